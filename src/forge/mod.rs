@@ -1,0 +1,170 @@
+//! One trait over GitHub, GitLab and Gitea.
+//!
+//! A client follows pages and retries reads briefly. It never repeats a write that may have taken
+//! effect, and never sleeps through a long rate limit: both are the reconciler's to handle.
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use http::HeaderMap;
+use jiff::Timestamp;
+use secrecy::SecretString;
+
+use crate::model::{
+    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo,
+    RepoId, Sha, Status, Thread, User, UserId,
+};
+
+pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
+
+#[async_trait]
+pub trait Forge: Send + Sync {
+    /// The most characters that furrow puts in one comment or issue.
+    fn comment_limit(&self) -> usize;
+
+    /// The ref in the base repository that holds a pull request's head.
+    fn pull_ref(&self, number: PullNumber) -> String;
+
+    /// How Markdown links to a pull request of the same repository, such as `#7`.
+    fn pull_sigil(&self) -> char;
+
+    /// Verifies a delivery, then reads it. `None` is an authentic event of no interest.
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8])
+    -> Result<Option<Event>, WebhookError>;
+
+    /// The account that furrow writes as. Read once, then remembered.
+    async fn identity(&self) -> Result<User>;
+
+    /// Reads a repository by its id. `last_path` is where it was last seen, perhaps before a rename.
+    async fn repo(&self, id: RepoId, last_path: &str) -> Result<Repo>;
+
+    async fn repo_by_path(&self, path: &str) -> Result<Repo>;
+
+    /// The URL is built from the configured one, never taken from a payload.
+    async fn git_remote(&self, repo: &Repo) -> Result<GitRemote>;
+
+    async fn pull(&self, repo: &Repo, number: PullNumber) -> Result<Pull>;
+
+    async fn pulls(&self, repo: &Repo, filter: PullFilter) -> Result<Vec<Pull>>;
+
+    /// Whether `user` may push to the repository. A stranger is `false`, not an error.
+    async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool>;
+
+    /// Those whose last verdict approves `head`. Their rights are the caller's to check.
+    async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>>;
+
+    /// Whether the pull request could merge if the statuses named in `own` passed.
+    async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability>;
+
+    /// Everything that accounts wrote on a thread, oldest first, without the forge's own notes.
+    async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>>;
+
+    /// Returns the comment as the forge stored it.
+    async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment>;
+
+    async fn edit_comment(
+        &self,
+        repo: &Repo,
+        thread: Thread,
+        id: CommentId,
+        body: &str,
+    ) -> Result<Comment>;
+
+    /// Puts an "eyes" reaction on a comment. Safe to repeat.
+    async fn acknowledge(&self, repo: &Repo, thread: Thread, id: CommentId) -> Result<()>;
+
+    /// Sets a status on `commit`, a present or former head of `pull`. Safe to repeat.
+    async fn set_status(
+        &self,
+        repo: &Repo,
+        pull: &Pull,
+        commit: &Sha,
+        status: &Status,
+    ) -> Result<()>;
+
+    /// The open issues that furrow's own account opened.
+    async fn own_issues(&self, repo: &Repo) -> Result<Vec<Issue>>;
+
+    async fn issue(&self, repo: &Repo, number: IssueNumber) -> Result<Issue>;
+
+    async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue>;
+
+    /// Replaces the body, and opens or closes the issue.
+    async fn edit_issue(
+        &self,
+        repo: &Repo,
+        number: IssueNumber,
+        body: &str,
+        open: bool,
+    ) -> Result<Issue>;
+
+    /// Shows an environment's state where the forge has a place for it. Safe to repeat.
+    async fn show_deployment(&self, repo: &Repo, deployment: &Deployment) -> Result<()>;
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum PullFilter {
+    Open,
+    /// In any state.
+    UpdatedSince(Timestamp),
+}
+
+/// Where git fetches from, with Basic credentials.
+pub struct GitRemote {
+    pub url: String,
+    pub username: String,
+    pub password: SecretString,
+}
+
+/// A webhook's hint at where to look. The truth is read from the forge afterwards.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Event {
+    pub repo_id: RepoId,
+    pub repo_path: String,
+    pub about: About,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum About {
+    /// Anything that happened to a pull request, reviews included.
+    Pull(PullNumber),
+    /// A new comment. An edit, a deletion or a replay under another name is no event.
+    Comment {
+        thread: Thread,
+        id: CommentId,
+        author: UserId,
+        body: String,
+    },
+    /// A branch was pushed to or deleted.
+    Branch(String),
+    /// The webhook itself was set up.
+    Ping,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WebhookError {
+    #[error(
+        "the signature is wrong or missing: give the webhook the same secret as `webhook_secret`"
+    )]
+    Unauthentic,
+    #[error("the body is not the event that it claims to be: {0}")]
+    Malformed(String),
+}
+
+/// Each text names the request and what the forge said, and never holds a credential.
+#[derive(Debug, thiserror::Error)]
+pub enum ForgeError {
+    /// Missing, or hidden from furrow's account.
+    #[error("not found: {0}")]
+    NotFound(String),
+    /// The forge understood and said no, so the same request would fail again.
+    #[error("refused: {0}")]
+    Refused(String),
+    #[error("the forge does not accept furrow's credentials: {0}")]
+    Unauthorized(String),
+    #[error("rate limited for {} s", .0.as_secs())]
+    RateLimited(Duration),
+    /// No answer, a server error or an unreadable reply. A write may have taken effect.
+    #[error("unavailable: {0}")]
+    Unavailable(String),
+}

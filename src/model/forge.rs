@@ -1,0 +1,124 @@
+//! What furrow knows of a forge's objects, in words that fit every forge.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{CommentId, IssueNumber, PullNumber, RepoId, Sha, UserId};
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Repo {
+    pub id: RepoId,
+    /// `owner/name`, with as many groups in front as the forge allows.
+    pub path: String,
+    pub default_branch: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct User {
+    pub id: UserId,
+    pub login: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Pull {
+    pub number: PullNumber,
+    pub state: PullState,
+    pub draft: bool,
+    /// `None` once the account is deleted.
+    pub author: Option<User>,
+    /// May lag a push by some seconds.
+    pub head: Sha,
+    /// The name of the head's branch, also after that branch was deleted.
+    pub head_branch: String,
+    /// The head is not a branch of this repository: a fork, a deleted fork, or a bare ref.
+    pub foreign: bool,
+    pub base_branch: String,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum PullState {
+    /// Also while a merge is under way.
+    Open,
+    Closed,
+    /// `commit` is the last one that the merge put on the base branch, if the forge says.
+    Merged {
+        commit: Option<Sha>,
+    },
+}
+
+/// A place that holds comments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Thread {
+    Pull(PullNumber),
+    Issue(IssueNumber),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Comment {
+    pub id: CommentId,
+    pub author: User,
+    pub body: String,
+    pub created_at: Timestamp,
+    /// Differs from `created_at` once the comment was edited.
+    pub updated_at: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Issue {
+    pub number: IssueNumber,
+    pub title: String,
+    pub body: String,
+    pub open: bool,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Mergeability {
+    Yes,
+    /// The reason is a fixed phrase that follows "because": "it has conflicts".
+    No(&'static str),
+    /// The forge has not worked it out yet.
+    Unknown,
+}
+
+/// A commit status. Each client cuts the description to what its forge takes.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Status {
+    pub context: String,
+    pub state: StatusState,
+    pub description: String,
+    pub target_url: Option<String>,
+}
+
+/// Ordered from best to worst.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StatusState {
+    Success,
+    Pending,
+    /// The work was called off. It is finished, and passes no required check.
+    Abandoned,
+    Failure,
+}
+
+/// What the forge should show for an environment.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deployment {
+    /// Such as `preview/pr-7` or `prod/web`. Each client adapts it to its forge's rules for names.
+    pub environment: String,
+    pub commit: Sha,
+    /// May have been deleted since.
+    pub branch: String,
+    pub transient: bool,
+    pub state: DeploymentState,
+    pub url: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DeploymentState {
+    Live,
+    Failed,
+    Stopped,
+}

@@ -1,0 +1,1 @@
+//! Plan JSON and engine event streams, read into typed, redacted changes.

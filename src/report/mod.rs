@@ -1,0 +1,1 @@
+//! Changes rendered as Markdown or terminal text.
