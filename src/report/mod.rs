@@ -1,1 +1,3 @@
-//! Changes rendered as Markdown or terminal text.
+//! Turns plans into the report that reviewers read.
+
+pub mod markdown;
