@@ -3,19 +3,41 @@
 //! A client follows pages and retries reads briefly. It never repeats a write that may have taken
 //! effect, and never sleeps through a long rate limit: both are the reconciler's to handle.
 
+mod delivery;
+mod gitea;
+mod github_like;
+mod rest;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use http::HeaderMap;
 use jiff::Timestamp;
+use reqwest::Url;
 use secrecy::SecretString;
 
+use crate::config::{ForgeAuth, ForgeConfig, ForgeKind};
 use crate::model::{
     Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo,
     RepoId, Sha, Status, Thread, User, UserId,
 };
 
 pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
+
+/// Makes the client for one forge, without calling it. Must run inside the async runtime.
+pub fn connect(config: &ForgeConfig) -> Result<Arc<dyn Forge>> {
+    Ok(match (config.kind, &config.auth) {
+        (ForgeKind::Gitea, ForgeAuth::Token(token)) => Arc::new(gitea::Gitea::new(config, token)?),
+        _ => {
+            return Err(ForgeError::Refused(
+                "only Gitea with a token has a client".into(),
+            ));
+        }
+    })
+}
 
 #[async_trait]
 pub trait Forge: Send + Sync {
@@ -114,6 +136,17 @@ pub struct GitRemote {
     pub url: String,
     pub username: String,
     pub password: SecretString,
+}
+
+impl GitRemote {
+    fn new(web: &Url, repo: &Repo, username: &str, password: SecretString) -> Self {
+        let root = web.as_str().trim_end_matches('/');
+        Self {
+            url: format!("{root}/{}.git", rest::encode_path(&repo.path)),
+            username: username.to_owned(),
+            password,
+        }
+    }
 }
 
 /// A webhook's hint at where to look. The truth is read from the forge afterwards.

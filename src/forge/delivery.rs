@@ -1,0 +1,52 @@
+//! What reading a webhook takes on every forge: headers, signatures and JSON.
+
+use hmac::{Hmac, KeyInit, Mac};
+use http::HeaderMap;
+use secrecy::{ExposeSecret, SecretString};
+use serde::de::{DeserializeOwned, IgnoredAny};
+use sha2::Sha256;
+
+use super::{About, Event, WebhookError};
+
+pub type Reading = Result<Option<Event>, WebhookError>;
+
+pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}
+
+/// The HMAC-SHA256 of `parts`, one after the other. Its `verify_slice` takes constant time.
+pub fn mac(key: &[u8], parts: &[&[u8]]) -> Hmac<Sha256> {
+    let mut mac = Hmac::new_from_slice(key).expect("HMAC takes a key of any length");
+    for part in parts {
+        mac.update(part);
+    }
+    mac
+}
+
+pub fn verify_hex_signature(
+    secret: &SecretString,
+    signature: Option<&str>,
+    body: &[u8],
+) -> Result<(), WebhookError> {
+    let claimed = signature
+        .and_then(|digits| hex::decode(digits).ok())
+        .ok_or(WebhookError::Unauthentic)?;
+    mac(secret.expose_secret().as_bytes(), &[body])
+        .verify_slice(&claimed)
+        .map_err(|_| WebhookError::Unauthentic)
+}
+
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, WebhookError> {
+    serde_json::from_slice(body).map_err(|error| WebhookError::Malformed(error.to_string()))
+}
+
+/// An event of no interest need only be JSON.
+pub fn ignore(body: &[u8]) -> Reading {
+    parse::<IgnoredAny>(body).map(|_| None)
+}
+
+/// What a push to the full ref `git_ref` is about. A tag is about nothing.
+pub fn pushed(git_ref: &str) -> Option<About> {
+    let branch = git_ref.strip_prefix("refs/heads/")?;
+    Some(About::Branch(branch.to_owned()))
+}

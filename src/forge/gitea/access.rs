@@ -1,0 +1,78 @@
+//! Works out who may push to a Gitea repository.
+//!
+//! Gitea answers that question only to a repository's admins. A bot that is just a writer deduces
+//! the answer, and gives an error rather than a guess where it cannot.
+
+use std::collections::HashMap;
+
+use serde::Deserialize;
+
+use crate::forge::github_like::{FULL_PAGES, RepoApi, wire};
+use crate::forge::rest::{Rest, encode};
+use crate::forge::{ForgeError, Result};
+use crate::model::{Repo, User};
+
+pub async fn can_write(api: &Rest, repo: &Repo, user: &User) -> Result<bool> {
+    let here = RepoApi::new(api, &repo.path).rest;
+    let path = format!("/collaborators/{}/permission", encode(&user.login));
+    match here.get::<wire::Permission>(&path).await {
+        Ok(permission) => Ok(permission.can_write()),
+        Err(ForgeError::NotFound(_)) => Ok(false),
+        Err(ForgeError::Refused(_)) => deduce(api, &here, user).await,
+        Err(error) => Err(error),
+    }
+}
+
+/// Every writer can be assigned, but so can the members of a team that only reads.
+async fn deduce(api: &Rest, repo: &Rest, user: &User) -> Result<bool> {
+    if !includes(&repo.list("/assignees").await?, user) {
+        return Ok(false);
+    }
+    let (writing, reading): (Vec<_>, Vec<_>) =
+        teams(repo).await?.into_iter().partition(Team::can_write);
+    let Some(readers) = reading.first() else {
+        return Ok(true);
+    };
+    for team in writing {
+        let path = format!("/teams/{}/members?{FULL_PAGES}", team.id);
+        match api.list(&path).await {
+            Ok(members) if includes(&members, user) => return Ok(true),
+            // Only a team's own members may list it.
+            Ok(_) | Err(ForgeError::Refused(_) | ForgeError::NotFound(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Err(ForgeError::Refused(format!(
+        "Gitea does not say whether {} can write, or only reads through the team {}: \
+         make furrow's account an admin of the repository",
+        user.login, readers.name
+    )))
+}
+
+async fn teams(repo: &Rest) -> Result<Vec<Team>> {
+    match repo.list("/teams").await {
+        Err(ForgeError::Refused(why)) if why.contains("not owned by an organization") => {
+            Ok(Vec::new())
+        }
+        teams => teams,
+    }
+}
+
+fn includes(users: &[wire::User], user: &User) -> bool {
+    let mut accounts = users.iter().filter_map(wire::User::account);
+    accounts.any(|account| account.id == user.id)
+}
+
+#[derive(Deserialize)]
+struct Team {
+    id: u64,
+    name: String,
+    units_map: Option<HashMap<String, String>>,
+}
+
+impl Team {
+    fn can_write(&self) -> bool {
+        let on_code = self.units_map.as_ref().and_then(|map| map.get("repo.code"));
+        on_code.is_some_and(|access| ["write", "admin", "owner"].contains(&access.as_str()))
+    }
+}

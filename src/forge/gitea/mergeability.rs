@@ -1,0 +1,89 @@
+//! Whether Gitea would merge a pull request. Its own flag covers conflicts only, so the base
+//! branch's protection is checked here.
+
+use globset::Glob;
+use serde::Deserialize;
+
+use crate::forge::Result;
+use crate::forge::github_like::RepoApi;
+use crate::forge::github_like::wire::{self, Check, Verdict};
+use crate::forge::rest::encode_path;
+use crate::model::{Mergeability, Pull, PullNumber, PullState};
+
+#[derive(Deserialize)]
+struct Branch {
+    protected: bool,
+    required_approvals: usize,
+    enable_status_check: bool,
+    /// Glob patterns.
+    status_check_contexts: Option<Vec<String>>,
+}
+
+pub async fn judge(api: &RepoApi, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
+    let pull: wire::Pull = api.rest.get(&format!("/pulls/{number}")).await?;
+    let conflict_free = pull.mergeable == Some(true);
+    let pull = Pull::from(pull);
+    let obstacle = if pull.state != PullState::Open {
+        Some("it is not open")
+    } else if pull.draft {
+        Some("it is a draft")
+    } else if !conflict_free {
+        Some("it has conflicts, or the check for them is still running")
+    } else {
+        unmet_protection(api, &pull, own).await?
+    };
+    Ok(obstacle.map_or(Mergeability::Yes, Mergeability::No))
+}
+
+async fn unmet_protection(
+    api: &RepoApi,
+    pull: &Pull,
+    own: &[&str],
+) -> Result<Option<&'static str>> {
+    let path = format!("/branches/{}", encode_path(&pull.base_branch));
+    let base: Branch = api.rest.get(&path).await?;
+    if !base.protected {
+        return Ok(None);
+    }
+
+    let reviews = api.verdicts(pull.number).await?;
+    let count = |verdict| {
+        let official = reviews.iter().filter(|review| review.official);
+        official
+            .filter(|review| review.verdict() == verdict)
+            .count()
+    };
+    if count(Verdict::RequestsChanges) > 0 {
+        return Ok(Some("a reviewer has requested changes"));
+    }
+    if count(Verdict::Approves) < base.required_approvals {
+        return Ok(Some("it lacks a required approval"));
+    }
+
+    if base.enable_status_check {
+        let required = base.status_check_contexts.unwrap_or_default();
+        if !checks_pass(&required, &api.checks(&pull.head).await?, own) {
+            return Ok(Some("a required check has not passed"));
+        }
+    }
+    Ok(None)
+}
+
+/// Each pattern must match some check, and only ones that passed. No pattern means all checks.
+fn checks_pass(required: &[String], checks: &[Check], own: &[&str]) -> bool {
+    let satisfied = |pattern: &str| {
+        let Ok(glob) = Glob::new(pattern).map(|glob| glob.compile_matcher()) else {
+            return false;
+        };
+        let mut others = checks
+            .iter()
+            .filter(|check| glob.is_match(&check.context) && !own.contains(&&*check.context))
+            .peekable();
+        let reported = others.peek().is_some() || own.iter().any(|name| glob.is_match(name));
+        reported && others.all(Check::passed)
+    };
+    match required {
+        [] => satisfied("*"),
+        patterns => patterns.iter().all(|pattern| satisfied(pattern)),
+    }
+}

@@ -1,0 +1,199 @@
+//! The Gitea client. What Gitea has in common with GitHub is in `github_like`.
+
+mod access;
+mod mergeability;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::HeaderMap;
+use reqwest::Url;
+use secrecy::SecretString;
+use tokio::sync::OnceCell;
+
+use super::delivery::{self, Reading, header};
+use super::github_like::{RepoApi, events, wire};
+use super::rest::{Bearer, Rest, encode, shorten};
+use super::{Forge, ForgeError, GitRemote, PullFilter, Result};
+use crate::config::ForgeConfig;
+use crate::model::{
+    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo,
+    RepoId, Sha, Status, Thread, User,
+};
+
+/// Gitea sets no limits of its own. These keep its pages quick and readable.
+const COMMENT_LIMIT: usize = 131_072;
+const DESCRIPTION_LIMIT: usize = 255;
+
+pub struct Gitea {
+    web: Url,
+    api: Rest,
+    token: SecretString,
+    webhook_secret: SecretString,
+    identity: OnceCell<User>,
+}
+
+impl Gitea {
+    pub fn new(config: &ForgeConfig, token: &SecretString) -> Result<Self> {
+        Ok(Self {
+            web: config.url.clone(),
+            api: Rest::new(&config.url, Arc::new(Bearer::new(token)?)).at("/api/v1"),
+            token: token.clone(),
+            webhook_secret: config.webhook_secret.clone(),
+            identity: OnceCell::new(),
+        })
+    }
+
+    fn of(&self, repo: &Repo) -> RepoApi {
+        RepoApi::new(&self.api, &repo.path)
+    }
+}
+
+#[async_trait]
+impl Forge for Gitea {
+    fn comment_limit(&self) -> usize {
+        COMMENT_LIMIT
+    }
+
+    fn pull_ref(&self, number: PullNumber) -> String {
+        format!("refs/pull/{number}/head")
+    }
+
+    fn pull_sigil(&self) -> char {
+        '#'
+    }
+
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Reading {
+        let signature = header(headers, "x-gitea-signature");
+        delivery::verify_hex_signature(&self.webhook_secret, signature, body)?;
+        events::read(header(headers, "x-gitea-event"), body)
+    }
+
+    async fn identity(&self) -> Result<User> {
+        let read = || async {
+            let account = self.api.get::<wire::User>("/user").await?.account();
+            account.ok_or_else(|| ForgeError::Unauthorized("the token is no account's".into()))
+        };
+        self.identity.get_or_try_init(read).await.cloned()
+    }
+
+    async fn repo(&self, id: RepoId, _last_path: &str) -> Result<Repo> {
+        let repo: wire::Repo = self.api.get(&format!("/repositories/{id}")).await?;
+        Ok(repo.into())
+    }
+
+    async fn repo_by_path(&self, path: &str) -> Result<Repo> {
+        RepoApi::new(&self.api, path).repo().await
+    }
+
+    async fn git_remote(&self, repo: &Repo) -> Result<GitRemote> {
+        // With a token as the password, Gitea ignores the name.
+        Ok(GitRemote::new(
+            &self.web,
+            repo,
+            "furrow",
+            self.token.clone(),
+        ))
+    }
+
+    async fn pull(&self, repo: &Repo, number: PullNumber) -> Result<Pull> {
+        let path = format!("/pulls/{number}");
+        self.of(repo).rest.get(&path).await.map(read_pull)
+    }
+
+    async fn pulls(&self, repo: &Repo, filter: PullFilter) -> Result<Vec<Pull>> {
+        let pulls = self.of(repo).pulls(filter, "sort=recentupdate").await?;
+        Ok(pulls.into_iter().map(read_pull).collect())
+    }
+
+    async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool> {
+        access::can_write(&self.api, repo, user).await
+    }
+
+    async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>> {
+        self.of(repo).approvers(pull, head).await
+    }
+
+    async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
+        mergeability::judge(&self.of(repo), pull.number, own).await
+    }
+
+    async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>> {
+        self.of(repo).comments(thread).await
+    }
+
+    async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment> {
+        self.of(repo).post_comment(thread, body).await
+    }
+
+    async fn edit_comment(
+        &self,
+        repo: &Repo,
+        _thread: Thread,
+        id: CommentId,
+        body: &str,
+    ) -> Result<Comment> {
+        self.of(repo).edit_comment(id, body).await
+    }
+
+    async fn acknowledge(&self, repo: &Repo, _thread: Thread, id: CommentId) -> Result<()> {
+        self.of(repo).acknowledge(id).await
+    }
+
+    async fn set_status(
+        &self,
+        repo: &Repo,
+        _pull: &Pull,
+        commit: &Sha,
+        status: &Status,
+    ) -> Result<()> {
+        let description = shorten(&status.description, DESCRIPTION_LIMIT);
+        self.of(repo).set_status(commit, status, &description).await
+    }
+
+    async fn own_issues(&self, repo: &Repo) -> Result<Vec<Issue>> {
+        let me = self.identity().await?;
+        let by_me = format!("type=issues&created_by={}", encode(&me.login));
+        self.of(repo).open_issues(&me, &by_me).await
+    }
+
+    async fn issue(&self, repo: &Repo, number: IssueNumber) -> Result<Issue> {
+        self.of(repo).issue(number).await
+    }
+
+    async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue> {
+        self.of(repo).open_issue(title, body).await
+    }
+
+    async fn edit_issue(
+        &self,
+        repo: &Repo,
+        number: IssueNumber,
+        body: &str,
+        open: bool,
+    ) -> Result<Issue> {
+        self.of(repo).edit_issue(number, body, open).await
+    }
+
+    async fn show_deployment(&self, _repo: &Repo, _deployment: &Deployment) -> Result<()> {
+        // Gitea has no place for environments.
+        Ok(())
+    }
+}
+
+/// Without a branch, the head's `ref` is the pull ref. Its `label` keeps the name of a branch that
+/// was deleted, and is empty if there never was one (AGit).
+fn read_pull(mut pull: wire::Pull) -> Pull {
+    let label = pull.head.label.take().filter(|label| !label.is_empty());
+    let pull = Pull::from(pull);
+    match label {
+        Some(head_branch) => Pull {
+            head_branch,
+            ..pull
+        },
+        None => Pull {
+            foreign: true,
+            ..pull
+        },
+    }
+}

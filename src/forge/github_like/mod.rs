@@ -1,0 +1,175 @@
+//! The part of GitHub's API that Gitea shares: comments, issues, reviews, statuses and events.
+
+pub mod events;
+pub mod wire;
+
+use std::collections::BTreeMap;
+
+use http::Method;
+use serde_json::json;
+
+use self::wire::{Review, Verdict};
+use super::rest::{Rest, encode_path};
+use super::{ForgeError, PullFilter, Result};
+use crate::model::{
+    Comment, CommentId, Issue, IssueNumber, Pull, PullNumber, Repo, Sha, Status, StatusState,
+    Thread, User,
+};
+
+/// The largest page, under GitHub's name for it and under Gitea's.
+pub const FULL_PAGES: &str = "per_page=100&limit=100";
+
+/// One repository's corner of the API.
+pub struct RepoApi {
+    pub rest: Rest,
+}
+
+impl RepoApi {
+    pub fn new(api: &Rest, path: &str) -> Self {
+        Self {
+            rest: api.at(&format!("/repos/{}", encode_path(path))),
+        }
+    }
+
+    pub async fn repo(&self) -> Result<Repo> {
+        self.rest.get::<wire::Repo>("").await.map(Into::into)
+    }
+
+    /// `latest_first` is the query that sorts by the time of the last update.
+    pub async fn pulls(&self, filter: PullFilter, latest_first: &str) -> Result<Vec<wire::Pull>> {
+        match filter {
+            PullFilter::Open => {
+                let path = format!("/pulls?state=open&{FULL_PAGES}");
+                self.rest.list(&path).await
+            }
+            PullFilter::UpdatedSince(since) => {
+                let path = format!("/pulls?state=all&{latest_first}&{FULL_PAGES}");
+                // The forge's times are whole seconds.
+                let recent = |pull: &wire::Pull| pull.updated_at.as_second() >= since.as_second();
+                self.rest.list_while(&path, recent).await
+            }
+        }
+    }
+
+    /// Each reviewer's last review that was more than a comment.
+    pub async fn verdicts(&self, number: PullNumber) -> Result<Vec<Review>> {
+        let path = format!("/pulls/{number}/reviews?{FULL_PAGES}");
+        let history: Vec<Review> = self.rest.list(&path).await?;
+        let last_of_each: BTreeMap<_, _> = history
+            .into_iter()
+            .filter(|review| review.verdict() != Verdict::Silent)
+            .filter_map(|review| Some((review.reviewer()?.id, review)))
+            .collect();
+        Ok(last_of_each.into_values().collect())
+    }
+
+    pub async fn approvers(&self, pull: &Pull, head: &Sha) -> Result<Vec<User>> {
+        let verdicts = self.verdicts(pull.number).await?;
+        Ok(verdicts
+            .iter()
+            .filter(|review| review.verdict() == Verdict::Approves && review.is_on(head))
+            .filter_map(Review::reviewer)
+            .collect())
+    }
+
+    pub async fn comments(&self, thread: Thread) -> Result<Vec<Comment>> {
+        let path = format!("{}?{FULL_PAGES}", comments_path(thread));
+        let comments: Vec<wire::Comment> = self.rest.list(&path).await?;
+        Ok(comments
+            .into_iter()
+            .filter_map(wire::Comment::by_account)
+            .collect())
+    }
+
+    pub async fn post_comment(&self, thread: Thread, body: &str) -> Result<Comment> {
+        self.write_comment(Method::POST, &comments_path(thread), body)
+            .await
+    }
+
+    pub async fn edit_comment(&self, id: CommentId, body: &str) -> Result<Comment> {
+        self.write_comment(Method::PATCH, &format!("/issues/comments/{id}"), body)
+            .await
+    }
+
+    async fn write_comment(&self, method: Method, path: &str, body: &str) -> Result<Comment> {
+        let reply = self
+            .rest
+            .write(method, path, json!({ "body": body }))
+            .await?;
+        let stored = reply.json::<wire::Comment>()?.by_account();
+        stored.ok_or_else(|| ForgeError::Unavailable(format!("{path}: the comment has no author")))
+    }
+
+    pub async fn acknowledge(&self, id: CommentId) -> Result<()> {
+        let path = format!("/issues/comments/{id}/reactions");
+        let reaction = json!({ "content": "eyes" });
+        self.rest.post(&path, reaction).await?.check()
+    }
+
+    /// `description` is the status's, cut to what the forge takes.
+    pub async fn set_status(&self, commit: &Sha, status: &Status, description: &str) -> Result<()> {
+        let state = match status.state {
+            StatusState::Success => "success",
+            StatusState::Pending => "pending",
+            StatusState::Abandoned => "error",
+            StatusState::Failure => "failure",
+        };
+        let body = json!({
+            "context": status.context,
+            "state": state,
+            "description": description,
+            "target_url": status.target_url,
+        });
+        let path = format!("/statuses/{commit}");
+        self.rest.post(&path, body).await?.check()
+    }
+
+    /// The latest status of each context.
+    pub async fn checks(&self, commit: &Sha) -> Result<Vec<wire::Check>> {
+        let path = format!("/commits/{commit}/status?{FULL_PAGES}");
+        let pages: Vec<wire::CombinedStatus> = self.rest.pages(&path, |_| true).await?;
+        Ok(pages
+            .into_iter()
+            .flat_map(|page| page.statuses.unwrap_or_default())
+            .collect())
+    }
+
+    /// `by_author` is the query that narrows the list to what `author` opened.
+    pub async fn open_issues(&self, author: &User, by_author: &str) -> Result<Vec<Issue>> {
+        let path = format!("/issues?state=open&{by_author}&{FULL_PAGES}");
+        let issues: Vec<wire::Issue> = self.rest.list(&path).await?;
+        Ok(issues
+            .into_iter()
+            .filter(|issue| !issue.is_pull() && issue.is_by(author))
+            .map(Into::into)
+            .collect())
+    }
+
+    pub async fn issue(&self, number: IssueNumber) -> Result<Issue> {
+        let issue: wire::Issue = self.rest.get(&format!("/issues/{number}")).await?;
+        if issue.is_pull() {
+            let problem = format!("#{number} is a pull request, not an issue");
+            return Err(ForgeError::NotFound(problem));
+        }
+        Ok(issue.into())
+    }
+
+    pub async fn open_issue(&self, title: &str, body: &str) -> Result<Issue> {
+        let issue = json!({ "title": title, "body": body });
+        let reply = self.rest.post("/issues", issue).await?;
+        reply.json::<wire::Issue>().map(Into::into)
+    }
+
+    pub async fn edit_issue(&self, number: IssueNumber, body: &str, open: bool) -> Result<Issue> {
+        let edit = json!({ "body": body, "state": if open { "open" } else { "closed" } });
+        let path = format!("/issues/{number}");
+        let reply = self.rest.write(Method::PATCH, &path, edit).await?;
+        reply.json::<wire::Issue>().map(Into::into)
+    }
+}
+
+/// Pull requests and issues share one series of numbers.
+fn comments_path(thread: Thread) -> String {
+    let (Thread::Pull(PullNumber(number)) | Thread::Issue(IssueNumber(number))) = thread;
+    format!("/issues/{number}/comments")
+}

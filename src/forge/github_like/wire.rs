@@ -1,0 +1,235 @@
+//! The JSON that GitHub and Gitea share, cut down to the fields that furrow reads.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+use crate::model::{self, CommentId, IssueNumber, PullNumber, PullState, RepoId, Sha, UserId};
+
+#[derive(Deserialize)]
+pub struct User {
+    /// Negative for Gitea's built-in users.
+    id: i64,
+    login: String,
+}
+
+impl User {
+    /// `None` for a stand-in, such as the "ghost" that inherits what a deleted account wrote.
+    pub fn account(&self) -> Option<model::User> {
+        let id = UserId(self.id.try_into().ok()?);
+        let login = self.login.clone();
+        (login != "ghost").then_some(model::User { id, login })
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Repo {
+    id: RepoId,
+    full_name: String,
+    default_branch: String,
+}
+
+impl From<Repo> for model::Repo {
+    fn from(repo: Repo) -> Self {
+        Self {
+            id: repo.id,
+            path: repo.full_name,
+            default_branch: repo.default_branch,
+        }
+    }
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum State {
+    Open,
+    Closed,
+}
+
+#[derive(Deserialize)]
+pub struct Pull {
+    number: PullNumber,
+    state: State,
+    #[serde(default)]
+    draft: bool,
+    user: Option<User>,
+    pub head: Head,
+    base: Base,
+    merged_at: Option<IgnoredAny>,
+    /// On GitHub, a test merge until `merged_at` is set.
+    merge_commit_sha: Option<String>,
+    pub updated_at: Timestamp,
+    pub mergeable: Option<bool>,
+    /// GitHub only.
+    pub mergeable_state: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Head {
+    #[serde(rename = "ref")]
+    branch: String,
+    pub label: Option<String>,
+    sha: Sha,
+    repo: Option<RepoKey>,
+}
+
+#[derive(Deserialize)]
+struct Base {
+    #[serde(rename = "ref")]
+    branch: String,
+    repo: RepoKey,
+}
+
+#[derive(Deserialize, PartialEq)]
+struct RepoKey {
+    id: RepoId,
+}
+
+impl From<Pull> for model::Pull {
+    fn from(pull: Pull) -> Self {
+        let state = match (pull.state, pull.merged_at) {
+            (State::Open, _) => PullState::Open,
+            (State::Closed, None) => PullState::Closed,
+            (State::Closed, Some(_)) => PullState::Merged {
+                commit: pull.merge_commit_sha.and_then(|sha| sha.parse().ok()),
+            },
+        };
+        Self {
+            number: pull.number,
+            state,
+            draft: pull.draft,
+            author: pull.user.as_ref().and_then(User::account),
+            head: pull.head.sha,
+            head_branch: pull.head.branch,
+            foreign: pull.head.repo != Some(pull.base.repo),
+            base_branch: pull.base.branch,
+            updated_at: pull.updated_at,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Comment {
+    id: CommentId,
+    user: Option<User>,
+    body: Option<String>,
+    created_at: Timestamp,
+    updated_at: Timestamp,
+}
+
+impl Comment {
+    pub fn by_account(self) -> Option<model::Comment> {
+        Some(model::Comment {
+            id: self.id,
+            author: self.user?.account()?,
+            body: self.body.unwrap_or_default(),
+            created_at: self.created_at,
+            updated_at: self.updated_at,
+        })
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Issue {
+    number: IssueNumber,
+    title: String,
+    body: Option<String>,
+    state: State,
+    user: Option<User>,
+    pull_request: Option<IgnoredAny>,
+    updated_at: Timestamp,
+}
+
+impl Issue {
+    pub fn is_pull(&self) -> bool {
+        self.pull_request.is_some()
+    }
+
+    pub fn is_by(&self, author: &model::User) -> bool {
+        let account = self.user.as_ref().and_then(User::account);
+        account.is_some_and(|account| account.id == author.id)
+    }
+}
+
+impl From<Issue> for model::Issue {
+    fn from(issue: Issue) -> Self {
+        Self {
+            number: issue.number,
+            title: issue.title,
+            body: issue.body.unwrap_or_default(),
+            open: issue.state == State::Open,
+            updated_at: issue.updated_at,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Review {
+    user: Option<User>,
+    state: String,
+    commit_id: Option<String>,
+    /// Gitea's way to say so. GitHub changes the state.
+    #[serde(default)]
+    dismissed: bool,
+    /// On Gitea, whether branch protection counts it.
+    #[serde(default)]
+    pub official: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Approves,
+    RequestsChanges,
+    Dismissed,
+    /// A comment or a draft, which leaves an earlier verdict standing.
+    Silent,
+}
+
+impl Review {
+    pub fn verdict(&self) -> Verdict {
+        match (self.state.as_str(), self.dismissed) {
+            ("APPROVED", false) => Verdict::Approves,
+            ("CHANGES_REQUESTED" | "REQUEST_CHANGES", false) => Verdict::RequestsChanges,
+            ("APPROVED" | "REQUEST_CHANGES", true) | ("DISMISSED", _) => Verdict::Dismissed,
+            _ => Verdict::Silent,
+        }
+    }
+
+    pub fn reviewer(&self) -> Option<model::User> {
+        self.user.as_ref()?.account()
+    }
+
+    pub fn is_on(&self, commit: &Sha) -> bool {
+        self.commit_id.as_deref() == Some(commit.as_str())
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Permission {
+    permission: String,
+}
+
+impl Permission {
+    pub fn can_write(&self) -> bool {
+        ["write", "maintain", "admin", "owner"].contains(&self.permission.as_str())
+    }
+}
+
+#[derive(Deserialize)]
+pub struct CombinedStatus {
+    pub statuses: Option<Vec<Check>>,
+}
+
+/// A commit status, or one of GitHub's check runs.
+#[derive(Deserialize)]
+pub struct Check {
+    pub context: String,
+    #[serde(alias = "status")]
+    pub state: String,
+}
+
+impl Check {
+    pub fn passed(&self) -> bool {
+        ["success", "neutral", "skipped"].contains(&self.state.as_str())
+    }
+}

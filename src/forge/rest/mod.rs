@@ -1,0 +1,198 @@
+//! JSON over HTTP, the way every forge speaks it: retries, redirects, pages and rate limits.
+//!
+//! Requests only ever go to the configured origin, so credentials cannot be led elsewhere.
+
+mod rate_limit;
+mod reply;
+mod transport;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::{Method, StatusCode, header};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::Url;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use self::rate_limit::RateLimit;
+pub use self::reply::Reply;
+pub use self::transport::{Bearer, Response, Transport, explain, http_client};
+use super::{ForgeError, Result};
+
+const READ_RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
+const MAX_REDIRECTS: usize = 4;
+/// A guard against a list that never ends.
+const MAX_PAGES: usize = 1000;
+
+/// A place in a forge's API. Paths are appended to it as they are, so they start with `/`.
+#[derive(Clone)]
+pub struct Rest {
+    base: String,
+    transport: Arc<dyn Transport>,
+    rate_limit: Arc<RateLimit>,
+}
+
+impl Rest {
+    pub fn new(base: &Url, transport: Arc<dyn Transport>) -> Self {
+        Self {
+            base: base.as_str().trim_end_matches('/').to_owned(),
+            transport,
+            rate_limit: Arc::default(),
+        }
+    }
+
+    /// A place further down.
+    pub fn at(&self, path: &str) -> Self {
+        Self {
+            base: format!("{}{path}", self.base),
+            ..self.clone()
+        }
+    }
+
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        self.read(self.url(path)?).await?.json()
+    }
+
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        self.list_while(path, |_| true).await
+    }
+
+    /// The items before the first that is not `wanted`. No later page is fetched.
+    pub async fn list_while<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        wanted: impl Fn(&T) -> bool,
+    ) -> Result<Vec<T>> {
+        let pages = self
+            .pages(path, |page: &Vec<T>| page.iter().all(&wanted))
+            .await?;
+        Ok(pages.into_iter().flatten().take_while(wanted).collect())
+    }
+
+    /// Every page up to the first after which `go_on` says no.
+    pub async fn pages<P: DeserializeOwned>(
+        &self,
+        path: &str,
+        go_on: impl Fn(&P) -> bool,
+    ) -> Result<Vec<P>> {
+        let mut url = self.url(path)?;
+        let mut pages = Vec::new();
+        while pages.len() < MAX_PAGES {
+            let reply = self.read(url.clone()).await?;
+            let page = reply.json()?;
+            // Only the query is taken: behind a proxy, a forge links to a name other than ours.
+            let next = reply.next_page_query().filter(|_| go_on(&page));
+            pages.push(page);
+            match next {
+                Some(query) => url.set_query(Some(&query)),
+                None => return Ok(pages),
+            }
+        }
+        let problem = format!("GET {}: more than {MAX_PAGES} pages", url.path());
+        Err(ForgeError::Unavailable(problem))
+    }
+
+    pub async fn post(&self, path: &str, body: Value) -> Result<Reply> {
+        self.write(Method::POST, path, body).await
+    }
+
+    /// Sends once. The reply may have any status but a rate limit's.
+    pub async fn write(&self, method: Method, path: &str, body: Value) -> Result<Reply> {
+        self.exchange(method, self.url(path)?, Some(&body)).await
+    }
+
+    async fn read(&self, url: Url) -> Result<Reply> {
+        let attempt = || async { self.exchange(Method::GET, url.clone(), None).await?.ok() };
+        for pause in READ_RETRY_PAUSES {
+            match attempt().await {
+                Err(ForgeError::Unavailable(_)) => tokio::time::sleep(pause).await,
+                settled => return settled,
+            }
+        }
+        attempt().await
+    }
+
+    async fn exchange(&self, method: Method, mut url: Url, body: Option<&Value>) -> Result<Reply> {
+        self.rate_limit.check()?;
+        let request = format!("{method} {}", url.path());
+        for _ in 0..=MAX_REDIRECTS {
+            let response = self.send(&method, &url, body).await;
+            let response =
+                response.map_err(|why| ForgeError::Unavailable(format!("{request}: {why}")))?;
+            self.rate_limit.observe(&response)?;
+            match redirect(&method, &url, &response) {
+                Some(target) => url = target,
+                None => return Ok(Reply::new(request, response, self.transport.secret())),
+            }
+        }
+        let problem = format!("{request}: too many redirects");
+        Err(ForgeError::Unavailable(problem))
+    }
+
+    async fn send(
+        &self,
+        method: &Method,
+        url: &Url,
+        body: Option<&Value>,
+    ) -> Result<Response, String> {
+        let request = http::Request::builder().method(method).uri(url.as_str());
+        let request = match body {
+            Some(json) => request
+                .header(header::CONTENT_TYPE, "application/json")
+                .body(json.to_string()),
+            None => request.body(String::new()),
+        };
+        let request = request.map_err(|error| explain(&error))?;
+        self.transport.send(request).await
+    }
+
+    fn url(&self, path: &str) -> Result<Url> {
+        Url::parse(&format!("{}{path}", self.base))
+            .map_err(|error| ForgeError::Refused(format!("{path} makes no URL: {error}")))
+    }
+}
+
+/// Where to send the same request instead, if that is safe.
+fn redirect(method: &Method, from: &Url, response: &Response) -> Option<Url> {
+    let repeatable = match response.status() {
+        StatusCode::TEMPORARY_REDIRECT | StatusCode::PERMANENT_REDIRECT => true,
+        // After a write, the other redirects may mean "done, look there".
+        status => status.is_redirection() && method == Method::GET,
+    };
+    let location = response.headers().get(header::LOCATION)?.to_str().ok()?;
+    let target = from.join(location).ok()?;
+    (repeatable && target.origin() == from.origin()).then_some(target)
+}
+
+/// Makes text one path segment or query value.
+pub fn encode(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+        .remove(b'-')
+        .remove(b'.')
+        .remove(b'_')
+        .remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+/// As [`encode`], but slashes stay.
+pub fn encode_path(path: &str) -> String {
+    path.split('/').map(encode).collect::<Vec<_>>().join("/")
+}
+
+/// At most `limit` characters, with an ellipsis where some were dropped.
+pub fn shorten(text: &str, limit: usize) -> String {
+    if text.chars().count() <= limit {
+        return text.to_owned();
+    }
+    text.chars().take(limit - 1).chain(['…']).collect()
+}
+
+/// For a thing whose absence is an answer.
+pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(ForgeError::NotFound(_)) => Ok(None),
+        Err(error) => Err(error),
+    }
+}

@@ -1,0 +1,93 @@
+//! Carries one request to the forge, with its credentials, and brings back the whole answer.
+
+use std::error::Error;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use http::HeaderValue;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::forge::{ForgeError, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub type Response = http::Response<Vec<u8>>;
+
+#[async_trait]
+pub trait Transport: Send + Sync {
+    /// The error says why no answer came.
+    async fn send(&self, request: http::Request<String>) -> Result<Response, String>;
+
+    /// A credential to keep out of errors, should the forge repeat it.
+    fn secret(&self) -> Option<&SecretString>;
+}
+
+/// A client that follows no redirect by itself.
+pub fn http_client() -> Result<reqwest::Client> {
+    reqwest::Client::builder()
+        .user_agent(concat!("furrow/", env!("CARGO_PKG_VERSION")))
+        .connect_timeout(CONNECT_TIMEOUT)
+        .timeout(REQUEST_TIMEOUT)
+        .redirect(reqwest::redirect::Policy::none())
+        .build()
+        .map_err(|error| ForgeError::Unavailable(explain(&error)))
+}
+
+/// The innermost cause, such as "connection refused". The outer ones only repeat the request.
+pub fn explain(mut error: &dyn Error) -> String {
+    while let Some(cause) = error.source() {
+        error = cause;
+    }
+    error.to_string()
+}
+
+/// Sends a fixed token.
+pub struct Bearer {
+    client: reqwest::Client,
+    token: SecretString,
+    header: HeaderValue,
+}
+
+impl Bearer {
+    pub fn new(token: &SecretString) -> Result<Self> {
+        Ok(Self {
+            client: http_client()?,
+            token: token.clone(),
+            header: Self::header(token)?,
+        })
+    }
+
+    pub fn header(token: &SecretString) -> Result<HeaderValue> {
+        let mut header = HeaderValue::try_from(format!("Bearer {}", token.expose_secret()))
+            .map_err(|_| {
+                ForgeError::Unauthorized("the token holds a line break or control character".into())
+            })?;
+        header.set_sensitive(true);
+        Ok(header)
+    }
+
+    async fn try_send(&self, mut request: http::Request<String>) -> reqwest::Result<Response> {
+        let headers = request.headers_mut();
+        headers.insert(http::header::AUTHORIZATION, self.header.clone());
+        let answer = self.client.execute(request.try_into()?).await?;
+
+        let mut response = Response::default();
+        *response.status_mut() = answer.status();
+        *response.headers_mut() = answer.headers().clone();
+        *response.body_mut() = answer.bytes().await?.into();
+        Ok(response)
+    }
+}
+
+#[async_trait]
+impl Transport for Bearer {
+    async fn send(&self, request: http::Request<String>) -> Result<Response, String> {
+        let response = self.try_send(request).await;
+        response.map_err(|error| explain(&error))
+    }
+
+    fn secret(&self) -> Option<&SecretString> {
+        Some(&self.token)
+    }
+}

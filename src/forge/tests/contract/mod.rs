@@ -1,0 +1,25 @@
+//! What the `Forge` trait promises, checked on every host.
+
+mod access;
+mod pulls;
+mod threads;
+mod webhooks;
+
+/// Makes each named function of a `World` into one test for each host.
+macro_rules! on_every_host {
+    ($($name:ident),* $(,)?) => {
+        super::on_every_host!(@host gitea Gitea $($name)*);
+    };
+    (@host $module:ident $kind:ident $($name:ident)*) => {
+        mod $module {
+            use crate::forge::tests::{Kind, World};
+            $(
+                #[tokio::test]
+                async fn $name() {
+                    super::$name(World::start(Kind::$kind).await).await;
+                }
+            )*
+        }
+    };
+}
+use on_every_host;

@@ -1,0 +1,328 @@
+//! A repository on a forge, and the people who use it: real Gitea, or a fake of GitHub or GitLab.
+//!
+//! Every act panics if it fails, and returns only once the forge's API shows its effect.
+//! The library's tests and the binary's both include this module, so it knows nothing of furrow.
+
+#![allow(
+    dead_code,
+    unused_imports,
+    reason = "each of the two test crates uses only a part"
+)]
+
+mod git;
+mod gitea;
+mod relay;
+mod signing;
+mod site;
+
+use std::time::{Duration, Instant};
+
+use http::HeaderMap;
+
+use self::git::Checkout;
+pub use self::git::remote_refs;
+use self::gitea::GiteaRepo;
+use self::relay::Relay;
+pub use self::relay::serve;
+use self::site::{Edit, Place, Site};
+
+pub const BOT: &str = "furrow-bot";
+/// As a file's content, removes that file or directory.
+pub const DELETE: &str = "\0delete";
+
+const WEBHOOK_SECRET: &str = "hook-secret-5be01c7a";
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Paths and their contents.
+pub type Files<'a> = &'a [(&'a str, &'a str)];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Gitea,
+    GitHub,
+    GitLab,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum On {
+    Pull(u64),
+    Issue(u64),
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Merge {
+    Squash,
+    Commit,
+    Rebase,
+}
+
+/// The event that a hand-made delivery claims to be.
+#[derive(Debug, Clone, Copy)]
+pub enum Delivery {
+    Pull,
+    Uninteresting,
+}
+
+/// An HTTP status in place of the answer, before or after the request takes effect.
+#[derive(Debug, Clone, Copy)]
+pub enum Fault {
+    Before(u16),
+    After(u16),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Said {
+    pub id: u64,
+    pub author: String,
+    pub body: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SeenIssue {
+    pub number: u64,
+    pub title: String,
+    pub body: String,
+    pub open: bool,
+}
+
+/// Polls until `probe` finds something.
+pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = probe().await {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "not within {PATIENCE:?}: {what}");
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+}
+
+/// One repository. The bot, `dev` and `lead` can write to it, and `reader` cannot.
+pub struct Host {
+    kind: Kind,
+    site: Box<dyn Site>,
+    checkout: Checkout,
+    relay: Relay,
+}
+
+impl Host {
+    /// The first commit on `main` holds a README and `files`.
+    pub async fn start(kind: Kind, files: Files<'_>) -> Self {
+        let relay = Relay::start();
+        assert_eq!(kind, Kind::Gitea, "only Gitea has a host");
+        let site = Box::new(GiteaRepo::create(relay.clone()).await);
+        let host = Self {
+            kind,
+            site,
+            checkout: Checkout::new(),
+            relay,
+        };
+        let files = [&[("README.md", "infra\n")], files].concat();
+        host.commit(Place::Origin, "main", &[], &files).await;
+        host.site.start_webhooks().await;
+        host
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// Where the forge's web pages are.
+    pub fn url(&self) -> String {
+        self.site.url()
+    }
+
+    pub fn repo_path(&self) -> String {
+        self.site.repo_path()
+    }
+
+    /// The server file's table for this forge.
+    pub fn forge_toml(&self) -> String {
+        let kind = format!("{:?}", self.kind).to_lowercase();
+        format!(
+            "[[forge]]\nname = \"forge\"\nkind = \"{kind}\"\nurl = \"{}\"\n\
+             token = {{ env = \"FORGE_TOKEN\" }}\n\
+             webhook_secret = {{ env = \"FORGE_WEBHOOK_SECRET\" }}\n",
+            self.url()
+        )
+    }
+
+    /// The variables that [`Self::forge_toml`] names.
+    pub fn forge_env(&self) -> Vec<(String, String)> {
+        vec![
+            ("FORGE_TOKEN".into(), self.bot_token()),
+            ("FORGE_WEBHOOK_SECRET".into(), self.webhook_secret()),
+        ]
+    }
+
+    pub fn bot_token(&self) -> String {
+        self.site.bot_token()
+    }
+
+    pub fn webhook_secret(&self) -> String {
+        WEBHOOK_SECRET.to_owned()
+    }
+
+    pub fn deliver_to(&self, url: &str) {
+        self.relay.deliver_to(url);
+    }
+
+    /// How often each later webhook arrives: 0 loses it, 2 doubles it.
+    pub fn set_copies(&self, copies: usize) {
+        self.relay.set_copies(copies);
+    }
+
+    /// The headers with which the forge would deliver `body`.
+    pub fn signed_delivery(&self, event: Delivery, body: &[u8]) -> HeaderMap {
+        let name = match (self.kind, event) {
+            (Kind::GitLab, Delivery::Pull) => "Merge Request Hook",
+            (Kind::GitLab, Delivery::Uninteresting) => "Wiki Page Hook",
+            (_, Delivery::Pull) => "pull_request",
+            (_, Delivery::Uninteresting) => "release",
+        };
+        signing::headers(self.kind, name, body)
+    }
+
+    /// Commits on `branch`, which starts from `main` if it is new. Returns the commit.
+    pub async fn push(&self, branch: &str, files: Files<'_>) -> String {
+        self.commit(Place::Origin, branch, &[branch, "main"], files)
+            .await
+    }
+
+    /// Replaces `branch` with one commit on top of `main`.
+    pub async fn force_push(&self, branch: &str, files: Files<'_>) -> String {
+        self.commit(Place::Origin, branch, &["main"], files).await
+    }
+
+    pub async fn push_to_fork(&self, branch: &str, files: Files<'_>) -> String {
+        self.site.ensure_fork().await;
+        self.commit(Place::Fork, branch, &[branch, "main"], files)
+            .await
+    }
+
+    /// The parent is the tip of the first of `parents` that exists.
+    async fn commit(
+        &self,
+        place: Place,
+        branch: &str,
+        parents: &[&str],
+        files: Files<'_>,
+    ) -> String {
+        let remote = self.site.git_url(place);
+        let commit = self.checkout.push(&remote, branch, parents, files).await;
+        self.site.pushed(place, branch, &commit).await;
+        commit
+    }
+
+    /// Closes the branch's pull requests too.
+    pub async fn delete_branch(&self, branch: &str) {
+        self.site.delete_branch(branch).await;
+    }
+
+    pub async fn delete_fork(&self) {
+        self.site.delete_fork().await;
+    }
+
+    pub async fn tip(&self, branch: &str) -> String {
+        self.site.tip(branch).await
+    }
+
+    /// Opened by `dev`.
+    pub async fn open_pull(&self, branch: &str, base: &str) -> u64 {
+        self.site.open_pull(Place::Origin, branch, base).await
+    }
+
+    /// Opened by `reader`, into `main`.
+    pub async fn open_fork_pull(&self, branch: &str, files: Files<'_>) -> u64 {
+        self.push_to_fork(branch, files).await;
+        self.site.open_pull(Place::Fork, branch, "main").await
+    }
+
+    pub async fn head(&self, pull: u64) -> String {
+        self.site.head(pull).await
+    }
+
+    pub async fn close(&self, pull: u64) {
+        self.site.edit_pull(pull, Edit::Open(false)).await;
+    }
+
+    pub async fn reopen(&self, pull: u64) {
+        self.site.edit_pull(pull, Edit::Open(true)).await;
+    }
+
+    pub async fn retarget(&self, pull: u64, base: &str) {
+        self.site.edit_pull(pull, Edit::Base(base)).await;
+    }
+
+    pub async fn set_draft(&self, pull: u64, draft: bool) {
+        self.site.edit_pull(pull, Edit::Draft(draft)).await;
+    }
+
+    /// Squashes, and keeps the branch.
+    pub async fn merge(&self, pull: u64) {
+        self.merge_with(pull, Merge::Squash).await;
+    }
+
+    pub async fn merge_with(&self, pull: u64, how: Merge) {
+        self.site.merge(pull, how).await;
+    }
+
+    pub async fn approve(&self, pull: u64, user: &str) {
+        self.site.review(pull, user, true).await;
+    }
+
+    /// Takes back `user`'s approval, if there is one.
+    pub async fn request_changes(&self, pull: u64, user: &str) {
+        self.site.review(pull, user, false).await;
+    }
+
+    /// From now on a merge into `main` needs these statuses and this many approvals.
+    pub async fn protect_main(&self, checks: &[&str], approvals: usize) {
+        self.site.protect_main(checks, approvals).await;
+    }
+
+    /// Returns the comment's id.
+    pub async fn say(&self, on: On, user: &str, body: &str) -> u64 {
+        self.site.say(on, user, body).await
+    }
+
+    /// Done by `lead`, whoever wrote the comment.
+    pub async fn edit_comment(&self, _on: On, id: u64, body: &str) {
+        self.site.edit_comment(id, body).await;
+    }
+
+    pub async fn delete_comment(&self, _on: On, id: u64) {
+        self.site.delete_comment(id).await;
+    }
+
+    /// Oldest first.
+    pub async fn comments(&self, on: On) -> Vec<Said> {
+        self.site.comments(on).await
+    }
+
+    /// Whether the bot has reacted to the comment.
+    pub async fn reacted(&self, _on: On, id: u64) -> bool {
+        self.site.reacted(id).await
+    }
+
+    /// The state (`pending`, `success`, `failure` or `abandoned`) and the description.
+    pub async fn status(&self, sha: &str, context: &str) -> Option<(String, String)> {
+        let (state, description) = self.site.status(sha, context).await?;
+        let state = match state.as_str() {
+            "running" => "pending",
+            "failed" => "failure",
+            "error" | "canceled" => "abandoned",
+            same => same,
+        };
+        Some((state.to_owned(), description))
+    }
+
+    pub async fn open_issue(&self, user: &str, title: &str) -> u64 {
+        self.site.open_issue(user, title).await
+    }
+
+    /// Open and closed, oldest first.
+    pub async fn issues(&self) -> Vec<SeenIssue> {
+        self.site.issues().await
+    }
+}
