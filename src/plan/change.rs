@@ -1,0 +1,286 @@
+//! One planned change: to a resource instance, to an output, or an action to invoke.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::{Counts, Value};
+
+/// Nothing in a change is redacted, not even its address.
+#[derive(Clone)]
+pub struct Change {
+    /// For an output, `output.NAME`.
+    pub address: String,
+    pub kind: Kind,
+    pub action: Action,
+    pub reason: Option<Reason>,
+    /// The resource or action type; empty for an output.
+    pub type_name: String,
+    pub name: String,
+    pub module_address: Option<String>,
+    /// The `count` index or `for_each` key.
+    pub index: Option<Step>,
+    /// Where a `moved` block takes it from.
+    pub previous_address: Option<String>,
+    /// The key of an object left over from a failed replacement.
+    pub deposed: Option<String>,
+    /// The id that it is imported from; empty if it is imported by identity.
+    pub import_id: Option<String>,
+    /// The attributes that force a replacement.
+    pub replace_paths: Vec<Vec<Step>>,
+    /// The arguments that its block sets, as opposed to those that the provider works out.
+    pub configured: Arc<BTreeSet<String>>,
+    /// Equal for two changes that do the same to the same object.
+    pub fingerprint: [u8; 32],
+    /// The engine's JSON. As trees, the values of a large plan would take ten times the room.
+    pub(super) source: Box<str>,
+    /// Set if the values are sensitive whatever the masks in `source` say.
+    pub(super) wholly_sensitive: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Resource,
+    DataSource,
+    Output,
+    /// One of Terraform's `action` blocks.
+    Invocation,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    /// The object stays as it is. It is in a plan only if it is moved or imported.
+    Keep,
+    Create,
+    Read,
+    Update,
+    DeleteThenCreate,
+    CreateThenDelete,
+    Delete,
+    Forget,
+    Invoke,
+    /// The engine's words for an action that is newer than furrow.
+    Unknown(Box<str>),
+}
+
+/// Why the engine chose the action.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Reason {
+    CannotUpdate,
+    Tainted,
+    Requested,
+    Triggered,
+    BlockRemoved,
+    ModuleRemoved,
+    IndexOutOfRange,
+    KeyRemoved,
+    RepetitionChanged,
+    MoveTargetMissing,
+    Disabled,
+    ConfigUnknown,
+    DependencyPending,
+    CheckReload,
+    /// For an invocation, the event and the resource that set it off.
+    Event(Box<str>),
+    Other(Box<str>),
+}
+
+/// One step into a value, or from a block to one of its instances.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(untagged)]
+pub enum Step {
+    Index(usize),
+    Key(String),
+    /// A member of a set, which is its own key.
+    Member(#[serde(deserialize_with = "skip")] ()),
+}
+
+fn skip<'de, D: serde::Deserializer<'de>>(member: D) -> Result<(), D::Error> {
+    serde::de::IgnoredAny::deserialize(member).map(drop)
+}
+
+/// The two sides of a change. A part that is sensitive on one side is sensitive on both.
+#[derive(Clone, Debug, Default, Hash)]
+pub struct Values {
+    pub before: Value,
+    pub after: Value,
+}
+
+#[derive(Deserialize)]
+struct RawValues<'a> {
+    #[serde(borrow)]
+    before: Option<&'a RawValue>,
+    before_sensitive: Option<&'a RawValue>,
+    #[serde(alias = "config_values")]
+    after: Option<&'a RawValue>,
+    #[serde(alias = "config_unknown")]
+    after_unknown: Option<&'a RawValue>,
+    #[serde(alias = "config_sensitive")]
+    after_sensitive: Option<&'a RawValue>,
+}
+
+impl Change {
+    pub(super) fn new(kind: Kind, address: String, action: Action, source: &RawValue) -> Self {
+        Self {
+            address,
+            kind,
+            action,
+            reason: None,
+            type_name: String::new(),
+            name: String::new(),
+            module_address: None,
+            index: None,
+            previous_address: None,
+            deposed: None,
+            import_id: None,
+            replace_paths: Vec::new(),
+            configured: Arc::default(),
+            fingerprint: [0; 32],
+            source: source.get().into(),
+            wholly_sensitive: false,
+        }
+    }
+
+    /// The unredacted values, parsed anew on each call.
+    pub fn values(&self) -> Values {
+        // `Plan::read` has parsed the same text, and refused the plan if that failed.
+        self.parse_values().unwrap_or_default()
+    }
+
+    pub(super) fn parse_values(&self) -> serde_json::Result<Values> {
+        let raw: RawValues = serde_json::from_str(&self.source)?;
+        let mut before = Value::masked(raw.before, None, raw.before_sensitive)?;
+        let mut after = Value::masked(raw.after, raw.after_unknown, raw.after_sensitive)?;
+        if self.wholly_sensitive && !before.has_sensitive() {
+            after.hide(true);
+        }
+        if before.has_sensitive() || after.has_sensitive() {
+            before.hide_like(&after);
+            after.hide_like(&before);
+            if self.type_name == "terraform_data" {
+                hide_echo(&mut before);
+                hide_echo(&mut after);
+            }
+        }
+        Ok(Values { before, after })
+    }
+
+    /// The address of the block in the source: this address without any index or key.
+    pub fn block_address(&self) -> String {
+        let mut block = String::with_capacity(self.address.len());
+        let (mut in_brackets, mut in_quotes) = (false, false);
+        let mut chars = self.address.chars();
+        while let Some(c) = chars.next() {
+            match c {
+                '\\' if in_quotes => drop(chars.next()),
+                '"' => in_quotes = !in_quotes,
+                '[' | ']' if !in_quotes => in_brackets = c == '[',
+                _ if !in_brackets => block.push(c),
+                _ => {}
+            }
+        }
+        block
+    }
+
+    /// Whether the engine lists it only for completeness.
+    pub(super) fn is_no_op(&self) -> bool {
+        self.action == Action::Keep && self.previous_address.is_none() && self.import_id.is_none()
+    }
+
+    /// Whether infrastructure dies, or may.
+    pub fn is_destructive(&self) -> bool {
+        self.counts().is_destructive()
+    }
+
+    pub(super) fn counts(&self) -> Counts {
+        let mut counts = Counts {
+            import: self.import_id.is_some().into(),
+            moved: self.previous_address.is_some().into(),
+            ..Counts::default()
+        };
+        match self.action {
+            Action::Keep => {}
+            Action::Unknown(_) => counts.unknown = 1,
+            _ if self.kind == Kind::Output => counts.outputs = 1,
+            Action::Create => counts.create = 1,
+            Action::Read => counts.read = 1,
+            Action::Update => counts.update = 1,
+            Action::DeleteThenCreate | Action::CreateThenDelete => counts.replace = 1,
+            Action::Delete => counts.delete = 1,
+            Action::Forget => counts.forget = 1,
+            Action::Invoke => counts.invoke = 1,
+        }
+        counts
+    }
+}
+
+/// `terraform_data` copies its input to its output, and loses the marks on the way.
+fn hide_echo(resource: &mut Value) {
+    let input = resource.get("input").clone();
+    if let Value::Object(attributes) = resource
+        && let Some(output) = attributes.get_mut("output")
+        && *output != Value::Unknown
+    {
+        output.hide_like(&input);
+    }
+}
+
+impl Action {
+    pub(super) fn from_words(words: &[String]) -> Self {
+        match words.join(", ").as_str() {
+            "no-op" => Self::Keep,
+            "create" => Self::Create,
+            "read" => Self::Read,
+            "update" => Self::Update,
+            "delete, create" => Self::DeleteThenCreate,
+            "create, delete" => Self::CreateThenDelete,
+            "delete" => Self::Delete,
+            "forget" => Self::Forget,
+            other => Self::Unknown(other.into()),
+        }
+    }
+
+    /// The symbol that the engine prints before the resource.
+    pub fn symbol(&self) -> &'static str {
+        match self {
+            Self::Keep => "",
+            Self::Create => "+",
+            Self::Read => "<=",
+            Self::Update => "~",
+            Self::DeleteThenCreate => "-/+",
+            Self::CreateThenDelete => "+/-",
+            Self::Delete => "-",
+            Self::Forget => ".",
+            Self::Invoke => "*",
+            Self::Unknown(_) => "?",
+        }
+    }
+
+    pub fn is_replacement(&self) -> bool {
+        matches!(self, Self::DeleteThenCreate | Self::CreateThenDelete)
+    }
+}
+
+impl Reason {
+    pub(super) fn from_word(word: &str) -> Self {
+        match word {
+            "replace_because_cannot_update" => Self::CannotUpdate,
+            "replace_because_tainted" => Self::Tainted,
+            "replace_by_request" => Self::Requested,
+            "replace_by_triggers" => Self::Triggered,
+            "delete_because_no_resource_config" => Self::BlockRemoved,
+            "delete_because_no_module" => Self::ModuleRemoved,
+            "delete_because_count_index" => Self::IndexOutOfRange,
+            "delete_because_each_key" => Self::KeyRemoved,
+            "delete_because_wrong_repetition" => Self::RepetitionChanged,
+            "delete_because_no_move_target" => Self::MoveTargetMissing,
+            "delete_because_enabled_false" => Self::Disabled,
+            "read_because_config_unknown" => Self::ConfigUnknown,
+            "read_because_dependency_pending" => Self::DependencyPending,
+            "read_because_check_nested" => Self::CheckReload,
+            other => Self::Other(other.into()),
+        }
+    }
+}

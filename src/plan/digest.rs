@@ -1,0 +1,77 @@
+//! Fingerprints of changes, and the digest of a plan.
+//!
+//! Digests are stored and compared across restarts, so the encoding is spelled out here and does
+//! not lean on `Hash`. They cover secrets, so they are never shown.
+
+use sha2::{Digest, Sha256};
+
+use super::{Action, Change, Value, Values};
+
+pub fn fingerprint(change: &Change, values: &Values) -> [u8; 32] {
+    let mut hash = Sha256::new();
+    text(&mut hash, b'a', &change.address);
+    match &change.action {
+        Action::Unknown(words) => text(&mut hash, b'?', words),
+        action => text(&mut hash, b'!', action.symbol()),
+    }
+    let details = [
+        (b'p', &change.previous_address),
+        (b'd', &change.deposed),
+        (b'i', &change.import_id),
+    ];
+    for (tag, detail) in details {
+        if let Some(detail) = detail {
+            text(&mut hash, tag, detail);
+        }
+    }
+    value(&mut hash, &values.before);
+    value(&mut hash, &values.after);
+    hash.finalize().into()
+}
+
+pub fn of_plan(changes: &[Change], errored: bool) -> String {
+    let mut fingerprints: Vec<_> = changes.iter().map(|change| &change.fingerprint).collect();
+    fingerprints.sort_unstable();
+    let mut hash = Sha256::new();
+    hash.update([u8::from(errored)]);
+    fingerprints
+        .into_iter()
+        .for_each(|fingerprint| hash.update(fingerprint));
+    hex::encode(hash.finalize())
+}
+
+fn value(hash: &mut Sha256, of: &Value) {
+    match of {
+        Value::Null => hash.update(b"0"),
+        Value::Unknown => hash.update(b"u"),
+        Value::Bool(flag) => hash.update(if *flag { b"t" } else { b"f" }),
+        Value::Number(digits) => text(hash, b'n', digits),
+        Value::String(string) => text(hash, b's', string),
+        Value::List(items) => {
+            hash.update(b"[");
+            items.iter().for_each(|item| value(hash, item));
+            hash.update(b"]");
+        }
+        Value::Object(attributes) => {
+            hash.update(b"{");
+            for (name, attribute) in attributes {
+                text(hash, b'k', name);
+                value(hash, attribute);
+            }
+            hash.update(b"}");
+        }
+        Value::Sensitive {
+            value: hidden,
+            marked,
+        } => {
+            hash.update(if *marked { b"M" } else { b"m" });
+            value(hash, hidden);
+        }
+    }
+}
+
+fn text(hash: &mut Sha256, tag: u8, text: &str) {
+    hash.update([tag]);
+    hash.update((text.len() as u64).to_le_bytes());
+    hash.update(text);
+}

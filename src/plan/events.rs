@@ -1,0 +1,157 @@
+//! Reads the event stream of `plan -json` and `apply -json`: the only place where the engine says
+//! what went wrong.
+
+use serde::{Deserialize, Serialize};
+
+use super::Secrets;
+
+/// What a run said, with secrets hidden.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Events {
+    pub diagnostics: Vec<Diagnostic>,
+    /// Such as `1.11.5`.
+    pub engine_version: Option<String>,
+    /// The last summary. A failed apply has none.
+    pub summary: Option<Summary>,
+}
+
+/// The engine's counts, in which a replacement is one `add` and one `remove`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Summary {
+    pub add: usize,
+    pub change: usize,
+    pub remove: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Error,
+    Warning,
+}
+
+/// An error or a warning. Its texts are untrusted.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Diagnostic {
+    pub severity: Severity,
+    pub summary: String,
+    pub detail: String,
+    pub address: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<usize>,
+    /// The source at that line.
+    pub snippet: Option<String>,
+}
+
+impl Diagnostic {
+    pub fn error(summary: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self {
+            severity: Severity::Error,
+            summary: summary.into(),
+            detail: detail.into(),
+            address: None,
+            file: None,
+            line: None,
+            snippet: None,
+        }
+    }
+
+    pub fn redacted(&self, secrets: &Secrets) -> Self {
+        let redact = |text: &Option<String>| text.as_deref().map(|text| secrets.redact(text));
+        Self {
+            severity: self.severity,
+            summary: secrets.redact(&self.summary),
+            detail: secrets.redact(&self.detail),
+            address: redact(&self.address),
+            file: redact(&self.file),
+            line: self.line,
+            snippet: redact(&self.snippet),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+enum Event {
+    Version {
+        #[serde(alias = "tofu")]
+        terraform: String,
+    },
+    ChangeSummary {
+        changes: Summary,
+    },
+    Diagnostic {
+        diagnostic: RawDiagnostic,
+    },
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct RawDiagnostic {
+    severity: String,
+    summary: String,
+    detail: String,
+    address: Option<String>,
+    range: Option<Range>,
+    snippet: Option<Snippet>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Range {
+    filename: String,
+    start: Position,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Position {
+    line: Option<usize>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Snippet {
+    code: String,
+}
+
+impl Events {
+    /// Skips each line that is not an event that furrow uses, so a stream may be mixed or cut off.
+    pub fn read(stream: &[u8], secrets: &Secrets) -> Self {
+        let mut events = Self::default();
+        for line in stream.split(|&byte| byte == b'\n') {
+            match serde_json::from_str(&String::from_utf8_lossy(line)) {
+                Ok(Event::Version { terraform }) => {
+                    events.engine_version = Some(secrets.redact(&terraform))
+                }
+                Ok(Event::ChangeSummary { changes }) => events.summary = Some(changes),
+                Ok(Event::Diagnostic { diagnostic }) => {
+                    events
+                        .diagnostics
+                        .push(Diagnostic::from(diagnostic).redacted(secrets));
+                }
+                Err(_) => {}
+            }
+        }
+        events
+    }
+}
+
+impl From<RawDiagnostic> for Diagnostic {
+    fn from(raw: RawDiagnostic) -> Self {
+        Self {
+            severity: if raw.severity == "warning" {
+                Severity::Warning
+            } else {
+                Severity::Error
+            },
+            summary: raw.summary,
+            detail: raw.detail,
+            address: raw.address,
+            line: raw.range.as_ref().and_then(|range| range.start.line),
+            file: raw.range.map(|range| range.filename),
+            snippet: raw.snippet.map(|snippet| snippet.code),
+        }
+    }
+}

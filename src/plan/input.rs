@@ -1,0 +1,183 @@
+//! Decodes a file, and says what it is when it is not what was asked for.
+//!
+//! No error quotes the file, which may hold secrets.
+
+use std::borrow::Cow;
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+/// The largest plan or state that is read. A plan of 10,000 resources takes some tens of MiB.
+pub const MAX_BYTES: usize = 512 << 20;
+
+const REMEDY: &str = "Make plan JSON with `tofu plan -out=tfplan`, then \
+    `tofu show -json tfplan > plan.json` (or the same with `terraform`).";
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum PlanError {
+    #[error("the input is empty. {REMEDY}")]
+    Empty,
+    #[error(
+        "this is a binary plan file, not plan JSON. Convert it with \
+         `tofu show -json tfplan > plan.json` (or the same with `terraform`)."
+    )]
+    BinaryPlan,
+    #[error(
+        "this is state JSON, not a plan: `show -json` prints the state unless it is given a plan file. {REMEDY}"
+    )]
+    State,
+    #[error(
+        "this is the event stream of `plan -json` or `apply -json`, which holds no values. {REMEDY}"
+    )]
+    EventStream,
+    #[error("this is a plan as text for people, not plan JSON. {REMEDY}")]
+    PlanText,
+    #[error("the JSON is cut off after {bytes} bytes. {REMEDY}")]
+    CutOff { bytes: usize },
+    #[error(
+        "this is not JSON (line {line}, column {column}); check that nothing else was written to the file. {REMEDY}"
+    )]
+    NotJson { line: usize, column: usize },
+    #[error("this is not UTF-8 or UTF-16 text. {REMEDY}")]
+    NotText,
+    #[error("this is JSON, but not a plan. {REMEDY}")]
+    NotAPlan,
+    #[error(
+        "the plan has format version {major}, and this furrow reads versions 0 and 1. Upgrade \
+         furrow, or run `tofu show -json tfplan` with an engine that writes version 1."
+    )]
+    UnknownVersion { major: u32 },
+    #[error("the plan JSON is malformed in {place}: {problem}. {REMEDY}")]
+    Malformed { place: String, problem: String },
+    #[error("the input is larger than the limit of {} MiB. Split the project, or plan a part of it with `-target`.", MAX_BYTES >> 20)]
+    TooLarge,
+    #[error(
+        "the state cannot be read: {0}. Check what `tofu state pull` (or `terraform state pull`) prints."
+    )]
+    BadState(String),
+}
+
+impl PlanError {
+    pub(super) fn malformed(place: impl Into<String>, error: &serde_json::Error) -> Self {
+        Self::Malformed {
+            place: place.into(),
+            problem: without_values(error),
+        }
+    }
+}
+
+/// serde quotes the value that it did not expect, so keep only what it did expect.
+pub(super) fn without_values(error: &serde_json::Error) -> String {
+    let message = error.to_string();
+    match message.rsplit_once(", expected ") {
+        Some((_, expected)) => format!("expected {expected}"),
+        None => message,
+    }
+}
+
+/// The text of a file in UTF-8 or UTF-16, with or without a byte order mark.
+pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, PlanError> {
+    match bytes {
+        _ if bytes.len() > MAX_BYTES => Err(PlanError::TooLarge),
+        [b'P', b'K', 3, 4, ..] => Err(PlanError::BinaryPlan),
+        [0xff, 0xfe, rest @ ..] | rest @ [1..=0x7f, 0, ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] | rest @ [0, 1..=0x7f, ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => match std::str::from_utf8(rest) {
+            Ok(text) => Ok(text.into()),
+            Err(error) if error.error_len().is_none() => {
+                Err(PlanError::CutOff { bytes: bytes.len() })
+            }
+            Err(_) => Err(PlanError::NotText),
+        },
+    }
+}
+
+fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Cow<'_, str>, PlanError> {
+    // Half a unit at the end is dropped: the JSON parser then finds the file cut off.
+    let (pairs, _) = bytes.as_chunks();
+    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
+    text.map(Cow::Owned).map_err(|_| PlanError::NotText)
+}
+
+/// The keys that tell the engines' JSON files apart.
+#[derive(Deserialize)]
+struct Telltales {
+    format_version: Option<serde_json::Value>,
+    terraform_version: Option<IgnoredAny>,
+    #[serde(rename = "@level")]
+    log_level: Option<IgnoredAny>,
+    lineage: Option<IgnoredAny>,
+    values: Option<IgnoredAny>,
+    encrypted_data: Option<IgnoredAny>,
+    #[serde(flatten)]
+    others: std::collections::BTreeMap<String, IgnoredAny>,
+}
+
+/// Says what a text is, given that it did not read as a plan.
+pub(super) fn identify(text: &str, error: Option<&serde_json::Error>) -> PlanError {
+    let first = serde_json::Deserializer::from_str(text)
+        .into_iter::<Telltales>()
+        .next();
+    let found = match first {
+        None => return PlanError::Empty,
+        Some(Ok(found)) => found,
+        Some(Err(error)) if error.is_eof() => return PlanError::CutOff { bytes: text.len() },
+        Some(Err(_)) if text.contains(r#"{"@level":"#) => return PlanError::EventStream,
+        Some(Err(_)) if is_plan_text(text) => return PlanError::PlanText,
+        Some(Err(_)) => {
+            return match serde_json::from_str::<IgnoredAny>(text) {
+                Ok(_) => PlanError::NotAPlan,
+                Err(error) => not_json(&error),
+            };
+        }
+    };
+    let version = found
+        .format_version
+        .as_ref()
+        .and_then(serde_json::Value::as_str);
+    let is_empty_state =
+        version.is_some() && found.others.is_empty() && found.terraform_version.is_none();
+    if found.log_level.is_some() {
+        PlanError::EventStream
+    } else if found.lineage.is_some() || found.values.is_some() || is_empty_state {
+        PlanError::State
+    } else if found.encrypted_data.is_some() {
+        PlanError::BinaryPlan
+    } else if let Some(Err(unknown)) = version.map(check_version) {
+        unknown
+    } else {
+        match error {
+            Some(error) if error.is_syntax() && !is_json(text) => not_json(error),
+            Some(error) if version.is_some() => PlanError::malformed("its outline", error),
+            _ => PlanError::NotAPlan,
+        }
+    }
+}
+
+pub(super) fn check_version(version: &str) -> Result<(), PlanError> {
+    match version.split('.').next().map(str::parse) {
+        Some(Ok(0 | 1)) => Ok(()),
+        Some(Ok(major)) => Err(PlanError::UnknownVersion { major }),
+        _ => Err(PlanError::NotAPlan),
+    }
+}
+
+fn is_json(text: &str) -> bool {
+    serde_json::from_str::<IgnoredAny>(text).is_ok()
+}
+
+fn not_json(error: &serde_json::Error) -> PlanError {
+    PlanError::NotJson {
+        line: error.line(),
+        column: error.column(),
+    }
+}
+
+fn is_plan_text(text: &str) -> bool {
+    let phrases = [
+        "the following actions",
+        "No changes.",
+        "Changes to Outputs:",
+    ];
+    !text.contains("\"format_version\"") && phrases.iter().any(|phrase| text.contains(phrase))
+}

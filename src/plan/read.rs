@@ -1,0 +1,297 @@
+//! Turns the output of `show -json PLAN` into a [`Plan`].
+//!
+//! Fields that furrow does not know are skipped. A change that it cannot read fails the whole plan,
+//! because a report that leaves a change out is worse than none.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::configuration::{Arguments, Configuration, Named, Snapshot};
+use super::{
+    Action, Change, FailedCheck, Kind, Plan, PlanError, Reason, Secrets, Step, digest, input,
+};
+
+#[derive(Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
+struct Outline<'a> {
+    format_version: String,
+    resource_changes: Option<Vec<&'a RawValue>>,
+    resource_drift: Option<Vec<&'a RawValue>>,
+    action_invocations: Option<Vec<&'a RawValue>>,
+    output_changes: Option<BTreeMap<String, &'a RawValue>>,
+    variables: Option<BTreeMap<String, Named<'a>>>,
+    configuration: Option<Configuration<'a>>,
+    planned_values: Option<Snapshot<'a>>,
+    prior_state: Option<PriorState<'a>>,
+    checks: Option<Vec<Check>>,
+    errored: Option<bool>,
+    complete: Option<bool>,
+}
+
+#[derive(Deserialize)]
+struct PriorState<'a> {
+    #[serde(borrow, default)]
+    values: Snapshot<'a>,
+}
+
+#[derive(Deserialize)]
+struct Resource<'a> {
+    address: String,
+    module_address: Option<String>,
+    previous_address: Option<String>,
+    mode: Option<String>,
+    #[serde(rename = "type", default)]
+    type_name: String,
+    #[serde(default)]
+    name: String,
+    index: Option<Step>,
+    deposed: Option<String>,
+    action_reason: Option<String>,
+    #[serde(borrow)]
+    change: &'a RawValue,
+}
+
+#[derive(Deserialize)]
+struct Intent {
+    actions: Vec<String>,
+    replace_paths: Option<Vec<Vec<Step>>>,
+    importing: Option<Import>,
+}
+
+#[derive(Deserialize)]
+struct Import {
+    #[serde(default)]
+    id: String,
+}
+
+#[derive(Deserialize)]
+struct Invocation {
+    address: String,
+    #[serde(rename = "type", default)]
+    type_name: String,
+    #[serde(default)]
+    name: String,
+    lifecycle_action_trigger: Option<Trigger>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Trigger {
+    triggering_resource_address: String,
+    action_trigger_event: String,
+}
+
+/// A checked object, or one of its instances.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Check {
+    address: CheckAddress,
+    status: String,
+    instances: Vec<Check>,
+    problems: Vec<Problem>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct CheckAddress {
+    to_display: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Problem {
+    message: String,
+}
+
+pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
+    let text = input::decode(bytes)?;
+    let outline = match serde_json::from_str::<Outline>(&text) {
+        Ok(outline) if outline.is_a_plan() => outline,
+        other => return Err(input::identify(&text, other.err().as_ref())),
+    };
+    input::check_version(&outline.format_version)?;
+
+    let mut reader = Reader {
+        secrets: known.clone(),
+        arguments: Arguments::new(),
+    };
+    outline
+        .add_secrets(&mut reader.secrets)
+        .map_err(|error| PlanError::malformed("a sensitive value", &error))?;
+    let outputs = reader.outputs(&outline)?;
+    reader.arguments = outline.configuration.unwrap_or_default().into_arguments();
+
+    let mut changes = reader.list("resource_changes", outline.resource_changes, resource)?;
+    changes.extend(reader.list("action_invocations", outline.action_invocations, invocation)?);
+    changes.extend(outputs);
+    let errored = outline.errored.unwrap_or(false);
+    Ok(Plan {
+        changes,
+        drift: reader.list("resource_drift", outline.resource_drift, resource)?,
+        failed_checks: outline
+            .checks
+            .into_iter()
+            .flatten()
+            .flat_map(Check::failures)
+            .collect(),
+        errored,
+        partial: outline.complete == Some(false) && !errored,
+        secrets: reader.secrets,
+    })
+}
+
+impl Outline<'_> {
+    /// The engines' other JSON files have a `format_version` too.
+    fn is_a_plan(&self) -> bool {
+        self.planned_values.is_some()
+            || self.resource_changes.is_some()
+            || self.output_changes.is_some()
+            || self.action_invocations.is_some()
+            || self.errored.is_some()
+    }
+
+    fn snapshots(&self) -> impl Iterator<Item = &Snapshot<'_>> {
+        self.planned_values
+            .iter()
+            .chain(self.prior_state.iter().map(|state| &state.values))
+    }
+
+    fn add_secrets(&self, secrets: &mut Secrets) -> serde_json::Result<()> {
+        if let Some(configuration) = &self.configuration {
+            configuration
+                .add_secrets(self.variables.as_ref().unwrap_or(&BTreeMap::new()), secrets)?;
+        }
+        self.snapshots()
+            .try_for_each(|snapshot| snapshot.add_secrets(secrets))
+    }
+}
+
+struct Reader {
+    secrets: Secrets,
+    arguments: Arguments,
+}
+
+impl Reader {
+    fn list(
+        &mut self,
+        field: &str,
+        entries: Option<Vec<&RawValue>>,
+        parse: fn(&RawValue) -> serde_json::Result<Option<Change>>,
+    ) -> Result<Vec<Change>, PlanError> {
+        let mut changes = Vec::new();
+        for (position, entry) in entries.into_iter().flatten().enumerate() {
+            let malformed = |error| PlanError::malformed(format!("`{field}[{position}]`"), &error);
+            if let Some(change) = parse(entry).map_err(malformed)? {
+                changes.extend(self.admit(change).map_err(malformed)?);
+            }
+        }
+        Ok(changes)
+    }
+
+    fn outputs(&mut self, outline: &Outline) -> Result<Vec<Change>, PlanError> {
+        let malformed = |error| PlanError::malformed("`output_changes`", &error);
+        let mut changes = Vec::new();
+        for (name, entry) in outline.output_changes.iter().flatten() {
+            let intent: Intent = serde_json::from_str(entry.get()).map_err(malformed)?;
+            let action = Action::from_words(&intent.actions);
+            let change = Change {
+                name: name.clone(),
+                // Early formats mark an output only in the snapshots.
+                wholly_sensitive: outline
+                    .snapshots()
+                    .any(|snapshot| snapshot.output_is_sensitive(name)),
+                ..Change::new(Kind::Output, format!("output.{name}"), action, entry)
+            };
+            changes.extend(self.admit(change).map_err(malformed)?);
+        }
+        Ok(changes)
+    }
+
+    /// Learns the secrets of a change, and completes it unless it changes nothing.
+    fn admit(&mut self, mut change: Change) -> serde_json::Result<Option<Change>> {
+        let values = change.parse_values()?;
+        self.secrets.add_marked(&values.before);
+        self.secrets.add_marked(&values.after);
+        // Early engines list a data source that leaves the state as a deletion.
+        if change.is_no_op() || (change.kind == Kind::DataSource && change.action == Action::Delete)
+        {
+            return Ok(None);
+        }
+        change.fingerprint = digest::fingerprint(&change, &values);
+        if let Some(configured) = self.arguments.get(&change.block_address()) {
+            change.configured = configured.clone();
+        }
+        Ok(Some(change))
+    }
+}
+
+fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
+    let resource: Resource = serde_json::from_str(entry.get())?;
+    let intent: Intent = serde_json::from_str(resource.change.get())?;
+    let kind = match resource.mode.as_deref() {
+        Some("data") => Kind::DataSource,
+        // It lasts for one run, and never enters the state.
+        Some("ephemeral") => return Ok(None),
+        _ => Kind::Resource,
+    };
+    Ok(Some(Change {
+        reason: resource.action_reason.as_deref().map(Reason::from_word),
+        type_name: resource.type_name,
+        name: resource.name,
+        module_address: resource.module_address,
+        index: resource.index,
+        previous_address: resource
+            .previous_address
+            .filter(|previous| *previous != resource.address),
+        deposed: resource.deposed,
+        import_id: intent.importing.map(|import| import.id),
+        replace_paths: intent.replace_paths.unwrap_or_default(),
+        ..Change::new(
+            kind,
+            resource.address,
+            Action::from_words(&intent.actions),
+            resource.change,
+        )
+    }))
+}
+
+fn invocation(entry: &RawValue) -> serde_json::Result<Option<Change>> {
+    let invocation: Invocation = serde_json::from_str(entry.get())?;
+    Ok(Some(Change {
+        reason: invocation.lifecycle_action_trigger.map(|trigger| {
+            let Trigger {
+                action_trigger_event: event,
+                triggering_resource_address: resource,
+            } = trigger;
+            Reason::Event(format!("{event} of {resource}").into())
+        }),
+        type_name: invocation.type_name,
+        name: invocation.name,
+        ..Change::new(Kind::Invocation, invocation.address, Action::Invoke, entry)
+    }))
+}
+
+impl Check {
+    fn failures(self) -> Vec<FailedCheck> {
+        if !matches!(self.status.as_str(), "fail" | "error") {
+            Vec::new()
+        } else if self.instances.is_empty() {
+            let messages = self
+                .problems
+                .into_iter()
+                .map(|problem| problem.message)
+                .collect();
+            vec![FailedCheck {
+                address: self.address.to_display,
+                messages,
+            }]
+        } else {
+            self.instances
+                .into_iter()
+                .flat_map(Self::failures)
+                .collect()
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! Hides secrets by value, wherever they turn up.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::{Bound, Range};
+use std::sync::{Arc, OnceLock};
+
+use aho_corasick::AhoCorasick;
+
+use super::Value;
+
+/// What stands in the place of a secret.
+pub const HIDDEN: &str = "(sensitive value)";
+
+/// Below this length, hiding every copy of a sensitive value would blank out ordinary words.
+const SHORTEST_COPY: usize = 6;
+
+/// An operator who calls a value secret gets the benefit of the doubt.
+const SHORTEST_CONFIGURED: usize = 4;
+
+/// A set of texts that must not be shown. Cheap to clone.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// Each secret in every spelling that it may have.
+    spellings: Arc<BTreeSet<Vec<u8>>>,
+    /// Finds where a spelling may start. It knows only their first bytes, because an automaton of
+    /// whole private keys would take many times the memory of the plan.
+    starts: OnceLock<Option<AhoCorasick>>,
+}
+
+impl Secrets {
+    /// Configured secrets. Those of fewer than four characters are ignored.
+    pub fn new(values: impl IntoIterator<Item = String>) -> Self {
+        let mut secrets = Self::default();
+        for value in values {
+            secrets.add_text(&value, SHORTEST_CONFIGURED);
+        }
+        secrets
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if self.spellings.is_empty() {
+            self.clone_from(other);
+        } else if !other.spellings.is_subset(&self.spellings) {
+            self.spellings_mut().extend(other.spellings.iter().cloned());
+        }
+    }
+
+    /// Replaces each secret. Secrets that overlap or touch are hidden as one.
+    pub fn redact(&self, text: &str) -> String {
+        self.replace(text, |_| HIDDEN.to_owned())
+    }
+
+    /// Like [`Self::redact`], but each line of the result stands for the same line of the text.
+    pub fn redact_by_line(&self, text: &str) -> String {
+        self.replace(text, |secret| {
+            let lines = secret
+                .split('\n')
+                .map(|line| if line.is_empty() { "" } else { HIDDEN });
+            lines.collect::<Vec<_>>().join("\n")
+        })
+    }
+
+    /// Adds the parts of a value that are sensitive.
+    pub(super) fn add_marked(&mut self, value: &Value) {
+        match value {
+            Value::Sensitive { value, .. } => self.add(value),
+            _ => value.children().for_each(|child| self.add_marked(child)),
+        }
+    }
+
+    /// Adds every string and number in a value. Keys stay visible: they are words like `password`.
+    pub(super) fn add(&mut self, value: &Value) {
+        match value {
+            Value::String(text) | Value::Number(text) => self.add_text(text, SHORTEST_COPY),
+            Value::Sensitive { value, .. } => self.add(value),
+            _ => value.children().for_each(|child| self.add(child)),
+        }
+    }
+
+    fn add_text(&mut self, text: &str, shortest: usize) {
+        self.add_spellings(text, shortest);
+        self.add_spellings(text.trim(), shortest);
+        if text.contains('\n') {
+            text.lines()
+                .for_each(|line| self.add_spellings(line.trim(), SHORTEST_COPY));
+        }
+        if let Some(document) = Value::from_document(text) {
+            self.add(&document);
+        }
+    }
+
+    fn add_spellings(&mut self, text: &str, shortest: usize) {
+        if text.chars().take(shortest).count() < shortest || text.trim().is_empty() {
+            return;
+        }
+        let spellings = self.spellings_mut();
+        if !spellings.insert(text.into()) {
+            return;
+        }
+        let json = json_escaped(text);
+        let go = go_escaped(&json);
+        // An error that quotes the secret, in a log of JSON lines, has it escaped twice.
+        let twice = [go_escaped(&json_escaped(&json)), json_escaped(&go)];
+        let hcl = json.replace("${", "$${").replace("%{", "%%{");
+        spellings.extend(
+            [json, go, hcl]
+                .into_iter()
+                .chain(twice)
+                .map(String::into_bytes),
+        );
+    }
+
+    fn spellings_mut(&mut self) -> &mut BTreeSet<Vec<u8>> {
+        self.starts.take();
+        Arc::make_mut(&mut self.spellings)
+    }
+
+    fn replace(&self, text: &str, stand_in: impl Fn(&str) -> String) -> String {
+        let mut result = String::with_capacity(text.len());
+        let mut shown_from = 0;
+        for secret in self.find(text) {
+            result.push_str(&text[shown_from..secret.start]);
+            shown_from = secret.end;
+            result.push_str(&stand_in(&text[secret]));
+        }
+        result + &text[shown_from..]
+    }
+
+    /// The ranges to hide, in order and apart from one another.
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        if self.spellings.is_empty() {
+            return Vec::new();
+        }
+        let starts = self.starts.get_or_init(|| {
+            let heads = self
+                .spellings
+                .iter()
+                .filter_map(|bytes| bytes.get(..SHORTEST_CONFIGURED));
+            AhoCorasick::new(heads.collect::<BTreeSet<_>>()).ok()
+        });
+        // The automaton only saves time: without one, every offset is tried.
+        let offsets: Vec<usize> = match starts {
+            Some(starts) => starts
+                .find_overlapping_iter(text)
+                .map(|hit| hit.start())
+                .collect(),
+            None => (0..text.len()).collect(),
+        };
+        let mut ranges: Vec<Range<usize>> = Vec::new();
+        for start in offsets {
+            let Some(length) = self.longest_prefix_of(&text.as_bytes()[start..]) else {
+                continue;
+            };
+            match ranges.last_mut() {
+                Some(last) if start <= last.end => last.end = last.end.max(start + length),
+                _ => ranges.push(start..start + length),
+            }
+        }
+        ranges
+    }
+
+    /// The length of the longest spelling that the text starts with.
+    fn longest_prefix_of(&self, mut text: &[u8]) -> Option<usize> {
+        loop {
+            let up_to_text = (Bound::Unbounded, Bound::Included(text));
+            let nearest = self.spellings.range::<[u8], _>(up_to_text).next_back()?;
+            if text.starts_with(nearest) {
+                return Some(nearest.len());
+            }
+            // Any spelling that does match is a prefix of what these two share.
+            text = &text[..nearest.iter().zip(text).take_while(|(a, b)| a == b).count()];
+        }
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secrets").finish_non_exhaustive()
+    }
+}
+
+fn json_escaped(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// The further escapes of Go's JSON encoder, which both engines use.
+fn go_escaped(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
+                escaped += &format!("\\u{:04x}", u32::from(c))
+            }
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn redact(secrets: &[&str], text: &str) -> String {
+        Secrets::new(secrets.iter().map(ToString::to_string))
+            .redact(text)
+            .replace(HIDDEN, "█")
+    }
+
+    #[test]
+    fn overlapping_secrets_leave_no_tail() {
+        assert_eq!(
+            redact(&["abcdef", "defghi", "abcd"], "<abcdefghi> abcd!"),
+            "<█> █!"
+        );
+    }
+
+    #[test]
+    fn a_short_secret_is_found_behind_longer_ones_that_start_alike() {
+        assert_eq!(
+            redact(&["token", "token-a1", "token-b2"], "token-c3 token-b2"),
+            "█-c3 █"
+        );
+    }
+
+    #[test]
+    fn escaped_spellings_are_hidden() {
+        let secret = [r#"p"a<s\s${x}"#];
+        for spelling in [
+            r#"p\"a<s\\s${x}"#,
+            r#"p\"a\u003cs\\s${x}"#,
+            r#"p\\\"a\u003cs\\\\s${x}"#,
+            r#"p\"a<s\\s$${x}"#,
+        ] {
+            assert_eq!(redact(&secret, spelling), "█", "{spelling}");
+        }
+    }
+
+    #[test]
+    fn lines_and_fields_of_a_secret_are_hidden_alone() {
+        assert_eq!(
+            redact(&["first line\n  second line\n}\n"], "} second line"),
+            "} █"
+        );
+        assert_eq!(
+            redact(&[r#"{"password":"hunter22"}"#], "password hunter22"),
+            "password █"
+        );
+    }
+
+    #[test]
+    fn a_copy_is_hidden_from_six_characters_and_a_configured_secret_from_four() {
+        let mut secrets = Secrets::new(["abc".into(), "wxyz".into()]);
+        secrets.add(&Value::List(vec![
+            Value::String("ééééé".into()),
+            Value::Number("123456".into()),
+        ]));
+        assert_eq!(
+            secrets.redact("abc wxyz ééééé 123456"),
+            format!("abc {HIDDEN} ééééé {HIDDEN}")
+        );
+    }
+
+    #[test]
+    fn merging_after_use_hides_both() {
+        let mut secrets = Secrets::new(["first".into()]);
+        assert_eq!(secrets.redact("second"), "second");
+        secrets.merge(&Secrets::new(["second".into()]));
+        assert_eq!(secrets.redact("first second"), format!("{HIDDEN} {HIDDEN}"));
+    }
+}

@@ -1,0 +1,223 @@
+//! Reads the output of `state pull`: what exists, and the outputs.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use serde_json::value::RawValue;
+
+use super::configuration::Named;
+use super::{PlanError, Secrets, Step, Value, input};
+
+const STATE_VERSION: u32 = 4;
+
+#[derive(Clone, Debug, Default)]
+pub struct State {
+    /// Tells this state from another that was made at the same address. `None` if there is no state.
+    pub lineage: Option<String>,
+    /// The addresses of the managed instances, redacted. A deposed object repeats its address.
+    pub resources: Vec<String>,
+    pub outputs: Vec<Output>,
+    /// The known secrets, and whatever the state marks as sensitive.
+    pub secrets: Secrets,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Output {
+    pub name: String,
+    /// `None` if the output is sensitive. Copies of secrets are hidden.
+    pub value: Option<Json>,
+}
+
+impl Output {
+    /// The value, if it is an http(s) URL that is safe to link: no credentials, nothing to escape.
+    pub fn url(&self) -> Option<&str> {
+        let url = self.value.as_ref()?.as_str()?;
+        let rest = url
+            .strip_prefix("https://")
+            .or_else(|| url.strip_prefix("http://"))?;
+        let is_plain = rest.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && rest
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-._~:/?#&=%+,".contains(c));
+        (is_plain && url.len() <= 2000).then_some(url)
+    }
+
+    pub fn redacted(&self, secrets: &Secrets) -> Self {
+        Self {
+            name: secrets.redact(&self.name),
+            value: self.value.as_ref().map(|value| redact(value, secrets)),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct RawState<'a> {
+    version: u32,
+    lineage: Option<String>,
+    #[serde(borrow)]
+    outputs: Option<BTreeMap<String, Named<'a>>>,
+    resources: Option<Vec<Resource<'a>>>,
+}
+
+#[derive(Deserialize)]
+struct Resource<'a> {
+    module: Option<String>,
+    mode: String,
+    #[serde(rename = "type")]
+    type_name: String,
+    name: String,
+    #[serde(borrow, default)]
+    instances: Vec<Instance<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Instance<'a> {
+    index_key: Option<Step>,
+    #[serde(borrow)]
+    attributes: Option<&'a RawValue>,
+    sensitive_attributes: Option<Vec<Vec<PathStep>>>,
+}
+
+/// `value` is an attribute's name, or an index together with its type.
+#[derive(Deserialize)]
+struct PathStep {
+    value: Json,
+}
+
+impl State {
+    /// Empty input is what the engine prints when there is no state.
+    pub fn read(bytes: &[u8], known: &Secrets) -> Result<Self, PlanError> {
+        let text = input::decode(bytes).map_err(|error| match error {
+            PlanError::TooLarge => error,
+            _ => PlanError::BadState("it is not text".into()),
+        })?;
+        if text.trim().is_empty() {
+            return Ok(Self {
+                secrets: known.clone(),
+                ..Self::default()
+            });
+        }
+        let unreadable = |error| PlanError::BadState(input::without_values(&error));
+        let raw: RawState = serde_json::from_str(&text).map_err(unreadable)?;
+        if raw.version != STATE_VERSION {
+            let problem = format!(
+                "it has version {}, and furrow reads version {STATE_VERSION}",
+                raw.version
+            );
+            return Err(PlanError::BadState(problem));
+        }
+        Self::from_raw(raw, known.clone()).map_err(unreadable)
+    }
+
+    fn from_raw(raw: RawState, mut secrets: Secrets) -> serde_json::Result<Self> {
+        let mut addresses = Vec::new();
+        for resource in raw.resources.iter().flatten() {
+            for instance in &resource.instances {
+                instance.add_secrets(&mut secrets)?;
+                if resource.mode == "managed" {
+                    addresses.push(resource.address_of(instance));
+                }
+            }
+        }
+        let mut outputs = Vec::new();
+        for (name, output) in raw.outputs.into_iter().flatten() {
+            let value = if output.sensitive {
+                output.add_to(&mut secrets)?;
+                None
+            } else {
+                Some(serde_json::from_str(
+                    output.value.map_or("null", RawValue::get),
+                )?)
+            };
+            outputs.push(Output { name, value });
+        }
+        Ok(Self {
+            lineage: raw.lineage.filter(|lineage| !lineage.is_empty()),
+            resources: addresses
+                .iter()
+                .map(|address| secrets.redact(address))
+                .collect(),
+            outputs: outputs
+                .iter()
+                .map(|output| output.redacted(&secrets))
+                .collect(),
+            secrets,
+        })
+    }
+}
+
+impl Resource<'_> {
+    fn address_of(&self, instance: &Instance) -> String {
+        let module = self
+            .module
+            .as_ref()
+            .map(|module| format!("{module}."))
+            .unwrap_or_default();
+        let key = match &instance.index_key {
+            Some(Step::Index(index)) => format!("[{index}]"),
+            Some(Step::Key(key)) => format!("[{}]", Json::from(key.as_str())),
+            _ => String::new(),
+        };
+        format!("{module}{}.{}{key}", self.type_name, self.name)
+    }
+}
+
+impl Instance<'_> {
+    fn add_secrets(&self, secrets: &mut Secrets) -> serde_json::Result<()> {
+        let paths = self.sensitive_attributes.as_deref().unwrap_or_default();
+        if let Some(attributes) = self.attributes.filter(|_| !paths.is_empty()) {
+            let attributes = Value::parse(attributes)?;
+            for path in paths {
+                secrets.add(
+                    path.iter()
+                        .fold(&attributes, |value, step| untyped(step.follow(value))),
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+impl PathStep {
+    /// A step that cannot be followed stays put, so that too much is hidden rather than too little.
+    fn follow<'a>(&self, value: &'a Value) -> &'a Value {
+        match (self.value.get("value").unwrap_or(&self.value), value) {
+            (Json::String(name), Value::Object(_)) => value.get(name),
+            (Json::Number(index), Value::List(items)) => index
+                .as_u64()
+                .and_then(|index| items.get(usize::try_from(index).ok()?))
+                .unwrap_or(value),
+            _ => value,
+        }
+    }
+}
+
+/// The state wraps an attribute that may have any type as `{"value": …, "type": …}`.
+fn untyped(value: &Value) -> &Value {
+    let is_a_type = match value.get("type") {
+        Value::String(name) => matches!(name.as_str(), "string" | "number" | "bool"),
+        other => matches!(other, Value::List(_)),
+    };
+    if is_a_type && value.attributes().keys().eq(["type", "value"]) {
+        value.get("value")
+    } else {
+        value
+    }
+}
+
+fn redact(value: &Json, secrets: &Secrets) -> Json {
+    match value {
+        Json::String(text) => secrets.redact(text).into(),
+        Json::Number(number) => match secrets.redact(&number.to_string()) {
+            shown if shown == number.to_string() => value.clone(),
+            redacted => redacted.into(),
+        },
+        Json::Array(items) => items.iter().map(|item| redact(item, secrets)).collect(),
+        Json::Object(fields) => fields
+            .iter()
+            .map(|(key, field)| (secrets.redact(key), redact(field, secrets)))
+            .collect(),
+        Json::Null | Json::Bool(_) => value.clone(),
+    }
+}
