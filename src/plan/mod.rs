@@ -22,7 +22,7 @@ pub use events::{Diagnostic, Events, Severity, Summary};
 pub use input::{MAX_BYTES, PlanError};
 pub use secrets::{HIDDEN, Secrets};
 pub use state::{Output, State};
-pub use value::Value;
+pub use value::{Attributes, Value};
 
 #[derive(Clone)]
 pub struct Plan {

@@ -1,3 +1,161 @@
-//! Turns plans into the report that reviewers read.
+//! Turns plans into the report that reviewers read, as a comment or for a terminal. No I/O.
+//!
+//! A report hides every secret of its plans, keeps untrusted text inert, and fits its limit. Text
+//! that is called *trusted* here is used as it is: build it with [`markdown`].
 
+mod diff;
+mod fit;
+mod json;
+mod legend;
 pub mod markdown;
+mod overview;
+mod page;
+mod remarks;
+mod section;
+mod since;
+mod stateful;
+mod style;
+mod wording;
+
+use self::fit::{Loss, Losses, Node};
+pub use self::json::json;
+use self::page::Writer;
+use self::section::Section;
+use self::style::Style;
+use crate::plan::{Diagnostic, Output, Plan, Secrets};
+
+/// Diffs with more lines than this between them start folded.
+const LONGEST_OPEN_DIFF: usize = 300;
+
+#[derive(Default)]
+pub struct Report {
+    /// Trusted, such as "Plan `3f9a1c2e`". The headline follows it.
+    pub title: String,
+    /// Trusted paragraphs under the heading.
+    pub notes: Vec<String>,
+    pub projects: Vec<ProjectReport>,
+    /// Trusted, and never shed.
+    pub footer: String,
+    /// A trusted link or command, to follow "The whole report: " when the report is shortened.
+    pub whole_report: Option<String>,
+}
+
+#[derive(Default)]
+pub struct ProjectReport {
+    /// Untrusted. A report on a single plan may leave it empty.
+    pub name: String,
+    /// A short trusted label, such as "applied".
+    pub state: Option<String>,
+    /// Trusted paragraphs.
+    pub notes: Vec<String>,
+    pub plan: Option<Plan>,
+    /// The plan before the last push.
+    pub previous: Option<Plan>,
+    /// Already applied: it is folded, and counts only once every plan is done.
+    pub done: bool,
+    pub diagnostics: Vec<Diagnostic>,
+    pub outputs: Vec<Output>,
+}
+
+impl Report {
+    /// The comment, of at most this many characters.
+    pub fn markdown(&self, limit_chars: usize) -> String {
+        self.render(Style::Markdown, limit_chars)
+    }
+
+    /// The whole report for a terminal.
+    pub fn text(&self, colour: bool) -> String {
+        self.text_within(colour, usize::MAX)
+    }
+
+    pub fn text_within(&self, colour: bool, limit_chars: usize) -> String {
+        self.render(Style::Terminal { colour }, limit_chars)
+    }
+
+    fn render(&self, style: Style, limit: usize) -> String {
+        let secrets = self.secrets();
+        let sections: Vec<_> = self.plans().map(|(project, plan)| Section::new(project, plan, &secrets)).collect();
+        let write = |writer: &mut Writer| self.write(&sections, writer);
+        page::within(limit, style, &secrets, write, |losses| self.ending(losses, style))
+            .unwrap_or_else(|| self.bare(style, limit))
+    }
+
+    /// What one project marks as sensitive may turn up unmarked in another, or in an older plan.
+    fn secrets(&self) -> Secrets {
+        let mut secrets = Secrets::default();
+        for project in &self.projects {
+            project.plan.iter().chain(&project.previous).for_each(|plan| secrets.merge(plan.secrets()));
+        }
+        secrets
+    }
+
+    fn write<'a>(&self, sections: &'a [Section], writer: &mut Writer) -> Node<'a> {
+        let is_alone = self.projects.len() == 1;
+        let mut nodes = vec![writer.style.heading(3, &self.heading()).into()];
+        nodes.extend(remarks::notes(&self.notes, writer));
+        if self.has_table() {
+            nodes.push(overview::table(self, writer));
+        }
+        nodes.push(overview::casualties(self, writer));
+        for project in &self.projects {
+            let needs_heading = !is_alone || !(self.has_table() || project.name.is_empty());
+            let state = project.state.as_ref().map(|state| format!(" · {state}")).unwrap_or_default();
+            let heading = needs_heading.then(|| writer.style.heading(4, &(writer.code(&project.name) + &state)));
+            let mut remarks = remarks::of_project(project, writer);
+            let mut opening = heading.unwrap_or_default();
+            if is_alone {
+                // With no table to list it in, the project is named even if nothing follows.
+                remarks.insert(0, std::mem::take(&mut opening).into());
+            }
+            nodes.push(Node::group([opening, String::new()], remarks));
+        }
+        let is_open = sections.iter().map(Section::lines_to_review).sum::<usize>() <= LONGEST_OPEN_DIFF;
+        for section in sections {
+            nodes.push(section.changes(is_open, is_alone, writer));
+            nodes.push(section.drift(is_alone, writer));
+        }
+        nodes.push(legend::of(self, writer));
+        Node::Sequence(nodes)
+    }
+
+    fn ending(&self, losses: Option<&Losses>, style: Style) -> String {
+        let mut ending = String::new();
+        if let Some(losses) = losses {
+            if losses.contains_key(&Loss::Section) {
+                ending = self.counts().summary_line() + "\n\n";
+            }
+            ending += &page::apology(losses, style);
+            if let Some(whole_report) = &self.whole_report {
+                ending += &format!(" The whole report: {whole_report}");
+            }
+            ending += "\n\n";
+        }
+        ending + &self.footer
+    }
+
+    /// The last resort, for a limit that hardly holds the title and the footer.
+    fn bare(&self, style: Style, limit: usize) -> String {
+        let room = limit.saturating_sub(self.footer.chars().count() + "\n\n".len());
+        let heading = markdown::shorten(style.heading(3, &self.heading()).trim_end(), room);
+        format!("{heading}\n\n{}", self.footer).trim().chars().take(limit).collect()
+    }
+}
+
+/// A Markdown list of outputs, of at most this many characters. Empty if there are none.
+pub fn outputs(outputs: &[Output], limit_chars: usize) -> String {
+    block(limit_chars, |writer| remarks::outputs(outputs, writer))
+}
+
+/// Errors and warnings as Markdown, of at most this many characters. They must be redacted already.
+pub fn diagnostics(diagnostics: &[Diagnostic], limit_chars: usize) -> String {
+    block(limit_chars, |writer| {
+        // Nothing else competes for the room, so one error may take most of it.
+        writer.longest_part = writer.longest_part.saturating_mul(3);
+        remarks::diagnostics(diagnostics, writer)
+    })
+}
+
+fn block(limit: usize, write: impl Fn(&mut Writer) -> Node<'static>) -> String {
+    let ending = |losses: Option<&Losses>| losses.map(|losses| page::apology(losses, Style::Markdown)).unwrap_or_default();
+    page::within(limit, Style::Markdown, &Secrets::default(), write, ending).unwrap_or_default()
+}

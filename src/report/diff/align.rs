@@ -1,0 +1,86 @@
+//! Decides which item of the old list became which item of the new one.
+//!
+//! Plan JSON does not tell a set from a list. It does list a set's members in a fixed order, so an
+//! alignment that keeps the order suits both.
+
+use std::ops::Range;
+
+use similar::{Algorithm, DiffTag, capture_diff_slices};
+
+use crate::plan::Value;
+
+/// How far ahead an edited item is looked for. It keeps long lists linear.
+const LOOKAHEAD: usize = 16;
+
+/// Indexes into the old and the new list.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Edit {
+    Same,
+    /// They differ only in that one has null where the other has an empty value.
+    Equivalent,
+    Changed(usize, usize),
+    Removed(usize),
+    Added(usize),
+}
+
+pub fn align(old: &[Value], new: &[Value]) -> Vec<Edit> {
+    let essence = |items: &[Value]| items.iter().map(Value::without_blanks).collect::<Vec<_>>();
+    let (old_essence, new_essence) = (essence(old), essence(new));
+    // If blanks are all that differs, they are what the reader needs to see.
+    let show_blanks = old_essence == new_essence;
+    let mut edits = Vec::new();
+    for op in capture_diff_slices(Algorithm::Myers, &old_essence, &new_essence) {
+        match op.as_tag_tuple() {
+            (DiffTag::Equal, gone, come) => edits.extend(gone.zip(come).map(|(from, to)| {
+                match (old[from] == new[to], show_blanks) {
+                    (true, _) => Edit::Same,
+                    (false, true) => Edit::Changed(from, to),
+                    (false, false) => Edit::Equivalent,
+                }
+            })),
+            (_, gone, come) => pair_up(&old_essence, &new_essence, gone, come, &mut edits),
+        }
+    }
+    edits
+}
+
+/// Within one run of differences, finds the items that were edited rather than swapped.
+fn pair_up(old: &[Value], new: &[Value], gone: Range<usize>, mut come: Range<usize>, edits: &mut Vec<Edit>) {
+    for from in gone.clone() {
+        let rivals = || (from + 1..gone.end).take(LOOKAHEAD);
+        let best = come
+            .clone()
+            .take(LOOKAHEAD)
+            .filter_map(|to| Some((likeness(&old[from], &new[to])?, to)))
+            .max_by_key(|&(score, to)| (score, std::cmp::Reverse(to)))
+            .filter(|&(score, to)| rivals().all(|rival| likeness(&old[rival], &new[to]) <= Some(score)));
+        let is_only_block = old.len() == 1 && new.len() == 1 && are_objects(&old[0], &new[0]);
+        match best.map(|(_, to)| to).or(is_only_block.then_some(0)) {
+            Some(to) => {
+                edits.extend((come.start..to).map(Edit::Added));
+                edits.push(Edit::Changed(from, to));
+                come.start = to + 1;
+            }
+            None => edits.push(Edit::Removed(from)),
+        }
+    }
+    edits.extend(come.map(Edit::Added));
+}
+
+/// How many attributes two objects share, or `None` if they are not the same thing.
+fn likeness(old: &Value, new: &Value) -> Option<usize> {
+    if matches!((old, new), (Value::Sensitive { .. }, Value::Sensitive { .. })) {
+        return Some(0);
+    }
+    let shared = old.attributes().iter().filter(|(name, value)| new.get(name) == *value).count();
+    let size = old.attributes().len().max(new.attributes().len());
+    let name = |value: &Value| Some(value.get("name").clone()).filter(|name| matches!(name, Value::String(_)));
+    match (name(old), name(new)) {
+        (Some(old), Some(new)) => (old == new).then_some(size + shared),
+        _ => (shared > 0 && shared * 2 >= size).then_some(shared),
+    }
+}
+
+fn are_objects(old: &Value, new: &Value) -> bool {
+    matches!((old, new), (Value::Object(_), Value::Object(_)))
+}

@@ -1,0 +1,211 @@
+//! Diffs the insides of objects and lists: shows what differs, and counts the rest.
+
+use std::collections::BTreeSet;
+
+use super::align::{Edit, align};
+use super::lines::Mark;
+use super::literal;
+use super::painter::{FORCES, Painter, Slot};
+use crate::plan::{Attributes, Step, Value};
+
+/// Attributes that say which object this is. They are shown even if they do not change.
+const IDENTIFYING: [&str; 3] = ["id", "name", "Sid"];
+
+/// A member of a list has no address, so this many of its short attributes are shown to place it.
+const LANDMARKS: usize = 4;
+const LANDMARK_CHARS: usize = 60;
+
+/// How the attributes of an object are read.
+#[derive(Clone, Copy)]
+pub struct Shape<'a> {
+    /// A schema lists every attribute, so null means "not set".
+    pub has_schema: bool,
+    /// A list of objects is written as nested blocks.
+    pub has_blocks: bool,
+    pub is_member: bool,
+    /// The attributes that were also changed outside the code.
+    pub drifted: &'a [String],
+}
+
+impl Shape<'_> {
+    pub const MAP: Self = Self { has_schema: false, has_blocks: false, is_member: false, drifted: &[] };
+    pub const MEMBER: Self = Self { is_member: true, ..Self::MAP };
+    pub const BLOCK: Self = Self { has_schema: true, has_blocks: true, ..Self::MEMBER };
+}
+
+struct Field<'a> {
+    name: &'a str,
+    before: Option<&'a Value>,
+    after: Option<&'a Value>,
+    forcing: Vec<&'a [Step]>,
+}
+
+impl<'a> Field<'a> {
+    fn differs(&self) -> bool {
+        self.before != self.after
+    }
+
+    fn values(&self) -> impl Iterator<Item = &'a Value> {
+        self.before.into_iter().chain(self.after)
+    }
+
+    /// Both sides as lists of blocks, if that is what they look like.
+    fn blocks(&self) -> Option<[&'a [Value]; 2]> {
+        let blocks = |side: Option<&'a Value>| match side {
+            None => Some(&[][..]),
+            Some(Value::List(items)) if items.iter().all(|item| matches!(item, Value::Object(_))) => Some(&items[..]),
+            Some(_) => None,
+        };
+        let sides = [blocks(self.before)?, blocks(self.after)?];
+        (sides[0] != sides[1]).then_some(sides)
+    }
+}
+
+impl Painter<'_> {
+    /// Returns whether a replace path is left for the caller to tag.
+    pub fn attributes(&mut self, slot: &Slot, shape: Shape, before: &Attributes, after: &Attributes) -> bool {
+        let is_one_sided = before.is_empty() || after.is_empty();
+        let (mut unchanged, mut empty, mut landmarks) = (0, 0, 0);
+        let mut shown = fields(slot, shape, before, after);
+        shown.retain(|field| {
+            if !field.forcing.is_empty() {
+                return true;
+            }
+            if field.differs() {
+                let is_noise = shape.has_blocks && is_one_sided && field.values().all(Value::is_blank);
+                empty += usize::from(is_noise);
+                return !is_noise;
+            }
+            let Some(value) = field.after else { return false };
+            let is_landmark = self.is_landmark(value)
+                && (IDENTIFYING.contains(&field.name) || (shape.is_member && landmarks < LANDMARKS));
+            *(if is_landmark { &mut landmarks } else { &mut unchanged }) += 1;
+            is_landmark
+        });
+
+        let (nested, plain): (Vec<_>, Vec<_>) =
+            shown.into_iter().partition(|field| shape.has_blocks && field.blocks().is_some());
+        let labels = self.labels(plain.iter().map(|field| field.name));
+        let labels = labels.into_iter().map(Some).chain(std::iter::repeat(None));
+        for (field, label) in plain.iter().chain(&nested).zip(labels) {
+            let first = self.lines.len();
+            let mut inner = Slot { forcing: field.forcing.clone(), ..slot.inside() };
+            if let Some(label) = label {
+                inner.label = label;
+                if field.before.is_some() && field.after.is_none() && shape.has_schema && !is_one_sided {
+                    inner.tail = " -> null".into();
+                }
+                self.diff(&inner, field.before, field.after);
+            } else if let Some([before, after]) = field.blocks() {
+                inner.label = literal::key(field.name, self.secrets) + " ";
+                self.blocks(&inner, before, after);
+            }
+            if field.differs() && shape.drifted.iter().any(|name| name == field.name) {
+                self.note(first, "changed outside the code");
+            }
+        }
+        self.hidden(slot.depth + 1, unchanged, "unchanged attribute");
+        self.hidden(slot.depth + 1, empty, "empty attribute");
+        slot.forcing.iter().any(|path| !matches!(path.first(), Some(Step::Key(_))))
+    }
+
+    /// Returns whether a replace path is left for the caller to tag.
+    pub fn items(&mut self, slot: &Slot, before: &[Value], after: &[Value]) -> bool {
+        let edits = align(before, after);
+        for run in edits.chunk_by(|a, b| a == b) {
+            let item = Slot { tail: ",".into(), forcing: forcing_of(slot, run[0]), ..slot.inside() };
+            match sides(run[0], before, after) {
+                (None, None) => self.hidden_run(item.depth, run, "element"),
+                (before, after) => self.diff(&item, before, after),
+            }
+        }
+        has_stray_path(slot, &edits)
+    }
+
+    fn blocks(&mut self, slot: &Slot, before: &[Value], after: &[Value]) {
+        let mut edits = align(before, after);
+        let all_force = has_stray_path(slot, &edits);
+        // Blocks have no line of their own to stand under, so the hidden ones are counted last.
+        edits.sort_by_key(|edit| (*edit == Edit::Equivalent, *edit == Edit::Same));
+        for run in edits.chunk_by(|a, b| a == b) {
+            let (old, new) = sides(run[0], before, after);
+            let mark = match (old, new) {
+                (None, None) => {
+                    self.hidden_run(slot.depth, run, &format!("{}block", slot.label));
+                    continue;
+                }
+                (None, _) => Mark::Add,
+                (_, None) => Mark::Remove,
+                _ => Mark::Change,
+            };
+            let [old, new] = [old, new].map(|side| side.unwrap_or(&Value::Null).attributes());
+            let first = self.lines.len();
+            let block = Slot { forcing: forcing_of(slot, run[0]), ..slot.clone() };
+            self.enclose(&block, mark, ["{", "}"], |painter| {
+                if painter.attributes(&block, Shape::BLOCK, old, new) || all_force {
+                    painter.note(first, FORCES);
+                }
+            });
+        }
+    }
+
+    fn hidden_run(&mut self, depth: usize, run: &[Edit], noun: &str) {
+        self.hidden(depth, run.len(), &format!("unchanged {noun}"));
+        if run[0] == Edit::Equivalent {
+            self.note(self.lines.len() - 1, "but for null in place of an empty value, or the reverse");
+        }
+    }
+
+    fn is_landmark(&self, value: &Value) -> bool {
+        !value.is_blank()
+            && !matches!(value, Value::Bool(false) | Value::Sensitive { .. })
+            && literal::inline(value, self.secrets).is_some_and(|text| text.len() <= LANDMARK_CHARS)
+    }
+}
+
+/// Every attribute that either side has, or that a replace path names.
+fn fields<'a>(slot: &Slot<'a>, shape: Shape, before: &'a Attributes, after: &'a Attributes) -> Vec<Field<'a>> {
+    let keyed = || {
+        slot.forcing.iter().filter_map(|path| match path.split_first() {
+            Some((Step::Key(name), rest)) => Some((name, rest)),
+            _ => None,
+        })
+    };
+    let names: BTreeSet<&String> = before.keys().chain(after.keys()).chain(keyed().map(|(name, _)| name)).collect();
+    let side = |of: &'a Attributes, name| of.get(name).filter(|value| !(shape.has_schema && value.is_null()));
+    names
+        .into_iter()
+        .map(|name| Field {
+            name,
+            before: side(before, name),
+            after: side(after, name),
+            forcing: keyed().filter(|(key, _)| *key == name).map(|(_, rest)| rest).collect(),
+        })
+        .collect()
+}
+
+/// The two sides of an edit; neither, if it is not shown.
+fn sides<'a>(edit: Edit, before: &'a [Value], after: &'a [Value]) -> (Option<&'a Value>, Option<&'a Value>) {
+    match edit {
+        Edit::Same | Edit::Equivalent => (None, None),
+        Edit::Changed(from, to) => (before.get(from), after.get(to)),
+        Edit::Removed(from) => (before.get(from), None),
+        Edit::Added(to) => (None, after.get(to)),
+    }
+}
+
+fn leads_to(path: &[Step], edit: Edit) -> bool {
+    match (path.first(), edit) {
+        (Some(Step::Index(index)), Edit::Changed(_, at) | Edit::Removed(at) | Edit::Added(at)) => *index == at,
+        _ => false,
+    }
+}
+
+fn forcing_of<'a>(list: &Slot<'a>, edit: Edit) -> Vec<&'a [Step]> {
+    list.forcing.iter().filter(|path| leads_to(path, edit)).map(|path| &path[1..]).collect()
+}
+
+/// Whether a replace path ends at the list, or leads to no item that is shown.
+fn has_stray_path(list: &Slot, edits: &[Edit]) -> bool {
+    list.forcing.iter().any(|path| !edits.iter().any(|edit| leads_to(path, *edit)))
+}

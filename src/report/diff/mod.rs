@@ -1,0 +1,217 @@
+//! The diff of one change, in the engine's layout, redacted and ready for a `diff` fence.
+
+mod align;
+mod collections;
+mod lines;
+mod literal;
+mod painter;
+
+use sha2::{Digest, Sha256};
+
+use self::collections::Shape;
+use self::lines::{Line, Mark};
+use self::literal::UNKNOWN;
+use self::painter::{FORCES, Painter, Slot};
+use super::markdown::{defuse, one_line};
+use super::wording;
+use crate::plan::{Action, Attributes, Change, Kind, Secrets, Step, Value, Values};
+
+/// Up to this many values that the provider works out are listed like any other.
+const FEW_UNKNOWNS: usize = 3;
+const NAMES_WIDTH: usize = 80;
+
+pub struct Diff {
+    /// Whole lines, none of which can act or start a command.
+    pub text: String,
+    /// Equal for two changes that do the same to different objects.
+    pub likeness: [u8; 32],
+}
+
+/// The diff of a planned change. `drift` is what happened to the same object outside the code.
+pub fn planned(change: &Change, drift: Option<&Change>, secrets: &Secrets) -> Diff {
+    let mut remarks = wording::remarks(change, secrets);
+    if drift.is_some_and(|drift| drift.action == Action::Delete) {
+        remarks.push("it was deleted outside the code".to_owned());
+    }
+    let drifted = drift.map(|drift| differing_attributes(&drift_values(drift))).unwrap_or_default();
+    let lines = paint(change, change.values(), &drifted, secrets);
+    Diff {
+        text: assemble(change, wording::fate(change), &remarks, &lines, secrets),
+        likeness: likeness(change, &lines),
+    }
+}
+
+/// The diff of a change made outside the code, or `None` if it only turned nulls into empty values.
+pub fn drifted(drift: &Change, secrets: &Secrets) -> Option<String> {
+    let mut values = drift_values(drift);
+    if values.before == values.after {
+        return None;
+    }
+    let fate = if drift.action == Action::Delete {
+        values.after = values.before.clone();
+        "has been deleted"
+    } else {
+        "has changed"
+    };
+    Some(assemble(drift, fate, &[], &paint(drift, values, &[], secrets), secrets))
+}
+
+/// One line that stands in for a diff.
+pub fn mention(change: &Change, remark: &str, secrets: &Secrets) -> String {
+    format!("{} {}{remark}\n", gutter(&change.action), one_line(&wording::subject(change, secrets)))
+}
+
+/// The names, not redacted, of the attributes that differ between the two sides.
+pub fn differing_attributes(Values { before, after }: &Values) -> Vec<String> {
+    let mut names: Vec<&String> = before.attributes().keys().chain(after.attributes().keys()).collect();
+    names.sort_unstable();
+    names.dedup();
+    names.into_iter().filter(|name| before.get(name) != after.get(name)).cloned().collect()
+}
+
+fn drift_values(drift: &Change) -> Values {
+    let Values { before, after } = drift.values();
+    Values { before: before.without_blanks(), after: after.without_blanks() }
+}
+
+/// The action's symbol, behind a first column that a forge colours.
+fn gutter(action: &Action) -> String {
+    match action.symbol() {
+        symbol @ ("" | "+" | "-" | "-/+" | "+/-") => format!("{symbol:3}"),
+        "<=" => " <=".to_owned(),
+        symbol => format!("! {symbol}"),
+    }
+}
+
+fn assemble(change: &Change, fate: &str, remarks: &[String], lines: &[Line], secrets: &Secrets) -> String {
+    let mut text = String::new();
+    let keyword = match change.kind {
+        Kind::Output => {
+            lines.iter().for_each(|line| line.write(&mut text));
+            return text;
+        }
+        Kind::Resource => "resource",
+        Kind::DataSource => "data",
+        Kind::Invocation => "action",
+    };
+    let [type_name, name] = [&change.type_name, &change.name].map(|name| literal::quote(&secrets.redact(name)));
+    let mut head = vec![format!("    # {} {fate}", wording::subject(change, secrets))];
+    head.extend(remarks.iter().map(|remark| format!("    # ({remark})")));
+    head.push(format!("{} {keyword} {type_name} {name} {{", gutter(&change.action)));
+    for line in head {
+        text = text + &defuse(&line) + "\n";
+    }
+    lines.iter().for_each(|line| line.write(&mut text));
+    text += match change.action {
+        Action::Create => "+   }\n",
+        Action::Delete => "-   }\n",
+        _ => "    }\n",
+    };
+    text.shrink_to_fit();
+    text
+}
+
+fn paint(change: &Change, mut values: Values, drifted: &[String], secrets: &Secrets) -> Vec<Line> {
+    let mut painter = Painter { secrets, lines: Vec::new() };
+    let root = Slot { forcing: change.replace_paths.iter().map(Vec::as_slice).collect(), ..Slot::default() };
+    if change.action == Action::Forget {
+        values.after = values.before.clone();
+    }
+    let is_block = |value: &Value| value.is_null() || matches!(value, Value::Object(_));
+    if change.kind == Kind::Output || !is_block(&values.before) || !is_block(&values.after) {
+        let slot = match change.kind {
+            Kind::Output => Slot { label: format!("output {} = ", literal::quote(&secrets.redact(&change.name))), ..root },
+            _ => Slot { depth: 1, ..root },
+        };
+        let before = Some(&values.before).filter(|_| change.action != Action::Create);
+        painter.diff(&slot, before, Some(&values.after).filter(|_| change.action != Action::Delete));
+        return painter.lines;
+    }
+
+    let [mut before, mut after] = [values.before, values.after].map(|side| match side {
+        Value::Object(attributes) => attributes,
+        _ => Attributes::new(),
+    });
+    // `terraform_data` has no blocks, and whatever is empty in it was meant to be.
+    let has_blocks = change.type_name != "terraform_data";
+    if change.action.is_replacement() && has_blocks {
+        drop_blank_differences(change, &mut before, &mut after);
+    }
+    let computed = take_computed(change, &mut before, &mut after);
+    let shape = Shape { has_blocks, is_member: false, drifted, ..Shape::BLOCK };
+    if painter.attributes(&root, shape, &before, &after) {
+        painter.line(Mark::Change, 1, "(the object as a whole)".to_owned());
+        painter.note(painter.lines.len() - 1, FORCES);
+    }
+    computed.paint(&mut painter);
+    painter.lines
+}
+
+fn forces(change: &Change, attribute: &str) -> bool {
+    change.replace_paths.iter().any(|path| matches!(path.first(), Some(Step::Key(name)) if name == attribute))
+}
+
+/// A provider stores an unset argument as empty, and plans it for the new object as null.
+fn drop_blank_differences(change: &Change, before: &mut Attributes, after: &mut Attributes) {
+    for (name, old) in before {
+        if let Some(new) = after.get_mut(name).filter(|new| new.is_blank() && old.is_blank() && !forces(change, name)) {
+            new.clone_from(old);
+        }
+    }
+}
+
+/// The attributes of a new object that the provider works out, which would bury those that matter.
+#[derive(Default)]
+struct Computed {
+    count: usize,
+    /// Those that have a value now.
+    renewed: Vec<String>,
+}
+
+fn take_computed(change: &Change, before: &mut Attributes, after: &mut Attributes) -> Computed {
+    let is_computed = |name: &String, value: &Value| {
+        *value.unmarked() == Value::Unknown && name != "id" && !change.configured.contains(name) && !forces(change, name)
+    };
+    let is_new = change.action.is_replacement() || matches!(change.action, Action::Create | Action::Read);
+    let mut computed = Computed::default();
+    if is_new && after.iter().filter(|(name, value)| is_computed(name, value)).count() > FEW_UNKNOWNS {
+        for (name, _) in after.extract_if(.., |name, value| is_computed(name, value)) {
+            computed.count += 1;
+            if before.remove(&name).is_some_and(|old| !old.is_blank()) {
+                computed.renewed.push(name);
+            }
+        }
+    }
+    computed
+}
+
+impl Computed {
+    fn paint(&self, painter: &mut Painter) {
+        if self.count == 0 {
+            return;
+        }
+        let lead_in = if self.renewed.is_empty() { "" } else { "; these lose their present value:" };
+        painter.line(Mark::Same, 1, format!("# {} more attributes {UNKNOWN}{lead_in}", self.count));
+        let names: Vec<String> = self.renewed.iter().map(|name| literal::key(name, painter.secrets)).collect();
+        for line in wording::wrap(&names.join(", "), NAMES_WIDTH).lines() {
+            painter.line(Mark::Same, 1, format!("#   {line}"));
+        }
+    }
+}
+
+/// Leaves out what only says which object it is: its `id` and `name`, and old values that give way
+/// to unknown ones.
+fn likeness(change: &Change, lines: &[Line]) -> [u8; 32] {
+    let Change { kind, type_name, action, reason, previous_address, import_id, .. } = change;
+    let mut essence = format!("{kind:?} {type_name:?} {action:?} {reason:?} {previous_address:?} {import_id:?}\n");
+    for line in lines {
+        let is_identity = line.mark == Mark::Same && line.depth == 1 && line.notes.is_empty();
+        match line.text.split_once(" = ") {
+            Some((name, value)) if is_identity || value.ends_with(UNKNOWN) => {
+                essence += &format!("{name:?} {:?}\n", line.notes);
+            }
+            _ => line.write(&mut essence),
+        }
+    }
+    Sha256::digest(essence).into()
+}

@@ -1,0 +1,206 @@
+//! Writes one value, or the difference between two, as lines.
+
+use similar::{Algorithm, DiffTag, capture_diff_slices, group_diff_ops};
+
+use super::collections::Shape;
+use super::lines::{Line, Mark};
+use super::literal;
+use crate::plan::{HIDDEN, Secrets, Step, Value};
+use crate::report::wording::count;
+
+pub const FORCES: &str = "forces replacement";
+
+/// The unchanged lines shown on each side of a changed one in a multi-line string.
+const CONTEXT_LINES: usize = 3;
+
+pub struct Painter<'a> {
+    pub secrets: &'a Secrets,
+    pub lines: Vec<Line>,
+}
+
+/// Where a value stands.
+#[derive(Clone, Default)]
+pub struct Slot<'a> {
+    pub depth: usize,
+    /// `name = `, or nothing for an item of a list.
+    pub label: String,
+    /// What follows the value, such as the comma after an item.
+    pub tail: String,
+    /// What is left of each replace path that leads through here.
+    pub forcing: Vec<&'a [Step]>,
+}
+
+impl Slot<'_> {
+    pub fn inside(&self) -> Self {
+        Self { depth: self.depth + 1, ..Self::default() }
+    }
+}
+
+impl Painter<'_> {
+    pub fn line(&mut self, mark: Mark, depth: usize, text: String) {
+        self.lines.push(Line::new(mark, depth, text));
+    }
+
+    /// Says how many things are not shown, if any.
+    pub fn hidden(&mut self, depth: usize, number: usize, noun: &str) {
+        if number > 0 {
+            self.line(Mark::Same, depth, format!("# ({} hidden)", count(number, noun)));
+        }
+    }
+
+    pub fn note(&mut self, line: usize, note: &'static str) {
+        if let Some(line) = self.lines.get_mut(line).filter(|line| !line.notes.contains(&note)) {
+            line.notes.push(note);
+        }
+    }
+
+    /// A replace path is tagged as deep as it can be followed, so that none goes untagged.
+    pub fn diff(&mut self, slot: &Slot, before: Option<&Value>, after: Option<&Value>) {
+        let first = self.lines.len();
+        let mut untagged = !slot.forcing.is_empty();
+        match (before, after) {
+            (None, None) => self.whole(slot, Mark::Same, &Value::Null),
+            (None, Some(after)) => self.whole(slot, Mark::Add, after),
+            (Some(before), None) => self.whole(slot, Mark::Remove, before),
+            (Some(before), Some(after)) if before == after => self.whole(slot, Mark::Same, after),
+            (Some(before @ Value::Object(_)), Some(after @ Value::Object(_))) => {
+                let shape = if slot.label.is_empty() && !slot.tail.is_empty() { Shape::MEMBER } else { Shape::MAP };
+                self.enclose(slot, Mark::Change, ["{", "}"], |painter| {
+                    untagged = painter.attributes(slot, shape, before.attributes(), after.attributes());
+                });
+            }
+            (Some(Value::List(before)), Some(Value::List(after))) => {
+                self.enclose(slot, Mark::Change, ["[", "]"], |painter| untagged = painter.items(slot, before, after));
+            }
+            (Some(before), Some(after)) => self.leaves(slot, before, after),
+        }
+        if untagged {
+            self.note(first, FORCES);
+        }
+    }
+
+    /// Writes a value in full, every line with the same mark.
+    pub fn whole(&mut self, slot: &Slot, mark: Mark, value: &Value) {
+        if let Some(text) = literal::inline(value, self.secrets) {
+            return self.line(mark, slot.depth, format!("{}{text}{}", slot.label, slot.tail));
+        }
+        match value {
+            Value::String(text) => match literal::document(text, self.secrets) {
+                Some(document) => self.whole(&in_jsonencode(slot), mark, &document),
+                None => self.enclose(slot, mark, ["<<-EOT", "EOT"], |painter| {
+                    for line in painter.secrets.redact(text).split_terminator('\n') {
+                        painter.line(mark, slot.depth + 1, line.to_owned());
+                    }
+                }),
+            },
+            Value::List(items) => self.enclose(slot, mark, ["[", "]"], |painter| {
+                let item_slot = Slot { tail: ",".into(), ..slot.inside() };
+                items.iter().for_each(|item| painter.whole(&item_slot, mark, item));
+            }),
+            _ => self.enclose(slot, mark, ["{", "}"], |painter| {
+                let labels = painter.labels(value.attributes().keys().map(String::as_str));
+                for (label, attribute) in labels.into_iter().zip(value.children()) {
+                    painter.whole(&Slot { label, ..slot.inside() }, mark, attribute);
+                }
+            }),
+        }
+    }
+
+    pub fn enclose(&mut self, slot: &Slot, mark: Mark, [open, close]: [&str; 2], inside: impl FnOnce(&mut Self)) {
+        self.line(mark, slot.depth, format!("{}{open}", slot.label));
+        inside(self);
+        let mark = if mark == Mark::Change { Mark::Same } else { mark };
+        self.line(mark, slot.depth, format!("{close}{}", slot.tail));
+    }
+
+    /// `name = ` for each name, with the equals signs lined up.
+    pub fn labels<'n>(&self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
+        const WIDEST: usize = 40;
+        let keys: Vec<String> = names.map(|name| literal::key(name, self.secrets)).collect();
+        let widths = keys.iter().map(|key| key.chars().count());
+        let width = widths.filter(|width| *width <= WIDEST).max().unwrap_or(0);
+        keys.iter().map(|key| format!("{key:width$} = ")).collect()
+    }
+
+    /// Two different values that share no list or map to descend into.
+    fn leaves(&mut self, slot: &Slot, before: &Value, after: &Value) {
+        let first = self.lines.len();
+        match (before, after) {
+            (Value::Sensitive { value: old, marked: was }, Value::Sensitive { value: new, marked: is }) => {
+                self.line(Mark::Change, slot.depth, format!("{}{HIDDEN}{}", slot.label, slot.tail));
+                if was != is {
+                    self.note(first, if *is { "becomes sensitive" } else { "no longer sensitive" });
+                }
+                if old == new {
+                    self.note(first, "same value");
+                }
+            }
+            (Value::String(old), Value::String(new)) => {
+                let is_text = |text| literal::is_multi_line(&self.secrets.redact(text));
+                match literal::document(old, self.secrets).zip(literal::document(new, self.secrets)) {
+                    Some((old, new)) if old == new => {
+                        self.line(Mark::Change, slot.depth, format!("{}jsonencode(…){}", slot.label, slot.tail));
+                        self.note(first, "the same JSON, formatted differently");
+                    }
+                    Some((old, new)) => self.diff(&in_jsonencode(slot), Some(&old), Some(&new)),
+                    None if is_text(old) || is_text(new) => self.text(slot, old, new),
+                    None => self.transition(slot, before, after),
+                }
+            }
+            _ => self.transition(slot, before, after),
+        }
+    }
+
+    /// `old -> new`, where either may take several lines.
+    fn transition(&mut self, slot: &Slot, before: &Value, after: &Value) {
+        let first = self.lines.len();
+        self.whole(&Slot { tail: " -> ".into(), ..slot.clone() }, Mark::Remove, before);
+        let joint = self.lines.len() - 1;
+        self.whole(&Slot { label: String::new(), ..slot.clone() }, Mark::Add, after);
+        let start_of_new = self.lines.remove(joint + 1);
+        self.lines[joint].text += &start_of_new.text;
+        self.lines[joint].mark = Mark::Change;
+        self.lines[first].mark = Mark::Change;
+    }
+
+    /// Compares the real lines, so that a change within a secret shows, and prints redacted ones.
+    fn text(&mut self, slot: &Slot, old: &str, new: &str) {
+        let lines = |text: &str| text.split_terminator('\n').map(str::to_owned).collect::<Vec<_>>();
+        let shown = |text| lines(&self.secrets.redact_by_line(text));
+        let (old_shown, new_shown) = (shown(old), shown(new));
+        let ops = capture_diff_slices(Algorithm::Myers, &lines(old), &lines(new));
+        let (first, depth) = (self.lines.len(), slot.depth + 1);
+        self.enclose(slot, Mark::Change, ["<<-EOT", "EOT"], |painter| {
+            let mut next = 0;
+            for op in group_diff_ops(ops, CONTEXT_LINES).into_iter().flatten() {
+                let (tag, gone, come) = op.as_tag_tuple();
+                painter.hidden(depth, gone.start.saturating_sub(next), "unchanged line");
+                next = next.max(gone.end);
+                let mut write = |mark, lines: &[String]| {
+                    lines.iter().for_each(|line| painter.line(mark, depth, line.clone()));
+                };
+                if tag == DiffTag::Equal {
+                    write(Mark::Same, &old_shown[gone]);
+                } else {
+                    write(Mark::Remove, &old_shown[gone]);
+                    write(Mark::Add, &new_shown[come]);
+                }
+            }
+            painter.hidden(depth, old_shown.len() - next, "unchanged line");
+        });
+        match (old.ends_with('\n'), new.ends_with('\n')) {
+            (false, true) => self.note(first, "gains a final newline"),
+            (true, false) => self.note(first, "loses its final newline"),
+            _ => {}
+        }
+    }
+}
+
+fn in_jsonencode<'a>(slot: &Slot) -> Slot<'a> {
+    Slot {
+        depth: slot.depth,
+        label: format!("{}jsonencode(", slot.label),
+        tail: format!("){}", slot.tail),
+        forcing: Vec::new(),
+    }
+}

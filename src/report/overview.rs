@@ -1,0 +1,215 @@
+//! The top of a report: the headline, the table of counts, and by name everything that dies.
+
+use super::fit::{Loss, Node, Tier};
+use super::page::{Writer, item};
+use super::style::Style;
+use super::wording::{self, count};
+use super::{ProjectReport, Report, stateful};
+use crate::plan::{Action, Change, Counts, Plan, Severity};
+
+type Column = (&'static str, fn(&Counts) -> usize);
+
+const COLUMNS: [Column; 4] = [
+    ("+ create", |counts| counts.create),
+    ("~ update", |counts| counts.update),
+    ("± replace", |counts| counts.replace),
+    ("− delete", |counts| counts.delete),
+];
+
+/// Shown only when some project has any.
+const RARE_COLUMNS: [Column; 5] = [
+    ("import", |counts| counts.import),
+    ("move", |counts| counts.moved),
+    ("forget", |counts| counts.forget),
+    ("invoke", |counts| counts.invoke),
+    ("unknown", |counts| counts.unknown),
+];
+
+impl Report {
+    /// Whether there are plans, and all have been applied.
+    fn is_past(&self) -> bool {
+        self.plans().next().is_some() && self.plans().all(|(project, _)| project.done)
+    }
+
+    pub(super) fn plans(&self) -> impl Iterator<Item = (&ProjectReport, &Plan)> {
+        self.projects.iter().filter_map(|project| Some((project, project.plan.as_ref()?)))
+    }
+
+    /// The plans that the headline speaks of: those still to apply, or else all.
+    fn counted(&self) -> impl Iterator<Item = (&ProjectReport, &Plan)> {
+        let is_past = self.is_past();
+        self.plans().filter(move |(project, _)| is_past || !project.done)
+    }
+
+    pub(super) fn counts(&self) -> Counts {
+        self.counted().map(|(_, plan)| plan.counts()).sum()
+    }
+
+    pub(super) fn heading(&self) -> String {
+        let mut parts = vec![self.title.clone()];
+        if self.plans().next().is_some() {
+            let counts = self.counts();
+            let failed = self.projects.iter().filter(|project| project.failed_without_plan()).count();
+            let is_incomplete = self.counted().any(|(_, plan)| plan.errored());
+            if is_incomplete {
+                parts.push("incomplete".to_owned());
+            }
+            // A plan that failed before it found any change must not read as "no changes".
+            if !(is_incomplete && counts.is_empty()) {
+                parts.push(if self.is_past() { counts.past_headline() } else { counts.headline() });
+            }
+            if failed > 0 {
+                parts.push(format!("{} failed", count(failed, "project")));
+            }
+        }
+        parts.retain(|part| !part.is_empty());
+        parts.join(" · ")
+    }
+
+    /// A report on one project has a table only if it has a plan with something to say.
+    pub(super) fn has_table(&self) -> bool {
+        match self.projects.as_slice() {
+            [] => false,
+            [only] => only.plan.as_ref().is_some_and(|plan| {
+                !only.name.is_empty() || COLUMNS.iter().chain(&RARE_COLUMNS).any(|(_, of)| of(&plan.counts()) > 0)
+            }),
+            _ => true,
+        }
+    }
+}
+
+impl ProjectReport {
+    fn failed_without_plan(&self) -> bool {
+        self.plan.is_none() && self.diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
+    }
+}
+
+pub fn table<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
+    let style = writer.style;
+    let all: Counts = report.plans().map(|(_, plan)| plan.counts()).sum();
+    let columns: Vec<&Column> = COLUMNS.iter().chain(RARE_COLUMNS.iter().filter(|(_, of)| of(&all) > 0)).collect();
+    let has_names = report.projects.len() > 1 || report.projects.iter().any(|project| !project.name.is_empty());
+    let has_states = report.projects.iter().any(|project| project.state.is_some());
+    let row = |name: String, state: &str, numbers: &dyn Fn(&Column) -> String| -> Vec<String> {
+        let words = [has_names.then_some(name), has_states.then(|| state.to_owned())];
+        words.into_iter().flatten().chain(columns.iter().map(|column| numbers(column))).collect()
+    };
+
+    let mut rows = vec![row("Project".to_owned(), "Status", &|(title, _)| (*title).to_owned())];
+    for project in &report.projects {
+        let counts = project.plan.as_ref().map(Plan::counts);
+        let name = style.cell(&writer.secrets.redact(&project.name));
+        let number = |(_, of): &Column| counts.map(|counts| of(&counts).to_string()).unwrap_or_default();
+        rows.push(row(name, project.state.as_deref().unwrap_or_default(), &number));
+    }
+    if report.plans().count() > 1 {
+        let label = if report.counted().count() < report.plans().count() { "Still to apply" } else { "Total" };
+        let total = report.counts();
+        rows.push(row(label.to_owned(), "", &|(_, of)| of(&total).to_string()));
+    }
+
+    let lines = lay_out(&rows, usize::from(has_names) + usize::from(has_states), style);
+    let project_rows = 1..=report.projects.len();
+    let nodes = lines.into_iter().enumerate().map(|(at, line)| {
+        if report.projects.len() > 1 && project_rows.contains(&at) {
+            writer.parts.optional(Tier::Row, Loss::Row, line)
+        } else {
+            line.into()
+        }
+    });
+    Node::Sequence(nodes.chain(["\n".to_owned().into()]).collect())
+}
+
+/// One text for each row. The first `words` columns are set left, and the numbers right.
+fn lay_out(rows: &[Vec<String>], words: usize, style: Style) -> Vec<String> {
+    if style == Style::Markdown {
+        let mut lines: Vec<String> = rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
+        lines[0] += &format!("|{}{}\n", "---|".repeat(words), "--:|".repeat(rows[0].len() - words));
+        return lines;
+    }
+    let widths: Vec<usize> = (0..rows[0].len())
+        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
+        .collect();
+    let line = |row: &Vec<String>| {
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+            if column < words { format!("{cell:width$}") } else { format!("{cell:>width$}") }
+        });
+        cells.collect::<Vec<_>>().join("   ").trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}
+
+struct Casualties {
+    label: &'static str,
+    includes: fn(&Action) -> bool,
+    /// The symbol of a replacement, and what it means for those who use the resource.
+    gap: Option<(&'static str, &'static str)>,
+    tier: Tier,
+}
+
+const CASUALTIES: [Casualties; 4] = [
+    Casualties { label: "Deleted for good:", includes: |action| *action == Action::Delete, gap: None, tier: Tier::Deletion },
+    Casualties {
+        label: "Unknown action, taken as destructive:",
+        includes: |action| matches!(action, Action::Unknown(_)),
+        gap: None,
+        tier: Tier::Deletion,
+    },
+    Casualties {
+        label: "Replaced, destroyed first:",
+        includes: |action| *action == Action::DeleteThenCreate,
+        gap: Some(("-/+", "with a gap")),
+        tier: Tier::Replacement,
+    },
+    Casualties {
+        label: "Replaced, created first:",
+        includes: |action| *action == Action::CreateThenDelete,
+        gap: Some(("+/-", "with no gap")),
+        tier: Tier::Replacement,
+    },
+];
+
+/// Names each deletion and replacement with its cause, those that hold data first.
+pub fn casualties<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
+    let style = writer.style;
+    let paragraphs = CASUALTIES.iter().map(|kind| {
+        let mut found: Vec<_> = report
+            .counted()
+            .flat_map(|(project, plan)| plan.changes().iter().map(move |change| (project, change)))
+            .filter(|(_, change)| change.is_destructive() && (kind.includes)(&change.action))
+            .map(|(project, change)| (project, change, stateful::kind_of(change)))
+            .collect();
+        found.sort_by_key(|(.., data)| data.is_none());
+        let is_single = found.len() == 1;
+        let gap = kind.gap.map(|(symbol, words)| format!(", {words} ({})", style.code(symbol))).unwrap_or_default();
+        let mut label = style.alarm(kind.label);
+        if !is_single {
+            label += &format!(" {}{gap}", count(found.len(), "resource"));
+        }
+        let items = found.into_iter().map(|(project, change, data)| {
+            let mut text = casualty(change, (report.projects.len() > 1).then_some(project), writer);
+            if is_single {
+                text += &gap;
+            }
+            if let Some(data) = data {
+                text += &format!(" ⚠️ {}", style.alarm(&format!("holds data: {data}")));
+            }
+            let tier = if data.is_some() { Tier::DataLoss } else { kind.tier };
+            writer.parts.optional(tier, Loss::DestructiveName, item(&text, is_single))
+        });
+        let items = items.collect();
+        writer.labelled(&label, items, is_single)
+    });
+    Node::Sequence(paragraphs.collect())
+}
+
+fn casualty(change: &Change, project: Option<&ProjectReport>, writer: &Writer) -> String {
+    let mut text = writer.style.code(&wording::subject(change, writer.secrets));
+    if let Some(project) = project {
+        text += &format!(" in {}", writer.code(&project.name));
+    }
+    if let Some(cause) = wording::cause(change, writer.style, writer.secrets) {
+        text += &format!(" ({cause})");
+    }
+    text
+}

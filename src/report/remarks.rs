@@ -1,0 +1,133 @@
+//! What a report says about a project besides its changes: errors, warnings, checks and outputs.
+
+use super::fit::{Loss, Node, Tier};
+use super::markdown::shorten;
+use super::page::{Writer, item};
+use super::wording::{count, wrap};
+use super::{ProjectReport, since};
+use crate::plan::{Diagnostic, FailedCheck, Output, Plan, Severity};
+
+/// A fence does not wrap, and the engine writes each paragraph as one line.
+const DETAIL_WIDTH: usize = 100;
+
+pub fn of_project<'a>(project: &ProjectReport, writer: &mut Writer) -> Vec<Node<'a>> {
+    let mut nodes = Vec::new();
+    if let Some(caveat) = project.plan.as_ref().and_then(|plan| caveat(plan, writer)) {
+        nodes.push(writer.parts.optional(Tier::Note, Loss::Note, caveat));
+    }
+    nodes.extend(notes(&project.notes, writer));
+    let failed_checks = project.plan.iter().flat_map(Plan::failed_checks);
+    let unreported = failed_checks.filter(|check| !is_reported(check, &project.diagnostics));
+    let all: Vec<Diagnostic> = project.diagnostics.iter().cloned().chain(unreported.map(|check| as_diagnostic(check, project))).collect();
+    nodes.push(diagnostics(&all, writer));
+    if let (Some(plan), Some(previous), false) = (&project.plan, &project.previous, project.done) {
+        nodes.push(since::previous_plan(plan, previous, writer));
+    }
+    nodes.push(outputs(&project.outputs, writer));
+    nodes
+}
+
+/// Trusted paragraphs.
+pub fn notes<'a>(notes: &[String], writer: &mut Writer) -> Vec<Node<'a>> {
+    let paragraphs = notes.iter().map(|note| format!("{}\n\n", note.trim_end()));
+    paragraphs.map(|paragraph| writer.parts.optional(Tier::Note, Loss::Note, paragraph)).collect()
+}
+
+fn caveat(plan: &Plan, writer: &Writer) -> Option<String> {
+    let (label, meaning) = if plan.errored() {
+        ("This plan is incomplete.", "Planning failed part of the way, so changes may be missing and it cannot be applied.")
+    } else if plan.is_partial() {
+        ("This plan is partial.", "The engine left other changes for a later plan.")
+    } else {
+        return None;
+    };
+    Some(format!("{} {meaning}\n\n", writer.style.alarm(label)))
+}
+
+/// The event stream repeats a failed check as a diagnostic, with its place in the source.
+fn is_reported(check: &FailedCheck, diagnostics: &[Diagnostic]) -> bool {
+    let is_quoted = |message: &String| diagnostics.iter().any(|diagnostic| diagnostic.detail.contains(message));
+    !check.messages.is_empty() && check.messages.iter().all(is_quoted)
+}
+
+fn as_diagnostic(check: &FailedCheck, project: &ProjectReport) -> Diagnostic {
+    let errored = project.plan.as_ref().is_some_and(Plan::errored);
+    Diagnostic {
+        severity: if errored { Severity::Error } else { Severity::Warning },
+        address: Some(check.address.clone()),
+        ..Diagnostic::error("Check failed", check.messages.join("\n"))
+    }
+}
+
+/// Errors, then warnings. One that repeats for each instance of a block is shown once.
+pub fn diagnostics<'a>(diagnostics: &[Diagnostic], writer: &mut Writer) -> Node<'a> {
+    let mut distinct: Vec<(&Diagnostic, usize)> = Vec::new();
+    let mut positions = std::collections::HashMap::new();
+    for diagnostic in diagnostics {
+        let Diagnostic { severity, summary, detail, file, line, .. } = diagnostic;
+        let position = *positions.entry((severity, summary, detail, file, line)).or_insert(distinct.len());
+        match distinct.get_mut(position) {
+            Some((_, repeats)) => *repeats += 1,
+            None => distinct.push((diagnostic, 0)),
+        }
+    }
+    distinct.sort_by_key(|(diagnostic, _)| diagnostic.severity != Severity::Error);
+    let nodes = distinct.into_iter().flat_map(|(each, repeats)| diagnostic(&each.redacted(writer.secrets), repeats, writer));
+    Node::Sequence(nodes.collect())
+}
+
+fn diagnostic<'a>(diagnostic: &Diagnostic, repeats: usize, writer: &mut Writer) -> Vec<Node<'a>> {
+    let style = writer.style;
+    let (label, tier) = match diagnostic.severity {
+        Severity::Error => (style.alarm("Error:"), Tier::Error),
+        Severity::Warning => (style.strong("Warning:"), Tier::Warning),
+    };
+    let summary = style.code(&diagnostic.summary);
+    let mut head = format!("{label} {summary}");
+    if let Some(address) = &diagnostic.address {
+        head += &format!(" in {}", style.code(address));
+    }
+    if let Some(file) = &diagnostic.file {
+        let line = diagnostic.line.map(|line| format!(":{line}")).unwrap_or_default();
+        head += &format!(" at {}", style.code(&format!("{file}{line}")));
+    }
+    if repeats > 0 {
+        head += &format!(", and {}", count(repeats, "more time"));
+    }
+    let mut nodes = vec![writer.parts.optional(tier, Loss::Diagnostic, head + "\n\n")];
+
+    // Providers put whole API errors in the summary, which is then too long for its line.
+    let cut_summary = summary.contains('…').then(|| wrap(&diagnostic.summary, DETAIL_WIDTH));
+    let source = diagnostic.snippet.as_ref().zip(diagnostic.line).map(|(snippet, first)| {
+        let numbered = snippet.lines().enumerate();
+        numbered.map(|(offset, line)| format!("{:>4}: {line}\n", first.saturating_add(offset))).collect()
+    });
+    let paragraphs = [cut_summary, source, Some(wrap(diagnostic.detail.trim_end(), DETAIL_WIDTH))];
+    let detail = paragraphs.into_iter().flatten().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n");
+    if !detail.is_empty() {
+        let shown = shorten(&detail, writer.longest_part);
+        let mut loss = Some(Loss::DiagnosticDetail);
+        if shown != detail {
+            writer.parts.lose(Loss::DiagnosticDetail);
+            loss = None;
+        }
+        nodes.push(writer.parts.optional(tier, loss, style.verbatim(&shown)));
+    }
+    nodes
+}
+
+pub fn outputs<'a>(outputs: &[Output], writer: &mut Writer) -> Node<'a> {
+    let style = writer.style;
+    let items = outputs.iter().map(|output| {
+        let output = output.redacted(writer.secrets);
+        let value = match (output.url(), &output.value) {
+            (Some(url), _) => style.link(url),
+            (None, None) => "sensitive, not shown".to_owned(),
+            (None, Some(serde_json::Value::String(text))) if !text.is_empty() => style.code(text),
+            (None, Some(value)) => style.code(&value.to_string()),
+        };
+        writer.parts.optional(Tier::Name, Loss::Output, item(&format!("{}: {value}", style.code(&output.name)), false))
+    });
+    let items = items.collect();
+    writer.labelled(&style.strong("Outputs:"), items, false)
+}

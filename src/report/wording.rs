@@ -1,0 +1,149 @@
+//! The words for what happens to a resource, and why.
+
+use super::style::Style;
+use crate::plan::{Action, Change, Kind, Reason, Secrets, Step};
+
+/// The most forcing attributes that one sentence names.
+const NAMED_PATHS: usize = 4;
+
+/// "1 line", "2 lines".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Breaks long lines at spaces. An indented line is code or data, and is left alone.
+pub fn wrap(text: &str, width: usize) -> String {
+    let mut wrapped = String::with_capacity(text.len());
+    for line in text.lines() {
+        let mut column = 0;
+        for word in line.split_inclusive(' ') {
+            let length = word.chars().count();
+            if column > 0 && column + length > width && !line.starts_with([' ', '\t']) {
+                wrapped.pop();
+                wrapped.push('\n');
+                column = 0;
+            }
+            wrapped.push_str(word);
+            column += length;
+        }
+        wrapped.push('\n');
+    }
+    wrapped
+}
+
+/// The redacted address, with whatever else it takes to tell the object from others.
+pub fn subject(change: &Change, secrets: &Secrets) -> String {
+    match &change.deposed {
+        Some(key) => secrets.redact(&format!("{} (deposed object {key})", change.address)),
+        None => secrets.redact(&change.address),
+    }
+}
+
+/// What follows the address in the comment above a diff.
+pub fn fate(change: &Change) -> &'static str {
+    match change.action {
+        Action::Keep if change.import_id.is_some() => "will be imported",
+        Action::Keep => "has moved",
+        Action::Create => "will be created",
+        Action::Read => "will be read during apply",
+        Action::Update => "will be updated in-place",
+        Action::DeleteThenCreate | Action::CreateThenDelete => "must be replaced",
+        Action::Delete => "will be destroyed",
+        Action::Forget => "will no longer be managed, but will not be destroyed",
+        Action::Invoke => "will be invoked",
+        Action::Unknown(_) => "has an action that furrow does not know",
+    }
+}
+
+/// The action in one word.
+pub fn verb(change: &Change) -> &'static str {
+    match change.action {
+        Action::Keep if change.import_id.is_some() => "import",
+        Action::Keep => "move",
+        Action::Create => "create",
+        Action::Read => "read",
+        Action::Update => "update",
+        Action::DeleteThenCreate | Action::CreateThenDelete => "replace",
+        Action::Delete => "delete",
+        Action::Forget => "forget",
+        Action::Invoke => "invoke",
+        Action::Unknown(_) => "unknown",
+    }
+}
+
+/// The further comments above a diff, redacted.
+pub fn remarks(change: &Change, secrets: &Secrets) -> Vec<String> {
+    // The diff itself tags the attributes that force a replacement.
+    let is_tagged = change.reason == Some(Reason::CannotUpdate) && !change.replace_paths.is_empty();
+    let origin = change.previous_address.as_ref().map(|from| format!("moved from {}", secrets.redact(from)));
+    let import = change.import_id.as_deref().map(|id| match id {
+        "" => "imported by its identity".to_owned(),
+        _ => format!("imported from \"{}\"", secrets.redact(id)),
+    });
+    let cause = cause(change, Style::PLAIN, secrets).filter(|_| !is_tagged);
+    [cause, origin, import].into_iter().flatten().collect()
+}
+
+/// Why the engine chose the action, redacted. Every destructive change has a cause.
+pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String> {
+    let code = |text: &str| style.code(&secrets.redact(text));
+    if let Action::Unknown(words) = &change.action {
+        return Some(format!("the engine calls it {}", code(words)));
+    }
+    if change.deposed.is_some() {
+        return Some("left over from a failed replacement".to_owned());
+    }
+    let forced = (!change.replace_paths.is_empty()).then(|| {
+        let mut names: Vec<_> = change.replace_paths.iter().take(NAMED_PATHS).map(|steps| code(&path(steps, secrets))).collect();
+        if change.replace_paths.len() > NAMED_PATHS {
+            names.push(format!("and {} more", change.replace_paths.len() - NAMED_PATHS));
+        }
+        format!("because of {}", names.join(", "))
+    });
+    let reason = match &change.reason {
+        None | Some(Reason::CannotUpdate) if forced.is_some() => return forced,
+        None if change.action == Action::Delete && change.kind == Kind::Resource => "part of a destroy plan".to_owned(),
+        None if change.action.is_replacement() => "the engine gives no reason".to_owned(),
+        None => return None,
+        Some(Reason::CannotUpdate) => "it cannot be updated in place".to_owned(),
+        Some(Reason::Tainted) => "tainted".to_owned(),
+        Some(Reason::Requested) => format!("requested with {}", style.code("-replace")),
+        Some(Reason::Triggered) => format!("set off by {}", style.code("replace_triggered_by")),
+        Some(Reason::BlockRemoved) => "no longer in the configuration".to_owned(),
+        Some(Reason::ModuleRemoved) => "its module instance is no longer in the configuration".to_owned(),
+        Some(Reason::IndexOutOfRange) => format!("its index is out of range for {}", style.code("count")),
+        Some(Reason::KeyRemoved) => format!("its key is no longer in {}", style.code("for_each")),
+        Some(Reason::RepetitionChanged) => match change.index {
+            Some(Step::Index(_)) => format!("its block no longer uses {}", style.code("count")),
+            Some(_) => format!("its block no longer uses {}", style.code("for_each")),
+            None => format!("its block now uses {} or {}", style.code("count"), style.code("for_each")),
+        },
+        Some(Reason::MoveTargetMissing) => "moved to an address that is not in the configuration".to_owned(),
+        Some(Reason::Disabled) => format!("{} is false", style.code("enabled")),
+        Some(Reason::ConfigUnknown) => "its configuration refers to values not yet known".to_owned(),
+        Some(Reason::DependencyPending) => "it depends on something with changes pending".to_owned(),
+        Some(Reason::CheckReload) => "to verify a check block".to_owned(),
+        Some(Reason::Event(event)) => format!("on {}", code(event)),
+        Some(Reason::Other(word)) => format!("the engine says {}", code(word)),
+    };
+    Some(forced.map_or(reason.clone(), |forced| format!("{reason}, and {forced}")))
+}
+
+/// A path as HCL writes it, redacted: `disk[0].size`, `tags["cost centre"]`.
+pub fn path(steps: &[Step], secrets: &Secrets) -> String {
+    let mut path = String::new();
+    for step in steps {
+        match step {
+            Step::Index(index) => path += &format!("[{index}]"),
+            Step::Member(()) => path += "[…]",
+            Step::Key(key) => match secrets.redact(key) {
+                key if key.is_empty() || key.contains(|c: char| !c.is_alphanumeric() && c != '_') => {
+                    path += &format!("[{key:?}]");
+                }
+                key if path.is_empty() => path = key,
+                key => path = path + "." + &key,
+            },
+        }
+    }
+    path
+}
