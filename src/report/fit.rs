@@ -80,11 +80,19 @@ pub struct Group<'a> {
 
 impl<'a> Node<'a> {
     pub fn group(around: [String; 2], children: Vec<Self>) -> Self {
-        Self::Group(Box::new(Group { around, children, and_more: None }))
+        Self::Group(Box::new(Group {
+            around,
+            children,
+            and_more: None,
+        }))
     }
 
     pub fn list(around: [String; 2], children: Vec<Self>, and_more: fn(usize) -> String) -> Self {
-        Self::Group(Box::new(Group { around, children, and_more: Some(and_more) }))
+        Self::Group(Box::new(Group {
+            around,
+            children,
+            and_more: Some(and_more),
+        }))
     }
 
     /// What to show once this optional node is shed.
@@ -117,14 +125,27 @@ pub struct Parts {
 }
 
 impl Parts {
-    pub fn optional<'a>(&mut self, tier: Tier, loss: impl Into<Option<Loss>>, kept: impl Into<Node<'a>>) -> Node<'a> {
+    pub fn optional<'a>(
+        &mut self,
+        tier: Tier,
+        loss: impl Into<Option<Loss>>,
+        kept: impl Into<Node<'a>>,
+    ) -> Node<'a> {
         let kept = kept.into();
         let chars = match &kept {
             Node::Text(text) => text.chars().count(),
             _ => 0,
         };
-        self.parts.push(Part { tier, loss: loss.into(), chars });
-        Node::Optional(Box::new(Optional { part: self.parts.len() - 1, kept, shed: None }))
+        self.parts.push(Part {
+            tier,
+            loss: loss.into(),
+            chars,
+        });
+        Node::Optional(Box::new(Optional {
+            part: self.parts.len() - 1,
+            kept,
+            shed: None,
+        }))
     }
 
     pub fn lose(&mut self, loss: Loss) {
@@ -137,7 +158,12 @@ impl Parts {
     }
 
     /// The fullest report that fits, if any does. `ending` says what was left out.
-    pub fn fit(mut self, report: &Node, ending: impl Fn(&Losses) -> String, limit: usize) -> Option<String> {
+    pub fn fit(
+        mut self,
+        report: &Node,
+        ending: impl Fn(&Losses) -> String,
+        limit: usize,
+    ) -> Option<String> {
         self.reserve(limit);
         let mut order: Vec<usize> = (0..self.parts.len()).collect();
         order.sort_unstable_by_key(|&part| (self.parts[part].tier, Reverse(part)));
@@ -168,7 +194,9 @@ impl Parts {
         for (tier, share) in RESERVES {
             let mut room = limit / share;
             for part in self.parts.iter_mut().filter(|part| part.tier == tier) {
-                let Some(left) = room.checked_sub(part.chars) else { break };
+                let Some(left) = room.checked_sub(part.chars) else {
+                    break;
+                };
                 (room, part.tier) = (left, Tier::Reserved);
             }
         }
@@ -176,7 +204,11 @@ impl Parts {
 }
 
 fn render(report: &Node, ending: &str, is_shed: &[bool], limit: usize) -> Option<String> {
-    let mut page = Page { text: String::new(), room: limit, is_shed };
+    let mut page = Page {
+        text: String::new(),
+        room: limit,
+        is_shed,
+    };
     page.write(report)?;
     page.push(ending)?;
     let mut text = page.text;
@@ -202,14 +234,23 @@ impl Page<'_> {
         match node {
             Node::Text(text) => self.push(text),
             Node::Sequence(nodes) => nodes.iter().try_for_each(|node| self.write(node)),
-            Node::Optional(optional) => self.choose(optional).map_or(Some(()), |node| self.write(node)),
+            Node::Optional(optional) => self
+                .choose(optional)
+                .map_or(Some(()), |node| self.write(node)),
             Node::Group(group) => {
-                let vanished = group.children.iter().filter(|child| !self.shows(child)).count();
+                let vanished = group
+                    .children
+                    .iter()
+                    .filter(|child| !self.shows(child))
+                    .count();
                 if vanished == group.children.len() {
                     return Some(());
                 }
                 self.push(&group.around[0])?;
-                group.children.iter().try_for_each(|child| self.write(child))?;
+                group
+                    .children
+                    .iter()
+                    .try_for_each(|child| self.write(child))?;
                 if let Some(and_more) = group.and_more.filter(|_| vanished > 0) {
                     self.push(&and_more(vanished))?;
                 }
@@ -224,7 +265,11 @@ impl Page<'_> {
     }
 
     fn choose<'n, 'a>(&self, optional: &'n Optional<'a>) -> Option<&'n Node<'a>> {
-        if self.is_shed[optional.part] { optional.shed.as_ref() } else { Some(&optional.kept) }
+        if self.is_shed[optional.part] {
+            optional.shed.as_ref()
+        } else {
+            Some(&optional.kept)
+        }
     }
 
     fn shows(&self, node: &Node) -> bool {

@@ -74,17 +74,26 @@ impl Report {
 
     fn render(&self, style: Style, limit: usize) -> String {
         let secrets = self.secrets();
-        let sections: Vec<_> = self.plans().map(|(project, plan)| Section::new(project, plan, &secrets)).collect();
+        let sections: Vec<_> = self
+            .plans()
+            .map(|(project, plan)| Section::new(project, plan, &secrets))
+            .collect();
         let write = |writer: &mut Writer| self.write(&sections, writer);
-        page::within(limit, style, &secrets, write, |losses| self.ending(losses, style))
-            .unwrap_or_else(|| self.bare(style, limit))
+        page::within(limit, style, &secrets, write, |losses| {
+            self.ending(losses, style)
+        })
+        .unwrap_or_else(|| self.bare(style, limit))
     }
 
     /// What one project marks as sensitive may turn up unmarked in another, or in an older plan.
     fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         for project in &self.projects {
-            project.plan.iter().chain(&project.previous).for_each(|plan| secrets.merge(plan.secrets()));
+            project
+                .plan
+                .iter()
+                .chain(&project.previous)
+                .for_each(|plan| secrets.merge(plan.secrets()));
         }
         secrets
     }
@@ -99,8 +108,16 @@ impl Report {
         nodes.push(overview::casualties(self, writer));
         for project in &self.projects {
             let needs_heading = !is_alone || !(self.has_table() || project.name.is_empty());
-            let state = project.state.as_ref().map(|state| format!(" · {state}")).unwrap_or_default();
-            let heading = needs_heading.then(|| writer.style.heading(4, &(writer.code(&project.name) + &state)));
+            let state = project
+                .state
+                .as_ref()
+                .map(|state| format!(" · {state}"))
+                .unwrap_or_default();
+            let heading = needs_heading.then(|| {
+                writer
+                    .style
+                    .heading(4, &(writer.code(&project.name) + &state))
+            });
             let mut remarks = remarks::of_project(project, writer);
             let mut opening = heading.unwrap_or_default();
             if is_alone {
@@ -109,7 +126,8 @@ impl Report {
             }
             nodes.push(Node::group([opening, String::new()], remarks));
         }
-        let is_open = sections.iter().map(Section::lines_to_review).sum::<usize>() <= LONGEST_OPEN_DIFF;
+        let is_open =
+            sections.iter().map(Section::lines_to_review).sum::<usize>() <= LONGEST_OPEN_DIFF;
         for section in sections {
             nodes.push(section.changes(is_open, is_alone, writer));
             nodes.push(section.drift(is_alone, writer));
@@ -137,7 +155,11 @@ impl Report {
     fn bare(&self, style: Style, limit: usize) -> String {
         let room = limit.saturating_sub(self.footer.chars().count() + "\n\n".len());
         let heading = markdown::shorten(style.heading(3, &self.heading()).trim_end(), room);
-        format!("{heading}\n\n{}", self.footer).trim().chars().take(limit).collect()
+        format!("{heading}\n\n{}", self.footer)
+            .trim()
+            .chars()
+            .take(limit)
+            .collect()
     }
 }
 
@@ -156,6 +178,10 @@ pub fn diagnostics(diagnostics: &[Diagnostic], limit_chars: usize) -> String {
 }
 
 fn block(limit: usize, write: impl Fn(&mut Writer) -> Node<'static>) -> String {
-    let ending = |losses: Option<&Losses>| losses.map(|losses| page::apology(losses, Style::Markdown)).unwrap_or_default();
+    let ending = |losses: Option<&Losses>| {
+        losses
+            .map(|losses| page::apology(losses, Style::Markdown))
+            .unwrap_or_default()
+    };
     page::within(limit, Style::Markdown, &Secrets::default(), write, ending).unwrap_or_default()
 }

@@ -24,7 +24,9 @@ impl Writer<'_> {
     /// A paragraph with a label. One item shares the label's line; several make a list under it.
     pub fn labelled<'n>(&self, label: &str, items: Vec<Node<'n>>, is_single: bool) -> Node<'n> {
         let opening = format!("{label}{}", if is_single { " " } else { "\n" });
-        Node::list([opening, "\n".to_owned()], items, |more| format!("- … and {more} more\n"))
+        Node::list([opening, "\n".to_owned()], items, |more| {
+            format!("- … and {more} more\n")
+        })
     }
 }
 
@@ -45,17 +47,25 @@ pub fn within<'a>(
     ending: impl Fn(Option<&Losses>) -> String,
 ) -> Option<String> {
     let draft = |folds, longest_part| {
-        let mut writer = Writer { style, secrets, parts: Parts::default(), folds, longest_part };
+        let mut writer = Writer {
+            style,
+            secrets,
+            parts: Parts::default(),
+            folds,
+            longest_part,
+        };
         (write(&mut writer), writer.parts)
     };
     let whole = |folds, losses: Option<&Losses>| {
         let (report, parts) = draft(folds, usize::MAX);
         parts.whole(&report, &ending(losses), limit)
     };
-    whole(false, None).or_else(|| whole(true, Some(&Losses::new()))).or_else(|| {
-        let (report, parts) = draft(true, limit / 5);
-        parts.fit(&report, |losses| ending(Some(losses)), limit)
-    })
+    whole(false, None)
+        .or_else(|| whole(true, Some(&Losses::new())))
+        .or_else(|| {
+            let (report, parts) = draft(true, limit / 5);
+            parts.fit(&report, |losses| ending(Some(losses)), limit)
+        })
 }
 
 /// "Shortened to fit. Left out: …".
@@ -63,10 +73,16 @@ pub fn apology(losses: &Losses, style: Style) -> String {
     let phrases: Vec<String> = losses
         .iter()
         .map(|(loss, &number)| match loss {
-            Loss::DestructiveName => style.alarm(&format!("the names of {}", count(number, "destructive change"))),
+            Loss::DestructiveName => style.alarm(&format!(
+                "the names of {}",
+                count(number, "destructive change")
+            )),
             Loss::Diff => format!("the diffs of {}", count(number, "change")),
             Loss::DiffEnd => format!("part of {}", count(number, "long diff")),
-            Loss::Name => format!("the names of {} destroying nothing", count(number, "change")),
+            Loss::Name => format!(
+                "the names of {} destroying nothing",
+                count(number, "change")
+            ),
             Loss::Section => count(number, "project section"),
             Loss::Row => count(number, "table row"),
             Loss::Diagnostic => count(number, "engine message"),

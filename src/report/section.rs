@@ -31,9 +31,15 @@ enum Novelty {
 
 impl<'a> Section<'a> {
     pub fn new(project: &'a ProjectReport, plan: &'a Plan, secrets: &Secrets) -> Self {
-        let drift: HashMap<&str, &Change> = plan.drift().iter().map(|drift| (drift.address.as_str(), drift)).collect();
+        let drift: HashMap<&str, &Change> = plan
+            .drift()
+            .iter()
+            .map(|drift| (drift.address.as_str(), drift))
+            .collect();
         let planned = plan.changes().iter().map(|change| {
-            let drift = drift.get(change.address.as_str()).filter(|_| change.deposed.is_none());
+            let drift = drift
+                .get(change.address.as_str())
+                .filter(|_| change.deposed.is_none());
             let mut diff = diff::planned(change, drift.copied(), secrets);
             if change.kind != Kind::Output {
                 diff.text.reserve_exact(1);
@@ -41,13 +47,28 @@ impl<'a> Section<'a> {
             }
             (change, diff)
         });
-        let drifted = plan.drift().iter().filter_map(|drift| Some((drift, diff::drifted(drift, secrets)? + "\n")));
-        Self { project, plan, planned: planned.collect(), drifted: drifted.collect() }
+        let drifted = plan
+            .drift()
+            .iter()
+            .filter_map(|drift| Some((drift, diff::drifted(drift, secrets)? + "\n")));
+        Self {
+            project,
+            plan,
+            planned: planned.collect(),
+            drifted: drifted.collect(),
+        }
     }
 
     /// The lines of diff that wait for a review.
     pub fn lines_to_review(&self) -> usize {
-        if self.project.done { 0 } else { self.planned.iter().map(|(_, diff)| diff.text.lines().count()).sum() }
+        if self.project.done {
+            0
+        } else {
+            self.planned
+                .iter()
+                .map(|(_, diff)| diff.text.lines().count())
+                .sum()
+        }
     }
 
     pub fn changes(&self, is_open: bool, is_alone: bool, writer: &mut Writer) -> Node<'_> {
@@ -60,21 +81,47 @@ impl<'a> Section<'a> {
             name => writer.style.title_code(&writer.secrets.redact(name)),
         };
         if !is_alone {
-            title = title + " · " + &if self.project.done { counts.past_headline() } else { counts.headline() };
+            title = title
+                + " · "
+                + &if self.project.done {
+                    counts.past_headline()
+                } else {
+                    counts.headline()
+                };
         }
         let entries = self.in_order(writer.folds).into_iter();
-        let entries = entries.map(|(change, diff, novelty)| self.entry(change, diff, novelty, writer)).collect();
-        let backticks = self.planned.iter().map(|(_, diff)| longest_backtick_run(&diff.text)).max();
-        let fence = Node::list(writer.style.diff_fence(backticks.unwrap_or(0)), entries, and_more);
+        let entries = entries
+            .map(|(change, diff, novelty)| self.entry(change, diff, novelty, writer))
+            .collect();
+        let backticks = self
+            .planned
+            .iter()
+            .map(|(_, diff)| longest_backtick_run(&diff.text))
+            .max();
+        let fence = Node::list(
+            writer.style.diff_fence(backticks.unwrap_or(0)),
+            entries,
+            and_more,
+        );
         let summary = format!("{}\n\n", counts.summary_line());
-        let folded = Node::group(writer.style.fold(&title, is_open && !self.project.done), vec![fence, summary.into()]);
+        let folded = Node::group(
+            writer.style.fold(&title, is_open && !self.project.done),
+            vec![fence, summary.into()],
+        );
         writer.parts.optional(Tier::Section, Loss::Section, folded)
     }
 
     pub fn drift(&self, is_alone: bool, writer: &mut Writer) -> Node<'_> {
-        let mut title = format!("Changed outside the code: {}", count(self.drifted.len(), "resource"));
+        let mut title = format!(
+            "Changed outside the code: {}",
+            count(self.drifted.len(), "resource")
+        );
         if !is_alone {
-            title = title + " in " + &writer.style.title_code(&writer.secrets.redact(&self.project.name));
+            title = title
+                + " in "
+                + &writer
+                    .style
+                    .title_code(&writer.secrets.redact(&self.project.name));
         }
         let entries = self.drifted.iter().map(|(drift, text)| {
             let name = line(diff::mention(drift, "", writer.secrets), writer);
@@ -82,11 +129,19 @@ impl<'a> Section<'a> {
             body(text, Tier::BackgroundDiff, writer).or(name)
         });
         let entries = entries.collect();
-        let backticks = self.drifted.iter().map(|(_, text)| longest_backtick_run(text)).max();
+        let backticks = self
+            .drifted
+            .iter()
+            .map(|(_, text)| longest_backtick_run(text))
+            .max();
         let [open_fence, close_fence] = writer.style.diff_fence(backticks.unwrap_or(0));
         let [open_fold, close_fold] = writer.style.fold(&title, false);
         let meaning = "The engine found these changes already made. The plan may undo them.\n\n";
-        Node::list([open_fold + meaning + &open_fence, close_fence + &close_fold], entries, and_more)
+        Node::list(
+            [open_fold + meaning + &open_fence, close_fence + &close_fold],
+            entries,
+            and_more,
+        )
     }
 
     /// The engine's order, except that when folding, twins follow the first of their kind.
@@ -94,7 +149,11 @@ impl<'a> Section<'a> {
         let (mut firsts, mut blocks) = (HashMap::new(), HashSet::new());
         let mut entries = Vec::with_capacity(self.planned.len());
         for (position, (change, diff)) in self.planned.iter().enumerate() {
-            let first = if folds { *firsts.entry(&diff.likeness).or_insert(position) } else { position };
+            let first = if folds {
+                *firsts.entry(&diff.likeness).or_insert(position)
+            } else {
+                position
+            };
             let novelty = if first != position {
                 Novelty::Twin
             } else if folds && !blocks.insert((change.block_address(), &change.action)) {
@@ -108,18 +167,32 @@ impl<'a> Section<'a> {
         entries.into_iter().map(|(_, entry)| entry).collect()
     }
 
-    fn entry<'d>(&self, change: &Change, diff: &'d Diff, novelty: Novelty, writer: &mut Writer) -> Node<'d> {
+    fn entry<'d>(
+        &self,
+        change: &Change,
+        diff: &'d Diff,
+        novelty: Novelty,
+        writer: &mut Writer,
+    ) -> Node<'d> {
         // The overview has named it, and accounts for it if it cannot.
         let is_named_above = change.is_destructive() && !self.project.done;
         let name = |remark, tier, writer: &mut Writer| {
-            let loss = if change.is_destructive() { None } else { Some(Loss::Name) };
+            let loss = if change.is_destructive() {
+                None
+            } else {
+                Some(Loss::Name)
+            };
             let name = line(diff::mention(change, remark, writer.secrets), writer);
             writer.parts.optional(tier, loss, name)
         };
         let (diff_tier, name_tier) = match (novelty, &change.action) {
             (Novelty::Twin, _) => return name(" # the same change", Tier::RepeatName, writer),
-            (Novelty::Repeat, _) if is_named_above => return body(&diff.text, Tier::DestructiveRepeatDiff, writer),
-            (Novelty::First, _) if is_named_above => return body(&diff.text, Tier::DestructiveDiff, writer),
+            (Novelty::Repeat, _) if is_named_above => {
+                return body(&diff.text, Tier::DestructiveRepeatDiff, writer);
+            }
+            (Novelty::First, _) if is_named_above => {
+                return body(&diff.text, Tier::DestructiveDiff, writer);
+            }
             (Novelty::Repeat, _) => (Tier::RepeatDiff, Tier::RepeatName),
             _ if self.project.done => (Tier::BackgroundDiff, Tier::Name),
             (_, Action::Create | Action::Read | Action::Keep) => (Tier::AdditionDiff, Tier::Name),
@@ -143,7 +216,9 @@ fn body<'a>(text: &'a str, tier: Tier, writer: &mut Writer) -> Node<'a> {
     if matches!(text, Cow::Owned(_)) {
         writer.parts.lose(Loss::DiffEnd);
     }
-    writer.parts.optional(tier, Loss::Diff, Node::Text(writer.style.diff(text)))
+    writer
+        .parts
+        .optional(tier, Loss::Diff, Node::Text(writer.style.diff(text)))
 }
 
 /// Keeps the first lines of a diff that is too long, and cuts the middle out of very long lines.
@@ -156,7 +231,10 @@ fn clip(text: &str, max_chars: usize) -> Cow<'_, str> {
     }
     let mut lines = text.trim_end().lines();
     let mut clipped = String::new();
-    while let Some(line) = (clipped.len() < max_chars * 3 / 4).then(|| lines.next()).flatten() {
+    while let Some(line) = (clipped.len() < max_chars * 3 / 4)
+        .then(|| lines.next())
+        .flatten()
+    {
         clipped = clipped + &shorten(line, max_chars / 4) + "\n";
     }
     match lines.count() {

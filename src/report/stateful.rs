@@ -35,7 +35,10 @@ const KINDS: [(&str, &str); 7] = [
         "kms_key kms_external_key kms_replica_key kms_crypto_key key_vault key_vault_key \
          key_vault_secret secretsmanager_secret secret_manager_secret tls_private_key vault_mount",
     ),
-    ("queue", "sqs_queue kinesis_stream msk_cluster kafka_topic servicebus_queue pubsub_subscription eventhub"),
+    (
+        "queue",
+        "sqs_queue kinesis_stream msk_cluster kafka_topic servicebus_queue pubsub_subscription eventhub",
+    ),
     ("logs", "cloudwatch_log_group log_analytics_workspace"),
 ];
 
@@ -46,13 +49,21 @@ pub fn kind_of(change: &Change) -> Option<&'static str> {
 
 fn kind_of_type(type_name: &str) -> Option<&'static str> {
     let ends_with = |ending| {
-        type_name.strip_suffix(ending).is_some_and(|start| start.is_empty() || start.ends_with('_'))
+        type_name
+            .strip_suffix(ending)
+            .is_some_and(|start| start.is_empty() || start.ends_with('_'))
     };
     // An attachment and a backend only point at the thing that they are named after.
-    if ["attached_disk", "backend_bucket"].into_iter().any(ends_with) {
+    if ["attached_disk", "backend_bucket"]
+        .into_iter()
+        .any(ends_with)
+    {
         return None;
     }
-    KINDS.iter().find(|(_, endings)| endings.split(' ').any(ends_with)).map(|(kind, _)| *kind)
+    KINDS
+        .iter()
+        .find(|(_, endings)| endings.split(' ').any(ends_with))
+        .map(|(kind, _)| *kind)
 }
 
 #[cfg(test)]

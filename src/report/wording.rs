@@ -75,7 +75,10 @@ pub fn verb(change: &Change) -> &'static str {
 pub fn remarks(change: &Change, secrets: &Secrets) -> Vec<String> {
     // The diff itself tags the attributes that force a replacement.
     let is_tagged = change.reason == Some(Reason::CannotUpdate) && !change.replace_paths.is_empty();
-    let origin = change.previous_address.as_ref().map(|from| format!("moved from {}", secrets.redact(from)));
+    let origin = change
+        .previous_address
+        .as_ref()
+        .map(|from| format!("moved from {}", secrets.redact(from)));
     let import = change.import_id.as_deref().map(|id| match id {
         "" => "imported by its identity".to_owned(),
         _ => format!("imported from \"{}\"", secrets.redact(id)),
@@ -94,15 +97,25 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
         return Some("left over from a failed replacement".to_owned());
     }
     let forced = (!change.replace_paths.is_empty()).then(|| {
-        let mut names: Vec<_> = change.replace_paths.iter().take(NAMED_PATHS).map(|steps| code(&path(steps, secrets))).collect();
+        let mut names: Vec<_> = change
+            .replace_paths
+            .iter()
+            .take(NAMED_PATHS)
+            .map(|steps| code(&path(steps, secrets)))
+            .collect();
         if change.replace_paths.len() > NAMED_PATHS {
-            names.push(format!("and {} more", change.replace_paths.len() - NAMED_PATHS));
+            names.push(format!(
+                "and {} more",
+                change.replace_paths.len() - NAMED_PATHS
+            ));
         }
         format!("because of {}", names.join(", "))
     });
     let reason = match &change.reason {
         None | Some(Reason::CannotUpdate) if forced.is_some() => return forced,
-        None if change.action == Action::Delete && change.kind == Kind::Resource => "part of a destroy plan".to_owned(),
+        None if change.action == Action::Delete && change.kind == Kind::Resource => {
+            "part of a destroy plan".to_owned()
+        }
         None if change.action.is_replacement() => "the engine gives no reason".to_owned(),
         None => return None,
         Some(Reason::CannotUpdate) => "it cannot be updated in place".to_owned(),
@@ -110,18 +123,32 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
         Some(Reason::Requested) => format!("requested with {}", style.code("-replace")),
         Some(Reason::Triggered) => format!("set off by {}", style.code("replace_triggered_by")),
         Some(Reason::BlockRemoved) => "no longer in the configuration".to_owned(),
-        Some(Reason::ModuleRemoved) => "its module instance is no longer in the configuration".to_owned(),
-        Some(Reason::IndexOutOfRange) => format!("its index is out of range for {}", style.code("count")),
+        Some(Reason::ModuleRemoved) => {
+            "its module instance is no longer in the configuration".to_owned()
+        }
+        Some(Reason::IndexOutOfRange) => {
+            format!("its index is out of range for {}", style.code("count"))
+        }
         Some(Reason::KeyRemoved) => format!("its key is no longer in {}", style.code("for_each")),
         Some(Reason::RepetitionChanged) => match change.index {
             Some(Step::Index(_)) => format!("its block no longer uses {}", style.code("count")),
             Some(_) => format!("its block no longer uses {}", style.code("for_each")),
-            None => format!("its block now uses {} or {}", style.code("count"), style.code("for_each")),
+            None => format!(
+                "its block now uses {} or {}",
+                style.code("count"),
+                style.code("for_each")
+            ),
         },
-        Some(Reason::MoveTargetMissing) => "moved to an address that is not in the configuration".to_owned(),
+        Some(Reason::MoveTargetMissing) => {
+            "moved to an address that is not in the configuration".to_owned()
+        }
         Some(Reason::Disabled) => format!("{} is false", style.code("enabled")),
-        Some(Reason::ConfigUnknown) => "its configuration refers to values not yet known".to_owned(),
-        Some(Reason::DependencyPending) => "it depends on something with changes pending".to_owned(),
+        Some(Reason::ConfigUnknown) => {
+            "its configuration refers to values not yet known".to_owned()
+        }
+        Some(Reason::DependencyPending) => {
+            "it depends on something with changes pending".to_owned()
+        }
         Some(Reason::CheckReload) => "to verify a check block".to_owned(),
         Some(Reason::Event(event)) => format!("on {}", code(event)),
         Some(Reason::Other(word)) => format!("the engine says {}", code(word)),
@@ -137,7 +164,9 @@ pub fn path(steps: &[Step], secrets: &Secrets) -> String {
             Step::Index(index) => path += &format!("[{index}]"),
             Step::Member(()) => path += "[…]",
             Step::Key(key) => match secrets.redact(key) {
-                key if key.is_empty() || key.contains(|c: char| !c.is_alphanumeric() && c != '_') => {
+                key if key.is_empty()
+                    || key.contains(|c: char| !c.is_alphanumeric() && c != '_') =>
+                {
                     path += &format!("[{key:?}]");
                 }
                 key if path.is_empty() => path = key,

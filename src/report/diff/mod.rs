@@ -33,7 +33,9 @@ pub fn planned(change: &Change, drift: Option<&Change>, secrets: &Secrets) -> Di
     if drift.is_some_and(|drift| drift.action == Action::Delete) {
         remarks.push("it was deleted outside the code".to_owned());
     }
-    let drifted = drift.map(|drift| differing_attributes(&drift_values(drift))).unwrap_or_default();
+    let drifted = drift
+        .map(|drift| differing_attributes(&drift_values(drift)))
+        .unwrap_or_default();
     let lines = paint(change, change.values(), &drifted, secrets);
     Diff {
         text: assemble(change, wording::fate(change), &remarks, &lines, secrets),
@@ -53,25 +55,46 @@ pub fn drifted(drift: &Change, secrets: &Secrets) -> Option<String> {
     } else {
         "has changed"
     };
-    Some(assemble(drift, fate, &[], &paint(drift, values, &[], secrets), secrets))
+    Some(assemble(
+        drift,
+        fate,
+        &[],
+        &paint(drift, values, &[], secrets),
+        secrets,
+    ))
 }
 
 /// One line that stands in for a diff.
 pub fn mention(change: &Change, remark: &str, secrets: &Secrets) -> String {
-    format!("{} {}{remark}\n", gutter(&change.action), one_line(&wording::subject(change, secrets)))
+    format!(
+        "{} {}{remark}\n",
+        gutter(&change.action),
+        one_line(&wording::subject(change, secrets))
+    )
 }
 
 /// The names, not redacted, of the attributes that differ between the two sides.
 pub fn differing_attributes(Values { before, after }: &Values) -> Vec<String> {
-    let mut names: Vec<&String> = before.attributes().keys().chain(after.attributes().keys()).collect();
+    let mut names: Vec<&String> = before
+        .attributes()
+        .keys()
+        .chain(after.attributes().keys())
+        .collect();
     names.sort_unstable();
     names.dedup();
-    names.into_iter().filter(|name| before.get(name) != after.get(name)).cloned().collect()
+    names
+        .into_iter()
+        .filter(|name| before.get(name) != after.get(name))
+        .cloned()
+        .collect()
 }
 
 fn drift_values(drift: &Change) -> Values {
     let Values { before, after } = drift.values();
-    Values { before: before.without_blanks(), after: after.without_blanks() }
+    Values {
+        before: before.without_blanks(),
+        after: after.without_blanks(),
+    }
 }
 
 /// The action's symbol, behind a first column that a forge colours.
@@ -83,7 +106,13 @@ fn gutter(action: &Action) -> String {
     }
 }
 
-fn assemble(change: &Change, fate: &str, remarks: &[String], lines: &[Line], secrets: &Secrets) -> String {
+fn assemble(
+    change: &Change,
+    fate: &str,
+    remarks: &[String],
+    lines: &[Line],
+    secrets: &Secrets,
+) -> String {
     let mut text = String::new();
     let keyword = match change.kind {
         Kind::Output => {
@@ -94,10 +123,17 @@ fn assemble(change: &Change, fate: &str, remarks: &[String], lines: &[Line], sec
         Kind::DataSource => "data",
         Kind::Invocation => "action",
     };
-    let [type_name, name] = [&change.type_name, &change.name].map(|name| literal::quote(&secrets.redact(name)));
-    let mut head = vec![format!("    # {} {fate}", wording::subject(change, secrets))];
+    let [type_name, name] =
+        [&change.type_name, &change.name].map(|name| literal::quote(&secrets.redact(name)));
+    let mut head = vec![format!(
+        "    # {} {fate}",
+        wording::subject(change, secrets)
+    )];
     head.extend(remarks.iter().map(|remark| format!("    # ({remark})")));
-    head.push(format!("{} {keyword} {type_name} {name} {{", gutter(&change.action)));
+    head.push(format!(
+        "{} {keyword} {type_name} {name} {{",
+        gutter(&change.action)
+    ));
     for line in head {
         text = text + &defuse(&line) + "\n";
     }
@@ -112,19 +148,35 @@ fn assemble(change: &Change, fate: &str, remarks: &[String], lines: &[Line], sec
 }
 
 fn paint(change: &Change, mut values: Values, drifted: &[String], secrets: &Secrets) -> Vec<Line> {
-    let mut painter = Painter { secrets, lines: Vec::new() };
-    let root = Slot { forcing: change.replace_paths.iter().map(Vec::as_slice).collect(), ..Slot::default() };
+    let mut painter = Painter {
+        secrets,
+        lines: Vec::new(),
+    };
+    let root = Slot {
+        forcing: change.replace_paths.iter().map(Vec::as_slice).collect(),
+        ..Slot::default()
+    };
     if change.action == Action::Forget {
         values.after = values.before.clone();
     }
     let is_block = |value: &Value| value.is_null() || matches!(value, Value::Object(_));
     if change.kind == Kind::Output || !is_block(&values.before) || !is_block(&values.after) {
         let slot = match change.kind {
-            Kind::Output => Slot { label: format!("output {} = ", literal::quote(&secrets.redact(&change.name))), ..root },
+            Kind::Output => Slot {
+                label: format!(
+                    "output {} = ",
+                    literal::quote(&secrets.redact(&change.name))
+                ),
+                ..root
+            },
             _ => Slot { depth: 1, ..root },
         };
         let before = Some(&values.before).filter(|_| change.action != Action::Create);
-        painter.diff(&slot, before, Some(&values.after).filter(|_| change.action != Action::Delete));
+        painter.diff(
+            &slot,
+            before,
+            Some(&values.after).filter(|_| change.action != Action::Delete),
+        );
         return painter.lines;
     }
 
@@ -138,7 +190,12 @@ fn paint(change: &Change, mut values: Values, drifted: &[String], secrets: &Secr
         drop_blank_differences(change, &mut before, &mut after);
     }
     let computed = take_computed(change, &mut before, &mut after);
-    let shape = Shape { has_blocks, is_member: false, drifted, ..Shape::BLOCK };
+    let shape = Shape {
+        has_blocks,
+        is_member: false,
+        drifted,
+        ..Shape::BLOCK
+    };
     if painter.attributes(&root, shape, &before, &after) {
         painter.line(Mark::Change, 1, "(the object as a whole)".to_owned());
         painter.note(painter.lines.len() - 1, FORCES);
@@ -148,13 +205,19 @@ fn paint(change: &Change, mut values: Values, drifted: &[String], secrets: &Secr
 }
 
 fn forces(change: &Change, attribute: &str) -> bool {
-    change.replace_paths.iter().any(|path| matches!(path.first(), Some(Step::Key(name)) if name == attribute))
+    change
+        .replace_paths
+        .iter()
+        .any(|path| matches!(path.first(), Some(Step::Key(name)) if name == attribute))
 }
 
 /// A provider stores an unset argument as empty, and plans it for the new object as null.
 fn drop_blank_differences(change: &Change, before: &mut Attributes, after: &mut Attributes) {
     for (name, old) in before {
-        if let Some(new) = after.get_mut(name).filter(|new| new.is_blank() && old.is_blank() && !forces(change, name)) {
+        if let Some(new) = after
+            .get_mut(name)
+            .filter(|new| new.is_blank() && old.is_blank() && !forces(change, name))
+        {
             new.clone_from(old);
         }
     }
@@ -170,11 +233,21 @@ struct Computed {
 
 fn take_computed(change: &Change, before: &mut Attributes, after: &mut Attributes) -> Computed {
     let is_computed = |name: &String, value: &Value| {
-        *value.unmarked() == Value::Unknown && name != "id" && !change.configured.contains(name) && !forces(change, name)
+        *value.unmarked() == Value::Unknown
+            && name != "id"
+            && !change.configured.contains(name)
+            && !forces(change, name)
     };
-    let is_new = change.action.is_replacement() || matches!(change.action, Action::Create | Action::Read);
+    let is_new =
+        change.action.is_replacement() || matches!(change.action, Action::Create | Action::Read);
     let mut computed = Computed::default();
-    if is_new && after.iter().filter(|(name, value)| is_computed(name, value)).count() > FEW_UNKNOWNS {
+    if is_new
+        && after
+            .iter()
+            .filter(|(name, value)| is_computed(name, value))
+            .count()
+            > FEW_UNKNOWNS
+    {
         for (name, _) in after.extract_if(.., |name, value| is_computed(name, value)) {
             computed.count += 1;
             if before.remove(&name).is_some_and(|old| !old.is_blank()) {
@@ -190,9 +263,21 @@ impl Computed {
         if self.count == 0 {
             return;
         }
-        let lead_in = if self.renewed.is_empty() { "" } else { "; these lose their present value:" };
-        painter.line(Mark::Same, 1, format!("# {} more attributes {UNKNOWN}{lead_in}", self.count));
-        let names: Vec<String> = self.renewed.iter().map(|name| literal::key(name, painter.secrets)).collect();
+        let lead_in = if self.renewed.is_empty() {
+            ""
+        } else {
+            "; these lose their present value:"
+        };
+        painter.line(
+            Mark::Same,
+            1,
+            format!("# {} more attributes {UNKNOWN}{lead_in}", self.count),
+        );
+        let names: Vec<String> = self
+            .renewed
+            .iter()
+            .map(|name| literal::key(name, painter.secrets))
+            .collect();
         for line in wording::wrap(&names.join(", "), NAMES_WIDTH).lines() {
             painter.line(Mark::Same, 1, format!("#   {line}"));
         }
@@ -202,8 +287,18 @@ impl Computed {
 /// Leaves out what only says which object it is: its `id` and `name`, and old values that give way
 /// to unknown ones.
 fn likeness(change: &Change, lines: &[Line]) -> [u8; 32] {
-    let Change { kind, type_name, action, reason, previous_address, import_id, .. } = change;
-    let mut essence = format!("{kind:?} {type_name:?} {action:?} {reason:?} {previous_address:?} {import_id:?}\n");
+    let Change {
+        kind,
+        type_name,
+        action,
+        reason,
+        previous_address,
+        import_id,
+        ..
+    } = change;
+    let mut essence = format!(
+        "{kind:?} {type_name:?} {action:?} {reason:?} {previous_address:?} {import_id:?}\n"
+    );
     for line in lines {
         let is_identity = line.mark == Mark::Same && line.depth == 1 && line.notes.is_empty();
         match line.text.split_once(" = ") {
