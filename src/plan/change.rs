@@ -79,6 +79,8 @@ pub enum Reason {
     RepetitionChanged,
     MoveTargetMissing,
     Disabled,
+    /// The plan was made with `-destroy`.
+    Teardown,
     ConfigUnknown,
     DependencyPending,
     CheckReload,
@@ -153,7 +155,8 @@ impl Change {
         let raw: RawValues = serde_json::from_str(&self.source)?;
         let mut before = Value::masked(raw.before, None, raw.before_sensitive)?;
         let mut after = Value::masked(raw.after, raw.after_unknown, raw.after_sensitive)?;
-        if self.wholly_sensitive && !before.has_sensitive() {
+        if self.wholly_sensitive && !before.has_sensitive() && !after.has_sensitive() {
+            before.hide(true);
             after.hide(true);
         }
         if before.has_sensitive() || after.has_sensitive() {

@@ -8,10 +8,14 @@ mod configuration;
 mod counts;
 mod digest;
 mod events;
+#[cfg(test)]
+pub mod fixtures;
 mod input;
 mod read;
 mod secrets;
 mod state;
+#[cfg(test)]
+mod tests;
 mod value;
 
 use std::fmt;

@@ -124,6 +124,9 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     reader.arguments = outline.configuration.unwrap_or_default().into_arguments();
 
     let mut changes = reader.list("resource_changes", outline.resource_changes, resource)?;
+    if outline.format_version.starts_with('1') {
+        mark_teardown(&mut changes);
+    }
     changes.extend(reader.list("action_invocations", outline.action_invocations, invocation)?);
     changes.extend(outputs);
     let errored = outline.errored.unwrap_or(false);
@@ -255,6 +258,21 @@ fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
             resource.change,
         )
     }))
+}
+
+/// From format 1.0 on, only the deletions of a destroy plan come without a reason.
+fn mark_teardown(changes: &mut [Change]) {
+    if changes
+        .iter()
+        .all(|change| matches!(change.action, Action::Delete | Action::Forget))
+    {
+        for change in changes
+            .iter_mut()
+            .filter(|change| change.action == Action::Delete)
+        {
+            change.reason.get_or_insert(Reason::Teardown);
+        }
+    }
 }
 
 fn invocation(entry: &RawValue) -> serde_json::Result<Option<Change>> {

@@ -59,6 +59,8 @@ pub type Losses = BTreeMap<Loss, usize>;
 
 pub enum Node<'a> {
     Text(Cow<'a, str>),
+    /// A blank line, unless it would be the first line of its group.
+    Gap,
     Sequence(Vec<Node<'a>>),
     Optional(Box<Optional<'a>>),
     Group(Box<Group<'a>>),
@@ -166,7 +168,14 @@ impl Parts {
     ) -> Option<String> {
         self.reserve(limit);
         let mut order: Vec<usize> = (0..self.parts.len()).collect();
-        order.sort_unstable_by_key(|&part| (self.parts[part].tier, Reverse(part)));
+        // A part that could not fit by itself goes first, so that nothing is shed for its sake.
+        order.sort_unstable_by_key(|&at| {
+            (
+                self.parts[at].chars < limit,
+                self.parts[at].tier,
+                Reverse(at),
+            )
+        });
         let shedding = |number: usize| {
             let mut is_shed = vec![false; order.len()];
             let mut losses = self.already_lost.clone();
@@ -193,7 +202,11 @@ impl Parts {
     fn reserve(&mut self, limit: usize) {
         for (tier, share) in RESERVES {
             let mut room = limit / share;
-            for part in self.parts.iter_mut().filter(|part| part.tier == tier) {
+            for part in self
+                .parts
+                .iter_mut()
+                .filter(|part| part.tier == tier && part.chars < limit)
+            {
                 let Some(left) = room.checked_sub(part.chars) else {
                     break;
                 };
@@ -207,6 +220,7 @@ fn render(report: &Node, ending: &str, is_shed: &[bool], limit: usize) -> Option
     let mut page = Page {
         text: String::new(),
         room: limit,
+        group_start: 0,
         is_shed,
     };
     page.write(report)?;
@@ -220,6 +234,7 @@ fn render(report: &Node, ending: &str, is_shed: &[bool], limit: usize) -> Option
 struct Page<'a> {
     text: String,
     room: usize,
+    group_start: usize,
     is_shed: &'a [bool],
 }
 
@@ -233,6 +248,11 @@ impl Page<'_> {
     fn write(&mut self, node: &Node) -> Option<()> {
         match node {
             Node::Text(text) => self.push(text),
+            Node::Gap => self.push(if self.text.len() == self.group_start {
+                ""
+            } else {
+                "\n"
+            }),
             Node::Sequence(nodes) => nodes.iter().try_for_each(|node| self.write(node)),
             Node::Optional(optional) => self
                 .choose(optional)
@@ -247,17 +267,13 @@ impl Page<'_> {
                     return Some(());
                 }
                 self.push(&group.around[0])?;
+                self.group_start = self.text.len();
                 group
                     .children
                     .iter()
                     .try_for_each(|child| self.write(child))?;
                 if let Some(and_more) = group.and_more.filter(|_| vanished > 0) {
                     self.push(&and_more(vanished))?;
-                }
-                // Diffs end with a blank line that parts them; the last needs none.
-                if group.and_more.is_some() && self.text.ends_with("\n\n") {
-                    self.text.pop();
-                    self.room += 1;
                 }
                 self.push(&group.around[1])
             }
@@ -275,6 +291,7 @@ impl Page<'_> {
     fn shows(&self, node: &Node) -> bool {
         match node {
             Node::Text(text) => !text.is_empty(),
+            Node::Gap => false,
             Node::Sequence(nodes) => nodes.iter().any(|node| self.shows(node)),
             Node::Optional(optional) => self.choose(optional).is_some_and(|node| self.shows(node)),
             Node::Group(group) => group.children.iter().any(|node| self.shows(node)),

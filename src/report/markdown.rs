@@ -29,7 +29,7 @@ pub fn code(text: &str) -> String {
 
 /// A code span for a table, where a bar ends the cell even between backticks.
 pub fn cell(text: &str) -> String {
-    code(text).replace('|', "\\u007c")
+    code(&text.replace('|', "\\u007c"))
 }
 
 /// A fenced block, without a final newline. It must start a line, outside any list or quote.
@@ -69,7 +69,7 @@ pub(super) fn html_code(text: &str) -> String {
 
 /// Text made harmless, on one line of bounded length.
 pub(super) fn one_line(text: &str) -> String {
-    defuse(&shorten(text, SPAN_CHARS))
+    shorten(&defuse(text), SPAN_CHARS)
 }
 
 /// Text made fit for the inside of a fence. Every line ends with a newline.
@@ -113,11 +113,11 @@ pub(super) fn shorten(text: &str, max_chars: usize) -> String {
 pub(super) fn defuse(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     let mut backticks = 0;
-    for (at, c) in text.char_indices() {
+    for c in text.chars() {
         backticks = if c == '`' { backticks + 1 } else { 0 };
         let must_escape = match c {
             '`' => backticks % (LONGEST_BACKTICK_RUN + 1) == 0,
-            ' ' => parts_an_approval(text, at),
+
             '\t' => false,
             _ => c.is_control() || is_invisible(c),
         };
@@ -129,7 +129,23 @@ pub(super) fn defuse(text: &str) -> String {
             _ => write!(safe, "\\U{:08x}", u32::from(c)),
         };
     }
-    safe
+    // This comes last, because an escape can end in the first letter of the phrase.
+    break_approvals(safe)
+}
+
+fn break_approvals(text: String) -> String {
+    let spaces = text.match_indices(' ').map(|(at, _)| at);
+    let mut broken = String::new();
+    let mut copied = 0;
+    for space in spaces.filter(|&space| parts_an_approval(&text, space)) {
+        broken = broken + &text[copied..space] + "\\u0020";
+        copied = space + 1;
+    }
+    if copied == 0 {
+        text
+    } else {
+        broken + &text[copied..]
+    }
 }
 
 /// Whether the space at this offset is the first one in `furrow apply <plan id>`.
@@ -194,6 +210,14 @@ mod tests {
                 "```\r\n/close\n\r/merge\n@bot up\nFurrow apply 0123abcd"
             ),
             "````text\n```\n /close\n\\r/merge\n @bot up\n Furrow\\u0020apply 0123abcd\n````"
+        );
+    }
+
+    #[test]
+    fn an_escape_cannot_complete_an_approval() {
+        assert_eq!(
+            code("\x1furrow apply 0123abcd"),
+            r"`\u001furrow\u0020apply 0123abcd`"
         );
     }
 

@@ -15,6 +15,8 @@ mod section;
 mod since;
 mod stateful;
 mod style;
+#[cfg(test)]
+mod tests;
 mod wording;
 
 use self::fit::{Loss, Losses, Node};

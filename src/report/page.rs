@@ -79,10 +79,7 @@ pub fn apology(losses: &Losses, style: Style) -> String {
             )),
             Loss::Diff => format!("the diffs of {}", count(number, "change")),
             Loss::DiffEnd => format!("part of {}", count(number, "long diff")),
-            Loss::Name => format!(
-                "the names of {} destroying nothing",
-                count(number, "change")
-            ),
+            Loss::Name => format!("the names of {}", count(number, "non-destructive change")),
             Loss::Section => count(number, "project section"),
             Loss::Row => count(number, "table row"),
             Loss::Diagnostic => count(number, "engine message"),

@@ -6,9 +6,9 @@ use std::collections::{HashMap, HashSet};
 use super::ProjectReport;
 use super::diff::{self, Diff};
 use super::fit::{Loss, Node, Tier};
-use super::markdown::{longest_backtick_run, shorten};
+use super::markdown::{longest_backtick_run, one_line, shorten};
 use super::page::Writer;
-use super::wording::count;
+use super::wording::{count, subject};
 use crate::plan::{Action, Change, Kind, Plan, Secrets};
 
 /// Diffs are worked out once, however often the report is laid out to make it fit.
@@ -19,13 +19,23 @@ pub struct Section<'a> {
     drifted: Vec<(&'a Change, String)>,
 }
 
-/// How a change stands to those before it.
+/// A change in its place among the others.
+struct Entry<'a> {
+    change: &'a Change,
+    diff: &'a Diff,
+    novelty: Novelty,
+    /// How many twins follow it.
+    twins: usize,
+    /// Whether a blank line comes before it. Outputs stand together.
+    stands_apart: bool,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Novelty {
     First,
     /// An earlier instance of its block has the same action.
     Repeat,
-    /// It does the very same as the change just before it.
+    /// It does the very same as the change before it.
     Twin,
 }
 
@@ -40,17 +50,12 @@ impl<'a> Section<'a> {
             let drift = drift
                 .get(change.address.as_str())
                 .filter(|_| change.deposed.is_none());
-            let mut diff = diff::planned(change, drift.copied(), secrets);
-            if change.kind != Kind::Output {
-                diff.text.reserve_exact(1);
-                diff.text.push('\n');
-            }
-            (change, diff)
+            (change, diff::planned(change, drift.copied(), secrets))
         });
         let drifted = plan
             .drift()
             .iter()
-            .filter_map(|drift| Some((drift, diff::drifted(drift, secrets)? + "\n")));
+            .filter_map(|drift| Some((drift, diff::drifted(drift, secrets)?)));
         Self {
             project,
             plan,
@@ -91,7 +96,7 @@ impl<'a> Section<'a> {
         }
         let entries = self.in_order(writer.folds).into_iter();
         let entries = entries
-            .map(|(change, diff, novelty)| self.entry(change, diff, novelty, writer))
+            .map(|entry| entry.write(self.project.done, writer))
             .collect();
         let backticks = self
             .planned
@@ -124,9 +129,15 @@ impl<'a> Section<'a> {
                     .title_code(&writer.secrets.redact(&self.project.name));
         }
         let entries = self.drifted.iter().map(|(drift, text)| {
-            let name = line(diff::mention(drift, "", writer.secrets), writer);
+            let (name, body) = (
+                name(drift, writer),
+                Node::Sequence(vec![Node::Gap, body(text, writer)]),
+            );
             let name = writer.parts.optional(Tier::Name, Loss::Drift, name);
-            body(text, Tier::BackgroundDiff, writer).or(name)
+            writer
+                .parts
+                .optional(Tier::BackgroundDiff, Loss::Diff, body)
+                .or(name)
         });
         let entries = entries.collect();
         let backticks = self
@@ -145,80 +156,115 @@ impl<'a> Section<'a> {
     }
 
     /// The engine's order, except that when folding, twins follow the first of their kind.
-    fn in_order(&self, folds: bool) -> Vec<(&Change, &Diff, Novelty)> {
+    fn in_order(&self, folds: bool) -> Vec<Entry<'_>> {
         let (mut firsts, mut blocks) = (HashMap::new(), HashSet::new());
-        let mut entries = Vec::with_capacity(self.planned.len());
+        let mut entries: Vec<(usize, Entry)> = Vec::with_capacity(self.planned.len());
         for (position, (change, diff)) in self.planned.iter().enumerate() {
             let first = if folds {
                 *firsts.entry(&diff.likeness).or_insert(position)
             } else {
                 position
             };
-            let novelty = if first != position {
+            let novelty = if let Some((_, earlier)) = entries.get_mut(first) {
+                earlier.twins += 1;
                 Novelty::Twin
             } else if folds && !blocks.insert((change.block_address(), &change.action)) {
                 Novelty::Repeat
             } else {
                 Novelty::First
             };
-            entries.push((first, (*change, diff, novelty)));
+            let stands_apart = entries
+                .last()
+                .is_none_or(|(_, last)| last.change.kind != Kind::Output);
+            entries.push((
+                first,
+                Entry {
+                    change,
+                    diff,
+                    novelty,
+                    twins: 0,
+                    stands_apart,
+                },
+            ));
         }
         entries.sort_by_key(|(first, _)| *first);
         entries.into_iter().map(|(_, entry)| entry).collect()
     }
+}
 
-    fn entry<'d>(
-        &self,
-        change: &Change,
-        diff: &'d Diff,
-        novelty: Novelty,
-        writer: &mut Writer,
-    ) -> Node<'d> {
-        // The overview has named it, and accounts for it if it cannot.
-        let is_named_above = change.is_destructive() && !self.project.done;
-        let name = |remark, tier, writer: &mut Writer| {
-            let loss = if change.is_destructive() {
-                None
-            } else {
-                Some(Loss::Name)
-            };
-            let name = line(diff::mention(change, remark, writer.secrets), writer);
-            writer.parts.optional(tier, loss, name)
-        };
-        let (diff_tier, name_tier) = match (novelty, &change.action) {
-            (Novelty::Twin, _) => return name(" # the same change", Tier::RepeatName, writer),
+impl<'a> Entry<'a> {
+    fn write(&self, is_done: bool, writer: &mut Writer) -> Node<'a> {
+        // The overview names these, and accounts for those that it has no room for.
+        let is_named_above = self.change.is_destructive() && !is_done;
+        let (diff_tier, name_tier) = match (self.novelty, &self.change.action) {
+            (Novelty::Twin, _) => return self.name(Tier::RepeatName, writer),
             (Novelty::Repeat, _) if is_named_above => {
-                return body(&diff.text, Tier::DestructiveRepeatDiff, writer);
+                return self.diff(Tier::DestructiveRepeatDiff, writer);
             }
             (Novelty::First, _) if is_named_above => {
-                return body(&diff.text, Tier::DestructiveDiff, writer);
+                return self.diff(Tier::DestructiveDiff, writer);
             }
             (Novelty::Repeat, _) => (Tier::RepeatDiff, Tier::RepeatName),
-            _ if self.project.done => (Tier::BackgroundDiff, Tier::Name),
+            _ if is_done => (Tier::BackgroundDiff, Tier::Name),
             (_, Action::Create | Action::Read | Action::Keep) => (Tier::AdditionDiff, Tier::Name),
             _ => (Tier::UpdateDiff, Tier::Name),
         };
-        let name = name("", name_tier, writer);
-        body(&diff.text, diff_tier, writer).or(name)
+        self.diff(diff_tier, writer)
+            .or(self.name(name_tier, writer))
+    }
+
+    fn diff(&self, tier: Tier, writer: &mut Writer) -> Node<'a> {
+        let mut nodes = Vec::from_iter(self.stands_apart.then_some(Node::Gap));
+        nodes.push(body(&self.diff.text, writer));
+        if self.twins > 0 {
+            nodes.push(
+                format!(
+                    "    # The same change is made to {}\n",
+                    count(self.twins, "more object")
+                )
+                .into(),
+            );
+        }
+        writer
+            .parts
+            .optional(tier, Loss::Diff, Node::Sequence(nodes))
+    }
+
+    fn name(&self, tier: Tier, writer: &mut Writer) -> Node<'a> {
+        let loss = (!self.change.is_destructive()).then_some(Loss::Name);
+        let name = match self.novelty {
+            Novelty::Twin => format!(
+                "    #   {}\n",
+                one_line(&subject(self.change, writer.secrets))
+            )
+            .into(),
+            _ => name(self.change, writer),
+        };
+        writer.parts.optional(tier, loss, name)
     }
 }
 
 fn and_more(number: usize) -> String {
-    format!("    # … and {number} more\n")
+    format!(
+        "\n    # … and {} not listed\n",
+        count(number, "more change")
+    )
 }
 
-fn line<'a>(text: String, writer: &Writer) -> Node<'a> {
-    Node::Text(writer.style.diff(text.into()))
+fn name<'a>(change: &Change, writer: &Writer) -> Node<'a> {
+    Node::Text(
+        writer
+            .style
+            .diff(diff::mention(change, writer.secrets).into()),
+    )
 }
 
-fn body<'a>(text: &'a str, tier: Tier, writer: &mut Writer) -> Node<'a> {
+fn body<'a>(text: &'a str, writer: &mut Writer) -> Node<'a> {
     let text = clip(text, writer.longest_part);
     if matches!(text, Cow::Owned(_)) {
         writer.parts.lose(Loss::DiffEnd);
     }
-    writer
-        .parts
-        .optional(tier, Loss::Diff, Node::Text(writer.style.diff(text)))
+    Node::Text(writer.style.diff(text))
 }
 
 /// Keeps the first lines of a diff that is too long, and cuts the middle out of very long lines.
@@ -229,7 +275,7 @@ fn clip(text: &str, max_chars: usize) -> Cow<'_, str> {
     if text.len() <= max_chars || text.chars().count() <= max_chars {
         return text.into();
     }
-    let mut lines = text.trim_end().lines();
+    let mut lines = text.lines();
     let mut clipped = String::new();
     while let Some(line) = (clipped.len() < max_chars * 3 / 4)
         .then(|| lines.next())
@@ -238,8 +284,8 @@ fn clip(text: &str, max_chars: usize) -> Cow<'_, str> {
         clipped = clipped + &shorten(line, max_chars / 4) + "\n";
     }
     match lines.count() {
-        0 => clipped + "\n",
-        left_out => format!("{clipped}    # … {} left out\n\n", count(left_out, "line")),
+        0 => clipped,
+        left_out => format!("{clipped}    # … {} left out\n", count(left_out, "line")),
     }
     .into()
 }

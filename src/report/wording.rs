@@ -1,7 +1,7 @@
 //! The words for what happens to a resource, and why.
 
 use super::style::Style;
-use crate::plan::{Action, Change, Kind, Reason, Secrets, Step};
+use crate::plan::{Action, Change, Reason, Secrets, Step};
 
 /// The most forcing attributes that one sentence names.
 const NAMED_PATHS: usize = 4;
@@ -113,12 +113,11 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
     });
     let reason = match &change.reason {
         None | Some(Reason::CannotUpdate) if forced.is_some() => return forced,
-        None if change.action == Action::Delete && change.kind == Kind::Resource => {
-            "part of a destroy plan".to_owned()
-        }
-        None if change.action.is_replacement() => "the engine gives no reason".to_owned(),
+
+        None if change.is_destructive() => "the engine gives no reason".to_owned(),
         None => return None,
         Some(Reason::CannotUpdate) => "it cannot be updated in place".to_owned(),
+        Some(Reason::Teardown) => "part of a destroy plan".to_owned(),
         Some(Reason::Tainted) => "tainted".to_owned(),
         Some(Reason::Requested) => format!("requested with {}", style.code("-replace")),
         Some(Reason::Triggered) => format!("set off by {}", style.code("replace_triggered_by")),

@@ -1,1 +1,3 @@
 //! Tests of the `furrow` binary, from outside.
+
+mod render;

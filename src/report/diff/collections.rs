@@ -7,6 +7,7 @@ use super::lines::Mark;
 use super::literal;
 use super::painter::{FORCES, Painter, Slot};
 use crate::plan::{Attributes, Step, Value};
+use crate::report::wording::count;
 
 /// Attributes that say which object this is. They are shown even if they do not change.
 const IDENTIFYING: [&str; 3] = ["id", "name", "Sid"];
@@ -23,8 +24,9 @@ pub struct Shape<'a> {
     /// A list of objects is written as nested blocks.
     pub has_blocks: bool,
     pub is_member: bool,
-    /// The attributes that were also changed outside the code.
-    pub drifted: &'a [String],
+    pub shows_unchanged: bool,
+    /// A note for each of these attributes, if it differs.
+    pub notes: &'a [(String, &'static str)],
 }
 
 impl Shape<'_> {
@@ -32,7 +34,8 @@ impl Shape<'_> {
         has_schema: false,
         has_blocks: false,
         is_member: false,
-        drifted: &[],
+        shows_unchanged: false,
+        notes: &[],
     };
     pub const MEMBER: Self = Self {
         is_member: true,
@@ -102,6 +105,9 @@ impl Painter<'_> {
             let Some(value) = field.after else {
                 return false;
             };
+            if shape.shows_unchanged && !value.is_blank() {
+                return true;
+            }
             let is_landmark = self.is_landmark(value)
                 && (IDENTIFYING.contains(&field.name)
                     || (shape.is_member && landmarks < LANDMARKS));
@@ -138,8 +144,12 @@ impl Painter<'_> {
                 inner.label = literal::key(field.name, self.secrets) + " ";
                 self.blocks(&inner, before, after);
             }
-            if field.differs() && shape.drifted.iter().any(|name| name == field.name) {
-                self.note(first, "changed outside the code");
+            for (_, note) in shape
+                .notes
+                .iter()
+                .filter(|(name, _)| name == field.name && field.differs())
+            {
+                self.note(first, note);
             }
         }
         self.hidden(slot.depth + 1, unchanged, "unchanged attribute");
@@ -197,11 +207,14 @@ impl Painter<'_> {
     }
 
     fn hidden_run(&mut self, depth: usize, run: &[Edit], noun: &str) {
-        self.hidden(depth, run.len(), &format!("unchanged {noun}"));
-        if run[0] == Edit::Equivalent {
-            self.note(
-                self.lines.len() - 1,
-                "but for null in place of an empty value, or the reverse",
+        if run[0] == Edit::Same {
+            self.hidden(depth, run.len(), &format!("unchanged {noun}"));
+        } else {
+            let what = count(run.len(), noun);
+            self.line(
+                Mark::Same,
+                depth,
+                format!("# ({what} hidden, unchanged but for empty versus null)"),
             );
         }
     }

@@ -33,10 +33,11 @@ pub fn planned(change: &Change, drift: Option<&Change>, secrets: &Secrets) -> Di
     if drift.is_some_and(|drift| drift.action == Action::Delete) {
         remarks.push("it was deleted outside the code".to_owned());
     }
-    let drifted = drift
-        .map(|drift| differing_attributes(&drift_values(drift)))
+    let values = change.values();
+    let notes = drift
+        .map(|drift| drift_notes(&drift_values(drift), &values.after))
         .unwrap_or_default();
-    let lines = paint(change, change.values(), &drifted, secrets);
+    let lines = paint(change, values, &notes, secrets);
     Diff {
         text: assemble(change, wording::fate(change), &remarks, &lines, secrets),
         likeness: likeness(change, &lines),
@@ -65,9 +66,9 @@ pub fn drifted(drift: &Change, secrets: &Secrets) -> Option<String> {
 }
 
 /// One line that stands in for a diff.
-pub fn mention(change: &Change, remark: &str, secrets: &Secrets) -> String {
+pub fn mention(change: &Change, secrets: &Secrets) -> String {
     format!(
-        "{} {}{remark}\n",
+        "{} {}\n",
         gutter(&change.action),
         one_line(&wording::subject(change, secrets))
     )
@@ -94,6 +95,23 @@ fn drift_values(drift: &Change) -> Values {
     Values {
         before: before.without_blanks(),
         after: after.without_blanks(),
+    }
+}
+
+/// Tells the attributes that the plan only puts back from those that the code changes.
+fn drift_notes(drift: &Values, planned: &Value) -> Vec<(String, &'static str)> {
+    let planned = planned.without_blanks();
+    let note = |name: String| {
+        if planned.get(&name) == drift.before.get(&name) {
+            (name, "undoes a change made outside the code")
+        } else {
+            (name, "also changed outside the code")
+        }
+    };
+    if drift.after.is_null() {
+        Vec::new()
+    } else {
+        differing_attributes(drift).into_iter().map(note).collect()
     }
 }
 
@@ -147,7 +165,12 @@ fn assemble(
     text
 }
 
-fn paint(change: &Change, mut values: Values, drifted: &[String], secrets: &Secrets) -> Vec<Line> {
+fn paint(
+    change: &Change,
+    mut values: Values,
+    notes: &[(String, &'static str)],
+    secrets: &Secrets,
+) -> Vec<Line> {
     let mut painter = Painter {
         secrets,
         lines: Vec::new(),
@@ -193,7 +216,8 @@ fn paint(change: &Change, mut values: Values, drifted: &[String], secrets: &Secr
     let shape = Shape {
         has_blocks,
         is_member: false,
-        drifted,
+        shows_unchanged: change.import_id.is_some(),
+        notes,
         ..Shape::BLOCK
     };
     if painter.attributes(&root, shape, &before, &after) {
@@ -300,9 +324,9 @@ fn likeness(change: &Change, lines: &[Line]) -> [u8; 32] {
         "{kind:?} {type_name:?} {action:?} {reason:?} {previous_address:?} {import_id:?}\n"
     );
     for line in lines {
-        let is_identity = line.mark == Mark::Same && line.depth == 1 && line.notes.is_empty();
+        let is_identity = line.mark == Mark::Same && line.notes.is_empty();
         match line.text.split_once(" = ") {
-            Some((name, value)) if is_identity || value.ends_with(UNKNOWN) => {
+            Some((name, value)) if line.depth == 1 && (is_identity || value.ends_with(UNKNOWN)) => {
                 essence += &format!("{name:?} {:?}\n", line.notes);
             }
             _ => line.write(&mut essence),

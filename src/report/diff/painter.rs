@@ -159,7 +159,7 @@ impl Painter<'_> {
 
     /// `name = ` for each name, with the equals signs lined up.
     pub fn labels<'n>(&self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
-        const WIDEST: usize = 40;
+        const WIDEST: usize = 50;
         let keys: Vec<String> = names.map(|name| literal::key(name, self.secrets)).collect();
         let widths = keys.iter().map(|key| key.chars().count());
         let width = widths.filter(|width| *width <= WIDEST).max().unwrap_or(0);
