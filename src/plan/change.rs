@@ -34,6 +34,8 @@ pub struct Change {
     pub configured: Arc<BTreeSet<String>>,
     /// Equal for two changes that do the same to the same object.
     pub fingerprint: [u8; 32],
+    /// Equal for two changes that do the same, whatever the object.
+    pub likeness: [u8; 32],
     /// The engine's JSON. As trees, the values of a large plan would take ten times the room.
     pub(super) source: Box<str>,
     /// Set if the values are sensitive whatever the masks in `source` say.
@@ -104,7 +106,7 @@ fn skip<'de, D: serde::Deserializer<'de>>(member: D) -> Result<(), D::Error> {
 }
 
 /// The two sides of a change. A part that is sensitive on one side is sensitive on both.
-#[derive(Clone, Debug, Default, Hash)]
+#[derive(Clone, Debug, Default)]
 pub struct Values {
     pub before: Value,
     pub after: Value,
@@ -140,6 +142,7 @@ impl Change {
             replace_paths: Vec::new(),
             configured: Arc::default(),
             fingerprint: [0; 32],
+            likeness: [0; 32],
             source: source.get().into(),
             wholly_sensitive: false,
         }

@@ -1,11 +1,11 @@
 //! Fingerprints of changes, and the digest of a plan.
 //!
-//! Digests are stored and compared across restarts, so the encoding is spelled out here and does
+//! Digests are stored and compared across restarts, so their encoding is spelled out here and does
 //! not lean on `Hash`. They cover secrets, so they are never shown.
 
 use sha2::{Digest, Sha256};
 
-use super::{Action, Change, Value, Values};
+use super::{Action, Change, Kind, Value, Values};
 
 pub fn fingerprint(change: &Change, values: &Values) -> [u8; 32] {
     let mut hash = Sha256::new();
@@ -27,6 +27,76 @@ pub fn fingerprint(change: &Change, values: &Values) -> [u8; 32] {
     value(&mut hash, &values.before);
     value(&mut hash, &values.after);
     hash.finalize().into()
+}
+
+/// Covers what the change does, and nothing that only says which object it is done to.
+pub fn likeness(change: &Change, values: &Values) -> [u8; 32] {
+    let Change {
+        type_name,
+        action,
+        reason,
+        previous_address,
+        import_id,
+        replace_paths,
+        ..
+    } = change;
+    let name = (change.kind != Kind::Resource).then_some(&change.name);
+    let mut hash = Sha256::new();
+    text(
+        &mut hash,
+        b'a',
+        &format!(
+            "{:?}",
+            (
+                type_name,
+                name,
+                action,
+                reason,
+                previous_address,
+                import_id,
+                replace_paths
+            )
+        ),
+    );
+    difference(&mut hash, &values.before, &values.after);
+    hash.finalize().into()
+}
+
+fn difference(hash: &mut Sha256, before: &Value, after: &Value) {
+    match (before, after) {
+        (_, Value::Unknown) => value(hash, after),
+        (Value::Object(old), Value::Object(new)) => {
+            hash.update(b"(");
+            for (name, gone) in old.iter().filter(|(name, _)| !new.contains_key(*name)) {
+                text(hash, b'-', name);
+                value(hash, gone);
+            }
+            for (name, attribute) in new
+                .iter()
+                .filter(|(name, value)| old.get(*name) != Some(value))
+            {
+                text(hash, b'~', name);
+                difference(hash, before.get(name), attribute);
+            }
+            hash.update(b")");
+        }
+        (Value::List(old), Value::List(new)) if old.len() == new.len() => {
+            hash.update(b"(");
+            for (old, new) in old.iter().zip(new) {
+                if old == new {
+                    hash.update(b"=")
+                } else {
+                    difference(hash, old, new)
+                }
+            }
+            hash.update(b")");
+        }
+        _ => {
+            hash.update(b">");
+            value(hash, before);
+            value(hash, after);
+        }
+    }
 }
 
 pub fn of_plan(changes: &[Change], errored: bool) -> String {

@@ -11,6 +11,7 @@ mod events;
 #[cfg(test)]
 pub mod fixtures;
 mod input;
+mod parse;
 mod read;
 mod secrets;
 mod state;

@@ -129,10 +129,12 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     }
     changes.extend(reader.list("action_invocations", outline.action_invocations, invocation)?);
     changes.extend(outputs);
+    let mut drift = reader.list("resource_drift", outline.resource_drift, resource)?;
+    drift.retain(is_real_drift);
     let errored = outline.errored.unwrap_or(false);
     Ok(Plan {
         changes,
-        drift: reader.list("resource_drift", outline.resource_drift, resource)?,
+        drift,
         failed_checks: outline
             .checks
             .into_iter()
@@ -223,6 +225,7 @@ impl Reader {
             return Ok(None);
         }
         change.fingerprint = digest::fingerprint(&change, &values);
+        change.likeness = digest::likeness(&change, &values);
         if let Some(configured) = self.arguments.get(&change.block_address()) {
             change.configured = configured.clone();
         }
@@ -258,6 +261,12 @@ fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
             resource.change,
         )
     }))
+}
+
+/// After its first refresh, many a resource only has empty values where it had nulls.
+fn is_real_drift(drift: &Change) -> bool {
+    let values = drift.values();
+    values.before.without_blanks() != values.after.without_blanks()
 }
 
 /// From format 1.0 on, only the deletions of a destroy plan come without a reason.

@@ -261,7 +261,7 @@ fn endless_nesting_is_refused() {
         read(input)
             .unwrap_err()
             .to_string()
-            .contains("limit of 100 levels")
+            .contains("limit of 128 levels")
     );
 }
 

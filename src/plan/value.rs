@@ -3,12 +3,8 @@
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 
-use serde::de::Error as _;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
-
-/// How deep a value may nest. Everything that walks a value recurses.
-const MAX_DEPTH: usize = 100;
 
 pub type Attributes = BTreeMap<String, Value>;
 
@@ -41,10 +37,6 @@ impl Value {
         Self::parse(serde_json::from_str(text).ok()?).ok()
     }
 
-    pub(super) fn parse(raw: &RawValue) -> serde_json::Result<Self> {
-        Self::parse_at(raw, 0)
-    }
-
     /// Reads a value together with its masks, any of which the engine may leave out.
     pub(super) fn masked(
         raw: Option<&RawValue>,
@@ -59,34 +51,6 @@ impl Value {
             value.mark_sensitive(&serde_json::from_str(mask.get())?);
         }
         Ok(value)
-    }
-
-    /// Goes through `RawValue` at each level, which is the only way to a number's own digits.
-    fn parse_at(raw: &RawValue, depth: usize) -> serde_json::Result<Self> {
-        if depth > MAX_DEPTH {
-            let problem = format!("a value nests deeper than the limit of {MAX_DEPTH} levels");
-            return Err(serde_json::Error::custom(problem));
-        }
-        let text = raw.get();
-        let child = |raw| Self::parse_at(raw, depth + 1);
-        Ok(match text.as_bytes().first() {
-            Some(b'{') => {
-                let mut attributes = Attributes::new();
-                for (name, raw) in serde_json::from_str::<BTreeMap<String, &RawValue>>(text)? {
-                    attributes.insert(name, child(raw)?);
-                }
-                Self::Object(attributes)
-            }
-            Some(b'[') => {
-                let items: Vec<&RawValue> = serde_json::from_str(text)?;
-                Self::List(items.into_iter().map(child).collect::<Result<_, _>>()?)
-            }
-            Some(b'"') => Self::String(serde_json::from_str(text)?),
-            Some(b't') => Self::Bool(true),
-            Some(b'f') => Self::Bool(false),
-            Some(b'n') => Self::Null,
-            _ => Self::Number(text.to_owned()),
-        })
     }
 
     fn mark_unknown(&mut self, mask: &Json) {

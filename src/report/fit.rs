@@ -81,6 +81,8 @@ pub struct Group<'a> {
 }
 
 impl<'a> Node<'a> {
+    pub const NOTHING: Self = Self::Text(Cow::Borrowed(""));
+
     pub fn group(around: [String; 2], children: Vec<Self>) -> Self {
         Self::Group(Box::new(Group {
             around,
@@ -95,6 +97,15 @@ impl<'a> Node<'a> {
             children,
             and_more: Some(and_more),
         }))
+    }
+
+    /// The characters that go with this node, and with no optional node inside it.
+    fn own_chars(&self) -> usize {
+        match self {
+            Self::Text(text) => text.chars().count(),
+            Self::Sequence(nodes) => nodes.iter().map(Self::own_chars).sum(),
+            Self::Gap | Self::Optional(_) | Self::Group(_) => 0,
+        }
     }
 
     /// What to show once this optional node is shed.
@@ -119,14 +130,33 @@ struct Part {
 }
 
 /// The register of a report's optional parts.
-#[derive(Default)]
 pub struct Parts {
+    limit: usize,
+    /// How many characters each tier holds.
+    filled: BTreeMap<Tier, usize>,
     parts: Vec<Part>,
     /// What is lost even if no part is shed.
     already_lost: Losses,
 }
 
 impl Parts {
+    pub fn new(limit: usize) -> Self {
+        Self {
+            limit,
+            filled: BTreeMap::new(),
+            parts: Vec::new(),
+            already_lost: Losses::new(),
+        }
+    }
+
+    /// Whether a further part of this tier is sure to be shed, and so need not even be written.
+    /// This is what keeps a huge plan quick.
+    pub fn is_full(&self, tier: Tier) -> bool {
+        self.filled
+            .get(&tier)
+            .is_some_and(|chars| *chars > self.limit)
+    }
+
     pub fn optional<'a>(
         &mut self,
         tier: Tier,
@@ -134,10 +164,10 @@ impl Parts {
         kept: impl Into<Node<'a>>,
     ) -> Node<'a> {
         let kept = kept.into();
-        let chars = match &kept {
-            Node::Text(text) => text.chars().count(),
-            _ => 0,
-        };
+        let chars = kept.own_chars();
+        if chars < self.limit {
+            *self.filled.entry(tier).or_default() += chars;
+        }
         self.parts.push(Part {
             tier,
             loss: loss.into(),
@@ -155,18 +185,14 @@ impl Parts {
     }
 
     /// The report with nothing shed, if that fits.
-    pub fn whole(&self, report: &Node, ending: &str, limit: usize) -> Option<String> {
-        render(report, ending, &vec![false; self.parts.len()], limit)
+    pub fn whole(&self, report: &Node, ending: &str) -> Option<String> {
+        render(report, ending, &vec![false; self.parts.len()], self.limit)
     }
 
     /// The fullest report that fits, if any does. `ending` says what was left out.
-    pub fn fit(
-        mut self,
-        report: &Node,
-        ending: impl Fn(&Losses) -> String,
-        limit: usize,
-    ) -> Option<String> {
-        self.reserve(limit);
+    pub fn fit(mut self, report: &Node, ending: impl Fn(&Losses) -> String) -> Option<String> {
+        let limit = self.limit;
+        self.reserve();
         let mut order: Vec<usize> = (0..self.parts.len()).collect();
         // A part that could not fit by itself goes first, so that nothing is shed for its sake.
         order.sort_unstable_by_key(|&at| {
@@ -199,7 +225,8 @@ impl Parts {
         Some(best)
     }
 
-    fn reserve(&mut self, limit: usize) {
+    fn reserve(&mut self) {
+        let limit = self.limit;
         for (tier, share) in RESERVES {
             let mut room = limit / share;
             for part in self

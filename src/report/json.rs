@@ -60,13 +60,10 @@ struct Check {
 /// The redacted report, ready to serialize.
 pub fn json(plan: &Plan) -> impl Serialize + use<> {
     let (secrets, counts) = (plan.secrets(), plan.counts());
-    let drift = plan.drift().iter().filter_map(|drift| {
-        let diff = diff::drifted(drift, secrets)?;
-        Some(Drift {
-            address: secrets.redact(&drift.address),
-            action: wording::verb(drift),
-            diff,
-        })
+    let drift = plan.drift().iter().map(|drift| Drift {
+        address: secrets.redact(&drift.address),
+        action: wording::verb(drift),
+        diff: diff::drifted(drift, secrets),
     });
     let failed_checks = plan.failed_checks().iter().map(|check| Check {
         address: secrets.redact(&check.address),
@@ -120,6 +117,6 @@ fn entry(change: &Change, secrets: &Secrets) -> Entry {
         moved_from: redact(&change.previous_address),
         imported_from: redact(&change.import_id),
         deposed: redact(&change.deposed),
-        diff: diff::planned(change, None, secrets).text,
+        diff: diff::planned(change, None, secrets),
     }
 }

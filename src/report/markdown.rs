@@ -86,9 +86,9 @@ pub(super) fn fenced_lines(text: &str) -> String {
     lines
 }
 
-/// The delimiter of a fence that a run of this many backticks cannot close.
+/// The delimiter of a fence that a run of this many backticks cannot close, once defused.
 pub(super) fn fence_ticks(longest_run: usize) -> String {
-    "`".repeat((longest_run + 1).max(3))
+    "`".repeat((longest_run + 1).clamp(3, LONGEST_BACKTICK_RUN + 1))
 }
 
 pub(super) fn longest_backtick_run(text: &str) -> usize {

@@ -78,7 +78,7 @@ impl Report {
         let secrets = self.secrets();
         let sections: Vec<_> = self
             .plans()
-            .map(|(project, plan)| Section::new(project, plan, &secrets))
+            .map(|(project, plan)| Section::new(project, plan))
             .collect();
         let write = |writer: &mut Writer| self.write(&sections, writer);
         page::within(limit, style, &secrets, write, |losses| {
@@ -128,8 +128,11 @@ impl Report {
             }
             nodes.push(Node::group([opening, String::new()], remarks));
         }
-        let is_open =
-            sections.iter().map(Section::lines_to_review).sum::<usize>() <= LONGEST_OPEN_DIFF;
+        let is_open = sections
+            .iter()
+            .flat_map(|section| section.lines_to_review(writer.secrets))
+            .nth(LONGEST_OPEN_DIFF)
+            .is_none();
         for section in sections {
             nodes.push(section.changes(is_open, is_alone, writer));
             nodes.push(section.drift(is_alone, writer));

@@ -269,6 +269,15 @@ pub fn casualties<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
             label += &format!(" {}{gap}", count(found.len(), "resource"));
         }
         let items = found.into_iter().map(|(project, change, data)| {
+            let tier = if data.is_some() {
+                Tier::DataLoss
+            } else {
+                kind.tier
+            };
+            if writer.parts.is_full(tier) {
+                writer.parts.lose(Loss::DestructiveName);
+                return Node::NOTHING;
+            }
             let mut text = casualty(
                 change,
                 (report.projects.len() > 1).then_some(project),
@@ -280,11 +289,6 @@ pub fn casualties<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
             if let Some(data) = data {
                 text += &format!(" ⚠️ {}", style.alarm(&format!("holds data: {data}")));
             }
-            let tier = if data.is_some() {
-                Tier::DataLoss
-            } else {
-                kind.tier
-            };
             writer
                 .parts
                 .optional(tier, Loss::DestructiveName, item(&text, is_single))

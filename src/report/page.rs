@@ -50,7 +50,7 @@ pub fn within<'a>(
         let mut writer = Writer {
             style,
             secrets,
-            parts: Parts::default(),
+            parts: Parts::new(limit),
             folds,
             longest_part,
         };
@@ -58,13 +58,13 @@ pub fn within<'a>(
     };
     let whole = |folds, losses: Option<&Losses>| {
         let (report, parts) = draft(folds, usize::MAX);
-        parts.whole(&report, &ending(losses), limit)
+        parts.whole(&report, &ending(losses))
     };
     whole(false, None)
         .or_else(|| whole(true, Some(&Losses::new())))
         .or_else(|| {
             let (report, parts) = draft(true, limit / 5);
-            parts.fit(&report, |losses| ending(Some(losses)), limit)
+            parts.fit(&report, |losses| ending(Some(losses)))
         })
 }
 

@@ -1,28 +1,40 @@
 //! The diffs of one project: what its plan changes and, apart from that, what changed outside.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 use std::collections::{HashMap, HashSet};
 
 use super::ProjectReport;
-use super::diff::{self, Diff};
+use super::diff;
 use super::fit::{Loss, Node, Tier};
 use super::markdown::{longest_backtick_run, one_line, shorten};
 use super::page::Writer;
 use super::wording::{count, subject};
 use crate::plan::{Action, Change, Kind, Plan, Secrets};
 
-/// Diffs are worked out once, however often the report is laid out to make it fit.
 pub struct Section<'a> {
     project: &'a ProjectReport,
     plan: &'a Plan,
-    planned: Vec<(&'a Change, Diff)>,
-    drifted: Vec<(&'a Change, String)>,
+    planned: Vec<LazyDiff<'a>>,
+    drifted: Vec<LazyDiff<'a>>,
+}
+
+/// A diff is worked out only if there may be room for it, and once however often it is laid out.
+struct LazyDiff<'a> {
+    change: &'a Change,
+    origin: Origin<'a>,
+    text: OnceCell<String>,
+}
+
+#[derive(Clone, Copy)]
+enum Origin<'a> {
+    Planned { drift: Option<&'a Change> },
+    Outside,
 }
 
 /// A change in its place among the others.
 struct Entry<'a> {
-    change: &'a Change,
-    diff: &'a Diff,
+    diff: &'a LazyDiff<'a>,
     novelty: Novelty,
     /// How many twins follow it.
     twins: usize,
@@ -40,22 +52,29 @@ enum Novelty {
 }
 
 impl<'a> Section<'a> {
-    pub fn new(project: &'a ProjectReport, plan: &'a Plan, secrets: &Secrets) -> Self {
-        let drift: HashMap<&str, &Change> = plan
+    pub fn new(project: &'a ProjectReport, plan: &'a Plan) -> Self {
+        let lazy = |change, origin| LazyDiff {
+            change,
+            origin,
+            text: OnceCell::new(),
+        };
+        let drift: HashMap<_, _> = plan
             .drift()
             .iter()
-            .map(|drift| (drift.address.as_str(), drift))
+            .map(|drift| ((&drift.address, &drift.deposed), drift))
             .collect();
         let planned = plan.changes().iter().map(|change| {
-            let drift = drift
-                .get(change.address.as_str())
-                .filter(|_| change.deposed.is_none());
-            (change, diff::planned(change, drift.copied(), secrets))
+            lazy(
+                change,
+                Origin::Planned {
+                    drift: drift.get(&(&change.address, &change.deposed)).copied(),
+                },
+            )
         });
         let drifted = plan
             .drift()
             .iter()
-            .filter_map(|drift| Some((drift, diff::drifted(drift, secrets)?)));
+            .map(|drift| lazy(drift, Origin::Outside));
         Self {
             project,
             plan,
@@ -65,20 +84,16 @@ impl<'a> Section<'a> {
     }
 
     /// The lines of diff that wait for a review.
-    pub fn lines_to_review(&self) -> usize {
-        if self.project.done {
-            0
-        } else {
-            self.planned
-                .iter()
-                .map(|(_, diff)| diff.text.lines().count())
-                .sum()
-        }
+    pub fn lines_to_review(&self, secrets: &Secrets) -> impl Iterator<Item = &str> {
+        self.planned
+            .iter()
+            .filter(|_| !self.project.done)
+            .flat_map(move |diff| diff.text(secrets).lines())
     }
 
     pub fn changes(&self, is_open: bool, is_alone: bool, writer: &mut Writer) -> Node<'_> {
         if self.planned.is_empty() {
-            return String::new().into();
+            return Node::NOTHING;
         }
         let counts = self.plan.counts();
         let mut title = match self.project.name.as_str() {
@@ -98,16 +113,7 @@ impl<'a> Section<'a> {
         let entries = entries
             .map(|entry| entry.write(self.project.done, writer))
             .collect();
-        let backticks = self
-            .planned
-            .iter()
-            .map(|(_, diff)| longest_backtick_run(&diff.text))
-            .max();
-        let fence = Node::list(
-            writer.style.diff_fence(backticks.unwrap_or(0)),
-            entries,
-            and_more,
-        );
+        let fence = Node::list(fence_for(&self.planned, writer), entries, and_more);
         let summary = format!("{}\n\n", counts.summary_line());
         let folded = Node::group(
             writer.style.fold(&title, is_open && !self.project.done),
@@ -128,24 +134,18 @@ impl<'a> Section<'a> {
                     .style
                     .title_code(&writer.secrets.redact(&self.project.name));
         }
-        let entries = self.drifted.iter().map(|(drift, text)| {
-            let (name, body) = (
-                name(drift, writer),
-                Node::Sequence(vec![Node::Gap, body(text, writer)]),
-            );
-            let name = writer.parts.optional(Tier::Name, Loss::Drift, name);
-            writer
-                .parts
-                .optional(Tier::BackgroundDiff, Loss::Diff, body)
-                .or(name)
+        let entries = self.drifted.iter().map(|diff| {
+            let entry = Entry {
+                diff,
+                novelty: Novelty::First,
+                twins: 0,
+                stands_apart: true,
+            };
+            let name = entry.name(Tier::Name, Some(Loss::Drift), writer);
+            entry.diff(Tier::BackgroundDiff, name, writer)
         });
         let entries = entries.collect();
-        let backticks = self
-            .drifted
-            .iter()
-            .map(|(_, text)| longest_backtick_run(text))
-            .max();
-        let [open_fence, close_fence] = writer.style.diff_fence(backticks.unwrap_or(0));
+        let [open_fence, close_fence] = fence_for(&self.drifted, writer);
         let [open_fold, close_fold] = writer.style.fold(&title, false);
         let meaning = "The engine found these changes already made. The plan may undo them.\n\n";
         Node::list(
@@ -159,9 +159,10 @@ impl<'a> Section<'a> {
     fn in_order(&self, folds: bool) -> Vec<Entry<'_>> {
         let (mut firsts, mut blocks) = (HashMap::new(), HashSet::new());
         let mut entries: Vec<(usize, Entry)> = Vec::with_capacity(self.planned.len());
-        for (position, (change, diff)) in self.planned.iter().enumerate() {
+        for (position, diff) in self.planned.iter().enumerate() {
+            let change = diff.change;
             let first = if folds {
-                *firsts.entry(&diff.likeness).or_insert(position)
+                *firsts.entry(&change.likeness).or_insert(position)
             } else {
                 position
             };
@@ -175,11 +176,10 @@ impl<'a> Section<'a> {
             };
             let stands_apart = entries
                 .last()
-                .is_none_or(|(_, last)| last.change.kind != Kind::Output);
+                .is_none_or(|(_, last)| last.diff.change.kind != Kind::Output);
             entries.push((
                 first,
                 Entry {
-                    change,
                     diff,
                     novelty,
                     twins: 0,
@@ -192,30 +192,47 @@ impl<'a> Section<'a> {
     }
 }
 
+impl LazyDiff<'_> {
+    fn text(&self, secrets: &Secrets) -> &str {
+        self.text.get_or_init(|| match self.origin {
+            Origin::Planned { drift } => diff::planned(self.change, drift, secrets),
+            Origin::Outside => diff::drifted(self.change, secrets),
+        })
+    }
+}
+
 impl<'a> Entry<'a> {
     fn write(&self, is_done: bool, writer: &mut Writer) -> Node<'a> {
+        let change = self.diff.change;
         // The overview names these, and accounts for those that it has no room for.
-        let is_named_above = self.change.is_destructive() && !is_done;
-        let (diff_tier, name_tier) = match (self.novelty, &self.change.action) {
-            (Novelty::Twin, _) => return self.name(Tier::RepeatName, writer),
-            (Novelty::Repeat, _) if is_named_above => {
-                return self.diff(Tier::DestructiveRepeatDiff, writer);
+        let is_named_above = change.is_destructive() && !is_done;
+        let loss = (!change.is_destructive()).then_some(Loss::Name);
+        let (diff_tier, name_tier) = match (self.novelty, &change.action) {
+            (Novelty::Twin, _) => return self.name(Tier::RepeatName, loss, writer),
+            (Novelty::Repeat, _) if is_named_above => (Tier::DestructiveRepeatDiff, None),
+            (Novelty::First, _) if is_named_above => (Tier::DestructiveDiff, None),
+            (Novelty::Repeat, _) => (Tier::RepeatDiff, Some(Tier::RepeatName)),
+            _ if is_done => (Tier::BackgroundDiff, Some(Tier::Name)),
+            (_, Action::Create | Action::Read | Action::Keep) => {
+                (Tier::AdditionDiff, Some(Tier::Name))
             }
-            (Novelty::First, _) if is_named_above => {
-                return self.diff(Tier::DestructiveDiff, writer);
-            }
-            (Novelty::Repeat, _) => (Tier::RepeatDiff, Tier::RepeatName),
-            _ if is_done => (Tier::BackgroundDiff, Tier::Name),
-            (_, Action::Create | Action::Read | Action::Keep) => (Tier::AdditionDiff, Tier::Name),
-            _ => (Tier::UpdateDiff, Tier::Name),
+            _ => (Tier::UpdateDiff, Some(Tier::Name)),
         };
-        self.diff(diff_tier, writer)
-            .or(self.name(name_tier, writer))
+        let name = name_tier.map_or(Node::NOTHING, |tier| self.name(tier, loss, writer));
+        self.diff(diff_tier, name, writer)
     }
 
-    fn diff(&self, tier: Tier, writer: &mut Writer) -> Node<'a> {
+    fn diff(&self, tier: Tier, stand_in: Node<'a>, writer: &mut Writer) -> Node<'a> {
+        if writer.parts.is_full(tier) {
+            writer.parts.lose(Loss::Diff);
+            return stand_in;
+        }
+        let text = clip(self.diff.text(writer.secrets), writer.longest_part);
+        if matches!(text, Cow::Owned(_)) {
+            writer.parts.lose(Loss::DiffEnd);
+        }
         let mut nodes = Vec::from_iter(self.stands_apart.then_some(Node::Gap));
-        nodes.push(body(&self.diff.text, writer));
+        nodes.push(Node::Text(writer.style.diff(text)));
         if self.twins > 0 {
             nodes.push(
                 format!(
@@ -228,20 +245,36 @@ impl<'a> Entry<'a> {
         writer
             .parts
             .optional(tier, Loss::Diff, Node::Sequence(nodes))
+            .or(stand_in)
     }
 
-    fn name(&self, tier: Tier, writer: &mut Writer) -> Node<'a> {
-        let loss = (!self.change.is_destructive()).then_some(Loss::Name);
+    fn name(&self, tier: Tier, loss: Option<Loss>, writer: &mut Writer) -> Node<'a> {
+        if writer.parts.is_full(tier) {
+            loss.into_iter().for_each(|loss| writer.parts.lose(loss));
+            return Node::NOTHING;
+        }
+        let change = self.diff.change;
         let name = match self.novelty {
-            Novelty::Twin => format!(
-                "    #   {}\n",
-                one_line(&subject(self.change, writer.secrets))
-            )
-            .into(),
-            _ => name(self.change, writer),
+            Novelty::Twin => format!("    #   {}\n", one_line(&subject(change, writer.secrets))),
+            _ => diff::mention(change, writer.secrets),
         };
-        writer.parts.optional(tier, loss, name)
+        writer
+            .parts
+            .optional(tier, loss, Node::Text(writer.style.diff(name.into())))
     }
+}
+
+/// A fence that outlasts the backticks in every address, and in every diff that was worked out.
+fn fence_for(diffs: &[LazyDiff], writer: &Writer) -> [String; 2] {
+    let texts = diffs
+        .iter()
+        .map(|diff| diff.text.get().unwrap_or(&diff.change.address));
+    writer.style.diff_fence(
+        texts
+            .map(|text| longest_backtick_run(text))
+            .max()
+            .unwrap_or(0),
+    )
 }
 
 fn and_more(number: usize) -> String {
@@ -249,22 +282,6 @@ fn and_more(number: usize) -> String {
         "\n    # … and {} not listed\n",
         count(number, "more change")
     )
-}
-
-fn name<'a>(change: &Change, writer: &Writer) -> Node<'a> {
-    Node::Text(
-        writer
-            .style
-            .diff(diff::mention(change, writer.secrets).into()),
-    )
-}
-
-fn body<'a>(text: &'a str, writer: &mut Writer) -> Node<'a> {
-    let text = clip(text, writer.longest_part);
-    if matches!(text, Cow::Owned(_)) {
-        writer.parts.lose(Loss::DiffEnd);
-    }
-    Node::Text(writer.style.diff(text))
 }
 
 /// Keeps the first lines of a diff that is too long, and cuts the middle out of very long lines.

@@ -3,6 +3,9 @@
 //! Types are matched by how their names end, so that `aws_s3_bucket` counts and
 //! `aws_s3_bucket_policy` does not. A type that is missing here is still reported, without the mark.
 
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
 use crate::plan::{Change, Kind};
 
 const KINDS: [(&str, &str); 7] = [
@@ -42,28 +45,27 @@ const KINDS: [(&str, &str); 7] = [
     ("logs", "cloudwatch_log_group log_analytics_workspace"),
 ];
 
+/// These only point at the thing that they are named after.
+const LOOKALIKES: [&str; 2] = ["attached_disk", "backend_bucket"];
+
 /// A word for what the resource is, if it holds data.
 pub fn kind_of(change: &Change) -> Option<&'static str> {
     kind_of_type(&change.type_name).filter(|_| change.kind == Kind::Resource)
 }
 
 fn kind_of_type(type_name: &str) -> Option<&'static str> {
-    let ends_with = |ending| {
-        type_name
-            .strip_suffix(ending)
-            .is_some_and(|start| start.is_empty() || start.ends_with('_'))
-    };
-    // An attachment and a backend only point at the thing that they are named after.
-    if ["attached_disk", "backend_bucket"]
-        .into_iter()
-        .any(ends_with)
-    {
-        return None;
-    }
-    KINDS
-        .iter()
-        .find(|(_, endings)| endings.split(' ').any(ends_with))
-        .map(|(kind, _)| *kind)
+    static BY_ENDING: LazyLock<HashMap<&str, Option<&str>>> = LazyLock::new(|| {
+        let stores = KINDS
+            .iter()
+            .flat_map(|(kind, endings)| endings.split(' ').map(|ending| (ending, Some(*kind))));
+        stores
+            .chain(LOOKALIKES.map(|ending| (ending, None)))
+            .collect()
+    });
+    // The longest ending decides.
+    let mut endings =
+        std::iter::successors(Some(type_name), |ending| Some(ending.split_once('_')?.1));
+    *endings.find_map(|ending| BY_ENDING.get(ending))?
 }
 
 #[cfg(test)]

@@ -6,8 +6,6 @@ mod lines;
 mod literal;
 mod painter;
 
-use sha2::{Digest, Sha256};
-
 use self::collections::Shape;
 use self::lines::{Line, Mark};
 use self::literal::UNKNOWN;
@@ -20,15 +18,8 @@ use crate::plan::{Action, Attributes, Change, Kind, Secrets, Step, Value, Values
 const FEW_UNKNOWNS: usize = 3;
 const NAMES_WIDTH: usize = 80;
 
-pub struct Diff {
-    /// Whole lines, none of which can act or start a command.
-    pub text: String,
-    /// Equal for two changes that do the same to different objects.
-    pub likeness: [u8; 32],
-}
-
 /// The diff of a planned change. `drift` is what happened to the same object outside the code.
-pub fn planned(change: &Change, drift: Option<&Change>, secrets: &Secrets) -> Diff {
+pub fn planned(change: &Change, drift: Option<&Change>, secrets: &Secrets) -> String {
     let mut remarks = wording::remarks(change, secrets);
     if drift.is_some_and(|drift| drift.action == Action::Delete) {
         remarks.push("it was deleted outside the code".to_owned());
@@ -38,31 +29,25 @@ pub fn planned(change: &Change, drift: Option<&Change>, secrets: &Secrets) -> Di
         .map(|drift| drift_notes(&drift_values(drift), &values.after))
         .unwrap_or_default();
     let lines = paint(change, values, &notes, secrets);
-    Diff {
-        text: assemble(change, wording::fate(change), &remarks, &lines, secrets),
-        likeness: likeness(change, &lines),
-    }
+    assemble(change, wording::fate(change), &remarks, &lines, secrets)
 }
 
-/// The diff of a change made outside the code, or `None` if it only turned nulls into empty values.
-pub fn drifted(drift: &Change, secrets: &Secrets) -> Option<String> {
+/// The diff of a change made outside the code.
+pub fn drifted(drift: &Change, secrets: &Secrets) -> String {
     let mut values = drift_values(drift);
-    if values.before == values.after {
-        return None;
-    }
     let fate = if drift.action == Action::Delete {
         values.after = values.before.clone();
         "has been deleted"
     } else {
         "has changed"
     };
-    Some(assemble(
+    assemble(
         drift,
         fate,
         &[],
         &paint(drift, values, &[], secrets),
         secrets,
-    ))
+    )
 }
 
 /// One line that stands in for a diff.
@@ -306,31 +291,4 @@ impl Computed {
             painter.line(Mark::Same, 1, format!("#   {line}"));
         }
     }
-}
-
-/// Leaves out what only says which object it is: its `id` and `name`, and old values that give way
-/// to unknown ones.
-fn likeness(change: &Change, lines: &[Line]) -> [u8; 32] {
-    let Change {
-        kind,
-        type_name,
-        action,
-        reason,
-        previous_address,
-        import_id,
-        ..
-    } = change;
-    let mut essence = format!(
-        "{kind:?} {type_name:?} {action:?} {reason:?} {previous_address:?} {import_id:?}\n"
-    );
-    for line in lines {
-        let is_identity = line.mark == Mark::Same && line.notes.is_empty();
-        match line.text.split_once(" = ") {
-            Some((name, value)) if line.depth == 1 && (is_identity || value.ends_with(UNKNOWN)) => {
-                essence += &format!("{name:?} {:?}\n", line.notes);
-            }
-            _ => line.write(&mut essence),
-        }
-    }
-    Sha256::digest(essence).into()
 }

@@ -132,7 +132,7 @@ fn every_replace_path_is_tagged() {
     let mut paths = 0;
     for (file, plan) in plans_in(&fixtures::directory()) {
         for change in plan.changes() {
-            let text = diff::planned(change, None, plan.secrets()).text;
+            let text = diff::planned(change, None, plan.secrets());
             let tagged: Vec<_> = text
                 .lines()
                 .filter(|line| line.ends_with("# forces replacement"))

@@ -213,7 +213,7 @@ proptest! {
     fn any_difference_shows_as_a_coloured_line(before in value(), after in value(), type_name in select(vec!["terraform_data", "cloud_vm"])) {
         let change = json!({ "before": { "id": "a", "x": before }, "after": { "id": "a", "x": after } });
         let plan = plan_of([resource(&format!("{type_name}.a"), "update", change)]);
-        let text = diff::planned(&plan.changes()[0], None, plan.secrets()).text;
+        let text = diff::planned(&plan.changes()[0], None, plan.secrets());
         let is_coloured = text.lines().skip(2).any(|line| line.starts_with(['+', '-', '!']));
         prop_assert_eq!(is_coloured, before != after, "{}", text);
     }

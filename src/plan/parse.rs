@@ -1,0 +1,110 @@
+//! Turns JSON into a [`Value`] without losing a digit.
+//!
+//! serde_json rounds a number that is no 64-bit integer, and only `RawValue` has its own digits.
+//! Going through `RawValue` scans the text again at each level, so it is kept for the values that
+//! need it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::Deserialize;
+use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde_json::value::RawValue;
+
+use super::{Attributes, Value};
+
+/// How deep a value may nest, as in serde_json. Everything that walks a value recurses.
+const MAX_DEPTH: usize = 128;
+
+impl Value {
+    pub(super) fn parse(raw: &RawValue) -> serde_json::Result<Self> {
+        serde_json::from_str(raw.get())
+            .map(|OnePass(value)| value)
+            .or_else(|_| level_by_level(raw, 0))
+    }
+}
+
+fn level_by_level(raw: &RawValue, depth: usize) -> serde_json::Result<Value> {
+    if depth > MAX_DEPTH {
+        return Err(Error::custom(format!(
+            "a value nests deeper than the limit of {MAX_DEPTH} levels"
+        )));
+    }
+    let text = raw.get();
+    let child = |raw| level_by_level(raw, depth + 1);
+    match text.as_bytes().first() {
+        Some(b'{') => {
+            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
+            let fields = fields
+                .into_iter()
+                .map(|(name, raw)| Ok((name, child(raw)?)));
+            fields.collect::<Result<_, _>>().map(Value::Object)
+        }
+        Some(b'[') => {
+            let items: Vec<&RawValue> = serde_json::from_str(text)?;
+            items
+                .into_iter()
+                .map(child)
+                .collect::<Result<_, _>>()
+                .map(Value::List)
+        }
+        Some(b'-' | b'0'..=b'9') => Ok(Value::Number(text.to_owned())),
+        _ => serde_json::from_str(text).map(|OnePass(value)| value),
+    }
+}
+
+/// A value read in one pass. It refuses any number that would be rounded.
+struct OnePass(Value);
+
+impl<'de> Deserialize<'de> for OnePass {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Builder).map(Self)
+    }
+}
+
+struct Builder;
+
+impl<'de> Visitor<'de> for Builder {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("JSON whose numbers are 64-bit integers")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
+        Ok(Value::Bool(flag))
+    }
+
+    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
+        Ok(Value::Number(number.to_string()))
+    }
+
+    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
+        Ok(Value::Number(number.to_string()))
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(Value::String(text.to_owned()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
+        let mut items = Vec::new();
+        while let Some(OnePass(item)) = source.next_element()? {
+            items.push(item);
+        }
+        Ok(Value::List(items))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
+        // The engine sorts its keys, and a map is built from sorted keys without searching.
+        let mut fields = Vec::new();
+        while let Some((name, OnePass(field))) = source.next_entry()? {
+            fields.push((name, field));
+        }
+        Ok(Value::Object(Attributes::from_iter(fields)))
+    }
+}
