@@ -5,7 +5,10 @@
 
 mod delivery;
 mod gitea;
+mod github;
 mod github_like;
+mod gitlab;
+mod obstacle;
 mod rest;
 #[cfg(test)]
 mod tests;
@@ -31,10 +34,13 @@ pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
 pub fn connect(config: &ForgeConfig) -> Result<Arc<dyn Forge>> {
     Ok(match (config.kind, &config.auth) {
         (ForgeKind::Gitea, ForgeAuth::Token(token)) => Arc::new(gitea::Gitea::new(config, token)?),
-        _ => {
-            return Err(ForgeError::Refused(
-                "only Gitea with a token has a client".into(),
-            ));
+        (ForgeKind::GitLab, ForgeAuth::Token(token)) => {
+            Arc::new(gitlab::GitLab::new(config, token)?)
+        }
+        (ForgeKind::GitHub, _) => Arc::new(github::GitHub::new(config)?),
+        (_, ForgeAuth::App { .. }) => {
+            let problem = "only GitHub has Apps: set `token` instead of `app_id`";
+            return Err(ForgeError::Unauthorized(problem.into()));
         }
     })
 }

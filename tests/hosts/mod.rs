@@ -9,21 +9,25 @@
     reason = "each of the two test crates uses only a part"
 )]
 
+mod fake;
 mod git;
 mod gitea;
 mod relay;
 mod signing;
 mod site;
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::HeaderMap;
 
+use self::fake::Fake;
+pub use self::fake::{Answer, App};
 use self::git::Checkout;
 pub use self::git::remote_refs;
 use self::gitea::GiteaRepo;
 use self::relay::Relay;
-pub use self::relay::serve;
+pub use self::relay::{loopback_client, serve};
 use self::site::{Edit, Place, Site};
 
 pub const BOT: &str = "furrow-bot";
@@ -49,7 +53,7 @@ pub enum On {
     Issue(u64),
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Merge {
     Squash,
     Commit,
@@ -100,27 +104,81 @@ pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> 
 /// One repository. The bot, `dev` and `lead` can write to it, and `reader` cannot.
 pub struct Host {
     kind: Kind,
-    site: Box<dyn Site>,
+    site: Arc<dyn Site>,
+    /// The same site again, for what only its kind can do.
+    backend: Backend,
     checkout: Checkout,
     relay: Relay,
+}
+
+enum Backend {
+    Gitea(Arc<GiteaRepo>),
+    Fake(Arc<Fake>),
 }
 
 impl Host {
     /// The first commit on `main` holds a README and `files`.
     pub async fn start(kind: Kind, files: Files<'_>) -> Self {
         let relay = Relay::start();
-        assert_eq!(kind, Kind::Gitea, "only Gitea has a host");
-        let site = Box::new(GiteaRepo::create(relay.clone()).await);
+        let (site, backend): (Arc<dyn Site>, _) = if kind == Kind::Gitea {
+            let gitea = Arc::new(GiteaRepo::create(relay.clone()).await);
+            (gitea.clone(), Backend::Gitea(gitea))
+        } else {
+            let fake = Arc::new(Fake::start(kind, relay.clone()).await);
+            (fake.clone(), Backend::Fake(fake))
+        };
         let host = Self {
             kind,
             site,
+            backend,
             checkout: Checkout::new(),
             relay,
         };
         let files = [&[("README.md", "infra\n")], files].concat();
         host.commit(Place::Origin, "main", &[], &files).await;
-        host.site.start_webhooks().await;
+        if let Backend::Gitea(gitea) = &host.backend {
+            gitea.start_webhooks().await;
+        }
         host
+    }
+
+    pub fn gitea(&self) -> &GiteaRepo {
+        match &self.backend {
+            Backend::Gitea(gitea) => gitea,
+            Backend::Fake(_) => panic!("{:?} is a fake", self.kind),
+        }
+    }
+
+    pub fn fake(&self) -> &Fake {
+        match &self.backend {
+            Backend::Fake(fake) => fake,
+            Backend::Gitea(_) => panic!("only a fake can do that"),
+        }
+    }
+
+    /// Spoils the next `times` requests that match. Fakes only.
+    pub fn fail_next(
+        &self,
+        method: impl AsRef<str>,
+        path_contains: &str,
+        fault: Fault,
+        times: usize,
+    ) {
+        self.fake()
+            .fail_next(method.as_ref(), path_contains, fault, times);
+    }
+
+    /// Each environment by name, whether it is live, and its URL. Fakes only.
+    pub fn deployments(&self) -> Vec<(String, bool, Option<String>)> {
+        self.fake().environments()
+    }
+
+    /// The lines of the bot's text that GitLab took for commands.
+    pub fn quick_actions(&self) -> Vec<String> {
+        match self.kind {
+            Kind::GitLab => self.fake().model().gitlab.quick_actions.clone(),
+            _ => Vec::new(),
+        }
     }
 
     pub fn kind(&self) -> Kind {
@@ -198,6 +256,15 @@ impl Host {
         self.site.ensure_fork().await;
         self.commit(Place::Fork, branch, &[branch, "main"], files)
             .await
+    }
+
+    /// Opens a pull request that has no branch, by AGit. Gitea only.
+    pub async fn push_for_review(&self, topic: &str, files: Files<'_>) {
+        let (remote, target) = (
+            self.site.git_url(Place::Origin),
+            format!("refs/for/main/{topic}"),
+        );
+        self.checkout.push(&remote, &target, &["main"], files).await;
     }
 
     /// The parent is the tip of the first of `parents` that exists.

@@ -73,10 +73,10 @@ pub fn loopback_client() -> reqwest::Client {
         .unwrap()
 }
 
-/// Serves on a free loopback port until the test ends. Returns the URL, which `app` is given too.
-pub async fn serve(app: impl FnOnce(&str) -> Router) -> String {
+/// Serves on a free loopback port until the test ends. Returns the URL.
+pub async fn serve(app: Router) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
-    tokio::spawn(axum::serve(listener, app(&url)).into_future());
+    tokio::spawn(axum::serve(listener, app).into_future());
     url
 }

@@ -36,7 +36,6 @@ pub trait Site: Send + Sync {
     /// Where the place's author pushes to.
     fn git_url(&self, place: Place) -> String;
 
-    async fn start_webhooks(&self);
     async fn ensure_fork(&self);
     async fn delete_fork(&self);
     /// Returns once the forge has taken in a push that git has finished.

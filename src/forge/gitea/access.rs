@@ -8,18 +8,15 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use crate::forge::github_like::{FULL_PAGES, RepoApi, wire};
-use crate::forge::rest::{Rest, encode};
+use crate::forge::rest::Rest;
 use crate::forge::{ForgeError, Result};
 use crate::model::{Repo, User};
 
 pub async fn can_write(api: &Rest, repo: &Repo, user: &User) -> Result<bool> {
-    let here = RepoApi::new(api, &repo.path).rest;
-    let path = format!("/collaborators/{}/permission", encode(&user.login));
-    match here.get::<wire::Permission>(&path).await {
-        Ok(permission) => Ok(permission.can_write()),
-        Err(ForgeError::NotFound(_)) => Ok(false),
-        Err(ForgeError::Refused(_)) => deduce(api, &here, user).await,
-        Err(error) => Err(error),
+    let here = RepoApi::new(api, &repo.path);
+    match here.can_write(user).await {
+        Err(ForgeError::Refused(_)) => deduce(api, &here.rest, user).await,
+        settled => settled,
     }
 }
 
@@ -59,8 +56,7 @@ async fn teams(repo: &Rest) -> Result<Vec<Team>> {
 }
 
 fn includes(users: &[wire::User], user: &User) -> bool {
-    let mut accounts = users.iter().filter_map(wire::User::account);
-    accounts.any(|account| account.id == user.id)
+    users.iter().any(|candidate| candidate.is(user))
 }
 
 #[derive(Deserialize)]

@@ -4,10 +4,10 @@
 use globset::Glob;
 use serde::Deserialize;
 
-use crate::forge::Result;
 use crate::forge::github_like::RepoApi;
 use crate::forge::github_like::wire::{self, Check, Verdict};
 use crate::forge::rest::encode_path;
+use crate::forge::{Result, obstacle};
 use crate::model::{Mergeability, Pull, PullNumber, PullState};
 
 #[derive(Deserialize)]
@@ -23,27 +23,24 @@ pub async fn judge(api: &RepoApi, number: PullNumber, own: &[&str]) -> Result<Me
     let pull: wire::Pull = api.rest.get(&format!("/pulls/{number}")).await?;
     let conflict_free = pull.mergeable == Some(true);
     let pull = Pull::from(pull);
-    let obstacle = if pull.state != PullState::Open {
-        Some("it is not open")
+    if pull.state != PullState::Open {
+        Ok(obstacle::NOT_OPEN)
     } else if pull.draft {
-        Some("it is a draft")
+        Ok(obstacle::DRAFT)
     } else if !conflict_free {
-        Some("it has conflicts, or the check for them is still running")
+        Ok(Mergeability::No(
+            "it has conflicts, or the check for them is still running",
+        ))
     } else {
-        unmet_protection(api, &pull, own).await?
-    };
-    Ok(obstacle.map_or(Mergeability::Yes, Mergeability::No))
+        judge_protection(api, &pull, own).await
+    }
 }
 
-async fn unmet_protection(
-    api: &RepoApi,
-    pull: &Pull,
-    own: &[&str],
-) -> Result<Option<&'static str>> {
+async fn judge_protection(api: &RepoApi, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
     let path = format!("/branches/{}", encode_path(&pull.base_branch));
     let base: Branch = api.rest.get(&path).await?;
     if !base.protected {
-        return Ok(None);
+        return Ok(Mergeability::Yes);
     }
 
     let reviews = api.verdicts(pull.number).await?;
@@ -54,19 +51,19 @@ async fn unmet_protection(
             .count()
     };
     if count(Verdict::RequestsChanges) > 0 {
-        return Ok(Some("a reviewer has requested changes"));
+        return Ok(obstacle::CHANGES_REQUESTED);
     }
     if count(Verdict::Approves) < base.required_approvals {
-        return Ok(Some("it lacks a required approval"));
+        return Ok(obstacle::APPROVAL);
     }
 
     if base.enable_status_check {
         let required = base.status_check_contexts.unwrap_or_default();
         if !checks_pass(&required, &api.checks(&pull.head).await?, own) {
-            return Ok(Some("a required check has not passed"));
+            return Ok(obstacle::CHECK);
         }
     }
-    Ok(None)
+    Ok(Mergeability::Yes)
 }
 
 /// Each pattern must match some check, and only ones that passed. No pattern means all checks.

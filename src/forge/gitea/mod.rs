@@ -13,8 +13,8 @@ use tokio::sync::OnceCell;
 
 use super::delivery::{self, Reading, header};
 use super::github_like::{RepoApi, events, wire};
-use super::rest::{Bearer, Rest, encode, shorten};
-use super::{Forge, ForgeError, GitRemote, PullFilter, Result};
+use super::rest::{Bearer, Rest, encode, http_client, shorten};
+use super::{Forge, GitRemote, PullFilter, Result};
 use crate::config::ForgeConfig;
 use crate::model::{
     Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo,
@@ -35,9 +35,10 @@ pub struct Gitea {
 
 impl Gitea {
     pub fn new(config: &ForgeConfig, token: &SecretString) -> Result<Self> {
+        let transport = Arc::new(Bearer::new(http_client()?, token)?);
         Ok(Self {
             web: config.url.clone(),
-            api: Rest::new(&config.url, Arc::new(Bearer::new(token)?)).at("/api/v1"),
+            api: Rest::new(config.url.as_str(), transport).at("/api/v1"),
             token: token.clone(),
             webhook_secret: config.webhook_secret.clone(),
             identity: OnceCell::new(),
@@ -70,10 +71,7 @@ impl Forge for Gitea {
     }
 
     async fn identity(&self) -> Result<User> {
-        let read = || async {
-            let account = self.api.get::<wire::User>("/user").await?.account();
-            account.ok_or_else(|| ForgeError::Unauthorized("the token is no account's".into()))
-        };
+        let read = || async { self.api.get::<wire::User>("/user").await?.into_identity() };
         self.identity.get_or_try_init(read).await.cloned()
     }
 

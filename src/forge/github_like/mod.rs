@@ -9,7 +9,7 @@ use http::Method;
 use serde_json::json;
 
 use self::wire::{Review, Verdict};
-use super::rest::{Rest, encode_path};
+use super::rest::{Rest, encode, encode_path, if_found};
 use super::{ForgeError, PullFilter, Result};
 use crate::model::{
     Comment, CommentId, Issue, IssueNumber, Pull, PullNumber, Repo, Sha, Status, StatusState,
@@ -51,6 +51,12 @@ impl RepoApi {
         }
     }
 
+    pub async fn can_write(&self, user: &User) -> Result<bool> {
+        let path = format!("/collaborators/{}/permission", encode(&user.login));
+        let permission = if_found(self.rest.get::<wire::Permission>(&path).await)?;
+        Ok(permission.is_some_and(|permission| permission.lets_write(user)))
+    }
+
     /// Each reviewer's last review that was more than a comment.
     pub async fn verdicts(&self, number: PullNumber) -> Result<Vec<Review>> {
         let path = format!("/pulls/{number}/reviews?{FULL_PAGES}");
@@ -82,22 +88,23 @@ impl RepoApi {
     }
 
     pub async fn post_comment(&self, thread: Thread, body: &str) -> Result<Comment> {
-        self.write_comment(Method::POST, &comments_path(thread), body)
-            .await
+        let path = comments_path(thread);
+        authored(
+            self.rest
+                .post(&path, json!({ "body": body }))
+                .await?
+                .json()?,
+        )
     }
 
     pub async fn edit_comment(&self, id: CommentId, body: &str) -> Result<Comment> {
-        self.write_comment(Method::PATCH, &format!("/issues/comments/{id}"), body)
-            .await
-    }
-
-    async fn write_comment(&self, method: Method, path: &str, body: &str) -> Result<Comment> {
-        let reply = self
-            .rest
-            .write(method, path, json!({ "body": body }))
-            .await?;
-        let stored = reply.json::<wire::Comment>()?.by_account();
-        stored.ok_or_else(|| ForgeError::Unavailable(format!("{path}: the comment has no author")))
+        let (path, edit) = (format!("/issues/comments/{id}"), json!({ "body": body }));
+        let reply = self.rest.write(Method::PATCH, &path, edit).await?;
+        match reply.json::<wire::Comment>()?.by_account() {
+            Some(comment) => Ok(comment),
+            // Gitea's reply to an edit that changes nothing leaves the author out.
+            None => authored(self.rest.get(&path).await?),
+        }
     }
 
     pub async fn acknowledge(&self, id: CommentId) -> Result<()> {
@@ -172,4 +179,9 @@ impl RepoApi {
 fn comments_path(thread: Thread) -> String {
     let (Thread::Pull(PullNumber(number)) | Thread::Issue(IssueNumber(number))) = thread;
     format!("/issues/{number}/comments")
+}
+
+fn authored(comment: wire::Comment) -> Result<Comment> {
+    let comment = comment.by_account();
+    comment.ok_or_else(|| ForgeError::Unavailable("the stored comment has no author".into()))
 }

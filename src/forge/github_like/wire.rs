@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::forge::{ForgeError, Result};
 use crate::model::{self, CommentId, IssueNumber, PullNumber, PullState, RepoId, Sha, UserId};
 
 #[derive(Deserialize)]
@@ -19,6 +20,15 @@ impl User {
         let id = UserId(self.id.try_into().ok()?);
         let login = self.login.clone();
         (login != "ghost").then_some(model::User { id, login })
+    }
+
+    pub fn is(&self, user: &model::User) -> bool {
+        u64::try_from(self.id) == Ok(user.id.0)
+    }
+
+    pub fn into_identity(self) -> Result<model::User> {
+        let account = self.account();
+        account.ok_or_else(|| ForgeError::Unauthorized("the token is no account's".into()))
     }
 }
 
@@ -146,8 +156,7 @@ impl Issue {
     }
 
     pub fn is_by(&self, author: &model::User) -> bool {
-        let account = self.user.as_ref().and_then(User::account);
-        account.is_some_and(|account| account.id == author.id)
+        self.user.as_ref().is_some_and(|user| user.is(author))
     }
 }
 
@@ -207,11 +216,14 @@ impl Review {
 #[derive(Deserialize)]
 pub struct Permission {
     permission: String,
+    user: Option<User>,
 }
 
 impl Permission {
-    pub fn can_write(&self) -> bool {
-        ["write", "maintain", "admin", "owner"].contains(&self.permission.as_str())
+    /// The forge was asked by name, and a name can pass to another account.
+    pub fn lets_write(&self, user: &model::User) -> bool {
+        self.user.as_ref().is_some_and(|holder| holder.is(user))
+            && ["write", "maintain", "admin", "owner"].contains(&self.permission.as_str())
     }
 }
 

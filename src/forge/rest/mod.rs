@@ -17,7 +17,7 @@ use serde_json::Value;
 
 use self::rate_limit::RateLimit;
 pub use self::reply::Reply;
-pub use self::transport::{Bearer, Response, Transport, explain, http_client};
+pub use self::transport::{Bearer, Response, Transport, USER_AGENT, explain, http_client};
 use super::{ForgeError, Result};
 
 const READ_RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
@@ -34,9 +34,9 @@ pub struct Rest {
 }
 
 impl Rest {
-    pub fn new(base: &Url, transport: Arc<dyn Transport>) -> Self {
+    pub fn new(base: &str, transport: Arc<dyn Transport>) -> Self {
         Self {
-            base: base.as_str().trim_end_matches('/').to_owned(),
+            base: base.trim_end_matches('/').to_owned(),
             transport,
             rate_limit: Arc::default(),
         }
@@ -46,6 +46,14 @@ impl Rest {
     pub fn at(&self, path: &str) -> Self {
         Self {
             base: format!("{}{path}", self.base),
+            ..self.clone()
+        }
+    }
+
+    /// The same place under other credentials. The rate limit stays shared.
+    pub fn via(&self, transport: Arc<dyn Transport>) -> Self {
+        Self {
+            transport,
             ..self.clone()
         }
     }
@@ -140,7 +148,7 @@ impl Rest {
         let request = match body {
             Some(json) => request
                 .header(header::CONTENT_TYPE, "application/json")
-                .body(json.to_string()),
+                .body(ascii_json(json)),
             None => request.body(String::new()),
         };
         let request = request.map_err(|error| explain(&error))?;
@@ -151,6 +159,18 @@ impl Rest {
         Url::parse(&format!("{}{path}", self.base))
             .map_err(|error| ForgeError::Refused(format!("{path} makes no URL: {error}")))
     }
+}
+
+/// Gitea garbles a multi-byte character that straddles two of its read buffers, so send none.
+fn ascii_json(json: &Value) -> String {
+    let mut ascii = String::new();
+    for unit in json.to_string().encode_utf16() {
+        match u8::try_from(unit) {
+            Ok(byte) if byte.is_ascii() => ascii.push(byte.into()),
+            _ => ascii.push_str(&format!("\\u{unit:04x}")),
+        }
+    }
+    ascii
 }
 
 /// Where to send the same request instead, if that is safe.

@@ -9,6 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 
 use crate::forge::{ForgeError, Result};
 
+pub const USER_AGENT: &str = concat!("furrow/", env!("CARGO_PKG_VERSION"));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -26,7 +27,7 @@ pub trait Transport: Send + Sync {
 /// A client that follows no redirect by itself.
 pub fn http_client() -> Result<reqwest::Client> {
     reqwest::Client::builder()
-        .user_agent(concat!("furrow/", env!("CARGO_PKG_VERSION")))
+        .user_agent(USER_AGENT)
         .connect_timeout(CONNECT_TIMEOUT)
         .timeout(REQUEST_TIMEOUT)
         .redirect(reqwest::redirect::Policy::none())
@@ -50,9 +51,9 @@ pub struct Bearer {
 }
 
 impl Bearer {
-    pub fn new(token: &SecretString) -> Result<Self> {
+    pub fn new(client: reqwest::Client, token: &SecretString) -> Result<Self> {
         Ok(Self {
-            client: http_client()?,
+            client,
             token: token.clone(),
             header: Self::header(token)?,
         })

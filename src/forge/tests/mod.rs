@@ -1,8 +1,14 @@
 //! The clients against their hosts: one contract for all, then what only one forge does.
 
 mod contract;
+mod deployments;
+mod failures;
+mod gitea;
+mod github;
+mod gitlab;
 #[path = "../../../tests/hosts/mod.rs"]
 mod hosts;
+mod recordings;
 
 use std::sync::{Arc, Mutex};
 
@@ -71,7 +77,7 @@ impl World {
             let mut events = events.lock().unwrap();
             events.extend(forge.read_webhook(&headers, &body).unwrap());
         };
-        let url = hosts::serve(|_| Router::new().route("/", post(receive))).await;
+        let url = hosts::serve(Router::new().route("/", post(receive))).await;
         self.host.deliver_to(&url);
         inbox
     }

@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::super::site::{Edit, Place, Site};
-use super::super::{BOT, Merge, On, Said, SeenIssue, WEBHOOK_SECRET, until};
+use super::super::{BOT, Merge, On, Said, SeenIssue, until};
 use super::GiteaRepo;
 
 #[async_trait(?Send)]
@@ -29,16 +29,6 @@ impl Site for GiteaRepo {
             self.url().replace("//", &login),
             self.path(place)
         )
-    }
-
-    async fn start_webhooks(&self) {
-        let hook = json!({
-            "type": "gitea",
-            "active": true,
-            "events": ["push", "delete", "pull_request", "issue_comment"],
-            "config": { "url": self.hook_url, "content_type": "json", "secret": WEBHOOK_SECRET },
-        });
-        self.admin("POST {repo}/hooks", hook).await;
     }
 
     async fn ensure_fork(&self) {

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use self::server::{OWNER, Server};
 use super::relay::{Relay, loopback_client, serve};
 use super::site::Place;
-use super::{BOT, until};
+use super::{BOT, WEBHOOK_SECRET, until};
 
 pub struct GiteaRepo {
     server: &'static Server,
@@ -35,7 +35,7 @@ impl GiteaRepo {
             server: Server::shared().await,
             client: loopback_client(),
             org: format!("acme{}", COUNT.fetch_add(1, Ordering::Relaxed)),
-            hook_url: serve(|_| receiver(relay.clone(), Arc::clone(&delivered))).await,
+            hook_url: serve(receiver(relay.clone(), Arc::clone(&delivered))).await,
             relay,
             delivered,
         };
@@ -54,6 +54,16 @@ impl GiteaRepo {
             repo.admin(&call, json!({ "permission": right })).await;
         }
         repo
+    }
+
+    pub async fn start_webhooks(&self) {
+        let hook = json!({
+            "type": "gitea",
+            "active": true,
+            "events": ["push", "delete", "pull_request", "issue_comment"],
+            "config": { "url": self.hook_url, "content_type": "json", "secret": WEBHOOK_SECRET },
+        });
+        self.admin("POST {repo}/hooks", hook).await;
     }
 
     /// Calls the API as the site's administrator. `call` is a method and a path, in which `{org}`

@@ -9,6 +9,8 @@ mod webhooks;
 macro_rules! on_every_host {
     ($($name:ident),* $(,)?) => {
         super::on_every_host!(@host gitea Gitea $($name)*);
+        super::on_every_host!(@host github GitHub $($name)*);
+        super::on_every_host!(@host gitlab GitLab $($name)*);
     };
     (@host $module:ident $kind:ident $($name:ident)*) => {
         mod $module {

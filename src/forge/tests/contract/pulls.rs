@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use crate::forge::tests::hosts::{Merge, until};
+use crate::forge::tests::hosts::{Kind, Merge, until};
 use crate::forge::tests::{OWN, World, on};
 use crate::forge::{ForgeError, PullFilter};
 use crate::model::{Mergeability, Pull, PullNumber, PullState, StatusState};
@@ -61,7 +61,10 @@ async fn a_merge_names_its_last_commit(world: World) {
         let pull = world.open(&format!("{how:?}")).await;
         world.host.merge_with(pull.number.0, how).await;
 
-        let commit = world.host.tip("main").await.parse().ok();
+        let commit = match (world.host.kind(), how) {
+            (Kind::GitLab, Merge::Rebase) => None,
+            _ => world.host.tip("main").await.parse().ok(),
+        };
         let merged = world.pull(pull.number.0).await;
         assert_eq!(merged.state, PullState::Merged { commit }, "{how:?}");
         assert_eq!(merged.head, pull.head);

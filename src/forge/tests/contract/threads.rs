@@ -49,7 +49,11 @@ async fn the_bot_posts_edits_and_reacts(world: World) {
 
     let posted = forge.post_comment(repo, thread, "Planning").await.unwrap();
     assert_eq!(posted.author, forge.identity().await.unwrap());
-    let longest = "é".repeat(forge.comment_limit());
+    let longest = "é±🌱−x"
+        .chars()
+        .cycle()
+        .take(forge.comment_limit())
+        .collect::<String>();
     for _ in 0..2 {
         let edited = forge.edit_comment(repo, thread, posted.id, &longest).await;
         assert!(edited.unwrap().body == longest);

@@ -1,0 +1,140 @@
+//! Where GitHub's API is, and which credentials reach a repository.
+
+use std::sync::Arc;
+
+use reqwest::Url;
+use secrecy::SecretString;
+use serde_json::Value;
+
+use super::app::App;
+use super::transport::Octo;
+use crate::config::ForgeAuth;
+use crate::forge::github_like::{RepoApi, wire};
+use crate::forge::rest::{Bearer, Rest, http_client};
+use crate::forge::{ForgeError, Result};
+use crate::model::{RepoId, User};
+
+pub struct Connection {
+    client: reqwest::Client,
+    api: Rest,
+    graphql: Rest,
+    credentials: Credentials,
+}
+
+enum Credentials {
+    Token(Arc<Octo>),
+    App(App),
+}
+
+impl Connection {
+    pub fn new(web: &Url, auth: &ForgeAuth) -> Result<Self> {
+        let client = http_client()?;
+        let (root, rest_path, graphql_path) = addresses(web);
+        let octo = Octo::new(&format!("{root}{rest_path}"), auth, client.clone())?;
+        let root = Rest::new(&root, octo.clone());
+        let api = root.at(rest_path);
+        Ok(Self {
+            client,
+            graphql: root.at(graphql_path),
+            credentials: match auth {
+                ForgeAuth::Token(_) => Credentials::Token(octo),
+                ForgeAuth::App { .. } => Credentials::App(App::new(octo, api.clone())),
+            },
+            api,
+        })
+    }
+
+    pub async fn identity(&self) -> Result<User> {
+        match &self.credentials {
+            Credentials::Token(_) => self.api.get::<wire::User>("/user").await?,
+            Credentials::App(app) => app.bot().await?,
+        }
+        .into_identity()
+    }
+
+    pub async fn repo(&self, id: RepoId, last_path: &str) -> Result<wire::Repo> {
+        let read = || async {
+            let api = self.api.via(self.reaching(last_path).await?);
+            api.get(&format!("/repositories/{id}")).await
+        };
+        match (read().await, &self.credentials) {
+            // After a transfer, the old path leads to the new owner's installation.
+            (Err(ForgeError::NotFound(_)), Credentials::App(app)) if app.forget(last_path) => {
+                read().await
+            }
+            (settled, _) => settled,
+        }
+    }
+
+    pub async fn repo_api(&self, path: &str) -> Result<RepoApi> {
+        let api = self.api.via(self.reaching(path).await?);
+        Ok(RepoApi::new(&api, path))
+    }
+
+    pub async fn token(&self, repo_path: &str) -> Result<SecretString> {
+        self.reaching(repo_path).await?.token().await
+    }
+
+    /// Returns the reply's `data`.
+    pub async fn graphql(&self, repo_path: &str, request: Value) -> Result<Value> {
+        // Not through octocrab, which would put Enterprise Server's `/api/v3` in front.
+        let bearer = Bearer::new(self.client.clone(), &self.token(repo_path).await?)?;
+        let reply = self.graphql.via(Arc::new(bearer)).post("", request).await?;
+        let mut answer: Value = reply.json()?;
+        if answer["errors"].is_array() {
+            let problem = format!("GraphQL: {}", reply.complaint());
+            return Err(ForgeError::Unavailable(problem));
+        }
+        Ok(answer.get_mut("data").map(Value::take).unwrap_or_default())
+    }
+
+    async fn reaching(&self, repo_path: &str) -> Result<Arc<Octo>> {
+        match &self.credentials {
+            Credentials::Token(octo) => Ok(Arc::clone(octo)),
+            Credentials::App(app) => app.installed_on(repo_path).await,
+        }
+    }
+}
+
+/// The API's root, and the paths of REST and GraphQL below it.
+fn addresses(web: &Url) -> (String, &'static str, &'static str) {
+    match web.domain() {
+        Some(host) if host == "github.com" || host.ends_with(".ghe.com") => {
+            (format!("https://api.{host}"), "", "/graphql")
+        }
+        _ => {
+            let root = web.as_str().trim_end_matches('/');
+            (root.to_owned(), "/api/v3", "/api/graphql")
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::addresses;
+
+    #[test]
+    fn each_kind_of_github_has_its_own_addresses() {
+        for (web, rest, graphql) in [
+            (
+                "https://github.com",
+                "https://api.github.com",
+                "https://api.github.com/graphql",
+            ),
+            (
+                "https://acme.ghe.com/",
+                "https://api.acme.ghe.com",
+                "https://api.acme.ghe.com/graphql",
+            ),
+            (
+                "https://git.example:8443",
+                "https://git.example:8443/api/v3",
+                "https://git.example:8443/api/graphql",
+            ),
+        ] {
+            let (root, rest_path, graphql_path) = addresses(&web.parse().unwrap());
+            assert_eq!(format!("{root}{rest_path}"), rest);
+            assert_eq!(format!("{root}{graphql_path}"), graphql);
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! The GitHub client, for github.com, Enterprise Cloud and Enterprise Server.
+
+mod app;
+mod connection;
+pub(super) mod deployments;
+mod mergeability;
+mod transport;
+mod webhook;
+
+use std::time::Duration;
+
+use async_trait::async_trait;
+use http::HeaderMap;
+use reqwest::Url;
+use secrecy::SecretString;
+use tokio::sync::OnceCell;
+
+use self::connection::Connection;
+use super::delivery::Reading;
+use super::github_like::{RepoApi, wire};
+use super::rest::{encode, if_found, shorten};
+use super::{Forge, GitRemote, PullFilter, Result};
+use crate::config::ForgeConfig;
+use crate::model::{
+    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo,
+    RepoId, Sha, Status, Thread, User,
+};
+
+const COMMENT_LIMIT: usize = 65_536;
+const DESCRIPTION_LIMIT: usize = 140;
+/// A new pull request can be missing for a moment after its webhook.
+const NEW_PULL_PAUSES: [Duration; 3] = [
+    Duration::from_millis(250),
+    Duration::from_secs(1),
+    Duration::from_secs(3),
+];
+
+pub struct GitHub {
+    web: Url,
+    connection: Connection,
+    webhook_secret: SecretString,
+    identity: OnceCell<User>,
+}
+
+impl GitHub {
+    pub fn new(config: &ForgeConfig) -> Result<Self> {
+        Ok(Self {
+            web: config.url.clone(),
+            connection: Connection::new(&config.url, &config.auth)?,
+            webhook_secret: config.webhook_secret.clone(),
+            identity: OnceCell::new(),
+        })
+    }
+
+    async fn of(&self, repo: &Repo) -> Result<RepoApi> {
+        self.connection.repo_api(&repo.path).await
+    }
+}
+
+#[async_trait]
+impl Forge for GitHub {
+    fn comment_limit(&self) -> usize {
+        COMMENT_LIMIT
+    }
+
+    fn pull_ref(&self, number: PullNumber) -> String {
+        format!("refs/pull/{number}/head")
+    }
+
+    fn pull_sigil(&self) -> char {
+        '#'
+    }
+
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Reading {
+        webhook::read(&self.webhook_secret, headers, body)
+    }
+
+    async fn identity(&self) -> Result<User> {
+        let read = || self.connection.identity();
+        self.identity.get_or_try_init(read).await.cloned()
+    }
+
+    async fn repo(&self, id: RepoId, last_path: &str) -> Result<Repo> {
+        self.connection.repo(id, last_path).await.map(Into::into)
+    }
+
+    async fn repo_by_path(&self, path: &str) -> Result<Repo> {
+        self.connection.repo_api(path).await?.repo().await
+    }
+
+    async fn git_remote(&self, repo: &Repo) -> Result<GitRemote> {
+        let token = self.connection.token(&repo.path).await?;
+        Ok(GitRemote::new(&self.web, repo, "x-access-token", token))
+    }
+
+    async fn pull(&self, repo: &Repo, number: PullNumber) -> Result<Pull> {
+        let (api, path) = (self.of(repo).await?, format!("/pulls/{number}"));
+        let read = || async { api.rest.get::<wire::Pull>(&path).await.map(Pull::from) };
+        for pause in NEW_PULL_PAUSES {
+            match if_found(read().await)? {
+                Some(pull) => return Ok(pull),
+                None => tokio::time::sleep(pause).await,
+            }
+        }
+        read().await
+    }
+
+    async fn pulls(&self, repo: &Repo, filter: PullFilter) -> Result<Vec<Pull>> {
+        let api = self.of(repo).await?;
+        let pulls = api.pulls(filter, "sort=updated&direction=desc").await?;
+        Ok(pulls.into_iter().map(Pull::from).collect())
+    }
+
+    async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool> {
+        self.of(repo).await?.can_write(user).await
+    }
+
+    async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>> {
+        self.of(repo).await?.approvers(pull, head).await
+    }
+
+    async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
+        mergeability::judge(&self.connection, repo, pull.number, own).await
+    }
+
+    async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>> {
+        self.of(repo).await?.comments(thread).await
+    }
+
+    async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment> {
+        self.of(repo).await?.post_comment(thread, body).await
+    }
+
+    async fn edit_comment(
+        &self,
+        repo: &Repo,
+        _thread: Thread,
+        id: CommentId,
+        body: &str,
+    ) -> Result<Comment> {
+        self.of(repo).await?.edit_comment(id, body).await
+    }
+
+    async fn acknowledge(&self, repo: &Repo, _thread: Thread, id: CommentId) -> Result<()> {
+        self.of(repo).await?.acknowledge(id).await
+    }
+
+    async fn set_status(
+        &self,
+        repo: &Repo,
+        _pull: &Pull,
+        commit: &Sha,
+        status: &Status,
+    ) -> Result<()> {
+        // GitHub refuses a description with a four-byte character.
+        let narrow = status
+            .description
+            .replace(|c: char| c.len_utf8() == 4, "\u{fffd}");
+        let description = shorten(&narrow, DESCRIPTION_LIMIT);
+        let api = self.of(repo).await?;
+        api.set_status(commit, status, &description).await
+    }
+
+    async fn own_issues(&self, repo: &Repo) -> Result<Vec<Issue>> {
+        let me = self.identity().await?;
+        let by_me = format!("creator={}", encode(&me.login));
+        self.of(repo).await?.open_issues(&me, &by_me).await
+    }
+
+    async fn issue(&self, repo: &Repo, number: IssueNumber) -> Result<Issue> {
+        self.of(repo).await?.issue(number).await
+    }
+
+    async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue> {
+        self.of(repo).await?.open_issue(title, body).await
+    }
+
+    async fn edit_issue(
+        &self,
+        repo: &Repo,
+        number: IssueNumber,
+        body: &str,
+        open: bool,
+    ) -> Result<Issue> {
+        self.of(repo).await?.edit_issue(number, body, open).await
+    }
+
+    async fn show_deployment(&self, repo: &Repo, deployment: &Deployment) -> Result<()> {
+        deployments::show(&self.of(repo).await?.rest, deployment).await
+    }
+}

@@ -1,0 +1,224 @@
+//! The GitLab client, for gitlab.com and self-managed instances.
+
+mod environments;
+mod notes;
+mod reviews;
+mod statuses;
+mod webhook;
+pub(super) mod wire;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::{HeaderMap, Method};
+use jiff::Timestamp;
+use reqwest::Url;
+use secrecy::SecretString;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use self::notes::{Notes, defuse};
+use self::webhook::Verifier;
+use super::delivery::Reading;
+use super::rest::{Bearer, Rest, encode, http_client, if_found};
+use super::{Forge, GitRemote, PullFilter, Result};
+use crate::config::ForgeConfig;
+use crate::model::{
+    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo,
+    RepoId, Sha, Status, Thread, User,
+};
+
+/// GitLab takes a million characters, but a page with that many is slow to render.
+const COMMENT_LIMIT: usize = 131_072;
+const FULL_PAGES: &str = "per_page=100";
+
+pub struct GitLab {
+    web: Url,
+    api: Rest,
+    token: SecretString,
+    verifier: Verifier,
+    identity: OnceCell<User>,
+}
+
+impl GitLab {
+    pub fn new(config: &ForgeConfig, token: &SecretString) -> Result<Self> {
+        let bearer = Bearer::new(http_client()?, token)?;
+        Ok(Self {
+            web: config.url.clone(),
+            api: Rest::new(config.url.as_str(), Arc::new(bearer)).at("/api/v4"),
+            token: token.clone(),
+            verifier: Verifier::new(&config.webhook_secret)?,
+            identity: OnceCell::new(),
+        })
+    }
+
+    /// By number, because a moved project's old path takes no writes.
+    fn project(&self, id: RepoId) -> Rest {
+        self.api.at(&format!("/projects/{id}"))
+    }
+
+    fn notes(&self, repo: &Repo, thread: Thread) -> Notes {
+        Notes::new(&self.project(repo.id), thread)
+    }
+
+    async fn write_issue(
+        &self,
+        repo: &Repo,
+        method: Method,
+        path: &str,
+        body: Value,
+    ) -> Result<Issue> {
+        let reply = self.project(repo.id).write(method, path, body).await?;
+        reply.json::<wire::Issue>().map(Into::into)
+    }
+}
+
+#[async_trait]
+impl Forge for GitLab {
+    fn comment_limit(&self) -> usize {
+        COMMENT_LIMIT
+    }
+
+    fn pull_ref(&self, number: PullNumber) -> String {
+        format!("refs/merge-requests/{number}/head")
+    }
+
+    fn pull_sigil(&self) -> char {
+        '!'
+    }
+
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Reading {
+        self.verifier.verify(headers, body, Timestamp::now())?;
+        webhook::read(headers, body)
+    }
+
+    async fn identity(&self) -> Result<User> {
+        let read = || async { self.api.get::<wire::User>("/user").await.map(User::from) };
+        self.identity.get_or_try_init(read).await.cloned()
+    }
+
+    async fn repo(&self, id: RepoId, _last_path: &str) -> Result<Repo> {
+        self.project(id)
+            .get::<wire::Project>("")
+            .await
+            .map(Into::into)
+    }
+
+    async fn repo_by_path(&self, path: &str) -> Result<Repo> {
+        let path = format!("/projects/{}", encode(path));
+        self.api.get::<wire::Project>(&path).await.map(Into::into)
+    }
+
+    async fn git_remote(&self, repo: &Repo) -> Result<GitRemote> {
+        Ok(GitRemote::new(
+            &self.web,
+            repo,
+            "oauth2",
+            self.token.clone(),
+        ))
+    }
+
+    async fn pull(&self, repo: &Repo, number: PullNumber) -> Result<Pull> {
+        let request = merge_request(&self.project(repo.id), number).await?;
+        request.into_pull()
+    }
+
+    async fn pulls(&self, repo: &Repo, filter: PullFilter) -> Result<Vec<Pull>> {
+        let filter = match filter {
+            PullFilter::Open => "state=opened".to_owned(),
+            PullFilter::UpdatedSince(since) => format!("state=all&updated_after={since:.3}"),
+        };
+        let path = format!("/merge_requests?{filter}&{FULL_PAGES}");
+        let requests: Vec<wire::MergeRequest> = self.project(repo.id).list(&path).await?;
+        // One that has no commit yet must not hide the others.
+        let pulls = requests.into_iter().map(wire::MergeRequest::into_pull);
+        Ok(pulls.filter_map(Result::ok).collect())
+    }
+
+    async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool> {
+        let path = format!("/members/all/{}", user.id);
+        let member = if_found(self.project(repo.id).get::<wire::Member>(&path).await)?;
+        Ok(member.is_some_and(|member| member.can_write()))
+    }
+
+    async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>> {
+        reviews::approvers(&self.project(repo.id), pull.number, head).await
+    }
+
+    async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
+        reviews::mergeability(&self.project(repo.id), pull.number, own).await
+    }
+
+    async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>> {
+        self.notes(repo, thread).comments().await
+    }
+
+    async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment> {
+        self.notes(repo, thread).post(body).await
+    }
+
+    async fn edit_comment(
+        &self,
+        repo: &Repo,
+        thread: Thread,
+        id: CommentId,
+        body: &str,
+    ) -> Result<Comment> {
+        self.notes(repo, thread).edit(id, body).await
+    }
+
+    async fn acknowledge(&self, repo: &Repo, thread: Thread, id: CommentId) -> Result<()> {
+        self.notes(repo, thread).acknowledge(id).await
+    }
+
+    async fn set_status(
+        &self,
+        repo: &Repo,
+        pull: &Pull,
+        commit: &Sha,
+        status: &Status,
+    ) -> Result<()> {
+        statuses::set(&self.project(repo.id), pull, commit, status).await
+    }
+
+    async fn own_issues(&self, repo: &Repo) -> Result<Vec<Issue>> {
+        let me = self.identity().await?.id;
+        let path = format!("/issues?state=opened&author_id={me}&{FULL_PAGES}");
+        let issues: Vec<wire::Issue> = self.project(repo.id).list(&path).await?;
+        Ok(issues.into_iter().map(Into::into).collect())
+    }
+
+    async fn issue(&self, repo: &Repo, number: IssueNumber) -> Result<Issue> {
+        let path = format!("/issues/{number}");
+        self.project(repo.id)
+            .get::<wire::Issue>(&path)
+            .await
+            .map(Into::into)
+    }
+
+    async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue> {
+        let issue = json!({ "title": title, "description": defuse(body) });
+        self.write_issue(repo, Method::POST, "/issues", issue).await
+    }
+
+    async fn edit_issue(
+        &self,
+        repo: &Repo,
+        number: IssueNumber,
+        body: &str,
+        open: bool,
+    ) -> Result<Issue> {
+        let event = if open { "reopen" } else { "close" };
+        let edit = json!({ "description": defuse(body), "state_event": event });
+        let path = format!("/issues/{number}");
+        self.write_issue(repo, Method::PUT, &path, edit).await
+    }
+
+    async fn show_deployment(&self, repo: &Repo, deployment: &Deployment) -> Result<()> {
+        environments::show(&self.project(repo.id), deployment).await
+    }
+}
+
+async fn merge_request(project: &Rest, number: PullNumber) -> Result<wire::MergeRequest> {
+    project.get(&format!("/merge_requests/{number}")).await
+}

@@ -1,0 +1,109 @@
+//! Who approves a merge request's head, and whether GitLab would merge it.
+
+use jiff::Timestamp;
+
+use super::notes::Notes;
+use super::wire::{Approvals, MergeRequest, Note, State, Version};
+use super::{FULL_PAGES, merge_request, statuses};
+use crate::forge::rest::Rest;
+use crate::forge::{Result, obstacle};
+use crate::model::{Mergeability, PullNumber, Sha, Thread, User};
+
+const APPROVAL_NOTE: &str = "approved this merge request";
+
+/// An approval names no commit, and may survive a push. So one counts only if GitLab's note of it
+/// is younger than the version that brought `head`.
+pub async fn approvers(project: &Rest, number: PullNumber, head: &Sha) -> Result<Vec<User>> {
+    let standing = approvals(project, number).await?.approved_by;
+    if standing.is_empty() {
+        return Ok(Vec::new());
+    }
+    let notes = Notes::new(project, Thread::Pull(number)).all().await?;
+    // Read last, so that a push in the meantime voids the approvals instead of inheriting them.
+    let Some(since) = head_since(project, number, head).await? else {
+        return Ok(Vec::new());
+    };
+    let is_fresh =
+        |note: &&Note| note.system && note.body == APPROVAL_NOTE && note.created_at > since;
+    Ok(standing
+        .into_iter()
+        .map(|approval| User::from(approval.user))
+        .filter(|user| {
+            notes
+                .iter()
+                .filter(is_fresh)
+                .any(|note| note.author.id == user.id)
+        })
+        .collect())
+}
+
+async fn approvals(project: &Rest, number: PullNumber) -> Result<Approvals> {
+    let path = format!("/merge_requests/{number}/approvals");
+    project.get(&path).await
+}
+
+/// Since when `head` has been the head, if it is now.
+async fn head_since(project: &Rest, number: PullNumber, head: &Sha) -> Result<Option<Timestamp>> {
+    let path = format!("/merge_requests/{number}/versions?{FULL_PAGES}");
+    let has_head = |version: &Version| version.head_commit_sha.as_ref() == Some(head);
+    let newest_first = project.list_while(&path, has_head).await?;
+    Ok(newest_first.last().map(|version| version.created_at))
+}
+
+pub async fn mergeability(
+    project: &Rest,
+    number: PullNumber,
+    own: &[&str],
+) -> Result<Mergeability> {
+    let request = merge_request(project, number).await?;
+    Ok(
+        match request.detailed_merge_status.as_deref().unwrap_or_default() {
+            _ if request.state != State::Opened => obstacle::NOT_OPEN,
+            _ if request.is_draft() => obstacle::DRAFT,
+            "mergeable" => Mergeability::Yes,
+            "preparing" | "unchecked" | "checking" | "approvals_syncing" => Mergeability::Unknown,
+            "conflict" => obstacle::CONFLICTS,
+            "need_rebase" => obstacle::BEHIND,
+            "not_approved" => obstacle::APPROVAL,
+            "requested_changes" => obstacle::CHANGES_REQUESTED,
+            "discussions_not_resolved" => obstacle::DISCUSSIONS,
+            "ci_must_pass" | "ci_still_running" => {
+                behind_pipeline(project, number, &request, own).await?
+            }
+            _ => obstacle::OTHER_RULE,
+        },
+    )
+}
+
+/// GitLab names only the first obstacle. If that is a pipeline which waits for nothing but
+/// furrow, others may hide behind it.
+async fn behind_pipeline(
+    project: &Rest,
+    number: PullNumber,
+    request: &MergeRequest,
+    own: &[&str],
+) -> Result<Mergeability> {
+    if request.has_conflicts == Some(true) {
+        return Ok(obstacle::CONFLICTS);
+    }
+    if request.blocking_discussions_resolved == Some(false) {
+        return Ok(obstacle::DISCUSSIONS);
+    }
+    if approvals(project, number).await?.approvals_left > Some(0) {
+        return Ok(obstacle::APPROVAL);
+    }
+    let Some(pipeline) = request.own_pipeline() else {
+        return Ok(obstacle::CHECK);
+    };
+    let mut holding_up = statuses::jobs(project, &pipeline.sha).await?;
+    holding_up.retain(|job| {
+        job.pipeline_id.is_none_or(|id| id == pipeline.id) && !job.lets_pipeline_pass()
+    });
+    let only_ours =
+        !holding_up.is_empty() && holding_up.iter().all(|job| own.contains(&&*job.name));
+    Ok(if only_ours {
+        Mergeability::Yes
+    } else {
+        obstacle::CHECK
+    })
+}

@@ -1,0 +1,242 @@
+//! Verifies and reads GitLab's deliveries.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use hmac::Mac;
+use http::HeaderMap;
+use jiff::Timestamp;
+use secrecy::{ExposeSecret, SecretSlice, SecretString};
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use crate::forge::delivery::{self, Reading, header, parse};
+use crate::forge::{About, Event, ForgeError, Result, WebhookError};
+use crate::model::{CommentId, IssueNumber, PullNumber, RepoId, Thread, UserId};
+
+const MAX_CLOCK_GAP_SECONDS: u64 = 5 * 60;
+
+pub enum Verifier {
+    /// The secret token, which GitLab sends back as it is.
+    Token(SecretString),
+    /// The key in a signing token. With one, the secret token counts for nothing.
+    Signature(SecretSlice<u8>),
+}
+
+impl Verifier {
+    pub fn new(secret: &SecretString) -> Result<Self> {
+        let Some(encoded) = secret.expose_secret().strip_prefix("whsec_") else {
+            return Ok(Self::Token(secret.clone()));
+        };
+        match BASE64_STANDARD.decode(encoded) {
+            Ok(key) if !key.is_empty() => Ok(Self::Signature(key.into())),
+            _ => Err(ForgeError::Unauthorized(
+                "`webhook_secret` starts with `whsec_`, but no base64 key follows".into(),
+            )),
+        }
+    }
+
+    pub fn verify(
+        &self,
+        headers: &HeaderMap,
+        body: &[u8],
+        now: Timestamp,
+    ) -> Result<(), WebhookError> {
+        let authentic = match self {
+            // Digests are compared, so that the time taken does not give the length away either.
+            Self::Token(token) => headers.get("x-gitlab-token").is_some_and(|sent| {
+                let expected = Sha256::digest(token.expose_secret());
+                Sha256::digest(sent).as_slice().ct_eq(&expected).into()
+            }),
+            Self::Signature(key) => is_signed(key.expose_secret(), headers, body, now),
+        };
+        authentic.then_some(()).ok_or(WebhookError::Unauthentic)
+    }
+}
+
+/// The Standard Webhooks scheme.
+fn is_signed(key: &[u8], headers: &HeaderMap, body: &[u8], now: Timestamp) -> bool {
+    let [Some(id), Some(time), Some(signatures)] =
+        ["webhook-id", "webhook-timestamp", "webhook-signature"].map(|name| header(headers, name))
+    else {
+        return false;
+    };
+    let recent = time
+        .parse()
+        .is_ok_and(|sent| now.as_second().abs_diff(sent) <= MAX_CLOCK_GAP_SECONDS);
+    let mac = delivery::mac(key, &[id.as_bytes(), b".", time.as_bytes(), b".", body]);
+    let mut claims = signatures
+        .split(' ')
+        .filter_map(|item| BASE64_STANDARD.decode(item.strip_prefix("v1,")?).ok());
+    recent && claims.any(|claim| mac.clone().verify_slice(&claim).is_ok())
+}
+
+pub fn read(headers: &HeaderMap, body: &[u8]) -> Reading {
+    // The body decides, since system hooks bring these events under another header.
+    let Kind { object_kind } = parse(body)?;
+    let about = match object_kind.as_deref() {
+        Some("merge_request") => Some(About::Pull(
+            parse::<RequestEvent>(body)?.object_attributes.iid,
+        )),
+        Some("note") => parse::<NoteEvent>(body)?.about()?,
+        Some("push") => delivery::pushed(&parse::<Push>(body)?.git_ref),
+        None if claims_interest(headers) => {
+            return Err(WebhookError::Malformed("no `object_kind`".into()));
+        }
+        _ => return Ok(None),
+    };
+    let Envelope {
+        project,
+        project_id,
+    } = parse(body)?;
+    let repo_id = project.id.or(project_id);
+    let repo_id = repo_id.ok_or_else(|| WebhookError::Malformed("no project id".into()))?;
+    Ok(about.map(|about| Event {
+        repo_id,
+        repo_path: project.path_with_namespace,
+        about,
+    }))
+}
+
+fn claims_interest(headers: &HeaderMap) -> bool {
+    matches!(
+        header(headers, "x-gitlab-event"),
+        Some("Merge Request Hook" | "Note Hook" | "Push Hook")
+    )
+}
+
+#[derive(Deserialize)]
+struct Kind {
+    object_kind: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Envelope {
+    project: Project,
+    project_id: Option<RepoId>,
+}
+
+#[derive(Deserialize)]
+struct Project {
+    id: Option<RepoId>,
+    path_with_namespace: String,
+}
+
+#[derive(Deserialize)]
+struct Numbered<N> {
+    iid: N,
+}
+
+#[derive(Deserialize)]
+struct RequestEvent {
+    object_attributes: Numbered<PullNumber>,
+}
+
+#[derive(Deserialize)]
+struct Push {
+    #[serde(rename = "ref")]
+    git_ref: String,
+}
+
+#[derive(Deserialize)]
+struct NoteEvent {
+    user: Actor,
+    object_attributes: Note,
+    merge_request: Option<Numbered<PullNumber>>,
+    issue: Option<Numbered<IssueNumber>>,
+}
+
+#[derive(Deserialize)]
+struct Actor {
+    /// Old versions leave it out.
+    id: Option<UserId>,
+}
+
+#[derive(Deserialize)]
+struct Note {
+    id: CommentId,
+    note: String,
+    noteable_type: String,
+    author_id: UserId,
+    /// Old versions leave it out, and announce no edits.
+    action: Option<String>,
+    system: Option<bool>,
+    /// Set by an edit.
+    updated_by_id: Option<UserId>,
+}
+
+impl NoteEvent {
+    fn about(self) -> Result<Option<About>, WebhookError> {
+        let note = self.object_attributes;
+        let thread = match note.noteable_type.as_str() {
+            "MergeRequest" => self.merge_request.map(|it| Thread::Pull(it.iid)),
+            "Issue" => self.issue.map(|it| Thread::Issue(it.iid)),
+            _ => return Ok(None),
+        };
+        let thread = thread.ok_or_else(|| WebhookError::Malformed("a note on nothing".into()))?;
+
+        // The Test button sends the newest note as new, in the name of whoever pressed it.
+        let is_new = note.action.is_none_or(|action| action == "create")
+            && note.updated_by_id.is_none()
+            && note.system != Some(true)
+            && self.user.id.is_none_or(|actor| actor == note.author_id);
+        Ok(is_new.then_some(About::Comment {
+            thread,
+            id: note.id,
+            author: note.author_id,
+            body: note.note,
+        }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use http::HeaderName;
+
+    use super::*;
+
+    const SENT: i64 = 1_700_000_000;
+    const TOKEN: &str = "whsec_AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
+    const SIGNATURE: &str = "v1,gTtFdfEXwTwoEGmp62cAtvmAjezXm+wWsJ5kOjk1cls=";
+
+    fn accepts(id: &str, signatures: &str, body: &str, now: i64) -> bool {
+        let headers = [
+            ("webhook-id", id),
+            ("webhook-timestamp", &SENT.to_string()),
+            ("webhook-signature", signatures),
+            ("x-gitlab-token", TOKEN),
+        ]
+        .map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
+        let verifier = Verifier::new(&TOKEN.into()).unwrap();
+        let now = Timestamp::from_second(now).unwrap();
+        verifier
+            .verify(&HeaderMap::from_iter(headers), body.as_bytes(), now)
+            .is_ok()
+    }
+
+    #[test]
+    fn a_signature_covers_the_id_the_time_and_the_body() {
+        assert!(accepts("msg1", SIGNATURE, "{}", SENT + 299));
+        assert!(accepts(
+            "msg1",
+            &format!("v1,AAAA v2,x {SIGNATURE}"),
+            "{}",
+            SENT
+        ));
+        assert!(!accepts("msg2", SIGNATURE, "{}", SENT));
+        assert!(!accepts("msg1", SIGNATURE, "{ }", SENT));
+        assert!(!accepts("msg1", SIGNATURE, "{}", SENT + 301));
+        assert!(!accepts("msg1", SIGNATURE, "{}", SENT - 301));
+    }
+
+    #[test]
+    fn a_signing_token_is_no_secret_token() {
+        assert!(!accepts("msg1", "", "{}", SENT));
+    }
+
+    #[test]
+    fn a_broken_signing_token_is_refused_at_once() {
+        assert!(Verifier::new(&"whsec_".into()).is_err());
+        assert!(Verifier::new(&"whsec_not base64".into()).is_err());
+    }
+}

@@ -1,0 +1,229 @@
+//! GitLab's REST replies, cut down to the fields that furrow reads.
+
+use jiff::Timestamp;
+use serde::Deserialize;
+
+use crate::forge::{ForgeError, Result};
+use crate::model::{self, CommentId, IssueNumber, PullNumber, PullState, RepoId, Sha, UserId};
+
+const DEVELOPER: u8 = 30;
+
+#[derive(Deserialize)]
+pub struct User {
+    pub id: UserId,
+    username: String,
+}
+
+impl From<User> for model::User {
+    fn from(user: User) -> Self {
+        Self {
+            id: user.id,
+            login: user.username,
+        }
+    }
+}
+
+impl User {
+    /// `None` for the "ghost" that inherits what a deleted account wrote.
+    fn account(self) -> Option<model::User> {
+        (self.username != "ghost").then(|| self.into())
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Project {
+    id: RepoId,
+    path_with_namespace: String,
+    /// Missing while the repository is empty.
+    default_branch: Option<String>,
+}
+
+impl From<Project> for model::Repo {
+    fn from(project: Project) -> Self {
+        Self {
+            id: project.id,
+            path: project.path_with_namespace,
+            default_branch: project.default_branch.unwrap_or_else(|| "main".to_owned()),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Member {
+    access_level: u8,
+    state: String,
+    /// On paid plans, `awaiting` until an owner lets the member in.
+    membership_state: Option<String>,
+}
+
+impl Member {
+    pub fn can_write(&self) -> bool {
+        self.access_level >= DEVELOPER
+            && self.state == "active"
+            && self
+                .membership_state
+                .as_deref()
+                .is_none_or(|it| it == "active")
+    }
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Opened,
+    /// In the middle of a merge.
+    Locked,
+    Closed,
+    Merged,
+}
+
+#[derive(Deserialize)]
+pub struct MergeRequest {
+    iid: PullNumber,
+    pub state: State,
+    draft: Option<bool>,
+    work_in_progress: Option<bool>,
+    author: Option<User>,
+    /// Missing if the source branch has never had a commit.
+    sha: Option<Sha>,
+    source_branch: String,
+    target_branch: String,
+    source_project_id: Option<RepoId>,
+    target_project_id: RepoId,
+    merge_commit_sha: Option<Sha>,
+    squash_commit_sha: Option<Sha>,
+    updated_at: Timestamp,
+    pub detailed_merge_status: Option<String>,
+    pub has_conflicts: Option<bool>,
+    pub blocking_discussions_resolved: Option<bool>,
+    head_pipeline: Option<Pipeline>,
+}
+
+#[derive(Deserialize)]
+pub struct Pipeline {
+    pub id: u64,
+    pub sha: Sha,
+    project_id: Option<RepoId>,
+}
+
+impl MergeRequest {
+    pub fn is_draft(&self) -> bool {
+        self.draft.or(self.work_in_progress).unwrap_or(false)
+    }
+
+    /// The pipeline that the merge request shows, unless it runs in a fork.
+    pub fn own_pipeline(&self) -> Option<&Pipeline> {
+        let here = |pipeline: &&Pipeline| {
+            pipeline.project_id.or(self.source_project_id) == Some(self.target_project_id)
+        };
+        self.head_pipeline.as_ref().filter(here)
+    }
+
+    pub fn into_pull(self) -> Result<model::Pull> {
+        let draft = self.is_draft();
+        let no_commit = || ForgeError::NotFound(format!("!{} has no commit yet", self.iid));
+        Ok(model::Pull {
+            number: self.iid,
+            state: match self.state {
+                State::Opened | State::Locked => PullState::Open,
+                State::Closed => PullState::Closed,
+                State::Merged => PullState::Merged {
+                    commit: self.merge_commit_sha.or(self.squash_commit_sha),
+                },
+            },
+            draft,
+            author: self.author.and_then(User::account),
+            head: self.sha.ok_or_else(no_commit)?,
+            head_branch: self.source_branch,
+            foreign: self.source_project_id != Some(self.target_project_id),
+            base_branch: self.target_branch,
+            updated_at: self.updated_at,
+        })
+    }
+}
+
+/// The state of a merge request after one push or retarget.
+#[derive(Deserialize)]
+pub struct Version {
+    pub head_commit_sha: Option<Sha>,
+    pub created_at: Timestamp,
+}
+
+#[derive(Deserialize)]
+pub struct Approvals {
+    pub approved_by: Vec<Approval>,
+    /// Enterprise Edition only.
+    pub approvals_left: Option<u32>,
+}
+
+#[derive(Deserialize)]
+pub struct Approval {
+    pub user: User,
+}
+
+#[derive(Deserialize)]
+pub struct Note {
+    pub id: CommentId,
+    pub author: User,
+    pub body: String,
+    /// Written by GitLab about something that the author did.
+    pub system: bool,
+    pub created_at: Timestamp,
+    updated_at: Timestamp,
+}
+
+impl From<Note> for model::Comment {
+    fn from(note: Note) -> Self {
+        Self {
+            id: note.id,
+            author: note.author.into(),
+            body: note.body,
+            created_at: note.created_at,
+            updated_at: note.updated_at,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Issue {
+    iid: IssueNumber,
+    title: String,
+    description: Option<String>,
+    state: State,
+    updated_at: Timestamp,
+}
+
+impl From<Issue> for model::Issue {
+    fn from(issue: Issue) -> Self {
+        Self {
+            number: issue.iid,
+            title: issue.title,
+            body: issue.description.unwrap_or_default(),
+            open: issue.state == State::Opened,
+            updated_at: issue.updated_at,
+        }
+    }
+}
+
+/// A commit status or a CI job. GitLab lists them together.
+#[derive(Deserialize)]
+pub struct Job {
+    pub name: String,
+    pub status: String,
+    pub pipeline_id: Option<u64>,
+    allow_failure: Option<bool>,
+}
+
+impl Job {
+    pub fn is_unfinished(&self) -> bool {
+        matches!(self.status.as_str(), "pending" | "running")
+    }
+
+    pub fn lets_pipeline_pass(&self) -> bool {
+        match self.status.as_str() {
+            "success" | "skipped" => true,
+            "failed" | "canceled" | "manual" => self.allow_failure == Some(true),
+            _ => false,
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! What people do on a fake. They change its model directly; only furrow uses its API.
+
+use async_trait::async_trait;
+
+use super::super::site::{Edit, Place, Site};
+use super::super::{Kind, Merge, On, Said, SeenIssue, until};
+use super::model::{Change, Model, Review};
+use super::{BOT_TOKEN, Fake};
+
+#[async_trait(?Send)]
+impl Site for Fake {
+    fn url(&self) -> String {
+        let model = self.model();
+        format!("{}{}", model.origin, model.prefix())
+    }
+
+    fn repo_path(&self) -> String {
+        self.model().repo_path().to_owned()
+    }
+
+    fn bot_token(&self) -> String {
+        BOT_TOKEN.to_owned()
+    }
+
+    fn git_url(&self, place: Place) -> String {
+        self.model().git.dir(place).display().to_string()
+    }
+
+    async fn ensure_fork(&self) {
+        let git = &self.model().git;
+        if !git.has_fork() {
+            git.fork();
+        }
+    }
+
+    async fn delete_fork(&self) {
+        let mut model = self.model();
+        std::fs::remove_dir_all(model.git.dir(Place::Fork)).unwrap();
+        model.take_in_pushes(Place::Fork);
+    }
+
+    async fn pushed(&self, place: Place, _branch: &str, _commit: &str) {
+        self.model().take_in_pushes(place);
+    }
+
+    async fn delete_branch(&self, branch: &str) {
+        let mut model = self.model();
+        model.git.run(&["branch", "-D", branch]);
+        model.take_in_pushes(Place::Origin);
+    }
+
+    async fn tip(&self, branch: &str) -> String {
+        self.model().branches[branch].clone()
+    }
+
+    async fn protect_main(&self, checks: &[&str], approvals: usize) {
+        let mut model = self.model();
+        model.required_checks = checks.iter().map(ToString::to_string).collect();
+        model.required_approvals = approvals;
+    }
+
+    async fn open_pull(&self, place: Place, branch: &str, base: &str) -> u64 {
+        self.model().open_pull(place, branch, base)
+    }
+
+    async fn head(&self, pull: u64) -> String {
+        self.model().pull(pull).head().to_owned()
+    }
+
+    async fn edit_pull(&self, number: u64, edit: Edit<'_>) {
+        let mut model = self.model();
+        match edit {
+            Edit::Base(base) => {
+                model.change_pull(number, Change::Edited, |it| it.base = base.into())
+            }
+            Edit::Draft(draft) => model.change_pull(number, Change::Edited, |it| it.draft = draft),
+            Edit::Open(false) => model.change_pull(number, Change::Closed, |it| it.open = false),
+            Edit::Open(true) => {
+                model.change_pull(number, Change::Reopened, |it| it.open = true);
+                let place = model.pull(number).place;
+                model.take_in_pushes(place);
+            }
+        }
+    }
+
+    async fn merge(&self, number: u64, how: Merge) {
+        let mut model = self.model();
+        let pull = model.pull(number);
+        let commit = model.git.merge(&pull.base, pull.head(), how);
+        model.change_pull(number, Change::Merged, |pull| {
+            pull.open = false;
+            pull.merge = Some((how, commit));
+        });
+        model.take_in_pushes(Place::Origin);
+    }
+
+    async fn review(&self, number: u64, user: &str, approves: bool) {
+        // GitLab orders an approval and a push by their times alone, and no person is this quick.
+        until("the push is in the past", async || {
+            let model = self.model();
+            let (_, pushed_at) = model.pull(number).heads.last().unwrap();
+            (model.kind != Kind::GitLab || model.now() > *pushed_at).then_some(())
+        })
+        .await;
+
+        let mut model = self.model();
+        let note = if approves {
+            "approved this merge request"
+        } else {
+            "requested changes"
+        };
+        model.note(number, user, note);
+        model.change_pull(number, Change::Reviewed, |pull| {
+            let (user, commit) = (user.to_owned(), pull.head().to_owned());
+            pull.reviews.push(Review {
+                user,
+                approves,
+                commit,
+            });
+        });
+    }
+
+    async fn say(&self, on: On, user: &str, body: &str) -> u64 {
+        self.model().comment(on, user, body).id
+    }
+
+    async fn edit_comment(&self, id: u64, body: &str) {
+        let mut model = self.model();
+        let index = comment_index(&model, id);
+        model.edit_comment(index, body);
+    }
+
+    async fn delete_comment(&self, id: u64) {
+        let mut model = self.model();
+        let index = comment_index(&model, id);
+        model.delete_comment(index);
+    }
+
+    async fn comments(&self, on: On) -> Vec<Said> {
+        let model = self.model();
+        let comments = model.comments.iter().filter(|it| it.on == on && !it.system);
+        comments
+            .map(|comment| Said {
+                id: comment.id,
+                author: comment.author.clone(),
+                body: comment.body.clone(),
+            })
+            .collect()
+    }
+
+    async fn reacted(&self, id: u64) -> bool {
+        let model = self.model();
+        model.comments[comment_index(&model, id)].reacted
+    }
+
+    async fn status(&self, sha: &str, context: &str) -> Option<(String, String)> {
+        let model = self.model();
+        let statuses = model.latest_statuses(sha).into_iter();
+        let shown = statuses
+            .filter(|it| it.context == context)
+            .max_by_key(|it| it.pipeline)?;
+        Some((shown.state.clone(), shown.description.clone()))
+    }
+
+    async fn open_issue(&self, user: &str, title: &str) -> u64 {
+        self.model().open_issue(user, title, "").number
+    }
+
+    async fn issues(&self) -> Vec<SeenIssue> {
+        let model = self.model();
+        let issues = model.issues.iter().map(|issue| SeenIssue {
+            number: issue.number,
+            title: issue.title.clone(),
+            body: issue.body.clone(),
+            open: issue.open,
+        });
+        issues.collect()
+    }
+}
+
+impl Fake {
+    pub fn environments(&self) -> Vec<(String, bool, Option<String>)> {
+        let model = self.model();
+        match model.kind {
+            Kind::GitLab => super::gitlab::environments(&model),
+            _ => super::github::environments(&model),
+        }
+    }
+}
+
+fn comment_index(model: &Model, id: u64) -> usize {
+    model.comments.iter().position(|it| it.id == id).unwrap()
+}

@@ -1,0 +1,150 @@
+//! The fake's GitLab face: an Enterprise Edition under a path prefix, with a nested group.
+
+mod environments;
+mod notes;
+mod pipelines;
+mod webhooks;
+mod wire;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+pub use self::environments::environments;
+pub use self::webhooks::announce;
+use super::super::{BOT, On};
+use super::http::{Answer, Call, Outcome, find, not_found};
+use super::model::{Model, REPO_ID, login_of, user_id};
+
+#[derive(Default)]
+pub struct State {
+    /// The lines of the bot's text that GitLab ran.
+    pub quick_actions: Vec<String>,
+    /// Sign webhooks with this key, besides sending the secret token.
+    pub signing_key: Option<Vec<u8>>,
+    pipelines: Vec<pipelines::Pipeline>,
+    environments: Vec<environments::Environment>,
+}
+
+pub fn answer(model: &mut Model, call: &Call) -> Outcome {
+    let segments = call.segments(&format!("{}/api/v4/", model.prefix()))?;
+    let segments: Vec<&str> = segments.iter().map(String::as_str).collect();
+    if !model.accepts(call.bearer()) {
+        return Err(Answer::error(401, "401 Unauthorized"));
+    }
+    match &segments[..] {
+        ["user"] => Ok(Answer::ok(wire::user(BOT))),
+        ["projects", id, path @ ..] if id.parse() == Ok(REPO_ID) || *id == model.repo_path() => {
+            in_project(model, call, path)
+        }
+        _ => Err(Answer::error(404, "404 Project Not Found")),
+    }
+}
+
+fn in_project(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
+    match (call.method(), path) {
+        ("GET", []) => Ok(Answer::ok(wire::project(model))),
+        // Everyone is a member through the group, and so is missing without `all`.
+        ("GET", ["members", "all", id]) => {
+            let level = if login_of(id).ok_or_else(not_found)? == "reader" {
+                20
+            } else {
+                30
+            };
+            Ok(Answer::ok(
+                json!({ "access_level": level, "state": "active" }),
+            ))
+        }
+        ("GET", ["merge_requests"]) => Ok(list_requests(model, call)),
+        (_, ["merge_requests", iid, path @ ..]) => {
+            let index = find(&model.pulls, |pull| pull.number, iid)?;
+            merge_request(model, call, index, path)
+        }
+        (_, ["issues", path @ ..]) => issues(model, call, path),
+        ("POST", ["statuses", sha]) => pipelines::set_status(model, call, sha),
+        ("GET", ["repository", "commits", sha, "statuses"]) => {
+            Ok(call.page(model.latest_statuses(sha).into_iter().map(wire::status)))
+        }
+        _ => environments::answer(model, call, path),
+    }
+}
+
+fn list_requests(model: &Model, call: &Call) -> Answer {
+    let since = call.query("updated_after");
+    let since = since.map_or(Timestamp::MIN, |time| time.parse().unwrap());
+    let pulls = model.pulls.iter().rev();
+    let listed = pulls.filter(|pull| {
+        (call.allows("state", "all") || call.allows("state", wire::request_state(pull)))
+            && pull.updated_at >= since
+    });
+    call.page(listed.map(|pull| wire::request(model, pull)))
+}
+
+fn merge_request(model: &mut Model, call: &Call, index: usize, path: &[&str]) -> Outcome {
+    let pull = &model.pulls[index];
+    match (call.method(), path) {
+        ("GET", []) => {
+            let request = wire::request_in_full(model, pull);
+            model.pulls[index].checked = true;
+            Ok(Answer::ok(request))
+        }
+        ("GET", ["versions"]) => {
+            let heads = pull.heads.iter().rev();
+            Ok(call
+                .page(heads.map(|(sha, at)| json!({ "head_commit_sha": sha, "created_at": at }))))
+        }
+        ("GET", ["approvals"]) => {
+            let left = model.approvals_left(pull);
+            let approvers = pull.approvers().into_iter();
+            let by: Vec<_> = approvers
+                .map(|login| json!({ "user": wire::user(login) }))
+                .collect();
+            // Without rules, it counts as approved even if nobody has approved.
+            Ok(Answer::ok(
+                json!({ "approved": left == 0, "approvals_left": left, "approved_by": by }),
+            ))
+        }
+        (_, ["notes", path @ ..]) => notes::answer(model, call, On::Pull(pull.number), path),
+        _ => Err(not_found()),
+    }
+}
+
+fn issues(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
+    let index = |model: &Model, iid| find(&model.issues, |issue| issue.number, iid);
+    match (call.method(), path) {
+        ("GET", []) => {
+            let listed = model.issues.iter().rev().filter(|issue| {
+                call.allows("state", wire::state(issue.open))
+                    && call.allows("author_id", &user_id(&issue.author).unwrap().to_string())
+            });
+            Ok(call.page(listed.map(wire::issue)))
+        }
+        ("GET", [iid]) => Ok(Answer::ok(wire::issue(&model.issues[index(model, iid)?]))),
+        ("POST", []) => {
+            let body = notes::accept(model, call.text("description"))?;
+            Ok(Answer::created(wire::issue(model.open_issue(
+                BOT,
+                call.text("title"),
+                &body,
+            ))))
+        }
+        ("PUT", [iid]) => {
+            let body = notes::accept(model, call.text("description"))?;
+            let open = call.text("state_event") == "reopen";
+            Ok(Answer::ok(wire::issue(model.edit_issue(
+                index(model, iid)?,
+                &body,
+                open,
+            ))))
+        }
+        (_, [iid, "notes", path @ ..]) => {
+            let on = On::Issue(model.issues[index(model, iid)?].number);
+            notes::answer(model, call, on, path)
+        }
+        _ => Err(not_found()),
+    }
+}
+
+fn require(valid: bool, field: &str, otherwise: &str) -> Outcome<()> {
+    let refusal = Answer::new(400, json!({ "message": { field: [otherwise] } }));
+    valid.then_some(()).ok_or(refusal)
+}

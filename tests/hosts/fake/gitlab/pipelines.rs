@@ -1,0 +1,118 @@
+//! GitLab's commit statuses: the pipeline that each joins, and the transitions that it allows.
+
+use super::super::super::site::Place;
+use super::super::http::{Answer, Call, Outcome};
+use super::super::model::{FORK_ID, Model, Pull, REPO_ID, Status};
+use super::{require, wire};
+
+const FIELD_LIMIT: usize = 255;
+
+pub struct Pipeline {
+    pub id: u64,
+    pub sha: String,
+    pub project: u64,
+    git_ref: String,
+}
+
+impl Model {
+    /// Starts CI for a merge request's head, in the project that the head comes from.
+    pub fn start_pipeline(&mut self, number: u64) -> u64 {
+        let pull = self.pull(number);
+        let project = if pull.place == Place::Fork {
+            FORK_ID
+        } else {
+            REPO_ID
+        };
+        let sha = pull.head().to_owned();
+        self.add_pipeline(project, &sha, &request_ref(number))
+    }
+
+    /// A merge request's own pipeline outranks its branch's.
+    pub fn head_pipeline(&self, pull: &Pull) -> Option<&Pipeline> {
+        let newest = |git_ref: &str| {
+            let mut pipelines = self.gitlab.pipelines.iter();
+            pipelines.rfind(|it| it.sha == pull.head() && it.git_ref == git_ref)
+        };
+        newest(&request_ref(pull.number)).or_else(|| newest(&pull.branch))
+    }
+
+    fn add_pipeline(&mut self, project: u64, sha: &str, git_ref: &str) -> u64 {
+        let id = self.next_id();
+        let (sha, git_ref) = (sha.to_owned(), git_ref.to_owned());
+        self.gitlab.pipelines.push(Pipeline {
+            id,
+            sha,
+            project,
+            git_ref,
+        });
+        id
+    }
+}
+
+fn request_ref(number: u64) -> String {
+    format!("refs/merge-requests/{number}/head")
+}
+
+pub fn set_status(model: &mut Model, call: &Call, sha: &str) -> Outcome {
+    let state = call.text("state");
+    let states = [
+        "pending", "running", "success", "failed", "canceled", "skipped",
+    ];
+    require(
+        states.contains(&state),
+        "state",
+        "does not have a valid value",
+    )?;
+    for field in ["description", "target_url", "ref"] {
+        require(
+            call.text(field).chars().count() <= FIELD_LIMIT,
+            field,
+            "is too long",
+        )?;
+    }
+    let status = Status {
+        sha: sha.to_owned(),
+        context: call.text("name").to_owned(),
+        state: state.to_owned(),
+        description: call.text("description").to_owned(),
+        pipeline: Some(pipeline_to_join(model, call, sha)?),
+    };
+
+    let mut earlier = model.statuses.iter();
+    let present =
+        earlier.rfind(|it| it.pipeline == status.pipeline && it.context == status.context);
+    let refused = match (state, present.map(|it| it.state.as_str())) {
+        ("pending", Some(from @ ("pending" | "running"))) => Some(("enqueue", from)),
+        ("running", Some(from @ "running")) => Some(("run", from)),
+        ("skipped", Some(from @ "running")) => Some(("skip", from)),
+        _ => None,
+    };
+    if let Some((event, from)) = refused {
+        let message = format!("Cannot transition status via :{event} from :{from}");
+        return Err(Answer::error(400, &message));
+    }
+    let answer = Answer::created(wire::status(&status));
+    model.statuses.push(status);
+    Ok(answer)
+}
+
+fn pipeline_to_join(model: &mut Model, call: &Call, sha: &str) -> Outcome<u64> {
+    if !model.git.resolves(sha) {
+        return Err(Answer::error(404, "404 Commit Not Found"));
+    }
+    let (id, git_ref) = (call.json["pipeline_id"].as_u64(), call.json["ref"].as_str());
+    let newest = model.gitlab.pipelines.iter().rfind(|pipeline| {
+        (pipeline.project, &*pipeline.sha) == (REPO_ID, sha)
+            && id.is_none_or(|id| id == pipeline.id)
+            && git_ref.is_none_or(|name| name == pipeline.git_ref)
+    });
+    match (newest, id, git_ref) {
+        (Some(pipeline), ..) => Ok(pipeline.id),
+        (None, None, Some(git_ref)) => Ok(model.add_pipeline(REPO_ID, sha, git_ref)),
+        (None, Some(_), _) => Err(Answer::error(
+            404,
+            "404 Pipeline for pipeline_id, sha and ref Not Found",
+        )),
+        (None, None, None) => Err(Answer::error(404, "404 References for commit Not Found")),
+    }
+}

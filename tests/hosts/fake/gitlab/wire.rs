@@ -1,0 +1,122 @@
+//! The model's objects, as GitLab writes them.
+
+use serde_json::{Value, json};
+
+use super::super::super::Merge;
+use super::super::super::site::Place;
+use super::super::model::{Comment, FORK_ID, Issue, Model, Pull, REPO_ID, Status, user_id};
+
+pub fn state(open: bool) -> &'static str {
+    if open { "opened" } else { "closed" }
+}
+
+pub fn request_state(pull: &Pull) -> &'static str {
+    if pull.merge.is_some() {
+        "merged"
+    } else {
+        state(pull.open)
+    }
+}
+
+pub fn user(login: &str) -> Value {
+    json!({ "id": user_id(login).unwrap(), "username": login })
+}
+
+pub fn project(model: &Model) -> Value {
+    json!({ "id": REPO_ID, "path_with_namespace": model.repo_path(), "default_branch": "main" })
+}
+
+/// As in a list.
+pub fn request(model: &Model, pull: &Pull) -> Value {
+    // A fast-forward leaves neither kind of commit.
+    let made_by = |wanted| {
+        pull.merge
+            .as_ref()
+            .filter(|(how, _)| *how == wanted)
+            .map(|(_, sha)| sha)
+    };
+    json!({
+        "id": 9000 + pull.number,
+        "iid": pull.number,
+        "state": request_state(pull),
+        "draft": pull.draft,
+        "author": user(pull.place.author()),
+        "sha": pull.head(),
+        "source_branch": pull.branch,
+        "target_branch": pull.base,
+        "source_project_id": match pull.place {
+            Place::Origin => Some(REPO_ID),
+            Place::Fork => model.git.has_fork().then_some(FORK_ID),
+        },
+        "target_project_id": REPO_ID,
+        "merge_commit_sha": made_by(Merge::Commit),
+        "squash_commit_sha": made_by(Merge::Squash),
+        "updated_at": pull.updated_at,
+    })
+}
+
+pub fn request_in_full(model: &Model, pull: &Pull) -> Value {
+    let conflicts = model.has_conflicts(pull);
+    let mut full = request(model, pull);
+    full["has_conflicts"] = json!(conflicts);
+    full["blocking_discussions_resolved"] = json!(true);
+    full["detailed_merge_status"] = json!(merge_status(model, pull, conflicts));
+    full["head_pipeline"] = json!(model.head_pipeline(pull).map(|pipeline| {
+        json!({ "id": pipeline.id, "sha": pipeline.sha, "project_id": pipeline.project })
+    }));
+    full
+}
+
+/// Only the first obstacle is named. Requiring any check means that the pipeline must succeed.
+fn merge_status(model: &Model, pull: &Pull, conflicts: bool) -> &'static str {
+    let pipeline_passed = model.head_pipeline(pull).is_some_and(|pipeline| {
+        let mut jobs = model.latest_statuses(pull.head()).into_iter();
+        jobs.all(|job| job.pipeline != Some(pipeline.id) || job.state == "success")
+    });
+    if !pull.open {
+        "not_open"
+    } else if !pull.checked {
+        "checking"
+    } else if pull.draft {
+        "draft_status"
+    } else if !model.required_checks.is_empty() && !pipeline_passed {
+        "ci_must_pass"
+    } else if model.approvals_left(pull) > 0 {
+        "not_approved"
+    } else if conflicts {
+        "conflict"
+    } else {
+        "mergeable"
+    }
+}
+
+pub fn note(note: &Comment) -> Value {
+    json!({
+        "id": note.id,
+        "author": user(&note.author),
+        "body": note.body,
+        "system": note.system,
+        "created_at": note.created_at,
+        "updated_at": note.updated_at,
+    })
+}
+
+pub fn issue(issue: &Issue) -> Value {
+    json!({
+        "id": 8000 + issue.number,
+        "iid": issue.number,
+        "title": issue.title,
+        "description": issue.body,
+        "state": state(issue.open),
+        "updated_at": issue.updated_at,
+    })
+}
+
+pub fn status(status: &Status) -> Value {
+    json!({
+        "name": status.context,
+        "status": status.state,
+        "pipeline_id": status.pipeline,
+        "allow_failure": false,
+    })
+}

@@ -1,0 +1,417 @@
+//! What a fake forge knows, and the changes that are the same on GitHub and GitLab.
+
+use std::collections::BTreeMap;
+
+use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
+
+use super::super::relay::Relay;
+use super::super::site::Place;
+use super::super::{BOT, Kind, Merge, On};
+use super::repository::Repository;
+use super::{BOT_TOKEN, Mishap, github, gitlab};
+
+pub const REPO_ID: u64 = 4711;
+pub const FORK_ID: u64 = 4712;
+pub const APP_BOT: &str = "furrow-bot[bot]";
+const USERS: [&str; 5] = [BOT, "dev", "lead", "reader", APP_BOT];
+
+pub struct Model {
+    pub kind: Kind,
+    /// Scheme, host and port.
+    pub origin: String,
+    pub git: Repository,
+    pub relay: Relay,
+    pub branches: BTreeMap<String, String>,
+    pub pulls: Vec<Pull>,
+    pub issues: Vec<Issue>,
+    pub comments: Vec<Comment>,
+    pub statuses: Vec<Status>,
+    pub deployments: Vec<Deployment>,
+    /// What a merge into `main` needs.
+    pub required_checks: Vec<String>,
+    pub required_approvals: usize,
+    pub github: github::State,
+    pub gitlab: gitlab::State,
+    pub mishaps: Vec<Mishap>,
+    /// The method and path of each.
+    pub requests: Vec<(String, String)>,
+    last_id: u64,
+}
+
+pub struct Pull {
+    pub number: u64,
+    pub place: Place,
+    pub branch: String,
+    pub base: String,
+    /// Every head that it has had, and since when.
+    pub heads: Vec<(String, Timestamp)>,
+    pub open: bool,
+    pub draft: bool,
+    pub merge: Option<(Merge, String)>,
+    pub reviews: Vec<Review>,
+    /// A forge works out whether a new head can merge only once it has been asked.
+    pub checked: bool,
+    pub updated_at: Timestamp,
+}
+
+pub struct Review {
+    pub user: String,
+    pub approves: bool,
+    pub commit: String,
+}
+
+pub struct Issue {
+    pub number: u64,
+    pub author: String,
+    pub title: String,
+    pub body: String,
+    pub open: bool,
+    pub updated_at: Timestamp,
+}
+
+#[derive(Clone)]
+pub struct Comment {
+    pub id: u64,
+    pub on: On,
+    pub author: String,
+    pub body: String,
+    /// GitLab's own note of an act.
+    pub system: bool,
+    pub reacted: bool,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+}
+
+pub struct Status {
+    pub sha: String,
+    pub context: String,
+    pub state: String,
+    pub description: String,
+    pub pipeline: Option<u64>,
+}
+
+pub struct Deployment {
+    pub id: u64,
+    pub environment: String,
+    pub sha: String,
+    pub task: String,
+    /// Each state that it was given, with the environment's URL.
+    pub states: Vec<(String, String)>,
+}
+
+/// Something that the forge announces by webhook.
+pub enum Event<'a> {
+    /// A deleted branch has no tip.
+    Push {
+        branch: &'a str,
+        tip: Option<&'a str>,
+    },
+    Pull(u64, Change),
+    Comment(&'a Comment, CommentChange),
+}
+
+#[derive(Clone, Copy)]
+pub enum Change {
+    Opened,
+    Pushed,
+    Edited,
+    Reviewed,
+    Closed,
+    Reopened,
+    Merged,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CommentChange {
+    Created,
+    Edited,
+    Deleted,
+}
+
+pub fn user_id(login: &str) -> Option<u64> {
+    Some(100 + USERS.iter().position(|user| *user == login)? as u64)
+}
+
+pub fn login_of(id: &str) -> Option<&'static str> {
+    USERS
+        .into_iter()
+        .find(|user| user_id(user) == id.parse().ok())
+}
+
+impl Pull {
+    pub fn head(&self) -> &str {
+        &self.heads.last().unwrap().0
+    }
+
+    /// Those whose last review approves, whichever head it was on.
+    pub fn approvers(&self) -> Vec<&str> {
+        let reviews = self.reviews.iter();
+        let last: BTreeMap<_, _> = reviews.map(|it| (&*it.user, it.approves)).collect();
+        let approving = last.into_iter().filter(|(_, approves)| *approves);
+        approving.map(|(user, _)| user).collect()
+    }
+}
+
+impl Model {
+    pub fn new(kind: Kind, relay: Relay) -> Self {
+        Self {
+            kind,
+            origin: String::new(),
+            git: Repository::new(),
+            relay,
+            branches: BTreeMap::new(),
+            pulls: Vec::new(),
+            issues: Vec::new(),
+            comments: Vec::new(),
+            statuses: Vec::new(),
+            deployments: Vec::new(),
+            required_checks: Vec::new(),
+            required_approvals: 0,
+            github: github::State::default(),
+            gitlab: gitlab::State::default(),
+            mishaps: Vec::new(),
+            requests: Vec::new(),
+            last_id: 5_000_000_000,
+        }
+    }
+
+    /// The path under which the whole forge is served.
+    pub fn prefix(&self) -> &'static str {
+        if self.kind == Kind::GitLab {
+            "/gitlab"
+        } else {
+            ""
+        }
+    }
+
+    pub fn repo_path(&self) -> &'static str {
+        if self.kind == Kind::GitLab {
+            "acme/platform/infra"
+        } else {
+            "acme/infra"
+        }
+    }
+
+    pub fn git_root(&self) -> String {
+        format!("{}/{}.git", self.prefix(), self.repo_path())
+    }
+
+    pub fn accepts(&self, token: &str) -> bool {
+        token == BOT_TOKEN
+            || self
+                .github
+                .app
+                .as_ref()
+                .is_some_and(|app| app.accepts(token))
+    }
+
+    pub fn next_id(&mut self) -> u64 {
+        self.last_id += 1;
+        self.last_id
+    }
+
+    pub fn now(&self) -> Timestamp {
+        let unit = if self.kind == Kind::GitLab {
+            Unit::Millisecond
+        } else {
+            Unit::Second
+        };
+        let rounding = TimestampRound::new().smallest(unit).mode(RoundMode::Trunc);
+        Timestamp::now().round(rounding).unwrap()
+    }
+
+    /// GitHub numbers pull requests and issues in one series, GitLab in two.
+    fn next_number(&self, of_the_same_kind: usize) -> u64 {
+        let earlier = match self.kind {
+            Kind::GitLab => of_the_same_kind,
+            _ => self.pulls.len() + self.issues.len(),
+        };
+        earlier as u64 + 1
+    }
+
+    fn announce(&self, event: &Event) {
+        match self.kind {
+            Kind::GitLab => gitlab::announce(self, event),
+            _ => github::announce(self, event),
+        }
+    }
+
+    pub fn pull(&self, number: u64) -> &Pull {
+        self.pulls.iter().find(|it| it.number == number).unwrap()
+    }
+
+    pub fn change_pull(&mut self, number: u64, change: Change, edit: impl FnOnce(&mut Pull)) {
+        let now = self.now();
+        let pull = self
+            .pulls
+            .iter_mut()
+            .find(|it| it.number == number)
+            .unwrap();
+        edit(pull);
+        pull.updated_at = now;
+        self.announce(&Event::Pull(number, change));
+    }
+
+    pub fn open_pull(&mut self, place: Place, branch: &str, base: &str) -> u64 {
+        let number = self.next_number(self.pulls.len());
+        let head = self.git.copy_tip(place, branch, &self.pull_ref(number));
+        self.pulls.push(Pull {
+            number,
+            place,
+            branch: branch.to_owned(),
+            base: base.to_owned(),
+            heads: vec![(head, self.now())],
+            open: true,
+            draft: false,
+            merge: None,
+            reviews: Vec::new(),
+            checked: false,
+            updated_at: self.now(),
+        });
+        self.announce(&Event::Pull(number, Change::Opened));
+        number
+    }
+
+    fn pull_ref(&self, number: u64) -> String {
+        let namespace = if self.kind == Kind::GitLab {
+            "merge-requests"
+        } else {
+            "pull"
+        };
+        format!("refs/{namespace}/{number}/head")
+    }
+
+    /// Announces the branches that moved or went, and lets open pull requests follow them.
+    pub fn take_in_pushes(&mut self, place: Place) {
+        let tips = self.git.branches(place);
+        if place == Place::Origin {
+            let before = std::mem::replace(&mut self.branches, tips.clone());
+            let deleted = before.keys().filter(|branch| !tips.contains_key(*branch));
+            let moved = tips
+                .keys()
+                .filter(|branch| before.get(*branch) != tips.get(*branch));
+            for branch in deleted.chain(moved) {
+                let tip = tips.get(branch).map(String::as_str);
+                self.announce(&Event::Push { branch, tip });
+            }
+        }
+
+        let following = self.pulls.iter().filter(|it| it.open && it.place == place);
+        for number in following.map(|pull| pull.number).collect::<Vec<_>>() {
+            let pull = self.pull(number);
+            match tips.get(&pull.branch) {
+                Some(tip) if tip == pull.head() => {}
+                Some(_) => self.move_head(number),
+                None => self.change_pull(number, Change::Closed, |pull| pull.open = false),
+            }
+        }
+    }
+
+    fn move_head(&mut self, number: u64) {
+        let pull = self.pull(number);
+        let head = self
+            .git
+            .copy_tip(pull.place, &pull.branch, &self.pull_ref(number));
+        self.note(number, pull.place.author(), "added 1 commit");
+        let since = Timestamp::now();
+        self.change_pull(number, Change::Pushed, |pull| {
+            pull.heads.push((head, since));
+            pull.checked = false;
+        });
+    }
+
+    pub fn has_conflicts(&self, pull: &Pull) -> bool {
+        pull.open && self.git.conflict(&pull.base, pull.head())
+    }
+
+    pub fn approvals_left(&self, pull: &Pull) -> usize {
+        self.required_approvals
+            .saturating_sub(pull.approvers().len())
+    }
+
+    pub fn open_issue(&mut self, author: &str, title: &str, body: &str) -> &Issue {
+        self.issues.push(Issue {
+            number: self.next_number(self.issues.len()),
+            author: author.to_owned(),
+            title: title.to_owned(),
+            body: body.to_owned(),
+            open: true,
+            updated_at: self.now(),
+        });
+        self.issues.last().unwrap()
+    }
+
+    pub fn edit_issue(&mut self, index: usize, body: &str, open: bool) -> &Issue {
+        let now = self.now();
+        let issue = &mut self.issues[index];
+        (issue.body, issue.open, issue.updated_at) = (body.to_owned(), open, now);
+        issue
+    }
+
+    pub fn comment(&mut self, on: On, author: &str, body: &str) -> Comment {
+        let comment = self.store_comment(on, author, body, false);
+        self.announce(&Event::Comment(&comment, CommentChange::Created));
+        comment
+    }
+
+    /// GitLab lists its notes of acts among the comments.
+    pub fn note(&mut self, pull: u64, author: &str, body: &str) {
+        if self.kind == Kind::GitLab {
+            self.store_comment(On::Pull(pull), author, body, true);
+        }
+    }
+
+    fn store_comment(&mut self, on: On, author: &str, body: &str, system: bool) -> Comment {
+        let now = self.now();
+        let comment = Comment {
+            id: self.next_id(),
+            on,
+            author: author.to_owned(),
+            body: body.to_owned(),
+            system,
+            reacted: false,
+            created_at: now,
+            updated_at: now,
+        };
+        self.comments.push(comment.clone());
+        let pulls = self
+            .pulls
+            .iter_mut()
+            .map(|it| (On::Pull(it.number), &mut it.updated_at));
+        let issues = self
+            .issues
+            .iter_mut()
+            .map(|it| (On::Issue(it.number), &mut it.updated_at));
+        let (_, updated_at) = pulls
+            .chain(issues)
+            .find(|(thread, _)| *thread == on)
+            .unwrap();
+        *updated_at = now;
+        comment
+    }
+
+    pub fn edit_comment(&mut self, index: usize, body: &str) -> &Comment {
+        self.comments[index].body = body.to_owned();
+        self.comments[index].updated_at = self.now();
+        self.announce(&Event::Comment(
+            &self.comments[index],
+            CommentChange::Edited,
+        ));
+        &self.comments[index]
+    }
+
+    pub fn delete_comment(&mut self, index: usize) {
+        let comment = self.comments.remove(index);
+        self.announce(&Event::Comment(&comment, CommentChange::Deleted));
+    }
+
+    /// The latest of each context in each pipeline, oldest first.
+    pub fn latest_statuses(&self, sha: &str) -> Vec<&Status> {
+        let mut latest: Vec<&Status> = Vec::new();
+        for status in self.statuses.iter().filter(|status| status.sha == sha) {
+            latest.retain(|it| it.context != status.context || it.pipeline != status.pipeline);
+            latest.push(status);
+        }
+        latest
+    }
+}
