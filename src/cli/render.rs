@@ -1,5 +1,6 @@
 //! `furrow render`: prints the report on a plan JSON file, for use in any pipeline.
 
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
@@ -76,7 +77,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
         previous,
         format,
         limit,
-        is_terminal && allows_colour(),
+        is_terminal && allows_colour(std::env::var_os),
     ) {
         // A reader such as `head` has seen enough.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
@@ -144,7 +145,26 @@ fn print(
     out.flush()
 }
 
-fn allows_colour() -> bool {
-    let variable = |name| std::env::var_os(name).unwrap_or_default();
-    variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+fn allows_colour(variable: impl Fn(&'static str) -> Option<OsString>) -> bool {
+    variable("NO_COLOR").is_none_or(|value| value.is_empty())
+        && variable("TERM").is_none_or(|term| term != "dumb")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_environment_can_turn_colour_off() {
+        for (name, value, colour) in [
+            ("NO_COLOR", "1", false),
+            ("NO_COLOR", "", true),
+            ("TERM", "dumb", false),
+            ("TERM", "xterm", true),
+        ] {
+            assert_eq!(
+                super::allows_colour(|asked| (asked == name).then(|| value.into())),
+                colour,
+                "{name}={value}"
+            );
+        }
+    }
 }

@@ -10,6 +10,8 @@ use std::collections::BTreeMap;
 /// The order of shedding, first to last. Within a tier, the end of the report goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Tier {
+    /// The address of an object that shares a diff with many listed before it.
+    FarTwinName,
     /// The diff of a further instance of a block whose first instance is shown.
     RepeatDiff,
     RepeatName,
@@ -185,8 +187,13 @@ impl Parts {
     }
 
     /// The report with nothing shed, if that fits.
-    pub fn whole(&self, report: &Node, ending: &str) -> Option<String> {
-        render(report, ending, &vec![false; self.parts.len()], self.limit)
+    pub fn whole(&self, report: &Node, ending: impl Fn(&Losses) -> String) -> Option<String> {
+        render(
+            report,
+            &ending(&self.already_lost),
+            &vec![false; self.parts.len()],
+            self.limit,
+        )
     }
 
     /// The fullest report that fits, if any does. `ending` says what was left out.

@@ -176,8 +176,6 @@ pub fn outputs(outputs: &[Output], limit_chars: usize) -> String {
 /// Errors and warnings as Markdown, of at most this many characters. They must be redacted already.
 pub fn diagnostics(diagnostics: &[Diagnostic], limit_chars: usize) -> String {
     block(limit_chars, |writer| {
-        // Nothing else competes for the room, so one error may take most of it.
-        writer.longest_part = writer.longest_part.saturating_mul(3);
         remarks::diagnostics(diagnostics, writer)
     })
 }

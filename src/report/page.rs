@@ -35,7 +35,8 @@ pub fn item(text: &str, is_single: bool) -> String {
     format!("{}{text}\n", if is_single { "" } else { "- " })
 }
 
-/// Writes a report whole, or else with like changes folded, or else with parts shed.
+/// Writes the first of these that fits: the whole report; with like changes folded; with one giant
+/// part clipped; with long parts clipped and others shed.
 ///
 /// `ending` is given `None` for a whole report, and otherwise what was left out. The result is
 /// `None` if even the parts that cannot be shed are too long.
@@ -56,15 +57,17 @@ pub fn within<'a>(
         };
         (write(&mut writer), writer.parts)
     };
-    let whole = |folds, losses: Option<&Losses>| {
-        let (report, parts) = draft(folds, usize::MAX);
-        parts.whole(&report, &ending(losses))
+    let shortened = |losses: &Losses| ending(Some(losses));
+    let unshed = |folds, longest_part, ending: &dyn Fn(&Losses) -> String| {
+        let (report, parts) = draft(folds, longest_part);
+        parts.whole(&report, ending)
     };
-    whole(false, None)
-        .or_else(|| whole(true, Some(&Losses::new())))
+    unshed(false, usize::MAX, &|_| ending(None))
+        .or_else(|| unshed(true, usize::MAX, &shortened))
+        .or_else(|| unshed(true, limit / 4 * 3, &shortened))
         .or_else(|| {
             let (report, parts) = draft(true, limit / 5);
-            parts.fit(&report, |losses| ending(Some(losses)))
+            parts.fit(&report, shortened)
         })
 }
 

@@ -12,6 +12,9 @@ use super::page::Writer;
 use super::wording::{count, subject};
 use crate::plan::{Action, Change, Kind, Plan, Secrets};
 
+/// Past this many, the objects that share a diff are the first thing that a report leaves out.
+const NEAR_TWINS: usize = 10;
+
 pub struct Section<'a> {
     project: &'a ProjectReport,
     plan: &'a Plan,
@@ -47,8 +50,8 @@ enum Novelty {
     First,
     /// An earlier instance of its block has the same action.
     Repeat,
-    /// It does the very same as the change before it.
-    Twin,
+    /// It does the very same as an earlier change, of which it is this twin, counting from 1.
+    Twin(usize),
 }
 
 impl<'a> Section<'a> {
@@ -168,7 +171,7 @@ impl<'a> Section<'a> {
             };
             let novelty = if let Some((_, earlier)) = entries.get_mut(first) {
                 earlier.twins += 1;
-                Novelty::Twin
+                Novelty::Twin(earlier.twins)
             } else if folds && !blocks.insert((change.block_address(), &change.action)) {
                 Novelty::Repeat
             } else {
@@ -208,7 +211,8 @@ impl<'a> Entry<'a> {
         let is_named_above = change.is_destructive() && !is_done;
         let loss = (!change.is_destructive()).then_some(Loss::Name);
         let (diff_tier, name_tier) = match (self.novelty, &change.action) {
-            (Novelty::Twin, _) => return self.name(Tier::RepeatName, loss, writer),
+            (Novelty::Twin(..=NEAR_TWINS), _) => return self.name(Tier::RepeatName, loss, writer),
+            (Novelty::Twin(_), _) => return self.name(Tier::FarTwinName, loss, writer),
             (Novelty::Repeat, _) if is_named_above => (Tier::DestructiveRepeatDiff, None),
             (Novelty::First, _) if is_named_above => (Tier::DestructiveDiff, None),
             (Novelty::Repeat, _) => (Tier::RepeatDiff, Some(Tier::RepeatName)),
@@ -255,7 +259,7 @@ impl<'a> Entry<'a> {
         }
         let change = self.diff.change;
         let name = match self.novelty {
-            Novelty::Twin => format!("    #   {}\n", one_line(&subject(change, writer.secrets))),
+            Novelty::Twin(_) => format!("    #   {}\n", one_line(&subject(change, writer.secrets))),
             _ => diff::mention(change, writer.secrets),
         };
         writer
