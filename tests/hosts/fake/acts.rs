@@ -4,7 +4,8 @@ use async_trait::async_trait;
 
 use super::super::site::{Edit, Place, Site};
 use super::super::{Kind, Merge, On, Said, SeenIssue, until};
-use super::model::{Change, Model, Review};
+use super::model::Model;
+use super::records::{Change, Review};
 use super::{BOT_TOKEN, Fake};
 
 #[async_trait(?Send)]

@@ -7,6 +7,7 @@ mod github;
 mod gitlab;
 mod http;
 mod model;
+mod records;
 mod repository;
 mod smart_http;
 

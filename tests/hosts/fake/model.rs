@@ -6,14 +6,10 @@ use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
 use super::super::relay::Relay;
 use super::super::site::Place;
-use super::super::{BOT, Kind, Merge, On};
+use super::super::{Kind, On};
+use super::records::{Change, Comment, CommentChange, Deployment, Event, Issue, Pull, Status};
 use super::repository::Repository;
 use super::{BOT_TOKEN, Mishap, github, gitlab};
-
-pub const REPO_ID: u64 = 4711;
-pub const FORK_ID: u64 = 4712;
-pub const APP_BOT: &str = "furrow-bot[bot]";
-const USERS: [&str; 5] = [BOT, "dev", "lead", "reader", APP_BOT];
 
 pub struct Model {
     pub kind: Kind,
@@ -36,120 +32,6 @@ pub struct Model {
     /// The method and path of each.
     pub requests: Vec<(String, String)>,
     last_id: u64,
-}
-
-pub struct Pull {
-    pub number: u64,
-    pub place: Place,
-    pub branch: String,
-    pub base: String,
-    /// Every head that it has had, and since when.
-    pub heads: Vec<(String, Timestamp)>,
-    pub open: bool,
-    pub draft: bool,
-    pub merge: Option<(Merge, String)>,
-    pub reviews: Vec<Review>,
-    /// A forge works out whether a new head can merge only once it has been asked.
-    pub checked: bool,
-    pub updated_at: Timestamp,
-}
-
-pub struct Review {
-    pub user: String,
-    pub approves: bool,
-    pub commit: String,
-}
-
-pub struct Issue {
-    pub number: u64,
-    pub author: String,
-    pub title: String,
-    pub body: String,
-    pub open: bool,
-    pub updated_at: Timestamp,
-}
-
-#[derive(Clone)]
-pub struct Comment {
-    pub id: u64,
-    pub on: On,
-    pub author: String,
-    pub body: String,
-    /// GitLab's own note of an act.
-    pub system: bool,
-    pub reacted: bool,
-    pub created_at: Timestamp,
-    pub updated_at: Timestamp,
-}
-
-pub struct Status {
-    pub sha: String,
-    pub context: String,
-    pub state: String,
-    pub description: String,
-    pub pipeline: Option<u64>,
-}
-
-pub struct Deployment {
-    pub id: u64,
-    pub environment: String,
-    pub sha: String,
-    pub task: String,
-    /// Each state that it was given, with the environment's URL.
-    pub states: Vec<(String, String)>,
-}
-
-/// Something that the forge announces by webhook.
-pub enum Event<'a> {
-    /// A deleted branch has no tip.
-    Push {
-        branch: &'a str,
-        tip: Option<&'a str>,
-    },
-    Pull(u64, Change),
-    Comment(&'a Comment, CommentChange),
-}
-
-#[derive(Clone, Copy)]
-pub enum Change {
-    Opened,
-    Pushed,
-    Edited,
-    Reviewed,
-    Closed,
-    Reopened,
-    Merged,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum CommentChange {
-    Created,
-    Edited,
-    Deleted,
-}
-
-pub fn user_id(login: &str) -> Option<u64> {
-    Some(100 + USERS.iter().position(|user| *user == login)? as u64)
-}
-
-pub fn login_of(id: &str) -> Option<&'static str> {
-    USERS
-        .into_iter()
-        .find(|user| user_id(user) == id.parse().ok())
-}
-
-impl Pull {
-    pub fn head(&self) -> &str {
-        &self.heads.last().unwrap().0
-    }
-
-    /// Those whose last review approves, whichever head it was on.
-    pub fn approvers(&self) -> Vec<&str> {
-        let reviews = self.reviews.iter();
-        let last: BTreeMap<_, _> = reviews.map(|it| (&*it.user, it.approves)).collect();
-        let approving = last.into_iter().filter(|(_, approves)| *approves);
-        approving.map(|(user, _)| user).collect()
-    }
 }
 
 impl Model {

@@ -42,6 +42,7 @@ async fn a_pull_follows_pushes_and_edits(world: World) {
     host.set_draft(number, true).await;
     let pull = world.pull(number).await;
     assert_eq!(pull.head.as_str(), head);
+    assert_eq!(host.head(number).await, head);
     assert_eq!((pull.base_branch.as_str(), pull.draft), ("release", true));
 
     host.close(number).await;

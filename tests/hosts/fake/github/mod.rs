@@ -15,7 +15,8 @@ pub use self::webhooks::announce;
 use super::super::{BOT, On};
 use super::BOT_TOKEN;
 use super::http::{Answer, Call, Outcome, find, not_found};
-use super::model::{APP_BOT, Model, REPO_ID, Status, user_id};
+use super::model::Model;
+use super::records::{APP_BOT, REPO_ID, Status, user_id};
 
 const BODY_LIMIT: usize = 65_536;
 const DESCRIPTION_LIMIT: usize = 140;

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::super::super::{Kind, On, signing};
-use super::super::model::{Change, CommentChange, Event, Model};
+use super::super::model::Model;
+use super::super::records::{Change, CommentChange, Event};
 use super::wire;
 
 pub fn announce(model: &Model, event: &Event) {

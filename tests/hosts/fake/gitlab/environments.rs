@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::super::http::{Answer, Call, Outcome, find, not_found};
-use super::super::model::{Deployment, Model};
+use super::super::model::Model;
+use super::super::records::Deployment;
 use super::require;
 
 pub struct Environment {

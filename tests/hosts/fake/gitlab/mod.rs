@@ -13,7 +13,8 @@ pub use self::environments::environments;
 pub use self::webhooks::announce;
 use super::super::{BOT, On};
 use super::http::{Answer, Call, Outcome, find, not_found};
-use super::model::{Model, REPO_ID, login_of, user_id};
+use super::model::Model;
+use super::records::{REPO_ID, login_of, user_id};
 
 #[derive(Default)]
 pub struct State {

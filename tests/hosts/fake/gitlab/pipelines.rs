@@ -2,7 +2,8 @@
 
 use super::super::super::site::Place;
 use super::super::http::{Answer, Call, Outcome};
-use super::super::model::{FORK_ID, Model, Pull, REPO_ID, Status};
+use super::super::model::Model;
+use super::super::records::{FORK_ID, Pull, REPO_ID, Status};
 use super::{require, wire};
 
 const FIELD_LIMIT: usize = 255;

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::super::super::{Kind, On, signing};
-use super::super::model::{Change, Comment, CommentChange, Event, Model, user_id};
+use super::super::model::Model;
+use super::super::records::{Change, Comment, CommentChange, Event, user_id};
 use super::wire;
 
 pub fn announce(model: &Model, event: &Event) {

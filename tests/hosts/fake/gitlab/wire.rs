@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::super::super::Merge;
 use super::super::super::site::Place;
-use super::super::model::{Comment, FORK_ID, Issue, Model, Pull, REPO_ID, Status, user_id};
+use super::super::model::Model;
+use super::super::records::{Comment, FORK_ID, Issue, Pull, REPO_ID, Status, user_id};
 
 pub fn state(open: bool) -> &'static str {
     if open { "opened" } else { "closed" }
