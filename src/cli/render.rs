@@ -50,35 +50,21 @@ enum Format {
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let is_terminal = io::stdout().is_terminal();
-    let format = args.format.unwrap_or(if is_terminal {
-        Format::Text
-    } else {
-        Format::Markdown
-    });
+    let format = args.format.unwrap_or(if is_terminal { Format::Text } else { Format::Markdown });
     if format == Format::Json && (args.max_chars.is_some() || args.previous.is_some()) {
-        bail!(
-            "--max-chars and --previous do not apply to --format json, which is always one whole plan"
-        );
+        bail!("--max-chars and --previous do not apply to --format json, which is always one whole plan");
     }
     let limit = match args.max_chars {
         None if format == Format::Markdown => COMMENT_CHARS,
         None | Some(0) => usize::MAX,
         Some(limit @ FEWEST_CHARS..) => limit,
-        Some(limit) => bail!(
-            "--max-chars {limit} is too small: give {FEWEST_CHARS} or more, or 0 for no limit"
-        ),
+        Some(limit) => bail!("--max-chars {limit} is too small: give {FEWEST_CHARS} or more, or 0 for no limit"),
     };
     let plan = read(&args.file)?;
     let previous = args.previous.as_deref().map(read).transpose()?;
     let (errored, counts) = (plan.errored(), plan.counts());
 
-    match print(
-        plan,
-        previous,
-        format,
-        limit,
-        is_terminal && allows_colour(std::env::var_os),
-    ) {
+    match print(plan, previous, format, limit, is_terminal && allows_colour(std::env::var_os)) {
         // A reader such as `head` has seen enough.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
         printed => printed.context("cannot write the report")?,
@@ -95,11 +81,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 
 fn read(path: &Path) -> anyhow::Result<Plan> {
     let is_stdin = path == Path::new("-");
-    let name = if is_stdin {
-        "standard input".to_owned()
-    } else {
-        path.display().to_string()
-    };
+    let name = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
     // One byte past the limit is enough for the reader to refuse it.
     let most = MAX_BYTES as u64 + 1;
     let mut bytes = Vec::new();
@@ -112,24 +94,14 @@ fn read(path: &Path) -> anyhow::Result<Plan> {
     Plan::read(&bytes, &Secrets::default()).context(name)
 }
 
-fn print(
-    plan: Plan,
-    previous: Option<Plan>,
-    format: Format,
-    limit: usize,
-    colour: bool,
-) -> io::Result<()> {
+fn print(plan: Plan, previous: Option<Plan>, format: Format, limit: usize, colour: bool) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     if format == Format::Json {
         serde_json::to_writer_pretty(&mut out, &report::json(&plan))?;
     } else {
         let report = Report {
             title: "Plan".to_owned(),
-            projects: vec![ProjectReport {
-                plan: Some(plan),
-                previous,
-                ..ProjectReport::default()
-            }],
+            projects: vec![ProjectReport { plan: Some(plan), previous, ..ProjectReport::default() }],
             whole_report: Some("`furrow render --max-chars 0` on the same plan".to_owned()),
             ..Report::default()
         };
@@ -146,25 +118,17 @@ fn print(
 }
 
 fn allows_colour(variable: impl Fn(&'static str) -> Option<OsString>) -> bool {
-    variable("NO_COLOR").is_none_or(|value| value.is_empty())
-        && variable("TERM").is_none_or(|term| term != "dumb")
+    variable("NO_COLOR").is_none_or(|value| value.is_empty()) && variable("TERM").is_none_or(|term| term != "dumb")
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn the_environment_can_turn_colour_off() {
-        for (name, value, colour) in [
-            ("NO_COLOR", "1", false),
-            ("NO_COLOR", "", true),
-            ("TERM", "dumb", false),
-            ("TERM", "xterm", true),
-        ] {
-            assert_eq!(
-                super::allows_colour(|asked| (asked == name).then(|| value.into())),
-                colour,
-                "{name}={value}"
-            );
+        for (name, value, colour) in
+            [("NO_COLOR", "1", false), ("NO_COLOR", "", true), ("TERM", "dumb", false), ("TERM", "xterm", true)]
+        {
+            assert_eq!(super::allows_colour(|asked| (asked == name).then(|| value.into())), colour, "{name}={value}");
         }
     }
 }

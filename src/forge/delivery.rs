@@ -23,17 +23,9 @@ pub fn mac(key: &[u8], parts: &[&[u8]]) -> Hmac<Sha256> {
     mac
 }
 
-pub fn verify_hex_signature(
-    secret: &SecretString,
-    signature: Option<&str>,
-    body: &[u8],
-) -> Result<(), WebhookError> {
-    let claimed = signature
-        .and_then(|digits| hex::decode(digits).ok())
-        .ok_or(WebhookError::Unauthentic)?;
-    mac(secret.expose_secret().as_bytes(), &[body])
-        .verify_slice(&claimed)
-        .map_err(|_| WebhookError::Unauthentic)
+pub fn verify_hex_signature(secret: &SecretString, signature: Option<&str>, body: &[u8]) -> Result<(), WebhookError> {
+    let claimed = signature.and_then(|digits| hex::decode(digits).ok()).ok_or(WebhookError::Unauthentic)?;
+    mac(secret.expose_secret().as_bytes(), &[body]).verify_slice(&claimed).map_err(|_| WebhookError::Unauthentic)
 }
 
 pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, WebhookError> {

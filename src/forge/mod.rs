@@ -24,8 +24,8 @@ use secrecy::SecretString;
 
 use crate::config::{ForgeAuth, ForgeConfig, ForgeKind};
 use crate::model::{
-    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo,
-    RepoId, Sha, Status, Thread, User, UserId,
+    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
+    Thread, User, UserId,
 };
 
 pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
@@ -34,9 +34,7 @@ pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
 pub fn connect(config: &ForgeConfig) -> Result<Arc<dyn Forge>> {
     Ok(match (config.kind, &config.auth) {
         (ForgeKind::Gitea, ForgeAuth::Token(token)) => Arc::new(gitea::Gitea::new(config, token)?),
-        (ForgeKind::GitLab, ForgeAuth::Token(token)) => {
-            Arc::new(gitlab::GitLab::new(config, token)?)
-        }
+        (ForgeKind::GitLab, ForgeAuth::Token(token)) => Arc::new(gitlab::GitLab::new(config, token)?),
         (ForgeKind::GitHub, _) => Arc::new(github::GitHub::new(config)?),
         (_, ForgeAuth::App { .. }) => {
             let problem = "only GitHub has Apps: set `token` instead of `app_id`";
@@ -57,8 +55,7 @@ pub trait Forge: Send + Sync {
     fn pull_sigil(&self) -> char;
 
     /// Verifies a delivery, then reads it. `None` is an authentic event of no interest.
-    fn read_webhook(&self, headers: &HeaderMap, body: &[u8])
-    -> Result<Option<Event>, WebhookError>;
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Event>, WebhookError>;
 
     /// The account that furrow writes as. Read once, then remembered.
     async fn identity(&self) -> Result<User>;
@@ -90,25 +87,13 @@ pub trait Forge: Send + Sync {
     /// Returns the comment as the forge stored it.
     async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment>;
 
-    async fn edit_comment(
-        &self,
-        repo: &Repo,
-        thread: Thread,
-        id: CommentId,
-        body: &str,
-    ) -> Result<Comment>;
+    async fn edit_comment(&self, repo: &Repo, thread: Thread, id: CommentId, body: &str) -> Result<Comment>;
 
     /// Puts an "eyes" reaction on a comment. Safe to repeat.
     async fn acknowledge(&self, repo: &Repo, thread: Thread, id: CommentId) -> Result<()>;
 
     /// Sets a status on `commit`, a present or former head of `pull`. Safe to repeat.
-    async fn set_status(
-        &self,
-        repo: &Repo,
-        pull: &Pull,
-        commit: &Sha,
-        status: &Status,
-    ) -> Result<()>;
+    async fn set_status(&self, repo: &Repo, pull: &Pull, commit: &Sha, status: &Status) -> Result<()>;
 
     /// The open issues that furrow's own account opened.
     async fn own_issues(&self, repo: &Repo) -> Result<Vec<Issue>>;
@@ -118,13 +103,7 @@ pub trait Forge: Send + Sync {
     async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue>;
 
     /// Replaces the body, and opens or closes the issue.
-    async fn edit_issue(
-        &self,
-        repo: &Repo,
-        number: IssueNumber,
-        body: &str,
-        open: bool,
-    ) -> Result<Issue>;
+    async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue>;
 
     /// Shows an environment's state where the forge has a place for it. Safe to repeat.
     async fn show_deployment(&self, repo: &Repo, deployment: &Deployment) -> Result<()>;
@@ -147,11 +126,7 @@ pub struct GitRemote {
 impl GitRemote {
     fn new(web: &Url, repo: &Repo, username: &str, password: SecretString) -> Self {
         let root = web.as_str().trim_end_matches('/');
-        Self {
-            url: format!("{root}/{}.git", rest::encode_path(&repo.path)),
-            username: username.to_owned(),
-            password,
-        }
+        Self { url: format!("{root}/{}.git", rest::encode_path(&repo.path)), username: username.to_owned(), password }
     }
 }
 
@@ -168,12 +143,7 @@ pub enum About {
     /// Anything that happened to a pull request, reviews included.
     Pull(PullNumber),
     /// A new comment. An edit, a deletion or a replay under another name is no event.
-    Comment {
-        thread: Thread,
-        id: CommentId,
-        author: UserId,
-        body: String,
-    },
+    Comment { thread: Thread, id: CommentId, author: UserId, body: String },
     /// A branch was pushed to or deleted.
     Branch(String),
     /// The webhook itself was set up.
@@ -182,9 +152,7 @@ pub enum About {
 
 #[derive(Debug, thiserror::Error)]
 pub enum WebhookError {
-    #[error(
-        "the signature is wrong or missing: give the webhook the same secret as `webhook_secret`"
-    )]
+    #[error("the signature is wrong or missing: give the webhook the same secret as `webhook_secret`")]
     Unauthentic,
     #[error("the body is not the event that it claims to be: {0}")]
     Malformed(String),

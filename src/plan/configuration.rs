@@ -75,11 +75,7 @@ struct ResourceValues<'a> {
 }
 
 impl Configuration<'_> {
-    pub fn add_secrets(
-        &self,
-        variables: &BTreeMap<String, Named>,
-        secrets: &mut Secrets,
-    ) -> serde_json::Result<()> {
+    pub fn add_secrets(&self, variables: &BTreeMap<String, Named>, secrets: &mut Secrets) -> serde_json::Result<()> {
         self.root_module.add_secrets(variables, secrets)
     }
 
@@ -91,24 +87,14 @@ impl Configuration<'_> {
 }
 
 impl Module<'_> {
-    fn add_secrets(
-        &self,
-        given: &BTreeMap<String, Named>,
-        secrets: &mut Secrets,
-    ) -> serde_json::Result<()> {
-        for (name, declared) in self
-            .variables
-            .iter()
-            .filter(|(_, variable)| variable.sensitive)
-        {
+    fn add_secrets(&self, given: &BTreeMap<String, Named>, secrets: &mut Secrets) -> serde_json::Result<()> {
+        for (name, declared) in self.variables.iter().filter(|(_, variable)| variable.sensitive) {
             declared.add_to(secrets)?;
             if let Some(given) = given.get(name) {
                 given.add_to(secrets)?;
             }
         }
-        self.module_calls
-            .values()
-            .try_for_each(|call| call.module.add_secrets(&call.expressions, secrets))
+        self.module_calls.values().try_for_each(|call| call.module.add_secrets(&call.expressions, secrets))
     }
 
     fn collect_arguments(self, prefix: &str, arguments: &mut Arguments) {
@@ -117,8 +103,7 @@ impl Module<'_> {
             arguments.insert(format!("{prefix}{}", block.address), Arc::new(names));
         }
         for (name, call) in self.module_calls {
-            call.module
-                .collect_arguments(&format!("{prefix}module.{name}."), arguments);
+            call.module.collect_arguments(&format!("{prefix}module.{name}."), arguments);
         }
     }
 }
@@ -141,9 +126,7 @@ impl Snapshot<'_> {
     }
 
     pub fn output_is_sensitive(&self, name: &str) -> bool {
-        self.outputs
-            .get(name)
-            .is_some_and(|output| output.sensitive)
+        self.outputs.get(name).is_some_and(|output| output.sensitive)
     }
 }
 
@@ -151,15 +134,9 @@ impl ModuleValues<'_> {
     fn add_secrets(&self, secrets: &mut Secrets) -> serde_json::Result<()> {
         for resource in &self.resources {
             if resource.sensitive_values.is_some_and(marks_anything) {
-                secrets.add_marked(&Value::masked(
-                    resource.values,
-                    None,
-                    resource.sensitive_values,
-                )?);
+                secrets.add_marked(&Value::masked(resource.values, None, resource.sensitive_values)?);
             }
         }
-        self.child_modules
-            .iter()
-            .try_for_each(|module| module.add_secrets(secrets))
+        self.child_modules.iter().try_for_each(|module| module.add_secrets(secrets))
     }
 }

@@ -99,11 +99,7 @@ fn list(parts: &[(usize, &str, &str)]) -> String {
         .filter(|(count, ..)| *count > 0)
         .map(|&(count, one, many)| format!("{count} {}", if count == 1 { one } else { many }))
         .collect();
-    if phrases.is_empty() {
-        "no changes".to_owned()
-    } else {
-        phrases.join(", ")
-    }
+    if phrases.is_empty() { "no changes".to_owned() } else { phrases.join(", ") }
 }
 
 impl Add for Counts {

@@ -14,11 +14,7 @@ pub fn fingerprint(change: &Change, values: &Values) -> [u8; 32] {
         Action::Unknown(words) => text(&mut hash, b'?', words),
         action => text(&mut hash, b'!', action.symbol()),
     }
-    let details = [
-        (b'p', &change.previous_address),
-        (b'd', &change.deposed),
-        (b'i', &change.import_id),
-    ];
+    let details = [(b'p', &change.previous_address), (b'd', &change.deposed), (b'i', &change.import_id)];
     for (tag, detail) in details {
         if let Some(detail) = detail {
             text(&mut hash, tag, detail);
@@ -31,32 +27,13 @@ pub fn fingerprint(change: &Change, values: &Values) -> [u8; 32] {
 
 /// Covers what the change does, and nothing that only says which object it is done to.
 pub fn likeness(change: &Change, values: &Values) -> [u8; 32] {
-    let Change {
-        type_name,
-        action,
-        reason,
-        previous_address,
-        import_id,
-        replace_paths,
-        ..
-    } = change;
+    let Change { type_name, action, reason, previous_address, import_id, replace_paths, .. } = change;
     let name = (change.kind != Kind::Resource).then_some(&change.name);
     let mut hash = Sha256::new();
     text(
         &mut hash,
         b'a',
-        &format!(
-            "{:?}",
-            (
-                type_name,
-                name,
-                action,
-                reason,
-                previous_address,
-                import_id,
-                replace_paths
-            )
-        ),
+        &format!("{:?}", (type_name, name, action, reason, previous_address, import_id, replace_paths)),
     );
     difference(&mut hash, &values.before, &values.after);
     hash.finalize().into()
@@ -71,10 +48,7 @@ fn difference(hash: &mut Sha256, before: &Value, after: &Value) {
                 text(hash, b'-', name);
                 value(hash, gone);
             }
-            for (name, attribute) in new
-                .iter()
-                .filter(|(name, value)| old.get(*name) != Some(value))
-            {
+            for (name, attribute) in new.iter().filter(|(name, value)| old.get(*name) != Some(value)) {
                 text(hash, b'~', name);
                 difference(hash, before.get(name), attribute);
             }
@@ -83,11 +57,7 @@ fn difference(hash: &mut Sha256, before: &Value, after: &Value) {
         (Value::List(old), Value::List(new)) if old.len() == new.len() => {
             hash.update(b"(");
             for (old, new) in old.iter().zip(new) {
-                if old == new {
-                    hash.update(b"=")
-                } else {
-                    difference(hash, old, new)
-                }
+                if old == new { hash.update(b"=") } else { difference(hash, old, new) }
             }
             hash.update(b")");
         }
@@ -104,9 +74,7 @@ pub fn of_plan(changes: &[Change], errored: bool) -> String {
     fingerprints.sort_unstable();
     let mut hash = Sha256::new();
     hash.update([u8::from(errored)]);
-    fingerprints
-        .into_iter()
-        .for_each(|fingerprint| hash.update(fingerprint));
+    fingerprints.into_iter().for_each(|fingerprint| hash.update(fingerprint));
     hex::encode(hash.finalize())
 }
 
@@ -130,10 +98,7 @@ fn value(hash: &mut Sha256, of: &Value) {
             }
             hash.update(b"}");
         }
-        Value::Sensitive {
-            value: hidden,
-            marked,
-        } => {
+        Value::Sensitive { value: hidden, marked } => {
             hash.update(if *marked { b"M" } else { b"m" });
             value(hash, hidden);
         }

@@ -122,14 +122,10 @@ impl Events {
         let mut events = Self::default();
         for line in stream.split(|&byte| byte == b'\n') {
             match serde_json::from_str(&String::from_utf8_lossy(line)) {
-                Ok(Event::Version { terraform }) => {
-                    events.engine_version = Some(secrets.redact(&terraform))
-                }
+                Ok(Event::Version { terraform }) => events.engine_version = Some(secrets.redact(&terraform)),
                 Ok(Event::ChangeSummary { changes }) => events.summary = Some(changes),
                 Ok(Event::Diagnostic { diagnostic }) => {
-                    events
-                        .diagnostics
-                        .push(Diagnostic::from(diagnostic).redacted(secrets));
+                    events.diagnostics.push(Diagnostic::from(diagnostic).redacted(secrets));
                 }
                 Err(_) => {}
             }
@@ -141,11 +137,7 @@ impl Events {
 impl From<RawDiagnostic> for Diagnostic {
     fn from(raw: RawDiagnostic) -> Self {
         Self {
-            severity: if raw.severity == "warning" {
-                Severity::Warning
-            } else {
-                Severity::Error
-            },
+            severity: if raw.severity == "warning" { Severity::Warning } else { Severity::Error },
             summary: raw.summary,
             detail: raw.detail,
             address: raw.address,

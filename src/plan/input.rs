@@ -22,13 +22,9 @@ pub enum PlanError {
          `tofu show -json tfplan > plan.json` (or the same with `terraform`)."
     )]
     BinaryPlan,
-    #[error(
-        "this is state JSON, not a plan: `show -json` prints the state unless it is given a plan file. {REMEDY}"
-    )]
+    #[error("this is state JSON, not a plan: `show -json` prints the state unless it is given a plan file. {REMEDY}")]
     State,
-    #[error(
-        "this is the event stream of `plan -json` or `apply -json`, which holds no values. {REMEDY}"
-    )]
+    #[error("this is the event stream of `plan -json` or `apply -json`, which holds no values. {REMEDY}")]
     EventStream,
     #[error("this is a plan as text for people, not plan JSON. {REMEDY}")]
     PlanText,
@@ -51,18 +47,13 @@ pub enum PlanError {
     Malformed { place: String, problem: String },
     #[error("the input is larger than the limit of {} MiB. Split the project, or plan a part of it with `-target`.", MAX_BYTES >> 20)]
     TooLarge,
-    #[error(
-        "the state cannot be read: {0}. Check what `tofu state pull` (or `terraform state pull`) prints."
-    )]
+    #[error("the state cannot be read: {0}. Check what `tofu state pull` (or `terraform state pull`) prints.")]
     BadState(String),
 }
 
 impl PlanError {
     pub(super) fn malformed(place: impl Into<String>, error: &serde_json::Error) -> Self {
-        Self::Malformed {
-            place: place.into(),
-            problem: without_values(error),
-        }
+        Self::Malformed { place: place.into(), problem: without_values(error) }
     }
 }
 
@@ -84,9 +75,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, PlanError> {
         [0xfe, 0xff, rest @ ..] | rest @ [0, 1..=0x7f, ..] => utf16(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => match std::str::from_utf8(rest) {
             Ok(text) => Ok(text.into()),
-            Err(error) if error.error_len().is_none() => {
-                Err(PlanError::CutOff { bytes: bytes.len() })
-            }
+            Err(error) if error.error_len().is_none() => Err(PlanError::CutOff { bytes: bytes.len() }),
             Err(_) => Err(PlanError::NotText),
         },
     }
@@ -115,9 +104,7 @@ struct Telltales {
 
 /// Says what a text is, given that it did not read as a plan.
 pub(super) fn identify(text: &str, error: Option<&serde_json::Error>) -> PlanError {
-    let first = serde_json::Deserializer::from_str(text)
-        .into_iter::<Telltales>()
-        .next();
+    let first = serde_json::Deserializer::from_str(text).into_iter::<Telltales>().next();
     let found = match first {
         None => return PlanError::Empty,
         Some(Ok(found)) => found,
@@ -131,12 +118,8 @@ pub(super) fn identify(text: &str, error: Option<&serde_json::Error>) -> PlanErr
             };
         }
     };
-    let version = found
-        .format_version
-        .as_ref()
-        .and_then(serde_json::Value::as_str);
-    let is_empty_state =
-        version.is_some() && found.others.is_empty() && found.terraform_version.is_none();
+    let version = found.format_version.as_ref().and_then(serde_json::Value::as_str);
+    let is_empty_state = version.is_some() && found.others.is_empty() && found.terraform_version.is_none();
     if found.log_level.is_some() {
         PlanError::EventStream
     } else if found.lineage.is_some() || found.values.is_some() || is_empty_state {
@@ -167,17 +150,10 @@ fn is_json(text: &str) -> bool {
 }
 
 fn not_json(error: &serde_json::Error) -> PlanError {
-    PlanError::NotJson {
-        line: error.line(),
-        column: error.column(),
-    }
+    PlanError::NotJson { line: error.line(), column: error.column() }
 }
 
 fn is_plan_text(text: &str) -> bool {
-    let phrases = [
-        "the following actions",
-        "No changes.",
-        "Changes to Outputs:",
-    ];
+    let phrases = ["the following actions", "No changes.", "Changes to Outputs:"];
     !text.contains("\"format_version\"") && phrases.iter().any(|phrase| text.contains(phrase))
 }

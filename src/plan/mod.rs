@@ -105,9 +105,6 @@ impl Plan {
 /// Leaves out the values, which hold secrets.
 impl fmt::Debug for Plan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Plan")
-            .field("counts", &self.counts())
-            .field("errored", &self.errored)
-            .finish_non_exhaustive()
+        f.debug_struct("Plan").field("counts", &self.counts()).field("errored", &self.errored).finish_non_exhaustive()
     }
 }

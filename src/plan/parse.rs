@@ -18,35 +18,25 @@ const MAX_DEPTH: usize = 128;
 
 impl Value {
     pub(super) fn parse(raw: &RawValue) -> serde_json::Result<Self> {
-        serde_json::from_str(raw.get())
-            .map(|OnePass(value)| value)
-            .or_else(|_| level_by_level(raw, 0))
+        serde_json::from_str(raw.get()).map(|OnePass(value)| value).or_else(|_| level_by_level(raw, 0))
     }
 }
 
 fn level_by_level(raw: &RawValue, depth: usize) -> serde_json::Result<Value> {
     if depth > MAX_DEPTH {
-        return Err(Error::custom(format!(
-            "a value nests deeper than the limit of {MAX_DEPTH} levels"
-        )));
+        return Err(Error::custom(format!("a value nests deeper than the limit of {MAX_DEPTH} levels")));
     }
     let text = raw.get();
     let child = |raw| level_by_level(raw, depth + 1);
     match text.as_bytes().first() {
         Some(b'{') => {
             let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
-            let fields = fields
-                .into_iter()
-                .map(|(name, raw)| Ok((name, child(raw)?)));
+            let fields = fields.into_iter().map(|(name, raw)| Ok((name, child(raw)?)));
             fields.collect::<Result<_, _>>().map(Value::Object)
         }
         Some(b'[') => {
             let items: Vec<&RawValue> = serde_json::from_str(text)?;
-            items
-                .into_iter()
-                .map(child)
-                .collect::<Result<_, _>>()
-                .map(Value::List)
+            items.into_iter().map(child).collect::<Result<_, _>>().map(Value::List)
         }
         Some(b'-' | b'0'..=b'9') => Ok(Value::Number(text.to_owned())),
         _ => serde_json::from_str(text).map(|OnePass(value)| value),

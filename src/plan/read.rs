@@ -9,9 +9,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::configuration::{Arguments, Configuration, Named, Snapshot};
-use super::{
-    Action, Change, FailedCheck, Kind, Plan, PlanError, Reason, Secrets, Step, digest, input,
-};
+use super::{Action, Change, FailedCheck, Kind, Plan, PlanError, Reason, Secrets, Step, digest, input};
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
@@ -113,13 +111,8 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     };
     input::check_version(&outline.format_version)?;
 
-    let mut reader = Reader {
-        secrets: known.clone(),
-        arguments: Arguments::new(),
-    };
-    outline
-        .add_secrets(&mut reader.secrets)
-        .map_err(|error| PlanError::malformed("a sensitive value", &error))?;
+    let mut reader = Reader { secrets: known.clone(), arguments: Arguments::new() };
+    outline.add_secrets(&mut reader.secrets).map_err(|error| PlanError::malformed("a sensitive value", &error))?;
     let outputs = reader.outputs(&outline)?;
     reader.arguments = outline.configuration.unwrap_or_default().into_arguments();
 
@@ -135,12 +128,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     Ok(Plan {
         changes,
         drift,
-        failed_checks: outline
-            .checks
-            .into_iter()
-            .flatten()
-            .flat_map(Check::failures)
-            .collect(),
+        failed_checks: outline.checks.into_iter().flatten().flat_map(Check::failures).collect(),
         errored,
         partial: outline.complete == Some(false) && !errored,
         secrets: reader.secrets,
@@ -158,18 +146,14 @@ impl Outline<'_> {
     }
 
     fn snapshots(&self) -> impl Iterator<Item = &Snapshot<'_>> {
-        self.planned_values
-            .iter()
-            .chain(self.prior_state.iter().map(|state| &state.values))
+        self.planned_values.iter().chain(self.prior_state.iter().map(|state| &state.values))
     }
 
     fn add_secrets(&self, secrets: &mut Secrets) -> serde_json::Result<()> {
         if let Some(configuration) = &self.configuration {
-            configuration
-                .add_secrets(self.variables.as_ref().unwrap_or(&BTreeMap::new()), secrets)?;
+            configuration.add_secrets(self.variables.as_ref().unwrap_or(&BTreeMap::new()), secrets)?;
         }
-        self.snapshots()
-            .try_for_each(|snapshot| snapshot.add_secrets(secrets))
+        self.snapshots().try_for_each(|snapshot| snapshot.add_secrets(secrets))
     }
 }
 
@@ -204,9 +188,7 @@ impl Reader {
             let change = Change {
                 name: name.clone(),
                 // Early formats mark an output only in the snapshots.
-                wholly_sensitive: outline
-                    .snapshots()
-                    .any(|snapshot| snapshot.output_is_sensitive(name)),
+                wholly_sensitive: outline.snapshots().any(|snapshot| snapshot.output_is_sensitive(name)),
                 ..Change::new(Kind::Output, format!("output.{name}"), action, entry)
             };
             changes.extend(self.admit(change).map_err(malformed)?);
@@ -220,8 +202,7 @@ impl Reader {
         self.secrets.add_marked(&values.before);
         self.secrets.add_marked(&values.after);
         // Early engines list a data source that leaves the state as a deletion.
-        if change.is_no_op() || (change.kind == Kind::DataSource && change.action == Action::Delete)
-        {
+        if change.is_no_op() || (change.kind == Kind::DataSource && change.action == Action::Delete) {
             return Ok(None);
         }
         change.fingerprint = digest::fingerprint(&change, &values);
@@ -248,18 +229,11 @@ fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
         name: resource.name,
         module_address: resource.module_address,
         index: resource.index,
-        previous_address: resource
-            .previous_address
-            .filter(|previous| *previous != resource.address),
+        previous_address: resource.previous_address.filter(|previous| *previous != resource.address),
         deposed: resource.deposed,
         import_id: intent.importing.map(|import| import.id),
         replace_paths: intent.replace_paths.unwrap_or_default(),
-        ..Change::new(
-            kind,
-            resource.address,
-            Action::from_words(&intent.actions),
-            resource.change,
-        )
+        ..Change::new(kind, resource.address, Action::from_words(&intent.actions), resource.change)
     }))
 }
 
@@ -271,14 +245,8 @@ fn is_real_drift(drift: &Change) -> bool {
 
 /// From format 1.0 on, only the deletions of a destroy plan come without a reason.
 fn mark_teardown(changes: &mut [Change]) {
-    if changes
-        .iter()
-        .all(|change| matches!(change.action, Action::Delete | Action::Forget))
-    {
-        for change in changes
-            .iter_mut()
-            .filter(|change| change.action == Action::Delete)
-        {
+    if changes.iter().all(|change| matches!(change.action, Action::Delete | Action::Forget)) {
+        for change in changes.iter_mut().filter(|change| change.action == Action::Delete) {
             change.reason.get_or_insert(Reason::Teardown);
         }
     }
@@ -288,10 +256,7 @@ fn invocation(entry: &RawValue) -> serde_json::Result<Option<Change>> {
     let invocation: Invocation = serde_json::from_str(entry.get())?;
     Ok(Some(Change {
         reason: invocation.lifecycle_action_trigger.map(|trigger| {
-            let Trigger {
-                action_trigger_event: event,
-                triggering_resource_address: resource,
-            } = trigger;
+            let Trigger { action_trigger_event: event, triggering_resource_address: resource } = trigger;
             Reason::Event(format!("{event} of {resource}").into())
         }),
         type_name: invocation.type_name,
@@ -305,20 +270,10 @@ impl Check {
         if !matches!(self.status.as_str(), "fail" | "error") {
             Vec::new()
         } else if self.instances.is_empty() {
-            let messages = self
-                .problems
-                .into_iter()
-                .map(|problem| problem.message)
-                .collect();
-            vec![FailedCheck {
-                address: self.address.to_display,
-                messages,
-            }]
+            let messages = self.problems.into_iter().map(|problem| problem.message).collect();
+            vec![FailedCheck { address: self.address.to_display, messages }]
         } else {
-            self.instances
-                .into_iter()
-                .flat_map(Self::failures)
-                .collect()
+            self.instances.into_iter().flat_map(Self::failures).collect()
         }
     }
 }

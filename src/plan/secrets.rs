@@ -54,9 +54,7 @@ impl Secrets {
     /// Like [`Self::redact`], but each line of the result stands for the same line of the text.
     pub fn redact_by_line(&self, text: &str) -> String {
         self.replace(text, |secret| {
-            let lines = secret
-                .split('\n')
-                .map(|line| if line.is_empty() { "" } else { HIDDEN });
+            let lines = secret.split('\n').map(|line| if line.is_empty() { "" } else { HIDDEN });
             lines.collect::<Vec<_>>().join("\n")
         })
     }
@@ -82,8 +80,7 @@ impl Secrets {
         self.add_spellings(text, shortest);
         self.add_spellings(text.trim(), shortest);
         if text.contains('\n') {
-            text.lines()
-                .for_each(|line| self.add_spellings(line.trim(), SHORTEST_COPY));
+            text.lines().for_each(|line| self.add_spellings(line.trim(), SHORTEST_COPY));
         }
         if let Some(document) = Value::from_document(text) {
             self.add(&document);
@@ -103,12 +100,7 @@ impl Secrets {
         // An error that quotes the secret, in a log of JSON lines, has it escaped twice.
         let twice = [go_escaped(&json_escaped(&json)), json_escaped(&go)];
         let hcl = json.replace("${", "$${").replace("%{", "%%{");
-        spellings.extend(
-            [json, go, hcl]
-                .into_iter()
-                .chain(twice)
-                .map(String::into_bytes),
-        );
+        spellings.extend([json, go, hcl].into_iter().chain(twice).map(String::into_bytes));
     }
 
     fn spellings_mut(&mut self) -> &mut BTreeSet<Vec<u8>> {
@@ -133,18 +125,12 @@ impl Secrets {
             return Vec::new();
         }
         let starts = self.starts.get_or_init(|| {
-            let heads = self
-                .spellings
-                .iter()
-                .filter_map(|bytes| bytes.get(..SHORTEST_CONFIGURED));
+            let heads = self.spellings.iter().filter_map(|bytes| bytes.get(..SHORTEST_CONFIGURED));
             AhoCorasick::new(heads.collect::<BTreeSet<_>>()).ok()
         });
         // The automaton only saves time: without one, every offset is tried.
         let offsets: Vec<usize> = match starts {
-            Some(starts) => starts
-                .find_overlapping_iter(text)
-                .map(|hit| hit.start())
-                .collect(),
+            Some(starts) => starts.find_overlapping_iter(text).map(|hit| hit.start()).collect(),
             None => (0..text.len()).collect(),
         };
         let mut ranges: Vec<Range<usize>> = Vec::new();
@@ -190,9 +176,7 @@ fn go_escaped(json: &str) -> String {
     let mut escaped = String::with_capacity(json.len());
     for c in json.chars() {
         match c {
-            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => {
-                escaped += &format!("\\u{:04x}", u32::from(c))
-            }
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => escaped += &format!("\\u{:04x}", u32::from(c)),
             _ => escaped.push(c),
         }
     }
@@ -204,63 +188,39 @@ mod tests {
     use super::*;
 
     fn redact(secrets: &[&str], text: &str) -> String {
-        Secrets::new(secrets.iter().map(ToString::to_string))
-            .redact(text)
-            .replace(HIDDEN, "█")
+        Secrets::new(secrets.iter().map(ToString::to_string)).redact(text).replace(HIDDEN, "█")
     }
 
     #[test]
     fn overlapping_secrets_leave_no_tail() {
-        assert_eq!(
-            redact(&["abcdef", "defghi", "abcd"], "<abcdefghi> abcd!"),
-            "<█> █!"
-        );
+        assert_eq!(redact(&["abcdef", "defghi", "abcd"], "<abcdefghi> abcd!"), "<█> █!");
     }
 
     #[test]
     fn a_short_secret_is_found_behind_longer_ones_that_start_alike() {
-        assert_eq!(
-            redact(&["token", "token-a1", "token-b2"], "token-c3 token-b2"),
-            "█-c3 █"
-        );
+        assert_eq!(redact(&["token", "token-a1", "token-b2"], "token-c3 token-b2"), "█-c3 █");
     }
 
     #[test]
     fn escaped_spellings_are_hidden() {
         let secret = [r#"p"a<s\s${x}"#];
-        for spelling in [
-            r#"p\"a<s\\s${x}"#,
-            r#"p\"a\u003cs\\s${x}"#,
-            r#"p\\\"a\u003cs\\\\s${x}"#,
-            r#"p\"a<s\\s$${x}"#,
-        ] {
+        for spelling in [r#"p\"a<s\\s${x}"#, r#"p\"a\u003cs\\s${x}"#, r#"p\\\"a\u003cs\\\\s${x}"#, r#"p\"a<s\\s$${x}"#]
+        {
             assert_eq!(redact(&secret, spelling), "█", "{spelling}");
         }
     }
 
     #[test]
     fn lines_and_fields_of_a_secret_are_hidden_alone() {
-        assert_eq!(
-            redact(&["first line\n  second line\n}\n"], "} second line"),
-            "} █"
-        );
-        assert_eq!(
-            redact(&[r#"{"password":"hunter22"}"#], "password hunter22"),
-            "password █"
-        );
+        assert_eq!(redact(&["first line\n  second line\n}\n"], "} second line"), "} █");
+        assert_eq!(redact(&[r#"{"password":"hunter22"}"#], "password hunter22"), "password █");
     }
 
     #[test]
     fn a_copy_is_hidden_from_six_characters_and_a_configured_secret_from_four() {
         let mut secrets = Secrets::new(["abc".into(), "wxyz".into()]);
-        secrets.add(&Value::List(vec![
-            Value::String("ééééé".into()),
-            Value::Number("123456".into()),
-        ]));
-        assert_eq!(
-            secrets.redact("abc wxyz ééééé 123456"),
-            format!("abc {HIDDEN} ééééé {HIDDEN}")
-        );
+        secrets.add(&Value::List(vec![Value::String("ééééé".into()), Value::Number("123456".into())]));
+        assert_eq!(secrets.redact("abc wxyz ééééé 123456"), format!("abc {HIDDEN} ééééé {HIDDEN}"));
     }
 
     #[test]

@@ -33,21 +33,14 @@ impl Output {
     /// The value, if it is an http(s) URL that is safe to link: no credentials, nothing to escape.
     pub fn url(&self) -> Option<&str> {
         let url = self.value.as_ref()?.as_str()?;
-        let rest = url
-            .strip_prefix("https://")
-            .or_else(|| url.strip_prefix("http://"))?;
+        let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"))?;
         let is_plain = rest.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && rest
-                .chars()
-                .all(|c| c.is_ascii_alphanumeric() || "-._~:/?#&=%+,".contains(c));
+            && rest.chars().all(|c| c.is_ascii_alphanumeric() || "-._~:/?#&=%+,".contains(c));
         (is_plain && url.len() <= 2000).then_some(url)
     }
 
     pub fn redacted(&self, secrets: &Secrets) -> Self {
-        Self {
-            name: secrets.redact(&self.name),
-            value: self.value.as_ref().map(|value| redact(value, secrets)),
-        }
+        Self { name: secrets.redact(&self.name), value: self.value.as_ref().map(|value| redact(value, secrets)) }
     }
 }
 
@@ -93,18 +86,12 @@ impl State {
             _ => PlanError::BadState("it is not text".into()),
         })?;
         if text.trim().is_empty() {
-            return Ok(Self {
-                secrets: known.clone(),
-                ..Self::default()
-            });
+            return Ok(Self { secrets: known.clone(), ..Self::default() });
         }
         let unreadable = |error| PlanError::BadState(input::without_values(&error));
         let raw: RawState = serde_json::from_str(&text).map_err(unreadable)?;
         if raw.version != STATE_VERSION {
-            let problem = format!(
-                "it has version {}, and furrow reads version {STATE_VERSION}",
-                raw.version
-            );
+            let problem = format!("it has version {}, and furrow reads version {STATE_VERSION}", raw.version);
             return Err(PlanError::BadState(problem));
         }
         Self::from_raw(raw, known.clone()).map_err(unreadable)
@@ -126,22 +113,14 @@ impl State {
                 output.add_to(&mut secrets)?;
                 None
             } else {
-                Some(serde_json::from_str(
-                    output.value.map_or("null", RawValue::get),
-                )?)
+                Some(serde_json::from_str(output.value.map_or("null", RawValue::get))?)
             };
             outputs.push(Output { name, value });
         }
         Ok(Self {
             lineage: raw.lineage.filter(|lineage| !lineage.is_empty()),
-            resources: addresses
-                .iter()
-                .map(|address| secrets.redact(address))
-                .collect(),
-            outputs: outputs
-                .iter()
-                .map(|output| output.redacted(&secrets))
-                .collect(),
+            resources: addresses.iter().map(|address| secrets.redact(address)).collect(),
+            outputs: outputs.iter().map(|output| output.redacted(&secrets)).collect(),
             secrets,
         })
     }
@@ -149,11 +128,7 @@ impl State {
 
 impl Resource<'_> {
     fn address_of(&self, instance: &Instance) -> String {
-        let module = self
-            .module
-            .as_ref()
-            .map(|module| format!("{module}."))
-            .unwrap_or_default();
+        let module = self.module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
         let key = match &instance.index_key {
             Some(Step::Index(index)) => format!("[{index}]"),
             Some(Step::Key(key)) => format!("[{}]", Json::from(key.as_str())),
@@ -169,10 +144,7 @@ impl Instance<'_> {
         if let Some(attributes) = self.attributes.filter(|_| !paths.is_empty()) {
             let attributes = Value::parse(attributes)?;
             for path in paths {
-                secrets.add(
-                    path.iter()
-                        .fold(&attributes, |value, step| untyped(step.follow(value))),
-                );
+                secrets.add(path.iter().fold(&attributes, |value, step| untyped(step.follow(value))));
             }
         }
         Ok(())
@@ -184,10 +156,9 @@ impl PathStep {
     fn follow<'a>(&self, value: &'a Value) -> &'a Value {
         match (self.value.get("value").unwrap_or(&self.value), value) {
             (Json::String(name), Value::Object(_)) => value.get(name),
-            (Json::Number(index), Value::List(items)) => index
-                .as_u64()
-                .and_then(|index| items.get(usize::try_from(index).ok()?))
-                .unwrap_or(value),
+            (Json::Number(index), Value::List(items)) => {
+                index.as_u64().and_then(|index| items.get(usize::try_from(index).ok()?)).unwrap_or(value)
+            }
             _ => value,
         }
     }
@@ -199,11 +170,7 @@ fn untyped(value: &Value) -> &Value {
         Value::String(name) => matches!(name.as_str(), "string" | "number" | "bool"),
         other => matches!(other, Value::List(_)),
     };
-    if is_a_type && value.attributes().keys().eq(["type", "value"]) {
-        value.get("value")
-    } else {
-        value
-    }
+    if is_a_type && value.attributes().keys().eq(["type", "value"]) { value.get("value") } else { value }
 }
 
 fn redact(value: &Json, secrets: &Secrets) -> Json {
@@ -214,10 +181,9 @@ fn redact(value: &Json, secrets: &Secrets) -> Json {
             redacted => redacted.into(),
         },
         Json::Array(items) => items.iter().map(|item| redact(item, secrets)).collect(),
-        Json::Object(fields) => fields
-            .iter()
-            .map(|(key, field)| (secrets.redact(key), redact(field, secrets)))
-            .collect(),
+        Json::Object(fields) => {
+            fields.iter().map(|(key, field)| (secrets.redact(key), redact(field, secrets))).collect()
+        }
         Json::Null | Json::Bool(_) => value.clone(),
     }
 }

@@ -12,37 +12,17 @@ fn read(input: impl AsRef<[u8]>) -> Result<Plan, PlanError> {
 #[test]
 fn counts_keep_replacements_apart() {
     let counts = recorded("mixed.tofu").counts();
-    let expected = Counts {
-        create: 1,
-        update: 1,
-        replace: 2,
-        delete: 1,
-        outputs: 1,
-        ..Counts::default()
-    };
+    let expected = Counts { create: 1, update: 1, replace: 2, delete: 1, outputs: 1, ..Counts::default() };
     assert_eq!(counts, expected);
     assert_eq!(counts.headline(), "2 replacements, 1 deletion for good");
-    assert_eq!(
-        Counts {
-            create: 2,
-            ..Counts::default()
-        }
-        .headline(),
-        "2 to create"
-    );
+    assert_eq!(Counts { create: 2, ..Counts::default() }.headline(), "2 to create");
     assert_eq!(Counts::default().headline(), "no changes");
 }
 
 #[test]
 fn stored_counts_outlive_new_fields() {
     let stored: Counts = serde_json::from_str(r#"{"create":2,"from_the_future":1}"#).unwrap();
-    assert_eq!(
-        stored,
-        Counts {
-            create: 2,
-            ..Counts::default()
-        }
-    );
+    assert_eq!(stored, Counts { create: 2, ..Counts::default() });
 }
 
 #[test]
@@ -58,10 +38,7 @@ fn anything_that_an_apply_would_do_makes_a_plan_not_empty() {
 #[test]
 fn an_unknown_action_is_destructive() {
     for actions in ["shred", "create,forget", ""] {
-        assert!(
-            plan_of([resource("a.b", actions, json!({}))]).is_destructive(),
-            "{actions}"
-        );
+        assert!(plan_of([resource("a.b", actions, json!({}))]).is_destructive(), "{actions}");
     }
 }
 
@@ -71,65 +48,28 @@ fn the_digest_follows_the_changes_and_nothing_else() {
     let digest = |edit: &dyn Fn(&mut Json)| {
         let mut edited = original.clone();
         edit(&mut edited);
-        read(serde_json::to_vec_pretty(&edited).unwrap())
-            .unwrap()
-            .digest()
+        read(serde_json::to_vec_pretty(&edited).unwrap()).unwrap().digest()
     };
     let same = recorded("sensitive.tofu").digest();
     let changes = "resource_changes";
-    assert_eq!(
-        same,
-        digest(&|plan| plan["timestamp"] = "2031-01-01T00:00:00Z".into())
-    );
-    assert_eq!(
-        same,
-        digest(&|plan| plan[changes].as_array_mut().unwrap().reverse())
-    );
-    assert_eq!(
-        same,
-        digest(&|plan| plan[changes].as_array_mut().unwrap().push(resource(
-            "a.b",
-            "no-op",
-            json!({})
-        )))
-    );
+    assert_eq!(same, digest(&|plan| plan["timestamp"] = "2031-01-01T00:00:00Z".into()));
+    assert_eq!(same, digest(&|plan| plan[changes].as_array_mut().unwrap().reverse()));
+    assert_eq!(same, digest(&|plan| plan[changes].as_array_mut().unwrap().push(resource("a.b", "no-op", json!({})))));
 
-    assert_ne!(
-        same,
-        digest(&|plan| plan[changes][0]["change"]["after"]["content"] = "another secret".into())
-    );
-    assert_ne!(
-        same,
-        digest(&|plan| plan[changes][0]["change"]["actions"] = json!(["create", "delete"]))
-    );
-    assert_ne!(
-        same,
-        digest(&|plan| plan[changes][0]["address"] = "a.b".into())
-    );
-    assert_ne!(
-        same,
-        digest(&|plan| plan[changes][0]["previous_address"] = "a.b".into())
-    );
-    assert_ne!(
-        same,
-        digest(&|plan| plan["output_changes"]["token"]["after"] = "x".into())
-    );
+    assert_ne!(same, digest(&|plan| plan[changes][0]["change"]["after"]["content"] = "another secret".into()));
+    assert_ne!(same, digest(&|plan| plan[changes][0]["change"]["actions"] = json!(["create", "delete"])));
+    assert_ne!(same, digest(&|plan| plan[changes][0]["address"] = "a.b".into()));
+    assert_ne!(same, digest(&|plan| plan[changes][0]["previous_address"] = "a.b".into()));
+    assert_ne!(same, digest(&|plan| plan["output_changes"]["token"]["after"] = "x".into()));
 }
 
 #[test]
 fn the_digest_sees_every_digit() {
     let digest = |number| {
         let change = format!(r#"{{"actions":["create"],"after":{number}}}"#);
-        read(format!(
-            r#"{{"format_version":"1.2","output_changes":{{"n":{change}}}}}"#
-        ))
-        .unwrap()
-        .digest()
+        read(format!(r#"{{"format_version":"1.2","output_changes":{{"n":{change}}}}}"#)).unwrap().digest()
     };
-    assert_ne!(
-        digest("100000000000000000000001"),
-        digest("100000000000000000000002")
-    );
+    assert_ne!(digest("100000000000000000000001"), digest("100000000000000000000002"));
 }
 
 #[test]
@@ -159,22 +99,8 @@ fn secrets_are_found_wherever_the_plan_marks_them() {
             { "address": "action.a.b", "config_values": { "key": "secret-action" }, "config_sensitive": { "key": true } },
         ],
     }));
-    for place in [
-        "variable",
-        "default",
-        "argument",
-        "output",
-        "state",
-        "idle",
-        "unmarked-side",
-        "drift",
-        "action",
-    ] {
-        assert_eq!(
-            plan.secrets().redact(&format!("secret-{place}")),
-            HIDDEN,
-            "{place}"
-        );
+    for place in ["variable", "default", "argument", "output", "state", "idle", "unmarked-side", "drift", "action"] {
+        assert_eq!(plan.secrets().redact(&format!("secret-{place}")), HIDDEN, "{place}");
     }
     assert_eq!(plan.secrets().redact("public-variable"), "public-variable");
 }
@@ -182,11 +108,7 @@ fn secrets_are_found_wherever_the_plan_marks_them() {
 #[test]
 fn debug_output_holds_no_secret() {
     let plan = recorded("sensitive-echo.tofu");
-    let printed = format!(
-        "{plan:?} {:?} {:?}",
-        plan.secrets(),
-        plan.changes()[0].values()
-    );
+    let printed = format!("{plan:?} {:?} {:?}", plan.secrets(), plan.changes()[0].values());
     assert!(!printed.contains("CANARY"), "{printed}");
 }
 
@@ -194,10 +116,7 @@ fn debug_output_holds_no_secret() {
 fn a_block_address_drops_keys_however_odd() {
     let mut entry = resource("a.b", "create", json!({}));
     entry["address"] = r#"module.m["x\"].[\\"].a.b[0]"#.into();
-    assert_eq!(
-        plan_of([entry]).changes()[0].block_address(),
-        "module.m.a.b"
-    );
+    assert_eq!(plan_of([entry]).changes()[0].block_address(), "module.m.a.b");
 }
 
 #[test]
@@ -210,24 +129,12 @@ fn each_wrong_input_is_named() {
         (&bytes("secrets.tofu.state"), PlanError::State),
         (br#"{"format_version":"1.0"}"#, PlanError::State),
         (br#"{"format_version":"1.0","values":{}}"#, PlanError::State),
-        (
-            &bytes("errored.tofu.plan.events.jsonl"),
-            PlanError::EventStream,
-        ),
+        (&bytes("errored.tofu.plan.events.jsonl"), PlanError::EventStream),
         (&bytes("mixed.tofu.txt"), PlanError::PlanText),
         (&whole[..500], PlanError::CutOff { bytes: 500 }),
-        (
-            br#"{"format_version":"2.0","resource_changes":{}}"#,
-            PlanError::UnknownVersion { major: 2 },
-        ),
-        (
-            br#"{"format_version":"2.0","resource_changes":[]}"#,
-            PlanError::UnknownVersion { major: 2 },
-        ),
-        (
-            br#"{"format_version":"1.0","valid":true}"#,
-            PlanError::NotAPlan,
-        ),
+        (br#"{"format_version":"2.0","resource_changes":{}}"#, PlanError::UnknownVersion { major: 2 }),
+        (br#"{"format_version":"2.0","resource_changes":[]}"#, PlanError::UnknownVersion { major: 2 }),
+        (br#"{"format_version":"1.0","valid":true}"#, PlanError::NotAPlan),
         (b"[1]", PlanError::NotAPlan),
         (b"\xc3\x28", PlanError::NotText),
     ];
@@ -235,34 +142,22 @@ fn each_wrong_input_is_named() {
         assert_eq!(read(input).unwrap_err(), expected);
     }
     let twice = [&whole[..], &whole[..]].concat();
-    assert!(matches!(
-        read(twice),
-        Err(PlanError::NotJson { line: 2, .. })
-    ));
+    assert!(matches!(read(twice), Err(PlanError::NotJson { line: 2, .. })));
 }
 
 #[test]
 fn a_malformed_change_fails_the_plan_without_being_quoted() {
     let input = r#"{"format_version":"1.2","resource_changes":[{"address":"a.b","change":{"actions":"CANARY"}}]}"#;
     let message = read(input).unwrap_err().to_string();
-    assert!(
-        message.contains("`resource_changes[0]`") && !message.contains("CANARY"),
-        "{message}"
-    );
+    assert!(message.contains("`resource_changes[0]`") && !message.contains("CANARY"), "{message}");
 }
 
 #[test]
 fn endless_nesting_is_refused() {
     let deep = "[".repeat(50_000) + &"]".repeat(50_000);
-    let input = format!(
-        r#"{{"format_version":"1.2","output_changes":{{"a":{{"actions":["create"],"after":{deep}}}}}}}"#
-    );
-    assert!(
-        read(input)
-            .unwrap_err()
-            .to_string()
-            .contains("limit of 128 levels")
-    );
+    let input =
+        format!(r#"{{"format_version":"1.2","output_changes":{{"a":{{"actions":["create"],"after":{deep}}}}}}}"#);
+    assert!(read(input).unwrap_err().to_string().contains("limit of 128 levels"));
 }
 
 #[test]
@@ -270,13 +165,8 @@ fn every_usual_encoding_reads_the_same() {
     let text = String::from_utf8(bytes("hostile-keys.tofu.json")).unwrap();
     let digest = read(&text).unwrap().digest();
     for text in [format!("\u{feff}{text}"), text] {
-        let utf16 =
-            |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
-        for encoded in [
-            text.clone().into_bytes(),
-            utf16(u16::to_le_bytes),
-            utf16(u16::to_be_bytes),
-        ] {
+        let utf16 = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+        for encoded in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
             assert_eq!(read(encoded).unwrap().digest(), digest);
         }
     }
@@ -285,46 +175,20 @@ fn every_usual_encoding_reads_the_same() {
 #[test]
 fn events_give_the_version_and_the_summary() {
     for (engine, version) in [("tofu", "1.11.5"), ("terraform", "1.15.5")] {
-        let events = Events::read(
-            &bytes(&format!("mixed.{engine}.apply.events.jsonl")),
-            &Secrets::default(),
-        );
+        let events = Events::read(&bytes(&format!("mixed.{engine}.apply.events.jsonl")), &Secrets::default());
         assert_eq!(events.engine_version.as_deref(), Some(version));
-        assert_eq!(
-            events.summary,
-            Some(Summary {
-                add: 3,
-                change: 1,
-                remove: 3
-            })
-        );
+        assert_eq!(events.summary, Some(Summary { add: 3, change: 1, remove: 3 }));
     }
 }
 
 #[test]
 fn events_give_redacted_diagnostics_amid_noise() {
-    let stream = [
-        b"plain \xff text\n{\"cut\n".to_vec(),
-        bytes("failing-apply.terraform.apply.events.jsonl"),
-    ]
-    .concat();
+    let stream = [b"plain \xff text\n{\"cut\n".to_vec(), bytes("failing-apply.terraform.apply.events.jsonl")].concat();
     let events = Events::read(&stream, &Secrets::new(["disk is full".into()]));
-    let [error] = events.diagnostics.as_slice() else {
-        panic!("{events:?}")
-    };
-    assert_eq!(
-        (error.severity, error.address.as_deref()),
-        (Severity::Error, Some("terraform_data.broken"))
-    );
-    assert_eq!(
-        (error.file.as_deref(), error.line),
-        (Some("main.tf"), Some(7))
-    );
-    assert!(
-        error.detail.contains(&format!("Output: {HIDDEN}")),
-        "{}",
-        error.detail
-    );
+    let [error] = events.diagnostics.as_slice() else { panic!("{events:?}") };
+    assert_eq!((error.severity, error.address.as_deref()), (Severity::Error, Some("terraform_data.broken")));
+    assert_eq!((error.file.as_deref(), error.line), (Some("main.tf"), Some(7)));
+    assert!(error.detail.contains(&format!("Output: {HIDDEN}")), "{}", error.detail);
     assert_eq!(events.summary, None);
 }
 
@@ -333,26 +197,16 @@ fn state_lists_instances_and_outputs() {
     let state = State::read(&bytes("secrets.tofu.state"), &Secrets::default()).unwrap();
     assert!(state.lineage.is_some());
     assert_eq!(state.resources, [r#"terraform_data.a["k"]"#]);
-    assert_eq!(
-        state.outputs[0],
-        Output {
-            name: "s".into(),
-            value: None
-        }
-    );
+    assert_eq!(state.outputs[0], Output { name: "s".into(), value: None });
     assert_eq!(state.outputs[1].url(), Some("https://example.com/x"));
 }
 
 #[test]
 fn a_sensitive_attribute_is_hidden_in_an_unmarked_output() {
     let mut state: Json = serde_json::from_slice(&bytes("secrets.tofu.state")).unwrap();
-    state["outputs"] =
-        json!({ "leak": { "value": { "url": "db://CANARY-STATE@host", "kind": "string" } } });
+    state["outputs"] = json!({ "leak": { "value": { "url": "db://CANARY-STATE@host", "kind": "string" } } });
     let state = State::read(state.to_string().as_bytes(), &Secrets::default()).unwrap();
-    assert_eq!(
-        state.outputs[0].value,
-        Some(json!({ "url": format!("db://{HIDDEN}@host"), "kind": "string" }))
-    );
+    assert_eq!(state.outputs[0].value, Some(json!({ "url": format!("db://{HIDDEN}@host"), "kind": "string" })));
 }
 
 #[test]
@@ -360,33 +214,14 @@ fn no_state_is_empty_but_a_damaged_one_is_an_error() {
     let read = |input: &[u8]| State::read(input, &Secrets::default());
     let none = read(b"\n").unwrap();
     assert!(none.lineage.is_none() && none.resources.is_empty());
-    for damaged in [
-        &bytes("secrets.tofu.state")[..200],
-        b"{}",
-        br#"{"version":3}"#,
-    ] {
+    for damaged in [&bytes("secrets.tofu.state")[..200], b"{}", br#"{"version":3}"#] {
         assert!(matches!(read(damaged), Err(PlanError::BadState(_))));
     }
 }
 
 #[test]
 fn only_a_plain_url_is_a_link() {
-    for text in [
-        "javascript:alert(1)",
-        "https://",
-        "https://u:p@host",
-        "https://a b",
-        "https://a>b",
-        "https://a\n",
-    ] {
-        assert_eq!(
-            Output {
-                name: "url".into(),
-                value: Some(text.into())
-            }
-            .url(),
-            None,
-            "{text}"
-        );
+    for text in ["javascript:alert(1)", "https://", "https://u:p@host", "https://a b", "https://a>b", "https://a\n"] {
+        assert_eq!(Output { name: "url".into(), value: Some(text.into()) }.url(), None, "{text}");
     }
 }

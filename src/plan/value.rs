@@ -58,18 +58,12 @@ impl Value {
             (Json::Bool(true), _) => *self = Self::Unknown,
             (Json::Object(masks), Self::Object(attributes)) => {
                 for (name, mask) in masks.iter().filter(|(_, mask)| has_mark(mask)) {
-                    attributes
-                        .entry(name.clone())
-                        .or_default()
-                        .mark_unknown(mask);
+                    attributes.entry(name.clone()).or_default().mark_unknown(mask);
                 }
             }
             (Json::Array(masks), Self::List(items)) => {
                 items.resize(items.len().max(masks.len()), Self::Null);
-                items
-                    .iter_mut()
-                    .zip(masks)
-                    .for_each(|(item, mask)| item.mark_unknown(mask));
+                items.iter_mut().zip(masks).for_each(|(item, mask)| item.mark_unknown(mask));
             }
             (Json::Object(_), Self::Null) if has_mark(mask) => {
                 *self = Self::Object(Attributes::new());
@@ -90,10 +84,7 @@ impl Value {
                 }
             }
             (Json::Array(masks), Self::List(items)) => {
-                items
-                    .iter_mut()
-                    .zip(masks)
-                    .for_each(|(item, mask)| item.mark_sensitive(mask));
+                items.iter_mut().zip(masks).for_each(|(item, mask)| item.mark_sensitive(mask));
             }
             // Besides a plain `true`, this hides a value whose mask has another shape.
             _ if has_mark(mask) => self.hide(true),
@@ -103,10 +94,7 @@ impl Value {
 
     pub(super) fn hide(&mut self, marked: bool) {
         if !matches!(self, Self::Sensitive { .. }) {
-            *self = Self::Sensitive {
-                value: Box::new(std::mem::take(self)),
-                marked,
-            };
+            *self = Self::Sensitive { value: Box::new(std::mem::take(self)), marked };
         }
     }
 

@@ -86,19 +86,11 @@ impl<'a> Node<'a> {
     pub const NOTHING: Self = Self::Text(Cow::Borrowed(""));
 
     pub fn group(around: [String; 2], children: Vec<Self>) -> Self {
-        Self::Group(Box::new(Group {
-            around,
-            children,
-            and_more: None,
-        }))
+        Self::Group(Box::new(Group { around, children, and_more: None }))
     }
 
     pub fn list(around: [String; 2], children: Vec<Self>, and_more: fn(usize) -> String) -> Self {
-        Self::Group(Box::new(Group {
-            around,
-            children,
-            and_more: Some(and_more),
-        }))
+        Self::Group(Box::new(Group { around, children, and_more: Some(and_more) }))
     }
 
     /// The characters that go with this node, and with no optional node inside it.
@@ -143,43 +135,23 @@ pub struct Parts {
 
 impl Parts {
     pub fn new(limit: usize) -> Self {
-        Self {
-            limit,
-            filled: BTreeMap::new(),
-            parts: Vec::new(),
-            already_lost: Losses::new(),
-        }
+        Self { limit, filled: BTreeMap::new(), parts: Vec::new(), already_lost: Losses::new() }
     }
 
     /// Whether a further part of this tier is sure to be shed, and so need not even be written.
     /// This is what keeps a huge plan quick.
     pub fn is_full(&self, tier: Tier) -> bool {
-        self.filled
-            .get(&tier)
-            .is_some_and(|chars| *chars > self.limit)
+        self.filled.get(&tier).is_some_and(|chars| *chars > self.limit)
     }
 
-    pub fn optional<'a>(
-        &mut self,
-        tier: Tier,
-        loss: impl Into<Option<Loss>>,
-        kept: impl Into<Node<'a>>,
-    ) -> Node<'a> {
+    pub fn optional<'a>(&mut self, tier: Tier, loss: impl Into<Option<Loss>>, kept: impl Into<Node<'a>>) -> Node<'a> {
         let kept = kept.into();
         let chars = kept.own_chars();
         if chars < self.limit {
             *self.filled.entry(tier).or_default() += chars;
         }
-        self.parts.push(Part {
-            tier,
-            loss: loss.into(),
-            chars,
-        });
-        Node::Optional(Box::new(Optional {
-            part: self.parts.len() - 1,
-            kept,
-            shed: None,
-        }))
+        self.parts.push(Part { tier, loss: loss.into(), chars });
+        Node::Optional(Box::new(Optional { part: self.parts.len() - 1, kept, shed: None }))
     }
 
     pub fn lose(&mut self, loss: Loss) {
@@ -188,12 +160,7 @@ impl Parts {
 
     /// The report with nothing shed, if that fits.
     pub fn whole(&self, report: &Node, ending: impl Fn(&Losses) -> String) -> Option<String> {
-        render(
-            report,
-            &ending(&self.already_lost),
-            &vec![false; self.parts.len()],
-            self.limit,
-        )
+        render(report, &ending(&self.already_lost), &vec![false; self.parts.len()], self.limit)
     }
 
     /// The fullest report that fits, if any does. `ending` says what was left out.
@@ -202,13 +169,7 @@ impl Parts {
         self.reserve();
         let mut order: Vec<usize> = (0..self.parts.len()).collect();
         // A part that could not fit by itself goes first, so that nothing is shed for its sake.
-        order.sort_unstable_by_key(|&at| {
-            (
-                self.parts[at].chars < limit,
-                self.parts[at].tier,
-                Reverse(at),
-            )
-        });
+        order.sort_unstable_by_key(|&at| (self.parts[at].chars < limit, self.parts[at].tier, Reverse(at)));
         let shedding = |number: usize| {
             let mut is_shed = vec![false; order.len()];
             let mut losses = self.already_lost.clone();
@@ -236,11 +197,7 @@ impl Parts {
         let limit = self.limit;
         for (tier, share) in RESERVES {
             let mut room = limit / share;
-            for part in self
-                .parts
-                .iter_mut()
-                .filter(|part| part.tier == tier && part.chars < limit)
-            {
+            for part in self.parts.iter_mut().filter(|part| part.tier == tier && part.chars < limit) {
                 let Some(left) = room.checked_sub(part.chars) else {
                     break;
                 };
@@ -251,12 +208,7 @@ impl Parts {
 }
 
 fn render(report: &Node, ending: &str, is_shed: &[bool], limit: usize) -> Option<String> {
-    let mut page = Page {
-        text: String::new(),
-        room: limit,
-        group_start: 0,
-        is_shed,
-    };
+    let mut page = Page { text: String::new(), room: limit, group_start: 0, is_shed };
     page.write(report)?;
     page.push(ending)?;
     let mut text = page.text;
@@ -282,30 +234,17 @@ impl Page<'_> {
     fn write(&mut self, node: &Node) -> Option<()> {
         match node {
             Node::Text(text) => self.push(text),
-            Node::Gap => self.push(if self.text.len() == self.group_start {
-                ""
-            } else {
-                "\n"
-            }),
+            Node::Gap => self.push(if self.text.len() == self.group_start { "" } else { "\n" }),
             Node::Sequence(nodes) => nodes.iter().try_for_each(|node| self.write(node)),
-            Node::Optional(optional) => self
-                .choose(optional)
-                .map_or(Some(()), |node| self.write(node)),
+            Node::Optional(optional) => self.choose(optional).map_or(Some(()), |node| self.write(node)),
             Node::Group(group) => {
-                let vanished = group
-                    .children
-                    .iter()
-                    .filter(|child| !self.shows(child))
-                    .count();
+                let vanished = group.children.iter().filter(|child| !self.shows(child)).count();
                 if vanished == group.children.len() {
                     return Some(());
                 }
                 self.push(&group.around[0])?;
                 self.group_start = self.text.len();
-                group
-                    .children
-                    .iter()
-                    .try_for_each(|child| self.write(child))?;
+                group.children.iter().try_for_each(|child| self.write(child))?;
                 if let Some(and_more) = group.and_more.filter(|_| vanished > 0) {
                     self.push(&and_more(vanished))?;
                 }
@@ -315,11 +254,7 @@ impl Page<'_> {
     }
 
     fn choose<'n, 'a>(&self, optional: &'n Optional<'a>) -> Option<&'n Node<'a>> {
-        if self.is_shed[optional.part] {
-            optional.shed.as_ref()
-        } else {
-            Some(&optional.kept)
-        }
+        if self.is_shed[optional.part] { optional.shed.as_ref() } else { Some(&optional.kept) }
     }
 
     fn shows(&self, node: &Node) -> bool {

@@ -67,28 +67,16 @@ pub fn json(plan: &Plan) -> impl Serialize + use<> {
     });
     let failed_checks = plan.failed_checks().iter().map(|check| Check {
         address: secrets.redact(&check.address),
-        messages: check
-            .messages
-            .iter()
-            .map(|message| secrets.redact(message))
-            .collect(),
+        messages: check.messages.iter().map(|message| secrets.redact(message)).collect(),
     });
     Document {
         version: VERSION,
-        headline: if plan.errored() {
-            "incomplete".to_owned()
-        } else {
-            counts.headline()
-        },
+        headline: if plan.errored() { "incomplete".to_owned() } else { counts.headline() },
         summary: counts.summary_line(),
         errored: plan.errored(),
         destructive: plan.is_destructive(),
         counts,
-        changes: plan
-            .changes()
-            .iter()
-            .map(|change| entry(change, secrets))
-            .collect(),
+        changes: plan.changes().iter().map(|change| entry(change, secrets)).collect(),
         drift: drift.collect(),
         failed_checks: failed_checks.collect(),
     }
@@ -109,11 +97,7 @@ fn entry(change: &Change, secrets: &Secrets) -> Entry {
         destructive: change.is_destructive(),
         cause: wording::cause(change, Style::PLAIN, secrets),
         holds_data: stateful::kind_of(change),
-        replace_paths: change
-            .replace_paths
-            .iter()
-            .map(|steps| wording::path(steps, secrets))
-            .collect(),
+        replace_paths: change.replace_paths.iter().map(|steps| wording::path(steps, secrets)).collect(),
         moved_from: redact(&change.previous_address),
         imported_from: redact(&change.import_id),
         deposed: redact(&change.deposed),

@@ -10,48 +10,28 @@ const MEANINGS: [(&str, &str); 9] = [
     ("+", "create"),
     ("~", "update in place"),
     ("-", "delete for good"),
-    (
-        "-/+",
-        "replace: destroy, then create. There is a gap in which it does not exist",
-    ),
+    ("-/+", "replace: destroy, then create. There is a gap in which it does not exist"),
     ("+/-", "replace: create, then destroy. There is no gap"),
     ("<=", "read during the apply"),
     (".", "forget: stop managing it, and leave it running"),
     ("*", "invoke an action"),
-    (
-        "?",
-        "an action that furrow does not know, taken as destructive",
-    ),
+    ("?", "an action that furrow does not know, taken as destructive"),
 ];
 
 pub fn of<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     let style = writer.style;
     let pending = report.plans().filter(|(project, _)| !project.done);
-    let used: HashSet<&str> = pending
-        .flat_map(|(_, plan)| plan.changes())
-        .map(|change| change.action.symbol())
-        .collect();
+    let used: HashSet<&str> =
+        pending.flat_map(|(_, plan)| plan.changes()).map(|change| change.action.symbol()).collect();
     let explained = MEANINGS.iter().filter(|(symbol, _)| used.contains(symbol));
-    let mut items: String = explained
-        .map(|(symbol, meaning)| item(&format!("{} {meaning}", style.code(symbol)), false))
-        .collect();
+    let mut items: String =
+        explained.map(|(symbol, meaning)| item(&format!("{} {meaning}", style.code(symbol)), false)).collect();
     if items.is_empty() {
         return items.into();
     }
-    if ["~", "-/+", "+/-", ".", "*", "?"]
-        .iter()
-        .any(|symbol| used.contains(symbol))
-    {
-        items += &item(
-            &format!(
-                "{} in the first column only highlights a changed line",
-                style.code("!")
-            ),
-            false,
-        );
+    if ["~", "-/+", "+/-", ".", "*", "?"].iter().any(|symbol| used.contains(symbol)) {
+        items += &item(&format!("{} in the first column only highlights a changed line", style.code("!")), false);
     }
     let [open, close] = style.fold("Legend", false);
-    writer
-        .parts
-        .optional(Tier::Legend, None, format!("{open}{items}\n{close}"))
+    writer.parts.optional(Tier::Legend, None, format!("{open}{items}\n{close}"))
 }

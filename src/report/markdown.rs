@@ -47,11 +47,7 @@ pub fn mention(login: &str) -> String {
         && login.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         // On GitLab this one notifies the whole project.
         && !login.trim_end_matches(['.', '-', '_']).eq_ignore_ascii_case("all");
-    if is_plausible {
-        format!("@{login}")
-    } else {
-        code(login)
-    }
+    if is_plausible { format!("@{login}") } else { code(login) }
 }
 
 /// A code span for use inside an HTML element, where Markdown is not read.
@@ -141,34 +137,20 @@ fn break_approvals(text: String) -> String {
         broken = broken + &text[copied..space] + "\\u0020";
         copied = space + 1;
     }
-    if copied == 0 {
-        text
-    } else {
-        broken + &text[copied..]
-    }
+    if copied == 0 { text } else { broken + &text[copied..] }
 }
 
 /// Whether the space at this offset is the first one in `furrow apply <plan id>`.
 fn parts_an_approval(text: &str, space: usize) -> bool {
-    let Some(phrase) = space
-        .checked_sub("furrow".len())
-        .and_then(|start| text.get(start..))
-    else {
+    let Some(phrase) = space.checked_sub("furrow".len()).and_then(|start| text.get(start..)) else {
         return false;
     };
     starts_with_any_case(phrase, APPROVAL)
-        && phrase
-            .bytes()
-            .skip(APPROVAL.len())
-            .take(8)
-            .filter(u8::is_ascii_hexdigit)
-            .count()
-            == 8
+        && phrase.bytes().skip(APPROVAL.len()).take(8).filter(u8::is_ascii_hexdigit).count() == 8
 }
 
 fn starts_with_any_case(text: &str, prefix: &str) -> bool {
-    text.get(..prefix.len())
-        .is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+    text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
 }
 
 /// Characters that take no room, break a line or turn the writing direction round.
@@ -205,20 +187,14 @@ mod tests {
     #[test]
     fn no_fenced_line_can_act() {
         assert_eq!(
-            fence(
-                "text",
-                "```\r\n/close\n\r/merge\n@bot up\nFurrow apply 0123abcd"
-            ),
+            fence("text", "```\r\n/close\n\r/merge\n@bot up\nFurrow apply 0123abcd"),
             "````text\n```\n /close\n\\r/merge\n @bot up\n Furrow\\u0020apply 0123abcd\n````"
         );
     }
 
     #[test]
     fn an_escape_cannot_complete_an_approval() {
-        assert_eq!(
-            code("\x1furrow apply 0123abcd"),
-            r"`\u001furrow\u0020apply 0123abcd`"
-        );
+        assert_eq!(code("\x1furrow apply 0123abcd"), r"`\u001furrow\u0020apply 0123abcd`");
     }
 
     #[test]

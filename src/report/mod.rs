@@ -76,26 +76,17 @@ impl Report {
 
     fn render(&self, style: Style, limit: usize) -> String {
         let secrets = self.secrets();
-        let sections: Vec<_> = self
-            .plans()
-            .map(|(project, plan)| Section::new(project, plan))
-            .collect();
+        let sections: Vec<_> = self.plans().map(|(project, plan)| Section::new(project, plan)).collect();
         let write = |writer: &mut Writer| self.write(&sections, writer);
-        page::within(limit, style, &secrets, write, |losses| {
-            self.ending(losses, style)
-        })
-        .unwrap_or_else(|| self.bare(style, limit))
+        page::within(limit, style, &secrets, write, |losses| self.ending(losses, style))
+            .unwrap_or_else(|| self.bare(style, limit))
     }
 
     /// What one project marks as sensitive may turn up unmarked in another, or in an older plan.
     fn secrets(&self) -> Secrets {
         let mut secrets = Secrets::default();
         for project in &self.projects {
-            project
-                .plan
-                .iter()
-                .chain(&project.previous)
-                .for_each(|plan| secrets.merge(plan.secrets()));
+            project.plan.iter().chain(&project.previous).for_each(|plan| secrets.merge(plan.secrets()));
         }
         secrets
     }
@@ -110,16 +101,8 @@ impl Report {
         nodes.push(overview::casualties(self, writer));
         for project in &self.projects {
             let needs_heading = !is_alone || !(self.has_table() || project.name.is_empty());
-            let state = project
-                .state
-                .as_ref()
-                .map(|state| format!(" · {state}"))
-                .unwrap_or_default();
-            let heading = needs_heading.then(|| {
-                writer
-                    .style
-                    .heading(4, &(writer.code(&project.name) + &state))
-            });
+            let state = project.state.as_ref().map(|state| format!(" · {state}")).unwrap_or_default();
+            let heading = needs_heading.then(|| writer.style.heading(4, &(writer.code(&project.name) + &state)));
             let mut remarks = remarks::of_project(project, writer);
             let mut opening = heading.unwrap_or_default();
             if is_alone {
@@ -160,11 +143,7 @@ impl Report {
     fn bare(&self, style: Style, limit: usize) -> String {
         let room = limit.saturating_sub(self.footer.chars().count() + "\n\n".len());
         let heading = markdown::shorten(style.heading(3, &self.heading()).trim_end(), room);
-        format!("{heading}\n\n{}", self.footer)
-            .trim()
-            .chars()
-            .take(limit)
-            .collect()
+        format!("{heading}\n\n{}", self.footer).trim().chars().take(limit).collect()
     }
 }
 
@@ -175,16 +154,11 @@ pub fn outputs(outputs: &[Output], limit_chars: usize) -> String {
 
 /// Errors and warnings as Markdown, of at most this many characters. They must be redacted already.
 pub fn diagnostics(diagnostics: &[Diagnostic], limit_chars: usize) -> String {
-    block(limit_chars, |writer| {
-        remarks::diagnostics(diagnostics, writer)
-    })
+    block(limit_chars, |writer| remarks::diagnostics(diagnostics, writer))
 }
 
 fn block(limit: usize, write: impl Fn(&mut Writer) -> Node<'static>) -> String {
-    let ending = |losses: Option<&Losses>| {
-        losses
-            .map(|losses| page::apology(losses, Style::Markdown))
-            .unwrap_or_default()
-    };
+    let ending =
+        |losses: Option<&Losses>| losses.map(|losses| page::apology(losses, Style::Markdown)).unwrap_or_default();
     page::within(limit, Style::Markdown, &Secrets::default(), write, ending).unwrap_or_default()
 }

@@ -32,16 +32,13 @@ impl Report {
     }
 
     pub(super) fn plans(&self) -> impl Iterator<Item = (&ProjectReport, &Plan)> {
-        self.projects
-            .iter()
-            .filter_map(|project| Some((project, project.plan.as_ref()?)))
+        self.projects.iter().filter_map(|project| Some((project, project.plan.as_ref()?)))
     }
 
     /// The plans that the headline speaks of: those still to apply, or else all.
     fn counted(&self) -> impl Iterator<Item = (&ProjectReport, &Plan)> {
         let is_past = self.is_past();
-        self.plans()
-            .filter(move |(project, _)| is_past || !project.done)
+        self.plans().filter(move |(project, _)| is_past || !project.done)
     }
 
     pub(super) fn counts(&self) -> Counts {
@@ -52,22 +49,14 @@ impl Report {
         let mut parts = vec![self.title.clone()];
         if self.plans().next().is_some() {
             let counts = self.counts();
-            let failed = self
-                .projects
-                .iter()
-                .filter(|project| project.failed_without_plan())
-                .count();
+            let failed = self.projects.iter().filter(|project| project.failed_without_plan()).count();
             let is_incomplete = self.counted().any(|(_, plan)| plan.errored());
             if is_incomplete {
                 parts.push("incomplete".to_owned());
             }
             // A plan that failed before it found any change must not read as "no changes".
             if !(is_incomplete && counts.is_empty()) {
-                parts.push(if self.is_past() {
-                    counts.past_headline()
-                } else {
-                    counts.headline()
-                });
+                parts.push(if self.is_past() { counts.past_headline() } else { counts.headline() });
             }
             if failed > 0 {
                 parts.push(format!("{} failed", count(failed, "project")));
@@ -82,11 +71,7 @@ impl Report {
         match self.projects.as_slice() {
             [] => false,
             [only] => only.plan.as_ref().is_some_and(|plan| {
-                !only.name.is_empty()
-                    || COLUMNS
-                        .iter()
-                        .chain(&RARE_COLUMNS)
-                        .any(|(_, of)| of(&plan.counts()) > 0)
+                !only.name.is_empty() || COLUMNS.iter().chain(&RARE_COLUMNS).any(|(_, of)| of(&plan.counts()) > 0)
             }),
             _ => true,
         }
@@ -95,74 +80,35 @@ impl Report {
 
 impl ProjectReport {
     fn failed_without_plan(&self) -> bool {
-        self.plan.is_none()
-            && self
-                .diagnostics
-                .iter()
-                .any(|diagnostic| diagnostic.severity == Severity::Error)
+        self.plan.is_none() && self.diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
     }
 }
 
 pub fn table<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     let style = writer.style;
     let all: Counts = report.plans().map(|(_, plan)| plan.counts()).sum();
-    let columns: Vec<&Column> = COLUMNS
-        .iter()
-        .chain(RARE_COLUMNS.iter().filter(|(_, of)| of(&all) > 0))
-        .collect();
-    let has_names = report.projects.len() > 1
-        || report
-            .projects
-            .iter()
-            .any(|project| !project.name.is_empty());
-    let has_states = report
-        .projects
-        .iter()
-        .any(|project| project.state.is_some());
+    let columns: Vec<&Column> = COLUMNS.iter().chain(RARE_COLUMNS.iter().filter(|(_, of)| of(&all) > 0)).collect();
+    let has_names = report.projects.len() > 1 || report.projects.iter().any(|project| !project.name.is_empty());
+    let has_states = report.projects.iter().any(|project| project.state.is_some());
     let row = |name: String, state: &str, numbers: &dyn Fn(&Column) -> String| -> Vec<String> {
-        let words = [
-            has_names.then_some(name),
-            has_states.then(|| state.to_owned()),
-        ];
-        words
-            .into_iter()
-            .flatten()
-            .chain(columns.iter().map(|column| numbers(column)))
-            .collect()
+        let words = [has_names.then_some(name), has_states.then(|| state.to_owned())];
+        words.into_iter().flatten().chain(columns.iter().map(|column| numbers(column))).collect()
     };
 
-    let mut rows = vec![row("Project".to_owned(), "Status", &|(title, _)| {
-        (*title).to_owned()
-    })];
+    let mut rows = vec![row("Project".to_owned(), "Status", &|(title, _)| (*title).to_owned())];
     for project in &report.projects {
         let counts = project.plan.as_ref().map(Plan::counts);
         let name = style.cell(&writer.secrets.redact(&project.name));
-        let number = |(_, of): &Column| {
-            counts
-                .map(|counts| of(&counts).to_string())
-                .unwrap_or_default()
-        };
-        rows.push(row(
-            name,
-            project.state.as_deref().unwrap_or_default(),
-            &number,
-        ));
+        let number = |(_, of): &Column| counts.map(|counts| of(&counts).to_string()).unwrap_or_default();
+        rows.push(row(name, project.state.as_deref().unwrap_or_default(), &number));
     }
     if report.plans().count() > 1 {
-        let label = if report.counted().count() < report.plans().count() {
-            "Still to apply"
-        } else {
-            "Total"
-        };
+        let label = if report.counted().count() < report.plans().count() { "Still to apply" } else { "Total" };
         let total = report.counts();
         rows.push(row(label.to_owned(), "", &|(_, of)| of(&total).to_string()));
     }
 
-    let lines = lay_out(
-        &rows,
-        usize::from(has_names) + usize::from(has_states),
-        style,
-    );
+    let lines = lay_out(&rows, usize::from(has_names) + usize::from(has_states), style);
     let project_rows = 1..=report.projects.len();
     let nodes = lines.into_iter().enumerate().map(|(at, line)| {
         if report.projects.len() > 1 && project_rows.contains(&at) {
@@ -177,37 +123,17 @@ pub fn table<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
 /// One text for each row. The first `words` columns are set left, and the numbers right.
 fn lay_out(rows: &[Vec<String>], words: usize, style: Style) -> Vec<String> {
     if style == Style::Markdown {
-        let mut lines: Vec<String> = rows
-            .iter()
-            .map(|row| format!("| {} |\n", row.join(" | ")))
-            .collect();
-        lines[0] += &format!(
-            "|{}{}\n",
-            "---|".repeat(words),
-            "--:|".repeat(rows[0].len() - words)
-        );
+        let mut lines: Vec<String> = rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
+        lines[0] += &format!("|{}{}\n", "---|".repeat(words), "--:|".repeat(rows[0].len() - words));
         return lines;
     }
     let widths: Vec<usize> = (0..rows[0].len())
-        .map(|column| {
-            rows.iter()
-                .map(|row| row[column].chars().count())
-                .max()
-                .unwrap_or(0)
-        })
+        .map(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0))
         .collect();
     let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .zip(&widths)
-            .enumerate()
-            .map(|(column, (cell, &width))| {
-                if column < words {
-                    format!("{cell:width$}")
-                } else {
-                    format!("{cell:>width$}")
-                }
-            });
+        let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
+            if column < words { format!("{cell:width$}") } else { format!("{cell:>width$}") }
+        });
         cells.collect::<Vec<_>>().join("   ").trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
@@ -260,38 +186,25 @@ pub fn casualties<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
             .collect();
         found.sort_by_key(|(.., data)| data.is_none());
         let is_single = found.len() == 1;
-        let gap = kind
-            .gap
-            .map(|(symbol, words)| format!(", {words} ({})", style.code(symbol)))
-            .unwrap_or_default();
+        let gap = kind.gap.map(|(symbol, words)| format!(", {words} ({})", style.code(symbol))).unwrap_or_default();
         let mut label = style.alarm(kind.label);
         if !is_single {
             label += &format!(" {}{gap}", count(found.len(), "resource"));
         }
         let items = found.into_iter().map(|(project, change, data)| {
-            let tier = if data.is_some() {
-                Tier::DataLoss
-            } else {
-                kind.tier
-            };
+            let tier = if data.is_some() { Tier::DataLoss } else { kind.tier };
             if writer.parts.is_full(tier) {
                 writer.parts.lose(Loss::DestructiveName);
                 return Node::NOTHING;
             }
-            let mut text = casualty(
-                change,
-                (report.projects.len() > 1).then_some(project),
-                writer,
-            );
+            let mut text = casualty(change, (report.projects.len() > 1).then_some(project), writer);
             if is_single {
                 text += &gap;
             }
             if let Some(data) = data {
                 text += &format!(" ⚠️ {}", style.alarm(&format!("holds data: {data}")));
             }
-            writer
-                .parts
-                .optional(tier, Loss::DestructiveName, item(&text, is_single))
+            writer.parts.optional(tier, Loss::DestructiveName, item(&text, is_single))
         });
         let items = items.collect();
         writer.labelled(&label, items, is_single)

@@ -24,9 +24,7 @@ impl Writer<'_> {
     /// A paragraph with a label. One item shares the label's line; several make a list under it.
     pub fn labelled<'n>(&self, label: &str, items: Vec<Node<'n>>, is_single: bool) -> Node<'n> {
         let opening = format!("{label}{}", if is_single { " " } else { "\n" });
-        Node::list([opening, "\n".to_owned()], items, |more| {
-            format!("- … and {more} more\n")
-        })
+        Node::list([opening, "\n".to_owned()], items, |more| format!("- … and {more} more\n"))
     }
 }
 
@@ -48,13 +46,7 @@ pub fn within<'a>(
     ending: impl Fn(Option<&Losses>) -> String,
 ) -> Option<String> {
     let draft = |folds, longest_part| {
-        let mut writer = Writer {
-            style,
-            secrets,
-            parts: Parts::new(limit),
-            folds,
-            longest_part,
-        };
+        let mut writer = Writer { style, secrets, parts: Parts::new(limit), folds, longest_part };
         (write(&mut writer), writer.parts)
     };
     let shortened = |losses: &Losses| ending(Some(losses));
@@ -76,10 +68,7 @@ pub fn apology(losses: &Losses, style: Style) -> String {
     let phrases: Vec<String> = losses
         .iter()
         .map(|(loss, &number)| match loss {
-            Loss::DestructiveName => style.alarm(&format!(
-                "the names of {}",
-                count(number, "destructive change")
-            )),
+            Loss::DestructiveName => style.alarm(&format!("the names of {}", count(number, "destructive change"))),
             Loss::Diff => format!("the diffs of {}", count(number, "change")),
             Loss::DiffEnd => format!("part of {}", count(number, "long diff")),
             Loss::Name => format!("the names of {}", count(number, "non-destructive change")),

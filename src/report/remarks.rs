@@ -18,12 +18,8 @@ pub fn of_project<'a>(project: &ProjectReport, writer: &mut Writer) -> Vec<Node<
     nodes.extend(notes(&project.notes, writer));
     let failed_checks = project.plan.iter().flat_map(Plan::failed_checks);
     let unreported = failed_checks.filter(|check| !is_reported(check, &project.diagnostics));
-    let all: Vec<Diagnostic> = project
-        .diagnostics
-        .iter()
-        .cloned()
-        .chain(unreported.map(|check| as_diagnostic(check, project)))
-        .collect();
+    let all: Vec<Diagnostic> =
+        project.diagnostics.iter().cloned().chain(unreported.map(|check| as_diagnostic(check, project))).collect();
     nodes.push(diagnostics(&all, writer));
     if let (Some(plan), Some(previous), false) = (&project.plan, &project.previous, project.done) {
         nodes.push(since::previous_plan(plan, previous, writer));
@@ -35,9 +31,7 @@ pub fn of_project<'a>(project: &ProjectReport, writer: &mut Writer) -> Vec<Node<
 /// Trusted paragraphs.
 pub fn notes<'a>(notes: &[String], writer: &mut Writer) -> Vec<Node<'a>> {
     let paragraphs = notes.iter().map(|note| format!("{}\n\n", note.trim_end()));
-    paragraphs
-        .map(|paragraph| writer.parts.optional(Tier::Note, Loss::Note, paragraph))
-        .collect()
+    paragraphs.map(|paragraph| writer.parts.optional(Tier::Note, Loss::Note, paragraph)).collect()
 }
 
 fn caveat(plan: &Plan, writer: &Writer) -> Option<String> {
@@ -47,10 +41,7 @@ fn caveat(plan: &Plan, writer: &Writer) -> Option<String> {
             "Planning failed part of the way, so changes may be missing and it cannot be applied.",
         )
     } else if plan.is_partial() {
-        (
-            "This plan is partial.",
-            "The engine left other changes for a later plan.",
-        )
+        ("This plan is partial.", "The engine left other changes for a later plan.")
     } else {
         return None;
     };
@@ -59,22 +50,14 @@ fn caveat(plan: &Plan, writer: &Writer) -> Option<String> {
 
 /// The event stream repeats a failed check as a diagnostic, with its place in the source.
 fn is_reported(check: &FailedCheck, diagnostics: &[Diagnostic]) -> bool {
-    let is_quoted = |message: &String| {
-        diagnostics
-            .iter()
-            .any(|diagnostic| diagnostic.detail.contains(message))
-    };
+    let is_quoted = |message: &String| diagnostics.iter().any(|diagnostic| diagnostic.detail.contains(message));
     !check.messages.is_empty() && check.messages.iter().all(is_quoted)
 }
 
 fn as_diagnostic(check: &FailedCheck, project: &ProjectReport) -> Diagnostic {
     let errored = project.plan.as_ref().is_some_and(Plan::errored);
     Diagnostic {
-        severity: if errored {
-            Severity::Error
-        } else {
-            Severity::Warning
-        },
+        severity: if errored { Severity::Error } else { Severity::Warning },
         address: Some(check.address.clone()),
         ..Diagnostic::error("Check failed", check.messages.join("\n"))
     }
@@ -85,26 +68,16 @@ pub fn diagnostics<'a>(diagnostics: &[Diagnostic], writer: &mut Writer) -> Node<
     let mut distinct: Vec<(&Diagnostic, usize)> = Vec::new();
     let mut positions = std::collections::HashMap::new();
     for diagnostic in diagnostics {
-        let Diagnostic {
-            severity,
-            summary,
-            detail,
-            file,
-            line,
-            ..
-        } = diagnostic;
-        let position = *positions
-            .entry((severity, summary, detail, file, line))
-            .or_insert(distinct.len());
+        let Diagnostic { severity, summary, detail, file, line, .. } = diagnostic;
+        let position = *positions.entry((severity, summary, detail, file, line)).or_insert(distinct.len());
         match distinct.get_mut(position) {
             Some((_, repeats)) => *repeats += 1,
             None => distinct.push((diagnostic, 0)),
         }
     }
     distinct.sort_by_key(|(diagnostic, _)| diagnostic.severity != Severity::Error);
-    let nodes = distinct
-        .into_iter()
-        .flat_map(|(each, repeats)| diagnostic(&each.redacted(writer.secrets), repeats, writer));
+    let nodes =
+        distinct.into_iter().flat_map(|(each, repeats)| diagnostic(&each.redacted(writer.secrets), repeats, writer));
     Node::Sequence(nodes.collect())
 }
 
@@ -120,10 +93,7 @@ fn diagnostic<'a>(diagnostic: &Diagnostic, repeats: usize, writer: &mut Writer) 
         head += &format!(" in {}", style.code(address));
     }
     if let Some(file) = &diagnostic.file {
-        let line = diagnostic
-            .line
-            .map(|line| format!(":{line}"))
-            .unwrap_or_default();
+        let line = diagnostic.line.map(|line| format!(":{line}")).unwrap_or_default();
         head += &format!(" at {}", style.code(&format!("{file}{line}")));
     }
     if repeats > 0 {
@@ -132,30 +102,13 @@ fn diagnostic<'a>(diagnostic: &Diagnostic, repeats: usize, writer: &mut Writer) 
     let mut nodes = vec![writer.parts.optional(tier, Loss::Diagnostic, head + "\n\n")];
 
     // Providers put whole API errors in the summary, which is then too long for its line.
-    let cut_summary = summary
-        .contains('…')
-        .then(|| wrap(&diagnostic.summary, DETAIL_WIDTH));
-    let source = diagnostic
-        .snippet
-        .as_ref()
-        .zip(diagnostic.line)
-        .map(|(snippet, first)| {
-            let numbered = snippet.lines().enumerate();
-            numbered
-                .map(|(offset, line)| format!("{:>4}: {line}\n", first.saturating_add(offset)))
-                .collect()
-        });
-    let paragraphs = [
-        cut_summary,
-        source,
-        Some(wrap(diagnostic.detail.trim_end(), DETAIL_WIDTH)),
-    ];
-    let detail = paragraphs
-        .into_iter()
-        .flatten()
-        .filter(|text| !text.is_empty())
-        .collect::<Vec<_>>()
-        .join("\n");
+    let cut_summary = summary.contains('…').then(|| wrap(&diagnostic.summary, DETAIL_WIDTH));
+    let source = diagnostic.snippet.as_ref().zip(diagnostic.line).map(|(snippet, first)| {
+        let numbered = snippet.lines().enumerate();
+        numbered.map(|(offset, line)| format!("{:>4}: {line}\n", first.saturating_add(offset))).collect()
+    });
+    let paragraphs = [cut_summary, source, Some(wrap(diagnostic.detail.trim_end(), DETAIL_WIDTH))];
+    let detail = paragraphs.into_iter().flatten().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n");
     if !detail.is_empty() {
         let shown = shorten(&detail, writer.longest_part);
         let mut loss = Some(Loss::DiagnosticDetail);
@@ -178,11 +131,7 @@ pub fn outputs<'a>(outputs: &[Output], writer: &mut Writer) -> Node<'a> {
             (None, Some(serde_json::Value::String(text))) if !text.is_empty() => style.code(text),
             (None, Some(value)) => style.code(&value.to_string()),
         };
-        writer.parts.optional(
-            Tier::Name,
-            Loss::Output,
-            item(&format!("{}: {value}", style.code(&output.name)), false),
-        )
+        writer.parts.optional(Tier::Name, Loss::Output, item(&format!("{}: {value}", style.code(&output.name)), false))
     });
     let items = items.collect();
     writer.labelled(&style.strong("Outputs:"), items, false)

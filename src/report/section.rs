@@ -56,42 +56,18 @@ enum Novelty {
 
 impl<'a> Section<'a> {
     pub fn new(project: &'a ProjectReport, plan: &'a Plan) -> Self {
-        let lazy = |change, origin| LazyDiff {
-            change,
-            origin,
-            text: OnceCell::new(),
-        };
-        let drift: HashMap<_, _> = plan
-            .drift()
-            .iter()
-            .map(|drift| ((&drift.address, &drift.deposed), drift))
-            .collect();
+        let lazy = |change, origin| LazyDiff { change, origin, text: OnceCell::new() };
+        let drift: HashMap<_, _> = plan.drift().iter().map(|drift| ((&drift.address, &drift.deposed), drift)).collect();
         let planned = plan.changes().iter().map(|change| {
-            lazy(
-                change,
-                Origin::Planned {
-                    drift: drift.get(&(&change.address, &change.deposed)).copied(),
-                },
-            )
+            lazy(change, Origin::Planned { drift: drift.get(&(&change.address, &change.deposed)).copied() })
         });
-        let drifted = plan
-            .drift()
-            .iter()
-            .map(|drift| lazy(drift, Origin::Outside));
-        Self {
-            project,
-            plan,
-            planned: planned.collect(),
-            drifted: drifted.collect(),
-        }
+        let drifted = plan.drift().iter().map(|drift| lazy(drift, Origin::Outside));
+        Self { project, plan, planned: planned.collect(), drifted: drifted.collect() }
     }
 
     /// The lines of diff that wait for a review.
     pub fn lines_to_review(&self, secrets: &Secrets) -> impl Iterator<Item = &str> {
-        self.planned
-            .iter()
-            .filter(|_| !self.project.done)
-            .flat_map(move |diff| diff.text(secrets).lines())
+        self.planned.iter().filter(|_| !self.project.done).flat_map(move |diff| diff.text(secrets).lines())
     }
 
     pub fn changes(&self, is_open: bool, is_alone: bool, writer: &mut Writer) -> Node<'_> {
@@ -104,46 +80,23 @@ impl<'a> Section<'a> {
             name => writer.style.title_code(&writer.secrets.redact(name)),
         };
         if !is_alone {
-            title = title
-                + " · "
-                + &if self.project.done {
-                    counts.past_headline()
-                } else {
-                    counts.headline()
-                };
+            title = title + " · " + &if self.project.done { counts.past_headline() } else { counts.headline() };
         }
         let entries = self.in_order(writer.folds).into_iter();
-        let entries = entries
-            .map(|entry| entry.write(self.project.done, writer))
-            .collect();
+        let entries = entries.map(|entry| entry.write(self.project.done, writer)).collect();
         let fence = Node::list(fence_for(&self.planned, writer), entries, and_more);
         let summary = format!("{}\n\n", counts.summary_line());
-        let folded = Node::group(
-            writer.style.fold(&title, is_open && !self.project.done),
-            vec![fence, summary.into()],
-        );
+        let folded = Node::group(writer.style.fold(&title, is_open && !self.project.done), vec![fence, summary.into()]);
         writer.parts.optional(Tier::Section, Loss::Section, folded)
     }
 
     pub fn drift(&self, is_alone: bool, writer: &mut Writer) -> Node<'_> {
-        let mut title = format!(
-            "Changed outside the code: {}",
-            count(self.drifted.len(), "resource")
-        );
+        let mut title = format!("Changed outside the code: {}", count(self.drifted.len(), "resource"));
         if !is_alone {
-            title = title
-                + " in "
-                + &writer
-                    .style
-                    .title_code(&writer.secrets.redact(&self.project.name));
+            title = title + " in " + &writer.style.title_code(&writer.secrets.redact(&self.project.name));
         }
         let entries = self.drifted.iter().map(|diff| {
-            let entry = Entry {
-                diff,
-                novelty: Novelty::First,
-                twins: 0,
-                stands_apart: true,
-            };
+            let entry = Entry { diff, novelty: Novelty::First, twins: 0, stands_apart: true };
             let name = entry.name(Tier::Name, Some(Loss::Drift), writer);
             entry.diff(Tier::BackgroundDiff, name, writer)
         });
@@ -151,11 +104,7 @@ impl<'a> Section<'a> {
         let [open_fence, close_fence] = fence_for(&self.drifted, writer);
         let [open_fold, close_fold] = writer.style.fold(&title, false);
         let meaning = "The engine found these changes already made. The plan may undo them.\n\n";
-        Node::list(
-            [open_fold + meaning + &open_fence, close_fence + &close_fold],
-            entries,
-            and_more,
-        )
+        Node::list([open_fold + meaning + &open_fence, close_fence + &close_fold], entries, and_more)
     }
 
     /// The engine's order, except that when folding, twins follow the first of their kind.
@@ -164,11 +113,7 @@ impl<'a> Section<'a> {
         let mut entries: Vec<(usize, Entry)> = Vec::with_capacity(self.planned.len());
         for (position, diff) in self.planned.iter().enumerate() {
             let change = diff.change;
-            let first = if folds {
-                *firsts.entry(&change.likeness).or_insert(position)
-            } else {
-                position
-            };
+            let first = if folds { *firsts.entry(&change.likeness).or_insert(position) } else { position };
             let novelty = if let Some((_, earlier)) = entries.get_mut(first) {
                 earlier.twins += 1;
                 Novelty::Twin(earlier.twins)
@@ -177,18 +122,8 @@ impl<'a> Section<'a> {
             } else {
                 Novelty::First
             };
-            let stands_apart = entries
-                .last()
-                .is_none_or(|(_, last)| last.diff.change.kind != Kind::Output);
-            entries.push((
-                first,
-                Entry {
-                    diff,
-                    novelty,
-                    twins: 0,
-                    stands_apart,
-                },
-            ));
+            let stands_apart = entries.last().is_none_or(|(_, last)| last.diff.change.kind != Kind::Output);
+            entries.push((first, Entry { diff, novelty, twins: 0, stands_apart }));
         }
         entries.sort_by_key(|(first, _)| *first);
         entries.into_iter().map(|(_, entry)| entry).collect()
@@ -217,9 +152,7 @@ impl<'a> Entry<'a> {
             (Novelty::First, _) if is_named_above => (Tier::DestructiveDiff, None),
             (Novelty::Repeat, _) => (Tier::RepeatDiff, Some(Tier::RepeatName)),
             _ if is_done => (Tier::BackgroundDiff, Some(Tier::Name)),
-            (_, Action::Create | Action::Read | Action::Keep) => {
-                (Tier::AdditionDiff, Some(Tier::Name))
-            }
+            (_, Action::Create | Action::Read | Action::Keep) => (Tier::AdditionDiff, Some(Tier::Name)),
             _ => (Tier::UpdateDiff, Some(Tier::Name)),
         };
         let name = name_tier.map_or(Node::NOTHING, |tier| self.name(tier, loss, writer));
@@ -238,18 +171,9 @@ impl<'a> Entry<'a> {
         let mut nodes = Vec::from_iter(self.stands_apart.then_some(Node::Gap));
         nodes.push(Node::Text(writer.style.diff(text)));
         if self.twins > 0 {
-            nodes.push(
-                format!(
-                    "    # The same change is made to {}\n",
-                    count(self.twins, "more object")
-                )
-                .into(),
-            );
+            nodes.push(format!("    # The same change is made to {}\n", count(self.twins, "more object")).into());
         }
-        writer
-            .parts
-            .optional(tier, Loss::Diff, Node::Sequence(nodes))
-            .or(stand_in)
+        writer.parts.optional(tier, Loss::Diff, Node::Sequence(nodes)).or(stand_in)
     }
 
     fn name(&self, tier: Tier, loss: Option<Loss>, writer: &mut Writer) -> Node<'a> {
@@ -262,30 +186,18 @@ impl<'a> Entry<'a> {
             Novelty::Twin(_) => format!("    #   {}\n", one_line(&subject(change, writer.secrets))),
             _ => diff::mention(change, writer.secrets),
         };
-        writer
-            .parts
-            .optional(tier, loss, Node::Text(writer.style.diff(name.into())))
+        writer.parts.optional(tier, loss, Node::Text(writer.style.diff(name.into())))
     }
 }
 
 /// A fence that outlasts the backticks in every address, and in every diff that was worked out.
 fn fence_for(diffs: &[LazyDiff], writer: &Writer) -> [String; 2] {
-    let texts = diffs
-        .iter()
-        .map(|diff| diff.text.get().unwrap_or(&diff.change.address));
-    writer.style.diff_fence(
-        texts
-            .map(|text| longest_backtick_run(text))
-            .max()
-            .unwrap_or(0),
-    )
+    let texts = diffs.iter().map(|diff| diff.text.get().unwrap_or(&diff.change.address));
+    writer.style.diff_fence(texts.map(|text| longest_backtick_run(text)).max().unwrap_or(0))
 }
 
 fn and_more(number: usize) -> String {
-    format!(
-        "\n    # … and {} not listed\n",
-        count(number, "more change")
-    )
+    format!("\n    # … and {} not listed\n", count(number, "more change"))
 }
 
 /// Keeps the first lines of a diff that is too long, and cuts the middle out of very long lines.
@@ -298,10 +210,7 @@ fn clip(text: &str, max_chars: usize) -> Cow<'_, str> {
     }
     let mut lines = text.lines();
     let mut clipped = String::new();
-    while let Some(line) = (clipped.len() < max_chars * 3 / 4)
-        .then(|| lines.next())
-        .flatten()
-    {
+    while let Some(line) = (clipped.len() < max_chars * 3 / 4).then(|| lines.next()).flatten() {
         clipped = clipped + &shorten(line, max_chars / 4) + "\n";
     }
     match lines.count() {

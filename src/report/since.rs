@@ -12,35 +12,17 @@ const NAMED_ATTRIBUTES: usize = 5;
 
 pub fn previous_plan<'a>(plan: &Plan, previous: &Plan, writer: &mut Writer) -> Node<'a> {
     let identity = |change: &'_ Change| (change.address.clone(), change.deposed.clone());
-    let fingerprints = |plan: &Plan| {
-        plan.changes()
-            .iter()
-            .map(|change| change.fingerprint)
-            .collect::<HashSet<_>>()
-    };
+    let fingerprints = |plan: &Plan| plan.changes().iter().map(|change| change.fingerprint).collect::<HashSet<_>>();
     let (before, now) = (fingerprints(previous), fingerprints(plan));
-    let gone = || {
-        previous
-            .changes()
-            .iter()
-            .filter(|change| !now.contains(&change.fingerprint))
-    };
+    let gone = || previous.changes().iter().filter(|change| !now.contains(&change.fingerprint));
     let mut unmatched: HashMap<_, _> = gone().map(|change| (identity(change), change)).collect();
 
     let mut differences = Vec::new();
-    for change in plan
-        .changes()
-        .iter()
-        .filter(|change| !before.contains(&change.fingerprint))
-    {
+    for change in plan.changes().iter().filter(|change| !before.contains(&change.fingerprint)) {
         let what = match unmatched.remove(&identity(change)) {
             None => format!("new in this plan ({})", action(change, writer)),
             Some(old) if old.action != change.action => {
-                format!(
-                    "now {}, was {}",
-                    action(change, writer),
-                    action(old, writer)
-                )
+                format!("now {}, was {}", action(change, writer), action(old, writer))
             }
             Some(old) => other_values(change, old, writer),
         };
@@ -49,35 +31,20 @@ pub fn previous_plan<'a>(plan: &Plan, previous: &Plan, writer: &mut Writer) -> N
     let same = plan.changes().len() - differences.len();
     differences.sort_by_key(|(change, _)| !change.is_destructive());
     let dropped = gone().filter(|old| unmatched.contains_key(&identity(old)));
-    differences.extend(dropped.map(|old| {
-        (
-            old,
-            format!("no longer in the plan (was {})", action(old, writer)),
-        )
-    }));
+    differences.extend(dropped.map(|old| (old, format!("no longer in the plan (was {})", action(old, writer)))));
 
     let mut summary = writer.style.strong("Since the previous plan:") + " ";
     summary += &match (differences.len(), same) {
         (0, _) => "nothing differs.".to_owned(),
         (differing, 0) => format!("{}.", count(differing, "difference")),
-        (differing, _) => format!(
-            "{}; {} as before.",
-            count(differing, "difference"),
-            count(same, "change")
-        ),
+        (differing, _) => format!("{}; {} as before.", count(differing, "difference"), count(same, "change")),
     };
     if differences.is_empty() {
-        return writer
-            .parts
-            .optional(Tier::Note, Loss::Note, summary + "\n\n");
+        return writer.parts.optional(Tier::Note, Loss::Note, summary + "\n\n");
     }
     let items = differences.into_iter().map(|(change, what)| {
         let subject = writer.style.code(&wording::subject(change, writer.secrets));
-        writer.parts.optional(
-            Tier::Name,
-            Loss::Difference,
-            item(&format!("{subject}: {what}"), false),
-        )
+        writer.parts.optional(Tier::Name, Loss::Difference, item(&format!("{subject}: {what}"), false))
     });
     let items = items.collect();
     writer.labelled(&summary, items, false)
@@ -105,11 +72,7 @@ fn other_values(change: &Change, old: &Change, writer: &Writer) -> String {
     } else if names.is_empty() {
         return "the same action, with other details".to_owned();
     }
-    let mut listed: Vec<String> = names
-        .iter()
-        .take(NAMED_ATTRIBUTES)
-        .map(|name| writer.code(name))
-        .collect();
+    let mut listed: Vec<String> = names.iter().take(NAMED_ATTRIBUTES).map(|name| writer.code(name)).collect();
     if names.len() > NAMED_ATTRIBUTES {
         listed.push(format!("and {} more", names.len() - NAMED_ATTRIBUTES));
     }

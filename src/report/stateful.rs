@@ -38,10 +38,7 @@ const KINDS: [(&str, &str); 7] = [
         "kms_key kms_external_key kms_replica_key kms_crypto_key key_vault key_vault_key \
          key_vault_secret secretsmanager_secret secret_manager_secret tls_private_key vault_mount",
     ),
-    (
-        "queue",
-        "sqs_queue kinesis_stream msk_cluster kafka_topic servicebus_queue pubsub_subscription eventhub",
-    ),
+    ("queue", "sqs_queue kinesis_stream msk_cluster kafka_topic servicebus_queue pubsub_subscription eventhub"),
     ("logs", "cloudwatch_log_group log_analytics_workspace"),
 ];
 
@@ -55,16 +52,11 @@ pub fn kind_of(change: &Change) -> Option<&'static str> {
 
 fn kind_of_type(type_name: &str) -> Option<&'static str> {
     static BY_ENDING: LazyLock<HashMap<&str, Option<&str>>> = LazyLock::new(|| {
-        let stores = KINDS
-            .iter()
-            .flat_map(|(kind, endings)| endings.split(' ').map(|ending| (ending, Some(*kind))));
-        stores
-            .chain(LOOKALIKES.map(|ending| (ending, None)))
-            .collect()
+        let stores = KINDS.iter().flat_map(|(kind, endings)| endings.split(' ').map(|ending| (ending, Some(*kind))));
+        stores.chain(LOOKALIKES.map(|ending| (ending, None))).collect()
     });
     // The longest ending decides.
-    let mut endings =
-        std::iter::successors(Some(type_name), |ending| Some(ending.split_once('_')?.1));
+    let mut endings = std::iter::successors(Some(type_name), |ending| Some(ending.split_once('_')?.1));
     *endings.find_map(|ending| BY_ENDING.get(ending))?
 }
 

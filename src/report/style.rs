@@ -76,10 +76,7 @@ impl Style {
         match self {
             Self::Markdown => {
                 let open = if is_open { " open" } else { "" };
-                [
-                    format!("<details{open}><summary>{title}</summary>\n\n"),
-                    "</details>\n\n".to_owned(),
-                ]
+                [format!("<details{open}><summary>{title}</summary>\n\n"), "</details>\n\n".to_owned()]
             }
             Self::Terminal { .. } => [self.heading(4, title), String::new()],
         }
@@ -115,11 +112,7 @@ impl Style {
             Self::Markdown => markdown::fence("text", text) + "\n\n",
             Self::Terminal { .. } => {
                 let lines = markdown::fenced_lines(text);
-                lines
-                    .lines()
-                    .map(|line| format!("    {line}\n"))
-                    .collect::<String>()
-                    + "\n"
+                lines.lines().map(|line| format!("    {line}\n")).collect::<String>() + "\n"
             }
         }
     }

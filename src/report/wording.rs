@@ -75,10 +75,7 @@ pub fn verb(change: &Change) -> &'static str {
 pub fn remarks(change: &Change, secrets: &Secrets) -> Vec<String> {
     // The diff itself tags the attributes that force a replacement.
     let is_tagged = change.reason == Some(Reason::CannotUpdate) && !change.replace_paths.is_empty();
-    let origin = change
-        .previous_address
-        .as_ref()
-        .map(|from| format!("moved from {}", secrets.redact(from)));
+    let origin = change.previous_address.as_ref().map(|from| format!("moved from {}", secrets.redact(from)));
     let import = change.import_id.as_deref().map(|id| match id {
         "" => "imported by its identity".to_owned(),
         _ => format!("imported from \"{}\"", secrets.redact(id)),
@@ -97,17 +94,10 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
         return Some("left over from a failed replacement".to_owned());
     }
     let forced = (!change.replace_paths.is_empty()).then(|| {
-        let mut names: Vec<_> = change
-            .replace_paths
-            .iter()
-            .take(NAMED_PATHS)
-            .map(|steps| code(&path(steps, secrets)))
-            .collect();
+        let mut names: Vec<_> =
+            change.replace_paths.iter().take(NAMED_PATHS).map(|steps| code(&path(steps, secrets))).collect();
         if change.replace_paths.len() > NAMED_PATHS {
-            names.push(format!(
-                "and {} more",
-                change.replace_paths.len() - NAMED_PATHS
-            ));
+            names.push(format!("and {} more", change.replace_paths.len() - NAMED_PATHS));
         }
         format!("because of {}", names.join(", "))
     });
@@ -122,9 +112,7 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
         Some(Reason::Requested) => format!("requested with {}", style.code("-replace")),
         Some(Reason::Triggered) => format!("set off by {}", style.code("replace_triggered_by")),
         Some(Reason::BlockRemoved) => "no longer in the configuration".to_owned(),
-        Some(Reason::ModuleRemoved) => {
-            "its module instance is no longer in the configuration".to_owned()
-        }
+        Some(Reason::ModuleRemoved) => "its module instance is no longer in the configuration".to_owned(),
         Some(Reason::IndexOutOfRange) => {
             format!("its index is out of range for {}", style.code("count"))
         }
@@ -132,22 +120,12 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
         Some(Reason::RepetitionChanged) => match change.index {
             Some(Step::Index(_)) => format!("its block no longer uses {}", style.code("count")),
             Some(_) => format!("its block no longer uses {}", style.code("for_each")),
-            None => format!(
-                "its block now uses {} or {}",
-                style.code("count"),
-                style.code("for_each")
-            ),
+            None => format!("its block now uses {} or {}", style.code("count"), style.code("for_each")),
         },
-        Some(Reason::MoveTargetMissing) => {
-            "moved to an address that is not in the configuration".to_owned()
-        }
+        Some(Reason::MoveTargetMissing) => "moved to an address that is not in the configuration".to_owned(),
         Some(Reason::Disabled) => format!("{} is false", style.code("enabled")),
-        Some(Reason::ConfigUnknown) => {
-            "its configuration refers to values not yet known".to_owned()
-        }
-        Some(Reason::DependencyPending) => {
-            "it depends on something with changes pending".to_owned()
-        }
+        Some(Reason::ConfigUnknown) => "its configuration refers to values not yet known".to_owned(),
+        Some(Reason::DependencyPending) => "it depends on something with changes pending".to_owned(),
         Some(Reason::CheckReload) => "to verify a check block".to_owned(),
         Some(Reason::Event(event)) => format!("on {}", code(event)),
         Some(Reason::Other(word)) => format!("the engine says {}", code(word)),
@@ -163,9 +141,7 @@ pub fn path(steps: &[Step], secrets: &Secrets) -> String {
             Step::Index(index) => path += &format!("[{index}]"),
             Step::Member(()) => path += "[…]",
             Step::Key(key) => match secrets.redact(key) {
-                key if key.is_empty()
-                    || key.contains(|c: char| !c.is_alphanumeric() && c != '_') =>
-                {
+                key if key.is_empty() || key.contains(|c: char| !c.is_alphanumeric() && c != '_') => {
                     path += &format!("[{key:?}]");
                 }
                 key if path.is_empty() => path = key,

@@ -51,22 +51,13 @@ impl Checkout {
 
     /// Commits `files` on the first of the remote's branches in `parents`, and pushes the commit
     /// to `branch`, which may also be a full ref.
-    pub async fn push(
-        &self,
-        remote: &str,
-        branch: &str,
-        parents: &[&str],
-        files: Files<'_>,
-    ) -> String {
+    pub async fn push(&self, remote: &str, branch: &str, parents: &[&str], files: Files<'_>) -> String {
         let guard = self.0.lock().await;
         let dir = guard.path();
         if !parents.is_empty() {
             let all = "+refs/heads/*:refs/remotes/forge/*";
             run_remote(dir, &["fetch", "--quiet", "--prune", remote, all]).await;
-            let known = run(
-                dir,
-                &["branch", "--remotes", "--format=%(refname:lstrip=3)"],
-            );
+            let known = run(dir, &["branch", "--remotes", "--format=%(refname:lstrip=3)"]);
             let exists = |parent: &&&str| known.lines().any(|name| name == **parent);
             let parent = format!("forge/{}", parents.iter().find(exists).unwrap());
             run(dir, &["checkout", "--quiet", "--detach", &parent]);
@@ -79,11 +70,8 @@ impl Checkout {
         let message = format!("Change {branch} at {}", jiff::Timestamp::now());
         run(dir, &["commit", "--quiet", "--allow-empty", "-m", &message]);
 
-        let target = if branch.starts_with("refs/") {
-            format!("HEAD:{branch}")
-        } else {
-            format!("+HEAD:refs/heads/{branch}")
-        };
+        let target =
+            if branch.starts_with("refs/") { format!("HEAD:{branch}") } else { format!("+HEAD:refs/heads/{branch}") };
         run_remote(dir, &["push", "--quiet", remote, &target]).await;
         run(dir, &["rev-parse", "HEAD"])
     }

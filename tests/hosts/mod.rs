@@ -3,11 +3,7 @@
 //! Every act panics if it fails, and returns only once the forge's API shows its effect.
 //! The library's tests and the binary's both include this module, so it knows nothing of furrow.
 
-#![allow(
-    dead_code,
-    unused_imports,
-    reason = "each of the two test crates uses only a part"
-)]
+#![allow(dead_code, unused_imports, reason = "each of the two test crates uses only a part")]
 
 mod fake;
 mod git;
@@ -127,13 +123,7 @@ impl Host {
             let fake = Arc::new(Fake::start(kind, relay.clone()).await);
             (fake.clone(), Backend::Fake(fake))
         };
-        let host = Self {
-            kind,
-            site,
-            backend,
-            checkout: Checkout::new(),
-            relay,
-        };
+        let host = Self { kind, site, backend, checkout: Checkout::new(), relay };
         let files = [&[("README.md", "infra\n")], files].concat();
         host.commit(Place::Origin, "main", &[], &files).await;
         if let Backend::Gitea(gitea) = &host.backend {
@@ -157,15 +147,8 @@ impl Host {
     }
 
     /// Spoils the next `times` requests that match. Fakes only.
-    pub fn fail_next(
-        &self,
-        method: impl AsRef<str>,
-        path_contains: &str,
-        fault: Fault,
-        times: usize,
-    ) {
-        self.fake()
-            .fail_next(method.as_ref(), path_contains, fault, times);
+    pub fn fail_next(&self, method: impl AsRef<str>, path_contains: &str, fault: Fault, times: usize) {
+        self.fake().fail_next(method.as_ref(), path_contains, fault, times);
     }
 
     /// Each environment by name, whether it is live, and its URL. Fakes only.
@@ -207,10 +190,7 @@ impl Host {
 
     /// The variables that [`Self::forge_toml`] names.
     pub fn forge_env(&self) -> Vec<(String, String)> {
-        vec![
-            ("FORGE_TOKEN".into(), self.bot_token()),
-            ("FORGE_WEBHOOK_SECRET".into(), self.webhook_secret()),
-        ]
+        vec![("FORGE_TOKEN".into(), self.bot_token()), ("FORGE_WEBHOOK_SECRET".into(), self.webhook_secret())]
     }
 
     pub fn bot_token(&self) -> String {
@@ -243,8 +223,7 @@ impl Host {
 
     /// Commits on `branch`, which starts from `main` if it is new. Returns the commit.
     pub async fn push(&self, branch: &str, files: Files<'_>) -> String {
-        self.commit(Place::Origin, branch, &[branch, "main"], files)
-            .await
+        self.commit(Place::Origin, branch, &[branch, "main"], files).await
     }
 
     /// Replaces `branch` with one commit on top of `main`.
@@ -254,27 +233,17 @@ impl Host {
 
     pub async fn push_to_fork(&self, branch: &str, files: Files<'_>) -> String {
         self.site.ensure_fork().await;
-        self.commit(Place::Fork, branch, &[branch, "main"], files)
-            .await
+        self.commit(Place::Fork, branch, &[branch, "main"], files).await
     }
 
     /// Opens a pull request that has no branch, by AGit. Gitea only.
     pub async fn push_for_review(&self, topic: &str, files: Files<'_>) {
-        let (remote, target) = (
-            self.site.git_url(Place::Origin),
-            format!("refs/for/main/{topic}"),
-        );
+        let (remote, target) = (self.site.git_url(Place::Origin), format!("refs/for/main/{topic}"));
         self.checkout.push(&remote, &target, &["main"], files).await;
     }
 
     /// The parent is the tip of the first of `parents` that exists.
-    async fn commit(
-        &self,
-        place: Place,
-        branch: &str,
-        parents: &[&str],
-        files: Files<'_>,
-    ) -> String {
+    async fn commit(&self, place: Place, branch: &str, parents: &[&str], files: Files<'_>) -> String {
         let remote = self.site.git_url(place);
         let commit = self.checkout.push(&remote, branch, parents, files).await;
         self.site.pushed(place, branch, &commit).await;

@@ -30,14 +30,8 @@ impl Relay {
                 let _ = client.post(url).headers(headers).body(body).send().await;
             }
         });
-        let route = Route {
-            url: None,
-            copies: 1,
-        };
-        Self {
-            route: Arc::new(Mutex::new(route)),
-            queue,
-        }
+        let route = Route { url: None, copies: 1 };
+        Self { route: Arc::new(Mutex::new(route)), queue }
     }
 
     pub fn deliver_to(&self, url: &str) {
@@ -57,20 +51,13 @@ impl Relay {
         let Some(url) = &route.url else { return };
         for _ in 0..route.copies {
             // The receiving end is gone only once the test is over.
-            let _ = self
-                .queue
-                .send((url.clone(), headers.clone(), body.clone()));
+            let _ = self.queue.send((url.clone(), headers.clone(), body.clone()));
         }
     }
 }
 
 pub fn loopback_client() -> reqwest::Client {
-    reqwest::Client::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .timeout(Duration::from_secs(60))
-        .build()
-        .unwrap()
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(Duration::from_secs(60)).build().unwrap()
 }
 
 /// Serves on a free loopback port until the test ends. Returns the URL.

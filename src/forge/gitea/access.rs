@@ -25,8 +25,7 @@ async fn deduce(api: &Rest, repo: &Rest, user: &User) -> Result<bool> {
     if !includes(&repo.list("/assignees").await?, user) {
         return Ok(false);
     }
-    let (writing, reading): (Vec<_>, Vec<_>) =
-        teams(repo).await?.into_iter().partition(Team::can_write);
+    let (writing, reading): (Vec<_>, Vec<_>) = teams(repo).await?.into_iter().partition(Team::can_write);
     let Some(readers) = reading.first() else {
         return Ok(true);
     };
@@ -48,9 +47,7 @@ async fn deduce(api: &Rest, repo: &Rest, user: &User) -> Result<bool> {
 
 async fn teams(repo: &Rest) -> Result<Vec<Team>> {
     match repo.list("/teams").await {
-        Err(ForgeError::Refused(why)) if why.contains("not owned by an organization") => {
-            Ok(Vec::new())
-        }
+        Err(ForgeError::Refused(why)) if why.contains("not owned by an organization") => Ok(Vec::new()),
         teams => teams,
     }
 }

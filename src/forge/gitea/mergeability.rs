@@ -28,9 +28,7 @@ pub async fn judge(api: &RepoApi, number: PullNumber, own: &[&str]) -> Result<Me
     } else if pull.draft {
         Ok(obstacle::DRAFT)
     } else if !conflict_free {
-        Ok(Mergeability::No(
-            "it has conflicts, or the check for them is still running",
-        ))
+        Ok(Mergeability::No("it has conflicts, or the check for them is still running"))
     } else {
         judge_protection(api, &pull, own).await
     }
@@ -46,9 +44,7 @@ async fn judge_protection(api: &RepoApi, pull: &Pull, own: &[&str]) -> Result<Me
     let reviews = api.verdicts(pull.number).await?;
     let count = |verdict| {
         let official = reviews.iter().filter(|review| review.official);
-        official
-            .filter(|review| review.verdict() == verdict)
-            .count()
+        official.filter(|review| review.verdict() == verdict).count()
     };
     if count(Verdict::RequestsChanges) > 0 {
         return Ok(obstacle::CHANGES_REQUESTED);
@@ -72,10 +68,8 @@ fn checks_pass(required: &[String], checks: &[Check], own: &[&str]) -> bool {
         let Ok(glob) = Glob::new(pattern).map(|glob| glob.compile_matcher()) else {
             return false;
         };
-        let mut others = checks
-            .iter()
-            .filter(|check| glob.is_match(&check.context) && !own.contains(&&*check.context))
-            .peekable();
+        let mut others =
+            checks.iter().filter(|check| glob.is_match(&check.context) && !own.contains(&&*check.context)).peekable();
         let reported = others.peek().is_some() || own.iter().any(|name| glob.is_match(name));
         reported && others.all(Check::passed)
     };

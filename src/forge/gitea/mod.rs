@@ -17,8 +17,8 @@ use super::rest::{Bearer, Rest, encode, http_client, shorten};
 use super::{Forge, GitRemote, PullFilter, Result};
 use crate::config::ForgeConfig;
 use crate::model::{
-    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo,
-    RepoId, Sha, Status, Thread, User,
+    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
+    Thread, User,
 };
 
 /// Gitea sets no limits of its own. These keep its pages quick and readable.
@@ -86,12 +86,7 @@ impl Forge for Gitea {
 
     async fn git_remote(&self, repo: &Repo) -> Result<GitRemote> {
         // With a token as the password, Gitea ignores the name.
-        Ok(GitRemote::new(
-            &self.web,
-            repo,
-            "furrow",
-            self.token.clone(),
-        ))
+        Ok(GitRemote::new(&self.web, repo, "furrow", self.token.clone()))
     }
 
     async fn pull(&self, repo: &Repo, number: PullNumber) -> Result<Pull> {
@@ -124,13 +119,7 @@ impl Forge for Gitea {
         self.of(repo).post_comment(thread, body).await
     }
 
-    async fn edit_comment(
-        &self,
-        repo: &Repo,
-        _thread: Thread,
-        id: CommentId,
-        body: &str,
-    ) -> Result<Comment> {
+    async fn edit_comment(&self, repo: &Repo, _thread: Thread, id: CommentId, body: &str) -> Result<Comment> {
         self.of(repo).edit_comment(id, body).await
     }
 
@@ -138,13 +127,7 @@ impl Forge for Gitea {
         self.of(repo).acknowledge(id).await
     }
 
-    async fn set_status(
-        &self,
-        repo: &Repo,
-        _pull: &Pull,
-        commit: &Sha,
-        status: &Status,
-    ) -> Result<()> {
+    async fn set_status(&self, repo: &Repo, _pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
         let description = shorten(&status.description, DESCRIPTION_LIMIT);
         self.of(repo).set_status(commit, status, &description).await
     }
@@ -163,13 +146,7 @@ impl Forge for Gitea {
         self.of(repo).open_issue(title, body).await
     }
 
-    async fn edit_issue(
-        &self,
-        repo: &Repo,
-        number: IssueNumber,
-        body: &str,
-        open: bool,
-    ) -> Result<Issue> {
+    async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue> {
         self.of(repo).edit_issue(number, body, open).await
     }
 
@@ -185,13 +162,7 @@ fn read_pull(mut pull: wire::Pull) -> Pull {
     let label = pull.head.label.take().filter(|label| !label.is_empty());
     let pull = Pull::from(pull);
     match label {
-        Some(head_branch) => Pull {
-            head_branch,
-            ..pull
-        },
-        None => Pull {
-            foreign: true,
-            ..pull
-        },
+        Some(head_branch) => Pull { head_branch, ..pull },
+        None => Pull { foreign: true, ..pull },
     }
 }

@@ -33,11 +33,7 @@ struct Installation {
 
 impl App {
     pub fn new(own: Arc<Octo>, api: Rest) -> Self {
-        Self {
-            own,
-            api,
-            known: Mutex::default(),
-        }
+        Self { own, api, known: Mutex::default() }
     }
 
     pub async fn installed_on(&self, repo_path: &str) -> Result<Arc<Octo>> {

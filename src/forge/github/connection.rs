@@ -59,9 +59,7 @@ impl Connection {
         };
         match (read().await, &self.credentials) {
             // After a transfer, the old path leads to the new owner's installation.
-            (Err(ForgeError::NotFound(_)), Credentials::App(app)) if app.forget(last_path) => {
-                read().await
-            }
+            (Err(ForgeError::NotFound(_)), Credentials::App(app)) if app.forget(last_path) => read().await,
             (settled, _) => settled,
         }
     }
@@ -116,21 +114,9 @@ mod tests {
     #[test]
     fn each_kind_of_github_has_its_own_addresses() {
         for (web, rest, graphql) in [
-            (
-                "https://github.com",
-                "https://api.github.com",
-                "https://api.github.com/graphql",
-            ),
-            (
-                "https://acme.ghe.com/",
-                "https://api.acme.ghe.com",
-                "https://api.acme.ghe.com/graphql",
-            ),
-            (
-                "https://git.example:8443",
-                "https://git.example:8443/api/v3",
-                "https://git.example:8443/api/graphql",
-            ),
+            ("https://github.com", "https://api.github.com", "https://api.github.com/graphql"),
+            ("https://acme.ghe.com/", "https://api.acme.ghe.com", "https://api.acme.ghe.com/graphql"),
+            ("https://git.example:8443", "https://git.example:8443/api/v3", "https://git.example:8443/api/graphql"),
         ] {
             let (root, rest_path, graphql_path) = addresses(&web.parse().unwrap());
             assert_eq!(format!("{root}{rest_path}"), rest);

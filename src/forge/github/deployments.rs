@@ -28,9 +28,7 @@ struct RecordStatus {
 pub async fn show(repo: &Rest, deployment: &Deployment) -> Result<()> {
     let environment = shorten(&deployment.environment, NAME_LIMIT);
     let filter = format!("environment={}&task={}", encode(&environment), encode(TASK));
-    let newest_first: Vec<Record> = repo
-        .list(&format!("/deployments?{filter}&{FULL_PAGES}"))
-        .await?;
+    let newest_first: Vec<Record> = repo.list(&format!("/deployments?{filter}&{FULL_PAGES}")).await?;
 
     let state = match deployment.state {
         DeploymentState::Stopped => return retire(repo, &newest_first).await,
@@ -39,16 +37,13 @@ pub async fn show(repo: &Rest, deployment: &Deployment) -> Result<()> {
     };
     let (id, older) = match newest_first.split_first() {
         Some((newest, older)) if newest.sha == deployment.commit => (newest.id, older),
-        _ => (
-            create(repo, &environment, deployment).await?,
-            &*newest_first,
-        ),
+        _ => (create(repo, &environment, deployment).await?, &*newest_first),
     };
 
     let url = deployment.url.as_deref().unwrap_or_default();
-    let shown = latest_status(repo, id).await?.is_some_and(|latest| {
-        latest.state == state && latest.environment_url.unwrap_or_default() == url
-    });
+    let shown = latest_status(repo, id)
+        .await?
+        .is_some_and(|latest| latest.state == state && latest.environment_url.unwrap_or_default() == url);
     if !shown {
         set_status(repo, id, state, url).await?;
     }
@@ -69,11 +64,7 @@ async fn create(repo: &Rest, environment: &str, deployment: &Deployment) -> Resu
         "auto_merge": false,
         "required_contexts": [],
     });
-    Ok(repo
-        .post("/deployments", record)
-        .await?
-        .json::<Record>()?
-        .id)
+    Ok(repo.post("/deployments", record).await?.json::<Record>()?.id)
 }
 
 /// Works from the oldest, so that whatever is older than an inactive deployment is inactive too.

@@ -16,12 +16,7 @@ const REVIEW_DECISION: &str = "query($owner: String!, $name: String!, $number: I
     repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewDecision } }
 }";
 
-pub async fn judge(
-    connection: &Connection,
-    repo: &Repo,
-    number: PullNumber,
-    own: &[&str],
-) -> Result<Mergeability> {
+pub async fn judge(connection: &Connection, repo: &Repo, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
     let api = connection.repo_api(&repo.path).await?;
     let mut pull: wire::Pull = api.rest.get(&format!("/pulls/{number}")).await?;
     let state = pull.mergeable_state.take();
@@ -42,11 +37,7 @@ pub async fn judge(
     })
 }
 
-async fn review_decision(
-    connection: &Connection,
-    repo: &Repo,
-    number: PullNumber,
-) -> Result<String> {
+async fn review_decision(connection: &Connection, repo: &Repo, number: PullNumber) -> Result<String> {
     let (owner, name) = repo.path.split_once('/').unwrap_or_default();
     let variables = json!({ "owner": owner, "name": name, "number": number });
     let request = json!({ "query": REVIEW_DECISION, "variables": variables });
@@ -57,10 +48,7 @@ async fn review_decision(
 
 async fn judge_checks(api: &RepoApi, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
     let required = required_checks(&api.rest, &pull.base_branch).await?;
-    let (ours, others): (Vec<_>, Vec<_>) = required
-        .iter()
-        .map(String::as_str)
-        .partition(|name| own.contains(name));
+    let (ours, others): (Vec<_>, Vec<_>) = required.iter().map(String::as_str).partition(|name| own.contains(name));
     let mut checks = api.checks(&pull.head).await?;
     if !others.is_empty() {
         checks.extend(check_runs(&api.rest, &pull.head).await?);
@@ -83,15 +71,10 @@ async fn required_checks(repo: &Rest, branch: &str) -> Result<Vec<String>> {
     let branch = encode_path(branch);
     let Branch { protection } = repo.get(&format!("/branches/{branch}")).await?;
     // An older Enterprise Server has no rulesets.
-    let rules = repo
-        .list(&format!("/rules/branches/{branch}?{FULL_PAGES}"))
-        .await;
+    let rules = repo.list(&format!("/rules/branches/{branch}?{FULL_PAGES}")).await;
     let rules: Vec<Rule> = if_found(rules)?.unwrap_or_default();
 
-    let by_rules = rules
-        .into_iter()
-        .flat_map(|rule| rule.parameters.required_status_checks)
-        .map(|check| check.context);
+    let by_rules = rules.into_iter().flat_map(|rule| rule.parameters.required_status_checks).map(|check| check.context);
     let by_protection = protection.required_status_checks.contexts;
     Ok(by_protection.into_iter().chain(by_rules).collect())
 }
@@ -99,10 +82,7 @@ async fn required_checks(repo: &Rest, branch: &str) -> Result<Vec<String>> {
 async fn check_runs(repo: &Rest, commit: &Sha) -> Result<Vec<Check>> {
     let path = format!("/commits/{commit}/check-runs?{FULL_PAGES}");
     let pages: Vec<CheckRuns> = repo.pages(&path, |_| true).await?;
-    let as_check = |run: CheckRun| Check {
-        context: run.name,
-        state: run.conclusion.unwrap_or_default(),
-    };
+    let as_check = |run: CheckRun| Check { context: run.name, state: run.conclusion.unwrap_or_default() };
     let runs = pages.into_iter().flat_map(|page| page.check_runs);
     Ok(runs.map(as_check).collect())
 }

@@ -22,18 +22,14 @@ use super::rest::{encode, if_found, shorten};
 use super::{Forge, GitRemote, PullFilter, Result};
 use crate::config::ForgeConfig;
 use crate::model::{
-    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo,
-    RepoId, Sha, Status, Thread, User,
+    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
+    Thread, User,
 };
 
 const COMMENT_LIMIT: usize = 65_536;
 const DESCRIPTION_LIMIT: usize = 140;
 /// A new pull request can be missing for a moment after its webhook.
-const NEW_PULL_PAUSES: [Duration; 3] = [
-    Duration::from_millis(250),
-    Duration::from_secs(1),
-    Duration::from_secs(3),
-];
+const NEW_PULL_PAUSES: [Duration; 3] = [Duration::from_millis(250), Duration::from_secs(1), Duration::from_secs(3)];
 
 pub struct GitHub {
     web: Url,
@@ -131,13 +127,7 @@ impl Forge for GitHub {
         self.of(repo).await?.post_comment(thread, body).await
     }
 
-    async fn edit_comment(
-        &self,
-        repo: &Repo,
-        _thread: Thread,
-        id: CommentId,
-        body: &str,
-    ) -> Result<Comment> {
+    async fn edit_comment(&self, repo: &Repo, _thread: Thread, id: CommentId, body: &str) -> Result<Comment> {
         self.of(repo).await?.edit_comment(id, body).await
     }
 
@@ -145,17 +135,9 @@ impl Forge for GitHub {
         self.of(repo).await?.acknowledge(id).await
     }
 
-    async fn set_status(
-        &self,
-        repo: &Repo,
-        _pull: &Pull,
-        commit: &Sha,
-        status: &Status,
-    ) -> Result<()> {
+    async fn set_status(&self, repo: &Repo, _pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
         // GitHub refuses a description with a four-byte character.
-        let narrow = status
-            .description
-            .replace(|c: char| c.len_utf8() == 4, "\u{fffd}");
+        let narrow = status.description.replace(|c: char| c.len_utf8() == 4, "\u{fffd}");
         let description = shorten(&narrow, DESCRIPTION_LIMIT);
         let api = self.of(repo).await?;
         api.set_status(commit, status, &description).await
@@ -175,13 +157,7 @@ impl Forge for GitHub {
         self.of(repo).await?.open_issue(title, body).await
     }
 
-    async fn edit_issue(
-        &self,
-        repo: &Repo,
-        number: IssueNumber,
-        body: &str,
-        open: bool,
-    ) -> Result<Issue> {
+    async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue> {
         self.of(repo).await?.edit_issue(number, body, open).await
     }
 

@@ -32,10 +32,7 @@ impl Octo {
             .map_err(unusable)?
             .add_header(header::USER_AGENT, USER_AGENT.into())
             .add_header(header::ACCEPT, "application/vnd.github+json".into())
-            .add_header(
-                HeaderName::from_static("x-github-api-version"),
-                "2022-11-28".into(),
-            );
+            .add_header(HeaderName::from_static("x-github-api-version"), "2022-11-28".into());
         let (builder, fixed_token) = match auth {
             ForgeAuth::Token(token) => {
                 // octocrab would panic on a token that makes no header.
@@ -45,10 +42,7 @@ impl Octo {
             ForgeAuth::App { id, private_key } => {
                 let builder = builder.app_from_rsa_pem((*id).into(), private_key.expose_secret());
                 let problem = "`private_key` is not an RSA key in PEM form";
-                (
-                    builder.map_err(|_| ForgeError::Unauthorized(problem.into()))?,
-                    None,
-                )
+                (builder.map_err(|_| ForgeError::Unauthorized(problem.into()))?, None)
             }
         };
         let crab = builder.build_with_reqwest(client).map_err(unusable)?;
@@ -56,11 +50,7 @@ impl Octo {
     }
 
     fn wrap(crab: Octocrab, fixed_token: Option<SecretString>) -> Arc<Self> {
-        Arc::new(Self {
-            crab,
-            fixed_token,
-            uninstalled: AtomicBool::new(false),
-        })
+        Arc::new(Self { crab, fixed_token, uninstalled: AtomicBool::new(false) })
     }
 
     /// Acts as one installation of this App.

@@ -8,13 +8,12 @@ use crate::forge::delivery::{Reading, header, verify_hex_signature};
 use crate::forge::github_like::events;
 
 pub fn read(secret: &SecretString, headers: &HeaderMap, body: &[u8]) -> Reading {
-    let signature =
-        header(headers, "x-hub-signature-256").and_then(|it| it.strip_prefix("sha256="));
+    let signature = header(headers, "x-hub-signature-256").and_then(|it| it.strip_prefix("sha256="));
     verify_hex_signature(secret, signature, body)?;
 
     let event = header(headers, "x-github-event");
-    let is_form = header(headers, "content-type")
-        .is_some_and(|media| media.starts_with("application/x-www-form-urlencoded"));
+    let is_form =
+        header(headers, "content-type").is_some_and(|media| media.starts_with("application/x-www-form-urlencoded"));
     if !is_form {
         return events::read(event, body);
     }

@@ -11,10 +11,9 @@ use crate::model::{IssueNumber, PullNumber, RepoId, Thread};
 /// `name` is the event's name from the headers.
 pub fn read(name: Option<&str>, body: &[u8]) -> Reading {
     match name.unwrap_or_default() {
-        "pull_request"
-        | "pull_request_review"
-        | "pull_request_approved"
-        | "pull_request_rejected" => event(body, PullEvent::about),
+        "pull_request" | "pull_request_review" | "pull_request_approved" | "pull_request_rejected" => {
+            event(body, PullEvent::about)
+        }
         "issue_comment" => match parse::<Action>(body)?.action.as_str() {
             "created" => event(body, NewComment::about),
             _ => Ok(None),
@@ -22,9 +21,7 @@ pub fn read(name: Option<&str>, body: &[u8]) -> Reading {
         "push" => event(body, |push: Push| delivery::pushed(&push.git_ref)),
         "delete" => event(body, Deletion::about),
         // The ping of an App's or an organisation's hook names no repository.
-        "ping" => Ok(parse::<Ping>(body)?
-            .repository
-            .map(|repository| repository.event(About::Ping))),
+        "ping" => Ok(parse::<Ping>(body)?.repository.map(|repository| repository.event(About::Ping))),
         _ => delivery::ignore(body),
     }
 }
@@ -52,11 +49,7 @@ struct Repository {
 
 impl Repository {
     fn event(self, about: About) -> Event {
-        Event {
-            repo_id: self.id,
-            repo_path: self.full_name,
-            about,
-        }
+        Event { repo_id: self.id, repo_path: self.full_name, about }
     }
 }
 

@@ -12,8 +12,7 @@ use self::wire::{Review, Verdict};
 use super::rest::{Rest, encode, encode_path, if_found};
 use super::{ForgeError, PullFilter, Result};
 use crate::model::{
-    Comment, CommentId, Issue, IssueNumber, Pull, PullNumber, Repo, Sha, Status, StatusState,
-    Thread, User,
+    Comment, CommentId, Issue, IssueNumber, Pull, PullNumber, Repo, Sha, Status, StatusState, Thread, User,
 };
 
 /// The largest page, under GitHub's name for it and under Gitea's.
@@ -26,9 +25,7 @@ pub struct RepoApi {
 
 impl RepoApi {
     pub fn new(api: &Rest, path: &str) -> Self {
-        Self {
-            rest: api.at(&format!("/repos/{}", encode_path(path))),
-        }
+        Self { rest: api.at(&format!("/repos/{}", encode_path(path))) }
     }
 
     pub async fn repo(&self) -> Result<Repo> {
@@ -81,20 +78,12 @@ impl RepoApi {
     pub async fn comments(&self, thread: Thread) -> Result<Vec<Comment>> {
         let path = format!("{}?{FULL_PAGES}", comments_path(thread));
         let comments: Vec<wire::Comment> = self.rest.list(&path).await?;
-        Ok(comments
-            .into_iter()
-            .filter_map(wire::Comment::by_account)
-            .collect())
+        Ok(comments.into_iter().filter_map(wire::Comment::by_account).collect())
     }
 
     pub async fn post_comment(&self, thread: Thread, body: &str) -> Result<Comment> {
         let path = comments_path(thread);
-        authored(
-            self.rest
-                .post(&path, json!({ "body": body }))
-                .await?
-                .json()?,
-        )
+        authored(self.rest.post(&path, json!({ "body": body })).await?.json()?)
     }
 
     pub async fn edit_comment(&self, id: CommentId, body: &str) -> Result<Comment> {
@@ -135,21 +124,14 @@ impl RepoApi {
     pub async fn checks(&self, commit: &Sha) -> Result<Vec<wire::Check>> {
         let path = format!("/commits/{commit}/status?{FULL_PAGES}");
         let pages: Vec<wire::CombinedStatus> = self.rest.pages(&path, |_| true).await?;
-        Ok(pages
-            .into_iter()
-            .flat_map(|page| page.statuses.unwrap_or_default())
-            .collect())
+        Ok(pages.into_iter().flat_map(|page| page.statuses.unwrap_or_default()).collect())
     }
 
     /// `by_author` is the query that narrows the list to what `author` opened.
     pub async fn open_issues(&self, author: &User, by_author: &str) -> Result<Vec<Issue>> {
         let path = format!("/issues?state=open&{by_author}&{FULL_PAGES}");
         let issues: Vec<wire::Issue> = self.rest.list(&path).await?;
-        Ok(issues
-            .into_iter()
-            .filter(|issue| !issue.is_pull() && issue.is_by(author))
-            .map(Into::into)
-            .collect())
+        Ok(issues.into_iter().filter(|issue| !issue.is_pull() && issue.is_by(author)).map(Into::into).collect())
     }
 
     pub async fn issue(&self, number: IssueNumber) -> Result<Issue> {

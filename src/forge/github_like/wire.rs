@@ -41,11 +41,7 @@ pub struct Repo {
 
 impl From<Repo> for model::Repo {
     fn from(repo: Repo) -> Self {
-        Self {
-            id: repo.id,
-            path: repo.full_name,
-            default_branch: repo.default_branch,
-        }
+        Self { id: repo.id, path: repo.full_name, default_branch: repo.default_branch }
     }
 }
 
@@ -100,9 +96,9 @@ impl From<Pull> for model::Pull {
         let state = match (pull.state, pull.merged_at) {
             (State::Open, _) => PullState::Open,
             (State::Closed, None) => PullState::Closed,
-            (State::Closed, Some(_)) => PullState::Merged {
-                commit: pull.merge_commit_sha.and_then(|sha| sha.parse().ok()),
-            },
+            (State::Closed, Some(_)) => {
+                PullState::Merged { commit: pull.merge_commit_sha.and_then(|sha| sha.parse().ok()) }
+            }
         };
         Self {
             number: pull.number,

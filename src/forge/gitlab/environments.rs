@@ -35,10 +35,7 @@ pub async fn show(project: &Rest, deployment: &Deployment) -> Result<()> {
     };
     let environment = match existing {
         Some(environment) => environment,
-        None => project
-            .post("/environments", json!({ "name": name }))
-            .await?
-            .json()?,
+        None => project.post("/environments", json!({ "name": name })).await?.json()?,
     };
     if deployment.state == DeploymentState::Live && environment.external_url != deployment.url {
         let path = format!("/environments/{}", environment.id);
@@ -46,10 +43,7 @@ pub async fn show(project: &Rest, deployment: &Deployment) -> Result<()> {
         project.write(Method::PUT, &path, link).await?.check()?;
     }
 
-    let path = format!(
-        "/deployments?environment={}&order_by=id&sort=desc&per_page=1",
-        encode(&name)
-    );
+    let path = format!("/deployments?environment={}&order_by=id&sort=desc&per_page=1", encode(&name));
     let last = project.get::<Vec<Record>>(&path).await?.pop();
     let recorded = last.is_some_and(|last| last.sha == deployment.commit && last.status == status);
     // Only a new deployment starts a stopped environment again.

@@ -24,8 +24,8 @@ use super::rest::{Bearer, Rest, encode, http_client, if_found};
 use super::{Forge, GitRemote, PullFilter, Result};
 use crate::config::ForgeConfig;
 use crate::model::{
-    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo,
-    RepoId, Sha, Status, Thread, User,
+    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
+    Thread, User,
 };
 
 /// GitLab takes a million characters, but a page with that many is slow to render.
@@ -61,13 +61,7 @@ impl GitLab {
         Notes::new(&self.project(repo.id), thread)
     }
 
-    async fn write_issue(
-        &self,
-        repo: &Repo,
-        method: Method,
-        path: &str,
-        body: Value,
-    ) -> Result<Issue> {
+    async fn write_issue(&self, repo: &Repo, method: Method, path: &str, body: Value) -> Result<Issue> {
         let reply = self.project(repo.id).write(method, path, body).await?;
         reply.json::<wire::Issue>().map(Into::into)
     }
@@ -98,10 +92,7 @@ impl Forge for GitLab {
     }
 
     async fn repo(&self, id: RepoId, _last_path: &str) -> Result<Repo> {
-        self.project(id)
-            .get::<wire::Project>("")
-            .await
-            .map(Into::into)
+        self.project(id).get::<wire::Project>("").await.map(Into::into)
     }
 
     async fn repo_by_path(&self, path: &str) -> Result<Repo> {
@@ -110,12 +101,7 @@ impl Forge for GitLab {
     }
 
     async fn git_remote(&self, repo: &Repo) -> Result<GitRemote> {
-        Ok(GitRemote::new(
-            &self.web,
-            repo,
-            "oauth2",
-            self.token.clone(),
-        ))
+        Ok(GitRemote::new(&self.web, repo, "oauth2", self.token.clone()))
     }
 
     async fn pull(&self, repo: &Repo, number: PullNumber) -> Result<Pull> {
@@ -157,13 +143,7 @@ impl Forge for GitLab {
         self.notes(repo, thread).post(body).await
     }
 
-    async fn edit_comment(
-        &self,
-        repo: &Repo,
-        thread: Thread,
-        id: CommentId,
-        body: &str,
-    ) -> Result<Comment> {
+    async fn edit_comment(&self, repo: &Repo, thread: Thread, id: CommentId, body: &str) -> Result<Comment> {
         self.notes(repo, thread).edit(id, body).await
     }
 
@@ -171,13 +151,7 @@ impl Forge for GitLab {
         self.notes(repo, thread).acknowledge(id).await
     }
 
-    async fn set_status(
-        &self,
-        repo: &Repo,
-        pull: &Pull,
-        commit: &Sha,
-        status: &Status,
-    ) -> Result<()> {
+    async fn set_status(&self, repo: &Repo, pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
         statuses::set(&self.project(repo.id), pull, commit, status).await
     }
 
@@ -190,10 +164,7 @@ impl Forge for GitLab {
 
     async fn issue(&self, repo: &Repo, number: IssueNumber) -> Result<Issue> {
         let path = format!("/issues/{number}");
-        self.project(repo.id)
-            .get::<wire::Issue>(&path)
-            .await
-            .map(Into::into)
+        self.project(repo.id).get::<wire::Issue>(&path).await.map(Into::into)
     }
 
     async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue> {
@@ -201,13 +172,7 @@ impl Forge for GitLab {
         self.write_issue(repo, Method::POST, "/issues", issue).await
     }
 
-    async fn edit_issue(
-        &self,
-        repo: &Repo,
-        number: IssueNumber,
-        body: &str,
-        open: bool,
-    ) -> Result<Issue> {
+    async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue> {
         let event = if open { "reopen" } else { "close" };
         let edit = json!({ "description": defuse(body), "state_event": event });
         let path = format!("/issues/{number}");

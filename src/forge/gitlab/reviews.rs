@@ -23,17 +23,11 @@ pub async fn approvers(project: &Rest, number: PullNumber, head: &Sha) -> Result
     let Some(since) = head_since(project, number, head).await? else {
         return Ok(Vec::new());
     };
-    let is_fresh =
-        |note: &&Note| note.system && note.body == APPROVAL_NOTE && note.created_at > since;
+    let is_fresh = |note: &&Note| note.system && note.body == APPROVAL_NOTE && note.created_at > since;
     Ok(standing
         .into_iter()
         .map(|approval| User::from(approval.user))
-        .filter(|user| {
-            notes
-                .iter()
-                .filter(is_fresh)
-                .any(|note| note.author.id == user.id)
-        })
+        .filter(|user| notes.iter().filter(is_fresh).any(|note| note.author.id == user.id))
         .collect())
 }
 
@@ -50,29 +44,21 @@ async fn head_since(project: &Rest, number: PullNumber, head: &Sha) -> Result<Op
     Ok(newest_first.last().map(|version| version.created_at))
 }
 
-pub async fn mergeability(
-    project: &Rest,
-    number: PullNumber,
-    own: &[&str],
-) -> Result<Mergeability> {
+pub async fn mergeability(project: &Rest, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
     let request = merge_request(project, number).await?;
-    Ok(
-        match request.detailed_merge_status.as_deref().unwrap_or_default() {
-            _ if request.state != State::Opened => obstacle::NOT_OPEN,
-            _ if request.is_draft() => obstacle::DRAFT,
-            "mergeable" => Mergeability::Yes,
-            "preparing" | "unchecked" | "checking" | "approvals_syncing" => Mergeability::Unknown,
-            "conflict" => obstacle::CONFLICTS,
-            "need_rebase" => obstacle::BEHIND,
-            "not_approved" => obstacle::APPROVAL,
-            "requested_changes" => obstacle::CHANGES_REQUESTED,
-            "discussions_not_resolved" => obstacle::DISCUSSIONS,
-            "ci_must_pass" | "ci_still_running" => {
-                behind_pipeline(project, number, &request, own).await?
-            }
-            _ => obstacle::OTHER_RULE,
-        },
-    )
+    Ok(match request.detailed_merge_status.as_deref().unwrap_or_default() {
+        _ if request.state != State::Opened => obstacle::NOT_OPEN,
+        _ if request.is_draft() => obstacle::DRAFT,
+        "mergeable" => Mergeability::Yes,
+        "preparing" | "unchecked" | "checking" | "approvals_syncing" => Mergeability::Unknown,
+        "conflict" => obstacle::CONFLICTS,
+        "need_rebase" => obstacle::BEHIND,
+        "not_approved" => obstacle::APPROVAL,
+        "requested_changes" => obstacle::CHANGES_REQUESTED,
+        "discussions_not_resolved" => obstacle::DISCUSSIONS,
+        "ci_must_pass" | "ci_still_running" => behind_pipeline(project, number, &request, own).await?,
+        _ => obstacle::OTHER_RULE,
+    })
 }
 
 /// GitLab names only the first obstacle. If that is a pipeline which waits for nothing but
@@ -96,14 +82,7 @@ async fn behind_pipeline(
         return Ok(obstacle::CHECK);
     };
     let mut holding_up = statuses::jobs(project, &pipeline.sha).await?;
-    holding_up.retain(|job| {
-        job.pipeline_id.is_none_or(|id| id == pipeline.id) && !job.lets_pipeline_pass()
-    });
-    let only_ours =
-        !holding_up.is_empty() && holding_up.iter().all(|job| own.contains(&&*job.name));
-    Ok(if only_ours {
-        Mergeability::Yes
-    } else {
-        obstacle::CHECK
-    })
+    holding_up.retain(|job| job.pipeline_id.is_none_or(|id| id == pipeline.id) && !job.lets_pipeline_pass());
+    let only_ours = !holding_up.is_empty() && holding_up.iter().all(|job| own.contains(&&*job.name));
+    Ok(if only_ours { Mergeability::Yes } else { obstacle::CHECK })
 }

@@ -53,12 +53,8 @@ async fn set_everywhere(project: &Rest, pull: &Pull, commit: &Sha, status: &Stat
 
     let mut targets = Vec::new();
     if status.state != StatusState::Pending {
-        let waiting = jobs
-            .iter()
-            .filter(|job| job.name == status.context && job.is_unfinished());
-        let elsewhere = waiting
-            .filter_map(|job| job.pipeline_id)
-            .filter(|id| Some(*id) != pipeline);
+        let waiting = jobs.iter().filter(|job| job.name == status.context && job.is_unfinished());
+        let elsewhere = waiting.filter_map(|job| job.pipeline_id).filter(|id| Some(*id) != pipeline);
         targets.extend(elsewhere.map(Target::Pipeline));
     }
     targets.push(pipeline.map_or(Target::Branch(&pull.head_branch), Target::Pipeline));
@@ -85,11 +81,7 @@ async fn post(project: &Rest, commit: &Sha, status: &Status, target: Target<'_>)
         },
         "description": shorten(&status.description, FIELD_LIMIT),
     });
-    if let Some(url) = status
-        .target_url
-        .as_ref()
-        .filter(|url| url.len() <= FIELD_LIMIT)
-    {
+    if let Some(url) = status.target_url.as_ref().filter(|url| url.len() <= FIELD_LIMIT) {
         body["target_url"] = json!(url);
     }
     match target {
@@ -102,9 +94,7 @@ async fn post(project: &Rest, commit: &Sha, status: &Status, target: Target<'_>)
     loop {
         let reply = project.post(&path, body.clone()).await?;
         match pauses.next() {
-            Some(pause) if reply.status() == StatusCode::CONFLICT => {
-                tokio::time::sleep(pause).await
-            }
+            Some(pause) if reply.status() == StatusCode::CONFLICT => tokio::time::sleep(pause).await,
             _ if is_already_so(&reply) => return Ok(()),
             _ => return reply.check(),
         }
@@ -113,8 +103,5 @@ async fn post(project: &Rest, commit: &Sha, status: &Status, target: Target<'_>)
 
 /// GitLab refuses to make a pending status pending again, even with another description.
 fn is_already_so(reply: &Reply) -> bool {
-    reply.status() == StatusCode::BAD_REQUEST
-        && reply
-            .complaint()
-            .contains("Cannot transition status via :enqueue")
+    reply.status() == StatusCode::BAD_REQUEST && reply.complaint().contains("Cannot transition status via :enqueue")
 }

@@ -30,18 +30,13 @@ impl Verifier {
         };
         match BASE64_STANDARD.decode(encoded) {
             Ok(key) if !key.is_empty() => Ok(Self::Signature(key.into())),
-            _ => Err(ForgeError::Unauthorized(
-                "`webhook_secret` starts with `whsec_`, but no base64 key follows".into(),
-            )),
+            _ => {
+                Err(ForgeError::Unauthorized("`webhook_secret` starts with `whsec_`, but no base64 key follows".into()))
+            }
         }
     }
 
-    pub fn verify(
-        &self,
-        headers: &HeaderMap,
-        body: &[u8],
-        now: Timestamp,
-    ) -> Result<(), WebhookError> {
+    pub fn verify(&self, headers: &HeaderMap, body: &[u8], now: Timestamp) -> Result<(), WebhookError> {
         let authentic = match self {
             // Digests are compared, so that the time taken does not give the length away either.
             Self::Token(token) => headers.get("x-gitlab-token").is_some_and(|sent| {
@@ -61,13 +56,9 @@ fn is_signed(key: &[u8], headers: &HeaderMap, body: &[u8], now: Timestamp) -> bo
     else {
         return false;
     };
-    let recent = time
-        .parse()
-        .is_ok_and(|sent| now.as_second().abs_diff(sent) <= MAX_CLOCK_GAP_SECONDS);
+    let recent = time.parse().is_ok_and(|sent| now.as_second().abs_diff(sent) <= MAX_CLOCK_GAP_SECONDS);
     let mac = delivery::mac(key, &[id.as_bytes(), b".", time.as_bytes(), b".", body]);
-    let mut claims = signatures
-        .split(' ')
-        .filter_map(|item| BASE64_STANDARD.decode(item.strip_prefix("v1,")?).ok());
+    let mut claims = signatures.split(' ').filter_map(|item| BASE64_STANDARD.decode(item.strip_prefix("v1,")?).ok());
     recent && claims.any(|claim| mac.clone().verify_slice(&claim).is_ok())
 }
 
@@ -75,9 +66,7 @@ pub fn read(headers: &HeaderMap, body: &[u8]) -> Reading {
     // The body decides, since system hooks bring these events under another header.
     let Kind { object_kind } = parse(body)?;
     let about = match object_kind.as_deref() {
-        Some("merge_request") => Some(About::Pull(
-            parse::<RequestEvent>(body)?.object_attributes.iid,
-        )),
+        Some("merge_request") => Some(About::Pull(parse::<RequestEvent>(body)?.object_attributes.iid)),
         Some("note") => parse::<NoteEvent>(body)?.about()?,
         Some("push") => delivery::pushed(&parse::<Push>(body)?.git_ref),
         None if claims_interest(headers) => {
@@ -85,24 +74,14 @@ pub fn read(headers: &HeaderMap, body: &[u8]) -> Reading {
         }
         _ => return Ok(None),
     };
-    let Envelope {
-        project,
-        project_id,
-    } = parse(body)?;
+    let Envelope { project, project_id } = parse(body)?;
     let repo_id = project.id.or(project_id);
     let repo_id = repo_id.ok_or_else(|| WebhookError::Malformed("no project id".into()))?;
-    Ok(about.map(|about| Event {
-        repo_id,
-        repo_path: project.path_with_namespace,
-        about,
-    }))
+    Ok(about.map(|about| Event { repo_id, repo_path: project.path_with_namespace, about }))
 }
 
 fn claims_interest(headers: &HeaderMap) -> bool {
-    matches!(
-        header(headers, "x-gitlab-event"),
-        Some("Merge Request Hook" | "Note Hook" | "Push Hook")
-    )
+    matches!(header(headers, "x-gitlab-event"), Some("Merge Request Hook" | "Note Hook" | "Push Hook"))
 }
 
 #[derive(Deserialize)]
@@ -180,12 +159,7 @@ impl NoteEvent {
             && note.updated_by_id.is_none()
             && note.system != Some(true)
             && self.user.id.is_none_or(|actor| actor == note.author_id);
-        Ok(is_new.then_some(About::Comment {
-            thread,
-            id: note.id,
-            author: note.author_id,
-            body: note.note,
-        }))
+        Ok(is_new.then_some(About::Comment { thread, id: note.id, author: note.author_id, body: note.note }))
     }
 }
 
@@ -209,20 +183,13 @@ mod tests {
         .map(|(name, value)| (HeaderName::from_static(name), value.parse().unwrap()));
         let verifier = Verifier::new(&TOKEN.into()).unwrap();
         let now = Timestamp::from_second(now).unwrap();
-        verifier
-            .verify(&HeaderMap::from_iter(headers), body.as_bytes(), now)
-            .is_ok()
+        verifier.verify(&HeaderMap::from_iter(headers), body.as_bytes(), now).is_ok()
     }
 
     #[test]
     fn a_signature_covers_the_id_the_time_and_the_body() {
         assert!(accepts("msg1", SIGNATURE, "{}", SENT + 299));
-        assert!(accepts(
-            "msg1",
-            &format!("v1,AAAA v2,x {SIGNATURE}"),
-            "{}",
-            SENT
-        ));
+        assert!(accepts("msg1", &format!("v1,AAAA v2,x {SIGNATURE}"), "{}", SENT));
         assert!(!accepts("msg2", SIGNATURE, "{}", SENT));
         assert!(!accepts("msg1", SIGNATURE, "{ }", SENT));
         assert!(!accepts("msg1", SIGNATURE, "{}", SENT + 301));

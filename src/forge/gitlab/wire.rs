@@ -16,10 +16,7 @@ pub struct User {
 
 impl From<User> for model::User {
     fn from(user: User) -> Self {
-        Self {
-            id: user.id,
-            login: user.username,
-        }
+        Self { id: user.id, login: user.username }
     }
 }
 
@@ -60,10 +57,7 @@ impl Member {
     pub fn can_write(&self) -> bool {
         self.access_level >= DEVELOPER
             && self.state == "active"
-            && self
-                .membership_state
-                .as_deref()
-                .is_none_or(|it| it == "active")
+            && self.membership_state.as_deref().is_none_or(|it| it == "active")
     }
 }
 
@@ -113,9 +107,8 @@ impl MergeRequest {
 
     /// The pipeline that the merge request shows, unless it runs in a fork.
     pub fn own_pipeline(&self) -> Option<&Pipeline> {
-        let here = |pipeline: &&Pipeline| {
-            pipeline.project_id.or(self.source_project_id) == Some(self.target_project_id)
-        };
+        let here =
+            |pipeline: &&Pipeline| pipeline.project_id.or(self.source_project_id) == Some(self.target_project_id);
         self.head_pipeline.as_ref().filter(here)
     }
 
@@ -127,9 +120,7 @@ impl MergeRequest {
             state: match self.state {
                 State::Opened | State::Locked => PullState::Open,
                 State::Closed => PullState::Closed,
-                State::Merged => PullState::Merged {
-                    commit: self.merge_commit_sha.or(self.squash_commit_sha),
-                },
+                State::Merged => PullState::Merged { commit: self.merge_commit_sha.or(self.squash_commit_sha) },
             },
             draft,
             author: self.author.and_then(User::account),

@@ -35,27 +35,17 @@ pub struct Rest {
 
 impl Rest {
     pub fn new(base: &str, transport: Arc<dyn Transport>) -> Self {
-        Self {
-            base: base.trim_end_matches('/').to_owned(),
-            transport,
-            rate_limit: Arc::default(),
-        }
+        Self { base: base.trim_end_matches('/').to_owned(), transport, rate_limit: Arc::default() }
     }
 
     /// A place further down.
     pub fn at(&self, path: &str) -> Self {
-        Self {
-            base: format!("{}{path}", self.base),
-            ..self.clone()
-        }
+        Self { base: format!("{}{path}", self.base), ..self.clone() }
     }
 
     /// The same place under other credentials. The rate limit stays shared.
     pub fn via(&self, transport: Arc<dyn Transport>) -> Self {
-        Self {
-            transport,
-            ..self.clone()
-        }
+        Self { transport, ..self.clone() }
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
@@ -67,23 +57,13 @@ impl Rest {
     }
 
     /// The items before the first that is not `wanted`. No later page is fetched.
-    pub async fn list_while<T: DeserializeOwned>(
-        &self,
-        path: &str,
-        wanted: impl Fn(&T) -> bool,
-    ) -> Result<Vec<T>> {
-        let pages = self
-            .pages(path, |page: &Vec<T>| page.iter().all(&wanted))
-            .await?;
+    pub async fn list_while<T: DeserializeOwned>(&self, path: &str, wanted: impl Fn(&T) -> bool) -> Result<Vec<T>> {
+        let pages = self.pages(path, |page: &Vec<T>| page.iter().all(&wanted)).await?;
         Ok(pages.into_iter().flatten().take_while(wanted).collect())
     }
 
     /// Every page up to the first after which `go_on` says no.
-    pub async fn pages<P: DeserializeOwned>(
-        &self,
-        path: &str,
-        go_on: impl Fn(&P) -> bool,
-    ) -> Result<Vec<P>> {
+    pub async fn pages<P: DeserializeOwned>(&self, path: &str, go_on: impl Fn(&P) -> bool) -> Result<Vec<P>> {
         let mut url = self.url(path)?;
         let mut pages = Vec::new();
         while pages.len() < MAX_PAGES {
@@ -126,8 +106,7 @@ impl Rest {
         let request = format!("{method} {}", url.path());
         for _ in 0..=MAX_REDIRECTS {
             let response = self.send(&method, &url, body).await;
-            let response =
-                response.map_err(|why| ForgeError::Unavailable(format!("{request}: {why}")))?;
+            let response = response.map_err(|why| ForgeError::Unavailable(format!("{request}: {why}")))?;
             self.rate_limit.observe(&response)?;
             match redirect(&method, &url, &response) {
                 Some(target) => url = target,
@@ -138,17 +117,10 @@ impl Rest {
         Err(ForgeError::Unavailable(problem))
     }
 
-    async fn send(
-        &self,
-        method: &Method,
-        url: &Url,
-        body: Option<&Value>,
-    ) -> Result<Response, String> {
+    async fn send(&self, method: &Method, url: &Url, body: Option<&Value>) -> Result<Response, String> {
         let request = http::Request::builder().method(method).uri(url.as_str());
         let request = match body {
-            Some(json) => request
-                .header(header::CONTENT_TYPE, "application/json")
-                .body(ascii_json(json)),
+            Some(json) => request.header(header::CONTENT_TYPE, "application/json").body(ascii_json(json)),
             None => request.body(String::new()),
         };
         let request = request.map_err(|error| explain(&error))?;
@@ -187,11 +159,7 @@ fn redirect(method: &Method, from: &Url, response: &Response) -> Option<Url> {
 
 /// Makes text one path segment or query value.
 pub fn encode(text: &str) -> String {
-    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
-        .remove(b'-')
-        .remove(b'.')
-        .remove(b'_')
-        .remove(b'~');
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     utf8_percent_encode(text, RESERVED).to_string()
 }
 

@@ -44,9 +44,7 @@ impl RateLimit {
             return Err(ForgeError::RateLimited(wait));
         }
         let blind = pause.map_or(BLIND_WAIT, |last| BLIND_WAIT.max(last.length * 2));
-        let length = stated_wait(response)
-            .unwrap_or(blind)
-            .clamp(SHORTEST_WAIT, LONGEST_WAIT);
+        let length = stated_wait(response).unwrap_or(blind).clamp(SHORTEST_WAIT, LONGEST_WAIT);
         let until = Instant::now() + length;
         *pause = Some(Pause { until, length });
         Err(ForgeError::RateLimited(length))
@@ -68,8 +66,7 @@ fn is_rate_limit(response: &Response) -> bool {
         StatusCode::TOO_MANY_REQUESTS => true,
         // GitHub uses 403 for limits and for refusals alike.
         StatusCode::FORBIDDEN => {
-            stated_wait(response).is_some()
-                || String::from_utf8_lossy(response.body()).contains("rate limit")
+            stated_wait(response).is_some() || String::from_utf8_lossy(response.body()).contains("rate limit")
         }
         _ => false,
     }
@@ -82,7 +79,5 @@ fn stated_wait(response: &Response) -> Option<Duration> {
         let reset = number("x-ratelimit-reset")?;
         (number("x-ratelimit-remaining")? == 0).then(|| reset.saturating_sub(now))
     };
-    number("retry-after")
-        .or_else(until_reset)
-        .map(Duration::from_secs)
+    number("retry-after").or_else(until_reset).map(Duration::from_secs)
 }

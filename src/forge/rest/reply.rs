@@ -19,11 +19,7 @@ pub struct Reply {
 
 impl Reply {
     pub(super) fn new(request: String, response: Response, secret: Option<&SecretString>) -> Self {
-        Self {
-            request,
-            response,
-            secret: secret.cloned(),
-        }
+        Self { request, response, secret: secret.cloned() }
     }
 
     pub fn status(&self) -> StatusCode {
@@ -43,12 +39,7 @@ impl Reply {
             408 | 409 | 500.. => ForgeError::Unavailable,
             _ => ForgeError::Refused,
         };
-        let text = format!(
-            "{}: {}: {}",
-            self.request,
-            status.as_u16(),
-            self.complaint()
-        );
+        let text = format!("{}: {}: {}", self.request, status.as_u16(), self.complaint());
         Err(kind(text))
     }
 
@@ -75,11 +66,7 @@ impl Reply {
                 details => Some(details.to_string()),
             })
             .collect();
-        if parts.is_empty() {
-            self.quote(&String::from_utf8_lossy(body))
-        } else {
-            self.quote(&parts.join(": "))
-        }
+        if parts.is_empty() { self.quote(&String::from_utf8_lossy(body)) } else { self.quote(&parts.join(": ")) }
     }
 
     fn quote(&self, text: &str) -> String {

@@ -52,18 +52,12 @@ pub struct Bearer {
 
 impl Bearer {
     pub fn new(client: reqwest::Client, token: &SecretString) -> Result<Self> {
-        Ok(Self {
-            client,
-            token: token.clone(),
-            header: Self::header(token)?,
-        })
+        Ok(Self { client, token: token.clone(), header: Self::header(token)? })
     }
 
     pub fn header(token: &SecretString) -> Result<HeaderValue> {
         let mut header = HeaderValue::try_from(format!("Bearer {}", token.expose_secret()))
-            .map_err(|_| {
-                ForgeError::Unauthorized("the token holds a line break or control character".into())
-            })?;
+            .map_err(|_| ForgeError::Unauthorized("the token holds a line break or control character".into()))?;
         header.set_sensitive(true);
         Ok(header)
     }

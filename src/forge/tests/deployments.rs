@@ -12,9 +12,7 @@ async fn an_environment_is_shown_through_its_life() {
         let world = World::start(kind).await;
         let host = &world.host;
         let pull = world.open("topic").await;
-        world
-            .set_status(&pull, "furrow/apply", StatusState::Pending, "")
-            .await;
+        world.set_status(&pull, "furrow/apply", StatusState::Pending, "").await;
         let first = pull.head.to_string();
         let second = host.push("topic", &[]).await;
 
@@ -28,26 +26,14 @@ async fn an_environment_is_shown_through_its_life() {
                 state,
                 url: url.map(str::to_owned),
             };
-            world
-                .forge
-                .show_deployment(&world.repo, &deployment)
-                .await
-                .unwrap();
+            world.forge.show_deployment(&world.repo, &deployment).await.unwrap();
             let writes = host.fake().count("POST", "/");
-            world
-                .forge
-                .show_deployment(&world.repo, &deployment)
-                .await
-                .unwrap();
+            world.forge.show_deployment(&world.repo, &deployment).await.unwrap();
             assert_eq!(host.fake().count("POST", "/"), writes);
             host.deployments()
         };
-        let shown =
-            |live, url: Option<&str>| [("preview/pr-1".to_owned(), live, url.map(str::to_owned))];
-        let (one, two) = (
-            Some("https://one.example.com"),
-            Some("https://two.example.com"),
-        );
+        let shown = |live, url: Option<&str>| [("preview/pr-1".to_owned(), live, url.map(str::to_owned))];
+        let (one, two) = (Some("https://one.example.com"), Some("https://two.example.com"));
 
         assert_eq!(show(Stopped, &first, None).await, []);
         assert_eq!(show(Failed, &first, None).await, shown(false, None));
@@ -71,13 +57,6 @@ async fn gitlab_gets_a_name_that_it_takes() {
         state: DeploymentState::Live,
         url: None,
     };
-    world
-        .forge
-        .show_deployment(&world.repo, &deployment)
-        .await
-        .unwrap();
-    assert_eq!(
-        world.host.deployments(),
-        [("r-seau-eu".to_owned(), true, None)]
-    );
+    world.forge.show_deployment(&world.repo, &deployment).await.unwrap();
+    assert_eq!(world.host.deployments(), [("r-seau-eu".to_owned(), true, None)]);
 }

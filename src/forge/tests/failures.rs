@@ -17,10 +17,7 @@ async fn a_read_is_tried_three_times() {
         let World { host, forge, repo } = World::start(kind).await;
         host.fail_next("GET", "/", Fault::Before(502), 5);
         let first = forge.repo(repo.id, &repo.path).await;
-        assert!(
-            matches!(first, Err(ForgeError::Unavailable(_))),
-            "{first:?}"
-        );
+        assert!(matches!(first, Err(ForgeError::Unavailable(_))), "{first:?}");
         assert_eq!(forge.repo(repo.id, &repo.path).await.unwrap(), repo);
     }
 }
@@ -31,14 +28,8 @@ async fn a_write_that_may_have_landed_is_not_repeated() {
         let world = World::start(kind).await;
         let pull = world.open("topic").await;
         world.host.fail_next("POST", "/", Fault::After(502), 1);
-        let posted = world
-            .forge
-            .post_comment(&world.repo, thread(&pull), "Once")
-            .await;
-        assert!(
-            matches!(posted, Err(ForgeError::Unavailable(_))),
-            "{posted:?}"
-        );
+        let posted = world.forge.post_comment(&world.repo, thread(&pull), "Once").await;
+        assert!(matches!(posted, Err(ForgeError::Unavailable(_))), "{posted:?}");
         assert_eq!(world.host.comments(on(&pull)).await.len(), 1);
     }
 }
@@ -50,9 +41,7 @@ async fn a_rate_limit_holds_every_call_back_until_it_ends() {
         let limit = Answer::error(429, "Retry later").with("retry-after", 2);
         host.fake().answer_next("GET", "/user", limit);
         let first = forge.identity().await;
-        assert!(
-            matches!(first, Err(ForgeError::RateLimited(wait)) if wait == Duration::from_secs(2))
-        );
+        assert!(matches!(first, Err(ForgeError::RateLimited(wait)) if wait == Duration::from_secs(2)));
 
         let held = forge.open_issue(&repo, "Drift", "Found").await;
         assert!(matches!(held, Err(ForgeError::RateLimited(_))), "{held:?}");
@@ -71,16 +60,12 @@ async fn neither_a_redirect_nor_a_link_leads_to_another_host() {
         let away = Answer::error(307, "Moved").with("location", other.url());
         host.fake().answer_next("GET", "/user", away);
         let identity = forge.identity().await;
-        assert!(
-            matches!(identity, Err(ForgeError::Refused(_))),
-            "{identity:?}"
-        );
+        assert!(matches!(identity, Err(ForgeError::Refused(_))), "{identity:?}");
 
         host.push("topic", &[]).await;
         host.open_pull("topic", "main").await;
         let link = format!(r#"<{}/list?page=1>; rel="next""#, other.url());
-        host.fake()
-            .answer_next("GET", "/", Answer::ok(json!([])).with("link", link));
+        host.fake().answer_next("GET", "/", Answer::ok(json!([])).with("link", link));
         assert_eq!(forge.pulls(&repo, PullFilter::Open).await.unwrap().len(), 1);
         assert_eq!(other.fake().count("GET", "/"), 0);
     }
@@ -107,17 +92,11 @@ async fn no_error_repeats_the_token() {
         let echo = Answer::error(401, &format!("no such\ntoken: {}", host.bot_token()));
         host.fake().answer_next("GET", "/user", echo);
         let error = forge.identity().await.unwrap_err().to_string();
-        assert!(
-            error.ends_with("/user: 401: no such token: (token)"),
-            "{error}"
-        );
+        assert!(error.ends_with("/user: 401: no such token: (token)"), "{error}");
 
         let mut config = config(&host);
         config.auth = ForgeAuth::Token("two\nlines".into());
         let error = connect(&config).err().unwrap().to_string();
-        assert!(
-            error.contains("line break") && !error.contains("two"),
-            "{error}"
-        );
+        assert!(error.contains("line break") && !error.contains("two"), "{error}");
     }
 }

@@ -30,28 +30,21 @@ async fn a_reading_team_is_never_taken_for_writers() {
         });
         let id = gitea.admin("POST /orgs/{org}/teams", team).await["id"].take();
         for member in members {
-            gitea
-                .admin(&format!("PUT /teams/{id}/members/{member}"), Value::Null)
-                .await;
+            gitea.admin(&format!("PUT /teams/{id}/members/{member}"), Value::Null).await;
         }
     };
 
     // Gitea lists this team's members among the assignees, just like writers.
     add_team("read", &["reader"]).await;
     let error = can_write(&reader).await.unwrap_err();
-    assert!(
-        matches!(&error, ForgeError::Refused(why) if why.contains("admin")),
-        "{error}"
-    );
+    assert!(matches!(&error, ForgeError::Refused(why) if why.contains("admin")), "{error}");
 
     add_team("write", &["lead", BOT]).await;
     assert!(can_write(&lead).await.unwrap());
     assert!(can_write(&reader).await.is_err());
 
     let promotion = format!("PUT {{repo}}/collaborators/{BOT}");
-    gitea
-        .admin(&promotion, json!({ "permission": "admin" }))
-        .await;
+    gitea.admin(&promotion, json!({ "permission": "admin" })).await;
     assert!(can_write(&lead).await.unwrap());
     assert!(!can_write(&reader).await.unwrap());
 }
@@ -63,19 +56,11 @@ async fn a_repository_is_followed_to_a_person() {
     let lead = world.user(&pull, "lead").await;
     let reader = world.user(&pull, "reader").await;
     let transfer = json!({ "new_owner": "owner" });
-    world
-        .host
-        .gitea()
-        .admin("POST {repo}/transfer", transfer)
-        .await;
+    world.host.gitea().admin("POST {repo}/transfer", transfer).await;
 
     // The old path still leads there.
     assert_eq!(world.pull(pull.number.0).await.head, pull.head);
-    world.repo = world
-        .forge
-        .repo(world.repo.id, &world.repo.path)
-        .await
-        .unwrap();
+    world.repo = world.forge.repo(world.repo.id, &world.repo.path).await.unwrap();
     assert_eq!(world.repo.path, "owner/infra");
     assert!(world.forge.can_write(&world.repo, &lead).await.unwrap());
     assert!(!world.forge.can_write(&world.repo, &reader).await.unwrap());

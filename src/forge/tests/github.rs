@@ -44,10 +44,7 @@ async fn a_ping_without_a_repository_and_a_tag_are_no_events() {
     for (name, body) in [
         ("ping", r#"{ "zen": "Hello" }"#.to_owned()),
         ("push", format!(r#"{{ "ref": "refs/tags/v1", {repo} }}"#)),
-        (
-            "delete",
-            format!(r#"{{ "ref": "v1", "ref_type": "tag", {repo} }}"#),
-        ),
+        ("delete", format!(r#"{{ "ref": "v1", "ref_type": "tag", {repo} }}"#)),
     ] {
         let mut headers = host.signed_delivery(Delivery::Pull, body.as_bytes());
         headers.insert("x-github-event", name.parse().unwrap());
@@ -58,9 +55,7 @@ async fn a_ping_without_a_repository_and_a_tag_are_no_events() {
 #[tokio::test]
 async fn a_new_pull_may_be_missing_for_a_moment() {
     let world = World::start(Kind::GitHub).await;
-    world
-        .host
-        .fail_next("GET", "/pulls/1", Fault::Before(404), 1);
+    world.host.fail_next("GET", "/pulls/1", Fault::Before(404), 1);
     assert_eq!(world.open("topic").await.number.0, 1);
 }
 
@@ -74,17 +69,11 @@ async fn both_limits_are_known_under_both_statuses() {
         let secondary = Answer::error(status, "You have exceeded a secondary rate limit")
             .with("x-ratelimit-remaining", 4000)
             .with("x-ratelimit-reset", Timestamp::now().as_second() + 600);
-        for (answer, seconds) in [
-            (primary, 500..=600),
-            (secondary.clone().with("retry-after", 30), 30..=30),
-            (secondary, 60..=60),
-        ] {
+        for (answer, seconds) in
+            [(primary, 500..=600), (secondary.clone().with("retry-after", 30), 30..=30), (secondary, 60..=60)]
+        {
             world.host.fake().answer_next("GET", "/user", answer);
-            let error = connect(&config(&world.host))
-                .unwrap()
-                .identity()
-                .await
-                .unwrap_err();
+            let error = connect(&config(&world.host)).unwrap().identity().await.unwrap_err();
             let wait = match error {
                 ForgeError::RateLimited(wait) => wait,
                 _ => Duration::ZERO,
@@ -106,10 +95,7 @@ async fn a_comment_over_the_limit_is_refused_with_the_reason() {
     let world = World::start(Kind::GitHub).await;
     let pull = world.open("topic").await;
     let body = "x".repeat(world.forge.comment_limit() + 1);
-    let posted = world
-        .forge
-        .post_comment(&world.repo, thread(&pull), &body)
-        .await;
+    let posted = world.forge.post_comment(&world.repo, thread(&pull), &body).await;
     assert!(matches!(posted, Err(ForgeError::Refused(why)) if why.contains("too long")));
 }
 
@@ -120,19 +106,12 @@ async fn rulesets_and_check_runs_count_when_a_pull_is_blocked() {
     fake.model().github.rulesets = true;
     world.host.protect_main(&["furrow/apply", "build"], 0).await;
     let pull = world.open("topic").await;
-    let verdict = async || {
-        world
-            .forge
-            .mergeability(&world.repo, &pull, OWN)
-            .await
-            .unwrap()
-    };
+    let verdict = async || world.forge.mergeability(&world.repo, &pull, OWN).await.unwrap();
 
     assert_eq!(verdict().await, obstacle::CHECK);
     fake.model().github.check_runs = vec![("build", None)];
     assert_eq!(verdict().await, obstacle::CHECK);
-    fake.model().github.check_runs =
-        vec![("build", Some("success")), ("optional", Some("failure"))];
+    fake.model().github.check_runs = vec![("build", Some("success")), ("optional", Some("failure"))];
     assert_eq!(verdict().await, Mergeability::Yes);
 
     world.host.push("topic", &[]).await;
@@ -143,10 +122,7 @@ async fn world_with_app() -> World {
     let mut world = World::start(Kind::GitHub).await;
     let app = App::generate();
     let mut config = config(&world.host);
-    config.auth = ForgeAuth::App {
-        id: App::ID,
-        private_key: app.private_key.clone().into(),
-    };
+    config.auth = ForgeAuth::App { id: App::ID, private_key: app.private_key.clone().into() };
     world.host.fake().model().github.app = Some(app);
     world.forge = connect(&config).unwrap();
     world
@@ -172,54 +148,35 @@ async fn an_app_does_everything_with_one_token() {
     let pull = world.open("topic").await;
     let comment = forge.post_comment(repo, thread(&pull), "Hello").await;
     assert_eq!(comment.unwrap().author, bot);
-    world
-        .set_status(&pull, "furrow/apply", StatusState::Pending, "")
-        .await;
-    assert_eq!(
-        forge.mergeability(repo, &pull, OWN).await.unwrap(),
-        Mergeability::Yes
-    );
+    world.set_status(&pull, "furrow/apply", StatusState::Pending, "").await;
+    assert_eq!(forge.mergeability(repo, &pull, OWN).await.unwrap(), Mergeability::Yes);
     let issue = forge.open_issue(repo, "Drift", "Found").await.unwrap();
     assert_eq!(forge.own_issues(repo).await.unwrap(), [issue]);
 
     let remote = forge.git_remote(repo).await.unwrap();
     let password = remote.password.expose_secret();
-    assert!(
-        hosts::remote_refs(&remote.url, &remote.username, password)
-            .await
-            .is_some()
-    );
+    assert!(hosts::remote_refs(&remote.url, &remote.username, password).await.is_some());
     assert_eq!(tokens_issued(&world), 1);
     assert_eq!(host.fake().count("GET", "/infra/installation"), 1);
 
     let elsewhere = forge.repo_by_path("acme/other").await;
-    assert!(
-        matches!(elsewhere, Err(ForgeError::NotFound(_))),
-        "{elsewhere:?}"
-    );
+    assert!(matches!(elsewhere, Err(ForgeError::NotFound(_))), "{elsewhere:?}");
 }
 
 #[tokio::test]
 async fn an_app_renews_a_token_that_is_running_out_or_revoked() {
     let world = world_with_app().await;
-    change_app(&world, |app| {
-        app.token_lifetime = SignedDuration::from_mins(5)
-    });
+    change_app(&world, |app| app.token_lifetime = SignedDuration::from_mins(5));
     let pull = world.open("topic").await;
     assert_eq!(tokens_issued(&world), 1);
 
     // Five minutes will do for a request, but perhaps not for a clone.
-    change_app(&world, |app| {
-        app.token_lifetime = SignedDuration::from_hours(1)
-    });
+    change_app(&world, |app| app.token_lifetime = SignedDuration::from_hours(1));
     world.forge.git_remote(&world.repo).await.unwrap();
     assert_eq!(tokens_issued(&world), 2);
 
     change_app(&world, App::revoke_tokens);
-    let posted = world
-        .forge
-        .post_comment(&world.repo, thread(&pull), "Once")
-        .await;
+    let posted = world.forge.post_comment(&world.repo, thread(&pull), "Once").await;
     posted.unwrap();
     assert_eq!(tokens_issued(&world), 3);
     assert_eq!(world.host.comments(super::on(&pull)).await.len(), 1);
@@ -232,10 +189,7 @@ async fn an_app_finds_its_new_installation() {
     change_app(&world, App::reinstall);
 
     let first = world.forge.pull(&world.repo, pull.number).await;
-    assert!(
-        matches!(first, Err(ForgeError::Unavailable(_))),
-        "{first:?}"
-    );
+    assert!(matches!(first, Err(ForgeError::Unavailable(_))), "{first:?}");
     assert_eq!(world.pull(pull.number.0).await, pull);
 }
 
@@ -244,15 +198,9 @@ async fn an_app_needs_its_own_key() {
     let world = world_with_app().await;
     change_app(&world, |app| *app = App::generate());
     let stranger = world.forge.identity().await;
-    assert!(
-        matches!(stranger, Err(ForgeError::Unauthorized(_))),
-        "{stranger:?}"
-    );
+    assert!(matches!(stranger, Err(ForgeError::Unauthorized(_))), "{stranger:?}");
 
     let mut config = config(&world.host);
-    config.auth = ForgeAuth::App {
-        id: App::ID,
-        private_key: "not a key".into(),
-    };
+    config.auth = ForgeAuth::App { id: App::ID, private_key: "not a key".into() };
     assert!(connect(&config).is_err_and(|error| error.to_string().contains("private_key")));
 }

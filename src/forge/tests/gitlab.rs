@@ -23,24 +23,14 @@ async fn no_text_of_the_bot_runs_a_quick_action() {
     ];
     for text in hostile {
         let posted = forge.post_comment(repo, thread(&pull), text).await.unwrap();
-        forge
-            .edit_comment(repo, thread(&pull), posted.id, text)
-            .await
-            .unwrap();
+        forge.edit_comment(repo, thread(&pull), posted.id, text).await.unwrap();
         let issue = forge.open_issue(repo, "Drift", text).await.unwrap();
-        forge
-            .edit_issue(repo, issue.number, text, true)
-            .await
-            .unwrap();
+        forge.edit_issue(repo, issue.number, text, true).await.unwrap();
     }
     assert_eq!(host.quick_actions(), [""; 0]);
 
     // Sent as they are, each of them would have run one.
-    let url = format!(
-        "{}/api/v4/projects/{}/merge_requests/1/notes",
-        host.url(),
-        repo.id
-    );
+    let url = format!("{}/api/v4/projects/{}/merge_requests/1/notes", host.url(), repo.id);
     let client = super::hosts::loopback_client();
     for text in hostile {
         let note = client.post(&url).json(&serde_json::json!({ "body": text }));
@@ -81,20 +71,13 @@ async fn a_status_joins_the_shown_pipeline_and_leaves_none_pending() {
     let world = World::start(Kind::GitLab).await;
     let fake = world.host.fake();
     let pull = world.open("topic").await;
-    world
-        .set_status(&pull, OWN[0], StatusState::Pending, "Planning")
-        .await;
+    world.set_status(&pull, OWN[0], StatusState::Pending, "Planning").await;
     let late = fake.model().start_pipeline(pull.number.0);
-    world
-        .set_status(&pull, OWN[0], StatusState::Success, "Planned")
-        .await;
+    world.set_status(&pull, OWN[0], StatusState::Success, "Planned").await;
 
     let model = fake.model();
     let statuses = model.latest_statuses(pull.head.as_str());
-    let seen: Vec<_> = statuses
-        .iter()
-        .map(|it| (it.pipeline == Some(late), &*it.state))
-        .collect();
+    let seen: Vec<_> = statuses.iter().map(|it| (it.pipeline == Some(late), &*it.state)).collect();
     assert_eq!(seen, [(false, "success"), (true, "success")]);
 }
 
@@ -102,12 +85,8 @@ async fn a_status_joins_the_shown_pipeline_and_leaves_none_pending() {
 async fn a_status_waits_for_the_commits_lock() {
     let world = World::start(Kind::GitLab).await;
     let pull = world.open("topic").await;
-    world
-        .host
-        .fail_next("POST", "/statuses/", Fault::Before(409), 2);
-    world
-        .set_status(&pull, OWN[0], StatusState::Failure, "Failed")
-        .await;
+    world.host.fail_next("POST", "/statuses/", Fault::Before(409), 2);
+    world.set_status(&pull, OWN[0], StatusState::Failure, "Failed").await;
     let status = world.host.status(pull.head.as_str(), OWN[0]).await;
     assert_eq!(status.unwrap().0, "failure");
 }
@@ -116,9 +95,7 @@ async fn a_status_waits_for_the_commits_lock() {
 async fn a_refused_status_is_an_error_except_on_a_fork() {
     let world = World::start(Kind::GitLab).await;
     let own = world.open("topic").await;
-    let fork = world
-        .pull(world.host.open_fork_pull("patch", &[]).await)
-        .await;
+    let fork = world.pull(world.host.open_fork_pull("patch", &[]).await).await;
     world.host.fake().model().start_pipeline(fork.number.0);
     let status = Status {
         context: OWN[0].to_owned(),
@@ -127,27 +104,12 @@ async fn a_refused_status_is_an_error_except_on_a_fork() {
         target_url: Some(format!("https://furrow.example.com/{}", "long".repeat(99))),
     };
 
-    world
-        .host
-        .fail_next("POST", "/statuses/", Fault::Before(403), 2);
-    let refused = world
-        .forge
-        .set_status(&world.repo, &own, &own.head, &status)
-        .await;
-    assert!(
-        matches!(refused, Err(ForgeError::Refused(_))),
-        "{refused:?}"
-    );
+    world.host.fail_next("POST", "/statuses/", Fault::Before(403), 2);
+    let refused = world.forge.set_status(&world.repo, &own, &own.head, &status).await;
+    assert!(matches!(refused, Err(ForgeError::Refused(_))), "{refused:?}");
     for expected in [None, Some(("success".to_owned(), String::new()))] {
-        world
-            .forge
-            .set_status(&world.repo, &fork, &fork.head, &status)
-            .await
-            .unwrap();
-        assert_eq!(
-            world.host.status(fork.head.as_str(), OWN[0]).await,
-            expected
-        );
+        world.forge.set_status(&world.repo, &fork, &fork.head, &status).await.unwrap();
+        assert_eq!(world.host.status(fork.head.as_str(), OWN[0]).await, expected);
     }
 }
 
@@ -156,9 +118,7 @@ async fn a_conflict_does_not_hide_behind_our_pending_status() {
     let world = World::start(Kind::GitLab).await;
     world.host.protect_main(&["furrow/apply"], 0).await;
     let pull = world.open("topic").await;
-    world
-        .set_status(&pull, "furrow/apply", StatusState::Pending, "")
-        .await;
+    world.set_status(&pull, "furrow/apply", StatusState::Pending, "").await;
     world.host.push("main", &[("topic", "other\n")]).await;
     let verdict = world.forge.mergeability(&world.repo, &pull, OWN).await;
     assert_eq!(verdict.unwrap(), obstacle::CONFLICTS);

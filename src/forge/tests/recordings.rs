@@ -24,15 +24,10 @@ struct Recording {
 
 impl Recording {
     fn all(forge: &str) -> Vec<Self> {
-        let dir = Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("../shared/payloads")
-            .join(forge);
+        let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/payloads").join(forge);
         let Ok(files) = fs::read_dir(&dir) else {
             // Past the test harness, which would swallow `eprintln!`.
-            let notice = format!(
-                "not checked: there are no recordings in {}\n",
-                dir.display()
-            );
+            let notice = format!("not checked: there are no recordings in {}\n", dir.display());
             std::io::stderr().write_all(notice.as_bytes()).unwrap();
             return Vec::new();
         };
@@ -64,20 +59,11 @@ impl Recording {
     }
 
     fn comment(&self, thread: Thread, [id, author, body]: [&str; 3]) -> About {
-        About::Comment {
-            thread,
-            id: self.at(id),
-            author: self.at(author),
-            body: self.at(body),
-        }
+        About::Comment { thread, id: self.at(id), author: self.at(author), body: self.at(body) }
     }
 
     fn event(&self, [id, path]: [&str; 2], about: About) -> Event {
-        Event {
-            repo_id: self.at(id),
-            repo_path: self.at(path),
-            about,
-        }
+        Event { repo_id: self.at(id), repo_path: self.at(path), about }
     }
 }
 
@@ -85,8 +71,7 @@ impl Recording {
 async fn every_github_recording_reads_right() {
     let world = World::start(Kind::GitHub).await;
     for it in Recording::all("github") {
-        let comment =
-            |thread| it.comment(thread, ["/comment/id", "/comment/user/id", "/comment/body"]);
+        let comment = |thread| it.comment(thread, ["/comment/id", "/comment/user/id", "/comment/body"]);
         let about = match it.words()[..] {
             ["api", ..] => {
                 check_github_reply(&it);
@@ -104,14 +89,8 @@ async fn every_github_recording_reads_right() {
             ["issue_comment", "edited", _] | ["merge_group", _] => None,
             _ => panic!("nothing is expected of {}", it.name),
         };
-        let expected =
-            about.map(|about| it.event(["/repository/id", "/repository/full_name"], about));
-        assert_eq!(
-            it.read_by(&world, "x-github-event"),
-            expected,
-            "{}",
-            it.name
-        );
+        let expected = about.map(|about| it.event(["/repository/id", "/repository/full_name"], about));
+        assert_eq!(it.read_by(&world, "x-github-event"), expected, "{}", it.name);
     }
 }
 
@@ -119,9 +98,7 @@ async fn every_github_recording_reads_right() {
 fn check_embedded_pull(it: &Recording) {
     let pull = Pull::from(it.at::<hub::Pull>("/pull_request"));
     let state = match it.words()[1..] {
-        ["closed", "merged"] => PullState::Merged {
-            commit: Some(it.at("/pull_request/merge_commit_sha")),
-        },
+        ["closed", "merged"] => PullState::Merged { commit: Some(it.at("/pull_request/merge_commit_sha")) },
         ["closed", _] => PullState::Closed,
         _ => PullState::Open,
     };
@@ -134,21 +111,12 @@ fn check_github_reply(it: &Recording) {
     match it.words()[1] {
         "pull" => {
             let pull = Pull::from(it.at::<hub::Pull>(""));
-            assert_eq!(
-                (pull.number, pull.state),
-                (PullNumber(309), PullState::Open)
-            );
-            assert_eq!(
-                (&*pull.head_branch, &*pull.base_branch),
-                ("test/mergeable_branch", "main")
-            );
+            assert_eq!((pull.number, pull.state), (PullNumber(309), PullState::Open));
+            assert_eq!((&*pull.head_branch, &*pull.base_branch), ("test/mergeable_branch", "main"));
         }
         "comment" => {
             let comment = it.at::<hub::Comment>("").by_account().unwrap();
-            assert_eq!(
-                (comment.author.id, &*comment.body),
-                (UserId(412_878), "First comment")
-            );
+            assert_eq!((comment.author.id, &*comment.body), (UserId(412_878), "First comment"));
         }
         "reviews" => assert_eq!(it.at::<hub::Review>("/0").verdict(), hub::Verdict::Silent),
         "permission" => {
@@ -167,31 +135,20 @@ fn check_github_reply(it: &Recording) {
 async fn every_gitlab_recording_reads_right() {
     let world = World::start(Kind::GitLab).await;
     for it in Recording::all("gitlab") {
-        let fields = [
-            "/object_attributes/id",
-            "/object_attributes/author_id",
-            "/object_attributes/note",
-        ];
+        let fields = ["/object_attributes/id", "/object_attributes/author_id", "/object_attributes/note"];
         let about = match it.words()[..] {
             ["api", ..] => {
                 check_gitlab_reply(&it);
                 continue;
             }
             ["merge_request", ..] => About::Pull(it.at("/object_attributes/iid")),
-            ["note", "on-merge-request", _] => {
-                it.comment(Thread::Pull(it.at("/merge_request/iid")), fields)
-            }
+            ["note", "on-merge-request", _] => it.comment(Thread::Pull(it.at("/merge_request/iid")), fields),
             ["note", "on-plain-issue"] => it.comment(Thread::Issue(IssueNumber(1)), fields),
             ["push", _] => About::Branch("feature".to_owned()),
             _ => panic!("nothing is expected of {}", it.name),
         };
         let expected = it.event(["/project/id", "/project/path_with_namespace"], about);
-        assert_eq!(
-            it.read_by(&world, "x-gitlab-event"),
-            Some(expected),
-            "{}",
-            it.name
-        );
+        assert_eq!(it.read_by(&world, "x-gitlab-event"), Some(expected), "{}", it.name);
     }
 }
 
@@ -202,10 +159,7 @@ fn check_gitlab_reply(it: &Recording) {
             assert_eq!(request.own_pipeline().unwrap().id, 488_598);
             let pull = request.into_pull().unwrap();
             assert_eq!((pull.number, pull.state), (PullNumber(13), PullState::Open));
-            assert_eq!(
-                (pull.head.short(), pull.foreign, pull.draft),
-                ("cb86d70f", false, false)
-            );
+            assert_eq!((pull.head.short(), pull.foreign, pull.draft), ("cb86d70f", false, false));
         }
         "note" => {
             let comment = Comment::from(it.at::<lab::Note>(""));
@@ -215,10 +169,7 @@ fn check_gitlab_reply(it: &Recording) {
         "approvals" => {
             let approvals: lab::Approvals = it.at("");
             assert_eq!(approvals.approvals_left, Some(1));
-            let ids = approvals
-                .approved_by
-                .into_iter()
-                .map(|it| User::from(it.user).id.0);
+            let ids = approvals.approved_by.into_iter().map(|it| User::from(it.user).id.0);
             assert_eq!(ids.collect::<Vec<_>>(), [1, 2]);
         }
         _ => panic!("nothing is expected of {}", it.name),

@@ -31,13 +31,13 @@ pub fn align(old: &[Value], new: &[Value]) -> Vec<Edit> {
     let mut edits = Vec::new();
     for op in capture_diff_slices(Algorithm::Myers, &old_essence, &new_essence) {
         match op.as_tag_tuple() {
-            (DiffTag::Equal, gone, come) => edits.extend(gone.zip(come).map(|(from, to)| {
-                match (old[from] == new[to], show_blanks) {
+            (DiffTag::Equal, gone, come) => {
+                edits.extend(gone.zip(come).map(|(from, to)| match (old[from] == new[to], show_blanks) {
                     (true, _) => Edit::Same,
                     (false, true) => Edit::Changed(from, to),
                     (false, false) => Edit::Equivalent,
-                }
-            })),
+                }))
+            }
             (_, gone, come) => pair_up(&old_essence, &new_essence, gone, come, &mut edits),
         }
     }
@@ -45,13 +45,7 @@ pub fn align(old: &[Value], new: &[Value]) -> Vec<Edit> {
 }
 
 /// Within one run of differences, finds the items that were edited rather than swapped.
-fn pair_up(
-    old: &[Value],
-    new: &[Value],
-    gone: Range<usize>,
-    mut come: Range<usize>,
-    edits: &mut Vec<Edit>,
-) {
+fn pair_up(old: &[Value], new: &[Value], gone: Range<usize>, mut come: Range<usize>, edits: &mut Vec<Edit>) {
     for from in gone.clone() {
         let rivals = || (from + 1..gone.end).take(LOOKAHEAD);
         let best = come
@@ -59,9 +53,7 @@ fn pair_up(
             .take(LOOKAHEAD)
             .filter_map(|to| Some((likeness(&old[from], &new[to])?, to)))
             .max_by_key(|&(score, to)| (score, std::cmp::Reverse(to)))
-            .filter(|&(score, to)| {
-                rivals().all(|rival| likeness(&old[rival], &new[to]) <= Some(score))
-            });
+            .filter(|&(score, to)| rivals().all(|rival| likeness(&old[rival], &new[to]) <= Some(score)));
         let is_only_block = old.len() == 1 && new.len() == 1 && are_objects(&old[0], &new[0]);
         match best.map(|(_, to)| to).or(is_only_block.then_some(0)) {
             Some(to) => {
@@ -77,21 +69,12 @@ fn pair_up(
 
 /// How many attributes two objects share, or `None` if they are not the same thing.
 fn likeness(old: &Value, new: &Value) -> Option<usize> {
-    if matches!(
-        (old, new),
-        (Value::Sensitive { .. }, Value::Sensitive { .. })
-    ) {
+    if matches!((old, new), (Value::Sensitive { .. }, Value::Sensitive { .. })) {
         return Some(0);
     }
-    let shared = old
-        .attributes()
-        .iter()
-        .filter(|(name, value)| new.get(name) == *value)
-        .count();
+    let shared = old.attributes().iter().filter(|(name, value)| new.get(name) == *value).count();
     let size = old.attributes().len().max(new.attributes().len());
-    let name = |value: &Value| {
-        Some(value.get("name").clone()).filter(|name| matches!(name, Value::String(_)))
-    };
+    let name = |value: &Value| Some(value.get("name").clone()).filter(|name| matches!(name, Value::String(_)));
     match (name(old), name(new)) {
         (Some(old), Some(new)) => (old == new).then_some(size + shared),
         _ => (shared > 0 && shared * 2 >= size).then_some(shared),

@@ -30,22 +30,10 @@ pub struct Shape<'a> {
 }
 
 impl Shape<'_> {
-    pub const MAP: Self = Self {
-        has_schema: false,
-        has_blocks: false,
-        is_member: false,
-        shows_unchanged: false,
-        notes: &[],
-    };
-    pub const MEMBER: Self = Self {
-        is_member: true,
-        ..Self::MAP
-    };
-    pub const BLOCK: Self = Self {
-        has_schema: true,
-        has_blocks: true,
-        ..Self::MEMBER
-    };
+    pub const MAP: Self =
+        Self { has_schema: false, has_blocks: false, is_member: false, shows_unchanged: false, notes: &[] };
+    pub const MEMBER: Self = Self { is_member: true, ..Self::MAP };
+    pub const BLOCK: Self = Self { has_schema: true, has_blocks: true, ..Self::MEMBER };
 }
 
 struct Field<'a> {
@@ -68,11 +56,7 @@ impl<'a> Field<'a> {
     fn blocks(&self) -> Option<[&'a [Value]; 2]> {
         let blocks = |side: Option<&'a Value>| match side {
             None => Some(&[][..]),
-            Some(Value::List(items))
-                if items.iter().all(|item| matches!(item, Value::Object(_))) =>
-            {
-                Some(&items[..])
-            }
+            Some(Value::List(items)) if items.iter().all(|item| matches!(item, Value::Object(_))) => Some(&items[..]),
             Some(_) => None,
         };
         let sides = [blocks(self.before)?, blocks(self.after)?];
@@ -82,13 +66,7 @@ impl<'a> Field<'a> {
 
 impl Painter<'_> {
     /// Returns whether a replace path is left for the caller to tag.
-    pub fn attributes(
-        &mut self,
-        slot: &Slot,
-        shape: Shape,
-        before: &Attributes,
-        after: &Attributes,
-    ) -> bool {
+    pub fn attributes(&mut self, slot: &Slot, shape: Shape, before: &Attributes, after: &Attributes) -> bool {
         let is_one_sided = before.is_empty() || after.is_empty();
         let (mut unchanged, mut empty, mut landmarks) = (0, 0, 0);
         let mut shown = fields(slot, shape, before, after);
@@ -97,8 +75,7 @@ impl Painter<'_> {
                 return true;
             }
             if field.differs() {
-                let is_noise =
-                    shape.has_blocks && is_one_sided && field.values().all(Value::is_blank);
+                let is_noise = shape.has_blocks && is_one_sided && field.values().all(Value::is_blank);
                 empty += usize::from(is_noise);
                 return !is_noise;
             }
@@ -109,34 +86,21 @@ impl Painter<'_> {
                 return true;
             }
             let is_landmark = self.is_landmark(value)
-                && (IDENTIFYING.contains(&field.name)
-                    || (shape.is_member && landmarks < LANDMARKS));
-            *(if is_landmark {
-                &mut landmarks
-            } else {
-                &mut unchanged
-            }) += 1;
+                && (IDENTIFYING.contains(&field.name) || (shape.is_member && landmarks < LANDMARKS));
+            *(if is_landmark { &mut landmarks } else { &mut unchanged }) += 1;
             is_landmark
         });
 
-        let (nested, plain): (Vec<_>, Vec<_>) = shown
-            .into_iter()
-            .partition(|field| shape.has_blocks && field.blocks().is_some());
+        let (nested, plain): (Vec<_>, Vec<_>) =
+            shown.into_iter().partition(|field| shape.has_blocks && field.blocks().is_some());
         let labels = self.labels(plain.iter().map(|field| field.name));
         let labels = labels.into_iter().map(Some).chain(std::iter::repeat(None));
         for (field, label) in plain.iter().chain(&nested).zip(labels) {
             let first = self.lines.len();
-            let mut inner = Slot {
-                forcing: field.forcing.clone(),
-                ..slot.inside()
-            };
+            let mut inner = Slot { forcing: field.forcing.clone(), ..slot.inside() };
             if let Some(label) = label {
                 inner.label = label;
-                if field.before.is_some()
-                    && field.after.is_none()
-                    && shape.has_schema
-                    && !is_one_sided
-                {
+                if field.before.is_some() && field.after.is_none() && shape.has_schema && !is_one_sided {
                     inner.tail = " -> null".into();
                 }
                 self.diff(&inner, field.before, field.after);
@@ -144,30 +108,20 @@ impl Painter<'_> {
                 inner.label = literal::key(field.name, self.secrets) + " ";
                 self.blocks(&inner, before, after);
             }
-            for (_, note) in shape
-                .notes
-                .iter()
-                .filter(|(name, _)| name == field.name && field.differs())
-            {
+            for (_, note) in shape.notes.iter().filter(|(name, _)| name == field.name && field.differs()) {
                 self.note(first, note);
             }
         }
         self.hidden(slot.depth + 1, unchanged, "unchanged attribute");
         self.hidden(slot.depth + 1, empty, "empty attribute");
-        slot.forcing
-            .iter()
-            .any(|path| !matches!(path.first(), Some(Step::Key(_))))
+        slot.forcing.iter().any(|path| !matches!(path.first(), Some(Step::Key(_))))
     }
 
     /// Returns whether a replace path is left for the caller to tag.
     pub fn items(&mut self, slot: &Slot, before: &[Value], after: &[Value]) -> bool {
         let edits = align(before, after);
         for run in edits.chunk_by(|a, b| a == b) {
-            let item = Slot {
-                tail: ",".into(),
-                forcing: forcing_of(slot, run[0]),
-                ..slot.inside()
-            };
+            let item = Slot { tail: ",".into(), forcing: forcing_of(slot, run[0]), ..slot.inside() };
             match sides(run[0], before, after) {
                 (None, None) => self.hidden_run(item.depth, run, "element"),
                 (before, after) => self.diff(&item, before, after),
@@ -194,10 +148,7 @@ impl Painter<'_> {
             };
             let [old, new] = [old, new].map(|side| side.unwrap_or(&Value::Null).attributes());
             let first = self.lines.len();
-            let block = Slot {
-                forcing: forcing_of(slot, run[0]),
-                ..slot.clone()
-            };
+            let block = Slot { forcing: forcing_of(slot, run[0]), ..slot.clone() };
             self.enclose(&block, mark, ["{", "}"], |painter| {
                 if painter.attributes(&block, Shape::BLOCK, old, new) || all_force {
                     painter.note(first, FORCES);
@@ -211,11 +162,7 @@ impl Painter<'_> {
             self.hidden(depth, run.len(), &format!("unchanged {noun}"));
         } else {
             let what = count(run.len(), noun);
-            self.line(
-                Mark::Same,
-                depth,
-                format!("# ({what} hidden, unchanged but for empty versus null)"),
-            );
+            self.line(Mark::Same, depth, format!("# ({what} hidden, unchanged but for empty versus null)"));
         }
     }
 
@@ -227,49 +174,28 @@ impl Painter<'_> {
 }
 
 /// Every attribute that either side has, or that a replace path names.
-fn fields<'a>(
-    slot: &Slot<'a>,
-    shape: Shape,
-    before: &'a Attributes,
-    after: &'a Attributes,
-) -> Vec<Field<'a>> {
+fn fields<'a>(slot: &Slot<'a>, shape: Shape, before: &'a Attributes, after: &'a Attributes) -> Vec<Field<'a>> {
     let keyed = || {
-        slot.forcing
-            .iter()
-            .filter_map(|path| match path.split_first() {
-                Some((Step::Key(name), rest)) => Some((name, rest)),
-                _ => None,
-            })
+        slot.forcing.iter().filter_map(|path| match path.split_first() {
+            Some((Step::Key(name), rest)) => Some((name, rest)),
+            _ => None,
+        })
     };
-    let names: BTreeSet<&String> = before
-        .keys()
-        .chain(after.keys())
-        .chain(keyed().map(|(name, _)| name))
-        .collect();
-    let side = |of: &'a Attributes, name| {
-        of.get(name)
-            .filter(|value| !(shape.has_schema && value.is_null()))
-    };
+    let names: BTreeSet<&String> = before.keys().chain(after.keys()).chain(keyed().map(|(name, _)| name)).collect();
+    let side = |of: &'a Attributes, name| of.get(name).filter(|value| !(shape.has_schema && value.is_null()));
     names
         .into_iter()
         .map(|name| Field {
             name,
             before: side(before, name),
             after: side(after, name),
-            forcing: keyed()
-                .filter(|(key, _)| *key == name)
-                .map(|(_, rest)| rest)
-                .collect(),
+            forcing: keyed().filter(|(key, _)| *key == name).map(|(_, rest)| rest).collect(),
         })
         .collect()
 }
 
 /// The two sides of an edit; neither, if it is not shown.
-fn sides<'a>(
-    edit: Edit,
-    before: &'a [Value],
-    after: &'a [Value],
-) -> (Option<&'a Value>, Option<&'a Value>) {
+fn sides<'a>(edit: Edit, before: &'a [Value], after: &'a [Value]) -> (Option<&'a Value>, Option<&'a Value>) {
     match edit {
         Edit::Same | Edit::Equivalent => (None, None),
         Edit::Changed(from, to) => (before.get(from), after.get(to)),
@@ -280,24 +206,16 @@ fn sides<'a>(
 
 fn leads_to(path: &[Step], edit: Edit) -> bool {
     match (path.first(), edit) {
-        (Some(Step::Index(index)), Edit::Changed(_, at) | Edit::Removed(at) | Edit::Added(at)) => {
-            *index == at
-        }
+        (Some(Step::Index(index)), Edit::Changed(_, at) | Edit::Removed(at) | Edit::Added(at)) => *index == at,
         _ => false,
     }
 }
 
 fn forcing_of<'a>(list: &Slot<'a>, edit: Edit) -> Vec<&'a [Step]> {
-    list.forcing
-        .iter()
-        .filter(|path| leads_to(path, edit))
-        .map(|path| &path[1..])
-        .collect()
+    list.forcing.iter().filter(|path| leads_to(path, edit)).map(|path| &path[1..]).collect()
 }
 
 /// Whether a replace path ends at the list, or leads to no item that is shown.
 fn has_stray_path(list: &Slot, edits: &[Edit]) -> bool {
-    list.forcing
-        .iter()
-        .any(|path| !edits.iter().any(|edit| leads_to(path, *edit)))
+    list.forcing.iter().any(|path| !edits.iter().any(|edit| leads_to(path, *edit)))
 }

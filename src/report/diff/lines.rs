@@ -21,12 +21,7 @@ pub struct Line {
 
 impl Line {
     pub fn new(mark: Mark, depth: usize, text: String) -> Self {
-        Self {
-            mark,
-            depth,
-            text,
-            notes: Vec::new(),
-        }
+        Self { mark, depth, text, notes: Vec::new() }
     }
 
     /// Appends the line, safe for a fence and with its newline.

@@ -62,9 +62,7 @@ pub fn is_multi_line(text: &str) -> bool {
 pub fn key(name: &str, secrets: &Secrets) -> String {
     let name = secrets.redact(name);
     let is_bare = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_')
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');
     if is_bare { name } else { quote(&name) }
 }
 

@@ -25,9 +25,7 @@ pub fn planned(change: &Change, drift: Option<&Change>, secrets: &Secrets) -> St
         remarks.push("it was deleted outside the code".to_owned());
     }
     let values = change.values();
-    let notes = drift
-        .map(|drift| drift_notes(&drift_values(drift), &values.after))
-        .unwrap_or_default();
+    let notes = drift.map(|drift| drift_notes(&drift_values(drift), &values.after)).unwrap_or_default();
     let lines = paint(change, values, &notes, secrets);
     assemble(change, wording::fate(change), &remarks, &lines, secrets)
 }
@@ -41,46 +39,25 @@ pub fn drifted(drift: &Change, secrets: &Secrets) -> String {
     } else {
         "has changed"
     };
-    assemble(
-        drift,
-        fate,
-        &[],
-        &paint(drift, values, &[], secrets),
-        secrets,
-    )
+    assemble(drift, fate, &[], &paint(drift, values, &[], secrets), secrets)
 }
 
 /// One line that stands in for a diff.
 pub fn mention(change: &Change, secrets: &Secrets) -> String {
-    format!(
-        "{} {}\n",
-        gutter(&change.action),
-        one_line(&wording::subject(change, secrets))
-    )
+    format!("{} {}\n", gutter(&change.action), one_line(&wording::subject(change, secrets)))
 }
 
 /// The names, not redacted, of the attributes that differ between the two sides.
 pub fn differing_attributes(Values { before, after }: &Values) -> Vec<String> {
-    let mut names: Vec<&String> = before
-        .attributes()
-        .keys()
-        .chain(after.attributes().keys())
-        .collect();
+    let mut names: Vec<&String> = before.attributes().keys().chain(after.attributes().keys()).collect();
     names.sort_unstable();
     names.dedup();
-    names
-        .into_iter()
-        .filter(|name| before.get(name) != after.get(name))
-        .cloned()
-        .collect()
+    names.into_iter().filter(|name| before.get(name) != after.get(name)).cloned().collect()
 }
 
 fn drift_values(drift: &Change) -> Values {
     let Values { before, after } = drift.values();
-    Values {
-        before: before.without_blanks(),
-        after: after.without_blanks(),
-    }
+    Values { before: before.without_blanks(), after: after.without_blanks() }
 }
 
 /// Tells the attributes that the plan only puts back from those that the code changes.
@@ -93,11 +70,7 @@ fn drift_notes(drift: &Values, planned: &Value) -> Vec<(String, &'static str)> {
             (name, "also changed outside the code")
         }
     };
-    if drift.after.is_null() {
-        Vec::new()
-    } else {
-        differing_attributes(drift).into_iter().map(note).collect()
-    }
+    if drift.after.is_null() { Vec::new() } else { differing_attributes(drift).into_iter().map(note).collect() }
 }
 
 /// The action's symbol, behind a first column that a forge colours.
@@ -109,13 +82,7 @@ fn gutter(action: &Action) -> String {
     }
 }
 
-fn assemble(
-    change: &Change,
-    fate: &str,
-    remarks: &[String],
-    lines: &[Line],
-    secrets: &Secrets,
-) -> String {
+fn assemble(change: &Change, fate: &str, remarks: &[String], lines: &[Line], secrets: &Secrets) -> String {
     let mut text = String::new();
     let keyword = match change.kind {
         Kind::Output => {
@@ -126,17 +93,10 @@ fn assemble(
         Kind::DataSource => "data",
         Kind::Invocation => "action",
     };
-    let [type_name, name] =
-        [&change.type_name, &change.name].map(|name| literal::quote(&secrets.redact(name)));
-    let mut head = vec![format!(
-        "    # {} {fate}",
-        wording::subject(change, secrets)
-    )];
+    let [type_name, name] = [&change.type_name, &change.name].map(|name| literal::quote(&secrets.redact(name)));
+    let mut head = vec![format!("    # {} {fate}", wording::subject(change, secrets))];
     head.extend(remarks.iter().map(|remark| format!("    # ({remark})")));
-    head.push(format!(
-        "{} {keyword} {type_name} {name} {{",
-        gutter(&change.action)
-    ));
+    head.push(format!("{} {keyword} {type_name} {name} {{", gutter(&change.action)));
     for line in head {
         text = text + &defuse(&line) + "\n";
     }
@@ -150,41 +110,22 @@ fn assemble(
     text
 }
 
-fn paint(
-    change: &Change,
-    mut values: Values,
-    notes: &[(String, &'static str)],
-    secrets: &Secrets,
-) -> Vec<Line> {
-    let mut painter = Painter {
-        secrets,
-        lines: Vec::new(),
-    };
-    let root = Slot {
-        forcing: change.replace_paths.iter().map(Vec::as_slice).collect(),
-        ..Slot::default()
-    };
+fn paint(change: &Change, mut values: Values, notes: &[(String, &'static str)], secrets: &Secrets) -> Vec<Line> {
+    let mut painter = Painter { secrets, lines: Vec::new() };
+    let root = Slot { forcing: change.replace_paths.iter().map(Vec::as_slice).collect(), ..Slot::default() };
     if change.action == Action::Forget {
         values.after = values.before.clone();
     }
     let is_block = |value: &Value| value.is_null() || matches!(value, Value::Object(_));
     if change.kind == Kind::Output || !is_block(&values.before) || !is_block(&values.after) {
         let slot = match change.kind {
-            Kind::Output => Slot {
-                label: format!(
-                    "output {} = ",
-                    literal::quote(&secrets.redact(&change.name))
-                ),
-                ..root
-            },
+            Kind::Output => {
+                Slot { label: format!("output {} = ", literal::quote(&secrets.redact(&change.name))), ..root }
+            }
             _ => Slot { depth: 1, ..root },
         };
         let before = Some(&values.before).filter(|_| change.action != Action::Create);
-        painter.diff(
-            &slot,
-            before,
-            Some(&values.after).filter(|_| change.action != Action::Delete),
-        );
+        painter.diff(&slot, before, Some(&values.after).filter(|_| change.action != Action::Delete));
         return painter.lines;
     }
 
@@ -198,13 +139,8 @@ fn paint(
         drop_blank_differences(change, &mut before, &mut after);
     }
     let computed = take_computed(change, &mut before, &mut after);
-    let shape = Shape {
-        has_blocks,
-        is_member: false,
-        shows_unchanged: change.import_id.is_some(),
-        notes,
-        ..Shape::BLOCK
-    };
+    let shape =
+        Shape { has_blocks, is_member: false, shows_unchanged: change.import_id.is_some(), notes, ..Shape::BLOCK };
     if painter.attributes(&root, shape, &before, &after) {
         painter.line(Mark::Change, 1, "(the object as a whole)".to_owned());
         painter.note(painter.lines.len() - 1, FORCES);
@@ -214,19 +150,13 @@ fn paint(
 }
 
 fn forces(change: &Change, attribute: &str) -> bool {
-    change
-        .replace_paths
-        .iter()
-        .any(|path| matches!(path.first(), Some(Step::Key(name)) if name == attribute))
+    change.replace_paths.iter().any(|path| matches!(path.first(), Some(Step::Key(name)) if name == attribute))
 }
 
 /// A provider stores an unset argument as empty, and plans it for the new object as null.
 fn drop_blank_differences(change: &Change, before: &mut Attributes, after: &mut Attributes) {
     for (name, old) in before {
-        if let Some(new) = after
-            .get_mut(name)
-            .filter(|new| new.is_blank() && old.is_blank() && !forces(change, name))
-        {
+        if let Some(new) = after.get_mut(name).filter(|new| new.is_blank() && old.is_blank() && !forces(change, name)) {
             new.clone_from(old);
         }
     }
@@ -247,16 +177,9 @@ fn take_computed(change: &Change, before: &mut Attributes, after: &mut Attribute
             && !change.configured.contains(name)
             && !forces(change, name)
     };
-    let is_new =
-        change.action.is_replacement() || matches!(change.action, Action::Create | Action::Read);
+    let is_new = change.action.is_replacement() || matches!(change.action, Action::Create | Action::Read);
     let mut computed = Computed::default();
-    if is_new
-        && after
-            .iter()
-            .filter(|(name, value)| is_computed(name, value))
-            .count()
-            > FEW_UNKNOWNS
-    {
+    if is_new && after.iter().filter(|(name, value)| is_computed(name, value)).count() > FEW_UNKNOWNS {
         for (name, _) in after.extract_if(.., |name, value| is_computed(name, value)) {
             computed.count += 1;
             if before.remove(&name).is_some_and(|old| !old.is_blank()) {
@@ -272,21 +195,9 @@ impl Computed {
         if self.count == 0 {
             return;
         }
-        let lead_in = if self.renewed.is_empty() {
-            ""
-        } else {
-            "; these lose their present value:"
-        };
-        painter.line(
-            Mark::Same,
-            1,
-            format!("# {} more attributes {UNKNOWN}{lead_in}", self.count),
-        );
-        let names: Vec<String> = self
-            .renewed
-            .iter()
-            .map(|name| literal::key(name, painter.secrets))
-            .collect();
+        let lead_in = if self.renewed.is_empty() { "" } else { "; these lose their present value:" };
+        painter.line(Mark::Same, 1, format!("# {} more attributes {UNKNOWN}{lead_in}", self.count));
+        let names: Vec<String> = self.renewed.iter().map(|name| literal::key(name, painter.secrets)).collect();
         for line in wording::wrap(&names.join(", "), NAMES_WIDTH).lines() {
             painter.line(Mark::Same, 1, format!("#   {line}"));
         }

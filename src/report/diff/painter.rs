@@ -32,10 +32,7 @@ pub struct Slot<'a> {
 
 impl Slot<'_> {
     pub fn inside(&self) -> Self {
-        Self {
-            depth: self.depth + 1,
-            ..Self::default()
-        }
+        Self { depth: self.depth + 1, ..Self::default() }
     }
 }
 
@@ -47,20 +44,12 @@ impl Painter<'_> {
     /// Says how many things are not shown, if any.
     pub fn hidden(&mut self, depth: usize, number: usize, noun: &str) {
         if number > 0 {
-            self.line(
-                Mark::Same,
-                depth,
-                format!("# ({} hidden)", count(number, noun)),
-            );
+            self.line(Mark::Same, depth, format!("# ({} hidden)", count(number, noun)));
         }
     }
 
     pub fn note(&mut self, line: usize, note: &'static str) {
-        if let Some(line) = self
-            .lines
-            .get_mut(line)
-            .filter(|line| !line.notes.contains(&note))
-        {
+        if let Some(line) = self.lines.get_mut(line).filter(|line| !line.notes.contains(&note)) {
             line.notes.push(note);
         }
     }
@@ -75,20 +64,13 @@ impl Painter<'_> {
             (Some(before), None) => self.whole(slot, Mark::Remove, before),
             (Some(before), Some(after)) if before == after => self.whole(slot, Mark::Same, after),
             (Some(before @ Value::Object(_)), Some(after @ Value::Object(_))) => {
-                let shape = if slot.label.is_empty() && !slot.tail.is_empty() {
-                    Shape::MEMBER
-                } else {
-                    Shape::MAP
-                };
+                let shape = if slot.label.is_empty() && !slot.tail.is_empty() { Shape::MEMBER } else { Shape::MAP };
                 self.enclose(slot, Mark::Change, ["{", "}"], |painter| {
-                    untagged =
-                        painter.attributes(slot, shape, before.attributes(), after.attributes());
+                    untagged = painter.attributes(slot, shape, before.attributes(), after.attributes());
                 });
             }
             (Some(Value::List(before)), Some(Value::List(after))) => {
-                self.enclose(slot, Mark::Change, ["[", "]"], |painter| {
-                    untagged = painter.items(slot, before, after)
-                });
+                self.enclose(slot, Mark::Change, ["[", "]"], |painter| untagged = painter.items(slot, before, after));
             }
             (Some(before), Some(after)) => self.leaves(slot, before, after),
         }
@@ -100,11 +82,7 @@ impl Painter<'_> {
     /// Writes a value in full, every line with the same mark.
     pub fn whole(&mut self, slot: &Slot, mark: Mark, value: &Value) {
         if let Some(text) = literal::inline(value, self.secrets) {
-            return self.line(
-                mark,
-                slot.depth,
-                format!("{}{text}{}", slot.label, slot.tail),
-            );
+            return self.line(mark, slot.depth, format!("{}{text}{}", slot.label, slot.tail));
         }
         match value {
             Value::String(text) => match literal::document(text, self.secrets) {
@@ -116,44 +94,22 @@ impl Painter<'_> {
                 }),
             },
             Value::List(items) => self.enclose(slot, mark, ["[", "]"], |painter| {
-                let item_slot = Slot {
-                    tail: ",".into(),
-                    ..slot.inside()
-                };
-                items
-                    .iter()
-                    .for_each(|item| painter.whole(&item_slot, mark, item));
+                let item_slot = Slot { tail: ",".into(), ..slot.inside() };
+                items.iter().for_each(|item| painter.whole(&item_slot, mark, item));
             }),
             _ => self.enclose(slot, mark, ["{", "}"], |painter| {
                 let labels = painter.labels(value.attributes().keys().map(String::as_str));
                 for (label, attribute) in labels.into_iter().zip(value.children()) {
-                    painter.whole(
-                        &Slot {
-                            label,
-                            ..slot.inside()
-                        },
-                        mark,
-                        attribute,
-                    );
+                    painter.whole(&Slot { label, ..slot.inside() }, mark, attribute);
                 }
             }),
         }
     }
 
-    pub fn enclose(
-        &mut self,
-        slot: &Slot,
-        mark: Mark,
-        [open, close]: [&str; 2],
-        inside: impl FnOnce(&mut Self),
-    ) {
+    pub fn enclose(&mut self, slot: &Slot, mark: Mark, [open, close]: [&str; 2], inside: impl FnOnce(&mut Self)) {
         self.line(mark, slot.depth, format!("{}{open}", slot.label));
         inside(self);
-        let mark = if mark == Mark::Change {
-            Mark::Same
-        } else {
-            mark
-        };
+        let mark = if mark == Mark::Change { Mark::Same } else { mark };
         self.line(mark, slot.depth, format!("{close}{}", slot.tail));
     }
 
@@ -170,30 +126,10 @@ impl Painter<'_> {
     fn leaves(&mut self, slot: &Slot, before: &Value, after: &Value) {
         let first = self.lines.len();
         match (before, after) {
-            (
-                Value::Sensitive {
-                    value: old,
-                    marked: was,
-                },
-                Value::Sensitive {
-                    value: new,
-                    marked: is,
-                },
-            ) => {
-                self.line(
-                    Mark::Change,
-                    slot.depth,
-                    format!("{}{HIDDEN}{}", slot.label, slot.tail),
-                );
+            (Value::Sensitive { value: old, marked: was }, Value::Sensitive { value: new, marked: is }) => {
+                self.line(Mark::Change, slot.depth, format!("{}{HIDDEN}{}", slot.label, slot.tail));
                 if was != is {
-                    self.note(
-                        first,
-                        if *is {
-                            "becomes sensitive"
-                        } else {
-                            "no longer sensitive"
-                        },
-                    );
+                    self.note(first, if *is { "becomes sensitive" } else { "no longer sensitive" });
                 }
                 if old == new {
                     self.note(first, "same value");
@@ -201,14 +137,9 @@ impl Painter<'_> {
             }
             (Value::String(old), Value::String(new)) => {
                 let is_text = |text| literal::is_multi_line(&self.secrets.redact(text));
-                match literal::document(old, self.secrets).zip(literal::document(new, self.secrets))
-                {
+                match literal::document(old, self.secrets).zip(literal::document(new, self.secrets)) {
                     Some((old, new)) if old == new => {
-                        self.line(
-                            Mark::Change,
-                            slot.depth,
-                            format!("{}jsonencode(…){}", slot.label, slot.tail),
-                        );
+                        self.line(Mark::Change, slot.depth, format!("{}jsonencode(…){}", slot.label, slot.tail));
                         self.note(first, "the same JSON, formatted differently");
                     }
                     Some((old, new)) => self.diff(&in_jsonencode(slot), Some(&old), Some(&new)),
@@ -223,23 +154,9 @@ impl Painter<'_> {
     /// `old -> new`, where either may take several lines.
     fn transition(&mut self, slot: &Slot, before: &Value, after: &Value) {
         let first = self.lines.len();
-        self.whole(
-            &Slot {
-                tail: " -> ".into(),
-                ..slot.clone()
-            },
-            Mark::Remove,
-            before,
-        );
+        self.whole(&Slot { tail: " -> ".into(), ..slot.clone() }, Mark::Remove, before);
         let joint = self.lines.len() - 1;
-        self.whole(
-            &Slot {
-                label: String::new(),
-                ..slot.clone()
-            },
-            Mark::Add,
-            after,
-        );
+        self.whole(&Slot { label: String::new(), ..slot.clone() }, Mark::Add, after);
         let start_of_new = self.lines.remove(joint + 1);
         self.lines[joint].text += &start_of_new.text;
         self.lines[joint].mark = Mark::Change;
@@ -248,11 +165,7 @@ impl Painter<'_> {
 
     /// Compares the real lines, so that a change within a secret shows, and prints redacted ones.
     fn text(&mut self, slot: &Slot, old: &str, new: &str) {
-        let lines = |text: &str| {
-            text.split_terminator('\n')
-                .map(str::to_owned)
-                .collect::<Vec<_>>()
-        };
+        let lines = |text: &str| text.split_terminator('\n').map(str::to_owned).collect::<Vec<_>>();
         let shown = |text| lines(&self.secrets.redact_by_line(text));
         let (old_shown, new_shown) = (shown(old), shown(new));
         let ops = capture_diff_slices(Algorithm::Myers, &lines(old), &lines(new));
@@ -264,9 +177,7 @@ impl Painter<'_> {
                 painter.hidden(depth, gone.start.saturating_sub(next), "unchanged line");
                 next = next.max(gone.end);
                 let mut write = |mark, lines: &[String]| {
-                    lines
-                        .iter()
-                        .for_each(|line| painter.line(mark, depth, line.clone()));
+                    lines.iter().for_each(|line| painter.line(mark, depth, line.clone()));
                 };
                 if tag == DiffTag::Equal {
                     write(Mark::Same, &old_shown[gone]);

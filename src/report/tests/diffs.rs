@@ -11,10 +11,7 @@ use crate::report::diff;
 fn inside(actions: &str, change: Json) -> String {
     let plan = plan_of([resource("cloud_thing.a", actions, change)]);
     let text = diff::planned(&plan.changes()[0], None, plan.secrets());
-    let lines: Vec<&str> = text
-        .lines()
-        .skip_while(|line| !line.ends_with('{'))
-        .collect();
+    let lines: Vec<&str> = text.lines().skip_while(|line| !line.ends_with('{')).collect();
     lines[1..lines.len() - 1].join("\n")
 }
 
@@ -63,27 +60,13 @@ fn a_long_text_shows_only_the_lines_around_a_change() {
 fn a_change_that_is_easy_to_miss_still_shows() {
     for (before, after, expected) in [
         (json!(["a", "b"]), json!(["b", "a"]), "\n+ "),
-        (
-            json!([{ "note": "" }]),
-            json!([{ "note": null }]),
-            r#"note = "" -> null"#,
-        ),
+        (json!([{ "note": "" }]), json!([{ "note": null }]), r#"note = "" -> null"#),
         (json!("a\nb"), json!("a\nb\n"), "# gains a final newline"),
         (json!("a\nb"), json!("a\r\nb"), r"a\r"),
-        (
-            json!(r#"{"a":1}"#),
-            json!(r#"{ "a": 1 }"#),
-            "# the same JSON, formatted differently",
-        ),
+        (json!(r#"{"a":1}"#), json!(r#"{ "a": 1 }"#), "# the same JSON, formatted differently"),
         (json!("1"), json!(1), r#""1" -> 1"#),
     ] {
-        assert_has(
-            &inside(
-                "update",
-                json!({ "before": { "x": before }, "after": { "x": after } }),
-            ),
-            expected,
-        );
+        assert_has(&inside("update", json!({ "before": { "x": before }, "after": { "x": after } })), expected);
     }
 }
 
@@ -94,10 +77,7 @@ fn an_argument_that_is_not_yet_known_stays_in_sight() {
         "resource_changes": [resource("cloud_vm.web[0]", "create", json!({ "after": {}, "after_unknown": unknown }))],
         "configuration": { "root_module": { "resources": [{ "address": "cloud_vm.web", "expressions": { "subnet": {} } }] } },
     })));
-    assert_has(
-        &comment,
-        "+       subnet = (known after apply)\n        # 4 more attributes (known after apply)",
-    );
+    assert_has(&comment, "+       subnet = (known after apply)\n        # 4 more attributes (known after apply)");
 }
 
 #[test]

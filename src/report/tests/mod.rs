@@ -10,11 +10,7 @@ use super::{ProjectReport, Report};
 use crate::plan::Plan;
 
 fn project(name: &str, plan: Plan) -> ProjectReport {
-    ProjectReport {
-        name: name.into(),
-        plan: Some(plan),
-        ..ProjectReport::default()
-    }
+    ProjectReport { name: name.into(), plan: Some(plan), ..ProjectReport::default() }
 }
 
 fn report(projects: impl IntoIterator<Item = ProjectReport>) -> Report {

@@ -9,42 +9,22 @@ use crate::plan::{Diagnostic, Events, Output, Secrets, Severity};
 use crate::report::{self, ProjectReport};
 
 fn applied(name: &str, plan: &str) -> ProjectReport {
-    ProjectReport {
-        done: true,
-        state: Some("applied".into()),
-        ..project(name, recorded(plan))
-    }
+    ProjectReport { done: true, state: Some("applied".into()), ..project(name, recorded(plan)) }
 }
 
 fn prevent_destroy() -> Vec<Diagnostic> {
-    Events::read(
-        &bytes("errored.tofu.plan.events.jsonl"),
-        &Secrets::default(),
-    )
-    .diagnostics
+    Events::read(&bytes("errored.tofu.plan.events.jsonl"), &Secrets::default()).diagnostics
 }
 
 #[test]
 fn applied_failed_and_waiting_projects_share_a_report() {
     let outputs = vec![
-        Output {
-            name: "url".into(),
-            value: Some("https://pr-7.example.com/".into()),
-        },
-        Output {
-            name: "zones".into(),
-            value: Some(json!(["a", "b"])),
-        },
-        Output {
-            name: "token".into(),
-            value: None,
-        },
+        Output { name: "url".into(), value: Some("https://pr-7.example.com/".into()) },
+        Output { name: "zones".into(), value: Some(json!(["a", "b"])) },
+        Output { name: "token".into(), value: None },
     ];
     let mut report = report([
-        ProjectReport {
-            outputs,
-            ..applied("network", "replace-destroy-first.tofu")
-        },
+        ProjectReport { outputs, ..applied("network", "replace-destroy-first.tofu") },
         ProjectReport {
             name: "db".into(),
             state: Some("failed".into()),
@@ -64,10 +44,7 @@ fn applied_failed_and_waiting_projects_share_a_report() {
 #[test]
 fn once_all_is_applied_the_headline_is_in_the_past() {
     let comment = report([applied("web", "mixed.tofu")]).markdown(usize::MAX);
-    assert_has(
-        &comment,
-        " · 1 created, 1 updated, 2 replaced, 1 deleted for good, 1 output changed\n",
-    );
+    assert_has(&comment, " · 1 created, 1 updated, 2 replaced, 1 deleted for good, 1 output changed\n");
     assert_lacks(&comment, "<details open>");
 }
 
@@ -80,19 +57,10 @@ fn a_plan_that_failed_early_does_not_read_as_no_changes() {
 
 #[test]
 fn a_push_is_summed_up_by_what_differs() {
-    let update = |address, size| {
-        resource(
-            address,
-            "update",
-            json!({ "before": { "size": 1 }, "after": { "size": size } }),
-        )
-    };
-    let previous = plan_of([
-        update("vm.same", 2),
-        update("vm.bigger", 2),
-        update("vm.worse", 2),
-        update("vm.spared", 2),
-    ]);
+    let update =
+        |address, size| resource(address, "update", json!({ "before": { "size": 1 }, "after": { "size": size } }));
+    let previous =
+        plan_of([update("vm.same", 2), update("vm.bigger", 2), update("vm.worse", 2), update("vm.spared", 2)]);
     let plan = plan_of([
         update("vm.same", 2),
         update("vm.bigger", 3),
@@ -100,21 +68,11 @@ fn a_push_is_summed_up_by_what_differs() {
         resource("vm.extra", "create", json!({})),
     ]);
     let since = |previous| {
-        let comment = report([ProjectReport {
-            previous: Some(previous),
-            ..project("web", plan.clone())
-        }])
-        .markdown(usize::MAX);
-        comment
-            .split("\n\n")
-            .find(|paragraph| paragraph.starts_with("**Since"))
-            .unwrap()
-            .to_owned()
+        let comment =
+            report([ProjectReport { previous: Some(previous), ..project("web", plan.clone()) }]).markdown(usize::MAX);
+        comment.split("\n\n").find(|paragraph| paragraph.starts_with("**Since")).unwrap().to_owned()
     };
-    assert_eq!(
-        since(plan.clone()),
-        "**Since the previous plan:** nothing differs."
-    );
+    assert_eq!(since(plan.clone()), "**Since the previous plan:** nothing differs.");
     assert_eq!(
         since(previous),
         "**Since the previous plan:** 4 differences; 1 change as before.\n\
@@ -127,56 +85,28 @@ fn a_push_is_summed_up_by_what_differs() {
 
 #[test]
 fn one_projects_secret_is_hidden_in_another() {
-    let copy = plan_of([resource(
-        r#"vm.a["CANARY-NEW"]"#,
-        "delete",
-        json!({ "before": { "key": "CANARY-NEW" } }),
-    )]);
+    let copy = plan_of([resource(r#"vm.a["CANARY-NEW"]"#, "delete", json!({ "before": { "key": "CANARY-NEW" } }))]);
     let other = ProjectReport {
-        diagnostics: vec![Diagnostic::error(
-            "Bad CANARY-NEW",
-            "CANARY-OLD was refused",
-        )],
-        outputs: vec![Output {
-            name: "copy".into(),
-            value: Some("https://example.com/CANARY-NEW".into()),
-        }],
+        diagnostics: vec![Diagnostic::error("Bad CANARY-NEW", "CANARY-OLD was refused")],
+        outputs: vec![Output { name: "copy".into(), value: Some("https://example.com/CANARY-NEW".into()) }],
         ..project("web", copy)
     };
-    assert_lacks(
-        &report([other, project("vault", recorded("sensitive.tofu"))]).markdown(usize::MAX),
-        "CANARY",
-    );
+    assert_lacks(&report([other, project("vault", recorded("sensitive.tofu"))]).markdown(usize::MAX), "CANARY");
 }
 
 #[test]
 fn errors_come_first_and_repeats_are_counted() {
-    let warning = Diagnostic {
-        severity: Severity::Warning,
-        ..Diagnostic::error("Deprecated", "")
-    };
+    let warning = Diagnostic { severity: Severity::Warning, ..Diagnostic::error("Deprecated", "") };
     assert_eq!(
-        report::diagnostics(
-            &[
-                warning.clone(),
-                Diagnostic::error("No", "Because."),
-                warning
-            ],
-            2000
-        ),
+        report::diagnostics(&[warning.clone(), Diagnostic::error("No", "Because."), warning], 2000),
         "**Error:** `No`\n\n```text\nBecause.\n```\n\n**Warning:** `Deprecated`, and 1 more time"
     );
 }
 
 #[test]
 fn a_long_error_keeps_both_ends() {
-    let block = report::diagnostics(
-        &[Diagnostic::error(
-            "Failed",
-            format!("first\n{}last", "noise\n".repeat(9000)),
-        )],
-        2000,
-    );
+    let block =
+        report::diagnostics(&[Diagnostic::error("Failed", format!("first\n{}last", "noise\n".repeat(9000)))], 2000);
     assert!(block.chars().count() <= 2000);
     for part in ["first\n", "last\n```", "Left out: detail of 1 message."] {
         assert_has(&block, part);
@@ -185,18 +115,10 @@ fn a_long_error_keeps_both_ends() {
 
 #[test]
 fn a_long_list_of_outputs_says_how_many_are_missing() {
-    let outputs: Vec<_> = (0..500)
-        .map(|n| Output {
-            name: format!("out_{n}"),
-            value: Some(n.into()),
-        })
-        .collect();
+    let outputs: Vec<_> = (0..500).map(|n| Output { name: format!("out_{n}"), value: Some(n.into()) }).collect();
     let block = report::outputs(&outputs, 500);
     assert!(block.chars().count() <= 500);
-    assert_has(
-        &block,
-        &format!("- … and {} more", 500 - block.matches("- `out_").count()),
-    );
+    assert_has(&block, &format!("- … and {} more", 500 - block.matches("- `out_").count()));
     assert_eq!(report::outputs(&[], 500), "");
 }
 

@@ -51,31 +51,18 @@ const TRICKS: [&str; 32] = [
 ];
 
 fn hostile() -> impl Strategy<Value = String> + Clone {
-    let trick = (
-        select(&TRICKS[..]),
-        prop_oneof![20 => Just(1), 1 => 2..300usize],
-    );
-    let tricks = vec(trick.prop_map(|(trick, times)| trick.repeat(times)), 0..5)
-        .prop_map(|all| all.concat());
+    let trick = (select(&TRICKS[..]), prop_oneof![20 => Just(1), 1 => 2..300usize]);
+    let tricks = vec(trick.prop_map(|(trick, times)| trick.repeat(times)), 0..5).prop_map(|all| all.concat());
     (tricks.clone(), tricks).prop_map(|(before, after)| before + TAINT + &after)
 }
 
 fn value() -> impl Strategy<Value = Json> {
     let leaf = prop_oneof![
         hostile().prop_map(Json::from),
-        select(vec![
-            json!(null),
-            json!(true),
-            json!(1),
-            json!(2),
-            json!(""),
-            json!("a\nb"),
-            json!("a\nb\n")
-        ]),
+        select(vec![json!(null), json!(true), json!(1), json!(2), json!(""), json!("a\nb"), json!("a\nb\n")]),
     ];
     leaf.prop_recursive(3, 12, 3, |inner| {
-        let key =
-            prop_oneof![3 => select(vec!["a", "b", "name"]).prop_map(String::from), 1 => hostile()];
+        let key = prop_oneof![3 => select(vec!["a", "b", "name"]).prop_map(String::from), 1 => hostile()];
         prop_oneof![
             3 => vec(inner.clone(), 0..4).prop_map(Json::from),
             3 => btree_map(key, inner.clone(), 0..4).prop_map(Json::from_iter),
@@ -138,10 +125,9 @@ fn assert_inert(comment: &str) {
     let mut open_details = 0;
     for node in comrak::parse_document(&arena, comment, &options).descendants() {
         match &node.data.borrow().value {
-            NodeValue::Text(text) => assert!(
-                !text.contains(TAINT) && !text.contains(['@', '`']),
-                "{text:?} in:\n{comment}"
-            ),
+            NodeValue::Text(text) => {
+                assert!(!text.contains(TAINT) && !text.contains(['@', '`']), "{text:?} in:\n{comment}")
+            }
             NodeValue::HtmlBlock(html) => {
                 let outside_code: String = html
                     .literal
@@ -165,10 +151,7 @@ fn assert_inert(comment: &str) {
         }
     }
     assert_eq!(open_details, 0, "{comment}");
-    assert!(
-        !comment.contains(|c: char| c.is_control() && c != '\n' && c != '\t'),
-        "{comment}"
-    );
+    assert!(!comment.contains(|c: char| c.is_control() && c != '\n' && c != '\t'), "{comment}");
     assert_lacks(comment, "furrow apply 0badc0de");
     for start in ["\n/", "\n@", "\nfurrow"] {
         assert_lacks(comment, start);

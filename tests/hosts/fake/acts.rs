@@ -71,9 +71,7 @@ impl Site for Fake {
     async fn edit_pull(&self, number: u64, edit: Edit<'_>) {
         let mut model = self.model();
         match edit {
-            Edit::Base(base) => {
-                model.change_pull(number, Change::Edited, |it| it.base = base.into())
-            }
+            Edit::Base(base) => model.change_pull(number, Change::Edited, |it| it.base = base.into()),
             Edit::Draft(draft) => model.change_pull(number, Change::Edited, |it| it.draft = draft),
             Edit::Open(false) => model.change_pull(number, Change::Closed, |it| it.open = false),
             Edit::Open(true) => {
@@ -105,19 +103,11 @@ impl Site for Fake {
         .await;
 
         let mut model = self.model();
-        let note = if approves {
-            "approved this merge request"
-        } else {
-            "requested changes"
-        };
+        let note = if approves { "approved this merge request" } else { "requested changes" };
         model.note(number, user, note);
         model.change_pull(number, Change::Reviewed, |pull| {
             let (user, commit) = (user.to_owned(), pull.head().to_owned());
-            pull.reviews.push(Review {
-                user,
-                approves,
-                commit,
-            });
+            pull.reviews.push(Review { user, approves, commit });
         });
     }
 
@@ -141,11 +131,7 @@ impl Site for Fake {
         let model = self.model();
         let comments = model.comments.iter().filter(|it| it.on == on && !it.system);
         comments
-            .map(|comment| Said {
-                id: comment.id,
-                author: comment.author.clone(),
-                body: comment.body.clone(),
-            })
+            .map(|comment| Said { id: comment.id, author: comment.author.clone(), body: comment.body.clone() })
             .collect()
     }
 
@@ -157,9 +143,7 @@ impl Site for Fake {
     async fn status(&self, sha: &str, context: &str) -> Option<(String, String)> {
         let model = self.model();
         let statuses = model.latest_statuses(sha).into_iter();
-        let shown = statuses
-            .filter(|it| it.context == context)
-            .max_by_key(|it| it.pipeline)?;
+        let shown = statuses.filter(|it| it.context == context).max_by_key(|it| it.pipeline)?;
         Some((shown.state.clone(), shown.description.clone()))
     }
 

@@ -84,17 +84,9 @@ impl Call {
         }
         let pairs = self.raw_query().split('&');
         let others: Vec<_> = pairs.filter(|pair| !pair.starts_with("page=")).collect();
-        let url = format!(
-            "http://{}{}?{}",
-            self.header("host"),
-            self.path(),
-            others.join("&")
-        );
+        let url = format!("http://{}{}?{}", self.header("host"), self.path(), others.join("&"));
         let next = page + 1;
-        answer.with(
-            "link",
-            format!(r#"<{url}&page=1>; rel="first", <{url}&page={next}>; rel="next""#),
-        )
+        answer.with("link", format!(r#"<{url}&page=1>; rel="first", <{url}&page={next}>; rel="next""#))
     }
 }
 
@@ -107,11 +99,7 @@ pub struct Answer {
 
 impl Answer {
     pub fn new(status: u16, body: Value) -> Self {
-        Self {
-            status,
-            headers: Vec::new(),
-            body,
-        }
+        Self { status, headers: Vec::new(), body }
     }
 
     pub fn ok(body: Value) -> Self {
@@ -140,11 +128,7 @@ impl Answer {
 
 impl IntoResponse for Answer {
     fn into_response(self) -> Response {
-        let headers: Vec<_> = self
-            .headers
-            .iter()
-            .map(|(name, value)| (*name, &**value))
-            .collect();
+        let headers: Vec<_> = self.headers.iter().map(|(name, value)| (*name, &**value)).collect();
         let status = StatusCode::from_u16(self.status).unwrap();
         (status, header_map(&headers), Json(self.body)).into_response()
     }

@@ -42,12 +42,8 @@ impl Fake {
     pub async fn start(kind: Kind, relay: Relay) -> Self {
         let fake = Self(Arc::new(Mutex::new(Model::new(kind, relay))));
         let server = fake.clone();
-        let handle = async move |head: ::http::request::Parts, body: Bytes| {
-            server.handle(Call::new(head, body)).await
-        };
-        let app = Router::new()
-            .fallback(handle)
-            .layer(DefaultBodyLimit::disable());
+        let handle = async move |head: ::http::request::Parts, body: Bytes| server.handle(Call::new(head, body)).await;
+        let app = Router::new().fallback(handle).layer(DefaultBodyLimit::disable());
         fake.model().origin = serve(app).await;
         fake
     }
@@ -63,12 +59,7 @@ impl Fake {
             answer = answer.with("retry-after", 1);
         }
         for _ in 0..times {
-            self.expect(
-                method,
-                path_contains,
-                answer.clone(),
-                matches!(fault, Fault::After(_)),
-            );
+            self.expect(method, path_contains, answer.clone(), matches!(fault, Fault::After(_)));
         }
     }
 
@@ -87,8 +78,7 @@ impl Fake {
 
     /// How many such requests have come so far.
     pub fn count(&self, method: &str, path_contains: &str) -> usize {
-        let is_such =
-            |(used, path): &&(String, String)| used == method && path.contains(path_contains);
+        let is_such = |(used, path): &&(String, String)| used == method && path.contains(path_contains);
         self.model().requests.iter().filter(is_such).count()
     }
 
@@ -106,12 +96,11 @@ impl Fake {
 
     fn mishap_for(&self, call: &Call) -> Option<Mishap> {
         let mut model = self.model();
-        model
-            .requests
-            .push((call.method().to_owned(), call.path().to_owned()));
-        let index = model.mishaps.iter().position(|mishap| {
-            mishap.method == call.method() && call.path().contains(&mishap.path_contains)
-        })?;
+        model.requests.push((call.method().to_owned(), call.path().to_owned()));
+        let index = model
+            .mishaps
+            .iter()
+            .position(|mishap| mishap.method == call.method() && call.path().contains(&mishap.path_contains))?;
         Some(model.mishaps.remove(index))
     }
 

@@ -59,19 +59,11 @@ impl Model {
 
     /// The path under which the whole forge is served.
     pub fn prefix(&self) -> &'static str {
-        if self.kind == Kind::GitLab {
-            "/gitlab"
-        } else {
-            ""
-        }
+        if self.kind == Kind::GitLab { "/gitlab" } else { "" }
     }
 
     pub fn repo_path(&self) -> &'static str {
-        if self.kind == Kind::GitLab {
-            "acme/platform/infra"
-        } else {
-            "acme/infra"
-        }
+        if self.kind == Kind::GitLab { "acme/platform/infra" } else { "acme/infra" }
     }
 
     pub fn git_root(&self) -> String {
@@ -79,12 +71,7 @@ impl Model {
     }
 
     pub fn accepts(&self, token: &str) -> bool {
-        token == BOT_TOKEN
-            || self
-                .github
-                .app
-                .as_ref()
-                .is_some_and(|app| app.accepts(token))
+        token == BOT_TOKEN || self.github.app.as_ref().is_some_and(|app| app.accepts(token))
     }
 
     pub fn next_id(&mut self) -> u64 {
@@ -93,11 +80,7 @@ impl Model {
     }
 
     pub fn now(&self) -> Timestamp {
-        let unit = if self.kind == Kind::GitLab {
-            Unit::Millisecond
-        } else {
-            Unit::Second
-        };
+        let unit = if self.kind == Kind::GitLab { Unit::Millisecond } else { Unit::Second };
         let rounding = TimestampRound::new().smallest(unit).mode(RoundMode::Trunc);
         Timestamp::now().round(rounding).unwrap()
     }
@@ -124,11 +107,7 @@ impl Model {
 
     pub fn change_pull(&mut self, number: u64, change: Change, edit: impl FnOnce(&mut Pull)) {
         let now = self.now();
-        let pull = self
-            .pulls
-            .iter_mut()
-            .find(|it| it.number == number)
-            .unwrap();
+        let pull = self.pulls.iter_mut().find(|it| it.number == number).unwrap();
         edit(pull);
         pull.updated_at = now;
         self.announce(&Event::Pull(number, change));
@@ -155,11 +134,7 @@ impl Model {
     }
 
     fn pull_ref(&self, number: u64) -> String {
-        let namespace = if self.kind == Kind::GitLab {
-            "merge-requests"
-        } else {
-            "pull"
-        };
+        let namespace = if self.kind == Kind::GitLab { "merge-requests" } else { "pull" };
         format!("refs/{namespace}/{number}/head")
     }
 
@@ -169,9 +144,7 @@ impl Model {
         if place == Place::Origin {
             let before = std::mem::replace(&mut self.branches, tips.clone());
             let deleted = before.keys().filter(|branch| !tips.contains_key(*branch));
-            let moved = tips
-                .keys()
-                .filter(|branch| before.get(*branch) != tips.get(*branch));
+            let moved = tips.keys().filter(|branch| before.get(*branch) != tips.get(*branch));
             for branch in deleted.chain(moved) {
                 let tip = tips.get(branch).map(String::as_str);
                 self.announce(&Event::Push { branch, tip });
@@ -191,9 +164,7 @@ impl Model {
 
     fn move_head(&mut self, number: u64) {
         let pull = self.pull(number);
-        let head = self
-            .git
-            .copy_tip(pull.place, &pull.branch, &self.pull_ref(number));
+        let head = self.git.copy_tip(pull.place, &pull.branch, &self.pull_ref(number));
         self.note(number, pull.place.author(), "added 1 commit");
         let since = Timestamp::now();
         self.change_pull(number, Change::Pushed, |pull| {
@@ -207,8 +178,7 @@ impl Model {
     }
 
     pub fn approvals_left(&self, pull: &Pull) -> usize {
-        self.required_approvals
-            .saturating_sub(pull.approvers().len())
+        self.required_approvals.saturating_sub(pull.approvers().len())
     }
 
     pub fn open_issue(&mut self, author: &str, title: &str, body: &str) -> &Issue {
@@ -256,18 +226,9 @@ impl Model {
             updated_at: now,
         };
         self.comments.push(comment.clone());
-        let pulls = self
-            .pulls
-            .iter_mut()
-            .map(|it| (On::Pull(it.number), &mut it.updated_at));
-        let issues = self
-            .issues
-            .iter_mut()
-            .map(|it| (On::Issue(it.number), &mut it.updated_at));
-        let (_, updated_at) = pulls
-            .chain(issues)
-            .find(|(thread, _)| *thread == on)
-            .unwrap();
+        let pulls = self.pulls.iter_mut().map(|it| (On::Pull(it.number), &mut it.updated_at));
+        let issues = self.issues.iter_mut().map(|it| (On::Issue(it.number), &mut it.updated_at));
+        let (_, updated_at) = pulls.chain(issues).find(|(thread, _)| *thread == on).unwrap();
         *updated_at = now;
         comment
     }
@@ -275,10 +236,7 @@ impl Model {
     pub fn edit_comment(&mut self, index: usize, body: &str) -> &Comment {
         self.comments[index].body = body.to_owned();
         self.comments[index].updated_at = self.now();
-        self.announce(&Event::Comment(
-            &self.comments[index],
-            CommentChange::Edited,
-        ));
+        self.announce(&Event::Comment(&self.comments[index], CommentChange::Edited));
         &self.comments[index]
     }
 

@@ -107,9 +107,7 @@ pub fn user_id(login: &str) -> Option<u64> {
 }
 
 pub fn login_of(id: &str) -> Option<&'static str> {
-    USERS
-        .into_iter()
-        .find(|user| user_id(user) == id.parse().ok())
+    USERS.into_iter().find(|user| user_id(user) == id.parse().ok())
 }
 
 impl Pull {

@@ -13,13 +13,7 @@ pub struct Repository(TempDir);
 impl Repository {
     pub fn new() -> Self {
         let repository = Self(TempDir::new().unwrap());
-        let init = [
-            "init",
-            "--quiet",
-            "--bare",
-            "--initial-branch=main",
-            "origin.git",
-        ];
+        let init = ["init", "--quiet", "--bare", "--initial-branch=main", "origin.git"];
         git::run(repository.0.path(), &init);
         repository.run(&["config", "uploadpack.allowAnySHA1InWant", "true"]);
         repository
@@ -46,10 +40,7 @@ impl Repository {
     }
 
     pub fn fork(&self) {
-        git::run(
-            self.0.path(),
-            &["clone", "--quiet", "--bare", "origin.git", "fork.git"],
-        );
+        git::run(self.0.path(), &["clone", "--quiet", "--bare", "origin.git", "fork.git"]);
     }
 
     /// Each branch's tip.
@@ -66,12 +57,7 @@ impl Repository {
     /// Points a ref of the origin at a branch's tip, and returns that.
     pub fn copy_tip(&self, place: Place, branch: &str, to: &str) -> String {
         let refspec = format!("+refs/heads/{branch}:{to}");
-        self.run(&[
-            "fetch",
-            "--quiet",
-            self.dir(place).to_str().unwrap(),
-            &refspec,
-        ]);
+        self.run(&["fetch", "--quiet", self.dir(place).to_str().unwrap(), &refspec]);
         self.run(&["rev-parse", to])
     }
 

@@ -17,9 +17,7 @@ use super::http::{Answer, Call};
 pub async fn serve(fake: &Fake, call: &Call, path: &str) -> Response {
     if !password(call).is_some_and(|token| fake.model().accepts(&token)) {
         let challenge = Answer::error(401, "Unauthorized");
-        return challenge
-            .with("www-authenticate", r#"Basic realm="git""#)
-            .into_response();
+        return challenge.with("www-authenticate", r#"Basic realm="git""#).into_response();
     }
 
     let dir = fake.model().git.dir(Place::Origin);
@@ -64,7 +62,5 @@ fn from_cgi(output: &[u8]) -> Response {
             (name, value) => response.header(name, value),
         };
     }
-    response
-        .body(Body::from(output[end + 4..].to_vec()))
-        .unwrap()
+    response.body(Body::from(output[end + 4..].to_vec())).unwrap()
 }

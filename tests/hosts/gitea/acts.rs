@@ -24,11 +24,7 @@ impl Site for GiteaRepo {
     fn git_url(&self, place: Place) -> String {
         let user = place.author();
         let login = format!("//{user}:{}@", self.server.token(user));
-        format!(
-            "{}/{}.git",
-            self.url().replace("//", &login),
-            self.path(place)
-        )
+        format!("{}/{}.git", self.url().replace("//", &login), self.path(place))
     }
 
     async fn ensure_fork(&self) {
@@ -54,9 +50,7 @@ impl Site for GiteaRepo {
         for pull in self.open_pulls(place, Some(branch)).await {
             // The pull ref is the last thing to move, and the list reads the head from it.
             until("the pull request follows the push", async || {
-                let refs = self
-                    .get(&format!("{{repo}}/git/refs/pull/{pull}/head"))
-                    .await;
+                let refs = self.get(&format!("{{repo}}/git/refs/pull/{pull}/head")).await;
                 (refs[0]["object"]["sha"] == commit).then_some(())
             })
             .await;
@@ -72,10 +66,7 @@ impl Site for GiteaRepo {
         let call = format!("DELETE {{repo}}/branches/{branch}");
         self.call("dev", &call, Value::Null).await;
         self.await_closed(pulls).await;
-        let deletion = [
-            ("/ref_type", json!("branch")),
-            ("/pusher_type", json!("user")),
-        ];
+        let deletion = [("/ref_type", json!("branch")), ("/pusher_type", json!("user"))];
         self.await_delivery(&deletion).await;
     }
 
@@ -142,11 +133,7 @@ impl Site for GiteaRepo {
     }
 
     async fn review(&self, pull: u64, user: &str, approves: bool) {
-        let event = if approves {
-            "APPROVED"
-        } else {
-            "REQUEST_CHANGES"
-        };
+        let event = if approves { "APPROVED" } else { "REQUEST_CHANGES" };
         let review = json!({ "event": event, "body": "Reviewed." });
         let call = format!("POST {{repo}}/pulls/{pull}/reviews");
         self.call(user, &call, review).await;
@@ -190,9 +177,7 @@ impl Site for GiteaRepo {
     async fn status(&self, sha: &str, context: &str) -> Option<(String, String)> {
         let path = format!("{{repo}}/commits/{sha}/status?limit=50");
         let statuses = self.list(&path, "/statuses").await;
-        let status = statuses
-            .iter()
-            .find(|status| status["context"] == context)?;
+        let status = statuses.iter().find(|status| status["context"] == context)?;
         Some((text(&status["status"]), text(&status["description"])))
     }
 
@@ -233,10 +218,7 @@ impl GiteaRepo {
 
     async fn await_closed(&self, pulls: Vec<u64>) {
         for pull in pulls {
-            until("the pull request closes", async || {
-                (self.pull(pull).await["state"] == "closed").then_some(())
-            })
-            .await;
+            until("the pull request closes", async || (self.pull(pull).await["state"] == "closed").then_some(())).await;
             self.await_pull_delivery(pull, "closed").await;
         }
     }

@@ -40,16 +40,10 @@ impl GiteaRepo {
             delivered,
         };
 
-        repo.admin("POST /orgs", json!({ "username": repo.org }))
-            .await;
+        repo.admin("POST /orgs", json!({ "username": repo.org })).await;
         let settings = json!({ "name": "infra", "default_branch": "main", "private": true });
         repo.admin("POST /orgs/{org}/repos", settings).await;
-        for (user, right) in [
-            (BOT, "write"),
-            ("dev", "write"),
-            ("lead", "write"),
-            ("reader", "read"),
-        ] {
+        for (user, right) in [(BOT, "write"), ("dev", "write"), ("lead", "write"), ("reader", "read")] {
             let call = format!("PUT {{repo}}/collaborators/{user}");
             repo.admin(&call, json!({ "permission": right })).await;
         }
@@ -143,10 +137,7 @@ impl GiteaRepo {
     }
 
     async fn await_pull_delivery(&self, pull: u64, action: &str) {
-        let fields = [
-            ("/pull_request/number", json!(pull)),
-            ("/action", json!(action)),
-        ];
+        let fields = [("/pull_request/number", json!(pull)), ("/action", json!(action))];
         self.await_delivery(&fields).await;
     }
 }

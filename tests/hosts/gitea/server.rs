@@ -50,14 +50,8 @@ impl Server {
     }
 
     async fn start() -> Self {
-        let home = tempfile::TempDir::with_prefix("furrow-gitea-")
-            .unwrap()
-            .keep();
-        let janitor = shell(JANITOR)
-            .arg(&home)
-            .stdin(Stdio::piped())
-            .spawn()
-            .unwrap();
+        let home = tempfile::TempDir::with_prefix("furrow-gitea-").unwrap().keep();
+        let janitor = shell(JANITOR).arg(&home).stdin(Stdio::piped()).spawn().unwrap();
 
         let port = free_port();
         let url = format!("http://127.0.0.1:{port}");
@@ -75,32 +69,21 @@ impl Server {
         })
         .await;
 
-        Self {
-            tokens: create_accounts(&client, &url).await,
-            url,
-            _janitor: janitor,
-        }
+        Self { tokens: create_accounts(&client, &url).await, url, _janitor: janitor }
     }
 }
 
 /// In a process group of its own, so that Ctrl-C leaves the cleaning up to the janitor.
 fn shell(script: &str) -> Command {
     let mut shell = Command::new("sh");
-    shell
-        .args(["-c", script, "sh"])
-        .process_group(0)
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(Stdio::null());
+    shell.args(["-c", script, "sh"]).process_group(0).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     shell
 }
 
 fn launch(home: &Path, port: u16) -> Child {
     // A copy, because `nobody` may be unable to reach the original. Made by another process,
     // because a file that one of our threads has open for writing cannot be run.
-    let copied = Command::new("install")
-        .args([installed_gitea(), home.join("gitea")])
-        .status();
+    let copied = Command::new("install").args([installed_gitea(), home.join("gitea")]).status();
     assert!(copied.unwrap().success());
     fs::write(home.join("app.ini"), settings(home, port)).unwrap();
     let output = fs::File::create(home.join("output")).unwrap();
@@ -194,12 +177,7 @@ async fn create_accounts(client: &reqwest::Client, url: &str) -> HashMap<&'stati
         }
         // The bot gets no more than the manual asks for.
         let scopes = match user {
-            BOT => json!([
-                "write:repository",
-                "write:issue",
-                "read:user",
-                "read:organization"
-            ]),
+            BOT => json!(["write:repository", "write:issue", "read:user", "read:organization"]),
             _ => json!(["all"]),
         };
         let request = json!({ "name": "tests", "scopes": scopes });

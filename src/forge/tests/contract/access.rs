@@ -24,23 +24,15 @@ async fn the_bot_knows_itself_and_the_repository(World { host, forge, repo }: Wo
     let by_id = forge.repo(RepoId(987_654), &repo.path).await;
     assert!(matches!(by_id, Err(ForgeError::NotFound(_))), "{by_id:?}");
     let by_path = forge.repo_by_path("acme/missing").await;
-    assert!(
-        matches!(by_path, Err(ForgeError::NotFound(_))),
-        "{by_path:?}"
-    );
+    assert!(matches!(by_path, Err(ForgeError::NotFound(_))), "{by_path:?}");
 }
 
 async fn only_writers_can_write(world: World) {
     let pull = world.open("topic").await;
-    let stranger = User {
-        id: UserId(987_654),
-        login: "stranger".to_owned(),
-    };
-    for (user, expected) in [
-        (world.user(&pull, "lead").await, true),
-        (world.user(&pull, "reader").await, false),
-        (stranger, false),
-    ] {
+    let stranger = User { id: UserId(987_654), login: "stranger".to_owned() };
+    for (user, expected) in
+        [(world.user(&pull, "lead").await, true), (world.user(&pull, "reader").await, false), (stranger, false)]
+    {
         let can_write = world.forge.can_write(&world.repo, &user).await;
         assert_eq!(can_write.unwrap(), expected, "{user:?}");
     }

@@ -51,10 +51,7 @@ async fn a_pull_follows_pushes_and_edits(world: World) {
     assert_eq!(world.pull(number).await.state, PullState::Open);
 
     let missing = world.forge.pull(&world.repo, PullNumber(999)).await;
-    assert!(
-        matches!(missing, Err(ForgeError::NotFound(_))),
-        "{missing:?}"
-    );
+    assert!(matches!(missing, Err(ForgeError::NotFound(_))), "{missing:?}");
 }
 
 async fn a_merge_names_its_last_commit(world: World) {
@@ -81,15 +78,9 @@ async fn a_deleted_branch_closes_its_pull_and_keeps_its_name(world: World) {
     world.host.delete_branch("topic").await;
 
     let after = world.pull(before.number.0).await;
-    let expected = Pull {
-        state: PullState::Closed,
-        updated_at: after.updated_at,
-        ..before
-    };
+    let expected = Pull { state: PullState::Closed, updated_at: after.updated_at, ..before };
     assert_eq!(after, expected);
-    world
-        .set_status(&after, OWN[0], StatusState::Abandoned, "Closed")
-        .await;
+    world.set_status(&after, OWN[0], StatusState::Abandoned, "Closed").await;
     let status = world.host.status(after.head.as_str(), OWN[0]).await;
     assert_eq!(status.unwrap().0, "abandoned");
 }
@@ -120,10 +111,7 @@ async fn a_comment_a_push_and_a_close_each_count_as_an_update(world: World) {
 
     let since = next_second().await;
     world.host.push("busy", &[("busy", "two\n")]).await;
-    until("the push counts as an update", async || {
-        (numbers(&world, since).await == [pull.number]).then_some(())
-    })
-    .await;
+    until("the push counts as an update", async || (numbers(&world, since).await == [pull.number]).then_some(())).await;
 
     let since = next_second().await;
     world.host.close(pull.number.0).await;
@@ -133,10 +121,7 @@ async fn a_comment_a_push_and_a_close_each_count_as_an_update(world: World) {
 /// Waits for a new second to begin, since some forges keep no finer times.
 async fn next_second() -> PullFilter {
     let next = Timestamp::from_second(Timestamp::now().as_second() + 1).unwrap();
-    until("the next second", async || {
-        (Timestamp::now() >= next).then_some(PullFilter::UpdatedSince(next))
-    })
-    .await
+    until("the next second", async || (Timestamp::now() >= next).then_some(PullFilter::UpdatedSince(next))).await
 }
 
 async fn numbers(world: &World, filter: PullFilter) -> Vec<PullNumber> {
@@ -190,11 +175,7 @@ async fn an_approval_counts_for_its_head_until_it_is_taken_back(world: World) {
 
 async fn approvers(world: &World, pull: &Pull) -> Vec<String> {
     let approvers = world.forge.approvers(&world.repo, pull, &pull.head).await;
-    let mut logins: Vec<_> = approvers
-        .unwrap()
-        .into_iter()
-        .map(|user| user.login)
-        .collect();
+    let mut logins: Vec<_> = approvers.unwrap().into_iter().map(|user| user.login).collect();
     logins.sort();
     logins
 }
@@ -214,29 +195,19 @@ async fn a_draft_or_a_conflict_cannot_merge(world: World) {
 async fn only_our_own_statuses_are_assumed_to_pass(world: World) {
     world.host.protect_main(&["furrow/apply", "lint"], 1).await;
     let pull = world.open("topic").await;
-    world
-        .set_status(&pull, "lint", StatusState::Success, "")
-        .await;
-    world
-        .set_status(&pull, "furrow/apply", StatusState::Pending, "")
-        .await;
+    world.set_status(&pull, "lint", StatusState::Success, "").await;
+    world.set_status(&pull, "furrow/apply", StatusState::Pending, "").await;
     await_verdict(&world, &pull, Some("approval")).await;
 
     world.host.approve(pull.number.0, "lead").await;
     await_verdict(&world, &pull, None).await;
 
-    world
-        .set_status(&pull, "lint", StatusState::Failure, "")
-        .await;
+    world.set_status(&pull, "lint", StatusState::Failure, "").await;
     for page_filler in ["a", "b", "c", "d", "e"] {
-        world
-            .set_status(&pull, page_filler, StatusState::Success, "")
-            .await;
+        world.set_status(&pull, page_filler, StatusState::Success, "").await;
     }
     await_verdict(&world, &pull, Some("check")).await;
-    world
-        .set_status(&pull, "lint", StatusState::Success, "")
-        .await;
+    world.set_status(&pull, "lint", StatusState::Success, "").await;
     await_verdict(&world, &pull, None).await;
 }
 
@@ -271,9 +242,7 @@ async fn a_status_takes_any_state_after_any_other(world: World) {
     }
 
     let wordy = format!("Planned 🌱 {}", "é".repeat(400));
-    world
-        .set_status(&pull, OWN[0], StatusState::Success, &wordy)
-        .await;
+    world.set_status(&pull, OWN[0], StatusState::Success, &wordy).await;
     let (_, description) = shown().await.unwrap();
     assert!(description.starts_with("Planned ") && description.ends_with("é…"));
 }

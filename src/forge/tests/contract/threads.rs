@@ -31,12 +31,8 @@ async fn comments_come_oldest_first_and_show_edits(world: World) {
     assert!(comments.iter().all(|it| it.updated_at == it.created_at));
 
     let written = comments[0].created_at.as_second();
-    until("a later second", async || {
-        (Timestamp::now().as_second() > written).then_some(())
-    })
-    .await;
-    host.edit_comment(on(&pull), comments[0].id.0, "Edited")
-        .await;
+    until("a later second", async || (Timestamp::now().as_second() > written).then_some(())).await;
+    host.edit_comment(on(&pull), comments[0].id.0, "Edited").await;
     let edited = forge.comments(repo, thread(&pull)).await.unwrap().remove(0);
     assert_eq!(edited.body, "Edited");
     assert!(edited.updated_at > edited.created_at);
@@ -49,11 +45,7 @@ async fn the_bot_posts_edits_and_reacts(world: World) {
 
     let posted = forge.post_comment(repo, thread, "Planning").await.unwrap();
     assert_eq!(posted.author, forge.identity().await.unwrap());
-    let longest = "é±🌱−x"
-        .chars()
-        .cycle()
-        .take(forge.comment_limit())
-        .collect::<String>();
+    let longest = "é±🌱−x".chars().cycle().take(forge.comment_limit()).collect::<String>();
     for _ in 0..2 {
         let edited = forge.edit_comment(repo, thread, posted.id, &longest).await;
         assert!(edited.unwrap().body == longest);
@@ -80,19 +72,13 @@ async fn the_bot_keeps_issues_of_its_own(world: World) {
     host.open_issue("lead", "Someone else's").await;
     let issue = forge.open_issue(repo, "Drift", "Found").await.unwrap();
     let number = issue.number;
-    assert_eq!(
-        (&*issue.title, &*issue.body, issue.open),
-        ("Drift", "Found", true)
-    );
+    assert_eq!((&*issue.title, &*issue.body, issue.open), ("Drift", "Found", true));
     assert_eq!(forge.issue(repo, number).await.unwrap(), issue);
     assert_eq!(forge.own_issues(repo).await.unwrap(), [issue]);
 
     let thread = Thread::Issue(number);
     let command = host.say(On::Issue(number.0), "lead", "furrow apply").await;
-    forge
-        .acknowledge(repo, thread, CommentId(command))
-        .await
-        .unwrap();
+    forge.acknowledge(repo, thread, CommentId(command)).await.unwrap();
     forge.post_comment(repo, thread, "Applied").await.unwrap();
     let comments = forge.comments(repo, thread).await.unwrap();
     let bodies: Vec<_> = comments.iter().map(|it| it.body.as_str()).collect();
@@ -103,17 +89,9 @@ async fn the_bot_keeps_issues_of_its_own(world: World) {
         assert_eq!((&*edited.body, edited.open), ("Gone", open));
     }
     assert_eq!(forge.own_issues(repo).await.unwrap(), []);
-    let closed = SeenIssue {
-        number: number.0,
-        title: "Drift".to_owned(),
-        body: "Gone".to_owned(),
-        open: false,
-    };
+    let closed = SeenIssue { number: number.0, title: "Drift".to_owned(), body: "Gone".to_owned(), open: false };
     assert_eq!(host.issues().await.pop(), Some(closed));
 
     let missing = forge.issue(repo, IssueNumber(999)).await;
-    assert!(
-        matches!(missing, Err(ForgeError::NotFound(_))),
-        "{missing:?}"
-    );
+    assert!(matches!(missing, Err(ForgeError::NotFound(_))), "{missing:?}");
 }

@@ -42,24 +42,14 @@ async fn only_a_new_comment_is_an_event(world: World) {
     let issue = host.open_issue("lead", "A question").await;
     let inbox = world.listen().await;
 
-    let own = forge
-        .post_comment(repo, thread(&pull), "Hello")
-        .await
-        .unwrap();
-    let about = |thread, id, body: &str| About::Comment {
-        thread,
-        id,
-        author: own.author.id,
-        body: body.to_owned(),
-    };
+    let own = forge.post_comment(repo, thread(&pull), "Hello").await.unwrap();
+    let about = |thread, id, body: &str| About::Comment { thread, id, author: own.author.id, body: body.to_owned() };
     inbox.take(about(thread(&pull), own.id, "Hello")).await;
 
     host.edit_comment(on(&pull), own.id.0, "furrow apply").await;
     host.delete_comment(on(&pull), own.id.0).await;
     let id = CommentId(host.say(On::Issue(issue), &own.author.login, "Last").await);
-    inbox
-        .take(about(Thread::Issue(IssueNumber(issue)), id, "Last"))
-        .await;
+    inbox.take(about(Thread::Issue(IssueNumber(issue)), id, "Last")).await;
     assert_eq!(comment_bodies(inbox.unread()), [""; 0]);
 }
 
@@ -105,10 +95,7 @@ async fn bad_deliveries_are_told_apart(World { host, forge, .. }: World) {
         (Delivery::Pull, b"{}"),
     ] {
         let reading = read(event, body);
-        assert!(
-            matches!(reading, Err(WebhookError::Malformed(_))),
-            "{reading:?}"
-        );
+        assert!(matches!(reading, Err(WebhookError::Malformed(_))), "{reading:?}");
     }
 
     let mut config = config(&host);
@@ -118,9 +105,6 @@ async fn bad_deliveries_are_told_apart(World { host, forge, .. }: World) {
         forge.read_webhook(&HeaderMap::new(), b"not JSON"),
         connect(&config).unwrap().read_webhook(&signed, b"not JSON"),
     ] {
-        assert!(
-            matches!(reading, Err(WebhookError::Unauthentic)),
-            "{reading:?}"
-        );
+        assert!(matches!(reading, Err(WebhookError::Unauthentic)), "{reading:?}");
     }
 }

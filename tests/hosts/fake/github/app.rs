@@ -25,10 +25,7 @@ impl App {
     pub fn generate() -> Self {
         let dir = tempfile::tempdir().unwrap();
         let openssl = |args: &str| {
-            let run = Command::new("openssl")
-                .args(args.split(' '))
-                .current_dir(&dir)
-                .output();
+            let run = Command::new("openssl").args(args.split(' ')).current_dir(&dir).output();
             let run = run.expect("this test needs `openssl` on PATH");
             assert!(run.status.success(), "{run:?}");
             String::from_utf8(run.stdout).unwrap()
@@ -36,8 +33,7 @@ impl App {
         openssl("genrsa -out key 2048");
         Self {
             private_key: openssl("rsa -in key -traditional"),
-            public_key: DecodingKey::from_rsa_pem(openssl("rsa -in key -pubout").as_bytes())
-                .unwrap(),
+            public_key: DecodingKey::from_rsa_pem(openssl("rsa -in key -pubout").as_bytes()).unwrap(),
             installation: 1,
             tokens: Vec::new(),
             token_lifetime: SignedDuration::from_hours(1),
@@ -60,12 +56,9 @@ impl App {
 
     fn verify(&self, jwt: &str) -> Option<()> {
         let rules = Validation::new(Algorithm::RS256);
-        let claims = jsonwebtoken::decode::<Value>(jwt, &self.public_key, &rules)
-            .ok()?
-            .claims;
+        let claims = jsonwebtoken::decode::<Value>(jwt, &self.public_key, &rules).ok()?.claims;
         let now = Timestamp::now().as_second();
-        let current =
-            claims["iat"].as_i64()? <= now && (now..=now + 600).contains(&claims["exp"].as_i64()?);
+        let current = claims["iat"].as_i64()? <= now && (now..=now + 600).contains(&claims["exp"].as_i64()?);
         (current && claims["iss"] == Self::ID).then_some(())
     }
 }
@@ -80,15 +73,11 @@ pub fn answer(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
     match (call.method(), path) {
         ("GET", ["repos", "acme", "infra", "installation"]) => Ok(Answer::ok(installation)),
         ("GET", ["app", "installations"]) => Ok(call.page([installation])),
-        ("POST", ["app", "installations", id, "access_tokens"])
-            if id.parse() == Ok(app.installation) =>
-        {
+        ("POST", ["app", "installations", id, "access_tokens"]) if id.parse() == Ok(app.installation) => {
             let token = format!("ghs_{}_{}", App::ID, serial.to_string().repeat(50));
             let expiry = Timestamp::now() + app.token_lifetime;
             app.tokens.push((token.clone(), expiry));
-            Ok(Answer::created(
-                json!({ "token": token, "expires_at": expiry, "permissions": {} }),
-            ))
+            Ok(Answer::created(json!({ "token": token, "expires_at": expiry, "permissions": {} })))
         }
         _ => Err(not_found()),
     }

@@ -34,10 +34,7 @@ pub struct State {
 
 pub fn answer(model: &mut Model, call: &Call) -> Outcome {
     if call.header("user-agent").is_empty() {
-        return Err(Answer::error(
-            403,
-            "Request forbidden by administrative rules",
-        ));
+        return Err(Answer::error(403, "Request forbidden by administrative rules"));
     }
     let segments = call.segments("/api/")?;
     let segments: Vec<&str> = segments.iter().map(String::as_str).collect();
@@ -52,13 +49,9 @@ pub fn answer(model: &mut Model, call: &Call) -> Outcome {
     match (call.method(), &segments[..]) {
         ("POST", ["graphql"]) => Ok(review_decision(model, call)),
         ("GET", ["v3", "user"]) if caller == BOT => Ok(Answer::ok(wire::user(caller))),
-        ("GET", ["v3", "user"]) => {
-            Err(Answer::error(403, "Resource not accessible by integration"))
-        }
+        ("GET", ["v3", "user"]) => Err(Answer::error(403, "Resource not accessible by integration")),
         ("GET", ["v3", "users", login]) => known(login).map(|()| Answer::ok(wire::user(login))),
-        ("GET", ["v3", "repositories", id]) if id.parse() == Ok(REPO_ID) => {
-            Ok(Answer::ok(wire::repo()))
-        }
+        ("GET", ["v3", "repositories", id]) if id.parse() == Ok(REPO_ID) => Ok(Answer::ok(wire::repo())),
         (_, ["v3", "repos", "acme", "infra", path @ ..]) => in_repo(model, call, caller, path),
         _ => Err(not_found()),
     }
@@ -70,9 +63,7 @@ fn in_repo(model: &mut Model, call: &Call, caller: &str, path: &[&str]) -> Outco
         ("GET", ["collaborators", login, "permission"]) => {
             known(login)?;
             let permission = if *login == "reader" { "read" } else { "write" };
-            Ok(Answer::ok(
-                json!({ "permission": permission, "user": wire::user(login) }),
-            ))
+            Ok(Answer::ok(json!({ "permission": permission, "user": wire::user(login) })))
         }
         (_, ["pulls", path @ ..]) => pulls(model, call, path),
         (_, ["issues", "comments", id, path @ ..]) => comment(model, call, id, path),
@@ -105,9 +96,7 @@ fn pulls(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
             model.pulls[index].checked = true;
             Ok(Answer::ok(pull))
         }
-        ("GET", [number, "reviews"]) => {
-            Ok(call.page(model.pulls[index(number)?].reviews.iter().map(wire::review)))
-        }
+        ("GET", [number, "reviews"]) => Ok(call.page(model.pulls[index(number)?].reviews.iter().map(wire::review))),
         _ => Err(not_found()),
     }
 }
@@ -131,23 +120,11 @@ fn review_decision(model: &Model, call: &Call) -> Answer {
 fn thread(model: &mut Model, call: &Call, caller: &str, number: &str) -> Outcome {
     let on = match find(&model.pulls, |pull| pull.number, number) {
         Ok(index) => On::Pull(model.pulls[index].number),
-        Err(_) => {
-            On::Issue(model.issues[find(&model.issues, |issue| issue.number, number)?].number)
-        }
+        Err(_) => On::Issue(model.issues[find(&model.issues, |issue| issue.number, number)?].number),
     };
     match call.method() {
-        "GET" => Ok(call.page(
-            model
-                .comments
-                .iter()
-                .filter(|it| it.on == on)
-                .map(wire::comment),
-        )),
-        "POST" => Ok(Answer::created(wire::comment(&model.comment(
-            on,
-            caller,
-            body(call)?,
-        )))),
+        "GET" => Ok(call.page(model.comments.iter().filter(|it| it.on == on).map(wire::comment))),
+        "POST" => Ok(Answer::created(wire::comment(&model.comment(on, caller, body(call)?)))),
         _ => Err(not_found()),
     }
 }
@@ -155,15 +132,10 @@ fn thread(model: &mut Model, call: &Call, caller: &str, number: &str) -> Outcome
 fn comment(model: &mut Model, call: &Call, id: &str, path: &[&str]) -> Outcome {
     let index = find(&model.comments, |comment| comment.id, id)?;
     match (call.method(), path) {
-        ("PATCH", []) => Ok(Answer::ok(wire::comment(
-            model.edit_comment(index, body(call)?),
-        ))),
+        ("PATCH", []) => Ok(Answer::ok(wire::comment(model.edit_comment(index, body(call)?)))),
         ("POST", ["reactions"]) if call.text("content") == "eyes" => {
             let repeated = std::mem::replace(&mut model.comments[index].reacted, true);
-            Ok(Answer::new(
-                if repeated { 200 } else { 201 },
-                json!({ "content": "eyes" }),
-            ))
+            Ok(Answer::new(if repeated { 200 } else { 201 }, json!({ "content": "eyes" })))
         }
         _ => Err(not_found()),
     }
@@ -174,8 +146,7 @@ fn issues(model: &mut Model, call: &Call, caller: &str, path: &[&str]) -> Outcom
     match (call.method(), path) {
         ("GET", []) => {
             let issues = model.issues.iter().rev();
-            let listed =
-                issues.filter(|it| is_listed(call, it.open) && call.allows("creator", &it.author));
+            let listed = issues.filter(|it| is_listed(call, it.open) && call.allows("creator", &it.author));
             Ok(call.page(listed.map(wire::issue)))
         }
         ("GET", [number]) => Ok(Answer::ok(wire::issue(&model.issues[index(number)?]))),
@@ -194,18 +165,9 @@ fn issues(model: &mut Model, call: &Call, caller: &str, path: &[&str]) -> Outcom
 fn set_status(model: &mut Model, call: &Call, sha: &str) -> Outcome {
     let (state, description) = (call.text("state"), call.text("description"));
     require(model.git.resolves(sha), "No commit found for SHA")?;
-    require(
-        ["pending", "success", "failure", "error"].contains(&state),
-        "state is not included in the list",
-    )?;
-    require(
-        description.chars().count() <= DESCRIPTION_LIMIT,
-        "description is too long (maximum is 140 characters)",
-    )?;
-    require(
-        description.chars().all(|c| c <= '\u{ffff}'),
-        "description doesn't accept 4-byte Unicode",
-    )?;
+    require(["pending", "success", "failure", "error"].contains(&state), "state is not included in the list")?;
+    require(description.chars().count() <= DESCRIPTION_LIMIT, "description is too long (maximum is 140 characters)")?;
+    require(description.chars().all(|c| c <= '\u{ffff}'), "description doesn't accept 4-byte Unicode")?;
     model.statuses.push(Status {
         sha: sha.to_owned(),
         context: call.text("context").to_owned(),
@@ -230,15 +192,12 @@ fn checks(model: &Model, call: &Call, path: &[&str]) -> Outcome {
         }
         ["commits", _, "check-runs"] => {
             let runs = model.github.check_runs.iter();
-            let runs =
-                runs.map(|(name, conclusion)| json!({ "name": name, "conclusion": conclusion }));
+            let runs = runs.map(|(name, conclusion)| json!({ "name": name, "conclusion": conclusion }));
             Ok(call.page(runs).under("check_runs"))
         }
         ["branches", ..] => {
             let checks = json!({ "contexts": required(false).collect::<Vec<_>>() });
-            Ok(Answer::ok(
-                json!({ "protection": { "required_status_checks": checks } }),
-            ))
+            Ok(Answer::ok(json!({ "protection": { "required_status_checks": checks } })))
         }
         ["rules", "branches", ..] => {
             let rules = required(true).map(|name| {
@@ -257,10 +216,7 @@ fn known(login: &str) -> Outcome<()> {
 
 fn body(call: &Call) -> Outcome<&str> {
     let body = call.text("body");
-    require(
-        body.chars().count() <= BODY_LIMIT,
-        "body is too long (maximum is 65536 characters)",
-    )?;
+    require(body.chars().count() <= BODY_LIMIT, "body is too long (maximum is 65536 characters)")?;
     Ok(body)
 }
 

@@ -12,17 +12,9 @@ pub fn announce(model: &Model, event: &Event) {
         Event::Push { branch, tip } => {
             let after = tip.map_or("0".repeat(40), str::to_owned);
             let git_ref = format!("refs/heads/{branch}");
-            deliver(
-                model,
-                "push",
-                json!({ "ref": git_ref, "after": after, "deleted": tip.is_none() }),
-            );
+            deliver(model, "push", json!({ "ref": git_ref, "after": after, "deleted": tip.is_none() }));
             if tip.is_none() {
-                deliver(
-                    model,
-                    "delete",
-                    json!({ "ref": branch, "ref_type": "branch" }),
-                );
+                deliver(model, "delete", json!({ "ref": branch, "ref_type": "branch" }));
             }
         }
         Event::Pull(number, change) => {
@@ -35,11 +27,7 @@ pub fn announce(model: &Model, event: &Event) {
                 Change::Reviewed => ("pull_request_review", "submitted"),
             };
             let pull = wire::pull(model, model.pull(number));
-            deliver(
-                model,
-                name,
-                json!({ "action": action, "pull_request": pull }),
-            );
+            deliver(model, name, json!({ "action": action, "pull_request": pull }));
         }
         Event::Comment(comment, change) => {
             let action = match change {
@@ -51,8 +39,7 @@ pub fn announce(model: &Model, event: &Event) {
                 On::Pull(number) => json!({ "number": number, "pull_request": {} }),
                 On::Issue(number) => json!({ "number": number }),
             };
-            let body =
-                json!({ "action": action, "issue": issue, "comment": wire::comment(comment) });
+            let body = json!({ "action": action, "issue": issue, "comment": wire::comment(comment) });
             deliver(model, "issue_comment", body);
         }
     }

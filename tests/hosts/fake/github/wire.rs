@@ -58,9 +58,7 @@ fn mergeable_state(model: &Model, pull: &Pull) -> &'static str {
     let statuses = model.latest_statuses(pull.head());
     let passed = |name: &String| {
         let mut runs = model.github.check_runs.iter();
-        statuses
-            .iter()
-            .any(|it| it.context == *name && it.state == "success")
+        statuses.iter().any(|it| it.context == *name && it.state == "success")
             || runs.any(|run| *run == (name, Some("success")))
     };
     if !pull.checked || !pull.open {
@@ -79,11 +77,7 @@ fn mergeable_state(model: &Model, pull: &Pull) -> &'static str {
 }
 
 pub fn review(review: &Review) -> Value {
-    let state = if review.approves {
-        "APPROVED"
-    } else {
-        "CHANGES_REQUESTED"
-    };
+    let state = if review.approves { "APPROVED" } else { "CHANGES_REQUESTED" };
     json!({ "user": user(&review.user), "state": state, "commit_id": review.commit })
 }
 

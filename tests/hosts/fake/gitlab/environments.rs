@@ -37,10 +37,7 @@ pub fn answer(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
             if call.query("sort").as_deref() == Some("desc") {
                 all.reverse();
             }
-            Ok(call.page(
-                all.iter()
-                    .map(|it| json!({ "sha": it.sha, "status": it.states[0].0 })),
-            ))
+            Ok(call.page(all.iter().map(|it| json!({ "sha": it.sha, "status": it.states[0].0 }))))
         }
         ("POST", ["deployments"]) => deploy(model, call),
         _ => Err(not_found()),
@@ -48,22 +45,11 @@ pub fn answer(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
 }
 
 fn create(model: &mut Model, name: &str) -> Outcome {
-    let legal = name
-        .chars()
-        .all(|c| c.is_ascii_alphanumeric() || "-_/${}. ".contains(c));
-    require(
-        legal && name.trim_matches('/') == name,
-        "name",
-        "has an illegal character",
-    )?;
+    let legal = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_/${}. ".contains(c));
+    require(legal && name.trim_matches('/') == name, "name", "has an illegal character")?;
     let unique = model.gitlab.environments.iter().all(|it| it.name != name);
     require(unique, "name", "has already been taken")?;
-    let environment = Environment {
-        id: model.next_id(),
-        name: name.to_owned(),
-        stopped: false,
-        url: None,
-    };
+    let environment = Environment { id: model.next_id(), name: name.to_owned(), stopped: false, url: None };
     let answer = Answer::created(json(&environment));
     model.gitlab.environments.push(environment);
     Ok(answer)
@@ -72,21 +58,9 @@ fn create(model: &mut Model, name: &str) -> Outcome {
 fn deploy(model: &mut Model, call: &Call) -> Outcome {
     let (name, status) = (call.text("environment"), call.text("status"));
     require(call.json["tag"].is_boolean(), "tag", "is missing")?;
-    require(
-        ["running", "success", "failed", "canceled"].contains(&status),
-        "status",
-        "is invalid",
-    )?;
-    require(
-        model.git.resolves(call.text("ref")),
-        "ref",
-        "The branch or tag does not exist",
-    )?;
-    require(
-        model.git.resolves(call.text("sha")),
-        "sha",
-        "The commit does not exist",
-    )?;
+    require(["running", "success", "failed", "canceled"].contains(&status), "status", "is invalid")?;
+    require(model.git.resolves(call.text("ref")), "ref", "The branch or tag does not exist")?;
+    require(model.git.resolves(call.text("sha")), "sha", "The commit does not exist")?;
 
     let mut environments = model.gitlab.environments.iter_mut();
     match environments.find(|it| it.name == name) {
@@ -105,11 +79,7 @@ fn deploy(model: &mut Model, call: &Call) -> Outcome {
 }
 
 fn json(environment: &Environment) -> Value {
-    let state = if environment.stopped {
-        "stopped"
-    } else {
-        "available"
-    };
+    let state = if environment.stopped { "stopped" } else { "available" };
     json!({ "id": environment.id, "name": environment.name, "state": state, "external_url": environment.url })
 }
 
@@ -120,15 +90,7 @@ pub fn environments(model: &Model) -> Vec<(String, bool, Option<String>)> {
         deployments.any(|it| it.environment == name && it.states[0].0 == "success")
     };
     let all = model.gitlab.environments.iter();
-    let mut all: Vec<_> = all
-        .map(|it| {
-            (
-                it.name.clone(),
-                !it.stopped && deployed(&it.name),
-                it.url.clone(),
-            )
-        })
-        .collect();
+    let mut all: Vec<_> = all.map(|it| (it.name.clone(), !it.stopped && deployed(&it.name), it.url.clone())).collect();
     all.sort();
     all
 }

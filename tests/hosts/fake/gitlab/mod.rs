@@ -46,14 +46,8 @@ fn in_project(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
         ("GET", []) => Ok(Answer::ok(wire::project(model))),
         // Everyone is a member through the group, and so is missing without `all`.
         ("GET", ["members", "all", id]) => {
-            let level = if login_of(id).ok_or_else(not_found)? == "reader" {
-                20
-            } else {
-                30
-            };
-            Ok(Answer::ok(
-                json!({ "access_level": level, "state": "active" }),
-            ))
+            let level = if login_of(id).ok_or_else(not_found)? == "reader" { 20 } else { 30 };
+            Ok(Answer::ok(json!({ "access_level": level, "state": "active" })))
         }
         ("GET", ["merge_requests"]) => Ok(list_requests(model, call)),
         (_, ["merge_requests", iid, path @ ..]) => {
@@ -74,8 +68,7 @@ fn list_requests(model: &Model, call: &Call) -> Answer {
     let since = since.map_or(Timestamp::MIN, |time| time.parse().unwrap());
     let pulls = model.pulls.iter().rev();
     let listed = pulls.filter(|pull| {
-        (call.allows("state", "all") || call.allows("state", wire::request_state(pull)))
-            && pull.updated_at >= since
+        (call.allows("state", "all") || call.allows("state", wire::request_state(pull))) && pull.updated_at >= since
     });
     call.page(listed.map(|pull| wire::request(model, pull)))
 }
@@ -90,19 +83,14 @@ fn merge_request(model: &mut Model, call: &Call, index: usize, path: &[&str]) ->
         }
         ("GET", ["versions"]) => {
             let heads = pull.heads.iter().rev();
-            Ok(call
-                .page(heads.map(|(sha, at)| json!({ "head_commit_sha": sha, "created_at": at }))))
+            Ok(call.page(heads.map(|(sha, at)| json!({ "head_commit_sha": sha, "created_at": at }))))
         }
         ("GET", ["approvals"]) => {
             let left = model.approvals_left(pull);
             let approvers = pull.approvers().into_iter();
-            let by: Vec<_> = approvers
-                .map(|login| json!({ "user": wire::user(login) }))
-                .collect();
+            let by: Vec<_> = approvers.map(|login| json!({ "user": wire::user(login) })).collect();
             // Without rules, it counts as approved even if nobody has approved.
-            Ok(Answer::ok(
-                json!({ "approved": left == 0, "approvals_left": left, "approved_by": by }),
-            ))
+            Ok(Answer::ok(json!({ "approved": left == 0, "approvals_left": left, "approved_by": by })))
         }
         (_, ["notes", path @ ..]) => notes::answer(model, call, On::Pull(pull.number), path),
         _ => Err(not_found()),
@@ -122,20 +110,12 @@ fn issues(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
         ("GET", [iid]) => Ok(Answer::ok(wire::issue(&model.issues[index(model, iid)?]))),
         ("POST", []) => {
             let body = notes::accept(model, call.text("description"))?;
-            Ok(Answer::created(wire::issue(model.open_issue(
-                BOT,
-                call.text("title"),
-                &body,
-            ))))
+            Ok(Answer::created(wire::issue(model.open_issue(BOT, call.text("title"), &body))))
         }
         ("PUT", [iid]) => {
             let body = notes::accept(model, call.text("description"))?;
             let open = call.text("state_event") == "reopen";
-            Ok(Answer::ok(wire::issue(model.edit_issue(
-                index(model, iid)?,
-                &body,
-                open,
-            ))))
+            Ok(Answer::ok(wire::issue(model.edit_issue(index(model, iid)?, &body, open))))
         }
         (_, [iid, "notes", path @ ..]) => {
             let on = On::Issue(model.issues[index(model, iid)?].number);

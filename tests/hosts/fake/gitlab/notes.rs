@@ -8,15 +8,12 @@ use super::super::model::Model;
 use super::{require, wire};
 
 const BODY_LIMIT: usize = 1_000_000;
-const QUICK_ACTIONS: &str =
-    "approve unapprove submit_review close reopen rebase draft ready target_branch label merge";
+const QUICK_ACTIONS: &str = "approve unapprove submit_review close reopen rebase draft ready target_branch label merge";
 
 pub fn answer(model: &mut Model, call: &Call, on: On, path: &[&str]) -> Outcome {
     let index = |model: &Model, id| {
         let index = find(&model.comments, |note| note.id, id)?;
-        (model.comments[index].on == on)
-            .then_some(index)
-            .ok_or_else(not_found)
+        (model.comments[index].on == on).then_some(index).ok_or_else(not_found)
     };
     match (call.method(), path) {
         ("GET", []) => {
@@ -38,10 +35,7 @@ pub fn answer(model: &mut Model, call: &Call, on: On, path: &[&str]) -> Outcome 
             let (index, now) = (index(model, id)?, model.now());
             let note = &mut model.comments[index];
             if note.reacted {
-                return Err(Answer::error(
-                    404,
-                    "404 Award Emoji Name has already been taken",
-                ));
+                return Err(Answer::error(404, "404 Award Emoji Name has already been taken"));
             }
             // A reaction makes a note look edited.
             (note.reacted, note.updated_at) = (true, now);
@@ -52,11 +46,7 @@ pub fn answer(model: &mut Model, call: &Call, on: On, path: &[&str]) -> Outcome 
 }
 
 fn accept_note(model: &mut Model, call: &Call) -> Outcome<String> {
-    require(
-        !call.text("body").trim().is_empty(),
-        "note",
-        "can't be blank",
-    )?;
+    require(!call.text("body").trim().is_empty(), "note", "can't be blank")?;
     let body = accept(model, call.text("body"))?;
     if body.is_empty() {
         return Err(Answer::new(202, json!({ "commands_changes": {} })));
@@ -71,27 +61,14 @@ pub fn accept(model: &mut Model, text: &str) -> Outcome<String> {
     let text = text.replace('\r', "");
     let mut fenced = false;
     let (actions, kept): (Vec<_>, Vec<_>) = text.lines().partition(|line| {
-        fenced = if fenced {
-            *line != "```"
-        } else {
-            line.starts_with("```")
-        };
+        fenced = if fenced { *line != "```" } else { line.starts_with("```") };
         !fenced && is_quick_action(line)
     });
-    model
-        .gitlab
-        .quick_actions
-        .extend(actions.into_iter().map(str::to_owned));
+    model.gitlab.quick_actions.extend(actions.into_iter().map(str::to_owned));
     Ok(kept.join("\n").trim_end().to_owned())
 }
 
 fn is_quick_action(line: &str) -> bool {
-    let name = line
-        .strip_prefix('/')
-        .and_then(|rest| rest.split(' ').next());
-    name.is_some_and(|name| {
-        QUICK_ACTIONS
-            .split(' ')
-            .any(|it| it.eq_ignore_ascii_case(name))
-    })
+    let name = line.strip_prefix('/').and_then(|rest| rest.split(' ').next());
+    name.is_some_and(|name| QUICK_ACTIONS.split(' ').any(|it| it.eq_ignore_ascii_case(name)))
 }

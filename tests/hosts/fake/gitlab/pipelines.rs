@@ -19,11 +19,7 @@ impl Model {
     /// Starts CI for a merge request's head, in the project that the head comes from.
     pub fn start_pipeline(&mut self, number: u64) -> u64 {
         let pull = self.pull(number);
-        let project = if pull.place == Place::Fork {
-            FORK_ID
-        } else {
-            REPO_ID
-        };
+        let project = if pull.place == Place::Fork { FORK_ID } else { REPO_ID };
         let sha = pull.head().to_owned();
         self.add_pipeline(project, &sha, &request_ref(number))
     }
@@ -40,12 +36,7 @@ impl Model {
     fn add_pipeline(&mut self, project: u64, sha: &str, git_ref: &str) -> u64 {
         let id = self.next_id();
         let (sha, git_ref) = (sha.to_owned(), git_ref.to_owned());
-        self.gitlab.pipelines.push(Pipeline {
-            id,
-            sha,
-            project,
-            git_ref,
-        });
+        self.gitlab.pipelines.push(Pipeline { id, sha, project, git_ref });
         id
     }
 }
@@ -56,20 +47,10 @@ fn request_ref(number: u64) -> String {
 
 pub fn set_status(model: &mut Model, call: &Call, sha: &str) -> Outcome {
     let state = call.text("state");
-    let states = [
-        "pending", "running", "success", "failed", "canceled", "skipped",
-    ];
-    require(
-        states.contains(&state),
-        "state",
-        "does not have a valid value",
-    )?;
+    let states = ["pending", "running", "success", "failed", "canceled", "skipped"];
+    require(states.contains(&state), "state", "does not have a valid value")?;
     for field in ["description", "target_url", "ref"] {
-        require(
-            call.text(field).chars().count() <= FIELD_LIMIT,
-            field,
-            "is too long",
-        )?;
+        require(call.text(field).chars().count() <= FIELD_LIMIT, field, "is too long")?;
     }
     let status = Status {
         sha: sha.to_owned(),
@@ -80,8 +61,7 @@ pub fn set_status(model: &mut Model, call: &Call, sha: &str) -> Outcome {
     };
 
     let mut earlier = model.statuses.iter();
-    let present =
-        earlier.rfind(|it| it.pipeline == status.pipeline && it.context == status.context);
+    let present = earlier.rfind(|it| it.pipeline == status.pipeline && it.context == status.context);
     let refused = match (state, present.map(|it| it.state.as_str())) {
         ("pending", Some(from @ ("pending" | "running"))) => Some(("enqueue", from)),
         ("running", Some(from @ "running")) => Some(("run", from)),
@@ -110,10 +90,7 @@ fn pipeline_to_join(model: &mut Model, call: &Call, sha: &str) -> Outcome<u64> {
     match (newest, id, git_ref) {
         (Some(pipeline), ..) => Ok(pipeline.id),
         (None, None, Some(git_ref)) => Ok(model.add_pipeline(REPO_ID, sha, git_ref)),
-        (None, Some(_), _) => Err(Answer::error(
-            404,
-            "404 Pipeline for pipeline_id, sha and ref Not Found",
-        )),
+        (None, Some(_), _) => Err(Answer::error(404, "404 Pipeline for pipeline_id, sha and ref Not Found")),
         (None, None, None) => Err(Answer::error(404, "404 References for commit Not Found")),
     }
 }

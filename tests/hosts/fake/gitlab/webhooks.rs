@@ -30,13 +30,9 @@ pub fn announce(model: &Model, event: &Event) {
             let event = json!({ "object_kind": "merge_request", "object_attributes": request });
             deliver(model, "Merge Request Hook", event);
         }
-        Event::Comment(note, CommentChange::Created) => {
-            deliver_note(model, note, "create", &note.author)
-        }
+        Event::Comment(note, CommentChange::Created) => deliver_note(model, note, "create", &note.author),
         // Whoever edits, the event names the author.
-        Event::Comment(note, CommentChange::Edited) => {
-            deliver_note(model, note, "update", &note.author)
-        }
+        Event::Comment(note, CommentChange::Edited) => deliver_note(model, note, "update", &note.author),
         Event::Comment(_, CommentChange::Deleted) => {}
     }
 }
@@ -80,10 +76,7 @@ fn deliver(model: &Model, name: &str, mut event: Value) {
         headers.extend(signing::header_map(&[
             ("webhook-id", &id),
             ("webhook-timestamp", &time),
-            (
-                "webhook-signature",
-                &format!("v1,{}", BASE64_STANDARD.encode(mac)),
-            ),
+            ("webhook-signature", &format!("v1,{}", BASE64_STANDARD.encode(mac))),
         ]));
     }
     model.relay.send(&headers, &body.into());

@@ -12,11 +12,7 @@ pub fn state(open: bool) -> &'static str {
 }
 
 pub fn request_state(pull: &Pull) -> &'static str {
-    if pull.merge.is_some() {
-        "merged"
-    } else {
-        state(pull.open)
-    }
+    if pull.merge.is_some() { "merged" } else { state(pull.open) }
 }
 
 pub fn user(login: &str) -> Value {
@@ -30,12 +26,7 @@ pub fn project(model: &Model) -> Value {
 /// As in a list.
 pub fn request(model: &Model, pull: &Pull) -> Value {
     // A fast-forward leaves neither kind of commit.
-    let made_by = |wanted| {
-        pull.merge
-            .as_ref()
-            .filter(|(how, _)| *how == wanted)
-            .map(|(_, sha)| sha)
-    };
+    let made_by = |wanted| pull.merge.as_ref().filter(|(how, _)| *how == wanted).map(|(_, sha)| sha);
     json!({
         "id": 9000 + pull.number,
         "iid": pull.number,
@@ -62,9 +53,11 @@ pub fn request_in_full(model: &Model, pull: &Pull) -> Value {
     full["has_conflicts"] = json!(conflicts);
     full["blocking_discussions_resolved"] = json!(true);
     full["detailed_merge_status"] = json!(merge_status(model, pull, conflicts));
-    full["head_pipeline"] = json!(model.head_pipeline(pull).map(|pipeline| {
-        json!({ "id": pipeline.id, "sha": pipeline.sha, "project_id": pipeline.project })
-    }));
+    full["head_pipeline"] = json!(
+        model
+            .head_pipeline(pull)
+            .map(|pipeline| { json!({ "id": pipeline.id, "sha": pipeline.sha, "project_id": pipeline.project }) })
+    );
     full
 }
 
