@@ -4,10 +4,19 @@
 //! `docs/architecture.md` is the map of the modules.
 
 mod cli;
+mod command;
 mod config;
+mod decide;
+mod engine;
 mod forge;
 mod model;
+mod paths;
 mod plan;
+mod reconcile;
 mod report;
+mod source;
+mod store;
+mod suggest;
+mod web;
 
 pub use cli::run;

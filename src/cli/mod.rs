@@ -1,10 +1,19 @@
 //! The command line: parses arguments and hands over to one file for each subcommand.
 
+mod envs;
 mod render;
+mod report;
+mod serve;
 
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::{Result, ensure};
 use clap::{Parser, Subcommand};
+
+use crate::config::ServerConfig;
+use crate::store::Store;
 
 #[derive(Parser)]
 #[command(name = "furrow", version, about)]
@@ -15,17 +24,80 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the service
+    Serve(ConfigArg),
     /// Print the report on a plan JSON file
     Render(render::Args),
+    /// List environments, or destroy, forget or repair one
+    Envs(envs::Args),
+    /// Print a pull request's whole report and its logs
+    Report(report::Args),
+    /// Carry out one run of the engine. `serve` starts this by itself
+    #[command(hide = true)]
+    Runner { run_dir: PathBuf },
+}
+
+#[derive(clap::Args)]
+struct ConfigArg {
+    /// The server's configuration file
+    #[arg(long, value_name = "FILE", env = "FURROW_CONFIG", default_value = "furrow.toml", global = true)]
+    config: PathBuf,
+}
+
+impl ConfigArg {
+    /// Opens the store that a service has made, beside that service if it is running.
+    async fn open(&self) -> Result<(ServerConfig, Store)> {
+        let config = ServerConfig::load(&self.config)?;
+        ensure!(
+            Store::exists(&config.data_dir),
+            "there is no store in {}; `furrow serve` makes it",
+            config.data_dir.display()
+        );
+        let store = Store::open(&config.data_dir, config.encryption_key.as_ref()).await?;
+        Ok((config, store))
+    }
+}
+
+/// Runs `work` and returns without waiting for threads that watch a runner: runners outlive us.
+fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+/// Writes to standard output, which a pager may have closed.
+fn print(text: impl AsRef<[u8]>) -> Result<()> {
+    match std::io::stdout().write_all(text.as_ref()).and_then(|()| std::io::stdout().flush()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
 }
 
 /// Runs the `furrow` program with this process's arguments.
 pub fn run() -> ExitCode {
-    let outcome = match Cli::parse().command {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // clap's own code for a usage error is 2, which `render --detailed-exitcode` gives for changes.
+        Err(error) if error.use_stderr() => {
+            error.print().ok();
+            return ExitCode::FAILURE;
+        }
+        Err(help) => help.exit(),
+    };
+    let outcome = match cli.command {
+        Command::Serve(arg) => block_on(serve::run(&arg.config)),
         Command::Render(args) => render::run(&args),
+        Command::Envs(args) => block_on(envs::run(args)),
+        Command::Report(args) => block_on(report::run(args)),
+        Command::Runner { run_dir } => crate::engine::run_as_runner(&run_dir).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("furrow: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+fn wants_colour() -> bool {
+    std::io::IsTerminal::is_terminal(&std::io::stdout()) && render::allows_colour(std::env::var_os)
 }

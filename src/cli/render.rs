@@ -117,7 +117,7 @@ fn print(plan: Plan, previous: Option<Plan>, format: Format, limit: usize, colou
     out.flush()
 }
 
-fn allows_colour(variable: impl Fn(&'static str) -> Option<OsString>) -> bool {
+pub(super) fn allows_colour(variable: impl Fn(&'static str) -> Option<OsString>) -> bool {
     variable("NO_COLOR").is_none_or(|value| value.is_empty()) && variable("TERM").is_none_or(|term| term != "dumb")
 }
 

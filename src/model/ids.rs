@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
 
 macro_rules! numeric_id {
     ($(#[$doc:meta])* $name:ident) => {
@@ -40,6 +41,55 @@ numeric_id!(
     /// The forge's id of an account.
     UserId
 );
+
+macro_rules! text_id {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(transparent)]
+        pub struct $name(pub String);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+text_id!(
+    /// Where a state is: a digest of its backend type, location settings and workspace.
+    Address
+);
+text_id!(
+    /// One use of the engine.
+    RunId
+);
+text_id!(
+    /// What people type to approve a report's set of plans.
+    PlanId
+);
+text_id!(
+    /// Something large in the store.
+    BlobId
+);
+text_id!(
+    /// A SHA-256 in hex.
+    Digest
+);
+
+impl Digest {
+    /// Digests the JSON form of `value`. Some digests are stored, so pass plain strings, tuples
+    /// and ordered collections, whose form will not change.
+    pub fn of(value: &impl Serialize) -> Self {
+        let json = serde_json::to_vec(value).expect("plain data has a JSON form");
+        Self(hex::encode(Sha256::digest(json)))
+    }
+
+    pub fn prefix(&self, digits: usize) -> String {
+        self.0[..digits].to_owned()
+    }
+}
 
 /// The full, lower-case id of a git object.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

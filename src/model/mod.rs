@@ -1,7 +1,26 @@
 //! The plain data that every other module speaks in. Nothing here does I/O.
+//!
+//! Types that derive `Deserialize` are stored as JSON, and what one release stored must open in
+//! every later one: add fields with `#[serde(default)]`, and rename nothing.
 
+mod conversation;
+mod environment;
 mod forge;
 mod ids;
+mod project;
+mod records;
+mod rules;
+mod run;
+mod subject;
+mod time;
 
+pub use conversation::*;
+pub use environment::*;
 pub use forge::*;
 pub use ids::*;
+pub use project::*;
+pub use records::*;
+pub use rules::*;
+pub use run::*;
+pub use subject::*;
+pub use time::*;

@@ -23,7 +23,7 @@ use std::fmt;
 
 pub use change::{Action, Change, Kind, Reason, Step, Values};
 pub use counts::Counts;
-pub use events::{Diagnostic, Events, Severity, Summary};
+pub use events::{Diagnostic, Events, Severity};
 pub use input::{MAX_BYTES, PlanError};
 pub use secrets::{HIDDEN, Secrets};
 pub use state::{Output, State};

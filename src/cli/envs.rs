@@ -1,0 +1,145 @@
+//! `furrow envs`: what exists, and the operator's ways to end or repair it.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, bail, ensure};
+use jiff::Timestamp;
+
+use super::{ConfigArg, print};
+use crate::model::{Environment, PlanId, clock, roughly};
+use crate::reconcile::Operator;
+use crate::report::Report;
+use crate::store::Store;
+use crate::suggest::nearest;
+
+const ID_LENGTH: usize = 8;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    #[command(flatten)]
+    config: ConfigArg,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Destroy an environment from its stored source, verify that, and drop its record
+    Destroy {
+        /// Its id or its name in the list
+        env: String,
+        /// Approve the destroy plan without being asked
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Drop an environment's record, and destroy nothing
+    Forget {
+        /// Its id or its name in the list
+        env: String,
+    },
+    /// Run an engine command on an environment's state, such as `-- state rm ADDRESS`
+    Exec {
+        /// Its id or its name in the list
+        env: String,
+        #[arg(last = true, required = true)]
+        args: Vec<String>,
+    },
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let (config, store) = args.config.open().await?;
+    let mut environments = store.environments().await?;
+    environments.sort_by_key(|environment| (environment.repo.clone(), environment.project.clone(), environment.pull));
+    let operator = |name: &str| {
+        find(&environments, name).map(|found| Operator {
+            config: &config,
+            store: &store,
+            address: found.address.clone(),
+        })
+    };
+    match args.action {
+        None => print(listing(&store, &environments).await?)?,
+        Some(Action::Destroy { env, yes }) => {
+            operator(&env)?.destroy(|report, id| confirm(report, id, yes)).await?;
+            print(format!("Destroyed {env}. Its state was verified to be empty, and its record is dropped.\n"))?;
+        }
+        Some(Action::Forget { env }) => {
+            operator(&env)?.forget().await?;
+            print(format!("Forgot {env}. Nothing was destroyed, and its state is untouched.\n"))?;
+        }
+        Some(Action::Exec { env, args }) => print(operator(&env)?.exec(args).await?)?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn find<'a>(environments: &'a [Environment], name: &str) -> Result<&'a Environment> {
+    let is_named = |environment: &&Environment| {
+        environment.label() == name || (name.len() >= ID_LENGTH && environment.address.0.starts_with(name))
+    };
+    let labels: Vec<String> = environments.iter().map(Environment::label).collect();
+    match (
+        environments.iter().filter(is_named).collect::<Vec<_>>().as_slice(),
+        nearest(name, labels.iter().map(String::as_str)),
+    ) {
+        ([only], _) => Ok(only),
+        ([], Some(meant)) => bail!("no environment is named {name:?}; did you mean {meant:?}?"),
+        ([], None) => bail!("no environment is named {name:?}; `furrow envs` lists them"),
+        _ => bail!("several environments are named {name:?}; give the id that `furrow envs` shows"),
+    }
+}
+
+fn confirm(report: &Report, id: &PlanId, yes: bool) -> Result<PlanId> {
+    print(report.text(super::wants_colour()) + "\n")?;
+    if yes {
+        return Ok(id.clone());
+    }
+    print(format!("To destroy this, type {id}: "))?;
+    let mut typed = String::new();
+    std::io::stdin().read_line(&mut typed)?;
+    ensure!(!typed.trim().is_empty(), "not destroyed: no id was typed; type it, or pass --yes");
+    Ok(PlanId(typed.trim().to_lowercase()))
+}
+
+async fn listing(store: &Store, environments: &[Environment]) -> Result<String> {
+    if environments.is_empty() {
+        return Ok("There are no environments.\n".into());
+    }
+    let repos = store.repos().await?;
+    let row = |environment: &Environment| {
+        let repo = repos
+            .iter()
+            .find(|repo| repo.key == environment.repo)
+            .map(|repo| format!("{}/{}", repo.key.forge, repo.path));
+        let pull = environment.keeper().and_then(|keeper| keeper.pull());
+        let expiry = environment
+            .expires_at()
+            .filter(|_| environment.ending.is_none())
+            .map(|at| format!("expiry at {}", clock(at)));
+        [
+            environment.address.0[..ID_LENGTH].to_owned(),
+            environment.label(),
+            repo.unwrap_or_default(),
+            environment.phase().to_owned(),
+            environment.state.resource_count.to_string(),
+            roughly(Timestamp::now().duration_since(environment.created_at)),
+            pull.map_or_else(|| "-".to_owned(), |number| format!("#{number}")),
+            environment.waits_for.clone().or(expiry).unwrap_or_else(|| "-".to_owned()),
+        ]
+        .map(|cell| cell.replace(char::is_control, " "))
+    };
+    let heading = ["ID", "NAME", "REPOSITORY", "STATE", "RESOURCES", "AGE", "PULL", "WAITS FOR"].map(str::to_owned);
+    let rows: Vec<_> = [heading].into_iter().chain(environments.iter().map(row)).collect();
+    let widths: [usize; 8] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default());
+    let line = |row: &[String; 8]| {
+        row.iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell:width$}"))
+            .collect::<Vec<_>>()
+            .join("  ")
+            .trim_end()
+            .to_owned()
+            + "\n"
+    };
+    Ok(rows.iter().map(line).collect())
+}

@@ -1,0 +1,24 @@
+//! `furrow report`: a whole report, for when its comment had to leave something out.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+
+use super::{ConfigArg, print};
+use crate::model::Subject;
+use crate::reconcile::whole_report;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// As the comment gives it, such as github/1234/pull/7
+    subject: Subject,
+    #[command(flatten)]
+    config: ConfigArg,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let (config, store) = args.config.open().await?;
+    let text = whole_report(&config, &store, &args.subject, super::wants_colour()).await?;
+    print(text.with_context(|| format!("there is no report for {}; copy the name from the comment", args.subject))?)?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,116 @@
+//! Finds the lines of a comment that are addressed to furrow.
+
+use comrak::nodes::NodeValue;
+use comrak::{Arena, Options};
+
+use super::parse::is_command;
+
+/// Only the start of a longer comment is read.
+const COMMENT_LIMIT: usize = 65_536;
+/// Enough to tell that a comment holds more than one command.
+const MOST_LINES: usize = 2;
+
+/// What follows the command word on each such line. Quotes, code blocks, lists and HTML are
+/// passed over, as is prose that merely starts with the word.
+pub fn addressed_lines(comment: &str, bot: &str) -> Vec<String> {
+    let text = tidy(&comment[..comment.floor_char_boundary(COMMENT_LIMIT)]);
+    let mention = format!("@{}", bot.trim_end_matches("[bot]"));
+    let words = ["furrow", "/furrow", &mention, &format!("@{bot}")];
+    let lowered = text.to_lowercase();
+    if !words.iter().any(|word| lowered.contains(&word.to_lowercase())) {
+        return Vec::new();
+    }
+    let lines: Vec<&str> = text.lines().collect();
+    let arena = Arena::new();
+    let mut found = Vec::new();
+    for block in comrak::parse_document(&arena, &text, &Options::default()).children() {
+        let block = block.data.borrow();
+        // A line above a signature's `--` is a heading to Markdown, but not to its writer.
+        if !matches!(&block.value, NodeValue::Paragraph | NodeValue::Heading(_)) {
+            continue;
+        }
+        let own = lines.iter().take(block.sourcepos.end.line).skip(block.sourcepos.start.line - 1);
+        found.extend(own.filter_map(|line| after_word(line, &words)));
+    }
+    found.dedup();
+    found.truncate(MOST_LINES);
+    found
+}
+
+/// Undoes what editors, phones and mail clients do to text.
+fn tidy(text: &str) -> String {
+    let text = text.replace("\r\n", "\n");
+    let mut tidied = String::with_capacity(text.len());
+    for character in text.chars() {
+        match character {
+            '\r' => tidied.push('\n'),
+            '\u{feff}' | '\u{200b}' => {}
+            '\u{a0}' | '\u{202f}' | '\u{3000}' => tidied.push(' '),
+            '“' | '”' | '„' => tidied.push('"'),
+            '‘' | '’' => tidied.push('\''),
+            '–' | '−' => tidied.push('-'),
+            '—' => tidied.push_str("--"),
+            other => tidied.push(other),
+        }
+    }
+    tidied.trim_start().to_owned()
+}
+
+fn after_word(line: &str, words: &[&str]) -> Option<String> {
+    let line = line.trim().trim_end_matches(['.', '!']);
+    let line = line.strip_prefix('`').and_then(|inner| inner.strip_suffix('`')).unwrap_or(line).trim();
+    let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
+    let word = word.trim_end_matches([':', ',']);
+    let rest = rest.trim();
+    // `-d .` ends in a full stop that is no punctuation.
+    let rest = if rest.ends_with(" -d") { format!("{rest} .") } else { rest.to_owned() };
+    (words.iter().any(|known| known.eq_ignore_ascii_case(word)) && is_command(&rest)).then_some(rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lines(comment: &str) -> Vec<String> {
+        addressed_lines(comment, "infra-bot[bot]")
+    }
+
+    #[test]
+    fn commands_are_found_as_people_send_them() {
+        for comment in [
+            "furrow plan",
+            "\u{feff}  Furrow   plan \r\n",
+            "/FURROW plan.",
+            "@infra-bot plan",
+            "@Infra-Bot[bot]: plan",
+            "`furrow plan`",
+            "furrow\u{a0}plan",
+            "Looks fine to me.\r\nfurrow plan\r\nThanks!",
+            "furrow plan\n--\nSent from a phone\n\n> furrow apply 0123abcd",
+            "furrow plan\nfurrow plan",
+        ] {
+            assert_eq!(lines(comment), ["plan"], "{comment:?}");
+        }
+        assert_eq!(lines("furrow plan -d ."), ["plan -d ."]);
+        assert_eq!(lines("furrow destroy —from head"), ["destroy --from head"]);
+    }
+
+    #[test]
+    fn quotes_code_and_prose_are_no_commands() {
+        for comment in [
+            "> furrow apply",
+            "> someone wrote\nfurrow apply",
+            "```\nfurrow apply\n```",
+            "~~~sh\nfurrow apply\n~~~",
+            "Type this:\n\n    furrow apply",
+            "<!--\nfurrow apply\n-->",
+            "Now type `furrow apply`",
+            "furrowed brows all round",
+            "furrow is quick today",
+            "furrow plans look right to me",
+            "@someone apply",
+        ] {
+            assert_eq!(lines(comment), [""; 0], "{comment:?}");
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! One `[[repo]]` table of the server file: which repositories, their rules, and what their
+//! engine may see.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use globset::{GlobBuilder, GlobMatcher};
+use secrecy::SecretString;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::error::{ConfigError, File};
+use super::secret::{Resolver, Setting};
+use crate::model::{Engine, Period, Policy, RequirePlanId, Requirement};
+use crate::suggest::nearest;
+
+#[derive(Debug)]
+pub struct RepoConfig {
+    pattern: GlobMatcher,
+    /// The forge's name and the repository's path, if `match` has no wildcard.
+    pub exact: Option<(String, String)>,
+    pub policy: Policy,
+    pass_env: Vec<GlobMatcher>,
+    credentials: Vec<Credentials>,
+}
+
+#[derive(Debug)]
+struct Credentials {
+    /// `None` is every directory.
+    dirs: Option<Vec<GlobMatcher>>,
+    ephemeral: bool,
+    env: BTreeMap<String, SecretString>,
+    apply_env: BTreeMap<String, SecretString>,
+}
+
+impl RepoConfig {
+    pub(super) fn matches(&self, forge: &str, path: &str) -> bool {
+        self.pattern.is_match(format!("{forge}/{path}"))
+    }
+
+    pub fn passes(&self, variable: &str) -> bool {
+        self.pass_env.iter().any(|pattern| pattern.is_match(variable))
+    }
+
+    /// The variables of the first `[[repo.credentials]]` that matches a project.
+    pub fn credentials(&self, dir: &str, ephemeral: bool, writes: bool) -> BTreeMap<String, SecretString> {
+        let covers = |pattern: &GlobMatcher| match dir {
+            "" => pattern.is_match(".") || pattern.glob().glob() == "**",
+            _ => pattern.is_match(dir) || pattern.glob().glob() == format!("{dir}/**"),
+        };
+        let found = self.credentials.iter().find(|credentials| {
+            credentials.ephemeral == ephemeral && credentials.dirs.as_ref().is_none_or(|dirs| dirs.iter().any(covers))
+        });
+        let mut variables = found.map(|found| found.env.clone()).unwrap_or_default();
+        variables.extend(found.filter(|_| writes).into_iter().flat_map(|found| found.apply_env.clone()));
+        variables
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RepoTable {
+    r#match: Spanned<String>,
+    #[serde(default)]
+    engine: Engine,
+    apply: Option<bool>,
+    apply_status: Option<bool>,
+    #[serde(default)]
+    require: BTreeSet<Requirement>,
+    #[serde(default)]
+    require_ephemeral: BTreeSet<Requirement>,
+    #[serde(default)]
+    require_plan_id: RequirePlanId,
+    #[serde(default)]
+    trusted_authors: Vec<String>,
+    allow_steps: Option<Spanned<bool>>,
+    max_environments: Option<usize>,
+    drift_interval: Option<Period>,
+    #[serde(default)]
+    pass_env: Vec<Spanned<String>>,
+    #[serde(default)]
+    credentials: Vec<CredentialsTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CredentialsTable {
+    dirs: Option<Vec<Spanned<String>>>,
+    #[serde(default)]
+    ephemeral: bool,
+    #[serde(default)]
+    env: BTreeMap<String, Spanned<Setting>>,
+    #[serde(default)]
+    apply_env: BTreeMap<String, Spanned<Setting>>,
+}
+
+impl RepoTable {
+    /// `drift_interval` is the server's, for a table that names none.
+    pub fn resolve(
+        self,
+        forges: &[&str],
+        drift_interval: Option<Period>,
+        secrets: &mut Resolver,
+    ) -> Result<RepoConfig, ConfigError> {
+        let file = secrets.file;
+        let text = self.r#match.get_ref().trim();
+        let wild = |text: &str| text.contains(['*', '?', '[', '{']);
+        let (forge, path) = text.split_once('/').unwrap_or((text, ""));
+        if text != "**" && (path.is_empty() || !(wild(forge) || forges.contains(&forge))) {
+            let meant = nearest(forge, forges.iter().copied()).or(forges.first().copied()).unwrap_or_default();
+            let remedy = format!("`match` is a forge's name and then a repository's path, as in \"{meant}/acme/*\"");
+            return Err(file.error_at(self.r#match.span(), remedy));
+        }
+        if let Some(allowed) = self.allow_steps.filter(|allowed| *allowed.get_ref()) {
+            return Err(file.error_at(allowed.span(), "this version of furrow runs no steps; remove `allow_steps`"));
+        }
+        let apply = self.apply.unwrap_or(true);
+        Ok(RepoConfig {
+            pattern: pattern(file, &self.r#match, true)?,
+            exact: (!wild(text)).then(|| (forge.to_owned(), path.to_owned())),
+            policy: Policy {
+                engine: self.engine,
+                apply,
+                apply_status: apply && self.apply_status.unwrap_or(true),
+                require: self.require,
+                require_ephemeral: self.require_ephemeral,
+                require_plan_id: self.require_plan_id,
+                trusted_authors: self.trusted_authors,
+                max_environments: self.max_environments,
+                drift_interval: self.drift_interval.or(drift_interval),
+            },
+            pass_env: patterns(file, &self.pass_env)?,
+            credentials: self.credentials.iter().map(|table| table.resolve(secrets)).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl CredentialsTable {
+    fn resolve(&self, secrets: &mut Resolver) -> Result<Credentials, ConfigError> {
+        let dirs = self.dirs.as_ref().map(|dirs| patterns(secrets.file, dirs)).transpose()?;
+        let mut resolve = |settings: &BTreeMap<String, Spanned<Setting>>| {
+            settings
+                .iter()
+                .map(|(name, setting)| Ok((name.clone(), secrets.for_engine(setting)?)))
+                .collect::<Result<_, _>>()
+        };
+        Ok(Credentials {
+            dirs,
+            ephemeral: self.ephemeral,
+            env: resolve(&self.env)?,
+            apply_env: resolve(&self.apply_env)?,
+        })
+    }
+}
+
+fn patterns(file: &File, texts: &[Spanned<String>]) -> Result<Vec<GlobMatcher>, ConfigError> {
+    texts.iter().map(|text| pattern(file, text, false)).collect()
+}
+
+fn pattern(file: &File, text: &Spanned<String>, any_case: bool) -> Result<GlobMatcher, ConfigError> {
+    GlobBuilder::new(text.get_ref().trim().trim_start_matches("./").trim_end_matches('/'))
+        .literal_separator(true)
+        .case_insensitive(any_case)
+        .build()
+        .map(|glob| glob.compile_matcher())
+        .map_err(|error| file.error_at(text.span(), format!("this is not a valid pattern: {}", error.kind())))
+}

@@ -1,0 +1,224 @@
+//! The server file as a whole.
+
+use std::io::Read;
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use reqwest::Url;
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::error::{ConfigError, File, with_remedy};
+use super::forge::{ForgeConfig, ForgeTable, web_url};
+use super::repo::{RepoConfig, RepoTable};
+use super::secret::{Resolver, Setting, holds_any};
+use crate::model::Period;
+use crate::plan::Secrets;
+
+const FILE_LIMIT: usize = 1 << 20;
+
+pub struct ServerConfig {
+    pub listen: SocketAddr,
+    pub data_dir: PathBuf,
+    pub public_url: Option<Url>,
+    /// 64 hex digits.
+    pub encryption_key: Option<SecretString>,
+    pub workers: usize,
+    pub sweep_interval: Period,
+    pub forges: Vec<ForgeConfig>,
+    pub repos: Vec<RepoConfig>,
+    /// Every secret that the file names, for hiding wherever one turns up.
+    pub secrets: Secrets,
+    own_secrets: Vec<SecretString>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ServerFile {
+    listen: Option<Spanned<String>>,
+    data_dir: PathBuf,
+    public_url: Option<Spanned<String>>,
+    database_url: Option<Spanned<Setting>>,
+    encryption_key: Option<Spanned<Setting>>,
+    admin_token: Option<Spanned<Setting>>,
+    workers: Option<NonZeroUsize>,
+    sweep_interval: Option<Period>,
+    drift_interval: Option<Period>,
+    #[serde(default)]
+    forge: Vec<ForgeTable>,
+    #[serde(default)]
+    repo: Vec<RepoTable>,
+}
+
+impl ServerConfig {
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let name = path.display().to_string();
+        let mut bytes = Vec::new();
+        let absolute = std::fs::File::open(path)
+            .and_then(|file| file.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes))
+            .and_then(|_| std::path::absolute(path))
+            .map_err(|error| ConfigError {
+                file: name.clone(),
+                line: None,
+                message: format!("cannot read the file: {error}; check the path given to --config"),
+            })?;
+        let file = File::decode(&name, &bytes, FILE_LIMIT)?;
+        Self::read(&file, absolute.parent().unwrap_or(&absolute), &|name| std::env::var(name).ok())
+    }
+
+    fn read(file: &File, dir: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
+        // toml's own rendering quotes the line, which may hold a secret.
+        let raw: ServerFile = toml::from_str(&file.text)
+            .map_err(|error| file.error_at(error.span().unwrap_or_default(), with_remedy(error.message())))?;
+        if let Some(url) = &raw.database_url {
+            return Err(
+                file.error_at(url.span(), "this version of furrow stores in SQLite only; remove `database_url`")
+            );
+        }
+        for (table, missing) in [("forge", raw.forge.is_empty()), ("repo", raw.repo.is_empty())] {
+            if missing {
+                return Err(
+                    file.error(None, format!("there is no [[{table}]] table, so nothing would be served; add one"))
+                );
+            }
+        }
+        let mut secrets = Resolver { file, dir, variable, own: Vec::new(), for_engine: Vec::new() };
+        let encryption_key = raw.encryption_key.as_ref().map(|key| encryption_key(key, &mut secrets)).transpose()?;
+        raw.admin_token.as_ref().map(|token| secrets.own(token)).transpose()?;
+
+        let mut names = Vec::new();
+        let mut forges = Vec::new();
+        for table in &raw.forge {
+            if names.contains(&table.name.get_ref().as_str()) {
+                return Err(file.error_at(table.name.span(), "two forges have this name; rename one"));
+            }
+            names.push(table.name.get_ref().as_str());
+            forges.push(table.resolve(&mut secrets)?);
+        }
+        let repos = raw.repo.into_iter().map(|table| table.resolve(&names, raw.drift_interval, &mut secrets));
+        let repos = repos.collect::<Result<_, _>>()?;
+
+        let listen = match &raw.listen {
+            None => SocketAddr::from(([127, 0, 0, 1], 4141)),
+            Some(text) => (text.get_ref().trim().replace("localhost:", "127.0.0.1:").parse()).map_err(|_| {
+                file.error_at(text.span(), "expected an IP address and a port, such as \"0.0.0.0:4141\"")
+            })?,
+        };
+        let all = secrets.own.iter().chain(&secrets.for_engine);
+        Ok(Self {
+            listen,
+            data_dir: dir.join(raw.data_dir),
+            public_url: raw.public_url.as_ref().map(|url| web_url(file, url)).transpose()?,
+            encryption_key,
+            workers: raw.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+            sweep_interval: raw.sweep_interval.unwrap_or(Period::seconds(300)),
+            forges,
+            repos,
+            secrets: Secrets::new(all.map(|secret| secret.expose_secret().to_owned())),
+            own_secrets: secrets.own,
+        })
+    }
+
+    /// The first `[[repo]]` that matches. `None` is a repository off the allowlist.
+    pub fn repo(&self, forge: &str, path: &str) -> Option<&RepoConfig> {
+        self.repos.iter().find(|repo| repo.matches(forge, path))
+    }
+
+    /// Whether a variable's value would give away one of furrow's own secrets.
+    pub fn gives_away(&self, value: &str) -> bool {
+        holds_any(value, &self.own_secrets)
+    }
+}
+
+fn encryption_key(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, ConfigError> {
+    let key = secrets.own(setting)?;
+    match hex::decode(key.expose_secret()) {
+        Ok(bytes) if bytes.len() == 32 => Ok(key),
+        _ => Err(secrets
+            .file
+            .error_at(setting.span(), "the key must be 64 hex digits; make one with `openssl rand -hex 32`")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Engine;
+
+    const MINIMAL: &str = r#"data_dir = "data"
+[[forge]]
+name = "gitea"
+kind = "gitea"
+url = "https://git.example.com"
+token = { env = "TOKEN" }
+webhook_secret = { env = "HOOK" }
+[[repo]]
+match = "gitea/acme/*"
+"#;
+
+    fn read(bytes: impl AsRef<[u8]>) -> Result<ServerConfig, ConfigError> {
+        let file = File::decode("furrow.toml", bytes.as_ref(), FILE_LIMIT)?;
+        let variable = |name: &str| (name != "UNSET").then(|| format!("value-of-{name}\n"));
+        ServerConfig::read(&file, Path::new("/etc/furrow"), &variable)
+    }
+
+    #[test]
+    fn the_example_loads() {
+        let config = read(include_str!("../../config/furrow.toml")).unwrap();
+        assert_eq!(config.repo("github", "acme/infra").unwrap().policy.engine, Engine::Tofu);
+    }
+
+    #[test]
+    fn the_allowlist_ignores_case_and_a_star_stops_at_a_slash() {
+        let config = read(MINIMAL).unwrap();
+        assert_eq!(config.data_dir, Path::new("/etc/furrow/data"));
+        assert!(config.repo("gitea", "Acme/Infra").is_some());
+        assert!(config.repo("gitea", "acme/team/infra").is_none());
+        assert!(config.repo("gitea", "other/infra").is_none());
+    }
+
+    #[test]
+    fn the_file_reads_the_same_however_it_was_saved() {
+        let utf16: Vec<u8> = format!("\u{feff}{MINIMAL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [format!("\u{feff}{}", MINIMAL.replace('\n', "\r\n")).into_bytes(), utf16] {
+            assert_eq!(read(bytes).unwrap().forges[0].name, "gitea");
+        }
+    }
+
+    #[test]
+    fn previews_never_get_a_standing_projects_credentials() {
+        let config = read(format!(
+            "{MINIMAL}[[repo.credentials]]\ndirs = [\"prod/**\"]\nenv = {{ ROLE = \"read\" }}\napply_env = {{ ROLE = \"write\" }}\n"
+        ))
+        .unwrap();
+        let role = |dir, ephemeral, writes| {
+            config.repos[0].credentials(dir, ephemeral, writes).get("ROLE").map(|role| role.expose_secret().to_owned())
+        };
+        assert_eq!(role("prod/web", false, false).as_deref(), Some("read"));
+        assert_eq!(role("prod", false, true).as_deref(), Some("write"));
+        assert_eq!(role("prod/web", true, true), None);
+        assert_eq!(role("production", false, true), None);
+    }
+
+    #[test]
+    fn faults_name_the_line_and_a_remedy() {
+        let faults = [
+            ("data_dir", "data_dri"),
+            ("kind = \"gitea\"", "kind = \"gittea\""),
+            ("{ env = \"TOKEN\" }", "\"hunter2\""),
+            ("{ env = \"TOKEN\" }", "{ evn = \"TOKEN\" }"),
+            ("\"TOKEN\"", "\"UNSET\""),
+            ("webhook_secret = { env = \"HOOK\" }\n", ""),
+            ("https://git.example.com", "git.example.com"),
+            ("gitea/acme/*", "acme/*"),
+            ("[[forge]]", "sweep_interval = \"soon\"\n[[forge]]"),
+            ("[[forge]]", "encryption_key = { env = \"KEY\" }\n[[forge]]"),
+            ("acme/*\"", "acme/*\"\n[[repo.credentials]]\nenv = { PASSWORD = { env = \"TOKEN\" } }"),
+            ("[[repo]]\nmatch = \"gitea/acme/*\"", ""),
+        ];
+        let errors = faults.map(|(good, bad)| read(MINIMAL.replace(good, bad)).err().unwrap().to_string());
+        insta::assert_snapshot!(errors.join("\n"), @"");
+    }
+}

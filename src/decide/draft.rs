@@ -1,0 +1,187 @@
+//! The working copy that a decision edits. What differs from the records at the end is written.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use super::Facts;
+use crate::model::{
+    Actor, Address, AuditEntry, Checkout, CommentId, Content, Digest, Environment, Memory, Message, Order, PullNumber,
+    Recipe, Records, Run, RunId, Stage, Task, Writes,
+};
+
+pub(super) struct Draft<'a> {
+    pub facts: &'a Facts,
+    pub memory: Memory,
+    pub environments: BTreeMap<Address, Environment>,
+    pub locks: BTreeMap<Address, PullNumber>,
+    pub orders: Vec<Order>,
+    /// Each state's runs, oldest first.
+    pub runs: BTreeMap<Address, Vec<Rc<Run>>>,
+    pub sources: Vec<Checkout>,
+    /// All but what `into_writes` derives.
+    pub writes: Writes,
+    pub read: Records,
+    ids_made: u32,
+}
+
+impl<'a> Draft<'a> {
+    pub fn new(facts: &'a Facts, mut read: Records) -> Self {
+        let mut runs: BTreeMap<Address, Vec<Rc<Run>>> = BTreeMap::new();
+        for run in std::mem::take(&mut read.runs) {
+            runs.entry(run.address.clone()).or_default().push(Rc::new(run));
+        }
+        Self {
+            facts,
+            memory: read.memory.clone(),
+            environments: read.environments.clone(),
+            locks: read.locks.clone(),
+            orders: std::mem::take(&mut read.orders),
+            runs,
+            sources: Vec::new(),
+            writes: Writes::default(),
+            read,
+            ids_made: 0,
+        }
+    }
+
+    pub fn into_writes(mut self) -> Writes {
+        let (environments, dropped) = environment_writes(&self.read.environments, self.environments);
+        self.writes.environments = environments;
+        self.writes.dropped = dropped;
+        self.writes.locks_freed =
+            self.read.locks.keys().filter(|address| !self.locks.contains_key(*address)).cloned().collect();
+        self.writes.locks_taken =
+            self.locks.into_iter().filter(|(address, _)| !self.read.locks.contains_key(address)).collect();
+        self.writes.memory = (self.memory != self.read.memory).then_some(self.memory);
+        self.writes.orders = self.orders;
+        self.writes
+    }
+
+    pub fn new_id(&mut self, digits: usize) -> String {
+        self.ids_made += 1;
+        Digest::of(&(&self.facts.seed, self.ids_made)).prefix(digits)
+    }
+
+    /// The environments that this subject looks after.
+    pub fn kept(&self) -> impl Iterator<Item = &Environment> {
+        self.environments
+            .values()
+            .filter(|environment| environment.keeper().as_ref() == Some(&self.facts.subject.topic))
+    }
+
+    pub fn kept_addresses(&self) -> Vec<Address> {
+        self.kept().map(|environment| environment.address.clone()).collect()
+    }
+
+    pub fn edit(&mut self, address: &Address, change: impl FnOnce(&mut Environment)) {
+        self.environments.get_mut(address).map(change);
+    }
+
+    pub fn holds_lock(&self, address: &Address) -> bool {
+        self.locks.get(address).is_some_and(|holder| Some(*holder) == self.facts.number())
+    }
+
+    pub fn held_locks(&self) -> Vec<Address> {
+        self.locks.keys().filter(|address| self.holds_lock(address)).cloned().collect()
+    }
+
+    pub fn other_holder(&self, address: &Address) -> Option<PullNumber> {
+        self.locks.get(address).copied().filter(|holder| Some(*holder) != self.facts.number())
+    }
+
+    /// Whether the pull request's own code may run.
+    pub fn may_plan_head(&self) -> bool {
+        self.facts.is_trusted()
+            || self.facts.pull().is_some_and(|pull| self.memory.granted.as_ref() == Some(&pull.head))
+    }
+
+    /// Newest first.
+    pub fn runs_on(&self, address: &Address) -> impl Iterator<Item = &Rc<Run>> + use<'_> {
+        self.runs.get(address).into_iter().flatten().rev()
+    }
+
+    pub fn last_plan(&self, address: &Address) -> Option<&Rc<Run>> {
+        self.runs_on(address).find(|run| run.plan_task().is_some())
+    }
+
+    pub fn last_apply(&self, address: &Address) -> Option<&Rc<Run>> {
+        self.runs_on(address).find(|run| run.apply_task().is_some())
+    }
+
+    pub fn was_started(&self, address: &Address, plan: &RunId) -> bool {
+        self.runs_on(address).filter_map(|run| run.apply_task()).any(|apply| apply.plan == *plan)
+    }
+
+    pub fn add_run(
+        &mut self,
+        address: &Address,
+        project: &str,
+        task: Task,
+        recipe: Recipe,
+        order: Option<CommentId>,
+    ) -> Rc<Run> {
+        self.memory.runs_made += 1;
+        let run = Rc::new(Run {
+            id: RunId(self.new_id(20)),
+            subject: self.facts.subject.clone(),
+            sequence: self.memory.runs_made,
+            address: address.clone(),
+            project: project.to_owned(),
+            created_at: self.facts.now,
+            order,
+            task,
+            recipe,
+            outcome: None,
+        });
+        self.writes.runs.push(Run::clone(&run));
+        self.runs.entry(address.clone()).or_default().push(run.clone());
+        run
+    }
+
+    /// Queues a message, unless one with this key has been queued before.
+    pub fn send(&mut self, key: impl serde::Serialize, content: Content) {
+        self.writes.messages.push(Message { key: Digest::of(&key).prefix(20), content });
+    }
+
+    /// Gives an order its one reply.
+    pub fn answer(&mut self, order: CommentId, text: String) {
+        self.send(("reply", order), Content::Comment(text));
+        self.advance(order, Stage::Answered);
+    }
+
+    pub fn advance(&mut self, order: CommentId, stage: Stage) {
+        if let Some(order) = self.orders.iter_mut().find(|own| own.id == order) {
+            order.stage = stage;
+        }
+    }
+
+    /// Records something done to an environment that needs no plan.
+    pub fn audit(&mut self, actor: Actor, action: &'static str, address: &Address) {
+        let key = Digest(self.new_id(32));
+        let project = self.environments.get(address).map(|environment| environment.project.clone());
+        let commit = self.facts.pull().map(|pull| pull.head.clone());
+        self.writes.audit.push(AuditEntry {
+            key,
+            actor,
+            action,
+            project,
+            address: Some(address.clone()),
+            plan_id: None,
+            commit,
+            refusal: None,
+        });
+    }
+}
+
+/// The records to save and the records to drop, to get from `read` to `now`.
+pub(super) fn environment_writes(
+    read: &BTreeMap<Address, Environment>,
+    now: BTreeMap<Address, Environment>,
+) -> (Vec<Environment>, Vec<Environment>) {
+    let dropped = read.values().filter(|old| !now.contains_key(&old.address)).cloned().collect();
+    // A record that was dropped and begun again in one decision takes over the old row.
+    let revised = now
+        .into_values()
+        .map(|new| Environment { revision: read.get(&new.address).map_or(0, |old| old.revision), ..new });
+    (revised.filter(|new| read.get(&new.address) != Some(new)).collect(), dropped)
+}

@@ -1,0 +1,103 @@
+//! What a pass has read from the forge and from git, just now.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+
+use super::Tip;
+use crate::model::{Digest, Mergeability, Policy, Pull, PullNumber, PullState, Subject, Topic, UserId};
+
+pub struct Facts {
+    pub now: Timestamp,
+    /// Random. New ids are derived from it.
+    pub seed: Digest,
+    pub subject: Subject,
+    pub policy: Policy,
+    /// What stands before a pull request's number in a link.
+    pub sigil: char,
+    /// `None` on a drift issue.
+    pub pull: Option<PullFacts>,
+    /// Where rules come from.
+    pub default: Tip,
+    /// `None` once that branch is deleted.
+    pub base: Option<Tip>,
+    /// An open pull request's merge into its base. A closed one's head, if a command needs it.
+    pub proposed: Option<Result<Tip, Obstacle>>,
+    /// Those among the authors of unanswered commands who have write access.
+    pub writers: BTreeSet<UserId>,
+    pub review: Review,
+}
+
+pub struct PullFacts {
+    pub pull: Pull,
+    /// A branch of this repository, by a writer or one of `trusted_authors`.
+    pub trusted: bool,
+}
+
+/// Why nothing in a pull request can be planned.
+#[derive(Debug, Clone)]
+pub enum Obstacle {
+    Conflict(Vec<String>),
+    Config(String),
+    NoBase,
+}
+
+/// What `require` is checked against. Whatever was not read counts as unmet.
+#[derive(Debug, Clone)]
+pub struct Review {
+    /// By a writer other than the author, on the present head.
+    pub approved: bool,
+    pub mergeability: Mergeability,
+    pub up_to_date: bool,
+}
+
+impl Review {
+    pub const UNREAD: Self = Self { approved: false, mergeability: Mergeability::Unknown, up_to_date: false };
+}
+
+impl Facts {
+    pub(super) fn pull(&self) -> Option<&Pull> {
+        self.pull.as_ref().map(|facts| &facts.pull)
+    }
+
+    pub(super) fn number(&self) -> Option<PullNumber> {
+        self.pull().map(|pull| pull.number)
+    }
+
+    pub(super) fn is_open(&self) -> bool {
+        self.pull().is_some_and(|pull| pull.state == PullState::Open)
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.pull.is_some() && !self.is_open()
+    }
+
+    pub(super) fn is_merged(&self) -> bool {
+        self.pull().is_some_and(|pull| matches!(pull.state, PullState::Merged { .. }))
+    }
+
+    pub(super) fn is_trusted(&self) -> bool {
+        self.pull.as_ref().is_some_and(|facts| facts.trusted)
+    }
+
+    /// The merged tree of an open pull request that has one.
+    pub(super) fn merged_tree(&self) -> Option<&Tip> {
+        self.proposed.as_ref().filter(|_| self.is_open())?.as_ref().ok()
+    }
+
+    pub(super) fn obstacle(&self) -> Option<&Obstacle> {
+        self.proposed.as_ref().filter(|_| self.is_open())?.as_ref().err()
+    }
+
+    pub(super) fn link(&self, number: PullNumber) -> String {
+        format!("{}{number}", self.sigil)
+    }
+
+    /// How a sentence names another subject.
+    pub(super) fn place(&self, topic: &Topic) -> String {
+        match topic {
+            Topic::Pull(number) => self.link(*number),
+            Topic::Branch(_) | Topic::Drift(_) => "the project's drift issue".to_owned(),
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! The one gate. Nothing is applied or destroyed except through [`pass`].
+//!
+//! It judges plain facts, which the caller has read just now, and leaves an audit entry either way.
+
+use std::collections::BTreeSet;
+
+use super::Review;
+use crate::model::{
+    Actor, ApplyTask, AuditEntry, Condition, Digest, Environment, Mergeability, PlanId, PlanTask, Recipe,
+    RequirePlanId, Requirement, Run, Task, UserId,
+};
+
+pub(super) struct Request<'a> {
+    pub actor: Actor,
+    /// Makes the audit entry's key, so that one attempt is recorded once.
+    pub occasion: String,
+    pub may_write: bool,
+    pub applies_allowed: bool,
+    pub require_plan_id: RequirePlanId,
+    /// The id that was given. `None` is a bare `apply`.
+    pub named: Option<PlanId>,
+    /// The id of the plans on offer, or why there is none.
+    pub current: Result<PlanId, Refusal>,
+    /// Whether that id was on the forge before the comment was written.
+    pub posted_first: bool,
+    pub review: &'a Review,
+    pub author: Option<UserId>,
+    pub is_draft: bool,
+    /// How many more ephemeral environments may go live, and the cap.
+    pub room: Option<(usize, usize)>,
+    pub candidates: Vec<Candidate<'a>>,
+}
+
+/// One saved plan.
+pub(super) struct Candidate<'a> {
+    pub plan: &'a Run,
+    pub task: &'a PlanTask,
+    pub environment: &'a Environment,
+    /// What the plan would be based on if it were made now.
+    pub basis: &'a Digest,
+    pub needs_id: bool,
+    /// It has the changes that this head's first report showed.
+    pub as_first_shown: bool,
+    pub waits_for_merge: bool,
+    pub require: BTreeSet<Requirement>,
+    /// A project that must be locked for it, and a link to the pull request that has the lock.
+    pub locked: Option<(String, String)>,
+    /// A project that it depends on, with changes that are neither applied nor part of the request.
+    pub upstream: Option<String>,
+    /// It is to start now, rather than after another of the request.
+    pub starts: bool,
+}
+
+/// A field that is text is a project's name, unless it says otherwise.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Refusal {
+    NotAWriter,
+    Frozen,
+    NoPlan,
+    StillPlanning,
+    Superseded { typed: PlanId, current: PlanId },
+    AlreadyApplied(PlanId),
+    NeedsId { id: PlanId, because: &'static str },
+    Stale(String),
+    Busy(String),
+    AppliesOnMerge(String),
+    Draft,
+    Unmet(Requirement, &'static str),
+    Locked { project: String, holder: String },
+    Upstream { project: String, upstream: String },
+    Full { cap: usize },
+}
+
+/// What to run for one candidate that passed.
+pub(super) struct Permit {
+    pub index: usize,
+    pub task: Task,
+    pub recipe: Recipe,
+}
+
+/// Lets all of a request through, or none of it.
+pub(super) fn pass(request: &Request, audit: &mut Vec<AuditEntry>) -> Result<Vec<Permit>, Refusal> {
+    let verdict = judge(request);
+    let entry = |candidate: Option<&Candidate>| AuditEntry {
+        key: Digest::of(&(&request.occasion, candidate.map(|candidate| &candidate.plan.id), format!("{verdict:?}"))),
+        actor: request.actor.clone(),
+        action: if candidate.is_some_and(|candidate| candidate.task.destroy) { "destroy" } else { "apply" },
+        project: candidate.map(|candidate| candidate.plan.project.clone()),
+        address: candidate.map(|candidate| candidate.plan.address.clone()),
+        plan_id: request.named.clone().or_else(|| request.current.clone().ok()),
+        commit: candidate.map(|candidate| candidate.plan.recipe.commit.clone()),
+        refusal: verdict.as_ref().err().map(ToString::to_string),
+    };
+    let decided = request.candidates.iter().filter(|candidate| candidate.starts || verdict.is_err());
+    audit.extend(decided.map(Some).chain(request.candidates.is_empty().then_some(None)).map(entry));
+    let plan_id = verdict?;
+    let permit = |(index, candidate): (usize, &Candidate)| {
+        let plan = candidate.plan;
+        let task = ApplyTask {
+            plan: plan.id.clone(),
+            planned: candidate.task.clone(),
+            plan_id: plan_id.clone(),
+            actor: request.actor.clone(),
+        };
+        Permit {
+            index,
+            task: Task::Apply(task),
+            recipe: Recipe { bundle: Some(plan.id.bundle()), ..plan.recipe.clone() },
+        }
+    };
+    Ok(request.candidates.iter().enumerate().filter(|(_, candidate)| candidate.starts).map(permit).collect())
+}
+
+/// The first check that fails is the reason given, so they go from who asks to what is asked.
+fn judge(request: &Request) -> Result<PlanId, Refusal> {
+    check(request.may_write, || Refusal::NotAWriter)?;
+    check(request.applies_allowed, || Refusal::Frozen)?;
+    let id = request.current.clone()?;
+    if let Some(typed) = request.named.as_ref().filter(|typed| **typed != id) {
+        return Err(Refusal::Superseded { typed: typed.clone(), current: id });
+    }
+    check(!request.candidates.is_empty(), || Refusal::AlreadyApplied(id.clone()))?;
+    for candidate in &request.candidates {
+        if let Some(because) = why_id_is_needed(request, candidate).filter(|_| request.named.is_none()) {
+            return Err(Refusal::NeedsId { id, because });
+        }
+        judge_one(request, candidate)?;
+    }
+    let goes_live = |candidate: &&Candidate| {
+        candidate.environment.is_ephemeral()
+            && candidate.environment.condition != Condition::Live
+            && !candidate.task.destroy
+    };
+    match request.room {
+        Some((room, cap)) if request.candidates.iter().filter(goes_live).count() > room => Err(Refusal::Full { cap }),
+        _ => Ok(id),
+    }
+}
+
+fn judge_one(request: &Request, candidate: &Candidate) -> Result<(), Refusal> {
+    let Candidate { plan, task, environment, .. } = candidate;
+    let project = || plan.project.clone();
+    check(plan.succeeded() && task.basis == *candidate.basis && task.generation == environment.generation, || {
+        Refusal::Stale(project())
+    })?;
+    check(!candidate.waits_for_merge, || Refusal::AppliesOnMerge(project()))?;
+    check(!request.is_draft || environment.is_ephemeral(), || Refusal::Draft)?;
+    for requirement in &candidate.require {
+        if let Some(because) = why_unmet(request, *requirement) {
+            return Err(Refusal::Unmet(*requirement, because));
+        }
+    }
+    if let Some((project, holder)) = candidate.locked.clone() {
+        return Err(Refusal::Locked { project, holder });
+    }
+    check(environment.writer.is_none(), || Refusal::Busy(project()))?;
+    candidate.upstream.clone().map_or(Ok(()), |upstream| Err(Refusal::Upstream { project: project(), upstream }))
+}
+
+fn why_id_is_needed(request: &Request, candidate: &Candidate) -> Option<&'static str> {
+    let is_destructive = candidate.plan.changes().is_none_or(|changes| changes.destructive);
+    match request.require_plan_id {
+        _ if candidate.needs_id || (candidate.task.destroy && candidate.task.is_partial()) => {
+            Some("a plan of this kind is applied only by its id")
+        }
+        _ if !request.posted_first => Some("the plan was posted after your comment"),
+        RequirePlanId::Never => None,
+        RequirePlanId::Always => Some("this repository always asks for the plan's id"),
+        RequirePlanId::Destructive if is_destructive => Some("this plan deletes or replaces something"),
+        RequirePlanId::Destructive => {
+            (!candidate.as_first_shown).then_some("the plan has changed since this commit's first report")
+        }
+    }
+}
+
+fn why_unmet(request: &Request, requirement: Requirement) -> Option<&'static str> {
+    let review = request.review;
+    match (requirement, &review.mergeability, &request.actor) {
+        (Requirement::Approved, ..) => (!review.approved).then_some("no other writer has approved the latest commit"),
+        (Requirement::UpToDate, ..) => (!review.up_to_date).then_some("the branch is behind its base"),
+        (Requirement::Mergeable, Mergeability::Yes, _) => None,
+        (Requirement::Mergeable, Mergeability::No(because), _) => Some(because),
+        (Requirement::Mergeable, Mergeability::Unknown, _) => Some("the forge has not said whether it can be merged"),
+        (Requirement::NotAuthor, _, Actor::Person(user)) => {
+            (request.author == Some(user.id)).then_some("you opened this pull request")
+        }
+        (Requirement::NotAuthor, ..) => None,
+    }
+}
+
+fn check(holds: bool, otherwise: impl FnOnce() -> Refusal) -> Result<(), Refusal> {
+    if holds { Ok(()) } else { Err(otherwise()) }
+}

@@ -1,0 +1,243 @@
+//! How an environment's record changes.
+//!
+//! A record is dropped only by [`after_run`], on a cleanup that saw an empty state, and by those
+//! who ask [`has_no_trace`] or were told to forget it.
+
+use jiff::Timestamp;
+
+use crate::model::{
+    Applied, Cause, Condition, Digest, Ending, Environment, Location, OnDelete, Outcome, Period, PlanTask, PullNumber,
+    Purpose, Recipe, RepoKey, Rules, Run, RunId, Site, StateSummary, Task, Verdict,
+};
+
+/// The waits before a failed teardown is tried again. After the last it waits for a writer.
+const BACKOFF_SECONDS: [u64; 8] = [5, 20, 60, 300, 900, 3600, 4 * 3600, 12 * 3600];
+
+/// A record of a state on which furrow has done nothing yet.
+pub(super) fn begin(
+    repo: &RepoKey,
+    site: &Site,
+    location: &Location,
+    pull: Option<PullNumber>,
+    rules: Rules,
+    generation: RunId,
+    now: Timestamp,
+) -> Environment {
+    Environment {
+        address: location.address.clone(),
+        repo: repo.clone(),
+        project: site.entry.name.clone(),
+        dir: site.entry.dir.clone(),
+        workspace: location.workspace.clone(),
+        pull: pull.filter(|_| site.entry.ephemeral),
+        created_at: now,
+        rules,
+        depends_on: Vec::new(),
+        condition: Condition::Planned,
+        generation,
+        writer: None,
+        recipe: None,
+        applied: None,
+        state: StateSummary::default(),
+        unmanaged: false,
+        asleep: false,
+        tracked: None,
+        extended_until: None,
+        steward: None,
+        ending: None,
+        waits_for: None,
+        revision: 0,
+    }
+}
+
+/// Sets it on its way down. An ending for good overrules one that only parks.
+pub(super) fn end(environment: &mut Environment, cause: Cause, now: Timestamp) {
+    match &mut environment.ending {
+        Some(ending) if ending.cause.parks() && !cause.parks() => {
+            *ending = Ending { cause, since: now, ..ending.clone() }
+        }
+        Some(ending) if ending.cause == Cause::Deleted && cause == Cause::Closed => ending.cause = cause,
+        Some(_) => {}
+        None => {
+            environment.ending =
+                Some(Ending { cause, since: now, recipe: None, started: false, failures: 0, retry_at: None })
+        }
+    }
+}
+
+/// Its project is gone. Only `on_delete: destroy` takes the infrastructure with it.
+pub(super) fn delete(environment: &mut Environment, now: Timestamp) {
+    match environment.rules.on_delete {
+        OnDelete::Destroy => end(environment, Cause::Deleted, now),
+        OnDelete::Keep => environment.unmanaged = true,
+    }
+}
+
+/// Its project is there again.
+pub(super) fn adopt(environment: &mut Environment) {
+    environment.unmanaged = false;
+    call_off(environment, Cause::Deleted);
+}
+
+/// Calls off an ending with this cause, unless its destroy has begun.
+pub(super) fn call_off(environment: &mut Environment, cause: Cause) {
+    environment.ending.take_if(|ending| ending.cause == cause && !ending.started);
+}
+
+/// Starts its ending afresh, perhaps from other source.
+pub(super) fn retry(environment: &mut Environment, recipe: Option<Recipe>, now: Timestamp) {
+    if let Some(ending) = &mut environment.ending {
+        *ending = Ending {
+            since: now,
+            recipe: recipe.or(ending.recipe.take()),
+            failures: 0,
+            retry_at: None,
+            ..ending.clone()
+        };
+    }
+}
+
+/// A run that may write to the state is about to be queued.
+pub(super) fn start(environment: &mut Environment, run: &Run) {
+    environment.writer = Some(run.id.clone());
+    let destroys = match &run.task {
+        Task::Apply(apply) => {
+            environment.condition = Condition::Live;
+            environment.recipe = Some(run.recipe.clone());
+            apply.planned.purpose == Purpose::Teardown && apply.planned.destroys_all()
+        }
+        Task::Cleanup { .. } => true,
+        Task::Plan(_) | Task::Exec { .. } => false,
+    };
+    if let Some(ending) = environment.ending.as_mut().filter(|_| destroys) {
+        ending.started = true;
+    }
+}
+
+/// The state has been seen to hold nothing.
+pub(super) fn found_empty(environment: &mut Environment) {
+    environment.condition = Condition::Parked;
+    environment.state.resource_count = 0;
+    environment.state.resources.clear();
+    environment.extended_until = None;
+    environment.asleep |= environment.ending.take_if(|ending| ending.cause.parks()).is_some();
+    if let Some(ending) = &mut environment.ending {
+        (ending.failures, ending.retry_at) = (0, None);
+    }
+}
+
+/// A full plan has shown that the infrastructure already is what its inputs say.
+pub(super) fn found_matching(environment: &mut Environment, plan: &Run, task: &PlanTask, now: Timestamp) {
+    let at = environment.applied.as_ref().map_or(now, |applied| applied.at);
+    environment.applied = Some(Applied { at, commit: plan.recipe.commit.clone(), inputs: task.inputs.clone() });
+    environment.recipe = Some(Recipe { bundle: Some(plan.id.bundle()), ..plan.recipe.clone() });
+    if task.destroy {
+        found_empty(environment);
+    } else {
+        environment.condition = Condition::Live;
+    }
+}
+
+pub(super) fn matches(environment: &Environment, inputs: &Digest) -> bool {
+    environment.applied.as_ref().is_some_and(|applied| applied.inputs.as_ref() == Some(inputs))
+}
+
+/// Whether furrow never got as far as a workspace for it, so that there is nothing to clean up.
+pub(super) fn has_no_trace(environment: &Environment) -> bool {
+    environment.condition != Condition::Live && environment.writer.is_none() && teardown_recipe(environment).is_none()
+}
+
+pub(super) fn teardown_recipe(environment: &Environment) -> Option<&Recipe> {
+    environment.ending.as_ref().and_then(|ending| ending.recipe.as_ref()).or(environment.recipe.as_ref())
+}
+
+/// Whether `seen` cannot be the state in which resources were recorded. A destroy on it would
+/// succeed and remove nothing, or remove something else.
+pub(super) fn is_lost(environment: &Environment, seen: &StateSummary) -> bool {
+    let recorded = &environment.state;
+    let same_lineage = seen.lineage == recorded.lineage;
+    // An interrupted destroy may have finished without its result being read.
+    let may_have_emptied = environment.ending.as_ref().is_some_and(|ending| ending.started);
+    recorded.resource_count > 0 && (!same_lineage || (seen.resource_count == 0 && !may_have_emptied))
+}
+
+/// The record after a run has finished. `None` drops it.
+pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment> {
+    let Some(outcome) = &run.outcome else {
+        return Some(environment);
+    };
+    if run.plan_task().is_none() {
+        environment.writer = None;
+        environment.generation = run.id.clone();
+    }
+    match &run.task {
+        Task::Plan(task) => {
+            if environment.condition != Condition::Live
+                && environment.applied.is_none()
+                && outcome.prepared
+                && environment.is_ephemeral()
+            {
+                environment.recipe = Some(run.recipe.clone());
+            }
+            if task.purpose == Purpose::Teardown && !matches!(outcome.verdict, Verdict::Succeeded | Verdict::Cancelled)
+            {
+                note_failure(&mut environment, outcome);
+            }
+        }
+        Task::Apply(apply) => after_apply(&mut environment, run, &apply.planned, outcome),
+        Task::Exec { .. } => outcome.state.iter().for_each(|state| note_state(&mut environment, state)),
+        Task::Cleanup { .. } => match &outcome.state {
+            Some(state) if state.resource_count > 0 => {
+                note_state(&mut environment, state);
+                environment.ending.iter_mut().for_each(|ending| ending.started = false);
+            }
+            Some(_) if outcome.succeeded() && environment.is_terminating() => return None,
+            _ => note_failure(&mut environment, outcome),
+        },
+    }
+    Some(environment)
+}
+
+fn after_apply(environment: &mut Environment, run: &Run, planned: &PlanTask, outcome: &Outcome) {
+    let emptied = outcome.state.as_ref().is_some_and(|state| state.resource_count == 0);
+    let complete = outcome.succeeded() && !planned.is_partial() && (emptied || !planned.destroy);
+    let inputs = planned.inputs.clone().filter(|_| complete);
+    environment.applied = Some(Applied { at: outcome.finished_at, commit: run.recipe.commit.clone(), inputs });
+    match &outcome.state {
+        Some(_) if complete && planned.destroy => found_empty(environment),
+        // A state that is missing after a failed apply says nothing of what was recorded before it.
+        Some(state) if state.lineage.is_some() || outcome.succeeded() => note_state(environment, state),
+        _ => {}
+    }
+    if planned.purpose == Purpose::Teardown && planned.destroys_all() && !complete {
+        note_failure(environment, outcome);
+    }
+}
+
+/// A destroy removes outputs first, and the last ones are worth keeping.
+fn note_state(environment: &mut Environment, state: &StateSummary) {
+    let outputs = std::mem::take(&mut environment.state.outputs);
+    environment.state = state.clone();
+    if state.outputs.is_empty() && environment.ending.is_some() {
+        environment.state.outputs = outputs;
+    }
+}
+
+fn note_failure(environment: &mut Environment, outcome: &Outcome) {
+    let Some(ending) = &mut environment.ending else { return };
+    let may_pass = outcome.verdict != Verdict::Cancelled && Snag::of(&outcome.diagnostics) != Snag::Protected;
+    let wait = BACKOFF_SECONDS.get(ending.failures as usize).filter(|_| may_pass);
+    ending.retry_at = wait.map(|seconds| outcome.finished_at + Period::seconds(*seconds));
+    ending.failures += 1;
+}
+
+/// Whether an ending may go on without a writer's word.
+pub(super) fn may_try(ending: &Ending, now: Timestamp) -> bool {
+    ending.failures == 0 || ending.retry_at.is_some_and(|at| at <= now)
+}
+
+mod snag;
+pub(super) use snag::Snag;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,153 @@
+//! Each want, with how far the runs so far have taken it.
+
+use std::rc::Rc;
+
+use super::draft::Draft;
+use super::lifecycle;
+use super::wants::{self, Approval, Goal, Target, Want};
+use crate::command::Selector;
+use crate::model::{Address, Environment, PlanTask, Run, Task, Verdict};
+
+pub(super) struct Member {
+    pub want: Want,
+    pub progress: Progress,
+}
+
+pub(super) enum Progress {
+    /// It wants no run just now.
+    Idle,
+    /// It wants a plan or a cleanup, and has no current one.
+    Needed,
+    /// Its plan or cleanup is queued or running.
+    Working,
+    Failed(Rc<Run>),
+    /// A destroy plan found another state than the recorded one.
+    Lost(Rc<Run>),
+    Ready(Rc<Run>),
+    Applying(Rc<Run>),
+    Applied(Rc<Run>),
+}
+
+pub(super) fn of(draft: &Draft) -> Vec<Member> {
+    let mut members: Vec<Member> =
+        wants::of(draft).into_iter().map(|want| Member { progress: progress(draft, &want), want }).collect();
+    members.sort_by(|one, other| one.want.project.cmp(&other.want.project));
+    members
+}
+
+fn progress(draft: &Draft, want: &Want) -> Progress {
+    let Some(address) = &want.address else {
+        return Progress::Idle;
+    };
+    if let Some(apply) = draft.last_apply(address).filter(|apply| apply.is_active()) {
+        return Progress::Applying(apply.clone());
+    }
+    match (&want.goal, draft.environments.get(address)) {
+        (Goal::Plan(target), Some(environment)) => plan_progress(draft, environment, target),
+        (Goal::Plan(_), None) => Progress::Needed,
+        (Goal::Cleanup, Some(environment)) => cleanup_progress(draft, environment),
+        _ => Progress::Idle,
+    }
+}
+
+fn plan_progress(draft: &Draft, environment: &Environment, target: &Target) -> Progress {
+    let address = &environment.address;
+    let current = draft
+        .last_plan(address)
+        .and_then(|plan| Some((plan, plan.plan_task().filter(|task| task.basis == target.basis)?)));
+    let Some((plan, task)) = current else {
+        return Progress::Needed;
+    };
+    if let Some(apply) = draft.last_apply(address).filter(|_| draft.was_started(address, &plan.id)) {
+        // A destroy that left something behind is not done, whatever the engine said.
+        let is_whole = apply.succeeded() && !task.is_partial() && !(task.destroy && environment.may_hold_resources());
+        return if is_whole && environment.generation == apply.id {
+            Progress::Applied(apply.clone())
+        } else {
+            Progress::Needed
+        };
+    }
+    let is_due_again =
+        environment.ending.as_ref().is_some_and(|ending| ending.retry_at.is_some_and(|at| at <= draft.facts.now));
+    match plan.outcome.as_ref().map(|outcome| outcome.verdict) {
+        _ if task.generation != environment.generation => Progress::Needed,
+        None => Progress::Working,
+        Some(Verdict::Succeeded)
+            if task.destroy && plan.state().is_some_and(|seen| lifecycle::is_lost(environment, seen)) =>
+        {
+            Progress::Lost(plan.clone())
+        }
+        Some(Verdict::Succeeded) => Progress::Ready(plan.clone()),
+        Some(Verdict::Cancelled) if !draft.memory.halted.contains(&plan.id) => Progress::Needed,
+        Some(Verdict::Failed | Verdict::Interrupted) if is_due_again => Progress::Needed,
+        Some(_) => Progress::Failed(plan.clone()),
+    }
+}
+
+fn cleanup_progress(draft: &Draft, environment: &Environment) -> Progress {
+    let may_try = environment.ending.as_ref().is_some_and(|ending| lifecycle::may_try(ending, draft.facts.now));
+    let last = draft.runs_on(&environment.address).find(|run| matches!(run.task, Task::Cleanup { .. }));
+    match last {
+        _ if environment.writer.is_some() || draft.runs_on(&environment.address).any(|run| run.is_active()) => {
+            Progress::Working
+        }
+        Some(cleanup) if !may_try => Progress::Failed(cleanup.clone()),
+        _ => Progress::Needed,
+    }
+}
+
+impl Member {
+    pub fn is(&self, address: &Address) -> bool {
+        self.want.address.as_ref() == Some(address)
+    }
+
+    pub fn is_selected(&self, selector: &Selector) -> bool {
+        selector.selects(&self.want.project, &self.want.dir)
+    }
+
+    pub fn is_planning(&self) -> bool {
+        matches!(self.progress, Progress::Needed | Progress::Working) && self.want.target().is_some()
+    }
+
+    pub fn is_busy(&self) -> bool {
+        matches!(self.progress, Progress::Needed | Progress::Working | Progress::Applying(_))
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.progress, Progress::Failed(_) | Progress::Lost(_)) || matches!(self.want.goal, Goal::Fault(_))
+    }
+
+    /// Its current plan, if that has not been started.
+    pub fn ready(&self) -> Option<(&Rc<Run>, &PlanTask, &Target)> {
+        let Progress::Ready(plan) = &self.progress else { return None };
+        Some((plan, plan.plan_task()?, self.want.target()?))
+    }
+
+    /// As [`Self::ready`], unless the plan is for reading only.
+    pub fn offered(&self) -> Option<(&Rc<Run>, &PlanTask, &Target)> {
+        self.ready().filter(|(_, _, target)| target.approval != Approval::Never)
+    }
+
+    /// Whether it has a current plan that would change something.
+    pub fn has_changes(&self) -> bool {
+        self.ready().is_some_and(|(plan, ..)| plan.changes().is_some_and(|changes| !changes.empty))
+    }
+
+    /// Whether the infrastructure is known to be as this subject wants it.
+    pub fn is_in_place(&self) -> bool {
+        matches!(self.progress, Progress::Applied(_))
+            || self.ready().is_some_and(|(_, task, _)| !task.is_partial() && !self.has_changes())
+    }
+}
+
+/// Whether someone has to act. `None` while it is too early to say.
+pub(super) fn need_attention(members: &[Member]) -> Option<bool> {
+    if members.iter().any(|member| {
+        member.has_changes()
+            || member.has_failed()
+            || matches!(member.want.goal, Goal::Wait(wants::Wait::Dependants(_)))
+    }) {
+        return Some(true);
+    }
+    members.iter().all(Member::is_in_place).then_some(false)
+}

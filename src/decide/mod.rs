@@ -1,0 +1,69 @@
+//! Facts in, writes out. Nothing here does I/O, reads a clock or draws a random number.
+//!
+//! [`decide`] serves a pull request or a drift issue, [`branch`] a base branch, and [`operator`]
+//! the command line. Every apply and destroy passes `gate`, and every change to an environment's
+//! record is a step of [`lifecycle`].
+
+mod approvals;
+pub mod branch;
+mod draft;
+mod facts;
+mod gate;
+pub mod lifecycle;
+mod locate;
+mod members;
+pub mod operator;
+mod orders;
+mod planning;
+mod speech;
+pub mod statuses;
+mod tip;
+mod upkeep;
+mod wants;
+
+use jiff::Timestamp;
+
+pub use facts::{Facts, Obstacle, PullFacts, Review};
+pub use planning::note_posted;
+pub use tip::Tip;
+
+use crate::model::{Checkout, Memory, Records, Writes};
+use draft::Draft;
+
+pub struct Decision {
+    pub writes: Writes,
+    /// To be stored before the writes, whose runs start from them.
+    pub sources: Vec<Checkout>,
+    /// As it stands once the writes are made. It holds the report's view.
+    pub memory: Memory,
+    /// Whether that view shows the plans on offer, as against new ones being made.
+    pub shows_offer: bool,
+    pub signals: statuses::Signals,
+    /// Whether a drift issue should be open.
+    pub needs_attention: Option<bool>,
+    /// When time alone will change the decision.
+    pub again: Option<Timestamp>,
+}
+
+/// Each stage sees what the ones before it did, so their order is the policy.
+pub fn decide(facts: &Facts, records: Records) -> Decision {
+    let mut draft = Draft::new(facts, records);
+    upkeep::follow_events(&mut draft);
+    let asks = orders::obey(&mut draft);
+    upkeep::settle(&mut draft);
+    planning::start_runs(&mut draft, &asks);
+    planning::renew_offer(&mut draft);
+    let holds = approvals::grant(&mut draft);
+
+    let members = members::of(&draft);
+    speech::answer(&mut draft, &members);
+    speech::notify(&mut draft, &members);
+    upkeep::tidy(&mut draft, &members);
+    draft.memory.view = speech::view(&draft, &members, &holds);
+    let signals = statuses::signals(&draft, &members);
+    let needs_attention = members::need_attention(&members);
+    let shows_offer = !members.iter().any(members::Member::is_planning);
+    let again = upkeep::next_timer(&draft);
+    let (memory, sources) = (draft.memory.clone(), std::mem::take(&mut draft.sources));
+    Decision { writes: draft.into_writes(), sources, memory, shows_offer, signals, needs_attention, again }
+}

@@ -1,0 +1,194 @@
+//! What the operator may do to an environment from its record alone, with no forge and no git.
+
+use jiff::Timestamp;
+
+use super::gate::{self, Candidate, Request};
+use super::{Review, lifecycle};
+use crate::model::{
+    Actor, AuditEntry, Cause, Digest, Environment, PlanId, PlanTask, Purpose, Recipe, RequirePlanId, Run, RunId,
+    Subject, Task, Topic, Writes,
+};
+
+/// One environment, as read just now.
+pub struct Desk {
+    pub environment: Environment,
+    /// All the records, among which its dependants are.
+    pub others: Vec<Environment>,
+    pub applies_allowed: bool,
+    pub now: Timestamp,
+    pub seed: Digest,
+}
+
+/// What a destroy plan calls for.
+pub enum Finding {
+    Lost,
+    Empty,
+    Resources,
+}
+
+/// Errors are plain sentences for a terminal.
+impl Desk {
+    /// Whose runs these count as. Its directory is where the environment was planned.
+    pub fn subject(&self) -> Subject {
+        let environment = &self.environment;
+        environment
+            .repo
+            .subject(environment.pull.map_or_else(|| Topic::Drift(environment.address.clone()), Topic::Pull))
+    }
+
+    pub fn plan_destroy(&self) -> Result<Writes, String> {
+        self.check_free()?;
+        let task = PlanTask {
+            purpose: Purpose::Teardown,
+            destroy: true,
+            targets: Vec::new(),
+            replaces: Vec::new(),
+            inputs: None,
+            basis: self.seed.clone(),
+            generation: self.environment.generation.clone(),
+        };
+        Ok(Writes { runs: vec![self.run(Task::Plan(task), self.recipe()?)], ..Writes::default() })
+    }
+
+    pub fn examine(&self, plan: &Run) -> Finding {
+        match plan.state() {
+            Some(seen) if lifecycle::is_lost(&self.environment, seen) => Finding::Lost,
+            Some(seen) if seen.resource_count == 0 => Finding::Empty,
+            _ => Finding::Resources,
+        }
+    }
+
+    /// The writes hold an audit entry even when the gate refuses.
+    pub fn apply(&self, plan: &Run, task: &PlanTask, id: &PlanId, typed: PlanId) -> (Writes, Result<(), String>) {
+        let candidate = Candidate {
+            plan,
+            task,
+            environment: &self.environment,
+            basis: &task.basis,
+            needs_id: true,
+            as_first_shown: true,
+            waits_for_merge: false,
+            require: [].into(),
+            locked: None,
+            upstream: None,
+            starts: true,
+        };
+        let request = Request {
+            actor: Actor::Operator,
+            occasion: self.seed.to_string(),
+            may_write: true,
+            applies_allowed: self.applies_allowed,
+            require_plan_id: RequirePlanId::Always,
+            named: Some(typed),
+            current: Ok(id.clone()),
+            posted_first: true,
+            review: &Review::UNREAD,
+            author: None,
+            is_draft: false,
+            room: None,
+            candidates: vec![candidate],
+        };
+        let mut audit = Vec::new();
+        match gate::pass(&request, &mut audit).map(|mut permits| permits.remove(0)) {
+            Ok(permit) => (Writes { audit, ..self.write_with(self.run(permit.task, permit.recipe), true) }, Ok(())),
+            Err(refusal) => (Writes { audit, ..Writes::default() }, Err(format!("not destroyed: {refusal}"))),
+        }
+    }
+
+    /// The last step of a destroy, once the state has been seen to be empty.
+    pub fn clean_up(&self) -> Result<Writes, String> {
+        self.check_free()?;
+        if lifecycle::has_no_trace(&self.environment) {
+            return self.forget();
+        }
+        let task = Task::Cleanup { delete_state: self.environment.rules.delete_state };
+        Ok(Writes { audit: self.audit("cleanup"), ..self.write_with(self.run(task, self.recipe()?), true) })
+    }
+
+    pub fn exec(&self, args: Vec<String>) -> Result<Writes, String> {
+        self.check_idle()?;
+        let verb = args.iter().find(|arg| !arg.starts_with('-')).map(String::as_str);
+        if matches!(verb, Some("apply" | "destroy")) {
+            return Err("an apply or a destroy must pass the gate; use `furrow envs destroy`, or a pull request".into());
+        }
+        Ok(Writes {
+            audit: self.audit("exec"),
+            ..self.write_with(self.run(Task::Exec { args }, self.recipe()?), false)
+        })
+    }
+
+    pub fn forget(&self) -> Result<Writes, String> {
+        self.check_idle()?;
+        Ok(Writes { dropped: vec![self.environment.clone()], audit: self.audit("forget"), ..Writes::default() })
+    }
+
+    /// Whether there is anything to run a destroy from.
+    pub fn has_no_trace(&self) -> bool {
+        self.environment.is_ephemeral() && lifecycle::has_no_trace(&self.environment)
+    }
+
+    fn check_idle(&self) -> Result<(), String> {
+        match self.environment.writer {
+            Some(_) => {
+                Err("the engine is at work on this environment; try again when `furrow envs` no longer says so".into())
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn check_free(&self) -> Result<(), String> {
+        self.check_idle()?;
+        let depends =
+            |other: &&Environment| other.may_hold_resources() && other.depends_on.contains(&self.environment.address);
+        match self.others.iter().find(depends) {
+            Some(dependant) => Err(format!("{} depends on it; destroy or forget that one first", dependant.label())),
+            None => Ok(()),
+        }
+    }
+
+    fn recipe(&self) -> Result<Recipe, String> {
+        let recipe = lifecycle::teardown_recipe(&self.environment).cloned();
+        recipe.ok_or_else(|| {
+            "furrow has never applied it, so it has no source to run from; `furrow envs forget` drops the record".into()
+        })
+    }
+
+    fn run(&self, task: Task, recipe: Recipe) -> Run {
+        let environment = &self.environment;
+        Run {
+            id: RunId(self.seed.prefix(20)),
+            subject: self.subject(),
+            sequence: 0,
+            address: environment.address.clone(),
+            project: environment.project.clone(),
+            created_at: self.now,
+            order: None,
+            task,
+            recipe,
+            outcome: None,
+        }
+    }
+
+    fn write_with(&self, run: Run, ends: bool) -> Writes {
+        let mut environment = self.environment.clone();
+        if ends {
+            lifecycle::end(&mut environment, Cause::Operator, self.now);
+        }
+        lifecycle::start(&mut environment, &run);
+        Writes { environments: vec![environment], runs: vec![run], ..Writes::default() }
+    }
+
+    fn audit(&self, action: &'static str) -> Vec<AuditEntry> {
+        let environment = &self.environment;
+        vec![AuditEntry {
+            key: self.seed.clone(),
+            actor: Actor::Operator,
+            action,
+            project: Some(environment.project.clone()),
+            address: Some(environment.address.clone()),
+            plan_id: None,
+            commit: None,
+            refusal: None,
+        }]
+    }
+}

@@ -1,0 +1,45 @@
+//! Everything that furrow says in words, as Markdown.
+//!
+//! Text from a repository or a comment goes through `markdown::code` or `markdown::fence`, and no
+//! line starts with it.
+
+pub(super) mod notes;
+mod notices;
+mod refusals;
+mod replies;
+mod view;
+
+pub(super) use notices::{expiry_warning_at, notify};
+pub(super) use refusals::refused;
+pub(super) use replies::{HELP, answer, applied};
+pub(super) use view::{headline, view, waits_for};
+
+use crate::report::markdown::code;
+
+const MOST_LISTED: usize = 20;
+/// For a block of errors or outputs in a reply.
+const EXCERPT_LIMIT: usize = 6_000;
+
+/// Names as code, parted by commas.
+pub(super) fn list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    let names: Vec<&str> = names.into_iter().collect();
+    list_of(names.iter().copied(), names.len())
+}
+
+/// As [`list`], for the first few of `total`.
+fn list_of<'a>(names: impl Iterator<Item = &'a str>, total: usize) -> String {
+    let shown: Vec<String> = names.take(MOST_LISTED).map(code).collect();
+    match total - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .map(|part| part.trim_end().to_owned())
+        .collect::<Vec<_>>()
+        .join("\n\n")
+}

@@ -1,0 +1,231 @@
+//! The sentences that explain a project's situation in the report.
+
+use super::{list, list_of};
+use crate::decide::lifecycle::Snag;
+use crate::decide::wants::Wait;
+use crate::decide::{Facts, Obstacle, Tip};
+use crate::model::{Cause, Entry, Environment, PullNumber, Run, Sha, Topic, Verdict, clock};
+use crate::report::markdown::{code, fence};
+
+pub fn obstacle(obstacle: &Obstacle) -> String {
+    match obstacle {
+        Obstacle::Conflict(files) => format!(
+            "This branch conflicts with its base in {}, and furrow plans the result of the merge. Resolve the conflicts and push.",
+            list(files.iter().map(String::as_str))
+        ),
+        Obstacle::Config(error) => {
+            format!("The projects file is not valid. Correct it and push.\n\n{}", fence("text", error))
+        }
+        Obstacle::NoBase => "The base branch no longer exists. Choose another one.".into(),
+    }
+}
+
+pub fn untrusted(head: &Sha) -> String {
+    format!(
+        "This pull request comes from a fork, or from someone without write access, and planning runs its code with the \
+         project's credentials. A writer who has read it can comment `furrow plan {head}`."
+    )
+}
+
+pub fn wait(facts: &Facts, wait: &Wait) -> Option<String> {
+    match wait {
+        Wait::Trust => None,
+        Wait::Dependants(labels) => Some(format!(
+            "It is blocked by {}, which must be destroyed first. It goes on by itself once that is done.",
+            list(labels.iter().map(String::as_str))
+        )),
+        Wait::Lock(holder) => Some(locked(facts, *holder)),
+    }
+}
+
+pub fn locked(facts: &Facts, holder: PullNumber) -> String {
+    format!(
+        "It is locked by {}, which has applied changes that are not merged, so a plan from here would undo them. \
+         It is planned again when the lock frees.",
+        facts.link(holder)
+    )
+}
+
+pub fn foreign_state() -> String {
+    "Another repository has a project with this state. Give this one its own backend settings or workspace. \
+     If the project has moved here, the operator can release the state with `furrow envs forget`."
+        .into()
+}
+
+pub fn taken_state() -> String {
+    "This state belongs to another environment. Give the project its own backend settings or workspace.".into()
+}
+
+pub fn new_rules(keys: &[&str], default_branch: &str) -> Option<String> {
+    (!keys.is_empty()).then(|| {
+        format!(
+            "Rules are read from {}, so the change to {} takes effect after the merge.",
+            code(default_branch),
+            list(keys.iter().copied())
+        )
+    })
+}
+
+pub fn other_branch(branch: &str) -> String {
+    format!(
+        "This plan is for reading only: the project is applied from {}, and this pull request has another base.",
+        code(branch)
+    )
+}
+
+pub fn state_left_behind(old: &Entry, kept: bool) -> String {
+    let (cause, remedy) = match kept {
+        true => (
+            "furrow keeps its state by directory and workspace",
+            "Move it back, or have the operator move the state first",
+        ),
+        false => ("its backend settings or workspace changed", "Change them back, or migrate the state first"),
+    };
+    format!(
+        "**The state of {} is left behind,** because {cause}. What is in it stays, unmanaged, and this plan may create it all again. {remedy}.",
+        code(&old.name)
+    )
+}
+
+pub fn destroy_flag() -> String {
+    "**This is a destroy plan,** because of `destroy: true`. It parks the environment; removing the flag brings it back.".into()
+}
+
+pub fn unapplied(facts: &Facts, steward: &Topic) -> String {
+    match steward {
+        Topic::Pull(number) => {
+            format!("This plan includes unapplied changes from {}, which is merged.", facts.link(*number))
+        }
+        Topic::Branch(_) | Topic::Drift(_) => {
+            "This plan includes unapplied changes from a direct push; see the project's drift issue.".into()
+        }
+    }
+}
+
+pub fn kept_on_delete(environment: Option<&Environment>) -> String {
+    let known = environment
+        .filter(|environment| environment.state.resource_count > 0)
+        .map(|environment| format!(" ({})", resources(environment)));
+    format!(
+        "This project is deleted, but its infrastructure{} and its state are kept, unmanaged. To destroy them, merge `destroy: true` or \
+         `on_delete: destroy` for the project before deleting it; afterwards the operator can run `furrow envs destroy`. \
+         A project put back in the same place adopts them.",
+        known.unwrap_or_default()
+    )
+}
+
+pub fn destroyed_on_delete() -> String {
+    "**This is a destroy plan:** the project is deleted, and has `on_delete: destroy`.".into()
+}
+
+pub fn ending(cause: Cause) -> String {
+    match cause {
+        Cause::Closed => "The pull request was closed, so this environment is torn down.",
+        Cause::Deleted => "The project was deleted, so this environment is torn down.",
+        Cause::Operator => "The operator is tearing this environment down.",
+        Cause::Expired => "Its `ttl` has passed, so a destroy plan parks it. To keep it, comment `furrow extend 1d`.",
+        Cause::Asked => "A destroy plan parks it, as a writer asked. To keep it, comment `furrow up`.",
+    }
+    .into()
+}
+
+pub fn asleep() -> String {
+    "It is parked: destroyed on purpose, with its state kept. A push does not wake it. To bring it back, comment `furrow up`.".into()
+}
+
+pub fn left_over() -> String {
+    "This environment is live, though the latest commit gives no plan for it. It is torn down when the pull request closes.".into()
+}
+
+pub fn take_back(base: &str) -> String {
+    format!(
+        "What was applied from here was not merged, so the infrastructure no longer matches {}, and this pull request keeps its lock. \
+         This plan takes the changes back. To leave them in place, comment `furrow unlock`.",
+        code(base)
+    )
+}
+
+pub fn take_back_by_destroying(base: &str) -> String {
+    format!(
+        "This project was applied from here, but the infrastructure no longer matches {}, which does not have it. \
+         This plan takes it back by destroying everything in its state. To leave it in place, comment `furrow unlock`.",
+        code(base)
+    )
+}
+
+pub fn catch_up(base: &Tip, after_merge: bool) -> String {
+    let how = if after_merge { "merged into" } else { "pushed directly to" };
+    format!(
+        "Changes were {how} {} and not applied, so this is planned from its tip, `{}`.",
+        code(&base.branch),
+        base.commit.short()
+    )
+}
+
+pub fn drift(default: &Tip) -> String {
+    format!(
+        "A scheduled check planned it from {} at `{}`. Drift is never applied automatically.",
+        code(&default.branch),
+        default.commit.short()
+    )
+}
+
+pub fn lost(environment: &Environment, plan: &Run) -> String {
+    let found = match plan.state() {
+        Some(state) if state.resource_count > 0 => "is of another lineage",
+        _ => "is empty",
+    };
+    format!(
+        "**The state is lost:** it {found}, though furrow recorded {} in it. They may still exist, and nothing was destroyed. \
+         Restore the state and comment `furrow destroy`, or remove them by hand and comment `furrow forget`.",
+        resources(environment)
+    )
+}
+
+fn resources(environment: &Environment) -> String {
+    list_of(environment.state.resources.iter().map(String::as_str), environment.state.resource_count)
+}
+
+pub fn remains(environment: &Environment) -> Option<String> {
+    (environment.state.resource_count > 0)
+        .then(|| format!("What remains of {}: {}.", code(&environment.project), resources(environment)))
+}
+
+/// What went wrong with a run, where the engine's own errors do not say.
+pub fn mishap(run: &Run) -> Option<String> {
+    let text = match (run.outcome.as_ref()?.verdict, run.apply_task().is_some()) {
+        (Verdict::Cancelled, false) => "It was cancelled. To plan again, comment `furrow plan`.",
+        (Verdict::Cancelled, true) => "It was cancelled. Whatever it had done by then is in the state.",
+        (Verdict::Interrupted, false) => "The engine's process was killed. To plan again, comment `furrow plan`.",
+        (Verdict::Interrupted, true) => {
+            "The engine's process was killed, so it may have made changes that the state lacks, and may have left the state locked. \
+             It is not run again; check the infrastructure against the fresh plan."
+        }
+        (Verdict::Succeeded | Verdict::Failed, _) => return None,
+    };
+    Some(text.to_owned())
+}
+
+/// What remains after a failed teardown, why, and the ways out. `retries` is whether furrow itself
+/// will try again.
+pub fn way_out(environment: &Environment, failed: &Run, retries: bool) -> Vec<String> {
+    let cause = match Snag::of(failed.diagnostics()) {
+        Snag::Protected => {
+            "`prevent_destroy` protects a resource. Lift the rule on a branch and comment `furrow destroy --from head` or `--from default`, \
+             or have the operator take the resource out of the state with `furrow envs exec`."
+        }
+        Snag::Leftover => {
+            "Something made outside the code seems to block its parent, and furrow touches nothing outside the state. \
+             Clean it up, or apply an attribute such as `force_destroy` that lets the provider do so."
+        }
+        Snag::StateLocked => {
+            "The state is locked. Wait for whoever holds it, or have the operator run `force-unlock` through `furrow envs exec`."
+        }
+        Snag::Other => "",
+    };
+    let retry_at = environment.ending.as_ref().and_then(|ending| ending.retry_at).filter(|_| retries);
+    let retry = retry_at.map(|at| format!("It is tried again at {}. ", clock(at))).unwrap_or_default();
+    let commands = "To retry now, comment `furrow destroy`; add `--from head` or `--from default` for newer source. To give up the record, comment `furrow forget`.";
+    let parts = [remains(environment).unwrap_or_default(), cause.to_owned(), format!("{retry}{commands}")];
+    parts.into_iter().filter(|part| !part.is_empty()).collect()
+}

@@ -1,0 +1,149 @@
+//! New comments that nobody asked for, where an edit of the report would go unnoticed; and
+//! deployments. Each is queued whenever its condition holds, and its key lets it be sent once.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::replies::{outcome, to_author};
+use super::{EXCERPT_LIMIT, list, notes, paragraphs, view};
+use crate::decide::approvals;
+use crate::decide::draft::Draft;
+use crate::decide::members::{Member, Progress};
+use crate::model::{Actor, Content, Deployment, DeploymentState, Environment, Purpose, Run, clock};
+use crate::report::diagnostics;
+use crate::report::markdown::code;
+
+const LONGEST_WARNING: Duration = Duration::from_secs(24 * 3600);
+
+pub fn notify(draft: &mut Draft, members: &[Member]) {
+    let mut notices: Vec<(String, Content)> = Vec::new();
+    let mut say =
+        |notice: Option<(String, String)>| notices.extend(notice.map(|(key, text)| (key, Content::Comment(text))));
+    if !members.iter().any(Member::is_planning) {
+        say(awaiting_approval(draft, members));
+        members.iter().for_each(|member| say(failure(draft, member)));
+    }
+    draft.kept().for_each(|environment| say(expiry(draft, environment)));
+    notices.extend(draft.runs.keys().filter_map(|address| deployment(draft, draft.last_apply(address)?)));
+    for (key, content) in notices {
+        draft.send(key, content);
+    }
+}
+
+/// Plans that furrow made of its own accord, on a pull request that nobody may be watching.
+fn awaiting_approval(draft: &Draft, members: &[Member]) -> Option<(String, String)> {
+    let offer = draft.memory.offer.as_ref().filter(|_| draft.facts.pull.is_some())?;
+    let mut occasions = Vec::new();
+    let mut sentences = Vec::new();
+    for (purpose, sentence) in [
+        (Purpose::Teardown, "is waiting to be destroyed"),
+        (Purpose::CatchUp, "has merged changes that are not applied"),
+        (Purpose::TakeBack, "no longer matches its base branch: what was applied from here is not merged"),
+    ] {
+        let waiting = members
+            .iter()
+            .filter(|member| member.has_changes() && !approvals::is_automatic(draft, member))
+            .filter_map(|member| {
+                let (plan, task, _) = member.offered()?;
+                let ending = draft.environments.get(&plan.address)?.ending.as_ref();
+                // After a failed try, the comment on that failure has said it all.
+                let was_tried = draft
+                    .last_apply(&plan.address)
+                    .and_then(|last| last.apply_task())
+                    .is_some_and(|last| last.planned.basis == task.basis);
+                let is_news = !was_tried && (purpose != Purpose::Teardown || ending.is_some());
+                (task.purpose == purpose && plan.order.is_none() && is_news)
+                    .then(|| (plan.project.as_str(), (&plan.address, ending.map(|ending| ending.since), &task.inputs)))
+            });
+        let (projects, keys): (Vec<_>, Vec<_>) = waiting.unzip();
+        if !projects.is_empty() {
+            sentences.push(format!("Project {} {sentence}.", list(projects)));
+            occasions.extend(keys);
+        }
+    }
+    let ask = format!("Please read the report{}, then comment `furrow apply {}`.", to_author(draft), offer.id);
+    (!sentences.is_empty()).then(|| {
+        (format!("approve {}", crate::model::Digest::of(&occasions)), paragraphs(sentences.into_iter().chain([ask])))
+    })
+}
+
+/// A failure that no command's reply tells of. All the retries of one teardown share a comment.
+fn failure(draft: &Draft, member: &Member) -> Option<(String, String)> {
+    let environment = draft.environments.get(member.want.address.as_ref()?)?;
+    let heading = |what: &str| format!("**{what} of {} failed**{}.", code(&member.want.project), to_author(draft));
+    let Some(ending) = &environment.ending else {
+        let is_unasked =
+            |apply: &Run| apply.failed() && apply.apply_task().is_some_and(|apply| apply.actor == Actor::Rule);
+        return match (&member.progress, draft.last_apply(&environment.address)) {
+            (_, Some(apply)) if is_unasked(apply) => {
+                let parts = [
+                    heading("The automatic apply"),
+                    outcome(draft, apply, EXCERPT_LIMIT),
+                    "It is not tried again by itself; the report says what is left.".into(),
+                ];
+                Some((format!("failed {}", apply.id), paragraphs(parts)))
+            }
+            (Progress::Failed(plan), _) if draft.facts.is_closed() && plan.order.is_none() => {
+                let parts = [
+                    heading("The plan"),
+                    diagnostics(plan.diagnostics(), EXCERPT_LIMIT),
+                    "To try again, comment `furrow plan`.".into(),
+                ];
+                Some((format!("failed {}", plan.plan_task()?.basis), paragraphs(parts)))
+            }
+            _ => None,
+        };
+    };
+    let details = match &member.progress {
+        Progress::Lost(plan) => vec![notes::lost(environment, plan)],
+        _ => {
+            let failed = view::teardown_failure(draft, member)
+                .filter(|failed| failed.order.is_none() || failed.apply_task().is_none())?;
+            let errors = [notes::mishap(failed).unwrap_or_default(), diagnostics(failed.diagnostics(), EXCERPT_LIMIT)];
+            errors.into_iter().chain(notes::way_out(environment, failed, view::retries(member, failed))).collect()
+        }
+    };
+    Some((
+        format!("failed {} {}", environment.address, ending.since),
+        paragraphs([heading("The teardown")].into_iter().chain(details)),
+    ))
+}
+
+/// A quarter of the `ttl` ahead, and at most a day.
+pub fn expiry_warning_at(environment: &Environment) -> Option<Timestamp> {
+    environment.expires_at()?.checked_sub((environment.rules.ttl?.duration() / 4).min(LONGEST_WARNING)).ok()
+}
+
+fn expiry(draft: &Draft, environment: &Environment) -> Option<(String, String)> {
+    let at = environment.expires_at().filter(|_| environment.ending.is_none() && environment.writer.is_none())?;
+    let text = format!(
+        "The environment of {} expires at {}{}, and is then parked. To keep it longer, comment `furrow extend 1d`.",
+        code(&environment.project),
+        clock(at),
+        to_author(draft)
+    );
+    (expiry_warning_at(environment)? <= draft.facts.now).then(|| (format!("expiry {} {at}", environment.address), text))
+}
+
+fn deployment(draft: &Draft, run: &Run) -> Option<(String, Content)> {
+    let planned = &run.apply_task().filter(|_| !run.is_active())?.planned;
+    let environment = draft.environments.get(&run.address);
+    let state = match environment {
+        // It was destroyed or forgotten since.
+        None => DeploymentState::Stopped,
+        _ if run.failed() => DeploymentState::Failed,
+        _ if planned.destroys_all() => DeploymentState::Stopped,
+        _ => DeploymentState::Live,
+    };
+    let number = draft.facts.number().filter(|_| run.recipe.ephemeral);
+    let deployment = Deployment {
+        environment: crate::model::label(&run.project, number),
+        commit: run.recipe.commit.clone(),
+        branch: run.recipe.branch.clone(),
+        transient: run.recipe.ephemeral,
+        state,
+        url: run.state().and_then(|state| state.outputs.iter().find_map(|output| output.url())).map(str::to_owned),
+    };
+    Some((format!("deployment {} {state:?}", run.id), Content::Deployment(deployment)))
+}

@@ -1,0 +1,81 @@
+//! Why the gate said no, and what to do about it.
+
+use std::fmt;
+
+use crate::decide::gate::Refusal;
+use crate::model::Requirement;
+use crate::report::markdown::code;
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NotAWriter => f.write_str("that needs write access to this repository"),
+            Self::Frozen => f.write_str("the server has `apply = false` for this repository"),
+            Self::NoPlan => f.write_str("there is no plan here that can be applied"),
+            Self::StillPlanning => f.write_str("the plan is still being made"),
+            Self::Superseded { typed, current } => write!(f, "`{typed}` is not the current plan, which is `{current}`"),
+            Self::AlreadyApplied(id) => {
+                write!(f, "nothing that you named is left to apply in `{id}`, and a plan runs only once")
+            }
+            Self::NeedsId { because, .. } => f.write_str(because),
+            Self::Stale(project) => write!(f, "the plan for {} is out of date", code(project)),
+            Self::Busy(project) => write!(f, "another run is changing the state of {}", code(project)),
+            Self::AppliesOnMerge(project) => {
+                write!(f, "{} has `approve: auto`, so it is applied after the merge", code(project))
+            }
+            Self::Draft => f.write_str("a draft is not applied to a standing project"),
+            Self::Unmet(requirement, because) => write!(f, "`{}` is required, but {because}", key(*requirement)),
+            Self::Locked { project, holder } => {
+                write!(f, "{} is locked by {holder}, which has applied changes that are not merged", code(project))
+            }
+            Self::Upstream { project, upstream } => {
+                write!(f, "{} depends on {}, which is not applied yet", code(project), code(upstream))
+            }
+            Self::Full { cap } => {
+                write!(f, "this repository is at its limit of live environments (`max_environments = {cap}`)")
+            }
+        }
+    }
+}
+
+fn key(requirement: Requirement) -> &'static str {
+    match requirement {
+        Requirement::Approved => "approved",
+        Requirement::Mergeable => "mergeable",
+        Requirement::UpToDate => "up_to_date",
+        Requirement::NotAuthor => "not_author",
+    }
+}
+
+pub(super) fn remedy(refusal: &Refusal) -> String {
+    let again = |first: &str| format!("{first}, then comment `furrow apply` with the report's id.");
+    match refusal {
+        Refusal::NotAWriter => "Ask someone who has it to read the plan and comment `furrow apply` with its id.".into(),
+        Refusal::Frozen => "Ask whoever runs furrow to allow applies.".into(),
+        Refusal::NoPlan | Refusal::AlreadyApplied(_) | Refusal::Stale(_) => {
+            "For a fresh plan, comment `furrow plan`.".into()
+        }
+        Refusal::StillPlanning => again("Read it when the report shows it"),
+        Refusal::Superseded { current: id, .. } | Refusal::NeedsId { id, .. } => {
+            format!("Read the report, then comment `furrow apply {id}`.")
+        }
+        Refusal::Busy(_) => again("Wait for the new plan that follows it"),
+        Refusal::AppliesOnMerge(_) => "Merge the pull request.".into(),
+        Refusal::Draft => again("Mark the pull request as ready"),
+        Refusal::Unmet(Requirement::Approved, _) => again("Get an approving review"),
+        Refusal::Unmet(Requirement::Mergeable, _) => again("Clear what holds the merge back"),
+        Refusal::Unmet(Requirement::UpToDate, _) => again("Merge the base into it or rebase it"),
+        Refusal::Unmet(Requirement::NotAuthor, _) => {
+            "Ask another writer to comment `furrow apply` with the report's id.".into()
+        }
+        Refusal::Locked { holder, .. } => {
+            format!("Merge {holder}, or comment `furrow unlock` there. This one is then planned again.")
+        }
+        Refusal::Upstream { .. } => again("Apply that one first"),
+        Refusal::Full { .. } => again("Close another pull request or comment `furrow destroy` on one"),
+    }
+}
+
+pub fn refused(refusal: &Refusal) -> String {
+    format!("**Not applied:** {refusal}. {}", remedy(refusal))
+}

@@ -1,0 +1,145 @@
+//! The one reply that a command gets once its plans or applies have ended.
+
+use super::{EXCERPT_LIMIT, MOST_LISTED, list, notes, paragraphs, refusals, view};
+use crate::command;
+use crate::decide::approvals;
+use crate::decide::draft::Draft;
+use crate::decide::gate::Refusal;
+use crate::decide::members::Member;
+use crate::decide::wants::Goal;
+use crate::model::{Actor, PlanId, Run, Stage};
+use crate::report::markdown::{code, mention};
+use crate::report::{diagnostics, outputs};
+
+pub const HELP: &str = "\
+Start a line with one of these. All but `help` need write access.
+
+| Command | Does |
+|---|---|
+| `furrow plan` | Plans afresh. Takes `-target=ADDRESS` and `-replace=ADDRESS`, and a commit for a fork |
+| `furrow apply ID` | Applies exactly the plan that the report shows under that id |
+| `furrow destroy` | Plans to park this pull request's environment, or retries its teardown. Takes `--from head` or `--from default` |
+| `furrow destroy -target=ADDRESS` | Plans to destroy a part of one project |
+| `furrow up` | Plans to bring a parked environment back |
+| `furrow extend 2d` | Puts off an environment's expiry |
+| `furrow forget` | Gives up a teardown that cannot finish, and destroys nothing |
+| `furrow cancel` | Interrupts what is running |
+| `furrow unlock` | Frees this pull request's locks |
+| `furrow help` | Shows this |
+
+Add `-p NAME` or `-d DIR` to narrow a command to one project.";
+
+/// Answers the commands that waited for plans.
+pub fn answer(draft: &mut Draft, members: &[Member]) {
+    if members.iter().any(Member::is_busy) {
+        return;
+    }
+    for order in draft.orders.clone().into_iter().filter(|order| order.stage == Stage::Planning) {
+        let selector = command::parse(&order.lines).map(|command| command.selector).unwrap_or_default();
+        let selected: Vec<&Member> = members.iter().filter(|member| member.is_selected(&selector)).collect();
+        let reply = planned(draft, &selected);
+        draft.answer(order.id, reply);
+    }
+}
+
+fn planned(draft: &Draft, members: &[&Member]) -> String {
+    if let Some(obstacle) = draft.facts.obstacle().filter(|_| members.is_empty()) {
+        return format!("**Not planned.** {}", notes::obstacle(obstacle));
+    }
+    if members.is_empty() {
+        return "There is nothing left here to plan or to tear down.".into();
+    }
+    let line = |member: &&Member| {
+        let changes = member.ready().and_then(|(plan, ..)| plan.changes()).map(|changes| changes.counts.headline());
+        let words: Vec<String> = view::state(member).map(str::to_owned).into_iter().chain(changes).collect();
+        let wait = match &member.want.goal {
+            Goal::Wait(wait) => notes::wait(draft.facts, wait).map(|why| format!(" {why}")),
+            _ => None,
+        };
+        format!("- {}: {}.{}", code(&member.want.project), words.join(", "), wait.unwrap_or_default())
+    };
+    let lines: Vec<String> = members.iter().take(MOST_LISTED).map(line).collect();
+    let awaits = members
+        .iter()
+        .any(|member| member.has_changes() && member.offered().is_some() && !approvals::waits_for_merge(member));
+    let next = match &draft.memory.offer {
+        Some(offer) if awaits => format!("Read the report, then comment `furrow apply {}`.", offer.id),
+        _ => "The report has the details.".to_owned(),
+    };
+    paragraphs([lines.join("\n"), next])
+}
+
+/// The outcome of an `apply`. `left` were approved and not started, perhaps because of `stopped`.
+pub fn applied(draft: &Draft, id: &PlanId, applies: &[Run], left: &[&Member], stopped: Option<&Refusal>) -> String {
+    let all_done = applies.iter().all(Run::succeeded);
+    let heading = match (all_done, left.is_empty()) {
+        (true, true) => format!("**Applied** plan `{id}`."),
+        (true, false) => format!("**Applied a part** of plan `{id}`."),
+        (false, _) => format!("**The apply of plan `{id}` failed.**"),
+    };
+    let mut by_urgency: Vec<&Run> = applies.iter().collect();
+    by_urgency.sort_by_key(|run| run.succeeded());
+    let limit = EXCERPT_LIMIT / applies.len().clamp(1, MOST_LISTED) * 2;
+    let mut parts = vec![heading];
+    parts.extend(by_urgency.iter().take(MOST_LISTED).map(|run| outcome(draft, run, limit)));
+    parts.extend(
+        (applies.len() > MOST_LISTED)
+            .then(|| format!("The report has the other {} projects.", applies.len() - MOST_LISTED)),
+    );
+    if !left.is_empty() {
+        let names = list(left.iter().map(|member| member.want.project.as_str()));
+        parts.push(match stopped {
+            Some(Refusal::Superseded { current, .. }) => {
+                format!("Not applied: {names}, whose changes are no longer those that were approved. Read the report, then comment `furrow apply {current}`.")
+            }
+            Some(refusal) => format!("Not applied: {names}, because {refusal}. {}", refusals::remedy(refusal)),
+            None => format!("Not applied, because of that: {names}."),
+        });
+    }
+    if let Some(offer) = draft.memory.offer.as_ref().filter(|offer| !all_done && offer.id != *id) {
+        parts.push(format!(
+            "The report has a fresh plan for what is left. To apply it, comment `furrow apply {}`.",
+            offer.id
+        ));
+    }
+    paragraphs(parts)
+}
+
+/// One apply's result, with its outputs or its errors.
+pub(super) fn outcome(draft: &Draft, run: &Run, limit: usize) -> String {
+    let project = code(&run.project);
+    if run.succeeded() {
+        let shown = run.state().map(|state| outputs(&state.outputs, limit)).unwrap_or_default();
+        return paragraphs([format!("Project {project}: {}.", tally(run)), shown]);
+    }
+    let teardown = draft.environments.get(&run.address).filter(|environment| environment.ending.is_some());
+    let way_out = teardown.map(|environment| notes::way_out(environment, run, false)).unwrap_or_default();
+    let heading = format!(
+        "Project {project} failed{}.",
+        teardown.map(|_| format!(" to be torn down{}", to_author(draft))).unwrap_or_default()
+    );
+    paragraphs(
+        [heading, notes::mishap(run).unwrap_or_default(), diagnostics(run.diagnostics(), limit)]
+            .into_iter()
+            .chain(way_out),
+    )
+}
+
+/// The end of a sentence that notifies the pull request's author.
+pub(super) fn to_author(draft: &Draft) -> String {
+    let author = draft.facts.pull().and_then(|pull| pull.author.as_ref());
+    author.map(|author| format!(", {}", mention(&author.login))).unwrap_or_default()
+}
+
+pub(super) fn tally(apply: &Run) -> String {
+    let [added, changed, destroyed] = apply.outcome.as_ref().and_then(|outcome| outcome.applied).unwrap_or_default();
+    format!("{added} added, {changed} changed, {destroyed} destroyed")
+}
+
+pub(super) fn by_whom(actor: &Actor) -> String {
+    match actor {
+        Actor::Person(user) => format!("on the word of {}", code(&user.login)),
+        Actor::Rule => "automatically".into(),
+        Actor::Operator => "by the operator".into(),
+    }
+}

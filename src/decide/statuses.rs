@@ -1,0 +1,156 @@
+//! What the two commit statuses say, and which of them need posting.
+
+use std::collections::BTreeMap;
+
+use super::draft::Draft;
+use super::members::{Member, Progress};
+use super::wants::{Approval, Goal, Wait};
+use super::{Obstacle, approvals, speech};
+use crate::model::{Labelled, Sha, Signal, StatusState};
+
+pub const PLAN: &str = "furrow/plan";
+pub const APPLY: &str = "furrow/apply";
+
+pub struct Signals {
+    pub plan: Signal,
+    /// `None` under `apply_status = false`.
+    pub apply: Option<Signal>,
+}
+
+fn signal(state: StatusState, description: impl Into<String>) -> Signal {
+    Signal { state, description: description.into() }
+}
+
+pub(super) fn signals(draft: &Draft, members: &[Member]) -> Signals {
+    Signals { plan: plan(draft, members), apply: draft.facts.policy.apply_status.then(|| apply(draft, members)) }
+}
+
+fn plan(draft: &Draft, members: &[Member]) -> Signal {
+    use StatusState::{Abandoned, Failure, Pending, Success};
+    let failed = members.iter().filter(|member| member.has_failed()).count();
+    match draft.facts.obstacle() {
+        _ if draft.facts.is_closed() => signal(Abandoned, "Closed before it was planned"),
+        Some(Obstacle::Config(_)) => signal(Failure, "furrow.yaml is not valid"),
+        Some(Obstacle::Conflict(_)) => signal(Failure, "The branch conflicts with its base"),
+        Some(Obstacle::NoBase) => signal(Failure, "The base branch is gone"),
+        None if members.iter().any(Member::is_planning) => signal(Pending, "Planning"),
+        None if failed > 0 => signal(Failure, format!("{failed} of {} projects could not be planned", members.len())),
+        None if members.iter().any(|member| matches!(member.want.goal, Goal::Wait(Wait::Trust))) => {
+            signal(Pending, "Waiting for a writer to comment furrow plan <commit>")
+        }
+        None if members.is_empty() => signal(Success, "No project is affected"),
+        None => signal(Success, format!("Planned: {}", speech::headline(members))),
+    }
+}
+
+fn apply(draft: &Draft, members: &[Member]) -> Signal {
+    use StatusState::{Failure, Pending, Success};
+    let applies: Vec<_> = draft.runs.keys().filter_map(|address| draft.last_apply(address)).collect();
+    let still_counts = |apply: &&&std::rc::Rc<crate::model::Run>| {
+        let member = members.iter().find(|member| member.is(&apply.address));
+        let is_of_this_head = draft.facts.pull().is_some_and(|pull| pull.head == apply.recipe.commit)
+            || apply.recipe.merged_into.is_none();
+        member.is_some_and(|member| !member.is_in_place()) && is_of_this_head
+    };
+    let standing = || members.iter().filter(|member| member.want.standing);
+    if applies.iter().any(|apply| apply.is_active()) {
+        signal(Pending, "Applying")
+    } else if applies.iter().filter(still_counts).any(|apply| apply.failed()) {
+        signal(Failure, "An apply failed")
+    } else if draft.facts.is_closed() {
+        signal(Success, "Closed")
+    } else if draft.facts.obstacle().is_some() || standing().any(lacks_a_full_plan) {
+        signal(Pending, "Waiting for a full plan")
+    } else if standing().any(waits_for_a_comment) {
+        signal(Pending, "Waiting for furrow apply")
+    } else if standing().any(|member| member.has_changes() && approvals::waits_for_merge(member)) {
+        signal(Success, "Applies on merge")
+    } else if members.iter().any(|member| matches!(member.progress, Progress::Applied(_))) {
+        signal(Success, "Applied")
+    } else {
+        signal(Success, "Nothing has to be applied before the merge")
+    }
+}
+
+fn lacks_a_full_plan(member: &Member) -> bool {
+    let has_one = matches!(member.progress, Progress::Applied(_))
+        || member.ready().is_some_and(|(_, task, _)| !task.is_partial());
+    !has_one && !matches!(member.want.goal, Goal::Rest(_))
+}
+
+fn waits_for_a_comment(member: &Member) -> bool {
+    member.has_changes() && member.want.target().is_some_and(|target| target.approval == Approval::ByComment)
+}
+
+impl Signals {
+    pub fn on(&self, commit: &Sha) -> Vec<Labelled> {
+        let both = [(PLAN, Some(&self.plan)), (APPLY, self.apply.as_ref())];
+        both.into_iter()
+            .filter_map(|(context, signal)| Some((commit.clone(), context.to_owned(), signal?.clone())))
+            .collect()
+    }
+}
+
+/// The statuses to post. Of what open pull requests `want` on one commit, the worst wins. Where
+/// none wants anything, a closed pull request's `parting` word ends what is pending or has changed
+/// on its head, and whatever else is pending is called off.
+pub fn to_post(wanted: &[Labelled], parting: &[Labelled], posted: &[Labelled]) -> Vec<Labelled> {
+    let mut worst: BTreeMap<(&Sha, &String), Signal> = BTreeMap::new();
+    for (commit, context, wish) in wanted {
+        worst
+            .entry((commit, context))
+            .and_modify(|known| *known = wish.clone().max(known.clone()))
+            .or_insert_with(|| wish.clone());
+    }
+    for (commit, context, stands) in posted {
+        let last_word =
+            parting.iter().find(|(own, name, _)| own == commit && name == context).map(|(.., word)| word.clone());
+        let next = match last_word {
+            Some(word) if stands.state == StatusState::Pending || (context == APPLY && word.state != stands.state) => {
+                word
+            }
+            None if stands.state == StatusState::Pending => {
+                signal(StatusState::Abandoned, "Superseded by a newer commit")
+            }
+            _ => continue,
+        };
+        worst.entry((commit, context)).or_insert(next);
+    }
+    let all = worst.into_iter().map(|((commit, context), signal)| (commit.clone(), context.clone(), signal));
+    all.filter(|status| !posted.contains(status)).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use StatusState::{Abandoned, Failure, Pending, Success};
+
+    use super::*;
+
+    fn status(commit: char, context: &str, state: StatusState) -> Labelled {
+        (commit.to_string().repeat(40).parse().unwrap(), context.to_owned(), signal(state, ""))
+    }
+
+    fn states(statuses: Vec<Labelled>) -> Vec<StatusState> {
+        statuses.into_iter().map(|(.., signal)| signal.state).collect()
+    }
+
+    #[test]
+    fn pull_requests_that_share_a_head_get_the_worst() {
+        let wanted = [status('a', APPLY, Success), status('a', APPLY, Pending)];
+        assert_eq!(states(to_post(&wanted, &[], &[])), [Pending]);
+        assert_eq!(to_post(&wanted, &[status('a', APPLY, Success)], &[status('a', APPLY, Pending)]), []);
+    }
+
+    #[test]
+    fn nothing_stays_pending_on_an_old_head_or_a_closed_pull_request() {
+        let parting = [status('b', PLAN, Abandoned), status('b', APPLY, Success)];
+        let posted = [
+            status('a', APPLY, Pending),
+            status('a', PLAN, Failure),
+            status('b', APPLY, Pending),
+            status('b', PLAN, Success),
+        ];
+        assert_eq!(states(to_post(&[], &parting, &posted)), [Abandoned, Success]);
+        assert_eq!(to_post(&[], &parting, &[]), []);
+    }
+}

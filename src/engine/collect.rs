@@ -1,0 +1,177 @@
+//! Reads what a runner left, into an outcome in which no secret remains.
+
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::bundle;
+use super::job::{Exit, StepName, Stop};
+use super::run_dir::{EXIT_FILE, RUNNER_LOG, RunDir, SCRATCH};
+use crate::model::{Changes, Digest, Outcome, Run, StateSummary, Task, Verdict};
+use crate::plan::{Diagnostic, Events, Plan, Secrets, Severity, State};
+
+const OUTPUT_LIMIT: u64 = 512 << 20;
+const RESOURCES_NAMED: usize = 50;
+const MOST_DIAGNOSTICS: usize = 100;
+const ERROR_TEXT_LIMIT: usize = 8_000;
+
+pub struct Harvest {
+    pub outcome: Outcome,
+    pub log: String,
+    /// A plan's JSON. Unlike the rest, it and the bundle hold secrets in clear.
+    pub plan_json: Option<Vec<u8>>,
+    pub bundle: Option<Vec<u8>>,
+    /// What an operator's command printed.
+    pub printed: Vec<u8>,
+}
+
+impl Harvest {
+    /// A run that furrow itself could not carry out.
+    pub fn failure(verdict: Verdict, diagnostics: Vec<Diagnostic>) -> Self {
+        let outcome = Outcome { diagnostics, ..Outcome::new(verdict, Timestamp::now()) };
+        Self { outcome, log: String::new(), plan_json: None, bundle: None, printed: Vec::new() }
+    }
+}
+
+impl RunDir {
+    /// `known` are the secrets of the server and, for an apply, of its plan.
+    pub fn collect(&self, run: &Run, known: &Secrets) -> Result<Harvest> {
+        let exit: Option<Exit> = serde_json::from_slice(&read(&self.control.join(EXIT_FILE))).ok();
+        let interrupted = exit.is_none();
+        let exit = exit.unwrap_or_default();
+        let output =
+            |step: StepName| (exit.succeeded(step) == Some(true)).then(|| read(&step.file(&self.control, "out")));
+
+        let mut secrets = known.clone();
+        let plan_json = output(StepName::Show);
+        let plan = plan_json.as_ref().map(|json| Plan::read(json, &secrets)).transpose()?;
+        plan.iter().for_each(|plan| secrets.merge(plan.secrets()));
+        let state = output(StepName::State).map(|json| State::read(&json, &secrets)).transpose()?;
+        state.iter().for_each(|state| secrets.merge(&state.secrets));
+        let printed = read(&StepName::Main.file(&self.control, "out"));
+        let events = Events::read(&printed, &secrets);
+
+        let failed_step =
+            exit.steps.iter().find(|(step, succeeded)| !succeeded && matters(run, *step)).map(|(step, _)| *step);
+        let verdict = match (failed_step, exit.stopped) {
+            _ if interrupted => Verdict::Interrupted,
+            (None, _) if is_complete(run, &exit) => Verdict::Succeeded,
+            (_, Some(Stop::Cancelled)) => Verdict::Cancelled,
+            _ => Verdict::Failed,
+        };
+        let mut diagnostics = events.diagnostics;
+        diagnostics.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
+        diagnostics.truncate(MOST_DIAGNOSTICS);
+        if exit.stopped == Some(Stop::TimeLimit) {
+            diagnostics.insert(0, Diagnostic::error("The run reached its time limit and was interrupted", ""));
+        }
+        if let Some(step) = failed_step
+            .filter(|_| verdict == Verdict::Failed && !diagnostics.iter().any(|one| one.severity == Severity::Error))
+        {
+            diagnostics.insert(0, self.step_error(step, &secrets));
+        }
+        diagnostics.extend(self.keep_errored_state(run)?);
+
+        let succeeded = verdict == Verdict::Succeeded;
+        let plan = plan.filter(|_| succeeded);
+        let outcome = Outcome {
+            prepared: interrupted || exit.may_have_made_workspace(),
+            engine_version: events.engine_version,
+            diagnostics,
+            changes: plan.as_ref().map(|plan| Changes {
+                digest: Digest(plan.digest()),
+                counts: plan.counts(),
+                empty: plan.is_empty(),
+                destructive: plan.is_destructive(),
+            }),
+            applied: events
+                .summary
+                .filter(|_| run.apply_task().is_some())
+                .map(|done| [done.add, done.change, done.remove]),
+            state: state.map(|state| StateSummary {
+                lineage: state.lineage,
+                resource_count: state.resources.len(),
+                resources: state.resources.into_iter().take(RESOURCES_NAMED).collect(),
+                outputs: state.outputs,
+            }),
+            ..Outcome::new(verdict, Timestamp::now())
+        };
+        Ok(Harvest {
+            outcome,
+            log: secrets.redact(&self.log(run)),
+            plan_json: plan_json.filter(|_| succeeded),
+            bundle: plan.map(|_| bundle::pack_written(&self.work, &SCRATCH)).transpose()?,
+            printed: if matches!(run.task, Task::Exec { .. }) { printed } else { Vec::new() },
+        })
+    }
+
+    /// A step without an event stream explains itself on standard error.
+    fn step_error(&self, step: StepName, secrets: &Secrets) -> Diagnostic {
+        let text = secrets.redact(&String::from_utf8_lossy(&read(&step.file(&self.control, "err"))));
+        let text = text.find("Error: ").map_or(text.as_str(), |start| &text[start + "Error: ".len()..]).trim();
+        let (summary, detail) =
+            text[..text.floor_char_boundary(ERROR_TEXT_LIMIT)].split_once('\n').unwrap_or((text, ""));
+        Diagnostic::error(
+            if summary.is_empty() { "The engine failed and gave no reason" } else { summary },
+            detail.trim(),
+        )
+    }
+
+    /// An engine that cannot write to its backend leaves the only copy of the state in the checkout.
+    fn keep_errored_state(&self, run: &Run) -> Result<Option<Diagnostic>> {
+        let left = self.root(run).join("errored.tfstate");
+        if run.apply_task().is_none() || !left.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
+            return Ok(None);
+        }
+        let name = format!("errored/{}.tfstate", run.id);
+        std::fs::create_dir_all(self.data_dir.join("errored"))?;
+        std::fs::copy(left, self.data_dir.join(&name))?;
+        let remedy = format!(
+            "The operator finds it in data_dir, as {name}. Restore it with `state push` before the next apply."
+        );
+        Ok(Some(Diagnostic::error("The engine could not save the state, and furrow kept the copy", remedy)))
+    }
+
+    /// Everything that the engine printed, but for the plan and the state themselves.
+    fn log(&self, run: &Run) -> String {
+        use StepName::{Delete, Init, Leave, Main, Show, State, Workspace};
+        let is_data = |step| matches!(step, Show | State) || (step == Main && matches!(run.task, Task::Exec { .. }));
+        let mut log = Vec::new();
+        for step in [Init, Workspace, Main, Show, State, Leave, Delete] {
+            if !is_data(step) {
+                log.extend(read(&step.file(&self.control, "out")));
+            }
+            log.extend(read(&step.file(&self.control, "err")));
+        }
+        log.extend(read(&self.control.join(RUNNER_LOG)));
+        String::from_utf8_lossy(&log).into_owned()
+    }
+}
+
+/// A failure to read the state afterwards does not undo an apply, but a destroy must be verified.
+fn matters(run: &Run, step: StepName) -> bool {
+    match &run.task {
+        Task::Apply(apply) => step != StepName::State || apply.planned.destroys_all(),
+        Task::Exec { .. } => step != StepName::State,
+        Task::Plan(_) | Task::Cleanup { .. } => true,
+    }
+}
+
+/// A run that was stopped between two steps has no failed one.
+fn is_complete(run: &Run, exit: &Exit) -> bool {
+    match run.task {
+        Task::Cleanup { .. } => exit.stopped.is_none(),
+        _ => exit.succeeded(StepName::Main).is_some(),
+    }
+}
+
+/// A file that was never written reads as empty.
+fn read(path: &Path) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    if let Err(error) = std::fs::File::open(path).and_then(|file| file.take(OUTPUT_LIMIT).read_to_end(&mut bytes)) {
+        tracing::trace!(%error, path = %path.display(), "no output");
+    }
+    bytes
+}

@@ -1,0 +1,50 @@
+//! The engine's environment, built from an allowlist.
+
+use std::collections::BTreeMap;
+
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::config::{RepoConfig, ServerConfig};
+use crate::model::{Run, Task};
+
+pub struct Variables(BTreeMap<String, SecretString>);
+
+impl Variables {
+    /// `inherited` is furrow's own environment. A repository off the allowlist has no `repo`.
+    pub fn for_run(
+        run: &Run,
+        server: &ServerConfig,
+        repo: Option<&RepoConfig>,
+        inherited: impl Iterator<Item = (String, String)>,
+    ) -> Self {
+        let allowed = |name: &str| is_basic(name) || repo.is_some_and(|repo| repo.passes(name));
+        let passed = inherited.filter(|(name, value)| allowed(name) && !server.gives_away(value));
+        let mut variables: BTreeMap<String, SecretString> = passed.map(|(name, value)| (name, value.into())).collect();
+        let writes = !matches!(run.task, Task::Plan(_));
+        variables
+            .extend(repo.into_iter().flat_map(|repo| repo.credentials(&run.recipe.dir, run.recipe.ephemeral, writes)));
+        // These would move the state or the working files from where furrow has recorded them.
+        variables.retain(|name, _| !matches!(name.as_str(), "TF_WORKSPACE" | "TF_DATA_DIR"));
+        let fixed =
+            [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")];
+        variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.into())));
+        variables
+            .extend(run.recipe.variables.iter().map(|(name, value)| (format!("TF_VAR_{name}"), value.as_str().into())));
+        Self(variables)
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(ExposeSecret::expose_secret)
+    }
+
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.expose_secret()))
+    }
+}
+
+/// `PATH`, locale, proxy and certificates.
+fn is_basic(name: &str) -> bool {
+    let proxy = matches!(name.to_uppercase().as_str(), "HTTP_PROXY" | "HTTPS_PROXY" | "ALL_PROXY" | "NO_PROXY");
+    let certificates = matches!(name, "SSL_CERT_FILE" | "SSL_CERT_DIR" | "CURL_CA_BUNDLE" | "GIT_SSL_CAINFO");
+    matches!(name, "PATH" | "LANG" | "LANGUAGE" | "TZ") || name.starts_with("LC_") || proxy || certificates
+}

@@ -1,0 +1,168 @@
+//! What furrow remembers of its exchange with people on a pull request or a drift issue.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Actor, Address, CommentId, Deployment, Digest, IssueNumber, PlanId, RunId, Sha, StatusState, User};
+use crate::plan::{Diagnostic, Output};
+
+/// A subject's own notes, written only by the pass that holds its lease.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Memory {
+    pub runs_made: u64,
+    /// The heads seen on a pull request that needs a writer's word to be planned.
+    pub untrusted_heads: Vec<Sha>,
+    /// The one of them that a writer let furrow plan.
+    pub granted: Option<Sha>,
+    /// Runs that a writer cancelled, as against those that furrow had no more use for.
+    pub halted: BTreeSet<RunId>,
+    pub offer: Option<Offer>,
+    pub shown: Option<Shown>,
+    pub view: Option<View>,
+    pub published: Option<Published>,
+    pub issue: Option<IssueNumber>,
+    /// When the present drift check was asked for.
+    pub checked_at: Option<Timestamp>,
+    /// A branch's tip, when its projects were last compared.
+    pub tip: Option<SeenTip>,
+    /// Since when a branch has had commits that no merged pull request accounts for.
+    pub unexplained_since: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct SeenTip {
+    pub commit: Sha,
+    pub at: Timestamp,
+}
+
+/// The set of plans that one id names.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    pub id: PlanId,
+    pub plans: BTreeMap<Address, Offered>,
+    pub posted: Option<Posted>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Offered {
+    pub run: RunId,
+    pub digest: Digest,
+}
+
+/// When an id first appeared on the forge.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Posted {
+    /// By the forge's clock, which may count whole seconds.
+    pub at: Timestamp,
+    /// The newest comment known to have come before.
+    pub after: CommentId,
+}
+
+/// The changes that reports have shown for one head.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shown {
+    pub head: Sha,
+    pub first: BTreeMap<Address, Digest>,
+    /// Frozen when the pull request closes.
+    pub last: BTreeMap<Address, Digest>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Published {
+    pub view: Digest,
+    /// Of the text as the forge stored it, so that someone else's edit is noticed.
+    pub body: Digest,
+}
+
+/// A report, with its plans named rather than loaded. Notes and the footer are Markdown.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct View {
+    pub title: String,
+    pub notes: Vec<String>,
+    pub projects: Vec<ProjectView>,
+    pub footer: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProjectView {
+    pub name: String,
+    pub state: Option<String>,
+    pub notes: Vec<String>,
+    pub plan: Option<RunId>,
+    pub previous: Option<RunId>,
+    pub done: bool,
+    pub diagnostics: Vec<Diagnostic>,
+    pub outputs: Vec<Output>,
+    pub logs: Vec<RunId>,
+}
+
+/// A command in a comment, from when it is read until it is answered.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Order {
+    pub id: CommentId,
+    pub author: User,
+    pub written_at: Timestamp,
+    /// The comment's lines that address furrow, without the command word.
+    pub lines: Vec<String>,
+    pub stage: Stage,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    New,
+    /// To be answered once the plans that it asked for are made.
+    Planning,
+    /// To be answered once these environments are applied, or cannot be.
+    Applying {
+        id: PlanId,
+        addresses: Vec<Address>,
+    },
+    Answered,
+}
+
+/// Something to post once. It is stored with the change that it reports.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    /// Unique within a subject: a second message with the same key is dropped.
+    pub key: String,
+    pub content: Content,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Content {
+    Reaction(CommentId),
+    Comment(String),
+    Deployment(Deployment),
+}
+
+/// What one pull request wants a commit status to say.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Signal {
+    pub state: StatusState,
+    pub description: String,
+}
+
+/// A status with its commit and its context.
+pub type Labelled = (Sha, String, Signal);
+
+/// One decision of the gate, or one act that gives up a lock or a record.
+#[derive(Debug, Clone, PartialEq)]
+pub struct AuditEntry {
+    /// A second entry with the same key is dropped, so a rule's refusal is kept once.
+    pub key: Digest,
+    pub actor: Actor,
+    pub action: &'static str,
+    pub project: Option<String>,
+    pub address: Option<Address>,
+    pub plan_id: Option<PlanId>,
+    pub commit: Option<Sha>,
+    /// `None` if it was allowed.
+    pub refusal: Option<String>,
+}

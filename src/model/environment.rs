@@ -1,0 +1,146 @@
+//! The record of one state. `decide::lifecycle` holds the rules by which it changes.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Address, Digest, PullNumber, Recipe, RepoKey, Rules, RunId, Sha, StateSummary, Topic};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    pub address: Address,
+    pub repo: RepoKey,
+    pub project: String,
+    pub dir: String,
+    pub workspace: String,
+    /// The pull request that an ephemeral environment belongs to.
+    pub pull: Option<PullNumber>,
+    pub created_at: Timestamp,
+    /// As last read; they go on holding once the entry is gone.
+    pub rules: Rules,
+    pub depends_on: Vec<Address>,
+    pub condition: Condition,
+    /// Changes whenever the state may have: it is the last run that could write to it.
+    pub generation: RunId,
+    /// The run that may be writing to the state now.
+    pub writer: Option<RunId>,
+    /// Of the last apply, or until then of the last plan that reached its workspace.
+    pub recipe: Option<Recipe>,
+    pub applied: Option<Applied>,
+    /// As last seen. A parked environment keeps its last outputs.
+    pub state: StateSummary,
+    /// Its project was deleted, and its infrastructure kept.
+    pub unmanaged: bool,
+    /// Parked by a writer or by its `ttl`, so that only `up` brings it back.
+    pub asleep: bool,
+    /// The branch that a standing environment's project was last seen on.
+    pub tracked: Option<String>,
+    pub extended_until: Option<Timestamp>,
+    /// Where a standing environment's catch-up or teardown is offered.
+    pub steward: Option<Topic>,
+    pub ending: Option<Ending>,
+    /// One plain phrase for the operator.
+    pub waits_for: Option<String>,
+    /// Counts the row's updates, so that two writers cannot both win.
+    #[serde(skip)]
+    pub revision: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Condition {
+    /// furrow has applied nothing.
+    Planned,
+    /// An apply has started, so there may be resources.
+    Live,
+    /// Destroyed, and seen to be empty.
+    Parked,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Applied {
+    pub at: Timestamp,
+    pub commit: Sha,
+    /// The inputs that the infrastructure matches. `None` after a failed or partial apply.
+    pub inputs: Option<Digest>,
+}
+
+/// The way down, from the decision to destroy until the environment is parked or dropped.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub cause: Cause,
+    pub since: Timestamp,
+    /// Used in place of the last apply's.
+    pub recipe: Option<Recipe>,
+    /// A destroy has begun, so it can no longer be called off.
+    pub started: bool,
+    pub failures: u32,
+    /// When to try again by itself. `None` after a failure that will not pass.
+    pub retry_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    /// Its pull request closed or merged.
+    Closed,
+    /// Its project was deleted under `on_delete: destroy`.
+    Deleted,
+    /// An operator's `envs destroy`.
+    Operator,
+    Expired,
+    /// A writer's `destroy`.
+    Asked,
+}
+
+impl Cause {
+    /// Whether the record and the state stay afterwards.
+    pub fn parks(self) -> bool {
+        matches!(self, Self::Expired | Self::Asked)
+    }
+}
+
+/// The name under which operators and the forge see an environment.
+pub fn label(project: &str, pull: Option<PullNumber>) -> String {
+    pull.map_or_else(|| project.to_owned(), |number| format!("{project}/pr-{number}"))
+}
+
+impl Environment {
+    pub fn is_ephemeral(&self) -> bool {
+        self.pull.is_some()
+    }
+
+    pub fn label(&self) -> String {
+        label(&self.project, self.pull)
+    }
+
+    pub fn may_hold_resources(&self) -> bool {
+        self.condition == Condition::Live || self.state.resource_count > 0
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.ending.as_ref().is_some_and(|ending| !ending.cause.parks())
+    }
+
+    /// The subject whose pass looks after it.
+    pub fn keeper(&self) -> Option<Topic> {
+        self.pull.map(Topic::Pull).or_else(|| self.steward.clone())
+    }
+
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        let applied = self.applied.as_ref().filter(|_| self.is_ephemeral() && self.condition == Condition::Live)?;
+        Some(applied.at + self.rules.ttl?).max(self.extended_until)
+    }
+
+    /// Its place in the lifecycle, in one word.
+    pub fn phase(&self) -> &'static str {
+        match self.condition {
+            _ if self.is_terminating() => "terminating",
+            _ if self.writer.is_some() => "applying",
+            _ if self.unmanaged => "unmanaged",
+            _ if self.ending.is_some() => "parking",
+            Condition::Planned => "planned",
+            Condition::Live => "live",
+            Condition::Parked => "parked",
+        }
+    }
+}

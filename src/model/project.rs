@@ -1,0 +1,115 @@
+//! Projects: as `furrow.yaml` names them, as a tree holds them, and where their state is.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Address, BlobId, Digest, Engine, Rules, Sha, StateHome};
+
+/// One item of `projects`, or what stands in for it when roots are discovered.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Entry {
+    pub name: String,
+    /// From the repository's root, which is the empty string.
+    pub dir: String,
+    pub workspace: String,
+    pub ephemeral: bool,
+    pub engine: Option<Engine>,
+    pub var_files: Vec<String>,
+    /// Each is `key=value` or the path of a file, as the engine takes them.
+    pub backend_config: Vec<String>,
+    pub watch: Vec<String>,
+    pub depends_on: Vec<String>,
+    pub destroy: bool,
+    pub rules: Rules,
+}
+
+impl Entry {
+    /// A standing, manual project named after its directory.
+    pub fn discovered(dir: &str) -> Self {
+        Self {
+            name: if dir.is_empty() { "." } else { dir }.to_owned(),
+            dir: dir.to_owned(),
+            workspace: "default".to_owned(),
+            ephemeral: false,
+            engine: None,
+            var_files: Vec::new(),
+            backend_config: Vec::new(),
+            watch: Vec::new(),
+            depends_on: Vec::new(),
+            destroy: false,
+            rules: Rules::defaults(false),
+        }
+    }
+}
+
+/// An entry, with what one tree holds for it.
+#[derive(Debug, Clone)]
+pub struct Project {
+    pub entry: Arc<Entry>,
+    /// `None` while the directory holds no configuration.
+    pub root: Option<Arc<Root>>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Root {
+    /// Covers every file and setting that the project's plan depends on.
+    pub inputs: Digest,
+    pub checkout: Checkout,
+    /// The entry's `var_files` and `backend_config`, with paths from the project's directory.
+    pub var_files: Vec<String>,
+    pub backend_config: Vec<String>,
+    /// The `backend` block, or `None` if there is none.
+    pub backend: Option<Backend>,
+    /// What the entry's `backend_config` sets, files included.
+    pub backend_settings: BTreeMap<String, String>,
+    /// The resource and module blocks, by which a root that moved is recognised.
+    pub blocks: BTreeSet<String>,
+    /// Why the root cannot be planned, in Markdown.
+    pub fault: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Backend {
+    pub kind: String,
+    /// Nested blocks are flattened, as in `workspaces.name`. `None` is a value that is not a literal.
+    pub settings: BTreeMap<String, Option<String>>,
+}
+
+/// The most bytes in one [`Checkout`], and in what one plan may write beside it.
+pub const SOURCE_LIMIT: u64 = 512 << 20;
+/// The modification time of every file in a [`Checkout`]: 2000-01-01. Any other marks a file that
+/// the engine wrote.
+pub const SOURCE_MTIME: u64 = 946_684_800;
+
+/// The part of a tree that a run needs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Checkout {
+    /// Equal for equal contents, so each is stored once.
+    pub id: BlobId,
+    pub tree: Sha,
+    /// Files and directories. Empty for the whole tree.
+    pub paths: Vec<String>,
+}
+
+/// The state of a project, for one pull request if the project is ephemeral.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Location {
+    pub address: Address,
+    pub workspace: String,
+    pub backend_config: Vec<String>,
+    pub home: StateHome,
+}
+
+/// A project that has a root, with its state located or the reason why it cannot be.
+#[derive(Debug, Clone)]
+pub struct Site {
+    pub entry: Arc<Entry>,
+    pub root: Arc<Root>,
+    pub location: Result<Location, String>,
+}
+
+impl Site {
+    pub fn address(&self) -> Option<&Address> {
+        self.location.as_ref().ok().map(|location| &location.address)
+    }
+}

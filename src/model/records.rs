@@ -1,0 +1,39 @@
+//! What a pass reads from the store, and what it writes back in one transaction.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Address, AuditEntry, Environment, Memory, Message, Order, PullNumber, Run, RunId, Topic};
+
+/// One subject's rows and its repository's environments, as of one moment.
+#[derive(Debug, Clone, Default)]
+pub struct Records {
+    pub memory: Memory,
+    /// Those that still matter, oldest first.
+    pub runs: Vec<Run>,
+    /// Those not yet answered, oldest first.
+    pub orders: Vec<Order>,
+    pub environments: BTreeMap<Address, Environment>,
+    pub locks: BTreeMap<Address, PullNumber>,
+    /// States that another repository has a record of.
+    pub foreign: BTreeSet<Address>,
+}
+
+#[derive(Debug, Default)]
+pub struct Writes {
+    pub memory: Option<Memory>,
+    /// Each is saved only if its row has not changed since it was read.
+    pub environments: Vec<Environment>,
+    pub dropped: Vec<Environment>,
+    pub runs: Vec<Run>,
+    pub cancelled: Vec<RunId>,
+    /// Finished runs that no report needs any more.
+    pub retired: Vec<RunId>,
+    pub locks_taken: Vec<(Address, PullNumber)>,
+    pub locks_freed: Vec<Address>,
+    pub orders: Vec<Order>,
+    pub messages: Vec<Message>,
+    pub audit: Vec<AuditEntry>,
+    pub wake: BTreeSet<Topic>,
+    /// The most live ephemeral environments that the repository may have afterwards.
+    pub cap: Option<usize>,
+}

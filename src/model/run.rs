@@ -1,0 +1,272 @@
+//! Runs of the engine: what each is to do, and how it ended.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Address, BlobId, CommentId, Digest, Engine, PlanId, RunId, Sha, Subject, User};
+use crate::plan::{Counts, Diagnostic, Output};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    pub id: RunId,
+    pub subject: Subject,
+    /// Orders the runs of one subject.
+    pub sequence: u64,
+    pub address: Address,
+    pub project: String,
+    pub created_at: Timestamp,
+    /// The comment that asked for it.
+    pub order: Option<CommentId>,
+    pub task: Task,
+    pub recipe: Recipe,
+    /// `None` while it is queued or running.
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Task {
+    Plan(PlanTask),
+    Apply(ApplyTask),
+    /// Checks that the state is empty, and then deletes it if asked to.
+    Cleanup {
+        delete_state: bool,
+    },
+    /// An operator's own engine command.
+    Exec {
+        args: Vec<String>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PlanTask {
+    pub purpose: Purpose,
+    pub destroy: bool,
+    pub targets: Vec<String>,
+    pub replaces: Vec<String>,
+    /// The digest of the project's inputs.
+    pub inputs: Option<Digest>,
+    /// Covers all that makes the plan stale, but for `generation`.
+    pub basis: Digest,
+    /// The environment's generation when the plan was asked for.
+    pub generation: RunId,
+}
+
+impl PlanTask {
+    pub fn is_partial(&self) -> bool {
+        !self.targets.is_empty()
+    }
+
+    /// Whether applying it leaves the state empty.
+    pub fn destroys_all(&self) -> bool {
+        self.destroy && !self.is_partial()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// What an open pull request proposes.
+    Proposal,
+    /// Brings a standing environment up to its branch.
+    CatchUp,
+    /// Undoes what a pull request applied and did not merge.
+    TakeBack,
+    /// Looks for changes made outside the code.
+    Drift,
+    /// Parks or ends an environment.
+    Teardown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ApplyTask {
+    /// The run that made the plan.
+    pub plan: RunId,
+    pub planned: PlanTask,
+    pub plan_id: PlanId,
+    pub actor: Actor,
+}
+
+/// Who asks the gate.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Actor {
+    Person(User),
+    /// `approve: auto` or `approve_teardown: auto`.
+    Rule,
+    /// Someone with the server's configuration and store.
+    Operator,
+}
+
+impl fmt::Display for Actor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Person(user) => write!(f, "user {}", user.login),
+            Self::Rule => f.write_str("rule"),
+            Self::Operator => f.write_str("operator"),
+        }
+    }
+}
+
+/// All that the engine needs to run on a project. It names nothing outside the store.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub engine: Engine,
+    pub dir: String,
+    pub workspace: String,
+    pub ephemeral: bool,
+    pub var_files: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+    pub backend_config: Vec<String>,
+    pub home: StateHome,
+    pub source: BlobId,
+    /// What `init` and `plan` wrote, laid over the source.
+    pub bundle: Option<BlobId>,
+    /// The pull request's head, or the branch's tip.
+    pub commit: Sha,
+    pub branch: String,
+    /// The base's tip, if the source is a merge of `commit` into it.
+    pub merged_into: Option<Sha>,
+}
+
+impl Recipe {
+    pub fn blobs(&self) -> impl Iterator<Item = &BlobId> {
+        std::iter::once(&self.source).chain(&self.bundle)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StateHome {
+    /// Under `data_dir`, because the root has no backend or a local one.
+    Kept,
+    /// The `http` backend, whose states the engine cannot delete.
+    Http {
+        address: String,
+        username: Option<String>,
+        password: Option<String>,
+    },
+    Backend,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub verdict: Verdict,
+    pub finished_at: Timestamp,
+    /// It got as far as its workspace, which therefore exists.
+    pub prepared: bool,
+    pub engine_version: Option<String>,
+    pub diagnostics: Vec<Diagnostic>,
+    /// What a plan would change.
+    pub changes: Option<Changes>,
+    /// What an apply added, changed and destroyed.
+    pub applied: Option<[usize; 3]>,
+    /// The state afterwards, if it was read.
+    pub state: Option<StateSummary>,
+    pub state_deleted: bool,
+}
+
+impl Outcome {
+    pub fn new(verdict: Verdict, finished_at: Timestamp) -> Self {
+        Self {
+            verdict,
+            finished_at,
+            prepared: false,
+            engine_version: None,
+            diagnostics: Vec::new(),
+            changes: None,
+            applied: None,
+            state: None,
+            state_deleted: false,
+        }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.verdict == Verdict::Succeeded
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Succeeded,
+    Failed,
+    Cancelled,
+    /// The runner died, so what it did is not known.
+    Interrupted,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Changes {
+    pub digest: Digest,
+    pub counts: Counts,
+    pub empty: bool,
+    pub destructive: bool,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct StateSummary {
+    pub lineage: Option<String>,
+    pub resource_count: usize,
+    /// The first few addresses.
+    pub resources: Vec<String>,
+    pub outputs: Vec<Output>,
+}
+
+impl Run {
+    pub fn plan_task(&self) -> Option<&PlanTask> {
+        match &self.task {
+            Task::Plan(task) => Some(task),
+            _ => None,
+        }
+    }
+
+    pub fn apply_task(&self) -> Option<&ApplyTask> {
+        match &self.task {
+            Task::Apply(task) => Some(task),
+            _ => None,
+        }
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.outcome.is_none()
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.outcome.as_ref().is_some_and(Outcome::succeeded)
+    }
+
+    pub fn failed(&self) -> bool {
+        !self.is_active() && !self.succeeded()
+    }
+
+    pub fn changes(&self) -> Option<&Changes> {
+        self.outcome.as_ref()?.changes.as_ref()
+    }
+
+    pub fn state(&self) -> Option<&StateSummary> {
+        self.outcome.as_ref()?.state.as_ref()
+    }
+
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        self.outcome.as_ref().map_or(&[], |outcome| &outcome.diagnostics)
+    }
+}
+
+impl RunId {
+    /// The plan file and what else `init` and `plan` wrote.
+    pub fn bundle(&self) -> BlobId {
+        BlobId(format!("bundle/{self}"))
+    }
+
+    pub fn plan_json(&self) -> BlobId {
+        BlobId(format!("plan/{self}"))
+    }
+
+    pub fn log(&self) -> BlobId {
+        BlobId(format!("log/{self}"))
+    }
+}

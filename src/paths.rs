@@ -1,0 +1,55 @@
+//! Paths inside a repository: `/`-separated, from its root, which is the empty string.
+
+/// `relative` as seen from `dir`, without `.` and `..`. `None` if it leaves the repository.
+pub fn join(dir: &str, relative: &str) -> Option<String> {
+    if relative.starts_with('/') {
+        return None;
+    }
+    let mut parts = Vec::new();
+    for part in dir.split('/').chain(relative.split('/')) {
+        match part {
+            "" | "." => {}
+            ".." => drop(parts.pop()?),
+            name => parts.push(name),
+        }
+    }
+    Some(parts.join("/"))
+}
+
+/// A path's directory and its last part.
+pub fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
+
+/// What the paths inside `dir` start with.
+pub fn prefix(dir: &str) -> String {
+    if dir.is_empty() { String::new() } else { format!("{dir}/") }
+}
+
+/// The way from `dir` to `path`.
+pub fn from(dir: &str, path: &str) -> String {
+    match path.strip_prefix(&prefix(dir)) {
+        Some(inside) => inside.to_owned(),
+        None => format!("../{}", from(split(dir).0, path)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn joining_stays_inside_the_repository() {
+        assert_eq!(join("a/b", "../c/./d/").as_deref(), Some("a/c/d"));
+        assert_eq!(join("a", "..").as_deref(), Some(""));
+        assert_eq!(join("a", "../.."), None);
+        assert_eq!(join("a", "/etc"), None);
+    }
+
+    #[test]
+    fn the_way_between_paths_leads_back() {
+        for (dir, path) in [("a/b", "a/b/x"), ("a/b", "a/bc/x"), ("a/b", "x"), ("", "a/x")] {
+            assert_eq!(join(dir, &from(dir, path)).as_deref(), Some(path));
+        }
+    }
+}

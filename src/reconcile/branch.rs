@@ -1,0 +1,100 @@
+//! One pass over a base branch: which merges and pushes has it had since it was last seen?
+
+use std::time::Duration;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::random_seed;
+use super::repository::Repository;
+use super::sweep::OVERLAP;
+use crate::decide::Tip;
+use crate::decide::branch::{self, Facts, Merge, Step};
+use crate::forge::PullFilter;
+use crate::model::{Memory, PullState, SeenTip, Sha, Topic};
+use crate::store::{Index, Lease};
+
+/// A forge moves the branch a moment before it calls the pull request merged.
+const MERGE_LAG: Duration = Duration::from_secs(4);
+
+pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str) -> Result<Option<Timestamp>> {
+    let (store, key) = (&repository.service.store, &repository.known.key);
+    let now = Timestamp::now();
+    let refs = repository.fetch(None).await?;
+    let (records, _) = store.records(&lease.subject).await?;
+    let (Some(commit), Some(default)) = (refs.branches.get(name), repository.default_tip(&refs, None).await?) else {
+        return store.remember(lease, &Memory::default()).await.map(|()| None);
+    };
+    let seen = match &records.memory.tip {
+        Some(seen) if repository.has(&seen.commit).await? => Some(seen),
+        _ => None,
+    };
+    let before = match seen {
+        Some(seen) => Some(repository.tip(name, &seen.commit, None).await?),
+        None => None,
+    };
+    let steps = steps(repository, name, seen, before.as_ref(), commit).await?;
+    let facts = Facts {
+        now,
+        seed: random_seed()?,
+        repo: key.clone(),
+        policy: repository.config.policy.clone(),
+        default,
+        before,
+        steps,
+    };
+    let mut decision = branch::decide(&facts, &records);
+
+    let unexplained_since = records.memory.unexplained_since.unwrap_or(now);
+    if decision.blames_a_push && now < unexplained_since + MERGE_LAG {
+        store.remember(lease, &Memory { unexplained_since: Some(unexplained_since), ..records.memory }).await?;
+        return Ok(Some(unexplained_since + MERGE_LAG));
+    }
+    if seen.is_none_or(|seen| seen.commit != *commit) {
+        decision.writes.wake.extend(store.pulls_into(key, name).await?.into_iter().map(|subject| subject.topic));
+    }
+    decision.writes.memory =
+        Some(Memory { tip: Some(SeenTip { commit: commit.clone(), at: now }), ..Memory::default() });
+    repository.store_sources(&decision.sources).await?;
+    store.commit(lease, &Index::default(), &decision.writes).await?;
+    Ok(None)
+}
+
+/// A step for each merged pull request on the way to `tip`, and one for whatever came after them.
+async fn steps(
+    repository: &Repository<'_>,
+    name: &str,
+    seen: Option<&SeenTip>,
+    before: Option<&Tip>,
+    tip: &Sha,
+) -> Result<Vec<Step>> {
+    let mut steps: Vec<Step> = Vec::new();
+    if let Some(seen) = seen.filter(|seen| seen.commit != *tip) {
+        let pulls = repository.forge.pulls(&repository.repo, PullFilter::UpdatedSince(seen.at - OVERLAP)).await?;
+        let (from, to) = (seen.commit.clone(), tip.clone());
+        let commits = repository.git(move |mirror| mirror.steps(&from, &to)).await?;
+        for (index, commit) in commits.iter().enumerate() {
+            let merged_here = pulls.iter().find(|pull| match &pull.state {
+                PullState::Merged { commit: merged } => {
+                    pull.base_branch == name && merged.as_ref().unwrap_or(&pull.head) == commit
+                }
+                _ => false,
+            });
+            let Some(pull) = merged_here else { continue };
+            let parent = match index.checked_sub(1) {
+                Some(earlier) => Some(repository.tip(name, &commits[earlier], None).await?),
+                None => before.cloned(),
+            };
+            let planned =
+                repository.service.store.planned_by(&repository.known.key.subject(Topic::Pull(pull.number))).await?;
+            steps.push(Step {
+                tip: repository.tip(name, commit, None).await?,
+                merge: Some(Merge { pull: pull.number, parent, planned }),
+            });
+        }
+    }
+    if steps.last().is_none_or(|step| step.tip.commit != *tip) {
+        steps.push(Step { tip: repository.tip(name, tip, None).await?, merge: None });
+    }
+    Ok(steps)
+}

@@ -1,0 +1,125 @@
+//! Carries out the operator's commands in the operator's own process, with or without a service.
+
+use anyhow::{Context, Error, Result, bail, ensure};
+use jiff::Timestamp;
+
+use super::scheduler::POLL;
+use super::{executor, random_seed, whole_report};
+use crate::config::ServerConfig;
+use crate::decide::operator::{Desk, Finding};
+use crate::model::{Address, PlanId, ProjectView, Run, View, Writes};
+use crate::report::Report;
+use crate::store::{Claim, Conflict, Store};
+
+pub struct Operator<'a> {
+    pub config: &'a ServerConfig,
+    pub store: &'a Store,
+    pub address: Address,
+}
+
+impl Operator<'_> {
+    /// Plans a destroy, has `confirm` read it and give back its id, applies it, and drops the record.
+    pub async fn destroy(&self, confirm: impl FnOnce(&Report, &PlanId) -> Result<PlanId>) -> Result<()> {
+        let desk = self.desk().await?;
+        if !desk.has_no_trace() {
+            let plan = self.succeed(&desk, desk.plan_destroy().map_err(Error::msg)?, "the destroy plan").await?;
+            match desk.examine(&plan) {
+                Finding::Lost => bail!(
+                    "the state is lost: it is not the one in which resources were recorded; restore it, or use `furrow envs forget`"
+                ),
+                Finding::Resources => self.apply(&plan, confirm).await?,
+                Finding::Empty => {}
+            }
+        }
+        // A running service may be quicker to clean up.
+        while let Some(desk) = self.desk_if_any().await? {
+            if desk.environment.writer.is_some() {
+                tokio::time::sleep(POLL).await;
+                continue;
+            }
+            match self.run(&desk, desk.clean_up().map_err(Error::msg)?).await {
+                Err(error) if error.is::<Conflict>() => tokio::time::sleep(POLL).await,
+                Ok(Some((run, _))) if !run.succeeded() || run.state().is_some_and(|state| state.resource_count > 0) => {
+                    return Err(failure("the cleanup", &run));
+                }
+                other => drop(other?),
+            }
+        }
+        Ok(())
+    }
+
+    async fn apply(&self, plan: &Run, confirm: impl FnOnce(&Report, &PlanId) -> Result<PlanId>) -> Result<()> {
+        let id = PlanId(random_seed()?.prefix(8));
+        let project = ProjectView { name: plan.project.clone(), plan: Some(plan.id.clone()), ..ProjectView::default() };
+        let view = View { title: format!("Destroy plan `{id}`"), projects: vec![project], ..View::default() };
+        let typed = confirm(&whole_report::load(self.config, self.store, &view).await?, &id)?;
+        let desk = self.desk().await?;
+        let (writes, verdict) = desk.apply(plan, plan.plan_task().context("that run is no plan")?, &id, typed);
+        if let Err(refusal) = verdict {
+            self.store.commit_for_operator(&desk.subject(), &writes).await?;
+            bail!(refusal);
+        }
+        self.succeed(&desk, writes, "the destroy").await.map(drop)
+    }
+
+    pub async fn forget(&self) -> Result<()> {
+        let desk = self.desk().await?;
+        self.run(&desk, desk.forget().map_err(Error::msg)?).await.map(drop)
+    }
+
+    /// Returns what the engine printed.
+    pub async fn exec(&self, args: Vec<String>) -> Result<Vec<u8>> {
+        let desk = self.desk().await?;
+        let (run, printed) = self.run(&desk, desk.exec(args).map_err(Error::msg)?).await?.context("nothing ran")?;
+        ensure!(run.succeeded(), failure("the command", &run));
+        Ok(printed)
+    }
+
+    async fn succeed(&self, desk: &Desk, writes: Writes, what: &str) -> Result<Run> {
+        let (run, _) = self.run(desk, writes).await?.context("nothing ran")?;
+        ensure!(run.succeeded(), failure(what, &run));
+        Ok(run)
+    }
+
+    async fn run(&self, desk: &Desk, mut writes: Writes) -> Result<Option<(Run, Vec<u8>)>> {
+        self.store
+            .commit_for_operator(&desk.subject(), &writes)
+            .await
+            .context("the service is at work on this environment; try again")?;
+        match writes.runs.pop() {
+            Some(run) => executor::carry_out(self.config, self.store, Claim { run, cancelled: false, adopted: false })
+                .await
+                .map(Some),
+            None => Ok(None),
+        }
+    }
+
+    async fn desk(&self) -> Result<Desk> {
+        self.desk_if_any().await?.context("the environment's record has just been dropped")
+    }
+
+    async fn desk_if_any(&self) -> Result<Option<Desk>> {
+        let others = self.store.environments().await?;
+        let Some(environment) = others.iter().find(|environment| environment.address == self.address).cloned() else {
+            return Ok(None);
+        };
+        let repo = self.store.repo(&environment.repo).await?;
+        let rules = self.config.repo(&repo.key.forge, &repo.path);
+        Ok(Some(Desk {
+            environment,
+            others,
+            applies_allowed: rules.is_none_or(|rules| rules.policy.apply),
+            now: Timestamp::now(),
+            seed: random_seed()?,
+        }))
+    }
+}
+
+fn failure(what: &str, run: &Run) -> Error {
+    let errors: Vec<String> = run
+        .diagnostics()
+        .iter()
+        .map(|diagnostic| format!("\n\n{}\n{}", diagnostic.summary, diagnostic.detail))
+        .collect();
+    Error::msg(format!("{what} did not succeed, and the record stays{}", errors.concat().trim_end()))
+}

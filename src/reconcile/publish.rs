@@ -1,0 +1,179 @@
+//! Makes the forge show what a decision says: the report, messages and statuses.
+//!
+//! A post may take effect although it seems to fail. So each comment carries a hidden marker, and
+//! is posted only if the thread, as read at the start of this pass, lacks it.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::observe::or_default;
+use super::repository::Repository;
+use super::whole_report;
+use crate::decide::{self, Decision, Facts, statuses};
+use crate::model::{
+    Comment, CommentId, Content, Digest, Memory, Message, Posted, Published, PullState, Stage, Status, StatusState,
+    Thread, Topic, View,
+};
+use crate::store::Lease;
+
+const REPORT_MARKER: &str = "<!-- furrow:report -->";
+
+pub(super) struct Publisher<'a> {
+    pub repository: &'a Repository<'a>,
+    pub lease: &'a Lease,
+    pub facts: &'a Facts,
+    pub comments: &'a [Comment],
+    pub decision: &'a Decision,
+}
+
+impl Publisher<'_> {
+    /// A status finishes only once its report is up, and a reply comes once both are.
+    /// `project` names a drift issue.
+    pub async fn everything(&self, project: Option<&str>) -> Result<()> {
+        let store = &self.repository.service.store;
+        let mut memory = self.decision.memory.clone();
+        let unsent = store.unsent(&self.lease.subject).await?;
+        let (reactions, others): (Vec<_>, Vec<_>) =
+            unsent.into_iter().partition(|message| matches!(message.content, Content::Reaction(_)));
+        let thread =
+            self.facts.pull.as_ref().map(|facts| Thread::Pull(facts.pull.number)).or(memory.issue.map(Thread::Issue));
+        self.send(thread, &reactions).await?;
+        self.statuses(true).await?;
+        let posted_at = match (self.decision.memory.view.as_ref(), &self.lease.subject.topic) {
+            (None, _) => None,
+            (Some(view), Topic::Pull(number)) => Some(self.report(Thread::Pull(*number), view, &mut memory).await?),
+            (Some(view), _) => self.issue(view, project.unwrap_or_default(), &mut memory).await?,
+        };
+        if let Some(at) = posted_at.filter(|_| self.decision.shows_offer) {
+            let after = self.comments.last().map_or(CommentId(0), |comment| comment.id);
+            decide::note_posted(self.facts, &mut memory, Posted { at, after });
+        }
+        if memory != self.decision.memory {
+            store.remember(self.lease, &memory).await?;
+        }
+        self.statuses(false).await?;
+        self.send(thread, &others).await
+    }
+
+    /// Returns when the report was last written. A deleted one is posted again, and one that
+    /// someone else edited is put right.
+    async fn report(&self, thread: Thread, view: &View, memory: &mut Memory) -> Result<Timestamp> {
+        let Repository { forge, repo, .. } = self.repository;
+        let existing = self.own_comments().find(|comment| comment.body.starts_with(REPORT_MARKER));
+        if let Some(comment) = existing.filter(|comment| memory.published == Some(published(view, &comment.body))) {
+            return Ok(comment.updated_at);
+        }
+        let body = self.body(REPORT_MARKER, view).await?;
+        let comment = match existing {
+            Some(comment) => forge.edit_comment(repo, thread, comment.id, &body).await?,
+            None => forge.post_comment(repo, thread, &body).await?,
+        };
+        memory.published = Some(published(view, &comment.body));
+        Ok(comment.updated_at)
+    }
+
+    /// Opens, updates or closes a drift issue, whose body is the report.
+    async fn issue(&self, view: &View, project: &str, memory: &mut Memory) -> Result<Option<Timestamp>> {
+        let Repository { forge, repo, .. } = self.repository;
+        let marker = format!("<!-- furrow:{} -->", self.lease.subject);
+        let needs_attention = self.decision.needs_attention;
+        let existing = match memory.issue {
+            Some(number) => or_default(forge.issue(repo, number).await.map(Some))?,
+            None if needs_attention == Some(true) => {
+                forge.own_issues(repo).await?.into_iter().find(|issue| issue.body.starts_with(&marker))
+            }
+            None => None,
+        };
+        let is_answered = self.decision.writes.orders.iter().all(|order| order.stage == Stage::Answered);
+        let stays_open = needs_attention != Some(false) || !is_answered;
+        let issue = match existing {
+            // Each check would otherwise edit it twice.
+            Some(issue) if !self.decision.shows_offer => issue,
+            Some(issue) if stays_open && memory.published == Some(published(view, &issue.body)) => issue,
+            Some(issue) => forge.edit_issue(repo, issue.number, &self.body(&marker, view).await?, stays_open).await?,
+            None if needs_attention == Some(true) && self.decision.shows_offer => {
+                let title = format!("Drift in {}", project.replace(['@', '#'], " "));
+                forge.open_issue(repo, &title, &self.body(&marker, view).await?).await?
+            }
+            None => {
+                memory.issue = None;
+                return Ok(None);
+            }
+        };
+        memory.issue = Some(issue.number).filter(|_| stays_open);
+        memory.published = self.decision.shows_offer.then(|| published(view, &issue.body));
+        Ok(Some(issue.updated_at))
+    }
+
+    async fn body(&self, marker: &str, view: &View) -> Result<String> {
+        let limit = self.repository.forge.comment_limit() - marker.len() - 1;
+        Ok(format!(
+            "{marker}\n{}",
+            whole_report::comment(self.repository.service, &self.lease.subject, view, limit).await?
+        ))
+    }
+
+    /// A message that the forge refuses outright is given up, so that it holds up no other.
+    async fn send(&self, thread: Option<Thread>, messages: &[Message]) -> Result<()> {
+        let Repository { service, forge, repo, .. } = self.repository;
+        for message in messages {
+            let marker = format!("<!-- furrow:{} -->", message.key);
+            match (&message.content, thread) {
+                (Content::Deployment(deployment), _) => or_default(forge.show_deployment(repo, deployment).await)?,
+                (Content::Reaction(comment), Some(thread)) => {
+                    or_default(forge.acknowledge(repo, thread, *comment).await)?
+                }
+                (Content::Comment(text), Some(thread))
+                    if !self.own_comments().any(|comment| comment.body.trim_end().ends_with(&marker)) =>
+                {
+                    let body = format!("{}\n\n{marker}", service.config.secrets.redact(text.trim_end()));
+                    or_default(forge.post_comment(repo, thread, &body).await.map(drop))?;
+                }
+                _ => {}
+            }
+            service.store.mark_sent(&self.lease.subject, message).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn statuses(&self, only_pending: bool) -> Result<()> {
+        let Some(pull) = self.facts.pull.as_ref().map(|facts| &facts.pull) else {
+            return Ok(());
+        };
+        let Repository { service, forge, repo, shared, .. } = self.repository;
+        let (store, subject) = (&service.store, &self.lease.subject);
+        let mut own = self.decision.signals.on(&pull.head);
+        if only_pending && own.iter().all(|(.., signal)| signal.state != StatusState::Pending) {
+            return Ok(());
+        }
+        let _one_at_a_time = shared.statuses.lock().await;
+        let parting = if pull.state == PullState::Open { Vec::new() } else { std::mem::take(&mut own) };
+        store.want_statuses(subject, &own).await?;
+        let (wanted, posted) =
+            tokio::try_join!(store.wanted_statuses(subject, &pull.head), store.posted_statuses(subject, &pull.head))?;
+        for labelled in statuses::to_post(&wanted, &parting, &posted) {
+            let (commit, context, signal) = &labelled;
+            if only_pending && signal.state != StatusState::Pending {
+                continue;
+            }
+            let target_url = whole_report::link(service, subject)?.filter(|_| self.decision.memory.view.is_some());
+            let status = Status {
+                context: context.clone(),
+                state: signal.state,
+                description: signal.description.clone(),
+                target_url,
+            };
+            or_default(forge.set_status(repo, pull, commit, &status).await)?;
+            store.mark_posted(subject, &labelled).await?;
+        }
+        Ok(())
+    }
+
+    fn own_comments(&self) -> impl Iterator<Item = &Comment> {
+        self.comments.iter().filter(|comment| comment.author.id == self.repository.bot.id)
+    }
+}
+
+fn published(view: &View, body: &str) -> Published {
+    Published { view: Digest::of(view), body: Digest::of(&body) }
+}

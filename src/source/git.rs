@@ -1,0 +1,104 @@
+//! Runs git on one bare repository.
+
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
+use std::process::{Command, Output, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::model::Sha;
+
+/// The first version with `merge-tree --write-tree`.
+const OLDEST: (u32, u32) = (2, 38);
+
+pub fn check_version() -> Result<()> {
+    let (major, minor) = OLDEST;
+    let remedy = || format!("install git {major}.{minor} or newer, and put it on PATH");
+    let output = Command::new("git").arg("--version").output().with_context(remedy)?;
+    let text = String::from_utf8_lossy(&output.stdout);
+    let mut numbers = text.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse::<u32>().ok());
+    ensure!(numbers.next().zip(numbers.next()) >= Some(OLDEST), "found {}; {}", text.trim(), remedy());
+    Ok(())
+}
+
+pub(super) struct Git {
+    pub dir: PathBuf,
+}
+
+impl Git {
+    /// Git with the machine's proxy and certificates, and none of its configuration.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = Command::new("git");
+        let inherited = std::env::vars_os().filter(|(name, _)| {
+            let name = name.to_string_lossy().to_uppercase();
+            name == "PATH"
+                || name.ends_with("_PROXY")
+                || name.starts_with("SSL_CERT_")
+                || name.starts_with("GIT_SSL_CA")
+        });
+        command.env_clear().envs(inherited).env("GIT_DIR", &self.dir).envs([
+            ("GIT_CONFIG_NOSYSTEM", "1"),
+            ("GIT_CONFIG_GLOBAL", "/dev/null"),
+            ("GIT_TERMINAL_PROMPT", "0"),
+            ("GIT_LITERAL_PATHSPECS", "1"),
+            ("GIT_NO_REPLACE_OBJECTS", "1"),
+            ("GIT_ALLOW_PROTOCOL", "http:https"),
+            ("GIT_HTTP_LOW_SPEED_LIMIT", "1"),
+            ("GIT_HTTP_LOW_SPEED_TIME", "120"),
+        ]);
+        command.args(args).stdin(Stdio::null());
+        command
+    }
+
+    pub fn output(&self, args: &[&str]) -> Result<Output> {
+        self.command(args).output().context("cannot start git")
+    }
+
+    /// Standard output of a command that must succeed.
+    pub fn run(&self, args: &[&str]) -> Result<Vec<u8>> {
+        stdout(args[0], self.output(args)?)
+    }
+
+    /// Hands each blob to `take`, in order, with its size. `take` may leave it unread.
+    pub fn each_blob(&self, ids: &[&Sha], mut take: impl FnMut(usize, u64, &mut dyn Read) -> Result<()>) -> Result<()> {
+        if ids.is_empty() {
+            return Ok(());
+        }
+        let mut command = self.command(&["cat-file", "--batch", "--buffer"]);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start git")?;
+        let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("git has no pipes")?;
+        let request: String = ids.iter().map(|id| format!("{id}\n")).collect();
+        let result = std::thread::scope(|scope| {
+            scope.spawn(move || input.write_all(request.as_bytes()));
+            let mut output = BufReader::new(output);
+            for (index, id) in ids.iter().enumerate() {
+                let mut header = String::new();
+                output.read_line(&mut header)?;
+                let Some(size) = header.split_whitespace().nth(2).and_then(|size| size.parse().ok()) else {
+                    bail!("the mirror lacks the object {id}");
+                };
+                let mut blob = output.by_ref().take(size);
+                take(index, size, &mut blob)?;
+                io::copy(&mut blob, &mut io::sink())?;
+                output.read_exact(&mut [0])?;
+            }
+            Ok(())
+        });
+        child.wait()?;
+        result
+    }
+
+    /// Each blob's bytes, cut one byte past `limit`.
+    pub fn blobs(&self, ids: &[&Sha], limit: usize) -> Result<Vec<Vec<u8>>> {
+        let mut blobs = vec![Vec::new(); ids.len()];
+        self.each_blob(ids, |index, _, blob| {
+            Ok(blob.take(limit as u64 + 1).read_to_end(&mut blobs[index]).map(drop)?)
+        })?;
+        Ok(blobs)
+    }
+}
+
+pub(super) fn stdout(name: &str, output: Output) -> Result<Vec<u8>> {
+    ensure!(output.status.success(), "git {name} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(output.stdout)
+}

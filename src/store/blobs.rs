@@ -1,0 +1,111 @@
+//! Large values: sources, bundles, plan JSON and logs.
+
+use std::io::{Read, Write};
+
+use anyhow::{Context, Result};
+use flate2::Compression;
+use flate2::read::GzDecoder;
+use flate2::write::GzEncoder;
+use jiff::Timestamp;
+
+use super::{Store, Tx, now};
+use crate::model::{BlobId, Period};
+
+/// A source is stored before the run that uses it, and the next push often needs the same one.
+const SOURCES_KEPT: Period = Period::seconds(3600);
+
+pub(super) struct Packed {
+    id: BlobId,
+    keep_until: i64,
+    data: Vec<u8>,
+}
+
+impl Packed {
+    pub(super) async fn insert(self, tx: &mut Tx) -> Result<()> {
+        let insert = sqlx::query("INSERT INTO blobs (id, keep_until, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+        insert.bind(self.id.0).bind(self.keep_until).bind(self.data).execute(&mut **tx).await?;
+        Ok(())
+    }
+}
+
+impl Store {
+    /// Readies a blob outside any transaction. Without `keep` it lasts only while something uses it.
+    pub(super) async fn pack(&self, id: BlobId, bytes: Vec<u8>, keep: Option<Period>) -> Result<Packed> {
+        let seal = self.seal.clone();
+        let keep_until = keep.map_or(0, |keep| (Timestamp::now() + keep).as_millisecond());
+        tokio::task::spawn_blocking(move || {
+            let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+            encoder.write_all(&bytes)?;
+            Ok(Packed { data: seal.close_bytes(&id.0, &encoder.finish()?)?, id, keep_until })
+        })
+        .await?
+    }
+
+    /// Whether a source is stored. If so, it stays long enough for a run to take hold of it.
+    pub async fn keep_source(&self, id: &BlobId) -> Result<bool> {
+        let update = sqlx::query("UPDATE blobs SET keep_until = $2 WHERE id = $1").bind(&id.0);
+        Ok(update.bind((Timestamp::now() + SOURCES_KEPT).as_millisecond()).execute(&self.writer).await?.rows_affected()
+            == 1)
+    }
+
+    pub async fn add_source(&self, id: &BlobId, archive: Vec<u8>) -> Result<()> {
+        let packed = self.pack(id.clone(), archive, Some(SOURCES_KEPT)).await?;
+        let mut tx = self.write().await?;
+        packed.insert(&mut tx).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// `None` once it has been deleted.
+    pub async fn blob(&self, id: &BlobId) -> Result<Option<Vec<u8>>> {
+        let select = sqlx::query_scalar("SELECT data FROM blobs WHERE id = $1").bind(&id.0);
+        let Some::<Vec<u8>>(sealed) = select.fetch_optional(&self.readers).await? else {
+            return Ok(None);
+        };
+        let (seal, id) = (self.seal.clone(), id.clone());
+        tokio::task::spawn_blocking(move || {
+            let mut bytes = Vec::new();
+            GzDecoder::new(seal.open_bytes(&id.0, &sealed)?.as_slice()).read_to_end(&mut bytes)?;
+            Ok(Some(bytes))
+        })
+        .await?
+    }
+
+    pub async fn needed_blob(&self, id: &BlobId) -> Result<Vec<u8>> {
+        self.blob(id).await?.with_context(|| format!("the store no longer has {id}"))
+    }
+
+    /// Deletes the blobs that have had their time, and lets go of what operators' runs used.
+    pub async fn collect_blobs(&self) -> Result<()> {
+        let mut tx = self.write().await?;
+        sqlx::query("DELETE FROM blob_uses WHERE holder IN (SELECT id FROM runs WHERE by_operator = 1 AND status = 'finished' AND created_at < $1)")
+            .bind(now() - 24 * 3600 * 1000)
+            .execute(&mut *tx)
+            .await?;
+        sqlx::query("DELETE FROM blobs WHERE keep_until < $1 AND id NOT IN (SELECT blob FROM blob_uses)")
+            .bind(now())
+            .execute(&mut *tx)
+            .await?;
+        Ok(tx.commit().await?)
+    }
+}
+
+/// Sets which blobs a holder uses. One that it was the last to use, and that has had its time, goes.
+pub(super) async fn hold(tx: &mut Tx, holder: &str, blobs: impl IntoIterator<Item = BlobId>) -> Result<()> {
+    let former = sqlx::query_scalar("DELETE FROM blob_uses WHERE holder = $1 RETURNING blob").bind(holder);
+    let former: Vec<String> = former.fetch_all(&mut **tx).await?;
+    for blob in blobs {
+        sqlx::query("INSERT INTO blob_uses (holder, blob) VALUES ($1, $2) ON CONFLICT DO NOTHING")
+            .bind(holder)
+            .bind(blob.0)
+            .execute(&mut **tx)
+            .await?;
+    }
+    for blob in former {
+        sqlx::query("DELETE FROM blobs WHERE id = $1 AND keep_until < $2 AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = $1)")
+            .bind(blob)
+            .bind(now())
+            .execute(&mut **tx)
+            .await?;
+    }
+    Ok(())
+}

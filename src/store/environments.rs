@@ -1,0 +1,82 @@
+//! Environment rows.
+
+use anyhow::{Result, ensure};
+
+use super::{Conflict, Store, Tx, blobs, now};
+use crate::model::{Address, Condition, Environment, Recipe, RepoKey};
+
+impl Store {
+    pub async fn environments(&self) -> Result<Vec<Environment>> {
+        let rows = sqlx::query_as("SELECT revision, data FROM environments").fetch_all(&self.readers).await?;
+        rows.into_iter().map(|row| self.open_environment(row)).collect()
+    }
+
+    pub(super) async fn environment_in(&self, tx: &mut Tx, address: &Address) -> Result<Option<Environment>> {
+        let select = sqlx::query_as("SELECT revision, data FROM environments WHERE address = $1").bind(&address.0);
+        select.fetch_optional(&mut **tx).await?.map(|row| self.open_environment(row)).transpose()
+    }
+
+    pub(super) fn open_environment(&self, (revision, data): (i64, Vec<u8>)) -> Result<Environment> {
+        Ok(Environment { revision, ..self.seal.open("environment", &data)? })
+    }
+
+    pub(super) async fn save_environment(&self, tx: &mut Tx, environment: &Environment) -> Result<()> {
+        let statement = match environment.revision {
+            0 => {
+                "INSERT INTO environments (address, repo, keeper, counted, waiting, revision, data)
+                 VALUES ($1, $2, $3, $4, $5, $6 + 1, $7) ON CONFLICT DO NOTHING"
+            }
+            _ => {
+                "UPDATE environments SET keeper = $3, counted = $4, waiting = $5, revision = $6 + 1, data = $7
+                 WHERE address = $1 AND repo = $2 AND revision = $6"
+            }
+        };
+        let saved = sqlx::query(statement)
+            .bind(&environment.address.0)
+            .bind(environment.repo.to_string())
+            .bind(environment.keeper().map(|topic| environment.repo.subject(topic).to_string()))
+            .bind(i64::from(environment.is_ephemeral() && environment.condition == Condition::Live))
+            .bind(i64::from(environment.waits_for.is_some()))
+            .bind(environment.revision)
+            .bind(self.seal.close("environment", environment)?)
+            .execute(&mut **tx)
+            .await?;
+        ensure!(saved.rows_affected() == 1, Conflict);
+        let recipes = environment.recipe.iter().chain(environment.ending.iter().flat_map(|ending| &ending.recipe));
+        blobs::hold(tx, &environment.address.0, recipes.flat_map(Recipe::blobs).cloned().collect::<Vec<_>>()).await
+    }
+}
+
+/// Drops a record with its lock and its plans.
+pub(super) async fn drop_record(tx: &mut Tx, environment: &Environment) -> Result<()> {
+    let address = &environment.address;
+    wake_concerned(tx, &environment.repo, address).await?;
+    let delete = sqlx::query("DELETE FROM environments WHERE address = $1 AND revision = $2");
+    ensure!(
+        delete.bind(&address.0).bind(environment.revision).execute(&mut **tx).await?.rows_affected() == 1,
+        Conflict
+    );
+    sqlx::query("DELETE FROM locks WHERE address = $1").bind(&address.0).execute(&mut **tx).await?;
+    let runs = sqlx::query_scalar("SELECT id FROM runs WHERE address = $1 AND retired = 0 AND status = 'finished'");
+    let runs: Vec<String> = runs.bind(&address.0).fetch_all(&mut **tx).await?;
+    for holder in runs.iter().chain([&address.0]) {
+        blobs::hold(tx, holder, []).await?;
+    }
+    Ok(())
+}
+
+/// Wakes whoever a change to a state or its lock may concern: open subjects that planned on it,
+/// its keeper, and the keepers of environments that wait for something.
+pub(super) async fn wake_concerned(tx: &mut Tx, repo: &RepoKey, address: &Address) -> Result<()> {
+    sqlx::query(
+        "UPDATE subjects SET due_at = $1 WHERE repo = $2 AND (due_at IS NULL OR due_at > $1) AND (
+             (is_open = 1 AND subject IN (SELECT subject FROM runs WHERE address = $3 AND retired = 0))
+             OR subject IN (SELECT keeper FROM environments WHERE repo = $2 AND (waiting = 1 OR address = $3)))",
+    )
+    .bind(now())
+    .bind(repo.to_string())
+    .bind(&address.0)
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}

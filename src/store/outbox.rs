@@ -1,0 +1,99 @@
+//! What is to be posted, and what has been: messages and commit statuses.
+
+use anyhow::Result;
+
+use super::{Store, Tx, now};
+use crate::model::{Labelled, Message, Sha, Subject};
+
+impl Store {
+    pub(super) async fn queue_messages(&self, tx: &mut Tx, subject: &Subject, messages: &[Message]) -> Result<()> {
+        let at = now();
+        for (position, message) in (0_i64..).zip(messages) {
+            sqlx::query("INSERT INTO messages (subject, key, created_at, position, data) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING")
+                .bind(subject.to_string())
+                .bind(&message.key)
+                .bind(at)
+                .bind(position)
+                .bind(self.seal.close("message", message)?)
+                .execute(&mut **tx)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Oldest first.
+    pub async fn unsent(&self, subject: &Subject) -> Result<Vec<Message>> {
+        let select = sqlx::query_scalar(
+            "SELECT data FROM messages WHERE subject = $1 AND data IS NOT NULL ORDER BY created_at, position",
+        );
+        let rows: Vec<Vec<u8>> = select.bind(subject.to_string()).fetch_all(&self.readers).await?;
+        rows.iter().map(|data| self.seal.open("message", data)).collect()
+    }
+
+    pub async fn mark_sent(&self, subject: &Subject, message: &Message) -> Result<()> {
+        let update = sqlx::query("UPDATE messages SET data = NULL WHERE subject = $1 AND key = $2");
+        update.bind(subject.to_string()).bind(&message.key).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    /// Replaces what a pull request wants its statuses to say.
+    pub async fn want_statuses(&self, subject: &Subject, wanted: &[Labelled]) -> Result<()> {
+        let mut tx = self.write().await?;
+        sqlx::query("DELETE FROM wanted_statuses WHERE subject = $1")
+            .bind(subject.to_string())
+            .execute(&mut *tx)
+            .await?;
+        for status in wanted {
+            let insert =
+                "INSERT INTO wanted_statuses (subject, repo, commit_id, context, signal) VALUES ($1, $2, $3, $4, $5)";
+            put(&mut tx, insert, subject, status).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    /// What every open pull request wants on `head`, and on the commits where `subject` has posted.
+    pub async fn wanted_statuses(&self, subject: &Subject, head: &Sha) -> Result<Vec<Labelled>> {
+        let select = "SELECT commit_id, context, signal FROM wanted_statuses
+                      WHERE repo = $2 AND (commit_id = $3 OR commit_id IN (SELECT commit_id FROM posted_statuses WHERE subject = $1))";
+        self.statuses(select, subject, head).await
+    }
+
+    /// What stands on `head`, and what `subject` was the last to post anywhere.
+    pub async fn posted_statuses(&self, subject: &Subject, head: &Sha) -> Result<Vec<Labelled>> {
+        let select = "SELECT commit_id, context, signal FROM posted_statuses WHERE subject = $1 OR (repo = $2 AND commit_id = $3)";
+        self.statuses(select, subject, head).await
+    }
+
+    pub async fn mark_posted(&self, subject: &Subject, status: &Labelled) -> Result<()> {
+        let mut tx = self.write().await?;
+        let upsert = "INSERT INTO posted_statuses (subject, repo, commit_id, context, signal) VALUES ($1, $2, $3, $4, $5)
+                      ON CONFLICT (repo, commit_id, context) DO UPDATE SET subject = excluded.subject, signal = excluded.signal";
+        put(&mut tx, upsert, subject, status).await?;
+        Ok(tx.commit().await?)
+    }
+
+    async fn statuses(&self, select: &'static str, subject: &Subject, head: &Sha) -> Result<Vec<Labelled>> {
+        let query = sqlx::query_as(select).bind(subject.to_string()).bind(subject.repo.to_string()).bind(head.as_str());
+        let rows: Vec<(String, String, String)> = query.fetch_all(&self.readers).await?;
+        rows.into_iter()
+            .map(|(commit, context, signal)| Ok((commit.parse()?, context, serde_json::from_str(&signal)?)))
+            .collect()
+    }
+}
+
+async fn put(
+    tx: &mut Tx,
+    statement: &'static str,
+    subject: &Subject,
+    (commit, context, signal): &Labelled,
+) -> Result<()> {
+    sqlx::query(statement)
+        .bind(subject.to_string())
+        .bind(subject.repo.to_string())
+        .bind(commit.as_str())
+        .bind(context)
+        .bind(serde_json::to_string(signal)?)
+        .execute(&mut **tx)
+        .await?;
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! The repositories that furrow knows, each for good.
+
+use anyhow::{Context, Result};
+use jiff::Timestamp;
+
+use super::{Store, Tx, moment, now};
+use crate::model::{RepoId, RepoKey};
+
+#[derive(Debug, Clone)]
+pub struct KnownRepo {
+    pub key: RepoKey,
+    /// Where it was last seen.
+    pub path: String,
+    /// Comments from before this are no commands.
+    pub known_since: Timestamp,
+    pub swept_at: Option<Timestamp>,
+}
+
+type Row = (String, i64, String, i64, Option<i64>);
+
+fn known((forge, id, path, known_since, swept_at): Row) -> KnownRepo {
+    KnownRepo {
+        key: RepoKey { forge, id: RepoId(id.cast_unsigned()) },
+        path,
+        known_since: moment(known_since),
+        swept_at: swept_at.map(moment),
+    }
+}
+
+pub(super) async fn know(tx: &mut Tx, key: &RepoKey, path: &str) -> Result<()> {
+    sqlx::query(
+        "INSERT INTO repos (repo, forge, forge_id, path, known_since) VALUES ($1, $2, $3, $4, $5)
+         ON CONFLICT (repo) DO UPDATE SET path = excluded.path WHERE repos.path <> excluded.path",
+    )
+    .bind(key.to_string())
+    .bind(&key.forge)
+    .bind(key.id.0.cast_signed())
+    .bind(path)
+    // Forges stamp comments in whole seconds.
+    .bind(now() / 1000 * 1000)
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+impl Store {
+    pub async fn know_repo(&self, key: &RepoKey, path: &str) -> Result<()> {
+        let mut tx = self.write().await?;
+        know(&mut tx, key, path).await?;
+        Ok(tx.commit().await?)
+    }
+
+    pub async fn repos(&self) -> Result<Vec<KnownRepo>> {
+        let rows = sqlx::query_as("SELECT forge, forge_id, path, known_since, swept_at FROM repos ORDER BY repo");
+        Ok(rows.fetch_all(&self.readers).await?.into_iter().map(known).collect())
+    }
+
+    pub async fn repo(&self, key: &RepoKey) -> Result<KnownRepo> {
+        let row = sqlx::query_as("SELECT forge, forge_id, path, known_since, swept_at FROM repos WHERE repo = $1")
+            .bind(key.to_string());
+        row.fetch_optional(&self.readers)
+            .await?
+            .map(known)
+            .with_context(|| format!("the store knows no repository {key}"))
+    }
+
+    pub async fn mark_swept(&self, key: &RepoKey, at: Timestamp) -> Result<()> {
+        let update = sqlx::query("UPDATE repos SET swept_at = $2 WHERE repo = $1");
+        update.bind(key.to_string()).bind(at.as_millisecond()).execute(&self.writer).await?;
+        Ok(())
+    }
+
+    /// The default branch's last valid `furrow.yaml`.
+    pub async fn projects_file(&self, key: &RepoKey) -> Result<Option<Vec<u8>>> {
+        let select = sqlx::query_scalar("SELECT projects_file FROM repos WHERE repo = $1").bind(key.to_string());
+        let sealed: Option<Vec<u8>> = select.fetch_one(&self.readers).await?;
+        sealed.map(|sealed| self.seal.open_bytes("projects file", &sealed)).transpose()
+    }
+
+    pub async fn keep_projects_file(&self, key: &RepoKey, bytes: &[u8]) -> Result<()> {
+        let update = sqlx::query("UPDATE repos SET projects_file = $2 WHERE repo = $1");
+        update.bind(key.to_string()).bind(self.seal.close_bytes("projects file", bytes)?).execute(&self.writer).await?;
+        Ok(())
+    }
+}
