@@ -1,3 +1,10 @@
-//! Tests of the `furrow` binary, from outside.
+//! Tests of the `furrow` binary, from outside. Most read as conversations with the bot.
 
+#[path = "../hosts/mod.rs"]
+mod hosts;
+#[macro_use]
+mod world;
+
+mod environments;
+mod main_loop;
 mod render;

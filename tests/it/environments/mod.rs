@@ -1,0 +1,1 @@
+//! An environment from its first apply to its verified teardown.

@@ -1,0 +1,152 @@
+//! A pretend cloud that the real engine calls, so that a test sees what was created and destroyed,
+//! and in which order. It also serves an `http` backend.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use axum::Router;
+use axum::body::Bytes;
+use axum::extract::{Path, State};
+use axum::http::{Method, StatusCode};
+use axum::routing::{any, get};
+use tokio::sync::watch;
+
+use crate::hosts::{serve, until};
+
+#[derive(Clone)]
+pub struct Cloud {
+    url: String,
+    inner: Arc<Mutex<Inner>>,
+    held: watch::Sender<bool>,
+}
+
+#[derive(Default)]
+pub struct Inner {
+    /// Such as `create/default/web`, `destroy/pr-1/app` and `delete-state/app-1`.
+    pub log: Vec<String>,
+    /// Calls that fail, and are not logged, with what the engine's error then says.
+    pub refusals: BTreeMap<String, String>,
+    /// Calls that were refused.
+    pub refused: Vec<String>,
+    pub states: BTreeMap<String, Bytes>,
+    pub locked: BTreeSet<String>,
+}
+
+impl Cloud {
+    pub async fn start() -> Self {
+        let cloud = Self { url: String::new(), inner: Arc::default(), held: watch::Sender::new(false) };
+        let routes = Router::new().route("/state/{name}", any(state)).route("/call/{*call}", get(call));
+        Self { url: serve(routes.with_state(cloud.clone())).await, ..cloud }
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap()
+    }
+
+    pub fn log(&self) -> Vec<String> {
+        self.lock().log.clone()
+    }
+
+    pub async fn sees(&self, call: &str) {
+        until(&format!("the cloud sees {call}"), async || self.log().iter().any(|seen| seen == call).then_some(()))
+            .await;
+    }
+
+    /// While held, each call is logged and then waits.
+    pub fn hold(&self, held: bool) {
+        self.held.send_replace(held);
+    }
+
+    pub fn refuse(&self, call: &str, why: &str) {
+        self.lock().refusals.insert(call.to_owned(), why.to_owned());
+    }
+
+    pub fn allow(&self, call: &str) {
+        self.lock().refusals.remove(call);
+    }
+
+    /// A resource that is logged as `create/<workspace>/<name>` and `destroy/<workspace>/<name>`.
+    pub fn resource(&self, name: &str) -> String {
+        self.resource_with(name, "")
+    }
+
+    pub fn resource_with(&self, name: &str, arguments: &str) -> String {
+        self.resource_as(name, &format!("${{terraform.workspace}}/{name}"), arguments)
+    }
+
+    /// A resource that is logged under `label`, an HCL template.
+    pub fn resource_as(&self, name: &str, label: &str, arguments: &str) -> String {
+        let curl = |verb: &str| {
+            format!("curl -sS --fail-with-body --noproxy 127.0.0.1 {}/call/{verb}/${{self.input}}", self.url)
+        };
+        format!(
+            r#"resource "terraform_data" "{name}" {{
+  input = "{label}"
+  {arguments}
+  provisioner "local-exec" {{
+    command = "{}"
+  }}
+  provisioner "local-exec" {{
+    when    = destroy
+    command = "{}"
+  }}
+}}
+"#,
+            curl("create"),
+            curl("destroy")
+        )
+    }
+
+    pub fn state_url(&self, name: &str) -> String {
+        format!("{}/state/{name}", self.url)
+    }
+
+    /// A `terraform` block that keeps the state here, with locking.
+    pub fn backend(&self, name: &str) -> String {
+        let url = self.state_url(name);
+        let settings =
+            ["address", "lock_address", "unlock_address"].map(|key| format!("    {key} = \"{url}\"\n")).concat();
+        format!("terraform {{\n  backend \"http\" {{\n{settings}  }}\n}}\n")
+    }
+}
+
+async fn call(State(cloud): State<Cloud>, Path(call): Path<String>) -> (StatusCode, String) {
+    {
+        let mut inner = cloud.lock();
+        if let Some(why) = inner.refusals.get(&call).cloned() {
+            inner.refused.push(call);
+            return (StatusCode::CONFLICT, why);
+        }
+        inner.log.push(call);
+    }
+    cloud.held.subscribe().wait_for(|held| !held).await.unwrap();
+    (StatusCode::OK, String::new())
+}
+
+async fn state(
+    State(cloud): State<Cloud>,
+    Path(name): Path<String>,
+    method: Method,
+    body: Bytes,
+) -> (StatusCode, Bytes) {
+    let mut inner = cloud.lock();
+    match method.as_str() {
+        "GET" => {
+            return inner
+                .states
+                .get(&name)
+                .map_or((StatusCode::NOT_FOUND, Bytes::new()), |state| (StatusCode::OK, state.clone()));
+        }
+        "POST" => drop(inner.states.insert(name, body)),
+        "DELETE" => {
+            inner.states.remove(&name);
+            inner.log.push(format!("delete-state/{name}"));
+        }
+        "LOCK" if !inner.locked.insert(name.clone()) => {
+            return (StatusCode::LOCKED, Bytes::from(r#"{"ID": "held-by-another"}"#));
+        }
+        "UNLOCK" => drop(inner.locked.remove(&name)),
+        _ => {}
+    }
+    (StatusCode::OK, Bytes::new())
+}

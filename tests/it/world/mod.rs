@@ -1,0 +1,139 @@
+//! The real binary, with the real engine and git, between a forge and a pretend cloud.
+
+mod cloud;
+mod pull;
+mod service;
+
+use std::process::Output;
+
+pub use cloud::Cloud;
+pub use pull::Pull;
+pub use service::{Service, furrow};
+
+use crate::hosts::{Files, Host, Kind, until};
+
+/// Makes a test for each forge out of an `async fn(Kind)` of the same name.
+macro_rules! on_every_forge {
+    ($($conversation:ident),+ $(,)?) => {$(
+        mod $conversation {
+            use crate::hosts::Kind;
+
+            #[tokio::test]
+            async fn gitea() {
+                super::$conversation(Kind::Gitea).await;
+            }
+
+            #[tokio::test]
+            async fn github() {
+                super::$conversation(Kind::GitHub).await;
+            }
+
+            #[tokio::test]
+            async fn gitlab() {
+                super::$conversation(Kind::GitLab).await;
+            }
+        }
+    )+};
+}
+
+/// What a test adds to the server file, and to furrow's environment.
+#[derive(Default, Clone, Copy)]
+pub struct Settings<'a> {
+    /// Top-level keys. Without a `sweep_interval`, only webhooks move things on.
+    pub server: &'a str,
+    /// Keys of the `[[repo]]` table, and tables under it.
+    pub repo: &'a str,
+    pub env: &'a [(&'a str, &'a str)],
+}
+
+pub struct World {
+    pub service: Service,
+    pub host: Host,
+}
+
+impl World {
+    pub async fn start(kind: Kind, files: Files<'_>) -> Self {
+        Self::start_with(kind, files, Settings::default()).await
+    }
+
+    pub async fn start_with(kind: Kind, files: Files<'_>, settings: Settings<'_>) -> Self {
+        let host = Host::start(kind, files).await;
+        let world = Self { service: Service::new(&host, settings), host };
+        world.restart().await;
+        world
+    }
+
+    /// Kills furrow if it is running, and starts it.
+    pub async fn restart(&self) {
+        self.service.start().await;
+        self.host.deliver_to(&format!("{}/webhooks/forge", self.service.url()));
+    }
+
+    /// Pushes `files` on a new branch, and opens a pull request into `main`.
+    pub async fn open(&self, branch: &str, files: Files<'_>) -> Pull<'_> {
+        let head = self.host.push(branch, files).await;
+        Pull::new(self, self.host.open_pull(branch, "main").await, branch, head)
+    }
+
+    /// Brings `files` into `main` as a user does: plan, apply, merge.
+    pub async fn deploy(&self, branch: &str, files: Files<'_>) -> Pull<'_> {
+        let pull = self.open(branch, files).await;
+        pull.apply().await;
+        pull.merge().await;
+        pull.status_becomes("furrow/apply", "success").await;
+        until("its locks free", async || self.service.rows("SELECT address FROM locks").await.is_empty().then_some(()))
+            .await;
+        pull
+    }
+
+    pub async fn cli(&self, args: &[&str]) -> Output {
+        self.service.cli(args).await
+    }
+
+    /// What `furrow envs` prints.
+    pub async fn envs(&self) -> String {
+        let output = self.cli(&["envs"]).await;
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    pub async fn envs_show(&self, text: &str) -> String {
+        until(&format!("furrow envs shows {text:?}"), async || {
+            Some(self.envs().await).filter(|list| list.contains(text))
+        })
+        .await
+    }
+
+    pub async fn nothing_is_left(&self) {
+        self.envs_show("There are no environments").await;
+    }
+
+    /// Waits until furrow has no pass due and no run going, after which a test may assert that
+    /// something did not happen. Wait first for a sign that furrow has heard of the last act.
+    pub async fn at_rest(&self) {
+        let busy = "SELECT subject FROM subjects WHERE lease_until IS NOT NULL OR due_at <= unixepoch('subsec') * 1000 \
+                    UNION ALL SELECT id FROM runs WHERE status <> 'finished'";
+        until("furrow comes to rest", async || self.service.rows(busy).await.is_empty().then_some(())).await;
+    }
+
+    /// The audit trail, oldest first, as `actor action project: verdict`.
+    pub async fn audit(&self) -> Vec<String> {
+        let rows = "SELECT actor || ' ' || action || ' ' || COALESCE(project, '-') || ': ' || COALESCE(refusal, 'allowed') FROM audit ORDER BY rowid";
+        self.service.rows(rows).await
+    }
+}
+
+/// Fails unless `text` has every one of `parts`.
+#[track_caller]
+pub fn has(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is missing from:\n{text}");
+    }
+}
+
+#[track_caller]
+pub fn lacks(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(!text.contains(part), "{part:?} should not be in:\n{text}");
+    }
+}
