@@ -1,0 +1,43 @@
+"""furrow itself, set up as an operator would: one file, a token and a webhook secret."""
+
+import secrets
+from pathlib import Path
+
+import loopback
+from gitea import Gitea
+from hosting import Hosting
+from stage import Stage, free_port
+
+SETTINGS = """\
+listen = "127.0.0.1:{port}"
+public_url = "http://127.0.0.1:{port}"
+data_dir = "data"
+sweep_interval = "10s"
+
+[[forge]]
+name = "gitea"
+kind = "gitea"
+url = "{gitea.url}"
+token = {{ env = "GITEA_TOKEN" }}
+webhook_secret = {{ env = "WEBHOOK_SECRET" }}
+
+[[repo]]
+match = "gitea/acme/*"
+engine = "tofu"
+
+[[repo.credentials]]
+ephemeral = true
+env = {{ TF_VAR_hosting_folder = "{hosting.folder}", TF_VAR_hosting_url = "{hosting.url}" }}
+"""
+
+
+class Furrow:
+    def __init__(self, stage: Stage, binary: Path, gitea: Gitea, hosting: Hosting) -> None:
+        port = free_port()
+        self.webhook_url = f"http://127.0.0.1:{port}/webhooks/gitea"
+        self.webhook_secret = secrets.token_hex(16)
+        home = stage.room("furrow")
+        (home / "furrow.toml").write_text(SETTINGS.format(port=port, gitea=gitea, hosting=hosting))
+        env = {"GITEA_TOKEN": gitea.bot_token(), "WEBHOOK_SECRET": self.webhook_secret}
+        stage.serve("furrow", [str(binary), "serve", "--config", "furrow.toml"], home, env=env)
+        stage.until("furrow to start", lambda: loopback.answers(f"http://127.0.0.1:{port}/healthz"))
