@@ -43,7 +43,7 @@ fn begin(draft: &mut Draft, order: &Order, named: Option<PlanId>, selector: &Sel
             order.id,
             Stage::Applying { id, addresses: chosen.iter().filter_map(|member| member.want.address.clone()).collect() },
         ),
-        Err(refusal) => draft.answer(order.id, speech::refused(&refusal)),
+        Err(refusal) => draft.answer(order.id, speech::refused(draft.facts, &refusal)),
     }
 }
 

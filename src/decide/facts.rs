@@ -25,6 +25,8 @@ pub struct Facts {
     pub proposed: Option<Result<Tip, Obstacle>>,
     /// Those among the authors of unanswered commands who have write access.
     pub writers: BTreeSet<UserId>,
+    /// What the forge said instead, if it would not tell someone's rights.
+    pub rights_unread: Option<String>,
     pub review: Review,
 }
 

@@ -9,7 +9,7 @@ use super::lifecycle;
 use super::members::{self, Member};
 use super::speech::{expiry_warning_at, waits_for};
 use super::tip::Fate;
-use crate::model::{Actor, Address, Cause, Condition, Environment, Purpose, Run, Task, Topic};
+use crate::model::{Actor, Address, Cause, Environment, Purpose, Run, Site, Task, Topic};
 
 const HEADS_REMEMBERED: usize = 1_000;
 
@@ -131,8 +131,7 @@ fn free_locks(draft: &mut Draft, members: &[Member]) {
             // It was locked along with another project, and never applied.
             Some(_) if facts.is_closed() && draft.last_apply(&address).is_none() => true,
             Some(member) => {
-                let is_as_on_base =
-                    |site: &crate::model::Site| on_base.is_some_and(|(old, _)| old.root.inputs == site.root.inputs);
+                let is_as_on_base = |site: &Site| on_base.is_some_and(|(old, _)| old.root.inputs == site.root.inputs);
                 let restores = member.want.target().is_some_and(|target| {
                     target.purpose == Purpose::TakeBack
                         || (target.purpose == Purpose::Proposal && target.site.as_ref().is_some_and(is_as_on_base))
@@ -160,11 +159,11 @@ pub(super) fn tidy(draft: &mut Draft, members: &[Member]) {
         let needed = needed_runs(draft, address);
         let spent = draft.runs[address].iter().filter(|run| !run.is_active() && !needed.contains(&run.sequence));
         draft.writes.retired.extend(spent.map(|run| run.id.clone()).collect::<Vec<_>>());
-        // A project that was only ever proposed leaves no record behind.
+        // A project that was only ever proposed, and holds nothing, leaves no record behind.
         let was_only_proposed = |environment: &Environment| {
             !environment.is_ephemeral()
                 && environment.tracked.is_none()
-                && environment.condition == Condition::Planned
+                && !environment.may_hold_resources()
                 && environment.ending.is_none()
         };
         let is_wanted = members.iter().any(|member| member.is(address)) || draft.locks.contains_key(address);

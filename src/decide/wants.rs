@@ -5,9 +5,12 @@ use super::lifecycle;
 use super::speech::notes;
 use super::tip::{Fate, Tip};
 use crate::model::{
-    Address, Approve, Condition, Digest, Environment, Location, OnDelete, PullState, Purpose, Recipe, Rules, Site,
-    StateHome, Topic,
+    Address, Approve, Condition, Digest, Entry, Environment, Location, OnDelete, PullNumber, PullState, Purpose,
+    Recipe, Rules, Site, StateHome, Topic,
 };
+
+/// The word for a deleted project whose infrastructure stays.
+pub(super) const KEPT: &str = "deleted, and kept";
 
 pub(super) struct Want {
     pub project: String,
@@ -36,7 +39,7 @@ pub(super) enum Wait {
     Trust,
     /// For these live environments to go first.
     Dependants(Vec<String>),
-    Lock(crate::model::PullNumber),
+    Lock(PullNumber),
 }
 
 /// A plan that should exist.
@@ -230,10 +233,12 @@ fn proposal(draft: &Draft, merged: &Tip, base: &Tip, site: &Site, deletions: &[D
     let mut target = target(draft, merged, site, location, Purpose::Proposal);
     let mut notes: Vec<String> = new_rules.into_iter().collect();
     let succeeds = |(old, _, fate): &&Deletion| matches!(fate, Fate::Readdressed(new) if new.entry.name == site.entry.name && old.address() != site.address());
-    if let Some((old, old_location, _)) = deletions.iter().find(succeeds) {
-        notes.push(notes::state_left_behind(&old.entry, old_location.home == StateHome::Kept));
-        target.needs_id = true;
-    }
+    let left_behind = match deletions.iter().find(succeeds) {
+        Some((old, location, _)) => Some(notes::state_left_behind(&old.entry, location.home == StateHome::Kept)),
+        None => unmanaged_twin(draft, site, location),
+    };
+    target.needs_id = left_behind.is_some();
+    notes.extend(left_behind);
     target.approval = match target.rules.approve {
         _ if !site.entry.ephemeral && facts.default.branch_of(&target.rules) != base.branch => {
             notes.push(notes::other_branch(facts.default.branch_of(&target.rules)));
@@ -254,6 +259,26 @@ fn proposal(draft: &Draft, merged: &Tip, base: &Tip, site: &Site, deletions: &[D
     Some(Want::for_site(site, pursue(draft, &location.address, target)).noting(notes))
 }
 
+/// A warning, if a project that was never applied looks like one whose state was left behind.
+fn unmanaged_twin(draft: &Draft, site: &Site, location: &Location) -> Option<String> {
+    let is_applied = draft.environments.get(&location.address).is_some_and(|own| own.condition != Condition::Planned);
+    let is_kept = |other: &Environment| other.recipe.as_ref().is_some_and(|recipe| recipe.home == StateHome::Kept);
+    let is_declared = |address: &&String| {
+        let declares = |block: &String| {
+            address.strip_prefix(block).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        site.root.blocks.iter().any(declares)
+    };
+    let is_twin = |other: &&Environment| {
+        let resources = &other.state.resources;
+        other.project == site.entry.name
+            || (is_kept(other) && resources.iter().filter(is_declared).count() * 2 > resources.len())
+    };
+    let mut left = draft.environments.values().filter(|other| other.unmanaged && other.address != location.address);
+    let twin = left.find(is_twin).filter(|_| !is_applied && !site.entry.ephemeral)?;
+    Some(notes::state_left_behind(&Entry { name: twin.project.clone(), ..Entry::discovered(&twin.dir) }, is_kept(twin)))
+}
+
 /// A standing project that an open pull request takes away.
 fn deletion(draft: &Draft, base: &Tip, site: &Site, location: &Location, fate: Fate) -> Option<Want> {
     let default = &draft.facts.default;
@@ -261,7 +286,7 @@ fn deletion(draft: &Draft, base: &Tip, site: &Site, location: &Location, fate: F
     let mut target = target(draft, base, site, location, Purpose::Teardown);
     if target.rules.on_delete == OnDelete::Keep || default.branch_of(&target.rules) != base.branch {
         return Some(
-            Want::for_site(site, Goal::Rest("deleted, and kept"))
+            Want::for_site(site, Goal::Rest(KEPT))
                 .noting([notes::kept_on_delete(draft.environments.get(&location.address))]),
         );
     }
@@ -312,11 +337,15 @@ fn catch_up(draft: &Draft, environment: &Environment) -> Option<Want> {
     let base = facts.base.as_ref().filter(|_| !environment.is_ephemeral() && !facts.is_open())?;
     let (site, location) = base.at(&environment.address)?;
     let mut target = target(draft, base, site, location, Purpose::CatchUp);
-    if target.rules.approve == Approve::Auto && facts.is_trusted() {
+    let left_behind = unmanaged_twin(draft, site, location);
+    target.needs_id = left_behind.is_some();
+    if target.rules.approve == Approve::Auto && facts.is_trusted() && !target.needs_id {
         target.approval = Approval::ByRuleIfShown;
     }
-    let notes =
-        [notes::catch_up(base, facts.pull.is_some())].into_iter().chain(site.entry.destroy.then(notes::destroy_flag));
+    let notes = [notes::catch_up(base, facts.pull.is_some())]
+        .into_iter()
+        .chain(left_behind)
+        .chain(site.entry.destroy.then(notes::destroy_flag));
     Some(Want::for_site(site, pursue(draft, &location.address, target)).noting(notes))
 }
 

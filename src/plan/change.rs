@@ -19,7 +19,6 @@ pub struct Change {
     /// The resource or action type; empty for an output.
     pub type_name: String,
     pub name: String,
-    pub module_address: Option<String>,
     /// The `count` index or `for_each` key.
     pub index: Option<Step>,
     /// Where a `moved` block takes it from.
@@ -134,7 +133,6 @@ impl Change {
             reason: None,
             type_name: String::new(),
             name: String::new(),
-            module_address: None,
             index: None,
             previous_address: None,
             deposed: None,

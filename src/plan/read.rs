@@ -37,7 +37,6 @@ struct PriorState<'a> {
 #[derive(Deserialize)]
 struct Resource<'a> {
     address: String,
-    module_address: Option<String>,
     previous_address: Option<String>,
     mode: Option<String>,
     #[serde(rename = "type", default)]
@@ -227,7 +226,6 @@ fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
         reason: resource.action_reason.as_deref().map(Reason::from_word),
         type_name: resource.type_name,
         name: resource.name,
-        module_address: resource.module_address,
         index: resource.index,
         previous_address: resource.previous_address.filter(|previous| *previous != resource.address),
         deposed: resource.deposed,

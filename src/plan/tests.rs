@@ -3,6 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::fixtures::{bytes, plan, plan_of, recorded, resource};
+use super::events::Summary;
 use super::*;
 
 fn read(input: impl AsRef<[u8]>) -> Result<Plan, PlanError> {

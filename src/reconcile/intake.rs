@@ -29,7 +29,7 @@ impl Service {
             return Ok(false);
         };
         if self.config.repo(forge, &repo_path).is_none() {
-            tracing::debug!(forge, repo = repo_path, "a webhook is from a repository off the allowlist");
+            tracing::info!(forge, repo = ?repo_path, "a webhook is from a repository off the allowlist");
             return Ok(false);
         }
         let repo = RepoKey { forge: forge.to_owned(), id: repo_id };

@@ -72,19 +72,22 @@ pub(super) async fn observe(repository: &Repository<'_>, subject: &Subject) -> R
         base,
         proposed: None,
         writers: BTreeSet::new(),
+        rights_unread: None,
         review: Review::UNREAD,
     };
     for order in &records.orders {
-        if !facts.writers.contains(&order.author.id) && can_write(repository, &order.author).await? {
+        if !facts.writers.contains(&order.author.id)
+            && can_write(repository, &order.author, &mut facts.rights_unread).await?
+        {
             facts.writers.insert(order.author.id);
         }
     }
     if let Some(pull) = pull {
         facts.proposed = proposed(repository, &pull, facts.base.as_ref(), &records.orders).await?;
         if may_need_review(&facts, &records) {
-            facts.review = review(repository, &pull, facts.base.as_ref()).await?;
+            facts.review = review(repository, &pull, facts.base.as_ref(), &mut facts.rights_unread).await?;
         }
-        facts.pull = Some(PullFacts { trusted: is_trusted(repository, &pull).await?, pull });
+        facts.pull = Some(PullFacts { trusted: is_trusted(repository, &pull, &mut facts.rights_unread).await?, pull });
     }
     facts.now = Timestamp::now();
     Ok(Some(Observation { facts, records, inbox, comments }))
@@ -188,17 +191,22 @@ async fn tree_of(
     ))
 }
 
-async fn is_trusted(repository: &Repository<'_>, pull: &Pull) -> Result<bool> {
+async fn is_trusted(repository: &Repository<'_>, pull: &Pull, unread: &mut Option<String>) -> Result<bool> {
     let Some(author) = pull.author.as_ref().filter(|_| !pull.foreign) else {
         return Ok(false);
     };
     let is_listed =
         repository.config.policy.trusted_authors.iter().any(|login| login.eq_ignore_ascii_case(&author.login));
-    Ok(is_listed || can_write(repository, author).await?)
+    Ok(is_listed || can_write(repository, author, unread).await?)
 }
 
-async fn can_write(repository: &Repository<'_>, user: &User) -> Result<bool> {
-    or_default(repository.forge.can_write(&repository.repo, user).await)
+/// `unread` gets the reason if the forge refuses to say.
+async fn can_write(repository: &Repository<'_>, user: &User, unread: &mut Option<String>) -> Result<bool> {
+    let answer = repository.forge.can_write(&repository.repo, user).await;
+    if let Err(ForgeError::Refused(why)) = &answer {
+        *unread = Some(why.clone());
+    }
+    or_default(answer)
 }
 
 /// Reviews cost calls, so they are read only if some rule names a requirement and a plan is on hand.
@@ -210,12 +218,17 @@ fn may_need_review(facts: &Facts, records: &Records) -> bool {
     is_named && !records.runs.is_empty()
 }
 
-async fn review(repository: &Repository<'_>, pull: &Pull, base: Option<&Tip>) -> Result<Review> {
+async fn review(
+    repository: &Repository<'_>,
+    pull: &Pull,
+    base: Option<&Tip>,
+    unread: &mut Option<String>,
+) -> Result<Review> {
     let Repository { forge, repo, bot, .. } = repository;
     let mut review = Review::UNREAD;
     for approver in or_default(forge.approvers(repo, pull, &pull.head).await)? {
         let is_another = approver.id != bot.id && pull.author.as_ref().is_none_or(|author| author.id != approver.id);
-        review.approved = review.approved || (is_another && can_write(repository, &approver).await?);
+        review.approved = review.approved || (is_another && can_write(repository, &approver, unread).await?);
     }
     if let Some(base) = base.filter(|_| pull.state == PullState::Open) {
         review.mergeability = or_default(forge.mergeability(repo, pull, &[PLAN, APPLY]).await.map(Some))?

@@ -5,6 +5,13 @@ mod hosts;
 #[macro_use]
 mod world;
 
+mod approvals;
 mod environments;
 mod main_loop;
+mod previews;
+mod recovery;
 mod render;
+mod reports;
+mod standing;
+mod startup;
+mod trust;

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use super::paragraphs;
+use crate::decide::Facts;
 use crate::decide::gate::Refusal;
 use crate::model::Requirement;
-use crate::report::markdown::code;
+use crate::report::markdown::{code, fence};
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -76,6 +78,11 @@ pub(super) fn remedy(refusal: &Refusal) -> String {
     }
 }
 
-pub fn refused(refusal: &Refusal) -> String {
-    format!("**Not applied:** {refusal}. {}", remedy(refusal))
+pub fn refused(facts: &Facts, refusal: &Refusal) -> String {
+    paragraphs([format!("**Not applied:** {refusal}. {}", remedy(refusal))].into_iter().chain(rights_unread(facts)))
+}
+
+pub(super) fn rights_unread(facts: &Facts) -> Option<String> {
+    let why = facts.rights_unread.as_ref()?;
+    Some(format!("The server could not read someone's rights, which counts as having none:\n\n{}", fence("text", why)))
 }

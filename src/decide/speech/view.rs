@@ -6,7 +6,7 @@ use super::{list, notes};
 use crate::decide::approvals::{self, Holds};
 use crate::decide::draft::Draft;
 use crate::decide::members::{Member, Progress};
-use crate::decide::wants::{Approval, Goal, Wait};
+use crate::decide::wants::{Approval, Goal, KEPT, Wait};
 use crate::model::{Address, Condition, Environment, ProjectView, Purpose, Run, StateHome, Task, View, clock};
 use crate::plan::Counts;
 
@@ -21,6 +21,9 @@ pub fn view(draft: &Draft, members: &[Member], holds: &Holds) -> Option<View> {
             .filter(|address| !members.iter().any(|member| member.is(address)))
             .filter_map(|address| history(draft, address)),
     );
+    // Once merged, the deletion is in no diff, and this is the only place that tells of it.
+    let earlier = draft.memory.view.iter().filter(|_| facts.is_merged()).flat_map(|view| &view.projects);
+    projects.extend(earlier.filter(|project| project.state.as_deref() == Some(KEPT)).cloned());
     let mut notes: Vec<String> = facts.obstacle().map(notes::obstacle).into_iter().collect();
     let is_planning = members.iter().any(Member::is_planning);
     if draft.memory.view.is_none() && (is_planning || (notes.is_empty() && members.is_empty())) {
@@ -30,6 +33,7 @@ pub fn view(draft: &Draft, members: &[Member], holds: &Holds) -> Option<View> {
         facts.pull().filter(|_| members.iter().any(|member| matches!(member.want.goal, Goal::Wait(Wait::Trust))))
     {
         notes.push(notes::untrusted(&pull.head));
+        notes.extend(super::refusals::rights_unread(facts));
     }
     if projects.is_empty() && notes.is_empty() {
         let text = match facts.pull() {

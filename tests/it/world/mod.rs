@@ -8,9 +8,9 @@ use std::process::Output;
 
 pub use cloud::Cloud;
 pub use pull::Pull;
-pub use service::{Service, furrow};
+pub use service::Service;
 
-use crate::hosts::{Files, Host, Kind, until};
+use crate::hosts::{Files, Host, Kind, loopback_client, until};
 
 /// Makes a test for each forge out of an `async fn(Kind)` of the same name.
 macro_rules! on_every_forge {
@@ -116,11 +116,24 @@ impl World {
         until("furrow comes to rest", async || self.service.rows(busy).await.is_empty().then_some(())).await;
     }
 
+    /// The page behind a report's link, or `None` if it is not found.
+    pub async fn follow_link(&self, report: &str) -> Option<String> {
+        let token = report.split("https://furrow.example.com/reports/").nth(1).unwrap().split(')').next().unwrap();
+        let page = loopback_client().get(format!("{}/reports/{token}", self.service.url())).send().await.unwrap();
+        if page.status() == 404 { None } else { Some(page.error_for_status().unwrap().text().await.unwrap()) }
+    }
+
     /// The audit trail, oldest first, as `actor action project: verdict`.
     pub async fn audit(&self) -> Vec<String> {
         let rows = "SELECT actor || ' ' || action || ' ' || COALESCE(project, '-') || ': ' || COALESCE(refusal, 'allowed') FROM audit ORDER BY rowid";
         self.service.rows(rows).await
     }
+}
+
+/// Forges stamp comments in whole seconds, so only one from an earlier second counts as older.
+pub async fn next_second() {
+    let start = jiff::Timestamp::now().as_second();
+    until("the next second", async || (jiff::Timestamp::now().as_second() > start).then_some(())).await;
 }
 
 /// Fails unless `text` has every one of `parts`.

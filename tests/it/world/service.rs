@@ -18,7 +18,7 @@ pub struct Service {
     process: RefCell<Option<Child>>,
 }
 
-pub fn furrow() -> Command {
+fn furrow() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_furrow"));
     command.env("NO_PROXY", "127.0.0.1").stdin(Stdio::null());
     command
@@ -82,6 +82,12 @@ impl Service {
 
     pub fn log(&self) -> String {
         std::fs::read_to_string(self.dir.path().join("log")).unwrap_or_default()
+    }
+
+    /// Edits the server file, for the next start.
+    pub fn reconfigure(&self, from: &str, to: &str) {
+        let text = std::fs::read_to_string(self.config_file()).unwrap();
+        std::fs::write(self.config_file(), text.replace(from, to)).unwrap();
     }
 
     pub fn config_file(&self) -> PathBuf {

@@ -1,0 +1,146 @@
+//! Webhooks that never come, a forge that fails, and a service that dies.
+
+use rustix::process::{Pid, Signal, kill_process_group};
+
+use crate::hosts::{BOT, Fault, Kind, until};
+use crate::world::{Cloud, Pull, Settings, World, has};
+
+on_every_forge!(the_sweep_makes_good_an_open_a_push_a_comment_and_a_close);
+
+const SWEEPING: Settings = Settings { server: "sweep_interval = \"1s\"", repo: "", env: &[] };
+
+async fn the_sweep_makes_good_an_open_a_push_a_comment_and_a_close(kind: Kind) {
+    let cloud = Cloud::start().await;
+    let projects = "projects: [{dir: app, ephemeral: true, approve_teardown: auto}]";
+    let world = World::start_with(kind, &[("furrow.yaml", projects)], SWEEPING).await;
+    world.host.set_copies(0);
+    let pull = world.open("unheard", &[("app/main.tf", "resource \"terraform_data\" \"a\" {}\n")]).await;
+    pull.new_id().await;
+    pull.push(&[("app/main.tf", &cloud.resource("app"))]).await;
+    pull.apply().await;
+    world.service.kill();
+    pull.close().await;
+    world.restart().await;
+    world.nothing_is_left().await;
+    assert_eq!(cloud.log(), ["create", "destroy"].map(|verb| format!("{verb}/pr-{}/app", pull.number)));
+}
+
+#[tokio::test]
+async fn a_new_installation_plans_what_is_open_and_ignores_older_comments_and_merges() {
+    let cloud = Cloud::start().await;
+    let world = World::start_with(
+        Kind::GitHub,
+        &[("furrow.yaml", "projects: [{dir: old, approve: auto}, {dir: new}]")],
+        SWEEPING,
+    )
+    .await;
+    world.service.kill();
+    std::fs::remove_dir_all(world.service.data_dir()).unwrap();
+    let merged = world.open("old", &[("old/main.tf", &cloud.resource("old"))]).await;
+    merged.merge().await;
+    let open = world.open("new", &[("new/main.tf", &cloud.resource("new"))]).await;
+    open.say("furrow apply").await;
+    crate::world::next_second().await;
+
+    world.restart().await;
+    open.planned().await;
+    world.at_rest().await;
+    assert_eq!((open.replies().await, merged.comments().await, cloud.log()), (vec![], vec![], vec![]));
+}
+
+/// Starts an apply, and returns while the engine is in the middle of it.
+async fn applying<'a>(world: &'a World, cloud: &Cloud) -> Pull<'a> {
+    let pull = world.open("slow", &[("prod/main.tf", &cloud.resource("web"))]).await;
+    cloud.hold(true);
+    pull.say(&format!("furrow apply {}", pull.new_id().await)).await;
+    cloud.sees("create/default/web").await;
+    pull
+}
+
+#[tokio::test]
+async fn an_apply_outlives_the_service_and_its_result_is_collected() {
+    let (cloud, world) = (Cloud::start().await, World::start(Kind::GitHub, &[]).await);
+    let pull = applying(&world, &cloud).await;
+    world.restart().await;
+    cloud.hold(false);
+    pull.is_told("**Applied**").await;
+    assert_eq!((cloud.log().len(), pull.comments().await.len()), (1, 2));
+}
+
+#[tokio::test]
+async fn an_apply_that_died_with_the_service_is_not_replayed() {
+    let (cloud, world) = (Cloud::start().await, World::start(Kind::GitHub, &[]).await);
+    let scratch = tempfile::tempdir().unwrap();
+    let group = scratch.path().join("group");
+    // The fifth field of `stat` is the process group, which the runner leads.
+    let tell = format!(
+        "provisioner \"local-exec\" {{\n command = \"cut -d ' ' -f 5 /proc/self/stat > {}\"\n}}",
+        group.display()
+    );
+    let pull = world.open("slow", &[("prod/main.tf", &cloud.resource_with("web", &tell))]).await;
+    cloud.hold(true);
+    pull.say(&format!("furrow apply {}", pull.new_id().await)).await;
+    cloud.sees("create/default/web").await;
+    world.service.kill();
+    let runner = Pid::from_raw(std::fs::read_to_string(group).unwrap().trim().parse().unwrap()).unwrap();
+    assert_ne!(runner, rustix::process::getpgrp());
+    kill_process_group(runner, Signal::KILL).unwrap();
+
+    world.restart().await;
+    has(
+        &pull.is_told("failed").await,
+        &["process was killed", "not run again", &format!("`furrow apply {}`", pull.new_id().await)],
+    );
+    assert_eq!(cloud.log().len(), 1);
+}
+
+#[tokio::test]
+async fn a_terminated_service_lets_its_apply_finish() {
+    let (cloud, world) = (Cloud::start().await, World::start(Kind::GitHub, &[]).await);
+    let pull = applying(&world, &cloud).await;
+    world.service.terminate();
+    until("it drains", async || world.service.log().contains("stopping once").then_some(())).await;
+    assert!(!world.service.has_ended());
+    cloud.hold(false);
+    until("it ends", async || world.service.has_ended().then_some(())).await;
+    has(&world.envs().await, &["live"]);
+    world.restart().await;
+    pull.is_told("**Applied**").await;
+}
+
+#[tokio::test]
+async fn a_post_that_fails_after_taking_effect_is_not_doubled() {
+    let world = World::start(Kind::GitHub, &[]).await;
+    world.host.fail_next("POST", "/issues/1/comments", Fault::After(502), 1);
+    let pull = world.open("a", &[("prod/main.tf", "resource \"terraform_data\" \"a\" {}\n")]).await;
+    pull.planned().await;
+    world.host.fail_next("POST", "/issues/1/comments", Fault::After(502), 1);
+    pull.ask("furrow help").await;
+    until("the outbox is empty", async || {
+        world.service.rows("SELECT key FROM messages WHERE data IS NOT NULL").await.is_empty().then_some(())
+    })
+    .await;
+    assert_eq!(pull.comments().await.len(), 2);
+}
+
+#[tokio::test]
+async fn a_permission_that_cannot_be_read_counts_as_a_no() {
+    let (cloud, world) = (Cloud::start().await, World::start(Kind::GitHub, &[]).await);
+    let pull = world.open("a", &[("prod/main.tf", &cloud.resource("web"))]).await;
+    let id = pull.new_id().await;
+    world.host.fail_next("GET", "/lead/permission", Fault::Before(403), 1);
+    has(&pull.ask(&format!("furrow apply {id}")).await, &["Not applied", "could not read"]);
+    assert_eq!(cloud.log(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_report_that_someone_edited_or_deleted_is_put_back() {
+    let world = World::start_with(Kind::GitHub, &[], SWEEPING).await;
+    let pull = world.open("a", &[("prod/main.tf", "resource \"terraform_data\" \"real\" {}\n")]).await;
+    let report = pull.planned().await;
+    let comment = world.host.comments(pull.on()).await.into_iter().find(|said| said.author == BOT).unwrap();
+    world.host.edit_comment(pull.on(), comment.id, &comment.body.replace("real", "fake")).await;
+    assert_eq!(pull.report_says("terraform_data.real").await, report);
+    world.host.delete_comment(pull.on(), comment.id).await;
+    assert_eq!(pull.report_says("terraform_data.real").await, report);
+}

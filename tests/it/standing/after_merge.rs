@@ -1,0 +1,137 @@
+//! What is owed when a branch and its infrastructure part ways.
+
+use super::{apply_on, issue_says};
+use crate::hosts::{DELETE, Kind, Merge, until};
+use crate::world::{Cloud, World, has, lacks};
+
+on_every_forge!(under_auto_it_is_applied_after_any_kind_of_merge, a_direct_push_is_approved_on_the_drift_issue);
+
+const AUTO: &str = "projects: [{dir: prod, approve: auto}]";
+
+async fn under_auto_it_is_applied_after_any_kind_of_merge(kind: Kind) {
+    let cloud = Cloud::start().await;
+    let world = World::start(kind, &[("furrow.yaml", AUTO), ("prod/main.tf", "")]).await;
+    for (name, how) in [("squash", Merge::Squash), ("commit", Merge::Commit), ("rebase", Merge::Rebase)] {
+        let pull = world.open(name, &[(&format!("prod/{name}.tf"), &cloud.resource(name))]).await;
+        pull.planned().await;
+        pull.push(&[("README.md", name)]).await;
+        lacks(&pull.planned().await, &["furrow apply"]);
+        pull.status_becomes("furrow/apply", "success").await;
+        has(&pull.ask("furrow apply").await, &["Not applied"]);
+        world.host.merge_with(pull.number, how).await;
+        pull.report_says("applied automatically: 1 added").await;
+    }
+    assert_eq!(cloud.log(), ["create/default/squash", "create/default/commit", "create/default/rebase"]);
+    assert_eq!(world.host.issues().await, []);
+}
+
+#[tokio::test]
+async fn under_auto_it_asks_if_the_merged_head_was_never_shown() {
+    let cloud = Cloud::start().await;
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", AUTO)]).await;
+    let pull = world.open("a", &[("prod/main.tf", &cloud.resource("shown"))]).await;
+    pull.planned().await;
+    world.at_rest().await;
+    world.host.set_copies(0);
+    pull.push(&[("prod/main.tf", &cloud.resource("unseen"))]).await;
+    world.host.set_copies(1);
+    pull.merge().await;
+    has(&pull.is_told("merged changes that are not applied").await, &["@dev"]);
+    has(&pull.report().await.unwrap(), &["not the changes that were shown before the merge"]);
+    assert_eq!(cloud.log(), [""; 0]);
+    pull.apply().await;
+    assert_eq!(cloud.log(), ["create/default/unseen"]);
+}
+
+#[tokio::test]
+async fn the_id_that_was_read_before_the_merge_works_after_it() {
+    let cloud = Cloud::start().await;
+    let world = World::start(Kind::GitHub, &[]).await;
+    let pull = world.open("a", &[("prod/main.tf", &cloud.resource("web"))]).await;
+    let id = pull.new_id().await;
+    pull.merge().await;
+    pull.say(&format!("furrow apply {id}")).await;
+    pull.is_told("**Applied**").await;
+    assert_eq!(cloud.log(), ["create/default/web"]);
+    pull.report_says("### Applied").await;
+}
+
+#[tokio::test]
+async fn there_is_one_catch_up_plan_and_it_is_on_the_newest_merge() {
+    let cloud = Cloud::start().await;
+    let world = World::start(Kind::GitHub, &[("prod/main.tf", "")]).await;
+    let first = world.open("one", &[("prod/one.tf", &cloud.resource("one"))]).await;
+    let id = first.new_id().await;
+    first.merge().await;
+    first.is_told("merged changes that are not applied").await;
+    let second =
+        world.open("two", &[("prod/two.tf", &cloud.resource_with("two", "depends_on = [terraform_data.one]"))]).await;
+    has(&second.planned().await, &["includes unapplied changes from #1", "2 to add"]);
+    second.merge().await;
+
+    lacks(&first.report_says("is now on #2").await, &["furrow apply"]);
+    has(&first.ask(&format!("furrow apply {id}")).await, &["Not applied"]);
+    second.report_says("planned from its tip").await;
+    second.apply().await;
+    assert_eq!(cloud.log(), ["create/default/one", "create/default/two"]);
+}
+
+async fn a_direct_push_is_approved_on_the_drift_issue(kind: Kind) {
+    let cloud = Cloud::start().await;
+    let world = World::start(kind, &[("furrow.yaml", AUTO), ("prod/main.tf", "")]).await;
+    until("main is followed", async || world.service.rows("SELECT subject FROM subjects").await.pop()).await;
+    world.host.push("main", &[("prod/main.tf", &cloud.resource("web"))]).await;
+    let issue = issue_says(&world, "furrow apply").await;
+    has(&issue.body, &["pushed directly to `main`", "1 to add"]);
+    assert_eq!((issue.title.as_str(), cloud.log().len()), ("Drift in prod", 0));
+    apply_on(&world, &issue).await;
+    assert_eq!(cloud.log(), ["create/default/web"]);
+}
+
+#[tokio::test]
+async fn applied_and_closed_unmerged_it_keeps_its_lock_until_it_is_taken_back() {
+    let cloud = Cloud::start().await;
+    let world = World::start(Kind::GitHub, &[]).await;
+    world.deploy("base", &[("prod/main.tf", &cloud.resource("web"))]).await;
+    let pull = world.open("a", &[("prod/db.tf", &cloud.resource("db"))]).await;
+    pull.apply().await;
+    pull.close().await;
+    has(&pull.is_told("no longer matches").await, &["@dev"]);
+    let other = world.open("b", &[("prod/cache.tf", &cloud.resource("cache"))]).await;
+    has(&other.ask(&format!("furrow apply {}", other.new_id().await)).await, &["locked by #2"]);
+
+    pull.apply().await;
+    until("the lock frees", async || {
+        other.report().await.filter(|report| report.contains("furrow apply") && !report.contains("locked"))
+    })
+    .await;
+    other.apply().await;
+    assert_eq!(cloud.log(), ["create/default/web", "create/default/db", "destroy/default/db", "create/default/cache"]);
+}
+
+#[tokio::test]
+async fn a_new_project_that_is_never_merged_is_taken_back_by_destroying_it() {
+    let cloud = Cloud::start().await;
+    let world = World::start(Kind::GitHub, &[]).await;
+    let pull = world.open("a", &[("new/main.tf", &cloud.resource("new"))]).await;
+    pull.apply().await;
+    pull.push(&[("new", DELETE), ("README.md", "never mind\n")]).await;
+    pull.report_says("takes it back by destroying").await;
+    pull.apply().await;
+    pull.close().await;
+    world.nothing_is_left().await;
+    assert_eq!(cloud.log(), ["create/default/new", "destroy/default/new"]);
+}
+
+#[tokio::test]
+async fn unlock_leaves_the_changes_in_place() {
+    let cloud = Cloud::start().await;
+    let world = World::start(Kind::GitHub, &[("prod/main.tf", "")]).await;
+    let pull = world.open("a", &[("prod/db.tf", &cloud.resource("db"))]).await;
+    pull.apply().await;
+    pull.close().await;
+    pull.is_told("no longer matches").await;
+    has(&pull.ask("furrow unlock").await, &["Unlocked `prod`"]);
+    lacks(&pull.report().await.unwrap(), &["furrow apply"]);
+    assert_eq!((world.service.rows("SELECT address FROM locks").await.len(), cloud.log().len()), (0, 1));
+}
