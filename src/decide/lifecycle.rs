@@ -39,6 +39,7 @@ pub(super) fn begin(
         recipe: None,
         applied: None,
         state: StateSummary::default(),
+        unverified: false,
         unmanaged: false,
         asleep: false,
         tracked: None,

@@ -28,6 +28,8 @@ pub struct Environment {
     pub applied: Option<Applied>,
     /// As last seen. A parked environment keeps its last outputs.
     pub state: StateSummary,
+    /// A destroy has run since `state` was seen, and what it left could not be read.
+    pub unverified: bool,
     /// Its project was deleted, and its infrastructure kept.
     pub unmanaged: bool,
     /// Parked by a writer or by its `ttl`, so that only `up` brings it back.
