@@ -211,7 +211,9 @@ fn candidate<'a>(
         Some((other.want.project.clone(), draft.facts.link(draft.other_holder(other.want.address.as_ref()?)?)))
     });
     let is_unapplied = |other: &&Member| {
+        let environment = other.want.address.as_ref().and_then(|address| draft.environments.get(address));
         other.has_failed()
+            || environment.is_some_and(|environment| environment.asleep || environment.ending.is_some())
             || matches!(other.progress, Progress::Applying(_))
             || (other.has_changes() && other.offered().is_some())
     };

@@ -58,7 +58,7 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     let members = members::of(&draft);
     speech::answer(&mut draft, &members);
     speech::notify(&mut draft, &members);
-    upkeep::tidy(&mut draft, &members);
+    upkeep::tidy(&mut draft, &members, &holds);
     draft.memory.view = speech::view(&draft, &members, &holds);
     let signals = statuses::signals(&draft, &members);
     let needs_attention = members::need_attention(&members);

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
+use super::approvals::Holds;
 use super::draft::Draft;
 use super::lifecycle;
 use super::members::{self, Member};
@@ -147,11 +148,12 @@ fn free_locks(draft: &mut Draft, members: &[Member]) {
 }
 
 /// Notes what each environment waits for, and lets go of what no report needs.
-pub(super) fn tidy(draft: &mut Draft, members: &[Member]) {
+pub(super) fn tidy(draft: &mut Draft, members: &[Member], holds: &Holds) {
     let mut own = draft.kept_addresses();
     own.extend(draft.held_locks());
     for address in own {
-        let phrase = members.iter().find(|member| member.is(&address)).and_then(|member| waits_for(draft, member));
+        let member = members.iter().find(|member| member.is(&address));
+        let phrase = member.and_then(|member| waits_for(draft, member, holds.get(&address)));
         draft.edit(&address, |environment| environment.waits_for = phrase);
     }
     let addresses: Vec<Address> = draft.runs.keys().cloned().collect();

@@ -5,6 +5,7 @@ use std::rc::Rc;
 use super::{list, notes};
 use crate::decide::approvals::{self, Holds};
 use crate::decide::draft::Draft;
+use crate::decide::gate::Refusal;
 use crate::decide::members::{Member, Progress};
 use crate::decide::wants::{Approval, Goal, KEPT, Wait};
 use crate::model::{Address, Condition, Environment, ProjectView, Purpose, Run, StateHome, Task, View, clock};
@@ -317,7 +318,7 @@ fn history(draft: &Draft, address: &Address) -> Option<ProjectView> {
 }
 
 /// What an environment waits for, in plain words for the operator.
-pub fn waits_for(draft: &Draft, member: &Member) -> Option<String> {
+pub fn waits_for(draft: &Draft, member: &Member, hold: Option<&Refusal>) -> Option<String> {
     let offer = draft.memory.offer.as_ref();
     Some(match (&member.progress, &member.want.goal) {
         (Progress::Lost(_), _) => "a writer: the state is lost".to_owned(),
@@ -326,6 +327,8 @@ pub fn waits_for(draft: &Draft, member: &Member) -> Option<String> {
         (_, Goal::Wait(Wait::Dependants(labels))) => format!("its dependants: {}", labels.join(", ")),
         (_, Goal::Wait(Wait::Lock(holder))) => format!("the lock of {}", draft.facts.link(*holder)),
         (_, Goal::Wait(Wait::Trust)) => "a writer's word to plan".to_owned(),
+        _ if matches!(hold, Some(Refusal::Full { .. })) => "room under max_environments".to_owned(),
+        _ if hold.is_some() => format!("its rule: {}", hold?.to_string().replace('`', "")),
         _ if member.has_changes() && member.offered().is_some() => format!("approval of plan {}", offer?.id),
         _ => return None,
     })
