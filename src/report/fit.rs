@@ -93,6 +93,17 @@ impl<'a> Node<'a> {
         Self::Group(Box::new(Group { around, children, and_more: Some(and_more) }))
     }
 
+    /// Whether it shows nothing, even when no part is shed.
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::Text(text) => text.is_empty(),
+            Self::Gap => true,
+            Self::Sequence(nodes) => nodes.iter().all(Self::is_empty),
+            Self::Optional(optional) => optional.kept.is_empty(),
+            Self::Group(group) => group.children.iter().all(Self::is_empty),
+        }
+    }
+
     /// The characters that go with this node, and with no optional node inside it.
     fn own_chars(&self) -> usize {
         match self {

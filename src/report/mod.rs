@@ -99,11 +99,16 @@ impl Report {
             nodes.push(overview::table(self, writer));
         }
         nodes.push(overview::casualties(self, writer));
+        let shared_notes = remarks::shared_notes(&self.projects);
+        let said_once: Vec<_> = shared_notes.iter().map(|note| format!("For each project: {note}")).collect();
+        nodes.extend(remarks::notes(&said_once, writer));
+        let mut has_project_heading = false;
         for project in &self.projects {
             let needs_heading = !is_alone || !(self.has_table() || project.name.is_empty());
             let state = project.state.as_ref().map(|state| format!(" · {state}")).unwrap_or_default();
             let heading = needs_heading.then(|| writer.style.heading(4, &(writer.code(&project.name) + &state)));
-            let mut remarks = remarks::of_project(project, writer);
+            let mut remarks = remarks::of_project(project, &shared_notes, writer);
+            has_project_heading |= !is_alone && !remarks.iter().all(Node::is_empty);
             let mut opening = heading.unwrap_or_default();
             if is_alone {
                 // With no table to list it in, the project is named even if nothing follows.
@@ -116,10 +121,13 @@ impl Report {
             .flat_map(|section| section.lines_to_review(writer.secrets))
             .nth(LONGEST_OPEN_DIFF)
             .is_none();
-        for section in sections {
-            nodes.push(section.changes(is_open, is_alone, writer));
-            nodes.push(section.drift(is_alone, writer));
-        }
+        let diffs = sections
+            .iter()
+            .flat_map(|section| [section.changes(is_open, is_alone, writer), section.drift(is_alone, writer)])
+            .collect();
+        // Without a heading of their own, all diffs would seem to belong to the last project above.
+        let opening = if has_project_heading { writer.style.heading(4, "Changes") } else { String::new() };
+        nodes.push(Node::group([opening, String::new()], diffs));
         nodes.push(legend::of(self, writer));
         Node::Sequence(nodes)
     }

@@ -55,7 +55,10 @@ impl Report {
                 parts.push("incomplete".to_owned());
             }
             // A plan that failed before it found any change must not read as "no changes".
-            if !(is_incomplete && counts.is_empty()) {
+            let is_unknown = is_incomplete && counts.is_empty();
+            // The title may speak of a project with no plan, whose work these counts would pass for.
+            let is_beside_the_point = self.is_past() && self.plans().count() < self.projects.len();
+            if !is_unknown && !is_beside_the_point {
                 parts.push(if self.is_past() { counts.past_headline() } else { counts.headline() });
             }
             if failed > 0 {

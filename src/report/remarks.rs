@@ -10,12 +10,20 @@ use crate::plan::{Diagnostic, FailedCheck, Output, Plan, Severity};
 /// A fence does not wrap, and the engine writes each paragraph as one line.
 const DETAIL_WIDTH: usize = 100;
 
-pub fn of_project<'a>(project: &ProjectReport, writer: &mut Writer) -> Vec<Node<'a>> {
+/// The one-line notes that every one of several projects has.
+pub fn shared_notes(projects: &[ProjectReport]) -> Vec<&String> {
+    let [first, others @ ..] = projects else { return Vec::new() };
+    let is_shared = |note: &&String| !others.is_empty() && others.iter().all(|other| other.notes.contains(note));
+    // A longer one may hold a fence, which has to start its line.
+    first.notes.iter().filter(|note| !note.trim_end().contains('\n')).filter(is_shared).collect()
+}
+
+pub fn of_project<'a>(project: &ProjectReport, shared_notes: &[&String], writer: &mut Writer) -> Vec<Node<'a>> {
     let mut nodes = Vec::new();
     if let Some(caveat) = project.plan.as_ref().and_then(|plan| caveat(plan, writer)) {
         nodes.push(writer.parts.optional(Tier::Note, Loss::Note, caveat));
     }
-    nodes.extend(notes(&project.notes, writer));
+    nodes.extend(notes(project.notes.iter().filter(|note| !shared_notes.contains(note)), writer));
     let failed_checks = project.plan.iter().flat_map(Plan::failed_checks);
     let unreported = failed_checks.filter(|check| !is_reported(check, &project.diagnostics));
     let all: Vec<Diagnostic> =
@@ -29,8 +37,8 @@ pub fn of_project<'a>(project: &ProjectReport, writer: &mut Writer) -> Vec<Node<
 }
 
 /// Trusted paragraphs.
-pub fn notes<'a>(notes: &[String], writer: &mut Writer) -> Vec<Node<'a>> {
-    let paragraphs = notes.iter().map(|note| format!("{}\n\n", note.trim_end()));
+pub fn notes<'a, 'n>(notes: impl IntoIterator<Item = &'n String>, writer: &mut Writer) -> Vec<Node<'a>> {
+    let paragraphs = notes.into_iter().map(|note| format!("{}\n\n", note.trim_end()));
     paragraphs.map(|paragraph| writer.parts.optional(Tier::Note, Loss::Note, paragraph)).collect()
 }
 

@@ -75,9 +75,11 @@ impl<'a> Section<'a> {
             return Node::NOTHING;
         }
         let counts = self.plan.counts();
+        let name = writer.style.title_code(&writer.secrets.redact(&self.project.name));
         let mut title = match self.project.name.as_str() {
             "" => "Changes".to_owned(),
-            name => writer.style.title_code(&writer.secrets.redact(name)),
+            _ if is_alone => format!("Changes in {name}"),
+            _ => name,
         };
         if !is_alone {
             title = title + " · " + &if self.project.done { counts.past_headline() } else { counts.headline() };

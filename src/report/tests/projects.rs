@@ -49,6 +49,28 @@ fn once_all_is_applied_the_headline_is_in_the_past() {
 }
 
 #[test]
+fn what_was_applied_does_not_pass_for_the_work_of_a_project_that_has_no_plan_yet() {
+    let preview = ProjectReport { name: "preview".into(), state: Some("planning".into()), ..ProjectReport::default() };
+    let mut report = report([applied("web", "mixed.tofu"), preview]);
+    report.title = "Planning".into();
+    assert_has(&report.markdown(usize::MAX), "### Planning\n");
+}
+
+#[test]
+fn a_note_on_every_project_is_said_once() {
+    let noted = |name, notes: &[&str]| ProjectReport {
+        notes: notes.iter().map(ToString::to_string).collect(),
+        ..project(name, recorded("update.tofu"))
+    };
+    let comment = report([noted("a", &["Same."]), noted("b", &["Same."])]).markdown(usize::MAX);
+    assert_has(&comment, "For each project: Same.\n\n<details");
+    assert_lacks(&comment, "####");
+
+    let comment = report([noted("a", &["Same."]), noted("b", &["Same.", "Own."])]).markdown(usize::MAX);
+    assert_has(&comment, "For each project: Same.\n\n#### `b`\n\nOwn.\n\n#### Changes\n\n<details");
+}
+
+#[test]
 fn a_plan_that_failed_early_does_not_read_as_no_changes() {
     let comment = report([project("web", recorded("errored-empty.tofu"))]).markdown(usize::MAX);
     assert_has(&comment, "### Plan `3f9a1c2e` · incomplete\n");

@@ -94,7 +94,7 @@ fn one_giant_diff_or_note_does_not_crowd_out_the_rest() {
 #[test]
 fn two_hundred_projects_keep_their_totals_first_notes_and_deletions() {
     let projects = (0..200).map(|n| ProjectReport {
-        notes: vec!["A note that goes on. ".repeat(20)],
+        notes: vec![format!("Note {n} goes on. ").repeat(20)],
         diagnostics: vec![Diagnostic::error(format!("Failure {n}"), "detail ".repeat(50))],
         ..project(&format!("env/{n}"), plan_of([create("vm.a"), delete("vm.b")]))
     });
