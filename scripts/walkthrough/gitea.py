@@ -91,6 +91,8 @@ class Gitea:
         gitea = [program, "--config", str(home / "app.ini")]
         admin = ["--username", ADMIN, "--password", self.password, "--email", f"{ADMIN}@example.test"]
         stage.run([*gitea, "migrate"], home, **options)
-        stage.run([*gitea, "admin", "user", "create", "--admin", "--must-change-password=false", *admin], home, **options)
+        stage.run(
+            [*gitea, "admin", "user", "create", "--admin", "--must-change-password=false", *admin], home, **options
+        )
         stage.serve("Gitea", [*gitea, "web"], home, **options)
         stage.until("Gitea to start", lambda: loopback.answers(f"{self.url}/api/healthz"))

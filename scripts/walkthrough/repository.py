@@ -23,7 +23,9 @@ class Repository:
 
         self._clone = stage.room("clone")
         self._git("init", "--initial-branch=main")
-        self._git("remote", "add", "origin", gitea.url.replace("//", f"//{AUTHOR}:{gitea.password}@") + "/acme/shop.git")
+        self._git(
+            "remote", "add", "origin", gitea.url.replace("//", f"//{AUTHOR}:{gitea.password}@") + "/acme/shop.git"
+        )
         self._push("main", SAMPLE / "start", "Add the shop and its preview")
 
         hook: dict[str, Any] = {"url": furrow.webhook_url, "secret": furrow.webhook_secret, "content_type": "json"}
@@ -44,8 +46,10 @@ class Repository:
         self._git("push", "origin", branch)
         self._stage.until(
             f"Gitea to see the branch {branch}",
-            lambda: not self._gitea.api("GET", PATH)["empty"]
-            and self._gitea.attempt("GET", f"{PATH}/branches/{branch}", None, AUTHOR)[0] == 200,
+            lambda: (
+                not self._gitea.api("GET", PATH)["empty"]
+                and self._gitea.attempt("GET", f"{PATH}/branches/{branch}", None, AUTHOR)[0] == 200
+            ),
         )
 
     def _git(self, *arguments: str) -> None:

@@ -52,11 +52,10 @@ class Stage:
         path.mkdir(mode=0o700)
         return path
 
-    def run(self, command: list[str], home: Path, **options: Any) -> str:
+    def run(self, command: list[str], home: Path, **options: Any) -> None:
         done = subprocess.run(command, stdout=subprocess.PIPE, text=True, **_isolated(home, **options))
         if done.returncode != 0:
             raise Failure(f"{command[0]} ended with status {done.returncode}:\n{done.stdout}")
-        return done.stdout.strip()
 
     def serve(self, name: str, command: list[str], home: Path, **options: Any) -> None:
         with open(self.folder / f"{name}.log", "wb") as log:

@@ -46,7 +46,9 @@ def walk(repository: Repository, hosting: Hosting) -> None:
     expect(status == 200, f"{preview} answers {status}")
     narrate(f"The preview is up. {preview} answers {status}: {page.strip()}")
 
-    narrate(f"5/5  {REVIEWER} merges. That closes the pull request, so furrow tears its preview down, and keeps `prod`.")
+    narrate(
+        f"5/5  {REVIEWER} merges. That closes the pull request, so furrow tears its preview down, and keeps `prod`."
+    )
     pull.merge()
     pull.until("the teardown", lambda: loopback.request(preview)[0] == 404)
     pull.until("word of the teardown", lambda: "| `preview` | destroyed |" in pull.report)
