@@ -234,7 +234,19 @@ mod tests {
             "destroy --from main",
         ]
         .map(|line| read(line).unwrap_err().to_string());
-        insta::assert_snapshot!(errors.join("\n"), @"");
+        insta::assert_snapshot!(errors.join("\n"), @r#"
+        There is no command `aply`. Did you mean `furrow apply`?
+        There is no command `dance`. Comment `furrow help` for the list.
+        `web` is not a plan id, which has 8 or more hex digits. Copy it from the report, or name a project with `-p`.
+        `furrow apply` does not take `0123abcd please`. Name a project with `-p`, and put other text on a line of its own.
+        `furrow plan` has no option `-traget`. Did you mean `-target`?
+        `furrow apply` has no option `-auto-approve`. Comment `furrow help` for the list.
+        `-p` needs a value after it.
+        That command opens a quote and does not close it. Close it, or leave it out.
+        Say for how long, up to 90d: for example `furrow extend 12h` or `furrow extend 3d`.
+        Say for how long, up to 90d: for example `furrow extend 12h` or `furrow extend 3d`.
+        Type `--from head` or `--from default`.
+        "#);
         assert!(parse(&["plan".into(), "apply".into()]).is_err());
     }
 }

@@ -71,7 +71,13 @@ pub(super) fn with_remedy(message: &str) -> String {
         .into_iter()
         .find_map(|(start, noun)| Some((noun, message.strip_prefix(start)?.split_once("`, expected ")?)));
     let Some((noun, (typed, expected))) = unknown else {
-        return message.to_owned();
+        // furrow's own complaints about a value show a good one. A parser's do not.
+        let has_remedy = message.contains("such as") || message.starts_with("write ");
+        return if has_remedy {
+            message.to_owned()
+        } else {
+            format!("{message}; check the indentation, quotes and brackets there")
+        };
     };
     let known: Vec<&str> = expected
         .trim_start_matches("one of ")

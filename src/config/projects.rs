@@ -286,7 +286,21 @@ mod tests {
             "  - dir: b\n    depends_on: [c]\n  - dir: c\n    depends_on: [b]",
         ]
         .map(|rest| read(&format!("projects:\n  - dir: a\n{rest}\n")).unwrap_err().to_string());
-        insta::assert_snapshot!(errors.join("\n"), @"");
+        insta::assert_snapshot!(errors.join("\n"), @r#"
+        furrow.yaml, line 4: unknown key `ephemerel`; did you mean `ephemeral`?
+        furrow.yaml, line 4: unknown value `automatic`; use one of: manual, auto
+        furrow.yaml, line 5: expected a length of time from 1s to 3650d, such as `90s`, `45m`, `12h` or `3d`
+        furrow.yaml, line 4: while parsing a block collection, did not find expected '-' indicator; check the indentation, quotes and brackets there
+        furrow.yaml, line 3: the key `dir` is missing; add it
+        furrow.yaml, line 3: `dir` leaves the repository; give a path from its root
+        furrow.yaml, line 3: two projects are named `a`; give one another `name`
+        furrow.yaml, line 3: every pull request would share one state; put `{pr}` in `workspace` or `backend_config`
+        furrow.yaml, line 3: only an ephemeral project has a `{pr}`; add `ephemeral: true`
+        furrow.yaml, line 3: a workspace's name starts with a letter or digit, and holds only those, `-`, `_`, `.` and `{pr}`
+        furrow.yaml, line 3: only an ephemeral project expires; remove `ttl`, or add `ephemeral: true`
+        furrow.yaml, line 3: `depends_on` names `aa`, which is no project; did you mean `a`?
+        furrow.yaml, line 3: `depends_on` goes in a circle through `b`, `c`; remove one link
+        "#);
     }
 
     #[test]

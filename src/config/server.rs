@@ -219,6 +219,19 @@ match = "gitea/acme/*"
             ("[[repo]]\nmatch = \"gitea/acme/*\"", ""),
         ];
         let errors = faults.map(|(good, bad)| read(MINIMAL.replace(good, bad)).err().unwrap().to_string());
-        insta::assert_snapshot!(errors.join("\n"), @"");
+        insta::assert_snapshot!(errors.join("\n"), @r#"
+        furrow.toml, line 1: unknown key `data_dri`; did you mean `data_dir`?
+        furrow.toml, line 4: unknown value `gittea`; did you mean `gitea`?
+        furrow.toml, line 6: a secret may not stand in this file; write { env = "NAME" } or { file = "PATH" }
+        furrow.toml, line 6: write a secret as { env = "NAME" } or { file = "PATH" }
+        furrow.toml, line 6: the environment variable UNSET is unset or empty; set it for furrow's process
+        furrow.toml, line 2: the key `webhook_secret` is missing; add it
+        furrow.toml, line 5: expected a URL such as "https://git.example.com", with no login or query in it
+        furrow.toml, line 9: `match` is a forge's name and then a repository's path, as in "gitea/acme/*"
+        furrow.toml, line 2: expected a length of time from 1s to 3650d, such as `90s`, `45m`, `12h` or `3d`
+        furrow.toml, line 2: the key must be 64 hex digits; make one with `openssl rand -hex 32`
+        furrow.toml, line 11: this value holds one of furrow's own secrets, which the engine never gets; give the engine a credential of its own
+        furrow.toml: there is no [[repo]] table, so nothing would be served; add one
+        "#);
     }
 }

@@ -127,7 +127,7 @@ mod tests {
     fn addresses_are_stored_so_they_never_change() {
         let remote = find("web", false, &root("s3", &[("bucket", "b"), ("key", "web")], &[])).unwrap();
         let kept = find("web", false, &root("local", &[], &[])).unwrap();
-        insta::assert_snapshot!(format!("{remote} {kept}"), @"");
+        insta::assert_snapshot!(format!("{remote} {kept}"), @"13013b5fa0cc55d7202a5ea7 cfe2573375e0f25d6a2b3d41");
     }
 
     #[test]

@@ -41,6 +41,8 @@ pub struct Decision {
     pub signals: statuses::Signals,
     /// Whether a drift issue should be open.
     pub needs_attention: Option<bool>,
+    /// It waits for another environment or a lock, and is to be woken when any of them changes.
+    pub is_blocked: bool,
     /// When time alone will change the decision.
     pub again: Option<Timestamp>,
 }
@@ -63,7 +65,8 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     let signals = statuses::signals(&draft, &members);
     let needs_attention = members::need_attention(&members);
     let shows_offer = !members.iter().any(members::Member::is_planning);
+    let is_blocked = !holds.is_empty() || members.iter().any(|member| member.want.is_blocked());
     let again = upkeep::next_timer(&draft);
     let (memory, sources) = (draft.memory.clone(), std::mem::take(&mut draft.sources));
-    Decision { writes: draft.into_writes(), sources, memory, shows_offer, signals, needs_attention, again }
+    Decision { writes: draft.into_writes(), sources, memory, shows_offer, signals, needs_attention, is_blocked, again }
 }

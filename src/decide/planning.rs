@@ -21,7 +21,13 @@ pub(super) fn start_runs(draft: &mut Draft, asks: &Asks) {
         let Some(address) = &member.want.address else { continue };
         let ask = asks.get(address);
         match (&member.want.goal, &member.progress) {
-            (_, Progress::Applying(_)) => {}
+            (_, Progress::Applying(apply)) => {
+                // An apply can go stale while it waits for a worker.
+                let basis = member.want.target().map(|target| &target.basis);
+                if basis != apply.apply_task().map(|apply| &apply.planned.basis) {
+                    draft.writes.withdrawn.push(apply.id.clone());
+                }
+            }
             (Goal::Plan(target), progress) if ask.is_some() || matches!(progress, Progress::Needed) => {
                 current.push(start_plan(draft, member, address, target, ask));
             }

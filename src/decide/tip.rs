@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::locate::locate;
 use crate::model::{
-    Address, Engine, Location, Project, Pull, PullNumber, Recipe, RepoKey, Rules, Sha, Site, StateHome,
+    Address, Engine, Entry, Environment, Location, Project, Pull, PullNumber, Recipe, RepoKey, Rules, Sha, Site,
+    StateHome,
 };
 use crate::report::markdown::code;
 
@@ -81,6 +82,18 @@ impl Tip {
             Some(address) => self.at(address).map(|(own, _)| own),
             None => self.sites.iter().find(|own| own.entry.name == site.entry.name && own.location.is_err()),
         }
+    }
+
+    /// This tip's entry for a project from another, whether or not its directory exists here.
+    pub(super) fn entry_of(&self, site: &Site) -> Option<&Entry> {
+        let by_name = || self.projects.iter().map(|project| &project.entry).find(|entry| entry.name == site.entry.name);
+        self.counterpart(site).map(|own| &own.entry).or_else(by_name).map(AsRef::as_ref)
+    }
+
+    /// Whether an environment's project is here, or a fault hides whether it is.
+    pub(super) fn may_have(&self, environment: &Environment) -> bool {
+        let Environment { address, project, dir, workspace, .. } = environment;
+        matches!(self.fate(address, project, dir, workspace), Fate::Present)
     }
 
     pub(super) fn has_unchanged(&self, site: &Site) -> bool {

@@ -128,7 +128,9 @@ fn free_locks(draft: &mut Draft, members: &[Member]) {
         let on_base = facts.base.as_ref().and_then(|base| base.at(&address));
         let is_undone = match members.iter().find(|member| member.is(&address)) {
             _ if facts.obstacle().is_some() => false,
-            None => true,
+            None => {
+                facts.merged_tree().zip(environment).is_none_or(|(merged, environment)| !merged.may_have(environment))
+            }
             // It was locked along with another project, and never applied.
             Some(_) if facts.is_closed() && draft.last_apply(&address).is_none() => true,
             Some(member) => {

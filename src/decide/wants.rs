@@ -99,6 +99,10 @@ impl Want {
         self
     }
 
+    pub fn is_blocked(&self) -> bool {
+        matches!(self.goal, Goal::Wait(Wait::Dependants(_) | Wait::Lock(_)))
+    }
+
     pub fn target(&self) -> Option<&Target> {
         match &self.goal {
             Goal::Plan(target) => Some(target),
@@ -213,8 +217,7 @@ type Deletion<'a> = (&'a Site, &'a Location, Fate<'a>);
 fn proposal(draft: &Draft, merged: &Tip, base: &Tip, site: &Site, deletions: &[Deletion]) -> Option<Want> {
     let facts = draft.facts;
     let environment = site.address().and_then(|address| draft.environments.get(address));
-    let before =
-        base.counterpart(site).map_or_else(|| Rules::defaults(site.entry.ephemeral), |old| old.entry.rules.clone());
+    let before = base.entry_of(site).map_or_else(|| Rules::defaults(site.entry.ephemeral), |old| old.rules.clone());
     let new_rules = notes::new_rules(&site.entry.rules.differences(&before), &facts.default.branch);
     let applied_here = site.address().is_some_and(|address| draft.last_apply(address).is_some());
     if base.has_unchanged(site) && !applied_here {
@@ -312,6 +315,9 @@ fn ending(draft: &Draft, environment: &Environment) -> Option<Want> {
 
 /// A standing project that this pull request applied, and that will not be merged as applied.
 fn take_back(draft: &Draft, environment: &Environment) -> Option<Want> {
+    if draft.facts.merged_tree().is_some_and(|merged| merged.may_have(environment)) {
+        return None;
+    }
     let base = draft.facts.base.as_ref().unwrap_or(&draft.facts.default);
     let base =
         if draft.facts.default.branch_of(&environment.rules) == base.branch { base } else { &draft.facts.default };

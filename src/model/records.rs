@@ -26,6 +26,8 @@ pub struct Writes {
     pub dropped: Vec<Environment>,
     pub runs: Vec<Run>,
     pub cancelled: Vec<RunId>,
+    /// To be cancelled only if they are still in the queue.
+    pub withdrawn: Vec<RunId>,
     /// Finished runs that no report needs any more.
     pub retired: Vec<RunId>,
     pub locks_taken: Vec<(Address, PullNumber)>,

@@ -2,8 +2,8 @@
 
 use serde_json::{Value as Json, json};
 
-use super::fixtures::{bytes, plan, plan_of, recorded, resource};
 use super::events::Summary;
+use super::fixtures::{bytes, plan, plan_of, recorded, resource};
 use super::*;
 
 fn read(input: impl AsRef<[u8]>) -> Result<Plan, PlanError> {

@@ -18,7 +18,7 @@ const LOOK_AGAIN: Duration = Duration::from_secs(3);
 
 pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<Option<Timestamp>> {
     let service = repository.service;
-    let Some(Observation { facts, records, inbox, comments }) = observe(repository, &lease.subject).await? else {
+    let Some(Observation { facts, records, inbox, comments }) = observe(repository, lease).await? else {
         return Ok(Some(Timestamp::now() + LOOK_AGAIN));
     };
     let project = match &lease.subject.topic {
@@ -36,6 +36,7 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<O
     let pull = facts.pull.as_ref().map(|facts| &facts.pull);
     let index = Index {
         open: pull.is_none_or(|pull| pull.state == PullState::Open),
+        blocked: decision.is_blocked,
         base_branch: pull.map(|pull| pull.base_branch.clone()),
         head_branch: pull.filter(|pull| !pull.foreign).map(|pull| pull.head_branch.clone()),
     };

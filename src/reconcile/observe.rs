@@ -11,9 +11,12 @@ use crate::command::{self, Origin, Verb};
 use crate::decide::statuses::{APPLY, PLAN};
 use crate::decide::{Facts, Obstacle, PullFacts, Review, Tip};
 use crate::forge::{self, ForgeError};
-use crate::model::{Comment, Mergeability, Order, Pull, PullState, Records, Sha, Stage, Subject, Thread, Topic, User};
+use crate::model::{Comment, Mergeability, Order, Pull, PullState, Records, Sha, Stage, Thread, Topic, User};
 use crate::source::{Merge, Refs};
-use crate::store::{Inbox, Urgency};
+use crate::store::{Inbox, Lease, Urgency};
+
+/// The passes, some seconds in all, before a pull request without its branch counts as closed.
+const TRIES_FOR_A_BRANCH: u32 = 4;
 
 pub(super) struct Observation {
     pub facts: Facts,
@@ -23,7 +26,8 @@ pub(super) struct Observation {
 }
 
 /// `None` if a merged pull request must wait for its base branch's pass, which then wakes it.
-pub(super) async fn observe(repository: &Repository<'_>, subject: &Subject) -> Result<Option<Observation>> {
+pub(super) async fn observe(repository: &Repository<'_>, lease: &Lease) -> Result<Option<Observation>> {
+    let subject = &lease.subject;
     let Repository { service, forge, repo, .. } = repository;
     let store = &service.store;
     // Comments come first, so that every other fact is at least as new as each command.
@@ -39,7 +43,7 @@ pub(super) async fn observe(repository: &Repository<'_>, subject: &Subject) -> R
     let number = pull.as_ref().map(|pull| pull.number);
     let refs = repository.fetch(number).await?;
     if let Some(pull) = &mut pull {
-        correct(repository, pull, &refs).await?;
+        correct(pull, &refs, lease.failures)?;
         repository.follow(&refs, &pull.base_branch).await?;
         if awaits_its_branch(repository, pull, &refs).await? {
             return Ok(None);
@@ -94,20 +98,20 @@ pub(super) async fn observe(repository: &Repository<'_>, subject: &Subject) -> R
 }
 
 /// The forge's idea of a pull request lags a push and a branch's deletion. Git's does not.
-async fn correct(repository: &Repository<'_>, pull: &mut Pull, refs: &Refs) -> Result<()> {
+fn correct(pull: &mut Pull, refs: &Refs, tries: u32) -> Result<()> {
     match refs.branches.get(&pull.head_branch) {
         _ if pull.state != PullState::Open => {}
         _ if pull.foreign => {
             ensure!(refs.pull.as_ref() == Some(&pull.head), "the forge has not caught up with the latest push")
         }
         Some(tip) => pull.head = tip.clone(),
-        // The branch may have gone because of a merge since the pull request was read.
+        // A merge or a rename also takes the branch away, a moment before the forge tells of it.
         None => {
-            *pull = repository.forge.pull(&repository.repo, pull.number).await?;
             ensure!(
-                pull.state != PullState::Open,
+                tries >= TRIES_FOR_A_BRANCH,
                 "the head branch is gone, and the forge has not closed the pull request yet"
             );
+            pull.state = PullState::Closed;
         }
     }
     Ok(())

@@ -99,7 +99,7 @@ impl<'a> Survey<'a> {
 
         if let Some((path, why)) = own.iter().find_map(|(path, facts)| Some((path, facts.unreadable.as_ref()?))) {
             walk.fail(format!(
-                "furrow cannot tell where the state is, because it cannot read {}: {}. Mend the file.",
+                "The backend is not known, because {} cannot be read: {}. Mend the file.",
                 code(path),
                 code(why)
             ));

@@ -18,6 +18,7 @@ pub struct Conflict;
 #[derive(Debug, Default)]
 pub struct Index {
     pub open: bool,
+    pub blocked: bool,
     pub base_branch: Option<String>,
     pub head_branch: Option<String>,
 }
@@ -25,14 +26,19 @@ pub struct Index {
 impl Store {
     pub async fn commit(&self, lease: &Lease, index: &Index, writes: &Writes) -> Result<()> {
         let mut tx = self.write().await?;
+        // What blocks it may have gone before it was marked as blocked, so that earns one more pass.
         let held = sqlx::query(
-            "UPDATE subjects SET is_open = $3, base_branch = $4, head_branch = $5 WHERE subject = $1 AND fence = $2",
+            "UPDATE subjects SET is_open = $3, base_branch = $4, head_branch = $5, is_blocked = $6,
+                 due_at = CASE WHEN is_blocked < $6 THEN $7 ELSE due_at END
+             WHERE subject = $1 AND fence = $2",
         )
         .bind(lease.subject.to_string())
         .bind(lease.fence)
         .bind(i64::from(index.open))
         .bind(index.base_branch.clone())
         .bind(index.head_branch.clone())
+        .bind(i64::from(index.blocked))
+        .bind(now())
         .execute(&mut *tx)
         .await?;
         ensure!(held.rows_affected() == 1, Conflict);
@@ -93,6 +99,12 @@ impl Store {
         }
         for id in &writes.cancelled {
             sqlx::query("UPDATE runs SET cancelled = 1 WHERE id = $1").bind(&id.0).execute(&mut **tx).await?;
+        }
+        for id in &writes.withdrawn {
+            sqlx::query("UPDATE runs SET cancelled = 1 WHERE id = $1 AND status = 'queued'")
+                .bind(&id.0)
+                .execute(&mut **tx)
+                .await?;
         }
         for id in &writes.retired {
             sqlx::query("UPDATE runs SET retired = 1 WHERE id = $1").bind(&id.0).execute(&mut **tx).await?;

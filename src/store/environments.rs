@@ -23,12 +23,12 @@ impl Store {
     pub(super) async fn save_environment(&self, tx: &mut Tx, environment: &Environment) -> Result<()> {
         let statement = match environment.revision {
             0 => {
-                "INSERT INTO environments (address, repo, keeper, counted, waiting, revision, data)
-                 VALUES ($1, $2, $3, $4, $5, $6 + 1, $7) ON CONFLICT DO NOTHING"
+                "INSERT INTO environments (address, repo, keeper, counted, revision, data)
+                 VALUES ($1, $2, $3, $4, $5 + 1, $6) ON CONFLICT DO NOTHING"
             }
             _ => {
-                "UPDATE environments SET keeper = $3, counted = $4, waiting = $5, revision = $6 + 1, data = $7
-                 WHERE address = $1 AND repo = $2 AND revision = $6"
+                "UPDATE environments SET keeper = $3, counted = $4, revision = $5 + 1, data = $6
+                 WHERE address = $1 AND repo = $2 AND revision = $5"
             }
         };
         let saved = sqlx::query(statement)
@@ -36,7 +36,6 @@ impl Store {
             .bind(environment.repo.to_string())
             .bind(environment.keeper().map(|topic| environment.repo.subject(topic).to_string()))
             .bind(i64::from(environment.is_ephemeral() && environment.condition == Condition::Live))
-            .bind(i64::from(environment.waits_for.is_some()))
             .bind(environment.revision)
             .bind(self.seal.close("environment", environment)?)
             .execute(&mut **tx)
@@ -66,12 +65,12 @@ pub(super) async fn drop_record(tx: &mut Tx, environment: &Environment) -> Resul
 }
 
 /// Wakes whoever a change to a state or its lock may concern: open subjects that planned on it,
-/// its keeper, and the keepers of environments that wait for something.
+/// its keeper, and whoever is blocked.
 pub(super) async fn wake_concerned(tx: &mut Tx, repo: &RepoKey, address: &Address) -> Result<()> {
     sqlx::query(
         "UPDATE subjects SET due_at = $1 WHERE repo = $2 AND (due_at IS NULL OR due_at > $1) AND (
              (is_open = 1 AND subject IN (SELECT subject FROM runs WHERE address = $3 AND retired = 0))
-             OR subject IN (SELECT keeper FROM environments WHERE repo = $2 AND (waiting = 1 OR address = $3)))",
+             OR is_blocked = 1 OR subject IN (SELECT keeper FROM environments WHERE address = $3))",
     )
     .bind(now())
     .bind(repo.to_string())

@@ -124,12 +124,12 @@ impl Store {
         parse_all(select.bind(repo.to_string()).bind(branch).fetch_all(&self.readers).await?)
     }
 
-    /// The subjects that have a lock, an environment or an issue, which the sweep always visits.
+    /// The subjects that have a lock, an environment or an issue, or are blocked. The sweep always visits them.
     pub async fn involved(&self, repo: &RepoKey) -> Result<Vec<Subject>> {
         let select = sqlx::query_scalar(
             "SELECT keeper FROM environments WHERE repo = $1 AND keeper IS NOT NULL
              UNION SELECT repo || '/pull/' || pull FROM locks WHERE repo = $1
-             UNION SELECT subject FROM subjects WHERE repo = $1 AND issue IS NOT NULL",
+             UNION SELECT subject FROM subjects WHERE repo = $1 AND (issue IS NOT NULL OR is_blocked = 1)",
         );
         parse_all(select.bind(repo.to_string()).fetch_all(&self.readers).await?)
     }

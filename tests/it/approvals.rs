@@ -234,3 +234,24 @@ async fn cancel_interrupts_an_apply_and_a_push_does_not() {
     has(&pull.is_told("failed").await, &["It was cancelled"]);
     has(&pull.planned().await, &["tainted"]);
 }
+
+#[tokio::test]
+async fn an_apply_that_goes_stale_while_it_waits_for_a_worker_is_called_off() {
+    let cloud = Cloud::start().await;
+    let world = World::start(Kind::GitHub, &[]).await;
+    let busy = world.open("busy", &[("a/main.tf", &cloud.resource("a")), ("b/main.tf", &cloud.resource("b"))]).await;
+    let late = world.open("late", &[("c/main.tf", &cloud.resource("c"))]).await;
+    let id = late.new_id().await;
+    cloud.hold(true);
+    busy.say(&format!("furrow apply {}", busy.new_id().await)).await;
+    until("both workers are busy", async || (cloud.log().len() == 2).then_some(())).await;
+    late.say(&format!("furrow apply {id}")).await;
+    late.report_says("### Applying").await;
+    late.push(&[("c/main.tf", "# second thoughts\n")]).await;
+    late.status_becomes("furrow/apply", "pending").await;
+    let withdrawn = "SELECT id FROM runs WHERE cancelled = 1";
+    until("it is withdrawn", async || world.service.rows(withdrawn).await.pop()).await;
+    cloud.hold(false);
+    late.is_told("cancelled").await;
+    assert_eq!(cloud.log().len(), 2);
+}

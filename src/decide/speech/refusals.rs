@@ -71,7 +71,9 @@ pub(super) fn remedy(refusal: &Refusal) -> String {
             "Ask another writer to comment `furrow apply` with the report's id.".into()
         }
         Refusal::Locked { holder, .. } => {
-            format!("Merge {holder}, or comment `furrow unlock` there. This one is then planned again.")
+            format!(
+                "The lock frees when {holder} is merged or taken back, or gets a `furrow unlock`. This one is then planned again."
+            )
         }
         Refusal::Upstream { .. } => again("Apply that one first"),
         Refusal::Full { .. } => again("Close another pull request or comment `furrow destroy` on one"),

@@ -110,5 +110,11 @@ fn roots_that_cannot_be_planned_say_why() {
         ("furrow.yaml", "projects: [{dir: web, var_files: [../../x.tfvars]}]"),
     ]
     .map(|file| scan(&[("web/main.tf", RESOURCE), file])[0].root.as_ref().unwrap().fault.clone().unwrap());
-    insta::assert_snapshot!(faults.join("\n"), @"");
+    insta::assert_snapshot!(faults.join("\n"), @r#"
+    This root keeps its state in the committed file `web/terraform.tfstate`, which furrow cannot write back, so it would create everything again. Add a `backend` block, run `init -migrate-state`, and delete the file.
+    The symlink `web/key` leaves the repository. Point it inside, or remove it.
+    The module source `../../a` leaves the repository. Point it inside.
+    The backend is not known, because `web/more.tf` cannot be read: ``line 2: invalid block body; expected `}`, newline or identifier``. Mend the file.
+    `var_files` names `../../x.tfvars`, which is not a file in the repository. Add it, or correct the path.
+    "#);
 }

@@ -23,6 +23,8 @@ CREATE TABLE subjects (
     fence BIGINT NOT NULL DEFAULT 0,
     failures BIGINT NOT NULL DEFAULT 0,
     is_open BIGINT NOT NULL DEFAULT 0,
+    -- It cannot go on until some other environment or lock changes.
+    is_blocked BIGINT NOT NULL DEFAULT 0,
     base_branch TEXT,
     head_branch TEXT,
     issue BIGINT,
@@ -72,7 +74,6 @@ CREATE TABLE environments (
     keeper TEXT,
     -- Live and ephemeral, so it counts towards max_environments.
     counted BIGINT NOT NULL,
-    waiting BIGINT NOT NULL,
     revision BIGINT NOT NULL,
     data BYTEA NOT NULL
 );

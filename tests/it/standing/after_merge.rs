@@ -92,8 +92,9 @@ async fn a_direct_push_is_approved_on_the_drift_issue(kind: Kind) {
 async fn applied_and_closed_unmerged_it_keeps_its_lock_until_it_is_taken_back() {
     let cloud = Cloud::start().await;
     let world = World::start(Kind::GitHub, &[]).await;
-    world.deploy("base", &[("prod/main.tf", &cloud.resource("web"))]).await;
-    let pull = world.open("a", &[("prod/db.tf", &cloud.resource("db"))]).await;
+    let web = |count: u8| cloud.resource_as("web", "web/${count.index}", &format!("count = {count}"));
+    world.deploy("base", &[("prod/main.tf", &web(1))]).await;
+    let pull = world.open("a", &[("prod/main.tf", &web(2))]).await;
     pull.apply().await;
     pull.close().await;
     has(&pull.is_told("no longer matches").await, &["@dev"]);
@@ -106,7 +107,7 @@ async fn applied_and_closed_unmerged_it_keeps_its_lock_until_it_is_taken_back() 
     })
     .await;
     other.apply().await;
-    assert_eq!(cloud.log(), ["create/default/web", "create/default/db", "destroy/default/db", "create/default/cache"]);
+    assert_eq!(cloud.log(), ["create/web/0", "create/web/1", "destroy/web/1", "create/default/cache"]);
 }
 
 #[tokio::test]
@@ -115,6 +116,9 @@ async fn a_new_project_that_is_never_merged_is_taken_back_by_destroying_it() {
     let world = World::start(Kind::GitHub, &[]).await;
     let pull = world.open("a", &[("new/main.tf", &cloud.resource("new"))]).await;
     pull.apply().await;
+    pull.push(&[("new/terraform.tfstate", "{}")]).await;
+    lacks(&pull.planned().await, &["takes it back"]);
+    assert_eq!(world.service.rows("SELECT address FROM locks").await.len(), 1, "a fault frees no lock");
     pull.push(&[("new", DELETE), ("README.md", "never mind\n")]).await;
     pull.report_says("takes it back by destroying").await;
     pull.apply().await;

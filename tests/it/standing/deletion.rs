@@ -39,7 +39,7 @@ async fn it_is_not_parked_while_a_dependant_is_live() {
     };
     let world = deployed(&projects(""), &cloud.resource("net")).await;
     let preview = world.open("preview", &[("app/main.tf", &cloud.resource("app"))]).await;
-    preview.report_says("applied automatically").await;
+    lacks(&preview.report_says("applied automatically").await, &["takes effect after the merge"]);
     let park = world.open("park", &[("furrow.yaml", &projects(", destroy: true"))]).await;
     lacks(&park.report_says("blocked by `app/pr-2`").await, &["furrow apply"]);
     preview.close().await;
