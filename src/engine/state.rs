@@ -9,7 +9,7 @@ use reqwest::StatusCode;
 use serde_json::json;
 
 use super::Variables;
-use crate::model::{Digest, Run, StateHome};
+use crate::model::{Digest, Run, StateHome, Task};
 
 /// Overrides are merged in the order of their names, and this one must come last.
 const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_override.tf.json";
@@ -29,6 +29,10 @@ pub(super) fn redirect(data_dir: &Path, run: &Run, root: &Path) -> Result<()> {
     }
     let dir = kept_dir(data_dir, run);
     std::fs::create_dir_all(&dir)?;
+    // `state rm` and `state mv` put a backup there whatever `workspace_dir` says, and fail without it.
+    if matches!(run.task, Task::Exec { .. }) && run.recipe.workspace != "default" {
+        std::fs::create_dir_all(root.join("terraform.tfstate.d").join(&run.recipe.workspace))?;
+    }
     let backend = json!({ "path": dir.join("terraform.tfstate"), "workspace_dir": dir.join("workspaces") });
     let path = root.join(OVERRIDE_FILE);
     // What is there came from the pull request, and may be a symlink.

@@ -7,7 +7,7 @@ use crate::decide::draft::Draft;
 use crate::decide::gate::Refusal;
 use crate::decide::members::Member;
 use crate::decide::wants::Goal;
-use crate::model::{Actor, PlanId, Run, Stage};
+use crate::model::{Actor, PlanId, Run, Stage, Task};
 use crate::report::markdown::{code, mention};
 use crate::report::{diagnostics, outputs};
 
@@ -47,7 +47,11 @@ fn planned(draft: &Draft, members: &[&Member]) -> String {
         return format!("**Not planned.** {}", notes::obstacle(obstacle));
     }
     if members.is_empty() {
-        return "There is nothing left here to plan or to tear down.".into();
+        let last_runs = draft.runs.values().filter_map(|runs| runs.last());
+        let cleanups = last_runs.filter(|run| matches!(run.task, Task::Cleanup { .. }) && run.succeeded());
+        let gone = list(cleanups.map(|run| run.project.as_str()));
+        let news = (!gone.is_empty()).then(|| format!("Torn down, and verified to be empty: {gone}. "));
+        return format!("{}There is nothing left here to plan or to tear down.", news.unwrap_or_default());
     }
     let line = |member: &&Member| {
         let changes = member.ready().and_then(|(plan, ..)| plan.changes()).map(|changes| changes.counts.headline());
