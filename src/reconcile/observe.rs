@@ -87,11 +87,15 @@ pub(super) async fn observe(repository: &Repository<'_>, lease: &Lease) -> Resul
         }
     }
     if let Some(pull) = pull {
-        facts.proposed = proposed(repository, &pull, facts.base.as_ref(), &records.orders).await?;
+        let trusted = is_trusted(repository, &pull, &mut facts.rights_unread).await?;
+        // A forge stops following the branch of a closed pull request, and `--from head` must not.
+        let newest = refs.branches.get(&pull.head_branch).filter(|_| trusted && pull.state != PullState::Open);
+        let latest = Pull { head: newest.unwrap_or(&pull.head).clone(), ..pull.clone() };
+        facts.proposed = proposed(repository, &latest, facts.base.as_ref(), &records.orders).await?;
         if may_need_review(&facts, &records) {
             facts.review = review(repository, &pull, facts.base.as_ref(), &mut facts.rights_unread).await?;
         }
-        facts.pull = Some(PullFacts { trusted: is_trusted(repository, &pull, &mut facts.rights_unread).await?, pull });
+        facts.pull = Some(PullFacts { trusted, pull });
     }
     facts.now = Timestamp::now();
     Ok(Some(Observation { facts, records, inbox, comments }))
