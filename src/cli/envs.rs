@@ -100,6 +100,16 @@ fn confirm(report: &Report, id: &PlanId, yes: bool) -> Result<PlanId> {
     Ok(PlanId(typed.trim().to_lowercase()))
 }
 
+/// The service's phrase, unless the record itself knows better: the service may be stopped.
+fn waits_for(environment: &Environment) -> Option<String> {
+    match &environment.ending {
+        _ if environment.writer.is_some() => Some("the engine".to_owned()),
+        _ if environment.waits_for.is_some() => environment.waits_for.clone(),
+        Some(ending) => (ending.failures > 0).then(|| "a retry: the teardown failed".to_owned()),
+        None => environment.expires_at().map(|at| format!("expiry at {}", clock(at))),
+    }
+}
+
 async fn listing(store: &Store, environments: &[Environment]) -> Result<String> {
     if environments.is_empty() {
         return Ok("There are no environments.\n".into());
@@ -111,10 +121,6 @@ async fn listing(store: &Store, environments: &[Environment]) -> Result<String> 
             .find(|repo| repo.key == environment.repo)
             .map(|repo| format!("{}/{}", repo.key.forge, repo.path));
         let pull = environment.keeper().and_then(|keeper| keeper.pull());
-        let expiry = environment
-            .expires_at()
-            .filter(|_| environment.ending.is_none())
-            .map(|at| format!("expiry at {}", clock(at)));
         [
             environment.address.0[..ID_LENGTH].to_owned(),
             environment.label(),
@@ -123,7 +129,7 @@ async fn listing(store: &Store, environments: &[Environment]) -> Result<String> 
             environment.state.resource_count.to_string(),
             roughly(Timestamp::now().duration_since(environment.created_at)),
             pull.map_or_else(|| "-".to_owned(), |number| format!("#{number}")),
-            environment.waits_for.clone().or(expiry).unwrap_or_else(|| "-".to_owned()),
+            waits_for(environment).unwrap_or_else(|| "-".to_owned()),
         ]
         .map(|cell| cell.replace(char::is_control, " "))
     };

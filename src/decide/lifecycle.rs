@@ -55,7 +55,7 @@ pub(super) fn begin(
 pub(super) fn end(environment: &mut Environment, cause: Cause, now: Timestamp) {
     match &mut environment.ending {
         Some(ending) if ending.cause.parks() && !cause.parks() => {
-            *ending = Ending { cause, since: now, ..ending.clone() }
+            *ending = Ending { cause, since: now, failures: 0, retry_at: None, ..ending.clone() }
         }
         Some(ending) if ending.cause == Cause::Deleted && cause == Cause::Closed => ending.cause = cause,
         Some(_) => {}
@@ -100,7 +100,7 @@ pub(super) fn retry(environment: &mut Environment, recipe: Option<Recipe>, now: 
 
 /// A run that may write to the state is about to be queued.
 pub(super) fn start(environment: &mut Environment, run: &Run) {
-    environment.writer = Some(run.id.clone());
+    (environment.writer, environment.waits_for) = (Some(run.id.clone()), None);
     let destroys = match &run.task {
         Task::Apply(apply) => {
             environment.condition = Condition::Live;
@@ -120,11 +120,16 @@ pub(super) fn found_empty(environment: &mut Environment) {
     environment.condition = Condition::Parked;
     environment.state.resource_count = 0;
     environment.state.resources.clear();
+    environment.unverified = false;
     environment.extended_until = None;
     environment.asleep |= environment.ending.take_if(|ending| ending.cause.parks()).is_some();
-    if let Some(ending) = &mut environment.ending {
-        (ending.failures, ending.retry_at) = (0, None);
-    }
+    clear_failures(environment);
+}
+
+/// A writer wants it up, whatever became of its way down.
+pub(super) fn wake(environment: &mut Environment, now: Timestamp) {
+    (environment.asleep, environment.ending) = (false, None);
+    environment.extended_until = environment.rules.ttl.map(|ttl| now + ttl).max(environment.extended_until);
 }
 
 /// A full plan has shown that the infrastructure already is what its inputs say.
@@ -157,9 +162,7 @@ pub(super) fn teardown_recipe(environment: &Environment) -> Option<&Recipe> {
 pub(super) fn is_lost(environment: &Environment, seen: &StateSummary) -> bool {
     let recorded = &environment.state;
     let same_lineage = seen.lineage == recorded.lineage;
-    // An interrupted destroy may have finished without its result being read.
-    let may_have_emptied = environment.ending.as_ref().is_some_and(|ending| ending.started);
-    recorded.resource_count > 0 && (!same_lineage || (seen.resource_count == 0 && !may_have_emptied))
+    recorded.resource_count > 0 && (!same_lineage || (seen.resource_count == 0 && !environment.unverified))
 }
 
 /// The record after a run has finished. `None` drops it.
@@ -180,16 +183,20 @@ pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment>
             {
                 environment.recipe = Some(run.recipe.clone());
             }
-            if task.purpose == Purpose::Teardown && !matches!(outcome.verdict, Verdict::Succeeded | Verdict::Cancelled)
-            {
-                note_failure(&mut environment, outcome);
+            let has_begun = environment.ending.as_ref().is_some_and(|ending| ending.started);
+            match outcome.verdict {
+                _ if task.purpose != Purpose::Teardown => {}
+                Verdict::Failed | Verdict::Interrupted => note_failure(&mut environment, outcome),
+                // Only plans can have failed so far, and that is over.
+                Verdict::Succeeded if !has_begun => clear_failures(&mut environment),
+                Verdict::Succeeded | Verdict::Cancelled => {}
             }
         }
         Task::Apply(apply) => after_apply(&mut environment, run, &apply.planned, outcome),
-        Task::Exec { .. } => outcome.state.iter().for_each(|state| note_state(&mut environment, state)),
+        Task::Exec { args } => after_exec(&mut environment, args, outcome),
         Task::Cleanup { .. } => match &outcome.state {
             Some(state) if state.resource_count > 0 => {
-                note_state(&mut environment, state);
+                note_state(&mut environment, state, true);
                 environment.ending.iter_mut().for_each(|ending| ending.started = false);
             }
             Some(_) if outcome.succeeded() && environment.is_terminating() => return None,
@@ -206,21 +213,48 @@ fn after_apply(environment: &mut Environment, run: &Run, planned: &PlanTask, out
     environment.applied = Some(Applied { at: outcome.finished_at, commit: run.recipe.commit.clone(), inputs });
     match &outcome.state {
         Some(_) if complete && planned.destroy => found_empty(environment),
-        // A state that is missing after a failed apply says nothing of what was recorded before it.
-        Some(state) if state.lineage.is_some() || outcome.succeeded() => note_state(environment, state),
-        _ => {}
+        Some(state) if outcome.succeeded() || is_its_own_work(environment, state, outcome) => {
+            note_state(environment, state, planned.destroy)
+        }
+        Some(_) => {}
+        None => environment.unverified |= planned.destroy && outcome.prepared,
     }
     if planned.purpose == Purpose::Teardown && planned.destroys_all() && !complete {
         note_failure(environment, outcome);
     }
 }
 
-/// A destroy removes outputs first, and the last ones are worth keeping.
-fn note_state(environment: &mut Environment, state: &StateSummary) {
-    let outputs = std::mem::take(&mut environment.state.outputs);
-    environment.state = state.clone();
-    if state.outputs.is_empty() && environment.ending.is_some() {
+/// Whether a failed apply can have left this state. If not, recording it would hide a loss.
+fn is_its_own_work(environment: &Environment, state: &StateSummary, outcome: &Outcome) -> bool {
+    let never_began = matches!(Snag::of(&outcome.diagnostics), Snag::StalePlan | Snag::StateLocked);
+    let may_have_emptied = state.lineage == environment.state.lineage && !never_began;
+    state.lineage.is_some() && (may_have_emptied || !is_lost(environment, state))
+}
+
+/// An operator who repairs the state vouches for it. One who only looks at a lost state does not.
+fn after_exec(environment: &mut Environment, args: &[String], outcome: &Outcome) {
+    let words: Vec<&str> = args.iter().map(String::as_str).filter(|arg| !arg.starts_with('-')).collect();
+    let vouches = outcome.succeeded() && matches!(words[..], ["state", "rm" | "push", ..]);
+    if let Some(state) = outcome.state.as_ref().filter(|state| vouches || !is_lost(environment, state)) {
+        note_state(environment, state, environment.ending.is_some() || environment.condition == Condition::Parked);
+    }
+    if vouches || (outcome.succeeded() && matches!(words[..], ["force-unlock", ..] | ["state", "mv", ..])) {
+        clear_failures(environment);
+    }
+}
+
+/// A destroy removes outputs first, and on the way down the last ones are worth keeping.
+fn note_state(environment: &mut Environment, state: &StateSummary, going_down: bool) {
+    let outputs = std::mem::replace(&mut environment.state, state.clone()).outputs;
+    environment.unverified = false;
+    if state.outputs.is_empty() && going_down {
         environment.state.outputs = outputs;
+    }
+}
+
+fn clear_failures(environment: &mut Environment) {
+    if let Some(ending) = &mut environment.ending {
+        (ending.failures, ending.retry_at) = (0, None);
     }
 }
 

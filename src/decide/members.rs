@@ -43,6 +43,10 @@ fn progress(draft: &Draft, want: &Want) -> Progress {
         return Progress::Applying(apply.clone());
     }
     match (&want.goal, draft.environments.get(address)) {
+        // The operator is at work. A plan queued behind a cleanup would make the workspace again.
+        (Goal::Plan(_), Some(environment)) if environment.ending.is_some() && environment.writer.is_some() => {
+            Progress::Working
+        }
         (Goal::Plan(target), Some(environment)) => plan_progress(draft, environment, target),
         (Goal::Plan(_), None) => Progress::Needed,
         (Goal::Cleanup, Some(environment)) => cleanup_progress(draft, environment),

@@ -37,7 +37,8 @@ impl Desk {
     }
 
     pub fn plan_destroy(&self) -> Result<Writes, String> {
-        self.check_free()?;
+        self.check_idle()?;
+        self.check_dependants()?;
         let task = PlanTask {
             purpose: Purpose::Teardown,
             destroy: true,
@@ -88,6 +89,10 @@ impl Desk {
             room: None,
             candidates: vec![candidate],
         };
+        // A dependant may have gone live while the plan was being read.
+        if let Err(blocked) = self.check_dependants() {
+            return (Writes::default(), Err(blocked));
+        }
         let mut audit = Vec::new();
         match gate::pass(&request, &mut audit).map(|mut permits| permits.remove(0)) {
             Ok(permit) => (Writes { audit, ..self.write_with(self.run(permit.task, permit.recipe), true) }, Ok(())),
@@ -97,7 +102,7 @@ impl Desk {
 
     /// The last step of a destroy, once the state has been seen to be empty.
     pub fn clean_up(&self) -> Result<Writes, String> {
-        self.check_free()?;
+        self.check_idle()?;
         if lifecycle::has_no_trace(&self.environment) {
             return self.forget();
         }
@@ -105,12 +110,14 @@ impl Desk {
         Ok(Writes { audit: self.audit("cleanup"), ..self.write_with(self.run(task, self.recipe()?), true) })
     }
 
-    pub fn exec(&self, args: Vec<String>) -> Result<Writes, String> {
+    pub fn exec(&self, mut args: Vec<String>) -> Result<Writes, String> {
         self.check_idle()?;
         let verb = args.iter().find(|arg| !arg.starts_with('-')).map(String::as_str);
         if matches!(verb, Some("apply" | "destroy")) {
             return Err("an apply or a destroy must pass the gate; use `furrow envs destroy`, or a pull request".into());
         }
+        // The engine writes to a file, and would colour it all the same.
+        args.push("-no-color".into());
         Ok(Writes {
             audit: self.audit("exec"),
             ..self.write_with(self.run(Task::Exec { args }, self.recipe()?), false)
@@ -122,22 +129,22 @@ impl Desk {
         Ok(Writes { dropped: vec![self.environment.clone()], audit: self.audit("forget"), ..Writes::default() })
     }
 
-    /// Whether there is anything to run a destroy from.
-    pub fn has_no_trace(&self) -> bool {
-        self.environment.is_ephemeral() && lifecycle::has_no_trace(&self.environment)
+    /// An ephemeral environment that holds nothing needs only its cleanup, and its source may not
+    /// even plan. A standing one may hold what was applied before furrow came.
+    pub fn needs_a_plan(&self) -> bool {
+        !self.environment.is_ephemeral() || self.environment.may_hold_resources()
     }
 
     fn check_idle(&self) -> Result<(), String> {
         match self.environment.writer {
             Some(_) => {
-                Err("the engine is at work on this environment; try again when `furrow envs` no longer says so".into())
+                Err("the engine is at work on this environment; wait for it, and if the service is stopped, start it to collect the result".into())
             }
             None => Ok(()),
         }
     }
 
-    fn check_free(&self) -> Result<(), String> {
-        self.check_idle()?;
+    fn check_dependants(&self) -> Result<(), String> {
         let depends =
             |other: &&Environment| other.may_hold_resources() && other.depends_on.contains(&self.environment.address);
         match self.others.iter().find(depends) {

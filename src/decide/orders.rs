@@ -138,6 +138,9 @@ fn destroy(draft: &mut Draft, order: &Order, selector: &Selector, from: Option<O
             "There is no ephemeral environment or teardown here. To park a standing project, set `destroy: true` for it in `furrow.yaml`.".into(),
         );
     }
+    if environments.iter().any(|environment| environment.writer.is_some()) {
+        return Reply::NotYet;
+    }
     let mut recipes = Vec::new();
     for environment in &environments {
         match from.map(|origin| newer_recipe(draft, environment, origin)).transpose() {
@@ -183,15 +186,23 @@ fn newer_recipe(draft: &mut Draft, environment: &Environment, origin: Origin) ->
 }
 
 fn up(draft: &mut Draft, order: &Order, selector: &Selector, asks: &mut Asks) -> Reply {
-    let is_down = |environment: &Environment| {
-        !environment.is_terminating() && (environment.asleep || environment.ending.is_some())
+    let is_down = |environment: &Environment| match &environment.ending {
+        None => environment.asleep,
+        Some(ending) if ending.cause.parks() => true,
+        // A teardown that failed half way may need an apply, as of `force_destroy`, to get any further.
+        Some(ending) => {
+            let is_wanted = draft.facts.merged_tree().is_some_and(|tip| tip.at(&environment.address).is_some());
+            ending.cause != Cause::Operator && ending.failures > 0 && is_wanted
+        }
     };
     let environments = chosen(draft, selector, is_down);
     if environments.is_empty() {
         return Reply::Now(
-            "No environment of this pull request is parked by `furrow destroy` or its `ttl`. A closed pull request must be reopened first, \
-             and `destroy: true` removed from `furrow.yaml`."
-                .into(),
+            match draft.facts.is_closed() {
+                true => "This pull request is closed. Reopen it to have an environment again.",
+                false => "Nothing here is parked by `furrow destroy` or by its `ttl`. A project with `destroy: true` comes back when that is removed.",
+            }
+            .into(),
         );
     }
     if environments.iter().any(|environment| environment.writer.is_some()) {
@@ -199,10 +210,7 @@ fn up(draft: &mut Draft, order: &Order, selector: &Selector, asks: &mut Asks) ->
     }
     let now = draft.facts.now;
     for environment in &environments {
-        draft.edit(&environment.address, |environment| {
-            (environment.asleep, environment.ending) = (false, None);
-            environment.extended_until = environment.rules.ttl.map(|ttl| now + ttl);
-        });
+        draft.edit(&environment.address, |environment| lifecycle::wake(environment, now));
         asks.insert(environment.address.clone(), (order.id, Scope::default()));
     }
     Reply::AfterPlanning
@@ -236,6 +244,13 @@ fn forget(draft: &mut Draft, actor: &Actor, selector: &Selector) -> String {
     if environments.is_empty() {
         return "There is no teardown here to give up. `furrow forget` abandons one that cannot finish; `furrow destroy` starts one.".into();
     }
+    // The others may only be waiting for the one that is stuck.
+    if environments.len() > 1 && selector.names.is_empty() && selector.dirs.is_empty() {
+        return format!(
+            "Not forgotten: there are several teardowns here, of {}. Name the one to give up with `-p NAME`.",
+            names(&environments)
+        );
+    }
     if environments.iter().any(|environment| environment.writer.is_some()) {
         return "Not forgotten: the engine is at work on it. Wait for the result, or comment `furrow cancel` first."
             .into();
@@ -244,9 +259,16 @@ fn forget(draft: &mut Draft, actor: &Actor, selector: &Selector) -> String {
         draft.audit(actor.clone(), "forget", &environment.address);
         draft.environments.remove(&environment.address);
     }
-    let remains: Vec<String> = environments.iter().filter_map(speech::notes::remains).collect();
+    let mut remains: Vec<String> = environments.iter().filter_map(speech::notes::remains).collect();
+    let is_wanted =
+        |environment: &Environment| draft.facts.merged_tree().is_some_and(|tip| tip.at(&environment.address).is_some());
+    if environments.iter().any(is_wanted) {
+        remains.push(
+            "This pull request is open, so it is planned again, and its next apply takes that state over.".into(),
+        );
+    }
     format!(
-        "Forgotten: {}. Nothing was destroyed and the state is untouched, so whatever is left is now yours to remove.\n\n{}",
+        "Forgotten: {}. Nothing more is destroyed and the state is kept, so whatever is left is now yours to remove.\n\n{}",
         names(&environments),
         remains.join("\n\n")
     )

@@ -1,5 +1,7 @@
 //! Carries out the operator's commands in the operator's own process, with or without a service.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Error, Result, bail, ensure};
 use jiff::Timestamp;
 
@@ -11,6 +13,9 @@ use crate::model::{Address, PlanId, ProjectView, Run, View, Writes};
 use crate::report::Report;
 use crate::store::{Claim, Conflict, Store};
 
+/// How long the cleanup waits for a run of the service.
+const PATIENCE: Duration = Duration::from_secs(120);
+
 pub struct Operator<'a> {
     pub config: &'a ServerConfig,
     pub store: &'a Store,
@@ -21,7 +26,7 @@ impl Operator<'_> {
     /// Plans a destroy, has `confirm` read it and give back its id, applies it, and drops the record.
     pub async fn destroy(&self, confirm: impl FnOnce(&Report, &PlanId) -> Result<PlanId>) -> Result<()> {
         let desk = self.desk().await?;
-        if !desk.has_no_trace() {
+        if desk.needs_a_plan() {
             let plan = self.succeed(&desk, desk.plan_destroy().map_err(Error::msg)?, "the destroy plan").await?;
             match desk.examine(&plan) {
                 Finding::Lost => bail!(
@@ -31,17 +36,25 @@ impl Operator<'_> {
                 Finding::Empty => {}
             }
         }
-        // A running service may be quicker to clean up.
-        while let Some(desk) = self.desk_if_any().await? {
+        // A running service may be quicker to clean up, and an open pull request then begins a new record.
+        let (began, deadline) = (desk.environment.created_at, Instant::now() + PATIENCE);
+        while let Some(desk) = self.desk_if_any().await?.filter(|desk| desk.environment.created_at == began) {
+            ensure!(
+                Instant::now() < deadline,
+                "another run on this environment has not ended; if the service is stopped, start it to collect the result"
+            );
             if desk.environment.writer.is_some() {
                 tokio::time::sleep(POLL).await;
                 continue;
             }
             match self.run(&desk, desk.clean_up().map_err(Error::msg)?).await {
                 Err(error) if error.is::<Conflict>() => tokio::time::sleep(POLL).await,
-                Ok(Some((run, _))) if !run.succeeded() || run.state().is_some_and(|state| state.resource_count > 0) => {
-                    return Err(failure("the cleanup", &run));
+                Ok(Some((run, _))) if run.state().is_some_and(|state| state.resource_count > 0) => {
+                    bail!(
+                        "the state holds resources that furrow had not recorded; run this again to plan their destruction"
+                    )
                 }
+                Ok(Some((run, _))) if !run.succeeded() => return Err(failure("the cleanup", &run)),
                 other => drop(other?),
             }
         }
@@ -71,7 +84,7 @@ impl Operator<'_> {
     pub async fn exec(&self, args: Vec<String>) -> Result<Vec<u8>> {
         let desk = self.desk().await?;
         let (run, printed) = self.run(&desk, desk.exec(args).map_err(Error::msg)?).await?.context("nothing ran")?;
-        ensure!(run.succeeded(), failure("the command", &run));
+        ensure!(run.succeeded(), "the command failed{}", errors(&run));
         Ok(printed)
     }
 
@@ -85,7 +98,7 @@ impl Operator<'_> {
         self.store
             .commit_for_operator(&desk.subject(), &writes)
             .await
-            .context("the service is at work on this environment; try again")?;
+            .context("another run is at work on this environment; try again, with the service running")?;
         match writes.runs.pop() {
             Some(run) => executor::carry_out(self.config, self.store, Claim { run, cancelled: false, adopted: false })
                 .await
@@ -116,10 +129,14 @@ impl Operator<'_> {
 }
 
 fn failure(what: &str, run: &Run) -> Error {
+    Error::msg(format!("{what} did not succeed, and the record stays{}", errors(run)))
+}
+
+fn errors(run: &Run) -> String {
     let errors: Vec<String> = run
         .diagnostics()
         .iter()
         .map(|diagnostic| format!("\n\n{}\n{}", diagnostic.summary, diagnostic.detail))
         .collect();
-    Error::msg(format!("{what} did not succeed, and the record stays{}", errors.concat().trim_end()))
+    errors.concat().trim_end().to_owned()
 }

@@ -2,9 +2,21 @@
 
 use crate::plan::{Diagnostic, Severity};
 
-/// How providers say that something they do not manage is in the way, without spaces or case.
-const IN_THE_WAY: [&str; 7] =
-    ["notempty", "dependencyviolation", "hasdependen", "inuse", "isbeingused", "deleteconflict", "force_destroy"];
+/// How providers say that something they do not manage is in the way, in lower case. A space at
+/// either end stands for the edge of a word.
+const IN_THE_WAY: [&str; 11] = [
+    "notempty",
+    " not empty ",
+    "dependencyviolation",
+    " has dependen",
+    "inuse",
+    " in use ",
+    " being used ",
+    "deleteconflict",
+    " force_destroy ",
+    " force_delete ",
+    " still contains ",
+];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Snag {
@@ -13,23 +25,49 @@ pub enum Snag {
     /// Something made outside the code blocks its parent.
     Leftover,
     StateLocked,
+    /// The state changed after the plan was made.
+    StalePlan,
     Other,
 }
 
 impl Snag {
     pub fn of(diagnostics: &[Diagnostic]) -> Self {
         let errors = diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
-        let text: String =
-            errors.flat_map(|error| [&error.summary, &error.detail]).flat_map(|text| text.split_whitespace()).collect();
-        let text = text.to_lowercase();
-        if text.contains("prevent_destroy") {
+        let words = errors
+            .flat_map(|error| [&error.summary, &error.detail])
+            .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'))
+            .filter(|word| !word.is_empty());
+        let text = format!(" {} ", words.collect::<Vec<_>>().join(" ").to_lowercase());
+        if text.contains(" prevent_destroy ") {
             Self::Protected
-        } else if text.contains("acquiringthestatelock") {
+        } else if text.contains(" acquiring the state lock ") {
             Self::StateLocked
+        } else if text.contains(" saved plan is stale ") || text.contains(" saved plan does not match ") {
+            Self::StalePlan
         } else if IN_THE_WAY.iter().any(|phrase| text.contains(phrase)) {
             Self::Leftover
         } else {
             Self::Other
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cause_is_named_only_on_whole_words() {
+        for (error, snag) in [
+            ("api error BucketNotEmpty: The bucket you tried to delete is not empty", Snag::Leftover),
+            ("DependencyViolation: resource sg-1 has a dependent object", Snag::Leftover),
+            ("the subnet is in\nuse.", Snag::Leftover),
+            ("InUseSubnetCannotBeDeleted", Snag::Leftover),
+            ("the admin user may not do that", Snag::Other),
+            ("no such key in user data", Snag::Other),
+            ("Saved plan does not match the given state", Snag::StalePlan),
+        ] {
+            assert_eq!(Snag::of(&[Diagnostic::error(error, "")]), snag, "{error}");
         }
     }
 }

@@ -172,12 +172,16 @@ pub fn drift(default: &Tip) -> String {
 
 pub fn lost(environment: &Environment, plan: &Run) -> String {
     let found = match plan.state() {
-        Some(state) if state.resource_count > 0 => "is of another lineage",
-        _ => "is empty",
+        Some(state) if state.resource_count > 0 => "another state, of another lineage, is in its place",
+        _ => "it is empty",
+    };
+    let remedy = match environment.ending {
+        Some(_) => "comment `furrow destroy`, or remove them by hand and comment `furrow forget`",
+        None => "comment `furrow plan`, or remove them by hand and have the operator run `furrow envs forget`",
     };
     format!(
-        "**The state is lost:** it {found}, though furrow recorded {} in it. They may still exist, and nothing was destroyed. \
-         Restore the state and comment `furrow destroy`, or remove them by hand and comment `furrow forget`.",
+        "**The state is lost:** {found}. What furrow had recorded in it is not destroyed, and may still exist: {}. \
+         Restore the state and {remedy}.",
         resources(environment)
     )
 }
@@ -206,6 +210,21 @@ pub fn mishap(run: &Run) -> Option<String> {
     Some(text.to_owned())
 }
 
+/// Providers read such an attribute from the state, so newer source alone does not help.
+fn force_destroy(environment: &Environment) -> String {
+    let how = match environment.ending.as_ref().map(|ending| ending.cause).filter(|_| environment.is_ephemeral()) {
+        Some(Cause::Asked | Cause::Expired) => {
+            ": comment `furrow up`, push and apply it, then comment `furrow destroy`"
+        }
+        Some(Cause::Closed) => {
+            ": reopen the pull request if it was not merged, comment `furrow up`, push and apply it, then close again"
+        }
+        Some(Cause::Deleted) => ": put the project back with it, comment `furrow up` and apply, then delete it again",
+        Some(Cause::Operator) | None => "",
+    };
+    format!("An attribute such as `force_destroy` lets the provider do so, but only once it has been applied{how}.")
+}
+
 /// What remains after a failed teardown, why, and the ways out. `retries` is whether furrow itself
 /// will try again.
 pub fn way_out(environment: &Environment, failed: &Run, retries: bool) -> Vec<String> {
@@ -214,12 +233,16 @@ pub fn way_out(environment: &Environment, failed: &Run, retries: bool) -> Vec<St
             "`prevent_destroy` protects a resource. Lift the rule on a branch and comment `furrow destroy --from head` or `--from default`, \
              or have the operator take the resource out of the state with `furrow envs exec`."
         }
-        Snag::Leftover => {
-            "Something made outside the code seems to block its parent, and furrow touches nothing outside the state. \
-             Clean it up, or apply an attribute such as `force_destroy` that lets the provider do so."
-        }
+        Snag::Leftover => &format!(
+            "Something made outside the code seems to be in the way, such as an object in a bucket. \
+                 furrow touches nothing outside the state, so remove that by hand. {}",
+            force_destroy(environment)
+        ),
         Snag::StateLocked => {
-            "The state is locked. Wait for whoever holds it, or have the operator run `force-unlock` through `furrow envs exec`."
+            "The state is locked. Wait for whoever holds it, or have the operator run `furrow envs exec ENV -- force-unlock -force ID`."
+        }
+        Snag::StalePlan => {
+            "The state was changed from outside furrow after the plan was made, so nothing was destroyed."
         }
         Snag::Other => "",
     };

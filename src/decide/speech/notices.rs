@@ -10,7 +10,9 @@ use super::{EXCERPT_LIMIT, list, notes, paragraphs, view};
 use crate::decide::approvals;
 use crate::decide::draft::Draft;
 use crate::decide::members::{Member, Progress};
-use crate::model::{Actor, Content, Deployment, DeploymentState, Environment, Purpose, Run, clock};
+use crate::model::{
+    Actor, Approve, Cause, Condition, Content, Deployment, DeploymentState, Environment, Purpose, Run, clock,
+};
 use crate::report::diagnostics;
 use crate::report::markdown::code;
 
@@ -36,10 +38,16 @@ fn awaiting_approval(draft: &Draft, members: &[Member]) -> Option<(String, Strin
     let offer = draft.memory.offer.as_ref().filter(|_| draft.facts.pull.is_some())?;
     let mut occasions = Vec::new();
     let mut sentences = Vec::new();
-    for (purpose, sentence) in [
-        (Purpose::Teardown, "is waiting to be destroyed"),
-        (Purpose::CatchUp, "has merged changes that are not applied"),
-        (Purpose::TakeBack, "no longer matches its base branch: what was applied from here is not merged"),
+    for (purpose, [of_one, of_several]) in [
+        (Purpose::Teardown, ["is waiting to be destroyed", "are waiting to be destroyed"]),
+        (Purpose::CatchUp, ["has merged changes that are not applied", "have merged changes that are not applied"]),
+        (
+            Purpose::TakeBack,
+            [
+                "no longer matches its base branch: what was applied from here is not merged",
+                "no longer match their base branch: what was applied from here is not merged",
+            ],
+        ),
     ] {
         let waiting = members
             .iter()
@@ -58,9 +66,17 @@ fn awaiting_approval(draft: &Draft, members: &[Member]) -> Option<(String, Strin
             });
         let (projects, keys): (Vec<_>, Vec<_>) = waiting.unzip();
         if !projects.is_empty() {
-            sentences.push(format!("Project {} {sentence}.", list(projects)));
+            let (noun, sentence) = if projects.len() == 1 { ("Project", of_one) } else { ("Projects", of_several) };
+            sentences.push(format!("{noun} {} {sentence}.", list(projects)));
             occasions.extend(keys);
         }
+    }
+    let has_expired = |member: &Member| {
+        let ending = member.want.address.as_ref().and_then(|address| draft.environments.get(address)?.ending.as_ref());
+        member.has_changes() && ending.is_some_and(|ending| ending.cause == Cause::Expired)
+    };
+    if !sentences.is_empty() && members.iter().any(has_expired) {
+        sentences.push("The `ttl` has passed. To keep the environment instead, comment `furrow extend 1d`.".into());
     }
     let ask = format!("Please read the report{}, then comment `furrow apply {}`.", to_author(draft), offer.id);
     (!sentences.is_empty()).then(|| {
@@ -73,8 +89,11 @@ fn failure(draft: &Draft, member: &Member) -> Option<(String, String)> {
     let environment = draft.environments.get(member.want.address.as_ref()?)?;
     let heading = |what: &str| format!("**{what} of {} failed**{}.", code(&member.want.project), to_author(draft));
     let Some(ending) = &environment.ending else {
-        let is_unasked =
-            |apply: &Run| apply.failed() && apply.apply_task().is_some_and(|apply| apply.actor == Actor::Rule);
+        // A teardown that was called off has had its comment.
+        let is_unasked = |run: &Run| {
+            let apply = run.apply_task().filter(|apply| apply.planned.purpose != Purpose::Teardown);
+            run.failed() && apply.is_some_and(|apply| apply.actor == Actor::Rule)
+        };
         return match (&member.progress, draft.last_apply(&environment.address)) {
             (_, Some(apply)) if is_unasked(apply) => {
                 let parts = [
@@ -115,14 +134,24 @@ pub fn expiry_warning_at(environment: &Environment) -> Option<Timestamp> {
     environment.expires_at()?.checked_sub((environment.rules.ttl?.duration() / 4).min(LONGEST_WARNING)).ok()
 }
 
+/// If the time for the warning was missed, as when the service was down, the author is still told.
 fn expiry(draft: &Draft, environment: &Environment) -> Option<(String, String)> {
-    let at = environment.expires_at().filter(|_| environment.ending.is_none() && environment.writer.is_none())?;
-    let text = format!(
-        "The environment of {} expires at {}{}, and is then parked. To keep it longer, comment `furrow extend 1d`.",
-        code(&environment.project),
-        clock(at),
-        to_author(draft)
-    );
+    let at = environment.expires_at().filter(|_| environment.writer.is_none())?;
+    let approval = environment.rules.approve_teardown;
+    let (tense, remedy) = match &environment.ending {
+        None => ("expires", "To keep it longer, comment `furrow extend 1d`."),
+        // Otherwise the comment that asks for approval says it.
+        Some(ending) if ending.cause == Cause::Expired && !ending.started && approval == Approve::Auto => {
+            ("expired", "To bring it back, comment `furrow up`.")
+        }
+        Some(_) => return None,
+    };
+    let fate = match approval {
+        Approve::Auto => "On expiry it is parked: its resources are destroyed, without further approval.",
+        Approve::Manual => "On expiry a plan to destroy its resources is posted for approval.",
+    };
+    let project = code(&environment.project);
+    let text = format!("The environment of {project} {tense} at {}{}. {fate} {remedy}", clock(at), to_author(draft));
     (expiry_warning_at(environment)? <= draft.facts.now).then(|| (format!("expiry {} {at}", environment.address), text))
 }
 
@@ -130,8 +159,9 @@ fn deployment(draft: &Draft, run: &Run) -> Option<(String, Content)> {
     let planned = &run.apply_task().filter(|_| !run.is_active())?.planned;
     let environment = draft.environments.get(&run.address);
     let state = match environment {
-        // It was destroyed or forgotten since.
+        // It was destroyed or forgotten since, and its project may have a new record.
         None => DeploymentState::Stopped,
+        Some(environment) if environment.condition != Condition::Live => DeploymentState::Stopped,
         _ if run.failed() => DeploymentState::Failed,
         _ if planned.destroys_all() => DeploymentState::Stopped,
         _ => DeploymentState::Live,
