@@ -13,4 +13,4 @@ pub use error::ConfigError;
 pub use forge::{ForgeAuth, ForgeConfig, ForgeKind};
 pub use projects::{PROJECTS_FILE_LIMIT, PROJECTS_FILES, read_projects};
 pub use repo::RepoConfig;
-pub use server::ServerConfig;
+pub use server::{ServerConfig, inherited_variables};

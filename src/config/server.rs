@@ -18,6 +18,7 @@ use crate::model::Period;
 use crate::plan::Secrets;
 
 const FILE_LIMIT: usize = 1 << 20;
+const SECRET_WORDS: [&str; 6] = ["SECRET", "TOKEN", "PASSWORD", "PGPASSWORD", "KEY", "CREDENTIALS"];
 
 pub struct ServerConfig {
     pub listen: SocketAddr,
@@ -65,7 +66,9 @@ impl ServerConfig {
                 message: format!("cannot read the file: {error}; check the path given to --config"),
             })?;
         let file = File::decode(&name, &bytes, FILE_LIMIT)?;
-        Self::read(&file, absolute.parent().unwrap_or(&absolute), &|name| std::env::var(name).ok())
+        let mut config = Self::read(&file, absolute.parent().unwrap_or(&absolute), &|name| std::env::var(name).ok())?;
+        config.hide_passed(inherited_variables());
+        Ok(config)
     }
 
     fn read(file: &File, dir: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
@@ -121,6 +124,14 @@ impl ServerConfig {
         })
     }
 
+    /// `pass_env` cannot say which of its variables are secret, so their names must.
+    fn hide_passed(&mut self, variables: impl Iterator<Item = (String, String)>) {
+        let is_secret = |name: &str| name.to_uppercase().split('_').any(|word| SECRET_WORDS.contains(&word));
+        let passed = variables.filter(|(name, _)| is_secret(name) && self.repos.iter().any(|repo| repo.passes(name)));
+        let values: Vec<String> = passed.map(|(_, value)| value).filter(|value| value.len() >= 6).collect();
+        self.secrets.merge(&Secrets::new(values));
+    }
+
     /// The first `[[repo]]` that matches. `None` is a repository off the allowlist.
     pub fn repo(&self, forge: &str, path: &str) -> Option<&RepoConfig> {
         self.repos.iter().find(|repo| repo.matches(forge, path))
@@ -130,6 +141,11 @@ impl ServerConfig {
     pub fn gives_away(&self, value: &str) -> bool {
         holds_any(value, &self.own_secrets)
     }
+}
+
+/// furrow's own environment, without what is not UTF-8.
+pub fn inherited_variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
 }
 
 fn encryption_key(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, ConfigError> {
@@ -200,6 +216,17 @@ match = "gitea/acme/*"
         assert_eq!(role("prod", false, true).as_deref(), Some("write"));
         assert_eq!(role("prod/web", true, true), None);
         assert_eq!(role("production", false, true), None);
+    }
+
+    #[test]
+    fn passed_variables_that_are_named_like_secrets_are_hidden() {
+        let mut config = read(format!("{MINIMAL}pass_env = [\"AWS_*\"]")).unwrap();
+        let variables = [("AWS_SECRET_ACCESS_KEY", "hunter2"), ("AWS_REGION", "eu-west-1"), ("OTHER_KEY", "withheld")];
+        config.hide_passed(variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        assert_eq!(
+            config.secrets.redact("hunter2 eu-west-1 withheld"),
+            format!("{} eu-west-1 withheld", crate::plan::HIDDEN)
+        );
     }
 
     #[test]

@@ -68,7 +68,7 @@ fn go_on(draft: &mut Draft, order: &Order, id: &PlanId, addresses: &[Address]) {
             Err(refusal) => stopped = Some(refusal),
         }
     }
-    let reply = speech::applied(draft, id, &applies, &left, stopped.as_ref());
+    let reply = speech::applied(draft, id, &members, &applies, &left, stopped.as_ref());
     draft.answer(order.id, reply);
 }
 

@@ -100,6 +100,7 @@ pub(super) fn pass(request: &Request, audit: &mut Vec<AuditEntry>) -> Result<Vec
             plan: plan.id.clone(),
             planned: candidate.task.clone(),
             plan_id: plan_id.clone(),
+            replacements: plan.changes().map_or(0, |changes| changes.counts.replace),
             actor: request.actor.clone(),
         };
         Permit {

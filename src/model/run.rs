@@ -87,6 +87,8 @@ pub struct ApplyTask {
     pub plan: RunId,
     pub planned: PlanTask,
     pub plan_id: PlanId,
+    /// The engine's own tally does not tell these from deletions.
+    pub replacements: usize,
     pub actor: Actor,
 }
 

@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use super::scheduler::POLL;
 use super::{Service, blocking, whole_report};
-use crate::config::ServerConfig;
+use crate::config::{ServerConfig, inherited_variables};
 use crate::decide::lifecycle;
 use crate::engine::{self, Harvest, Materials, RunDir, Variables};
 use crate::model::{Run, SOURCE_LIMIT, StateHome, Task, Verdict};
@@ -144,9 +144,8 @@ async fn materials(config: &ServerConfig, store: &Store, run: &Run) -> Result<Ma
 
 async fn variables(config: &ServerConfig, store: &Store, run: &Run) -> Result<Variables> {
     let repo = store.repo(&run.subject.repo).await?;
-    let inherited =
-        std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    Ok(Variables::for_run(run, config, config.repo(&repo.key.forge, &repo.path), inherited))
+
+    Ok(Variables::for_run(run, config, config.repo(&repo.key.forge, &repo.path), inherited_variables()))
 }
 
 /// An apply's own output does not say which values are sensitive, but its plan does.

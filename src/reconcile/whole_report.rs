@@ -15,15 +15,12 @@ const LINK_LIFE: Period = Period::days(30);
 
 pub(super) async fn comment(service: &Service, subject: &Subject, view: &View, limit: usize) -> Result<String> {
     let mut report = load(&service.config, &service.store, view).await?;
-    report.whole_report = Some(match link(service, subject)? {
-        Some(url) => {
-            if view.projects.iter().any(|project| !project.logs.is_empty()) {
-                report.footer = format!("{}\n\n[Whole report and logs]({url})", report.footer).trim_start().to_owned();
-            }
-            format!("[on the server]({url})")
-        }
-        None => format!("on the server, where `furrow report {subject}` prints it"),
-    });
+    report.whole_report = Some(format!("on the server, where `furrow report {subject}` prints it"));
+    if let Some(url) = link(service, subject)?.filter(|_| view.projects.iter().any(|project| !project.logs.is_empty()))
+    {
+        report.footer = format!("{}\n\n[Whole report and logs]({url})", report.footer).trim_start().to_owned();
+        report.whole_report = Some("at the link below".to_owned());
+    }
     blocking(move || Ok(report.markdown(limit))).await
 }
 

@@ -91,7 +91,7 @@ async fn applying_one_project_leaves_the_rest_approvable_under_the_same_id() {
         world.open("two", &[("web/main.tf", &cloud.resource("web")), ("db/main.tf", &cloud.resource("db"))]).await;
     let id = pull.new_id().await;
     has(&pull.ask(&format!("furrow apply {id} -p wbe")).await, &["Did you mean `web`?"]);
-    pull.ask(&format!("furrow apply {id} -d ./web/")).await;
+    has(&pull.ask(&format!("furrow apply {id} -d ./web/")).await, &["**Applied**", "Still waiting: `db`"]);
     assert_eq!(pull.status("furrow/apply").await.unwrap(), "pending");
     pull.ask(&format!("furrow apply {id}")).await;
     assert_eq!(cloud.log(), ["create/default/web", "create/default/db"]);

@@ -72,7 +72,7 @@ async fn main_conversation(kind: Kind, settings: Settings<'_>) {
     })
     .await;
     has(&pull.ask("furrow apply").await, &["deletes or replaces something"]);
-    pull.apply().await;
+    has(&pull.apply().await, &["1 added, 0 changed, 1 destroyed, with 1 replacement"]);
     assert_eq!(cloud.log()[2..], ["destroy/default/web", "create/default/web"]);
 
     let audit = world.audit().await;

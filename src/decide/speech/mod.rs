@@ -7,6 +7,7 @@ pub(super) mod notes;
 mod notices;
 mod refusals;
 mod replies;
+mod sections;
 mod view;
 
 pub(super) use notices::{expiry_warning_at, notify};

@@ -18,7 +18,7 @@ Start a line with one of these. All but `help` need write access.
 |---|---|
 | `furrow plan` | Plans afresh. Takes `-target=ADDRESS` and `-replace=ADDRESS`, and a commit for a fork |
 | `furrow apply ID` | Applies exactly the plan that the report shows under that id |
-| `furrow destroy` | Plans to park this pull request's environment, or retries its teardown. Takes `--from head` or `--from default` |
+| `furrow destroy` | Plans to park this pull request's environment (destroy it, and keep its record), or retries its teardown. Takes `--from head` or `--from default` |
 | `furrow destroy -target=ADDRESS` | Plans to destroy a part of one project |
 | `furrow up` | Plans to bring a parked environment back |
 | `furrow extend 2d` | Puts off an environment's expiry |
@@ -74,7 +74,14 @@ fn planned(draft: &Draft, members: &[&Member]) -> String {
 }
 
 /// The outcome of an `apply`. `left` were approved and not started, perhaps because of `stopped`.
-pub fn applied(draft: &Draft, id: &PlanId, applies: &[Run], left: &[&Member], stopped: Option<&Refusal>) -> String {
+pub fn applied(
+    draft: &Draft,
+    id: &PlanId,
+    members: &[Member],
+    applies: &[Run],
+    left: &[&Member],
+    stopped: Option<&Refusal>,
+) -> String {
     let all_done = applies.iter().all(Run::succeeded);
     let heading = match (all_done, left.is_empty()) {
         (true, true) => format!("**Applied** plan `{id}`."),
@@ -99,6 +106,13 @@ pub fn applied(draft: &Draft, id: &PlanId, applies: &[Run], left: &[&Member], st
             Some(refusal) => format!("Not applied: {names}, because {refusal}. {}", refusals::remedy(refusal)),
             None => format!("Not applied, because of that: {names}."),
         });
+    }
+    let others = members
+        .iter()
+        .filter(|member| member.has_changes() && member.offered().is_some() && !approvals::waits_for_merge(member));
+    let others = list(others.map(|member| member.want.project.as_str()));
+    if let Some(offer) = draft.memory.offer.as_ref().filter(|_| all_done && left.is_empty() && !others.is_empty()) {
+        parts.push(format!("Still waiting: {others}. Read the report, then comment `furrow apply {}`.", offer.id));
     }
     if let Some(offer) = draft.memory.offer.as_ref().filter(|offer| !all_done && offer.id != *id) {
         parts.push(format!(
@@ -137,12 +151,17 @@ pub(super) fn to_author(draft: &Draft) -> String {
 
 pub(super) fn tally(apply: &Run) -> String {
     let [added, changed, destroyed] = apply.outcome.as_ref().and_then(|outcome| outcome.applied).unwrap_or_default();
-    format!("{added} added, {changed} changed, {destroyed} destroyed")
+    let replacements = match apply.apply_task().map_or(0, |apply| apply.replacements) {
+        0 => String::new(),
+        1 => ", with 1 replacement counted as both added and destroyed".to_owned(),
+        many => format!(", with {many} replacements counted as both added and destroyed"),
+    };
+    format!("{added} added, {changed} changed, {destroyed} destroyed{replacements}")
 }
 
 pub(super) fn by_whom(actor: &Actor) -> String {
     match actor {
-        Actor::Person(user) => format!("on the word of {}", code(&user.login)),
+        Actor::Person(user) => format!("by {}", code(&user.login)),
         Actor::Rule => "automatically".into(),
         Actor::Operator => "by the operator".into(),
     }

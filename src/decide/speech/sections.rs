@@ -1,0 +1,224 @@
+//! One project's section of the report: where it stands, and what to make of that.
+
+use std::rc::Rc;
+
+use super::{list, notes};
+use crate::decide::approvals::{self, Holds};
+use crate::decide::draft::Draft;
+use crate::decide::members::{Member, Progress};
+use crate::decide::wants::{Approval, Goal, Wait};
+use crate::model::{Address, Condition, Environment, ProjectView, Purpose, Run, StateHome, Task, clock};
+
+pub(super) const NOT_APPLIED: &str = "not applied";
+
+pub(super) fn environment<'a>(draft: &'a Draft, member: &Member) -> Option<&'a Environment> {
+    draft.environments.get(member.want.address.as_ref()?)
+}
+
+pub(super) fn is_ending(draft: &Draft, member: &Member) -> bool {
+    environment(draft, member).is_some_and(|environment| environment.ending.is_some())
+}
+
+/// Where a member stands, in a word or two.
+pub(super) fn state(member: &Member) -> Option<&'static str> {
+    let destroys = |apply: &Run| apply.apply_task().is_some_and(|apply| apply.planned.destroys_all());
+    Some(match (&member.progress, &member.want.goal) {
+        (Progress::Applying(apply), _) => {
+            if destroys(apply) {
+                "destroying"
+            } else {
+                "applying"
+            }
+        }
+        (Progress::Applied(apply), _) => {
+            if destroys(apply) {
+                "destroyed"
+            } else {
+                "applied"
+            }
+        }
+        (Progress::Needed | Progress::Working, Goal::Cleanup) => "cleaning up",
+        (Progress::Needed | Progress::Working, _) => "planning",
+        (Progress::Failed(_), _) | (Progress::Idle, Goal::Fault(_)) => "failed",
+        (Progress::Lost(_), _) => "state lost",
+        (Progress::Ready(_), _) => match member.ready().map(|(_, task, _)| (task.destroy, task.is_partial()))? {
+            (true, true) => "partial destroy plan",
+            (true, false) => "destroy plan",
+            (false, true) => "partial plan",
+            (false, false) => return None,
+        },
+        (Progress::Idle, Goal::Rest(word)) => word,
+        (Progress::Idle, Goal::Wait(Wait::Dependants(_))) => "blocked",
+        (Progress::Idle, _) => "waiting",
+    })
+}
+
+pub(super) fn section(draft: &Draft, member: &Member, holds: &Holds) -> ProjectView {
+    let want = &member.want;
+    let mut view = ProjectView {
+        name: want.project.clone(),
+        state: state(member).map(str::to_owned),
+        notes: want.notes.clone(),
+        ..ProjectView::default()
+    };
+    let environment = environment(draft, member);
+    match (&member.progress, &want.goal) {
+        (Progress::Ready(plan), _) => show_plan(draft, member, plan, holds, &mut view),
+        (Progress::Applying(apply) | Progress::Applied(apply), _) => show_apply(apply, &mut view),
+        (Progress::Failed(run), _) => show_failure(run, &mut view),
+        (Progress::Lost(plan), _) => view.notes.extend(environment.map(|environment| notes::lost(environment, plan))),
+        (_, Goal::Fault(fault)) => view.notes.push(fault.clone()),
+        (_, Goal::Wait(wait)) => view.notes.extend(notes::wait(draft.facts, wait)),
+        _ => {}
+    }
+    let Some(environment) = environment else { return view };
+    let failed_apply =
+        draft.last_apply(&environment.address).filter(|apply| apply.failed() && environment.generation == apply.id);
+    if let Some(apply) = failed_apply.filter(|_| !matches!(member.progress, Progress::Failed(_))) {
+        view.notes.push("**The last apply failed,** so it may have made some of its changes and not others.".into());
+        show_failure(apply, &mut view);
+    }
+    if let Some(failed) = teardown_failure(draft, member) {
+        view.notes.extend(notes::way_out(environment, failed, retries(member, failed)));
+    }
+    if !matches!(member.progress, Progress::Applying(_)) && environment.ending.is_none() {
+        show_record(
+            environment,
+            matches!(member.progress, Progress::Applied(_)) || environment.is_ephemeral(),
+            &mut view,
+        );
+    }
+    view
+}
+
+/// The run by which an ending last failed, while that still holds it up.
+pub(super) fn teardown_failure<'a>(draft: &'a Draft, member: &Member) -> Option<&'a Rc<Run>> {
+    let environment = environment(draft, member)?;
+    environment.ending.as_ref().filter(|ending| ending.failures > 0 && !member.is_busy())?;
+    let is_failure = |run: &&Rc<Run>| run.failed() || run.apply_task().is_some();
+    draft.runs_on(&environment.address).find(is_failure)
+}
+
+/// Whether furrow itself tries again: a destroy that a person approved waits for a person.
+pub(super) fn retries(member: &Member, failed: &Run) -> bool {
+    failed.apply_task().is_none() || member.want.target().is_some_and(|target| target.approval == Approval::ByRule)
+}
+
+fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &mut ProjectView) {
+    view.plan = Some(plan.id.clone());
+    view.logs.push(plan.id.clone());
+    view.diagnostics = plan.diagnostics().to_vec();
+    let Some((_, task, target)) = member.ready() else { return };
+    let is_comparable = |earlier: &&Rc<Run>| {
+        let is_alike =
+            earlier.plan_task().is_some_and(|earlier| earlier.destroy == task.destroy && !earlier.is_partial());
+        is_alike && !task.is_partial() && !draft.was_started(&plan.address, &earlier.id)
+    };
+    let earlier = draft
+        .runs_on(&plan.address)
+        .find(|run| run.sequence < plan.sequence && run.succeeded() && run.plan_task().is_some());
+    view.previous = earlier.filter(is_comparable).map(|earlier| earlier.id.clone());
+    if task.is_partial() {
+        let targets = list(task.targets.iter().map(String::as_str));
+        view.notes.push(format!("**This plan is partial:** it covers only {targets} and what goes with that. A full plan follows once it is applied."));
+    }
+    if let Some(refusal) = holds.get(&plan.address) {
+        view.notes.push(format!("**Not applied automatically yet:** {refusal}."));
+    } else if target.approval == Approval::ByRuleIfShown
+        && !approvals::is_automatic(draft, member)
+        && draft.last_apply(&plan.address).is_none()
+    {
+        view.notes.push(
+            "It was not applied automatically, because these are not the changes that were shown before the merge."
+                .into(),
+        );
+    }
+    if approvals::waits_for_merge(member) && member.has_changes() {
+        view.notes.push("This plan is applied after the merge, if a fresh one then has the same changes.".into());
+    }
+    if plan.recipe.home == StateHome::Kept && task.purpose == Purpose::Proposal {
+        view.notes.push("This project has no remote backend, so its state is kept on the furrow server.".into());
+    }
+}
+
+fn show_apply(run: &Run, view: &mut ProjectView) {
+    let Some(apply) = run.apply_task() else { return };
+    view.plan = Some(apply.plan.clone());
+    view.done = run.succeeded();
+    view.logs.push(run.id.clone());
+    if run.succeeded() {
+        view.notes.push(format!(
+            "Plan `{}` was applied {}: {}.",
+            apply.plan_id,
+            super::replies::by_whom(&apply.actor),
+            super::replies::tally(run)
+        ));
+    }
+}
+
+fn show_failure(run: &Run, view: &mut ProjectView) {
+    view.notes.extend(notes::mishap(run));
+    view.diagnostics.splice(0..0, run.diagnostics().iter().cloned());
+    view.logs.push(run.id.clone());
+}
+
+fn show_record(environment: &Environment, with_outputs: bool, view: &mut ProjectView) {
+    view.notes.extend(
+        environment
+            .expires_at()
+            .map(|at| format!("It expires at {}. To keep it longer, comment `furrow extend 1d`.", clock(at))),
+    );
+    if with_outputs && !environment.state.outputs.is_empty() {
+        view.outputs = environment.state.outputs.clone();
+        view.notes.extend(
+            (environment.condition == Condition::Parked)
+                .then(|| "The outputs are the last ones from before it was parked.".to_owned()),
+        );
+    }
+}
+
+/// A project that this subject has worked on, and wants nothing more of.
+pub(super) fn history(draft: &Draft, address: &Address) -> Option<ProjectView> {
+    let facts = draft.facts;
+    let last = draft.runs_on(address).next()?;
+    let (apply, environment) = (draft.last_apply(address), draft.environments.get(address));
+    let mut view = ProjectView { name: last.project.clone(), ..ProjectView::default() };
+    let was_destroyed = apply
+        .is_some_and(|apply| apply.succeeded() && apply.apply_task().is_some_and(|apply| apply.planned.destroys_all()));
+    let steward = environment.and_then(|environment| environment.steward.as_ref()).filter(|_| facts.is_merged());
+    let state = match (environment, apply, &last.task) {
+        (None, Some(_), Task::Cleanup { .. }) if last.succeeded() => {
+            let state = if last.outcome.as_ref()?.state_deleted { "deleted" } else { "kept" };
+            let tally = apply
+                .filter(|_| was_destroyed)
+                .map(|apply| format!(" ({})", super::replies::tally(apply)))
+                .unwrap_or_default();
+            view.notes.push(format!(
+                "The environment is destroyed{tally}. Its state was verified to be empty, and then {state}."
+            ));
+            "destroyed"
+        }
+        (None, Some(_), _) => {
+            view.notes.push("It was forgotten, or the operator destroyed it.".into());
+            "no longer recorded"
+        }
+        (Some(environment), Some(apply), _) if apply.succeeded() && steward.is_none() => {
+            show_apply(apply, &mut view);
+            show_record(environment, environment.generation == apply.id, &mut view);
+            if was_destroyed { "destroyed" } else { "applied" }
+        }
+        _ => {
+            view.notes.push(match steward {
+                Some(steward) => format!(
+                    "Its branch has moved on, so the plan that applies these changes is now on {}.",
+                    facts.place(steward)
+                ),
+                None if facts.is_closed() && apply.is_none() => "Nothing was applied from here.".to_owned(),
+                None => return None,
+            });
+            NOT_APPLIED
+        }
+    };
+    view.state = Some(state.to_owned());
+    Some(view)
+}
