@@ -47,7 +47,8 @@ impl File {
         };
         let text = text.filter(|text| !text.contains('\0'));
         let text = text.ok_or_else(|| file.error(None, "the file is not UTF-8 text; save it as UTF-8"))?;
-        file.text = text.replace("\r\n", "\n").replace('\r', "\n");
+        // Text copied from a web page has no-break spaces, which no parser takes for spaces.
+        file.text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
         Ok(file)
     }
 

@@ -2,11 +2,12 @@
 
 use reqwest::Url;
 use secrecy::SecretString;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::error::{ConfigError, File};
 use super::secret::{Resolver, Setting};
+use crate::model::keyword;
 
 #[derive(Debug, Clone)]
 pub struct ForgeConfig {
@@ -19,13 +20,15 @@ pub struct ForgeConfig {
     pub webhook_secret: SecretString,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self", rename_all = "lowercase")]
 pub enum ForgeKind {
     GitHub,
     GitLab,
     Gitea,
 }
+
+keyword!(ForgeKind);
 
 #[derive(Debug, Clone)]
 pub enum ForgeAuth {

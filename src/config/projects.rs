@@ -238,7 +238,10 @@ mod tests {
         let text = include_str!("../../config/furrow.yaml");
         let entries = read(text).unwrap().unwrap();
         assert!(entries.iter().any(|entry| entry.ephemeral));
-        assert_eq!(read(&format!("\u{feff}{}", text.replace('\n', " \r\n"))).unwrap().unwrap(), entries);
+        assert_eq!(
+            read(&format!("\u{feff}{}", text.replace('\n', " \r\n").replace(": ", ":\u{a0}"))).unwrap().unwrap(),
+            entries
+        );
     }
 
     #[test]
@@ -252,7 +255,7 @@ mod tests {
     #[test]
     fn defaults_follow_the_kind_of_project() {
         assert_eq!(only("{dir: ./infra/web/}"), Entry::discovered("infra/web"));
-        let preview = only("{dir: app, ephemeral: true, approve: auto}");
+        let preview = only("{dir: app, ephemeral: True, approve: 'Auto '}");
         assert_eq!(preview.workspace, "pr-{pr}");
         assert_eq!(
             preview.rules,

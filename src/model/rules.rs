@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Period;
+use super::{Period, keyword};
 
 /// The rules of one `[[repo]]` table.
 #[derive(Debug, Clone)]
@@ -65,7 +65,7 @@ impl Rules {
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Engine {
     #[default]
     #[serde(alias = "opentofu")]
@@ -83,21 +83,21 @@ impl fmt::Display for Engine {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Approve {
     Manual,
     Auto,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum OnDelete {
     Keep,
     Destroy,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Requirement {
     Approved,
     Mergeable,
@@ -105,11 +105,13 @@ pub enum Requirement {
     NotAuthor,
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum RequirePlanId {
     Always,
     #[default]
     Destructive,
     Never,
 }
+
+keyword!(Engine, Approve, OnDelete, Requirement, RequirePlanId);

@@ -48,6 +48,17 @@ async fn a_new_installation_plans_what_is_open_and_ignores_older_comments_and_me
     assert_eq!((open.replies().await, merged.comments().await, cloud.log()), (vec![], vec![], vec![]));
 }
 
+#[tokio::test]
+async fn a_plan_under_way_is_taken_up_after_a_crash() {
+    let world = World::start(Kind::GitHub, &[]).await;
+    let pull = world.open("a", &[("prod/main.tf", "resource \"terraform_data\" \"a\" {}\n")]).await;
+    until("a run has begun", async || world.service.rows("SELECT id FROM runs WHERE status <> 'queued'").await.pop())
+        .await;
+    world.restart().await;
+    has(&pull.planned().await, &["1 to add"]);
+    assert_eq!(pull.comments().await.len(), 1);
+}
+
 /// Starts an apply, and returns while the engine is in the middle of it.
 async fn applying<'a>(world: &'a World, cloud: &Cloud) -> Pull<'a> {
     let pull = world.open("slow", &[("prod/main.tf", &cloud.resource("web"))]).await;
