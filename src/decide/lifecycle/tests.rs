@@ -21,14 +21,14 @@ fn event() -> impl Strategy<Value = Event> {
     prop_oneof![
         8 => Just(Event::Pass),
         8 => (0..4_usize, luck).prop_map(|(index, luck)| Event::Finish(index, luck)),
-        5 => Just(Event::Settle),
+        8 => Just(Event::Settle),
         5 => Just(Event::Approve),
         3 => select(&COMMANDS[..]).prop_map(Event::Say),
         2 => (prop::bool::weighted(0.7), prop::bool::weighted(0.8)).prop_map(|(web, parses)| Event::Push { web, parses }),
         2 => any::<bool>().prop_map(|core| Event::PushToMain { core }),
         3 => any::<bool>().prop_map(|open| Event::Set { open }),
         2 => select(&[10, 4000_u64][..]).prop_map(Event::Wait),
-        1 => (0..3_usize, any::<bool>()).prop_map(|(index, replaced)| Event::LoseState { index, replaced }),
+        2 => (0..3_usize, any::<bool>()).prop_map(|(index, replaced)| Event::LoseState { index, replaced }),
     ]
 }
 
@@ -42,12 +42,18 @@ fn setup() -> impl Strategy<Value = Setup> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 192, rng_seed: RngSeed::Fixed(5), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn nothing_is_forgotten_and_nothing_is_destroyed_by_omission(setup in setup(), events in prop::collection::vec(event(), 10..60)) {
+    fn nothing_is_forgotten_and_nothing_is_destroyed_by_omission(
+        setup in setup(),
+        starts_live in prop::bool::weighted(0.7),
+        events in prop::collection::vec(event(), 5..50),
+    ) {
         let mut world = World::new(setup);
-        for event in events {
+        // Chance alone would seldom get far enough to have something to lose.
+        let opening = [Event::Settle, Event::Approve, Event::Settle].into_iter().filter(|_| starts_live);
+        for event in opening.chain(events) {
             world.undergo(event);
         }
         // With good luck and a willing writer, every teardown ends, or says why it cannot.

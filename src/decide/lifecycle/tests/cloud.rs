@@ -28,6 +28,7 @@ pub struct Place {
     pub resources: usize,
     /// Some exist that the state has lost.
     pub has_orphans: bool,
+    was_ever_lost: bool,
     lineage: Option<String>,
     serial: u32,
 }
@@ -40,7 +41,7 @@ pub struct Cloud {
 
 impl Place {
     pub fn lose_state(&mut self, replaced: bool) {
-        (self.resources, self.has_orphans) = (0, true);
+        (self.resources, self.has_orphans, self.was_ever_lost) = (0, true, true);
         self.serial += 1;
         self.lineage = self.lineage.take().map(|lineage| if replaced { lineage + "'" } else { lineage });
     }
@@ -53,7 +54,7 @@ impl Place {
 
 impl Cloud {
     pub fn has_lost_a_state(&self) -> bool {
-        self.places.values().any(|place| place.has_orphans)
+        self.places.values().any(|place| place.was_ever_lost)
     }
 
     pub fn run(&mut self, run: &Run, luck: Luck, now: Timestamp) -> Outcome {
