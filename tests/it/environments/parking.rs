@@ -96,7 +96,7 @@ async fn one_that_was_only_planned_goes_with_its_workspace_and_needs_no_approval
 
     for pull in [&planned, &failed, &uninitialised] {
         pull.close().await;
-        lacks(&pull.report_says("nothing is left to do").await, &["furrow apply"]);
+        lacks(&pull.report_says("### Closed").await, &["furrow apply"]);
         assert_eq!(pull.replies().await, NOTHING);
     }
     world.nothing_is_left().await;
