@@ -37,6 +37,11 @@ enum Action {
         /// Its id or its name in the list
         env: String,
     },
+    /// Free a pull request's lock on an environment, when that pull request is gone
+    Unlock {
+        /// Its id or its name in the list
+        env: String,
+    },
     /// Run an engine command on an environment's state, such as `-- state rm ADDRESS`
     Exec {
         /// Its id or its name in the list
@@ -66,6 +71,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         Some(Action::Forget { env }) => {
             operator(&env)?.forget().await?;
             print(format!("Forgot {env}. Nothing was destroyed, and its state is untouched.\n"))?;
+        }
+        Some(Action::Unlock { env }) => {
+            operator(&env)?.unlock().await?;
+            print(format!("No pull request holds a lock on {env} now. What was applied stays in place.\n"))?;
         }
         Some(Action::Exec { env, args }) => print(operator(&env)?.exec(args).await?)?,
     }

@@ -28,7 +28,7 @@ enum Command {
     Serve(ConfigArg),
     /// Print the report on a plan JSON file
     Render(render::Args),
-    /// List environments, or destroy, forget or repair one
+    /// List environments, or destroy, forget, unlock or repair one
     Envs(envs::Args),
     /// Print a pull request's whole report and its logs
     Report(report::Args),

@@ -136,6 +136,10 @@ impl RepoTable {
 
 impl CredentialsTable {
     fn resolve(&self, secrets: &mut Resolver) -> Result<Credentials, ConfigError> {
+        if let Some((_, setting)) = self.apply_env.iter().find(|(name, _)| name.starts_with("TF_VAR_")) {
+            let remedy = "an apply gets exactly the variables that its plan had; put this one in `env`";
+            return Err(secrets.file.error_at(setting.span(), remedy));
+        }
         let dirs = self.dirs.as_ref().map(|dirs| patterns(secrets.file, dirs)).transpose()?;
         let mut resolve = |settings: &BTreeMap<String, Spanned<Setting>>| {
             settings

@@ -213,6 +213,7 @@ fn candidate<'a>(
     let is_unapplied = |other: &&Member| {
         let environment = other.want.address.as_ref().and_then(|address| draft.environments.get(address));
         other.has_failed()
+            || matches!(other.want.goal, Goal::Wait(_))
             || environment.is_some_and(|environment| environment.asleep || environment.ending.is_some())
             || matches!(other.progress, Progress::Applying(_))
             || (other.has_changes() && other.offered().is_some())

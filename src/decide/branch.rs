@@ -127,9 +127,11 @@ impl Ledger<'_> {
             }
             let steward = steward(step, &location.address, |parent| !parent.has_unchanged(site));
             let Some(environment) = self.record(&step.tip, site, location) else { continue };
-            lifecycle::adopt(environment);
+            lifecycle::restore(environment);
             if changed && environment.ending.is_none() {
-                environment.steward = (!lifecycle::matches(environment, &site.root.inputs)).then_some(steward);
+                // A run under way may be about to change what was last applied.
+                let is_in_step = environment.writer.is_none() && lifecycle::matches(environment, &site.root.inputs);
+                environment.steward = (!is_in_step).then_some(steward);
                 environment.waits_for = None;
             }
         }
@@ -166,7 +168,7 @@ impl Ledger<'_> {
                 Fate::Present => continue,
                 // Without the commit that deleted it, a move cannot be told from a deletion.
                 Fate::Deleted if fates.contains_key(&address) => lifecycle::delete(environment, facts.now),
-                Fate::Deleted | Fate::Readdressed(_) => environment.unmanaged = true,
+                Fate::Deleted | Fate::Readdressed(_) | Fate::Misplaced(_) => environment.unmanaged = true,
             }
             environment.steward =
                 environment.ending.is_some().then(|| steward(step, &address, |parent| parent.at(&address).is_some()));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 
 use super::Tip;
-use crate::model::{Digest, Mergeability, Policy, Pull, PullNumber, PullState, Subject, Topic, UserId};
+use crate::model::{Digest, Environment, Mergeability, Policy, Pull, PullNumber, PullState, Subject, Topic, UserId};
 
 pub struct Facts {
     pub now: Timestamp,
@@ -76,6 +76,13 @@ impl Facts {
 
     pub(super) fn is_merged(&self) -> bool {
         self.pull().is_some_and(|pull| matches!(pull.state, PullState::Merged { .. }))
+    }
+
+    /// Whether a merge has made a standing environment its branch's concern.
+    pub(super) fn has_landed(&self, environment: &Environment) -> bool {
+        let base = self.base.as_ref().filter(|base| base.branch == self.default.branch_of(&environment.rules));
+        self.is_merged()
+            && base.is_some_and(|base| environment.tracked.is_some() || base.at(&environment.address).is_some())
     }
 
     pub(super) fn is_trusted(&self) -> bool {

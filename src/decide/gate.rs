@@ -101,6 +101,8 @@ pub(super) fn pass(request: &Request, audit: &mut Vec<AuditEntry>) -> Result<Vec
             planned: candidate.task.clone(),
             plan_id: plan_id.clone(),
             replacements: plan.changes().map_or(0, |changes| changes.counts.replace),
+            found_objects: plan.outcome.as_ref().is_none_or(|outcome| outcome.found_objects),
+            variables: plan.outcome.iter().flat_map(|outcome| outcome.variables.clone()).collect(),
             actor: request.actor.clone(),
         };
         Permit {

@@ -40,6 +40,7 @@ pub(super) fn begin(
         applied: None,
         state: StateSummary::default(),
         unverified: false,
+        inherited: false,
         unmanaged: false,
         asleep: false,
         tracked: None,
@@ -74,7 +75,14 @@ pub(super) fn delete(environment: &mut Environment, now: Timestamp) {
     }
 }
 
-/// Its project is there again.
+/// A standing project is on its branch. Even a teardown that has begun must not go on, since it
+/// would take whatever is applied from now on.
+pub(super) fn restore(environment: &mut Environment) {
+    environment.unmanaged = false;
+    environment.ending.take_if(|ending| ending.cause == Cause::Deleted);
+}
+
+/// An ephemeral project is in its pull request.
 pub(super) fn adopt(environment: &mut Environment) {
     environment.unmanaged = false;
     call_off(environment, Cause::Deleted);
@@ -103,6 +111,7 @@ pub(super) fn start(environment: &mut Environment, run: &Run) {
     (environment.writer, environment.waits_for) = (Some(run.id.clone()), None);
     let destroys = match &run.task {
         Task::Apply(apply) => {
+            environment.inherited |= environment.condition == Condition::Planned && apply.found_objects;
             environment.condition = Condition::Live;
             environment.recipe = Some(run.recipe.clone());
             apply.planned.purpose == Purpose::Teardown && apply.planned.destroys_all()

@@ -6,6 +6,7 @@
 
 mod approvals;
 pub mod branch;
+mod dependants;
 mod draft;
 mod facts;
 mod gate;

@@ -124,6 +124,16 @@ impl Desk {
         })
     }
 
+    /// For a lock whose pull request is gone, so that nobody can comment `unlock` on it.
+    pub fn unlock(&self) -> Result<Writes, String> {
+        self.check_idle()?;
+        Ok(Writes {
+            locks_freed: vec![self.environment.address.clone()],
+            audit: self.audit("unlock"),
+            ..Writes::default()
+        })
+    }
+
     pub fn forget(&self) -> Result<Writes, String> {
         self.check_idle()?;
         Ok(Writes { dropped: vec![self.environment.clone()], audit: self.audit("forget"), ..Writes::default() })

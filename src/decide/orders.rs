@@ -52,7 +52,7 @@ fn carry_out(draft: &mut Draft, order: &Order, Command { verb, selector }: Comma
         Verb::Up => up(draft, order, &selector, asks),
         Verb::Extend(period) => Reply::Now(extend(draft, &selector, period)),
         Verb::Forget => Reply::Now(forget(draft, &actor, &selector)),
-        Verb::Cancel => Reply::Now(cancel(draft, &selector)),
+        Verb::Cancel => Reply::Now(cancel(draft, order, &selector)),
         Verb::Unlock => Reply::Now(unlock(draft, &actor, &selector)),
     }
 }
@@ -274,12 +274,33 @@ fn forget(draft: &mut Draft, actor: &Actor, selector: &Selector) -> String {
     )
 }
 
-fn cancel(draft: &mut Draft, selector: &Selector) -> String {
+/// Stops what earlier approvals have yet to start. Returns whether there was any.
+fn withdraw_approvals(draft: &mut Draft, cancel: &Order) -> bool {
+    let mut withdrew = false;
+    for order in draft.orders.clone().into_iter().filter(|order| order.id < cancel.id) {
+        match (order.stage, command::parse(&order.lines).map(|command| command.verb)) {
+            (Stage::New, Ok(Verb::Apply { .. })) => {
+                draft.answer(order.id, "**Not applied:** `furrow cancel` came before it had started.".into())
+            }
+            (Stage::Applying { id, mut addresses }, _) => {
+                addresses.retain(|address| draft.runs_on(address).any(|run| run.order == Some(order.id)));
+                draft.advance(order.id, Stage::Applying { id, addresses });
+            }
+            _ => continue,
+        }
+        withdrew = true;
+    }
+    withdrew
+}
+
+fn cancel(draft: &mut Draft, order: &Order, selector: &Selector) -> String {
+    let withdrew = withdraw_approvals(draft, order);
     let active =
         draft.runs.values().flatten().filter(|run| run.is_active() && selector.selects(&run.project, &run.recipe.dir));
     let runs: Vec<_> = active.cloned().collect();
     if runs.is_empty() {
-        return "Nothing is running here, so there is nothing to cancel.".into();
+        let so = if withdrew { "and what was approved will not start" } else { "so there is nothing to cancel" };
+        return format!("Nothing is running here, {so}.");
     }
     for run in &runs {
         draft.writes.cancelled.push(run.id.clone());

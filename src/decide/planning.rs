@@ -1,6 +1,7 @@
 //! Starts the plans and cleanups that are needed, and names the set of plans once it is whole.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::draft::Draft;
 use super::members::{self, Member, Progress};
@@ -8,7 +9,7 @@ use super::wants::{Goal, Target};
 use super::{Facts, lifecycle};
 use crate::command::Scope;
 use crate::model::{
-    Actor, Address, CommentId, Memory, Offer, Offered, PlanId, PlanTask, Posted, Purpose, RunId, Shown, Task,
+    Actor, Address, CommentId, Memory, Offer, Offered, PlanId, PlanTask, Posted, Purpose, Run, RunId, Shown, Task,
 };
 
 /// Fresh plans that a writer asked for, by state.
@@ -21,13 +22,7 @@ pub(super) fn start_runs(draft: &mut Draft, asks: &Asks) {
         let Some(address) = &member.want.address else { continue };
         let ask = asks.get(address);
         match (&member.want.goal, &member.progress) {
-            (_, Progress::Applying(apply)) => {
-                // An apply can go stale while it waits for a worker.
-                let basis = member.want.target().map(|target| &target.basis);
-                if basis != apply.apply_task().map(|apply| &apply.planned.basis) {
-                    draft.writes.withdrawn.push(apply.id.clone());
-                }
-            }
+            (_, Progress::Applying(_)) => {}
             (Goal::Plan(target), progress) if ask.is_some() || matches!(progress, Progress::Needed) => {
                 current.push(start_plan(draft, member, address, target, ask));
             }
@@ -36,6 +31,13 @@ pub(super) fn start_runs(draft: &mut Draft, asks: &Asks) {
             _ => {}
         }
     }
+    // An apply can go stale while it waits for a worker.
+    let is_stale = |run: &&Rc<Run>| {
+        let target = members.iter().find(|member| member.is(&run.address)).and_then(|member| member.want.target());
+        run.is_active()
+            && run.apply_task().is_some_and(|apply| Some(&apply.planned.basis) != target.map(|target| &target.basis))
+    };
+    draft.writes.withdrawn = draft.runs.values().flatten().filter(is_stale).map(|run| run.id.clone()).collect();
     let superseded = draft
         .runs
         .values()

@@ -1,11 +1,12 @@
 //! The projects at one commit, and what follows from comparing two such sets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::locate::locate;
 use crate::model::{
     Address, Engine, Entry, Environment, Location, Project, Pull, PullNumber, Recipe, RepoKey, Rules, Sha, Site,
-    StateHome,
+    StateHome, Stray,
 };
 use crate::report::markdown::code;
 
@@ -17,6 +18,7 @@ pub struct Tip {
     pub merged_into: Option<Sha>,
     /// False if its `furrow.yaml` does not parse and the last valid one stands in.
     pub sound: bool,
+    pub strays: Arc<[Stray]>,
     pub(super) projects: Vec<Project>,
     pub(super) sites: Vec<Site>,
     by_address: BTreeMap<Address, usize>,
@@ -52,6 +54,7 @@ impl Tip {
             commit: commit.clone(),
             merged_into: None,
             sound: true,
+            strays: Arc::default(),
             projects,
             sites,
             by_address,
@@ -93,7 +96,7 @@ impl Tip {
     /// Whether an environment's project is here, or a fault hides whether it is.
     pub(super) fn may_have(&self, environment: &Environment) -> bool {
         let Environment { address, project, dir, workspace, .. } = environment;
-        matches!(self.fate(address, project, dir, workspace), Fate::Present)
+        matches!(self.fate(address, project, dir, workspace), Fate::Present | Fate::Misplaced(_))
     }
 
     pub(super) fn has_unchanged(&self, site: &Site) -> bool {
@@ -111,21 +114,32 @@ impl Tip {
         match self.sites.iter().find(|site| site.entry.name == name || in_its_place(site)) {
             Some(site) if site.location.is_err() => Fate::Present,
             Some(site) => Fate::Readdressed(site),
-            None => Fate::Deleted,
+            None => {
+                let elsewhere =
+                    self.projects.iter().find(|project| project.entry.name == name && project.entry.dir != dir);
+                elsewhere.map_or(Fate::Deleted, |project| Fate::Misplaced(&project.entry.dir))
+            }
         }
     }
 
-    /// As [`Self::fate`], but it also knows a root with kept state by its blocks after a move.
+    /// As [`Self::fate`], but it also knows a root that moved, by its backend or its blocks.
     pub(super) fn fate_of(&self, before: &Tip, old: &Site, location: &Location) -> Fate<'_> {
         let fate = self.fate(&location.address, &old.entry.name, &old.entry.dir, &location.workspace);
         let is_new = |site: &&Site| before.counterpart(site).is_none();
         let is_alike =
-            |site: &&Site| site.root.blocks.intersection(&old.root.blocks).count() * 2 > old.root.blocks.len();
-        match fate {
+            |blocks: &BTreeSet<String>| blocks.intersection(&old.root.blocks).count() * 2 > old.root.blocks.len();
+        let is_kept = location.home == StateHome::Kept;
+        let is_it = |stray: &&Stray| {
+            let has_arrived = stray.dir != old.entry.dir && !before.strays.iter().any(|known| known.dir == stray.dir);
+            has_arrived && stray.backend == old.root.backend && (!is_kept || is_alike(&stray.blocks))
+        };
+        let mut arrivals = self.sites.iter().filter(is_new);
+        match (fate, self.strays.iter().find(is_it)) {
+            (Fate::Deleted, Some(stray)) => Fate::Misplaced(&stray.dir),
             // A root that cannot be located may be this one, moved.
-            Fate::Deleted if self.sites.iter().filter(is_new).any(|site| site.location.is_err()) => Fate::Present,
-            Fate::Deleted if location.home == StateHome::Kept => {
-                self.sites.iter().filter(is_new).find(is_alike).map_or(fate, Fate::Readdressed)
+            (Fate::Deleted, _) if arrivals.clone().any(|site| site.location.is_err()) => Fate::Present,
+            (Fate::Deleted, _) if is_kept => {
+                arrivals.find(|site| is_alike(&site.root.blocks)).map_or(fate, Fate::Readdressed)
             }
             _ => fate,
         }
@@ -196,5 +210,7 @@ pub(super) enum Fate<'a> {
     Present,
     /// The project goes on with another state, and leaves this one behind.
     Readdressed(&'a Site),
+    /// Its root or its entry has moved to this directory, without the other.
+    Misplaced(&'a str),
     Deleted,
 }

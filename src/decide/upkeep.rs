@@ -6,10 +6,10 @@ use jiff::Timestamp;
 
 use super::approvals::Holds;
 use super::draft::Draft;
-use super::lifecycle;
 use super::members::{self, Member};
 use super::speech::{expiry_warning_at, waits_for};
 use super::tip::Fate;
+use super::{Facts, lifecycle};
 use crate::model::{Actor, Address, Cause, Environment, Purpose, Run, Site, Task, Topic};
 
 const HEADS_REMEMBERED: usize = 1_000;
@@ -38,7 +38,7 @@ pub(super) fn follow_events(draft: &mut Draft) {
     }
 }
 
-fn follow_pull(facts: &super::Facts, environment: &mut Environment) {
+fn follow_pull(facts: &Facts, environment: &mut Environment) {
     let tip = facts.merged_tree().unwrap_or(&facts.default);
     if let Some((site, _)) = tip.at(&environment.address) {
         environment.rules = facts.default.rules_for(site);
@@ -142,10 +142,29 @@ fn free_locks(draft: &mut Draft, members: &[Member]) {
                 restores && member.is_in_place()
             }
         };
-        if environment.is_none_or(|environment| environment.writer.is_none()) && (facts.is_merged() || is_undone) {
+        let is_free =
+            |environment: &Environment| environment.writer.is_none() && (is_undone || facts.has_landed(environment));
+        if environment.is_none_or(is_free) {
+            let was_applied = draft.last_apply(&address).is_some();
             draft.locks.remove(&address);
             draft.audit(Actor::Rule, "unlock", &address);
+            draft.edit(&address, |environment| hand_over(facts, environment, was_applied));
         }
+    }
+}
+
+/// Settles who answers for an environment once a pull request has let go of its lock.
+fn hand_over(facts: &Facts, environment: &mut Environment, was_applied: bool) {
+    environment.waits_for = None;
+    match facts.base.as_ref().and_then(|base| base.at(&environment.address)) {
+        // What was applied need not be what was merged, even if the merge changed nothing.
+        Some((site, _))
+            if was_applied && facts.has_landed(environment) && !lifecycle::matches(environment, &site.root.inputs) =>
+        {
+            environment.steward.get_or_insert_with(|| facts.subject.topic.clone());
+        }
+        None if environment.tracked.is_none() && environment.may_hold_resources() => environment.unmanaged = true,
+        _ => {}
     }
 }
 

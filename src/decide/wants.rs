@@ -1,12 +1,13 @@
 //! What a subject wants of each project, whatever has been run so far.
 
+use super::dependants::dependants;
 use super::draft::Draft;
 use super::lifecycle;
 use super::speech::notes;
 use super::tip::{Fate, Tip};
 use crate::model::{
-    Address, Approve, Condition, Digest, Entry, Environment, Location, OnDelete, PullNumber, PullState, Purpose,
-    Recipe, Rules, Site, StateHome, Topic,
+    Address, Approve, Cause, Condition, Digest, Environment, Location, OnDelete, PullNumber, Purpose, Recipe, Rules,
+    Site, StateHome, Topic,
 };
 
 /// The word for a deleted project whose infrastructure stays.
@@ -122,7 +123,7 @@ pub(super) fn of(draft: &Draft) -> Vec<Want> {
         wants
             .extend(deletions.iter().filter_map(|(site, location, fate)| deletion(draft, base, site, location, *fate)));
     }
-    if facts.merged_tree().is_some() || facts.pull().is_some_and(|pull| pull.state == PullState::Closed) {
+    if facts.merged_tree().is_some() || facts.is_closed() {
         wants
             .extend(draft.held_locks().iter().filter_map(|address| take_back(draft, draft.environments.get(address)?)));
     }
@@ -192,25 +193,6 @@ fn pursue(draft: &Draft, address: &Address, mut target: Target) -> Goal {
     }
 }
 
-/// The live environments that depend on the one at `address`.
-fn dependants(draft: &Draft, address: &Address) -> Vec<String> {
-    let depends = |environment: &&Environment| {
-        let proposed = draft.facts.merged_tree().filter(|_| !environment.is_ephemeral());
-        match proposed.and_then(|tip| Some(tip.upstream_of(tip.at(&environment.address)?.0))) {
-            // A name that the merged tree no longer locates is still the recorded dependency.
-            Some(upstream) if proposed.is_some_and(|tip| tip.at(address).is_some()) => upstream.contains(address),
-            _ => environment.depends_on.contains(address),
-        }
-    };
-    draft
-        .environments
-        .values()
-        .filter(|environment| environment.may_hold_resources())
-        .filter(depends)
-        .map(Environment::label)
-        .collect()
-}
-
 type Deletion<'a> = (&'a Site, &'a Location, Fate<'a>);
 
 /// A project as an open pull request would have it.
@@ -237,7 +219,7 @@ fn proposal(draft: &Draft, merged: &Tip, base: &Tip, site: &Site, deletions: &[D
     let mut notes: Vec<String> = new_rules.into_iter().collect();
     let succeeds = |(old, _, fate): &&Deletion| matches!(fate, Fate::Readdressed(new) if new.entry.name == site.entry.name && old.address() != site.address());
     let left_behind = match deletions.iter().find(succeeds) {
-        Some((old, location, _)) => Some(notes::state_left_behind(&old.entry, location.home == StateHome::Kept)),
+        Some((old, location, _)) => Some(notes::state_left_behind(&old.entry.name, location.home == StateHome::Kept)),
         None => unmanaged_twin(draft, site, location),
     };
     target.needs_id = left_behind.is_some();
@@ -279,13 +261,17 @@ fn unmanaged_twin(draft: &Draft, site: &Site, location: &Location) -> Option<Str
     };
     let mut left = draft.environments.values().filter(|other| other.unmanaged && other.address != location.address);
     let twin = left.find(is_twin).filter(|_| !is_applied && !site.entry.ephemeral)?;
-    Some(notes::state_left_behind(&Entry { name: twin.project.clone(), ..Entry::discovered(&twin.dir) }, is_kept(twin)))
+    Some(notes::state_left_behind(&twin.project, is_kept(twin)))
 }
 
 /// A standing project that an open pull request takes away.
 fn deletion(draft: &Draft, base: &Tip, site: &Site, location: &Location, fate: Fate) -> Option<Want> {
     let default = &draft.facts.default;
-    let Fate::Deleted = fate else { return None };
+    match fate {
+        Fate::Deleted => {}
+        Fate::Misplaced(dir) => return Some(Want::for_site(site, Goal::Fault(notes::misplaced(&site.entry.dir, dir)))),
+        Fate::Present | Fate::Readdressed(_) => return None,
+    }
     let mut target = target(draft, base, site, location, Purpose::Teardown);
     if target.rules.on_delete == OnDelete::Keep || default.branch_of(&target.rules) != base.branch {
         return Some(
@@ -301,6 +287,11 @@ fn deletion(draft: &Draft, base: &Tip, site: &Site, location: &Location, fate: F
 
 fn ending(draft: &Draft, environment: &Environment) -> Option<Want> {
     let cause = environment.ending.as_ref()?.cause;
+    // The project is back, and the branch's pass is about to call this off.
+    let is_back = draft.facts.base.as_ref().is_some_and(|base| base.at(&environment.address).is_some());
+    if cause == Cause::Deleted && is_back && !environment.is_ephemeral() {
+        return None;
+    }
     // Resources that furrow never applied may be someone else's.
     let is_ours = environment.condition == Condition::Live || !environment.is_ephemeral();
     let by_rule = environment.rules.approve_teardown == Approve::Auto && is_ours && draft.facts.pull.is_some();
@@ -315,17 +306,20 @@ fn ending(draft: &Draft, environment: &Environment) -> Option<Want> {
 
 /// A standing project that this pull request applied, and that will not be merged as applied.
 fn take_back(draft: &Draft, environment: &Environment) -> Option<Want> {
-    if draft.facts.merged_tree().is_some_and(|merged| merged.may_have(environment)) {
+    let facts = draft.facts;
+    if facts.merged_tree().is_some_and(|merged| merged.may_have(environment)) || facts.has_landed(environment) {
         return None;
     }
-    let base = draft.facts.base.as_ref().unwrap_or(&draft.facts.default);
-    let base =
-        if draft.facts.default.branch_of(&environment.rules) == base.branch { base } else { &draft.facts.default };
+    let branch = facts.default.branch_of(&environment.rules);
+    let Some(base) = facts.base.iter().chain([&facts.default]).find(|tip| tip.branch == branch) else {
+        return Some(Want::for_record(environment, Goal::Fault(notes::cannot_take_back(branch))));
+    };
     let (target, note) = match base.at(&environment.address) {
         Some((site, location)) => {
             (target(draft, base, site, location, Purpose::TakeBack), notes::take_back(&base.branch))
         }
-        None if environment.tracked.is_some() || environment.unmanaged => return None,
+        // What was there before this pull request is not its to destroy.
+        None if environment.tracked.is_some() || environment.unmanaged || environment.inherited => return None,
         None => (
             stored_target(environment, Purpose::TakeBack, Approval::ByComment)?,
             notes::take_back_by_destroying(&base.branch),

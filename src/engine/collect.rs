@@ -78,6 +78,8 @@ impl RunDir {
         let plan = plan.filter(|_| succeeded);
         let outcome = Outcome {
             prepared: interrupted || exit.may_have_made_workspace(),
+            found_objects: plan.as_ref().is_some_and(Plan::finds_objects),
+            variables: exit.variables,
             engine_version: events.engine_version,
             diagnostics,
             changes: plan.as_ref().map(|plan| Changes {

@@ -53,6 +53,8 @@ pub(super) struct Exit {
     /// The steps that ran, and whether each succeeded.
     pub steps: Vec<(StepName, bool)>,
     pub stopped: Option<Stop>,
+    /// The names of the `TF_VAR_` variables that the steps had.
+    pub variables: Vec<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -35,7 +35,8 @@ pub fn run(run_dir: &Path) -> Result<()> {
 
 async fn run_steps(job: &Job, run_dir: &Path) -> Result<Exit> {
     let deadline = Instant::now() + job.time_limit;
-    let mut exit = Exit::default();
+    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    let mut exit = Exit { variables: names.filter(|name| name.starts_with("TF_VAR_")).collect(), ..Exit::default() };
     for step in &job.steps {
         if !exit.allows(step.when) {
             continue;

@@ -25,6 +25,10 @@ impl Variables {
             .extend(repo.into_iter().flat_map(|repo| repo.credentials(&run.recipe.dir, run.recipe.ephemeral, writes)));
         // These would move the state or the working files from where furrow has recorded them.
         variables.retain(|name, _| !matches!(name.as_str(), "TF_WORKSPACE" | "TF_DATA_DIR"));
+        // OpenTofu would let a new one override a value that was planned at its default.
+        if let Some(apply) = run.apply_task() {
+            variables.retain(|name, _| !name.starts_with("TF_VAR_") || apply.variables.contains(name));
+        }
         let fixed =
             [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")];
         variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.into())));

@@ -30,6 +30,8 @@ pub struct Environment {
     pub state: StateSummary,
     /// A destroy has run since `state` was seen, and what it left could not be read.
     pub unverified: bool,
+    /// Its state held objects before furrow's first apply.
+    pub inherited: bool,
     /// Its project was deleted, and its infrastructure kept.
     pub unmanaged: bool,
     /// Parked by a writer or by its `ttl`, so that only `up` brings it back.

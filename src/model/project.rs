@@ -113,3 +113,11 @@ impl Site {
         self.location.as_ref().ok().map(|location| &location.address)
     }
 }
+
+/// A root module in a directory that `furrow.yaml` does not list.
+#[derive(Debug, Clone)]
+pub struct Stray {
+    pub dir: String,
+    pub backend: Option<Backend>,
+    pub blocks: BTreeSet<String>,
+}

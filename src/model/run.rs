@@ -89,6 +89,9 @@ pub struct ApplyTask {
     pub plan_id: PlanId,
     /// The engine's own tally does not tell these from deletions.
     pub replacements: usize,
+    /// As in the plan's outcome.
+    pub found_objects: bool,
+    pub variables: Vec<String>,
     pub actor: Actor,
 }
 
@@ -164,6 +167,10 @@ pub struct Outcome {
     pub diagnostics: Vec<Diagnostic>,
     /// What a plan would change.
     pub changes: Option<Changes>,
+    /// A plan started from objects that existed already.
+    pub found_objects: bool,
+    /// The names of the `TF_VAR_` variables that the engine had.
+    pub variables: Vec<String>,
     /// What an apply added, changed and destroyed.
     pub applied: Option<[usize; 3]>,
     /// The state afterwards, if it was read.
@@ -180,6 +187,8 @@ impl Outcome {
             engine_version: None,
             diagnostics: Vec::new(),
             changes: None,
+            found_objects: false,
+            variables: Vec::new(),
             applied: None,
             state: None,
             state_deleted: false,

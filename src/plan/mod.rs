@@ -36,6 +36,7 @@ pub struct Plan {
     failed_checks: Vec<FailedCheck>,
     errored: bool,
     partial: bool,
+    finds_objects: bool,
     secrets: Secrets,
 }
 
@@ -89,6 +90,11 @@ impl Plan {
     /// Whether Terraform says that it left work for a later plan. OpenTofu does not say.
     pub fn is_partial(&self) -> bool {
         self.partial
+    }
+
+    /// Whether it starts from objects that exist already, be they changed, imported or left alone.
+    pub fn finds_objects(&self) -> bool {
+        self.finds_objects
     }
 
     /// Whether applying it changes nothing. Check [`Self::errored`] first.

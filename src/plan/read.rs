@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::Counts;
 use super::configuration::{Arguments, Configuration, Named, Snapshot};
 use super::{Action, Change, FailedCheck, Kind, Plan, PlanError, Reason, Secrets, Step, digest, input};
 
@@ -115,7 +116,10 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     let outputs = reader.outputs(&outline)?;
     reader.arguments = outline.configuration.unwrap_or_default().into_arguments();
 
+    let entries = outline.resource_changes.iter().flatten().count();
     let mut changes = reader.list("resource_changes", outline.resource_changes, resource)?;
+    let counts: Counts = changes.iter().map(Change::counts).sum();
+    let finds_objects = entries > counts.create + counts.read;
     if outline.format_version.starts_with('1') {
         mark_teardown(&mut changes);
     }
@@ -129,6 +133,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
         drift,
         failed_checks: outline.checks.into_iter().flatten().flat_map(Check::failures).collect(),
         errored,
+        finds_objects,
         partial: outline.complete == Some(false) && !errored,
         secrets: reader.secrets,
     })

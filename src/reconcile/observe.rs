@@ -189,11 +189,13 @@ async fn tree_of(
     tree: &Sha,
     merged_into: Option<&Sha>,
 ) -> Result<Result<Tip, Obstacle>> {
-    let projects = repository.scan(tree, None).await?.projects.clone();
+    let scan = repository.scan(tree, None).await?;
+    let projects = scan.projects.clone();
     Ok(projects.map_err(|error| Obstacle::Config(repository.service.config.secrets.redact(&error.to_string()))).map(
         |projects| {
             let mut tip = Tip::new(&repository.known.key, Some(pull.number), &pull.head_branch, &pull.head, projects);
             tip.merged_into = merged_into.cloned();
+            tip.strays = scan.strays.clone();
             tip
         },
     ))

@@ -75,6 +75,11 @@ impl Operator<'_> {
         self.succeed(&desk, writes, "the destroy").await.map(drop)
     }
 
+    pub async fn unlock(&self) -> Result<()> {
+        let desk = self.desk().await?;
+        self.run(&desk, desk.unlock().map_err(Error::msg)?).await.map(drop)
+    }
+
     pub async fn forget(&self) -> Result<()> {
         let desk = self.desk().await?;
         self.run(&desk, desk.forget().map_err(Error::msg)?).await.map(drop)

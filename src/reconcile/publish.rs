@@ -163,8 +163,10 @@ impl Publisher<'_> {
                 description: signal.description.clone(),
                 target_url,
             };
-            or_default(forge.set_status(repo, pull, commit, &status).await)?;
-            store.mark_posted(subject, &labelled).await?;
+            // One that is refused is tried again at the next pass, when the token may have been mended.
+            if or_default(forge.set_status(repo, pull, commit, &status).await.map(|()| true))? {
+                store.mark_posted(subject, &labelled).await?;
+            }
         }
         Ok(())
     }

@@ -101,6 +101,7 @@ impl<'a> Repository<'a> {
         };
         let mut tip = Tip::new(&self.known.key, pull, branch, commit, projects);
         tip.sound = own.projects.is_ok();
+        tip.strays = own.strays.clone();
         Ok(tip)
     }
 

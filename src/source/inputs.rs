@@ -11,7 +11,7 @@ use globset::GlobBuilder;
 use super::module::{FileFacts, Mention};
 use super::tree::Tree;
 use crate::config::PROJECTS_FILES;
-use crate::model::{BlobId, Checkout, Digest, Engine, Entry, Root, Sha};
+use crate::model::{BlobId, Checkout, Digest, Engine, Entry, Root, Sha, Stray};
 use crate::paths;
 use crate::report::markdown::code;
 
@@ -104,7 +104,7 @@ impl<'a> Survey<'a> {
                 code(why)
             ));
         }
-        let backend = own.iter().rev().find_map(|(_, facts)| facts.backend.clone());
+        let Stray { backend, blocks, .. } = self.stray(&entry.dir, engine);
         if backend.as_ref().is_none_or(|backend| backend.kind == "local") {
             let custom = backend.as_ref().and_then(|backend| backend.settings.get("path")?.as_deref());
             walk.refuse_committed_state(custom);
@@ -125,9 +125,16 @@ impl<'a> Survey<'a> {
             backend_config,
             backend,
             backend_settings,
-            blocks: own.iter().flat_map(|(_, facts)| facts.blocks.clone()).collect(),
+            blocks,
             fault: walk.fault,
         })
+    }
+
+    /// What a root can be recognised by, with no entry to go on.
+    pub fn stray(&self, dir: &str, engine: Engine) -> Stray {
+        let own = self.loaded(dir, engine);
+        let backend = own.iter().rev().find_map(|(_, facts)| facts.backend.clone());
+        Stray { dir: dir.to_owned(), backend, blocks: own.iter().flat_map(|(_, facts)| facts.blocks.clone()).collect() }
     }
 
     fn contents<'p>(&self, paths: impl Iterator<Item = &'p String>) -> Digest {

@@ -11,7 +11,7 @@ use super::inputs::{Survey, is_configuration, is_variables};
 use super::module::{FILE_LIMIT, FileFacts};
 use super::tree::Tree;
 use crate::config::{ConfigError, PROJECTS_FILE_LIMIT, PROJECTS_FILES, read_projects};
-use crate::model::{Digest, Engine, Entry, Project, Sha};
+use crate::model::{Digest, Engine, Entry, Project, Sha, Stray};
 use crate::paths;
 
 const SCANS_KEPT: usize = 16;
@@ -27,6 +27,7 @@ pub struct ProjectsFile(pub Vec<u8>);
 pub struct Scan {
     pub file: ProjectsFile,
     pub projects: Result<Vec<Project>, ConfigError>,
+    pub strays: Arc<[Stray]>,
 }
 
 type ScanKey = (Sha, Engine, Option<ProjectsFile>);
@@ -52,18 +53,24 @@ impl Mirror {
             (None, Some((_, node))) => ProjectsFile(self.git.blobs(&[&node.id], PROJECTS_FILE_LIMIT)?.remove(0)),
             (None, None) => ProjectsFile::default(),
         };
-        let projects = match read_projects(found.map_or(PROJECTS_FILES[0], |(name, _)| name), &file.0) {
-            Ok(listed) => Ok(self.projects(id, &tree, listed, engine)?),
-            Err(error) => Err(error),
+        let (projects, strays) = match read_projects(found.map_or(PROJECTS_FILES[0], |(name, _)| name), &file.0) {
+            Ok(listed) => self.projects(id, &tree, listed, engine).map(|(projects, strays)| (Ok(projects), strays))?,
+            Err(error) => (Err(error), Vec::new()),
         };
-        let scan = Arc::new(Scan { file, projects });
+        let scan = Arc::new(Scan { file, projects, strays: strays.into() });
         let scans = &mut self.caches().scans;
         scans.push_front((key, scan.clone()));
         scans.truncate(SCANS_KEPT);
         Ok(scan)
     }
 
-    fn projects(&self, id: &Sha, tree: &Tree, listed: Option<Vec<Entry>>, engine: Engine) -> Result<Vec<Project>> {
+    fn projects(
+        &self,
+        id: &Sha,
+        tree: &Tree,
+        listed: Option<Vec<Entry>>,
+        engine: Engine,
+    ) -> Result<(Vec<Project>, Vec<Stray>)> {
         let backend_files: BTreeSet<String> = (listed.iter().flatten())
             .flat_map(|entry| entry.backend_config.iter().filter_map(|name| Survey::named_file(tree, &entry.dir, name)))
             .collect();
@@ -84,7 +91,15 @@ impl Mirror {
             root: survey.root(&entry, entry.engine.unwrap_or(engine)).map(Arc::new),
             entry: Arc::new(entry),
         };
-        Ok(listed.unwrap_or_else(|| discover(&survey, engine)).into_iter().map(project).collect())
+        let discovered = discover(&survey, engine);
+        let entries = listed.unwrap_or_else(|| discovered.clone());
+        let taken: BTreeSet<&String> = entries.iter().map(|entry| &entry.dir).collect();
+        let strays = discovered
+            .iter()
+            .filter(|root| !taken.contains(&root.dir))
+            .map(|root| survey.stray(&root.dir, engine))
+            .collect();
+        Ok((entries.into_iter().map(project).collect(), strays))
     }
 
     fn facts<'t>(

@@ -247,11 +247,11 @@ async fn an_apply_that_goes_stale_while_it_waits_for_a_worker_is_called_off() {
     until("both workers are busy", async || (cloud.log().len() == 2).then_some(())).await;
     late.say(&format!("furrow apply {id}")).await;
     late.report_says("### Applying").await;
-    late.push(&[("c/main.tf", "# second thoughts\n")]).await;
+    late.push(&[("c/main.tf", "# second thoughts\n"), ("furrow.yaml", "projects: [")]).await;
     late.status_becomes("furrow/apply", "pending").await;
     let withdrawn = "SELECT id FROM runs WHERE cancelled = 1";
     until("it is withdrawn", async || world.service.rows(withdrawn).await.pop()).await;
     cloud.hold(false);
-    late.is_told("cancelled").await;
+    late.is_told("cancelled before it changed anything").await;
     assert_eq!(cloud.log().len(), 2);
 }

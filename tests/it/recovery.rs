@@ -155,3 +155,42 @@ async fn a_report_that_someone_edited_or_deleted_is_put_back() {
     world.host.delete_comment(pull.on(), comment.id).await;
     assert_eq!(pull.report_says("terraform_data.real").await, report);
 }
+
+#[tokio::test]
+async fn a_cancel_stops_an_approval_that_is_read_along_with_it() {
+    let (cloud, world) = (Cloud::start().await, World::start(Kind::GitHub, &[]).await);
+    let pull = world.open("a", &[("prod/main.tf", &cloud.resource("web"))]).await;
+    let id = pull.new_id().await;
+    world.host.set_copies(0);
+    pull.say(&format!("furrow apply {id}")).await;
+    world.host.set_copies(1);
+    pull.say("furrow cancel").await;
+    pull.is_told("what was approved will not start").await;
+    world.at_rest().await;
+    assert_eq!(cloud.log(), [""; 0]);
+}
+
+#[tokio::test]
+async fn a_variable_that_the_plan_lacked_does_not_reach_the_apply() {
+    let cloud = Cloud::start().await;
+    let settings = Settings { repo: "pass_env = []", env: &[("TF_VAR_size", "huge")], ..Settings::default() };
+    let world = World::start_with(Kind::GitHub, &[], settings).await;
+    let main = "variable \"size\" {\n default = \"small\"\n}\nresource \"terraform_data\" \"id\" {}\n".to_owned()
+        + &cloud.resource_as("web", "${var.size}/${terraform_data.id.id}", "");
+    let pull = world.open("a", &[("prod/main.tf", &main)]).await;
+    pull.planned().await;
+    world.service.reconfigure("pass_env = []", "pass_env = [\"TF_VAR_*\"]");
+    world.restart().await;
+    pull.apply().await;
+    assert!(cloud.log()[0].starts_with("create/small/"), "{:?}", cloud.log());
+}
+
+#[tokio::test]
+async fn a_status_that_was_refused_is_posted_once_it_may_be() {
+    let world = World::start(Kind::GitHub, &[]).await;
+    world.host.fail_next("POST", "/statuses/", Fault::Before(403), 2);
+    let pull = world.open("docs", &[("README.md", "more\n")]).await;
+    until("both are refused", async || (world.service.log().matches("refused").count() >= 2).then_some(())).await;
+    pull.ask("furrow help").await;
+    assert_eq!(pull.status("furrow/plan").await.unwrap(), "success");
+}

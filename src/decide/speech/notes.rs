@@ -4,7 +4,7 @@ use super::{list, list_of};
 use crate::decide::lifecycle::Snag;
 use crate::decide::wants::Wait;
 use crate::decide::{Facts, Obstacle, Tip};
-use crate::model::{Cause, Entry, Environment, PullNumber, Run, Sha, Topic, Verdict, clock};
+use crate::model::{Cause, Environment, PullNumber, Run, Sha, Topic, Verdict, clock};
 use crate::report::markdown::{code, fence};
 
 pub fn obstacle(obstacle: &Obstacle) -> String {
@@ -73,7 +73,7 @@ pub fn other_branch(branch: &str) -> String {
     )
 }
 
-pub fn state_left_behind(old: &Entry, kept: bool) -> String {
+pub fn state_left_behind(project: &str, kept: bool) -> String {
     let (cause, remedy) = match kept {
         true => (
             "furrow keeps its state by directory and workspace",
@@ -83,7 +83,7 @@ pub fn state_left_behind(old: &Entry, kept: bool) -> String {
     };
     format!(
         "**The state of {} is left behind,** because {cause}. What is in it stays, unmanaged, and this plan may create it all again. {remedy}.",
-        code(&old.name)
+        code(project)
     )
 }
 
@@ -114,13 +114,34 @@ pub fn kept_on_delete(environment: Option<&Environment>) -> String {
     )
 }
 
+pub fn misplaced(old_dir: &str, new_dir: &str) -> String {
+    format!(
+        "This project seems to have moved from {} to {}, but its files and its `dir` in `furrow.yaml` do not agree. \
+         Make them agree. Nothing is destroyed meanwhile.",
+        code(old_dir),
+        code(new_dir)
+    )
+}
+
+pub fn unmanaged() -> String {
+    "No branch has this project now. Its infrastructure and state are kept, unmanaged.".into()
+}
+
+pub fn cannot_take_back(branch: &str) -> String {
+    format!(
+        "What was applied from here is not on {}, the project's branch, so this pull request keeps its lock. \
+         Open one into that branch, and comment `furrow unlock` here.",
+        code(branch)
+    )
+}
+
 pub fn destroyed_on_delete() -> String {
     "**This is a destroy plan:** the project is deleted, and has `on_delete: destroy`.".into()
 }
 
 pub fn ending(cause: Cause) -> String {
     match cause {
-        Cause::Closed => "The pull request was closed, so this environment is torn down.",
+        Cause::Closed => "The pull request is no longer open, so this environment is torn down.",
         Cause::Deleted => "The project was deleted, so this environment is torn down.",
         Cause::Operator => "The operator is tearing this environment down.",
         Cause::Expired => "Its `ttl` has passed, so a destroy plan parks it. To keep it, comment `furrow extend 1d`.",
@@ -199,6 +220,9 @@ pub fn remains(environment: &Environment) -> Option<String> {
 pub fn mishap(run: &Run) -> Option<String> {
     let text = match (run.outcome.as_ref()?.verdict, run.apply_task().is_some()) {
         (Verdict::Cancelled, false) => "It was cancelled. To plan again, comment `furrow plan`.",
+        (Verdict::Cancelled, true) if !run.outcome.as_ref()?.prepared => {
+            "It was cancelled before it changed anything, by a writer or because its plan went stale in the queue."
+        }
         (Verdict::Cancelled, true) => "It was cancelled. Whatever it had done by then is in the state.",
         (Verdict::Interrupted, false) => "The engine's process was killed. To plan again, comment `furrow plan`.",
         (Verdict::Interrupted, true) => {

@@ -11,7 +11,8 @@ use crate::decide::approvals;
 use crate::decide::draft::Draft;
 use crate::decide::members::{Member, Progress};
 use crate::model::{
-    Actor, Approve, Cause, Condition, Content, Deployment, DeploymentState, Environment, Purpose, Run, clock,
+    Actor, Approve, Cause, Condition, Content, Deployment, DeploymentState, Digest, Environment, Purpose, Run, clock,
+    label,
 };
 use crate::report::diagnostics;
 use crate::report::markdown::code;
@@ -36,6 +37,15 @@ pub fn notify(draft: &mut Draft, members: &[Member]) {
 /// Plans that furrow made of its own accord, on a pull request that nobody may be watching.
 fn awaiting_approval(draft: &Draft, members: &[Member]) -> Option<(String, String)> {
     let offer = draft.memory.offer.as_ref().filter(|_| draft.facts.pull.is_some())?;
+    let is_approved = draft
+        .runs
+        .values()
+        .flatten()
+        .filter_map(|run| run.apply_task())
+        .any(|apply| apply.plan_id == offer.id && apply.actor != Actor::Rule);
+    if is_approved {
+        return None;
+    }
     let mut occasions = Vec::new();
     let mut sentences = Vec::new();
     for (purpose, [of_one, of_several]) in [
@@ -79,9 +89,8 @@ fn awaiting_approval(draft: &Draft, members: &[Member]) -> Option<(String, Strin
         sentences.push("The `ttl` has passed. To keep the environment instead, comment `furrow extend 1d`.".into());
     }
     let ask = format!("Please read the report{}, then comment `furrow apply {}`.", to_author(draft), offer.id);
-    (!sentences.is_empty()).then(|| {
-        (format!("approve {}", crate::model::Digest::of(&occasions)), paragraphs(sentences.into_iter().chain([ask])))
-    })
+    (!sentences.is_empty())
+        .then(|| (format!("approve {}", Digest::of(&occasions)), paragraphs(sentences.into_iter().chain([ask]))))
 }
 
 /// A failure that no command's reply tells of. All the retries of one teardown share a comment.
@@ -168,7 +177,7 @@ fn deployment(draft: &Draft, run: &Run) -> Option<(String, Content)> {
     };
     let number = draft.facts.number().filter(|_| run.recipe.ephemeral);
     let deployment = Deployment {
-        environment: crate::model::label(&run.project, number),
+        environment: label(&run.project, number),
         commit: run.recipe.commit.clone(),
         branch: run.recipe.branch.clone(),
         transient: run.recipe.ephemeral,

@@ -204,6 +204,7 @@ pub(super) fn history(draft: &Draft, address: &Address) -> Option<ProjectView> {
         }
         (Some(environment), Some(apply), _) if apply.succeeded() && steward.is_none() => {
             show_apply(apply, &mut view);
+            view.notes.extend(environment.unmanaged.then(notes::unmanaged));
             show_record(environment, environment.generation == apply.id, &mut view);
             if was_destroyed { "destroyed" } else { "applied" }
         }

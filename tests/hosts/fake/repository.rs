@@ -77,7 +77,7 @@ impl Repository {
         let run = |args: &[&str]| git::run(&work, args);
         match how {
             Merge::Commit => run(&["merge", "--no-ff", "-m", "Merge", head]),
-            Merge::Rebase => run(&["cherry-pick", "--allow-empty", &format!("HEAD..{head}")]),
+            Merge::Rebase => run(&["cherry-pick", "--ff", "--allow-empty", &format!("HEAD..{head}")]),
             Merge::Squash => {
                 run(&["merge", "--squash", head]);
                 run(&["commit", "--allow-empty", "-m", "Squash"])

@@ -139,3 +139,64 @@ async fn unlock_leaves_the_changes_in_place() {
     lacks(&pull.report().await.unwrap(), &["furrow apply"]);
     assert_eq!((world.service.rows("SELECT address FROM locks").await.len(), cloud.log().len()), (0, 1));
 }
+
+#[tokio::test]
+async fn what_was_there_before_a_pull_request_is_not_its_to_destroy() {
+    let cloud = Cloud::start().await;
+    let main = cloud.backend("db") + &cloud.resource("db");
+    let elsewhere = World::start(Kind::GitHub, &[]).await;
+    elsewhere.open("made", &[("db/main.tf", &main)]).await.apply().await;
+
+    let world = World::start(Kind::GitHub, &[]).await;
+    let pull = world.open("adopt", &[("db/main.tf", &main)]).await;
+    pull.apply().await;
+    pull.close().await;
+    lacks(&pull.report_says("kept, unmanaged").await, &["furrow apply"]);
+    assert_eq!((world.service.rows("SELECT address FROM locks").await.len(), cloud.log().len()), (0, 1));
+}
+
+#[tokio::test]
+async fn applied_work_that_a_merge_does_not_bring_to_the_branch_is_still_owed() {
+    for into_another_branch in [false, true] {
+        let cloud = Cloud::start().await;
+        let web = |count: u8| cloud.resource_as("web", "web/${count.index}", &format!("count = {count}"));
+        let world = World::start(Kind::GitHub, &[("prod/main.tf", &web(0))]).await;
+        world.host.push("feature", &[("notes.txt", "later\n")]).await;
+        let pull = world.open("a", &[("prod/main.tf", &web(1))]).await;
+        pull.apply().await;
+        match into_another_branch {
+            true => world.host.retarget(pull.number, "feature").await,
+            false => pull.push(&[("prod/main.tf", &web(0)), ("README.md", "undone\n")]).await,
+        }
+        pull.merge().await;
+        pull.is_told("Please read the report").await;
+        pull.apply().await;
+        assert_eq!(cloud.log(), ["create/web/0", "destroy/web/0"]);
+    }
+}
+
+#[tokio::test]
+async fn a_catch_up_waits_for_an_upstream_that_is_locked_and_asks_once() {
+    let cloud = Cloud::start().await;
+    let files = [
+        ("furrow.yaml", "projects: [{dir: net}, {dir: app, depends_on: [net]}]"),
+        ("net/main.tf", ""),
+        ("app/main.tf", ""),
+    ];
+    let world = World::start(Kind::GitHub, &files).await;
+    let holder = world.open("holder", &[("net/note.tf", "# held\n")]).await;
+    holder.apply().await;
+    let pull =
+        world.open("both", &[("net/main.tf", &cloud.resource("net")), ("app/main.tf", &cloud.resource("app"))]).await;
+    pull.planned().await;
+    pull.merge().await;
+    pull.is_told("Please read the report").await;
+    has(&pull.ask(&format!("furrow apply {}", pull.new_id().await)).await, &["`app` depends on `net`"]);
+
+    assert!(world.cli(&["envs", "unlock", "net"]).await.status.success());
+    pull.is_told("have merged changes").await;
+    let before = pull.replies().await.len();
+    pull.apply().await;
+    assert_eq!(cloud.log(), ["create/default/net", "create/default/app"]);
+    assert_eq!(pull.replies().await.len(), before + 1);
+}

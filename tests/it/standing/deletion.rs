@@ -163,3 +163,67 @@ async fn a_move_that_leaves_kept_state_behind_neither_destroys_nor_silently_crea
     has(&pull.report().await.unwrap(), &["left behind"]);
     assert_eq!(cloud.log().len(), 1);
 }
+
+#[tokio::test]
+async fn a_move_that_the_projects_file_does_not_follow_is_a_fault_and_never_a_deletion() {
+    let listing = |dir: &str| format!("projects: [{{name: web, dir: {dir}, on_delete: destroy, approve: auto}}]");
+    for dir in ["prod", "app/web"] {
+        let cloud = Cloud::start().await;
+        let main = cloud.backend("prod") + &cloud.resource("web");
+        let world = World::start(Kind::GitHub, &[("furrow.yaml", &listing("prod"))]).await;
+        let first = world.open("first", &[("prod/main.tf", &main)]).await;
+        first.planned().await;
+        first.merge().await;
+        first.report_says("applied automatically").await;
+
+        let pull =
+            world.open("move", &[("prod", DELETE), ("apps/web/main.tf", &main), ("furrow.yaml", &listing(dir))]).await;
+        has(&pull.planned().await, &["seems to have moved from `prod`"]);
+        assert_eq!(pull.status("furrow/plan").await.unwrap(), "failure");
+        pull.merge().await;
+        world.envs_show("unmanaged").await;
+        world.at_rest().await;
+        assert_eq!(cloud.log(), ["create/default/web"]);
+    }
+}
+
+#[tokio::test]
+async fn a_project_that_is_put_back_ends_a_teardown_that_failed_half_way() {
+    let cloud = Cloud::start().await;
+    let main = cloud.resource("data") + &cloud.resource_with("app", "depends_on = [terraform_data.data]");
+    let world = deployed("projects: [{dir: prod, on_delete: destroy, approve_teardown: auto}]", &main).await;
+    cloud.refuse("destroy/default/data", "BucketNotEmpty");
+    let delete = world.open("delete", &[("prod", DELETE)]).await;
+    delete.planned().await;
+    delete.merge().await;
+    delete.is_told("teardown of `prod` failed").await;
+
+    let back = world.open("back", &[("prod/main.tf", &main)]).await;
+    back.planned().await;
+    back.merge().await;
+    back.report_says("planned from its tip").await;
+    world.at_rest().await;
+    cloud.allow("destroy/default/data");
+    back.apply().await;
+    has(&delete.ask("furrow destroy").await, &["no ephemeral environment or teardown here"]);
+    assert_eq!(cloud.log()[2..], ["destroy/default/app", "create/default/app"]);
+}
+
+#[tokio::test]
+async fn a_dependant_that_furrow_has_never_applied_goes_first_too() {
+    let cloud = Cloud::start().await;
+    let projects = |flag: &str| format!("projects: [{{dir: net, destroy: {flag}}}, {{dir: app, depends_on: [net]}}]");
+    let files = [
+        ("furrow.yaml", &*projects("false")),
+        ("net/main.tf", &cloud.resource("net")),
+        ("app/main.tf", &cloud.resource("app")),
+    ];
+    let world = World::start(Kind::GitHub, &files).await;
+    let park = world.open("park", &[("furrow.yaml", &projects("true"))]).await;
+    lacks(&park.report_says("blocked by `app`").await, &["furrow apply"]);
+    park.push(&[("furrow.yaml", &projects("true").replace("[net]", "[net], destroy: true"))]).await;
+    until("both are planned", async || {
+        park.report().await.filter(|report| !report.contains("blocked") && report.contains("Destroy plan"))
+    })
+    .await;
+}
