@@ -119,10 +119,10 @@ fn judge(request: &Request) -> Result<PlanId, Refusal> {
     check(request.may_write, || Refusal::NotAWriter)?;
     check(request.applies_allowed, || Refusal::Frozen)?;
     let id = request.current.clone()?;
+    check(!request.candidates.is_empty(), || Refusal::AlreadyApplied(id.clone()))?;
     if let Some(typed) = request.named.as_ref().filter(|typed| **typed != id) {
         return Err(Refusal::Superseded { typed: typed.clone(), current: id });
     }
-    check(!request.candidates.is_empty(), || Refusal::AlreadyApplied(id.clone()))?;
     for candidate in &request.candidates {
         if let Some(because) = why_id_is_needed(request, candidate).filter(|_| request.named.is_none()) {
             return Err(Refusal::NeedsId { id, because });

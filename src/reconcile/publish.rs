@@ -14,7 +14,7 @@ use crate::model::{
     Comment, CommentId, Content, Digest, Memory, Message, Posted, Published, PullState, Stage, Status, StatusState,
     Thread, Topic, View,
 };
-use crate::store::Lease;
+use crate::store::{Lease, Urgency};
 
 const REPORT_MARKER: &str = "<!-- furrow:report -->";
 
@@ -50,6 +50,10 @@ impl Publisher<'_> {
         }
         if memory != self.decision.memory {
             store.remember(self.lease, &memory).await?;
+        }
+        // A comment on a new issue may have come before its number was stored.
+        if memory.issue.is_some() && memory.issue != self.decision.memory.issue {
+            store.wake(std::slice::from_ref(&self.lease.subject), Urgency::Prompt).await?;
         }
         self.statuses(false).await?;
         self.send(thread, &others).await

@@ -86,7 +86,7 @@ impl Store {
             self.save_environment(tx, environment).await?;
         }
         for environment in &writes.dropped {
-            environments::drop_record(tx, environment).await?;
+            self.drop_record(tx, environment).await?;
         }
         if let Some(cap) = writes.cap {
             let count = sqlx::query_scalar("SELECT COUNT(*) FROM environments WHERE repo = $1 AND counted = 1");

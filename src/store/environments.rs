@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::{Conflict, Store, Tx, blobs, now};
-use crate::model::{Address, Condition, Environment, Recipe, RepoKey};
+use crate::model::{Address, Condition, Environment, Recipe, RepoKey, Run};
 
 impl Store {
     pub async fn environments(&self) -> Result<Vec<Environment>> {
@@ -44,24 +44,41 @@ impl Store {
         let recipes = environment.recipe.iter().chain(environment.ending.iter().flat_map(|ending| &ending.recipe));
         blobs::hold(tx, &environment.address.0, recipes.flat_map(Recipe::blobs).cloned().collect::<Vec<_>>()).await
     }
-}
 
-/// Drops a record with its lock and its plans.
-pub(super) async fn drop_record(tx: &mut Tx, environment: &Environment) -> Result<()> {
-    let address = &environment.address;
-    wake_concerned(tx, &environment.repo, address).await?;
-    let delete = sqlx::query("DELETE FROM environments WHERE address = $1 AND revision = $2");
-    ensure!(
-        delete.bind(&address.0).bind(environment.revision).execute(&mut **tx).await?.rows_affected() == 1,
-        Conflict
-    );
-    sqlx::query("DELETE FROM locks WHERE address = $1").bind(&address.0).execute(&mut **tx).await?;
-    let runs = sqlx::query_scalar("SELECT id FROM runs WHERE address = $1 AND retired = 0 AND status = 'finished'");
-    let runs: Vec<String> = runs.bind(&address.0).fetch_all(&mut **tx).await?;
-    for holder in runs.iter().chain([&address.0]) {
-        blobs::hold(tx, holder, []).await?;
+    /// Drops a record with its lock, its plans and its outputs.
+    pub(super) async fn drop_record(&self, tx: &mut Tx, environment: &Environment) -> Result<()> {
+        let address = &environment.address;
+        wake_concerned(tx, &environment.repo, address).await?;
+        let delete = sqlx::query("DELETE FROM environments WHERE address = $1 AND revision = $2");
+        ensure!(
+            delete.bind(&address.0).bind(environment.revision).execute(&mut **tx).await?.rows_affected() == 1,
+            Conflict
+        );
+        sqlx::query("DELETE FROM locks WHERE address = $1").bind(&address.0).execute(&mut **tx).await?;
+        let runs = sqlx::query_scalar("SELECT id FROM runs WHERE address = $1 AND retired = 0 AND status = 'finished'");
+        let runs: Vec<String> = runs.bind(&address.0).fetch_all(&mut **tx).await?;
+        for holder in runs.iter().chain([&address.0]) {
+            blobs::hold(tx, holder, []).await?;
+        }
+        self.drop_outputs(tx, address).await
     }
-    Ok(())
+
+    /// Runs stay as history, without the outputs that they saw or the logs that show them.
+    async fn drop_outputs(&self, tx: &mut Tx, address: &Address) -> Result<()> {
+        let select = sqlx::query_scalar("SELECT data FROM runs WHERE address = $1 AND status = 'finished'");
+        let rows: Vec<Vec<u8>> = select.bind(&address.0).fetch_all(&mut **tx).await?;
+        for data in rows {
+            let mut run: Run = self.seal.open("run", &data)?;
+            let outputs =
+                run.outcome.as_mut().and_then(|outcome| Some(std::mem::take(&mut outcome.state.as_mut()?.outputs)));
+            if outputs.is_some_and(|outputs| !outputs.is_empty()) {
+                let update = sqlx::query("UPDATE runs SET data = $2 WHERE id = $1").bind(&run.id.0);
+                update.bind(self.seal.close("run", &run)?).execute(&mut **tx).await?;
+                sqlx::query("DELETE FROM blobs WHERE id = $1").bind(run.id.log().0).execute(&mut **tx).await?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Wakes whoever a change to a state or its lock may concern: open subjects that planned on it,

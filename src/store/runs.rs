@@ -119,7 +119,7 @@ impl Store {
         }
         if let Some(before) = self.environment_in(&mut tx, &run.address).await? {
             match transition(before.clone()) {
-                None => environments::drop_record(&mut tx, &before).await?,
+                None => self.drop_record(&mut tx, &before).await?,
                 Some(after) if after != before => self.save_environment(&mut tx, &after).await?,
                 Some(_) => {}
             }
