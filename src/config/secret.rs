@@ -42,8 +42,8 @@ impl Resolver<'_> {
     pub fn for_engine(&mut self, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
         let value = self.look_up(setting)?;
         if holds_any(value.expose_secret(), &self.own) {
-            let remedy = "this value holds one of furrow's own secrets, which the engine never gets; \
-                          give the engine a credential of its own";
+            let remedy = "this value holds one of furrow's own secrets, which the engine never gets; give the engine \
+                 a credential of its own";
             return Err(self.file.error_at(setting.span(), remedy));
         }
         if !matches!(setting.get_ref(), Setting::Plain(_)) {

@@ -33,7 +33,7 @@ pub(super) fn locate(repo: &RepoKey, entry: &Entry, root: &Root, pull: PullNumbe
     let location = for_pull(repo, entry, root, pull)?;
     if entry.ephemeral && for_pull(repo, entry, root, PullNumber(pull.0 + 1))?.address == location.address {
         return Err("Every pull request would share one state. Put `{pr}` in `workspace`, or in a `backend_config` \
-                    setting that says where the state is. The second needs a `backend` block that is not `local`."
+             setting that says where the state is. The second needs a `backend` block that is not `local`."
             .into());
     }
     Ok(location)
@@ -59,7 +59,8 @@ fn for_pull(repo: &RepoKey, entry: &Entry, root: &Root, pull: PullNumber) -> Res
         }
         let value = value.as_deref().ok_or_else(|| {
             format!(
-                "The backend's {} is not a literal, so furrow cannot tell which state this is. Set it in the project's `backend_config`.",
+                "The backend's {} is not a literal, so furrow cannot tell which state this is. Set it in the \
+                 project's `backend_config`.",
                 code(key)
             )
         })?;

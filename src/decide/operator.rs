@@ -147,9 +147,9 @@ impl Desk {
 
     fn check_idle(&self) -> Result<(), String> {
         match self.environment.writer {
-            Some(_) => {
-                Err("the engine is at work on this environment; wait for it, and if the service is stopped, start it to collect the result".into())
-            }
+            Some(_) => Err("the engine is at work on this environment; wait for it, and if the service is stopped, \
+                 start it to collect the result"
+                .into()),
             None => Ok(()),
         }
     }

@@ -86,7 +86,8 @@ fn plan(
             draft.memory.untrusted_heads.iter().filter(|head| head.as_str().starts_with(commit) && **head != pull.head);
         if !pull.head.as_str().starts_with(commit) || fitting.count() > 0 {
             return Reply::Now(format!(
-                "Not planned: `{commit}` does not name the latest commit. Read that one, then comment `furrow plan {}`.",
+                "Not planned: `{commit}` does not name the latest commit. Read that one, then comment \
+                 `furrow plan {}`.",
                 pull.head
             ));
         }
@@ -135,7 +136,9 @@ fn destroy(draft: &mut Draft, order: &Order, selector: &Selector, from: Option<O
         chosen(draft, selector, |environment| environment.ending.is_some() || environment.is_ephemeral());
     if environments.is_empty() {
         return Reply::Now(
-            "There is no ephemeral environment or teardown here. To park a standing project, set `destroy: true` for it in `furrow.yaml`.".into(),
+            "There is no ephemeral environment or teardown here. To park a standing project, set `destroy: true` for \
+             it in `furrow.yaml`."
+                .into(),
         );
     }
     if environments.iter().any(|environment| environment.writer.is_some()) {
@@ -200,7 +203,10 @@ fn up(draft: &mut Draft, order: &Order, selector: &Selector, asks: &mut Asks) ->
         return Reply::Now(
             match draft.facts.is_closed() {
                 true => "This pull request is closed. Reopen it to have an environment again.",
-                false => "Nothing here is parked by `furrow destroy` or by its `ttl`. A project with `destroy: true` comes back when that is removed.",
+                false => {
+                    "Nothing here is parked by `furrow destroy` or by its `ttl`. A project with `destroy: true` \
+                     comes back when that is removed."
+                }
             }
             .into(),
         );
@@ -242,7 +248,9 @@ fn extend(draft: &mut Draft, selector: &Selector, period: Period) -> String {
 fn forget(draft: &mut Draft, actor: &Actor, selector: &Selector) -> String {
     let environments = chosen(draft, selector, |environment| environment.ending.is_some());
     if environments.is_empty() {
-        return "There is no teardown here to give up. `furrow forget` abandons one that cannot finish; `furrow destroy` starts one.".into();
+        return "There is no teardown here to give up. `furrow forget` abandons one that cannot finish; \
+             `furrow destroy` starts one."
+            .into();
     }
     // The others may only be waiting for the one that is stuck.
     if environments.len() > 1 && selector.names.is_empty() && selector.dirs.is_empty() {
@@ -268,7 +276,8 @@ fn forget(draft: &mut Draft, actor: &Actor, selector: &Selector) -> String {
         );
     }
     format!(
-        "Forgotten: {}. Nothing more is destroyed and the state is kept, so whatever is left is now yours to remove.\n\n{}",
+        "Forgotten: {}. Nothing more is destroyed and the state is kept, so whatever is left is now yours to \
+         remove.\n\n{}",
         names(&environments),
         remains.join("\n\n")
     )
@@ -308,7 +317,8 @@ fn cancel(draft: &mut Draft, order: &Order, selector: &Selector) -> String {
     }
     let projects: std::collections::BTreeSet<&str> = runs.iter().map(|run| run.project.as_str()).collect();
     format!(
-        "Cancelling {}. The engine is interrupted once, and gets time to save its state. To start again, comment `furrow plan`.",
+        "Cancelling {}. The engine is interrupted once, and gets time to save its state. To start again, comment \
+         `furrow plan`.",
         list(projects)
     )
 }

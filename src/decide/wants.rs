@@ -217,7 +217,7 @@ fn proposal(draft: &Draft, merged: &Tip, base: &Tip, site: &Site, deletions: &[D
     }
     let mut target = target(draft, merged, site, location, Purpose::Proposal);
     let mut notes: Vec<String> = new_rules.into_iter().collect();
-    let succeeds = |(old, _, fate): &&Deletion| matches!(fate, Fate::Readdressed(new) if new.entry.name == site.entry.name && old.address() != site.address());
+    let succeeds = |(.., fate): &&Deletion| matches!(fate, Fate::Readdressed(new) if new.entry.name == site.entry.name);
     let left_behind = match deletions.iter().find(succeeds) {
         Some((old, location, _)) => Some(notes::state_left_behind(&old.entry.name, location.home == StateHome::Kept)),
         None => unmanaged_twin(draft, site, location),

@@ -30,7 +30,8 @@ impl Operator<'_> {
             let plan = self.succeed(&desk, desk.plan_destroy().map_err(Error::msg)?, "the destroy plan").await?;
             match desk.examine(&plan) {
                 Finding::Lost => bail!(
-                    "the state is lost: it is not the one in which resources were recorded; restore it, or use `furrow envs forget`"
+                    "the state is lost: it is not the one in which resources were recorded; restore it, or use \
+                     `furrow envs forget`"
                 ),
                 Finding::Resources => self.apply(&plan, confirm).await?,
                 Finding::Empty => {}
@@ -41,7 +42,8 @@ impl Operator<'_> {
         while let Some(desk) = self.desk_if_any().await?.filter(|desk| desk.environment.created_at == began) {
             ensure!(
                 Instant::now() < deadline,
-                "another run on this environment has not ended; if the service is stopped, start it to collect the result"
+                "another run on this environment has not ended; if the service is stopped, start it to collect the \
+                 result"
             );
             if desk.environment.writer.is_some() {
                 tokio::time::sleep(POLL).await;
@@ -51,7 +53,8 @@ impl Operator<'_> {
                 Err(error) if error.is::<Conflict>() => tokio::time::sleep(POLL).await,
                 Ok(Some((run, _))) if run.state().is_some_and(|state| state.resource_count > 0) => {
                     bail!(
-                        "the state holds resources that furrow had not recorded; run this again to plan their destruction"
+                        "the state holds resources that furrow had not recorded; run this again to plan their \
+                         destruction"
                     )
                 }
                 Ok(Some((run, _))) if !run.succeeded() => return Err(failure("the cleanup", &run)),

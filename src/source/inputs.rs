@@ -283,8 +283,8 @@ impl Walk<'_> {
         let workspaces = tree.under(&(paths::prefix(self.root) + "terraform.tfstate.d")).map(|(path, _)| path.clone());
         if let Some(path) = files.chain(workspaces).find(|path| tree.files.contains_key(path)) {
             self.fail(format!(
-                "This root keeps its state in the committed file {}, which furrow cannot write back, so it would create everything again. \
-                 Add a `backend` block, run `init -migrate-state`, and delete the file.",
+                "This root keeps its state in the committed file {}, which furrow cannot write back, so it would \
+                 create everything again. Add a `backend` block, run `init -migrate-state`, and delete the file.",
                 code(&path)
             ));
         }

@@ -77,10 +77,13 @@ impl Store {
     /// Deletes the blobs that have had their time, and lets go of what operators' runs used.
     pub async fn collect_blobs(&self) -> Result<()> {
         let mut tx = self.write().await?;
-        sqlx::query("DELETE FROM blob_uses WHERE holder IN (SELECT id FROM runs WHERE by_operator = 1 AND status = 'finished' AND created_at < $1)")
-            .bind(now() - 24 * 3600 * 1000)
-            .execute(&mut *tx)
-            .await?;
+        sqlx::query(
+            "DELETE FROM blob_uses
+             WHERE holder IN (SELECT id FROM runs WHERE by_operator = 1 AND status = 'finished' AND created_at < $1)",
+        )
+        .bind(now() - 24 * 3600 * 1000)
+        .execute(&mut *tx)
+        .await?;
         sqlx::query("DELETE FROM blobs WHERE keep_until < $1 AND id NOT IN (SELECT blob FROM blob_uses)")
             .bind(now())
             .execute(&mut *tx)
@@ -101,11 +104,14 @@ pub(super) async fn hold(tx: &mut Tx, holder: &str, blobs: impl IntoIterator<Ite
             .await?;
     }
     for blob in former {
-        sqlx::query("DELETE FROM blobs WHERE id = $1 AND keep_until < $2 AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = $1)")
-            .bind(blob)
-            .bind(now())
-            .execute(&mut **tx)
-            .await?;
+        sqlx::query(
+            "DELETE FROM blobs WHERE id = $1 AND keep_until < $2
+             AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = $1)",
+        )
+        .bind(blob)
+        .bind(now())
+        .execute(&mut **tx)
+        .await?;
     }
     Ok(())
 }

@@ -9,14 +9,17 @@ impl Store {
     pub(super) async fn queue_messages(&self, tx: &mut Tx, subject: &Subject, messages: &[Message]) -> Result<()> {
         let at = now();
         for (position, message) in (0_i64..).zip(messages) {
-            sqlx::query("INSERT INTO messages (subject, key, created_at, position, data) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING")
-                .bind(subject.to_string())
-                .bind(&message.key)
-                .bind(at)
-                .bind(position)
-                .bind(self.seal.close("message", message)?)
-                .execute(&mut **tx)
-                .await?;
+            sqlx::query(
+                "INSERT INTO messages (subject, key, created_at, position, data)
+             VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+            )
+            .bind(subject.to_string())
+            .bind(&message.key)
+            .bind(at)
+            .bind(position)
+            .bind(self.seal.close("message", message)?)
+            .execute(&mut **tx)
+            .await?;
         }
         Ok(())
     }
@@ -54,20 +57,24 @@ impl Store {
     /// What every open pull request wants on `head`, and on the commits where `subject` has posted.
     pub async fn wanted_statuses(&self, subject: &Subject, head: &Sha) -> Result<Vec<Labelled>> {
         let select = "SELECT commit_id, context, signal FROM wanted_statuses
-                      WHERE repo = $2 AND (commit_id = $3 OR commit_id IN (SELECT commit_id FROM posted_statuses WHERE subject = $1))";
+                      WHERE repo = $2 AND (commit_id = $3
+                       OR commit_id IN (SELECT commit_id FROM posted_statuses WHERE subject = $1))";
         self.statuses(select, subject, head).await
     }
 
     /// What stands on `head`, and what `subject` was the last to post anywhere.
     pub async fn posted_statuses(&self, subject: &Subject, head: &Sha) -> Result<Vec<Labelled>> {
-        let select = "SELECT commit_id, context, signal FROM posted_statuses WHERE subject = $1 OR (repo = $2 AND commit_id = $3)";
+        let select = "SELECT commit_id, context, signal FROM posted_statuses
+                      WHERE subject = $1 OR (repo = $2 AND commit_id = $3)";
         self.statuses(select, subject, head).await
     }
 
     pub async fn mark_posted(&self, subject: &Subject, status: &Labelled) -> Result<()> {
         let mut tx = self.write().await?;
-        let upsert = "INSERT INTO posted_statuses (subject, repo, commit_id, context, signal) VALUES ($1, $2, $3, $4, $5)
-                      ON CONFLICT (repo, commit_id, context) DO UPDATE SET subject = excluded.subject, signal = excluded.signal";
+        let upsert =
+            "INSERT INTO posted_statuses (subject, repo, commit_id, context, signal) VALUES ($1, $2, $3, $4, $5)
+                      ON CONFLICT (repo, commit_id, context)
+                      DO UPDATE SET subject = excluded.subject, signal = excluded.signal";
         put(&mut tx, upsert, subject, status).await?;
         Ok(tx.commit().await?)
     }

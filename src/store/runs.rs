@@ -33,8 +33,10 @@ impl Store {
             Some(_) => 1,
         };
         let added = sqlx::query(
-            "INSERT INTO runs (id, subject, sequence, address, is_plan, plan, status, priority, created_at, lease_until, by_operator, data)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8 + $5 * COALESCE((SELECT priority FROM subjects WHERE subject = $2), 0), $9, $10, $11, $12)
+            "INSERT INTO runs (id, subject, sequence, address, is_plan, plan, status,
+                 priority, created_at, lease_until, by_operator, data)
+             VALUES ($1, $2, $3, $4, $5, $6, $7,
+                 $8 + $5 * COALESCE((SELECT priority FROM subjects WHERE subject = $2), 0), $9, $10, $11, $12)
              ON CONFLICT DO NOTHING",
         )
         .bind(&run.id.0)
@@ -65,9 +67,11 @@ impl Store {
                  SELECT id FROM runs AS next
                  WHERE (status = 'running' AND lease_until < $1)
                     OR (status = 'queued' AND NOT EXISTS (
-                        SELECT 1 FROM runs WHERE status = 'running' AND subject = next.subject AND address = next.address))
+                        SELECT 1 FROM runs
+                        WHERE status = 'running' AND subject = next.subject AND address = next.address))
                  ORDER BY status DESC, cancelled DESC, priority,
-                     (SELECT COUNT(*) FROM runs WHERE status = 'running' AND subject = next.subject), created_at, sequence
+                     (SELECT COUNT(*) FROM runs WHERE status = 'running' AND subject = next.subject),
+                     created_at, sequence
                  LIMIT 1)
              RETURNING cancelled, claims + by_operator, data",
         );

@@ -170,13 +170,16 @@ impl Store {
 
     /// Ends a pass. The subject is due `again`, or sooner if it was woken meanwhile.
     pub async fn release(&self, lease: &Lease, again: Option<Timestamp>, failures: u32) -> Result<()> {
-        sqlx::query("UPDATE subjects SET lease_until = NULL, due_at = COALESCE(due_at, $3), failures = $4 WHERE subject = $1 AND fence = $2")
-            .bind(lease.subject.to_string())
-            .bind(lease.fence)
-            .bind(again.map(Timestamp::as_millisecond))
-            .bind(i64::from(failures))
-            .execute(&self.writer)
-            .await?;
+        sqlx::query(
+            "UPDATE subjects SET lease_until = NULL, due_at = COALESCE(due_at, $3), failures = $4
+             WHERE subject = $1 AND fence = $2",
+        )
+        .bind(lease.subject.to_string())
+        .bind(lease.fence)
+        .bind(again.map(Timestamp::as_millisecond))
+        .bind(i64::from(failures))
+        .execute(&self.writer)
+        .await?;
         Ok(())
     }
 

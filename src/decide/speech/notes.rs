@@ -10,7 +10,8 @@ use crate::report::markdown::{code, fence};
 pub fn obstacle(obstacle: &Obstacle) -> String {
     match obstacle {
         Obstacle::Conflict(files) => format!(
-            "This branch conflicts with its base in {}, and furrow plans the result of the merge. Resolve the conflicts and push.",
+            "This branch conflicts with its base in {}, and furrow plans the result of the merge. Resolve the \
+             conflicts and push.",
             list(files.iter().map(String::as_str))
         ),
         Obstacle::Config(error) => {
@@ -22,8 +23,8 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
 
 pub fn untrusted(head: &Sha) -> String {
     format!(
-        "This pull request comes from a fork, or from someone without write access, and planning runs its code with the \
-         project's credentials. A writer who has read it can comment `furrow plan {head}`."
+        "This pull request comes from a fork, or from someone without write access, and planning runs its code with \
+         the project's credentials. A writer who has read it can comment `furrow plan {head}`."
     )
 }
 
@@ -40,15 +41,15 @@ pub fn wait(facts: &Facts, wait: &Wait) -> Option<String> {
 
 pub fn locked(facts: &Facts, holder: PullNumber) -> String {
     format!(
-        "It is locked by {}, which has applied changes that are not merged, so a plan from here would undo them. \
-         It is planned again when the lock frees.",
+        "It is locked by {}, which has applied changes that are not merged, so a plan from here would undo them. It \
+         is planned again when the lock frees.",
         facts.link(holder)
     )
 }
 
 pub fn foreign_state() -> String {
-    "Another repository has a project with this state. Give this one its own backend settings or workspace. \
-     If the project has moved here, the operator can release the state with `furrow envs forget`."
+    "Another repository has a project with this state. Give this one its own backend settings or workspace. If the \
+     project has moved here, the operator can release the state with `furrow envs forget`."
         .into()
 }
 
@@ -82,13 +83,16 @@ pub fn state_left_behind(project: &str, kept: bool) -> String {
         false => ("its backend settings or workspace changed", "Change them back, or migrate the state first"),
     };
     format!(
-        "**The state of {} is left behind,** because {cause}. What is in it stays, unmanaged, and this plan may create it all again. {remedy}.",
+        "**The state of {} is left behind,** because {cause}. What is in it stays, unmanaged, and this plan may \
+         create it all again. {remedy}.",
         code(project)
     )
 }
 
 pub fn destroy_flag() -> String {
-    "**This is a destroy plan,** because of `destroy: true`. It parks the environment; removing the flag brings it back.".into()
+    "**This is a destroy plan,** because of `destroy: true`. It parks the environment; removing the flag brings it \
+     back."
+        .into()
 }
 
 pub fn unapplied(facts: &Facts, steward: &Topic) -> String {
@@ -107,9 +111,9 @@ pub fn kept_on_delete(environment: Option<&Environment>) -> String {
         .filter(|environment| environment.state.resource_count > 0)
         .map(|environment| format!(" ({})", resources(environment)));
     format!(
-        "This project is deleted, but its infrastructure{} and its state are kept, unmanaged. To destroy them, merge `destroy: true` or \
-         `on_delete: destroy` for the project before deleting it; afterwards the operator can run `furrow envs destroy`. \
-         A project put back in the same place adopts them.",
+        "This project is deleted, but its infrastructure{} and its state are kept, unmanaged. To destroy them, merge \
+         `destroy: true` or `on_delete: destroy` for the project before deleting it; afterwards the operator can run \
+         `furrow envs destroy`. A project put back in the same place adopts them.",
         known.unwrap_or_default()
     )
 }
@@ -129,8 +133,8 @@ pub fn unmanaged() -> String {
 
 pub fn cannot_take_back(branch: &str) -> String {
     format!(
-        "What was applied from here is not on {}, the project's branch, so this pull request keeps its lock. \
-         Open one into that branch, and comment `furrow unlock` here.",
+        "What was applied from here is not on {}, the project's branch, so this pull request keeps its lock. Open \
+         one into that branch, and comment `furrow unlock` here.",
         code(branch)
     )
 }
@@ -151,17 +155,21 @@ pub fn ending(cause: Cause) -> String {
 }
 
 pub fn asleep() -> String {
-    "It is parked: destroyed on purpose, with its state kept. A push does not wake it. To bring it back, comment `furrow up`.".into()
+    "It is parked: destroyed on purpose, with its state kept. A push does not wake it. To bring it back, comment \
+     `furrow up`."
+        .into()
 }
 
 pub fn left_over() -> String {
-    "This environment is live, though the latest commit gives no plan for it. It is torn down when the pull request closes.".into()
+    "This environment is live, though the latest commit gives no plan for it. It is torn down when the pull request \
+     closes."
+        .into()
 }
 
 pub fn take_back(base: &str) -> String {
     format!(
-        "What was applied from here was not merged, so the infrastructure no longer matches {}, and this pull request keeps its lock. \
-         This plan takes the changes back. To leave them in place, comment `furrow unlock`.",
+        "What was applied from here was not merged, so the infrastructure no longer matches {}, and this pull \
+         request keeps its lock. This plan takes the changes back. To leave them in place, comment `furrow unlock`.",
         code(base)
     )
 }
@@ -226,8 +234,8 @@ pub fn mishap(run: &Run) -> Option<String> {
         (Verdict::Cancelled, true) => "It was cancelled. Whatever it had done by then is in the state.",
         (Verdict::Interrupted, false) => "The engine's process was killed. To plan again, comment `furrow plan`.",
         (Verdict::Interrupted, true) => {
-            "The engine's process was killed, so it may have made changes that the state lacks, and may have left the state locked. \
-             It is not run again; check the infrastructure against the fresh plan."
+            "The engine's process was killed, so it may have made changes that the state lacks, and may have left \
+             the state locked. It is not run again; check the infrastructure against the fresh plan."
         }
         (Verdict::Succeeded | Verdict::Failed, _) => return None,
     };
@@ -254,16 +262,18 @@ fn force_destroy(environment: &Environment) -> String {
 pub fn way_out(environment: &Environment, failed: &Run, retries: bool) -> Vec<String> {
     let cause = match Snag::of(failed.diagnostics()) {
         Snag::Protected => {
-            "`prevent_destroy` protects a resource. Lift the rule on a branch and comment `furrow destroy --from head` or `--from default`, \
-             or have the operator take the resource out of the state with `furrow envs exec`."
+            "`prevent_destroy` protects a resource. Lift the rule on a branch and comment \
+             `furrow destroy --from head` or `--from default`, or have the operator take the resource out of the \
+             state with `furrow envs exec`."
         }
         Snag::Leftover => &format!(
-            "Something made outside the code seems to be in the way, such as an object in a bucket. \
-                 furrow touches nothing outside the state, so remove that by hand. {}",
+            "Something made outside the code seems to be in the way, such as an object in a bucket. furrow touches \
+             nothing outside the state, so remove that by hand. {}",
             force_destroy(environment)
         ),
         Snag::StateLocked => {
-            "The state is locked. Wait for whoever holds it, or have the operator run `furrow envs exec ENV -- force-unlock -force ID`."
+            "The state is locked. Wait for whoever holds it, or have the operator run \
+             `furrow envs exec ENV -- force-unlock -force ID`."
         }
         Snag::StalePlan => {
             "The state was changed from outside furrow after the plan was made, so nothing was destroyed."
@@ -272,7 +282,8 @@ pub fn way_out(environment: &Environment, failed: &Run, retries: bool) -> Vec<St
     };
     let retry_at = environment.ending.as_ref().and_then(|ending| ending.retry_at).filter(|_| retries);
     let retry = retry_at.map(|at| format!("It is tried again at {}. ", clock(at))).unwrap_or_default();
-    let commands = "To retry now, comment `furrow destroy`; add `--from head` or `--from default` for newer source. To give up the record, comment `furrow forget`.";
+    let commands = "To retry now, comment `furrow destroy`; add `--from head` or `--from default` for newer source. \
+         To give up the record, comment `furrow forget`.";
     let parts = [remains(environment).unwrap_or_default(), cause.to_owned(), format!("{retry}{commands}")];
     parts.into_iter().filter(|part| !part.is_empty()).collect()
 }

@@ -72,7 +72,8 @@ pub(super) fn remedy(refusal: &Refusal) -> String {
         }
         Refusal::Locked { holder, .. } => {
             format!(
-                "The lock frees when {holder} is merged or taken back, or gets a `furrow unlock`. This one is then planned again."
+                "The lock frees when {holder} is merged or taken back, or gets a `furrow unlock`. This one is then \
+                 planned again."
             )
         }
         Refusal::Upstream { .. } => again("Apply that one first"),

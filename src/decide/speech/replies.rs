@@ -101,7 +101,10 @@ pub fn applied(
         let names = list(left.iter().map(|member| member.want.project.as_str()));
         parts.push(match stopped {
             Some(Refusal::Superseded { current, .. }) => {
-                format!("Not applied: {names}, whose changes are no longer those that were approved. Read the report, then comment `furrow apply {current}`.")
+                format!(
+                    "Not applied: {names}, whose changes are no longer those that were approved. Read the report, \
+                     then comment `furrow apply {current}`."
+                )
             }
             Some(refusal) => format!("Not applied: {names}, because {refusal}. {}", refusals::remedy(refusal)),
             None => format!("Not applied, because of that: {names}."),

@@ -120,7 +120,10 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
     view.previous = earlier.filter(is_comparable).map(|earlier| earlier.id.clone());
     if task.is_partial() {
         let targets = list(task.targets.iter().map(String::as_str));
-        view.notes.push(format!("**This plan is partial:** it covers only {targets} and what goes with that. A full plan follows once it is applied."));
+        view.notes.push(format!(
+            "**This plan is partial:** it covers only {targets} and what goes with that. A full plan follows once it \
+             is applied."
+        ));
     }
     if let Some(refusal) = holds.get(&plan.address) {
         view.notes.push(format!("**Not applied automatically yet:** {refusal}."));

@@ -101,7 +101,8 @@ fn footer(draft: &Draft, members: &[Member]) -> String {
         }
         Some(offer) if by_comment().next().is_some() => {
             format!(
-                "This plan need not be applied. To record settings such as `create_before_destroy` in the state, comment `furrow apply {}`",
+                "This plan need not be applied. To record settings such as `create_before_destroy` in the state, \
+                 comment `furrow apply {}`",
                 offer.id
             )
         }

@@ -67,8 +67,8 @@ async fn plans_and_outputs_go_with_the_record_and_the_state_only_if_asked() {
     for (keys, fate, left) in [("delete_state: true", "deleted", &[][..]), ("delete_state: false", "kept", &["pr-1"])] {
         let (cloud, world) = (Cloud::start().await, world_with(&app(&format!("{AUTO}, {keys}"))).await);
         // The first apply's log shows the outputs.
-        let plans = "SELECT id FROM blobs WHERE id LIKE 'plan/%' OR id LIKE 'bundle/%' \
-                     OR id = (SELECT 'log/' || id FROM runs WHERE plan IS NOT NULL ORDER BY sequence LIMIT 1)";
+        let plans = "SELECT id FROM blobs WHERE id LIKE 'plan/%' OR id LIKE 'bundle/%' OR id = (SELECT 'log/' || id \
+             FROM runs WHERE plan IS NOT NULL ORDER BY sequence LIMIT 1)";
         let pull = live(&world, &(cloud.resource("web") + URL)).await;
         assert_ne!(world.service.rows(plans).await, NOTHING);
         pull.close().await;

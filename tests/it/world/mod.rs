@@ -111,8 +111,8 @@ impl World {
     /// Waits until furrow has no pass due and no run going, after which a test may assert that
     /// something did not happen. Wait first for a sign that furrow has heard of the last act.
     pub async fn at_rest(&self) {
-        let busy = "SELECT subject FROM subjects WHERE lease_until IS NOT NULL OR due_at <= unixepoch('subsec') * 1000 \
-                    UNION ALL SELECT id FROM runs WHERE status <> 'finished'";
+        let busy = "SELECT subject FROM subjects WHERE lease_until IS NOT NULL OR due_at <= unixepoch('subsec') * \
+             1000 UNION ALL SELECT id FROM runs WHERE status <> 'finished'";
         until("furrow comes to rest", async || self.service.rows(busy).await.is_empty().then_some(())).await;
     }
 
@@ -125,7 +125,8 @@ impl World {
 
     /// The audit trail, oldest first, as `actor action project: verdict`.
     pub async fn audit(&self) -> Vec<String> {
-        let rows = "SELECT actor || ' ' || action || ' ' || COALESCE(project, '-') || ': ' || COALESCE(refusal, 'allowed') FROM audit ORDER BY rowid";
+        let rows = "SELECT actor || ' ' || action || ' ' || COALESCE(project, '-') || ': ' || COALESCE(refusal, \
+             'allowed') FROM audit ORDER BY rowid";
         self.service.rows(rows).await
     }
 }

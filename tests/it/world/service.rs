@@ -29,7 +29,8 @@ impl Service {
         let dir = TempDir::with_prefix("furrow-test-").unwrap();
         let Settings { server, repo, env } = settings;
         let config = format!(
-            "listen = \"127.0.0.1:0\"\ndata_dir = \"data\"\nworkers = 2\n{server}\n{}[[repo]]\nmatch = \"forge/{}\"\n{repo}\n",
+            "listen = \"127.0.0.1:0\"\ndata_dir = \"data\"\nworkers = 2\n{server}\n{}[[repo]]\nmatch \
+             = \"forge/{}\"\n{repo}\n",
             host.forge_toml(),
             host.repo_path()
         );
