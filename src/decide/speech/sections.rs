@@ -140,7 +140,7 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
         view.notes.push("This plan is applied after the merge, if a fresh one then has the same changes.".into());
     }
     if plan.recipe.home == StateHome::Kept && task.purpose == Purpose::Proposal {
-        view.notes.push("This project has no remote backend, so its state is kept on the furrow server.".into());
+        view.notes.push("There is no remote backend, so the state is kept on the furrow server.".into());
     }
 }
 
