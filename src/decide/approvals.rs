@@ -101,22 +101,17 @@ pub(super) fn is_automatic(draft: &Draft, member: &Member) -> bool {
     };
     // A rule applies one basis once: it neither repeats a failure nor undoes what a person did
     // next. Only a teardown is tried again, since it can leave nothing new behind.
-    let was_tried = draft
-        .last_apply(&plan.address)
-        .and_then(|last| last.apply_task())
-        .is_some_and(|last| last.planned.basis == task.basis);
+    let was_tried = draft.was_tried(&plan.address, &task.basis);
     let is_due = match draft.environments.get(&plan.address).and_then(|environment| environment.ending.as_ref()) {
         Some(ending) => lifecycle::may_try(ending, draft.facts.now),
         None => !was_tried || plan.order.is_some(),
     };
-    has_rule && is_due && !task.is_partial() && task.replaces.is_empty()
+    has_rule && is_due && !task.is_shaped()
 }
 
 /// Under `approve: auto` only a plan that a writer shaped is applied before the merge.
 pub(super) fn waits_for_merge(member: &Member) -> bool {
-    member.ready().is_some_and(|(_, task, target)| {
-        target.approval == Approval::AfterMerge && !task.is_partial() && task.replaces.is_empty()
-    })
+    member.ready().is_some_and(|(_, task, target)| target.approval == Approval::AfterMerge && !task.is_shaped())
 }
 
 /// Asks the gate, for an order or else for a rule, and starts what may start.
@@ -131,11 +126,7 @@ fn submit(
     let offer = draft.memory.offer.as_ref();
     let to_lock = projects_to_lock(draft, members, chosen);
     let after_close = Review { mergeability: Mergeability::Yes, up_to_date: true, ..facts.review.clone() };
-    let live = draft
-        .environments
-        .values()
-        .filter(|environment| environment.is_ephemeral() && environment.condition == Condition::Live)
-        .count();
+    let live = draft.environments.values().filter(|environment| environment.takes_room()).count();
     let posted = offer.and_then(|offer| offer.posted.as_ref());
     let request = Request {
         actor: order.map_or(Actor::Rule, |order| Actor::Person(order.author.clone())),

@@ -108,6 +108,11 @@ impl<'a> Draft<'a> {
         self.runs_on(address).find(|run| run.apply_task().is_some())
     }
 
+    /// Whether the last apply, however it ended, was of a plan on this basis.
+    pub fn was_tried(&self, address: &Address, basis: &Digest) -> bool {
+        self.last_apply(address).and_then(|last| last.apply_task()).is_some_and(|last| last.planned.basis == *basis)
+    }
+
     pub fn was_started(&self, address: &Address, plan: &RunId) -> bool {
         self.runs_on(address).filter_map(|run| run.apply_task()).any(|apply| apply.plan == *plan)
     }

@@ -117,6 +117,11 @@ impl Environment {
         label(&self.project, self.pull)
     }
 
+    /// Whether it counts towards `max_environments`.
+    pub fn takes_room(&self) -> bool {
+        self.is_ephemeral() && self.condition == Condition::Live
+    }
+
     pub fn may_hold_resources(&self) -> bool {
         self.condition == Condition::Live || self.state.resource_count > 0
     }

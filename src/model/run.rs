@@ -60,6 +60,11 @@ impl PlanTask {
         !self.targets.is_empty()
     }
 
+    /// Whether a writer gave it `-target` or `-replace`.
+    pub fn is_shaped(&self) -> bool {
+        self.is_partial() || !self.replaces.is_empty()
+    }
+
     /// Whether applying it leaves the state empty.
     pub fn destroys_all(&self) -> bool {
         self.destroy && !self.is_partial()

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::{Conflict, Store, Tx, blobs, now};
-use crate::model::{Address, Condition, Environment, Recipe, RepoKey, Run};
+use crate::model::{Address, Environment, Recipe, RepoKey, Run};
 
 impl Store {
     pub async fn environments(&self) -> Result<Vec<Environment>> {
@@ -35,7 +35,7 @@ impl Store {
             .bind(&environment.address.0)
             .bind(environment.repo.to_string())
             .bind(environment.keeper().map(|topic| environment.repo.subject(topic).to_string()))
-            .bind(i64::from(environment.is_ephemeral() && environment.condition == Condition::Live))
+            .bind(i64::from(environment.takes_room()))
             .bind(environment.revision)
             .bind(self.seal.close("environment", environment)?)
             .execute(&mut **tx)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::replies::{outcome, to_author};
-use super::{EXCERPT_LIMIT, list, notes, paragraphs, view};
+use super::{EXCERPT_LIMIT, list, notes, paragraphs, sections};
 use crate::decide::approvals;
 use crate::decide::draft::Draft;
 use crate::decide::members::{Member, Progress};
@@ -66,10 +66,7 @@ fn awaiting_approval(draft: &Draft, members: &[Member]) -> Option<(String, Strin
                 let (plan, task, _) = member.offered()?;
                 let ending = draft.environments.get(&plan.address)?.ending.as_ref();
                 // After a failed try, the comment on that failure has said it all.
-                let was_tried = draft
-                    .last_apply(&plan.address)
-                    .and_then(|last| last.apply_task())
-                    .is_some_and(|last| last.planned.basis == task.basis);
+                let was_tried = draft.was_tried(&plan.address, &task.basis);
                 let is_news = !was_tried && (purpose != Purpose::Teardown || ending.is_some());
                 (task.purpose == purpose && plan.order.is_none() && is_news)
                     .then(|| (plan.project.as_str(), (&plan.address, ending.map(|ending| ending.since), &task.inputs)))
@@ -126,10 +123,10 @@ fn failure(draft: &Draft, member: &Member) -> Option<(String, String)> {
     let details = match &member.progress {
         Progress::Lost(plan) => vec![notes::lost(environment, plan)],
         _ => {
-            let failed = view::teardown_failure(draft, member)
+            let failed = sections::teardown_failure(draft, member)
                 .filter(|failed| failed.order.is_none() || failed.apply_task().is_none())?;
             let errors = [notes::mishap(failed).unwrap_or_default(), diagnostics(failed.diagnostics(), EXCERPT_LIMIT)];
-            errors.into_iter().chain(notes::way_out(environment, failed, view::retries(member, failed))).collect()
+            errors.into_iter().chain(notes::way_out(environment, failed, sections::retries(member, failed))).collect()
         }
     };
     Some((

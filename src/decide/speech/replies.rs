@@ -1,6 +1,6 @@
 //! The one reply that a command gets once its plans or applies have ended.
 
-use super::{EXCERPT_LIMIT, MOST_LISTED, list, notes, paragraphs, refusals, view};
+use super::{EXCERPT_LIMIT, MOST_LISTED, list, notes, paragraphs, refusals, sections};
 use crate::command;
 use crate::decide::approvals;
 use crate::decide::draft::Draft;
@@ -42,6 +42,10 @@ pub fn answer(draft: &mut Draft, members: &[Member]) {
     }
 }
 
+fn awaits_approval(member: &Member) -> bool {
+    member.has_changes() && member.offered().is_some() && !approvals::waits_for_merge(member)
+}
+
 fn planned(draft: &Draft, members: &[&Member]) -> String {
     if let Some(obstacle) = draft.facts.obstacle().filter(|_| members.is_empty()) {
         return format!("**Not planned.** {}", notes::obstacle(obstacle));
@@ -55,7 +59,7 @@ fn planned(draft: &Draft, members: &[&Member]) -> String {
     }
     let line = |member: &&Member| {
         let changes = member.ready().and_then(|(plan, ..)| plan.changes()).map(|changes| changes.counts.headline());
-        let words: Vec<String> = view::state(member).map(str::to_owned).into_iter().chain(changes).collect();
+        let words: Vec<String> = sections::state(member).map(str::to_owned).into_iter().chain(changes).collect();
         let wait = match &member.want.goal {
             Goal::Wait(wait) => notes::wait(draft.facts, wait).map(|why| format!(" {why}")),
             _ => None,
@@ -63,9 +67,7 @@ fn planned(draft: &Draft, members: &[&Member]) -> String {
         format!("- {}: {}.{}", code(&member.want.project), words.join(", "), wait.unwrap_or_default())
     };
     let lines: Vec<String> = members.iter().take(MOST_LISTED).map(line).collect();
-    let awaits = members
-        .iter()
-        .any(|member| member.has_changes() && member.offered().is_some() && !approvals::waits_for_merge(member));
+    let awaits = members.iter().any(|member| awaits_approval(member));
     let next = match &draft.memory.offer {
         Some(offer) if awaits => format!("Read the report, then comment `furrow apply {}`.", offer.id),
         _ => "The report has the details.".to_owned(),
@@ -110,9 +112,7 @@ pub fn applied(
             None => format!("Not applied, because of that: {names}."),
         });
     }
-    let others = members
-        .iter()
-        .filter(|member| member.has_changes() && member.offered().is_some() && !approvals::waits_for_merge(member));
+    let others = members.iter().filter(|member| awaits_approval(member));
     let others = list(others.map(|member| member.want.project.as_str()));
     if let Some(offer) = draft.memory.offer.as_ref().filter(|_| all_done && left.is_empty() && !others.is_empty()) {
         parts.push(format!("Still waiting: {others}. Read the report, then comment `furrow apply {}`.", offer.id));

@@ -1,8 +1,7 @@
 //! The report: its title, its notes, and what to type next.
 
 use super::notes;
-use super::sections::{NOT_APPLIED, history, is_ending, section};
-pub(super) use super::sections::{retries, state, teardown_failure};
+use super::sections::{NOT_APPLIED, history, is_ending, section, teardown_failure};
 use crate::decide::approvals::{self, Holds};
 use crate::decide::draft::Draft;
 use crate::decide::gate::Refusal;
