@@ -8,6 +8,7 @@ mod command;
 mod config;
 mod decide;
 mod engine;
+mod findings;
 mod forge;
 mod model;
 mod paths;

@@ -1,9 +1,12 @@
 //! The command line: parses arguments and hands over to one file for each subcommand.
 
 mod envs;
+mod init;
+mod migrate;
 mod render;
 mod report;
 mod serve;
+mod validate;
 
 use std::io::Write;
 use std::path::PathBuf;
@@ -32,6 +35,12 @@ enum Command {
     Envs(envs::Args),
     /// Print a pull request's whole report and its logs
     Report(report::Args),
+    /// Check a checkout's furrow.yaml or atlantis.yaml, and list its projects
+    Validate(validate::Args),
+    /// Write a furrow.yaml, from atlantis.yaml or from the roots of a checkout
+    Init(init::Args),
+    /// Copy a SQLite store into an empty PostgreSQL database
+    Migrate(migrate::Args),
     /// Carry out one run of the engine. `serve` starts this by itself
     #[command(hide = true)]
     Runner { run_dir: PathBuf },
@@ -90,6 +99,9 @@ pub fn run() -> ExitCode {
         Command::Render(args) => render::run(&args),
         Command::Envs(args) => block_on(envs::run(args)),
         Command::Report(args) => block_on(report::run(args)),
+        Command::Validate(args) => validate::run(args),
+        Command::Init(args) => init::run(args),
+        Command::Migrate(args) => block_on(migrate::run(args)),
         Command::Runner { run_dir } => crate::engine::run_as_runner(&run_dir).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {

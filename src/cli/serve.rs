@@ -26,7 +26,7 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
         .init();
     source::check_version()?;
     for repo in &config.repos {
-        engine::locate(repo.policy.engine).map_err(Error::msg)?;
+        engine::locate(repo.policy.engines.pick(None).unwrap_or_default().0).map_err(Error::msg)?;
     }
     let store = Store::open(&config.data_dir, config.encryption_key.as_ref()).await?;
     let _sole_use = lock(&config.data_dir)?;

@@ -2,6 +2,7 @@
 //!
 //! Every error names the file, the line and a remedy.
 
+mod database;
 mod error;
 mod forge;
 mod projects;

@@ -123,11 +123,12 @@ impl ProjectItem {
             dir,
             workspace,
             ephemeral: self.ephemeral,
-            engine: self.engine,
+            engine: self.engine.map(|engine| engine.to_string()),
             var_files: self.var_files,
             backend_config,
             watch: self.watch,
             depends_on: self.depends_on,
+            inputs: BTreeMap::new(),
             destroy: self.destroy,
             rules: Rules {
                 approve,
@@ -137,6 +138,7 @@ impl ProjectItem {
                 delete_state: self.delete_state.unwrap_or(usual.delete_state),
                 ttl: self.ttl,
                 require: self.require,
+                ..usual
             },
         })
     }

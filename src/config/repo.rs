@@ -10,7 +10,7 @@ use toml::Spanned;
 
 use super::error::{ConfigError, File};
 use super::secret::{Resolver, Setting};
-use crate::model::{Engine, Period, Policy, RequirePlanId, Requirement};
+use crate::model::{Engine, Engines, People, Period, Policy, RequirePlanId, Requirement};
 use crate::suggest::nearest;
 
 #[derive(Debug)]
@@ -72,7 +72,15 @@ pub(super) struct RepoTable {
     require_plan_id: RequirePlanId,
     #[serde(default)]
     trusted_authors: Vec<String>,
-    allow_steps: Option<Spanned<bool>>,
+    #[serde(default)]
+    appliers: People,
+    #[serde(default)]
+    policy_approvers: People,
+    #[serde(default)]
+    allow_steps: bool,
+    command_words: Option<Vec<Spanned<String>>>,
+    status_prefix: Option<Spanned<String>>,
+    plan_max_age: Option<Period>,
     max_environments: Option<usize>,
     drift_interval: Option<Period>,
     #[serde(default)]
@@ -93,12 +101,20 @@ struct CredentialsTable {
     apply_env: BTreeMap<String, Spanned<Setting>>,
 }
 
+/// What the file's top level says for every `[[repo]]` that does not say otherwise.
+pub(super) struct Inherited {
+    pub drift_interval: Option<Period>,
+    pub plan_max_age: Option<Period>,
+    pub command_words: Vec<Spanned<String>>,
+    pub status_prefix: Option<Spanned<String>>,
+    pub keeps_state: bool,
+}
+
 impl RepoTable {
-    /// `drift_interval` is the server's, for a table that names none.
     pub fn resolve(
         self,
         forges: &[&str],
-        drift_interval: Option<Period>,
+        inherited: &Inherited,
         secrets: &mut Resolver,
     ) -> Result<RepoConfig, ConfigError> {
         let file = secrets.file;
@@ -110,15 +126,14 @@ impl RepoTable {
             let remedy = format!("`match` is a forge's name and then a repository's path, as in \"{meant}/acme/*\"");
             return Err(file.error_at(self.r#match.span(), remedy));
         }
-        if let Some(allowed) = self.allow_steps.filter(|allowed| *allowed.get_ref()) {
-            return Err(file.error_at(allowed.span(), "this version of furrow runs no steps; remove `allow_steps`"));
-        }
+        let command_words = self.command_words.as_ref().unwrap_or(&inherited.command_words);
+        let status_prefix = self.status_prefix.as_ref().or(inherited.status_prefix.as_ref());
         let apply = self.apply.unwrap_or(true);
         Ok(RepoConfig {
             pattern: pattern(file, &self.r#match, true)?,
             exact: (!wild(text)).then(|| (forge.to_owned(), path.to_owned())),
             policy: Policy {
-                engine: self.engine,
+                engines: Engines::only(self.engine),
                 apply,
                 apply_status: apply && self.apply_status.unwrap_or(true),
                 require: self.require,
@@ -126,7 +141,15 @@ impl RepoTable {
                 require_plan_id: self.require_plan_id,
                 trusted_authors: self.trusted_authors,
                 max_environments: self.max_environments,
-                drift_interval: self.drift_interval.or(drift_interval),
+                drift_interval: self.drift_interval.or(inherited.drift_interval),
+                appliers: self.appliers,
+                policy_approvers: self.policy_approvers,
+                server_policies: None,
+                allow_steps: self.allow_steps,
+                command_words: command_words.iter().map(|text| word(file, text)).collect::<Result<_, _>>()?,
+                status_prefix: status_prefix.map_or(Ok("furrow".into()), |text| word(file, text))?,
+                plan_max_age: self.plan_max_age.or(inherited.plan_max_age).unwrap_or(Period::seconds(3600)),
+                keeps_state: inherited.keeps_state,
             },
             pass_env: patterns(file, &self.pass_env)?,
             credentials: self.credentials.iter().map(|table| table.resolve(secrets)).collect::<Result<_, _>>()?,
@@ -153,6 +176,17 @@ impl CredentialsTable {
             env: resolve(&self.env)?,
             apply_env: resolve(&self.apply_env)?,
         })
+    }
+}
+
+fn word(file: &File, text: &Spanned<String>) -> Result<String, ConfigError> {
+    let word = text.get_ref().trim().trim_end_matches('/');
+    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./@".contains(c));
+    match is_plain && (1..=64).contains(&word.len()) {
+        true => Ok(word.to_owned()),
+        false => {
+            Err(file.error_at(text.span(), "expected one word of up to 64 letters and digits, such as \"atlantis\""))
+        }
     }
 }
 

@@ -10,9 +10,10 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::database;
 use super::error::{ConfigError, File, with_remedy};
 use super::forge::{ForgeConfig, ForgeTable, web_url};
-use super::repo::{RepoConfig, RepoTable};
+use super::repo::{Inherited, RepoConfig, RepoTable};
 use super::secret::{Resolver, Setting, holds_any};
 use crate::model::Period;
 use crate::plan::Secrets;
@@ -24,8 +25,11 @@ pub struct ServerConfig {
     pub listen: SocketAddr,
     pub data_dir: PathBuf,
     pub public_url: Option<Url>,
+    /// PostgreSQL. Without it the store is SQLite, under `data_dir`.
+    pub database_url: Option<SecretString>,
     /// 64 hex digits.
     pub encryption_key: Option<SecretString>,
+    pub admin_token: Option<SecretString>,
     pub workers: usize,
     pub sweep_interval: Period,
     pub forges: Vec<ForgeConfig>,
@@ -47,6 +51,10 @@ struct ServerFile {
     workers: Option<NonZeroUsize>,
     sweep_interval: Option<Period>,
     drift_interval: Option<Period>,
+    plan_max_age: Option<Period>,
+    #[serde(default)]
+    command_words: Vec<Spanned<String>>,
+    status_prefix: Option<Spanned<String>>,
     #[serde(default)]
     forge: Vec<ForgeTable>,
     #[serde(default)]
@@ -75,11 +83,7 @@ impl ServerConfig {
         // toml's own rendering quotes the line, which may hold a secret.
         let raw: ServerFile = toml::from_str(&file.text)
             .map_err(|error| file.error_at(error.span().unwrap_or_default(), with_remedy(error.message())))?;
-        if let Some(url) = &raw.database_url {
-            return Err(
-                file.error_at(url.span(), "this version of furrow stores in SQLite only; remove `database_url`")
-            );
-        }
+
         for (table, missing) in [("forge", raw.forge.is_empty()), ("repo", raw.repo.is_empty())] {
             if missing {
                 return Err(
@@ -89,7 +93,12 @@ impl ServerConfig {
         }
         let mut secrets = Resolver { file, dir, variable, own: Vec::new(), for_engine: Vec::new() };
         let encryption_key = raw.encryption_key.as_ref().map(|key| encryption_key(key, &mut secrets)).transpose()?;
-        raw.admin_token.as_ref().map(|token| secrets.own(token)).transpose()?;
+        let admin_token = raw.admin_token.as_ref().map(|token| secrets.own(token)).transpose()?;
+        let database_url = raw
+            .database_url
+            .as_ref()
+            .map(|url| database::url(url, encryption_key.is_some(), &mut secrets))
+            .transpose()?;
 
         let mut names = Vec::new();
         let mut forges = Vec::new();
@@ -100,7 +109,14 @@ impl ServerConfig {
             names.push(table.name.get_ref().as_str());
             forges.push(table.resolve(&mut secrets)?);
         }
-        let repos = raw.repo.into_iter().map(|table| table.resolve(&names, raw.drift_interval, &mut secrets));
+        let inherited = Inherited {
+            drift_interval: raw.drift_interval,
+            plan_max_age: raw.plan_max_age,
+            command_words: raw.command_words,
+            status_prefix: raw.status_prefix,
+            keeps_state: database_url.is_none(),
+        };
+        let repos = raw.repo.into_iter().map(|table| table.resolve(&names, &inherited, &mut secrets));
         let repos = repos.collect::<Result<_, _>>()?;
 
         let listen = match &raw.listen {
@@ -114,7 +130,9 @@ impl ServerConfig {
             listen,
             data_dir: dir.join(raw.data_dir),
             public_url: raw.public_url.as_ref().map(|url| web_url(file, url)).transpose()?,
+            database_url,
             encryption_key,
+            admin_token,
             workers: raw.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
             sweep_interval: raw.sweep_interval.unwrap_or(Period::seconds(300)),
             forges,
@@ -183,7 +201,7 @@ match = "gitea/acme/*"
     #[test]
     fn the_example_loads() {
         let config = read(include_str!("../../config/furrow.toml")).unwrap();
-        assert_eq!(config.repo("github", "acme/infra").unwrap().policy.engine, Engine::Tofu);
+        assert_eq!(config.repo("github", "acme/infra").unwrap().policy.engines.pick(None), Some((Engine::Tofu, None)));
     }
 
     #[test]

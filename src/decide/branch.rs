@@ -147,7 +147,7 @@ impl Ledger<'_> {
                 continue;
             }
             // This is the last source that has the project, so it is what a teardown runs from.
-            let recipe = before.recipe(site, location, facts.policy.engine, None);
+            let recipe = before.recipe(site, location, None);
             if let Some(environment) = self.record(before, site, location) {
                 environment.recipe = Some(recipe);
                 self.sources.push(site.root.checkout.clone());

@@ -117,7 +117,7 @@ pub(super) fn start(environment: &mut Environment, run: &Run) {
             apply.planned.purpose == Purpose::Teardown && apply.planned.destroys_all()
         }
         Task::Cleanup { .. } => true,
-        Task::Plan(_) | Task::Exec { .. } => false,
+        Task::Plan(_) | Task::Exec { .. } | Task::Prove { .. } | Task::Read { .. } => false,
     };
     if let Some(ending) = environment.ending.as_mut().filter(|_| destroys) {
         ending.started = true;
@@ -179,7 +179,7 @@ pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment>
     let Some(outcome) = &run.outcome else {
         return Some(environment);
     };
-    if run.plan_task().is_none() {
+    if run.task.writes() {
         environment.writer = None;
         environment.generation = run.id.clone();
     }
@@ -202,6 +202,7 @@ pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment>
             }
         }
         Task::Apply(apply) => after_apply(&mut environment, run, &apply.planned, outcome),
+        Task::Prove { .. } | Task::Read { .. } => {}
         Task::Exec { args } => after_exec(&mut environment, args, outcome),
         Task::Cleanup { .. } => match &outcome.state {
             Some(state) if state.resource_count > 0 => {

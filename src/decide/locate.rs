@@ -104,6 +104,9 @@ mod tests {
     fn root(kind: &str, block: &[(&str, &str)], config: &[(&str, &str)]) -> Root {
         let literal = |value: &str| (!value.starts_with("var.")).then(|| value.to_owned());
         Root {
+            files: Default::default(),
+            engine: Default::default(),
+            binary: None,
             inputs: Digest::of(&""),
             checkout: Checkout { id: BlobId(String::new()), tree: "0".repeat(40).parse().unwrap(), paths: Vec::new() },
             var_files: Vec::new(),

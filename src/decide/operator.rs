@@ -40,6 +40,10 @@ impl Desk {
         self.check_idle()?;
         self.check_dependants()?;
         let task = PlanTask {
+            before: None,
+            ignore_findings: Default::default(),
+            policies: None,
+            probes_lock: false,
             purpose: Purpose::Teardown,
             destroy: true,
             targets: Vec::new(),

@@ -181,7 +181,7 @@ fn newer_recipe(draft: &mut Draft, environment: &Environment, origin: Origin) ->
         )
     })?;
     draft.sources.push(site.root.checkout.clone());
-    let mut recipe = tip.recipe(site, location, facts.policy.engine, facts.pull());
+    let mut recipe = tip.recipe(site, location, facts.pull());
     if let Some(last) = &environment.recipe {
         recipe.variables = last.variables.clone();
     }

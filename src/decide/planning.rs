@@ -79,6 +79,10 @@ fn start_plan(
     }
     let scope = ask.map(|(_, scope)| scope.clone()).unwrap_or_default();
     let task = PlanTask {
+        before: None,
+        ignore_findings: Default::default(),
+        policies: None,
+        probes_lock: false,
         purpose: target.purpose,
         destroy: target.destroy || scope.destroy,
         targets: scope.targets,

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::locate::locate;
 use crate::model::{
-    Address, Engine, Entry, Environment, Location, Project, Pull, PullNumber, Recipe, RepoKey, Rules, Sha, Site,
-    StateHome, Stray,
+    Address, Entry, Environment, Location, Project, Pull, PullNumber, Recipe, RepoKey, Rules, Sha, Site, StateHome,
+    Stray,
 };
 use crate::report::markdown::code;
 
@@ -178,7 +178,7 @@ impl Tip {
         site.entry.depends_on.iter().filter_map(named).collect()
     }
 
-    pub(super) fn recipe(&self, site: &Site, location: &Location, engine: Engine, pull: Option<&Pull>) -> Recipe {
+    pub(super) fn recipe(&self, site: &Site, location: &Location, pull: Option<&Pull>) -> Recipe {
         let variables = pull.filter(|_| site.entry.ephemeral).into_iter().flat_map(|pull| {
             [
                 ("furrow_pr", pull.number.to_string()),
@@ -187,7 +187,10 @@ impl Tip {
             ]
         });
         Recipe {
-            engine: site.entry.engine.unwrap_or(engine),
+            engine: site.root.engine,
+            binary: site.root.binary.clone(),
+            inputs: BTreeMap::new(),
+            steps: Vec::new(),
             dir: site.entry.dir.clone(),
             workspace: location.workspace.clone(),
             ephemeral: site.entry.ephemeral,

@@ -149,7 +149,7 @@ fn target(draft: &Draft, tip: &Tip, site: &Site, location: &Location, purpose: P
     Target {
         purpose,
         destroy: site.entry.destroy || purpose == Purpose::Teardown,
-        recipe: tip.recipe(site, location, facts.policy.engine, facts.pull()),
+        recipe: tip.recipe(site, location, facts.pull()),
         site: Some(site.clone()),
         basis: Digest::of(&(purpose, &site.root.inputs, surroundings)),
         rules: facts.default.rules_for(site),

@@ -157,20 +157,20 @@ fn matters(run: &Run, step: StepName) -> bool {
     match &run.task {
         Task::Apply(apply) => step != StepName::State || apply.planned.destroys_all(),
         Task::Exec { .. } => step != StepName::State,
-        Task::Plan(_) | Task::Cleanup { .. } => true,
+        Task::Plan(_) | Task::Cleanup { .. } | Task::Prove { .. } | Task::Read { .. } => true,
     }
 }
 
 /// A run that was stopped between two steps has no failed one.
 fn is_complete(run: &Run, exit: &Exit) -> bool {
     match run.task {
-        Task::Cleanup { .. } => exit.stopped.is_none(),
+        Task::Cleanup { .. } | Task::Read { .. } => exit.stopped.is_none(),
         _ => exit.succeeded(StepName::Main).is_some(),
     }
 }
 
 /// A file that was never written reads as empty.
-fn read(path: &Path) -> Vec<u8> {
+pub(super) fn read(path: &Path) -> Vec<u8> {
     let mut bytes = Vec::new();
     if let Err(error) = std::fs::File::open(path).and_then(|file| file.take(OUTPUT_LIMIT).read_to_end(&mut bytes)) {
         tracing::trace!(%error, path = %path.display(), "no output");

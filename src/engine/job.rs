@@ -34,6 +34,7 @@ pub(super) enum StepName {
     /// `plan`, `apply`, or the operator's command.
     Main,
     Show,
+    Graph,
     State,
     Leave,
     Delete,
@@ -118,6 +119,8 @@ impl Job {
                 ),
                 read_state(When::MainRan),
             ]),
+            Task::Prove { .. } => {}
+            Task::Read { .. } => steps.push(read_state(When::NothingFailed)),
             Task::Exec { args } => {
                 steps.extend([
                     Step { name: StepName::Main, when: When::NothingFailed, args: args.clone() },
@@ -141,12 +144,12 @@ impl Job {
                 }
             }
         }
-        let time_limit = if matches!(run.task, Task::Plan(_)) { PLAN_TIME_LIMIT } else { APPLY_TIME_LIMIT };
+        let time_limit = if run.task.writes() { APPLY_TIME_LIMIT } else { PLAN_TIME_LIMIT };
         Self { program, dir, time_limit, steps }
     }
 }
 
-fn step(name: StepName, when: When, args: &[&str]) -> Step {
+pub(super) fn step(name: StepName, when: When, args: &[&str]) -> Step {
     Step { name, when, args: args.iter().map(|arg| (*arg).to_owned()).collect() }
 }
 
@@ -163,7 +166,7 @@ fn preparation(recipe: &Recipe) -> Vec<Step> {
     [init].into_iter().chain((recipe.workspace != "default").then_some(select)).collect()
 }
 
-fn plan_args(task: &PlanTask, recipe: &Recipe, plan_file: &str) -> Vec<String> {
+pub(super) fn plan_args(task: &PlanTask, recipe: &Recipe, plan_file: &str) -> Vec<String> {
     let mut args = ["plan", "-input=false", "-json", "-lock=false"].map(str::to_owned).to_vec();
     args.push(format!("-out={plan_file}"));
     args.extend(task.destroy.then(|| "-destroy".to_owned()));

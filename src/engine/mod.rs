@@ -9,6 +9,7 @@ mod job;
 mod run_dir;
 mod runner;
 mod state;
+mod trial;
 mod variables;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ pub use collect::Harvest;
 pub use run_dir::{Materials, RunDir};
 pub use runner::run as run_as_runner;
 pub use state::delete_state;
+pub use trial::*;
 pub use variables::Variables;
 
 use crate::model::Engine;

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 
-use super::job::Job;
+use super::job::{Job, Step};
 use super::state::{absent, redirect};
 use super::{Variables, bundle};
 use crate::model::{Digest, Run};
@@ -65,11 +65,20 @@ impl RunDir {
     }
 
     /// Lays the run out, starts its runner, and blocks until that ends.
-    pub fn execute(&self, run: &Run, materials: Materials) -> Result<()> {
+    pub fn execute(&self, run: &Run, materials: &Materials) -> Result<()> {
+        self.lay_out(run, materials)?;
+        self.launch(run, materials, Vec::new())
+    }
+
+    pub(super) fn plan_file(&self) -> PathBuf {
+        self.work.join(PLAN_FILE)
+    }
+
+    /// Runs the task's steps and then `further` ones on what is laid out, and blocks until they end.
+    pub(super) fn launch(&self, run: &Run, materials: &Materials, further: Vec<Step>) -> Result<()> {
         let program = super::locate(run.recipe.engine).map_err(anyhow::Error::msg)?;
-        let Materials { source, bundle, variables } = materials;
-        self.lay_out(run, source, bundle)?;
-        let job = Job::new(run, program, self.root(run), &self.work.join(PLAN_FILE));
+        let mut job = Job::new(run, program, self.root(run), &self.plan_file());
+        job.steps.extend(further);
         std::fs::write(self.control.join(JOB_FILE), serde_json::to_vec(&job)?)?;
         let alive = self.alive()?;
         alive.lock()?;
@@ -79,7 +88,7 @@ impl RunDir {
             .arg(&self.control)
             .env_clear()
             .env("HOME", self.work.join(SCRATCH[0]))
-            .envs(variables.iter())
+            .envs(materials.variables.iter())
             .stdin(alive)
             .stdout(Stdio::null())
             .stderr(File::create(self.control.join(RUNNER_LOG))?)
@@ -89,14 +98,15 @@ impl RunDir {
         self.wait()
     }
 
-    fn lay_out(&self, run: &Run, source: Vec<u8>, bundle: Option<Vec<u8>>) -> Result<()> {
+    /// Starts afresh from the source and the bundle. One layout serves one launch.
+    pub(super) fn lay_out(&self, run: &Run, materials: &Materials) -> Result<()> {
         self.remove_work()?;
         self.remove_control()?;
         std::fs::create_dir_all(&self.control)?;
         std::fs::create_dir_all(self.work.join(SCRATCH[0]))?;
-        bundle::unpack(&source, &self.work.join("source"))?;
-        if let Some(bundle) = bundle {
-            bundle::unpack(&bundle, &self.work)?;
+        bundle::unpack(&materials.source, &self.work.join("source"))?;
+        if let Some(bundle) = &materials.bundle {
+            bundle::unpack(bundle, &self.work)?;
         }
         if run.apply_task().is_none() {
             absent(std::fs::remove_file(self.work.join(PLAN_FILE)))?;

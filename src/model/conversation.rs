@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Actor, Address, CommentId, Deployment, Digest, IssueNumber, PlanId, RunId, Sha, StatusState, User};
+use super::{
+    Actor, Address, CommentId, Deployment, Digest, Insight, IssueNumber, PlanId, RunId, Sha, StatusState, User,
+};
 use crate::plan::{Diagnostic, Output};
 
 /// A subject's own notes, written only by the pass that holds its lease.
@@ -99,6 +101,7 @@ pub struct ProjectView {
     pub diagnostics: Vec<Diagnostic>,
     pub outputs: Vec<Output>,
     pub logs: Vec<RunId>,
+    pub insight: Insight,
 }
 
 /// A command in a comment, from when it is read until it is answered.

@@ -3,11 +3,14 @@
 //! Types that derive `Deserialize` are stored as JSON, and what one release stored must open in
 //! every later one: add fields with `#[serde(default)]`, and rename nothing.
 
+mod checks;
 mod conversation;
 mod environment;
+mod finding;
 mod forge;
 mod ids;
 mod keyword;
+mod people;
 mod project;
 mod records;
 mod rules;
@@ -15,11 +18,14 @@ mod run;
 mod subject;
 mod time;
 
+pub use checks::*;
 pub use conversation::*;
 pub use environment::*;
+pub use finding::*;
 pub use forge::*;
 pub use ids::*;
 pub(crate) use keyword::keyword;
+pub use people::*;
 pub use project::*;
 pub use records::*;
 pub use rules::*;

@@ -13,14 +13,40 @@ pub struct Entry {
     pub dir: String,
     pub workspace: String,
     pub ephemeral: bool,
-    pub engine: Option<Engine>,
+    /// A name for [`super::Engines::pick`].
+    pub engine: Option<String>,
     pub var_files: Vec<String>,
     /// Each is `key=value` or the path of a file, as the engine takes them.
     pub backend_config: Vec<String>,
     pub watch: Vec<String>,
+    /// Holds every project that `inputs` names, too.
     pub depends_on: Vec<String>,
+    /// By variable.
+    pub inputs: BTreeMap<String, OutputRef>,
     pub destroy: bool,
     pub rules: Rules,
+}
+
+/// An output of an upstream project.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+pub struct OutputRef {
+    pub project: String,
+    pub output: String,
+}
+
+/// What a projects file lays down for the whole repository.
+#[derive(Debug, Clone)]
+pub struct Common {
+    /// Those of a standing project that the file does not list. Every entry's own include them.
+    pub rules: Rules,
+    /// Every path that any `policies` names. `None` if there is none.
+    pub policies: Option<Checkout>,
+}
+
+impl Default for Common {
+    fn default() -> Self {
+        Self { rules: Rules::defaults(false), policies: None }
+    }
 }
 
 impl Entry {
@@ -36,6 +62,7 @@ impl Entry {
             backend_config: Vec::new(),
             watch: Vec::new(),
             depends_on: Vec::new(),
+            inputs: BTreeMap::new(),
             destroy: false,
             rules: Rules::defaults(false),
         }
@@ -54,6 +81,11 @@ pub struct Project {
 pub struct Root {
     /// Covers every file and setting that the project's plan depends on.
     pub inputs: Digest,
+    /// Those files by path, each with its content's id.
+    pub files: BTreeMap<String, Sha>,
+    pub engine: Engine,
+    /// The engine's key in the server's `engines`.
+    pub binary: Option<String>,
     pub checkout: Checkout,
     /// The entry's `var_files` and `backend_config`, with paths from the project's directory.
     pub var_files: Vec<String>,

@@ -16,6 +16,8 @@ pub struct Records {
     pub locks: BTreeMap<Address, PullNumber>,
     /// States that another repository has a record of.
     pub foreign: BTreeSet<Address>,
+    /// Runs that may be writing to a state, on a replica that has gone silent.
+    pub silent: BTreeSet<RunId>,
 }
 
 #[derive(Debug, Default)]
@@ -28,6 +30,8 @@ pub struct Writes {
     pub cancelled: Vec<RunId>,
     /// To be cancelled only if they are still in the queue.
     pub withdrawn: Vec<RunId>,
+    /// Silent runs that a writer has given up on. Each is to end as interrupted.
+    pub abandoned: Vec<RunId>,
     /// Finished runs that no report needs any more.
     pub retired: Vec<RunId>,
     pub locks_taken: Vec<(Address, PullNumber)>,

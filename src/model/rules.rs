@@ -1,16 +1,16 @@
 //! Who may apply what, and how: the server's part and the default branch's part.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Period, keyword};
+use super::{Digest, FindingKind, Hook, People, Period, keyword};
 
 /// The rules of one `[[repo]]` table.
 #[derive(Debug, Clone)]
 pub struct Policy {
-    pub engine: Engine,
+    pub engines: Engines,
     pub apply: bool,
     pub apply_status: bool,
     pub require: BTreeSet<Requirement>,
@@ -19,6 +19,48 @@ pub struct Policy {
     pub trusted_authors: Vec<String>,
     pub max_environments: Option<usize>,
     pub drift_interval: Option<Period>,
+    /// Empty is every writer.
+    pub appliers: People,
+    pub policy_approvers: People,
+    /// Of the files of the server's own policies, if it has any.
+    pub server_policies: Option<Digest>,
+    pub allow_steps: bool,
+    /// Beside `furrow`.
+    pub command_words: Vec<String>,
+    pub status_prefix: String,
+    pub plan_max_age: Period,
+    /// Whether a state may live under `data_dir`, which replicas do not share.
+    pub keeps_state: bool,
+}
+
+/// The engines that a repository's projects may pick.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Engines {
+    pub default: String,
+    /// The server's `engines`. `tofu` and `terraform` are always there, and otherwise found on `PATH`.
+    pub named: BTreeMap<String, Engine>,
+}
+
+impl Engines {
+    pub fn only(engine: Engine) -> Self {
+        Self { default: engine.to_string(), named: BTreeMap::new() }
+    }
+
+    /// The kind of engine that a name means, and its key in the server's `engines` if it has one.
+    pub fn pick(&self, name: Option<&str>) -> Option<(Engine, Option<String>)> {
+        let name = name.unwrap_or(&self.default).trim().to_lowercase();
+        let name = if name == "opentofu" { "tofu" } else { &name };
+        match (self.named.get(name), name) {
+            (Some(engine), _) => Some((*engine, Some(name.to_owned()))),
+            (None, "tofu") => Some((Engine::Tofu, None)),
+            (None, "terraform") => Some((Engine::Terraform, None)),
+            (None, _) => None,
+        }
+    }
+
+    pub fn names(&self) -> BTreeSet<&str> {
+        self.named.keys().map(String::as_str).chain(["tofu", "terraform"]).collect()
+    }
 }
 
 /// The settings of a project that count only once they are on the default branch.
@@ -32,6 +74,29 @@ pub struct Rules {
     pub delete_state: bool,
     pub ttl: Option<Period>,
     pub require: BTreeSet<Requirement>,
+    /// Narrows the server's. Empty is all of those.
+    #[serde(default)]
+    pub appliers: People,
+    #[serde(default)]
+    pub steps: Vec<Hook>,
+    /// Files and directories, from the repository's root.
+    #[serde(default)]
+    pub policies: BTreeSet<String>,
+    #[serde(default)]
+    pub ignore_findings: BTreeSet<FindingKind>,
+    #[serde(default)]
+    pub unhonoured: BTreeSet<Unhonoured>,
+}
+
+/// A key of `atlantis.yaml` that furrow cannot honour.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Unhonoured {
+    /// Plain text, such as `workflows.custom.apply`.
+    pub key: String,
+    /// What happens instead, and the remedy. Markdown sentences.
+    pub instead: String,
+    /// It would have restricted an apply, or shaped the plan, so nothing is applied while it stands.
+    pub blocks: bool,
 }
 
 impl Rules {
@@ -44,6 +109,11 @@ impl Rules {
             delete_state: ephemeral,
             ttl: None,
             require: BTreeSet::new(),
+            appliers: People::default(),
+            steps: Vec::new(),
+            policies: BTreeSet::new(),
+            ignore_findings: BTreeSet::new(),
+            unhonoured: BTreeSet::new(),
         }
     }
 
@@ -57,6 +127,10 @@ impl Rules {
             ("delete_state", self.delete_state != other.delete_state),
             ("ttl", self.ttl != other.ttl),
             ("require", self.require != other.require),
+            ("appliers", self.appliers != other.appliers),
+            ("steps", self.steps != other.steps),
+            ("policies", self.policies != other.policies),
+            ("ignore_findings", self.ignore_findings != other.ignore_findings),
         ]
         .into_iter()
         .filter_map(|(key, differs)| differs.then_some(key))

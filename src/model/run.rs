@@ -1,12 +1,15 @@
 //! Runs of the engine: what each is to do, and how it ended.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, BlobId, CommentId, Digest, Engine, PlanId, RunId, Sha, Subject, User};
+use super::{
+    Address, BlobId, CommentId, Digest, Engine, FindingKind, Hook, HookResult, Insight, PlanId, Policies,
+    PolicyVerdict, RunId, Sha, Subject, User,
+};
 use crate::plan::{Counts, Diagnostic, Output};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -35,10 +38,39 @@ pub enum Task {
     Cleanup {
         delete_state: bool,
     },
-    /// An operator's own engine command.
+    /// An operator's own engine command, or the `force-unlock` of a writer's `unlock --state`.
     Exec {
         args: Vec<String>,
     },
+    /// Looks closer at a plan's findings, and tries their fixes. Its recipe is the plan's own.
+    Prove {
+        plan: RunId,
+        planned: PlanTask,
+    },
+    /// Reads outputs from the state, for a dependant's `inputs`.
+    Read {
+        outputs: BTreeSet<String>,
+        /// The environment's generation when it was asked for.
+        generation: RunId,
+    },
+}
+
+impl Task {
+    /// Whether it may change a state. Any other can be made again, and has the credentials of a plan.
+    pub fn writes(&self) -> bool {
+        matches!(self, Self::Apply(_) | Self::Cleanup { .. } | Self::Exec { .. })
+    }
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Plan(_) => "plan",
+            Self::Apply(_) => "apply",
+            Self::Cleanup { .. } => "cleanup",
+            Self::Exec { .. } => "exec",
+            Self::Prove { .. } => "prove",
+            Self::Read { .. } => "read",
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -53,6 +85,16 @@ pub struct PlanTask {
     pub basis: Digest,
     /// The environment's generation when the plan was asked for.
     pub generation: RunId,
+    /// The source from before the change that is planned, for findings to compare with.
+    #[serde(default)]
+    pub before: Option<BlobId>,
+    #[serde(default)]
+    pub ignore_findings: BTreeSet<FindingKind>,
+    #[serde(default)]
+    pub policies: Option<Policies>,
+    /// An apply has died on this state, so the run also looks whether that left it locked.
+    #[serde(default)]
+    pub probes_lock: bool,
 }
 
 impl PlanTask {
@@ -125,11 +167,19 @@ impl fmt::Display for Actor {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recipe {
     pub engine: Engine,
+    /// The engine's key in the server's `engines`.
+    #[serde(default)]
+    pub binary: Option<String>,
     pub dir: String,
     pub workspace: String,
     pub ephemeral: bool,
     pub var_files: Vec<String>,
     pub variables: BTreeMap<String, String>,
+    /// Upstream outputs, by variable. They go before any other value.
+    #[serde(default)]
+    pub inputs: BTreeMap<String, OutputValue>,
+    #[serde(default)]
+    pub steps: Vec<Hook>,
     pub backend_config: Vec<String>,
     pub home: StateHome,
     pub source: BlobId,
@@ -146,6 +196,27 @@ impl Recipe {
     pub fn blobs(&self) -> impl Iterator<Item = &BlobId> {
         std::iter::once(&self.source).chain(&self.bundle)
     }
+}
+
+/// An output as the state has it, in clear.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutputValue {
+    pub json: String,
+    pub sensitive: bool,
+}
+
+impl fmt::Debug for OutputValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OutputValue").finish_non_exhaustive()
+    }
+}
+
+/// A backend's lock on a state, as the engine describes it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct StateLock {
+    pub id: String,
+    pub who: String,
+    pub created: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -181,6 +252,19 @@ pub struct Outcome {
     /// The state afterwards, if it was read.
     pub state: Option<StateSummary>,
     pub state_deleted: bool,
+    #[serde(default)]
+    pub insight: Insight,
+    #[serde(default)]
+    pub hooks: Vec<HookResult>,
+    /// `None` if the plan was held against no policy.
+    #[serde(default)]
+    pub policy: Option<PolicyVerdict>,
+    /// What a [`Task::Read`] found of the outputs that it names.
+    #[serde(default)]
+    pub values: BTreeMap<String, OutputValue>,
+    /// The lock that stood in the run's way, or that a probe found.
+    #[serde(default)]
+    pub state_lock: Option<StateLock>,
 }
 
 impl Outcome {
@@ -197,6 +281,11 @@ impl Outcome {
             applied: None,
             state: None,
             state_deleted: false,
+            insight: Insight::default(),
+            hooks: Vec::new(),
+            policy: None,
+            values: BTreeMap::new(),
+            state_lock: None,
         }
     }
 
@@ -245,6 +334,27 @@ impl Run {
             Task::Apply(task) => Some(task),
             _ => None,
         }
+    }
+
+    /// The plan that it makes, applies or proves.
+    pub fn plan_run(&self) -> &RunId {
+        match &self.task {
+            Task::Apply(ApplyTask { plan, .. }) | Task::Prove { plan, .. } => plan,
+            _ => &self.id,
+        }
+    }
+
+    /// What must stay in the store for as long as the run matters.
+    pub fn blobs(&self) -> Vec<BlobId> {
+        let planned = match &self.task {
+            Task::Plan(planned) | Task::Prove { planned, .. } => Some(planned),
+            _ => None,
+        };
+        let compared = planned.into_iter().flat_map(|planned| {
+            planned.before.iter().chain(planned.policies.iter().flat_map(|policies| &policies.source))
+        });
+        let plan = self.plan_run();
+        self.recipe.blobs().chain(compared).cloned().chain([plan.plan_json(), plan.bundle()]).collect()
     }
 
     pub fn is_active(&self) -> bool {

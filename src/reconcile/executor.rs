@@ -10,13 +10,14 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::Instrument;
 
+use super::materials::{materials, secrets, variables};
 use super::scheduler::POLL;
-use super::{Service, blocking, whole_report};
-use crate::config::{ServerConfig, inherited_variables};
+use super::{Service, blocking, findings};
+use crate::config::ServerConfig;
 use crate::decide::lifecycle;
-use crate::engine::{self, Harvest, Materials, RunDir, Variables};
-use crate::model::{Run, SOURCE_LIMIT, StateHome, Task, Verdict};
-use crate::plan::{Diagnostic, Secrets};
+use crate::engine::{self, Harvest, RunDir};
+use crate::model::{Run, Task, Verdict};
+use crate::plan::Diagnostic;
 use crate::store::{Claim, Finished, LEASE, Store};
 
 const CANCEL_POLL: Duration = Duration::from_millis(250);
@@ -38,7 +39,7 @@ pub(super) async fn run(service: Arc<Service>) {
         };
         let span =
             tracing::info_span!("run", id = %claim.run.id, subject = %claim.run.subject, project = ?claim.run.project);
-        let writer = service.writers.clone().try_read_owned().ok().filter(|_| claim.run.plan_task().is_none());
+        let writer = service.writers.clone().try_read_owned().ok().filter(|_| claim.run.task.writes());
         let service = service.clone();
         let work = async move {
             if let Err(error) = carry_out(&service.config, &service.store, claim).await {
@@ -67,7 +68,7 @@ pub(super) async fn carry_out(config: &ServerConfig, store: &Store, claim: Claim
             )],
         )
     });
-    tracing::info!(task = kind(&claim.run.task), verdict = ?outcome.verdict, "finished");
+    tracing::info!(task = claim.run.task.name(), verdict = ?outcome.verdict, "finished");
     let run = Run { outcome: Some(outcome), ..claim.run };
     tidy(&dir, RunDir::remove_work).await;
     store
@@ -84,18 +85,23 @@ async fn supervise(config: &ServerConfig, store: &Store, claim: &Claim, dir: &Ru
     on_disk(dir, run, |dir, _| dir.wait()).await?;
     // What changes nothing can simply be done again. An apply runs only if it provably never began.
     let must_run = match run.task {
-        Task::Plan(_) | Task::Cleanup { .. } => !dir.is_whole(),
+        Task::Prove { .. } => true,
+        Task::Plan(_) | Task::Cleanup { .. } | Task::Read { .. } => !dir.is_whole(),
         Task::Apply(_) | Task::Exec { .. } => !claim.adopted || dir.never_started(),
     };
     if must_run && claim.cancelled {
         return Ok(Harvest::failure(Verdict::Cancelled, Vec::new()));
     }
+    if let Task::Prove { .. } = run.task {
+        return findings::prove(config, store, run, dir).await;
+    }
     if must_run {
         let materials = materials(config, store, run).await?;
-        on_disk(dir, run, |dir, run| dir.execute(run, materials)).await?;
+        on_disk(dir, run, move |dir, run| dir.execute(run, &materials)).await?;
     }
     let secrets = secrets(config, store, run).await?;
     let mut harvest = on_disk(dir, run, move |dir, run| dir.collect(run, &secrets)).await?;
+    findings::inspect(config, store, run, dir, &mut harvest).await;
     let outcome = &mut harvest.outcome;
     let is_verified = outcome.succeeded() && outcome.state.as_ref().is_some_and(|state| state.resource_count == 0);
     if is_verified && run.task == (Task::Cleanup { delete_state: true }) {
@@ -124,41 +130,7 @@ async fn watch<Never>(store: &Store, run: &Run, dir: &RunDir) -> Never {
     }
 }
 
-async fn materials(config: &ServerConfig, store: &Store, run: &Run) -> Result<Materials> {
-    let too_large = || {
-        format!(
-            "the files that this project needs are over the limit of {} MB; move large ones out of its reach",
-            SOURCE_LIMIT >> 20
-        )
-    };
-    let bundle = match &run.recipe.bundle {
-        Some(id) => Some(store.needed_blob(id).await?),
-        None => None,
-    };
-    Ok(Materials {
-        source: store.blob(&run.recipe.source).await?.with_context(too_large)?,
-        bundle,
-        variables: variables(config, store, run).await?,
-    })
-}
-
-async fn variables(config: &ServerConfig, store: &Store, run: &Run) -> Result<Variables> {
-    let repo = store.repo(&run.subject.repo).await?;
-
-    Ok(Variables::for_run(run, config, config.repo(&repo.key.forge, &repo.path), inherited_variables()))
-}
-
-/// An apply's own output does not say which values are sensitive, but its plan does.
-async fn secrets(config: &ServerConfig, store: &Store, run: &Run) -> Result<Secrets> {
-    let plan = whole_report::plan(config, store, run.apply_task().map(|apply| &apply.plan)).await?;
-    let mut secrets = plan.map_or_else(|| config.secrets.clone(), |plan| plan.secrets().clone());
-    if let StateHome::Http { password, .. } = &run.recipe.home {
-        secrets.merge(&Secrets::new(password.clone()));
-    }
-    Ok(secrets)
-}
-
-async fn on_disk<T: Send + 'static>(
+pub(super) async fn on_disk<T: Send + 'static>(
     dir: &RunDir,
     run: &Run,
     work: impl FnOnce(&RunDir, &Run) -> Result<T> + Send + 'static,
@@ -171,14 +143,5 @@ async fn tidy(dir: &RunDir, remove: fn(&RunDir) -> Result<()>) {
     let dir = dir.clone();
     if let Err(error) = blocking(move || remove(&dir)).await {
         tracing::warn!("cannot remove the run's files: {error:#}");
-    }
-}
-
-fn kind(task: &Task) -> &'static str {
-    match task {
-        Task::Plan(_) => "plan",
-        Task::Apply(_) => "apply",
-        Task::Cleanup { .. } => "cleanup",
-        Task::Exec { .. } => "exec",
     }
 }

@@ -6,10 +6,13 @@
 mod branch;
 mod conversation;
 mod executor;
+mod findings;
 mod intake;
+mod materials;
 mod observe;
 mod operator;
 mod publish;
+mod queue;
 mod repository;
 mod scheduler;
 mod sweep;

@@ -83,8 +83,8 @@ impl<'a> Repository<'a> {
     }
 
     pub async fn scan(&self, id: &Sha, instead: Option<ProjectsFile>) -> Result<Arc<Scan>> {
-        let (id, engine) = (id.clone(), self.config.policy.engine);
-        self.git(move |mirror| mirror.scan(&id, engine, instead.as_ref())).await
+        let (id, engines) = (id.clone(), self.config.policy.engines.clone());
+        self.git(move |mirror| mirror.scan(&id, &engines, instead.as_ref())).await
     }
 
     /// A branch's projects. If its `furrow.yaml` does not parse, the last valid one holds.

@@ -10,7 +10,7 @@ use tokio::time::{sleep, timeout};
 use tracing::Instrument;
 
 use super::repository::Repository;
-use super::{Service, branch, conversation};
+use super::{Service, branch, conversation, queue};
 use crate::forge::ForgeError;
 use crate::model::Topic;
 use crate::store::{Conflict, LEASE, Lease};
@@ -80,6 +80,7 @@ async fn pass(service: &Service, lease: &Lease) -> Result<Option<Timestamp>> {
         return Ok(None);
     };
     match &lease.subject.topic {
+        Topic::Branch(name) if queue::is_group(&repository, name) => queue::pass(&repository, lease, name).await,
         Topic::Branch(name) => branch::pass(&repository, lease, name).await,
         Topic::Pull(_) | Topic::Drift(_) => conversation::pass(&repository, lease).await,
     }

@@ -53,6 +53,7 @@ pub(super) async fn load(config: &ServerConfig, store: &Store, view: &View) -> R
         title: view.title.clone(),
         notes: hide(&view.notes),
         footer: view.footer.clone(),
+        public_url: config.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/').to_owned()),
         ..Report::default()
     };
     for project in &view.projects {
@@ -66,6 +67,7 @@ pub(super) async fn load(config: &ServerConfig, store: &Store, view: &View) -> R
             done: project.done,
             diagnostics: project.diagnostics.clone(),
             outputs: project.outputs.clone(),
+            insight: project.insight.clone(),
         });
     }
     Ok(report)

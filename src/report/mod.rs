@@ -24,6 +24,7 @@ pub use self::json::json;
 use self::page::Writer;
 use self::section::Section;
 use self::style::Style;
+use crate::model::Insight;
 use crate::plan::{Diagnostic, Output, Plan, Secrets};
 
 /// Diffs with more lines than this between them start folded.
@@ -40,6 +41,8 @@ pub struct Report {
     pub footer: String,
     /// A trusted link or command, to follow "The whole report: " when the report is shortened.
     pub whole_report: Option<String>,
+    /// Where the server is reached, for links to its manual.
+    pub public_url: Option<String>,
 }
 
 #[derive(Default)]
@@ -57,6 +60,7 @@ pub struct ProjectReport {
     pub done: bool,
     pub diagnostics: Vec<Diagnostic>,
     pub outputs: Vec<Output>,
+    pub insight: Insight,
 }
 
 impl Report {

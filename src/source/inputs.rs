@@ -120,6 +120,13 @@ impl<'a> Survey<'a> {
         );
         Some(Root {
             inputs: Digest::of(&(settings, self.contents(walk.files.iter()))),
+            files: walk
+                .files
+                .iter()
+                .filter_map(|path| Some((path.clone(), self.tree.files.get(path)?.id.clone())))
+                .collect(),
+            engine,
+            binary: None,
             checkout: walk.checkout(),
             var_files,
             backend_config,

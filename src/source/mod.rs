@@ -7,6 +7,7 @@ mod git;
 mod inputs;
 mod mirror;
 mod module;
+mod push;
 mod scan;
 mod snapshot;
 mod tree;

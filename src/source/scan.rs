@@ -11,7 +11,7 @@ use super::inputs::{Survey, is_configuration, is_variables};
 use super::module::{FILE_LIMIT, FileFacts};
 use super::tree::Tree;
 use crate::config::{ConfigError, PROJECTS_FILE_LIMIT, PROJECTS_FILES, read_projects};
-use crate::model::{Digest, Engine, Entry, Project, Sha, Stray};
+use crate::model::{Common, Digest, Engine, Engines, Entry, Project, Sha, Stray};
 use crate::paths;
 
 const SCANS_KEPT: usize = 16;
@@ -28,9 +28,10 @@ pub struct Scan {
     pub file: ProjectsFile,
     pub projects: Result<Vec<Project>, ConfigError>,
     pub strays: Arc<[Stray]>,
+    pub common: Arc<Common>,
 }
 
-type ScanKey = (Sha, Engine, Option<ProjectsFile>);
+type ScanKey = (Sha, Engines, Option<ProjectsFile>);
 
 /// Both are keyed by git ids, so neither can go stale.
 #[derive(Default)]
@@ -41,8 +42,8 @@ pub(super) struct Caches {
 
 impl Mirror {
     /// Scans a commit or a tree. `instead` stands in for its own `furrow.yaml`.
-    pub fn scan(&self, id: &Sha, engine: Engine, instead: Option<&ProjectsFile>) -> Result<Arc<Scan>> {
-        let key = (id.clone(), engine, instead.cloned());
+    pub fn scan(&self, id: &Sha, engines: &Engines, instead: Option<&ProjectsFile>) -> Result<Arc<Scan>> {
+        let key = (id.clone(), engines.clone(), instead.cloned());
         if let Some((_, scan)) = self.caches().scans.iter().find(|(known, _)| *known == key) {
             return Ok(scan.clone());
         }
@@ -54,10 +55,10 @@ impl Mirror {
             (None, None) => ProjectsFile::default(),
         };
         let (projects, strays) = match read_projects(found.map_or(PROJECTS_FILES[0], |(name, _)| name), &file.0) {
-            Ok(listed) => self.projects(id, &tree, listed, engine).map(|(projects, strays)| (Ok(projects), strays))?,
+            Ok(listed) => self.projects(id, &tree, listed, engines).map(|(projects, strays)| (Ok(projects), strays))?,
             Err(error) => (Err(error), Vec::new()),
         };
-        let scan = Arc::new(Scan { file, projects, strays: strays.into() });
+        let scan = Arc::new(Scan { file, projects, strays: strays.into(), common: Arc::default() });
         let scans = &mut self.caches().scans;
         scans.push_front((key, scan.clone()));
         scans.truncate(SCANS_KEPT);
@@ -69,8 +70,9 @@ impl Mirror {
         id: &Sha,
         tree: &Tree,
         listed: Option<Vec<Entry>>,
-        engine: Engine,
+        engines: &Engines,
     ) -> Result<(Vec<Project>, Vec<Stray>)> {
+        let engine = engines.pick(None).unwrap_or_default().0;
         let backend_files: BTreeSet<String> = (listed.iter().flatten())
             .flat_map(|entry| entry.backend_config.iter().filter_map(|name| Survey::named_file(tree, &entry.dir, name)))
             .collect();
@@ -88,7 +90,7 @@ impl Mirror {
             ),
         };
         let project = |entry: Entry| Project {
-            root: survey.root(&entry, entry.engine.unwrap_or(engine)).map(Arc::new),
+            root: survey.root(&entry, engines.pick(entry.engine.as_deref()).unwrap_or_default().0).map(Arc::new),
             entry: Arc::new(entry),
         };
         let discovered = discover(&survey, engine);

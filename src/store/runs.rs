@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::blobs::{self, Packed};
 use super::subjects::{self, Urgency, lease_end};
 use super::{Conflict, Store, Tx, environments, now};
-use crate::model::{BlobId, Environment, Period, Purpose, Run, RunId};
+use crate::model::{Environment, Period, Purpose, Run, RunId, Task};
 
 const LOGS_KEPT: Period = Period::days(30);
 
@@ -27,10 +27,11 @@ pub struct Finished {
 impl Store {
     pub(super) async fn add_run(&self, tx: &mut Tx, run: &Run, by_operator: bool) -> Result<()> {
         // Applies first: the gate's facts age while one waits.
-        let priority: i64 = match run.plan_task() {
-            None => 0,
-            Some(task) if task.purpose == Purpose::Drift => 3,
-            Some(_) => 1,
+        let priority: i64 = match &run.task {
+            task if task.writes() => 0,
+            Task::Plan(task) if task.purpose == Purpose::Drift => 3,
+            Task::Prove { .. } => 2,
+            _ => 1,
         };
         let added = sqlx::query(
             "INSERT INTO runs (id, subject, sequence, address, is_plan, plan, status,
@@ -54,7 +55,7 @@ impl Store {
         .execute(&mut **tx)
         .await?;
         ensure!(added.rows_affected() == 1, Conflict);
-        blobs::hold(tx, &run.id.0, held_by(run)).await
+        blobs::hold(tx, &run.id.0, run.blobs()).await
     }
 
     /// Takes a run whose supervisor is gone, or else the next in the queue. Two runs of one
@@ -128,7 +129,7 @@ impl Store {
                 Some(_) => {}
             }
         }
-        if run.plan_task().is_none() {
+        if run.task.writes() {
             environments::wake_concerned(&mut tx, &run.subject.repo, &run.address).await?;
         }
         // A report waits for all its plans, so only the last of them is worth a pass.
@@ -140,9 +141,4 @@ impl Store {
         }
         Ok(tx.commit().await?)
     }
-}
-
-fn held_by(run: &Run) -> Vec<BlobId> {
-    let plan = run.apply_task().map_or(&run.id, |apply| &apply.plan);
-    run.recipe.blobs().cloned().chain([plan.plan_json(), plan.bundle()]).collect()
 }

@@ -6,6 +6,13 @@ mod hosts;
 mod world;
 
 mod approvals;
+mod findings;
+mod projects;
+mod runs;
+mod stores;
+mod teams;
+mod weather;
+
 mod environments;
 mod main_loop;
 mod previews;

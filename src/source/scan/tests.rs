@@ -21,7 +21,12 @@ fn scan(files: &[(&str, &str)]) -> Vec<Project> {
     git(&["init"]);
     git(&["add", "--all", "--force"]);
     let tree = String::from_utf8(git(&["write-tree"])).unwrap().trim().parse().unwrap();
-    Mirror::new(dir.path().join(".git")).scan(&tree, Engine::Tofu, None).unwrap().projects.clone().unwrap()
+    Mirror::new(dir.path().join(".git"))
+        .scan(&tree, &Engines::only(Engine::Tofu), None)
+        .unwrap()
+        .projects
+        .clone()
+        .unwrap()
 }
 
 #[test]

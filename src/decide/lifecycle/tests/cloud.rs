@@ -67,6 +67,7 @@ impl Cloud {
         };
         let mut outcome = Outcome { prepared: true, ..Outcome::new(verdict, now) };
         match &run.task {
+            Task::Prove { .. } | Task::Read { .. } => unreachable!("these projects have no findings and no inputs"),
             Task::Plan(task) => {
                 self.planned_on.insert(run.id.clone(), place.serial);
                 let (create, delete) = if task.destroy { (0, place.resources) } else { (SIZE - place.resources, 0) };

@@ -296,6 +296,9 @@ impl World {
             ..Entry::discovered(name)
         };
         let root = |version| Root {
+            files: Default::default(),
+            engine: Default::default(),
+            binary: None,
             inputs: Digest::of(&(name, version)),
             checkout: Checkout { id: BlobId(format!("{name}/{version}")), tree: sha(version), paths: Vec::new() },
             var_files: Vec::new(),
@@ -332,7 +335,15 @@ fn sha(number: u64) -> Sha {
 
 fn policy() -> Policy {
     Policy {
-        engine: Engine::Tofu,
+        engines: crate::model::Engines::only(Engine::Tofu),
+        appliers: Default::default(),
+        policy_approvers: Default::default(),
+        server_policies: None,
+        allow_steps: false,
+        command_words: Vec::new(),
+        status_prefix: "furrow".into(),
+        plan_max_age: Period::seconds(3600),
+        keeps_state: true,
         apply: true,
         apply_status: true,
         require: BTreeSet::new(),

@@ -1,0 +1,44 @@
+//! Gathers what a run starts from, and what must be hidden in what it leaves.
+
+use anyhow::{Context, Result};
+
+use super::whole_report;
+use crate::config::{ServerConfig, inherited_variables};
+use crate::engine::{Materials, Variables};
+use crate::model::{Run, SOURCE_LIMIT, StateHome};
+use crate::plan::Secrets;
+use crate::store::Store;
+
+pub(super) async fn materials(config: &ServerConfig, store: &Store, run: &Run) -> Result<Materials> {
+    let too_large = || {
+        format!(
+            "the files that this project needs are over the limit of {} MB; move large ones out of its reach",
+            SOURCE_LIMIT >> 20
+        )
+    };
+    let bundle = match &run.recipe.bundle {
+        Some(id) => Some(store.needed_blob(id).await?),
+        None => None,
+    };
+    Ok(Materials {
+        source: store.blob(&run.recipe.source).await?.with_context(too_large)?,
+        bundle,
+        variables: variables(config, store, run).await?,
+    })
+}
+
+pub(super) async fn variables(config: &ServerConfig, store: &Store, run: &Run) -> Result<Variables> {
+    let repo = store.repo(&run.subject.repo).await?;
+
+    Ok(Variables::for_run(run, config, config.repo(&repo.key.forge, &repo.path), inherited_variables()))
+}
+
+/// An apply's own output does not say which values are sensitive, but its plan does.
+pub(super) async fn secrets(config: &ServerConfig, store: &Store, run: &Run) -> Result<Secrets> {
+    let plan = whole_report::plan(config, store, run.apply_task().map(|apply| &apply.plan)).await?;
+    let mut secrets = plan.map_or_else(|| config.secrets.clone(), |plan| plan.secrets().clone());
+    if let StateHome::Http { password, .. } = &run.recipe.home {
+        secrets.merge(&Secrets::new(password.clone()));
+    }
+    Ok(secrets)
+}

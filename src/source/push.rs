@@ -1,0 +1,1 @@
+//! Commits proven fixes to a pull request's branch.

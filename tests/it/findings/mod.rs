@@ -1,0 +1,1 @@
+//! The plans that hurt, and their fixes.

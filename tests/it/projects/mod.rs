@@ -1,0 +1,1 @@
+//! Which projects a repository has, and which of them a change affects.

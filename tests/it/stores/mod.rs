@@ -1,0 +1,1 @@
+//! The store: PostgreSQL, replicas, migrations and collection.

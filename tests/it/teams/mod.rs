@@ -1,0 +1,1 @@
+//! Dependants, locks, rules and policies, between many people.

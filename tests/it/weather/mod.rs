@@ -1,0 +1,1 @@
+//! Outages, merge queues and chaos.
