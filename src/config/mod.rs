@@ -5,13 +5,16 @@
 mod database;
 mod error;
 mod forge;
+mod furrow_yaml;
 mod projects;
+mod relations;
 mod repo;
 mod secret;
 mod server;
+mod yaml;
 
 pub use error::ConfigError;
 pub use forge::{ForgeAuth, ForgeConfig, ForgeKind};
-pub use projects::{PROJECTS_FILE_LIMIT, PROJECTS_FILES, read_projects};
+pub use projects::{Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, read_projects};
 pub use repo::RepoConfig;
 pub use server::{ServerConfig, inherited_variables};

@@ -11,9 +11,10 @@ use globset::GlobBuilder;
 use super::module::{FileFacts, Mention};
 use super::tree::Tree;
 use crate::config::PROJECTS_FILES;
-use crate::model::{BlobId, Checkout, Digest, Engine, Entry, Root, Sha, Stray};
+use crate::model::{BlobId, Checkout, Digest, Engine, Engines, Entry, Root, Sha, Stray};
 use crate::paths;
 use crate::report::markdown::code;
+use crate::suggest::nearest;
 
 /// A tree, with the facts of each configuration and variables file in it.
 pub(super) struct Survey<'a> {
@@ -64,7 +65,9 @@ impl<'a> Survey<'a> {
     }
 
     /// `None` if the entry's directory holds no configuration.
-    pub fn root(&self, entry: &Entry, engine: Engine) -> Option<Root> {
+    pub fn root(&self, entry: &Entry, engines: &Engines) -> Option<Root> {
+        let picked = engines.pick(entry.engine.as_deref());
+        let (engine, binary) = picked.clone().unwrap_or_default();
         let mut walk = Walk {
             survey: self,
             engine,
@@ -79,6 +82,9 @@ impl<'a> Survey<'a> {
             walk.fail(format!("{} is reached through a symlink. Give `dir` the real path.", code(&entry.dir)));
         } else if own.is_empty() && !self.modules.contains(entry.dir.as_str()) {
             return None;
+        }
+        if picked.is_none() {
+            walk.fail(unknown_engine(entry.engine.as_ref().unwrap_or(&engines.default), engines));
         }
         walk.module(&entry.dir);
         let var_files = entry.var_files.iter().filter_map(|name| walk.named("var_files", name));
@@ -118,15 +124,20 @@ impl<'a> Survey<'a> {
             &backend_config,
             entry.destroy,
         );
+        let mut inputs = Digest::of(&(settings, self.contents(walk.files.iter())));
+        // Digests are stored, so a project without these keeps the one that it had before they existed.
+        if binary.is_some() || !entry.inputs.is_empty() {
+            inputs = Digest::of(&(inputs, &binary, &entry.inputs));
+        }
         Some(Root {
-            inputs: Digest::of(&(settings, self.contents(walk.files.iter()))),
+            inputs,
             files: walk
                 .files
                 .iter()
                 .filter_map(|path| Some((path.clone(), self.tree.files.get(path)?.id.clone())))
                 .collect(),
             engine,
-            binary: None,
+            binary,
             checkout: walk.checkout(),
             var_files,
             backend_config,
@@ -144,10 +155,28 @@ impl<'a> Survey<'a> {
         Stray { dir: dir.to_owned(), backend, blocks: own.iter().flat_map(|(_, facts)| facts.blocks.clone()).collect() }
     }
 
+    /// The files under `named`, and whatever their symlinks lead to.
+    pub fn policies<'p>(&self, named: impl Iterator<Item = &'p String>) -> Option<Checkout> {
+        let named: BTreeSet<String> = named.cloned().collect();
+        let inside = |path: &String| self.tree.files.get_key_value(path).into_iter().chain(self.tree.under(path));
+        let files: BTreeSet<&String> = named.iter().flat_map(inside).map(|(path, _)| path).collect();
+        let id = BlobId(format!("source/{}", self.contents(files.into_iter())));
+        (!named.is_empty()).then(|| Checkout { id, tree: self.id.clone(), paths: named.into_iter().collect() })
+    }
+
     fn contents<'p>(&self, paths: impl Iterator<Item = &'p String>) -> Digest {
         let nodes = paths.filter_map(|path| self.tree.files.get_key_value(path));
         Digest::of(&nodes.map(|(path, node)| (path, &node.id, node.executable)).collect::<Vec<_>>())
     }
+}
+
+fn unknown_engine(name: &str, engines: &Engines) -> String {
+    let known: Vec<String> = engines.names().into_iter().map(code).collect();
+    let remedy = match nearest(name.trim(), engines.names()) {
+        Some(meant) => format!("Did you mean {}?", code(meant)),
+        None => "Pick one of those, or add it to `engines` in the server's file.".to_owned(),
+    };
+    format!("The server has no engine named {}. It has {}. {remedy}", code(name), known.join(", "))
 }
 
 /// Collects one project's inputs.

@@ -10,7 +10,7 @@ use super::Mirror;
 use super::inputs::{Survey, is_configuration, is_variables};
 use super::module::{FILE_LIMIT, FileFacts};
 use super::tree::Tree;
-use crate::config::{ConfigError, PROJECTS_FILE_LIMIT, PROJECTS_FILES, read_projects};
+use crate::config::{ConfigError, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, read_projects};
 use crate::model::{Common, Digest, Engine, Engines, Entry, Project, Sha, Stray};
 use crate::paths;
 
@@ -54,11 +54,14 @@ impl Mirror {
             (None, Some((_, node))) => ProjectsFile(self.git.blobs(&[&node.id], PROJECTS_FILE_LIMIT)?.remove(0)),
             (None, None) => ProjectsFile::default(),
         };
-        let (projects, strays) = match read_projects(found.map_or(PROJECTS_FILES[0], |(name, _)| name), &file.0) {
-            Ok(listed) => self.projects(id, &tree, listed, engines).map(|(projects, strays)| (Ok(projects), strays))?,
-            Err(error) => (Err(error), Vec::new()),
+        let (projects, strays, common) = match read_projects(found.map_or(PROJECTS_FILES[0], |(name, _)| name), &file.0)
+        {
+            Ok(manifest) => self
+                .projects(id, &tree, manifest, engines)
+                .map(|(projects, strays, common)| (Ok(projects), strays, common))?,
+            Err(error) => (Err(error), Vec::new(), Common::default()),
         };
-        let scan = Arc::new(Scan { file, projects, strays: strays.into(), common: Arc::default() });
+        let scan = Arc::new(Scan { file, projects, strays: strays.into(), common: Arc::new(common) });
         let scans = &mut self.caches().scans;
         scans.push_front((key, scan.clone()));
         scans.truncate(SCANS_KEPT);
@@ -69,9 +72,9 @@ impl Mirror {
         &self,
         id: &Sha,
         tree: &Tree,
-        listed: Option<Vec<Entry>>,
+        Manifest { listed, rules }: Manifest,
         engines: &Engines,
-    ) -> Result<(Vec<Project>, Vec<Stray>)> {
+    ) -> Result<(Vec<Project>, Vec<Stray>, Common)> {
         let engine = engines.pick(None).unwrap_or_default().0;
         let backend_files: BTreeSet<String> = (listed.iter().flatten())
             .flat_map(|entry| entry.backend_config.iter().filter_map(|name| Survey::named_file(tree, &entry.dir, name)))
@@ -89,11 +92,10 @@ impl Mirror {
                 &tree.files.iter().map(|(path, node)| (path, &node.id, node.executable)).collect::<Vec<_>>(),
             ),
         };
-        let project = |entry: Entry| Project {
-            root: survey.root(&entry, engines.pick(entry.engine.as_deref()).unwrap_or_default().0).map(Arc::new),
-            entry: Arc::new(entry),
-        };
-        let discovered = discover(&survey, engine);
+        let project =
+            |entry: Entry| Project { root: survey.root(&entry, engines).map(Arc::new), entry: Arc::new(entry) };
+        let discovered: Vec<Entry> =
+            discover(&survey, engine).into_iter().map(|entry| Entry { rules: rules.clone(), ..entry }).collect();
         let entries = listed.unwrap_or_else(|| discovered.clone());
         let taken: BTreeSet<&String> = entries.iter().map(|entry| &entry.dir).collect();
         let strays = discovered
@@ -101,7 +103,8 @@ impl Mirror {
             .filter(|root| !taken.contains(&root.dir))
             .map(|root| survey.stray(&root.dir, engine))
             .collect();
-        Ok((entries.into_iter().map(project).collect(), strays))
+        let policies = survey.policies(entries.iter().flat_map(|entry| &entry.rules.policies).chain(&rules.policies));
+        Ok((entries.into_iter().map(project).collect(), strays, Common { rules, policies }))
     }
 
     fn facts<'t>(

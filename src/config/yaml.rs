@@ -1,0 +1,140 @@
+//! Reads YAML, and the values that people write in more than one shape.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::Deserialize;
+use serde::de::value::{MapAccessDeserializer, StrDeserializer};
+use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, SeqAccess};
+
+use super::error::{ConfigError, File, with_remedy};
+
+pub(super) fn parse<T: DeserializeOwned>(file: &File) -> Result<T, ConfigError> {
+    let options = serde_saphyr::options! { with_snippet: false };
+    serde_saphyr::from_str_with_options(&file.text, options).map_err(|error| {
+        let text = error.to_string();
+        let message = text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message);
+        file.error(error.location().map(|at| at.line() as usize), with_remedy(message))
+    })
+}
+
+/// A list, or its only item without the brackets.
+pub(super) struct List<T>(pub Vec<T>);
+
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(ListVisitor(PhantomData))
+    }
+}
+
+struct ListVisitor<T>(PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>> de::Visitor<'de> for ListVisitor<T> {
+    type Value = List<T>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list, such as `[a, b]`")
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<List<T>, E> {
+        Ok(List::default())
+    }
+
+    fn visit_bool<E: de::Error>(self, flag: bool) -> Result<List<T>, E> {
+        self.visit_str(&flag.to_string())
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<List<T>, E> {
+        Ok(List(vec![T::deserialize(StrDeserializer::new(text))?]))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<List<T>, A::Error> {
+        Ok(List(vec![T::deserialize(MapAccessDeserializer::new(members))?]))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<List<T>, A::Error> {
+        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(List)
+    }
+}
+
+/// A shell command, bare or as `{run: COMMAND}`.
+pub(super) struct ShellCommand(pub String);
+
+impl<'de> Deserialize<'de> for ShellCommand {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self(String::new()))
+    }
+}
+
+impl<'de> de::Visitor<'de> for ShellCommand {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a shell command, such as `tflint`")
+    }
+
+    fn visit_bool<E: de::Error>(self, flag: bool) -> Result<Self, E> {
+        Ok(Self(flag.to_string()))
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        match text.trim() {
+            "" => Err(E::invalid_value(de::Unexpected::Str(text), &self)),
+            command => Ok(Self(command.to_owned())),
+        }
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self, A::Error> {
+        match (members.next_entry::<String, String>()?, members.next_key::<String>()?) {
+            (Some((key, command)), None) if key == "run" => self.visit_str(&command),
+            _ => Err(de::Error::custom("write a step as a command, in quotes if it holds `: `, or as `run: COMMAND`")),
+        }
+    }
+}
+
+/// The engine's `-backend-config` arguments, written as a map of settings, a file, or a list.
+#[derive(Default)]
+pub(super) struct BackendConfig(pub Vec<String>);
+
+impl<'de> Deserialize<'de> for BackendConfig {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> de::Visitor<'de> for BackendConfig {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of backend settings, a file's path, or a list of files and `key=value` items")
+    }
+
+    fn visit_unit<E: de::Error>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        Ok(Self(vec![text.to_owned()]))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element()? {
+            self.0.push(item);
+        }
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut settings: A) -> Result<Self, A::Error> {
+        while let Some((key, value)) = settings.next_entry::<String, String>()? {
+            self.0.push(format!("{key}={value}"));
+        }
+        self.0.sort();
+        Ok(self)
+    }
+}
