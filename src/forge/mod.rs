@@ -75,6 +75,11 @@ pub trait Forge: Send + Sync {
     /// Whether `user` may push to the repository. A stranger is `false`, not an error.
     async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool>;
 
+    /// Whether `user` is an active member of `group`, directly or by inheritance. That is a group's
+    /// path on GitLab, and elsewhere `org/team`, or a bare `team` of the repository's owner.
+    /// A group that is missing or hidden is `Refused`, with the permission that would show it.
+    async fn is_member(&self, repo: &Repo, group: &str, user: &User) -> Result<bool>;
+
     /// Those whose last verdict approves `head`. Their rights are the caller's to check.
     async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>>;
 

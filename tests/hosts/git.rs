@@ -24,19 +24,24 @@ pub fn command(dir: &Path, args: &[&str]) -> Command {
 
 /// For work on local files, which is quick enough to block on.
 pub fn run(dir: &Path, args: &[&str]) -> String {
-    stdout(args, command(dir, args).output())
+    outcome(args, command(dir, args).output()).unwrap().trim().to_owned()
 }
 
-pub async fn run_remote(dir: &Path, args: &[&str]) -> String {
+async fn try_remote(dir: &Path, args: &[&str]) -> Result<String, String> {
     let mut git = tokio::process::Command::from(command(dir, args));
-    stdout(args, git.output().await)
+    outcome(args, git.output().await)
 }
 
-fn stdout(args: &[&str], output: std::io::Result<Output>) -> String {
+fn outcome(args: &[&str], output: std::io::Result<Output>) -> Result<String, String> {
     let output = output.expect("git is on PATH");
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "git {args:?}: {complaint}");
-    String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    if !output.status.success() {
+        return Err(format!("git {args:?}: {}", String::from_utf8_lossy(&output.stderr)));
+    }
+    Ok(String::from_utf8(output.stdout).unwrap())
+}
+
+pub fn with_login(url: &str, username: &str, password: &str) -> String {
+    url.replace("//", &format!("//{username}:{password}@"))
 }
 
 /// A developer's working copy.
@@ -52,11 +57,22 @@ impl Checkout {
     /// Commits `files` on the first of the remote's branches in `parents`, and pushes the commit
     /// to `branch`, which may also be a full ref.
     pub async fn push(&self, remote: &str, branch: &str, parents: &[&str], files: Files<'_>) -> String {
+        self.try_push(remote, branch, parents, files).await.unwrap()
+    }
+
+    /// The error is what git said of a push that was turned away.
+    pub async fn try_push(
+        &self,
+        remote: &str,
+        branch: &str,
+        parents: &[&str],
+        files: Files<'_>,
+    ) -> Result<String, String> {
         let guard = self.0.lock().await;
         let dir = guard.path();
         if !parents.is_empty() {
             let all = "+refs/heads/*:refs/remotes/forge/*";
-            run_remote(dir, &["fetch", "--quiet", "--prune", remote, all]).await;
+            try_remote(dir, &["fetch", "--quiet", "--prune", remote, all]).await.unwrap();
             let known = run(dir, &["branch", "--remotes", "--format=%(refname:lstrip=3)"]);
             let exists = |parent: &&&str| known.lines().any(|name| name == **parent);
             let parent = format!("forge/{}", parents.iter().find(exists).unwrap());
@@ -72,8 +88,15 @@ impl Checkout {
 
         let target =
             if branch.starts_with("refs/") { format!("HEAD:{branch}") } else { format!("+HEAD:refs/heads/{branch}") };
-        run_remote(dir, &["push", "--quiet", remote, &target]).await;
-        run(dir, &["rev-parse", "HEAD"])
+        try_remote(dir, &["push", "--quiet", remote, &target]).await?;
+        Ok(run(dir, &["rev-parse", "HEAD"]))
+    }
+
+    /// What git prints for `args`, untrimmed, once `branch` is in `FETCH_HEAD`.
+    pub async fn inspect(&self, remote: &str, branch: &str, args: &[&str]) -> Option<String> {
+        let dir = self.0.lock().await;
+        try_remote(dir.path(), &["fetch", "--quiet", remote, &format!("refs/heads/{branch}")]).await.unwrap();
+        outcome(args, command(dir.path(), args).output()).ok()
     }
 }
 
@@ -88,9 +111,5 @@ fn write(path: &Path, content: &str) {
 
 /// What `git ls-remote` prints, or `None` if it is turned away.
 pub async fn remote_refs(url: &str, username: &str, password: &str) -> Option<String> {
-    let url = url.replace("//", &format!("//{username}:{password}@"));
-    let git = command(&std::env::temp_dir(), &["ls-remote", &url]);
-    let output = tokio::process::Command::from(git).output().await.unwrap();
-    let refs = String::from_utf8(output.stdout).unwrap();
-    output.status.success().then_some(refs)
+    try_remote(&std::env::temp_dir(), &["ls-remote", &with_login(url, username, password)]).await.ok()
 }

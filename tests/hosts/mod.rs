@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 use http::HeaderMap;
 
 use self::fake::Fake;
-pub use self::fake::{Answer, App};
+pub use self::fake::{Answer, App, Membership};
 use self::git::Checkout;
 pub use self::git::remote_refs;
 use self::gitea::GiteaRepo;
@@ -263,6 +263,25 @@ impl Host {
         self.site.tip(branch).await
     }
 
+    /// The exact content of a file at the tip of `branch`.
+    pub async fn file(&self, branch: &str, path: &str) -> Option<String> {
+        let object = format!("FETCH_HEAD:{path}");
+        self.checkout.inspect(&self.site.git_url(Place::Origin), branch, &["cat-file", "blob", &object]).await
+    }
+
+    /// The commit at the tip of `branch`, in a format of `git log`, such as `%an %P %B`.
+    pub async fn describe_tip(&self, branch: &str, format: &str) -> String {
+        let log = ["log", "-1", &format!("--format=format:{format}"), "FETCH_HEAD"];
+        self.checkout.inspect(&self.site.git_url(Place::Origin), branch, &log).await.unwrap()
+    }
+
+    /// Commits on `branch` with the bot's token. Returns whether the forge took the push.
+    pub async fn push_as_bot(&self, branch: &str, files: Files<'_>) -> bool {
+        let url = format!("{}/{}.git", self.url(), self.repo_path());
+        let remote = git::with_login(&url, BOT, &self.bot_token());
+        self.checkout.try_push(&remote, branch, &[branch, "main"], files).await.is_ok()
+    }
+
     /// Opened by `dev`.
     pub async fn open_pull(&self, branch: &str, base: &str) -> u64 {
         self.site.open_pull(Place::Origin, branch, base).await
@@ -315,6 +334,31 @@ impl Host {
     /// From now on a merge into `main` needs these statuses and this many approvals.
     pub async fn protect_main(&self, checks: &[&str], approvals: usize) {
         self.site.protect_main(checks, approvals).await;
+    }
+
+    /// From now on `dev` and `lead` may push to `branch`, and the bot may not.
+    pub async fn protect_branch(&self, branch: &str) {
+        self.site.protect_branch(branch).await;
+    }
+
+    /// Makes a team, or on GitLab a group, and returns its full name. On Gitea the bot joins too,
+    /// since only members see the others.
+    pub async fn add_team(&self, name: &str, members: &[&str]) -> String {
+        self.site.add_team(name, members, true).await
+    }
+
+    /// Makes a team that the bot cannot see.
+    pub async fn add_hidden_team(&self, name: &str, members: &[&str]) -> String {
+        self.site.add_team(name, members, false).await
+    }
+
+    /// Makes another private repository of the same owner, which the bot can read, with `files` on
+    /// `main`. Returns its URL for git, without credentials.
+    pub async fn add_repository(&self, name: &str, files: Files<'_>) -> String {
+        let remote = self.site.add_repository(name).await;
+        Checkout::new().push(&remote, "main", &[], files).await;
+        let path = self.repo_path();
+        format!("{}/{}/{name}.git", self.url(), path.rsplit_once('/').unwrap().0)
     }
 
     /// Returns the comment's id.

@@ -43,6 +43,10 @@ pub trait Site: Send + Sync {
     async fn delete_branch(&self, branch: &str);
     async fn tip(&self, branch: &str) -> String;
     async fn protect_main(&self, checks: &[&str], approvals: usize);
+    async fn protect_branch(&self, branch: &str);
+    async fn add_team(&self, name: &str, members: &[&str], bot_sees: bool) -> String;
+    /// Returns where `dev` pushes to.
+    async fn add_repository(&self, name: &str) -> String;
 
     async fn open_pull(&self, place: Place, branch: &str, base: &str) -> u64;
     async fn head(&self, pull: u64) -> String;

@@ -1,14 +1,14 @@
-//! Works out who may push to a Gitea repository.
+//! Works out who may push to a Gitea repository, and who is in a team.
 //!
-//! Gitea answers that question only to a repository's admins. A bot that is just a writer deduces
+//! Gitea answers the first question only to a repository's admins. A bot that is just a writer deduces
 //! the answer, and gives an error rather than a guess where it cannot.
 
 use std::collections::HashMap;
 
 use serde::Deserialize;
 
-use crate::forge::github_like::{FULL_PAGES, RepoApi, wire};
-use crate::forge::rest::Rest;
+use crate::forge::github_like::{FULL_PAGES, RepoApi, TeamName, wire};
+use crate::forge::rest::{Rest, encode, or_lacking};
 use crate::forge::{ForgeError, Result};
 use crate::model::{Repo, User};
 
@@ -30,11 +30,10 @@ async fn deduce(api: &Rest, repo: &Rest, user: &User) -> Result<bool> {
         return Ok(true);
     };
     for team in writing {
-        let path = format!("/teams/{}/members?{FULL_PAGES}", team.id);
-        match api.list(&path).await {
-            Ok(members) if includes(&members, user) => return Ok(true),
+        match team.has(api, user).await {
+            Ok(true) => return Ok(true),
             // Only a team's own members may list it.
-            Ok(_) | Err(ForgeError::Refused(_) | ForgeError::NotFound(_)) => {}
+            Ok(false) | Err(ForgeError::Refused(_) | ForgeError::NotFound(_)) => {}
             Err(error) => return Err(error),
         }
     }
@@ -43,6 +42,20 @@ async fn deduce(api: &Rest, repo: &Rest, user: &User) -> Result<bool> {
          make furrow's account an admin of the repository",
         user.login, readers.name
     )))
+}
+
+pub async fn is_member(api: &Rest, name: TeamName<'_>, user: &User) -> Result<bool> {
+    let ask = async {
+        let teams: Vec<Team> = api.list(&format!("/orgs/{}/teams?{FULL_PAGES}", encode(name.org))).await?;
+        let team = teams.into_iter().find(|team| team.name.eq_ignore_ascii_case(name.team));
+        team.ok_or_else(|| ForgeError::NotFound(name.to_string()))?.has(api, user).await
+    };
+    or_lacking(ask.await, || {
+        format!(
+            "Gitea shows furrow no team {name}: check its name, add furrow's account to the team, \
+             and give its token the scope `read:organization`"
+        )
+    })
 }
 
 async fn teams(repo: &Rest) -> Result<Vec<Team>> {
@@ -64,6 +77,10 @@ struct Team {
 }
 
 impl Team {
+    async fn has(&self, api: &Rest, user: &User) -> Result<bool> {
+        Ok(includes(&api.list(&format!("/teams/{}/members?{FULL_PAGES}", self.id)).await?, user))
+    }
+
     fn can_write(&self) -> bool {
         let on_code = self.units_map.as_ref().and_then(|map| map.get("repo.code"));
         on_code.is_some_and(|access| ["write", "admin", "owner"].contains(&access.as_str()))

@@ -12,7 +12,7 @@ use secrecy::SecretString;
 use tokio::sync::OnceCell;
 
 use super::delivery::{self, Reading, header};
-use super::github_like::{RepoApi, events, wire};
+use super::github_like::{RepoApi, TeamName, events, wire};
 use super::rest::{Bearer, Rest, encode, http_client, shorten};
 use super::{Forge, GitRemote, PullFilter, Result};
 use crate::config::ForgeConfig;
@@ -101,6 +101,10 @@ impl Forge for Gitea {
 
     async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool> {
         access::can_write(&self.api, repo, user).await
+    }
+
+    async fn is_member(&self, repo: &Repo, group: &str, user: &User) -> Result<bool> {
+        access::is_member(&self.api, TeamName::new(repo, group), user).await
     }
 
     async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>> {

@@ -54,7 +54,7 @@ impl Connection {
 
     pub async fn repo(&self, id: RepoId, last_path: &str) -> Result<wire::Repo> {
         let read = || async {
-            let api = self.api.via(self.reaching(last_path).await?);
+            let api = self.api_for(last_path).await?;
             api.get(&format!("/repositories/{id}")).await
         };
         match (read().await, &self.credentials) {
@@ -65,8 +65,12 @@ impl Connection {
     }
 
     pub async fn repo_api(&self, path: &str) -> Result<RepoApi> {
-        let api = self.api.via(self.reaching(path).await?);
-        Ok(RepoApi::new(&api, path))
+        Ok(RepoApi::new(&self.api_for(path).await?, path))
+    }
+
+    /// The whole API, under the credentials that reach this repository.
+    pub async fn api_for(&self, repo_path: &str) -> Result<Rest> {
+        Ok(self.api.via(self.reaching(repo_path).await?))
     }
 
     pub async fn token(&self, repo_path: &str) -> Result<SecretString> {

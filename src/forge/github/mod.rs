@@ -4,6 +4,7 @@ mod app;
 mod connection;
 pub(super) mod deployments;
 mod mergeability;
+mod teams;
 mod transport;
 mod webhook;
 
@@ -17,7 +18,7 @@ use tokio::sync::OnceCell;
 
 use self::connection::Connection;
 use super::delivery::Reading;
-use super::github_like::{RepoApi, wire};
+use super::github_like::{RepoApi, TeamName, wire};
 use super::rest::{encode, if_found, shorten};
 use super::{Forge, GitRemote, PullFilter, Result};
 use crate::config::ForgeConfig;
@@ -109,6 +110,11 @@ impl Forge for GitHub {
 
     async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool> {
         self.of(repo).await?.can_write(user).await
+    }
+
+    async fn is_member(&self, repo: &Repo, group: &str, user: &User) -> Result<bool> {
+        let api = self.connection.api_for(&repo.path).await?;
+        teams::is_member(&api, TeamName::new(repo, group), user).await
     }
 
     async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>> {

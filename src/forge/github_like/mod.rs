@@ -1,6 +1,7 @@
 //! The part of GitHub's API that Gitea shares: comments, issues, reviews, statuses and events.
 
 pub mod events;
+mod team_name;
 pub mod wire;
 
 use std::collections::BTreeMap;
@@ -8,6 +9,7 @@ use std::collections::BTreeMap;
 use http::Method;
 use serde_json::json;
 
+pub use self::team_name::TeamName;
 use self::wire::{Review, Verdict};
 use super::rest::{Rest, encode, encode_path, if_found};
 use super::{ForgeError, PullFilter, Result};

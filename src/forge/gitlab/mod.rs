@@ -1,6 +1,7 @@
 //! The GitLab client, for gitlab.com and self-managed instances.
 
 mod environments;
+mod members;
 mod notes;
 mod reviews;
 mod statuses;
@@ -20,7 +21,7 @@ use tokio::sync::OnceCell;
 use self::notes::{Notes, defuse};
 use self::webhook::Verifier;
 use super::delivery::Reading;
-use super::rest::{Bearer, Rest, encode, http_client, if_found};
+use super::rest::{Bearer, Rest, encode, http_client};
 use super::{Forge, GitRemote, PullFilter, Result};
 use crate::config::ForgeConfig;
 use crate::model::{
@@ -122,9 +123,12 @@ impl Forge for GitLab {
     }
 
     async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool> {
-        let path = format!("/members/all/{}", user.id);
-        let member = if_found(self.project(repo.id).get::<wire::Member>(&path).await)?;
+        let member = members::find(&self.project(repo.id), user).await?;
         Ok(member.is_some_and(|member| member.can_write()))
+    }
+
+    async fn is_member(&self, _repo: &Repo, group: &str, user: &User) -> Result<bool> {
+        members::is_in_group(&self.api, group, user).await
     }
 
     async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>> {

@@ -55,9 +55,11 @@ pub struct Member {
 
 impl Member {
     pub fn can_write(&self) -> bool {
-        self.access_level >= DEVELOPER
-            && self.state == "active"
-            && self.membership_state.as_deref().is_none_or(|it| it == "active")
+        self.access_level >= DEVELOPER && self.is_active()
+    }
+
+    pub fn is_active(&self) -> bool {
+        self.state == "active" && self.membership_state.as_deref().is_none_or(|it| it == "active")
     }
 }
 

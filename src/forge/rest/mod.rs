@@ -184,3 +184,11 @@ pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
         Err(error) => Err(error),
     }
 }
+
+/// Turns "missing", "hidden" and "forbidden" alike into a refusal that says what to mend.
+pub fn or_lacking<T>(result: Result<T>, remedy: impl FnOnce() -> String) -> Result<T> {
+    match result {
+        Err(ForgeError::NotFound(_) | ForgeError::Refused(_)) => Err(ForgeError::Refused(remedy())),
+        settled => settled,
+    }
+}

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use super::super::site::{Edit, Place, Site};
 use super::super::{Kind, Merge, On, Said, SeenIssue, until};
 use super::model::Model;
-use super::records::{Change, Review};
+use super::records::{Change, Membership, Review, Team};
 use super::{BOT_TOKEN, Fake};
 
 #[async_trait(?Send)]
@@ -58,6 +58,21 @@ impl Site for Fake {
         let mut model = self.model();
         model.required_checks = checks.iter().map(ToString::to_string).collect();
         model.required_approvals = approvals;
+    }
+
+    async fn protect_branch(&self, branch: &str) {
+        self.model().git.protect(branch);
+    }
+
+    async fn add_team(&self, name: &str, members: &[&str], bot_sees: bool) -> String {
+        let name = format!("acme/{name}");
+        let members = members.iter().map(|login| (login.to_string(), Membership::Active)).collect();
+        self.model().teams.insert(name.clone(), Team { members, bot_sees });
+        name
+    }
+
+    async fn add_repository(&self, name: &str) -> String {
+        self.model().git.add_sibling(name).display().to_string()
     }
 
     async fn open_pull(&self, place: Place, branch: &str, base: &str) -> u64 {

@@ -22,6 +22,7 @@ pub use self::github::App;
 pub use self::http::Answer;
 use self::http::Call;
 pub use self::model::Model;
+pub use self::records::Membership;
 use super::relay::{Relay, serve};
 use super::{Fault, Kind};
 
@@ -105,9 +106,9 @@ impl Fake {
     }
 
     async fn route(&self, call: &Call) -> Response {
-        let git_root = self.model().git_root();
-        if let Some(path) = call.path().strip_prefix(&git_root) {
-            return smart_http::serve(self, call, path).await;
+        let git_target = self.model().git_target(call.path());
+        if let Some((dir, path)) = git_target {
+            return smart_http::serve(self, call, &dir, path).await;
         }
         let model = &mut self.model();
         let answer = match model.kind {

@@ -1,13 +1,14 @@
 //! What a fake forge knows, and the changes that are the same on GitHub and GitLab.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
 use super::super::relay::Relay;
 use super::super::site::Place;
 use super::super::{Kind, On};
-use super::records::{Change, Comment, CommentChange, Deployment, Event, Issue, Pull, Status};
+use super::records::{Change, Comment, CommentChange, Deployment, Event, Issue, Pull, Status, Team};
 use super::repository::Repository;
 use super::{BOT_TOKEN, Mishap, github, gitlab};
 
@@ -23,6 +24,8 @@ pub struct Model {
     pub comments: Vec<Comment>,
     pub statuses: Vec<Status>,
     pub deployments: Vec<Deployment>,
+    /// By full name.
+    pub teams: BTreeMap<String, Team>,
     /// What a merge into `main` needs.
     pub required_checks: Vec<String>,
     pub required_approvals: usize,
@@ -47,6 +50,7 @@ impl Model {
             comments: Vec::new(),
             statuses: Vec::new(),
             deployments: Vec::new(),
+            teams: BTreeMap::new(),
             required_checks: Vec::new(),
             required_approvals: 0,
             github: github::State::default(),
@@ -66,8 +70,18 @@ impl Model {
         if self.kind == Kind::GitLab { "acme/platform/infra" } else { "acme/infra" }
     }
 
-    pub fn git_root(&self) -> String {
-        format!("{}/{}.git", self.prefix(), self.repo_path())
+    /// The repository that git means by a URL's path, and the rest of that path.
+    pub fn git_target<'a>(&self, path: &'a str) -> Option<(PathBuf, &'a str)> {
+        let (owner, own_name) = self.repo_path().rsplit_once('/').unwrap();
+        let (name, rest) = path.strip_prefix(&format!("{}/{owner}/", self.prefix()))?.split_once('/')?;
+        let name = name.trim_end_matches(".git");
+        let dir = if name == own_name { self.git.dir(Place::Origin) } else { self.git.sibling(name) };
+        dir.exists().then_some((dir, rest))
+    }
+
+    /// The team of that name, in any letter case, if the bot may see it.
+    pub fn team(&self, name: &str) -> Option<&Team> {
+        self.teams.get(&name.to_lowercase()).filter(|team| team.bot_sees)
     }
 
     pub fn accepts(&self, token: &str) -> bool {

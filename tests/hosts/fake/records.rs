@@ -73,6 +73,19 @@ pub struct Deployment {
     pub states: Vec<(String, String)>,
 }
 
+/// A GitHub team or a GitLab group.
+pub struct Team {
+    pub members: BTreeMap<String, Membership>,
+    pub bot_sees: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Membership {
+    Active,
+    /// Invited, or waiting to be let in.
+    Pending,
+}
+
 /// Something that the forge announces by webhook.
 pub enum Event<'a> {
     /// A deleted branch has no tip.

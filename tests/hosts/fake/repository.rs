@@ -1,12 +1,22 @@
-//! The fake's bare repository and its fork.
+//! The fake's bare repository, its fork, and the other repositories of its owner.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 
 use tempfile::TempDir;
 
 use super::super::site::Place;
 use super::super::{Merge, git};
+
+/// Only the bot comes through HTTP, which sets `REMOTE_USER`.
+const PROTECTION_HOOK: &str = r#"#!/bin/sh
+if [ -n "$REMOTE_USER" ] && git config --get-all fake.protected | grep -qxF "$1"; then
+    echo "Protected branch update failed for $1." >&2
+    exit 1
+fi
+"#;
 
 pub struct Repository(TempDir);
 
@@ -16,6 +26,9 @@ impl Repository {
         let init = ["init", "--quiet", "--bare", "--initial-branch=main", "origin.git"];
         git::run(repository.0.path(), &init);
         repository.run(&["config", "uploadpack.allowAnySHA1InWant", "true"]);
+        for read_only in ["refs/pull", "refs/merge-requests"] {
+            repository.run(&["config", "--add", "receive.hideRefs", read_only]);
+        }
         repository
     }
 
@@ -24,6 +37,26 @@ impl Repository {
             Place::Origin => "origin.git",
             Place::Fork => "fork.git",
         })
+    }
+
+    pub fn sibling(&self, name: &str) -> PathBuf {
+        self.0.path().join("siblings").join(name)
+    }
+
+    pub fn add_sibling(&self, name: &str) -> PathBuf {
+        let dir = self.sibling(name);
+        git::run(self.0.path(), &["init", "--quiet", "--bare", "--initial-branch=main", dir.to_str().unwrap()]);
+        git::run(&dir, &["config", "http.receivepack", "false"]);
+        dir
+    }
+
+    /// Turns the bot's pushes to `branch` away.
+    pub fn protect(&self, branch: &str) {
+        let hooks = self.dir(Place::Origin).join("hooks");
+        fs::create_dir_all(&hooks).unwrap();
+        fs::write(hooks.join("update"), PROTECTION_HOOK).unwrap();
+        fs::set_permissions(hooks.join("update"), fs::Permissions::from_mode(0o755)).unwrap();
+        self.run(&["config", "--add", "fake.protected", &format!("refs/heads/{branch}")]);
     }
 
     pub fn run(&self, args: &[&str]) -> String {

@@ -1,5 +1,6 @@
 //! Serves the fake's repository to git, behind Basic authentication, through `git http-backend`.
 
+use std::path::Path;
 use std::process::Stdio;
 
 use axum::body::Body;
@@ -14,18 +15,17 @@ use super::Fake;
 use super::http::{Answer, Call};
 
 /// `path` is what follows the repository's own URL.
-pub async fn serve(fake: &Fake, call: &Call, path: &str) -> Response {
+pub async fn serve(fake: &Fake, call: &Call, dir: &Path, path: &str) -> Response {
     if !password(call).is_some_and(|token| fake.model().accepts(&token)) {
         let challenge = Answer::error(401, "Unauthorized");
         return challenge.with("www-authenticate", r#"Basic realm="git""#).into_response();
     }
 
-    let dir = fake.model().git.dir(Place::Origin);
-    let mut backend = tokio::process::Command::from(git::command(&dir, &["http-backend"]))
-        .env("GIT_PROJECT_ROOT", &dir)
+    let mut backend = tokio::process::Command::from(git::command(dir, &["http-backend"]))
+        .env("GIT_PROJECT_ROOT", dir)
         .env("GIT_HTTP_EXPORT_ALL", "1")
         .env("REMOTE_USER", BOT)
-        .env("PATH_INFO", path)
+        .env("PATH_INFO", format!("/{path}"))
         .env("REQUEST_METHOD", call.method())
         .env("QUERY_STRING", call.raw_query())
         .env("CONTENT_TYPE", call.header("content-type"))
@@ -41,7 +41,7 @@ pub async fn serve(fake: &Fake, call: &Call, path: &str) -> Response {
     let feed = async move { stdin.write_all(&call.bytes).await };
     let (_, output) = tokio::join!(feed, backend.wait_with_output());
 
-    if path.ends_with("/git-receive-pack") {
+    if path == "git-receive-pack" {
         fake.model().take_in_pushes(Place::Origin);
     }
     from_cgi(&output.unwrap().stdout)

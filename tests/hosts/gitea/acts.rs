@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 
 use super::super::site::{Edit, Place, Site};
-use super::super::{BOT, Merge, On, Said, SeenIssue, until};
+use super::super::{BOT, Merge, On, Said, SeenIssue, git, until};
 use super::GiteaRepo;
 
 #[async_trait(?Send)]
@@ -22,9 +22,7 @@ impl Site for GiteaRepo {
     }
 
     fn git_url(&self, place: Place) -> String {
-        let user = place.author();
-        let login = format!("//{user}:{}@", self.server.token(user));
-        format!("{}/{}.git", self.url().replace("//", &login), self.path(place))
+        self.git_url_for(place.author(), &self.path(place))
     }
 
     async fn ensure_fork(&self) {
@@ -83,6 +81,30 @@ impl Site for GiteaRepo {
             "required_approvals": approvals,
         });
         self.admin("POST {repo}/branch_protections", rule).await;
+    }
+
+    async fn protect_branch(&self, branch: &str) {
+        let rule = json!({
+            "rule_name": branch,
+            "enable_push": true,
+            "enable_push_whitelist": true,
+            "push_whitelist_usernames": ["dev", "lead"],
+        });
+        self.admin("POST {repo}/branch_protections", rule).await;
+    }
+
+    async fn add_team(&self, name: &str, members: &[&str], bot_sees: bool) -> String {
+        let team = json!({ "name": name, "permission": "read", "units_map": { "repo.code": "read" } });
+        let id = self.admin("POST /orgs/{org}/teams", team).await["id"].take();
+        for member in members.iter().chain(bot_sees.then_some(&BOT)) {
+            self.admin(&format!("PUT /teams/{id}/members/{member}"), Value::Null).await;
+        }
+        format!("{}/{name}", self.org)
+    }
+
+    async fn add_repository(&self, name: &str) -> String {
+        self.create_repository(name, &[(BOT, "read"), ("dev", "write")]).await;
+        self.git_url_for("dev", &format!("{}/{name}", self.org))
     }
 
     async fn open_pull(&self, place: Place, branch: &str, base: &str) -> u64 {
@@ -201,6 +223,10 @@ impl Site for GiteaRepo {
 }
 
 impl GiteaRepo {
+    fn git_url_for(&self, user: &str, path: &str) -> String {
+        git::with_login(&format!("{}/{path}.git", self.url()), user, self.server.token(user))
+    }
+
     async fn pull(&self, pull: u64) -> Value {
         self.get(&format!("{{repo}}/pulls/{pull}")).await
     }

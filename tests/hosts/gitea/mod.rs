@@ -41,13 +41,18 @@ impl GiteaRepo {
         };
 
         repo.admin("POST /orgs", json!({ "username": repo.org })).await;
-        let settings = json!({ "name": "infra", "default_branch": "main", "private": true });
-        repo.admin("POST /orgs/{org}/repos", settings).await;
-        for (user, right) in [(BOT, "write"), ("dev", "write"), ("lead", "write"), ("reader", "read")] {
-            let call = format!("PUT {{repo}}/collaborators/{user}");
-            repo.admin(&call, json!({ "permission": right })).await;
-        }
+        repo.create_repository("infra", &[(BOT, "write"), ("dev", "write"), ("lead", "write"), ("reader", "read")])
+            .await;
         repo
+    }
+
+    async fn create_repository(&self, name: &str, rights: &[(&str, &str)]) {
+        let settings = json!({ "name": name, "default_branch": "main", "private": true });
+        self.admin("POST /orgs/{org}/repos", settings).await;
+        for (user, right) in rights {
+            let call = format!("PUT /repos/{{org}}/{name}/collaborators/{user}");
+            self.admin(&call, json!({ "permission": right })).await;
+        }
     }
 
     pub async fn start_webhooks(&self) {

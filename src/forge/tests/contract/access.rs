@@ -3,14 +3,17 @@
 use secrecy::ExposeSecret;
 
 use crate::config::ForgeAuth;
-use crate::forge::tests::hosts::{self, BOT};
+use crate::forge::tests::hosts::{self, BOT, Kind, Membership, until};
 use crate::forge::tests::{World, config};
-use crate::forge::{ForgeError, connect};
+use crate::forge::{About, ForgeError, connect};
 use crate::model::{RepoId, User, UserId};
 
 super::on_every_host!(
     the_bot_knows_itself_and_the_repository,
     only_writers_can_write,
+    a_team_is_told_apart_from_one_that_is_hidden,
+    the_bot_pushes_unless_the_branch_is_protected,
+    another_private_repository_is_served_to_the_bot_only,
     a_wrong_token_is_unauthorized_and_not_repeated,
     git_serves_the_pull_ref_to_the_bot_only,
 );
@@ -36,6 +39,53 @@ async fn only_writers_can_write(world: World) {
         let can_write = world.forge.can_write(&world.repo, &user).await;
         assert_eq!(can_write.unwrap(), expected, "{user:?}");
     }
+}
+
+async fn a_team_is_told_apart_from_one_that_is_hidden(world: World) {
+    let (host, pull) = (&world.host, world.open("topic").await);
+    let (lead, dev) = (world.user(&pull, "lead").await, world.user(&pull, "dev").await);
+    let is_member = async |group: &str, user| world.forge.is_member(&world.repo, group, user).await;
+
+    let team = host.add_team("ops", &["lead"]).await;
+    assert!(is_member(&team, &lead).await.unwrap());
+    assert!(is_member(&team.to_uppercase(), &lead).await.unwrap());
+    assert!(!is_member(&team, &dev).await.unwrap());
+    if host.kind() == Kind::GitLab {
+        let below = host.add_team("ops/night", &[]).await;
+        assert!(is_member(&below, &lead).await.unwrap());
+    } else {
+        assert!(is_member("ops", &lead).await.unwrap());
+    }
+    if host.kind() != Kind::Gitea {
+        host.fake().model().teams.get_mut(&team).unwrap().members.insert("dev".into(), Membership::Pending);
+        assert!(!is_member(&team, &dev).await.unwrap());
+    }
+
+    for unknown in [host.add_hidden_team("board", &["lead"]).await, format!("{team}s"), "nobody/ops".into()] {
+        let answer = is_member(&unknown, &lead).await;
+        assert!(matches!(&answer, Err(ForgeError::Refused(why)) if why.contains(&unknown)), "{answer:?}");
+    }
+}
+
+async fn the_bot_pushes_unless_the_branch_is_protected(world: World) {
+    let (host, pull) = (&world.host, world.open("topic").await);
+    let inbox = world.listen().await;
+    assert!(host.push_as_bot("topic", &[("fix", "mended\r\n")]).await);
+    inbox.take(About::Pull(pull.number)).await;
+    let tip = host.describe_tip("topic", "%H").await;
+    until("the head moves", async || (world.pull(pull.number.0).await.head.as_str() == tip).then_some(())).await;
+
+    host.protect_branch("topic").await;
+    assert!(!host.push_as_bot("topic", &[("more", "")]).await);
+    host.push("topic", &[]).await;
+    assert_eq!(host.file("topic", "fix").await.as_deref(), Some("mended\r\n"));
+    assert_eq!(host.file("topic", "more").await, None);
+}
+
+async fn another_private_repository_is_served_to_the_bot_only(World { host, .. }: World) {
+    let url = host.add_repository("modules", &[("main.tf", "")]).await;
+    assert!(hosts::remote_refs(&url, BOT, &host.bot_token()).await.unwrap().contains("refs/heads/main"));
+    assert_eq!(hosts::remote_refs(&url, BOT, "wrong").await, None);
 }
 
 async fn a_wrong_token_is_unauthorized_and_not_repeated(world: World) {

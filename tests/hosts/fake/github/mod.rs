@@ -16,7 +16,7 @@ use super::super::{BOT, On};
 use super::BOT_TOKEN;
 use super::http::{Answer, Call, Outcome, find, not_found};
 use super::model::Model;
-use super::records::{APP_BOT, REPO_ID, Status, user_id};
+use super::records::{APP_BOT, Membership, REPO_ID, Status, user_id};
 
 const BODY_LIMIT: usize = 65_536;
 const DESCRIPTION_LIMIT: usize = 140;
@@ -52,7 +52,20 @@ pub fn answer(model: &mut Model, call: &Call) -> Outcome {
         ("GET", ["v3", "user"]) => Err(Answer::error(403, "Resource not accessible by integration")),
         ("GET", ["v3", "users", login]) => known(login).map(|()| Answer::ok(wire::user(login))),
         ("GET", ["v3", "repositories", id]) if id.parse() == Ok(REPO_ID) => Ok(Answer::ok(wire::repo())),
+        ("GET", ["v3", "orgs", org, "teams", slug, path @ ..]) => team(model, &format!("{org}/{slug}"), path),
         (_, ["v3", "repos", "acme", "infra", path @ ..]) => in_repo(model, call, caller, path),
+        _ => Err(not_found()),
+    }
+}
+
+fn team(model: &Model, name: &str, path: &[&str]) -> Outcome {
+    let team = model.team(name).ok_or_else(not_found)?;
+    match path {
+        [] => Ok(Answer::ok(json!({ "slug": name.split('/').next_back() }))),
+        ["memberships", login] => {
+            let active = *team.members.get(*login).ok_or_else(not_found)? == Membership::Active;
+            Ok(Answer::ok(json!({ "role": "member", "state": if active { "active" } else { "pending" } })))
+        }
         _ => Err(not_found()),
     }
 }

@@ -14,7 +14,7 @@ pub use self::webhooks::announce;
 use super::super::{BOT, On};
 use super::http::{Answer, Call, Outcome, find, not_found};
 use super::model::Model;
-use super::records::{REPO_ID, login_of, user_id};
+use super::records::{Membership, REPO_ID, login_of, user_id};
 
 #[derive(Default)]
 pub struct State {
@@ -34,10 +34,26 @@ pub fn answer(model: &mut Model, call: &Call) -> Outcome {
     }
     match &segments[..] {
         ["user"] => Ok(Answer::ok(wire::user(BOT))),
+        ["groups", name, path @ ..] => group(model, name, path),
         ["projects", id, path @ ..] if id.parse() == Ok(REPO_ID) || *id == model.repo_path() => {
             in_project(model, call, path)
         }
         _ => Err(Answer::error(404, "404 Project Not Found")),
+    }
+}
+
+fn group(model: &Model, name: &str, path: &[&str]) -> Outcome {
+    model.team(name).ok_or_else(|| Answer::error(404, "404 Group Not Found"))?;
+    match path {
+        [] => Ok(Answer::ok(json!({ "full_path": name }))),
+        ["members", "all", id] => {
+            let login = login_of(id).ok_or_else(not_found)?;
+            let mut lineage = std::iter::successors(Some(name), |name| Some(name.rsplit_once('/')?.0));
+            let membership = lineage.find_map(|name| model.team(name)?.members.get(login)).ok_or_else(not_found)?;
+            let state = if *membership == Membership::Active { "active" } else { "awaiting" };
+            Ok(Answer::ok(json!({ "access_level": 30, "state": "active", "membership_state": state })))
+        }
+        _ => Err(not_found()),
     }
 }
 

@@ -1,0 +1,27 @@
+//! Who belongs to a project or a group, directly or through a group above it.
+
+use serde::de::IgnoredAny;
+
+use super::wire::Member;
+use crate::forge::Result;
+use crate::forge::rest::{Rest, encode, if_found, or_lacking};
+use crate::model::User;
+
+/// `place` is a project or a group.
+pub async fn find(place: &Rest, user: &User) -> Result<Option<Member>> {
+    if_found(place.get(&format!("/members/all/{}", user.id)).await)
+}
+
+pub async fn is_in_group(api: &Rest, path: &str, user: &User) -> Result<bool> {
+    let group = api.at(&format!("/groups/{}", encode(path.trim_matches('/'))));
+    let ask = async {
+        match find(&group, user).await? {
+            Some(member) => Ok(member.is_active()),
+            // A hidden group gives the same answer as a stranger.
+            None => group.get::<IgnoredAny>("?with_projects=false").await.map(|_| false),
+        }
+    };
+    or_lacking(ask.await, || {
+        format!("GitLab shows furrow no group {path}: check its path, and make furrow's account a member of it")
+    })
+}
