@@ -5,7 +5,7 @@ use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
@@ -25,9 +25,7 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
         .with_target(false)
         .init();
     source::check_version()?;
-    for repo in &config.repos {
-        engine::locate(repo.policy.engines.pick(None).unwrap_or_default().0).map_err(Error::msg)?;
-    }
+    engine::check(&config)?;
     let store = Store::open(&config.data_dir, config.encryption_key.as_ref()).await?;
     let _sole_use = lock(&config.data_dir)?;
     let listener = TcpListener::bind(config.listen)

@@ -2,34 +2,45 @@
 //! engine may see.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use globset::{GlobBuilder, GlobMatcher};
 use secrecy::SecretString;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::engines::{self, Binaries};
 use super::error::{ConfigError, File};
+use super::policies::PolicyFiles;
+use super::sandbox::OpenPaths;
 use super::secret::{Resolver, Setting};
-use crate::model::{Engine, Engines, People, Period, Policy, RequirePlanId, Requirement};
+use crate::model::{People, Period, Policy, RequirePlanId, Requirement};
 use crate::suggest::nearest;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct RepoConfig {
     pattern: GlobMatcher,
     /// The forge's name and the repository's path, if `match` has no wildcard.
     pub exact: Option<(String, String)>,
     pub policy: Policy,
+    pub policies: Option<PolicyFiles>,
+    pub plan_timeout: Option<Period>,
+    pub apply_timeout: Option<Period>,
+    paths: OpenPaths,
+    /// `None` is every repository of the same owner.
+    module_repos: Option<Vec<GlobMatcher>>,
     pass_env: Vec<GlobMatcher>,
     credentials: Vec<Credentials>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Credentials {
     /// `None` is every directory.
     dirs: Option<Vec<GlobMatcher>>,
     ephemeral: bool,
     env: BTreeMap<String, SecretString>,
     apply_env: BTreeMap<String, SecretString>,
+    paths: OpenPaths,
 }
 
 impl RepoConfig {
@@ -43,16 +54,39 @@ impl RepoConfig {
 
     /// The variables of the first `[[repo.credentials]]` that matches a project.
     pub fn credentials(&self, dir: &str, ephemeral: bool, writes: bool) -> BTreeMap<String, SecretString> {
+        let found = self.credentials_entry(dir, ephemeral);
+        let mut variables = found.map(|found| found.env.clone()).unwrap_or_default();
+        variables.extend(found.filter(|_| writes).into_iter().flat_map(|found| found.apply_env.clone()));
+        variables
+    }
+
+    /// What this table and a project's `[[repo.credentials]]` open to its runs.
+    pub fn paths(&self, dir: &str, ephemeral: bool) -> OpenPaths {
+        self.credentials_entry(dir, ephemeral).iter().fold(self.paths.clone(), |paths, found| paths.and(&found.paths))
+    }
+
+    /// What is opened to some projects, and is therefore closed to the others.
+    pub fn credential_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.credentials.iter().flat_map(|credentials| credentials.paths.all())
+    }
+
+    /// Whether runs of the repository at `own` may fetch modules from the one at `other`.
+    pub fn lends(&self, own: &str, other: &str) -> bool {
+        let owner = |path: &str| path.split('/').next().map(str::to_lowercase);
+        match &self.module_repos {
+            Some(patterns) => own.eq_ignore_ascii_case(other) || patterns.iter().any(|pattern| pattern.is_match(other)),
+            None => owner(own) == owner(other),
+        }
+    }
+
+    fn credentials_entry(&self, dir: &str, ephemeral: bool) -> Option<&Credentials> {
         let covers = |pattern: &GlobMatcher| match dir {
             "" => pattern.is_match(".") || pattern.glob().glob() == "**",
             _ => pattern.is_match(dir) || pattern.glob().glob() == format!("{dir}/**"),
         };
-        let found = self.credentials.iter().find(|credentials| {
+        self.credentials.iter().find(|credentials| {
             credentials.ephemeral == ephemeral && credentials.dirs.as_ref().is_none_or(|dirs| dirs.iter().any(covers))
-        });
-        let mut variables = found.map(|found| found.env.clone()).unwrap_or_default();
-        variables.extend(found.filter(|_| writes).into_iter().flat_map(|found| found.apply_env.clone()));
-        variables
+        })
     }
 }
 
@@ -60,8 +94,7 @@ impl RepoConfig {
 #[serde(deny_unknown_fields)]
 pub(super) struct RepoTable {
     r#match: Spanned<String>,
-    #[serde(default)]
-    engine: Engine,
+    engine: Option<Spanned<String>>,
     apply: Option<bool>,
     apply_status: Option<bool>,
     #[serde(default)]
@@ -84,6 +117,15 @@ pub(super) struct RepoTable {
     max_environments: Option<usize>,
     drift_interval: Option<Period>,
     #[serde(default)]
+    policies: Vec<Spanned<PathBuf>>,
+    plan_timeout: Option<Period>,
+    apply_timeout: Option<Period>,
+    #[serde(default)]
+    read_paths: Vec<Spanned<String>>,
+    #[serde(default)]
+    write_paths: Vec<Spanned<String>>,
+    module_repos: Option<Vec<Spanned<String>>>,
+    #[serde(default)]
     pass_env: Vec<Spanned<String>>,
     #[serde(default)]
     credentials: Vec<CredentialsTable>,
@@ -99,10 +141,15 @@ struct CredentialsTable {
     env: BTreeMap<String, Spanned<Setting>>,
     #[serde(default)]
     apply_env: BTreeMap<String, Spanned<Setting>>,
+    #[serde(default)]
+    read_paths: Vec<Spanned<String>>,
+    #[serde(default)]
+    write_paths: Vec<Spanned<String>>,
 }
 
 /// What the file's top level says for every `[[repo]]` that does not say otherwise.
 pub(super) struct Inherited {
+    pub engines: Binaries,
     pub drift_interval: Option<Period>,
     pub plan_max_age: Option<Period>,
     pub command_words: Vec<Spanned<String>>,
@@ -129,11 +176,13 @@ impl RepoTable {
         let command_words = self.command_words.as_ref().unwrap_or(&inherited.command_words);
         let status_prefix = self.status_prefix.as_ref().or(inherited.status_prefix.as_ref());
         let apply = self.apply.unwrap_or(true);
+        let policies = PolicyFiles::of_server(file, secrets.dir, &self.policies)?;
+        let module_repos = self.module_repos.map(|texts| texts.iter().map(|text| pattern(file, text, true)).collect());
         Ok(RepoConfig {
             pattern: pattern(file, &self.r#match, true)?,
             exact: (!wild(text)).then(|| (forge.to_owned(), path.to_owned())),
             policy: Policy {
-                engines: Engines::only(self.engine),
+                engines: engines::choice(file, &inherited.engines, self.engine.as_ref())?,
                 apply,
                 apply_status: apply && self.apply_status.unwrap_or(true),
                 require: self.require,
@@ -144,13 +193,18 @@ impl RepoTable {
                 drift_interval: self.drift_interval.or(inherited.drift_interval),
                 appliers: self.appliers,
                 policy_approvers: self.policy_approvers,
-                server_policies: None,
+                server_policies: policies.as_ref().map(PolicyFiles::digest),
                 allow_steps: self.allow_steps,
                 command_words: command_words.iter().map(|text| word(file, text)).collect::<Result<_, _>>()?,
                 status_prefix: status_prefix.map_or(Ok("furrow".into()), |text| word(file, text))?,
                 plan_max_age: self.plan_max_age.or(inherited.plan_max_age).unwrap_or(Period::seconds(3600)),
                 keeps_state: inherited.keeps_state,
             },
+            policies,
+            plan_timeout: self.plan_timeout,
+            apply_timeout: self.apply_timeout,
+            paths: OpenPaths::resolve(file, secrets.dir, &self.read_paths, &self.write_paths)?,
+            module_repos: module_repos.transpose()?,
             pass_env: patterns(file, &self.pass_env)?,
             credentials: self.credentials.iter().map(|table| table.resolve(secrets)).collect::<Result<_, _>>()?,
         })
@@ -164,6 +218,7 @@ impl CredentialsTable {
             return Err(secrets.file.error_at(setting.span(), remedy));
         }
         let dirs = self.dirs.as_ref().map(|dirs| patterns(secrets.file, dirs)).transpose()?;
+        let paths = OpenPaths::resolve(secrets.file, secrets.dir, &self.read_paths, &self.write_paths)?;
         let mut resolve = |settings: &BTreeMap<String, Spanned<Setting>>| {
             settings
                 .iter()
@@ -175,6 +230,7 @@ impl CredentialsTable {
             ephemeral: self.ephemeral,
             env: resolve(&self.env)?,
             apply_env: resolve(&self.apply_env)?,
+            paths,
         })
     }
 }

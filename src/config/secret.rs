@@ -24,6 +24,8 @@ pub(super) struct Resolver<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<String>,
     pub own: Vec<SecretString>,
     pub for_engine: Vec<SecretString>,
+    /// The files that secrets were read from.
+    pub files: Vec<PathBuf>,
 }
 
 impl Resolver<'_> {
@@ -52,7 +54,10 @@ impl Resolver<'_> {
         Ok(value)
     }
 
-    fn look_up(&self, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
+    fn look_up(&mut self, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
+        if let Setting::File { file } = setting.get_ref() {
+            self.files.push(self.dir.join(file));
+        }
         let found = match setting.get_ref() {
             Setting::Plain(value) => return Ok(value.as_str().into()),
             Setting::Env { env } => (self.variable)(env).filter(|value| !value.trim().is_empty()).ok_or_else(|| {

@@ -1,5 +1,6 @@
 //! The server file as a whole.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
@@ -11,9 +12,11 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::database;
+use super::engines::{self, Binaries};
 use super::error::{ConfigError, File, with_remedy};
 use super::forge::{ForgeConfig, ForgeTable, web_url};
 use super::repo::{Inherited, RepoConfig, RepoTable};
+use super::sandbox::{OpenPaths, SandboxMode};
 use super::secret::{Resolver, Setting, holds_any};
 use crate::model::Period;
 use crate::plan::Secrets;
@@ -32,6 +35,16 @@ pub struct ServerConfig {
     pub admin_token: Option<SecretString>,
     pub workers: usize,
     pub sweep_interval: Period,
+    pub engines: Binaries,
+    pub plan_timeout: Period,
+    pub apply_timeout: Period,
+    pub sandbox: SandboxMode,
+    /// Open to every run.
+    pub paths: OpenPaths,
+    /// Where the server file is.
+    pub dir: PathBuf,
+    /// The server file, and each file that it takes a secret from.
+    pub private_files: Vec<PathBuf>,
     pub forges: Vec<ForgeConfig>,
     pub repos: Vec<RepoConfig>,
     /// Every secret that the file names, for hiding wherever one turns up.
@@ -56,6 +69,16 @@ struct ServerFile {
     command_words: Vec<Spanned<String>>,
     status_prefix: Option<Spanned<String>>,
     #[serde(default)]
+    engines: BTreeMap<String, Spanned<PathBuf>>,
+    plan_timeout: Option<Period>,
+    apply_timeout: Option<Period>,
+    #[serde(default)]
+    sandbox: SandboxMode,
+    #[serde(default)]
+    read_paths: Vec<Spanned<String>>,
+    #[serde(default)]
+    write_paths: Vec<Spanned<String>>,
+    #[serde(default)]
     forge: Vec<ForgeTable>,
     #[serde(default)]
     repo: Vec<RepoTable>,
@@ -76,6 +99,7 @@ impl ServerConfig {
         let file = File::decode(&name, &bytes, FILE_LIMIT)?;
         let mut config = Self::read(&file, absolute.parent().unwrap_or(&absolute), &|name| std::env::var(name).ok())?;
         config.hide_passed(inherited_variables());
+        config.private_files.push(absolute);
         Ok(config)
     }
 
@@ -91,7 +115,7 @@ impl ServerConfig {
                 );
             }
         }
-        let mut secrets = Resolver { file, dir, variable, own: Vec::new(), for_engine: Vec::new() };
+        let mut secrets = Resolver { file, dir, variable, own: Vec::new(), for_engine: Vec::new(), files: Vec::new() };
         let encryption_key = raw.encryption_key.as_ref().map(|key| encryption_key(key, &mut secrets)).transpose()?;
         let admin_token = raw.admin_token.as_ref().map(|token| secrets.own(token)).transpose()?;
         let database_url = raw
@@ -110,6 +134,7 @@ impl ServerConfig {
             forges.push(table.resolve(&mut secrets)?);
         }
         let inherited = Inherited {
+            engines: engines::binaries(file, dir, &raw.engines)?,
             drift_interval: raw.drift_interval,
             plan_max_age: raw.plan_max_age,
             command_words: raw.command_words,
@@ -135,6 +160,13 @@ impl ServerConfig {
             admin_token,
             workers: raw.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
             sweep_interval: raw.sweep_interval.unwrap_or(Period::seconds(300)),
+            engines: inherited.engines,
+            plan_timeout: raw.plan_timeout.unwrap_or(Period::seconds(3600)),
+            apply_timeout: raw.apply_timeout.unwrap_or(Period::seconds(12 * 3600)),
+            sandbox: raw.sandbox,
+            paths: OpenPaths::resolve(file, dir, &raw.read_paths, &raw.write_paths)?,
+            dir: dir.to_owned(),
+            private_files: secrets.files,
             forges,
             repos,
             secrets: Secrets::new(all.map(|secret| secret.expose_secret().to_owned())),

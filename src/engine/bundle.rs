@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tar::{Archive, Builder};
 
+use super::run_dir::{PLAN_FILE, SCRATCH};
 use crate::model::{SOURCE_LIMIT, SOURCE_MTIME};
 
 /// `init` writes these again. Keeping the selected workspace would let it outlive its deletion.
@@ -16,16 +17,17 @@ pub(super) fn unpack(archive: &[u8], into: &Path) -> Result<()> {
     Archive::new(archive).unpack(into).with_context(|| format!("cannot write the source to {}", into.display()))
 }
 
-/// A tar archive of everything under `dir` that did not come from the source, but for `left_out`.
-pub(super) fn pack_written(dir: &Path, left_out: &[&str]) -> Result<Vec<u8>> {
+/// A tar archive of `plan`, and of everything under `dir` that did not come from the source.
+pub(super) fn pack_written(dir: &Path, plan: &Path) -> Result<Vec<u8>> {
     let mut archive = Builder::new(Vec::new());
+    archive.append_path_with_name(plan, PLAN_FILE)?;
     archive.follow_symlinks(false);
     let mut pending = vec![dir.to_owned()];
     let mut total = 0;
     while let Some(path) = pending.pop() {
         let relative = path.strip_prefix(dir)?;
         if MADE_AGAIN.iter().any(|name| relative.ends_with(name))
-            || left_out.iter().any(|name| relative == Path::new(name))
+            || SCRATCH.iter().any(|name| relative == Path::new(name))
         {
             continue;
         }

@@ -1,21 +1,25 @@
 //! Reads what a runner left, into an outcome in which no secret remains.
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use secrecy::ExposeSecret;
 
-use super::bundle;
 use super::job::{Exit, StepName, Stop};
-use super::run_dir::{EXIT_FILE, RUNNER_LOG, RunDir, SCRATCH};
-use crate::model::{Changes, Digest, Outcome, Run, StateSummary, Task, Verdict};
+use super::run_dir::{EXIT_FILE, RUNNER_LOG, RunDir};
+use super::{bundle, hooks, lock, policy};
+use crate::model::{Changes, Digest, Outcome, OutputValue, Run, StateSummary, Task, Verdict};
 use crate::plan::{Diagnostic, Events, Plan, Secrets, Severity, State};
 
 const OUTPUT_LIMIT: u64 = 512 << 20;
 const RESOURCES_NAMED: usize = 50;
 const MOST_DIAGNOSTICS: usize = 100;
 const ERROR_TEXT_LIMIT: usize = 8_000;
+/// For all the outputs that one run reads for dependants.
+const VALUES_LIMIT: usize = 1 << 20;
 
 pub struct Harvest {
     pub outcome: Outcome,
@@ -55,8 +59,10 @@ impl RunDir {
 
         let failed_step =
             exit.steps.iter().find(|(step, succeeded)| !succeeded && matters(run, *step)).map(|(step, _)| *step);
+        let values = values(run, state.as_ref());
         let verdict = match (failed_step, exit.stopped) {
             _ if interrupted => Verdict::Interrupted,
+            _ if values.is_none() => Verdict::Failed,
             (None, _) if is_complete(run, &exit) => Verdict::Succeeded,
             (_, Some(Stop::Cancelled)) => Verdict::Cancelled,
             _ => Verdict::Failed,
@@ -64,14 +70,14 @@ impl RunDir {
         let mut diagnostics = events.diagnostics;
         diagnostics.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
         diagnostics.truncate(MOST_DIAGNOSTICS);
-        if exit.stopped == Some(Stop::TimeLimit) {
-            diagnostics.insert(0, Diagnostic::error("The run reached its time limit and was interrupted", ""));
+        let has_error = diagnostics.iter().any(|one| one.severity == Severity::Error);
+        match failed_step.filter(|_| verdict == Verdict::Failed && !has_error) {
+            Some(StepName::Hook(_)) | None => {}
+            Some(step) => diagnostics.insert(0, self.step_error(step, &secrets)),
         }
-        if let Some(step) = failed_step
-            .filter(|_| verdict == Verdict::Failed && !diagnostics.iter().any(|one| one.severity == Severity::Error))
-        {
-            diagnostics.insert(0, self.step_error(step, &secrets));
-        }
+        diagnostics.splice(0..0, explanation(run, &exit, &diagnostics));
+        diagnostics.extend(hooks::diagnostics(run, &exit, &secrets));
+        diagnostics.extend(values.is_none().then(too_large));
         diagnostics.extend(self.keep_errored_state(run)?);
 
         let succeeded = verdict == Verdict::Succeeded;
@@ -79,8 +85,12 @@ impl RunDir {
         let outcome = Outcome {
             prepared: interrupted || exit.may_have_made_workspace(),
             found_objects: plan.as_ref().is_some_and(Plan::finds_objects),
-            variables: exit.variables,
+            variables: exit.variables.clone(),
             engine_version: events.engine_version,
+            hooks: hooks::results(&self.control, run, &exit, &secrets),
+            policy: succeeded.then(|| policy::verdict(&self.control, run, &exit, &secrets)).flatten(),
+            values: values.unwrap_or_default(),
+            state_lock: lock::found(&self.control, run, &diagnostics, &secrets),
             diagnostics,
             changes: plan.as_ref().map(|plan| Changes {
                 digest: Digest(plan.digest()),
@@ -102,9 +112,9 @@ impl RunDir {
         };
         Ok(Harvest {
             outcome,
-            log: secrets.redact(&self.log(run)),
+            log: secrets.redact(&self.log(run, &exit)),
             plan_json: plan_json.filter(|_| succeeded),
-            bundle: plan.map(|_| bundle::pack_written(&self.work, &SCRATCH)).transpose()?,
+            bundle: plan.map(|_| bundle::pack_written(&self.work, &self.sealed_plan())).transpose()?,
             printed: if matches!(run.task, Task::Exec { .. }) { printed } else { Vec::new() },
         })
     }
@@ -137,11 +147,13 @@ impl RunDir {
     }
 
     /// Everything that the engine printed, but for the plan and the state themselves.
-    fn log(&self, run: &Run) -> String {
-        use StepName::{Delete, Init, Leave, Main, Show, State, Workspace};
+    fn log(&self, run: &Run, exit: &Exit) -> String {
+        use StepName::{Init, Main, Show, State, Workspace};
         let is_data = |step| matches!(step, Show | State) || (step == Main && matches!(run.task, Task::Exec { .. }));
         let mut log = Vec::new();
-        for step in [Init, Workspace, Main, Show, State, Leave, Delete] {
+        // A runner that died has not said which steps it ran.
+        let ran: Vec<_> = exit.steps.iter().map(|(step, _)| *step).filter(|step| !step.is_advisory()).collect();
+        for step in if ran.is_empty() { vec![Init, Workspace, Main] } else { ran } {
             if !is_data(step) {
                 log.extend(read(&step.file(&self.control, "out")));
             }
@@ -152,9 +164,47 @@ impl RunDir {
     }
 }
 
+/// What furrow knows of a failure that the engine's own words leave unclear.
+fn explanation(run: &Run, exit: &Exit, said: &[Diagnostic]) -> Option<Diagnostic> {
+    let mut errors = said.iter().filter(|one| one.severity == Severity::Error);
+    if exit.stopped == Some(Stop::TimeLimit) {
+        let key = if run.task.writes() { "apply_timeout" } else { "plan_timeout" };
+        let remedy = format!("If it needs longer, the operator can raise `{key}` in the server file.");
+        return Some(Diagnostic::error("The run reached its time limit and was interrupted", remedy));
+    }
+    errors.any(|one| one.detail.contains("plan files cannot be transferred")).then(|| {
+        Diagnostic::error(
+            "The engine is no longer the version that made this plan",
+            "Nothing was applied. A plan runs only on the version that made it, so it must be made and approved again.",
+        )
+    })
+}
+
+/// What a [`Task::Read`] asks for. `None` if that is over the limit.
+fn values(run: &Run, state: Option<&State>) -> Option<BTreeMap<String, OutputValue>> {
+    let (Task::Read { outputs, .. }, Some(state)) = (&run.task, state) else {
+        return Some(BTreeMap::new());
+    };
+    let wanted = state.values.iter().filter(|(name, _)| outputs.contains(*name));
+    let values: BTreeMap<_, _> = wanted
+        .map(|(name, json)| {
+            (name.clone(), OutputValue { json: json.expose_secret().to_owned(), sensitive: state.is_secret(name) })
+        })
+        .collect();
+    (values.values().map(|value| value.json.len()).sum::<usize>() <= VALUES_LIMIT).then_some(values)
+}
+
+fn too_large() -> Diagnostic {
+    Diagnostic::error(
+        format!("The outputs that `inputs` names are over the limit of {} MB", VALUES_LIMIT >> 20),
+        "Pass on less, such as the name of a place where the data is kept.",
+    )
+}
+
 /// A failure to read the state afterwards does not undo an apply, but a destroy must be verified.
 fn matters(run: &Run, step: StepName) -> bool {
     match &run.task {
+        _ if step.is_advisory() || hooks::follows_apply(run, step) => false,
         Task::Apply(apply) => step != StepName::State || apply.planned.destroys_all(),
         Task::Exec { .. } => step != StepName::State,
         Task::Plan(_) | Task::Cleanup { .. } | Task::Prove { .. } | Task::Read { .. } => true,
@@ -164,7 +214,7 @@ fn matters(run: &Run, step: StepName) -> bool {
 /// A run that was stopped between two steps has no failed one.
 fn is_complete(run: &Run, exit: &Exit) -> bool {
     match run.task {
-        Task::Cleanup { .. } | Task::Read { .. } => exit.stopped.is_none(),
+        Task::Plan(_) | Task::Cleanup { .. } | Task::Read { .. } => exit.stopped.is_none(),
         _ => exit.succeeded(StepName::Main).is_some(),
     }
 }

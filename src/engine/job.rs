@@ -1,21 +1,33 @@
 //! The engine commands that make up a run, as the service hands them to the runner.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{PlanTask, Recipe, Run, StateHome, Task};
+use super::run_dir::INPUTS_FILE;
+use super::{Materials, RunDir, hooks, lock, policy};
+use crate::model::{Moment, PlanTask, Recipe, Run, StateHome, Task};
 
-const PLAN_TIME_LIMIT: Duration = Duration::from_secs(60 * 60);
-const APPLY_TIME_LIMIT: Duration = Duration::from_secs(12 * 60 * 60);
 const LOCK_TIMEOUT: &str = "-lock-timeout=60s";
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Job {
     pub program: PathBuf,
+    pub work: PathBuf,
+    /// The project's directory, inside `work`.
     pub dir: PathBuf,
     pub time_limit: Duration,
+    /// After this, the run may have been given up on.
+    pub start_by: Option<SystemTime>,
+    /// Whether it may change a state, and so needs time to save it when it is interrupted.
+    pub writes: bool,
+    /// Whether the plan that it makes is to be shown and applied.
+    pub seals: bool,
+    pub conftest: Option<PathBuf>,
+    /// What a project's own steps get beyond the engine's variables.
+    pub hook_variables: BTreeMap<String, String>,
     pub steps: Vec<Step>,
 }
 
@@ -38,6 +50,12 @@ pub(super) enum StepName {
     State,
     Leave,
     Delete,
+    /// One of the recipe's `steps`, by its position.
+    Hook(usize),
+    /// conftest, on one set of policies.
+    Policy(usize),
+    /// Looks whether the state is locked.
+    Probe,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -73,7 +91,7 @@ impl Exit {
 
     pub fn may_have_made_workspace(&self) -> bool {
         self.steps.iter().any(|(step, succeeded)| match step {
-            StepName::Init => false,
+            StepName::Init | StepName::Hook(_) => false,
             StepName::Workspace => *succeeded || self.stopped.is_some(),
             _ => true,
         })
@@ -81,7 +99,9 @@ impl Exit {
 
     pub fn allows(&self, when: When) -> bool {
         match when {
-            When::NothingFailed => self.stopped.is_none() && self.steps.iter().all(|(_, succeeded)| *succeeded),
+            When::NothingFailed => {
+                self.stopped.is_none() && self.steps.iter().all(|(step, succeeded)| *succeeded || step.is_advisory())
+            }
             When::MainRan => self.succeeded(StepName::Main).is_some(),
             When::MainFailed => self.succeeded(StepName::Main) == Some(false),
         }
@@ -89,36 +109,57 @@ impl Exit {
 }
 
 impl StepName {
+    /// Its failure is a result like any other, and does not fail the run.
+    pub fn is_advisory(self) -> bool {
+        matches!(self, Self::Policy(_) | Self::Probe)
+    }
+
     pub fn file(self, run_dir: &Path, extension: &str) -> PathBuf {
         run_dir.join(format!("{self:?}.{extension}").to_lowercase())
     }
 }
 
 impl Job {
-    pub fn new(run: &Run, program: PathBuf, dir: PathBuf, plan_file: &Path) -> Self {
-        let plan_file = plan_file.display().to_string();
-        let mut steps = preparation(&run.recipe);
+    pub fn new(run: &Run, materials: &Materials, dir: &RunDir) -> Self {
+        let setup = &materials.setup;
+        Self {
+            program: setup.program.clone(),
+            work: dir.work.clone(),
+            dir: dir.root(run),
+            time_limit: setup.time_limit,
+            start_by: None,
+            writes: run.task.writes(),
+            seals: run.plan_task().is_some(),
+            conftest: setup.conftest.clone(),
+            hook_variables: hooks::variables(run, dir, &setup.program),
+            steps: Self::steps(run, materials, dir),
+        }
+    }
+
+    fn steps(run: &Run, materials: &Materials, dir: &RunDir) -> Vec<Step> {
+        let (plan_file, sealed) = (dir.plan_file().display().to_string(), dir.sealed_plan().display().to_string());
+        let hooks = |moment| hooks::steps(run, moment).filter(|_| materials.setup.allow_steps);
+        let mut steps: Vec<Step> = hooks(Moment::BeforePlan).chain(preparation(&run.recipe)).collect();
         let read_state = |when| step(StepName::State, when, &["state", "pull"]);
         match &run.task {
-            Task::Plan(task) => steps.extend([
-                Step {
-                    name: StepName::Main,
-                    when: When::NothingFailed,
-                    args: plan_args(task, &run.recipe, &plan_file),
-                },
-                step(StepName::Show, When::MainRan, &["show", "-json", &plan_file]),
+            Task::Plan(task) => {
+                let args = plan_args(task, &run.recipe, &plan_file);
+                steps.push(Step { name: StepName::Main, when: When::NothingFailed, args });
+                steps.push(step(StepName::Show, When::MainRan, &["show", "-json", &sealed]));
                 // A destroy is held against what was recorded. After a failure there may be no
                 // plan to tell which values are secret, and the state tells instead.
-                read_state(if task.destroy { When::MainRan } else { When::MainFailed }),
-            ]),
-            Task::Apply(_) => steps.extend([
-                step(
-                    StepName::Main,
-                    When::NothingFailed,
-                    &["apply", "-input=false", "-json", LOCK_TIMEOUT, &plan_file],
-                ),
-                read_state(When::MainRan),
-            ]),
+                steps.push(read_state(if task.destroy { When::MainRan } else { When::MainFailed }));
+                steps.extend(lock::probe(task, &run.recipe));
+                steps.extend(hooks(Moment::AfterPlan));
+                steps.extend(policy::steps(&dir.control));
+            }
+            Task::Apply(_) => {
+                let args = ["apply", "-input=false", "-json", LOCK_TIMEOUT, &sealed];
+                steps.extend(hooks(Moment::BeforeApply));
+                steps.push(step(StepName::Main, When::NothingFailed, &args));
+                steps.extend(hooks(Moment::AfterApply));
+                steps.push(read_state(When::MainRan));
+            }
             Task::Prove { .. } => {}
             Task::Read { .. } => steps.push(read_state(When::NothingFailed)),
             Task::Exec { args } => {
@@ -144,8 +185,7 @@ impl Job {
                 }
             }
         }
-        let time_limit = if run.task.writes() { APPLY_TIME_LIMIT } else { PLAN_TIME_LIMIT };
-        Self { program, dir, time_limit, steps }
+        steps
     }
 }
 
@@ -173,5 +213,8 @@ pub(super) fn plan_args(task: &PlanTask, recipe: &Recipe, plan_file: &str) -> Ve
     for (flag, values) in [("var-file", &recipe.var_files), ("target", &task.targets), ("replace", &task.replaces)] {
         args.extend(values.iter().map(|value| format!("-{flag}={value}")));
     }
+    // Of two values for one variable, the engine takes the later.
+    let inputs = Path::new(plan_file).with_file_name(INPUTS_FILE);
+    args.extend((!recipe.inputs.is_empty()).then(|| format!("-var-file={}", inputs.display())));
     args
 }

@@ -4,13 +4,15 @@ use std::fs::File;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::SystemTime;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::job::{Job, Step};
-use super::state::{absent, redirect};
-use super::{Variables, bundle};
-use crate::model::{Digest, Run};
+use super::files::{absent, replace};
+use super::job::{Job, Step, StepName};
+use super::state::redirect;
+use super::{Materials, bundle, policy};
+use crate::model::{Digest, OutputValue, Recipe, Run, RunId};
 
 pub(super) const JOB_FILE: &str = "job.json";
 pub(super) const STARTED_FILE: &str = "started";
@@ -18,8 +20,12 @@ pub(super) const CANCEL_FILE: &str = "cancel";
 pub(super) const EXIT_FILE: &str = "exit.json";
 pub(super) const RUNNER_LOG: &str = "runner.err";
 const ALIVE_FILE: &str = "alive";
-pub(super) const SCRATCH: [&str; 1] = ["home"];
-const PLAN_FILE: &str = "plan.bin";
+pub(super) const PLAN_FILE: &str = "plan.bin";
+pub(super) const PLAN_JSON_FILE: &str = "plan.json";
+pub(super) const INPUTS_FILE: &str = "inputs.tfvars.json";
+pub(super) const HOME: &str = "home";
+/// What a bundle does not take from the checkout.
+pub(super) const SCRATCH: [&str; 4] = [HOME, PLAN_FILE, PLAN_JSON_FILE, INPUTS_FILE];
 
 #[derive(Clone)]
 pub struct RunDir {
@@ -30,13 +36,6 @@ pub struct RunDir {
     pub(super) work: PathBuf,
 }
 
-/// What a run starts from.
-pub struct Materials {
-    pub source: Vec<u8>,
-    pub bundle: Option<Vec<u8>>,
-    pub variables: Variables,
-}
-
 impl RunDir {
     pub fn new(data_dir: &Path, run: &Run) -> Self {
         Self {
@@ -44,6 +43,27 @@ impl RunDir {
             control: data_dir.join("runs").join(&run.id.0),
             work: data_dir.join("work").join(Digest::of(&(run.subject.to_string(), &run.address)).prefix(20)),
         }
+    }
+
+    /// The runs that have files here.
+    pub fn ids(data_dir: &Path) -> Vec<RunId> {
+        let entries = data_dir.join("runs").read_dir().into_iter().flatten().flatten();
+        entries.filter_map(|entry| entry.file_name().into_string().ok().map(RunId)).collect()
+    }
+
+    /// Ends a run that the store does not know, and removes its own files. Its checkout may have
+    /// passed to another run, and is left to the hourly collection.
+    pub fn discard(data_dir: &Path, id: &RunId) -> Result<()> {
+        let dir =
+            Self { data_dir: data_dir.to_owned(), control: data_dir.join("runs").join(&id.0), work: PathBuf::new() };
+        dir.cancel()?;
+        dir.wait()?;
+        dir.remove_control()
+    }
+
+    /// Where the engine reports its progress, as lines of JSON.
+    pub fn events_file(&self) -> PathBuf {
+        StepName::Main.file(&self.control, "out")
     }
 
     /// Whether the files show that no runner ever began this run's steps.
@@ -65,9 +85,20 @@ impl RunDir {
     }
 
     /// Lays the run out, starts its runner, and blocks until that ends.
-    pub fn execute(&self, run: &Run, materials: &Materials) -> Result<()> {
+    /// `may_start` is asked at the last moment, and says by when the runner must have begun.
+    pub fn execute(
+        &self,
+        run: &Run,
+        materials: &Materials,
+        may_start: impl FnOnce() -> Result<SystemTime>,
+    ) -> Result<()> {
         self.lay_out(run, materials)?;
-        self.launch(run, materials, Vec::new())
+        self.carry_out(&Job { start_by: Some(may_start()?), ..Job::new(run, materials, self) }, materials)
+    }
+
+    /// The copy of the plan that is shown and applied, which the project's code cannot change.
+    pub(super) fn sealed_plan(&self) -> PathBuf {
+        self.control.join(PLAN_FILE)
     }
 
     pub(super) fn plan_file(&self) -> PathBuf {
@@ -76,10 +107,13 @@ impl RunDir {
 
     /// Runs the task's steps and then `further` ones on what is laid out, and blocks until they end.
     pub(super) fn launch(&self, run: &Run, materials: &Materials, further: Vec<Step>) -> Result<()> {
-        let program = super::locate(run.recipe.engine).map_err(anyhow::Error::msg)?;
-        let mut job = Job::new(run, program, self.root(run), &self.plan_file());
+        let mut job = Job::new(run, materials, self);
         job.steps.extend(further);
-        std::fs::write(self.control.join(JOB_FILE), serde_json::to_vec(&job)?)?;
+        self.carry_out(&job, materials)
+    }
+
+    fn carry_out(&self, job: &Job, materials: &Materials) -> Result<()> {
+        std::fs::write(self.control.join(JOB_FILE), serde_json::to_vec(job)?)?;
         let alive = self.alive()?;
         alive.lock()?;
         let mut runner = Command::new(own_program()?)
@@ -87,7 +121,7 @@ impl RunDir {
             .arg("runner")
             .arg(&self.control)
             .env_clear()
-            .env("HOME", self.work.join(SCRATCH[0]))
+            .env("HOME", self.work.join(HOME))
             .envs(materials.variables.iter())
             .stdin(alive)
             .stdout(Stdio::null())
@@ -103,14 +137,26 @@ impl RunDir {
         self.remove_work()?;
         self.remove_control()?;
         std::fs::create_dir_all(&self.control)?;
-        std::fs::create_dir_all(self.work.join(SCRATCH[0]))?;
+        std::fs::create_dir_all(self.work.join(HOME))?;
         bundle::unpack(&materials.source, &self.work.join("source"))?;
         if let Some(bundle) = &materials.bundle {
             bundle::unpack(bundle, &self.work)?;
         }
-        if run.apply_task().is_none() {
-            absent(std::fs::remove_file(self.work.join(PLAN_FILE)))?;
+        // A bundle holds what the project's code wrote, links included.
+        let is_inside = |root: PathBuf| self.work.canonicalize().is_ok_and(|work| root.starts_with(work));
+        ensure!(self.root(run).canonicalize().is_ok_and(is_inside), "the project's directory is not in its checkout");
+        if run.apply_task().is_some() {
+            std::fs::copy(self.plan_file(), self.sealed_plan()).context("the plan's bundle has no plan file")?;
+        } else {
+            absent(std::fs::remove_file(self.plan_file()))?;
         }
+        if let Some(json) = &materials.plan_json {
+            replace(&self.work.join(PLAN_JSON_FILE), json.as_slice())?;
+        }
+        if !run.recipe.inputs.is_empty() {
+            replace(&self.work.join(INPUTS_FILE), inputs_json(&run.recipe).as_bytes())?;
+        }
+        policy::lay_out(&self.control, run, materials)?;
         redirect(&self.data_dir, run, &self.root(run))
     }
 
@@ -139,6 +185,12 @@ impl RunDir {
     fn alive(&self) -> Result<File> {
         Ok(File::options().read(true).append(true).create(true).open(self.control.join(ALIVE_FILE))?)
     }
+}
+
+/// The values stay the text that the state had: its numbers are wider than any machine type.
+fn inputs_json(recipe: &Recipe) -> String {
+    let member = |(name, value): (&String, &OutputValue)| format!("{}:{}", serde_json::json!(name), value.json);
+    format!("{{{}}}", recipe.inputs.iter().map(member).collect::<Vec<_>>().join(","))
 }
 
 /// On Linux this stays valid when an upgrade replaces the file.

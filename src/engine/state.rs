@@ -1,6 +1,5 @@
 //! State that the engine cannot look after alone: kept under `data_dir`, or behind `http`.
 
-use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,6 +8,7 @@ use reqwest::StatusCode;
 use serde_json::json;
 
 use super::Variables;
+use super::files::{absent, replace};
 use crate::model::{Digest, Run, StateHome, Task};
 
 /// Overrides are merged in the order of their names, and this one must come last.
@@ -34,11 +34,8 @@ pub(super) fn redirect(data_dir: &Path, run: &Run, root: &Path) -> Result<()> {
         std::fs::create_dir_all(root.join("terraform.tfstate.d").join(&run.recipe.workspace))?;
     }
     let backend = json!({ "path": dir.join("terraform.tfstate"), "workspace_dir": dir.join("workspaces") });
-    let path = root.join(OVERRIDE_FILE);
-    // What is there came from the pull request, and may be a symlink.
-    absent(std::fs::remove_file(&path))?;
     let content = json!({ "terraform": { "backend": { "local": backend } } });
-    Ok(std::fs::File::create_new(path)?.write_all(content.to_string().as_bytes())?)
+    Ok(replace(&root.join(OVERRIDE_FILE), content.to_string().as_bytes())?)
 }
 
 /// Deletes what `workspace delete` cannot, once a state has been seen to be empty. Returns whether
@@ -73,9 +70,4 @@ pub async fn delete_state(data_dir: &Path, run: &Run, variables: &Variables) -> 
             Ok(status.is_success() || status == StatusCode::NOT_FOUND)
         }
     }
-}
-
-/// Takes a file that is not there for a success.
-pub(super) fn absent(removal: std::io::Result<()>) -> std::io::Result<()> {
-    removal.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }

@@ -38,6 +38,14 @@ impl Secrets {
         secrets
     }
 
+    /// Adds a sensitive value in its JSON form: every string and number in it.
+    pub fn add_json(&mut self, json: &str) {
+        match serde_json::from_str(json).and_then(Value::parse) {
+            Ok(value) => self.add(&value),
+            Err(_) => self.add_text(json, SHORTEST_COPY),
+        }
+    }
+
     pub fn merge(&mut self, other: &Self) {
         if self.spellings.is_empty() {
             self.clone_from(other);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
@@ -18,6 +19,8 @@ pub struct State {
     /// The addresses of the managed instances, redacted. A deposed object repeats its address.
     pub resources: Vec<String>,
     pub outputs: Vec<Output>,
+    /// Each output's JSON as the state has it, in clear.
+    pub values: BTreeMap<String, SecretString>,
     /// The known secrets, and whatever the state marks as sensitive.
     pub secrets: Secrets,
 }
@@ -97,6 +100,13 @@ impl State {
         Self::from_raw(raw, known.clone()).map_err(unreadable)
     }
 
+    /// Whether an output is marked as sensitive, or holds a copy of something that is.
+    pub fn is_secret(&self, name: &str) -> bool {
+        let is_marked = self.outputs.iter().any(|output| output.name == name && output.value.is_none());
+        let json = self.values.get(name).map_or("", ExposeSecret::expose_secret);
+        is_marked || self.secrets.redact(json) != json
+    }
+
     fn from_raw(raw: RawState, mut secrets: Secrets) -> serde_json::Result<Self> {
         let mut addresses = Vec::new();
         for resource in raw.resources.iter().flatten() {
@@ -107,13 +117,15 @@ impl State {
                 }
             }
         }
-        let mut outputs = Vec::new();
+        let (mut outputs, mut values) = (Vec::new(), BTreeMap::new());
         for (name, output) in raw.outputs.into_iter().flatten() {
+            let json = output.value.map_or("null", RawValue::get);
+            values.insert(name.clone(), json.into());
             let value = if output.sensitive {
                 output.add_to(&mut secrets)?;
                 None
             } else {
-                Some(serde_json::from_str(output.value.map_or("null", RawValue::get))?)
+                Some(serde_json::from_str(json)?)
             };
             outputs.push(Output { name, value });
         }
@@ -121,6 +133,7 @@ impl State {
             lineage: raw.lineage.filter(|lineage| !lineage.is_empty()),
             resources: addresses.iter().map(|address| secrets.redact(address)).collect(),
             outputs: outputs.iter().map(|output| output.redacted(&secrets)).collect(),
+            values,
             secrets,
         })
     }

@@ -97,7 +97,8 @@ async fn supervise(config: &ServerConfig, store: &Store, claim: &Claim, dir: &Ru
     }
     if must_run {
         let materials = materials(config, store, run).await?;
-        on_disk(dir, run, move |dir, run| dir.execute(run, &materials)).await?;
+        on_disk(dir, run, move |dir, run| dir.execute(run, &materials, || Ok(std::time::SystemTime::now() + LEASE)))
+            .await?;
     }
     let secrets = secrets(config, store, run).await?;
     let mut harvest = on_disk(dir, run, move |dir, run| dir.collect(run, &secrets)).await?;

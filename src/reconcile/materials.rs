@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::whole_report;
 use crate::config::{ServerConfig, inherited_variables};
-use crate::engine::{Materials, Variables};
+use crate::engine::{Materials, Setup, Variables};
 use crate::model::{Run, SOURCE_LIMIT, StateHome};
 use crate::plan::Secrets;
 use crate::store::Store;
@@ -20,10 +20,23 @@ pub(super) async fn materials(config: &ServerConfig, store: &Store, run: &Run) -
         Some(id) => Some(store.needed_blob(id).await?),
         None => None,
     };
+    let policies = match run.plan_task().and_then(|task| task.policies.as_ref()?.source.as_ref()) {
+        Some(id) => store.blob(id).await?,
+        None => None,
+    };
+    let plan_json = match run.apply_task().filter(|_| !run.recipe.steps.is_empty()) {
+        Some(apply) => store.blob(&apply.plan.plan_json()).await?,
+        None => None,
+    };
+    let known = store.repo(&run.subject.repo).await?;
+    let repo = config.repo(&known.key.forge, &known.path);
     Ok(Materials {
         source: store.blob(&run.recipe.source).await?.with_context(too_large)?,
         bundle,
-        variables: variables(config, store, run).await?,
+        plan_json,
+        policies,
+        variables: Variables::for_run(run, config, repo, inherited_variables()),
+        setup: Setup::for_run(run, config, repo)?,
     })
 }
 
@@ -39,6 +52,9 @@ pub(super) async fn secrets(config: &ServerConfig, store: &Store, run: &Run) -> 
     let mut secrets = plan.map_or_else(|| config.secrets.clone(), |plan| plan.secrets().clone());
     if let StateHome::Http { password, .. } = &run.recipe.home {
         secrets.merge(&Secrets::new(password.clone()));
+    }
+    for input in run.recipe.inputs.values().filter(|input| input.sensitive) {
+        secrets.add_json(&input.json);
     }
     Ok(secrets)
 }

@@ -1,0 +1,96 @@
+//! `engines`: the binaries that a project may pick by name.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use toml::Spanned;
+
+use super::error::{ConfigError, File};
+use crate::model::{Engine, Engines};
+use crate::suggest::nearest;
+
+#[derive(Debug)]
+pub struct Binary {
+    pub kind: Engine,
+    pub path: PathBuf,
+}
+
+/// By name, in lower case.
+pub type Binaries = BTreeMap<String, Binary>;
+
+pub(super) fn binaries(
+    file: &File,
+    dir: &Path,
+    table: &BTreeMap<String, Spanned<PathBuf>>,
+) -> Result<Binaries, ConfigError> {
+    let mut binaries = Binaries::new();
+    for (name, written) in table {
+        let fault = |message: String| file.error_at(written.span(), message);
+        let name = name.trim().to_lowercase();
+        let name = if name == "opentofu" { "tofu".to_owned() } else { name };
+        let is_bare = written.get_ref().components().count() == 1;
+        let path = is_bare.then(|| on_path(written.get_ref())).flatten().unwrap_or_else(|| dir.join(written.get_ref()));
+        let kind = kind_by_name(&name, &path).or_else(|| kind_by_asking(&path)).ok_or_else(|| {
+            fault(format!(
+                "cannot tell whether {} is OpenTofu or Terraform; check the path, or put `tofu` or `terraform` in the \
+                 engine's name",
+                path.display()
+            ))
+        })?;
+        if binaries.insert(name, Binary { kind, path }).is_some() {
+            return Err(fault("two engines have this name, whatever the letter case; rename one".into()));
+        }
+    }
+    Ok(binaries)
+}
+
+/// What one `[[repo]]` may pick from, with its `engine` as the default.
+pub(super) fn choice(
+    file: &File,
+    binaries: &Binaries,
+    default: Option<&Spanned<String>>,
+) -> Result<Engines, ConfigError> {
+    let named = binaries.iter().map(|(name, binary)| (name.clone(), binary.kind)).collect();
+    let mut engines = Engines { named, ..Engines::only(Engine::default()) };
+    let Some(default) = default else { return Ok(engines) };
+    engines.default = default.get_ref().trim().to_lowercase();
+    if engines.pick(None).is_some() {
+        return Ok(engines);
+    }
+    let remedy = match nearest(&engines.default, engines.names()) {
+        Some(meant) => format!("did you mean `{meant}`?"),
+        None => format!("add it to `engines`, or use one of: {}", Vec::from_iter(engines.names()).join(", ")),
+    };
+    Err(file.error_at(default.span(), format!("unknown engine `{}`; {remedy}", engines.default)))
+}
+
+/// The file that a link leads to knows best: `terraform` is often a link to `tofu`.
+fn kind_by_name(name: &str, path: &Path) -> Option<Engine> {
+    let files = [path.canonicalize().ok(), Some(path.to_owned())];
+    let names = files.iter().flatten().filter_map(|path| path.file_name()?.to_str());
+    names.chain([name]).find_map(kind_in)
+}
+
+fn kind_by_asking(path: &Path) -> Option<Engine> {
+    let mut command = Command::new(path);
+    command.arg("version").env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    let output = command.env("CHECKPOINT_DISABLE", "1").stdin(Stdio::null()).output().ok()?;
+    String::from_utf8_lossy(&output.stdout).lines().find_map(kind_in)
+}
+
+fn kind_in(text: &str) -> Option<Engine> {
+    let text = text.to_lowercase();
+    [Engine::Tofu, Engine::Terraform].into_iter().find(|kind| text.contains(&kind.to_string()))
+}
+
+/// Finds a program on furrow's own `PATH`.
+pub fn on_path(program: impl AsRef<Path>) -> Option<PathBuf> {
+    std::env::split_paths(&std::env::var_os("PATH")?)
+        .filter_map(|dir| std::path::absolute(dir.join(&program)).ok())
+        .find(|path| is_executable(path))
+}
+
+pub fn is_executable(path: &Path) -> bool {
+    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
+}

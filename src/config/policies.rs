@@ -1,0 +1,76 @@
+//! Policy files, read whole, so that what is judged by is what was digested.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use toml::Spanned;
+
+use super::error::{ConfigError, File};
+use crate::model::Digest;
+
+const SIZE_LIMIT: u64 = 32 << 20;
+const MOST_ENTRIES: usize = 20_000;
+
+/// Rules and their data, by relative path.
+#[derive(Debug, Clone, Default)]
+pub struct PolicyFiles {
+    pub files: BTreeMap<PathBuf, Vec<u8>>,
+    bytes: u64,
+    entries: usize,
+}
+
+impl PolicyFiles {
+    /// `None` if `policies` names nothing.
+    pub(super) fn of_server(file: &File, dir: &Path, paths: &[Spanned<PathBuf>]) -> Result<Option<Self>, ConfigError> {
+        let mut policies = Self::default();
+        for (index, written) in paths.iter().enumerate() {
+            let path = dir.join(written.get_ref());
+            let name = Path::new(&index.to_string()).join(path.file_name().unwrap_or_default());
+            let fault = |why: String| {
+                let remedy = "name a directory of .rego files, or one such file";
+                file.error_at(written.span(), format!("cannot use {} as policies: {why}; {remedy}", path.display()))
+            };
+            policies.add(&path, &name).map_err(|error| fault(format!("{error:#}")))?;
+            if !policies.has_rules_under(&name) {
+                return Err(fault("it holds no .rego file".into()));
+            }
+        }
+        Ok((!paths.is_empty()).then_some(policies))
+    }
+
+    /// Takes in a file, or all that is under a directory, as `name`. Links are followed.
+    pub fn add(&mut self, path: &Path, name: &Path) -> Result<()> {
+        self.entries += 1;
+        ensure!(self.entries <= MOST_ENTRIES, "there are over {MOST_ENTRIES} files");
+        let metadata = path.metadata().with_context(|| format!("cannot read {}", name.display()))?;
+        if metadata.is_dir() {
+            for entry in path.read_dir()? {
+                let entry = entry?.file_name();
+                // A mounted ConfigMap holds a second copy of each file, under `..data`.
+                if !entry.as_encoded_bytes().starts_with(b".") {
+                    self.add(&path.join(&entry), &name.join(entry))?;
+                }
+            }
+        } else if has_extension(name, &["rego", "json", "yaml", "yml"]) {
+            self.bytes += metadata.len();
+            ensure!(self.bytes <= SIZE_LIMIT, "the files are over the limit of {} MB", SIZE_LIMIT >> 20);
+            let bytes = std::fs::read(path)?;
+            self.files.insert(name.to_owned(), bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec());
+        }
+        Ok(())
+    }
+
+    pub fn has_rules_under(&self, name: &Path) -> bool {
+        self.files.keys().any(|path| path.starts_with(name) && has_extension(path, &["rego"]))
+    }
+
+    pub(super) fn digest(&self) -> Digest {
+        let files = self.files.iter().map(|(path, bytes)| (path.to_string_lossy(), String::from_utf8_lossy(bytes)));
+        Digest::of(&files.collect::<Vec<_>>())
+    }
+}
+
+fn has_extension(path: &Path, any: &[&str]) -> bool {
+    path.extension().is_some_and(|extension| any.iter().any(|one| extension == *one))
+}
