@@ -11,11 +11,12 @@ const COMMENT_LIMIT: usize = 65_536;
 const MOST_LINES: usize = 2;
 
 /// What follows the command word on each such line. Quotes, code blocks, lists and HTML are
-/// passed over, as is prose that merely starts with the word.
-pub fn addressed_lines(comment: &str, bot: &str) -> Vec<String> {
+/// passed over, as is prose that merely starts with the word. `others` are the repository's `command_words`.
+pub fn addressed_lines(comment: &str, bot: &str, others: &[String]) -> Vec<String> {
     let text = tidy(&comment[..comment.floor_char_boundary(COMMENT_LIMIT)]);
-    let mention = format!("@{}", bot.trim_end_matches("[bot]"));
-    let words = ["furrow", "/furrow", &mention, &format!("@{bot}")];
+    let names = others.iter().map(|word| word.trim_start_matches('/')).chain(["furrow"]);
+    let mentions = [bot, bot.trim_end_matches("[bot]")].map(|login| format!("@{login}"));
+    let words: Vec<String> = names.flat_map(|name| [name.to_owned(), format!("/{name}")]).chain(mentions).collect();
     let lowered = text.to_lowercase();
     if !words.iter().any(|word| lowered.contains(&word.to_lowercase())) {
         return Vec::new();
@@ -56,7 +57,7 @@ fn tidy(text: &str) -> String {
     tidied.trim_start().to_owned()
 }
 
-fn after_word(line: &str, words: &[&str]) -> Option<String> {
+fn after_word(line: &str, words: &[String]) -> Option<String> {
     let line = line.trim().trim_end_matches(['.', '!']);
     let line = line.strip_prefix('`').and_then(|inner| inner.strip_suffix('`')).unwrap_or(line).trim();
     let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
@@ -64,7 +65,9 @@ fn after_word(line: &str, words: &[&str]) -> Option<String> {
     let rest = rest.trim();
     // `-d .` ends in a full stop that is no punctuation.
     let rest = if rest.ends_with(" -d") { format!("{rest} .") } else { rest.to_owned() };
-    (words.iter().any(|known| known.eq_ignore_ascii_case(word)) && is_command(&rest)).then_some(rest)
+    // No sentence starts with a slash, and one word to the bot by name is meant for it.
+    let is_meant = word.starts_with('/') || (word.starts_with('@') && !rest.contains(' ')) || is_command(&rest);
+    (words.iter().any(|known| known.eq_ignore_ascii_case(word)) && is_meant).then_some(rest)
 }
 
 #[cfg(test)]
@@ -72,7 +75,7 @@ mod tests {
     use super::*;
 
     fn lines(comment: &str) -> Vec<String> {
-        addressed_lines(comment, "infra-bot[bot]")
+        addressed_lines(comment, "infra-bot[bot]", &["atlantis".into()])
     }
 
     #[test]
@@ -84,6 +87,8 @@ mod tests {
             "@infra-bot plan",
             "@Infra-Bot[bot]: plan",
             "`furrow plan`",
+            "Atlantis plan",
+            "/atlantis plan",
             "furrow\u{a0}plan",
             "Looks fine to me.\r\nfurrow plan\r\nThanks!",
             "furrow plan\n--\nSent from a phone\n\n> furrow apply 0123abcd",
@@ -92,6 +97,11 @@ mod tests {
             assert_eq!(lines(comment), ["plan"], "{comment:?}");
         }
         assert_eq!(lines("furrow plan -d ."), ["plan -d ."]);
+        for (comment, line) in
+            [("furrow aply", "aply"), ("furrow import a.b i-1", "import a.b i-1"), ("/furrow dance", "dance")]
+        {
+            assert_eq!(lines(comment), [line]);
+        }
         assert_eq!(lines("furrow destroy —from head"), ["destroy --from head"]);
     }
 
@@ -108,6 +118,9 @@ mod tests {
             "furrowed brows all round",
             "furrow is quick today",
             "furrow plans look right to me",
+            "furrow plan looks right to me",
+            "Furrow rocks!",
+            "furrow state is kept on the server",
             "@someone apply",
         ] {
             assert_eq!(lines(comment), [""; 0], "{comment:?}");

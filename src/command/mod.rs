@@ -6,7 +6,7 @@ mod parse;
 pub use lines::addressed_lines;
 pub use parse::parse;
 
-use crate::model::{Period, PlanId};
+use crate::model::{FindingKind, Period, PlanId};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Command {
@@ -16,14 +16,25 @@ pub struct Command {
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verb {
-    Plan { commit: Option<String>, scope: Scope },
-    Apply { id: Option<PlanId> },
-    Destroy { from: Option<Origin> },
+    Plan {
+        commit: Option<String>,
+        scope: Scope,
+    },
+    Apply {
+        id: Option<PlanId>,
+    },
+    Destroy {
+        from: Option<Origin>,
+    },
     Up,
     Extend(Period),
     Forget,
     Cancel,
     Unlock,
+    /// Frees the backend's lock with this id.
+    UnlockState(String),
+    Fix(Option<FindingKind>),
+    Override(PlanId),
     Help,
 }
 
@@ -43,19 +54,23 @@ pub enum Origin {
     Default,
 }
 
-/// The projects that `-p` and `-d` name. Empty is all of them.
+/// The projects that `-p` and `-d` name, in the workspaces that `-w` names. Empty is all of them.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Selector {
     pub names: Vec<String>,
     pub dirs: Vec<String>,
+    pub workspaces: Vec<String>,
 }
 
 impl Selector {
     pub fn is_all(&self) -> bool {
-        self.names.is_empty() && self.dirs.is_empty()
+        *self == Self::default()
     }
 
-    pub fn selects(&self, name: &str, dir: &str) -> bool {
-        self.is_all() || self.names.iter().any(|wanted| wanted == name) || self.dirs.iter().any(|wanted| wanted == dir)
+    pub fn selects(&self, name: &str, dir: &str, workspace: &str) -> bool {
+        let has = |wanted: &[String], own: &str| wanted.iter().any(|wanted| wanted == own);
+        let is_named =
+            (self.names.is_empty() && self.dirs.is_empty()) || has(&self.names, name) || has(&self.dirs, dir);
+        is_named && (self.workspaces.is_empty() || has(&self.workspaces, workspace))
     }
 }

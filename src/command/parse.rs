@@ -1,12 +1,29 @@
 //! Reads one command line. Words are split here and never reach a shell.
 
 use super::{Command, Origin, Scope, Selector, Verb};
-use crate::model::{Period, PlanId};
+use crate::model::{FindingKind, Period, PlanId};
 use crate::paths;
 use crate::report::markdown::code;
 use crate::suggest::nearest;
 
-const VERBS: [&str; 9] = ["plan", "apply", "destroy", "up", "extend", "forget", "cancel", "unlock", "help"];
+const VERBS: [&str; 11] =
+    ["plan", "apply", "destroy", "up", "extend", "forget", "cancel", "unlock", "fix", "override", "help"];
+/// What people type out of habit from other tools, and what to do here instead.
+const HABITS: [(&str, &str); 12] = [
+    ("approve", "Did you mean `furrow apply`?"),
+    ("deploy", "Did you mean `furrow apply`?"),
+    ("approve_policies", "To accept a plan's policy failures, comment `furrow override` with its id."),
+    ("import", "Add an `import` block, which the plan then shows."),
+    ("state", "Add a `moved` or `removed` block, which the plan then shows."),
+    ("down", "Did you mean `furrow destroy`?"),
+    ("stop", "Did you mean `furrow cancel`?"),
+    ("init", "Did you mean `furrow plan`?"),
+    ("replan", "Did you mean `furrow plan`?"),
+    ("retry", "Did you mean `furrow plan`?"),
+    ("status", "The report is always current."),
+    ("version", SEE_HELP),
+];
+const SEE_HELP: &str = "Comment `furrow help` for the list.";
 const LINE_LIMIT: usize = 4_000;
 const LONGEST_EXTENSION: Period = Period::days(90);
 
@@ -15,17 +32,29 @@ const LONGEST_EXTENSION: Period = Period::days(90);
 #[error("{0}")]
 pub struct ParseError(String);
 
-/// Whether the words after `furrow` are meant as a command, mistyped or not, rather than as prose.
+/// Whether the words after a bare `furrow` are meant as a command, mistyped or not, rather than as prose.
 pub(super) fn is_command(rest: &str) -> bool {
     let mut words = rest.split_whitespace();
     let Some(verb) = words.next().map(str::to_lowercase) else {
         return true;
     };
-    let second = words.next();
-    let looks_like_an_argument = |word: &str| word.starts_with('-') || word.contains(|c: char| c.is_ascii_digit());
-    VERBS.contains(&verb.as_str())
-        || second.is_none_or(|word| word.starts_with('-'))
-        || (nearest(&verb, VERBS).is_some() && second.is_some_and(looks_like_an_argument))
+    let others: Vec<&str> = words.collect();
+    let is_argument = |word: &&str| {
+        let inside = word.trim_end_matches(['.', ',']);
+        word.starts_with('-') || inside.contains(|c: char| c.is_ascii_digit() || "-_./=[".contains(c))
+    };
+    let has_an_argument = others.iter().take(2).any(is_argument);
+    match verb.as_str() {
+        "extend" | "help" => true,
+        _ if VERBS.contains(&verb.as_str()) => others.len() < 2 || others.iter().any(is_argument),
+        _ if verb.starts_with('-') || others.first().is_some_and(|word| word.starts_with('-')) => true,
+        _ => remedy_for(&verb).is_some() && (others.is_empty() || has_an_argument),
+    }
+}
+
+fn remedy_for(unknown_verb: &str) -> Option<String> {
+    let habit = HABITS.iter().find(|(typed, _)| *typed == unknown_verb).map(|(_, remedy)| (*remedy).to_owned());
+    habit.or_else(|| nearest(unknown_verb, VERBS).map(|meant| format!("Did you mean `furrow {meant}`?")))
 }
 
 /// Reads the lines that [`super::addressed_lines`] found in one comment.
@@ -42,13 +71,10 @@ pub fn parse(lines: &[String]) -> Result<Command, ParseError> {
     let name = words.next().map_or("help".to_owned(), |name| name.to_lowercase());
     let name = if matches!(name.as_str(), "-h" | "--help") { "help" } else { &name };
     if !VERBS.contains(&name) {
-        let remedy = match nearest(name, VERBS) {
-            Some(meant) => format!("Did you mean `furrow {meant}`?"),
-            None => "Comment `furrow help` for the list.".to_owned(),
-        };
+        let remedy = remedy_for(name).unwrap_or_else(|| SEE_HELP.to_owned());
         return Err(ParseError(format!("There is no command {}. {remedy}", code(name))));
     }
-    let Arguments { selector, scope, from, plain } = Arguments::read(name, words)?;
+    let Arguments { selector, scope, from, state_lock, plain } = Arguments::read(name, words)?;
     let verb = match (name, plain.as_slice()) {
         ("help", _) => Verb::Help,
         ("plan", []) => Verb::Plan { commit: None, scope },
@@ -62,7 +88,13 @@ pub fn parse(lines: &[String]) -> Result<Command, ParseError> {
         ("up", []) => Verb::Up,
         ("forget", []) => Verb::Forget,
         ("cancel", []) => Verb::Cancel,
-        ("unlock", []) => Verb::Unlock,
+        ("unlock", []) => state_lock.map_or(Verb::Unlock, Verb::UnlockState),
+        ("fix", []) => Verb::Fix(None),
+        ("fix", [name]) => Verb::Fix(Some(finding(name)?)),
+        ("override", [id]) => Verb::Override(PlanId(hex_word(id, 8, "a plan id")?)),
+        ("override", []) => {
+            return Err(ParseError("An override holds for one plan. Add its id, from the report.".into()));
+        }
         (_, extra) => {
             return Err(ParseError(format!(
                 "`furrow {name}` does not take {}. Name a project with `-p`, and put other text on a line of its own.",
@@ -78,6 +110,7 @@ struct Arguments {
     selector: Selector,
     scope: Scope,
     from: Option<Origin>,
+    state_lock: Option<String>,
     plain: Vec<String>,
 }
 
@@ -86,9 +119,10 @@ impl Arguments {
         let own: &[&str] = match verb {
             "plan" => &["target", "replace"],
             "destroy" => &["target", "from"],
+            "unlock" => &["state"],
             _ => &[],
         };
-        let known = || ["p", "d", "project", "dir"].into_iter().chain(own.iter().copied());
+        let known = || ["p", "d", "w", "project", "dir", "workspace"].into_iter().chain(own.iter().copied());
         let mut found = Self::default();
         while let Some(word) = words.next() {
             if !word.starts_with('-') {
@@ -98,13 +132,17 @@ impl Arguments {
             let (flag, attached) =
                 word.split_once('=').map_or((word.as_str(), None), |(flag, value)| (flag, Some(value)));
             let name = flag.trim_start_matches('-').to_lowercase();
-            if name.is_empty() {
+            // Atlantis takes the engine's flags after `--`, and `--verbose` for a log that a link gives here.
+            if name.is_empty() || name == "verbose" {
                 continue;
             }
             if !known().any(|known| known == name) {
                 let remedy = match nearest(&name, known().filter(|known| known.len() > 1)) {
+                    _ if name == "destroy" => {
+                        "Comment `furrow destroy`, or set `destroy: true` for a standing project.".to_owned()
+                    }
                     Some(meant) => format!("Did you mean `-{meant}`?"),
-                    None => "Comment `furrow help` for the list.".to_owned(),
+                    None => SEE_HELP.to_owned(),
                 };
                 return Err(ParseError(format!("`furrow {verb}` has no option {}. {remedy}", code(flag))));
             }
@@ -115,6 +153,8 @@ impl Arguments {
                 ("d" | "dir", _) => {
                     found.selector.dirs.push(paths::join("", value.trim_start_matches('/')).unwrap_or(value))
                 }
+                ("w" | "workspace", _) => found.selector.workspaces.push(value),
+                ("state", _) => found.state_lock = Some(value),
                 ("target", _) => found.scope.targets.push(value),
                 ("replace", _) => found.scope.replaces.push(value),
                 (_, "head") => found.from = Some(Origin::Head),
@@ -168,6 +208,17 @@ fn hex_word(word: &str, least: usize, what: &str) -> Result<String, ParseError> 
     )))
 }
 
+fn finding(typed: &str) -> Result<FindingKind, ParseError> {
+    let name = typed.to_lowercase().replace('_', "-");
+    FindingKind::ALL.into_iter().find(|kind| kind.name() == name).ok_or_else(|| {
+        let remedy = match nearest(&name, FindingKind::ALL.map(FindingKind::name)) {
+            Some(meant) => format!("Did you mean `furrow fix {meant}`?"),
+            None => "Copy the name from the report, or leave it out.".to_owned(),
+        };
+        ParseError(format!("No finding is named {}. {remedy}", code(typed)))
+    })
+}
+
 fn extension(text: &str) -> Result<Period, ParseError> {
     text.parse().ok().filter(|period| *period <= LONGEST_EXTENSION).ok_or_else(|| {
         ParseError(format!(
@@ -194,6 +245,9 @@ mod tests {
             ("destroy --from Default", Verb::Destroy { from: Some(Origin::Default) }),
             ("destroy -target a.b", Verb::Plan { commit: None, scope: destroy_one }),
             ("extend 2 days", Verb::Extend(Period::days(2))),
+            ("fix Index_Shift", Verb::Fix(Some(FindingKind::IndexShift))),
+            ("override 3f9a1c2e", Verb::Override(PlanId("3f9a1c2e".into()))),
+            ("unlock --state=Ab-1 --verbose", Verb::UnlockState("Ab-1".into())),
         ] {
             assert_eq!(read(line).unwrap().verb, verb, "{line}");
         }
@@ -201,10 +255,14 @@ mod tests {
 
     #[test]
     fn projects_are_named_in_several_ways() {
-        let selector = read("apply -p web --project='my app' -d ./prod/db/ -d .").unwrap().selector;
+        let selector = read("apply -p web --project='my app' -d ./prod/db/ -d . -w blue").unwrap().selector;
         assert_eq!(
             selector,
-            Selector { names: vec!["web".into(), "my app".into()], dirs: vec!["prod/db".into(), String::new()] }
+            Selector {
+                names: vec!["web".into(), "my app".into()],
+                dirs: vec!["prod/db".into(), String::new()],
+                workspaces: vec!["blue".into()]
+            }
         );
     }
 
@@ -232,6 +290,10 @@ mod tests {
             "extend",
             "extend 100d",
             "destroy --from main",
+            "fix index-shfit",
+            "override",
+            "approve_policies",
+            "plan -- -destroy",
         ]
         .map(|line| read(line).unwrap_err().to_string());
         insta::assert_snapshot!(errors.join("\n"), @r#"
@@ -246,6 +308,10 @@ mod tests {
         Say for how long, up to 90d: for example `furrow extend 12h` or `furrow extend 3d`.
         Say for how long, up to 90d: for example `furrow extend 12h` or `furrow extend 3d`.
         Type `--from head` or `--from default`.
+        No finding is named `index-shfit`. Did you mean `furrow fix index-shift`?
+        An override holds for one plan. Add its id, from the report.
+        There is no command `approve_policies`. To accept a plan's policy failures, comment `furrow override` with its id.
+        `furrow plan` has no option `-destroy`. Comment `furrow destroy`, or set `destroy: true` for a standing project.
         "#);
         assert!(parse(&["plan".into(), "apply".into()]).is_err());
     }

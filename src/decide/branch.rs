@@ -10,7 +10,8 @@ use super::draft::environment_writes;
 use super::lifecycle;
 use super::tip::{Fate, Tip};
 use crate::model::{
-    Address, Checkout, Digest, Environment, Location, Policy, PullNumber, Records, RepoKey, RunId, Site, Topic, Writes,
+    Address, Checkout, Digest, Environment, Location, Policy, PullNumber, Recipe, Records, RepoKey, RunId, Site, Topic,
+    Writes,
 };
 
 pub struct Facts {
@@ -133,6 +134,14 @@ impl Ledger<'_> {
                 let is_in_step = environment.writer.is_none() && lifecycle::matches(environment, &site.root.inputs);
                 environment.steward = (!is_in_step).then_some(steward);
                 environment.waits_for = None;
+                // What was applied some other way came from this source, and findings compare with it.
+                if let Some((before, (old, location))) =
+                    before.and_then(|before| Some((before, before.at(&location.address)?)))
+                    && environment.recipe.is_none()
+                {
+                    environment.recipe = Some(before.recipe(old, location, None));
+                    self.sources.push(old.root.checkout.clone());
+                }
             }
         }
     }
@@ -147,9 +156,10 @@ impl Ledger<'_> {
                 continue;
             }
             // This is the last source that has the project, so it is what a teardown runs from.
-            let recipe = before.recipe(site, location, None);
             if let Some(environment) = self.record(before, site, location) {
-                environment.recipe = Some(recipe);
+                let inputs = environment.recipe.take().map(|applied| applied.inputs).unwrap_or_default();
+                let steps = if facts.policy.allow_steps { environment.rules.steps.clone() } else { Vec::new() };
+                environment.recipe = Some(Recipe { inputs, steps, ..before.recipe(site, location, None) });
                 self.sources.push(site.root.checkout.clone());
                 fates.insert(&location.address, step.tip.fate_of(before, site, location));
             }

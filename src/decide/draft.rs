@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::Facts;
+use super::speech::notes;
+use super::{Facts, lifecycle};
 use crate::model::{
     Actor, Address, AuditEntry, Checkout, CommentId, Content, Digest, Environment, Memory, Message, Order, PullNumber,
-    Recipe, Records, Run, RunId, Stage, Task, Writes,
+    Recipe, Records, Run, RunId, Site, Stage, StateHome, Task, Writes,
 };
 
 pub(super) struct Draft<'a> {
@@ -108,6 +109,44 @@ impl<'a> Draft<'a> {
         self.runs_on(address).find(|run| run.apply_task().is_some())
     }
 
+    pub fn last_read(&self, address: &Address) -> Option<&Rc<Run>> {
+        self.runs_on(address).find(|run| matches!(run.task, Task::Read { .. }))
+    }
+
+    /// Whether it may be going on, on a replica that no longer answers.
+    pub fn is_silent(&self, run: &Run) -> bool {
+        self.read.silent.contains(&run.id) && !self.writes.abandoned.contains(&run.id)
+    }
+
+    pub fn read_outputs_again(&mut self) {
+        self.memory.reads_after = self.memory.runs_made;
+    }
+
+    /// Why no run may be made on a state, in Markdown.
+    pub fn why_out_of_reach(&self, address: &Address, home: &StateHome) -> Option<String> {
+        let has_no_home = *home == StateHome::Kept && !self.facts.policy.keeps_state;
+        has_no_home.then(notes::local_state).or_else(|| self.read.foreign.contains(address).then(notes::foreign_state))
+    }
+
+    /// Makes sure that a project has a record and its source is stored. Both come before its first
+    /// run, which makes the workspace.
+    pub fn prepare(&mut self, site: &Site, upstream: &[Address]) {
+        let facts = self.facts;
+        self.sources.push(site.root.checkout.clone());
+        let Some(location) = site.location.as_ref().ok().filter(|own| !self.environments.contains_key(&own.address))
+        else {
+            return;
+        };
+        let (rules, generation) = (facts.default.rules_for(site), RunId(self.new_id(20)));
+        let home =
+            facts.base.as_ref().filter(|base| !site.entry.ephemeral && base.branch == facts.default.branch_of(&rules));
+        let mut environment =
+            lifecycle::begin(&facts.subject.repo, site, location, facts.number(), rules, generation, facts.now);
+        environment.tracked = home.filter(|base| base.at(&location.address).is_some()).map(|base| base.branch.clone());
+        environment.depends_on = upstream.to_vec();
+        self.environments.insert(location.address.clone(), environment);
+    }
+
     /// Whether the last apply, however it ended, was of a plan on this basis.
     pub fn was_tried(&self, address: &Address, basis: &Digest) -> bool {
         self.last_apply(address).and_then(|last| last.apply_task()).is_some_and(|last| last.planned.basis == *basis)
@@ -162,19 +201,16 @@ impl<'a> Draft<'a> {
 
     /// Records something done to an environment that needs no plan.
     pub fn audit(&mut self, actor: Actor, action: &'static str, address: &Address) {
+        let entry = self.audit_entry(actor, action, Some(address));
+        self.writes.audit.push(entry);
+    }
+
+    pub fn audit_entry(&mut self, actor: Actor, action: &'static str, address: Option<&Address>) -> AuditEntry {
         let key = Digest(self.new_id(32));
-        let project = self.environments.get(address).map(|environment| environment.project.clone());
+        let project =
+            address.and_then(|address| self.environments.get(address)).map(|environment| environment.project.clone());
         let commit = self.facts.pull().map(|pull| pull.head.clone());
-        self.writes.audit.push(AuditEntry {
-            key,
-            actor,
-            action,
-            project,
-            address: Some(address.clone()),
-            plan_id: None,
-            commit,
-            refusal: None,
-        });
+        AuditEntry { key, actor, action, project, address: address.cloned(), plan_id: None, commit, refusal: None }
     }
 }
 

@@ -1,11 +1,14 @@
 //! What a pass has read from the forge and from git, just now.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
 use super::Tip;
-use crate::model::{Digest, Environment, Mergeability, Policy, Pull, PullNumber, PullState, Subject, Topic, UserId};
+use crate::model::{
+    CommentId, Digest, Environment, Mergeability, People, Policy, Pull, PullNumber, PullState, Pushed, RunId, Sha,
+    Subject, Topic, User, UserId,
+};
 
 pub struct Facts {
     pub now: Timestamp,
@@ -28,6 +31,12 @@ pub struct Facts {
     /// What the forge said instead, if it would not tell someone's rights.
     pub rights_unread: Option<String>,
     pub review: Review,
+    /// Which of those writers are in which of the groups that the rules name.
+    pub memberships: BTreeSet<(UserId, String)>,
+    /// What became of the commit of each `fix` command.
+    pub pushed: BTreeMap<CommentId, Pushed>,
+    /// New plans that differ from the approved one only in values that it showed as unknown.
+    pub refined: BTreeSet<RunId>,
 }
 
 pub struct PullFacts {
@@ -70,6 +79,10 @@ impl Facts {
         self.pull().is_some_and(|pull| pull.state == PullState::Open)
     }
 
+    pub(super) fn open_head(&self) -> Option<&Sha> {
+        self.pull().filter(|_| self.is_open()).map(|pull| &pull.head)
+    }
+
     pub(super) fn is_closed(&self) -> bool {
         self.pull.is_some() && !self.is_open()
     }
@@ -96,6 +109,10 @@ impl Facts {
 
     pub(super) fn obstacle(&self) -> Option<&Obstacle> {
         self.proposed.as_ref().filter(|_| self.is_open())?.as_ref().err()
+    }
+
+    pub(super) fn is_among(&self, user: &User, people: &People) -> bool {
+        people.include(user, |group| self.memberships.contains(&(user.id, group.to_owned())))
     }
 
     pub(super) fn link(&self, number: PullNumber) -> String {

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use super::Review;
 use crate::model::{
-    Actor, ApplyTask, AuditEntry, Condition, Digest, Environment, Mergeability, PlanId, PlanTask, Recipe,
+    Actor, ApplyTask, AuditEntry, Condition, Digest, Environment, Mergeability, People, PlanId, PlanTask, Recipe,
     RequirePlanId, Requirement, Run, Task, UserId,
 };
 
@@ -43,6 +43,15 @@ pub(super) struct Candidate<'a> {
     pub as_first_shown: bool,
     pub waits_for_merge: bool,
     pub require: BTreeSet<Requirement>,
+    /// A list of `appliers` that the person who asks is not on.
+    pub outside: Option<&'a People>,
+    /// A key that could have stopped it, and that is not honoured.
+    pub barred_by: Option<&'a str>,
+    /// An approver has accepted its policy failures under the current id.
+    pub overridden: bool,
+    /// It destroys something that had `prevent_destroy`.
+    pub guarded: bool,
+    pub awaits_proof: bool,
     /// A project that must be locked for it, and a link to the pull request that has the lock.
     pub locked: Option<(String, String)>,
     /// A project that it depends on, with changes that are neither applied nor part of the request.
@@ -51,10 +60,18 @@ pub(super) struct Candidate<'a> {
     pub starts: bool,
 }
 
+impl Candidate<'_> {
+    /// Whether it takes up one of `max_environments`.
+    pub fn goes_live(&self) -> bool {
+        self.environment.is_ephemeral() && self.environment.condition != Condition::Live && !self.task.destroy
+    }
+}
+
 /// A field that is text is a project's name, unless it says otherwise.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Refusal {
     NotAWriter,
+    NotAnApplier { project: String, appliers: People },
     Frozen,
     NoPlan,
     StillPlanning,
@@ -65,6 +82,9 @@ pub enum Refusal {
     Busy(String),
     AppliesOnMerge(String),
     Draft,
+    Unhonoured { project: String, key: String },
+    Policy { project: String, id: PlanId },
+    AwaitsProof(String),
     Unmet(Requirement, &'static str),
     Locked { project: String, holder: String },
     Upstream { project: String, upstream: String },
@@ -124,23 +144,24 @@ fn judge(request: &Request) -> Result<PlanId, Refusal> {
         return Err(Refusal::Superseded { typed: typed.clone(), current: id });
     }
     for candidate in &request.candidates {
-        if let Some(because) = why_id_is_needed(request, candidate).filter(|_| request.named.is_none()) {
+        if let Some(appliers) = candidate.outside {
+            return Err(Refusal::NotAnApplier { project: candidate.plan.project.clone(), appliers: appliers.clone() });
+        }
+        let is_named = request.named.is_some() && !(candidate.guarded && request.actor == Actor::Rule);
+        if let Some(because) = why_id_is_needed(request, candidate).filter(|_| !is_named) {
             return Err(Refusal::NeedsId { id, because });
         }
-        judge_one(request, candidate)?;
+        judge_one(request, candidate, &id)?;
     }
-    let goes_live = |candidate: &&Candidate| {
-        candidate.environment.is_ephemeral()
-            && candidate.environment.condition != Condition::Live
-            && !candidate.task.destroy
-    };
     match request.room {
-        Some((room, cap)) if request.candidates.iter().filter(goes_live).count() > room => Err(Refusal::Full { cap }),
+        Some((room, cap)) if request.candidates.iter().filter(|candidate| candidate.goes_live()).count() > room => {
+            Err(Refusal::Full { cap })
+        }
         _ => Ok(id),
     }
 }
 
-fn judge_one(request: &Request, candidate: &Candidate) -> Result<(), Refusal> {
+fn judge_one(request: &Request, candidate: &Candidate, id: &PlanId) -> Result<(), Refusal> {
     let Candidate { plan, task, environment, .. } = candidate;
     let project = || plan.project.clone();
     check(plan.succeeded() && task.basis == *candidate.basis && task.generation == environment.generation, || {
@@ -148,6 +169,13 @@ fn judge_one(request: &Request, candidate: &Candidate) -> Result<(), Refusal> {
     })?;
     check(!candidate.waits_for_merge, || Refusal::AppliesOnMerge(project()))?;
     check(!request.is_draft || environment.is_ephemeral(), || Refusal::Draft)?;
+    if let Some(key) = candidate.barred_by {
+        return Err(Refusal::Unhonoured { project: project(), key: key.to_owned() });
+    }
+    let verdict = plan.outcome.as_ref().and_then(|outcome| outcome.policy.as_ref());
+    let is_allowed = task.policies.is_none() || verdict.is_some_and(|verdict| verdict.allows() || candidate.overridden);
+    check(is_allowed, || Refusal::Policy { project: project(), id: id.clone() })?;
+    check(!candidate.awaits_proof || request.actor != Actor::Rule, || Refusal::AwaitsProof(project()))?;
     for requirement in &candidate.require {
         if let Some(because) = why_unmet(request, *requirement) {
             return Err(Refusal::Unmet(*requirement, because));
@@ -163,6 +191,7 @@ fn judge_one(request: &Request, candidate: &Candidate) -> Result<(), Refusal> {
 fn why_id_is_needed(request: &Request, candidate: &Candidate) -> Option<&'static str> {
     let is_destructive = candidate.plan.changes().is_none_or(|changes| changes.destructive);
     match request.require_plan_id {
+        _ if candidate.guarded => Some("this plan destroys something that `prevent_destroy` protected"),
         _ if candidate.needs_id || (candidate.task.destroy && candidate.task.is_partial()) => {
             Some("a plan of this kind is applied only by its id")
         }

@@ -48,6 +48,9 @@ pub(super) fn begin(
         steward: None,
         ending: None,
         waits_for: None,
+        unmerged: None,
+        casualty: None,
+        state_lock: None,
         revision: 0,
     }
 }
@@ -146,6 +149,7 @@ pub(super) fn found_matching(environment: &mut Environment, plan: &Run, task: &P
     let at = environment.applied.as_ref().map_or(now, |applied| applied.at);
     environment.applied = Some(Applied { at, commit: plan.recipe.commit.clone(), inputs: task.inputs.clone() });
     environment.recipe = Some(Recipe { bundle: Some(plan.id.bundle()), ..plan.recipe.clone() });
+    environment.unmerged = None;
     if task.destroy {
         found_empty(environment);
     } else {
@@ -183,6 +187,7 @@ pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment>
         environment.writer = None;
         environment.generation = run.id.clone();
     }
+    state_lock::follow(&mut environment, run, outcome);
     match &run.task {
         Task::Plan(task) => {
             if environment.condition != Condition::Live
@@ -282,6 +287,7 @@ pub(super) fn may_try(ending: &Ending, now: Timestamp) -> bool {
 }
 
 mod snag;
+mod state_lock;
 pub(super) use snag::Snag;
 
 #[cfg(test)]

@@ -1,16 +1,31 @@
 //! Each want, with how far the runs so far have taken it.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::draft::Draft;
-use super::lifecycle;
-use super::wants::{self, Approval, Goal, Target, Want};
+use super::speech::notes;
+use super::target::{Approval, Target};
+use super::wants::{self, Goal, Wait, Want};
+use super::{lifecycle, proofs};
 use crate::command::Selector;
 use crate::model::{Address, Environment, PlanTask, Run, Task, Verdict};
 
 pub(super) struct Member {
     pub want: Want,
     pub progress: Progress,
+    /// Why its plan should be applied even if it shows no changes.
+    pub duty: Option<Duty>,
+    /// Its plan destroys something that was protected, so only a person applies it, by its id.
+    pub guarded: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Duty {
+    /// To record a setting in the state.
+    Record,
+    /// To take back the lock that a writer freed, without which it must not be merged.
+    Relock,
 }
 
 pub(super) enum Progress {
@@ -18,9 +33,11 @@ pub(super) enum Progress {
     Idle,
     /// It wants a plan or a cleanup, and has no current one.
     Needed,
-    /// Its plan or cleanup is queued or running.
+    /// Its plan or cleanup is queued or running, or waits for outputs to be read.
     Working,
     Failed(Rc<Run>),
+    /// Its plan failed, but a project that it depends on has yet to make what it may need.
+    Premature(Rc<Run>),
     /// A destroy plan found another state than the recorded one.
     Lost(Rc<Run>),
     Ready(Rc<Run>),
@@ -29,10 +46,43 @@ pub(super) enum Progress {
 }
 
 pub(super) fn of(draft: &Draft) -> Vec<Member> {
-    let mut members: Vec<Member> =
-        wants::of(draft).into_iter().map(|want| Member { progress: progress(draft, &want), want }).collect();
+    let mut members: Vec<Member> = wants::of(draft).into_iter().map(|want| Member::new(draft, want)).collect();
     members.sort_by(|one, other| one.want.project.cmp(&other.want.project));
+    weigh_upstream(&mut members);
     members
+}
+
+/// Tells a dependant that is early from one that is broken.
+fn weigh_upstream(members: &mut [Member]) {
+    let addresses = |members: &[Member], test: fn(&Member) -> bool| -> BTreeSet<Address> {
+        members.iter().filter(|member| test(member)).filter_map(|member| member.want.address.clone()).collect()
+    };
+    loop {
+        let coming = addresses(members, Member::may_bring_something_new);
+        let mut is_settled = true;
+        for member in members.iter_mut() {
+            let (Progress::Failed(plan), Some(target)) = (&member.progress, member.want.target()) else { continue };
+            // `init` fails on its own source, and a finding has named another cause.
+            let may_be_early = plan.outcome.as_ref().is_some_and(|outcome| {
+                outcome.verdict == Verdict::Failed && outcome.prepared && outcome.insight.findings.is_empty()
+            });
+            if may_be_early && !target.destroy && target.upstream.iter().any(|address| coming.contains(address)) {
+                member.progress = Progress::Premature(plan.clone());
+                is_settled = false;
+            }
+        }
+        if is_settled {
+            break;
+        }
+    }
+    let unsettled = addresses(members, |member| member.may_bring_something_new() || member.has_failed());
+    for member in members {
+        if let Goal::Wait(Wait::Upstream(awaited)) = &member.want.goal
+            && let Some((_, others)) = awaited.instead.as_ref().filter(|(address, _)| !unsettled.contains(address))
+        {
+            member.want.goal = Goal::Fault(notes::no_such_output(&awaited.output, others));
+        }
+    }
 }
 
 fn progress(draft: &Draft, want: &Want) -> Progress {
@@ -49,6 +99,7 @@ fn progress(draft: &Draft, want: &Want) -> Progress {
         }
         (Goal::Plan(target), Some(environment)) => plan_progress(draft, environment, target),
         (Goal::Plan(_), None) => Progress::Needed,
+        (Goal::Read(_), _) => Progress::Working,
         (Goal::Cleanup, Some(environment)) => cleanup_progress(draft, environment),
         _ => Progress::Idle,
     }
@@ -101,16 +152,46 @@ fn cleanup_progress(draft: &Draft, environment: &Environment) -> Progress {
 }
 
 impl Member {
+    fn new(draft: &Draft, want: Want) -> Self {
+        let mut member = Self { progress: progress(draft, &want), want, duty: None, guarded: false };
+        let Some((plan, task, target)) = member.offered() else { return member };
+        let address = &plan.address;
+        let was_applied = draft.environments.get(address).zip(task.inputs.as_ref());
+        let must_record = plan.outcome.as_ref().is_some_and(|outcome| outcome.insight.must_apply)
+            && !was_applied.is_some_and(|(environment, inputs)| lifecycle::matches(environment, inputs));
+        let freed = draft.memory.unlocked.get(address).zip(draft.last_apply(address));
+        let must_relock = draft.facts.is_open()
+            && target.approval == Approval::ByComment
+            && freed.is_some_and(|(runs_before, apply)| apply.sequence <= *runs_before);
+        let guarded = member.want.standing && proofs::loses_protection(draft, plan);
+        member.duty = must_relock.then_some(Duty::Relock).or(must_record.then_some(Duty::Record));
+        member.guarded = guarded;
+        member
+    }
+
+    /// Whether its state may yet get objects or outputs that it lacks now.
+    fn may_bring_something_new(&self) -> bool {
+        let changes = self.ready().and_then(|(plan, ..)| plan.changes());
+        self.is_busy()
+            || self.waits_for_upstream()
+            || changes.is_some_and(|changes| changes.counts.create + changes.counts.import + changes.counts.outputs > 0)
+    }
+
+    pub fn waits_for_upstream(&self) -> bool {
+        matches!(self.progress, Progress::Premature(_)) || matches!(self.want.goal, Goal::Wait(Wait::Upstream(_)))
+    }
+
     pub fn is(&self, address: &Address) -> bool {
         self.want.address.as_ref() == Some(address)
     }
 
     pub fn is_selected(&self, selector: &Selector) -> bool {
-        selector.selects(&self.want.project, &self.want.dir)
+        selector.selects(&self.want.project, &self.want.dir, &self.want.workspace)
     }
 
     pub fn is_planning(&self) -> bool {
-        matches!(self.progress, Progress::Needed | Progress::Working) && self.want.target().is_some()
+        matches!(self.progress, Progress::Needed | Progress::Working)
+            && matches!(self.want.goal, Goal::Plan(_) | Goal::Read(_))
     }
 
     pub fn is_busy(&self) -> bool {
@@ -132,9 +213,10 @@ impl Member {
         self.ready().filter(|(_, _, target)| target.approval != Approval::Never)
     }
 
-    /// Whether it has a current plan that would change something.
+    /// Whether it has a current plan that would change something, if only in the state.
     pub fn has_changes(&self) -> bool {
-        self.ready().is_some_and(|(plan, ..)| plan.changes().is_some_and(|changes| !changes.empty))
+        self.duty.is_some()
+            || self.ready().is_some_and(|(plan, ..)| plan.changes().is_some_and(|changes| !changes.empty))
     }
 
     /// Whether the infrastructure is known to be as this subject wants it.
@@ -147,9 +229,7 @@ impl Member {
 /// Whether someone has to act. `None` while it is too early to say.
 pub(super) fn need_attention(members: &[Member]) -> Option<bool> {
     if members.iter().any(|member| {
-        member.has_changes()
-            || member.has_failed()
-            || matches!(member.want.goal, Goal::Wait(wants::Wait::Dependants(_)))
+        member.has_changes() || member.has_failed() || matches!(member.want.goal, Goal::Wait(Wait::Dependants(_)))
     }) {
         return Some(true);
     }

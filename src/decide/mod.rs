@@ -10,14 +10,20 @@ mod dependants;
 mod draft;
 mod facts;
 mod gate;
+mod inputs;
 pub mod lifecycle;
 mod locate;
 mod members;
 pub mod operator;
 mod orders;
+mod overrides;
 mod planning;
+mod proofs;
+mod reuse;
 mod speech;
 pub mod statuses;
+mod submission;
+mod target;
 mod tip;
 mod upkeep;
 mod wants;
@@ -28,7 +34,7 @@ pub use facts::{Facts, Obstacle, PullFacts, Review};
 pub use planning::note_posted;
 pub use tip::Tip;
 
-use crate::model::{Checkout, Memory, Records, Writes};
+use crate::model::{Checkout, Memory, Records, Stage, Writes};
 use draft::Draft;
 
 pub struct Decision {
@@ -51,6 +57,7 @@ pub struct Decision {
 /// Each stage sees what the ones before it did, so their order is the policy.
 pub fn decide(facts: &Facts, records: Records) -> Decision {
     let mut draft = Draft::new(facts, records);
+    reuse::follow_head(&mut draft);
     upkeep::follow_events(&mut draft);
     let asks = orders::obey(&mut draft);
     upkeep::settle(&mut draft);
@@ -59,6 +66,7 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     let holds = approvals::grant(&mut draft);
 
     let members = members::of(&draft);
+    proofs::follow(&mut draft, &members);
     speech::answer(&mut draft, &members);
     speech::notify(&mut draft, &members);
     upkeep::tidy(&mut draft, &members, &holds);
@@ -67,7 +75,8 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     let needs_attention = members::need_attention(&members);
     let shows_offer = !members.iter().any(members::Member::is_planning);
     let is_blocked = !holds.is_empty() || members.iter().any(|member| member.want.is_blocked());
-    let again = upkeep::next_timer(&draft);
+    let has_a_push = draft.orders.iter().any(|order| matches!(order.stage, Stage::Fixing { .. }));
+    let again = if has_a_push { Some(facts.now) } else { upkeep::next_timer(&draft) };
     let (memory, sources) = (draft.memory.clone(), std::mem::take(&mut draft.sources));
     Decision { writes: draft.into_writes(), sources, memory, shows_offer, signals, needs_attention, is_blocked, again }
 }

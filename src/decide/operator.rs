@@ -40,10 +40,6 @@ impl Desk {
         self.check_idle()?;
         self.check_dependants()?;
         let task = PlanTask {
-            before: None,
-            ignore_findings: Default::default(),
-            policies: None,
-            probes_lock: false,
             purpose: Purpose::Teardown,
             destroy: true,
             targets: Vec::new(),
@@ -51,6 +47,10 @@ impl Desk {
             inputs: None,
             basis: self.seed.clone(),
             generation: self.environment.generation.clone(),
+            before: None,
+            ignore_findings: [].into(),
+            policies: None,
+            probes_lock: false,
         };
         Ok(Writes { runs: vec![self.run(Task::Plan(task), self.recipe()?)], ..Writes::default() })
     }
@@ -74,6 +74,11 @@ impl Desk {
             as_first_shown: true,
             waits_for_merge: false,
             require: [].into(),
+            outside: None,
+            barred_by: None,
+            overridden: false,
+            guarded: false,
+            awaits_proof: false,
             locked: None,
             upstream: None,
             starts: true,

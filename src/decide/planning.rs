@@ -1,15 +1,18 @@
 //! Starts the plans and cleanups that are needed, and names the set of plans once it is whole.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::draft::Draft;
+use super::inputs::Reading;
 use super::members::{self, Member, Progress};
-use super::wants::{Goal, Target};
-use super::{Facts, lifecycle};
+use super::target::{Before, Target};
+use super::wants::Goal;
+use super::{Facts, lifecycle, proofs};
 use crate::command::Scope;
 use crate::model::{
-    Actor, Address, CommentId, Memory, Offer, Offered, PlanId, PlanTask, Posted, Purpose, Run, RunId, Shown, Task,
+    Actor, Address, CommentId, Digest, FindingKind, Memory, Offer, Offered, PlanId, PlanTask, Posted, Purpose, Recipe,
+    Run, RunId, Shown, StateHome, Task,
 };
 
 /// Fresh plans that a writer asked for, by state.
@@ -18,6 +21,7 @@ pub(super) type Asks = BTreeMap<Address, (CommentId, Scope)>;
 pub(super) fn start_runs(draft: &mut Draft, asks: &Asks) {
     let members = members::of(draft);
     let mut current = Vec::new();
+    let mut readings = BTreeMap::new();
     for member in &members {
         let Some(address) = &member.want.address else { continue };
         let ask = asks.get(address);
@@ -27,9 +31,15 @@ pub(super) fn start_runs(draft: &mut Draft, asks: &Asks) {
                 current.push(start_plan(draft, member, address, target, ask));
             }
             (Goal::Plan(_), _) => current.extend(draft.last_plan(address).map(|plan| plan.id.clone())),
+            (Goal::Read(needed), _) => {
+                readings.extend(needed.iter().filter_map(|reading| Some((reading.site.address()?, reading))))
+            }
             (Goal::Cleanup, Progress::Needed) => start_cleanup(draft, address),
             _ => {}
         }
+    }
+    for (address, reading) in readings {
+        start_read(draft, address, reading);
     }
     // An apply can go stale while it waits for a worker.
     let is_stale = |run: &&Rc<Run>| {
@@ -53,36 +63,21 @@ fn start_plan(
     target: &Target,
     ask: Option<&(CommentId, Scope)>,
 ) -> RunId {
-    let facts = draft.facts;
-    // The record comes first, since the plan makes the workspace.
-    if let Some((site, location)) = target.site.as_ref().and_then(|site| Some((site, site.location.as_ref().ok()?))) {
-        draft.sources.push(site.root.checkout.clone());
-        if !draft.environments.contains_key(address) {
-            let generation = RunId(draft.new_id(20));
-            let mut environment = lifecycle::begin(
-                &facts.subject.repo,
-                site,
-                location,
-                facts.number(),
-                target.rules.clone(),
-                generation,
-                facts.now,
-            );
-            let home = facts
-                .base
-                .as_ref()
-                .filter(|base| !site.entry.ephemeral && base.branch == facts.default.branch_of(&target.rules));
-            environment.tracked = home.filter(|base| base.at(address).is_some()).map(|base| base.branch.clone());
-            environment.depends_on = target.upstream.clone();
-            draft.environments.insert(address.clone(), environment);
-        }
+    target.site.iter().for_each(|site| draft.prepare(site, &target.upstream));
+    draft.sources.extend(target.before.as_ref().and_then(|before| before.checkout.clone()));
+    if target.policies.as_ref().is_some_and(|policies| policies.source.is_some()) {
+        draft.sources.extend(draft.facts.default.common.policies.clone());
     }
     let scope = ask.map(|(_, scope)| scope.clone()).unwrap_or_default();
+    let recipe =
+        match target.before.as_ref().filter(|before| scope.destroy && has_stranded_objects(draft, address, before)) {
+            Some(before) => {
+                Recipe { source: before.source.clone(), var_files: before.var_files.clone(), ..target.recipe.clone() }
+            }
+            None => target.recipe.clone(),
+        };
+    let environment = &draft.environments[address];
     let task = PlanTask {
-        before: None,
-        ignore_findings: Default::default(),
-        policies: None,
-        probes_lock: false,
         purpose: target.purpose,
         destroy: target.destroy || scope.destroy,
         targets: scope.targets,
@@ -93,10 +88,32 @@ fn start_plan(
             .map(|site| site.root.inputs.clone())
             .filter(|_| target.purpose != Purpose::Teardown),
         basis: target.basis.clone(),
-        generation: draft.environments[address].generation.clone(),
+        generation: environment.generation.clone(),
+        before: target.before.as_ref().map(|before| before.source.clone()),
+        ignore_findings: target.rules.ignore_findings.clone(),
+        policies: target.policies.clone(),
+        // The lock on a kept state ends with its process.
+        probes_lock: environment.casualty.is_some() && recipe.home != StateHome::Kept,
     };
     let order = ask.map(|(order, _)| *order);
-    draft.add_run(address, &member.want.project, Task::Plan(task), target.recipe.clone(), order).id.clone()
+    draft.add_run(address, &member.want.project, Task::Plan(task), recipe, order).id.clone()
+}
+
+/// Whether the state has objects whose provider only the earlier source configures, so that no
+/// other source can destroy them.
+fn has_stranded_objects(draft: &Draft, address: &Address, before: &Before) -> bool {
+    draft.last_plan(address).is_some_and(|plan| {
+        let was_such_a_destroy =
+            plan.recipe.source == before.source && plan.plan_task().is_some_and(PlanTask::is_partial);
+        proofs::has(plan, FindingKind::MissingProvider) || was_such_a_destroy
+    })
+}
+
+fn start_read(draft: &mut Draft, address: &Address, Reading { site, recipe, outputs }: &Reading) {
+    let tip = draft.facts.merged_tree().or(draft.facts.base.as_ref());
+    draft.prepare(site, &tip.map(|tip| tip.upstream_of(site)).unwrap_or_default());
+    let task = Task::Read { outputs: outputs.clone(), generation: draft.environments[address].generation.clone() };
+    draft.add_run(address, &site.entry.name, task, recipe.clone(), None);
 }
 
 fn start_cleanup(draft: &mut Draft, address: &Address) {
@@ -115,23 +132,16 @@ pub(super) fn renew_offer(draft: &mut Draft) {
     if members.iter().any(Member::is_planning) {
         return;
     }
-    let ready = members.iter().filter_map(Member::offered).map(|(plan, ..)| plan);
-    let fresh: BTreeMap<Address, Offered> = ready
-        .clone()
-        .filter_map(|plan| {
-            Some((plan.address.clone(), Offered { run: plan.id.clone(), digest: plan.changes()?.digest.clone() }))
-        })
-        .collect();
+    let fresh: BTreeMap<Address, Offered> =
+        members.iter().filter_map(|member| member.want.address.clone().zip(offered(member))).collect();
     let kept = draft.memory.offer.clone().filter(|old| {
-        let is_the_same = |address: &Address, was: &Offered, new: &Offered| {
-            let was_asked_for = ready.clone().any(|plan| plan.id == new.run && plan.order.is_some());
-            was.run == new.run || (was.digest == new.digest && !was_asked_for && !draft.was_started(address, &was.run))
-        };
         // A close ends some plans, and the rest are still those that were read.
         let is_accounted_for = |(address, was): (&Address, &Offered)| {
             fresh.contains_key(address) || draft.was_started(address, &was.run) || draft.facts.is_closed()
         };
-        fresh.iter().all(|(address, new)| old.plans.get(address).is_some_and(|was| is_the_same(address, was, new)))
+        fresh
+            .iter()
+            .all(|(address, new)| old.plans.get(address).is_some_and(|was| stands_for(draft, address, new, was)))
             && old.plans.iter().all(is_accounted_for)
     });
     draft.memory.offer = match kept {
@@ -141,8 +151,22 @@ pub(super) fn renew_offer(draft: &mut Draft) {
             Some(offer).filter(|offer| !offer.plans.is_empty())
         }
         None if fresh.is_empty() => None,
-        None => Some(Offer { id: PlanId(draft.new_id(8)), plans: fresh, posted: None }),
+        None => Some(Offer { id: PlanId(draft.new_id(8)), plans: fresh, posted: None, overridden: BTreeMap::new() }),
     };
+}
+
+pub(super) fn offered(member: &Member) -> Option<Offered> {
+    let (plan, ..) = member.offered()?;
+    let failures = plan.policy_failure().map(|verdict| Digest::of(&(&verdict.failures, &verdict.error)));
+    Some(Offered { run: plan.id.clone(), digest: plan.changes()?.digest.clone(), failures, guarded: member.guarded })
+}
+
+/// Whether whoever read one plan has thereby read a state's present one.
+pub(super) fn stands_for(draft: &Draft, address: &Address, new: &Offered, read: &Offered) -> bool {
+    let was_asked_for = draft.last_plan(address).is_some_and(|plan| plan.order.is_some());
+    let has_its_changes = read.digest == new.digest || draft.facts.refined.contains(&new.run);
+    let warns_alike = read.failures == new.failures && (read.guarded || !new.guarded);
+    read.run == new.run || (has_its_changes && warns_alike && !was_asked_for && !draft.was_started(address, &read.run))
 }
 
 /// Records that the forge now shows the offer. A bare `apply`, and an apply after the merge, are
@@ -153,9 +177,11 @@ pub fn note_posted(facts: &Facts, memory: &mut Memory, posted: Posted) {
     offer.posted.get_or_insert(posted);
     let digests: BTreeMap<_, _> =
         offer.plans.iter().map(|(address, offered)| (address.clone(), offered.digest.clone())).collect();
+    let guarded: BTreeSet<_> =
+        offer.plans.iter().filter(|(_, offered)| offered.guarded).map(|(address, _)| address.clone()).collect();
     match &mut memory.shown {
         _ if facts.is_closed() => {}
-        Some(shown) if shown.head == *head => shown.last = digests,
-        shown => *shown = Some(Shown { head: head.clone(), first: digests.clone(), last: digests }),
+        Some(shown) if shown.head == *head => (shown.last, shown.guarded) = (digests, guarded),
+        shown => *shown = Some(Shown { head: head.clone(), first: digests.clone(), last: digests, guarded }),
     }
 }

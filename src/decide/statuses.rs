@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use super::draft::Draft;
 use super::members::{Member, Progress};
-use super::wants::{Approval, Goal, Wait};
-use super::{Obstacle, approvals, speech};
+use super::target::Approval;
+use super::wants::{Goal, Wait};
+use super::{Obstacle, approvals, overrides, speech};
 use crate::model::{Labelled, Sha, Signal, StatusState};
 
-pub const PLAN: &str = "furrow/plan";
-pub const APPLY: &str = "furrow/apply";
-
 pub struct Signals {
+    names: [String; 2],
     pub plan: Signal,
     /// `None` under `apply_status = false`.
     pub apply: Option<Signal>,
@@ -22,7 +21,12 @@ fn signal(state: StatusState, description: impl Into<String>) -> Signal {
 }
 
 pub(super) fn signals(draft: &Draft, members: &[Member]) -> Signals {
-    Signals { plan: plan(draft, members), apply: draft.facts.policy.apply_status.then(|| apply(draft, members)) }
+    let policy = &draft.facts.policy;
+    Signals {
+        names: policy.status_names(),
+        plan: plan(draft, members),
+        apply: policy.apply_status.then(|| apply(draft, members)),
+    }
 }
 
 fn plan(draft: &Draft, members: &[Member]) -> Signal {
@@ -30,13 +34,16 @@ fn plan(draft: &Draft, members: &[Member]) -> Signal {
     let failed = members.iter().filter(|member| member.has_failed()).count();
     match draft.facts.obstacle() {
         _ if draft.facts.is_closed() => signal(Abandoned, "Closed before it was planned"),
-        Some(Obstacle::Config(_)) => signal(Failure, "furrow.yaml is not valid"),
+        Some(Obstacle::Config(_)) => signal(Failure, "The projects file is not valid"),
         Some(Obstacle::Conflict(_)) => signal(Failure, "The branch conflicts with its base"),
         Some(Obstacle::NoBase) => signal(Failure, "The base branch is gone"),
         None if members.iter().any(Member::is_planning) => signal(Pending, "Planning"),
         None if failed > 0 => signal(Failure, format!("{failed} of {} projects could not be planned", members.len())),
         None if members.iter().any(|member| matches!(member.want.goal, Goal::Wait(Wait::Trust))) => {
             signal(Pending, "Waiting for a writer to comment furrow plan <commit>")
+        }
+        None if members.iter().any(|member| overrides::is_stopped(draft, member)) => {
+            signal(Failure, "A policy stops the plan")
         }
         None if members.is_empty() => signal(Success, "No project is affected"),
         None => signal(Success, format!("Planned: {}", speech::headline(members))),
@@ -49,21 +56,28 @@ fn apply(draft: &Draft, members: &[Member]) -> Signal {
     let still_counts = |apply: &&&std::rc::Rc<crate::model::Run>| {
         let member = members.iter().find(|member| member.is(&apply.address));
         let is_of_this_head = draft.facts.pull().is_some_and(|pull| pull.head == apply.recipe.commit)
-            || apply.recipe.merged_into.is_none();
+            || apply.recipe.merged_into.is_none()
+            || member
+                .and_then(|member| member.want.target())
+                .is_some_and(|target| draft.was_tried(&apply.address, &target.basis));
         member.is_some_and(|member| !member.is_in_place()) && is_of_this_head
     };
     let standing = || members.iter().filter(|member| member.want.standing);
+    // What waits for a project that applies on merge cannot be planned before the merge.
+    let applies_on_merge = standing().any(|member| member.has_changes() && approvals::waits_for_merge(member));
+    let is_owed_a_plan =
+        |member: &Member| lacks_a_full_plan(member) && !(applies_on_merge && member.waits_for_upstream());
     if applies.iter().any(|apply| apply.is_active()) {
         signal(Pending, "Applying")
     } else if applies.iter().filter(still_counts).any(|apply| apply.failed()) {
         signal(Failure, "An apply failed")
     } else if draft.facts.is_closed() {
         signal(Success, "Closed")
-    } else if draft.facts.obstacle().is_some() || standing().any(lacks_a_full_plan) {
+    } else if draft.facts.obstacle().is_some() || standing().any(is_owed_a_plan) {
         signal(Pending, "Waiting for a full plan")
     } else if standing().any(waits_for_a_comment) {
         signal(Pending, "Waiting for furrow apply")
-    } else if standing().any(|member| member.has_changes() && approvals::waits_for_merge(member)) {
+    } else if applies_on_merge {
         signal(Success, "Applies on merge")
     } else if members.iter().any(|member| matches!(member.progress, Progress::Applied(_))) {
         signal(Success, "Applied")
@@ -84,10 +98,8 @@ fn waits_for_a_comment(member: &Member) -> bool {
 
 impl Signals {
     pub fn on(&self, commit: &Sha) -> Vec<Labelled> {
-        let both = [(PLAN, Some(&self.plan)), (APPLY, self.apply.as_ref())];
-        both.into_iter()
-            .filter_map(|(context, signal)| Some((commit.clone(), context.to_owned(), signal?.clone())))
-            .collect()
+        let both = self.names.iter().zip([Some(&self.plan), self.apply.as_ref()]);
+        both.filter_map(|(context, signal)| Some((commit.clone(), context.clone(), signal?.clone()))).collect()
     }
 }
 
@@ -106,7 +118,10 @@ pub fn to_post(wanted: &[Labelled], parting: &[Labelled], posted: &[Labelled]) -
         let last_word =
             parting.iter().find(|(own, name, _)| own == commit && name == context).map(|(.., word)| word.clone());
         let next = match last_word {
-            Some(word) if stands.state == StatusState::Pending || (context == APPLY && word.state != stands.state) => {
+            Some(word)
+                if stands.state == StatusState::Pending
+                    || (context.ends_with("/apply") && word.state != stands.state) =>
+            {
                 word
             }
             None if stands.state == StatusState::Pending => {
@@ -125,6 +140,9 @@ mod tests {
     use StatusState::{Abandoned, Failure, Pending, Success};
 
     use super::*;
+
+    const PLAN: &str = "furrow/plan";
+    const APPLY: &str = "furrow/apply";
 
     fn status(commit: char, context: &str, state: StatusState) -> Labelled {
         (commit.to_string().repeat(40).parse().unwrap(), context.to_owned(), signal(state, ""))

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::locate::locate;
 use crate::model::{
-    Address, Entry, Environment, Location, Project, Pull, PullNumber, Recipe, RepoKey, Rules, Sha, Site, StateHome,
-    Stray,
+    Address, Common, Entry, Environment, Location, People, Project, Pull, PullNumber, Recipe, RepoKey, Rules, Sha,
+    Site, StateHome, Stray,
 };
 use crate::report::markdown::code;
 
@@ -19,37 +19,20 @@ pub struct Tip {
     /// False if its `furrow.yaml` does not parse and the last valid one stands in.
     pub sound: bool,
     pub strays: Arc<[Stray]>,
+    pub common: Arc<Common>,
     pub(super) projects: Vec<Project>,
     pub(super) sites: Vec<Site>,
     by_address: BTreeMap<Address, usize>,
+    by_name: BTreeMap<String, usize>,
 }
 
 impl Tip {
     /// Ephemeral projects are located as they would be for `pull`.
     pub fn new(repo: &RepoKey, pull: Option<PullNumber>, branch: &str, commit: &Sha, projects: Vec<Project>) -> Self {
-        let site = |project: &Project| {
-            let root = project.root.clone()?;
-            Some(Site {
-                location: locate(repo, &project.entry, &root, pull.unwrap_or(PullNumber(0))),
-                entry: project.entry.clone(),
-                root,
-            })
-        };
-        let mut sites: Vec<Site> = projects.iter().filter_map(site).collect();
-        let mut sharing: BTreeMap<Address, Vec<usize>> = BTreeMap::new();
-        for (index, site) in sites.iter().enumerate() {
-            site.address().into_iter().for_each(|address| sharing.entry(address.clone()).or_default().push(index));
-        }
-        for indices in sharing.values().filter(|indices| indices.len() > 1) {
-            let names: Vec<String> = indices.iter().take(5).map(|index| code(&sites[*index].entry.name)).collect();
-            let fault = format!(
-                "{} share one state, so each would undo the other. Give each its own backend settings or workspace.",
-                names.join(" and ")
-            );
-            indices.iter().for_each(|index| sites[*index].location = Err(fault.clone()));
-        }
-        let by_address = sharing.into_iter().map(|(address, indices)| (address, indices[0])).collect();
+        let (sites, by_address) = locate_all(repo, pull, &projects);
+        let by_name = sites.iter().enumerate().map(|(index, site)| (site.entry.name.clone(), index)).collect();
         Self {
+            common: Arc::default(),
             branch: branch.to_owned(),
             commit: commit.clone(),
             merged_into: None,
@@ -58,12 +41,17 @@ impl Tip {
             projects,
             sites,
             by_address,
+            by_name,
         }
     }
 
-    /// Whether any project here names a requirement of its own.
-    pub fn has_requirements(&self) -> bool {
-        self.projects.iter().any(|project| !project.entry.rules.require.is_empty())
+    /// The rules of every project, and those of a project that it does not list.
+    pub fn all_rules(&self) -> impl Iterator<Item = &Rules> {
+        self.projects.iter().map(|project| &project.entry.rules).chain([&self.common.rules])
+    }
+
+    pub(super) fn named(&self, name: &str) -> Option<&Site> {
+        self.by_name.get(name).map(|index| &self.sites[*index])
     }
 
     /// The project whose state is at `address`, with that state.
@@ -83,7 +71,7 @@ impl Tip {
     pub(super) fn counterpart(&self, site: &Site) -> Option<&Site> {
         match site.address() {
             Some(address) => self.at(address).map(|(own, _)| own),
-            None => self.sites.iter().find(|own| own.entry.name == site.entry.name && own.location.is_err()),
+            None => self.named(&site.entry.name).filter(|own| own.location.is_err()),
         }
     }
 
@@ -125,6 +113,9 @@ impl Tip {
     /// As [`Self::fate`], but it also knows a root that moved, by its backend or its blocks.
     pub(super) fn fate_of(&self, before: &Tip, old: &Site, location: &Location) -> Fate<'_> {
         let fate = self.fate(&location.address, &old.entry.name, &old.entry.dir, &location.workspace);
+        if !matches!(fate, Fate::Deleted) {
+            return fate;
+        }
         let is_new = |site: &&Site| before.counterpart(site).is_none();
         let is_alike =
             |blocks: &BTreeSet<String>| blocks.intersection(&old.root.blocks).count() * 2 > old.root.blocks.len();
@@ -134,38 +125,62 @@ impl Tip {
             has_arrived && stray.backend == old.root.backend && (!is_kept || is_alike(&stray.blocks))
         };
         let mut arrivals = self.sites.iter().filter(is_new);
-        match (fate, self.strays.iter().find(is_it)) {
-            (Fate::Deleted, Some(stray)) => Fate::Misplaced(&stray.dir),
+        match self.strays.iter().find(is_it) {
+            Some(stray) => Fate::Misplaced(&stray.dir),
             // A root that cannot be located may be this one, moved.
-            (Fate::Deleted, _) if arrivals.clone().any(|site| site.location.is_err()) => Fate::Present,
-            (Fate::Deleted, _) if is_kept => {
-                arrivals.find(|site| is_alike(&site.root.blocks)).map_or(fate, Fate::Readdressed)
-            }
-            _ => fate,
+            None if arrivals.clone().any(|site| site.location.is_err()) => Fate::Present,
+            None if is_kept => arrivals.find(|site| is_alike(&site.root.blocks)).map_or(fate, Fate::Readdressed),
+            None => fate,
         }
     }
 
-    /// The rules that this tip, being the default branch's, lays down for a project.
-    pub(super) fn rules_for(&self, site: &Site) -> Rules {
-        let in_the_same_place = |project: &&Project| {
+    /// This tip's entry for a project that it has in the same place.
+    fn in_the_same_place(&self, site: &Site) -> Option<&Entry> {
+        let found = self.projects.iter().find(|project| {
             let (own, other) = (&project.entry, &site.entry);
             (&own.dir, &own.workspace, own.ephemeral, &own.backend_config)
                 == (&other.dir, &other.workspace, other.ephemeral, &other.backend_config)
                 && project.root.as_ref().is_none_or(|root| {
                     root.backend == site.root.backend && root.backend_settings == site.root.backend_settings
                 })
-        };
-        if let Some(project) = self.projects.iter().find(in_the_same_place) {
-            return project.entry.rules.clone();
+        });
+        found.map(|project| project.entry.as_ref())
+    }
+
+    /// The rules that this tip, being the default branch's, lays down for a project. One that it
+    /// does not know may be any other in disguise.
+    pub(super) fn rules_for(&self, site: &Site) -> Rules {
+        if let Some(entry) = self.in_the_same_place(site) {
+            return entry.rules.clone();
         }
-        let mut rules = Rules::defaults(site.entry.ephemeral);
+        let common = &self.common.rules;
+        let mut rules = Rules {
+            appliers: common.appliers.clone(),
+            policies: self.all_rules().flat_map(|rules| rules.policies.iter().cloned()).collect(),
+            ignore_findings: common.ignore_findings.clone(),
+            unhonoured: common.unhonoured.clone(),
+            ..Rules::defaults(site.entry.ephemeral)
+        };
         if !site.entry.ephemeral {
-            rules.require =
-                self.projects.iter().flat_map(|project| project.entry.rules.require.iter().copied()).collect();
-            // Moving a root does not free its state from its branch.
-            rules.branch = self.counterpart(site).and_then(|own| own.entry.rules.branch.clone());
+            rules.require = self.all_rules().flat_map(|rules| rules.require.iter().copied()).collect();
+            // Moving a root frees its state neither from its branch nor from what bars its applies.
+            if let Some(own) = self.counterpart(site) {
+                rules.branch = own.entry.rules.branch.clone();
+                rules.unhonoured.extend(own.entry.rules.unhonoured.iter().cloned());
+            }
         }
         rules
+    }
+
+    /// The lists that whoever applies a project must all be on.
+    pub(super) fn appliers_for(&self, site: &Site) -> Vec<People> {
+        let mut lists: Vec<&People> = match self.in_the_same_place(site) {
+            Some(entry) => vec![&entry.rules.appliers],
+            None if site.entry.ephemeral => vec![&self.common.rules.appliers],
+            None => self.all_rules().map(|rules| &rules.appliers).collect(),
+        };
+        lists.dedup();
+        lists.into_iter().filter(|people| !people.is_empty()).cloned().collect()
     }
 
     /// The branch from which a standing project with these rules is applied.
@@ -174,10 +189,28 @@ impl Tip {
     }
 
     pub(super) fn upstream_of(&self, site: &Site) -> Vec<Address> {
-        let named = |name: &String| self.sites.iter().find(|other| other.entry.name == *name)?.address().cloned();
-        site.entry.depends_on.iter().filter_map(named).collect()
+        site.entry.depends_on.iter().filter_map(|name| self.named(name)?.address().cloned()).collect()
     }
 
+    /// The projects that any of `sites` depends on, directly or not, by name, each with the first
+    /// of `sites` that leads to it.
+    pub(super) fn ancestors<'a>(&'a self, sites: impl IntoIterator<Item = &'a Site>) -> BTreeMap<&'a str, &'a Site> {
+        let mut found = BTreeMap::new();
+        for start in sites {
+            let mut pending = vec![start];
+            while let Some(site) = pending.pop() {
+                for name in &site.entry.depends_on {
+                    if !found.contains_key(name.as_str()) {
+                        found.insert(name.as_str(), start);
+                        pending.extend(self.named(name));
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    /// It lacks the steps and the upstream outputs, which do not come from this tip.
     pub(super) fn recipe(&self, site: &Site, location: &Location, pull: Option<&Pull>) -> Recipe {
         let variables = pull.filter(|_| site.entry.ephemeral).into_iter().flat_map(|pull| {
             [
@@ -205,6 +238,33 @@ impl Tip {
             merged_into: self.merged_into.clone(),
         }
     }
+}
+
+/// The projects that have a root, and which of them has each state.
+fn locate_all(repo: &RepoKey, pull: Option<PullNumber>, projects: &[Project]) -> (Vec<Site>, BTreeMap<Address, usize>) {
+    let site = |project: &Project| {
+        let root = project.root.clone()?;
+        Some(Site {
+            location: locate(repo, &project.entry, &root, pull.unwrap_or(PullNumber(0))),
+            entry: project.entry.clone(),
+            root,
+        })
+    };
+    let mut sites: Vec<Site> = projects.iter().filter_map(site).collect();
+    let mut sharing: BTreeMap<Address, Vec<usize>> = BTreeMap::new();
+    for (index, site) in sites.iter().enumerate() {
+        site.address().into_iter().for_each(|address| sharing.entry(address.clone()).or_default().push(index));
+    }
+    for indices in sharing.values().filter(|indices| indices.len() > 1) {
+        let names: Vec<String> = indices.iter().take(5).map(|index| code(&sites[*index].entry.name)).collect();
+        let fault = format!(
+            "{} share one state, so each would undo the other. Give each its own backend settings or workspace.",
+            names.join(" and ")
+        );
+        indices.iter().for_each(|index| sites[*index].location = Err(fault.clone()));
+    }
+    let by_address = sharing.into_iter().map(|(address, indices)| (address, indices[0])).collect();
+    (sites, by_address)
 }
 
 #[derive(Clone, Copy)]

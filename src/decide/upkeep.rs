@@ -9,8 +9,8 @@ use super::draft::Draft;
 use super::members::{self, Member};
 use super::speech::{expiry_warning_at, waits_for};
 use super::tip::Fate;
-use super::{Facts, lifecycle};
-use crate::model::{Actor, Address, Cause, Environment, Purpose, Run, Site, Task, Topic};
+use super::{Facts, lifecycle, proofs};
+use crate::model::{Actor, Address, Cause, Environment, Purpose, Run, Site, Stage, Task, Topic};
 
 const HEADS_REMEMBERED: usize = 1_000;
 
@@ -27,14 +27,15 @@ pub(super) fn follow_events(draft: &mut Draft) {
         let is_checking = draft.runs.values().flatten().any(|run| run.is_active());
         if !is_checking && draft.memory.checked_at.is_none_or(|at| at + interval <= facts.now) {
             draft.memory.checked_at = Some(facts.now);
+            draft.read_outputs_again();
         }
     }
-    for environment in draft
-        .environments
-        .values_mut()
-        .filter(|environment| environment.pull.is_some() && environment.pull == facts.number())
-    {
-        follow_pull(facts, environment);
+    for environment in draft.environments.values_mut().filter(|_| facts.pull.is_some()) {
+        if environment.pull == facts.number() {
+            follow_pull(facts, environment);
+        } else if environment.unmerged == facts.number() && facts.has_landed(environment) {
+            environment.unmerged = None;
+        }
     }
 }
 
@@ -156,6 +157,7 @@ fn free_locks(draft: &mut Draft, members: &[Member]) {
 /// Settles who answers for an environment once a pull request has let go of its lock.
 fn hand_over(facts: &Facts, environment: &mut Environment, was_applied: bool) {
     environment.waits_for = None;
+    environment.unmerged.take_if(|pull| Some(*pull) == facts.number());
     match facts.base.as_ref().and_then(|base| base.at(&environment.address)) {
         // What was applied need not be what was merged, even if the merge changed nothing.
         Some((site, _))
@@ -208,9 +210,22 @@ fn needed_runs(draft: &Draft, address: &Address) -> BTreeSet<u64> {
     let plans = || draft.runs_on(address).filter(|run| run.plan_task().is_some());
     let cleanup = draft.runs_on(address).find(|run| matches!(run.task, Task::Cleanup { .. }));
     let offered = draft.memory.offer.as_ref().and_then(|offer| offer.plans.get(address)).map(|offered| &offered.run);
+    let approved = draft.orders.iter().filter_map(|order| match &order.stage {
+        Stage::Applying { approved, .. } => approved.get(address),
+        _ => None,
+    });
+    let read: Vec<_> = approved.map(|plan| &plan.run).chain(offered).collect();
     let is_about_offer =
-        |run: &&std::rc::Rc<Run>| Some(run.apply_task().map_or(&run.id, |apply| &apply.plan)) == offered;
-    let last = [plans().next(), plans().skip(1).find(|plan| plan.succeeded()), draft.last_apply(address), cleanup];
+        |run: &&std::rc::Rc<Run>| read.contains(&run.apply_task().map_or(&run.id, |apply| &apply.plan));
+    let proof = plans().next().and_then(|plan| proofs::proof_of(draft, plan));
+    let last = [
+        plans().next(),
+        plans().skip(1).find(|plan| plan.succeeded()),
+        draft.last_apply(address),
+        draft.last_read(address),
+        cleanup,
+        proof,
+    ];
     last.into_iter().flatten().chain(draft.runs_on(address).filter(is_about_offer)).map(|run| run.sequence).collect()
 }
 

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Actor, Address, CommentId, Deployment, Digest, Insight, IssueNumber, PlanId, RunId, Sha, StatusState, User,
+    Actor, Address, CommentId, Deployment, Digest, FindingKind, Fix, Insight, IssueNumber, OutputValue, PlanId, RunId,
+    Sha, StatusState, User,
 };
 use crate::plan::{Diagnostic, Output};
 
@@ -21,6 +22,16 @@ pub struct Memory {
     pub granted: Option<Sha>,
     /// Runs that a writer cancelled, as against those that furrow had no more use for.
     pub halted: BTreeSet<RunId>,
+    /// The head that the last pass saw.
+    pub head: Option<Sha>,
+    /// For each state whose plan outlived a push, the head that its basis still names.
+    pub kept: BTreeMap<Address, Sha>,
+    /// For each state, the number of runs made when a writer last freed its lock.
+    pub unlocked: BTreeMap<Address, u64>,
+    /// Upstream outputs that one of the first so many runs read are read again.
+    pub reads_after: u64,
+    /// The last `plan` command that had them read again.
+    pub reread_for: Option<CommentId>,
     pub offer: Option<Offer>,
     pub shown: Option<Shown>,
     pub view: Option<View>,
@@ -46,12 +57,21 @@ pub struct Offer {
     pub id: PlanId,
     pub plans: BTreeMap<Address, Offered>,
     pub posted: Option<Posted>,
+    /// Who accepted each plan's policy failures.
+    #[serde(default)]
+    pub overridden: BTreeMap<Address, User>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Offered {
     pub run: RunId,
     pub digest: Digest,
+    /// Of its policy failures, if it has any.
+    #[serde(default)]
+    pub failures: Option<Digest>,
+    /// It destroys something that was protected.
+    #[serde(default)]
+    pub guarded: bool,
 }
 
 /// When an id first appeared on the forge.
@@ -70,6 +90,9 @@ pub struct Shown {
     pub first: BTreeMap<Address, Digest>,
     /// Frozen when the pull request closes.
     pub last: BTreeMap<Address, Digest>,
+    /// Those of the last that destroy something that was protected.
+    #[serde(default)]
+    pub guarded: BTreeSet<Address>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -102,6 +125,10 @@ pub struct ProjectView {
     pub outputs: Vec<Output>,
     pub logs: Vec<RunId>,
     pub insight: Insight,
+    /// Why it is planned, to follow "because".
+    pub why: Option<String>,
+    /// Sensitive upstream outputs, which its own plan need not mark.
+    pub hidden: Vec<OutputValue>,
 }
 
 /// A command in a comment, from when it is read until it is answered.
@@ -125,7 +152,17 @@ pub enum Stage {
     Applying {
         id: PlanId,
         addresses: Vec<Address>,
+        /// Their plans as they were approved.
+        #[serde(default)]
+        approved: BTreeMap<Address, Offered>,
     },
+    /// To be answered once these are committed on top of `head`, or cannot be.
+    Fixing {
+        head: Sha,
+        fixes: Vec<(FindingKind, Fix)>,
+    },
+    /// To be answered once its `force-unlock` has ended.
+    Unlocking,
     Answered,
 }
 
@@ -168,4 +205,15 @@ pub struct AuditEntry {
     pub commit: Option<Sha>,
     /// `None` if it was allowed.
     pub refusal: Option<String>,
+}
+
+/// What became of an attempt to commit fixes to a branch.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Pushed {
+    Done(Sha),
+    HeadMoved,
+    /// An edit does not fit this file as the branch has it.
+    Conflict(String),
+    /// What the forge said.
+    Refused(String),
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Digest, PullNumber, Recipe, RepoKey, Rules, RunId, Sha, StateSummary, Topic};
+use super::{Address, Digest, PullNumber, Recipe, RepoKey, Rules, RunId, Sha, StateLock, StateSummary, Topic};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Environment {
@@ -44,6 +44,15 @@ pub struct Environment {
     pub ending: Option<Ending>,
     /// One plain phrase for the operator.
     pub waits_for: Option<String>,
+    /// The pull request whose applied work it holds, until that is merged or undone.
+    #[serde(default)]
+    pub unmerged: Option<PullNumber>,
+    /// When a run that may have left the state locked was queued, and when it was found dead.
+    #[serde(default)]
+    pub casualty: Option<(Timestamp, Timestamp)>,
+    /// The lock that such a run was seen to have left.
+    #[serde(default)]
+    pub state_lock: Option<StateLock>,
     /// Counts the row's updates, so that two writers cannot both win.
     #[serde(skip)]
     pub revision: i64,

@@ -33,6 +33,13 @@ pub struct Policy {
     pub keeps_state: bool,
 }
 
+impl Policy {
+    /// The names of the plan's commit status, and the apply's.
+    pub fn status_names(&self) -> [String; 2] {
+        ["plan", "apply"].map(|name| format!("{}/{name}", self.status_prefix))
+    }
+}
+
 /// The engines that a repository's projects may pick.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Engines {

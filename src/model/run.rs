@@ -193,6 +193,10 @@ pub struct Recipe {
 }
 
 impl Recipe {
+    pub fn sensitive_inputs(&self) -> Vec<OutputValue> {
+        self.inputs.values().filter(|value| value.sensitive).cloned().collect()
+    }
+
     pub fn blobs(&self) -> impl Iterator<Item = &BlobId> {
         std::iter::once(&self.source).chain(&self.bundle)
     }
@@ -375,6 +379,11 @@ impl Run {
 
     pub fn state(&self) -> Option<&StateSummary> {
         self.outcome.as_ref()?.state.as_ref()
+    }
+
+    /// The verdict on a plan that did not pass its policies.
+    pub fn policy_failure(&self) -> Option<&PolicyVerdict> {
+        self.outcome.as_ref()?.policy.as_ref().filter(|verdict| !verdict.allows())
     }
 
     pub fn diagnostics(&self) -> &[Diagnostic] {

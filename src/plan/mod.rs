@@ -13,6 +13,7 @@ pub mod fixtures;
 mod input;
 mod parse;
 mod read;
+mod refinement;
 mod secrets;
 mod state;
 #[cfg(test)]

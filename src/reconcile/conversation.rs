@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::fixes;
 use super::observe::{Observation, observe};
 use super::publish::Publisher;
 use super::repository::Repository;
@@ -18,7 +19,7 @@ const LOOK_AGAIN: Duration = Duration::from_secs(3);
 
 pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<Option<Timestamp>> {
     let service = repository.service;
-    let Some(Observation { facts, records, inbox, comments }) = observe(repository, lease).await? else {
+    let Some(Observation { facts, records, inbox, comments }) = observe_after_fixes(repository, lease).await? else {
         return Ok(Some(Timestamp::now() + LOOK_AGAIN));
     };
     let project = match &lease.subject.topic {
@@ -52,4 +53,16 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<O
         |(id, at): (_, &Timestamp)| *at + COMMENT_LAG > facts.now && !comments.iter().any(|comment| comment.id == id);
     let look_again = inbox.announced.iter().map(|(id, at)| (*id, at)).any(is_missing).then(|| facts.now + LOOK_AGAIN);
     Ok(decision.again.into_iter().chain(look_again).min())
+}
+
+/// A fix moves the head, and what is decided must rest on the new one.
+async fn observe_after_fixes(repository: &Repository<'_>, lease: &Lease) -> Result<Option<Observation>> {
+    let Some(seen) = observe(repository, lease).await? else { return Ok(None) };
+    let pushed = fixes::push(repository, &seen).await?;
+    if pushed.is_empty() {
+        return Ok(Some(seen));
+    }
+    let mut seen = observe(repository, lease).await?;
+    seen.iter_mut().for_each(|seen| seen.facts.pushed = pushed.clone());
+    Ok(seen)
 }

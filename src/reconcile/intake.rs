@@ -28,20 +28,19 @@ impl Service {
         let Some(Event { repo_id, repo_path, about }) = connection.forge.read_webhook(headers, body)? else {
             return Ok(false);
         };
-        if self.config.repo(forge, &repo_path).is_none() {
+        let Some(config) = self.config.repo(forge, &repo_path) else {
             tracing::info!(forge, repo = ?repo_path, "a webhook is from a repository off the allowlist");
             return Ok(false);
-        }
+        };
         let repo = RepoKey { forge: forge.to_owned(), id: repo_id };
         let (subject, comment) = match about {
             About::Pull(number) => (Some(repo.subject(Topic::Pull(number))), None),
             About::Branch(name) => (Some(repo.subject(Topic::Branch(name))), None),
             About::Ping => (None, None),
             About::Comment { thread, id, author, body } => {
-                let may_be_a_command = connection
-                    .bot
-                    .get()
-                    .is_none_or(|bot| bot.id != author && !addressed_lines(&body, &bot.login).is_empty());
+                let may_be_a_command = connection.bot.get().is_none_or(|bot| {
+                    bot.id != author && !addressed_lines(&body, &bot.login, &config.policy.command_words).is_empty()
+                });
                 match thread {
                     _ if !may_be_a_command => (None, None),
                     Thread::Pull(number) => (Some(repo.subject(Topic::Pull(number))), Some(id)),

@@ -7,13 +7,16 @@ mod branch;
 mod conversation;
 mod executor;
 mod findings;
+mod fixes;
 mod intake;
+
 mod materials;
 mod observe;
 mod operator;
 mod publish;
 mod queue;
 mod repository;
+mod rights;
 mod scheduler;
 mod sweep;
 mod whole_report;

@@ -1,17 +1,17 @@
 //! Reads the facts of a pull request or a drift issue from the forge, git and the store.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
-use super::random_seed;
 use super::repository::Repository;
+use super::{Service, random_seed, rights, whole_report};
 use crate::command::{self, Origin, Verb};
-use crate::decide::statuses::{APPLY, PLAN};
+
 use crate::decide::{Facts, Obstacle, PullFacts, Review, Tip};
 use crate::forge::{self, ForgeError};
-use crate::model::{Comment, Mergeability, Order, Pull, PullState, Records, Sha, Stage, Thread, Topic, User};
+use crate::model::{Comment, Order, Pull, PullState, Records, RunId, Sha, Stage, Thread, Topic};
 use crate::source::{Merge, Refs};
 use crate::store::{Inbox, Lease, Urgency};
 
@@ -78,22 +78,19 @@ pub(super) async fn observe(repository: &Repository<'_>, lease: &Lease) -> Resul
         writers: BTreeSet::new(),
         rights_unread: None,
         review: Review::UNREAD,
+        memberships: BTreeSet::new(),
+        pushed: BTreeMap::new(),
+        refined: refined(repository, &records).await?,
     };
-    for order in &records.orders {
-        if !facts.writers.contains(&order.author.id)
-            && can_write(repository, &order.author, &mut facts.rights_unread).await?
-        {
-            facts.writers.insert(order.author.id);
-        }
-    }
+    rights::of_authors(repository, &mut facts, &records).await?;
     if let Some(pull) = pull {
-        let trusted = is_trusted(repository, &pull, &mut facts.rights_unread).await?;
+        let trusted = rights::is_trusted(repository, &pull, &mut facts.rights_unread).await?;
         // A forge stops following the branch of a closed pull request, and `--from head` must not.
         let newest = refs.branches.get(&pull.head_branch).filter(|_| trusted && pull.state != PullState::Open);
         let latest = Pull { head: newest.unwrap_or(&pull.head).clone(), ..pull.clone() };
         facts.proposed = proposed(repository, &latest, facts.base.as_ref(), &records.orders).await?;
-        if may_need_review(&facts, &records) {
-            facts.review = review(repository, &pull, facts.base.as_ref(), &mut facts.rights_unread).await?;
+        if rights::may_need_review(&facts, &records) {
+            facts.review = rights::review(repository, &pull, facts.base.as_ref(), &mut facts.rights_unread).await?;
         }
         facts.pull = Some(PullFacts { trusted, pull });
     }
@@ -148,7 +145,7 @@ fn new_order(repository: &Repository, inbox: &Inbox, comment: &Comment) -> Optio
     if !is_new || comment.author.id == repository.bot.id || comment.updated_at != comment.created_at {
         return None;
     }
-    let lines = command::addressed_lines(&comment.body, &repository.bot.login);
+    let lines = command::addressed_lines(&comment.body, &repository.bot.login, &repository.config.policy.command_words);
     (!lines.is_empty()).then(|| Order {
         id: comment.id,
         author: comment.author.clone(),
@@ -195,57 +192,32 @@ async fn tree_of(
         |projects| {
             let mut tip = Tip::new(&repository.known.key, Some(pull.number), &pull.head_branch, &pull.head, projects);
             tip.merged_into = merged_into.cloned();
-            tip.strays = scan.strays.clone();
+            (tip.strays, tip.common) = (scan.strays.clone(), scan.common.clone());
             tip
         },
     ))
 }
 
-async fn is_trusted(repository: &Repository<'_>, pull: &Pull, unread: &mut Option<String>) -> Result<bool> {
-    let Some(author) = pull.author.as_ref().filter(|_| !pull.foreign) else {
-        return Ok(false);
-    };
-    let is_listed =
-        repository.config.policy.trusted_authors.iter().any(|login| login.eq_ignore_ascii_case(&author.login));
-    Ok(is_listed || can_write(repository, author, unread).await?)
-}
-
-/// `unread` gets the reason if the forge refuses to say.
-async fn can_write(repository: &Repository<'_>, user: &User, unread: &mut Option<String>) -> Result<bool> {
-    let answer = repository.forge.can_write(&repository.repo, user).await;
-    if let Err(ForgeError::Refused(why)) = &answer {
-        *unread = Some(why.clone());
+/// The dependants of an apply under way whose new plans only fill in what the approved ones left unknown.
+async fn refined(repository: &Repository<'_>, records: &Records) -> Result<BTreeSet<RunId>> {
+    let Service { config, store, .. } = repository.service;
+    let mut refined = BTreeSet::new();
+    for order in &records.orders {
+        let Stage::Applying { approved, .. } = &order.stage else { continue };
+        for (address, read) in approved {
+            let last = records.runs.iter().rfind(|run| run.address == *address && run.plan_task().is_some());
+            let Some(last) = last.filter(|plan| plan.changes().is_some_and(|changes| changes.digest != read.digest))
+            else {
+                continue;
+            };
+            let (new, shown) = tokio::try_join!(
+                whole_report::plan(config, store, Some(&last.id)),
+                whole_report::plan(config, store, Some(&read.run))
+            )?;
+            refined.extend(new.zip(shown).filter(|(new, shown)| new.refines(shown)).map(|_| last.id.clone()));
+        }
     }
-    or_default(answer)
-}
-
-/// Reviews cost calls, so they are read only if some rule names a requirement and a plan is on hand.
-fn may_need_review(facts: &Facts, records: &Records) -> bool {
-    let is_named = !facts.policy.require.is_empty()
-        || !facts.policy.require_ephemeral.is_empty()
-        || facts.default.has_requirements()
-        || records.environments.values().any(|environment| !environment.rules.require.is_empty());
-    is_named && !records.runs.is_empty()
-}
-
-async fn review(
-    repository: &Repository<'_>,
-    pull: &Pull,
-    base: Option<&Tip>,
-    unread: &mut Option<String>,
-) -> Result<Review> {
-    let Repository { forge, repo, bot, .. } = repository;
-    let mut review = Review::UNREAD;
-    for approver in or_default(forge.approvers(repo, pull, &pull.head).await)? {
-        let is_another = approver.id != bot.id && pull.author.as_ref().is_none_or(|author| author.id != approver.id);
-        review.approved = review.approved || (is_another && can_write(repository, &approver, unread).await?);
-    }
-    if let Some(base) = base.filter(|_| pull.state == PullState::Open) {
-        review.mergeability = or_default(forge.mergeability(repo, pull, &[PLAN, APPLY]).await.map(Some))?
-            .unwrap_or(Mergeability::Unknown);
-        review.up_to_date = repository.is_ancestor(&base.commit, &pull.head).await?;
-    }
-    Ok(review)
+    Ok(refined)
 }
 
 /// What the forge will not tell counts as a no. What it cannot tell just now fails the pass, which

@@ -90,16 +90,15 @@ impl<'a> Repository<'a> {
     /// A branch's projects. If its `furrow.yaml` does not parse, the last valid one holds.
     pub async fn tip(&self, branch: &str, commit: &Sha, pull: Option<PullNumber>) -> Result<Tip> {
         let own = self.scan(commit, None).await?;
-        let projects = match &own.projects {
-            Ok(projects) => projects.clone(),
+        let valid = match &own.projects {
+            Ok(_) => own.clone(),
             Err(_) => match self.service.store.projects_file(&self.known.key).await? {
-                Some(last_valid) => {
-                    self.scan(commit, Some(ProjectsFile(last_valid))).await?.projects.clone().unwrap_or_default()
-                }
-                None => Vec::new(),
+                Some(last_valid) => self.scan(commit, Some(ProjectsFile(last_valid))).await?,
+                None => own.clone(),
             },
         };
-        let mut tip = Tip::new(&self.known.key, pull, branch, commit, projects);
+        let mut tip = Tip::new(&self.known.key, pull, branch, commit, valid.projects.clone().unwrap_or_default());
+        tip.common = valid.common.clone();
         tip.sound = own.projects.is_ok();
         tip.strays = own.strays.clone();
         Ok(tip)

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::{Service, blocking};
 use crate::config::ServerConfig;
 use crate::model::{Period, RunId, Subject, View};
-use crate::plan::Plan;
+use crate::plan::{Plan, Secrets};
 use crate::report::{ProjectReport, Report};
 use crate::store::Store;
 
@@ -57,12 +57,14 @@ pub(super) async fn load(config: &ServerConfig, store: &Store, view: &View) -> R
         ..Report::default()
     };
     for project in &view.projects {
-        let previous = plan(config, store, project.previous.as_ref()).await?;
+        let mut known = config.secrets.clone();
+        project.hidden.iter().for_each(|value| known.add_json(&value.json));
+        let previous = read_plan(store, project.previous.as_ref(), &known).await?;
         report.projects.push(ProjectReport {
             name: project.name.clone(),
             state: project.state.clone(),
             notes: hide(&project.notes),
-            plan: plan(config, store, project.plan.as_ref()).await?,
+            plan: read_plan(store, project.plan.as_ref(), &known).await?,
             previous,
             done: project.done,
             diagnostics: project.diagnostics.clone(),
@@ -75,8 +77,12 @@ pub(super) async fn load(config: &ServerConfig, store: &Store, view: &View) -> R
 
 /// `None` also once a teardown has deleted it.
 pub(super) async fn plan(config: &ServerConfig, store: &Store, run: Option<&RunId>) -> Result<Option<Plan>> {
+    read_plan(store, run, &config.secrets).await
+}
+
+async fn read_plan(store: &Store, run: Option<&RunId>, known: &Secrets) -> Result<Option<Plan>> {
     let Some(run) = run else { return Ok(None) };
-    let (json, known) = (store.blob(&run.plan_json()).await?, config.secrets.clone());
+    let (json, known) = (store.blob(&run.plan_json()).await?, known.clone());
     blocking(move || Ok(json.map(|json| Plan::read(&json, &known)).transpose()?)).await
 }
 

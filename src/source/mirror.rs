@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::process::Command;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, bail};
@@ -75,6 +76,15 @@ impl Mirror {
     }
 
     fn transfer(&self, remote: &GitRemote, pull_ref: Option<&str>) -> Result<()> {
+        let mut fetch =
+            self.with_login(remote, &["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--"]);
+        // As a pattern, a pull ref that the forge has not written yet, or has dropped, is no error.
+        fetch.args([&remote.url, "+refs/heads/*:refs/heads/*"]).args(pull_ref.map(|name| format!("+{name}*:{name}*")));
+        stdout("fetch", fetch.output().context("cannot start git")?).map(drop)
+    }
+
+    /// The credentials go by the environment, where no other user's process can read them.
+    pub(super) fn with_login(&self, remote: &GitRemote, args: &[&str]) -> Command {
         let login = BASE64_STANDARD.encode(format!("{}:{}", remote.username, remote.password.expose_secret()));
         let settings = [
             ("http.extraHeader", format!("Authorization: Basic {login}")),
@@ -83,14 +93,12 @@ impl Mirror {
             ("gc.autoDetach", "false".to_owned()),
             ("maintenance.autoDetach", "false".to_owned()),
         ];
-        let mut fetch = self.git.command(&["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--"]);
-        // As a pattern, a pull ref that the forge has not written yet, or has dropped, is no error.
-        fetch.args([&remote.url, "+refs/heads/*:refs/heads/*"]).args(pull_ref.map(|name| format!("+{name}*:{name}*")));
-        fetch.env("GIT_CONFIG_COUNT", settings.len().to_string());
+        let mut command = self.git.command(args);
+        command.env("GIT_CONFIG_COUNT", settings.len().to_string());
         for (index, (key, value)) in settings.iter().enumerate() {
-            fetch.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), value);
+            command.env(format!("GIT_CONFIG_KEY_{index}"), key).env(format!("GIT_CONFIG_VALUE_{index}"), value);
         }
-        stdout("fetch", fetch.output().context("cannot start git")?).map(drop)
+        command
     }
 
     pub fn has(&self, commit: &Sha) -> bool {

@@ -14,4 +14,5 @@ mod tree;
 
 pub use git::check_version;
 pub use mirror::{Merge, Mirror, Refs};
+pub use push::Commit;
 pub use scan::{ProjectsFile, Scan};

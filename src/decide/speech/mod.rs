@@ -3,18 +3,22 @@
 //! Text from a repository or a comment goes through `markdown::code` or `markdown::fence`, and no
 //! line starts with it.
 
+mod checks;
 pub(super) mod notes;
 mod notices;
+mod reasons;
 mod refusals;
 mod replies;
 mod sections;
 mod view;
 
 pub(super) use notices::{expiry_warning_at, notify};
-pub(super) use refusals::refused;
+pub(super) use refusals::{refused, with_rights_unread};
 pub(super) use replies::{HELP, answer, applied};
 pub(super) use view::{headline, view, waits_for};
 
+use crate::model::Run;
+use crate::report::diagnostics;
 use crate::report::markdown::code;
 
 const MOST_LISTED: usize = 20;
@@ -36,7 +40,11 @@ fn list_of<'a>(names: impl Iterator<Item = &'a str>, total: usize) -> String {
     }
 }
 
-fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+pub(super) fn errors(run: &Run) -> String {
+    diagnostics(run.diagnostics(), EXCERPT_LIMIT)
+}
+
+pub(super) fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
     parts
         .into_iter()
         .filter(|part| !part.is_empty())

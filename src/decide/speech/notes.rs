@@ -1,11 +1,12 @@
 //! The sentences that explain a project's situation in the report.
 
-use super::{list, list_of};
+use super::{errors, list, list_of, paragraphs};
 use crate::decide::lifecycle::Snag;
 use crate::decide::wants::Wait;
 use crate::decide::{Facts, Obstacle, Tip};
-use crate::model::{Cause, Environment, PullNumber, Run, Sha, Topic, Verdict, clock};
+use crate::model::{Cause, Environment, OutputRef, PullNumber, Run, Sha, StateLock, Topic, Unhonoured, Verdict, clock};
 use crate::report::markdown::{code, fence};
+use crate::suggest::nearest;
 
 pub fn obstacle(obstacle: &Obstacle) -> String {
     match obstacle {
@@ -36,7 +37,68 @@ pub fn wait(facts: &Facts, wait: &Wait) -> Option<String> {
             list(labels.iter().map(String::as_str))
         )),
         Wait::Lock(holder) => Some(locked(facts, *holder)),
+        Wait::Upstream(awaited) => Some(format!(
+            "It is waiting for the output {} of {}, and is planned once that has been applied.",
+            code(&awaited.output.output),
+            code(&awaited.output.project)
+        )),
     }
+}
+
+pub fn premature(upstream: &[String]) -> String {
+    format!(
+        "It is waiting for {}: it cannot be planned yet, and is planned again after that apply. The engine's error follows, in case the cause is another.",
+        list(upstream.iter().map(String::as_str))
+    )
+}
+
+pub fn no_such_output(wanted: &OutputRef, others: &[String]) -> String {
+    let remedy = match nearest(&wanted.output, others.iter().map(String::as_str)) {
+        Some(meant) => format!("Did you mean {}?", code(meant)),
+        None => "Add the output and apply it, or correct `inputs`.".into(),
+    };
+    format!(
+        "`inputs` names the output {}, which {} does not have. {remedy}",
+        code(&wanted.output),
+        code(&wanted.project)
+    )
+}
+
+pub fn unreadable_upstream(project: &str, why: &str) -> String {
+    format!("It takes `inputs` from {}, whose outputs cannot be read. {why}", code(project))
+}
+
+pub fn failed_read(read: &Run) -> String {
+    paragraphs(["To try again, comment `furrow plan`.".into(), errors(read)])
+}
+
+pub fn local_state() -> String {
+    "This root has local state, and this server's replicas share no disk to keep it on. Add a `backend` block, such as `backend \"s3\"`, `\"pg\"` or `\"http\"`, inside a `terraform` block; `init -migrate-state` moves an existing state there.".into()
+}
+
+pub fn unhonoured(key: &Unhonoured) -> String {
+    let Unhonoured { key, instead, blocks } = key;
+    match blocks {
+        true => {
+            format!("**Nothing is applied, because furrow cannot honour {}** in `atlantis.yaml`. {instead}", code(key))
+        }
+        false => format!("In `atlantis.yaml`, {} is not honoured. {instead}", code(key)),
+    }
+}
+
+pub fn would_undo(facts: &Facts, applier: PullNumber) -> String {
+    format!("**This plan would undo work that {} applied** and has not merged.", facts.link(applier))
+}
+
+pub fn state_locked(lock: &StateLock) -> String {
+    format!(
+        "**The state is still locked** by a run of furrow's that died. To free it, comment {}.",
+        code(&format!("furrow unlock --state {}", lock.id))
+    )
+}
+
+pub fn silent() -> String {
+    "The replica that runs it has gone silent, so it may still be running, or may have died half way. It is never started again, and its state stays blocked until that replica comes back with the outcome. If you are sure that it is not running, comment `furrow unlock`.".into()
 }
 
 pub fn locked(facts: &Facts, holder: PullNumber) -> String {
@@ -271,6 +333,7 @@ pub fn way_out(environment: &Environment, failed: &Run, retries: bool) -> Vec<St
              nothing outside the state, so remove that by hand. {}",
             force_destroy(environment)
         ),
+        Snag::StateLocked if environment.state_lock.is_some() => "",
         Snag::StateLocked => {
             "The state is locked. Wait for whoever holds it, or have the operator run \
              `furrow envs exec ENV -- force-unlock -force ID`."

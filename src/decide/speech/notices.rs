@@ -6,15 +6,15 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::replies::{outcome, to_author};
-use super::{EXCERPT_LIMIT, list, notes, paragraphs, sections};
-use crate::decide::approvals;
+use super::{EXCERPT_LIMIT, errors, list, notes, paragraphs, sections};
 use crate::decide::draft::Draft;
 use crate::decide::members::{Member, Progress};
+use crate::decide::{approvals, overrides};
 use crate::model::{
     Actor, Approve, Cause, Condition, Content, Deployment, DeploymentState, Digest, Environment, Purpose, Run, clock,
     label,
 };
-use crate::report::diagnostics;
+
 use crate::report::markdown::code;
 
 const LONGEST_WARNING: Duration = Duration::from_secs(24 * 3600);
@@ -28,6 +28,15 @@ pub fn notify(draft: &mut Draft, members: &[Member]) {
         members.iter().for_each(|member| say(failure(draft, member)));
     }
     draft.kept().for_each(|environment| say(expiry(draft, environment)));
+    for run in draft.runs.values().flatten().filter(|run| draft.is_silent(run)) {
+        let heading = format!(
+            "**The outcome of the {} of {} is not known**{}.",
+            run.task.name(),
+            code(&run.project),
+            to_author(draft)
+        );
+        say(Some((format!("silent {}", run.id), format!("{heading} {}", notes::silent()))));
+    }
     notices.extend(draft.runs.keys().filter_map(|address| deployment(draft, draft.last_apply(address)?)));
     for (key, content) in notices {
         draft.send(key, content);
@@ -61,7 +70,10 @@ fn awaiting_approval(draft: &Draft, members: &[Member]) -> Option<(String, Strin
     ] {
         let waiting = members
             .iter()
-            .filter(|member| member.has_changes() && !approvals::is_automatic(draft, member))
+            .filter(|member| {
+                member.has_changes()
+                    && (!approvals::is_automatic(draft, member) || overrides::is_stopped(draft, member))
+            })
             .filter_map(|member| {
                 let (plan, task, _) = member.offered()?;
                 let ending = draft.environments.get(&plan.address)?.ending.as_ref();
@@ -110,11 +122,7 @@ fn failure(draft: &Draft, member: &Member) -> Option<(String, String)> {
                 Some((format!("failed {}", apply.id), paragraphs(parts)))
             }
             (Progress::Failed(plan), _) if draft.facts.is_closed() && plan.order.is_none() => {
-                let parts = [
-                    heading("The plan"),
-                    diagnostics(plan.diagnostics(), EXCERPT_LIMIT),
-                    "To try again, comment `furrow plan`.".into(),
-                ];
+                let parts = [heading("The plan"), errors(plan), "To try again, comment `furrow plan`.".into()];
                 Some((format!("failed {}", plan.plan_task()?.basis), paragraphs(parts)))
             }
             _ => None,
@@ -125,8 +133,12 @@ fn failure(draft: &Draft, member: &Member) -> Option<(String, String)> {
         _ => {
             let failed = sections::teardown_failure(draft, member)
                 .filter(|failed| failed.order.is_none() || failed.apply_task().is_none())?;
-            let errors = [notes::mishap(failed).unwrap_or_default(), diagnostics(failed.diagnostics(), EXCERPT_LIMIT)];
-            errors.into_iter().chain(notes::way_out(environment, failed, sections::retries(member, failed))).collect()
+            let causes = [notes::mishap(failed).unwrap_or_default(), errors(failed)];
+            causes
+                .into_iter()
+                .chain(environment.state_lock.iter().map(notes::state_locked))
+                .chain(notes::way_out(environment, failed, sections::retries(member, failed)))
+                .collect()
         }
     };
     Some((

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::paragraphs;
+use super::{list, paragraphs};
 use crate::decide::Facts;
 use crate::decide::gate::Refusal;
 use crate::model::Requirement;
@@ -12,6 +12,12 @@ impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotAWriter => f.write_str("that needs write access to this repository"),
+            Self::NotAnApplier { project, .. } => write!(f, "you are not one of the `appliers` of {}", code(project)),
+            Self::Unhonoured { project, key } => {
+                write!(f, "{} has {}, which is not honoured here and could have stopped it", code(project), code(key))
+            }
+            Self::Policy { project, .. } => write!(f, "the plan for {} has not passed its policies", code(project)),
+            Self::AwaitsProof(project) => write!(f, "the findings of {} are still being checked", code(project)),
             Self::Frozen => f.write_str("the server has `apply = false` for this repository"),
             Self::NoPlan => f.write_str("there is no plan here that can be applied"),
             Self::StillPlanning => f.write_str("the plan is still being made"),
@@ -53,6 +59,16 @@ pub(super) fn remedy(refusal: &Refusal) -> String {
     let again = |first: &str| format!("{first}, then comment `furrow apply` with the report's id.");
     match refusal {
         Refusal::NotAWriter => "Ask someone who has it to read the plan and comment `furrow apply` with its id.".into(),
+        Refusal::NotAnApplier { appliers, .. } => {
+            format!("Ask one of {} to comment `furrow apply` with the report's id.", list(appliers.names()))
+        }
+        Refusal::Unhonoured { .. } => {
+            "The report says what to change. Rules count once they are on the default branch.".into()
+        }
+        Refusal::Policy { id, .. } => format!(
+            "Push a change that passes them, or have one of the `policy_approvers` comment `furrow override {id}`."
+        ),
+        Refusal::AwaitsProof(_) => "It goes on by itself.".into(),
         Refusal::Frozen => "Ask whoever runs furrow to allow applies.".into(),
         Refusal::NoPlan | Refusal::AlreadyApplied(_) | Refusal::Stale(_) => {
             "For a fresh plan, comment `furrow plan`.".into()
@@ -82,7 +98,11 @@ pub(super) fn remedy(refusal: &Refusal) -> String {
 }
 
 pub fn refused(facts: &Facts, refusal: &Refusal) -> String {
-    paragraphs([format!("**Not applied:** {refusal}. {}", remedy(refusal))].into_iter().chain(rights_unread(facts)))
+    with_rights_unread(facts, format!("**Not applied:** {refusal}. {}", remedy(refusal)))
+}
+
+pub fn with_rights_unread(facts: &Facts, text: String) -> String {
+    paragraphs([text].into_iter().chain(rights_unread(facts)))
 }
 
 pub(super) fn rights_unread(facts: &Facts) -> Option<String> {

@@ -1,6 +1,6 @@
 //! The one reply that a command gets once its plans or applies have ended.
 
-use super::{EXCERPT_LIMIT, MOST_LISTED, list, notes, paragraphs, refusals, sections};
+use super::{EXCERPT_LIMIT, MOST_LISTED, checks, list, notes, paragraphs, refusals, sections};
 use crate::command;
 use crate::decide::approvals;
 use crate::decide::draft::Draft;
@@ -23,8 +23,11 @@ Start a line with one of these. All but `help` need write access.
 | `furrow up` | Plans to bring a parked environment back |
 | `furrow extend 2d` | Puts off an environment's expiry |
 | `furrow forget` | Gives up a teardown that cannot finish, and destroys nothing |
+| `furrow fix [NAME]` | Commits the proven fixes for the report's findings to this branch |
+| `furrow override ID` | Accepts that plan's policy failures. For the server's `policy_approvers` |
 | `furrow cancel` | Interrupts what is running |
 | `furrow unlock` | Frees this pull request's locks |
+| `furrow unlock --state ID` | Frees a state lock that a dead run of furrow's left |
 | `furrow help` | Shows this |
 
 Add `-p NAME` or `-d DIR` to narrow a command to one project.";
@@ -108,6 +111,9 @@ pub fn applied(
                      then comment `furrow apply {current}`."
                 )
             }
+            Some(Refusal::NoPlan) => {
+                format!("Not applied: {names}, which could not be planned again. The report says why.")
+            }
             Some(refusal) => format!("Not applied: {names}, because {refusal}. {}", refusals::remedy(refusal)),
             None => format!("Not applied, because of that: {names}."),
         });
@@ -131,9 +137,13 @@ pub(super) fn outcome(draft: &Draft, run: &Run, limit: usize) -> String {
     let project = code(&run.project);
     if run.succeeded() {
         let shown = run.state().map(|state| outputs(&state.outputs, limit)).unwrap_or_default();
-        return paragraphs([format!("Project {project}: {}.", tally(run)), shown]);
+        let late_failure = run.outcome.iter().flat_map(|outcome| &outcome.hooks).any(|step| !step.succeeded);
+        let steps = checks::steps(run).last().filter(|_| late_failure).unwrap_or_default();
+        return paragraphs([format!("Project {project}: {}.", tally(run)), shown, steps]);
     }
-    let teardown = draft.environments.get(&run.address).filter(|environment| environment.ending.is_some());
+    let environment = draft.environments.get(&run.address);
+    let lock = environment.and_then(|environment| environment.state_lock.as_ref()).map(notes::state_locked);
+    let teardown = environment.filter(|environment| environment.ending.is_some());
     let way_out = teardown.map(|environment| notes::way_out(environment, run, false)).unwrap_or_default();
     let heading = format!(
         "Project {project} failed{}.",
@@ -142,6 +152,7 @@ pub(super) fn outcome(draft: &Draft, run: &Run, limit: usize) -> String {
     paragraphs(
         [heading, notes::mishap(run).unwrap_or_default(), diagnostics(run.diagnostics(), limit)]
             .into_iter()
+            .chain(lock)
             .chain(way_out),
     )
 }

@@ -2,11 +2,13 @@
 
 use std::rc::Rc;
 
-use super::{list, notes};
+use super::{checks, list, notes, reasons};
 use crate::decide::approvals::{self, Holds};
 use crate::decide::draft::Draft;
-use crate::decide::members::{Member, Progress};
-use crate::decide::wants::{Approval, Goal, Wait};
+use crate::decide::members::{Duty, Member, Progress};
+use crate::decide::proofs;
+use crate::decide::target::Approval;
+use crate::decide::wants::{Goal, Wait};
 use crate::model::{Address, Condition, Environment, ProjectView, Purpose, Run, StateHome, Task, clock};
 
 pub(super) const NOT_APPLIED: &str = "not applied";
@@ -49,7 +51,7 @@ pub(super) fn state(member: &Member) -> Option<&'static str> {
         },
         (Progress::Idle, Goal::Rest(word)) => word,
         (Progress::Idle, Goal::Wait(Wait::Dependants(_))) => "blocked",
-        (Progress::Idle, _) => "waiting",
+        (Progress::Idle | Progress::Premature(_), _) => "waiting",
     })
 }
 
@@ -59,10 +61,26 @@ pub(super) fn section(draft: &Draft, member: &Member, holds: &Holds) -> ProjectV
         name: want.project.clone(),
         state: state(member).map(str::to_owned),
         notes: want.notes.clone(),
+        why: reasons::why(draft.facts, want),
+        hidden: want.target().map(|target| target.recipe.sensitive_inputs()).unwrap_or_default(),
         ..ProjectView::default()
     };
     let environment = environment(draft, member);
+    if let Some(target) = want.target() {
+        view.notes.extend(checks::unhonoured(draft.facts, target));
+    }
+    if let Some(plan) = proofs::finished_plan(member) {
+        view.insight = proofs::insight(draft, plan);
+    }
     match (&member.progress, &want.goal) {
+        (Progress::Applying(apply), _) if draft.is_silent(apply) => {
+            show_apply(apply, &mut view);
+            view.notes.push(format!("**The apply's outcome is not known.** {}", notes::silent()));
+        }
+        (Progress::Premature(plan), Goal::Plan(target)) => {
+            view.notes.extend(target.site.iter().map(|site| notes::premature(&site.entry.depends_on)));
+            show_failure(plan, &mut view);
+        }
         (Progress::Ready(plan), _) => show_plan(draft, member, plan, holds, &mut view),
         (Progress::Applying(apply) | Progress::Applied(apply), _) => show_apply(apply, &mut view),
         (Progress::Failed(run), _) => show_failure(run, &mut view),
@@ -77,6 +95,12 @@ pub(super) fn section(draft: &Draft, member: &Member, holds: &Holds) -> ProjectV
     if let Some(apply) = failed_apply.filter(|_| !matches!(member.progress, Progress::Failed(_))) {
         view.notes.push("**The last apply failed,** so it may have made some of its changes and not others.".into());
         show_failure(apply, &mut view);
+    }
+    view.notes.extend(environment.state_lock.iter().map(notes::state_locked));
+    let applier = environment.unmerged.filter(|pull| Some(*pull) != draft.facts.number() && member.has_changes());
+    // Whoever holds the lock has been named already.
+    if let Some(applier) = applier.filter(|pull| draft.other_holder(&environment.address) != Some(*pull)) {
+        view.notes.push(notes::would_undo(draft.facts, applier));
     }
     if let Some(failed) = teardown_failure(draft, member) {
         view.notes.extend(notes::way_out(environment, failed, retries(member, failed)));
@@ -95,7 +119,10 @@ pub(super) fn section(draft: &Draft, member: &Member, holds: &Holds) -> ProjectV
 pub(super) fn teardown_failure<'a>(draft: &'a Draft, member: &Member) -> Option<&'a Rc<Run>> {
     let environment = environment(draft, member)?;
     environment.ending.as_ref().filter(|ending| ending.failures > 0 && !member.is_busy())?;
-    let is_failure = |run: &&Rc<Run>| run.failed() || run.apply_task().is_some();
+    let is_failure = |run: &&Rc<Run>| {
+        (run.failed() && !matches!(run.task, Task::Prove { .. } | Task::Read { .. } | Task::Exec { .. }))
+            || run.apply_task().is_some()
+    };
     draft.runs_on(&environment.address).find(is_failure)
 }
 
@@ -118,6 +145,7 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
         .runs_on(&plan.address)
         .find(|run| run.sequence < plan.sequence && run.succeeded() && run.plan_task().is_some());
     view.previous = earlier.filter(is_comparable).map(|earlier| earlier.id.clone());
+    view.hidden.extend(earlier.iter().flat_map(|earlier| earlier.recipe.sensitive_inputs()));
     if task.is_partial() {
         let targets = list(task.targets.iter().map(String::as_str));
         view.notes.push(format!(
@@ -125,7 +153,30 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
              is applied."
         ));
     }
-    if let Some(refusal) = holds.get(&plan.address) {
+    if plan.recipe.source != target.recipe.source && task.is_partial() {
+        view.notes.push(
+            "It is planned from the source before this change, which still has the provider's configuration.".into(),
+        );
+    } else if draft.facts.open_head().is_some_and(|head| *head != plan.recipe.commit)
+        && target.site.is_some()
+        && task.purpose == Purpose::Proposal
+    {
+        view.previous = None;
+        view.notes.push(format!(
+            "This plan is kept from commit `{}`: nothing that it depends on has changed since.",
+            plan.recipe.commit.short()
+        ));
+    }
+    view.notes.extend(checks::steps(plan).chain(checks::policies(draft, plan)));
+    if member.duty == Some(Duty::Relock) {
+        view.notes.push("It was unlocked, so another pull request may change it. Apply this plan before the merge, to take the lock again.".into());
+    }
+    if member.guarded {
+        view.notes.push(
+            "It destroys something that was protected, so it is applied only by its id, and never automatically."
+                .into(),
+        );
+    } else if let Some(refusal) = holds.get(&plan.address) {
         view.notes.push(format!("**Not applied automatically yet:** {refusal}."));
     } else if target.approval == Approval::ByRuleIfShown
         && !approvals::is_automatic(draft, member)
@@ -147,6 +198,7 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
 fn show_apply(run: &Run, view: &mut ProjectView) {
     let Some(apply) = run.apply_task() else { return };
     view.plan = Some(apply.plan.clone());
+    view.hidden = run.recipe.sensitive_inputs();
     view.done = run.succeeded();
     view.logs.push(run.id.clone());
     if run.succeeded() {
@@ -156,11 +208,12 @@ fn show_apply(run: &Run, view: &mut ProjectView) {
             super::replies::by_whom(&apply.actor),
             super::replies::tally(run)
         ));
+        view.notes.extend(checks::steps(run));
     }
 }
 
 fn show_failure(run: &Run, view: &mut ProjectView) {
-    view.notes.extend(notes::mishap(run));
+    view.notes.extend(notes::mishap(run).into_iter().chain(checks::steps(run)));
     view.diagnostics.splice(0..0, run.diagnostics().iter().cloned());
     view.logs.push(run.id.clone());
 }
@@ -183,7 +236,7 @@ fn show_record(environment: &Environment, with_outputs: bool, view: &mut Project
 /// A project that this subject has worked on, and wants nothing more of.
 pub(super) fn history(draft: &Draft, address: &Address) -> Option<ProjectView> {
     let facts = draft.facts;
-    let last = draft.runs_on(address).next()?;
+    let last = draft.runs_on(address).find(|run| run.task.writes() || run.plan_task().is_some())?;
     let (apply, environment) = (draft.last_apply(address), draft.environments.get(address));
     let mut view = ProjectView { name: last.project.clone(), ..ProjectView::default() };
     let was_destroyed = apply

@@ -76,7 +76,9 @@ fn title(draft: &Draft, members: &[Member], projects: &[ProjectView]) -> String 
         _ if facts.obstacle().is_some() => "Not planned",
         _ if members.iter().any(|member| member.has_failed() && is_ending(draft, member)) => "Teardown failed",
         _ if members.iter().any(Member::has_failed) => "Plan failed",
-        _ if members.iter().any(|member| matches!(member.want.goal, Goal::Wait(_))) => "Waiting",
+        _ if members.iter().any(|member| matches!(member.want.goal, Goal::Wait(_)) || member.waits_for_upstream()) => {
+            "Waiting"
+        }
         _ if all_are("parked") => "Parked",
         _ if all_are("destroyed") => "Destroyed",
         _ if has("applied") && has("destroyed") => "Applied and torn down",
@@ -128,10 +130,12 @@ pub fn waits_for(draft: &Draft, member: &Member, hold: Option<&Refusal>) -> Opti
     let offer = draft.memory.offer.as_ref();
     Some(match (&member.progress, &member.want.goal) {
         (Progress::Lost(_), _) => "a writer: the state is lost".to_owned(),
+        (Progress::Applying(apply), _) if draft.is_silent(apply) => "a silent replica, or a writer's unlock".to_owned(),
         _ if teardown_failure(draft, member).is_some() => "a retry: the teardown failed".to_owned(),
         (Progress::Failed(_), _) | (_, Goal::Fault(_)) => "a fix: the plan failed".to_owned(),
         (_, Goal::Wait(Wait::Dependants(labels))) => format!("its dependants: {}", labels.join(", ")),
         (_, Goal::Wait(Wait::Lock(holder))) => format!("the lock of {}", draft.facts.link(*holder)),
+        _ if member.waits_for_upstream() => "a project that it depends on".to_owned(),
         (_, Goal::Wait(Wait::Trust)) => "a writer's word to plan".to_owned(),
         _ if matches!(hold, Some(Refusal::Full { .. })) => "room under max_environments".to_owned(),
         _ if hold.is_some() => format!("its rule: {}", hold?.to_string().replace('`', "")),

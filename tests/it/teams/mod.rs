@@ -1,1 +1,19 @@
 //! Dependants, locks, rules and policies, between many people.
+
+mod dependants;
+mod habits;
+mod locks;
+mod policies;
+mod reuse;
+mod rules;
+
+use crate::world::Settings;
+
+fn repo(settings: &str) -> Settings<'_> {
+    Settings { repo: settings, ..Settings::default() }
+}
+
+/// A resource that needs no cloud.
+fn thing(name: &str, input: &str) -> String {
+    format!("resource \"terraform_data\" \"{name}\" {{\n  input = {input}\n}}\n")
+}

@@ -218,6 +218,9 @@ impl World {
             writers: [writer().id].into(),
             rights_unread: None,
             review: Review::UNREAD,
+            memberships: BTreeSet::new(),
+            pushed: BTreeMap::new(),
+            refined: BTreeSet::new(),
         };
         let records = Records { environments: self.environments.clone(), ..self.subjects[&topic].clone() };
         let decide::Decision { writes, memory, .. } = decide::decide(&facts, records);

@@ -1,0 +1,89 @@
+//! `furrow fix`: picks the proven patches, and tells what became of their commit.
+
+use super::Reply;
+use crate::command::Selector;
+use crate::decide::draft::Draft;
+use crate::decide::members::{self, Member};
+use crate::decide::proofs;
+use crate::decide::speech::{list, paragraphs};
+use crate::model::{Actor, AuditEntry, FindingKind, Fix, Order, Pushed, Stage};
+use crate::report::markdown::{code, fence};
+
+/// The report has the patches too, so a reply need not show a longer one.
+const PATCH_LIMIT: usize = 30_000;
+const HEAD_MOVED: &str = "**Not committed:** the head has moved since the fix was proven. Read the new report, and comment \
+     `furrow fix` again if it still offers one.";
+
+pub(super) fn begin(draft: &Draft, selector: &Selector, wanted: Option<FindingKind>) -> Reply {
+    let Some(pull) = draft.facts.pull().filter(|_| draft.facts.is_open()) else {
+        return Reply::Now("**Not committed:** a fix goes on the branch of an open pull request, and there is none here. Copy the patch from the report into a new one.".into());
+    };
+    if draft.read.memory.head.as_ref() != Some(&pull.head) {
+        return Reply::Now(HEAD_MOVED.into());
+    }
+    let members = members::of(draft);
+    let selected = || members.iter().filter(|member| member.is_selected(selector));
+    if selected().any(Member::is_planning) {
+        return Reply::Now("**Not committed:** the plan is being made again, as after a push. Read the new report, and comment `furrow fix` again if it still offers one.".into());
+    }
+    let plans = || selected().filter_map(proofs::finished_plan);
+    if plans().any(|plan| proofs::is_pending(draft, plan)) {
+        return Reply::NotYet;
+    }
+    let findings = plans().flat_map(|plan| proofs::insight(draft, plan).findings);
+    let findings: Vec<_> = findings.filter(|finding| wanted.is_none_or(|kind| kind == finding.kind)).collect();
+    let fixes: Vec<_> = findings.iter().filter_map(|finding| Some((finding.kind, finding.fix.clone()?))).collect();
+    match findings.first() {
+        None => Reply::Now(format!(
+            "There is nothing to fix: the report has no finding{}.",
+            wanted.map(|kind| format!(" named `{}`", kind.name())).unwrap_or_default()
+        )),
+        Some(finding) if fixes.is_empty() => Reply::Now(format!(
+            "**Not committed:** there is no proven fix for `{}`. The report has advice on what to do by hand.",
+            finding.kind.name()
+        )),
+        Some(_) if pull.foreign => {
+            Reply::Now(by_hand("this pull request comes from a fork, and furrow cannot push there.".into(), &fixes))
+        }
+        Some(_) => Reply::Later(Stage::Fixing { head: pull.head.clone(), fixes }),
+    }
+}
+
+pub(super) fn conclude(draft: &mut Draft, order: &Order, fixes: &[(FindingKind, Fix)]) -> Reply {
+    let Some(pushed) = draft.facts.pushed.get(&order.id) else { return Reply::NotYet };
+    Reply::Now(match pushed {
+        Pushed::Done(commit) => {
+            let entry = draft.audit_entry(Actor::Person(order.author.clone()), "fix", None);
+            draft.writes.audit.push(AuditEntry { commit: Some(commit.clone()), ..entry });
+            let names: std::collections::BTreeSet<_> = fixes.iter().map(|(kind, _)| kind.name()).collect();
+            format!(
+                "**Committed** the fix for {} as {commit}. The report gets its plan. Pull before you push again.",
+                list(names)
+            )
+        }
+        Pushed::HeadMoved => HEAD_MOVED.into(),
+        Pushed::Conflict(path) => {
+            let remedy = match fixes.len() {
+                1 => "Merge the base into the branch, and comment `furrow fix` again.",
+                _ => "Commit one at a time, with `furrow fix NAME -p PROJECT`, after merging the base into the branch.",
+            };
+            by_hand(format!("the patch does not fit {} as this branch has it. {remedy}", code(path)), fixes)
+        }
+        Pushed::Refused(why) => by_hand(
+            format!(
+                "the forge refused the push, so the branch is protected or furrow's account may not write to it.\n\n{}",
+                fence("text", why)
+            ),
+            fixes,
+        ),
+    })
+}
+
+fn by_hand(because: String, fixes: &[(FindingKind, Fix)]) -> String {
+    let patch: String = fixes.iter().map(|(_, fix)| fix.edits[0].path.as_str()).collect();
+    let shown = match patch.len() {
+        ..=PATCH_LIMIT => format!("To make the change yourself, apply this patch:\n\n{}", fence("diff", &patch)),
+        _ => "The whole report has the patch.".into(),
+    };
+    paragraphs([format!("**Not committed:** {because}"), shown])
+}

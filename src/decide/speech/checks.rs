@@ -1,0 +1,61 @@
+//! What the report says of a project's steps and policies, and of keys that are not honoured.
+
+use super::{list, notes};
+use crate::decide::Facts;
+use crate::decide::draft::Draft;
+use crate::decide::target::Target;
+use crate::model::{HookResult, Moment, Run};
+use crate::report::markdown::{code, fence};
+
+const MESSAGES_SHOWN: usize = 30;
+
+pub(super) fn unhonoured(facts: &Facts, target: &Target) -> impl Iterator<Item = String> {
+    let steps = target.skips_steps(facts).then(|| {
+        "**Its `steps` were not run,** because the server does not have `allow_steps = true` for this repository. A step \
+         may be a safeguard, so nothing is applied until the server allows them or they are removed."
+            .to_owned()
+    });
+    target.rules.unhonoured.iter().map(notes::unhonoured).chain(steps)
+}
+
+pub(super) fn steps(run: &Run) -> impl Iterator<Item = String> {
+    run.outcome.iter().flat_map(|outcome| &outcome.hooks).map(|HookResult { hook, succeeded, output }| {
+        let moment = match hook.moment {
+            Moment::BeforePlan => "before the plan",
+            Moment::AfterPlan => "after the plan",
+            Moment::BeforeApply => "before the apply",
+            Moment::AfterApply => "after the apply",
+        };
+        let verdict = if *succeeded { "ran" } else { "**failed**" };
+        let sentence = format!("The step {} {verdict} {moment}", code(hook.command.trim()));
+        if output.trim().is_empty() { sentence + "." } else { format!("{sentence}:\n\n{}", fence("text", output)) }
+    })
+}
+
+pub(super) fn policies(draft: &Draft, plan: &Run) -> Vec<String> {
+    let Some(verdict) = plan.outcome.as_ref().and_then(|outcome| outcome.policy.as_ref()) else { return Vec::new() };
+    let mut notes = Vec::new();
+    notes.extend(verdict.error.iter().map(|error| {
+        format!("**The policies could not be checked,** which counts as a failure:\n\n{}", fence("text", error))
+    }));
+    notes.extend(messages("**This plan fails its policies:**", &verdict.failures));
+    notes.extend(messages("Its policies warn:", &verdict.warnings));
+    let offer = draft.memory.offer.as_ref().filter(|offer| offer.plans.contains_key(&plan.address));
+    let approvers = &draft.facts.policy.policy_approvers;
+    notes.push(match offer.map(|offer| (&offer.id, offer.overridden.get(&plan.address))) {
+        _ if verdict.allows() => "This plan passes its policies.".into(),
+        Some((id, Some(user))) => format!("That was overridden by {}, for plan `{id}` only.", code(&user.login)),
+        Some((id, None)) if !approvers.is_empty() => format!(
+            "It is not applied until it passes, or one of {} comments `furrow override {id}`.",
+            list(approvers.names())
+        ),
+        _ => "It is not applied until it passes.".into(),
+    });
+    notes
+}
+
+fn messages(heading: &str, all: &[String]) -> Option<String> {
+    let mut lines: Vec<String> = all.iter().take(MESSAGES_SHOWN).cloned().collect();
+    lines.extend((all.len() > MESSAGES_SHOWN).then(|| format!("and {} more", all.len() - MESSAGES_SHOWN)));
+    (!all.is_empty()).then(|| format!("{heading}\n\n{}", fence("text", &lines.join("\n"))))
+}

@@ -1,0 +1,40 @@
+//! Why a project is in the report.
+
+use std::collections::BTreeSet;
+
+use crate::decide::Facts;
+use crate::decide::wants::{Reason, Want};
+use crate::model::Site;
+use crate::report::markdown::cell;
+
+const FILES_NAMED: usize = 2;
+
+/// What follows "because", fit for a table.
+pub(super) fn why(facts: &Facts, want: &Want) -> Option<String> {
+    Some(match want.reason.as_ref()? {
+        Reason::Changed => {
+            let (site, base) = (facts.merged_tree()?.named(&want.project)?, facts.base.as_ref()?);
+            base.counterpart(site)
+                .or(base.named(&want.project))
+                .map_or_else(|| "it is new".into(), |old| changes(old, site))
+        }
+        Reason::AppliedHere => "it was applied from here".into(),
+        Reason::NeededBy(dependant) => format!("{} depends on it", cell(dependant)),
+        Reason::FedBy(upstream) => format!("it takes outputs from {}", cell(upstream)),
+    })
+}
+
+fn changes(old: &Site, new: &Site) -> String {
+    if old.entry.dir != new.entry.dir {
+        return format!("it moved from {}", cell(&old.entry.dir));
+    }
+    let (before, after) = (&old.root.files, &new.root.files);
+    let paths: BTreeSet<&String> =
+        before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path)).collect();
+    let named: Vec<String> = paths.iter().take(FILES_NAMED).map(|path| cell(path)).collect();
+    match paths.len() - named.len() {
+        _ if paths.is_empty() => "its settings changed".into(),
+        0 => format!("{} changed", named.join(" and ")),
+        more => format!("{} and {more} more changed", named.join(", ")),
+    }
+}

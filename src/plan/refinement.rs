@@ -1,0 +1,64 @@
+//! Whether a later plan does what an earlier one showed, now that more values are known.
+
+use std::collections::BTreeMap;
+
+use super::{Change, Kind, Plan, Value};
+
+impl Plan {
+    /// Whether it makes the changes of `shown`, where a value that was unknown there matches any.
+    pub fn refines(&self, shown: &Plan) -> bool {
+        let (own, shown) = (by_object(self), by_object(shown));
+        own.len() == shown.len()
+            && own.iter().all(|(object, change)| shown.get(object).is_some_and(|old| fulfils(change, old)))
+    }
+}
+
+/// A data source that had to wait for the apply is read while planning once it can be.
+fn by_object(plan: &Plan) -> BTreeMap<(&str, Option<&str>), &Change> {
+    let changes = plan.changes().iter().filter(|change| change.kind != Kind::DataSource);
+    changes.map(|change| ((change.address.as_str(), change.deposed.as_deref()), change)).collect()
+}
+
+fn fulfils(new: &Change, shown: &Change) -> bool {
+    let (values, promised) = (new.values(), shown.values());
+    (&new.action, &new.previous_address, &new.import_id) == (&shown.action, &shown.previous_address, &shown.import_id)
+        && values.before == promised.before
+        && matches(&values.after, &promised.after)
+}
+
+fn matches(value: &Value, promised: &Value) -> bool {
+    match (value.unmarked(), promised.unmarked()) {
+        (_, Value::Unknown) => true,
+        (value @ Value::Object(ours), promised @ Value::Object(theirs)) => {
+            ours.keys().chain(theirs.keys()).all(|name| matches(value.get(name), promised.get(name)))
+        }
+        (Value::List(ours), Value::List(theirs)) => {
+            ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(value, promised)| matches(value, promised))
+        }
+        (value, promised) => value == promised,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value as Json, json};
+
+    use crate::plan::{Plan, Secrets};
+
+    fn creating(after: Json, unknown: Json) -> Plan {
+        let change = json!({ "actions": ["create"], "before": null, "after": after, "after_unknown": unknown });
+        let resource = json!({ "address": "a.b", "mode": "managed", "type": "a", "name": "b", "change": change });
+        let plan = json!({ "format_version": "1.2", "planned_values": {}, "resource_changes": [resource] });
+        Plan::read(plan.to_string().as_bytes(), &Secrets::default()).unwrap()
+    }
+
+    #[test]
+    fn only_what_was_unknown_may_differ() {
+        let shown = creating(json!({ "size": 1 }), json!({ "vpc": true }));
+        let known = creating(json!({ "size": 1, "vpc": "vpc-1" }), json!({}));
+        assert!(known.refines(&shown));
+        assert!(!shown.refines(&known));
+        assert!(!creating(json!({ "size": 2, "vpc": "vpc-1" }), json!({})).refines(&shown));
+        assert!(!creating(json!({ "size": 1, "vpc": "vpc-1", "public": true }), json!({})).refines(&shown));
+    }
+}

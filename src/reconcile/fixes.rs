@@ -1,0 +1,37 @@
+//! Pushes the commits that `furrow fix` commands have been granted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+
+use super::observe::Observation;
+use super::repository::Repository;
+use crate::model::{CommentId, PullState, Pushed, Stage};
+use crate::source::Commit;
+
+pub(super) async fn push(repository: &Repository<'_>, seen: &Observation) -> Result<BTreeMap<CommentId, Pushed>> {
+    let mut results = BTreeMap::new();
+    for order in &seen.records.orders {
+        let (Stage::Fixing { head, fixes }, Some(facts)) = (&order.stage, &seen.facts.pull) else { continue };
+        if facts.pull.state != PullState::Open || !seen.facts.writers.contains(&order.author.id) {
+            results.insert(order.id, Pushed::HeadMoved);
+            continue;
+        }
+        let names: BTreeSet<&str> = fixes.iter().map(|(kind, _)| kind.name()).collect();
+        let commit = Commit {
+            branch: facts.pull.head_branch.clone(),
+            parent: head.clone(),
+            edits: fixes.iter().flat_map(|(_, fix)| fix.edits.clone()).collect(),
+            message: format!(
+                "Fix {}\n\nfurrow planned this change before it offered it. {} asked for the commit.",
+                Vec::from_iter(names).join(", "),
+                order.author.login
+            ),
+            author: repository.bot.login.clone(),
+            at: order.written_at,
+        };
+        let remote = repository.forge.git_remote(&repository.repo).await?;
+        results.insert(order.id, repository.git(move |mirror| mirror.push(&remote, &commit)).await?);
+    }
+    Ok(results)
+}

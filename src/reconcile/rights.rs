@@ -1,0 +1,99 @@
+//! Asks the forge who may do what: write access, groups, reviews and mergeability.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::observe::or_default;
+use super::repository::Repository;
+use crate::command::{self, Verb};
+use crate::decide::{Facts, Review, Tip};
+use crate::forge::{self, ForgeError};
+use crate::model::{Mergeability, Order, Pull, PullState, Records, User};
+
+/// Finds out about the authors of unanswered commands.
+pub(super) async fn of_authors(repository: &Repository<'_>, facts: &mut Facts, records: &Records) -> Result<()> {
+    let mut asked = BTreeSet::new();
+    for Order { author, .. } in records.orders.iter().filter(|order| asked.insert(order.author.id)) {
+        if !can_write(repository, author, &mut facts.rights_unread).await? {
+            continue;
+        }
+        facts.writers.insert(author.id);
+        for group in groups_that_matter(facts, records, author) {
+            let answer = repository.forge.is_member(&repository.repo, &group, author).await;
+            if told(answer, &mut facts.rights_unread)? {
+                facts.memberships.insert((author.id, group));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn groups_that_matter(facts: &Facts, records: &Records, user: &User) -> BTreeSet<String> {
+    let own = records.orders.iter().filter(|order| order.author.id == user.id);
+    let mut lists = Vec::new();
+    for command in own.filter_map(|order| command::parse(&order.lines).ok()) {
+        match command.verb {
+            Verb::Apply { .. } => {
+                let recorded = records.environments.values().map(|environment| &environment.rules);
+                lists.extend(facts.default.all_rules().chain(recorded).map(|rules| &rules.appliers));
+                lists.push(&facts.policy.appliers);
+            }
+            Verb::Override(_) => lists.push(&facts.policy.policy_approvers),
+            _ => {}
+        }
+    }
+    let lacking = lists.into_iter().filter(|people| !people.include(user, |_| false));
+    lacking.flat_map(|people| people.groups()).map(str::to_owned).collect()
+}
+
+pub(super) async fn is_trusted(repository: &Repository<'_>, pull: &Pull, unread: &mut Option<String>) -> Result<bool> {
+    let Some(author) = pull.author.as_ref().filter(|_| !pull.foreign) else {
+        return Ok(false);
+    };
+    let is_listed =
+        repository.config.policy.trusted_authors.iter().any(|login| login.eq_ignore_ascii_case(&author.login));
+    Ok(is_listed || can_write(repository, author, unread).await?)
+}
+
+async fn can_write(repository: &Repository<'_>, user: &User, unread: &mut Option<String>) -> Result<bool> {
+    told(repository.forge.can_write(&repository.repo, user).await, unread)
+}
+
+/// `unread` gets the reason if the forge refuses to say.
+fn told(answer: forge::Result<bool>, unread: &mut Option<String>) -> Result<bool> {
+    if let Err(ForgeError::Refused(why)) = &answer {
+        *unread = Some(why.clone());
+    }
+    or_default(answer)
+}
+
+/// Reviews cost calls, so they are read only if some rule names a requirement and a plan is on hand.
+pub(super) fn may_need_review(facts: &Facts, records: &Records) -> bool {
+    let is_named = !facts.policy.require.is_empty()
+        || !facts.policy.require_ephemeral.is_empty()
+        || facts.default.all_rules().any(|rules| !rules.require.is_empty())
+        || records.environments.values().any(|environment| !environment.rules.require.is_empty());
+    is_named && !records.runs.is_empty()
+}
+
+pub(super) async fn review(
+    repository: &Repository<'_>,
+    pull: &Pull,
+    base: Option<&Tip>,
+    unread: &mut Option<String>,
+) -> Result<Review> {
+    let Repository { forge, repo, bot, .. } = repository;
+    let mut review = Review::UNREAD;
+    for approver in or_default(forge.approvers(repo, pull, &pull.head).await)? {
+        let is_another = approver.id != bot.id && pull.author.as_ref().is_none_or(|author| author.id != approver.id);
+        review.approved = review.approved || (is_another && can_write(repository, &approver, unread).await?);
+    }
+    if let Some(base) = base.filter(|_| pull.state == PullState::Open) {
+        let [plan, apply] = repository.config.policy.status_names();
+        review.mergeability = or_default(forge.mergeability(repo, pull, &[&plan, &apply]).await.map(Some))?
+            .unwrap_or(Mergeability::Unknown);
+        review.up_to_date = repository.is_ancestor(&base.commit, &pull.head).await?;
+    }
+    Ok(review)
+}

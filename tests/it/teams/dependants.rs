@@ -1,0 +1,117 @@
+//! `depends_on` and `inputs`.
+
+use super::thing;
+use crate::hosts::Kind;
+use crate::world::{Cloud, World, has, lacks};
+
+const SECRET: &str = "correct-horse-battery";
+
+fn network(cloud: &Cloud, range: &str) -> String {
+    format!(
+        "{}output \"ranges\" {{\n value = [\"{range}\"]\n}}\noutput \"key\" {{\n value = \"{SECRET}\"\n sensitive = true\n}}\n",
+        cloud.resource("net")
+    )
+}
+
+fn app(cloud: &Cloud) -> String {
+    let label = "${terraform.workspace}/app-${var.ranges[0]}";
+    format!(
+        "variable \"ranges\" {{}}\nvariable \"key\" {{}}\n{}{}",
+        cloud.resource_as("app", label, ""),
+        thing("key", "var.key")
+    )
+}
+
+const PROJECTS: &str = "projects:\n- {dir: net}\n- {dir: app, inputs: {ranges: net.ranges, key: net.key}}\n";
+
+#[tokio::test]
+async fn a_dependant_waits_for_its_inputs_and_follows_when_they_change() {
+    let cloud = Cloud::start().await;
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", PROJECTS)]).await;
+    let pull = world.open("new", &[("net/main.tf", &network(&cloud, "one")), ("app/main.tf", &app(&cloud))]).await;
+    has(&pull.planned().await, &["waiting for the output `key` of `net`"]);
+    assert_eq!(pull.status("furrow/plan").await.unwrap(), "success");
+    has(&pull.apply().await, &["Still waiting: `app`"]);
+    assert_eq!(pull.status("furrow/apply").await.unwrap(), "pending");
+    has(&pull.report().await.unwrap(), &["default/app-one", "(sensitive value)"]);
+    pull.apply().await;
+    lacks(&pull.comments().await.concat(), &[SECRET]);
+    pull.merge().await;
+    world.at_rest().await;
+
+    let pull = world.open("grow", &[("net/main.tf", &network(&cloud, "two"))]).await;
+    lacks(&pull.planned().await, &["`app`"]);
+    has(&pull.apply().await, &["Still waiting: `app`"]);
+    has(&pull.report().await.unwrap(), &["default/app-two"]);
+    pull.apply().await;
+    pull.status_becomes("furrow/apply", "success").await;
+
+    pull.push(&[("furrow.yaml", &PROJECTS.replace("net.ranges", "net.range"))]).await;
+    has(&pull.planned().await, &["names the output `range`", "Did you mean `ranges`?"]);
+    assert_eq!(pull.status("furrow/plan").await.unwrap(), "failure");
+    lacks(&(pull.comments().await.concat() + &world.service.log()), &[SECRET]);
+}
+
+#[tokio::test]
+async fn an_ephemeral_dependant_gets_an_upstream_of_its_own_and_goes_first_at_the_end() {
+    let cloud = Cloud::start().await;
+    let projects = PROJECTS.replace("{dir:", "{ephemeral: true, approve: auto, dir:");
+    let network = network(&cloud, "${terraform.workspace}");
+    let files = [("furrow.yaml", projects.as_str()), ("net/main.tf", &network), ("app/main.tf", &app(&cloud))];
+    let world = World::start(Kind::GitHub, &files).await;
+    let pull = world.open("try", &[("app/more.tf", &thing("more", "1"))]).await;
+    cloud.sees("create/pr-1/app-pr-1").await;
+    pull.close().await;
+    world.nothing_is_left().await;
+    assert_eq!(cloud.log(), ["create/pr-1/net", "create/pr-1/app-pr-1", "destroy/pr-1/app-pr-1", "destroy/pr-1/net"]);
+}
+
+#[tokio::test]
+async fn only_a_dependant_with_the_approved_changes_goes_on_by_itself() {
+    let cloud = Cloud::start().await;
+    let reader = |value: &str| {
+        let source = format!("backend = \"http\"\n config = {{ address = \"{}\" }}", cloud.state_url("net"));
+        let value = value.replace("OUT", "data.terraform_remote_state.net.outputs");
+        format!("data \"terraform_remote_state\" \"net\" {{\n {source}\n}}\n{}", thing("copy", &value))
+    };
+    let net = |outputs: &str| cloud.backend("net") + &cloud.resource("net") + outputs;
+    let projects = "projects:\n- {dir: net}\n- {dir: between, depends_on: [net]}\n- {dir: same, depends_on: [between]}\n\
+         - {dir: differs, depends_on: [net]}\n- {dir: early, depends_on: [net]}\n";
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", projects), ("between/main.tf", "")]).await;
+    world.deploy("net", &[("net/main.tf", &net("output \"a\" {\n value = 1\n}\n"))]).await;
+
+    let outputs =
+        format!("output \"a\" {{\n value = 2\n}}\noutput \"b\" {{\n value = 3\n}}\n{}", cloud.resource("more"));
+    let files = [
+        ("net/main.tf", net(&outputs)),
+        ("same/main.tf", cloud.resource("same")),
+        ("differs/main.tf", reader("OUT.a") + &cloud.resource("differs")),
+        ("early/main.tf", reader("OUT.b")),
+    ];
+    let pull = world.open("all", &files.each_ref().map(|(path, text)| (*path, text.as_str()))).await;
+    has(&pull.planned().await, &["It is waiting for `net`"]);
+    assert_eq!(pull.status("furrow/plan").await.unwrap(), "success");
+    let reply = pull.ask(&format!("furrow apply {}", pull.new_id().await)).await;
+    has(&reply, &["Applied a part", "Not applied: `differs`, whose changes are no longer those that were approved"]);
+    assert_eq!(cloud.log()[1..], ["create/default/more", "create/default/same"]);
+    has(&pull.apply().await, &["`differs`", "`early`"]);
+    pull.status_becomes("furrow/apply", "success").await;
+}
+
+#[tokio::test]
+async fn under_auto_a_waiting_dependant_holds_no_merge_back_and_asks_after_it() {
+    let cloud = Cloud::start().await;
+    let world =
+        World::start(Kind::GitHub, &[("furrow.yaml", &PROJECTS.replace("{dir:", "{approve: auto, dir:"))]).await;
+    let pull = world.open("new", &[("net/main.tf", &network(&cloud, "one")), ("app/main.tf", &app(&cloud))]).await;
+    pull.status_becomes("furrow/apply", "success").await;
+    pull.merge().await;
+    pull.is_told("`app` has merged changes that are not applied").await;
+    pull.apply().await;
+
+    let pull = world.open("grow", &[("net/main.tf", &network(&cloud, "two"))]).await;
+    pull.status_becomes("furrow/apply", "success").await;
+    pull.merge().await;
+    pull.is_told("`app` has merged changes that are not applied").await;
+    has(&pull.apply().await, &["0 added, 1 changed"]);
+}
