@@ -98,7 +98,7 @@ fn start(job: &Job, step: &Step, run_dir: &Path) -> Result<Child> {
     command.current_dir(&job.dir).stderr(File::create(step.name.file(run_dir, "err"))?);
     match step.name {
         StepName::Hook(_) => command.envs(&job.hook_variables).stdin(Stdio::null()).stderr(out.try_clone()?),
-        StepName::Policy(_) => command.env_clear().current_dir(policy::dir(run_dir)),
+        StepName::Policy(_) => command.env_clear().env("HOME", run_dir).current_dir(policy::dir(run_dir)),
         _ => &mut command,
     };
     command.args(&step.args).stdout(out).kill_on_drop(true).spawn().context("cannot start a step")
