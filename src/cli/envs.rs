@@ -37,7 +37,7 @@ enum Action {
         /// Its id or its name in the list
         env: String,
     },
-    /// Free a pull request's lock on an environment, when that pull request is gone
+    /// Free a pull request's lock on an environment, and give up on an apply whose replica is silent
     Unlock {
         /// Its id or its name in the list
         env: String,

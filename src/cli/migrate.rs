@@ -2,11 +2,69 @@
 
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, ensure};
+
+use super::{ConfigArg, print};
+use crate::config::ServerConfig;
+use crate::model::{Environment, StateHome};
+use crate::store::{Store, take_data_dir};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(flatten)]
+    config: ConfigArg,
+}
 
-pub async fn run(_: Args) -> Result<ExitCode> {
-    bail!("this version cannot do that")
+pub async fn run(args: Args) -> Result<ExitCode> {
+    let config = ServerConfig::load(&args.config.config)?;
+    let dir = &config.data_dir;
+    let (url, key) = (config.database_url.as_ref().zip(config.encryption_key.as_ref()))
+        .context("the server file has no `database_url`; add the one that the store is to be copied to")?;
+    ensure!(Store::exists(dir), "there is no SQLite store in {}, so there is nothing to copy", dir.display());
+    let _sole_use = take_data_dir(dir).context("the service must be stopped first")?;
+    let source = Store::open_as_it_was(dir, key).await?;
+    ensure!(
+        source.has_key(key),
+        "the store is encrypted with the key in {}; set `encryption_key` to that one, for every replica",
+        dir.join("key").display()
+    );
+    check_movable(&source).await?;
+
+    let rows = source.copy_into(&Store::connect(dir, url, key).await?).await?;
+    source.set_aside(dir).await?;
+    print(format!(
+        "Copied {rows} rows to PostgreSQL, and verified them. `furrow serve` can start now.\n\
+         The SQLite store is kept as {}.\n",
+        dir.join("furrow.db.migrated").display()
+    ))?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// No other replica could reach what is in this one's files.
+async fn check_movable(source: &Store) -> Result<()> {
+    let writing = source.writing_subjects().await?;
+    ensure!(
+        writing.is_empty(),
+        "the result of an apply is yet to be collected, for {}; start the service without `database_url`, and stop it \
+         with SIGTERM",
+        writing.join(", ")
+    );
+    let repos = source.repos().await?;
+    let name = |environment: &Environment| {
+        let repo = repos.iter().find(|repo| repo.key == environment.repo);
+        format!("\n  {} in {}/{}", environment.label(), environment.repo.forge, repo.map_or("", |repo| &repo.path))
+    };
+    let is_kept = |environment: &&Environment| {
+        environment.may_hold_resources()
+            && environment.recipe.as_ref().is_some_and(|recipe| recipe.home == StateHome::Kept)
+    };
+    let mut kept: Vec<String> = source.environments().await?.iter().filter(is_kept).map(name).collect();
+    kept.sort();
+    ensure!(
+        kept.is_empty(),
+        "nothing was copied, because these live environments have their state under data_dir:{}\nWithout \
+         `database_url`, destroy each, or move its state to a backend and then run `furrow envs forget` on it",
+        kept.concat()
+    );
+    Ok(())
 }

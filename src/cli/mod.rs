@@ -58,18 +58,22 @@ impl ConfigArg {
     async fn open(&self) -> Result<(ServerConfig, Store)> {
         let config = ServerConfig::load(&self.config)?;
         ensure!(
-            Store::exists(&config.data_dir),
+            config.database_url.is_some() || Store::exists(&config.data_dir),
             "there is no store in {}; `furrow serve` makes it",
             config.data_dir.display()
         );
-        let store = Store::open(&config.data_dir, config.encryption_key.as_ref()).await?;
+        let store = Store::of(&config).await?;
         Ok((config, store))
     }
 }
 
 /// Runs `work` and returns without waiting for threads that watch a runner: runners outlive us.
 fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime = {
+        // The engine and git do the computing, and each thread costs memory.
+        let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?
+    };
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result

@@ -1,21 +1,26 @@
 //! `furrow serve`: checks what it depends on, then runs until it is told to stop.
 
-use std::fs::File;
 use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::Notify;
 use tracing_subscriber::EnvFilter;
 
 use crate::config::ServerConfig;
 use crate::reconcile::Service;
-use crate::store::Store;
+use crate::store::{Store, take_data_dir};
 use crate::{engine, source, web};
 
+/// How long requests that are under way at the very end get for their answers.
+const LAST_ANSWERS: Duration = Duration::from_secs(2);
+
 pub async fn run(path: &Path) -> Result<ExitCode> {
+    keep_heap_small();
     let config = ServerConfig::load(path)?;
     let filter = EnvFilter::try_from_env("FURROW_LOG").unwrap_or_else(|_| EnvFilter::new("warn,furrow=info"));
     tracing_subscriber::fmt()
@@ -23,11 +28,13 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
         .with_writer(std::io::stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false)
+        // Telling of a failure to log would panic, on a full disk.
+        .log_internal_errors(false)
         .init();
     source::check_version()?;
     engine::check(&config)?;
-    let store = Store::open(&config.data_dir, config.encryption_key.as_ref()).await?;
-    let _sole_use = lock(&config.data_dir)?;
+    let _sole_use = take_data_dir(&config.data_dir)?;
+    let store = Store::of(&config).await?;
     let listener = TcpListener::bind(config.listen)
         .await
         .with_context(|| format!("cannot listen on {}; free it, or change `listen`", config.listen))?;
@@ -42,17 +49,26 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
         tokio::select! { () = loops.drain() => {}, _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
     // Webhooks are still stored while it drains.
-    tokio::select! {
-        served = axum::serve(listener, web::router(service.clone())) => served?,
-        () = stop => {}
-    }
+    let drained = std::sync::Arc::new(Notify::new());
+    let server = axum::serve(listener, web::router(service)).with_graceful_shutdown(drained.clone().notified_owned());
+    let server = tokio::spawn(server.into_future());
+    stop.await;
+    drained.notify_one();
+    tokio::time::timeout(LAST_ANSWERS, server).await.ok();
     Ok(ExitCode::SUCCESS)
 }
 
-fn lock(data_dir: &Path) -> Result<File> {
-    let file = File::create(data_dir.join("serve.lock"))?;
-    file.try_lock().ok().with_context(|| {
-        format!("another furrow is serving from {}; stop it, or give this one its own data_dir", data_dir.display())
-    })?;
-    Ok(file)
+/// By default glibc gives each thread a heap of its own, and keeps large blocks once they are freed.
+fn keep_heap_small() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    {
+        use std::ffi::c_int;
+        unsafe extern "C" {
+            safe fn mallopt(parameter: c_int, value: c_int) -> c_int;
+        }
+        const M_MMAP_THRESHOLD: c_int = -3;
+        const M_ARENA_MAX: c_int = -8;
+        mallopt(M_MMAP_THRESHOLD, 128 << 10);
+        mallopt(M_ARENA_MAX, 2);
+    }
 }

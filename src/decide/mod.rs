@@ -11,6 +11,7 @@ mod draft;
 mod facts;
 mod gate;
 mod inputs;
+pub mod late;
 pub mod lifecycle;
 mod locate;
 mod members;

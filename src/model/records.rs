@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Address, AuditEntry, Environment, Memory, Message, Order, PullNumber, Run, RunId, Topic};
+use super::{Address, AuditEntry, Environment, Memory, Message, Order, Progress, PullNumber, Run, RunId, Topic};
 
 /// One subject's rows and its repository's environments, as of one moment.
 #[derive(Debug, Clone, Default)]
@@ -18,6 +18,8 @@ pub struct Records {
     pub foreign: BTreeSet<Address>,
     /// Runs that may be writing to a state, on a replica that has gone silent.
     pub silent: BTreeSet<RunId>,
+    /// How far its running runs have got. One that has run for less than a second or two has none.
+    pub progress: BTreeMap<RunId, Progress>,
 }
 
 #[derive(Debug, Default)]

@@ -1,134 +1,203 @@
-//! Takes runs from the queue, sees each through its runner, and stores the result.
+//! Sees one run through its runner, and stores the result.
 //!
-//! It needs nothing but the store, so a run does not care what has become of its branch.
+//! It needs nothing but the store, so a run does not care what has become of its branch. While the
+//! database is away or the disk is full, the run waits at whatever step it has reached.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
+use std::time::SystemTime;
 
-use anyhow::{Context, Result};
-use tokio::sync::Semaphore;
-use tokio::time::{Instant, sleep, timeout};
-use tracing::Instrument;
+use anyhow::{Context, Result, ensure};
+use tokio::runtime::Handle;
+use tokio::time::{Instant, timeout};
 
 use super::materials::{materials, secrets, variables};
-use super::scheduler::POLL;
-use super::{Service, blocking, findings};
+use super::patience::{POLL, RENEWAL, in_time, need_room, patiently};
+use super::progress::Tail;
+use super::{blocking, findings, silence};
 use crate::config::ServerConfig;
 use crate::decide::lifecycle;
 use crate::engine::{self, Harvest, RunDir};
 use crate::model::{Run, Task, Verdict};
 use crate::plan::Diagnostic;
-use crate::store::{Claim, Finished, LEASE, Store};
+use crate::store::{Claim, Conflict, Finished, LEASE, Standing, Store};
 
-const CANCEL_POLL: Duration = Duration::from_millis(250);
+/// How often a plan that failed on a full disk is made again. It may be what fills the disk.
+const TRIES_FOR_ROOM: u8 = 3;
 
-pub(super) async fn run(service: Arc<Service>) {
-    let workers = Arc::new(Semaphore::new(service.config.workers));
-    while let Ok(worker) = workers.clone().acquire_owned().await {
-        let claim = match service.store.claim_run().await {
-            Ok(Some(claim)) => claim,
-            Ok(None) => {
-                timeout(POLL, service.runs_queued.notified()).await.ok();
-                continue;
-            }
-            Err(error) => {
-                tracing::error!("cannot read the queue of runs: {error:#}");
-                sleep(POLL).await;
-                continue;
-            }
-        };
-        let span =
-            tracing::info_span!("run", id = %claim.run.id, subject = %claim.run.subject, project = ?claim.run.project);
-        let writer = service.writers.clone().try_read_owned().ok().filter(|_| claim.run.task.writes());
-        let service = service.clone();
-        let work = async move {
-            if let Err(error) = carry_out(&service.config, &service.store, claim).await {
-                tracing::error!("cannot store the result, which is collected when the run's lease runs out: {error:#}");
-            }
-            drop((worker, writer));
-            service.nudge();
-        };
-        tokio::spawn(work.instrument(span));
-    }
+struct Supervisor<'a> {
+    config: &'a ServerConfig,
+    store: &'a Store,
+    claim: &'a Claim,
+    dir: &'a RunDir,
+    /// As in the claim, and kept up to date.
+    started: Arc<AtomicBool>,
+    tries_for_room: AtomicU8,
 }
 
 /// Returns the finished run, and what an operator's command printed.
 pub(super) async fn carry_out(config: &ServerConfig, store: &Store, claim: Claim) -> Result<(Run, Vec<u8>)> {
     let dir = RunDir::new(&config.data_dir, &claim.run);
-    let harvest = tokio::select! {
-        harvest = supervise(config, store, &claim, &dir) => harvest,
-        never = watch(store, &claim.run, &dir) => never,
+    let started = Arc::new(claim.started.into());
+    let supervisor = Supervisor { config, store, claim: &claim, dir: &dir, started, tries_for_room: 0.into() };
+    let result = tokio::select! {
+        result = supervisor.see_through() => result?,
+        never = supervisor.watch() => never,
     };
-    let Harvest { outcome, log, plan_json, bundle, printed } = harvest.unwrap_or_else(|error| {
-        Harvest::failure(
-            Verdict::Failed,
-            vec![Diagnostic::error(
-                "The server could not carry this run out",
-                config.secrets.redact(&format!("{error:#}")),
-            )],
-        )
-    });
-    tracing::info!(task = claim.run.task.name(), verdict = ?outcome.verdict, "finished");
-    let run = Run { outcome: Some(outcome), ..claim.run };
-    tidy(&dir, RunDir::remove_work).await;
-    store
-        .finish_run(Finished { run: run.clone(), log, plan_json, bundle }, |environment| {
-            lifecycle::after_run(environment, &run)
-        })
-        .await?;
     tidy(&dir, RunDir::remove_control).await;
-    Ok((run, printed))
+    Ok(result)
 }
 
-async fn supervise(config: &ServerConfig, store: &Store, claim: &Claim, dir: &RunDir) -> Result<Harvest> {
-    let run = &claim.run;
-    on_disk(dir, run, |dir, _| dir.wait()).await?;
-    // What changes nothing can simply be done again. An apply runs only if it provably never began.
-    let must_run = match run.task {
-        Task::Prove { .. } => true,
-        Task::Plan(_) | Task::Cleanup { .. } | Task::Read { .. } => !dir.is_whole(),
-        Task::Apply(_) | Task::Exec { .. } => !claim.adopted || dir.never_started(),
-    };
-    if must_run && claim.cancelled {
-        return Ok(Harvest::failure(Verdict::Cancelled, Vec::new()));
+impl Supervisor<'_> {
+    async fn see_through(&self) -> Result<(Run, Vec<u8>)> {
+        let Self { config, store, claim, dir, .. } = *self;
+        let mut harvest = patiently("carry the run out", || self.supervise()).await.unwrap_or_else(|error| {
+            let detail = config.secrets.redact(&format!("{error:#}"));
+            Harvest::failure(
+                Verdict::Failed,
+                vec![Diagnostic::error("The server could not carry this run out", detail)],
+            )
+        });
+        tracing::info!(task = claim.run.task.name(), verdict = ?harvest.outcome.verdict, "finished");
+        let printed = std::mem::take(&mut harvest.printed);
+        let (finished, ()) = tokio::join!(pack(store, claim, harvest), tidy(dir, RunDir::remove_work));
+        let finished = finished?;
+        let transition = |environment| lifecycle::after_run(environment, &finished.run);
+        patiently("store the result", || store.finish_run(&finished, transition)).await?;
+        if claim.run.task.writes() {
+            patiently("store the result", || silence::tell_late(store, &finished)).await?;
+        }
+        Ok((finished.run, printed))
     }
-    if let Task::Prove { .. } = run.task {
-        return findings::prove(config, store, run, dir).await;
-    }
-    if must_run {
-        let materials = materials(config, store, run).await?;
-        on_disk(dir, run, move |dir, run| dir.execute(run, &materials, || Ok(std::time::SystemTime::now() + LEASE)))
-            .await?;
-    }
-    let secrets = secrets(config, store, run).await?;
-    let mut harvest = on_disk(dir, run, move |dir, run| dir.collect(run, &secrets)).await?;
-    findings::inspect(config, store, run, dir, &mut harvest).await;
-    let outcome = &mut harvest.outcome;
-    let is_verified = outcome.succeeded() && outcome.state.as_ref().is_some_and(|state| state.resource_count == 0);
-    if is_verified && run.task == (Task::Cleanup { delete_state: true }) {
-        outcome.state_deleted = engine::delete_state(&config.data_dir, run, &variables(config, store, run).await?)
-            .await
-            .context("cannot delete the state")?;
-    }
-    Ok(harvest)
-}
 
-/// Keeps the run's lease, and passes a cancellation on to its runner.
-async fn watch<Never>(store: &Store, run: &Run, dir: &RunDir) -> Never {
-    let mut renewed = Instant::now();
-    loop {
-        sleep(CANCEL_POLL).await;
-        let tick = async {
-            if renewed.elapsed() > LEASE / 3 {
-                store.renew_run(&run.id).await?;
-                renewed = Instant::now();
+    /// Safe to call again after any error.
+    async fn supervise(&self) -> Result<Harvest> {
+        let Self { config, store, claim, dir, .. } = *self;
+        let run = &claim.run;
+        on_disk(dir, run, |dir, _| dir.wait()).await?;
+        if self.must_run() {
+            if store.standing(claim).await? != Standing::Held {
+                return Ok(Harvest::failure(Verdict::Cancelled, Vec::new()));
             }
-            if store.is_cancelled(&run.id).await? { dir.cancel() } else { Ok(()) }
-        };
-        if let Err(error) = tick.await {
-            tracing::warn!("cannot look after the run: {error:#}");
+            if let Err(full) = need_room(&config.data_dir) {
+                tidy(dir, RunDir::remove_work).await;
+                return Err(full);
+            }
+            if let Task::Prove { .. } = run.task {
+                return findings::prove(config, store, run, dir).await;
+            }
+            match self.execute().await {
+                Err(error) if error.is::<Conflict>() => return Ok(Harvest::failure(Verdict::Cancelled, Vec::new())),
+                executed => executed?,
+            }
+        }
+        let mut harvest = collect(config, store, run, dir).await?;
+        if !run.task.writes()
+            && !harvest.outcome.succeeded()
+            && let Err(full) = need_room(&config.data_dir)
+            && self.tries_for_room.fetch_add(1, Ordering::Relaxed) < TRIES_FOR_ROOM
+        {
+            tidy(dir, RunDir::remove_work).await;
+            return Err(full);
+        }
+        findings::inspect(config, store, run, dir, &mut harvest).await;
+        let outcome = &mut harvest.outcome;
+        let is_verified = outcome.succeeded() && outcome.state.as_ref().is_some_and(|state| state.resource_count == 0);
+        if is_verified && run.task == (Task::Cleanup { delete_state: true }) {
+            let variables = variables(config, store, run).await?;
+            // By now another environment may be using the state of one that was given up on.
+            ensure!(store.standing(claim).await? != Standing::Lost, "the run was given up on");
+            outcome.state_deleted =
+                engine::delete_state(&config.data_dir, run, &variables).await.context("cannot delete the state")?;
+        }
+        Ok(harvest)
+    }
+
+    /// What changes nothing can simply be done again. An apply runs only if it provably never began.
+    fn must_run(&self) -> bool {
+        match self.claim.run.task {
+            Task::Prove { .. } => true,
+            Task::Plan(_) | Task::Cleanup { .. } | Task::Read { .. } => !self.dir.is_whole(),
+            Task::Apply(_) | Task::Exec { .. } => !self.started.load(Ordering::SeqCst) || self.dir.never_started(),
         }
     }
+
+    /// A runner that may write gets its leave from the store at the last moment, and it holds for
+    /// less than a lease. So a replica that is paused at any point cannot start it once the run has
+    /// been given up on. Fails with [`Conflict`] if leave is refused.
+    async fn execute(&self) -> Result<()> {
+        let run = &self.claim.run;
+        loop {
+            self.started.store(false, Ordering::SeqCst);
+            let materials = materials(self.config, self.store, run).await?;
+            let (store, claim, started) = (self.store.clone(), self.claim.clone(), self.started.clone());
+            let may_start = move || {
+                let start_by = SystemTime::now() + LEASE * 2 / 3;
+                if claim.run.task.writes() {
+                    ensure!(Handle::current().block_on(store.begin_run(&claim))?, Conflict);
+                    started.store(true, Ordering::SeqCst);
+                }
+                Ok(start_by)
+            };
+            let began = Instant::now();
+            on_disk(self.dir, run, move |dir, run| dir.execute(run, &materials, may_start)).await?;
+            if !self.dir.never_started() || began.elapsed() < LEASE * 2 / 3 {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Keeps the run's lease, stores its progress, and passes a cancellation on to its runner.
+    async fn watch<Never>(&self) -> Never {
+        let Self { config, store, claim, dir, .. } = *self;
+        let (mut renewed, mut followed) = (Instant::now(), Instant::now());
+        let (mut tail, mut hidden, mut is_unstored) = (Tail::default(), None, false);
+        loop {
+            timeout(POLL, store.next_cancel()).await.ok();
+            let tick = async {
+                match store.standing(claim).await? {
+                    Standing::Held => {}
+                    // An apply that was given up on is left to end well, and its result is still taken.
+                    Standing::Lost if claim.run.task.writes() => return Ok(()),
+                    Standing::Lost | Standing::Cancelled => dir.cancel().unwrap_or_else(|error| warn(&error)),
+                }
+                if renewed.elapsed() > RENEWAL {
+                    store.renew_run(claim).await?;
+                    renewed = Instant::now();
+                }
+                if followed.elapsed() >= POLL {
+                    followed = Instant::now();
+                    let hidden = match &mut hidden {
+                        Some(known) => known,
+                        unread => unread.insert(secrets(config, store, &claim.run).await?),
+                    };
+                    let lines = tail.read(&dir.events_file())?;
+                    is_unstored |= tail.follow(&lines, hidden);
+                }
+                if is_unstored {
+                    store.note_progress(claim, &tail.progress).await?;
+                    (is_unstored, renewed) = (false, Instant::now());
+                }
+                Ok(())
+            };
+            in_time(tick).await.unwrap_or_else(|error| warn(&error));
+        }
+    }
+}
+
+fn warn(error: &anyhow::Error) {
+    tracing::warn!("cannot look after the run: {error}");
+}
+
+/// Reads what a runner that has ended left.
+pub(super) async fn collect(config: &ServerConfig, store: &Store, run: &Run, dir: &RunDir) -> Result<Harvest> {
+    let secrets = secrets(config, store, run).await?;
+    on_disk(dir, run, move |dir, run| dir.collect(run, &secrets)).await
+}
+
+pub(super) async fn pack(store: &Store, claim: &Claim, harvest: Harvest) -> Result<Finished> {
+    let run = Run { outcome: Some(harvest.outcome), ..claim.run.clone() };
+    store.pack_result(claim, run, harvest.log, harvest.plan_json, harvest.bundle).await
 }
 
 pub(super) async fn on_disk<T: Send + 'static>(
@@ -140,7 +209,7 @@ pub(super) async fn on_disk<T: Send + 'static>(
     blocking(move || work(&dir, &run)).await
 }
 
-async fn tidy(dir: &RunDir, remove: fn(&RunDir) -> Result<()>) {
+pub(super) async fn tidy(dir: &RunDir, remove: fn(&RunDir) -> Result<()>) {
     let dir = dir.clone();
     if let Err(error) = blocking(move || remove(&dir)).await {
         tracing::warn!("cannot remove the run's files: {error:#}");

@@ -4,6 +4,7 @@
 //! safe to make any number of passes, and to die in the middle of one.
 
 mod branch;
+mod collector;
 mod conversation;
 mod executor;
 mod findings;
@@ -13,19 +14,24 @@ mod intake;
 mod materials;
 mod observe;
 mod operator;
+mod patience;
+mod progress;
 mod publish;
 mod queue;
 mod repository;
 mod rights;
 mod scheduler;
+mod silence;
 mod sweep;
 mod whole_report;
+mod workers;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result};
-use tokio::sync::{Notify, RwLock};
+use tokio::sync::{Notify, RwLock, watch};
+use tokio::task::JoinSet;
 
 pub use intake::Rejection;
 pub use operator::Operator;
@@ -45,6 +51,7 @@ pub struct Service {
     runs_queued: Notify,
     /// Each run that may write to a state holds it for reading, so a shutdown can wait for them.
     writers: Arc<RwLock<()>>,
+    stopping: watch::Sender<bool>,
 }
 
 struct Connection {
@@ -56,7 +63,9 @@ struct Connection {
 /// The running loops.
 pub struct Loops {
     service: Arc<Service>,
-    tasks: tokio::task::JoinSet<()>,
+    /// Those that take claims, and so must end by themselves.
+    claimants: JoinSet<()>,
+    others: JoinSet<()>,
 }
 
 impl Service {
@@ -76,17 +85,35 @@ impl Service {
             subjects_due,
             runs_queued,
             writers: Arc::default(),
+            stopping: watch::Sender::new(false),
         }))
     }
 
-    /// Takes up what an earlier process left, and starts the loops. The store must be ours alone.
+    /// Takes up what an earlier process left, and starts the loops. `data_dir` must be ours alone.
     pub async fn start(self: &Arc<Self>) -> Result<Loops> {
-        self.store.take_over().await?;
-        let mut tasks = tokio::task::JoinSet::new();
-        tasks.spawn(scheduler::run(self.clone()));
-        tasks.spawn(executor::run(self.clone()));
-        tasks.spawn(sweep::run(self.clone()));
-        Ok(Loops { service: self.clone(), tasks })
+        patience::patiently("take up earlier work", || self.store.take_over()).await?;
+        let workers = workers::Workers::resume(self.clone()).await?;
+        let (mut claimants, mut others) = (JoinSet::new(), JoinSet::new());
+        claimants.spawn(scheduler::run(self.clone()));
+        claimants.spawn(workers.run());
+        others.spawn(sweep::run(self.clone()));
+        others.spawn(collector::run(self.clone()));
+        if self.store.is_shared() {
+            let service = self.clone();
+            others.spawn(async move { service.store.listen(|| service.nudge()).await });
+            others.spawn(silence::run(self.clone()));
+        }
+        Ok(Loops { service: self.clone(), claimants, others })
+    }
+
+    /// `None` once the service is stopping.
+    async fn unless_stopping<T>(&self, wait: impl Future<Output = T>) -> Option<T> {
+        let mut stopping = self.stopping.subscribe();
+        tokio::select! {
+            biased;
+            _ = stopping.wait_for(|stopping| *stopping) => None,
+            done = wait => Some(done),
+        }
     }
 
     /// Shortens the loops' wait after a write. They also poll, so a missed nudge loses nothing.
@@ -97,9 +124,18 @@ impl Service {
 }
 
 impl Loops {
-    /// Starts nothing new, and waits for the applies under way. Plans are taken up at the next start.
+    /// Starts nothing new, and waits for the applies under way. Plans go to another replica, or
+    /// else are taken up at the next start.
     pub async fn drain(mut self) {
-        self.tasks.shutdown().await;
+        self.service.stopping.send_replace(true);
+        self.others.shutdown().await;
+        while self.claimants.join_next().await.is_some() {}
+        let store = &self.service.store;
+        if store.is_shared()
+            && let Err(error) = patience::in_time(store.hand_over()).await
+        {
+            tracing::warn!("cannot hand work over, so it moves when its lease runs out: {error}");
+        }
         drop(self.service.writers.write().await);
     }
 }

@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Error, Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::scheduler::POLL;
-use super::{executor, random_seed, whole_report};
+use super::patience::POLL;
+use super::{executor, random_seed, silence, whole_report};
 use crate::config::ServerConfig;
 use crate::decide::operator::{Desk, Finding};
-use crate::model::{Address, PlanId, ProjectView, Run, View, Writes};
+use crate::model::{Actor, Address, AuditEntry, PlanId, ProjectView, Run, View, Writes};
 use crate::report::Report;
 use crate::store::{Claim, Conflict, Store};
 
@@ -79,8 +79,30 @@ impl Operator<'_> {
     }
 
     pub async fn unlock(&self) -> Result<()> {
+        self.abandon_silent_writer().await?;
         let desk = self.desk().await?;
         self.run(&desk, desk.unlock().map_err(Error::msg)?).await.map(drop)
+    }
+
+    /// Not every run has a pull request on which a writer could say `unlock`.
+    async fn abandon_silent_writer(&self) -> Result<()> {
+        let desk = self.desk().await?;
+        let silent = self.store.silent_runs(&desk.environment.repo).await?;
+        let Some(writer) = desk.environment.writer.clone().filter(|writer| silent.contains(writer)) else {
+            return Ok(());
+        };
+        let entry = AuditEntry {
+            key: desk.seed.clone(),
+            actor: Actor::Operator,
+            action: "abandon",
+            project: Some(desk.environment.project.clone()),
+            address: Some(self.address.clone()),
+            plan_id: None,
+            commit: None,
+            refusal: None,
+        };
+        self.run(&desk, Writes { abandoned: vec![writer], audit: vec![entry], ..Writes::default() }).await?;
+        silence::end_abandoned(self.store).await.map(drop)
     }
 
     pub async fn forget(&self) -> Result<()> {
@@ -108,9 +130,7 @@ impl Operator<'_> {
             .await
             .context("another run is at work on this environment; try again, with the service running")?;
         match writes.runs.pop() {
-            Some(run) => executor::carry_out(self.config, self.store, Claim { run, cancelled: false, adopted: false })
-                .await
-                .map(Some),
+            Some(run) => executor::carry_out(self.config, self.store, Claim::of_operator(run)).await.map(Some),
             None => Ok(None),
         }
     }

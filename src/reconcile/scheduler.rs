@@ -3,61 +3,62 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use jiff::Timestamp;
-use tokio::sync::Semaphore;
-use tokio::time::{sleep, timeout};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tracing::Instrument;
 
+use super::patience::{POLL, in_time, leased, patiently};
 use super::repository::Repository;
 use super::{Service, branch, conversation, queue};
 use crate::forge::ForgeError;
 use crate::model::Topic;
-use crate::store::{Conflict, LEASE, Lease};
+use crate::store::{Conflict, Lease};
 
 /// Passes mostly wait on the forge, so there can be more of them than cores.
 const PASSES_AT_ONCE: usize = 8;
-pub(super) const POLL: Duration = Duration::from_secs(1);
+/// A pass that takes longer hangs, and is made again.
+const LONGEST_PASS: Duration = Duration::from_secs(30 * 60);
+/// How long a service that stops waits for the passes under way.
+const LAST_PASSES: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// After this many tries, something that the forge does not have is left to the sweep.
 const TRIES_FOR_MISSING: u32 = 8;
 
 pub(super) async fn run(service: Arc<Service>) {
     let slots = Arc::new(Semaphore::new(PASSES_AT_ONCE));
-    while let Ok(slot) = slots.clone().acquire_owned().await {
-        match service.store.claim_subject().await {
+    let mut passes = JoinSet::new();
+    while let Some(Ok(slot)) = service.unless_stopping(slots.clone().acquire_owned()).await {
+        while passes.try_join_next().is_some() {}
+        let wait = match in_time(service.store.claim_subject()).await {
             Ok(Some(lease)) => {
                 let (service, span) = (service.clone(), tracing::info_span!("pass", subject = %lease.subject));
-                tokio::spawn(async move { (attend(&service, &lease).await, slot) }.instrument(span));
+                passes.spawn(async move { attend(&service, &lease, slot).await }.instrument(span));
+                continue;
             }
-            Ok(None) => {
-                let next = service.store.next_due().await.ok().flatten();
-                let wait = next.map_or(POLL, |at| {
-                    at.duration_since(Timestamp::now()).try_into().unwrap_or(Duration::ZERO).min(POLL)
-                });
-                timeout(wait, service.subjects_due.notified()).await.ok();
-            }
+            Ok(None) => until_next(&service).await,
             Err(error) => {
-                tracing::error!("cannot read the queue of subjects: {error:#}");
-                sleep(POLL).await;
+                tracing::error!("cannot read the queue of subjects: {error}");
+                POLL
             }
-        }
+        };
+        service.unless_stopping(timeout(wait, service.subjects_due.notified())).await;
     }
+    timeout(LAST_PASSES, async { while passes.join_next().await.is_some() {} }).await.ok();
 }
 
-async fn attend(service: &Service, lease: &Lease) {
-    let keep_lease = async {
-        loop {
-            sleep(LEASE / 3).await;
-            if let Err(error) = service.store.renew(lease).await {
-                tracing::warn!("cannot renew the lease: {error:#}");
-            }
-        }
-    };
-    let result = tokio::select! {
-        result = pass(service, lease) => result,
-        never = keep_lease => never,
-    };
+/// One that is due and could not be claimed is another replica's for the moment.
+async fn until_next(service: &Service) -> Duration {
+    let next = in_time(service.store.next_due()).await.ok().flatten();
+    let wait = next.map_or(POLL, |at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
+    wait.clamp(Duration::from_millis(5), POLL)
+}
+
+async fn attend(service: &Service, lease: &Lease, slot: OwnedSemaphorePermit) {
+    let bounded = async { timeout(LONGEST_PASS, pass(service, lease)).await.context("the pass took too long")? };
+    let result = leased(slot, || service.store.renew(lease), bounded).await;
     let (again, failures) = match result {
         Ok(again) => (again, 0),
         Err(error) => {
@@ -68,7 +69,7 @@ async fn attend(service: &Service, lease: &Lease) {
             (wait.map(|wait| Timestamp::now() + wait), lease.failures + 1)
         }
     };
-    if let Err(error) = service.store.release(lease, again, failures).await {
+    if let Err(error) = patiently("end the pass", || service.store.release(lease, again, failures)).await {
         tracing::error!("cannot end the pass, which is made again when its lease runs out: {error:#}");
     }
     service.nudge();

@@ -1,86 +1,170 @@
 //! Finds the work that no webhook announced.
+//!
+//! Each repository is swept on its own clock, by whichever replica claims it. A pull request that
+//! has not changed costs a line in a list, and no pass.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use futures_util::StreamExt;
+use futures_util::future::join_all;
 use jiff::Timestamp;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
 use super::Service;
+use super::patience::{POLL, in_time, leased, patiently};
 use super::repository::Repository;
 use crate::forge::PullFilter;
-use crate::model::{RepoKey, Topic};
-use crate::store::Urgency;
+use crate::model::{Pull, RepoKey, Subject, Topic};
+use crate::source::Refs;
+use crate::store::{KnownRepo, Urgency};
 
 /// Each listing reaches this far back into the last, for clocks that differ and lists that lag.
 pub(super) const OVERLAP: Duration = Duration::from_secs(60);
 const REPOSITORIES_AT_ONCE: usize = 4;
+/// How many unchanged pull requests with a live preview each sweep visits, in rotation.
+const PREVIEWS_VISITED: usize = 5;
 
 pub(super) async fn run(service: Arc<Service>) {
-    let mut is_first = true;
-    loop {
-        if let Err(error) = sweep(&service, is_first).await {
-            tracing::error!("the sweep failed: {error:#}");
-        }
-        is_first = false;
-        tokio::time::sleep(service.config.sweep_interval.duration()).await;
-    }
-}
-
-async fn sweep(service: &Service, is_first: bool) -> Result<()> {
-    let report = |what: &str, result: Result<()>| {
-        if let Err(error) = result {
-            tracing::warn!("cannot sweep {what}: {}", service.config.secrets.redact(&format!("{error:#}")));
-        }
-    };
-    let known = service.store.repos().await?;
-    for (forge, path) in service.config.repos.iter().filter_map(|repo| repo.exact.as_ref()) {
-        if !known.iter().any(|repo| repo.key.forge == *forge && repo.path.eq_ignore_ascii_case(path)) {
-            report(path, look_up(service, forge, path).await);
-        }
-    }
-    let visits = futures_util::stream::iter(service.store.repos().await?);
-    visits
-        .for_each_concurrent(REPOSITORIES_AT_ONCE, |repo| async move {
-            report(&repo.path, visit(service, &repo.key, is_first).await)
-        })
-        .await;
-    service.store.collect_blobs().await
+    let found = Notify::new();
+    tokio::join!(look_up_exact(&service, &found), take_turns(&service, &found));
 }
 
 /// An exact `match` makes a repository known without a webhook.
+async fn look_up_exact(service: &Service, found: &Notify) {
+    loop {
+        if let Ok(known) = patiently("list the repositories", || service.store.repos()).await {
+            let is_new = |(forge, path): &&(String, String)| {
+                !known.iter().any(|repo| repo.key.forge == *forge && repo.path.eq_ignore_ascii_case(path))
+            };
+            let new: Vec<_> =
+                service.config.repos.iter().filter_map(|repo| repo.exact.as_ref()).filter(is_new).collect();
+            let mut lookups = Vec::new();
+            for (forge, path) in new {
+                lookups.push(async move {
+                    report(service, path, look_up(service, forge, path).await);
+                    found.notify_one();
+                });
+            }
+            join_all(lookups).await;
+        }
+        sleep(service.config.sweep_interval.duration()).await;
+    }
+}
+
 async fn look_up(service: &Service, forge: &str, path: &str) -> Result<()> {
     let repo = service.forges[forge].forge.repo_by_path(path).await?;
     service.store.know_repo(&RepoKey { forge: forge.to_owned(), id: repo.id }, &repo.path).await
 }
 
-/// The first sweep of a process visits every branch, since the server file may have changed.
-async fn visit(service: &Service, key: &RepoKey, is_first: bool) -> Result<()> {
+async fn take_turns(service: &Arc<Service>, found: &Notify) {
+    let (slots, interval) = (Arc::new(Semaphore::new(REPOSITORIES_AT_ONCE)), service.config.sweep_interval);
+    let mut sweeps = JoinSet::new();
+    while let Ok(slot) = slots.clone().acquire_owned().await {
+        while sweeps.try_join_next().is_some() {}
+        match in_time(service.store.claim_sweep(interval)).await {
+            Ok(Some(repo)) => drop(sweeps.spawn(sweep(service.clone(), repo, slot))),
+            Ok(None) => drop(timeout(POLL.min(interval.duration() / 4), found.notified()).await),
+            Err(error) => {
+                tracing::error!("cannot find what to sweep: {error}");
+                sleep(POLL).await;
+            }
+        }
+    }
+}
+
+async fn sweep(service: Arc<Service>, repo: KnownRepo, slot: OwnedSemaphorePermit) {
+    let store = &service.store;
+    report(&service, &repo.path, leased(slot, || store.renew_sweep(&repo.key), visit(&service, &repo.key)).await);
+    report(&service, &repo.path, patiently("end the sweep", || store.end_sweep(&repo.key)).await);
+}
+
+fn report(service: &Service, what: &str, result: Result<()>) {
+    if let Err(error) = result {
+        tracing::warn!("cannot sweep {what}: {}", service.config.secrets.redact(&format!("{error:#}")));
+    }
+}
+
+async fn visit(service: &Service, key: &RepoKey) -> Result<()> {
     let Some(repository) = Repository::open(service, key).await? else {
         return Ok(());
     };
-    let Repository { forge, repo, known, .. } = &repository;
     let (store, started) = (&service.store, Timestamp::now());
-    let since = known.swept_at.unwrap_or(known.known_since) - OVERLAP;
-    let subject = |pull: crate::model::Pull| key.subject(Topic::Pull(pull.number));
-    let mut due: Vec<_> = forge.pulls(repo, PullFilter::UpdatedSince(since)).await?.into_iter().map(subject).collect();
-    if known.swept_at.is_none() {
-        due.extend(forge.pulls(repo, PullFilter::Open).await?.into_iter().map(subject));
-    }
+    let mut due = changed(&repository, started).await?;
     due.extend(store.involved(key).await?);
-    store.wake(&due, Urgency::Idle).await?;
-    store.mark_swept(key, started).await?;
+    let refs = repository.fetch(None).await;
+    due.extend(keepers_in_doubt(&repository, refs.as_ref().ok()).await?);
+    let mut seen = HashSet::new();
+    due.retain(|subject| seen.insert(subject.clone()));
+    store.mark_swept(key, started, &due).await?;
     service.nudge();
 
-    let refs = repository.fetch(None).await?;
-    repository.follow(&refs, &repo.default_branch).await?;
+    let refs = refs?;
+    repository.follow(&refs, &repository.repo.default_branch).await?;
     for branch in store.branches(key).await? {
         let Topic::Branch(name) = &branch.topic else { continue };
-        if is_first || store.memory(&branch).await?.tip.map(|tip| tip.commit).as_ref() != refs.branches.get(name) {
+        if store.memory(&branch).await?.tip.map(|tip| tip.commit).as_ref() != refs.branches.get(name) {
             store.wake(&[branch], Urgency::Prompt).await?;
         }
     }
     service.nudge();
     Ok(())
+}
+
+/// The pull requests that may have changed since the sweep last woke them. A new installation takes all open ones.
+async fn changed(repository: &Repository<'_>, now: Timestamp) -> Result<Vec<Subject>> {
+    let Repository { service, forge, repo, known, .. } = repository;
+    let subject = |pull: &Pull| known.key.subject(Topic::Pull(pull.number));
+    let since = known.swept_at.unwrap_or(known.known_since) - OVERLAP;
+    let mut pulls = forge.pulls(repo, PullFilter::UpdatedSince(since)).await?;
+    let visits = service.store.visits(&known.key, since).await?;
+    pulls.retain(|pull| visits.get(&subject(pull)).is_none_or(|at| is_worth_another(pull.updated_at, *at, now)));
+    if known.swept_at.is_none() {
+        pulls.extend(forge.pulls(repo, PullFilter::Open).await?);
+    }
+    Ok(pulls.iter().map(subject).collect())
+}
+
+/// A change soon after another may not move `updated`: forges count whole seconds, and GitLab
+/// marks a comment only once a minute. So visits go on, ever further apart, until [`OVERLAP`] is over.
+fn is_worth_another(updated: Timestamp, visited: Timestamp, now: Timestamp) -> bool {
+    visited < updated + OVERLAP && now.duration_since(visited) >= visited.duration_since(updated)
+}
+
+/// Those who look after an environment, but for pull requests that are seen to be open and to have
+/// their branch. A deletion of either shows in no list of changes.
+async fn keepers_in_doubt(repository: &Repository<'_>, refs: Option<&Refs>) -> Result<Vec<Subject>> {
+    let keepers = repository.service.store.keepers(&repository.known.key).await?;
+    let mut open = HashSet::new();
+    if keepers.iter().any(|(keeper, _)| keeper.topic.pull().is_some()) {
+        let has_branch =
+            |pull: &Pull| pull.foreign || refs.is_none_or(|refs| refs.branches.contains_key(&pull.head_branch));
+        let pulls = repository.forge.pulls(&repository.repo, PullFilter::Open).await?;
+        open.extend(pulls.into_iter().filter(has_branch).map(|pull| pull.number));
+    }
+    let (sound, doubtful): (Vec<_>, Vec<_>) =
+        keepers.into_iter().partition(|(keeper, _)| keeper.topic.pull().is_some_and(|number| open.contains(&number)));
+    let previews = sound.into_iter().filter(|(_, is_live)| *is_live).take(PREVIEWS_VISITED);
+    Ok(doubtful.into_iter().chain(previews).map(|(keeper, _)| keeper).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_change_earns_a_few_visits_and_the_last_comes_after_the_overlap() {
+        let at = |second| Timestamp::from_second(second).unwrap();
+        let mut visits = vec![1];
+        for now in 2..1000 {
+            if is_worth_another(at(0), at(visits[visits.len() - 1]), at(now)) {
+                visits.push(now);
+            }
+        }
+        assert_eq!(visits, [1, 2, 4, 8, 16, 32, 64]);
+        assert!(is_worth_another(at(900), at(64), at(900)));
+    }
 }

@@ -1,5 +1,6 @@
 //! Large values: sources, bundles, plan JSON and logs.
 
+use std::collections::BTreeSet;
 use std::io::{Read, Write};
 
 use anyhow::{Context, Result};
@@ -8,6 +9,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use jiff::Timestamp;
 
+use super::dialect::Flush;
 use super::{Store, Tx, now};
 use crate::model::{BlobId, Period};
 
@@ -21,9 +23,9 @@ pub(super) struct Packed {
 }
 
 impl Packed {
-    pub(super) async fn insert(self, tx: &mut Tx) -> Result<()> {
+    pub(super) async fn insert(&self, tx: &mut Tx) -> Result<()> {
         let insert = sqlx::query("INSERT INTO blobs (id, keep_until, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-        insert.bind(self.id.0).bind(self.keep_until).bind(self.data).execute(&mut **tx).await?;
+        insert.bind(&self.id.0).bind(self.keep_until).bind(self.data.as_slice()).execute(&mut **tx).await?;
         Ok(())
     }
 }
@@ -43,15 +45,46 @@ impl Store {
 
     /// Whether a source is stored. If so, it stays long enough for a run to take hold of it.
     pub async fn keep_source(&self, id: &BlobId) -> Result<bool> {
-        let update = sqlx::query("UPDATE blobs SET keep_until = $2 WHERE id = $1").bind(&id.0);
-        Ok(update.bind((Timestamp::now() + SOURCES_KEPT).as_millisecond()).execute(&self.writer).await?.rows_affected()
-            == 1)
+        Ok(self.missing_sources([id.clone()].into()).await?.is_empty())
     }
 
     pub async fn add_source(&self, id: &BlobId, archive: Vec<u8>) -> Result<()> {
-        let packed = self.pack(id.clone(), archive, Some(SOURCES_KEPT)).await?;
-        let mut tx = self.write().await?;
-        packed.insert(&mut tx).await?;
+        self.add_sources(vec![(id.clone(), archive)]).await
+    }
+
+    /// Those of `ids` that are not stored. The others stay long enough for a run to take hold of them.
+    pub async fn missing_sources(&self, ids: BTreeSet<BlobId>) -> Result<BTreeSet<BlobId>> {
+        let mut missing = BTreeSet::new();
+        if ids.is_empty() {
+            return Ok(missing);
+        }
+        let keep_until = (Timestamp::now() + SOURCES_KEPT).as_millisecond();
+        let mut tx = self.write([], Flush::Later).await?;
+        for id in ids {
+            let update = sqlx::query("UPDATE blobs SET keep_until = $2 WHERE id = $1").bind(&id.0).bind(keep_until);
+            if update.execute(&mut *tx).await?.rows_affected() == 0 {
+                missing.insert(id);
+            }
+        }
+        tx.commit().await?;
+        Ok(missing)
+    }
+
+    /// They reach the disk with the decision that uses them.
+    pub async fn add_sources(&self, mut archives: Vec<(BlobId, Vec<u8>)>) -> Result<()> {
+        if archives.is_empty() {
+            return Ok(());
+        }
+        // Two replicas that add the same ones in the same order cannot wait for each other.
+        archives.sort_by(|(one, _), (other, _)| one.cmp(other));
+        let mut packed = Vec::new();
+        for (id, archive) in archives {
+            packed.push(self.pack(id, archive, Some(SOURCES_KEPT)).await?);
+        }
+        let mut tx = self.write([], Flush::Later).await?;
+        for source in packed {
+            source.insert(&mut tx).await?;
+        }
         Ok(tx.commit().await?)
     }
 
@@ -72,23 +105,6 @@ impl Store {
 
     pub async fn needed_blob(&self, id: &BlobId) -> Result<Vec<u8>> {
         self.blob(id).await?.with_context(|| format!("the store no longer has {id}"))
-    }
-
-    /// Deletes the blobs that have had their time, and lets go of what operators' runs used.
-    pub async fn collect_blobs(&self) -> Result<()> {
-        let mut tx = self.write().await?;
-        sqlx::query(
-            "DELETE FROM blob_uses
-             WHERE holder IN (SELECT id FROM runs WHERE by_operator = 1 AND status = 'finished' AND created_at < $1)",
-        )
-        .bind(now() - 24 * 3600 * 1000)
-        .execute(&mut *tx)
-        .await?;
-        sqlx::query("DELETE FROM blobs WHERE keep_until < $1 AND id NOT IN (SELECT blob FROM blob_uses)")
-            .bind(now())
-            .execute(&mut *tx)
-            .await?;
-        Ok(tx.commit().await?)
     }
 }
 

@@ -6,8 +6,9 @@
 
 use anyhow::{Result, ensure};
 
+use super::dialect::Flush;
 use super::subjects::{self, Urgency};
-use super::{Lease, Store, Tx, blobs, environments, now};
+use super::{Lease, Store, Tx, blobs, environments, now, replicas, storable};
 use crate::model::{AuditEntry, Memory, Stage, Subject, Writes};
 
 #[derive(Debug, thiserror::Error)]
@@ -25,11 +26,12 @@ pub struct Index {
 
 impl Store {
     pub async fn commit(&self, lease: &Lease, index: &Index, writes: &Writes) -> Result<()> {
-        let mut tx = self.write().await?;
+        let flush = if is_remade_by_a_pass(writes) { Flush::Later } else { Flush::Now };
+        let mut tx = self.write([&lease.subject.repo], flush).await?;
         // What blocks it may have gone before it was marked as blocked, so that earns one more pass.
         let held = sqlx::query(
             "UPDATE subjects SET is_open = $3, base_branch = $4, head_branch = $5, is_blocked = $6,
-                 due_at = CASE WHEN is_blocked < $6 THEN $7 ELSE due_at END
+                 due_at = CASE WHEN is_blocked < $6 THEN (SELECT now FROM clock) ELSE due_at END
              WHERE subject = $1 AND fence = $2",
         )
         .bind(lease.subject.to_string())
@@ -38,7 +40,6 @@ impl Store {
         .bind(index.base_branch.clone())
         .bind(index.head_branch.clone())
         .bind(i64::from(index.blocked))
-        .bind(now())
         .execute(&mut *tx)
         .await?;
         ensure!(held.rows_affected() == 1, Conflict);
@@ -46,25 +47,28 @@ impl Store {
             self.save_memory(&mut tx, lease, memory).await?;
         }
         self.save(&mut tx, &lease.subject, writes, false).await?;
-        Ok(tx.commit().await?)
+        self.conclude(tx, writes).await
     }
 
     /// Commits an operator's decision. Its runs are the caller's to carry out.
     pub async fn commit_for_operator(&self, subject: &Subject, writes: &Writes) -> Result<()> {
-        let mut tx = self.write().await?;
-        for run in &writes.runs {
-            let beside = sqlx::query("SELECT id FROM runs WHERE status = 'running' AND subject = $1 AND address = $2");
-            ensure!(
-                beside.bind(subject.to_string()).bind(&run.address.0).fetch_optional(&mut *tx).await?.is_none(),
-                Conflict
-            );
-        }
+        let mut tx = self.write([&subject.repo], Flush::Now).await?;
         self.save(&mut tx, subject, writes, true).await?;
-        Ok(tx.commit().await?)
+        self.conclude(tx, writes).await
+    }
+
+    async fn conclude(&self, tx: Tx, writes: &Writes) -> Result<()> {
+        if !writes.cancelled.is_empty() || !writes.abandoned.is_empty() {
+            self.announce_cancel(tx).await
+        } else if is_remade_by_a_pass(writes) {
+            Ok(tx.commit().await?)
+        } else {
+            self.announce(tx).await
+        }
     }
 
     pub async fn remember(&self, lease: &Lease, memory: &Memory) -> Result<()> {
-        let mut tx = self.write().await?;
+        let mut tx = self.write([&lease.subject.repo], Flush::Later).await?;
         self.save_memory(&mut tx, lease, memory).await?;
         Ok(tx.commit().await?)
     }
@@ -94,8 +98,9 @@ impl Store {
             ensure!(usize::try_from(live)? <= cap, Conflict);
         }
         save_locks(tx, subject, writes).await?;
-        for run in &writes.runs {
-            self.add_run(tx, run, by_operator).await?;
+        self.add_runs(tx, subject, &writes.runs, by_operator).await?;
+        for id in &writes.abandoned {
+            replicas::abandon(tx, id).await?;
         }
         for id in &writes.cancelled {
             sqlx::query("UPDATE runs SET cancelled = 1 WHERE id = $1").bind(&id.0).execute(&mut **tx).await?;
@@ -124,14 +129,26 @@ impl Store {
             .await?;
         }
         self.queue_messages(tx, subject, &writes.messages).await?;
-        for entry in &writes.audit {
-            audit(tx, subject, entry).await?;
+        let at = now();
+        for (position, entry) in (0..).zip(&writes.audit) {
+            audit(tx, subject, entry, at, position).await?;
         }
         for topic in &writes.wake {
             subjects::wake(tx, &subject.repo.subject(topic.clone()), Urgency::Prompt).await?;
         }
         Ok(())
     }
+}
+
+/// Whether nothing will be done on the strength of it but to edit the report, so that it may be lost.
+fn is_remade_by_a_pass(writes: &Writes) -> bool {
+    let counts = [
+        writes.environments.len() + writes.dropped.len(),
+        writes.runs.len() + writes.cancelled.len() + writes.withdrawn.len() + writes.abandoned.len(),
+        writes.locks_taken.len() + writes.locks_freed.len(),
+        writes.orders.len() + writes.messages.len() + writes.audit.len() + writes.wake.len(),
+    ];
+    counts == [0; 4]
 }
 
 async fn save_locks(tx: &mut Tx, subject: &Subject, writes: &Writes) -> Result<()> {
@@ -154,77 +171,23 @@ async fn save_locks(tx: &mut Tx, subject: &Subject, writes: &Writes) -> Result<(
     Ok(())
 }
 
-async fn audit(tx: &mut Tx, subject: &Subject, entry: &AuditEntry) -> Result<()> {
+async fn audit(tx: &mut Tx, subject: &Subject, entry: &AuditEntry, at: i64, position: i64) -> Result<()> {
     sqlx::query(
-        "INSERT INTO audit (key, at, subject, actor, action, project, address, plan_id, commit_id, refusal)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING",
+        "INSERT INTO audit (key, at, subject, actor, action, project, address, plan_id, commit_id, refusal, position)
+         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING",
     )
     .bind(&entry.key.0)
-    .bind(now())
+    .bind(at)
     .bind(subject.to_string())
     .bind(entry.actor.to_string())
     .bind(entry.action)
-    .bind(entry.project.clone())
+    .bind(entry.project.as_deref().map(storable))
     .bind(entry.address.as_ref().map(ToString::to_string))
     .bind(entry.plan_id.as_ref().map(ToString::to_string))
     .bind(entry.commit.as_ref().map(ToString::to_string))
-    .bind(entry.refusal.clone())
+    .bind(entry.refusal.as_deref().map(storable))
+    .bind(position)
     .execute(&mut **tx)
     .await?;
     Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::{Address, PullNumber, RepoId, RepoKey, Topic};
-
-    async fn leased(store: &Store, number: u64) -> Lease {
-        let repo = RepoKey { forge: "forge".into(), id: RepoId(1) };
-        store.accept(&repo.subject(Topic::Pull(PullNumber(number))), "acme/infra", None).await.unwrap();
-        store.claim_subject().await.unwrap().unwrap()
-    }
-
-    #[tokio::test]
-    async fn a_pass_that_lost_its_lease_writes_nothing() {
-        let dir = tempfile::tempdir().unwrap();
-        let store = Store::open(dir.path(), None).await.unwrap();
-        let lost = leased(&store, 1).await;
-        assert!(store.claim_subject().await.unwrap().is_none());
-        store.take_over().await.unwrap();
-        let held = store.claim_subject().await.unwrap().unwrap();
-
-        let writes = Writes { memory: Some(Memory { runs_made: 7, ..Memory::default() }), ..Writes::default() };
-        assert!(store.commit(&lost, &Index::default(), &writes).await.unwrap_err().is::<Conflict>());
-        assert_eq!(store.memory(&held.subject).await.unwrap().runs_made, 0);
-        store.commit(&held, &Index::default(), &writes).await.unwrap();
-        assert_eq!(store.memory(&held.subject).await.unwrap().runs_made, 7);
-    }
-
-    #[tokio::test]
-    async fn locks_are_taken_all_together_or_not_at_all() {
-        let dir = tempfile::tempdir().unwrap();
-        let store = Store::open(dir.path(), None).await.unwrap();
-        let taking = |number, names: &[&str]| {
-            let locks_taken = names.iter().map(|name| (Address((*name).into()), PullNumber(number))).collect();
-            Writes { locks_taken, ..Writes::default() }
-        };
-        let (one, two) = (leased(&store, 1).await, leased(&store, 2).await);
-        store.commit(&one, &Index::default(), &taking(1, &["b"])).await.unwrap();
-        assert!(store.commit(&two, &Index::default(), &taking(2, &["a", "b"])).await.unwrap_err().is::<Conflict>());
-        let (records, _) = store.records(&two.subject).await.unwrap();
-        assert_eq!(records.locks, [(Address("b".into()), PullNumber(1))].into());
-    }
-
-    #[tokio::test]
-    async fn a_wake_during_a_pass_earns_another() {
-        let dir = tempfile::tempdir().unwrap();
-        let store = Store::open(dir.path(), None).await.unwrap();
-        let lease = leased(&store, 1).await;
-        store.wake(std::slice::from_ref(&lease.subject), Urgency::Prompt).await.unwrap();
-        store.release(&lease, None, 0).await.unwrap();
-        let again = store.claim_subject().await.unwrap().unwrap();
-        store.release(&again, None, 0).await.unwrap();
-        assert!(store.claim_subject().await.unwrap().is_none());
-    }
 }

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use super::{Conflict, Store, Tx, blobs, now};
+use super::subjects::wake_those;
+use super::{Conflict, Store, Tx, blobs};
 use crate::model::{Address, Environment, Recipe, RepoKey, Run};
 
 impl Store {
@@ -69,9 +70,13 @@ impl Store {
         let rows: Vec<Vec<u8>> = select.bind(&address.0).fetch_all(&mut **tx).await?;
         for data in rows {
             let mut run: Run = self.seal.open("run", &data)?;
-            let outputs =
-                run.outcome.as_mut().and_then(|outcome| Some(std::mem::take(&mut outcome.state.as_mut()?.outputs)));
-            if outputs.is_some_and(|outputs| !outputs.is_empty()) {
+            let mut had_outputs = !std::mem::take(&mut run.recipe.inputs).is_empty();
+            if let Some(outcome) = &mut run.outcome {
+                had_outputs |= !std::mem::take(&mut outcome.values).is_empty();
+                had_outputs |=
+                    outcome.state.as_mut().is_some_and(|state| !std::mem::take(&mut state.outputs).is_empty());
+            }
+            if had_outputs {
                 let update = sqlx::query("UPDATE runs SET data = $2 WHERE id = $1").bind(&run.id.0);
                 update.bind(self.seal.close("run", &run)?).execute(&mut **tx).await?;
                 sqlx::query("DELETE FROM blobs WHERE id = $1").bind(run.id.log().0).execute(&mut **tx).await?;
@@ -84,12 +89,12 @@ impl Store {
 /// Wakes whoever a change to a state or its lock may concern: open subjects that planned on it,
 /// its keeper, and whoever is blocked.
 pub(super) async fn wake_concerned(tx: &mut Tx, repo: &RepoKey, address: &Address) -> Result<()> {
-    sqlx::query(
-        "UPDATE subjects SET due_at = $1 WHERE repo = $2 AND (due_at IS NULL OR due_at > $1) AND (
-             (is_open = 1 AND subject IN (SELECT subject FROM runs WHERE address = $3 AND retired = 0))
-             OR is_blocked = 1 OR subject IN (SELECT keeper FROM environments WHERE address = $3))",
-    )
-    .bind(now())
+    sqlx::query(concat!(
+        wake_those!(),
+        "WHERE repo = $1 AND (
+             (is_open = 1 AND subject IN (SELECT subject FROM runs WHERE address = $2 AND retired = 0))
+             OR is_blocked = 1 OR subject IN (SELECT keeper FROM environments WHERE address = $2))"
+    ))
     .bind(repo.to_string())
     .bind(&address.0)
     .execute(&mut **tx)

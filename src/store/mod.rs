@@ -1,41 +1,101 @@
-//! All SQL. It is written to suit PostgreSQL as well as SQLite; `open` holds what is SQLite's own.
+//! All SQL, for SQLite and PostgreSQL alike. `sqlite`, `postgres` and `dialect` hold what differs.
 //!
 //! Each method is one transaction. Whatever may hold a secret is sealed before it is stored.
+//! Leases and due times go by the database's clock, since replicas' clocks may differ.
 
+mod arrivals;
 mod blobs;
+mod collect;
 mod commit;
+mod copy;
+mod data_dir;
+mod dialect;
 mod environments;
-mod open;
 mod outbox;
+mod postgres;
+mod progress;
 mod records;
+mod replicas;
 mod repos;
+mod results;
 mod runs;
+mod schema;
 mod seal;
+mod sqlite;
 mod subjects;
+mod sweeps;
+#[cfg(test)]
+mod tests;
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use sqlx::{Any, AnyPool, Transaction};
+use tokio::sync::Notify;
 
 pub use commit::{Conflict, Index};
+pub use data_dir::take_data_dir;
+pub use dialect::is_outage;
 pub use records::Inbox;
+pub use replicas::Leftover;
 pub use repos::KnownRepo;
-pub use runs::{Claim, Finished};
+pub use results::Finished;
+pub use runs::{Claim, Standing};
 pub use seal::Seal;
-pub use subjects::{LEASE, Lease, Urgency};
+pub use subjects::{Lease, Urgency};
+
+use crate::config::ServerConfig;
+use dialect::Dialect;
+
+/// How long a claim on a subject, a run or a sweep holds unless it is renewed.
+pub const LEASE: Duration = Duration::from_secs(30);
+const LEASE_MS: i64 = milliseconds(LEASE);
 
 #[derive(Clone)]
 pub struct Store {
+    dialect: Dialect,
     readers: AnyPool,
-    /// One connection, so that writers queue here rather than spin on the file's lock.
+    /// On SQLite it is one connection, so that writers queue here rather than spin on the file's lock.
     writer: AnyPool,
     seal: Seal,
+    /// Whose claims these are.
+    replica: String,
+    arrivals: Arc<arrivals::Queue>,
+    /// Rung when some run has been cancelled or abandoned.
+    cancels: Arc<Notify>,
 }
 
 type Tx = Transaction<'static, Any>;
 
 impl Store {
+    fn new(dialect: Dialect, readers: AnyPool, writer: AnyPool, seal: Seal, replica: String) -> Self {
+        Self { dialect, readers, writer, seal, replica, arrivals: Arc::default(), cancels: Arc::default() }
+    }
+
+    /// Opens the store that the server file names.
+    pub async fn of(config: &ServerConfig) -> Result<Self> {
+        let (dir, key) = (&config.data_dir, config.encryption_key.as_ref());
+        let Some((url, key)) = config.database_url.as_ref().zip(key) else {
+            return Self::open(dir, key).await;
+        };
+        ensure!(
+            !Self::exists(dir),
+            "`database_url` is set, but {} holds a SQLite store, whose environments would be forgotten; copy it with \
+             `furrow migrate`, or use another data_dir",
+            dir.display()
+        );
+        Self::connect(dir, url, key).await
+    }
+
     pub fn seal(&self) -> &Seal {
         &self.seal
+    }
+
+    /// Whether other replicas may be at work on it.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.dialect, Dialect::Postgres(_))
     }
 }
 
@@ -45,4 +105,13 @@ fn now() -> i64 {
 
 fn moment(milliseconds: i64) -> Timestamp {
     Timestamp::from_millisecond(milliseconds).unwrap_or_default()
+}
+
+const fn milliseconds(duration: Duration) -> i64 {
+    duration.as_millis() as i64
+}
+
+/// PostgreSQL's text cannot hold a zero.
+fn storable(text: &str) -> String {
+    text.replace('\0', "\u{fffd}")
 }

@@ -1,9 +1,15 @@
 //! What is to be posted, and what has been: messages and commit statuses.
 
-use anyhow::Result;
+use std::time::Duration;
 
-use super::{Store, Tx, now};
+use anyhow::{Result, ensure};
+
+use super::dialect::Flush;
+use super::{Conflict, Lease, Store, Tx, now};
 use crate::model::{Labelled, Message, Sha, Subject};
+
+/// Only pull requests that share a commit ever wait for each other.
+const TURN_POLL: Duration = Duration::from_millis(50);
 
 impl Store {
     pub(super) async fn queue_messages(&self, tx: &mut Tx, subject: &Subject, messages: &[Message]) -> Result<()> {
@@ -35,13 +41,38 @@ impl Store {
 
     pub async fn mark_sent(&self, subject: &Subject, message: &Message) -> Result<()> {
         let update = sqlx::query("UPDATE messages SET data = NULL WHERE subject = $1 AND key = $2");
-        update.bind(subject.to_string()).bind(&message.key).execute(&self.writer).await?;
+        update.bind(subject.to_string()).bind(&message.key).execute(&mut *self.alone().await?).await?;
         Ok(())
+    }
+
+    /// Waits until no other pass, on any replica, is setting statuses on `head` or where this
+    /// subject has set some. The turn is then this pass's until it ends.
+    pub async fn take_status_turn(&self, lease: &Lease, head: &Sha) -> Result<()> {
+        let key = lease.subject.to_string();
+        loop {
+            let mut tx = self.write([&lease.subject.repo], Flush::Later).await?;
+            let rival = sqlx::query(
+                "SELECT subject FROM subjects AS other
+                 WHERE lease_until >= (SELECT now FROM clock) AND repo = $2 AND subject <> $1 AND posting_on IS NOT NULL
+                     AND NOT EXISTS (SELECT 1 FROM subjects WHERE subject = $1 AND posting_on = $3)
+                     AND (posting_on = $3 OR posting_on IN (SELECT commit_id FROM posted_statuses WHERE subject = $1)
+                         OR $3 IN (SELECT commit_id FROM posted_statuses WHERE subject = other.subject))",
+            );
+            let rival = rival.bind(&key).bind(lease.subject.repo.to_string()).bind(head.as_str());
+            if rival.fetch_all(&mut *tx).await?.is_empty() {
+                let take = sqlx::query("UPDATE subjects SET posting_on = $3 WHERE subject = $1 AND fence = $2");
+                let taken = take.bind(&key).bind(lease.fence).bind(head.as_str()).execute(&mut *tx).await?;
+                ensure!(taken.rows_affected() == 1, Conflict);
+                return Ok(tx.commit().await?);
+            }
+            tx.rollback().await?;
+            tokio::time::sleep(TURN_POLL).await;
+        }
     }
 
     /// Replaces what a pull request wants its statuses to say.
     pub async fn want_statuses(&self, subject: &Subject, wanted: &[Labelled]) -> Result<()> {
-        let mut tx = self.write().await?;
+        let mut tx = self.write([&subject.repo], Flush::Later).await?;
         sqlx::query("DELETE FROM wanted_statuses WHERE subject = $1")
             .bind(subject.to_string())
             .execute(&mut *tx)
@@ -70,7 +101,7 @@ impl Store {
     }
 
     pub async fn mark_posted(&self, subject: &Subject, status: &Labelled) -> Result<()> {
-        let mut tx = self.write().await?;
+        let mut tx = self.write([&subject.repo], Flush::Later).await?;
         let upsert =
             "INSERT INTO posted_statuses (subject, repo, commit_id, context, signal) VALUES ($1, $2, $3, $4, $5)
                       ON CONFLICT (repo, commit_id, context)

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Store, Tx, moment};
-use crate::model::{Address, CommentId, Memory, PullNumber, Records, Subject};
+use super::{Store, Tx, moment, replicas};
+use crate::model::{Address, CommentId, Memory, PullNumber, Records, RepoKey, Subject};
 
 /// What is known of a subject's comments.
 #[derive(Debug, Default)]
@@ -20,7 +20,7 @@ pub struct Inbox {
 impl Store {
     pub async fn records(&self, subject: &Subject) -> Result<(Records, Inbox)> {
         let (key, repo) = (subject.to_string(), subject.repo.to_string());
-        let mut tx = self.readers.begin().await?;
+        let mut tx = self.read().await?;
         let mut records = Records { memory: self.memory_in(&mut tx, subject).await?, ..Records::default() };
         let mut inbox = Inbox::default();
 
@@ -31,19 +31,18 @@ impl Store {
         records.runs = runs.iter().map(|data| self.seal.open("run", data)).collect::<Result<_>>()?;
 
         let orders = sqlx::query_as(
-            "SELECT comment, created_at, answered, data FROM orders WHERE subject = $1 ORDER BY comment",
+            "SELECT comment, created_at, answered, CASE WHEN answered = 0 THEN data END FROM orders
+             WHERE subject = $1 ORDER BY comment",
         );
         let orders: Vec<(i64, i64, i64, Option<Vec<u8>>)> = orders.bind(&key).fetch_all(&mut *tx).await?;
         for (comment, created_at, answered, data) in orders {
             let id = CommentId(comment.cast_unsigned());
-            let Some(data) = data else {
+            if answered == 0 && data.is_none() {
                 inbox.announced.insert(id, moment(created_at));
                 continue;
-            };
-            inbox.consumed.insert(id);
-            if answered == 0 {
-                records.orders.push(self.seal.open("order", &data)?);
             }
+            inbox.consumed.insert(id);
+            records.orders.extend(data.map(|data| self.seal.open("order", &data)).transpose()?);
         }
 
         let environments = sqlx::query_as("SELECT revision, data FROM environments WHERE repo = $1");
@@ -57,15 +56,34 @@ impl Store {
             sqlx::query_as("SELECT address, pull FROM locks WHERE repo = $1").bind(&repo).fetch_all(&mut *tx).await?;
         records.locks =
             locks.into_iter().map(|(address, pull)| (Address(address), PullNumber(pull.cast_unsigned()))).collect();
+        records.silent = replicas::silent_in(&mut tx, &subject.repo).await?;
+        if records.runs.iter().any(|run| run.is_active()) {
+            records.progress = self.progress_in(&mut tx, subject).await?;
+        }
         tx.commit().await?;
         Ok((records, inbox))
     }
 
-    pub async fn memory(&self, subject: &Subject) -> Result<Memory> {
-        self.memory_in(&mut self.readers.begin().await?, subject).await
+    /// Those of `addresses` that a repository other than `repo` has a record of.
+    pub async fn foreign(&self, repo: &RepoKey, addresses: BTreeSet<Address>) -> Result<BTreeSet<Address>> {
+        if addresses.is_empty() {
+            return Ok(addresses);
+        }
+        let select = sqlx::query_scalar(if self.is_shared() {
+            "SELECT address FROM environments
+             WHERE repo <> $1 AND address IN (SELECT json_array_elements_text(CAST($2 AS JSON)))"
+        } else {
+            "SELECT address FROM environments WHERE repo <> $1 AND address IN (SELECT value FROM json_each($2))"
+        });
+        let select = select.bind(repo.to_string()).bind(serde_json::to_string(&addresses)?);
+        Ok(select.fetch_all(&self.readers).await?.into_iter().map(Address).collect())
     }
 
-    async fn memory_in(&self, tx: &mut Tx, subject: &Subject) -> Result<Memory> {
+    pub async fn memory(&self, subject: &Subject) -> Result<Memory> {
+        self.memory_in(&mut self.read().await?, subject).await
+    }
+
+    pub(super) async fn memory_in(&self, tx: &mut Tx, subject: &Subject) -> Result<Memory> {
         let select = sqlx::query_scalar("SELECT memory FROM subjects WHERE subject = $1").bind(subject.to_string());
         let sealed: Option<Option<Vec<u8>>> = select.fetch_optional(&mut **tx).await?;
         sealed.flatten().map_or_else(|| Ok(Memory::default()), |sealed| self.seal.open("memory", &sealed))

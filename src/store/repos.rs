@@ -18,7 +18,7 @@ pub struct KnownRepo {
 
 type Row = (String, i64, String, i64, Option<i64>);
 
-fn known((forge, id, path, known_since, swept_at): Row) -> KnownRepo {
+pub(super) fn known((forge, id, path, known_since, swept_at): Row) -> KnownRepo {
     KnownRepo {
         key: RepoKey { forge, id: RepoId(id.cast_unsigned()) },
         path,
@@ -44,12 +44,6 @@ pub(super) async fn know(tx: &mut Tx, key: &RepoKey, path: &str) -> Result<()> {
 }
 
 impl Store {
-    pub async fn know_repo(&self, key: &RepoKey, path: &str) -> Result<()> {
-        let mut tx = self.write().await?;
-        know(&mut tx, key, path).await?;
-        Ok(tx.commit().await?)
-    }
-
     pub async fn repos(&self) -> Result<Vec<KnownRepo>> {
         let rows = sqlx::query_as("SELECT forge, forge_id, path, known_since, swept_at FROM repos ORDER BY repo");
         Ok(rows.fetch_all(&self.readers).await?.into_iter().map(known).collect())
@@ -64,12 +58,6 @@ impl Store {
             .with_context(|| format!("the store knows no repository {key}"))
     }
 
-    pub async fn mark_swept(&self, key: &RepoKey, at: Timestamp) -> Result<()> {
-        let update = sqlx::query("UPDATE repos SET swept_at = $2 WHERE repo = $1");
-        update.bind(key.to_string()).bind(at.as_millisecond()).execute(&self.writer).await?;
-        Ok(())
-    }
-
     /// The default branch's last valid `furrow.yaml`.
     pub async fn projects_file(&self, key: &RepoKey) -> Result<Option<Vec<u8>>> {
         let select = sqlx::query_scalar("SELECT projects_file FROM repos WHERE repo = $1").bind(key.to_string());
@@ -79,7 +67,11 @@ impl Store {
 
     pub async fn keep_projects_file(&self, key: &RepoKey, bytes: &[u8]) -> Result<()> {
         let update = sqlx::query("UPDATE repos SET projects_file = $2 WHERE repo = $1");
-        update.bind(key.to_string()).bind(self.seal.close_bytes("projects file", bytes)?).execute(&self.writer).await?;
+        update
+            .bind(key.to_string())
+            .bind(self.seal.close_bytes("projects file", bytes)?)
+            .execute(&mut *self.alone().await?)
+            .await?;
         Ok(())
     }
 }

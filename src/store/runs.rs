@@ -1,31 +1,62 @@
-//! The queue of engine runs, and their results.
+//! The queue of engine runs, and the claim of the replica that has one.
 
 use anyhow::{Result, ensure};
 
-use super::blobs::{self, Packed};
-use super::subjects::{self, Urgency, lease_end};
-use super::{Conflict, Store, Tx, environments, now};
-use crate::model::{Environment, Period, Purpose, Run, RunId, Task};
+use super::dialect::{Flush, skipping_locked};
+use super::subjects::{self, Urgency};
+use super::{Conflict, LEASE_MS, Store, Tx, blobs, now};
+use crate::model::{Purpose, Run, Subject, Task};
 
-const LOGS_KEPT: Period = Period::days(30);
-
+#[derive(Clone)]
 pub struct Claim {
     pub run: Run,
-    pub cancelled: bool,
-    /// Someone else had it before, and may have started it.
-    pub adopted: bool,
+    /// It writes, and its runner may have been started.
+    pub started: bool,
+    /// Rises with each claim, so whoever lost the run can neither start it nor end it.
+    pub(super) fence: i64,
 }
 
-/// A run with its outcome, and what it produced.
-pub struct Finished {
-    pub run: Run,
-    pub log: String,
-    pub plan_json: Option<Vec<u8>>,
-    pub bundle: Option<Vec<u8>>,
+#[derive(Debug, PartialEq, Eq)]
+pub enum Standing {
+    Held,
+    Cancelled,
+    /// It has gone to another replica, or been given up on.
+    Lost,
+}
+
+/// `started, claims, data`.
+pub(super) type ClaimRow = (i64, i64, Vec<u8>);
+
+impl Claim {
+    /// An operator's run is the operator's from the moment that it is committed.
+    pub fn of_operator(run: Run) -> Self {
+        Self { run, started: false, fence: 0 }
+    }
+
+    /// Names the directory that a run shares with all others of its subject on its state.
+    pub fn place(run: &Run) -> String {
+        format!("<{} {}>", run.subject, run.address)
+    }
 }
 
 impl Store {
-    pub(super) async fn add_run(&self, tx: &mut Tx, run: &Run, by_operator: bool) -> Result<()> {
+    /// Subjects take turns: one's runs are numbered on from its last, or else from the queue's head.
+    pub(super) async fn add_runs(&self, tx: &mut Tx, subject: &Subject, runs: &[Run], by_operator: bool) -> Result<()> {
+        if runs.is_empty() {
+            return Ok(());
+        }
+        let first = sqlx::query_scalar(
+            "SELECT COALESCE((SELECT MAX(turn) + 1 FROM runs WHERE status = 'queued' AND subject = $1),
+                 (SELECT MIN(turn) FROM runs WHERE status = 'queued'), 0)",
+        );
+        let first: i64 = first.bind(subject.to_string()).fetch_one(&mut **tx).await?;
+        for (turn, run) in (first..).zip(runs) {
+            self.add_run(tx, run, turn, by_operator).await?;
+        }
+        Ok(())
+    }
+
+    async fn add_run(&self, tx: &mut Tx, run: &Run, turn: i64, by_operator: bool) -> Result<()> {
         // Applies first: the gate's facts age while one waits.
         let priority: i64 = match &run.task {
             task if task.writes() => 0,
@@ -35,9 +66,10 @@ impl Store {
         };
         let added = sqlx::query(
             "INSERT INTO runs (id, subject, sequence, address, is_plan, plan, status,
-                 priority, created_at, lease_until, by_operator, data)
+                 priority, created_at, lease_until, by_operator, data, writes, turn, replica)
              VALUES ($1, $2, $3, $4, $5, $6, $7,
-                 $8 + $5 * COALESCE((SELECT priority FROM subjects WHERE subject = $2), 0), $9, $10, $11, $12)
+                 $8 + $5 * COALESCE((SELECT priority FROM subjects WHERE subject = $2), 0), $9,
+                 (SELECT now FROM clock) + $10, $11, $12, $13, $14, $15)
              ON CONFLICT DO NOTHING",
         )
         .bind(&run.id.0)
@@ -49,96 +81,93 @@ impl Store {
         .bind(if by_operator { "running" } else { "queued" })
         .bind(priority)
         .bind(now())
-        .bind(by_operator.then(lease_end))
+        .bind(by_operator.then_some(LEASE_MS))
         .bind(i64::from(by_operator))
         .bind(self.seal.close("run", run)?)
+        .bind(i64::from(run.task.writes()))
+        .bind(turn)
+        .bind(&self.replica)
         .execute(&mut **tx)
         .await?;
         ensure!(added.rows_affected() == 1, Conflict);
         blobs::hold(tx, &run.id.0, run.blobs()).await
     }
 
-    /// Takes a run whose supervisor is gone, or else the next in the queue. Two runs of one
-    /// subject on one state share a directory, so they never overlap. Among equals, the subject
-    /// with the fewest runs under way goes first.
-    pub async fn claim_run(&self) -> Result<Option<Claim>> {
-        let claim = sqlx::query_as(
-            "UPDATE runs SET status = 'running', lease_until = $2, claims = claims + 1
+    /// Takes a run whose supervisor is gone, or else the next in the queue, but none whose
+    /// [`Claim::place`] is `occupied`. A run that writes stays with its replica, whose files alone
+    /// can tell what it did. Among equals, the subject with the fewest runs under way goes first.
+    pub async fn claim_run(&self, occupied: &[String]) -> Result<Option<Claim>> {
+        let claim = sqlx::query_as(skipping_locked!(
+            self,
+            "UPDATE runs SET status = 'running', replica = $1, lease_until = (SELECT now FROM clock) + $2,
+                 claims = claims + 1
              WHERE id = (
-                 SELECT id FROM runs AS next
-                 WHERE (status = 'running' AND lease_until < $1)
-                    OR (status = 'queued' AND NOT EXISTS (
-                        SELECT 1 FROM runs
-                        WHERE status = 'running' AND subject = next.subject AND address = next.address))
+                 SELECT id FROM runs AS candidate
+                 WHERE status IN ('queued', 'running') AND replace($3, '<' || subject || ' ' || address || '>', '') = $3
+                     AND CASE status
+                         WHEN 'running'
+                         THEN lease_until < (SELECT now FROM clock) AND abandoned = 0 AND (writes = 0 OR replica = $1)
+                         ELSE NOT EXISTS (
+                             SELECT 1 FROM runs
+                             WHERE status = 'running' AND subject = candidate.subject AND address = candidate.address)
+                     END
                  ORDER BY status DESC, cancelled DESC, priority,
-                     (SELECT COUNT(*) FROM runs WHERE status = 'running' AND subject = next.subject),
-                     created_at, sequence
-                 LIMIT 1)
-             RETURNING cancelled, claims + by_operator, data",
-        );
-        let rows: Vec<(i64, i64, Vec<u8>)> = claim.bind(now()).bind(lease_end()).fetch_all(&self.writer).await?;
-        rows.first()
-            .map(|(cancelled, claims, data)| {
-                Ok(Claim { run: self.seal.open("run", data)?, cancelled: *cancelled == 1, adopted: *claims > 1 })
-            })
-            .transpose()
+                     (SELECT COUNT(*) FROM runs WHERE status = 'running' AND subject = candidate.subject),
+                     turn, created_at, sequence
+                 LIMIT 1",
+            ") RETURNING started, claims, data",
+        ));
+        let claim = claim.bind(&self.replica).bind(LEASE_MS).bind(occupied.concat());
+        match claim.fetch_all(&mut *self.alone().await?).await {
+            // Another replica has just taken a run of the same place.
+            Err(sqlx::Error::Database(error)) if error.is_unique_violation() => Ok(None),
+            rows => rows?.pop().map(|row| self.open_claim(row)).transpose(),
+        }
     }
 
-    pub async fn renew_run(&self, id: &RunId) -> Result<()> {
-        sqlx::query("UPDATE runs SET lease_until = $2 WHERE id = $1")
-            .bind(&id.0)
-            .bind(lease_end())
-            .execute(&self.writer)
-            .await?;
-        Ok(())
+    pub(super) fn open_claim(&self, (started, fence, data): ClaimRow) -> Result<Claim> {
+        Ok(Claim { run: self.seal.open("run", &data)?, started: started == 1, fence })
     }
 
-    pub async fn is_cancelled(&self, id: &RunId) -> Result<bool> {
-        let select = sqlx::query_scalar("SELECT cancelled FROM runs WHERE id = $1").bind(&id.0);
-        Ok(select.fetch_optional(&self.readers).await? == Some(1_i64))
+    pub async fn standing(&self, claim: &Claim) -> Result<Standing> {
+        let select = sqlx::query_scalar(
+            "SELECT cancelled FROM runs WHERE id = $1 AND claims = $2 AND status = 'running' AND abandoned = 0",
+        );
+        Ok(match select.bind(&claim.run.id.0).bind(claim.fence).fetch_optional(&self.readers).await? {
+            None => Standing::Lost,
+            Some(0_i64) => Standing::Held,
+            Some(_) => Standing::Cancelled,
+        })
     }
 
-    /// Stores a result, once, together with what it does to the environment. `transition` returns
-    /// `None` to drop the record.
-    pub async fn finish_run(
-        &self,
-        finished: Finished,
-        transition: impl FnOnce(Environment) -> Option<Environment>,
-    ) -> Result<()> {
-        let Finished { run, log, plan_json, bundle } = finished;
-        let mut packed: Vec<Packed> = vec![self.pack(run.id.log(), log.into_bytes(), Some(LOGS_KEPT)).await?];
-        for (id, bytes) in [(run.id.plan_json(), plan_json), (run.id.bundle(), bundle)] {
-            if let Some(bytes) = bytes {
-                packed.push(self.pack(id, bytes, None).await?);
-            }
-        }
-        let mut tx = self.write().await?;
-        let update = sqlx::query(
-            "UPDATE runs SET status = 'finished', lease_until = NULL, data = $2 WHERE id = $1 AND status = 'running'",
-        );
-        if update.bind(&run.id.0).bind(self.seal.close("run", &run)?).execute(&mut *tx).await?.rows_affected() == 0 {
-            return Ok(());
-        }
-        for blob in packed {
-            blob.insert(&mut tx).await?;
-        }
-        if let Some(before) = self.environment_in(&mut tx, &run.address).await? {
-            match transition(before.clone()) {
-                None => self.drop_record(&mut tx, &before).await?,
-                Some(after) if after != before => self.save_environment(&mut tx, &after).await?,
-                Some(_) => {}
-            }
-        }
-        if run.task.writes() {
-            environments::wake_concerned(&mut tx, &run.subject.repo, &run.address).await?;
-        }
-        // A report waits for all its plans, so only the last of them is worth a pass.
-        let others = sqlx::query(
-            "SELECT id FROM runs WHERE subject = $1 AND is_plan = 1 AND status IN ('queued', 'running') LIMIT 1",
-        );
-        if run.plan_task().is_none() || others.bind(run.subject.to_string()).fetch_optional(&mut *tx).await?.is_none() {
-            subjects::wake(&mut tx, &run.subject, Urgency::Idle).await?;
-        }
+    /// A run that had gone silent is heard from again, unless it has been given up on.
+    pub async fn renew_run(&self, claim: &Claim) -> Result<()> {
+        let mut tx = self.write([&claim.run.subject.repo], Flush::Later).await?;
+        hold_on(&mut tx, claim).await?;
         Ok(tx.commit().await?)
     }
+
+    /// Gives leave to start the runner of a run that writes, with a whole lease ahead of it.
+    /// `false` if the run is lost or cancelled.
+    pub async fn begin_run(&self, claim: &Claim) -> Result<bool> {
+        let mut tx = self.write([&claim.run.subject.repo], Flush::Now).await?;
+        let start = sqlx::query("UPDATE runs SET started = 1 WHERE id = $1 AND cancelled = 0").bind(&claim.run.id.0);
+        let may_start = hold_on(&mut tx, claim).await? && start.execute(&mut *tx).await?.rows_affected() == 1;
+        tx.commit().await?;
+        Ok(may_start)
+    }
+}
+
+/// Renews the lease. `false` if the run is lost.
+pub(super) async fn hold_on(tx: &mut Tx, claim: &Claim) -> Result<bool> {
+    let renew = sqlx::query_scalar(
+        "UPDATE runs SET lease_until = (SELECT now FROM clock) + $3
+         WHERE id = $1 AND claims = $2 AND status = 'running' AND abandoned = 0 RETURNING silent",
+    );
+    let silent: Vec<i64> = renew.bind(&claim.run.id.0).bind(claim.fence).bind(LEASE_MS).fetch_all(&mut **tx).await?;
+    if silent == [1] {
+        sqlx::query("UPDATE runs SET silent = 0 WHERE id = $1").bind(&claim.run.id.0).execute(&mut **tx).await?;
+        subjects::wake(tx, &claim.run.subject, Urgency::Prompt).await?;
+    }
+    Ok(!silent.is_empty())
 }

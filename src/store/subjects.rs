@@ -4,22 +4,25 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
-use super::{Store, Tx, moment, now, repos};
-use crate::model::{CommentId, IssueNumber, Memory, RepoKey, Subject, Topic};
+use super::dialect::{Flush, skipping_locked};
+use super::{Conflict, LEASE_MS, Store, Tx, moment, now};
+use crate::model::{IssueNumber, Memory, RepoKey, Subject, Topic};
 
-/// How long a claim on a subject or a run holds unless it is renewed.
-pub const LEASE: Duration = Duration::from_secs(45);
+/// The least time between a pass and one that only shows progress.
+const PROGRESS_GAP_MS: i64 = 10_000;
 
 #[derive(Debug, Clone)]
 pub struct Lease {
     pub subject: Subject,
-    /// Rises with each claim, so a pass that lost its lease can write nothing.
-    pub(super) fence: i64,
+    /// Rises by one with each claim, so a pass that lost its lease can write nothing.
+    pub fence: i64,
     /// How many passes in a row have failed.
     pub failures: u32,
+    /// Since its last pass, nothing has woken it but the end or the progress of its own runs.
+    pub only_runs: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -30,67 +33,80 @@ pub enum Urgency {
     Idle = 1,
 }
 
-pub(super) fn lease_end() -> i64 {
-    (Timestamp::now() + LEASE).as_millisecond()
+/// The repositories that have their share of replica `$1`'s passes, so that none takes them all.
+macro_rules! busy_repos {
+    () => {
+        "(SELECT repo FROM subjects WHERE lease_until >= (SELECT now FROM clock) AND replica = $1
+          GROUP BY repo HAVING COUNT(*) >= 6)"
+    };
 }
 
+/// Makes due whichever subjects the `WHERE` that follows picks.
+macro_rules! wake_those {
+    () => {
+        "UPDATE subjects SET has_news = 1,
+             due_at = CASE WHEN due_at < (SELECT now FROM clock) THEN due_at ELSE (SELECT now FROM clock) END "
+    };
+}
+pub(super) use wake_those;
+
 pub(super) async fn wake(tx: &mut Tx, subject: &Subject, urgency: Urgency) -> Result<()> {
+    make_due(tx, subject, urgency, true).await
+}
+
+pub(super) async fn wake_for_run(tx: &mut Tx, subject: &Subject) -> Result<()> {
+    make_due(tx, subject, Urgency::Idle, false).await
+}
+
+async fn make_due(tx: &mut Tx, subject: &Subject, urgency: Urgency, is_news: bool) -> Result<()> {
     sqlx::query(
-        "INSERT INTO subjects (subject, repo, due_at, priority) VALUES ($1, $2, $3, $4)
-         ON CONFLICT (subject) DO UPDATE SET
-             due_at = CASE WHEN subjects.due_at < $3 THEN subjects.due_at ELSE $3 END,
-             priority = CASE WHEN subjects.priority < $4 THEN subjects.priority ELSE $4 END",
+        "INSERT INTO subjects (subject, repo, due_at, priority) VALUES ($1, $2, (SELECT now FROM clock), $3)
+         ON CONFLICT (subject) DO UPDATE SET has_news = subjects.has_news | $4,
+             due_at = CASE WHEN subjects.due_at < excluded.due_at THEN subjects.due_at ELSE excluded.due_at END,
+             priority = CASE WHEN subjects.priority < $3 THEN subjects.priority ELSE $3 END",
     )
     .bind(subject.to_string())
     .bind(subject.repo.to_string())
-    .bind(now())
     .bind(urgency as i64)
+    .bind(i64::from(is_news))
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}
+
+/// Makes a subject due some seconds after its last pass. Runs that all end before then cost none.
+pub(super) async fn wake_for_progress(tx: &mut Tx, subject: &Subject) -> Result<()> {
+    sqlx::query(
+        "UPDATE subjects SET due_at = $2 + CASE WHEN lease_until IS NULL THEN passed_at ELSE (SELECT now FROM clock) END
+         WHERE subject = $1 AND failures = 0 AND (passed_at IS NOT NULL OR lease_until IS NOT NULL)
+             AND (due_at IS NULL OR due_at > (SELECT now FROM clock) + $2)",
+    )
+    .bind(subject.to_string())
+    .bind(PROGRESS_GAP_MS)
     .execute(&mut **tx)
     .await?;
     Ok(())
 }
 
 /// Wakes the open pull requests that come from a branch, and the branch itself if it is followed.
-async fn wake_around(tx: &mut Tx, repo: &RepoKey, branch: &str) -> Result<()> {
-    sqlx::query(
-        "UPDATE subjects SET due_at = $1
-         WHERE repo = $2 AND (subject = $3 OR (is_open = 1 AND head_branch = $4)) AND (due_at IS NULL OR due_at > $1)",
-    )
-    .bind(now())
-    .bind(repo.to_string())
-    .bind(repo.subject(Topic::Branch(branch.to_owned())).to_string())
-    .bind(branch)
-    .execute(&mut **tx)
-    .await?;
+pub(super) async fn wake_around(tx: &mut Tx, repo: &RepoKey, branch: &str) -> Result<()> {
+    sqlx::query(concat!(wake_those!(), "WHERE subject = $2 OR (repo = $1 AND is_open = 1 AND head_branch = $3)"))
+        .bind(repo.to_string())
+        .bind(repo.subject(Topic::Branch(branch.to_owned())).to_string())
+        .bind(branch)
+        .execute(&mut **tx)
+        .await?;
     Ok(())
 }
 
 impl Store {
     pub async fn wake(&self, subjects: &[Subject], urgency: Urgency) -> Result<()> {
-        let mut tx = self.write().await?;
+        let repos: Vec<&RepoKey> = subjects.iter().map(|subject| &subject.repo).collect();
+        let mut tx = self.write(repos, Flush::Later).await?;
         for subject in subjects {
             wake(&mut tx, subject, urgency).await?;
         }
-        Ok(tx.commit().await?)
-    }
-
-    /// Records a webhook: its repository, the subject to look at, and a comment to look for there.
-    pub async fn accept(&self, subject: &Subject, repo_path: &str, comment: Option<CommentId>) -> Result<()> {
-        let mut tx = self.write().await?;
-        repos::know(&mut tx, &subject.repo, repo_path).await?;
-        match &subject.topic {
-            Topic::Branch(branch) => wake_around(&mut tx, &subject.repo, branch).await?,
-            _ => wake(&mut tx, subject, Urgency::Prompt).await?,
-        }
-        if let Some(comment) = comment {
-            sqlx::query("INSERT INTO orders (subject, comment, created_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING")
-                .bind(subject.to_string())
-                .bind(comment.0.cast_signed())
-                .bind(now())
-                .execute(&mut *tx)
-                .await?;
-        }
-        Ok(tx.commit().await?)
+        self.announce(tx).await
     }
 
     /// Starts to follow a branch, from what `memory` says of it, unless it is followed already.
@@ -98,13 +114,13 @@ impl Store {
         let known = sqlx::query("SELECT fence FROM subjects WHERE subject = $1").bind(branch.to_string());
         if known.fetch_optional(&self.readers).await?.is_none() {
             sqlx::query(
-                "INSERT INTO subjects (subject, repo, due_at, memory) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+                "INSERT INTO subjects (subject, repo, due_at, memory) VALUES ($1, $2, (SELECT now FROM clock), $3)
+                 ON CONFLICT DO NOTHING",
             )
             .bind(branch.to_string())
             .bind(branch.repo.to_string())
-            .bind(now())
             .bind(self.seal.close("memory", memory)?)
-            .execute(&self.writer)
+            .execute(&mut *self.alone().await?)
             .await?;
         }
         Ok(())
@@ -124,82 +140,97 @@ impl Store {
         parse_all(select.bind(repo.to_string()).bind(branch).fetch_all(&self.readers).await?)
     }
 
-    /// The subjects that have a lock, an environment or an issue, or are blocked. The sweep always visits them.
-    pub async fn involved(&self, repo: &RepoKey) -> Result<Vec<Subject>> {
-        let select = sqlx::query_scalar(
-            "SELECT keeper FROM environments WHERE repo = $1 AND keeper IS NOT NULL
-             UNION SELECT repo || '/pull/' || pull FROM locks WHERE repo = $1
-             UNION SELECT subject FROM subjects WHERE repo = $1 AND (issue IS NOT NULL OR is_blocked = 1)",
-        );
-        parse_all(select.bind(repo.to_string()).fetch_all(&self.readers).await?)
-    }
-
     pub async fn subject_of_issue(&self, repo: &RepoKey, issue: IssueNumber) -> Result<Option<Subject>> {
         let select = sqlx::query_scalar("SELECT subject FROM subjects WHERE repo = $1 AND issue = $2");
         Ok(parse_all(select.bind(repo.to_string()).bind(issue.0.cast_signed()).fetch_all(&self.readers).await?)?.pop())
     }
 
     pub async fn claim_subject(&self) -> Result<Option<Lease>> {
-        let claim = sqlx::query_as(
-            "UPDATE subjects SET lease_until = $2, fence = fence + 1, due_at = NULL
-             WHERE subject = (
-                 SELECT subject FROM subjects WHERE (due_at <= $1 AND lease_until IS NULL) OR lease_until < $1
-                 ORDER BY priority, due_at LIMIT 1)
-             RETURNING subject, fence, failures",
-        );
-        let rows: Vec<(String, i64, i64)> = claim.bind(now()).bind(lease_end()).fetch_all(&self.writer).await?;
-        let lease = |(subject, fence, failures): (String, i64, i64)| {
-            Ok(Lease { subject: subject.parse()?, fence, failures: failures.try_into()? })
+        let claim = sqlx::query_as(skipping_locked!(
+            self,
+            concat!(
+                "UPDATE subjects SET replica = $1, lease_until = (SELECT now FROM clock) + $2, fence = fence + 1,
+                     due_at = NULL, posting_on = NULL, has_news = 0,
+                     only_runs = CASE WHEN has_news = 0 AND failures = 0 AND lease_until IS NULL
+                         AND (timer_at IS NULL OR timer_at > (SELECT now FROM clock)) THEN 1 ELSE 0 END
+                 WHERE subject = (
+                     SELECT subject FROM subjects AS candidate
+                     WHERE ((due_at <= (SELECT now FROM clock) AND lease_until IS NULL)
+                         OR lease_until < (SELECT now FROM clock)) AND repo NOT IN ",
+                busy_repos!(),
+                " ORDER BY priority, COALESCE(due_at, 0) LIMIT 1"
+            ),
+            ") RETURNING subject, fence, failures, only_runs",
+        ));
+        let rows: Vec<(String, i64, i64, i64)> =
+            claim.bind(&self.replica).bind(LEASE_MS).fetch_all(&mut *self.alone().await?).await?;
+        let lease = |(subject, fence, failures, only_runs): (String, i64, i64, i64)| {
+            Ok(Lease { subject: subject.parse()?, fence, failures: failures.try_into()?, only_runs: only_runs == 1 })
         };
         rows.into_iter().next().map(lease).transpose()
     }
 
-    /// When the next subject falls due.
+    /// When, by this machine's clock, the next subject that it may claim falls due.
     pub async fn next_due(&self) -> Result<Option<Timestamp>> {
-        let select = sqlx::query_scalar(
-            "SELECT due_at FROM subjects WHERE due_at IS NOT NULL AND lease_until IS NULL ORDER BY due_at LIMIT 1",
-        );
-        Ok(select.fetch_optional(&self.readers).await?.map(moment))
+        let select = sqlx::query_scalar(concat!(
+            "SELECT due_at - (SELECT now FROM clock) FROM subjects
+             WHERE due_at IS NOT NULL AND lease_until IS NULL AND repo NOT IN ",
+            busy_repos!(),
+            " ORDER BY due_at LIMIT 1"
+        ));
+        let wait: Option<i64> = select.bind(&self.replica).fetch_optional(&self.readers).await?;
+        Ok(wait.map(|wait| moment(now().saturating_add(wait))))
     }
 
+    /// Fails with [`Conflict`] if the lease has gone to another pass.
     pub async fn renew(&self, lease: &Lease) -> Result<()> {
-        let update = sqlx::query("UPDATE subjects SET lease_until = $3 WHERE subject = $1 AND fence = $2");
-        update.bind(lease.subject.to_string()).bind(lease.fence).bind(lease_end()).execute(&self.writer).await?;
+        let update = sqlx::query(
+            "UPDATE subjects SET lease_until = (SELECT now FROM clock) + $3
+             WHERE subject = $1 AND fence = $2 AND lease_until IS NOT NULL",
+        );
+        let update = update.bind(lease.subject.to_string()).bind(lease.fence).bind(LEASE_MS);
+        ensure!(update.execute(&mut *self.alone().await?).await?.rows_affected() == 1, Conflict);
         Ok(())
+    }
+
+    /// To be called before each write to the forge. Fails with [`Conflict`] if the lease has gone
+    /// to another pass; otherwise it holds for half of [`super::LEASE`] at least.
+    pub async fn check(&self, lease: &Lease) -> Result<()> {
+        let select = sqlx::query(
+            "SELECT fence FROM subjects WHERE subject = $1 AND fence = $2 AND lease_until > (SELECT now FROM clock) + $3",
+        );
+        let select = select.bind(lease.subject.to_string()).bind(lease.fence).bind(LEASE_MS / 2);
+        match select.fetch_optional(&self.readers).await? {
+            Some(_) => Ok(()),
+            None => self.renew(lease).await,
+        }
     }
 
     /// Ends a pass. The subject is due `again`, or sooner if it was woken meanwhile.
     pub async fn release(&self, lease: &Lease, again: Option<Timestamp>, failures: u32) -> Result<()> {
-        sqlx::query(
-            "UPDATE subjects SET lease_until = NULL, due_at = COALESCE(due_at, $3), failures = $4
+        // Rounded up, so that the pass does not come a moment before what it waits for.
+        let wait = again.map(|at| (at + Duration::from_millis(1)).as_millisecond() - now());
+        let released = sqlx::query(
+            "UPDATE subjects SET lease_until = NULL, posting_on = NULL, failures = $4,
+                 passed_at = (SELECT now FROM clock), timer_at = (SELECT now FROM clock) + $3,
+                 due_at = CASE WHEN due_at IS NULL OR due_at > (SELECT now FROM clock) + $3
+                     THEN (SELECT now FROM clock) + $3 ELSE due_at END
              WHERE subject = $1 AND fence = $2",
         )
         .bind(lease.subject.to_string())
         .bind(lease.fence)
-        .bind(again.map(Timestamp::as_millisecond))
+        .bind(wait)
         .bind(i64::from(failures))
-        .execute(&self.writer)
+        .execute(&mut *self.alone().await?)
         .await?;
+        // A request that was on its way when the lease was lost may have landed after a newer one.
+        if released.rows_affected() == 0 {
+            self.wake(std::slice::from_ref(&lease.subject), Urgency::Prompt).await?;
+        }
         Ok(())
-    }
-
-    /// For a service that has the store to itself: whatever its predecessor held is free, and
-    /// whatever waited for a retry is tried now.
-    pub async fn take_over(&self) -> Result<()> {
-        let mut tx = self.write().await?;
-        sqlx::query(
-            "UPDATE subjects SET lease_until = NULL, due_at = $1 WHERE lease_until IS NOT NULL OR failures > 0",
-        )
-        .bind(now())
-        .execute(&mut *tx)
-        .await?;
-        sqlx::query("UPDATE runs SET lease_until = 0 WHERE status = 'running' AND by_operator = 0")
-            .execute(&mut *tx)
-            .await?;
-        Ok(tx.commit().await?)
     }
 }
 
-fn parse_all(names: Vec<String>) -> Result<Vec<Subject>> {
+pub(super) fn parse_all(names: Vec<String>) -> Result<Vec<Subject>> {
     names.iter().map(|name| Ok(name.parse()?)).collect()
 }

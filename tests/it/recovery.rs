@@ -34,8 +34,7 @@ async fn a_new_installation_plans_what_is_open_and_ignores_older_comments_and_me
         SWEEPING,
     )
     .await;
-    world.service.kill();
-    std::fs::remove_dir_all(world.service.data_dir()).unwrap();
+    world.service.wipe().await;
     let merged = world.open("old", &[("old/main.tf", &cloud.resource("old"))]).await;
     merged.merge().await;
     let open = world.open("new", &[("new/main.tf", &cloud.resource("new"))]).await;

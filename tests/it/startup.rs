@@ -43,8 +43,7 @@ async fn a_body_over_the_limit_is_refused_before_it_is_sent() {
 #[tokio::test]
 async fn a_repository_off_the_allowlist_is_ignored() {
     let world = World::start(Kind::GitHub, &[]).await;
-    world.service.kill();
-    std::fs::remove_dir_all(world.service.data_dir()).unwrap();
+    world.service.wipe().await;
     world.service.reconfigure(&world.host.repo_path(), "others/*");
     world.restart().await;
     let pull = world.open("a", &[("prod/main.tf", "")]).await;

@@ -1,1 +1,3 @@
-//! The store: PostgreSQL, replicas, migrations and collection.
+//! The store and the loops: replicas on PostgreSQL, outages, migrations and collection.
+
+mod replicas;

@@ -1,16 +1,24 @@
 //! The real binary, with the real engine and git, between a forge and a pretend cloud.
+//!
+//! The store is SQLite, or PostgreSQL under `FURROW_TEST_STORE=postgres`.
 
+mod backends;
+mod balancer;
 mod cloud;
+mod postgres;
 mod pull;
 mod service;
 
 use std::process::Output;
+use std::sync::Arc;
 
+pub use backends::BackedHost;
 pub use cloud::Cloud;
+pub use postgres::{DATABASE_PASSWORD, Postgres};
 pub use pull::Pull;
 pub use service::Service;
 
-use crate::hosts::{Files, Host, Kind, loopback_client, until};
+use crate::hosts::{Files, Kind, loopback_client, until};
 
 /// Makes a test for each forge out of an `async fn(Kind)` of the same name.
 macro_rules! on_every_forge {
@@ -47,8 +55,11 @@ pub struct Settings<'a> {
 }
 
 pub struct World {
+    /// The first replica, and in most tests the only one.
     pub service: Service,
-    pub host: Host,
+    others: Vec<Service>,
+    balancer: Option<String>,
+    pub host: BackedHost,
 }
 
 impl World {
@@ -57,16 +68,54 @@ impl World {
     }
 
     pub async fn start_with(kind: Kind, files: Files<'_>, settings: Settings<'_>) -> Self {
-        let host = Host::start(kind, files).await;
-        let world = Self { service: Service::new(&host, settings), host };
+        match std::env::var("FURROW_TEST_STORE").as_deref() {
+            Ok("postgres") => Self::start_replicas(Postgres::shared().await, 1, kind, files, settings).await,
+            Ok("sqlite" | "") | Err(_) => Self::start_on_sqlite(kind, files, settings).await,
+            Ok(other) => panic!("FURROW_TEST_STORE is `sqlite` or `postgres`, not {other:?}"),
+        }
+    }
+
+    /// For a test that is about SQLite, or about locally kept state.
+    pub async fn start_on_sqlite(kind: Kind, files: Files<'_>, settings: Settings<'_>) -> Self {
+        let host = BackedHost::start(kind, files, None).await;
+        let world = Self { service: Service::new(&host, settings), others: Vec::new(), balancer: None, host };
         world.restart().await;
         world
+    }
+
+    /// Starts `count` replicas at once, each with its own `data_dir`, on a new database of `server`.
+    /// Roots without a backend keep their states in the shared server, which never stops.
+    pub async fn start_replicas(
+        server: Arc<Postgres>,
+        count: usize,
+        kind: Kind,
+        files: Files<'_>,
+        settings: Settings<'_>,
+    ) -> Self {
+        let host = BackedHost::start(kind, files, Some(Postgres::shared().await)).await;
+        let database = (server.clone(), server.database().await);
+        let mut others: Vec<Service> = (0..count).map(|_| Service::new(&host, settings)).collect();
+        others.iter().for_each(|replica| replica.use_database(database.clone()));
+        futures_util::future::join_all(others.iter().map(Service::start)).await;
+        let balancer = balancer::balance(others.iter().map(|replica| replica.door.clone()).collect()).await;
+        host.deliver_to(&format!("{balancer}/webhooks/forge"));
+        Self { service: others.remove(0), others, balancer: Some(balancer), host }
+    }
+
+    /// The first is [`Self::service`].
+    pub fn replicas(&self) -> Vec<&Service> {
+        [&self.service].into_iter().chain(&self.others).collect()
+    }
+
+    /// Where webhooks go.
+    pub fn webhook_url(&self) -> String {
+        format!("{}/webhooks/forge", self.balancer.clone().unwrap_or_else(|| self.service.url()))
     }
 
     /// Kills furrow if it is running, and starts it.
     pub async fn restart(&self) {
         self.service.start().await;
-        self.host.deliver_to(&format!("{}/webhooks/forge", self.service.url()));
+        self.host.deliver_to(&self.webhook_url());
     }
 
     /// Pushes `files` on a new branch, and opens a pull request into `main`.
@@ -111,8 +160,8 @@ impl World {
     /// Waits until furrow has no pass due and no run going, after which a test may assert that
     /// something did not happen. Wait first for a sign that furrow has heard of the last act.
     pub async fn at_rest(&self) {
-        let busy = "SELECT subject FROM subjects WHERE lease_until IS NOT NULL OR due_at <= unixepoch('subsec') * \
-             1000 UNION ALL SELECT id FROM runs WHERE status <> 'finished'";
+        let busy = "SELECT subject FROM subjects WHERE lease_until IS NOT NULL OR due_at <= (SELECT now FROM \
+             clock) UNION ALL SELECT id FROM runs WHERE status <> 'finished'";
         until("furrow comes to rest", async || self.service.rows(busy).await.is_empty().then_some(())).await;
     }
 
@@ -126,7 +175,7 @@ impl World {
     /// The audit trail, oldest first, as `actor action project: verdict`.
     pub async fn audit(&self) -> Vec<String> {
         let rows = "SELECT actor || ' ' || action || ' ' || COALESCE(project, '-') || ': ' || COALESCE(refusal, \
-             'allowed') FROM audit ORDER BY rowid";
+             'allowed') FROM audit ORDER BY at, position";
         self.service.rows(rows).await
     }
 }

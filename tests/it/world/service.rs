@@ -1,22 +1,31 @@
-//! One installation of furrow: its files, its process and its store.
+//! One replica of furrow: its files, its process and its store.
 
 use std::cell::RefCell;
 use std::fs::File;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::Arc;
 
 use rustix::process::{Pid, Signal, kill_process};
-use sqlx::{AnyConnection, Connection};
+use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 use tempfile::TempDir;
 
-use super::Settings;
+use super::balancer::Door;
+use super::{Postgres, Settings};
 use crate::hosts::{Host, until};
 
 pub struct Service {
     dir: TempDir,
     env: Vec<(String, String)>,
     process: RefCell<Option<Child>>,
+    database: RefCell<Option<Database>>,
+    pub(super) door: Door,
 }
+
+/// A server, and the name of a database on it.
+pub type Database = (Arc<Postgres>, String);
+
+pub const KEY: &str = "5e1f0c7a9b3d2e4f60718293a4b5c6d7e8f9000112233445566778899aabbccd";
 
 fn furrow() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_furrow"));
@@ -36,7 +45,31 @@ impl Service {
         );
         std::fs::write(dir.path().join("furrow.toml"), config).unwrap();
         let extra = env.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
-        Self { dir, env: host.forge_env().into_iter().chain(extra).collect(), process: RefCell::default() }
+        let env = host.forge_env().into_iter().chain(extra).collect();
+        Self { dir, env, process: RefCell::default(), database: RefCell::default(), door: Door::default() }
+    }
+
+    /// Adds `database_url` and `encryption_key` to the server file, for the next start. They name
+    /// the files `database_url` and `encryption_key` beside it.
+    pub fn use_database(&self, database: Database) {
+        std::fs::write(self.dir.path().join("database_url"), database.0.url(&database.1)).unwrap();
+        std::fs::write(self.dir.path().join("encryption_key"), KEY).unwrap();
+        let keys = "\ndatabase_url = { file = \"database_url\" }\nencryption_key = { file = \"encryption_key\" }";
+        self.reconfigure("\n[[forge]]", &format!("{keys}\n[[forge]]"));
+        self.database.replace(Some(database));
+    }
+
+    pub fn database(&self) -> Option<Database> {
+        self.database.borrow().clone()
+    }
+
+    /// Makes it a new installation.
+    pub async fn wipe(&self) {
+        self.kill();
+        std::fs::remove_dir_all(self.data_dir()).unwrap();
+        if self.database().is_some() {
+            self.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public AUTHORIZATION furrow").await;
+        }
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
@@ -59,10 +92,12 @@ impl Service {
             (self.log().matches("listening on").count() > starts && self.log().ends_with('\n')).then_some(())
         })
         .await;
+        *self.door.lock().unwrap() = Some(self.url());
     }
 
-    /// `kill -9`.
+    /// `kill -9`. Its runners live on.
     pub fn kill(&self) {
+        *self.door.lock().unwrap() = None;
         if let Some(mut process) = self.process.take() {
             process.kill().unwrap();
             process.wait().unwrap();
@@ -70,7 +105,41 @@ impl Service {
     }
 
     pub fn terminate(&self) {
-        kill_process(Pid::from_child(self.process.borrow().as_ref().unwrap()), Signal::TERM).unwrap();
+        kill_process(self.pid(), Signal::TERM).unwrap();
+    }
+
+    /// SIGSTOP. Its runners go on.
+    pub fn pause(&self) {
+        *self.door.lock().unwrap() = None;
+        kill_process(self.pid(), Signal::STOP).unwrap();
+    }
+
+    pub fn resume(&self) {
+        kill_process(self.pid(), Signal::CONT).unwrap();
+        *self.door.lock().unwrap() = Some(self.url());
+    }
+
+    /// Whether it has been started, and neither killed nor paused since.
+    pub fn is_up(&self) -> bool {
+        self.door.lock().unwrap().is_some()
+    }
+
+    pub fn pid(&self) -> Pid {
+        Pid::from_child(self.process.borrow().as_ref().unwrap())
+    }
+
+    /// Its name in a PostgreSQL store.
+    pub fn name(&self) -> String {
+        std::fs::read_to_string(self.data_dir().join("replica")).unwrap()
+    }
+
+    /// Spares a test the wait for the leases of a replica that is dead or paused.
+    pub async fn lapse_leases(&self) {
+        for table in ["subjects", "runs"] {
+            let own = format!("replica = '{}' AND lease_until IS NOT NULL", self.name());
+            self.execute(&format!("UPDATE {table} SET lease_until = 0 WHERE {own}")).await;
+        }
+        self.execute("UPDATE repos SET sweep_lease_until = 0").await;
     }
 
     pub fn has_ended(&self) -> bool {
@@ -100,11 +169,27 @@ impl Service {
     }
 
     /// The first column of a query on the store, which must be text.
-    pub async fn rows(&self, query: &'static str) -> Vec<String> {
+    pub async fn rows(&self, query: &str) -> Vec<String> {
+        let mut connection = self.connect().await;
+        let rows = sqlx::query_scalar(AssertSqlSafe(query.to_owned())).fetch_all(&mut connection).await.unwrap();
+        connection.close().await.unwrap();
+        rows
+    }
+
+    /// Changes the store behind furrow's back.
+    pub async fn execute(&self, statements: &str) {
+        let mut connection = self.connect().await;
+        sqlx::raw_sql(AssertSqlSafe(statements.to_owned())).execute(&mut connection).await.unwrap();
+        connection.close().await.unwrap();
+    }
+
+    async fn connect(&self) -> AnyConnection {
         sqlx::any::install_default_drivers();
-        let url = format!("sqlite://{}?mode=ro", self.data_dir().join("furrow.db").display());
-        let mut connection = AnyConnection::connect(&url).await.unwrap();
-        sqlx::query_scalar(query).fetch_all(&mut connection).await.unwrap()
+        let url = match self.database() {
+            Some((server, name)) => server.admin_url(&name),
+            None => format!("sqlite://{}", self.data_dir().join("furrow.db").display()),
+        };
+        AnyConnection::connect(&url).await.unwrap()
     }
 }
 

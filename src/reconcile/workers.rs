@@ -1,0 +1,117 @@
+//! Hands runs from the queue to this replica's workers, beginning with what it had when it stopped.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use anyhow::Result;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+use tracing::Instrument;
+
+use super::patience::{POLL, in_time};
+use super::{Service, executor, silence};
+use crate::engine::RunDir;
+use crate::model::Run;
+use crate::store::{Claim, Leftover};
+
+pub(super) struct Workers {
+    service: Arc<Service>,
+    free: Arc<Semaphore>,
+    places: Places,
+}
+
+/// The directories in use. The store cannot tell, since a run that this replica lost may still be in one.
+#[derive(Clone, Default)]
+struct Places(Arc<Mutex<Vec<String>>>);
+
+struct Occupied(Places, String);
+
+impl Places {
+    fn all(&self) -> MutexGuard<'_, Vec<String>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn occupy(&self, run: &Run) -> Occupied {
+        self.all().push(Claim::place(run));
+        Occupied(self.clone(), Claim::place(run))
+    }
+}
+
+impl Drop for Occupied {
+    fn drop(&mut self) {
+        let mut all = self.0.all();
+        if let Some(index) = all.iter().position(|place| *place == self.1) {
+            all.swap_remove(index);
+        }
+    }
+}
+
+impl Workers {
+    /// Takes up this replica's own runs, and clears away the files of those that it no longer has.
+    pub async fn resume(service: Arc<Service>) -> Result<Self> {
+        let free = Arc::new(Semaphore::new(service.config.workers));
+        let workers = Self { service: service.clone(), free, places: Places::default() };
+        let (store, data_dir) = (&service.store, &service.config.data_dir);
+        let own = store.reclaim_runs().await?;
+        for id in RunDir::ids(data_dir) {
+            match store.leftover(&id).await? {
+                Leftover::Held => {}
+                Leftover::Over => {
+                    let data_dir = data_dir.clone();
+                    tokio::task::spawn_blocking(move || {
+                        if let Err(error) = RunDir::discard(&data_dir, &id) {
+                            tracing::warn!("cannot remove the files of run {id}: {error:#}");
+                        }
+                    });
+                }
+                Leftover::Lost(claim) => {
+                    let is_alone = own.iter().all(|other| Claim::place(&other.run) != Claim::place(&claim.run));
+                    let (service, place, span) = (service.clone(), workers.places.occupy(&claim.run), span(&claim.run));
+                    let work = async move {
+                        silence::wind_up(&service, &claim, is_alone).await;
+                        drop(place);
+                        service.nudge();
+                    };
+                    tokio::spawn(work.instrument(span));
+                }
+            }
+        }
+        for claim in own {
+            workers.start(claim, workers.free.clone().try_acquire_owned().ok());
+        }
+        Ok(workers)
+    }
+
+    /// Returns when the service stops, but never between a claim and the start of its work.
+    pub async fn run(self) {
+        let service = &self.service;
+        while let Some(Ok(worker)) = service.unless_stopping(self.free.clone().acquire_owned()).await {
+            let occupied = self.places.all().clone();
+            match in_time(service.store.claim_run(&occupied)).await {
+                Ok(Some(claim)) => {
+                    self.start(claim, Some(worker));
+                    continue;
+                }
+                Ok(None) => {}
+                Err(error) => tracing::error!("cannot read the queue of runs: {error}"),
+            }
+            service.unless_stopping(timeout(POLL, service.runs_queued.notified())).await;
+        }
+    }
+
+    fn start(&self, claim: Claim, worker: Option<OwnedSemaphorePermit>) {
+        let (service, place, span) = (self.service.clone(), self.places.occupy(&claim.run), span(&claim.run));
+        let writer = service.writers.clone().try_read_owned().ok().filter(|_| claim.run.task.writes());
+        let work = async move {
+            if let Err(error) = executor::carry_out(&service.config, &service.store, claim).await {
+                tracing::error!("cannot store the result, which is collected when the run's lease runs out: {error:#}");
+            }
+            drop((place, worker, writer));
+            service.nudge();
+        };
+        tokio::spawn(work.instrument(span));
+    }
+}
+
+fn span(run: &Run) -> tracing::Span {
+    tracing::info_span!("run", id = %run.id, subject = %run.subject, project = ?run.project)
+}

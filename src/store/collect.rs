@@ -1,0 +1,106 @@
+//! Deletes what has had its time.
+//!
+//! Never deleted: environments and what their teardown needs, locks, the audit trail, whatever is
+//! unsent or unfinished, and the ids of the comments that were taken for commands.
+
+use anyhow::Result;
+
+use super::dialect::Flush;
+use super::subjects::parse_all;
+use super::{Store, now};
+use crate::model::{Memory, Subject};
+
+const DAY_MS: i64 = 24 * 3600 * 1000;
+/// How long runs that no report needs are kept, and all that a closed pull request left.
+const HISTORY_MS: i64 = 30 * DAY_MS;
+
+/// Closed subjects that have had no pass for `$1` milliseconds, and have nothing left to do.
+macro_rules! resting {
+    () => {
+        " is_open = 0 AND passed_at < (SELECT now FROM clock) - $1
+          AND due_at IS NULL AND lease_until IS NULL AND is_blocked = 0 AND issue IS NULL
+          AND NOT EXISTS (SELECT 1 FROM environments WHERE keeper = subjects.subject)
+          AND NOT EXISTS (SELECT 1 FROM locks WHERE repo = subjects.repo AND repo || '/pull/' || pull = subjects.subject)
+          AND NOT EXISTS (SELECT 1 FROM runs WHERE subject = subjects.subject AND status <> 'finished')
+          AND NOT EXISTS (SELECT 1 FROM messages WHERE subject = subjects.subject AND data IS NOT NULL) "
+    };
+}
+
+impl Store {
+    pub async fn collect(&self) -> Result<()> {
+        let resting = sqlx::query_scalar(concat!("SELECT subject FROM subjects WHERE", resting!())).bind(HISTORY_MS);
+        for subject in parse_all(resting.fetch_all(&self.readers).await?)? {
+            self.collect_subject(&subject).await?;
+        }
+        self.collect_runs().await?;
+        self.collect_blobs().await
+    }
+
+    async fn collect_subject(&self, subject: &Subject) -> Result<()> {
+        let key = subject.to_string();
+        let mut tx = self.write([&subject.repo], Flush::Later).await?;
+        let mark = sqlx::query(concat!("UPDATE subjects SET passed_at = NULL WHERE subject = $2 AND", resting!()));
+        if mark.bind(HISTORY_MS).bind(&key).execute(&mut *tx).await?.rows_affected() == 0 {
+            return Ok(());
+        }
+        let before = self.memory_in(&mut tx, subject).await?;
+        let memory = Memory { offer: None, shown: None, view: None, published: None, halted: [].into(), ..before };
+        let update = sqlx::query("UPDATE subjects SET memory = $2 WHERE subject = $1");
+        update.bind(&key).bind(self.seal.close("memory", &memory)?).execute(&mut *tx).await?;
+        for statement in [
+            "DELETE FROM blob_uses WHERE holder IN (SELECT id FROM runs WHERE subject = $1 AND abandoned = 0)",
+            "DELETE FROM runs WHERE subject = $1 AND abandoned = 0",
+            "DELETE FROM messages WHERE subject = $1",
+            "DELETE FROM wanted_statuses WHERE subject = $1",
+            "DELETE FROM posted_statuses WHERE subject = $1",
+            "UPDATE orders SET data = substr(data, 1, 0) WHERE subject = $1 AND answered = 1",
+        ] {
+            sqlx::query(statement).bind(&key).execute(&mut *tx).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    /// An apply's row is what keeps its plan from running twice, so it stays while that plan matters.
+    async fn collect_runs(&self) -> Result<()> {
+        let mut tx = self.write([], Flush::Later).await?;
+        for (statement, age) in [
+            (
+                "DELETE FROM blob_uses WHERE holder IN (
+                     SELECT id FROM runs WHERE retired = 0 AND created_at < $1 AND by_operator = 1 AND status = 'finished')",
+                DAY_MS,
+            ),
+            (
+                "UPDATE runs SET retired = 1
+                 WHERE retired = 0 AND created_at < $1 AND by_operator = 1 AND status = 'finished'",
+                DAY_MS,
+            ),
+            (
+                "DELETE FROM runs WHERE retired = 1 AND created_at < $1 AND status = 'finished' AND abandoned = 0
+                     AND NOT EXISTS (SELECT 1 FROM runs AS planned WHERE planned.id = runs.plan AND planned.retired = 0)",
+                HISTORY_MS,
+            ),
+        ] {
+            sqlx::query(statement).bind(now() - age).execute(&mut *tx).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    /// In parts, so that webhooks do not wait behind gigabytes.
+    async fn collect_blobs(&self) -> Result<()> {
+        loop {
+            let delete = sqlx::query(
+                "DELETE FROM blobs WHERE keep_until < $1 AND id IN (
+                     SELECT id FROM blobs
+                     WHERE keep_until < $1 AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = blobs.id) LIMIT 50)",
+            );
+            let mut connection = self.alone().await?;
+            let deleted = delete.bind(now()).execute(&mut *connection).await?.rows_affected();
+            if !self.is_shared() {
+                sqlx::raw_sql("PRAGMA incremental_vacuum(4096)").execute(&mut *connection).await?;
+            }
+            if deleted == 0 {
+                return Ok(());
+            }
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! Copies a SQLite store into PostgreSQL, row by row, and verifies the copy before it commits it.
+
+use anyhow::{Result, bail, ensure};
+use futures_util::TryStreamExt;
+use secrecy::SecretString;
+use sha2::{Digest, Sha256};
+use sqlx::any::AnyRow;
+use sqlx::{AssertSqlSafe, Row};
+
+use super::dialect::{Flush, lock_key};
+use super::{Seal, Store, Tx};
+
+/// Its names come from furrow's own schema, so they are safe in SQL.
+struct Table {
+    name: String,
+    /// Each with PostgreSQL's name for its type.
+    columns: Vec<(String, String)>,
+}
+
+#[derive(Debug)]
+enum Cell {
+    Number(Option<i64>),
+    Text(Option<String>),
+    Bytes(Option<Vec<u8>>),
+}
+
+/// Equal for the same rows in any order.
+#[derive(Default, PartialEq)]
+struct Fingerprint {
+    rows: u64,
+    sum: u128,
+}
+
+impl Store {
+    pub fn has_key(&self, key: &SecretString) -> bool {
+        let sealed = Seal::new(key).and_then(|seal| seal.close_bytes("probe", b""));
+        sealed.is_ok_and(|sealed| self.seal.open_bytes("probe", &sealed).is_ok())
+    }
+
+    /// Returns how many rows the copy has. A target that holds this very copy already is left as it is.
+    pub async fn copy_into(&self, target: &Self) -> Result<u64> {
+        let mut from = self.read().await?;
+        let mut to = target.begin([lock_key("schema")].into(), Flush::Now).await?;
+        sqlx::raw_sql("SET LOCAL idle_in_transaction_session_timeout = 0").execute(&mut *to).await?;
+        let tables = tables(&mut from, &mut to).await?;
+        let mut is_empty = true;
+        for table in &tables {
+            let lock = format!("LOCK TABLE {} IN EXCLUSIVE MODE", table.name);
+            sqlx::raw_sql(AssertSqlSafe(lock)).execute(&mut *to).await?;
+            let any = sqlx::query(AssertSqlSafe(format!("SELECT 1 FROM {} LIMIT 1", table.name)));
+            is_empty &= any.fetch_optional(&mut *to).await?.is_none();
+        }
+        let mut rows = 0;
+        for table in &tables {
+            if is_empty {
+                table.copy(&mut from, &mut to).await?;
+            }
+            let (original, copy) = (table.fingerprint(&mut from).await?, table.fingerprint(&mut to).await?);
+            ensure!(is_empty || original == copy, "the PostgreSQL database holds a store already; name an empty one");
+            ensure!(original == copy, "the copy of the table `{}` differs from it, so nothing was kept", table.name);
+            rows += copy.rows;
+        }
+        to.commit().await?;
+        Ok(rows)
+    }
+
+    /// The subjects of the runs that write and are under way, whose results only this store's files have.
+    pub async fn writing_subjects(&self) -> Result<Vec<String>> {
+        let select = sqlx::query_scalar("SELECT DISTINCT subject FROM runs WHERE status = 'running' AND writes = 1");
+        Ok(select.fetch_all(&self.readers).await?)
+    }
+}
+
+async fn tables(from: &mut Tx, to: &mut Tx) -> Result<Vec<Table>> {
+    let names = sqlx::query_scalar(
+        "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> 'store' AND name NOT LIKE 'sqlite%' ORDER BY name",
+    );
+    let names: Vec<String> = names.fetch_all(&mut **from).await?;
+    let mut tables = Vec::new();
+    for name in names {
+        let columns = sqlx::query_as(
+            "SELECT CAST(column_name AS TEXT), CAST(data_type AS TEXT) FROM information_schema.columns
+             WHERE table_schema = current_schema() AND table_name = $1 ORDER BY ordinal_position",
+        );
+        let columns = columns.bind(&name).fetch_all(&mut **to).await?;
+        if !columns.is_empty() {
+            tables.push(Table { name, columns });
+        }
+    }
+    Ok(tables)
+}
+
+impl Table {
+    fn select(&self) -> AssertSqlSafe<String> {
+        let names: Vec<&str> = self.columns.iter().map(|(name, _)| name.as_str()).collect();
+        AssertSqlSafe(format!("SELECT {} FROM {}", names.join(", "), self.name))
+    }
+
+    fn cells(&self, row: &AnyRow) -> Result<Vec<Cell>> {
+        let cell = |(index, (_, kind)): (usize, &(String, String))| {
+            Ok(match kind.as_str() {
+                "bigint" => Cell::Number(row.try_get(index)?),
+                "text" => Cell::Text(row.try_get::<Option<String>, _>(index)?.as_deref().map(super::storable)),
+                "bytea" => Cell::Bytes(row.try_get(index)?),
+                other => bail!("the table `{}` has a column of the type {other}, which is not furrow's", self.name),
+            })
+        };
+        self.columns.iter().enumerate().map(cell).collect()
+    }
+
+    async fn copy(&self, from: &mut Tx, to: &mut Tx) -> Result<()> {
+        let places: Vec<String> = (1..=self.columns.len()).map(|place| format!("${place}")).collect();
+        let statement = format!("INSERT INTO {} VALUES ({})", self.name, places.join(", "));
+        let mut rows = sqlx::query(self.select()).fetch(&mut **from);
+        while let Some(row) = rows.try_next().await? {
+            let empty = sqlx::query(AssertSqlSafe(statement.clone()));
+            let insert = self.cells(&row)?.into_iter().fold(empty, |insert, cell| match cell {
+                Cell::Number(value) => insert.bind(value),
+                Cell::Text(value) => insert.bind(value),
+                Cell::Bytes(value) => insert.bind(value),
+            });
+            insert.execute(&mut **to).await?;
+        }
+        Ok(())
+    }
+
+    async fn fingerprint(&self, tx: &mut Tx) -> Result<Fingerprint> {
+        let mut fingerprint = Fingerprint::default();
+        let mut rows = sqlx::query(self.select()).fetch(&mut **tx);
+        while let Some(row) = rows.try_next().await? {
+            let mut hash = Sha256::new();
+            for cell in self.cells(&row)? {
+                match cell {
+                    Cell::Bytes(Some(bytes)) => hash.update(Sha256::digest(bytes)),
+                    small => hash.update(format!("{small:?}")),
+                }
+            }
+            let digest = hash.finalize();
+            fingerprint.rows += 1;
+            fingerprint.sum = fingerprint.sum.wrapping_add(u128::from_be_bytes(std::array::from_fn(|at| digest[at])));
+        }
+        Ok(fingerprint)
+    }
+}

@@ -1,0 +1,126 @@
+//! Where SQLite and PostgreSQL differ: how transactions begin, how rows are claimed, and how they fail.
+//!
+//! SQLite has one writer. On PostgreSQL the writers of one repository take turns, so both databases
+//! give the same guarantees to the same SQL.
+
+use std::collections::BTreeSet;
+use std::io::ErrorKind;
+
+use anyhow::Result;
+use secrecy::SecretString;
+use sha2::{Digest, Sha256};
+use sqlx::Any;
+use sqlx::pool::PoolConnection;
+
+use super::{Store, Tx};
+use crate::model::RepoKey;
+
+#[derive(Clone)]
+pub(super) enum Dialect {
+    Sqlite,
+    Postgres(SecretString),
+}
+
+/// A claim's text. `head` ends with the query that picks the row, from a table named `candidate`.
+macro_rules! skipping_locked {
+    ($store:expr, $head:expr, $tail:expr $(,)?) => {
+        if $store.is_shared() {
+            concat!($head, " FOR UPDATE OF candidate SKIP LOCKED", $tail)
+        } else {
+            concat!($head, $tail)
+        }
+    };
+}
+pub(super) use skipping_locked;
+
+/// Whether a commit waits for the disk.
+#[derive(Clone, Copy)]
+pub(super) enum Flush {
+    Now,
+    /// A power cut may undo it, along with all that came after, and the work is then done again.
+    /// PostgreSQL always waits, since a replica can outlive its crash.
+    Later,
+}
+
+impl Store {
+    /// Begins a transaction that no other writer of these repositories overlaps.
+    pub(super) async fn write<'a>(&self, repos: impl IntoIterator<Item = &'a RepoKey>, flush: Flush) -> Result<Tx> {
+        let turns: BTreeSet<i64> = repos.into_iter().map(|repo| lock_key(&repo.to_string())).collect();
+        self.begin(turns, flush).await
+    }
+
+    /// Locks are taken in order, so no two transactions wait for each other.
+    pub(super) async fn begin(&self, locks: BTreeSet<i64>, flush: Flush) -> Result<Tx> {
+        let begin = match (&self.dialect, flush) {
+            (Dialect::Postgres(_), _) => "BEGIN",
+            (Dialect::Sqlite, Flush::Now) => "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
+            (Dialect::Sqlite, Flush::Later) => "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
+        };
+        let mut tx = self.writer.begin_with(begin).await?;
+        for lock in locks.into_iter().filter(|_| self.is_shared()) {
+            sqlx::query("SELECT 1 FROM pg_advisory_xact_lock($1)").bind(lock).execute(&mut *tx).await?;
+        }
+        Ok(tx)
+    }
+
+    /// A connection for statements that each stand alone, and are flushed later.
+    pub(super) async fn alone(&self) -> Result<PoolConnection<Any>> {
+        let mut connection = self.writer.acquire().await?;
+        if !self.is_shared() {
+            sqlx::raw_sql("PRAGMA synchronous = NORMAL").execute(&mut *connection).await?;
+        }
+        Ok(connection)
+    }
+
+    /// Begins a transaction that sees the store as of one moment.
+    pub(super) async fn read(&self) -> Result<Tx> {
+        let begin = if self.is_shared() { "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY" } else { "BEGIN" };
+        Ok(self.readers.begin_with(begin).await?)
+    }
+
+    /// Commits, and tells every replica that there may be work.
+    pub(super) async fn announce(&self, mut tx: Tx) -> Result<()> {
+        if self.is_shared() {
+            sqlx::raw_sql("NOTIFY furrow").execute(&mut *tx).await?;
+        }
+        Ok(tx.commit().await?)
+    }
+
+    /// The same, and that some run has been cancelled or abandoned.
+    pub(super) async fn announce_cancel(&self, mut tx: Tx) -> Result<()> {
+        if self.is_shared() {
+            sqlx::raw_sql("NOTIFY furrow, 'cancel'").execute(&mut *tx).await?;
+        }
+        tx.commit().await?;
+        self.cancels.notify_waiters();
+        Ok(())
+    }
+}
+
+pub(super) fn lock_key(name: &str) -> i64 {
+    let digest = Sha256::digest(format!("furrow {name}"));
+    i64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+}
+
+/// Whether the cause will pass: the database is away or busy, or a disk is full.
+pub fn is_outage(error: &anyhow::Error) -> bool {
+    let is_full = |error: &std::io::Error| {
+        matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
+    };
+    error.chain().any(|cause| match cause.downcast_ref() {
+        Some(sqlx::Error::Database(refusal)) => refusal.code().is_some_and(|code| will_pass(&code)),
+        Some(sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) | sqlx::Error::PoolTimedOut) => true,
+        _ => cause.downcast_ref().is_some_and(is_full),
+    })
+}
+
+fn will_pass(code: &str) -> bool {
+    // PostgreSQL's classes: connection, read-only or idle, login, no database, deadlock, resources,
+    // locks, shutdown and I/O.
+    const CLASSES: [&str; 9] = ["08", "25", "28", "3D", "40", "53", "55", "57", "58"];
+    match code.len() {
+        5 => CLASSES.iter().any(|class| code.starts_with(class)),
+        // SQLite's: busy, locked, memory, read-only, I/O, full and cannot open.
+        _ => code.parse::<u32>().is_ok_and(|extended| matches!(extended & 0xff, 5..=8 | 10 | 13 | 14)),
+    }
+}

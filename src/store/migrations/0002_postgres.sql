@@ -1,0 +1,1 @@
+CREATE VIEW clock AS SELECT CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT) AS now;

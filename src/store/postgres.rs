@@ -1,0 +1,98 @@
+//! Connections to PostgreSQL, and the news that replicas send each other through it.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use secrecy::{ExposeSecret, SecretString};
+use sqlx::any::AnyPoolOptions;
+use sqlx::postgres::{PgConnectOptions, PgListener};
+use sqlx::{AnyConnection, Connection, Executor};
+use tokio::sync::futures::Notified;
+use tokio::time::{sleep, timeout};
+
+use super::data_dir::{self, REPLICA_FILE};
+use super::{Dialect, Seal, Store};
+
+/// Each replica has this many for reading, as many for writing, and one that listens.
+const CONNECTIONS: u32 = 4;
+const PATIENCE: Duration = Duration::from_secs(10);
+/// A listener that has heard nothing for so long may be talking to a machine that is gone.
+const LISTENER_LIFE: Duration = Duration::from_secs(300);
+
+/// A replica that is paused or cut off in the middle of a transaction must not keep its locks.
+const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET tcp_user_timeout = '20s';
+    SET default_transaction_isolation = 'read committed'; SET client_min_messages = 'warning'; SET jit = off;
+    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'";
+
+impl Store {
+    /// The replica's name is in `data_dir`, so that it knows its own runs when it comes back.
+    pub async fn connect(data_dir: &Path, url: &SecretString, key: &SecretString) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        data_dir::make(data_dir)?;
+        let replica = data_dir::random_once(data_dir, REPLICA_FILE, 8)?;
+        let place = place(url)?;
+        // A pool tries again and again, and then tells only that it timed out.
+        let first = timeout(PATIENCE, AnyConnection::connect(url.expose_secret())).await;
+        let first =
+            first.map_err(|_| "no answer".to_owned()).and_then(|tried| tried.map_err(|error| error.to_string()));
+        first.map_err(|cause| anyhow!("cannot connect to {place}: {cause}; check `database_url`"))?.close().await.ok();
+
+        let pool = || options().connect_lazy(url.expose_secret());
+        let store = Self::new(Dialect::Postgres(url.clone()), pool()?, pool()?, Seal::new(key)?, replica);
+        // sqlx's errors repeat their causes in their own text.
+        store.migrate().await.map_err(|error| anyhow!("cannot open the store in {place}: {error}"))?;
+        Ok(store)
+    }
+
+    /// Ends when some run is next cancelled or abandoned. It may miss one, so look now and then too.
+    pub fn next_cancel(&self) -> Notified<'_> {
+        self.cancels.notified()
+    }
+
+    /// Calls `on_news` whenever any replica may have made work. It never returns.
+    pub async fn listen(&self, on_news: impl Fn()) {
+        let Dialect::Postgres(url) = &self.dialect else {
+            return std::future::pending().await;
+        };
+        loop {
+            if let Err(error) = self.hear(url, &on_news).await {
+                tracing::debug!("polling until the database can be listened to again: {error}");
+                sleep(Duration::from_secs(1)).await;
+            }
+        }
+    }
+
+    async fn hear(&self, url: &SecretString, on_news: &impl Fn()) -> Result<()> {
+        let mut listener = PgListener::connect(url.expose_secret()).await?;
+        timeout(PATIENCE, listener.listen("furrow")).await??;
+        loop {
+            on_news();
+            if timeout(LISTENER_LIFE, listener.recv()).await??.payload() == "cancel" {
+                self.cancels.notify_waiters();
+            }
+        }
+    }
+}
+
+fn options() -> AnyPoolOptions {
+    AnyPoolOptions::new()
+        .max_connections(CONNECTIONS)
+        .acquire_timeout(PATIENCE)
+        .after_connect(|connection, _| Box::pin(async move { connection.execute(SETTINGS).await.map(drop) }))
+        // Or each would stay as large as the largest blob that it has carried.
+        .after_release(|connection, _| {
+            connection.shrink_buffers();
+            Box::pin(async { Ok(true) })
+        })
+}
+
+/// Names the database without its login.
+fn place(url: &SecretString) -> Result<String> {
+    let options: PgConnectOptions = url.expose_secret().parse().context("`database_url` cannot be read")?;
+    let server = match options.get_socket() {
+        Some(socket) => socket.display().to_string(),
+        None => format!("{}:{}", options.get_host(), options.get_port()),
+    };
+    Ok(format!("the PostgreSQL database {:?} at {server}", options.get_database().unwrap_or(options.get_username())))
+}

@@ -1,0 +1,45 @@
+//! How far running runs have got, so that any replica can tell.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::dialect::Flush;
+use super::{Claim, Store, Tx, runs, subjects};
+use crate::model::{Progress, RunId, Subject};
+
+impl Store {
+    /// Renews the run's lease too. An apply's progress earns its subject a pass now and then.
+    pub async fn note_progress(&self, claim: &Claim, progress: &Progress) -> Result<()> {
+        let run = &claim.run;
+        let mut tx = self.write([&run.subject.repo], Flush::Later).await?;
+        if runs::hold_on(&mut tx, claim).await? {
+            sqlx::query("INSERT INTO progress VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET data = excluded.data")
+                .bind(&run.id.0)
+                .bind(self.seal.close("progress", progress)?)
+                .execute(&mut *tx)
+                .await?;
+            if run.apply_task().is_some() {
+                subjects::wake_for_progress(&mut tx, &run.subject).await?;
+            }
+        }
+        Ok(tx.commit().await?)
+    }
+
+    /// A finished run's log, or the steps so far of one that is running. Empty if there is neither.
+    pub async fn log(&self, run: &RunId) -> Result<String> {
+        let select = sqlx::query_scalar("SELECT data FROM progress WHERE run = $1").bind(&run.0);
+        match select.fetch_optional(&self.readers).await? {
+            Some::<Vec<u8>>(sealed) => Ok(self.seal.open::<Progress>("progress", &sealed)?.log()),
+            None => Ok(String::from_utf8_lossy(&self.blob(&run.log()).await?.unwrap_or_default()).into_owned()),
+        }
+    }
+
+    pub(super) async fn progress_in(&self, tx: &mut Tx, subject: &Subject) -> Result<BTreeMap<RunId, Progress>> {
+        let select = sqlx::query_as(
+            "SELECT run, progress.data FROM runs JOIN progress ON run = id WHERE status = 'running' AND subject = $1",
+        );
+        let rows: Vec<(String, Vec<u8>)> = select.bind(subject.to_string()).fetch_all(&mut **tx).await?;
+        rows.into_iter().map(|(run, sealed)| Ok((RunId(run), self.seal.open("progress", &sealed)?))).collect()
+    }
+}

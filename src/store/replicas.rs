@@ -1,0 +1,154 @@
+//! A replica's coming and going, and what the others do when one goes silent.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+
+use super::dialect::Flush;
+use super::runs::ClaimRow;
+use super::subjects::{self, Urgency, wake_those};
+use super::{Claim, Conflict, LEASE_MS, Store, Tx};
+use crate::model::{RepoKey, RunId, Subject};
+
+/// What has become of a run whose files a replica finds when it starts.
+pub enum Leftover {
+    /// It is still this replica's.
+    Held,
+    /// It went to another replica, or was given up on. Its runner may be alive.
+    Lost(Box<Claim>),
+    /// Its result is stored, or the store has never heard of it.
+    Over,
+}
+
+impl Store {
+    /// For a replica that starts: the passes that it had are free, whatever waited for a retry is
+    /// tried now, and every repository and branch is looked at, since the server file may have changed.
+    pub async fn take_over(&self) -> Result<()> {
+        for repo in self.repos().await? {
+            let mut tx = self.write([&repo.key], Flush::Later).await?;
+            let key = repo.key.to_string();
+            sqlx::query(concat!(
+                wake_those!(),
+                ", lease_until = NULL WHERE repo = $1 AND replica = $2 AND lease_until IS NOT NULL"
+            ))
+            .bind(&key)
+            .bind(&self.replica)
+            .execute(&mut *tx)
+            .await?;
+            sqlx::query(concat!(
+                wake_those!(),
+                "WHERE repo = $1 AND (failures > 0 OR substr(subject, 1, length($2)) = $2)"
+            ))
+            .bind(&key)
+            .bind(format!("{key}/branch/"))
+            .execute(&mut *tx)
+            .await?;
+            let sweep = sqlx::query("UPDATE repos SET sweep_lease_until = 0, sweep_ended_at = 0 WHERE repo = $1");
+            sweep.bind(&key).execute(&mut *tx).await?;
+            tx.commit().await?;
+        }
+        Ok(())
+    }
+
+    /// For a replica that starts: the runs that it had when it stopped.
+    pub async fn reclaim_runs(&self) -> Result<Vec<Claim>> {
+        let update = sqlx::query_as(
+            "UPDATE runs SET lease_until = (SELECT now FROM clock) + $2, claims = claims + 1
+             WHERE status = 'running' AND replica = $1 AND by_operator = 0 AND abandoned = 0
+             RETURNING started, claims, data",
+        );
+        let rows = update.bind(&self.replica).bind(LEASE_MS).fetch_all(&mut *self.alone().await?).await?;
+        rows.into_iter().map(|row| self.open_claim(row)).collect()
+    }
+
+    pub async fn leftover(&self, id: &RunId) -> Result<Leftover> {
+        let select = sqlx::query_as("SELECT status, replica, abandoned, started, claims, data FROM runs WHERE id = $1");
+        let row: Option<(String, String, i64, i64, i64, Vec<u8>)> =
+            select.bind(&id.0).fetch_optional(&self.readers).await?;
+        let Some((status, replica, abandoned, started, fence, data)) = row else {
+            return Ok(Leftover::Over);
+        };
+        Ok(match (status.as_str(), replica == self.replica && abandoned == 0) {
+            ("running", true) => Leftover::Held,
+            ("finished", true) => Leftover::Over,
+            _ => Leftover::Lost(Box::new(self.open_claim((started, fence, data))?)),
+        })
+    }
+
+    /// For a replica that stops: its passes, and its runs that change nothing, go to the others at once.
+    pub async fn hand_over(&self) -> Result<()> {
+        let mut tx = self.write([], Flush::Later).await?;
+        sqlx::query("UPDATE subjects SET lease_until = 0 WHERE replica = $1 AND lease_until IS NOT NULL")
+            .bind(&self.replica)
+            .execute(&mut *tx)
+            .await?;
+        sqlx::query(
+            "UPDATE runs SET status = 'queued', lease_until = NULL, claims = claims + 1
+             WHERE status = 'running' AND replica = $1 AND writes = 0 AND by_operator = 0",
+        )
+        .bind(&self.replica)
+        .execute(&mut *tx)
+        .await?;
+        self.announce(tx).await
+    }
+
+    /// Marks other replicas' runs that write and whose leases have run out, and wakes their subjects.
+    pub async fn mark_silent(&self) -> Result<Vec<RunId>> {
+        let select = sqlx::query_as(
+            "SELECT id, subject FROM runs WHERE status = 'running' AND writes = 1 AND silent = 0 AND replica <> $1
+                 AND lease_until < (SELECT now FROM clock)",
+        );
+        let lapsed: Vec<(String, String)> = select.bind(&self.replica).fetch_all(&self.readers).await?;
+        let mut marked = Vec::new();
+        for (id, subject) in lapsed {
+            let subject: Subject = subject.parse()?;
+            let mut tx = self.write([&subject.repo], Flush::Later).await?;
+            let update = sqlx::query(
+                "UPDATE runs SET silent = 1 WHERE id = $1 AND silent = 0 AND lease_until < (SELECT now FROM clock)",
+            );
+            if update.bind(&id).execute(&mut *tx).await?.rows_affected() == 1 {
+                subjects::wake(&mut tx, &subject, Urgency::Prompt).await?;
+                self.announce(tx).await?;
+                marked.push(RunId(id));
+            }
+        }
+        Ok(marked)
+    }
+
+    /// The runs that have been given up on, and are yet to be ended.
+    pub async fn abandoned_runs(&self) -> Result<Vec<Claim>> {
+        let select =
+            sqlx::query_as("SELECT started, claims, data FROM runs WHERE status = 'running' AND abandoned = 1");
+        let rows: Vec<ClaimRow> = select.fetch_all(&self.readers).await?;
+        rows.into_iter().map(|row| self.open_claim(row)).collect()
+    }
+
+    pub async fn silent_runs(&self, repo: &RepoKey) -> Result<BTreeSet<RunId>> {
+        silent_in(&mut self.read().await?, repo).await
+    }
+}
+
+pub(super) async fn silent_in(tx: &mut Tx, repo: &RepoKey) -> Result<BTreeSet<RunId>> {
+    let select = sqlx::query_scalar(
+        "SELECT id FROM runs WHERE status = 'running' AND silent = 1 AND abandoned = 0
+             AND substr(subject, 1, length($1)) = $1",
+    );
+    Ok(select.bind(format!("{repo}/")).fetch_all(&mut **tx).await?.into_iter().map(RunId).collect())
+}
+
+/// Gives up on a run that is still silent. Its record and its source are kept, in case it turns
+/// out to have made something after its environment was dropped.
+pub(super) async fn abandon(tx: &mut Tx, id: &RunId) -> Result<()> {
+    let update = sqlx::query(
+        "UPDATE runs SET abandoned = 1, last_record = (SELECT data FROM environments WHERE address = runs.address)
+         WHERE id = $1 AND status = 'running' AND silent = 1",
+    );
+    ensure!(update.bind(&id.0).execute(&mut **tx).await?.rows_affected() == 1, Conflict);
+    sqlx::query(
+        "INSERT INTO blob_uses SELECT 'late/' || holder, blob FROM blob_uses WHERE holder = $1 ON CONFLICT DO NOTHING",
+    )
+    .bind(&id.0)
+    .execute(&mut **tx)
+    .await?;
+    Ok(())
+}

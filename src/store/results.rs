@@ -1,0 +1,116 @@
+//! How runs ended, and what that does to their environments.
+
+use anyhow::Result;
+
+use super::blobs::{self, Packed};
+use super::dialect::Flush;
+use super::subjects::{self, Urgency};
+use super::{Claim, Store, Tx, environments};
+use crate::model::{Environment, Period, Run};
+
+const LOGS_KEPT: Period = Period::days(30);
+
+/// A run with its outcome, and what it produced, ready to be stored.
+pub struct Finished {
+    pub run: Run,
+    fence: i64,
+    log: Packed,
+    others: Vec<Packed>,
+}
+
+impl Store {
+    /// `run` is the claim's, with its outcome.
+    pub async fn pack_result(
+        &self,
+        claim: &Claim,
+        run: Run,
+        log: String,
+        plan_json: Option<Vec<u8>>,
+        bundle: Option<Vec<u8>>,
+    ) -> Result<Finished> {
+        let log = self.pack(run.id.log(), log.into_bytes(), Some(LOGS_KEPT)).await?;
+        let mut others = Vec::new();
+        for (id, bytes) in [(run.id.plan_json(), plan_json), (run.id.bundle(), bundle)] {
+            if let Some(bytes) = bytes {
+                others.push(self.pack(id, bytes, None).await?);
+            }
+        }
+        Ok(Finished { run, fence: claim.fence, log, others })
+    }
+
+    /// Stores a result, once, together with what it does to the environment. `transition` returns
+    /// `None` to drop the record. `false` if the run has ended already, or is another's now.
+    pub async fn finish_run(
+        &self,
+        finished: &Finished,
+        transition: impl FnOnce(Environment) -> Option<Environment>,
+    ) -> Result<bool> {
+        let Finished { run, fence, log, others } = finished;
+        let flush = if run.task.writes() { Flush::Now } else { Flush::Later };
+        let mut tx = self.write([&run.subject.repo], flush).await?;
+        let update = sqlx::query(
+            "UPDATE runs SET status = 'finished', lease_until = NULL, silent = 0, data = $3
+             WHERE id = $1 AND claims = $2 AND status = 'running'",
+        );
+        let update = update.bind(&run.id.0).bind(fence).bind(self.seal.close("run", run)?);
+        if update.execute(&mut *tx).await?.rows_affected() == 0 {
+            return Ok(false);
+        }
+        sqlx::query("DELETE FROM progress WHERE run = $1").bind(&run.id.0).execute(&mut *tx).await?;
+        for blob in others.iter().chain([log]) {
+            blob.insert(&mut tx).await?;
+        }
+        if let Some(before) = self.environment_in(&mut tx, &run.address).await? {
+            match transition(before.clone()) {
+                None => self.drop_record(&mut tx, &before).await?,
+                Some(after) if after != before => self.save_environment(&mut tx, &after).await?,
+                Some(_) => {}
+            }
+        }
+        if run.task.writes() {
+            environments::wake_concerned(&mut tx, &run.subject.repo, &run.address).await?;
+        }
+        wake_owner(&mut tx, run).await?;
+        self.announce(tx).await.map(|()| true)
+    }
+
+    /// Stores, once, what an abandoned run turns out to have done. `transition` gets the record if
+    /// there is one, and the record as it was when the run was given up on. `false` if the run was
+    /// not abandoned.
+    pub async fn finish_late(
+        &self,
+        finished: &Finished,
+        transition: impl FnOnce(Option<Environment>, Option<Environment>) -> Option<Environment>,
+    ) -> Result<bool> {
+        let Finished { run, log, .. } = finished;
+        let mut tx = self.write([&run.subject.repo], Flush::Now).await?;
+        let select = sqlx::query_scalar("SELECT last_record FROM runs WHERE id = $1 AND abandoned = 1");
+        let Some::<Option<Vec<u8>>>(former) = select.bind(&run.id.0).fetch_optional(&mut *tx).await? else {
+            return Ok(false);
+        };
+        let former = former.map(|data| self.open_environment((0, data))).transpose()?;
+        let update = sqlx::query("UPDATE runs SET abandoned = 0, last_record = NULL WHERE id = $1");
+        update.bind(&run.id.0).execute(&mut *tx).await?;
+        if let Some(after) = transition(self.environment_in(&mut tx, &run.address).await?, former) {
+            self.save_environment(&mut tx, &after).await?;
+            sqlx::query("DELETE FROM blobs WHERE id = $1").bind(run.id.log().0).execute(&mut *tx).await?;
+            log.insert(&mut tx).await?;
+        }
+        blobs::hold(&mut tx, &format!("late/{}", run.id), []).await?;
+        environments::wake_concerned(&mut tx, &run.subject.repo, &run.address).await?;
+        subjects::wake(&mut tx, &run.subject, Urgency::Prompt).await?;
+        self.announce(tx).await.map(|()| true)
+    }
+}
+
+/// A report waits for all its plans, so only the last of them is worth a pass at once.
+async fn wake_owner(tx: &mut Tx, run: &Run) -> Result<()> {
+    let others = sqlx::query(
+        "SELECT id FROM runs WHERE subject = $1 AND is_plan = 1 AND status IN ('queued', 'running') LIMIT 1",
+    );
+    if run.plan_task().is_some() && others.bind(run.subject.to_string()).fetch_optional(&mut **tx).await?.is_some() {
+        subjects::wake_for_progress(tx, &run.subject).await
+    } else {
+        subjects::wake_for_run(tx, &run.subject).await
+    }
+}

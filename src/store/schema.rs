@@ -1,0 +1,59 @@
+//! Checks a store's key and version, and brings its tables up to date.
+
+use anyhow::{Context, Result, ensure};
+
+use super::Store;
+use super::dialect::{Flush, lock_key};
+
+/// The part for the store's dialect runs first.
+struct Migration {
+    sqlite: &'static str,
+    postgres: &'static str,
+    both: &'static str,
+}
+
+/// Each runs once, in order. One that was released is never edited.
+const MIGRATIONS: [Migration; 2] = [
+    Migration { sqlite: "", postgres: "", both: include_str!("migrations/0001_first.sql") },
+    Migration {
+        sqlite: include_str!("migrations/0002_sqlite.sql"),
+        postgres: include_str!("migrations/0002_postgres.sql"),
+        both: include_str!("migrations/0002_replicas.sql"),
+    },
+];
+
+impl Store {
+    /// Replicas that start at once take turns, and all but the first find nothing to do.
+    pub(super) async fn migrate(&self) -> Result<()> {
+        let mut tx = self.begin([lock_key("schema")].into(), Flush::Now).await?;
+        sqlx::query("CREATE TABLE IF NOT EXISTS store (version BIGINT NOT NULL, key_check BYTEA NOT NULL)")
+            .execute(&mut *tx)
+            .await?;
+        let found: Option<(i64, Vec<u8>)> =
+            sqlx::query_as("SELECT version, key_check FROM store").fetch_optional(&mut *tx).await?;
+        let (version, key_check) = match found {
+            Some((version, key_check)) => (usize::try_from(version)?, key_check),
+            None => (0, self.seal.close_bytes("key check", b"")?),
+        };
+        ensure!(version <= MIGRATIONS.len(), "a newer furrow wrote it (format {version}); run that version");
+        self.seal
+            .open_bytes("key check", &key_check)
+            .ok()
+            .context("it was written with another encryption key; set `encryption_key` to that one")?;
+        if version < MIGRATIONS.len() {
+            for migration in &MIGRATIONS[version..] {
+                let own = if self.is_shared() { migration.postgres } else { migration.sqlite };
+                for part in [own, migration.both].into_iter().filter(|part| !part.is_empty()) {
+                    sqlx::raw_sql(part).execute(&mut *tx).await?;
+                }
+            }
+            sqlx::query("DELETE FROM store").execute(&mut *tx).await?;
+            sqlx::query("INSERT INTO store VALUES ($1, $2)")
+                .bind(MIGRATIONS.len() as i64)
+                .bind(key_check)
+                .execute(&mut *tx)
+                .await?;
+        }
+        Ok(tx.commit().await?)
+    }
+}

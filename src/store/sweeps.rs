@@ -1,0 +1,88 @@
+//! Whose turn it is to sweep a repository, and what a sweep needs to know of its subjects.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::dialect::{Flush, skipping_locked};
+use super::repos::{self, KnownRepo};
+use super::subjects::{self, Urgency, parse_all};
+use super::{LEASE_MS, Store, milliseconds, moment};
+use crate::model::{Period, RepoKey, Subject};
+
+impl Store {
+    /// Takes a repository that no replica is sweeping, or has swept within `interval`.
+    pub async fn claim_sweep(&self, interval: Period) -> Result<Option<KnownRepo>> {
+        let claim = sqlx::query_as(skipping_locked!(
+            self,
+            "UPDATE repos SET sweep_lease_until = (SELECT now FROM clock) + $2
+             WHERE repo = (
+                 SELECT repo FROM repos AS candidate
+                 WHERE sweep_lease_until < (SELECT now FROM clock) AND sweep_ended_at + $1 <= (SELECT now FROM clock)
+                 ORDER BY sweep_ended_at LIMIT 1",
+            ") RETURNING forge, forge_id, path, known_since, swept_at",
+        ));
+        let claim = claim.bind(milliseconds(interval.duration())).bind(LEASE_MS);
+        Ok(claim.fetch_all(&mut *self.alone().await?).await?.pop().map(repos::known))
+    }
+
+    pub async fn renew_sweep(&self, repo: &RepoKey) -> Result<()> {
+        let update = sqlx::query("UPDATE repos SET sweep_lease_until = (SELECT now FROM clock) + $2 WHERE repo = $1");
+        update.bind(repo.to_string()).bind(LEASE_MS).execute(&mut *self.alone().await?).await?;
+        Ok(())
+    }
+
+    pub async fn end_sweep(&self, repo: &RepoKey) -> Result<()> {
+        sqlx::query("UPDATE repos SET sweep_lease_until = 0, sweep_ended_at = (SELECT now FROM clock) WHERE repo = $1")
+            .bind(repo.to_string())
+            .execute(&mut *self.alone().await?)
+            .await?;
+        Ok(())
+    }
+
+    /// Wakes what a sweep that began `at` has found, and moves the repository's cursor there.
+    pub async fn mark_swept(&self, repo: &RepoKey, at: Timestamp, due: &[Subject]) -> Result<()> {
+        // In parts, so that webhooks do not wait behind thousands.
+        for part in due.chunks(50) {
+            let mut tx = self.write([repo], Flush::Later).await?;
+            for subject in part {
+                subjects::wake(&mut tx, subject, Urgency::Idle).await?;
+                let update = sqlx::query("UPDATE subjects SET visited_at = $2 WHERE subject = $1");
+                update.bind(subject.to_string()).bind(at.as_millisecond()).execute(&mut *tx).await?;
+            }
+            self.announce(tx).await?;
+        }
+        let update = sqlx::query("UPDATE repos SET swept_at = $2 WHERE repo = $1");
+        update.bind(repo.to_string()).bind(at.as_millisecond()).execute(&mut *self.alone().await?).await?;
+        Ok(())
+    }
+
+    /// When the sweep last woke each subject, of those that it has woken `since`.
+    pub async fn visits(&self, repo: &RepoKey, since: Timestamp) -> Result<HashMap<Subject, Timestamp>> {
+        let select = sqlx::query_as("SELECT subject, visited_at FROM subjects WHERE repo = $1 AND visited_at >= $2");
+        let rows: Vec<(String, i64)> =
+            select.bind(repo.to_string()).bind(since.as_millisecond()).fetch_all(&self.readers).await?;
+        rows.into_iter().map(|(subject, at)| Ok((subject.parse()?, moment(at)))).collect()
+    }
+
+    /// The subjects that have a lock or an issue, or are blocked.
+    pub async fn involved(&self, repo: &RepoKey) -> Result<Vec<Subject>> {
+        let select = sqlx::query_scalar(
+            "SELECT repo || '/pull/' || pull FROM locks WHERE repo = $1
+             UNION SELECT subject FROM subjects WHERE repo = $1 AND (issue IS NOT NULL OR is_blocked = 1)",
+        );
+        parse_all(select.bind(repo.to_string()).fetch_all(&self.readers).await?)
+    }
+
+    /// The subjects that look after an environment, and whether that is a live preview. Those that
+    /// the sweep has not visited for longest come first.
+    pub async fn keepers(&self, repo: &RepoKey) -> Result<Vec<(Subject, bool)>> {
+        let select = sqlx::query_as(
+            "SELECT keeper, MAX(counted) FROM environments LEFT JOIN subjects ON subject = keeper
+             WHERE environments.repo = $1 AND keeper IS NOT NULL GROUP BY keeper ORDER BY MAX(COALESCE(visited_at, 0))",
+        );
+        let rows: Vec<(String, i64)> = select.bind(repo.to_string()).fetch_all(&self.readers).await?;
+        rows.into_iter().map(|(keeper, live)| Ok((keeper.parse()?, live == 1))).collect()
+    }
+}

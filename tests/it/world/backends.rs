@@ -1,0 +1,107 @@
+//! On PostgreSQL furrow keeps no state, so the roots that a test pushes are given a `pg` backend.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use sqlx::{Connection, PgConnection};
+
+use super::Postgres;
+use crate::hosts::{DELETE, Files, Host, Kind};
+
+/// A [`Host`] whose pushes add the backends, if there is a server for them.
+pub struct BackedHost {
+    host: Host,
+    backends: Backends,
+}
+
+struct Backends {
+    server: Option<Arc<Postgres>>,
+    /// By directory: the file that gets the block, and the database that it names.
+    roots: RefCell<BTreeMap<String, (String, String)>>,
+    /// The files in which a test has written a backend of its own, and their directories.
+    own: RefCell<BTreeMap<String, String>>,
+}
+
+fn borrowed(files: &[(String, String)]) -> Vec<(&str, &str)> {
+    files.iter().map(|(path, text)| (path.as_str(), text.as_str())).collect()
+}
+
+fn dir_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(dir, _)| dir)
+}
+
+impl Backends {
+    /// As with kept state, each directory has a state of its own. One under `modules` is no root.
+    async fn add(&self, files: Files<'_>) -> Vec<(String, String)> {
+        let mut files: Vec<_> = files.iter().map(|(path, text)| ((*path).to_owned(), (*text).to_owned())).collect();
+        let Some(server) = &self.server else { return files };
+        for (path, text) in &files {
+            match text.contains("backend \"") {
+                true => self.own.borrow_mut().insert(path.clone(), dir_of(path).to_owned()),
+                false => self.own.borrow_mut().remove(path),
+            };
+        }
+        files.sort_by_key(|(path, _)| !path.ends_with("main.tf"));
+        for (path, text) in files.iter_mut().filter(|(path, text)| path.ends_with(".tf") && text != DELETE) {
+            let dir = dir_of(path).to_owned();
+            if dir.split('/').any(|part| part == "modules") || self.own.borrow().values().any(|own| *own == dir) {
+                continue;
+            }
+            if !self.roots.borrow().contains_key(&dir) {
+                let database = server.state_database().await;
+                self.roots.borrow_mut().entry(dir.clone()).or_insert((path.clone(), database));
+            }
+            if let Some((_, database)) = self.roots.borrow().get(&dir).filter(|(carrier, _)| carrier == path) {
+                let url = server.admin_url(database);
+                text.push_str(&format!("\nterraform {{\n  backend \"pg\" {{\n    conn_str = \"{url}\"\n  }}\n}}\n"));
+            }
+        }
+        files
+    }
+}
+
+impl BackedHost {
+    pub async fn start(kind: Kind, files: Files<'_>, server: Option<Arc<Postgres>>) -> Self {
+        let backends = Backends { server, roots: RefCell::default(), own: RefCell::default() };
+        Self { host: Host::start(kind, &borrowed(&backends.add(files).await)).await, backends }
+    }
+
+    pub async fn push(&self, branch: &str, files: Files<'_>) -> String {
+        self.host.push(branch, &borrowed(&self.backends.add(files).await)).await
+    }
+
+    pub async fn force_push(&self, branch: &str, files: Files<'_>) -> String {
+        self.host.force_push(branch, &borrowed(&self.backends.add(files).await)).await
+    }
+
+    pub async fn push_to_fork(&self, branch: &str, files: Files<'_>) -> String {
+        self.host.push_to_fork(branch, &borrowed(&self.backends.add(files).await)).await
+    }
+
+    pub async fn open_fork_pull(&self, branch: &str, files: Files<'_>) -> u64 {
+        self.host.open_fork_pull(branch, &borrowed(&self.backends.add(files).await)).await
+    }
+
+    /// The workspaces, other than `default`, that those backends hold.
+    pub async fn workspaces(&self) -> Vec<String> {
+        let databases: Vec<String> = self.backends.roots.borrow().values().map(|(_, name)| name.clone()).collect();
+        let mut found = Vec::new();
+        for database in databases {
+            let url = self.backends.server.as_ref().unwrap().admin_url(&database);
+            let names = sqlx::query_scalar("SELECT name FROM terraform_remote_state.states WHERE name <> 'default'");
+            let names: Vec<String> = names.fetch_all(&mut PgConnection::connect(&url).await.unwrap()).await.unwrap();
+            found.extend(names);
+        }
+        found
+    }
+}
+
+impl Deref for BackedHost {
+    type Target = Host;
+
+    fn deref(&self) -> &Host {
+        &self.host
+    }
+}
