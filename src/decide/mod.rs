@@ -20,6 +20,7 @@ mod orders;
 mod overrides;
 mod planning;
 mod proofs;
+pub mod queue;
 mod reuse;
 mod speech;
 pub mod statuses;

@@ -10,6 +10,7 @@ mod github_like;
 mod gitlab;
 mod obstacle;
 mod rest;
+mod setup;
 #[cfg(test)]
 mod tests;
 
@@ -22,6 +23,7 @@ use jiff::Timestamp;
 use reqwest::Url;
 use secrecy::SecretString;
 
+pub use self::setup::{Lack, Right, Webhook};
 use crate::config::{ForgeAuth, ForgeConfig, ForgeKind};
 use crate::model::{
     Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
@@ -112,6 +114,34 @@ pub trait Forge: Send + Sync {
 
     /// Shows an environment's state where the forge has a place for it. Safe to repeat.
     async fn show_deployment(&self, repo: &Repo, deployment: &Deployment) -> Result<()>;
+
+    /// `None` on a forge whose queue, if it has one, asks nothing of furrow.
+    fn merge_queues(&self) -> Option<&dyn MergeQueues> {
+        None
+    }
+
+    /// The repository's own webhooks, or a GitHub App's one. Those of an organisation or group are
+    /// not seen. It takes more rights than serving does, and is `Refused` without them.
+    async fn webhooks(&self, repo: &Repo) -> Result<Vec<Webhook>>;
+
+    /// Leaves one active webhook to `url`, with furrow's secret and events. Safe to repeat.
+    async fn ensure_webhook(&self, repo: &Repo, url: &str) -> Result<()>;
+
+    /// What furrow's account or token may not do here. Finding out changes nothing.
+    async fn lacks(&self, repo: &Repo) -> Result<Vec<Lack>>;
+}
+
+#[async_trait]
+pub trait MergeQueues: Send + Sync {
+    /// The name that all the branches of one queue start with, if `branch` looks like one of them
+    /// or is that name itself. Anyone can choose such a name, so it only says where to look.
+    fn queue_of<'a>(&self, branch: &'a str) -> Option<&'a str>;
+
+    /// What the forge itself says is in the queue, front first.
+    async fn entries(&self, repo: &Repo, queue: &str) -> Result<Vec<QueueEntry>>;
+
+    /// Safe to repeat.
+    async fn set_group_status(&self, repo: &Repo, group: &Sha, status: &Status) -> Result<()>;
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -119,6 +149,14 @@ pub enum PullFilter {
     Open,
     /// In any state.
     UpdatedSince(Timestamp),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct QueueEntry {
+    pub pull: PullNumber,
+    pub head: Sha,
+    /// The commit that holds this entry and all before it. `None` until the forge has made it.
+    pub group: Option<Sha>,
 }
 
 /// Where git fetches from, with Basic credentials.
@@ -149,7 +187,7 @@ pub enum About {
     Pull(PullNumber),
     /// A new comment. An edit, a deletion or a replay under another name is no event.
     Comment { thread: Thread, id: CommentId, author: UserId, body: String },
-    /// A branch was pushed to or deleted.
+    /// A branch was pushed to or deleted, or the merge queue of this name has changed.
     Branch(String),
     /// The webhook itself was set up.
     Ping,

@@ -5,26 +5,31 @@
 
 #![allow(dead_code, unused_imports, reason = "each of the two test crates uses only a part")]
 
+mod dice;
 mod fake;
 mod git;
 mod gitea;
 mod relay;
 mod signing;
 mod site;
+mod trouble;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::HeaderMap;
 
+pub use self::dice::Dice;
 use self::fake::Fake;
-pub use self::fake::{Answer, App, Membership};
+pub use self::fake::{Answer, App, Health, Membership};
 use self::git::Checkout;
 pub use self::git::remote_refs;
 use self::gitea::GiteaRepo;
 use self::relay::Relay;
-pub use self::relay::{loopback_client, serve};
+pub use self::relay::{Deliveries, loopback_client, serve};
+pub use self::site::Role;
 use self::site::{Edit, Place, Site};
+pub use self::trouble::Fault;
 
 pub const BOT: &str = "furrow-bot";
 /// As a file's content, removes that file or directory.
@@ -63,13 +68,6 @@ pub enum Delivery {
     Uninteresting,
 }
 
-/// An HTTP status in place of the answer, before or after the request takes effect.
-#[derive(Debug, Clone, Copy)]
-pub enum Fault {
-    Before(u16),
-    After(u16),
-}
-
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Said {
     pub id: u64,
@@ -86,13 +84,17 @@ pub struct SeenIssue {
 }
 
 /// Polls until `probe` finds something.
-pub async fn until<T>(what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + PATIENCE;
+pub async fn until<T>(what: &str, probe: impl AsyncFnMut() -> Option<T>) -> T {
+    until_within(PATIENCE, what, probe).await
+}
+
+pub async fn until_within<T>(patience: Duration, what: &str, mut probe: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + patience;
     loop {
         if let Some(found) = probe().await {
             return found;
         }
-        assert!(Instant::now() < deadline, "not within {PATIENCE:?}: {what}");
+        assert!(Instant::now() < deadline, "not within {patience:?}: {what}");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }
@@ -144,11 +146,6 @@ impl Host {
             Backend::Fake(fake) => fake,
             Backend::Gitea(_) => panic!("only a fake can do that"),
         }
-    }
-
-    /// Spoils the next `times` requests that match. Fakes only.
-    pub fn fail_next(&self, method: impl AsRef<str>, path_contains: &str, fault: Fault, times: usize) {
-        self.fake().fail_next(method.as_ref(), path_contains, fault, times);
     }
 
     /// Each environment by name, whether it is live, and its URL. Fakes only.
@@ -203,11 +200,6 @@ impl Host {
 
     pub fn deliver_to(&self, url: &str) {
         self.relay.deliver_to(url);
-    }
-
-    /// How often each later webhook arrives: 0 loses it, 2 doubles it.
-    pub fn set_copies(&self, copies: usize) {
-        self.relay.set_copies(copies);
     }
 
     /// The headers with which the forge would deliver `body`.

@@ -20,6 +20,15 @@ impl Place {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    /// The repository is hidden.
+    Stranger,
+    Reader,
+    Writer,
+    Admin,
+}
+
 #[derive(Clone, Copy)]
 pub enum Edit<'a> {
     Open(bool),
@@ -35,6 +44,10 @@ pub trait Site: Send + Sync {
     fn bot_token(&self) -> String;
     /// Where the place's author pushes to.
     fn git_url(&self, place: Place) -> String;
+
+    async fn rename(&self, name: &str);
+    async fn set_bot_role(&self, role: Role);
+    async fn add_broken_webhook(&self, url: &str);
 
     async fn ensure_fork(&self);
     async fn delete_fork(&self);

@@ -3,21 +3,50 @@
 //! Gitea answers the first question only to a repository's admins. A bot that is just a writer deduces
 //! the answer, and gives an error rather than a guess where it cannot.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use serde::Deserialize;
 
-use crate::forge::github_like::{FULL_PAGES, RepoApi, TeamName, wire};
+use crate::forge::github_like::{RepoApi, TeamName, wire};
 use crate::forge::rest::{Rest, encode, or_lacking};
 use crate::forge::{ForgeError, Result};
-use crate::model::{Repo, User};
+use crate::model::{Repo, RepoId, User};
 
-pub async fn can_write(api: &Rest, repo: &Repo, user: &User) -> Result<bool> {
-    let here = RepoApi::new(api, &repo.path);
-    match here.can_write(user).await {
-        Err(ForgeError::Refused(_)) => deduce(api, &here.rest, user).await,
-        settled => settled,
+#[derive(Default)]
+pub struct Writers {
+    /// Where Gitea last refused the question, so that it is not put each time.
+    refused: Mutex<HashSet<RepoId>>,
+}
+
+impl Writers {
+    pub async fn include(&self, api: &Rest, repo: &Repo, user: &User) -> Result<bool> {
+        let here = RepoApi::new(api, &repo.path);
+        let was_refused = self.refused().contains(&repo.id);
+        if was_refused {
+            match deduce(api, &here.rest, user).await {
+                // The account may have become an admin since.
+                Err(ForgeError::Refused(_)) => self.refused().remove(&repo.id),
+                settled => return settled,
+            };
+        }
+        match here.can_write(user).await {
+            Err(ForgeError::Refused(_)) => {
+                self.refused().insert(repo.id);
+                deduce(api, &here.rest, user).await
+            }
+            settled => settled,
+        }
     }
+
+    fn refused(&self) -> MutexGuard<'_, HashSet<RepoId>> {
+        self.refused.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Whether an account that is no admin can tell every writer from every reader.
+pub async fn is_deducible(repo: &Rest) -> Result<bool> {
+    Ok(teams(repo).await?.iter().all(Team::can_write))
 }
 
 /// Every writer can be assigned, but so can the members of a team that only reads.
@@ -46,7 +75,7 @@ async fn deduce(api: &Rest, repo: &Rest, user: &User) -> Result<bool> {
 
 pub async fn is_member(api: &Rest, name: TeamName<'_>, user: &User) -> Result<bool> {
     let ask = async {
-        let teams: Vec<Team> = api.list(&format!("/orgs/{}/teams?{FULL_PAGES}", encode(name.org))).await?;
+        let teams: Vec<Team> = api.list(&format!("/orgs/{}/teams", encode(name.org))).await?;
         let team = teams.into_iter().find(|team| team.name.eq_ignore_ascii_case(name.team));
         team.ok_or_else(|| ForgeError::NotFound(name.to_string()))?.has(api, user).await
     };
@@ -78,7 +107,7 @@ struct Team {
 
 impl Team {
     async fn has(&self, api: &Rest, user: &User) -> Result<bool> {
-        Ok(includes(&api.list(&format!("/teams/{}/members?{FULL_PAGES}", self.id)).await?, user))
+        Ok(includes(&api.list(&format!("/teams/{}/members", self.id)).await?, user))
     }
 
     fn can_write(&self) -> bool {

@@ -2,6 +2,7 @@
 
 mod access;
 mod mergeability;
+mod setup;
 
 use std::sync::Arc;
 
@@ -14,7 +15,7 @@ use tokio::sync::OnceCell;
 use super::delivery::{self, Reading, header};
 use super::github_like::{RepoApi, TeamName, events, wire};
 use super::rest::{Bearer, Rest, encode, http_client, shorten};
-use super::{Forge, GitRemote, PullFilter, Result};
+use super::{Forge, GitRemote, Lack, PullFilter, Result, Webhook};
 use crate::config::ForgeConfig;
 use crate::model::{
     Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
@@ -31,6 +32,7 @@ pub struct Gitea {
     token: SecretString,
     webhook_secret: SecretString,
     identity: OnceCell<User>,
+    writers: access::Writers,
 }
 
 impl Gitea {
@@ -38,10 +40,11 @@ impl Gitea {
         let transport = Arc::new(Bearer::new(http_client()?, token)?);
         Ok(Self {
             web: config.url.clone(),
-            api: Rest::new(config.url.as_str(), transport).at("/api/v1"),
+            api: Rest::new(config.url.as_str(), "limit", transport).at("/api/v1"),
             token: token.clone(),
             webhook_secret: config.webhook_secret.clone(),
             identity: OnceCell::new(),
+            writers: access::Writers::default(),
         })
     }
 
@@ -100,7 +103,7 @@ impl Forge for Gitea {
     }
 
     async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool> {
-        access::can_write(&self.api, repo, user).await
+        self.writers.include(&self.api, repo, user).await
     }
 
     async fn is_member(&self, repo: &Repo, group: &str, user: &User) -> Result<bool> {
@@ -157,6 +160,18 @@ impl Forge for Gitea {
     async fn show_deployment(&self, _repo: &Repo, _deployment: &Deployment) -> Result<()> {
         // Gitea has no place for environments.
         Ok(())
+    }
+
+    async fn webhooks(&self, repo: &Repo) -> Result<Vec<Webhook>> {
+        setup::webhooks(&self.of(repo).rest).await
+    }
+
+    async fn ensure_webhook(&self, repo: &Repo, url: &str) -> Result<()> {
+        setup::ensure_webhook(&self.of(repo).rest, url, &self.webhook_secret).await
+    }
+
+    async fn lacks(&self, repo: &Repo) -> Result<Vec<Lack>> {
+        setup::lacks(&self.of(repo).rest, &self.git_remote(repo).await?).await
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use reqwest::Url;
 use secrecy::SecretString;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::app::App;
 use super::transport::Octo;
@@ -12,7 +12,7 @@ use crate::config::ForgeAuth;
 use crate::forge::github_like::{RepoApi, wire};
 use crate::forge::rest::{Bearer, Rest, http_client};
 use crate::forge::{ForgeError, Result};
-use crate::model::{RepoId, User};
+use crate::model::{Repo, RepoId, User};
 
 pub struct Connection {
     client: reqwest::Client,
@@ -31,7 +31,7 @@ impl Connection {
         let client = http_client()?;
         let (root, rest_path, graphql_path) = addresses(web);
         let octo = Octo::new(&format!("{root}{rest_path}"), auth, client.clone())?;
-        let root = Rest::new(&root, octo.clone());
+        let root = Rest::new(&root, "per_page", octo.clone());
         let api = root.at(rest_path);
         Ok(Self {
             client,
@@ -77,17 +77,28 @@ impl Connection {
         self.reaching(repo_path).await?.token().await
     }
 
-    /// Returns the reply's `data`.
-    pub async fn graphql(&self, repo_path: &str, request: Value) -> Result<Value> {
+    /// The App's own corner of the API, if furrow is one.
+    pub fn app_api(&self) -> Option<Rest> {
+        matches!(self.credentials, Credentials::App(_)).then(|| self.api.at("/app"))
+    }
+
+    /// Runs a GraphQL query that takes `$owner`, `$name` and `variables`. Returns its `repository`.
+    pub async fn ask_about(&self, repo: &Repo, query: &str, mut variables: Value) -> Result<Value> {
+        let (owner, name) = repo.path.split_once('/').unwrap_or_default();
+        (variables["owner"], variables["name"]) = (owner.into(), name.into());
         // Not through octocrab, which would put Enterprise Server's `/api/v3` in front.
-        let bearer = Bearer::new(self.client.clone(), &self.token(repo_path).await?)?;
+        let bearer = Bearer::new(self.client.clone(), &self.token(&repo.path).await?)?;
+        let request = json!({ "query": query, "variables": variables });
         let reply = self.graphql.via(Arc::new(bearer)).post("", request).await?;
         let mut answer: Value = reply.json()?;
         if answer["errors"].is_array() {
             let problem = format!("GraphQL: {}", reply.complaint());
-            return Err(ForgeError::Unavailable(problem));
+            return Err(match answer["errors"][0]["type"].as_str() {
+                Some("FORBIDDEN" | "INSUFFICIENT_SCOPES") => ForgeError::Refused(problem),
+                _ => ForgeError::Unavailable(problem),
+            });
         }
-        Ok(answer.get_mut("data").map(Value::take).unwrap_or_default())
+        Ok(answer.pointer_mut("/data/repository").map(Value::take).unwrap_or_default())
     }
 
     async fn reaching(&self, repo_path: &str) -> Result<Arc<Octo>> {

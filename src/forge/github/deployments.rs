@@ -4,7 +4,6 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::forge::Result;
-use crate::forge::github_like::FULL_PAGES;
 use crate::forge::rest::{Rest, encode, shorten};
 use crate::model::{Deployment, DeploymentState, Sha};
 
@@ -28,7 +27,7 @@ struct RecordStatus {
 pub async fn show(repo: &Rest, deployment: &Deployment) -> Result<()> {
     let environment = shorten(&deployment.environment, NAME_LIMIT);
     let filter = format!("environment={}&task={}", encode(&environment), encode(TASK));
-    let newest_first: Vec<Record> = repo.list(&format!("/deployments?{filter}&{FULL_PAGES}")).await?;
+    let newest_first: Vec<Record> = repo.list(&format!("/deployments?{filter}")).await?;
 
     let state = match deployment.state {
         DeploymentState::Stopped => return retire(repo, &newest_first).await,

@@ -6,8 +6,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::connection::Connection;
+use crate::forge::github_like::RepoApi;
 use crate::forge::github_like::wire::{self, Check};
-use crate::forge::github_like::{FULL_PAGES, RepoApi};
 use crate::forge::rest::{Rest, encode_path, if_found};
 use crate::forge::{Result, obstacle};
 use crate::model::{Mergeability, Pull, PullNumber, PullState, Repo, Sha};
@@ -38,11 +38,8 @@ pub async fn judge(connection: &Connection, repo: &Repo, number: PullNumber, own
 }
 
 async fn review_decision(connection: &Connection, repo: &Repo, number: PullNumber) -> Result<String> {
-    let (owner, name) = repo.path.split_once('/').unwrap_or_default();
-    let variables = json!({ "owner": owner, "name": name, "number": number });
-    let request = json!({ "query": REVIEW_DECISION, "variables": variables });
-    let data = connection.graphql(&repo.path, request).await?;
-    let decision = data["repository"]["pullRequest"]["reviewDecision"].as_str();
+    let repository = connection.ask_about(repo, REVIEW_DECISION, json!({ "number": number })).await?;
+    let decision = repository["pullRequest"]["reviewDecision"].as_str();
     Ok(decision.unwrap_or_default().to_owned())
 }
 
@@ -71,7 +68,7 @@ async fn required_checks(repo: &Rest, branch: &str) -> Result<Vec<String>> {
     let branch = encode_path(branch);
     let Branch { protection } = repo.get(&format!("/branches/{branch}")).await?;
     // An older Enterprise Server has no rulesets.
-    let rules = repo.list(&format!("/rules/branches/{branch}?{FULL_PAGES}")).await;
+    let rules = repo.list(&format!("/rules/branches/{branch}")).await;
     let rules: Vec<Rule> = if_found(rules)?.unwrap_or_default();
 
     let by_rules = rules.into_iter().flat_map(|rule| rule.parameters.required_status_checks).map(|check| check.context);
@@ -80,7 +77,7 @@ async fn required_checks(repo: &Rest, branch: &str) -> Result<Vec<String>> {
 }
 
 async fn check_runs(repo: &Rest, commit: &Sha) -> Result<Vec<Check>> {
-    let path = format!("/commits/{commit}/check-runs?{FULL_PAGES}");
+    let path = format!("/commits/{commit}/check-runs");
     let pages: Vec<CheckRuns> = repo.pages(&path, |_| true).await?;
     let as_check = |run: CheckRun| Check { context: run.name, state: run.conclusion.unwrap_or_default() };
     let runs = pages.into_iter().flat_map(|page| page.check_runs);

@@ -4,6 +4,8 @@ mod app;
 mod connection;
 pub(super) mod deployments;
 mod mergeability;
+mod queue;
+mod setup;
 mod teams;
 mod transport;
 mod webhook;
@@ -20,7 +22,7 @@ use self::connection::Connection;
 use super::delivery::Reading;
 use super::github_like::{RepoApi, TeamName, wire};
 use super::rest::{encode, if_found, shorten};
-use super::{Forge, GitRemote, PullFilter, Result};
+use super::{Forge, GitRemote, Lack, MergeQueues, PullFilter, QueueEntry, Result, Webhook};
 use crate::config::ForgeConfig;
 use crate::model::{
     Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
@@ -51,6 +53,14 @@ impl GitHub {
 
     async fn of(&self, repo: &Repo) -> Result<RepoApi> {
         self.connection.repo_api(&repo.path).await
+    }
+
+    async fn post_status(&self, repo: &Repo, commit: &Sha, status: &Status) -> Result<()> {
+        // GitHub refuses a description with a four-byte character.
+        let narrow = status.description.replace(|c: char| c.len_utf8() == 4, "\u{fffd}");
+        let description = shorten(&narrow, DESCRIPTION_LIMIT);
+        let api = self.of(repo).await?;
+        api.set_status(commit, status, &description).await
     }
 }
 
@@ -142,11 +152,7 @@ impl Forge for GitHub {
     }
 
     async fn set_status(&self, repo: &Repo, _pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
-        // GitHub refuses a description with a four-byte character.
-        let narrow = status.description.replace(|c: char| c.len_utf8() == 4, "\u{fffd}");
-        let description = shorten(&narrow, DESCRIPTION_LIMIT);
-        let api = self.of(repo).await?;
-        api.set_status(commit, status, &description).await
+        self.post_status(repo, commit, status).await
     }
 
     async fn own_issues(&self, repo: &Repo) -> Result<Vec<Issue>> {
@@ -169,5 +175,36 @@ impl Forge for GitHub {
 
     async fn show_deployment(&self, repo: &Repo, deployment: &Deployment) -> Result<()> {
         deployments::show(&self.of(repo).await?.rest, deployment).await
+    }
+
+    fn merge_queues(&self) -> Option<&dyn MergeQueues> {
+        Some(self)
+    }
+
+    async fn webhooks(&self, repo: &Repo) -> Result<Vec<Webhook>> {
+        setup::webhooks(&self.connection, repo).await
+    }
+
+    async fn ensure_webhook(&self, repo: &Repo, url: &str) -> Result<()> {
+        setup::ensure_webhook(&self.connection, repo, url, &self.webhook_secret).await
+    }
+
+    async fn lacks(&self, repo: &Repo) -> Result<Vec<Lack>> {
+        setup::lacks(&self.of(repo).await?, &self.git_remote(repo).await?, &self.identity().await?).await
+    }
+}
+
+#[async_trait]
+impl MergeQueues for GitHub {
+    fn queue_of<'a>(&self, branch: &'a str) -> Option<&'a str> {
+        queue::of_branch(branch)
+    }
+
+    async fn entries(&self, repo: &Repo, queue: &str) -> Result<Vec<QueueEntry>> {
+        queue::entries(&self.connection, repo, queue).await
+    }
+
+    async fn set_group_status(&self, repo: &Repo, group: &Sha, status: &Status) -> Result<()> {
+        self.post_status(repo, group, status).await
     }
 }

@@ -12,7 +12,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use crate::config::ForgeAuth;
-use crate::forge::rest::{Bearer, Response, Transport, USER_AGENT, explain};
+use crate::forge::rest::{Bearer, Etags, Response, Transport, USER_AGENT, explain};
 use crate::forge::{ForgeError, Result};
 
 /// A token that is handed to git must outlast a slow clone.
@@ -22,6 +22,7 @@ pub struct Octo {
     crab: Octocrab,
     fixed_token: Option<SecretString>,
     uninstalled: AtomicBool,
+    etags: Etags,
 }
 
 impl Octo {
@@ -50,7 +51,7 @@ impl Octo {
     }
 
     fn wrap(crab: Octocrab, fixed_token: Option<SecretString>) -> Arc<Self> {
-        Arc::new(Self { crab, fixed_token, uninstalled: AtomicBool::new(false) })
+        Arc::new(Self { crab, fixed_token, uninstalled: AtomicBool::new(false), etags: Etags::default() })
     }
 
     /// Acts as one installation of this App.
@@ -87,11 +88,8 @@ impl Octo {
         let why = format!("no token for the App's installation: {}", source.message);
         ((!gone).then_some(source.status_code), why)
     }
-}
 
-#[async_trait]
-impl Transport for Octo {
-    async fn send(&self, request: http::Request<String>) -> Result<Response, String> {
+    async fn execute(&self, request: http::Request<String>) -> Result<Response, String> {
         let answer = self.crab.execute(request).await;
         match answer.map_err(|error| self.diagnose(&error)) {
             Ok(response) => {
@@ -106,6 +104,13 @@ impl Transport for Octo {
             }
             Err((None, why)) => Err(why),
         }
+    }
+}
+
+#[async_trait]
+impl Transport for Octo {
+    async fn send(&self, request: http::Request<String>) -> Result<Response, String> {
+        self.etags.send(request, |request| self.execute(request)).await
     }
 
     fn secret(&self) -> Option<&SecretString> {

@@ -1,11 +1,13 @@
-//! Verifies GitHub's deliveries, and unwraps those that come as a form.
+//! Verifies GitHub's deliveries, unwraps those that come as a form, and picks out a merge queue's.
 
 use http::HeaderMap;
 use secrecy::SecretString;
+use serde::Deserialize;
 
-use crate::forge::WebhookError;
-use crate::forge::delivery::{Reading, header, verify_hex_signature};
-use crate::forge::github_like::events;
+use super::queue;
+use crate::forge::delivery::{Reading, header, parse, pushed, verify_hex_signature};
+use crate::forge::github_like::events::{self, Action};
+use crate::forge::{About, WebhookError};
 
 pub fn read(secret: &SecretString, headers: &HeaderMap, body: &[u8]) -> Reading {
     let signature = header(headers, "x-hub-signature-256").and_then(|it| it.strip_prefix("sha256="));
@@ -15,10 +17,53 @@ pub fn read(secret: &SecretString, headers: &HeaderMap, body: &[u8]) -> Reading 
     let is_form =
         header(headers, "content-type").is_some_and(|media| media.starts_with("application/x-www-form-urlencoded"));
     if !is_form {
-        return events::read(event, body);
+        return read_json(event, body);
     }
     let (_, json) = form_urlencoded::parse(body)
         .find(|(field, _)| field == "payload")
         .ok_or_else(|| WebhookError::Malformed("the form has no `payload`".into()))?;
-    events::read(event, json.as_bytes())
+    read_json(event, json.as_bytes())
+}
+
+/// Only an App is sent `merge_group`. Other webhooks tell of a queue by `enqueued` and by pushes.
+fn read_json(name: Option<&str>, body: &[u8]) -> Reading {
+    let mut event = match name {
+        Some("merge_group") => events::event(body, |it: GroupEvent| pushed(&it.merge_group.head_ref))?,
+        Some("pull_request") if parse::<Action>(body).is_ok_and(|it| it.action == "enqueued") => {
+            events::event(body, |it: Enqueued| Some(About::Branch(queue::of_base(&it.pull_request.base.name))))?
+        }
+        _ => events::read(name, body)?,
+    };
+    if let Some(About::Branch(branch)) = event.as_mut().map(|event| &mut event.about)
+        && let Some(queue) = queue::of_branch(branch)
+    {
+        *branch = queue.to_owned();
+    }
+    Ok(event)
+}
+
+#[derive(Deserialize)]
+struct GroupEvent {
+    merge_group: Group,
+}
+
+#[derive(Deserialize)]
+struct Group {
+    head_ref: String,
+}
+
+#[derive(Deserialize)]
+struct Enqueued {
+    pull_request: Queued,
+}
+
+#[derive(Deserialize)]
+struct Queued {
+    base: Base,
+}
+
+#[derive(Deserialize)]
+struct Base {
+    #[serde(rename = "ref")]
+    name: String,
 }

@@ -26,7 +26,8 @@ pub fn read(name: Option<&str>, body: &[u8]) -> Reading {
     }
 }
 
-fn event<T: DeserializeOwned>(body: &[u8], about: impl FnOnce(T) -> Option<About>) -> Reading {
+/// An event of the repository that `body` names.
+pub fn event<T: DeserializeOwned>(body: &[u8], about: impl FnOnce(T) -> Option<About>) -> Reading {
     let Envelope { repository } = parse(body)?;
     Ok(about(parse(body)?).map(|about| repository.event(about)))
 }
@@ -54,8 +55,8 @@ impl Repository {
 }
 
 #[derive(Deserialize)]
-struct Action {
-    action: String,
+pub struct Action {
+    pub action: String,
 }
 
 #[derive(Deserialize)]

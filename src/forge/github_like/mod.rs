@@ -17,9 +17,6 @@ use crate::model::{
     Comment, CommentId, Issue, IssueNumber, Pull, PullNumber, Repo, Sha, Status, StatusState, Thread, User,
 };
 
-/// The largest page, under GitHub's name for it and under Gitea's.
-pub const FULL_PAGES: &str = "per_page=100&limit=100";
-
 /// One repository's corner of the API.
 pub struct RepoApi {
     pub rest: Rest,
@@ -37,12 +34,9 @@ impl RepoApi {
     /// `latest_first` is the query that sorts by the time of the last update.
     pub async fn pulls(&self, filter: PullFilter, latest_first: &str) -> Result<Vec<wire::Pull>> {
         match filter {
-            PullFilter::Open => {
-                let path = format!("/pulls?state=open&{FULL_PAGES}");
-                self.rest.list(&path).await
-            }
+            PullFilter::Open => self.rest.list("/pulls?state=open").await,
             PullFilter::UpdatedSince(since) => {
-                let path = format!("/pulls?state=all&{latest_first}&{FULL_PAGES}");
+                let path = format!("/pulls?state=all&{latest_first}");
                 // The forge's times are whole seconds.
                 let recent = |pull: &wire::Pull| pull.updated_at.as_second() >= since.as_second();
                 self.rest.list_while(&path, recent).await
@@ -58,7 +52,7 @@ impl RepoApi {
 
     /// Each reviewer's last review that was more than a comment.
     pub async fn verdicts(&self, number: PullNumber) -> Result<Vec<Review>> {
-        let path = format!("/pulls/{number}/reviews?{FULL_PAGES}");
+        let path = format!("/pulls/{number}/reviews");
         let history: Vec<Review> = self.rest.list(&path).await?;
         let last_of_each: BTreeMap<_, _> = history
             .into_iter()
@@ -78,8 +72,7 @@ impl RepoApi {
     }
 
     pub async fn comments(&self, thread: Thread) -> Result<Vec<Comment>> {
-        let path = format!("{}?{FULL_PAGES}", comments_path(thread));
-        let comments: Vec<wire::Comment> = self.rest.list(&path).await?;
+        let comments: Vec<wire::Comment> = self.rest.list(&comments_path(thread)).await?;
         Ok(comments.into_iter().filter_map(wire::Comment::by_account).collect())
     }
 
@@ -124,14 +117,14 @@ impl RepoApi {
 
     /// The latest status of each context.
     pub async fn checks(&self, commit: &Sha) -> Result<Vec<wire::Check>> {
-        let path = format!("/commits/{commit}/status?{FULL_PAGES}");
+        let path = format!("/commits/{commit}/status");
         let pages: Vec<wire::CombinedStatus> = self.rest.pages(&path, |_| true).await?;
         Ok(pages.into_iter().flat_map(|page| page.statuses.unwrap_or_default()).collect())
     }
 
     /// `by_author` is the query that narrows the list to what `author` opened.
     pub async fn open_issues(&self, author: &User, by_author: &str) -> Result<Vec<Issue>> {
-        let path = format!("/issues?state=open&{by_author}&{FULL_PAGES}");
+        let path = format!("/issues?state=open&{by_author}");
         let issues: Vec<wire::Issue> = self.rest.list(&path).await?;
         Ok(issues.into_iter().filter(|issue| !issue.is_pull() && issue.is_by(author)).map(Into::into).collect())
     }

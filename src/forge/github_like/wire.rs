@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::forge::{ForgeError, Result};
+use crate::forge::{ForgeError, Result, Webhook};
 use crate::model::{self, CommentId, IssueNumber, PullNumber, PullState, RepoId, Sha, UserId};
 
 #[derive(Deserialize)]
@@ -239,5 +239,35 @@ pub struct Check {
 impl Check {
     pub fn passed(&self) -> bool {
         ["success", "neutral", "skipped"].contains(&self.state.as_str())
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Hook {
+    pub id: u64,
+    pub active: bool,
+    pub events: Option<Vec<String>>,
+    pub config: HookConfig,
+    /// Gitea only.
+    pub branch_filter: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct HookConfig {
+    url: Option<String>,
+}
+
+impl Hook {
+    pub fn measured_against(self, needed: &[&'static str]) -> Webhook {
+        let events = self.events.unwrap_or_default();
+        let hears_every_branch = self.branch_filter.is_none_or(|filter| ["", "*", "**"].contains(&filter.as_str()));
+        let sends =
+            |name: &str| events.iter().any(|it| it == name || it == "*") && (name != "push" || hears_every_branch);
+        Webhook {
+            id: self.id,
+            url: self.config.url.unwrap_or_default(),
+            active: self.active,
+            missing_events: needed.iter().copied().filter(|name| !sends(name)).collect(),
+        }
     }
 }

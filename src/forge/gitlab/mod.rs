@@ -2,8 +2,11 @@
 
 mod environments;
 mod members;
+mod merged_results;
 mod notes;
 mod reviews;
+mod setup;
+mod sightings;
 mod statuses;
 mod webhook;
 pub(super) mod wire;
@@ -19,10 +22,11 @@ use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
 use self::notes::{Notes, defuse};
+use self::sightings::Sightings;
 use self::webhook::Verifier;
 use super::delivery::Reading;
 use super::rest::{Bearer, Rest, encode, http_client};
-use super::{Forge, GitRemote, PullFilter, Result};
+use super::{Forge, GitRemote, Lack, PullFilter, Result, Webhook};
 use crate::config::ForgeConfig;
 use crate::model::{
     Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
@@ -31,13 +35,14 @@ use crate::model::{
 
 /// GitLab takes a million characters, but a page with that many is slow to render.
 const COMMENT_LIMIT: usize = 131_072;
-const FULL_PAGES: &str = "per_page=100";
 
 pub struct GitLab {
     web: Url,
     api: Rest,
     token: SecretString,
     verifier: Verifier,
+    webhook_secret: SecretString,
+    sightings: Sightings,
     identity: OnceCell<User>,
 }
 
@@ -46,9 +51,11 @@ impl GitLab {
         let bearer = Bearer::new(http_client()?, token)?;
         Ok(Self {
             web: config.url.clone(),
-            api: Rest::new(config.url.as_str(), Arc::new(bearer)).at("/api/v4"),
+            api: Rest::new(config.url.as_str(), "per_page", Arc::new(bearer)).at("/api/v4"),
             token: token.clone(),
             verifier: Verifier::new(&config.webhook_secret)?,
+            webhook_secret: config.webhook_secret.clone(),
+            sightings: Sightings::default(),
             identity: OnceCell::new(),
         })
     }
@@ -107,6 +114,7 @@ impl Forge for GitLab {
 
     async fn pull(&self, repo: &Repo, number: PullNumber) -> Result<Pull> {
         let request = merge_request(&self.project(repo.id), number).await?;
+        self.sightings.note((repo.id, number), request.own_pipeline().cloned());
         request.into_pull()
     }
 
@@ -115,7 +123,7 @@ impl Forge for GitLab {
             PullFilter::Open => "state=opened".to_owned(),
             PullFilter::UpdatedSince(since) => format!("state=all&updated_after={since:.3}"),
         };
-        let path = format!("/merge_requests?{filter}&{FULL_PAGES}");
+        let path = format!("/merge_requests?{filter}");
         let requests: Vec<wire::MergeRequest> = self.project(repo.id).list(&path).await?;
         // One that has no commit yet must not hide the others.
         let pulls = requests.into_iter().map(wire::MergeRequest::into_pull);
@@ -156,12 +164,13 @@ impl Forge for GitLab {
     }
 
     async fn set_status(&self, repo: &Repo, pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
-        statuses::set(&self.project(repo.id), pull, commit, status).await
+        let sighting = self.sightings.of((repo.id, pull.number));
+        statuses::set(&self.project(repo.id), &mut *sighting.lock().await, pull, commit, status).await
     }
 
     async fn own_issues(&self, repo: &Repo) -> Result<Vec<Issue>> {
         let me = self.identity().await?.id;
-        let path = format!("/issues?state=opened&author_id={me}&{FULL_PAGES}");
+        let path = format!("/issues?state=opened&author_id={me}");
         let issues: Vec<wire::Issue> = self.project(repo.id).list(&path).await?;
         Ok(issues.into_iter().map(Into::into).collect())
     }
@@ -185,6 +194,19 @@ impl Forge for GitLab {
 
     async fn show_deployment(&self, repo: &Repo, deployment: &Deployment) -> Result<()> {
         environments::show(&self.project(repo.id), deployment).await
+    }
+
+    async fn webhooks(&self, repo: &Repo) -> Result<Vec<Webhook>> {
+        setup::webhooks(&self.project(repo.id)).await
+    }
+
+    async fn ensure_webhook(&self, repo: &Repo, url: &str) -> Result<()> {
+        setup::ensure_webhook(&self.project(repo.id), url, &self.webhook_secret).await
+    }
+
+    async fn lacks(&self, repo: &Repo) -> Result<Vec<Lack>> {
+        let (bot, remote) = (self.identity().await?, self.git_remote(repo).await?);
+        setup::lacks(&self.api, &self.project(repo.id), &remote, &bot).await
     }
 }
 

@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::json;
 
-use super::{FULL_PAGES, wire};
+use super::wire;
 use crate::forge::Result;
 use crate::forge::rest::{Rest, if_found};
 use crate::model::{Comment, CommentId, Thread};
@@ -21,8 +21,7 @@ impl Notes {
 
     /// GitLab's own notes too.
     pub async fn all(&self) -> Result<Vec<wire::Note>> {
-        let query = format!("?order_by=created_at&sort=asc&{FULL_PAGES}");
-        self.0.list(&query).await
+        self.0.list("?order_by=created_at&sort=asc").await
     }
 
     pub async fn comments(&self) -> Result<Vec<Comment>> {

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::notes::Notes;
 use super::wire::{Approvals, MergeRequest, Note, State, Version};
-use super::{FULL_PAGES, merge_request, statuses};
+use super::{merge_request, statuses};
 use crate::forge::rest::Rest;
 use crate::forge::{Result, obstacle};
 use crate::model::{Mergeability, PullNumber, Sha, Thread, User};
@@ -38,7 +38,7 @@ async fn approvals(project: &Rest, number: PullNumber) -> Result<Approvals> {
 
 /// Since when `head` has been the head, if it is now.
 async fn head_since(project: &Rest, number: PullNumber, head: &Sha) -> Result<Option<Timestamp>> {
-    let path = format!("/merge_requests/{number}/versions?{FULL_PAGES}");
+    let path = format!("/merge_requests/{number}/versions");
     let has_head = |version: &Version| version.head_commit_sha.as_ref() == Some(head);
     let newest_first = project.list_while(&path, has_head).await?;
     Ok(newest_first.last().map(|version| version.created_at))

@@ -8,8 +8,9 @@ use std::time::Duration;
 use http::StatusCode;
 use serde_json::json;
 
-use super::wire::Job;
-use super::{FULL_PAGES, merge_request};
+use super::sightings::Sighting;
+use super::wire::{Job, Pipeline};
+use super::{merge_request, merged_results};
 use crate::forge::rest::{Reply, Rest, if_found, shorten};
 use crate::forge::{ForgeError, Result};
 use crate::model::{Pull, PullState, Sha, Status, StatusState};
@@ -28,46 +29,63 @@ enum Target<'a> {
 }
 
 pub async fn jobs(project: &Rest, commit: &Sha) -> Result<Vec<Job>> {
-    let path = format!("/repository/commits/{commit}/statuses?{FULL_PAGES}");
+    let path = format!("/repository/commits/{commit}/statuses");
     project.list(&path).await
 }
 
-pub async fn set(project: &Rest, pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
-    match set_everywhere(project, pull, commit, status).await {
+pub async fn set(project: &Rest, seen: &mut Sighting, pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
+    match set_on_commit(project, seen, pull, commit, status).await {
         // A fork's commit and pipeline may be out of the bot's reach.
         Err(ForgeError::NotFound(why) | ForgeError::Refused(why)) if pull.foreign => {
             tracing::info!(pull = %pull.number, why, "no status on a fork's commit");
-            Ok(())
         }
-        settled => settled,
+        settled => settled?,
     }
+    let Some(shown) = seen.pipeline.as_ref().filter(|pipeline| pipeline.tests_a_merge()) else {
+        return Ok(());
+    };
+    for pipeline in merged_results::awaiting(project, pull, shown, commit, status).await? {
+        post(project, &pipeline.sha, status, Target::Pipeline(pipeline.id)).await?;
+    }
+    Ok(())
 }
 
-async fn set_everywhere(project: &Rest, pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
-    let jobs = jobs(project, commit).await?;
-    let mut pipeline = head_pipeline(project, pull, commit).await?;
-    if pipeline.is_none() && jobs.is_empty() && pull.state == PullState::Open {
-        tokio::time::sleep(PIPELINE_GRACE).await;
-        pipeline = head_pipeline(project, pull, commit).await?;
-    }
+async fn set_on_commit(project: &Rest, seen: &mut Sighting, pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
+    look_for_pipeline(project, seen, pull, commit).await?;
+    let pipeline = seen.pipeline.as_ref().filter(|pipeline| pipeline.sha == *commit);
+    let shown = pipeline.map(|pipeline| pipeline.id);
 
     let mut targets = Vec::new();
-    if status.state != StatusState::Pending {
-        let waiting = jobs.iter().filter(|job| job.name == status.context && job.is_unfinished());
-        let elsewhere = waiting.filter_map(|job| job.pipeline_id).filter(|id| Some(*id) != pipeline);
-        targets.extend(elsewhere.map(Target::Pipeline));
+    // A pipeline that statuses alone have made is shown only while there is no other.
+    if status.state != StatusState::Pending && !pipeline.is_some_and(Pipeline::is_external) {
+        if !seen.jobs.contains_key(commit) {
+            seen.jobs.insert(commit.clone(), jobs(project, commit).await?);
+        }
+        let waiting = seen.jobs[commit].iter().filter(|job| job.awaits(&status.context));
+        targets.extend(waiting.filter_map(|job| job.pipeline_id).filter(|id| Some(*id) != shown).map(Target::Pipeline));
     }
-    targets.push(pipeline.map_or(Target::Branch(&pull.head_branch), Target::Pipeline));
+    targets.push(shown.map_or(Target::Branch(&pull.head_branch), Target::Pipeline));
     for target in targets {
         post(project, commit, status, target).await?;
     }
     Ok(())
 }
 
-async fn head_pipeline(project: &Rest, pull: &Pull, commit: &Sha) -> Result<Option<u64>> {
-    let request = if_found(merge_request(project, pull.number).await)?;
-    let pipeline = request.as_ref().and_then(|request| request.own_pipeline());
-    Ok(pipeline.filter(|it| it.sha == *commit).map(|it| it.id))
+async fn look_for_pipeline(project: &Rest, seen: &mut Sighting, pull: &Pull, commit: &Sha) -> Result<()> {
+    let read = async || {
+        let request = if_found(merge_request(project, pull.number).await)?;
+        Ok::<_, ForgeError>(request.and_then(|request| request.own_pipeline().cloned()))
+    };
+    if !seen.is_read {
+        (seen.pipeline, seen.is_read) = (read().await?, true);
+    }
+    let has_one = seen.pipeline.as_ref().is_some_and(|pipeline| pipeline.sha == *commit || pipeline.tests_a_merge());
+    let may_get_one = pull.state == PullState::Open && pull.head == *commit && !pull.foreign;
+    if !has_one && may_get_one && !seen.has_waited {
+        tokio::time::sleep(PIPELINE_GRACE).await;
+        (seen.pipeline, seen.has_waited) = (read().await?, true);
+    }
+    Ok(())
 }
 
 async fn post(project: &Rest, commit: &Sha, status: &Status, target: Target<'_>) -> Result<()> {

@@ -14,6 +14,7 @@ use crate::forge::delivery::{self, Reading, header, parse};
 use crate::forge::{About, Event, ForgeError, Result, WebhookError};
 use crate::model::{CommentId, IssueNumber, PullNumber, RepoId, Thread, UserId};
 
+pub const SIGNING_PREFIX: &str = "whsec_";
 const MAX_CLOCK_GAP_SECONDS: u64 = 5 * 60;
 
 pub enum Verifier {
@@ -25,7 +26,7 @@ pub enum Verifier {
 
 impl Verifier {
     pub fn new(secret: &SecretString) -> Result<Self> {
-        let Some(encoded) = secret.expose_secret().strip_prefix("whsec_") else {
+        let Some(encoded) = secret.expose_secret().strip_prefix(SIGNING_PREFIX) else {
             return Ok(Self::Token(secret.clone()));
         };
         match BASE64_STANDARD.decode(encoded) {

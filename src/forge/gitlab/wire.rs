@@ -95,11 +95,30 @@ pub struct MergeRequest {
     head_pipeline: Option<Pipeline>,
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 pub struct Pipeline {
     pub id: u64,
     pub sha: Sha,
     project_id: Option<RepoId>,
+    #[serde(rename = "ref")]
+    git_ref: Option<String>,
+    source: Option<String>,
+    status: Option<String>,
+}
+
+impl Pipeline {
+    pub fn tests_a_merge(&self) -> bool {
+        let of_request = self.git_ref.as_deref().and_then(|name| name.strip_prefix("refs/merge-requests/"));
+        of_request.is_some_and(|rest| rest.ends_with("/merge") || rest.ends_with("/train"))
+    }
+
+    pub fn is_external(&self) -> bool {
+        self.source.as_deref() == Some("external")
+    }
+
+    pub fn is_unfinished(&self) -> bool {
+        !matches!(self.status.as_deref(), Some("success" | "failed" | "canceled" | "skipped"))
+    }
 }
 
 impl MergeRequest {
@@ -208,8 +227,9 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn is_unfinished(&self) -> bool {
-        matches!(self.status.as_str(), "pending" | "running")
+    /// Whether it is the status of that name, and unfinished.
+    pub fn awaits(&self, name: &str) -> bool {
+        self.name == name && matches!(self.status.as_str(), "pending" | "running")
     }
 
     pub fn lets_pipeline_pass(&self) -> bool {

@@ -2,6 +2,7 @@
 //!
 //! Requests only ever go to the configured origin, so credentials cannot be led elsewhere.
 
+mod etags;
 mod rate_limit;
 mod reply;
 mod transport;
@@ -15,6 +16,7 @@ use reqwest::Url;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+pub use self::etags::Etags;
 use self::rate_limit::RateLimit;
 pub use self::reply::Reply;
 pub use self::transport::{Bearer, Response, Transport, USER_AGENT, explain, http_client};
@@ -22,6 +24,7 @@ use super::{ForgeError, Result};
 
 const READ_RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 const MAX_REDIRECTS: usize = 4;
+const LARGEST_PAGE: &str = "100";
 /// A guard against a list that never ends.
 const MAX_PAGES: usize = 1000;
 
@@ -29,13 +32,15 @@ const MAX_PAGES: usize = 1000;
 #[derive(Clone)]
 pub struct Rest {
     base: String,
+    /// The query parameter that sets the size of a page.
+    page_size: &'static str,
     transport: Arc<dyn Transport>,
     rate_limit: Arc<RateLimit>,
 }
 
 impl Rest {
-    pub fn new(base: &str, transport: Arc<dyn Transport>) -> Self {
-        Self { base: base.trim_end_matches('/').to_owned(), transport, rate_limit: Arc::default() }
+    pub fn new(base: &str, page_size: &'static str, transport: Arc<dyn Transport>) -> Self {
+        Self { base: base.trim_end_matches('/').to_owned(), page_size, transport, rate_limit: Arc::default() }
     }
 
     /// A place further down.
@@ -65,6 +70,7 @@ impl Rest {
     /// Every page up to the first after which `go_on` says no.
     pub async fn pages<P: DeserializeOwned>(&self, path: &str, go_on: impl Fn(&P) -> bool) -> Result<Vec<P>> {
         let mut url = self.url(path)?;
+        url.query_pairs_mut().append_pair(self.page_size, LARGEST_PAGE);
         let mut pages = Vec::new();
         while pages.len() < MAX_PAGES {
             let reply = self.read(url.clone()).await?;
@@ -83,6 +89,10 @@ impl Rest {
 
     pub async fn post(&self, path: &str, body: Value) -> Result<Reply> {
         self.write(Method::POST, path, body).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Result<()> {
+        self.exchange(Method::DELETE, self.url(path)?, None).await?.check()
     }
 
     /// Sends once. The reply may have any status but a rate limit's.

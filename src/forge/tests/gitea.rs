@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::World;
 use super::hosts::{BOT, Kind};
-use crate::forge::ForgeError;
+use super::{World, config, lacking};
+use crate::config::ForgeAuth;
+use crate::forge::{ForgeError, Right, connect};
 
 #[tokio::test]
 async fn a_pull_without_a_branch_is_foreign() {
@@ -38,6 +39,7 @@ async fn a_reading_team_is_never_taken_for_writers() {
     add_team("read", &["reader"]).await;
     let error = can_write(&reader).await.unwrap_err();
     assert!(matches!(&error, ForgeError::Refused(why) if why.contains("admin")), "{error}");
+    assert_eq!(lacking(&world).await, [Right::ReadRights]);
 
     add_team("write", &["lead", BOT]).await;
     assert!(can_write(&lead).await.unwrap());
@@ -47,6 +49,7 @@ async fn a_reading_team_is_never_taken_for_writers() {
     gitea.admin(&promotion, json!({ "permission": "admin" })).await;
     assert!(can_write(&lead).await.unwrap());
     assert!(!can_write(&reader).await.unwrap());
+    assert_eq!(lacking(&world).await, []);
 }
 
 #[tokio::test]
@@ -64,4 +67,14 @@ async fn a_repository_is_followed_to_a_person() {
     assert_eq!(world.repo.path, "owner/infra");
     assert!(world.forge.can_write(&world.repo, &lead).await.unwrap());
     assert!(!world.forge.can_write(&world.repo, &reader).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_token_that_only_reads_is_found_out() {
+    let mut world = World::start(Kind::Gitea).await;
+    let token = world.host.gitea().bot_token_with(&["read:repository", "read:issue", "read:user"]).await;
+    let mut config = config(&world.host);
+    config.auth = ForgeAuth::Token(token.into());
+    world.forge = connect(&config).unwrap();
+    assert_eq!(lacking(&world).await, [Right::Comment, Right::SetStatuses, Right::Push]);
 }

@@ -6,9 +6,9 @@ use jiff::{SignedDuration, Timestamp};
 use secrecy::ExposeSecret;
 
 use super::hosts::{self, Answer, App, Delivery, Fault, Kind};
-use super::{OWN, World, config, thread};
+use super::{OWN, World, config, lacking, thread};
 use crate::config::ForgeAuth;
-use crate::forge::{About, ForgeError, WebhookError, connect, obstacle};
+use crate::forge::{About, ForgeError, QueueEntry, Right, WebhookError, connect, obstacle};
 use crate::model::{Mergeability, StatusState};
 
 #[tokio::test]
@@ -116,6 +116,60 @@ async fn rulesets_and_check_runs_count_when_a_pull_is_blocked() {
 
     world.host.push("topic", &[]).await;
     assert_eq!(verdict().await, Mergeability::Unknown);
+}
+
+#[tokio::test]
+async fn an_unchanged_answer_is_not_fetched_again_and_a_changed_one_is() {
+    let world = World::start(Kind::GitHub).await;
+    let World { host, forge, repo } = &world;
+    assert_eq!(forge.repo_by_path(&repo.path).await.unwrap(), *repo);
+    assert_eq!(host.fake().model().github.unchanged_reads, 1);
+
+    let pull = world.open("topic").await;
+    let head = host.push("topic", &[]).await;
+    assert_eq!(world.pull(pull.number.0).await.head.as_str(), head);
+}
+
+#[tokio::test]
+async fn a_missing_permission_is_told_from_a_request_that_is_merely_invalid() {
+    let world = World::start(Kind::GitHub).await;
+    let refusal = Answer::error(403, "Resource not accessible by personal access token");
+    for (method, path) in [("GET", "/info/refs"), ("POST", "/issues"), ("GET", "/permission")] {
+        world.host.fake().answer_next(method, path, refusal.clone());
+    }
+    assert_eq!(lacking(&world).await, [Right::Read, Right::Comment, Right::ReadRights]);
+}
+
+#[tokio::test]
+async fn every_sign_of_a_group_leads_to_its_queue() {
+    let world = world_with_app().await;
+    let pull = world.open("topic").await;
+    let inbox = world.listen().await;
+    let group = world.host.fake().model().enqueue(pull.number.0);
+    for _sign in ["enqueued", "merge_group", "push"] {
+        inbox.take(About::Branch("gh-readonly-queue/main".to_owned())).await;
+    }
+
+    let entries = async |queue| world.forge.merge_queues().unwrap().entries(&world.repo, queue).await;
+    let entry = QueueEntry { pull: pull.number, head: pull.head, group: group.parse().ok() };
+    assert_eq!(entries("gh-readonly-queue/main").await.unwrap(), [entry]);
+    assert_eq!(entries("gh-readonly-queue/other").await.unwrap(), []);
+    let forbidden = Answer::ok(serde_json::json!({ "errors": [{ "type": "FORBIDDEN" }] }));
+    world.host.fake().answer_next("POST", "/graphql", forbidden);
+    assert!(entries("gh-readonly-queue/main").await.unwrap_err().to_string().contains("Merge queues (read)"));
+}
+
+#[tokio::test]
+async fn an_app_points_its_own_webhook_and_names_the_events_that_it_cannot_choose() {
+    let world = world_with_app().await;
+    let (World { forge, repo, .. }, url) = (&world, "https://furrow.example.com/webhooks/github");
+    forge.ensure_webhook(repo, url).await.unwrap();
+    assert!(forge.webhooks(repo).await.unwrap()[0].leads_to(url));
+    assert_eq!(lacking(&world).await, []);
+
+    change_app(&world, |app| app.events.retain(|name| *name != "issue_comment"));
+    let refusal = forge.ensure_webhook(repo, url).await.unwrap_err();
+    assert_eq!(refusal.to_string(), "refused: subscribe to issue_comment in the App's settings");
 }
 
 async fn world_with_app() -> World {

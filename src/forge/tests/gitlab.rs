@@ -4,9 +4,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
 use super::hosts::{Fault, Kind};
-use super::{OWN, World, config, on, thread};
-use crate::forge::{About, ForgeError, connect, obstacle};
-use crate::model::{Status, StatusState};
+use super::{OWN, World, config, lacking, on, thread};
+use crate::forge::{About, ForgeError, Right, connect, obstacle};
+use crate::model::{Mergeability, Status, StatusState};
 
 #[tokio::test]
 async fn no_text_of_the_bot_runs_a_quick_action() {
@@ -73,6 +73,7 @@ async fn a_status_joins_the_shown_pipeline_and_leaves_none_pending() {
     let pull = world.open("topic").await;
     world.set_status(&pull, OWN[0], StatusState::Pending, "Planning").await;
     let late = fake.model().start_pipeline(pull.number.0);
+    let pull = world.pull(pull.number.0).await;
     world.set_status(&pull, OWN[0], StatusState::Success, "Planned").await;
 
     let model = fake.model();
@@ -122,4 +123,51 @@ async fn a_conflict_does_not_hide_behind_our_pending_status() {
     world.host.push("main", &[("topic", "other\n")]).await;
     let verdict = world.forge.mergeability(&world.repo, &pull, OWN).await;
     assert_eq!(verdict.unwrap(), obstacle::CONFLICTS);
+}
+
+#[tokio::test]
+async fn a_status_holds_a_merged_results_pipeline_and_a_train_of_its_own_head_only() {
+    let world = World::start(Kind::GitLab).await;
+    let World { host, forge, repo } = &world;
+    host.protect_main(&["furrow/apply"], 0).await;
+    let number = world.open("topic").await.number.0;
+    let state = async |commit: &str| host.status(commit, OWN[1]).await.map(|(state, _)| state);
+
+    let merge = host.fake().model().start_merged_pipeline(number, "merge");
+    let pull = world.pull(number).await;
+    world.set_status(&pull, OWN[1], StatusState::Pending, "").await;
+    assert_eq!(state(&merge).await.unwrap(), "pending");
+    assert_eq!(forge.mergeability(repo, &pull, OWN).await.unwrap(), Mergeability::Yes);
+
+    let train = host.fake().model().start_merged_pipeline(number, "train");
+    world.set_status(&world.pull(number).await, OWN[1], StatusState::Failure, "").await;
+    assert_eq!([state(&merge).await.unwrap(), state(&train).await.unwrap()], ["failure"; 2]);
+
+    host.push("topic", &[]).await;
+    let newer = host.fake().model().start_merged_pipeline(number, "merge");
+    world.pull(number).await;
+    world.set_status(&pull, OWN[1], StatusState::Success, "").await;
+    assert_eq!(state(&newer).await, None);
+}
+
+#[tokio::test]
+async fn statuses_that_follow_a_reading_of_the_merge_request_share_it() {
+    let world = World::start(Kind::GitLab).await;
+    let number = world.open("topic").await.number.0;
+    world.host.fake().model().start_pipeline(number);
+    let pull = world.pull(number).await;
+    let before = world.host.fake().count("GET", "/");
+    for (name, state) in
+        [(OWN[0], StatusState::Pending), (OWN[0], StatusState::Success), (OWN[1], StatusState::Success)]
+    {
+        world.set_status(&pull, name, state, "").await;
+    }
+    assert_eq!(world.host.fake().count("GET", "/") - before, 1, "only the commit's jobs are read");
+}
+
+#[tokio::test]
+async fn a_token_that_only_reads_is_found_out() {
+    let world = World::start(Kind::GitLab).await;
+    world.host.fake().model().gitlab.token_only_reads = true;
+    assert_eq!(lacking(&world).await, [Right::Comment, Right::SetStatuses]);
 }

@@ -18,7 +18,7 @@ use axum::routing::post;
 use http::HeaderMap;
 
 use self::hosts::{Host, Kind, On, until};
-use super::{About, Event, Forge, connect};
+use super::{About, Event, Forge, Right, connect};
 use crate::config::{ForgeAuth, ForgeConfig, ForgeKind};
 use crate::model::{Pull, PullNumber, Repo, Status, StatusState, Thread, User};
 
@@ -70,6 +70,12 @@ impl World {
 
     /// Starts receiving the host's webhooks.
     async fn listen(&self) -> Inbox {
+        let (url, inbox) = self.inbox().await;
+        self.host.deliver_to(&url);
+        inbox
+    }
+
+    async fn inbox(&self) -> (String, Inbox) {
         let inbox = Inbox::default();
         let (forge, events) = (Arc::clone(&self.forge), Arc::clone(&inbox.0));
         let receive = async move |headers: HeaderMap, body: Bytes| {
@@ -77,9 +83,7 @@ impl World {
             let mut events = events.lock().unwrap();
             events.extend(forge.read_webhook(&headers, &body).unwrap());
         };
-        let url = hosts::serve(Router::new().route("/", post(receive))).await;
-        self.host.deliver_to(&url);
-        inbox
+        (hosts::serve(Router::new().route("/", post(receive))).await, inbox)
     }
 }
 
@@ -115,6 +119,10 @@ fn config(host: &Host) -> ForgeConfig {
         auth: ForgeAuth::Token(host.bot_token().into()),
         webhook_secret: host.webhook_secret().into(),
     }
+}
+
+async fn lacking(world: &World) -> Vec<Right> {
+    world.forge.lacks(&world.repo).await.unwrap().into_iter().map(|lack| lack.right).collect()
 }
 
 fn on(pull: &Pull) -> On {

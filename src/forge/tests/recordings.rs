@@ -86,7 +86,8 @@ async fn every_github_recording_reads_right() {
             ["issue_comment", "created", _] => Some(comment(Thread::Issue(IssueNumber(296)))),
             ["push" | "delete", ..] => Some(About::Branch("feature-branch".to_owned())),
             ["ping"] => Some(About::Ping),
-            ["issue_comment", "edited", _] | ["merge_group", _] => None,
+            ["merge_group", _] => Some(About::Branch("gh-readonly-queue/main".to_owned())),
+            ["issue_comment", "edited", _] => None,
             _ => panic!("nothing is expected of {}", it.name),
         };
         let expected = about.map(|about| it.event(["/repository/id", "/repository/full_name"], about));
@@ -165,7 +166,7 @@ fn check_gitlab_reply(it: &Recording) {
             let comment = Comment::from(it.at::<lab::Note>(""));
             assert_eq!((comment.id.0, &*comment.body), (301, "Comment for MR"));
         }
-        "commit_status" => assert!(it.at::<lab::Job>("").is_unfinished()),
+        "commit_status" => assert!(it.at::<lab::Job>("").awaits(&it.at::<String>("/name"))),
         "approvals" => {
             let approvals: lab::Approvals = it.at("");
             assert_eq!(approvals.approvals_left, Some(1));

@@ -2,11 +2,11 @@
 
 use async_trait::async_trait;
 
-use super::super::site::{Edit, Place, Site};
+use super::super::site::{Edit, Place, Role, Site};
 use super::super::{Kind, Merge, On, Said, SeenIssue, until};
+use super::Fake;
 use super::model::Model;
-use super::records::{Change, Membership, Review, Team};
-use super::{BOT_TOKEN, Fake};
+use super::records::{Change, Hook, Membership, Review, Team};
 
 #[async_trait(?Send)]
 impl Site for Fake {
@@ -16,15 +16,30 @@ impl Site for Fake {
     }
 
     fn repo_path(&self) -> String {
-        self.model().repo_path().to_owned()
+        self.model().repo_path()
     }
 
     fn bot_token(&self) -> String {
-        BOT_TOKEN.to_owned()
+        self.model().bot_token.clone()
     }
 
     fn git_url(&self, place: Place) -> String {
         self.model().git.dir(place).display().to_string()
+    }
+
+    async fn rename(&self, name: &str) {
+        self.model().name = name.to_owned();
+    }
+
+    async fn set_bot_role(&self, role: Role) {
+        self.model().bot_role = role;
+    }
+
+    async fn add_broken_webhook(&self, url: &str) {
+        let mut model = self.model();
+        let push = if model.kind == Kind::GitLab { "push_events" } else { "push" };
+        let hook = Hook { id: model.next_id(), url: url.to_owned(), active: false, events: vec![push.to_owned()] };
+        model.hooks.push(hook);
     }
 
     async fn ensure_fork(&self) {

@@ -92,9 +92,9 @@ impl Call {
 
 #[derive(Clone)]
 pub struct Answer {
-    status: u16,
+    pub status: u16,
     headers: Vec<(&'static str, String)>,
-    body: Value,
+    pub body: Value,
 }
 
 impl Answer {
@@ -130,6 +130,9 @@ impl IntoResponse for Answer {
     fn into_response(self) -> Response {
         let headers: Vec<_> = self.headers.iter().map(|(name, value)| (*name, &**value)).collect();
         let status = StatusCode::from_u16(self.status).unwrap();
+        if self.body.is_null() {
+            return (status, header_map(&headers)).into_response();
+        }
         (status, header_map(&headers), Json(self.body)).into_response()
     }
 }

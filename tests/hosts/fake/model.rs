@@ -6,16 +6,24 @@ use std::path::PathBuf;
 use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
 use super::super::relay::Relay;
-use super::super::site::Place;
-use super::super::{Kind, On};
-use super::records::{Change, Comment, CommentChange, Deployment, Event, Issue, Pull, Status, Team};
+use super::super::site::{Place, Role};
+use super::super::{Kind, On, WEBHOOK_SECRET};
+use super::records::{Change, Comment, CommentChange, Deployment, Event, Hook, Issue, Pull, Status, Team};
 use super::repository::Repository;
-use super::{BOT_TOKEN, Mishap, github, gitlab};
+use super::weather::Weather;
+use super::{github, gitlab};
 
 pub struct Model {
     pub kind: Kind,
     /// Scheme, host and port.
     pub origin: String,
+    /// The last part of the repository's path.
+    pub name: String,
+    /// Changing it revokes the old one.
+    pub bot_token: String,
+    pub bot_role: Role,
+    /// Those that the API shows. The relay delivers without any.
+    pub hooks: Vec<Hook>,
     pub git: Repository,
     pub relay: Relay,
     pub branches: BTreeMap<String, String>,
@@ -31,9 +39,7 @@ pub struct Model {
     pub required_approvals: usize,
     pub github: github::State,
     pub gitlab: gitlab::State,
-    pub mishaps: Vec<Mishap>,
-    /// The method and path of each.
-    pub requests: Vec<(String, String)>,
+    pub weather: Weather,
     last_id: u64,
 }
 
@@ -42,6 +48,10 @@ impl Model {
         Self {
             kind,
             origin: String::new(),
+            name: "infra".to_owned(),
+            bot_token: "bot-token-90c4e2d1f7a3".to_owned(),
+            bot_role: Role::Writer,
+            hooks: Vec::new(),
             git: Repository::new(),
             relay,
             branches: BTreeMap::new(),
@@ -55,8 +65,7 @@ impl Model {
             required_approvals: 0,
             github: github::State::default(),
             gitlab: gitlab::State::default(),
-            mishaps: Vec::new(),
-            requests: Vec::new(),
+            weather: Weather::default(),
             last_id: 5_000_000_000,
         }
     }
@@ -66,16 +75,19 @@ impl Model {
         if self.kind == Kind::GitLab { "/gitlab" } else { "" }
     }
 
-    pub fn repo_path(&self) -> &'static str {
-        if self.kind == Kind::GitLab { "acme/platform/infra" } else { "acme/infra" }
+    pub fn repo_path(&self) -> String {
+        format!("{}/{}", self.owner(), self.name)
+    }
+
+    fn owner(&self) -> &'static str {
+        if self.kind == Kind::GitLab { "acme/platform" } else { "acme" }
     }
 
     /// The repository that git means by a URL's path, and the rest of that path.
     pub fn git_target<'a>(&self, path: &'a str) -> Option<(PathBuf, &'a str)> {
-        let (owner, own_name) = self.repo_path().rsplit_once('/').unwrap();
-        let (name, rest) = path.strip_prefix(&format!("{}/{owner}/", self.prefix()))?.split_once('/')?;
+        let (name, rest) = path.strip_prefix(&format!("{}/{}/", self.prefix(), self.owner()))?.split_once('/')?;
         let name = name.trim_end_matches(".git");
-        let dir = if name == own_name { self.git.dir(Place::Origin) } else { self.git.sibling(name) };
+        let dir = if name == self.name { self.git.dir(Place::Origin) } else { self.git.sibling(name) };
         dir.exists().then_some((dir, rest))
     }
 
@@ -85,7 +97,17 @@ impl Model {
     }
 
     pub fn accepts(&self, token: &str) -> bool {
-        token == BOT_TOKEN || self.github.app.as_ref().is_some_and(|app| app.accepts(token))
+        token == self.bot_token || self.github.app.as_ref().is_some_and(|app| app.accepts(token))
+    }
+
+    /// A webhook that is on and has the right secret gets the deliveries from now on.
+    pub fn save_hook(&mut self, hook: Hook, secret: &str) -> &Hook {
+        if hook.active && secret == WEBHOOK_SECRET {
+            self.relay.deliver_to(&hook.url);
+        }
+        self.hooks.retain(|old| old.id != hook.id);
+        self.hooks.push(hook);
+        self.hooks.last().unwrap()
     }
 
     pub fn next_id(&mut self) -> u64 {

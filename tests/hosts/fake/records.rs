@@ -73,6 +73,13 @@ pub struct Deployment {
     pub states: Vec<(String, String)>,
 }
 
+pub struct Hook {
+    pub id: u64,
+    pub url: String,
+    pub active: bool,
+    pub events: Vec<String>,
+}
+
 /// A GitHub team or a GitLab group.
 pub struct Team {
     pub members: BTreeMap<String, Membership>,

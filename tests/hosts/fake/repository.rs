@@ -102,6 +102,14 @@ impl Repository {
         !self.succeeds(&["merge-tree", "--write-tree", base, head])
     }
 
+    /// Points the ref `to` at a merge of two commits, and returns that.
+    pub fn test_merge(&self, base: &str, head: &str, to: &str) -> String {
+        let tree = self.run(&["merge-tree", "--write-tree", base, head]);
+        let commit = self.run(&["commit-tree", "-p", base, "-p", head, "-m", &format!("Merge for {to}"), &tree]);
+        self.run(&["update-ref", to, &commit]);
+        commit
+    }
+
     /// Returns the new tip of `base`.
     pub fn merge(&self, base: &str, head: &str, how: Merge) -> String {
         let work = self.0.path().join("merging");

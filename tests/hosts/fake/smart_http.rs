@@ -9,16 +9,23 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tokio::io::AsyncWriteExt;
 
-use super::super::site::Place;
+use super::super::site::{Place, Role};
 use super::super::{BOT, git};
 use super::Fake;
-use super::http::{Answer, Call};
+use super::http::{Answer, Call, not_found};
 
 /// `path` is what follows the repository's own URL.
 pub async fn serve(fake: &Fake, call: &Call, dir: &Path, path: &str) -> Response {
     if !password(call).is_some_and(|token| fake.model().accepts(&token)) {
         let challenge = Answer::error(401, "Unauthorized");
         return challenge.with("www-authenticate", r#"Basic realm="git""#).into_response();
+    }
+
+    let pushes = path == "git-receive-pack" || call.query("service").as_deref() == Some("git-receive-pack");
+    match fake.model().bot_role {
+        Role::Stranger => return not_found().into_response(),
+        Role::Reader if pushes => return Answer::error(403, "Write access not granted").into_response(),
+        _ => {}
     }
 
     let mut backend = tokio::process::Command::from(git::command(dir, &["http-backend"]))

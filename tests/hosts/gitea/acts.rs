@@ -3,7 +3,7 @@
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
-use super::super::site::{Edit, Place, Site};
+use super::super::site::{Edit, Place, Role, Site};
 use super::super::{BOT, Merge, On, Said, SeenIssue, git, until};
 use super::GiteaRepo;
 
@@ -23,6 +23,27 @@ impl Site for GiteaRepo {
 
     fn git_url(&self, place: Place) -> String {
         self.git_url_for(place.author(), &self.path(place))
+    }
+
+    async fn rename(&self, name: &str) {
+        self.admin("PATCH {repo}", json!({ "name": name })).await;
+        name.clone_into(&mut self.name.lock().unwrap());
+    }
+
+    async fn set_bot_role(&self, role: Role) {
+        let (method, permission) = match role {
+            Role::Stranger => ("DELETE", ""),
+            Role::Reader => ("PUT", "read"),
+            Role::Writer => ("PUT", "write"),
+            Role::Admin => ("PUT", "admin"),
+        };
+        self.admin(&format!("{method} {{repo}}/collaborators/{BOT}"), json!({ "permission": permission })).await;
+    }
+
+    async fn add_broken_webhook(&self, url: &str) {
+        let config = json!({ "url": url, "content_type": "json", "secret": "wrong" });
+        let hook = json!({ "type": "gitea", "active": false, "events": ["push"], "config": config });
+        self.admin("POST {repo}/hooks", hook).await;
     }
 
     async fn ensure_fork(&self) {

@@ -21,6 +21,7 @@ pub struct GiteaRepo {
     server: &'static Server,
     client: reqwest::Client,
     org: String,
+    name: Mutex<String>,
     relay: Relay,
     hook_url: String,
     /// The deliveries that were lost or doubled, until an act has waited for them.
@@ -35,6 +36,7 @@ impl GiteaRepo {
             server: Server::shared().await,
             client: loopback_client(),
             org: format!("acme{}", COUNT.fetch_add(1, Ordering::Relaxed)),
+            name: Mutex::new("infra".to_owned()),
             hook_url: serve(receiver(relay.clone(), Arc::clone(&delivered))).await,
             relay,
             delivered,
@@ -63,6 +65,10 @@ impl GiteaRepo {
             "config": { "url": self.hook_url, "content_type": "json", "secret": WEBHOOK_SECRET },
         });
         self.admin("POST {repo}/hooks", hook).await;
+    }
+
+    pub async fn bot_token_with(&self, scopes: &[&str]) -> String {
+        server::create_token(&self.client, &self.server.url, BOT, &self.org, scopes).await
     }
 
     /// Calls the API as the site's administrator. `call` is a method and a path, in which `{org}`
@@ -118,7 +124,7 @@ impl GiteaRepo {
 
     fn path(&self, place: Place) -> String {
         match place {
-            Place::Origin => format!("{}/infra", self.org),
+            Place::Origin => format!("{}/{}", self.org, self.name.lock().unwrap()),
             Place::Fork => format!("reader/{}-infra", self.org),
         }
     }

@@ -158,12 +158,6 @@ LEVEL=warn
 }
 
 async fn create_accounts(client: &reqwest::Client, url: &str) -> HashMap<&'static str, String> {
-    let post = async |user: &str, path: &str, body: Value| -> Value {
-        let request = client.post(format!("{url}/api/v1{path}"));
-        let reply = request.basic_auth(user, Some(PASSWORD)).json(&body).send();
-        let reply = reply.await.unwrap().error_for_status().unwrap();
-        reply.json().await.unwrap()
-    };
     let mut tokens = HashMap::new();
     for user in [OWNER, BOT, "dev", "lead", "reader"] {
         if user != OWNER {
@@ -173,16 +167,25 @@ async fn create_accounts(client: &reqwest::Client, url: &str) -> HashMap<&'stati
                 "password": PASSWORD,
                 "must_change_password": false,
             });
-            post(OWNER, "/admin/users", account).await;
+            post(client, url, OWNER, "/admin/users", account).await;
         }
         // The bot gets no more than the manual asks for.
-        let scopes = match user {
-            BOT => json!(["write:repository", "write:issue", "read:user", "read:organization"]),
-            _ => json!(["all"]),
+        let scopes: &[&str] = match user {
+            BOT => &["write:repository", "write:issue", "read:user", "read:organization"],
+            _ => &["all"],
         };
-        let request = json!({ "name": "tests", "scopes": scopes });
-        let token = post(user, &format!("/users/{user}/tokens"), request).await;
-        tokens.insert(user, token["sha1"].as_str().unwrap().to_owned());
+        tokens.insert(user, create_token(client, url, user, "tests", scopes).await);
     }
     tokens
+}
+
+pub async fn create_token(client: &reqwest::Client, url: &str, user: &str, name: &str, scopes: &[&str]) -> String {
+    let token =
+        post(client, url, user, &format!("/users/{user}/tokens"), json!({ "name": name, "scopes": scopes })).await;
+    token["sha1"].as_str().unwrap().to_owned()
+}
+
+async fn post(client: &reqwest::Client, url: &str, user: &str, path: &str, body: Value) -> Value {
+    let request = client.post(format!("{url}/api/v1{path}")).basic_auth(user, Some(PASSWORD)).json(&body);
+    request.send().await.unwrap().error_for_status().unwrap().json().await.unwrap()
 }

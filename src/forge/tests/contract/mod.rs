@@ -2,6 +2,7 @@
 
 mod access;
 mod pulls;
+mod setup;
 mod threads;
 mod webhooks;
 

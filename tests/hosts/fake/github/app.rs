@@ -17,6 +17,8 @@ pub struct App {
     installation: u64,
     tokens: Vec<(String, Timestamp)>,
     pub token_lifetime: SignedDuration,
+    pub events: Vec<&'static str>,
+    hook_url: String,
 }
 
 impl App {
@@ -37,6 +39,8 @@ impl App {
             installation: 1,
             tokens: Vec::new(),
             token_lifetime: SignedDuration::from_hours(1),
+            events: vec!["pull_request", "pull_request_review", "issue_comment", "push", "merge_group"],
+            hook_url: "https://example.com/".to_owned(),
         }
     }
 
@@ -71,7 +75,14 @@ pub fn answer(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
     };
     let installation = json!({ "id": app.installation, "app_slug": BOT, "suspended_at": null });
     match (call.method(), path) {
-        ("GET", ["repos", "acme", "infra", "installation"]) => Ok(Answer::ok(installation)),
+        ("GET", ["repos", "acme", name, "installation"]) if *name == model.name => Ok(Answer::ok(installation)),
+        ("GET", ["app"]) => Ok(Answer::ok(json!({ "id": App::ID, "events": app.events }))),
+        (method @ ("GET" | "PATCH"), ["app", "hook", "config"]) => {
+            if method == "PATCH" {
+                app.hook_url = call.text("url").to_owned();
+            }
+            Ok(Answer::ok(json!({ "url": app.hook_url })))
+        }
         ("GET", ["app", "installations"]) => Ok(call.page([installation])),
         ("POST", ["app", "installations", id, "access_tokens"]) if id.parse() == Ok(app.installation) => {
             let token = format!("ghs_{}_{}", App::ID, serial.to_string().repeat(50));

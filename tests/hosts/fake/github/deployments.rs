@@ -27,7 +27,7 @@ pub fn answer(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
             require(["success", "failure", "inactive"].contains(&state), "unknown state")?;
             let url = call.text("environment_url");
             model.deployments[index].states.push((state.into(), url.into()));
-            Ok(Answer::created(call.json.clone()))
+            Ok(Answer::created(json!({ "state": state, "environment_url": url })))
         }
         _ => Err(not_found()),
     }

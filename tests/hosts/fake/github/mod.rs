@@ -2,18 +2,21 @@
 
 mod app;
 mod deployments;
+mod hooks;
+mod queue;
+mod transcript;
 mod webhooks;
 mod wire;
 
 use std::cmp::Reverse;
 
-use serde_json::json;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 pub use self::app::App;
 pub use self::deployments::environments;
 pub use self::webhooks::announce;
-use super::super::{BOT, On};
-use super::BOT_TOKEN;
+use super::super::{BOT, On, Role};
 use super::http::{Answer, Call, Outcome, find, not_found};
 use super::model::Model;
 use super::records::{APP_BOT, Membership, REPO_ID, Status, user_id};
@@ -30,9 +33,26 @@ pub struct State {
     pub rulesets: bool,
     /// The name and conclusion of each, on every commit.
     pub check_runs: Vec<(&'static str, Option<&'static str>)>,
+    /// How many reads were answered with "not modified".
+    pub unchanged_reads: usize,
+    queue: Vec<queue::Entry>,
 }
 
-pub fn answer(model: &mut Model, call: &Call) -> Outcome {
+pub fn answer(model: &mut Model, call: &Call) -> Answer {
+    let answer = dispatch(model, call).unwrap_or_else(|refusal| refusal);
+    transcript::record_exchange(call, &answer);
+    if (call.method(), answer.status) != ("GET", 200) {
+        return answer;
+    }
+    let etag = format!("W/\"{}\"", hex::encode(Sha256::digest(answer.body.to_string())));
+    if call.header("if-none-match") == etag {
+        model.github.unchanged_reads += 1;
+        return Answer::new(304, Value::Null).with("etag", etag);
+    }
+    answer.with("etag", etag)
+}
+
+fn dispatch(model: &mut Model, call: &Call) -> Outcome {
     if call.header("user-agent").is_empty() {
         return Err(Answer::error(403, "Request forbidden by administrative rules"));
     }
@@ -42,18 +62,20 @@ pub fn answer(model: &mut Model, call: &Call) -> Outcome {
         return app::answer(model, call, &segments[1..]);
     }
     let caller = match call.bearer() {
-        BOT_TOKEN => BOT,
+        token if token == model.bot_token => BOT,
         token if model.accepts(token) => APP_BOT,
         _ => return Err(Answer::error(401, "Bad credentials")),
     };
     match (call.method(), &segments[..]) {
+        ("POST", ["graphql"]) if call.text("query").contains("mergeQueue") => Ok(queue::answer(model, call)),
         ("POST", ["graphql"]) => Ok(review_decision(model, call)),
         ("GET", ["v3", "user"]) if caller == BOT => Ok(Answer::ok(wire::user(caller))),
         ("GET", ["v3", "user"]) => Err(Answer::error(403, "Resource not accessible by integration")),
         ("GET", ["v3", "users", login]) => known(login).map(|()| Answer::ok(wire::user(login))),
-        ("GET", ["v3", "repositories", id]) if id.parse() == Ok(REPO_ID) => Ok(Answer::ok(wire::repo())),
+        _ if model.bot_role == Role::Stranger => Err(not_found()),
+        ("GET", ["v3", "repositories", id]) if id.parse() == Ok(REPO_ID) => Ok(Answer::ok(wire::repo(model))),
         ("GET", ["v3", "orgs", org, "teams", slug, path @ ..]) => team(model, &format!("{org}/{slug}"), path),
-        (_, ["v3", "repos", "acme", "infra", path @ ..]) => in_repo(model, call, caller, path),
+        (_, ["v3", "repos", "acme", name, path @ ..]) if *name == model.name => in_repo(model, call, caller, path),
         _ => Err(not_found()),
     }
 }
@@ -72,7 +94,12 @@ fn team(model: &Model, name: &str, path: &[&str]) -> Outcome {
 
 fn in_repo(model: &mut Model, call: &Call, caller: &str, path: &[&str]) -> Outcome {
     match (call.method(), path) {
-        ("GET", []) => Ok(Answer::ok(wire::repo())),
+        ("GET", []) => Ok(Answer::ok(wire::repo(model))),
+        ("GET", ["collaborators", ..]) if model.bot_role < Role::Writer => {
+            Err(Answer::error(403, "Must have push access to view collaborator permission."))
+        }
+        ("POST", ["statuses", _]) if model.bot_role < Role::Writer => Err(not_found()),
+        (_, ["hooks", path @ ..]) if model.bot_role == Role::Admin => hooks::answer(model, call, path),
         ("GET", ["collaborators", login, "permission"]) => {
             known(login)?;
             let permission = if *login == "reader" { "read" } else { "write" };
@@ -164,6 +191,7 @@ fn issues(model: &mut Model, call: &Call, caller: &str, path: &[&str]) -> Outcom
         }
         ("GET", [number]) => Ok(Answer::ok(wire::issue(&model.issues[index(number)?]))),
         ("POST", []) => {
+            require(!call.text("title").is_empty(), "title can't be blank")?;
             let issue = model.open_issue(caller, call.text("title"), body(call)?);
             Ok(Answer::created(wire::issue(issue)))
         }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::super::super::{Kind, On, signing};
 use super::super::model::Model;
 use super::super::records::{Change, CommentChange, Event};
-use super::wire;
+use super::{transcript, wire};
 
 pub fn announce(model: &Model, event: &Event) {
     match *event {
@@ -45,8 +45,9 @@ pub fn announce(model: &Model, event: &Event) {
     }
 }
 
-fn deliver(model: &Model, name: &str, mut event: Value) {
-    event["repository"] = wire::repo();
+pub fn deliver(model: &Model, name: &str, mut event: Value) {
+    event["repository"] = wire::repo(model);
+    transcript::record_delivery(name, &event);
     let (media_type, body) = if model.github.form_bodies {
         let mut form = form_urlencoded::Serializer::new(String::new());
         form.append_pair("payload", &event.to_string());

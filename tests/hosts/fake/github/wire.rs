@@ -14,14 +14,14 @@ pub fn user(login: &str) -> Value {
     json!({ "id": user_id(login).unwrap(), "login": login })
 }
 
-pub fn repo() -> Value {
-    json!({ "id": REPO_ID, "full_name": "acme/infra", "default_branch": "main" })
+pub fn repo(model: &Model) -> Value {
+    json!({ "id": REPO_ID, "full_name": model.repo_path(), "default_branch": "main" })
 }
 
 /// As in a list or a webhook.
 pub fn pull(model: &Model, pull: &Pull) -> Value {
     let (owner, head_repo) = match pull.place {
-        Place::Origin => ("acme", repo()),
+        Place::Origin => ("acme", repo(model)),
         Place::Fork if model.git.has_fork() => ("reader", json!({ "id": FORK_ID })),
         Place::Fork => ("unknown", Value::Null),
     };
@@ -38,7 +38,7 @@ pub fn pull(model: &Model, pull: &Pull) -> Value {
             "sha": pull.head(),
             "repo": head_repo,
         },
-        "base": { "ref": pull.base, "repo": repo() },
+        "base": { "ref": pull.base, "repo": repo(model) },
         "merged_at": pull.merge.as_ref().map(|_| pull.updated_at),
         "merge_commit_sha": pull.merge.as_ref().map_or(&test_merge, |(_, commit)| commit),
         "updated_at": pull.updated_at,

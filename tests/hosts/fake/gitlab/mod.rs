@@ -1,6 +1,7 @@
 //! The fake's GitLab face: an Enterprise Edition under a path prefix, with a nested group.
 
 mod environments;
+mod hooks;
 mod notes;
 mod pipelines;
 mod webhooks;
@@ -11,7 +12,7 @@ use serde_json::json;
 
 pub use self::environments::environments;
 pub use self::webhooks::announce;
-use super::super::{BOT, On};
+use super::super::{BOT, On, Role};
 use super::http::{Answer, Call, Outcome, find, not_found};
 use super::model::Model;
 use super::records::{Membership, REPO_ID, login_of, user_id};
@@ -22,6 +23,8 @@ pub struct State {
     pub quick_actions: Vec<String>,
     /// Sign webhooks with this key, besides sending the secret token.
     pub signing_key: Option<Vec<u8>>,
+    /// What the token says of its own scope.
+    pub token_only_reads: bool,
     pipelines: Vec<pipelines::Pipeline>,
     environments: Vec<environments::Environment>,
 }
@@ -34,6 +37,10 @@ pub fn answer(model: &mut Model, call: &Call) -> Outcome {
     }
     match &segments[..] {
         ["user"] => Ok(Answer::ok(wire::user(BOT))),
+        ["personal_access_tokens", "self"] => {
+            Ok(Answer::ok(json!({ "scopes": [if model.gitlab.token_only_reads { "read_api" } else { "api" }] })))
+        }
+        _ if model.bot_role == Role::Stranger => Err(Answer::error(404, "404 Project Not Found")),
         ["groups", name, path @ ..] => group(model, name, path),
         ["projects", id, path @ ..] if id.parse() == Ok(REPO_ID) || *id == model.repo_path() => {
             in_project(model, call, path)
@@ -62,7 +69,11 @@ fn in_project(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
         ("GET", []) => Ok(Answer::ok(wire::project(model))),
         // Everyone is a member through the group, and so is missing without `all`.
         ("GET", ["members", "all", id]) => {
-            let level = if login_of(id).ok_or_else(not_found)? == "reader" { 20 } else { 30 };
+            let level = match (login_of(id).ok_or_else(not_found)?, model.bot_role) {
+                ("reader", _) | (BOT, Role::Reader) => 20,
+                (BOT, Role::Admin) => 40,
+                _ => 30,
+            };
             Ok(Answer::ok(json!({ "access_level": level, "state": "active" })))
         }
         ("GET", ["merge_requests"]) => Ok(list_requests(model, call)),
@@ -71,6 +82,13 @@ fn in_project(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
             merge_request(model, call, index, path)
         }
         (_, ["issues", path @ ..]) => issues(model, call, path),
+        (_, ["hooks", path @ ..]) if model.bot_role == Role::Admin => hooks::answer(model, call, path),
+        (_, ["hooks", ..]) => Err(Answer::error(403, "403 Forbidden")),
+        ("POST", ["statuses", _]) if model.bot_role < Role::Writer => Err(Answer::error(403, "403 Forbidden")),
+        ("GET", ["repository", "commits", sha]) if model.git.resolves(sha) => {
+            let parents = model.git.run(&["log", "-1", "--format=%P", sha]);
+            Ok(Answer::ok(json!({ "id": sha, "parent_ids": parents.split_whitespace().collect::<Vec<_>>() })))
+        }
         ("POST", ["statuses", sha]) => pipelines::set_status(model, call, sha),
         ("GET", ["repository", "commits", sha, "statuses"]) => {
             Ok(call.page(model.latest_statuses(sha).into_iter().map(wire::status)))
@@ -101,6 +119,7 @@ fn merge_request(model: &mut Model, call: &Call, index: usize, path: &[&str]) ->
             let heads = pull.heads.iter().rev();
             Ok(call.page(heads.map(|(sha, at)| json!({ "head_commit_sha": sha, "created_at": at }))))
         }
+        ("GET", ["pipelines"]) => Ok(call.page(model.pipelines_of(pull).map(|it| wire::pipeline(model, it)))),
         ("GET", ["approvals"]) => {
             let left = model.approvals_left(pull);
             let approvers = pull.approvers().into_iter();

@@ -12,7 +12,9 @@ pub struct Pipeline {
     pub id: u64,
     pub sha: String,
     pub project: u64,
-    git_ref: String,
+    pub git_ref: String,
+    /// The head that it tests, which is `sha` unless that is a merge of GitLab's making.
+    head: String,
 }
 
 impl Model {
@@ -21,28 +23,38 @@ impl Model {
         let pull = self.pull(number);
         let project = if pull.place == Place::Fork { FORK_ID } else { REPO_ID };
         let sha = pull.head().to_owned();
-        self.add_pipeline(project, &sha, &request_ref(number))
+        self.add_pipeline(project, &sha, &sha, &format!("{}head", request_refs(number)))
+    }
+
+    /// Starts CI on a merge of the head into its base. `kind` is `merge` or `train`. Returns the merge.
+    pub fn start_merged_pipeline(&mut self, number: u64, kind: &str) -> String {
+        let (pull, git_ref) = (self.pull(number), format!("{}{kind}", request_refs(number)));
+        let (head, merge) = (pull.head().to_owned(), self.git.test_merge(&pull.base, pull.head(), &git_ref));
+        self.add_pipeline(REPO_ID, &merge, &head, &git_ref);
+        merge
+    }
+
+    /// Newest first.
+    pub fn pipelines_of(&self, pull: &Pull) -> impl Iterator<Item = &Pipeline> {
+        let is_its = |it: &&Pipeline| it.git_ref == pull.branch || it.git_ref.starts_with(&request_refs(pull.number));
+        self.gitlab.pipelines.iter().rev().filter(is_its)
     }
 
     /// A merge request's own pipeline outranks its branch's.
     pub fn head_pipeline(&self, pull: &Pull) -> Option<&Pipeline> {
-        let newest = |git_ref: &str| {
-            let mut pipelines = self.gitlab.pipelines.iter();
-            pipelines.rfind(|it| it.sha == pull.head() && it.git_ref == git_ref)
-        };
-        newest(&request_ref(pull.number)).or_else(|| newest(&pull.branch))
+        self.pipelines_of(pull).filter(|it| it.head == pull.head()).max_by_key(|it| (it.git_ref != pull.branch, it.id))
     }
 
-    fn add_pipeline(&mut self, project: u64, sha: &str, git_ref: &str) -> u64 {
+    fn add_pipeline(&mut self, project: u64, sha: &str, head: &str, git_ref: &str) -> u64 {
         let id = self.next_id();
-        let (sha, git_ref) = (sha.to_owned(), git_ref.to_owned());
-        self.gitlab.pipelines.push(Pipeline { id, sha, project, git_ref });
+        let (sha, head, git_ref) = (sha.to_owned(), head.to_owned(), git_ref.to_owned());
+        self.gitlab.pipelines.push(Pipeline { id, sha, project, git_ref, head });
         id
     }
 }
 
-fn request_ref(number: u64) -> String {
-    format!("refs/merge-requests/{number}/head")
+fn request_refs(number: u64) -> String {
+    format!("refs/merge-requests/{number}/")
 }
 
 pub fn set_status(model: &mut Model, call: &Call, sha: &str) -> Outcome {
@@ -89,7 +101,7 @@ fn pipeline_to_join(model: &mut Model, call: &Call, sha: &str) -> Outcome<u64> {
     });
     match (newest, id, git_ref) {
         (Some(pipeline), ..) => Ok(pipeline.id),
-        (None, None, Some(git_ref)) => Ok(model.add_pipeline(REPO_ID, sha, git_ref)),
+        (None, None, Some(git_ref)) => Ok(model.add_pipeline(REPO_ID, sha, sha, git_ref)),
         (None, Some(_), _) => Err(Answer::error(404, "404 Pipeline for pipeline_id, sha and ref Not Found")),
         (None, None, None) => Err(Answer::error(404, "404 References for commit Not Found")),
     }

@@ -6,6 +6,7 @@ use super::super::super::Merge;
 use super::super::super::site::Place;
 use super::super::model::Model;
 use super::super::records::{Comment, FORK_ID, Issue, Pull, REPO_ID, Status, user_id};
+use super::pipelines::Pipeline;
 
 pub fn state(open: bool) -> &'static str {
     if open { "opened" } else { "closed" }
@@ -53,18 +54,27 @@ pub fn request_in_full(model: &Model, pull: &Pull) -> Value {
     full["has_conflicts"] = json!(conflicts);
     full["blocking_discussions_resolved"] = json!(true);
     full["detailed_merge_status"] = json!(merge_status(model, pull, conflicts));
-    full["head_pipeline"] = json!(
-        model
-            .head_pipeline(pull)
-            .map(|pipeline| { json!({ "id": pipeline.id, "sha": pipeline.sha, "project_id": pipeline.project }) })
-    );
+    full["head_pipeline"] = json!(model.head_pipeline(pull).map(|it| pipeline(model, it)));
     full
+}
+
+pub fn pipeline(model: &Model, pipeline: &Pipeline) -> Value {
+    let mut jobs = model.latest_statuses(&pipeline.sha).into_iter();
+    let is_running = jobs.any(|job| job.pipeline == Some(pipeline.id) && job.state == "pending");
+    json!({
+        "id": pipeline.id,
+        "sha": pipeline.sha,
+        "project_id": pipeline.project,
+        "ref": pipeline.git_ref,
+        "source": if pipeline.git_ref.starts_with("refs/") { "merge_request_event" } else { "external" },
+        "status": if is_running { "running" } else { "success" },
+    })
 }
 
 /// Only the first obstacle is named. Requiring any check means that the pipeline must succeed.
 fn merge_status(model: &Model, pull: &Pull, conflicts: bool) -> &'static str {
     let pipeline_passed = model.head_pipeline(pull).is_some_and(|pipeline| {
-        let mut jobs = model.latest_statuses(pull.head()).into_iter();
+        let mut jobs = model.latest_statuses(&pipeline.sha).into_iter();
         jobs.all(|job| job.pipeline != Some(pipeline.id) || job.state == "success")
     });
     if !pull.open {

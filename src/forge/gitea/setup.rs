@@ -1,0 +1,64 @@
+//! A Gitea repository's webhooks, and what furrow's account and token may do there.
+
+use http::{Method, StatusCode};
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::access;
+use crate::forge::github_like::wire::Hook;
+use crate::forge::rest::{Rest, or_lacking};
+use crate::forge::setup::{is_answered, lacking, replace_webhook};
+use crate::forge::{ForgeError, GitRemote, Lack, Result, Right, Webhook};
+
+const REVIEWS: &str = "pull_request_review";
+/// As Gitea lists them. When a webhook is made, `pull_request` brings its kin along.
+const EVENTS: [&str; 7] =
+    ["push", "delete", "issue_comment", "pull_request", "pull_request_sync", "pull_request_comment", REVIEWS];
+
+#[derive(Deserialize)]
+struct Repository {
+    permissions: Permissions,
+}
+
+#[derive(Deserialize)]
+struct Permissions {
+    admin: bool,
+    push: bool,
+}
+
+pub async fn webhooks(repo: &Rest) -> Result<Vec<Webhook>> {
+    let hooks = repo.list::<Hook>("/hooks").await;
+    let hooks = or_lacking(hooks, || "webhooks need an admin of the repository".into())?;
+    Ok(hooks.into_iter().map(|hook| hook.measured_against(&EVENTS)).collect())
+}
+
+/// An edit cannot change the secret, so a new webhook takes the old one's place.
+pub async fn ensure_webhook(repo: &Rest, url: &str, secret: &SecretString) -> Result<()> {
+    let config = json!({ "url": url, "content_type": "json", "secret": secret.expose_secret() });
+    let hook = json!({ "type": "gitea", "active": true, "events": EVENTS, "config": config });
+    replace_webhook(repo, &webhooks(repo).await?, url, hook).await
+}
+
+/// Gitea lets readers begin a push, for AGit. So that tells only of the token's scope.
+pub async fn lacks(repo: &Rest, remote: &GitRemote) -> Result<Vec<Lack>> {
+    let Repository { permissions } = repo.get("").await?;
+    let (fetches, token_pushes) = remote.admits().await?;
+    let writes = permissions.push && token_pushes;
+    // The scope is checked before the comment, of which there is none with this id, is looked for.
+    let edit = repo.write(Method::PATCH, "/issues/comments/0", json!({ "body": "-" })).await?;
+    is_answered(edit.check())?;
+    let reads_rights = permissions.admin
+        || match access::is_deducible(repo).await {
+            Err(ForgeError::Refused(_) | ForgeError::NotFound(_)) => false,
+            settled => settled?,
+        };
+    let to_write = "write access, and the scope `write:repository`";
+    Ok(lacking([
+        (Right::Read, fetches, "read access to the code, and the scope `write:repository`"),
+        (Right::Comment, edit.status() != StatusCode::FORBIDDEN, "the scope `write:issue`"),
+        (Right::SetStatuses, writes, to_write),
+        (Right::ReadRights, reads_rights, "to be an admin of the repository, since a team there only reads"),
+        (Right::Push, writes, to_write),
+    ]))
+}

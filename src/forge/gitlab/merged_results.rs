@@ -1,0 +1,45 @@
+//! Merged-results and merge-train pipelines, which run on a merge commit of GitLab's own making.
+//!
+//! A merge request shows such a pipeline in place of its head's, so a status that is to hold the
+//! merge or the train back must join it too.
+
+use serde::Deserialize;
+
+use super::statuses::jobs;
+use super::wire::Pipeline;
+use crate::forge::Result;
+use crate::forge::rest::{Rest, if_found};
+use crate::model::{Pull, Sha, Status, StatusState};
+
+#[derive(Deserialize)]
+struct Commit {
+    parent_ids: Vec<Sha>,
+}
+
+/// Of the pipelines on a merge of `commit`: the one that is `shown`, and those that `status` frees.
+pub async fn awaiting(
+    project: &Rest,
+    pull: &Pull,
+    shown: &Pipeline,
+    commit: &Sha,
+    status: &Status,
+) -> Result<Vec<Pipeline>> {
+    let mut candidates = vec![shown.clone()];
+    if status.state != StatusState::Pending {
+        let all: Vec<Pipeline> = project.list(&format!("/merge_requests/{}/pipelines", pull.number)).await?;
+        for pipeline in all.into_iter().filter(|it| it.id != shown.id && it.tests_a_merge() && it.is_unfinished()) {
+            let jobs = if_found(jobs(project, &pipeline.sha).await)?.unwrap_or_default();
+            if jobs.iter().any(|job| job.pipeline_id == Some(pipeline.id) && job.awaits(&status.context)) {
+                candidates.push(pipeline);
+            }
+        }
+    }
+    let mut pipelines = Vec::new();
+    for pipeline in candidates {
+        let merge = if_found(project.get::<Commit>(&format!("/repository/commits/{}", pipeline.sha)).await)?;
+        if merge.is_some_and(|merge| merge.parent_ids.get(1) == Some(commit)) {
+            pipelines.push(pipeline);
+        }
+    }
+    Ok(pipelines)
+}
