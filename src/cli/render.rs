@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use anyhow::{Context, bail};
 use clap::ValueEnum;
 
+use crate::findings;
 use crate::plan::{MAX_BYTES, Plan, Secrets};
 use crate::report::{self, ProjectReport, Report};
 
@@ -96,12 +97,13 @@ fn read(path: &Path) -> anyhow::Result<Plan> {
 
 fn print(plan: Plan, previous: Option<Plan>, format: Format, limit: usize, colour: bool) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
+    let insight = findings::of_plan(&plan);
     if format == Format::Json {
-        serde_json::to_writer_pretty(&mut out, &report::json(&plan))?;
+        serde_json::to_writer_pretty(&mut out, &report::json(&plan, &insight))?;
     } else {
         let report = Report {
             title: "Plan".to_owned(),
-            projects: vec![ProjectReport { plan: Some(plan), previous, ..ProjectReport::default() }],
+            projects: vec![ProjectReport { plan: Some(plan), previous, insight, ..ProjectReport::default() }],
             whole_report: Some("`furrow render --max-chars 0` on the same plan".to_owned()),
             ..Report::default()
         };

@@ -22,5 +22,4 @@ pub use run_dir::RunDir;
 pub use runner::run as run_as_runner;
 pub use setup::{Materials, Setup, check};
 pub use state::delete_state;
-pub use trial::*;
 pub use variables::Variables;

@@ -1,1 +1,113 @@
 //! Spots the plans that hurt, and proposes edits that mend them. No I/O.
+//!
+//! Each hazard has one function that detects it and asks a [`Lab`] to try its fix. [`inspect`] gives
+//! it a lab with no engine, which only notes that it was asked; [`prove`] then runs the same code
+//! with one. A false alarm costs more than a miss, so what is in doubt is not shown.
+
+#[macro_use]
+mod prose;
+
+mod address;
+mod destroy_order;
+mod evidence;
+mod family;
+mod hcl;
+mod index_hole;
+mod index_shift;
+mod lab;
+mod leaves;
+mod lost_protection;
+mod missing_provider;
+mod moves;
+mod picture;
+mod protected;
+mod provider_in_module;
+mod rename;
+mod source;
+mod state;
+mod targets;
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+
+pub use evidence::Evidence;
+pub use lab::{Observed, Trial};
+pub use source::Source;
+
+use self::evidence::Scene;
+use self::lab::Lab;
+use crate::model::{Engine, Finding, FindingKind, Insight, Prose};
+use crate::plan::{Plan, Secrets};
+use crate::report::markdown;
+
+/// The addresses of the changes that a finding has accounted for, which later ones leave alone.
+type Explained = HashSet<String>;
+
+type Hazard = fn(&Scene, &mut Explained, &mut Lab) -> Option<Finding>;
+
+/// The order is that of [`Explained`].
+const HAZARDS: [(FindingKind, Hazard); 8] = [
+    (FindingKind::MissingProvider, missing_provider::find),
+    (FindingKind::Protected, protected::find),
+    (FindingKind::IndexShift, index_shift::find),
+    (FindingKind::IndexHole, index_hole::find),
+    (FindingKind::Rename, rename::find),
+    (FindingKind::LostProtection, lost_protection::find),
+    (FindingKind::DestroyOrder, destroy_order::find),
+    (FindingKind::ProviderInModule, provider_in_module::find),
+];
+
+/// What to say while a plan waits, and once it has been applied.
+struct Note {
+    now: Prose,
+    next: Option<Prose>,
+}
+
+/// What plan JSON alone supports.
+pub fn of_plan(plan: &Plan) -> Insight {
+    let scene = Scene { plan: Some(plan), ..Scene::empty(Engine::Tofu) };
+    Insight { needs_proof: false, ..examine(&scene, Lab::without_engine(plan.secrets())) }
+}
+
+/// What can be said without starting an engine.
+pub fn inspect(evidence: &Evidence) -> Insight {
+    examine(&evidence.scene(), Lab::without_engine(&evidence.secrets))
+}
+
+/// All that can be said. `None` if the evidence is not that of a plan with something to prove.
+pub fn prove(evidence: &Evidence, bench: &mut dyn FnMut(&Trial) -> Observed) -> Option<Insight> {
+    let insight = examine(&evidence.scene(), Lab::new(bench, &evidence.secrets));
+    let has_plan = evidence.plan.as_ref().is_some_and(|plan| !plan.errored());
+    (has_plan || !insight.findings.is_empty()).then_some(insight)
+}
+
+fn examine(scene: &Scene, mut lab: Lab) -> Insight {
+    let ignores = |kind| scene.task.is_some_and(|task| task.ignore_findings.contains(&kind));
+    let (mut explained, mut findings) = (Explained::new(), Vec::new());
+    for (kind, find) in HAZARDS {
+        if ignores(kind) {
+            // What it explains must not come back under another name.
+            find(scene, &mut explained, &mut Lab::without_engine(&Secrets::default()));
+        } else {
+            findings.extend(find(scene, &mut explained, &mut lab));
+        }
+    }
+    let secrets = lab.secrets();
+    findings.iter_mut().for_each(|finding| prose::redact(finding, secrets));
+
+    let new_flags = destroy_order::new_flags(scene);
+    let must_apply = new_flags.is_some();
+    let notes: Vec<Note> =
+        [targets::taken_along(scene), new_flags, missing_provider::stubs(scene)].into_iter().flatten().collect();
+    let paragraph = |prose: &Prose| prose.render(|code| markdown::code(&secrets.redact(code)));
+    let pictured = scene.plan.filter(|_| !ignores(FindingKind::DestroyOrder));
+    Insight {
+        findings,
+        notes: notes.iter().map(|note| paragraph(&note.now)).collect(),
+        next_steps: notes.iter().filter_map(|note| note.next.as_ref()).map(paragraph).collect(),
+        destroy_order: pictured.and_then(|plan| picture::of(plan, secrets)),
+        needs_proof: lab.was_missed(),
+        must_apply,
+    }
+}

@@ -3,14 +3,18 @@
 use serde::{Deserialize, Serialize};
 
 use super::keyword;
+use crate::plan::Counts;
 
-/// All that `findings` has to say of one plan. Its text is Markdown, and holds no secret.
+/// All that `findings` has to say of one plan. Its notes are Markdown, and its text holds no secret.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Insight {
     pub findings: Vec<Finding>,
     /// Paragraphs that are no finding.
     pub notes: Vec<String>,
+    /// What to do once the plan has been applied. These then take the place of `notes`.
+    pub next_steps: Vec<String>,
+    pub destroy_order: Option<DestroyOrder>,
     /// A [`super::Task::Prove`] run has more to add, and its insight then takes this one's place.
     pub needs_proof: bool,
     /// The plan records a setting in the state, so it is worth applying even if it shows no changes.
@@ -20,8 +24,47 @@ pub struct Insight {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: FindingKind,
+    /// A paragraph for each place where the trap is.
+    pub cases: Vec<Prose>,
+    /// What to try when there is no fix.
+    pub advice: Prose,
+    /// Another way out, whether there is a fix or not.
+    pub alternative: Option<Prose>,
+    /// The shell commands that `alternative` speaks of, in order.
+    pub commands: Vec<String>,
     /// Only ever a proven one.
     pub fix: Option<Fix>,
+}
+
+/// Sentences that keep furrow's own words apart from untrusted text, until it is known how to show them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Prose(pub Vec<Phrase>);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phrase {
+    Words(String),
+    Code(String),
+}
+
+impl Prose {
+    pub fn render(&self, code: impl Fn(&str) -> String) -> String {
+        let phrases = self.0.iter().map(|phrase| match phrase {
+            Phrase::Words(words) => words.clone(),
+            Phrase::Code(text) => code(text),
+        });
+        phrases.collect()
+    }
+}
+
+/// Which of the blocks that a plan destroys wait for which.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct DestroyOrder {
+    /// Each block's address, and how many of its objects go.
+    pub blocks: Vec<(String, usize)>,
+    /// Positions in `blocks`: the first goes before the second.
+    pub arrows: Vec<(usize, usize)>,
+    pub left_out: usize,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -68,7 +111,15 @@ impl FindingKind {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Fix {
+    /// In clear, unlike the rest.
     pub edits: Vec<FileEdit>,
+    /// The edits as a unified diff, in plain text.
+    pub patch: String,
+    /// What the edits do, and what is left to do after them.
+    pub summary: Prose,
+    /// The plan without the fix, unless it fails.
+    pub now: Option<Counts>,
+    pub fixed: Counts,
 }
 
 /// One whole file, before and after. `None` is no file.

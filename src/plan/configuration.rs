@@ -1,5 +1,5 @@
 //! What a plan's `configuration`, `variables` and state snapshots add to its changes: which values
-//! are secret, and which arguments the source sets.
+//! are secret, which arguments the source sets, and what exists.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
@@ -18,6 +18,27 @@ pub type Arguments = HashMap<String, Arc<BTreeSet<String>>>;
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub struct Configuration<'a> {
     root_module: Module<'a>,
+    provider_config: BTreeMap<String, Provider>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Provider {
+    module_address: String,
+}
+
+/// What a plan keeps of its configuration as a whole.
+#[derive(Clone)]
+pub struct Traits {
+    pub has_module_providers: bool,
+}
+
+/// A managed object in the state. Not redacted.
+#[derive(Clone)]
+pub struct Object {
+    pub address: String,
+    /// The addresses of the blocks that it depends on, directly or not.
+    pub depends_on: Arc<[String]>,
 }
 
 #[derive(Default, Deserialize)]
@@ -69,6 +90,10 @@ struct ModuleValues<'a> {
 
 #[derive(Deserialize)]
 struct ResourceValues<'a> {
+    #[serde(default)]
+    address: String,
+    mode: Option<&'a RawValue>,
+    depends_on: Option<&'a RawValue>,
     #[serde(borrow)]
     values: Option<&'a RawValue>,
     sensitive_values: Option<&'a RawValue>,
@@ -77,6 +102,10 @@ struct ResourceValues<'a> {
 impl Configuration<'_> {
     pub fn add_secrets(&self, variables: &BTreeMap<String, Named>, secrets: &mut Secrets) -> serde_json::Result<()> {
         self.root_module.add_secrets(variables, secrets)
+    }
+
+    pub fn traits(&self) -> Traits {
+        Traits { has_module_providers: self.provider_config.values().any(|one| !one.module_address.is_empty()) }
     }
 
     pub fn into_arguments(self) -> Arguments {
@@ -123,6 +152,23 @@ impl Snapshot<'_> {
             output.add_to(secrets)?;
         }
         self.root_module.add_secrets(secrets)
+    }
+
+    pub fn objects(&self) -> Vec<Object> {
+        // The instances of a block have the same dependencies, which can be many.
+        let mut lists: HashMap<&str, Arc<[String]>> = HashMap::new();
+        let mut objects = Vec::new();
+        let mut modules = vec![&self.root_module];
+        while let Some(module) = modules.pop() {
+            modules.extend(&module.child_modules);
+            for resource in module.resources.iter().filter(|one| one.mode.is_none_or(|mode| mode.get() != "\"data\"")) {
+                let list = resource.depends_on.map_or("[]", RawValue::get);
+                let read = || serde_json::from_str::<Vec<String>>(list).unwrap_or_default().into();
+                let depends_on = lists.entry(list).or_insert_with(read).clone();
+                objects.push(Object { address: resource.address.clone(), depends_on });
+            }
+        }
+        objects
     }
 
     pub fn output_is_sensitive(&self, name: &str) -> bool {

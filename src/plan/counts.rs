@@ -75,6 +75,19 @@ impl Counts {
         ])
     }
 
+    /// What becomes of the objects, in few words: "2 replaced, 1 deleted".
+    pub fn in_brief(&self) -> String {
+        let touched = [
+            (self.create, "created", "created"),
+            (self.update, "updated", "updated"),
+            (self.replace, "replaced", "replaced"),
+            (self.delete, "deleted", "deleted"),
+            (self.forget, "forgotten", "forgotten"),
+        ];
+        let is_untouched = touched.iter().all(|(count, ..)| *count == 0);
+        if is_untouched { list(&[(self.moved, "moved", "moved")]) } else { list(&touched) }
+    }
+
     /// The engine's own summary, in which a replacement is one to add and one to destroy.
     pub fn summary_line(&self) -> String {
         let if_any = |count, before, after| match count {

@@ -23,6 +23,7 @@ mod value;
 use std::fmt;
 
 pub use change::{Action, Change, Kind, Reason, Step, Values};
+pub use configuration::Object;
 pub use counts::Counts;
 pub use events::{Diagnostic, Events, Severity};
 pub use input::{MAX_BYTES, PlanError};
@@ -33,6 +34,9 @@ pub use value::{Attributes, Value};
 #[derive(Clone)]
 pub struct Plan {
     changes: Vec<Change>,
+    unchanged: Vec<Change>,
+    objects: Vec<Object>,
+    configuration: Option<configuration::Traits>,
     drift: Vec<Change>,
     failed_checks: Vec<FailedCheck>,
     errored: bool,
@@ -57,6 +61,26 @@ impl Plan {
     /// All that an apply would do: resources in the engine's order, then invocations, then outputs.
     pub fn changes(&self) -> &[Change] {
         &self.changes
+    }
+
+    /// The instances of `count` and `for_each` that the plan leaves as they are.
+    pub fn unchanged(&self) -> &[Change] {
+        &self.unchanged
+    }
+
+    /// The managed objects that the plan starts from, at the addresses that its moves give them.
+    pub fn objects(&self) -> &[Object] {
+        &self.objects
+    }
+
+    /// Whether the source sets this argument of the change. A plan that does not say may set any.
+    pub fn sets(&self, change: &Change, argument: &str) -> bool {
+        self.configuration.is_none() || change.configured.contains(argument)
+    }
+
+    /// Whether a child module may hold a `provider` block.
+    pub fn has_module_providers(&self) -> bool {
+        self.configuration.as_ref().is_some_and(|traits| traits.has_module_providers)
     }
 
     /// What the engine found changed outside the code since the last apply.

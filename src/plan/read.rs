@@ -111,13 +111,15 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     };
     input::check_version(&outline.format_version)?;
 
-    let mut reader = Reader { secrets: known.clone(), arguments: Arguments::new() };
+    let mut reader = Reader { secrets: known.clone(), arguments: Arguments::new(), unchanged: Vec::new() };
     outline.add_secrets(&mut reader.secrets).map_err(|error| PlanError::malformed("a sensitive value", &error))?;
     let outputs = reader.outputs(&outline)?;
+    let configuration = outline.configuration.as_ref().map(Configuration::traits);
     reader.arguments = outline.configuration.unwrap_or_default().into_arguments();
 
     let entries = outline.resource_changes.iter().flatten().count();
     let mut changes = reader.list("resource_changes", outline.resource_changes, resource)?;
+    let unchanged = std::mem::take(&mut reader.unchanged);
     let counts: Counts = changes.iter().map(Change::counts).sum();
     let finds_objects = entries > counts.create + counts.read;
     if outline.format_version.starts_with('1') {
@@ -130,6 +132,9 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     let errored = outline.errored.unwrap_or(false);
     Ok(Plan {
         changes,
+        unchanged,
+        objects: outline.prior_state.map(|state| state.values.objects()).unwrap_or_default(),
+        configuration,
         drift,
         failed_checks: outline.checks.into_iter().flatten().flat_map(Check::failures).collect(),
         errored,
@@ -164,6 +169,7 @@ impl Outline<'_> {
 struct Reader {
     secrets: Secrets,
     arguments: Arguments,
+    unchanged: Vec<Change>,
 }
 
 impl Reader {
@@ -205,15 +211,21 @@ impl Reader {
         let values = change.parse_values()?;
         self.secrets.add_marked(&values.before);
         self.secrets.add_marked(&values.after);
+        if let Some(configured) = self.arguments.get(&change.block_address()) {
+            change.configured = configured.clone();
+        }
+        if change.is_no_op() {
+            if change.kind == Kind::Resource && change.address.contains('[') {
+                self.unchanged.push(change);
+            }
+            return Ok(None);
+        }
         // Early engines list a data source that leaves the state as a deletion.
-        if change.is_no_op() || (change.kind == Kind::DataSource && change.action == Action::Delete) {
+        if change.kind == Kind::DataSource && change.action == Action::Delete {
             return Ok(None);
         }
         change.fingerprint = digest::fingerprint(&change, &values);
         change.likeness = digest::likeness(&change, &values);
-        if let Some(configured) = self.arguments.get(&change.block_address()) {
-            change.configured = configured.clone();
-        }
         Ok(Some(change))
     }
 }

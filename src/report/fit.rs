@@ -25,6 +25,7 @@ pub enum Tier {
     Warning,
     DestructiveRepeatDiff,
     DestructiveDiff,
+    Patch,
     Section,
     Row,
     Error,
@@ -44,6 +45,8 @@ const RESERVES: [(Tier, usize); 3] = [(Tier::Note, 5), (Tier::Error, 4), (Tier::
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     DestructiveName,
+    Finding,
+    FindingDetail,
     Diff,
     DiffEnd,
     Name,

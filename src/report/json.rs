@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::style::Style;
 use super::{diff, stateful, wording};
+use crate::model::{self, Insight, Prose};
 use crate::plan::{Change, Counts, Kind, Plan, Secrets};
 
 /// Goes up when a field is removed or changes its meaning.
@@ -20,6 +21,15 @@ struct Document {
     changes: Vec<Entry>,
     drift: Vec<Drift>,
     failed_checks: Vec<Check>,
+    findings: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    name: &'static str,
+    cases: Vec<String>,
+    advice: String,
+    commands: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -58,7 +68,7 @@ struct Check {
 }
 
 /// The redacted report, ready to serialize.
-pub fn json(plan: &Plan) -> impl Serialize + use<> {
+pub fn json(plan: &Plan, insight: &Insight) -> impl Serialize + use<> {
     let (secrets, counts) = (plan.secrets(), plan.counts());
     let drift = plan.drift().iter().map(|drift| Drift {
         address: secrets.redact(&drift.address),
@@ -79,6 +89,17 @@ pub fn json(plan: &Plan) -> impl Serialize + use<> {
         changes: plan.changes().iter().map(|change| entry(change, secrets)).collect(),
         drift: drift.collect(),
         failed_checks: failed_checks.collect(),
+        findings: insight.findings.iter().map(|one| finding(one, secrets)).collect(),
+    }
+}
+
+fn finding(finding: &model::Finding, secrets: &Secrets) -> Finding {
+    let plain = |prose: &Prose| prose.render(|code| secrets.redact(code));
+    Finding {
+        name: finding.kind.name(),
+        cases: finding.cases.iter().map(plain).collect(),
+        advice: plain(&finding.advice),
+        commands: finding.commands.iter().map(|command| secrets.redact(command)).collect(),
     }
 }
 

@@ -4,6 +4,7 @@
 //! that is called *trusted* here is used as it is: build it with [`markdown`].
 
 mod diff;
+mod findings;
 mod fit;
 mod json;
 mod legend;
@@ -51,6 +52,8 @@ pub struct ProjectReport {
     pub name: String,
     /// A short trusted label, such as "applied".
     pub state: Option<String>,
+    /// Why it was planned: one trusted line that is safe in a table cell, such as "`main.tf` changed".
+    pub why: Option<String>,
     /// Trusted paragraphs.
     pub notes: Vec<String>,
     pub plan: Option<Plan>,
@@ -111,7 +114,10 @@ impl Report {
             let needs_heading = !is_alone || !(self.has_table() || project.name.is_empty());
             let state = project.state.as_ref().map(|state| format!(" · {state}")).unwrap_or_default();
             let heading = needs_heading.then(|| writer.style.heading(4, &(writer.code(&project.name) + &state)));
-            let mut remarks = remarks::of_project(project, &shared_notes, writer);
+            let why = project.why.as_ref().filter(|_| !self.has_table()).map(|why| format!("Planned because {why}."));
+            let mut remarks = remarks::notes(&why, writer);
+            remarks.extend(findings::of_project(project, self.public_url.as_deref(), writer));
+            remarks.extend(remarks::of_project(project, &shared_notes, writer));
             has_project_heading |= !is_alone && !remarks.iter().all(Node::is_empty);
             let mut opening = heading.unwrap_or_default();
             if is_alone {

@@ -1,5 +1,7 @@
 //! The top of a report: the headline, the table of counts, and by name everything that dies.
 
+use std::ops::Range;
+
 use super::fit::{Loss, Node, Tier};
 use super::page::{Writer, item};
 use super::style::Style;
@@ -93,25 +95,28 @@ pub fn table<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     let columns: Vec<&Column> = COLUMNS.iter().chain(RARE_COLUMNS.iter().filter(|(_, of)| of(&all) > 0)).collect();
     let has_names = report.projects.len() > 1 || report.projects.iter().any(|project| !project.name.is_empty());
     let has_states = report.projects.iter().any(|project| project.state.is_some());
-    let row = |name: String, state: &str, numbers: &dyn Fn(&Column) -> String| -> Vec<String> {
+    let has_whys = report.projects.iter().any(|project| project.why.is_some());
+    let row = |name: String, [state, why]: [&str; 2], numbers: &dyn Fn(&Column) -> String| -> Vec<String> {
         let words = [has_names.then_some(name), has_states.then(|| state.to_owned())];
-        words.into_iter().flatten().chain(columns.iter().map(|column| numbers(column))).collect()
+        let numbers = columns.iter().map(|column| numbers(column));
+        words.into_iter().flatten().chain(numbers).chain(has_whys.then(|| why.to_owned())).collect()
     };
 
-    let mut rows = vec![row("Project".to_owned(), "Status", &|(title, _)| (*title).to_owned())];
+    let mut rows = vec![row("Project".to_owned(), ["Status", "Planned because"], &|(title, _)| (*title).to_owned())];
     for project in &report.projects {
         let counts = project.plan.as_ref().map(Plan::counts);
         let name = style.cell(&writer.secrets.redact(&project.name));
         let number = |(_, of): &Column| counts.map(|counts| of(&counts).to_string()).unwrap_or_default();
-        rows.push(row(name, project.state.as_deref().unwrap_or_default(), &number));
+        rows.push(row(name, [&project.state, &project.why].map(|words| words.as_deref().unwrap_or_default()), &number));
     }
     if report.plans().count() > 1 {
         let label = if report.counted().count() < report.plans().count() { "Still to apply" } else { "Total" };
         let total = report.counts();
-        rows.push(row(label.to_owned(), "", &|(_, of)| of(&total).to_string()));
+        rows.push(row(label.to_owned(), [""; 2], &|(_, of)| of(&total).to_string()));
     }
 
-    let lines = lay_out(&rows, usize::from(has_names) + usize::from(has_states), style);
+    let first_number = usize::from(has_names) + usize::from(has_states);
+    let lines = lay_out(&rows, first_number..first_number + columns.len(), style);
     let project_rows = 1..=report.projects.len();
     let nodes = lines.into_iter().enumerate().map(|(at, line)| {
         if report.projects.len() > 1 && project_rows.contains(&at) {
@@ -123,11 +128,12 @@ pub fn table<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     Node::Sequence(nodes.chain(["\n".to_owned().into()]).collect())
 }
 
-/// One text for each row. The first `words` columns are set left, and the numbers right.
-fn lay_out(rows: &[Vec<String>], words: usize, style: Style) -> Vec<String> {
+/// One text for each row. The columns of `numbers` are set right, and the others left.
+fn lay_out(rows: &[Vec<String>], numbers: Range<usize>, style: Style) -> Vec<String> {
     if style == Style::Markdown {
         let mut lines: Vec<String> = rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
-        lines[0] += &format!("|{}{}\n", "---|".repeat(words), "--:|".repeat(rows[0].len() - words));
+        let rules = (0..rows[0].len()).map(|column| if numbers.contains(&column) { "--:|" } else { "---|" });
+        lines[0] += &format!("|{}\n", rules.collect::<String>());
         return lines;
     }
     let widths: Vec<usize> = (0..rows[0].len())
@@ -135,7 +141,7 @@ fn lay_out(rows: &[Vec<String>], words: usize, style: Style) -> Vec<String> {
         .collect();
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
-            if column < words { format!("{cell:width$}") } else { format!("{cell:>width$}") }
+            if numbers.contains(&column) { format!("{cell:>width$}") } else { format!("{cell:width$}") }
         });
         cells.collect::<Vec<_>>().join("   ").trim_end().to_owned() + "\n"
     };

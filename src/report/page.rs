@@ -69,6 +69,8 @@ pub fn apology(losses: &Losses, style: Style) -> String {
         .iter()
         .map(|(loss, &number)| match loss {
             Loss::DestructiveName => style.alarm(&format!("the names of {}", count(number, "destructive change"))),
+            Loss::Finding => style.alarm(&count(number, "finding")),
+            Loss::FindingDetail => format!("{} of findings", count(number, "detail")),
             Loss::Diff => format!("the diffs of {}", count(number, "change")),
             Loss::DiffEnd => format!("part of {}", count(number, "long diff")),
             Loss::Name => format!("the names of {}", count(number, "non-destructive change")),

@@ -203,7 +203,7 @@ fn and_more(number: usize) -> String {
 }
 
 /// Keeps the first lines of a diff that is too long, and cuts the middle out of very long lines.
-fn clip(text: &str, max_chars: usize) -> Cow<'_, str> {
+pub fn clip(text: &str, max_chars: usize) -> Cow<'_, str> {
     /// A diff this short is of more use whole or not at all.
     const NEVER_CLIPPED: usize = 1000;
     let max_chars = max_chars.max(NEVER_CLIPPED);

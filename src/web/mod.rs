@@ -1,5 +1,7 @@
 //! The HTTP routes. They translate, and leave every decision to `reconcile`.
 
+mod manual;
+
 use std::sync::Arc;
 
 use axum::Router;
@@ -19,6 +21,7 @@ pub fn router(service: Arc<Service>) -> Router {
     Router::new()
         .route("/healthz", get(|| async { "ok\n" }))
         .route("/webhooks/{forge}", post(webhook).layer(DefaultBodyLimit::max(BODY_LIMIT)))
+        .route("/manual/findings", get(manual::findings))
         .route("/reports/{token}", get(report))
         .with_state(service)
 }

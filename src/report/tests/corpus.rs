@@ -82,7 +82,7 @@ fn the_summary_has_the_engines_counts() {
 #[test]
 fn no_canary_appears_in_any_format() {
     for (_, plan) in plans_in(&fixtures::directory()) {
-        assert_lacks(&serde_json::to_string(&json(&plan)).unwrap(), "CANARY");
+        assert_lacks(&serde_json::to_string(&json(&plan, &crate::findings::of_plan(&plan))).unwrap(), "CANARY");
         let mut project = project("web", plan);
         project.previous = Some(recorded("sensitive-echo.tofu"));
         let report = report([project]);

@@ -1,0 +1,102 @@
+//! `destroy-order`: the engine destroys an object before it updates what still uses it.
+//!
+//! `create_before_destroy` turns that round, but only once the state has it. So the fix is the first
+//! of two steps: it sets the flag and holds the scale-down back.
+
+mod first_step;
+mod graph;
+mod uses;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use self::first_step::FLAG;
+use self::graph::Graph;
+use self::uses::Use;
+use super::address::Address;
+use super::evidence::{object_changes, with_action};
+use super::prose::{agreeing, finding, list};
+use super::{Explained, Lab, Note, Scene, Trial, state};
+use crate::model::{Finding, FindingKind, Fix, Prose};
+use crate::plan::{Action, Plan};
+
+pub fn find(scene: &Scene, explained: &mut Explained, lab: &mut Lab) -> Option<Finding> {
+    let plan = scene.sound_plan()?;
+    let mut uses = Some(uses::all(plan, explained)).filter(|uses| !uses.is_empty())?;
+    // A safe plan and an unsafe one have the same JSON.
+    let observed = lab.run(&Trial::Graph);
+    let graph = Graph::read(&observed.graph?);
+    uses.retain(|one| graph.destroys_first(one));
+
+    let mut by_block: BTreeMap<String, Vec<&Use>> = BTreeMap::new();
+    uses.iter().for_each(|one| by_block.entry(one.doomed.block_address()).or_default().push(one));
+    let advice = say!(
+        "Take two steps. First apply `create_before_destroy = true` on {} with nothing removed, although that plan \
+         shows no changes, and then push the removal. `depends_on` does not help.",
+        list(by_block.keys()),
+    );
+    let found = finding(FindingKind::DestroyOrder, by_block.values().map(|uses| explain(scene, uses)), advice)?;
+    Some(Finding { fix: observed.state.and_then(|state| fix(scene, plan, &uses, &state, lab)), ..found })
+}
+
+fn explain(scene: &Scene, uses: &[&Use]) -> Prose {
+    let doomed: BTreeSet<&String> = uses.iter().map(|one| &one.doomed.address).collect();
+    let users: BTreeSet<&String> = uses.iter().map(|one| &one.user.address).collect();
+    let is_too_late =
+        scene.source.is_some_and(|source| source.has_flag(&Address::parse(&uses[0].doomed.address), FLAG));
+    say!(
+        "The engine destroys {} first, and only then updates {}, which still {} {}. {}",
+        list(&doomed),
+        list(&users),
+        agreeing(users.len(), "uses", "use"),
+        agreeing(doomed.len(), "it", "them"),
+        say!(if is_too_late {
+            "`create_before_destroy` comes too late: it counts only once it has been applied, with nothing removed."
+        } else {
+            "That leaves a reference to something that is gone, or fails if the cloud will not delete what is in use."
+        }),
+    )
+}
+
+fn fix(scene: &Scene, plan: &Plan, uses: &[Use], state: &[u8], lab: &mut Lab) -> Option<Fix> {
+    let step = first_step::edits(scene.source?, scene.before?, uses)?;
+    let summary = say!(
+        "The first of two steps: set `create_before_destroy` on {}, and hold the removal back. Apply that plan even \
+         if it shows no changes, and then push the removal again: the update will come first.",
+        list(&step.flagged),
+    );
+    let doomed: HashSet<&String> = uses.iter().map(|one| &one.doomed.address).collect();
+    let fix = lab.prove(Some(plan), step.edits, summary, |first| {
+        let (now, then) = (plan.counts(), first.counts());
+        then.delete + then.replace < now.delete + now.replace
+            && !object_changes(first).any(|change| change.is_destructive() && doomed.contains(&change.address))
+    })?;
+    let state = state::with_create_before_destroy(state, &step.flagged.into_iter().collect())?;
+    let second = Graph::read(&lab.run(&Trial::GraphOnState { edits: &step.flags_alone, state: &state }).graph?);
+    uses.iter().all(|one| second.updates_first(one)).then_some(fix)
+}
+
+/// Says that the plan records `create_before_destroy` for objects that exist, if it does.
+pub fn new_flags(scene: &Scene) -> Option<Note> {
+    let (plan, before) = (scene.sound_plan()?, scene.before?);
+    let source = scene.source.filter(|source| scene.task.is_some_and(|task| !task.destroy) && source.mentions(FLAG))?;
+    // With the removal in the same plan, the flag is either too late or recorded already.
+    let shrinking: HashSet<String> = with_action(plan, Action::Delete).map(|change| change.block_address()).collect();
+    let existing: BTreeSet<String> =
+        plan.objects().iter().map(|object| Address::parse(&object.address).block()).collect();
+    let is_new = |block: &&String| {
+        let address = Address::parse(block);
+        !shrinking.contains(*block) && source.has_flag(&address, FLAG) && !before.has_flag(&address, FLAG)
+    };
+    let flagged: Vec<&String> = existing.iter().filter(is_new).collect();
+    let now = say!(
+        "This plan records `create_before_destroy` for {} in the state{}. Apply it before you remove an instance.",
+        list(&flagged),
+        say!(if plan.is_empty() { ", although it shows no changes" } else { "" }),
+    );
+    let next = say!(
+        "The state now has `create_before_destroy` for {}. If a removal was held back, push it now and keep the \
+         flag: what uses an instance will be updated before the instance is destroyed.",
+        list(&flagged),
+    );
+    (!flagged.is_empty()).then_some(Note { now, next: Some(next) })
+}

@@ -1,0 +1,52 @@
+//! Groups a plan's objects by the `count` that they fall under, be it a resource's or a module's.
+
+use std::collections::BTreeMap;
+
+use super::address::Address;
+use super::evidence::object_changes;
+use crate::plan::{Action, Change, Plan};
+
+/// The instances of one counted block, in one module instance.
+pub struct Family<'a> {
+    /// Without an index, such as `module.app["eu"].aws_subnet.private`.
+    pub address: &'a str,
+    pub slots: BTreeMap<usize, Vec<Member<'a>>>,
+}
+
+/// An object at an index. A module has many.
+pub struct Member<'a> {
+    /// What follows the index in its address; empty for a resource.
+    pub suffix: &'a str,
+    pub change: &'a Change,
+}
+
+/// Those with several indexes and a change, each before the families inside it.
+pub fn all(plan: &Plan) -> Vec<Family<'_>> {
+    let mut families: BTreeMap<&str, BTreeMap<usize, Vec<Member>>> = BTreeMap::new();
+    for change in object_changes(plan).chain(plan.unchanged()).filter(|change| change.address.contains('[')) {
+        let address = Address::parse(&change.address);
+        for (step, index) in (0..address.steps.len()).filter_map(|step| Some((step, address.steps[step].index()?))) {
+            let slot = families.entry(address.up_to_name(step)).or_default().entry(index).or_default();
+            slot.push(Member { suffix: address.after(step), change });
+        }
+    }
+    let all = families.into_iter().map(|(address, slots)| Family { address, slots });
+    all.filter(|family| family.slots.len() > 1 && family.changes().any(|change| change.action != Action::Keep))
+        .collect()
+}
+
+impl<'a> Family<'a> {
+    pub fn changes(&self) -> impl Iterator<Item = &'a Change> {
+        self.slots.values().flatten().map(|member| member.change)
+    }
+
+    pub fn instance(&self, index: usize) -> String {
+        format!("{}[{index}]", self.address)
+    }
+
+    /// The indexes at which everything has this action.
+    pub fn wholly(&self, action: Action) -> impl Iterator<Item = usize> {
+        let has_it = move |members: &[Member]| members.iter().all(|member| member.change.action == action);
+        self.slots.iter().filter(move |(_, members)| has_it(members)).map(|(index, _)| *index)
+    }
+}

@@ -1,0 +1,229 @@
+//! Configuration files as blocks and expressions that know their place in the text.
+//!
+//! An edit replaces stretches of that text, so all else keeps its formatting and comments. Only
+//! `parse` speaks to hcl-edit.
+
+mod json;
+mod parse;
+mod patch;
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::ops::Range;
+
+pub use patch::{Patch, Splice, attribute_lines, quoted, spliced};
+
+use crate::paths;
+
+pub type Span = Range<usize>;
+
+pub struct File {
+    pub path: String,
+    /// Without a byte order mark, and with plain line ends if all were CRLF. Spans point into this.
+    pub text: String,
+    /// `None` if an edit could not keep the rest of the file as it is.
+    original: Option<String>,
+    parsed: OnceCell<(Block, HashMap<String, Vec<usize>>)>,
+}
+
+#[derive(Default)]
+pub struct Block {
+    pub kind: String,
+    pub labels: Vec<String>,
+    pub span: Span,
+    pub attributes: Vec<Attribute>,
+    pub blocks: Vec<Block>,
+}
+
+pub struct Attribute {
+    pub name: String,
+    pub span: Span,
+    pub value: Expr,
+}
+
+pub struct Expr {
+    pub span: Span,
+    pub form: Form,
+}
+
+pub enum Form {
+    Flag(bool),
+    Text(String),
+    Name(String),
+    /// Such as `var.names[0]`: a root, and the steps into it.
+    Path(Box<Expr>, Vec<Hop>),
+    Call(String, Vec<Expr>),
+    /// A condition and its two results.
+    Choice(Vec<Expr>),
+    /// Anything else, with the expressions directly inside it.
+    Other(Vec<Expr>),
+}
+
+pub struct Hop {
+    pub end: usize,
+    pub into: Part,
+}
+
+pub enum Part {
+    Attribute(String),
+    Index(Expr),
+    /// The old `list.0`.
+    Position(u64),
+    All,
+}
+
+impl File {
+    pub fn new(path: String, bytes: Vec<u8>) -> Self {
+        let mut text = String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned();
+        if uses_crlf(&text) {
+            text = text.replace("\r\n", "\n");
+        }
+        let original = String::from_utf8(bytes).ok().filter(|_| !path.ends_with(".json"));
+        Self { path, text, original, parsed: OnceCell::new() }
+    }
+
+    /// The top level, as a block without a kind. What does not parse is left out.
+    pub fn body(&self) -> &Block {
+        &self.parsed().0
+    }
+
+    pub fn definitions(&self, address: &str) -> impl Iterator<Item = &Block> + use<'_> {
+        let (body, positions) = self.parsed();
+        positions.get(address).into_iter().flatten().map(|&at| &body.blocks[at])
+    }
+
+    fn parsed(&self) -> &(Block, HashMap<String, Vec<usize>>) {
+        self.parsed.get_or_init(|| {
+            let body = if self.path.ends_with(".json") { json::body(&self.text) } else { parse::body(&self.text) };
+            let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
+            body.blocks
+                .iter()
+                .enumerate()
+                .for_each(|(at, block)| positions.entry(block.address()).or_default().push(at));
+            (body, positions)
+        })
+    }
+
+    pub fn at(&self, span: &Span) -> &str {
+        self.text.get(span.clone()).unwrap_or_default()
+    }
+
+    pub fn is_editable(&self) -> bool {
+        self.original.is_some()
+    }
+
+    pub fn is_override(&self) -> bool {
+        let stem = paths::split(&self.path).1.split(".t").next().unwrap_or_default();
+        stem == "override" || stem.ends_with("_override")
+    }
+
+    /// The line above the one in which this span starts.
+    pub fn line_above(&self, span: &Span) -> &str {
+        self.text[..self.line_start(span.start)].lines().next_back().unwrap_or_default()
+    }
+
+    fn line_start(&self, at: usize) -> usize {
+        self.text[..at].rfind('\n').map_or(0, |newline| newline + 1)
+    }
+
+    /// Where the line's newline is, or else the end of the text.
+    fn line_end(&self, at: usize) -> usize {
+        self.text[at..].find('\n').map_or(self.text.len(), |newline| at + newline)
+    }
+}
+
+fn uses_crlf(text: &str) -> bool {
+    text.contains("\r\n") && text.matches("\r\n").count() == text.matches('\n').count()
+}
+
+impl Block {
+    /// What an expression calls it: `TYPE.NAME`, `module.NAME`, `var.NAME`, `data.TYPE.NAME`. A
+    /// provider is `provider.NAME`, and then its alias if it has one.
+    pub fn address(&self) -> String {
+        let kind = match self.kind.as_str() {
+            "resource" => None,
+            "variable" => Some("var"),
+            other => Some(other),
+        };
+        let alias = self.attribute("alias").filter(|_| self.kind == "provider").and_then(|alias| alias.value.text());
+        kind.into_iter().chain(self.labels.iter().map(String::as_str)).chain(alias).collect::<Vec<_>>().join(".")
+    }
+
+    pub fn attribute(&self, name: &str) -> Option<&Attribute> {
+        self.attributes.iter().find(|attribute| attribute.name == name)
+    }
+
+    pub fn nested(&self, kind: &str) -> Option<&Self> {
+        self.blocks.iter().find(|block| block.kind == kind)
+    }
+
+    /// Its own attributes, and those of the blocks inside it.
+    pub fn all_attributes(&self) -> Vec<&Attribute> {
+        self.attributes.iter().chain(self.blocks.iter().flat_map(Self::all_attributes)).collect()
+    }
+
+    pub fn all_expressions(&self) -> impl Iterator<Item = &Expr> {
+        self.all_attributes().into_iter().flat_map(|attribute| attribute.value.descendants())
+    }
+}
+
+impl Expr {
+    pub fn text(&self) -> Option<&str> {
+        match &self.form {
+            Form::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub fn is_true(&self) -> bool {
+        matches!(self.form, Form::Flag(true)) || self.text() == Some("true")
+    }
+
+    pub fn children(&self) -> Vec<&Self> {
+        match &self.form {
+            Form::Flag(_) | Form::Text(_) | Form::Name(_) => Vec::new(),
+            Form::Path(root, hops) => [&**root].into_iter().chain(hops.iter().filter_map(Hop::index)).collect(),
+            Form::Call(_, inner) | Form::Choice(inner) | Form::Other(inner) => inner.iter().collect(),
+        }
+    }
+
+    /// Itself and all inside it, outermost first.
+    pub fn descendants(&self) -> Vec<&Self> {
+        [self].into_iter().chain(self.children().into_iter().flat_map(Self::descendants)).collect()
+    }
+
+    /// What a path starts from, such as `var.names` or `data.aws_ami.web`, and the steps after that.
+    pub fn reference(&self) -> Option<(String, &[Hop])> {
+        let Form::Path(root, hops) = &self.form else { return None };
+        let Form::Name(root) = &root.form else { return None };
+        let (named, rest) = hops.split_at_checked(if root == "data" { 2 } else { 1 })?;
+        let names = named.iter().map(Hop::attribute).collect::<Option<Vec<_>>>()?;
+        Some((format!("{root}.{}", names.join(".")), rest))
+    }
+
+    /// The addresses of all that it refers to.
+    pub fn references(&self) -> impl Iterator<Item = String> {
+        self.descendants().into_iter().filter_map(|inner| Some(inner.reference()?.0))
+    }
+
+    /// Whether it is this reference and nothing more.
+    pub fn is(&self, address: &str) -> bool {
+        self.reference().is_some_and(|(own, rest)| own == address && rest.is_empty())
+    }
+}
+
+impl Hop {
+    pub fn attribute(&self) -> Option<&str> {
+        match &self.into {
+            Part::Attribute(name) => Some(name),
+            _ => None,
+        }
+    }
+
+    pub fn index(&self) -> Option<&Expr> {
+        match &self.into {
+            Part::Index(index) => Some(index),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Writes `moved` blocks next to the blocks that they are about.
+
+use std::collections::HashSet;
+
+use super::address::Address;
+use super::hcl::Patch;
+use super::source::{Module, Source};
+use crate::plan::{Action, Plan};
+
+/// More than this is no patch that anyone could review.
+const MOST_MOVES: usize = 2_000;
+
+/// Addresses from the root module.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Move {
+    pub from: String,
+    pub to: String,
+}
+
+/// A move between plain names in one module goes into that module, where it serves every caller.
+/// One with a key is true of this state alone, and goes into the root.
+pub fn write(moves: &[Move], comment: &str, source: &Source, patch: &mut Patch) -> Option<()> {
+    if moves.len() > MOST_MOVES {
+        return None;
+    }
+    let mut written = HashSet::new();
+    for Move { from, to } in moves {
+        let (from, to) = (Address::parse(from), Address::parse(to));
+        let is_shared = |step: &usize| from.before(*step) == to.before(*step);
+        let depth = (0..=from.last().min(to.last())).take_while(is_shared).last().unwrap_or(0);
+        let is_plain = [&from, &to].iter().all(|address| address.steps[depth..].iter().all(|step| step.key.is_empty()));
+        let (depth, module) = match source.module(&to.calls(depth)).filter(|_| is_plain) {
+            Some(module) => (depth, module),
+            None => (0, source.module(&[])?),
+        };
+        let [old, new] = [&from, &to].map(|address| &address.text[address.before(depth).len()..]);
+        if written.insert((module.dir.clone(), old)) {
+            let block = format!("{comment}moved {{\n  from = {old}\n  to   = {new}\n}}\n");
+            place(&block, to.steps[depth].name, &module, patch);
+        }
+    }
+    Some(())
+}
+
+fn place(text: &str, beside: &str, module: &Module, patch: &mut Patch) {
+    match module.block(beside).filter(|(file, _)| file.is_editable()) {
+        Some((file, block)) => patch.add_after(file, block, text),
+        None => patch.append(&module.path("moved.tf"), text),
+    }
+}
+
+/// Whether `fixed` creates and destroys less than `now`, and deletes nothing that it moved.
+pub fn spare_objects(now: &Plan, fixed: &Plan) -> bool {
+    let (before, after) = (now.counts(), fixed.counts());
+    let loses_one = |plan: &Plan| {
+        plan.changes()
+            .iter()
+            .filter(|change| change.action == Action::Delete && change.previous_address.is_some())
+            .count()
+    };
+    after.delete + after.replace < before.delete + before.replace
+        && after.create < before.create
+        && loses_one(fixed) <= loses_one(now)
+}

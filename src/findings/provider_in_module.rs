@@ -1,0 +1,34 @@
+//! `provider-in-module`: a pull request adds a `provider` block to a child module, which sets up `missing-provider`.
+
+use std::collections::BTreeSet;
+
+use super::prose::{finding, list};
+use super::{Explained, Lab, Scene, missing_provider};
+use crate::model::{Finding, FindingKind, Purpose};
+
+pub fn find(scene: &Scene, _: &mut Explained, _: &mut Lab) -> Option<Finding> {
+    let is_proposed = scene.task?.purpose == Purpose::Proposal && !scene.task?.destroy;
+    let source = scene.source.filter(|_| is_proposed && scene.plan.is_some_and(|plan| plan.has_module_providers()))?;
+    let modules = source.modules();
+    let old_modules = scene.before.map(|before| before.modules()).unwrap_or_default();
+    let mut seen = BTreeSet::new();
+    let mut cases = Vec::new();
+    for (calls, module) in modules.iter().filter(|(calls, _)| !calls.is_empty()) {
+        let is_new = |provider: &String| {
+            let mut same = old_modules.iter().filter(|(old_calls, old)| old_calls == calls || old.dir == module.dir);
+            !same.any(|(_, old)| old.block(provider).is_some())
+        };
+        let added: Vec<String> = module.blocks("provider").map(|(_, block)| block.address()).filter(is_new).collect();
+        if !added.is_empty() && !missing_provider::is_stub(&modules, calls) && seen.insert(&module.dir) {
+            cases.push(say!(
+                "{} now configures the provider {} itself. The day the module is removed, that block goes with it, \
+                 and its objects can then not be destroyed.",
+                calls.join("."),
+                list(added.iter().map(|provider| provider.trim_start_matches("provider."))),
+            ));
+        }
+    }
+    let advice =
+        say!("Move the `provider` block to the root module, and hand it down with the call's `providers` argument.");
+    finding(FindingKind::ProviderInModule, cases.into_iter(), advice)
+}

@@ -1,0 +1,249 @@
+//! Pairs each creation with the deletion that is the same object, if there is one.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+
+use crate::findings::Explained;
+use crate::findings::address::Address;
+use crate::findings::evidence::with_action;
+use crate::findings::leaves::{Leaves, argument, is_a_name};
+use crate::plan::{Action, Change, Plan};
+
+/// How many deletions a creation is compared with, which keeps a large plan quick.
+const WINDOW: usize = 16;
+
+pub struct Pair<'a> {
+    pub old: &'a Change,
+    pub new: &'a Change,
+    /// The values alone do not settle it.
+    pub is_in_doubt: bool,
+}
+
+struct Object<'a> {
+    change: &'a Change,
+    address: Address<'a>,
+    leaves: Leaves,
+}
+
+/// How a creation's arguments compare with a deleted object.
+#[derive(Clone, Copy)]
+struct Likeness {
+    agreeing: usize,
+    differing: usize,
+    shares_a_name: bool,
+    has_another_name: bool,
+    /// Some are not known yet, and so agree with anything.
+    is_open: bool,
+}
+
+struct Matcher<'a> {
+    plan: &'a Plan,
+    old: Vec<Object<'a>>,
+    new: Vec<Object<'a>>,
+}
+
+/// Positions in [`Matcher::old`] and [`Matcher::new`].
+type Match = (usize, usize, Likeness);
+
+pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Pair<'a>> {
+    let changes = |action| {
+        with_action(plan, action).filter(|one| one.previous_address.is_none() && !explained.contains(&one.address))
+    };
+    let types = |action| changes(action).map(|change| &change.type_name).collect::<HashSet<_>>();
+    let shared: HashSet<_> = &types(Action::Delete) & &types(Action::Create);
+    let objects = |action| {
+        let objects = changes(action).filter(|change| shared.contains(&change.type_name)).map(|change| {
+            let values = change.values();
+            let leaves = Leaves::of(if change.action == Action::Delete { &values.before } else { &values.after });
+            Object { change, address: Address::parse(&change.address), leaves }
+        });
+        objects.collect()
+    };
+    let matcher = Matcher { plan, old: objects(Action::Delete), new: objects(Action::Create) };
+    matcher.judge(matcher.by_module(matcher.by_values()))
+}
+
+impl<'a> Matcher<'a> {
+    /// The arguments of a creation, as opposed to the provider's defaults.
+    fn arguments<'o>(&self, new: &'o Object) -> impl Iterator<Item = (&'o str, &'o str)> {
+        let set = new.leaves.known.iter().filter(|(path, _)| self.plan.sets(new.change, argument(path)));
+        set.map(|(path, leaf)| (path.as_str(), leaf.text.as_str()))
+    }
+
+    fn compare(&self, old: usize, new: usize) -> Likeness {
+        let (old, new) = (&self.old[old], &self.new[new]);
+        let is_set = |path: &str| self.plan.sets(new.change, argument(path));
+        let agreeing: Vec<_> = self.arguments(new).filter(|(path, text)| old.leaves.text(path) == Some(text)).collect();
+        let differing: Vec<_> = new
+            .leaves
+            .differences(&old.leaves)
+            .filter(|path| is_set(path) || !new.leaves.known.contains_key(*path))
+            .collect();
+        Likeness {
+            agreeing: agreeing.len(),
+            differing: differing.len(),
+            // `cluster_name` and the like name something else.
+            shares_a_name: agreeing.iter().any(|(path, _)| is_a_name(path) && !path.ends_with("_name")),
+            has_another_name: differing.iter().any(|path| is_a_name(path)),
+            is_open: new.leaves.unknown.iter().any(|path| is_set(path) && !new.change.configured.is_empty()),
+        }
+    }
+
+    /// Looks among the deletions that share the creation's rarest value.
+    fn by_values(&self) -> Vec<Match> {
+        let mut holders: HashMap<(&str, &str, &str), VecDeque<usize>> = HashMap::new();
+        for (at, old) in self.old.iter().enumerate() {
+            let values = old.leaves.known.iter().map(|(path, leaf)| (path.as_str(), leaf.text.as_str()));
+            for (path, text) in values.chain([("", "")]) {
+                holders.entry((&old.change.type_name, path, text)).or_default().push_back(at);
+            }
+        }
+        let (mut is_taken, mut is_matched) = (vec![false; self.old.len()], vec![false; self.new.len()]);
+        let mut matches = Vec::new();
+        for is_exact in [true, false] {
+            for (at, new) in self.new.iter().enumerate() {
+                let values = self
+                    .arguments(new)
+                    .chain([("", "")])
+                    .map(|(path, text)| (new.change.type_name.as_str(), path, text));
+                let rarest = values
+                    .filter_map(|value| Some((holders.get(&value)?.len(), value)))
+                    .filter(|(number, _)| *number > 0)
+                    .min();
+                let Some(queue) = rarest.filter(|_| !is_matched[at]).and_then(|(_, value)| holders.get_mut(&value))
+                else {
+                    continue;
+                };
+                while queue.pop_front_if(|old| is_taken[*old]).is_some() {}
+                let near = queue.iter().take(WINDOW).filter(|old| !is_taken[**old]);
+                let alike =
+                    near.map(|&old| (old, at, self.compare(old, at))).filter(|&found| self.fits(found, is_exact));
+                if let Some(found) = self.only_choice(alike.collect(), is_exact) {
+                    (is_taken[found.0], is_matched[at]) = (true, true);
+                    matches.push(found);
+                }
+            }
+        }
+        matches
+    }
+
+    fn fits(&self, (old, new, likeness): Match, is_exact: bool) -> bool {
+        if is_exact {
+            return likeness.differing == 0;
+        }
+        let is_hinted = likeness.shares_a_name || self.changes_repetition(old, new);
+        is_hinted && !likeness.has_another_name && likeness.differing <= likeness.agreeing
+    }
+
+    /// Whether one block went from `count` to `for_each`, or the like.
+    fn changes_repetition(&self, old: usize, new: usize) -> bool {
+        let (old, new) = (&self.old[old].address, &self.new[new].address);
+        let kinds = |address: &Address| {
+            address.steps.iter().map(|step| (step.key.is_empty(), step.index().is_some())).collect::<Vec<_>>()
+        };
+        old.block() == new.block() && kinds(old) != kinds(new)
+    }
+
+    /// Equal instances of one block can stand for one another. Objects of different blocks cannot.
+    fn only_choice(&self, mut alike: Vec<Match>, is_exact: bool) -> Option<Match> {
+        let tails =
+            |&(old, new, _): &Match| [&self.old[old], &self.new[new]].map(|one| one.address.steps[one.address.last()]);
+        let kinship = |found: &Match| {
+            let [old, new] = tails(found);
+            (found.2.agreeing, old.name == new.name, old.key == new.key)
+        };
+        let best = alike.iter().map(kinship).max()?;
+        alike.retain(|found| kinship(found) == best);
+        let block = |found: &Match| self.old[found.0].address.block();
+        let are_equal = is_exact && alike.iter().all(|found| !found.2.is_open && block(found) == block(&alike[0]));
+        (alike.len() == 1 || are_equal).then(|| alike[0])
+    }
+
+    /// Two instances of a module have some objects alike even if they are for different things. So
+    /// what moves between modules stands or falls together, by all that the two have in common.
+    fn by_module(&self, matches: Vec<Match>) -> Vec<Match> {
+        let mut residents: HashMap<&str, Vec<usize>> = HashMap::new();
+        for (at, old) in self.old.iter().enumerate() {
+            (0..old.address.last()).for_each(|step| residents.entry(old.address.up_to_key(step)).or_default().push(at));
+        }
+        let created: HashMap<&str, usize> =
+            self.new.iter().enumerate().map(|(at, new)| (new.address.text, at)).collect();
+        let (mut kept, mut routes) = (Vec::new(), BTreeMap::new());
+        for found in matches {
+            match module_route(&self.old[found.0].address, &self.new[found.1].address) {
+                Some(route) => *routes.entry(route).or_insert(0) += found.2.agreeing,
+                None => kept.push(found),
+            }
+        }
+        let mut routes: Vec<_> = routes.into_iter().collect();
+        routes.sort_by_key(|(_, support)| std::cmp::Reverse(*support));
+        let mut used: HashSet<&str> = kept.iter().flat_map(|found| self.addresses(found)).collect();
+        for ((from, to), _) in routes {
+            let counterparts = residents[from].iter().filter_map(|&old| {
+                let new = *created.get(format!("{to}{}", &self.old[old].address.text[from.len()..]).as_str())?;
+                Some((old, new, self.compare(old, new)))
+            });
+            let mut all: Vec<Match> = counterparts.collect();
+            let same = all.iter().filter(|(.., one)| one.agreeing > 0 && one.differing == 0).count();
+            let other = all.iter().filter(|(.., one)| one.differing > 0 && !one.shares_a_name).count();
+            let named = all.iter().filter(|(.., one)| one.shares_a_name).count();
+            if same + named > other && !all.iter().any(|(.., one)| one.has_another_name) {
+                all.retain(|found| self.addresses(found).iter().all(|address| !used.contains(address)));
+                used.extend(all.iter().flat_map(|found| self.addresses(found)));
+                // The module as a whole vouches for each of its objects.
+                let vouched = |one: Likeness| Likeness { agreeing: 1, differing: 0, is_open: false, ..one };
+                kept.extend(
+                    all.into_iter().map(|(old, new, one)| (old, new, if same > other { vouched(one) } else { one })),
+                );
+            }
+        }
+        kept
+    }
+
+    fn addresses(&self, &(old, new, _): &Match) -> [&'a str; 2] {
+        [self.old[old].address.text, self.new[new].address.text]
+    }
+
+    /// An argument that is not known yet proves nothing, unless it comes from something that is renamed too.
+    fn judge(&self, mut matches: Vec<Match>) -> Vec<Pair<'a>> {
+        let depends_on: HashMap<&str, &[String]> =
+            self.plan.objects().iter().map(|object| (object.address.as_str(), &*object.depends_on)).collect();
+        let needs = |old: usize| depends_on.get(self.old[old].address.text).copied().unwrap_or_default();
+        let deleted: HashSet<String> = with_action(self.plan, Action::Delete).map(Change::block_address).collect();
+        // Dependencies are listed with their own, so each comes before what needs it.
+        matches.sort_by_key(|&(old, ..)| (needs(old).len(), old));
+        let mut renamed: HashMap<String, bool> = HashMap::new();
+        let mut pairs = Vec::new();
+        for (old, new, likeness) in matches {
+            let gone: Vec<_> =
+                needs(old).iter().filter(|block| deleted.contains(*block)).map(|block| renamed.get(block)).collect();
+            let follows = !gone.is_empty() && gone.iter().all(Option::is_some);
+            let is_rejected = if likeness.is_open {
+                !follows && (!gone.is_empty() || likeness.agreeing == 0)
+            } else {
+                likeness.agreeing == 0
+            };
+            let is_certain = self.changes_repetition(old, new);
+            if is_rejected && !(is_certain && gone.iter().all(Option::is_some)) {
+                continue;
+            }
+            let is_unsupported = likeness.is_open && (!follows || gone.contains(&Some(&true)));
+            let is_in_doubt = !is_certain && (likeness.differing > 0 || is_unsupported);
+            *renamed.entry(self.old[old].address.block()).or_default() |= is_in_doubt;
+            pairs.push(Pair { old: self.old[old].change, new: self.new[new].change, is_in_doubt });
+        }
+        pairs
+    }
+}
+
+/// The two module instances, if the addresses differ in those alone.
+fn module_route<'a>(old: &Address<'a>, new: &Address<'a>) -> Option<(&'a str, &'a str)> {
+    let (from, to) = last_difference(old, new)?;
+    (old.steps[from].is_module() && new.steps[to].is_module()).then(|| (old.up_to_key(from), new.up_to_key(to)))
+}
+
+/// The step of each address after which the two are the same. `None` if one is the end of the other.
+pub fn last_difference(old: &Address, new: &Address) -> Option<(usize, usize)> {
+    let mut from_the_end = (0..old.steps.len()).rev().zip((0..new.steps.len()).rev());
+    from_the_end
+        .find(|&(from, to)| (old.steps[from].name, old.steps[from].key) != (new.steps[to].name, new.steps[to].key))
+}

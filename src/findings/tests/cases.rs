@@ -1,0 +1,368 @@
+//! Configurations as people really write them. `«old¦new»` marks what a pull request changes.
+
+use super::bench::{Files, Project, fixed};
+use super::{assert_says, comment, names, on_both_engines};
+use crate::model::{Engine, FindingKind, Insight};
+
+on_both_engines!(
+    a_shift_is_fixed_with_all_that_refers_to_it,
+    a_shift_in_one_instance_of_a_module_moves_the_others_too,
+    a_fix_that_does_not_help_is_not_offered_and_the_commands_work,
+    a_sensitive_item_is_neither_named_nor_made_a_key,
+    a_rename_takes_its_dependents_along,
+    a_doubtful_rename_is_settled_by_the_provider,
+    a_stub_spares_the_dependents_that_a_targeted_destroy_takes,
+    a_scale_down_is_held_back_where_its_value_is_set,
+    a_protection_is_read_from_any_kind_of_file,
+    a_new_provider_block_in_a_module_is_warned_of,
+);
+
+struct Case {
+    project: Project,
+    before: Files,
+    after: Files,
+}
+
+impl Case {
+    /// A line `# FILE name` starts another file than `main.tf`.
+    fn new(engine: Engine, text: &str) -> Self {
+        let [before, after] = [0, 1].map(|side| {
+            let pieces = text.trim_start().split(['«', '»']).enumerate();
+            let chosen =
+                pieces.map(|(at, piece)| if at % 2 == 0 { piece } else { piece.split('¦').nth(side).unwrap() });
+            let whole = format!("main.tf\n{}", chosen.collect::<String>());
+            let files = whole.split("# FILE ").map(|file| file.split_once('\n').unwrap());
+            files.map(|(path, text)| (path.to_owned(), text.to_owned())).collect::<Files>()
+        });
+        Self { project: Project::deployed(engine, &before), before, after }
+    }
+
+    #[track_caller]
+    fn finds(&self, expected: &[&str]) -> Insight {
+        let [_, insight] = self.project.review(&self.after);
+        eprintln!("{}", comment(&insight));
+        assert_eq!(names(&insight), expected);
+        insight
+    }
+
+    /// Applies the first finding's fix, and returns the files.
+    #[track_caller]
+    fn fix_loses(&mut self, insight: &Insight, lost: &[&str]) -> Files {
+        let files = fixed(&self.after, insight);
+        assert_eq!(Vec::from_iter(self.project.apply(&files).lost), lost);
+        files
+    }
+}
+
+fn a_shift_is_fixed_with_all_that_refers_to_it(engine: Engine) {
+    let mut case = Case::new(
+        engine,
+        r#"
+variable "subnets" {
+  type = list(object({ name = string, cidr = string }))
+}
+
+variable "enabled" {
+  default = true
+}
+
+resource "terraform_data" "subnet" {
+  count            = var.enabled ? length(var.subnets) : 0 # one for each
+  triggers_replace = var.subnets[count.index].cidr
+  input = {
+    tags = { Name = "${element(var.subnets, count.index).name}-${count.index + 1}", Index = count.index }
+    note = <<-TEXT
+      subnet ${var.subnets[count.index]["name"]}
+    TEXT
+  }
+}
+
+resource "terraform_data" "route" {
+  count            = length(terraform_data.subnet)
+  triggers_replace = [terraform_data.subnet[count.index].id, element(terraform_data.subnet.*.id, count.index)]
+  depends_on       = [terraform_data.subnet]
+
+  lifecycle {
+    replace_triggered_by = [terraform_data.route_table]
+  }
+}
+
+resource "terraform_data" "route_table" {
+  triggers_replace = terraform_data.subnet[0].id
+}
+
+resource "terraform_data" "spare" {
+  count = length(var.subnets)
+  input = "spare-${count.index}"
+}
+# FILE outputs.tf
+output "cidrs" {
+  value = [terraform_data.subnet[*].triggers_replace, [for one in terraform_data.subnet : one.triggers_replace]]
+}
+# FILE terraform.tfvars
+subnets = [
+  { name = "web", cidr = "10.0.1.0/24" },«
+  { name = "jobs", cidr = "10.0.2.0/24" },¦»
+  { name = "data", cidr = "10.0.3.0/24" },
+  { name = "admin", cidr = "10.0.4.0/24" },
+]
+"#,
+    );
+    let insight = case.finds(&["index-shift"]);
+    assert_says(&insight, &["`jobs-2` left the list behind `terraform_data.subnet`", "`data-3` (2 → 1)"]);
+    let files = case.fix_loses(&insight, &["route[1]", "spare[3]", "subnet[1]"]);
+    assert!(case.project.is_formatted(&files), "{files:#?}");
+    for part in
+        ["item.name => item } # one for each", "terraform_data.subnet[each.key].id, terraform_data.subnet[each.key].id"]
+    {
+        assert!(files["main.tf"].contains(part), "{}", files["main.tf"]);
+    }
+    assert_eq!(files["outputs.tf"].matches("[for item in (var.enabled ? var.subnets : []) :").count(), 2);
+}
+
+fn a_shift_in_one_instance_of_a_module_moves_the_others_too(engine: Engine) {
+    let text = r#"
+module "ports" {
+  source   = "./ports"
+  for_each = { eu = [22, «80, ¦»443], us = [25, 8080] }
+  ports    = each.value
+}
+# FILE ports/main.tf
+BOMvariable "ports" {}CR
+CR
+resource "terraform_data" "rule" {CR
+  count = length(var.ports)CR
+  triggers_replace = { from = var.ports[count.index] }CR
+}CR
+"#;
+    let mut case = Case::new(engine, &text.replace("CR", "\r").replace("BOM", "\u{feff}"));
+    let insight = case.finds(&["index-shift"]);
+    let files = case.fix_loses(&insight, &[r#"module.ports["eu"].rule[1]"#]);
+    assert_eq!(
+        files["ports/main.tf"],
+        case.after["ports/main.tf"]
+            .replace("count = length(var.ports)", "for_each = { for item in var.ports : tostring(item) => item }")
+            .replace("var.ports[count.index]", "each.value")
+    );
+}
+
+fn a_fix_that_does_not_help_is_not_offered_and_the_commands_work(engine: Engine) {
+    let nodes = |forcing: &str| {
+        format!(
+            "locals {{\n  names = [«\"it's\", \"b\", \"c\", \"d\"¦\"d\", \"c\", \"it's\"»]\n}}\nresource \"terraform_data\" \
+             \"node\" {{\n  count = length(local.names)\n  input = local.names[count.index]\n  triggers_replace = {forcing}\n}}\n"
+        )
+    };
+    let insight = Case::new(engine, &nodes("\"${local.names[count.index]}-${count.index}\"")).finds(&["index-shift"]);
+    assert_says(&insight, &["Advice, unproven"]);
+    assert_eq!(insight.findings[0].fix, None);
+
+    let mut case = Case::new(engine, &nodes("local.names[count.index]"));
+    for command in &case.finds(&["index-shift"]).findings[0].commands {
+        let words: Vec<_> = command.split(' ').skip(1).map(|word| word.trim_matches('\'')).collect();
+        case.project.change_state(&case.before, &words);
+    }
+    assert_eq!(case.project.apply(&case.after).actions, ["delete terraform_data.node[4]"]);
+}
+
+fn a_sensitive_item_is_neither_named_nor_made_a_key(engine: Engine) {
+    let case = Case::new(
+        engine,
+        r#"
+variable "pins" {
+  default   = [«"7301", ¦»"7302", "7303"]
+  sensitive = true
+}
+resource "terraform_data" "card" {
+  count            = nonsensitive(length(var.pins))
+  triggers_replace = var.pins[count.index]
+}
+"#,
+    );
+    let insight = case.finds(&["index-shift"]);
+    assert_says(&insight, &["`[0]` left the list", "Advice, unproven"]);
+    assert!(!serde_json::to_string(&insight).unwrap().contains("730"));
+}
+
+fn a_rename_takes_its_dependents_along(engine: Engine) {
+    let mut case = Case::new(
+        engine,
+        r#"
+module "site" {
+  source   = "./site"
+  for_each = toset(["a", "b"])
+  name     = each.key
+}
+# FILE site/main.tf
+variable "name" {}
+resource "terraform_data" "«db¦orders»" {
+  count            = 2
+  triggers_replace = "${var.name}-${count.index}"
+  lifecycle { prevent_destroy = true }
+}
+resource "terraform_data" "«link¦orders_link»" {
+  triggers_replace = terraform_data.«db¦orders»[0].id
+}
+resource "terraform_data" "user" {
+  input = terraform_data.«db¦orders»[*].id
+}
+"#,
+    );
+    let insight = case.finds(&["rename", "lost-protection"]);
+    assert_eq!(insight.findings[1].fix, None);
+    let files = case.fix_loses(&insight, &[]);
+    assert_eq!((files["site/main.tf"].matches("moved {").count(), &files["main.tf"]), (2, &case.after["main.tf"]));
+
+    case.project.task.ignore_findings.insert(FindingKind::Rename);
+    case.project
+        .apply(&case.before.iter().map(|(path, text)| (path.clone(), text.replace("lifecycle", "#"))).collect());
+    case.finds(&["lost-protection"]);
+}
+
+fn a_doubtful_rename_is_settled_by_the_provider(engine: Engine) {
+    let server = |size: &str| {
+        format!(
+            "resource \"terraform_data\" \"«web¦site»\" {{\n  input = {{ name = \"web\", zone = \"a\" }}\n  {size}\n}}\n"
+        )
+    };
+    let case = Case::new(engine, &server("triggers_replace = \"«small¦large»\""));
+    assert_eq!(names(&case.project.review(&case.after)[0]), [""; 0]);
+    case.finds(&[]);
+
+    let mut case = Case::new(engine, &server("").replace("\"a\"", "\"«a¦b»\""));
+    let insight = case.finds(&["rename"]);
+    case.fix_loses(&insight, &[]);
+}
+
+fn a_stub_spares_the_dependents_that_a_targeted_destroy_takes(engine: Engine) {
+    let mut case = Case::new(
+        engine,
+        r#"
+«module "store" {
+  source = "./store"
+  size   = 3
+}¦»
+resource "terraform_data" "app" {
+  input = «module.store.id¦"none"»
+}
+# FILE store/main.tf
+variable "size" {}
+provider "terraform" {}
+resource "terraform_data" "db" {
+  input = var.size
+}
+output "id" {
+  value = terraform_data.db.id
+}
+"#,
+    );
+    let insight = case.finds(&["missing-provider"]);
+    assert_says(&insight, &["`furrow destroy -target=module.store`", "it would also destroy `terraform_data.app`"]);
+
+    case.project.task.destroy = true;
+    case.project.task.targets = vec!["module.store".to_owned()];
+    assert_says(&case.project.review(&case.before)[0], &["also destroys `terraform_data.app`", "```mermaid"]);
+    case.fix_loses(&insight, &["module.store.db"]);
+}
+
+fn a_scale_down_is_held_back_where_its_value_is_set(engine: Engine) {
+    let mut case = Case::new(
+        engine,
+        r#"
+variable "size" {}
+locals {
+  size = var.size + 1
+}
+module "vm" {
+  source = "./vm"
+  count  = local.size
+}
+«resource "terraform_data" "group" {}¦»
+resource "terraform_data" "balancer" {
+  input = jsonencode({ targets = join(",", module.vm[*].id), group = «terraform_data.group.id¦null» })
+}
+resource "terraform_data" "bystander" {
+  input      = "«v1¦v2»"
+  depends_on = [module.vm]
+}
+# FILE vm/main.tf
+resource "terraform_data" "vm" {
+  lifecycle { ignore_changes = [input] }
+}
+output "id" {
+  value = terraform_data.vm.id
+}
+# FILE size.auto.tfvars
+size = «2¦1»
+"#,
+    );
+    let insight = case.finds(&["destroy-order"]);
+    assert!(!comment(&insight).contains("bystander`"));
+    let mut files = case.fix_loses(&insight, &[]);
+    assert_eq!(files["size.auto.tfvars"], case.before["size.auto.tfvars"]);
+
+    files.insert("size.auto.tfvars".to_owned(), case.after["size.auto.tfvars"].clone());
+    assert_eq!(
+        case.project.apply(&files).actions,
+        ["update terraform_data.balancer", "delete module.vm[2].terraform_data.vm"]
+    );
+}
+
+fn a_protection_is_read_from_any_kind_of_file(engine: Engine) {
+    let case = Case::new(
+        engine,
+        r#"
+resource "terraform_data" "«plain¦renamed»" {
+  triggers_replace = «1¦2»
+  «lifecycle { prevent_destroy = true }¦»
+}
+«¦moved {
+  from = terraform_data.plain
+  to   = terraform_data.renamed
+}»
+«resource "terraform_data" "overridden" {}
+resource "terraform_data" "released" {
+  lifecycle { prevent_destroy = true }
+}¦»
+# FILE a_override.tf
+«resource "terraform_data" "overridden" {
+  lifecycle { prevent_destroy = true }
+}
+resource "terraform_data" "released" {
+  lifecycle { prevent_destroy = false }
+}¦»
+# FILE generated.tf.json
+{ «"resource": { "terraform_data": { "json": { "lifecycle": { "prevent_destroy": true } } } }¦» }
+"#,
+    );
+    let insight = case.finds(&["lost-protection"]);
+    assert_says(
+        &insight,
+        &["`terraform_data.json` had", "`terraform_data.overridden` had", "`terraform_data.renamed` had"],
+    );
+    assert_says(&insight, &["with this fix 1 replaced, 1 deleted, 2 forgotten"]);
+    assert_eq!(insight.findings[0].cases.len(), 3);
+}
+
+fn a_new_provider_block_in_a_module_is_warned_of(engine: Engine) {
+    let case = Case::new(
+        engine,
+        r#"
+module "old" {
+  source = "./old"
+}
+module "new" {
+  source = "./new"
+}
+# FILE old/main.tf
+provider "terraform" {}
+resource "terraform_data" "a" {}
+# FILE new/main.tf
+«¦provider "terraform" {}»
+resource "terraform_data" "a" {}
+"#,
+    );
+    let insight = case.finds(&["provider-in-module"]);
+    assert_says(&insight, &["`module.new` now configures the provider `terraform`"]);
+    assert_eq!(insight.findings[0].cases.len(), 1);
+}

@@ -1,0 +1,44 @@
+//! Findings against the real engines, and against plans in the layouts of real providers.
+
+mod bench;
+mod cases;
+mod plans;
+mod scenarios;
+
+use crate::model::Insight;
+use crate::report::{ProjectReport, Report};
+
+fn names(insight: &Insight) -> Vec<&'static str> {
+    insight.findings.iter().map(|finding| finding.kind.name()).collect()
+}
+
+fn comment(insight: &Insight) -> String {
+    let project = ProjectReport { insight: insight.clone(), ..ProjectReport::default() };
+    Report { projects: vec![project], ..Report::default() }.markdown(usize::MAX)
+}
+
+#[track_caller]
+fn assert_says(insight: &Insight, parts: &[&str]) {
+    let text = comment(insight);
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}
+
+/// Makes a test for each engine out of a `fn(Engine)` of the same name.
+macro_rules! on_both_engines {
+    ($($test:ident),+ $(,)?) => {$(
+        mod $test {
+            #[test]
+            fn tofu() {
+                super::$test(crate::model::Engine::Tofu);
+            }
+
+            #[test]
+            fn terraform() {
+                super::$test(crate::model::Engine::Terraform);
+            }
+        }
+    )+};
+}
+use on_both_engines;

@@ -1,0 +1,123 @@
+//! A project's findings with their fixes, and the picture of the order in which things are destroyed.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use super::fit::{Loss, Node, Tier};
+use super::page::Writer;
+use super::section::clip;
+use super::style::Style;
+use super::wording::count;
+use super::{ProjectReport, markdown, remarks};
+use crate::model::{DestroyOrder, Finding, Fix, Prose};
+
+/// A patch with more lines than this starts folded.
+const LONGEST_OPEN_PATCH: usize = 60;
+
+pub fn of_project<'a>(project: &ProjectReport, public_url: Option<&str>, writer: &mut Writer) -> Vec<Node<'a>> {
+    let insight = &project.insight;
+    let mut nodes = Vec::new();
+    for finding in &insight.findings {
+        let mut parts = vec![explanation(finding, public_url, writer).into()];
+        if !project.done {
+            parts.extend(match &finding.fix {
+                Some(fix) => proven(finding, fix, writer),
+                None => vec![unproven(finding, insight.needs_proof, writer).into()],
+            });
+            parts.extend(alternative(finding, writer));
+        }
+        nodes.push(writer.parts.optional(Tier::Note, Loss::Finding, Node::Sequence(parts)));
+    }
+    nodes.extend(remarks::notes(if project.done { &insight.next_steps } else { &insight.notes }, writer));
+    if let Some(order) = insight.destroy_order.as_ref().filter(|_| !project.done) {
+        let picture = picture(order, writer);
+        nodes.push(writer.parts.optional(Tier::Legend, Loss::Note, picture));
+    }
+    nodes
+}
+
+fn sentences(prose: &Prose, writer: &Writer) -> String {
+    prose.render(|code| writer.code(code))
+}
+
+fn explanation(finding: &Finding, public_url: Option<&str>, writer: &Writer) -> String {
+    let (style, name) = (writer.style, finding.kind.name());
+    let title = style.alarm(&style.code(name));
+    let title = match (public_url.map(|url| format!("{url}/manual/findings#{name}")), style) {
+        (Some(url), Style::Markdown) => format!("[{title}](<{url}>)"),
+        (Some(url), _) => format!("{title} ({url})"),
+        (None, _) => format!("{title} (see {})", style.code(&format!("docs/findings.md#{name}"))),
+    };
+    let cases: String = finding.cases.iter().map(|case| sentences(case, writer) + "\n\n").collect();
+    format!("⚠️ {title}: {cases}")
+}
+
+fn unproven(finding: &Finding, is_being_proven: bool, writer: &Writer) -> String {
+    let pending = if is_being_proven { " This report will be updated if furrow can prove a fix." } else { "" };
+    format!("{} {}{pending}\n\n", writer.style.strong("Advice, unproven:"), sentences(&finding.advice, writer))
+}
+
+fn proven<'a>(finding: &Finding, fix: &Fix, writer: &mut Writer) -> Vec<Node<'a>> {
+    let style = writer.style;
+    let offer = format!(
+        "{} {} furrow has planned it: now {}; with this fix {}. To commit it, comment {}\n\n",
+        style.strong("Fix:"),
+        sentences(&fix.summary, writer),
+        fix.now.map_or_else(|| "the plan fails".to_owned(), |counts| counts.in_brief()),
+        fix.fixed.in_brief(),
+        style.code(&format!("furrow fix {}", finding.kind.name())),
+    );
+    let whole = writer.secrets.redact_by_line(&fix.patch);
+    let patch = clip(&whole, writer.longest_part);
+    let is_clipped = matches!(patch, Cow::Owned(_));
+    if is_clipped {
+        writer.parts.lose(Loss::FindingDetail);
+    }
+    let lines = markdown::fenced_lines(&patch);
+    let [open_fold, close_fold] = style.fold("The patch", lines.lines().count() <= LONGEST_OPEN_PATCH);
+    let [open_fence, close_fence] = style.diff_fence(markdown::longest_backtick_run(&lines));
+    let folded = [open_fold, open_fence, style.diff(lines.into()).into_owned(), close_fence, close_fold].concat();
+    vec![offer.into(), writer.parts.optional(Tier::Patch, (!is_clipped).then_some(Loss::FindingDetail), folded)]
+}
+
+/// Commands are shown whole or not at all: half of them would leave a state half moved.
+fn alternative<'a>(finding: &Finding, writer: &mut Writer) -> Option<Node<'a>> {
+    let words = sentences(finding.alternative.as_ref()?, writer) + "\n\n";
+    if finding.commands.is_empty() {
+        return Some(words.into());
+    }
+    let commands = writer.style.verbatim(&writer.secrets.redact(&finding.commands.join("\n")));
+    let [open, close] = writer.style.fold("Another way, by hand", false);
+    Some(writer.parts.optional(Tier::Warning, Loss::FindingDetail, [open, words, commands, close].concat()))
+}
+
+fn picture(order: &DestroyOrder, writer: &Writer) -> String {
+    let label = |block: usize| {
+        let (address, objects) = &order.blocks[block];
+        let address = markdown::one_line(&writer.secrets.redact(address));
+        if *objects > 1 { format!("{address} ×{objects}") } else { address }
+    };
+    let mut text = writer.style.strong("Destroyed in this order") + ", along the arrows";
+    if order.left_out > 0 {
+        text += &format!(" ({} not shown)", count(order.left_out, "more block"));
+    }
+    text += ":\n\n";
+    if writer.style != Style::Markdown {
+        text.extend(order.arrows.iter().map(|&(first, then)| format!("    {} -> {}\n", label(first), label(then))));
+        return text + "\n";
+    }
+    text += "```mermaid\nflowchart LR\n";
+    text.extend((0..order.blocks.len()).map(|block| format!("  n{block}[\"{}\"]\n", mermaid_text(&label(block)))));
+    text.extend(order.arrows.iter().map(|(first, then)| format!("  n{first} --> n{then}\n")));
+    text + "```\n\n"
+}
+
+/// Mermaid reads markup inside a label, so all but plain characters are written by number.
+fn mermaid_text(text: &str) -> String {
+    let mut safe = String::new();
+    for c in text.chars() {
+        let is_plain = c.is_alphanumeric() || " ._-×".contains(c);
+        let _ = if is_plain { safe.write_char(c) } else { write!(safe, "#{};", u32::from(c)) };
+    }
+    safe
+}
