@@ -16,6 +16,7 @@ const MOST_ENTRIES: usize = 20_000;
 #[derive(Debug, Clone, Default)]
 pub struct PolicyFiles {
     pub files: BTreeMap<PathBuf, Vec<u8>>,
+    paths: usize,
     bytes: u64,
     entries: usize,
 }
@@ -24,32 +25,42 @@ impl PolicyFiles {
     /// `None` if `policies` names nothing.
     pub(super) fn of_server(file: &File, dir: &Path, paths: &[Spanned<PathBuf>]) -> Result<Option<Self>, ConfigError> {
         let mut policies = Self::default();
-        for (index, written) in paths.iter().enumerate() {
+        for written in paths {
             let path = dir.join(written.get_ref());
-            let name = Path::new(&index.to_string()).join(path.file_name().unwrap_or_default());
-            let fault = |why: String| {
+            policies.add(&path).map_err(|error| {
                 let remedy = "name a directory of .rego files, or one such file";
-                file.error_at(written.span(), format!("cannot use {} as policies: {why}; {remedy}", path.display()))
-            };
-            policies.add(&path, &name).map_err(|error| fault(format!("{error:#}")))?;
-            if !policies.has_rules_under(&name) {
-                return Err(fault("it holds no .rego file".into()));
-            }
+                file.error_at(written.span(), format!("cannot use {} as policies: {error:#}; {remedy}", path.display()))
+            })?;
         }
         Ok((!paths.is_empty()).then_some(policies))
     }
 
-    /// Takes in a file, or all that is under a directory, as `name`. Links are followed.
-    pub fn add(&mut self, path: &Path, name: &Path) -> Result<()> {
+    /// Takes in a file, or all that is under a directory, under a number of its own.
+    pub fn add(&mut self, path: &Path) -> Result<()> {
+        let top = PathBuf::from(self.paths.to_string());
+        self.paths += 1;
+        match path.file_name().filter(|_| path.is_file()) {
+            Some(name) => self.take(path, &top.join(name))?,
+            None => self.take(path, &top)?,
+        }
+        let has_rules = self.files.keys().any(|name| name.starts_with(&top) && has_extension(name, &["rego"]));
+        ensure!(has_rules, "it holds no .rego file");
+        Ok(())
+    }
+
+    /// Links are followed.
+    fn take(&mut self, path: &Path, name: &Path) -> Result<()> {
         self.entries += 1;
         ensure!(self.entries <= MOST_ENTRIES, "there are over {MOST_ENTRIES} files");
-        let metadata = path.metadata().with_context(|| format!("cannot read {}", name.display()))?;
+        let metadata = path
+            .metadata()
+            .with_context(|| format!("cannot read {}", path.file_name().unwrap_or_default().display()))?;
         if metadata.is_dir() {
             for entry in path.read_dir()? {
                 let entry = entry?.file_name();
                 // A mounted ConfigMap holds a second copy of each file, under `..data`.
                 if !entry.as_encoded_bytes().starts_with(b".") {
-                    self.add(&path.join(&entry), &name.join(entry))?;
+                    self.take(&path.join(&entry), &name.join(entry))?;
                 }
             }
         } else if has_extension(name, &["rego", "json", "yaml", "yml"]) {
@@ -59,10 +70,6 @@ impl PolicyFiles {
             self.files.insert(name.to_owned(), bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec());
         }
         Ok(())
-    }
-
-    pub fn has_rules_under(&self, name: &Path) -> bool {
-        self.files.keys().any(|path| path.starts_with(name) && has_extension(path, &["rego"]))
     }
 
     pub(super) fn digest(&self) -> Digest {

@@ -70,6 +70,10 @@ impl RepoConfig {
         self.credentials.iter().flat_map(|credentials| credentials.paths.all())
     }
 
+    pub fn every_path(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths.all().chain(self.credential_paths())
+    }
+
     /// Whether runs of the repository at `own` may fetch modules from the one at `other`.
     pub fn lends(&self, own: &str, other: &str) -> bool {
         let owner = |path: &str| path.split('/').next().map(str::to_lowercase);

@@ -269,6 +269,18 @@ match = "gitea/acme/*"
     }
 
     #[test]
+    fn modules_come_from_the_same_owner_unless_others_are_named() {
+        let lent = |keys: &str| {
+            let config = read(format!("{MINIMAL}{keys}")).unwrap();
+            ["acme/infra", "Acme/team/modules", "acme-labs/modules"]
+                .map(|other| config.repos[0].lends("acme/infra", other))
+        };
+        assert_eq!(lent(""), [true, true, false]);
+        assert_eq!(lent("module_repos = [\"Acme-Labs/*\"]"), [true, false, true]);
+        assert_eq!(lent("module_repos = []"), [true, false, false]);
+    }
+
+    #[test]
     fn passed_variables_that_are_named_like_secrets_are_hidden() {
         let mut config = read(format!("{MINIMAL}pass_env = [\"AWS_*\"]")).unwrap();
         let variables = [("AWS_SECRET_ACCESS_KEY", "hunter2"), ("AWS_REGION", "eu-west-1"), ("OTHER_KEY", "withheld")];
@@ -294,6 +306,10 @@ match = "gitea/acme/*"
             ("[[forge]]", "encryption_key = { env = \"KEY\" }\n[[forge]]"),
             ("acme/*\"", "acme/*\"\n[[repo.credentials]]\nenv = { PASSWORD = { env = \"TOKEN\" } }"),
             ("[[repo]]\nmatch = \"gitea/acme/*\"", ""),
+            ("acme/*\"", "acme/*\"\nengine = \"terrafrom\""),
+            ("[[forge]]", "engines = { new = \"bin/engine\" }\n[[forge]]"),
+            ("[[forge]]", "sandbox = \"requird\"\n[[forge]]"),
+            ("[[forge]]", "read_paths = [\"~/.aws\"]\n[[forge]]"),
         ];
         let errors = faults.map(|(good, bad)| read(MINIMAL.replace(good, bad)).err().unwrap().to_string());
         insta::assert_snapshot!(errors.join("\n"), @r#"
@@ -309,6 +325,10 @@ match = "gitea/acme/*"
         furrow.toml, line 2: the key must be 64 hex digits; make one with `openssl rand -hex 32`
         furrow.toml, line 11: this value holds one of furrow's own secrets, which the engine never gets; give the engine a credential of its own
         furrow.toml: there is no [[repo]] table, so nothing would be served; add one
+        furrow.toml, line 10: unknown engine `terrafrom`; did you mean `terraform`?
+        furrow.toml, line 2: cannot tell whether /etc/furrow/bin/engine is OpenTofu or Terraform; check the path, or put `tofu` or `terraform` in the engine's name
+        furrow.toml, line 2: unknown value `requird`; did you mean `required`?
+        furrow.toml, line 2: write a file or a directory in full, such as "/etc/cloud": nothing here is expanded
         "#);
     }
 }

@@ -8,9 +8,11 @@ use anyhow::Result;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
-use super::job::{Exit, StepName, Stop};
-use super::run_dir::{EXIT_FILE, RUNNER_LOG, RunDir};
+use super::job::{Exit, Job, StepName, Stop};
+use super::run_dir::{RUNNER_LOG, RunDir};
+use super::state::rescue;
 use super::{bundle, hooks, lock, policy};
+use crate::config::SandboxMode;
 use crate::model::{Changes, Digest, Outcome, OutputValue, Run, StateSummary, Task, Verdict};
 use crate::plan::{Diagnostic, Events, Plan, Secrets, Severity, State};
 
@@ -42,7 +44,9 @@ impl Harvest {
 impl RunDir {
     /// `known` are the secrets of the server and, for an apply, of its plan.
     pub fn collect(&self, run: &Run, known: &Secrets) -> Result<Harvest> {
-        let exit: Option<Exit> = serde_json::from_slice(&read(&self.control.join(EXIT_FILE))).ok();
+        // Before anything that can fail: the checkout is removed either way.
+        let rescued = self.keep_errored_state(run)?;
+        let exit = self.exit();
         let interrupted = exit.is_none();
         let exit = exit.unwrap_or_default();
         let output =
@@ -78,7 +82,9 @@ impl RunDir {
         diagnostics.splice(0..0, explanation(run, &exit, &diagnostics));
         diagnostics.extend(hooks::diagnostics(run, &exit, &secrets));
         diagnostics.extend(values.is_none().then(too_large));
-        diagnostics.extend(self.keep_errored_state(run)?);
+        diagnostics.splice(0..0, rescued);
+        let log = secrets.redact(&self.log(run, &exit));
+        diagnostics.extend((verdict == Verdict::Failed).then(|| self.hint(&log)).flatten());
 
         let succeeded = verdict == Verdict::Succeeded;
         let plan = plan.filter(|_| succeeded);
@@ -112,7 +118,7 @@ impl RunDir {
         };
         Ok(Harvest {
             outcome,
-            log: secrets.redact(&self.log(run, &exit)),
+            log,
             plan_json: plan_json.filter(|_| succeeded),
             bundle: plan.map(|_| bundle::pack_written(&self.work, &self.sealed_plan())).transpose()?,
             printed: if matches!(run.task, Task::Exec { .. }) { printed } else { Vec::new() },
@@ -131,15 +137,30 @@ impl RunDir {
         )
     }
 
-    /// An engine that cannot write to its backend leaves the only copy of the state in the checkout.
+    /// Two of furrow's own refusals reach the user only in another program's words.
+    fn hint(&self, log: &str) -> Option<Diagnostic> {
+        let is_confined = Job::read(&self.control)?.sandbox.mode != SandboxMode::Off;
+        let (summary, remedy) = if log.contains("could not read Username") {
+            (
+                "A module's repository asked for a login",
+                "furrow lends its own only on this forge, for the repositories that `module_repos` names in the server \
+                 file: by default, those of the same owner. Its account must be able to read them.",
+            )
+        } else if is_confined && (log.contains("permission denied") || log.contains("Permission denied")) {
+            (
+                "The sandbox may have refused a file",
+                "A run can write only to its checkout and to $TMPDIR, and read little else but the system. The operator \
+                 can open more with `read_paths` and `write_paths` in the server file.",
+            )
+        } else {
+            return None;
+        };
+        Some(Diagnostic { severity: Severity::Warning, ..Diagnostic::error(summary, remedy) })
+    }
+
     fn keep_errored_state(&self, run: &Run) -> Result<Option<Diagnostic>> {
-        let left = self.root(run).join("errored.tfstate");
-        if run.apply_task().is_none() || !left.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
-            return Ok(None);
-        }
-        let name = format!("errored/{}.tfstate", run.id);
-        std::fs::create_dir_all(self.data_dir.join("errored"))?;
-        std::fs::copy(left, self.data_dir.join(&name))?;
+        let kept = run.task.writes().then(|| rescue(&self.data_dir, &run.id, &self.root(run)));
+        let Some(name) = kept.transpose()?.flatten() else { return Ok(None) };
         let remedy = format!(
             "The operator finds it in data_dir, as {name}. Restore it with `state push` before the next apply."
         );

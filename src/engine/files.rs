@@ -1,8 +1,10 @@
 //! Careful handling of files in places that a project's code may have prepared.
 
-use std::fs::File;
-use std::io::{self, ErrorKind, Read};
-use std::path::Path;
+use std::fs::{File, Permissions};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 
@@ -21,4 +23,60 @@ pub(super) fn replace(path: &Path, mut content: impl Read) -> io::Result<()> {
 pub(super) fn open_plain(path: &Path) -> io::Result<File> {
     let file = File::from(rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
     if file.metadata()?.is_file() { Ok(file) } else { Err(ErrorKind::InvalidInput.into()) }
+}
+
+/// Of a plain file, up to a size that no configuration has.
+pub(super) fn read_text(path: &Path) -> io::Result<String> {
+    const LIMIT: u64 = 16 << 20;
+    let file = open_plain(path)?;
+    if file.metadata()?.len() > LIMIT {
+        Err(ErrorKind::FileTooLarge.into())
+    } else {
+        io::read_to_string(file.take(LIMIT))
+    }
+}
+
+/// Writes a file of furrow's own so that a reader sees all of it, or what it had before.
+pub(super) fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let dir = path.parent().unwrap_or(path);
+    std::fs::create_dir_all(dir)?;
+    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+    draft.write_all(bytes)?;
+    draft.persist(path).map(drop).map_err(|failure| failure.error)
+}
+
+pub(super) fn link(target: &Path, place: &Path) -> io::Result<()> {
+    place.parent().map(std::fs::create_dir_all).transpose()?;
+    remove_tree(place)?;
+    std::os::unix::fs::symlink(target, place)
+}
+
+/// Removes whatever is there, also directories that a tool has made read-only.
+pub(super) fn remove_tree(path: &Path) -> io::Result<()> {
+    if !is_real_dir(path) {
+        return absent(std::fs::remove_file(path));
+    }
+    absent(std::fs::remove_dir_all(path)).or_else(|_| {
+        let mut pending = vec![path.to_owned()];
+        while let Some(dir) = pending.pop() {
+            std::fs::set_permissions(&dir, Permissions::from_mode(0o700))?;
+            pending.extend(entries(&dir).filter(|entry| is_real_dir(entry)));
+        }
+        std::fs::remove_dir_all(path)
+    })
+}
+
+pub(super) fn is_real_dir(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
+}
+
+/// Empty for what cannot be listed.
+pub(super) fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Since the last change. What does not exist is as old as can be.
+pub(super) fn age(path: &Path) -> Duration {
+    let changed = path.symlink_metadata().and_then(|metadata| metadata.modified());
+    changed.map_or(Duration::MAX, |time| time.elapsed().unwrap_or_default())
 }

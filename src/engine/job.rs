@@ -6,7 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::run_dir::INPUTS_FILE;
+use super::init::Init;
+use super::run_dir::{INPUTS_FILE, JOB_FILE};
+use super::sandbox::Sandbox;
+use super::state::Kept;
 use super::{Materials, RunDir, hooks, lock, policy};
 use crate::model::{Moment, PlanTask, Recipe, Run, StateHome, Task};
 
@@ -28,6 +31,11 @@ pub(super) struct Job {
     pub conftest: Option<PathBuf>,
     /// What a project's own steps get beyond the engine's variables.
     pub hook_variables: BTreeMap<String, String>,
+    pub temp: PathBuf,
+    pub kept: Option<Kept>,
+    /// What every process of the run may reach.
+    pub sandbox: Sandbox,
+    pub init: Init,
     pub steps: Vec<Step>,
 }
 
@@ -42,6 +50,8 @@ pub(super) struct Step {
 #[serde(rename_all = "snake_case")]
 pub(super) enum StepName {
     Init,
+    /// The download of a provider into the cache, which is part of `Init`.
+    Fetch,
     Workspace,
     /// `plan`, `apply`, or the operator's command.
     Main,
@@ -132,8 +142,34 @@ impl Job {
             seals: run.plan_task().is_some(),
             conftest: setup.conftest.clone(),
             hook_variables: hooks::variables(run, dir, &setup.program),
+            temp: dir.temp(),
+            kept: Kept::of(run, dir),
+            sandbox: setup.sandbox.clone(),
+            init: materials.init(run, dir),
             steps: Self::steps(run, materials, dir),
         }
+    }
+
+    pub fn read(control: &Path) -> Option<Self> {
+        serde_json::from_slice(&std::fs::read(control.join(JOB_FILE)).ok()?).ok()
+    }
+
+    pub fn has_hooks(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step.name, StepName::Hook(_)))
+    }
+
+    /// For whatever works on the checkout.
+    pub fn project_sandbox(&self) -> Sandbox {
+        let own = [self.work.clone(), self.temp.clone()];
+        let mut sandbox = self.sandbox.clone().writing(own).reading([self.init.cache.shelf.clone()]);
+        if let Some(kept) = &self.kept {
+            sandbox.write.push(kept.dir.clone());
+            sandbox.list.extend(kept.siblings());
+            sandbox
+                .prune
+                .extend(kept.siblings().filter(|_| self.steps.iter().any(|step| step.name == StepName::Delete)));
+        }
+        sandbox
     }
 
     fn steps(run: &Run, materials: &Materials, dir: &RunDir) -> Vec<Step> {

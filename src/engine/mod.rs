@@ -4,22 +4,35 @@
 //! so it outlives the service, and whoever comes next can collect its result.
 
 mod bundle;
+mod cli_config;
 mod collect;
 mod files;
 mod hooks;
+mod init;
 mod job;
+mod kernel;
 mod lock;
+mod lock_file;
+mod modules;
+mod needs;
 mod policy;
+mod processes;
+mod providers;
+mod reach;
 mod run_dir;
 mod runner;
+mod sandbox;
 mod setup;
 mod state;
+mod tidy;
 mod trial;
 mod variables;
 
 pub use collect::Harvest;
+pub use modules::{ModuleDoor, PASS_HEADER, WITH_PORT};
 pub use run_dir::RunDir;
 pub use runner::run as run_as_runner;
 pub use setup::{Materials, Setup, check};
 pub use state::delete_state;
+pub use tidy::collect_files;
 pub use variables::Variables;

@@ -4,12 +4,14 @@
 //! project's reach. The server's set and the repository's are judged apart, so that neither can make
 //! an exception to the other.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::collect::read;
+use super::files::entries;
 use super::hooks::cut;
 use super::job::{Exit, Step, StepName, When, step};
 use super::setup::NO_CONFTEST;
@@ -53,10 +55,14 @@ fn sets(control: &Path, policies: &Policies, materials: &Materials) -> Result<[O
     let tree = control.join("default-branch");
     bundle::unpack(materials.policies.as_deref().unwrap_or_default(), &tree)?;
     let mut own = PolicyFiles::default();
-    for path in &policies.paths {
+    // A rule that is loaded twice is an error.
+    let is_covered =
+        |path: &String| policies.paths.iter().any(|other| other != path && Path::new(path).starts_with(other));
+    for path in policies.paths.iter().collect::<BTreeSet<_>>() {
         ensure!(tree.join(path).exists(), "`{path}` is not on the default branch; add it there, or correct `policies`");
-        own.add(&tree.join(path), Path::new(path)).with_context(|| format!("cannot use `{path}` as policies"))?;
-        ensure!(own.has_rules_under(Path::new(path)), "`{path}` holds no .rego file; add one, or correct `policies`");
+        if !is_covered(path) {
+            own.add(&tree.join(path)).with_context(|| format!("cannot use `{path}` as policies"))?;
+        }
     }
     Ok([server, (!policies.paths.is_empty()).then_some(own)])
 }
@@ -66,8 +72,12 @@ pub(super) fn steps(control: &Path) -> impl Iterator<Item = Step> {
     let plan = StepName::Show.file(control, "out").display().to_string();
     SETS.iter().enumerate().filter(|(_, set)| dir(control).join(set).exists()).map(move |(index, set)| {
         let options = ["test", "--all-namespaces", "--no-fail", "--no-color", "--output=json", "--parser=json"];
-        let args = [&options[..], &["--policy", set, "--data", set, &plan]].concat();
-        step(StepName::Policy(index), When::NothingFailed, &args)
+        let mut step =
+            step(StepName::Policy(index), When::NothingFailed, &[&options[..], &["--policy", set, &plan]].concat());
+        // Data is named by its directories below the path that is given.
+        let tops = entries(&dir(control).join(set)).filter_map(|top| Some(top.file_name()?.display().to_string()));
+        step.args.extend(tops.map(|top| format!("--data={set}/{top}")));
+        step
     })
 }
 

@@ -1,6 +1,7 @@
 //! A run's files under `data_dir`, and the life of its runner as the service sees it.
 
-use std::fs::File;
+use std::fs::{DirBuilder, File};
+use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -8,9 +9,9 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
-use super::files::{absent, replace};
-use super::job::{Job, Step, StepName};
-use super::state::redirect;
+use super::files::{absent, entries, remove_tree, replace};
+use super::job::{Exit, Job, Step, StepName};
+use super::state::{Kept, rescue};
 use super::{Materials, bundle, policy};
 use crate::model::{Digest, OutputValue, Recipe, Run, RunId};
 
@@ -23,9 +24,12 @@ const ALIVE_FILE: &str = "alive";
 pub(super) const PLAN_FILE: &str = "plan.bin";
 pub(super) const PLAN_JSON_FILE: &str = "plan.json";
 pub(super) const INPUTS_FILE: &str = "inputs.tfvars.json";
-pub(super) const HOME: &str = "home";
+const HOME: &str = "home";
+const TEMP: &str = "tmp";
+/// Providers make their sockets there, and a socket's path has at most 107 bytes.
+const TEMP_PATH_LIMIT: usize = 80;
 /// What a bundle does not take from the checkout.
-pub(super) const SCRATCH: [&str; 4] = [HOME, PLAN_FILE, PLAN_JSON_FILE, INPUTS_FILE];
+pub(super) const SCRATCH: [&str; 5] = [HOME, TEMP, PLAN_FILE, PLAN_JSON_FILE, INPUTS_FILE];
 
 #[derive(Clone)]
 pub struct RunDir {
@@ -47,8 +51,7 @@ impl RunDir {
 
     /// The runs that have files here.
     pub fn ids(data_dir: &Path) -> Vec<RunId> {
-        let entries = data_dir.join("runs").read_dir().into_iter().flatten().flatten();
-        entries.filter_map(|entry| entry.file_name().into_string().ok().map(RunId)).collect()
+        entries(&data_dir.join("runs")).filter_map(|run| Some(RunId(run.file_name()?.to_str()?.to_owned()))).collect()
     }
 
     /// Ends a run that the store does not know, and removes its own files. Its checkout may have
@@ -58,6 +61,9 @@ impl RunDir {
             Self { data_dir: data_dir.to_owned(), control: data_dir.join("runs").join(&id.0), work: PathBuf::new() };
         dir.cancel()?;
         dir.wait()?;
+        if let Some(job) = Job::read(&dir.control).filter(|job| job.writes) {
+            rescue(data_dir, id, &job.dir)?;
+        }
         dir.remove_control()
     }
 
@@ -71,9 +77,15 @@ impl RunDir {
         self.control.join(JOB_FILE).exists() && !self.control.join(STARTED_FILE).exists()
     }
 
-    /// Whether the runner has ended, and all that it wrote is still here.
+    /// Whether the runner has ended, and all that it wrote is still here. An `init` that failed does
+    /// not count: its way to private modules closed with the process that started it.
     pub fn is_whole(&self) -> bool {
-        self.has_exited() && self.work.exists()
+        self.work.exists() && self.exit().is_some_and(|exit| exit.succeeded(StepName::Init) != Some(false))
+    }
+
+    /// `None` unless the runner has ended by itself.
+    pub(super) fn exit(&self) -> Option<Exit> {
+        serde_json::from_slice(&std::fs::read(self.control.join(EXIT_FILE)).ok()?).ok()
     }
 
     fn has_exited(&self) -> bool {
@@ -101,6 +113,17 @@ impl RunDir {
         self.control.join(PLAN_FILE)
     }
 
+    pub(super) fn home(&self) -> PathBuf {
+        self.work.join(HOME)
+    }
+
+    pub(super) fn temp(&self) -> PathBuf {
+        match self.work.join(TEMP) {
+            inside if inside.as_os_str().len() <= TEMP_PATH_LIMIT => inside,
+            _ => std::env::temp_dir().join(format!("furrow-{}", Digest::of(&self.work.to_string_lossy()).prefix(20))),
+        }
+    }
+
     pub(super) fn plan_file(&self) -> PathBuf {
         self.work.join(PLAN_FILE)
     }
@@ -121,8 +144,9 @@ impl RunDir {
             .arg("runner")
             .arg(&self.control)
             .env_clear()
-            .env("HOME", self.work.join(HOME))
+            .env("HOME", self.home())
             .envs(materials.variables.iter())
+            .env("TMPDIR", self.temp())
             .stdin(alive)
             .stdout(Stdio::null())
             .stderr(File::create(self.control.join(RUNNER_LOG))?)
@@ -137,7 +161,8 @@ impl RunDir {
         self.remove_work()?;
         self.remove_control()?;
         std::fs::create_dir_all(&self.control)?;
-        std::fs::create_dir_all(self.work.join(HOME))?;
+        std::fs::create_dir_all(self.home())?;
+        DirBuilder::new().mode(0o700).create(self.temp())?;
         bundle::unpack(&materials.source, &self.work.join("source"))?;
         if let Some(bundle) = &materials.bundle {
             bundle::unpack(bundle, &self.work)?;
@@ -157,7 +182,7 @@ impl RunDir {
             replace(&self.work.join(INPUTS_FILE), inputs_json(&run.recipe).as_bytes())?;
         }
         policy::lay_out(&self.control, run, materials)?;
-        redirect(&self.data_dir, run, &self.root(run))
+        Kept::of(run, self).map_or(Ok(()), |kept| kept.redirect(run, &self.root(run)))
     }
 
     /// Blocks until neither a runner of this run nor its engine is alive, whoever started it.
@@ -175,7 +200,7 @@ impl RunDir {
 
     /// Removes the checkout. Call it before the run is recorded as over: the next one shares it.
     pub fn remove_work(&self) -> Result<()> {
-        Ok(absent(std::fs::remove_dir_all(&self.work))?)
+        Ok(remove_tree(&self.temp()).and_then(|()| remove_tree(&self.work))?)
     }
 
     pub fn remove_control(&self) -> Result<()> {

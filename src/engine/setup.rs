@@ -5,9 +5,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::Variables;
-use crate::config::{PolicyFiles, RepoConfig, ServerConfig, is_executable, on_path};
-use crate::model::{Engine, Run};
+use super::cli_config::CliConfig;
+use super::init::{Init, MEMOS, MemoPlace};
+use super::providers::{self, Cache};
+use super::sandbox::{self, Sandbox};
+use super::{ModuleDoor, RunDir, Variables, reach};
+use crate::config::{PolicyFiles, RepoConfig, SandboxMode, ServerConfig, is_executable, on_path};
+use crate::model::{Digest, Engine, Moment, Run, Task};
 
 pub(super) const NO_CONFTEST: &str = "policies need `conftest`, which is not on furrow's PATH; install it there";
 
@@ -20,6 +24,7 @@ pub struct Materials {
     pub policies: Option<Vec<u8>>,
     pub variables: Variables,
     pub setup: Setup,
+    pub module_door: Option<ModuleDoor>,
 }
 
 pub struct Setup {
@@ -28,27 +33,80 @@ pub struct Setup {
     pub(super) allow_steps: bool,
     pub(super) conftest: Option<PathBuf>,
     pub(super) server_policies: Option<PolicyFiles>,
+    pub(super) sandbox: Sandbox,
+    cli_config: CliConfig,
 }
 
 impl Setup {
     /// A repository off the allowlist has no `repo`.
-    pub fn for_run(run: &Run, server: &ServerConfig, repo: Option<&RepoConfig>) -> Result<Self> {
+    pub fn for_run(run: &Run, server: &ServerConfig, repo: Option<&RepoConfig>, variables: &Variables) -> Result<Self> {
+        // An operator's command does not pass the service's check at start.
+        if server.sandbox == SandboxMode::Required {
+            sandbox::shortfall(server.sandbox)?;
+        }
         let time_limit = match run.task.writes() {
             true => repo.and_then(|repo| repo.apply_timeout).unwrap_or(server.apply_timeout),
             false => repo.and_then(|repo| repo.plan_timeout).unwrap_or(server.plan_timeout),
         };
         let policies = run.plan_task().and_then(|task| task.policies.as_ref());
+        let program = locate(server, run.recipe.engine, run.recipe.binary.as_deref())?;
+        let (conftest, cli_config) = (policies.and_then(|_| on_path("conftest")), CliConfig::read(variables));
+        let programs: Vec<_> = conftest.iter().chain([&program]).map(PathBuf::as_path).collect();
+        let sandbox = reach::of_run(run, server, repo, variables, &programs);
         Ok(Self {
-            program: locate(server, run.recipe.engine, run.recipe.binary.as_deref())?,
+            sandbox: sandbox.reading(cli_config.files.iter().chain(&cli_config.dirs).cloned()),
+            cli_config,
+            program,
             time_limit: time_limit.duration(),
             allow_steps: repo.is_some_and(|repo| repo.policy.allow_steps),
-            conftest: policies.and_then(|_| on_path("conftest")),
+            conftest,
             server_policies: policies.filter(|policies| policies.server).and_then(|_| repo?.policies.clone()),
         })
     }
 }
 
-/// Refuses a server file under which runs could not work.
+impl Materials {
+    pub(super) fn init(&self, run: &Run, dir: &RunDir) -> Init {
+        let cli_config = &self.setup.cli_config;
+        let tokens: Vec<_> = self.variables.iter().filter(|(name, _)| name.starts_with("TF_TOKEN_")).collect();
+        let registry = match run.recipe.engine {
+            Engine::Tofu => "registry.opentofu.org",
+            Engine::Terraform => "registry.terraform.io",
+        };
+        let mut variables = self.module_door.as_ref().map(|door| door.variables(&self.variables)).unwrap_or_default();
+        if cli_config.names_a_cache() {
+            variables.insert("TF_PLUGIN_CACHE_DIR".into(), dir.home().display().to_string());
+        }
+        Init {
+            cache: Cache {
+                shelf: dir.data_dir.join(providers::DIR).join(Digest::of(&(&cli_config.text, tokens)).prefix(20)),
+                registry: registry.into(),
+                mirrors: cli_config.dirs.clone(),
+            },
+            variables,
+            is_as_laid_out: !matches!(run.task, Task::Prove { .. }),
+            memo: self.memo(run, dir),
+        }
+    }
+
+    /// Only for a plan whose `init` is the first thing to run: a step could change what it leaves.
+    fn memo(&self, run: &Run, dir: &RunDir) -> Option<MemoPlace> {
+        let has_step_before = run.recipe.steps.iter().any(|hook| hook.moment == Moment::BeforePlan);
+        let task = run.plan_task().filter(|_| self.bundle.is_none() && !has_step_before)?;
+        let engine = self.setup.program.metadata().ok()?;
+        let engine = (&self.setup.program, engine.len(), engine.modified().ok()?);
+        // A root whose `init` reads a variable is not remembered at all.
+        let variables: Vec<_> = self.variables.iter().filter(|(name, _)| !name.starts_with("TF_VAR_")).collect();
+        Some(MemoPlace {
+            file: dir.data_dir.join(MEMOS).join(dir.work.file_name()?),
+            // An apply may change which providers the state needs.
+            basis: Digest::of(&(engine, variables, &self.setup.cli_config.text, &task.generation)),
+            afresh: run.order.is_some(),
+        })
+    }
+}
+
+/// Refuses a server file under which runs could not work, and says what the sandbox cannot do here.
 pub fn check(server: &ServerConfig) -> Result<()> {
     for (name, binary) in &server.engines {
         locate(server, binary.kind, Some(name))?;
@@ -57,6 +115,15 @@ pub fn check(server: &ServerConfig) -> Result<()> {
         let (engine, name) = repo.policy.engines.pick(None).unwrap_or_default();
         locate(server, engine, name.as_deref())?;
         ensure!(repo.policies.is_none() || on_path("conftest").is_some(), NO_CONFTEST);
+    }
+    sandbox::shortfall(server.sandbox)?.iter().for_each(|shortfall| tracing::warn!("{shortfall}"));
+    for path in server.paths.all().chain(server.repos.iter().flat_map(RepoConfig::every_path)) {
+        if !path.exists() {
+            tracing::warn!(
+                "{} does not exist, so runs cannot use it; check `read_paths` and `write_paths`",
+                path.display()
+            );
+        }
     }
     Ok(())
 }

@@ -25,6 +25,8 @@ impl Variables {
             .extend(repo.into_iter().flat_map(|repo| repo.credentials(&run.recipe.dir, run.recipe.ephemeral, writes)));
         // These would move the state or the working files from where furrow has recorded them.
         variables.retain(|name, _| !matches!(name.as_str(), "TF_WORKSPACE" | "TF_DATA_DIR"));
+        // furrow keeps the provider cache. One that runs could write to would let them poison it.
+        variables.retain(|name, _| !name.starts_with("TF_PLUGIN_CACHE_"));
         // OpenTofu would let a new one override a value that was planned at its default.
         if let Some(apply) = run.apply_task() {
             variables.retain(|name, _| !name.starts_with("TF_VAR_") || apply.variables.contains(name));

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::whole_report;
+use super::{modules, whole_report};
 use crate::config::{ServerConfig, inherited_variables};
 use crate::engine::{Materials, Setup, Variables};
 use crate::model::{Run, SOURCE_LIMIT, StateHome};
@@ -30,13 +30,19 @@ pub(super) async fn materials(config: &ServerConfig, store: &Store, run: &Run) -
     };
     let known = store.repo(&run.subject.repo).await?;
     let repo = config.repo(&known.key.forge, &known.path);
+    let variables = Variables::for_run(run, config, repo, inherited_variables());
+    let module_door = match (config.forges.iter().find(|forge| forge.name == known.key.forge), repo) {
+        (Some(forge), Some(repo)) => Some(modules::open(forge, repo, known).await?),
+        _ => None,
+    };
     Ok(Materials {
         source: store.blob(&run.recipe.source).await?.with_context(too_large)?,
         bundle,
         plan_json,
         policies,
-        variables: Variables::for_run(run, config, repo, inherited_variables()),
-        setup: Setup::for_run(run, config, repo)?,
+        setup: Setup::for_run(run, config, repo, &variables)?,
+        variables,
+        module_door,
     })
 }
 

@@ -12,6 +12,7 @@ mod fixes;
 mod intake;
 
 mod materials;
+mod modules;
 mod observe;
 mod operator;
 mod patience;

@@ -79,8 +79,9 @@ async fn an_apply_outlives_the_service_and_its_result_is_collected() {
 
 #[tokio::test]
 async fn an_apply_that_died_with_the_service_is_not_replayed() {
-    let (cloud, world) = (Cloud::start().await, World::start(Kind::GitHub, &[]).await);
     let scratch = tempfile::tempdir().unwrap();
+    let settings = Settings { server: &format!("write_paths = [{:?}]", scratch.path()), ..Settings::default() };
+    let (cloud, world) = (Cloud::start().await, World::start_with(Kind::GitHub, &[], settings).await);
     let group = scratch.path().join("group");
     // The fifth field of `stat` is the process group, which the runner leads.
     let tell = format!(

@@ -74,7 +74,7 @@ async fn the_engine_gets_only_what_is_allowed_and_never_furrows_secrets() {
     let settings = Settings {
         repo: "pass_env = [\"FORGE_*\", \"PASSED\"]\n[[repo.credentials]]\ndirs = [\"prod/**\"]\nenv = { ROLE = \"read\" }\napply_env = { ROLE = \"write\" }",
         env: &[("PASSED", "yes"), ("WITHHELD", "yes")],
-        ..Settings::default()
+        server: &format!("write_paths = [{:?}]", scratch.path()),
     };
     let world = World::start_with(Kind::GitHub, &[], settings).await;
     world.open("a", &[("prod/main.tf", &main)]).await.apply().await;

@@ -30,6 +30,8 @@ pub struct Inner {
     pub refused: Vec<String>,
     pub states: BTreeMap<String, Bytes>,
     pub locked: BTreeSet<String>,
+    /// What the engine said of itself when it took each lock.
+    pub holders: BTreeMap<String, Bytes>,
 }
 
 impl Cloud {
@@ -137,14 +139,19 @@ async fn state(
                 .get(&name)
                 .map_or((StatusCode::NOT_FOUND, Bytes::new()), |state| (StatusCode::OK, state.clone()));
         }
+        "POST" if inner.refusals.contains_key(&format!("save-state/{name}")) => {
+            return (StatusCode::FORBIDDEN, Bytes::new());
+        }
         "POST" => drop(inner.states.insert(name, body)),
         "DELETE" => {
             inner.states.remove(&name);
             inner.log.push(format!("delete-state/{name}"));
         }
         "LOCK" if !inner.locked.insert(name.clone()) => {
-            return (StatusCode::LOCKED, Bytes::from(r#"{"ID": "held-by-another"}"#));
+            let holder = inner.holders.get(&name).cloned();
+            return (StatusCode::LOCKED, holder.unwrap_or(Bytes::from(r#"{"ID": "held-by-another"}"#)));
         }
+        "LOCK" => drop(inner.holders.insert(name, body)),
         "UNLOCK" => drop(inner.locked.remove(&name)),
         _ => {}
     }

@@ -1,0 +1,156 @@
+//! Gets a root ready to plan, with as little of `init` as it takes.
+//!
+//! A root that needs nothing gets none. A later push gets what the last `init` for the same pull
+//! request and state left, if all that it read is the same. That is recorded before any plan has run,
+//! and holds no code: only three records, and links to what no run can write.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use super::files::{absent, age, entries, link, read_text, replace, write_whole};
+use super::job::{self, Job, Step, StepName, When};
+use super::lock_file;
+use super::needs::{MODULES_FILE, Needs};
+use super::providers::{self, Cache, INSTALLED};
+use super::runner::Runner;
+use crate::model::Digest;
+
+pub(super) const MEMOS: &str = "inits";
+pub(super) const MEMO_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
+const BACKEND_FILE: &str = ".terraform/terraform.tfstate";
+const WORKSPACE_FILE: &str = ".terraform/environment";
+const RECORDS: [&str; 4] = [BACKEND_FILE, WORKSPACE_FILE, MODULES_FILE, lock_file::NAME];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Init {
+    pub cache: Cache,
+    /// What `init` gets beyond the engine's variables.
+    pub variables: BTreeMap<String, String>,
+    /// Whether the root has the backend that its recipe says, so that a shortcut is safe.
+    pub is_as_laid_out: bool,
+    pub memo: Option<MemoPlace>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct MemoPlace {
+    pub file: PathBuf,
+    /// Covers all that `init` depends on outside the checkout.
+    pub basis: Digest,
+    /// Someone asked for a plan, so it is made from the ground up.
+    pub afresh: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Memo {
+    key: Digest,
+    /// By path from the root.
+    records: BTreeMap<PathBuf, String>,
+    links: BTreeMap<PathBuf, PathBuf>,
+}
+
+pub(super) async fn initialise(runner: &mut Runner<'_>, step: &Step) -> Result<bool> {
+    let (job, root) = (runner.job, &runner.job.dir);
+    let kept = job.kept.as_ref().filter(|kept| job.init.is_as_laid_out && !kept.names_a_provider());
+    let memo = job.init.memo.as_ref();
+    let earlier = memo.and_then(MemoPlace::read);
+    let surveyed = runner.within(|| {
+        // A committed one would choose another state than the one on record.
+        [BACKEND_FILE, WORKSPACE_FILE].iter().try_for_each(|file| absent(std::fs::remove_file(root.join(file))))?;
+        let needs = Needs::of(root);
+        if let Some(kept) = kept.filter(|_| needs.is_nothing() && !root.join(lock_file::NAME).exists()) {
+            return put(&root.join(BACKEND_FILE), &kept.backend_record()).map(|()| None);
+        }
+        // A remote module's branch or version range may have moved.
+        let key = memo.filter(|_| !needs.unsure && !needs.has_remote_modules).map(|memo| key(memo, &needs, root, step));
+        match earlier.filter(|earlier| Some(&earlier.key) == key.as_ref()) {
+            Some(earlier) => earlier.restore(root).map(|()| None),
+            None => Ok(Some((needs, key))),
+        }
+    })?;
+    let Some((mut needs, key)) = surveyed else { return Ok(true) };
+
+    if needs.has_remote_modules && !root.join(MODULES_FILE).exists() {
+        // Only then is it known which providers they need.
+        let get = job::step(StepName::Init, When::NothingFailed, &["get", "-no-color"]);
+        if !runner.engine(&get, job.init.variables.clone()).await? {
+            return Ok(false);
+        }
+        needs = runner.within(|| Ok(Needs::of(root)))?;
+    }
+    providers::supply(runner, &needs).await?;
+    if runner.is_stopped() || !runner.engine(step, job.init.variables.clone()).await? {
+        return Ok(false);
+    }
+    if let (Some(place), Some(key)) = (memo, key)
+        && let Some(memo) = runner.within(|| Ok(Memo::take(key, job)))?
+    {
+        write_whole(&place.file, &serde_json::to_vec(&memo)?)?;
+    }
+    Ok(true)
+}
+
+/// A plan may have failed for something that a new `init` mends.
+pub(super) fn forget(job: &Job) {
+    job.init.memo.iter().for_each(|memo| drop(std::fs::remove_file(&memo.file)));
+}
+
+/// The local backend's workspace is a directory, and to select it is to write its name down.
+pub(super) async fn select_workspace(runner: &mut Runner<'_>, step: &Step) -> Result<bool> {
+    let job = runner.job;
+    if let Some(kept) = &job.kept {
+        std::fs::create_dir_all(&kept.dir)?;
+        if job.init.is_as_laid_out {
+            return runner.within(|| put(&job.dir.join(WORKSPACE_FILE), &kept.workspace)).map(|()| true);
+        }
+    }
+    runner.engine(step, []).await
+}
+
+pub(super) fn selected_workspace(root: &Path) -> String {
+    read_text(&root.join(WORKSPACE_FILE)).map_or("default".into(), |name| name.trim().to_owned())
+}
+
+fn key(memo: &MemoPlace, needs: &Needs, root: &Path, init: &Step) -> Digest {
+    let settings = init.args.iter().filter_map(|arg| arg.strip_prefix("-backend-config="));
+    let files: Vec<_> = settings.chain([lock_file::NAME]).map(|file| read_text(&root.join(file)).ok()).collect();
+    Digest::of(&(&memo.basis, &init.args, &needs.outline, &needs.providers, files))
+}
+
+fn put(path: &Path, text: &str) -> io::Result<()> {
+    path.parent().map(std::fs::create_dir_all).transpose()?;
+    replace(path, text.as_bytes())
+}
+
+impl MemoPlace {
+    fn read(&self) -> Option<Memo> {
+        let memo: Memo = serde_json::from_slice(&std::fs::read(&self.file).ok()?).ok()?;
+        (!self.afresh && age(&self.file) < MEMO_LIFE && memo.links.values().all(|target| target.exists()))
+            .then_some(memo)
+    }
+}
+
+impl Memo {
+    /// `None` if a provider lies in the checkout itself.
+    fn take(key: Digest, job: &Job) -> Option<Self> {
+        // Host, namespace, type, version and platform.
+        let packages =
+            (0..5).fold(vec![job.dir.join(INSTALLED)], |dirs, _| dirs.iter().flat_map(|dir| entries(dir)).collect());
+        let work = job.work.canonicalize().ok()?;
+        let links = packages.iter().filter(|package| package.is_dir()).map(|package| {
+            let target = package.canonicalize().ok().filter(|target| !target.starts_with(&work))?;
+            Some((package.strip_prefix(&job.dir).ok()?.to_owned(), target))
+        });
+        let records = RECORDS.iter().filter_map(|file| Some((file.into(), read_text(&job.dir.join(file)).ok()?)));
+        Some(Self { key, records: records.collect(), links: links.collect::<Option<_>>()? })
+    }
+
+    fn restore(&self, root: &Path) -> io::Result<()> {
+        self.records.iter().try_for_each(|(file, text)| put(&root.join(file), text))?;
+        self.links.iter().try_for_each(|(place, target)| link(target, &root.join(place)))
+    }
+}

@@ -1,0 +1,211 @@
+//! What `init` would do for a root, read from its files. Nothing is evaluated, and whatever is not
+//! plain makes the answer unsure.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use hcl_edit::expr::{Expression, ObjectKey};
+use hcl_edit::structure::{Block, Body};
+use serde::Deserialize;
+
+use super::files::read_text;
+use super::state::OVERRIDE_FILE;
+
+pub(super) const MODULES_FILE: &str = ".terraform/modules/modules.json";
+const MOST_MODULES: usize = 2_000;
+
+#[derive(Debug, Default)]
+pub(super) struct Needs {
+    /// Version constraints, by provider source as it is written, in lower case.
+    pub providers: BTreeMap<String, BTreeSet<String>>,
+    pub has_modules: bool,
+    pub has_remote_modules: bool,
+    /// A `terraform` block says more than which versions it wants.
+    pub has_settings: bool,
+    /// There may be more providers or modules than these.
+    pub unsure: bool,
+    /// The blocks and arguments that `init` reads.
+    pub outline: String,
+}
+
+/// One directory's providers, by local name.
+#[derive(Default)]
+struct Module {
+    sources: BTreeMap<String, String>,
+    constraints: BTreeMap<String, BTreeSet<String>>,
+    calls: Vec<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Installed {
+    modules: Vec<Installed>,
+    dir: PathBuf,
+}
+
+impl Needs {
+    /// Covers the root, its local modules, and the others as far as they are installed.
+    pub fn of(root: &Path) -> Self {
+        let manifest = read_text(&root.join(MODULES_FILE)).unwrap_or_default();
+        let installed: Installed = serde_json::from_str(&manifest).unwrap_or_default();
+        let mut pending: Vec<_> = installed.modules.iter().map(|module| root.join(&module.dir)).collect();
+        pending.push(root.to_owned());
+        let (mut needs, mut seen) = (Self::default(), BTreeSet::new());
+        while let Some(dir) = pending.pop() {
+            match dir.canonicalize() {
+                Ok(real) if seen.contains(&real) => {}
+                Ok(real) if seen.len() < MOST_MODULES => {
+                    pending.extend(needs.read_module(&real).iter().map(|source| dir.join(source)));
+                    seen.insert(real);
+                }
+                _ => needs.unsure = true,
+            }
+        }
+        needs
+    }
+
+    pub fn is_nothing(&self) -> bool {
+        self.providers.is_empty() && !self.has_modules && !self.has_settings && !self.unsure
+    }
+
+    /// Returns the local modules that it calls.
+    fn read_module(&mut self, dir: &Path) -> Vec<String> {
+        let names =
+            dir.read_dir().into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let mut module = Module::default();
+        self.outline += &format!("{}\n", dir.display());
+        for name in names.filter(|name| !name.starts_with('.')).collect::<BTreeSet<_>>() {
+            let text = || read_text(&dir.join(&name)).unwrap_or_else(|_| "?".into());
+            if name == OVERRIDE_FILE {
+                self.outline += &text();
+            } else if name.ends_with(".tf.json") || name.ends_with(".tofu.json") {
+                self.unsure = true;
+            } else if name.ends_with(".tf") || name.ends_with(".tofu") {
+                match hcl_edit::parser::parse_body(&text().trim_start_matches('\u{feff}').replace("\r\n", "\n")) {
+                    Ok(body) => body.blocks().for_each(|block| self.read_block(block, &name, &mut module)),
+                    Err(_) => self.unsure = true,
+                }
+            }
+        }
+        for (name, constraints) in module.constraints {
+            let implied = if name == "terraform" { "terraform.io/builtin/terraform" } else { &name };
+            let source = module.sources.get(&name).map_or(implied, String::as_str).to_lowercase();
+            if !source.starts_with("terraform.io/builtin/") {
+                self.providers.entry(source).or_default().extend(constraints);
+            }
+        }
+        module.calls
+    }
+
+    fn read_block(&mut self, block: &Block, file: &str, module: &mut Module) {
+        let label = block.labels.first().map_or("", |label| label.as_str());
+        match block.ident.as_str() {
+            "terraform" => {
+                let text = Body::builder().block(block.clone()).build().to_string();
+                // OpenTofu lets a backend use values, which are not in the outline.
+                self.unsure |= text.contains("var.") || text.contains("local.");
+                self.outline += &format!("{file} {text}");
+                for inner in block.body.blocks() {
+                    match inner.ident.as_str() {
+                        "required_providers" => self.read_requirements(&inner.body, module),
+                        "backend" => {}
+                        _ => self.has_settings = true,
+                    }
+                }
+            }
+            "module" => {
+                let [source, version] =
+                    ["source", "version"].map(|key| self.literal(&block.body, key).unwrap_or_default());
+                self.outline += &format!("{file} module {label} {source} {version}\n");
+                self.has_modules = true;
+                if source.starts_with("./") || source.starts_with("../") {
+                    module.calls.push(source.to_owned());
+                } else {
+                    self.has_remote_modules = true;
+                }
+            }
+            "provider" => {
+                let version = self.literal(&block.body, "version").map(str::to_owned);
+                module.constraints.entry(label.to_owned()).or_default().extend(version);
+            }
+            "resource" | "data" | "ephemeral" | "action" => {
+                let chosen = block.body.get_attribute("provider").map(|chosen| chosen.value.to_string());
+                let name = chosen.as_deref().map_or(label.split('_').next(), |chosen| chosen.split(['.', '[']).next());
+                module.constraints.entry(name.unwrap_or_default().trim().trim_matches('"').to_owned()).or_default();
+            }
+            "check" => block.body.get_blocks("data").for_each(|data| self.read_block(data, file, module)),
+            "variable" | "output" | "locals" | "moved" | "removed" => {}
+            "import" if !block.body.has_attribute("provider") => {}
+            _ => self.unsure = true,
+        }
+    }
+
+    fn read_requirements(&mut self, body: &Body, module: &mut Module) {
+        for attribute in body.attributes() {
+            let name = attribute.key.to_string().trim().to_owned();
+            let field = |wanted: &str| {
+                let is_wanted = |key: &ObjectKey| match key {
+                    ObjectKey::Ident(key) => key.as_str() == wanted,
+                    ObjectKey::Expression(key) => key.as_str() == Some(wanted),
+                };
+                attribute.value.as_object()?.iter().find(|(key, _)| is_wanted(key)).map(|(_, value)| value.expr())
+            };
+            let bare = Some(&attribute.value).filter(|value| !value.is_object());
+            let [source, version] = [field("source"), field("version").or(bare)].map(|value| self.text(value?));
+            module.sources.extend(source.map(|source| (name.clone(), source.to_owned())));
+            module.constraints.entry(name).or_default().extend(version.map(str::to_owned));
+        }
+    }
+
+    fn literal<'a>(&mut self, body: &'a Body, key: &str) -> Option<&'a str> {
+        self.text(&body.get_attribute(key)?.value)
+    }
+
+    fn text<'a>(&mut self, value: &'a Expression) -> Option<&'a str> {
+        self.unsure |= value.as_str().is_none();
+        value.as_str()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn needs(files: &[(&str, &str)]) -> Needs {
+        let root = tempfile::tempdir().unwrap();
+        std::fs::create_dir(root.path().join("m")).unwrap();
+        files.iter().for_each(|(name, text)| std::fs::write(root.path().join(name), text).unwrap());
+        Needs::of(root.path())
+    }
+
+    #[test]
+    fn only_a_plain_root_of_built_in_resources_needs_nothing() {
+        assert!(
+            needs(&[("a.tf", "\u{feff}resource \"terraform_data\" \"a\" {}\r\noutput \"o\" { value = 1 }\r\n")])
+                .is_nothing()
+        );
+        for (name, text) in [
+            ("a.tf", "resource \"null_resource\" \"a\" {}"),
+            ("a.tofu", "check \"c\" {\n data \"http\" \"a\" {}\n}"),
+            ("a.tf", "resource \"terraform_data\" \"a\" { provider = other.x }"),
+            ("a.tf", "module \"m\" { source = \"./m\" }"),
+            ("a.tf", "terraform {\n encryption {}\n}"),
+            ("a.tf", "novelty {}"),
+            ("a.tf", "resource {{"),
+            ("a.tf.json", "{}"),
+        ] {
+            assert!(!needs(&[(name, text)]).is_nothing(), "{text}");
+        }
+    }
+
+    #[test]
+    fn each_module_names_its_providers_in_its_own_way() {
+        let root = "terraform {\n required_providers {\n  r = { source = \"Acme/Random\", version = \">= 1\" }\n  \
+             tls = \"~> 4\"\n }\n}\nresource \"r_id\" \"a\" {}\nmodule \"m\" { source = \"./m\" }";
+        let child = "terraform {\n required_providers {\n  x = { \"source\" = \"acme/random\", version = \"< 3\" }\n }\n}\n\
+             data \"r_id\" \"a\" {}";
+        let found = needs(&[("a.tf", root), ("m/a.tf", child)]);
+        assert_eq!(format!("{:?}", found.providers), r#"{"acme/random": {"< 3", ">= 1"}, "r": {}, "tls": {"~> 4"}}"#);
+        assert!(!found.unsure && !found.has_remote_modules);
+    }
+}

@@ -1,0 +1,155 @@
+//! The door through which a run fetches private modules from its own forge.
+//!
+//! It passes on git's two reading requests, with the bot's token, for the repositories that
+//! `module_repos` lends. Any other is sent on to the forge as it is, where a public one still works.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::extract::State;
+use axum::response::{IntoResponse, Redirect, Response};
+use http::{HeaderMap, Method, StatusCode, Uri};
+use secrecy::ExposeSecret;
+use subtle::ConstantTimeEq;
+use tokio::net::TcpListener;
+use tokio::sync::{OnceCell, oneshot};
+
+use super::random_seed;
+use crate::config::{ForgeConfig, RepoConfig};
+use crate::engine::{ModuleDoor, PASS_HEADER, WITH_PORT};
+use crate::forge::{self, Forge};
+use crate::model::Repo;
+use crate::store::KnownRepo;
+
+const ADVERTISE: &str = "/info/refs?service=git-upload-pack";
+const UPLOAD: &str = "/git-upload-pack";
+const PASSED_ON: [&str; 4] = ["accept", "content-type", "content-encoding", "git-protocol"];
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+
+struct Door {
+    forge: ForgeConfig,
+    rules: RepoConfig,
+    own: KnownRepo,
+    pass: String,
+    /// Most runs fetch nothing, and cost no call.
+    connection: OnceCell<(Arc<dyn Forge>, Repo, reqwest::Client)>,
+}
+
+pub(super) async fn open(forge: &ForgeConfig, rules: &RepoConfig, own: KnownRepo) -> Result<ModuleDoor> {
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let (address, pass, (open, closed)) = (listener.local_addr()?, random_seed()?.0, oneshot::channel());
+    let door =
+        Door { forge: forge.clone(), rules: rules.clone(), own, pass: pass.clone(), connection: OnceCell::new() };
+    let server = axum::serve(listener, Router::new().fallback(answer).with_state(Arc::new(door)));
+    tokio::spawn(server.with_graceful_shutdown(async { drop(closed.await) }).into_future());
+    Ok(ModuleDoor { forge: forge.url.clone(), address, pass, _open: open })
+}
+
+async fn answer(State(door): State<Arc<Door>>, method: Method, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
+    let has_pass = headers.get(PASS_HEADER).is_some_and(|pass| pass.as_bytes().ct_eq(door.pass.as_bytes()).into());
+    let target = uri.path_and_query().map_or("", |target| target.as_str());
+    let Some((path, request)) = read_target(&method, target).filter(|_| has_pass) else {
+        return StatusCode::FORBIDDEN.into_response();
+    };
+    let without_help = || Redirect::temporary(&format!("{}/{path}.git{request}", door.web())).into_response();
+    if !door.rules.lends(&door.own.path, path) {
+        return without_help();
+    }
+    match door.pass_on(path, request, &headers, body).await {
+        Ok(Some(response)) => response,
+        Ok(None) => without_help(),
+        Err(error) => {
+            tracing::warn!("cannot fetch the module repository {path}: {error:#}");
+            (StatusCode::BAD_GATEWAY, "furrow could not reach the forge for this module\n").into_response()
+        }
+    }
+}
+
+/// The repository's path, and which of the two requests it is.
+fn read_target<'a>(method: &Method, target: &'a str) -> Option<(&'a str, &'static str)> {
+    let request = if method == Method::GET { ADVERTISE } else { UPLOAD };
+    let path = match target.strip_prefix(WITH_PORT) {
+        Some(rest) => rest.split_once('/')?.1,
+        None => target,
+    };
+    let path = path.strip_suffix(request)?.trim_matches('/');
+    let path = path.strip_suffix(".git").unwrap_or(path);
+    let is_name = |part: &str| {
+        !matches!(part, "" | "." | ".." | "-") && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+    };
+    path.split('/').all(is_name).then_some((path, request))
+}
+
+impl Door {
+    fn web(&self) -> &str {
+        self.forge.url.as_str().trim_end_matches('/')
+    }
+
+    /// `None` if the bot may not read the repository either.
+    async fn pass_on(&self, path: &str, request: &str, headers: &HeaderMap, body: Bytes) -> Result<Option<Response>> {
+        let (forge, own, client) = self.connection.get_or_try_init(|| self.connect()).await?;
+        let remote = match forge.git_remote(&Repo { path: path.to_owned(), ..own.clone() }).await {
+            Err(forge::ForgeError::NotFound(_)) => return Ok(None),
+            remote => remote?,
+        };
+        let method = if request == ADVERTISE { Method::GET } else { Method::POST };
+        let passed = headers.iter().filter(|(name, _)| PASSED_ON.contains(&name.as_str()));
+        let reply = (client.request(method, format!("{}{request}", remote.url)))
+            .headers(passed.map(|(name, value)| (name.clone(), value.clone())).collect())
+            .basic_auth(remote.username, Some(remote.password.expose_secret()))
+            .body(body)
+            .send()
+            .await?;
+        let header = |name: &str| reply.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        if reply.status().is_redirection() {
+            // A renamed repository comes back to this door, to be judged by its new name.
+            let moved = reply.url().join(header("location"))?;
+            return Ok(moved
+                .as_str()
+                .strip_prefix(self.web())
+                .filter(|rest| rest.starts_with('/'))
+                .map(|rest| Redirect::temporary(rest).into_response()));
+        }
+        if matches!(reply.status().as_u16(), 401 | 403 | 404) {
+            return Ok(None);
+        }
+        let response = Response::builder().header("content-type", header("content-type"));
+        let chunks = futures_util::stream::try_unfold(reply.error_for_status()?, async |mut reply| {
+            reqwest::Result::Ok(reply.chunk().await?.map(|chunk| (chunk, reply)))
+        });
+        Ok(Some(response.body(Body::from_stream(chunks))?))
+    }
+
+    async fn connect(&self) -> Result<(Arc<dyn Forge>, Repo, reqwest::Client)> {
+        let forge = forge::connect(&self.forge)?;
+        let own = forge.repo(self.own.key.id, &self.own.path).await?;
+        // Forges tell git's requests from a browser's by this name.
+        let client = reqwest::Client::builder().user_agent("git/furrow").redirect(reqwest::redirect::Policy::none());
+        Ok((forge, own, client.connect_timeout(SILENCE_LIMIT).read_timeout(SILENCE_LIMIT).build()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_gits_two_reading_requests_for_a_plain_path_are_passed_on() {
+        let read = |method, target| read_target(&method, target).map(|(path, _)| path);
+        assert_eq!(read(Method::GET, "/acme/m.git/info/refs?service=git-upload-pack"), Some("acme/m"));
+        assert_eq!(read(Method::POST, "/-port/2222/acme/team/m/git-upload-pack"), Some("acme/team/m"));
+        for (method, target) in [
+            (Method::GET, "/acme/m.git/info/refs?service=git-receive-pack"),
+            (Method::POST, "/acme/m.git/git-receive-pack"),
+            (Method::POST, "/acme/../other/m.git/git-upload-pack"),
+            (Method::POST, "/acme/%2e%2e/other/m.git/git-upload-pack"),
+            (Method::POST, "/acme/m/-/hooks?x=/git-upload-pack"),
+            (Method::GET, "/api/v1/user"),
+        ] {
+            assert_eq!(read(method, target), None, "{target}");
+        }
+    }
+}
