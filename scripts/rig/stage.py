@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import pwd
 import shutil
 import signal
 import socket
@@ -30,11 +31,11 @@ class Stage:
     def __enter__(self) -> "Stage":
         # furrow's runs outlive it on purpose. This makes them our children once it has gone.
         if ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) != 0:
-            sys.exit("scripts/demo: this system does not let it keep track of the processes that it starts")
+            sys.exit("This system does not let a script keep track of the processes that it starts")
         for number in STOP_SIGNALS:
             signal.signal(number, _stop)
         self._servers: dict[str, subprocess.Popen[bytes]] = {}
-        self.folder = Path(tempfile.mkdtemp(prefix="furrow-demo-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="furrow-stage-"))
         # Gitea may run as another user, who has to pass through.
         self.folder.chmod(0o711)
         return self
@@ -57,23 +58,30 @@ class Stage:
         if done.returncode != 0:
             raise Failure(f"{command[0]} ended with status {done.returncode}:\n{done.stdout}")
 
-    def serve(self, name: str, command: list[str], home: Path, **options: Any) -> None:
+    def serve(self, name: str, command: list[str], home: Path, **options: Any) -> int:
+        """Returns its process id."""
         with open(self.folder / f"{name}.log", "wb") as log:
             self._servers[name] = subprocess.Popen(command, stdout=log, **_isolated(home, **options))
+        return self._servers[name].pid
+
+    def kill(self, name: str) -> None:
+        server = self._servers.pop(name)
+        server.kill()
+        server.wait()
 
     def check_servers(self) -> None:
         for name, server in self._servers.items():
             if server.poll() is not None:
                 raise Failure(f"{name} ended with status {server.returncode}")
 
-    def until(self, what: str, probe: Callable[[], Optional[T]]) -> T:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+    def until(self, what: str, probe: Callable[[], Optional[T]], patience: float = PATIENCE_SECONDS) -> T:
+        deadline = time.monotonic() + patience
         while time.monotonic() < deadline:
             self.check_servers()
             if found := probe():
                 return found
             time.sleep(POLL_SECONDS)
-        raise Failure(f"waited {PATIENCE_SECONDS} seconds for {what}")
+        raise Failure(f"waited {patience:g} seconds for {what}")
 
     def logs(self) -> str:
         text = ""
@@ -87,6 +95,16 @@ def free_port() -> int:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
+
+
+def unprivileged(home: Path) -> dict[str, Any]:
+    """Options for a server that refuses to run as root. Under root it gets `home`, and runs as `nobody`."""
+    if os.geteuid() != 0:
+        return {"env": {"USER": pwd.getpwuid(os.geteuid()).pw_name}}
+    nobody = pwd.getpwnam("nobody")
+    for path in (home, *home.iterdir()):
+        os.chown(path, nobody.pw_uid, nobody.pw_gid)
+    return {"env": {"USER": "nobody"}, "user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
 
 
 def _isolated(home: Path, env: Optional[dict[str, str]] = None, **options: Any) -> dict[str, Any]:

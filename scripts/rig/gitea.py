@@ -3,13 +3,12 @@
 import base64
 import json
 import os
-import pwd
 import secrets
 import shutil
 from typing import Any
 
 import loopback
-from stage import Failure, Stage, free_port
+from stage import Failure, Stage, free_port, unprivileged
 
 ADMIN = "site-admin"
 BOT = "furrow-bot"
@@ -79,14 +78,10 @@ class Gitea:
         home = stage.room("gitea")
         (home / "app.ini").write_text(SETTINGS.format(home=home, port=port))
         program = shutil.which("gitea") or "gitea"
-        options: dict[str, Any] = {"env": {"USER": pwd.getpwuid(os.geteuid()).pw_name}}
-        # Gitea refuses to run as root, and `nobody` may be unable to read the checkout.
+        # `nobody` may be unable to read the checkout.
         if os.geteuid() == 0:
-            nobody = pwd.getpwnam("nobody")
             program = str(shutil.copy(program, home / "gitea"))
-            for path in (home, *home.iterdir()):
-                os.chown(path, nobody.pw_uid, nobody.pw_gid)
-            options = {"env": {"USER": "nobody"}, "user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+        options = unprivileged(home)
 
         gitea = [program, "--config", str(home / "app.ini")]
         admin = ["--username", ADMIN, "--password", self.password, "--email", f"{ADMIN}@example.test"]
@@ -94,5 +89,5 @@ class Gitea:
         stage.run(
             [*gitea, "admin", "user", "create", "--admin", "--must-change-password=false", *admin], home, **options
         )
-        stage.serve("Gitea", [*gitea, "web"], home, **options)
+        self.pid = stage.serve("Gitea", [*gitea, "web"], home, **options)
         stage.until("Gitea to start", lambda: loopback.answers(f"{self.url}/api/healthz"))
