@@ -39,6 +39,7 @@ pub struct Facts {
     pub refined: BTreeSet<RunId>,
 }
 
+#[derive(Clone)]
 pub struct PullFacts {
     pub pull: Pull,
     /// A branch of this repository, by a writer or one of `trusted_authors`.

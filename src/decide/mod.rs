@@ -52,6 +52,8 @@ pub struct Decision {
     pub needs_attention: Option<bool>,
     /// It waits for another environment or a lock, and is to be woken when any of them changes.
     pub is_blocked: bool,
+    /// A plan, a proof or a read is under way.
+    pub awaits_results: bool,
     /// When time alone will change the decision.
     pub again: Option<Timestamp>,
 }
@@ -79,6 +81,17 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     let is_blocked = !holds.is_empty() || members.iter().any(|member| member.want.is_blocked());
     let has_a_push = draft.orders.iter().any(|order| matches!(order.stage, Stage::Fixing { .. }));
     let again = if has_a_push { Some(facts.now) } else { upkeep::next_timer(&draft) };
+    let awaits_results = draft.runs.values().flatten().any(|run| run.is_active() && !run.task.writes());
     let (memory, sources) = (draft.memory.clone(), std::mem::take(&mut draft.sources));
-    Decision { writes: draft.into_writes(), sources, memory, shows_offer, signals, needs_attention, is_blocked, again }
+    Decision {
+        writes: draft.into_writes(),
+        sources,
+        memory,
+        shows_offer,
+        signals,
+        needs_attention,
+        is_blocked,
+        awaits_results,
+        again,
+    }
 }

@@ -50,6 +50,10 @@ impl Tip {
         self.projects.iter().map(|project| &project.entry.rules).chain([&self.common.rules])
     }
 
+    pub fn addresses(&self) -> impl Iterator<Item = &Address> {
+        self.by_address.keys()
+    }
+
     pub(super) fn named(&self, name: &str) -> Option<&Site> {
         self.by_name.get(name).map(|index| &self.sites[*index])
     }

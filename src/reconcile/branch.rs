@@ -21,7 +21,7 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
     let (store, key) = (&repository.service.store, &repository.known.key);
     let now = Timestamp::now();
     let refs = repository.fetch(None).await?;
-    let (records, _) = store.records(&lease.subject).await?;
+    let (mut records, _) = store.records(&lease.subject).await?;
     let (Some(commit), Some(default)) = (refs.branches.get(name), repository.default_tip(&refs, None).await?) else {
         return store.remember(lease, &Memory::default()).await.map(|()| None);
     };
@@ -34,6 +34,7 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
         None => None,
     };
     let steps = steps(repository, name, seen, before.as_ref(), commit).await?;
+    records.foreign = repository.foreign(before.iter().chain(steps.iter().map(|step| &step.tip)), &records).await?;
     let facts = Facts {
         now,
         seed: random_seed()?,

@@ -1,32 +1,88 @@
 //! One pass over a pull request or a drift issue.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::fixes;
 use super::observe::{Observation, observe};
 use super::publish::Publisher;
-use super::repository::Repository;
-use crate::decide;
-use crate::model::{PullState, Topic};
-use crate::store::{Index, Lease};
+use super::repository::{Repository, Shared};
+use super::sighting::{self, Sighting};
+use super::{Service, fixes};
+use crate::decide::{self, Decision, Facts};
+use crate::model::{Comment, PullState, Topic};
+use crate::store::{Inbox, Index, Lease};
 
 /// How long a comment that a webhook announced is looked for, since a forge's lists can lag.
 const COMMENT_LAG: Duration = Duration::from_secs(60);
 const LOOK_AGAIN: Duration = Duration::from_secs(3);
 
 pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<Option<Timestamp>> {
+    let mut pushed = BTreeMap::new();
+    loop {
+        let comments = sighting::comments(repository, lease).await?;
+        let sighting = sighting::take(repository, lease).await?;
+        let Some(mut seen) = observe(repository, lease, &sighting, comments).await? else {
+            return Ok(Some(Timestamp::now() + LOOK_AGAIN));
+        };
+        if pushed.is_empty() {
+            pushed = fixes::push(repository, lease, &seen).await?;
+            // A fix moves the head, and what is decided must rest on the new one.
+            if !pushed.is_empty() {
+                continue;
+            }
+        }
+        seen.facts.pushed = pushed;
+        return conclude(repository, lease, sighting, Decided::from(seen)).await;
+    }
+}
+
+/// A pass that goes by the last one's sighting. `None` if there is none, or if there turns out to
+/// be more to do than to report, so that a whole pass is needed.
+pub(super) async fn report_results(service: &Service, lease: &Lease) -> Result<Option<Option<Timestamp>>> {
+    let key = &lease.subject.repo;
+    let Some(sighting) = Shared::of(service, key).recall.take(lease) else { return Ok(None) };
+    let Some(repository) = Repository::open_as(service, key, Some(&sighting.repo)).await? else { return Ok(None) };
+    let comments = sighting::comments(&repository, lease).await?;
+    let seen = observe(&repository, lease, &sighting, comments).await?;
+    let decided = seen.filter(|seen| seen.records.orders.is_empty()).map(Decided::from);
+    // Whatever asks the gate leaves an audit entry, even if it is refused.
+    match decided.filter(|decided| decided.decision.writes.audit.is_empty()) {
+        Some(decided) => conclude(&repository, lease, sighting, decided).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+struct Decided {
+    facts: Facts,
+    inbox: Inbox,
+    comments: Vec<Comment>,
+    decision: Decision,
+    /// The project that names a drift issue.
+    project: Option<String>,
+}
+
+impl From<Observation> for Decided {
+    fn from(Observation { facts, records, inbox, comments }: Observation) -> Self {
+        let project = match &facts.subject.topic {
+            Topic::Drift(address) => records.environments.get(address).map(|environment| environment.project.clone()),
+            _ => None,
+        };
+        Self { decision: decide::decide(&facts, records), facts, inbox, comments, project }
+    }
+}
+
+/// Writes a decision, and publishes it.
+async fn conclude(
+    repository: &Repository<'_>,
+    lease: &Lease,
+    sighting: Sighting,
+    decided: Decided,
+) -> Result<Option<Timestamp>> {
     let service = repository.service;
-    let Some(Observation { facts, records, inbox, comments }) = observe_after_fixes(repository, lease).await? else {
-        return Ok(Some(Timestamp::now() + LOOK_AGAIN));
-    };
-    let project = match &lease.subject.topic {
-        Topic::Drift(address) => records.environments.get(address).map(|environment| environment.project.clone()),
-        _ => None,
-    };
-    let decision = decide::decide(&facts, records);
+    let Decided { facts, inbox, comments, decision, project } = decided;
     let publisher = Publisher { repository, lease, facts: &facts, comments: &comments, decision: &decision };
 
     repository.store_sources(&decision.sources).await?;
@@ -48,21 +104,12 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<O
         tracing::debug!(actor = %entry.actor, action = entry.action, project, refusal = entry.refusal, "audit");
     }
     publisher.everything(project.as_deref()).await?;
+    if decision.awaits_results && index.open {
+        repository.shared.recall.keep(lease, sighting);
+    }
 
     let is_missing =
         |(id, at): (_, &Timestamp)| *at + COMMENT_LAG > facts.now && !comments.iter().any(|comment| comment.id == id);
     let look_again = inbox.announced.iter().map(|(id, at)| (*id, at)).any(is_missing).then(|| facts.now + LOOK_AGAIN);
     Ok(decision.again.into_iter().chain(look_again).min())
-}
-
-/// A fix moves the head, and what is decided must rest on the new one.
-async fn observe_after_fixes(repository: &Repository<'_>, lease: &Lease) -> Result<Option<Observation>> {
-    let Some(seen) = observe(repository, lease).await? else { return Ok(None) };
-    let pushed = fixes::push(repository, &seen).await?;
-    if pushed.is_empty() {
-        return Ok(Some(seen));
-    }
-    let mut seen = observe(repository, lease).await?;
-    seen.iter_mut().for_each(|seen| seen.facts.pushed = pushed.clone());
-    Ok(seen)
 }

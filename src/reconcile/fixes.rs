@@ -8,8 +8,13 @@ use super::observe::Observation;
 use super::repository::Repository;
 use crate::model::{CommentId, PullState, Pushed, Stage};
 use crate::source::Commit;
+use crate::store::Lease;
 
-pub(super) async fn push(repository: &Repository<'_>, seen: &Observation) -> Result<BTreeMap<CommentId, Pushed>> {
+pub(super) async fn push(
+    repository: &Repository<'_>,
+    lease: &Lease,
+    seen: &Observation,
+) -> Result<BTreeMap<CommentId, Pushed>> {
     let mut results = BTreeMap::new();
     for order in &seen.records.orders {
         let (Stage::Fixing { head, fixes }, Some(facts)) = (&order.stage, &seen.facts.pull) else { continue };
@@ -31,6 +36,7 @@ pub(super) async fn push(repository: &Repository<'_>, seen: &Observation) -> Res
             at: order.written_at,
         };
         let remote = repository.forge.git_remote(&repository.repo).await?;
+        repository.service.store.check(lease).await?;
         results.insert(order.id, repository.git(move |mirror| mirror.push(&remote, &commit)).await?);
     }
     Ok(results)

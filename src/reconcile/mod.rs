@@ -22,6 +22,7 @@ mod queue;
 mod repository;
 mod rights;
 mod scheduler;
+mod sighting;
 mod silence;
 mod sweep;
 mod whole_report;

@@ -1,22 +1,20 @@
-//! Reads the facts of a pull request or a drift issue from the forge, git and the store.
+//! Works out the facts of a pull request or a drift issue, from what the forge shows, the mirror and the store.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::repository::Repository;
+use super::sighting::Sighting;
 use super::{Service, random_seed, rights, whole_report};
 use crate::command::{self, Origin, Verb};
 
 use crate::decide::{Facts, Obstacle, PullFacts, Review, Tip};
 use crate::forge::{self, ForgeError};
-use crate::model::{Comment, Order, Pull, PullState, Records, RunId, Sha, Stage, Thread, Topic};
+use crate::model::{Comment, Order, Pull, PullState, Records, RunId, Sha, Stage, Topic};
 use crate::source::{Merge, Refs};
 use crate::store::{Inbox, Lease, Urgency};
-
-/// The passes, some seconds in all, before a pull request without its branch counts as closed.
-const TRIES_FOR_A_BRANCH: u32 = 4;
 
 pub(super) struct Observation {
     pub facts: Facts,
@@ -26,34 +24,28 @@ pub(super) struct Observation {
 }
 
 /// `None` if a merged pull request must wait for its base branch's pass, which then wakes it.
-pub(super) async fn observe(repository: &Repository<'_>, lease: &Lease) -> Result<Option<Observation>> {
+pub(super) async fn observe(
+    repository: &Repository<'_>,
+    lease: &Lease,
+    sighting: &Sighting,
+    comments: Vec<Comment>,
+) -> Result<Option<Observation>> {
     let subject = &lease.subject;
-    let Repository { service, forge, repo, .. } = repository;
-    let store = &service.store;
-    // Comments come first, so that every other fact is at least as new as each command.
-    let (comments, mut pull) = match subject.topic {
-        Topic::Pull(number) => {
-            (forge.comments(repo, Thread::Pull(number)).await?, Some(forge.pull(repo, number).await?))
-        }
-        _ => match store.memory(subject).await?.issue {
-            Some(issue) => (or_default(forge.comments(repo, Thread::Issue(issue)).await)?, None),
-            None => (Vec::new(), None),
-        },
-    };
-    let number = pull.as_ref().map(|pull| pull.number);
-    let refs = repository.fetch(number).await?;
-    if let Some(pull) = &mut pull {
-        correct(pull, &refs, lease.failures)?;
-        repository.follow(&refs, &pull.base_branch).await?;
-        if awaits_its_branch(repository, pull, &refs).await? {
+    let Repository { service, forge, .. } = repository;
+    let (store, refs) = (&service.store, &sighting.refs);
+    let pull = sighting.pull.as_ref().map(|facts| &facts.pull);
+    let number = pull.map(|pull| pull.number);
+    if let Some(pull) = pull {
+        repository.follow(refs, &pull.base_branch).await?;
+        if awaits_its_branch(repository, pull, refs).await? {
             return Ok(None);
         }
     }
     let (mut records, inbox) = store.records(subject).await?;
     records.orders.extend(comments.iter().filter_map(|comment| new_order(repository, &inbox, comment)));
 
-    let default = repository.default_tip(&refs, number).await?.context("the default branch has no commit")?;
-    let base_branch = match (&pull, &subject.topic) {
+    let default = repository.default_tip(refs, number).await?.context("the default branch has no commit")?;
+    let base_branch = match (pull, &subject.topic) {
         (Some(pull), _) => Some(&pull.base_branch),
         (None, Topic::Drift(address)) => {
             records.environments.get(address).and_then(|environment| environment.tracked.as_ref())
@@ -71,51 +63,31 @@ pub(super) async fn observe(repository: &Repository<'_>, lease: &Lease) -> Resul
         subject: subject.clone(),
         policy: repository.config.policy.clone(),
         sigil: forge.pull_sigil(),
-        pull: None,
+        pull: sighting.pull.clone(),
         default,
         base,
         proposed: None,
         writers: BTreeSet::new(),
-        rights_unread: None,
+        rights_unread: sighting.rights_unread.clone(),
         review: Review::UNREAD,
         memberships: BTreeSet::new(),
         pushed: BTreeMap::new(),
         refined: refined(repository, &records).await?,
     };
     rights::of_authors(repository, &mut facts, &records).await?;
-    if let Some(pull) = pull {
-        let trusted = rights::is_trusted(repository, &pull, &mut facts.rights_unread).await?;
+    if let Some(PullFacts { pull, trusted }) = &sighting.pull {
         // A forge stops following the branch of a closed pull request, and `--from head` must not.
-        let newest = refs.branches.get(&pull.head_branch).filter(|_| trusted && pull.state != PullState::Open);
+        let newest = refs.branches.get(&pull.head_branch).filter(|_| *trusted && pull.state != PullState::Open);
         let latest = Pull { head: newest.unwrap_or(&pull.head).clone(), ..pull.clone() };
         facts.proposed = proposed(repository, &latest, facts.base.as_ref(), &records.orders).await?;
-        if rights::may_need_review(&facts, &records) {
-            facts.review = rights::review(repository, &pull, facts.base.as_ref(), &mut facts.rights_unread).await?;
+        if sighting.is_fresh && rights::may_need_review(&facts, &records) {
+            facts.review = rights::review(repository, pull, facts.base.as_ref(), &mut facts.rights_unread).await?;
         }
-        facts.pull = Some(PullFacts { trusted, pull });
     }
+    let tips = [&facts.default].into_iter().chain(&facts.base).chain(facts.proposed.iter().flatten());
+    records.foreign = repository.foreign(tips, &records).await?;
     facts.now = Timestamp::now();
     Ok(Some(Observation { facts, records, inbox, comments }))
-}
-
-/// The forge's idea of a pull request lags a push and a branch's deletion. Git's does not.
-fn correct(pull: &mut Pull, refs: &Refs, tries: u32) -> Result<()> {
-    match refs.branches.get(&pull.head_branch) {
-        _ if pull.state != PullState::Open => {}
-        _ if pull.foreign => {
-            ensure!(refs.pull.as_ref() == Some(&pull.head), "the forge has not caught up with the latest push")
-        }
-        Some(tip) => pull.head = tip.clone(),
-        // A merge or a rename also takes the branch away, a moment before the forge tells of it.
-        None => {
-            ensure!(
-                tries >= TRIES_FOR_A_BRANCH,
-                "the head branch is gone, and the forge has not closed the pull request yet"
-            );
-            pull.state = PullState::Closed;
-        }
-    }
-    Ok(())
 }
 
 /// The branch's pass decides what a merge leaves to be applied, and by whom.

@@ -111,16 +111,17 @@ impl Publisher<'_> {
 
     async fn body(&self, marker: &str, view: &View) -> Result<String> {
         let limit = self.repository.forge.comment_limit() - marker.len() - 1;
-        Ok(format!(
-            "{marker}\n{}",
-            whole_report::comment(self.repository.service, &self.lease.subject, view, limit).await?
-        ))
+        let report = whole_report::comment(self.repository.service, &self.lease.subject, view, limit).await?;
+        // It is about to be posted, and may have taken a while to render.
+        self.repository.service.store.check(self.lease).await?;
+        Ok(format!("{marker}\n{report}"))
     }
 
     /// A message that the forge refuses outright is given up, so that it holds up no other.
     async fn send(&self, thread: Option<Thread>, messages: &[Message]) -> Result<()> {
         let Repository { service, forge, repo, .. } = self.repository;
         for message in messages {
+            service.store.check(self.lease).await?;
             let marker = format!("<!-- furrow:{} -->", message.key);
             match (&message.content, thread) {
                 (Content::Deployment(deployment), _) => or_default(forge.show_deployment(repo, deployment).await)?,
@@ -144,13 +145,14 @@ impl Publisher<'_> {
         let Some(pull) = self.facts.pull.as_ref().map(|facts| &facts.pull) else {
             return Ok(());
         };
-        let Repository { service, forge, repo, shared, .. } = self.repository;
+        let Repository { service, forge, repo, .. } = self.repository;
         let (store, subject) = (&service.store, &self.lease.subject);
         let mut own = self.decision.signals.on(&pull.head);
         if only_pending && own.iter().all(|(.., signal)| signal.state != StatusState::Pending) {
             return Ok(());
         }
-        let _one_at_a_time = shared.statuses.lock().await;
+        // Two pull requests can have one head.
+        store.take_status_turn(self.lease, &pull.head).await?;
         let parting = if pull.state == PullState::Open { Vec::new() } else { std::mem::take(&mut own) };
         store.want_statuses(subject, &own).await?;
         let (wanted, posted) =
@@ -167,6 +169,7 @@ impl Publisher<'_> {
                 description: signal.description.clone(),
                 target_url,
             };
+            store.check(self.lease).await?;
             // One that is refused is tried again at the next pass, when the token may have been mended.
             if or_default(forge.set_status(repo, pull, commit, &status).await.map(|()| true))? {
                 store.mark_posted(subject, &labelled).await?;

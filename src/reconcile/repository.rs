@@ -1,23 +1,35 @@
 //! One repository for the length of a pass: its forge, its rules and its mirror.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, PoisonError};
 
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::sighting::Recall;
 use super::{Service, blocking};
 use crate::config::RepoConfig;
 use crate::decide::Tip;
 use crate::forge::Forge;
-use crate::model::{Checkout, Memory, PullNumber, Repo, RepoKey, SeenTip, Sha, Topic, User};
+use crate::model::{Address, Checkout, Memory, PullNumber, Records, Repo, RepoKey, SeenTip, Sha, Topic, User};
 use crate::source::{Mirror, ProjectsFile, Refs, Scan};
 use crate::store::KnownRepo;
+
+/// Bytes.
+const SOURCES_AT_ONCE: usize = 1 << 20;
 
 /// What all passes over one repository share.
 pub(super) struct Shared {
     mirror: Mirror,
-    /// Two pull requests can have one head, so their statuses are worked out one at a time.
-    pub statuses: tokio::sync::Mutex<()>,
+    pub recall: Recall,
+}
+
+impl Shared {
+    pub fn of(service: &Service, key: &RepoKey) -> Arc<Self> {
+        let mirror = || Mirror::new(service.config.data_dir.join("mirrors").join(format!("{key}.git")));
+        let mut all = service.repositories.lock().unwrap_or_else(PoisonError::into_inner);
+        all.entry(key.clone()).or_insert_with(|| Arc::new(Self { mirror: mirror(), recall: Recall::default() })).clone()
+    }
 }
 
 pub(super) struct Repository<'a> {
@@ -33,32 +45,30 @@ pub(super) struct Repository<'a> {
 impl<'a> Repository<'a> {
     /// `None` if the server file no longer covers it.
     pub async fn open(service: &'a Service, key: &RepoKey) -> Result<Option<Self>> {
+        Self::open_as(service, key, None).await
+    }
+
+    /// Does not ask the forge about a repository that was `seen` a moment ago.
+    pub async fn open_as(service: &'a Service, key: &RepoKey, seen: Option<&Repo>) -> Result<Option<Self>> {
         let known = service.store.repo(key).await?;
         let Some(connection) = service.forges.get(&key.forge) else {
             return Ok(None);
         };
-        let (repo, bot) = tokio::try_join!(connection.forge.repo(key.id, &known.path), connection.forge.identity())?;
-        if repo.path != known.path {
+        let read = async {
+            match seen {
+                Some(repo) => Ok(repo.clone()),
+                None => connection.forge.repo(key.id, &known.path).await,
+            }
+        };
+        let (repo, bot) = tokio::try_join!(read, connection.forge.identity())?;
+        if repo.path != known.path && seen.is_none() {
             service.store.know_repo(key, &repo.path).await?;
         }
         let Some(config) = service.config.repo(&key.forge, &repo.path) else {
             return Ok(None);
         };
-        let mirror = || Mirror::new(service.config.data_dir.join("mirrors").join(format!("{key}.git")));
-        let mut all = service.repositories.lock().unwrap_or_else(PoisonError::into_inner);
-        let shared = all
-            .entry(key.clone())
-            .or_insert_with(|| Arc::new(Shared { mirror: mirror(), statuses: Default::default() }))
-            .clone();
-        Ok(Some(Self {
-            service,
-            forge: connection.forge.as_ref(),
-            bot: connection.bot.get_or_init(|| bot),
-            known,
-            repo,
-            config,
-            shared,
-        }))
+        let (forge, bot) = (connection.forge.as_ref(), connection.bot.get_or_init(|| bot));
+        Ok(Some(Self { service, forge, bot, known, repo, config, shared: Shared::of(service, key) }))
     }
 
     pub async fn git<T: Send + 'static>(&self, work: impl FnOnce(&Mirror) -> Result<T> + Send + 'static) -> Result<T> {
@@ -127,18 +137,35 @@ impl<'a> Repository<'a> {
             .await
     }
 
+    /// The states of these tips that another repository has a record of.
+    pub async fn foreign(&self, tips: impl Iterator<Item = &Tip>, records: &Records) -> Result<BTreeSet<Address>> {
+        let unrecorded = tips.flat_map(Tip::addresses).filter(|address| !records.environments.contains_key(*address));
+        self.service.store.foreign(&self.known.key, unrecorded.cloned().collect()).await
+    }
+
     /// One that is over the limit is left out, and the run that needs it says so.
     pub async fn store_sources(&self, sources: &[Checkout]) -> Result<()> {
-        let distinct: std::collections::BTreeMap<_, _> =
-            sources.iter().map(|checkout| (&checkout.id, checkout)).collect();
-        for (id, checkout) in distinct {
-            if !self.service.store.keep_source(id).await? {
-                let checkout = checkout.clone();
-                if let Some(archive) = self.git(move |mirror| mirror.snapshot(&checkout)).await? {
-                    self.service.store.add_source(id, archive).await?;
-                }
-            }
+        let store = self.service.store.clone();
+        let mut missing = store.missing_sources(sources.iter().map(|checkout| checkout.id.clone()).collect()).await?;
+        let checkouts: Vec<Checkout> =
+            sources.iter().filter(|checkout| missing.remove(&checkout.id)).cloned().collect();
+        if checkouts.is_empty() {
+            return Ok(());
         }
-        Ok(())
+        let runtime = tokio::runtime::Handle::current();
+        self.git(move |mirror| {
+            let (mut batch, mut size) = (Vec::new(), 0);
+            mirror.snapshots(&checkouts, |checkout, archive| {
+                size += archive.as_ref().map_or(0, Vec::len);
+                batch.extend(archive.map(|archive| (checkout.id.clone(), archive)));
+                if size > SOURCES_AT_ONCE {
+                    size = 0;
+                    runtime.block_on(store.add_sources(std::mem::take(&mut batch)))?;
+                }
+                Ok(())
+            })?;
+            runtime.block_on(store.add_sources(batch))
+        })
+        .await
     }
 }

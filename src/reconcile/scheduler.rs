@@ -77,6 +77,9 @@ async fn attend(service: &Service, lease: &Lease, slot: OwnedSemaphorePermit) {
 
 /// Returns when the subject is next due by the clock.
 async fn pass(service: &Service, lease: &Lease) -> Result<Option<Timestamp>> {
+    if let Some(again) = conversation::report_results(service, lease).await? {
+        return Ok(again);
+    }
     let Some(repository) = Repository::open(service, &lease.subject.repo).await? else {
         return Ok(None);
     };

@@ -1,9 +1,9 @@
 //! One repository's bare mirror: fetching, merging and asking about history.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -14,10 +14,14 @@ use super::scan::Caches;
 use crate::forge::GitRemote;
 use crate::model::Sha;
 
+const MERGES_KEPT: usize = 64;
+
 pub struct Mirror {
     pub(super) git: Git,
     pub(super) caches: Mutex<Caches>,
     fetching: Mutex<()>,
+    /// The latest, by base and head. Each pass over a pull request asks for the same one.
+    merges: Mutex<VecDeque<((Sha, Sha), Merge)>>,
 }
 
 /// What the remote had at the moment of a fetch.
@@ -26,6 +30,7 @@ pub struct Refs {
     pub pull: Option<Sha>,
 }
 
+#[derive(Clone)]
 pub enum Merge {
     Clean { tree: Sha },
     Conflict { files: Vec<String> },
@@ -33,7 +38,7 @@ pub enum Merge {
 
 impl Mirror {
     pub fn new(dir: PathBuf) -> Self {
-        Self { git: Git { dir }, caches: Mutex::default(), fetching: Mutex::default() }
+        Self { git: Git { dir }, caches: Mutex::default(), fetching: Mutex::default(), merges: Mutex::default() }
     }
 
     /// Brings every branch, and one pull request's ref, up to date. A missing mirror is made anew.
@@ -64,6 +69,8 @@ impl Mirror {
     }
 
     fn create(&self) -> Result<()> {
+        // Their trees were only ever here.
+        self.merges().clear();
         if self.git.dir.exists() {
             std::fs::remove_dir_all(&self.git.dir)?;
         }
@@ -116,6 +123,22 @@ impl Mirror {
     }
 
     pub fn merge(&self, base: &Sha, head: &Sha) -> Result<Merge> {
+        let pair = (base.clone(), head.clone());
+        if let Some((_, merge)) = self.merges().iter().find(|(known, _)| *known == pair) {
+            return Ok(merge.clone());
+        }
+        let merge = self.merge_afresh(base, head)?;
+        let mut merges = self.merges();
+        merges.push_front((pair, merge.clone()));
+        merges.truncate(MERGES_KEPT);
+        Ok(merge)
+    }
+
+    fn merges(&self) -> MutexGuard<'_, VecDeque<((Sha, Sha), Merge)>> {
+        self.merges.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn merge_afresh(&self, base: &Sha, head: &Sha) -> Result<Merge> {
         let options =
             ["merge-tree", "--write-tree", "--allow-unrelated-histories", "--name-only", "--no-messages", "-z"];
         let output = self.git.output(&[&options[..], &[base.as_str(), head.as_str()]].concat())?;

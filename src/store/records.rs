@@ -50,8 +50,6 @@ impl Store {
             let environment = self.open_environment(row)?;
             records.environments.insert(environment.address.clone(), environment);
         }
-        let foreign = sqlx::query_scalar("SELECT address FROM environments WHERE repo <> $1");
-        records.foreign = foreign.bind(&repo).fetch_all(&mut *tx).await?.into_iter().map(Address).collect();
         let locks: Vec<(String, i64)> =
             sqlx::query_as("SELECT address, pull FROM locks WHERE repo = $1").bind(&repo).fetch_all(&mut *tx).await?;
         records.locks =

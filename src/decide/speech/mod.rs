@@ -6,6 +6,7 @@
 mod checks;
 pub(super) mod notes;
 mod notices;
+mod progress;
 mod reasons;
 mod refusals;
 mod replies;

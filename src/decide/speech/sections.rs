@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{checks, list, notes, reasons};
+use super::{checks, list, notes, progress, reasons};
 use crate::decide::approvals::{self, Holds};
 use crate::decide::draft::Draft;
 use crate::decide::members::{Duty, Member, Progress};
@@ -82,7 +82,10 @@ pub(super) fn section(draft: &Draft, member: &Member, holds: &Holds) -> ProjectV
             show_failure(plan, &mut view);
         }
         (Progress::Ready(plan), _) => show_plan(draft, member, plan, holds, &mut view),
-        (Progress::Applying(apply) | Progress::Applied(apply), _) => show_apply(apply, &mut view),
+        (Progress::Applying(apply) | Progress::Applied(apply), _) => {
+            show_apply(apply, &mut view);
+            view.notes.extend(progress::of_apply(draft, apply));
+        }
         (Progress::Failed(run), _) => show_failure(run, &mut view),
         (Progress::Lost(plan), _) => view.notes.extend(environment.map(|environment| notes::lost(environment, plan))),
         (_, Goal::Fault(fault)) => view.notes.push(fault.clone()),

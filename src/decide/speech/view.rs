@@ -1,7 +1,7 @@
 //! The report: its title, its notes, and what to type next.
 
-use super::notes;
 use super::sections::{NOT_APPLIED, history, is_ending, section, teardown_failure};
+use super::{notes, progress};
 use crate::decide::approvals::{self, Holds};
 use crate::decide::draft::Draft;
 use crate::decide::gate::Refusal;
@@ -10,7 +10,7 @@ use crate::decide::wants::{Goal, KEPT, Wait};
 use crate::model::{ProjectView, View};
 use crate::plan::Counts;
 
-/// `None` if there is nothing to say and nothing has been said. A first report waits for its plans.
+/// `None` if there is nothing to say and nothing has been said. A first report waits for its plans, if they are quick.
 pub fn view(draft: &Draft, members: &[Member], holds: &Holds) -> Option<View> {
     let facts = draft.facts;
     let mut projects: Vec<ProjectView> = members.iter().map(|member| section(draft, member, holds)).collect();
@@ -26,9 +26,12 @@ pub fn view(draft: &Draft, members: &[Member], holds: &Holds) -> Option<View> {
     projects.extend(earlier.filter(|project| project.state.as_deref() == Some(KEPT)).cloned());
     let mut notes: Vec<String> = facts.obstacle().map(notes::obstacle).into_iter().collect();
     let is_planning = members.iter().any(Member::is_planning);
-    if draft.memory.view.is_none() && (is_planning || (notes.is_empty() && members.is_empty())) {
+    let progress = progress::of_plans(draft, members);
+    if draft.memory.view.is_none() && ((is_planning && progress.is_none()) || (notes.is_empty() && members.is_empty()))
+    {
         return None;
     }
+    notes.extend(progress);
     if let Some(pull) =
         facts.pull().filter(|_| members.iter().any(|member| matches!(member.want.goal, Goal::Wait(Wait::Trust))))
     {

@@ -1,0 +1,43 @@
+//! How far long runs have got. A short one ends before anyone looks, and is worth no edit.
+
+use crate::decide::draft::Draft;
+use crate::decide::members::Member;
+use crate::model::{Period, Run};
+use crate::report::markdown::code;
+
+/// A little less than the time after which the store wakes a subject for its runs' progress.
+const LONG: Period = Period::seconds(9);
+const ACTIONS_NAMED: usize = 3;
+
+fn is_long(draft: &Draft, run: &Run) -> bool {
+    run.is_active() && run.created_at + LONG <= draft.facts.now
+}
+
+pub(super) fn of_plans(draft: &Draft, members: &[Member]) -> Option<String> {
+    let left = members.iter().filter(|member| member.is_planning()).count();
+    let all = members.iter().filter(|member| member.is_planning() || member.want.target().is_some()).count();
+    let is_slow = draft.runs.values().flatten().any(|run| run.plan_task().is_some() && is_long(draft, run));
+    (is_slow && left > 0).then(|| format!("{} of {all} planned.", all - left))
+}
+
+pub(super) fn of_apply(draft: &Draft, apply: &Run) -> Option<String> {
+    let progress = draft.read.progress.get(&apply.id).filter(|_| is_long(draft, apply))?;
+    let named = progress.under_way.iter().take(ACTIONS_NAMED).map(|activity| {
+        let verb = match activity.action.as_str() {
+            "create" => "creating",
+            "update" => "updating",
+            "delete" => "destroying",
+            "read" => "reading",
+            _ => "working on",
+        };
+        format!("{verb} {}", code(&activity.address))
+    });
+    let more = progress
+        .under_way
+        .len()
+        .checked_sub(ACTIONS_NAMED)
+        .filter(|more| *more > 0)
+        .map(|more| format!("and {more} more"));
+    let now: Vec<String> = named.chain(more).collect();
+    (!now.is_empty()).then(|| format!("Now {}, with {} done so far.", now.join(", "), progress.done))
+}

@@ -1,0 +1,107 @@
+//! What the forge shows of a subject: its comments, its pull request and the branches.
+//!
+//! A pass that only has results to report may go by the last pass's sighting, since any change on
+//! the forge brings a pass of its own. Nothing reaches the gate that way.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+
+use super::observe::or_default;
+use super::repository::Repository;
+use super::rights;
+use crate::decide::PullFacts;
+use crate::model::{Comment, Pull, PullState, Repo, Thread, Topic};
+use crate::source::Refs;
+use crate::store::Lease;
+
+/// The passes, some seconds in all, before a pull request without its branch counts as closed.
+const TRIES_FOR_A_BRANCH: u32 = 4;
+/// Bounds how long a lost webhook goes unnoticed, and how long a sighting takes up room.
+const LONGEST_RECALL: Duration = Duration::from_secs(600);
+
+pub(super) struct Sighting {
+    pub repo: Repo,
+    pub pull: Option<PullFacts>,
+    pub refs: Refs,
+    pub rights_unread: Option<String>,
+    /// Whether this pass has read it.
+    pub is_fresh: bool,
+    at: Instant,
+}
+
+/// One repository's sightings that are worth keeping, each with the fence of the last pass that had it.
+#[derive(Default)]
+pub(super) struct Recall(Mutex<HashMap<Topic, (i64, Sighting)>>);
+
+impl Recall {
+    pub fn keep(&self, lease: &Lease, mut sighting: Sighting) {
+        let Some(PullFacts { pull, .. }) = &sighting.pull else { return };
+        let needed = [&sighting.repo.default_branch, &pull.base_branch];
+        sighting.refs.branches.retain(|name, _| needed.contains(&name));
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        kept.retain(|_, (_, old)| old.at.elapsed() < LONGEST_RECALL);
+        kept.insert(lease.subject.topic.clone(), (lease.fence, Sighting { is_fresh: false, ..sighting }));
+    }
+
+    pub fn take(&self, lease: &Lease) -> Option<Sighting> {
+        let (fence, sighting) = self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(&lease.subject.topic)?;
+        (lease.only_runs && fence + 1 == lease.fence && sighting.at.elapsed() < LONGEST_RECALL).then_some(sighting)
+    }
+}
+
+/// Read these first, so that every other fact is at least as new as each command.
+pub(super) async fn comments(repository: &Repository<'_>, lease: &Lease) -> Result<Vec<Comment>> {
+    let Repository { service, forge, repo, .. } = repository;
+    match lease.subject.topic {
+        Topic::Pull(number) => Ok(forge.comments(repo, Thread::Pull(number)).await?),
+        _ => match service.store.memory(&lease.subject).await?.issue {
+            Some(issue) => or_default(forge.comments(repo, Thread::Issue(issue)).await),
+            None => Ok(Vec::new()),
+        },
+    }
+}
+
+pub(super) async fn take(repository: &Repository<'_>, lease: &Lease) -> Result<Sighting> {
+    let (number, at) = (lease.subject.topic.pull(), Instant::now());
+    let mut rights_unread = None;
+    let read_pull = async {
+        let Some(number) = number else { return Ok(None) };
+        let pull = repository.forge.pull(&repository.repo, number).await?;
+        let trusted = rights::is_trusted(repository, &pull, &mut rights_unread).await?;
+        anyhow::Ok(Some(PullFacts { pull, trusted }))
+    };
+    let (pull, refs) = tokio::join!(read_pull, repository.fetch(number));
+    let (mut pull, mut refs) = (pull?, refs?);
+    if let Some(PullFacts { pull, .. }) = &mut pull {
+        // The merge may have come after the fetch began.
+        if matches!(&pull.state, PullState::Merged { commit } if commit.as_ref() != refs.branches.get(&pull.base_branch))
+        {
+            refs = repository.fetch(number).await?;
+        }
+        correct(pull, &refs, lease.failures)?;
+    }
+    Ok(Sighting { repo: repository.repo.clone(), pull, refs, rights_unread, is_fresh: true, at })
+}
+
+/// The forge's idea of a pull request lags a push and a branch's deletion. Git's does not.
+fn correct(pull: &mut Pull, refs: &Refs, tries: u32) -> Result<()> {
+    match refs.branches.get(&pull.head_branch) {
+        _ if pull.state != PullState::Open => {}
+        _ if pull.foreign => {
+            ensure!(refs.pull.as_ref() == Some(&pull.head), "the forge has not caught up with the latest push")
+        }
+        Some(tip) => pull.head = tip.clone(),
+        // A merge or a rename also takes the branch away, a moment before the forge tells of it.
+        None => {
+            ensure!(
+                tries >= TRIES_FOR_A_BRANCH,
+                "the head branch is gone, and the forge has not closed the pull request yet"
+            );
+            pull.state = PullState::Closed;
+        }
+    }
+    Ok(())
+}
