@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
@@ -15,13 +16,18 @@ use crate::forge::GitRemote;
 use crate::model::Sha;
 
 const MERGES_KEPT: usize = 64;
+/// No ref leads to a merged tree, so git prunes it in time.
+const MERGE_LIFE: Duration = Duration::from_secs(3600);
+
+/// A base and a head, and their merge.
+type Remembered = ((Sha, Sha), Instant, Merge);
 
 pub struct Mirror {
     pub(super) git: Git,
     pub(super) caches: Mutex<Caches>,
     fetching: Mutex<()>,
-    /// The latest, by base and head. Each pass over a pull request asks for the same one.
-    merges: Mutex<VecDeque<((Sha, Sha), Merge)>>,
+    /// The latest. Each pass over a pull request asks for the same one.
+    merges: Mutex<VecDeque<Remembered>>,
 }
 
 /// What the remote had at the moment of a fetch.
@@ -124,17 +130,19 @@ impl Mirror {
 
     pub fn merge(&self, base: &Sha, head: &Sha) -> Result<Merge> {
         let pair = (base.clone(), head.clone());
-        if let Some((_, merge)) = self.merges().iter().find(|(known, _)| *known == pair) {
+        if let Some((.., merge)) =
+            self.merges().iter().find(|(known, at, _)| *known == pair && at.elapsed() < MERGE_LIFE)
+        {
             return Ok(merge.clone());
         }
         let merge = self.merge_afresh(base, head)?;
         let mut merges = self.merges();
-        merges.push_front((pair, merge.clone()));
+        merges.push_front((pair, Instant::now(), merge.clone()));
         merges.truncate(MERGES_KEPT);
         Ok(merge)
     }
 
-    fn merges(&self) -> MutexGuard<'_, VecDeque<((Sha, Sha), Merge)>> {
+    fn merges(&self) -> MutexGuard<'_, VecDeque<Remembered>> {
         self.merges.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

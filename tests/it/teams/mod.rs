@@ -1,9 +1,11 @@
 //! Dependants, locks, rules and policies, between many people.
 
 mod dependants;
+mod fixes;
 mod habits;
 mod locks;
 mod policies;
+mod progress;
 mod reuse;
 mod rules;
 
