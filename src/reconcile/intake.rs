@@ -2,10 +2,11 @@
 
 use http::HeaderMap;
 
-use super::Service;
+use super::{Service, queue};
 use crate::command::addressed_lines;
 use crate::forge::{About, Event, WebhookError};
 use crate::model::{RepoKey, Thread, Topic};
+use crate::store::Urgency;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Rejection {
@@ -49,6 +50,11 @@ impl Service {
             }
         };
         match &subject {
+            // Unlike a branch, a merge queue is looked at before any pull request has named it.
+            Some(subject) if queue::is_queue(connection.forge.as_ref(), subject) => {
+                self.store.know_repo(&repo, &repo_path).await?;
+                self.store.wake(std::slice::from_ref(subject), Urgency::Prompt).await?;
+            }
             Some(subject) => self.store.accept(subject, &repo_path, comment).await?,
             None => self.store.know_repo(&repo, &repo_path).await?,
         }

@@ -65,6 +65,10 @@ impl<'a> Repository<'a> {
             service.store.know_repo(key, &repo.path).await?;
         }
         let Some(config) = service.config.repo(&key.forge, &repo.path) else {
+            tracing::warn!(
+                "{} matches no [[repo]], so its pull requests and environments are left alone; if it was renamed, change `match`",
+                repo.path
+            );
             return Ok(None);
         };
         let (forge, bot) = (connection.forge.as_ref(), connection.bot.get_or_init(|| bot));
@@ -155,7 +159,8 @@ impl<'a> Repository<'a> {
         let runtime = tokio::runtime::Handle::current();
         self.git(move |mirror| {
             let (mut batch, mut size) = (Vec::new(), 0);
-            mirror.snapshots(&checkouts, |checkout, archive| {
+            checkouts.iter().try_for_each(|checkout| -> Result<()> {
+                let archive = mirror.snapshot(checkout)?;
                 size += archive.as_ref().map_or(0, Vec::len);
                 batch.extend(archive.map(|archive| (checkout.id.clone(), archive)));
                 if size > SOURCES_AT_ONCE {
