@@ -1,9 +1,9 @@
 # docker build -t furrow .
-# docker run -p 4141:4141 -v ./furrow.toml:/etc/furrow/furrow.toml:ro -v furrow:/var/lib/furrow \
-#     -e GITHUB_TOKEN -e WEBHOOK_SECRET --stop-timeout 3600 furrow
+# docker run -p 4141:4141 -v furrow:/var/lib/furrow --stop-timeout 3600 \
+#     -e FURROW_FORGE=github -e FURROW_REPOS='acme/*' -e FURROW_TOKEN -e FURROW_WEBHOOK_SECRET furrow
 #
-# The file needs listen = "0.0.0.0:4141" and data_dir = "/var/lib/furrow". The stop timeout lets
-# an apply finish: nothing in a container outlives it.
+# Or mount a server file at /etc/furrow/furrow.toml, with listen = "0.0.0.0:4141" and
+# data_dir = "/var/lib/furrow". The stop timeout lets an apply finish: nothing in a container outlives it.
 
 FROM rust:1.95-trixie AS engine
 WORKDIR /build
@@ -14,6 +14,7 @@ FROM rust:1.95-trixie AS build
 WORKDIR /build
 COPY Cargo.toml Cargo.lock README.md ./
 COPY config config
+COPY docs/findings.md docs/
 COPY src src
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/build/target \
@@ -30,7 +31,8 @@ COPY --from=engine /build/.tools/path/tofu /usr/local/bin/
 COPY --from=build /build/furrow /usr/local/bin/
 
 USER 10001:10001
-ENV FURROW_CONFIG=/etc/furrow/furrow.toml
+# The last two count only without that file.
+ENV FURROW_CONFIG=/etc/furrow/furrow.toml FURROW_LISTEN=0.0.0.0:4141 FURROW_DATA_DIR=/var/lib/furrow
 WORKDIR /var/lib/furrow
 VOLUME /var/lib/furrow
 EXPOSE 4141

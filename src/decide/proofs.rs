@@ -71,3 +71,9 @@ pub(super) fn loses_protection(draft: &Draft, plan: &Run) -> bool {
         && plan.changes().is_some_and(|changes| changes.destructive);
     has(plan, FindingKind::LostProtection) || was_shown_to
 }
+
+/// What its plan said would be next, once an apply has succeeded.
+pub(super) fn next_steps(draft: &Draft, apply: &Run) -> Vec<String> {
+    let plan = draft.runs_on(&apply.address).find(|run| run.id == *apply.plan_run() && apply.succeeded());
+    plan.and_then(|plan| plan.outcome.as_ref()).map(|outcome| outcome.insight.next_steps.clone()).unwrap_or_default()
+}

@@ -63,7 +63,7 @@ pub(super) async fn load(config: &ServerConfig, store: &Store, view: &View) -> R
         report.projects.push(ProjectReport {
             name: project.name.clone(),
             state: project.state.clone(),
-            why: None,
+            why: project.why.clone(),
             notes: hide(&project.notes),
             plan: read_plan(store, project.plan.as_ref(), &known).await?,
             previous,

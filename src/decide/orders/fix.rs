@@ -80,7 +80,7 @@ pub(super) fn conclude(draft: &mut Draft, order: &Order, fixes: &[(FindingKind, 
 }
 
 fn by_hand(because: String, fixes: &[(FindingKind, Fix)]) -> String {
-    let patch: String = fixes.iter().map(|(_, fix)| fix.edits[0].path.as_str()).collect();
+    let patch: String = fixes.iter().map(|(_, fix)| fix.patch.as_str()).collect();
     let shown = match patch.len() {
         ..=PATCH_LIMIT => format!("To make the change yourself, apply this patch:\n\n{}", fence("diff", &patch)),
         _ => "The whole report has the patch.".into(),

@@ -2,11 +2,11 @@
 
 use super::{EXCERPT_LIMIT, MOST_LISTED, checks, list, notes, paragraphs, refusals, sections};
 use crate::command;
-use crate::decide::approvals;
 use crate::decide::draft::Draft;
 use crate::decide::gate::Refusal;
 use crate::decide::members::Member;
 use crate::decide::wants::Goal;
+use crate::decide::{approvals, proofs};
 use crate::model::{Actor, PlanId, Run, Stage, Task};
 use crate::report::markdown::{code, mention};
 use crate::report::{diagnostics, outputs};
@@ -139,7 +139,11 @@ pub(super) fn outcome(draft: &Draft, run: &Run, limit: usize) -> String {
         let shown = run.state().map(|state| outputs(&state.outputs, limit)).unwrap_or_default();
         let late_failure = run.outcome.iter().flat_map(|outcome| &outcome.hooks).any(|step| !step.succeeded);
         let steps = checks::steps(run).last().filter(|_| late_failure).unwrap_or_default();
-        return paragraphs([format!("Project {project}: {}.", tally(run)), shown, steps]);
+        return paragraphs(
+            [format!("Project {project}: {}.", tally(run)), shown, steps]
+                .into_iter()
+                .chain(proofs::next_steps(draft, run)),
+        );
     }
     let environment = draft.environments.get(&run.address);
     let lock = environment.and_then(|environment| environment.state_lock.as_ref()).map(notes::state_locked);

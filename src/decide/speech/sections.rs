@@ -74,7 +74,7 @@ pub(super) fn section(draft: &Draft, member: &Member, holds: &Holds) -> ProjectV
     }
     match (&member.progress, &want.goal) {
         (Progress::Applying(apply), _) if draft.is_silent(apply) => {
-            show_apply(apply, &mut view);
+            show_apply(draft, apply, &mut view);
             view.notes.push(format!("**The apply's outcome is not known.** {}", notes::silent()));
         }
         (Progress::Premature(plan), Goal::Plan(target)) => {
@@ -83,7 +83,7 @@ pub(super) fn section(draft: &Draft, member: &Member, holds: &Holds) -> ProjectV
         }
         (Progress::Ready(plan), _) => show_plan(draft, member, plan, holds, &mut view),
         (Progress::Applying(apply) | Progress::Applied(apply), _) => {
-            show_apply(apply, &mut view);
+            show_apply(draft, apply, &mut view);
             view.notes.extend(progress::of_apply(draft, apply));
         }
         (Progress::Failed(run), _) => show_failure(run, &mut view),
@@ -198,11 +198,12 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
     }
 }
 
-fn show_apply(run: &Run, view: &mut ProjectView) {
+fn show_apply(draft: &Draft, run: &Run, view: &mut ProjectView) {
     let Some(apply) = run.apply_task() else { return };
     view.plan = Some(apply.plan.clone());
     view.hidden = run.recipe.sensitive_inputs();
     view.done = run.succeeded();
+    view.insight.next_steps = proofs::next_steps(draft, run);
     view.logs.push(run.id.clone());
     if run.succeeded() {
         view.notes.push(format!(
@@ -262,7 +263,7 @@ pub(super) fn history(draft: &Draft, address: &Address) -> Option<ProjectView> {
             "no longer recorded"
         }
         (Some(environment), Some(apply), _) if apply.succeeded() && steward.is_none() => {
-            show_apply(apply, &mut view);
+            show_apply(draft, apply, &mut view);
             view.notes.extend(environment.unmanaged.then(notes::unmanaged));
             show_record(environment, environment.generation == apply.id, &mut view);
             if was_destroyed { "destroyed" } else { "applied" }
