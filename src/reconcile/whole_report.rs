@@ -39,10 +39,10 @@ pub async fn whole_report(
     let logs: Vec<_> =
         view.projects.iter().flat_map(|project| project.logs.iter().map(move |run| (project, run))).collect();
     for (project, run) in logs {
-        let log = store.blob(&run.log()).await?.unwrap_or_default();
+        let log = store.log(run).await?;
         let printable = |character: char| !character.is_control() || matches!(character, '\n' | '\t');
         text.push_str(&format!("\n\nLog of run {run}, {:?}\n\n", project.name));
-        text.extend(String::from_utf8_lossy(&log).chars().filter(|character| printable(*character)));
+        text.extend(log.chars().filter(|character| printable(*character)));
     }
     Ok(Some(text))
 }
