@@ -212,7 +212,7 @@ pub enum ForgeError {
     Refused(String),
     #[error("the forge does not accept furrow's credentials: {0}")]
     Unauthorized(String),
-    #[error("rate limited for {} s", .0.as_secs())]
+    #[error("rate limited for {} s", .0.as_secs().max(1))]
     RateLimited(Duration),
     /// No answer, a server error or an unreadable reply. A write may have taken effect.
     #[error("unavailable: {0}")]

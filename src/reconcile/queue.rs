@@ -88,6 +88,7 @@ async fn publish(
     for labelled in statuses::to_post(wanted, &[], &posted) {
         let (group, context, signal) = labelled.clone();
         let status = Status { context, state: signal.state, description: signal.description, target_url: None };
+        store.check(lease).await?;
         // Should the answer be lost, the next pass must not trust what stood before.
         let unconfirmed = Signal { state: StatusState::Pending, description: String::new() };
         store.mark_posted(subject, &(group.clone(), status.context.clone(), unconfirmed)).await?;

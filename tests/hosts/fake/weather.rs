@@ -30,7 +30,7 @@ pub struct Weather {
     health: watch::Sender<Health>,
     mishaps: Vec<Mishap>,
     /// The method and path of each.
-    requests: Vec<(String, String)>,
+    pub requests: Vec<(String, String)>,
     pub failed_before: usize,
     pub failed_after: usize,
 }

@@ -1,1 +1,9 @@
-//! Outages, merge queues and chaos.
+//! What comes from the forge's side: merge queues, outages, and everything going wrong at once.
+
+mod chaos;
+mod outages;
+mod queue;
+
+use crate::world::Settings;
+
+const SWEEPING: Settings = Settings { server: "sweep_interval = \"1s\"", repo: "", env: &[] };
