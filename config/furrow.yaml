@@ -1,18 +1,28 @@
+# yaml-language-server: $schema=./furrow.schema.json
+#
 # A repository's projects. The file is optional and sits at the repository's root. Without it, every
-# root module is a standing, manual project. docs/configuration.md has every key.
+# root module is a standing, manual project. docs/projects.md has every key.
+
+policies: [policy]                    # Conftest policies, for every project
+
 projects:
   # Standing: one environment, shared by all pull requests.
   - name: network
     dir: prod/network
     var_files: [prod.tfvars]
     require: [approved, up_to_date]   # adds to the server's
+    appliers: [acme/platform]         # only this team applies it
     on_delete: keep                   # deleting the directory keeps the infrastructure
+    steps:                            # if the server has allow_steps
+      before_plan: tflint
+      after_plan: infracost breakdown --path "$SHOWFILE"
 
   # Ephemeral: an environment for each pull request that touches it, in workspace pr-<number>.
   - name: preview
     dir: preview
     ephemeral: true
-    depends_on: [network]
+    inputs:
+      vpc_id: network.vpc_id          # a variable from another project's output
     watch: ["app/**"]                 # changes here count as well
     approve: auto                     # applied on every push, destroyed on close
     ttl: 3d                           # parked this long after its last apply
@@ -21,6 +31,7 @@ projects:
   - name: review
     dir: review
     ephemeral: true
+    depends_on: [network]
     approve_teardown: auto
     backend_config:
       address: https://gitlab.example.com/api/v4/projects/42/terraform/state/review-{pr}

@@ -21,6 +21,16 @@ pub fn split(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
 
+/// `path`, and each directory above it up to the root.
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| (!path.is_empty()).then(|| split(path).0))
+}
+
+/// A directory as people write it.
+pub fn shown(dir: &str) -> &str {
+    if dir.is_empty() { "." } else { dir }
+}
+
 /// What the paths inside `dir` start with.
 pub fn prefix(dir: &str) -> String {
     if dir.is_empty() { String::new() } else { format!("{dir}/") }

@@ -3,6 +3,7 @@
 mod envs;
 mod init;
 mod migrate;
+mod overview;
 mod render;
 mod report;
 mod serve;

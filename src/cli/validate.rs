@@ -1,12 +1,95 @@
 //! `furrow validate`: checks the checkout's projects file, and lists its projects.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+
+use super::overview::{self, count};
+use super::print;
+use crate::config::{PROJECTS_FILES, schema};
+use crate::decide;
+use crate::model::{Project, Stray};
+use crate::paths;
+use crate::source::WorkingCopy;
+use crate::suggest::nearest;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// Any directory of the checkout, or a file to check in place of its own
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// Print the JSON Schema of furrow.yaml instead
+    #[arg(long)]
+    schema: bool,
+}
 
-pub fn run(_: Args) -> Result<ExitCode> {
-    bail!("this version cannot do that")
+pub fn run(args: Args) -> Result<ExitCode> {
+    if args.schema {
+        return print(schema()).map(|()| ExitCode::SUCCESS);
+    }
+    let path = std::path::absolute(&args.path)?;
+    let copy = WorkingCopy::around(path.parent().filter(|_| path.is_file()).unwrap_or(&path))?;
+    let present: Vec<&str> = PROJECTS_FILES.into_iter().filter(|name| copy.has(name)).collect();
+    let file =
+        if path.is_file() { WorkingCopy::projects_file_at(&path)? } else { copy.projects_file(&PROJECTS_FILES)? };
+    let scan = overview::scan(&copy, &file)?;
+    let projects = scan.projects.clone()?;
+
+    let mut errors: BTreeMap<String, Vec<String>> = BTreeMap::new();
+    for (name, fault) in decide::faults(projects.clone()).into_iter().chain(missing_policies(&copy, &projects)) {
+        errors.entry(fault).or_default().push(name);
+    }
+    let errors: Vec<String> =
+        errors.iter().map(|(fault, names)| format!("{}: {fault}", overview::some(names))).collect();
+    let mut warnings = gaps(&projects, &scan.strays);
+    if let [used, others @ ..] = present.as_slice() {
+        warnings.extend(others.iter().map(|name| format!("furrow does not read {name}, since there is a {used}.")));
+    }
+    let misplaced = PROJECTS_FILES.iter().map(|name| path.join(name)).filter(|file| file.exists());
+    for file in misplaced.filter(|_| path.canonicalize().is_ok_and(|dir| dir != copy.top)) {
+        warnings.push(format!("furrow does not read {}; move it to {}.", file.display(), copy.top.display()));
+    }
+    let listed = count(projects.len(), "project");
+    let verdict = match (path.is_file() || !present.is_empty(), errors.len()) {
+        (true, 0) => format!("{} is valid: {listed}.", file.name()),
+        (false, 0) => format!("There is no furrow.yaml or atlantis.yaml, so every root module is a project: {listed}."),
+        (_, faults) => format!("{}, with {}.", listed, count(faults, "error")),
+    };
+    let sections = [
+        overview::table(&projects),
+        overview::unhonoured(&projects, &scan.common.rules),
+        overview::section("Warnings", &warnings),
+        overview::section("Errors", &errors),
+    ];
+    print(format!("{}{verdict}\n", sections.concat()))?;
+    Ok(if errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn missing_policies<'a>(copy: &'a WorkingCopy, projects: &'a [Project]) -> impl Iterator<Item = (String, String)> + 'a {
+    projects.iter().flat_map(|Project { entry, .. }| {
+        entry.rules.policies.iter().filter(|path| !copy.has(path)).map(|path| {
+            (
+                entry.name.clone(),
+                format!("`policies` names `{path}`, which is not in the repository. Add it, or correct the path."),
+            )
+        })
+    })
+}
+
+/// Entries without a root, and roots without an entry. Either may be meant.
+fn gaps(projects: &[Project], strays: &[Stray]) -> Vec<String> {
+    let unlisted: Vec<String> = strays.iter().map(|stray| paths::shown(&stray.dir).to_owned()).collect();
+    let empty: BTreeSet<&str> = projects
+        .iter()
+        .filter(|project| project.root.is_none())
+        .map(|project| paths::shown(&project.entry.dir))
+        .collect();
+    let warn = |dir: &str| {
+        let meant = nearest(dir, unlisted.iter().map(String::as_str)).map(|meant| format!(" Did you mean `{meant}`?"));
+        format!("`{dir}` holds no configuration, so nothing is planned there.{}", meant.unwrap_or_default())
+    };
+    let never_planned = format!("Root modules that are not listed are never planned: {}.", overview::some(&unlisted));
+    empty.into_iter().map(warn).chain((!unlisted.is_empty()).then_some(never_planned)).collect()
 }

@@ -68,6 +68,11 @@ pub(super) fn with_remedy(message: &str) -> String {
     if let Some(key) = message.strip_prefix("missing field ") {
         return format!("the key {key} is missing; add it");
     }
+    match message.strip_prefix("invalid type: string ").and_then(|rest| rest.rsplit_once(", expected ")) {
+        Some((_, "usize" | "u32" | "u64" | "i64")) => return "expected a whole number, without quotes".to_owned(),
+        Some((_, "a boolean")) => return "expected `true` or `false`, without quotes".to_owned(),
+        _ => {}
+    }
     let unknown = [("unknown field `", "key"), ("unknown variant `", "value")]
         .into_iter()
         .find_map(|(start, noun)| Some((noun, message.strip_prefix(start)?.split_once("`, expected ")?)));

@@ -1,10 +1,12 @@
-//! The server's TOML file and a repository's `furrow.yaml`, each read into one model.
+//! The server's TOML file and a repository's projects file, each read into one model.
 //!
 //! Every error names the file, the line and a remedy.
 
+mod atlantis;
 mod database;
 mod engines;
 mod error;
+mod fields;
 mod forge;
 mod furrow_yaml;
 mod policies;
@@ -14,13 +16,16 @@ mod repo;
 mod sandbox;
 mod secret;
 mod server;
+mod versions;
 mod yaml;
 
 pub use engines::{is_executable, on_path};
 pub use error::ConfigError;
 pub use forge::{ForgeAuth, ForgeConfig, ForgeKind};
+pub use furrow_yaml::{schema, write as write_projects};
 pub use policies::PolicyFiles;
-pub use projects::{Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, read_projects};
+pub use projects::{ATLANTIS_FILES, FURROW_FILES, Layout, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile};
 pub use repo::RepoConfig;
 pub use sandbox::{OpenPaths, SandboxMode};
 pub use server::{ServerConfig, inherited_variables};
+pub use versions::find_engine;

@@ -6,20 +6,76 @@ use std::marker::PhantomData;
 use serde::Deserialize;
 use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, SeqAccess};
+use serde_saphyr::Spanned;
 
 use super::error::{ConfigError, File, with_remedy};
 
+const MOST_VALUES: usize = 250_000;
+const MOST_TEXT: usize = 8 << 20;
+
 pub(super) fn parse<T: DeserializeOwned>(file: &File) -> Result<T, ConfigError> {
-    let options = serde_saphyr::options! { with_snippet: false };
+    // Hundreds of projects may well merge one template, so the ratio of aliases says nothing.
+    let budget = serde_saphyr::budget! {
+        enforce_alias_anchor_ratio: false,
+        max_nodes: MOST_VALUES,
+        max_total_scalar_bytes: MOST_TEXT,
+    };
+    let options = serde_saphyr::options! { with_snippet: false, budget: budget };
     serde_saphyr::from_str_with_options(&file.text, options).map_err(|error| {
         let text = error.to_string();
         let message = text.rsplit_once(" at line ").map_or(text.as_str(), |(message, _)| message);
-        file.error(error.location().map(|at| at.line() as usize), with_remedy(message))
+        file.error(error.location().map(|at| at.line() as usize), reworded(message))
     })
+}
+
+/// The parser's complaint in a user's words, with a remedy.
+fn reworded(message: &str) -> String {
+    if message.contains("budget breached") || message.contains("alias replay") {
+        let megabytes = MOST_TEXT >> 20;
+        return format!(
+            "with its aliases expanded, the file is over the limit of {MOST_VALUES} values, {megabytes} MB or 64 \
+             levels; make it smaller"
+        );
+    }
+    if let Some((key, _)) = message.strip_prefix("duplicate mapping key: ").and_then(|rest| rest.rsplit_once(", set")) {
+        return format!("the key `{key}` is given twice; remove one");
+    }
+    let known = [
+        ("invalid boolean", "expected `true` or `false`"),
+        ("tabs disallowed", "YAML is indented with spaces; replace the tab"),
+        ("found a tab", "YAML is indented with spaces; replace the tab"),
+        ("invalid i64", "expected a whole number"),
+        ("unknown anchor", "this alias has no anchor; define it further up, with `&`, or put the value in quotes"),
+        ("expected sequence start", "expected a list; start each item with `- `"),
+        ("expected mapping start", "expected keys with values, such as `dir: network`"),
+        (
+            "expected string scalar",
+            "expected one value, not a list or keys; put it in quotes if it has brackets or `: `",
+        ),
+        ("null into string", "a value is missing; add it, or remove the key"),
+        ("multiple YAML documents", "the file holds several documents; remove the `---` between them"),
+    ];
+    let found = known.into_iter().find(|(sign, _)| message.contains(sign));
+    found.map_or_else(|| with_remedy(message), |(_, plain)| plain.to_owned())
+}
+
+pub(super) fn line<T>(value: &Spanned<T>) -> usize {
+    value.referenced.line() as usize
+}
+
+/// Whether a key is there only to hold anchors, by the conventions of Compose and of GitLab CI.
+pub(super) fn holds_anchors(key: &str) -> bool {
+    key.starts_with("x-") || key.starts_with('.')
 }
 
 /// A list, or its only item without the brackets.
 pub(super) struct List<T>(pub Vec<T>);
+
+impl List<String> {
+    pub fn trimmed(self) -> Vec<String> {
+        self.0.iter().map(|item| item.trim().to_owned()).collect()
+    }
+}
 
 impl<T> Default for List<T> {
     fn default() -> Self {

@@ -105,6 +105,7 @@ mod tests {
         let literal = |value: &str| (!value.starts_with("var.")).then(|| value.to_owned());
         Root {
             files: Default::default(),
+            follows_commit: false,
             engine: Default::default(),
             binary: None,
             inputs: Digest::of(&""),

@@ -9,6 +9,7 @@ pub mod branch;
 mod dependants;
 mod draft;
 mod facts;
+mod faults;
 mod gate;
 mod inputs;
 pub mod late;
@@ -33,6 +34,7 @@ mod wants;
 use jiff::Timestamp;
 
 pub use facts::{Facts, Obstacle, PullFacts, Review};
+pub use faults::faults;
 pub use planning::note_posted;
 pub use tip::Tip;
 

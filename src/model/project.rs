@@ -82,7 +82,9 @@ pub struct Root {
     /// Covers every file and setting that the project's plan depends on.
     pub inputs: Digest,
     /// Those files by path, each with its content's id.
-    pub files: BTreeMap<String, Sha>,
+    pub files: Arc<BTreeMap<String, Sha>>,
+    /// The plan can depend on the commit beyond what `inputs` covers, so a push never keeps it.
+    pub follows_commit: bool,
     pub engine: Engine,
     /// The engine's key in the server's `engines`.
     pub binary: Option<String>,
@@ -118,6 +120,7 @@ pub const SOURCE_MTIME: u64 = 946_684_800;
 pub struct Checkout {
     /// Equal for equal contents, so each is stored once.
     pub id: BlobId,
+    /// A tree that has these contents. It may be older than the one that was asked about.
     pub tree: Sha,
     /// Files and directories. Empty for the whole tree.
     pub paths: Vec<String>,

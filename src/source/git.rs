@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
-use std::process::{Command, Output, Stdio};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Output, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -64,38 +64,80 @@ impl Git {
         if ids.is_empty() {
             return Ok(());
         }
-        let mut command = self.command(&["cat-file", "--batch", "--buffer"]);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start git")?;
-        let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("git has no pipes")?;
+        let (mut child, mut input, output) = self.converse(&["cat-file", "--batch", "--buffer"])?;
         let request: String = ids.iter().map(|id| format!("{id}\n")).collect();
         let result = std::thread::scope(|scope| {
             scope.spawn(move || input.write_all(request.as_bytes()));
-            let mut output = BufReader::new(output);
-            for (index, id) in ids.iter().enumerate() {
-                let mut header = String::new();
-                output.read_line(&mut header)?;
-                let Some(size) = header.split_whitespace().nth(2).and_then(|size| size.parse().ok()) else {
-                    bail!("the mirror lacks the object {id}");
-                };
-                let mut blob = output.by_ref().take(size);
-                take(index, size, &mut blob)?;
-                io::copy(&mut blob, &mut io::sink())?;
-                output.read_exact(&mut [0])?;
-            }
-            Ok(())
+            // Dropped here, so that after an error git ends, and the writer with it.
+            let mut output = output;
+            ids.iter().enumerate().try_for_each(|(index, id)| {
+                next_object(&mut output, id.as_str(), |size, blob| take(index, size, blob)).map(drop)
+            })
         });
         child.wait()?;
         result
     }
 
-    /// Each blob's bytes, cut one byte past `limit`.
-    pub fn blobs(&self, ids: &[&Sha], limit: usize) -> Result<Vec<Vec<u8>>> {
-        let mut blobs = vec![Vec::new(); ids.len()];
-        self.each_blob(ids, |index, _, blob| {
-            Ok(blob.take(limit as u64 + 1).read_to_end(&mut blobs[index]).map(drop)?)
-        })?;
-        Ok(blobs)
+    fn converse(&self, args: &[&str]) -> Result<(Child, ChildStdin, BufReader<ChildStdout>)> {
+        let mut command = self.command(args);
+        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start git")?;
+        let (input, output) = child.stdin.take().zip(child.stdout.take()).context("git has no pipes")?;
+        Ok((child, input, BufReader::new(output)))
     }
+}
+
+/// Reads one object after another from one git process, which starts when it is first needed.
+pub(super) struct Objects<'a> {
+    git: &'a Git,
+    process: Option<(Child, ChildStdin, BufReader<ChildStdout>)>,
+}
+
+impl<'a> Objects<'a> {
+    pub fn new(git: &'a Git) -> Self {
+        Self { git, process: None }
+    }
+
+    /// The object's id, and its bytes cut one byte past `limit`.
+    pub fn read(&mut self, name: &str, limit: usize) -> Result<(Sha, Vec<u8>)> {
+        let (_, input, output) = match &mut self.process {
+            Some(process) => process,
+            none => none.insert(self.git.converse(&["cat-file", "--batch"])?),
+        };
+        input.write_all(format!("{name}\n").as_bytes())?;
+        let mut bytes = Vec::new();
+        let id = next_object(output, name, |_, object| {
+            Ok(object.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes).map(drop)?)
+        })?;
+        Ok((id, bytes))
+    }
+}
+
+impl Drop for Objects<'_> {
+    fn drop(&mut self) {
+        if let Some((mut child, input, output)) = self.process.take() {
+            drop((input, output));
+            child.wait().ok();
+        }
+    }
+}
+
+/// Reads one answer of `cat-file --batch`, and returns the object's id.
+fn next_object(
+    output: &mut impl BufRead,
+    name: &str,
+    take: impl FnOnce(u64, &mut dyn Read) -> Result<()>,
+) -> Result<Sha> {
+    let mut header = String::new();
+    output.read_line(&mut header)?;
+    let [id, _, size] = header.split_whitespace().collect::<Vec<_>>()[..] else {
+        bail!("the mirror lacks the object {name}");
+    };
+    let size = size.parse()?;
+    let mut object = output.by_ref().take(size);
+    take(size, &mut object)?;
+    io::copy(&mut object, &mut io::sink())?;
+    output.read_exact(&mut [0])?;
+    Ok(id.parse()?)
 }
 
 pub(super) fn stdout(name: &str, output: Output) -> Result<Vec<u8>> {

@@ -3,16 +3,26 @@
 //! Everything here blocks. Git never checks a repository out, so none of its hooks, filters or
 //! attributes run, and furrow's token is only ever in git's environment.
 
+mod discover;
+mod facts;
 mod git;
 mod inputs;
+mod mentions;
 mod mirror;
-mod module;
 mod push;
+mod root;
 mod scan;
 mod snapshot;
+mod survey;
 mod tree;
+mod view;
+mod watch;
+mod working_copy;
 
 pub use git::check_version;
 pub use mirror::{Merge, Mirror, Refs};
 pub use push::Commit;
-pub use scan::{ProjectsFile, Scan};
+pub use scan::Scan;
+pub use working_copy::WorkingCopy;
+
+pub use crate::config::ProjectsFile;

@@ -1,28 +1,21 @@
-//! Finds the projects of a tree: those that `furrow.yaml` lists, or else every root module.
+//! Finds the projects of a tree: those that its projects file lists, or else every root module.
+//!
+//! A scan starts from the latest ones, and reads and works out only what differs from them.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
-use std::io::Read;
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::{Arc, MutexGuard, PoisonError};
 
 use anyhow::Result;
 
-use super::Mirror;
-use super::inputs::{Survey, is_configuration, is_variables};
-use super::module::{FILE_LIMIT, FileFacts};
+use super::git::Objects;
+use super::root::{self, Surveyed};
+use super::survey::{ReadFile, Survey};
 use super::tree::Tree;
-use crate::config::{ConfigError, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, read_projects};
-use crate::model::{Common, Digest, Engine, Engines, Entry, Project, Sha, Stray};
-use crate::paths;
+use super::{Mirror, discover};
+use crate::config::{ConfigError, Layout, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile};
+use crate::model::{Checkout, Common, Engines, Project, Sha, Stray};
 
-const SCANS_KEPT: usize = 16;
-const FACTS_KEPT: usize = 50_000;
-/// A directory under one of these is taken for a root only if it has a backend.
-const NOT_ROOTS: [&str; 10] =
-    ["modules", "module", "examples", "example", "test", "tests", "fixtures", "testdata", "vendor", "node_modules"];
-
-/// The bytes of `furrow.yaml`. None at all mean the same as no file.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct ProjectsFile(pub Vec<u8>);
+const SCANS_KEPT: usize = 12;
 
 pub struct Scan {
     pub file: ProjectsFile,
@@ -31,113 +24,78 @@ pub struct Scan {
     pub common: Arc<Common>,
 }
 
-type ScanKey = (Sha, Engines, Option<ProjectsFile>);
-
-/// Both are keyed by git ids, so neither can go stale.
-#[derive(Default)]
-pub(super) struct Caches {
-    scans: VecDeque<(ScanKey, Arc<Scan>)>,
-    facts: HashMap<(Sha, bool), Arc<FileFacts>>,
+/// A scan, with what a later one can take over from it.
+pub(super) struct Scanned {
+    pub scan: Arc<Scan>,
+    tree: Tree,
+    engines: Engines,
+    manifest: Arc<Result<Manifest, ConfigError>>,
+    by_name: HashMap<String, Arc<Surveyed>>,
 }
 
+type ScanKey = (Sha, Engines, Option<ProjectsFile>);
+
+/// The latest scans, newest first. They are keyed by git ids, so none can go stale.
+#[derive(Default)]
+pub(super) struct Caches(VecDeque<(ScanKey, Scanned)>);
+
 impl Mirror {
-    /// Scans a commit or a tree. `instead` stands in for its own `furrow.yaml`.
+    /// Scans a commit or a tree. `instead` stands in for its own projects file.
     pub fn scan(&self, id: &Sha, engines: &Engines, instead: Option<&ProjectsFile>) -> Result<Arc<Scan>> {
+        // Held throughout, since passes that arrive together would each do the same work.
+        let scans = &mut self.caches().0;
         let key = (id.clone(), engines.clone(), instead.cloned());
-        if let Some((_, scan)) = self.caches().scans.iter().find(|(known, _)| *known == key) {
-            return Ok(scan.clone());
-        }
-        let tree = Tree::read(&self.git, id, &[])?;
-        let found = PROJECTS_FILES.into_iter().find_map(|name| Some((name, tree.file(name)?)));
-        let file = match (instead, found) {
-            (Some(file), _) => file.clone(),
-            (None, Some((_, node))) => ProjectsFile(self.git.blobs(&[&node.id], PROJECTS_FILE_LIMIT)?.remove(0)),
-            (None, None) => ProjectsFile::default(),
+        let known = scans.iter().position(|(known, _)| *known == key).and_then(|index| scans.remove(index));
+        let scanned = match known {
+            Some((_, scanned)) => scanned,
+            None => {
+                let earlier: Vec<&Scanned> = scans.iter().map(|(_, scanned)| scanned).collect();
+                let trees: Vec<&Tree> = earlier.iter().map(|scanned| &scanned.tree).collect();
+                let mut objects = Objects::new(&self.git);
+                let tree = Tree::read(&mut objects, id, &trees)?;
+                let mut read = |id: &Sha, limit| Ok(objects.read(id.as_str(), limit)?.1);
+                let file = match instead {
+                    Some(file) => file.clone(),
+                    None => projects_file(&tree, &PROJECTS_FILES, &mut read)?,
+                };
+                Scanned::new(tree, &mut read, file, engines, &earlier)?
+            }
         };
-        let (projects, strays, common) = match read_projects(found.map_or(PROJECTS_FILES[0], |(name, _)| name), &file.0)
-        {
-            Ok(manifest) => self
-                .projects(id, &tree, manifest, engines)
-                .map(|(projects, strays, common)| (Ok(projects), strays, common))?,
-            Err(error) => (Err(error), Vec::new(), Common::default()),
-        };
-        let scan = Arc::new(Scan { file, projects, strays: strays.into(), common: Arc::new(common) });
-        let scans = &mut self.caches().scans;
-        scans.push_front((key, scan.clone()));
+        let scan = scanned.scan.clone();
+        scans.push_front((key, scanned));
         scans.truncate(SCANS_KEPT);
         Ok(scan)
     }
 
-    fn projects(
-        &self,
-        id: &Sha,
-        tree: &Tree,
-        Manifest { listed, rules }: Manifest,
-        engines: &Engines,
-    ) -> Result<(Vec<Project>, Vec<Stray>, Common)> {
-        let engine = engines.pick(None).unwrap_or_default().0;
-        let backend_files: BTreeSet<String> = (listed.iter().flatten())
-            .flat_map(|entry| entry.backend_config.iter().filter_map(|name| Survey::named_file(tree, &entry.dir, name)))
-            .collect();
-        let wanted = tree
-            .files
-            .keys()
-            .filter(|path| is_configuration(path) || is_variables(path) || backend_files.contains(*path));
-        let survey = Survey {
-            id,
-            tree,
-            facts: self.facts(tree, wanted)?,
-            modules: tree.files.keys().filter(|path| is_configuration(path)).map(|path| paths::split(path).0).collect(),
-            whole: Digest::of(
-                &tree.files.iter().map(|(path, node)| (path, &node.id, node.executable)).collect::<Vec<_>>(),
-            ),
-        };
-        let project =
-            |entry: Entry| Project { root: survey.root(&entry, engines).map(Arc::new), entry: Arc::new(entry) };
-        let discovered: Vec<Entry> =
-            discover(&survey, engine).into_iter().map(|entry| Entry { rules: rules.clone(), ..entry }).collect();
-        let entries = listed.unwrap_or_else(|| discovered.clone());
-        let taken: BTreeSet<&String> = entries.iter().map(|entry| &entry.dir).collect();
-        let strays = discovered
-            .iter()
-            .filter(|root| !taken.contains(&root.dir))
-            .map(|root| survey.stray(&root.dir, engine))
-            .collect();
-        let policies = survey.policies(entries.iter().flat_map(|entry| &entry.rules.policies).chain(&rules.policies));
-        Ok((entries.into_iter().map(project).collect(), strays, Common { rules, policies }))
-    }
-
-    fn facts<'t>(
-        &self,
-        tree: &'t Tree,
-        paths: impl Iterator<Item = &'t String>,
-    ) -> Result<BTreeMap<&'t str, Arc<FileFacts>>> {
-        let mut found = BTreeMap::new();
-        let mut missing = Vec::new();
-        {
-            let cache = &mut self.caches().facts;
-            if cache.len() > FACTS_KEPT {
-                cache.clear();
-            }
-            for (path, node) in paths.filter_map(|path| Some((path.as_str(), tree.file(path)?))) {
-                let key = (node.id.clone(), path.ends_with(".json"));
-                match cache.get(&key) {
-                    Some(facts) => drop(found.insert(path, facts.clone())),
-                    None => missing.push((path, key)),
+    /// A tree that holds each checkout. A recent scan's is preferred: it costs nothing, and git
+    /// may have dropped the one in which the checkout was first found.
+    pub(super) fn trees_of(&self, checkouts: &[Checkout]) -> Result<Vec<Tree>> {
+        let mut found: HashMap<_, Option<Tree>> = checkouts.iter().map(|checkout| (&checkout.id, None)).collect();
+        for (_, Scanned { scan, tree, .. }) in &self.caches().0 {
+            let roots = scan.projects.iter().flatten().filter_map(|project| project.root.as_ref());
+            for checkout in roots.map(|root| &root.checkout).chain(&scan.common.policies) {
+                if let Some(place @ None) = found.get_mut(&checkout.id) {
+                    *place = Some(tree.clone());
                 }
             }
+            if found.values().all(Option::is_some) {
+                break;
+            }
         }
-        let ids: Vec<&Sha> = missing.iter().map(|(_, (id, _))| id).collect();
-        self.git.each_blob(&ids, |index, _, blob| {
-            let (path, key) = &missing[index];
-            let mut bytes = Vec::new();
-            blob.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes)?;
-            let facts = Arc::new(FileFacts::read(&bytes, key.1));
-            self.caches().facts.insert(key.clone(), facts.clone());
-            found.insert(path, facts);
-            Ok(())
-        })?;
-        Ok(found)
+        let mut objects = Objects::new(&self.git);
+        let mut read: HashMap<&Sha, Tree> = HashMap::new();
+        let mut trees = Vec::new();
+        for checkout in checkouts {
+            let tree = match found[&checkout.id].as_ref().or(read.get(&checkout.tree)) {
+                Some(tree) => tree.clone(),
+                None => {
+                    let tree = Tree::read(&mut objects, &checkout.tree, &read.values().collect::<Vec<_>>())?;
+                    read.entry(&checkout.tree).or_insert(tree).clone()
+                }
+            };
+            trees.push(tree);
+        }
+        Ok(trees)
     }
 
     fn caches(&self) -> MutexGuard<'_, Caches> {
@@ -145,26 +103,56 @@ impl Mirror {
     }
 }
 
-/// A root has a backend, or else is called by no other directory and is no example or fixture.
-fn discover(survey: &Survey, engine: Engine) -> Vec<Entry> {
-    let is_aside = |dir: &str| {
-        dir.split('/').any(|part| part.starts_with('.') || NOT_ROOTS.contains(&part.to_lowercase().as_str()))
+/// The first of `names` that the tree has.
+pub(super) fn projects_file(tree: &Tree, names: &[&str], read: ReadFile) -> Result<ProjectsFile> {
+    let Some(name) = names.iter().find(|name| tree.get(name).is_some_and(|node| !node.is_dir())) else {
+        return Ok(ProjectsFile::default());
     };
-    let mut called = BTreeSet::new();
-    for dir in &survey.modules {
-        let sources = survey.loaded(dir, engine).into_iter().flat_map(|(_, facts)| &facts.calls);
-        called.extend(sources.filter_map(|source| survey.tree.resolve(dir, source)));
+    Ok(match tree.file(name) {
+        Some(node) => ProjectsFile::new(name, &read(&node.id, PROJECTS_FILE_LIMIT)?),
+        None => ProjectsFile::broken_link(name),
+    })
+}
+
+impl Scanned {
+    pub fn new(tree: Tree, read: ReadFile, file: ProjectsFile, engines: &Engines, earlier: &[&Self]) -> Result<Self> {
+        let manifest = match earlier.iter().find(|other| other.scan.file == file) {
+            Some(other) => other.manifest.clone(),
+            None => Arc::new(file.read()),
+        };
+        let earlier: Vec<_> = earlier.iter().filter(|other| other.engines == *engines).collect();
+        let mut read = |id: &Sha, limit| read(id, limit);
+        let survey = Survey::new(&tree, &mut read);
+        let modules = discover::modules(&survey, engines.pick(None).unwrap_or_default().0);
+        let layout = Layout {
+            modules: modules.iter().map(|module| module.dir.as_str()).collect(),
+            roots: modules.iter().filter(|module| module.is_root).map(|module| module.dir.as_str()).collect(),
+            has_file: &|path| tree.file(path).is_some(),
+            engines,
+        };
+        let mut by_name = HashMap::new();
+        let scan = match Result::as_ref(&manifest).map_err(Clone::clone).and_then(|manifest| manifest.list(&layout)) {
+            Err(error) => Scan { file, projects: Err(error), strays: Arc::default(), common: Arc::default() },
+            Ok((entries, rules)) => {
+                let taken: HashSet<&str> = entries.iter().map(|entry| entry.dir.as_str()).collect();
+                let unlisted = modules.iter().filter(|module| module.is_root && !taken.contains(module.dir.as_str()));
+                let strays = unlisted.map(|module| root::stray(&module.dir, &module.loaded)).collect();
+                let named = entries.iter().flat_map(|entry| &entry.rules.policies).chain(&rules.policies);
+                let policies = root::policies(&survey, named.cloned().collect::<BTreeSet<_>>());
+                let mut projects = Vec::new();
+                for entry in entries {
+                    let mut namesakes = earlier.iter().filter_map(|other| other.by_name.get(&entry.name));
+                    let known = namesakes.find(|known| known.holds_for(&survey, &entry)).cloned();
+                    let surveyed = known.unwrap_or_else(|| Arc::new(Surveyed::new(&survey, entry, engines)));
+                    projects.push(surveyed.in_tree(&tree));
+                    by_name.insert(surveyed.project.entry.name.clone(), surveyed);
+                }
+                Scan { file, projects: Ok(projects), strays, common: Arc::new(Common { rules, policies }) }
+            }
+        };
+        survey.finish()?;
+        Ok(Self { scan: Arc::new(scan), tree, engines: engines.clone(), manifest, by_name })
     }
-    let links = survey.tree.files.iter().filter(|(_, node)| node.link.is_some());
-    let linked: BTreeSet<String> = links.filter_map(|(path, _)| survey.tree.resolve("", path)).collect();
-    let is_root = |dir: &&&str| {
-        let files = survey.loaded(dir, engine);
-        let has_backend = files.iter().any(|(_, facts)| facts.backend.is_some());
-        // Files that other directories share through symlinks make no root of their own.
-        let has_its_own = files.iter().any(|(path, _)| !linked.contains(*path));
-        has_its_own && (has_backend || !(called.contains(**dir) || is_aside(dir)))
-    };
-    survey.modules.iter().filter(is_root).map(|dir| Entry::discovered(dir)).collect()
 }
 
 #[cfg(test)]

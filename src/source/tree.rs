@@ -1,94 +1,224 @@
-//! The files of one git tree, by path.
+//! The files of one git tree. Trees share the nodes in which they agree, so a new one costs only
+//! its differences.
 
-use std::collections::BTreeMap;
-use std::ops::Bound;
+use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::git::Git;
+use super::facts::FileFacts;
+use super::git::Objects;
 use crate::model::Sha;
 use crate::paths;
 
 const MOST_LINKS_FOLLOWED: usize = 40;
 const LINK_LIMIT: usize = 4096;
+const MOST_NODES: usize = 2_000_000;
+const MOST_DEPTH: usize = 200;
 
-#[derive(Debug, Default)]
+#[derive(Clone)]
 pub(super) struct Tree {
-    pub files: BTreeMap<String, Node>,
+    pub top: Arc<Node>,
 }
 
-#[derive(Debug, Clone)]
 pub(super) struct Node {
+    pub name: Box<str>,
     pub id: Sha,
-    pub executable: bool,
-    /// Where a symlink points.
-    pub link: Option<String>,
+    pub kind: Kind,
+}
+
+pub(super) enum Kind {
+    /// `facts` has a place for each `Syntax`, filled when it is first needed.
+    File {
+        executable: bool,
+        facts: [OnceLock<Box<FileFacts>>; 3],
+    },
+    Link {
+        target: Box<str>,
+    },
+    /// `children` are in order of name. `size` counts the nodes at every depth.
+    Dir {
+        children: Box<[Arc<Node>]>,
+        size: usize,
+    },
+}
+
+/// Where a path leads, and the symlinks on the way.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct Route {
+    pub end: String,
+    pub links: Vec<String>,
+}
+
+/// A committed `.terraform` could select another workspace or backend.
+pub(super) fn is_left_out(name: &str) -> bool {
+    matches!(name, ".terraform" | ".git" | "." | ".." | "") || name.contains('/')
+}
+
+impl Kind {
+    pub fn file(executable: bool) -> Self {
+        Self::File { executable, facts: Default::default() }
+    }
+
+    pub fn dir(mut children: Vec<Arc<Node>>) -> Self {
+        children.sort_by(|one, other| one.name.cmp(&other.name));
+        children.dedup_by(|one, other| one.name == other.name);
+        Self::Dir { size: children.iter().map(|child| child.size()).sum::<usize>() + 1, children: children.into() }
+    }
+}
+
+impl Node {
+    pub fn children(&self) -> &[Arc<Node>] {
+        match &self.kind {
+            Kind::Dir { children, .. } => children,
+            _ => &[],
+        }
+    }
+
+    pub fn child(&self, name: &str) -> Option<&Arc<Node>> {
+        let children = self.children();
+        children.binary_search_by(|child| (*child.name).cmp(name)).ok().map(|index| &children[index])
+    }
+
+    pub fn is_dir(&self) -> bool {
+        matches!(self.kind, Kind::Dir { .. })
+    }
+
+    pub fn is_executable(&self) -> bool {
+        matches!(self.kind, Kind::File { executable: true, .. })
+    }
+
+    pub fn link(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::Link { target } => Some(target),
+            _ => None,
+        }
+    }
+
+    /// As git writes it.
+    pub fn mode(&self) -> &'static str {
+        match self.kind {
+            Kind::File { executable: false, .. } => "100644",
+            Kind::File { executable: true, .. } => "100755",
+            Kind::Link { .. } => "120000",
+            Kind::Dir { .. } => "40000",
+        }
+    }
+
+    fn size(&self) -> usize {
+        if let Kind::Dir { size, .. } = self.kind { size } else { 1 }
+    }
+
+    /// Visits this node, which is at `path`, and goes into each directory for which `visit` is true.
+    pub fn walk<'t>(&'t self, path: &str, visit: &mut impl FnMut(&str, &'t Node) -> bool) {
+        self.walk_from(&mut path.to_owned(), visit);
+    }
+
+    fn walk_from<'t>(&'t self, path: &mut String, visit: &mut impl FnMut(&str, &'t Node) -> bool) {
+        if !visit(path, self) {
+            return;
+        }
+        let length = path.len();
+        for child in self.children() {
+            path.extend([if length == 0 { "" } else { "/" }, &child.name]);
+            child.walk_from(path, visit);
+            path.truncate(length);
+        }
+    }
+
+    /// The files and symlinks at or under this node, which is at `path`.
+    pub fn files(&self, path: &str) -> Vec<(String, &Node)> {
+        let mut files = Vec::new();
+        self.walk(path, &mut |path, node| {
+            files.extend((!node.is_dir()).then(|| (path.to_owned(), node)));
+            true
+        });
+        files
+    }
 }
 
 impl Tree {
-    /// Lists `within`, or everything if that is empty. Submodules are left out, and so is any
-    /// `.terraform` directory: a committed one could select another workspace or backend.
-    pub fn read(git: &Git, tree: &Sha, within: &[String]) -> Result<Self> {
-        let mut args = vec!["ls-tree", "-r", "-z", tree.as_str(), "--"];
-        args.extend(within.iter().map(String::as_str));
-        let listing = git.run(&args)?;
-        let mut files = BTreeMap::new();
-        for line in listing.split(|byte| *byte == 0).filter_map(|line| str::from_utf8(line).ok()) {
-            let Some((meta, path)) = line.split_once('\t') else { continue };
-            let [mode, kind, id] =
-                meta.split(' ').collect::<Vec<_>>().try_into().ok().context("git ls-tree is unreadable")?;
-            if kind == "blob" && !path.split('/').any(|part| matches!(part, ".terraform" | ".git" | "." | "..")) {
-                let link = (mode == "120000").then(String::new);
-                files.insert(path.to_owned(), Node { id: id.parse()?, executable: mode == "100755", link });
-            }
-        }
-        let links: Vec<&mut Node> = files.values_mut().filter(|node| node.link.is_some()).collect();
-        let targets = git.blobs(&links.iter().map(|node| &node.id).collect::<Vec<_>>(), LINK_LIMIT)?;
-        for (node, target) in links.into_iter().zip(targets) {
-            node.link = Some(String::from_utf8_lossy(&target).into_owned());
-        }
-        Ok(Self { files })
+    /// Reads a commit's tree, or a tree, but for what `earlier` ones hold in the same place.
+    /// Submodules, and names that are not UTF-8, are left out.
+    pub fn read(objects: &mut Objects, id: &Sha, earlier: &[&Tree]) -> Result<Self> {
+        let (id, listing) = objects.read(&format!("{id}^{{tree}}"), usize::MAX)?;
+        let earlier: Vec<&Arc<Node>> = earlier.iter().map(|tree| &tree.top).collect();
+        let kind = read_dir(objects, &listing, id.as_str().len() / 2, &earlier, 0)?;
+        Ok(Self { top: Arc::new(Node { name: "".into(), id, kind }) })
     }
 
-    pub fn starting_with<'a>(&'a self, prefix: &str) -> impl Iterator<Item = (&'a String, &'a Node)> + use<'a> {
-        let owned = prefix.to_owned();
-        let from = (Bound::Included(prefix), Bound::Unbounded);
-        self.files.range::<str, _>(from).take_while(move |(path, _)| path.starts_with(&owned))
-    }
-
-    pub fn under<'a>(&'a self, dir: &str) -> impl Iterator<Item = (&'a String, &'a Node)> + use<'a> {
-        self.starting_with(&paths::prefix(dir))
-    }
-
-    /// The paths of the files directly in `dir`.
-    pub fn directly_in<'a>(&'a self, dir: &'a str) -> impl Iterator<Item = &'a String> {
-        self.under(dir).map(|(path, _)| path).filter(move |path| paths::split(path).0 == dir)
+    /// The node at `path`. No symlink is followed.
+    pub fn get(&self, path: &str) -> Option<&Arc<Node>> {
+        path.split('/').filter(|part| !part.is_empty()).try_fold(&self.top, |node, part| node.child(part))
     }
 
     /// Where `relative` leads from `dir`, symlinks followed. `None` if it leaves the repository.
-    pub fn resolve(&self, dir: &str, relative: &str) -> Option<String> {
+    pub fn route(&self, dir: &str, relative: &str) -> Option<Route> {
         if relative.starts_with('/') {
             return None;
         }
         let mut ahead: Vec<&str> = dir.split('/').chain(relative.split('/')).rev().collect();
-        let mut reached = String::new();
-        let mut followed = 0;
+        let mut reached: Vec<(&str, Option<&Arc<Node>>)> = Vec::new();
+        let path = |reached: &[(&str, _)]| reached.iter().map(|(part, _)| *part).collect::<Vec<_>>().join("/");
+        let mut links = Vec::new();
         while let Some(part) = ahead.pop() {
-            let next = paths::join(&reached, part)?;
-            match self.files.get(&next).and_then(|node| node.link.as_deref()) {
-                None => reached = next,
-                Some(target) if target.starts_with('/') || followed == MOST_LINKS_FOLLOWED => return None,
-                Some(target) => {
-                    followed += 1;
+            let node = reached.last().map_or(Some(&self.top), |(_, node)| *node).and_then(|node| node.child(part));
+            match (part, node.and_then(|node| node.link())) {
+                ("" | ".", _) => {}
+                ("..", _) => drop(reached.pop()?),
+                (_, None) => reached.push((part, node)),
+                (_, Some(target)) if target.starts_with('/') || links.len() == MOST_LINKS_FOLLOWED => return None,
+                (_, Some(target)) => {
+                    links.push(paths::prefix(&path(&reached)) + part);
                     ahead.extend(target.split('/').rev());
                 }
             }
         }
-        Some(reached)
+        Some(Route { end: path(&reached), links })
     }
 
     /// The regular file that `path` leads to.
-    pub fn file(&self, path: &str) -> Option<&Node> {
-        self.files.get(&self.resolve("", path)?)
+    pub fn file(&self, path: &str) -> Option<&Arc<Node>> {
+        self.get(&self.route("", path)?.end).filter(|node| !node.is_dir())
     }
+}
+
+/// Each item of `listing` is a mode, a space, a name, a zero and an id of `id_bytes`.
+fn read_dir(
+    objects: &mut Objects,
+    mut listing: &[u8],
+    id_bytes: usize,
+    earlier: &[&Arc<Node>],
+    depth: usize,
+) -> Result<Kind> {
+    ensure!(depth <= MOST_DEPTH, "the repository's directories nest over the limit of {MOST_DEPTH} deep");
+    let mut children = Vec::new();
+    let mut size = 0;
+    while let Some(end) = listing.iter().position(|byte| *byte == 0) {
+        let label = str::from_utf8(&listing[..end]).ok().and_then(|label| label.split_once(' '));
+        let (id, rest) = listing[end + 1..].split_at_checked(id_bytes).context("a git tree is unreadable")?;
+        listing = rest;
+        let Some((mode, name)) = label.filter(|(mode, name)| *mode != "160000" && !is_left_out(name)) else { continue };
+        let (mode, id) = (mode.trim_start_matches('0'), Sha::try_from(hex::encode(id))?);
+        let namesakes = earlier.iter().filter_map(|dir| dir.child(name));
+        let child = match namesakes.clone().find(|known| known.id == id && known.mode() == mode) {
+            Some(known) => known.clone(),
+            None => {
+                let kind = match mode {
+                    "40000" => {
+                        let (_, inner) = objects.read(id.as_str(), usize::MAX)?;
+                        read_dir(objects, &inner, id_bytes, &namesakes.collect::<Vec<_>>(), depth + 1)?
+                    }
+                    "120000" => {
+                        Kind::Link { target: String::from_utf8_lossy(&objects.read(id.as_str(), LINK_LIMIT)?.1).into() }
+                    }
+                    _ => Kind::file(mode == "100755"),
+                };
+                Arc::new(Node { name: name.into(), id, kind })
+            }
+        };
+        size += child.size();
+        ensure!(size <= MOST_NODES, "the repository is over the limit of {MOST_NODES} files and directories");
+        children.push(child);
+    }
+    Ok(Kind::dir(children))
 }

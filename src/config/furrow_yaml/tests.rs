@@ -1,8 +1,9 @@
 use super::*;
-use crate::config::{PROJECTS_FILE_LIMIT, read_projects};
+use crate::config::PROJECTS_FILE_LIMIT;
+use crate::model::{Approve, FindingKind};
 
 fn read(text: &str) -> Result<Option<Vec<Entry>>, ConfigError> {
-    read_projects("furrow.yaml", text.as_bytes()).map(|manifest| manifest.listed)
+    Ok(Projects::read(&File::decode("furrow.yaml", text.as_bytes(), PROJECTS_FILE_LIMIT)?)?.listed)
 }
 
 fn only(item: &str) -> Entry {
@@ -63,6 +64,18 @@ fn faults_name_the_line_and_a_remedy() {
         "  - dir: b\n    ttl: 3d",
         "  - dir: b\n    depends_on: [aa]",
         "  - dir: b\n    depends_on: [c]\n  - dir: c\n    depends_on: [b]",
+        "  - {dir: b, depends_on: d}\n  - {dir: c, depends_on: [a, d]}\n  - {dir: d, inputs: {x: e.x}}\n  - {dir: e, depends_on: c}",
+        "  - dir: b\n    inputs: {x: aa.id}",
+        "  - dir: b\n    inputs: {x: a}",
+        "  - dir: b\n    ignore_findings: [index-shfit]",
+        "  - dir: b\n    policies: ../policy",
+        "  - dir: b\n    steps: {before_plans: x}",
+        "  - dir: b\n    steps:\n      before_plan:\n        - echo a: b",
+        "  - dir: b\n    ephemeral: maybe",
+        "  - dir: b\n    dir: c",
+        "  - <<: *nothing",
+        "polices: [x]",
+        "defaults: &usual {approve: auto}",
     ]
     .map(|rest| read(&format!("projects:\n  - dir: a\n{rest}\n")).unwrap_err().to_string());
     insta::assert_snapshot!(errors.join("\n"), @r#"
@@ -79,16 +92,50 @@ fn faults_name_the_line_and_a_remedy() {
     furrow.yaml, line 3: only an ephemeral project expires; remove `ttl`, or add `ephemeral: true`
     furrow.yaml, line 3: `depends_on` names `aa`, which is no project; did you mean `a`?
     furrow.yaml, line 3: `depends_on` goes in a cycle: b → c → b; remove one link
+    furrow.yaml, line 5: `depends_on` goes in a cycle: d → e → c → d; remove one link
+    furrow.yaml, line 3: `inputs` names `aa`, which is no project; did you mean `a`?
+    furrow.yaml, line 3: `inputs` has `x: a`; write `variable: project.output`, such as `vpc_id: network.vpc_id`
+    furrow.yaml, line 4: unknown value `index-shfit`; did you mean `index-shift`?
+    furrow.yaml, line 4: `policies` takes files and directories inside the repository, such as `policy`
+    furrow.yaml, line 4: unknown key `before_plans`; did you mean `before_plan`?
+    furrow.yaml, line 6: write a step as a command, in quotes if it holds `: `, or as `run: COMMAND`
+    furrow.yaml, line 4: expected `true` or `false`
+    furrow.yaml, line 4: the key `dir` is given twice; remove one
+    furrow.yaml, line 3: this alias has no anchor; define it further up, with `&`, or put the value in quotes
+    furrow.yaml, line 3: unknown key `polices`; did you mean `policies`?
+    furrow.yaml, line 3: unknown key `defaults`; if it only holds an anchor, name it `x-defaults`
     "#);
 }
 
 #[test]
-fn an_alias_bomb_and_a_huge_file_are_refused() {
-    let mut bomb = String::from("projects:\n  - dir: a\n    watch: &w [x, x, x, x, x, x, x, x]\n");
-    bomb.push_str(&format!("    var_files: &v [{}]\n", "y,".repeat(50_000)));
-    bomb.extend((0..5_000).map(|n| format!("  - {{dir: d{n}, var_files: *v}}\n")));
-    assert!(read(&bomb).is_err());
+fn alias_bombs_and_a_huge_file_are_refused() {
+    let wide = format!("projects:\n- {{dir: a, watch: &w [{}]}}\n", "y,".repeat(50_000));
+    let long = format!("projects:\n- {{dir: a, watch: &w {}}}\n", "y".repeat(500_000));
+    let copies: String = (0..5_000).map(|n| format!("- {{dir: d{n}, var_files: *w}}\n")).collect();
+    let level = |n: usize| format!("x-{}: &a{0} [{}]\n", n + 1, format!("*a{n},").repeat(9));
+    let deep = format!("x-0: &a0 lol\n{}", (0..12).map(level).collect::<String>());
+    for bomb in [wide + &copies, long + &copies, deep] {
+        let message = read(&bomb).unwrap_err().message;
+        assert!(message.starts_with("with its aliases expanded, the file is over the limit"), "{message}");
+    }
     assert!(read(&"#".repeat(PROJECTS_FILE_LIMIT + 1)).unwrap_err().message.contains("over the limit of 1 MB"));
+}
+
+#[test]
+fn a_thousand_projects_can_merge_one_template() {
+    let items: String = (0..1000).map(|n| format!("  - <<: *prod\n    dir: p{n}\n")).collect();
+    let entries = read(&format!("x-prod: &prod {{dir: none, approve: auto}}\nprojects:\n{items}")).unwrap().unwrap();
+    assert_eq!((entries[999].dir.as_str(), entries[999].rules.approve), ("p999", Approve::Auto));
+}
+
+#[test]
+fn the_published_schema_is_the_code_s() {
+    let published = include_str!("../../../config/furrow.schema.json");
+    assert!(schema() == published, "run `furrow validate --schema > config/furrow.schema.json`");
+    let schema: serde_json::Value = serde_json::from_str(published).unwrap();
+    let keys: BTreeSet<&str> = schema["properties"].as_object().unwrap().keys().map(String::as_str).collect();
+    assert_eq!(keys, TOP_KEYS.into());
+    assert_eq!(schema["definitions"]["Project"]["required"], serde_json::json!(["dir"]));
 }
 
 #[test]

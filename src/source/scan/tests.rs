@@ -1,108 +1,164 @@
 //! Scans of real git trees.
 
+mod inputs;
+mod reuse;
+
 use std::process::Command;
 
+use tempfile::TempDir;
+
 use super::*;
+use crate::model::{Engine, Root};
 
 const RESOURCE: &str = "resource \"terraform_data\" \"a\" {}\n";
+const BACKEND: &str = "terraform {\n backend \"s3\" {}\n}\n";
+const DELETE: &str = "\0";
 
-/// Scans a tree of `files`. Content that starts with `->` makes a symlink.
-fn scan(files: &[(&str, &str)]) -> Vec<Project> {
-    let dir = tempfile::tempdir().unwrap();
-    for (name, content) in files.iter().copied().collect::<BTreeMap<_, _>>() {
-        let path = dir.path().join(name);
-        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        match content.strip_prefix("->") {
-            Some(target) => std::os::unix::fs::symlink(target, path).unwrap(),
-            None => std::fs::write(path, content).unwrap(),
-        }
+type Files<'a> = &'a [(&'a str, &'a str)];
+
+struct Repository {
+    dir: TempDir,
+    mirror: Mirror,
+}
+
+impl Repository {
+    fn new() -> Self {
+        let dir = tempfile::tempdir().unwrap();
+        let repository = Self { mirror: Mirror::new(dir.path().join(".git")), dir };
+        repository.git(&["init"]);
+        repository
     }
-    let git = |args: &[&str]| Command::new("git").args(args).current_dir(dir.path()).output().unwrap().stdout;
-    git(&["init"]);
-    git(&["add", "--all", "--force"]);
-    let tree = String::from_utf8(git(&["write-tree"])).unwrap().trim().parse().unwrap();
-    Mirror::new(dir.path().join(".git"))
-        .scan(&tree, &Engines::only(Engine::Tofu), None)
-        .unwrap()
-        .projects
-        .clone()
-        .unwrap()
+
+    fn git(&self, args: &[&str]) -> String {
+        let output = Command::new("git").args(args).current_dir(self.dir.path()).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+
+    /// Writes `files` over what is there. Content that starts with `->` makes a symlink.
+    fn write(&self, files: Files) -> Sha {
+        for (name, content) in files {
+            let path = self.dir.path().join(name);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::remove_file(&path).ok();
+            match content.strip_prefix("->") {
+                Some(target) => std::os::unix::fs::symlink(target, path).unwrap(),
+                None if *content == DELETE => {}
+                None => std::fs::write(path, content).unwrap(),
+            }
+        }
+        self.git(&["add", "--all", "--force"]);
+        self.git(&["write-tree"]).parse().unwrap()
+    }
+
+    fn scan(&self, files: Files) -> Arc<Scan> {
+        self.mirror.scan(&self.write(files), &Engines::only(Engine::Tofu), None).unwrap()
+    }
+
+    fn packed(&self, checkouts: &[Checkout]) -> Vec<Vec<String>> {
+        let mut listings = Vec::new();
+        let list = |_: &Checkout, bytes: Option<Vec<u8>>| {
+            let mut archive = tar::Archive::new(std::io::Cursor::new(bytes.unwrap()));
+            listings.push(archive.entries()?.map(|file| file.unwrap().path().unwrap().display().to_string()).collect());
+            Ok(())
+        };
+        self.mirror.snapshots(checkouts, list).unwrap();
+        listings
+    }
+}
+
+fn scan(files: Files) -> Vec<Project> {
+    Repository::new().scan(files).projects.clone().unwrap()
+}
+
+fn root<'a>(scan: &'a Scan, name: &str) -> &'a Arc<Root> {
+    let project = scan.projects.as_ref().unwrap().iter().find(|project| project.entry.name == name);
+    project.unwrap().root.as_ref().unwrap()
+}
+
+fn call(source: &str) -> String {
+    format!("module \"m\" {{\n source = \"{source}\"\n}}\n")
 }
 
 #[test]
 fn roots_are_told_from_modules_examples_and_shared_files() {
     let projects = scan(&[
-        ("prod/my web/main.tf", "module \"a\" {\n source = \"../../lib/site\"\n}\n"),
+        ("prod/my web/main.tf", &(call("../../lib/site") + &call("../../modules/grunt"))),
         ("prod/my web/providers.tf", "->../../common/providers.tf"),
-        ("common/providers.tf", ""),
-        ("json/main.tf.json", "{}"),
-        ("-tofu/main.tofu", RESOURCE),
-        ("lib/site/main.tf", RESOURCE),
-        ("modules/unused/main.tf", RESOURCE),
-        ("examples/basic/main.tf", RESOURCE),
-        ("test/main.tf", "terraform {\n backend \"s3\" {}\n}\n"),
         ("prod/my web/.terraform/modules/x/main.tf", RESOURCE),
+        ("common/providers.tf", ""),
+        ("json/main.tf.json", r#"{"module": {"m": {"source": "..\\lib\\json"}}}"#),
+        ("-tofu/main.tofu", RESOURCE),
+        ("-tofu/a.tftest.hcl", &format!("run \"a\" {{\n{}}}\n", call("./testing/setup").replace("\"m\"", ""))),
+        ("-tofu/testing/setup/main.tf", RESOURCE),
+        ("lib/site/main.tf", RESOURCE),
+        ("lib/json/main.tf", RESOURCE),
+        ("modules/unused/main.tf", RESOURCE),
+        ("modules/grunt/main.tf", BACKEND),
+        ("terraform-modules/unused/main.tf", RESOURCE),
+        ("examples/basic/main.tf", BACKEND),
+        ("lib/test-fixtures/main.tf", BACKEND),
+        ("lib/test/main.tf", RESOURCE),
+        ("test/main.tf", BACKEND),
+        ("test/unit/main.tf", RESOURCE),
+        ("envs/dev/main.tf", RESOURCE),
+        ("envs/test/main.tf", RESOURCE),
     ]);
     let names: Vec<&str> = projects.iter().map(|project| project.entry.name.as_str()).collect();
-    assert_eq!(names, ["-tofu", "json", "prod/my web", "test"]);
+    assert_eq!(names, ["-tofu", "envs/dev", "envs/test", "json", "prod/my web", "test"]);
 }
 
 #[test]
-fn exactly_the_inputs_change_a_project() {
-    let main = r#"
-        module "a" { source = "../modules/a" }
-        locals {
-          policy = file("${path.module}/../policies/read.json")
-          env    = file("../envs/${var.name}.json")
-          note   = file("NOTE.md")
-        }"#;
-    let inputs = [
-        ("web/main.tf", main),
-        ("web/.terraform.lock.hcl", ""),
-        ("web/a.auto.tfvars", ""),
-        ("web/prod.tfvars", ""),
-        ("web/NOTE.md", ""),
-        ("web/templates/boot.sh", ""),
-        ("modules/a/main.tf", "module \"b\" {\n source = \"../b\"\n}\n"),
-        ("modules/b/main.tf", "locals {\n x = templatefile(\"${path.module}/../x.tpl\", {})\n}\n"),
-        ("modules/x.tpl", ""),
-        ("policies/read.json", ""),
-        ("envs/prod.json", ""),
-        ("common/versions.tf", ""),
-        ("backends/prod.hcl", ""),
-        ("app/src/index.js", ""),
-    ];
-    let others = [
-        (
-            "furrow.yaml",
-            "projects:\n- {dir: web, var_files: [prod.tfvars], backend_config: backends/prod.hcl, watch: ['app/**/*.js']}",
-        ),
-        ("web/README.md", ""),
-        ("web/staging.tfvars", ""),
-        ("web/nested/main.tf", ""),
-        ("modules/c/main.tf", ""),
-        ("policies/write.json", ""),
-        ("app/src/style.css", ""),
-    ];
-    let digest = |edit: &[(&str, &str)]| {
-        let files = [&inputs[..], &others, &[("web/versions.tf", "->../common/versions.tf")], edit].concat();
-        scan(&files)[0].root.as_ref().unwrap().inputs.clone()
-    };
-    let before = digest(&[]);
-    for (files, counts) in [(&inputs[..], true), (&others[..], false)] {
-        for (name, content) in files {
-            assert_eq!(digest(&[(name, &format!("{content}\n# edited\n"))]) != before, counts, "{name}");
-        }
-    }
+fn furrow_yaml_goes_before_atlantis_yaml_and_a_stored_file_stands_in() {
+    let repository = Repository::new();
+    let name = |scan: &Scan| scan.projects.as_ref().unwrap()[0].entry.name.clone();
+    let valid = repository.scan(&[("a/main.tf", RESOURCE), ("atlantis.yml", "projects: [{dir: a, name: old}]")]);
+    assert_eq!(name(&valid), "old");
+    assert_eq!(name(&repository.scan(&[("furrow.yml", "")])), "a");
+    let broken = repository.scan(&[("furrow.yml", "->../elsewhere")]);
+    assert!(broken.projects.as_ref().unwrap_err().to_string().starts_with("furrow.yml: this symlink leads to no file"));
+    let tree = repository.write(&[]);
+    assert_eq!(name(&repository.mirror.scan(&tree, &Engines::only(Engine::Tofu), Some(&valid.file)).unwrap()), "old");
 }
 
 #[test]
-fn a_run_gets_the_whole_tree_only_if_it_may_read_outside_its_modules() {
-    let paths = |main: &str| {
-        scan(&[("web/main.tf", main), ("modules/a/main.tf", RESOURCE)])[0].root.as_ref().unwrap().checkout.paths.clone()
-    };
-    assert_eq!(paths("module \"a\" {\n source = \"../modules/a\"\n}\n"), ["modules/a", "web"]);
-    assert_eq!(paths("resource \"a\" \"b\" {\n provisioner \"local-exec\" {\n command = \"make\"\n }\n}\n"), [""; 0]);
+fn a_run_gets_the_whole_tree_only_if_it_may_read_outside_its_inputs() {
+    let repository = Repository::new();
+    let scan = repository.scan(&[
+        ("a/main.tf", &(call("../modules/a") + "locals {\n x = file(\"../lib/x\")\n}\n")),
+        ("a/y", "->../data/y"),
+        ("b/main.tf", "resource \"a\" \"b\" {\n provisioner \"local-exec\" {\n command = \"make\"\n }\n}\n"),
+        ("data/x", ""),
+        ("data/y", ""),
+        ("data/z", "->/etc/passwd"),
+        ("lib", "->data"),
+        ("modules/a/main.tf", RESOURCE),
+    ]);
+    let packed = repository.packed(&["a", "b"].map(|name| root(&scan, name).checkout.clone()));
+    assert_eq!(packed[0], ["a/main.tf", "a/y", "data/x", "data/y", "lib", "modules/a/main.tf"]);
+    assert_eq!(packed[1], ["a/main.tf", "a/y", "b/main.tf", "data/x", "data/y", "lib", "modules/a/main.tf"]);
+}
+
+#[test]
+fn the_policies_checkout_changes_exactly_when_their_files_do() {
+    let repository = Repository::new();
+    let policies = |files: Files| repository.scan(files).common.policies.clone().unwrap();
+    let first = policies(&[
+        ("furrow.yaml", "policies: policy\nprojects: [{dir: a, policies: [own.rego, missing]}]"),
+        ("policy/a.rego", ""),
+        ("policy/lib.rego", "->../lib/b.rego"),
+        ("lib/b.rego", ""),
+        ("own.rego", ""),
+    ]);
+    assert_eq!(policies(&[("lib/c.rego", ""), ("a/main.tf", "")]).id, first.id);
+    assert_ne!(policies(&[("lib/b.rego", "#")]).id, first.id);
+    assert_eq!(repository.packed(&[first])[0], ["lib/b.rego", "own.rego", "policy/a.rego", "policy/lib.rego"]);
+}
+
+#[test]
+fn input_digests_are_stored_so_they_never_change() {
+    let scan = Repository::new().scan(&[("web/a-b.tf", RESOURCE), ("web/a/x", RESOURCE)]);
+    assert_eq!(root(&scan, "web").inputs.0, "f0a1154bdbe6df4f9c91c4fd53d2692b33efb6fe4490d4b24998f642f3aeddf0");
 }
 
 #[test]
@@ -113,13 +169,31 @@ fn roots_that_cannot_be_planned_say_why() {
         ("web/more.tf", "module \"a\" {\n source = \"../../a\"\n}\n"),
         ("web/more.tf", "terraform {\n backend \"s3\" {\n"),
         ("furrow.yaml", "projects: [{dir: web, var_files: [../../x.tfvars]}]"),
+        ("furrow.yaml", "projects: [{dir: web, var_files: [x.tfvars]}]"),
+        ("furrow.yaml", "projects: [{dir: web, engine: terafrom}]"),
+        ("furrow.yaml", "projects: [{dir: out}]"),
+        ("furrow.yaml", "projects: [{dir: web, var_files: [out/x.tfvars]}]"),
+        ("atlantis.yaml", "projects: [{dir: grunt}]"),
     ]
-    .map(|file| scan(&[("web/main.tf", RESOURCE), file])[0].root.as_ref().unwrap().fault.clone().unwrap());
+    .map(|file| {
+        scan(&[("web/main.tf", RESOURCE), ("out", "->/etc"), ("grunt/terragrunt.hcl", ""), file])[0]
+            .root
+            .as_ref()
+            .unwrap()
+            .fault
+            .clone()
+            .unwrap()
+    });
     insta::assert_snapshot!(faults.join("\n"), @r#"
     This root keeps its state in the committed file `web/terraform.tfstate`, which furrow cannot write back, so it would create everything again. Add a `backend` block, run `init -migrate-state`, and delete the file.
     The symlink `web/key` leaves the repository. Point it inside, or remove it.
     The module source `../../a` leaves the repository. Point it inside.
     The backend is not known, because `web/more.tf` cannot be read: ``line 2: invalid block body; expected `}`, newline or identifier``. Mend the file.
-    `var_files` names `../../x.tfvars`, which is not a file in the repository. Add it, or correct the path.
+    `var_files` names `../../x.tfvars`, which leaves the repository. Name a file inside it.
+    `var_files` names `x.tfvars`, which is not a file in the repository. Add it, or correct the path.
+    The server has no engine named `terafrom`. It has `terraform`, `tofu`. Did you mean `terraform`?
+    `out` is a symlink that leaves the repository. Give `dir` a path inside it.
+    `var_files` names `out/x.tfvars`, which is not a file in the repository. Add it, or correct the path.
+    `grunt` holds no `.tf` or `.tofu` file, and furrow runs only the engine, not Terragrunt or another wrapper. Add a root module there, or remove the project.
     "#);
 }

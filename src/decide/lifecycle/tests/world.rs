@@ -300,6 +300,7 @@ impl World {
         };
         let root = |version| Root {
             files: Default::default(),
+            follows_commit: false,
             engine: Default::default(),
             binary: None,
             inputs: Digest::of(&(name, version)),

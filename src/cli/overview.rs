@@ -1,0 +1,89 @@
+//! What `validate` and `init` share: scanning without a server, and describing the projects.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::config::ProjectsFile;
+use crate::model::{Engine, Engines, Project, Rules, Unhonoured};
+use crate::paths;
+use crate::source::{Scan, WorkingCopy};
+use crate::suggest::nearest;
+
+const MOST_NAMES_SHOWN: usize = 5;
+
+/// The server is taken to have every engine that the file names, unless the name looks like a slip.
+pub(super) fn scan(copy: &WorkingCopy, file: &ProjectsFile) -> Result<Arc<Scan>> {
+    let mut engines = Engines::only(Engine::Tofu);
+    for name in file.read()?.engines().iter().map(|name| name.to_lowercase()) {
+        if name.contains(|c: char| c.is_ascii_digit()) || nearest(&name, ["tofu", "opentofu", "terraform"]).is_none() {
+            let kind = if name.contains("terraform") { Engine::Terraform } else { Engine::Tofu };
+            engines.named.insert(name, kind);
+        }
+    }
+    copy.scan(file, &engines)
+}
+
+pub(super) fn table(projects: &[Project]) -> String {
+    let row = |Project { entry, .. }: &Project| {
+        [
+            entry.name.clone(),
+            paths::shown(&entry.dir).to_owned(),
+            entry.workspace.clone(),
+            if entry.ephemeral { "ephemeral" } else { "standing" }.to_owned(),
+            entry.engine.clone().unwrap_or("-".into()),
+            if entry.depends_on.is_empty() { "-".into() } else { some(&entry.depends_on) },
+        ]
+        .map(|cell| printable(&cell))
+    };
+    let header = ["PROJECT", "DIR", "WORKSPACE", "KIND", "ENGINE", "AFTER"].map(str::to_owned);
+    let rows: Vec<_> = [header].into_iter().chain(projects.iter().map(row)).collect();
+    let widths: Vec<usize> =
+        (0..6).map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0)).collect();
+    let line = |row: &[String; 6]| {
+        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        format!("{}\n", cells.trim_end())
+    };
+    if projects.is_empty() { String::new() } else { rows.iter().map(line).collect::<String>() + "\n" }
+}
+
+/// The keys of `atlantis.yaml` that are not honoured, each once, with the projects that have it.
+pub(super) fn unhonoured(projects: &[Project], common: &Rules) -> String {
+    let mut holders: BTreeMap<&Unhonoured, Vec<String>> =
+        common.unhonoured.iter().map(|key| (key, Vec::new())).collect();
+    for Project { entry, .. } in projects {
+        for key in entry.rules.unhonoured.difference(&common.unhonoured) {
+            holders.entry(key).or_default().push(entry.name.clone());
+        }
+    }
+    let lines = |blocks: bool| -> Vec<String> {
+        let line = |(key, names): (&&Unhonoured, &Vec<String>)| match names.is_empty() {
+            true => format!("{}: {}", key.key, key.instead),
+            false => format!("{} (in {}): {}", key.key, some(names), key.instead),
+        };
+        holders.iter().filter(|(key, _)| key.blocks == blocks).map(line).collect()
+    };
+    section("Not honoured", &lines(false)) + &section("Not honoured, so applies are blocked", &lines(true))
+}
+
+pub(super) fn section(title: &str, lines: &[String]) -> String {
+    let items: String = lines.iter().map(|line| format!("  {}\n", printable(line))).collect();
+    if lines.is_empty() { items } else { format!("{title}:\n{items}\n") }
+}
+
+pub(super) fn some(names: &[String]) -> String {
+    match names.split_at_checked(MOST_NAMES_SHOWN) {
+        Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
+pub(super) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// A file's name must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
+}

@@ -1,0 +1,220 @@
+//! `atlantis.yaml`, read as it is.
+//!
+//! Each key is either honoured or named in the rules as [`Unhonoured`]. It blocks applies if it
+//! would have restricted one, or made it do something else.
+
+mod project;
+mod remarks;
+mod step;
+mod workflow;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use globset::{GlobBuilder, GlobMatcher};
+use serde::Deserialize;
+use serde_json::Value;
+use serde_saphyr::Spanned;
+
+use self::project::Item;
+use self::remarks::{Level, Remarks};
+use super::error::{ConfigError, File};
+use super::projects::Layout;
+use super::{relations, yaml};
+use crate::model::{Entry, Rules, Unhonoured, keyword};
+use crate::paths;
+use crate::report::markdown::code;
+use crate::suggest::nearest;
+
+/// Each project depends on every one in a lower order group.
+const MOST_LINKS: usize = 500_000;
+
+#[derive(Default, Deserialize)]
+struct Document {
+    version: Option<Spanned<String>>,
+    projects: Option<Vec<Spanned<project::Keys>>>,
+    workflows: Option<BTreeMap<String, Value>>,
+    autodiscover: Option<Spanned<Autodiscover>>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
+}
+
+#[derive(Default, Deserialize)]
+struct Autodiscover {
+    mode: Option<Mode>,
+    ignore_paths: Option<Vec<String>>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
+}
+
+#[derive(Clone, Copy, Deserialize, serde::Serialize)]
+#[serde(remote = "Self", rename_all = "snake_case")]
+enum Mode {
+    Auto,
+    Enabled,
+    Disabled,
+}
+
+keyword!(Mode);
+
+pub(super) struct Projects {
+    file: String,
+    /// Each with its line.
+    items: Vec<(usize, Item)>,
+    discovers: bool,
+    ignored: Vec<GlobMatcher>,
+    /// Of the top-level keys.
+    unhonoured: BTreeSet<Unhonoured>,
+}
+
+/// An entry, with what it cannot hold.
+struct Placed {
+    entry: Entry,
+    line: Option<usize>,
+    group: i64,
+    is_named: bool,
+}
+
+impl Projects {
+    pub fn read(file: &File) -> Result<Self, ConfigError> {
+        let document = yaml::parse::<Option<Document>>(file)?.unwrap_or_default();
+        if let Some(version) = document.version.filter(|version| !matches!(version.value.trim(), "2" | "3")) {
+            return Err(file.error(Some(yaml::line(&version)), "furrow reads versions 2 and 3; write `version: 3`"));
+        }
+        let workflows = document.workflows.unwrap_or_default();
+        let keys = document.projects.unwrap_or_default();
+        let mut remarks = Remarks::default();
+        remarks.judge(Level::Top, &document.others);
+        let used: HashSet<&str> = keys.iter().filter_map(|keys| keys.value.workflow.as_deref()).collect();
+        for name in workflows.keys().filter(|name| !used.contains(name.as_str())) {
+            remarks.note(format!("workflows.{name}"), "No project names it in `workflow`, so it is not used.");
+        }
+        let mut items = Vec::new();
+        for keys in keys {
+            let line = yaml::line(&keys);
+            items.push((line, Item::new(keys.value, &workflows).map_err(|why| file.error(Some(line), why))?));
+        }
+        let line = document.autodiscover.as_ref().map(yaml::line);
+        let autodiscover = document.autodiscover.map(|keys| keys.value).unwrap_or_default();
+        remarks.unknown("autodiscover.", autodiscover.others.keys(), &["mode", "ignore_paths"]);
+        let ignored = autodiscover.ignore_paths.iter().flatten().map(|pattern| matcher(pattern));
+        Ok(Self {
+            file: file.name.clone(),
+            discovers: match autodiscover.mode.unwrap_or(Mode::Auto) {
+                Mode::Auto => items.is_empty(),
+                Mode::Enabled => true,
+                Mode::Disabled => false,
+            },
+            ignored: ignored.collect::<Result<_, _>>().map_err(|why| file.error(line, why))?,
+            items,
+            unhonoured: remarks.0,
+        })
+    }
+
+    pub fn engines(&self) -> Vec<String> {
+        self.items.iter().filter_map(|(_, item)| item.entry.engine.clone()).collect()
+    }
+
+    pub fn list(&self, layout: &Layout) -> Result<(Vec<Entry>, Rules), ConfigError> {
+        let mut placed = self.place(layout);
+        name(&mut placed);
+        let lines: Vec<Option<usize>> = placed.iter().map(|project| project.line).collect();
+        let fault = |line, message| ConfigError { file: self.file.clone(), line, message };
+        link(&mut placed).map_err(|why| fault(None, why))?;
+        let mut entries: Vec<Entry> = placed.into_iter().map(|project| project.entry).collect();
+        for entry in &mut entries {
+            entry.rules.unhonoured.extend(self.unhonoured.iter().cloned());
+            // Atlantis loads this file unasked, and last.
+            let own = format!("env/{}.tfvars", entry.workspace);
+            entry.var_files.extend((layout.has_file)(&(paths::prefix(&entry.dir) + &own)).then_some(own));
+        }
+        relations::check(&entries).map_err(|(index, why)| fault(lines[index], why))?;
+        Ok((entries, Rules { unhonoured: self.unhonoured.clone(), ..Rules::defaults(false) }))
+    }
+
+    /// The listed projects, those that a pattern stands for, and the discovered ones.
+    fn place(&self, layout: &Layout) -> Vec<Placed> {
+        let plain = self.items.iter().filter(|(_, item)| item.pattern.is_none());
+        let mut taken: HashSet<(&str, &str)> =
+            plain.map(|(_, item)| (&*item.entry.dir, &*item.entry.workspace)).collect();
+        let mut placed = Vec::new();
+        for (line, item) in &self.items {
+            let dirs = match &item.pattern {
+                None => vec![item.entry.dir.as_str()],
+                Some(pattern) => (layout.modules.iter().copied())
+                    .filter(|dir| pattern.is_match(dir) && taken.insert((dir, &item.entry.workspace)))
+                    .collect(),
+            };
+            placed.extend(dirs.into_iter().map(|dir| Placed {
+                entry: item.at(dir, layout.engines),
+                line: Some(*line),
+                group: item.group,
+                is_named: item.is_named,
+            }));
+        }
+        let listed: HashSet<&str> = taken.into_iter().map(|(dir, _)| dir).collect();
+        let is_ignored = |dir: &str| {
+            let is_match = |path: &str| self.ignored.iter().any(|pattern| pattern.is_match(path));
+            is_match(dir) || is_match(&paths::prefix(dir))
+        };
+        let found = layout.roots.iter().filter(|dir| self.discovers && !listed.contains(**dir) && !is_ignored(dir));
+        placed.extend(found.map(|dir| Placed { entry: Entry::discovered(dir), line: None, group: 0, is_named: false }));
+        placed
+    }
+}
+
+/// An unnamed project is named after its directory, and after its workspace too if it shares that.
+fn name(placed: &mut [Placed]) {
+    let mut sharing: BTreeMap<String, usize> = BTreeMap::new();
+    placed.iter().for_each(|project| *sharing.entry(project.entry.dir.clone()).or_default() += 1);
+    let mut taken: HashSet<String> =
+        placed.iter().filter(|project| project.is_named).map(|project| project.entry.name.clone()).collect();
+    for Placed { entry, .. } in placed.iter_mut().filter(|project| !project.is_named) {
+        let natural = match sharing[&entry.dir] > 1 && entry.workspace != "default" {
+            true => paths::prefix(&entry.dir) + &entry.workspace,
+            false => Entry::discovered(&entry.dir).name,
+        };
+        let numbered = (taken.len() + 1..).map(|number| format!("{natural}-{number}"));
+        let mut candidates = [natural.clone()].into_iter().chain(numbered);
+        entry.name = candidates.find(|name| taken.insert(name.clone())).unwrap_or_default();
+    }
+}
+
+/// Turns order groups into `depends_on`, and drops names of no project from it, as Atlantis does.
+fn link(placed: &mut [Placed]) -> Result<(), String> {
+    let mut in_order: Vec<(i64, String)> = placed.iter().map(|it| (it.group, it.entry.name.clone())).collect();
+    in_order.sort();
+    let names: BTreeSet<&str> = in_order.iter().map(|(_, name)| name.as_str()).collect();
+    let mut links = 0;
+    for Placed { entry, group, .. } in placed {
+        let earlier = &in_order[..in_order.partition_point(|(other, _)| other < group)];
+        links += earlier.len();
+        if links > MOST_LINKS {
+            return Err(format!(
+                "the order groups make over {MOST_LINKS} links between projects; use `depends_on` in their place"
+            ));
+        }
+        let (mut known, unknown): (BTreeSet<_>, BTreeSet<_>) =
+            entry.depends_on.drain(..).partition(|name| names.contains(name.as_str()));
+        let mut remarks = Remarks::default();
+        for name in unknown {
+            let meant = nearest(&name, names.iter().copied()).map(|meant| format!(" Did you mean {}?", code(meant)));
+            remarks.note(
+                "depends_on",
+                format!("{} is no project, so it is left out.{}", code(&name), meant.unwrap_or_default()),
+            );
+        }
+        known.extend(earlier.iter().map(|(_, name)| name.clone()));
+        entry.depends_on = known.into_iter().collect();
+        entry.rules.unhonoured.extend(remarks.0);
+    }
+    Ok(())
+}
+
+fn matcher(pattern: &str) -> Result<GlobMatcher, String> {
+    let glob =
+        GlobBuilder::new(pattern.trim().trim_start_matches("./").trim_end_matches('/')).literal_separator(true).build();
+    glob.map(|glob| glob.compile_matcher()).map_err(|error| format!("{error}; correct the pattern"))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,177 @@
+//! One item of `projects`.
+
+use std::collections::BTreeMap;
+
+use globset::GlobMatcher;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::remarks::{Level, Remarks};
+use super::{matcher, workflow};
+use crate::config::yaml::List;
+use crate::config::{fields, find_engine};
+use crate::model::{Engine, Engines, Entry, Requirement};
+use crate::report::markdown::code;
+
+#[derive(Deserialize)]
+pub(super) struct Keys {
+    dir: String,
+    name: Option<String>,
+    workspace: Option<String>,
+    branch: Option<String>,
+    autoplan: Option<Autoplan>,
+    terraform_distribution: Option<Engine>,
+    terraform_version: Option<String>,
+    pub workflow: Option<String>,
+    #[serde(default)]
+    plan_requirements: List<String>,
+    #[serde(default)]
+    apply_requirements: List<String>,
+    execution_order_group: Option<i64>,
+    #[serde(default)]
+    depends_on: List<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
+}
+
+#[derive(Default, Deserialize)]
+struct Autoplan {
+    enabled: Option<bool>,
+    #[serde(default)]
+    when_modified: List<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
+}
+
+/// What an item says, whatever the tree and the server.
+pub(super) struct Item {
+    pub entry: Entry,
+    /// Its `dir`, if that has a wildcard.
+    pub pattern: Option<GlobMatcher>,
+    pub is_named: bool,
+    pub group: i64,
+    distribution: Option<Engine>,
+}
+
+impl Item {
+    pub fn new(keys: Keys, workflows: &BTreeMap<String, Value>) -> Result<Self, String> {
+        let mut entry = Entry::discovered(&fields::dir(&keys.dir)?);
+        let mut remarks = Remarks::default();
+        remarks.judge(Level::Project, &keys.others);
+        let pattern = entry.dir.contains(['*', '?', '[']).then(|| matcher(&entry.dir)).transpose()?;
+        if let Some(name) = &keys.name {
+            if pattern.is_some() {
+                return Err("a `dir` with a wildcard stands for many projects; remove `name`".into());
+            }
+            entry.name = fields::name(name)?;
+        }
+        if let Some(workspace) = keys.workspace.filter(|workspace| !workspace.trim().is_empty()) {
+            entry.workspace = fields::workspace(&workspace, false)?;
+        }
+        let version = keys.terraform_version.as_ref().map(|version| version.trim().trim_start_matches(['v', 'V']));
+        entry.engine = match (keys.terraform_distribution, version) {
+            (Some(engine), Some(version)) => Some(format!("{engine}-{version}")),
+            (engine, version) => engine.map(|engine| engine.to_string()).or(version.map(str::to_owned)),
+        };
+        entry.depends_on = keys.depends_on.trimmed();
+        entry.rules.branch = keys.branch.and_then(|pattern| branch(&pattern, &mut remarks));
+
+        let autoplan = keys.autoplan.unwrap_or_default();
+        remarks.unknown("autoplan.", autoplan.others.keys(), &["enabled", "when_modified"]);
+        if autoplan.enabled == Some(false) {
+            remarks.note("autoplan.enabled", "furrow plans every project whose inputs change. A plan applies nothing.");
+        }
+        entry.watch = autoplan.when_modified.trimmed().iter().filter_map(|pattern| watch(pattern)).collect();
+        fields::check_patterns("when_modified", &entry.watch)?;
+
+        if !keys.plan_requirements.0.is_empty() {
+            remarks.note("plan_requirements", "A writer's pull request is planned at once. These hold for its apply.");
+        }
+        for (key, words) in
+            [("plan_requirements", keys.plan_requirements), ("apply_requirements", keys.apply_requirements)]
+        {
+            entry.rules.require.extend(words.trimmed().iter().filter_map(|word| requirement(key, word, &mut remarks)));
+        }
+        match keys.workflow.as_deref().map(|name| (name, workflows.get(name))) {
+            Some((name, Some(stages))) => workflow::follow(name, stages, &mut entry, &mut remarks),
+            None | Some(("default", None)) => {}
+            Some((name, None)) => remarks.block(
+                "workflow",
+                format!(
+                    "{} is defined on the Atlantis server, so furrow cannot tell what it does, and plans the usual \
+                     way. Copy it into this file's `workflows`, or remove the key.",
+                    code(name)
+                ),
+            ),
+        }
+        entry.rules.unhonoured = remarks.0;
+        let group = keys.execution_order_group.unwrap_or(0);
+        Ok(Self { entry, pattern, is_named: keys.name.is_some(), group, distribution: keys.terraform_distribution })
+    }
+
+    /// The project in `dir`, on a server with these engines.
+    pub fn at(&self, dir: &str, engines: &Engines) -> Entry {
+        let mut entry = Entry { dir: dir.to_owned(), ..self.entry.clone() };
+        if let Some(wanted) = entry.engine.take_if(|name| find_engine(engines, Some(name)).is_none()) {
+            entry.engine = self.distribution.map(|engine| engine.to_string());
+            let mut remarks = Remarks::default();
+            remarks.block(
+                "terraform_version",
+                format!(
+                    "The server has no engine named {}, so the plan is made with {}, which could upgrade the state. \
+                     Add that name to `engines` in the server's file, or remove the key.",
+                    code(&wanted),
+                    code(entry.engine.as_ref().unwrap_or(&engines.default))
+                ),
+            );
+            entry.rules.unhonoured.extend(remarks.0);
+        }
+        entry
+    }
+}
+
+/// The one branch that a `/regex/` spells out.
+fn branch(pattern: &str, remarks: &mut Remarks) -> Option<String> {
+    let pattern = pattern.trim();
+    let regex = pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')).unwrap_or(pattern);
+    let inner = regex.trim_start_matches('^').trim_end_matches('$');
+    let inner = inner.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(inner);
+    let name = inner.replace("\\.", ".").replace("\\/", "/").replace("\\-", "-");
+    if matches!(inner, "" | ".*" | ".+") {
+        remarks.note("branch", "A project is applied from one branch: here, the default one.");
+    } else if name.contains(|c| "\\^$*+?()[]{}|".contains(c)) {
+        let instead =
+            "A project is applied from one branch, and this pattern can match several. Name one, as in `/^main$/`.";
+        remarks.block("branch", instead);
+    } else {
+        return Some(name);
+    }
+    None
+}
+
+fn requirement(key: &str, word: &str, remarks: &mut Remarks) -> Option<Requirement> {
+    match word.to_lowercase().as_str() {
+        "approved" => Some(Requirement::Approved),
+        "mergeable" => Some(Requirement::Mergeable),
+        "undiverged" => Some(Requirement::UpToDate),
+        _ => {
+            remarks.block(
+                key,
+                format!("furrow cannot check {}. Use `approved`, `mergeable` or `undiverged`.", code(word)),
+            );
+            None
+        }
+    }
+}
+
+/// A `when_modified` pattern starts at the project's directory, and its `**` need not stand alone.
+fn watch(pattern: &str) -> Option<String> {
+    let (negation, pattern) = pattern.strip_prefix('!').map_or(("", pattern), |rest| ("!", rest.trim()));
+    let spell_out = |part: &str| match part.strip_prefix("**") {
+        Some(rest) if !rest.is_empty() => format!("**/*{}", rest.trim_start_matches('*')),
+        _ => part.to_owned(),
+    };
+    let parts: Vec<String> = pattern.split('/').filter(|part| !matches!(*part, "" | ".")).map(spell_out).collect();
+    let start = if parts.first().is_some_and(|part| part == "..") && parts.len() > 1 { "" } else { "./" };
+    (!pattern.is_empty()).then(|| format!("{negation}{start}{}", parts.join("/")))
+}

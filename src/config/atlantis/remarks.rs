@@ -1,0 +1,140 @@
+//! Collects the keys that cannot be honoured, and judges those that furrow has no counterpart for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use crate::config::yaml::holds_anchors;
+use crate::model::Unhonoured;
+use crate::report::markdown::code;
+use crate::suggest::nearest;
+
+pub(super) const NO_POLICIES: &str = "Atlantis's policy checks do not run here. Name the Conftest policies in `policies`, \
+     in `furrow.yaml` or the server's file, and remove this key.";
+
+const TOP_KEYS: [&str; 14] = [
+    "version",
+    "projects",
+    "workflows",
+    "autodiscover",
+    "automerge",
+    "delete_source_branch_on_merge",
+    "parallel_plan",
+    "parallel_apply",
+    "abort_on_execution_order_fail",
+    "repo_locks",
+    "silence_pr_comments",
+    "allowed_regexp_prefixes",
+    "emoji_reaction",
+    "policies",
+];
+
+const PROJECT_KEYS: [&str; 19] = [
+    "dir",
+    "name",
+    "workspace",
+    "branch",
+    "autoplan",
+    "terraform_distribution",
+    "terraform_version",
+    "workflow",
+    "plan_requirements",
+    "apply_requirements",
+    "import_requirements",
+    "execution_order_group",
+    "depends_on",
+    "repo_locks",
+    "repo_locking",
+    "silence_pr_comments",
+    "policy_check",
+    "custom_policy_check",
+    "delete_source_branch_on_merge",
+];
+
+#[derive(Clone, Copy)]
+pub(super) enum Level {
+    Top,
+    Project,
+}
+
+#[derive(Default)]
+pub(super) struct Remarks(pub BTreeSet<Unhonoured>);
+
+impl Remarks {
+    pub fn note(&mut self, key: impl Into<String>, instead: impl Into<String>) {
+        self.0.insert(Unhonoured { key: key.into(), instead: instead.into(), blocks: false });
+    }
+
+    pub fn block(&mut self, key: impl Into<String>, instead: impl Into<String>) {
+        self.0.insert(Unhonoured { key: key.into(), instead: instead.into(), blocks: true });
+    }
+
+    /// An unknown key may be a mistyped restriction, or a newer one.
+    pub fn unknown<'a>(&mut self, prefix: &str, keys: impl IntoIterator<Item = &'a String>, known: &[&str]) {
+        for key in keys {
+            let remedy = match nearest(key, known.iter().copied()) {
+                Some(meant) => format!("Did you mean {}?", code(meant)),
+                None => "Remove it.".to_owned(),
+            };
+            self.block(format!("{prefix}{key}"), format!("furrow knows no such key of Atlantis. {remedy}"));
+        }
+    }
+
+    /// A value that asks for what furrow does anyway is honoured.
+    pub fn judge(&mut self, level: Level, keys: &BTreeMap<String, Value>) {
+        let known: &[&str] = match level {
+            Level::Top => &TOP_KEYS,
+            Level::Project => &PROJECT_KEYS,
+        };
+        for (key, value) in keys.iter().filter(|(key, value)| !holds_anchors(key) && !value.is_null()) {
+            let instead = match (key.as_str(), is_set(value)) {
+                _ if !known.contains(&key.as_str()) => {
+                    self.unknown("", [key], known);
+                    continue;
+                }
+                ("policies" | "policy_check" | "custom_policy_check", true) => {
+                    self.block(key, NO_POLICIES);
+                    continue;
+                }
+                ("automerge", true) => {
+                    "furrow merges nothing. Use the forge's auto-merge, with the apply status as a required check."
+                }
+                ("delete_source_branch_on_merge", true) => {
+                    "furrow deletes no branch. The forge has a setting for that."
+                }
+                ("parallel_plan", false) => "Projects are planned side by side, up to the server's `workers`.",
+                ("parallel_apply", false) => {
+                    "Projects are applied side by side, unless `depends_on` or `execution_order_group` orders them."
+                }
+                ("abort_on_execution_order_fail", false) => {
+                    "A failed apply always stops the projects that come after it."
+                }
+                ("repo_locks", _) if value["mode"] == "on_apply" => continue,
+                ("repo_locks" | "repo_locking", _) => {
+                    "A pull request locks its projects at its first apply. A plan takes no lock, and is made again \
+                     when another pull request applies."
+                }
+                ("silence_pr_comments", true) => "furrow keeps one report up to date, and answers each command.",
+                ("allowed_regexp_prefixes", true) => "`-p` takes a project's name, not a regular expression.",
+                ("emoji_reaction", true) => "furrow uses its own reaction.",
+                ("import_requirements", true) => {
+                    "furrow has no `import` command. An `import` block is applied like any change."
+                }
+                ("policy_check", false) => "If the furrow server has policies, they hold for this project too.",
+                _ => continue,
+            };
+            self.note(key, instead);
+        }
+    }
+}
+
+fn is_set(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::Bool(flag) => *flag,
+        Value::Number(_) => true,
+        Value::String(text) => !matches!(text.trim().to_lowercase().as_str(), "" | "false"),
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(members) => !members.is_empty(),
+    }
+}

@@ -1,0 +1,185 @@
+//! Turns a workflow into a project's var files, backend settings and steps.
+
+use serde_json::Value;
+
+use super::remarks::{NO_POLICIES, Remarks};
+use super::step::{Run, Step};
+use crate::model::{Entry, Hook, Moment};
+use crate::report::markdown::code;
+
+const STAGES: [&str; 5] = ["plan", "apply", "import", "state_rm", "policy_check"];
+
+/// Those of Atlantis's variables that a step does not get here.
+const MISSING_VARIABLES: [&str; 14] = [
+    "POLICYCHECKFILE",
+    "ATLANTIS_TERRAFORM_VERSION",
+    "ATLANTIS_TERRAFORM_DISTRIBUTION",
+    "ATLANTIS_PR_APPROVED",
+    "ATLANTIS_PR_MERGEABLE",
+    "BASE_REPO_OWNER",
+    "BASE_REPO_NAME",
+    "BASE_BRANCH_NAME",
+    "HEAD_REPO_OWNER",
+    "HEAD_REPO_NAME",
+    "PULL_URL",
+    "PULL_AUTHOR",
+    "USER_NAME",
+    "COMMENT_ARGS",
+];
+
+pub(super) fn follow(name: &str, stages: &Value, entry: &mut Entry, remarks: &mut Remarks) {
+    let key = format!("workflows.{name}");
+    if !stages.is_object() && !stages.is_null() {
+        return remarks.block(key, "A workflow holds stages, such as `plan` and `apply`. Correct it.");
+    }
+    let mut given: Vec<_> = stages.as_object().into_iter().flatten().filter(|(_, stage)| !stage.is_null()).collect();
+    // The apply's `init` is held against the plan's.
+    given.sort_by_key(|(name, _)| *name != "plan");
+    for (name, keys) in given {
+        let mut stage = Stage { key: format!("{key}.{name}"), entry, remarks };
+        match (name.as_str(), &keys["steps"]) {
+            ("import" | "state_rm", _) => stage.note("furrow has no such command. Use an `import` or `removed` block."),
+            ("policy_check", _) => stage.block(NO_POLICIES),
+            ("plan" | "apply", Value::Array(steps)) => stage.follow(name, steps),
+            ("plan" | "apply", Value::Null) if keys.is_object() => {}
+            ("plan" | "apply", _) => stage.block("A stage holds a list of `steps`. Correct it."),
+            _ => remarks.unknown(&format!("{key}."), [name], &STAGES),
+        }
+        let others = keys.as_object().into_iter().flat_map(|keys| keys.keys()).filter(|key| *key != "steps");
+        remarks.unknown(&format!("{key}.{name}."), others, &["steps"]);
+    }
+}
+
+struct Stage<'a> {
+    key: String,
+    entry: &'a mut Entry,
+    remarks: &'a mut Remarks,
+}
+
+impl Stage<'_> {
+    fn note(&mut self, instead: impl Into<String>) {
+        self.remarks.note(&self.key, instead);
+    }
+
+    fn block(&mut self, instead: impl Into<String>) {
+        self.remarks.block(&self.key, instead);
+    }
+
+    /// `main` is `plan` or `apply`.
+    fn follow(&mut self, main: &str, steps: &[Value]) {
+        let steps: Vec<Step> = steps.iter().map(Step::read).collect();
+        let places = |wanted: &str| -> Vec<usize> {
+            (0..steps.len()).filter(|at| matches!(steps[*at], Step::BuiltIn(name, _) if name == wanted)).collect()
+        };
+        let [main_at] = places(main)[..] else {
+            return self.block(format!(
+                "furrow runs the engine itself, and this stage does not use the built-in `{main}` once, so none of \
+                 its steps run. Use `{main}`, with `run` steps around it."
+            ));
+        };
+        let init_at = places("init").first().copied();
+        let runs_first = steps[..main_at].iter().any(|step| matches!(step, Step::Run(_)));
+        if main == "plan" && init_at.is_none() && runs_first {
+            return self.block(
+                "furrow runs `init` itself, and this stage does it another way, so none of its steps run. Use the \
+                 built-in `init`, with `extra_args`.",
+            );
+        }
+        for (at, step) in steps.into_iter().enumerate() {
+            let moment = match (main, at < main_at) {
+                ("plan", true) => Moment::BeforePlan,
+                ("plan", false) => Moment::AfterPlan,
+                (_, true) => Moment::BeforeApply,
+                (_, false) => Moment::AfterApply,
+            };
+            match step {
+                Step::Run(run) => self.run(run, moment, init_at.is_some_and(|init_at| init_at < at)),
+                Step::BuiltIn(name, arguments) if [main, "init", "show"].contains(&name) => {
+                    self.arguments(name, main == "plan", arguments);
+                }
+                Step::BuiltIn("policy_check", _) => self.block(NO_POLICIES),
+                Step::BuiltIn(name, _) => self.block(format!("furrow runs no {} step here. Remove it.", code(name))),
+                Step::Env(Some("TF_IN_AUTOMATION")) => {}
+                Step::Env(name) => self.block(format!(
+                    "A step cannot set {} for the engine. Use `env` in the server's `[[repo.credentials]]`, and remove the step.",
+                    name.map_or("variables".to_owned(), code)
+                )),
+                Step::Unreadable => self.block(format!("Step {} is in a form that furrow does not know. Correct it.", at + 1)),
+            }
+        }
+    }
+
+    fn run(&mut self, Run { command, is_overhidden }: Run, moment: Moment, follows_init: bool) {
+        if let Some(verb) = engine_verb(&command) {
+            return self.block(format!(
+                "A `run` step that calls the engine's `{verb}` is left out, since furrow must know which state is \
+                 used and what is done to it. Use the built-in steps."
+            ));
+        }
+        if let Some(variable) = words(&command).find(|word| MISSING_VARIABLES.contains(word)) {
+            let instead = format!("A `run` step does not get `{variable}`. Change it to do without.");
+            match moment {
+                Moment::AfterApply => self.note(instead),
+                _ => self.block(instead),
+            }
+        }
+        if follows_init && moment == Moment::BeforePlan {
+            self.note(
+                "A `run` step between `init` and `plan` runs before `init`. If it needs that, move it after `plan`.",
+            );
+        }
+        if is_overhidden {
+            self.note("furrow cannot filter a step's output, so it hides all of it.");
+        }
+        self.entry.rules.steps.push(Hook { moment, command });
+    }
+
+    fn arguments(&mut self, step: &str, is_planning: bool, arguments: Vec<String>) {
+        let workspace = self.entry.workspace.clone();
+        let filled = arguments
+            .into_iter()
+            .map(|word| word.replace("${WORKSPACE}", &workspace).replace("$WORKSPACE", &workspace));
+        let mut words = filled.peekable();
+        while let Some(word) = words.next() {
+            let (flag, value) = match word.split_once('=') {
+                Some((flag, value)) => (flag, Some(value.to_owned())),
+                None => (word.as_str(), words.next_if(|next| !next.starts_with('-'))),
+            };
+            let literal =
+                value.as_deref().filter(|value| !value.contains(['$', '`', '\\']) && !value.starts_with(['/', '~']));
+            match (step, flag.trim_start_matches('-'), literal) {
+                ("plan", "var-file", Some(path)) => self.entry.var_files.push(path.to_owned()),
+                ("init", "backend-config", Some(item)) if is_planning => self.entry.backend_config.push(item.to_owned()),
+                ("init", "backend-config", Some(item)) if self.entry.backend_config.iter().any(|own| own == item) => {}
+                (_, "no-color" | "reconfigure" | "auto-approve", _)
+                | (_, "input", Some("false"))
+                | (_, "refresh" | "backend", Some("true")) => {}
+                (_, name @ ("lock" | "lock-timeout" | "parallelism" | "compact-warnings" | "upgrade" | "lockfile"), _) => {
+                    self.note(format!("`-{name}` is not passed to `{step}`, which runs with furrow's own options."));
+                }
+                // The value is not shown, since it may be a secret.
+                (_, "var-file" | "backend-config", None) => self.block(format!(
+                    "A {} that lies outside the repository, or needs a shell, is left out. Spell it out, and commit the file.",
+                    code(flag)
+                )),
+                (_, "var", _) => self.block("`-var` is not passed to the engine. Put the value in a var file."),
+                _ => self.block(format!("{} is not passed to `{step}`. Remove it.", code(flag))),
+            }
+        }
+    }
+}
+
+/// The engine's command that a script runs, if it is one that picks or changes a state.
+fn engine_verb(script: &str) -> Option<&str> {
+    let is_engine = |word: &str| matches!(word, "terraform" | "tofu" | "terragrunt" | "ATLANTIS_TERRAFORM_VERSION");
+    let is_telling = |word: &str| matches!(word, "apply" | "destroy" | "import" | "workspace");
+    let only_talks = |command: &str| ["echo ", "printf ", "curl ", "#"].iter().any(|it| command.trim().starts_with(it));
+    script.split(['\n', ';', '&', '|', '(', '`']).filter(|command| !only_talks(command)).find_map(|command| {
+        let words: Vec<&str> = words(command).filter(|word| !word.starts_with('-')).collect();
+        words.windows(2).find(|pair| is_engine(pair[0]) && is_telling(pair[1])).map(|pair| pair[1])
+    })
+}
+
+fn words(script: &str) -> impl Iterator<Item = &str> {
+    script.split(|c: char| !c.is_alphanumeric() && !"_-".contains(c)).filter(|word| !word.is_empty())
+}

@@ -1,0 +1,193 @@
+//! The keys of `furrow.yaml` as they are written. Their comments are the JSON Schema's descriptions.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_saphyr::Spanned;
+
+use crate::config::fields;
+use crate::config::yaml::{BackendConfig, List, ShellCommand};
+use crate::model::{Approve, FindingKind, OnDelete, Period, Requirement};
+
+pub(super) const TOP_KEYS: [&str; 4] = ["projects", "appliers", "policies", "ignore_findings"];
+
+/// A repository's projects, and the rules for applying them.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+#[schemars(title = "furrow.yaml", !default, deny_unknown_fields, extend("patternProperties" = {"^(x-|\\.)": true}))]
+pub(super) struct Document {
+    /// Without this key, every root module is a standing, manual project.
+    #[schemars(with = "Option<Vec<Project>>")]
+    pub projects: Option<Vec<Spanned<Project>>>,
+    /// The users, teams and groups who may apply a project that names none of its own.
+    pub appliers: Option<List<String>>,
+    /// Conftest policies for every project: files and directories, from the repository's root.
+    pub policies: Option<List<PolicyPath>>,
+    /// Findings that are reported for no project.
+    pub ignore_findings: Option<List<FindingName>>,
+    #[serde(flatten)]
+    #[schemars(skip)]
+    pub others: BTreeMap<String, IgnoredAny>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Project {
+    /// By default, the directory.
+    pub name: Option<String>,
+    /// The root module's directory, from the repository's root.
+    pub dir: String,
+    /// By default `default`, or `pr-{pr}` if the project is ephemeral.
+    pub workspace: Option<String>,
+    /// Gives each pull request that touches the project an environment of its own.
+    #[serde(default)]
+    pub ephemeral: bool,
+    /// `tofu`, `terraform`, or a name in the server's `engines`.
+    pub engine: Option<String>,
+    /// From `dir`, or else from the repository's root.
+    pub var_files: Option<List<String>>,
+    /// A map of backend settings, a file, or a list of files and `key=value` items.
+    pub backend_config: Option<BackendConfig>,
+    /// Patterns for more files whose change plans the project.
+    pub watch: Option<List<String>>,
+    /// The projects that are applied before this one, and destroyed after it.
+    pub depends_on: Option<List<String>>,
+    /// Variables that take another project's output, as `variable: project.output`.
+    pub inputs: Option<BTreeMap<String, String>>,
+    /// Parks the project: its plans are destroy plans.
+    #[serde(default)]
+    pub destroy: bool,
+    /// By default `manual`.
+    #[schemars(with = "Option<ApproveWord>")]
+    pub approve: Option<Approve>,
+    /// By default, as `approve`.
+    #[schemars(with = "Option<ApproveWord>")]
+    pub approve_teardown: Option<Approve>,
+    /// The only base from which a standing project is applied. By default, the default branch.
+    pub branch: Option<String>,
+    /// What deleting the project does. By default `keep`, or `destroy` if it is ephemeral.
+    #[schemars(with = "Option<OnDeleteWord>")]
+    pub on_delete: Option<OnDelete>,
+    /// Deletes the state after a verified teardown. By default, only if the project is ephemeral.
+    pub delete_state: Option<bool>,
+    /// Parks an ephemeral environment this long after its last apply, as in `3d`.
+    #[schemars(with = "Option<String>")]
+    pub ttl: Option<Period>,
+    /// What a pull request must meet before an apply, beside the server's `require`.
+    #[schemars(with = "Option<List<RequirementWord>>")]
+    pub require: Option<List<Requirement>>,
+    /// The users, teams and groups who may apply it, in place of the top-level list.
+    pub appliers: Option<List<String>>,
+    /// Shell commands around the plan and the apply, if the server allows them.
+    pub steps: Option<Steps>,
+    /// Conftest policies: files and directories, from the repository's root.
+    pub policies: Option<List<PolicyPath>>,
+    /// Findings that are not reported.
+    pub ignore_findings: Option<List<FindingName>>,
+    /// Keys of `atlantis.yaml` that `furrow init` could not carry over. Nothing is applied while one stands.
+    pub unconverted: Option<BTreeMap<String, List<String>>>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Steps {
+    pub before_plan: Option<List<ShellCommand>>,
+    pub after_plan: Option<List<ShellCommand>>,
+    pub before_apply: Option<List<ShellCommand>>,
+    pub after_apply: Option<List<ShellCommand>>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(inline)]
+pub(super) struct PolicyPath(pub String);
+
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct FindingName(pub FindingKind);
+
+// These stand in the schema for the model's enums.
+struct ApproveWord;
+struct OnDeleteWord;
+struct RequirementWord;
+
+impl TryFrom<String> for PolicyPath {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let path = fields::from_root(&text).filter(|path| !path.is_empty());
+        path.map(Self).ok_or("`policies` takes files and directories inside the repository, such as `policy`")
+    }
+}
+
+impl TryFrom<String> for FindingName {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let typed = text.trim().to_lowercase().replace('_', "-");
+        let known = FindingKind::ALL.map(FindingKind::name).join(", ");
+        let found = FindingKind::ALL.into_iter().find(|kind| kind.name() == typed);
+        found.map(Self).ok_or_else(|| format!("unknown variant `{typed}`, expected one of {known}"))
+    }
+}
+
+/// The JSON Schema, for editors.
+pub fn schema() -> String {
+    let generator = schemars::generate::SchemaSettings::draft07().into_generator();
+    format!("{:#}\n", generator.into_root_schema_for::<Document>().as_value())
+}
+
+fn one_of(words: &[impl Serialize]) -> Schema {
+    json_schema!({ "enum": words })
+}
+
+/// Gives a type the schema that an expression makes.
+macro_rules! described {
+    ($($name:ty => $schema:expr;)+) => {$(
+        impl JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> Schema {
+                $schema
+            }
+        }
+    )+};
+}
+
+described! {
+    ApproveWord => one_of(&[Approve::Manual, Approve::Auto]);
+    OnDeleteWord => one_of(&[OnDelete::Keep, OnDelete::Destroy]);
+    FindingName => one_of(&FindingKind::ALL.map(FindingKind::name));
+    RequirementWord => one_of(&[Requirement::Approved, Requirement::Mergeable, Requirement::UpToDate, Requirement::NotAuthor]);
+    ShellCommand => json_schema!({
+        "type": ["string", "object"],
+        "properties": { "run": { "type": "string" } },
+        "required": ["run"],
+        "additionalProperties": false,
+    });
+    BackendConfig => json_schema!({
+        "type": ["object", "string", "array"],
+        "additionalProperties": { "type": ["string", "number", "boolean"] },
+        "items": { "type": "string" },
+    });
+}
+
+impl<T: JsonSchema> JsonSchema for List<T> {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        format!("ListOf{}", T::schema_name()).into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let item = generator.subschema_for::<T>();
+        json_schema!({ "anyOf": [{ "type": "array", "items": item }, item] })
+    }
+}

@@ -1,0 +1,176 @@
+//! `furrow.yaml`: the defaults and the checks that make entries of its keys.
+
+mod keys;
+mod write;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use self::keys::schema;
+use self::keys::{Document, FindingName, PolicyPath, Project, Steps, TOP_KEYS};
+pub use self::write::write;
+use super::error::{ConfigError, File, with_remedy};
+use super::projects::Layout;
+use super::yaml::{self, List};
+use super::{fields, relations};
+use crate::model::{Entry, Hook, Moment, OutputRef, People, Rules, Unhonoured};
+
+pub(super) struct Projects {
+    /// `None` leaves them to be discovered.
+    pub listed: Option<Vec<Entry>>,
+    /// Those of the top level.
+    rules: Rules,
+}
+
+impl Projects {
+    pub fn read(file: &File) -> Result<Self, ConfigError> {
+        let document = yaml::parse::<Option<Document>>(file)?.unwrap_or_default();
+        if let Some(key) = document.others.keys().find(|key| !yaml::holds_anchors(key)) {
+            return Err(unknown_key(file, key));
+        }
+        let rules =
+            shared_rules(Rules::defaults(false), document.appliers, document.policies, document.ignore_findings);
+        let Some(items) = document.projects else {
+            return Ok(Self { listed: None, rules });
+        };
+        let lines: Vec<usize> = items.iter().map(yaml::line).collect();
+        let fault = |index: usize, message: String| file.error(Some(lines[index]), message);
+        let entries = items.into_iter().enumerate();
+        let entries = entries.map(|(index, item)| entry(item.value, &rules).map_err(|why| fault(index, why)));
+        let entries: Vec<Entry> = entries.collect::<Result<_, _>>()?;
+        relations::check(&entries).map_err(|(index, why)| fault(index, why))?;
+        Ok(Self { listed: Some(entries), rules })
+    }
+
+    pub fn list(&self, layout: &Layout) -> (Vec<Entry>, Rules) {
+        let discovered = |dir: &&str| Entry { rules: self.rules.clone(), ..Entry::discovered(dir) };
+        (self.listed.clone().unwrap_or_else(|| layout.roots.iter().map(discovered).collect()), self.rules.clone())
+    }
+}
+
+fn unknown_key(file: &File, key: &str) -> ConfigError {
+    let found = file.text.lines().zip(1..).find(|(line, _)| line.starts_with(key));
+    let message = match found.is_some_and(|(line, _)| line.contains(": &")) {
+        true => format!("unknown key `{key}`; if it only holds an anchor, name it `x-{key}`"),
+        false => with_remedy(&format!("unknown field `{key}`, expected one of {}", TOP_KEYS.join(", "))),
+    };
+    file.error(found.map(|(_, number)| number), message)
+}
+
+fn entry(keys: Project, common: &Rules) -> Result<Entry, String> {
+    let defaults = Entry::discovered(&fields::dir(&keys.dir)?);
+    let backend_config = keys.backend_config.unwrap_or_default().0;
+    let backend_varies = backend_config.iter().any(|setting| setting.contains("{pr}"));
+    let workspace = match keys.workspace {
+        Some(workspace) => fields::workspace(&workspace, true)?,
+        None if keys.ephemeral && !backend_varies => "pr-{pr}".to_owned(),
+        None => defaults.workspace,
+    };
+    match (keys.ephemeral, backend_varies || workspace.contains("{pr}")) {
+        (true, false) => {
+            return Err(
+                "every pull request would share one state; put `{pr}` in `workspace` or `backend_config`".into()
+            );
+        }
+        (false, true) => return Err("only an ephemeral project has a `{pr}`; add `ephemeral: true`".into()),
+        _ => {}
+    }
+    if keys.ttl.is_some() && !keys.ephemeral {
+        return Err("only an ephemeral project expires; remove `ttl`, or add `ephemeral: true`".into());
+    }
+    let watch = trimmed(keys.watch);
+    fields::check_patterns("watch", &watch)?;
+    let inputs: BTreeMap<_, _> = keys.inputs.into_iter().flatten().map(input).collect::<Result<_, _>>()?;
+    let mut depends_on = trimmed(keys.depends_on);
+    depends_on.extend(inputs.values().map(|input| input.project.clone()));
+    let mut named = BTreeSet::new();
+    depends_on.retain(|name| named.insert(name.clone()));
+
+    let usual = Rules::defaults(keys.ephemeral);
+    let approve = keys.approve.unwrap_or(usual.approve);
+    let rules = Rules {
+        approve,
+        approve_teardown: keys.approve_teardown.unwrap_or(approve),
+        branch: keys.branch.map(|branch| branch.trim().to_owned()),
+        on_delete: keys.on_delete.unwrap_or(usual.on_delete),
+        delete_state: keys.delete_state.unwrap_or(usual.delete_state),
+        ttl: keys.ttl,
+        require: items(keys.require).collect(),
+        steps: hooks(keys.steps.unwrap_or_default()),
+        unhonoured: keys.unconverted.into_iter().flatten().map(unconverted).collect(),
+        ..common.clone()
+    };
+    Ok(Entry {
+        name: fields::name(keys.name.as_ref().unwrap_or(&defaults.name))?,
+        dir: defaults.dir,
+        workspace,
+        ephemeral: keys.ephemeral,
+        engine: keys.engine.map(|name| name.trim().to_owned()),
+        var_files: trimmed(keys.var_files),
+        backend_config,
+        watch,
+        depends_on,
+        inputs,
+        destroy: keys.destroy,
+        rules: shared_rules(rules, keys.appliers, keys.policies, keys.ignore_findings),
+    })
+}
+
+/// Adds the rules that both a project and the top level may have. Two lists of appliers do not add
+/// up, since a project's own is there to narrow.
+fn shared_rules(
+    mut rules: Rules,
+    appliers: Option<List<String>>,
+    policies: Option<List<PolicyPath>>,
+    ignore_findings: Option<List<FindingName>>,
+) -> Rules {
+    rules.appliers = Some(People(trimmed(appliers))).filter(|own| !own.is_empty()).unwrap_or(rules.appliers);
+    rules.policies.extend(items(policies).map(|path| path.0));
+    rules.ignore_findings.extend(items(ignore_findings).map(|name| name.0));
+    rules
+}
+
+/// A project's name may hold dots, and an output's may not.
+fn input((variable, source): (String, String)) -> Result<(String, OutputRef), String> {
+    let is_name = |text: &str| {
+        text.starts_with(|c: char| c.is_alphabetic() || c == '_')
+            && text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
+    };
+    match source.trim().rsplit_once('.') {
+        Some((project, output)) if is_name(variable.trim()) && !project.is_empty() && is_name(output) => {
+            Ok((variable.trim().to_owned(), OutputRef { project: project.to_owned(), output: output.to_owned() }))
+        }
+        _ => Err(format!(
+            "`inputs` has `{variable}: {source}`; write `variable: project.output`, such as `vpc_id: network.vpc_id`"
+        )),
+    }
+}
+
+fn hooks(steps: Steps) -> Vec<Hook> {
+    let moments = [
+        (Moment::BeforePlan, steps.before_plan),
+        (Moment::AfterPlan, steps.after_plan),
+        (Moment::BeforeApply, steps.before_apply),
+        (Moment::AfterApply, steps.after_apply),
+    ];
+    let hooks =
+        moments.map(|(moment, commands)| items(commands).map(move |command| Hook { moment, command: command.0 }));
+    hooks.into_iter().flatten().collect()
+}
+
+/// The text beside the key is for the file's readers. It is not Markdown that a report may trust.
+fn unconverted((key, _): (String, List<String>)) -> Unhonoured {
+    let instead =
+        "`furrow init` could not carry it over. Settle it as `unconverted` in `furrow.yaml` says, and remove it there.";
+    Unhonoured { key, instead: instead.to_owned(), blocks: true }
+}
+
+fn items<T>(list: Option<List<T>>) -> std::vec::IntoIter<T> {
+    list.unwrap_or_default().0.into_iter()
+}
+
+fn trimmed(list: Option<List<String>>) -> Vec<String> {
+    list.unwrap_or_default().trimmed()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,85 @@
+//! Writes a `furrow.yaml` for entries that were discovered or read from `atlantis.yaml`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::Projects;
+use crate::config::error::File;
+use crate::config::{FURROW_FILES, PROJECTS_FILE_LIMIT};
+use crate::model::{Entry, Moment, Requirement};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    projects: Vec<Project<'a>>,
+}
+
+#[derive(Serialize)]
+struct Project<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    dir: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workspace: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    engine: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branch: Option<&'a str>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    require: &'a BTreeSet<Requirement>,
+    #[serde(flatten)]
+    lists: BTreeMap<&'static str, &'a [String]>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    steps: BTreeMap<Moment, Vec<&'a str>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    unconverted: BTreeMap<&'a str, Vec<&'a str>>,
+}
+
+/// The file's text. It is read back, and is an error unless it means the same.
+pub fn write(entries: &[&Entry]) -> Result<String> {
+    let text = serde_saphyr::to_string(&Document { projects: entries.iter().copied().map(project).collect() })?;
+    let read = Projects::read(&File::decode(FURROW_FILES[0], text.as_bytes(), PROJECTS_FILE_LIMIT)?)?;
+    for (entry, copy) in entries.iter().zip(read.listed.iter().flatten()) {
+        ensure!(
+            meaning(entry) == meaning(copy),
+            "`furrow.yaml` cannot express the project {:?}; rename it",
+            entry.name
+        );
+    }
+    Ok(text)
+}
+
+fn project(entry: &Entry) -> Project<'_> {
+    let usual = Entry::discovered(&entry.dir);
+    let lists = [
+        ("var_files", &entry.var_files),
+        ("backend_config", &entry.backend_config),
+        ("watch", &entry.watch),
+        ("depends_on", &entry.depends_on),
+    ];
+    let mut steps: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    entry.rules.steps.iter().for_each(|step| steps.entry(step.moment).or_default().push(step.command.as_str()));
+    let mut unconverted: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for blocking in entry.rules.unhonoured.iter().filter(|key| key.blocks) {
+        unconverted.entry(blocking.key.as_str()).or_default().push(blocking.instead.as_str());
+    }
+    Project {
+        name: (entry.name != usual.name).then_some(&entry.name),
+        workspace: (entry.workspace != usual.workspace).then_some(&entry.workspace),
+        dir: usual.name,
+        engine: entry.engine.as_deref(),
+        branch: entry.rules.branch.as_deref(),
+        require: &entry.rules.require,
+        lists: lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(key, list)| (key, &list[..])).collect(),
+        steps,
+        unconverted,
+    }
+}
+
+/// All but the wording of what is not honoured, and of that only what blocks.
+fn meaning(entry: &Entry) -> (Entry, BTreeSet<String>) {
+    let mut entry = entry.clone();
+    let blocking = std::mem::take(&mut entry.rules.unhonoured).into_iter().filter(|key| key.blocks);
+    (entry, blocking.map(|key| key.key).collect())
+}

@@ -1,0 +1,300 @@
+//! What one configuration file says about a project's inputs and its state. Nothing is evaluated.
+
+use std::collections::BTreeMap;
+
+use hcl_edit::expr::Expression;
+use hcl_edit::structure::{Block, Body};
+use hcl_edit::visit::{self, Visit};
+use serde_json::Value;
+
+use super::mentions::Reads;
+use crate::model::Backend;
+
+pub(super) const FILE_LIMIT: usize = 8 << 20;
+/// hcl-edit recurses once for each bracket or operator at worst, so a file with many gets a stack
+/// to match, and one with more than this is not parsed.
+const MOST_NESTING: usize = 100_000;
+const STACK_FOR_EACH: usize = if cfg!(debug_assertions) { 48 << 10 } else { 12 << 10 };
+const HEAD_VARIABLES: [&str; 2] = ["furrow_commit", "furrow_branch"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Syntax {
+    Hcl,
+    Json,
+    /// As `templatefile` reads it.
+    Template,
+}
+
+impl Syntax {
+    pub fn of(name: &str) -> Self {
+        if name.ends_with(".json") { Self::Json } else { Self::Hcl }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct FileFacts {
+    pub backend: Option<Backend>,
+    /// The `source` of each local module call.
+    pub calls: Vec<String>,
+    /// A module's `source` is an expression, which OpenTofu allows.
+    pub has_computed_call: bool,
+    /// It declares one of the variables that tell an ephemeral project of its head.
+    pub takes_commit: bool,
+    pub reads: Reads,
+    pub blocks: Vec<String>,
+    /// Top-level attributes, as in a backend settings file.
+    pub settings: BTreeMap<String, Option<String>>,
+    /// Why a part of the file that may hold a backend cannot be read.
+    pub unreadable: Option<String>,
+}
+
+impl FileFacts {
+    pub fn read(bytes: &[u8], syntax: Syntax) -> Self {
+        let text = String::from_utf8_lossy(bytes);
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let mut facts = Self::default();
+        if bytes.len() > FILE_LIMIT {
+            facts.reads.lose_track();
+            facts.unreadable = Some(format!("it is over the limit of {} MB", FILE_LIMIT >> 20));
+            return facts;
+        }
+        match syntax {
+            Syntax::Hcl => facts.with_stack_for(nesting(&text), &text, |facts| facts.read_hcl(&text)),
+            Syntax::Template => facts.with_stack_for(nesting(&text), &text, |facts| facts.read_template(&text)),
+            Syntax::Json => match serde_json::from_str(&text) {
+                Ok(value) => facts.with_stack_for(deepest_string(&value), &text, |facts| facts.read_json(&value)),
+                Err(error) => facts.give_up_on(&text, error.to_string()),
+            },
+        }
+        facts
+    }
+
+    fn with_stack_for(&mut self, nesting: usize, text: &str, parse: impl FnOnce(&mut Self) + Send) {
+        let thread = std::thread::Builder::new().stack_size((1 << 20) + nesting * STACK_FOR_EACH);
+        let parsed = nesting <= MOST_NESTING
+            && std::thread::scope(|scope| {
+                thread.spawn_scoped(scope, || parse(self)).is_ok_and(|thread| thread.join().is_ok())
+            });
+        if !parsed {
+            self.give_up_on(text, format!("it has over {MOST_NESTING} brackets and operators"));
+        }
+    }
+
+    /// A file with a syntax error is read block by block, so that the engine gets to report the
+    /// error while furrow still knows the backend.
+    fn read_hcl(&mut self, text: &str) {
+        let error = match hcl_edit::parser::parse_body(text) {
+            Ok(body) => return self.read_body(&body),
+            Err(error) => format!("line {}: {}", error.location().line(), error.message()),
+        };
+        for piece in text.split_inclusive("\n}") {
+            match hcl_edit::parser::parse_body(piece) {
+                Ok(body) => self.read_body(&body),
+                Err(_) => self.give_up_on(piece, error.clone()),
+            }
+        }
+    }
+
+    /// Only its expressions count. The text between them is about some other machine's files.
+    fn read_template(&mut self, text: &str) {
+        match hcl_edit::parser::parse_template(text) {
+            Ok(template) => visit::visit_template(&mut self.reads, &template),
+            Err(_) => self.reads.lose_track(),
+        }
+    }
+
+    fn give_up_on(&mut self, text: &str, why: String) {
+        self.reads.lose_track();
+        let words = || text.split(|c: char| !c.is_alphanumeric() && c != '_');
+        if words().any(|word| word == "terraform") && words().any(|word| word == "backend" || word == "cloud") {
+            self.unreadable = Some(why);
+        }
+    }
+
+    fn read_body(&mut self, body: &Body) {
+        for attribute in body.attributes() {
+            self.settings.insert(attribute.key.to_string(), literal(&attribute.value));
+            self.reads.visit_attr(attribute);
+        }
+        for block in body.blocks() {
+            let labels: Vec<&str> = block.labels.iter().map(|label| label.as_str()).collect();
+            match (block.ident.as_str(), labels.as_slice()) {
+                ("terraform", _) => self.backend = block.body.blocks().find_map(backend).or(self.backend.take()),
+                ("module", [name]) => {
+                    self.blocks.push(format!("module.{name}"));
+                    self.read_call(&block.body);
+                }
+                // A test's own set-up.
+                ("run", [_]) => block.body.get_blocks("module").for_each(|module| self.read_call(&module.body)),
+                (kind, labels) => {
+                    self.takes_commit |= kind == "variable" && labels.iter().any(|name| HEAD_VARIABLES.contains(name));
+                    self.blocks.extend((kind == "resource").then(|| labels.join(".")));
+                    self.reads.visit_block(block);
+                }
+            }
+        }
+    }
+
+    fn read_call(&mut self, body: &Body) {
+        for attribute in body.attributes() {
+            match (attribute.key.as_str(), attribute.value.as_str()) {
+                ("source", Some(source)) => self.note_source(source),
+                (key, _) => {
+                    self.has_computed_call |= key == "source";
+                    self.reads.visit_attr(attribute);
+                }
+            }
+        }
+    }
+
+    fn read_json(&mut self, file: &Value) {
+        for (kind, content) in members(file) {
+            if kind != "module" {
+                self.reads.visit_json(kind, content);
+            }
+            for (name, inner) in members(content) {
+                match (kind.as_str(), name.as_str()) {
+                    ("terraform", "backend") => {
+                        self.backend = members(inner).first().map(|(kind, body)| json_backend(kind, body))
+                    }
+                    ("terraform", "cloud") => self.backend = Some(json_backend("cloud", inner)),
+                    ("module", _) => {
+                        self.blocks.push(format!("module.{name}"));
+                        self.read_json_call(inner);
+                    }
+                    ("variable", name) => self.takes_commit |= HEAD_VARIABLES.contains(&name),
+                    ("resource", _) => {
+                        self.blocks.extend(members(inner).iter().map(|(label, _)| format!("{name}.{label}")))
+                    }
+                    _ => {}
+                }
+            }
+        }
+    }
+
+    fn read_json_call(&mut self, body: &Value) {
+        for (key, value) in members(body) {
+            match (key.as_str(), value.as_str()) {
+                ("source", Some(source)) if !source.contains("${") => self.note_source(source),
+                _ => {
+                    self.has_computed_call |= key == "source";
+                    self.reads.visit_json(key, value);
+                }
+            }
+        }
+    }
+
+    fn note_source(&mut self, source: &str) {
+        let source = source.replace('\\', "/");
+        if matches!(source.split('/').next(), Some("." | "..")) {
+            self.calls.push(source);
+        }
+    }
+}
+
+fn nesting(text: &str) -> usize {
+    text.bytes().filter(|byte| b"([{!?-+*/%&|<>=".contains(byte)).count()
+}
+
+/// Each string of a JSON file is parsed by itself.
+fn deepest_string(value: &Value) -> usize {
+    match value {
+        Value::String(text) => nesting(text),
+        Value::Array(items) => items.iter().map(deepest_string).max().unwrap_or(0),
+        Value::Object(members) => members.values().map(deepest_string).max().unwrap_or(0),
+        _ => 0,
+    }
+}
+
+fn backend(block: &Block) -> Option<Backend> {
+    let kind = match block.ident.as_str() {
+        "backend" => block.labels.first()?.as_str(),
+        "cloud" => "cloud",
+        _ => return None,
+    };
+    let attributes = |prefix: String, body: &Body| -> Vec<_> {
+        body.attributes()
+            .map(|attribute| (format!("{prefix}{}", attribute.key.as_str()), literal(&attribute.value)))
+            .collect()
+    };
+    let nested = block.body.blocks().flat_map(|inner| attributes(format!("{}.", inner.ident.as_str()), &inner.body));
+    Some(Backend {
+        kind: kind.to_owned(),
+        settings: attributes(String::new(), &block.body).into_iter().chain(nested).collect(),
+    })
+}
+
+fn literal(expression: &Expression) -> Option<String> {
+    match expression {
+        Expression::String(text) => Some(text.to_string()),
+        Expression::Bool(flag) => Some(flag.value().to_string()),
+        Expression::Number(number) => Some(number.value().to_string()),
+        Expression::Array(items) => Some(items.iter().map(literal).collect::<Option<Vec<_>>>()?.join(",")),
+        _ => None,
+    }
+}
+
+/// The members of a JSON block, which is an object or a list of objects.
+fn members(value: &Value) -> Vec<(&String, &Value)> {
+    match value {
+        Value::Object(members) => members.iter().collect(),
+        Value::Array(items) => items.iter().flat_map(members).collect(),
+        _ => Vec::new(),
+    }
+}
+
+fn json_backend(kind: &str, body: &Value) -> Backend {
+    let text = |value: &Value| {
+        Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned)).filter(|text| !text.contains("${"))
+    };
+    let mut settings = BTreeMap::new();
+    for (key, value) in members(body) {
+        settings.insert(key.clone(), text(value));
+        settings.extend(members(value).into_iter().map(|(inner, value)| (format!("{key}.{inner}"), text(value))));
+    }
+    Backend { kind: kind.to_owned(), settings }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> FileFacts {
+        FileFacts::read(text.as_bytes(), Syntax::Hcl)
+    }
+
+    #[test]
+    fn the_backend_is_known_despite_an_error_elsewhere_in_the_file() {
+        let facts = read(
+            "terraform {\r\n  backend \"s3\" {\r\n    key = \"web\"\r\n  }\r\n}\r\nresource \"a\" \"b\" {\r\n  x = \r\n",
+        );
+        assert_eq!(facts.backend.unwrap().settings["key"].as_deref(), Some("web"));
+        assert_eq!(facts.unreadable, None);
+    }
+
+    #[test]
+    fn a_broken_backend_block_is_not_taken_for_no_backend() {
+        assert!(read("terraform {\n  backend \"s3\" {\n    key = \n  }\n}\n").unreadable.is_some());
+    }
+
+    #[test]
+    fn json_says_the_same_as_hcl() {
+        let hcl =
+            read("terraform {\n backend \"gcs\" {\n bucket = \"b\"\n }\n}\nmodule \"m\" {\n source = \"../m\"\n}\n");
+        let json = FileFacts::read(
+            br#"{"terraform": [{"backend": {"gcs": {"bucket": "b"}}}], "module": {"m": {"source": "../m"}}}"#,
+            Syntax::Json,
+        );
+        assert_eq!((hcl.backend, hcl.calls), (json.backend, json.calls));
+    }
+
+    #[test]
+    fn deep_nesting_does_not_overflow_the_stack() {
+        for opener in ["[", "(", "!", "{a=", "\"${", "f("] {
+            assert!(read(&format!("x = {}", opener.repeat(5_000))).reads.roams, "{opener}");
+        }
+        assert!(read(&format!("x = {}", "[".repeat(MOST_NESTING + 1))).reads.roams);
+        let json = format!(r#"{{"locals": {{"x": "${{{}"}}}}"#, "\\u0028".repeat(5_000));
+        assert!(FileFacts::read(json.as_bytes(), Syntax::Json).reads.unsure);
+    }
+}
