@@ -73,13 +73,19 @@ pub(super) fn fenced_lines(text: &str) -> String {
     let mut lines = String::with_capacity(text.len() + 1);
     for line in text.lines() {
         // Some GitLab versions lose track of fences, and then run a line that starts with a slash.
-        if line.starts_with(['/', '@']) || starts_with_any_case(line, "furrow") {
+        if (line.starts_with(['/', '@']) && !is_hunk_header(line)) || starts_with_any_case(line, "furrow") {
             lines.push(' ');
         }
         lines.push_str(&defuse(line));
         lines.push('\n');
     }
     lines
+}
+
+/// Such as `@@ -1,3 +1,4 @@`, which must start its line for a patch to apply.
+fn is_hunk_header(line: &str) -> bool {
+    let ranges = line.strip_prefix("@@ -").and_then(|rest| rest.strip_suffix(" @@"));
+    ranges.is_some_and(|ranges| ranges.chars().all(|c| c.is_ascii_digit() || ", +".contains(c)))
 }
 
 /// The delimiter of a fence that a run of this many backticks cannot close, once defused.
@@ -190,6 +196,11 @@ mod tests {
             fence("text", "```\r\n/close\n\r/merge\n@bot up\nFurrow apply 0123abcd"),
             "````text\n```\n /close\n\\r/merge\n @bot up\n Furrow\\u0020apply 0123abcd\n````"
         );
+    }
+
+    #[test]
+    fn a_patch_keeps_its_hunk_headers() {
+        assert_eq!(fence("diff", "@@ -1,2 +1 @@\n@@ -@bot @@"), "```diff\n@@ -1,2 +1 @@\n @@ -@bot @@\n```");
     }
 
     #[test]

@@ -36,7 +36,8 @@ impl Conversion {
 
     fn loop_start(&self) -> String {
         let items = self.counted.items();
-        if self.counted.condition.is_some() { format!("for item in ({items})") } else { format!("for item in {items}") }
+        // `fmt` wants no space before the bracket.
+        if self.counted.condition.is_some() { format!("for item in({items})") } else { format!("for item in {items}") }
     }
 
     fn for_each(&self) -> String {

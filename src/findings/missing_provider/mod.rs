@@ -1,6 +1,6 @@
 //! `missing-provider`: a provider block was removed together with the objects that it made.
 
-mod stub;
+pub(super) mod stub;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -49,9 +49,7 @@ fn missing<'a>(scene: &Scene<'a>) -> Vec<Missing<'a>> {
         // The engine may stop at the first few, and the state knows them all.
         let made = scene.resources.iter().filter(|resource| resource.provider == address);
         let recorded: BTreeSet<String> = made.map(|resource| resource.address()).collect();
-        // A resource that is still in the source and names an alias that is not has the same error.
-        let is_typo = recorded.is_empty() && !scene.resources.is_empty();
-        (!is_typo).then(|| Missing {
+        Some(Missing {
             module: module.trim_end_matches('.'),
             provider: format!("{}{alias}", origin.rsplit('/').next().unwrap_or(origin)),
             stranded: if recorded.is_empty() { reported } else { recorded },
@@ -60,7 +58,8 @@ fn missing<'a>(scene: &Scene<'a>) -> Vec<Missing<'a>> {
     all.collect()
 }
 
-/// The orphan and the provider configuration that the error's detail names.
+/// The orphan and the provider configuration that the error's detail names. A resource that is still in
+/// the source, and misspells an alias, has the same error without `(orphan)`.
 fn parties(detail: &str) -> Option<(&str, &str)> {
     let (object, rest) =
         detail.strip_prefix("To work with ")?.split_once(" its original provider configuration at ")?;

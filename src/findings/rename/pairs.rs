@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
+use super::likeness::{Likeness, Object, Repetition};
 use crate::findings::Explained;
 use crate::findings::address::Address;
 use crate::findings::evidence::with_action;
-use crate::findings::leaves::{Leaves, argument, is_a_name};
 use crate::plan::{Action, Change, Plan};
 
 /// How many deletions a creation is compared with, which keeps a large plan quick.
@@ -18,27 +18,12 @@ pub struct Pair<'a> {
     pub is_in_doubt: bool,
 }
 
-struct Object<'a> {
-    change: &'a Change,
-    address: Address<'a>,
-    leaves: Leaves,
-}
-
-/// How a creation's arguments compare with a deleted object.
-#[derive(Clone, Copy)]
-struct Likeness {
-    agreeing: usize,
-    differing: usize,
-    shares_a_name: bool,
-    has_another_name: bool,
-    /// Some are not known yet, and so agree with anything.
-    is_open: bool,
-}
-
 struct Matcher<'a> {
     plan: &'a Plan,
     old: Vec<Object<'a>>,
     new: Vec<Object<'a>>,
+    /// How many of the planned objects have each [`Object::identity`].
+    equals: HashMap<u64, usize>,
 }
 
 /// Positions in [`Matcher::old`] and [`Matcher::new`].
@@ -50,42 +35,21 @@ pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Pair<'a>> {
     };
     let types = |action| changes(action).map(|change| &change.type_name).collect::<HashSet<_>>();
     let shared: HashSet<_> = &types(Action::Delete) & &types(Action::Create);
-    let objects = |action| {
-        let objects = changes(action).filter(|change| shared.contains(&change.type_name)).map(|change| {
-            let values = change.values();
-            let leaves = Leaves::of(if change.action == Action::Delete { &values.before } else { &values.after });
-            Object { change, address: Address::parse(&change.address), leaves }
-        });
-        objects.collect()
-    };
-    let matcher = Matcher { plan, old: objects(Action::Delete), new: objects(Action::Create) };
+    let is_shared = |change: &&Change| shared.contains(&change.type_name);
+    let [old, new] = [Action::Delete, Action::Create]
+        .map(|action| changes(action).filter(is_shared).map(Object::of).collect::<Vec<_>>());
+    let staying = with_action(plan, Action::Update).chain(plan.unchanged()).filter(is_shared);
+    let mut equals = HashMap::new();
+    for identity in new.iter().map(|new| new.identity(plan)).chain(staying.map(|one| Object::of(one).identity(plan))) {
+        *equals.entry(identity).or_default() += 1;
+    }
+    let matcher = Matcher { plan, old, new, equals };
     matcher.judge(matcher.by_module(matcher.by_values()))
 }
 
 impl<'a> Matcher<'a> {
-    /// The arguments of a creation, as opposed to the provider's defaults.
-    fn arguments<'o>(&self, new: &'o Object) -> impl Iterator<Item = (&'o str, &'o str)> {
-        let set = new.leaves.known.iter().filter(|(path, _)| self.plan.sets(new.change, argument(path)));
-        set.map(|(path, leaf)| (path.as_str(), leaf.text.as_str()))
-    }
-
     fn compare(&self, old: usize, new: usize) -> Likeness {
-        let (old, new) = (&self.old[old], &self.new[new]);
-        let is_set = |path: &str| self.plan.sets(new.change, argument(path));
-        let agreeing: Vec<_> = self.arguments(new).filter(|(path, text)| old.leaves.text(path) == Some(text)).collect();
-        let differing: Vec<_> = new
-            .leaves
-            .differences(&old.leaves)
-            .filter(|path| is_set(path) || !new.leaves.known.contains_key(*path))
-            .collect();
-        Likeness {
-            agreeing: agreeing.len(),
-            differing: differing.len(),
-            // `cluster_name` and the like name something else.
-            shares_a_name: agreeing.iter().any(|(path, _)| is_a_name(path) && !path.ends_with("_name")),
-            has_another_name: differing.iter().any(|path| is_a_name(path)),
-            is_open: new.leaves.unknown.iter().any(|path| is_set(path) && !new.change.configured.is_empty()),
-        }
+        Likeness::between(self.plan, &self.old[old], &self.new[new])
     }
 
     /// Looks among the deletions that share the creation's rarest value.
@@ -101,8 +65,8 @@ impl<'a> Matcher<'a> {
         let mut matches = Vec::new();
         for is_exact in [true, false] {
             for (at, new) in self.new.iter().enumerate() {
-                let values = self
-                    .arguments(new)
+                let values = new
+                    .arguments(self.plan)
                     .chain([("", "")])
                     .map(|(path, text)| (new.change.type_name.as_str(), path, text));
                 let rarest = values
@@ -126,21 +90,16 @@ impl<'a> Matcher<'a> {
         matches
     }
 
-    fn fits(&self, (old, new, likeness): Match, is_exact: bool) -> bool {
-        if is_exact {
-            return likeness.differing == 0;
+    fn fits(&self, (_, new, likeness): Match, is_exact: bool) -> bool {
+        match likeness.repetition {
+            // Among equal instances, one key going and another coming is no more than that.
+            Repetition::OtherKey => likeness.differing == 0 && self.equals[&self.new[new].identity(self.plan)] == 1,
+            _ if is_exact => likeness.differing == 0,
+            repetition => {
+                let is_hinted = likeness.shares_a_name || repetition == Repetition::Changed;
+                is_hinted && !likeness.has_another_name && likeness.differing <= likeness.agreeing
+            }
         }
-        let is_hinted = likeness.shares_a_name || self.changes_repetition(old, new);
-        is_hinted && !likeness.has_another_name && likeness.differing <= likeness.agreeing
-    }
-
-    /// Whether one block went from `count` to `for_each`, or the like.
-    fn changes_repetition(&self, old: usize, new: usize) -> bool {
-        let (old, new) = (&self.old[old].address, &self.new[new].address);
-        let kinds = |address: &Address| {
-            address.steps.iter().map(|step| (step.key.is_empty(), step.index().is_some())).collect::<Vec<_>>()
-        };
-        old.block() == new.block() && kinds(old) != kinds(new)
     }
 
     /// Equal instances of one block can stand for one another. Objects of different blocks cannot.
@@ -149,7 +108,8 @@ impl<'a> Matcher<'a> {
             |&(old, new, _): &Match| [&self.old[old], &self.new[new]].map(|one| one.address.steps[one.address.last()]);
         let kinship = |found: &Match| {
             let [old, new] = tails(found);
-            (found.2.agreeing, old.name == new.name, old.key == new.key)
+            let [from, to] = [&self.old[found.0], &self.new[found.1]].map(|one| one.address.before(one.address.last()));
+            (found.2.agreeing, from == to, old.name == new.name, old.key == new.key)
         };
         let best = alike.iter().map(kinship).max()?;
         alike.retain(|found| kinship(found) == best);
@@ -190,7 +150,8 @@ impl<'a> Matcher<'a> {
                 all.retain(|found| self.addresses(found).iter().all(|address| !used.contains(address)));
                 used.extend(all.iter().flat_map(|found| self.addresses(found)));
                 // The module as a whole vouches for each of its objects.
-                let vouched = |one: Likeness| Likeness { agreeing: 1, differing: 0, is_open: false, ..one };
+                let shares_text = all.iter().any(|(.., one)| one.shares_text);
+                let vouched = |one| Likeness { agreeing: 1, differing: 0, is_open: false, shares_text, ..one };
                 kept.extend(
                     all.into_iter().map(|(old, new, one)| (old, new, if same > other { vouched(one) } else { one })),
                 );
@@ -222,11 +183,13 @@ impl<'a> Matcher<'a> {
             } else {
                 likeness.agreeing == 0
             };
-            let is_certain = self.changes_repetition(old, new);
+            let is_certain = likeness.repetition == Repetition::Changed;
             if is_rejected && !(is_certain && gone.iter().all(Option::is_some)) {
                 continue;
             }
-            let is_unsupported = likeness.is_open && (!follows || gone.contains(&Some(&true)));
+            // Equal numbers say little: a new name is also how people ask for a new random value.
+            let needs_support = likeness.is_open || !likeness.shares_text;
+            let is_unsupported = needs_support && (!follows || gone.contains(&Some(&true)));
             let is_in_doubt = !is_certain && (likeness.differing > 0 || is_unsupported);
             *renamed.entry(self.old[old].address.block()).or_default() |= is_in_doubt;
             pairs.push(Pair { old: self.old[old].change, new: self.new[new].change, is_in_doubt });

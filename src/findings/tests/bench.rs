@@ -121,8 +121,8 @@ impl Project {
             Observed { events, plan: saved.output(&show), graph: None, state: has_failed.then(|| self.state.clone()) };
         let mut evidence = Evidence::read(&observed, &Secrets::default(), self.task.clone(), self.engine);
         if evidence.calls_for_sources() {
-            evidence.source = Some(self.source(files));
-            evidence.before = self.base.as_ref().map(|base| self.source(base));
+            evidence.source = Some(source(self.engine, files));
+            evidence.before = self.base.as_ref().map(|base| source(self.engine, base));
         }
         let first = findings::inspect(&evidence);
         let mut bench = |trial: &Trial| match *trial {
@@ -148,17 +148,17 @@ impl Project {
         let last = if first.needs_proof { findings::prove(&evidence, &mut bench).unwrap() } else { first.clone() };
         [first, last]
     }
+}
 
-    fn source(&self, files: &Files) -> Source {
-        let mut archive = tar::Builder::new(Vec::new());
-        for (path, text) in files {
-            let mut header = tar::Header::new_gnu();
-            header.set_size(text.len() as u64);
-            archive.append_data(&mut header, path, text.as_bytes()).unwrap();
-        }
-        let layout = Layout { root: String::new(), engine: self.engine, var_files: Vec::new() };
-        Source::unpack(&archive.into_inner().unwrap(), layout).unwrap()
+pub fn source(engine: Engine, files: &Files) -> Source {
+    let mut archive = tar::Builder::new(Vec::new());
+    for (path, text) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        archive.append_data(&mut header, path, text.as_bytes()).unwrap();
     }
+    let layout = Layout { root: String::new(), engine, var_files: Vec::new() };
+    Source::unpack(&archive.into_inner().unwrap(), layout).unwrap()
 }
 
 fn text(value: &Json) -> &str {

@@ -1,7 +1,8 @@
 //! Configurations as people really write them. `«old¦new»` marks what a pull request changes.
 
-use super::bench::{Files, Project, fixed};
+use super::bench::{Files, Project, edited, fixed, source};
 use super::{assert_says, comment, names, on_both_engines};
+use crate::findings::missing_provider::stub;
 use crate::model::{Engine, FindingKind, Insight};
 
 on_both_engines!(
@@ -23,17 +24,20 @@ struct Case {
     after: Files,
 }
 
+/// A line `# FILE name` starts another file than `main.tf`.
+fn both_sides(text: &str) -> [Files; 2] {
+    [0, 1].map(|side| {
+        let pieces = text.trim_start().split(['«', '»']).enumerate();
+        let chosen = pieces.map(|(at, piece)| if at % 2 == 0 { piece } else { piece.split('¦').nth(side).unwrap() });
+        let whole = format!("main.tf\n{}", chosen.collect::<String>());
+        let files = whole.split("# FILE ").map(|file| file.split_once('\n').unwrap());
+        files.map(|(path, text)| (path.to_owned(), text.to_owned())).collect::<Files>()
+    })
+}
+
 impl Case {
-    /// A line `# FILE name` starts another file than `main.tf`.
     fn new(engine: Engine, text: &str) -> Self {
-        let [before, after] = [0, 1].map(|side| {
-            let pieces = text.trim_start().split(['«', '»']).enumerate();
-            let chosen =
-                pieces.map(|(at, piece)| if at % 2 == 0 { piece } else { piece.split('¦').nth(side).unwrap() });
-            let whole = format!("main.tf\n{}", chosen.collect::<String>());
-            let files = whole.split("# FILE ").map(|file| file.split_once('\n').unwrap());
-            files.map(|(path, text)| (path.to_owned(), text.to_owned())).collect::<Files>()
-        });
+        let [before, after] = both_sides(text);
         Self { project: Project::deployed(engine, &before), before, after }
     }
 
@@ -117,7 +121,7 @@ subnets = [
     {
         assert!(files["main.tf"].contains(part), "{}", files["main.tf"]);
     }
-    assert_eq!(files["outputs.tf"].matches("[for item in (var.enabled ? var.subnets : []) :").count(), 2);
+    assert_eq!(files["outputs.tf"].matches("[for item in(var.enabled ? var.subnets : []) :").count(), 2);
 }
 
 fn a_shift_in_one_instance_of_a_module_moves_the_others_too(engine: Engine) {
@@ -365,4 +369,55 @@ resource "terraform_data" "a" {}
     let insight = case.finds(&["provider-in-module"]);
     assert_says(&insight, &["`module.new` now configures the provider `terraform`"]);
     assert_eq!(insight.findings[0].cases.len(), 1);
+}
+
+/// The built-in provider takes no arguments, so this stub is read and not planned.
+#[test]
+fn a_stub_keeps_what_its_provider_needs_and_no_more() {
+    let text = r#"
+«locals {
+  role = "deploy"
+}
+module "store" {
+  source = "./store"
+  count_of_disks = 3
+  role = local.role
+}¦»
+# FILE store/main.tf
+terraform {
+  required_providers {
+    aws = { source = "hashicorp/aws" }
+  }
+}
+variable "count_of_disks" {}
+variable "role" {}
+locals {
+  arn    = "arn:${var.role}"
+  unused = aws_ebs_volume.disk.id
+}
+provider "aws" {
+  assume_role {
+    role_arn = local.arn # not ours
+  }
+}
+resource "aws_ebs_volume" "disk" {}
+"#;
+    let stubbed = |text: &str| {
+        let [before, after] = both_sides(text);
+        let places = [vec!["module.store"]].into();
+        Some(edited(&after, &stub::edits(&source(Engine::Tofu, &after), &source(Engine::Tofu, &before), &places)?))
+    };
+    let files = stubbed(text).unwrap();
+    let call = "module \"store\" {\n  source = \"./stubs/store\"\n  role   = local.role\n}\n";
+    assert_eq!(files["main.tf"].trim_start(), format!("locals {{\n  role = \"deploy\"\n}}\n\n{}\n{call}", stub::MARK));
+    let module = &files["stubs/store/main.tf"];
+    assert!(
+        ["hashicorp/aws", "variable \"role\"", "arn:${var.role}", "# not ours"]
+            .iter()
+            .all(|part| module.contains(part))
+    );
+    assert!(!module.contains("disk"), "{module}");
+
+    // A provider that is configured from one of the doomed resources cannot outlive it.
+    assert_eq!(stubbed(&text.replace("local.arn", "local.unused")), None);
 }

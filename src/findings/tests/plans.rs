@@ -139,6 +139,12 @@ fn deletions_beside_creations() {
             "`a_policy.a` → `a_policy.b`",
         ),
         (rule("a_rule.ssh", 22), rule("a_rule.web", 443), ""),
+        (rule("a_rule.in[\"ssh\"]", 22), rule("a_rule.in[\"admin\"]", 22), "→ `a_rule.in[\"admin\"]`"),
+        (
+            json!({ "a_vm.all[\"a\"]": { "size": "small" }, "a_vm.all[\"b\"]": { "size": "small" } }),
+            json!({ "a_vm.all[\"a\"]": { "size": "small" }, "a_vm.all[\"c\"]": { "size": "small" } }),
+            "",
+        ),
         (rule("a_rule.ssh", 22), rule("b_rule.ssh", 22), ""),
         (site("module.shop", "shop"), site("module.docs", "docs"), ""),
         (site("module.s[\"shop\"]", "shop"), site("module.s[\"docs\"]", "docs"), ""),

@@ -8,8 +8,9 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value as Json, json};
 
 use super::{assert_has, assert_lacks, comment, project, report};
+use crate::model::{DestroyOrder, Finding, FindingKind, Fix, Insight, Phrase, Prose};
 use crate::plan::fixtures::{plan, plan_of, resource};
-use crate::plan::{Diagnostic, Output, Plan};
+use crate::plan::{Counts, Diagnostic, Output, Plan};
 use crate::report::{ProjectReport, diff, markdown};
 
 /// Every hostile text has this in it, so that it can be found in the parsed comment.
@@ -116,6 +117,22 @@ fn any_project() -> impl Strategy<Value = (Plan, Option<Plan>, [String; 3], Json
     )
 }
 
+fn insight_with(value: &str, text: &str) -> Insight {
+    let prose = Prose(vec![Phrase::Words("About ".into()), Phrase::Code(value.into())]);
+    let fix =
+        Fix { edits: Vec::new(), patch: text.into(), summary: prose.clone(), now: None, fixed: Counts::default() };
+    let finding = |fix| Finding {
+        kind: FindingKind::Rename,
+        cases: vec![prose.clone()],
+        advice: prose.clone(),
+        alternative: Some(prose.clone()),
+        commands: vec![text.into()],
+        fix,
+    };
+    let order = DestroyOrder { blocks: vec![(value.into(), 1), (text.into(), 2)], arrows: vec![(0, 1)], left_out: 0 };
+    Insight { findings: vec![finding(Some(fix)), finding(None)], destroy_order: Some(order), ..Insight::default() }
+}
+
 /// Parses the comment as a forge does, and finds hostile text nowhere but in code.
 fn assert_inert(comment: &str) {
     let mut options = comrak::Options::default();
@@ -166,6 +183,7 @@ proptest! {
         let report = report(projects.into_iter().map(|(plan, previous, [name, summary, detail], output, done)| ProjectReport {
             previous,
             done,
+            insight: insight_with(&name, &detail),
             notes: vec!["A note. ".repeat(detail.len())],
             outputs: vec![Output { name: summary.clone(), value: Some(output) }],
             diagnostics: vec![Diagnostic {
@@ -199,6 +217,16 @@ proptest! {
         let text = diff::planned(&plan.changes()[0], None, plan.secrets());
         let is_coloured = text.lines().skip(2).any(|line| line.starts_with(['+', '-', '!']));
         prop_assert_eq!(is_coloured, before != after, "{}", text);
+    }
+
+    #[test]
+    fn a_finding_hides_the_secret_of_another_project(secret in hostile()) {
+        let secret = secret.replace(TAINT, "") + "CANARY";
+        let change = json!({ "after": { "marked": secret }, "after_sensitive": { "marked": true } });
+        let other = ProjectReport { insight: insight_with(&secret, &secret), ..project("other", plan_of([])) };
+        let report = report([project("vault", plan_of([resource("vm.a", "create", change)])), other]);
+        assert_has(&report.markdown(usize::MAX), "`furrow fix rename`");
+        assert_lacks(&(report.markdown(usize::MAX) + &report.text(false)), "CANARY");
     }
 
     #[test]
