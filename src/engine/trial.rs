@@ -9,8 +9,8 @@ use serde_json::json;
 
 use super::collect::read;
 use super::files::{self, absent};
-use super::job::{Exit, Step, StepName, When, plan_args, step};
-use super::run_dir::{CANCEL_FILE, EXIT_FILE, RunDir};
+use super::job::{Step, StepName, When, plan_args, step};
+use super::run_dir::{CANCEL_FILE, RunDir};
 use super::{Materials, bundle};
 use crate::findings::{Observed, Trial};
 use crate::model::{FileEdit, PlanTask, Run, StateHome};
@@ -60,7 +60,7 @@ impl RunDir {
 
     /// What the steps of the last launch printed, be it a plan's or a trial's.
     pub fn observed(&self) -> Observed {
-        let exit: Exit = serde_json::from_slice(&read(&self.control.join(EXIT_FILE))).unwrap_or_default();
+        let exit = self.exit().unwrap_or_default();
         let printed = |step: StepName| read(&step.file(&self.control, "out"));
         let output = |step| (exit.succeeded(step) == Some(true)).then(|| printed(step));
         Observed {

@@ -134,8 +134,8 @@ fn deletions_beside_creations() {
         (rule("a_rule.ssh", 22), rule("a_rule.ssh[0]", 22), "`a_rule.ssh` → `a_rule.ssh[0]`"),
         (site("module.s[0]", "blog"), site("module.s[\"x\"]", "blog"), "`module.s[0]` → `module.s[\"x\"]` looks"),
         (
-            json!({ "a_policy.a": { "json": "{\"a\": 1, \"b\": 2}" } }),
-            json!({ "a_policy.b": { "json": "{\"b\":2,\"a\":1}" } }),
+            json!({ "a_policy.a": { "json": "{\"a\": 1, \"b\": \"Allow\"}" } }),
+            json!({ "a_policy.b": { "json": "{\"b\":\"Allow\",\"a\":1}" } }),
             "`a_policy.a` → `a_policy.b`",
         ),
         (rule("a_rule.ssh", 22), rule("a_rule.web", 443), ""),
