@@ -10,6 +10,8 @@ mod decide;
 mod engine;
 mod findings;
 mod forge;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod model;
 mod paths;
 mod plan;

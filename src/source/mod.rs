@@ -5,6 +5,8 @@
 
 mod discover;
 mod facts;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod git;
 mod inputs;
 mod mentions;
