@@ -39,6 +39,8 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
         .await
         .with_context(|| format!("cannot listen on {}; free it, or change `listen`", config.listen))?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // A limit on file sizes then fails a write, as a full disk does, rather than ending the process.
+    let _size_limit = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
     let service = Service::new(config, store)?;
     let loops = service.start().await?;

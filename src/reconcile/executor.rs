@@ -150,7 +150,9 @@ impl Supervisor<'_> {
     /// Keeps the run's lease, stores its progress, and passes a cancellation on to its runner.
     async fn watch<Never>(&self) -> Never {
         let Self { config, store, claim, dir, .. } = *self;
-        let (mut renewed, mut followed) = (Instant::now(), Instant::now());
+        let mut followed = Instant::now();
+        // One that is taken up again may have gone silent, and is heard from at once.
+        let mut renew_at = if claim.started { followed } else { followed + RENEWAL };
         let (mut tail, mut hidden, mut is_unstored) = (Tail::default(), None, false);
         loop {
             timeout(POLL, store.next_cancel()).await.ok();
@@ -161,9 +163,9 @@ impl Supervisor<'_> {
                     Standing::Lost if claim.run.task.writes() => return Ok(()),
                     Standing::Lost | Standing::Cancelled => dir.cancel().unwrap_or_else(|error| warn(&error)),
                 }
-                if renewed.elapsed() > RENEWAL {
+                if Instant::now() >= renew_at {
                     store.renew_run(claim).await?;
-                    renewed = Instant::now();
+                    renew_at = Instant::now() + RENEWAL;
                 }
                 if followed.elapsed() >= POLL {
                     followed = Instant::now();
@@ -176,7 +178,7 @@ impl Supervisor<'_> {
                 }
                 if is_unstored {
                     store.note_progress(claim, &tail.progress).await?;
-                    (is_unstored, renewed) = (false, Instant::now());
+                    (is_unstored, renew_at) = (false, Instant::now() + RENEWAL);
                 }
                 Ok(())
             };

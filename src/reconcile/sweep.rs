@@ -14,9 +14,9 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::Service;
 use super::patience::{POLL, in_time, leased, patiently};
 use super::repository::Repository;
+use super::{Service, queue};
 use crate::forge::PullFilter;
 use crate::model::{Pull, RepoKey, Subject, Topic};
 use crate::source::Refs;
@@ -103,6 +103,7 @@ async fn visit(service: &Service, key: &RepoKey) -> Result<()> {
     service.nudge();
 
     let refs = refs?;
+    queue::wake_all(&repository, &refs).await?;
     repository.follow(&refs, &repository.repo.default_branch).await?;
     for branch in store.branches(key).await? {
         let Topic::Branch(name) = &branch.topic else { continue };

@@ -102,7 +102,7 @@ pub(super) async fn wake_around(tx: &mut Tx, repo: &RepoKey, branch: &str) -> Re
 impl Store {
     pub async fn wake(&self, subjects: &[Subject], urgency: Urgency) -> Result<()> {
         let repos: Vec<&RepoKey> = subjects.iter().map(|subject| &subject.repo).collect();
-        let mut tx = self.write(repos, Flush::Later).await?;
+        let mut tx = self.write(repos, Flush::Now).await?;
         for subject in subjects {
             wake(&mut tx, subject, urgency).await?;
         }

@@ -11,8 +11,7 @@ async fn leased(store: &Store, number: u64) -> Lease {
 
 #[tokio::test]
 async fn a_pass_that_lost_its_lease_writes_nothing() {
-    let dir = tempfile::tempdir().unwrap();
-    let store = Store::open(dir.path(), None).await.unwrap();
+    let (_dir, store) = fresh().await;
     let lost = leased(&store, 1).await;
     assert!(store.claim_subject().await.unwrap().is_none());
     store.take_over().await.unwrap();
@@ -27,8 +26,7 @@ async fn a_pass_that_lost_its_lease_writes_nothing() {
 
 #[tokio::test]
 async fn locks_are_taken_all_together_or_not_at_all() {
-    let dir = tempfile::tempdir().unwrap();
-    let store = Store::open(dir.path(), None).await.unwrap();
+    let (_dir, store) = fresh().await;
     let taking = |number, names: &[&str]| {
         let locks_taken = names.iter().map(|name| (Address((*name).into()), PullNumber(number))).collect();
         Writes { locks_taken, ..Writes::default() }
@@ -42,12 +40,96 @@ async fn locks_are_taken_all_together_or_not_at_all() {
 
 #[tokio::test]
 async fn a_wake_during_a_pass_earns_another() {
-    let dir = tempfile::tempdir().unwrap();
-    let store = Store::open(dir.path(), None).await.unwrap();
+    let (_dir, store) = fresh().await;
     let lease = leased(&store, 1).await;
     store.wake(std::slice::from_ref(&lease.subject), Urgency::Prompt).await.unwrap();
     store.release(&lease, None, 0).await.unwrap();
     let again = store.claim_subject().await.unwrap().unwrap();
     store.release(&again, None, 0).await.unwrap();
     assert!(store.claim_subject().await.unwrap().is_none());
+}
+
+async fn fresh() -> (tempfile::TempDir, Store) {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(dir.path(), None).await.unwrap();
+    (dir, store)
+}
+
+#[tokio::test]
+async fn a_pass_that_lost_its_lease_may_not_post_and_has_its_work_looked_over() {
+    let (_dir, store) = fresh().await;
+    let lost = leased(&store, 1).await;
+    store.check(&lost).await.unwrap();
+    sqlx::query("UPDATE subjects SET lease_until = 0").execute(&store.writer).await.unwrap();
+    let held = store.claim_subject().await.unwrap().unwrap();
+    assert!(store.check(&lost).await.unwrap_err().is::<Conflict>());
+    store.release(&held, None, 0).await.unwrap();
+    assert!(store.claim_subject().await.unwrap().is_none());
+    store.release(&lost, None, 0).await.unwrap();
+    assert!(store.claim_subject().await.unwrap().is_some());
+}
+
+#[tokio::test]
+async fn a_repository_whose_passes_hang_leaves_room_for_the_others() {
+    let (_dir, store) = fresh().await;
+    let pull =
+        |repo, number| RepoKey { forge: "forge".into(), id: RepoId(repo) }.subject(Topic::Pull(PullNumber(number)));
+    for subject in (1..=20).map(|number| pull(1, number)).chain([pull(2, 1)]) {
+        store.accept(&subject, "acme/infra", None).await.unwrap();
+    }
+    let mut claimed = Vec::new();
+    while let Some(lease) = store.claim_subject().await.unwrap() {
+        claimed.push(lease.subject.repo.id.0);
+    }
+    assert_eq!((claimed, store.next_due().await.unwrap()), (vec![1, 1, 1, 1, 1, 1, 2], None));
+}
+
+#[tokio::test]
+async fn a_pass_is_owed_to_runs_alone_only_if_nothing_else_woke_it() {
+    let (_dir, store) = fresh().await;
+    let mut lease = leased(&store, 1).await;
+    assert!(!lease.only_runs);
+    let (past, future) = (Timestamp::UNIX_EPOCH, Timestamp::now() + Period::days(1));
+    for (timer, failures, has_webhook, only_runs) in
+        [(future, 0, false, true), (future, 0, true, false), (past, 0, false, false), (future, 1, false, false)]
+    {
+        store.release(&lease, Some(timer), failures).await.unwrap();
+        if has_webhook {
+            store.accept(&lease.subject, "acme/infra", None).await.unwrap();
+        }
+        let mut tx = store.write([], dialect::Flush::Later).await.unwrap();
+        subjects::wake_for_run(&mut tx, &lease.subject).await.unwrap();
+        tx.commit().await.unwrap();
+        lease = store.claim_subject().await.unwrap().unwrap();
+        assert_eq!(lease.only_runs, only_runs, "{timer} {failures} {has_webhook}");
+    }
+}
+
+#[tokio::test]
+async fn progress_earns_a_pass_only_some_seconds_after_the_last() {
+    let (_dir, store) = fresh().await;
+    let lease = leased(&store, 1).await;
+    store.release(&lease, None, 0).await.unwrap();
+    let mut tx = store.write([], dialect::Flush::Later).await.unwrap();
+    for _ in 0..3 {
+        subjects::wake_for_progress(&mut tx, &lease.subject).await.unwrap();
+    }
+    let gap: i64 = sqlx::query_scalar("SELECT due_at - passed_at FROM subjects").fetch_one(&mut *tx).await.unwrap();
+    assert_eq!(gap, 10_000);
+}
+
+#[tokio::test]
+async fn pull_requests_take_turns_with_the_statuses_of_a_commit_that_they_share() {
+    let (_dir, store) = fresh().await;
+    let (one, two, three) = (leased(&store, 1).await, leased(&store, 2).await, leased(&store, 3).await);
+    let [shared, other] = ["a", "b"].map(|digit| digit.repeat(40).parse::<Sha>().unwrap());
+    store.take_status_turn(&one, &shared).await.unwrap();
+    let others_go_on = async {
+        store.take_status_turn(&three, &other).await.unwrap();
+        store.take_status_turn(&one, &shared).await.unwrap();
+        let posting = sqlx::query("SELECT subject FROM subjects WHERE posting_on = $1").bind(shared.as_str());
+        assert_eq!(posting.fetch_all(&store.readers).await.unwrap().len(), 1);
+        store.release(&one, None, 0).await
+    };
+    tokio::try_join!(store.take_status_turn(&two, &shared), others_go_on).unwrap();
 }

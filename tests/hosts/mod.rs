@@ -21,7 +21,7 @@ use http::HeaderMap;
 
 pub use self::dice::Dice;
 use self::fake::Fake;
-pub use self::fake::{Answer, App, Health, Membership};
+pub use self::fake::{Answer, App, Health, Membership, REPO_ID};
 use self::git::Checkout;
 pub use self::git::remote_refs;
 use self::gitea::GiteaRepo;

@@ -23,7 +23,7 @@ pub use self::github::App;
 pub use self::http::Answer;
 use self::http::Call;
 pub use self::model::Model;
-pub use self::records::Membership;
+pub use self::records::{Membership, REPO_ID};
 pub use self::weather::Health;
 use super::Kind;
 use super::relay::{Relay, serve};

@@ -45,7 +45,7 @@ async fn a_leftover_object_is_retried_by_itself_under_one_comment() {
     has(&notice, &["@dev", NOT_EMPTY, "What remains of `app`: `terraform_data.bucket`.", "made outside the code"]);
     has(&notice, &["`force_destroy`", "tried again at"]);
     has(&world.envs().await, &["terminating"]);
-    assert_eq!(workspaces(&world), ["pr-1"]);
+    assert_eq!(workspaces(&world).await, ["pr-1"]);
 
     cloud.allow("destroy/pr-1/bucket");
     pull.report_says(VERIFIED).await;
@@ -125,6 +125,6 @@ async fn forget_gives_up_only_a_teardown_and_leaves_the_state() {
     has(&pull.ask("furrow forget").await, &["Forgotten: `app`", "`terraform_data.web`"]);
     world.nothing_is_left().await;
     assert_eq!(world.audit().await.last().unwrap(), "user lead forget app: allowed");
-    assert_eq!(workspaces(&world), ["pr-1"]);
+    assert_eq!(workspaces(&world).await, ["pr-1"]);
     assert_eq!(cloud.log(), CREATED);
 }

@@ -12,7 +12,7 @@ async fn an_expired_environment_is_parked_by_its_rule_and_its_author_is_told() {
     assert_eq!(cloud.log(), CREATED_AND_DESTROYED);
     assert_eq!(pull.replies().await.len(), 1);
     has(&pull.ask("furrow extend 1d").await, &["`furrow up`"]);
-    assert_eq!(workspaces(&world), ["pr-1"]);
+    assert_eq!(workspaces(&world).await, ["pr-1"]);
 }
 
 #[tokio::test]

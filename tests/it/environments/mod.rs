@@ -72,9 +72,9 @@ async fn approve(pull: &Pull<'_>, comment: &str) -> String {
     answer(pull, &approval_in(comment), "**Applied** plan").await
 }
 
-/// The workspaces whose state furrow keeps.
-fn workspaces(world: &World) -> Vec<String> {
-    let mut found = Vec::new();
+/// The workspaces whose state furrow keeps, or on PostgreSQL the roots' backends.
+async fn workspaces(world: &World) -> Vec<String> {
+    let mut found = world.host.workspaces().await;
     let mut pending = vec![world.service.data_dir().join("state")];
     while let Some(dir) = pending.pop() {
         let entries = dir.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());

@@ -76,7 +76,7 @@ async fn destroy_needs_neither_the_service_nor_the_forge_but_its_id_and_its_turn
     assert!(destroy_typing(&world, "web/pr-1", |id| id).await.status.success());
     has(&succeeds(&world, &format!("envs destroy {id} --yes")).await, &[VERIFIED]);
     assert_eq!(cloud.log(), UP_AND_DOWN);
-    assert_eq!(workspaces(&world), NOTHING);
+    assert_eq!(workspaces(&world).await, NOTHING);
     world.nothing_is_left().await;
     let acts = operators_acts(&world).await;
     has(&acts[0], &["destroy web: `yes` is not the current plan"]);
@@ -101,7 +101,7 @@ async fn exec_and_forget_need_neither_the_service_nor_the_forge() {
     has(&fails(&world, "envs exec app/pr-1 -- destroy -auto-approve").await, &["must pass the gate"]);
     has(&succeeds(&world, "envs forget app/pr-1").await, &["Nothing was destroyed"]);
     world.nothing_is_left().await;
-    assert_eq!(workspaces(&world), ["pr-1"]);
+    assert_eq!(workspaces(&world).await, ["pr-1"]);
     assert_eq!(cloud.log(), CREATED);
     let acts = ["cleanup", "exec", "exec", "exec", "forget"].map(|act| format!("{act} app: allowed"));
     assert_eq!(operators_acts(&world).await, acts);
@@ -154,6 +154,6 @@ async fn the_operator_ends_a_teardown_that_nobody_approves() {
     answer(&pull, &approval_in(&offer), "Not applied").await;
     world.at_rest().await;
     world.nothing_is_left().await;
-    assert_eq!(workspaces(&world), NOTHING);
+    assert_eq!(workspaces(&world).await, NOTHING);
     assert_eq!(cloud.log(), CREATED_AND_DESTROYED);
 }

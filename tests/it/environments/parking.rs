@@ -18,7 +18,7 @@ async fn a_writer_parks_it_and_only_up_brings_it_back() {
     assert_eq!(cloud.log(), CREATED);
     has(&approve(&pull, &offer).await, &["1 destroyed"]);
     has(&pull.report_says("### Parked").await, &["https://pr-1.example.com", "from before it was parked"]);
-    assert_eq!(workspaces(&world), ["pr-1"]);
+    assert_eq!(workspaces(&world).await, ["pr-1"]);
 
     pull.push(&[("app/db.tf", &cloud.resource_with("db", "depends_on = [terraform_data.web]"))]).await;
     lacks(&pull.planned().await, &["furrow apply"]);
@@ -46,7 +46,7 @@ async fn a_rule_parks_and_wakes_it_at_once_and_a_close_destroys_nothing_twice() 
     pull.close().await;
     world.nothing_is_left().await;
     assert_eq!(cloud.log(), CREATED_AND_DESTROYED.repeat(2));
-    assert_eq!(workspaces(&world), NOTHING);
+    assert_eq!(workspaces(&world).await, NOTHING);
     has(&pull.ask("furrow up").await, &["closed. Reopen it"]);
 }
 
@@ -91,7 +91,7 @@ async fn one_that_was_only_planned_goes_with_its_workspace_and_needs_no_approval
     for pull in [&planned, &failed, &uninitialised] {
         pull.planned().await;
     }
-    assert_eq!(workspaces(&world), ["pr-1", "pr-2"]);
+    assert_eq!(workspaces(&world).await, ["pr-1", "pr-2"]);
     has(&world.envs().await, &["app/pr-1", "app/pr-2", "app/pr-3", "planned"]);
 
     for pull in [&planned, &failed, &uninitialised] {
@@ -100,7 +100,7 @@ async fn one_that_was_only_planned_goes_with_its_workspace_and_needs_no_approval
         assert_eq!(pull.replies().await, NOTHING);
     }
     world.nothing_is_left().await;
-    assert_eq!(workspaces(&world), NOTHING);
+    assert_eq!(workspaces(&world).await, NOTHING);
     assert_eq!(cloud.log(), NOTHING);
 }
 

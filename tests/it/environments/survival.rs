@@ -20,7 +20,7 @@ async fn it_survives_a_force_push_that_does_not_parse_and_a_lost_mirror() {
     world.restart().await;
     pull.report_says(VERIFIED).await;
     assert_eq!(cloud.log(), CREATED_AND_DESTROYED);
-    assert_eq!(workspaces(&world), NOTHING);
+    assert_eq!(workspaces(&world).await, NOTHING);
 }
 
 #[tokio::test]

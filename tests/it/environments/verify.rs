@@ -76,7 +76,7 @@ async fn plans_and_outputs_go_with_the_record_and_the_state_only_if_asked() {
         lacks(&report, &["example.com"]);
         world.nothing_is_left().await;
         assert_eq!(world.service.rows(plans).await, NOTHING);
-        assert_eq!(workspaces(&world), left);
+        assert_eq!(workspaces(&world).await, left);
         assert_eq!(cloud.log(), CREATED_AND_DESTROYED);
     }
 }

@@ -153,7 +153,8 @@ async fn a_move_that_leaves_kept_state_behind_neither_destroys_nor_silently_crea
     let projects = |dir: &str| format!("{{dir: {dir}, on_delete: destroy, approve_teardown: auto}}");
     // The new place has `approve: auto` in force already.
     let both = format!("projects: [{}, {{dir: moved, approve: auto}}]", projects("prod"));
-    let world = deployed(&both, &main).await;
+    let world = World::start_on_sqlite(Kind::GitHub, &[("furrow.yaml", &both)], Default::default()).await;
+    world.deploy("first", &[("prod/main.tf", &main)]).await;
     let pull = world.open("move", &[("prod", DELETE), ("moved/main.tf", &main)]).await;
     has(&pull.planned().await, &["state of `prod` is left behind"]);
     has(&pull.ask("furrow apply").await, &["only by its id"]);

@@ -51,7 +51,7 @@ impl Postgres {
     pub async fn new() -> Arc<Self> {
         let home = tempfile::TempDir::with_prefix("furrow-postgres-").unwrap().keep();
         give_away(&home);
-        let programs = programs(&home);
+        let programs = programs();
         let mut janitor = Command::new("sh");
         janitor.args(["-c", JANITOR, "sh"]).args([&home, &programs]).process_group(0);
         let janitor = janitor.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
@@ -161,19 +161,11 @@ fn give_away(path: &Path) {
     }
 }
 
-/// The directory of its programs. An installation that `nobody` cannot reach is copied into `home`.
-fn programs(home: &Path) -> PathBuf {
+fn programs() -> PathBuf {
     let initdb = env::split_paths(&env::var_os("PATH").unwrap())
         .find_map(|dir| dir.join("initdb").canonicalize().ok())
         .expect("these tests need PostgreSQL's `initdb` on PATH");
-    let installed = initdb.parent().unwrap();
-    if unprivileged(&initdb).arg("--version").output().is_ok_and(|output| output.status.success()) {
-        return installed.to_owned();
-    }
-    let copy = home.join("installation");
-    fs::create_dir(&copy).unwrap();
-    let parts = ["bin", "lib", "share"].map(|part| installed.with_file_name(part));
-    let copies = |how| Command::new("cp").arg(how).args(&parts).arg(&copy).output().unwrap().status.success();
-    assert!(copies("-al") || copies("-a"), "cannot copy {}", installed.display());
-    copy.join("bin")
+    let runs = unprivileged(&initdb).arg("--version").output().is_ok_and(|output| output.status.success());
+    assert!(runs, "{} must be where the user `nobody` can run it", initdb.display());
+    initdb.parent().unwrap().to_owned()
 }

@@ -16,6 +16,7 @@ use crate::hosts::{Host, until};
 
 pub struct Service {
     dir: TempDir,
+    program: RefCell<PathBuf>,
     env: Vec<(String, String)>,
     process: RefCell<Option<Child>>,
     database: RefCell<Option<Database>>,
@@ -26,12 +27,6 @@ pub struct Service {
 pub type Database = (Arc<Postgres>, String);
 
 pub const KEY: &str = "5e1f0c7a9b3d2e4f60718293a4b5c6d7e8f9000112233445566778899aabbccd";
-
-fn furrow() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_furrow"));
-    command.env("NO_PROXY", "127.0.0.1").stdin(Stdio::null());
-    command
-}
 
 impl Service {
     pub fn new(host: &Host, settings: Settings) -> Self {
@@ -46,7 +41,8 @@ impl Service {
         std::fs::write(dir.path().join("furrow.toml"), config).unwrap();
         let extra = env.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
         let env = host.forge_env().into_iter().chain(extra).collect();
-        Self { dir, env, process: RefCell::default(), database: RefCell::default(), door: Door::default() }
+        let program = RefCell::new(env!("CARGO_BIN_EXE_furrow").into());
+        Self { dir, program, env, process: RefCell::default(), database: RefCell::default(), door: Door::default() }
     }
 
     /// Adds `database_url` and `encryption_key` to the server file, for the next start. They name
@@ -57,6 +53,11 @@ impl Service {
         let keys = "\ndatabase_url = { file = \"database_url\" }\nencryption_key = { file = \"encryption_key\" }";
         self.reconfigure("\n[[forge]]", &format!("{keys}\n[[forge]]"));
         self.database.replace(Some(database));
+    }
+
+    /// Another build of furrow, for the next start.
+    pub fn use_program(&self, program: PathBuf) {
+        self.program.replace(program);
     }
 
     pub fn database(&self) -> Option<Database> {
@@ -73,7 +74,8 @@ impl Service {
     }
 
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = furrow();
+        let mut command = Command::new(&*self.program.borrow());
+        command.env("NO_PROXY", "127.0.0.1").stdin(Stdio::null());
         command.args(args).envs(self.env.clone()).env("FURROW_CONFIG", self.config_file());
         command
     }
