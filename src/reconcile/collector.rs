@@ -1,4 +1,4 @@
-//! Keeps disk use bounded: the store's old rows and blobs, and the mirrors that nothing needs.
+//! Keeps disk use bounded: the store's old rows and blobs, the engine's caches, and mirrors that nothing needs.
 
 use std::path::PathBuf;
 use std::sync::{Arc, PoisonError};
@@ -7,14 +7,17 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::{Service, blocking};
+use crate::engine;
 use crate::model::{RepoId, RepoKey};
 
 const INTERVAL: Duration = Duration::from_secs(600);
 
 pub(super) async fn run(service: Arc<Service>) {
     loop {
-        // Mirrors first: removing them needs no room on the disk.
-        for result in [collect_mirrors(&service).await, service.store.collect().await] {
+        let data_dir = service.config.data_dir.clone();
+        // Files first: removing them needs no room on the disk.
+        let caches = blocking(move || engine::collect_files(&data_dir)).await;
+        for result in [caches, collect_mirrors(&service).await, service.store.collect().await] {
             if let Err(error) = result {
                 tracing::warn!("cannot collect what is old: {error:#}");
             }
