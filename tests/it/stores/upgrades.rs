@@ -100,6 +100,9 @@ async fn the_store_of_every_release_carries_on() {
 
         let rival = world.open("rival", &[("prod/main.tf", "resource \"terraform_data\" \"rival\" {}\n")]).await;
         rival.report_says("locked by #2").await;
+        // A release may make a plan again, as long as it keeps its id.
+        offered.planned().await;
+        world.at_rest().await;
         has(&offered.ask(&format!("furrow apply {id}")).await, &["**Applied**", "1 added"]);
         live.close().await;
         has(&live.report_says("### Destroyed").await, &["verified to be empty"]);
