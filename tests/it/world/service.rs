@@ -121,11 +121,6 @@ impl Service {
         *self.door.lock().unwrap() = Some(self.url());
     }
 
-    /// Whether it has been started, and neither killed nor paused since.
-    pub fn is_up(&self) -> bool {
-        self.door.lock().unwrap().is_some()
-    }
-
     pub fn pid(&self) -> Pid {
         Pid::from_child(self.process.borrow().as_ref().unwrap())
     }
