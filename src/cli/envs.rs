@@ -109,14 +109,9 @@ fn confirm(report: &Report, id: &PlanId, yes: bool) -> Result<PlanId> {
     Ok(PlanId(typed.trim().to_lowercase()))
 }
 
-/// The service's phrase, unless the record itself knows better: the service may be stopped.
 fn waits_for(environment: &Environment) -> Option<String> {
-    match &environment.ending {
-        _ if environment.writer.is_some() => Some("the engine".to_owned()),
-        _ if environment.waits_for.is_some() => environment.waits_for.clone(),
-        Some(ending) => (ending.failures > 0).then(|| "a retry: the teardown failed".to_owned()),
-        None => environment.expires_at().map(|at| format!("expiry at {}", clock(at))),
-    }
+    let expiry = environment.expires_at().filter(|_| environment.ending.is_none());
+    environment.awaited().map(str::to_owned).or_else(|| expiry.map(|at| format!("expiry at {}", clock(at))))
 }
 
 async fn listing(store: &Store, environments: &[Environment]) -> Result<String> {

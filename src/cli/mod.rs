@@ -2,6 +2,7 @@
 
 mod envs;
 mod init;
+mod logs;
 mod migrate;
 mod overview;
 mod render;

@@ -1,6 +1,5 @@
 //! `furrow serve`: checks what it depends on, then runs until it is told to stop.
 
-use std::io::IsTerminal;
 use std::path::Path;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -9,7 +8,6 @@ use anyhow::{Context, Result};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
-use tracing_subscriber::EnvFilter;
 
 use crate::config::ServerConfig;
 use crate::reconcile::Service;
@@ -22,15 +20,7 @@ const LAST_ANSWERS: Duration = Duration::from_secs(2);
 pub async fn run(path: &Path) -> Result<ExitCode> {
     keep_heap_small();
     let config = ServerConfig::load(path)?;
-    let filter = EnvFilter::try_from_env("FURROW_LOG").unwrap_or_else(|_| EnvFilter::new("warn,furrow=info"));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_target(false)
-        // Telling of a failure to log would panic, on a full disk.
-        .log_internal_errors(false)
-        .init();
+    super::logs::start(config.log_format);
     source::check_version()?;
     engine::check(&config)?;
     let _sole_use = take_data_dir(&config.data_dir)?;

@@ -2,6 +2,7 @@
 //!
 //! Every error names the file, the line and a remedy.
 
+mod addresses;
 mod atlantis;
 mod database;
 mod engines;
@@ -9,8 +10,10 @@ mod error;
 mod fields;
 mod forge;
 mod furrow_yaml;
+mod log_format;
 mod policies;
 mod projects;
+mod receivers;
 mod relations;
 mod repo;
 mod sandbox;
@@ -23,8 +26,10 @@ pub use engines::{is_executable, on_path};
 pub use error::ConfigError;
 pub use forge::{ForgeAuth, ForgeConfig, ForgeKind};
 pub use furrow_yaml::{schema, write as write_projects};
+pub use log_format::LogFormat;
 pub use policies::PolicyFiles;
 pub use projects::{ATLANTIS_FILES, FURROW_FILES, Layout, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile};
+pub use receivers::{Event, Receiver};
 pub use repo::RepoConfig;
 pub use sandbox::{OpenPaths, SandboxMode};
 pub use server::{ServerConfig, inherited_variables};

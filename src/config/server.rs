@@ -5,6 +5,7 @@ use std::io::Read;
 use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
@@ -15,6 +16,8 @@ use super::database;
 use super::engines::{self, Binaries};
 use super::error::{ConfigError, File, with_remedy};
 use super::forge::{ForgeConfig, ForgeTable, web_url};
+use super::log_format::LogFormat;
+use super::receivers::{self, Receiver, ReceiverTable};
 use super::repo::{Inherited, RepoConfig, RepoTable};
 use super::sandbox::{OpenPaths, SandboxMode};
 use super::secret::{Resolver, Setting, holds_any};
@@ -33,6 +36,9 @@ pub struct ServerConfig {
     /// 64 hex digits.
     pub encryption_key: Option<SecretString>,
     pub admin_token: Option<SecretString>,
+    pub log_format: LogFormat,
+    /// Of outgoing webhooks.
+    pub receivers: Arc<[Receiver]>,
     pub workers: usize,
     pub sweep_interval: Period,
     pub engines: Binaries,
@@ -61,6 +67,10 @@ struct ServerFile {
     database_url: Option<Spanned<Setting>>,
     encryption_key: Option<Spanned<Setting>>,
     admin_token: Option<Spanned<Setting>>,
+    #[serde(default)]
+    log_format: LogFormat,
+    #[serde(default)]
+    webhook: Vec<ReceiverTable>,
     workers: Option<NonZeroUsize>,
     sweep_interval: Option<Period>,
     drift_interval: Option<Period>,
@@ -118,6 +128,7 @@ impl ServerConfig {
         let mut secrets = Resolver { file, dir, variable, own: Vec::new(), for_engine: Vec::new(), files: Vec::new() };
         let encryption_key = raw.encryption_key.as_ref().map(|key| encryption_key(key, &mut secrets)).transpose()?;
         let admin_token = raw.admin_token.as_ref().map(|token| secrets.own(token)).transpose()?;
+        let receivers = receivers::resolve(&raw.webhook, &mut secrets)?.into();
         let database_url = raw
             .database_url
             .as_ref()
@@ -158,6 +169,8 @@ impl ServerConfig {
             database_url,
             encryption_key,
             admin_token,
+            log_format: raw.log_format,
+            receivers,
             workers: raw.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
             sweep_interval: raw.sweep_interval.unwrap_or(Period::seconds(300)),
             engines: inherited.engines,

@@ -51,6 +51,7 @@ pub(super) fn begin(
         unmerged: None,
         casualty: None,
         state_lock: None,
+        serves: None,
         revision: 0,
     }
 }

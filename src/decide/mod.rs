@@ -23,6 +23,7 @@ mod planning;
 mod proofs;
 pub mod queue;
 mod reuse;
+mod served;
 mod speech;
 pub mod statuses;
 mod submission;
@@ -36,6 +37,7 @@ use jiff::Timestamp;
 pub use facts::{Facts, Obstacle, PullFacts, Review};
 pub use faults::faults;
 pub use planning::note_posted;
+pub use speech::run_view;
 pub use tip::Tip;
 
 use crate::model::{Checkout, Memory, Records, Stage, Writes};
@@ -76,6 +78,7 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     speech::answer(&mut draft, &members);
     speech::notify(&mut draft, &members);
     upkeep::tidy(&mut draft, &members, &holds);
+    served::note(&mut draft, &members);
     draft.memory.view = speech::view(&draft, &members, &holds);
     let signals = statuses::signals(&draft, &members);
     let needs_attention = members::need_attention(&members);

@@ -53,6 +53,9 @@ pub struct Environment {
     /// The lock that such a run was seen to have left.
     #[serde(default)]
     pub state_lock: Option<StateLock>,
+    /// The pull request's head, while a live ephemeral environment is known to match it.
+    #[serde(default)]
+    pub serves: Option<Sha>,
     /// Counts the row's updates, so that two writers cannot both win.
     #[serde(skip)]
     pub revision: i64,
@@ -147,6 +150,13 @@ impl Environment {
     pub fn expires_at(&self) -> Option<Timestamp> {
         let applied = self.applied.as_ref().filter(|_| self.is_ephemeral() && self.condition == Condition::Live)?;
         Some(applied.at + self.rules.ttl?).max(self.extended_until)
+    }
+
+    /// What it waits for. The record may know better than `waits_for`, since the service may be stopped.
+    pub fn awaited(&self) -> Option<&str> {
+        let has_failed = self.ending.as_ref().is_some_and(|ending| ending.failures > 0);
+        let own = self.writer.as_ref().map(|_| "the engine").or(has_failed.then_some("a retry: the teardown failed"));
+        self.waits_for.as_deref().or(own)
     }
 
     /// Its place in the lifecycle, in one word.

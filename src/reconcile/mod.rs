@@ -6,10 +6,18 @@
 mod branch;
 mod collector;
 mod conversation;
+mod deliveries;
 mod executor;
 mod findings;
 mod fixes;
+mod halt;
 mod intake;
+pub mod links;
+mod metrics;
+pub mod overview;
+mod readiness;
+mod run_report;
+mod spans;
 
 mod materials;
 mod modules;
@@ -35,9 +43,10 @@ use anyhow::{Context, Result};
 use tokio::sync::{Notify, RwLock, watch};
 use tokio::task::JoinSet;
 
+pub use deliveries::Payload;
 pub use intake::Rejection;
 pub use operator::Operator;
-pub use whole_report::{linked_subject, whole_report};
+pub use whole_report::whole_report;
 
 use crate::config::ServerConfig;
 use crate::forge::{self, Forge};
@@ -54,6 +63,7 @@ pub struct Service {
     /// Each run that may write to a state holds it for reading, so a shutdown can wait for them.
     writers: Arc<RwLock<()>>,
     stopping: watch::Sender<bool>,
+    metrics: metrics::Metrics,
 }
 
 struct Connection {
@@ -80,6 +90,7 @@ impl Service {
         }
         let (subjects_due, runs_queued) = (Notify::new(), Notify::new());
         Ok(Arc::new(Self {
+            metrics: metrics::Metrics::new(&config),
             config,
             store,
             forges,
@@ -100,6 +111,7 @@ impl Service {
         claimants.spawn(workers.run());
         others.spawn(sweep::run(self.clone()));
         others.spawn(collector::run(self.clone()));
+        deliveries::start(self, &mut others)?;
         if self.store.is_shared() {
             let service = self.clone();
             others.spawn(async move { service.store.listen(|| service.nudge()).await });

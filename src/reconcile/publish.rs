@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::observe::or_default;
 use super::repository::Repository;
-use super::whole_report;
+use super::{links, whole_report};
 use crate::decide::{self, Decision, Facts, statuses};
 use crate::model::{
     Comment, CommentId, Content, Digest, Memory, Message, Posted, Published, PullState, Signal, Stage, Status,
@@ -162,7 +162,8 @@ impl Publisher<'_> {
             if only_pending && signal.state != StatusState::Pending {
                 continue;
             }
-            let target_url = whole_report::link(service, subject)?.filter(|_| self.decision.memory.view.is_some());
+            let Decision { memory, writes, .. } = self.decision;
+            let target_url = links::to(service, subject, memory.view.as_ref(), &writes.runs)?;
             let status = Status {
                 context: context.clone(),
                 state: signal.state,

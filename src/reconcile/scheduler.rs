@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use super::patience::{POLL, in_time, leased, patiently};
 use super::repository::Repository;
-use super::{Service, branch, conversation, queue};
+use super::{Service, branch, conversation, queue, spans};
 use crate::forge::ForgeError;
 use crate::model::Topic;
 use crate::store::{Conflict, Lease};
@@ -34,7 +34,7 @@ pub(super) async fn run(service: Arc<Service>) {
         while passes.try_join_next().is_some() {}
         let wait = match in_time(service.store.claim_subject()).await {
             Ok(Some(lease)) => {
-                let (service, span) = (service.clone(), tracing::info_span!("pass", subject = %lease.subject));
+                let (service, span) = (service.clone(), spans::of_pass(&lease.subject));
                 passes.spawn(async move { attend(&service, &lease, slot).await }.instrument(span));
                 continue;
             }
@@ -57,11 +57,13 @@ async fn until_next(service: &Service) -> Duration {
 }
 
 async fn attend(service: &Service, lease: &Lease, slot: OwnedSemaphorePermit) {
+    spans::name(service, &lease.subject).await;
     let bounded = async { timeout(LONGEST_PASS, pass(service, lease)).await.context("the pass took too long")? };
     let result = leased(slot, || service.store.renew(lease), bounded).await;
     let (again, failures) = match result {
         Ok(again) => (again, 0),
         Err(error) => {
+            service.metrics.count_failure(&lease.subject.repo.forge, &error);
             let wait = backoff(&error, lease.failures);
             if !error.is::<Conflict>() || lease.failures > 2 {
                 tracing::warn!(retry_in = ?wait, "{}", service.config.secrets.redact(&format!("{error:#}")));

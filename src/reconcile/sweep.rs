@@ -78,13 +78,18 @@ async fn take_turns(service: &Arc<Service>, found: &Notify) {
 
 async fn sweep(service: Arc<Service>, repo: KnownRepo, slot: OwnedSemaphorePermit) {
     let store = &service.store;
-    report(&service, &repo.path, leased(slot, || store.renew_sweep(&repo.key), visit(&service, &repo.key)).await);
+    let swept = leased(slot, || store.renew_sweep(&repo.key), visit(&service, &repo.key)).await;
+    report(&service, &repo.path, swept.inspect_err(|error| service.metrics.count_failure(&repo.key.forge, error)));
     report(&service, &repo.path, patiently("end the sweep", || store.end_sweep(&repo.key)).await);
 }
 
 fn report(service: &Service, what: &str, result: Result<()>) {
     if let Err(error) = result {
-        tracing::warn!("cannot sweep {what}: {}", service.config.secrets.redact(&format!("{error:#}")));
+        tracing::warn!(
+            repository = what,
+            "cannot sweep {what}: {}",
+            service.config.secrets.redact(&format!("{error:#}"))
+        );
     }
 }
 

@@ -4,11 +4,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::Result;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
 use super::patience::{POLL, in_time};
-use super::{Service, executor, silence};
+use super::{Service, executor, silence, spans};
 use crate::engine::RunDir;
 use crate::model::Run;
 use crate::store::{Claim, Leftover};
@@ -65,7 +65,8 @@ impl Workers {
                 }
                 Leftover::Lost(claim) => {
                     let is_alone = own.iter().all(|other| Claim::place(&other.run) != Claim::place(&claim.run));
-                    let (service, place, span) = (service.clone(), workers.places.occupy(&claim.run), span(&claim.run));
+                    let (service, place, span) =
+                        (service.clone(), workers.places.occupy(&claim.run), spans::of_run(&claim.run));
                     let work = async move {
                         silence::wind_up(&service, &claim, is_alone).await;
                         drop(place);
@@ -99,19 +100,22 @@ impl Workers {
     }
 
     fn start(&self, claim: Claim, worker: Option<OwnedSemaphorePermit>) {
-        let (service, place, span) = (self.service.clone(), self.places.occupy(&claim.run), span(&claim.run));
+        let (service, place, span) = (self.service.clone(), self.places.occupy(&claim.run), spans::of_run(&claim.run));
         let writer = service.writers.clone().try_read_owned().ok().filter(|_| claim.run.task.writes());
         let work = async move {
-            if let Err(error) = executor::carry_out(&service.config, &service.store, claim).await {
-                tracing::error!("cannot store the result, which is collected when the run's lease runs out: {error:#}");
+            spans::name(&service, &claim.run.subject).await;
+            let began = Instant::now();
+            match executor::carry_out(&service.config, &service.store, claim).await {
+                Ok((run, _)) => service.metrics.count_run(&run, began.elapsed()),
+                Err(error) => {
+                    tracing::error!(
+                        "cannot store the result, which is collected when the run's lease runs out: {error:#}"
+                    )
+                }
             }
             drop((place, worker, writer));
             service.nudge();
         };
         tokio::spawn(work.instrument(span));
     }
-}
-
-fn span(run: &Run) -> tracing::Span {
-    tracing::info_span!("run", id = %run.id, subject = %run.subject, project = ?run.project)
 }

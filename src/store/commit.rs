@@ -171,7 +171,7 @@ async fn save_locks(tx: &mut Tx, subject: &Subject, writes: &Writes) -> Result<(
     Ok(())
 }
 
-async fn audit(tx: &mut Tx, subject: &Subject, entry: &AuditEntry, at: i64, position: i64) -> Result<()> {
+pub(super) async fn audit(tx: &mut Tx, subject: &Subject, entry: &AuditEntry, at: i64, position: i64) -> Result<()> {
     sqlx::query(
         "INSERT INTO audit (key, at, subject, actor, action, project, address, plan_id, commit_id, refusal, position)
          VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING",

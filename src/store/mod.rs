@@ -9,9 +9,13 @@ mod collect;
 mod commit;
 mod copy;
 mod data_dir;
+mod deliveries;
 mod dialect;
 mod environments;
+mod halt;
+mod lists;
 mod outbox;
+mod paging;
 mod postgres;
 mod progress;
 mod records;
@@ -24,6 +28,7 @@ mod seal;
 mod sqlite;
 mod subjects;
 mod sweeps;
+mod tally;
 #[cfg(test)]
 mod tests;
 
@@ -37,7 +42,10 @@ use tokio::sync::Notify;
 
 pub use commit::{Conflict, Index};
 pub use data_dir::take_data_dir;
+pub use deliveries::Delivery;
 pub use dialect::is_outage;
+pub use lists::RunRow;
+pub use paging::{Cursor, Filter, Paged};
 pub use records::Inbox;
 pub use replicas::Leftover;
 pub use repos::KnownRepo;
@@ -45,8 +53,9 @@ pub use results::Finished;
 pub use runs::{Claim, Standing};
 pub use seal::Seal;
 pub use subjects::{Lease, Urgency};
+pub use tally::Tally;
 
-use crate::config::ServerConfig;
+use crate::config::{Receiver, ServerConfig};
 use dialect::Dialect;
 
 /// How long a claim on a subject, a run or a sweep holds unless it is renewed.
@@ -65,17 +74,32 @@ pub struct Store {
     arrivals: Arc<arrivals::Queue>,
     /// Rung when some run has been cancelled or abandoned.
     cancels: Arc<Notify>,
+    /// Whom the results of runs are queued for.
+    receivers: Arc<[Receiver]>,
 }
 
 type Tx = Transaction<'static, Any>;
 
 impl Store {
     fn new(dialect: Dialect, readers: AnyPool, writer: AnyPool, seal: Seal, replica: String) -> Self {
-        Self { dialect, readers, writer, seal, replica, arrivals: Arc::default(), cancels: Arc::default() }
+        Self {
+            dialect,
+            readers,
+            writer,
+            seal,
+            replica,
+            arrivals: Arc::default(),
+            cancels: Arc::default(),
+            receivers: Arc::default(),
+        }
     }
 
     /// Opens the store that the server file names.
     pub async fn of(config: &ServerConfig) -> Result<Self> {
+        Ok(Self { receivers: config.receivers.clone(), ..Self::named_by(config).await? })
+    }
+
+    async fn named_by(config: &ServerConfig) -> Result<Self> {
         let (dir, key) = (&config.data_dir, config.encryption_key.as_ref());
         let Some((url, key)) = config.database_url.as_ref().zip(key) else {
             return Self::open(dir, key).await;

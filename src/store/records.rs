@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{Store, Tx, moment, replicas};
-use crate::model::{Address, CommentId, Memory, PullNumber, Records, RepoKey, Subject};
+use crate::model::{Address, CommentId, Memory, PullNumber, Records, RepoKey, Run, Subject};
 
 /// What is known of a subject's comments.
 #[derive(Debug, Default)]
@@ -24,11 +24,15 @@ impl Store {
         let mut records = Records { memory: self.memory_in(&mut tx, subject).await?, ..Records::default() };
         let mut inbox = Inbox::default();
 
-        let runs = sqlx::query_scalar(
-            "SELECT data FROM runs WHERE subject = $1 AND retired = 0 AND by_operator = 0 ORDER BY sequence",
+        let runs = sqlx::query_as(
+            "SELECT halted, data FROM runs WHERE subject = $1 AND retired = 0 AND by_operator = 0 ORDER BY sequence",
         );
-        let runs: Vec<Vec<u8>> = runs.bind(&key).fetch_all(&mut *tx).await?;
-        records.runs = runs.iter().map(|data| self.seal.open("run", data)).collect::<Result<_>>()?;
+        let runs: Vec<(i64, Vec<u8>)> = runs.bind(&key).fetch_all(&mut *tx).await?;
+        for (halted, data) in runs {
+            let run: Run = self.seal.open("run", &data)?;
+            records.memory.halted.extend((halted == 1).then(|| run.id.clone()));
+            records.runs.push(run);
+        }
 
         let orders = sqlx::query_as(
             "SELECT comment, created_at, answered, CASE WHEN answered = 0 THEN data END FROM orders

@@ -70,6 +70,7 @@ impl Store {
         if run.task.writes() {
             environments::wake_concerned(&mut tx, &run.subject.repo, &run.address).await?;
         }
+        self.queue_deliveries(&mut tx, run).await?;
         wake_owner(&mut tx, run).await?;
         self.announce(tx).await.map(|()| true)
     }

@@ -100,7 +100,7 @@ impl Store {
         let claim = sqlx::query_as(skipping_locked!(
             self,
             "UPDATE runs SET status = 'running', replica = $1, lease_until = (SELECT now FROM clock) + $2,
-                 claims = claims + 1
+                 claims = claims + 1, began_at = COALESCE(began_at, (SELECT now FROM clock))
              WHERE id = (
                  SELECT id FROM runs AS candidate
                  WHERE status IN ('queued', 'running') AND replace($3, '<' || subject || ' ' || address || '>', '') = $3

@@ -13,13 +13,14 @@ struct Migration {
 }
 
 /// Each runs once, in order. One that was released is never edited.
-const MIGRATIONS: [Migration; 2] = [
+const MIGRATIONS: [Migration; 3] = [
     Migration { sqlite: "", postgres: "", both: include_str!("migrations/0001_first.sql") },
     Migration {
         sqlite: include_str!("migrations/0002_sqlite.sql"),
         postgres: include_str!("migrations/0002_postgres.sql"),
         both: include_str!("migrations/0002_replicas.sql"),
     },
+    Migration { sqlite: "", postgres: "", both: include_str!("migrations/0003_dashboard.sql") },
 ];
 
 impl Store {

@@ -6,6 +6,7 @@ mod hosts;
 mod world;
 
 mod approvals;
+mod dashboard;
 mod findings;
 mod projects;
 mod runs;

@@ -46,9 +46,10 @@ async fn a_huge_plan_fits_one_comment_and_says_where_the_rest_is() {
 async fn a_link_opens_its_own_report_and_a_forged_one_nothing() {
     let settings = Settings { server: "public_url = \"https://furrow.example.com/\"", ..Settings::default() };
     let world = World::start_with(Kind::GitHub, &[], settings).await;
-    let pull = world.open("a", &[("prod/main.tf", "resource \"terraform_data\" \"a\" {}\n")]).await;
+    let main = "resource \"terraform_data\" \"a\" {}\n";
+    let pull = world.open("a", &[("prod/main.tf", main), ("test/main.tf", main)]).await;
     let report = pull.planned().await;
-    has(&world.follow_link(&report).await.unwrap(), &["terraform_data.a", "initialized"]);
+    has(&world.follow_link(&report).await.unwrap(), &["terraform_data.a", "Plan to create"]);
     assert_eq!(world.follow_link(&report.replace("/reports/", "/reports/AAAA")).await, None);
 }
 

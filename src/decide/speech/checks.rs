@@ -4,7 +4,7 @@ use super::{list, notes};
 use crate::decide::Facts;
 use crate::decide::draft::Draft;
 use crate::decide::target::Target;
-use crate::model::{HookResult, Moment, Run};
+use crate::model::{HookResult, Moment, PolicyVerdict, Run};
 use crate::report::markdown::{code, fence};
 
 const MESSAGES_SHOWN: usize = 30;
@@ -34,12 +34,7 @@ pub(super) fn steps(run: &Run) -> impl Iterator<Item = String> {
 
 pub(super) fn policies(draft: &Draft, plan: &Run) -> Vec<String> {
     let Some(verdict) = plan.outcome.as_ref().and_then(|outcome| outcome.policy.as_ref()) else { return Vec::new() };
-    let mut notes = Vec::new();
-    notes.extend(verdict.error.iter().map(|error| {
-        format!("**The policies could not be checked,** which counts as a failure:\n\n{}", fence("text", error))
-    }));
-    notes.extend(messages("**This plan fails its policies:**", &verdict.failures));
-    notes.extend(messages("Its policies warn:", &verdict.warnings));
+    let mut notes = complaints(verdict);
     let offer = draft.memory.offer.as_ref().filter(|offer| offer.plans.contains_key(&plan.address));
     let approvers = &draft.facts.policy.policy_approvers;
     notes.push(match offer.map(|offer| (&offer.id, offer.overridden.get(&plan.address))) {
@@ -51,6 +46,16 @@ pub(super) fn policies(draft: &Draft, plan: &Run) -> Vec<String> {
         ),
         _ => "It is not applied until it passes.".into(),
     });
+    notes
+}
+
+pub(super) fn complaints(verdict: &PolicyVerdict) -> Vec<String> {
+    let mut notes = Vec::new();
+    notes.extend(verdict.error.iter().map(|error| {
+        format!("**The policies could not be checked,** which counts as a failure:\n\n{}", fence("text", error))
+    }));
+    notes.extend(messages("**This plan fails its policies:**", &verdict.failures));
+    notes.extend(messages("Its policies warn:", &verdict.warnings));
     notes
 }
 

@@ -10,12 +10,14 @@ mod progress;
 mod reasons;
 mod refusals;
 mod replies;
+mod run;
 mod sections;
 mod view;
 
 pub(super) use notices::{expiry_warning_at, notify};
 pub(super) use refusals::{refused, with_rights_unread};
 pub(super) use replies::{HELP, answer, applied};
+pub use run::run_view;
 pub(super) use view::{headline, view, waits_for};
 
 use crate::model::Run;

@@ -199,11 +199,16 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
 }
 
 fn show_apply(draft: &Draft, run: &Run, view: &mut ProjectView) {
+    show_work(run, view);
+    view.insight.next_steps = proofs::next_steps(draft, run);
+}
+
+/// What an apply itself has to tell.
+pub(super) fn show_work(run: &Run, view: &mut ProjectView) {
     let Some(apply) = run.apply_task() else { return };
     view.plan = Some(apply.plan.clone());
     view.hidden = run.recipe.sensitive_inputs();
     view.done = run.succeeded();
-    view.insight.next_steps = proofs::next_steps(draft, run);
     view.logs.push(run.id.clone());
     if run.succeeded() {
         view.notes.push(format!(
@@ -216,7 +221,7 @@ fn show_apply(draft: &Draft, run: &Run, view: &mut ProjectView) {
     }
 }
 
-fn show_failure(run: &Run, view: &mut ProjectView) {
+pub(super) fn show_failure(run: &Run, view: &mut ProjectView) {
     view.notes.extend(notes::mishap(run).into_iter().chain(checks::steps(run)));
     view.diagnostics.splice(0..0, run.diagnostics().iter().cloned());
     view.logs.push(run.id.clone());

@@ -144,7 +144,7 @@ impl Service {
     }
 
     pub fn url(&self) -> String {
-        self.log().rsplit("listening on ").next().unwrap().lines().next().unwrap().to_owned()
+        self.log().rsplit("listening on ").next().unwrap().split(['\n', '"']).next().unwrap().to_owned()
     }
 
     pub fn log(&self) -> String {

@@ -1,0 +1,99 @@
+//! The `[[webhook]]` tables of the server file: who is told when a run ends, and of which runs.
+
+use std::collections::BTreeSet;
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use reqwest::Url;
+use secrecy::{ExposeSecret, SecretSlice};
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+use super::error::ConfigError;
+use super::secret::{Resolver, Setting};
+use crate::model::{Purpose, Run, Task, Verdict, keyword};
+
+#[derive(Clone)]
+pub struct Receiver {
+    /// Stands for it in the store, the log and the metrics, since its URL may hold a secret.
+    pub name: String,
+    pub url: Url,
+    pub key: SecretSlice<u8>,
+    pub events: BTreeSet<Event>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(remote = "Self", rename_all = "lowercase")]
+pub enum Event {
+    Plan,
+    Apply,
+    Teardown,
+    Drift,
+}
+
+keyword!(Event);
+
+impl Event {
+    pub const ALL: [Self; 4] = [Self::Plan, Self::Apply, Self::Teardown, Self::Drift];
+
+    /// What the end of a run counts as. A drift check that finds nothing is no event.
+    pub fn of(run: &Run) -> Option<Self> {
+        match &run.task {
+            Task::Plan(task) if task.purpose == Purpose::Drift => {
+                let is_quiet = run.changes().is_some_and(|changes| changes.empty);
+                (!is_quiet && run.outcome.as_ref()?.verdict != Verdict::Cancelled).then_some(Self::Drift)
+            }
+            Task::Plan(_) => Some(Self::Plan),
+            Task::Apply(apply) if apply.planned.destroys_all() => Some(Self::Teardown),
+            Task::Apply(_) => Some(Self::Apply),
+            Task::Cleanup { .. } => Some(Self::Teardown),
+            Task::Exec { .. } | Task::Prove { .. } | Task::Read { .. } => None,
+        }
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct ReceiverTable {
+    name: Spanned<String>,
+    url: Spanned<Setting>,
+    secret: Spanned<Setting>,
+    events: Option<BTreeSet<Event>>,
+}
+
+pub(super) fn resolve(tables: &[ReceiverTable], secrets: &mut Resolver) -> Result<Vec<Receiver>, ConfigError> {
+    let mut receivers: Vec<Receiver> = Vec::new();
+    for table in tables {
+        let receiver = table.resolve(secrets)?;
+        if receivers.iter().any(|other| other.name == receiver.name) {
+            return Err(secrets.file.error_at(table.name.span(), "two webhooks have this name; rename one"));
+        }
+        receivers.push(receiver);
+    }
+    Ok(receivers)
+}
+
+impl ReceiverTable {
+    fn resolve(&self, secrets: &mut Resolver) -> Result<Receiver, ConfigError> {
+        let file = secrets.file;
+        let name = self.name.get_ref().trim().to_owned();
+        if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_') {
+            return Err(file.error_at(self.name.span(), "in a webhook's name, use only letters, digits, `-` and `_`"));
+        }
+        let url = match self.url.get_ref() {
+            Setting::Plain(url) => Url::parse(url.trim()),
+            _ => Url::parse(secrets.own(&self.url)?.expose_secret()),
+        };
+        let url = url.ok().filter(|url| matches!(url.scheme(), "http" | "https")).ok_or_else(|| {
+            file.error_at(self.url.span(), "expected a URL such as \"https://ci.example.com/furrow\"")
+        })?;
+        let secret = secrets.own(&self.secret)?;
+        let key = match secret.expose_secret().strip_prefix("whsec_") {
+            Some(encoded) => BASE64_STANDARD.decode(encoded).ok().filter(|key| !key.is_empty()).ok_or_else(|| {
+                let remedy = "what follows `whsec_` must be base64; make it with `openssl rand -base64 32`";
+                file.error_at(self.secret.span(), remedy)
+            })?,
+            None => secret.expose_secret().into(),
+        };
+        Ok(Receiver { name, url, key: key.into(), events: self.events.clone().unwrap_or(Event::ALL.into()) })
+    }
+}

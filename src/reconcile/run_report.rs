@@ -1,0 +1,73 @@
+//! One run's report and log, with all that its pull request's comment hides hidden too.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::whole_report::{load_hiding, printable, secrets_of};
+use super::{Service, blocking, materials};
+use crate::decide::run_view;
+use crate::model::{Run, View};
+use crate::plan::Secrets;
+
+pub struct RunReader<'a> {
+    service: &'a Service,
+    run: &'a Run,
+    current: Option<View>,
+    secrets: Secrets,
+}
+
+impl Service {
+    pub async fn read_run<'a>(&'a self, run: &'a Run) -> Result<RunReader<'a>> {
+        let Self { config, store, .. } = self;
+        let current = store.memory(&run.subject).await?.view;
+        let mut secrets = materials::secrets(config, store, run).await?;
+        if let Some(view) = &current {
+            secrets.merge(&secrets_of(config, store, view).await?);
+        }
+        Ok(RunReader { service: self, run, current, secrets })
+    }
+
+    /// Until a run has ended, its log is its progress, which holds no value and is cheap to read.
+    pub async fn run_log(&self, run: &Run) -> Result<String> {
+        if run.is_active() {
+            Ok(printable(&self.store.progress_of(&run.id).await?.unwrap_or_default().lines.join("\n")))
+        } else {
+            self.read_run(run).await?.log().await
+        }
+    }
+}
+
+impl RunReader<'_> {
+    /// In Markdown, with nothing left out.
+    pub async fn report(&self) -> Result<String> {
+        let Service { config, store, .. } = self.service;
+        let view = run_view(self.run, self.current.as_ref());
+        let mut report = load_hiding(config, store, &view, &self.secrets).await?;
+        for (project, view) in report.projects.iter_mut().zip(&view.projects) {
+            if view.plan.is_some() && project.plan.is_none() {
+                project.notes.push("Its diff is not kept: it was superseded, or its environment is gone.".into());
+            }
+        }
+        let secrets = self.secrets.clone();
+        blocking(move || Ok(secrets.redact(&report.markdown(usize::MAX)))).await
+    }
+
+    pub async fn log(&self) -> Result<String> {
+        let (stored, secrets) = (self.service.store.blob(&self.run.id.log()).await?, self.secrets.clone());
+        let read = move || readable(&String::from_utf8_lossy(&stored.unwrap_or_default()));
+        blocking(move || Ok(secrets.redact(&printable(&read())))).await
+    }
+}
+
+/// Puts each of the engine's JSON events in its own words.
+fn readable(log: &str) -> String {
+    let words = |line: &str| {
+        let event: Value = serde_json::from_str(line).ok()?;
+        let message = event["@message"].as_str()?;
+        Some(match event["diagnostic"]["detail"].as_str().filter(|detail| !detail.is_empty()) {
+            Some(detail) => format!("{message}\n{detail}"),
+            None => message.to_owned(),
+        })
+    };
+    log.lines().map(|line| words(line).unwrap_or_else(|| line.to_owned()) + "\n").collect()
+}

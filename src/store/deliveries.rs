@@ -1,0 +1,69 @@
+//! The outbox of outgoing webhooks. One is stored with the result that it tells of.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::dialect::skipping_locked;
+use super::{LEASE_MS, Store, Tx, milliseconds};
+use crate::config::Event;
+use crate::model::{Run, RunId};
+
+/// One that a replica has taken, for the length of a lease.
+pub struct Delivery {
+    pub receiver: String,
+    pub run: RunId,
+    /// This one included.
+    pub attempts: u32,
+    pub age: Duration,
+}
+
+impl Store {
+    pub(super) async fn queue_deliveries(&self, tx: &mut Tx, run: &Run) -> Result<()> {
+        let Some(event) = Event::of(run) else { return Ok(()) };
+        for receiver in self.receivers.iter().filter(|receiver| receiver.events.contains(&event)) {
+            sqlx::query(
+                "INSERT INTO deliveries (receiver, run, created_at, due_at) SELECT $1, $2, now, now FROM clock",
+            )
+            .bind(&receiver.name)
+            .bind(&run.id.0)
+            .execute(&mut **tx)
+            .await?;
+        }
+        Ok(())
+    }
+
+    pub async fn claim_delivery(&self, receiver: &str) -> Result<Option<Delivery>> {
+        let claim = sqlx::query_as(skipping_locked!(
+            self,
+            "UPDATE deliveries SET due_at = (SELECT now FROM clock) + $2, attempts = attempts + 1
+             WHERE receiver = $1 AND run = (
+                 SELECT run FROM deliveries AS candidate WHERE receiver = $1 AND due_at <= (SELECT now FROM clock)
+                 ORDER BY due_at LIMIT 1",
+            ") RETURNING run, attempts, due_at - $2 - created_at",
+        ));
+        let mut rows: Vec<(String, i64, i64)> =
+            claim.bind(receiver).bind(LEASE_MS).fetch_all(&mut *self.alone().await?).await?;
+        let Some((run, attempts, age)) = rows.pop() else { return Ok(None) };
+        let age = Duration::from_millis(age.max(0).cast_unsigned());
+        Ok(Some(Delivery { receiver: receiver.to_owned(), run: RunId(run), attempts: attempts.try_into()?, age }))
+    }
+
+    /// Without `again` it leaves the outbox.
+    pub async fn settle_delivery(&self, delivery: &Delivery, again: Option<Duration>) -> Result<()> {
+        let statement = sqlx::query(match again {
+            Some(_) => "UPDATE deliveries SET due_at = (SELECT now FROM clock) + $3 WHERE receiver = $1 AND run = $2",
+            None => "DELETE FROM deliveries WHERE receiver = $1 AND run = $2",
+        });
+        let statement = statement.bind(&delivery.receiver).bind(&delivery.run.0).bind(again.map_or(0, milliseconds));
+        statement.execute(&mut *self.alone().await?).await?;
+        Ok(())
+    }
+
+    /// Drops what has been due for this long, since no replica has its receiver any more.
+    pub async fn drop_unclaimed_deliveries(&self, overdue: Duration) -> Result<()> {
+        let delete = sqlx::query("DELETE FROM deliveries WHERE due_at < (SELECT now FROM clock) - $1");
+        delete.bind(milliseconds(overdue)).execute(&mut *self.alone().await?).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,31 @@
+//! The operator's cancel. It needs no pass, so it works while the forge is away.
+
+use anyhow::Result;
+
+use super::dialect::Flush;
+use super::{Store, commit, now};
+use crate::model::{Actor, AuditEntry, Digest, Run};
+
+impl Store {
+    /// Cancels a run for good, and leaves one audit row however often it is asked. `false` if the
+    /// run has ended.
+    pub async fn halt(&self, run: &Run) -> Result<bool> {
+        let mut tx = self.write([&run.subject.repo], Flush::Now).await?;
+        let update = sqlx::query("UPDATE runs SET cancelled = 1, halted = 1 WHERE id = $1 AND status <> 'finished'");
+        if update.bind(&run.id.0).execute(&mut *tx).await?.rows_affected() == 0 {
+            return Ok(false);
+        }
+        let entry = AuditEntry {
+            key: Digest::of(&("cancel", &run.id)),
+            actor: Actor::Operator,
+            action: "cancel",
+            project: Some(run.project.clone()),
+            address: Some(run.address.clone()),
+            plan_id: run.apply_task().map(|apply| apply.plan_id.clone()),
+            commit: Some(run.recipe.commit.clone()),
+            refusal: None,
+        };
+        commit::audit(&mut tx, &run.subject, &entry, now(), 0).await?;
+        self.announce_cancel(tx).await.map(|()| true)
+    }
+}

@@ -1,0 +1,50 @@
+//! How much work there is, and how long it has waited.
+
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::Store;
+
+pub struct Tally {
+    pub queued: u64,
+    pub running: u64,
+    /// Those of the running whose replica no longer answers.
+    pub silent: u64,
+    /// Of the run that has been queued for longest.
+    pub queue_age: Duration,
+    /// Subjects that wait for a pass.
+    pub due: u64,
+    pub due_age: Duration,
+    /// Subjects whose last pass failed.
+    pub failing: u64,
+    pub locks: u64,
+    pub deliveries: u64,
+}
+
+impl Store {
+    pub async fn tally(&self) -> Result<Tally> {
+        let select = sqlx::query_as(
+            "SELECT (SELECT COUNT(*) FROM runs WHERE status = 'queued'),
+                 (SELECT COUNT(*) FROM runs WHERE status = 'running'),
+                 (SELECT COUNT(*) FROM runs WHERE status = 'running' AND silent = 1),
+                 COALESCE(now - (SELECT MIN(created_at) FROM runs WHERE status = 'queued'), 0),
+                 (SELECT COUNT(*) FROM subjects WHERE due_at <= now),
+                 COALESCE(now - (SELECT MIN(due_at) FROM subjects), 0),
+                 (SELECT COUNT(*) FROM subjects WHERE failures > 0),
+                 (SELECT COUNT(*) FROM locks),
+                 (SELECT COUNT(*) FROM deliveries)
+             FROM clock",
+        );
+        let row: (i64, i64, i64, i64, i64, i64, i64, i64, i64) = select.fetch_one(&self.readers).await?;
+        let [queued, running, silent, queue_age, due, due_age, failing, locks, deliveries] =
+            <[i64; 9]>::from(row).map(|number| number.max(0).cast_unsigned());
+        let [queue_age, due_age] = [queue_age, due_age].map(Duration::from_millis);
+        Ok(Tally { queued, running, silent, queue_age, due, due_age, failing, locks, deliveries })
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        sqlx::query("SELECT version FROM store").fetch_one(&self.readers).await?;
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! The page of one run, and of one environment.
+
+use askama::Template;
+use axum::extract::Path;
+use axum::http::HeaderMap;
+use axum::response::{IntoResponse, Redirect};
+use axum::{Extension, Form};
+
+use super::{Shown, show};
+use crate::model::{Address, RunId, Subject};
+use crate::reconcile::overview::{EnvironmentInfo, OutputInfo, Page, RunInfo};
+use crate::reconcile::{Service, links};
+use crate::store::{Filter, RunRow};
+use crate::web::App;
+use crate::web::api::{find_environment, find_run};
+use crate::web::markup::{Log, Search};
+use crate::web::problem::{Problem, Result};
+use crate::web::session::Confirmation;
+use crate::web::visit::Visit;
+
+const RECENT_RUNS: usize = 10;
+
+#[derive(Template)]
+#[template(path = "run.html", config = "src/web/askama.toml")]
+struct RunPage {
+    visit: Visit,
+    run: RunInfo,
+    subject: Subject,
+    /// `None` while there is nothing to report.
+    report: Option<String>,
+    log: Log,
+    search: Search,
+}
+
+#[derive(Template)]
+#[template(path = "environment.html", config = "src/web/askama.toml")]
+struct EnvironmentPage {
+    visit: Visit,
+    environment: EnvironmentInfo,
+    outputs: Vec<OutputInfo>,
+    runs: Page<RunInfo>,
+}
+
+pub async fn run(service: App, Extension(visit): Extension<Visit>, Path(id): Path<RunId>) -> Shown {
+    let row = admitted(&service, &visit, &id).await?;
+    let (report, log) = if row.run.is_active() {
+        let plan = match row.run.apply_task() {
+            Some(_) => Some(service.read_run(&row.run).await?.report().await?),
+            None => None,
+        };
+        (plan, service.run_log(&row.run).await?)
+    } else {
+        let reader = service.read_run(&row.run).await?;
+        (Some(reader.report().await?), reader.log().await?)
+    };
+    let (run, mut search) = (service.overview().await?.run(&row), Search::new(&visit.parameter("q")));
+    super::off_thread(move || {
+        let (report, log) = (report.map(|report| search.markdown(&report)), search.log(&log));
+        show(&RunPage { visit, run, subject: row.run.subject, report, log, search })
+    })
+    .await
+}
+
+/// Plain text. The page's script follows it, and learns from the header when to load the page again.
+pub async fn log(service: App, visit: Extension<Visit>, Path(id): Path<RunId>) -> Result<impl IntoResponse> {
+    let row = admitted(&service, &visit, &id).await?;
+    Ok(([("furrow-run-status", RunInfo::status_of(&row))], service.run_log(&row.run).await?))
+}
+
+/// A run that has ended meanwhile needs no error: its page says so.
+pub async fn cancel(
+    service: App,
+    visit: Extension<Visit>,
+    Path(id): Path<RunId>,
+    headers: HeaderMap,
+    Form(form): Form<Confirmation>,
+) -> Result<Redirect> {
+    visit.rights.confirm(&headers, Some(&form))?;
+    let run = find_run(&service, &id).await?.run;
+    service.halt(&run).await?;
+    Ok(Redirect::to(&format!("../{}", run.id)))
+}
+
+pub async fn environment(service: App, Extension(visit): Extension<Visit>, Path(id): Path<Address>) -> Shown {
+    let (found, overview) = (find_environment(&service, &id).await?, service.overview().await?);
+    let runs = overview.runs(&Filter { environment: Some(id), limit: RECENT_RUNS, ..Filter::default() }).await?;
+    let (environment, outputs) = (overview.environment(&found), overview.outputs(&found.state));
+    show(&EnvironmentPage { visit, environment, outputs, runs })
+}
+
+/// The run, for an admin or for whoever has its link. Nobody else learns whether it exists.
+async fn admitted(service: &Service, visit: &Visit, id: &RunId) -> Result<RunRow> {
+    match visit.parameter("key") {
+        key if key.is_empty() || visit.rights.is_admin() => visit.rights.need_admin()?,
+        key if links::opens_run(&service.store, &key, id) => {}
+        _ => return Err(Problem::dead_link()),
+    }
+    find_run(service, id).await
+}

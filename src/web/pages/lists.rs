@@ -1,0 +1,94 @@
+//! One page for each entry of the menu.
+
+use askama::Template;
+use axum::Extension;
+
+use super::{Shown, filter, show};
+use crate::model::roughly;
+use crate::reconcile::overview::{AuditInfo, EnvironmentInfo, LockInfo, Page, PullInfo, RunInfo, STATES};
+use crate::store::Tally;
+use crate::web::App;
+use crate::web::parameters::{OF_ENVIRONMENTS, OF_PULLS, OF_RECORDS, OF_RUNS};
+use crate::web::visit::Visit;
+
+const QUEUE_SHOWN: usize = 200;
+
+#[derive(Template)]
+#[template(path = "environments.html", config = "src/web/askama.toml")]
+struct Environments {
+    visit: Visit,
+    tally: Tally,
+    page: Page<EnvironmentInfo>,
+    states: &'static [&'static str],
+}
+
+#[derive(Template)]
+#[template(path = "pulls.html", config = "src/web/askama.toml")]
+struct Pulls {
+    visit: Visit,
+    page: Page<PullInfo>,
+}
+
+#[derive(Template)]
+#[template(path = "queue.html", config = "src/web/askama.toml")]
+struct Queue {
+    visit: Visit,
+    tally: Tally,
+    runs: Vec<RunInfo>,
+    longest_wait: String,
+    left_out: u64,
+}
+
+#[derive(Template)]
+#[template(path = "runs.html", config = "src/web/askama.toml")]
+struct Runs {
+    visit: Visit,
+    page: Page<RunInfo>,
+}
+
+#[derive(Template)]
+#[template(path = "locks.html", config = "src/web/askama.toml")]
+struct Locks {
+    visit: Visit,
+    page: Page<LockInfo>,
+}
+
+#[derive(Template)]
+#[template(path = "audit.html", config = "src/web/askama.toml")]
+struct Audit {
+    visit: Visit,
+    page: Page<AuditInfo>,
+}
+
+pub async fn environments(service: App, Extension(visit): Extension<Visit>) -> Shown {
+    let page = service.overview().await?.environments(&filter(&visit, OF_ENVIRONMENTS)?).await?;
+    let tally = service.store.tally().await?;
+    show(&Environments { visit, tally, page, states: &STATES })
+}
+
+pub async fn pulls(service: App, Extension(visit): Extension<Visit>) -> Shown {
+    let page = service.overview().await?.pulls(&filter(&visit, OF_PULLS)?).await?;
+    show(&Pulls { visit, page })
+}
+
+pub async fn queue(service: App, Extension(visit): Extension<Visit>) -> Shown {
+    let (runs, tally) = (service.overview().await?.queue(QUEUE_SHOWN).await?, service.store.tally().await?);
+    let left_out = (tally.queued + tally.running).saturating_sub(QUEUE_SHOWN as u64);
+    let longest_wait = roughly(tally.queue_age.try_into().unwrap_or_default());
+    show(&Queue { visit, tally, runs, longest_wait, left_out })
+}
+
+pub async fn runs(service: App, Extension(visit): Extension<Visit>) -> Shown {
+    let page = service.overview().await?.runs(&filter(&visit, OF_RUNS)?).await?;
+    show(&Runs { visit, page })
+}
+
+pub async fn locks(service: App, Extension(visit): Extension<Visit>) -> Shown {
+    let page = service.overview().await?.locks(&filter(&visit, OF_RECORDS)?).await?;
+    show(&Locks { visit, page })
+}
+
+pub async fn audit(service: App, Extension(visit): Extension<Visit>) -> Shown {
+    let page = service.overview().await?.audit(&filter(&visit, OF_RECORDS)?).await?;
+    show(&Audit { visit, page })
+}

@@ -1,0 +1,66 @@
+//! The whole report of a pull request or a drift issue, with its runs.
+
+use askama::Template;
+use axum::Extension;
+use axum::extract::Path;
+use axum::http::{HeaderMap, header};
+use axum::response::{IntoResponse, Response};
+use jiff::Timestamp;
+
+use super::{Shown, filter, off_thread, show};
+use crate::model::{RunId, Subject};
+use crate::reconcile::overview::{Page, Place, RunInfo};
+use crate::reconcile::{Service, links, whole_report};
+use crate::store::Filter;
+use crate::web::App;
+use crate::web::markup::Search;
+use crate::web::parameters::Parameter;
+use crate::web::problem::{Problem, Result};
+use crate::web::visit::Visit;
+
+#[derive(Template)]
+#[template(path = "report.html", config = "src/web/askama.toml")]
+struct ReportPage {
+    visit: Visit,
+    place: Place,
+    report: Option<String>,
+    runs: Page<RunInfo>,
+    search: Search,
+}
+
+pub async fn for_admin(service: App, Extension(visit): Extension<Visit>) -> Shown {
+    let subject = visit.parameter("of").parse().ok().filter(|_| !visit.parameter("of").contains('\0'));
+    page(&service, visit, subject.ok_or_else(|| Problem::not_found("There is no such report."))?, None).await
+}
+
+/// A page for a browser, and plain text with the logs for any other client.
+pub async fn by_link(
+    service: App,
+    Extension(visit): Extension<Visit>,
+    Path(token): Path<String>,
+    headers: HeaderMap,
+) -> Result<Response> {
+    let (subject, expires) = links::linked_subject(&service.store, &token).ok_or_else(Problem::dead_link)?;
+    if headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok()).is_some_and(|own| own.contains("text/html"))
+    {
+        return Ok(page(&service, visit, subject, Some(expires)).await?.into_response());
+    }
+    let text = whole_report(&service.config, &service.store, &subject, false).await?;
+    Ok(text.ok_or_else(|| Problem::not_found("There is no report yet, or it is no longer kept."))?.into_response())
+}
+
+/// The links to its runs last no longer than the one that opened it.
+async fn page(service: &Service, visit: Visit, subject: Subject, expires: Option<Timestamp>) -> Shown {
+    let (overview, report) = (service.overview().await?, service.whole_markdown(&subject).await?);
+    let place = overview.place_of(&subject);
+    let mut runs = overview.runs(&Filter { subject: Some(subject), ..filter(&visit, &[Parameter::After])? }).await?;
+    for run in &mut runs.items {
+        run.key = expires.map(|at| links::run_key(&service.store, &RunId(run.id.clone()), at)).transpose()?;
+    }
+    off_thread(move || {
+        let mut search = Search::new(&visit.parameter("q"));
+        let report = report.map(|report| search.markdown(&report));
+        show(&ReportPage { visit, place, report, runs, search })
+    })
+    .await
+}

@@ -1,0 +1,19 @@
+//! What load balancers and Prometheus ask. It needs no token, and names no repository.
+
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+
+use super::App;
+use super::problem::Result;
+
+pub(super) async fn ready(service: App) -> impl IntoResponse {
+    match service.why_not_ready().await {
+        None => (StatusCode::OK, "ready\n".to_owned()),
+        Some(why) => (StatusCode::SERVICE_UNAVAILABLE, format!("not ready: {why}\n")),
+    }
+}
+
+pub(super) async fn metrics(service: App) -> Result<impl IntoResponse> {
+    let format = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+    Ok(([(header::CONTENT_TYPE, format)], service.metrics().await?))
+}

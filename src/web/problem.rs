@@ -1,0 +1,54 @@
+//! Why a request is not served. The API gives it as JSON, and `visit` makes a page of it elsewhere.
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub(super) type Result<T> = std::result::Result<T, Problem>;
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[schemars(rename = "Error")]
+pub(super) struct Problem {
+    #[serde(skip)]
+    pub status: StatusCode,
+    /// The cause, and what to do about it.
+    pub error: String,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, error: impl Into<String>) -> Self {
+        Self { status, error: error.into() }
+    }
+
+    pub fn not_found(error: &str) -> Self {
+        Self::new(StatusCode::NOT_FOUND, error)
+    }
+
+    pub fn dead_link() -> Self {
+        Self::not_found("This link is wrong or has expired. Comment `furrow plan` for a new one.")
+    }
+
+    pub fn forged() -> Self {
+        let error = "This request did not come from a current page of furrow's. Reload the page, and try again.";
+        Self::new(StatusCode::FORBIDDEN, error)
+    }
+}
+
+impl From<anyhow::Error> for Problem {
+    fn from(error: anyhow::Error) -> Self {
+        tracing::error!("cannot answer a request: {error:#}");
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "The store cannot be read just now. The server's log says why.")
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.status, Extension(self.clone()), Json(self)).into_response()
+    }
+}
+
+pub(super) async fn no_such_page() -> Problem {
+    Problem::not_found("There is nothing at this address.")
+}
