@@ -23,8 +23,10 @@ def main(binary: Path, once: bool) -> int:
             repository = Repository(stage, gitea, furrow)
             story.set_up_production(repository)
             story.walk(repository, hosting)
+            story.fix_a_finding(repository)
+            story.show_dashboard(furrow)
             if not once:
-                story.hand_over(repository, gitea)
+                story.hand_over(repository, gitea, furrow)
         except Failure as failure:
             print(f"\n{stage.logs()}\nscripts/demo: {failure}", file=sys.stderr)
             return 1

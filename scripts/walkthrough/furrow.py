@@ -12,6 +12,7 @@ SETTINGS = """\
 listen = "127.0.0.1:{port}"
 public_url = "http://127.0.0.1:{port}"
 data_dir = "data"
+admin_token = {{ env = "ADMIN_TOKEN" }}
 sweep_interval = "10s"
 
 [[forge]]
@@ -24,6 +25,7 @@ webhook_secret = {{ env = "WEBHOOK_SECRET" }}
 [[repo]]
 match = "gitea/acme/*"
 engine = "tofu"
+write_paths = ["{hosting.folder}"]
 
 [[repo.credentials]]
 ephemeral = true
@@ -34,10 +36,14 @@ env = {{ TF_VAR_hosting_folder = "{hosting.folder}", TF_VAR_hosting_url = "{host
 class Furrow:
     def __init__(self, stage: Stage, binary: Path, gitea: Gitea, hosting: Hosting) -> None:
         port = free_port()
-        self.webhook_url = f"http://127.0.0.1:{port}/webhooks/gitea"
-        self.webhook_secret = secrets.token_hex(16)
+        self.url = f"http://127.0.0.1:{port}"
+        self.webhook_url = f"{self.url}/webhooks/gitea"
+        self.webhook_secret, self.admin_token = secrets.token_hex(16), secrets.token_hex(16)
         home = stage.room("furrow")
         (home / "furrow.toml").write_text(SETTINGS.format(port=port, gitea=gitea, hosting=hosting))
-        env = {"GITEA_TOKEN": gitea.bot_token(), "WEBHOOK_SECRET": self.webhook_secret}
+        env = {"GITEA_TOKEN": gitea.bot_token(), "WEBHOOK_SECRET": self.webhook_secret, "ADMIN_TOKEN": self.admin_token}
         stage.serve("furrow", [str(binary), "serve", "--config", "furrow.toml"], home, env=env)
-        stage.until("furrow to start", lambda: loopback.answers(f"http://127.0.0.1:{port}/healthz"))
+        stage.until("furrow to start", lambda: loopback.answers(f"{self.url}/healthz"))
+
+    def get(self, path: str) -> tuple[int, str]:
+        return loopback.request(self.url + path, headers={"Authorization": f"Bearer {self.admin_token}"})

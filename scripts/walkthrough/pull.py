@@ -42,6 +42,15 @@ class Pull:
             self._read_comments()
             time.sleep(1)
 
+    def follow_head(self) -> None:
+        """Waits for Gitea to show a commit that someone else has pushed."""
+
+        def moved() -> Optional[str]:
+            head = self._gitea.api("GET", f"{self._path}/pulls/{self.number}")["head"]["sha"]
+            return head if head != self._head else None
+
+        self._head = self.until("a new head", moved)
+
     def plan_id(self) -> str:
         self.expect_status("furrow/plan", "success")
         return self.until("a plan to approve", lambda: re.search(r"furrow apply ([0-9a-f]{8,})", self.report))[1]

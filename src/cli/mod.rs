@@ -1,6 +1,8 @@
 //! The command line: parses arguments and hands over to one file for each subcommand.
 
+mod doctor;
 mod envs;
+mod examples;
 mod init;
 mod logs;
 mod migrate;
@@ -15,13 +17,13 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::ServerConfig;
 use crate::store::Store;
 
 #[derive(Parser)]
-#[command(name = "furrow", version, about)]
+#[command(name = "furrow", version, about, after_help = examples::FURROW)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -30,19 +32,32 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run the service
+    #[command(after_help = examples::SERVE)]
     Serve(ConfigArg),
     /// Print the report on a plan JSON file
+    #[command(after_help = examples::RENDER)]
     Render(render::Args),
     /// List environments, or destroy, forget, unlock or repair one
+    #[command(after_help = examples::ENVS)]
     Envs(envs::Args),
     /// Print a pull request's whole report and its logs
+    #[command(after_help = examples::REPORT)]
     Report(report::Args),
     /// Check a checkout's furrow.yaml or atlantis.yaml, and list its projects
+    #[command(after_help = examples::VALIDATE)]
     Validate(validate::Args),
     /// Write a furrow.yaml, from atlantis.yaml or from the roots of a checkout
+    #[command(after_help = examples::INIT)]
     Init(init::Args),
     /// Copy a SQLite store into an empty PostgreSQL database
+    #[command(after_help = examples::MIGRATE)]
     Migrate(migrate::Args),
+    /// Check the server's set-up and a repository's, and say how to mend each
+    #[command(after_help = examples::DOCTOR)]
+    Doctor(doctor::Args),
+    /// Print completions for a shell
+    #[command(after_help = examples::COMPLETIONS)]
+    Completions { shell: clap_complete::Shell },
     /// Carry out one run of the engine. `serve` starts this by itself
     #[command(hide = true)]
     Runner { run_dir: PathBuf },
@@ -108,12 +123,20 @@ pub fn run() -> ExitCode {
         Command::Validate(args) => validate::run(args),
         Command::Init(args) => init::run(args),
         Command::Migrate(args) => block_on(migrate::run(args)),
+        Command::Doctor(args) => block_on(doctor::run(args)),
+        Command::Completions { shell } => completions(shell),
         Command::Runner { run_dir } => crate::engine::run_as_runner(&run_dir).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("furrow: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "furrow", &mut script);
+    print(script).map(|()| ExitCode::SUCCESS)
 }
 
 fn wants_colour() -> bool {

@@ -254,6 +254,13 @@ mod tests {
     }
 
     #[test]
+    fn the_manual_has_every_verb_and_no_other() {
+        let manual = include_str!("../../docs/commands.md").split("\n## ").nth(1).unwrap();
+        let rows = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split([' ', '`']).next());
+        assert_eq!(rows.collect::<std::collections::BTreeSet<_>>(), VERBS.into());
+    }
+
+    #[test]
     fn projects_are_named_in_several_ways() {
         let selector = read("apply -p web --project='my app' -d ./prod/db/ -d . -w blue").unwrap().selector;
         assert_eq!(

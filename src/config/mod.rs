@@ -6,6 +6,7 @@ mod addresses;
 mod atlantis;
 mod database;
 mod engines;
+mod environment;
 mod error;
 mod fields;
 mod forge;

@@ -14,6 +14,7 @@ use toml::Spanned;
 
 use super::database;
 use super::engines::{self, Binaries};
+use super::environment::{self, FORGE};
 use super::error::{ConfigError, File, with_remedy};
 use super::forge::{ForgeConfig, ForgeTable, web_url};
 use super::log_format::LogFormat;
@@ -95,19 +96,27 @@ struct ServerFile {
 }
 
 impl ServerConfig {
+    /// Where there is no such file and `FURROW_FORGE` is set, the environment stands in for it.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let name = path.display().to_string();
-        let mut bytes = Vec::new();
-        let absolute = std::fs::File::open(path)
-            .and_then(|file| file.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes))
-            .and_then(|_| std::path::absolute(path))
-            .map_err(|error| ConfigError {
-                file: name.clone(),
-                line: None,
-                message: format!("cannot read the file: {error}; check the path given to --config"),
-            })?;
-        let file = File::decode(&name, &bytes, FILE_LIMIT)?;
-        let mut config = Self::read(&file, absolute.parent().unwrap_or(&absolute), &|name| std::env::var(name).ok())?;
+        let unreadable = |error: std::io::Error| ConfigError {
+            file: name.clone(),
+            line: None,
+            message: format!(
+                "cannot read the file: {error}; check the path given to --config, or set {FORGE} to do without one"
+            ),
+        };
+        let absolute = std::path::absolute(path).map_err(unreadable)?;
+        let (dir, variable) = (absolute.parent().unwrap_or(&absolute), &|name: &str| std::env::var(name).ok());
+        let mut config = if !path.exists() && variable(FORGE).is_some() {
+            let draft = environment::Draft::new(variable)?;
+            Self::read(&draft.file(), dir, variable).map_err(|error| draft.blame(error))?
+        } else {
+            let mut bytes = Vec::new();
+            let file = std::fs::File::open(path).map_err(unreadable)?;
+            file.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+            Self::read(&File::decode(&name, &bytes, FILE_LIMIT)?, dir, variable)?
+        };
         config.hide_passed(inherited_variables());
         config.private_files.push(absolute);
         Ok(config)

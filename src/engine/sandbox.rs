@@ -115,7 +115,7 @@ fn open_around(path: &Path, right: Right, closed: &[&PathBuf], rules: &mut Vec<(
 }
 
 /// What the operator must know about this machine's sandbox. An error is a reason not to run.
-pub(super) fn shortfall(mode: SandboxMode) -> Result<Option<String>> {
+pub fn shortfall(mode: SandboxMode) -> Result<Option<String>> {
     judge(mode, kernel::version())
 }
 

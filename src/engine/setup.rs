@@ -1,6 +1,8 @@
 //! What a run starts from, and what the server file says about it at that moment.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -108,14 +110,7 @@ impl Materials {
 
 /// Refuses a server file under which runs could not work, and says what the sandbox cannot do here.
 pub fn check(server: &ServerConfig) -> Result<()> {
-    for (name, binary) in &server.engines {
-        locate(server, binary.kind, Some(name))?;
-    }
-    for repo in &server.repos {
-        let (engine, name) = repo.policy.engines.pick(None).unwrap_or_default();
-        locate(server, engine, name.as_deref())?;
-        ensure!(repo.policies.is_none() || on_path("conftest").is_some(), NO_CONFTEST);
-    }
+    programs(server).try_for_each(|program| program.map(drop))?;
     sandbox::shortfall(server.sandbox)?.iter().for_each(|shortfall| tracing::warn!("{shortfall}"));
     for path in server.paths.all().chain(server.repos.iter().flat_map(RepoConfig::every_path)) {
         if !path.exists() {
@@ -126,6 +121,33 @@ pub fn check(server: &ServerConfig) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The engines that the server file names, and conftest if it has policies.
+pub fn programs(server: &ServerConfig) -> impl Iterator<Item = Result<PathBuf>> {
+    let defaults = server.repos.iter().map(|repo| repo.policy.engines.pick(None).unwrap_or_default());
+    let named = server.engines.iter().map(|(name, binary)| (binary.kind, Some(name.clone())));
+    let distinct: BTreeMap<_, _> =
+        defaults.chain(named).map(|(kind, name)| (name.unwrap_or(kind.to_string()), kind)).collect();
+    let conftest =
+        server.repos.iter().any(|repo| repo.policies.is_some()).then(|| on_path("conftest").context(NO_CONFTEST));
+    distinct.into_iter().map(|(name, kind)| locate(server, kind, Some(&name))).chain(conftest)
+}
+
+/// The first line of what a program says of itself.
+pub fn version(program: &Path) -> Result<String> {
+    let mut command = Command::new(program);
+    // It gets none of furrow's secrets, and Terraform would ask its makers for a newer release.
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.env("HOME", std::env::temp_dir()).env("CHECKPOINT_DISABLE", "1");
+    let remedy = || format!("{} does not run; install it again", program.display());
+    let output = command.arg("--version").output().with_context(remedy)?;
+    ensure!(output.status.success(), remedy());
+    Ok(format!(
+        "{} is {}",
+        program.display(),
+        String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or_default()
+    ))
 }
 
 /// `name` is a key of `engines`. Without one, the engine goes by its own name, there or on `PATH`.

@@ -16,10 +16,12 @@ mod weather;
 
 mod environments;
 mod main_loop;
+mod manual;
 mod previews;
 mod recovery;
 mod render;
 mod reports;
+mod setup;
 mod standing;
 mod startup;
 mod trust;

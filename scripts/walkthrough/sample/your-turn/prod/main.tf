@@ -1,6 +1,6 @@
 # terraform_data stands in for cloud resources: it needs no provider and no account.
 
-resource "terraform_data" "database" {
+resource "terraform_data" "orders_database" {
   triggers_replace = { zone = "east-2" }
 }
 
