@@ -159,8 +159,7 @@ impl<'a> Repository<'a> {
         let runtime = tokio::runtime::Handle::current();
         self.git(move |mirror| {
             let (mut batch, mut size) = (Vec::new(), 0);
-            checkouts.iter().try_for_each(|checkout| -> Result<()> {
-                let archive = mirror.snapshot(checkout)?;
+            mirror.snapshots(&checkouts, |checkout, archive| {
                 size += archive.as_ref().map_or(0, Vec::len);
                 batch.extend(archive.map(|archive| (checkout.id.clone(), archive)));
                 if size > SOURCES_AT_ONCE {

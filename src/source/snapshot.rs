@@ -40,16 +40,6 @@ impl Mirror {
             }
         })
     }
-
-    /// The same for one checkout.
-    pub fn snapshot(&self, checkout: &Checkout) -> Result<Option<Vec<u8>>> {
-        let mut packed = None;
-        self.snapshots(std::slice::from_ref(checkout), |_, archive| {
-            packed = archive;
-            Ok(())
-        })?;
-        Ok(packed)
-    }
 }
 
 fn files_of<'t>(checkout: &Checkout, tree: &'t Tree) -> Vec<(String, &'t Node)> {
