@@ -1,7 +1,7 @@
 //! furrow plans, applies and tears down OpenTofu and Terraform from pull requests.
 //!
 //! The product is the `furrow` binary; the library offers nothing but its entry point.
-//! `docs/architecture.md` is the map of the modules.
+//! `ARCHITECTURE.md` is the map of the modules.
 
 mod cli;
 mod command;
