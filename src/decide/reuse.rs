@@ -26,8 +26,7 @@ fn may_keep(draft: &Draft, address: &Address) -> bool {
 
 pub(super) fn head_in_basis<'a>(draft: &'a Draft, site: &Site, recipe: &Recipe, address: &Address) -> Option<&'a Sha> {
     // A step is told the commit, and can do anything with it.
-    let may_tell_commits_apart =
-        site.root.follows_commit || !recipe.steps.is_empty();
+    let may_tell_commits_apart = site.root.follows_commit || !recipe.steps.is_empty();
     let head = draft.facts.open_head()?;
     Some(draft.memory.kept.get(address).filter(|_| !may_tell_commits_apart).unwrap_or(head))
 }

@@ -7,6 +7,7 @@ use super::inputs::{self, Lack};
 use super::{Facts, Tip, lifecycle, reuse};
 use crate::model::{
     Address, BlobId, Checkout, Digest, Environment, Hook, Location, People, Policies, Purpose, Recipe, Rules, Site,
+    StateHome,
 };
 
 pub(super) struct Target {
@@ -82,7 +83,7 @@ impl Target {
             purpose,
             destroy,
             site: Some(site.clone()),
-            basis: under_policies(basis, facts, policies.as_ref()),
+            basis: completed(basis, facts, &recipe, policies.as_ref()),
             upstream,
             approval: Approval::ByComment,
             needs_id: false,
@@ -114,9 +115,9 @@ impl Target {
             purpose,
             destroy: true,
             before: Some(Before::applied(&recipe)),
+            basis: completed(basis, facts, &recipe, policies.as_ref()),
             recipe,
             site: None,
-            basis: under_policies(basis, facts, policies.as_ref()),
             rules,
             upstream: Vec::new(),
             approval,
@@ -178,7 +179,11 @@ fn appliers(facts: &Facts, of_project: Vec<People>) -> Vec<People> {
     [facts.policy.appliers.clone()].into_iter().chain(of_project).filter(|people| !people.is_empty()).collect()
 }
 
-fn under_policies(basis: Digest, facts: &Facts, policies: Option<&Policies>) -> Digest {
+/// Adds what makes any plan stale, wherever its source is from.
+fn completed(basis: Digest, facts: &Facts, recipe: &Recipe, policies: Option<&Policies>) -> Digest {
+    // The first release kept this state at another path, which its saved plans name.
+    let basis =
+        also(basis, (recipe.home == StateHome::Kept && recipe.workspace == "default").then_some("own directory"));
     also(basis, policies.map(|policies| (policies, &facts.policy.server_policies)))
 }
 

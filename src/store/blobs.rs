@@ -43,15 +43,6 @@ impl Store {
         .await?
     }
 
-    /// Whether a source is stored. If so, it stays long enough for a run to take hold of it.
-    pub async fn keep_source(&self, id: &BlobId) -> Result<bool> {
-        Ok(self.missing_sources([id.clone()].into()).await?.is_empty())
-    }
-
-    pub async fn add_source(&self, id: &BlobId, archive: Vec<u8>) -> Result<()> {
-        self.add_sources(vec![(id.clone(), archive)]).await
-    }
-
     /// Those of `ids` that are not stored. The others stay long enough for a run to take hold of them.
     pub async fn missing_sources(&self, ids: BTreeSet<BlobId>) -> Result<BTreeSet<BlobId>> {
         let mut missing = BTreeSet::new();

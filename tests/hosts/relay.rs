@@ -94,7 +94,7 @@ impl Relay {
         let Some(delays) = route.stormy_delays() else {
             for _ in 0..route.copies {
                 // The receiving end is gone only once the test is over.
-                let _ = self.address(&route, headers, body).map(|delivery| self.in_order.send(delivery));
+                let _ = self.address(&route, headers, body).map(|delivery| self.in_order.send(delivery).is_ok());
             }
             return;
         };

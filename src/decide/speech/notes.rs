@@ -80,7 +80,10 @@ pub fn unhonoured(key: &Unhonoured) -> String {
     let Unhonoured { key, instead, blocks } = key;
     match blocks {
         true => {
-            format!("**Nothing is applied, because furrow cannot honour {},** a setting from Atlantis. {instead}", code(key))
+            format!(
+                "**Nothing is applied, because furrow cannot honour {},** a setting from Atlantis. {instead}",
+                code(key)
+            )
         }
         false => format!("Atlantis's {} is not honoured. {instead}", code(key)),
     }
