@@ -167,8 +167,14 @@ impl World {
 
     /// The page behind a report's link, or `None` if it is not found.
     pub async fn follow_link(&self, report: &str) -> Option<String> {
-        let token = report.split("https://furrow.example.com/reports/").nth(1).unwrap().split(')').next().unwrap();
-        let page = loopback_client().get(format!("{}/reports/{token}", self.service.url())).send().await.unwrap();
+        let path = report
+            .split("[Whole report and logs](https://furrow.example.com")
+            .nth(1)
+            .unwrap()
+            .split(')')
+            .next()
+            .unwrap();
+        let page = loopback_client().get(self.service.url() + path).send().await.unwrap();
         if page.status() == 404 { None } else { Some(page.error_for_status().unwrap().text().await.unwrap()) }
     }
 
