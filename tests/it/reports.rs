@@ -47,7 +47,7 @@ async fn a_link_opens_its_own_report_and_a_forged_one_nothing() {
     let settings = Settings { server: "public_url = \"https://furrow.example.com/\"", ..Settings::default() };
     let world = World::start_with(Kind::GitHub, &[], settings).await;
     let main = "resource \"terraform_data\" \"a\" {}\n";
-    let pull = world.open("a", &[("prod/main.tf", main), ("test/main.tf", main)]).await;
+    let pull = world.open("a", &[("prod/main.tf", main), ("staging/main.tf", main)]).await;
     let report = pull.planned().await;
     has(&world.follow_link(&report).await.unwrap(), &["terraform_data.a", "Plan to create"]);
     assert_eq!(world.follow_link(&report.replace("/reports/", "/reports/AAAA")).await, None);
