@@ -78,8 +78,10 @@ fn the_configuration_reference_has_exactly_the_keys_that_are_read() {
         ("`[[forge]]`", "[[forge]]\n"),
         ("`[[repo]]`", "[[repo]]\n"),
         ("`[[repo.credentials]]`", "[[repo.credentials]]\n"),
+        ("`[[webhook]]`", "[[webhook]]\n"),
     ] {
-        let text = format!("{SERVER}[[repo.credentials]]\n").replace(after, &format!("{after}qqqqqqqqqqqq = 1\n"));
+        let text = format!("{SERVER}[[repo.credentials]]\n[[webhook]]\n")
+            .replace(after, &format!("{after}qqqqqqqqqqqq = 1\n"));
         assert_eq!(documented("docs/configuration.md", heading), known_keys("furrow.toml", &text, "envs"), "{heading}");
     }
     let page = read("docs/projects.md");
@@ -92,6 +94,7 @@ fn the_configuration_reference_has_exactly_the_keys_that_are_read() {
 fn completed(example: &str) -> String {
     fn settle(table: &mut Table) {
         table.retain(|key, _| !["database_url", "policies"].contains(&key));
+        table.get_mut("url").into_iter().for_each(|url| *url = "https://example.com".into());
         for (_, value) in table.iter_mut() {
             match value {
                 Value::Table(inner) if ["env", "file"].iter().any(|key| inner.get(*key).is_some_and(Value::is_str)) => {
