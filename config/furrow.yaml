@@ -1,7 +1,8 @@
 # yaml-language-server: $schema=./furrow.schema.json
 #
-# A repository's projects. The file is optional and sits at the repository's root. Without it, every
-# root module is a standing, manual project. docs/projects.md has every key.
+# A repository's projects. The file is optional and sits at the repository's root. Without it or an
+# atlantis.yaml, every root module is a standing, manual project. docs/projects.md has every key, and
+# `furrow validate` checks the file.
 
 policies: [policy]                    # Conftest policies, for every project
 
@@ -13,7 +14,7 @@ projects:
     require: [approved, up_to_date]   # adds to the server's
     appliers: [acme/platform]         # only this team applies it
     on_delete: keep                   # deleting the directory keeps the infrastructure
-    steps:                            # if the server has allow_steps
+    steps:                            # the server needs allow_steps, or this project is not applied
       before_plan: tflint
       after_plan: infracost breakdown --path "$SHOWFILE"
 

@@ -10,7 +10,8 @@ const CHECKING: Settings = Settings { server: "", repo: "drift_interval = \"2s\"
 async fn deployed(cloud: &Cloud, outside: &std::path::Path) -> World {
     std::fs::write(outside, "as applied").unwrap();
     let main = cloud.resource_with("web", &format!("triggers_replace = file(\"{}\")", outside.display()));
-    let world = World::start_with(Kind::GitHub, &[("furrow.yaml", "projects: [{dir: prod}]")], CHECKING).await;
+    let settings = Settings { server: &format!("read_paths = [{outside:?}]"), ..CHECKING };
+    let world = World::start_with(Kind::GitHub, &[("furrow.yaml", "projects: [{dir: prod}]")], settings).await;
     world.deploy("first", &[("prod/main.tf", &main)]).await;
     world
 }

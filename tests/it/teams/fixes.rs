@@ -68,8 +68,7 @@ async fn what_was_protected_is_never_destroyed_by_a_rule() {
     next.is_told("has merged changes that are not applied").await;
     world.at_rest().await;
     assert_eq!(cloud.log(), ["create/default/db"]);
-    next.apply().await;
-    assert!(cloud.log().contains(&"destroy/default/db".to_owned()));
+    has(&next.apply().await, &["1 added, 0 changed, 1 destroyed"]);
 }
 
 #[tokio::test]
