@@ -7,6 +7,7 @@ mod cli;
 mod command;
 mod config;
 mod decide;
+mod deep;
 mod engine;
 mod findings;
 mod forge;

@@ -94,10 +94,17 @@ async fn machine(config: &ServerConfig, checkup: &mut Checkup) -> Vec<(String, S
         checkup.say("ok", "database", "SQLite, which `furrow serve` makes when it first starts");
         return Vec::new();
     }
-    let repos = async { Store::of(config).await?.repos().await }.await;
-    let known = repos.iter().flatten().map(|repo| (repo.key.forge.clone(), repo.path.clone())).collect();
     let kind = if config.database_url.is_some() { "PostgreSQL" } else { "SQLite" };
-    checkup.judge("database", repos.map(|_| format!("{kind}, and the key opens it")));
+    let mut known = Vec::new();
+    let opened = async {
+        let store = Store::of(config).await?;
+        if !store.is_up_to_date().await? {
+            return Ok(format!("{kind}, whose tables `furrow serve` makes or brings up to date when it starts"));
+        }
+        known.extend(store.repos().await?.into_iter().map(|repo| (repo.key.forge, repo.path)));
+        Ok(format!("{kind}, and the key opens it"))
+    };
+    checkup.judge("database", opened.await);
     known
 }
 

@@ -7,10 +7,11 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::overview::{self, count};
+use super::overview;
 use super::print;
 use crate::config::{ATLANTIS_FILES, FURROW_FILES, ProjectsFile, write_projects};
 use crate::model::Entry;
+use crate::report::count;
 use crate::source::WorkingCopy;
 
 #[derive(clap::Args)]

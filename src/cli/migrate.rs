@@ -22,7 +22,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         .context("the server file has no `database_url`; add the one that the store is to be copied to")?;
     ensure!(Store::exists(dir), "there is no SQLite store in {}, so there is nothing to copy", dir.display());
     let _sole_use = take_data_dir(dir).context("the service must be stopped first")?;
-    let source = Store::open_as_it_was(dir, key).await?;
+    let source = Store::open_as_it_was(dir, key).await?.upgraded().await?;
     ensure!(
         source.has_key(key),
         "the store is encrypted with the key in {}; set `encryption_key` to that one, for every replica",
@@ -30,7 +30,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     );
     check_movable(&source).await?;
 
-    let rows = source.copy_into(&Store::connect(dir, url, key).await?).await?;
+    let rows = source.copy_into(&Store::connect(dir, url, key).await?.upgraded().await?).await?;
     source.set_aside(dir).await?;
     print(format!(
         "Copied {rows} rows to PostgreSQL, and verified them. `furrow serve` can start now.\n\

@@ -20,7 +20,7 @@ use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::ServerConfig;
-use crate::store::Store;
+use crate::store::{Store, take_data_dir};
 
 #[derive(Parser)]
 #[command(name = "furrow", version, about, after_help = examples::FURROW)]
@@ -80,7 +80,15 @@ impl ConfigArg {
             config.data_dir.display()
         );
         let store = Store::of(&config).await?;
-        Ok((config, store))
+        if store.is_up_to_date().await? {
+            return Ok((config, store));
+        }
+        let sole_use = config.database_url.is_none().then(|| take_data_dir(&config.data_dir).ok()).flatten();
+        ensure!(
+            sole_use.is_some(),
+            "the store is not in this version's format yet; start this version's `furrow serve` first"
+        );
+        Ok((config, store.upgraded().await?))
     }
 }
 

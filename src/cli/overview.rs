@@ -79,10 +79,6 @@ pub(super) fn some(names: &[String]) -> String {
     }
 }
 
-pub(super) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// A file's name must not steer the terminal.
 fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")

@@ -24,7 +24,7 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
     source::check_version()?;
     engine::check(&config)?;
     let _sole_use = take_data_dir(&config.data_dir)?;
-    let store = Store::of(&config).await?;
+    let store = Store::of(&config).await?.upgraded().await?;
     let listener = TcpListener::bind(config.listen)
         .await
         .with_context(|| format!("cannot listen on {}; free it, or change `listen`", config.listen))?;

@@ -6,12 +6,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::overview::{self, count};
+use super::overview;
 use super::print;
 use crate::config::{PROJECTS_FILES, schema};
 use crate::decide;
 use crate::model::{Project, Stray};
 use crate::paths;
+use crate::report::count;
 use crate::source::WorkingCopy;
 use crate::suggest::nearest;
 

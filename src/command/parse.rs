@@ -64,7 +64,7 @@ pub fn parse(lines: &[String]) -> Result<Command, ParseError> {
             "That comment holds more than one command, so none ran. Send each in a comment of its own.".into(),
         ));
     };
-    if line.len() > LINE_LIMIT {
+    if line.chars().count() > LINE_LIMIT {
         return Err(ParseError(format!("That command is over the limit of {LINE_LIMIT} characters. Shorten it.")));
     }
     let mut words = split(line)?.into_iter();

@@ -158,7 +158,7 @@ impl Ledger<'_> {
             // This is the last source that has the project, so it is what a teardown runs from.
             if let Some(environment) = self.record(before, site, location) {
                 let inputs = environment.recipe.take().map(|applied| applied.inputs).unwrap_or_default();
-                let steps = if facts.policy.allow_steps { environment.rules.steps.clone() } else { Vec::new() };
+                let steps = facts.policy.steps(&environment.rules);
                 environment.recipe = Some(Recipe { inputs, steps, ..before.recipe(site, location, None) });
                 self.sources.push(site.root.checkout.clone());
                 fates.insert(&location.address, step.tip.fate_of(before, site, location));

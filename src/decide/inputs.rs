@@ -5,9 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Tip;
 use super::draft::Draft;
 use super::speech::notes;
-use super::{Tip, target};
 use crate::model::{Address, Condition, Environment, OutputRef, OutputValue, Recipe, Run, Site, Task};
 
 pub(super) type Values = BTreeMap<String, OutputValue>;
@@ -78,11 +78,16 @@ fn value_of(draft: &Draft, tip: &Tip, output: &OutputRef) -> Result<OutputValue,
         if !exists || draft.last_apply(address).is_some_and(|apply| apply.is_active()) {
             return Err(awaited(None));
         }
-        let steps = target::steps(draft.facts, &draft.facts.default.rules_for(site));
+        let steps = draft.facts.policy.steps(&draft.facts.default.rules_for(site));
         let recipe = Recipe { steps, ..tip.recipe(site, location, draft.facts.pull()) };
         let wanted = tip.sites.iter().flat_map(|other| other.entry.inputs.values());
         let outputs = wanted.filter(|other| other.project == output.project).map(|other| other.output.clone());
-        return Err(Lack::Unread(vec![Reading { site: site.clone(), recipe, outputs: outputs.collect() }]));
+        // The base and the merge may want different ones, and only the last read counts.
+        let mut outputs: BTreeSet<String> = outputs.collect();
+        if let Some(Task::Read { outputs: earlier, .. }) = draft.last_read(address).map(|run| &run.task) {
+            outputs.extend(earlier.iter().cloned());
+        }
+        return Err(Lack::Unread(vec![Reading { site: site.clone(), recipe, outputs }]));
     };
     match &read.outcome {
         None => Err(Lack::Unread(Vec::new())),

@@ -55,9 +55,9 @@ fn why_not(draft: &Draft, order: &Order, typed: &PlanId, failing: &[&Run]) -> Op
     })
 }
 
-/// Whether a policy stops a member's plan.
+/// Whether a policy stops a member's plan. One that is for reading only has no id to override.
 pub(super) fn is_stopped(draft: &Draft, member: &Member) -> bool {
-    member.ready().is_some_and(|(plan, ..)| {
+    member.offered().is_some_and(|(plan, ..)| {
         let is_overridden =
             draft.memory.offer.as_ref().is_some_and(|offer| offer.overridden.contains_key(&plan.address));
         plan.policy_failure().is_some() && !is_overridden

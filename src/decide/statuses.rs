@@ -6,7 +6,7 @@ use super::draft::Draft;
 use super::members::{Member, Progress};
 use super::target::Approval;
 use super::wants::{Goal, Wait};
-use super::{Obstacle, approvals, overrides, speech};
+use super::{Obstacle, approvals, overrides, speech, submission};
 use crate::model::{Labelled, Sha, Signal, StatusState};
 
 pub struct Signals {
@@ -63,10 +63,14 @@ fn apply(draft: &Draft, members: &[Member]) -> Signal {
         member.is_some_and(|member| !member.is_in_place()) && is_of_this_head
     };
     let standing = || members.iter().filter(|member| member.want.standing);
-    // What waits for a project that applies on merge cannot be planned before the merge.
-    let applies_on_merge = standing().any(|member| member.has_changes() && approvals::waits_for_merge(member));
+    // What waits for a project that applies on merge cannot be planned, or applied, before the merge.
+    let applies_on_merge = standing().any(is_applied_on_merge);
     let is_owed_a_plan =
         |member: &Member| lacks_a_full_plan(member) && !(applies_on_merge && member.waits_for_upstream());
+    let follows_the_merge = |member: &Member| {
+        let upstream = submission::ancestors(draft, member);
+        standing().any(|other| upstream.contains(other.want.project.as_str()) && is_applied_on_merge(other))
+    };
     if applies.iter().any(|apply| apply.is_active()) {
         signal(Pending, "Applying")
     } else if applies.iter().filter(still_counts).any(|apply| apply.failed()) {
@@ -75,7 +79,7 @@ fn apply(draft: &Draft, members: &[Member]) -> Signal {
         signal(Success, "Closed")
     } else if draft.facts.obstacle().is_some() || standing().any(is_owed_a_plan) {
         signal(Pending, "Waiting for a full plan")
-    } else if standing().any(waits_for_a_comment) {
+    } else if standing().any(|member| waits_for_a_comment(member) && !(applies_on_merge && follows_the_merge(member))) {
         signal(Pending, "Waiting for furrow apply")
     } else if applies_on_merge {
         signal(Success, "Applies on merge")
@@ -90,6 +94,10 @@ fn lacks_a_full_plan(member: &Member) -> bool {
     let has_one = matches!(member.progress, Progress::Applied(_))
         || member.ready().is_some_and(|(_, task, _)| !task.is_partial());
     !has_one && !matches!(member.want.goal, Goal::Rest(_))
+}
+
+fn is_applied_on_merge(member: &Member) -> bool {
+    member.has_changes() && approvals::waits_for_merge(member)
 }
 
 fn waits_for_a_comment(member: &Member) -> bool {

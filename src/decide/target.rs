@@ -6,8 +6,7 @@ use super::draft::Draft;
 use super::inputs::{self, Lack};
 use super::{Facts, Tip, lifecycle, reuse};
 use crate::model::{
-    Address, BlobId, Checkout, Digest, Environment, Hook, Location, People, Policies, Purpose, Recipe, Rules, Site,
-    StateHome,
+    Address, BlobId, Checkout, Digest, Environment, Location, People, Policies, Purpose, Recipe, Rules, Site, StateHome,
 };
 
 pub(super) struct Target {
@@ -63,7 +62,7 @@ impl Target {
             Ok(inputs) => (inputs, None),
             Err(lack) => (BTreeMap::new(), Some(lack)),
         };
-        let recipe = Recipe { inputs, steps: steps(facts, &rules), ..tip.recipe(site, location, facts.pull()) };
+        let recipe = Recipe { inputs, steps: facts.policy.steps(&rules), ..tip.recipe(site, location, facts.pull()) };
         let policies = policies(facts, &rules.policies);
 
         let upstream = tip.upstream_of(site);
@@ -159,10 +158,6 @@ fn before(facts: &Facts, site: &Site, environment: Option<&Environment>, purpose
         let checkout = Some(root.checkout.clone());
         Some(Before { source: root.checkout.id.clone(), var_files: root.var_files.clone(), checkout })
     })
-}
-
-pub(super) fn steps(facts: &Facts, rules: &Rules) -> Vec<Hook> {
-    if facts.policy.allow_steps { rules.steps.clone() } else { Vec::new() }
 }
 
 fn policies(facts: &Facts, paths: &BTreeSet<String>) -> Option<Policies> {

@@ -182,6 +182,11 @@ async fn refined(repository: &Repository<'_>, records: &Records) -> Result<BTree
             else {
                 continue;
             };
+            // What a push fills in, nobody has read.
+            let inputs = |id: &RunId| Some(&records.runs.iter().find(|run| run.id == *id)?.plan_task()?.inputs);
+            if inputs(&last.id) != inputs(&read.run) {
+                continue;
+            }
             let (new, shown) = tokio::try_join!(
                 whole_report::plan(config, store, Some(&last.id)),
                 whole_report::plan(config, store, Some(&read.run))

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::whole_report::{load_hiding, printable, secrets_of};
+use super::whole_report::{load_hiding, secrets_of, without_controls};
 use super::{Service, blocking, materials};
 use crate::decide::run_view;
 use crate::model::{Run, View};
@@ -30,7 +30,7 @@ impl Service {
     /// Until a run has ended, its log is its progress, which holds no value and is cheap to read.
     pub async fn run_log(&self, run: &Run) -> Result<String> {
         if run.is_active() {
-            Ok(printable(&self.store.progress_of(&run.id).await?.unwrap_or_default().lines.join("\n")))
+            Ok(without_controls(&self.store.progress_of(&run.id).await?.unwrap_or_default().lines.join("\n")))
         } else {
             self.read_run(run).await?.log().await
         }
@@ -55,7 +55,7 @@ impl RunReader<'_> {
     pub async fn log(&self) -> Result<String> {
         let (stored, secrets) = (self.service.store.blob(&self.run.id.log()).await?, self.secrets.clone());
         let read = move || readable(&String::from_utf8_lossy(&stored.unwrap_or_default()));
-        blocking(move || Ok(secrets.redact(&printable(&read())))).await
+        blocking(move || Ok(secrets.redact(&without_controls(&read())))).await
     }
 }
 

@@ -17,7 +17,8 @@ use crate::forge::ForgeError;
 use crate::model::Topic;
 use crate::store::{Conflict, Lease};
 
-/// Passes mostly wait on the forge, so there can be more of them than cores.
+/// Passes mostly wait on the forge, so there can be more of them than cores. The store lets
+/// one repository have six (`busy_repos`).
 const PASSES_AT_ONCE: usize = 8;
 /// A pass that takes longer hangs, and is made again.
 const LONGEST_PASS: Duration = Duration::from_secs(30 * 60);

@@ -46,12 +46,12 @@ pub async fn whole_report(
         view.projects.iter().flat_map(|project| project.logs.iter().map(move |run| (project, run))).collect();
     for (project, run) in logs {
         text.push_str(&format!("\n\nLog of run {run}, {:?}\n\n", project.name));
-        text.push_str(&secrets.redact(&printable(&store.log(run).await?)));
+        text.push_str(&secrets.redact(&without_controls(&store.log(run).await?)));
     }
     Ok(Some(text))
 }
 
-pub(super) fn printable(text: &str) -> String {
+pub(super) fn without_controls(text: &str) -> String {
     text.chars().filter(|character| !character.is_control() || matches!(character, '\n' | '\t')).collect()
 }
 

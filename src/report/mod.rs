@@ -25,6 +25,7 @@ pub use self::json::json;
 use self::page::Writer;
 use self::section::Section;
 use self::style::Style;
+pub use self::wording::count;
 use crate::model::Insight;
 use crate::plan::{Diagnostic, Output, Plan, Secrets};
 

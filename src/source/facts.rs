@@ -8,13 +8,10 @@ use hcl_edit::visit::{self, Visit};
 use serde_json::Value;
 
 use super::mentions::Reads;
+use crate::deep::{self, MOST_NESTING, nesting};
 use crate::model::Backend;
 
 pub(super) const FILE_LIMIT: usize = 8 << 20;
-/// hcl-edit recurses once for each bracket or operator at worst, so a file with many gets a stack
-/// to match, and one with more than this is not parsed.
-const MOST_NESTING: usize = 100_000;
-const STACK_FOR_EACH: usize = if cfg!(debug_assertions) { 48 << 10 } else { 12 << 10 };
 const HEAD_VARIABLES: [&str; 2] = ["furrow_commit", "furrow_branch"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,12 +67,7 @@ impl FileFacts {
     }
 
     fn with_stack_for(&mut self, nesting: usize, text: &str, parse: impl FnOnce(&mut Self) + Send) {
-        let thread = std::thread::Builder::new().stack_size((1 << 20) + nesting * STACK_FOR_EACH);
-        let parsed = nesting <= MOST_NESTING
-            && std::thread::scope(|scope| {
-                thread.spawn_scoped(scope, || parse(self)).is_ok_and(|thread| thread.join().is_ok())
-            });
-        if !parsed {
+        if deep::with_stack_for(nesting, || parse(self)).is_none() {
             self.give_up_on(text, format!("it has over {MOST_NESTING} brackets and operators"));
         }
     }
@@ -190,10 +182,6 @@ impl FileFacts {
             self.calls.push(source);
         }
     }
-}
-
-fn nesting(text: &str) -> usize {
-    text.bytes().filter(|byte| b"([{!?-+*/%&|<>=".contains(byte)).count()
 }
 
 /// Each string of a JSON file is parsed by itself.

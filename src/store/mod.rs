@@ -94,7 +94,7 @@ impl Store {
         }
     }
 
-    /// Opens the store that the server file names.
+    /// Opens the store that the server file names, as it is.
     pub async fn of(config: &ServerConfig) -> Result<Self> {
         Ok(Self { receivers: config.receivers.clone(), ..Self::named_by(config).await? })
     }

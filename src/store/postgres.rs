@@ -41,7 +41,7 @@ impl Store {
         let pool = || options().connect_lazy(url.expose_secret());
         let store = Self::new(Dialect::Postgres(url.clone()), pool()?, pool()?, Seal::new(key)?, replica);
         // sqlx's errors repeat their causes in their own text.
-        store.migrate().await.map_err(|error| anyhow!("cannot open the store in {place}: {error}"))?;
+        store.is_up_to_date().await.map_err(|error| anyhow!("cannot open the store in {place}: {error}"))?;
         Ok(store)
     }
 

@@ -24,8 +24,19 @@ const MIGRATIONS: [Migration; 3] = [
 ];
 
 impl Store {
-    /// Replicas that start at once take turns, and all but the first find nothing to do.
-    pub(super) async fn migrate(&self) -> Result<()> {
+    /// Brings the tables up to date, which a service of an older version that is running would not survive.
+    pub async fn upgraded(self) -> Result<Self> {
+        self.migrate(true).await.context("cannot bring the store up to date")?;
+        Ok(self)
+    }
+
+    /// Changes nothing. A wrong key or a newer format is an error.
+    pub async fn is_up_to_date(&self) -> Result<bool> {
+        self.migrate(false).await
+    }
+
+    /// Returns whether there was nothing to do. Replicas that start at once take turns.
+    async fn migrate(&self, for_real: bool) -> Result<bool> {
         let mut tx = self.begin([lock_key("schema")].into(), Flush::Now).await?;
         sqlx::query("CREATE TABLE IF NOT EXISTS store (version BIGINT NOT NULL, key_check BYTEA NOT NULL)")
             .execute(&mut *tx)
@@ -41,7 +52,7 @@ impl Store {
             .open_bytes("key check", &key_check)
             .ok()
             .context("it was written with another encryption key; set `encryption_key` to that one")?;
-        if version < MIGRATIONS.len() {
+        if version < MIGRATIONS.len() && for_real {
             for migration in &MIGRATIONS[version..] {
                 let own = if self.is_shared() { migration.postgres } else { migration.sqlite };
                 for part in [own, migration.both].into_iter().filter(|part| !part.is_empty()) {
@@ -54,7 +65,10 @@ impl Store {
                 .bind(key_check)
                 .execute(&mut *tx)
                 .await?;
+            tx.commit().await?;
+        } else {
+            tx.rollback().await?;
         }
-        Ok(tx.commit().await?)
+        Ok(version == MIGRATIONS.len())
     }
 }

@@ -42,7 +42,7 @@ impl Store {
             writer.execute("PRAGMA journal_mode = WAL").await?;
             let store =
                 Self::new(Dialect::Sqlite, pool(&path, READERS).await?, writer, Seal::new(&key)?, "local".into());
-            store.migrate().await.map(|()| store)
+            store.is_up_to_date().await.map(|_| store)
         };
         opening.await.with_context(|| format!("cannot open the store {}", path.display()))
     }
@@ -100,9 +100,9 @@ mod tests {
     #[tokio::test]
     async fn a_store_opens_again_only_with_its_key() {
         let dir = tempfile::Builder::new().prefix("a b?c%#").tempdir().unwrap();
-        Store::open(dir.path(), None).await.unwrap();
+        Store::open(dir.path(), None).await.unwrap().upgraded().await.unwrap();
         assert!(Store::exists(dir.path()));
-        Store::open(dir.path(), None).await.unwrap();
+        Store::open(dir.path(), None).await.unwrap().upgraded().await.unwrap();
         assert!(refusal(dir.path(), Some(&"ab".repeat(32).into())).await.contains("another encryption key"));
         std::fs::remove_file(dir.path().join(KEY_FILE)).unwrap();
         assert!(refusal(dir.path(), None).await.contains("is missing; restore it"));
@@ -111,7 +111,7 @@ mod tests {
     #[tokio::test]
     async fn a_store_from_a_newer_version_is_refused_untouched() {
         let dir = tempfile::tempdir().unwrap();
-        let store = Store::open(dir.path(), None).await.unwrap();
+        let store = Store::open(dir.path(), None).await.unwrap().upgraded().await.unwrap();
         store.writer.execute("UPDATE store SET version = 999; PRAGMA wal_checkpoint(TRUNCATE)").await.unwrap();
         let files = || [DATABASE_FILE, "furrow.db-wal"].map(|name| std::fs::read(dir.path().join(name)).unwrap());
         let before = files();

@@ -33,7 +33,8 @@ pub enum Urgency {
     Idle = 1,
 }
 
-/// The repositories that have their share of replica `$1`'s passes, so that none takes them all.
+/// The repositories that have their share of replica `$1`'s passes, so that none takes all
+/// eight (`PASSES_AT_ONCE`).
 macro_rules! busy_repos {
     () => {
         "(SELECT repo FROM subjects WHERE lease_until >= (SELECT now FROM clock) AND replica = $1

@@ -51,7 +51,7 @@ async fn a_wake_during_a_pass_earns_another() {
 
 async fn fresh() -> (tempfile::TempDir, Store) {
     let dir = tempfile::tempdir().unwrap();
-    let store = Store::open(dir.path(), None).await.unwrap();
+    let store = Store::open(dir.path(), None).await.unwrap().upgraded().await.unwrap();
     (dir, store)
 }
 

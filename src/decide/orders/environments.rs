@@ -4,7 +4,7 @@ use super::{Reply, is_selected, names};
 use crate::command::{Origin, Scope, Selector};
 use crate::decide::draft::Draft;
 use crate::decide::planning::Asks;
-use crate::decide::{lifecycle, speech, target};
+use crate::decide::{lifecycle, speech};
 use crate::model::{Actor, Cause, Environment, Order, Period, Recipe, Stage, clock};
 use crate::report::markdown::code;
 
@@ -70,7 +70,7 @@ fn newer_recipe(draft: &mut Draft, environment: &Environment, origin: Origin) ->
     })?;
     draft.sources.push(site.root.checkout.clone());
     let mut recipe = tip.recipe(site, location, facts.pull());
-    recipe.steps = target::steps(facts, &facts.default.rules_for(site));
+    recipe.steps = facts.policy.steps(&facts.default.rules_for(site));
     if let Some(last) = &environment.recipe {
         (recipe.variables, recipe.inputs) = (last.variables.clone(), last.inputs.clone());
     }

@@ -4,8 +4,8 @@ use super::Reply;
 use crate::command::Selector;
 use crate::decide::draft::Draft;
 use crate::decide::members::{self, Member};
-use crate::decide::proofs;
 use crate::decide::speech::{list, paragraphs};
+use crate::decide::{Tip, proofs};
 use crate::model::{Actor, AuditEntry, FindingKind, Fix, Order, Pushed, Stage};
 use crate::report::markdown::{code, fence};
 
@@ -45,8 +45,17 @@ pub(super) fn begin(draft: &Draft, selector: &Selector, wanted: Option<FindingKi
         Some(_) if pull.foreign => {
             Reply::Now(by_hand("this pull request comes from a fork, and furrow cannot push there.".into(), &fixes))
         }
+        // The token may be one that a branch's protection lets through.
+        Some(_) if is_applied_from(&draft.facts.default, &pull.head_branch) => Reply::Now(by_hand(
+            "projects are applied from this branch, so furrow treats it as protected.".into(),
+            &fixes,
+        )),
         Some(_) => Reply::Later(Stage::Fixing { head: pull.head.clone(), fixes }),
     }
+}
+
+fn is_applied_from(default: &Tip, branch: &str) -> bool {
+    default.all_rules().any(|rules| default.branch_of(rules) == branch)
 }
 
 pub(super) fn conclude(draft: &mut Draft, order: &Order, fixes: &[(FindingKind, Fix)]) -> Reply {

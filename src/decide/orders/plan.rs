@@ -37,10 +37,13 @@ pub(super) fn plan(
     {
         return Reply::Now(format!("Not planned: {}", speech::notes::untrusted(&pull.head)));
     }
-    if selected.iter().any(|member| matches!(member.progress, Progress::Applying(_))) {
+    // Reading outputs again would call off any dependant's apply that is still in the queue.
+    let rereads = selected.iter().any(|member| member.want.takes_inputs);
+    let is_in_the_way = |member: &&Member| member.is_selected(selector) || (rereads && member.want.takes_inputs);
+    if members.iter().filter(is_in_the_way).any(|member| matches!(member.progress, Progress::Applying(_))) {
         return Reply::NotYet;
     }
-    if draft.memory.reread_for < Some(order.id) && selected.iter().any(|member| member.want.takes_inputs) {
+    if draft.memory.reread_for < Some(order.id) && rereads {
         draft.memory.reread_for = Some(order.id);
         draft.read_outputs_again();
         return plan(draft, order, selector, commit, scope, asks);

@@ -9,7 +9,7 @@ use crate::model::{Actor, Environment, Order, Run, Stage, Task};
 use crate::report::markdown::code;
 
 /// Stops what earlier approvals have yet to start. Returns whether there was any.
-fn withdraw_approvals(draft: &mut Draft, cancel: &Order) -> bool {
+fn withdraw_approvals(draft: &mut Draft, cancel: &Order, selector: &Selector) -> bool {
     let mut withdrew = false;
     for order in draft.orders.clone().into_iter().filter(|order| order.id < cancel.id) {
         match (order.stage, command::parse(&order.lines).map(|command| command.verb)) {
@@ -17,7 +17,10 @@ fn withdraw_approvals(draft: &mut Draft, cancel: &Order) -> bool {
                 draft.answer(order.id, "**Not applied:** `furrow cancel` came before it had started.".into())
             }
             (Stage::Applying { id, mut addresses, approved }, _) => {
-                addresses.retain(|address| draft.runs_on(address).any(|run| run.order == Some(order.id)));
+                addresses.retain(|address| {
+                    let is_spared = draft.environments.get(address).is_some_and(|own| !is_selected(selector, own));
+                    is_spared || draft.runs_on(address).any(|run| run.order == Some(order.id))
+                });
                 draft.advance(order.id, Stage::Applying { id, addresses, approved });
             }
             _ => continue,
@@ -28,7 +31,7 @@ fn withdraw_approvals(draft: &mut Draft, cancel: &Order) -> bool {
 }
 
 pub(super) fn cancel(draft: &mut Draft, order: &Order, selector: &Selector) -> String {
-    let withdrew = withdraw_approvals(draft, order);
+    let withdrew = withdraw_approvals(draft, order, selector);
     let active = draft.runs.values().flatten().filter(|run| run.is_active() && is_of(selector, run));
     let runs: Vec<_> = active.cloned().collect();
     if runs.is_empty() {

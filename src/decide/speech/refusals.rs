@@ -92,7 +92,7 @@ pub(super) fn remedy(refusal: &Refusal) -> String {
                  planned again."
             )
         }
-        Refusal::Upstream { .. } => again("Apply that one first"),
+        Refusal::Upstream { .. } => again("Apply that one first, which under `approve: auto` means to merge"),
         Refusal::Full { .. } => again("Close another pull request or comment `furrow destroy` on one"),
     }
 }

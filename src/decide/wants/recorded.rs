@@ -89,7 +89,10 @@ pub(super) fn follower(draft: &Draft, base: &Tip, site: &Site, location: &Locati
     if !is_unfinished && has_new_inputs(draft, base, site).is_none() {
         return None;
     }
-    let target = Target::new(draft, base, site, location, Purpose::CatchUp);
+    let mut target = Target::new(draft, base, site, location, Purpose::CatchUp);
+    if target.rules.approve == Approve::Auto && draft.facts.is_merged() && draft.facts.is_trusted() {
+        target.approval = Approval::ByRuleIfShown;
+    }
     let reason = Some(Reason::FedBy(upstream.to_owned()));
     Some(Want { reason, ..Want::for_site(site, pursue(draft, &location.address, target)) })
 }

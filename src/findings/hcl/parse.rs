@@ -5,23 +5,13 @@ use hcl_edit::structure::Body;
 use hcl_edit::visit::{self, Visit};
 
 use super::{Attribute, Block, Expr, Form, Hop, Part, Span};
-
-/// The parser recurses once for each of these at worst, so its stack is sized by their number.
-const RECURSIVE: &[u8] = b"([{!?-+*/%&|<>=";
-const MOST_RECURSION: usize = 100_000;
-const FRAME_SIZE: usize = if cfg!(debug_assertions) { 48 << 10 } else { 12 << 10 };
+use crate::deep;
 
 /// What lies deeper is left out, so that the result can be walked on any stack.
 const DEEPEST: usize = 64;
 
 pub fn body(text: &str) -> Block {
-    let recursion = text.bytes().filter(|byte| RECURSIVE.contains(byte)).count();
-    if recursion > MOST_RECURSION {
-        return Block::default();
-    }
-    let builder = std::thread::Builder::new().stack_size((2 << 20) + recursion * FRAME_SIZE);
-    std::thread::scope(|scope| builder.spawn_scoped(scope, || whole_or_pieces(text)).ok()?.join().ok())
-        .unwrap_or_default()
+    deep::with_stack_for(deep::nesting(text), || whole_or_pieces(text)).unwrap_or_default()
 }
 
 /// One block that hcl-edit does not understand must not hide the others.

@@ -115,3 +115,19 @@ async fn under_auto_a_waiting_dependant_holds_no_merge_back_and_asks_after_it() 
     pull.is_told("`app` has merged changes that are not applied").await;
     has(&pull.apply().await, &["0 added, 1 changed"]);
 }
+
+#[tokio::test]
+async fn a_manual_dependant_of_an_automatic_project_holds_no_merge_back() {
+    let cloud = Cloud::start().await;
+    let projects = "projects:\n- {dir: net, approve: auto}\n- {dir: app, depends_on: [net]}\n";
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", projects)]).await;
+    let pull =
+        world.open("both", &[("net/main.tf", &cloud.resource("net")), ("app/main.tf", &cloud.resource("app"))]).await;
+    pull.status_becomes("furrow/apply", "success").await;
+    has(&pull.ask(&format!("furrow apply {}", pull.id().await.unwrap())).await, &["means to merge"]);
+    pull.merge().await;
+    pull.report_says("was applied automatically").await;
+    world.at_rest().await;
+    pull.apply().await;
+    assert_eq!(cloud.log(), ["create/default/net", "create/default/app"]);
+}

@@ -37,7 +37,7 @@ async fn a_push_to_the_base_or_a_retarget_plans_again(kind: Kind) {
     let world = World::start(kind, &[("prod/main.tf", "")]).await;
     world.host.push("release", &[("prod/release.tf", &thing("from_release", "1"))]).await;
     let pull = world.open("one", &[("prod/one.tf", &thing("one", "1"))]).await;
-    pull.planned().await;
+    has(&pull.planned().await, &["`prod/one.tf` changed"]);
     world.host.push("main", &[("prod/base.tf", &thing("from_base", "1"))]).await;
     pull.report_says("terraform_data.from_base").await;
     world.host.retarget(pull.number, "release").await;

@@ -29,6 +29,7 @@ async fn a_push_plans_again_exactly_the_projects_whose_inputs_it_changes() {
     ];
     let pull = world.open("all", &files.each_ref().map(|(path, text)| (*path, text.as_str()))).await;
     assert_eq!(kept(&pull).await, [""; 0]);
+    has(&pull.planned().await, &["Planned because", "it is new"]);
     let first = pull.head();
 
     pull.push(&[("own/main.tf", &thing("a", "\"second\"")), ("data/a.txt", "second")]).await;
