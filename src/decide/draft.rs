@@ -109,6 +109,10 @@ impl<'a> Draft<'a> {
         self.runs_on(address).find(|run| run.apply_task().is_some())
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.runs.values().flatten().any(|run| run.is_active())
+    }
+
     pub fn last_read(&self, address: &Address) -> Option<&Rc<Run>> {
         self.runs_on(address).find(|run| matches!(run.task, Task::Read { .. }))
     }

@@ -10,7 +10,7 @@ use super::members::{self, Member};
 use super::speech::{expiry_warning_at, waits_for};
 use super::tip::Fate;
 use super::{Facts, lifecycle, proofs};
-use crate::model::{Actor, Address, Cause, Environment, Purpose, Run, Site, Stage, Task, Topic};
+use crate::model::{Actor, Address, Cause, Environment, Period, Purpose, Run, Site, Stage, Task, Topic};
 
 const HEADS_REMEMBERED: usize = 1_000;
 
@@ -24,8 +24,11 @@ pub(super) fn follow_events(draft: &mut Draft) {
         }
     }
     if let (Topic::Drift(_), Some(interval)) = (&facts.subject.topic, facts.policy.drift_interval) {
-        let is_checking = draft.runs.values().flatten().any(|run| run.is_active());
-        if !is_checking && draft.memory.checked_at.is_none_or(|at| at + interval <= facts.now) {
+        // A check that takes longer than the interval must be reported before the next one voids it.
+        if !draft.is_busy()
+            && !draft.memory.was_busy
+            && draft.memory.checked_at.is_none_or(|at| at + interval <= facts.now)
+        {
             draft.memory.checked_at = Some(facts.now);
             draft.read_outputs_again();
         }
@@ -203,6 +206,7 @@ pub(super) fn tidy(draft: &mut Draft, members: &[Member], holds: &Holds) {
         }
     }
     draft.memory.halted.retain(|id| !draft.writes.retired.contains(id));
+    draft.memory.was_busy = draft.facts.pull.is_none() && draft.is_busy();
 }
 
 /// The last run of each kind, and the good plan before the last, which the report compares with.
@@ -237,8 +241,12 @@ pub(super) fn next_timer(draft: &Draft) -> Option<Timestamp> {
             environment.ending.as_ref().and_then(|ending| ending.retry_at),
         ]
     });
-    let drift_check =
-        draft.memory.checked_at.zip(draft.facts.policy.drift_interval).map(|(at, interval)| at + interval);
+    let drift_check = draft
+        .memory
+        .checked_at
+        .zip(draft.facts.policy.drift_interval)
+        .filter(|_| !draft.is_busy())
+        .map(|(at, interval)| (at + interval).max(draft.facts.now + Period::seconds(1)));
     let is_known =
         matches!(&draft.facts.subject.topic, Topic::Drift(address) if draft.facts.default.at(address).is_some());
     of_environments.chain([drift_check.filter(|_| is_known)]).flatten().filter(|at| *at > draft.facts.now).min()

@@ -39,6 +39,8 @@ pub struct Memory {
     pub issue: Option<IssueNumber>,
     /// When the present drift check was asked for.
     pub checked_at: Option<Timestamp>,
+    /// A drift issue's last pass left a run under way.
+    pub was_busy: bool,
     /// A branch's tip, when its projects were last compared.
     pub tip: Option<SeenTip>,
     /// Since when a branch has had commits that no merged pull request accounts for.

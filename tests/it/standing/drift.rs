@@ -4,7 +4,7 @@ use super::{apply_on, issue_closes, issue_says};
 use crate::hosts::{Kind, until};
 use crate::world::{Cloud, Settings, World, has};
 
-const CHECKING: Settings = Settings { server: "", repo: "drift_interval = \"2s\"", env: &[] };
+const CHECKING: Settings = Settings { server: "", repo: "drift_interval = \"1s\"", env: &[] };
 
 /// `prod`, deployed, whose plan depends on a file outside the repository.
 async fn deployed(cloud: &Cloud, outside: &std::path::Path) -> World {
