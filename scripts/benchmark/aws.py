@@ -40,7 +40,9 @@ def _mirror(lab: Lab) -> dict[str, str]:
     folder = home / "mirror" / PROVIDER / f"linux_{'arm64' if platform.machine() == 'aarch64' else 'amd64'}"
     folder.mkdir(parents=True)
     shutil.copy(shutil.which("terraform-provider-aws") or "terraform-provider-aws", folder)
-    (home / "cli.tfrc").write_text(f'provider_installation {{\n  filesystem_mirror {{\n    path = "{home}/mirror"\n  }}\n}}\n')
+    (home / "cli.tfrc").write_text(
+        f'provider_installation {{\n  filesystem_mirror {{\n    path = "{home}/mirror"\n  }}\n}}\n'
+    )
     return {
         "TF_CLI_CONFIG_FILE": str(home / "cli.tfrc"),
         # Should it make a call after all, that stays on this machine.

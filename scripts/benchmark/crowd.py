@@ -35,7 +35,9 @@ def run(lab: Lab) -> None:
     lab.row(f"Memory over {PULLS:,} pull requests", measured, "flat: within a tenth", late <= early * MOST_GROWTH)
 
     quiet_from = time.perf_counter() + OVERLAP_SECONDS + 2 * SWEEP_SECONDS
-    lab.stage.until("the last updates to age", lambda: _forward(furrow) or time.perf_counter() > quiet_from, PLAN_PATIENCE)
+    lab.stage.until(
+        "the last updates to age", lambda: _forward(furrow) or time.perf_counter() > quiet_from, PLAN_PATIENCE
+    )
     furrow.kill()
     start, log = time.perf_counter(), lab.stage.folder / f"{furrow.home.name}.log"
     furrow.start()

@@ -72,7 +72,9 @@ class Furrow:
 
     def __init__(self, lab: Lab, server: str = "", repo: str = "", env: Optional[Mapping[str, str]] = None) -> None:
         self.lab, self.port, self.home = lab, free_port(), lab.room("furrow")
-        (self.home / "furrow.toml").write_text(SETTINGS.format(port=self.port, url=lab.tap.url, server=server, repo=repo))
+        (self.home / "furrow.toml").write_text(
+            SETTINGS.format(port=self.port, url=lab.tap.url, server=server, repo=repo)
+        )
         self._env = {"TOKEN": lab.token, "SECRET": lab.secret, **(env or {})}
         self.start()
 

@@ -51,7 +51,12 @@ def count_calls(lab: Lab, what: str, series: Series) -> None:
 
     most = max(sum(map(is_counted, calls)) for calls in series.calls)
     fetches = max(sum("/info/refs" in call.path for call in calls) for calls in series.calls)
-    lab.row(f"Forge calls for one plan, {what}", f"{most}, and {fetches} git fetch", f"at most {MOST_CALLS}", most <= MOST_CALLS)
+    lab.row(
+        f"Forge calls for one plan, {what}",
+        f"{most}, and {fetches} git fetch",
+        f"at most {MOST_CALLS}",
+        most <= MOST_CALLS,
+    )
 
 
 def run(lab: Lab) -> None:

@@ -12,30 +12,23 @@ from statistics import median
 from lab import Furrow, Lab, Repository, roots
 from stage import free_port, unprivileged
 
-PLAN_SECONDS = 2
 ROOTS = 8
 PULLS_EACH = 2
 ROUNDS = 5
 LEAST_GAIN = 3.5
 BACKEND = 'terraform {{\n  backend "http" {{\n    address = "http://127.0.0.1:1/{}"\n  }}\n}}\n'
-# It never opens the backend, and shows a plan that the real engine recorded.
-ENGINE = """\
-#!/bin/sh
-case $1 in
-plan)
-    sleep {seconds}
-    for argument; do case $argument in -out=*) echo plan >"${{argument#-out=}}" ;; esac; done
-    ;;
-show) cat "{plan}" ;;
-esac
-"""
 
 
 def run(lab: Lab) -> None:
     port, engine = _start_postgres(lab), _waiting_engine(lab)
     one, four = (_plans_a_minute(lab, count, port, engine) for count in (1, 4))
     measured = f"{four:.0f} plans a minute, {four / one:.2f} × {one:.0f}"
-    lab.row("4 replicas, with an engine that waits", measured, f"at least {LEAST_GAIN} × one replica", four >= LEAST_GAIN * one)
+    lab.row(
+        "4 replicas, with an engine that waits",
+        measured,
+        f"at least {LEAST_GAIN} × one replica",
+        four >= LEAST_GAIN * one,
+    )
 
 
 def _plans_a_minute(lab: Lab, count: int, port: int, engine: Path) -> float:
@@ -64,10 +57,9 @@ def _plans_a_minute(lab: Lab, count: int, port: int, engine: Path) -> float:
 
 def _waiting_engine(lab: Lab) -> Path:
     home = lab.room("engine")
-    plan = shutil.copy(Path(__file__).resolve().parents[2] / "tests" / "plans" / "create.tofu.json", home)
-    (home / "tofu").write_text(ENGINE.format(seconds=PLAN_SECONDS, plan=plan))
-    (home / "tofu").chmod(0o755)
-    return home / "tofu"
+    here = Path(__file__).resolve().parent
+    shutil.copy(here.parents[1] / "tests" / "plans" / "create.tofu.json", home / "plan.json")
+    return Path(shutil.copy(here / "waiting-engine", home / "tofu"))
 
 
 def _program(name: str) -> str:
