@@ -66,7 +66,8 @@ impl<'a> Repository<'a> {
         }
         let Some(config) = service.config.repo(&key.forge, &repo.path) else {
             tracing::warn!(
-                "{} matches no [[repo]], so its pull requests and environments are left alone; if it was renamed, change `match`",
+                "{} matches no [[repo]], so its pull requests and environments are left alone; if it was renamed, \
+                 change `match`",
                 repo.path
             );
             return Ok(None);

@@ -47,7 +47,8 @@ pub fn wait(facts: &Facts, wait: &Wait) -> Option<String> {
 
 pub fn premature(upstream: &[String]) -> String {
     format!(
-        "It is waiting for {}: it cannot be planned yet, and is planned again after that apply. The engine's error follows, in case the cause is another.",
+        "It is waiting for {}: it cannot be planned yet, and is planned again after that apply. The engine's error \
+         follows, in case the cause is another.",
         list(upstream.iter().map(String::as_str))
     )
 }
@@ -101,7 +102,10 @@ pub fn state_locked(lock: &StateLock) -> String {
 }
 
 pub fn silent() -> String {
-    "The replica that runs it has gone silent, so it may still be running, or may have died half way. It is never started again, and its state stays blocked until that replica comes back with the outcome. If you are sure that it is not running, comment `furrow unlock`.".into()
+    "The replica that runs it has gone silent, so it may still be running, or may have died half way. It is never \
+     started again, and its state stays blocked until that replica comes back with the outcome. If you are sure \
+     that it is not running, comment `furrow unlock`."
+        .into()
 }
 
 pub fn locked(facts: &Facts, holder: PullNumber) -> String {
