@@ -122,6 +122,11 @@ impl<'a> Draft<'a> {
         self.read.silent.contains(&run.id) && !self.writes.abandoned.contains(&run.id)
     }
 
+    /// Whether an approver has accepted the policy failures of a state's plan, under the current id.
+    pub fn is_overridden(&self, address: &Address) -> bool {
+        self.memory.offer.as_ref().is_some_and(|offer| offer.overridden.contains_key(address))
+    }
+
     pub fn read_outputs_again(&mut self) {
         self.memory.reads_after = self.memory.runs_made;
     }

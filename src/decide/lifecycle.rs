@@ -3,7 +3,14 @@
 //! A record is dropped only by [`after_run`], on a cleanup that saw an empty state, and by those
 //! who ask [`has_no_trace`] or were told to forget it.
 
+mod snag;
+mod state_lock;
+#[cfg(test)]
+mod tests;
+
 use jiff::Timestamp;
+
+pub(super) use snag::Snag;
 
 use crate::model::{
     Applied, Cause, Condition, Digest, Ending, Environment, Location, OnDelete, Outcome, Period, PlanTask, PullNumber,
@@ -286,10 +293,3 @@ fn note_failure(environment: &mut Environment, outcome: &Outcome) {
 pub(super) fn may_try(ending: &Ending, now: Timestamp) -> bool {
     ending.failures == 0 || ending.retry_at.is_some_and(|at| at <= now)
 }
-
-mod snag;
-mod state_lock;
-pub(super) use snag::Snag;
-
-#[cfg(test)]
-mod tests;

@@ -1,5 +1,7 @@
 //! What the operator may do to an environment from its record alone, with no forge and no git.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::gate::{self, Candidate, Request};
@@ -19,8 +21,8 @@ pub struct Desk {
     pub seed: Digest,
 }
 
-/// What a destroy plan calls for.
-pub enum Finding {
+/// What a destroy plan has found in the state.
+pub enum Found {
     Lost,
     Empty,
     Resources,
@@ -55,11 +57,11 @@ impl Desk {
         Ok(Writes { runs: vec![self.run(Task::Plan(task), self.recipe()?)], ..Writes::default() })
     }
 
-    pub fn examine(&self, plan: &Run) -> Finding {
+    pub fn examine(&self, plan: &Run) -> Found {
         match plan.state() {
-            Some(seen) if lifecycle::is_lost(&self.environment, seen) => Finding::Lost,
-            Some(seen) if seen.resource_count == 0 => Finding::Empty,
-            _ => Finding::Resources,
+            Some(seen) if lifecycle::is_lost(&self.environment, seen) => Found::Lost,
+            Some(seen) if seen.resource_count == 0 => Found::Empty,
+            _ => Found::Resources,
         }
     }
 
@@ -141,6 +143,12 @@ impl Desk {
             audit: self.audit("unlock"),
             ..Writes::default()
         })
+    }
+
+    /// Gives up on the run that is writing to the state, if it is among the `silent`.
+    pub fn abandon(&self, silent: &BTreeSet<RunId>) -> Option<Writes> {
+        let writer = self.environment.writer.clone().filter(|writer| silent.contains(writer))?;
+        Some(Writes { abandoned: vec![writer], audit: self.audit("abandon"), ..Writes::default() })
     }
 
     pub fn forget(&self) -> Result<Writes, String> {

@@ -29,7 +29,10 @@ pub(super) fn grant(draft: &mut Draft, order: &Order, typed: &PlanId, selector: 
         offer.overridden.extend(failing.iter().map(|plan| (plan.address.clone(), order.author.clone())));
     }
     let projects = list(failing.iter().map(|plan| plan.project.as_str()));
-    draft.answer(order.id, format!("**Overridden:** the policy failures of {projects} no longer stop plan `{typed}`. That holds for this id only."));
+    let reply = format!(
+        "**Overridden:** the policy failures of {projects} no longer stop plan `{typed}`. That holds for this id only."
+    );
+    draft.answer(order.id, reply);
 }
 
 /// The cause, and the remedy.
@@ -57,9 +60,5 @@ fn why_not(draft: &Draft, order: &Order, typed: &PlanId, failing: &[&Run]) -> Op
 
 /// Whether a policy stops a member's plan. One that is for reading only has no id to override.
 pub(super) fn is_stopped(draft: &Draft, member: &Member) -> bool {
-    member.offered().is_some_and(|(plan, ..)| {
-        let is_overridden =
-            draft.memory.offer.as_ref().is_some_and(|offer| offer.overridden.contains_key(&plan.address));
-        plan.policy_failure().is_some() && !is_overridden
-    })
+    member.offered().is_some_and(|(plan, ..)| plan.policy_failure().is_some() && !draft.is_overridden(&plan.address))
 }

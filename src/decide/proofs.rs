@@ -10,7 +10,9 @@ use crate::model::{FindingKind, Insight, Run, Task, Verdict};
 /// those that no longer matter.
 pub(super) fn follow(draft: &mut Draft, members: &[Member]) {
     let plans: Vec<&Rc<Run>> = members.iter().filter_map(finished_plan).collect();
-    let is_idle = |run: &&Rc<Run>| matches!(&run.task, Task::Prove { plan, .. } if run.is_active() && !plans.iter().any(|own| own.id == *plan));
+    let is_idle = |run: &&Rc<Run>| {
+        matches!(run.task, Task::Prove { .. }) && run.is_active() && plans.iter().all(|plan| plan.id != *run.plan_run())
+    };
     let idle: Vec<_> = draft.runs.values().flatten().filter(is_idle).map(|run| run.id.clone()).collect();
     draft.writes.cancelled.extend(idle);
     if members.iter().any(Member::is_planning) {
@@ -54,7 +56,7 @@ pub(super) fn was_halted(draft: &Draft, plan: &Run) -> bool {
 
 /// What is known of a plan by now.
 pub(super) fn insight(draft: &Draft, plan: &Run) -> Insight {
-    let proven = proof_of(draft, plan).filter(|proof| proof.succeeded()).map_or(plan, |proof| proof);
+    let proven = proof_of(draft, plan).filter(|proof| proof.succeeded()).map_or(plan, Rc::as_ref);
     let known = proven.outcome.as_ref().map(|outcome| outcome.insight.clone()).unwrap_or_default();
     Insight { needs_proof: is_pending(draft, plan), ..known }
 }

@@ -1,13 +1,14 @@
 //! What the two commit statuses say, and which of them need posting.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::draft::Draft;
 use super::members::{Member, Progress};
 use super::target::Approval;
 use super::wants::{Goal, Wait};
 use super::{Obstacle, approvals, overrides, speech, submission};
-use crate::model::{Labelled, Sha, Signal, StatusState};
+use crate::model::{Labelled, Run, Sha, Signal, StatusState};
 
 pub struct Signals {
     names: [String; 2],
@@ -53,7 +54,7 @@ fn plan(draft: &Draft, members: &[Member]) -> Signal {
 fn apply(draft: &Draft, members: &[Member]) -> Signal {
     use StatusState::{Failure, Pending, Success};
     let applies: Vec<_> = draft.runs.keys().filter_map(|address| draft.last_apply(address)).collect();
-    let still_counts = |apply: &&&std::rc::Rc<crate::model::Run>| {
+    let still_counts = |apply: &&Rc<Run>| {
         let member = members.iter().find(|member| member.is(&apply.address));
         let is_of_this_head = draft.facts.pull().is_some_and(|pull| pull.head == apply.recipe.commit)
             || apply.recipe.merged_into.is_none()
@@ -73,7 +74,7 @@ fn apply(draft: &Draft, members: &[Member]) -> Signal {
     };
     if applies.iter().any(|apply| apply.is_active()) {
         signal(Pending, "Applying")
-    } else if applies.iter().filter(still_counts).any(|apply| apply.failed()) {
+    } else if applies.iter().copied().filter(still_counts).any(|apply| apply.failed()) {
         signal(Failure, "An apply failed")
     } else if draft.facts.is_closed() {
         signal(Success, "Closed")
@@ -126,12 +127,9 @@ pub fn to_post(wanted: &[Labelled], parting: &[Labelled], posted: &[Labelled]) -
         let last_word =
             parting.iter().find(|(own, name, _)| own == commit && name == context).map(|(.., word)| word.clone());
         let next = match last_word {
-            Some(word)
-                if stands.state == StatusState::Pending
-                    || (context.ends_with("/apply") && word.state != stands.state) =>
-            {
-                word
-            }
+            Some(word) if stands.state == StatusState::Pending => word,
+            // What has finished cannot be called off, but may have another result by now.
+            Some(word) if word.state != StatusState::Abandoned && word.state != stands.state => word,
             None if stands.state == StatusState::Pending => {
                 signal(StatusState::Abandoned, "Superseded by a newer commit")
             }
@@ -178,5 +176,9 @@ mod tests {
         ];
         assert_eq!(states(to_post(&[], &parting, &posted)), [Abandoned, Success]);
         assert_eq!(to_post(&[], &parting, &[]), []);
+        assert_eq!(
+            states(to_post(&[], &parting, &[status('b', APPLY, Failure), status('b', PLAN, Failure)])),
+            [Success]
+        );
     }
 }

@@ -131,7 +131,7 @@ fn candidate<'a>(
         outside: order
             .and_then(|order| target.appliers.iter().find(|people| !draft.facts.is_among(&order.author, people))),
         barred_by: target.barred_by(draft.facts),
-        overridden: draft.memory.offer.as_ref().is_some_and(|offer| offer.overridden.contains_key(&plan.address)),
+        overridden: draft.is_overridden(&plan.address),
         guarded: member.guarded,
         awaits_proof: proofs::is_pending(draft, plan),
         locked,

@@ -1,6 +1,7 @@
 //! Keeps records and locks in step with the pull request, the clock and finished runs.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use jiff::Timestamp;
 
@@ -219,8 +220,7 @@ fn needed_runs(draft: &Draft, address: &Address) -> BTreeSet<u64> {
         _ => None,
     });
     let read: Vec<_> = approved.map(|plan| &plan.run).chain(offered).collect();
-    let is_about_offer =
-        |run: &&std::rc::Rc<Run>| read.contains(&run.apply_task().map_or(&run.id, |apply| &apply.plan));
+    let is_about_offer = |run: &&Rc<Run>| read.contains(&run.apply_task().map_or(&run.id, |apply| &apply.plan));
     let proof = plans().next().and_then(|plan| proofs::proof_of(draft, plan));
     let last = [
         plans().next(),

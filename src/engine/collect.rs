@@ -1,13 +1,12 @@
 //! Reads what a runner left, into an outcome in which no secret remains.
 
 use std::collections::BTreeMap;
-use std::io::Read;
-use std::path::Path;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
+use super::files::read;
 use super::job::{Exit, Job, StepName, Stop};
 use super::run_dir::{RUNNER_LOG, RunDir};
 use super::state::rescue;
@@ -16,7 +15,6 @@ use crate::config::SandboxMode;
 use crate::model::{Changes, Digest, Outcome, OutputValue, Run, StateSummary, Task, Verdict};
 use crate::plan::{Diagnostic, Events, Plan, Secrets, Severity, State};
 
-const OUTPUT_LIMIT: u64 = 512 << 20;
 const RESOURCES_NAMED: usize = 50;
 const MOST_DIAGNOSTICS: usize = 100;
 const ERROR_TEXT_LIMIT: usize = 8_000;
@@ -149,8 +147,8 @@ impl RunDir {
         } else if is_confined && (log.contains("permission denied") || log.contains("Permission denied")) {
             (
                 "The sandbox may have refused a file",
-                "A run can write only to its checkout and to $TMPDIR, and read little else but the system. The operator \
-                 can open more with `read_paths` and `write_paths` in the server file.",
+                "A run can write only to its checkout and to $TMPDIR, and read little else but the system. The \
+                 operator can open more with `read_paths` and `write_paths` in the server file.",
             )
         } else {
             return None;
@@ -238,13 +236,4 @@ fn is_complete(run: &Run, exit: &Exit) -> bool {
         Task::Plan(_) | Task::Cleanup { .. } | Task::Read { .. } => exit.stopped.is_none(),
         _ => exit.succeeded(StepName::Main).is_some(),
     }
-}
-
-/// A file that was never written reads as empty.
-pub(super) fn read(path: &Path) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    if let Err(error) = std::fs::File::open(path).and_then(|file| file.take(OUTPUT_LIMIT).read_to_end(&mut bytes)) {
-        tracing::trace!(%error, path = %path.display(), "no output");
-    }
-    bytes
 }

@@ -36,6 +36,16 @@ pub(super) fn read_text(path: &Path) -> io::Result<String> {
     }
 }
 
+/// What a step printed. A file that was never written reads as empty.
+pub(super) fn read(path: &Path) -> Vec<u8> {
+    const LIMIT: u64 = 512 << 20;
+    let mut bytes = Vec::new();
+    if let Err(error) = File::open(path).and_then(|file| file.take(LIMIT).read_to_end(&mut bytes)) {
+        tracing::trace!(%error, path = %path.display(), "no output");
+    }
+    bytes
+}
+
 /// Writes a file of furrow's own so that a reader sees all of it, or what it had before.
 pub(super) fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let dir = path.parent().unwrap_or(path);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use super::RunDir;
-use super::collect::read;
+use super::files::read;
 use super::job::{Exit, Step, StepName, When, step};
 use super::run_dir::PLAN_JSON_FILE;
 use crate::model::{Hook, HookResult, Moment, Run, Task};

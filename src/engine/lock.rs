@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::collect::read;
+use super::files::read;
 use super::job::{Step, StepName, When, step};
 use crate::model::{PlanTask, Recipe, Run, StateHome, StateLock};
 use crate::plan::{Diagnostic, Secrets};

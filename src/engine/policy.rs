@@ -10,8 +10,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::collect::read;
-use super::files::entries;
+use super::files::{entries, read};
 use super::hooks::cut;
 use super::job::{Exit, Step, StepName, When, step};
 use super::setup::NO_CONFTEST;

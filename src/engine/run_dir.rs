@@ -55,7 +55,7 @@ impl RunDir {
     }
 
     /// Ends a run that the store does not know, and removes its own files. Its checkout may have
-    /// passed to another run, and is left to the hourly collection.
+    /// passed to another run, and is left to the collector.
     pub fn discard(data_dir: &Path, id: &RunId) -> Result<()> {
         let dir =
             Self { data_dir: data_dir.to_owned(), control: data_dir.join("runs").join(&id.0), work: PathBuf::new() };

@@ -132,7 +132,8 @@ fn judge(mode: SandboxMode, version: u8) -> Result<Option<String>> {
         }
         SandboxMode::Required if version < FILES_ARE_SAFE => {
             bail!(
-                "the sandbox is required, but {cause}; use Linux 6.2 or newer with Landlock on, or set `sandbox = \"auto\"`"
+                "the sandbox is required, but {cause}; use Linux 6.2 or newer with Landlock on, or set \
+                 `sandbox = \"auto\"`"
             )
         }
         _ if lacking.is_empty() => Ok(None),

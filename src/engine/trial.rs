@@ -7,8 +7,7 @@ use std::path::{Component, Path};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::collect::read;
-use super::files::{self, absent};
+use super::files::{self, absent, read};
 use super::job::{Step, StepName, When, plan_args, step};
 use super::run_dir::{CANCEL_FILE, RunDir};
 use super::{Materials, bundle};

@@ -26,8 +26,8 @@ use secrecy::SecretString;
 pub use self::setup::{Lack, Right, Webhook};
 use crate::config::{ForgeAuth, ForgeConfig, ForgeKind};
 use crate::model::{
-    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
-    Thread, User, UserId,
+    Comment, CommentId, Deployment, GitRemote, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha,
+    Status, Thread, User, UserId,
 };
 
 pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
@@ -157,13 +157,6 @@ pub struct QueueEntry {
     pub head: Sha,
     /// The commit that holds this entry and all before it. `None` until the forge has made it.
     pub group: Option<Sha>,
-}
-
-/// Where git fetches from, with Basic credentials.
-pub struct GitRemote {
-    pub url: String,
-    pub username: String,
-    pub password: SecretString,
 }
 
 impl GitRemote {

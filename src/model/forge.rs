@@ -1,6 +1,7 @@
 //! What furrow knows of a forge's objects, in words that fit every forge.
 
 use jiff::Timestamp;
+use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 
 use super::{CommentId, IssueNumber, PullNumber, RepoId, Sha, UserId};
@@ -11,6 +12,13 @@ pub struct Repo {
     /// `owner/name`, with as many groups in front as the forge allows.
     pub path: String,
     pub default_branch: String,
+}
+
+/// Where git fetches from, with Basic credentials.
+pub struct GitRemote {
+    pub url: String,
+    pub username: String,
+    pub password: SecretString,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -20,10 +20,3 @@ pub struct Activity {
     /// The engine's word, such as `create`, `delete` or `refresh`.
     pub action: String,
 }
-
-impl Progress {
-    /// Stands in for the log until the run ends.
-    pub fn log(&self) -> String {
-        format!("The run is under way. Its latest steps:\n{}\n", self.lines.join("\n"))
-    }
-}

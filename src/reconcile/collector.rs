@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::repository::MIRRORS;
 use super::{Service, blocking};
 use crate::engine;
 use crate::model::{RepoId, RepoKey};
@@ -46,5 +47,5 @@ fn mirrors(service: &Service) -> Vec<(RepoKey, PathBuf)> {
         let id = path.file_name()?.to_str()?.strip_suffix(".git")?.parse().ok()?;
         Some((RepoKey { forge: path.parent()?.file_name()?.to_str()?.to_owned(), id: RepoId(id) }, path))
     };
-    inside(service.config.data_dir.join("mirrors")).flat_map(inside).filter_map(named).collect()
+    inside(service.config.data_dir.join(MIRRORS)).flat_map(inside).filter_map(named).collect()
 }

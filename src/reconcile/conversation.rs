@@ -39,19 +39,28 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<O
     }
 }
 
-/// A pass that goes by the last one's sighting. `None` if there is none, or if there turns out to
-/// be more to do than to report, so that a whole pass is needed.
-pub(super) async fn report_results(service: &Service, lease: &Lease) -> Result<Option<Option<Timestamp>>> {
+/// How a pass that goes by the last one's sighting has ended.
+pub(super) enum Reported {
+    Done {
+        again: Option<Timestamp>,
+    },
+    /// There is no sighting, or more to do than to report.
+    NeedsAWholePass,
+}
+
+pub(super) async fn report_results(service: &Service, lease: &Lease) -> Result<Reported> {
     let key = &lease.subject.repo;
-    let Some(sighting) = Shared::of(service, key).recall.take(lease) else { return Ok(None) };
-    let Some(repository) = Repository::open_as(service, key, Some(&sighting.repo)).await? else { return Ok(None) };
+    let Some(sighting) = Shared::of(service, key).recall.take(lease) else { return Ok(Reported::NeedsAWholePass) };
+    let Some(repository) = Repository::open_as(service, key, Some(&sighting.repo)).await? else {
+        return Ok(Reported::NeedsAWholePass);
+    };
     let comments = sighting::comments(&repository, lease).await?;
     let seen = observe(&repository, lease, &sighting, comments).await?;
     let decided = seen.filter(|seen| seen.records.orders.is_empty()).map(Decided::from);
     // Whatever asks the gate leaves an audit entry, even if it is refused.
     match decided.filter(|decided| decided.decision.writes.audit.is_empty()) {
-        Some(decided) => conclude(&repository, lease, sighting, decided).await.map(Some),
-        None => Ok(None),
+        Some(decided) => Ok(Reported::Done { again: conclude(&repository, lease, sighting, decided).await? }),
+        None => Ok(Reported::NeedsAWholePass),
     }
 }
 

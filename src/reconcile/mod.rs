@@ -10,28 +10,27 @@ mod deliveries;
 mod executor;
 mod findings;
 mod fixes;
-mod halt;
 mod intake;
 pub mod links;
-mod metrics;
-pub mod overview;
-mod readiness;
-mod run_report;
-mod spans;
-
 mod materials;
+mod metrics;
 mod modules;
 mod observe;
 mod operator;
+pub mod overview;
 mod patience;
 mod progress;
 mod publish;
 mod queue;
+mod readiness;
+mod refusals;
 mod repository;
 mod rights;
+mod run_report;
 mod scheduler;
 mod sighting;
 mod silence;
+mod spans;
 mod sweep;
 mod whole_report;
 mod workers;
@@ -50,7 +49,7 @@ pub use whole_report::whole_report;
 
 use crate::config::ServerConfig;
 use crate::forge::{self, Forge};
-use crate::model::{Digest, RepoKey, User};
+use crate::model::{Digest, RepoKey, Run, User};
 use crate::store::Store;
 
 pub struct Service {
@@ -118,6 +117,13 @@ impl Service {
             others.spawn(silence::run(self.clone()));
         }
         Ok(Loops { service: self.clone(), claimants, others })
+    }
+
+    /// Cancels a run for good, as a writer's `furrow cancel` does. `false` if it has ended.
+    pub async fn halt(&self, run: &Run) -> Result<bool> {
+        let was_active = self.store.halt(run).await?;
+        self.nudge();
+        Ok(was_active)
     }
 
     /// `None` once the service is stopping.

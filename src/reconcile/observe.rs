@@ -11,7 +11,6 @@ use super::{Service, random_seed, rights, whole_report};
 use crate::command::{self, Origin, Verb};
 
 use crate::decide::{Facts, Obstacle, PullFacts, Review, Tip};
-use crate::forge::{self, ForgeError};
 use crate::model::{Comment, Order, Pull, PullState, Records, RunId, Sha, Stage, Topic};
 use crate::source::{Merge, Refs};
 use crate::store::{Inbox, Lease, Urgency};
@@ -195,16 +194,4 @@ async fn refined(repository: &Repository<'_>, records: &Records) -> Result<BTree
         }
     }
     Ok(refined)
-}
-
-/// What the forge will not tell counts as a no. What it cannot tell just now fails the pass, which
-/// is made again.
-pub(super) fn or_default<T: Default>(result: forge::Result<T>) -> Result<T> {
-    match result {
-        Err(error @ (ForgeError::NotFound(_) | ForgeError::Refused(_))) => {
-            tracing::warn!("{error}");
-            Ok(T::default())
-        }
-        other => Ok(other?),
-    }
 }

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use super::patience::POLL;
 use super::{executor, random_seed, silence, whole_report};
 use crate::config::ServerConfig;
-use crate::decide::operator::{Desk, Finding};
-use crate::model::{Actor, Address, AuditEntry, PlanId, ProjectView, Run, View, Writes};
+use crate::decide::operator::{Desk, Found};
+use crate::model::{Address, PlanId, ProjectView, Run, View, Writes};
 use crate::report::Report;
 use crate::store::{Claim, Conflict, Store};
 
@@ -29,12 +29,12 @@ impl Operator<'_> {
         if desk.needs_a_plan() {
             let plan = self.succeed(&desk, desk.plan_destroy().map_err(Error::msg)?, "the destroy plan").await?;
             match desk.examine(&plan) {
-                Finding::Lost => bail!(
+                Found::Lost => bail!(
                     "the state is lost: it is not the one in which resources were recorded; restore it, or use \
                      `furrow envs forget`"
                 ),
-                Finding::Resources => self.apply(&plan, confirm).await?,
-                Finding::Empty => {}
+                Found::Resources => self.apply(&plan, confirm).await?,
+                Found::Empty => {}
             }
         }
         // A running service may be quicker to clean up, and an open pull request then begins a new record.
@@ -88,20 +88,8 @@ impl Operator<'_> {
     async fn abandon_silent_writer(&self) -> Result<()> {
         let desk = self.desk().await?;
         let silent = self.store.silent_runs(&desk.environment.repo).await?;
-        let Some(writer) = desk.environment.writer.clone().filter(|writer| silent.contains(writer)) else {
-            return Ok(());
-        };
-        let entry = AuditEntry {
-            key: desk.seed.clone(),
-            actor: Actor::Operator,
-            action: "abandon",
-            project: Some(desk.environment.project.clone()),
-            address: Some(self.address.clone()),
-            plan_id: None,
-            commit: None,
-            refusal: None,
-        };
-        self.run(&desk, Writes { abandoned: vec![writer], audit: vec![entry], ..Writes::default() }).await?;
+        let Some(writes) = desk.abandon(&silent) else { return Ok(()) };
+        self.run(&desk, writes).await?;
         silence::end_abandoned(self.store).await.map(drop)
     }
 

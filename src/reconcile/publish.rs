@@ -6,13 +6,13 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::observe::or_default;
+use super::refusals::or_default;
 use super::repository::Repository;
 use super::{links, whole_report};
 use crate::decide::{self, Decision, Facts, statuses};
 use crate::model::{
-    Comment, CommentId, Content, Digest, Memory, Message, Posted, Published, PullState, Signal, Stage, Status,
-    StatusState, Thread, Topic, View,
+    Comment, CommentId, Content, Digest, Memory, Message, Posted, Published, PullState, Stage, Status, StatusState,
+    Thread, Topic, View,
 };
 use crate::store::{Lease, Urgency};
 
@@ -171,9 +171,7 @@ impl Publisher<'_> {
                 target_url,
             };
             store.check(self.lease).await?;
-            // Should the answer be lost, the next pass must not trust what stood before.
-            let unconfirmed = Signal { state: StatusState::Pending, description: String::new() };
-            store.mark_posted(subject, &(commit.clone(), context.clone(), unconfirmed)).await?;
+            store.mark_unconfirmed(subject, &labelled).await?;
             // One that is refused is tried again at the next pass, when the token may have been mended.
             if or_default(forge.set_status(repo, pull, commit, &status).await.map(|()| true))? {
                 store.mark_posted(subject, &labelled).await?;

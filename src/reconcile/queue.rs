@@ -9,12 +9,12 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::observe::or_default;
+use super::refusals::or_default;
 use super::repository::Repository;
 use crate::decide::queue::{self, Member};
 use crate::decide::statuses;
 use crate::forge::{Forge, MergeQueues, QueueEntry};
-use crate::model::{Labelled, Memory, Signal, Status, StatusState, Subject, Topic};
+use crate::model::{Labelled, Memory, Status, StatusState, Subject, Topic};
 use crate::source::Refs;
 use crate::store::{Lease, Urgency};
 
@@ -89,9 +89,7 @@ async fn publish(
         let (group, context, signal) = labelled.clone();
         let status = Status { context, state: signal.state, description: signal.description, target_url: None };
         store.check(lease).await?;
-        // Should the answer be lost, the next pass must not trust what stood before.
-        let unconfirmed = Signal { state: StatusState::Pending, description: String::new() };
-        store.mark_posted(subject, &(group.clone(), status.context.clone(), unconfirmed)).await?;
+        store.mark_unconfirmed(subject, &labelled).await?;
         let is_posted = or_default(queues.set_group_status(&repository.repo, &group, &status).await.map(|()| true))?;
         // A dissolved group's commit may be gone for good.
         if is_posted || !wanted.contains(&labelled) {

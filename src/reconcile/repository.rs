@@ -15,6 +15,8 @@ use crate::model::{Address, Checkout, Memory, PullNumber, Records, Repo, RepoKey
 use crate::source::{Mirror, ProjectsFile, Refs, Scan};
 use crate::store::KnownRepo;
 
+/// Under `data_dir`.
+pub(super) const MIRRORS: &str = "mirrors";
 /// Bytes.
 const SOURCES_AT_ONCE: usize = 1 << 20;
 
@@ -26,7 +28,7 @@ pub(super) struct Shared {
 
 impl Shared {
     pub fn of(service: &Service, key: &RepoKey) -> Arc<Self> {
-        let mirror = || Mirror::new(service.config.data_dir.join("mirrors").join(format!("{key}.git")));
+        let mirror = || Mirror::new(service.config.data_dir.join(MIRRORS).join(format!("{key}.git")));
         let mut all = service.repositories.lock().unwrap_or_else(PoisonError::into_inner);
         all.entry(key.clone()).or_insert_with(|| Arc::new(Self { mirror: mirror(), recall: Recall::default() })).clone()
     }

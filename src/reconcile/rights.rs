@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::observe::or_default;
+use super::refusals::or_default;
 use super::repository::Repository;
 use crate::command::{self, Verb};
 use crate::decide::{Facts, Review, Tip};

@@ -10,6 +10,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::Instrument;
 
+use super::conversation::Reported;
 use super::patience::{POLL, in_time, leased, patiently};
 use super::repository::Repository;
 use super::{Service, branch, conversation, queue, spans};
@@ -80,7 +81,7 @@ async fn attend(service: &Service, lease: &Lease, slot: OwnedSemaphorePermit) {
 
 /// Returns when the subject is next due by the clock.
 async fn pass(service: &Service, lease: &Lease) -> Result<Option<Timestamp>> {
-    if let Some(again) = conversation::report_results(service, lease).await? {
+    if let Reported::Done { again } = conversation::report_results(service, lease).await? {
         return Ok(again);
     }
     let Some(repository) = Repository::open(service, &lease.subject.repo).await? else {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use super::observe::or_default;
+use super::refusals::or_default;
 use super::repository::Repository;
 use super::rights;
 use crate::decide::PullFacts;
@@ -77,7 +77,8 @@ pub(super) async fn take(repository: &Repository<'_>, lease: &Lease) -> Result<S
     let (mut pull, mut refs) = (pull?, refs?);
     if let Some(PullFacts { pull, .. }) = &mut pull {
         // The merge may have come after the fetch began.
-        if matches!(&pull.state, PullState::Merged { commit } if commit.as_ref() != refs.branches.get(&pull.base_branch))
+        if let PullState::Merged { commit } = &pull.state
+            && commit.as_ref() != refs.branches.get(&pull.base_branch)
         {
             refs = repository.fetch(number).await?;
         }

@@ -46,9 +46,17 @@ pub async fn whole_report(
         view.projects.iter().flat_map(|project| project.logs.iter().map(move |run| (project, run))).collect();
     for (project, run) in logs {
         text.push_str(&format!("\n\nLog of run {run}, {:?}\n\n", project.name));
-        text.push_str(&secrets.redact(&without_controls(&store.log(run).await?)));
+        text.push_str(&secrets.redact(&without_controls(&log(store, run).await?)));
     }
     Ok(Some(text))
+}
+
+/// A finished run's log, or the steps so far of one that is running.
+async fn log(store: &Store, run: &RunId) -> Result<String> {
+    Ok(match store.progress_of(run).await? {
+        Some(progress) => format!("The run is under way. Its latest steps:\n{}\n", progress.lines.join("\n")),
+        None => String::from_utf8_lossy(&store.blob(&run.log()).await?.unwrap_or_default()).into_owned(),
+    })
 }
 
 pub(super) fn without_controls(text: &str) -> String {

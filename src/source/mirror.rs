@@ -12,8 +12,7 @@ use secrecy::ExposeSecret;
 
 use super::git::{Git, stdout};
 use super::scan::Caches;
-use crate::forge::GitRemote;
-use crate::model::Sha;
+use crate::model::{GitRemote, Sha};
 
 const MERGES_KEPT: usize = 64;
 /// No ref leads to a merged tree, so git prunes it in time.

@@ -10,8 +10,7 @@ use jiff::Timestamp;
 
 use super::Mirror;
 use super::git::stdout;
-use crate::forge::GitRemote;
-use crate::model::{FileEdit, Pushed, Sha};
+use crate::model::{FileEdit, GitRemote, Pushed, Sha};
 
 const PLAIN_FILE: &str = "100644";
 const REASON_LIMIT: usize = 1_000;

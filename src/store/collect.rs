@@ -20,7 +20,8 @@ macro_rules! resting {
         " is_open = 0 AND passed_at < (SELECT now FROM clock) - $1
           AND due_at IS NULL AND lease_until IS NULL AND is_blocked = 0 AND issue IS NULL
           AND NOT EXISTS (SELECT 1 FROM environments WHERE keeper = subjects.subject)
-          AND NOT EXISTS (SELECT 1 FROM locks WHERE repo = subjects.repo AND repo || '/pull/' || pull = subjects.subject)
+          AND NOT EXISTS (SELECT 1 FROM locks
+                          WHERE repo = subjects.repo AND repo || '/pull/' || pull = subjects.subject)
           AND NOT EXISTS (SELECT 1 FROM runs WHERE subject = subjects.subject AND status <> 'finished')
           AND NOT EXISTS (SELECT 1 FROM messages WHERE subject = subjects.subject AND data IS NOT NULL) "
     };
@@ -66,7 +67,8 @@ impl Store {
         for (statement, age) in [
             (
                 "DELETE FROM blob_uses WHERE holder IN (
-                     SELECT id FROM runs WHERE retired = 0 AND created_at < $1 AND by_operator = 1 AND status = 'finished')",
+                     SELECT id FROM runs
+                     WHERE retired = 0 AND created_at < $1 AND by_operator = 1 AND status = 'finished')",
                 DAY_MS,
             ),
             (
@@ -76,7 +78,8 @@ impl Store {
             ),
             (
                 "DELETE FROM runs WHERE retired = 1 AND created_at < $1 AND status = 'finished' AND abandoned = 0
-                     AND NOT EXISTS (SELECT 1 FROM runs AS planned WHERE planned.id = runs.plan AND planned.retired = 0)",
+                     AND NOT EXISTS (SELECT 1 FROM runs AS planned
+                                     WHERE planned.id = runs.plan AND planned.retired = 0)",
                 HISTORY_MS,
             ),
         ] {

@@ -26,14 +26,6 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
-    /// A finished run's log, or the steps so far of one that is running. Empty if there is neither.
-    pub async fn log(&self, run: &RunId) -> Result<String> {
-        match self.progress_of(run).await? {
-            Some(progress) => Ok(progress.log()),
-            None => Ok(String::from_utf8_lossy(&self.blob(&run.log()).await?.unwrap_or_default()).into_owned()),
-        }
-    }
-
     pub async fn progress_of(&self, run: &RunId) -> Result<Option<Progress>> {
         let select = sqlx::query_scalar("SELECT data FROM progress WHERE run = $1").bind(&run.0);
         let sealed: Option<Vec<u8>> = select.fetch_optional(&self.readers).await?;

@@ -198,7 +198,8 @@ impl Store {
     /// to another pass; otherwise it holds for half of [`super::LEASE`] at least.
     pub async fn check(&self, lease: &Lease) -> Result<()> {
         let select = sqlx::query(
-            "SELECT fence FROM subjects WHERE subject = $1 AND fence = $2 AND lease_until > (SELECT now FROM clock) + $3",
+            "SELECT fence FROM subjects
+             WHERE subject = $1 AND fence = $2 AND lease_until > (SELECT now FROM clock) + $3",
         );
         let select = select.bind(lease.subject.to_string()).bind(lease.fence).bind(LEASE_MS / 2);
         match select.fetch_optional(&self.readers).await? {

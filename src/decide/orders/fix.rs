@@ -1,5 +1,7 @@
 //! `furrow fix`: picks the proven patches, and tells what became of their commit.
 
+use std::collections::BTreeSet;
+
 use super::Reply;
 use crate::command::Selector;
 use crate::decide::draft::Draft;
@@ -11,20 +13,27 @@ use crate::report::markdown::{code, fence};
 
 /// The report has the patches too, so a reply need not show a longer one.
 const PATCH_LIMIT: usize = 30_000;
-const HEAD_MOVED: &str = "**Not committed:** the head has moved since the fix was proven. Read the new report, and comment \
-     `furrow fix` again if it still offers one.";
+const HEAD_MOVED: &str = "the head has moved since the fix was proven";
+
+fn outdated(because: &str) -> String {
+    format!("**Not committed:** {because}. Read the new report, and comment `furrow fix` again if it still offers one.")
+}
 
 pub(super) fn begin(draft: &Draft, selector: &Selector, wanted: Option<FindingKind>) -> Reply {
     let Some(pull) = draft.facts.pull().filter(|_| draft.facts.is_open()) else {
-        return Reply::Now("**Not committed:** a fix goes on the branch of an open pull request, and there is none here. Copy the patch from the report into a new one.".into());
+        return Reply::Now(
+            "**Not committed:** a fix goes on the branch of an open pull request, and there is none here. \
+             Copy the patch from the report into a new one."
+                .into(),
+        );
     };
     if draft.read.memory.head.as_ref() != Some(&pull.head) {
-        return Reply::Now(HEAD_MOVED.into());
+        return Reply::Now(outdated(HEAD_MOVED));
     }
     let members = members::of(draft);
     let selected = || members.iter().filter(|member| member.is_selected(selector));
     if selected().any(Member::is_planning) {
-        return Reply::Now("**Not committed:** the plan is being made again, as after a push. Read the new report, and comment `furrow fix` again if it still offers one.".into());
+        return Reply::Now(outdated("the plan is being made again, as after a push"));
     }
     let plans = || selected().filter_map(proofs::finished_plan);
     if plans().any(|plan| proofs::is_pending(draft, plan)) {
@@ -64,13 +73,13 @@ pub(super) fn conclude(draft: &mut Draft, order: &Order, fixes: &[(FindingKind, 
         Pushed::Done(commit) => {
             let entry = draft.audit_entry(Actor::Person(order.author.clone()), "fix", None);
             draft.writes.audit.push(AuditEntry { commit: Some(commit.clone()), ..entry });
-            let names: std::collections::BTreeSet<_> = fixes.iter().map(|(kind, _)| kind.name()).collect();
+            let names: BTreeSet<_> = fixes.iter().map(|(kind, _)| kind.name()).collect();
             format!(
                 "**Committed** the fix for {} as {commit}. The report gets its plan. Pull before you push again.",
                 list(names)
             )
         }
-        Pushed::HeadMoved => HEAD_MOVED.into(),
+        Pushed::HeadMoved => outdated(HEAD_MOVED),
         Pushed::Conflict(path) => {
             let remedy = match fixes.len() {
                 1 => "Merge the base into the branch, and comment `furrow fix` again.",

@@ -1,5 +1,7 @@
 //! The commands that stop or free something: `cancel`, `unlock` and `unlock --state`.
 
+use std::collections::BTreeSet;
+
 use super::{Reply, is_selected, names};
 use crate::command::{self, Selector, Verb};
 use crate::decide::draft::Draft;
@@ -42,7 +44,7 @@ pub(super) fn cancel(draft: &mut Draft, order: &Order, selector: &Selector) -> S
         draft.writes.cancelled.push(run.id.clone());
         draft.memory.halted.insert(run.id.clone());
     }
-    let projects: std::collections::BTreeSet<&str> = runs.iter().map(|run| run.project.as_str()).collect();
+    let projects: BTreeSet<&str> = runs.iter().map(|run| run.project.as_str()).collect();
     format!(
         "Cancelling {}. The engine is interrupted once, and gets time to save its state. To start again, comment \
          `furrow plan`.",

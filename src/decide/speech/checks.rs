@@ -11,8 +11,8 @@ const MESSAGES_SHOWN: usize = 30;
 
 pub(super) fn unhonoured(facts: &Facts, target: &Target) -> impl Iterator<Item = String> {
     let steps = target.skips_steps(facts).then(|| {
-        "**Its `steps` were not run,** because the server does not have `allow_steps = true` for this repository. A step \
-         may be a safeguard, so nothing is applied until the server allows them or they are removed."
+        "**Its `steps` were not run,** because the server does not have `allow_steps = true` for this repository. \
+         A step may be a safeguard, so nothing is applied until the server allows them or they are removed."
             .to_owned()
     });
     target.rules.unhonoured.iter().map(notes::unhonoured).chain(steps)

@@ -74,7 +74,10 @@ pub fn failed_read(read: &Run) -> String {
 }
 
 pub fn local_state() -> String {
-    "This root has local state, and this server's replicas share no disk to keep it on. Add a `backend` block, such as `backend \"s3\"`, `\"pg\"` or `\"http\"`, inside a `terraform` block; `init -migrate-state` moves an existing state there.".into()
+    "This root has local state, and this server's replicas share no disk to keep it on. Add a `backend` block, \
+     such as `backend \"s3\"`, `\"pg\"` or `\"http\"`, inside a `terraform` block; `init -migrate-state` moves an \
+     existing state there."
+        .into()
 }
 
 pub fn unhonoured(key: &Unhonoured) -> String {

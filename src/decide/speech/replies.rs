@@ -18,7 +18,8 @@ Start a line with one of these. All but `help` need write access.
 |---|---|
 | `furrow plan` | Plans afresh. Takes `-target=ADDRESS` and `-replace=ADDRESS`, and a commit for a fork |
 | `furrow apply ID` | Applies exactly the plan that the report shows under that id |
-| `furrow destroy` | Plans to park this pull request's environment (destroy it, and keep its record), or retries its teardown. Takes `--from head` or `--from default` |
+| `furrow destroy` | Plans to park this pull request's environment (destroy it, and keep its record), or retries \
+its teardown. Takes `--from head` or `--from default` |
 | `furrow destroy -target=ADDRESS` | Plans to destroy a part of one project |
 | `furrow up` | Plans to bring a parked environment back |
 | `furrow extend 2d` | Puts off an environment's expiry |

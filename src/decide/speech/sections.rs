@@ -172,7 +172,11 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
     }
     view.notes.extend(checks::steps(plan).chain(checks::policies(draft, plan)));
     if member.duty == Some(Duty::Relock) {
-        view.notes.push("It was unlocked, so another pull request may change it. Apply this plan before the merge, to take the lock again.".into());
+        view.notes.push(
+            "It was unlocked, so another pull request may change it. Apply this plan before the merge, to take \
+             the lock again."
+                .into(),
+        );
     }
     if member.guarded {
         view.notes.push(
