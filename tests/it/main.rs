@@ -7,21 +7,20 @@ mod world;
 
 mod approvals;
 mod dashboard;
-mod findings;
-mod projects;
-mod runs;
-mod stores;
-mod teams;
-mod weather;
-
 mod environments;
+mod findings;
 mod main_loop;
 mod manual;
 mod previews;
+mod projects;
 mod recovery;
 mod render;
 mod reports;
+mod runs;
 mod setup;
 mod standing;
 mod startup;
+mod stores;
+mod teams;
 mod trust;
+mod weather;

@@ -1,5 +1,6 @@
-//! The store and the loops: replicas on PostgreSQL, outages, upgrades and collection.
+//! The store and the loops: replicas on PostgreSQL, outages, backups, upgrades and collection.
 
+mod backups;
 mod collection;
 mod migrate;
 mod outages;

@@ -31,8 +31,11 @@ async fn a_database_that_is_away_only_delays_work() {
     stop(world.replicas()[1]).await;
     let pull = applying(&world, &cloud).await;
     world.replicas()[1].start().await;
+    let ready = async || loopback_client().get(world.service.url() + "/readyz").send().await.unwrap().text().await;
     server.stop().await;
+    assert_eq!(ready().await.unwrap(), "not ready: the store does not answer\n");
     only_delays_work(&world, &cloud, &pull, server.start()).await;
+    assert_eq!(ready().await.unwrap(), "ready\n");
 }
 
 #[tokio::test]

@@ -95,6 +95,15 @@ async fn the_store_of_every_release_carries_on() {
         let pull = async |number, branch| Pull::new(&world, number, branch, world.host.head(number).await);
         let (live, offered) = (pull(1, "live").await, pull(2, "offered").await);
         let id = offered.id().await.unwrap();
+
+        // The release that wrote it may still be serving from it.
+        let version = async || world.service.rows("SELECT CAST(version AS TEXT) FROM store").await;
+        let (before, older_service) = (version().await, File::create(format!("{HOME}/serve.lock")).unwrap());
+        older_service.lock().unwrap();
+        world.cli(&["doctor"]).await;
+        world.cli(&["envs"]).await;
+        assert_eq!(version().await, before);
+        older_service.unlock().unwrap();
         world.restart().await;
         has(&world.envs().await, &["app/pr-1", "prod", "live"]);
 

@@ -1,8 +1,8 @@
 //! `depends_on` and `inputs`.
 
 use super::thing;
-use crate::hosts::Kind;
-use crate::world::{Cloud, World, has, lacks};
+use crate::hosts::{Files, Kind};
+use crate::world::{Cloud, Pull, World, has, lacks};
 
 const SECRET: &str = "correct-horse-battery";
 
@@ -130,4 +130,36 @@ async fn a_manual_dependant_of_an_automatic_project_holds_no_merge_back() {
     world.at_rest().await;
     pull.apply().await;
     assert_eq!(cloud.log(), ["create/default/net", "create/default/app"]);
+}
+
+/// Approves all of a pull request, and returns while `net`, which goes before `app`, is being applied.
+async fn applying_upstream<'a>(world: &'a World, cloud: &Cloud, others: Files<'_>) -> Pull<'a> {
+    let pull = world.open("all", &[&[("net/main.tf", &*cloud.resource("net"))], others].concat()).await;
+    cloud.hold(true);
+    pull.say(&format!("furrow apply {}", pull.new_id().await)).await;
+    cloud.sees("create/default/net").await;
+    pull
+}
+
+const IN_ORDER: (&str, &str) = ("furrow.yaml", "projects: [{dir: net}, {dir: app, depends_on: [net]}, {dir: other}]");
+
+#[tokio::test]
+async fn an_approval_does_not_cover_a_push_that_fills_in_what_was_unknown() {
+    let (cloud, world) = (Cloud::start().await, World::start(Kind::GitHub, &[IN_ORDER]).await);
+    let app = |input| thing("seed", "1") + &thing("copy", input);
+    let pull = applying_upstream(&world, &cloud, &[("app/main.tf", &app("terraform_data.seed.id"))]).await;
+    pull.push(&[("app/main.tf", &app("\"chosen\""))]).await;
+    pull.report_says("chosen").await;
+    cloud.hold(false);
+    has(&pull.is_told("**Applied").await, &["Not applied: `app`, whose changes are no longer those"]);
+}
+
+#[tokio::test]
+async fn cancelling_one_project_spares_a_dependant_of_another() {
+    let (cloud, world) = (Cloud::start().await, World::start(Kind::GitHub, &[IN_ORDER]).await);
+    let others = [("app/main.tf", &*cloud.resource("app")), ("other/main.tf", &cloud.resource("other"))];
+    let pull = applying_upstream(&world, &cloud, &others).await;
+    has(&pull.ask("furrow cancel -p other").await, &["Cancelling `other`."]);
+    cloud.hold(false);
+    cloud.sees("create/default/app").await;
 }

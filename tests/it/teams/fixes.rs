@@ -85,3 +85,14 @@ async fn a_rule_waits_for_the_proof() {
         ["rule apply app: the findings of `app` are still being checked", "rule apply app: allowed"]
     );
 }
+
+#[tokio::test]
+async fn no_fix_is_pushed_to_a_branch_that_projects_are_applied_from() {
+    let projects = "projects: [{dir: prod}, {dir: stage, branch: next}]";
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", projects)]).await;
+    world.deploy("old", &[("prod/main.tf", &named("old"))]).await;
+    let pull = world.open("next", &[("prod/main.tf", &named("new"))]).await;
+    pull.report_says("furrow fix rename").await;
+    has(&pull.ask("furrow fix").await, &["projects are applied from this branch", "+moved {"]);
+    assert_eq!(world.host.tip("next").await, pull.head());
+}

@@ -61,3 +61,12 @@ async fn a_rule_applies_only_what_passes_and_no_policy_stops_a_teardown() {
     world.nothing_is_left().await;
     assert_eq!(cloud.log(), ["create/pr-1/private", "destroy/pr-1/private"]);
 }
+
+#[tokio::test]
+async fn a_plan_for_reading_only_shows_its_failure_and_holds_no_merge_back() {
+    let files = [("furrow.yaml", "policies: [policy]\n"), ("policy/main.rego", NO_PUBLIC)];
+    let world = World::start_with(Kind::GitHub, &files, repo("apply = false")).await;
+    let pull = world.open("a", &[("prod/main.tf", &thing("public", "1"))]).await;
+    has(&pull.planned().await, &["for reading only", "must not be public"]);
+    assert_eq!(pull.status("furrow/plan").await.unwrap(), "success");
+}

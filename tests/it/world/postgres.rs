@@ -136,7 +136,8 @@ impl Postgres {
         fs::write(self.data().join(name), text).unwrap();
     }
 
-    async fn run(&self, program: &str, args: &[&str]) {
+    /// One of the server's own programs, in a directory that it may write to.
+    pub async fn run(&self, program: &str, args: &[&str]) {
         let mut command = unprivileged(self.programs.join(program));
         command.args(args).current_dir(&self.home).env("PGDATA", self.data()).process_group(0);
         let output = tokio::process::Command::from(command).output().await.unwrap();
