@@ -58,16 +58,23 @@ fn tidy(text: &str) -> String {
 }
 
 fn after_word(line: &str, words: &[String]) -> Option<String> {
-    let line = line.trim().trim_end_matches(['.', '!']);
+    let line = without_closing_marks(line.trim());
     let line = line.strip_prefix('`').and_then(|inner| inner.strip_suffix('`')).unwrap_or(line).trim();
     let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let word = word.trim_end_matches([':', ',']);
     let rest = rest.trim();
-    // `-d .` ends in a full stop that is no punctuation.
-    let rest = if rest.ends_with(" -d") { format!("{rest} .") } else { rest.to_owned() };
     // No sentence starts with a slash, and one word to the bot by name is meant for it.
-    let is_meant = word.starts_with('/') || (word.starts_with('@') && !rest.contains(' ')) || is_command(&rest);
-    (words.iter().any(|known| known.eq_ignore_ascii_case(word)) && is_meant).then_some(rest)
+    let is_meant = word.starts_with('/') || (word.starts_with('@') && !rest.contains(' ')) || is_command(rest);
+    (words.iter().any(|known| known.eq_ignore_ascii_case(word)) && is_meant).then(|| rest.to_owned())
+}
+
+/// The full stop in `-d .` is a directory, and stays.
+fn without_closing_marks(line: &str) -> &str {
+    let bare = line.trim_end_matches(['.', '!']);
+    let flag = bare.split_whitespace().next_back().unwrap_or_default().trim_end_matches('=');
+    let awaits_a_dir = bare.ends_with([' ', '\t', '='])
+        && ["-d", "--d", "-dir", "--dir"].iter().any(|known| known.eq_ignore_ascii_case(flag));
+    if awaits_a_dir && line[bare.len()..].starts_with('.') { &line[..=bare.len()] } else { bare }
 }
 
 #[cfg(test)]
@@ -96,13 +103,21 @@ mod tests {
         ] {
             assert_eq!(lines(comment), ["plan"], "{comment:?}");
         }
-        assert_eq!(lines("furrow plan -d ."), ["plan -d ."]);
         for (comment, line) in
             [("furrow aply", "aply"), ("furrow import a.b i-1", "import a.b i-1"), ("/furrow dance", "dance")]
         {
             assert_eq!(lines(comment), [line]);
         }
         assert_eq!(lines("furrow destroy —from head"), ["destroy --from head"]);
+    }
+
+    #[test]
+    fn a_last_full_stop_is_a_directory_only_where_one_is_due() {
+        for line in ["plan -d .", "plan --dir .", "plan -d=.", "plan --dir=.", "destroy -d"] {
+            assert_eq!(lines(&format!("furrow {line}")), [line]);
+        }
+        assert_eq!(lines("furrow plan -d .!"), ["plan -d ."]);
+        assert_eq!(lines("furrow plan -d web."), ["plan -d web"]);
     }
 
     #[test]
