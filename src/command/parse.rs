@@ -48,11 +48,11 @@ pub(super) fn is_command(rest: &str) -> bool {
         "extend" | "help" => true,
         _ if VERBS.contains(&verb.as_str()) => others.len() < 2 || others.iter().any(is_argument),
         _ if verb.starts_with('-') || others.first().is_some_and(|word| word.starts_with('-')) => true,
-        _ => remedy_for(&verb).is_some() && (others.is_empty() || has_an_argument),
+        _ => remedy_for_verb(&verb).is_some() && (others.is_empty() || has_an_argument),
     }
 }
 
-fn remedy_for(unknown_verb: &str) -> Option<String> {
+fn remedy_for_verb(unknown_verb: &str) -> Option<String> {
     let habit = HABITS.iter().find(|(typed, _)| *typed == unknown_verb).map(|(_, remedy)| (*remedy).to_owned());
     habit.or_else(|| nearest(unknown_verb, VERBS).map(|meant| format!("Did you mean `furrow {meant}`?")))
 }
@@ -71,7 +71,7 @@ pub fn parse(lines: &[String]) -> Result<Command, ParseError> {
     let name = words.next().map_or("help".to_owned(), |name| name.to_lowercase());
     let name = if matches!(name.as_str(), "-h" | "--help") { "help" } else { &name };
     if !VERBS.contains(&name) {
-        let remedy = remedy_for(name).unwrap_or_else(|| SEE_HELP.to_owned());
+        let remedy = remedy_for_verb(name).unwrap_or_else(|| SEE_HELP.to_owned());
         return Err(ParseError(format!("There is no command {}. {remedy}", code(name))));
     }
     let Arguments { selector, scope, from, state_lock, plain } = Arguments::read(name, words)?;
@@ -116,13 +116,6 @@ struct Arguments {
 
 impl Arguments {
     fn read(verb: &str, mut words: impl Iterator<Item = String>) -> Result<Self, ParseError> {
-        let own: &[&str] = match verb {
-            "plan" => &["target", "replace"],
-            "destroy" => &["target", "from"],
-            "unlock" => &["state"],
-            _ => &[],
-        };
-        let known = || ["p", "d", "w", "project", "dir", "workspace"].into_iter().chain(own.iter().copied());
         let mut found = Self::default();
         while let Some(word) = words.next() {
             if !word.starts_with('-') {
@@ -136,33 +129,50 @@ impl Arguments {
             if name.is_empty() || name == "verbose" {
                 continue;
             }
-            if !known().any(|known| known == name) {
-                let remedy = match nearest(&name, known().filter(|known| known.len() > 1)) {
-                    _ if name == "destroy" => {
-                        "Comment `furrow destroy`, or set `destroy: true` for a standing project.".to_owned()
-                    }
-                    Some(meant) => format!("Did you mean `-{meant}`?"),
-                    None => SEE_HELP.to_owned(),
-                };
+            if !options_of(verb).any(|known| known == name) {
+                let remedy = remedy_for_option(verb, &name);
                 return Err(ParseError(format!("`furrow {verb}` has no option {}. {remedy}", code(flag))));
             }
             let value = attached.map(str::to_owned).or_else(|| words.next()).filter(|value| !value.is_empty());
             let value = value.ok_or_else(|| ParseError(format!("{} needs a value after it.", code(flag))))?;
-            match (name.as_str(), value.to_lowercase().as_str()) {
-                ("p" | "project", _) => found.selector.names.push(value),
-                ("d" | "dir", _) => {
-                    found.selector.dirs.push(paths::join("", value.trim_start_matches('/')).unwrap_or(value))
-                }
-                ("w" | "workspace", _) => found.selector.workspaces.push(value),
-                ("state", _) => found.state_lock = Some(value),
-                ("target", _) => found.scope.targets.push(value),
-                ("replace", _) => found.scope.replaces.push(value),
-                (_, "head") => found.from = Some(Origin::Head),
-                (_, "default") => found.from = Some(Origin::Default),
-                _ => return Err(ParseError("Type `--from head` or `--from default`.".into())),
-            }
+            found.set(&name, value)?;
         }
         Ok(found)
+    }
+
+    /// `option` is one that [`options_of`] lists.
+    fn set(&mut self, option: &str, value: String) -> Result<(), ParseError> {
+        match option {
+            "p" | "project" => self.selector.names.push(value),
+            "d" | "dir" => self.selector.dirs.push(paths::join("", value.trim_start_matches('/')).unwrap_or(value)),
+            "w" | "workspace" => self.selector.workspaces.push(value),
+            "state" => self.state_lock = Some(value),
+            "target" => self.scope.targets.push(value),
+            "replace" => self.scope.replaces.push(value),
+            "from" => self.from = Some(origin(&value)?),
+            _ => unreachable!("`{option}` is listed as an option, but never read"),
+        }
+        Ok(())
+    }
+}
+
+fn options_of(verb: &str) -> impl Iterator<Item = &'static str> {
+    let own: &[&str] = match verb {
+        "plan" => &["target", "replace"],
+        "destroy" => &["target", "from"],
+        "unlock" => &["state"],
+        _ => &[],
+    };
+    ["p", "d", "w", "project", "dir", "workspace"].into_iter().chain(own.iter().copied())
+}
+
+fn remedy_for_option(verb: &str, unknown: &str) -> String {
+    if unknown == "destroy" {
+        return "Comment `furrow destroy`, or set `destroy: true` for a standing project.".to_owned();
+    }
+    match nearest(unknown, options_of(verb).filter(|known| known.len() > 1)) {
+        Some(meant) => format!("Did you mean `-{meant}`?"),
+        None => SEE_HELP.to_owned(),
     }
 }
 
@@ -217,6 +227,14 @@ fn finding(typed: &str) -> Result<FindingKind, ParseError> {
         };
         ParseError(format!("No finding is named {}. {remedy}", code(typed)))
     })
+}
+
+fn origin(typed: &str) -> Result<Origin, ParseError> {
+    match typed.to_lowercase().as_str() {
+        "head" => Ok(Origin::Head),
+        "default" => Ok(Origin::Default),
+        _ => Err(ParseError("Type `--from head` or `--from default`.".into())),
+    }
 }
 
 fn extension(text: &str) -> Result<Period, ParseError> {
