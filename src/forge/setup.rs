@@ -59,15 +59,6 @@ pub(super) fn lacking<const N: usize>(findings: [(Right, bool, &'static str); N]
     findings.into_iter().filter(|(_, has, _)| !has).map(|(right, _, remedy)| Lack { right, remedy }).collect()
 }
 
-/// Whether the forge answered a question, as against refusing to.
-pub(super) fn is_answered<T>(result: Result<T>) -> Result<bool> {
-    match result {
-        Ok(_) => Ok(true),
-        Err(ForgeError::NotFound(_) | ForgeError::Refused(_)) => Ok(false),
-        Err(error) => Err(error),
-    }
-}
-
 /// Makes `hook`, and only then deletes the `existing` ones to the same URL, so no event is lost.
 pub(super) async fn replace_webhook(repo: &Rest, existing: &[Webhook], url: &str, hook: Value) -> Result<()> {
     repo.post("/hooks", hook).await?.check()?;

@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use serde::Deserialize;
 
 use crate::forge::github_like::{RepoApi, TeamName, wire};
-use crate::forge::rest::{Rest, encode, or_lacking};
+use crate::forge::rest::{Rest, encode, if_answered, or_lacking};
 use crate::forge::{ForgeError, Result};
 use crate::model::{Repo, RepoId, User};
 
@@ -59,11 +59,9 @@ async fn deduce(api: &Rest, repo: &Rest, user: &User) -> Result<bool> {
         return Ok(true);
     };
     for team in writing {
-        match team.has(api, user).await {
-            Ok(true) => return Ok(true),
-            // Only a team's own members may list it.
-            Ok(false) | Err(ForgeError::Refused(_) | ForgeError::NotFound(_)) => {}
-            Err(error) => return Err(error),
+        // Only a team's own members may list it.
+        if if_answered(team.has(api, user).await)? == Some(true) {
+            return Ok(true);
         }
     }
     Err(ForgeError::Refused(format!(

@@ -7,14 +7,20 @@ use serde_json::json;
 
 use super::access;
 use crate::forge::github_like::wire::Hook;
-use crate::forge::rest::{Rest, or_lacking};
-use crate::forge::setup::{is_answered, lacking, replace_webhook};
-use crate::forge::{ForgeError, GitRemote, Lack, Result, Right, Webhook};
+use crate::forge::rest::{Rest, if_answered, or_lacking};
+use crate::forge::setup::{lacking, replace_webhook};
+use crate::forge::{GitRemote, Lack, Result, Right, Webhook};
 
-const REVIEWS: &str = "pull_request_review";
 /// As Gitea lists them. When a webhook is made, `pull_request` brings its kin along.
-const EVENTS: [&str; 7] =
-    ["push", "delete", "issue_comment", "pull_request", "pull_request_sync", "pull_request_comment", REVIEWS];
+const EVENTS: [&str; 7] = [
+    "push",
+    "delete",
+    "issue_comment",
+    "pull_request",
+    "pull_request_sync",
+    "pull_request_comment",
+    "pull_request_review",
+];
 
 #[derive(Deserialize)]
 struct Repository {
@@ -47,12 +53,8 @@ pub async fn lacks(repo: &Rest, remote: &GitRemote) -> Result<Vec<Lack>> {
     let writes = permissions.push && token_pushes;
     // The scope is checked before the comment, of which there is none with this id, is looked for.
     let edit = repo.write(Method::PATCH, "/issues/comments/0", json!({ "body": "-" })).await?;
-    is_answered(edit.check())?;
-    let reads_rights = permissions.admin
-        || match access::is_deducible(repo).await {
-            Err(ForgeError::Refused(_) | ForgeError::NotFound(_)) => false,
-            settled => settled?,
-        };
+    if_answered(edit.check())?;
+    let reads_rights = permissions.admin || if_answered(access::is_deducible(repo).await)? == Some(true);
     let to_write = "write access, and the scope `write:repository`";
     Ok(lacking([
         (Right::Read, fetches, "read access to the code, and the scope `write:repository`"),

@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::connection::Connection;
 use crate::forge::github_like::RepoApi;
 use crate::forge::github_like::wire::Hook;
-use crate::forge::rest::{Rest, if_found, or_lacking};
-use crate::forge::setup::{is_answered, lacking};
+use crate::forge::rest::{Rest, if_answered, if_found, or_lacking};
+use crate::forge::setup::lacking;
 use crate::forge::{ForgeError, GitRemote, Lack, Result, Right, Webhook};
 use crate::model::{Repo, User};
 
@@ -77,17 +77,18 @@ fn as_admin<T>(result: Result<T>) -> Result<T> {
 pub async fn lacks(api: &RepoApi, remote: &GitRemote, bot: &User) -> Result<Vec<Lack>> {
     let is_forbidden = async |path: &str, body: Value| {
         let reply = api.rest.post(path, body).await?;
-        is_answered(reply.check())?;
+        if_answered(reply.check())?;
         Ok::<_, ForgeError>(matches!(reply.status(), StatusCode::FORBIDDEN | StatusCode::NOT_FOUND))
     };
     let (fetches, pushes) = remote.admits().await?;
     let comments = !is_forbidden("/issues", json!({ "title": "" })).await?;
     let sets_statuses = !is_forbidden(&format!("/statuses/{}", "0".repeat(40)), json!({ "state": "pending" })).await?;
+    let reads_rights = if_answered(api.can_write(bot).await)?.is_some();
     Ok(lacking([
         (Right::Read, fetches, "the permission Contents (read)"),
         (Right::Comment, comments, "the permissions Issues (write) and Pull requests (write)"),
         (Right::SetStatuses, sets_statuses, "write access, and the permission Commit statuses (write)"),
-        (Right::ReadRights, is_answered(api.can_write(bot).await)?, "write access, and the permission Metadata (read)"),
+        (Right::ReadRights, reads_rights, "write access, and the permission Metadata (read)"),
         (Right::Push, pushes, "write access, and the permission Contents (write)"),
     ]))
 }

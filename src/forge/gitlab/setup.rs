@@ -6,9 +6,9 @@ use serde_json::{Map, Value, json};
 
 use super::members;
 use super::webhook::SIGNING_PREFIX;
-use crate::forge::rest::{Rest, or_lacking};
+use crate::forge::rest::{Rest, if_answered, or_lacking};
 use crate::forge::setup::{lacking, replace_webhook};
-use crate::forge::{ForgeError, GitRemote, Lack, Result, Right, Webhook};
+use crate::forge::{GitRemote, Lack, Result, Right, Webhook};
 use crate::model::User;
 
 const PUSHES: &str = "push_events";
@@ -63,11 +63,9 @@ pub async fn ensure_webhook(project: &Rest, url: &str, secret: &SecretString) ->
 pub async fn lacks(api: &Rest, project: &Rest, remote: &GitRemote, bot: &User) -> Result<Vec<Lack>> {
     let (fetches, pushes) = remote.admits().await?;
     let member = members::find(project, bot).await?;
-    let token_writes = match api.get::<Token>("/personal_access_tokens/self").await {
-        // An OAuth token, or an old GitLab, does not say.
-        Err(ForgeError::NotFound(_) | ForgeError::Refused(_)) => true,
-        token => token?.scopes.iter().any(|scope| scope == "api"),
-    };
+    // An OAuth token, or an old GitLab, does not say.
+    let token = if_answered(api.get::<Token>("/personal_access_tokens/self").await)?;
+    let token_writes = token.is_none_or(|token| token.scopes.iter().any(|scope| scope == "api"));
     let develops = member.as_ref().is_some_and(|member| member.can_write());
     let remedy = "the role Developer, and the scope `api`";
     Ok(lacking([

@@ -195,10 +195,15 @@ pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// Turns "missing", "hidden" and "forbidden" alike into a refusal that says what to mend.
-pub fn or_lacking<T>(result: Result<T>, remedy: impl FnOnce() -> String) -> Result<T> {
+/// For a question that furrow may not be allowed: `None` is "missing", "hidden" and "forbidden" alike.
+pub fn if_answered<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
-        Err(ForgeError::NotFound(_) | ForgeError::Refused(_)) => Err(ForgeError::Refused(remedy())),
-        settled => settled,
+        Err(ForgeError::Refused(_)) => Ok(None),
+        other => if_found(other),
     }
+}
+
+/// As [`if_answered`], but no answer is a refusal that says what to mend.
+pub fn or_lacking<T>(result: Result<T>, remedy: impl FnOnce() -> String) -> Result<T> {
+    if_answered(result)?.ok_or_else(|| ForgeError::Refused(remedy()))
 }
