@@ -5,7 +5,7 @@ use globset::Glob;
 use serde::Deserialize;
 
 use crate::forge::github_like::RepoApi;
-use crate::forge::github_like::wire::{self, Check, Verdict};
+use crate::forge::github_like::wire::{Check, Verdict};
 use crate::forge::rest::encode_path;
 use crate::forge::{Result, obstacle};
 use crate::model::{Mergeability, Pull, PullNumber, PullState};
@@ -20,7 +20,7 @@ struct Branch {
 }
 
 pub async fn judge(api: &RepoApi, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
-    let pull: wire::Pull = api.rest.get(&format!("/pulls/{number}")).await?;
+    let pull = api.pull(number).await?;
     let conflict_free = pull.mergeable == Some(true);
     let pull = Pull::from(pull);
     if pull.state != PullState::Open {

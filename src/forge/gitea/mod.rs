@@ -93,8 +93,7 @@ impl Forge for Gitea {
     }
 
     async fn pull(&self, repo: &Repo, number: PullNumber) -> Result<Pull> {
-        let path = format!("/pulls/{number}");
-        self.of(repo).rest.get(&path).await.map(read_pull)
+        self.of(repo).pull(number).await.map(read_pull)
     }
 
     async fn pulls(&self, repo: &Repo, filter: PullFilter) -> Result<Vec<Pull>> {

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::connection::Connection;
 use crate::forge::github_like::RepoApi;
-use crate::forge::github_like::wire::{self, Check};
+use crate::forge::github_like::wire::Check;
 use crate::forge::rest::{Rest, encode_path, if_found};
 use crate::forge::{Result, obstacle};
 use crate::model::{Mergeability, Pull, PullNumber, PullState, Repo, Sha};
@@ -18,7 +18,7 @@ const REVIEW_DECISION: &str = "query($owner: String!, $name: String!, $number: I
 
 pub async fn judge(connection: &Connection, repo: &Repo, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
     let api = connection.repo_api(&repo.path).await?;
-    let mut pull: wire::Pull = api.rest.get(&format!("/pulls/{number}")).await?;
+    let mut pull = api.pull(number).await?;
     let state = pull.mergeable_state.take();
     let pull = Pull::from(pull);
     Ok(match state.as_deref() {

@@ -20,7 +20,7 @@ use tokio::sync::OnceCell;
 
 use self::connection::Connection;
 use super::delivery::Reading;
-use super::github_like::{RepoApi, TeamName, wire};
+use super::github_like::{RepoApi, TeamName};
 use super::rest::{encode, if_found, shorten};
 use super::{Forge, GitRemote, Lack, MergeQueues, PullFilter, QueueEntry, Result, Webhook};
 use crate::config::ForgeConfig;
@@ -101,15 +101,14 @@ impl Forge for GitHub {
     }
 
     async fn pull(&self, repo: &Repo, number: PullNumber) -> Result<Pull> {
-        let (api, path) = (self.of(repo).await?, format!("/pulls/{number}"));
-        let read = || async { api.rest.get::<wire::Pull>(&path).await.map(Pull::from) };
+        let api = self.of(repo).await?;
         for pause in NEW_PULL_PAUSES {
-            match if_found(read().await)? {
-                Some(pull) => return Ok(pull),
+            match if_found(api.pull(number).await)? {
+                Some(pull) => return Ok(pull.into()),
                 None => tokio::time::sleep(pause).await,
             }
         }
-        read().await
+        api.pull(number).await.map(Into::into)
     }
 
     async fn pulls(&self, repo: &Repo, filter: PullFilter) -> Result<Vec<Pull>> {

@@ -31,6 +31,10 @@ impl RepoApi {
         self.rest.get::<wire::Repo>("").await.map(Into::into)
     }
 
+    pub async fn pull(&self, number: PullNumber) -> Result<wire::Pull> {
+        self.rest.get(&format!("/pulls/{number}")).await
+    }
+
     /// `latest_first` is the query that sorts by the time of the last update.
     pub async fn pulls(&self, filter: PullFilter, latest_first: &str) -> Result<Vec<wire::Pull>> {
         match filter {
