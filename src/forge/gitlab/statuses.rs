@@ -21,7 +21,7 @@ const LOCK_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_s
 /// How long GitLab gets to start a fresh commit's pipeline.
 const PIPELINE_GRACE: Duration = Duration::from_secs(1);
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Target<'a> {
     Pipeline(u64),
     /// The newest pipeline of this branch, or else a new one.

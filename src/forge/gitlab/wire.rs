@@ -221,7 +221,7 @@ impl From<Issue> for model::Issue {
 #[derive(Deserialize)]
 pub struct Job {
     pub name: String,
-    pub status: String,
+    status: String,
     pub pipeline_id: Option<u64>,
     allow_failure: Option<bool>,
 }

@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::Response;
-use crate::forge::delivery::header;
 use crate::forge::{ForgeError, Result};
 
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
@@ -73,7 +72,7 @@ fn is_rate_limit(response: &Response) -> bool {
 }
 
 fn stated_wait(response: &Response) -> Option<Duration> {
-    let number = |name| header(response.headers(), name)?.parse::<u64>().ok();
+    let number = |name: &str| response.headers().get(name)?.to_str().ok()?.parse::<u64>().ok();
     let until_reset = || {
         let now = Timestamp::now().as_second().unsigned_abs();
         let reset = number("x-ratelimit-reset")?;

@@ -26,7 +26,7 @@ impl Reply {
         self.response.status()
     }
 
-    pub fn ok(self) -> Result<Self> {
+    pub(super) fn ok(self) -> Result<Self> {
         self.check().map(|()| self)
     }
 
