@@ -93,8 +93,9 @@ impl Relay {
         }
         let Some(delays) = route.stormy_delays() else {
             for _ in 0..route.copies {
+                let Some(delivery) = self.request(&route, headers, body) else { break };
                 // The receiving end is gone only once the test is over.
-                let _ = self.address(&route, headers, body).map(|delivery| self.in_order.send(delivery).is_ok());
+                let _ = self.in_order.send(delivery);
             }
             return;
         };
@@ -102,13 +103,14 @@ impl Relay {
             let (relay, headers, body) = (self.clone(), headers.clone(), body.clone());
             tokio::spawn(async move {
                 tokio::time::sleep(delay).await;
-                let delivery = relay.address(&relay.route(), &headers, &body)?;
+                let delivery = relay.request(&relay.route(), &headers, &body)?;
                 delivery.send().await.ok()
             });
         }
     }
 
-    fn address(&self, route: &Route, headers: &HeaderMap, body: &Bytes) -> Option<reqwest::RequestBuilder> {
+    /// `None` while there is no receiver.
+    fn request(&self, route: &Route, headers: &HeaderMap, body: &Bytes) -> Option<reqwest::RequestBuilder> {
         Some(self.client.post(route.url.as_ref()?).headers(headers.clone()).body(body.clone()))
     }
 }

@@ -11,8 +11,8 @@ pub enum Fault {
 
 impl Host {
     /// Spoils the next `times` requests that match. Fakes only.
-    pub fn fail_next(&self, method: impl AsRef<str>, path_contains: &str, fault: Fault, times: usize) {
-        self.fake().fail_next(method.as_ref(), path_contains, fault, times);
+    pub fn fail_next(&self, method: &str, path_contains: &str, fault: Fault, times: usize) {
+        self.fake().fail_next(method, path_contains, fault, times);
     }
 
     /// How often each later webhook arrives: 0 loses it, 2 doubles it.

@@ -78,13 +78,6 @@ impl Fake {
         self.model().weather.requests.iter().filter(is_such).count()
     }
 
-    /// Every request so far but git's, as a method and a path.
-    pub fn api_calls(&self) -> Vec<String> {
-        let model = self.model();
-        let calls = model.weather.requests.iter().filter(|(_, path)| path.contains("/api/"));
-        calls.map(|(method, path)| format!("{method} {path}")).collect()
-    }
-
     pub(super) async fn handle(&self, call: Call) -> Response {
         let mut health = {
             let weather = &mut self.model().weather;
