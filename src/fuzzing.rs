@@ -91,6 +91,7 @@ fn server(input: &[u8]) -> bool {
     }
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, input).unwrap();
+    // Wording the error is under test too.
     ServerConfig::load(file.path()).map_err(|error| error.to_string()).is_ok()
 }
 
