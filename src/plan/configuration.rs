@@ -27,12 +27,6 @@ struct Provider {
     module_address: String,
 }
 
-/// What a plan keeps of its configuration as a whole.
-#[derive(Clone)]
-pub struct Traits {
-    pub has_module_providers: bool,
-}
-
 /// A managed object in the state. Not redacted.
 #[derive(Clone)]
 pub struct Object {
@@ -104,8 +98,8 @@ impl Configuration<'_> {
         self.root_module.add_secrets(variables, secrets)
     }
 
-    pub fn traits(&self) -> Traits {
-        Traits { has_module_providers: self.provider_config.values().any(|one| !one.module_address.is_empty()) }
+    pub fn has_module_providers(&self) -> bool {
+        self.provider_config.values().any(|one| !one.module_address.is_empty())
     }
 
     pub fn into_arguments(self) -> Arguments {

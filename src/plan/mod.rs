@@ -36,7 +36,8 @@ pub struct Plan {
     changes: Vec<Change>,
     unchanged: Vec<Change>,
     objects: Vec<Object>,
-    configuration: Option<configuration::Traits>,
+    has_configuration: bool,
+    has_module_providers: bool,
     drift: Vec<Change>,
     failed_checks: Vec<FailedCheck>,
     errored: bool,
@@ -75,12 +76,12 @@ impl Plan {
 
     /// Whether the source sets this argument of the change. A plan that does not say may set any.
     pub fn sets(&self, change: &Change, argument: &str) -> bool {
-        self.configuration.is_none() || change.configured.contains(argument)
+        !self.has_configuration || change.configured.contains(argument)
     }
 
     /// Whether a child module may hold a `provider` block.
     pub fn has_module_providers(&self) -> bool {
-        self.configuration.as_ref().is_some_and(|traits| traits.has_module_providers)
+        self.has_module_providers
     }
 
     /// What the engine found changed outside the code since the last apply.
@@ -117,7 +118,7 @@ impl Plan {
         self.partial
     }
 
-    /// Whether it starts from objects that exist already, be they changed, imported or left alone.
+    /// Whether it starts from managed objects that exist already, be they changed, imported or left alone.
     pub fn finds_objects(&self) -> bool {
         self.finds_objects
     }

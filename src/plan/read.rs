@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::Counts;
 use super::configuration::{Arguments, Configuration, Named, Snapshot};
 use super::{Action, Change, FailedCheck, Kind, Plan, PlanError, Reason, Secrets, Step, digest, input};
 
@@ -111,17 +110,16 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     };
     input::check_version(&outline.format_version)?;
 
-    let mut reader = Reader { secrets: known.clone(), arguments: Arguments::new(), unchanged: Vec::new() };
+    let mut reader = Reader { secrets: known.clone(), ..Reader::default() };
     outline.add_secrets(&mut reader.secrets).map_err(|error| PlanError::malformed("a sensitive value", &error))?;
     let outputs = reader.outputs(&outline)?;
-    let configuration = outline.configuration.as_ref().map(Configuration::traits);
+    let has_configuration = outline.configuration.is_some();
+    let has_module_providers = outline.configuration.as_ref().is_some_and(Configuration::has_module_providers);
     reader.arguments = outline.configuration.unwrap_or_default().into_arguments();
 
-    let entries = outline.resource_changes.iter().flatten().count();
     let mut changes = reader.list("resource_changes", outline.resource_changes, resource)?;
-    let unchanged = std::mem::take(&mut reader.unchanged);
-    let counts: Counts = changes.iter().map(Change::counts).sum();
-    let finds_objects = entries > counts.create + counts.read;
+    // The drift goes through the same reader, and must add to neither.
+    let (unchanged, finds_objects) = (std::mem::take(&mut reader.unchanged), reader.finds_objects);
     if outline.format_version.starts_with('1') {
         mark_teardown(&mut changes);
     }
@@ -134,7 +132,8 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
         changes,
         unchanged,
         objects: outline.prior_state.map(|state| state.values.objects()).unwrap_or_default(),
-        configuration,
+        has_configuration,
+        has_module_providers,
         drift,
         failed_checks: outline.checks.into_iter().flatten().flat_map(Check::failures).collect(),
         errored,
@@ -166,10 +165,12 @@ impl Outline<'_> {
     }
 }
 
+#[derive(Default)]
 struct Reader {
     secrets: Secrets,
     arguments: Arguments,
     unchanged: Vec<Change>,
+    finds_objects: bool,
 }
 
 impl Reader {
@@ -214,6 +215,7 @@ impl Reader {
         if let Some(configured) = self.arguments.get(&change.block_address()) {
             change.configured = configured.clone();
         }
+        self.finds_objects |= change.kind == Kind::Resource && change.action != Action::Create;
         if change.is_no_op() {
             if change.kind == Kind::Resource && change.address.contains('[') {
                 self.unchanged.push(change);
