@@ -113,7 +113,8 @@ impl File {
     }
 
     pub fn is_override(&self) -> bool {
-        let stem = paths::split(&self.path).1.split(".t").next().unwrap_or_default();
+        let name = paths::split(&self.path).1.trim_end_matches(".json");
+        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
         stem == "override" || stem.ends_with("_override")
     }
 
@@ -224,6 +225,22 @@ impl Hop {
         match &self.into {
             Part::Index(index) => Some(index),
             _ => None,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::File;
+
+    #[test]
+    fn an_override_is_known_by_the_end_of_its_name() {
+        let is_override = |path: &str| File::new(path.to_owned(), Vec::new()).is_override();
+        for path in ["override.tf", "app/a_override.tofu", "a_override.tf.json", "db.test_override.tf"] {
+            assert!(is_override(path), "{path}");
+        }
+        for path in ["main.tf", "nooverride.tf", "a_override/main.tf", "override.test.tf"] {
+            assert!(!is_override(path), "{path}");
         }
     }
 }
