@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::family::{self, Family};
-use super::hcl::Patch;
 use super::leaves::{Leaves, argument, differ_beyond_digits};
 use super::moves::{self, Move};
+use super::patch::Patch;
 use super::prose::{agreeing, finding, list};
 use super::{Explained, Lab, Scene};
 use crate::model::{Finding, FindingKind, Fix};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::address::Address;
 use super::evidence::{destroys, object_changes, origin};
-use super::hcl::Patch;
+use super::patch::Patch;
 use super::prose::{agreeing, finding, list};
 use super::{Explained, Lab, Scene, Source};
 use crate::model::{Finding, FindingKind, Fix, Prose};

@@ -19,6 +19,7 @@ mod leaves;
 mod lost_protection;
 mod missing_provider;
 mod moves;
+mod patch;
 mod picture;
 mod protected;
 mod provider_in_module;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::address::Address;
-use super::hcl::Patch;
+use super::patch::Patch;
 use super::source::{Module, Source};
 use crate::plan::{Action, Plan};
 
@@ -44,7 +44,7 @@ pub fn write(moves: &[Move], comment: &str, source: &Source, patch: &mut Patch) 
 
 fn place(text: &str, beside: &str, module: &Module, patch: &mut Patch) {
     match module.block(beside).filter(|(file, _)| file.is_editable()) {
-        Some((file, block)) => patch.add_after(file, block, text),
+        Some((file, block)) => patch.splice(file, [file.add_after(block, text)]),
         None => patch.append(&module.path("moved.tf"), text),
     }
 }

@@ -5,7 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use super::uses::Use;
 use crate::findings::Source;
 use crate::findings::address::Address;
-use crate::findings::hcl::{Attribute, Block, Expr, File, Form, Patch, Splice, spliced};
+use crate::findings::hcl::{Attribute, Block, Expr, File, Form, Splice, spliced};
+use crate::findings::patch::Patch;
 use crate::model::FileEdit;
 
 pub const FLAG: &str = "create_before_destroy";

@@ -3,15 +3,15 @@
 //! An edit replaces stretches of that text, so all else keeps its formatting and comments. Only
 //! `parse` speaks to hcl-edit.
 
+mod edit;
 mod json;
 mod parse;
-mod patch;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
-pub use patch::{Patch, Splice, attribute_lines, quoted, spliced};
+pub use edit::{Splice, attribute_lines, quoted, spliced};
 
 use crate::paths;
 

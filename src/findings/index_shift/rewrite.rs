@@ -5,7 +5,8 @@
 use std::collections::BTreeMap;
 
 use super::counted::{Counted, element_of, position_hop};
-use crate::findings::hcl::{Block, Expr, File, Form, Hop, Part, Patch, Splice, spliced};
+use crate::findings::hcl::{Block, Expr, File, Form, Hop, Part, Splice, spliced};
+use crate::findings::patch::Patch;
 use crate::findings::source::Module;
 
 /// What gives each item of a list its key.

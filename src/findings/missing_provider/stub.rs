@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::findings::Source;
-use crate::findings::hcl::{Attribute, File, Patch, Span, attribute_lines, quoted};
+use crate::findings::hcl::{Attribute, File, Span, attribute_lines, quoted};
+use crate::findings::patch::Patch;
 use crate::findings::source::Module;
 use crate::model::FileEdit;
 use crate::paths;

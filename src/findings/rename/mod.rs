@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use self::pairs::Pair;
 use super::evidence::object_changes;
-use super::hcl::Patch;
+use super::patch::Patch;
 use super::prose::{agreeing, finding, list};
 use super::{Explained, Lab, Scene, moves};
 use crate::model::{Finding, FindingKind, Fix};

@@ -1,73 +1,10 @@
 //! Edits to the text of files, laid out as `fmt` would lay them out.
 
-use std::collections::BTreeMap;
-
 use super::{Attribute, Block, File, Span, uses_crlf};
-use crate::findings::Source;
 use crate::model::FileEdit;
 
 /// A stretch of text, and what takes its place.
 pub type Splice = (Span, String);
-
-pub struct Patch<'a> {
-    source: &'a Source,
-    /// By path. A file that is not in the source is new.
-    splices: BTreeMap<String, Vec<Splice>>,
-}
-
-impl<'a> Patch<'a> {
-    pub fn new(source: &'a Source) -> Self {
-        Self { source, splices: BTreeMap::new() }
-    }
-
-    pub fn splice(&mut self, file: &File, splices: impl IntoIterator<Item = Splice>) {
-        self.splices.entry(file.path.clone()).or_default().extend(splices);
-    }
-
-    /// Adds a top-level block, which ends in a newline, right after another.
-    pub fn add_after(&mut self, file: &File, block: &Block, text: &str) {
-        let at = file.line_end(block.span.end);
-        self.splice(file, [(at..at, format!("\n\n{}", text.trim_end()))]);
-    }
-
-    /// Adds a top-level block at the end of a file, which is made if need be.
-    pub fn append(&mut self, path: &str, text: &str) {
-        let file = self.source.file(path);
-        let (path, old) = file.map_or((path, ""), |file| (&file.path, &file.text));
-        let splices = self.splices.entry(path.to_owned()).or_default();
-        let end = old.len()..old.len();
-        let last = splices.iter().rfind(|(span, _)| *span == end).map_or(old, |(_, added)| added);
-        let gap = match last {
-            _ if last.is_empty() || last.ends_with("\n\n") => "",
-            _ if last.ends_with('\n') => "\n",
-            _ => "\n\n",
-        };
-        splices.push((end, format!("{gap}{}\n", text.trim_end())));
-    }
-
-    /// `None` if it changes nothing, or cannot be made cleanly.
-    pub fn finish(self) -> Option<Vec<FileEdit>> {
-        let mut edits = Vec::new();
-        for (path, splices) in self.splices.into_iter().filter(|(_, splices)| !splices.is_empty()) {
-            let file = self.source.file(&path);
-            let old = file.map_or("", |file| &file.text);
-            let mut after = spliced(old, 0..old.len(), splices)?;
-            let before = match file {
-                Some(file) => Some(file.original.clone()?),
-                None => None,
-            };
-            if before.as_deref().is_some_and(uses_crlf) {
-                after = after.replace('\n', "\r\n");
-            }
-            if before.as_ref().is_some_and(|text| text.starts_with('\u{feff}')) {
-                after.insert(0, '\u{feff}');
-            }
-            edits.push(FileEdit { path, before, after: Some(after) });
-        }
-        edits.retain(|edit| edit.before != edit.after);
-        (!edits.is_empty()).then_some(edits)
-    }
-}
 
 /// This span of the text, with the splices made. `None` if two of them overlap.
 pub fn spliced(text: &str, span: Span, mut splices: Vec<Splice>) -> Option<String> {
@@ -87,6 +24,26 @@ pub fn quoted(text: &str) -> String {
 }
 
 impl File {
+    /// The whole file with the splices made, and with the line ends and byte order mark that it had. `None` if it
+    /// is not editable, or if two splices overlap.
+    pub fn edited(&self, splices: Vec<Splice>) -> Option<FileEdit> {
+        let before = self.original.clone()?;
+        let mut after = spliced(&self.text, 0..self.text.len(), splices)?;
+        if uses_crlf(&before) {
+            after = after.replace('\n', "\r\n");
+        }
+        if before.starts_with('\u{feff}') {
+            after.insert(0, '\u{feff}');
+        }
+        Some(FileEdit { path: self.path.clone(), before: Some(before), after: Some(after) })
+    }
+
+    /// Adds a top-level block right after another.
+    pub fn add_after(&self, block: &Block, text: &str) -> Splice {
+        let at = self.line_end(block.span.end);
+        (at..at, format!("\n\n{}", text.trim_end()))
+    }
+
     /// Gives an attribute a new name, and keeps the equals signs around it in line if they were.
     pub fn rename(&self, block: &Block, attribute: &Attribute, name: &str) -> Vec<Splice> {
         let run = self.aligned_with(block, attribute);
