@@ -1,5 +1,7 @@
 //! The address of a resource or module, as the engine writes it. A key may hold dots and brackets.
 
+use crate::plan::block_address;
+
 pub struct Address<'a> {
     pub text: &'a str,
     /// The module calls, outermost first, and then the resource if there is one.
@@ -72,9 +74,15 @@ impl<'a> Address<'a> {
         self.steps[..step].iter().map(|step| step.name).collect()
     }
 
+    /// Each index in it, with the text that the index follows and the text that follows the index.
+    pub fn indexes(&self) -> impl Iterator<Item = (&'a str, usize, &'a str)> {
+        (0..self.steps.len())
+            .filter_map(|step| Some((self.up_to_name(step), self.steps[step].index()?, self.after(step))))
+    }
+
     /// The address of the block in the source, which has no keys.
     pub fn block(&self) -> String {
-        self.calls(self.steps.len()).join(".")
+        block_address(self.text)
     }
 
     /// Each address that takes this one in, from the outermost call to itself.

@@ -1,9 +1,8 @@
 //! What a plan's run left behind, and the sources that it is compared with.
 
-use super::address::Address;
 use super::{Observed, Source, state};
 use crate::model::{Engine, PlanTask};
-use crate::plan::{Action, Change, Diagnostic, Events, Kind, Plan, Secrets, State};
+use crate::plan::{Diagnostic, Events, Plan, Secrets, State};
 
 pub struct Evidence {
     /// A plan that failed may still have one, which is marked as errored.
@@ -69,8 +68,10 @@ impl Evidence {
 }
 
 impl<'a> Scene<'a> {
-    pub fn empty(engine: Engine) -> Self {
-        Self { plan: None, diagnostics: &[], resources: &[], task: None, engine, source: None, before: None }
+    /// Plan JSON does not say which engine made it.
+    pub fn of_plan(plan: &'a Plan) -> Self {
+        let engine = Engine::Tofu;
+        Self { plan: Some(plan), diagnostics: &[], resources: &[], task: None, engine, source: None, before: None }
     }
 
     /// The plan, if it did not fail.
@@ -82,23 +83,4 @@ impl<'a> Scene<'a> {
     pub fn errors(&self, summary: &'static str) -> impl Iterator<Item = &'a str> {
         self.diagnostics.iter().filter(move |one| one.summary == summary).map(|one| one.detail.as_str())
     }
-}
-
-/// The changes to managed objects, but for those left over from a failed replacement.
-pub(super) fn object_changes(plan: &Plan) -> impl Iterator<Item = &Change> {
-    plan.changes().iter().filter(|change| change.kind == Kind::Resource && change.deposed.is_none())
-}
-
-pub(super) fn with_action(plan: &Plan, action: Action) -> impl Iterator<Item = &Change> {
-    object_changes(plan).filter(move |change| change.action == action)
-}
-
-/// Whether the plan deletes or replaces an object.
-pub(super) fn destroys(change: &Change) -> bool {
-    change.action == Action::Delete || change.action.is_replacement()
-}
-
-/// Where the state has the object, before any move.
-pub(super) fn origin(change: &Change) -> Address<'_> {
-    Address::parse(change.previous_address.as_ref().unwrap_or(&change.address))
 }

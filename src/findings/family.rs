@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::address::Address;
-use super::evidence::object_changes;
+use super::changes::object_changes;
 use crate::plan::{Action, Change, Plan};
 
 /// The instances of one counted block, in one module instance.
@@ -24,10 +24,8 @@ pub struct Member<'a> {
 pub fn all(plan: &Plan) -> Vec<Family<'_>> {
     let mut families: BTreeMap<&str, BTreeMap<usize, Vec<Member>>> = BTreeMap::new();
     for change in object_changes(plan).chain(plan.unchanged()).filter(|change| change.address.contains('[')) {
-        let address = Address::parse(&change.address);
-        for (step, index) in (0..address.steps.len()).filter_map(|step| Some((step, address.steps[step].index()?))) {
-            let slot = families.entry(address.up_to_name(step)).or_default().entry(index).or_default();
-            slot.push(Member { suffix: address.after(step), change });
+        for (family, index, suffix) in Address::parse(&change.address).indexes() {
+            families.entry(family).or_default().entry(index).or_default().push(Member { suffix, change });
         }
     }
     let all = families.into_iter().map(|(address, slots)| Family { address, slots });

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use super::changes::rewrites;
 use super::family::{self, Family};
 use super::leaves::{Leaves, argument, differ_beyond_digits};
 use super::moves::{self, Move};
@@ -53,8 +54,7 @@ fn fillings(plan: &Plan, family: &Family) -> Vec<(usize, usize)> {
     }
     // What the pull request changes in the other instances, it changes in this one too.
     let mut edited = HashSet::new();
-    let rewritten = family.slots.values().flatten();
-    for member in rewritten.filter(|one| one.change.action == Action::Update || one.change.action.is_replacement()) {
+    for member in family.slots.values().flatten().filter(|member| rewrites(member.change)) {
         let values = member.change.values();
         let (before, after) = (Leaves::of(&values.before), Leaves::of(&values.after));
         edited.extend(after.differences(&before).map(|path| (member.suffix, path.to_owned())));

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::address::Address;
-use super::evidence::{destroys, object_changes, origin};
+use super::changes::{destroys, object_changes, origin};
 use super::patch::Patch;
 use super::prose::{agreeing, finding, list};
 use super::{Explained, Lab, Scene, Source};

@@ -8,6 +8,7 @@
 mod prose;
 
 mod address;
+mod changes;
 mod destroy_order;
 mod evidence;
 mod family;
@@ -38,7 +39,7 @@ pub use source::Source;
 
 use self::evidence::Scene;
 use self::lab::Lab;
-use crate::model::{Engine, Finding, FindingKind, Insight, Prose};
+use crate::model::{Finding, FindingKind, Insight, Prose};
 use crate::plan::{Plan, Secrets};
 use crate::report::markdown;
 
@@ -47,7 +48,7 @@ type Explained = HashSet<String>;
 
 type Hazard = fn(&Scene, &mut Explained, &mut Lab) -> Option<Finding>;
 
-/// The order is that of [`Explained`].
+/// The order matters: a change belongs to the first hazard that explains it.
 const HAZARDS: [(FindingKind, Hazard); 8] = [
     (FindingKind::MissingProvider, missing_provider::find),
     (FindingKind::Protected, protected::find),
@@ -67,8 +68,7 @@ struct Note {
 
 /// What plan JSON alone supports.
 pub fn of_plan(plan: &Plan) -> Insight {
-    let scene = Scene { plan: Some(plan), ..Scene::empty(Engine::Tofu) };
-    Insight { needs_proof: false, ..examine(&scene, Lab::without_engine(plan.secrets())) }
+    Insight { needs_proof: false, ..examine(&Scene::of_plan(plan), Lab::without_engine(plan.secrets())) }
 }
 
 /// What can be said without starting an engine.
@@ -78,9 +78,9 @@ pub fn inspect(evidence: &Evidence) -> Insight {
 
 /// All that can be said. `None` if the evidence is not that of a plan with something to prove.
 pub fn prove(evidence: &Evidence, bench: &mut dyn FnMut(&Trial) -> Observed) -> Option<Insight> {
-    let insight = examine(&evidence.scene(), Lab::new(bench, &evidence.secrets));
-    let has_plan = evidence.plan.as_ref().is_some_and(|plan| !plan.errored());
-    (has_plan || !insight.findings.is_empty()).then_some(insight)
+    let scene = evidence.scene();
+    let insight = examine(&scene, Lab::new(bench, &evidence.secrets));
+    (scene.sound_plan().is_some() || !insight.findings.is_empty()).then_some(insight)
 }
 
 fn examine(scene: &Scene, mut lab: Lab) -> Insight {
@@ -102,7 +102,7 @@ fn examine(scene: &Scene, mut lab: Lab) -> Insight {
     let notes: Vec<Note> =
         [targets::taken_along(scene), new_flags, missing_provider::stubs(scene)].into_iter().flatten().collect();
     let paragraph = |prose: &Prose| prose.render(|code| markdown::code(&secrets.redact(code)));
-    let pictured = scene.plan.filter(|_| !ignores(FindingKind::DestroyOrder));
+    let pictured = scene.sound_plan().filter(|_| !ignores(FindingKind::DestroyOrder));
     Insight {
         findings,
         notes: notes.iter().map(|note| paragraph(&note.now)).collect(),

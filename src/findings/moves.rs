@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use super::address::Address;
+use super::changes::{destroys_less, with_action};
 use super::patch::Patch;
 use super::source::{Module, Source};
 use crate::plan::{Action, Plan};
@@ -51,14 +52,9 @@ fn place(text: &str, beside: &str, module: &Module, patch: &mut Patch) {
 
 /// Whether `fixed` creates and destroys less than `now`, and deletes nothing that it moved.
 pub fn spare_objects(now: &Plan, fixed: &Plan) -> bool {
-    let (before, after) = (now.counts(), fixed.counts());
-    let loses_one = |plan: &Plan| {
-        plan.changes()
-            .iter()
-            .filter(|change| change.action == Action::Delete && change.previous_address.is_some())
-            .count()
-    };
-    after.delete + after.replace < before.delete + before.replace
-        && after.create < before.create
-        && loses_one(fixed) <= loses_one(now)
+    let moved_and_deleted =
+        |plan: &Plan| with_action(plan, Action::Delete).filter(|change| change.previous_address.is_some()).count();
+    destroys_less(now, fixed)
+        && fixed.counts().create < now.counts().create
+        && moved_and_deleted(fixed) <= moved_and_deleted(now)
 }

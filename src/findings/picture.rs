@@ -5,15 +5,14 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use super::address::Address;
-use super::evidence::{destroys, object_changes};
+use super::changes::{destroys, object_changes};
 use crate::model::DestroyOrder;
-use crate::plan::{Action, Plan, Secrets};
+use crate::plan::{Action, Plan, Secrets, block_address};
 
 const MOST_BLOCKS: usize = 12;
 
 pub fn of(plan: &Plan, secrets: &Secrets) -> Option<DestroyOrder> {
-    let doomed: Vec<_> = object_changes(plan).filter(|change| destroys(change) && !plan.errored()).collect();
+    let doomed: Vec<_> = object_changes(plan).filter(|change| destroys(change)).collect();
     let mut sizes: BTreeMap<String, usize> = BTreeMap::new();
     doomed.iter().for_each(|change| *sizes.entry(change.block_address()).or_default() += 1);
 
@@ -21,7 +20,7 @@ pub fn of(plan: &Plan, secrets: &Secrets) -> Option<DestroyOrder> {
     let addresses: HashSet<&String> = doomed.iter().map(|change| &change.address).collect();
     let mut before: BTreeSet<(&str, &str)> = BTreeSet::new();
     for object in plan.objects().iter().filter(|object| addresses.contains(&object.address)) {
-        let (own, _) = sizes.get_key_value(&Address::parse(&object.address).block())?;
+        let (own, _) = sizes.get_key_value(&block_address(&object.address))?;
         let needed = object.depends_on.iter().filter(|other| *other != own && sizes.contains_key(*other));
         before.extend(needed.map(|other| (own.as_str(), other.as_str())));
     }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::evidence::object_changes;
+use super::changes::object_changes;
 use super::prose::{agreeing, finding, list};
 use super::{Explained, Lab, Scene};
 use crate::model::{Finding, FindingKind};

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
-use super::address::Address;
+use crate::plan::block_address;
 
 /// A managed resource with all its instances, in one module instance.
 #[derive(Default, Deserialize)]
@@ -38,7 +38,7 @@ impl Resource {
     }
 
     fn block(&self) -> String {
-        Address::parse(&self.address()).block()
+        block_address(&self.address())
     }
 
     /// The addresses of blocks, direct dependencies or not.

@@ -1,7 +1,7 @@
 //! Warns when a targeted destroy takes along objects that it does not name.
 
 use super::address::Address;
-use super::evidence::with_action;
+use super::changes::with_action;
 use super::prose::{agreeing, list};
 use super::{Note, Scene};
 use crate::plan::Action;

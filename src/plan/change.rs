@@ -171,21 +171,8 @@ impl Change {
         Ok(Values { before, after })
     }
 
-    /// The address of the block in the source: this address without any index or key.
     pub fn block_address(&self) -> String {
-        let mut block = String::with_capacity(self.address.len());
-        let (mut in_brackets, mut in_quotes) = (false, false);
-        let mut chars = self.address.chars();
-        while let Some(c) = chars.next() {
-            match c {
-                '\\' if in_quotes => drop(chars.next()),
-                '"' => in_quotes = !in_quotes,
-                '[' | ']' if !in_quotes => in_brackets = c == '[',
-                _ if !in_brackets => block.push(c),
-                _ => {}
-            }
-        }
-        block
+        block_address(&self.address)
     }
 
     /// Whether the engine lists it only for completeness.
@@ -218,6 +205,23 @@ impl Change {
         }
         counts
     }
+}
+
+/// The address of the block in the source: this address without any index or key.
+pub fn block_address(address: &str) -> String {
+    let mut block = String::with_capacity(address.len());
+    let (mut in_brackets, mut in_quotes) = (false, false);
+    let mut chars = address.chars();
+    while let Some(c) = chars.next() {
+        match c {
+            '\\' if in_quotes => drop(chars.next()),
+            '"' => in_quotes = !in_quotes,
+            '[' | ']' if !in_quotes => in_brackets = c == '[',
+            _ if !in_brackets => block.push(c),
+            _ => {}
+        }
+    }
+    block
 }
 
 /// `terraform_data` copies its input to its output, and loses the marks on the way.

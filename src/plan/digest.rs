@@ -25,7 +25,8 @@ pub fn fingerprint(change: &Change, values: &Values) -> [u8; 32] {
     hash.finalize().into()
 }
 
-/// Covers what the change does, and nothing that only says which object it is done to.
+/// Covers what the change does, and nothing that only says which object it is done to. It is never stored,
+/// so it may lean on `Debug`.
 pub fn likeness(change: &Change, values: &Values) -> [u8; 32] {
     let Change { type_name, action, reason, previous_address, import_id, replace_paths, .. } = change;
     let name = (change.kind != Kind::Resource).then_some(&change.name);

@@ -22,7 +22,7 @@ mod value;
 
 use std::fmt;
 
-pub use change::{Action, Change, Kind, Reason, Step, Values};
+pub use change::{Action, Change, Kind, Reason, Step, Values, block_address};
 pub use configuration::Object;
 pub use counts::Counts;
 pub use events::{Diagnostic, Events, Severity};

@@ -13,15 +13,18 @@ use self::first_step::FLAG;
 use self::graph::Graph;
 use self::uses::Use;
 use super::address::Address;
-use super::evidence::{object_changes, with_action};
+use super::changes::{destroys_less, object_changes, with_action};
 use super::prose::{agreeing, finding, list};
 use super::{Explained, Lab, Note, Scene, Trial, state};
 use crate::model::{Finding, FindingKind, Fix, Prose};
-use crate::plan::{Action, Plan};
+use crate::plan::{Action, Plan, block_address};
 
 pub fn find(scene: &Scene, explained: &mut Explained, lab: &mut Lab) -> Option<Finding> {
     let plan = scene.sound_plan()?;
-    let mut uses = Some(uses::all(plan, explained)).filter(|uses| !uses.is_empty())?;
+    let mut uses = uses::all(plan, explained);
+    if uses.is_empty() {
+        return None;
+    }
     // A safe plan and an unsafe one have the same JSON.
     let observed = lab.run(&Trial::Graph);
     let graph = Graph::read(&observed.graph?);
@@ -66,8 +69,7 @@ fn fix(scene: &Scene, plan: &Plan, uses: &[Use], state: &[u8], lab: &mut Lab) ->
     );
     let doomed: HashSet<&String> = uses.iter().map(|one| &one.doomed.address).collect();
     let fix = lab.prove(Some(plan), step.edits, summary, |first| {
-        let (now, then) = (plan.counts(), first.counts());
-        then.delete + then.replace < now.delete + now.replace
+        destroys_less(plan, first)
             && !object_changes(first).any(|change| change.is_destructive() && doomed.contains(&change.address))
     })?;
     let state = state::with_create_before_destroy(state, &step.flagged.into_iter().collect())?;
@@ -81,8 +83,7 @@ pub fn new_flags(scene: &Scene) -> Option<Note> {
     let source = scene.source.filter(|source| scene.task.is_some_and(|task| !task.destroy) && source.mentions(FLAG))?;
     // With the removal in the same plan, the flag is either too late or recorded already.
     let shrinking: HashSet<String> = with_action(plan, Action::Delete).map(|change| change.block_address()).collect();
-    let existing: BTreeSet<String> =
-        plan.objects().iter().map(|object| Address::parse(&object.address).block()).collect();
+    let existing: BTreeSet<String> = plan.objects().iter().map(|object| block_address(&object.address)).collect();
     let is_new = |block: &&String| {
         let address = Address::parse(block);
         !shrinking.contains(*block) && source.has_flag(&address, FLAG) && !before.has_flag(&address, FLAG)

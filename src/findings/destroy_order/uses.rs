@@ -1,11 +1,11 @@
 //! Finds the updates that let go of an object which the same plan deletes.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use aho_corasick::AhoCorasick;
 
 use crate::findings::Explained;
-use crate::findings::evidence::with_action;
+use crate::findings::changes::{dependencies, with_action};
 use crate::findings::leaves::{Leaves, argument};
 use crate::plan::{Action, Change, Plan};
 
@@ -23,10 +23,10 @@ pub struct Use<'a> {
 /// A user depends on the doomed object's block, and holds one of its values, such as its id, that
 /// it will no longer hold.
 pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Use<'a>> {
-    let depends_on: HashMap<&String, &[String]> =
-        plan.objects().iter().map(|one| (&one.address, &*one.depends_on)).collect();
-    let users: Vec<_> =
-        with_action(plan, Action::Update).filter_map(|user| Some((user, *depends_on.get(&user.address)?))).collect();
+    let depends_on = dependencies(plan);
+    let users: Vec<_> = with_action(plan, Action::Update)
+        .filter_map(|user| Some((user, *depends_on.get(user.address.as_str())?)))
+        .collect();
     let needed: HashSet<&String> = users.iter().flat_map(|(_, blocks)| *blocks).collect();
     let deleted = with_action(plan, Action::Delete).filter(|change| !explained.contains(&change.address));
     let doomed: Vec<(&Change, String)> =

@@ -9,7 +9,7 @@ use super::counted::{Counted, add_followers};
 use super::matching::Shift;
 use super::rewrite::{self, Conversion, Key};
 use crate::findings::address::Address;
-use crate::findings::evidence::{object_changes, with_action};
+use crate::findings::changes::{object_changes, with_action};
 use crate::findings::hcl::quoted;
 use crate::findings::leaves::is_a_name;
 use crate::findings::moves::{self, Move};
@@ -86,8 +86,8 @@ fn groups<'a>(source: &'a Source, shifts: &'a [Shift]) -> Vec<Group<'a>> {
 fn existing_indexes(plan: &Plan) -> HashMap<&str, BTreeSet<usize>> {
     let mut indexes: HashMap<&str, BTreeSet<usize>> = HashMap::new();
     for address in plan.objects().iter().map(|object| Address::parse(&object.address)) {
-        for (step, index) in address.steps.iter().enumerate().filter_map(|(at, step)| Some((at, step.index()?))) {
-            indexes.entry(address.up_to_name(step)).or_default().insert(index);
+        for (family, index, _) in address.indexes() {
+            indexes.entry(family).or_default().insert(index);
         }
     }
     indexes

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use crate::findings::changes::rewrites;
 use crate::findings::family::Family;
 use crate::findings::leaves::{Leaf, Leaves, argument, differ_beyond_digits, is_a_name};
-use crate::plan::{Action, Change, Plan};
+use crate::plan::{Change, Plan};
 
 /// A longer value is no name for an item.
 const LONGEST_LABEL: usize = 80;
@@ -15,7 +16,7 @@ pub struct Shift<'a> {
     pub mapping: BTreeMap<usize, usize>,
     old: Side<'a>,
     new: Side<'a>,
-    label: Option<(&'a str, String)>,
+    label: Option<Place<'a>>,
 }
 
 /// The objects at each index, by the rest of their address.
@@ -26,7 +27,7 @@ type Place<'a> = (&'a str, String);
 
 impl<'a> Shift<'a> {
     pub fn detect(plan: &Plan, family: Family<'a>) -> Option<Self> {
-        if !family.changes().any(|change| change.action == Action::Update || change.action.is_replacement()) {
+        if !family.changes().any(rewrites) {
             return None;
         }
         let (old, new) = sides(&family);

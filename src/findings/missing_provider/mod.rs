@@ -5,7 +5,7 @@ pub(super) mod stub;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::address::Address;
-use super::evidence::with_action;
+use super::changes::with_action;
 use super::prose::{agreeing, finding, list};
 use super::source::Module;
 use super::{Explained, Lab, Note, Scene};

@@ -7,7 +7,7 @@ mod widen;
 use std::collections::HashSet;
 
 use self::pairs::Pair;
-use super::evidence::object_changes;
+use super::changes::object_changes;
 use super::patch::Patch;
 use super::prose::{agreeing, finding, list};
 use super::{Explained, Lab, Scene, moves};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use super::likeness::{Likeness, Object, Repetition};
 use crate::findings::Explained;
 use crate::findings::address::Address;
-use crate::findings::evidence::with_action;
+use crate::findings::changes::{dependencies, with_action};
 use crate::plan::{Action, Change, Plan};
 
 /// How many deletions a creation is compared with, which keeps a large plan quick.
@@ -166,8 +166,7 @@ impl<'a> Matcher<'a> {
 
     /// An argument that is not known yet proves nothing, unless it comes from something that is renamed too.
     fn judge(&self, mut matches: Vec<Match>) -> Vec<Pair<'a>> {
-        let depends_on: HashMap<&str, &[String]> =
-            self.plan.objects().iter().map(|object| (object.address.as_str(), &*object.depends_on)).collect();
+        let depends_on = dependencies(self.plan);
         let needs = |old: usize| depends_on.get(self.old[old].address.text).copied().unwrap_or_default();
         let deleted: HashSet<String> = with_action(self.plan, Action::Delete).map(Change::block_address).collect();
         // Dependencies are listed with their own, so each comes before what needs it.

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::pairs::{Pair, last_difference};
 use crate::findings::address::Address;
-use crate::findings::evidence::with_action;
+use crate::findings::changes::with_action;
 use crate::findings::moves::Move;
 use crate::plan::{Action, Plan};
 

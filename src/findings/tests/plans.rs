@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 use super::{assert_says, comment, names};
 use crate::findings::of_plan;
 use crate::model::Insight;
-use crate::plan::{Plan, Secrets, fixtures};
+use crate::plan::{Plan, Secrets, block_address, fixtures};
 
 #[test]
 fn of_all_recorded_plans_only_the_subnets_have_a_finding() {
@@ -49,7 +49,7 @@ fn insight(before: &[(String, Json)], after: &[(String, Json)]) -> Insight {
             (Some(old), Some(new)) if ["zone", "cidr"].iter().any(|key| old[key] != new[key]) => "delete,create",
             _ => "update",
         };
-        let block = crate::findings::address::Address::parse(address).block();
+        let block = block_address(address);
         arguments.extend(new.map(|new| (block.clone(), new.clone())));
         let stored = |values: &Json| {
             let mut values = values.clone();

@@ -1,0 +1,41 @@
+//! The questions that several hazards ask of a plan's changes.
+
+use std::collections::HashMap;
+
+use super::address::Address;
+use crate::plan::{Action, Change, Kind, Plan};
+
+/// The changes to managed objects, but for those left over from a failed replacement.
+pub fn object_changes(plan: &Plan) -> impl Iterator<Item = &Change> {
+    plan.changes().iter().filter(|change| change.kind == Kind::Resource && change.deposed.is_none())
+}
+
+pub fn with_action(plan: &Plan, action: Action) -> impl Iterator<Item = &Change> {
+    object_changes(plan).filter(move |change| change.action == action)
+}
+
+/// Whether the plan deletes or replaces an object.
+pub fn destroys(change: &Change) -> bool {
+    change.action == Action::Delete || change.action.is_replacement()
+}
+
+/// Where the state has the object, before any move.
+pub fn origin(change: &Change) -> Address<'_> {
+    Address::parse(change.previous_address.as_ref().unwrap_or(&change.address))
+}
+
+/// Whether the plan updates or replaces an object, so that its address has values before and after.
+pub fn rewrites(change: &Change) -> bool {
+    change.action == Action::Update || change.action.is_replacement()
+}
+
+/// Whether `fixed` deletes or replaces fewer objects than `now`.
+pub fn destroys_less(now: &Plan, fixed: &Plan) -> bool {
+    let [before, after] = [now, fixed].map(Plan::counts).map(|counts| counts.delete + counts.replace);
+    after < before
+}
+
+/// The blocks that each existing object depends on, by its address.
+pub fn dependencies(plan: &Plan) -> HashMap<&str, &[String]> {
+    plan.objects().iter().map(|object| (object.address.as_str(), &*object.depends_on)).collect()
+}
