@@ -26,8 +26,13 @@ struct Matcher<'a> {
     equals: HashMap<u64, usize>,
 }
 
-/// Positions in [`Matcher::old`] and [`Matcher::new`].
-type Match = (usize, usize, Likeness);
+#[derive(Clone, Copy)]
+struct Match {
+    /// Positions in [`Matcher::old`] and [`Matcher::new`].
+    old: usize,
+    new: usize,
+    likeness: Likeness,
+}
 
 pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Pair<'a>> {
     let changes = |action| {
@@ -48,12 +53,13 @@ pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Pair<'a>> {
 }
 
 impl<'a> Matcher<'a> {
-    fn compare(&self, old: usize, new: usize) -> Likeness {
-        Likeness::between(self.plan, &self.old[old], &self.new[new])
+    fn compare(&self, old: usize, new: usize) -> Match {
+        Match { old, new, likeness: Likeness::between(self.plan, &self.old[old], &self.new[new]) }
     }
 
     /// Looks among the deletions that share the creation's rarest value.
     fn by_values(&self) -> Vec<Match> {
+        // Every object also holds the empty value, so that the last resort is to look among all of its type.
         let mut holders: HashMap<(&str, &str, &str), VecDeque<usize>> = HashMap::new();
         for (at, old) in self.old.iter().enumerate() {
             let values = old.leaves.known.iter().map(|(path, leaf)| (path.as_str(), leaf.text.as_str()));
@@ -65,6 +71,9 @@ impl<'a> Matcher<'a> {
         let mut matches = Vec::new();
         for is_exact in [true, false] {
             for (at, new) in self.new.iter().enumerate() {
+                if is_matched[at] {
+                    continue;
+                }
                 let values = new
                     .arguments(self.plan)
                     .chain([("", "")])
@@ -73,16 +82,14 @@ impl<'a> Matcher<'a> {
                     .filter_map(|value| Some((holders.get(&value)?.len(), value)))
                     .filter(|(number, _)| *number > 0)
                     .min();
-                let Some(queue) = rarest.filter(|_| !is_matched[at]).and_then(|(_, value)| holders.get_mut(&value))
-                else {
+                let Some(queue) = rarest.and_then(|(_, value)| holders.get_mut(&value)) else {
                     continue;
                 };
                 while queue.pop_front_if(|old| is_taken[*old]).is_some() {}
                 let near = queue.iter().take(WINDOW).filter(|old| !is_taken[**old]);
-                let alike =
-                    near.map(|&old| (old, at, self.compare(old, at))).filter(|&found| self.fits(found, is_exact));
+                let alike = near.map(|&old| self.compare(old, at)).filter(|&found| self.fits(found, is_exact));
                 if let Some(found) = self.only_choice(alike.collect(), is_exact) {
-                    (is_taken[found.0], is_matched[at]) = (true, true);
+                    (is_taken[found.old], is_matched[at]) = (true, true);
                     matches.push(found);
                 }
             }
@@ -90,7 +97,7 @@ impl<'a> Matcher<'a> {
         matches
     }
 
-    fn fits(&self, (_, new, likeness): Match, is_exact: bool) -> bool {
+    fn fits(&self, Match { new, likeness, .. }: Match, is_exact: bool) -> bool {
         match likeness.repetition {
             // Among equal instances, one key going and another coming is no more than that.
             Repetition::OtherKey => likeness.differing == 0 && self.equals[&self.new[new].identity(self.plan)] == 1,
@@ -104,17 +111,17 @@ impl<'a> Matcher<'a> {
 
     /// Equal instances of one block can stand for one another. Objects of different blocks cannot.
     fn only_choice(&self, mut alike: Vec<Match>, is_exact: bool) -> Option<Match> {
-        let tails =
-            |&(old, new, _): &Match| [&self.old[old], &self.new[new]].map(|one| one.address.steps[one.address.last()]);
         let kinship = |found: &Match| {
-            let [old, new] = tails(found);
-            let [from, to] = [&self.old[found.0], &self.new[found.1]].map(|one| one.address.before(one.address.last()));
-            (found.2.agreeing, from == to, old.name == new.name, old.key == new.key)
+            let addresses = [&self.old[found.old].address, &self.new[found.new].address];
+            let [from, to] = addresses.map(|address| address.before(address.last()));
+            let [old, new] = addresses.map(|address| address.steps[address.last()]);
+            (found.likeness.agreeing, from == to, old.name == new.name, old.key == new.key)
         };
         let best = alike.iter().map(kinship).max()?;
         alike.retain(|found| kinship(found) == best);
-        let block = |found: &Match| self.old[found.0].address.block();
-        let are_equal = is_exact && alike.iter().all(|found| !found.2.is_open && block(found) == block(&alike[0]));
+        let block = |found: &Match| self.old[found.old].address.block();
+        let are_equal =
+            is_exact && alike.iter().all(|found| !found.likeness.is_open && block(found) == block(&alike[0]));
         (alike.len() == 1 || are_equal).then(|| alike[0])
     }
 
@@ -129,8 +136,8 @@ impl<'a> Matcher<'a> {
             self.new.iter().enumerate().map(|(at, new)| (new.address.text, at)).collect();
         let (mut kept, mut routes) = (Vec::new(), BTreeMap::new());
         for found in matches {
-            match module_route(&self.old[found.0].address, &self.new[found.1].address) {
-                Some(route) => *routes.entry(route).or_insert(0) += found.2.agreeing,
+            match module_route(&self.old[found.old].address, &self.new[found.new].address) {
+                Some(route) => *routes.entry(route).or_insert(0) += found.likeness.agreeing,
                 None => kept.push(found),
             }
         }
@@ -140,28 +147,27 @@ impl<'a> Matcher<'a> {
         for ((from, to), _) in routes {
             let counterparts = residents[from].iter().filter_map(|&old| {
                 let new = *created.get(format!("{to}{}", &self.old[old].address.text[from.len()..]).as_str())?;
-                Some((old, new, self.compare(old, new)))
+                Some(self.compare(old, new))
             });
             let mut all: Vec<Match> = counterparts.collect();
-            let same = all.iter().filter(|(.., one)| one.agreeing > 0 && one.differing == 0).count();
-            let other = all.iter().filter(|(.., one)| one.differing > 0 && !one.shares_a_name).count();
-            let named = all.iter().filter(|(.., one)| one.shares_a_name).count();
-            if same + named > other && !all.iter().any(|(.., one)| one.has_another_name) {
-                all.retain(|found| self.addresses(found).iter().all(|address| !used.contains(address)));
-                used.extend(all.iter().flat_map(|found| self.addresses(found)));
-                // The module as a whole vouches for each of its objects.
-                let shares_text = all.iter().any(|(.., one)| one.shares_text);
-                let vouched = |one| Likeness { agreeing: 1, differing: 0, is_open: false, shares_text, ..one };
-                kept.extend(
-                    all.into_iter().map(|(old, new, one)| (old, new, if same > other { vouched(one) } else { one })),
-                );
+            let count = |test: fn(&Likeness) -> bool| all.iter().filter(|found| test(&found.likeness)).count();
+            let same = count(|one| one.agreeing > 0 && one.differing == 0);
+            let other = count(|one| one.differing > 0 && !one.shares_a_name);
+            if same + count(|one| one.shares_a_name) <= other || count(|one| one.has_another_name) > 0 {
+                continue;
             }
+            all.retain(|found| self.addresses(found).iter().all(|address| !used.contains(address)));
+            used.extend(all.iter().flat_map(|found| self.addresses(found)));
+            if same > other {
+                vouch_for(&mut all);
+            }
+            kept.extend(all);
         }
         kept
     }
 
-    fn addresses(&self, &(old, new, _): &Match) -> [&'a str; 2] {
-        [self.old[old].address.text, self.new[new].address.text]
+    fn addresses(&self, found: &Match) -> [&'a str; 2] {
+        [self.old[found.old].address.text, self.new[found.new].address.text]
     }
 
     /// An argument that is not known yet proves nothing, unless it comes from something that is renamed too.
@@ -170,10 +176,11 @@ impl<'a> Matcher<'a> {
         let needs = |old: usize| depends_on.get(self.old[old].address.text).copied().unwrap_or_default();
         let deleted: HashSet<String> = with_action(self.plan, Action::Delete).map(Change::block_address).collect();
         // Dependencies are listed with their own, so each comes before what needs it.
-        matches.sort_by_key(|&(old, ..)| (needs(old).len(), old));
+        matches.sort_by_key(|found| (needs(found.old).len(), found.old));
+        // By block: whether any of its pairs is in doubt.
         let mut renamed: HashMap<String, bool> = HashMap::new();
         let mut pairs = Vec::new();
-        for (old, new, likeness) in matches {
+        for Match { old, new, likeness } in matches {
             let gone: Vec<_> =
                 needs(old).iter().filter(|block| deleted.contains(*block)).map(|block| renamed.get(block)).collect();
             let follows = !gone.is_empty() && gone.iter().all(Option::is_some);
@@ -194,6 +201,14 @@ impl<'a> Matcher<'a> {
             pairs.push(Pair { old: self.old[old].change, new: self.new[new].change, is_in_doubt });
         }
         pairs
+    }
+}
+
+/// A module that is the same as a whole settles it for each of its objects.
+fn vouch_for(objects: &mut [Match]) {
+    let shares_text = objects.iter().any(|found| found.likeness.shares_text);
+    for Match { likeness, .. } in objects {
+        *likeness = Likeness { agreeing: 1, differing: 0, is_open: false, shares_text, ..*likeness };
     }
 }
 
