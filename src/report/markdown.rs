@@ -119,7 +119,6 @@ pub(super) fn defuse(text: &str) -> String {
         backticks = if c == '`' { backticks + 1 } else { 0 };
         let must_escape = match c {
             '`' => backticks % (LONGEST_BACKTICK_RUN + 1) == 0,
-
             '\t' => false,
             _ => c.is_control() || is_invisible(c),
         };

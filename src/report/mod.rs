@@ -112,20 +112,15 @@ impl Report {
         nodes.extend(remarks::notes(&said_once, writer));
         let mut has_project_heading = false;
         for project in &self.projects {
-            let needs_heading = !is_alone || !(self.has_table() || project.name.is_empty());
-            let state = project.state.as_ref().map(|state| format!(" · {state}")).unwrap_or_default();
-            let heading = needs_heading.then(|| writer.style.heading(4, &(writer.code(&project.name) + &state)));
-            let why = project.why.as_ref().filter(|_| !self.has_table()).map(|why| format!("Planned because {why}."));
-            let mut remarks = remarks::notes(&why, writer);
-            remarks.extend(findings::of_project(project, self.public_url.as_deref(), writer));
-            remarks.extend(remarks::of_project(project, &shared_notes, writer));
-            has_project_heading |= !is_alone && !remarks.iter().all(Node::is_empty);
-            let mut opening = heading.unwrap_or_default();
+            let remarks = self.remarks_on(project, &shared_notes, writer);
+            let heading = self.heading_of(project, writer);
             if is_alone {
                 // With no table to list it in, the project is named even if nothing follows.
-                remarks.insert(0, std::mem::take(&mut opening).into());
+                nodes.extend([heading.into(), Node::Sequence(remarks)]);
+            } else {
+                has_project_heading |= !remarks.iter().all(Node::is_empty);
+                nodes.push(Node::group([heading, String::new()], remarks));
             }
-            nodes.push(Node::group([opening, String::new()], remarks));
         }
         let is_open = sections
             .iter()
@@ -141,6 +136,24 @@ impl Report {
         nodes.push(Node::group([opening, String::new()], diffs));
         nodes.push(legend::of(self, writer));
         Node::Sequence(nodes)
+    }
+
+    /// Empty for a lone project that the table names, or that has no name.
+    fn heading_of(&self, project: &ProjectReport, writer: &Writer) -> String {
+        if self.projects.len() == 1 && (self.has_table() || project.name.is_empty()) {
+            return String::new();
+        }
+        let state = project.state.as_ref().map(|state| format!(" · {state}")).unwrap_or_default();
+        writer.style.heading(4, &(writer.code(&project.name) + &state))
+    }
+
+    /// All that is said of a project above the diffs.
+    fn remarks_on<'a>(&self, project: &ProjectReport, shared_notes: &[&String], writer: &mut Writer) -> Vec<Node<'a>> {
+        let why = project.why.as_ref().filter(|_| !self.has_table()).map(|why| format!("Planned because {why}."));
+        let mut nodes = remarks::notes(&why, writer);
+        nodes.extend(findings::of_project(project, self.public_url.as_deref(), writer));
+        nodes.extend(remarks::of_project(project, shared_notes, writer));
+        nodes
     }
 
     fn ending(&self, losses: Option<&Losses>, style: Style) -> String {

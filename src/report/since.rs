@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::diff::differing_attributes;
 use super::fit::{Loss, Node, Tier};
 use super::page::{Writer, item};
-use super::wording::{self, count, verb};
+use super::wording::{self, count, first_few, verb};
 use crate::plan::{Change, Kind, Plan, Values};
 
 const NAMED_ATTRIBUTES: usize = 5;
@@ -62,19 +62,16 @@ fn action(change: &Change, writer: &Writer) -> String {
 }
 
 fn other_values(change: &Change, old: &Change, writer: &Writer) -> String {
+    if change.kind == Kind::Output {
+        return "another value".to_owned();
+    }
     let (new, old) = (change.values(), old.values());
     let names: BTreeSet<String> = [(old.before, new.before), (old.after, new.after)]
         .into_iter()
         .flat_map(|(before, after)| differing_attributes(&Values { before, after }))
         .collect();
-    if change.kind == Kind::Output {
-        return "another value".to_owned();
-    } else if names.is_empty() {
+    if names.is_empty() {
         return "the same action, with other details".to_owned();
     }
-    let mut listed: Vec<String> = names.iter().take(NAMED_ATTRIBUTES).map(|name| writer.code(name)).collect();
-    if names.len() > NAMED_ATTRIBUTES {
-        listed.push(format!("and {} more", names.len() - NAMED_ATTRIBUTES));
-    }
-    format!("differs in {}", listed.join(", "))
+    format!("differs in {}", first_few(names.iter().map(|name| writer.code(name)), NAMED_ATTRIBUTES))
 }

@@ -11,6 +11,15 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// "a, b", or "a, b, c, and 4 more".
+pub fn first_few(mut names: impl ExactSizeIterator<Item = String>, most: usize) -> String {
+    let mut listed: Vec<String> = names.by_ref().take(most).collect();
+    if names.len() > 0 {
+        listed.push(format!("and {} more", names.len()));
+    }
+    listed.join(", ")
+}
+
 /// Breaks long lines at spaces. An indented line is code or data, and is left alone.
 pub fn wrap(text: &str, width: usize) -> String {
     let mut wrapped = String::with_capacity(text.len());
@@ -94,16 +103,11 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
         return Some("left over from a failed replacement".to_owned());
     }
     let forced = (!change.replace_paths.is_empty()).then(|| {
-        let mut names: Vec<_> =
-            change.replace_paths.iter().take(NAMED_PATHS).map(|steps| code(&path(steps, secrets))).collect();
-        if change.replace_paths.len() > NAMED_PATHS {
-            names.push(format!("and {} more", change.replace_paths.len() - NAMED_PATHS));
-        }
-        format!("because of {}", names.join(", "))
+        let names = change.replace_paths.iter().map(|steps| code(&path(steps, secrets)));
+        format!("because of {}", first_few(names, NAMED_PATHS))
     });
     let reason = match &change.reason {
         None | Some(Reason::CannotUpdate) if forced.is_some() => return forced,
-
         None if change.is_destructive() => "the engine gives no reason".to_owned(),
         None => return None,
         Some(Reason::CannotUpdate) => "it cannot be updated in place".to_owned(),

@@ -64,33 +64,18 @@ impl<'a> Field<'a> {
     }
 }
 
+/// How many of an object's attributes are only counted.
+struct Hidden {
+    unchanged: usize,
+    empty: usize,
+}
+
 impl Painter<'_> {
     /// Returns whether a replace path is left for the caller to tag.
     pub fn attributes(&mut self, slot: &Slot, shape: Shape, before: &Attributes, after: &Attributes) -> bool {
         let is_one_sided = before.is_empty() || after.is_empty();
-        let (mut unchanged, mut empty, mut landmarks) = (0, 0, 0);
         let mut shown = fields(slot, shape, before, after);
-        shown.retain(|field| {
-            if !field.forcing.is_empty() {
-                return true;
-            }
-            if field.differs() {
-                let is_noise = shape.has_blocks && is_one_sided && field.values().all(Value::is_blank);
-                empty += usize::from(is_noise);
-                return !is_noise;
-            }
-            let Some(value) = field.after else {
-                return false;
-            };
-            if shape.shows_unchanged && !value.is_blank() {
-                return true;
-            }
-            let is_landmark = self.is_landmark(value)
-                && (IDENTIFYING.contains(&field.name) || (shape.is_member && landmarks < LANDMARKS));
-            *(if is_landmark { &mut landmarks } else { &mut unchanged }) += 1;
-            is_landmark
-        });
-
+        let Hidden { unchanged, empty } = self.sift(&mut shown, shape, is_one_sided);
         let (nested, plain): (Vec<_>, Vec<_>) =
             shown.into_iter().partition(|field| shape.has_blocks && field.blocks().is_some());
         let labels = self.labels(plain.iter().map(|field| field.name));
@@ -115,6 +100,32 @@ impl Painter<'_> {
         self.hidden(slot.depth + 1, unchanged, "unchanged attribute");
         self.hidden(slot.depth + 1, empty, "empty attribute");
         slot.forcing.iter().any(|path| !matches!(path.first(), Some(Step::Key(_))))
+    }
+
+    /// Keeps the fields that are worth a line.
+    fn sift(&self, fields: &mut Vec<Field>, shape: Shape, is_one_sided: bool) -> Hidden {
+        let (mut unchanged, mut empty, mut landmarks) = (0, 0, 0);
+        fields.retain(|field| {
+            if !field.forcing.is_empty() {
+                return true;
+            }
+            if field.differs() {
+                let is_noise = shape.has_blocks && is_one_sided && field.values().all(Value::is_blank);
+                empty += usize::from(is_noise);
+                return !is_noise;
+            }
+            let Some(value) = field.after else {
+                return false;
+            };
+            if shape.shows_unchanged && !value.is_blank() {
+                return true;
+            }
+            let is_landmark = self.is_landmark(value)
+                && (IDENTIFYING.contains(&field.name) || (shape.is_member && landmarks < LANDMARKS));
+            *(if is_landmark { &mut landmarks } else { &mut unchanged }) += 1;
+            is_landmark
+        });
+        Hidden { unchanged, empty }
     }
 
     /// Returns whether a replace path is left for the caller to tag.

@@ -80,7 +80,7 @@ impl Painter<'_> {
     }
 
     /// Writes a value in full, every line with the same mark.
-    pub fn whole(&mut self, slot: &Slot, mark: Mark, value: &Value) {
+    fn whole(&mut self, slot: &Slot, mark: Mark, value: &Value) {
         if let Some(text) = literal::inline(value, self.secrets) {
             return self.line(mark, slot.depth, format!("{}{text}{}", slot.label, slot.tail));
         }
