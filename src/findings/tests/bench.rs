@@ -14,6 +14,9 @@ use crate::plan::Secrets;
 
 pub type Files = BTreeMap<String, String>;
 
+const SHOW: &[&str] = &["show", "-json", "plan"];
+const GRAPH: &[&str] = &["graph", "-plan=plan"];
+
 pub struct Project {
     engine: Engine,
     state: Vec<u8>,
@@ -30,17 +33,26 @@ pub struct Applied {
     pub lost: BTreeSet<String>,
 }
 
-struct Checkout(Engine, TempDir);
+struct Checkout {
+    engine: Engine,
+    dir: TempDir,
+}
 
 impl Checkout {
-    fn new(engine: Engine, files: &Files, state: &[u8]) -> Self {
-        let checkout = Self(engine, TempDir::with_prefix("furrow-test-").unwrap());
+    fn written(engine: Engine, files: &Files, state: &[u8]) -> Self {
+        let checkout = Self { engine, dir: TempDir::with_prefix("furrow-test-").unwrap() };
         let state = (!state.is_empty()).then_some(("terraform.tfstate", state));
         for (path, content) in files.iter().map(|(path, text)| (path.as_str(), text.as_bytes())).chain(state) {
-            let path = checkout.1.path().join(path);
+            let path = checkout.dir.path().join(path);
             std::fs::create_dir_all(path.parent().unwrap()).unwrap();
             std::fs::write(path, content).unwrap();
         }
+        checkout
+    }
+
+    /// Only modules call for an `init`, since the provider is built in.
+    fn ready(engine: Engine, files: &Files, state: &[u8]) -> Self {
+        let checkout = Self::written(engine, files, state);
         if files.keys().any(|path| path.contains('/')) {
             checkout.run(&["init"]);
         }
@@ -48,8 +60,8 @@ impl Checkout {
     }
 
     fn run(&self, args: &[&str]) -> Output {
-        let mut command = Command::new(self.0.to_string());
-        command.args(args).current_dir(self.1.path()).env("CHECKPOINT_DISABLE", "1").env("TF_INPUT", "0");
+        let mut command = Command::new(self.engine.to_string());
+        command.args(args).current_dir(self.dir.path()).env("CHECKPOINT_DISABLE", "1").env("TF_INPUT", "0");
         command.env_remove("TF_CLI_CONFIG_FILE").output().expect("the engine is on PATH")
     }
 
@@ -74,11 +86,11 @@ impl Project {
     }
 
     pub fn change_state(&mut self, files: &Files, args: &[&str]) -> Applied {
-        let checkout = Checkout::new(self.engine, files, &self.state);
+        let checkout = Checkout::ready(self.engine, files, &self.state);
         let output = checkout.run(args);
         assert!(output.status.success(), "{output:?}");
         let old_ids = ids(&self.state);
-        self.state = std::fs::read(checkout.1.path().join("terraform.tfstate")).unwrap();
+        self.state = std::fs::read(checkout.dir.path().join("terraform.tfstate")).unwrap();
         let new_ids = ids(&self.state);
         let events = output.stdout.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok());
         let action =
@@ -98,11 +110,11 @@ impl Project {
     }
 
     pub fn is_formatted(&self, files: &Files) -> bool {
-        Checkout::new(self.engine, files, &[]).run(&["fmt", "-check", "-recursive"]).status.success()
+        Checkout::written(self.engine, files, &[]).run(&["fmt", "-check", "-recursive"]).status.success()
     }
 
     fn plan(&self, files: &Files, state: &[u8], refresh: bool) -> (Checkout, Vec<u8>) {
-        let checkout = Checkout::new(self.engine, files, state);
+        let checkout = Checkout::ready(self.engine, files, state);
         let targets = self.task.targets.iter().map(|target| format!("-target={target}"));
         let flags: Vec<_> =
             targets.chain([format!("-destroy={}", self.task.destroy), format!("-refresh={refresh}")]).collect();
@@ -111,37 +123,42 @@ impl Project {
         (checkout, events)
     }
 
-    /// The insight of the report's first posting, and the one after any proof.
-    pub fn review(&self, files: &Files) -> [Insight; 2] {
-        let show = ["show", "-json", "plan"];
-        let graph = ["graph", "-plan=plan"];
+    /// The checkout that holds the saved plan, and what that plan left behind.
+    fn evidence(&self, files: &Files) -> (Checkout, Evidence) {
         let (saved, events) = self.plan(files, &self.state, true);
-        let has_failed = String::from_utf8_lossy(&events).contains(r#""severity":"error""#);
+        let has_failed = !errors(&events).is_empty();
         let observed =
-            Observed { events, plan: saved.output(&show), graph: None, state: has_failed.then(|| self.state.clone()) };
+            Observed { events, plan: saved.output(SHOW), graph: None, state: has_failed.then(|| self.state.clone()) };
         let mut evidence = Evidence::read(&observed, &Secrets::default(), self.task.clone(), self.engine);
         if evidence.calls_for_sources() {
             evidence.source = Some(source(self.engine, files));
             evidence.before = self.base.as_ref().map(|base| source(self.engine, base));
         }
+        (saved, evidence)
+    }
+
+    /// The insight of the report's first posting.
+    pub fn inspect(&self, files: &Files) -> Insight {
+        findings::inspect(&self.evidence(files).1)
+    }
+
+    /// The insight of the report's first posting, and the one after any proof.
+    pub fn review(&self, files: &Files) -> [Insight; 2] {
+        let (saved, evidence) = self.evidence(files);
         let first = findings::inspect(&evidence);
         let mut bench = |trial: &Trial| match *trial {
             Trial::Again => unreachable!("only the service has lost a failed plan's evidence"),
             Trial::Plan { edits, refresh } => {
                 let (checkout, events) = self.plan(&edited(files, edits), &self.state, refresh);
                 // For the message of a failing test.
-                let lines = String::from_utf8_lossy(&events).into_owned();
-                lines
-                    .lines()
-                    .filter(|line| line.contains(r#""severity":"error""#))
-                    .for_each(|line| eprintln!("{line}"));
-                Observed { plan: checkout.output(&show), ..Observed::default() }
+                errors(&events).iter().for_each(|line| eprintln!("{line}"));
+                Observed { plan: checkout.output(SHOW), ..Observed::default() }
             }
             Trial::Graph => {
-                Observed { graph: saved.output(&graph), state: Some(self.state.clone()), ..Observed::default() }
+                Observed { graph: saved.output(GRAPH), state: Some(self.state.clone()), ..Observed::default() }
             }
             Trial::GraphOnState { edits, state } => Observed {
-                graph: self.plan(&edited(files, edits), state, false).0.output(&graph),
+                graph: self.plan(&edited(files, edits), state, false).0.output(GRAPH),
                 ..Observed::default()
             },
         };
@@ -159,6 +176,11 @@ pub fn source(engine: Engine, files: &Files) -> Source {
     }
     let layout = Layout { root: String::new(), engine, var_files: Vec::new() };
     Source::unpack(&archive.into_inner().unwrap(), layout).unwrap()
+}
+
+fn errors(events: &[u8]) -> Vec<String> {
+    let lines = String::from_utf8_lossy(events);
+    lines.lines().filter(|line| line.contains(r#""severity":"error""#)).map(str::to_owned).collect()
 }
 
 fn text(value: &Json) -> &str {

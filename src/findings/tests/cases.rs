@@ -151,18 +151,25 @@ resource "terraform_data" "rule" {CR
 }
 
 fn a_fix_that_does_not_help_is_not_offered_and_the_commands_work(engine: Engine) {
-    let nodes = |forcing: &str| {
-        format!(
-            "locals {{\n  names = [«\"it's\", \"b\", \"c\", \"d\"¦\"d\", \"c\", \"it's\"»]\n}}\nresource \"terraform_data\" \
-             \"node\" {{\n  count = length(local.names)\n  input = local.names[count.index]\n  triggers_replace = {forcing}\n}}\n"
-        )
-    };
+    let text = r#"
+locals {
+  names = [«"it's", "b", "c", "d"¦"d", "c", "it's"»]
+}
+resource "terraform_data" "node" {
+  count = length(local.names)
+  input = local.names[count.index]
+  triggers_replace = FORCING
+}
+"#;
+    let nodes = |forcing: &str| text.replace("FORCING", forcing);
     let insight = Case::new(engine, &nodes("\"${local.names[count.index]}-${count.index}\"")).finds(&["index-shift"]);
     assert_says(&insight, &["Advice, unproven"]);
     assert_eq!(insight.findings[0].fix, None);
 
     let mut case = Case::new(engine, &nodes("local.names[count.index]"));
-    for command in &case.finds(&["index-shift"]).findings[0].commands {
+    let insight = case.project.inspect(&case.after);
+    assert_eq!(names(&insight), ["index-shift"]);
+    for command in &insight.findings[0].commands {
         let words: Vec<_> = command.split(' ').skip(1).map(|word| word.trim_matches('\'')).collect();
         case.project.change_state(&case.before, &words);
     }
@@ -214,26 +221,27 @@ resource "terraform_data" "user" {
     );
     let insight = case.finds(&["rename", "lost-protection"]);
     assert_eq!(insight.findings[1].fix, None);
-    let files = case.fix_loses(&insight, &[]);
-    assert_eq!((files["site/main.tf"].matches("moved {").count(), &files["main.tf"]), (2, &case.after["main.tf"]));
 
     case.project.task.ignore_findings.insert(FindingKind::Rename);
-    case.project
-        .apply(&case.before.iter().map(|(path, text)| (path.clone(), text.replace("lifecycle", "#"))).collect());
     case.finds(&["lost-protection"]);
+
+    let files = case.fix_loses(&insight, &[]);
+    assert_eq!((files["site/main.tf"].matches("moved {").count(), &files["main.tf"]), (2, &case.after["main.tf"]));
 }
 
 fn a_doubtful_rename_is_settled_by_the_provider(engine: Engine) {
-    let server = |size: &str| {
-        format!(
-            "resource \"terraform_data\" \"«web¦site»\" {{\n  input = {{ name = \"web\", zone = \"a\" }}\n  {size}\n}}\n"
-        )
-    };
-    let case = Case::new(engine, &server("triggers_replace = \"«small¦large»\""));
-    assert_eq!(names(&case.project.review(&case.after)[0]), [""; 0]);
-    case.finds(&[]);
+    let server = r#"
+resource "terraform_data" "«web¦site»" {
+  input = { name = "web", zone = "a" }
+  SIZE
+}
+"#;
+    let case = Case::new(engine, &server.replace("SIZE", "triggers_replace = \"«small¦large»\""));
+    for insight in case.project.review(&case.after) {
+        assert_eq!(names(&insight), [""; 0]);
+    }
 
-    let mut case = Case::new(engine, &server("").replace("\"a\"", "\"«a¦b»\""));
+    let mut case = Case::new(engine, &server.replace("SIZE", "").replace("\"a\"", "\"«a¦b»\""));
     let insight = case.finds(&["rename"]);
     case.fix_loses(&insight, &[]);
 }
@@ -265,7 +273,7 @@ output "id" {
 
     case.project.task.destroy = true;
     case.project.task.targets = vec!["module.store".to_owned()];
-    assert_says(&case.project.review(&case.before)[0], &["also destroys `terraform_data.app`", "```mermaid"]);
+    assert_says(&case.project.inspect(&case.before), &["also destroys `terraform_data.app`", "```mermaid"]);
     case.fix_loses(&insight, &["module.store.db"]);
 }
 

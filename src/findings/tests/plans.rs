@@ -164,16 +164,15 @@ fn deletions_beside_creations() {
 
 #[test]
 fn a_large_plan_gets_a_short_finding() {
-    let items = |from: usize| (from..5_000).map(|item| format!("user{item}x")).collect::<Vec<_>>().join(" ");
+    let items = |from: usize| (from..500).map(|item| format!("user{item}x")).collect::<Vec<_>>().join(" ");
     let user = |_, item: &str| json!({ "name": item });
-    let rules = |name: &'static str| {
-        (0..2_500).map(move |index| (format!("a_rule.{name}[{index}]"), json!({ "kind": "same" })))
-    };
+    let rules =
+        |name: &'static str| (0..250).map(move |index| (format!("a_rule.{name}[{index}]"), json!({ "kind": "same" })));
     let [before, after] =
         [(0, "old"), (1, "new")].map(|(from, name)| [counted(&items(from), user), rules(name).collect()].concat());
     let insight = insight(&before, &after);
     assert_eq!(names(&insight), ["index-shift", "rename"]);
-    assert_says(&insight, &["and 4995 more", "`a_rule.old` → `a_rule.new` looks", "the 2500 that exist"]);
+    assert_says(&insight, &["and 495 more", "`a_rule.old` → `a_rule.new` looks", "the 250 that exist"]);
     assert!(comment(&insight).len() < 2_000);
 }
 

@@ -50,10 +50,13 @@ impl Scenario {
     fn apply_fix(&mut self) -> Files {
         let files = fixed(&self.after, &self.insight);
         let stage = self.stage(if self.dir.join("step1").exists() { "step1" } else { "fixed" });
-        let expected = self.project.rehearse(&stage);
+        // The same files would only do the same again.
+        let expected = (stage != files).then(|| self.project.rehearse(&stage));
         assert!(self.project.is_formatted(&files), "{files:#?}");
         let applied = self.project.apply(&files);
-        assert_eq!((applied.lost, applied.actions.len()), (expected.lost, expected.actions.len()));
+        if let Some(expected) = expected {
+            assert_eq!((applied.lost, applied.actions.len()), (expected.lost, expected.actions.len()));
+        }
         files
     }
 }
@@ -85,8 +88,7 @@ fn orders(engine: Engine) {
     for mut scenario in reviewed(engine, "order-", 5).filter(|scenario| scenario.kind != "none") {
         let verbs = |actions: Vec<String>| actions.iter().map(|action| action[..6].to_owned()).collect::<Vec<_>>();
         assert_eq!(verbs(scenario.project.rehearse(&scenario.after).actions), ["delete", "update"]);
-        let [first_step, _] = scenario.project.review(&fixed(&scenario.after, &scenario.insight));
-        assert!(first_step.must_apply);
+        assert!(scenario.project.inspect(&fixed(&scenario.after, &scenario.insight)).must_apply);
         assert_eq!(scenario.apply_fix(), scenario.stage("step1"));
 
         let second_step = scenario.stage("fixed");
