@@ -45,7 +45,10 @@ pub enum PlanError {
     UnknownVersion { major: u32 },
     #[error("the plan JSON is malformed in {place}: {problem}. {REMEDY}")]
     Malformed { place: String, problem: String },
-    #[error("the input is larger than the limit of {} MiB. Split the project, or plan a part of it with `-target`.", MAX_BYTES >> 20)]
+    #[error(
+        "the input is larger than the limit of {} MiB. Split the project, or plan a part of it with `-target`.",
+        MAX_BYTES >> 20
+    )]
     TooLarge,
     #[error("the state cannot be read: {0}. Check what `tofu state pull` (or `terraform state pull`) prints.")]
     BadState(String),

@@ -105,15 +105,18 @@ fn secrets_are_found_wherever_the_plan_marks_them() {
             "root_module": { "child_modules": [{ "resources": [marked("secret-state")] }] },
         } },
         "resource_changes": [
-            resource("a.idle", "no-op", json!({ "after": { "key": "secret-idle" }, "after_sensitive": { "key": true } })),
+            resource("a.idle", "no-op", json!({
+                "after": { "key": "secret-idle" }, "after_sensitive": { "key": true },
+            })),
             resource("a.marked", "update", json!({
-                "before": { "key": "secret-unmarked-side" }, "after": { "key": "x" }, "after_sensitive": { "key": true },
+                "before": { "key": "secret-unmarked-side" },
+                "after": { "key": "x" }, "after_sensitive": { "key": true },
             })),
         ],
         "resource_drift": [resource("a.b", "delete", json!({ "before": "secret-drift", "before_sensitive": true }))],
-        "action_invocations": [
-            { "address": "action.a.b", "config_values": { "key": "secret-action" }, "config_sensitive": { "key": true } },
-        ],
+        "action_invocations": [{
+            "address": "action.a.b", "config_values": { "key": "secret-action" }, "config_sensitive": { "key": true },
+        }],
     }));
     for place in ["variable", "default", "argument", "output", "state", "idle", "unmarked-side", "drift", "action"] {
         assert_eq!(plan.secrets().redact(&format!("secret-{place}")), HIDDEN, "{place}");

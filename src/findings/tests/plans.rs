@@ -126,7 +126,10 @@ fn counted_instances() {
 #[test]
 fn deletions_beside_creations() {
     let objects = |all: Json| all.as_object().unwrap().clone().into_iter().collect::<Vec<_>>();
-    let site = |module: &str, name: &str| json!({ format!("{module}.a_bucket.b"): { "bucket": name }, format!("{module}.a_key.k"): { "length": 8 } });
+    let site = |module: &str, name: &str| {
+        let (bucket, key) = (format!("{module}.a_bucket.b"), format!("{module}.a_key.k"));
+        json!({ bucket: { "bucket": name }, key: { "length": 8 } })
+    };
     let rule = |address: &str, port: u16| json!({ address: { "port": port, "protocol": "tcp", "type": "ingress" } });
     let cases = [
         (rule("a_rule.ssh", 22), rule("a_rule.admin", 22), "`a_rule.ssh` → `a_rule.admin`"),
@@ -150,7 +153,10 @@ fn deletions_beside_creations() {
         (site("module.s[\"shop\"]", "shop"), site("module.s[\"docs\"]", "docs"), ""),
         (json!({ "a_marker.a": {} }), json!({ "a_marker.b": {} }), ""),
         (
-            json!({ "a_bucket.old": { "bucket": "old" }, "a_acl.old": { "of": "old", "acl": "private", "needs": ["a_bucket.old"] } }),
+            json!({
+                "a_bucket.old": { "bucket": "old" },
+                "a_acl.old": { "of": "old", "acl": "private", "needs": ["a_bucket.old"] },
+            }),
             json!({ "a_bucket.new": { "bucket": "new" }, "a_acl.new": { "of": "?", "acl": "private", "needs": "?" } }),
             "",
         ),
@@ -187,6 +193,13 @@ fn the_picture_leaves_out_what_other_arrows_imply() {
     ];
     let insight = insight(&chain.map(|(address, needs)| (address.to_owned(), json!({ "needs": needs }))), &[]);
     assert_eq!(names(&insight), [""; 0]);
-    let picture = "```mermaid\nflowchart LR\n  n0[\"a_net.main\"]\n  n1[\"a_pool.main\"]\n  n2[\"a_vm.web ×2\"]\n  n1 --> n2\n  n2 --> n0\n```";
+    let picture = r#"```mermaid
+flowchart LR
+  n0["a_net.main"]
+  n1["a_pool.main"]
+  n2["a_vm.web ×2"]
+  n1 --> n2
+  n2 --> n0
+```"#;
     assert_says(&insight, &[picture]);
 }

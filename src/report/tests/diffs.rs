@@ -75,7 +75,9 @@ fn an_argument_that_is_not_yet_known_stays_in_sight() {
     let unknown = json!({ "a": true, "b": true, "c": true, "d": true, "subnet": true });
     let comment = comment(plan(json!({
         "resource_changes": [resource("cloud_vm.web[0]", "create", json!({ "after": {}, "after_unknown": unknown }))],
-        "configuration": { "root_module": { "resources": [{ "address": "cloud_vm.web", "expressions": { "subnet": {} } }] } },
+        "configuration": { "root_module": {
+            "resources": [{ "address": "cloud_vm.web", "expressions": { "subnet": {} } }],
+        } },
     })));
     assert_has(&comment, "+       subnet = (known after apply)\n        # 4 more attributes (known after apply)");
 }
@@ -132,11 +134,15 @@ fn an_output_that_only_the_state_marks_is_hidden() {
 #[test]
 fn invocations_and_unknown_actions_are_shown() {
     assert_snapshot!(comment(plan(json!({
-        "resource_changes": [resource("cloud_disk.a", "shred", json!({ "before": { "size": 1 }, "after": { "size": 0 } }))],
+        "resource_changes": [
+            resource("cloud_disk.a", "shred", json!({ "before": { "size": 1 }, "after": { "size": 0 } })),
+        ],
         "action_invocations": [{
             "address": "action.cloud_reboot.web", "type": "cloud_reboot", "name": "web",
             "config_values": { "force": true }, "config_unknown": { "id": true },
-            "lifecycle_action_trigger": { "triggering_resource_address": "cloud_vm.web", "action_trigger_event": "AfterUpdate" },
+            "lifecycle_action_trigger": {
+                "triggering_resource_address": "cloud_vm.web", "action_trigger_event": "AfterUpdate",
+            },
         }],
     }))));
 }

@@ -76,11 +76,14 @@ prop_compose! {
     fn change()(
         key in hostile(),
         other in hostile(),
-        actions in select(vec!["create", "update", "delete", "delete,create", "create,delete", "forget", "no-op", "EVIL`\n"]),
+        actions in select(vec![
+            "create", "update", "delete", "delete,create", "create,delete", "forget", "no-op", "EVIL`\n",
+        ]),
         (before, after) in (value(), value()),
         extras in any::<[bool; 5]>(),
     ) -> Json {
-        let mut change = json!({ "before": { "x": before }, "after": { "x": after }, "after_unknown": { "id": extras[0] } });
+        let mut change =
+            json!({ "before": { "x": before }, "after": { "x": after }, "after_unknown": { "id": extras[0] } });
         if actions.contains(',') {
             change["replace_paths"] = json!([["x", other]]);
         }
@@ -88,7 +91,8 @@ prop_compose! {
             change["importing"] = json!({ "id": other });
         }
         let mut entry = resource(&format!("cloud_disk.a[{key}]"), actions, change);
-        for (field, _) in ["previous_address", "deposed", "action_reason"].iter().zip(&extras[2..]).filter(|(_, on)| **on) {
+        let fields = ["previous_address", "deposed", "action_reason"];
+        for (field, _) in fields.iter().zip(&extras[2..]).filter(|(_, on)| **on) {
             entry[field] = other.clone().into();
         }
         entry
@@ -96,7 +100,13 @@ prop_compose! {
 }
 
 prop_compose! {
-    fn any_plan()(changes in vec(change(), 0..10), drift in vec(change(), 0..2), text in hostile(), output in value(), errored: bool) -> Plan {
+    fn any_plan()(
+        changes in vec(change(), 0..10),
+        drift in vec(change(), 0..2),
+        text in hostile(),
+        output in value(),
+        errored: bool,
+    ) -> Plan {
         plan(json!({
             "resource_changes": changes,
             "resource_drift": drift,
@@ -107,7 +117,10 @@ prop_compose! {
     }
 }
 
-fn any_project() -> impl Strategy<Value = (Plan, Option<Plan>, [String; 3], Json, bool)> {
+/// What [`hostile_project`] is made from. A failing case prints it, which it could not do with the project.
+type Ingredients = (Plan, Option<Plan>, [String; 3], Json, bool);
+
+fn any_project() -> impl Strategy<Value = Ingredients> {
     (
         any_plan(),
         proptest::option::weighted(0.3, any_plan()),
@@ -115,6 +128,24 @@ fn any_project() -> impl Strategy<Value = (Plan, Option<Plan>, [String; 3], Json
         value(),
         prop::bool::weighted(0.2),
     )
+}
+
+fn hostile_project((plan, previous, [name, summary, detail], output, done): Ingredients) -> ProjectReport {
+    ProjectReport {
+        previous,
+        done,
+        insight: insight_with(&name, &detail),
+        notes: vec!["A note. ".repeat(detail.len())],
+        outputs: vec![Output { name: summary.clone(), value: Some(output) }],
+        diagnostics: vec![Diagnostic {
+            address: Some(name.clone()),
+            file: Some(name.clone()),
+            line: Some(1),
+            snippet: Some(summary.clone()),
+            ..Diagnostic::error(summary, detail)
+        }],
+        ..project(&name, plan)
+    }
 }
 
 fn insight_with(value: &str, text: &str) -> Insight {
@@ -176,25 +207,19 @@ fn assert_inert(comment: &str) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 96,
+        rng_seed: RngSeed::Fixed(3),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn any_report_fits_and_stays_inert(projects in vec(any_project(), 1..4), limit in prop_oneof![Just(2000), 2000..20_000usize]) {
-        let report = report(projects.into_iter().map(|(plan, previous, [name, summary, detail], output, done)| ProjectReport {
-            previous,
-            done,
-            insight: insight_with(&name, &detail),
-            notes: vec!["A note. ".repeat(detail.len())],
-            outputs: vec![Output { name: summary.clone(), value: Some(output) }],
-            diagnostics: vec![Diagnostic {
-                address: Some(name.clone()),
-                file: Some(name.clone()),
-                line: Some(1),
-                snippet: Some(summary.clone()),
-                ..Diagnostic::error(summary, detail)
-            }],
-            ..project(&name, plan)
-        }));
+    fn any_report_fits_and_stays_inert(
+        projects in vec(any_project(), 1..4),
+        limit in prop_oneof![Just(2000), 2000..20_000usize],
+    ) {
+        let report = report(projects.into_iter().map(hostile_project));
         let fitted = report.markdown(limit);
         prop_assert!(fitted.chars().count() <= limit);
         prop_assert!(fitted.ends_with(&report.footer));
@@ -207,11 +232,17 @@ proptest! {
     #[test]
     fn a_span_a_cell_and_a_fence_hold_any_text(text in hostile()) {
         let (code, cell, fence) = (markdown::code(&text), markdown::cell(&text), markdown::fence(&text, &text));
-        assert_inert(&format!("a {code} b {}\n\n| a | b |\n|---|---|\n| {cell} | c |\n\n{fence}\n\nTo apply this plan", markdown::mention(&format!("{text}!"))));
+        let mention = markdown::mention(&format!("{text}!"));
+        let table = format!("| a | b |\n|---|---|\n| {cell} | c |");
+        assert_inert(&format!("a {code} b {mention}\n\n{table}\n\n{fence}\n\nTo apply this plan"));
     }
 
     #[test]
-    fn any_difference_shows_as_a_coloured_line(before in value(), after in value(), type_name in select(vec!["terraform_data", "cloud_vm"])) {
+    fn any_difference_shows_as_a_coloured_line(
+        before in value(),
+        after in value(),
+        type_name in select(vec!["terraform_data", "cloud_vm"]),
+    ) {
         let change = json!({ "before": { "id": "a", "x": before }, "after": { "id": "a", "x": after } });
         let plan = plan_of([resource(&format!("{type_name}.a"), "update", change)]);
         let text = diff::planned(&plan.changes()[0], None, plan.secrets());
