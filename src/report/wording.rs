@@ -14,9 +14,8 @@ pub fn count(number: usize, noun: &str) -> String {
 /// "a, b", or "a, b, c, and 4 more".
 pub fn first_few(mut names: impl ExactSizeIterator<Item = String>, most: usize) -> String {
     let mut listed: Vec<String> = names.by_ref().take(most).collect();
-    if names.len() > 0 {
-        listed.push(format!("and {} more", names.len()));
-    }
+    let more = names.len();
+    listed.extend((more > 0).then(|| format!("and {more} more")));
     listed.join(", ")
 }
 
