@@ -5,7 +5,8 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use super::error::{ConfigError, File};
+use super::error::ConfigError;
+use super::file::File;
 use super::secret::{Resolver, Setting};
 use crate::model::keyword;
 

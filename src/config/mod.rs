@@ -2,13 +2,12 @@
 //!
 //! Every error names the file, the line and a remedy.
 
-mod addresses;
 mod atlantis;
 mod database;
 mod engines;
-mod environment;
 mod error;
 mod fields;
+mod file;
 mod forge;
 mod furrow_yaml;
 mod log_format;
@@ -20,6 +19,8 @@ mod repo;
 mod sandbox;
 mod secret;
 mod server;
+mod urls;
+mod variables;
 mod versions;
 mod yaml;
 

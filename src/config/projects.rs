@@ -1,6 +1,7 @@
 //! A repository's projects file, `furrow.yaml` or `atlantis.yaml`, read into one model.
 
-use super::error::{ConfigError, File};
+use super::error::ConfigError;
+use super::file::File;
 use super::{atlantis, furrow_yaml};
 use crate::model::{Engines, Entry, Rules};
 

@@ -10,7 +10,8 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::engines::{self, Binaries};
-use super::error::{ConfigError, File};
+use super::error::ConfigError;
+use super::file::File;
 use super::policies::PolicyFiles;
 use super::sandbox::OpenPaths;
 use super::secret::{Resolver, Setting};

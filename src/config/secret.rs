@@ -6,7 +6,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::error::{ConfigError, File};
+use super::error::ConfigError;
+use super::file::File;
 
 #[derive(Deserialize)]
 #[serde(untagged, deny_unknown_fields, expecting = "write a secret as { env = \"NAME\" } or { file = \"PATH\" }")]

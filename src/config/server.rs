@@ -14,14 +14,15 @@ use toml::Spanned;
 
 use super::database;
 use super::engines::{self, Binaries};
-use super::environment::{self, FORGE};
-use super::error::{ConfigError, File, with_remedy};
+use super::error::{ConfigError, with_remedy};
+use super::file::File;
 use super::forge::{ForgeConfig, ForgeTable, web_url};
 use super::log_format::LogFormat;
 use super::receivers::{self, Receiver, ReceiverTable};
 use super::repo::{Inherited, RepoConfig, RepoTable};
 use super::sandbox::{OpenPaths, SandboxMode};
 use super::secret::{Resolver, Setting, holds_any};
+use super::variables::{Draft, FORGE};
 use crate::model::Period;
 use crate::plan::Secrets;
 
@@ -109,7 +110,7 @@ impl ServerConfig {
         let absolute = std::path::absolute(path).map_err(unreadable)?;
         let (dir, variable) = (absolute.parent().unwrap_or(&absolute), &|name: &str| std::env::var(name).ok());
         let mut config = if !path.exists() && variable(FORGE).is_some() {
-            let draft = environment::Draft::new(variable)?;
+            let draft = Draft::new(variable)?;
             Self::read(&draft.file(), dir, variable).map_err(|error| draft.blame(error))?
         } else {
             let mut bytes = Vec::new();

@@ -8,7 +8,8 @@ use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, SeqAccess};
 use serde_saphyr::Spanned;
 
-use super::error::{ConfigError, File, with_remedy};
+use super::error::{ConfigError, with_remedy};
+use super::file::File;
 
 const MOST_VALUES: usize = 250_000;
 const MOST_TEXT: usize = 8 << 20;

@@ -17,7 +17,8 @@ use serde_saphyr::Spanned;
 
 use self::project::Item;
 use self::remarks::{Level, Remarks};
-use super::error::{ConfigError, File};
+use super::error::ConfigError;
+use super::file::File;
 use super::projects::Layout;
 use super::{relations, yaml};
 use crate::model::{Entry, Rules, Unhonoured, keyword};

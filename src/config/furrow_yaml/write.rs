@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 
 use super::Projects;
-use crate::config::error::File;
+use crate::config::file::File;
 use crate::config::{FURROW_FILES, PROJECTS_FILE_LIMIT};
 use crate::model::{Entry, Moment, Requirement};
 

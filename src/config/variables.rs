@@ -4,7 +4,8 @@
 
 use toml::Value;
 
-use super::error::{ConfigError, File};
+use super::error::ConfigError;
+use super::file::File;
 
 /// Its presence is what turns this on.
 pub(super) const FORGE: &str = "FURROW_FORGE";
