@@ -33,10 +33,10 @@ pub(super) fn with_remedy(message: &str) -> String {
         Some((_, "a boolean")) => return "expected `true` or `false`, without quotes".to_owned(),
         _ => {}
     }
-    let unknown = [("unknown field `", "key"), ("unknown variant `", "value")]
+    let found = [("unknown field `", "key"), ("unknown variant `", "value")]
         .into_iter()
         .find_map(|(start, noun)| Some((noun, message.strip_prefix(start)?.split_once("`, expected ")?)));
-    let Some((noun, (typed, expected))) = unknown else {
+    let Some((noun, (typed, expected))) = found else {
         // furrow's own complaints about a value show a good one. A parser's do not.
         let has_remedy = message.contains("such as") || message.starts_with("write ");
         return if has_remedy {
@@ -50,6 +50,11 @@ pub(super) fn with_remedy(message: &str) -> String {
         .split([',', ' ', '`'])
         .filter(|word| !matches!(*word, "" | "or"))
         .collect();
+    unknown(noun, typed, &known)
+}
+
+/// `noun` is `key` or `value`.
+pub(super) fn unknown(noun: &str, typed: &str, known: &[&str]) -> String {
     match nearest(typed, known.iter().copied()) {
         Some(meant) => format!("unknown {noun} `{typed}`; did you mean `{meant}`?"),
         None => format!("unknown {noun} `{typed}`; use one of: {}", known.join(", ")),

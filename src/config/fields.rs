@@ -1,4 +1,6 @@
-//! Checks the fields that both kinds of projects file have. Each error ends in a remedy.
+//! Checks the fields that several kinds of file or table have. Each message ends in a remedy.
+
+use globset::{GlobBuilder, GlobMatcher};
 
 use crate::paths;
 
@@ -31,6 +33,17 @@ pub(super) fn workspace(text: &str, may_vary: bool) -> Result<String, String> {
         return Err(format!("a workspace's name starts with a letter or digit, and holds only those, {marks}"));
     }
     Ok(workspace.to_owned())
+}
+
+/// Whether a name can stand as it is in a URL or a metric's label.
+pub(super) fn is_slug(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+}
+
+/// A pattern in which `*` stops at a slash.
+pub(super) fn glob(text: &str, any_case: bool) -> Result<GlobMatcher, globset::Error> {
+    let text = text.trim().trim_start_matches("./").trim_end_matches('/');
+    Ok(GlobBuilder::new(text).literal_separator(true).case_insensitive(any_case).build()?.compile_matcher())
 }
 
 pub(super) fn check_patterns(key: &str, patterns: &[String]) -> Result<(), String> {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::error::ConfigError;
+use super::fields;
 use super::file::File;
 use super::secret::{Resolver, Setting};
 use crate::model::keyword;
@@ -44,7 +45,7 @@ pub enum ForgeAuth {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ForgeTable {
-    pub name: Spanned<String>,
+    name: Spanned<String>,
     kind: ForgeKind,
     url: Option<Spanned<String>>,
     token: Option<Spanned<Setting>>,
@@ -53,12 +54,23 @@ pub(super) struct ForgeTable {
     webhook_secret: Spanned<Setting>,
 }
 
+pub(super) fn resolve(tables: &[ForgeTable], secrets: &mut Resolver) -> Result<Vec<ForgeConfig>, ConfigError> {
+    let mut forges: Vec<ForgeConfig> = Vec::new();
+    for table in tables {
+        if forges.iter().any(|other| other.name == *table.name.get_ref()) {
+            return Err(secrets.file.error_at(table.name.span(), "two forges have this name; rename one"));
+        }
+        forges.push(table.resolve(secrets)?);
+    }
+    Ok(forges)
+}
+
 impl ForgeTable {
-    pub fn resolve(&self, secrets: &mut Resolver) -> Result<ForgeConfig, ConfigError> {
+    fn resolve(&self, secrets: &mut Resolver) -> Result<ForgeConfig, ConfigError> {
         let file = secrets.file;
         let fault = |message: &str| file.error_at(self.name.span(), message);
         let name = self.name.get_ref();
-        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c)) {
+        if !fields::is_slug(name) {
             return Err(fault("a forge's name is part of a URL; use only letters, digits, `-` and `_`"));
         }
         let url = match (&self.url, self.kind) {

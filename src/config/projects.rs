@@ -96,8 +96,8 @@ mod tests {
 
     #[test]
     fn a_stored_file_keeps_its_name_and_bare_bytes_are_furrow_yaml() {
-        let stored_by_the_first_release = ProjectsFile(b"projects: [{dir: web, approve: auto}]".to_vec());
-        assert!(matches!(stored_by_the_first_release.read(), Ok(Manifest(Format::Furrow(_)))));
+        let bare = ProjectsFile(b"projects: [{dir: web, approve: auto}]".to_vec());
+        assert!(matches!(bare.read(), Ok(Manifest(Format::Furrow(_)))));
         let stored = ProjectsFile(ProjectsFile::new("atlantis.yml", b"projects: []").0);
         assert!(matches!(stored.read(), Ok(Manifest(Format::Atlantis(_)))));
         let impostor = ProjectsFile::new("furrow.yaml", &stored.0).read().err().unwrap();

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::error::ConfigError;
+use super::fields;
 use super::secret::{Resolver, Setting};
 use crate::model::{Purpose, Run, Task, Verdict, keyword};
 
@@ -76,7 +77,7 @@ impl ReceiverTable {
     fn resolve(&self, secrets: &mut Resolver) -> Result<Receiver, ConfigError> {
         let file = secrets.file;
         let name = self.name.get_ref().trim().to_owned();
-        if name.is_empty() || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '-' && c != '_') {
+        if !fields::is_slug(&name) {
             return Err(file.error_at(self.name.span(), "in a webhook's name, use only letters, digits, `-` and `_`"));
         }
         let url = match self.url.get_ref() {

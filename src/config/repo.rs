@@ -4,13 +4,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobMatcher;
 use secrecy::SecretString;
 use serde::Deserialize;
 use toml::Spanned;
 
 use super::engines::{self, Binaries};
 use super::error::ConfigError;
+use super::fields;
 use super::file::File;
 use super::policies::PolicyFiles;
 use super::sandbox::OpenPaths;
@@ -256,10 +257,6 @@ fn patterns(file: &File, texts: &[Spanned<String>]) -> Result<Vec<GlobMatcher>, 
 }
 
 fn pattern(file: &File, text: &Spanned<String>, any_case: bool) -> Result<GlobMatcher, ConfigError> {
-    GlobBuilder::new(text.get_ref().trim().trim_start_matches("./").trim_end_matches('/'))
-        .literal_separator(true)
-        .case_insensitive(any_case)
-        .build()
-        .map(|glob| glob.compile_matcher())
+    fields::glob(text.get_ref(), any_case)
         .map_err(|error| file.error_at(text.span(), format!("this is not a valid pattern: {}", error.kind())))
 }

@@ -16,7 +16,7 @@ use super::database;
 use super::engines::{self, Binaries};
 use super::error::{ConfigError, with_remedy};
 use super::file::File;
-use super::forge::{ForgeConfig, ForgeTable, web_url};
+use super::forge::{self, ForgeConfig, ForgeTable, web_url};
 use super::log_format::LogFormat;
 use super::receivers::{self, Receiver, ReceiverTable};
 use super::repo::{Inherited, RepoConfig, RepoTable};
@@ -144,16 +144,8 @@ impl ServerConfig {
             .as_ref()
             .map(|url| database::url(url, encryption_key.is_some(), &mut secrets))
             .transpose()?;
-
-        let mut names = Vec::new();
-        let mut forges = Vec::new();
-        for table in &raw.forge {
-            if names.contains(&table.name.get_ref().as_str()) {
-                return Err(file.error_at(table.name.span(), "two forges have this name; rename one"));
-            }
-            names.push(table.name.get_ref().as_str());
-            forges.push(table.resolve(&mut secrets)?);
-        }
+        let forges = forge::resolve(&raw.forge, &mut secrets)?;
+        let names: Vec<&str> = forges.iter().map(|forge| forge.name.as_str()).collect();
         let inherited = Inherited {
             engines: engines::binaries(file, dir, &raw.engines)?,
             drift_interval: raw.drift_interval,
@@ -165,15 +157,9 @@ impl ServerConfig {
         let repos = raw.repo.into_iter().map(|table| table.resolve(&names, &inherited, &mut secrets));
         let repos = repos.collect::<Result<_, _>>()?;
 
-        let listen = match &raw.listen {
-            None => SocketAddr::from(([127, 0, 0, 1], 4141)),
-            Some(text) => (text.get_ref().trim().replace("localhost:", "127.0.0.1:").parse()).map_err(|_| {
-                file.error_at(text.span(), "expected an IP address and a port, such as \"0.0.0.0:4141\"")
-            })?,
-        };
         let all = secrets.own.iter().chain(&secrets.for_engine);
         Ok(Self {
-            listen,
+            listen: listen(file, raw.listen.as_ref())?,
             data_dir: dir.join(raw.data_dir),
             public_url: raw.public_url.as_ref().map(|url| web_url(file, url)).transpose()?,
             database_url,
@@ -219,6 +205,12 @@ impl ServerConfig {
 /// furrow's own environment, without what is not UTF-8.
 pub fn inherited_variables() -> impl Iterator<Item = (String, String)> {
     std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+}
+
+fn listen(file: &File, written: Option<&Spanned<String>>) -> Result<SocketAddr, ConfigError> {
+    let Some(text) = written else { return Ok(SocketAddr::from(([127, 0, 0, 1], 4141))) };
+    let address = text.get_ref().trim().replace("localhost:", "127.0.0.1:").parse();
+    address.map_err(|_| file.error_at(text.span(), "expected an IP address and a port, such as \"0.0.0.0:4141\""))
 }
 
 fn encryption_key(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, ConfigError> {

@@ -10,7 +10,7 @@ mod workflow;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use globset::{GlobBuilder, GlobMatcher};
+use globset::GlobMatcher;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::Spanned;
@@ -20,7 +20,7 @@ use self::remarks::{Level, Remarks};
 use super::error::ConfigError;
 use super::file::File;
 use super::projects::Layout;
-use super::{relations, yaml};
+use super::{fields, relations, yaml};
 use crate::model::{Entry, Rules, Unhonoured, keyword};
 use crate::paths;
 use crate::report::markdown::code;
@@ -212,9 +212,7 @@ fn link(placed: &mut [Placed]) -> Result<(), String> {
 }
 
 fn matcher(pattern: &str) -> Result<GlobMatcher, String> {
-    let glob =
-        GlobBuilder::new(pattern.trim().trim_start_matches("./").trim_end_matches('/')).literal_separator(true).build();
-    glob.map(|glob| glob.compile_matcher()).map_err(|error| format!("{error}; correct the pattern"))
+    fields::glob(pattern, false).map_err(|error| format!("{error}; correct the pattern"))
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use self::keys::schema;
 use self::keys::{Document, FindingName, PolicyPath, Project, Steps, TOP_KEYS};
 pub use self::write::write;
-use super::error::{ConfigError, with_remedy};
+use super::error::{ConfigError, unknown};
 use super::file::File;
 use super::projects::Layout;
 use super::yaml::{self, List};
@@ -52,7 +52,7 @@ fn unknown_key(file: &File, key: &str) -> ConfigError {
     let found = file.text.lines().zip(1..).find(|(line, _)| line.starts_with(key));
     let message = match found.is_some_and(|(line, _)| line.contains(": &")) {
         true => format!("unknown key `{key}`; if it only holds an anchor, name it `x-{key}`"),
-        false => with_remedy(&format!("unknown field `{key}`, expected one of {}", TOP_KEYS.join(", "))),
+        false => unknown("key", key, &TOP_KEYS),
     };
     file.error(found.map(|(_, number)| number), message)
 }
@@ -60,21 +60,8 @@ fn unknown_key(file: &File, key: &str) -> ConfigError {
 fn entry(keys: Project, common: &Rules) -> Result<Entry, String> {
     let defaults = Entry::discovered(&fields::dir(&keys.dir)?);
     let backend_config = keys.backend_config.unwrap_or_default().0;
-    let backend_varies = backend_config.iter().any(|setting| setting.contains("{pr}"));
-    let workspace = match keys.workspace {
-        Some(workspace) => fields::workspace(&workspace, true)?,
-        None if keys.ephemeral && !backend_varies => "pr-{pr}".to_owned(),
-        None => defaults.workspace,
-    };
-    match (keys.ephemeral, backend_varies || workspace.contains("{pr}")) {
-        (true, false) => {
-            return Err(
-                "every pull request would share one state; put `{pr}` in `workspace` or `backend_config`".into()
-            );
-        }
-        (false, true) => return Err("only an ephemeral project has a `{pr}`; add `ephemeral: true`".into()),
-        _ => {}
-    }
+    let workspace =
+        workspace(keys.workspace.as_deref(), keys.ephemeral, &backend_config)?.unwrap_or(defaults.workspace);
     if keys.ttl.is_some() && !keys.ephemeral {
         return Err("only an ephemeral project expires; remove `ttl`, or add `ephemeral: true`".into());
     }
@@ -114,6 +101,22 @@ fn entry(keys: Project, common: &Rules) -> Result<Entry, String> {
         destroy: keys.destroy,
         rules: shared_rules(rules, keys.appliers, keys.policies, keys.ignore_findings),
     })
+}
+
+/// `None` is the default one. `{pr}` must be in the state's address if, and only if, the project is ephemeral.
+fn workspace(written: Option<&str>, ephemeral: bool, backend_config: &[String]) -> Result<Option<String>, String> {
+    let backend_varies = backend_config.iter().any(|setting| setting.contains("{pr}"));
+    let workspace = match written {
+        Some(written) => Some(fields::workspace(written, true)?),
+        None => (ephemeral && !backend_varies).then(|| "pr-{pr}".to_owned()),
+    };
+    match (ephemeral, backend_varies || workspace.as_ref().is_some_and(|name| name.contains("{pr}"))) {
+        (true, false) => {
+            Err("every pull request would share one state; put `{pr}` in `workspace` or `backend_config`".into())
+        }
+        (false, true) => Err("only an ephemeral project has a `{pr}`; add `ephemeral: true`".into()),
+        _ => Ok(workspace),
+    }
 }
 
 /// Adds the rules that both a project and the top level may have. Two lists of appliers do not add
