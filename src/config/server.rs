@@ -271,7 +271,8 @@ match = "gitea/acme/*"
     #[test]
     fn previews_never_get_a_standing_projects_credentials() {
         let config = read(format!(
-            "{MINIMAL}[[repo.credentials]]\ndirs = [\"prod/**\"]\nenv = {{ ROLE = \"read\" }}\napply_env = {{ ROLE = \"write\" }}\n"
+            "{MINIMAL}[[repo.credentials]]\ndirs = [\"prod/**\"]\nenv = {{ ROLE = \"read\" }}\n\
+             apply_env = {{ ROLE = \"write\" }}\n"
         ))
         .unwrap();
         let role = |dir, ephemeral, writes| {

@@ -9,8 +9,8 @@ use crate::model::Unhonoured;
 use crate::report::markdown::code;
 use crate::suggest::nearest;
 
-pub(super) const NO_POLICIES: &str = "Atlantis's policy checks do not run here. Name the Conftest policies in `policies`, \
-     in `furrow.yaml` or the server's file, and remove this key.";
+pub(super) const NO_POLICIES: &str = "Atlantis's policy checks do not run here. Name the Conftest policies in \
+     `policies`, in `furrow.yaml` or the server's file, and remove this key.";
 
 const TOP_KEYS: [&str; 14] = [
     "version",

@@ -44,7 +44,8 @@ fn projects_are_listed_expanded_and_discovered() {
     );
     assert_eq!(
         names(
-            "projects: [{dir: .}, {dir: ., workspace: qa}, {dir: a, workspace: x}, {dir: a, workspace: y}, {dir: old, workspace: z}]"
+            "projects: [{dir: .}, {dir: ., workspace: qa}, {dir: a, workspace: x}, {dir: a, workspace: y}, \
+             {dir: old, workspace: z}]"
         ),
         [".", "qa", "a/x", "a/y", "old"]
     );
@@ -84,7 +85,11 @@ projects:
 fn a_workflow_gives_var_files_backend_settings_and_steps() {
     let entry = with_workflow(
         r#"{
-        apply: {steps: [run: ./guard, {init: {extra_args: [-backend-config=b.hcl]}}, apply, run: {command: "echo 'x'", shell: bash}]},
+        apply: {steps: [
+            run: ./guard,
+            {init: {extra_args: [-backend-config=b.hcl]}},
+            apply,
+            run: {command: "echo 'x'", shell: bash}]},
         plan: {steps: [
             run: tflint,
             init: {extra_args: [-backend-config, b.hcl, '-backend-config="key=a/${WORKSPACE}"', -input=false]},

@@ -27,6 +27,9 @@ const MISSING_VARIABLES: [&str; 14] = [
     "COMMENT_ARGS",
 ];
 
+/// Leaving one of these out does not block an apply.
+const HARMLESS_OPTIONS: [&str; 6] = ["lock", "lock-timeout", "parallelism", "compact-warnings", "upgrade", "lockfile"];
+
 pub(super) fn follow(name: &str, stages: &Value, entry: &mut Entry, remarks: &mut Remarks) {
     let key = format!("workflows.{name}");
     if !stages.is_object() && !stages.is_null() {
@@ -101,10 +104,13 @@ impl Stage<'_> {
                 Step::BuiltIn(name, _) => self.block(format!("furrow runs no {} step here. Remove it.", code(name))),
                 Step::Env(Some("TF_IN_AUTOMATION")) => {}
                 Step::Env(name) => self.block(format!(
-                    "A step cannot set {} for the engine. Use `env` in the server's `[[repo.credentials]]`, and remove the step.",
+                    "A step cannot set {} for the engine. Use `env` in the server's `[[repo.credentials]]`, and \
+                     remove the step.",
                     name.map_or("variables".to_owned(), code)
                 )),
-                Step::Unreadable => self.block(format!("Step {} is in a form that furrow does not know. Correct it.", at + 1)),
+                Step::Unreadable => {
+                    self.block(format!("Step {} is in a form that furrow does not know. Correct it.", at + 1))
+                }
             }
         }
     }
@@ -149,17 +155,20 @@ impl Stage<'_> {
                 value.as_deref().filter(|value| !value.contains(['$', '`', '\\']) && !value.starts_with(['/', '~']));
             match (step, flag.trim_start_matches('-'), literal) {
                 ("plan", "var-file", Some(path)) => self.entry.var_files.push(path.to_owned()),
-                ("init", "backend-config", Some(item)) if is_planning => self.entry.backend_config.push(item.to_owned()),
+                ("init", "backend-config", Some(item)) if is_planning => {
+                    self.entry.backend_config.push(item.to_owned())
+                }
                 ("init", "backend-config", Some(item)) if self.entry.backend_config.iter().any(|own| own == item) => {}
                 (_, "no-color" | "reconfigure" | "auto-approve", _)
                 | (_, "input", Some("false"))
                 | (_, "refresh" | "backend", Some("true")) => {}
-                (_, name @ ("lock" | "lock-timeout" | "parallelism" | "compact-warnings" | "upgrade" | "lockfile"), _) => {
+                (_, name, _) if HARMLESS_OPTIONS.contains(&name) => {
                     self.note(format!("`-{name}` is not passed to `{step}`, which runs with furrow's own options."));
                 }
                 // The value is not shown, since it may be a secret.
                 (_, "var-file" | "backend-config", None) => self.block(format!(
-                    "A {} that lies outside the repository, or needs a shell, is left out. Spell it out, and commit the file.",
+                    "A {} that lies outside the repository, or needs a shell, is left out. Spell it out, and commit \
+                     the file.",
                     code(flag)
                 )),
                 (_, "var", _) => self.block("`-var` is not passed to the engine. Put the value in a var file."),

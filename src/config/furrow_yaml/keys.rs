@@ -163,7 +163,9 @@ described! {
     ApproveWord => one_of(&[Approve::Manual, Approve::Auto]);
     OnDeleteWord => one_of(&[OnDelete::Keep, OnDelete::Destroy]);
     FindingName => one_of(&FindingKind::ALL.map(FindingKind::name));
-    RequirementWord => one_of(&[Requirement::Approved, Requirement::Mergeable, Requirement::UpToDate, Requirement::NotAuthor]);
+    RequirementWord => one_of(&[
+        Requirement::Approved, Requirement::Mergeable, Requirement::UpToDate, Requirement::NotAuthor,
+    ]);
     ShellCommand => json_schema!({
         "type": ["string", "object"],
         "properties": { "run": { "type": "string" } },

@@ -64,7 +64,8 @@ fn faults_name_the_line_and_a_remedy() {
         "  - dir: b\n    ttl: 3d",
         "  - dir: b\n    depends_on: [aa]",
         "  - dir: b\n    depends_on: [c]\n  - dir: c\n    depends_on: [b]",
-        "  - {dir: b, depends_on: d}\n  - {dir: c, depends_on: [a, d]}\n  - {dir: d, inputs: {x: e.x}}\n  - {dir: e, depends_on: c}",
+        "  - {dir: b, depends_on: d}\n  - {dir: c, depends_on: [a, d]}\n  - {dir: d, inputs: {x: e.x}}\n  \
+         - {dir: e, depends_on: c}",
         "  - dir: b\n    inputs: {x: aa.id}",
         "  - dir: b\n    inputs: {x: a}",
         "  - dir: b\n    ignore_findings: [index-shfit]",
