@@ -171,7 +171,7 @@ impl RepoTable {
         secrets: &mut Resolver,
     ) -> Result<RepoConfig, ConfigError> {
         let file = secrets.file;
-        let text = self.r#match.get_ref().trim();
+        let text = self.r#match.get_ref().trim().trim_end_matches('/');
         let wild = |text: &str| text.contains(['*', '?', '[', '{']);
         let (forge, path) = text.split_once('/').unwrap_or((text, ""));
         if text != "**" && (path.is_empty() || !(wild(forge) || forges.contains(&forge))) {

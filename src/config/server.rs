@@ -261,6 +261,14 @@ match = "gitea/acme/*"
     }
 
     #[test]
+    fn a_match_without_a_wildcard_names_its_repository() {
+        for written in ["acme/infra", "acme/infra/"] {
+            let config = read(MINIMAL.replace("acme/*", written)).unwrap();
+            assert_eq!(config.repos[0].exact, Some(("gitea".into(), "acme/infra".into())));
+        }
+    }
+
+    #[test]
     fn the_file_reads_the_same_however_it_was_saved() {
         let utf16: Vec<u8> = format!("\u{feff}{MINIMAL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         for bytes in [format!("\u{feff}{}", MINIMAL.replace('\n', "\r\n")).into_bytes(), utf16] {
