@@ -66,9 +66,9 @@ impl<'a> Draft<'a> {
         let kind = draft.required(FORGE, "github, gitlab or gitea")?.to_lowercase();
         let repos = draft.required(REPOS, "the repositories to serve, such as acme/*")?;
         draft.required("FURROW_DATA_DIR", "a directory that furrow may keep its files in")?;
-        draft.required("FURROW_WEBHOOK_SECRET", "the secret that the webhook is given too")?;
+        draft.required_secret("FURROW_WEBHOOK_SECRET", "the secret that the webhook is given too")?;
         if draft.value("FURROW_APP_ID").is_none() {
-            draft.required("FURROW_TOKEN", "a token of furrow's account")?;
+            draft.required_secret("FURROW_TOKEN", "a token of furrow's account")?;
         }
         if kind == "gitea" {
             draft.required("FURROW_FORGE_URL", "the address of your Gitea")?;
@@ -103,11 +103,18 @@ impl<'a> Draft<'a> {
     }
 
     fn required(&self, name: &str, meaning: &str) -> Result<String, ConfigError> {
-        self.value(name).or_else(|| self.value(&format!("{name}_FILE"))).ok_or_else(|| ConfigError {
+        self.value(name).ok_or_else(|| ConfigError {
             file: SOURCE.into(),
             line: None,
             message: format!("{name} is not set; set it to {meaning}"),
         })
+    }
+
+    fn required_secret(&self, name: &str, meaning: &str) -> Result<(), ConfigError> {
+        if self.value(&format!("{name}_FILE")).is_none() {
+            self.required(name, meaning)?;
+        }
+        Ok(())
     }
 
     fn add(&mut self, keys: Keys) {
@@ -145,4 +152,20 @@ fn is_bare(text: &str) -> bool {
 /// JSON's strings are TOML's too.
 fn one_line(text: &str) -> String {
     serde_json::Value::from(text).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_secret_may_come_from_a_file() {
+        let fault = |repos: &str| {
+            let set = [FORGE, repos, "FURROW_DATA_DIR", "FURROW_WEBHOOK_SECRET_FILE", "FURROW_TOKEN_FILE"];
+            let variable = |name: &str| set.contains(&name).then(|| "github".to_owned());
+            Draft::new(&variable).err().map(|error| error.message)
+        };
+        assert_eq!(fault(REPOS), None);
+        assert!(fault("FURROW_REPOS_FILE").unwrap().starts_with("FURROW_REPOS is not set"));
+    }
 }
