@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::{ConfigArg, print};
+use super::{ConfigArg, overview, print};
 use crate::model::{Environment, PlanId, clock, roughly};
 use crate::reconcile::Operator;
 use crate::report::Report;
@@ -137,19 +137,6 @@ async fn listing(store: &Store, environments: &[Environment]) -> Result<String> 
         ]
         .map(|cell| cell.replace(char::is_control, " "))
     };
-    let heading = ["ID", "NAME", "REPOSITORY", "STATE", "RESOURCES", "AGE", "PULL", "WAITS FOR"].map(str::to_owned);
-    let rows: Vec<_> = [heading].into_iter().chain(environments.iter().map(row)).collect();
-    let widths: [usize; 8] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default());
-    let line = |row: &[String; 8]| {
-        row.iter()
-            .zip(widths)
-            .map(|(cell, width)| format!("{cell:width$}"))
-            .collect::<Vec<_>>()
-            .join("  ")
-            .trim_end()
-            .to_owned()
-            + "\n"
-    };
-    Ok(rows.iter().map(line).collect())
+    let heading = ["ID", "NAME", "REPOSITORY", "STATE", "RESOURCES", "AGE", "PULL", "WAITS FOR"];
+    Ok(overview::columns(heading, environments.iter().map(row)))
 }

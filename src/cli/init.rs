@@ -7,8 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::overview;
-use super::print;
+use super::{overview, print, validate};
 use crate::config::{ATLANTIS_FILES, FURROW_FILES, ProjectsFile, write_projects};
 use crate::model::Entry;
 use crate::report::count;
@@ -38,7 +37,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     );
     let file = copy.projects_file(&ATLANTIS_FILES)?;
     let origin = if file == ProjectsFile::default() { "the root modules" } else { file.name() };
-    let scan = overview::scan(&copy, &file)?;
+    let scan = validate::scan(&copy, &file)?;
     let projects = scan.projects.clone()?;
     ensure!(
         !projects.is_empty(),

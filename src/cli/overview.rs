@@ -1,29 +1,11 @@
-//! What `validate` and `init` share: scanning without a server, and describing the projects.
+//! Listings for the terminal: a checkout's projects, titled sections and aligned columns.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use anyhow::Result;
-
-use crate::config::ProjectsFile;
-use crate::model::{Engine, Engines, Project, Rules, Unhonoured};
+use crate::model::{Project, Rules, Unhonoured};
 use crate::paths;
-use crate::source::{Scan, WorkingCopy};
-use crate::suggest::nearest;
 
 const MOST_NAMES_SHOWN: usize = 5;
-
-/// The server is taken to have every engine that the file names, unless the name looks like a slip.
-pub(super) fn scan(copy: &WorkingCopy, file: &ProjectsFile) -> Result<Arc<Scan>> {
-    let mut engines = Engines::only(Engine::Tofu);
-    for name in file.read()?.engines().iter().map(|name| name.to_lowercase()) {
-        if name.contains(|c: char| c.is_ascii_digit()) || nearest(&name, ["tofu", "opentofu", "terraform"]).is_none() {
-            let kind = if name.contains("terraform") { Engine::Terraform } else { Engine::Tofu };
-            engines.named.insert(name, kind);
-        }
-    }
-    copy.scan(file, &engines)
-}
 
 pub(super) fn table(projects: &[Project]) -> String {
     let row = |Project { entry, .. }: &Project| {
@@ -37,15 +19,19 @@ pub(super) fn table(projects: &[Project]) -> String {
         ]
         .map(|cell| printable(&cell))
     };
-    let header = ["PROJECT", "DIR", "WORKSPACE", "KIND", "ENGINE", "AFTER"].map(str::to_owned);
-    let rows: Vec<_> = [header].into_iter().chain(projects.iter().map(row)).collect();
-    let widths: Vec<usize> =
-        (0..6).map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0)).collect();
-    let line = |row: &[String; 6]| {
-        let cells: String = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+    let heading = ["PROJECT", "DIR", "WORKSPACE", "KIND", "ENGINE", "AFTER"];
+    if projects.is_empty() { String::new() } else { columns(heading, projects.iter().map(row)) + "\n" }
+}
+
+pub(super) fn columns<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
+    let rows: Vec<_> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
+    let line = |row: &[String; N]| {
+        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
         format!("{}\n", cells.trim_end())
     };
-    if projects.is_empty() { String::new() } else { rows.iter().map(line).collect::<String>() + "\n" }
+    rows.iter().map(line).collect()
 }
 
 /// The keys of `atlantis.yaml` that are not honoured, each once, with the projects that have it.

@@ -50,8 +50,7 @@ enum Format {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let is_terminal = io::stdout().is_terminal();
-    let format = args.format.unwrap_or(if is_terminal { Format::Text } else { Format::Markdown });
+    let format = args.format.unwrap_or(if io::stdout().is_terminal() { Format::Text } else { Format::Markdown });
     if format == Format::Json && (args.max_chars.is_some() || args.previous.is_some()) {
         bail!("--max-chars and --previous do not apply to --format json, which is always one whole plan");
     }
@@ -65,7 +64,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let previous = args.previous.as_deref().map(read).transpose()?;
     let (errored, counts) = (plan.errored(), plan.counts());
 
-    match print(plan, previous, format, limit, is_terminal && allows_colour(std::env::var_os)) {
+    match write_report(plan, previous, format, limit, super::wants_colour()) {
         // A reader such as `head` has seen enough.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
         printed => printed.context("cannot write the report")?,
@@ -95,7 +94,7 @@ fn read(path: &Path) -> anyhow::Result<Plan> {
     Plan::read(&bytes, &Secrets::default()).context(name)
 }
 
-fn print(plan: Plan, previous: Option<Plan>, format: Format, limit: usize, colour: bool) -> io::Result<()> {
+fn write_report(plan: Plan, previous: Option<Plan>, format: Format, limit: usize, colour: bool) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     let insight = findings::of_plan(&plan);
     if format == Format::Json {

@@ -3,17 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::overview;
-use super::print;
-use crate::config::{PROJECTS_FILES, schema};
+use super::{overview, print};
+use crate::config::{PROJECTS_FILES, ProjectsFile, schema};
 use crate::decide;
-use crate::model::{Project, Stray};
+use crate::model::{Engine, Engines, Project, Stray};
 use crate::paths;
 use crate::report::count;
-use crate::source::WorkingCopy;
+use crate::source::{Scan, WorkingCopy};
 use crate::suggest::nearest;
 
 #[derive(clap::Args)]
@@ -35,7 +35,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let present: Vec<&str> = PROJECTS_FILES.into_iter().filter(|name| copy.has(name)).collect();
     let file =
         if path.is_file() { WorkingCopy::projects_file_at(&path)? } else { copy.projects_file(&PROJECTS_FILES)? };
-    let scan = overview::scan(&copy, &file)?;
+    let scan = scan(&copy, &file)?;
     let projects = scan.projects.clone()?;
 
     let mut errors: BTreeMap<String, Vec<String>> = BTreeMap::new();
@@ -66,6 +66,19 @@ pub fn run(args: Args) -> Result<ExitCode> {
     ];
     print(format!("{}{verdict}\n", sections.concat()))?;
     Ok(if errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Scans without a server, which is taken to have every engine that the file names, unless the name
+/// looks like a slip.
+pub(super) fn scan(copy: &WorkingCopy, file: &ProjectsFile) -> Result<Arc<Scan>> {
+    let mut engines = Engines::only(Engine::Tofu);
+    for name in file.read()?.engines().iter().map(|name| name.to_lowercase()) {
+        if name.contains(|c: char| c.is_ascii_digit()) || nearest(&name, ["tofu", "opentofu", "terraform"]).is_none() {
+            let kind = if name.contains("terraform") { Engine::Terraform } else { Engine::Tofu };
+            engines.named.insert(name, kind);
+        }
+    }
+    copy.scan(file, &engines)
 }
 
 fn missing_policies<'a>(copy: &'a WorkingCopy, projects: &'a [Project]) -> impl Iterator<Item = (String, String)> + 'a {
