@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 
 use super::{ConfigArg, print};
 use crate::config::{ForgeConfig, ServerConfig};
@@ -67,6 +67,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             checkup.say("ok", "config", "it is valid, and its secrets are set");
             let known = machine(&config, &mut checkup).await;
             forges(&config, &args, known, &mut checkup).await;
+            public_url(&config, &checkup).await;
         }
         Err(error) => checkup.fail("config", error),
     }
@@ -132,22 +133,17 @@ async fn forges(config: &ServerConfig, args: &Args, known: Vec<(String, String)>
     for settings in &config.forges {
         let Some(forge) = signed_in(settings, checkup).await else { continue };
         for (_, path) in repos.iter().filter(|(forge, _)| *forge == settings.name) {
-            if let Some(repo) = repository(forge.as_ref(), path, checkup).await {
-                webhook(forge.as_ref(), &repo, settings, config, args.fix, checkup).await;
+            let Some(repo) = repository(forge.as_ref(), path, checkup).await else { continue };
+            if args.fix {
+                let made = fix_webhook(forge.as_ref(), &repo, webhook_url(config, settings)).await;
+                checkup.judge("webhook", made.context(repo.path));
+            } else {
+                webhook(forge.as_ref(), &repo, settings, config, checkup).await;
             }
         }
     }
     if repos.is_empty() && args.repos.is_empty() {
         checkup.warn("repository", "none is known yet; name one to check, as in `furrow doctor acme/infra`");
-    }
-    if let Some(url) = &config.public_url {
-        match answers(url.as_str()).await {
-            true => checkup.say("ok", "public_url", format!("furrow answers at {url}")),
-            false => checkup.warn(
-                "public_url",
-                format!("furrow does not answer at {url} from here; start it, and check the proxy"),
-            ),
-        }
     }
 }
 
@@ -210,26 +206,15 @@ async fn repository(forge: &dyn Forge, path: &str, checkup: &mut Checkup) -> Opt
     Some(repo)
 }
 
-async fn webhook(
-    forge: &dyn Forge,
-    repo: &Repo,
-    settings: &ForgeConfig,
-    config: &ServerConfig,
-    fix: bool,
-    checkup: &mut Checkup,
-) {
-    let (path, route) = (&repo.path, format!("/webhooks/{}", settings.name));
-    let url = own_url(config, settings).map(|url| format!("{}{route}", url.trim_end_matches('/')));
-    if fix {
-        let made = async {
-            let url = url.context("set `public_url`, which is where the webhook would lead")?;
-            let remedy =
-                "run this once with the token of an administrator of the repository, or add the webhook by hand";
-            forge.ensure_webhook(repo, &url).await.map_err(|error| anyhow::anyhow!("{error}; {remedy}"))?;
-            anyhow::Ok(format!("{path}: it now leads to {url}, with furrow's secret and events"))
-        };
-        return checkup.judge("webhook", made.await.context(path.clone()));
-    }
+async fn fix_webhook(forge: &dyn Forge, repo: &Repo, url: Option<String>) -> Result<String> {
+    let url = url.context("set `public_url`, which is where the webhook would lead")?;
+    let remedy = "run this once with the token of an administrator of the repository, or add the webhook by hand";
+    forge.ensure_webhook(repo, &url).await.map_err(|error| anyhow!("{error}; {remedy}"))?;
+    Ok(format!("{}: it now leads to {url}, with furrow's secret and events", repo.path))
+}
+
+async fn webhook(forge: &dyn Forge, repo: &Repo, settings: &ForgeConfig, config: &ServerConfig, checkup: &mut Checkup) {
+    let (path, route, url) = (&repo.path, webhook_route(settings), webhook_url(config, settings));
     let hooks = match forge.webhooks(repo).await {
         Ok(hooks) => hooks,
         Err(error) => {
@@ -259,16 +244,28 @@ async fn webhook(
     checkup.fail("webhook", format!("{path}: {fault}; run `furrow doctor --fix {path}`"));
 }
 
-/// A forge on this machine reaches furrow where it listens.
-fn own_url(config: &ServerConfig, forge: &ForgeConfig) -> Option<String> {
+fn webhook_route(forge: &ForgeConfig) -> String {
+    format!("/webhooks/{}", forge.name)
+}
+
+/// Without `public_url`, a forge on this machine reaches furrow where it listens.
+fn webhook_url(config: &ServerConfig, forge: &ForgeConfig) -> Option<String> {
     let is_local =
         matches!(forge.url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) && config.listen.ip().is_loopback();
     let local = (is_local && config.listen.port() != 0).then(|| format!("http://{}", config.listen));
-    config.public_url.as_ref().map(ToString::to_string).or(local)
+    Some(config.public_root().map(str::to_owned).or(local)? + &webhook_route(forge))
 }
 
-async fn answers(url: &str) -> bool {
+async fn public_url(config: &ServerConfig, checkup: &Checkup) {
+    let Some((url, root)) = config.public_url.as_ref().zip(config.public_root()) else { return };
+    if answers(root).await {
+        checkup.say("ok", "public_url", format!("furrow answers at {url}"));
+    } else {
+        checkup.warn("public_url", format!("furrow does not answer at {url} from here; start it, and check the proxy"));
+    }
+}
+
+async fn answers(root: &str) -> bool {
     let Ok(client) = reqwest::Client::builder().timeout(Duration::from_secs(5)).build() else { return false };
-    let answer = client.get(format!("{}/healthz", url.trim_end_matches('/'))).send().await;
-    answer.is_ok_and(|answer| answer.status().is_success())
+    client.get(format!("{root}/healthz")).send().await.is_ok_and(|answer| answer.status().is_success())
 }
