@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 
 use super::{ConfigArg, print};
 use crate::config::{ForgeConfig, ServerConfig};
@@ -147,19 +147,18 @@ async fn forges(config: &ServerConfig, args: &Args, known: Vec<(String, String)>
     }
 }
 
+/// A forge's name or URL in front comes before a bare path, which an earlier forge's `**` would match.
 fn named_repo(config: &ServerConfig, typed: &str) -> Result<(String, String)> {
     let typed = typed.trim().trim_end_matches('/').trim_end_matches(".git");
-    let on_each_forge = config.forges.iter().flat_map(|forge| {
-        let prefixes =
-            [format!("{}/", forge.name), format!("{}/", forge.url.as_str().trim_end_matches('/')), String::new()];
-        prefixes
-            .into_iter()
-            .filter_map(move |prefix| Some((forge.name.clone(), typed.strip_prefix(&prefix)?.to_owned())))
+    let with_forge = config.forges.iter().filter_map(|forge| {
+        let starts = [forge.name.as_str(), forge.url.as_str().trim_end_matches('/')];
+        Some((forge, starts.into_iter().find_map(|start| typed.strip_prefix(start)?.strip_prefix('/'))?))
     });
-    match on_each_forge.into_iter().find(|(forge, path)| config.repo(forge, path).is_some()) {
-        Some(repo) => Ok(repo),
-        None => bail!("no [[repo]] matches {typed}, so it would be ignored; add one, or check the spelling"),
-    }
+    let mut readings = with_forge.chain(config.forges.iter().map(|forge| (forge, typed)));
+    let (forge, path) = readings.find(|(forge, path)| config.repo(&forge.name, path).is_some()).with_context(|| {
+        format!("no [[repo]] matches {typed}, so it would be ignored; add one, or check the spelling")
+    })?;
+    Ok((forge.name.clone(), path.to_owned()))
 }
 
 async fn signed_in(settings: &ForgeConfig, checkup: &mut Checkup) -> Option<std::sync::Arc<dyn Forge>> {
@@ -268,4 +267,26 @@ async fn public_url(config: &ServerConfig, checkup: &Checkup) {
 async fn answers(root: &str) -> bool {
     let Ok(client) = reqwest::Client::builder().timeout(Duration::from_secs(5)).build() else { return false };
     client.get(format!("{root}/healthz")).send().await.is_ok_and(|answer| answer.status().is_success())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repository_is_on_the_forge_that_it_names() {
+        let dir = tempfile::tempdir().unwrap();
+        let secrets = "token = { file = 'secret' }\nwebhook_secret = { file = 'secret' }";
+        let forges =
+            ["gitlab", "github"].map(|kind| format!("[[forge]]\nname = '{kind}'\nkind = '{kind}'\n{secrets}\n"));
+        let path = dir.path().join("furrow.toml");
+        std::fs::write(&path, format!("data_dir = 'data'\n{}[[repo]]\nmatch = '**'", forges.concat())).unwrap();
+        std::fs::write(dir.path().join("secret"), "hunter2").unwrap();
+        let config = ServerConfig::load(&path).unwrap();
+        for (typed, forge) in
+            [("acme/infra", "gitlab"), ("github/acme/infra", "github"), ("https://github.com/acme/infra.git", "github")]
+        {
+            assert_eq!(named_repo(&config, typed).unwrap(), (forge.into(), "acme/infra".into()), "{typed}");
+        }
+    }
 }
