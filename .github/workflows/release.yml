@@ -41,7 +41,7 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: cargo build --release --locked
-      - run: tar --create --gzip --file "$ARCHIVE" LICENSE README.md config docs --directory target/release furrow
+      - run: tar --create --gzip --file "$ARCHIVE" LICENSE *.md config docs --directory target/release furrow
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}
@@ -82,6 +82,8 @@ jobs:
         with:
           merge-multiple: true
       - run: sha256sum furrow-*.tar.gz >SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes furrow-*.tar.gz SHA256SUMS
+      - run: >-
+          gh release create "$GITHUB_REF_NAME" --repo "$GITHUB_REPOSITORY" --verify-tag --generate-notes
+          furrow-*.tar.gz SHA256SUMS
         env:
           GH_TOKEN: ${{ github.token }}
