@@ -359,11 +359,11 @@ impl Host {
     }
 
     /// Done by `lead`, whoever wrote the comment.
-    pub async fn edit_comment(&self, _on: On, id: u64, body: &str) {
+    pub async fn edit_comment(&self, id: u64, body: &str) {
         self.site.edit_comment(id, body).await;
     }
 
-    pub async fn delete_comment(&self, _on: On, id: u64) {
+    pub async fn delete_comment(&self, id: u64) {
         self.site.delete_comment(id).await;
     }
 
@@ -373,7 +373,7 @@ impl Host {
     }
 
     /// Whether the bot has reacted to the comment.
-    pub async fn reacted(&self, _on: On, id: u64) -> bool {
+    pub async fn reacted(&self, id: u64) -> bool {
         self.site.reacted(id).await
     }
 

@@ -42,7 +42,7 @@ async fn the_id_outlives_a_push_with_the_same_changes_but_not_a_plan_that_was_as
 #[tokio::test]
 async fn a_bare_apply_serves_only_a_harmless_plan_that_has_not_changed() {
     let cloud = Cloud::start().await;
-    let world = World::start(Kind::GitHub, &[]).await;
+    let world = World::start(Kind::GitHub, &[("b/main.tf", "")]).await;
     let plain = world.open("a", &[("a/main.tf", &cloud.resource("a"))]).await;
     plain.planned().await;
     has(&plain.ask("furrow apply").await, &["**Applied**"]);
@@ -76,7 +76,7 @@ async fn an_edited_comment_is_no_command() {
     let id = pull.new_id().await;
     let comment = pull.say("Looks fine").await;
     crate::world::next_second().await;
-    world.host.edit_comment(pull.on(), comment, &format!("furrow apply {id}")).await;
+    world.host.edit_comment(comment, &format!("furrow apply {id}")).await;
     pull.say(&format!("> furrow apply {id}\r\n\r\nWho typed this?")).await;
     has(&pull.ask("furrow help").await, &["Start a line"]);
     world.at_rest().await;

@@ -28,15 +28,9 @@ async fn main_conversation(kind: Kind, settings: Settings<'_>) {
     world.host.set_copies(2);
 
     let pull = world.open("add-web", &[("prod/main.tf", &web("v1"))]).await;
-    has(
-        &pull.planned().await,
-        &[
-            "terraform_data.web",
-            "(known after apply)",
-            "1 to add, 0 to change, 0 to destroy",
-            "kept on the furrow server",
-        ],
-    );
+    has(&pull.planned().await, &["terraform_data.web", "(known after apply)", "1 to add, 0 to change, 0 to destroy"]);
+    let is_kept = pull.planned().await.contains("kept on the furrow server");
+    assert_eq!(is_kept, world.service.database().is_none());
     pull.status_becomes("furrow/apply", "pending").await;
     let first = pull.new_id().await;
     has(&pull.ask_as("reader", &format!("furrow apply {first}")).await, &["Not applied", "needs write access"]);
@@ -55,7 +49,7 @@ async fn main_conversation(kind: Kind, settings: Settings<'_>) {
 
     let approval = pull.say(&format!("furrow apply {second}")).await;
     has(&pull.is_told("**Applied**").await, &[&second, "2 added, 0 changed, 0 destroyed", "https://web.example.com"]);
-    assert!(world.host.reacted(pull.on(), approval).await);
+    assert!(world.host.reacted(approval).await);
     assert_eq!(pull.status("furrow/apply").await.unwrap(), "success");
     has(&pull.ask(&format!("furrow apply {second}")).await, &["a plan runs only once"]);
     assert_eq!(cloud.log(), ["create/default/web", "create/default/db"]);
@@ -111,7 +105,8 @@ async fn a_failed_plan_shows_the_engines_errors_and_hides_no_other_project() {
     let files = [
         ("good/main.tf", "resource \"terraform_data\" \"a\" {}\n"),
         ("reference/main.tf", "output \"a\" {\n  value = var.missing\n}\n"),
-        ("syntax/main.tf", "resource \"terraform_data\" \"a\" {\n"),
+        ("syntax/main.tf", ""),
+        ("syntax/more.tf", "resource \"terraform_data\" \"a\" {\n"),
     ];
     let pull = world.open("broken", &files).await;
     has(&pull.planned().await, &["Reference to undeclared input variable", "Unclosed configuration block", "1 to add"]);

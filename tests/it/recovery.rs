@@ -150,9 +150,9 @@ async fn a_report_that_someone_edited_or_deleted_is_put_back() {
     let pull = world.open("a", &[("prod/main.tf", "resource \"terraform_data\" \"real\" {}\n")]).await;
     let report = pull.planned().await;
     let comment = world.host.comments(pull.on()).await.into_iter().find(|said| said.author == BOT).unwrap();
-    world.host.edit_comment(pull.on(), comment.id, &comment.body.replace("real", "fake")).await;
+    world.host.edit_comment(comment.id, &comment.body.replace("real", "fake")).await;
     assert_eq!(pull.report_says("terraform_data.real").await, report);
-    world.host.delete_comment(pull.on(), comment.id).await;
+    world.host.delete_comment(comment.id).await;
     assert_eq!(pull.report_says("terraform_data.real").await, report);
 }
 

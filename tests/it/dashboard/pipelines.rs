@@ -124,7 +124,7 @@ fn job(world: &World, pull: &Pull, seconds: u32) -> Child {
     let script = manual.split("```sh\n#!/bin/sh\n").nth(1).unwrap().split("```").next().unwrap();
     let variables = [
         ("FURROW_URL", world.service.url()),
-        ("FURROW_TOKEN", TOKEN.to_owned()),
+        ("FURROW_ADMIN_TOKEN", TOKEN.to_owned()),
         ("REPOSITORY", world.host.repo_path()),
         ("PULL", pull.number.to_string()),
         ("COMMIT", pull.head()),

@@ -32,7 +32,8 @@ async fn a_run_ends_at_its_time_limit_and_takes_every_process_with_it() {
         World::start_with(Kind::GitHub, &files, Settings { server: &server, repo: "allow_steps = true", env: &[] })
             .await;
     let main = provisioned("first", &daemon(&scratch, "provisioner"))
-        + &cloud.resource_with("held", "depends_on = [terraform_data.first]");
+        + &cloud.resource_with("held", "depends_on = [terraform_data.first]")
+        + &cloud.backend("prod");
     let pull = world.open("a", &[("prod/main.tf", &main)]).await;
     cloud.hold(true);
     has(
@@ -41,8 +42,7 @@ async fn a_run_ends_at_its_time_limit_and_takes_every_process_with_it() {
     );
     assert!(!is_alive(&scratch, "provisioner"));
     // The interrupt reached the engine behind the wrapper, which therefore saved what it had made.
-    let state =
-        std::fs::read_to_string(&find(&world.service.data_dir().join("state"), "terraform.tfstate")[0]).unwrap();
+    let state = String::from_utf8(cloud.lock().states["prod"].to_vec()).unwrap();
     has(&state, &["\"first\"", "tainted"]);
 
     world.service.reconfigure("allow_steps = true", "allow_steps = true\nplan_timeout = \"2s\"");

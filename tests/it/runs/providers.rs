@@ -78,7 +78,7 @@ async fn init_runs_again_whenever_something_that_it_reads_has_changed() {
 
 #[tokio::test]
 async fn a_kept_state_from_the_first_layout_is_found() {
-    let world = World::start(Kind::GitHub, &[]).await;
+    let world = World::start_on_sqlite(Kind::GitHub, &[], Settings::default()).await;
     world.deploy("a", &[("prod/main.tf", &plain("a"))]).await;
     let state = std::path::PathBuf::from(&find(&world.service.data_dir().join("state"), "terraform.tfstate")[0]);
     std::fs::rename(&state, state.parent().unwrap().with_file_name("terraform.tfstate")).unwrap();

@@ -45,7 +45,7 @@ async fn a_data_source_a_step_a_provisioner_and_file_reach_nothing_of_furrows_or
         ),
         env: &[("TF_CLI_CONFIG_FILE", &scratch.mirror().0)],
     };
-    let world = World::start_with(Kind::GitHub, &[], settings).await;
+    let world = World::start_on_sqlite(Kind::GitHub, &[], settings).await;
     let (data_dir, home) = (world.service.data_dir(), world.service.config_file().parent().unwrap().to_owned());
     let probe = |name: &str| format!("sh probe.sh {} {} {name}", home.display(), scratch.path(""));
     let projects = format!(

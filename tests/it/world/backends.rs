@@ -10,6 +10,9 @@ use sqlx::{Connection, PgConnection};
 use super::Postgres;
 use crate::hosts::{DELETE, Files, Host, Kind};
 
+/// Under these, the tests keep files that roots call or link to.
+const NO_ROOTS: [&str; 3] = ["modules", "lib", "common"];
+
 /// A [`Host`] whose pushes add the backends, if there is a server for them.
 pub struct BackedHost {
     host: Host,
@@ -32,8 +35,23 @@ fn dir_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(dir, _)| dir)
 }
 
+fn is_configuration(path: &str) -> bool {
+    [".tf", ".tofu", ".tf.json"].iter().any(|ending| path.ends_with(ending))
+}
+
+fn add_backend(path: &str, text: &mut String, url: &str) {
+    if path.ends_with(".json") {
+        let mut file: serde_json::Value = serde_json::from_str(text).unwrap();
+        file["terraform"]["backend"]["pg"]["conn_str"] = url.into();
+        *text = file.to_string();
+    } else {
+        let block = format!("\nterraform {{\n  backend \"pg\" {{\n    conn_str = \"{url}\"\n  }}\n}}\n");
+        text.push_str(&if text.contains("\r\n") { block.replace('\n', "\r\n") } else { block });
+    }
+}
+
 impl Backends {
-    /// As with kept state, each directory has a state of its own. One under `modules` is no root.
+    /// As with kept state, each directory has a state of its own.
     async fn add(&self, files: Files<'_>) -> Vec<(String, String)> {
         let mut files: Vec<_> = files.iter().map(|(path, text)| ((*path).to_owned(), (*text).to_owned())).collect();
         let Some(server) = &self.server else { return files };
@@ -43,10 +61,11 @@ impl Backends {
                 false => self.own.borrow_mut().remove(path),
             };
         }
-        files.sort_by_key(|(path, _)| !path.ends_with("main.tf"));
-        for (path, text) in files.iter_mut().filter(|(path, text)| path.ends_with(".tf") && text != DELETE) {
+        files.sort_by_key(|(path, _)| !path.contains("main."));
+        for (path, text) in files.iter_mut().filter(|(path, text)| is_configuration(path) && text != DELETE) {
             let dir = dir_of(path).to_owned();
-            if dir.split('/').any(|part| part == "modules") || self.own.borrow().values().any(|own| *own == dir) {
+            if dir.split('/').any(|part| NO_ROOTS.contains(&part)) || self.own.borrow().values().any(|own| *own == dir)
+            {
                 continue;
             }
             if !self.roots.borrow().contains_key(&dir) {
@@ -54,8 +73,7 @@ impl Backends {
                 self.roots.borrow_mut().entry(dir.clone()).or_insert((path.clone(), database));
             }
             if let Some((_, database)) = self.roots.borrow().get(&dir).filter(|(carrier, _)| carrier == path) {
-                let url = server.admin_url(database);
-                text.push_str(&format!("\nterraform {{\n  backend \"pg\" {{\n    conn_str = \"{url}\"\n  }}\n}}\n"));
+                add_backend(path, text, &server.admin_url(database));
             }
         }
         files
