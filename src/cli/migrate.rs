@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::{ConfigArg, print};
 use crate::config::ServerConfig;
 use crate::model::{Environment, StateHome};
-use crate::store::{Store, take_data_dir};
+use crate::store::{KEY_FILE, MIGRATED_FILE, Store, take_data_dir};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,7 +26,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     ensure!(
         source.has_key(key),
         "the store is encrypted with the key in {}; set `encryption_key` to that one, for every replica",
-        dir.join("key").display()
+        dir.join(KEY_FILE).display()
     );
     check_movable(&source).await?;
 
@@ -35,7 +35,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     print(format!(
         "Copied {rows} rows to PostgreSQL, and verified them. `furrow serve` can start now.\n\
          The SQLite store is kept as {}.\n",
-        dir.join("furrow.db.migrated").display()
+        dir.join(MIGRATED_FILE).display()
     ))?;
     Ok(ExitCode::SUCCESS)
 }

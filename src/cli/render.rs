@@ -108,7 +108,6 @@ fn write_report(plan: Plan, previous: Option<Plan>, format: Format, limit: usize
         };
         // The final newline counts too.
         let text = match (format, limit) {
-            (Format::Text, usize::MAX) => report.text(colour),
             (Format::Text, _) => report.text_within(colour, limit - 1),
             _ => report.markdown(limit - 1),
         };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Address, Digest, Entry, Location, PullNumber, RepoKey, Root, StateHome};
+use crate::model::{Address, DEFAULT_WORKSPACE, Digest, Entry, Location, PullNumber, RepoKey, Root, StateHome};
 use crate::report::markdown::code;
 
 /// The settings that say which state a backend means, as against how to reach it. Addresses are
@@ -53,7 +53,7 @@ fn for_pull(repo: &RepoKey, entry: &Entry, root: &Root, pull: PullNumber) -> Res
     }
     let mut place = BTreeMap::new();
     for (key, value) in &settings {
-        let unused = key == "workspace_key_prefix" && workspace == "default";
+        let unused = key == "workspace_key_prefix" && workspace == DEFAULT_WORKSPACE;
         if unused || location_keys(&backend.kind).is_some_and(|keys| !keys.contains(&key.as_str())) {
             continue;
         }

@@ -114,7 +114,7 @@ impl Signals {
 
 /// The statuses to post. Of what open pull requests `want` on one commit, the worst wins. Where
 /// none wants anything, a closed pull request's `parting` word ends what is pending or has changed
-/// on its head, and whatever else is pending is called off.
+/// on its head, and whatever else is pending is called off. Those that only change their words go last.
 pub fn to_post(wanted: &[Labelled], parting: &[Labelled], posted: &[Labelled]) -> Vec<Labelled> {
     let mut worst: BTreeMap<(&Sha, &String), Signal> = BTreeMap::new();
     for (commit, context, wish) in wanted {
@@ -138,7 +138,19 @@ pub fn to_post(wanted: &[Labelled], parting: &[Labelled], posted: &[Labelled]) -
         worst.entry((commit, context)).or_insert(next);
     }
     let all = worst.into_iter().map(|((commit, context), signal)| (commit.clone(), context.clone(), signal));
-    all.filter(|status| !posted.contains(status)).collect()
+    let mut due: Vec<_> = all.filter(|status| !posted.contains(status)).collect();
+    due.sort_by_key(|status| is_a_rewording(status, posted));
+    due
+}
+
+/// Whether a status must be up before anything else happens, since what stands may allow a merge.
+pub fn is_urgent(status @ (.., signal): &Labelled, posted: &[Labelled]) -> bool {
+    signal.state == StatusState::Pending && !is_a_rewording(status, posted)
+}
+
+fn is_a_rewording((commit, context, signal): &Labelled, posted: &[Labelled]) -> bool {
+    let stands = posted.iter().find(|(own, name, _)| own == commit && name == context);
+    stands.is_some_and(|(.., stands)| stands.state == signal.state && *stands != Signal::UNCONFIRMED)
 }
 
 #[cfg(test)]
@@ -163,6 +175,20 @@ mod tests {
         let wanted = [status('a', APPLY, Success), status('a', APPLY, Pending)];
         assert_eq!(states(to_post(&wanted, &[], &[])), [Pending]);
         assert_eq!(to_post(&wanted, &[status('a', APPLY, Success)], &[status('a', APPLY, Pending)]), []);
+    }
+
+    #[test]
+    fn nothing_waits_for_a_status_that_only_changes_its_words() {
+        let worded = |context, state, words: &str| {
+            let (commit, context, _) = status('a', context, state);
+            (commit, context, signal(state, words))
+        };
+        let (apply, plan) = (worded(APPLY, Pending, "Waiting for furrow apply"), worded(PLAN, Success, "Planned"));
+        let posted = [worded(APPLY, Pending, "Waiting for a full plan"), worded(PLAN, Pending, "Planning")];
+        assert_eq!(states(to_post(&[apply.clone(), plan], &[], &posted)), [Success, Pending]);
+        assert!(!is_urgent(&apply, &posted));
+        assert!(is_urgent(&apply, &[worded(APPLY, Success, "Applied")]));
+        assert!(is_urgent(&apply, &[worded(APPLY, Pending, "")]), "an unconfirmed one is not trusted");
     }
 
     #[test]

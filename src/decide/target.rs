@@ -6,7 +6,8 @@ use super::draft::Draft;
 use super::inputs::{self, Lack};
 use super::{Facts, Tip, lifecycle, reuse};
 use crate::model::{
-    Address, BlobId, Checkout, Digest, Environment, Location, People, Policies, Purpose, Recipe, Rules, Site, StateHome,
+    Address, BlobId, Checkout, DEFAULT_WORKSPACE, Digest, Environment, Location, People, Policies, Purpose, Recipe,
+    Rules, Site, StateHome,
 };
 
 pub(super) struct Target {
@@ -176,9 +177,11 @@ fn appliers(facts: &Facts, of_project: Vec<People>) -> Vec<People> {
 
 /// Adds what makes any plan stale, wherever its source is from.
 fn completed(basis: Digest, facts: &Facts, recipe: &Recipe, policies: Option<&Policies>) -> Digest {
-    // The first release kept this state at another path, which its saved plans name.
-    let basis =
-        also(basis, (recipe.home == StateHome::Kept && recipe.workspace == "default").then_some("own directory"));
+    // A store of the first schema has saved plans that name another path for this state.
+    let basis = also(
+        basis,
+        (recipe.home == StateHome::Kept && recipe.workspace == DEFAULT_WORKSPACE).then_some("own directory"),
+    );
     also(basis, policies.map(|policies| (policies, &facts.policy.server_policies)))
 }
 

@@ -31,11 +31,16 @@ pub struct Harvest {
     pub printed: Vec<u8>,
 }
 
+impl From<Outcome> for Harvest {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, log: String::new(), plan_json: None, bundle: None, printed: Vec::new() }
+    }
+}
+
 impl Harvest {
     /// A run that furrow itself could not carry out.
     pub fn failure(verdict: Verdict, diagnostics: Vec<Diagnostic>) -> Self {
-        let outcome = Outcome { diagnostics, ..Outcome::new(verdict, Timestamp::now()) };
-        Self { outcome, log: String::new(), plan_json: None, bundle: None, printed: Vec::new() }
+        Outcome { diagnostics, ..Outcome::new(verdict, Timestamp::now()) }.into()
     }
 }
 

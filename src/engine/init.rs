@@ -18,7 +18,7 @@ use super::lock_file;
 use super::needs::{MODULES_FILE, Needs};
 use super::providers::{self, Cache, INSTALLED};
 use super::runner::Runner;
-use crate::model::Digest;
+use crate::model::{DEFAULT_WORKSPACE, Digest};
 
 pub(super) const MEMOS: &str = "inits";
 pub(super) const MEMO_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
@@ -112,7 +112,7 @@ pub(super) async fn select_workspace(runner: &mut Runner<'_>, step: &Step) -> Re
 }
 
 pub(super) fn selected_workspace(root: &Path) -> String {
-    read_text(&root.join(WORKSPACE_FILE)).map_or("default".into(), |name| name.trim().to_owned())
+    read_text(&root.join(WORKSPACE_FILE)).map_or(DEFAULT_WORKSPACE.into(), |name| name.trim().to_owned())
 }
 
 fn key(memo: &MemoPlace, needs: &Needs, root: &Path, init: &Step) -> Digest {

@@ -11,7 +11,7 @@ use super::run_dir::{INPUTS_FILE, JOB_FILE};
 use super::sandbox::Sandbox;
 use super::state::Kept;
 use super::{Materials, RunDir, hooks, lock, policy};
-use crate::model::{Moment, PlanTask, Recipe, Run, StateHome, Task};
+use crate::model::{DEFAULT_WORKSPACE, Moment, PlanTask, Recipe, Run, StateHome, Task};
 
 const LOCK_TIMEOUT: &str = "-lock-timeout=60s";
 
@@ -207,11 +207,11 @@ impl Job {
             Task::Cleanup { delete_state } => {
                 steps.push(read_state(When::NothingFailed));
                 // The engine itself refuses to delete a workspace that holds resources.
-                if *delete_state && run.recipe.workspace != "default" {
+                if *delete_state && run.recipe.workspace != DEFAULT_WORKSPACE {
                     steps.push(step(
                         StepName::Leave,
                         When::NothingFailed,
-                        &["workspace", "select", "-no-color", "default"],
+                        &["workspace", "select", "-no-color", DEFAULT_WORKSPACE],
                     ));
                     steps.push(step(
                         StepName::Delete,
@@ -239,7 +239,7 @@ fn preparation(recipe: &Recipe) -> Vec<Step> {
         When::NothingFailed,
         &["workspace", "select", "-no-color", "-or-create", &recipe.workspace],
     );
-    [init].into_iter().chain((recipe.workspace != "default").then_some(select)).collect()
+    [init].into_iter().chain((recipe.workspace != DEFAULT_WORKSPACE).then_some(select)).collect()
 }
 
 pub(super) fn plan_args(task: &PlanTask, recipe: &Recipe, plan_file: &str) -> Vec<String> {

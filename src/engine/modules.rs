@@ -16,6 +16,8 @@ pub const WITH_PORT: &str = "/-port/";
 
 pub struct ModuleDoor {
     pub forge: Url,
+    /// The accounts that its ssh addresses may name.
+    pub ssh_users: &'static [&'static str],
     pub address: SocketAddr,
     pub pass: String,
     /// The door closes when this is dropped.
@@ -45,7 +47,7 @@ impl ModuleDoor {
         let (door, host) = (format!("http://{}", self.address), self.forge.host_str().unwrap_or_default());
         let web = self.forge.as_str().split_once("://").unwrap_or_default().1.trim_end_matches('/');
         let mut routes = vec![("/", format!("https://{web}/")), ("/", format!("http://{web}/"))];
-        for user in ["git", "gitea", "forgejo"].iter().filter(|_| ssh) {
+        for user in self.ssh_users.iter().filter(|_| ssh) {
             routes.push(("/", format!("{user}@{host}:")));
             routes.push(("/", format!("ssh://{user}@{host}/")));
             routes.push((WITH_PORT, format!("ssh://{user}@{host}:")));
@@ -63,6 +65,7 @@ mod tests {
     fn git_takes_every_address_of_the_forge_to_the_door_and_no_other() {
         let door = ModuleDoor {
             forge: "https://github.com".parse().unwrap(),
+            ssh_users: &["git"],
             address: ([127, 0, 0, 1], 7).into(),
             pass: String::new(),
             _open: oneshot::channel().0,

@@ -13,11 +13,10 @@ use serde_json::{Value, json};
 
 use super::files::{absent, read_text, remove_tree, replace};
 use super::{RunDir, Variables};
-use crate::model::{Digest, Run, RunId, SOURCE_MTIME, StateHome, Task};
+use crate::model::{DEFAULT_WORKSPACE, Digest, Run, RunId, SOURCE_MTIME, StateHome, Task};
 
 /// Overrides are merged in the order of their names, and this one must come last.
 pub(super) const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_override.tf.json";
-const DEFAULT: &str = "default";
 const STATE_FILE: &str = "terraform.tfstate";
 const STATE_FILES: [&str; 2] = [STATE_FILE, "terraform.tfstate.backup"];
 
@@ -42,13 +41,17 @@ pub(super) struct Kept {
 impl Kept {
     pub fn of(run: &Run, dir: &RunDir) -> Option<Self> {
         let (all, workspace) = (kept_dir(&dir.data_dir, run), run.recipe.workspace.clone());
-        let own = if workspace == DEFAULT { all.join(DEFAULT) } else { all.join("workspaces").join(&workspace) };
+        let own = if workspace == DEFAULT_WORKSPACE {
+            all.join(DEFAULT_WORKSPACE)
+        } else {
+            all.join("workspaces").join(&workspace)
+        };
         (run.recipe.home == StateHome::Kept).then(|| Self { dir: own, workspace, scratch: dir.home() })
     }
 
     /// The directory of a named workspace and its siblings.
     pub fn siblings(&self) -> Option<PathBuf> {
-        self.dir.parent().filter(|_| self.workspace != DEFAULT).map(Path::to_owned)
+        self.dir.parent().filter(|_| self.workspace != DEFAULT_WORKSPACE).map(Path::to_owned)
     }
 
     fn backend(&self) -> Value {
@@ -82,7 +85,7 @@ impl Kept {
             None => self.settle_default()?,
         }
         // `state rm` and `state mv` put a backup there whatever `workspace_dir` says, and fail without it.
-        if matches!(run.task, Task::Exec { .. }) && self.workspace != DEFAULT {
+        if matches!(run.task, Task::Exec { .. }) && self.workspace != DEFAULT_WORKSPACE {
             let backups = root.join("terraform.tfstate.d");
             remove_tree(&backups)?;
             std::fs::create_dir_all(backups.join(&self.workspace))?;
@@ -119,11 +122,11 @@ pub(super) fn rescue(data_dir: &Path, run: &RunId, root: &Path) -> Result<Option
 /// the state is gone: other backends keep their default workspace.
 pub async fn delete_state(data_dir: &Path, run: &Run, variables: &Variables) -> Result<bool> {
     match &run.recipe.home {
-        _ if run.recipe.workspace != DEFAULT => Ok(true),
+        _ if run.recipe.workspace != DEFAULT_WORKSPACE => Ok(true),
         StateHome::Backend => Ok(false),
         StateHome::Kept => {
             for name in STATE_FILES {
-                absent(std::fs::remove_file(kept_dir(data_dir, run).join(DEFAULT).join(name)))?;
+                absent(std::fs::remove_file(kept_dir(data_dir, run).join(DEFAULT_WORKSPACE).join(name)))?;
             }
             Ok(true)
         }

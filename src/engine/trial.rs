@@ -12,7 +12,7 @@ use super::job::{Step, StepName, When, plan_args, step};
 use super::run_dir::{CANCEL_FILE, RunDir};
 use super::{Materials, bundle};
 use crate::findings::{Observed, Trial};
-use crate::model::{FileEdit, PlanTask, Run, StateHome};
+use crate::model::{DEFAULT_WORKSPACE, FileEdit, PlanTask, Run, StateHome};
 
 /// Overrides are merged in the order of their names, and this one must follow that of a kept state.
 const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_scratch_override.tf.json";
@@ -83,7 +83,7 @@ impl RunDir {
     fn use_scratch_state(&self, run: &Run, state: &[u8]) -> Result<()> {
         let dir = self.work.join("scratch-state");
         let file = match run.recipe.workspace.as_str() {
-            "default" => "scratch-state/terraform.tfstate".to_owned(),
+            DEFAULT_WORKSPACE => "scratch-state/terraform.tfstate".to_owned(),
             name => format!("scratch-state/{name}/terraform.tfstate"),
         };
         replace(&self.work, &file, Some(state))?;

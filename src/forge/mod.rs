@@ -166,6 +166,9 @@ impl GitRemote {
     }
 }
 
+/// Gitea and its fork go by the name of the account that they run under.
+pub const SSH_USERS: &[&str] = &["git", "gitea", "forgejo"];
+
 /// A webhook's hint at where to look. The truth is read from the forge afterwards.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Event {

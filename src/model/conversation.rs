@@ -191,6 +191,11 @@ pub struct Signal {
     pub description: String,
 }
 
+impl Signal {
+    /// What stands where a post's answer may have been lost. It is neither trusted nor left as it is.
+    pub const UNCONFIRMED: Self = Self { state: StatusState::Pending, description: String::new() };
+}
+
 /// A status with its commit and its context.
 pub type Labelled = (Sha, String, Signal);
 

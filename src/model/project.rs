@@ -5,6 +5,9 @@ use std::sync::Arc;
 
 use super::{Address, BlobId, Digest, Engine, Rules, Sha, StateHome};
 
+/// The workspace that every backend has, and none can delete.
+pub const DEFAULT_WORKSPACE: &str = "default";
+
 /// One item of `projects`, or what stands in for it when roots are discovered.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Entry {
@@ -55,7 +58,7 @@ impl Entry {
         Self {
             name: if dir.is_empty() { "." } else { dir }.to_owned(),
             dir: dir.to_owned(),
-            workspace: "default".to_owned(),
+            workspace: DEFAULT_WORKSPACE.to_owned(),
             ephemeral: false,
             engine: None,
             var_files: Vec::new(),

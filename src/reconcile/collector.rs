@@ -1,7 +1,7 @@
 //! Keeps disk use bounded: the store's old rows and blobs, the engine's caches, and mirrors that nothing needs.
 
 use std::path::PathBuf;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -34,7 +34,7 @@ async fn collect_mirrors(service: &Service) -> Result<()> {
     let known = service.store.repos().await?;
     for (key, path) in mirrors {
         if !known.iter().any(|repo| repo.key == key && service.config.repo(&key.forge, &repo.path).is_some()) {
-            service.repositories.lock().unwrap_or_else(PoisonError::into_inner).remove(&key);
+            service.repositories.lock().remove(&key);
             blocking(move || Ok(std::fs::remove_dir_all(path)?)).await?;
         }
     }

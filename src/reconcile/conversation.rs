@@ -7,7 +7,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::observe::{Observation, observe};
-use super::publish::Publisher;
+use super::publish::{Publisher, Which};
 use super::repository::{Repository, Shared};
 use super::sighting::{self, Sighting};
 use super::{Service, fixes};
@@ -20,6 +20,8 @@ const COMMENT_LAG: Duration = Duration::from_secs(60);
 const LOOK_AGAIN: Duration = Duration::from_secs(3);
 
 pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<Option<Timestamp>> {
+    // One push brings two webhooks, a moment apart.
+    repository.service.store.take_news(lease).await?;
     let mut pushed = BTreeMap::new();
     loop {
         let comments = sighting::comments(repository, lease).await?;
@@ -97,7 +99,7 @@ async fn conclude(
     repository.store_sources(&decision.sources).await?;
     // Nobody may merge on a green status while an apply runs, so the status goes first.
     if decision.writes.runs.iter().any(|run| run.apply_task().is_some()) {
-        publisher.statuses(true).await?;
+        publisher.statuses(Which::Urgent).await?;
     }
     let pull = facts.pull.as_ref().map(|facts| &facts.pull);
     let index = Index {

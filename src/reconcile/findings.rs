@@ -74,10 +74,7 @@ pub(super) async fn prove(config: &ServerConfig, store: &Store, run: &Run, dir: 
         Ok(match insight {
             _ if is_cancelled || dir.is_cancelled() => Harvest::failure(Verdict::Cancelled, Vec::new()),
             None => Harvest::failure(Verdict::Failed, vec![Diagnostic::error("The plan could not be made again", "")]),
-            Some(insight) => Harvest {
-                outcome: Outcome { insight, ..Outcome::new(Verdict::Succeeded, Timestamp::now()) },
-                ..Harvest::failure(Verdict::Succeeded, Vec::new())
-            },
+            Some(insight) => Outcome { insight, ..Outcome::new(Verdict::Succeeded, Timestamp::now()) }.into(),
         })
     })
     .await

@@ -36,9 +36,10 @@ mod whole_report;
 mod workers;
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, RwLock, watch};
 use tokio::task::JoinSet;
 

@@ -45,7 +45,7 @@ pub(super) async fn open(forge: &ForgeConfig, rules: &RepoConfig, own: KnownRepo
         Door { forge: forge.clone(), rules: rules.clone(), own, pass: pass.clone(), connection: OnceCell::new() };
     let server = axum::serve(listener, Router::new().fallback(answer).with_state(Arc::new(door)));
     tokio::spawn(server.with_graceful_shutdown(async { drop(closed.await) }).into_future());
-    Ok(ModuleDoor { forge: forge.url.clone(), address, pass, _open: open })
+    Ok(ModuleDoor { forge: forge.url.clone(), ssh_users: forge::SSH_USERS, address, pass, _open: open })
 }
 
 async fn answer(State(door): State<Arc<Door>>, method: Method, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {

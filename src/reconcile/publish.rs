@@ -18,6 +18,13 @@ use crate::store::{Lease, Urgency};
 
 const REPORT_MARKER: &str = "<!-- furrow:report -->";
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Which {
+    /// The statuses that must not wait for the report.
+    Urgent,
+    All,
+}
+
 pub(super) struct Publisher<'a> {
     pub repository: &'a Repository<'a>,
     pub lease: &'a Lease,
@@ -38,7 +45,7 @@ impl Publisher<'_> {
         let thread =
             self.facts.pull.as_ref().map(|facts| Thread::Pull(facts.pull.number)).or(memory.issue.map(Thread::Issue));
         self.send(thread, &reactions).await?;
-        self.statuses(true).await?;
+        self.statuses(Which::Urgent).await?;
         let posted_at = match (self.decision.memory.view.as_ref(), &self.lease.subject.topic) {
             (None, _) => None,
             (Some(view), Topic::Pull(number)) => Some(self.report(Thread::Pull(*number), view, &mut memory).await?),
@@ -55,7 +62,7 @@ impl Publisher<'_> {
         if memory.issue.is_some() && memory.issue != self.decision.memory.issue {
             store.wake(std::slice::from_ref(&self.lease.subject), Urgency::Prompt).await?;
         }
-        self.statuses(false).await?;
+        self.statuses(Which::All).await?;
         self.send(thread, &others).await
     }
 
@@ -141,14 +148,14 @@ impl Publisher<'_> {
         Ok(())
     }
 
-    pub async fn statuses(&self, only_pending: bool) -> Result<()> {
+    pub async fn statuses(&self, which: Which) -> Result<()> {
         let Some(pull) = self.facts.pull.as_ref().map(|facts| &facts.pull) else {
             return Ok(());
         };
         let Repository { service, forge, repo, .. } = self.repository;
         let (store, subject) = (&service.store, &self.lease.subject);
         let mut own = self.decision.signals.on(&pull.head);
-        if only_pending && own.iter().all(|(.., signal)| signal.state != StatusState::Pending) {
+        if which == Which::Urgent && own.iter().all(|(.., signal)| signal.state != StatusState::Pending) {
             return Ok(());
         }
         // Two pull requests can have one head.
@@ -159,7 +166,7 @@ impl Publisher<'_> {
             tokio::try_join!(store.wanted_statuses(subject, &pull.head), store.posted_statuses(subject, &pull.head))?;
         for labelled in statuses::to_post(&wanted, &parting, &posted) {
             let (commit, context, signal) = &labelled;
-            if only_pending && signal.state != StatusState::Pending {
+            if which == Which::Urgent && !statuses::is_urgent(&labelled, &posted) {
                 continue;
             }
             let Decision { memory, writes, .. } = self.decision;

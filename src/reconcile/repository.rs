@@ -1,7 +1,7 @@
 //! One repository for the length of a pass: its forge, its rules and its mirror.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -29,7 +29,7 @@ pub(super) struct Shared {
 impl Shared {
     pub fn of(service: &Service, key: &RepoKey) -> Arc<Self> {
         let mirror = || Mirror::new(service.config.data_dir.join(MIRRORS).join(format!("{key}.git")));
-        let mut all = service.repositories.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = service.repositories.lock();
         all.entry(key.clone()).or_insert_with(|| Arc::new(Self { mirror: mirror(), recall: Recall::default() })).clone()
     }
 }

@@ -4,10 +4,10 @@
 //! the forge brings a pass of its own. Nothing reaches the gate that way.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use parking_lot::Mutex;
 
 use super::refusals::or_default;
 use super::repository::Repository;
@@ -41,13 +41,13 @@ impl Recall {
         let Some(PullFacts { pull, .. }) = &sighting.pull else { return };
         let needed = [&sighting.repo.default_branch, &pull.base_branch];
         sighting.refs.branches.retain(|name, _| needed.contains(&name));
-        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut kept = self.0.lock();
         kept.retain(|_, (_, old)| old.at.elapsed() < LONGEST_RECALL);
         kept.insert(lease.subject.topic.clone(), (lease.fence, Sighting { is_fresh: false, ..sighting }));
     }
 
     pub fn take(&self, lease: &Lease) -> Option<Sighting> {
-        let (fence, sighting) = self.0.lock().unwrap_or_else(PoisonError::into_inner).remove(&lease.subject.topic)?;
+        let (fence, sighting) = self.0.lock().remove(&lease.subject.topic)?;
         (lease.only_runs && fence + 1 == lease.fence && sighting.at.elapsed() < LONGEST_RECALL).then_some(sighting)
     }
 }

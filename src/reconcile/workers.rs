@@ -1,8 +1,9 @@
 //! Hands runs from the queue to this replica's workers, beginning with what it had when it stopped.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 use tracing::Instrument;
@@ -26,19 +27,15 @@ struct Places(Arc<Mutex<Vec<String>>>);
 struct Occupied(Places, String);
 
 impl Places {
-    fn all(&self) -> MutexGuard<'_, Vec<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn occupy(&self, run: &Run) -> Occupied {
-        self.all().push(Claim::place(run));
+        self.0.lock().push(Claim::place(run));
         Occupied(self.clone(), Claim::place(run))
     }
 }
 
 impl Drop for Occupied {
     fn drop(&mut self) {
-        let mut all = self.0.all();
+        let mut all = self.0.0.lock();
         if let Some(index) = all.iter().position(|place| *place == self.1) {
             all.swap_remove(index);
         }
@@ -86,7 +83,7 @@ impl Workers {
     pub async fn run(self) {
         let service = &self.service;
         while let Some(Ok(worker)) = service.unless_stopping(self.free.clone().acquire_owned()).await {
-            let occupied = self.places.all().clone();
+            let occupied = self.places.0.lock().clone();
             match in_time(service.store.claim_run(&occupied)).await {
                 Ok(Some(claim)) => {
                     self.start(claim, Some(worker));

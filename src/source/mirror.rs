@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
 use super::git::{Git, stdout};
@@ -48,7 +48,7 @@ impl Mirror {
 
     /// Brings every branch, and one pull request's ref, up to date. A missing mirror is made anew.
     pub fn fetch(&self, remote: &GitRemote, pull_ref: Option<&str>) -> Result<Refs> {
-        let _one_at_a_time = self.fetching.lock().unwrap_or_else(PoisonError::into_inner);
+        let _one_at_a_time = self.fetching.lock();
         if !self.git.dir.join("HEAD").exists() {
             self.create()?;
         }
@@ -75,7 +75,7 @@ impl Mirror {
 
     fn create(&self) -> Result<()> {
         // Their trees were only ever here.
-        self.merges().clear();
+        self.merges.lock().clear();
         if self.git.dir.exists() {
             std::fs::remove_dir_all(&self.git.dir)?;
         }
@@ -130,19 +130,15 @@ impl Mirror {
     pub fn merge(&self, base: &Sha, head: &Sha) -> Result<Merge> {
         let pair = (base.clone(), head.clone());
         if let Some((.., merge)) =
-            self.merges().iter().find(|(known, at, _)| *known == pair && at.elapsed() < MERGE_LIFE)
+            self.merges.lock().iter().find(|(known, at, _)| *known == pair && at.elapsed() < MERGE_LIFE)
         {
             return Ok(merge.clone());
         }
         let merge = self.merge_afresh(base, head)?;
-        let mut merges = self.merges();
+        let mut merges = self.merges.lock();
         merges.push_front((pair, Instant::now(), merge.clone()));
         merges.truncate(MERGES_KEPT);
         Ok(merge)
-    }
-
-    fn merges(&self) -> MutexGuard<'_, VecDeque<Remembered>> {
-        self.merges.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn merge_afresh(&self, base: &Sha, head: &Sha) -> Result<Merge> {

@@ -3,7 +3,7 @@
 //! A scan starts from the latest ones, and reads and works out only what differs from them.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Result;
 
@@ -43,7 +43,7 @@ impl Mirror {
     /// Scans a commit or a tree. `instead` stands in for its own projects file.
     pub fn scan(&self, id: &Sha, engines: &Engines, instead: Option<&ProjectsFile>) -> Result<Arc<Scan>> {
         // Held throughout, since passes that arrive together would each do the same work.
-        let scans = &mut self.caches().0;
+        let scans = &mut self.caches.lock().0;
         let key = (id.clone(), engines.clone(), instead.cloned());
         let known = scans.iter().position(|(known, _)| *known == key).and_then(|index| scans.remove(index));
         let scanned = match known {
@@ -71,7 +71,7 @@ impl Mirror {
     /// may have dropped the one in which the checkout was first found.
     pub(super) fn trees_of(&self, checkouts: &[Checkout]) -> Result<Vec<Tree>> {
         let mut found: HashMap<_, Option<Tree>> = checkouts.iter().map(|checkout| (&checkout.id, None)).collect();
-        for (_, Scanned { scan, tree, .. }) in &self.caches().0 {
+        for (_, Scanned { scan, tree, .. }) in &self.caches.lock().0 {
             let roots = scan.projects.iter().flatten().filter_map(|project| project.root.as_ref());
             for checkout in roots.map(|root| &root.checkout).chain(&scan.common.policies) {
                 if let Some(place @ None) = found.get_mut(&checkout.id) {
@@ -96,10 +96,6 @@ impl Mirror {
             trees.push(tree);
         }
         Ok(trees)
-    }
-
-    fn caches(&self) -> MutexGuard<'_, Caches> {
-        self.caches.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

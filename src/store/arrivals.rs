@@ -1,10 +1,10 @@
 //! Stores webhooks. Those that arrive while one commit waits for the disk share the next.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result};
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
@@ -43,7 +43,7 @@ impl Store {
     async fn arrive(&self, repo: &RepoKey, path: &str, topic: Option<Topic>, comment: Option<CommentId>) -> Result<()> {
         let (answer, answered) = oneshot::channel();
         let is_first = {
-            let mut waiting = self.arrivals.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut waiting = self.arrivals.waiting.lock();
             waiting.push(Arrival { repo: repo.clone(), path: path.to_owned(), topic, comment, answer });
             waiting.len() == 1
         };
@@ -56,7 +56,7 @@ impl Store {
 
     async fn store_waiting(self) {
         let _one_at_a_time = self.arrivals.storing.lock().await;
-        let batch = std::mem::take(&mut *self.arrivals.waiting.lock().unwrap_or_else(PoisonError::into_inner));
+        let batch = std::mem::take(&mut *self.arrivals.waiting.lock());
         let result = match timeout(PATIENCE, self.store_batch(&batch)).await {
             Ok(stored) => stored.map_err(|error| error.to_string()),
             Err(_) => Err("the database did not answer".to_owned()),

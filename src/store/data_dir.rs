@@ -8,8 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 pub(super) const DATABASE_FILE: &str = "furrow.db";
-pub(super) const MIGRATED_FILE: &str = "furrow.db.migrated";
-pub(super) const KEY_FILE: &str = "key";
+pub const MIGRATED_FILE: &str = "furrow.db.migrated";
+pub const KEY_FILE: &str = "key";
 pub(super) const REPLICA_FILE: &str = "replica";
 const LOCK_FILE: &str = "serve.lock";
 

@@ -41,7 +41,7 @@ use sqlx::{Any, AnyPool, Transaction};
 use tokio::sync::Notify;
 
 pub use commit::{Conflict, Index};
-pub use data_dir::take_data_dir;
+pub use data_dir::{KEY_FILE, MIGRATED_FILE, take_data_dir};
 pub use deliveries::Delivery;
 pub use dialect::is_outage;
 pub use lists::RunRow;

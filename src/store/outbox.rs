@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::dialect::Flush;
 use super::{Conflict, Lease, Store, Tx, now};
-use crate::model::{Labelled, Message, Sha, Signal, StatusState, Subject};
+use crate::model::{Labelled, Message, Sha, Signal, Subject};
 
 /// Only pull requests that share a commit ever wait for each other.
 const TURN_POLL: Duration = Duration::from_millis(50);
@@ -102,8 +102,7 @@ impl Store {
 
     /// Goes before a status is posted: should the answer be lost, what stood before must not be trusted.
     pub async fn mark_unconfirmed(&self, subject: &Subject, (commit, context, _): &Labelled) -> Result<()> {
-        let unknown = Signal { state: StatusState::Pending, description: String::new() };
-        self.mark_posted(subject, &(commit.clone(), context.clone(), unknown)).await
+        self.mark_posted(subject, &(commit.clone(), context.clone(), Signal::UNCONFIRMED)).await
     }
 
     pub async fn mark_posted(&self, subject: &Subject, status: &Labelled) -> Result<()> {

@@ -183,6 +183,15 @@ impl Store {
         Ok(wait.map(|wait| moment(now().saturating_add(wait))))
     }
 
+    /// For a pass that is about to read everything, and so answers the wakes since its claim too.
+    pub async fn take_news(&self, lease: &Lease) -> Result<()> {
+        let update = sqlx::query(
+            "UPDATE subjects SET due_at = NULL, has_news = 0 WHERE subject = $1 AND fence = $2 AND has_news = 1",
+        );
+        update.bind(lease.subject.to_string()).bind(lease.fence).execute(&mut *self.alone().await?).await?;
+        Ok(())
+    }
+
     /// Fails with [`Conflict`] if the lease has gone to another pass.
     pub async fn renew(&self, lease: &Lease) -> Result<()> {
         let update = sqlx::query(

@@ -49,6 +49,20 @@ async fn a_wake_during_a_pass_earns_another() {
     assert!(store.claim_subject().await.unwrap().is_none());
 }
 
+#[tokio::test]
+async fn a_wake_before_a_pass_has_read_anything_earns_none_unless_that_pass_was_lost() {
+    let (_dir, store) = fresh().await;
+    let lost = leased(&store, 1).await;
+    store.take_over().await.unwrap();
+    let held = store.claim_subject().await.unwrap().unwrap();
+    let is_due = async || store.tally().await.unwrap().due == 1;
+    store.wake(std::slice::from_ref(&held.subject), Urgency::Prompt).await.unwrap();
+    store.take_news(&lost).await.unwrap();
+    assert!(is_due().await);
+    store.take_news(&held).await.unwrap();
+    assert!(!is_due().await);
+}
+
 async fn fresh() -> (tempfile::TempDir, Store) {
     let dir = tempfile::tempdir().unwrap();
     let store = Store::open(dir.path(), None).await.unwrap().upgraded().await.unwrap();

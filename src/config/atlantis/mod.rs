@@ -21,7 +21,7 @@ use super::error::ConfigError;
 use super::file::File;
 use super::projects::Layout;
 use super::{fields, relations, yaml};
-use crate::model::{Entry, Rules, Unhonoured, keyword};
+use crate::model::{DEFAULT_WORKSPACE, Entry, Rules, Unhonoured, keyword};
 use crate::paths;
 use crate::report::markdown::code;
 use crate::suggest::nearest;
@@ -170,7 +170,7 @@ fn name(placed: &mut [Placed]) {
     let mut taken: HashSet<String> =
         placed.iter().filter(|project| project.is_named).map(|project| project.entry.name.clone()).collect();
     for Placed { entry, .. } in placed.iter_mut().filter(|project| !project.is_named) {
-        let natural = match sharing[&entry.dir] > 1 && entry.workspace != "default" {
+        let natural = match sharing[&entry.dir] > 1 && entry.workspace != DEFAULT_WORKSPACE {
             true => paths::prefix(&entry.dir) + &entry.workspace,
             false => Entry::discovered(&entry.dir).name,
         };

@@ -4,8 +4,8 @@
 //! the answer, and gives an error rather than a guess where it cannot.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use crate::forge::github_like::{RepoApi, TeamName, wire};
@@ -22,25 +22,21 @@ pub struct Writers {
 impl Writers {
     pub async fn include(&self, api: &Rest, repo: &Repo, user: &User) -> Result<bool> {
         let here = RepoApi::new(api, &repo.path);
-        let was_refused = self.refused().contains(&repo.id);
+        let was_refused = self.refused.lock().contains(&repo.id);
         if was_refused {
             match deduce(api, &here.rest, user).await {
                 // The account may have become an admin since.
-                Err(ForgeError::Refused(_)) => self.refused().remove(&repo.id),
+                Err(ForgeError::Refused(_)) => self.refused.lock().remove(&repo.id),
                 settled => return settled,
             };
         }
         match here.can_write(user).await {
             Err(ForgeError::Refused(_)) => {
-                self.refused().insert(repo.id);
+                self.refused.lock().insert(repo.id);
                 deduce(api, &here.rest, user).await
             }
             settled => settled,
         }
-    }
-
-    fn refused(&self) -> MutexGuard<'_, HashSet<RepoId>> {
-        self.refused.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

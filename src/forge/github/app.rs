@@ -1,8 +1,9 @@
 //! A GitHub App: finds and remembers the installation that reaches each repository.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::transport::Octo;
@@ -37,20 +38,20 @@ impl App {
     }
 
     pub async fn installed_on(&self, repo_path: &str) -> Result<Arc<Octo>> {
-        let known = self.known().by_repo_path.get(repo_path).cloned();
+        let known = self.known.lock().by_repo_path.get(repo_path).cloned();
         if let Some(octo) = known.filter(|octo| !octo.is_uninstalled()) {
             return Ok(octo);
         }
         let repo = RepoApi::new(&self.api, repo_path).rest;
         let octo = self.act_as(&repo.get("/installation").await?)?;
-        let by_repo_path = &mut self.known().by_repo_path;
+        let by_repo_path = &mut self.known.lock().by_repo_path;
         by_repo_path.insert(repo_path.to_owned(), Arc::clone(&octo));
         Ok(octo)
     }
 
     /// Returns whether an installation was known.
     pub fn forget(&self, repo_path: &str) -> bool {
-        self.known().by_repo_path.remove(repo_path).is_some()
+        self.known.lock().by_repo_path.remove(repo_path).is_some()
     }
 
     /// The account that the App writes as. Only an installation may look it up, but any will do.
@@ -67,12 +68,8 @@ impl App {
 
     fn act_as(&self, installation: &Installation) -> Result<Arc<Octo>> {
         let fresh = self.own.installation(installation.id)?;
-        let by_id = &mut self.known().by_id;
+        let by_id = &mut self.known.lock().by_id;
         by_id.retain(|_, octo| !octo.is_uninstalled());
         Ok(Arc::clone(by_id.entry(installation.id).or_insert(fresh)))
-    }
-
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -2,9 +2,10 @@
 //! reading need not ask again.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use super::wire::{Job, Pipeline};
@@ -39,7 +40,7 @@ impl Sightings {
     }
 
     fn fresh(&self) -> MutexGuard<'_, HashMap<Key, (Instant, Shared)>> {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.0.lock();
         all.retain(|_, (at, _)| at.elapsed() < FRESH_FOR);
         all
     }

@@ -3,9 +3,10 @@
 //! The forge is still asked each time. GitHub does not count a "no" against the rate limit.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use http::{Method, Request, StatusCode, Uri, header};
+use parking_lot::Mutex;
 
 use super::Response;
 
@@ -27,7 +28,7 @@ impl Etags {
             return send(request).await;
         }
         let uri = request.uri().clone();
-        let known = self.answers().iter().find(|(of, _)| *of == uri).map(|(_, answer)| Arc::clone(answer));
+        let known = self.0.lock().iter().find(|(of, _)| *of == uri).map(|(_, answer)| Arc::clone(answer));
         if let Some(known) = &known {
             request.headers_mut().insert(header::IF_NONE_MATCH, known.headers()[header::ETAG].clone());
         }
@@ -44,16 +45,12 @@ impl Etags {
     }
 
     fn keep(&self, uri: Uri, answer: Arc<Response>) {
-        let mut answers = self.answers();
+        let mut answers = self.0.lock();
         answers.retain(|(of, _)| *of != uri);
         answers.push_back((uri, answer));
         while answers.len() > MOST_ANSWERS || answers.iter().map(|(_, it)| it.body().len()).sum::<usize>() > MOST_BYTES
         {
             answers.pop_front();
         }
-    }
-
-    fn answers(&self) -> MutexGuard<'_, VecDeque<(Uri, Arc<Response>)>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

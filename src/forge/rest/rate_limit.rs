@@ -1,10 +1,10 @@
 //! Recognises a rate limit, and keeps furrow away from the forge until it has passed.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use http::StatusCode;
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Response;
@@ -26,14 +26,14 @@ struct Pause {
 
 impl RateLimit {
     pub fn check(&self) -> Result<()> {
-        match self.pause().and_then(Pause::remaining) {
+        match self.0.lock().and_then(Pause::remaining) {
             Some(wait) => Err(ForgeError::RateLimited(wait)),
             None => Ok(()),
         }
     }
 
     pub fn observe(&self, response: &Response) -> Result<()> {
-        let mut pause = self.pause();
+        let mut pause = self.0.lock();
         if !is_rate_limit(response) {
             pause.take_if(|pause| pause.remaining().is_none());
             return Ok(());
@@ -47,10 +47,6 @@ impl RateLimit {
         let until = Instant::now() + length;
         *pause = Some(Pause { until, length });
         Err(ForgeError::RateLimited(length))
-    }
-
-    fn pause(&self) -> MutexGuard<'_, Option<Pause>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -32,7 +32,7 @@ async fn comments_come_oldest_first_and_show_edits(world: World) {
 
     let written = comments[0].created_at.as_second();
     until("a later second", async || (Timestamp::now().as_second() > written).then_some(())).await;
-    host.edit_comment(on(&pull), comments[0].id.0, "Edited").await;
+    host.edit_comment(comments[0].id.0, "Edited").await;
     let edited = forge.comments(repo, thread(&pull)).await.unwrap().remove(0);
     assert_eq!(edited.body, "Edited");
     assert!(edited.updated_at > edited.created_at);
@@ -54,14 +54,14 @@ async fn the_bot_posts_edits_and_reacts(world: World) {
     assert!(seen.len() == 1 && seen[0].author == BOT && seen[0].body == longest);
 
     let command = host.say(on, "lead", "furrow plan").await;
-    assert!(!host.reacted(on, command).await);
+    assert!(!host.reacted(command).await);
     for _ in 0..2 {
         let reaction = forge.acknowledge(repo, thread, CommentId(command)).await;
         reaction.unwrap();
     }
-    assert!(host.reacted(on, command).await);
+    assert!(host.reacted(command).await);
 
-    host.delete_comment(on, posted.id.0).await;
+    host.delete_comment(posted.id.0).await;
     let gone = forge.edit_comment(repo, thread, posted.id, "Again").await;
     assert!(matches!(gone, Err(ForgeError::NotFound(_))), "{gone:?}");
 }

@@ -46,8 +46,8 @@ async fn only_a_new_comment_is_an_event(world: World) {
     let about = |thread, id, body: &str| About::Comment { thread, id, author: own.author.id, body: body.to_owned() };
     inbox.take(about(thread(&pull), own.id, "Hello")).await;
 
-    host.edit_comment(on(&pull), own.id.0, "furrow apply").await;
-    host.delete_comment(on(&pull), own.id.0).await;
+    host.edit_comment(own.id.0, "furrow apply").await;
+    host.delete_comment(own.id.0).await;
     let id = CommentId(host.say(On::Issue(issue), &own.author.login, "Last").await);
     inbox.take(about(Thread::Issue(IssueNumber(issue)), id, "Last")).await;
     assert_eq!(comment_bodies(inbox.unread()), [""; 0]);
