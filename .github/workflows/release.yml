@@ -41,7 +41,9 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - run: cargo build --release --locked
-      - run: tar --create --gzip --file "$ARCHIVE" LICENSE *.md config docs --directory target/release furrow
+      - run: >-
+          tar --create --gzip --file "$ARCHIVE" LICENSE README.md ARCHITECTURE.md SECURITY.md config docs
+          --directory target/release furrow
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::{ConfigArg, overview, print};
+use super::{ConfigArg, listing, print};
 use crate::model::{Environment, PlanId, clock, roughly};
 use crate::reconcile::Operator;
 use crate::report::Report;
@@ -63,7 +63,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         })
     };
     match args.action {
-        None => print(listing(&store, &environments).await?)?,
+        None => print(table(&store, &environments).await?)?,
         Some(Action::Destroy { env, yes }) => {
             operator(&env)?.destroy(|report, id| confirm(report, id, yes)).await?;
             print(format!("Destroyed {env}. Its state was verified to be empty, and its record is dropped.\n"))?;
@@ -114,7 +114,7 @@ fn waits_for(environment: &Environment) -> Option<String> {
     environment.awaited().map(str::to_owned).or_else(|| expiry.map(|at| format!("expiry at {}", clock(at))))
 }
 
-async fn listing(store: &Store, environments: &[Environment]) -> Result<String> {
+async fn table(store: &Store, environments: &[Environment]) -> Result<String> {
     if environments.is_empty() {
         return Ok("There are no environments.\n".into());
     }
@@ -138,5 +138,5 @@ async fn listing(store: &Store, environments: &[Environment]) -> Result<String> 
         .map(|cell| cell.replace(char::is_control, " "))
     };
     let heading = ["ID", "NAME", "REPOSITORY", "STATE", "RESOURCES", "AGE", "PULL", "WAITS FOR"];
-    Ok(overview::columns(heading, environments.iter().map(row)))
+    Ok(listing::columns(heading, environments.iter().map(row)))
 }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{overview, print, validate};
+use super::{listing, print, validate};
 use crate::config::{ATLANTIS_FILES, FURROW_FILES, ProjectsFile, write_projects};
 use crate::model::Entry;
 use crate::report::count;
@@ -45,7 +45,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         copy.top.display()
     );
     let entries: Vec<&Entry> = projects.iter().map(|project| project.entry.as_ref()).collect();
-    let unhonoured = overview::unhonoured(&projects, &scan.common.rules);
+    let unhonoured = listing::unhonoured(&projects, &scan.common.rules);
     let remarks: String = unhonoured.lines().map(|line| format!("{}\n", format!("# {line}").trim_end())).collect();
     let text = format!(
         "# Written by `furrow init` from {origin}. Only the projects listed here are planned.\n{remarks}{}",
@@ -59,6 +59,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
     draft.write_all(text.as_bytes())?;
     draft.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
     let listed = count(projects.len(), "project");
-    print(format!("{}{unhonoured}Wrote {} from {origin}: {listed}.\n", overview::table(&projects), path.display()))?;
+    print(format!("{}{unhonoured}Wrote {} from {origin}: {listed}.\n", listing::table(&projects), path.display()))?;
     Ok(ExitCode::SUCCESS)
 }

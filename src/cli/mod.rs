@@ -4,21 +4,22 @@ mod doctor;
 mod envs;
 mod examples;
 mod init;
+mod listing;
 mod logs;
 mod migrate;
-mod overview;
 mod render;
 mod report;
 mod serve;
+mod terminal;
 mod validate;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::terminal::{print, wants_colour};
 use crate::config::ServerConfig;
 use crate::store::{Store, take_data_dir};
 
@@ -104,14 +105,6 @@ fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
     result
 }
 
-/// Writes to standard output, which a pager may have closed.
-fn print(text: impl AsRef<[u8]>) -> Result<()> {
-    match std::io::stdout().write_all(text.as_ref()).and_then(|()| std::io::stdout().flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
-}
-
 /// Runs the `furrow` program with this process's arguments.
 pub fn run() -> ExitCode {
     let cli = match Cli::try_parse() {
@@ -145,8 +138,4 @@ fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "furrow", &mut script);
     print(script).map(|()| ExitCode::SUCCESS)
-}
-
-fn wants_colour() -> bool {
-    std::io::IsTerminal::is_terminal(&std::io::stdout()) && render::allows_colour(std::env::var_os)
 }

@@ -1,6 +1,5 @@
 //! `furrow render`: prints the report on a plan JSON file, for use in any pipeline.
 
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
@@ -115,20 +114,4 @@ fn write_report(plan: Plan, previous: Option<Plan>, format: Format, limit: usize
     }
     writeln!(out)?;
     out.flush()
-}
-
-pub(super) fn allows_colour(variable: impl Fn(&'static str) -> Option<OsString>) -> bool {
-    variable("NO_COLOR").is_none_or(|value| value.is_empty()) && variable("TERM").is_none_or(|term| term != "dumb")
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_environment_can_turn_colour_off() {
-        for (name, value, colour) in
-            [("NO_COLOR", "1", false), ("NO_COLOR", "", true), ("TERM", "dumb", false), ("TERM", "xterm", true)]
-        {
-            assert_eq!(super::allows_colour(|asked| (asked == name).then(|| value.into())), colour, "{name}={value}");
-        }
-    }
 }

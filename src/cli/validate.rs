@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{overview, print};
+use super::{listing, print};
 use crate::config::{PROJECTS_FILES, ProjectsFile, schema};
 use crate::decide;
 use crate::model::{Engine, Engines, Project, Stray};
@@ -43,7 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         errors.entry(fault).or_default().push(name);
     }
     let errors: Vec<String> =
-        errors.iter().map(|(fault, names)| format!("{}: {fault}", overview::some(names))).collect();
+        errors.iter().map(|(fault, names)| format!("{}: {fault}", listing::some(names))).collect();
     let mut warnings = gaps(&projects, &scan.strays);
     if let [used, others @ ..] = present.as_slice() {
         warnings.extend(others.iter().map(|name| format!("furrow does not read {name}, since there is a {used}.")));
@@ -59,10 +59,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (_, faults) => format!("{}, with {}.", listed, count(faults, "error")),
     };
     let sections = [
-        overview::table(&projects),
-        overview::unhonoured(&projects, &scan.common.rules),
-        overview::section("Warnings", &warnings),
-        overview::section("Errors", &errors),
+        listing::table(&projects),
+        listing::unhonoured(&projects, &scan.common.rules),
+        listing::section("Warnings", &warnings),
+        listing::section("Errors", &errors),
     ];
     print(format!("{}{verdict}\n", sections.concat()))?;
     Ok(if errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -104,6 +104,6 @@ fn gaps(projects: &[Project], strays: &[Stray]) -> Vec<String> {
         let meant = nearest(dir, unlisted.iter().map(String::as_str)).map(|meant| format!(" Did you mean `{meant}`?"));
         format!("`{dir}` holds no configuration, so nothing is planned there.{}", meant.unwrap_or_default())
     };
-    let never_planned = format!("Root modules that are not listed are never planned: {}.", overview::some(&unlisted));
+    let never_planned = format!("Root modules that are not listed are never planned: {}.", listing::some(&unlisted));
     empty.into_iter().map(warn).chain((!unlisted.is_empty()).then_some(never_planned)).collect()
 }

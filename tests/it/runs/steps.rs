@@ -98,7 +98,7 @@ async fn a_project_picks_its_engine_by_name_and_a_plan_does_not_outlive_its_vers
     let id = pull.new_id().await;
     has(&pull.planned().await, &["terraform_data.new", "terraform_data.legacy"]);
     lacks(&pull.planned().await, &["terraform_data.unread"]);
-    assert_eq!(scratch.calls(), "plan show");
+    assert_eq!(scratch.calls().trim_start_matches("init "), "plan show");
 
     scratch.write("wrappers/tofu", &format!("#!/bin/sh\nexec {terraform} \"$@\"\n"));
     has(&pull.ask(&format!("furrow apply {id} -p new")).await, &["no longer the version that made this plan"]);

@@ -61,6 +61,7 @@ impl Backends {
                 false => self.own.borrow_mut().remove(path),
             };
         }
+        let deleted: Vec<_> = files.iter().filter(|(_, text)| text == DELETE).map(|(path, _)| path.clone()).collect();
         files.sort_by_key(|(path, _)| !path.contains("main."));
         for (path, text) in files.iter_mut().filter(|(path, text)| is_configuration(path) && text != DELETE) {
             let dir = dir_of(path).to_owned();
@@ -72,7 +73,13 @@ impl Backends {
                 let database = server.state_database().await;
                 self.roots.borrow_mut().entry(dir.clone()).or_insert((path.clone(), database));
             }
-            if let Some((_, database)) = self.roots.borrow().get(&dir).filter(|(carrier, _)| carrier == path) {
+            let mut roots = self.roots.borrow_mut();
+            let (carrier, database) = roots.get_mut(&dir).unwrap();
+            // The block goes along when its file is renamed.
+            if deleted.contains(carrier) {
+                carrier.clone_from(path);
+            }
+            if carrier == path {
                 add_backend(path, text, &server.admin_url(database));
             }
         }
