@@ -4,9 +4,9 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-import aws
 import crowd
 import plans
+import providers
 import render
 import replicas
 import webhooks
@@ -19,7 +19,8 @@ SERVICE_PARTS: dict[str, Callable[[Lab], None]] = {
     "webhooks": webhooks.run,
     "replicas": replicas.run,
     "crowd": crowd.run,
-    "aws": aws.run,
+    "random": providers.run_random,
+    "aws": providers.run_aws,
 }
 
 
