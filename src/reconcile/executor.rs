@@ -5,14 +5,14 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
 
 use super::materials::{materials, secrets, variables};
-use super::patience::{POLL, RENEWAL, in_time, need_room, patiently};
+use super::patience::{POLL, in_time, need_room, patiently};
 use super::progress::Tail;
 use super::{blocking, findings, silence};
 use crate::config::ServerConfig;
@@ -22,6 +22,7 @@ use crate::model::{Run, Task, Verdict};
 use crate::plan::Diagnostic;
 use crate::store::{Claim, Conflict, Finished, LEASE, Standing, Store};
 
+const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 4);
 /// How often a plan that failed on a full disk is made again. It may be what fills the disk.
 const TRIES_FOR_ROOM: u8 = 3;
 
