@@ -1,6 +1,6 @@
 //! Groups a plan's objects by the `count` that they fall under, be it a resource's or a module's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::address::Address;
 use super::changes::object_changes;
@@ -36,6 +36,15 @@ pub fn all(plan: &Plan) -> Vec<Family<'_>> {
 impl<'a> Family<'a> {
     pub fn changes(&self) -> impl Iterator<Item = &'a Change> {
         self.slots.values().flatten().map(|member| member.change)
+    }
+
+    /// The suffixes of the objects that every index has, with the same change at each.
+    pub fn uniform(&self) -> HashSet<&'a str> {
+        let mut counts: HashMap<_, usize> = HashMap::new();
+        for member in self.slots.values().flatten() {
+            *counts.entry((member.suffix, &member.change.likeness)).or_default() += 1;
+        }
+        counts.into_iter().filter(|(_, count)| *count == self.slots.len()).map(|((suffix, _), _)| suffix).collect()
     }
 
     pub fn instance(&self, index: usize) -> String {

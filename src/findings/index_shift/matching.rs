@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::findings::changes::rewrites;
-use crate::findings::family::Family;
+use crate::findings::family::{Family, Member};
 use crate::findings::leaves::{Leaf, Leaves, argument, differ_beyond_digits, is_a_name};
 use crate::plan::{Change, Plan};
 
@@ -30,20 +30,14 @@ impl<'a> Shift<'a> {
         if !family.changes().any(rewrites) {
             return None;
         }
-        let (old, new) = sides(&family);
-        let changed = changed_places(&old, &new);
-        let (old_marks, new_marks) = (marks(&old, &changed), marks(&new, &changed));
-        let mut votes: HashMap<(usize, usize), usize> = HashMap::new();
-        let mut witnesses = Vec::new();
-        for (mark, from) in &old_marks {
-            if let (Some(from), Some(Some(to))) = (*from, new_marks.get(mark)) {
-                *votes.entry((from, *to)).or_default() += 1;
-                witnesses.push((from, *to, mark.place));
-            }
+        // What happens alike at every index tells no item from another, and in a large module that is most.
+        let uniform = family.uniform();
+        let (old, new) = sides(&family, |member| !uniform.contains(member.suffix));
+        let (mut mapping, moving) = moves(&old, &new);
+        if moving.is_empty() {
+            return None;
         }
-        let mut mapping = elect(votes);
-        let is_move = |(from, to, _): &(usize, usize, &Place)| from != to && mapping.get(from) == Some(to);
-        let moving: BTreeSet<Place> = witnesses.into_iter().filter(is_move).map(|(.., place)| place.clone()).collect();
+        let (old, new) = if uniform.is_empty() { (old, new) } else { sides(&family, |_| true) };
         // An index that nothing left or came to is the same item, edited or not.
         let taken: HashSet<usize> = mapping.values().copied().collect();
         for &index in old.keys().filter(|index| new.contains_key(index) && !taken.contains(index)) {
@@ -51,7 +45,7 @@ impl<'a> Shift<'a> {
         }
         let mut shift = Self { family, mapping, old, new, label: None };
         shift.label = shift.best_label(&moving);
-        (!moving.is_empty() && shift.is_convincing(plan, &moving)).then_some(shift)
+        shift.is_convincing(plan, &moving).then_some(shift)
     }
 
     /// The old and the new index of each item that has both, and not the same.
@@ -138,10 +132,28 @@ fn leaf<'s>(side: &'s Side, index: usize, (suffix, path): &Place) -> Option<&'s 
     side.get(&index)?.get(*suffix)?.1.known.get(path)
 }
 
-fn sides<'a>(family: &Family<'a>) -> (Side<'a>, Side<'a>) {
+/// Where the items with a mark go, and the places of the marks that move.
+fn moves<'a>(old: &Side<'a>, new: &Side<'a>) -> (BTreeMap<usize, usize>, BTreeSet<Place<'a>>) {
+    let changed = changed_places(old, new);
+    let (old_marks, new_marks) = (marks(old, &changed), marks(new, &changed));
+    let mut votes: HashMap<(usize, usize), usize> = HashMap::new();
+    let mut witnesses = Vec::new();
+    for (mark, from) in &old_marks {
+        if let (Some(from), Some(Some(to))) = (*from, new_marks.get(mark)) {
+            *votes.entry((from, *to)).or_default() += 1;
+            witnesses.push((from, *to, mark.place));
+        }
+    }
+    let mapping = elect(votes);
+    let is_move = |(from, to, _): &(usize, usize, &Place)| from != to && mapping.get(from) == Some(to);
+    let moving = witnesses.into_iter().filter(is_move).map(|(.., place)| place.clone()).collect();
+    (mapping, moving)
+}
+
+fn sides<'a>(family: &Family<'a>, is_wanted: impl Fn(&Member) -> bool) -> (Side<'a>, Side<'a>) {
     let (mut old, mut new) = (Side::new(), Side::new());
     for (index, members) in &family.slots {
-        for member in members {
+        for member in members.iter().filter(|member| is_wanted(member)) {
             let values = member.change.values();
             for (side, value) in [(&mut old, values.before), (&mut new, values.after)] {
                 if !value.is_null() {
