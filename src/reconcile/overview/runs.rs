@@ -157,7 +157,7 @@ impl Applied {
     fn in_words(&self) -> String {
         let parts = [(self.added, "added"), (self.changed, "changed"), (self.destroyed, "destroyed")];
         let parts = parts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}"));
-        parts.reduce(|list, part| format!("{list}, {part}")).unwrap_or_else(|| "no changes".to_owned())
+        parts.reduce(|list, part| format!("{list}, {part}")).unwrap_or_else(|| "no resource changed".to_owned())
     }
 }
 
