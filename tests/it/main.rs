@@ -6,6 +6,7 @@ mod hosts;
 mod world;
 
 mod approvals;
+mod chaos;
 mod dashboard;
 mod environments;
 mod findings;

@@ -1,6 +1,5 @@
-//! What comes from the forge's side: merge queues, outages, and everything going wrong at once.
+//! What comes from the forge's side: merge queues and outages.
 
-mod chaos;
 mod outages;
 mod queue;
 
