@@ -74,7 +74,7 @@ fn without_closing_marks(line: &str) -> &str {
     let flag = bare.split_whitespace().next_back().unwrap_or_default().trim_end_matches('=');
     let awaits_a_dir = bare.ends_with([' ', '\t', '='])
         && ["-d", "--d", "-dir", "--dir"].iter().any(|known| known.eq_ignore_ascii_case(flag));
-    if awaits_a_dir && line[bare.len()..].starts_with('.') { &line[..=bare.len()] } else { bare }
+    if awaits_a_dir { line.trim_end_matches('!') } else { bare }
 }
 
 #[cfg(test)]
@@ -113,7 +113,7 @@ mod tests {
 
     #[test]
     fn a_last_full_stop_is_a_directory_only_where_one_is_due() {
-        for line in ["plan -d .", "plan --dir .", "plan -d=.", "plan --dir=.", "destroy -d"] {
+        for line in ["plan -d .", "plan --dir .", "plan -d=.", "plan --dir=.", "destroy -d", "destroy -d .."] {
             assert_eq!(lines(&format!("furrow {line}")), [line]);
         }
         assert_eq!(lines("furrow plan -d .!"), ["plan -d ."]);

@@ -155,7 +155,9 @@ impl Snapshot<'_> {
         let mut modules = vec![&self.root_module];
         while let Some(module) = modules.pop() {
             modules.extend(&module.child_modules);
-            for resource in module.resources.iter().filter(|one| one.mode.is_none_or(|mode| mode.get() != "\"data\"")) {
+            for resource in
+                module.resources.iter().filter(|one| one.mode.is_none_or(|mode| mode.get() == "\"managed\""))
+            {
                 let list = resource.depends_on.map_or("[]", RawValue::get);
                 let read = || serde_json::from_str::<Vec<String>>(list).unwrap_or_default().into();
                 let depends_on = lists.entry(list).or_insert_with(read).clone();

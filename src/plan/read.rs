@@ -119,7 +119,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
 
     let mut changes = reader.list("resource_changes", outline.resource_changes, resource)?;
     // The drift goes through the same reader, and must add to neither.
-    let (unchanged, finds_objects) = (std::mem::take(&mut reader.unchanged), reader.finds_objects);
+    let (unchanged, changes_objects) = (std::mem::take(&mut reader.unchanged), reader.finds_objects);
     if outline.format_version.starts_with('1') {
         mark_teardown(&mut changes);
     }
@@ -128,16 +128,18 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     let mut drift = reader.list("resource_drift", outline.resource_drift, resource)?;
     drift.retain(is_real_drift);
     let errored = outline.errored.unwrap_or(false);
+    let objects = outline.prior_state.map(|state| state.values.objects()).unwrap_or_default();
     Ok(Plan {
         changes,
         unchanged,
-        objects: outline.prior_state.map(|state| state.values.objects()).unwrap_or_default(),
+        // `-target` leaves the other objects out of the changes, and early formats have no prior state.
+        finds_objects: changes_objects || !objects.is_empty(),
+        objects,
         has_configuration,
         has_module_providers,
         drift,
         failed_checks: outline.checks.into_iter().flatten().flat_map(Check::failures).collect(),
         errored,
-        finds_objects,
         partial: outline.complete == Some(false) && !errored,
         secrets: reader.secrets,
     })

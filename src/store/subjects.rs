@@ -186,7 +186,8 @@ impl Store {
     /// For a pass that is about to read everything, and so answers the wakes since its claim too.
     pub async fn take_news(&self, lease: &Lease) -> Result<()> {
         let update = sqlx::query(
-            "UPDATE subjects SET due_at = NULL, has_news = 0 WHERE subject = $1 AND fence = $2 AND has_news = 1",
+            "UPDATE subjects SET due_at = NULL, has_news = 0
+             WHERE subject = $1 AND fence = $2 AND lease_until IS NOT NULL AND has_news = 1",
         );
         update.bind(lease.subject.to_string()).bind(lease.fence).execute(&mut *self.alone().await?).await?;
         Ok(())

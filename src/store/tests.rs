@@ -50,7 +50,7 @@ async fn a_wake_during_a_pass_earns_another() {
 }
 
 #[tokio::test]
-async fn a_wake_before_a_pass_has_read_anything_earns_none_unless_that_pass_was_lost() {
+async fn a_wake_before_a_pass_has_read_anything_earns_none_unless_that_pass_is_over() {
     let (_dir, store) = fresh().await;
     let lost = leased(&store, 1).await;
     store.take_over().await.unwrap();
@@ -61,6 +61,10 @@ async fn a_wake_before_a_pass_has_read_anything_earns_none_unless_that_pass_was_
     assert!(is_due().await);
     store.take_news(&held).await.unwrap();
     assert!(!is_due().await);
+    store.release(&held, None, 0).await.unwrap();
+    store.wake(std::slice::from_ref(&held.subject), Urgency::Prompt).await.unwrap();
+    store.take_news(&held).await.unwrap();
+    assert!(is_due().await);
 }
 
 async fn fresh() -> (tempfile::TempDir, Store) {

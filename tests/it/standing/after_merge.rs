@@ -147,12 +147,19 @@ async fn what_was_there_before_a_pull_request_is_not_its_to_destroy() {
     let elsewhere = World::start(Kind::GitHub, &[]).await;
     elsewhere.open("made", &[("db/main.tf", &main)]).await.apply().await;
 
-    let world = World::start(Kind::GitHub, &[]).await;
-    let pull = world.open("adopt", &[("db/main.tf", &main)]).await;
-    pull.apply().await;
-    pull.close().await;
-    lacks(&pull.report_says("kept, unmanaged").await, &["furrow apply"]);
-    assert_eq!((world.service.rows("SELECT address FROM locks").await.len(), cloud.log().len()), (0, 1));
+    for is_targeted in [false, true] {
+        let world = World::start(Kind::GitHub, &[]).await;
+        let more = if is_targeted { "resource \"terraform_data\" \"more\" {}\n" } else { "" };
+        let pull = world.open("adopt", &[("db/main.tf", &main), ("db/more.tf", more)]).await;
+        if is_targeted {
+            pull.new_id().await;
+            pull.ask("furrow plan -target=terraform_data.more").await;
+        }
+        pull.apply().await;
+        pull.close().await;
+        lacks(&pull.report_says("kept, unmanaged").await, &["furrow apply"]);
+        assert_eq!((world.service.rows("SELECT address FROM locks").await.len(), cloud.log().len()), (0, 1));
+    }
 }
 
 #[tokio::test]
