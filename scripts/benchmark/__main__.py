@@ -18,7 +18,8 @@ SERVICE_PARTS: dict[str, Callable[[Lab], None]] = {
     "scale": plans.run_at_scale,
     "webhooks": webhooks.run,
     "replicas": replicas.run,
-    "crowd": crowd.run,
+    "crowd": crowd.run_memory,
+    "sweep": crowd.run_sweep,
     "random": providers.run_random,
     "aws": providers.run_aws,
 }

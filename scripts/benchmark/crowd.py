@@ -1,10 +1,11 @@
-"""Memory over 1,000 pull requests, and then a sweep of the 500 that stay open."""
+"""Many pull requests: what they do to the service's memory, and what a sweep of them costs."""
 
 import time
 from collections import Counter
 
 from gitea import AUTHOR
 from lab import PLAN_PATIENCE, Furrow, Lab, Repository, roots
+from wires import Call
 
 PULLS = 1_000
 OPEN = 500
@@ -15,7 +16,7 @@ OVERLAP_SECONDS = 65
 SWEEP_SECONDS = 10
 
 
-def run(lab: Lab) -> None:
+def run_memory(lab: Lab) -> None:
     furrow, repository = Furrow(lab, server=f'sweep_interval = "{SWEEP_SECONDS}s"'), Repository(lab, roots(1, "base"))
     samples = []
     for first in range(0, PULLS, BATCH):
@@ -34,22 +35,45 @@ def run(lab: Lab) -> None:
     measured = f"{early:.1f} MB by the 200th, {late:.1f} MB by the last, peak {furrow.megabytes('VmHWM'):.1f} MB"
     lab.row(f"Memory over {PULLS:,} pull requests", measured, "flat: within a tenth", late <= early * MOST_GROWTH)
 
-    quiet_from = time.perf_counter() + OVERLAP_SECONDS + 2 * SWEEP_SECONDS
-    lab.stage.until(
-        "the last updates to age", lambda: _forward(furrow) or time.perf_counter() > quiet_from, PLAN_PATIENCE
-    )
+
+def run_sweep(lab: Lab) -> None:
+    repository = Repository(lab, roots(1, "base"))
+    # One in ten has a plan. A visit to any of them would show in the calls.
+    changes = [roots(1, n) if n % 10 == 0 else {"notes.txt": str(n)} for n in range(OPEN)]
+    heads = {f"pull{n}": repository.branch(f"pull{n}", files) for n, files in enumerate(changes)}
+    repository.push(*heads)
+    for branch in heads:
+        repository.open_pull(branch)
+
+    # One webhook makes the repository known, and the first sweep finds the rest.
+    furrow = Furrow(lab, server=f'sweep_interval = "{SWEEP_SECONDS}s"')
+    furrow.deliver(lab.mailbox.take()[-1])
+    for head in heads.values():
+        furrow.await_plan(head)
+    _wait_out_the_overlap(lab)
+
+    _calls_of_the_next_sweep(furrow)
+    log = lab.stage.folder / f"{furrow.home.name}.log"
+    logged = len(log.read_text())
+    kinds = Counter(_kind(call.path) for call in _calls_of_the_next_sweep(furrow))
     furrow.kill()
-    start, log = time.perf_counter(), lab.stage.folder / f"{furrow.home.name}.log"
-    furrow.start()
-    lab.stage.until("a sweep", lambda: any("/pulls?" in call.path for call in lab.calls_since(start)))
-    lab.settle(furrow.pid)
-    furrow.kill()
-    kinds = Counter(_kind(call.path) for call in lab.calls_since(start))
-    runs = log.read_text().count("finished")
+    runs = log.read_text()[logged:].count("finished")
     measured = ", ".join(f"{count} {kind}" for kind, count in sorted(kinds.items()) if kind) + f"; {runs} engine runs"
     target = "list pages and one read for each base; no engine"
     is_met = runs == 0 and kinds["git fetch"] <= 1 and not kinds["other calls"]
     lab.row(f"A sweep of {OPEN} unchanged open pull requests", measured, target, is_met)
+
+
+def _wait_out_the_overlap(lab: Lab) -> None:
+    end = time.perf_counter() + OVERLAP_SECONDS + 2 * SWEEP_SECONDS
+    lab.stage.until("the last updates to age", lambda: time.perf_counter() > end, PLAN_PATIENCE)
+
+
+def _calls_of_the_next_sweep(furrow: Furrow) -> list[Call]:
+    lab, start = furrow.lab, time.perf_counter()
+    lab.stage.until("a sweep", lambda: any("/git-upload-pack" in call.path for call in lab.calls_since(start)))
+    lab.settle(furrow.pid)
+    return lab.calls_since(start)
 
 
 def _forward(furrow: Furrow) -> None:
@@ -61,4 +85,4 @@ def _kind(path: str) -> str:
     if "/git-upload-pack" in path:
         return ""
     signs = {"/pulls?": "list page", "/info/refs": "git fetch", "/repositories/": "read of the repository"}
-    return next((kind for sign, kind in signs.items() if sign in path), "" if path.endswith("/user") else "other calls")
+    return next((kind for sign, kind in signs.items() if sign in path), "other calls")
