@@ -94,6 +94,18 @@ fn projects_to_lock<'m>(draft: &Draft, members: &'m [Member], chosen: &[&Member]
     members.iter().filter(|_| takes_locks).filter(is_lockable).collect()
 }
 
+/// A project whose lock would stop an apply of `chosen`, and a link to the pull request that has it.
+pub(super) fn lock_in_the_way(draft: &Draft, members: &[Member], chosen: &[&Member]) -> Option<(String, String)> {
+    let standing = chosen.iter().copied().filter(|member| member.want.standing);
+    held_by_another(draft, projects_to_lock(draft, members, chosen).into_iter().chain(standing))
+}
+
+fn held_by_another<'m>(draft: &Draft, mut members: impl Iterator<Item = &'m Member>) -> Option<(String, String)> {
+    members.find_map(|member| {
+        Some((member.want.project.clone(), draft.facts.link(draft.other_holder(member.want.address.as_ref()?)?)))
+    })
+}
+
 fn candidate<'a>(
     draft: &'a Draft,
     members: &[Member],
@@ -104,9 +116,7 @@ fn candidate<'a>(
 ) -> Option<Candidate<'a>> {
     let (plan, task, target) = member.offered()?;
     let first_shown = draft.memory.shown.as_ref().and_then(|shown| shown.first.get(&plan.address));
-    let locked = to_lock.iter().copied().chain([member]).filter(|_| member.want.standing).find_map(|other| {
-        Some((other.want.project.clone(), draft.facts.link(draft.other_holder(other.want.address.as_ref()?)?)))
-    });
+    let locked = held_by_another(draft, to_lock.iter().copied().chain([member]).filter(|_| member.want.standing));
     let is_unapplied = |other: &&Member| {
         let environment = other.want.address.as_ref().and_then(|address| draft.environments.get(address));
         other.has_failed()

@@ -112,6 +112,9 @@ pub struct View {
     pub notes: Vec<String>,
     pub projects: Vec<ProjectView>,
     pub footer: String,
+    /// Plans that are not shown, and whose secrets stay hidden in what is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unshown: Vec<RunId>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

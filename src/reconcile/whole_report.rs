@@ -64,7 +64,11 @@ pub(super) fn without_controls(text: &str) -> String {
 }
 
 pub(super) async fn load(config: &ServerConfig, store: &Store, view: &View) -> Result<Report> {
-    load_hiding(config, store, view, &config.secrets).await
+    let shows_values = |project: &ProjectView| {
+        project.plan.is_some() || !project.diagnostics.is_empty() || !project.outputs.is_empty()
+    };
+    let unshown = if view.projects.iter().any(shows_values) { view.unshown.as_slice() } else { &[] };
+    load_hiding(config, store, view, &secrets_in(store, unshown, &config.secrets).await?).await
 }
 
 pub(super) async fn load_hiding(
@@ -102,13 +106,15 @@ pub(super) async fn load_hiding(
 
 /// All that a report hides. What one of its plans marks as sensitive may be unmarked in another.
 pub(super) async fn secrets_of(config: &ServerConfig, store: &Store, view: &View) -> Result<Secrets> {
-    let mut secrets = Secrets::default();
-    for project in &view.projects {
-        let known = with_inputs(&config.secrets, project);
-        secrets.merge(&known);
-        for run in project.plan.iter().chain(&project.previous) {
-            read_plan(store, Some(run), &known).await?.iter().for_each(|plan| secrets.merge(plan.secrets()));
-        }
+    let known = view.projects.iter().fold(config.secrets.clone(), |known, project| with_inputs(&known, project));
+    let shown = view.projects.iter().flat_map(|project| project.plan.iter().chain(&project.previous));
+    secrets_in(store, &shown.chain(&view.unshown).cloned().collect::<Vec<_>>(), &known).await
+}
+
+async fn secrets_in(store: &Store, plans: &[RunId], known: &Secrets) -> Result<Secrets> {
+    let mut secrets = known.clone();
+    for run in plans {
+        read_plan(store, Some(run), known).await?.iter().for_each(|plan| secrets.merge(plan.secrets()));
     }
     Ok(secrets)
 }

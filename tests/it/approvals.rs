@@ -142,8 +142,11 @@ async fn two_pull_requests_cannot_undo_each_others_work() {
     two.new_id().await;
     one.apply().await;
 
-    has(&two.report_says("1 deletion for good").await, &["locked by #1", "terraform_data.one"]);
-    has(&two.ask(&format!("furrow apply {}", two.new_id().await)).await, &["`prod` is locked by #1"]);
+    let report = two.report_says("1 deletion for good").await;
+    has(&report, &["locked by #1", "terraform_data.one", "cannot be applied while #1 has the lock on `prod`"]);
+    lacks(&report, &["furrow apply"]);
+    let id = two.id_in_title("locked").await.unwrap();
+    has(&two.ask(&format!("furrow apply {id}")).await, &["`prod` is locked by #1"]);
     has(&two.ask("furrow unlock").await, &["held by #1"]);
     one.merge().await;
     until("it is planned again", async || {

@@ -1,14 +1,18 @@
 //! The report: its title, its notes, and what to type next.
 
+use std::collections::BTreeSet;
+
 use super::sections::{NOT_APPLIED, history, is_ending, section, teardown_failure};
 use super::{notes, progress};
 use crate::decide::approvals::{self, Holds};
 use crate::decide::draft::Draft;
 use crate::decide::gate::Refusal;
 use crate::decide::members::{Member, Progress};
+use crate::decide::submission;
 use crate::decide::wants::{Goal, KEPT, Wait};
-use crate::model::{ProjectView, View};
+use crate::model::{ProjectView, RunId, View};
 use crate::plan::Counts;
+use crate::report::markdown::code;
 
 /// `None` if there is nothing to say and nothing has been said. A first report waits for its plans, if they are quick.
 pub fn view(draft: &Draft, members: &[Member], holds: &Holds) -> Option<View> {
@@ -48,7 +52,14 @@ pub fn view(draft: &Draft, members: &[Member], holds: &Holds) -> Option<View> {
     }
     let footer =
         if is_planning { "This comment is updated when the plan is made.".to_owned() } else { footer(draft, members) };
-    Some(View { title: title(draft, members, &projects), notes, projects, footer })
+    Some(View { title: title(draft, members, &projects), unshown: unshown(draft, &projects), notes, projects, footer })
+}
+
+/// The last good plan of each project that is being planned again, has failed since, or has left the report.
+fn unshown(draft: &Draft, projects: &[ProjectView]) -> Vec<RunId> {
+    let shown: BTreeSet<&RunId> = projects.iter().filter_map(|project| project.plan.as_ref()).collect();
+    let last_good = |address| draft.runs_on(address).find(|run| run.plan_task().is_some() && run.succeeded());
+    draft.runs.keys().filter_map(last_good).map(|plan| plan.id.clone()).filter(|id| !shown.contains(id)).collect()
 }
 
 fn title(draft: &Draft, members: &[Member], projects: &[ProjectView]) -> String {
@@ -94,16 +105,25 @@ fn title(draft: &Draft, members: &[Member], projects: &[ProjectView]) -> String 
 }
 
 fn footer(draft: &Draft, members: &[Member]) -> String {
-    let offered = || members.iter().filter(|member| member.offered().is_some());
-    let by_comment = || offered().filter(|member| !approvals::waits_for_merge(member));
+    let by_comment: Vec<&Member> =
+        members.iter().filter(|member| member.offered().is_some() && !approvals::waits_for_merge(member)).collect();
     match &draft.memory.offer {
         _ if !draft.facts.policy.apply && members.iter().any(|member| member.ready().is_some()) => {
             "The server has `apply = false` for this repository, so this plan cannot be applied.".into()
         }
-        Some(offer) if by_comment().any(Member::has_changes) => {
+        Some(offer) if let Some((project, holder)) = submission::lock_in_the_way(draft, members, &by_comment) => {
+            let locked = format!("This plan cannot be applied while {holder} has the lock on {}.", code(&project));
+            match by_comment.iter().any(|member| !member.want.standing && member.has_changes()) {
+                true => {
+                    format!("{locked} An ephemeral project needs no lock: comment `furrow apply {} -p NAME`", offer.id)
+                }
+                false => locked,
+            }
+        }
+        Some(offer) if by_comment.iter().any(|member| member.has_changes()) => {
             format!("To apply this plan, comment `furrow apply {}`", offer.id)
         }
-        Some(offer) if by_comment().next().is_some() => {
+        Some(offer) if !by_comment.is_empty() => {
             format!(
                 "This plan need not be applied. To record settings such as `create_before_destroy` in the state, \
                  comment `furrow apply {}`",

@@ -98,7 +98,7 @@ impl<'a> Author<'a> {
 
     /// Waits for the plan of the latest push, and returns its id.
     pub async fn reads_the_plan(&self) -> String {
-        self.wait("its plan is offered", async || self.offer(&self.version()).await).await
+        self.wait("its plan is posted", async || self.pull.id_in_title(&self.version()).await).await
     }
 
     pub async fn sees_the_plan_pass(&self) {

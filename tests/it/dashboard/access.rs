@@ -7,7 +7,7 @@ use reqwest::{Method, RequestBuilder};
 use serde_json::{Value, json};
 
 use super::{ADMIN, PAGES, PUBLIC_URL, THING, TOKEN, answer, get, items, link_in, request, send, text, word};
-use crate::hosts::{Kind, loopback_client};
+use crate::hosts::{Kind, loopback_client, until};
 use crate::world::{Cloud, Service, World, has, lacks};
 
 const MARKED: &str = "variable \"password\" {\n default = \"CANARY-shared\"\n sensitive = true\n}\n\
@@ -79,6 +79,12 @@ async fn a_stranger_sees_nothing_and_a_link_opens_its_own_alone() {
     has(&seen, &["Log of run", "unmarked[&quot;(sensitive value)&quot;]: Plan to create"]);
     lacks(&seen, &["CANARY", "alone"]);
 
+    // It stays hidden in a plan that is kept, while the project that marks it has none.
+    many.push(&[("marks/main.tf", "resource {")]).await;
+    let seen = many.planned().await + &text(get(service, &report_link)).await;
+    has(&seen, &["is kept from commit", "unmarked[\"(sensitive value)\"] will be created", "Log of run"]);
+    lacks(&seen, &["CANARY"]);
+
     let subject = service.rows("SELECT subject FROM runs").await.remove(0);
     for (seconds, status) in [(600, 200), (-1, 404)] {
         let key = token(service, "run link", run.trim_start_matches("/runs/"), seconds);
@@ -144,8 +150,10 @@ async fn a_status_links_to_its_run_while_that_is_still_going() {
     cloud.sees("create/default/web").await;
     let host = &world.host;
     let url = format!("{}/api/v1/repos/{}/statuses/{}", host.url(), host.repo_path(), pull.head());
-    let statuses: Vec<Value> =
-        serde_json::from_str(&text(loopback_client().get(url).bearer_auth(host.bot_token())).await).unwrap();
+    let listed = until("the status says so", async || {
+        Some(text(loopback_client().get(&url).bearer_auth(host.bot_token())).await).filter(|it| it.contains("Applying"))
+    });
+    let statuses: Vec<Value> = serde_json::from_str(&listed.await).unwrap();
     for (description, title) in [("Planning", "<title>Plan prod"), ("Applying", "<title>Apply prod")] {
         let status = statuses.iter().find(|status| status["description"] == description).unwrap();
         has(&text(get(&world.service, &word(status, "target_url").replace(PUBLIC_URL, ""))).await, &[title]);

@@ -99,7 +99,8 @@ async fn applied_and_closed_unmerged_it_keeps_its_lock_until_it_is_taken_back() 
     pull.close().await;
     has(&pull.is_told("no longer matches").await, &["@dev"]);
     let other = world.open("b", &[("prod/cache.tf", &cloud.resource("cache"))]).await;
-    has(&other.ask(&format!("furrow apply {}", other.new_id().await)).await, &["locked by #2"]);
+    let id = until("its plan is posted", async || other.id_in_title("locked by #2").await).await;
+    has(&other.ask(&format!("furrow apply {id}")).await, &["locked by #2"]);
 
     pull.apply().await;
     until("the lock frees", async || {

@@ -33,6 +33,21 @@ async fn after_unlock_the_holder_must_apply_again_and_the_other_is_warned() {
     assert_eq!(cloud.log(), ["create/default/one", "create/default/two"]);
 }
 
+#[tokio::test]
+async fn a_lock_on_one_project_holds_back_the_standing_ones_and_no_preview() {
+    let projects = "projects: [{dir: prod}, {dir: stage}, {dir: preview, ephemeral: true}]";
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", projects)]).await;
+    let source = thing("it", "1");
+    world.open("one", &[("prod/one.tf", &source)]).await.apply().await;
+    let files = ["prod/two.tf", "stage/main.tf", "preview/main.tf"].map(|path| (path, source.as_str()));
+    let two = world.open("two", &files).await;
+
+    let id = two.new_id().await;
+    has(&two.planned().await, &["while #1 has the lock on `prod`", &format!("`furrow apply {id} -p NAME`")]);
+    has(&two.ask(&format!("furrow apply {id} -p stage")).await, &["`prod` is locked by #1"]);
+    has(&two.ask(&format!("furrow apply {id} -p preview")).await, &["**Applied"]);
+}
+
 async fn a_push_to_the_base_or_a_retarget_plans_again(kind: Kind) {
     let world = World::start(kind, &[("prod/main.tf", "")]).await;
     world.host.push("release", &[("prod/release.tf", &thing("from_release", "1"))]).await;

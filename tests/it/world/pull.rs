@@ -108,6 +108,12 @@ impl<'a> Pull<'a> {
         Some(self.report().await?.rsplit_once("`furrow apply ")?.1[..8].to_owned())
     }
 
+    /// The id in the report's title, once the report holds `text`. It is there even if it cannot be applied.
+    pub async fn id_in_title(&self, text: &str) -> Option<String> {
+        let report = self.report().await.filter(|report| report.contains(text))?;
+        Some(report.lines().next()?.split('`').nth(1)?.to_owned())
+    }
+
     /// Comments as `user`, and returns the bot's next comment.
     pub async fn ask_as(&self, user: &str, body: &str) -> String {
         let before = self.replies().await.len();
