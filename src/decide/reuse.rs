@@ -21,7 +21,8 @@ fn may_keep(draft: &Draft, address: &Address) -> bool {
     };
     let is_young = plan.created_at + draft.facts.policy.plan_max_age > draft.facts.now;
     let was_not_checked = plan.policy_failure().is_some_and(|verdict| verdict.error.is_some());
-    is_young && !plan.failed() && !was_not_checked && !task.is_shaped() && !draft.was_tried(address, &task.basis)
+    let is_sound = !plan.failed() && !draft.memory.halted.contains(&plan.id) && !was_not_checked;
+    is_young && is_sound && !task.is_shaped() && !draft.was_tried(address, &task.basis)
 }
 
 pub(super) fn head_in_basis<'a>(draft: &'a Draft, site: &Site, recipe: &Recipe, address: &Address) -> Option<&'a Sha> {

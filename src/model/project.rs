@@ -86,7 +86,7 @@ pub struct Root {
     pub inputs: Digest,
     /// Those files by path, each with its content's id.
     pub files: Arc<BTreeMap<String, Sha>>,
-    /// The plan can depend on the commit beyond what `inputs` covers, so a push never keeps it.
+    /// The plan can depend on more than `inputs` covers, so a push never keeps it.
     pub follows_commit: bool,
     pub engine: Engine,
     /// The engine's key in the server's `engines`.

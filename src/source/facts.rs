@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::mentions::Reads;
 use crate::deep::{self, MOST_NESTING, nesting};
-use crate::model::Backend;
+use crate::model::{Backend, Sha};
 
 pub(super) const FILE_LIMIT: usize = 8 << 20;
 const HEAD_VARIABLES: [&str; 2] = ["furrow_commit", "furrow_branch"];
@@ -35,6 +35,8 @@ pub(super) struct FileFacts {
     pub calls: Vec<String>,
     /// A module's `source` is an expression, which OpenTofu allows.
     pub has_computed_call: bool,
+    /// It calls a remote module by a branch or a range of versions.
+    pub has_moving_call: bool,
     /// It declares one of the variables that tell an ephemeral project of its head.
     pub takes_commit: bool,
     pub reads: Reads,
@@ -128,9 +130,10 @@ impl FileFacts {
     }
 
     fn read_call(&mut self, body: &Body) {
+        let version = body.get_attribute("version").and_then(|attribute| attribute.value.as_str());
         for attribute in body.attributes() {
             match (attribute.key.as_str(), attribute.value.as_str()) {
-                ("source", Some(source)) => self.note_source(source),
+                ("source", Some(source)) => self.note_source(source, version),
                 (key, _) => {
                     self.has_computed_call |= key == "source";
                     self.reads.visit_attr(attribute);
@@ -165,9 +168,10 @@ impl FileFacts {
     }
 
     fn read_json_call(&mut self, body: &Value) {
+        let version = members(body).into_iter().find(|(key, _)| *key == "version").and_then(|(_, it)| it.as_str());
         for (key, value) in members(body) {
             match (key.as_str(), value.as_str()) {
-                ("source", Some(source)) if !source.contains("${") => self.note_source(source),
+                ("source", Some(source)) if !source.contains("${") => self.note_source(source, version),
                 _ => {
                     self.has_computed_call |= key == "source";
                     self.reads.visit_json(key, value);
@@ -176,12 +180,21 @@ impl FileFacts {
         }
     }
 
-    fn note_source(&mut self, source: &str) {
+    fn note_source(&mut self, source: &str, version: Option<&str>) {
         let source = source.replace('\\', "/");
         if matches!(source.split('/').next(), Some("." | "..")) {
             self.calls.push(source);
+        } else {
+            let reference = source.split(['?', '&']).skip(1).find_map(|argument| argument.strip_prefix("ref="));
+            self.has_moving_call |= !version.or(reference).is_some_and(is_pinned);
         }
     }
+}
+
+/// A commit, or one whole version such as `= 1.2.3` or the tag `v1.2.3`.
+fn is_pinned(version: &str) -> bool {
+    let parts: Vec<&str> = version.trim().trim_start_matches(['=', ' ', 'v']).split('.').collect();
+    version.parse::<Sha>().is_ok() || (parts.len() == 3 && parts.iter().all(|part| part.parse::<u32>().is_ok()))
 }
 
 /// Each string of a JSON file is parsed by itself.

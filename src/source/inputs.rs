@@ -25,7 +25,9 @@ pub(super) struct Inputs<'s, 'a> {
     /// The directories of the root module and of those that it calls.
     pub modules: BTreeSet<String>,
     roams: bool,
-    pub unsure: bool,
+    unsure: bool,
+    has_open_path: bool,
+    has_moving_call: bool,
     pub fault: Option<String>,
     pending: Vec<Lead>,
     followed: BTreeSet<Lead>,
@@ -54,6 +56,8 @@ impl<'s, 'a> Inputs<'s, 'a> {
             modules: BTreeSet::new(),
             roams: false,
             unsure: false,
+            has_open_path: false,
+            has_moving_call: false,
             fault: None,
             pending: Vec::new(),
             followed: BTreeSet::new(),
@@ -185,6 +189,8 @@ impl<'s, 'a> Inputs<'s, 'a> {
     fn follow(&mut self, module: &str, facts: &'a FileFacts) {
         self.roams |= facts.reads.roams;
         self.unsure |= facts.reads.unsure;
+        self.has_open_path |= facts.reads.has_open_path;
+        self.has_moving_call |= facts.has_moving_call;
         self.has_computed_call |= facts.has_computed_call;
         for source in &facts.calls {
             match self.view.resolve(module, source) {
@@ -238,6 +244,12 @@ impl<'s, 'a> Inputs<'s, 'a> {
             true => self.view.get(&dir).into_iter().flat_map(|node| node.files(&dir)).map(|(path, _)| path).collect(),
             false => self.view.matches(Pattern { dir, glob }).to_vec(),
         }
+    }
+
+    /// Whether a plan could come out differently although none of `files` has changed. Without the
+    /// whole tree, a path that climbs out of them finds nothing, and the plan fails.
+    pub fn may_miss_a_change(&mut self) -> bool {
+        self.unsure || self.has_moving_call || self.has_computed_call || (self.has_open_path && self.needs_whole_tree())
     }
 
     /// Whether the modules and files alone would not do for a run.

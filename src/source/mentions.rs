@@ -21,6 +21,8 @@ pub(super) struct Reads {
     pub roams: bool,
     /// So may the plan itself.
     pub unsure: bool,
+    /// A path has a part that only the engine knows, which could climb out of the directory that counts for it.
+    pub has_open_path: bool,
 }
 
 /// A string that may be the path of a file or a directory.
@@ -77,6 +79,7 @@ impl Reads {
         if matches!(last_word, "dir" | "directory" | "file" | "filename" | "context" | "chart") || key == "source_path"
         {
             self.unsure |= text.starts_with(UNKNOWN) && last_word != "context";
+            self.has_open_path |= text.contains(UNKNOWN) && last_word != "context";
             if !text.is_empty() && !text.contains(['/', '\n']) {
                 self.note_path(text, Start::Root, false);
             }
@@ -127,6 +130,7 @@ impl Reads {
     /// The first argument of `file` and its kin.
     fn note_read(&mut self, path: &str, is_template: bool) {
         self.note_path(path, Start::Root, is_template);
+        self.has_open_path |= path.contains(UNKNOWN);
         if path.starts_with(UNKNOWN) {
             self.unsure = true;
             let ending = path.rsplit(UNKNOWN).next().filter(|ending| !ending.is_empty()).map(str::to_owned);

@@ -99,10 +99,12 @@ fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> O
         true => whole(tree),
         false => inputs.view.checkout(inputs.modules.iter().chain(inputs.files.keys()).cloned().collect()),
     };
+    let takes_commit = entry.ephemeral && own.iter().any(|(_, facts)| facts.takes_commit);
+    let follows_commit = takes_commit || inputs.may_miss_a_change();
     Some(Root {
         inputs: digest,
         files: Arc::new(inputs.files.iter().map(|(path, node)| (path.clone(), node.id.clone())).collect()),
-        follows_commit: inputs.unsure || (entry.ephemeral && own.iter().any(|(_, facts)| facts.takes_commit)),
+        follows_commit,
         engine,
         binary,
         checkout,

@@ -1,7 +1,7 @@
 //! Which plans a push keeps.
 
 use super::{repo, thing};
-use crate::hosts::Kind;
+use crate::hosts::{Kind, until};
 use crate::world::{Cloud, Pull, World, has, lacks, next_second};
 
 /// The projects whose plans the head's report says were kept.
@@ -57,6 +57,59 @@ async fn a_kept_plan_keeps_its_id_and_its_failure_fails_the_new_head() {
     cloud.refuse("create/default/a", "no room");
     has(&pull.ask(&format!("furrow apply {id}")).await, &["no room"]);
     assert_eq!(pull.status("furrow/apply").await.unwrap(), "failure");
+}
+
+#[tokio::test]
+async fn a_plan_that_failed_was_targeted_or_has_steps_is_made_again() {
+    let projects =
+        "projects: [{dir: plain}, {dir: broken}, {dir: targeted}, {dir: stepped, steps: {before_plan: 'true'}}]";
+    let world = World::start_with(Kind::GitHub, &[("furrow.yaml", projects)], repo("allow_steps = true")).await;
+    let (sound, broken) = (thing("a", "1"), thing("a", "var.missing"));
+    let files = ["plain/main.tf", "targeted/main.tf", "stepped/main.tf"].map(|path| (path, sound.as_str()));
+    let pull = world.open("all", &[&files[..], &[("broken/main.tf", &broken)]].concat()).await;
+    pull.planned().await;
+    pull.ask("furrow plan -p targeted -target=terraform_data.a").await;
+    let plans = async || world.service.rows("SELECT id FROM runs WHERE is_plan = 1").await.len();
+    let before = plans().await;
+
+    pull.push(&[("README.md", "")]).await;
+    assert_eq!((kept(&pull).await, plans().await - before), (vec!["plain".to_owned()], 3));
+}
+
+#[tokio::test]
+async fn a_plan_that_was_cancelled_and_has_not_ended_is_made_again() {
+    let (cloud, world) = (Cloud::start().await, World::start(Kind::GitHub, &[]).await);
+    let busy = world.open("busy", &[("a/main.tf", &cloud.resource("a")), ("b/main.tf", &cloud.resource("b"))]).await;
+    cloud.hold(true);
+    busy.say(&format!("furrow apply {}", busy.new_id().await)).await;
+    until("both workers are busy", async || (cloud.log().len() == 2).then_some(())).await;
+
+    let pull = world.open("queued", &[("c/main.tf", &thing("c", "1"))]).await;
+    pull.status_becomes("furrow/plan", "pending").await;
+    has(&pull.ask("furrow cancel").await, &["Cancelling"]);
+    pull.push(&[("README.md", "")]).await;
+    pull.status_becomes("furrow/plan", "pending").await;
+    cloud.hold(false);
+    has(&pull.planned().await, &["1 to add"]);
+}
+
+#[tokio::test]
+async fn a_push_plans_again_what_takes_an_output_that_changed_behind_furrows_back() {
+    let cloud = Cloud::start().await;
+    let projects = "projects: [{dir: net}, {dir: app, inputs: {range: net.range}}]";
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", projects)]).await;
+    let net = cloud.backend("net") + "output \"range\" {\n value = \"range-one\"\n}\n";
+    world.deploy("net", &[("net/main.tf", &net)]).await;
+    let app = format!("variable \"range\" {{}}\n{}", thing("a", "var.range"));
+    let pull = world.open("app", &[("app/main.tf", &app)]).await;
+    has(&pull.planned().await, &["range-one"]);
+    pull.push(&[("README.md", "")]).await;
+    has(&pull.planned().await, &["is kept from commit"]);
+
+    let state = String::from_utf8_lossy(&cloud.lock().states["net"]).replace("range-one", "range-two");
+    cloud.lock().states.insert("net".into(), state.into());
+    pull.push(&[("README.md", "again")]).await;
+    has(&pull.planned().await, &["range-two"]);
 }
 
 #[tokio::test]
