@@ -1,7 +1,7 @@
 //! `depends_on` and `inputs`.
 
 use super::thing;
-use crate::hosts::{Files, Kind};
+use crate::hosts::{DELETE, Files, Kind};
 use crate::world::{Cloud, Pull, World, has, lacks};
 
 const SECRET: &str = "correct-horse-battery";
@@ -162,4 +162,61 @@ async fn cancelling_one_project_spares_a_dependant_of_another() {
     has(&pull.ask("furrow cancel -p other").await, &["Cancelling `other`."]);
     cloud.hold(false);
     cloud.sees("create/default/app").await;
+}
+
+#[tokio::test]
+async fn an_automatic_dependant_whose_new_inputs_were_shown_follows_the_merge() {
+    let cloud = Cloud::start().await;
+    let projects = PROJECTS.replace("{dir: app,", "{dir: app, approve: auto,");
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", &projects), ("app/main.tf", &app(&cloud))]).await;
+    let pull = world.open("new", &[("net/main.tf", &network(&cloud, "one"))]).await;
+    pull.apply().await;
+    pull.report_says("default/app-one").await;
+    pull.status_becomes("furrow/apply", "success").await;
+    pull.merge().await;
+    cloud.sees("create/default/app-one").await;
+}
+
+/// A root that takes the variable `value`.
+fn taker(resource: &str) -> String {
+    format!("variable \"value\" {{}}\n{resource}")
+}
+
+#[tokio::test]
+async fn a_deleted_and_a_new_dependant_take_different_outputs_of_one_project() {
+    let cloud = Cloud::start().await;
+    let projects = "projects: [{dir: net}, {dir: old, on_delete: destroy, inputs: {value: net.key}}]";
+    let world = World::start(Kind::GitHub, &[]).await;
+    world.deploy("net", &[("net/main.tf", &network(&cloud, "one"))]).await;
+    world.host.push("main", &[("furrow.yaml", projects), ("old/main.tf", &taker(""))]).await;
+
+    let projects = "projects: [{dir: net}, {dir: new, inputs: {value: net.ranges}}]";
+    let new = taker(&thing("copy", "\"takes-${var.value[0]}\""));
+    let pull = world.open("swap", &[("furrow.yaml", projects), ("old/main.tf", DELETE), ("new/main.tf", &new)]).await;
+    has(&pull.planned().await, &["takes-one", "the project is deleted"]);
+}
+
+#[tokio::test]
+async fn planning_one_dependant_again_spares_the_queued_apply_of_another() {
+    let cloud = Cloud::start().await;
+    let projects = "projects:\n- {dir: net}\n- {dir: busy}\n\
+         - {dir: one, inputs: {value: net.ranges}}\n- {dir: two, inputs: {value: net.ranges}}\n";
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", projects)]).await;
+    world.service.reconfigure("workers = 2", "workers = 1");
+    world.restart().await;
+    world.deploy("net", &[("net/main.tf", &network(&cloud, "one"))]).await;
+    let busy = world.open("busy", &[("busy/main.tf", &cloud.resource("busy"))]).await;
+    let pull =
+        world.open("both", &[("one/main.tf", &taker(&cloud.resource("one"))), ("two/main.tf", &taker(""))]).await;
+    let (id, busy_id) = (pull.new_id().await, busy.new_id().await);
+
+    cloud.hold(true);
+    busy.say(&format!("furrow apply {busy_id}")).await;
+    cloud.sees("create/default/busy").await;
+    pull.say(&format!("furrow apply {id} -p one")).await;
+    pull.report_says("applying").await;
+    pull.say("furrow plan -p two").await;
+    has(&pull.ask("furrow help").await, &["furrow apply"]);
+    cloud.hold(false);
+    has(&pull.is_told("**Applied").await, &["`one`"]);
 }
