@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use rustix::process::{Pid, Signal, geteuid, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -13,8 +13,10 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use crate::hosts::until;
 
-const FLAGS: [&str; 12] = [
+const FLAGS: [&str; 13] = [
     "--headless",
+    // Its sandbox cannot start as root, nor on Ubuntu 24.04, and it opens only the test's own pages.
+    "--no-sandbox",
     "--disable-gpu",
     "--hide-scrollbars",
     "--disable-quic",
@@ -47,7 +49,6 @@ impl Browser {
         let mut process = Command::new("sh")
             .args(["-c", "exec chromium \"$@\" 3<&0 4>&1 </dev/null >&2", "sh"])
             .args(FLAGS)
-            .args(geteuid().is_root().then_some("--no-sandbox"))
             .arg(format!("--user-data-dir={}", profile.path().display()))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
