@@ -5,6 +5,7 @@ use jiff::Timestamp;
 
 use super::blocking;
 use super::materials::{materials, secrets};
+use super::patience::patiently;
 use crate::config::ServerConfig;
 use crate::engine::{Harvest, RunDir};
 use crate::findings::{self, Evidence, Observed, Source, Trial};
@@ -12,13 +13,14 @@ use crate::model::{Insight, Outcome, PlanTask, Run, Task, Verdict};
 use crate::plan::Diagnostic;
 use crate::store::Store;
 
-/// Fills in a plan's insight. It starts no engine.
+/// Fills in a plan's insight. It starts no engine, and waits out an outage, since a finding may be
+/// all that keeps a rule from applying the plan.
 pub(super) async fn inspect(config: &ServerConfig, store: &Store, run: &Run, dir: &RunDir, harvest: &mut Harvest) {
     let outcome = &mut harvest.outcome;
     let Some(task) = run.plan_task().filter(|_| matches!(outcome.verdict, Verdict::Succeeded | Verdict::Failed)) else {
         return;
     };
-    match first_insight(config, store, run, task, dir).await {
+    match patiently("look for findings", || first_insight(config, store, run, task, dir)).await {
         Ok(insight) => outcome.insight = insight,
         Err(error) => {
             tracing::warn!("cannot look for findings: {error:#}");

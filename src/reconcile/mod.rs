@@ -36,6 +36,7 @@ mod whole_report;
 mod workers;
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result};
@@ -63,6 +64,8 @@ pub struct Service {
     /// Each run that may write to a state holds it for reading, so a shutdown can wait for them.
     writers: Arc<RwLock<()>>,
     stopping: watch::Sender<bool>,
+    /// False from an outage of the database until others have had time to renew their leases.
+    trusts_lapses: AtomicBool,
     metrics: metrics::Metrics,
 }
 
@@ -99,6 +102,7 @@ impl Service {
             runs_queued,
             writers: Arc::default(),
             stopping: watch::Sender::new(false),
+            trusts_lapses: true.into(),
         }))
     }
 

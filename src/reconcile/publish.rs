@@ -17,6 +17,7 @@ use crate::model::{
 use crate::store::{Lease, Urgency};
 
 const REPORT_MARKER: &str = "<!-- furrow:report -->";
+const SECOND_REPORT: &str = "The report was posted twice. The one above is kept up to date.";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Which {
@@ -67,10 +68,14 @@ impl Publisher<'_> {
     }
 
     /// Returns when the report was last written. A deleted one is posted again, and one that
-    /// someone else edited is put right.
+    /// someone else edited is put right. A second one comes of a post that landed late.
     async fn report(&self, thread: Thread, view: &View, memory: &mut Memory) -> Result<Timestamp> {
         let Repository { forge, repo, .. } = self.repository;
-        let existing = self.own_comments().find(|comment| comment.body.starts_with(REPORT_MARKER));
+        let mut reports = self.own_comments().filter(|comment| comment.body.starts_with(REPORT_MARKER));
+        let existing = reports.next();
+        for second in reports.collect::<Vec<_>>() {
+            or_default(forge.edit_comment(repo, thread, second.id, SECOND_REPORT).await.map(drop))?;
+        }
         if let Some(comment) = existing.filter(|comment| memory.published == Some(published(view, &comment.body))) {
             return Ok(comment.updated_at);
         }

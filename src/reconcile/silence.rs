@@ -4,6 +4,7 @@
 //! is heard from or a writer gives up on it, and even then its result is taken if it ever comes.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -33,7 +34,11 @@ pub(super) async fn run(service: Arc<Service>) {
                 in_touch_since = Instant::now();
             }
             looked = Instant::now();
-            let silent = if in_touch_since.elapsed() > GRACE { store.mark_silent().await? } else { Vec::new() };
+            let mut silent = Vec::new();
+            if in_touch_since.elapsed() > GRACE {
+                service.trusts_lapses.store(true, Ordering::Relaxed);
+                silent = store.mark_silent().await?;
+            }
             for run in &silent {
                 tracing::warn!(%run, "a replica has gone silent in the middle of a run that may change a state");
             }
@@ -42,7 +47,10 @@ pub(super) async fn run(service: Arc<Service>) {
         match in_time(look).await {
             Ok(true) => service.nudge(),
             Ok(false) => {}
-            Err(error) => tracing::warn!("cannot look for silent replicas: {error}"),
+            Err(error) => {
+                service.trusts_lapses.store(false, Ordering::Relaxed);
+                tracing::warn!("cannot look for silent replicas: {error}");
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Hands runs from the queue to this replica's workers, beginning with what it had when it stopped.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use parking_lot::Mutex;
@@ -84,7 +85,8 @@ impl Workers {
         let service = &self.service;
         while let Some(Ok(worker)) = service.unless_stopping(self.free.clone().acquire_owned()).await {
             let occupied = self.places.0.lock().clone();
-            match in_time(service.store.claim_run(&occupied)).await {
+            let trusts_lapses = service.trusts_lapses.load(Ordering::Relaxed);
+            match in_time(service.store.claim_run(&occupied, trusts_lapses)).await {
                 Ok(Some(claim)) => {
                     self.start(claim, Some(worker));
                     continue;

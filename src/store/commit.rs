@@ -106,7 +106,7 @@ impl Store {
             sqlx::query("UPDATE runs SET cancelled = 1 WHERE id = $1").bind(&id.0).execute(&mut **tx).await?;
         }
         for id in &writes.withdrawn {
-            sqlx::query("UPDATE runs SET cancelled = 1 WHERE id = $1 AND status = 'queued'")
+            sqlx::query("UPDATE runs SET cancelled = 1 WHERE id = $1 AND status <> 'finished' AND started = 0")
                 .bind(&id.0)
                 .execute(&mut **tx)
                 .await?;

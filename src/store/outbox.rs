@@ -105,6 +105,17 @@ impl Store {
         self.mark_posted(subject, &(commit.clone(), context.clone(), Signal::UNCONFIRMED)).await
     }
 
+    /// Has the subject's next pass post its statuses again.
+    pub(super) async fn doubt_statuses(&self, subject: &Subject) -> Result<()> {
+        let mut tx = self.write([&subject.repo], Flush::Later).await?;
+        let update = sqlx::query(
+            "UPDATE posted_statuses SET signal = $2 WHERE (repo, commit_id, context)
+                 IN (SELECT repo, commit_id, context FROM wanted_statuses WHERE subject = $1)",
+        );
+        update.bind(subject.to_string()).bind(serde_json::to_string(&Signal::UNCONFIRMED)?).execute(&mut *tx).await?;
+        Ok(tx.commit().await?)
+    }
+
     pub async fn mark_posted(&self, subject: &Subject, status: &Labelled) -> Result<()> {
         let mut tx = self.write([&subject.repo], Flush::Later).await?;
         let upsert =

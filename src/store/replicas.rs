@@ -43,8 +43,15 @@ impl Store {
             .bind(format!("{key}/branch/"))
             .execute(&mut *tx)
             .await?;
-            let sweep = sqlx::query("UPDATE repos SET sweep_lease_until = 0, sweep_ended_at = 0 WHERE repo = $1");
-            sweep.bind(&key).execute(&mut *tx).await?;
+            sqlx::query(
+                "UPDATE repos SET sweep_ended_at = 0,
+                     sweep_lease_until = CASE WHEN sweeper <> $2 THEN sweep_lease_until ELSE 0 END
+                 WHERE repo = $1",
+            )
+            .bind(&key)
+            .bind(&self.replica)
+            .execute(&mut *tx)
+            .await?;
             tx.commit().await?;
         }
         Ok(())
@@ -75,13 +82,15 @@ impl Store {
         })
     }
 
-    /// For a replica that stops: its passes, and its runs that change nothing, go to the others at once.
+    /// For a replica that stops: its passes, its sweeps and its runs that change nothing, go to the others at once.
     pub async fn hand_over(&self) -> Result<()> {
         let mut tx = self.write([], Flush::Later).await?;
         sqlx::query("UPDATE subjects SET lease_until = 0 WHERE replica = $1 AND lease_until IS NOT NULL")
             .bind(&self.replica)
             .execute(&mut *tx)
             .await?;
+        let sweeps = sqlx::query("UPDATE repos SET sweep_lease_until = 0 WHERE sweeper = $1 AND sweep_lease_until > 0");
+        sweeps.bind(&self.replica).execute(&mut *tx).await?;
         sqlx::query(
             "UPDATE runs SET status = 'queued', lease_until = NULL, claims = claims + 1
              WHERE status = 'running' AND replica = $1 AND writes = 0 AND by_operator = 0",
@@ -93,6 +102,7 @@ impl Store {
     }
 
     /// Marks other replicas' runs that write and whose leases have run out, and wakes their subjects.
+    /// One that has not had leave to start never gets it.
     pub async fn mark_silent(&self) -> Result<Vec<RunId>> {
         let select = sqlx::query_as(
             "SELECT id, subject FROM runs WHERE status = 'running' AND writes = 1 AND silent = 0 AND replica <> $1
@@ -104,7 +114,8 @@ impl Store {
             let subject: Subject = subject.parse()?;
             let mut tx = self.write([&subject.repo], Flush::Later).await?;
             let update = sqlx::query(
-                "UPDATE runs SET silent = 1 WHERE id = $1 AND silent = 0 AND lease_until < (SELECT now FROM clock)",
+                "UPDATE runs SET silent = 1, cancelled = CASE WHEN started = 0 THEN 1 ELSE cancelled END
+                 WHERE id = $1 AND silent = 0 AND lease_until < (SELECT now FROM clock)",
             );
             if update.bind(&id).execute(&mut *tx).await?.rows_affected() == 1 {
                 subjects::wake(&mut tx, &subject, Urgency::Prompt).await?;

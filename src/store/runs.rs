@@ -93,10 +93,10 @@ impl Store {
         blobs::hold(tx, &run.id.0, run.blobs()).await
     }
 
-    /// Takes a run whose supervisor is gone, or else the next in the queue, but none whose
-    /// [`Claim::place`] is `occupied`. A run that writes stays with its replica, whose files alone
-    /// can tell what it did. Among equals, the subject with the fewest runs under way goes first.
-    pub async fn claim_run(&self, occupied: &[String]) -> Result<Option<Claim>> {
+    /// Takes a run whose lease has run out, if it `trusts_lapses`, or else the next in the queue, but
+    /// none whose [`Claim::place`] is `occupied`. A run that writes stays with its replica, whose files
+    /// alone can tell what it did. Among equals, the subject with the fewest runs under way goes first.
+    pub async fn claim_run(&self, occupied: &[String], trusts_lapses: bool) -> Result<Option<Claim>> {
         let claim = sqlx::query_as(skipping_locked!(
             self,
             "UPDATE runs SET status = 'running', replica = $1, lease_until = (SELECT now FROM clock) + $2,
@@ -105,8 +105,8 @@ impl Store {
                  SELECT id FROM runs AS candidate
                  WHERE status IN ('queued', 'running') AND replace($3, '<' || subject || ' ' || address || '>', '') = $3
                      AND CASE status
-                         WHEN 'running'
-                         THEN lease_until < (SELECT now FROM clock) AND abandoned = 0 AND (writes = 0 OR replica = $1)
+                         WHEN 'running' THEN $4 = 1 AND lease_until < (SELECT now FROM clock) AND abandoned = 0
+                             AND (writes = 0 OR replica = $1)
                          ELSE NOT EXISTS (
                              SELECT 1 FROM runs
                              WHERE status = 'running' AND subject = candidate.subject AND address = candidate.address)
@@ -117,7 +117,7 @@ impl Store {
                  LIMIT 1",
             ") RETURNING started, claims, data",
         ));
-        let claim = claim.bind(&self.replica).bind(LEASE_MS).bind(occupied.concat());
+        let claim = claim.bind(&self.replica).bind(LEASE_MS).bind(occupied.concat()).bind(i64::from(trusts_lapses));
         match claim.fetch_all(&mut *self.alone().await?).await {
             // Another replica has just taken a run of the same place.
             Err(sqlx::Error::Database(error)) if error.is_unique_violation() => Ok(None),

@@ -12,8 +12,9 @@ struct Migration {
     both: &'static str,
 }
 
-/// Each runs once, in order. One that was released is never edited.
-const MIGRATIONS: [Migration; 3] = [
+/// Each runs once, in order. One that was released is never edited. On PostgreSQL, replicas of the
+/// version before are still running, so a new one may only add what they can ignore.
+const MIGRATIONS: [Migration; 4] = [
     Migration { sqlite: "", postgres: "", both: include_str!("migrations/0001_first.sql") },
     Migration {
         sqlite: include_str!("migrations/0002_sqlite.sql"),
@@ -21,10 +22,11 @@ const MIGRATIONS: [Migration; 3] = [
         both: include_str!("migrations/0002_replicas.sql"),
     },
     Migration { sqlite: "", postgres: "", both: include_str!("migrations/0003_dashboard.sql") },
+    Migration { sqlite: "", postgres: "", both: include_str!("migrations/0004_sweeper.sql") },
 ];
 
 impl Store {
-    /// Brings the tables up to date, which a service of an older version that is running would not survive.
+    /// Brings the tables up to date, which an older service that is running on SQLite may not survive.
     pub async fn upgraded(self) -> Result<Self> {
         self.migrate(true).await.context("cannot bring the store up to date")?;
         Ok(self)

@@ -237,6 +237,7 @@ impl Store {
         .await?;
         // A request that was on its way when the lease was lost may have landed after a newer one.
         if released.rows_affected() == 0 {
+            self.doubt_statuses(&lease.subject).await?;
             self.wake(std::slice::from_ref(&lease.subject), Urgency::Prompt).await?;
         }
         Ok(())

@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use super::dialect::{Flush, skipping_locked};
 use super::repos::{self, KnownRepo};
 use super::subjects::{self, Urgency, parse_all};
-use super::{LEASE_MS, Store, milliseconds, moment};
+use super::{Conflict, LEASE_MS, Store, milliseconds, moment};
 use crate::model::{Period, RepoKey, Subject};
 
 impl Store {
@@ -16,28 +16,33 @@ impl Store {
     pub async fn claim_sweep(&self, interval: Period) -> Result<Option<KnownRepo>> {
         let claim = sqlx::query_as(skipping_locked!(
             self,
-            "UPDATE repos SET sweep_lease_until = (SELECT now FROM clock) + $2
+            "UPDATE repos SET sweep_lease_until = (SELECT now FROM clock) + $2, sweeper = $3
              WHERE repo = (
                  SELECT repo FROM repos AS candidate
                  WHERE sweep_lease_until < (SELECT now FROM clock) AND sweep_ended_at + $1 <= (SELECT now FROM clock)
                  ORDER BY sweep_ended_at LIMIT 1",
             ") RETURNING forge, forge_id, path, known_since, swept_at",
         ));
-        let claim = claim.bind(milliseconds(interval.duration())).bind(LEASE_MS);
+        let claim = claim.bind(milliseconds(interval.duration())).bind(LEASE_MS).bind(&self.replica);
         Ok(claim.fetch_all(&mut *self.alone().await?).await?.pop().map(repos::known))
     }
 
+    /// Fails with [`Conflict`] if the sweep has gone to another replica.
     pub async fn renew_sweep(&self, repo: &RepoKey) -> Result<()> {
-        let update = sqlx::query("UPDATE repos SET sweep_lease_until = (SELECT now FROM clock) + $2 WHERE repo = $1");
-        update.bind(repo.to_string()).bind(LEASE_MS).execute(&mut *self.alone().await?).await?;
+        let update = sqlx::query(
+            "UPDATE repos SET sweep_lease_until = (SELECT now FROM clock) + $3 WHERE repo = $1 AND sweeper = $2",
+        );
+        let update = update.bind(repo.to_string()).bind(&self.replica).bind(LEASE_MS);
+        ensure!(update.execute(&mut *self.alone().await?).await?.rows_affected() == 1, Conflict);
         Ok(())
     }
 
     pub async fn end_sweep(&self, repo: &RepoKey) -> Result<()> {
-        sqlx::query("UPDATE repos SET sweep_lease_until = 0, sweep_ended_at = (SELECT now FROM clock) WHERE repo = $1")
-            .bind(repo.to_string())
-            .execute(&mut *self.alone().await?)
-            .await?;
+        let update = sqlx::query(
+            "UPDATE repos SET sweep_lease_until = 0, sweep_ended_at = (SELECT now FROM clock)
+             WHERE repo = $1 AND sweeper = $2",
+        );
+        update.bind(repo.to_string()).bind(&self.replica).execute(&mut *self.alone().await?).await?;
         Ok(())
     }
 

@@ -81,10 +81,37 @@ async fn a_pass_that_lost_its_lease_may_not_post_and_has_its_work_looked_over() 
     sqlx::query("UPDATE subjects SET lease_until = 0").execute(&store.writer).await.unwrap();
     let held = store.claim_subject().await.unwrap().unwrap();
     assert!(store.check(&lost).await.unwrap_err().is::<Conflict>());
+    let head: Sha = "a".repeat(40).parse().unwrap();
+    let newer =
+        (head.clone(), "plan".to_owned(), Signal { state: StatusState::Success, description: "Planned".into() });
+    store.want_statuses(&held.subject, std::slice::from_ref(&newer)).await.unwrap();
+    store.mark_posted(&held.subject, &newer).await.unwrap();
     store.release(&held, None, 0).await.unwrap();
     assert!(store.claim_subject().await.unwrap().is_none());
+
     store.release(&lost, None, 0).await.unwrap();
     assert!(store.claim_subject().await.unwrap().is_some());
+    assert_eq!(store.posted_statuses(&held.subject, &head).await.unwrap(), [(head, newer.1, Signal::UNCONFIRMED)]);
+}
+
+#[tokio::test]
+async fn a_sweep_belongs_to_the_replica_that_claimed_it_last() {
+    let (_dir, one) = fresh().await;
+    let other = Store { replica: "other".into(), ..one.clone() };
+    let repo = leased(&one, 1).await.subject.repo;
+    let claims = async |store: &Store| store.claim_sweep(Period::days(1)).await.unwrap().is_some();
+    assert!(claims(&one).await);
+    other.take_over().await.unwrap();
+    assert!(!claims(&other).await);
+
+    sqlx::query("UPDATE repos SET sweep_lease_until = 0").execute(&one.writer).await.unwrap();
+    assert!(claims(&other).await);
+    assert!(one.renew_sweep(&repo).await.unwrap_err().is::<Conflict>());
+    one.end_sweep(&repo).await.unwrap();
+    one.take_over().await.unwrap();
+    assert!(!claims(&one).await);
+    other.hand_over().await.unwrap();
+    assert!(claims(&one).await);
 }
 
 #[tokio::test]

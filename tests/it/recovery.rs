@@ -3,7 +3,7 @@
 use rustix::process::{Pid, Signal, kill_process_group};
 
 use crate::hosts::{BOT, Fault, Kind, until};
-use crate::world::{Cloud, Pull, Settings, World, has};
+use crate::world::{Cloud, Pull, Settings, World, has, lacks};
 
 on_every_forge!(the_sweep_makes_good_an_open_a_push_a_comment_and_a_close);
 
@@ -154,6 +154,12 @@ async fn a_report_that_someone_edited_or_deleted_is_put_back() {
     assert_eq!(pull.report_says("terraform_data.real").await, report);
     world.host.delete_comment(comment.id).await;
     assert_eq!(pull.report_says("terraform_data.real").await, report);
+
+    // As when a post lands after its replica has lost the pull request to another.
+    world.host.say(pull.on(), BOT, &comment.body.replace("real", "stale")).await;
+    pull.say("furrow help").await;
+    pull.is_told("posted twice").await;
+    lacks(&pull.comments().await.concat(), &["stale"]);
 }
 
 #[tokio::test]

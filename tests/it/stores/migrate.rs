@@ -49,4 +49,24 @@ async fn a_store_moves_to_postgres_with_its_environments_locks_and_plans() {
     stop(service).await;
     std::fs::rename(&backup, &file).unwrap();
     has(&migrate().await, &["holds a store already"]);
+
+    let tables = "SELECT CAST(tablename AS TEXT) FROM pg_tables WHERE schemaname = 'public' AND tablename <> 'store'";
+    let faulty =
+        "CREATE FUNCTION spoil() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.since = 0; RETURN NEW; END $$;
+         CREATE TRIGGER spoil BEFORE INSERT ON locks FOR EACH ROW EXECUTE FUNCTION spoil()";
+    service.execute(&format!("TRUNCATE {}; {faulty}", service.rows(tables).await.join(", "))).await;
+    has(&migrate().await, &["the copy of the table `locks` differs"]);
+    assert!(file.exists() && service.rows("SELECT address FROM environments").await.is_empty());
+}
+
+#[tokio::test]
+async fn a_store_stays_until_the_result_of_its_apply_is_collected() {
+    let (cloud, world) = (Cloud::start().await, World::start_on_sqlite(Kind::GitHub, &[], Settings::default()).await);
+    let (service, server) = (&world.service, Postgres::shared().await);
+    applying(&world, &cloud).await;
+    service.kill();
+    cloud.hold(false);
+    service.use_database((server.clone(), server.database().await));
+    service.reconfigure("{ file = \"encryption_key\" }", "{ file = \"data/key\" }");
+    has(&refusal(service, &["migrate"]).await, &["the result of an apply is yet to be collected", "/pull/1"]);
 }

@@ -68,3 +68,28 @@ async fn a_second_service_is_refused_a_sqlite_file_by_any_path() {
     }
     has(&refusal(&second, &["serve"]).await, &["another furrow is serving from"]);
 }
+
+#[tokio::test]
+async fn a_plan_that_ends_while_the_database_is_away_stays_with_its_replica_and_has_its_findings() {
+    let (turnstile, server) = (Turnstile::held().await, Postgres::new().await);
+    let world = one_of(2, server.clone(), &[]).await;
+    let [planner, other] = world.replicas()[..] else { unreachable!() };
+    let protected = "resource \"terraform_data\" \"db\" {\n lifecycle {\n prevent_destroy = true\n }\n}\n";
+    world.deploy("db", &[("prod/main.tf", protected)]).await;
+    let pull = world.open("drop", &[("prod/main.tf", &turnstile.root("a"))]).await;
+    turnstile.has_stopped(1).await;
+    other.start().await;
+
+    // As after an outage that is longer than a lease.
+    world.replicas().into_iter().for_each(Service::pause);
+    planner.lapse_leases().await;
+    server.stop().await;
+    world.replicas().into_iter().for_each(Service::resume);
+    turnstile.open();
+    logs(planner, "look for findings").await;
+    logs(other, "cannot look for silent replicas").await;
+
+    server.start().await;
+    has(&pull.planned().await, &["lost-protection"]);
+    assert_eq!(planner.rows("SELECT DISTINCT replica FROM runs WHERE is_plan = 1").await, [planner.name()]);
+}

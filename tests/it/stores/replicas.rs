@@ -1,5 +1,7 @@
 //! Several replicas that share nothing but PostgreSQL.
 
+use std::collections::BTreeSet;
+
 use super::*;
 use crate::world::{DATABASE_PASSWORD, has, lacks};
 
@@ -82,6 +84,56 @@ async fn another_replica_shows_an_applys_progress_and_cancels_it() {
     runner.resume();
     has_row(other, "SELECT id FROM runs WHERE cancelled = 1 AND status = 'finished'").await;
     assert_eq!(other.rows("SELECT run FROM progress").await, NOTHING);
+}
+
+#[tokio::test]
+async fn a_replica_that_is_restarted_finishes_its_apply_while_another_answers() {
+    let (cloud, world) = (Cloud::start().await, one_of(2, Postgres::shared().await, &[]).await);
+    let [old, new] = world.replicas()[..] else { unreachable!() };
+    let pull = applying(&world, &cloud).await;
+    new.start().await;
+    old.terminate();
+    logs(old, "stopping once").await;
+    has(&pull.ask("furrow help").await, &["furrow apply"]);
+    assert!(!old.has_ended());
+
+    cloud.hold(false);
+    pull.is_told("**Applied**").await;
+    until("it stops", async || old.has_ended().then_some(())).await;
+    assert_eq!((cloud.log().len(), pull.replies().await.len()), (1, 2));
+}
+
+#[tokio::test]
+async fn leases_and_timers_go_by_the_databases_clock_and_a_timer_fires_once() {
+    let projects = "projects: [{dir: app, ephemeral: true, approve: auto, ttl: 2s}]";
+    let (cloud, server) = (Cloud::start().await, Postgres::shared().await);
+    let world = World::start_replicas(server, 2, Kind::GitHub, &[("furrow.yaml", projects)], Settings::default()).await;
+    let an_hour_ahead = "CREATE OR REPLACE VIEW clock AS
+         SELECT CAST(EXTRACT(EPOCH FROM statement_timestamp() + interval '1 hour') * 1000 AS BIGINT) AS now";
+    world.service.execute(an_hour_ahead).await;
+    cloud.hold(true);
+    let pull = world.open("a", &[("app/main.tf", &cloud.resource("web"))]).await;
+    cloud.sees("create/pr-1/web").await;
+    let held = "SELECT id FROM runs, clock WHERE writes = 1 AND lease_until - now BETWEEN 0 AND 30000";
+    assert_eq!(world.service.rows(held).await.len(), 1);
+
+    cloud.hold(false);
+    pull.report_says("### Parked").await;
+    world.at_rest().await;
+    assert_eq!(cloud.log(), ["create/pr-1/web", "destroy/pr-1/web"]);
+    let replies = pull.replies().await;
+    assert_eq!(replies.iter().collect::<BTreeSet<_>>().len(), replies.len(), "{replies:?}");
+}
+
+#[tokio::test]
+async fn a_replica_listens_for_work_and_goes_on_when_that_is_cut() {
+    let world = one_of(1, Postgres::shared().await, &[]).await;
+    let listeners = "SELECT CAST(pid AS TEXT) FROM pg_stat_activity
+         WHERE datname = current_database() AND query LIKE 'LISTEN%'";
+    let cut = has_row(&world.service, listeners).await;
+    world.service.execute(&format!("SELECT pg_terminate_backend({cut})")).await;
+    has(&world.open("a", &[("prod/main.tf", ONE_RESOURCE)]).await.planned().await, &["1 to add"]);
+    has_row(&world.service, &format!("{listeners} AND pid <> {cut}")).await;
 }
 
 #[tokio::test]

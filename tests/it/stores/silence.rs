@@ -76,26 +76,38 @@ async fn a_preview_that_was_dropped_meanwhile_is_torn_down_after_all() {
     world.nothing_is_left().await;
 }
 
-#[tokio::test]
-async fn a_replica_that_wakes_up_after_unlock_does_not_start_it() {
-    let (cloud, world) = (Cloud::start().await, one_of(2, Postgres::shared().await, &[]).await);
+/// Approves a plan, and holds the replica at its last step: the run is claimed and laid out, and only leave is missing.
+async fn about_to_apply<'a>(world: &'a World, cloud: &Cloud) -> Pull<'a> {
     let pull = world.open("a", &[("prod/main.tf", &cloud.resource("web"))]).await;
     let id = pull.new_id().await;
-    // Holds the replica at its last step: the run is claimed and laid out, and only leave is missing.
     let away = "CREATE FUNCTION away() RETURNS trigger LANGUAGE plpgsql AS
              $$ BEGIN RAISE 'the database is away' USING ERRCODE = '57P03'; END $$;
          CREATE TRIGGER away BEFORE UPDATE OF started ON runs EXECUTE FUNCTION away()";
     world.service.execute(away).await;
     pull.say(&format!("furrow apply {id}")).await;
     logs(&world.service, "the database is away").await;
+    pull
+}
+
+#[tokio::test]
+async fn a_replica_that_wakes_up_after_its_lease_does_not_start_it() {
+    let (cloud, world) = (Cloud::start().await, one_of(2, Postgres::shared().await, &[]).await);
+    let pull = about_to_apply(&world, &cloud).await;
     world.service.pause();
     world.service.execute("DROP TRIGGER away ON runs").await;
     goes_silent(&world, &pull).await;
-    pull.say("furrow unlock").await;
-    pull.new_id().await;
 
     world.service.resume();
-    logs(&world.service, "task=\"apply\" verdict=Cancelled").await;
+    pull.is_told("cancelled before it changed anything").await;
     world.at_rest().await;
+    assert_eq!(cloud.log(), NOTHING);
+}
+
+#[tokio::test]
+async fn an_apply_that_goes_stale_between_its_claim_and_its_start_is_called_off() {
+    let (cloud, world) = (Cloud::start().await, one_of(1, Postgres::shared().await, &[]).await);
+    let pull = about_to_apply(&world, &cloud).await;
+    pull.push(&[("prod/main.tf", &cloud.resource("other"))]).await;
+    pull.is_told("cancelled before it changed anything").await;
     assert_eq!(cloud.log(), NOTHING);
 }
