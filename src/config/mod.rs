@@ -31,7 +31,7 @@ pub use furrow_yaml::{schema, write as write_projects};
 pub use log_format::LogFormat;
 pub use policies::PolicyFiles;
 pub use projects::{ATLANTIS_FILES, FURROW_FILES, Layout, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile};
-pub use receivers::{Event, Receiver};
+pub use receivers::Receiver;
 pub use repo::RepoConfig;
 pub use sandbox::{OpenPaths, SandboxMode};
 pub use server::{ServerConfig, inherited_variables};

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretSlice};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use toml::Spanned;
 
 use super::error::ConfigError;
 use super::fields;
 use super::secret::{Resolver, Setting};
-use crate::model::{Purpose, Run, Task, Verdict, keyword};
+use crate::model::Event;
 
 #[derive(Clone)]
 pub struct Receiver {
@@ -20,36 +20,6 @@ pub struct Receiver {
     pub url: Url,
     pub key: SecretSlice<u8>,
     pub events: BTreeSet<Event>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(remote = "Self", rename_all = "lowercase")]
-pub enum Event {
-    Plan,
-    Apply,
-    Teardown,
-    Drift,
-}
-
-keyword!(Event);
-
-impl Event {
-    pub const ALL: [Self; 4] = [Self::Plan, Self::Apply, Self::Teardown, Self::Drift];
-
-    /// What the end of a run counts as. A drift check that finds nothing is no event.
-    pub fn of(run: &Run) -> Option<Self> {
-        match &run.task {
-            Task::Plan(task) if task.purpose == Purpose::Drift => {
-                let is_quiet = run.changes().is_some_and(|changes| changes.empty);
-                (!is_quiet && run.outcome.as_ref()?.verdict != Verdict::Cancelled).then_some(Self::Drift)
-            }
-            Task::Plan(_) => Some(Self::Plan),
-            Task::Apply(apply) if apply.planned.destroys_all() => Some(Self::Teardown),
-            Task::Apply(_) => Some(Self::Apply),
-            Task::Cleanup { .. } => Some(Self::Teardown),
-            Task::Exec { .. } | Task::Prove { .. } | Task::Read { .. } => None,
-        }
-    }
 }
 
 #[derive(Deserialize)]

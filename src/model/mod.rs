@@ -6,6 +6,7 @@
 mod checks;
 mod conversation;
 mod environment;
+mod event;
 mod finding;
 mod forge;
 mod ids;
@@ -22,6 +23,7 @@ mod time;
 pub use checks::*;
 pub use conversation::*;
 pub use environment::*;
+pub use event::*;
 pub use finding::*;
 pub use forge::*;
 pub use ids::*;

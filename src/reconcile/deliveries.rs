@@ -20,7 +20,8 @@ use tokio::task::JoinSet;
 use super::Service;
 use super::overview::{OutputInfo, RunInfo, Time};
 use super::patience::{POLL, in_time};
-use crate::config::{Event, Receiver};
+use crate::config::Receiver;
+use crate::model::Event;
 use crate::store::Delivery;
 
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);

@@ -6,8 +6,7 @@ use anyhow::Result;
 
 use super::dialect::skipping_locked;
 use super::{LEASE_MS, Store, Tx, milliseconds};
-use crate::config::Event;
-use crate::model::{Run, RunId};
+use crate::model::{Event, Run, RunId};
 
 /// One that a replica has taken, for the length of a lease.
 pub struct Delivery {

@@ -194,6 +194,8 @@ async fn a_deleted_and_a_new_dependant_take_different_outputs_of_one_project() {
     let new = taker(&thing("copy", "\"takes-${var.value[0]}\""));
     let pull = world.open("swap", &[("furrow.yaml", projects), ("old/main.tf", DELETE), ("new/main.tf", &new)]).await;
     has(&pull.planned().await, &["takes-one", "the project is deleted"]);
+    let reads = world.service.rows("SELECT id FROM runs WHERE subject LIKE '%/pull/2' AND is_plan = 0").await;
+    assert!(reads.len() <= 2, "each read undoes the one before: {reads:?}");
 }
 
 #[tokio::test]
