@@ -35,9 +35,8 @@ pub struct Change {
     pub fingerprint: [u8; 32],
     /// Equal for two changes that do the same, whatever the object.
     pub likeness: [u8; 32],
-    /// The engine's JSON. As trees, the values of a large plan would take ten times the room.
-    pub(super) source: Box<str>,
-    /// Set if the values are sensitive whatever the masks in `source` say.
+    pub(super) raw: RawValues,
+    /// Set if the values are sensitive whatever the masks in `raw` say.
     pub(super) wholly_sensitive: bool,
 }
 
@@ -111,21 +110,18 @@ pub struct Values {
     pub after: Value,
 }
 
-#[derive(Deserialize)]
-struct RawValues<'a> {
-    #[serde(borrow)]
-    before: Option<&'a RawValue>,
-    before_sensitive: Option<&'a RawValue>,
-    #[serde(alias = "config_values")]
-    after: Option<&'a RawValue>,
-    #[serde(alias = "config_unknown")]
-    after_unknown: Option<&'a RawValue>,
-    #[serde(alias = "config_sensitive")]
-    after_sensitive: Option<&'a RawValue>,
+/// The engine's JSON. As trees, the values of a large plan would take ten times the room.
+#[derive(Clone, Default)]
+pub(super) struct RawValues {
+    pub before: Option<Box<RawValue>>,
+    pub before_sensitive: Option<Box<RawValue>>,
+    pub after: Option<Box<RawValue>>,
+    pub after_unknown: Option<Box<RawValue>>,
+    pub after_sensitive: Option<Box<RawValue>>,
 }
 
 impl Change {
-    pub(super) fn new(kind: Kind, address: String, action: Action, source: &RawValue) -> Self {
+    pub(super) fn new(kind: Kind, address: String, action: Action, raw: RawValues) -> Self {
         Self {
             address,
             kind,
@@ -141,7 +137,7 @@ impl Change {
             configured: Arc::default(),
             fingerprint: [0; 32],
             likeness: [0; 32],
-            source: source.get().into(),
+            raw,
             wholly_sensitive: false,
         }
     }
@@ -153,9 +149,9 @@ impl Change {
     }
 
     pub(super) fn parse_values(&self) -> serde_json::Result<Values> {
-        let raw: RawValues = serde_json::from_str(&self.source)?;
-        let mut before = Value::masked(raw.before, None, raw.before_sensitive)?;
-        let mut after = Value::masked(raw.after, raw.after_unknown, raw.after_sensitive)?;
+        let RawValues { before, before_sensitive, after, after_unknown, after_sensitive } = &self.raw;
+        let mut before = Value::masked(before.as_deref(), None, before_sensitive.as_deref())?;
+        let mut after = Value::masked(after.as_deref(), after_unknown.as_deref(), after_sensitive.as_deref())?;
         if self.wholly_sensitive && !before.has_sensitive() && !after.has_sensitive() {
             before.hide(true);
             after.hide(true);

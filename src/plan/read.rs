@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::change::RawValues;
 use super::configuration::{Arguments, Configuration, Named, Snapshot};
 use super::{Action, Change, FailedCheck, Kind, Plan, PlanError, Reason, Secrets, Step, digest, input};
 
@@ -35,7 +36,7 @@ struct PriorState<'a> {
 }
 
 #[derive(Deserialize)]
-struct Resource<'a> {
+struct Resource {
     address: String,
     previous_address: Option<String>,
     mode: Option<String>,
@@ -46,8 +47,7 @@ struct Resource<'a> {
     index: Option<Step>,
     deposed: Option<String>,
     action_reason: Option<String>,
-    #[serde(borrow)]
-    change: &'a RawValue,
+    change: Intent,
 }
 
 #[derive(Deserialize)]
@@ -55,6 +55,11 @@ struct Intent {
     actions: Vec<String>,
     replace_paths: Option<Vec<Vec<Step>>>,
     importing: Option<Import>,
+    before: Option<Box<RawValue>>,
+    before_sensitive: Option<Box<RawValue>>,
+    after: Option<Box<RawValue>>,
+    after_unknown: Option<Box<RawValue>>,
+    after_sensitive: Option<Box<RawValue>>,
 }
 
 #[derive(Deserialize)]
@@ -71,6 +76,9 @@ struct Invocation {
     #[serde(default)]
     name: String,
     lifecycle_action_trigger: Option<Trigger>,
+    config_values: Option<Box<RawValue>>,
+    config_unknown: Option<Box<RawValue>>,
+    config_sensitive: Option<Box<RawValue>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -197,12 +205,11 @@ impl Reader {
         let mut changes = Vec::new();
         for (name, entry) in outline.output_changes.iter().flatten() {
             let intent: Intent = serde_json::from_str(entry.get()).map_err(malformed)?;
-            let action = Action::from_words(&intent.actions);
             let change = Change {
                 name: name.clone(),
                 // Early formats mark an output only in the snapshots.
                 wholly_sensitive: outline.snapshots().any(|snapshot| snapshot.output_is_sensitive(name)),
-                ..Change::new(Kind::Output, format!("output.{name}"), action, entry)
+                ..intent.into_change(Kind::Output, format!("output.{name}"))
             };
             changes.extend(self.admit(change).map_err(malformed)?);
         }
@@ -236,7 +243,6 @@ impl Reader {
 
 fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
     let resource: Resource = serde_json::from_str(entry.get())?;
-    let intent: Intent = serde_json::from_str(resource.change.get())?;
     let kind = match resource.mode.as_deref() {
         Some("data") => Kind::DataSource,
         // It lasts for one run, and never enters the state.
@@ -250,10 +256,20 @@ fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
         index: resource.index,
         previous_address: resource.previous_address.filter(|previous| *previous != resource.address),
         deposed: resource.deposed,
-        import_id: intent.importing.map(|import| import.id),
-        replace_paths: intent.replace_paths.unwrap_or_default(),
-        ..Change::new(kind, resource.address, Action::from_words(&intent.actions), resource.change)
+        ..resource.change.into_change(kind, resource.address)
     }))
+}
+
+impl Intent {
+    fn into_change(self, kind: Kind, address: String) -> Change {
+        let Self { before, before_sensitive, after, after_unknown, after_sensitive, .. } = self;
+        let raw = RawValues { before, before_sensitive, after, after_unknown, after_sensitive };
+        Change {
+            import_id: self.importing.map(|import| import.id),
+            replace_paths: self.replace_paths.unwrap_or_default(),
+            ..Change::new(kind, address, Action::from_words(&self.actions), raw)
+        }
+    }
 }
 
 /// After its first refresh, many a resource only has empty values where it had nulls.
@@ -273,6 +289,12 @@ fn mark_teardown(changes: &mut [Change]) {
 
 fn invocation(entry: &RawValue) -> serde_json::Result<Option<Change>> {
     let invocation: Invocation = serde_json::from_str(entry.get())?;
+    let raw = RawValues {
+        after: invocation.config_values,
+        after_unknown: invocation.config_unknown,
+        after_sensitive: invocation.config_sensitive,
+        ..RawValues::default()
+    };
     Ok(Some(Change {
         reason: invocation.lifecycle_action_trigger.map(|trigger| {
             let Trigger { action_trigger_event: event, triggering_resource_address: resource } = trigger;
@@ -280,7 +302,7 @@ fn invocation(entry: &RawValue) -> serde_json::Result<Option<Change>> {
         }),
         type_name: invocation.type_name,
         name: invocation.name,
-        ..Change::new(Kind::Invocation, invocation.address, Action::Invoke, entry)
+        ..Change::new(Kind::Invocation, invocation.address, Action::Invoke, raw)
     }))
 }
 
