@@ -64,7 +64,7 @@ pub struct Service {
     /// Each run that may write to a state holds it for reading, so a shutdown can wait for them.
     writers: Arc<RwLock<()>>,
     stopping: watch::Sender<bool>,
-    /// False from an outage of the database until others have had time to renew their leases.
+    /// False from the start or an outage of the database until other replicas have had time to renew their leases.
     trusts_lapses: AtomicBool,
     metrics: metrics::Metrics,
 }
@@ -94,6 +94,7 @@ impl Service {
         let (subjects_due, runs_queued) = (Notify::new(), Notify::new());
         Ok(Arc::new(Self {
             metrics: metrics::Metrics::new(&config),
+            trusts_lapses: (!store.is_shared()).into(),
             config,
             store,
             forges,
@@ -102,7 +103,6 @@ impl Service {
             runs_queued,
             writers: Arc::default(),
             stopping: watch::Sender::new(false),
-            trusts_lapses: true.into(),
         }))
     }
 

@@ -92,7 +92,10 @@ impl Workers {
                     continue;
                 }
                 Ok(None) => {}
-                Err(error) => tracing::error!("cannot read the queue of runs: {error}"),
+                Err(error) => {
+                    service.trusts_lapses.store(!service.store.is_shared(), Ordering::Relaxed);
+                    tracing::error!("cannot read the queue of runs: {error}");
+                }
             }
             service.unless_stopping(timeout(POLL, service.runs_queued.notified())).await;
         }

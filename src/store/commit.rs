@@ -106,10 +106,11 @@ impl Store {
             sqlx::query("UPDATE runs SET cancelled = 1 WHERE id = $1").bind(&id.0).execute(&mut **tx).await?;
         }
         for id in &writes.withdrawn {
-            sqlx::query("UPDATE runs SET cancelled = 1 WHERE id = $1 AND status <> 'finished' AND started = 0")
-                .bind(&id.0)
-                .execute(&mut **tx)
-                .await?;
+            let update = sqlx::query(
+                "UPDATE runs SET withdrawn = 1, cancelled = CASE WHEN started = 0 THEN 1 ELSE cancelled END
+                 WHERE id = $1 AND status <> 'finished'",
+            );
+            update.bind(&id.0).execute(&mut **tx).await?;
         }
         for id in &writes.retired {
             sqlx::query("UPDATE runs SET retired = 1 WHERE id = $1").bind(&id.0).execute(&mut **tx).await?;

@@ -101,12 +101,12 @@ impl Store {
         self.announce(tx).await
     }
 
-    /// Marks other replicas' runs that write and whose leases have run out, and wakes their subjects.
-    /// One that has not had leave to start never gets it.
+    /// Marks other replicas' runs that write, that no worker may take over, and whose leases have run
+    /// out. It wakes their subjects.
     pub async fn mark_silent(&self) -> Result<Vec<RunId>> {
         let select = sqlx::query_as(
             "SELECT id, subject FROM runs WHERE status = 'running' AND writes = 1 AND silent = 0 AND replica <> $1
-                 AND lease_until < (SELECT now FROM clock)",
+                 AND (started = 1 OR by_operator = 1) AND lease_until < (SELECT now FROM clock)",
         );
         let lapsed: Vec<(String, String)> = select.bind(&self.replica).fetch_all(&self.readers).await?;
         let mut marked = Vec::new();
@@ -114,8 +114,7 @@ impl Store {
             let subject: Subject = subject.parse()?;
             let mut tx = self.write([&subject.repo], Flush::Later).await?;
             let update = sqlx::query(
-                "UPDATE runs SET silent = 1, cancelled = CASE WHEN started = 0 THEN 1 ELSE cancelled END
-                 WHERE id = $1 AND silent = 0 AND lease_until < (SELECT now FROM clock)",
+                "UPDATE runs SET silent = 1 WHERE id = $1 AND silent = 0 AND lease_until < (SELECT now FROM clock)",
             );
             if update.bind(&id).execute(&mut *tx).await?.rows_affected() == 1 {
                 subjects::wake(&mut tx, &subject, Urgency::Prompt).await?;

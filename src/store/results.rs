@@ -77,7 +77,7 @@ impl Store {
 
     /// Stores, once, what an abandoned run turns out to have done. `transition` gets the record if
     /// there is one, and the record as it was when the run was given up on. `false` if the run was
-    /// not abandoned.
+    /// not abandoned, or had moved on from this replica by then.
     pub async fn finish_late(
         &self,
         finished: &Finished,
@@ -85,8 +85,10 @@ impl Store {
     ) -> Result<bool> {
         let Finished { run, log, .. } = finished;
         let mut tx = self.write([&run.subject.repo], Flush::Now).await?;
-        let select = sqlx::query_scalar("SELECT last_record FROM runs WHERE id = $1 AND abandoned = 1");
-        let Some::<Option<Vec<u8>>>(former) = select.bind(&run.id.0).fetch_optional(&mut *tx).await? else {
+        let select =
+            sqlx::query_scalar("SELECT last_record FROM runs WHERE id = $1 AND abandoned = 1 AND replica = $2");
+        let select = select.bind(&run.id.0).bind(&self.replica);
+        let Some::<Option<Vec<u8>>>(former) = select.fetch_optional(&mut *tx).await? else {
             return Ok(false);
         };
         let former = former.map(|data| self.open_environment((0, data))).transpose()?;

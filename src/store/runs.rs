@@ -94,8 +94,9 @@ impl Store {
     }
 
     /// Takes a run whose lease has run out, if it `trusts_lapses`, or else the next in the queue, but
-    /// none whose [`Claim::place`] is `occupied`. A run that writes stays with its replica, whose files
-    /// alone can tell what it did. Among equals, the subject with the fewest runs under way goes first.
+    /// none whose [`Claim::place`] is `occupied`. One that has had leave to write stays with its
+    /// replica, whose files alone can tell what it did. Among equals, the subject with the fewest runs
+    /// under way goes first.
     pub async fn claim_run(&self, occupied: &[String], trusts_lapses: bool) -> Result<Option<Claim>> {
         let claim = sqlx::query_as(skipping_locked!(
             self,
@@ -106,7 +107,7 @@ impl Store {
                  WHERE status IN ('queued', 'running') AND replace($3, '<' || subject || ' ' || address || '>', '') = $3
                      AND CASE status
                          WHEN 'running' THEN $4 = 1 AND lease_until < (SELECT now FROM clock) AND abandoned = 0
-                             AND (writes = 0 OR replica = $1)
+                             AND (writes = 0 OR replica = $1 OR (started = 0 AND by_operator = 0))
                          ELSE NOT EXISTS (
                              SELECT 1 FROM runs
                              WHERE status = 'running' AND subject = candidate.subject AND address = candidate.address)
@@ -148,10 +149,11 @@ impl Store {
     }
 
     /// Gives leave to start the runner of a run that writes, with a whole lease ahead of it.
-    /// `false` if the run is lost or cancelled.
+    /// `false` if the run is lost, cancelled or withdrawn.
     pub async fn begin_run(&self, claim: &Claim) -> Result<bool> {
         let mut tx = self.write([&claim.run.subject.repo], Flush::Now).await?;
-        let start = sqlx::query("UPDATE runs SET started = 1 WHERE id = $1 AND cancelled = 0").bind(&claim.run.id.0);
+        let start = sqlx::query("UPDATE runs SET started = 1 WHERE id = $1 AND cancelled = 0 AND withdrawn = 0");
+        let start = start.bind(&claim.run.id.0);
         let may_start = hold_on(&mut tx, claim).await? && start.execute(&mut *tx).await?.rows_affected() == 1;
         tx.commit().await?;
         Ok(may_start)

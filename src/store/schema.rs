@@ -22,7 +22,7 @@ const MIGRATIONS: [Migration; 4] = [
         both: include_str!("migrations/0002_replicas.sql"),
     },
     Migration { sqlite: "", postgres: "", both: include_str!("migrations/0003_dashboard.sql") },
-    Migration { sqlite: "", postgres: "", both: include_str!("migrations/0004_sweeper.sql") },
+    Migration { sqlite: "", postgres: "", both: include_str!("migrations/0004_fences.sql") },
 ];
 
 impl Store {

@@ -88,8 +88,10 @@ async fn a_plan_that_ends_while_the_database_is_away_stays_with_its_replica_and_
     turnstile.open();
     logs(planner, "look for findings").await;
     logs(other, "cannot look for silent replicas").await;
+    logs(other, "cannot read the queue of runs").await;
 
     server.start().await;
     has(&pull.planned().await, &["lost-protection"]);
-    assert_eq!(planner.rows("SELECT DISTINCT replica FROM runs WHERE is_plan = 1").await, [planner.name()]);
+    let planners = format!("SELECT DISTINCT replica FROM runs WHERE subject LIKE '%/pull/{}'", pull.number);
+    assert_eq!(planner.rows(&planners).await, [planner.name()]);
 }

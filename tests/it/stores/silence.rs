@@ -90,24 +90,35 @@ async fn about_to_apply<'a>(world: &'a World, cloud: &Cloud) -> Pull<'a> {
 }
 
 #[tokio::test]
-async fn a_replica_that_wakes_up_after_its_lease_does_not_start_it() {
+async fn one_that_had_not_begun_moves_and_its_replica_does_not_start_it_on_waking() {
     let (cloud, world) = (Cloud::start().await, one_of(2, Postgres::shared().await, &[]).await);
     let pull = about_to_apply(&world, &cloud).await;
     world.service.pause();
     world.service.execute("DROP TRIGGER away ON runs").await;
-    goes_silent(&world, &pull).await;
+    world.service.lapse_leases().await;
+    cloud.hold(true);
+    world.replicas()[1].start().await;
+    cloud.sees("create/default/web").await;
 
     world.service.resume();
-    pull.is_told("cancelled before it changed anything").await;
-    world.at_rest().await;
-    assert_eq!(cloud.log(), NOTHING);
+    logs(&world.service, "task=\"apply\" verdict=Cancelled").await;
+    cloud.hold(false);
+    pull.is_told("**Applied**").await;
+    assert_eq!((cloud.log().len(), pull.replies().await.len()), (1, 1));
 }
 
 #[tokio::test]
-async fn an_apply_that_goes_stale_between_its_claim_and_its_start_is_called_off() {
-    let (cloud, world) = (Cloud::start().await, one_of(1, Postgres::shared().await, &[]).await);
-    let pull = about_to_apply(&world, &cloud).await;
-    pull.push(&[("prod/main.tf", &cloud.resource("other"))]).await;
-    pull.is_told("cancelled before it changed anything").await;
-    assert_eq!(cloud.log(), NOTHING);
+async fn an_apply_that_goes_stale_before_its_runner_starts_is_called_off() {
+    for had_leave in [0, 1] {
+        let (cloud, world) = (Cloud::start().await, one_of(1, Postgres::shared().await, &[]).await);
+        let pull = about_to_apply(&world, &cloud).await;
+        // The setting lets this one statement past the trigger.
+        let leave = format!("SET session_replication_role = replica; UPDATE runs SET started = {had_leave} * writes");
+        world.service.execute(&leave).await;
+        pull.push(&[("prod/main.tf", &cloud.resource("other"))]).await;
+        has_row(&world.service, "SELECT id FROM runs WHERE withdrawn = 1").await;
+        world.service.execute("DROP TRIGGER away ON runs").await;
+        pull.is_told("cancelled before it changed anything").await;
+        assert_eq!(cloud.log(), NOTHING);
+    }
 }

@@ -1,2 +1,0 @@
--- The replica that has the sweep's lease.
-ALTER TABLE repos ADD COLUMN sweeper TEXT;
