@@ -85,8 +85,8 @@ pub(super) async fn load_hiding(
         public_url: config.public_root().map(str::to_owned),
         ..Report::default()
     };
+    let known = with_inputs(secrets, view);
     for project in &view.projects {
-        let known = with_inputs(secrets, project);
         let previous = read_plan(store, project.previous.as_ref(), &known).await?;
         report.projects.push(ProjectReport {
             name: project.name.clone(),
@@ -106,7 +106,7 @@ pub(super) async fn load_hiding(
 
 /// All that a report hides. What one of its plans marks as sensitive may be unmarked in another.
 pub(super) async fn secrets_of(config: &ServerConfig, store: &Store, view: &View) -> Result<Secrets> {
-    let known = view.projects.iter().fold(config.secrets.clone(), |known, project| with_inputs(&known, project));
+    let known = with_inputs(&config.secrets, view);
     let shown = view.projects.iter().flat_map(|project| project.plan.iter().chain(&project.previous));
     secrets_in(store, &shown.chain(&view.unshown).cloned().collect::<Vec<_>>(), &known).await
 }
@@ -119,9 +119,9 @@ async fn secrets_in(store: &Store, plans: &[RunId], known: &Secrets) -> Result<S
     Ok(secrets)
 }
 
-fn with_inputs(secrets: &Secrets, project: &ProjectView) -> Secrets {
+fn with_inputs(secrets: &Secrets, view: &View) -> Secrets {
     let mut known = secrets.clone();
-    project.hidden.iter().for_each(|value| known.add_json(&value.json));
+    view.projects.iter().flat_map(|project| &project.hidden).for_each(|value| known.add_json(&value.json));
     known
 }
 

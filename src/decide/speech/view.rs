@@ -55,11 +55,12 @@ pub fn view(draft: &Draft, members: &[Member], holds: &Holds) -> Option<View> {
     Some(View { title: title(draft, members, &projects), unshown: unshown(draft, &projects), notes, projects, footer })
 }
 
-/// The last good plan of each project that is being planned again, has failed since, or has left the report.
+/// The good plans that the report leaves out, as of a project that is being planned again or has failed since.
 fn unshown(draft: &Draft, projects: &[ProjectView]) -> Vec<RunId> {
-    let shown: BTreeSet<&RunId> = projects.iter().filter_map(|project| project.plan.as_ref()).collect();
-    let last_good = |address| draft.runs_on(address).find(|run| run.plan_task().is_some() && run.succeeded());
-    draft.runs.keys().filter_map(last_good).map(|plan| plan.id.clone()).filter(|id| !shown.contains(id)).collect()
+    let shown = projects.iter().flat_map(|project| project.plan.iter().chain(&project.previous));
+    let left_alone: BTreeSet<&RunId> = shown.chain(&draft.writes.retired).collect();
+    let good = draft.runs.values().flatten().filter(|run| run.plan_task().is_some() && run.succeeded());
+    good.map(|plan| &plan.id).filter(|id| !left_alone.contains(id)).cloned().collect()
 }
 
 fn title(draft: &Draft, members: &[Member], projects: &[ProjectView]) -> String {
