@@ -14,10 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use super::files::{absent, age, entries, link, read_text, replace, write_whole};
 use super::job::{self, Job, Step, StepName, When};
-use super::lock_file;
 use super::needs::{MODULES_FILE, Needs};
 use super::providers::{self, Cache, INSTALLED};
 use super::runner::Runner;
+use super::{collisions, lock_file};
 use crate::model::{DEFAULT_WORKSPACE, Digest};
 
 pub(super) const MEMOS: &str = "inits";
@@ -83,7 +83,7 @@ pub(super) async fn initialise(runner: &mut Runner<'_>, step: &Step) -> Result<b
         needs = runner.within(|| Ok(Needs::of(root)))?;
     }
     providers::supply(runner, &needs).await?;
-    if runner.is_stopped() || !runner.engine(step, job.init.variables.clone()).await? {
+    if runner.is_stopped() || !collisions::outlast(runner, step, &job.init.variables).await? {
         return Ok(false);
     }
     if let (Some(place), Some(key)) = (memo, key)
@@ -108,7 +108,7 @@ pub(super) async fn select_workspace(runner: &mut Runner<'_>, step: &Step) -> Re
             return runner.within(|| put(&job.dir.join(WORKSPACE_FILE), &kept.workspace)).map(|()| true);
         }
     }
-    runner.engine(step, []).await
+    collisions::outlast(runner, step, &BTreeMap::new()).await
 }
 
 pub(super) fn selected_workspace(root: &Path) -> String {

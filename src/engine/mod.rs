@@ -6,6 +6,7 @@
 mod bundle;
 mod cli_config;
 mod collect;
+mod collisions;
 mod files;
 mod hooks;
 mod init;

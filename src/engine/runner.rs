@@ -4,6 +4,7 @@
 //! to the engine, so the lock is held for as long as either lives. It is not confined itself, and
 //! touches the checkout only through [`Runner::within`].
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
@@ -19,7 +20,7 @@ use super::files::{open_plain, replace};
 use super::job::{Exit, Job, Step, StepName, Stop};
 use super::run_dir::{CANCEL_FILE, EXIT_FILE, PLAN_FILE, PLAN_JSON_FILE, STARTED_FILE};
 use super::sandbox::Sandbox;
-use super::{init, kernel, lock_file, policy, processes};
+use super::{collisions, init, kernel, lock_file, policy, processes};
 
 /// How long an interrupted engine gets to save its state, and a reading step to finish.
 const GRACE: Duration = Duration::from_secs(10 * 60);
@@ -90,6 +91,7 @@ impl Runner<'_> {
             StepName::Workspace => init::select_workspace(self, step).await,
             StepName::Hook(_) => self.hook(step).await,
             StepName::Policy(_) => self.judge(step).await,
+            StepName::Probe => collisions::outlast(self, step, &BTreeMap::new()).await,
             StepName::Main if job.seals => self.plan(step).await,
             StepName::Show if job.seals => self.show(step).await,
             _ => self.engine(step, []).await,

@@ -1,5 +1,6 @@
-//! What a run may see and do: the sandbox, steps, engines and private modules.
+//! What a run may see and do: the sandbox, steps, engines, backends and private modules.
 
+mod backends;
 mod endings;
 mod modules;
 mod providers;

@@ -36,7 +36,7 @@ async fn after_unlock_the_holder_must_apply_again_and_the_other_is_warned() {
 #[tokio::test]
 async fn a_lock_on_one_project_holds_back_the_standing_ones_and_no_preview() {
     let projects = "projects: [{dir: prod}, {dir: stage}, {dir: preview, ephemeral: true}]";
-    let world = World::start(Kind::GitHub, &[("furrow.yaml", projects)]).await;
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", projects), ("prod/main.tf", "")]).await;
     let source = thing("it", "1");
     world.open("one", &[("prod/one.tf", &source)]).await.apply().await;
     let files = ["prod/two.tf", "stage/main.tf", "preview/main.tf"].map(|path| (path, source.as_str()));

@@ -26,7 +26,7 @@ const JANITOR: &str = r#"
 /// furrow logs in with its password. The tests and the engine need none.
 const ACCESS: &str = "host all furrow 127.0.0.1/32 password\nhost all admin 127.0.0.1/32 trust\n";
 
-/// What the engine's `pg` backend would make, and fails to make twice at once.
+/// What the engine's `pg` backend would make, so that a test can look before any run has.
 const STATE_TABLES: &str = "CREATE SCHEMA terraform_remote_state; CREATE SEQUENCE global_states_id_seq AS bigint;
     CREATE TABLE terraform_remote_state.states (
         id bigint NOT NULL DEFAULT nextval('global_states_id_seq') PRIMARY KEY, name text UNIQUE, data text);
