@@ -22,7 +22,7 @@ use super::receivers::{self, Receiver, ReceiverTable};
 use super::repo::{Inherited, RepoConfig, RepoTable};
 use super::sandbox::{OpenPaths, SandboxMode};
 use super::secret::{Resolver, Setting, holds_any};
-use super::variables::{Draft, FORGE};
+use super::variables::{Draft, FORGE, check_name};
 use crate::model::Period;
 use crate::plan::Secrets;
 
@@ -96,6 +96,15 @@ struct ServerFile {
     repo: Vec<RepoTable>,
 }
 
+impl ServerFile {
+    /// At the top, or in a `[[repo]]`.
+    fn has_key(key: &str) -> bool {
+        [format!("{key:?} = 0"), format!("[[repo]]\n{key:?} = 0")]
+            .iter()
+            .any(|text| toml::from_str::<Self>(text).is_err_and(|error| !error.message().starts_with("unknown field")))
+    }
+}
+
 impl ServerConfig {
     /// Where there is no such file and `FURROW_FORGE` is set, the environment stands in for it.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
@@ -110,6 +119,8 @@ impl ServerConfig {
         let absolute = std::path::absolute(path).map_err(unreadable)?;
         let (dir, variable) = (absolute.parent().unwrap_or(&absolute), &|name: &str| std::env::var(name).ok());
         let mut config = if !path.exists() && variable(FORGE).is_some() {
+            let mut set = inherited_variables().filter(|(_, value)| !value.trim().is_empty());
+            set.try_for_each(|(name, _)| check_name(&name, ServerFile::has_key))?;
             let draft = Draft::new(variable)?;
             Self::read(&draft.file(), dir, variable).map_err(|error| draft.blame(error))?
         } else {

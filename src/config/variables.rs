@@ -6,6 +6,7 @@ use toml::Value;
 
 use super::error::ConfigError;
 use super::file::File;
+use crate::suggest::nearest;
 
 /// Its presence is what turns this on.
 pub(super) const FORGE: &str = "FURROW_FORGE";
@@ -80,6 +81,7 @@ impl<'a> Draft<'a> {
         draft.key("FURROW_FORGE_URL", "url", Form::Text);
         draft.add(FORGE_KEYS);
         for pattern in items(&repos) {
+            check_pattern(&kind, pattern)?;
             draft.line(REPOS, "[[repo]]".into());
             draft.line(REPOS, format!("match = {}", Value::from(format!("{kind}/{pattern}"))));
             draft.add(REPO_KEYS);
@@ -103,11 +105,7 @@ impl<'a> Draft<'a> {
     }
 
     fn required(&self, name: &str, meaning: &str) -> Result<String, ConfigError> {
-        self.value(name).ok_or_else(|| ConfigError {
-            file: SOURCE.into(),
-            line: None,
-            message: format!("{name} is not set; set it to {meaning}"),
-        })
+        self.value(name).ok_or_else(|| fault(format!("{name} is not set; set it to {meaning}")))
     }
 
     fn required_secret(&self, name: &str, meaning: &str) -> Result<(), ConfigError> {
@@ -141,6 +139,39 @@ impl<'a> Draft<'a> {
     }
 }
 
+/// Refuses a variable that was meant as a setting and would do nothing. Others, such as those that
+/// Kubernetes makes for a service, may start with `FURROW_` too.
+pub(super) fn check_name(name: &str, is_key_of_the_file: impl Fn(&str) -> bool) -> Result<(), ConfigError> {
+    let Some(key) = name.strip_prefix("FURROW_").map(str::to_lowercase) else { return Ok(()) };
+    let keys = [SERVER_KEYS, FORGE_KEYS, REPO_KEYS].concat();
+    let secrets = keys.iter().filter(|(_, form)| matches!(form, Form::Secret)).map(|(key, _)| format!("{key}_file"));
+    let plain = keys.iter().map(|(key, _)| *key).chain(["forge", "forge_url", "repos"]);
+    let known: Vec<_> = plain.map(str::to_owned).chain(secrets).map(|key| key.to_uppercase()).collect();
+    match nearest(&key, known.iter().map(String::as_str)) {
+        Some(meant) if name.ends_with(meant) && meant.len() == key.len() => Ok(()),
+        _ if key != "repo" && is_key_of_the_file(&key) => {
+            Err(fault(format!("{name} would be ignored: only a server file can set `{key}`; write one, or unset it")))
+        }
+        Some(meant) => Err(fault(format!("{name} is no setting; did you mean FURROW_{meant}?"))),
+        None => Ok(()),
+    }
+}
+
+/// Only GitLab has groups within groups.
+fn check_pattern(kind: &str, pattern: &str) -> Result<(), ConfigError> {
+    let parts = pattern.trim_matches('/').split('/').count();
+    if pattern.contains("**") || parts == 2 || (parts > 2 && kind == "gitlab") {
+        return Ok(());
+    }
+    Err(fault(format!(
+        "`{pattern}` in {REPOS} can match nothing; write OWNER/NAME, OWNER/*, or ** for every repository"
+    )))
+}
+
+fn fault(message: String) -> ConfigError {
+    ConfigError { file: SOURCE.into(), line: None, message }
+}
+
 fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(|c: char| c == ',' || c.is_whitespace()).filter(|item| !item.is_empty())
 }
@@ -162,7 +193,7 @@ mod tests {
     fn only_a_secret_may_come_from_a_file() {
         let fault = |repos: &str| {
             let set = [FORGE, repos, "FURROW_DATA_DIR", "FURROW_WEBHOOK_SECRET_FILE", "FURROW_TOKEN_FILE"];
-            let variable = |name: &str| set.contains(&name).then(|| "github".to_owned());
+            let variable = |name: &str| set.contains(&name).then(|| "**".to_owned());
             Draft::new(&variable).err().map(|error| error.message)
         };
         assert_eq!(fault(REPOS), None);

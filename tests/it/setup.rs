@@ -35,7 +35,7 @@ async fn the_doctor_names_what_is_missing_and_makes_the_webhook(kind: Kind) {
 
     world.host.set_bot_role(Role::Reader).await;
     has(&doctor(service, &[]).await.1, &["FAIL  permissions", "cannot set commit statuses; it needs"]);
-    has(&doctor(service, &["other/thing"]).await.1, &["no [[repo]] matches other/thing"]);
+    has(&doctor(service, &["other/thing"]).await.1, &["no [[repo]] or FURROW_REPOS matches other/thing"]);
 }
 
 #[tokio::test]
@@ -77,6 +77,11 @@ async fn variables_alone_configure_a_forge() {
     };
     for (variable, complaint) in [
         (("FURROW_REPOS", ""), "FURROW_REPOS is not set; set it to"),
+        (("FURROW_REPOS", "*"), "`*` in FURROW_REPOS can match nothing"),
+        (("FURROW_REPOS", "gitea/acme/*"), "`gitea/acme/*` in FURROW_REPOS can match nothing"),
+        (("FURROW_REQUIRES", "approved"), "FURROW_REQUIRES is no setting; did you mean FURROW_REQUIRE?"),
+        (("FURROW_POLICIES", "policy"), "only a server file can set `policies`"),
+        (("FURROW_PLAN_TIMEOUT", "5m"), "only a server file can set `plan_timeout`"),
         (("FURROW_REQUIRE", "aproved"), "FURROW_REQUIRE: unknown value `aproved`; did you mean `approved`?"),
         (("FURROW_PUBLIC_URL", "x\"\nsandbox = \"off"), "FURROW_PUBLIC_URL: expected a URL"),
     ] {
@@ -84,7 +89,9 @@ async fn variables_alone_configure_a_forge() {
     }
 
     let log = dir.path().join("log");
-    let _furrow = serve(&[]).stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
+    let not_settings =
+        [("FURROW_SERVICE_HOST", "10.0.0.1"), ("FURROW_PORT", "tcp://10.0.0.1:80"), ("FURROW_LOG", "info")];
+    let _furrow = serve(&not_settings).stderr(std::fs::File::create(&log).unwrap()).spawn().unwrap();
     let url = until("furrow listens", async || {
         Some(std::fs::read_to_string(&log).unwrap().split_once("listening on ")?.1.split_once('\n')?.0.to_owned())
     })

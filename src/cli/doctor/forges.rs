@@ -52,7 +52,7 @@ fn named_repo(config: &ServerConfig, typed: &str) -> Result<(String, String)> {
     });
     let mut readings = with_forge.chain(config.forges.iter().map(|forge| (forge, typed)));
     let (forge, path) = readings.find(|(forge, path)| config.repo(&forge.name, path).is_some()).with_context(|| {
-        format!("no [[repo]] matches {typed}, so it would be ignored; add one, or check the spelling")
+        format!("no [[repo]] or FURROW_REPOS matches {typed}, so it would be ignored; add it, or check the spelling")
     })?;
     Ok((forge.name.clone(), path.to_owned()))
 }
