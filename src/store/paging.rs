@@ -1,4 +1,4 @@
-//! How a list is narrowed and cut into pages. A page starts after a row, so new rows shift none.
+//! How a list is narrowed and cut into pages. A page starts after a row, so new rows shift no other.
 
 use std::fmt;
 use std::str::FromStr;
