@@ -44,6 +44,13 @@ pub fn from(dir: &str, path: &str) -> String {
     }
 }
 
+/// Whether the engine merges this configuration file over the others.
+pub fn is_override(path: &str) -> bool {
+    let name = split(path).1.trim_end_matches(".json");
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    stem == "override" || stem.ends_with("_override")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

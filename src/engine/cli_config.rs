@@ -1,6 +1,6 @@
 //! What the engine's own configuration file, `TF_CLI_CONFIG_FILE`, says about providers.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use hcl_edit::expr::Expression;
 use hcl_edit::structure::Attribute;
@@ -9,6 +9,10 @@ use hcl_edit::visit::{self, Visit};
 use super::Variables;
 
 const NAMING_IT: [&str; 3] = ["TF_CLI_CONFIG_FILE", "TOFU_CLI_CONFIG_FILE", "TERRAFORM_CONFIG"];
+/// What the engines read in a `HOME`, unless a variable names another file.
+const FILES_AT_HOME: [&str; 3] = [".terraformrc", ".tofurc", ".config/opentofu/tofurc"];
+const MIRRORS_AT_HOME: [&str; 3] =
+    [".terraform.d/plugins", ".local/share/terraform/plugins", ".local/share/opentofu/plugins"];
 
 #[derive(Default)]
 pub(super) struct CliConfig {
@@ -16,6 +20,8 @@ pub(super) struct CliConfig {
     pub text: String,
     /// Filesystem mirrors, and the directories of `dev_overrides`.
     pub dirs: Vec<PathBuf>,
+    /// Something else, which the provider cache's own `init` would not see, may say where providers come from.
+    pub has_other_sources: bool,
 }
 
 impl CliConfig {
@@ -28,6 +34,9 @@ impl CliConfig {
             // The engines also take JSON and an older HCL, in which a name may be quoted.
             Err(_) => config.dirs = quoted_paths(&config.text),
         }
+        let mut at_home = MIRRORS_AT_HOME.iter().chain(FILES_AT_HOME.iter().filter(|_| config.files.is_empty()));
+        config.has_other_sources = variables.get("TF_CLI_ARGS_init").is_some_and(|args| args.contains("-plugin-dir"))
+            || variables.get("HOME").is_some_and(|home| at_home.any(|path| Path::new(home).join(path).exists()));
         config
     }
 

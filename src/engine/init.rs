@@ -31,6 +31,9 @@ pub(super) struct Init {
     pub cache: Cache,
     /// What `init` gets beyond the engine's variables.
     pub variables: BTreeMap<String, String>,
+    /// The options that name the files of values, if the engine can use those before it plans.
+    #[serde(default)]
+    pub early_values: Vec<String>,
     /// Whether the root has the backend that its recipe says, so that a shortcut is safe.
     pub is_as_laid_out: bool,
     pub memo: Option<MemoPlace>,
@@ -73,6 +76,10 @@ pub(super) async fn initialise(runner: &mut Runner<'_>, step: &Step) -> Result<b
         }
     })?;
     let Some((mut needs, key)) = surveyed else { return Ok(true) };
+    // Only then, since OpenTofu before 1.8 refuses these options on most commands.
+    if needs.reads_values {
+        runner.options = &job.init.early_values;
+    }
 
     if needs.has_remote_modules && !root.join(MODULES_FILE).exists() {
         // Only then is it known which providers they need.

@@ -118,6 +118,15 @@ impl Exit {
     }
 }
 
+impl Step {
+    /// Options go after the command's words, and before its operands.
+    pub fn with_options(&self, options: &[String]) -> Self {
+        let has_two_words = self.args.first().is_some_and(|word| matches!(word.as_str(), "state" | "workspace"));
+        let (command, rest) = self.args.split_at(self.args.len().min(1 + usize::from(has_two_words)));
+        Self { args: [command, options, rest].concat(), ..*self }
+    }
+}
+
 impl StepName {
     /// Its failure is a result like any other, and does not fail the run.
     pub fn is_advisory(self) -> bool {
@@ -246,11 +255,15 @@ pub(super) fn plan_args(task: &PlanTask, recipe: &Recipe, plan_file: &str) -> Ve
     let mut args = ["plan", "-input=false", "-json", "-lock=false"].map(str::to_owned).to_vec();
     args.push(format!("-out={plan_file}"));
     args.extend(task.destroy.then(|| "-destroy".to_owned()));
-    for (flag, values) in [("var-file", &recipe.var_files), ("target", &task.targets), ("replace", &task.replaces)] {
+    for (flag, values) in [("target", &task.targets), ("replace", &task.replaces)] {
         args.extend(values.iter().map(|value| format!("-{flag}={value}")));
     }
-    // Of two values for one variable, the engine takes the later.
-    let inputs = Path::new(plan_file).with_file_name(INPUTS_FILE);
-    args.extend((!recipe.inputs.is_empty()).then(|| format!("-var-file={}", inputs.display())));
+    args.extend(value_options(recipe, Path::new(plan_file)));
     args
+}
+
+/// Of two values for one variable, the engine takes the later.
+pub(super) fn value_options(recipe: &Recipe, plan_file: &Path) -> Vec<String> {
+    let inputs = (!recipe.inputs.is_empty()).then(|| plan_file.with_file_name(INPUTS_FILE).display().to_string());
+    recipe.var_files.iter().chain(&inputs).map(|file| format!("-var-file={file}")).collect()
 }

@@ -6,10 +6,12 @@ use std::path::{Path, PathBuf};
 
 use hcl_edit::expr::{Expression, ObjectKey};
 use hcl_edit::structure::{Block, Body};
+use hcl_edit::visit::{self, Visit};
 use serde::Deserialize;
 
-use super::files::read_text;
+use super::files::{entries, read_text};
 use super::state::OVERRIDE_FILE;
+use crate::paths;
 
 pub(super) const MODULES_FILE: &str = ".terraform/modules/modules.json";
 const MOST_MODULES: usize = 2_000;
@@ -22,7 +24,9 @@ pub(super) struct Needs {
     pub has_remote_modules: bool,
     /// A `terraform` block says more than which versions it wants.
     pub has_settings: bool,
-    /// There may be more providers or modules than these.
+    /// A module call or a `terraform` block uses a variable or a local value, as OpenTofu allows.
+    pub reads_values: bool,
+    /// The providers, their constraints or the modules may be others than these.
     pub unsure: bool,
     /// The blocks and arguments that `init` reads.
     pub outline: String,
@@ -51,6 +55,7 @@ impl Needs {
         let mut pending: Vec<_> = installed.modules.iter().map(|module| root.join(&module.dir)).collect();
         pending.push(root.to_owned());
         let (mut needs, mut seen) = (Self::default(), BTreeSet::new());
+        needs.unsure = [root, &root.join("tests")].into_iter().flat_map(entries).any(|file| tests_a_module(&file));
         while let Some(dir) = pending.pop() {
             match dir.canonicalize() {
                 Ok(real) if seen.contains(&real) => {}
@@ -81,6 +86,9 @@ impl Needs {
             } else if name.ends_with(".tf.json") || name.ends_with(".tofu.json") {
                 self.unsure = true;
             } else if name.ends_with(".tf") || name.ends_with(".tofu") {
+                // Such a file replaces what another says.
+                let has_twin = name.strip_suffix(".tofu").is_some_and(|stem| dir.join(format!("{stem}.tf")).exists());
+                self.unsure |= has_twin || paths::is_override(&name);
                 match hcl_edit::parser::parse_body(&text().trim_start_matches('\u{feff}').replace("\r\n", "\n")) {
                     Ok(body) => body.blocks().for_each(|block| self.read_block(block, &name, &mut module)),
                     Err(_) => self.unsure = true,
@@ -102,8 +110,7 @@ impl Needs {
         match block.ident.as_str() {
             "terraform" => {
                 let text = Body::builder().block(block.clone()).build().to_string();
-                // OpenTofu lets a backend use values, which are not in the outline.
-                self.unsure |= text.contains("var.") || text.contains("local.");
+                self.visit_block(block);
                 self.outline += &format!("{file} {text}");
                 for inner in block.body.blocks() {
                     match inner.ident.as_str() {
@@ -162,9 +169,27 @@ impl Needs {
     }
 
     fn text<'a>(&mut self, value: &'a Expression) -> Option<&'a str> {
+        self.visit_expr(value);
         self.unsure |= value.as_str().is_none();
         value.as_str()
     }
+}
+
+impl Visit for Needs {
+    fn visit_expr(&mut self, expression: &Expression) {
+        if expression.as_variable().is_some_and(|name| matches!(name.as_str(), "var" | "local")) {
+            // The values are not in the outline.
+            (self.reads_values, self.unsure) = (true, true);
+        }
+        visit::visit_expr(self, expression);
+    }
+}
+
+/// `init` also installs the modules that tests run, and heeds their constraints.
+fn tests_a_module(file: &Path) -> bool {
+    let name = file.file_name().unwrap_or_default().to_string_lossy();
+    [".tftest.", ".tofutest."].iter().any(|kind| name.contains(kind))
+        && read_text(file).is_ok_and(|text| text.contains("module"))
 }
 
 #[cfg(test)]
@@ -173,7 +198,7 @@ mod tests {
 
     fn needs(files: &[(&str, &str)]) -> Needs {
         let root = tempfile::tempdir().unwrap();
-        std::fs::create_dir(root.path().join("m")).unwrap();
+        ["m", "tests"].iter().for_each(|dir| std::fs::create_dir(root.path().join(dir)).unwrap());
         files.iter().for_each(|(name, text)| std::fs::write(root.path().join(name), text).unwrap());
         Needs::of(root.path())
     }
@@ -195,6 +220,32 @@ mod tests {
             ("a.tf.json", "{}"),
         ] {
             assert!(!needs(&[(name, text)]).is_nothing(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_file_that_replaces_or_adds_constraints_leaves_the_choice_to_the_engine() {
+        for (name, text, unsure) in [
+            ("b.tofu", "", false),
+            ("a.tofu", "", true),
+            ("b_override.tf", "", true),
+            ("tests/a.tftest.hcl", "run \"a\" {}", false),
+            ("tests/a.tftest.hcl", "run \"a\" {\n module { source = \"./m\" }\n}", true),
+        ] {
+            assert_eq!(needs(&[("a.tf", ""), (name, text)]).unsure, unsure, "{name}: {text}");
+        }
+    }
+
+    #[test]
+    fn values_count_only_where_init_reads_them() {
+        for (text, reads_values) in [
+            ("module \"m\" { source = \"./${var.m}\" }", true),
+            ("terraform {\n backend \"s3\" { key = local.key }\n}", true),
+            ("terraform {\n backend \"s3\" { key = \"local.tfstate\" }\n}", false),
+            ("module \"m\" {\n source = \"./m\"\n size = var.size\n}", false),
+        ] {
+            let found = needs(&[("a.tf", text)]);
+            assert_eq!((found.reads_values, found.unsure), (reads_values, reads_values), "{text}");
         }
     }
 

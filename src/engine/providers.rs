@@ -26,6 +26,7 @@ pub(super) const DIR: &str = "providers";
 /// Beside the shelves, and readable by no run.
 pub(super) const INCOMING: &str = "incoming";
 pub(super) const INSTALLED: &str = ".terraform/providers";
+pub(super) const TERRAFORM_REGISTRY: &str = "registry.terraform.io";
 /// Beside a version's directory. Its time is that of the last use.
 pub(super) const LABEL_EXTENSION: &str = "label";
 /// How long the newest version that meets a constraint is taken to be the same.
@@ -39,6 +40,8 @@ pub(super) struct Cache {
     /// The host of a source that names none.
     pub registry: String,
     pub mirrors: Vec<PathBuf>,
+    #[serde(default)]
+    pub is_bypassed: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,10 +61,10 @@ enum Wanted {
 /// Links the providers that the root needs into its checkout. The engine installs any other itself.
 pub(super) async fn supply(runner: &mut Runner<'_>, needs: &Needs) -> Result<()> {
     let (root, cache) = (&runner.job.dir, &runner.job.init.cache);
-    let Some(before) = runner.within(|| Ok(lock_file::read(root)))?.filter(|_| !root.join("terraform.d").exists())
-    else {
+    if cache.is_bypassed || root.join("terraform.d").exists() {
         return Ok(());
-    };
+    }
+    let Some(before) = runner.within(|| Ok(lock_file::read(root)))? else { return Ok(()) };
     let (mut locks, mut links) = (before.clone(), Vec::new());
     for (address, wanted) in wanted(needs, &before, &cache.registry) {
         let Some(label) = cache.get(runner, &address, &wanted).await? else { continue };
@@ -93,11 +96,16 @@ fn wanted(needs: &Needs, locks: &Locks, registry: &str) -> Vec<(String, Wanted)>
         .filter(|(address, locked)| (needs.unsure || required.contains_key(*address)) && is_plain(&locked.version));
     let mut wanted: Vec<_> =
         locked.map(|(address, locked)| (address.clone(), Wanted::Version(locked.version.clone()))).collect();
-    // OpenTofu keeps to a version that Terraform locked under its own registry.
-    let name = |address: &str| address.split_once('/').map(|(_, name)| name.to_owned());
-    let open =
-        required.iter().filter(|(address, _)| !needs.unsure && locks.keys().all(|other| name(other) != name(address)));
-    wanted.extend(open.map(|(address, constraints)| (address.clone(), Wanted::Newest(constraints.join(", ")))));
+    for (address, constraints) in required.iter().filter(|(address, _)| !needs.unsure && !locks.contains_key(*address))
+    {
+        // Of HashiCorp's providers alone, OpenTofu keeps to the version that Terraform locked.
+        let name = address.strip_prefix(registry).filter(|name| name.starts_with("/hashicorp/"));
+        match name.and_then(|name| locks.get(&format!("{TERRAFORM_REGISTRY}{name}"))) {
+            Some(locked) if !is_plain(&locked.version) => {}
+            Some(locked) => wanted.push((address.clone(), Wanted::Version(locked.version.clone()))),
+            None => wanted.push((address.clone(), Wanted::Newest(constraints.join(", ")))),
+        }
+    }
     wanted.retain(|(address, _)| address.split('/').count() == 3 && address.split('/').all(is_plain));
     wanted
 }
@@ -265,16 +273,23 @@ mod tests {
 
     #[test]
     fn a_locked_version_is_kept_and_no_name_leaves_the_cache() {
-        let sources = ["aws", "hashicorp/aws", "acme/tls", "acme/dns", "../../x", "h/a/evil"];
+        let sources = ["aws", "hashicorp/aws", "acme/tls", "acme/dns", "null", "../../x", "h/a/evil"];
         let needs =
             Needs { providers: sources.map(|source| (source.to_owned(), set(&["> 1"]))).into(), ..Needs::default() };
         let locked = |version: &str| Locked { version: version.into(), ..Locked::default() };
-        let locks = [("r/acme/tls", "2.0.0"), ("other/acme/dns", "1.0.0"), ("h/a/evil", "../..")];
+        let locks = [
+            ("r/acme/tls", "2.0.0"),
+            ("registry.terraform.io/acme/dns", "1.0.0"),
+            ("registry.terraform.io/hashicorp/null", "3.0.0"),
+            ("h/a/evil", "../.."),
+        ];
         assert_eq!(
             wanted(&needs, &locks.map(|(address, version)| (address.to_owned(), locked(version))).into(), "r"),
             [
                 ("r/acme/tls".to_owned(), Wanted::Version("2.0.0".into())),
-                ("r/hashicorp/aws".to_owned(), Wanted::Newest("> 1, > 1".into()))
+                ("r/acme/dns".to_owned(), Wanted::Newest("> 1".into())),
+                ("r/hashicorp/aws".to_owned(), Wanted::Newest("> 1, > 1".into())),
+                ("r/hashicorp/null".to_owned(), Wanted::Version("3.0.0".into())),
             ]
         );
     }

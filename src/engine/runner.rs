@@ -40,7 +40,8 @@ pub fn run(control: &Path) -> Result<()> {
     }
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let exit = Exit { variables: names.filter(|name| name.starts_with("TF_VAR_")).collect(), ..Exit::default() };
-    let mut runner = Runner { job: &job, control, deadline: Instant::now() + job.time_limit, exit, workspace: None };
+    let deadline = Instant::now() + job.time_limit;
+    let mut runner = Runner { job: &job, control, options: &[], deadline, exit, workspace: None };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(runner.run_steps());
     // Whatever a step, a provider or a provisioner left running ends before anyone reads the checkout.
     processes::end_descendants();
@@ -64,6 +65,8 @@ fn record(exit: &Exit, control: &Path) -> Result<()> {
 pub(super) struct Runner<'a> {
     pub job: &'a Job,
     pub control: &'a Path,
+    /// What every command of the engine gets.
+    pub options: &'a [String],
     deadline: Instant,
     exit: Exit,
     /// The workspace that was selected before a project's step could select another.
@@ -151,7 +154,8 @@ impl Runner<'_> {
         let mut command = Command::new(&self.job.program);
         // OpenTofu applies a plan to whichever workspace is selected.
         command.current_dir(&self.job.dir).envs(more).envs(self.workspace.iter().map(|name| ("TF_WORKSPACE", name)));
-        self.process(step, command, self.job.project_sandbox().reading([self.control.join(PLAN_FILE)])).await
+        let sandbox = self.job.project_sandbox().reading([self.control.join(PLAN_FILE)]);
+        self.process(&step.with_options(self.options), command, sandbox).await
     }
 
     pub fn within<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {

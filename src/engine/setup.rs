@@ -11,7 +11,7 @@ use super::cli_config::CliConfig;
 use super::init::{Init, MEMOS, MemoPlace};
 use super::providers::{self, Cache};
 use super::sandbox::{self, Sandbox};
-use super::{ModuleDoor, RunDir, Variables, reach};
+use super::{ModuleDoor, RunDir, Variables, job, reach};
 use crate::config::{PolicyFiles, RepoConfig, SandboxMode, ServerConfig, is_executable, on_path};
 use crate::model::{Digest, Engine, Moment, Run, Task};
 
@@ -71,9 +71,9 @@ impl Materials {
     pub(super) fn init(&self, run: &Run, dir: &RunDir) -> Init {
         let cli_config = &self.setup.cli_config;
         let tokens: Vec<_> = self.variables.iter().filter(|(name, _)| name.starts_with("TF_TOKEN_")).collect();
-        let registry = match run.recipe.engine {
-            Engine::Tofu => "registry.opentofu.org",
-            Engine::Terraform => "registry.terraform.io",
+        let (registry, early_values) = match run.recipe.engine {
+            Engine::Tofu => ("registry.opentofu.org", job::value_options(&run.recipe, &dir.plan_file())),
+            Engine::Terraform => (providers::TERRAFORM_REGISTRY, Vec::new()),
         };
         let mut variables = self.module_door.as_ref().map(|door| door.variables(&self.variables)).unwrap_or_default();
         if cli_config.names_a_cache() {
@@ -84,8 +84,10 @@ impl Materials {
                 shelf: dir.data_dir.join(providers::DIR).join(Digest::of(&(&cli_config.text, tokens)).prefix(20)),
                 registry: registry.into(),
                 mirrors: cli_config.dirs.clone(),
+                is_bypassed: cli_config.has_other_sources,
             },
             variables,
+            early_values,
             is_as_laid_out: !matches!(run.task, Task::Prove { .. }),
             memo: self.memo(run, dir),
         }

@@ -76,10 +76,7 @@ impl<'a> Survey<'a> {
         };
         let named = node.children().iter().filter(|child| is_configuration(&child.name) && is_loaded(&child.name));
         let mut files: Vec<_> = named.filter_map(read).collect();
-        files.sort_by_key(|(name, _)| {
-            let stem = name.trim_end_matches(".json").rsplit_once('.').map(|(stem, _)| stem);
-            stem.is_some_and(|stem| stem == "override" || stem.ends_with("_override"))
-        });
+        files.sort_by_key(|(name, _)| paths::is_override(name));
         files
     }
 

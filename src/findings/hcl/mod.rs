@@ -113,9 +113,7 @@ impl File {
     }
 
     pub fn is_override(&self) -> bool {
-        let name = paths::split(&self.path).1.trim_end_matches(".json");
-        let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-        stem == "override" || stem.ends_with("_override")
+        paths::is_override(&self.path)
     }
 
     /// The line above the one in which this span starts.

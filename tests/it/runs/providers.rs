@@ -84,3 +84,19 @@ async fn a_kept_state_from_the_first_layout_is_found() {
     std::fs::rename(&state, state.parent().unwrap().with_file_name("terraform.tfstate")).unwrap();
     has(&world.open("b", &[("prod/b.tf", &plain("b"))]).await.planned().await, &["Plan: 1 to add"]);
 }
+
+#[tokio::test]
+async fn the_cache_stands_aside_for_a_mirror_that_it_cannot_see() {
+    let scratch = Scratch::new();
+    let (cli_config, _) = scratch.mirror();
+    scratch.write("home/.terraformrc", &std::fs::read_to_string(cli_config).unwrap());
+    let (engine, home, mirror) = (scratch.wrapper("tofu"), scratch.path("home"), scratch.path("mirror"));
+    let server =
+        format!("engines = {{ tofu = {engine:?} }}\nread_paths = [{home:?}, {mirror:?}]\n{}", scratch.opened());
+    for (name, value) in [("HOME", home), ("TF_CLI_ARGS_init", format!("-plugin-dir={mirror}"))] {
+        let settings = Settings { server: &server, repo: &format!("pass_env = [{name:?}]"), env: &[(name, &value)] };
+        let world = World::start_with(Kind::GitHub, &[], settings).await;
+        has(&world.open("a", &[("prod/main.tf", &echoing("one"))]).await.planned().await, &["ONE"]);
+        assert_eq!(scratch.calls(), "init plan show", "{name}");
+    }
+}
