@@ -119,11 +119,12 @@ impl Exit {
 }
 
 impl Step {
-    /// Options go after the command's words, and before its operands.
+    /// The options that it lacks go after the command's words, and before its operands.
     pub fn with_options(&self, options: &[String]) -> Self {
         let has_two_words = self.args.first().is_some_and(|word| matches!(word.as_str(), "state" | "workspace"));
         let (command, rest) = self.args.split_at(self.args.len().min(1 + usize::from(has_two_words)));
-        Self { args: [command, options, rest].concat(), ..*self }
+        let lacking = options.iter().filter(|option| !rest.contains(option));
+        Self { args: command.iter().chain(lacking).chain(rest).cloned().collect(), ..*self }
     }
 }
 
@@ -266,4 +267,22 @@ pub(super) fn plan_args(task: &PlanTask, recipe: &Recipe, plan_file: &str) -> Ve
 pub(super) fn value_options(recipe: &Recipe, plan_file: &Path) -> Vec<String> {
     let inputs = (!recipe.inputs.is_empty()).then(|| plan_file.with_file_name(INPUTS_FILE).display().to_string());
     recipe.var_files.iter().chain(&inputs).map(|file| format!("-var-file={file}")).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_is_given_once_and_before_the_operands() {
+        let options = ["-var-file=a".to_owned(), "-var-file=b".to_owned()];
+        for (line, expected) in [
+            ("show -json plan", "show -var-file=a -var-file=b -json plan"),
+            ("workspace select pr-1", "workspace select -var-file=a -var-file=b pr-1"),
+            ("plan -json -var-file=a -var-file=b", "plan -json -var-file=a -var-file=b"),
+        ] {
+            let bare = step(StepName::Main, When::NothingFailed, &line.split(' ').collect::<Vec<_>>());
+            assert_eq!(bare.with_options(&options).args.join(" "), expected);
+        }
+    }
 }
