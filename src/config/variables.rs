@@ -142,16 +142,21 @@ impl<'a> Draft<'a> {
 /// Refuses a variable that was meant as a setting and would do nothing. Others, such as those that
 /// Kubernetes makes for a service, may start with `FURROW_` too.
 pub(super) fn check_name(name: &str, is_key_of_the_file: impl Fn(&str) -> bool) -> Result<(), ConfigError> {
-    let Some(key) = name.strip_prefix("FURROW_").map(str::to_lowercase) else { return Ok(()) };
+    let Some(typed) = name.strip_prefix("FURROW_") else { return Ok(()) };
     let keys = [SERVER_KEYS, FORGE_KEYS, REPO_KEYS].concat();
     let secrets = keys.iter().filter(|(_, form)| matches!(form, Form::Secret)).map(|(key, _)| format!("{key}_file"));
     let plain = keys.iter().map(|(key, _)| *key).chain(["forge", "forge_url", "repos"]);
     let known: Vec<_> = plain.map(str::to_owned).chain(secrets).map(|key| key.to_uppercase()).collect();
-    match nearest(&key, known.iter().map(String::as_str)) {
-        Some(meant) if name.ends_with(meant) && meant.len() == key.len() => Ok(()),
-        _ if key != "repo" && is_key_of_the_file(&key) => {
-            Err(fault(format!("{name} would be ignored: only a server file can set `{key}`; write one, or unset it")))
-        }
+    if known.iter().any(|known| known == typed) {
+        return Ok(());
+    }
+    let key = typed.to_lowercase();
+    if key != "repo" && is_key_of_the_file(&key) {
+        return Err(fault(format!(
+            "{name} would be ignored: only a server file can set `{key}`; write one, or unset it"
+        )));
+    }
+    match nearest(typed, known.iter().map(String::as_str)) {
         Some(meant) => Err(fault(format!("{name} is no setting; did you mean FURROW_{meant}?"))),
         None => Ok(()),
     }
