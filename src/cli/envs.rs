@@ -6,6 +6,7 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::{ConfigArg, listing, print};
+use crate::engine::StateVersion;
 use crate::model::{Environment, PlanId, clock, roughly};
 use crate::reconcile::Operator;
 use crate::report::Report;
@@ -42,6 +43,13 @@ enum Action {
         /// Its id or its name in the list
         env: String,
     },
+    /// List the earlier versions of a state that furrow keeps, or put one back
+    Restore {
+        /// Its id or its name in the list
+        env: String,
+        /// The version to put back. Without it, they are listed
+        version: Option<String>,
+    },
     /// Run an engine command on an environment's state, such as `-- state rm ADDRESS`
     Exec {
         /// Its id or its name in the list
@@ -76,6 +84,11 @@ pub async fn run(args: Args) -> Result<ExitCode> {
             operator(&env)?.unlock().await?;
             print(format!("No pull request holds a lock on {env} now. What was applied stays in place.\n"))?;
         }
+        Some(Action::Restore { env, version: None }) => print(versions(&operator(&env)?.versions().await?))?,
+        Some(Action::Restore { env, version: Some(version) }) => {
+            operator(&env)?.restore(version.trim()).await?;
+            print(format!("Restored the state of {env}. The one that it replaced is now a version too.\n"))?;
+        }
         Some(Action::Exec { env, args }) => print(operator(&env)?.exec(args).await?)?,
     }
     Ok(ExitCode::SUCCESS)
@@ -107,6 +120,17 @@ fn confirm(report: &Report, id: &PlanId, yes: bool) -> Result<PlanId> {
     std::io::stdin().read_line(&mut typed)?;
     ensure!(!typed.trim().is_empty(), "not destroyed: no id was typed; type it, or pass --yes");
     Ok(PlanId(typed.trim().to_lowercase()))
+}
+
+fn versions(all: &[StateVersion]) -> String {
+    if all.is_empty() {
+        return "There are no earlier versions.\n".into();
+    }
+    let row = |version: &StateVersion| {
+        let resources = version.resources.map_or_else(|| "encrypted".to_owned(), |count| count.to_string());
+        [version.name.clone(), clock(version.replaced_at), resources]
+    };
+    listing::columns(["VERSION", "REPLACED", "RESOURCES"], all.iter().map(row))
 }
 
 fn waits_for(environment: &Environment) -> Option<String> {

@@ -20,6 +20,7 @@ pub const RENDER: &str = "Examples:
 pub const ENVS: &str = "Examples:
   furrow envs
   furrow envs destroy preview/pr-7
+  furrow envs restore prod
   furrow envs exec prod -- state list";
 
 pub const REPORT: &str = "Example:

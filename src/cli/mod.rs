@@ -38,7 +38,7 @@ enum Command {
     /// Print the report on a plan JSON file
     #[command(after_help = examples::RENDER)]
     Render(render::Args),
-    /// List environments, or destroy, forget, unlock or repair one
+    /// List environments, or destroy, forget, unlock, restore or repair one
     #[command(after_help = examples::ENVS)]
     Envs(envs::Args),
     /// Print a pull request's whole report and its logs

@@ -7,9 +7,9 @@ use super::gate::Refusal;
 use super::members::{self, Member};
 use super::submission::{ancestors, submit};
 use super::target::Approval;
-use super::{lifecycle, overrides, planning, proofs, speech};
+use super::{lifecycle, overrides, ownership, planning, proofs, speech};
 use crate::command::{self, Command, Selector, Verb};
-use crate::model::{Address, Offered, Order, PlanId, Run, Stage};
+use crate::model::{Address, ApplyTask, Offered, Order, PlanId, Purpose, Run, Stage};
 
 /// Why a plan that a rule would apply is held back, by state.
 pub(super) type Holds = BTreeMap<Address, Refusal>;
@@ -92,7 +92,7 @@ fn go_on(draft: &mut Draft, order: &Order, id: &PlanId, addresses: &[Address], a
     draft.answer(order.id, reply);
 }
 
-fn by_rule(draft: &mut Draft) -> Holds {
+pub(super) fn by_rule(draft: &mut Draft) -> Holds {
     let mut holds = Holds::new();
     let members = members::of(draft);
     if members.iter().any(Member::is_planning) {
@@ -113,9 +113,10 @@ pub(super) fn is_automatic(draft: &Draft, member: &Member) -> bool {
     let shown =
         draft.memory.shown.as_ref().filter(|shown| draft.facts.pull().is_some_and(|pull| pull.head == shown.head));
     let has_rule = match target.approval {
-        Approval::ByRule => true,
+        Approval::ByRule => others_deleted(draft, plan) == 0,
         Approval::ByRuleIfShown => {
-            shown.and_then(|shown| shown.last.get(&plan.address)) == plan.changes().map(|changes| &changes.digest)
+            shown.and_then(|shown| shown.last.get(&plan.address)) == plan.fingerprint().as_ref()
+                || is_what_remains(draft, plan)
         }
         Approval::ByComment | Approval::AfterMerge | Approval::Never => false,
     };
@@ -127,6 +128,27 @@ pub(super) fn is_automatic(draft: &Draft, member: &Member) -> bool {
         None => !was_tried || plan.order.is_some(),
     };
     has_rule && is_due && !task.is_shaped() && !member.guarded && !proofs::was_halted(draft, plan)
+}
+
+/// How many objects a preview's teardown deletes that its pull request did not create, and that no rule may.
+pub(super) fn others_deleted(draft: &Draft, plan: &Run) -> usize {
+    let is_teardown = plan.recipe.ephemeral && plan.plan_task().is_some_and(|task| task.purpose == Purpose::Teardown);
+    draft
+        .own_work(&plan.address)
+        .filter(|_| is_teardown)
+        .map_or(0, |work| ownership::others_deleted(work, plan.objects()))
+}
+
+/// Whether a teardown's plan has nothing but what its last try, which passed the gate, left undone.
+fn is_what_remains(draft: &Draft, plan: &Run) -> bool {
+    let last = draft.last_apply(&plan.address).and_then(|apply| apply.apply_task());
+    let is_its_try = |last: &&ApplyTask| {
+        last.planned.purpose == Purpose::Teardown && plan.plan_task().is_some_and(|task| task.destroy)
+    };
+    last.filter(is_its_try).is_some_and(|last| {
+        let approved: BTreeSet<_> = last.objects.iter().map(|change| (&change.address, &change.id)).collect();
+        plan.objects().iter().all(|change| approved.contains(&(&change.address, &change.id)))
+    })
 }
 
 /// Under `approve: auto` a plan is applied before the merge only if a writer shaped it, or no rule may apply it.

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use super::gate::{self, Chore, Refusal};
 use super::speech::notes;
 use super::{Facts, lifecycle};
 use crate::model::{
     Actor, Address, AuditEntry, Checkout, CommentId, Content, Digest, Environment, Memory, Message, Order, PullNumber,
-    Recipe, Records, Run, RunId, Site, Stage, StateHome, Task, Writes,
+    Recipe, Records, Run, RunId, Site, Stage, StateHome, Task, Work, Writes,
 };
 
 pub(super) struct Draft<'a> {
@@ -184,11 +185,37 @@ impl<'a> Draft<'a> {
             order,
             task,
             recipe,
+            leaks: self.environments.get(address).map(|environment| environment.leaks.clone()).unwrap_or_default(),
             outcome: None,
         });
         self.writes.runs.push(Run::clone(&run));
         self.runs.entry(address.clone()).or_default().push(run.clone());
         run
+    }
+
+    /// Takes a chore to the gate, and queues it if it passes.
+    pub fn start_chore(
+        &mut self,
+        address: &Address,
+        chore: Chore,
+        actor: Actor,
+        order: Option<CommentId>,
+    ) -> Result<(), Refusal> {
+        let (key, environment) = (Digest(self.new_id(32)), self.environments[address].clone());
+        let (task, recipe) =
+            gate::pass_chore(chore, &environment, self.facts.policy.apply, (actor, key), &mut self.writes.audit)?;
+        let run = self.add_run(address, &environment.project, task, recipe, order);
+        self.edit(address, |environment| lifecycle::start(environment, &run, None));
+        Ok(())
+    }
+
+    /// What this pull request has applied to a state, and not merged.
+    pub fn own_work(&self, address: &Address) -> Option<&Work> {
+        self.environments.get(address)?.work_of(self.facts.subject.topic.pull())
+    }
+
+    pub fn run(&self, address: &Address, id: &RunId) -> Option<&Rc<Run>> {
+        self.runs_on(address).find(|run| run.id == *id)
     }
 
     /// Queues a message, unless one with this key has been queued before.

@@ -37,6 +37,8 @@ pub struct Facts {
     pub pushed: BTreeMap<CommentId, Pushed>,
     /// New plans that differ from the approved one only in values that it showed as unknown.
     pub refined: BTreeSet<RunId>,
+    /// A push since the last pass changed a file that a command could run, whichever project it is in.
+    pub pushed_a_script: bool,
 }
 
 #[derive(Clone)]
@@ -51,6 +53,8 @@ pub struct PullFacts {
 pub enum Obstacle {
     Conflict(Vec<String>),
     Config(String),
+    /// The merged tree is past one of furrow's limits. A clause in furrow's own words, with the remedy.
+    Limit(String),
     NoBase,
 }
 

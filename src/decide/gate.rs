@@ -1,13 +1,13 @@
-//! The one gate. Nothing is applied or destroyed except through [`pass`].
+//! The one gate. Nothing changes a state or gets write credentials except through [`pass`] or [`pass_chore`].
 //!
 //! It judges plain facts, which the caller has read just now, and leaves an audit entry either way.
 
 use std::collections::BTreeSet;
 
-use super::Review;
+use super::{Review, lifecycle};
 use crate::model::{
-    Actor, ApplyTask, AuditEntry, Condition, Digest, Environment, Mergeability, People, PlanId, PlanTask, Recipe,
-    RequirePlanId, Requirement, Run, Task, UserId,
+    Access, Actor, ApplyTask, AuditEntry, Condition, Digest, Environment, Mergeability, People, PlanId, PlanTask,
+    Recipe, RequirePlanId, Requirement, Run, Task, UserId,
 };
 
 pub(super) struct Request<'a> {
@@ -43,6 +43,8 @@ pub(super) struct Candidate<'a> {
     pub as_first_shown: bool,
     pub waits_for_merge: bool,
     pub require: BTreeSet<Requirement>,
+    /// It runs the pull request's code from another commit than the head, which is all that reviews tell of.
+    pub is_off_the_head: bool,
     /// A list of `appliers` that the person who asks is not on.
     pub outside: Option<&'a People>,
     /// A key that could have stopped it, and that is not honoured.
@@ -124,6 +126,12 @@ pub(super) fn pass(request: &Request, audit: &mut Vec<AuditEntry>) -> Result<Vec
             found_objects: plan.outcome.as_ref().is_none_or(|outcome| outcome.found_objects),
             variables: plan.outcome.iter().flat_map(|outcome| outcome.variables.clone()).collect(),
             actor: request.actor.clone(),
+            objects: plan.objects().to_vec(),
+            destroy_provisioners: plan
+                .outcome
+                .iter()
+                .flat_map(|outcome| outcome.insight.destroy_provisioners.clone())
+                .collect(),
         };
         Permit {
             index,
@@ -132,6 +140,62 @@ pub(super) fn pass(request: &Request, audit: &mut Vec<AuditEntry>) -> Result<Vec
         }
     };
     Ok(request.candidates.iter().enumerate().filter(|(_, candidate)| candidate.starts).map(permit).collect())
+}
+
+/// Work on a state that needs no plan.
+pub(super) enum Chore {
+    Cleanup,
+    /// A writer's `unlock --state`, with the lock's id.
+    ForceUnlock(String),
+    /// The operator's own arguments.
+    Exec(Vec<String>),
+    /// Of this earlier version of a kept state.
+    Restore(String),
+}
+
+/// Lets a chore run on the environment's stored source, which starts the code in it. Write credentials go only to
+/// code that is approved, and to none under `apply = false`: any other gets a plan's, as it did when it was planned.
+pub(super) fn pass_chore(
+    chore: Chore,
+    environment: &Environment,
+    applies_allowed: bool,
+    (actor, key): (Actor, Digest),
+    audit: &mut Vec<AuditEntry>,
+) -> Result<(Task, Recipe), Refusal> {
+    let is_trusted = applies_allowed && lifecycle::has_approved_code(environment);
+    let access = if is_trusted { Access::Write } else { Access::Read };
+    let exec = |args: &[&str], restores| Task::Exec {
+        args: args.iter().map(|arg| (*arg).to_owned()).collect(),
+        access,
+        restores,
+    };
+    let is_frozen = !applies_allowed && matches!(chore, Chore::ForceUnlock(_));
+    let (action, task) = match chore {
+        // Its workspace is needed for as long as something may be imported into it.
+        Chore::Cleanup => (
+            "cleanup",
+            Task::Cleanup { delete_state: environment.rules.delete_state && environment.leaks.is_empty(), access },
+        ),
+        Chore::ForceUnlock(id) => ("unlock-state", exec(&["force-unlock", "-no-color", "-force", "--", &id], None)),
+        Chore::Exec(args) => ("exec", Task::Exec { args, access, restores: None }),
+        // The engine must be able to open it.
+        Chore::Restore(version) => ("restore", exec(&["state", "list", "-no-color"], Some(version))),
+    };
+    let recipe = lifecycle::teardown_recipe(environment);
+    let verdict = check(!is_frozen, || Refusal::Frozen)
+        .and_then(|()| check(environment.writer.is_none(), || Refusal::Busy(environment.project.clone())))
+        .and_then(|()| Ok((task, recipe.ok_or(Refusal::NoPlan)?.clone())));
+    audit.push(AuditEntry {
+        key,
+        actor,
+        action,
+        project: Some(environment.project.clone()),
+        address: Some(environment.address.clone()),
+        plan_id: None,
+        commit: recipe.map(|recipe| recipe.commit.clone()),
+        refusal: verdict.as_ref().err().map(ToString::to_string),
+    });
+    verdict
 }
 
 /// The first check that fails is the reason given, so they go from who asks to what is asked.
@@ -177,7 +241,7 @@ fn judge_one(request: &Request, candidate: &Candidate, id: &PlanId) -> Result<()
     check(is_allowed, || Refusal::Policy { project: project(), id: id.clone() })?;
     check(!candidate.awaits_proof || request.actor != Actor::Rule, || Refusal::AwaitsProof(project()))?;
     for requirement in &candidate.require {
-        if let Some(because) = why_unmet(request, *requirement) {
+        if let Some(because) = why_unmet(request, candidate, *requirement) {
             return Err(Refusal::Unmet(*requirement, because));
         }
     }
@@ -205,9 +269,12 @@ fn why_id_is_needed(request: &Request, candidate: &Candidate) -> Option<&'static
     }
 }
 
-fn why_unmet(request: &Request, requirement: Requirement) -> Option<&'static str> {
+fn why_unmet(request: &Request, candidate: &Candidate, requirement: Requirement) -> Option<&'static str> {
     let review = request.review;
     match (requirement, &review.mergeability, &request.actor) {
+        (Requirement::Approved | Requirement::Mergeable | Requirement::UpToDate, ..) if candidate.is_off_the_head => {
+            Some("the plan is from another commit than this pull request's last")
+        }
         (Requirement::Approved, ..) => (!review.approved).then_some("no other writer has approved the latest commit"),
         (Requirement::UpToDate, ..) => (!review.up_to_date).then_some("the branch is behind its base"),
         (Requirement::Mergeable, Mergeability::Yes, _) => None,

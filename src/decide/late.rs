@@ -8,13 +8,16 @@ use crate::model::{Condition, Environment, Run, RunId};
 /// Every plan made meanwhile goes stale. A record that was dropped meanwhile comes back if the
 /// run left resources, so that they are not forgotten.
 pub fn after_late_result(current: Option<Environment>, former: Option<Environment>, run: &Run) -> Option<Environment> {
-    let left_resources = run.state().is_some_and(|state| state.resource_count > 0);
+    let outcome = run.outcome.as_ref()?;
+    let left_resources =
+        run.state().is_some_and(|state| state.resource_count > 0) || outcome.leaks.iter().flatten().next().is_some();
     let is_last_word = |environment: &Environment| environment.writer.is_none() && environment.generation == run.id;
     let mut environment = match current {
         Some(current) if is_last_word(&current) => lifecycle::after_run(current.clone(), run).unwrap_or(current),
         // Another run has written since, and nothing tells which of the two came last.
         Some(mut current) => {
             current.applied.iter_mut().for_each(|applied| applied.inputs = None);
+            lifecycle::follow_leaks(&mut current, run, outcome);
             if left_resources {
                 current.condition = Condition::Live;
                 current.recipe = current.recipe.or_else(|| former?.recipe);

@@ -7,18 +7,25 @@ mod snag;
 mod state_lock;
 #[cfg(test)]
 mod tests;
+mod work;
 
 use jiff::Timestamp;
 
 pub(super) use snag::Snag;
+pub(super) use work::follow_leaks;
 
+use crate::command::Origin;
 use crate::model::{
-    Applied, Cause, Condition, Digest, Ending, Environment, Location, OnDelete, Outcome, Period, PlanTask, PullNumber,
-    Purpose, Recipe, RepoKey, Rules, Run, RunId, Site, StateSummary, Task, Verdict,
+    Applied, ApplyTask, BeforeApply, Cause, Condition, Digest, Ending, Environment, Location, OnDelete, Outcome,
+    Period, PlanTask, PullNumber, Purpose, Recipe, RepoKey, Rules, Run, RunId, Site, StateSummary, Task, Verdict, Work,
 };
 
 /// The waits before a failed teardown is tried again. After the last it waits for a writer.
 const BACKOFF_SECONDS: [u64; 8] = [5, 20, 60, 300, 900, 3600, 4 * 3600, 12 * 3600];
+
+/// With any other, such as `-dry-run`, `-state` or `-help`, a command may succeed and leave the state as it is.
+const PLAIN_OPTIONS: [&str; 9] =
+    ["", "no-color", "force", "lock", "lock-timeout", "backup", "ignore-remote-version", "var", "var-file"];
 
 /// A record of a state on which furrow has done nothing yet.
 pub(super) fn begin(
@@ -55,7 +62,9 @@ pub(super) fn begin(
         steward: None,
         ending: None,
         waits_for: None,
-        unmerged: None,
+        work: Vec::new(),
+        leaks: Vec::new(),
+        before_apply: None,
         casualty: None,
         state_lock: None,
         serves: None,
@@ -72,8 +81,15 @@ pub(super) fn end(environment: &mut Environment, cause: Cause, now: Timestamp) {
         Some(ending) if ending.cause == Cause::Deleted && cause == Cause::Closed => ending.cause = cause,
         Some(_) => {}
         None => {
-            environment.ending =
-                Some(Ending { cause, since: now, recipe: None, started: false, failures: 0, retry_at: None })
+            environment.ending = Some(Ending {
+                cause,
+                since: now,
+                recipe: None,
+                is_from_default: false,
+                started: false,
+                failures: 0,
+                retry_at: None,
+            })
         }
     }
 }
@@ -105,26 +121,43 @@ pub(super) fn call_off(environment: &mut Environment, cause: Cause) {
 }
 
 /// Starts its ending afresh, perhaps from other source.
-pub(super) fn retry(environment: &mut Environment, recipe: Option<Recipe>, now: Timestamp) {
-    if let Some(ending) = &mut environment.ending {
-        *ending = Ending {
-            since: now,
-            recipe: recipe.or(ending.recipe.take()),
-            failures: 0,
-            retry_at: None,
-            ..ending.clone()
-        };
+pub(super) fn retry(environment: &mut Environment, source: Option<(Recipe, Origin)>, now: Timestamp) {
+    let Some(ending) = &mut environment.ending else { return };
+    (ending.since, ending.failures, ending.retry_at) = (now, 0, None);
+    if let Some((recipe, origin)) = source {
+        (ending.recipe, ending.is_from_default) = (Some(recipe), origin == Origin::Default);
     }
 }
 
-/// A run that may write to the state is about to be queued.
-pub(super) fn start(environment: &mut Environment, run: &Run) {
+/// A writer has cancelled. A park that has not begun is called off, and any other ending waits for their word.
+pub(super) fn halt(environment: &mut Environment) {
+    call_off(environment, Cause::Asked);
+    if let Some(ending) = &mut environment.ending {
+        (ending.failures, ending.retry_at) = (ending.failures.max(1), None);
+    }
+}
+
+/// A run that may write to the state is about to be queued. `unmerged` is the pull request whose work it is.
+pub(super) fn start(environment: &mut Environment, run: &Run, unmerged: Option<PullNumber>) {
     (environment.writer, environment.waits_for) = (Some(run.id.clone()), None);
     let destroys = match &run.task {
         Task::Apply(apply) => {
+            let had_work = environment.work_of(run.subject.topic.pull()).is_some();
+            environment.before_apply = Some(Box::new(BeforeApply {
+                condition: environment.condition,
+                inherited: environment.inherited,
+                recipe: environment.recipe.replace(run.recipe.clone()),
+                had_begun_to_end: environment.ending.as_ref().is_some_and(|ending| ending.started),
+                had_work,
+            }));
+            let is_known = !environment.takes_room();
+            environment.work.extend(unmerged.filter(|_| !had_work).map(|pull| Work {
+                pull,
+                is_known,
+                objects: [].into(),
+            }));
             environment.inherited |= environment.condition == Condition::Planned && apply.found_objects;
             environment.condition = Condition::Live;
-            environment.recipe = Some(run.recipe.clone());
             apply.planned.purpose == Purpose::Teardown && apply.planned.destroys_all()
         }
         Task::Cleanup { .. } => true,
@@ -133,6 +166,16 @@ pub(super) fn start(environment: &mut Environment, run: &Run) {
     if let Some(ending) = environment.ending.as_mut().filter(|_| destroys) {
         ending.started = true;
     }
+}
+
+/// Takes back what [`start`] assumed of an apply that changed nothing.
+fn unstart(environment: &mut Environment, run: &Run, before: BeforeApply) {
+    (environment.condition, environment.inherited) = (before.condition, before.inherited);
+    if environment.recipe.as_ref() == Some(&run.recipe) {
+        environment.recipe = before.recipe;
+    }
+    environment.ending.iter_mut().for_each(|ending| ending.started &= before.had_begun_to_end);
+    environment.work.retain(|work| before.had_work || Some(work.pull) != run.subject.topic.pull());
 }
 
 /// The state has been seen to hold nothing.
@@ -157,7 +200,7 @@ pub(super) fn found_matching(environment: &mut Environment, plan: &Run, task: &P
     let at = environment.applied.as_ref().map_or(now, |applied| applied.at);
     environment.applied = Some(Applied { at, commit: plan.recipe.commit.clone(), inputs: task.inputs.clone() });
     environment.recipe = Some(Recipe { bundle: Some(plan.id.bundle()), ..plan.recipe.clone() });
-    environment.unmerged = None;
+    environment.work.clear();
     if task.destroy {
         found_empty(environment);
     } else {
@@ -171,11 +214,28 @@ pub(super) fn matches(environment: &Environment, inputs: &Digest) -> bool {
 
 /// Whether furrow never got as far as a workspace for it, so that there is nothing to clean up.
 pub(super) fn has_no_trace(environment: &Environment) -> bool {
-    environment.condition != Condition::Live && environment.writer.is_none() && teardown_recipe(environment).is_none()
+    environment.condition != Condition::Live
+        && environment.writer.is_none()
+        && environment.leaks.is_empty()
+        && teardown_recipe(environment).is_none()
 }
 
 pub(super) fn teardown_recipe(environment: &Environment) -> Option<&Recipe> {
     environment.ending.as_ref().and_then(|ending| ending.recipe.as_ref()).or(environment.recipe.as_ref())
+}
+
+/// Whether [`teardown_recipe`] has passed the gate before, or is a branch's own. Otherwise it is a pull
+/// request's code that nobody has approved.
+pub(super) fn has_approved_code(environment: &Environment) -> bool {
+    // Only an apply gives an ephemeral environment's recipe a bundle.
+    let applied = environment.recipe.as_ref().filter(|recipe| recipe.bundle.is_some());
+    match environment.ending.as_ref().and_then(|ending| Some((ending, ending.recipe.as_ref()?))) {
+        Some((ending, newer)) => {
+            ending.is_from_default
+                || applied.is_some_and(|applied| Recipe { bundle: None, ..applied.clone() } == *newer)
+        }
+        None => applied.is_some() || !environment.is_ephemeral(),
+    }
 }
 
 /// Whether `seen` cannot be the state in which resources were recorded. A destroy on it would
@@ -196,6 +256,7 @@ pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment>
         environment.generation = run.id.clone();
     }
     state_lock::follow(&mut environment, run, outcome);
+    follow_leaks(&mut environment, run, outcome);
     match &run.task {
         Task::Plan(task) => {
             if environment.condition != Condition::Live
@@ -214,14 +275,15 @@ pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment>
                 Verdict::Succeeded | Verdict::Cancelled => {}
             }
         }
-        Task::Apply(apply) => after_apply(&mut environment, run, &apply.planned, outcome),
+        Task::Apply(apply) => after_apply(&mut environment, run, apply, outcome),
         Task::Prove { .. } | Task::Read { .. } => {}
-        Task::Exec { args } => after_exec(&mut environment, args, outcome),
+        Task::Exec { args, restores, .. } => after_exec(&mut environment, args, restores.is_some(), outcome),
         Task::Cleanup { .. } => match &outcome.state {
             Some(state) if state.resource_count > 0 => {
                 note_state(&mut environment, state, true);
                 environment.ending.iter_mut().for_each(|ending| ending.started = false);
             }
+            Some(_) if !environment.leaks.is_empty() => halt(&mut environment),
             Some(_) if outcome.succeeded() && environment.is_terminating() => return None,
             _ => note_failure(&mut environment, outcome),
         },
@@ -229,11 +291,21 @@ pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment>
     Some(environment)
 }
 
-fn after_apply(environment: &mut Environment, run: &Run, planned: &PlanTask, outcome: &Outcome) {
+fn after_apply(environment: &mut Environment, run: &Run, apply: &ApplyTask, outcome: &Outcome) {
+    let planned = &apply.planned;
+    let ends_it = planned.purpose == Purpose::Teardown && planned.destroys_all();
+    if let Some(before) = environment.before_apply.take().filter(|_| outcome.changed_nothing) {
+        unstart(environment, run, *before);
+        if ends_it {
+            note_failure(environment, outcome);
+        }
+        return;
+    }
     let emptied = outcome.state.as_ref().is_some_and(|state| state.resource_count == 0);
-    let complete = outcome.succeeded() && !planned.is_partial() && (emptied || !planned.destroy);
+    let complete = outcome.succeeded() && planned.covers_all() && (emptied || !planned.destroy);
     let inputs = planned.inputs.clone().filter(|_| complete);
     environment.applied = Some(Applied { at: outcome.finished_at, commit: run.recipe.commit.clone(), inputs });
+    work::follow_apply(environment, run, apply, outcome, complete);
     match &outcome.state {
         Some(_) if complete && planned.destroy => found_empty(environment),
         Some(state) if outcome.succeeded() || is_its_own_work(environment, state, outcome) => {
@@ -242,7 +314,7 @@ fn after_apply(environment: &mut Environment, run: &Run, planned: &PlanTask, out
         Some(_) => {}
         None => environment.unverified |= planned.destroy && outcome.prepared,
     }
-    if planned.purpose == Purpose::Teardown && planned.destroys_all() && !complete {
+    if ends_it && !complete {
         note_failure(environment, outcome);
     }
 }
@@ -255,13 +327,21 @@ fn is_its_own_work(environment: &Environment, state: &StateSummary, outcome: &Ou
 }
 
 /// An operator who repairs the state vouches for it. One who only looks at a lost state does not.
-fn after_exec(environment: &mut Environment, args: &[String], outcome: &Outcome) {
-    let words: Vec<&str> = args.iter().map(String::as_str).filter(|arg| !arg.starts_with('-')).collect();
-    let vouches = outcome.succeeded() && matches!(words[..], ["state", "rm" | "push", ..]);
+fn after_exec(environment: &mut Environment, args: &[String], restores: bool, outcome: &Outcome) {
+    let (options, words): (Vec<&str>, Vec<&str>) =
+        args.iter().map(String::as_str).partition(|arg| arg.starts_with('-'));
+    let is_plain = |option: &&str| {
+        option.trim_start_matches('-').split('=').next().is_some_and(|name| PLAIN_OPTIONS.contains(&name))
+    };
+    let took_effect = outcome.succeeded() && options.iter().all(is_plain);
+    let vouches = took_effect && (restores || matches!(words[..], ["state", "rm" | "push", ..]));
+    if vouches && restores {
+        environment.applied.iter_mut().for_each(|applied| applied.inputs = None);
+    }
     if let Some(state) = outcome.state.as_ref().filter(|state| vouches || !is_lost(environment, state)) {
         note_state(environment, state, environment.ending.is_some() || environment.condition == Condition::Parked);
     }
-    if vouches || (outcome.succeeded() && matches!(words[..], ["force-unlock", ..] | ["state", "mv", ..])) {
+    if vouches || (took_effect && matches!(words[..], ["force-unlock" | "import", ..] | ["state", "mv", ..])) {
         clear_failures(environment);
     }
 }

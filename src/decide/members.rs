@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::draft::Draft;
+use super::ownership::Fit;
 use super::speech::notes;
 use super::target::{Approval, Target};
 use super::wants::{self, Goal, Wait, Want};
@@ -115,7 +116,8 @@ fn plan_progress(draft: &Draft, environment: &Environment, target: &Target) -> P
     };
     if let Some(apply) = draft.last_apply(address).filter(|_| draft.was_started(address, &plan.id)) {
         // A destroy that left something behind is not done, whatever the engine said.
-        let is_whole = apply.succeeded() && !task.is_partial() && !(task.destroy && environment.may_hold_resources());
+        let is_whole =
+            apply.succeeded() && !task.is_partial() && !(task.destroys_all() && environment.may_hold_resources());
         return if is_whole && environment.generation == apply.id {
             Progress::Applied(apply.clone())
         } else {
@@ -132,6 +134,7 @@ fn plan_progress(draft: &Draft, environment: &Environment, target: &Target) -> P
         {
             Progress::Lost(plan.clone())
         }
+        Some(Verdict::Succeeded) if matches!(target.fit, Some(Fit::Narrow(_))) => Progress::Needed,
         Some(Verdict::Succeeded) => Progress::Ready(plan.clone()),
         Some(Verdict::Cancelled) if !draft.memory.halted.contains(&plan.id) => Progress::Needed,
         Some(Verdict::Failed | Verdict::Interrupted) if is_due_again => Progress::Needed,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::gate::{self, Candidate, Request};
+use super::gate::{self, Candidate, Chore, Request};
 use super::{Review, lifecycle};
 use crate::model::{
     Actor, AuditEntry, Cause, Digest, Environment, PlanId, PlanTask, Purpose, Recipe, RequirePlanId, Run, RunId,
@@ -53,6 +53,7 @@ impl Desk {
             ignore_findings: [].into(),
             policies: None,
             probes_lock: false,
+            undo: None,
         };
         Ok(Writes { runs: vec![self.run(Task::Plan(task), self.recipe()?)], ..Writes::default() })
     }
@@ -76,6 +77,7 @@ impl Desk {
             as_first_shown: true,
             waits_for_merge: false,
             require: [].into(),
+            is_off_the_head: false,
             outside: None,
             barred_by: None,
             overridden: false,
@@ -117,8 +119,7 @@ impl Desk {
         if lifecycle::has_no_trace(&self.environment) {
             return self.forget();
         }
-        let task = Task::Cleanup { delete_state: self.environment.rules.delete_state };
-        Ok(Writes { audit: self.audit("cleanup"), ..self.write_with(self.run(task, self.recipe()?), true) })
+        self.chore(Chore::Cleanup)
     }
 
     pub fn exec(&self, mut args: Vec<String>) -> Result<Writes, String> {
@@ -129,10 +130,21 @@ impl Desk {
         }
         // The engine writes to a file, and would colour it all the same.
         args.push("-no-color".into());
-        Ok(Writes {
-            audit: self.audit("exec"),
-            ..self.write_with(self.run(Task::Exec { args }, self.recipe()?), false)
-        })
+        self.chore(Chore::Exec(args))
+    }
+
+    pub fn restore(&self, version: String) -> Result<Writes, String> {
+        self.check_idle()?;
+        self.chore(Chore::Restore(version))
+    }
+
+    fn chore(&self, chore: Chore) -> Result<Writes, String> {
+        self.recipe()?;
+        let (ends, mut audit) = (matches!(chore, Chore::Cleanup), Vec::new());
+        let asker = (Actor::Operator, self.seed.clone());
+        let passed = gate::pass_chore(chore, &self.environment, self.applies_allowed, asker, &mut audit);
+        let (task, recipe) = passed.map_err(|refusal| refusal.to_string())?;
+        Ok(Writes { audit, ..self.write_with(self.run(task, recipe), ends) })
     }
 
     /// For a lock whose pull request is gone, so that nobody can comment `unlock` on it.
@@ -180,7 +192,7 @@ impl Desk {
         }
     }
 
-    fn recipe(&self) -> Result<Recipe, String> {
+    pub fn recipe(&self) -> Result<Recipe, String> {
         let recipe = lifecycle::teardown_recipe(&self.environment).cloned();
         recipe.ok_or_else(|| {
             "furrow has never applied it, so it has no source to run from; `furrow envs forget` drops the record".into()
@@ -199,6 +211,7 @@ impl Desk {
             order: None,
             task,
             recipe,
+            leaks: environment.leaks.clone(),
             outcome: None,
         }
     }
@@ -208,7 +221,7 @@ impl Desk {
         if ends {
             lifecycle::end(&mut environment, Cause::Operator, self.now);
         }
-        lifecycle::start(&mut environment, &run);
+        lifecycle::start(&mut environment, &run, None);
         Writes { environments: vec![environment], runs: vec![run], ..Writes::default() }
     }
 

@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::draft::Draft;
+use super::gate::Chore;
 use super::inputs::Reading;
 use super::members::{self, Member, Progress};
+use super::ownership::Fit;
 use super::target::{Before, Target};
 use super::wants::Goal;
 use super::{Facts, lifecycle, proofs};
@@ -34,7 +36,9 @@ pub(super) fn start_runs(draft: &mut Draft, asks: &Asks) {
             (Goal::Read(needed), _) => {
                 readings.extend(needed.iter().filter_map(|reading| Some((reading.site.address()?, reading))))
             }
-            (Goal::Cleanup, Progress::Needed) => start_cleanup(draft, address),
+            (Goal::Cleanup, Progress::Needed) if lifecycle::teardown_recipe(&draft.environments[address]).is_some() => {
+                draft.start_chore(address, Chore::Cleanup, Actor::Rule, None).ok();
+            }
             _ => {}
         }
     }
@@ -77,7 +81,14 @@ fn start_plan(
             None => target.recipe.clone(),
         };
     let environment = &draft.environments[address];
+    let undo = match &target.fit {
+        Some(Fit::Narrow(undo)) if ask.is_none() => Some(undo.clone()),
+        _ => None,
+    };
+    // The second plan of a take-back answers whoever asked for the first.
+    let order = ask.map(|(order, _)| *order).or(undo.as_ref().and_then(|_| draft.last_plan(address)?.order));
     let task = PlanTask {
+        undo,
         purpose: target.purpose,
         destroy: target.destroy || scope.destroy,
         targets: scope.targets,
@@ -95,7 +106,6 @@ fn start_plan(
         // The lock on a kept state ends with its process.
         probes_lock: environment.casualty.is_some() && recipe.home != StateHome::Kept,
     };
-    let order = ask.map(|(order, _)| *order);
     draft.add_run(address, &member.want.project, Task::Plan(task), recipe, order).id.clone()
 }
 
@@ -116,17 +126,7 @@ fn start_read(draft: &mut Draft, address: &Address, Reading { site, recipe, outp
     draft.add_run(address, &site.entry.name, task, recipe.clone(), None);
 }
 
-fn start_cleanup(draft: &mut Draft, address: &Address) {
-    let environment = draft.environments[address].clone();
-    if let Some(recipe) = lifecycle::teardown_recipe(&environment) {
-        let task = Task::Cleanup { delete_state: environment.rules.delete_state };
-        let run = draft.add_run(address, &environment.project, task, recipe.clone(), None);
-        draft.edit(address, |environment| lifecycle::start(environment, &run));
-        draft.audit(Actor::Rule, "cleanup", address);
-    }
-}
-
-/// Keeps the id while the plans that have not been started have the changes that it was given for.
+/// Keeps the id while the plans that have not been started have the code and the changes that it was given for.
 pub(super) fn renew_offer(draft: &mut Draft) {
     let members = members::of(draft);
     if members.iter().any(Member::is_planning) {
@@ -144,6 +144,9 @@ pub(super) fn renew_offer(draft: &mut Draft) {
             .all(|(address, new)| old.plans.get(address).is_some_and(|was| stands_for(draft, address, new, was)))
             && old.plans.iter().all(is_accounted_for)
     });
+    if kept.is_none() {
+        remember_offer(draft);
+    }
     draft.memory.offer = match kept {
         Some(mut offer) => {
             offer.plans.retain(|address, was| draft.was_started(address, &was.run));
@@ -155,10 +158,24 @@ pub(super) fn renew_offer(draft: &mut Draft) {
     };
 }
 
+/// Notes the plans of an id that is about to go, for the next report to compare with.
+fn remember_offer(draft: &mut Draft) {
+    let Some(offer) = draft.memory.offer.clone() else { return };
+    for (address, Offered { run, .. }) in offer.plans {
+        let is_whole =
+            draft.run(&address, &run).and_then(|plan| plan.plan_task()).is_some_and(|task| !task.is_partial());
+        if draft.was_started(&address, &run) {
+            draft.memory.previous.remove(&address);
+        } else if is_whole && offer.posted.is_some() {
+            draft.memory.previous.insert(address, run);
+        }
+    }
+}
+
 pub(super) fn offered(member: &Member) -> Option<Offered> {
     let (plan, ..) = member.offered()?;
     let failures = plan.policy_failure().map(|verdict| Digest::of(&(&verdict.failures, &verdict.error)));
-    Some(Offered { run: plan.id.clone(), digest: plan.changes()?.digest.clone(), failures, guarded: member.guarded })
+    Some(Offered { run: plan.id.clone(), digest: plan.fingerprint()?, failures, guarded: member.guarded })
 }
 
 /// Whether whoever read one plan has thereby read a state's present one.
@@ -166,7 +183,20 @@ pub(super) fn stands_for(draft: &Draft, address: &Address, new: &Offered, read: 
     let was_asked_for = draft.last_plan(address).is_some_and(|plan| plan.order.is_some());
     let has_its_changes = read.digest == new.digest || draft.facts.refined.contains(&new.run);
     let warns_alike = read.failures == new.failures && (read.guarded || !new.guarded);
-    read.run == new.run || (has_its_changes && warns_alike && !was_asked_for && !draft.was_started(address, &read.run))
+    let has_its_code = draft
+        .run(address, &read.run)
+        .zip(draft.run(address, &new.run))
+        .is_some_and(|(read, new)| has_same_code(read, new));
+    read.run == new.run
+        || (has_its_changes && has_its_code && warns_alike && !was_asked_for && !draft.was_started(address, &read.run))
+}
+
+/// Whether two plans are of the same files and settings. A remote module is in neither, but its commands are.
+pub(super) fn has_same_code(one: &Run, other: &Run) -> bool {
+    let inputs = |plan: &Run| plan.plan_task().map(|task| task.inputs.clone());
+    (&one.recipe.source, &one.recipe.steps, one.commands())
+        == (&other.recipe.source, &other.recipe.steps, other.commands())
+        && inputs(one) == inputs(other)
 }
 
 /// Records that the forge now shows the offer. A bare `apply`, and an apply after the merge, are

@@ -19,10 +19,15 @@ fn may_keep(draft: &Draft, address: &Address) -> bool {
     let Some((plan, task)) = draft.last_plan(address).and_then(|plan| Some((plan, plan.plan_task()?))) else {
         return false;
     };
+    let site = draft.facts.merged_tree().and_then(|tip| tip.at(address));
+    let sees_the_whole_tree = site.is_some_and(|(site, _)| site.root.checkout.paths.is_empty());
     let is_young = plan.created_at + draft.facts.policy.plan_max_age > draft.facts.now;
     let was_not_checked = plan.policy_failure().is_some_and(|verdict| verdict.error.is_some());
     let is_sound = !plan.failed() && !draft.memory.halted.contains(&plan.id) && !was_not_checked;
-    is_young && is_sound && !task.is_shaped() && !draft.was_tried(address, &task.basis)
+    // A command can run any file of the checkout, and would run it as it was before the push.
+    let may_run_old_code =
+        draft.facts.pushed_a_script && (plan.is_active() || !plan.commands().is_empty()) && sees_the_whole_tree;
+    is_young && is_sound && !may_run_old_code && !task.is_shaped() && !draft.was_tried(address, &task.basis)
 }
 
 pub(super) fn head_in_basis<'a>(draft: &'a Draft, site: &Site, recipe: &Recipe, address: &Address) -> Option<&'a Sha> {

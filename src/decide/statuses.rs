@@ -37,6 +37,7 @@ fn plan(draft: &Draft, members: &[Member]) -> Signal {
         _ if draft.facts.is_closed() => signal(Abandoned, "Closed before it was planned"),
         Some(Obstacle::Config(_)) => signal(Failure, "The projects file is not valid"),
         Some(Obstacle::Conflict(_)) => signal(Failure, "The branch conflicts with its base"),
+        Some(Obstacle::Limit(_)) => signal(Failure, "The commit is over a limit"),
         Some(Obstacle::NoBase) => signal(Failure, "The base branch is gone"),
         None if members.iter().any(Member::is_planning) => signal(Pending, "Planning"),
         None if failed > 0 => signal(Failure, format!("{failed} of {} projects could not be planned", members.len())),
@@ -74,7 +75,12 @@ fn apply(draft: &Draft, members: &[Member]) -> Signal {
     };
     if applies.iter().any(|apply| apply.is_active()) {
         signal(Pending, "Applying")
-    } else if applies.iter().copied().filter(still_counts).any(|apply| apply.failed()) {
+    } else if applies
+        .iter()
+        .copied()
+        .filter(still_counts)
+        .any(|apply| apply.failed() && !speech::notes::was_stale(apply))
+    {
         signal(Failure, "An apply failed")
     } else if draft.facts.is_closed() {
         signal(Success, "Closed")

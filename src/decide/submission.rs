@@ -6,6 +6,7 @@ use super::approvals::waits_for_merge;
 use super::draft::Draft;
 use super::gate::{self, Candidate, Refusal, Request};
 use super::members::{Member, Progress};
+use super::ownership::Fit;
 use super::target::{Approval, Target};
 use super::wants::Goal;
 use super::{Review, lifecycle, proofs};
@@ -67,11 +68,9 @@ pub(super) fn submit(
             .filter(|target| target.site.is_some());
 
         draft.edit(&plan.address, |environment| {
-            lifecycle::start(environment, &run);
+            let is_unmerged = environment.is_ephemeral() || facts.is_open();
+            lifecycle::start(environment, &run, facts.subject.topic.pull().filter(|_| is_unmerged));
             upstream.into_iter().for_each(|target| environment.depends_on = target.upstream.clone());
-            if !environment.is_ephemeral() {
-                environment.unmerged = facts.number().filter(|_| facts.is_open());
-            }
         });
         if *goes_live {
             draft.writes.cap = facts.policy.max_environments;
@@ -135,9 +134,11 @@ fn candidate<'a>(
         environment: draft.environments.get(&plan.address)?,
         basis: &target.basis,
         needs_id: target.needs_id,
-        as_first_shown: first_shown.is_some() && first_shown == plan.changes().map(|changes| &changes.digest),
+        as_first_shown: first_shown.is_some() && first_shown == plan.fingerprint().as_ref(),
         waits_for_merge: waits_for_merge(member),
         require: requirements(draft, member, task, target),
+        is_off_the_head: target.has_unapproved_code
+            && draft.facts.pull().is_none_or(|pull| pull.head != plan.recipe.commit),
         outside: order
             .and_then(|order| target.appliers.iter().find(|people| !draft.facts.is_among(&order.author, people))),
         barred_by: target.barred_by(draft.facts),
@@ -160,11 +161,12 @@ pub(super) fn ancestors<'a>(draft: &'a Draft, member: &'a Member) -> BTreeSet<&'
 fn requirements(draft: &Draft, member: &Member, task: &PlanTask, target: &Target) -> BTreeSet<Requirement> {
     let policy = &draft.facts.policy;
     let is_exempt = match task.purpose {
+        _ if target.has_unapproved_code => false,
         // An issue has no reviews, and what it applies is on the branch already.
         _ if draft.facts.pull.is_none() => true,
         _ if task.is_partial() => false,
         Purpose::Teardown => !member.want.standing,
-        Purpose::TakeBack => !task.destroy,
+        Purpose::TakeBack => !task.destroy && target.fit == Some(Fit::Exact),
         Purpose::Proposal | Purpose::CatchUp | Purpose::Drift => false,
     };
     let servers = if member.want.standing { &policy.require } else { &policy.require_ephemeral };

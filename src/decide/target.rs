@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::draft::Draft;
 use super::inputs::{self, Lack};
+use super::ownership::Fit;
 use super::{Facts, Tip, lifecycle, reuse};
 use crate::model::{
-    Address, BlobId, Checkout, DEFAULT_WORKSPACE, Digest, Environment, Location, People, Policies, Purpose, Recipe,
-    Rules, Site, StateHome,
+    Address, BlobId, Checkout, Digest, Environment, Location, People, Policies, Purpose, Recipe, Rules, Site, StateHome,
 };
 
 pub(super) struct Target {
@@ -29,6 +29,10 @@ pub(super) struct Target {
     pub policies: Option<Policies>,
     /// The lists that whoever applies it must all be on.
     pub appliers: Vec<People>,
+    /// It is a destroy from a pull request's code that has not passed the gate, and so is exempt from no rule.
+    pub has_unapproved_code: bool,
+    /// Of a take-back, once it has been planned.
+    pub fit: Option<Fit>,
 }
 
 /// The project's source from before the change that is planned.
@@ -91,6 +95,8 @@ impl Target {
             before: before(facts, site, environment, purpose),
             policies,
             appliers: appliers(facts, facts.default.appliers_for(site)),
+            has_unapproved_code: false,
+            fit: None,
             recipe,
             rules,
         }
@@ -101,8 +107,9 @@ impl Target {
         let recipe = lifecycle::teardown_recipe(environment)?.clone();
         let basis = Digest::of(&(purpose, environment.ending.as_ref().map(|ending| ending.since)));
         let mut rules = environment.rules.clone();
+        let has_unapproved_code = !lifecycle::has_approved_code(environment);
         // No rule may keep a pull request's environment alive.
-        let (policies, appliers) = if environment.is_ephemeral() {
+        let (policies, appliers) = if environment.is_ephemeral() && !has_unapproved_code {
             (rules.unhonoured, rules.steps) = Default::default();
             (None, Vec::new())
         } else {
@@ -125,6 +132,8 @@ impl Target {
             lack: None,
             policies,
             appliers,
+            has_unapproved_code,
+            fit: None,
         })
     }
 
@@ -177,11 +186,8 @@ fn appliers(facts: &Facts, of_project: Vec<People>) -> Vec<People> {
 
 /// Adds what makes any plan stale, wherever its source is from.
 fn completed(basis: Digest, facts: &Facts, recipe: &Recipe, policies: Option<&Policies>) -> Digest {
-    // A store of the first schema has saved plans that name another path for this state.
-    let basis = also(
-        basis,
-        (recipe.home == StateHome::Kept && recipe.workspace == DEFAULT_WORKSPACE).then_some("own directory"),
-    );
+    // The saved plans of a schema 4 store name the state itself, and not a copy.
+    let basis = also(basis, (recipe.home == StateHome::Kept).then_some("copy"));
     also(basis, policies.map(|policies| (policies, &facts.policy.server_policies)))
 }
 

@@ -10,6 +10,7 @@ use super::draft::Draft;
 use super::members::{self, Member};
 use super::speech::{expiry_warning_at, waits_for};
 use super::tip::Fate;
+use super::wants::is_still_proposed;
 use super::{Facts, lifecycle, proofs};
 use crate::model::{Actor, Address, Cause, Environment, Period, Purpose, Run, Site, Stage, Task, Topic};
 
@@ -18,6 +19,9 @@ const HEADS_REMEMBERED: usize = 1_000;
 /// What a close, a reopen, a push and the passing of time do to the records.
 pub(super) fn follow_events(draft: &mut Draft) {
     let facts = draft.facts;
+    if facts.is_open() {
+        draft.memory.branch_missing_since = None;
+    }
     if let Some(pull) = facts.pull().filter(|_| !facts.is_trusted()) {
         let heads = &mut draft.memory.untrusted_heads;
         if !heads.contains(&pull.head) && heads.len() < HEADS_REMEMBERED {
@@ -37,10 +41,18 @@ pub(super) fn follow_events(draft: &mut Draft) {
     for environment in draft.environments.values_mut().filter(|_| facts.pull.is_some()) {
         if environment.pull == facts.number() {
             follow_pull(facts, environment);
-        } else if environment.unmerged == facts.number() && facts.has_landed(environment) {
-            environment.unmerged = None;
+        } else if environment.work_of(facts.number()).is_some() && facts.has_landed(environment) {
+            drop_own_work(facts, environment);
         }
     }
+}
+
+/// Other work goes with it if the infrastructure is known to be what the branch says.
+fn drop_own_work(facts: &Facts, environment: &mut Environment) {
+    let on_base = facts.base.as_ref().and_then(|base| base.at(&environment.address));
+    let is_in_step = on_base.is_some_and(|(site, _)| lifecycle::matches(environment, &site.root.inputs));
+    let is_in_step = is_in_step && environment.writer.is_none();
+    environment.work.retain(|work| Some(work.pull) != facts.number() && !is_in_step);
 }
 
 fn follow_pull(facts: &Facts, environment: &mut Environment) {
@@ -64,11 +76,13 @@ fn follow_pull(facts: &Facts, environment: &mut Environment) {
     {
         lifecycle::delete(environment, facts.now);
     }
+    expire(environment, facts.now);
+}
+
+pub(super) fn expire(environment: &mut Environment, now: Timestamp) {
     match environment.expires_at() {
-        Some(at) if at <= facts.now && environment.writer.is_none() => {
-            lifecycle::end(environment, Cause::Expired, facts.now)
-        }
-        Some(at) if at <= facts.now => {}
+        Some(at) if at <= now && environment.writer.is_none() => lifecycle::end(environment, Cause::Expired, now),
+        Some(at) if at <= now => {}
         _ => lifecycle::call_off(environment, Cause::Expired),
     }
 }
@@ -92,7 +106,7 @@ pub(super) fn settle(draft: &mut Draft) {
 
 /// A plan with nothing in it needs no approval.
 fn conclude(draft: &mut Draft, member: &Member) {
-    let Some((plan, task, _)) = member.ready().filter(|(_, task, _)| !task.is_partial()) else { return };
+    let Some((plan, task, _)) = member.ready().filter(|(_, task, _)| task.covers_all()) else { return };
     let now = draft.facts.now;
     let is_empty = plan.state().is_some_and(|state| state.resource_count == 0);
     draft.edit(&plan.address, |environment| match task.purpose {
@@ -125,19 +139,17 @@ fn release(draft: &mut Draft, address: &Address) {
     }
 }
 
-/// A lock frees when no apply is running and the pull request has merged or its work is undone.
+/// A lock frees when no apply is running and the pull request has merged, or its work is undone or was none.
 fn free_locks(draft: &mut Draft, members: &[Member]) {
-    let facts = draft.facts;
-    for address in draft.held_locks() {
+    let (facts, held) = (draft.facts, draft.held_locks());
+    let has_any_work = held.iter().any(|address| draft.own_work(address).is_some());
+    for address in held {
         let environment = draft.environments.get(&address);
         let on_base = facts.base.as_ref().and_then(|base| base.at(&address));
         let is_undone = match members.iter().find(|member| member.is(&address)) {
+            _ if !has_any_work => true,
             _ if facts.obstacle().is_some() => false,
-            None => {
-                facts.merged_tree().zip(environment).is_none_or(|(merged, environment)| !merged.may_have(environment))
-            }
-            // It was locked along with another project, and never applied.
-            Some(_) if facts.is_closed() && draft.last_apply(&address).is_none() => true,
+            None => environment.is_none_or(|environment| !is_still_proposed(draft, environment)),
             Some(member) => {
                 let is_as_on_base = |site: &Site| on_base.is_some_and(|(old, _)| old.root.inputs == site.root.inputs);
                 let restores = member.want.target().is_some_and(|target| {
@@ -161,7 +173,7 @@ fn free_locks(draft: &mut Draft, members: &[Member]) {
 /// Settles who answers for an environment once a pull request has let go of its lock.
 fn hand_over(facts: &Facts, environment: &mut Environment, was_applied: bool) {
     environment.waits_for = None;
-    environment.unmerged.take_if(|pull| Some(*pull) == facts.number());
+    drop_own_work(facts, environment);
     match facts.base.as_ref().and_then(|base| base.at(&environment.address)) {
         // What was applied need not be what was merged, even if the merge changed nothing.
         Some((site, _))
@@ -194,6 +206,7 @@ pub(super) fn tidy(draft: &mut Draft, members: &[Member], holds: &Holds) {
                 && environment.tracked.is_none()
                 && !environment.may_hold_resources()
                 && environment.ending.is_none()
+                && environment.leaks.is_empty()
         };
         let is_wanted = members.iter().any(|member| member.is(address)) || draft.locks.contains_key(address);
         if draft.facts.is_closed()
@@ -210,7 +223,7 @@ pub(super) fn tidy(draft: &mut Draft, members: &[Member], holds: &Holds) {
     draft.memory.was_busy = draft.facts.pull.is_none() && draft.is_busy();
 }
 
-/// The last run of each kind, and the good plan before the last, which the report compares with.
+/// The last run of each kind, the good plan before the last, and the one that the report compares with.
 fn needed_runs(draft: &Draft, address: &Address) -> BTreeSet<u64> {
     let plans = || draft.runs_on(address).filter(|run| run.plan_task().is_some());
     let cleanup = draft.runs_on(address).find(|run| matches!(run.task, Task::Cleanup { .. }));
@@ -221,6 +234,7 @@ fn needed_runs(draft: &Draft, address: &Address) -> BTreeSet<u64> {
     });
     let read: Vec<_> = approved.map(|plan| &plan.run).chain(offered).collect();
     let is_about_offer = |run: &&Rc<Run>| read.contains(&run.apply_task().map_or(&run.id, |apply| &apply.plan));
+    let previous = draft.memory.previous.get(address).and_then(|id| draft.run(address, id));
     let proof = plans().next().and_then(|plan| proofs::proof_of(draft, plan));
     let last = [
         plans().next(),
@@ -229,6 +243,7 @@ fn needed_runs(draft: &Draft, address: &Address) -> BTreeSet<u64> {
         draft.last_read(address),
         cleanup,
         proof,
+        previous,
     ];
     last.into_iter().flatten().chain(draft.runs_on(address).filter(is_about_offer)).map(|run| run.sequence).collect()
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use tar::{Archive, Builder};
 
 use super::run_dir::{PLAN_FILE, SCRATCH};
+use super::undo;
 use crate::model::{SOURCE_LIMIT, SOURCE_MTIME};
 
 /// `init` writes these again. Keeping the selected workspace would let it outlive its deletion.
@@ -26,7 +27,7 @@ pub(super) fn pack_written(dir: &Path, plan: &Path) -> Result<Vec<u8>> {
     let mut total = 0;
     while let Some(path) = pending.pop() {
         let relative = path.strip_prefix(dir)?;
-        if MADE_AGAIN.iter().any(|name| relative.ends_with(name))
+        if MADE_AGAIN.iter().chain(&[undo::FILE]).any(|name| relative.ends_with(name))
             || SCRATCH.iter().any(|name| relative == Path::new(name))
         {
             continue;

@@ -6,20 +6,26 @@ use anyhow::Result;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
+use super::account::{self, Account};
 use super::files::read;
 use super::job::{Exit, Job, StepName, Stop};
+use super::kept::Kept;
 use super::run_dir::{RUNNER_LOG, RunDir};
-use super::state::rescue;
+use super::state::Secured;
 use super::{bundle, hooks, lock, policy};
 use crate::config::SandboxMode;
-use crate::model::{Changes, Digest, Outcome, OutputValue, Run, StateSummary, Task, Verdict};
-use crate::plan::{Diagnostic, Events, Plan, Secrets, Severity, State};
+use crate::model::{Access, Changes, Digest, Outcome, OutputValue, Run, StateSummary, Task, Verdict};
+use crate::plan::{Change, Diagnostic, Events, Journal, Plan, Secrets, Severity, State};
 
 const RESOURCES_NAMED: usize = 50;
 const MOST_DIAGNOSTICS: usize = 100;
 const ERROR_TEXT_LIMIT: usize = 8_000;
 /// For all the outputs that one run reads for dependants.
 const VALUES_LIMIT: usize = 1 << 20;
+
+const STATE_NOT_SAVED: [&str; 2] = ["Failed to save state", "Failed to persist state"];
+const PLAN_REFUSED: [&str; 4] =
+    ["Saved plan is stale", "Saved plan does not match", "Error acquiring the state lock", "Failed to read plan"];
 
 pub struct Harvest {
     pub outcome: Outcome,
@@ -47,11 +53,13 @@ impl Harvest {
 impl RunDir {
     /// `known` are the secrets of the server and, for an apply, of its plan.
     pub fn collect(&self, run: &Run, known: &Secrets) -> Result<Harvest> {
-        // Before anything that can fail: the checkout is removed either way.
-        let rescued = self.keep_errored_state(run)?;
         let exit = self.exit();
         let interrupted = exit.is_none();
         let exit = exit.unwrap_or_default();
+        let printed = read(&self.events_file());
+        let journal = run.apply_task().map(|_| Journal::read(&printed)).unwrap_or_default();
+        // Before anything that can fail: the checkout is removed either way.
+        let secured = self.secure_state(run, &journal, exit.succeeded(StepName::Main) == Some(true))?;
         let output =
             |step: StepName| (exit.succeeded(step) == Some(true)).then(|| read(&step.file(&self.control, "out")));
 
@@ -59,9 +67,9 @@ impl RunDir {
         let plan_json = output(StepName::Show);
         let plan = plan_json.as_ref().map(|json| Plan::read(json, &secrets)).transpose()?;
         plan.iter().for_each(|plan| secrets.merge(plan.secrets()));
-        let state = output(StepName::State).map(|json| State::read(&json, &secrets)).transpose()?;
+        let state = self.state_after(run, output(StepName::State), &secured, &secrets)?;
         state.iter().for_each(|state| secrets.merge(&state.secrets));
-        let printed = read(&StepName::Main.file(&self.control, "out"));
+
         let events = Events::read(&printed, &secrets);
 
         let failed_step =
@@ -69,7 +77,13 @@ impl RunDir {
         let values = values(run, state.as_ref());
         let verdict = match (failed_step, exit.stopped) {
             _ if interrupted => Verdict::Interrupted,
-            _ if values.is_none() => Verdict::Failed,
+            _ if values.is_none() || (!secured.is_in_force() && exit.stopped.is_none()) => Verdict::Failed,
+            _ if state.is_none()
+                && failed_step.is_none()
+                && run.apply_task().is_some_and(|it| it.planned.destroys_all()) =>
+            {
+                Verdict::Failed
+            }
             (None, _) if is_complete(run, &exit) => Verdict::Succeeded,
             (_, Some(Stop::Cancelled)) => Verdict::Cancelled,
             _ => Verdict::Failed,
@@ -85,13 +99,37 @@ impl RunDir {
         diagnostics.splice(0..0, explanation(run, &exit, &diagnostics));
         diagnostics.extend(hooks::diagnostics(run, &exit, &secrets));
         diagnostics.extend(values.is_none().then(too_large));
-        diagnostics.splice(0..0, rescued);
+        diagnostics.splice(0..0, secured.diagnostic());
         let log = secrets.redact(&self.log(run, &exit));
         diagnostics.extend((verdict == Verdict::Failed).then(|| self.hint(&log)).flatten());
 
         let succeeded = verdict == Verdict::Succeeded;
         let plan = plan.filter(|_| succeeded);
+        let was_cut_short = interrupted || exit.was_killed;
+        let account = run.apply_task().map(|apply| Account {
+            run: &run.id,
+            apply,
+            journal: &journal,
+            succeeded: exit.succeeded(StepName::Main) == Some(true),
+            may_lack_events: journal.is_cut_off
+                || (interrupted && self.has_rebooted())
+                || (journal.has_begun && !journal.has_ended && !was_cut_short),
+            was_saved: journal.has_ended && secured.is_in_force() && !says(&diagnostics, &STATE_NOT_SAVED),
+            was_stopped: was_cut_short || exit.stopped.is_some(),
+            was_refused: says(&diagnostics, &PLAN_REFUSED),
+        });
+        // An engine that ended well has saved what it made, unless the state is seen to lack it.
+        let own = account.iter().filter(|_| !succeeded || state.is_some()).flat_map(|it| it.to_look_for(&secrets));
+        let leaks: Vec<_> = run.leaks.iter().cloned().chain(own).collect();
         let outcome = Outcome {
+            changed_nothing: account.as_ref().is_some_and(Account::changed_nothing),
+            did: account.as_ref().map(Account::did),
+            breakdown: account.as_ref().filter(|_| !succeeded).map(|account| account.breakdown(&secrets)),
+            leaks: Some(match &state {
+                Some(state) => account::not_in(&state.objects, leaks, run),
+                None => leaks,
+            }),
+            state_deleted: exit.succeeded(StepName::Delete) == Some(true),
             prepared: interrupted || exit.may_have_made_workspace(),
             found_objects: plan.as_ref().is_some_and(Plan::finds_objects),
             variables: exit.variables.clone(),
@@ -106,6 +144,7 @@ impl RunDir {
                 counts: plan.counts(),
                 empty: plan.is_empty(),
                 destructive: plan.is_destructive(),
+                objects: plan.changes().iter().filter_map(Change::of_object).collect(),
             }),
             applied: events
                 .summary
@@ -161,13 +200,25 @@ impl RunDir {
         Some(Diagnostic { severity: Severity::Warning, ..Diagnostic::error(summary, remedy) })
     }
 
-    fn keep_errored_state(&self, run: &Run) -> Result<Option<Diagnostic>> {
-        let kept = run.task.writes().then(|| rescue(&self.data_dir, &run.id, &self.root(run)));
-        let Some(name) = kept.transpose()?.flatten() else { return Ok(None) };
-        let remedy = format!(
-            "The operator finds it in data_dir, as {name}. Restore it with `state push` before the next apply."
-        );
-        Ok(Some(Diagnostic::error("The engine could not save the state, and furrow kept the copy", remedy)))
+    /// The state that is in force. Of a kept one, an apply has pulled only its own copy.
+    fn state_after(
+        &self,
+        run: &Run,
+        pulled: Option<Vec<u8>>,
+        secured: &Secured,
+        secrets: &Secrets,
+    ) -> Result<Option<State>> {
+        let read = |json: Vec<u8>| State::read(&json, secrets);
+        if run.apply_task().is_none() {
+            return Ok(pulled.map(read).transpose()?);
+        }
+        // What an apply did must be told even if its state cannot be read. Only the engine reads an encrypted one.
+        Ok(match Kept::of(run, self) {
+            Some(kept) => {
+                read(kept.read()?).ok().or_else(|| read(pulled.filter(|_| matches!(secured, Secured::InPlace))?).ok())
+            }
+            None => pulled.and_then(|json| read(json).ok()),
+        })
     }
 
     /// Everything that the engine printed, but for the plan and the state themselves.
@@ -184,8 +235,12 @@ impl RunDir {
             log.extend(read(&step.file(&self.control, "err")));
         }
         log.extend(read(&self.control.join(RUNNER_LOG)));
-        String::from_utf8_lossy(&log).into_owned()
+        String::from_utf8_lossy(&log).split_inclusive('\n').filter(|line| !Journal::is_state_dump(line)).collect()
     }
+}
+
+fn says(diagnostics: &[Diagnostic], summaries: &[&str]) -> bool {
+    diagnostics.iter().any(|one| summaries.iter().any(|summary| one.summary.contains(summary)))
 }
 
 /// What furrow knows of a failure that the engine's own words leave unclear.
@@ -231,6 +286,8 @@ fn matters(run: &Run, step: StepName) -> bool {
         _ if step.is_advisory() || hooks::follows_apply(run, step) => false,
         Task::Apply(apply) => step != StepName::State || apply.planned.destroys_all(),
         Task::Exec { .. } => step != StepName::State,
+        // A plan's credentials may not be enough to delete an empty state, which then stays.
+        Task::Cleanup { access: Access::Read, .. } => !matches!(step, StepName::Leave | StepName::Delete),
         Task::Plan(_) | Task::Cleanup { .. } | Task::Prove { .. } | Task::Read { .. } => true,
     }
 }

@@ -8,9 +8,15 @@ use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
 
+use crate::plan::MAX_BYTES;
+
 /// Takes a file that is not there for a success.
 pub(super) fn absent(removal: io::Result<()>) -> io::Result<()> {
     removal.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+pub(super) fn is_full(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
 }
 
 /// Writes a new file, and never through a link that stands in its place.
@@ -36,9 +42,19 @@ pub(super) fn read_text(path: &Path) -> io::Result<String> {
     }
 }
 
-/// What a step printed. A file that was never written reads as empty.
+/// A plain file that a project's code could have swapped for a link. Anything else reads as empty.
+pub(super) fn read_inside(dir: &Path, path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let real = dir.canonicalize().ok().zip(path.canonicalize().ok());
+    if let Some((_, path)) = real.filter(|(dir, path)| path.starts_with(dir) && path.is_file()) {
+        open_plain(&path)?.take(MAX_BYTES as u64).read_to_end(&mut bytes)?;
+    }
+    Ok(bytes)
+}
+
+/// What a step printed, up to a byte more than any reader takes. A file that was never written reads as empty.
 pub(super) fn read(path: &Path) -> Vec<u8> {
-    const LIMIT: u64 = 512 << 20;
+    const LIMIT: u64 = MAX_BYTES as u64 + 1;
     let mut bytes = Vec::new();
     if let Err(error) = File::open(path).and_then(|file| file.take(LIMIT).read_to_end(&mut bytes)) {
         tracing::trace!(%error, path = %path.display(), "no output");

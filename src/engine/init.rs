@@ -109,11 +109,8 @@ pub(super) fn forget(job: &Job) {
 /// The local backend's workspace is a directory, and to select it is to write its name down.
 pub(super) async fn select_workspace(runner: &mut Runner<'_>, step: &Step) -> Result<bool> {
     let job = runner.job;
-    if let Some(kept) = &job.kept {
-        std::fs::create_dir_all(&kept.dir)?;
-        if job.init.is_as_laid_out {
-            return runner.within(|| put(&job.dir.join(WORKSPACE_FILE), &kept.workspace)).map(|()| true);
-        }
+    if let Some(kept) = job.kept.as_ref().filter(|_| job.init.is_as_laid_out) {
+        return runner.within(|| put(&job.dir.join(WORKSPACE_FILE), &kept.workspace)).map(|()| true);
     }
     collisions::outlast(runner, step, &BTreeMap::new()).await
 }

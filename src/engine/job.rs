@@ -7,12 +7,15 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::init::Init;
+use super::kept::Kept;
 use super::run_dir::{INPUTS_FILE, JOB_FILE};
 use super::sandbox::Sandbox;
-use super::state::Kept;
 use super::{Materials, RunDir, hooks, lock, policy};
 use crate::model::{DEFAULT_WORKSPACE, Moment, PlanTask, Recipe, Run, StateHome, Task};
 
+/// For an engine that has a state to save, and for a step that reads one afterwards.
+pub(super) const GRACE: Duration = Duration::from_secs(10 * 60);
+const SHORT_GRACE: Duration = Duration::from_secs(10);
 const LOCK_TIMEOUT: &str = "-lock-timeout=60s";
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -82,6 +85,9 @@ pub(super) struct Exit {
     /// The steps that ran, and whether each succeeded.
     pub steps: Vec<(StepName, bool)>,
     pub stopped: Option<Stop>,
+    /// A signal ended the main step.
+    #[serde(default)]
+    pub was_killed: bool,
     /// The names of the `TF_VAR_` variables that the steps had.
     pub variables: Vec<String>,
 }
@@ -164,6 +170,11 @@ impl Job {
         serde_json::from_slice(&std::fs::read(control.join(JOB_FILE)).ok()?).ok()
     }
 
+    /// How long an interrupted engine gets to end by itself.
+    pub fn grace(&self) -> Duration {
+        if self.writes { GRACE } else { SHORT_GRACE }
+    }
+
     pub fn has_hooks(&self) -> bool {
         self.steps.iter().any(|step| matches!(step.name, StepName::Hook(_)))
     }
@@ -171,15 +182,7 @@ impl Job {
     /// For whatever works on the checkout.
     pub fn project_sandbox(&self) -> Sandbox {
         let own = [self.work.clone(), self.temp.clone()];
-        let mut sandbox = self.sandbox.clone().writing(own).reading([self.init.cache.shelf.clone()]);
-        if let Some(kept) = &self.kept {
-            sandbox.write.push(kept.dir.clone());
-            sandbox.list.extend(kept.siblings());
-            sandbox
-                .prune
-                .extend(kept.siblings().filter(|_| self.steps.iter().any(|step| step.name == StepName::Delete)));
-        }
-        sandbox
+        self.sandbox.clone().writing(own).reading([self.init.cache.shelf.clone()])
     }
 
     fn steps(run: &Run, materials: &Materials, dir: &RunDir) -> Vec<Step> {
@@ -192,9 +195,10 @@ impl Job {
                 let args = plan_args(task, &run.recipe, &plan_file);
                 steps.push(Step { name: StepName::Main, when: When::NothingFailed, args });
                 steps.push(step(StepName::Show, When::MainRan, &["show", "-json", &sealed]));
-                // A destroy is held against what was recorded. After a failure there may be no
-                // plan to tell which values are secret, and the state tells instead.
-                steps.push(read_state(if task.destroy { When::MainRan } else { When::MainFailed }));
+                // A destroy is held against what was recorded, and leaks are looked for. After a failure
+                // there may be no plan to tell which values are secret, and the state tells instead.
+                let needs_state = task.destroy || !run.leaks.is_empty();
+                steps.push(read_state(if needs_state { When::MainRan } else { When::MainFailed }));
                 steps.extend(lock::probe(task, &run.recipe));
                 steps.extend(hooks(Moment::AfterPlan));
                 steps.extend(policy::steps(&dir.control));
@@ -208,16 +212,16 @@ impl Job {
             }
             Task::Prove { .. } => {}
             Task::Read { .. } => steps.push(read_state(When::NothingFailed)),
-            Task::Exec { args } => {
+            Task::Exec { args, .. } => {
                 steps.extend([
                     Step { name: StepName::Main, when: When::NothingFailed, args: args.clone() },
                     read_state(When::MainRan),
                 ]);
             }
-            Task::Cleanup { delete_state } => {
+            Task::Cleanup { delete_state, .. } => {
                 steps.push(read_state(When::NothingFailed));
                 // The engine itself refuses to delete a workspace that holds resources.
-                if *delete_state && run.recipe.workspace != DEFAULT_WORKSPACE {
+                if *delete_state && run.recipe.workspace != DEFAULT_WORKSPACE && run.recipe.home != StateHome::Kept {
                     steps.push(step(
                         StepName::Leave,
                         When::NothingFailed,
@@ -256,9 +260,8 @@ pub(super) fn plan_args(task: &PlanTask, recipe: &Recipe, plan_file: &str) -> Ve
     let mut args = ["plan", "-input=false", "-json", "-lock=false"].map(str::to_owned).to_vec();
     args.push(format!("-out={plan_file}"));
     args.extend(task.destroy.then(|| "-destroy".to_owned()));
-    for (flag, values) in [("target", &task.targets), ("replace", &task.replaces)] {
-        args.extend(values.iter().map(|value| format!("-{flag}={value}")));
-    }
+    args.extend(task.all_targets().map(|address| format!("-target={address}")));
+    args.extend(task.replaces.iter().map(|address| format!("-replace={address}")));
     args.extend(value_options(recipe, Path::new(plan_file)));
     args
 }

@@ -1,4 +1,4 @@
-//! The system calls behind the sandbox. Where there is no Landlock, they do nothing.
+//! The system calls that only Linux has. Elsewhere they do nothing.
 
 #[cfg(not(target_os = "linux"))]
 pub(super) use elsewhere::*;
@@ -10,7 +10,6 @@ pub(super) enum Right {
     Read,
     Write,
     List,
-    Prune,
 }
 
 #[cfg(target_os = "linux")]
@@ -39,7 +38,6 @@ mod linux {
                     Right::Read => AccessFs::from_read(NEWEST) | AccessFs::ResolveUnix,
                     Right::Write => AccessFs::from_all(NEWEST) & !(AccessFs::MakeBlock | AccessFs::MakeChar),
                     Right::List => AccessFs::ReadDir.into(),
-                    Right::Prune => AccessFs::RemoveDir.into(),
                 };
                 ruleset = ruleset.add_rules(path_beneath_rules([path], access))?;
             }
@@ -68,6 +66,14 @@ mod linux {
         }
     }
 
+    /// Gives a file room past its end, on a file system that can.
+    pub fn allocate(file: &std::fs::File, bytes: u64) -> io::Result<()> {
+        match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, bytes) {
+            Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),
+            result => Ok(result?),
+        }
+    }
+
     /// Makes this process the parent of each descendant that loses its own.
     pub fn adopt_orphans() -> io::Result<()> {
         Ok(rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?)
@@ -90,6 +96,10 @@ mod elsewhere {
 
     pub fn version() -> u8 {
         0
+    }
+
+    pub fn allocate(_: &std::fs::File, _: u64) -> std::io::Result<()> {
+        Ok(())
     }
 
     pub fn adopt_orphans() -> std::io::Result<()> {

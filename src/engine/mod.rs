@@ -3,6 +3,7 @@
 //! Each run is a detached `furrow runner` process that writes its output and exit status to files,
 //! so it outlives the service, and whoever comes next can collect its result.
 
+mod account;
 mod bundle;
 mod cli_config;
 mod collect;
@@ -11,6 +12,7 @@ mod files;
 mod hooks;
 mod init;
 mod job;
+mod kept;
 mod kernel;
 mod lock;
 mod lock_file;
@@ -20,6 +22,7 @@ mod policy;
 mod processes;
 mod providers;
 mod reach;
+mod room;
 mod run_dir;
 mod runner;
 mod sandbox;
@@ -27,10 +30,13 @@ mod setup;
 mod state;
 mod tidy;
 mod trial;
+mod undo;
 mod variables;
 
 pub use collect::Harvest;
+pub use kept::{StateVersion, versions as state_versions};
 pub use modules::{ModuleDoor, PASS_HEADER, WITH_PORT};
+pub use room::need_room;
 pub use run_dir::RunDir;
 pub use runner::run as run_as_runner;
 pub use sandbox::shortfall as sandbox_shortfall;

@@ -10,7 +10,7 @@ use hcl_edit::visit::{self, Visit};
 use serde::Deserialize;
 
 use super::files::{entries, read_text};
-use super::state::OVERRIDE_FILE;
+use super::kept::OVERRIDE_FILE;
 use crate::paths;
 
 pub(super) const MODULES_FILE: &str = ".terraform/modules/modules.json";

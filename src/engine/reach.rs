@@ -83,7 +83,7 @@ pub(super) fn of_run(
 
 /// The file of a `state push`, for one. A writer's `unlock --state` is the one other source of a command.
 fn named_by_operator(run: &Run) -> Vec<PathBuf> {
-    let Task::Exec { args } = &run.task else { return Vec::new() };
+    let Task::Exec { args, .. } = &run.task else { return Vec::new() };
     let values = args.iter().map(|arg| Path::new(arg.strip_prefix("-var-file=").unwrap_or(arg)));
     let is_unlock = args.first().is_some_and(|verb| verb == "force-unlock");
     values.filter(|path| !is_unlock && path.is_absolute() && path.is_file()).map(Path::to_owned).collect()

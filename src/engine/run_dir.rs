@@ -9,11 +9,12 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
-use super::files::{absent, entries, remove_tree, replace};
+use super::files::{absent, entries, read, remove_tree, replace};
 use super::job::{Exit, Job, Step, StepName};
-use super::state::{Kept, rescue};
-use super::{Materials, bundle, policy};
+use super::kept::{COPIES, Kept};
+use super::{Materials, bundle, policy, processes, state, undo};
 use crate::model::{Digest, OutputValue, Recipe, Run, RunId};
+use crate::plan::Journal;
 
 pub(super) const JOB_FILE: &str = "job.json";
 pub(super) const STARTED_FILE: &str = "started";
@@ -29,7 +30,7 @@ const TEMP: &str = "tmp";
 /// Providers make their sockets there, and a socket's path has at most 107 bytes.
 const TEMP_PATH_LIMIT: usize = 80;
 /// What a bundle does not take from the checkout.
-pub(super) const SCRATCH: [&str; 5] = [HOME, TEMP, PLAN_FILE, PLAN_JSON_FILE, INPUTS_FILE];
+pub(super) const SCRATCH: [&str; 6] = [HOME, TEMP, COPIES, PLAN_FILE, PLAN_JSON_FILE, INPUTS_FILE];
 
 #[derive(Clone)]
 pub struct RunDir {
@@ -62,7 +63,9 @@ impl RunDir {
         dir.cancel()?;
         dir.wait()?;
         if let Some(job) = Job::read(&dir.control).filter(|job| job.writes) {
-            rescue(data_dir, id, &job.dir)?;
+            let fallback = state::fallback(&job.work, &job.dir, &Journal::read(&read(&dir.events_file())))?;
+            let copy = job.kept.map(|kept| kept.unsaved(id)).transpose()?.flatten();
+            fallback.or(copy).map(|state| state::set_aside(data_dir, id, &state)).transpose()?;
         }
         dir.remove_control()
     }
@@ -88,6 +91,11 @@ impl RunDir {
         serde_json::from_slice(&std::fs::read(self.control.join(EXIT_FILE)).ok()?).ok()
     }
 
+    /// Whether the machine has started again since the runner did, which can lose the last of what it wrote.
+    pub(super) fn has_rebooted(&self) -> bool {
+        std::fs::read_to_string(self.control.join(STARTED_FILE)).map_or(!self.never_started(), |then| then != boot_id())
+    }
+
     fn has_exited(&self) -> bool {
         self.control.join(EXIT_FILE).exists()
     }
@@ -105,6 +113,7 @@ impl RunDir {
         may_start: impl FnOnce() -> Result<SystemTime>,
     ) -> Result<()> {
         self.lay_out(run, materials)?;
+        self.reserve(run)?;
         self.carry_out(&Job { start_by: Some(may_start()?), ..Job::new(run, materials, self) }, materials)
     }
 
@@ -182,13 +191,17 @@ impl RunDir {
             replace(&self.work.join(INPUTS_FILE), inputs_json(&run.recipe).as_bytes())?;
         }
         policy::lay_out(&self.control, run, materials)?;
-        Kept::of(run, self).map_or(Ok(()), |kept| kept.redirect(run, &self.root(run)))
+        undo::lay_out(run, &self.root(run))?;
+        Kept::of(run, self).map_or(Ok(()), |kept| kept.lay_out(run, &self.root(run)))
     }
 
-    /// Blocks until neither a runner of this run nor its engine is alive, whoever started it.
+    /// Blocks until no process of this run is alive, whoever started it. If its runner dies, the rest are ended.
     pub fn wait(&self) -> Result<()> {
         if self.control.exists() && !self.has_exited() {
             self.alive()?.lock()?;
+            if !self.has_exited() && self.control.join(STARTED_FILE).exists() {
+                processes::end_orphans(&self.control);
+            }
         }
         Ok(())
     }
@@ -216,6 +229,10 @@ impl RunDir {
 fn inputs_json(recipe: &Recipe) -> String {
     let member = |(name, value): (&String, &OutputValue)| format!("{}:{}", serde_json::json!(name), value.json);
     format!("{{{}}}", recipe.inputs.iter().map(member).collect::<Vec<_>>().join(","))
+}
+
+pub(super) fn boot_id() -> String {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default()
 }
 
 /// On Linux this stays valid when an upgrade replaces the file.

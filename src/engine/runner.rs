@@ -1,31 +1,28 @@
 //! The `furrow runner` process: runs one job's steps and records how they ended.
 //!
-//! It leads its own process group. Its standard input is the run's locked file, which it hands on
-//! to the engine, so the lock is held for as long as either lives. It is not confined itself, and
-//! touches the checkout only through [`Runner::within`].
+//! It leads a session of its own. Its standard input is the run's locked file, which it hands on to
+//! nothing, so its end is noticed whatever it leaves behind. It is not confined itself, and touches
+//! the checkout only through [`Runner::within`].
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{ExitStatus, Stdio};
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{Pid, Signal, kill_current_process_group, kill_process};
+use rustix::process::{Pid, Signal, kill_current_process_group};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::files::{open_plain, replace};
-use super::job::{Exit, Job, Step, StepName, Stop};
-use super::run_dir::{CANCEL_FILE, EXIT_FILE, PLAN_FILE, PLAN_JSON_FILE, STARTED_FILE};
+use super::files::{is_full, open_plain, replace};
+use super::job::{Exit, GRACE, Job, Step, StepName, Stop};
+use super::run_dir::{CANCEL_FILE, EXIT_FILE, PLAN_FILE, PLAN_JSON_FILE, STARTED_FILE, boot_id};
 use super::sandbox::Sandbox;
 use super::{collisions, init, kernel, lock_file, policy, processes};
 
-/// How long an interrupted engine gets to save its state, and a reading step to finish.
-const GRACE: Duration = Duration::from_secs(10 * 60);
-/// For what has nothing to save.
-const SHORT_GRACE: Duration = Duration::from_secs(10);
 const CANCEL_POLL: Duration = Duration::from_millis(100);
 
 pub fn run(control: &Path) -> Result<()> {
@@ -33,8 +30,9 @@ pub fn run(control: &Path) -> Result<()> {
     kernel::adopt_orphans()?;
     let job = Job::read(control).context("cannot read the job")?;
     ensure!(job.start_by.is_none_or(|time| SystemTime::now() <= time), "it is too late to start this job");
-    let started = File::create_new(control.join(STARTED_FILE)).context("this job has been started before")?;
+    let mut started = File::create_new(control.join(STARTED_FILE)).context("this job has been started before")?;
     if job.writes {
+        started.write_all(boot_id().as_bytes())?;
         started.sync_all()?;
         File::open(control)?.sync_all()?;
     }
@@ -54,9 +52,7 @@ fn record(exit: &Exit, control: &Path) -> Result<()> {
     let (draft, json) = (control.join("exit.draft"), serde_json::to_vec(exit)?);
     loop {
         match std::fs::write(&draft, &json).and_then(|()| std::fs::rename(&draft, control.join(EXIT_FILE))) {
-            Err(error) if matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded) => {
-                std::thread::sleep(Duration::from_secs(1));
-            }
+            Err(error) if is_full(&error) => std::thread::sleep(Duration::from_secs(1)),
             result => return Ok(result?),
         }
     }
@@ -134,13 +130,13 @@ impl Runner<'_> {
             self.workspace = Some(self.within(|| Ok(init::selected_workspace(&self.job.dir)))?);
         }
         let mut command = Command::new("/bin/sh");
-        command.current_dir(&self.job.dir).envs(&self.job.hook_variables).stdin(Stdio::null());
+        command.current_dir(&self.job.dir).envs(&self.job.hook_variables);
         self.process(step, command, self.job.project_sandbox()).await
     }
 
     async fn judge(&mut self, step: &Step) -> Result<bool> {
         let mut command = Command::new(self.job.conftest.as_ref().context("there is no conftest")?);
-        command.current_dir(policy::dir(self.control)).stdin(Stdio::null());
+        command.current_dir(policy::dir(self.control));
         command
             .env_clear()
             .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
@@ -166,25 +162,36 @@ impl Runner<'_> {
     pub async fn process(&mut self, step: &Step, mut command: Command, sandbox: Sandbox) -> Result<bool> {
         let is_hook = matches!(step.name, StepName::Hook(_));
         let errors = if is_hook { "out" } else { "err" };
-        command.args(&step.args).stdout(self.output(step.name, "out")?).stderr(self.output(step.name, errors)?);
+        // The engine takes no notice of a write that fails, and a state that is not printed reads as empty.
+        let output = if step.name == StepName::State { Stdio::piped() } else { self.output(step.name, "out")?.into() };
+        command.args(&step.args).stdin(Stdio::null()).stdout(output).stderr(self.output(step.name, errors)?);
+        command.envs(self.control.file_name().map(|id| (processes::MARK, id)));
         // `> /dev/stderr` opens the file anew.
         sandbox.writing([step.name.file(self.control, errors)]).confine(&mut command)?;
         let program = command.as_std().get_program().display().to_string();
         let mut child = command.kill_on_drop(true).spawn().with_context(|| format!("cannot start {program}"))?;
-
         // What an interrupted apply left must still be read, and a probe must give its lock back.
         if matches!(step.name, StepName::State | StepName::Probe) {
-            return Ok(succeeds_within(GRACE, child).await);
+            let Ok(ended) = timeout(GRACE, child.wait_with_output()).await else { return Ok(false) };
+            let ended = ended?;
+            self.output(step.name, "out")?.write_all(&ended.stdout).context("cannot write the state down")?;
+            return Ok(ended.status.success());
         }
-        if let Some(status) = self.unless_stopped(child.wait()).await {
-            return Ok(status?.success());
-        }
-        let Some(pid) = child.id().and_then(|id| Pid::from_raw(id.cast_signed())).filter(|_| !is_hook) else {
-            return Ok(false);
+        let status = match self.unless_stopped(child.wait()).await {
+            Some(status) => Some(status?),
+            None if is_hook => None,
+            None => self.interrupt(step, child).await,
         };
-        // Once only: a second interrupt makes the engine quit without saving its state.
-        kill_process(processes::engine_under(pid, &step.args), Signal::INT).ok();
-        Ok(succeeds_within(if self.job.writes { GRACE } else { SHORT_GRACE }, child).await)
+        // A wrapper script passes a signal on as an exit code.
+        let was_killed = status.is_none_or(|status| status.signal().is_some() || status.code() > Some(128));
+        self.exit.was_killed |= step.name == StepName::Main && was_killed;
+        Ok(status.is_some_and(|status| status.success()))
+    }
+
+    /// `None` if it does not end in time, and is killed.
+    async fn interrupt(&self, step: &Step, mut child: Child) -> Option<ExitStatus> {
+        processes::interrupt(self.control, Pid::from_raw(child.id()?.cast_signed())?, &step.args);
+        timeout(self.job.grace(), child.wait()).await.ok()?.ok()
     }
 
     /// `None`, and the run stops, if it is cancelled or reaches its time limit first.
@@ -212,9 +219,4 @@ impl Runner<'_> {
     fn output(&self, step: StepName, extension: &str) -> io::Result<File> {
         File::options().append(true).create(true).open(step.file(self.control, extension))
     }
-}
-
-/// It is killed if it does not end in time.
-async fn succeeds_within(limit: Duration, mut child: Child) -> bool {
-    matches!(timeout(limit, child.wait()).await, Ok(Ok(status)) if status.success())
 }

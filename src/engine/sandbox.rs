@@ -28,10 +28,6 @@ pub(super) struct Sandbox {
     pub mode: SandboxMode,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    /// Directories whose names may be read, and not their files.
-    pub list: Vec<PathBuf>,
-    /// Directories in which an empty directory may be removed.
-    pub prune: Vec<PathBuf>,
     /// Closed even when named. Only something further inside can be opened.
     pub hidden: Vec<PathBuf>,
     /// Closed unless named.
@@ -77,13 +73,7 @@ impl Sandbox {
     fn rules(&self) -> Vec<(PathBuf, Right)> {
         let (hidden, veiled) = (real(&self.hidden), real(&self.veiled));
         let mut rules = Vec::new();
-        let rights = [
-            (&self.read, Right::Read),
-            (&self.write, Right::Write),
-            (&self.list, Right::List),
-            (&self.prune, Right::Prune),
-        ];
-        for (paths, right) in rights {
+        for (paths, right) in [(&self.read, Right::Read), (&self.write, Right::Write)] {
             for path in real(paths) {
                 let closed: Vec<_> = hidden.iter().chain(veiled.iter().filter(|veiled| **veiled != path)).collect();
                 open_around(&path, right, &closed, &mut rules);

@@ -1,135 +1,122 @@
-//! State that the engine cannot look after alone: kept under `data_dir`, or behind `http`.
+//! What the engine cannot do for a state: keep one that it could not save, and delete some.
 
-use std::fs::File;
-use std::io::ErrorKind;
+use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use reqwest::StatusCode;
-use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
-use super::files::{absent, read_text, remove_tree, replace};
+use super::files::{is_full, read_inside};
+use super::kept::{Kept, Saved, is_whole};
 use super::{RunDir, Variables};
-use crate::model::{DEFAULT_WORKSPACE, Digest, Run, RunId, SOURCE_MTIME, StateHome, Task};
+use crate::model::{DEFAULT_WORKSPACE, Run, RunId, SOURCE_MTIME, StateHome, Task};
+use crate::plan::{Diagnostic, Journal, Severity};
 
-/// Overrides are merged in the order of their names, and this one must come last.
-pub(super) const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_override.tf.json";
-const STATE_FILE: &str = "terraform.tfstate";
-const STATE_FILES: [&str; 2] = [STATE_FILE, "terraform.tfstate.backup"];
-
-/// One directory for each repository and project directory, and none inside another.
-fn kept_dir(data_dir: &Path, run: &Run) -> PathBuf {
-    let readable: String =
-        run.recipe.dir.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(80).collect();
-    let name = format!("{readable}-{}", Digest::of(&run.recipe.dir).prefix(12));
-    data_dir.join("state").join(run.subject.repo.to_string()).join(name.trim_start_matches('-'))
+/// Where the state is that a run left.
+pub(super) enum Secured {
+    /// Where the engine put it.
+    InPlace,
+    /// The engine could not write it, and furrow has.
+    Mended,
+    /// Under this name in `data_dir`, and not in force.
+    Aside(String),
+    /// The run's copy is not whole, so the kept state is as before.
+    Lost,
 }
 
-/// A state under `data_dir`, for a root that has no backend or a local one.
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Kept {
-    /// Holds this workspace's state and no other, so that the sandbox can open it alone.
-    pub dir: PathBuf,
-    pub workspace: String,
-    /// Stands in for the workspaces that the run must not see.
-    scratch: PathBuf,
-}
-
-impl Kept {
-    pub fn of(run: &Run, dir: &RunDir) -> Option<Self> {
-        let (all, workspace) = (kept_dir(&dir.data_dir, run), run.recipe.workspace.clone());
-        let own = if workspace == DEFAULT_WORKSPACE {
-            all.join(DEFAULT_WORKSPACE)
-        } else {
-            all.join("workspaces").join(&workspace)
+impl RunDir {
+    /// Takes the state out of the checkout, which is about to go. Safe to repeat.
+    pub(super) fn secure_state(&self, run: &Run, journal: &Journal, succeeded: bool) -> Result<Secured> {
+        let restores = match &run.task {
+            Task::Apply(_) => false,
+            Task::Exec { restores, .. } => restores.is_some(),
+            _ => return Ok(Secured::InPlace),
         };
-        (run.recipe.home == StateHome::Kept).then(|| Self { dir: own, workspace, scratch: dir.home() })
-    }
-
-    /// The directory of a named workspace and its siblings.
-    pub fn siblings(&self) -> Option<PathBuf> {
-        self.dir.parent().filter(|_| self.workspace != DEFAULT_WORKSPACE).map(Path::to_owned)
-    }
-
-    fn backend(&self) -> Value {
-        match self.siblings() {
-            Some(siblings) => json!({ "path": self.scratch.join(STATE_FILE), "workspace_dir": siblings }),
-            None => json!({ "path": self.dir.join(STATE_FILE), "workspace_dir": self.scratch.join("workspaces") }),
+        if self.data_dir.join(aside_name(&run.id)).exists() {
+            return Ok(Secured::Aside(aside_name(&run.id)));
         }
-    }
-
-    /// What `init` would write for this backend. The engine corrects the hash when the settings agree.
-    pub fn backend_record(&self) -> String {
-        json!({ "version": 3, "backend": { "type": "local", "config": self.backend(), "hash": 0 } }).to_string()
-    }
-
-    /// Whether objects in the state may need a provider that the configuration no longer names.
-    pub fn names_a_provider(&self) -> bool {
-        match read_text(&self.dir.join(STATE_FILE)) {
-            Ok(state) => state.split(r#"provider[\""#).skip(1).any(|rest| !rest.starts_with("terraform.io/builtin/")),
-            Err(error) => error.kind() != ErrorKind::NotFound,
+        let fallback = fallback(&self.work, &self.root(run), journal)?;
+        let aside = |state: &[u8]| set_aside(&self.data_dir, &run.id, state).map(Secured::Aside);
+        let Some(kept) = Kept::of(run, self) else {
+            return Ok(fallback.as_deref().map_or(Ok(Secured::InPlace), aside)?);
+        };
+        if restores && !succeeded {
+            return Ok(kept.release(&run.id).map(|()| Secured::InPlace)?);
         }
-    }
-
-    /// Points the root at this state.
-    pub fn redirect(&self, run: &Run, root: &Path) -> Result<()> {
-        ensure!(
-            Path::new(&self.workspace).file_name().is_some_and(|name| name == self.workspace.as_str()),
-            "a workspace's name must be one plain word"
-        );
-        match self.siblings() {
-            Some(siblings) => std::fs::create_dir_all(siblings)?,
-            None => self.settle_default()?,
+        match kept.save(&run.id, fallback.as_deref()) {
+            Ok(Saved::Copy) => Ok(Secured::InPlace),
+            Ok(Saved::Fallback) => Ok(Secured::Mended),
+            Ok(Saved::Nothing) => Ok(Secured::Lost),
+            // The caller waits for room, and tries again.
+            Err(error) if is_full(&error) => Err(error.into()),
+            Err(error) => {
+                tracing::error!("cannot replace the kept state: {error}");
+                Ok(fallback.or(kept.unsaved(&run.id)?).as_deref().map_or(Ok(Secured::Lost), aside)?)
+            }
         }
-        // `state rm` and `state mv` put a backup there whatever `workspace_dir` says, and fail without it.
-        if matches!(run.task, Task::Exec { .. }) && self.workspace != DEFAULT_WORKSPACE {
-            let backups = root.join("terraform.tfstate.d");
-            remove_tree(&backups)?;
-            std::fs::create_dir_all(backups.join(&self.workspace))?;
-        }
-        let content = json!({ "terraform": { "backend": { "local": self.backend() } } });
-        Ok(replace(&root.join(OVERRIDE_FILE), content.to_string().as_bytes())?)
-    }
-
-    /// The first layout had the default workspace's files one level up, above all the others.
-    fn settle_default(&self) -> std::io::Result<()> {
-        std::fs::create_dir_all(&self.dir)?;
-        let unmoved = STATE_FILES.iter().filter(|name| !self.dir.join(name).exists());
-        unmoved
-            .into_iter()
-            .try_for_each(|name| absent(std::fs::rename(self.dir.with_file_name(name), self.dir.join(name))))
     }
 }
 
-/// An engine that cannot write to its backend leaves the only copy of the state in the checkout.
-/// Returns where, under `data_dir`, that copy now is.
-pub(super) fn rescue(data_dir: &Path, run: &RunId, root: &Path) -> Result<Option<String>> {
-    let (left, name) = (root.join("errored.tfstate"), format!("errored/{run}.tfstate"));
-    if left.symlink_metadata().is_ok_and(|file| file.is_file() && file.mtime() != SOURCE_MTIME.cast_signed()) {
-        std::fs::create_dir_all(data_dir.join("errored"))?;
-        // Unlike a copy, this needs no room on a disk that may be full.
-        std::fs::rename(&left, data_dir.join(&name))
-            .or_else(|_| std::fs::copy(&left, data_dir.join(&name)).map(drop))?;
-        File::open(data_dir.join(&name))?.sync_all()?;
+impl Secured {
+    pub fn is_in_force(&self) -> bool {
+        matches!(self, Self::InPlace | Self::Mended)
     }
-    Ok(data_dir.join(&name).exists().then_some(name))
+
+    pub fn diagnostic(&self) -> Option<Diagnostic> {
+        Some(match self {
+            Self::InPlace => return None,
+            Self::Mended => Diagnostic {
+                severity: Severity::Warning,
+                ..Diagnostic::error(
+                    "The engine could not write the state, and furrow has saved it",
+                    "Nothing needs to be pushed. The disk under data_dir may be full.",
+                )
+            },
+            Self::Aside(name) => Diagnostic::error(
+                "The engine could not save the state, and furrow kept the copy",
+                format!(
+                    "The operator finds it in data_dir, as {name}. Restore it with `state push` before the next apply."
+                ),
+            ),
+            Self::Lost => Diagnostic::error(
+                "The run left no whole state, so the state is as it was before",
+                "The engine was killed, or the disk under data_dir is full.",
+            ),
+        })
+    }
+}
+
+/// An engine that cannot save a state writes it beside the root, or failing that prints it.
+pub(super) fn fallback(work: &Path, root: &Path, journal: &Journal) -> io::Result<Option<Vec<u8>>> {
+    let left = root.join("errored.tfstate");
+    let is_new = left.symlink_metadata().is_ok_and(|file| file.mtime() != SOURCE_MTIME.cast_signed());
+    let written = is_new.then(|| read_inside(work, &left)).transpose()?;
+    Ok(written.into_iter().chain(journal.state_dump.clone().map(String::into_bytes)).find(|state| is_whole(state)))
+}
+
+fn aside_name(run: &RunId) -> String {
+    format!("errored/{run}.tfstate")
+}
+
+/// Returns the file's name under `data_dir`.
+pub(super) fn set_aside(data_dir: &Path, run: &RunId, state: &[u8]) -> io::Result<String> {
+    let (dir, name) = (data_dir.join("errored"), aside_name(run));
+    std::fs::create_dir_all(&dir)?;
+    let mut draft = tempfile::NamedTempFile::new_in(dir)?;
+    draft.write_all(state)?;
+    draft.persist(data_dir.join(&name))?.sync_all()?;
+    Ok(name)
 }
 
 /// Deletes what `workspace delete` cannot, once a state has been seen to be empty. Returns whether
-/// the state is gone: other backends keep their default workspace.
-pub async fn delete_state(data_dir: &Path, run: &Run, variables: &Variables) -> Result<bool> {
+/// it did: other backends keep their default workspace.
+pub async fn delete_state(dir: &RunDir, run: &Run, variables: &Variables) -> Result<bool> {
     match &run.recipe.home {
-        _ if run.recipe.workspace != DEFAULT_WORKSPACE => Ok(true),
+        StateHome::Kept => Kept::of(run, dir).map_or(Ok(false), |kept| kept.delete()),
+        _ if run.recipe.workspace != DEFAULT_WORKSPACE => Ok(false),
         StateHome::Backend => Ok(false),
-        StateHome::Kept => {
-            for name in STATE_FILES {
-                absent(std::fs::remove_file(kept_dir(data_dir, run).join(DEFAULT_WORKSPACE).join(name)))?;
-            }
-            Ok(true)
-        }
         StateHome::Http { address, username, password } => {
             let client =
                 reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(Duration::from_secs(60));

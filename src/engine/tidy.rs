@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::files::{age, entries, remove_tree};
 use super::init::{MEMO_LIFE, MEMOS};
 use super::job::Job;
+use super::kept;
 use super::providers::{self, INCOMING, LABEL_EXTENSION};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
@@ -27,6 +28,7 @@ pub fn collect_files(data_dir: &Path) -> Result<()> {
     for path in checkouts.chain(memos).chain(downloads) {
         remove_tree(&path)?;
     }
+    kept::collect(data_dir)?;
     collect_providers(&cache, CACHE_LIMIT)
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::config::{RepoConfig, ServerConfig};
-use crate::model::Run;
+use crate::model::{Access, Run};
 
 pub struct Variables(BTreeMap<String, SecretString>);
 
@@ -20,7 +20,7 @@ impl Variables {
         let allowed = |name: &str| is_basic(name) || repo.is_some_and(|repo| repo.passes(name));
         let passed = inherited.filter(|(name, value)| allowed(name) && !server.gives_away(value));
         let mut variables: BTreeMap<String, SecretString> = passed.map(|(name, value)| (name, value.into())).collect();
-        let writes = run.task.writes();
+        let writes = run.task.access() == Access::Write && repo.is_some_and(|repo| repo.policy.apply);
         variables
             .extend(repo.into_iter().flat_map(|repo| repo.credentials(&run.recipe.dir, run.recipe.ephemeral, writes)));
         // These would move the state or the working files from where furrow has recorded them.

@@ -1,6 +1,6 @@
 //! What a plan's run left behind, and the sources that it is compared with.
 
-use super::{Observed, Source, state};
+use super::{Observed, Source, commands, state};
 use crate::model::{Engine, PlanTask};
 use crate::plan::{Diagnostic, Events, Plan, Secrets, State};
 
@@ -51,6 +51,7 @@ impl Evidence {
         plan.is_destructive()
             || plan.has_module_providers()
             || has_instances
+            || commands::may_run_any(plan)
             || (plan.is_empty() && plan.finds_objects())
     }
 

@@ -9,6 +9,7 @@ mod prose;
 
 mod address;
 mod changes;
+mod commands;
 mod destroy_order;
 mod evidence;
 mod family;
@@ -102,6 +103,7 @@ fn examine(scene: &Scene, mut lab: Lab) -> Insight {
     let notes: Vec<Note> =
         [targets::taken_along(scene), new_flags, missing_provider::stubs(scene)].into_iter().flatten().collect();
     let paragraph = |prose: &Prose| prose.render(|code| markdown::code(&secrets.redact(code)));
+    let (commands, destroy_provisioners) = commands::of(scene, secrets);
     let pictured = scene.sound_plan().filter(|_| !ignores(FindingKind::DestroyOrder));
     Insight {
         findings,
@@ -110,5 +112,7 @@ fn examine(scene: &Scene, mut lab: Lab) -> Insight {
         destroy_order: pictured.and_then(|plan| picture::of(plan, secrets)),
         needs_proof: lab.was_missed(),
         must_apply,
+        commands,
+        destroy_provisioners,
     }
 }

@@ -26,8 +26,8 @@ use secrecy::SecretString;
 pub use self::setup::{Lack, Right, Webhook};
 use crate::config::{ForgeAuth, ForgeConfig, ForgeKind};
 use crate::model::{
-    Comment, CommentId, Deployment, GitRemote, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha,
-    Status, Thread, User, UserId,
+    Comment, CommentId, Deployment, GitRemote, Issue, IssueNumber, Mergeability, OverLimit, Pull, PullNumber, Repo,
+    RepoId, Sha, Status, Thread, User, UserId,
 };
 
 pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
@@ -213,4 +213,6 @@ pub enum ForgeError {
     /// No answer, a server error or an unreadable reply. A write may have taken effect.
     #[error("unavailable: {0}")]
     Unavailable(String),
+    #[error(transparent)]
+    OverLimit(OverLimit),
 }

@@ -33,6 +33,8 @@ pub struct Memory {
     /// The last `plan` command that had them read again.
     pub reread_for: Option<CommentId>,
     pub offer: Option<Offer>,
+    /// For each state, the last plan that was posted under an earlier id.
+    pub previous: BTreeMap<Address, RunId>,
     pub shown: Option<Shown>,
     pub view: Option<View>,
     pub published: Option<Published>,
@@ -45,6 +47,8 @@ pub struct Memory {
     pub tip: Option<SeenTip>,
     /// Since when a branch has had commits that no merged pull request accounts for.
     pub unexplained_since: Option<Timestamp>,
+    /// When git was first seen to lack the branch.
+    pub branch_missing_since: Option<Timestamp>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,9 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Address, Digest, PullNumber, Recipe, RepoKey, Rules, RunId, Sha, StateLock, StateSummary, Topic};
+use super::{
+    Address, Digest, Leak, PullNumber, Recipe, RepoKey, Rules, RunId, Sha, StateLock, StateSummary, Topic, Work,
+};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Environment {
@@ -44,9 +46,15 @@ pub struct Environment {
     pub ending: Option<Ending>,
     /// One plain phrase for the operator.
     pub waits_for: Option<String>,
-    /// The pull request whose applied work it holds, until that is merged or undone.
+    /// What pull requests have applied to it and not merged.
     #[serde(default)]
-    pub unmerged: Option<PullNumber>,
+    pub work: Vec<Work>,
+    /// What applies left outside the reach of a destroy. The record stays while there is any.
+    #[serde(default)]
+    pub leaks: Vec<Leak>,
+    /// To go back to, if the apply under way turns out to change nothing.
+    #[serde(default)]
+    pub before_apply: Option<Box<BeforeApply>>,
     /// When a run that may have left the state locked was queued, and when it was found dead.
     #[serde(default)]
     pub casualty: Option<(Timestamp, Timestamp)>,
@@ -80,6 +88,16 @@ pub struct Applied {
     pub inputs: Option<Digest>,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BeforeApply {
+    pub condition: Condition,
+    pub inherited: bool,
+    pub recipe: Option<Recipe>,
+    pub had_begun_to_end: bool,
+    /// The applying pull request had work here already.
+    pub had_work: bool,
+}
+
 /// The way down, from the decision to destroy until the environment is parked or dropped.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Ending {
@@ -87,6 +105,9 @@ pub struct Ending {
     pub since: Timestamp,
     /// Used in place of the last apply's.
     pub recipe: Option<Recipe>,
+    /// That recipe is the default branch's, and not a pull request's.
+    #[serde(default)]
+    pub is_from_default: bool,
     /// A destroy has begun, so it can no longer be called off.
     pub started: bool,
     pub failures: u32,
@@ -138,6 +159,16 @@ impl Environment {
         self.condition == Condition::Live || self.state.resource_count > 0
     }
 
+    pub fn work_of(&self, pull: Option<PullNumber>) -> Option<&Work> {
+        self.work.iter().find(|work| Some(work.pull) == pull)
+    }
+
+    /// Every recipe whose source must stay in the store.
+    pub fn recipes(&self) -> impl Iterator<Item = &Recipe> {
+        let earlier = self.before_apply.iter().flat_map(|before| &before.recipe);
+        self.recipe.iter().chain(self.ending.iter().flat_map(|ending| &ending.recipe)).chain(earlier)
+    }
+
     pub fn is_terminating(&self) -> bool {
         self.ending.as_ref().is_some_and(|ending| !ending.cause.parks())
     }
@@ -156,7 +187,8 @@ impl Environment {
     pub fn awaited(&self) -> Option<&str> {
         let has_failed = self.ending.as_ref().is_some_and(|ending| ending.failures > 0);
         let own = self.writer.as_ref().map(|_| "the engine").or(has_failed.then_some("a retry: the teardown failed"));
-        self.waits_for.as_deref().or(own)
+        let leaks = (!self.leaks.is_empty() && self.writer.is_none()).then_some("a writer: objects were left behind");
+        leaks.or(self.waits_for.as_deref()).or(own)
     }
 
     /// Its place in the lifecycle, in one word.

@@ -1,8 +1,10 @@
 //! What furrow noticed about a plan, and the fixes that it has proven.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::keyword;
+use super::{ApplyCommand, keyword};
 use crate::plan::Counts;
 
 /// All that `findings` has to say of one plan. Its notes are Markdown, and its text holds no secret.
@@ -19,6 +21,9 @@ pub struct Insight {
     pub needs_proof: bool,
     /// The plan records a setting in the state, so it is worth applying even if it shows no changes.
     pub must_apply: bool,
+    pub commands: Vec<ApplyCommand>,
+    /// The blocks that the plan creates objects of, and that have a destroy-time provisioner.
+    pub destroy_provisioners: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

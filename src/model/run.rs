@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, BlobId, CommentId, Digest, Engine, FindingKind, Hook, HookResult, Insight, PlanId, Policies,
-    PolicyVerdict, RunId, Sha, Subject, User,
+    Address, ApplyCommand, BlobId, Breakdown, CommentId, Digest, Engine, FindingKind, Hook, HookResult, Insight, Leak,
+    ObjectChange, PlanId, Policies, PolicyVerdict, RunId, Sha, Subject, Undo, User,
 };
 use crate::plan::{Counts, Diagnostic, Output};
 
@@ -25,6 +25,9 @@ pub struct Run {
     pub order: Option<CommentId>,
     pub task: Task,
     pub recipe: Recipe,
+    /// Its environment's, for it to look for in the state.
+    #[serde(default)]
+    pub leaks: Vec<Leak>,
     /// `None` while it is queued or running.
     pub outcome: Option<Outcome>,
 }
@@ -37,10 +40,17 @@ pub enum Task {
     /// Checks that the state is empty, and then deletes it if asked to.
     Cleanup {
         delete_state: bool,
+        #[serde(default)]
+        access: Access,
     },
     /// An operator's own engine command, or the `force-unlock` of a writer's `unlock --state`.
     Exec {
         args: Vec<String>,
+        #[serde(default)]
+        access: Access,
+        /// The earlier version of a kept state that it starts from, and puts in force if it succeeds.
+        #[serde(default)]
+        restores: Option<String>,
     },
     /// Looks closer at a plan's findings, and tries their fixes. Its recipe is the plan's own.
     Prove {
@@ -55,8 +65,27 @@ pub enum Task {
     },
 }
 
+/// Which credentials a run gets. Only the gate grants `Write`.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    /// Those of a plan.
+    #[default]
+    Read,
+    /// Also `apply_env`.
+    Write,
+}
+
 impl Task {
-    /// Whether it may change a state. Any other can be made again, and has the credentials of a plan.
+    pub fn access(&self) -> Access {
+        match self {
+            Self::Apply(_) => Access::Write,
+            Self::Cleanup { access, .. } | Self::Exec { access, .. } => *access,
+            Self::Plan(_) | Self::Prove { .. } | Self::Read { .. } => Access::Read,
+        }
+    }
+
+    /// Whether it may change a state, and so has it to itself. Any other can be made again.
     pub fn writes(&self) -> bool {
         matches!(self, Self::Apply(_) | Self::Cleanup { .. } | Self::Exec { .. })
     }
@@ -95,6 +124,8 @@ pub struct PlanTask {
     /// An apply has died on this state, so the run also looks whether that left it locked.
     #[serde(default)]
     pub probes_lock: bool,
+    #[serde(default)]
+    pub undo: Option<Undo>,
 }
 
 impl PlanTask {
@@ -107,9 +138,18 @@ impl PlanTask {
         self.is_partial() || !self.replaces.is_empty()
     }
 
+    /// A writer's `-target`s, and those by which a take-back leaves other people's objects alone.
+    pub fn all_targets(&self) -> impl Iterator<Item = &String> {
+        self.targets.iter().chain(self.undo.iter().flat_map(|undo| &undo.targets))
+    }
+
+    pub fn covers_all(&self) -> bool {
+        self.all_targets().next().is_none()
+    }
+
     /// Whether applying it leaves the state empty.
     pub fn destroys_all(&self) -> bool {
-        self.destroy && !self.is_partial()
+        self.destroy && self.covers_all()
     }
 }
 
@@ -140,6 +180,12 @@ pub struct ApplyTask {
     pub found_objects: bool,
     pub variables: Vec<String>,
     pub actor: Actor,
+    /// As in the plan's changes.
+    #[serde(default)]
+    pub objects: Vec<ObjectChange>,
+    /// As in the plan's insight.
+    #[serde(default)]
+    pub destroy_provisioners: BTreeSet<String>,
 }
 
 /// Who asks the gate.
@@ -269,6 +315,17 @@ pub struct Outcome {
     /// The lock that stood in the run's way, or that a probe found.
     #[serde(default)]
     pub state_lock: Option<StateLock>,
+    /// An apply is known to have ended before it touched any object.
+    #[serde(default)]
+    pub changed_nothing: bool,
+    /// What an apply did, or may have done. `None` if nothing is known of it.
+    #[serde(default)]
+    pub did: Option<Vec<ObjectChange>>,
+    #[serde(default)]
+    pub breakdown: Option<Breakdown>,
+    /// Those of the run's that it did not find in the state, and an apply's own. `None` if it could not tell.
+    #[serde(default)]
+    pub leaks: Option<Vec<Leak>>,
 }
 
 impl Outcome {
@@ -290,6 +347,10 @@ impl Outcome {
             policy: None,
             values: BTreeMap::new(),
             state_lock: None,
+            changed_nothing: false,
+            did: None,
+            breakdown: None,
+            leaks: None,
         }
     }
 
@@ -314,6 +375,8 @@ pub struct Changes {
     pub counts: Counts,
     pub empty: bool,
     pub destructive: bool,
+    #[serde(default)]
+    pub objects: Vec<ObjectChange>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -375,6 +438,25 @@ impl Run {
 
     pub fn changes(&self) -> Option<&Changes> {
         self.outcome.as_ref()?.changes.as_ref()
+    }
+
+    /// Equal for two plans that make the same changes and run the same commands.
+    pub fn fingerprint(&self) -> Option<Digest> {
+        let (digest, commands) = (&self.changes()?.digest, self.commands());
+        Some(if commands.is_empty() { digest.clone() } else { Digest::of(&(digest, commands)) })
+    }
+
+    pub fn commands(&self) -> &[ApplyCommand] {
+        self.outcome.as_ref().map_or(&[], |outcome| &outcome.insight.commands)
+    }
+
+    /// What a plan would do.
+    pub fn objects(&self) -> &[ObjectChange] {
+        self.changes().map_or(&[], |changes| &changes.objects)
+    }
+
+    pub fn changed_nothing(&self) -> bool {
+        self.outcome.as_ref().is_some_and(|outcome| outcome.changed_nothing)
     }
 
     pub fn state(&self) -> Option<&StateSummary> {

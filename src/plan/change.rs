@@ -1,12 +1,13 @@
 //! One planned change: to a resource instance, to an output, or an action to invoke.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{Counts, Value};
+use super::configuration::Configured;
+use super::{Counts, Provisioner, Value};
+use crate::model::{Effect, ObjectChange};
 
 /// Nothing in a change is redacted, not even its address.
 #[derive(Clone)]
@@ -29,8 +30,7 @@ pub struct Change {
     pub import_id: Option<String>,
     /// The attributes that force a replacement.
     pub replace_paths: Vec<Vec<Step>>,
-    /// The arguments that its block sets, as opposed to those that the provider works out.
-    pub configured: Arc<BTreeSet<String>>,
+    pub(super) configured: Arc<Configured>,
     /// Equal for two changes that do the same to the same object.
     pub fingerprint: [u8; 32],
     /// Equal for two changes that do the same, whatever the object.
@@ -169,6 +169,37 @@ impl Change {
 
     pub fn block_address(&self) -> String {
         block_address(&self.address)
+    }
+
+    /// Whether its block sets this argument, as opposed to leaving it to the provider.
+    pub fn sets(&self, argument: &str) -> bool {
+        self.configured.arguments.contains(argument)
+    }
+
+    pub fn provisioners(&self) -> &[Provisioner] {
+        &self.configured.provisioners
+    }
+
+    /// `None` for what leaves nothing in the state to undo: a read, or an invocation.
+    pub fn of_object(&self) -> Option<ObjectChange> {
+        let effect = match (self.kind, &self.action) {
+            (Kind::DataSource | Kind::Invocation, _) => return None,
+            (Kind::Output, _) => return Some(ObjectChange::new(&self.address, Effect::Output)),
+            _ if self.deposed.is_some() => Effect::Other,
+            (_, Action::Keep) => Effect::Keep,
+            (_, Action::Create) => return Some(ObjectChange::new(&self.address, Effect::Create)),
+            (_, Action::Update) => Effect::Update,
+            (_, Action::DeleteThenCreate | Action::CreateThenDelete) => Effect::Replace,
+            (_, Action::Delete) => Effect::Delete,
+            (_, Action::Forget) => Effect::Forget,
+            (_, Action::Read | Action::Invoke | Action::Unknown(_)) => Effect::Other,
+        };
+        let id = match self.values().before.get("id") {
+            Value::String(id) => Some(id.to_string()),
+            _ => None,
+        };
+        let (moved_from, imported) = (self.previous_address.clone(), self.import_id.is_some());
+        Some(ObjectChange { address: self.address.clone(), effect, id, moved_from, imported })
     }
 
     /// Whether the engine lists it only for completeness.

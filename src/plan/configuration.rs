@@ -11,8 +11,31 @@ use serde_json::value::RawValue;
 use super::value::marks_anything;
 use super::{Secrets, Value};
 
-/// The names of the arguments that each block sets, by the block's address.
-pub type Arguments = HashMap<String, Arc<BTreeSet<String>>>;
+/// By the block's address.
+pub type Arguments = HashMap<String, Arc<Configured>>;
+
+/// What the source says in one resource block.
+#[derive(Default)]
+pub struct Configured {
+    pub arguments: BTreeSet<String>,
+    pub provisioners: Vec<Provisioner>,
+}
+
+/// Plan JSON does not say when it runs. Not redacted.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Provisioner {
+    #[serde(rename = "type")]
+    pub kind: String,
+    expressions: BTreeMap<String, serde_json::Value>,
+}
+
+impl Provisioner {
+    /// The value of an argument that is spelled out.
+    pub fn constant(&self, argument: &str) -> Option<&serde_json::Value> {
+        self.expressions.get(argument)?.get("constant_value")
+    }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
@@ -48,6 +71,7 @@ struct Module<'a> {
 struct Block {
     address: String,
     expressions: BTreeMap<String, IgnoredAny>,
+    provisioners: Vec<Provisioner>,
 }
 
 #[derive(Default, Deserialize)]
@@ -122,8 +146,9 @@ impl Module<'_> {
 
     fn collect_arguments(self, prefix: &str, arguments: &mut Arguments) {
         for block in self.resources {
-            let names = block.expressions.into_keys().collect();
-            arguments.insert(format!("{prefix}{}", block.address), Arc::new(names));
+            let configured =
+                Configured { arguments: block.expressions.into_keys().collect(), provisioners: block.provisioners };
+            arguments.insert(format!("{prefix}{}", block.address), Arc::new(configured));
         }
         for (name, call) in self.module_calls {
             call.module.collect_arguments(&format!("{prefix}module.{name}."), arguments);

@@ -11,6 +11,7 @@ mod events;
 #[cfg(test)]
 pub mod fixtures;
 mod input;
+mod journal;
 mod parse;
 mod read;
 mod refinement;
@@ -23,12 +24,13 @@ mod value;
 use std::fmt;
 
 pub use change::{Action, Change, Kind, Reason, Step, Values, block_address};
-pub use configuration::Object;
+pub use configuration::{Object, Provisioner};
 pub use counts::Counts;
 pub use events::{Diagnostic, Events, Severity};
 pub use input::{MAX_BYTES, PlanError};
+pub use journal::{Journal, ObjectLog, Stage};
 pub use secrets::{HIDDEN, Secrets};
-pub use state::{Output, State};
+pub use state::{Output, State, StoredObject};
 pub use value::{Attributes, Value};
 
 #[derive(Clone)]
@@ -76,7 +78,7 @@ impl Plan {
 
     /// Whether the source sets this argument of the change. A plan that does not say may set any.
     pub fn sets(&self, change: &Change, argument: &str) -> bool {
-        !self.has_configuration || change.configured.contains(argument)
+        !self.has_configuration || change.sets(argument)
     }
 
     /// Whether a child module may hold a `provider` block.

@@ -18,11 +18,20 @@ pub struct State {
     pub lineage: Option<String>,
     /// The addresses of the managed instances, redacted. A deposed object repeats its address.
     pub resources: Vec<String>,
+    pub objects: Vec<StoredObject>,
     pub outputs: Vec<Output>,
     /// Each output's JSON as the state has it, in clear.
     pub values: BTreeMap<String, SecretString>,
     /// The known secrets, and whatever the state marks as sensitive.
     pub secrets: Secrets,
+}
+
+/// A managed instance. Not redacted.
+#[derive(Clone, Debug)]
+pub struct StoredObject {
+    pub address: String,
+    pub id: Option<String>,
+    pub is_tainted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +79,7 @@ struct Resource<'a> {
 #[derive(Deserialize)]
 struct Instance<'a> {
     index_key: Option<Step>,
+    status: Option<String>,
     #[serde(borrow)]
     attributes: Option<&'a RawValue>,
     sensitive_attributes: Option<Vec<Vec<PathStep>>>,
@@ -108,12 +118,17 @@ impl State {
     }
 
     fn from_raw(raw: RawState, mut secrets: Secrets) -> serde_json::Result<Self> {
-        let mut addresses = Vec::new();
+        let mut objects = Vec::new();
         for resource in raw.resources.iter().flatten() {
             for instance in &resource.instances {
                 instance.add_secrets(&mut secrets)?;
                 if resource.mode == "managed" {
-                    addresses.push(resource.address_of(instance));
+                    let is_tainted = instance.status.as_deref() == Some("tainted");
+                    objects.push(StoredObject {
+                        address: resource.address_of(instance),
+                        id: instance.id(),
+                        is_tainted,
+                    });
                 }
             }
         }
@@ -131,7 +146,8 @@ impl State {
         }
         Ok(Self {
             lineage: raw.lineage.filter(|lineage| !lineage.is_empty()),
-            resources: addresses.iter().map(|address| secrets.redact(address)).collect(),
+            resources: objects.iter().map(|object| secrets.redact(&object.address)).collect(),
+            objects,
             outputs: outputs.iter().map(|output| output.redacted(&secrets)).collect(),
             values,
             secrets,
@@ -152,6 +168,14 @@ impl Resource<'_> {
 }
 
 impl Instance<'_> {
+    fn id(&self) -> Option<String> {
+        #[derive(Deserialize)]
+        struct Identified {
+            id: String,
+        }
+        serde_json::from_str(self.attributes?.get()).ok().map(|Identified { id }| id)
+    }
+
     fn add_secrets(&self, secrets: &mut Secrets) -> serde_json::Result<()> {
         let paths = self.sensitive_attributes.as_deref().unwrap_or_default();
         if let Some(attributes) = self.attributes.filter(|_| !paths.is_empty()) {

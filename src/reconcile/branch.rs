@@ -7,11 +7,12 @@ use jiff::Timestamp;
 
 use super::random_seed;
 use super::repository::Repository;
+use super::sighting::{self, BRANCH_GRACE};
 use super::sweep::OVERLAP;
 use crate::decide::Tip;
 use crate::decide::branch::{self, Facts, Merge, Step};
 use crate::forge::PullFilter;
-use crate::model::{Memory, PullState, SeenTip, Sha, Topic};
+use crate::model::{Memory, OverLimit, PullState, SeenTip, Sha, Topic};
 use crate::store::{Index, Lease};
 
 /// A forge moves the branch a moment before it calls the pull request merged.
@@ -23,6 +24,10 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
     let refs = repository.fetch(None).await?;
     let (mut records, _) = store.records(&lease.subject).await?;
     let (Some(commit), Some(default)) = (refs.branches.get(name), repository.default_tip(&refs, None).await?) else {
+        // Without the tip that it was last seen at, what was merged since would pass unnoticed.
+        if records.memory.tip.is_some() && !sighting::is_gone(repository, lease).await? {
+            return Ok(Some(Timestamp::now() + BRANCH_GRACE));
+        }
         return store.remember(lease, &Memory::default()).await.map(|()| None);
     };
     let seen = match &records.memory.tip {
@@ -30,7 +35,7 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
         _ => None,
     };
     let before = match seen {
-        Some(seen) => Some(repository.tip(name, &seen.commit, None).await?),
+        Some(seen) => past_tip(repository, name, &seen.commit).await?,
         None => None,
     };
     let steps = steps(repository, name, seen, before.as_ref(), commit).await?;
@@ -83,19 +88,25 @@ async fn steps(
             });
             let Some(pull) = merged_here else { continue };
             let parent = match index.checked_sub(1) {
-                Some(earlier) => Some(repository.tip(name, &commits[earlier], None).await?),
+                Some(earlier) => past_tip(repository, name, &commits[earlier]).await?,
                 None => before.cloned(),
             };
             let planned =
                 repository.service.store.planned_by(&repository.known.key.subject(Topic::Pull(pull.number))).await?;
-            steps.push(Step {
-                tip: repository.tip(name, commit, None).await?,
-                merge: Some(Merge { pull: pull.number, parent, planned }),
-            });
+            let merge = Some(Merge { pull: pull.number, parent, planned });
+            steps.extend(past_tip(repository, name, commit).await?.map(|tip| Step { tip, merge }));
         }
     }
     if steps.last().is_none_or(|step| step.tip.commit != *tip) {
         steps.push(Step { tip: repository.tip(name, tip, None).await?, merge: None });
     }
     Ok(steps)
+}
+
+/// `None` if the commit is over a limit, which must not stop the branch once a later one is within it.
+async fn past_tip(repository: &Repository<'_>, name: &str, commit: &Sha) -> Result<Option<Tip>> {
+    match repository.tip(name, commit, None).await {
+        Err(error) if error.is::<OverLimit>() => Ok(None),
+        tip => tip.map(Some),
+    }
 }

@@ -12,12 +12,12 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
 
 use super::materials::{materials, secrets, variables};
-use super::patience::{POLL, in_time, need_room, patiently};
+use super::patience::{POLL, in_time, patiently};
 use super::progress::Tail;
 use super::{blocking, findings, silence};
 use crate::config::ServerConfig;
 use crate::decide::lifecycle;
-use crate::engine::{self, Harvest, RunDir};
+use crate::engine::{self, Harvest, RunDir, need_room};
 use crate::model::{Run, Task, Verdict};
 use crate::plan::Diagnostic;
 use crate::store::{Claim, Conflict, Finished, LEASE, Standing, Store};
@@ -59,6 +59,7 @@ impl Supervisor<'_> {
                 vec![Diagnostic::error("The server could not carry this run out", detail)],
             )
         });
+        harvest.outcome.changed_nothing |= claim.run.apply_task().is_some() && !self.started.load(Ordering::SeqCst);
         tracing::info!(task = claim.run.task.name(), verdict = ?harvest.outcome.verdict, "finished");
         let printed = std::mem::take(&mut harvest.printed);
         let (finished, ()) = tokio::join!(pack(store, claim, harvest), tidy(dir, RunDir::remove_work));
@@ -77,12 +78,19 @@ impl Supervisor<'_> {
         let run = &claim.run;
         on_disk(dir, run, |dir, _| dir.wait()).await?;
         if self.must_run() {
+            self.started.store(false, Ordering::SeqCst);
             if store.standing(claim).await? != Standing::Held {
                 return Ok(Harvest::failure(Verdict::Cancelled, Vec::new()));
             }
             if let Err(full) = need_room(&config.data_dir) {
                 tidy(dir, RunDir::remove_work).await;
                 return Err(full);
+            }
+            if run.apply_task().is_some() {
+                // It may have waited in the queue while the server file changed.
+                let known = store.repo(&run.subject.repo).await?;
+                let is_allowed = config.repo(&known.key.forge, &known.path).is_none_or(|repo| repo.policy.apply);
+                ensure!(is_allowed, "the server has `apply = false` for this repository");
             }
             if let Task::Prove { .. } = run.task {
                 return findings::prove(config, store, run, dir).await;
@@ -104,12 +112,12 @@ impl Supervisor<'_> {
         findings::inspect(config, store, run, dir, &mut harvest).await;
         let outcome = &mut harvest.outcome;
         let is_verified = outcome.succeeded() && outcome.state.as_ref().is_some_and(|state| state.resource_count == 0);
-        if is_verified && run.task == (Task::Cleanup { delete_state: true }) {
+        if is_verified && !outcome.state_deleted && matches!(run.task, Task::Cleanup { delete_state: true, .. }) {
             let variables = variables(config, store, run).await?;
             // By now another environment may be using the state of one that was given up on.
             ensure!(store.standing(claim).await? != Standing::Lost, "the run was given up on");
             outcome.state_deleted =
-                engine::delete_state(&config.data_dir, run, &variables).await.context("cannot delete the state")?;
+                engine::delete_state(dir, run, &variables).await.context("cannot delete the state")?;
         }
         Ok(harvest)
     }

@@ -63,7 +63,7 @@ impl Metrics {
     pub fn count_failure(&self, forge: &str, error: &anyhow::Error) {
         let kind = match error.downcast_ref() {
             Some(ForgeError::NotFound(_)) => "not_found",
-            Some(ForgeError::Refused(_)) => "refused",
+            Some(ForgeError::Refused(_) | ForgeError::OverLimit(_)) => "refused",
             Some(ForgeError::Unauthorized(_)) => "unauthorized",
             Some(ForgeError::RateLimited(_)) => "rate_limited",
             Some(ForgeError::Unavailable(_)) => "unavailable",

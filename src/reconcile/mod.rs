@@ -32,6 +32,7 @@ mod sighting;
 mod silence;
 mod spans;
 mod sweep;
+mod unreadable;
 mod whole_report;
 mod workers;
 

@@ -11,7 +11,7 @@ use super::{Service, random_seed, rights, whole_report};
 use crate::command::{self, Origin, Verb};
 
 use crate::decide::{Facts, Obstacle, PullFacts, Review, Tip};
-use crate::model::{Comment, Order, Pull, PullState, Records, RunId, Sha, Stage, Topic};
+use crate::model::{Comment, Order, OverLimit, Pull, PullState, Records, RunId, Sha, Stage, Topic};
 use crate::source::{Merge, Refs};
 use crate::store::{Inbox, Lease, Urgency};
 
@@ -72,6 +72,7 @@ pub(super) async fn observe(
         memberships: BTreeSet::new(),
         pushed: BTreeMap::new(),
         refined: refined(repository, &records).await?,
+        pushed_a_script: pushed_a_script(repository, pull, &records).await?,
     };
     rights::of_authors(repository, &mut facts, &records).await?;
     if let Some(PullFacts { pull, trusted }) = &sighting.pull {
@@ -87,6 +88,19 @@ pub(super) async fn observe(
     records.foreign = repository.foreign(tips, &records).await?;
     facts.now = Timestamp::now();
     Ok(Some(Observation { facts, records, inbox, comments }))
+}
+
+async fn pushed_a_script(repository: &Repository<'_>, pull: Option<&Pull>, records: &Records) -> Result<bool> {
+    let heads = records
+        .memory
+        .head
+        .clone()
+        .zip(pull.filter(|pull| pull.state == PullState::Open).map(|pull| pull.head.clone()));
+    let may_run_one = records.runs.iter().any(|run| run.is_active() || !run.commands().is_empty());
+    match heads.filter(|(old, new)| old != new && may_run_one) {
+        Some((old, new)) => repository.git(move |mirror| mirror.may_differ_in_a_script(&old, &new)).await,
+        None => Ok(false),
+    }
 }
 
 /// The branch's pass decides what a merge leaves to be applied, and by whom.
@@ -145,9 +159,14 @@ async fn proposed(
         return Ok(Some(Err(Obstacle::NoBase)));
     };
     let (onto, head) = (base.commit.clone(), pull.head.clone());
-    match repository.git(move |mirror| mirror.merge(&onto, &head)).await? {
-        Merge::Clean { tree } => tree_of(repository, pull, &tree, Some(&base.commit)).await.map(Some),
-        Merge::Conflict { files } => Ok(Some(Err(Obstacle::Conflict(files)))),
+    match repository.git(move |mirror| mirror.merge(&onto, &head)).await {
+        Ok(Merge::Clean { tree }) => tree_of(repository, pull, &tree, Some(&base.commit)).await.map(Some),
+        Ok(Merge::Conflict { files }) => Ok(Some(Err(Obstacle::Conflict(files)))),
+        // git gives up on a tree that is far past furrow's own limit.
+        Err(error) => match tree_of(repository, pull, &pull.head, None).await? {
+            Err(limit @ Obstacle::Limit(_)) => Ok(Some(Err(limit))),
+            _ => Err(error),
+        },
     }
 }
 
@@ -157,7 +176,10 @@ async fn tree_of(
     tree: &Sha,
     merged_into: Option<&Sha>,
 ) -> Result<Result<Tip, Obstacle>> {
-    let scan = repository.scan(tree, None).await?;
+    let scan = match repository.scan(tree, None).await {
+        Ok(scan) => scan,
+        Err(error) => return Ok(Err(Obstacle::Limit(error.downcast::<OverLimit>()?.0))),
+    };
     let projects = scan.projects.clone();
     Ok(projects.map_err(|error| Obstacle::Config(repository.service.config.secrets.redact(&error.to_string()))).map(
         |projects| {
@@ -177,15 +199,9 @@ async fn refined(repository: &Repository<'_>, records: &Records) -> Result<BTree
         let Stage::Applying { approved, .. } = &order.stage else { continue };
         for (address, read) in approved {
             let last = records.runs.iter().rfind(|run| run.address == *address && run.plan_task().is_some());
-            let Some(last) = last.filter(|plan| plan.changes().is_some_and(|changes| changes.digest != read.digest))
-            else {
+            let Some(last) = last.filter(|plan| plan.fingerprint().is_some_and(|own| own != read.digest)) else {
                 continue;
             };
-            // What a push fills in, nobody has read.
-            let inputs = |id: &RunId| Some(&records.runs.iter().find(|run| run.id == *id)?.plan_task()?.inputs);
-            if inputs(&last.id) != inputs(&read.run) {
-                continue;
-            }
             let (new, shown) = tokio::try_join!(
                 whole_report::plan(config, store, Some(&last.id)),
                 whole_report::plan(config, store, Some(&read.run))

@@ -9,7 +9,8 @@ use super::patience::POLL;
 use super::{executor, random_seed, silence, whole_report};
 use crate::config::ServerConfig;
 use crate::decide::operator::{Desk, Found};
-use crate::model::{Address, PlanId, ProjectView, Run, View, Writes};
+use crate::engine::{self, StateVersion};
+use crate::model::{Address, Insight, Leak, PlanId, ProjectView, Run, StateHome, View, Writes};
 use crate::report::Report;
 use crate::store::{Claim, Conflict, Store};
 
@@ -57,6 +58,16 @@ impl Operator<'_> {
                          destruction"
                     )
                 }
+                Ok(Some((ref run, _)))
+                    if let Some(leaks @ [_, ..]) = run.outcome.as_ref().and_then(|it| it.leaks.as_deref()) =>
+                {
+                    bail!(
+                        "the state is empty, but an apply left objects outside it, so the record stays:\n{}\nImport each \
+                         with `furrow envs exec ENV -- import ADDRESS ID` and run this again, or remove them by hand \
+                         and run `furrow envs forget`",
+                        listed(leaks)
+                    )
+                }
                 Ok(Some((run, _))) if !run.succeeded() => return Err(failure("the cleanup", &run)),
                 other => drop(other?),
             }
@@ -66,7 +77,9 @@ impl Operator<'_> {
 
     async fn apply(&self, plan: &Run, confirm: impl FnOnce(&Report, &PlanId) -> Result<PlanId>) -> Result<()> {
         let id = PlanId(random_seed()?.prefix(8));
-        let project = ProjectView { name: plan.project.clone(), plan: Some(plan.id.clone()), ..ProjectView::default() };
+        let insight = Insight { commands: plan.commands().to_vec(), ..Insight::default() };
+        let project =
+            ProjectView { name: plan.project.clone(), plan: Some(plan.id.clone()), insight, ..ProjectView::default() };
         let view = View { title: format!("Destroy plan `{id}`"), projects: vec![project], ..View::default() };
         let typed = confirm(&whole_report::load(self.config, self.store, &view).await?, &id)?;
         let desk = self.desk().await?;
@@ -96,6 +109,25 @@ impl Operator<'_> {
     pub async fn forget(&self) -> Result<()> {
         let desk = self.desk().await?;
         self.run(&desk, desk.forget().map_err(Error::msg)?).await.map(drop)
+    }
+
+    /// The earlier versions of a state that furrow keeps, newest first.
+    pub async fn versions(&self) -> Result<Vec<StateVersion>> {
+        let desk = self.desk().await?;
+        let recipe = desk.recipe().map_err(Error::msg)?;
+        ensure!(
+            recipe.home == StateHome::Kept,
+            "its state is in a backend, so furrow has no versions of it; use the backend's own"
+        );
+        Ok(engine::state_versions(&self.config.data_dir, &desk.environment.repo, &recipe))
+    }
+
+    /// Puts one of [`Self::versions`] in force. The state that it replaces becomes a version.
+    pub async fn restore(&self, version: &str) -> Result<()> {
+        let is_known = self.versions().await?.iter().any(|known| known.name == version);
+        ensure!(is_known, "it has no version {version:?}; leave the version out to list them");
+        let desk = self.desk().await?;
+        self.succeed(&desk, desk.restore(version.to_owned()).map_err(Error::msg)?, "the restore").await.map(drop)
     }
 
     /// Returns what the engine printed.
@@ -142,6 +174,13 @@ impl Operator<'_> {
             seed: random_seed()?,
         }))
     }
+}
+
+fn listed(leaks: &[Leak]) -> String {
+    let line = |Leak { shown: (address, id), .. }: &Leak| {
+        format!("  {address:?}, id {}\n", id.as_ref().map_or("not known".to_owned(), |id| format!("{id:?}")))
+    };
+    leaks.iter().map(line).collect()
 }
 
 fn failure(what: &str, run: &Run) -> Error {

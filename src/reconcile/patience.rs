@@ -1,8 +1,6 @@
 //! Waiting out a database that is away or a disk that is full, and keeping a lease meanwhile.
 
 use std::future::poll_fn;
-use std::io::ErrorKind;
-use std::path::Path;
 use std::pin::{Pin, pin};
 use std::task::Poll;
 use std::time::Duration;
@@ -20,8 +18,6 @@ const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const SLOW: Duration = Duration::from_secs(5);
 /// How long a lease holds at least, once it has been renewed or checked.
 const SURE_FOR: Duration = Duration::from_secs(LEASE.as_secs() / 2);
-/// Below this, an engine is not started, since it might be unable to write down what it did.
-const LEAST_ROOM: u64 = 4 << 20;
 
 /// Tries until it succeeds, or fails for a reason other than an outage.
 pub(super) async fn patiently<T, Attempt>(what: &str, mut attempt: impl FnMut() -> Attempt) -> Result<T>
@@ -86,16 +82,6 @@ async fn only_until<T>(end: Instant, mut work: Pin<&mut impl Future<Output = Res
         |context| if Instant::now() < end { work.as_mut().poll(context) } else { Poll::Ready(Err(Conflict.into())) },
     )
     .await
-}
-
-/// Fails, as an outage, if the disk under `data_dir` is all but full.
-pub(super) fn need_room(data_dir: &Path) -> Result<()> {
-    let disk = rustix::fs::statvfs(data_dir)?;
-    // Some file systems report no size at all.
-    if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < LEAST_ROOM {
-        return Err(std::io::Error::new(ErrorKind::StorageFull, "the disk under data_dir is full").into());
-    }
-    Ok(())
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::Service;
-use super::patience::need_room;
+use crate::engine::need_room;
 
 /// Below the timeouts that probes and scrapes commonly have.
 const PROBE_WITHIN: Duration = Duration::from_secs(3);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use jiff::Timestamp;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
@@ -13,9 +13,9 @@ use tracing::Instrument;
 use super::conversation::Reported;
 use super::patience::{POLL, in_time, leased, patiently};
 use super::repository::Repository;
-use super::{Service, branch, conversation, queue, spans};
+use super::{Service, branch, conversation, queue, spans, unreadable};
 use crate::forge::ForgeError;
-use crate::model::Topic;
+use crate::model::{OverLimit, Topic};
 use crate::store::{Conflict, Lease};
 
 /// Passes mostly wait on the forge, so there can be more of them than cores. The store lets
@@ -60,7 +60,30 @@ async fn until_next(service: &Service) -> Duration {
 
 async fn attend(service: &Service, lease: &Lease, slot: OwnedSemaphorePermit) {
     spans::name(service, &lease.subject).await;
-    let bounded = async { timeout(LONGEST_PASS, pass(service, lease)).await.context("the pass took too long")? };
+    let too_long = |_| {
+        OverLimit(format!(
+            "one look at it took over the limit of {} minutes; the server's log says more",
+            LONGEST_PASS.as_secs() / 60
+        ))
+    };
+    let mut preview_due = None;
+    let bounded = async {
+        let result =
+            timeout(LONGEST_PASS, pass(service, lease)).await.unwrap_or_else(|late| Err(too_long(late).into()));
+        match &result {
+            Err(error) if let Some(limit) = error.downcast_ref() => {
+                unreadable::tell_limit(service, lease, limit).await?
+            }
+            Err(error) if let Some(ForgeError::OverLimit(limit)) = error.downcast_ref() => {
+                unreadable::tell_limit(service, lease, limit).await?
+            }
+            Err(error) if let Some(ForgeError::NotFound(_)) = error.downcast_ref() => {
+                preview_due = unreadable::if_gone(service, lease).await?;
+            }
+            _ => {}
+        }
+        result
+    };
     let result = leased(slot, || service.store.renew(lease), bounded).await;
     let (again, failures) = match result {
         Ok(again) => (again, 0),
@@ -70,7 +93,7 @@ async fn attend(service: &Service, lease: &Lease, slot: OwnedSemaphorePermit) {
             if !error.is::<Conflict>() || lease.failures > 2 {
                 tracing::warn!(retry_in = ?wait, "{}", service.config.secrets.redact(&format!("{error:#}")));
             }
-            (wait.map(|wait| Timestamp::now() + wait), lease.failures + 1)
+            (wait.map(|wait| Timestamp::now() + wait).into_iter().chain(preview_due).min(), lease.failures + 1)
         }
     };
     if let Err(error) = patiently("end the pass", || service.store.release(lease, again, failures)).await {

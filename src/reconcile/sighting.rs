@@ -7,18 +7,20 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::refusals::or_default;
 use super::repository::Repository;
 use super::rights;
 use crate::decide::PullFacts;
-use crate::model::{Comment, Pull, PullState, Repo, Thread, Topic};
+use crate::model::{Comment, Memory, Pull, PullState, Repo, Thread, Topic};
 use crate::source::Refs;
 use crate::store::Lease;
 
-/// The passes, some seconds in all, before a pull request without its branch counts as closed.
-const TRIES_FOR_A_BRANCH: u32 = 4;
+/// A merge or a rename takes a branch away a moment before the forge tells of it, and a forge that is coming
+/// back may list too few. So a branch is gone only when two looks, this far apart, both lack it.
+pub(super) const BRANCH_GRACE: Duration = Duration::from_secs(10);
 /// Bounds how long a lost webhook goes unnoticed, and how long a sighting takes up room.
 const LONGEST_RECALL: Duration = Duration::from_secs(600);
 
@@ -82,27 +84,34 @@ pub(super) async fn take(repository: &Repository<'_>, lease: &Lease) -> Result<S
         {
             refs = repository.fetch(number).await?;
         }
-        correct(pull, &refs, lease.failures)?;
+        correct(repository, lease, pull, &refs).await?;
     }
     Ok(Sighting { repo: repository.repo.clone(), pull, refs, rights_unread, is_fresh: true, at })
 }
 
 /// The forge's idea of a pull request lags a push and a branch's deletion. Git's does not.
-fn correct(pull: &mut Pull, refs: &Refs, tries: u32) -> Result<()> {
+async fn correct(repository: &Repository<'_>, lease: &Lease, pull: &mut Pull, refs: &Refs) -> Result<()> {
     match refs.branches.get(&pull.head_branch) {
         _ if pull.state != PullState::Open => {}
         _ if pull.foreign => {
             ensure!(refs.pull.as_ref() == Some(&pull.head), "the forge has not caught up with the latest push")
         }
         Some(tip) => pull.head = tip.clone(),
-        // A merge or a rename also takes the branch away, a moment before the forge tells of it.
         None => {
-            ensure!(
-                tries >= TRIES_FOR_A_BRANCH,
-                "the head branch is gone, and the forge has not closed the pull request yet"
-            );
+            let is_gone = is_gone(repository, lease).await?;
+            ensure!(is_gone, "the head branch is gone, and the forge has not closed the pull request yet");
             pull.state = PullState::Closed;
         }
     }
     Ok(())
+}
+
+/// Notes that this look lacks the subject's branch, and returns whether an earlier one has confirmed it.
+pub(super) async fn is_gone(repository: &Repository<'_>, lease: &Lease) -> Result<bool> {
+    let (store, now) = (&repository.service.store, Timestamp::now());
+    let memory = store.memory(&lease.subject).await?;
+    match memory.branch_missing_since {
+        Some(since) => Ok(since + BRANCH_GRACE <= now),
+        None => store.remember(lease, &Memory { branch_missing_since: Some(now), ..memory }).await.map(|()| false),
+    }
 }

@@ -64,7 +64,7 @@ pub(super) async fn end_abandoned(store: &Store) -> Result<bool> {
             "It may have changed any part of what was planned, and may still be running there.",
         );
         let mut harvest = Harvest::failure(Verdict::Interrupted, vec![why]);
-        harvest.outcome.prepared = claim.started;
+        (harvest.outcome.prepared, harvest.outcome.changed_nothing) = (claim.started, !claim.started);
         let finished = executor::pack(store, claim, harvest).await?;
         store.finish_run(&finished, |environment| lifecycle::after_run(environment, &finished.run)).await?;
     }

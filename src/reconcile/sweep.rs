@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use super::patience::{POLL, in_time, leased, patiently};
 use super::repository::Repository;
 use super::{Service, queue};
-use crate::forge::PullFilter;
+use crate::forge::{ForgeError, PullFilter};
 use crate::model::{Pull, RepoKey, Subject, Topic};
 use crate::source::Refs;
 use crate::store::{KnownRepo, Urgency};
@@ -94,7 +94,15 @@ fn report(service: &Service, what: &str, result: Result<()>) {
 }
 
 async fn visit(service: &Service, key: &RepoKey) -> Result<()> {
-    let Some(repository) = Repository::open(service, key).await? else {
+    let opened = Repository::open(service, key).await;
+    if let Err(error) = &opened
+        && let Some(ForgeError::NotFound(_)) = error.downcast_ref()
+    {
+        // Their previews still expire.
+        let keepers = service.store.keepers(key).await?.into_iter().filter(|(_, is_live)| *is_live);
+        service.store.wake(&Vec::from_iter(keepers.map(|(keeper, _)| keeper)), Urgency::Idle).await?;
+    }
+    let Some(repository) = opened? else {
         return Ok(());
     };
     let (store, started) = (&service.store, Timestamp::now());

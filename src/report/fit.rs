@@ -45,6 +45,7 @@ const RESERVES: [(Tier, usize); 3] = [(Tier::Note, 5), (Tier::Error, 4), (Tier::
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Loss {
     DestructiveName,
+    Command,
     Finding,
     FindingDetail,
     Diff,

@@ -3,6 +3,7 @@
 //! A report hides every secret of its plans, keeps untrusted text inert, and fits its limit. Text
 //! that is called *trusted* here is used as it is: build it with [`markdown`].
 
+mod commands;
 mod diff;
 mod findings;
 mod fit;
@@ -58,7 +59,7 @@ pub struct ProjectReport {
     /// Trusted paragraphs.
     pub notes: Vec<String>,
     pub plan: Option<Plan>,
-    /// The plan before the last push.
+    /// The last plan that was on offer under another id.
     pub previous: Option<Plan>,
     /// Already applied: it is folded, and counts only once every plan is done.
     pub done: bool,
@@ -107,6 +108,7 @@ impl Report {
             nodes.push(overview::table(self, writer));
         }
         nodes.push(overview::casualties(self, writer));
+        nodes.push(commands::of(self, writer));
         let shared_notes = remarks::shared_notes(&self.projects);
         let said_once: Vec<_> = shared_notes.iter().map(|note| format!("For each project: {note}")).collect();
         nodes.extend(remarks::notes(&said_once, writer));

@@ -69,6 +69,7 @@ pub fn apology(losses: &Losses, style: Style) -> String {
         .iter()
         .map(|(loss, &number)| match loss {
             Loss::DestructiveName => style.alarm(&format!("the names of {}", count(number, "destructive change"))),
+            Loss::Command => style.alarm(&format!("{} that the apply runs", count(number, "command"))),
             Loss::Finding => style.alarm(&count(number, "finding")),
             Loss::FindingDetail => format!("{} of findings", count(number, "detail")),
             Loss::Diff => format!("the diffs of {}", count(number, "change")),

@@ -156,9 +156,10 @@ impl<'s, 'a> Inputs<'s, 'a> {
         match self.view.resolve("", path) {
             Some(end) if end != path => self.add(&end),
             Some(_) => {}
-            None => {
-                self.fail(format!("The symlink {} leaves the repository. Point it inside, or remove it.", code(path)))
-            }
+            None => self.fail(format!(
+                "The symlink {} leaves the repository, or is a chain of over 40. Point it inside, or remove it.",
+                code(path)
+            )),
         }
     }
 

@@ -3,6 +3,7 @@
 //! Everything here blocks. Git never checks a repository out, so none of its hooks, filters or
 //! attributes run, and furrow's token is only ever in git's environment.
 
+mod changes;
 mod discover;
 mod facts;
 #[cfg(any(fuzzing, test))]

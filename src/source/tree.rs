@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::facts::FileFacts;
 use super::git::Objects;
-use crate::model::Sha;
+use crate::model::{OverLimit, Sha};
 use crate::paths;
 
 const MOST_LINKS_FOLLOWED: usize = 40;
@@ -190,7 +190,10 @@ fn read_dir(
     earlier: &[&Arc<Node>],
     depth: usize,
 ) -> Result<Kind> {
-    ensure!(depth <= MOST_DEPTH, "the repository's directories nest over the limit of {MOST_DEPTH} deep");
+    ensure!(
+        depth <= MOST_DEPTH,
+        OverLimit(format!("directories nest over the limit of {MOST_DEPTH} deep; remove the deepest"))
+    );
     let mut children = Vec::new();
     let mut size = 0;
     while let Some(end) = listing.iter().position(|byte| *byte == 0) {
@@ -217,7 +220,12 @@ fn read_dir(
             }
         };
         size += child.size();
-        ensure!(size <= MOST_NODES, "the repository is over the limit of {MOST_NODES} files and directories");
+        ensure!(
+            size <= MOST_NODES,
+            OverLimit(format!(
+                "there are more files and directories than the limit of {MOST_NODES}; remove some, or split the repository"
+            ))
+        );
         children.push(child);
     }
     Ok(Kind::dir(children))

@@ -50,6 +50,18 @@ impl Store {
         self.conclude(tx, writes).await
     }
 
+    /// Commits what was decided without sight of the forge, and leaves what the subject is found by as it was.
+    pub async fn commit_unseen(&self, lease: &Lease, writes: &Writes) -> Result<()> {
+        let mut tx = self.write([&lease.subject.repo], Flush::Now).await?;
+        let memory = match &writes.memory {
+            Some(memory) => memory.clone(),
+            None => self.memory_in(&mut tx, &lease.subject).await?,
+        };
+        self.save_memory(&mut tx, lease, &memory).await?;
+        self.save(&mut tx, &lease.subject, writes, false).await?;
+        self.conclude(tx, writes).await
+    }
+
     /// Commits an operator's decision. Its runs are the caller's to carry out.
     pub async fn commit_for_operator(&self, subject: &Subject, writes: &Writes) -> Result<()> {
         let mut tx = self.write([&subject.repo], Flush::Now).await?;

@@ -4,7 +4,13 @@ use anyhow::{Result, ensure};
 
 use super::subjects::wake_those;
 use super::{Conflict, Store, Tx, blobs};
-use crate::model::{Address, Environment, Recipe, RepoKey, Run};
+use crate::model::{Address, Environment, PullNumber, Recipe, RepoKey, Run, Work};
+
+/// A record that schema 4 wrote names only the last pull request that applied.
+#[derive(serde::Deserialize)]
+struct Schema4 {
+    unmerged: Option<PullNumber>,
+}
 
 impl Store {
     pub async fn environments(&self) -> Result<Vec<Environment>> {
@@ -18,7 +24,13 @@ impl Store {
     }
 
     pub(super) fn open_environment(&self, (revision, data): (i64, Vec<u8>)) -> Result<Environment> {
-        Ok(Environment { revision, ..self.seal.open("environment", &data)? })
+        let json = self.seal.open_bytes("environment", &data)?;
+        let mut environment = Environment { revision, ..serde_json::from_slice(&json)? };
+        if environment.work.is_empty() {
+            let Schema4 { unmerged } = serde_json::from_slice(&json)?;
+            environment.work.extend(unmerged.map(|pull| Work { pull, is_known: false, objects: [].into() }));
+        }
+        Ok(environment)
     }
 
     pub(super) async fn save_environment(&self, tx: &mut Tx, environment: &Environment) -> Result<()> {
@@ -42,8 +54,12 @@ impl Store {
             .execute(&mut **tx)
             .await?;
         ensure!(saved.rows_affected() == 1, Conflict);
-        let recipes = environment.recipe.iter().chain(environment.ending.iter().flat_map(|ending| &ending.recipe));
-        blobs::hold(tx, &environment.address.0, recipes.flat_map(Recipe::blobs).cloned().collect::<Vec<_>>()).await
+        blobs::hold(
+            tx,
+            &environment.address.0,
+            environment.recipes().flat_map(Recipe::blobs).cloned().collect::<Vec<_>>(),
+        )
+        .await
     }
 
     /// Drops a record with its lock, its plans and its outputs.

@@ -34,7 +34,7 @@ pub(super) fn destroy(
     }
     let mut recipes = Vec::new();
     for environment in &environments {
-        match from.map(|origin| newer_recipe(draft, environment, origin)).transpose() {
+        match from.map(|origin| newer_recipe(draft, environment, origin).map(|recipe| (recipe, origin))).transpose() {
             Ok(recipe) => recipes.push(recipe),
             Err(because) => return Reply::Now(format!("Not planned: {because}")),
         }
@@ -136,6 +136,11 @@ pub(super) fn extend(draft: &mut Draft, selector: &Selector, period: Period) -> 
 
 pub(super) fn forget(draft: &mut Draft, actor: &Actor, selector: &Selector) -> String {
     let environments = chosen(draft, selector, |environment| environment.ending.is_some());
+    if environments.is_empty()
+        && let Some(reply) = forget_leaks(draft, actor, selector)
+    {
+        return reply;
+    }
     if environments.is_empty() {
         return "There is no teardown here to give up. `furrow forget` abandons one that cannot finish; \
              `furrow destroy` starts one."
@@ -157,6 +162,7 @@ pub(super) fn forget(draft: &mut Draft, actor: &Actor, selector: &Selector) -> S
         draft.environments.remove(&environment.address);
     }
     let mut remains: Vec<String> = environments.iter().filter_map(speech::notes::remains).collect();
+    remains.extend(environments.iter().flat_map(|environment| speech::leaks::lists(&environment.leaks)));
     let is_wanted =
         |environment: &Environment| draft.facts.merged_tree().is_some_and(|tip| tip.at(&environment.address).is_some());
     if environments.iter().any(is_wanted) {
@@ -170,4 +176,27 @@ pub(super) fn forget(draft: &mut Draft, actor: &Actor, selector: &Selector) -> S
         names(&environments),
         remains.join("\n\n")
     )
+}
+
+/// Gives up on what was left behind in environments that go on. `None` if there is nothing of the kind.
+fn forget_leaks(draft: &mut Draft, actor: &Actor, selector: &Selector) -> Option<String> {
+    let known = draft.runs.keys().filter_map(|address| draft.environments.get(address));
+    let leaking = known.filter(|own| is_selected(selector, own) && !own.leaks.is_empty() && own.ending.is_none());
+    let environments: Vec<Environment> = leaking.cloned().collect();
+    if environments.len() > 1 && selector.is_all() {
+        return Some(format!(
+            "Not forgotten: objects were left behind in {}. Name one with `-p NAME`.",
+            names(&environments)
+        ));
+    }
+    for environment in &environments {
+        draft.audit(actor.clone(), "forget", &environment.address);
+        draft.edit(&environment.address, |environment| environment.leaks.clear());
+    }
+    let heading = format!(
+        "Forgotten: the objects that were left behind in {}, which are now yours to remove. The environment itself stays.",
+        names(&environments)
+    );
+    let lists = environments.iter().flat_map(|environment| speech::leaks::lists(&environment.leaks));
+    (!environments.is_empty()).then(|| speech::paragraphs([heading].into_iter().chain(lists)))
 }

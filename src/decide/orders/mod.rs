@@ -64,7 +64,7 @@ fn carry_out(draft: &mut Draft, order: &Order, Command { verb, selector }: Comma
         Verb::Up => environments::up(draft, order, &selector, asks),
         Verb::Extend(period) => Reply::Now(environments::extend(draft, &selector, period)),
         Verb::Forget => Reply::Now(environments::forget(draft, &actor, &selector)),
-        Verb::Cancel => Reply::Now(stop::cancel(draft, order, &selector)),
+        Verb::Cancel => Reply::Now(stop::cancel(draft, order, &selector, asks)),
         Verb::Unlock => Reply::Now(stop::unlock(draft, &actor, &selector)),
         Verb::UnlockState(id) => stop::unlock_state(draft, order, &selector, &id),
         Verb::Fix(kind) => fix::begin(draft, &selector, kind),

@@ -5,18 +5,23 @@ use std::collections::BTreeSet;
 use super::{Reply, is_selected, names};
 use crate::command::{self, Selector, Verb};
 use crate::decide::draft::Draft;
+use crate::decide::gate::Chore;
+use crate::decide::planning::Asks;
 use crate::decide::speech::{self, list};
 use crate::decide::{lifecycle, members};
-use crate::model::{Actor, Environment, Order, Run, Stage, Task};
+use crate::model::{Actor, Cause, Environment, Order, Run, Stage};
 use crate::report::markdown::code;
 
-/// Stops what earlier approvals have yet to start. Returns whether there was any.
-fn withdraw_approvals(draft: &mut Draft, cancel: &Order, selector: &Selector) -> bool {
+/// Stops what earlier commands have yet to start. Returns whether there was any.
+fn withdraw_commands(draft: &mut Draft, cancel: &Order, selector: &Selector) -> bool {
     let mut withdrew = false;
     for order in draft.orders.clone().into_iter().filter(|order| order.id < cancel.id) {
         match (order.stage, command::parse(&order.lines).map(|command| command.verb)) {
             (Stage::New, Ok(Verb::Apply { .. })) => {
                 draft.answer(order.id, "**Not applied:** `furrow cancel` came before it had started.".into())
+            }
+            (Stage::New, _) => {
+                draft.answer(order.id, "**Not done:** `furrow cancel` came before it had started.".into())
             }
             (Stage::Applying { id, mut addresses, approved }, _) => {
                 addresses.retain(|address| {
@@ -32,12 +37,33 @@ fn withdraw_approvals(draft: &mut Draft, cancel: &Order, selector: &Selector) ->
     withdrew
 }
 
-pub(super) fn cancel(draft: &mut Draft, order: &Order, selector: &Selector) -> String {
-    let withdrew = withdraw_approvals(draft, order, selector);
+/// Stops the plans that were asked for a moment ago, and the destroys that wait for their turn or for a retry.
+fn withdraw_plans(draft: &mut Draft, selector: &Selector, asks: &mut Asks) -> bool {
+    let asked = asks.len();
+    asks.retain(|address, _| draft.environments.get(address).is_some_and(|own| !is_selected(selector, own)));
+    let goes_on_by_itself = |environment: &&Environment| {
+        environment.ending.as_ref().is_some_and(|ending| {
+            let is_asked_for =
+                ending.cause == Cause::Asked || ending.since == draft.facts.now || ending.recipe.is_some();
+            is_asked_for || ending.retry_at.is_some()
+        })
+    };
+    let ending = draft.kept().filter(|environment| is_selected(selector, environment)).filter(goes_on_by_itself);
+    let addresses: Vec<_> = ending.map(|environment| environment.address.clone()).collect();
+    addresses.iter().for_each(|address| draft.edit(address, lifecycle::halt));
+    asks.len() < asked || !addresses.is_empty()
+}
+
+pub(super) fn cancel(draft: &mut Draft, order: &Order, selector: &Selector, asks: &mut Asks) -> String {
+    let withdrew = withdraw_commands(draft, order, selector) | withdraw_plans(draft, selector, asks);
     let active = draft.runs.values().flatten().filter(|run| run.is_active() && is_of(selector, run));
     let runs: Vec<_> = active.cloned().collect();
     if runs.is_empty() {
-        let so = if withdrew { "and what was approved will not start" } else { "so there is nothing to cancel" };
+        let so = if withdrew {
+            "and what was approved will not start, nor will a destroy that was waiting"
+        } else {
+            "so there is nothing to cancel"
+        };
         return format!("Nothing is running here, {so}.");
     }
     for run in &runs {
@@ -102,9 +128,7 @@ pub(super) fn unlock_state(draft: &mut Draft, order: &Order, selector: &Selector
     let locked: Vec<_> =
         own.filter(|own| is_selected(selector, own)).filter_map(|own| Some((own, own.state_lock.as_ref()?))).collect();
     let found = locked.iter().find(|(_, lock)| lock.id == id);
-    let Some((environment, recipe)) =
-        found.and_then(|(own, _)| Some((Environment::clone(own), lifecycle::teardown_recipe(own)?.clone())))
-    else {
+    let Some(environment) = found.map(|(own, _)| Environment::clone(own)) else {
         let remedy = locked.first().map_or_else(
             || {
                 "Another's lock is for its holder to free, or for the operator. To look again, comment `furrow plan`."
@@ -117,19 +141,14 @@ pub(super) fn unlock_state(draft: &mut Draft, order: &Order, selector: &Selector
             code(id)
         ));
     };
-    if !draft.facts.policy.apply {
-        return Reply::Now(
-            "Not unlocked: the server has `apply = false` for this repository. Ask whoever runs furrow.".into(),
-        );
-    }
     if environment.writer.is_some() {
         return Reply::NotYet;
     }
-    let task = Task::Exec { args: ["force-unlock", "-no-color", "-force", "--", id].map(str::to_owned).to_vec() };
-    let run = draft.add_run(&environment.address, &environment.project, task, recipe, Some(order.id));
-    draft.edit(&environment.address, |environment| lifecycle::start(environment, &run));
-    draft.audit(Actor::Person(order.author.clone()), "unlock-state", &environment.address);
-    Reply::Later(Stage::Unlocking)
+    let (chore, actor) = (Chore::ForceUnlock(id.to_owned()), Actor::Person(order.author.clone()));
+    match draft.start_chore(&environment.address, chore, actor, Some(order.id)) {
+        Ok(()) => Reply::Later(Stage::Unlocking),
+        Err(refusal) => Reply::Now(format!("Not unlocked: {refusal}. Ask whoever runs furrow.")),
+    }
 }
 
 pub(super) fn conclude_unlock(draft: &Draft, order: &Order) -> Reply {

@@ -32,6 +32,12 @@ pub(super) fn steps(run: &Run) -> impl Iterator<Item = String> {
     })
 }
 
+pub(super) fn steps_ahead(plan: &Run) -> Option<String> {
+    let ahead = plan.recipe.steps.iter().filter(|hook| matches!(hook.moment, Moment::BeforeApply | Moment::AfterApply));
+    let commands: Vec<&str> = ahead.map(|hook| hook.command.trim()).collect();
+    (!commands.is_empty()).then(|| format!("Its apply also runs these steps: {}.", list(commands)))
+}
+
 pub(super) fn policies(draft: &Draft, plan: &Run) -> Vec<String> {
     let Some(verdict) = plan.outcome.as_ref().and_then(|outcome| outcome.policy.as_ref()) else { return Vec::new() };
     let mut notes = complaints(verdict);

@@ -4,6 +4,7 @@
 //! line starts with it.
 
 mod checks;
+pub(super) mod leaks;
 pub(super) mod notes;
 mod notices;
 mod progress;

@@ -2,9 +2,14 @@
 
 use super::{errors, list, list_of, paragraphs};
 use crate::decide::lifecycle::Snag;
+use crate::decide::ownership::Fit;
+use crate::decide::target::{Approval, Target};
 use crate::decide::wants::Wait;
 use crate::decide::{Facts, Obstacle, Tip};
-use crate::model::{Cause, Environment, OutputRef, PullNumber, Run, Sha, StateLock, Topic, Unhonoured, Verdict, clock};
+use crate::model::{
+    Cause, Environment, OutputRef, PullNumber, Run, Sha, StateLock, Topic, Undo, Unhonoured, Verdict, clock,
+};
+use crate::report::count;
 use crate::report::markdown::{code, fence};
 use crate::suggest::nearest;
 
@@ -18,6 +23,7 @@ pub fn obstacle(obstacle: &Obstacle) -> String {
         Obstacle::Config(error) => {
             format!("The projects file is not valid. Correct it and push.\n\n{}", fence("text", error))
         }
+        Obstacle::Limit(why) => format!("furrow cannot read this commit: {why}."),
         Obstacle::NoBase => "The base branch no longer exists. Choose another one.".into(),
     }
 }
@@ -238,19 +244,46 @@ pub fn left_over() -> String {
         .into()
 }
 
-pub fn take_back(base: &str) -> String {
-    format!(
-        "What was applied from here was not merged, so the infrastructure no longer matches {}, and this pull \
-         request keeps its lock. This plan takes the changes back. To leave them in place, comment `furrow unlock`.",
-        code(base)
-    )
+pub fn take_back(base: &str, target: &Target, undo: Option<&Undo>) -> Vec<String> {
+    let (base, leave) = (code(base), "To leave it in place, comment `furrow unlock`.");
+    let how = match target.destroy && target.site.is_none() {
+        true => {
+            ", which does not have this project. This plan takes it back by destroying what this pull request created"
+        }
+        false => ", and this pull request keeps its lock. This plan takes the changes back",
+    };
+    let lead = format!(
+        "What was applied from here is not merged, so the infrastructure no longer matches {base}{how}. {leave}"
+    );
+    let rearranges = undo.is_some_and(|undo| undo.moves.len() + undo.forgets.len() + undo.imports.len() > 0);
+    let more = match target.fit {
+        Some(Fit::More { .. }) if target.approval == Approval::Never => Some(
+            "**This plan is for reading only:** it would destroy something that this pull request is not known to \
+             have created. To get a plan that can be applied all the same, comment `furrow plan`.",
+        ),
+        Some(Fit::More { .. }) => Some(
+            "**This plan does more than undo this pull request's applies,** so it is an ordinary plan, with every \
+             requirement.",
+        ),
+        _ => None,
+    };
+    let others = [
+        rearranges.then_some(
+            "What this pull request imported is forgotten and not deleted, what it moved is moved back, and what it \
+             forgot is imported again.",
+        ),
+        undo.is_some_and(|undo| !undo.targets.is_empty())
+            .then_some("It leaves out the changes to objects that this pull request did not touch."),
+        more,
+    ];
+    [lead].into_iter().chain(others.into_iter().flatten().map(str::to_owned)).collect()
 }
 
-pub fn take_back_by_destroying(base: &str) -> String {
+pub fn others_deleted(objects: usize) -> String {
     format!(
-        "This project was applied from here, but the infrastructure no longer matches {}, which does not have it. \
-         This plan takes it back by destroying everything in its state. To leave it in place, comment `furrow unlock`.",
-        code(base)
+        "**It is not destroyed automatically:** this plan deletes {} that this pull request did not create, such as \
+         one that it imported. To spare one, the operator can run `furrow envs exec ENV -- state rm ADDRESS`.",
+        count(objects, "object")
     )
 }
 
@@ -296,13 +329,23 @@ pub fn remains(environment: &Environment) -> Option<String> {
         .then(|| format!("What remains of {}: {}.", code(&environment.project), resources(environment)))
 }
 
+/// Whether the engine refused an apply's plan.
+pub fn was_stale(run: &Run) -> bool {
+    run.changed_nothing() && Snag::of(run.diagnostics()) == Snag::StalePlan
+}
+
 /// What went wrong with a run, where the engine's own errors do not say.
 pub fn mishap(run: &Run) -> Option<String> {
     let text = match (run.outcome.as_ref()?.verdict, run.apply_task().is_some()) {
         (Verdict::Cancelled, false) => "It was cancelled. To plan again, comment `furrow plan`.",
-        (Verdict::Cancelled, true) if !run.outcome.as_ref()?.prepared => {
+        (Verdict::Cancelled, true) if run.changed_nothing() => {
             "It was cancelled before it changed anything, by a writer or because its plan went stale in the queue."
         }
+        _ if was_stale(run) => {
+            "**Nothing was changed:** the engine refused the plan, because the state was changed from outside furrow \
+             after the plan was made."
+        }
+        _ if run.changed_nothing() => "**Nothing was changed:** it ended before the engine began on any object.",
         (Verdict::Cancelled, true) => "It was cancelled. Whatever it had done by then is in the state.",
         (Verdict::Interrupted, false) => "The engine's process was killed. To plan again, comment `furrow plan`.",
         (Verdict::Interrupted, true) => {
@@ -348,10 +391,7 @@ pub fn way_out(environment: &Environment, failed: &Run, retries: bool) -> Vec<St
             "The state is locked. Wait for whoever holds it, or have the operator run \
              `furrow envs exec ENV -- force-unlock -force ID`."
         }
-        Snag::StalePlan => {
-            "The state was changed from outside furrow after the plan was made, so nothing was destroyed."
-        }
-        Snag::Other => "",
+        Snag::StalePlan | Snag::Other => "",
     };
     let retry_at = environment.ending.as_ref().and_then(|ending| ending.retry_at).filter(|_| retries);
     let retry = retry_at.map(|at| format!("It is tried again at {}. ", clock(at))).unwrap_or_default();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use super::replies::{outcome, to_author};
-use super::{EXCERPT_LIMIT, errors, list, notes, paragraphs, sections};
+use super::{EXCERPT_LIMIT, errors, leaks, list, notes, paragraphs, sections};
 use crate::decide::draft::Draft;
 use crate::decide::members::{Member, Progress};
 use crate::decide::{approvals, overrides};
@@ -106,6 +106,18 @@ fn awaiting_approval(draft: &Draft, members: &[Member]) -> Option<(String, Strin
 fn failure(draft: &Draft, member: &Member) -> Option<(String, String)> {
     let environment = draft.environments.get(member.want.address.as_ref()?)?;
     let heading = |what: &str| format!("**{what} of {} failed**{}.", code(&member.want.project), to_author(draft));
+    let is_down = !environment.may_hold_resources() && (environment.asleep || environment.ending.is_some());
+    if let Some(last) = environment.leaks.last().filter(|_| is_down && !member.is_busy()) {
+        let heading = format!(
+            "**The state of {} is empty, but objects are left behind**{}.",
+            code(&member.want.project),
+            to_author(draft)
+        );
+        return Some((
+            format!("leaks {}", last.apply),
+            paragraphs([heading].into_iter().chain(leaks::of(environment))),
+        ));
+    }
     let Some(ending) = &environment.ending else {
         // A teardown that was called off has had its comment.
         let is_unasked = |run: &Run| {
@@ -136,6 +148,7 @@ fn failure(draft: &Draft, member: &Member) -> Option<(String, String)> {
             let causes = [notes::mishap(failed).unwrap_or_default(), errors(failed)];
             causes
                 .into_iter()
+                .chain(leaks::breakdown(failed, EXCERPT_LIMIT))
                 .chain(environment.state_lock.iter().map(notes::state_locked))
                 .chain(notes::way_out(environment, failed, sections::retries(member, failed)))
                 .collect()
@@ -174,7 +187,7 @@ fn expiry(draft: &Draft, environment: &Environment) -> Option<(String, String)> 
 }
 
 fn deployment(draft: &Draft, run: &Run) -> Option<(String, Content)> {
-    let planned = &run.apply_task().filter(|_| !run.is_active())?.planned;
+    let planned = &run.apply_task().filter(|_| !run.is_active() && !run.changed_nothing())?.planned;
     let environment = draft.environments.get(&run.address);
     let state = match environment {
         // It was destroyed or forgotten since, and its project may have a new record.

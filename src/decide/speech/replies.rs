@@ -1,6 +1,6 @@
 //! The one reply that a command gets once its plans or applies have ended.
 
-use super::{EXCERPT_LIMIT, MOST_LISTED, checks, list, notes, paragraphs, refusals, sections};
+use super::{EXCERPT_LIMIT, MOST_LISTED, checks, leaks, list, notes, paragraphs, refusals, sections};
 use crate::command;
 use crate::decide::draft::Draft;
 use crate::decide::gate::Refusal;
@@ -23,7 +23,7 @@ its teardown. Takes `--from head` or `--from default` |
 | `furrow destroy -target=ADDRESS` | Plans to destroy a part of one project |
 | `furrow up` | Plans to bring a parked environment back |
 | `furrow extend 2d` | Puts off an environment's expiry |
-| `furrow forget` | Gives up a teardown that cannot finish, and destroys nothing |
+| `furrow forget` | Gives up a teardown that cannot finish, or objects that an apply left behind. It destroys nothing |
 | `furrow fix [NAME]` | Commits the proven fixes for the report's findings to this branch |
 | `furrow override ID` | Accepts that plan's policy failures. For the server's `policy_approvers` |
 | `furrow cancel` | Interrupts what is running |
@@ -56,14 +56,15 @@ fn planned(draft: &Draft, members: &[&Member]) -> String {
     }
     if members.is_empty() {
         let last_runs = draft.runs.values().filter_map(|runs| runs.last());
-        let cleanups = last_runs.filter(|run| matches!(run.task, Task::Cleanup { .. }) && run.succeeded());
+        let cleanups =
+            last_runs.filter(|run| matches!(run.task, Task::Cleanup { .. }) && run.succeeded() && run.leaks.is_empty());
         let gone = list(cleanups.map(|run| run.project.as_str()));
         let news = (!gone.is_empty()).then(|| format!("Torn down, and verified to be empty: {gone}. "));
         return format!("{}There is nothing left here to plan or to tear down.", news.unwrap_or_default());
     }
     let line = |member: &&Member| {
         let changes = member.ready().and_then(|(plan, ..)| plan.changes()).map(|changes| changes.counts.headline());
-        let words: Vec<String> = sections::state(member).map(str::to_owned).into_iter().chain(changes).collect();
+        let words: Vec<String> = sections::state(draft, member).map(str::to_owned).into_iter().chain(changes).collect();
         let wait = match &member.want.goal {
             Goal::Wait(wait) => notes::wait(draft.facts, wait).map(|why| format!(" {why}")),
             _ => None,
@@ -157,6 +158,8 @@ pub(super) fn outcome(draft: &Draft, run: &Run, limit: usize) -> String {
     paragraphs(
         [heading, notes::mishap(run).unwrap_or_default(), diagnostics(run.diagnostics(), limit)]
             .into_iter()
+            .chain(leaks::breakdown(run, limit))
+            .chain(environment.map(|environment| leaks::within_reply(environment, limit)).unwrap_or_default())
             .chain(lock)
             .chain(way_out),
     )

@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
-use super::{checks, list, notes, progress, reasons};
+use super::{EXCERPT_LIMIT, checks, leaks, list, notes, progress, reasons};
 use crate::decide::approvals::{self, Holds};
 use crate::decide::draft::Draft;
 use crate::decide::members::{Duty, Member, Progress};
-use crate::decide::proofs;
-use crate::decide::target::Approval;
+use crate::decide::target::{Approval, Target};
 use crate::decide::wants::{Goal, Wait};
+use crate::decide::{ownership, planning, proofs};
 use crate::model::{Address, Condition, Environment, ProjectView, Purpose, Run, StateHome, Task, clock};
 
 pub(super) const NOT_APPLIED: &str = "not applied";
@@ -22,7 +22,14 @@ pub(super) fn is_ending(draft: &Draft, member: &Member) -> bool {
 }
 
 /// Where a member stands, in a word or two.
-pub(super) fn state(member: &Member) -> Option<&'static str> {
+pub(super) fn state(draft: &Draft, member: &Member) -> Option<&'static str> {
+    let is_down = |environment: &Environment| !environment.may_hold_resources() && environment.applied.is_some();
+    if !member.is_busy()
+        && member.ready().is_none()
+        && environment(draft, member).is_some_and(|own| !own.leaks.is_empty() && is_down(own))
+    {
+        return Some(leaks::LEFT_BEHIND);
+    }
     let destroys = |apply: &Run| apply.apply_task().is_some_and(|apply| apply.planned.destroys_all());
     Some(match (&member.progress, &member.want.goal) {
         (Progress::Applying(apply), _) => {
@@ -59,7 +66,7 @@ pub(super) fn section(draft: &Draft, member: &Member, holds: &Holds) -> ProjectV
     let want = &member.want;
     let mut view = ProjectView {
         name: want.project.clone(),
-        state: state(member).map(str::to_owned),
+        state: state(draft, member).map(str::to_owned),
         notes: want.notes.clone(),
         why: reasons::why(draft.facts, want),
         hidden: want.target().map(|target| target.recipe.sensitive_inputs()).unwrap_or_default(),
@@ -96,15 +103,19 @@ pub(super) fn section(draft: &Draft, member: &Member, holds: &Holds) -> ProjectV
     let failed_apply =
         draft.last_apply(&environment.address).filter(|apply| apply.failed() && environment.generation == apply.id);
     if let Some(apply) = failed_apply.filter(|_| !matches!(member.progress, Progress::Failed(_))) {
-        view.notes.push("**The last apply failed,** so it may have made some of its changes and not others.".into());
+        let so =
+            if apply.changed_nothing() { ".**" } else { ",** so it may have made some of its changes and not others." };
+        view.notes.push(format!("**The last apply failed{so}"));
         show_failure(apply, &mut view);
     }
     view.notes.extend(environment.state_lock.iter().map(notes::state_locked));
-    let applier = environment.unmerged.filter(|pull| Some(*pull) != draft.facts.number() && member.has_changes());
+    view.notes.extend(leaks::of(environment));
+    let changes = member.ready().map_or(&[][..], |(plan, ..)| plan.objects());
     // Whoever holds the lock has been named already.
-    if let Some(applier) = applier.filter(|pull| draft.other_holder(&environment.address) != Some(*pull)) {
-        view.notes.push(notes::would_undo(draft.facts, applier));
-    }
+    let named = [draft.facts.number(), draft.other_holder(&environment.address)];
+    let others = environment.work.iter().filter(|work| !named.contains(&Some(work.pull)));
+    let undone = others.filter(|work| ownership::would_undo(work, changes));
+    view.notes.extend(undone.map(|work| notes::would_undo(draft.facts, work.pull)));
     if let Some(failed) = teardown_failure(draft, member) {
         view.notes.extend(notes::way_out(environment, failed, retries(member, failed)));
     }
@@ -122,6 +133,9 @@ pub(super) fn section(draft: &Draft, member: &Member, holds: &Holds) -> ProjectV
 pub(super) fn teardown_failure<'a>(draft: &'a Draft, member: &Member) -> Option<&'a Rc<Run>> {
     let environment = environment(draft, member)?;
     environment.ending.as_ref().filter(|ending| ending.failures > 0 && !member.is_busy())?;
+    if is_left_behind(environment) {
+        return None;
+    }
     let is_failure = |run: &&Rc<Run>| {
         (run.failed() && !matches!(run.task, Task::Prove { .. } | Task::Read { .. } | Task::Exec { .. }))
             || run.apply_task().is_some()
@@ -129,9 +143,15 @@ pub(super) fn teardown_failure<'a>(draft: &'a Draft, member: &Member) -> Option<
     draft.runs_on(&environment.address).find(is_failure)
 }
 
+/// Whether leaks are all that an ending still waits for.
+pub(super) fn is_left_behind(environment: &Environment) -> bool {
+    environment.ending.is_some() && !environment.leaks.is_empty() && !environment.may_hold_resources()
+}
+
 /// Whether furrow itself tries again: a destroy that a person approved waits for a person.
 pub(super) fn retries(member: &Member, failed: &Run) -> bool {
-    failed.apply_task().is_none() || member.want.target().is_some_and(|target| target.approval == Approval::ByRule)
+    let has_rule = |target: &Target| matches!(target.approval, Approval::ByRule | Approval::ByRuleIfShown);
+    failed.apply_task().is_none() || member.want.target().is_some_and(has_rule)
 }
 
 fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &mut ProjectView) {
@@ -139,16 +159,7 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
     view.logs.push(plan.id.clone());
     view.diagnostics = plan.diagnostics().to_vec();
     let Some((_, task, target)) = member.ready() else { return };
-    let is_comparable = |earlier: &&Rc<Run>| {
-        let is_alike =
-            earlier.plan_task().is_some_and(|earlier| earlier.destroy == task.destroy && !earlier.is_partial());
-        is_alike && !task.is_partial() && !draft.was_started(&plan.address, &earlier.id)
-    };
-    let earlier = draft
-        .runs_on(&plan.address)
-        .find(|run| run.sequence < plan.sequence && run.succeeded() && run.plan_task().is_some());
-    view.previous = earlier.filter(is_comparable).map(|earlier| earlier.id.clone());
-    view.hidden.extend(earlier.iter().flat_map(|earlier| earlier.recipe.sensitive_inputs()));
+    compare(draft, plan, target, view);
     if task.is_partial() {
         let targets = list(task.targets.iter().map(String::as_str));
         view.notes.push(format!(
@@ -164,13 +175,12 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
         && target.site.is_some()
         && task.purpose == Purpose::Proposal
     {
-        view.previous = None;
         view.notes.push(format!(
             "This plan is kept from commit `{}`: nothing that it depends on has changed since.",
             plan.recipe.commit.short()
         ));
     }
-    view.notes.extend(checks::steps(plan).chain(checks::policies(draft, plan)));
+    view.notes.extend(checks::steps(plan).chain(checks::steps_ahead(plan)).chain(checks::policies(draft, plan)));
     if member.duty == Some(Duty::Relock) {
         view.notes.push(
             "It was unlocked, so another pull request may change it. Apply this plan before the merge, to take \
@@ -185,6 +195,8 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
         );
     } else if let Some(refusal) = holds.get(&plan.address) {
         view.notes.push(format!("**Not applied automatically yet:** {refusal}."));
+    } else if let (Approval::ByRule, others @ 1..) = (target.approval, approvals::others_deleted(draft, plan)) {
+        view.notes.push(notes::others_deleted(others));
     } else if target.approval == Approval::ByRuleIfShown
         && !approvals::is_automatic(draft, member)
         && draft.last_apply(&plan.address).is_none()
@@ -200,6 +212,40 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
     if plan.recipe.home == StateHome::Kept && task.purpose == Purpose::Proposal {
         view.notes.push("There is no remote backend, so the state is kept on the furrow server.".into());
     }
+}
+
+/// Compares with the last plan that was posted under another id. One for reading only has no id, and takes the last.
+fn compare(draft: &Draft, plan: &Run, target: &Target, view: &mut ProjectView) {
+    let earlier = match target.approval {
+        Approval::Never => {
+            draft.runs_on(&plan.address).find(|run| run.sequence < plan.sequence && run.changes().is_some())
+        }
+        _ => draft.memory.previous.get(&plan.address).and_then(|id| draft.run(&plan.address, id)),
+    };
+    let kind = |plan: &Run| plan.plan_task().filter(|task| !task.is_partial()).map(|task| task.destroy);
+    let was_applied_since = |earlier: &Run| {
+        draft
+            .last_apply(&plan.address)
+            .is_some_and(|apply| apply.sequence > earlier.sequence && !apply.changed_nothing())
+    };
+    let is_comparable = |earlier: &&Rc<Run>| {
+        earlier.id != plan.id && kind(plan).is_some() && kind(earlier) == kind(plan) && !was_applied_since(earlier)
+    };
+    let Some(earlier) = earlier.filter(is_comparable) else { return };
+    view.hidden.extend(earlier.recipe.sensitive_inputs());
+    let has_same_changes = earlier.changes().zip(plan.changes()).is_some_and(|(one, other)| one.digest == other.digest);
+    if !has_same_changes || planning::has_same_code(earlier, plan) {
+        view.previous = Some(earlier.id.clone());
+    }
+    let code = match (has_same_changes, earlier.commands() == plan.commands()) {
+        (true, true) if view.previous.is_none() => "the code differs, and the changes are the same",
+        (true, false) => "the apply runs other commands, and the changes are the same",
+        (false, false) if plan.commands().iter().any(|new| !earlier.commands().contains(new)) => {
+            "the apply runs other commands"
+        }
+        _ => return,
+    };
+    view.notes.push(format!("**Since the previous plan:** {code}."));
 }
 
 fn show_apply(draft: &Draft, run: &Run, view: &mut ProjectView) {
@@ -226,7 +272,8 @@ pub(super) fn show_work(run: &Run, view: &mut ProjectView) {
 }
 
 pub(super) fn show_failure(run: &Run, view: &mut ProjectView) {
-    view.notes.extend(notes::mishap(run).into_iter().chain(checks::steps(run)));
+    view.notes
+        .extend(notes::mishap(run).into_iter().chain(leaks::breakdown(run, EXCERPT_LIMIT)).chain(checks::steps(run)));
     view.diagnostics.splice(0..0, run.diagnostics().iter().cloned());
     view.logs.push(run.id.clone());
 }
@@ -250,13 +297,18 @@ fn show_record(environment: &Environment, with_outputs: bool, view: &mut Project
 pub(super) fn history(draft: &Draft, address: &Address) -> Option<ProjectView> {
     let facts = draft.facts;
     let last = draft.runs_on(address).find(|run| run.task.writes() || run.plan_task().is_some())?;
-    let (apply, environment) = (draft.last_apply(address), draft.environments.get(address));
+    let environment = draft.environments.get(address);
+    let has_applied = environment.is_some_and(|environment| environment.work_of(facts.number()).is_some());
+    let apply = draft.last_apply(address).filter(|apply| !apply.changed_nothing() || has_applied);
     let mut view = ProjectView { name: last.project.clone(), ..ProjectView::default() };
     let was_destroyed = apply
         .is_some_and(|apply| apply.succeeded() && apply.apply_task().is_some_and(|apply| apply.planned.destroys_all()));
     let steward = environment.and_then(|environment| environment.steward.as_ref()).filter(|_| facts.is_merged());
+    let leaking = environment.filter(|environment| !environment.leaks.is_empty() && apply.is_some());
+    view.notes.extend(leaking.into_iter().flat_map(leaks::of));
     let state = match (environment, apply, &last.task) {
-        (None, Some(_), Task::Cleanup { .. }) if last.succeeded() => {
+        _ if leaking.is_some() => leaks::LEFT_BEHIND,
+        (None, Some(_), Task::Cleanup { .. }) if last.succeeded() && last.leaks.is_empty() => {
             let state = if last.outcome.as_ref()?.state_deleted { "deleted" } else { "kept" };
             let tally = apply
                 .filter(|_| was_destroyed)

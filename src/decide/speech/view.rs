@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::sections::{NOT_APPLIED, history, is_ending, section, teardown_failure};
-use super::{notes, progress};
+use super::{leaks, notes, progress};
 use crate::decide::approvals::{self, Holds};
 use crate::decide::draft::Draft;
 use crate::decide::gate::Refusal;
@@ -88,6 +88,7 @@ fn title(draft: &Draft, members: &[Member], projects: &[ProjectView]) -> String 
         _ if ready().next().is_some() => return format!("{kind}, for reading only"),
         _ if only_ends => "Tearing down",
         _ if busy().next().is_some() => "Applying",
+        _ if has(leaks::LEFT_BEHIND) => "Objects left behind",
         _ if facts.obstacle().is_some() => "Not planned",
         _ if members.iter().any(|member| member.has_failed() && is_ending(draft, member)) => "Teardown failed",
         _ if members.iter().any(Member::has_failed) => "Plan failed",

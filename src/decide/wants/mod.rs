@@ -2,10 +2,13 @@
 
 mod proposed;
 mod recorded;
+mod take_back;
 
 use std::collections::BTreeSet;
 
-use self::recorded::{catch_up, drift, ending, follower, left_over, take_back};
+use self::recorded::{catch_up, drift, ending, follower, left_over};
+pub(super) use self::take_back::is_still_proposed;
+use self::take_back::take_back;
 use super::dependants::dependants;
 use super::draft::Draft;
 use super::inputs::{Awaited, Lack, Reading};

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::take_back::is_reverted;
 use super::{Goal, KEPT, Reason, Want, pursue};
 use crate::decide::draft::Draft;
 use crate::decide::inputs;
@@ -28,9 +29,14 @@ pub(super) fn of(draft: &Draft, merged: &Tip, base: &Tip) -> Vec<Want> {
 
 /// The projects that an open pull request plans, by name.
 fn reasons<'a>(draft: &Draft, merged: &'a Tip, base: &Tip) -> BTreeMap<&'a str, Reason> {
-    let reason = |site: &Site| match site.address() {
+    let was_applied = |site: &Site, address| match site.entry.ephemeral {
+        true => draft.last_apply(address).is_some(),
+        false => draft.own_work(address).is_some(),
+    };
+    let reason = |site: &'a Site| match site.address() {
         _ if !base.has_unchanged(site) => Some(Reason::Changed),
-        Some(address) if draft.last_apply(address).is_some() => Some(Reason::AppliedHere),
+        Some(address) if is_reverted(draft, address) => None,
+        Some(address) if was_applied(site, address) => Some(Reason::AppliedHere),
         _ => has_new_inputs(draft, merged, site).map(|upstream| Reason::FedBy(upstream.to_owned())),
     };
     let mut reasons: BTreeMap<_, _> =
@@ -88,7 +94,8 @@ fn proposal(draft: &Draft, merged: &Tip, base: &Tip, site: &Site, deletions: &[D
         Some((old, location, _)) => Some(notes::state_left_behind(&old.entry.name, location.home == StateHome::Kept)),
         None => unmanaged_twin(draft, site, location),
     };
-    target.needs_id = left_behind.is_some();
+    // What was left behind may be created a second time.
+    target.needs_id = left_behind.is_some() || environment.is_some_and(|environment| !environment.leaks.is_empty());
     notes.extend(left_behind);
     target.approval = match target.rules.approve {
         _ if !site.entry.ephemeral && facts.default.branch_of(&target.rules) != base.branch => {

@@ -5,7 +5,7 @@ use super::{Goal, Reason, Want, pursue};
 use crate::decide::draft::Draft;
 use crate::decide::speech::notes;
 use crate::decide::target::{Approval, Target};
-use crate::decide::{Tip, inputs};
+use crate::decide::{Tip, inputs, lifecycle};
 use crate::model::{Approve, Cause, Condition, Environment, Location, Purpose, Site};
 
 pub(super) fn ending(draft: &Draft, environment: &Environment) -> Option<Want> {
@@ -15,47 +15,25 @@ pub(super) fn ending(draft: &Draft, environment: &Environment) -> Option<Want> {
     if cause == Cause::Deleted && is_back && !environment.is_ephemeral() {
         return None;
     }
+    let (facts, rules) = (draft.facts, &environment.rules);
     // Resources that furrow never applied may be someone else's.
     let is_ours = environment.condition == Condition::Live || !environment.is_ephemeral();
-    let by_rule = environment.rules.approve_teardown == Approve::Auto && is_ours && draft.facts.pull.is_some();
-    let target = Target::stored(
-        draft.facts,
-        environment,
-        Purpose::Teardown,
-        if by_rule { Approval::ByRule } else { Approval::ByComment },
-    );
+    let would_run_anyway = environment.is_ephemeral() && rules.approve == Approve::Auto && facts.is_trusted();
+    let has_rule = rules.approve_teardown == Approve::Auto
+        && is_ours
+        && facts.subject.topic.pull().is_some()
+        && (lifecycle::has_approved_code(environment) || would_run_anyway);
+    let approval = match (has_rule, environment.is_ephemeral()) {
+        (true, true) => Approval::ByRule,
+        (true, false) => Approval::ByRuleIfShown,
+        (false, _) => Approval::ByComment,
+    };
+    let target = Target::stored(facts, environment, Purpose::Teardown, approval);
     let goal = match target.filter(|_| environment.may_hold_resources()) {
         Some(target) => pursue(draft, &environment.address, target),
         None => Goal::Cleanup,
     };
     Some(Want::for_record(environment, goal).noting([notes::ending(cause)]))
-}
-
-/// A standing project that this pull request applied, and that will not be merged as applied.
-pub(super) fn take_back(draft: &Draft, environment: &Environment) -> Option<Want> {
-    let facts = draft.facts;
-    if facts.merged_tree().is_some_and(|merged| merged.may_have(environment)) || facts.has_landed(environment) {
-        return None;
-    }
-    let branch = facts.default.branch_of(&environment.rules);
-    let Some(base) = facts.base.iter().chain([&facts.default]).find(|tip| tip.branch == branch) else {
-        return Some(Want::for_record(environment, Goal::Fault(notes::cannot_take_back(branch))));
-    };
-    let (target, note) = match base.at(&environment.address) {
-        Some((site, location)) => {
-            (Target::new(draft, base, site, location, Purpose::TakeBack), notes::take_back(&base.branch))
-        }
-        // What was there before this pull request is not its to destroy.
-        None if environment.tracked.is_some() || environment.unmanaged || environment.inherited => return None,
-        None => (
-            Target::stored(draft.facts, environment, Purpose::TakeBack, Approval::ByComment)?,
-            notes::take_back_by_destroying(&base.branch),
-        ),
-    };
-    Some(
-        Want::for_record(environment, pursue(draft, &environment.address, Target { needs_id: true, ..target }))
-            .noting([note]),
-    )
 }
 
 /// A standing project whose branch has moved on from what was last applied.
@@ -65,7 +43,7 @@ pub(super) fn catch_up(draft: &Draft, environment: &Environment) -> Option<Want>
     let (site, location) = base.at(&environment.address)?;
     let mut target = Target::new(draft, base, site, location, Purpose::CatchUp);
     let left_behind = unmanaged_twin(draft, site, location);
-    target.needs_id = left_behind.is_some();
+    target.needs_id = left_behind.is_some() || !environment.leaks.is_empty();
     if target.rules.approve == Approve::Auto && facts.is_trusted() && !target.needs_id {
         target.approval = Approval::ByRuleIfShown;
     }

@@ -37,7 +37,11 @@ fn blocks(kind: &str, labels: Vec<String>, missing_labels: usize, content: &Json
         kind: kind.to_owned(),
         labels: labels.clone(),
         attributes: members(body).map(|(name, value)| attribute(name, value)).collect(),
-        blocks: body.get("lifecycle").map(|inner| blocks("lifecycle", Vec::new(), 0, inner)).unwrap_or_default(),
+        blocks: [("lifecycle", 0), ("provisioner", 1)]
+            .into_iter()
+            .filter_map(|(kind, labels)| Some(blocks(kind, Vec::new(), labels, body.get(kind)?)))
+            .flatten()
+            .collect(),
         ..Block::default()
     };
     objects(content).iter().map(block).collect()

@@ -70,7 +70,7 @@ impl Likeness {
             // `cluster_name` and the like name something else.
             shares_a_name: agreeing.iter().any(|path| is_a_name(path) && !path.ends_with("_name")),
             has_another_name: differing.iter().any(|path| is_a_name(path)),
-            is_open: new.leaves.unknown.iter().any(|path| new.change.configured.contains(argument(path))),
+            is_open: new.leaves.unknown.iter().any(|path| new.change.sets(argument(path))),
             repetition: if old.address.block() != new.address.block() {
                 Repetition::OtherBlock
             } else if old.address.steps.iter().map(kind).eq(new.address.steps.iter().map(kind)) {

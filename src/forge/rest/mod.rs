@@ -21,6 +21,7 @@ use self::rate_limit::RateLimit;
 pub use self::reply::Reply;
 pub use self::transport::{Bearer, Response, Transport, USER_AGENT, explain, http_client};
 use super::{ForgeError, Result};
+use crate::model::OverLimit;
 
 const READ_RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
 const MAX_REDIRECTS: usize = 4;
@@ -83,8 +84,10 @@ impl Rest {
                 None => return Ok(pages),
             }
         }
-        let problem = format!("GET {}: more than {MAX_PAGES} pages", url.path());
-        Err(ForgeError::Unavailable(problem))
+        tracing::warn!("GET {}: more than {MAX_PAGES} pages", url.path());
+        Err(ForgeError::OverLimit(OverLimit(format!(
+            "one of the forge's lists is over the limit of {MAX_PAGES} pages; if that is its comments, open a new pull request"
+        ))))
     }
 
     pub async fn post(&self, path: &str, body: Value) -> Result<Reply> {

@@ -172,10 +172,7 @@ struct Computed {
 
 fn take_computed(change: &Change, before: &mut Attributes, after: &mut Attributes) -> Computed {
     let is_computed = |name: &String, value: &Value| {
-        *value.unmarked() == Value::Unknown
-            && name != "id"
-            && !change.configured.contains(name)
-            && !forces(change, name)
+        *value.unmarked() == Value::Unknown && name != "id" && !change.sets(name) && !forces(change, name)
     };
     let is_new = change.action.is_replacement() || matches!(change.action, Action::Create | Action::Read);
     let mut computed = Computed::default();

@@ -76,6 +76,7 @@ impl Cloud {
                     counts: Counts { create, delete, ..Counts::default() },
                     empty: create + delete == 0,
                     destructive: delete > 0,
+                    objects: Vec::new(),
                 });
             }
             Task::Apply(apply) if self.planned_on[&apply.plan] != place.serial => {
@@ -92,7 +93,7 @@ impl Cloud {
                     place.serial += 1;
                 }
             }
-            Task::Cleanup { delete_state: true } if matches!(luck, Luck::Good | Luck::DiesLate) => {
+            Task::Cleanup { delete_state: true, .. } if matches!(luck, Luck::Good | Luck::DiesLate) => {
                 assert!(!place.has_orphans, "a lost state is deleted");
                 if place.resources == 0 {
                     *place = Place { serial: place.serial + 1, ..Place::default() };

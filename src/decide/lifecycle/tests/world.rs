@@ -221,6 +221,7 @@ impl World {
             memberships: BTreeSet::new(),
             pushed: BTreeMap::new(),
             refined: BTreeSet::new(),
+            pushed_a_script: false,
         };
         let records = Records { environments: self.environments.clone(), ..self.subjects[&topic].clone() };
         let decide::Decision { writes, memory, .. } = decide::decide(&facts, records);

@@ -1,0 +1,80 @@
+//! Keeps the list of what each pull request has applied and not merged, and of what applies left behind.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::model::{
+    ApplyTask, Effect, Environment, Leak, LeakKind, ObjectChange, Outcome, Provenance, Purpose, Run, Touched, Work,
+};
+
+/// Notes an apply that may have changed something. `is_complete` if the infrastructure now is what its source says.
+pub(super) fn follow_apply(
+    environment: &mut Environment,
+    run: &Run,
+    apply: &ApplyTask,
+    outcome: &Outcome,
+    is_complete: bool,
+) {
+    let unseen = || {
+        let without_old_id = |planned: &ObjectChange| ObjectChange { id: None, ..planned.clone() };
+        apply.objects.iter().map(without_old_id).collect()
+    };
+    let did: Vec<ObjectChange> = outcome.did.clone().unwrap_or_else(unseen);
+    environment.work.retain_mut(|work| {
+        if Some(work.pull) == run.subject.topic.pull() {
+            did.iter().filter(|_| apply.planned.purpose != Purpose::TakeBack).for_each(|change| record(work, change));
+            return true;
+        }
+        let before = work.objects.len();
+        did.iter().for_each(|change| drop(work.objects.remove(change.source())));
+        let is_undone = work.objects.is_empty() && if work.is_known { before > 0 } else { is_complete };
+        // The branch's own source has no unmerged work in it.
+        !is_undone && !(is_complete && matches!(apply.planned.purpose, Purpose::CatchUp | Purpose::Drift))
+    });
+}
+
+fn record(work: &mut Work, change: &ObjectChange) {
+    let known = work.objects.remove(change.source());
+    let is_known_object = known.as_ref().is_some_and(|known| known.id.is_some() && known.id == change.id);
+    let known = known.unwrap_or_default();
+    let provenance = match known.provenance {
+        _ if change.creates() => Provenance::Created,
+        // It takes back into the state what it had left behind, or had forgotten.
+        _ if change.imported && !is_known_object && !known.forgotten => Provenance::Imported,
+        before => before,
+    };
+    let touched = Touched {
+        provenance,
+        id: change.id.clone().or(known.id.filter(|_| !change.creates())),
+        moved_from: known.moved_from.or(change.moved_from.clone()).filter(|first| *first != change.address),
+        forgotten: change.effect == Effect::Forget,
+    };
+    work.objects.insert(change.address.clone(), touched);
+}
+
+/// Any run that reads the state may find what was left behind, and an apply may leave more.
+pub(in crate::decide) fn follow_leaks(environment: &mut Environment, run: &Run, outcome: &Outcome) {
+    let Some(left) = &outcome.leaks else {
+        // Nothing tells how far it got.
+        let is_news = environment.leaks.iter().all(|leak| leak.apply != run.id);
+        let planned = run.apply_task().filter(|_| is_news && !outcome.changed_nothing && !outcome.succeeded());
+        let created = planned.into_iter().flat_map(|apply| &apply.objects).filter(|planned| planned.creates());
+        return environment.leaks.extend(created.map(|planned| Leak {
+            apply: run.id.clone(),
+            kind: LeakKind::Unfinished,
+            object: planned.clone(),
+            shown: (planned.address.clone(), None),
+            needs_destroy_command: false,
+            is_confirmed: false,
+        }));
+    };
+    // A writer may have forgotten some meanwhile, and another apply may have added some.
+    let key = |leak: &Leak| (leak.apply.clone(), leak.object.address.clone());
+    let sought: HashSet<_> = run.leaks.iter().map(key).collect();
+    let still: HashMap<_, _> = left.iter().map(|leak| (key(leak), leak)).collect();
+    let updated = |leak: Leak| match sought.contains(&key(&leak)) {
+        true => still.get(&key(&leak)).copied().cloned(),
+        false => (leak.apply != run.id).then_some(leak),
+    };
+    let others = std::mem::take(&mut environment.leaks).into_iter().filter_map(updated);
+    environment.leaks = others.chain(left.iter().filter(|leak| leak.apply == run.id).cloned()).collect();
+}

@@ -1,0 +1,28 @@
+//! Writes the blocks by which a take-back moves, forgets and imports objects.
+
+use std::io;
+use std::path::Path;
+
+use serde_json::json;
+
+use super::files::replace;
+use crate::model::{Run, Task, Undo};
+
+/// Only the plan needs it, since a plan file carries its own copy of the source.
+pub(super) const FILE: &str = "furrow_take_back.tf.json";
+
+pub(super) fn lay_out(run: &Run, root: &Path) -> io::Result<()> {
+    let (Task::Plan(task) | Task::Prove { planned: task, .. }) = &run.task else { return Ok(()) };
+    let Some(Undo { moves, forgets, imports, .. }) = &task.undo else { return Ok(()) };
+    if moves.len() + forgets.len() + imports.len() == 0 {
+        return Ok(());
+    }
+    // In JSON an address is read as an address and nothing more, but any other string is a template.
+    let literal = |id: &str| id.replace("${", "$${").replace("%{", "%%{");
+    let blocks = json!({
+        "moved": Vec::from_iter(moves.iter().map(|(from, to)| json!({ "from": from, "to": to }))),
+        "removed": Vec::from_iter(forgets.iter().map(|from| json!({ "from": from, "lifecycle": { "destroy": false } }))),
+        "import": Vec::from_iter(imports.iter().map(|(to, id)| json!({ "to": to, "id": literal(id) }))),
+    });
+    replace(&root.join(FILE), blocks.to_string().as_bytes())
+}

@@ -1,0 +1,71 @@
+//! What is still done for a pull request whose pass cannot get as far as a decision.
+
+use anyhow::Result;
+use jiff::Timestamp;
+
+use super::refusals::or_default;
+use super::repository::Repository;
+use super::{Service, random_seed};
+use crate::decide::gone;
+use crate::forge::ForgeError;
+use crate::model::{Content, Digest, Message, OverLimit, PullState, Signal, Status, StatusState, Thread, Writes};
+use crate::store::Lease;
+
+/// If the forge no longer has the pull request, sees to its previews. Returns when they are next due.
+pub(super) async fn if_gone(service: &Service, lease: &Lease) -> Result<Option<Timestamp>> {
+    let (store, subject) = (&service.store, &lease.subject);
+    let known = store.repo(&subject.repo).await?;
+    let served = service.forges.get(&known.key.forge).zip(service.config.repo(&known.key.forge, &known.path));
+    let (Some((connection, config)), Some(number)) = (served, subject.topic.pull()) else { return Ok(None) };
+    let (records, _) = store.records(subject).await?;
+    if records.environments.values().all(|environment| environment.pull != Some(number)) {
+        return Ok(None);
+    }
+    let read = async { connection.forge.pull(&connection.forge.repo(known.key.id, &known.path).await?, number).await };
+    match read.await {
+        Err(ForgeError::NotFound(_)) => {}
+        other => return Ok(other.map(|_| None)?),
+    }
+    let (writes, again) = gone::decide(subject, &config.policy, records, (Timestamp::now(), random_seed()?));
+    store.commit_unseen(lease, &writes).await?;
+    service.nudge();
+    Ok(again)
+}
+
+/// Tells an open pull request of the limit that stops its passes, once, and fails its status. The next pass that
+/// gets through puts the status right.
+pub(super) async fn tell_limit(service: &Service, lease: &Lease, limit: &OverLimit) -> Result<()> {
+    let (store, subject) = (&service.store, &lease.subject);
+    let Some(number) = subject.topic.pull() else { return Ok(()) };
+    let Some(Repository { forge, repo, config, .. }) = Repository::open(service, &subject.repo).await? else {
+        return Ok(());
+    };
+    let pull = forge.pull(&repo, number).await?;
+    if pull.state != PullState::Open {
+        return Ok(());
+    }
+    let text =
+        format!("**Not planned.** furrow cannot read this pull request: {limit}. No command is read until then.");
+    let message = Message { key: Digest::of(&("limit", &text)).prefix(20), content: Content::Comment(text.clone()) };
+    store.commit_unseen(lease, &Writes { messages: vec![message.clone()], ..Writes::default() }).await?;
+    if store.unsent(subject).await?.contains(&message) {
+        store.check(lease).await?;
+        or_default(
+            forge
+                .post_comment(&repo, Thread::Pull(number), &format!("{text}\n\n<!-- furrow:{} -->", message.key))
+                .await
+                .map(drop),
+        )?;
+        store.mark_sent(subject, &message).await?;
+    }
+    let [context, _] = config.policy.status_names();
+    let signal = Signal { state: StatusState::Failure, description: "The pull request is over a limit".into() };
+    let labelled = (pull.head.clone(), context.clone(), signal.clone());
+    if !store.posted_statuses(subject, &pull.head).await?.contains(&labelled) {
+        store.mark_unconfirmed(subject, &labelled).await?;
+        let status = Status { context, state: signal.state, description: signal.description, target_url: None };
+        forge.set_status(&repo, &pull, &pull.head, &status).await?;
+        store.mark_posted(subject, &labelled).await?;
+    }
+    Ok(())
+}
