@@ -32,7 +32,7 @@ pub use log_format::LogFormat;
 pub use policies::PolicyFiles;
 pub use projects::{ATLANTIS_FILES, FURROW_FILES, Layout, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile};
 pub use receivers::Receiver;
-pub use repo::RepoConfig;
+pub use repo::{RepoConfig, is_proxy_variable};
 pub use sandbox::{OpenPaths, SandboxMode};
 pub use server::{ServerConfig, inherited_variables};
 pub use versions::find_engine;

@@ -29,7 +29,7 @@ pub struct RepoConfig {
     pub plan_timeout: Option<Period>,
     pub apply_timeout: Option<Period>,
     paths: OpenPaths,
-    /// `None` is every repository of the same owner.
+    /// `None` leaves it to each run which repositories of the same owner it gets.
     module_repos: Option<Vec<GlobMatcher>>,
     pass_env: Vec<GlobMatcher>,
     credentials: Vec<Credentials>,
@@ -76,7 +76,12 @@ impl RepoConfig {
         self.paths.all().chain(self.credential_paths())
     }
 
-    /// Whether runs of the repository at `own` may fetch modules from the one at `other`.
+    /// Whether `module_repos` is set, so that [`Self::lends`] has the last word.
+    pub fn lists_module_repos(&self) -> bool {
+        self.module_repos.is_some()
+    }
+
+    /// Whether any run of the repository at `own` may fetch modules from the one at `other`.
     pub fn lends(&self, own: &str, other: &str) -> bool {
         let owner = |path: &str| path.split('/').next().map(str::to_lowercase);
         match &self.module_repos {
@@ -228,7 +233,7 @@ impl CredentialsTable {
         let mut resolve = |settings: &BTreeMap<String, Spanned<Setting>>| {
             settings
                 .iter()
-                .map(|(name, setting)| Ok((name.clone(), secrets.for_engine(setting)?)))
+                .map(|(name, setting)| Ok((name.clone(), secrets.for_engine(name, setting)?)))
                 .collect::<Result<_, _>>()
         };
         Ok(Credentials {
@@ -239,6 +244,10 @@ impl CredentialsTable {
             paths,
         })
     }
+}
+
+pub fn is_proxy_variable(name: &str) -> bool {
+    matches!(name.to_uppercase().as_str(), "HTTP_PROXY" | "HTTPS_PROXY" | "ALL_PROXY" | "NO_PROXY")
 }
 
 fn word(file: &File, text: &Spanned<String>) -> Result<String, ConfigError> {

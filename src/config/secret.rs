@@ -8,6 +8,7 @@ use toml::Spanned;
 
 use super::error::ConfigError;
 use super::file::File;
+use crate::plan::Secrets;
 
 #[derive(Deserialize)]
 #[serde(untagged, deny_unknown_fields, expecting = "write a secret as { env = \"NAME\" } or { file = \"PATH\" }")]
@@ -42,14 +43,21 @@ impl Resolver<'_> {
     }
 
     /// A variable for the engine. Call it after every `own`.
-    pub fn for_engine(&mut self, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
+    pub fn for_engine(&mut self, name: &str, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
         let value = self.look_up(setting)?;
         if holds_any(value.expose_secret(), &self.own) {
             let remedy = "this value holds one of furrow's own secrets, which the engine never gets; give the engine \
                  a credential of its own";
             return Err(self.file.error_at(setting.span(), remedy));
         }
-        if !matches!(setting.get_ref(), Setting::Plain(_)) {
+        let is_plain = match setting.get_ref() {
+            Setting::Plain(_) => true,
+            Setting::Env { .. } => Secrets::is_harmless(name),
+            Setting::File { .. } => false,
+        };
+        if is_plain {
+            self.for_engine.extend(Secrets::url_passwords(value.expose_secret()).into_iter().map(SecretString::from));
+        } else {
             self.for_engine.push(value.clone());
         }
         Ok(value)

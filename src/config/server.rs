@@ -19,7 +19,7 @@ use super::file::File;
 use super::forge::{self, ForgeConfig, ForgeTable, web_url};
 use super::log_format::LogFormat;
 use super::receivers::{self, Receiver, ReceiverTable};
-use super::repo::{Inherited, RepoConfig, RepoTable};
+use super::repo::{Inherited, RepoConfig, RepoTable, is_proxy_variable};
 use super::sandbox::{OpenPaths, SandboxMode};
 use super::secret::{Resolver, Setting, holds_any};
 use super::variables::{Draft, FORGE, check_name};
@@ -27,7 +27,6 @@ use crate::model::Period;
 use crate::plan::Secrets;
 
 const FILE_LIMIT: usize = 1 << 20;
-const SECRET_WORDS: [&str; 6] = ["SECRET", "TOKEN", "PASSWORD", "PGPASSWORD", "KEY", "CREDENTIALS"];
 
 pub struct ServerConfig {
     pub listen: SocketAddr,
@@ -194,12 +193,12 @@ impl ServerConfig {
         })
     }
 
-    /// `pass_env` cannot say which of its variables are secret, so their names must.
+    /// Every run gets the proxy variables, whatever `pass_env` says.
     fn hide_passed(&mut self, variables: impl Iterator<Item = (String, String)>) {
-        let is_secret = |name: &str| name.to_uppercase().split('_').any(|word| SECRET_WORDS.contains(&word));
-        let passed = variables.filter(|(name, _)| is_secret(name) && self.repos.iter().any(|repo| repo.passes(name)));
-        let values: Vec<String> = passed.map(|(_, value)| value).filter(|value| value.len() >= 6).collect();
-        self.secrets.merge(&Secrets::new(values));
+        let is_passed = |name: &str| is_proxy_variable(name) || self.repos.iter().any(|repo| repo.passes(name));
+        for (name, value) in variables.filter(|(name, _)| is_passed(name)) {
+            self.secrets.merge(&Secrets::of_variable(&name, &value));
+        }
     }
 
     /// The first `[[repo]]` that matches. `None` is a repository off the allowlist.
@@ -316,9 +315,9 @@ match = "gitea/acme/*"
     }
 
     #[test]
-    fn passed_variables_that_are_named_like_secrets_are_hidden() {
+    fn passed_variables_are_hidden_unless_their_names_are_harmless() {
         let mut config = read(format!("{MINIMAL}pass_env = [\"AWS_*\"]")).unwrap();
-        let variables = [("AWS_SECRET_ACCESS_KEY", "hunter2"), ("AWS_REGION", "eu-west-1"), ("OTHER_KEY", "withheld")];
+        let variables = [("AWS_ANYTHING", "hunter2"), ("AWS_REGION", "eu-west-1"), ("OTHER_KEY", "withheld")];
         config.hide_passed(variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
         assert_eq!(
             config.secrets.redact("hunter2 eu-west-1 withheld"),

@@ -35,11 +35,20 @@ pub struct Harvest {
     pub bundle: Option<Vec<u8>>,
     /// What an operator's command printed.
     pub printed: Vec<u8>,
+    /// The known secrets, and those that the plan and the state mark.
+    pub secrets: Secrets,
 }
 
 impl From<Outcome> for Harvest {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, log: String::new(), plan_json: None, bundle: None, printed: Vec::new() }
+        Self {
+            outcome,
+            log: String::new(),
+            plan_json: None,
+            bundle: None,
+            printed: Vec::new(),
+            secrets: Secrets::default(),
+        }
     }
 }
 
@@ -101,7 +110,9 @@ impl RunDir {
         diagnostics.extend(values.is_none().then(too_large));
         diagnostics.splice(0..0, secured.diagnostic());
         let log = secrets.redact(&self.log(run, &exit));
-        diagnostics.extend((verdict == Verdict::Failed).then(|| self.hint(&log)).flatten());
+        diagnostics.extend(
+            (verdict == Verdict::Failed).then(|| self.module_refusal(&log).or_else(|| self.hint(&log))).flatten(),
+        );
 
         let succeeded = verdict == Verdict::Succeeded;
         let plan = plan.filter(|_| succeeded);
@@ -164,6 +175,7 @@ impl RunDir {
             plan_json: plan_json.filter(|_| succeeded),
             bundle: plan.map(|_| bundle::pack_written(&self.work, &self.sealed_plan())).transpose()?,
             printed: if matches!(run.task, Task::Exec { .. }) { printed } else { Vec::new() },
+            secrets,
         })
     }
 
@@ -185,8 +197,8 @@ impl RunDir {
         let (summary, remedy) = if log.contains("could not read Username") {
             (
                 "A module's repository asked for a login",
-                "furrow lends its own only on this forge, for the repositories that `module_repos` names in the server \
-                 file: by default, those of the same owner. Its account must be able to read them.",
+                "furrow has a login only for this repository's own forge. For another host, the operator can give the \
+                 engine one in the server file.",
             )
         } else if is_confined && (log.contains("permission denied") || log.contains("Permission denied")) {
             (

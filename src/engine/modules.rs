@@ -3,16 +3,21 @@
 //! git gets a pass for that door, good for one run, and never the bot's token.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, Write};
 use std::net::SocketAddr;
 
 use reqwest::Url;
 use tokio::sync::oneshot;
 
-use super::Variables;
+use super::{RunDir, Variables};
+use crate::plan::{Diagnostic, Severity};
 
 pub const PASS_HEADER: &str = "x-furrow-pass";
 /// An ssh address may have any port, which then comes before the repository's path.
 pub const WITH_PORT: &str = "/-port/";
+const REFUSALS_FILE: &str = "module-refusals";
+const REFUSALS_SHOWN: usize = 5;
 
 pub struct ModuleDoor {
     pub forge: Url,
@@ -54,6 +59,22 @@ impl ModuleDoor {
         }
         let routes = routes.into_iter().map(|(path, written)| (format!("url.{door}{path}.insteadOf"), written));
         routes.chain([(format!("http.{door}/.extraHeader"), format!("{PASS_HEADER}: {}", self.pass))]).collect()
+    }
+}
+
+impl RunDir {
+    /// Notes why the proxy gave git no login for a repository. git itself only says that one was wanted.
+    pub fn note_module_refusal(&self, why: &str) -> io::Result<()> {
+        let mut file = File::options().create(true).append(true).open(self.control.join(REFUSALS_FILE))?;
+        file.write_all(format!("{}\n", why.replace('\n', " ")).as_bytes())
+    }
+
+    /// A public repository is fetched without a login, so a refusal matters only if a download failed.
+    pub(super) fn module_refusal(&self, log: &str) -> Option<Diagnostic> {
+        let noted = std::fs::read_to_string(self.control.join(REFUSALS_FILE)).ok()?;
+        let detail = noted.lines().rev().take(REFUSALS_SHOWN).collect::<Vec<_>>().join("\n\n");
+        let refusal = Diagnostic::error("furrow did not fetch a private module", detail);
+        log.contains("Failed to download module").then_some(Diagnostic { severity: Severity::Warning, ..refusal })
     }
 }
 

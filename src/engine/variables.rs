@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::config::{RepoConfig, ServerConfig};
+use crate::config::{RepoConfig, ServerConfig, is_proxy_variable};
 use crate::model::{Access, Run};
 
 pub struct Variables(BTreeMap<String, SecretString>);
@@ -50,7 +50,7 @@ impl Variables {
 
 /// `PATH`, locale, proxy and certificates.
 fn is_basic(name: &str) -> bool {
-    let proxy = matches!(name.to_uppercase().as_str(), "HTTP_PROXY" | "HTTPS_PROXY" | "ALL_PROXY" | "NO_PROXY");
+    let proxy = is_proxy_variable(name);
     let certificates = matches!(name, "SSL_CERT_FILE" | "SSL_CERT_DIR" | "CURL_CA_BUNDLE" | "GIT_SSL_CAINFO");
     matches!(name, "PATH" | "LANG" | "LANGUAGE" | "TZ") || name.starts_with("LC_") || proxy || certificates
 }

@@ -77,6 +77,10 @@ pub trait Forge: Send + Sync {
     /// Whether `user` may push to the repository. A stranger is `false`, not an error.
     async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool>;
 
+    /// Whether `user` may clone the repository at `path`. One that furrow's account cannot see is
+    /// `NotFound`. If the forge does not say, that is `Refused`, with the right that would make it.
+    async fn can_read(&self, path: &str, user: &User) -> Result<bool>;
+
     /// Whether `user` is an active member of `group`, directly or by inheritance. That is a group's
     /// path on GitLab, and elsewhere `org/team`, or a bare `team` of the repository's owner.
     /// A group that is missing or hidden is `Refused`, with the permission that would show it.

@@ -29,7 +29,7 @@ pub use counts::Counts;
 pub use events::{Diagnostic, Events, Severity};
 pub use input::{MAX_BYTES, PlanError};
 pub use journal::{Journal, ObjectLog, Stage};
-pub use secrets::{HIDDEN, Secrets};
+pub use secrets::{HIDDEN, Origin, Remembered, Secrets};
 pub use state::{Output, State, StoredObject};
 pub use value::{Attributes, Value};
 

@@ -1,5 +1,11 @@
 //! Hides secrets by value, wherever they turn up.
 
+mod configured;
+mod names;
+mod parts;
+mod remembered;
+mod words;
+
 use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::{Bound, Range};
@@ -7,6 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 use aho_corasick::AhoCorasick;
 
+pub use self::remembered::{Origin, Remembered};
 use super::Value;
 
 /// What stands in the place of a secret.
@@ -29,13 +36,17 @@ pub struct Secrets {
 }
 
 impl Secrets {
-    /// Configured secrets. Those of fewer than four characters are ignored.
-    pub fn new(values: impl IntoIterator<Item = String>) -> Self {
-        let mut secrets = Self::default();
-        for value in values {
-            secrets.add_text(&value, SHORTEST_CONFIGURED);
-        }
-        secrets
+    fn of_spellings(spellings: BTreeSet<Vec<u8>>) -> Self {
+        Self { spellings: Arc::new(spellings), starts: OnceLock::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.spellings.is_empty()
+    }
+
+    /// Adds a text that the source marks as sensitive.
+    pub fn add_sensitive(&mut self, text: &str) {
+        self.add_text(text, SHORTEST_COPY);
     }
 
     /// Adds a sensitive value in its JSON form: every string and number in it.
@@ -52,6 +63,33 @@ impl Secrets {
         } else if !other.spellings.is_subset(&self.spellings) {
             self.spellings_mut().extend(other.spellings.iter().cloned());
         }
+    }
+
+    pub fn without(&self, other: &Self) -> Self {
+        Self::of_spellings(self.spellings.difference(&other.spellings).cloned().collect())
+    }
+
+    /// Those that a text holds, each in the spelling that it has there.
+    pub fn found_in(&self, text: &str) -> Self {
+        let mut found = BTreeSet::new();
+        for start in self.candidates(text) {
+            let mut rest = &text.as_bytes()[start..];
+            while let Some(length) = self.longest_prefix_of(rest) {
+                found.insert(&rest[..length]);
+                rest = &rest[..length - 1];
+            }
+        }
+        Self::of_spellings(found.into_iter().map(<[u8]>::to_vec).collect())
+    }
+
+    /// Those that a JSON text holds, each in every spelling.
+    pub fn found_in_json(&self, json: &str) -> Self {
+        let mut found = Self::default();
+        for spelling in self.found_in(json).spellings.iter().map(|bytes| String::from_utf8_lossy(bytes)) {
+            let meant = serde_json::from_str(&format!("\"{spelling}\"")).unwrap_or_else(|_| spelling.into_owned());
+            found.add_spellings(&meant, SHORTEST_CONFIGURED);
+        }
+        found
     }
 
     /// Replaces each secret. Secrets that overlap or touch are hidden as one.
@@ -85,13 +123,20 @@ impl Secrets {
     }
 
     fn add_text(&mut self, text: &str, shortest: usize) {
+        self.add_lines(text, shortest);
+        if let Some(document) = Value::from_document(text) {
+            return self.add(&document);
+        }
+        for password in [parts::url_passwords(text), parts::named_credentials(text)].concat() {
+            self.add_spellings(&password, shortest);
+        }
+    }
+
+    fn add_lines(&mut self, text: &str, shortest: usize) {
         self.add_spellings(text, shortest);
         self.add_spellings(text.trim(), shortest);
         if text.contains('\n') {
             text.lines().for_each(|line| self.add_spellings(line.trim(), SHORTEST_COPY));
-        }
-        if let Some(document) = Value::from_document(text) {
-            self.add(&document);
         }
     }
 
@@ -127,8 +172,8 @@ impl Secrets {
         result + &text[shown_from..]
     }
 
-    /// The ranges to hide, in order and apart from one another.
-    fn find(&self, text: &str) -> Vec<Range<usize>> {
+    /// The offsets at which a spelling may start, in order.
+    fn candidates(&self, text: &str) -> Vec<usize> {
         if self.spellings.is_empty() {
             return Vec::new();
         }
@@ -137,12 +182,16 @@ impl Secrets {
             AhoCorasick::new(heads.collect::<BTreeSet<_>>()).ok()
         });
         // The automaton only saves time: without one, every offset is tried.
-        let offsets: Vec<usize> = match starts {
+        match starts {
             Some(starts) => starts.find_overlapping_iter(text).map(|hit| hit.start()).collect(),
             None => (0..text.len()).collect(),
-        };
+        }
+    }
+
+    /// The ranges to hide, in order and apart from one another.
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
         let mut ranges: Vec<Range<usize>> = Vec::new();
-        for start in offsets {
+        for start in self.candidates(text) {
             let Some(length) = self.longest_prefix_of(&text.as_bytes()[start..]) else {
                 continue;
             };
@@ -229,6 +278,20 @@ mod tests {
         let mut secrets = Secrets::new(["abc".into(), "wxyz".into()]);
         secrets.add(&Value::List(vec![Value::String("ééééé".into()), Value::Number("123456".into())]));
         assert_eq!(secrets.redact("abc wxyz ééééé 123456"), format!("abc {HIDDEN} ééééé {HIDDEN}"));
+    }
+
+    #[test]
+    fn the_password_of_a_sensitive_url_is_hidden_alone() {
+        let mut secrets = Secrets::default();
+        secrets.add_json(r#""postgres://app:hunter2@db.test/app""#);
+        assert_eq!(secrets.redact("hunter2 db.test"), format!("{HIDDEN} db.test"));
+    }
+
+    #[test]
+    fn what_json_holds_is_found_in_every_spelling() {
+        let secrets = Secrets::new(["a<b\"c".into(), "a<b\"cd".into(), "absent".into()]);
+        let found = secrets.found_in_json(r#"{"x": "a\u003cb\"cd"}"#);
+        assert_eq!(found.redact("a<b\"c a<b\"cd absent"), format!("{HIDDEN} {HIDDEN} absent"));
     }
 
     #[test]

@@ -109,8 +109,11 @@ impl Courier {
         let row = self.service.store.run_row(&delivery.run).await?.context("its run is no longer stored")?;
         let overview = self.service.overview().await?;
         let (event, run) = (Event::of(&row.run).context("its run is no event")?, overview.run(&row));
-        let state = row.run.state().filter(|_| event == Event::Apply);
-        let outputs = state.map(|state| overview.outputs(state)).unwrap_or_default();
+        let subject = &row.run.subject;
+        let outputs = match row.run.state().filter(|_| event == Event::Apply) {
+            Some(state) => overview.outputs_in(state, &subject.repo, Some(subject)).await?,
+            None => Vec::new(),
+        };
         Ok(Payload { event, timestamp: run.finished_at.unwrap_or(run.created_at), run, outputs })
     }
 }

@@ -14,6 +14,7 @@ use tokio::time::{Instant, timeout};
 use super::materials::{materials, secrets, variables};
 use super::patience::{POLL, in_time, patiently};
 use super::progress::Tail;
+use super::secrets::KnownSecrets;
 use super::{blocking, findings, silence};
 use crate::config::ServerConfig;
 use crate::decide::lifecycle;
@@ -202,8 +203,10 @@ fn warn(error: &anyhow::Error) {
 
 /// Reads what a runner that has ended left.
 pub(super) async fn collect(config: &ServerConfig, store: &Store, run: &Run, dir: &RunDir) -> Result<Harvest> {
-    let secrets = secrets(config, store, run).await?;
-    on_disk(dir, run, move |dir, run| dir.collect(run, &secrets)).await
+    let known = KnownSecrets::at_end(config, store, run, dir).await?;
+    let secrets = known.all();
+    let harvest = on_disk(dir, run, move |dir, run| dir.collect(run, &secrets)).await?;
+    known.remember(store, run, harvest).await
 }
 
 pub(super) async fn pack(store: &Store, claim: &Claim, harvest: Harvest) -> Result<Finished> {

@@ -32,7 +32,7 @@ pub(super) async fn materials(config: &ServerConfig, store: &Store, run: &Run) -
     let repo = config.repo(&known.key.forge, &known.path);
     let variables = Variables::for_run(run, config, repo, inherited_variables());
     let module_door = match (config.forges.iter().find(|forge| forge.name == known.key.forge), repo) {
-        (Some(forge), Some(repo)) => Some(modules::open(forge, repo, known).await?),
+        (Some(forge), Some(repo)) => Some(modules::open(config, store, run, forge, repo, known).await?),
         _ => None,
     };
     Ok(Materials {

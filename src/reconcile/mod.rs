@@ -28,6 +28,7 @@ mod repository;
 mod rights;
 mod run_report;
 mod scheduler;
+mod secrets;
 mod sighting;
 mod silence;
 mod spans;

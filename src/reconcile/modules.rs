@@ -1,8 +1,14 @@
-//! The door through which a run fetches private modules from its own forge.
+//! A loopback git proxy, so that a run can fetch private modules from its own forge without seeing the token.
 //!
-//! It passes on git's two reading requests, with the bot's token, for the repositories that
-//! `module_repos` lends. Any other is sent on to the forge as it is, where a public one still works.
+//! It passes on git's two reading requests, with the bot's token, for the repositories that `access`
+//! allows. Any other is sent on to the forge as it is, where a public one still works.
 
+mod access;
+mod address;
+mod in_use;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,52 +21,83 @@ use http::{HeaderMap, Method, StatusCode, Uri};
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
-use tokio::sync::{OnceCell, oneshot};
+use tokio::sync::{Mutex, OnceCell, oneshot};
 
+use self::access::Refusal;
+use self::address::is_repo_path;
 use super::random_seed;
-use crate::config::{ForgeConfig, RepoConfig};
-use crate::engine::{ModuleDoor, PASS_HEADER, WITH_PORT};
+use crate::config::{ForgeConfig, RepoConfig, ServerConfig};
+use crate::engine::{ModuleDoor, PASS_HEADER, RunDir, WITH_PORT};
 use crate::forge::{self, Forge};
-use crate::model::Repo;
-use crate::store::KnownRepo;
+use crate::model::{Repo, Run};
+use crate::store::{KnownRepo, Store};
 
 const ADVERTISE: &str = "/info/refs?service=git-upload-pack";
 const UPLOAD: &str = "/git-upload-pack";
 const PASSED_ON: [&str; 4] = ["accept", "content-type", "content-encoding", "git-protocol"];
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 
-struct Door {
+struct Proxy {
     forge: ForgeConfig,
     rules: RepoConfig,
     own: KnownRepo,
+    run: Run,
+    store: Store,
+    data_dir: PathBuf,
     pass: String,
     /// Most runs fetch nothing, and cost no call.
-    connection: OnceCell<(Arc<dyn Forge>, Repo, reqwest::Client)>,
+    connection: OnceCell<Connection>,
+    /// Whether each repository is allowed, by its path in lower case. One fetch makes several requests.
+    verdicts: Mutex<HashMap<String, bool>>,
 }
 
-pub(super) async fn open(forge: &ForgeConfig, rules: &RepoConfig, own: KnownRepo) -> Result<ModuleDoor> {
+struct Connection {
+    forge: Arc<dyn Forge>,
+    own: Repo,
+    client: reqwest::Client,
+}
+
+pub(super) async fn open(
+    config: &ServerConfig,
+    store: &Store,
+    run: &Run,
+    forge: &ForgeConfig,
+    rules: &RepoConfig,
+    own: KnownRepo,
+) -> Result<ModuleDoor> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let (address, pass, (open, closed)) = (listener.local_addr()?, random_seed()?.0, oneshot::channel());
-    let door =
-        Door { forge: forge.clone(), rules: rules.clone(), own, pass: pass.clone(), connection: OnceCell::new() };
-    let server = axum::serve(listener, Router::new().fallback(answer).with_state(Arc::new(door)));
+    let proxy = Proxy {
+        forge: forge.clone(),
+        rules: rules.clone(),
+        own,
+        run: run.clone(),
+        store: store.clone(),
+        data_dir: config.data_dir.clone(),
+        pass: pass.clone(),
+        connection: OnceCell::new(),
+        verdicts: Mutex::default(),
+    };
+    let server = axum::serve(listener, Router::new().fallback(answer).with_state(Arc::new(proxy)));
     tokio::spawn(server.with_graceful_shutdown(async { drop(closed.await) }).into_future());
     Ok(ModuleDoor { forge: forge.url.clone(), ssh_users: forge::SSH_USERS, address, pass, _open: open })
 }
 
-async fn answer(State(door): State<Arc<Door>>, method: Method, uri: Uri, headers: HeaderMap, body: Bytes) -> Response {
-    let has_pass = headers.get(PASS_HEADER).is_some_and(|pass| pass.as_bytes().ct_eq(door.pass.as_bytes()).into());
+async fn answer(
+    State(proxy): State<Arc<Proxy>>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let has_pass = headers.get(PASS_HEADER).is_some_and(|pass| pass.as_bytes().ct_eq(proxy.pass.as_bytes()).into());
     let target = uri.path_and_query().map_or("", |target| target.as_str());
     let Some((path, request)) = read_target(&method, target).filter(|_| has_pass) else {
         return StatusCode::FORBIDDEN.into_response();
     };
-    let without_help = || Redirect::temporary(&format!("{}/{path}.git{request}", door.web())).into_response();
-    if !door.rules.lends(&door.own.path, path) {
-        return without_help();
-    }
-    match door.pass_on(path, request, &headers, body).await {
+    match proxy.pass_on(path, request, &headers, body).await {
         Ok(Some(response)) => response,
-        Ok(None) => without_help(),
+        Ok(None) => Redirect::temporary(&format!("{}/{path}.git{request}", proxy.web())).into_response(),
         Err(error) => {
             tracing::warn!("cannot fetch the module repository {path}: {error:#}");
             (StatusCode::BAD_GATEWAY, "furrow could not reach the forge for this module\n").into_response()
@@ -77,22 +114,42 @@ fn read_target<'a>(method: &Method, target: &'a str) -> Option<(&'a str, &'stati
     };
     let path = path.strip_suffix(request)?.trim_matches('/');
     let path = path.strip_suffix(".git").unwrap_or(path);
-    let is_name = |part: &str| {
-        !matches!(part, "" | "." | ".." | "-") && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
-    path.split('/').all(is_name).then_some((path, request))
+    is_repo_path(path).then_some((path, request))
 }
 
-impl Door {
+impl Proxy {
     fn web(&self) -> &str {
         self.forge.url.as_str().trim_end_matches('/')
     }
 
-    /// `None` if the bot may not read the repository either.
+    async fn allows(&self, path: &str) -> Result<bool> {
+        let (mut verdicts, key) = (self.verdicts.lock().await, path.to_lowercase());
+        if let Some(is_allowed) = verdicts.get(&key) {
+            return Ok(*is_allowed);
+        }
+        let verdict = access::judge(self, &key).await?;
+        verdicts.insert(key, verdict.is_ok());
+        Ok(verdict.inspect_err(|refusal| self.note(path, refusal)).is_ok())
+    }
+
+    fn note(&self, path: &str, refusal: &Refusal) {
+        if let Err(error) = RunDir::new(&self.data_dir, &self.run).note_module_refusal(&refusal.explain(path)) {
+            tracing::warn!("cannot note why the module repository {path} was refused: {error}");
+        }
+    }
+
+    /// `None` if the run or the bot may not read the repository.
     async fn pass_on(&self, path: &str, request: &str, headers: &HeaderMap, body: Bytes) -> Result<Option<Response>> {
-        let (forge, own, client) = self.connection.get_or_try_init(|| self.connect()).await?;
+        if !self.allows(path).await? {
+            return Ok(None);
+        }
+        let Connection { forge, own, client } = self.connection().await?;
+        let hidden = || {
+            self.note(path, &Refusal::HiddenFromBot);
+            Ok(None)
+        };
         let remote = match forge.git_remote(&Repo { path: path.to_owned(), ..own.clone() }).await {
-            Err(forge::ForgeError::NotFound(_)) => return Ok(None),
+            Err(forge::ForgeError::NotFound(_)) => return hidden(),
             remote => remote?,
         };
         let method = if request == ADVERTISE { Method::GET } else { Method::POST };
@@ -105,16 +162,18 @@ impl Door {
             .await?;
         let header = |name: &str| reply.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         if reply.status().is_redirection() {
-            // A renamed repository comes back to this door, to be judged by its new name.
             let moved = reply.url().join(header("location"))?;
-            return Ok(moved
-                .as_str()
-                .strip_prefix(self.web())
-                .filter(|rest| rest.starts_with('/'))
-                .map(|rest| Redirect::temporary(rest).into_response()));
+            let target = moved.as_str().strip_prefix(self.web()).filter(|rest| rest.starts_with('/'));
+            // A renamed repository comes back to this proxy. Its new name must be listed too, but is the same code.
+            if let Some((renamed, _)) = target.and_then(|target| read_target(&Method::GET, target))
+                && self.rules.lends(&self.own.path, renamed)
+            {
+                self.verdicts.lock().await.insert(renamed.to_lowercase(), true);
+            }
+            return Ok(target.map(|target| Redirect::temporary(target).into_response()));
         }
         if matches!(reply.status().as_u16(), 401 | 403 | 404) {
-            return Ok(None);
+            return hidden();
         }
         let response = Response::builder().header("content-type", header("content-type"));
         let chunks = futures_util::stream::try_unfold(reply.error_for_status()?, async |mut reply| {
@@ -123,12 +182,20 @@ impl Door {
         Ok(Some(response.body(Body::from_stream(chunks))?))
     }
 
-    async fn connect(&self) -> Result<(Arc<dyn Forge>, Repo, reqwest::Client)> {
+    async fn connection(&self) -> Result<&Connection> {
+        self.connection.get_or_try_init(|| self.connect()).await
+    }
+
+    async fn connect(&self) -> Result<Connection> {
         let forge = forge::connect(&self.forge)?;
         let own = forge.repo(self.own.key.id, &self.own.path).await?;
         // Forges tell git's requests from a browser's by this name.
         let client = reqwest::Client::builder().user_agent("git/furrow").redirect(reqwest::redirect::Policy::none());
-        Ok((forge, own, client.connect_timeout(SILENCE_LIMIT).read_timeout(SILENCE_LIMIT).build()?))
+        Ok(Connection {
+            forge,
+            own,
+            client: client.connect_timeout(SILENCE_LIMIT).read_timeout(SILENCE_LIMIT).build()?,
+        })
     }
 }
 

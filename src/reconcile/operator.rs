@@ -81,7 +81,7 @@ impl Operator<'_> {
         let project =
             ProjectView { name: plan.project.clone(), plan: Some(plan.id.clone()), insight, ..ProjectView::default() };
         let view = View { title: format!("Destroy plan `{id}`"), projects: vec![project], ..View::default() };
-        let typed = confirm(&whole_report::load(self.config, self.store, &view).await?, &id)?;
+        let typed = confirm(&whole_report::load(self.config, self.store, &plan.subject, &view).await?, &id)?;
         let desk = self.desk().await?;
         let (writes, verdict) = desk.apply(plan, plan.plan_task().context("that run is no plan")?, &id, typed);
         if let Err(refusal) = verdict {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::refusals::or_default;
 use super::repository::Repository;
-use super::{links, whole_report};
+use super::{links, secrets, whole_report};
 use crate::decide::{self, Decision, Facts, statuses};
 use crate::model::{
     Comment, CommentId, Content, Digest, Memory, Message, Posted, Published, PullState, Stage, Status, StatusState,
@@ -136,14 +136,18 @@ impl Publisher<'_> {
             service.store.check(self.lease).await?;
             let marker = format!("<!-- furrow:{} -->", message.key);
             match (&message.content, thread) {
-                (Content::Deployment(deployment), _) => or_default(forge.show_deployment(repo, deployment).await)?,
+                (Content::Deployment(deployment), _) => {
+                    let deployment = secrets::hide_in_deployment(service, &self.lease.subject, deployment).await?;
+                    or_default(forge.show_deployment(repo, &deployment).await)?
+                }
                 (Content::Reaction(comment), Some(thread)) => {
                     or_default(forge.acknowledge(repo, thread, *comment).await)?
                 }
                 (Content::Comment(text), Some(thread))
                     if !self.own_comments().any(|comment| comment.body.trim_end().ends_with(&marker)) =>
                 {
-                    let body = format!("{}\n\n{marker}", service.config.secrets.redact(text.trim_end()));
+                    let text = secrets::hide_in_message(service, &self.lease.subject, text.trim_end()).await?;
+                    let body = format!("{text}\n\n{marker}");
                     or_default(forge.post_comment(repo, thread, &body).await.map(drop))?;
                 }
                 _ => {}

@@ -3,34 +3,44 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::whole_report::{load_hiding, secrets_of, without_controls};
+use super::secrets::{except_names, names_in};
+use super::whole_report::{self, WITHHELD, load_hiding, secrets_of, without_controls};
 use super::{Service, blocking, materials};
 use crate::decide::run_view;
 use crate::model::{Run, View};
-use crate::plan::Secrets;
+use crate::plan::{Secrets, block_address};
 
 pub struct RunReader<'a> {
     service: &'a Service,
     run: &'a Run,
     current: Option<View>,
     secrets: Secrets,
+    /// It ended while another plan of its subject, which is still being made, was waited for.
+    is_withheld: bool,
 }
 
 impl Service {
     pub async fn read_run<'a>(&'a self, run: &'a Run) -> Result<RunReader<'a>> {
         let Self { config, store, .. } = self;
+        let ended = run.outcome.as_ref().filter(|_| run.plan_task().is_some()).map(|outcome| outcome.finished_at);
+        let others = store.planning_since(&run.subject, Some(&run.address)).await?;
+        let is_withheld = ended.zip(others).is_some_and(|(ended, since)| since <= ended);
         let current = store.memory(&run.subject).await?.view;
         let mut secrets = materials::secrets(config, store, run).await?;
         if let Some(view) = &current {
             secrets.merge(&secrets_of(config, store, view).await?);
         }
-        Ok(RunReader { service: self, run, current, secrets })
+        Ok(RunReader { service: self, run, current, secrets, is_withheld })
     }
 
-    /// Until a run has ended, its log is its progress, which holds no value and is cheap to read.
+    /// Until a run has ended, its log is its progress, which holds addresses and no value.
     pub async fn run_log(&self, run: &Run) -> Result<String> {
         if run.is_active() {
-            Ok(without_controls(&self.store.progress_of(&run.id).await?.unwrap_or_default().lines.join("\n")))
+            let lines = self.store.progress_of(&run.id).await?.unwrap_or_default().lines;
+            let remembered = self.store.secrets(&run.subject.repo, Some(&run.subject)).await?;
+            // A value can only be in an instance's key.
+            let secrets = except_names(&remembered, lines.iter().map(|line| block_address(line)));
+            Ok(secrets.redact(&without_controls(&lines.join("\n"))))
         } else {
             self.read_run(run).await?.log().await
         }
@@ -42,7 +52,9 @@ impl RunReader<'_> {
     pub async fn report(&self) -> Result<String> {
         let Service { config, store, .. } = self.service;
         let view = run_view(self.run, self.current.as_ref());
-        let mut report = load_hiding(config, store, &view, &self.secrets).await?;
+        let mut report = load_hiding(config, store, &self.run.subject, &view, &self.secrets).await?;
+        report.is_summary = self.is_withheld;
+        report.notes.extend(self.is_withheld.then(|| WITHHELD.to_owned()));
         for (project, view) in report.projects.iter_mut().zip(&view.projects) {
             if view.plan.is_some() && project.plan.is_none() {
                 project.notes.push("Its diff is not kept: it was superseded, or its environment is gone.".into());
@@ -53,7 +65,15 @@ impl RunReader<'_> {
     }
 
     pub async fn log(&self) -> Result<String> {
-        let (stored, secrets) = (self.service.store.blob(&self.run.id.log()).await?, self.secrets.clone());
+        if self.is_withheld {
+            return Ok(format!("{WITHHELD}\n"));
+        }
+        let (Service { config, store, .. }, run) = (self.service, self.run);
+        let mut secrets = store.secrets(&run.subject.repo, Some(&run.subject)).await?;
+        let plan = whole_report::plan(config, store, (!secrets.is_empty()).then(|| run.plan_run())).await?;
+        secrets = except_names(&secrets, plan.iter().flat_map(names_in));
+        secrets.merge(&self.secrets);
+        let stored = store.blob(&run.id.log()).await?;
         let read = move || readable(&String::from_utf8_lossy(&stored.unwrap_or_default()));
         blocking(move || Ok(secrets.redact(&without_controls(&read())))).await
     }

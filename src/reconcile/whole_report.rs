@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::secrets::{except_names, names_in};
 use super::{Service, blocking, links};
 use crate::config::ServerConfig;
 use crate::model::{ProjectView, RunId, Subject, View};
@@ -9,8 +10,11 @@ use crate::plan::{Plan, Secrets};
 use crate::report::{ProjectReport, Report};
 use crate::store::Store;
 
+pub(super) const WITHHELD: &str =
+    "Details are shown once every project is planned, since one plan may mark as sensitive what another does not.";
+
 pub(super) async fn comment(service: &Service, subject: &Subject, view: &View, limit: usize) -> Result<String> {
-    let mut report = load(&service.config, &service.store, view).await?;
+    let mut report = current(&service.config, &service.store, subject, view).await?;
     report.whole_report = Some(format!("on the server, where `furrow report {subject}` prints it"));
     let has_runs = view.projects.iter().any(|project| !project.logs.is_empty());
     if let Some(url) = links::to(service, subject, Some(view), &[])?.filter(|_| has_runs) {
@@ -24,7 +28,7 @@ impl Service {
     /// The comment, with nothing left out.
     pub async fn whole_markdown(&self, subject: &Subject) -> Result<Option<String>> {
         let Some(view) = self.store.memory(subject).await?.view else { return Ok(None) };
-        let report = load(&self.config, &self.store, &view).await?;
+        let report = current(&self.config, &self.store, subject, &view).await?;
         blocking(move || Ok(Some(report.markdown(usize::MAX)))).await
     }
 }
@@ -39,9 +43,13 @@ pub async fn whole_report(
     let Some(view) = store.memory(subject).await?.view else {
         return Ok(None);
     };
-    let report = load(config, store, &view).await?;
+    let report = current(config, store, subject, &view).await?;
+    let (mut secrets, is_summary) = (report.secrets.clone(), report.is_summary);
     let mut text = blocking(move || Ok(report.text(colour))).await?;
-    let secrets = secrets_of(config, store, &view).await?;
+    if is_summary {
+        return Ok(Some(text));
+    }
+    secrets.merge(&secrets_of(config, store, &view).await?);
     let logs: Vec<_> =
         view.projects.iter().flat_map(|project| project.logs.iter().map(move |run| (project, run))).collect();
     for (project, run) in logs {
@@ -63,17 +71,29 @@ pub(super) fn without_controls(text: &str) -> String {
     text.chars().filter(|character| !character.is_control() || matches!(character, '\n' | '\t')).collect()
 }
 
-pub(super) async fn load(config: &ServerConfig, store: &Store, view: &View) -> Result<Report> {
+/// A subject's report as it stands. A comment cannot be taken back, so it shows no value while a
+/// plan that may mark it is still being made.
+async fn current(config: &ServerConfig, store: &Store, subject: &Subject, view: &View) -> Result<Report> {
+    // Asked first: a run's secrets are stored before its end is.
+    let is_summary = view.projects.len() > 1 && store.planning_since(subject, None).await?.is_some();
+    let mut report = Report { is_summary, ..load(config, store, subject, view).await? };
+    report.notes.extend(is_summary.then(|| WITHHELD.to_owned()));
+    Ok(report)
+}
+
+pub(super) async fn load(config: &ServerConfig, store: &Store, subject: &Subject, view: &View) -> Result<Report> {
     let shows_values = |project: &ProjectView| {
         project.plan.is_some() || !project.diagnostics.is_empty() || !project.outputs.is_empty()
     };
     let unshown = if view.projects.iter().any(shows_values) { view.unshown.as_slice() } else { &[] };
-    load_hiding(config, store, view, &secrets_in(store, unshown, &config.secrets).await?).await
+    load_hiding(config, store, subject, view, &secrets_in(store, unshown, &config.secrets).await?).await
 }
 
+/// Hides `secrets`, and all that the repository's runs have shown.
 pub(super) async fn load_hiding(
     config: &ServerConfig,
     store: &Store,
+    subject: &Subject,
     view: &View,
     secrets: &Secrets,
 ) -> Result<Report> {
@@ -101,7 +121,22 @@ pub(super) async fn load_hiding(
             insight: project.insight.clone(),
         });
     }
-    Ok(report)
+    // They stay out of the plans, each of which would hold a copy of them all.
+    let remembered = store.secrets(&subject.repo, Some(subject)).await?;
+    if remembered.is_empty() {
+        return Ok(report);
+    }
+    blocking(move || {
+        let plans = report.projects.iter().filter_map(|project| project.plan.as_ref());
+        let names = plans.flat_map(names_in).chain(report.projects.iter().map(|project| project.name.clone()));
+        report.secrets = except_names(&remembered, names.chain([report.title.clone()]));
+        let notes = report.projects.iter_mut().flat_map(|project| {
+            project.notes.iter_mut().chain(&mut project.insight.notes).chain(&mut project.insight.next_steps)
+        });
+        notes.chain(&mut report.notes).for_each(|note| *note = report.secrets.redact(note));
+        Ok(report)
+    })
+    .await
 }
 
 /// All that a report hides. What one of its plans marks as sensitive may be unmarked in another.

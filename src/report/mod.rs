@@ -46,6 +46,10 @@ pub struct Report {
     pub whole_report: Option<String>,
     /// Where the server is reached, for links to its manual.
     pub public_url: Option<String>,
+    /// Hidden beside the secrets of its own plans.
+    pub secrets: Secrets,
+    /// Leaves out all that follows the table, and with it every value and address.
+    pub is_summary: bool,
 }
 
 #[derive(Default)]
@@ -93,7 +97,7 @@ impl Report {
 
     /// What one project marks as sensitive may turn up unmarked in another, or in an older plan.
     fn secrets(&self) -> Secrets {
-        let mut secrets = Secrets::default();
+        let mut secrets = self.secrets.clone();
         for project in &self.projects {
             project.plan.iter().chain(&project.previous).for_each(|plan| secrets.merge(plan.secrets()));
         }
@@ -106,6 +110,9 @@ impl Report {
         nodes.extend(remarks::notes(&self.notes, writer));
         if self.has_table() {
             nodes.push(overview::table(self, writer));
+        }
+        if self.is_summary {
+            return Node::Sequence(nodes);
         }
         nodes.push(overview::casualties(self, writer));
         nodes.push(commands::of(self, writer));

@@ -33,6 +33,8 @@ pub(super) struct FileFacts {
     pub backend: Option<Backend>,
     /// The `source` of each local module call.
     pub calls: Vec<String>,
+    /// The `source` of each other call.
+    pub remote_calls: Vec<String>,
     /// A module's `source` is an expression, which OpenTofu allows.
     pub has_computed_call: bool,
     /// It calls a remote module by a branch or a range of versions.
@@ -187,6 +189,7 @@ impl FileFacts {
         } else {
             let reference = source.split(['?', '&']).skip(1).find_map(|argument| argument.strip_prefix("ref="));
             self.has_moving_call |= !version.or(reference).is_some_and(is_pinned);
+            self.remote_calls.push(source);
         }
     }
 }

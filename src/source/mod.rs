@@ -12,6 +12,7 @@ mod git;
 mod inputs;
 mod mentions;
 mod mirror;
+mod module_calls;
 mod push;
 mod root;
 mod scan;

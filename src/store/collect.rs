@@ -34,7 +34,9 @@ impl Store {
             self.collect_subject(&subject).await?;
         }
         self.collect_runs().await?;
-        self.collect_blobs().await
+        self.collect_secrets().await?;
+        self.collect_blobs().await?;
+        self.collect_module_grants().await
     }
 
     async fn collect_subject(&self, subject: &Subject) -> Result<()> {

@@ -88,7 +88,7 @@ async fn environment(service: App, Path(id): Path<Address>) -> Result<Json<Envir
 
 async fn outputs(service: App, Path(id): Path<Address>) -> Result<Json<Outputs>> {
     let found = find_environment(&service, &id).await?;
-    Ok(Json(Outputs { items: service.overview().await?.outputs(&found.state) }))
+    Ok(Json(Outputs { items: service.overview().await?.outputs(&found).await? }))
 }
 
 async fn pulls(service: App, visit: Extension<Visit>) -> Result<Json<Page<PullInfo>>> {

@@ -344,13 +344,23 @@ impl Host {
         self.site.add_team(name, members, false).await
     }
 
-    /// Makes another private repository of the same owner, which the bot can read, with `files` on
+    /// Makes another private repository of the same owner, which the bot and `dev` can read, with `files` on
     /// `main`. Returns its URL for git, without credentials.
     pub async fn add_repository(&self, name: &str, files: Files<'_>) -> String {
         let remote = self.site.add_repository(name).await;
         Checkout::new().push(&remote, "main", &[], files).await;
         let path = self.repo_path();
         format!("{}/{}/{name}.git", self.url(), path.rsplit_once('/').unwrap().0)
+    }
+
+    /// Gives or takes a user's access to a repository that was added.
+    pub async fn set_reader(&self, repository: &str, user: &str, can_read: bool) {
+        self.site.set_reader(repository, user, can_read).await;
+    }
+
+    /// Lets everyone who is signed in read a repository that was added.
+    pub async fn open_to_all(&self, repository: &str) {
+        self.site.open_to_all(repository).await;
     }
 
     /// Returns the comment's id.

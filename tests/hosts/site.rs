@@ -60,6 +60,8 @@ pub trait Site: Send + Sync {
     async fn add_team(&self, name: &str, members: &[&str], bot_sees: bool) -> String;
     /// Returns where `dev` pushes to.
     async fn add_repository(&self, name: &str) -> String;
+    async fn set_reader(&self, repository: &str, user: &str, can_read: bool);
+    async fn open_to_all(&self, repository: &str);
 
     async fn open_pull(&self, place: Place, branch: &str, base: &str) -> u64;
     async fn head(&self, pull: u64) -> String;

@@ -18,6 +18,7 @@ mod recovery;
 mod render;
 mod reports;
 mod runs;
+mod secrets;
 mod setup;
 mod standing;
 mod startup;

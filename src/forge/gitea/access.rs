@@ -1,6 +1,6 @@
-//! Works out who may push to a Gitea repository, and who is in a team.
+//! Works out who may read or push to a Gitea repository, and who is in a team.
 //!
-//! Gitea answers the first question only to a repository's admins. A bot that is just a writer deduces
+//! Gitea tells a user's rights only to a repository's admins. A bot that is just a writer deduces
 //! the answer, and gives an error rather than a guess where it cannot.
 
 use std::collections::{HashMap, HashSet};
@@ -12,6 +12,9 @@ use crate::forge::github_like::{RepoApi, TeamName, wire};
 use crate::forge::rest::{Rest, encode, if_answered, or_lacking};
 use crate::forge::{ForgeError, Result};
 use crate::model::{Repo, RepoId, User};
+
+const CODE: &str = "repo.code";
+const PULLS: &str = "repo.pulls";
 
 #[derive(Default)]
 pub struct Writers {
@@ -67,6 +70,47 @@ async fn deduce(api: &Rest, repo: &Rest, user: &User) -> Result<bool> {
     )))
 }
 
+/// Every collaborator can read the code. A team may have access to a repository without that right.
+pub async fn can_read(api: &Rest, path: &str, user: &User) -> Result<bool> {
+    let repo = RepoApi::new(api, path);
+    let Visibility { private, internal, owner } = repo.rest.get("").await?;
+    if owner.is(user) || includes(&repo.rest.list("/collaborators").await?, user) {
+        return Ok(true);
+    }
+    if !private && !internal {
+        let account: Option<Account> = if_answered(api.get(&format!("/users/{}", encode(&user.login))).await)?;
+        if account.is_some_and(|account| !account.restricted) {
+            return Ok(true);
+        }
+    }
+    let permission = if_answered(repo.permission(user).await)?.flatten();
+    if permission.as_ref().is_some_and(|permission| permission.is_admin(user)) {
+        return Ok(true);
+    }
+    let (reading, others): (Vec<_>, Vec<_>) = teams(&repo.rest).await?.into_iter().partition(|team| team.reads(CODE));
+    let has_some_access = permission.is_some_and(|permission| permission.lets_read(user))
+        || includes(&repo.rest.list("/assignees").await?, user);
+    if has_some_access && others.is_empty() {
+        return Ok(true);
+    }
+    let mut unlisted = None;
+    // Whoever is in a team that reads pull requests can be assigned.
+    for team in reading.iter().filter(|team| has_some_access || !team.reads(PULLS)) {
+        match if_answered(team.has(api, user).await)? {
+            Some(true) => return Ok(true),
+            Some(false) => {}
+            None => unlisted = Some(&team.name),
+        }
+    }
+    unlisted.map_or(Ok(false), |team| {
+        Err(ForgeError::Refused(format!(
+            "Gitea does not say whether {} is in a team that reads {path}, such as {team}: add furrow's account to \
+             that team, or make {0} a collaborator",
+            user.login
+        )))
+    })
+}
+
 pub async fn is_member(api: &Rest, name: TeamName<'_>, user: &User) -> Result<bool> {
     let ask = async {
         let teams: Vec<Team> = api.list(&format!("/orgs/{}/teams", encode(name.org))).await?;
@@ -93,6 +137,20 @@ fn includes(users: &[wire::User], user: &User) -> bool {
 }
 
 #[derive(Deserialize)]
+struct Visibility {
+    private: bool,
+    /// Public, but in a private organisation.
+    internal: bool,
+    owner: wire::User,
+}
+
+#[derive(Deserialize)]
+struct Account {
+    /// It sees only what it was given access to.
+    restricted: bool,
+}
+
+#[derive(Deserialize)]
 struct Team {
     id: u64,
     name: String,
@@ -105,7 +163,14 @@ impl Team {
     }
 
     fn can_write(&self) -> bool {
-        let on_code = self.units_map.as_ref().and_then(|map| map.get("repo.code"));
-        on_code.is_some_and(|access| ["write", "admin", "owner"].contains(&access.as_str()))
+        ["write", "admin", "owner"].contains(&self.access_to(CODE))
+    }
+
+    fn reads(&self, unit: &str) -> bool {
+        ["read", "write", "admin", "owner"].contains(&self.access_to(unit))
+    }
+
+    fn access_to(&self, unit: &str) -> &str {
+        self.units_map.as_ref().and_then(|map| map.get(unit)).map_or("none", String::as_str)
     }
 }

@@ -105,6 +105,10 @@ impl Forge for Gitea {
         self.writers.include(&self.api, repo, user).await
     }
 
+    async fn can_read(&self, path: &str, user: &User) -> Result<bool> {
+        access::can_read(&self.api, path, user).await
+    }
+
     async fn is_member(&self, repo: &Repo, group: &str, user: &User) -> Result<bool> {
         access::is_member(&self.api, TeamName::new(repo, group), user).await
     }

@@ -20,8 +20,8 @@ use tokio::sync::OnceCell;
 
 use self::connection::Connection;
 use super::delivery::Reading;
-use super::github_like::{RepoApi, TeamName};
-use super::rest::{encode, if_found, shorten};
+use super::github_like::{RepoApi, TeamName, wire};
+use super::rest::{encode, if_found, or_lacking, shorten};
 use super::{Forge, GitRemote, Lack, MergeQueues, PullFilter, QueueEntry, Result, Webhook};
 use crate::config::ForgeConfig;
 use crate::model::{
@@ -119,6 +119,19 @@ impl Forge for GitHub {
 
     async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool> {
         self.of(repo).await?.can_write(user).await
+    }
+
+    async fn can_read(&self, path: &str, user: &User) -> Result<bool> {
+        let api = self.connection.repo_api(path).await?;
+        if !api.rest.get::<wire::Visibility>("").await?.private {
+            return Ok(true);
+        }
+        let permission = or_lacking(api.permission(user).await, || {
+            format!(
+                "GitHub tells only those who can push to {path} who may read it: give furrow's account write access"
+            )
+        })?;
+        Ok(permission.is_some_and(|permission| permission.lets_read(user)))
     }
 
     async fn is_member(&self, repo: &Repo, group: &str, user: &User) -> Result<bool> {

@@ -48,10 +48,13 @@ impl RepoApi {
         }
     }
 
+    /// `None` if there is no account of that name.
+    pub async fn permission(&self, user: &User) -> Result<Option<wire::Permission>> {
+        if_found(self.rest.get(&format!("/collaborators/{}/permission", encode(&user.login))).await)
+    }
+
     pub async fn can_write(&self, user: &User) -> Result<bool> {
-        let path = format!("/collaborators/{}/permission", encode(&user.login));
-        let permission = if_found(self.rest.get::<wire::Permission>(&path).await)?;
-        Ok(permission.is_some_and(|permission| permission.lets_write(user)))
+        Ok(self.permission(user).await?.is_some_and(|permission| permission.lets_write(user)))
     }
 
     /// Each reviewer's last review that was more than a comment.

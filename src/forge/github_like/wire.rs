@@ -216,11 +216,28 @@ pub struct Permission {
 }
 
 impl Permission {
-    /// The forge was asked by name, and a name can pass to another account.
-    pub fn lets_write(&self, user: &model::User) -> bool {
-        self.user.as_ref().is_some_and(|holder| holder.is(user))
-            && ["write", "maintain", "admin", "owner"].contains(&self.permission.as_str())
+    pub fn lets_read(&self, user: &model::User) -> bool {
+        self.is_one_of(user, &["read", "triage"]) || self.lets_write(user)
     }
+
+    pub fn lets_write(&self, user: &model::User) -> bool {
+        self.is_one_of(user, &["write", "maintain"]) || self.is_admin(user)
+    }
+
+    pub fn is_admin(&self, user: &model::User) -> bool {
+        self.is_one_of(user, &["admin", "owner"])
+    }
+
+    /// The forge was asked by name, and a name can pass to another account.
+    fn is_one_of(&self, user: &model::User, permissions: &[&str]) -> bool {
+        self.user.as_ref().is_some_and(|holder| holder.is(user)) && permissions.contains(&self.permission.as_str())
+    }
+}
+
+/// Of a repository. GitHub calls an internal one private too.
+#[derive(Deserialize)]
+pub struct Visibility {
+    pub private: bool,
 }
 
 #[derive(Deserialize)]

@@ -135,6 +135,10 @@ impl Forge for GitLab {
         Ok(member.is_some_and(|member| member.can_write()))
     }
 
+    async fn can_read(&self, path: &str, user: &User) -> Result<bool> {
+        members::can_read(&self.api, path, user).await
+    }
+
     async fn is_member(&self, _repo: &Repo, group: &str, user: &User) -> Result<bool> {
         members::is_in_group(&self.api, group, user).await
     }

@@ -6,6 +6,7 @@ use serde::Deserialize;
 use crate::forge::{ForgeError, Result};
 use crate::model::{self, CommentId, IssueNumber, PullNumber, PullState, RepoId, Sha, UserId};
 
+const REPORTER: u8 = 20;
 const DEVELOPER: u8 = 30;
 
 #[derive(Deserialize)]
@@ -45,6 +46,14 @@ impl From<Project> for model::Repo {
     }
 }
 
+/// Of a project.
+#[derive(Deserialize)]
+pub struct Visibility {
+    pub visibility: Option<String>,
+    /// `enabled` is everyone who sees the project, and `private` its members.
+    pub repository_access_level: Option<String>,
+}
+
 #[derive(Deserialize)]
 pub struct Member {
     access_level: u8,
@@ -54,6 +63,11 @@ pub struct Member {
 }
 
 impl Member {
+    /// A guest or a planner cannot clone a private project.
+    pub fn can_read(&self) -> bool {
+        self.access_level >= REPORTER && self.is_active()
+    }
+
     pub fn can_write(&self) -> bool {
         self.access_level >= DEVELOPER && self.is_active()
     }

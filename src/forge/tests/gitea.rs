@@ -78,3 +78,36 @@ async fn a_token_that_only_reads_is_found_out() {
     world.forge = connect(&config).unwrap();
     assert_eq!(lacking(&world).await, [Right::Comment, Right::SetStatuses, Right::Push]);
 }
+
+#[tokio::test]
+async fn a_team_reads_another_repository_only_if_it_has_the_code() {
+    let world = World::start(Kind::Gitea).await;
+    let (gitea, pull) = (world.host.gitea(), world.open("topic").await);
+    let (reader, lead) = (world.user(&pull, "reader").await, world.user(&pull, "lead").await);
+    world.host.add_repository("modules", &[("main.tf", "")]).await;
+    let path = world.host.repo_path().replace("infra", "modules");
+    let can_read = async |user| world.forge.can_read(&path, user).await;
+    let add_team = async |name: &str, units: Value, members: &[&str]| {
+        let team = json!({ "name": name, "permission": "read", "includes_all_repositories": true, "units_map": units });
+        let id = gitea.admin("POST /orgs/{org}/teams", team).await["id"].take();
+        for member in members {
+            gitea.admin(&format!("PUT /teams/{id}/members/{member}"), Value::Null).await;
+        }
+    };
+
+    add_team("code", json!({ "repo.code": "read", "repo.pulls": "read" }), &["lead"]).await;
+    assert!(can_read(&lead).await.unwrap());
+    assert!(!can_read(&reader).await.unwrap());
+
+    // Gitea lists this team's members among the assignees too.
+    add_team("triage", json!({ "repo.issues": "write", "repo.pulls": "read" }), &["reader"]).await;
+    let error = can_read(&reader).await.unwrap_err();
+    assert!(matches!(&error, ForgeError::Refused(why) if why.contains("add furrow's account")), "{error}");
+    add_team("shared", json!({ "repo.code": "read" }), &["lead", BOT]).await;
+    assert!(can_read(&lead).await.unwrap());
+
+    world.host.open_to_all("modules").await;
+    assert!(can_read(&reader).await.unwrap());
+    gitea.admin("PATCH /orgs/{org}", json!({ "visibility": "private" })).await;
+    assert!(!can_read(&reader).await.unwrap_or(false));
+}

@@ -258,3 +258,13 @@ async fn an_app_needs_its_own_key() {
     config.auth = ForgeAuth::App { id: App::ID, private_key: "not a key".into() };
     assert!(connect(&config).is_err_and(|error| error.to_string().contains("private_key")));
 }
+
+#[tokio::test]
+async fn a_bot_that_only_reads_a_repository_is_not_told_who_else_does() {
+    let world = World::start(Kind::GitHub).await;
+    let dev = world.open("topic").await.author.unwrap();
+    world.host.add_repository("modules", &[("main.tf", "")]).await;
+    world.host.fake().model().siblings.get_mut("modules").unwrap().bot_role = super::hosts::Role::Reader;
+    let answer = world.forge.can_read("acme/modules", &dev).await;
+    assert!(matches!(&answer, Err(ForgeError::Refused(why)) if why.contains("write access")), "{answer:?}");
+}

@@ -171,3 +171,16 @@ async fn a_token_that_only_reads_is_found_out() {
     world.host.fake().model().gitlab.token_only_reads = true;
     assert_eq!(lacking(&world).await, [Right::Comment, Right::SetStatuses]);
 }
+
+#[tokio::test]
+async fn an_internal_project_can_be_closed_to_some_who_are_signed_in() {
+    let world = World::start(Kind::GitLab).await;
+    let lead = world.user(&world.open("topic").await, "lead").await;
+    world.host.add_repository("modules", &[("main.tf", "")]).await;
+    world.host.open_to_all("modules").await;
+    for (is_external, is_for_members, expected) in [(false, false, true), (true, false, false), (false, true, false)] {
+        world.host.fake().model().gitlab.external_users = Vec::from_iter(is_external.then(|| "lead".to_owned()));
+        world.host.fake().model().gitlab.code_is_for_members = is_for_members;
+        assert_eq!(world.forge.can_read("acme/platform/modules", &lead).await.unwrap(), expected);
+    }
+}

@@ -6,7 +6,8 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Overview, Page, Place, Time};
-use crate::model::{Environment, StateSummary};
+use crate::model::{Environment, RepoKey, StateSummary, Subject};
+use crate::reconcile::secrets::except_names;
 use crate::store::{Cursor, Filter, Paged};
 
 /// Every word that [`Environment::phase`] has.
@@ -115,15 +116,29 @@ impl Overview<'_> {
         }
     }
 
-    pub fn outputs(&self, state: &StateSummary) -> Vec<OutputInfo> {
-        let outputs = state.outputs.iter().map(|output| output.redacted(&self.config.secrets));
+    pub async fn outputs(&self, environment: &Environment) -> Result<Vec<OutputInfo>> {
+        let subject = environment.keeper().map(|topic| environment.repo.subject(topic));
+        self.outputs_in(&environment.state, &environment.repo, subject.as_ref()).await
+    }
+
+    /// Another project may have marked a value since this state was read.
+    pub async fn outputs_in(
+        &self,
+        state: &StateSummary,
+        repo: &RepoKey,
+        subject: Option<&Subject>,
+    ) -> Result<Vec<OutputInfo>> {
+        let names = state.outputs.iter().map(|output| output.name.as_str());
+        let mut secrets = except_names(&self.store.secrets(repo, subject).await?, names);
+        secrets.merge(&self.config.secrets);
+        let outputs = state.outputs.iter().map(|output| output.redacted(&secrets));
         let shown = outputs.map(|output| OutputInfo {
             url: output.url().map(str::to_owned),
             sensitive: output.value.is_none(),
             value: output.value.unwrap_or_default(),
             name: output.name,
         });
-        shown.collect()
+        Ok(shown.collect())
     }
 
     pub async fn locks(&self, filter: &Filter) -> Result<Page<LockInfo>> {

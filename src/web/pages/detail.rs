@@ -84,7 +84,7 @@ pub async fn cancel(
 pub async fn environment(service: App, Extension(visit): Extension<Visit>, Path(id): Path<Address>) -> Shown {
     let (found, overview) = (find_environment(&service, &id).await?, service.overview().await?);
     let runs = overview.runs(&Filter { environment: Some(id), limit: RECENT_RUNS, ..Filter::default() }).await?;
-    let (environment, outputs) = (overview.environment(&found), overview.outputs(&found.state));
+    let (environment, outputs) = (overview.environment(&found), overview.outputs(&found).await?);
     show(&EnvironmentPage { visit, environment, outputs, runs })
 }
 

@@ -6,7 +6,7 @@ use super::super::site::{Edit, Place, Role, Site};
 use super::super::{Kind, Merge, On, Said, SeenIssue, until};
 use super::Fake;
 use super::model::Model;
-use super::records::{Change, Hook, Membership, Review, Team};
+use super::records::{Change, Hook, Membership, Review, Sibling, Team};
 
 #[async_trait(?Send)]
 impl Site for Fake {
@@ -87,7 +87,22 @@ impl Site for Fake {
     }
 
     async fn add_repository(&self, name: &str) -> String {
-        self.model().git.add_sibling(name).display().to_string()
+        let mut model = self.model();
+        let sibling =
+            Sibling { id: model.next_id(), readers: ["dev".to_owned()].into(), is_open: false, bot_role: Role::Writer };
+        model.siblings.insert(name.to_owned(), sibling);
+        model.git.add_sibling(name).display().to_string()
+    }
+
+    async fn set_reader(&self, repository: &str, user: &str, can_read: bool) {
+        let mut model = self.model();
+        let readers = &mut model.siblings.get_mut(repository).unwrap().readers;
+        readers.retain(|reader| reader != user);
+        readers.extend(can_read.then(|| user.to_owned()));
+    }
+
+    async fn open_to_all(&self, repository: &str) {
+        self.model().siblings.get_mut(repository).unwrap().is_open = true;
     }
 
     async fn open_pull(&self, place: Place, branch: &str, base: &str) -> u64 {

@@ -8,7 +8,7 @@ use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 use super::super::relay::Relay;
 use super::super::site::{Place, Role};
 use super::super::{Kind, On, WEBHOOK_SECRET};
-use super::records::{Change, Comment, CommentChange, Deployment, Event, Hook, Issue, Pull, Status, Team};
+use super::records::{Change, Comment, CommentChange, Deployment, Event, Hook, Issue, Pull, Sibling, Status, Team};
 use super::repository::Repository;
 use super::weather::Weather;
 use super::{github, gitlab};
@@ -25,6 +25,8 @@ pub struct Model {
     /// Those that the API shows. The relay delivers without any.
     pub hooks: Vec<Hook>,
     pub git: Repository,
+    /// By name.
+    pub siblings: BTreeMap<String, Sibling>,
     pub relay: Relay,
     pub branches: BTreeMap<String, String>,
     pub pulls: Vec<Pull>,
@@ -53,6 +55,7 @@ impl Model {
             bot_role: Role::Writer,
             hooks: Vec::new(),
             git: Repository::new(),
+            siblings: BTreeMap::new(),
             relay,
             branches: BTreeMap::new(),
             pulls: Vec::new(),
@@ -89,6 +92,10 @@ impl Model {
         let name = name.trim_end_matches(".git");
         let dir = if name == self.name { self.git.dir(Place::Origin) } else { self.git.sibling(name) };
         dir.exists().then_some((dir, rest))
+    }
+
+    pub fn sibling(&self, path: &str) -> Option<&Sibling> {
+        self.siblings.get(path.strip_prefix(self.owner())?.strip_prefix('/')?)
     }
 
     /// The team of that name, in any letter case, if the bot may see it.

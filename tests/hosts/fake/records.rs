@@ -4,13 +4,22 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::super::site::Place;
+use super::super::site::{Place, Role};
 use super::super::{BOT, Merge, On};
 
 pub const REPO_ID: u64 = 4711;
 pub const FORK_ID: u64 = 4712;
 pub const APP_BOT: &str = "furrow-bot[bot]";
 const USERS: [&str; 5] = [BOT, "dev", "lead", "reader", APP_BOT];
+
+/// Another repository of the same owner.
+pub struct Sibling {
+    pub id: u64,
+    pub readers: Vec<String>,
+    /// Public on GitHub, and internal on GitLab.
+    pub is_open: bool,
+    pub bot_role: Role,
+}
 
 pub struct Pull {
     pub number: u64,

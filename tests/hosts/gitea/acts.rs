@@ -128,6 +128,16 @@ impl Site for GiteaRepo {
         self.git_url_for("dev", &format!("{}/{name}", self.org))
     }
 
+    async fn set_reader(&self, repository: &str, user: &str, can_read: bool) {
+        let method = if can_read { "PUT" } else { "DELETE" };
+        let call = format!("{method} /repos/{{org}}/{repository}/collaborators/{user}");
+        self.admin(&call, json!({ "permission": "read" })).await;
+    }
+
+    async fn open_to_all(&self, repository: &str) {
+        self.admin(&format!("PATCH /repos/{{org}}/{repository}"), json!({ "private": false })).await;
+    }
+
     async fn open_pull(&self, place: Place, branch: &str, base: &str) -> u64 {
         let head = match place {
             Place::Origin => branch.to_owned(),

@@ -106,6 +106,8 @@ async fn the_store_of_every_release_carries_on() {
         older_service.unlock().unwrap();
         world.restart().await;
         has(&world.envs().await, &["app/pr-1", "prod", "live"]);
+        let grants = world.service.rows("SELECT source FROM module_grants WHERE module_repo = '*'").await;
+        assert!(!grants.is_empty(), "its environments must still get their private modules");
 
         let rival = world.open("rival", &[("prod/main.tf", "resource \"terraform_data\" \"rival\" {}\n")]).await;
         rival.report_says("locked by #2").await;

@@ -11,6 +11,7 @@ use crate::model::{RepoId, User, UserId};
 super::on_every_host!(
     the_bot_knows_itself_and_the_repository,
     only_writers_can_write,
+    only_readers_can_read_another_repository,
     a_team_is_told_apart_from_one_that_is_hidden,
     the_bot_pushes_unless_the_branch_is_protected,
     another_private_repository_is_served_to_the_bot_only,
@@ -39,6 +40,26 @@ async fn only_writers_can_write(world: World) {
         let can_write = world.forge.can_write(&world.repo, &user).await;
         assert_eq!(can_write.unwrap(), expected, "{user:?}");
     }
+}
+
+async fn only_readers_can_read_another_repository(world: World) {
+    let (host, pull) = (&world.host, world.open("topic").await);
+    let lead = world.user(&pull, "lead").await;
+    host.add_repository("modules", &[("main.tf", "")]).await;
+    let path = host.repo_path().replace("infra", "modules");
+    let can_read = async |user: &User| world.forge.can_read(&path, user).await.unwrap();
+
+    assert!(!can_read(&lead).await);
+    host.set_reader("modules", "lead", true).await;
+    assert!(can_read(&lead).await);
+    assert!(!can_read(&User { id: UserId(987_654), ..lead.clone() }).await, "a name can pass to another account");
+    host.set_reader("modules", "lead", false).await;
+    assert!(!can_read(&lead).await);
+    host.open_to_all("modules").await;
+    assert!(can_read(&lead).await);
+
+    let missing = world.forge.can_read(&format!("{path}-missing"), &lead).await;
+    assert!(matches!(missing, Err(ForgeError::NotFound(_))), "{missing:?}");
 }
 
 async fn a_team_is_told_apart_from_one_that_is_hidden(world: World) {

@@ -75,7 +75,11 @@ pub fn answer(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
     };
     let installation = json!({ "id": app.installation, "app_slug": BOT, "suspended_at": null });
     match (call.method(), path) {
-        ("GET", ["repos", "acme", name, "installation"]) if *name == model.name => Ok(Answer::ok(installation)),
+        ("GET", ["repos", "acme", name, "installation"])
+            if *name == model.name || model.siblings.contains_key(*name) =>
+        {
+            Ok(Answer::ok(installation))
+        }
         ("GET", ["app"]) => Ok(Answer::ok(json!({ "id": App::ID, "events": app.events }))),
         (method @ ("GET" | "PATCH"), ["app", "hook", "config"]) => {
             if method == "PATCH" {

@@ -76,6 +76,25 @@ fn dispatch(model: &mut Model, call: &Call) -> Outcome {
         ("GET", ["v3", "repositories", id]) if id.parse() == Ok(REPO_ID) => Ok(Answer::ok(wire::repo(model))),
         ("GET", ["v3", "orgs", org, "teams", slug, path @ ..]) => team(model, &format!("{org}/{slug}"), path),
         (_, ["v3", "repos", "acme", name, path @ ..]) if *name == model.name => in_repo(model, call, caller, path),
+        ("GET", ["v3", "repos", owner, name, path @ ..]) => sibling(model, &format!("{owner}/{name}"), path),
+        _ => Err(not_found()),
+    }
+}
+
+fn sibling(model: &Model, name: &str, path: &[&str]) -> Outcome {
+    let repo = model.sibling(name).ok_or_else(not_found)?;
+    match path {
+        [] => Ok(Answer::ok(
+            json!({ "id": repo.id, "full_name": name, "default_branch": "main", "private": !repo.is_open }),
+        )),
+        ["collaborators", ..] if repo.bot_role < Role::Writer => {
+            Err(Answer::error(403, "Must have push access to view collaborator permission."))
+        }
+        ["collaborators", login, "permission"] => {
+            known(login)?;
+            let permission = if repo.is_open || repo.readers.iter().any(|it| it == login) { "read" } else { "none" };
+            Ok(Answer::ok(json!({ "permission": permission, "user": wire::user(login) })))
+        }
         _ => Err(not_found()),
     }
 }

@@ -25,6 +25,9 @@ pub struct State {
     pub signing_key: Option<Vec<u8>>,
     /// What the token says of its own scope.
     pub token_only_reads: bool,
+    pub external_users: Vec<String>,
+    /// The other projects keep their repositories to their members.
+    pub code_is_for_members: bool,
     pipelines: Vec<pipelines::Pipeline>,
     environments: Vec<environments::Environment>,
 }
@@ -45,7 +48,34 @@ pub fn answer(model: &mut Model, call: &Call) -> Outcome {
         ["projects", id, path @ ..] if id.parse() == Ok(REPO_ID) || *id == model.repo_path() => {
             in_project(model, call, path)
         }
+        ["projects", name, path @ ..] => sibling(model, name, path),
+        ["users"] => {
+            let is_external = |login: &String| model.gitlab.external_users.contains(login);
+            let known = call.query("username").filter(|login| user_id(login).is_some());
+            let found = known.filter(|login| !(is_external(login) && call.query("exclude_external").is_some()));
+            Ok(call.page(found.map(|login| wire::user(&login))))
+        }
         _ => Err(Answer::error(404, "404 Project Not Found")),
+    }
+}
+
+fn sibling(model: &Model, name: &str, path: &[&str]) -> Outcome {
+    let project = model.sibling(name).ok_or_else(|| Answer::error(404, "404 Project Not Found"))?;
+    match path {
+        [] => Ok(Answer::ok(json!({
+            "id": project.id,
+            "path_with_namespace": name,
+            "default_branch": "main",
+            "visibility": if project.is_open { "internal" } else { "private" },
+            "repository_access_level": if model.gitlab.code_is_for_members { "private" } else { "enabled" },
+        }))),
+        // Everyone is a guest through the group, and a guest cannot clone.
+        ["members", "all", id] => {
+            let login = login_of(id).ok_or_else(not_found)?;
+            let level = if project.readers.iter().any(|reader| reader == login) { 20 } else { 10 };
+            Ok(Answer::ok(json!({ "access_level": level, "state": "active" })))
+        }
+        _ => Err(not_found()),
     }
 }
 

@@ -1,0 +1,267 @@
+//! What the text of a module's files says about sensitive values.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use hcl_edit::expr::{Expression, FuncCall, TraversalOperator};
+use hcl_edit::structure::{Block, Body};
+use hcl_edit::template::Element;
+use hcl_edit::visit::{self, Visit};
+use serde_json::Value as Json;
+
+use crate::deep::{nesting, with_stack_for};
+
+/// Their results hold their arguments. Another function's argument may be a file's name or a key.
+const CONTAINERS: &str = "sensitive tostring tonumber tolist toset tomap merge concat coalesce try trimspace chomp \
+    jsonencode jsondecode yamlencode base64encode base64decode";
+
+/// The literals that a value is made of, and the `var.NAME` and `local.NAME` that stand in it as a whole.
+#[derive(Default)]
+pub struct Literals {
+    pub texts: Vec<String>,
+    /// The text between a template's expressions, which may be as plain as `https://`.
+    pub fragments: Vec<String>,
+    references: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Call {
+    pub source: String,
+    pub arguments: Vec<(String, Literals)>,
+}
+
+#[derive(Default)]
+pub struct Declarations {
+    pub marked: Literals,
+    pub guessed: Vec<String>,
+    pub calls: BTreeMap<String, Call>,
+    /// Defaults and local values, by the reference to each.
+    values: BTreeMap<String, Literals>,
+}
+
+impl Declarations {
+    /// Reads one configuration file. One with a syntax error is read block by block.
+    pub fn read(&mut self, text: &str, is_json: bool) {
+        if is_json {
+            return match serde_json::from_str(text) {
+                Ok(file) => self.read_json(&file),
+                Err(_) => self.read_broken(text),
+            };
+        }
+        if !parse(text, |body| self.read_body(body)) {
+            for piece in text.split_inclusive("\n}") {
+                if !parse(piece, |body| self.read_body(body)) {
+                    self.read_broken(piece);
+                }
+            }
+        }
+    }
+
+    /// The values that a variable file gives to these variables.
+    pub fn of_values(text: &str, is_json: bool, names: &BTreeSet<String>) -> Self {
+        let (mut found, mut is_sound) = (Self::default(), true);
+        if is_json {
+            let file = serde_json::from_str::<Json>(text).inspect_err(|_| is_sound = false).unwrap_or_default();
+            names.iter().filter_map(|name| file.get(name)).for_each(|value| found.marked.add_json(value));
+        } else {
+            is_sound = parse(text, |body| {
+                for attribute in body.attributes().filter(|attribute| names.contains(attribute.key.as_str())) {
+                    // A value without its quotes parses, as a reference.
+                    found.guessed.extend(guesses(&attribute.value.to_string()));
+                    found.marked.add(&attribute.value);
+                }
+            });
+        }
+        if !is_sound && names.iter().any(|name| text.contains(name)) {
+            found.guessed = guesses(text);
+        }
+        found.guessed.retain(|guess| !names.contains(guess));
+        found
+    }
+
+    /// Marks what the marked values refer to, and returns the variables among that.
+    pub fn follow_references(&mut self) -> BTreeSet<String> {
+        let mut names = BTreeSet::new();
+        while let Some(reference) = self.marked.references.pop() {
+            names.extend(reference.strip_prefix("var.").map(str::to_owned));
+            self.marked.extend(self.values.remove(&reference).unwrap_or_default());
+        }
+        names
+    }
+
+    fn read_body(&mut self, body: &Body) {
+        self.visit_body(body);
+        for block in body.blocks() {
+            let name = block.labels.first().map_or("", |label| label.as_str());
+            let is_sensitive = is_sensitive(block);
+            if is_sensitive && block.has_ident("variable") {
+                self.marked.references.push(format!("var.{name}"));
+            }
+            for attribute in block.body.attributes() {
+                let key = attribute.key.as_str();
+                if (block.ident.as_str(), key) == ("module", "source") {
+                    self.call(name).source = attribute.value.as_str().unwrap_or_default().to_owned();
+                } else if let Some(place) = self.place(block.ident.as_str(), name, key, is_sensitive) {
+                    place.add(&attribute.value);
+                }
+            }
+        }
+    }
+
+    fn read_json(&mut self, file: &Json) {
+        let mut strings = Literals::default();
+        strings.add_json(file);
+        for text in strings.texts.iter().filter(|text| text.contains("sensitive(")) {
+            with_stack_for(nesting(text), || {
+                hcl_edit::parser::parse_template(text).map(|template| self.visit_template(&template)).ok()
+            });
+        }
+        for (kind, content) in members(file) {
+            let blocks = if kind == "locals" { vec![(kind, content)] } else { members(content) };
+            for (name, body) in blocks {
+                let attributes = members(body);
+                let is_sensitive = attributes.iter().any(|(key, value)| is_mark(key) && **value == true);
+                if is_sensitive && kind == "variable" {
+                    self.marked.references.push(format!("var.{name}"));
+                }
+                for (key, value) in attributes {
+                    if (kind, key) == ("module", "source") {
+                        self.call(name).source = value.as_str().unwrap_or_default().to_owned();
+                    } else if let Some(place) = self.place(kind, name, key, is_sensitive) {
+                        place.add_json(value);
+                    }
+                }
+            }
+        }
+    }
+
+    /// Where the value of a block's attribute goes, if it can be a sensitive one.
+    fn place(&mut self, kind: &str, name: &str, key: &str, is_sensitive: bool) -> Option<&mut Literals> {
+        match (kind, key) {
+            ("variable", "default") => Some(self.values.entry(format!("var.{name}")).or_default()),
+            ("locals", _) => Some(self.values.entry(format!("local.{key}")).or_default()),
+            ("output", "value") if is_sensitive => Some(&mut self.marked),
+            ("module", _) => {
+                let arguments = &mut self.call(name).arguments;
+                arguments.push((key.to_owned(), Literals::default()));
+                arguments.last_mut().map(|(_, value)| value)
+            }
+            _ => None,
+        }
+    }
+
+    fn call(&mut self, name: &str) -> &mut Call {
+        self.calls.entry(name.to_owned()).or_default()
+    }
+
+    /// The engine quotes the very line that does not parse.
+    fn read_broken(&mut self, text: &str) {
+        if !text.contains("sensitive") && !text.contains("ephemeral") {
+            return;
+        }
+        let labels = text.lines().filter_map(|line| line.trim().strip_prefix("variable "));
+        let names = labels.filter_map(|rest| rest.split(['"', ' ', '{']).find(|word| !word.is_empty()));
+        self.marked.references.extend(names.map(|name| format!("var.{name}")));
+        self.guessed.extend(guesses(text));
+    }
+}
+
+impl Visit for Declarations {
+    fn visit_func_call(&mut self, call: &FuncCall) {
+        if call.name.name.as_str() == "sensitive" {
+            call.args.iter().for_each(|argument| self.marked.add(argument));
+        }
+        visit::visit_func_call(self, call);
+    }
+}
+
+impl Literals {
+    pub fn extend(&mut self, more: Self) {
+        self.texts.extend(more.texts);
+        self.fragments.extend(more.fragments);
+        self.references.extend(more.references);
+    }
+
+    fn add(&mut self, value: &Expression) {
+        match value {
+            Expression::String(text) => self.texts.push(text.value().clone()),
+            Expression::Number(number) => self.texts.push(number.value().to_string()),
+            Expression::StringTemplate(template) => self.add_template(template.iter()),
+            Expression::HeredocTemplate(heredoc) => self.add_template(heredoc.template.iter()),
+            Expression::Array(items) => items.iter().for_each(|item| self.add(item)),
+            Expression::Object(members) => members.iter().for_each(|(_, member)| self.add(member.expr())),
+            Expression::Parenthesis(inner) => self.add(inner.inner()),
+            Expression::Conditional(choice) => {
+                [&choice.true_expr, &choice.false_expr].iter().for_each(|one| self.add(one))
+            }
+            Expression::FuncCall(call) if CONTAINERS.split_whitespace().any(|name| name == call.name.name.as_str()) => {
+                call.args.iter().for_each(|argument| self.add(argument));
+            }
+            Expression::Traversal(path) => {
+                if let (Some(root), [step]) = (path.expr.as_variable(), path.operators.as_slice())
+                    && let TraversalOperator::GetAttr(name) = step.value()
+                {
+                    self.references.push(format!("{}.{}", root.as_str(), name.as_str()));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn add_template<'a>(&mut self, elements: impl Iterator<Item = &'a Element>) {
+        let pieces: Vec<_> = elements.map(|element| Some(element.as_literal()?.value().clone())).collect();
+        let place = if pieces.iter().all(Option::is_some) { &mut self.texts } else { &mut self.fragments };
+        place.extend(pieces.into_iter().flatten());
+    }
+
+    fn add_json(&mut self, value: &Json) {
+        match value {
+            Json::String(text) => self.texts.push(text.clone()),
+            Json::Number(number) => self.texts.push(number.to_string()),
+            Json::Array(items) => items.iter().for_each(|item| self.add_json(item)),
+            Json::Object(members) => members.values().for_each(|member| self.add_json(member)),
+            Json::Null | Json::Bool(_) => {}
+        }
+    }
+}
+
+/// Returns whether the text parses.
+fn parse(text: &str, take: impl FnOnce(&Body) + Send) -> bool {
+    with_stack_for(nesting(text), || hcl_edit::parser::parse_body(text).map(|body| take(&body)).is_ok()) == Some(true)
+}
+
+fn is_sensitive(block: &Block) -> bool {
+    let is_true = |value: &Expression| value.as_bool() == Some(true) || value.as_str() == Some("true");
+    block.body.attributes().any(|attribute| is_mark(attribute.key.as_str()) && is_true(&attribute.value))
+}
+
+fn is_mark(key: &str) -> bool {
+    matches!(key, "sensitive" | "ephemeral")
+}
+
+/// The members of a JSON block, which is an object or a list of objects.
+fn members(value: &Json) -> Vec<(&str, &Json)> {
+    match value {
+        Json::Object(members) => members.iter().map(|(key, member)| (key.as_str(), member)).collect(),
+        Json::Array(items) => items.iter().flat_map(members).collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// Whatever may be a value in text that does not parse: all but keys and the headers of blocks.
+fn guesses(text: &str) -> Vec<String> {
+    let is_key = |key: &str| key.trim().chars().all(|c| c.is_alphanumeric() || "-_".contains(c));
+    let mut found = Vec::new();
+    for line in text.lines().map(str::trim).filter(|line| !line.ends_with('{') || line.contains('=')) {
+        let (key, value) = line.split_once('=').filter(|(key, _)| is_key(key)).unwrap_or(("", line));
+        if matches!(key.trim(), "type" | "description") {
+            continue;
+        }
+        // Base64 ends in what looks like an assignment.
+        let value = if value.trim_matches('=').is_empty() { line } else { value.trim() };
+        let parts: Vec<&str> = value.split('"').collect();
+        let is_value = |at: &usize| !parts.get(at + 1).is_some_and(|next| next.trim_start().starts_with(':'));
+        found.extend((1..parts.len()).step_by(2).filter(is_value).map(|at| parts[at].to_owned()));
+        found.push(value.trim_matches(['"', '\'', ',']).to_owned());
+    }
+    found
+}

@@ -1,0 +1,132 @@
+//! The secrets that runs on one state have shown, kept so that their copies stay hidden everywhere.
+//!
+//! Anyone who can plan can mark any value as sensitive. So a common word stays hidden only where it
+//! was marked, and a pull request cannot crowd out the secrets of real infrastructure.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Secrets, words};
+
+/// For one state, counting every spelling.
+const MOST_BYTES: usize = 1 << 20;
+/// What an entry takes beside its text.
+const OVERHEAD: usize = 64;
+/// After a whole plan has not shown a value for this long, it is no longer a secret.
+const DAYS_KEPT: i64 = 90;
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Remembered(Vec<Entry>);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Entry {
+    text: String,
+    /// The one subject in which it is hidden. `None` is the whole repository.
+    only_in: Option<String>,
+    is_deployed: bool,
+    day: i64,
+}
+
+/// The run that showed some secrets.
+pub struct Origin {
+    pub subject: String,
+    /// It applied a standing environment, or planned one from its branch.
+    pub is_deployed: bool,
+    /// It made a plan, and so saw every secret that the state still has.
+    pub is_whole: bool,
+    /// Since 1970.
+    pub day: i64,
+}
+
+impl Remembered {
+    pub fn with(&self, shown: &Secrets, origin: &Origin) -> Self {
+        let Origin { subject, is_deployed, is_whole, day } = origin;
+        let current = self.0.iter().filter(|entry| !is_whole || entry.day + DAYS_KEPT >= *day);
+        let mut known: BTreeMap<_, _> = current
+            .map(|entry| ((entry.text.clone(), entry.only_in.clone()), (entry.is_deployed, entry.day)))
+            .collect();
+        for spelling in shown.spellings.iter() {
+            let text = String::from_utf8_lossy(spelling).into_owned();
+            let is_deployed = *is_deployed || known.get(&(text.clone(), None)).is_some_and(|(deployed, _)| *deployed);
+            let is_word = words::is_common(&text) || (!is_deployed && words::is_prose(&text));
+            known.insert((text, is_word.then(|| subject.clone())), (is_deployed && !is_word, *day));
+        }
+        let mut entries: Vec<_> = known
+            .into_iter()
+            .map(|((text, only_in), (is_deployed, day))| Entry { text, only_in, is_deployed, day })
+            .collect();
+        // A long one is last, since its lines and fields are entries too.
+        entries.sort_by_key(|entry| (Reverse((entry.is_deployed, entry.day)), entry.text.len()));
+        let mut size = 0;
+        entries.retain(|entry| {
+            let fits = size + entry.text.len() + OVERHEAD <= MOST_BYTES;
+            size += if fits { entry.text.len() + OVERHEAD } else { 0 };
+            fits
+        });
+        Self(entries)
+    }
+
+    /// What to hide in a subject's reports, or without one, what to hide in the whole repository.
+    pub fn hidden_in(all: Vec<Self>, subject: Option<&str>) -> Secrets {
+        let entries = all.into_iter().flat_map(|remembered| remembered.0);
+        let hidden = entries.filter(|entry| entry.only_in.is_none() || entry.only_in.as_deref() == subject);
+        Secrets::of_spellings(hidden.map(|entry| entry.text.into_bytes()).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn origin(is_deployed: bool, day: i64) -> Origin {
+        Origin { subject: "marks".into(), is_deployed, is_whole: true, day }
+    }
+
+    fn hides(remembered: &Remembered, subject: &str, text: &str) -> bool {
+        Remembered::hidden_in(vec![remembered.clone()], Some(subject)).redact(text) != text
+    }
+
+    #[test]
+    fn a_word_is_hidden_from_others_only_if_it_is_uncommon_and_deployed() {
+        for (text, if_planned, if_deployed) in [
+            ("hunter2", true, true),
+            ("123456", true, true),
+            ("correct-horse-battery", true, true),
+            ("supersecret", true, true),
+            ("swordfish", false, true),
+            ("Nothing was applied.", false, true),
+            ("production", false, false),
+            ("password", false, false),
+            ("terraform_data", false, false),
+            ("will be destroyed", false, false),
+            ("eu-west-1", false, false),
+            ("0.0.0.0/0", false, false),
+        ] {
+            for (is_deployed, expected) in [(false, if_planned), (true, if_deployed)] {
+                let remembered = Remembered::default().with(&Secrets::new([text.into()]), &origin(is_deployed, 0));
+                assert_eq!(hides(&remembered, "other", text), expected, "{text}, deployed: {is_deployed}");
+                assert!(hides(&remembered, "marks", text), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_flood_of_marks_is_bounded_and_leaves_what_is_deployed() {
+        let real = "a-real-secret-that-is-longer-than-the-rest";
+        let deployed = Remembered::default().with(&Secrets::new([real.into()]), &origin(true, 0));
+        let flood = Secrets::new((0..30_000).map(|number| format!("flood-{number:06}")));
+        let after = deployed.with(&flood, &origin(false, 1));
+        assert!(hides(&after, "other", real));
+        assert!(after.0.len() <= MOST_BYTES / OVERHEAD);
+    }
+
+    #[test]
+    fn only_a_whole_plan_lets_an_old_secret_go() {
+        let old = Remembered::default().with(&Secrets::new(["hunter2".into()]), &origin(true, 0));
+        let later = |day, is_whole| old.with(&Secrets::default(), &Origin { is_whole, ..origin(false, day) });
+        let kept = [later(90, true), later(91, false), later(91, true)].map(|after| hides(&after, "other", "hunter2"));
+        assert_eq!(kept, [true, true, false]);
+    }
+}

@@ -1,0 +1,33 @@
+//! Which private repositories each source has fetched as modules, so that what was planned can be
+//! applied and torn down whatever becomes of its author.
+
+use anyhow::Result;
+
+use super::Store;
+use crate::model::{BlobId, RepoKey};
+
+impl Store {
+    pub async fn grant_module(&self, repo: &RepoKey, source: &BlobId, module_repo: &str) -> Result<()> {
+        let insert = sqlx::query("INSERT INTO module_grants VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+        let insert = insert.bind(repo.to_string()).bind(&source.0).bind(module_repo.to_lowercase());
+        insert.execute(&mut *self.alone().await?).await?;
+        Ok(())
+    }
+
+    /// `*` stands for whatever a source fetched before grants were recorded.
+    pub async fn has_module_grant(&self, repo: &RepoKey, source: &BlobId, module_repo: &str) -> Result<bool> {
+        let select = sqlx::query(
+            "SELECT source FROM module_grants WHERE repo = $1 AND source = $2 AND module_repo IN ($3, '*') LIMIT 1",
+        );
+        let select = select.bind(repo.to_string()).bind(&source.0).bind(module_repo.to_lowercase());
+        Ok(select.fetch_optional(&self.readers).await?.is_some())
+    }
+
+    pub(super) async fn collect_module_grants(&self) -> Result<()> {
+        let delete = sqlx::query(
+            "DELETE FROM module_grants WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE id = module_grants.source)",
+        );
+        delete.execute(&mut *self.alone().await?).await?;
+        Ok(())
+    }
+}

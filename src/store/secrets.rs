@@ -1,0 +1,106 @@
+//! The secrets that a repository's runs have shown, sealed, with one row for each state.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use sqlx::{Any, Executor};
+
+use super::dialect::Flush;
+use super::{Store, moment, now};
+use crate::model::{Address, RepoKey, Run, Subject};
+use crate::plan::{Origin, Remembered, Secrets};
+
+const PURPOSE: &str = "secrets";
+/// For each repository, of the environments whose records are gone. The newest stay.
+const MOST_ROWS_OF_GONE: i64 = 1_000;
+const MOST_BYTES_OF_GONE: i64 = 8 << 20;
+
+impl Store {
+    /// What to hide in all that is shown of a repository, and in `subject` besides.
+    pub async fn secrets(&self, repo: &RepoKey, subject: Option<&Subject>) -> Result<Secrets> {
+        let select = sqlx::query_scalar("SELECT data FROM secrets WHERE repo = $1").bind(repo.to_string());
+        let rows: Vec<Vec<u8>> = select.fetch_all(&self.readers).await?;
+        if rows.is_empty() {
+            return Ok(Secrets::default());
+        }
+        let (seal, subject) = (self.seal.clone(), subject.map(ToString::to_string));
+        tokio::task::spawn_blocking(move || {
+            let all = rows.iter().map(|sealed| seal.open(PURPOSE, sealed)).collect::<Result<_>>()?;
+            Ok(Remembered::hidden_in(all, subject.as_deref()))
+        })
+        .await?
+    }
+
+    /// Safe to repeat. Most runs show nothing new, and write nothing.
+    pub async fn remember_secrets(&self, run: &Run, shown: &Secrets, origin: &Origin) -> Result<()> {
+        let before = self.remembered(&self.readers, run).await?;
+        if before.with(shown, origin) == before {
+            return Ok(());
+        }
+        let mut tx = self.write([&run.subject.repo], Flush::Later).await?;
+        let after = self.remembered(&mut *tx, run).await?.with(shown, origin);
+        sqlx::query(
+            "INSERT INTO secrets VALUES ($1, $2, $3, $4)
+             ON CONFLICT (repo, address) DO UPDATE SET changed_at = excluded.changed_at, data = excluded.data",
+        )
+        .bind(run.subject.repo.to_string())
+        .bind(&run.address.0)
+        .bind(now())
+        .bind(self.seal.close(PURPOSE, &after)?)
+        .execute(&mut *tx)
+        .await?;
+        Ok(tx.commit().await?)
+    }
+
+    async fn remembered(&self, from: impl Executor<'_, Database = Any>, run: &Run) -> Result<Remembered> {
+        let select = sqlx::query_scalar("SELECT data FROM secrets WHERE repo = $1 AND address = $2");
+        let select = select.bind(run.subject.repo.to_string()).bind(&run.address.0);
+        let sealed: Option<Vec<u8>> = select.fetch_optional(from).await?;
+        sealed.map_or_else(|| Ok(Remembered::default()), |sealed| self.seal.open(PURPOSE, &sealed))
+    }
+
+    /// When the oldest of a subject's unfinished plans was asked for. Their secrets are not known yet.
+    pub async fn planning_since(&self, subject: &Subject, except: Option<&Address>) -> Result<Option<Timestamp>> {
+        let select = sqlx::query_scalar(
+            "SELECT created_at FROM runs
+             WHERE subject = $1 AND status IN ('queued', 'running') AND address <> $2
+                 AND is_plan = 1 AND cancelled = 0 AND retired = 0 AND by_operator = 0
+             ORDER BY created_at LIMIT 1",
+        );
+        let select = select.bind(subject.to_string()).bind(except.map_or("", |address| address.0.as_str()));
+        Ok(select.fetch_optional(&self.readers).await?.map(moment))
+    }
+
+    pub(super) async fn collect_secrets(&self) -> Result<()> {
+        let delete = sqlx::query(
+            "DELETE FROM secrets WHERE (repo, address) IN (
+                 SELECT repo, address FROM (
+                     SELECT repo, address, ROW_NUMBER() OVER newest AS place, SUM(length(data)) OVER newest AS size
+                     FROM secrets WHERE NOT EXISTS (SELECT 1 FROM environments WHERE address = secrets.address)
+                     WINDOW newest AS (PARTITION BY repo ORDER BY changed_at DESC, address)) AS gone
+                 WHERE place > $1 OR size > $2)",
+        );
+        delete.bind(MOST_ROWS_OF_GONE).bind(MOST_BYTES_OF_GONE).execute(&mut *self.alone().await?).await?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_oldest_secrets_of_environments_that_are_gone_are_collected() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::open(dir.path(), None).await.unwrap().upgraded().await.unwrap();
+        let rows = "INSERT INTO environments VALUES ('live', 'a', NULL, 0, 0, x'00');
+            INSERT INTO secrets VALUES ('a', 'live', 0, x'00'), ('b', 'old', 1, x'00'),
+                ('b', 'large', 2, zeroblob(5 << 20)), ('b', 'new', 3, zeroblob(5 << 20));
+            WITH RECURSIVE pulls (n) AS (SELECT 1 UNION SELECT n + 1 FROM pulls WHERE n < 1001)
+                INSERT INTO secrets SELECT 'a', 'pr-' || n, n, x'00' FROM pulls";
+        sqlx::raw_sql(rows).execute(&store.writer).await.unwrap();
+        store.collect().await.unwrap();
+        let oldest = sqlx::query_scalar("SELECT address FROM secrets WHERE changed_at <= 3 ORDER BY address");
+        let oldest: Vec<String> = oldest.fetch_all(&store.readers).await.unwrap();
+        assert_eq!(oldest, ["live", "new", "pr-2", "pr-3"]);
+    }
+}
