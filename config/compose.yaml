@@ -6,6 +6,7 @@
 #     docker compose -f config/compose.yaml exec furrow furrow doctor --fix acme/infra
 #
 # With PostgreSQL, every root needs a remote backend. Put a proxy that speaks HTTPS in front.
+# The host needs Linux 6.2 or newer, with Landlock on.
 name: furrow
 
 services:
@@ -23,6 +24,7 @@ services:
       FURROW_ENCRYPTION_KEY: ${FURROW_ENCRYPTION_KEY:?make one with openssl rand -hex 32}
       FURROW_PUBLIC_URL: ${FURROW_PUBLIC_URL:?the address at which the forge reaches furrow}
       FURROW_ADMIN_TOKEN: ${FURROW_ADMIN_TOKEN:-}
+      FURROW_SANDBOX: ${FURROW_SANDBOX:-}
       FURROW_DATABASE_URL: postgres://furrow:${POSTGRES_PASSWORD:?make one with openssl rand -hex 32}@database/furrow
       # Name your cloud's credentials here, and add them to this list.
       FURROW_PASS_ENV: AWS_*

@@ -4,7 +4,8 @@
 #     kubectl apply -f config/kubernetes.yaml
 #
 # furrow.env sets GITHUB_TOKEN, WEBHOOK_SECRET, DATABASE_URL, FURROW_KEY and FURROW_ADMIN. Push the
-# image to your registry and name it below, and route an Ingress to the Service.
+# image to your registry and name it below, and route an Ingress to the Service. The nodes need Linux 6.2
+# or newer, with Landlock on.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -18,7 +19,6 @@ data:
     encryption_key = { env = "FURROW_KEY" }
     admin_token = { env = "FURROW_ADMIN" }
     workers = 2
-    sandbox = "required"
 
     [[forge]]
     name = "github"

@@ -6,7 +6,8 @@ from pathlib import Path
 import loopback
 from gitea import Gitea
 from hosting import Hosting
-from stage import Stage, free_port
+from stage import Failure, Stage, free_port
+from terminal import narrate
 
 SETTINGS = """\
 listen = "127.0.0.1:{port}"
@@ -42,6 +43,15 @@ class Furrow:
         home = stage.room("furrow")
         (home / "furrow.toml").write_text(SETTINGS.format(port=port, gitea=gitea, hosting=hosting))
         env = {"GITEA_TOKEN": gitea.bot_token(), "WEBHOOK_SECRET": self.webhook_secret, "ADMIN_TOKEN": self.admin_token}
+        try:
+            stage.run([str(binary), "doctor", "--config", "furrow.toml"], home, env=env)
+        except Failure as checkup:
+            if "FAIL  sandbox" in str(checkup):
+                narrate(
+                    "This machine lacks the Landlock that furrow needs (Linux 6.2), so the demo runs unconfined, with "
+                    'sandbox = "off". Code that you push to it can read and change all that you can.'
+                )
+                (home / "furrow.toml").write_text('sandbox = "off"\n' + (home / "furrow.toml").read_text())
         stage.serve("furrow", [str(binary), "serve", "--config", "furrow.toml"], home, env=env)
         stage.until("furrow to start", lambda: loopback.answers(f"{self.url}/healthz"))
 

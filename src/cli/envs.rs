@@ -6,7 +6,7 @@ use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::{ConfigArg, listing, print};
-use crate::engine::StateVersion;
+use crate::engine::{self, StateVersion};
 use crate::model::{Environment, PlanId, clock, roughly};
 use crate::reconcile::Operator;
 use crate::report::Report;
@@ -61,6 +61,10 @@ enum Action {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let (config, store) = args.config.open().await?;
+    if matches!(args.action, Some(Action::Destroy { .. } | Action::Exec { .. })) {
+        // Before a run is recorded, so that a refusal leaves the environment as it was.
+        engine::sandbox_shortfall(config.sandbox)?;
+    }
     let mut environments = store.environments().await?;
     environments.sort_by_key(|environment| (environment.repo.clone(), environment.project.clone(), environment.pull));
     let operator = |name: &str| {

@@ -5,7 +5,6 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
@@ -25,8 +24,7 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
     engine::check(&config)?;
     let _sole_use = take_data_dir(&config.data_dir)?;
     let store = Store::of(&config).await?.upgraded().await?;
-    let listener = TcpListener::bind(config.listen)
-        .await
+    let listener = web::bind(config.listen)
         .with_context(|| format!("cannot listen on {}; free it, or change `listen`", config.listen))?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // A limit on file sizes then fails a write, as a full disk does, rather than ending the process.
@@ -42,8 +40,7 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
     };
     // Webhooks are still stored while it drains.
     let drained = std::sync::Arc::new(Notify::new());
-    let server = axum::serve(listener, web::router(service)).with_graceful_shutdown(drained.clone().notified_owned());
-    let server = tokio::spawn(server.into_future());
+    let server = tokio::spawn(web::serve(listener, service, drained.clone().notified_owned()));
     stop.await;
     drained.notify_one();
     tokio::time::timeout(LAST_ANSWERS, server).await.ok();

@@ -12,9 +12,10 @@ use crate::model::keyword;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum SandboxMode {
-    /// As much as the kernel has.
+    /// Landlock 3 at least, and as much more as the kernel has.
     #[default]
     Auto,
+    /// The same as `Auto`.
     Required,
     Off,
 }

@@ -27,6 +27,7 @@ use crate::model::Period;
 use crate::plan::Secrets;
 
 const FILE_LIMIT: usize = 1 << 20;
+const SHORTEST_ADMIN_TOKEN: usize = 16;
 
 pub struct ServerConfig {
     pub listen: SocketAddr,
@@ -147,7 +148,7 @@ impl ServerConfig {
         }
         let mut secrets = Resolver { file, dir, variable, own: Vec::new(), for_engine: Vec::new(), files: Vec::new() };
         let encryption_key = raw.encryption_key.as_ref().map(|key| encryption_key(key, &mut secrets)).transpose()?;
-        let admin_token = raw.admin_token.as_ref().map(|token| secrets.own(token)).transpose()?;
+        let admin_token = raw.admin_token.as_ref().map(|token| admin_token(token, &mut secrets)).transpose()?;
         let receivers = receivers::resolve(&raw.webhook, &mut secrets)?.into();
         let database_url = raw
             .database_url
@@ -221,6 +222,18 @@ fn listen(file: &File, written: Option<&Spanned<String>>) -> Result<SocketAddr, 
     let Some(text) = written else { return Ok(SocketAddr::from(([127, 0, 0, 1], 4141))) };
     let address = text.get_ref().trim().replace("localhost:", "127.0.0.1:").parse();
     address.map_err(|_| file.error_at(text.span(), "expected an IP address and a port, such as \"0.0.0.0:4141\""))
+}
+
+fn admin_token(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, ConfigError> {
+    let token = secrets.own(setting)?;
+    if token.expose_secret().chars().count() < SHORTEST_ADMIN_TOKEN {
+        let remedy = format!(
+            "`admin_token` must have at least {SHORTEST_ADMIN_TOKEN} characters, or it could be guessed; make one \
+             with `openssl rand -hex 32`"
+        );
+        return Err(secrets.file.error_at(setting.span(), remedy));
+    }
+    Ok(token)
 }
 
 fn encryption_key(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, ConfigError> {

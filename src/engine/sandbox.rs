@@ -5,22 +5,23 @@
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU8, Ordering};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
 use super::kernel::{self, Right};
 use crate::config::SandboxMode;
 
-/// What each version of Landlock added, with the Linux that brought it.
+/// What a run can do below each version of Landlock.
 const ABILITIES: [(u8, &str); 4] = [
-    (1, "read and change every file of furrow's user, furrow's secrets included (Linux 5.13)"),
-    (FILES_ARE_SAFE, "empty any file that furrow's user may write (Linux 6.2)"),
+    (1, "read and change every file of furrow's user, furrow's secrets included"),
+    (FILES_ARE_SAFE, "empty any file that furrow's user may write, the store and kept states included"),
     (6, "signal furrow and other runs (Linux 6.12)"),
     (9, "connect to the machine's Unix sockets (Linux 7.1)"),
 ];
-/// The version that `sandbox = "required"` asks for.
+/// Below this version a run could empty the store and every kept state, so furrow does not run.
 const FILES_ARE_SAFE: u8 = 3;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -106,29 +107,31 @@ fn open_around(path: &Path, right: Right, closed: &[&PathBuf], rules: &mut Vec<(
 
 /// What the operator must know about this machine's sandbox. An error is a reason not to run.
 pub fn shortfall(mode: SandboxMode) -> Result<Option<String>> {
-    judge(mode, kernel::version())
+    // The probe needs a descriptor. Once it has worked, a later shortage must not read as "no Landlock".
+    static VERSION: AtomicU8 = AtomicU8::new(0);
+    if VERSION.load(Ordering::Relaxed) == 0 {
+        VERSION.fetch_max(kernel::version(), Ordering::Relaxed);
+    }
+    judge(mode, VERSION.load(Ordering::Relaxed))
 }
 
 fn judge(mode: SandboxMode, version: u8) -> Result<Option<String>> {
-    let lacking = ABILITIES.iter().filter(|(since, _)| version < *since).map(|(_, what)| *what);
-    let lacking = lacking.take(if version == 0 { 1 } else { ABILITIES.len() }).collect::<Vec<_>>().join("; ");
+    if mode == SandboxMode::Off {
+        return Ok(Some("the sandbox is off: a pull request's code can read furrow's secrets and every state".into()));
+    }
     let cause = match version {
         0 => "this kernel has no Landlock, or a container hides it".to_owned(),
         _ => format!("this kernel has only version {version} of Landlock"),
     };
-    match mode {
-        SandboxMode::Off => {
-            Ok(Some("the sandbox is off: a pull request's code can read furrow's secrets and every state".into()))
-        }
-        SandboxMode::Required if version < FILES_ARE_SAFE => {
-            bail!(
-                "the sandbox is required, but {cause}; use Linux 6.2 or newer with Landlock on, or set \
-                 `sandbox = \"auto\"`"
-            )
-        }
-        _ if lacking.is_empty() => Ok(None),
-        _ => Ok(Some(format!("the sandbox is not whole, since {cause}. A pull request's code can: {lacking}"))),
-    }
+    let lacking: Vec<_> = ABILITIES.iter().filter(|(since, _)| version < *since).map(|(_, what)| *what).collect();
+    let Some(worst) = lacking.first() else { return Ok(None) };
+    ensure!(
+        version >= FILES_ARE_SAFE,
+        "runs cannot be confined, since {cause}. A pull request's code could {worst}. Use Linux 6.2 or newer with \
+         `landlock` in its `lsm=` list, and a seccomp profile that allows the `landlock_*` calls; or, to run \
+         unconfined, set `sandbox = \"off\"` (FURROW_SANDBOX=off if there is no server file)"
+    );
+    Ok(Some(format!("the sandbox is not whole, since {cause}. A pull request's code can: {}", lacking.join("; "))))
 }
 
 #[cfg(test)]
@@ -137,12 +140,16 @@ mod tests {
 
     #[test]
     fn what_the_kernel_lacks_is_said_or_refused() {
-        let said = |mode, version| judge(mode, version).map_or("refused".into(), Option::unwrap_or_default);
-        assert!(said(SandboxMode::Auto, 0).contains("no Landlock"));
-        assert!(said(SandboxMode::Off, 9).contains("the sandbox is off"));
-        assert_eq!([0, 2, 9].map(|version| said(SandboxMode::Required, version)), ["refused", "refused", ""]);
-        let partial = said(SandboxMode::Required, 4);
-        assert!(partial.contains("signal furrow") && !partial.contains("any file"), "{partial}");
+        for mode in [SandboxMode::default(), SandboxMode::Required] {
+            for (version, risk) in [(0, "furrow's secrets"), (1, "empty any file"), (2, "empty any file")] {
+                let refusal = judge(mode, version).unwrap_err().to_string();
+                assert!(refusal.contains(risk) && refusal.contains("sandbox = \"off\""), "{refusal}");
+            }
+            let partial = judge(mode, 3).unwrap().unwrap();
+            assert!(partial.contains("signal furrow") && !partial.contains("any file"), "{partial}");
+            assert_eq!(judge(mode, 9).unwrap(), None);
+        }
+        assert!(judge(SandboxMode::Off, 0).unwrap().unwrap().contains("the sandbox is off"));
     }
 
     #[test]

@@ -12,7 +12,7 @@ use super::init::{Init, MEMOS, MemoPlace};
 use super::providers::{self, Cache};
 use super::sandbox::{self, Sandbox};
 use super::{ModuleDoor, RunDir, Variables, job, reach};
-use crate::config::{PolicyFiles, RepoConfig, SandboxMode, ServerConfig, is_executable, on_path};
+use crate::config::{PolicyFiles, RepoConfig, ServerConfig, is_executable, on_path};
 use crate::model::{Digest, Engine, Moment, Run, Task};
 
 pub(super) const NO_CONFTEST: &str = "policies need `conftest`, which is not on furrow's PATH; install it there";
@@ -42,10 +42,8 @@ pub struct Setup {
 impl Setup {
     /// A repository off the allowlist has no `repo`.
     pub fn for_run(run: &Run, server: &ServerConfig, repo: Option<&RepoConfig>, variables: &Variables) -> Result<Self> {
-        // An operator's command does not pass the service's check at start.
-        if server.sandbox == SandboxMode::Required {
-            sandbox::shortfall(server.sandbox)?;
-        }
+        // Every run passes here, whichever command started it.
+        sandbox::shortfall(server.sandbox)?;
         let time_limit = match run.task.writes() {
             true => repo.and_then(|repo| repo.apply_timeout).unwrap_or(server.apply_timeout),
             false => repo.and_then(|repo| repo.plan_timeout).unwrap_or(server.plan_timeout),

@@ -167,7 +167,7 @@ impl Loops {
     }
 }
 
-fn random_seed() -> Result<Digest> {
+pub fn random_seed() -> Result<Digest> {
     let mut bytes = [0; 32];
     getrandom::fill(&mut bytes)?;
     Ok(Digest(hex::encode(bytes)))

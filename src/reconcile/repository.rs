@@ -91,12 +91,12 @@ impl<'a> Repository<'a> {
 
     pub async fn is_ancestor(&self, ancestor: &Sha, of: &Sha) -> Result<bool> {
         let (ancestor, of) = (ancestor.clone(), of.clone());
-        self.git(move |mirror| Ok(mirror.is_ancestor(&ancestor, &of))).await
+        self.git(move |mirror| mirror.is_ancestor(&ancestor, &of)).await
     }
 
     pub async fn has(&self, commit: &Sha) -> Result<bool> {
         let commit = commit.clone();
-        self.git(move |mirror| Ok(mirror.has(&commit))).await
+        self.git(move |mirror| mirror.has(&commit)).await
     }
 
     pub async fn scan(&self, id: &Sha, instead: Option<ProjectsFile>) -> Result<Arc<Scan>> {

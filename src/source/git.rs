@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Output, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use crate::model::Sha;
 
@@ -67,9 +67,9 @@ impl Git {
         let (mut child, mut input, output) = self.converse(&["cat-file", "--batch", "--buffer"])?;
         let request: String = ids.iter().map(|id| format!("{id}\n")).collect();
         let result = std::thread::scope(|scope| {
-            scope.spawn(move || input.write_all(request.as_bytes()));
             // Dropped here, so that after an error git ends, and the writer with it.
             let mut output = output;
+            std::thread::Builder::new().spawn_scoped(scope, move || input.write_all(request.as_bytes()))?;
             ids.iter().enumerate().try_for_each(|(index, id)| {
                 next_object(&mut output, id.as_str(), |size, blob| take(index, size, blob)).map(drop)
             })
@@ -128,19 +128,55 @@ fn next_object(
     take: impl FnOnce(u64, &mut dyn Read) -> Result<()>,
 ) -> Result<Sha> {
     let mut header = String::new();
-    output.read_line(&mut header)?;
+    ensure!(output.read_line(&mut header)? > 0, "git cat-file ended before it gave the object {name}");
     let [id, _, size] = header.split_whitespace().collect::<Vec<_>>()[..] else {
         bail!("the mirror lacks the object {name}");
     };
     let size = size.parse()?;
-    let mut object = output.by_ref().take(size);
+    let mut object = Whole(output.by_ref().take(size));
     take(size, &mut object)?;
     io::copy(&mut object, &mut io::sink())?;
     output.read_exact(&mut [0])?;
     Ok(id.parse()?)
 }
 
+/// An object's bytes. If git dies halfway, that is an error and not a shorter file.
+struct Whole<R>(io::Take<R>);
+
+impl<R: Read> Read for Whole<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer)? {
+            0 if self.0.limit() > 0 && !buffer.is_empty() => {
+                Err(io::Error::new(io::ErrorKind::UnexpectedEof, "git cat-file ended in the middle of an object"))
+            }
+            count => Ok(count),
+        }
+    }
+}
+
 pub(super) fn stdout(name: &str, output: Output) -> Result<Vec<u8>> {
-    ensure!(output.status.success(), "git {name} failed: {}", String::from_utf8_lossy(&output.stderr).trim());
+    ensure!(output.status.success(), failure(name, &output));
     Ok(output.stdout)
+}
+
+pub(super) fn failure(name: &str, output: &Output) -> anyhow::Error {
+    match String::from_utf8_lossy(&output.stderr).trim() {
+        "" => anyhow!("git {name} failed with {}", output.status),
+        said => anyhow!("git {name} failed: {said}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_that_is_cut_short_is_never_handed_on() {
+        let answer = format!("{} blob 10\nhalf", "a".repeat(40));
+        let result = next_object(&mut answer.as_bytes(), "a", |_, object| {
+            let text = io::read_to_string(object)?;
+            panic!("{text:?} was taken for the whole file")
+        });
+        assert!(result.unwrap_err().to_string().contains("in the middle of an object"));
+    }
 }

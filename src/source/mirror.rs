@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Command, Output};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
-use super::git::{Git, stdout};
+use super::damage::{remove_lock_files, shows_damage};
+use super::git::{Git, failure, stdout};
 use super::scan::Caches;
 use crate::model::{GitRemote, Sha};
 
@@ -25,6 +27,8 @@ pub struct Mirror {
     pub(super) git: Git,
     pub(super) caches: Mutex<Caches>,
     fetching: Mutex<()>,
+    /// Git has reported damage, so the next fetch starts from nothing.
+    is_damaged: AtomicBool,
     /// The latest. Each pass over a pull request asks for the same one.
     merges: Mutex<VecDeque<Remembered>>,
 }
@@ -43,21 +47,27 @@ pub enum Merge {
 
 impl Mirror {
     pub fn new(dir: PathBuf) -> Self {
-        Self { git: Git { dir }, caches: Mutex::default(), fetching: Mutex::default(), merges: Mutex::default() }
+        Self {
+            git: Git { dir },
+            caches: Mutex::default(),
+            fetching: Mutex::default(),
+            is_damaged: false.into(),
+            merges: Mutex::default(),
+        }
     }
 
-    /// Brings every branch, and one pull request's ref, up to date. A missing mirror is made anew.
+    /// Brings every branch, and one pull request's ref, up to date. A missing or damaged mirror is made anew.
     pub fn fetch(&self, remote: &GitRemote, pull_ref: Option<&str>) -> Result<Refs> {
         let _one_at_a_time = self.fetching.lock();
-        if !self.git.dir.join("HEAD").exists() {
+        if self.is_damaged.load(Ordering::Relaxed) || !self.git.dir.join("HEAD").try_exists()? {
             self.create()?;
         }
         if let Err(error) = self.transfer(remote, pull_ref) {
-            if self.is_sound() {
+            if self.finds_damage() {
+                self.create()?;
+            } else if !remove_lock_files(&self.git.dir) {
                 return Err(error);
             }
-            tracing::warn!(error = format!("{error:#}"), "the mirror is damaged, and is fetched anew");
-            self.create()?;
             self.transfer(remote, pull_ref)?;
         }
         let listing = self.git.run(
@@ -76,15 +86,28 @@ impl Mirror {
     fn create(&self) -> Result<()> {
         // Their trees were only ever here.
         self.merges.lock().clear();
-        if self.git.dir.exists() {
+        if self.git.dir.try_exists()? {
             std::fs::remove_dir_all(&self.git.dir)?;
         }
+        self.is_damaged.store(false, Ordering::Relaxed);
         std::fs::create_dir_all(&self.git.dir).with_context(|| format!("cannot make {}", self.git.dir.display()))?;
         self.git.run(&["init", "--quiet", "--bare", "--template="]).map(drop)
     }
 
-    fn is_sound(&self) -> bool {
-        self.git.run(&["rev-list", "--quiet", "--max-count=1", "--all"]).is_ok() && !has_lock_file(&self.git.dir)
+    /// Reads the commit of every ref. A check that cannot run finds nothing.
+    fn finds_damage(&self) -> bool {
+        let check = ["-c", "core.commitGraph=false", "rev-list", "--quiet", "--max-count=1", "--all"];
+        self.git.output(&check).is_ok_and(|output| self.note_damage(&output))
+    }
+
+    fn note_damage(&self, output: &Output) -> bool {
+        let said = String::from_utf8_lossy(&output.stderr);
+        let is_damaged = shows_damage(output.status.code(), &said);
+        if is_damaged {
+            tracing::warn!(error = said.trim(), "the mirror is damaged, and is fetched anew");
+            self.is_damaged.store(true, Ordering::Relaxed);
+        }
+        is_damaged
     }
 
     fn transfer(&self, remote: &GitRemote, pull_ref: Option<&str>) -> Result<()> {
@@ -113,12 +136,29 @@ impl Mirror {
         command
     }
 
-    pub fn has(&self, commit: &Sha) -> bool {
-        self.git.run(&["cat-file", "-e", commit.as_str()]).is_ok()
+    pub fn has(&self, commit: &Sha) -> Result<bool> {
+        self.ask(&["cat-file", "-e", commit.as_str()])
     }
 
-    pub fn is_ancestor(&self, ancestor: &Sha, of: &Sha) -> bool {
-        self.git.run(&["merge-base", "--is-ancestor", ancestor.as_str(), of.as_str()]).is_ok()
+    /// A commit that the mirror lacks, as after a force push, is no ancestor and has none.
+    pub fn is_ancestor(&self, ancestor: &Sha, of: &Sha) -> Result<bool> {
+        match self.ask(&["merge-base", "--is-ancestor", ancestor.as_str(), of.as_str()]) {
+            Err(_) if !self.has(ancestor)? || !self.has(of)? => Ok(false),
+            answer => answer,
+        }
+    }
+
+    /// Git says no by exiting with 1 in silence. Any other failure is no answer.
+    fn ask(&self, args: &[&str]) -> Result<bool> {
+        let output = self.git.output(args)?;
+        match output.status.code() {
+            Some(0) => Ok(true),
+            Some(1) if output.stderr.is_empty() => Ok(false),
+            _ => {
+                self.note_damage(&output);
+                Err(failure(args[0], &output))
+            }
+        }
     }
 
     /// The commits by which a branch went from `from` to `to`, oldest first.
@@ -150,16 +190,7 @@ impl Mirror {
         match (output.status.code(), fields.next()) {
             (Some(0), Some(tree)) => Ok(Merge::Clean { tree: tree.parse()? }),
             (Some(1), Some(_)) => Ok(Merge::Conflict { files: fields.map(str::to_owned).collect() }),
-            _ => bail!("git merge-tree failed: {}", String::from_utf8_lossy(&output.stderr).trim()),
+            _ => Err(failure("merge-tree", &output)),
         }
     }
-}
-
-/// A git that was killed leaves its lock files behind, and they fail every later fetch.
-fn has_lock_file(dir: &std::path::Path) -> bool {
-    std::fs::read_dir(dir).into_iter().flatten().flatten().any(|entry| {
-        let path = entry.path();
-        path.extension().is_some_and(|extension| extension == "lock")
-            || (entry.file_name() != "objects" && has_lock_file(&path))
-    })
 }

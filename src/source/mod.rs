@@ -4,6 +4,7 @@
 //! attributes run, and furrow's token is only ever in git's environment.
 
 mod changes;
+mod damage;
 mod discover;
 mod facts;
 #[cfg(any(fuzzing, test))]

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
 use super::Mirror;
-use super::git::stdout;
+use super::git::{failure, stdout};
 use crate::model::{FileEdit, GitRemote, Pushed, Sha};
 
 const PLAIN_FILE: &str = "100644";
@@ -33,7 +33,7 @@ struct File {
 impl Mirror {
     pub fn push(&self, remote: &GitRemote, commit: &Commit) -> Result<Pushed> {
         let tip = self.fetch(remote, None)?.branches.remove(&commit.branch);
-        let Some(tip) = tip.filter(|_| self.has(&commit.parent)) else {
+        let (Some(tip), true) = (tip, self.has(&commit.parent)?) else {
             return Ok(Pushed::HeadMoved);
         };
         let scratch = tempfile::tempdir_in(&self.git.dir)?;
@@ -50,7 +50,7 @@ impl Mirror {
         }
         let id = self.write(commit, &files, scratch.path())?;
         match tip {
-            _ if self.is_ancestor(&id, &tip) => Ok(Pushed::Done(id)),
+            _ if self.is_ancestor(&id, &tip)? => Ok(Pushed::Done(id)),
             tip if tip != commit.parent => Ok(Pushed::HeadMoved),
             _ => self.send(remote, commit, id),
         }
@@ -78,10 +78,14 @@ impl Mirror {
                 let paths = ["own", "before", "after"].map(|name| scratch.join(name));
                 paths.iter().zip([own, before, after]).try_for_each(|(path, bytes)| std::fs::write(path, bytes))?;
                 let merged = self.git.command(&["merge-file", "--stdout", "--quiet"]).args(paths).output()?;
-                if !merged.status.success() {
-                    return Ok(None);
+                match merged.status.code() {
+                    Some(0) => Some(merged.stdout),
+                    // The number of conflicts, unless git failed to load.
+                    Some(1..=127) if merged.stderr.is_empty() => return Ok(None),
+                    // Git merges no binary file.
+                    _ if [own, before, after].iter().any(|bytes| bytes.contains(&0)) => return Ok(None),
+                    _ => return Err(failure("merge-file", &merged)),
                 }
-                Some(merged.stdout)
             }
             _ => return Ok(None),
         };

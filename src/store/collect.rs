@@ -33,6 +33,7 @@ impl Store {
         for subject in parse_all(resting.fetch_all(&self.readers).await?)? {
             self.collect_subject(&subject).await?;
         }
+        self.collect_sessions().await?;
         self.collect_runs().await?;
         self.collect_secrets().await?;
         self.collect_blobs().await?;

@@ -27,6 +27,7 @@ mod runs;
 mod schema;
 mod seal;
 mod secrets;
+mod sessions;
 mod sqlite;
 mod subjects;
 mod sweeps;

@@ -14,7 +14,7 @@ struct Migration {
 
 /// Each runs once, in order. One that was released is never edited. On PostgreSQL, replicas of the
 /// version before are still running, so a new one may only add what they can ignore.
-const MIGRATIONS: [Migration; 5] = [
+const MIGRATIONS: [Migration; 6] = [
     Migration { sqlite: "", postgres: "", both: include_str!("migrations/0001_first.sql") },
     Migration {
         sqlite: include_str!("migrations/0002_sqlite.sql"),
@@ -24,6 +24,7 @@ const MIGRATIONS: [Migration; 5] = [
     Migration { sqlite: "", postgres: "", both: include_str!("migrations/0003_dashboard.sql") },
     Migration { sqlite: "", postgres: "", both: include_str!("migrations/0004_fences.sql") },
     Migration { sqlite: "", postgres: "", both: include_str!("migrations/0005_secrets.sql") },
+    Migration { sqlite: "", postgres: "", both: include_str!("migrations/0006_sessions.sql") },
 ];
 
 impl Store {

@@ -2,6 +2,8 @@
 
 mod api;
 mod assets;
+mod clients;
+mod guesses;
 mod manual;
 mod markup;
 mod openapi;
@@ -9,18 +11,20 @@ mod pages;
 mod parameters;
 mod probes;
 mod problem;
+mod server;
 mod session;
 mod visit;
 mod webhook;
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{get, post};
+use axum::{Extension, Router};
 
 use self::pages::{detail, lists, reports};
+pub use self::server::{bind, serve};
 use crate::reconcile::Service;
 
 /// Far above a token and an address.
@@ -28,7 +32,7 @@ const FORM_LIMIT: usize = 64 << 10;
 
 type App = State<Arc<Service>>;
 
-pub fn router(service: Arc<Service>) -> Router {
+fn router(service: Arc<Service>) -> Router {
     let for_admins = Router::new()
         .route("/", get(lists::environments))
         .route("/pulls", get(lists::pulls))
@@ -54,9 +58,10 @@ pub fn router(service: Arc<Service>) -> Router {
     (for_admins.merge(for_anyone))
         .layer(DefaultBodyLimit::max(FORM_LIMIT))
         .layer(from_fn_with_state(service.clone(), visit::attend))
+        .layer(Extension(guesses::Guesses::new()))
         .route("/healthz", get(|| async { "ok\n" }))
         .route("/readyz", get(probes::ready))
         .route("/metrics", get(probes::metrics))
-        .route("/webhooks/{forge}", post(webhook::receive).layer(DefaultBodyLimit::max(webhook::BODY_LIMIT)))
+        .route("/webhooks/{forge}", post(webhook::receive))
         .with_state(service)
 }

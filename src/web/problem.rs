@@ -30,6 +30,11 @@ impl Problem {
         Self::not_found("This link is wrong or has expired. Comment `furrow plan` for a new one.")
     }
 
+    pub fn too_many_guesses() -> Self {
+        let error = "Too many wrong admin tokens are being tried, so this one was not checked. Try again shortly.";
+        Self::new(StatusCode::TOO_MANY_REQUESTS, error)
+    }
+
     pub fn forged() -> Self {
         let error = "This request did not come from a current page of furrow's. Reload the page, and try again.";
         Self::new(StatusCode::FORBIDDEN, error)

@@ -1,7 +1,7 @@
 //! Who is an admin: whoever sends the admin token, or a cookie that was given for it.
 //!
-//! The cookie is signed and the server keeps nothing, so any replica takes it. It is good only for
-//! the token that earned it.
+//! The cookie is signed and names a session in the store, so any replica takes it until it is signed out. It is
+//! good only for the token that earned it.
 
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
@@ -11,11 +11,12 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use subtle::ConstantTimeEq;
 
+use super::guesses::Guesses;
 use super::problem::{Problem, Result};
 use super::visit::Visit;
 use super::{App, pages};
 use crate::model::{Digest, Period};
-use crate::reconcile::{Service, links};
+use crate::reconcile::{Service, links, random_seed};
 
 const COOKIE: &str = "furrow_session";
 const SESSION_LIFE: Period = Period::seconds(12 * 3600);
@@ -25,10 +26,13 @@ pub(super) enum Rights {
     /// The server has no `admin_token`.
     Off,
     Stranger,
+    /// The token or the session could not be checked just now.
+    Unchecked(Problem),
     /// No other site can make a browser send this header.
     Bearer,
     /// A form must carry `form_key`, which no other site can read.
     Session {
+        id: Digest,
         form_key: String,
     },
 }
@@ -49,19 +53,23 @@ pub(super) struct SignIn {
 }
 
 impl Rights {
-    pub fn of(service: &Service, headers: &HeaderMap) -> Self {
-        let Some(token) = &service.config.admin_token else { return Self::Off };
-        let bearer = text(headers, "authorization").split_once(' ');
-        if let Some((_, given)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            && is_token(token, given)
-        {
-            return Self::Bearer;
-        }
+    pub async fn of(service: &Service, guesses: &Guesses, headers: &HeaderMap) -> Result<Self> {
+        let Some(token) = &service.config.admin_token else { return Ok(Self::Off) };
+        // A session comes first, so that it never waits behind guessers.
         let lists = headers.get_all(header::COOKIE).iter().map(|list| String::from_utf8_lossy(list.as_bytes()));
         let all = lists.collect::<Vec<_>>().join(";");
-        let mut own = all.split(';').filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('='));
-        own.find(|cookie| links::verify::<()>(&service.store, &purpose(token), cookie).is_some())
-            .map_or(Self::Stranger, |cookie| Self::Session { form_key: Digest::of(&("form", cookie)).0 })
+        for cookie in all.split(';').filter_map(|cookie| cookie.trim().strip_prefix(COOKIE)?.strip_prefix('=')) {
+            if let Some((id, _)) = links::verify::<Digest>(&service.store, &purpose(token), cookie)
+                && service.store.has_session(&id).await?
+            {
+                return Ok(Self::Session { id, form_key: Digest::of(&("form", cookie)).0 });
+            }
+        }
+        let bearer = text(headers, "authorization").split_once(' ');
+        Ok(match bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
+            Some((_, given)) if guesses.check(|| is_token(token, given)).await? => Self::Bearer,
+            _ => Self::Stranger,
+        })
     }
 
     pub fn is_admin(&self) -> bool {
@@ -71,6 +79,7 @@ impl Rights {
     pub fn need_admin(&self) -> Result<()> {
         let error = match self {
             Self::Bearer | Self::Session { .. } => return Ok(()),
+            Self::Unchecked(problem) => return Err(problem.clone()),
             Self::Off => "The API is off. To turn it on, set `admin_token` in the server file.",
             Self::Stranger => "The admin token is wrong or missing. Send it as `Authorization: Bearer TOKEN`.",
         };
@@ -79,7 +88,7 @@ impl Rights {
 
     pub fn form_key(&self) -> Option<&str> {
         match self {
-            Self::Session { form_key } => Some(form_key),
+            Self::Session { form_key, .. } => Some(form_key),
             _ => None,
         }
     }
@@ -98,6 +107,7 @@ impl Rights {
 pub(super) async fn sign_in(
     service: App,
     Extension(visit): Extension<Visit>,
+    Extension(guesses): Extension<Guesses>,
     headers: HeaderMap,
     Form(form): Form<SignIn>,
 ) -> Result<Response> {
@@ -106,11 +116,13 @@ pub(super) async fn sign_in(
     }
     let next = Some(form.next.as_str()).filter(|next| next.bytes().all(|byte| byte.is_ascii_graphic()));
     let next = next.unwrap_or_default();
-    let Some(token) = service.config.admin_token.as_ref().filter(|token| is_token(token, &form.token)) else {
-        tracing::warn!("a sign-in with a wrong token was refused");
-        return Ok(pages::door(&visit, next, true));
+    let token = match &service.config.admin_token {
+        Some(token) if guesses.check(|| is_token(token, &form.token)).await? => token,
+        _ => return Ok(pages::door(&visit, next, true)),
     };
-    let session = links::sign(&service.store, &purpose(token), &(), Timestamp::now() + SESSION_LIFE)?;
+    let (id, expires) = (random_seed()?, Timestamp::now() + SESSION_LIFE);
+    service.store.start_session(&id, expires).await?;
+    let session = links::sign(&service.store, &purpose(token), &id, expires)?;
     let secure = if is_https(&service, &headers) { "; Secure" } else { "" };
     // Lax, so that a link from a pull request arrives signed in.
     let cookie = format!("{COOKIE}={session}; HttpOnly; SameSite=Lax{secure}");
@@ -119,11 +131,15 @@ pub(super) async fn sign_in(
 }
 
 pub(super) async fn sign_out(
+    service: App,
     Extension(visit): Extension<Visit>,
     headers: HeaderMap,
     Form(form): Form<Confirmation>,
 ) -> Result<impl IntoResponse> {
     visit.rights.confirm(&headers, Some(&form))?;
+    if let Rights::Session { id, .. } = &visit.rights {
+        service.store.end_session(id).await?;
+    }
     Ok(([(header::SET_COOKIE, format!("{COOKIE}=; Max-Age=0; HttpOnly; SameSite=Lax"))], go_home().await))
 }
 

@@ -6,6 +6,7 @@ use axum::http::{HeaderValue, StatusCode, Uri, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
+use super::guesses::Guesses;
 use super::problem::Problem;
 use super::session::Rights;
 use super::{App, api, pages};
@@ -61,13 +62,19 @@ impl Visit {
     }
 }
 
-pub(super) async fn attend(service: App, mut request: Request, next: Next) -> Response {
+pub(super) async fn attend(
+    service: App,
+    Extension(guesses): Extension<Guesses>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let uri = request.uri().clone();
     let root = match uri.path().matches('/').count() {
         0 | 1 => "./".to_owned(),
         depth => "../".repeat(depth - 1),
     };
-    let visit = Visit { rights: Rights::of(&service, request.headers()), root, uri };
+    let rights = Rights::of(&service, &guesses, request.headers()).await.unwrap_or_else(Rights::Unchecked);
+    let visit = Visit { rights, root, uri };
     request.extensions_mut().insert(visit.clone());
     let mut response = next.run(request).await;
     if let Some(problem) = response.extensions_mut().remove::<Problem>()
@@ -76,6 +83,7 @@ pub(super) async fn attend(service: App, mut request: Request, next: Next) -> Re
         response = pages::problem(&visit, &problem);
     }
     let challenge = (response.status() == StatusCode::UNAUTHORIZED).then_some((header::WWW_AUTHENTICATE, "Bearer"));
+    let retry = (response.status() == StatusCode::TOO_MANY_REQUESTS).then_some((header::RETRY_AFTER, "10"));
     let always = [
         (header::CONTENT_SECURITY_POLICY, POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
@@ -83,7 +91,7 @@ pub(super) async fn attend(service: App, mut request: Request, next: Next) -> Re
         (header::REFERRER_POLICY, "no-referrer"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    for (name, value) in always.into_iter().chain(challenge) {
+    for (name, value) in always.into_iter().chain(challenge).chain(retry) {
         response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response

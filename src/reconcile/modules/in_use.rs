@@ -74,7 +74,7 @@ impl Search {
     async fn begin(proxy: &Proxy, remote: GitRemote, mirror: PathBuf, tip: Sha) -> Result<Self> {
         let (commit, data_dir) = (tip.clone(), proxy.data_dir.clone());
         let calls = blocking(move || match Mirror::new(mirror) {
-            mirror if mirror.has(&commit) => mirror.remote_calls(&commit, None),
+            mirror if mirror.has(&commit).unwrap_or(false) => mirror.remote_calls(&commit, None),
             // Another replica made the pass.
             _ => fetch_calls(&data_dir, &remote, commit.as_str(), None),
         });

@@ -14,7 +14,7 @@ const MARKED: &str = "variable \"password\" {\n default = \"CANARY-shared\"\n se
                       resource \"terraform_data\" \"marked\" {\n input = var.password\n}\n";
 const UNMARKED: &str = "resource \"terraform_data\" \"unmarked\" {\n for_each = toset([\"CANARY-shared\"])\n}\n";
 
-fn post(service: &Service, path: &str, form: &str) -> RequestBuilder {
+pub(super) fn post(service: &Service, path: &str, form: &str) -> RequestBuilder {
     request(service, Method::POST, path)
         .header("content-type", "application/x-www-form-urlencoded")
         .body(form.to_owned())
@@ -133,11 +133,14 @@ async fn a_session_needs_its_own_forms_and_ends_with_its_token() {
 
     world.restart().await;
     has(&text(get(service, "/").header("cookie", cookie)).await, &["no environments yet"]);
-    std::fs::write(service.config_file().with_file_name("token"), "another token").unwrap();
+    std::fs::write(service.config_file().with_file_name("token"), "another token, as long").unwrap();
     service.reconfigure("{ env = \"ADMIN\" }", "{ file = \"token\" }");
     world.restart().await;
     assert_eq!(answer(get(service, "/").header("cookie", cookie)).await.0, 401);
-    has(&text(get(service, "/").header("authorization", "bearer another token")).await, &["no environments yet"]);
+    has(
+        &text(get(service, "/").header("authorization", "bearer another token, as long")).await,
+        &["no environments yet"],
+    );
 }
 
 #[tokio::test]

@@ -1,0 +1,66 @@
+//! Accepts connections and speaks HTTP on them, within limits that no stranger can exceed.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use hyper_util::service::TowerToHyperService;
+use rustix::process::{Resource, getrlimit};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tower_http::timeout::RequestBodyTimeoutLayer;
+
+use super::clients::{Client, Clients};
+use crate::reconcile::Service;
+
+/// For a request's headers, for the next request on a connection, and between two parts of a body.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const HEADERS_LIMIT: usize = 64 << 10;
+const MOST_CONNECTIONS: u64 = 512;
+/// Connections that wait in the kernel, and take no descriptor.
+const BACKLOG: u32 = 4096;
+
+pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// After `stop`, it answers the requests that are under way.
+pub async fn serve(mut listener: TcpListener, service: Arc<Service>, stop: impl Future<Output = ()>) {
+    // The store, git and the runners need the other descriptors.
+    let limit = getrlimit(Resource::Nofile).current.map_or(MOST_CONNECTIONS, |all| MOST_CONNECTIONS.min(all / 4));
+    let (clients, shutdown) = (Clients::new(limit as usize), GracefulShutdown::new());
+    let router = super::router(service).layer(RequestBodyTimeoutLayer::new(READ_TIMEOUT));
+    let mut stop = pin!(stop);
+    loop {
+        let stream = tokio::select! {
+            (stream, _) = Listener::accept(&mut listener) => stream,
+            () = &mut stop => return shutdown.shutdown().await,
+        };
+        tokio::spawn(converse(stream, router.clone(), clients.admit().await, shutdown.watcher()));
+    }
+}
+
+async fn converse(stream: TcpStream, router: Router, client: Client, shutdown: Watcher) {
+    let router = TowerToHyperService::new(router);
+    let answer = hyper::service::service_fn(|mut request: http::Request<_>| {
+        client.begin_request();
+        request.extensions_mut().insert(client.clone());
+        hyper::service::Service::call(&router, request)
+    });
+    let connection = http1::Builder::new()
+        .timer(TokioTimer::new())
+        .header_read_timeout(READ_TIMEOUT)
+        .max_buf_size(HEADERS_LIMIT)
+        .serve_connection(TokioIo::new(stream), answer);
+    tokio::select! { _ = shutdown.watch(connection) => {}, () = client.evicted() => {} }
+    client.leave();
+}
