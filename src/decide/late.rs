@@ -17,6 +17,10 @@ pub fn after_late_result(current: Option<Environment>, former: Option<Environmen
         // Another run has written since, and nothing tells which of the two came last.
         Some(mut current) => {
             current.applied.iter_mut().for_each(|applied| applied.inputs = None);
+            // Its teardown has stopped at what this run may have left.
+            if current.leaks.iter().any(|leak| leak.apply == run.id) {
+                lifecycle::clear_failures(&mut current);
+            }
             lifecycle::follow_leaks(&mut current, run, outcome);
             if left_resources {
                 current.condition = Condition::Live;

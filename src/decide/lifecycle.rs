@@ -355,7 +355,7 @@ fn note_state(environment: &mut Environment, state: &StateSummary, going_down: b
     }
 }
 
-fn clear_failures(environment: &mut Environment) {
+pub(super) fn clear_failures(environment: &mut Environment) {
     if let Some(ending) = &mut environment.ending {
         (ending.failures, ending.retry_at) = (0, None);
     }

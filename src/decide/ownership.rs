@@ -129,3 +129,97 @@ pub(super) fn others_deleted(work: &Work, changes: &[ObjectChange]) -> usize {
     };
     changes.iter().filter(|change| work.is_known && change.effect == Effect::Delete && !is_own(change)).count()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::Effect::*;
+    use super::*;
+    use crate::model::{PullNumber, Touched};
+
+    fn work() -> Work {
+        let touched = |provenance| Touched { provenance, id: Some("own".into()), ..Touched::default() };
+        let objects = [
+            ("t.made", touched(Provenance::Created)),
+            ("t.changed", touched(Provenance::Existing)),
+            ("t.found", touched(Provenance::Imported)),
+            ("module.m[0].t.found[\"a.b\"]", touched(Provenance::Imported)),
+            ("t.new", Touched { moved_from: Some("t.old".into()), ..touched(Provenance::Existing) }),
+            ("t.let_go", Touched { forgotten: true, ..touched(Provenance::Existing) }),
+        ];
+        Work { pull: PullNumber(1), is_known: true, objects: objects.map(|(key, it)| (key.to_owned(), it)).into() }
+    }
+
+    fn task() -> PlanTask {
+        let task = json!({
+            "purpose": "take_back", "destroy": false, "targets": [], "replaces": [], "basis": "b", "generation": "g",
+        });
+        serde_json::from_value(task).unwrap()
+    }
+
+    fn changes(list: &[(&str, Effect)]) -> Vec<ObjectChange> {
+        list.iter().map(|(address, effect)| ObjectChange::new(address, *effect)).collect()
+    }
+
+    fn pairs(list: &[(&str, &str)]) -> Vec<(String, String)> {
+        list.iter().map(|(one, other)| ((*one).to_owned(), (*other).to_owned())).collect()
+    }
+
+    #[test]
+    fn a_plan_is_narrowed_until_it_only_undoes() {
+        let keyed = "module.m[0].t.found[\"a.b\"]";
+        let cases: &[(&[(&str, Effect)], Fit)] = &[
+            (&[("t.made", Delete), ("t.changed", Update), ("output.o", Output)], Fit::Exact),
+            (&[("t.other", Delete)], Fit::NothingToUndo),
+            (&[("t.changed", Delete)], Fit::NothingToUndo),
+            (&[("t.changed", Replace)], Fit::More { destroys_others: false }),
+            (
+                &[("t.made", Delete), ("t.other", Update)],
+                Fit::Narrow(Undo { targets: vec!["t.made".into()], ..Undo::default() }),
+            ),
+            (&[("t.found", Delete)], Fit::Narrow(Undo { forgets: vec!["t.found".into()], ..Undo::default() })),
+            (
+                &[("t.new", Delete), ("t.old", Create)],
+                Fit::Narrow(Undo { moves: pairs(&[("t.new", "t.old")]), ..Undo::default() }),
+            ),
+            (&[("t.let_go", Create)], Fit::Narrow(Undo { imports: pairs(&[("t.let_go", "own")]), ..Undo::default() })),
+            (
+                &[(keyed, Delete)],
+                Fit::Narrow(Undo {
+                    moves: pairs(&[(keyed, "module.m[0].t.furrow_forgets_0")]),
+                    forgets: vec!["module.m.t.furrow_forgets_0".into()],
+                    ..Undo::default()
+                }),
+            ),
+        ];
+        for (list, expected) in cases {
+            assert_eq!(&fit(&work(), &task(), &changes(list)), expected, "{list:?}");
+        }
+    }
+
+    #[test]
+    fn what_cannot_be_narrowed_says_whether_it_destroys_anothers_object() {
+        let narrowed = PlanTask { undo: Some(Undo::default()), ..task() };
+        let unknown = Work { is_known: false, objects: [].into(), ..work() };
+        for (work, task, other, destroys_others) in [
+            (work(), narrowed.clone(), ("t.other", Update), false),
+            (work(), narrowed.clone(), ("t.other", Replace), true),
+            (work(), narrowed, ("t.found", Delete), true),
+            (unknown, task(), ("t.other", Update), true),
+        ] {
+            assert_eq!(fit(&work, &task, &changes(&[("t.made", Delete), other])), Fit::More { destroys_others });
+        }
+    }
+
+    #[test]
+    fn another_object_at_the_same_address_is_not_the_pull_requests() {
+        for (address, id, others) in
+            [("t.made", "own", 0), ("t.made", "anothers", 1), ("t.moved_by_hand", "own", 0), ("t.found", "own", 1)]
+        {
+            let change = [ObjectChange { id: Some(id.into()), ..ObjectChange::new(address, Delete) }];
+            assert_eq!(others_deleted(&work(), &change), others, "{address} {id}");
+            assert_eq!(fit(&work(), &task(), &change) == Fit::Exact, (address, id) == ("t.made", "own"));
+        }
+    }
+}

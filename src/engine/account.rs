@@ -174,3 +174,68 @@ pub(super) fn not_in(state: &[StoredObject], leaks: Vec<Leak>, run: &Run) -> Vec
 fn type_of(address: &str) -> String {
     block_address(address).rsplit('.').nth(1).unwrap_or_default().to_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn apply(planned: ObjectChange) -> ApplyTask {
+        let task = json!({ "purpose": "proposal", "destroy": false, "targets": [], "replaces": [], "basis": "b", "generation": "g" });
+        let apply = json!({
+            "plan": "p", "planned": task, "plan_id": "i", "replacements": 0, "found_objects": false, "variables": [],
+            "actor": crate::model::Actor::Rule, "objects": [planned],
+        });
+        serde_json::from_value(apply).unwrap()
+    }
+
+    /// From words such as `start:create`, all about `t.a`.
+    fn journal(events: &str) -> Journal {
+        let line = |event: &str| {
+            let (stage, action) = event.split_once(':').unwrap();
+            let hook = json!({ "resource": { "addr": "t.a" }, "action": action, "id_key": "id", "id_value": "new" });
+            format!("{}\n", json!({ "type": format!("apply_{stage}"), "hook": hook }))
+        };
+        Journal::read(
+            format!("{{\"type\": \"version\"}}\n{}", events.split_whitespace().map(line).collect::<String>())
+                .as_bytes(),
+        )
+    }
+
+    fn killed<'a>(run: &'a RunId, apply: &'a ApplyTask, journal: &'a Journal) -> Account<'a> {
+        let (succeeded, may_lack_events, was_saved, was_refused) = Default::default();
+        Account { run, apply, journal, succeeded, may_lack_events, was_saved, was_stopped: true, was_refused }
+    }
+
+    #[test]
+    fn the_events_say_how_far_an_object_got_and_whether_to_look_for_it() {
+        use {Effect::*, Fate::*, LeakKind::*};
+        for (effect, events, may_lack_events, fate, leak) in [
+            (Create, "", false, NeverBegan, None),
+            (Create, "", true, Unknown, Some(Unfinished)),
+            (Create, "start:create", false, Unknown, Some(Unfinished)),
+            (Create, "start:create errored:create", false, Failed, Some(Unfinished)),
+            (Create, "start:create complete:create", false, Finished, Some(Unsaved)),
+            (Update, "start:update complete:update", false, Finished, None),
+            (Delete, "start:delete", false, Unknown, None),
+            (Replace, "start:delete complete:delete", false, Failed, None),
+            (Replace, "start:create complete:create start:delete", false, Unknown, Some(Unsaved)),
+        ] {
+            let (run, apply, journal) = (RunId("r".into()), apply(ObjectChange::new("t.a", effect)), journal(events));
+            let account = Account { may_lack_events, ..killed(&run, &apply, &journal) };
+            assert_eq!(account.fate(&apply.objects[0]), Some(fate), "{events}");
+            assert_eq!(account.to_look_for(&Secrets::default()).pop().map(|leak| leak.kind), leak, "{events}");
+            assert_eq!(account.changed_nothing(), fate == NeverBegan, "{events}");
+        }
+    }
+
+    #[test]
+    fn an_import_has_no_event_so_only_a_refusal_shows_that_it_was_not_made() {
+        let import = apply(ObjectChange { imported: true, ..ObjectChange::new("t.a", Effect::Keep) });
+        let (run, journal) = (RunId("r".into()), journal(""));
+        for was_refused in [false, true] {
+            assert_eq!(Account { was_refused, ..killed(&run, &import, &journal) }.changed_nothing(), was_refused);
+        }
+    }
+}

@@ -24,6 +24,7 @@ const ERROR_TEXT_LIMIT: usize = 8_000;
 const VALUES_LIMIT: usize = 1 << 20;
 
 const STATE_NOT_SAVED: [&str; 2] = ["Failed to save state", "Failed to persist state"];
+const TARGET_WARNINGS: [&str; 2] = ["Resource targeting is in effect", "Applied changes may be incomplete"];
 const PLAN_REFUSED: [&str; 4] =
     ["Saved plan is stale", "Saved plan does not match", "Error acquiring the state lock", "Failed to read plan"];
 
@@ -98,6 +99,10 @@ impl RunDir {
             _ => Verdict::Failed,
         };
         let mut diagnostics = events.diagnostics;
+        // A take-back's targets are furrow's own, and its report says what they leave out.
+        if run.plan_task().or(run.apply_task().map(|apply| &apply.planned)).is_some_and(|task| task.undo.is_some()) {
+            diagnostics.retain(|one| !TARGET_WARNINGS.contains(&one.summary.as_str()));
+        }
         diagnostics.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
         diagnostics.truncate(MOST_DIAGNOSTICS);
         let has_error = diagnostics.iter().any(|one| one.severity == Severity::Error);

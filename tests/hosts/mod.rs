@@ -36,7 +36,7 @@ pub const BOT: &str = "furrow-bot";
 pub const DELETE: &str = "\0delete";
 
 const WEBHOOK_SECRET: &str = "hook-secret-5be01c7a";
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 /// Paths and their contents.
 pub type Files<'a> = &'a [(&'a str, &'a str)];

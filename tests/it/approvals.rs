@@ -24,7 +24,7 @@ async fn a_push_whose_webhook_is_lost_still_makes_the_plan_stale() {
 }
 
 #[tokio::test]
-async fn the_id_outlives_a_push_with_the_same_changes_but_not_a_plan_that_was_asked_for() {
+async fn the_id_outlives_a_push_to_other_files_but_not_a_plan_that_was_asked_for() {
     let cloud = Cloud::start().await;
     let world = World::start(Kind::GitHub, &[]).await;
     let pull = world.open("a", &[("prod/main.tf", &cloud.resource("web"))]).await;
@@ -34,7 +34,7 @@ async fn the_id_outlives_a_push_with_the_same_changes_but_not_a_plan_that_was_as
     has(&reply, &["1 to create", &format!("`furrow apply {second}`")]);
     has(&pull.ask(&format!("furrow apply {first}")).await, &["not the current plan"]);
 
-    pull.push(&[("prod/note.tf", "# only a comment\n")]).await;
+    pull.push(&[("README.md", "only words\n")]).await;
     has(&pull.ask(&format!("furrow apply {second}")).await, &["**Applied**"]);
     assert_eq!(cloud.log(), ["create/default/web"]);
 }

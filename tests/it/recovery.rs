@@ -177,6 +177,24 @@ async fn a_cancel_stops_an_approval_that_is_read_along_with_it() {
 }
 
 #[tokio::test]
+async fn a_cancel_stops_a_destroy_that_waits_for_an_apply() {
+    let cloud = Cloud::start().await;
+    let world =
+        World::start(Kind::GitHub, &[("furrow.yaml", "projects: [{dir: app, ephemeral: true, approve: auto}]")]).await;
+    let main = cloud.resource("web") + &cloud.resource_with("db", "depends_on = [terraform_data.web]");
+    let pull = world.open("a", &[("app/main.tf", &main)]).await;
+    cloud.catch("create/pr-1/db").await;
+    pull.say("furrow destroy").await;
+    pull.say("furrow cancel").await;
+    pull.is_told("**Not done:** `furrow cancel` came before").await;
+    pull.report_says("It was cancelled").await;
+    cloud.hold(false);
+    world.at_rest().await;
+    lacks(&cloud.log().concat(), &["destroy"]);
+    has(&world.envs().await, &["live"]);
+}
+
+#[tokio::test]
 async fn a_variable_that_the_plan_lacked_does_not_reach_the_apply() {
     let cloud = Cloud::start().await;
     let settings = Settings { repo: "pass_env = []", env: &[("TF_VAR_size", "huge")], ..Settings::default() };

@@ -186,7 +186,7 @@ fn roots_that_cannot_be_planned_say_why() {
     });
     insta::assert_snapshot!(faults.join("\n"), @r#"
     This root keeps its state in the committed file `web/terraform.tfstate`, which furrow cannot write back, so it would create everything again. Add a `backend` block, run `init -migrate-state`, and delete the file.
-    The symlink `web/key` leaves the repository. Point it inside, or remove it.
+    The symlink `web/key` leaves the repository, or is a chain of over 40. Point it inside, or remove it.
     The module source `../../a` leaves the repository. Point it inside.
     The backend is not known, because `web/more.tf` cannot be read: ``line 2: invalid block body; expected `}`, newline or identifier``. Mend the file.
     `var_files` names `../../x.tfvars`, which leaves the repository. Name a file inside it.

@@ -4,6 +4,7 @@
 //! fixes what the people do and which blows are dealt, but not how the two interleave.
 
 mod author;
+mod crashes;
 mod ledger;
 mod stories;
 mod storm;

@@ -6,6 +6,7 @@ mod chromium;
 mod pages;
 mod pipelines;
 mod schema;
+mod sessions;
 mod telemetry;
 
 use reqwest::{Method, RequestBuilder, Response};

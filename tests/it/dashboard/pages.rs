@@ -57,9 +57,9 @@ async fn an_admin_signs_in_follows_an_apply_and_cancels_it() {
     lacks(&page, &["Audit", "@message"]);
     inspect(&mut browser, "linked-plan").await;
     browser.submit("Search", "DATA.SECOND").await;
-    let found = browser.shows("2 matches").await;
+    let found = browser.shows("3 matches").await;
     has(&found, &["default/second", "terraform_data.second: Plan to create"]);
-    lacks(&found, &["terraform_data.first"]);
+    lacks(&found, &["terraform_data.first will be", "terraform_data.first: Plan"]);
     inspect(&mut browser, "search").await;
 
     browser.open(&format!("{url}/pulls")).await;

@@ -2,6 +2,7 @@
 
 mod dependants;
 mod failures;
+mod leaks;
 mod limits;
 mod operator;
 mod parking;

@@ -91,7 +91,9 @@ async fn one_that_was_only_planned_goes_with_its_workspace_and_needs_no_approval
     for pull in [&planned, &failed, &uninitialised] {
         pull.planned().await;
     }
-    assert_eq!(workspaces(&world).await, ["pr-1", "pr-2"]);
+    // A plan makes a backend's workspace, but works on a copy of a kept one.
+    let made = if world.service.database().is_some() { &["pr-1", "pr-2"][..] } else { &[] };
+    assert_eq!(workspaces(&world).await, made);
     has(&world.envs().await, &["app/pr-1", "app/pr-2", "app/pr-3", "planned"]);
 
     for pull in [&planned, &failed, &uninitialised] {

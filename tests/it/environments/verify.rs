@@ -20,7 +20,11 @@ async fn an_emptied_state_is_lost_until_it_is_restored() {
     let refused = world.cli(&["envs", "destroy", "app/pr-1", "--yes"]).await;
     has(&String::from_utf8_lossy(&refused.stderr), &["the state is lost"]);
     // To look at a lost state is not to accept it.
-    assert!(world.cli(&["envs", "exec", "app/pr-1", "--", "state", "list"]).await.status.success());
+    for args in ["state list", "state rm -dry-run terraform_data.web", "state rm -help"] {
+        world.cli(&format!("envs exec app/pr-1 -- {args}").split(' ').collect::<Vec<_>>()).await;
+        world.at_rest().await;
+    }
+    assert_eq!(world.audit().await.iter().filter(|row| row.contains("exec app: allowed")).count(), 3);
     world.at_rest().await;
     has(&pull.report().await.unwrap(), &[LOST]);
     assert_eq!(cloud.log(), CREATED);

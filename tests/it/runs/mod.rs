@@ -1,7 +1,11 @@
 //! What a run may see and do: the sandbox, steps, engines, backends and private modules.
 
 mod backends;
+mod credentials;
+mod deaths;
 mod endings;
+mod kept;
+mod landlock;
 mod modules;
 mod providers;
 mod sandbox;

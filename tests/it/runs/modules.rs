@@ -133,7 +133,11 @@ async fn the_default_branch_is_checked_for_drift_with_a_module_that_only_the_eng
 
 #[tokio::test]
 async fn another_branch_keeps_the_modules_that_it_was_applied_with_and_gets_no_more() {
-    let world = World::start(Kind::GitHub, &[("furrow.yaml", "projects: [{dir: prod}]"), ("prod/main.tf", "")]).await;
+    let world = World::start(
+        Kind::GitHub,
+        &[("furrow.yaml", "projects: [{dir: prod, branch: release}]"), ("prod/main.tf", "")],
+    )
+    .await;
     let team = world.host.add_repository("team", &[("main.tf", &plain("web"))]).await;
     let payroll = closed(&world, "payroll", &[("main.tf", &plain("salaries"))]).await;
     world.host.push("release", &[]).await;

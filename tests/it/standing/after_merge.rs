@@ -158,7 +158,16 @@ async fn what_was_there_before_a_pull_request_is_not_its_to_destroy() {
         }
         pull.apply().await;
         pull.close().await;
-        lacks(&pull.report_says("kept, unmanaged").await, &["furrow apply"]);
+        if is_targeted {
+            lacks(
+                &pull.report_says("**Deleted for good:** `terraform_data.more`").await,
+                &["terraform_data.db", "-target"],
+            );
+            pull.apply().await;
+        }
+        world.envs_show("unmanaged").await;
+        world.at_rest().await;
+        lacks(&pull.report().await.unwrap(), &["furrow apply"]);
         assert_eq!((world.service.rows("SELECT address FROM locks").await.len(), cloud.log().len()), (0, 1));
     }
 }

@@ -105,6 +105,21 @@ async fn under_auto_a_merged_deletion_is_destroyed_at_once() {
 }
 
 #[tokio::test]
+async fn under_auto_a_deletion_that_has_grown_since_it_was_shown_asks() {
+    let cloud = Cloud::start().await;
+    let projects = "projects: [{dir: prod, on_delete: destroy, approve_teardown: auto}]";
+    let world = deployed(projects, &(cloud.backend("prod") + &cloud.resource("web"))).await;
+    let delete = world.open("delete", &[("furrow.yaml", NONE)]).await;
+    has(&delete.planned().await, &["1 to destroy"]);
+    cloud.add_by_hand("prod", "unseen");
+    delete.merge().await;
+    delete.is_told("waiting to be destroyed").await;
+    has(&delete.report().await.unwrap(), &["2 to destroy", "not the changes that were shown"]);
+    world.at_rest().await;
+    assert_eq!(cloud.objects("prod").len(), 2);
+}
+
+#[tokio::test]
 async fn a_deletion_by_direct_push_is_approved_on_the_drift_issue() {
     let cloud = Cloud::start().await;
     let world =

@@ -3,6 +3,7 @@
 mod after_merge;
 mod deletion;
 mod drift;
+mod take_back;
 
 use crate::hosts::{BOT, On, SeenIssue, until};
 use crate::world::World;

@@ -49,7 +49,11 @@ async fn a_result_that_comes_after_unlock_makes_the_plans_since_stale() {
 }
 
 #[tokio::test]
-async fn a_preview_that_was_dropped_meanwhile_is_torn_down_after_all() {
+async fn a_preview_that_was_given_up_on_meanwhile_is_torn_down_after_all() {
+    tokio::join!(give_up_on_a_preview(false), give_up_on_a_preview(true));
+}
+
+async fn give_up_on_a_preview(is_forgotten: bool) {
     let cloud = Cloud::start().await;
     let address = cloud.state_url("app-{pr}");
     let projects = format!(
@@ -67,8 +71,12 @@ async fn a_preview_that_was_dropped_meanwhile_is_torn_down_after_all() {
     pull.close().await;
     pull.is_told("is not known").await;
     assert!(other.cli(&["envs", "unlock", "app/pr-1"]).await.status.success());
-    world.nothing_is_left().await;
-    assert_eq!(cloud.log(), ["create/default/web", "delete-state/app-1"]);
+    has(&pull.is_told("objects are left behind").await, &["Perhaps created", "`terraform_data.web`"]);
+    if is_forgotten {
+        pull.say("furrow forget").await;
+        world.nothing_is_left().await;
+    }
+    assert_eq!(cloud.log(), ["create/default/web"]);
 
     cloud.hold(false);
     world.service.resume();

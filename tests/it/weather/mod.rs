@@ -2,6 +2,7 @@
 
 mod outages;
 mod queue;
+mod vanishing;
 
 use crate::world::Settings;
 

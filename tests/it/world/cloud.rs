@@ -9,6 +9,7 @@ use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::{Method, StatusCode};
 use axum::routing::{any, get};
+use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::hosts::{serve, until};
@@ -28,6 +29,8 @@ pub struct Inner {
     pub refusals: BTreeMap<String, String>,
     /// Calls that were refused.
     pub refused: Vec<String>,
+    /// If set, the only call that is held.
+    caught: Option<String>,
     pub states: BTreeMap<String, Bytes>,
     pub locked: BTreeSet<String>,
     /// What the engine said of itself when it took each lock.
@@ -52,6 +55,34 @@ impl Cloud {
     pub async fn sees(&self, call: &str) {
         until(&format!("the cloud sees {call}"), async || self.log().iter().any(|seen| seen == call).then_some(()))
             .await;
+    }
+
+    /// Waits for a call, and leaves it waiting. Those before it go through.
+    pub async fn catch(&self, call: &str) {
+        self.lock().caught = Some(call.to_owned());
+        self.hold(true);
+        self.sees(call).await;
+    }
+
+    /// Adds a resource to a state, as a colleague's own apply would.
+    pub fn add_by_hand(&self, state: &str, name: &str) {
+        let mut inner = self.lock();
+        let mut json: Value = serde_json::from_slice(&inner.states[state]).unwrap();
+        json["serial"] = (json["serial"].as_u64().unwrap() + 1).into();
+        json["resources"].as_array_mut().unwrap().push(json!({
+            "mode": "managed", "type": "terraform_data", "name": name,
+            "provider": "provider[\"terraform.io/builtin/terraform\"]",
+            "instances": [{ "schema_version": 0, "attributes": { "id": name } }],
+        }));
+        inner.states.insert(state.to_owned(), json.to_string().into());
+    }
+
+    /// The objects of a state, each as its name and its id.
+    pub fn objects(&self, state: &str) -> BTreeMap<String, String> {
+        let json: Value = serde_json::from_slice(&self.lock().states[state]).unwrap();
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let object = |it: &Value| (text(&it["name"]), text(&it["instances"][0]["attributes"]["id"]));
+        json["resources"].as_array().into_iter().flatten().map(object).collect()
     }
 
     /// While held, each call is logged and then waits.
@@ -119,7 +150,10 @@ async fn call(State(cloud): State<Cloud>, Path(call): Path<String>) -> (StatusCo
             inner.refused.push(call);
             return (StatusCode::CONFLICT, why);
         }
-        inner.log.push(call);
+        inner.log.push(call.clone());
+        if inner.caught.as_ref().is_some_and(|caught| *caught != call) {
+            return (StatusCode::OK, String::new());
+        }
     }
     cloud.held.subscribe().wait_for(|held| !held).await.unwrap();
     (StatusCode::OK, String::new())

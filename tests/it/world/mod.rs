@@ -5,7 +5,9 @@
 mod backends;
 mod balancer;
 mod cloud;
+mod disk;
 mod postgres;
+pub mod processes;
 mod pull;
 mod service;
 
@@ -14,6 +16,7 @@ use std::sync::Arc;
 
 pub use backends::BackedHost;
 pub use cloud::Cloud;
+pub use disk::Disk;
 pub use postgres::{DATABASE_PASSWORD, Postgres};
 pub use pull::Pull;
 pub use service::Service;
