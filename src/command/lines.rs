@@ -3,20 +3,25 @@
 use comrak::nodes::NodeValue;
 use comrak::{Arena, Options};
 
-use super::parse::is_command;
+use super::parse::{COMMENT_LIMIT, OUT_OF_REACH, is_command};
 
-/// Only the start of a longer comment is read.
-const COMMENT_LIMIT: usize = 65_536;
 /// Enough to tell that a comment holds more than one command.
 const MOST_LINES: usize = 2;
 
 /// What follows the command word on each such line. Quotes, code blocks, lists and HTML are
 /// passed over, as is prose that merely starts with the word. `others` are the repository's `command_words`.
 pub fn addressed_lines(comment: &str, bot: &str, others: &[String]) -> Vec<String> {
-    let text = tidy(&comment[..comment.floor_char_boundary(COMMENT_LIMIT)]);
+    let end = match comment.len() > COMMENT_LIMIT {
+        true => comment[..comment.floor_char_boundary(COMMENT_LIMIT)].rfind(['\n', '\r']).unwrap_or(0),
+        false => comment.len(),
+    };
+    let (text, unread) = (tidy(&comment[..end]), tidy(&comment[end..]));
     let names = others.iter().map(|word| word.trim_start_matches('/')).chain(["furrow"]);
     let mentions = [bot, bot.trim_end_matches("[bot]")].map(|login| format!("@{login}"));
     let words: Vec<String> = names.flat_map(|name| [name.to_owned(), format!("/{name}")]).chain(mentions).collect();
+    if unread.lines().any(|line| after_word(line, &words).is_some()) {
+        return vec![OUT_OF_REACH.to_owned()];
+    }
     let lowered = text.to_lowercase();
     if !words.iter().any(|word| lowered.contains(&word.to_lowercase())) {
         return Vec::new();

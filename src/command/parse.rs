@@ -25,6 +25,10 @@ const HABITS: [(&str, &str); 12] = [
 ];
 const SEE_HELP: &str = "Comment `furrow help` for the list.";
 const LINE_LIMIT: usize = 4_000;
+/// Only the start of a longer comment is read as Markdown.
+pub(super) const COMMENT_LIMIT: usize = 65_536;
+/// Stands for a command further on. No line can be this.
+pub(super) const OUT_OF_REACH: &str = "\n";
 const LONGEST_EXTENSION: Period = Period::days(90);
 
 /// Why a line cannot be obeyed, in Markdown that ends with what to type.
@@ -64,6 +68,11 @@ pub fn parse(lines: &[String]) -> Result<Command, ParseError> {
             "That comment holds more than one command, so none ran. Send each in a comment of its own.".into(),
         ));
     };
+    if line == OUT_OF_REACH {
+        return Err(ParseError(format!(
+            "That comment is over the limit of {COMMENT_LIMIT} bytes, so no command ran. Send it in a comment of its own."
+        )));
+    }
     if line.chars().count() > LINE_LIMIT {
         return Err(ParseError(format!("That command is over the limit of {LINE_LIMIT} characters. Shorten it.")));
     }

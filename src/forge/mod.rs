@@ -77,6 +77,9 @@ pub trait Forge: Send + Sync {
     /// Whether `user` may push to the repository. A stranger is `false`, not an error.
     async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool>;
 
+    /// Whether any protection covers the branch, whoever may get past it.
+    async fn is_protected(&self, repo: &Repo, branch: &str) -> Result<bool>;
+
     /// Whether `user` may clone the repository at `path`. One that furrow's account cannot see is
     /// `NotFound`. If the forge does not say, that is `Refused`, with the right that would make it.
     async fn can_read(&self, path: &str, user: &User) -> Result<bool>;

@@ -228,6 +228,8 @@ pub enum Pushed {
     HeadMoved,
     /// An edit does not fit this file as the branch has it.
     Conflict(String),
+    /// furrow's account may get past the protection where the writer who asks would not.
+    Protected,
     /// What the forge said.
     Refused(String),
 }

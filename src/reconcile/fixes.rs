@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::observe::Observation;
+use super::refusals::or_default;
 use super::repository::Repository;
 use crate::model::{CommentId, PullState, Pushed, Stage};
 use crate::source::Commit;
@@ -20,6 +21,11 @@ pub(super) async fn push(
         let (Stage::Fixing { head, fixes }, Some(facts)) = (&order.stage, &seen.facts.pull) else { continue };
         if facts.pull.state != PullState::Open || !seen.facts.writers.contains(&order.author.id) {
             results.insert(order.id, Pushed::HeadMoved);
+            continue;
+        }
+        let is_open = repository.forge.is_protected(&repository.repo, &facts.pull.head_branch).await.map(|is| !is);
+        if !or_default(is_open)? {
+            results.insert(order.id, Pushed::Protected);
             continue;
         }
         let names: BTreeSet<&str> = fixes.iter().map(|(kind, _)| kind.name()).collect();

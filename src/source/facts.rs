@@ -47,6 +47,8 @@ pub(super) struct FileFacts {
     pub settings: BTreeMap<String, Option<String>>,
     /// Why a part of the file that may hold a backend cannot be read.
     pub unreadable: Option<String>,
+    /// The limit that kept it from being read. What it calls is then not known.
+    pub over_limit: Option<String>,
 }
 
 impl FileFacts {
@@ -56,37 +58,46 @@ impl FileFacts {
         let mut facts = Self::default();
         if bytes.len() > FILE_LIMIT {
             facts.reads.lose_track();
-            facts.unreadable = Some(format!("it is over the limit of {} MB", FILE_LIMIT >> 20));
+            facts.over_limit = Some(format!("{} MB", FILE_LIMIT >> 20));
             return facts;
         }
         match syntax {
-            Syntax::Hcl => facts.with_stack_for(nesting(&text), &text, |facts| facts.read_hcl(&text)),
-            Syntax::Template => facts.with_stack_for(nesting(&text), &text, |facts| facts.read_template(&text)),
+            // A generated file has that many in all, and few in any one block.
+            Syntax::Hcl if nesting(&text) > MOST_NESTING => {
+                let deepest = blocks(&text).map(nesting).max().unwrap_or_default();
+                facts.with_stack_for(deepest, |facts| facts.read_blocks(&text, "a block does not parse by itself"));
+            }
+            Syntax::Hcl => facts.with_stack_for(nesting(&text), |facts| facts.read_hcl(&text)),
+            Syntax::Template => facts.with_stack_for(nesting(&text), |facts| facts.read_template(&text)),
             Syntax::Json => match serde_json::from_str(&text) {
-                Ok(value) => facts.with_stack_for(deepest_string(&value), &text, |facts| facts.read_json(&value)),
+                Ok(value) => facts.with_stack_for(deepest_string(&value), |facts| facts.read_json(&value)),
                 Err(error) => facts.give_up_on(&text, error.to_string()),
             },
         }
         facts
     }
 
-    fn with_stack_for(&mut self, nesting: usize, text: &str, parse: impl FnOnce(&mut Self) + Send) {
+    fn with_stack_for(&mut self, nesting: usize, parse: impl FnOnce(&mut Self) + Send) {
         if deep::with_stack_for(nesting, || parse(self)).is_none() {
-            self.give_up_on(text, format!("it has over {MOST_NESTING} brackets and operators"));
+            self.reads.lose_track();
+            self.over_limit = Some(format!("{MOST_NESTING} brackets and operators in one block"));
         }
     }
 
     /// A file with a syntax error is read block by block, so that the engine gets to report the
     /// error while furrow still knows the backend.
     fn read_hcl(&mut self, text: &str) {
-        let error = match hcl_edit::parser::parse_body(text) {
-            Ok(body) => return self.read_body(&body),
-            Err(error) => format!("line {}: {}", error.location().line(), error.message()),
-        };
-        for piece in text.split_inclusive("\n}") {
+        match hcl_edit::parser::parse_body(text) {
+            Ok(body) => self.read_body(&body),
+            Err(error) => self.read_blocks(text, &format!("line {}: {}", error.location().line(), error.message())),
+        }
+    }
+
+    fn read_blocks(&mut self, text: &str, error: &str) {
+        for piece in blocks(text) {
             match hcl_edit::parser::parse_body(piece) {
                 Ok(body) => self.read_body(&body),
-                Err(_) => self.give_up_on(piece, error.clone()),
+                Err(_) => self.give_up_on(piece, error.to_owned()),
             }
         }
     }
@@ -259,6 +270,11 @@ fn json_backend(kind: &str, body: &Value) -> Backend {
     Backend { kind: kind.to_owned(), settings }
 }
 
+/// As `fmt` lays them out.
+fn blocks(text: &str) -> impl Iterator<Item = &str> {
+    text.split_inclusive("\n}")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -279,6 +295,13 @@ mod tests {
     #[test]
     fn a_broken_backend_block_is_not_taken_for_no_backend() {
         assert!(read("terraform {\n  backend \"s3\" {\n    key = \n  }\n}\n").unreadable.is_some());
+    }
+
+    #[test]
+    fn a_generated_file_is_read_block_by_block() {
+        let records = "locals {\n  a = \"------------------------------\"\n}\n".repeat(4_000);
+        let facts = read(&(records + "module \"m\" {\n  source = \"../m\"\n}\n"));
+        assert_eq!((facts.calls, facts.over_limit), (vec!["../m".to_owned()], None));
     }
 
     #[test]

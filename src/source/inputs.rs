@@ -173,7 +173,10 @@ impl<'s, 'a> Inputs<'s, 'a> {
             // The repository's root holds everything else, so there only its own files count.
             path == dir || !(dir.is_empty() || is_module(node))
         });
-        for (_, facts) in self.view.loaded(dir, self.engine) {
+        for (name, facts) in self.view.loaded(dir, self.engine) {
+            if let Some(limit) = &facts.over_limit {
+                self.fail(format!("{} is over the limit of {limit}. Split it.", code(&(paths::prefix(dir) + name))));
+            }
             self.follow(dir, facts);
         }
     }

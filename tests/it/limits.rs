@@ -8,15 +8,16 @@ const ROOT: (&str, &str) = ("prod/main.tf", "resource \"terraform_data\" \"a\" {
 #[tokio::test]
 async fn each_limit_of_a_commit_is_named() {
     let world = World::start(Kind::GitHub, &[]).await;
-    let pull = world.open("a", &[ROOT]).await;
+    let call = "module \"m\" {\n source = \"./m\"\n}\n";
+    let pull = world.open("a", &[ROOT, ("prod/call.tf", call), ("prod/m/main.tf", "")]).await;
     pull.planned().await;
     for (path, text, told) in [
         ("d/".repeat(201) + "file", String::new(), "200 deep"),
         ("furrow.yaml".into(), "# comment\n".repeat(110_000), "1 MB"),
         ("furrow.yaml".into(), format!("x-deep: {}{}", "[".repeat(70), "]".repeat(70)), "64"),
         ("furrow.yaml".into(), format!("projects: [{{dir: prod, name: {}}}]", "n".repeat(201)), "200"),
-        ("prod/large.tf".into(), "# comment\n".repeat(900_000), "8 MB"),
-        ("prod/deep.tf".into(), format!("locals {{\n a = 1{}\n}}\n", " + 1".repeat(100_001)), "100"),
+        ("prod/m/large.tf".into(), "# comment\n".repeat(900_000), "8 MB"),
+        ("prod/deep.tf".into(), format!("locals {{\n a = 1{}\n}}\n", " + 1".repeat(100_001)), "100000 brackets"),
     ] {
         pull.push(&[(&path, &text)]).await;
         has(&pull.planned().await, &[told]);
@@ -46,4 +47,13 @@ async fn a_list_without_end_is_told() {
     (0..1000).for_each(|_| world.host.fake().answer_next("GET", "/issues/1/comments", page.clone()));
     let pull = world.open("a", &[ROOT]).await;
     has(&pull.is_told("Not planned").await, &["1000 pages"]);
+}
+
+#[tokio::test]
+async fn a_command_past_the_part_of_a_comment_that_is_read_gets_an_answer() {
+    let world = World::start(Kind::Gitea, &[]).await;
+    let pull = world.open("a", &[ROOT]).await;
+    // The limit falls inside the command, whose first half would be one too.
+    let comment = format!("{}\n\nfurrow apply {} -p nothing", "x".repeat(65_513), pull.new_id().await);
+    has(&pull.ask(&comment).await, &["65536 bytes", "a comment of its own"]);
 }

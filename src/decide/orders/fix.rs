@@ -87,9 +87,10 @@ pub(super) fn conclude(draft: &mut Draft, order: &Order, fixes: &[(FindingKind, 
             };
             by_hand(format!("the patch does not fit {} as this branch has it. {remedy}", code(path)), fixes)
         }
+        Pushed::Protected => by_hand("furrow commits to no protected branch.".into(), fixes),
         Pushed::Refused(why) => by_hand(
             format!(
-                "the forge refused the push, so the branch is protected or furrow's account may not write to it.\n\n{}",
+                "the forge refused the push, so furrow's account may not write to the branch.\n\n{}",
                 fence("text", why)
             ),
             fixes,

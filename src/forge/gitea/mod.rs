@@ -105,6 +105,10 @@ impl Forge for Gitea {
         self.writers.include(&self.api, repo, user).await
     }
 
+    async fn is_protected(&self, repo: &Repo, branch: &str) -> Result<bool> {
+        RepoApi::new(&self.api, &repo.path).is_protected(branch).await
+    }
+
     async fn can_read(&self, path: &str, user: &User) -> Result<bool> {
         access::can_read(&self.api, path, user).await
     }

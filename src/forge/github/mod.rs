@@ -121,6 +121,10 @@ impl Forge for GitHub {
         self.of(repo).await?.can_write(user).await
     }
 
+    async fn is_protected(&self, repo: &Repo, branch: &str) -> Result<bool> {
+        self.connection.repo_api(&repo.path).await?.is_protected(branch).await
+    }
+
     async fn can_read(&self, path: &str, user: &User) -> Result<bool> {
         let api = self.connection.repo_api(path).await?;
         if !api.rest.get::<wire::Visibility>("").await?.private {

@@ -48,6 +48,10 @@ impl RepoApi {
         }
     }
 
+    pub async fn is_protected(&self, branch: &str) -> Result<bool> {
+        Ok(self.rest.get::<wire::Branch>(&format!("/branches/{}", encode_path(branch))).await?.protected)
+    }
+
     /// `None` if there is no account of that name.
     pub async fn permission(&self, user: &User) -> Result<Option<wire::Permission>> {
         if_found(self.rest.get(&format!("/collaborators/{}/permission", encode(&user.login))).await)

@@ -288,3 +288,8 @@ impl Hook {
         }
     }
 }
+
+#[derive(Deserialize)]
+pub struct Branch {
+    pub protected: bool,
+}

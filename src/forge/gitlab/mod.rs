@@ -135,6 +135,14 @@ impl Forge for GitLab {
         Ok(member.is_some_and(|member| member.can_write()))
     }
 
+    async fn is_protected(&self, repo: &Repo, branch: &str) -> Result<bool> {
+        Ok(self
+            .project(repo.id)
+            .get::<wire::Branch>(&format!("/repository/branches/{}", encode(branch)))
+            .await?
+            .protected)
+    }
+
     async fn can_read(&self, path: &str, user: &User) -> Result<bool> {
         members::can_read(&self.api, path, user).await
     }

@@ -254,3 +254,8 @@ impl Job {
         }
     }
 }
+
+#[derive(Deserialize)]
+pub struct Branch {
+    pub protected: bool,
+}

@@ -59,6 +59,10 @@ impl Repository {
         self.run(&["config", "--add", "fake.protected", &format!("refs/heads/{branch}")]);
     }
 
+    pub fn is_protected(&self, branch: &str) -> bool {
+        self.run(&["config", "--list"]).lines().any(|line| line == format!("fake.protected=refs/heads/{branch}"))
+    }
+
     pub fn run(&self, args: &[&str]) -> String {
         git::run(&self.dir(Place::Origin), args)
     }

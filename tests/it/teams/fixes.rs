@@ -23,7 +23,7 @@ async fn a_fix_is_committed_once_and_only_where_it_may_be(kind: Kind) {
     let protected = world.open("protected", &renamed).await;
     world.host.protect_branch("protected").await;
     protected.report_says("furrow fix rename").await;
-    has(&protected.ask("furrow fix").await, &["Not committed", "protected", "+moved {"]);
+    has(&protected.ask("furrow fix").await, &["Not committed", "commits to no protected branch", "+moved {"]);
 
     let pull = world.open("rename", &renamed).await;
     pull.report_says("furrow fix rename").await;

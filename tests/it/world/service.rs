@@ -67,7 +67,8 @@ impl Service {
     /// Makes it a new installation.
     pub async fn wipe(&self) {
         self.kill();
-        std::fs::remove_dir_all(self.data_dir()).unwrap();
+        // A git that it started may still be writing.
+        until("data_dir is gone", async || std::fs::remove_dir_all(self.data_dir()).ok()).await;
         if self.database().is_some() {
             self.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public AUTHORIZATION furrow").await;
         }

@@ -11,6 +11,7 @@ use crate::model::{RepoId, User, UserId};
 super::on_every_host!(
     the_bot_knows_itself_and_the_repository,
     only_writers_can_write,
+    a_protected_branch_is_known_as_one,
     only_readers_can_read_another_repository,
     a_team_is_told_apart_from_one_that_is_hidden,
     the_bot_pushes_unless_the_branch_is_protected,
@@ -40,6 +41,15 @@ async fn only_writers_can_write(world: World) {
         let can_write = world.forge.can_write(&world.repo, &user).await;
         assert_eq!(can_write.unwrap(), expected, "{user:?}");
     }
+}
+
+async fn a_protected_branch_is_known_as_one(world: World) {
+    for branch in ["release/1", "topic/1"] {
+        world.host.push(branch, &[("a", "")]).await;
+    }
+    world.host.protect_branch("release/1").await;
+    assert!(world.forge.is_protected(&world.repo, "release/1").await.unwrap());
+    assert!(!world.forge.is_protected(&world.repo, "topic/1").await.unwrap());
 }
 
 async fn only_readers_can_read_another_repository(world: World) {

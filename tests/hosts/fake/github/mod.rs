@@ -255,9 +255,10 @@ fn checks(model: &Model, call: &Call, path: &[&str]) -> Outcome {
             let runs = runs.map(|(name, conclusion)| json!({ "name": name, "conclusion": conclusion }));
             Ok(call.page(runs).under("check_runs"))
         }
-        ["branches", ..] => {
+        ["branches", name @ ..] => {
             let checks = json!({ "contexts": required(false).collect::<Vec<_>>() });
-            Ok(Answer::ok(json!({ "protection": { "required_status_checks": checks } })))
+            let protected = model.git.is_protected(&name.join("/"));
+            Ok(Answer::ok(json!({ "protected": protected, "protection": { "required_status_checks": checks } })))
         }
         ["rules", "branches", ..] => {
             let rules = required(true).map(|name| {

@@ -115,6 +115,9 @@ fn in_project(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
         (_, ["hooks", path @ ..]) if model.bot_role == Role::Admin => hooks::answer(model, call, path),
         (_, ["hooks", ..]) => Err(Answer::error(403, "403 Forbidden")),
         ("POST", ["statuses", _]) if model.bot_role < Role::Writer => Err(Answer::error(403, "403 Forbidden")),
+        ("GET", ["repository", "branches", name]) => {
+            Ok(Answer::ok(json!({ "protected": model.git.is_protected(name) })))
+        }
         ("GET", ["repository", "commits", sha]) if model.git.resolves(sha) => {
             let parents = model.git.run(&["log", "-1", "--format=%P", sha]);
             Ok(Answer::ok(json!({ "id": sha, "parent_ids": parents.split_whitespace().collect::<Vec<_>>() })))
