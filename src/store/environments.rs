@@ -4,13 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::subjects::wake_those;
 use super::{Conflict, Store, Tx, blobs};
-use crate::model::{Address, Environment, PullNumber, Recipe, RepoKey, Run, Work};
-
-/// A record that schema 4 wrote names only the last pull request that applied.
-#[derive(serde::Deserialize)]
-struct Schema4 {
-    unmerged: Option<PullNumber>,
-}
+use crate::model::{Address, Environment, Recipe, RepoKey, Run};
 
 impl Store {
     pub async fn environments(&self) -> Result<Vec<Environment>> {
@@ -24,13 +18,7 @@ impl Store {
     }
 
     pub(super) fn open_environment(&self, (revision, data): (i64, Vec<u8>)) -> Result<Environment> {
-        let json = self.seal.open_bytes("environment", &data)?;
-        let mut environment = Environment { revision, ..serde_json::from_slice(&json)? };
-        if environment.work.is_empty() {
-            let Schema4 { unmerged } = serde_json::from_slice(&json)?;
-            environment.work.extend(unmerged.map(|pull| Work { pull, is_known: false, objects: [].into() }));
-        }
-        Ok(environment)
+        Ok(Environment { revision, ..self.seal.open("environment", &data)? })
     }
 
     pub(super) async fn save_environment(&self, tx: &mut Tx, environment: &Environment) -> Result<()> {

@@ -34,6 +34,7 @@ mod sweeps;
 mod tally;
 #[cfg(test)]
 mod tests;
+mod upgrade;
 
 use std::sync::Arc;
 use std::time::Duration;

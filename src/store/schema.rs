@@ -63,6 +63,9 @@ impl Store {
                     sqlx::raw_sql(part).execute(&mut *tx).await?;
                 }
             }
+            if version <= 4 {
+                self.list_unmerged_work(&mut tx).await?;
+            }
             sqlx::query("DELETE FROM store").execute(&mut *tx).await?;
             sqlx::query("INSERT INTO store VALUES ($1, $2)")
                 .bind(MIGRATIONS.len() as i64)

@@ -109,6 +109,8 @@ async fn the_store_of_every_release_carries_on() {
         let grants = world.service.rows("SELECT source FROM module_grants WHERE module_repo = '*'").await;
         assert!(!grants.is_empty(), "its environments must still get their private modules");
 
+        // Its own pass comes first, and must not free its lock.
+        offered.ask("furrow help").await;
         let rival = world.open("rival", &[("prod/main.tf", "resource \"terraform_data\" \"rival\" {}\n")]).await;
         rival.report_says("locked by #2").await;
         // A release may make a plan again, as long as it keeps its id. The first schema summed up inputs otherwise.
@@ -116,9 +118,13 @@ async fn the_store_of_every_release_carries_on() {
         world.at_rest().await;
         let id = if sample.ends_with("0001-first.tar.gz") { offered.id().await.unwrap() } else { id };
         has(&offered.ask(&format!("furrow apply {id}")).await, &["**Applied**", "1 added"]);
+        assert_eq!(offered.replies().await.len(), 3, "{sample:?}");
+        // The release did not record which objects the first apply made, so their destruction takes a writer's word.
+        offered.close().await;
+        has(&offered.report_says("This plan is for reading only").await, &["2 to destroy"]);
         live.close().await;
         has(&live.report_says("### Destroyed").await, &["verified to be empty"]);
-        assert_eq!((live.replies().await.len(), offered.replies().await.len()), (1, 2), "{sample:?}");
+        assert_eq!(live.replies().await.len(), 1, "{sample:?}");
         has(&world.audit().await[0], &["user lead apply app: allowed"]);
         world.service.kill();
         std::fs::remove_dir_all(HOME).unwrap();
