@@ -77,7 +77,6 @@ pub(super) fn of_run(
         veiled: (PRIVATE.iter().map(PathBuf::from).chain([server.dir.clone()]))
             .chain(server.repos.iter().flat_map(RepoConfig::credential_paths).cloned())
             .collect(),
-        ..Sandbox::default()
     }
 }
 

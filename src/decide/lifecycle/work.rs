@@ -28,7 +28,8 @@ pub(super) fn follow_apply(
         did.iter().for_each(|change| drop(work.objects.remove(change.source())));
         let is_undone = work.objects.is_empty() && if work.is_known { before > 0 } else { is_complete };
         // The branch's own source has no unmerged work in it.
-        !is_undone && !(is_complete && matches!(apply.planned.purpose, Purpose::CatchUp | Purpose::Drift))
+        let is_reset = is_complete && matches!(apply.planned.purpose, Purpose::CatchUp | Purpose::Drift);
+        !is_undone && !is_reset
     });
 }
 
