@@ -134,7 +134,7 @@ fn plan_progress(draft: &Draft, environment: &Environment, target: &Target) -> P
         {
             Progress::Lost(plan.clone())
         }
-        Some(Verdict::Succeeded) if matches!(target.fit, Some(Fit::Narrow(_))) => Progress::Needed,
+        Some(Verdict::Succeeded | Verdict::Failed) if matches!(target.fit, Some(Fit::Narrow(_))) => Progress::Needed,
         Some(Verdict::Succeeded) => Progress::Ready(plan.clone()),
         Some(Verdict::Cancelled) if !draft.memory.halted.contains(&plan.id) => Progress::Needed,
         Some(Verdict::Failed | Verdict::Interrupted) if is_due_again => Progress::Needed,

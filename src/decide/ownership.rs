@@ -6,8 +6,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::model::{Effect, ObjectChange, PlanTask, Provenance, Undo, Work};
-use crate::plan::block_address;
+use crate::model::{Effect, ObjectChange, PlanTask, Provenance, Run, Trigger, Undo, Work};
+use crate::plan::{Diagnostic, block_address};
 
 /// How a plan from the branch fits the work that it is to take back.
 #[derive(Debug, Clone, PartialEq)]
@@ -66,16 +66,19 @@ fn judge<'a>(work: &'a Work, vacated: &HashSet<&String>, change: &ObjectChange, 
     let is_another = change.id.is_some() && touched.id.is_some() && change.id != touched.id && !change.imported;
     match (change.effect, touched.provenance) {
         _ if is_another => Verdict::Foreign,
-        (Effect::Delete | Effect::Replace, Provenance::Created) => Verdict::Undoes,
+        (Effect::Delete | Effect::Replace, Provenance::Created) | (Effect::Replace, Provenance::Replaced) => {
+            Verdict::Undoes
+        }
         // A destroy plan heeds no `removed` block, and has nothing to move back to.
         (Effect::Delete, _) if is_destroy || touched.forgotten => Verdict::Foreign,
         (Effect::Delete, Provenance::Imported) => Verdict::ShouldForget,
-        (Effect::Delete, Provenance::Existing) => match &touched.moved_from {
+        (Effect::Delete, Provenance::Existing | Provenance::Replaced) => match &touched.moved_from {
             Some(first) if change.moved_from.is_none() => Verdict::ShouldMoveTo(first),
             _ => Verdict::Foreign,
         },
         (Effect::Create, _) if touched.forgotten => touched.id.as_ref().map_or(Verdict::Exceeds, Verdict::ShouldImport),
         (Effect::Replace | Effect::Other, _) => Verdict::Exceeds,
+        (Effect::Update, _) if !touched.changed => Verdict::Exceeds,
         (Effect::Create | Effect::Update | Effect::Keep | Effect::Forget | Effect::Output, _) => Verdict::Undoes,
     }
 }
@@ -99,11 +102,51 @@ fn narrowed(judged: &[(&ObjectChange, Verdict)]) -> Undo {
             Verdict::Undoes | Verdict::Exceeds | Verdict::Foreign => {}
         }
     }
+    // The engine refuses targets that leave a move out, whoever's it is.
+    let moves = judged.iter().filter(|(change, _)| change.moved_from.is_some());
+    targets.extend(moves.flat_map(|(change, _)| [change.address.clone(), change.source().clone()]));
     targets.extend(undo.moves.iter().map(|(_, to)| to.clone()));
     if judged.iter().any(|(_, verdict)| *verdict == Verdict::Foreign) {
         undo.targets = targets.into_iter().collect();
     }
     undo
+}
+
+/// What to try after the engine has refused a narrowed plan. Each try narrows less, down to an ordinary plan.
+pub(super) fn after_refusal(undo: &Undo, errors: &[Diagnostic]) -> Option<Undo> {
+    let mut next = undo.clone();
+    // The source already has a `moved` block that ends there, so the object goes to where that one starts.
+    for (one, to, other) in errors.iter().filter_map(rival_moves) {
+        for (from, own_to) in next.moves.iter_mut().filter(|(from, own)| *own == to && [&one, &other].contains(&from)) {
+            *own_to = if *from == one { other.clone() } else { one.clone() };
+            next.targets.extend((!undo.targets.is_empty()).then(|| own_to.clone()));
+        }
+    }
+    let has_targets = !undo.targets.is_empty();
+    match next == *undo {
+        false => Some(next),
+        true if has_targets => Some(Undo { targets: Vec::new(), ..next }),
+        true => (next != Undo::default()).then(Undo::default),
+    }
+}
+
+/// From "… declared that A moved to B, but this statement instead declares that C moved there."
+fn rival_moves(error: &Diagnostic) -> Option<(String, String, String)> {
+    let (one, rest) = error.detail.split_once(" declared that ")?.1.split_once(" moved to ")?;
+    let (to, rest) = rest.split_once(", but this statement instead declares that ")?;
+    Some((one.to_owned(), to.to_owned(), rest.split_once(" moved there")?.0.to_owned()))
+}
+
+/// The objects that a plan deletes without the destroy-time provisioner that this work's source gave them.
+pub(super) fn unprovisioned<'a>(work: &Work, plan: &'a Run) -> Vec<&'a ObjectChange> {
+    let at_destroy = plan.commands().iter().filter(|command| command.trigger != Trigger::Create);
+    let provided: HashSet<_> = at_destroy.map(|command| &command.block).collect();
+    let is_skipped = |change: &&ObjectChange| {
+        change.effect == Effect::Delete
+            && work.objects.get(change.source()).is_some_and(|touched| touched.has_destroy_command)
+            && !provided.contains(&block_address(&change.address))
+    };
+    plan.objects().iter().filter(is_skipped).collect()
 }
 
 /// Without the resource's own index or key, which may hold any character. Those of its modules stay.
@@ -139,10 +182,12 @@ mod tests {
     use crate::model::{PullNumber, Touched};
 
     fn work() -> Work {
-        let touched = |provenance| Touched { provenance, id: Some("own".into()), ..Touched::default() };
+        let touched = |provenance| Touched { provenance, id: Some("own".into()), changed: true, ..Touched::default() };
         let objects = [
             ("t.made", touched(Provenance::Created)),
             ("t.changed", touched(Provenance::Existing)),
+            ("t.replaced", touched(Provenance::Replaced)),
+            ("t.only_moved", Touched { changed: false, ..touched(Provenance::Existing) }),
             ("t.found", touched(Provenance::Imported)),
             ("module.m[0].t.found[\"a.b\"]", touched(Provenance::Imported)),
             ("t.new", Touched { moved_from: Some("t.old".into()), ..touched(Provenance::Existing) }),
@@ -172,7 +217,9 @@ mod tests {
         let cases: &[(&[(&str, Effect)], Fit)] = &[
             (&[("t.made", Delete), ("t.changed", Update), ("output.o", Output)], Fit::Exact),
             (&[("t.other", Delete)], Fit::NothingToUndo),
-            (&[("t.changed", Delete)], Fit::NothingToUndo),
+            (&[("t.changed", Delete), ("t.replaced", Delete)], Fit::NothingToUndo),
+            (&[("t.replaced", Replace)], Fit::Exact),
+            (&[("t.only_moved", Update)], Fit::More { destroys_others: false }),
             (&[("t.changed", Replace)], Fit::More { destroys_others: false }),
             (
                 &[("t.made", Delete), ("t.other", Update)],
@@ -210,6 +257,13 @@ mod tests {
         ] {
             assert_eq!(fit(&work, &task, &changes(&[("t.made", Delete), other])), Fit::More { destroys_others });
         }
+    }
+
+    #[test]
+    fn each_refusal_narrows_less_until_nothing_is_left_to_try() {
+        let undo = Undo { targets: vec!["t.c".into()], moves: pairs(&[("t.c", "t.b")]), ..Undo::default() };
+        let tries = std::iter::successors(Some(undo.clone()), |undo| after_refusal(undo, &[]));
+        assert_eq!(Vec::from_iter(tries.skip(1)), [Undo { targets: Vec::new(), ..undo }, Undo::default()]);
     }
 
     #[test]

@@ -89,12 +89,20 @@ impl Account<'_> {
         planned.creates() && (has_begun || self.succeeded || self.may_lack_events)
     }
 
-    /// What it did or may have done, each with the id of the object that it left.
-    pub fn did(&self) -> Vec<ObjectChange> {
+    /// What it did or may have done, each with the id of the object that it left. `state` is the one that it left.
+    pub fn did(&self, state: Option<&[StoredObject]>) -> Vec<ObjectChange> {
+        let stored: Option<HashMap<_, _>> = state.map(|all| all.iter().map(|one| (&one.address, &one.id)).collect());
         let done = |planned: &ObjectChange| {
+            let stored_id = stored.as_ref().map(|stored| stored.get(&planned.address));
             let log = self.log(planned);
             let is_deleted = self.succeeded || log.is_some_and(|log| log.delete == Some(Stage::Complete));
             let effect = match planned.effect {
+                // It made nothing, so whatever comes to this address later is not its work.
+                Effect::Create
+                    if self.was_saved && stored_id == Some(None) && self.fate(planned) == Some(Fate::Failed) =>
+                {
+                    return None;
+                }
                 _ if self.may_have_created(planned) => planned.effect,
                 _ if self.fate(planned) == Some(Fate::NeverBegan) => rearranges(planned).then_some(Effect::Keep)?,
                 Effect::Replace | Effect::Delete if is_deleted => Effect::Delete,
@@ -102,7 +110,9 @@ impl Account<'_> {
                 other => other,
             };
             let known = planned.id.clone().filter(|_| !self.may_have_created(planned));
-            Some(ObjectChange { effect, id: log.and_then(|log| log.id.clone()).or(known), ..planned.clone() })
+            let id = log.and_then(|log| log.id.clone()).or_else(|| Option::clone(stored_id??)).or(known);
+            let unfinished = effect != Effect::Keep && self.fate(planned).is_some_and(|fate| fate != Fate::Finished);
+            Some(ObjectChange { effect, id, unfinished, ..planned.clone() })
         };
         self.apply.objects.iter().filter_map(done).collect()
     }
@@ -112,9 +122,8 @@ impl Account<'_> {
         let leak = |planned: &ObjectChange| {
             let log = self.log(planned);
             let (stage, id) = (log.and_then(|log| log.create), log.and_then(|log| log.id.clone()));
-            let needs_destroy_command = self.was_stopped
-                && stage != Some(Stage::Complete)
-                && log.is_some_and(|log| log.was_provisioned)
+            let needs_destroy_command = stage != Some(Stage::Complete)
+                && log.is_some_and(|log| log.has_finished_a_provisioner || (self.was_stopped && log.was_provisioned))
                 && self.apply.destroy_provisioners.contains(&block_address(&planned.address));
             let (kind, object) = match stage {
                 Some(Stage::Complete) if id.is_some() => {

@@ -108,6 +108,10 @@ impl RunDir {
         let has_error = diagnostics.iter().any(|one| one.severity == Severity::Error);
         match failed_step.filter(|_| verdict == Verdict::Failed && !has_error) {
             Some(StepName::Hook(_)) | None => {}
+            Some(StepName::Main) if exit.was_killed => diagnostics.insert(
+                0,
+                Diagnostic::error("The engine's process was killed", "The machine may have run out of memory."),
+            ),
             Some(step) => diagnostics.insert(0, self.step_error(step, &secrets)),
         }
         diagnostics.splice(0..0, explanation(run, &exit, &diagnostics));
@@ -139,7 +143,7 @@ impl RunDir {
         let leaks: Vec<_> = run.leaks.iter().cloned().chain(own).collect();
         let outcome = Outcome {
             changed_nothing: account.as_ref().is_some_and(Account::changed_nothing),
-            did: account.as_ref().map(Account::did),
+            did: account.as_ref().map(|account| account.did(state.as_ref().map(|state| state.objects.as_slice()))),
             breakdown: account.as_ref().filter(|_| !succeeded).map(|account| account.breakdown(&secrets)),
             leaks: Some(match &state {
                 Some(state) => account::not_in(&state.objects, leaks, run),

@@ -20,6 +20,9 @@ pub struct ObjectChange {
     pub moved_from: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
+    /// An apply began it, or may have, and was not seen to finish.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,7 +42,7 @@ pub enum Effect {
 
 impl ObjectChange {
     pub fn new(address: &str, effect: Effect) -> Self {
-        Self { address: address.to_owned(), effect, id: None, moved_from: None, imported: false }
+        Self { address: address.to_owned(), effect, id: None, moved_from: None, imported: false, unfinished: false }
     }
 
     /// Where the state has the object before the change.
@@ -74,6 +77,12 @@ pub struct Touched {
     /// It was taken out of the state, and lives on.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub forgotten: bool,
+    /// The object itself was changed or deleted, and not only moved, imported or forgotten.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub changed: bool,
+    /// The pull request's source gives it a destroy-time provisioner.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_destroy_command: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,6 +92,8 @@ pub enum Provenance {
     #[default]
     Existing,
     Created,
+    /// It was created in the place of one that was there before.
+    Replaced,
     Imported,
 }
 
@@ -108,7 +119,7 @@ pub struct Leak {
     pub object: ObjectChange,
     /// Its address and, if known, its id, fit to show.
     pub shown: (String, Option<String>),
-    /// Its block has a destroy-time provisioner, and a create-time one was cut off.
+    /// Its block has a destroy-time provisioner, and a create-time one had finished or was cut off.
     pub needs_destroy_command: bool,
     /// It has been looked for in the state. Whatever comes to its address later is another object.
     pub is_confirmed: bool,

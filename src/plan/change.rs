@@ -199,7 +199,7 @@ impl Change {
             _ => None,
         };
         let (moved_from, imported) = (self.previous_address.clone(), self.import_id.is_some());
-        Some(ObjectChange { address: self.address.clone(), effect, id, moved_from, imported })
+        Some(ObjectChange { id, moved_from, imported, ..ObjectChange::new(&self.address, effect) })
     }
 
     /// Whether the engine lists it only for completeness.

@@ -27,6 +27,7 @@ pub struct ObjectLog {
     pub delete: Option<Stage>,
     /// A provisioner was started during its creation.
     pub was_provisioned: bool,
+    pub has_finished_a_provisioner: bool,
     pub id: Option<String>,
 }
 
@@ -86,9 +87,14 @@ impl Journal {
             "apply_start" => Stage::Started,
             "apply_errored" => Stage::Errored,
             "apply_complete" => Stage::Complete,
-            "provision_start" => {
-                let log = self.objects.get_mut(&hook.resource.addr);
-                return log.into_iter().for_each(|log| log.was_provisioned |= log.create == Some(Stage::Started));
+            "provision_start" | "provision_complete" => {
+                if let Some(log) =
+                    self.objects.get_mut(&hook.resource.addr).filter(|log| log.create == Some(Stage::Started))
+                {
+                    log.was_provisioned = true;
+                    log.has_finished_a_provisioner |= kind == "provision_complete";
+                }
+                return;
             }
             _ => return,
         };

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use crate::model::{
     ApplyTask, Effect, Environment, Leak, LeakKind, ObjectChange, Outcome, Provenance, Purpose, Run, Touched, Work,
 };
+use crate::plan::block_address;
 
 /// Notes an apply that may have changed something. `is_complete` if the infrastructure now is what its source says.
 pub(super) fn follow_apply(
@@ -15,17 +16,19 @@ pub(super) fn follow_apply(
     is_complete: bool,
 ) {
     let unseen = || {
-        let without_old_id = |planned: &ObjectChange| ObjectChange { id: None, ..planned.clone() };
+        let without_old_id = |planned: &ObjectChange| ObjectChange { id: None, unfinished: true, ..planned.clone() };
         apply.objects.iter().map(without_old_id).collect()
     };
     let did: Vec<ObjectChange> = outcome.did.clone().unwrap_or_else(unseen);
     environment.work.retain_mut(|work| {
         if Some(work.pull) == run.subject.topic.pull() {
-            did.iter().filter(|_| apply.planned.purpose != Purpose::TakeBack).for_each(|change| record(work, change));
+            did.iter()
+                .filter(|_| apply.planned.purpose != Purpose::TakeBack)
+                .for_each(|change| record(work, change, apply));
             return true;
         }
         let before = work.objects.len();
-        did.iter().for_each(|change| drop(work.objects.remove(change.source())));
+        did.iter().for_each(|change| follow_another(work, change));
         let is_undone = work.objects.is_empty() && if work.is_known { before > 0 } else { is_complete };
         // The branch's own source has no unmerged work in it.
         let is_reset = is_complete && matches!(apply.planned.purpose, Purpose::CatchUp | Purpose::Drift);
@@ -33,14 +36,34 @@ pub(super) fn follow_apply(
     });
 }
 
-fn record(work: &mut Work, change: &ObjectChange) {
+/// Another pull request's change ends this work on an object only if it is seen to undo it.
+fn follow_another(work: &mut Work, change: &ObjectChange) {
+    let Some(mut touched) = work.objects.remove(change.source()) else { return };
+    let is_moved_back = touched.moved_from.take_if(|first| *first == change.address).is_some();
+    let is_undone = match (change.effect, touched.provenance) {
+        _ if change.unfinished => false,
+        (Effect::Delete | Effect::Forget | Effect::Output, _) => true,
+        (_, Provenance::Created | Provenance::Imported) => false,
+        _ if touched.moved_from.is_some() => false,
+        (Effect::Keep, _) => change.imported || (is_moved_back && !touched.changed),
+        _ => true,
+    };
+    if !is_undone {
+        touched.id = change.id.clone().or(touched.id);
+        work.objects.insert(change.address.clone(), touched);
+    }
+}
+
+fn record(work: &mut Work, change: &ObjectChange, apply: &ApplyTask) {
     let known = work.objects.remove(change.source());
     let is_known_object = known.as_ref().is_some_and(|known| known.id.is_some() && known.id == change.id);
+    let is_first = change.effect == Effect::Create && known.as_ref().is_none_or(|known| known.forgotten);
     let known = known.unwrap_or_default();
     let provenance = match known.provenance {
-        _ if change.creates() => Provenance::Created,
-        // It takes back into the state what it had left behind, or had forgotten.
+        _ if is_first => Provenance::Created,
+        // Unless it takes back into the state what it had left behind, or had forgotten.
         _ if change.imported && !is_known_object && !known.forgotten => Provenance::Imported,
+        Provenance::Existing if change.creates() => Provenance::Replaced,
         before => before,
     };
     let touched = Touched {
@@ -48,6 +71,9 @@ fn record(work: &mut Work, change: &ObjectChange) {
         id: change.id.clone().or(known.id.filter(|_| !change.creates())),
         moved_from: known.moved_from.or(change.moved_from.clone()).filter(|first| *first != change.address),
         forgotten: change.effect == Effect::Forget,
+        changed: known.changed || !matches!(change.effect, Effect::Keep | Effect::Forget),
+        has_destroy_command: known.has_destroy_command
+            || apply.destroy_provisioners.contains(&block_address(&change.address)),
     };
     work.objects.insert(change.address.clone(), touched);
 }
@@ -78,4 +104,36 @@ pub(in crate::decide) fn follow_leaks(environment: &mut Environment, run: &Run, 
     };
     let others = std::mem::take(&mut environment.leaks).into_iter().filter_map(updated);
     environment.leaks = others.chain(left.iter().filter(|leak| leak.apply == run.id).cloned()).collect();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Effect::*;
+    use super::Provenance::*;
+    use super::*;
+    use crate::model::PullNumber;
+
+    #[test]
+    fn another_pull_requests_change_ends_only_the_work_that_it_undoes() {
+        let change = |effect| ObjectChange::new("t.a", effect);
+        let moved = |to| ObjectChange { moved_from: Some("t.a".into()), ..ObjectChange::new(to, Keep) };
+        for (provenance, moved_from, change, left_at) in [
+            (Created, None, change(Delete), None),
+            (Created, None, ObjectChange { unfinished: true, ..change(Update) }, Some("t.a")),
+            (Created, None, change(Update), Some("t.a")),
+            (Created, None, change(Replace), Some("t.a")),
+            (Imported, None, change(Forget), None),
+            (Existing, None, change(Update), None),
+            (Existing, None, change(Create), None),
+            (Replaced, None, change(Replace), None),
+            (Existing, None, moved("t.b"), Some("t.b")),
+            (Existing, Some("t.first"), change(Update), Some("t.a")),
+            (Existing, Some("t.first"), moved("t.first"), None),
+        ] {
+            let touched = Touched { provenance, moved_from: moved_from.map(Into::into), ..Touched::default() };
+            let mut work = Work { pull: PullNumber(1), is_known: true, objects: [("t.a".into(), touched)].into() };
+            follow_another(&mut work, &change);
+            assert_eq!(work.objects.keys().next().map(String::as_str), left_at, "{provenance:?} {change:?}");
+        }
+    }
 }

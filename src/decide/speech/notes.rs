@@ -39,7 +39,7 @@ pub fn wait(facts: &Facts, wait: &Wait) -> Option<String> {
     match wait {
         Wait::Trust => None,
         Wait::Dependants(labels) => Some(format!(
-            "It is blocked by {}, which must be destroyed first. It goes on by itself once that is done.",
+            "It is blocked by {}, which must be destroyed first. It is planned once that is done.",
             list(labels.iter().map(String::as_str))
         )),
         Wait::Lock(holder) => Some(locked(facts, *holder)),
@@ -244,16 +244,18 @@ pub fn left_over() -> String {
         .into()
 }
 
-pub fn take_back(base: &str, target: &Target, undo: Option<&Undo>) -> Vec<String> {
-    let (base, leave) = (code(base), "To leave it in place, comment `furrow unlock`.");
-    let how = match target.destroy && target.site.is_none() {
-        true => {
+pub fn take_back(base: &str, target: &Target, undo: Option<&Undo>, holds_lock: bool) -> Vec<String> {
+    let how = match (target.destroy && target.site.is_none(), holds_lock) {
+        (true, _) => {
             ", which does not have this project. This plan takes it back by destroying what this pull request created"
         }
-        false => ", and this pull request keeps its lock. This plan takes the changes back",
+        (false, true) => ", and this pull request keeps its lock. This plan takes the changes back",
+        (false, false) => ". This plan takes the changes back",
     };
+    let leave = if holds_lock { " To leave it in place, comment `furrow unlock`." } else { "" };
     let lead = format!(
-        "What was applied from here is not merged, so the infrastructure no longer matches {base}{how}. {leave}"
+        "What was applied from here is not merged, so the infrastructure no longer matches {}{how}.{leave}",
+        code(base)
     );
     let rearranges = undo.is_some_and(|undo| undo.moves.len() + undo.forgets.len() + undo.imports.len() > 0);
     let more = match target.fit {
@@ -262,7 +264,7 @@ pub fn take_back(base: &str, target: &Target, undo: Option<&Undo>) -> Vec<String
              have created. To get a plan that can be applied all the same, comment `furrow plan`.",
         ),
         Some(Fit::More { .. }) => Some(
-            "**This plan does more than undo this pull request's applies,** so it is an ordinary plan, with every \
+            "**This plan may do more than undo this pull request's applies,** so it is an ordinary plan, with every \
              requirement.",
         ),
         _ => None,
@@ -272,6 +274,9 @@ pub fn take_back(base: &str, target: &Target, undo: Option<&Undo>) -> Vec<String
             "What this pull request imported is forgotten and not deleted, what it moved is moved back, and what it \
              forgot is imported again.",
         ),
+        undo.is_some_and(|undo| undo.forgets.iter().any(|block| block.contains(".furrow_forgets_"))).then_some(
+            "The engine forgets only whole blocks, so one instance is first moved to a `furrow_forgets` block.",
+        ),
         undo.is_some_and(|undo| !undo.targets.is_empty())
             .then_some("It leaves out the changes to objects that this pull request did not touch."),
         more,
@@ -279,10 +284,19 @@ pub fn take_back(base: &str, target: &Target, undo: Option<&Undo>) -> Vec<String
     [lead].into_iter().chain(others.into_iter().flatten().map(str::to_owned)).collect()
 }
 
+pub fn unprovisioned(base: &str, objects: usize) -> String {
+    format!(
+        "**This plan deletes {} without running a destroy-time provisioner,** since {} lacks the block that has it. To \
+         run it first, have this pull request open with that block, and comment `furrow destroy -target=ADDRESS`.",
+        count(objects, "object"),
+        code(base)
+    )
+}
+
 pub fn others_deleted(objects: usize) -> String {
     format!(
-        "**It is not destroyed automatically:** this plan deletes {} that this pull request did not create, such as \
-         one that it imported. To spare one, the operator can run `furrow envs exec ENV -- state rm ADDRESS`.",
+        "**This plan deletes {} that this pull request did not create,** such as one that it imported, so no rule \
+         applies it. To spare one, the operator can run `furrow envs exec ENV -- state rm ADDRESS`.",
         count(objects, "object")
     )
 }
@@ -347,9 +361,9 @@ pub fn mishap(run: &Run) -> Option<String> {
         }
         _ if run.changed_nothing() => "**Nothing was changed:** it ended before the engine began on any object.",
         (Verdict::Cancelled, true) => "It was cancelled. Whatever it had done by then is in the state.",
-        (Verdict::Interrupted, false) => "The engine's process was killed. To plan again, comment `furrow plan`.",
+        (Verdict::Interrupted, false) => "The run's process was killed. To plan again, comment `furrow plan`.",
         (Verdict::Interrupted, true) => {
-            "The engine's process was killed, so it may have made changes that the state lacks, and may have left \
+            "The run's process was killed, so the engine may have made changes that the state lacks, and may have left \
              the state locked. It is not run again; check the infrastructure against the fresh plan."
         }
         (Verdict::Succeeded | Verdict::Failed, _) => return None,

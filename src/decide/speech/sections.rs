@@ -195,15 +195,14 @@ fn show_plan(draft: &Draft, member: &Member, plan: &Run, holds: &Holds, view: &m
         );
     } else if let Some(refusal) = holds.get(&plan.address) {
         view.notes.push(format!("**Not applied automatically yet:** {refusal}."));
-    } else if let (Approval::ByRule, others @ 1..) = (target.approval, approvals::others_deleted(draft, plan)) {
+    } else if let others @ 1.. = approvals::others_deleted(draft, plan) {
         view.notes.push(notes::others_deleted(others));
     } else if target.approval == Approval::ByRuleIfShown
         && !approvals::is_automatic(draft, member)
         && draft.last_apply(&plan.address).is_none()
     {
         view.notes.push(
-            "It was not applied automatically, because these are not the changes that were shown before the merge."
-                .into(),
+            "It was not applied automatically, because no plan with these changes was shown before the merge.".into(),
         );
     }
     if approvals::waits_for_merge(member) && member.has_changes() {
@@ -222,7 +221,9 @@ fn compare(draft: &Draft, plan: &Run, target: &Target, view: &mut ProjectView) {
         }
         _ => draft.memory.previous.get(&plan.address).and_then(|id| draft.run(&plan.address, id)),
     };
-    let kind = |plan: &Run| plan.plan_task().filter(|task| !task.is_partial()).map(|task| task.destroy);
+    let kind = |plan: &Run| {
+        plan.plan_task().filter(|task| !task.is_partial()).map(|task| (task.destroy, task.purpose == Purpose::TakeBack))
+    };
     let was_applied_since = |earlier: &Run| {
         draft
             .last_apply(&plan.address)
@@ -241,7 +242,7 @@ fn compare(draft: &Draft, plan: &Run, target: &Target, view: &mut ProjectView) {
         (true, true) if view.previous.is_none() => "the code differs, and the changes are the same",
         (true, false) => "the apply runs other commands, and the changes are the same",
         (false, false) if plan.commands().iter().any(|new| !earlier.commands().contains(new)) => {
-            "the apply runs other commands"
+            return view.notes.push("**The apply also runs other commands** than the previous plan's.".into());
         }
         _ => return,
     };

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 
 use self::recorded::{catch_up, drift, ending, follower, left_over};
 pub(super) use self::take_back::is_still_proposed;
-use self::take_back::take_back;
+use self::take_back::{is_reverted, take_back};
 use super::dependants::dependants;
 use super::draft::Draft;
 use super::inputs::{Awaited, Lack, Reading};
@@ -120,8 +120,10 @@ pub(super) fn of(draft: &Draft) -> Vec<Want> {
         wants.extend(proposed::of(draft, merged, base));
     }
     if facts.merged_tree().is_some() || facts.is_closed() {
-        wants
-            .extend(draft.held_locks().iter().filter_map(|address| take_back(draft, draft.environments.get(address)?)));
+        let is_owed = |address: &&Address| draft.holds_lock(address) || is_reverted(draft, address);
+        let held = draft.held_locks();
+        let owed: BTreeSet<_> = held.iter().chain(draft.runs.keys()).filter(is_owed).collect();
+        wants.extend(owed.into_iter().filter_map(|address| take_back(draft, draft.environments.get(address)?)));
     }
     wants
         .extend(draft.kept().filter_map(|environment| catch_up(draft, environment).or_else(|| left_over(environment))));

@@ -6,7 +6,7 @@ use crate::decide::lifecycle;
 use crate::decide::ownership::{self, Fit};
 use crate::decide::speech::notes;
 use crate::decide::target::{Approval, Target};
-use crate::model::{Address, Environment, Purpose};
+use crate::model::{Address, Environment, Purpose, Verdict};
 
 pub(super) fn take_back(draft: &Draft, environment: &Environment) -> Option<Want> {
     let (facts, address) = (draft.facts, &environment.address);
@@ -26,10 +26,14 @@ pub(super) fn take_back(draft: &Draft, environment: &Environment) -> Option<Want
         }
         None => Target::stored(facts, environment, Purpose::TakeBack, Approval::ByComment)?,
     };
-    let plan = draft.last_plan(address).filter(|plan| plan.succeeded() && !draft.was_started(address, &plan.id));
+    let plan = draft.last_plan(address).filter(|plan| !draft.was_started(address, &plan.id));
     let task = plan.and_then(|plan| plan.plan_task());
     let task = task.filter(|task| task.basis == target.basis && task.generation == environment.generation);
-    target.fit = plan.zip(task).map(|(plan, task)| ownership::fit(work, task, plan.objects()));
+    target.fit = plan.zip(task).and_then(|(plan, task)| match plan.outcome.as_ref()?.verdict {
+        Verdict::Succeeded => Some(ownership::fit(work, task, plan.objects())),
+        Verdict::Failed => ownership::after_refusal(task.undo.as_ref()?, plan.diagnostics()).map(Fit::Narrow),
+        Verdict::Cancelled | Verdict::Interrupted => None,
+    });
     target.needs_id = true;
     let is_lost = plan.and_then(|plan| plan.state()).is_some_and(|seen| lifecycle::is_lost(environment, seen));
     match target.fit {
@@ -39,7 +43,10 @@ pub(super) fn take_back(draft: &Draft, environment: &Environment) -> Option<Want
         }
         _ => {}
     }
-    let notes = notes::take_back(&base.branch, &target, task.and_then(|task| task.undo.as_ref()));
+    let undo = task.and_then(|task| task.undo.as_ref());
+    let mut notes = notes::take_back(&base.branch, &target, undo, draft.holds_lock(address));
+    let skipped = plan.filter(|_| task.is_some()).map(|plan| ownership::unprovisioned(work, plan)).unwrap_or_default();
+    notes.extend((!skipped.is_empty()).then(|| notes::unprovisioned(&base.branch, skipped.len())));
     Some(Want::for_record(environment, pursue(draft, address, target)).noting(notes))
 }
 
@@ -49,10 +56,12 @@ pub(in crate::decide) fn is_still_proposed(draft: &Draft, environment: &Environm
         && !is_reverted(draft, &environment.address)
 }
 
-/// Whether an open pull request has the lock on a project that it now leaves as its base has it. One with
+/// Whether an open pull request has locked or applied a standing project that it now leaves as its base has it. One with
 /// `inputs` may differ from the base by those.
 pub(super) fn is_reverted(draft: &Draft, address: &Address) -> bool {
     let site = draft.facts.merged_tree().and_then(|merged| merged.at(address)).map(|(site, _)| site);
-    let trees = site.filter(|site| site.entry.inputs.is_empty()).zip(draft.facts.base.as_ref());
-    draft.holds_lock(address) && trees.is_some_and(|(site, base)| base.has_unchanged(site))
+    let trees =
+        site.filter(|site| site.entry.inputs.is_empty() && !site.entry.ephemeral).zip(draft.facts.base.as_ref());
+    (draft.holds_lock(address) || draft.own_work(address).is_some())
+        && trees.is_some_and(|(site, base)| base.has_unchanged(site))
 }

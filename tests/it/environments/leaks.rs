@@ -79,6 +79,18 @@ async fn an_apply_that_fails_by_itself_lists_how_far_it_got_and_leaks_nothing() 
 }
 
 #[tokio::test]
+async fn a_tainted_object_whose_provisioner_had_finished_is_left_behind() {
+    let (cloud, world) = (Cloud::start().await, world_with(&app(AUTO)).await);
+    let root =
+        cloud.resource("web").replace("  }\n}\n", "  }\n provisioner \"local-exec\" {\n command = \"false\"\n }\n}\n");
+    let pull = world.open("feature", &[("app/main.tf", &root)]).await;
+    pull.is_told("failed").await;
+    pull.close().await;
+    has(&pull.is_told("objects are left behind").await, &["Tainted while a provisioner ran"]);
+    assert_eq!(cloud.log(), CREATED);
+}
+
+#[tokio::test]
 async fn a_preview_that_imported_an_object_is_not_destroyed_by_its_rule() {
     let (cloud, world) = (Cloud::start().await, world_with(&app(AUTO)).await);
     let import = "import {\n to = terraform_data.shared\n id = \"there-before\"\n}\n";

@@ -37,7 +37,7 @@ async fn under_auto_it_asks_if_the_merged_head_was_never_shown() {
     world.host.set_copies(1);
     pull.merge().await;
     has(&pull.is_told("merged changes that are not applied").await, &["@dev"]);
-    has(&pull.report().await.unwrap(), &["not the changes that were shown before the merge"]);
+    has(&pull.report().await.unwrap(), &["no plan with these changes was shown before the merge"]);
     assert_eq!(cloud.log(), [""; 0]);
     pull.apply().await;
     assert_eq!(cloud.log(), ["create/default/unseen"]);

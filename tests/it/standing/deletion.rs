@@ -114,7 +114,7 @@ async fn under_auto_a_deletion_that_has_grown_since_it_was_shown_asks() {
     cloud.add_by_hand("prod", "unseen");
     delete.merge().await;
     delete.is_told("waiting to be destroyed").await;
-    has(&delete.report().await.unwrap(), &["2 to destroy", "not the changes that were shown"]);
+    has(&delete.report().await.unwrap(), &["2 to destroy", "no plan with these changes was shown"]);
     world.at_rest().await;
     assert_eq!(cloud.objects("prod").len(), 2);
 }

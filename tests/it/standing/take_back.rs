@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::hosts::{Kind, until};
+use crate::hosts::{DELETE, Kind, until};
 use crate::world::{Cloud, Pull, Settings, World, has, lacks};
 
 fn thing(name: &str, body: &str) -> String {
@@ -53,7 +53,7 @@ async fn an_import_is_forgotten_a_move_is_moved_back_and_anothers_object_is_left
 
         let report = closed(&pull).await;
         has(&report, &["1 to destroy", "terraform_data.made", "is forgotten and not deleted", "did not touch"]);
-        lacks(&report, &["colleague", "does more than undo"]);
+        lacks(&report, &["colleague", "more than undo"]);
         pull.apply().await;
         before.insert("colleague".into(), "colleague".into());
         assert_eq!(cloud.objects("prod"), before, "{engine}");
@@ -87,7 +87,7 @@ async fn one_that_does_more_than_undo_has_every_requirement() {
         if !is_exact {
             world.host.push("main", &[("prod/main.tf", &thing("db", "input = 1\ntriggers_replace = 1"))]).await;
         }
-        assert_eq!(closed(&pull).await.contains("does more than undo"), !is_exact);
+        assert_eq!(closed(&pull).await.contains("more than undo"), !is_exact);
         let reply = pull.ask(&format!("furrow apply {}", pull.new_id().await)).await;
         has(&reply, &[if is_exact { "**Applied**" } else { "`approved` is required" }]);
     }
@@ -129,4 +129,70 @@ async fn unmerged_work_stays_named_after_anothers_targeted_apply_until_it_is_und
     other.apply().await;
     other.push(&[("prod/db.tf", &thing("db", "input = 3"))]).await;
     lacks(&other.planned().await, &["would undo"]);
+}
+
+#[tokio::test]
+async fn unmerged_work_stays_named_after_another_fails_to_delete_it() {
+    let cloud = Cloud::start().await;
+    let db = |count: u8| cloud.resource_as("db", "db/${count.index}", &format!("count = {count}"));
+    let world = deployed(&cloud, "", &db(1)).await;
+    let holder = world.open("more", &[("prod/main.tf", &db(2))]).await;
+    holder.apply().await;
+    holder.ask("furrow unlock").await;
+    cloud.refuse("destroy/db/1", "in use");
+    let other = world.open("other", &[("prod/web.tf", &thing("web", ""))]).await;
+    has(&other.ask(&format!("furrow apply {}", other.new_id().await)).await, &["in use"]);
+    other.new_id().await;
+    has(&other.report().await.unwrap(), &["would undo work that #2 applied"]);
+}
+
+#[tokio::test]
+async fn the_bases_own_moved_blocks_do_not_stop_it() {
+    for engine in ["tofu", "terraform"] {
+        let moved = |from, to| format!("moved {{\n from = terraform_data.{from}\n to = terraform_data.{to}\n}}\n");
+        let history = moved("a0", "a") + &moved("a", "b");
+        let cloud = Cloud::start().await;
+        let world = deployed(&cloud, &format!("engine = \"{engine}\""), &(thing("b", "") + &history)).await;
+        let before = cloud.objects("prod");
+        let pull = world.open("a", &[("prod/main.tf", &(thing("c", "") + &history + &moved("b", "c")))]).await;
+        pull.apply().await;
+        cloud.add_by_hand("prod", "x");
+        world.host.push("main", &[("prod/y.tf", &(thing("y", "") + &moved("x", "y")))]).await;
+
+        has(&closed(&pull).await, &["more than undo"]);
+        pull.apply().await;
+        assert_eq!(cloud.objects("prod"), [("b".into(), before["b"].clone()), ("y".into(), "x".into())].into());
+    }
+}
+
+#[tokio::test]
+async fn a_revert_forgets_an_import_even_after_unlock_and_names_a_provisioner_that_it_skips() {
+    let cloud = Cloud::start().await;
+    let world = deployed(&cloud, "", &thing("db", "")).await;
+    let import = thing("found", "") + "import {\n to = terraform_data.found\n id = \"there-before\"\n}\n";
+    let pull = world.open("a", &[("prod/more.tf", &(import + &cloud.resource("made")))]).await;
+    pull.apply().await;
+    pull.ask("furrow unlock").await;
+    pull.push(&[("prod/more.tf", DELETE), ("README.md", "never mind\n")]).await;
+    let report = pull.report_says("**Deleted for good:** `terraform_data.made`").await;
+    has(&report, &["is forgotten and not deleted", "1 object without running a destroy-time"]);
+    lacks(&report, &["keeps its lock", "Since the previous plan"]);
+    world.at_rest().await;
+    has(&pull.ask(&format!("furrow apply {}", pull.id().await.unwrap())).await, &["**Applied**"]);
+    assert_eq!(Vec::from_iter(cloud.objects("prod").into_keys()), ["db"]);
+    is_unlocked(&world).await;
+    pull.status_becomes("furrow/apply", "success").await;
+}
+
+#[tokio::test]
+async fn an_object_that_it_only_replaced_is_not_its_to_delete() {
+    let cloud = Cloud::start().await;
+    deployed(&cloud, "", &thing("db", "")).await;
+    let world = World::start(Kind::GitHub, &[]).await;
+    let pull =
+        world.open("a", &[("db/main.tf", &(cloud.backend("prod") + &thing("db", "triggers_replace = 1")))]).await;
+    pull.apply().await;
+    pull.close().await;
+    world.envs_show("unmanaged").await;
+    lacks(&pull.report_says("kept, unmanaged").await, &["furrow apply"]);
 }
