@@ -52,7 +52,7 @@ impl Resolver<'_> {
         }
         let is_plain = match setting.get_ref() {
             Setting::Plain(_) => true,
-            Setting::Env { .. } => Secrets::is_harmless(name),
+            Setting::Env { .. } => Secrets::is_harmless(name, value.expose_secret()),
             Setting::File { .. } => false,
         };
         if is_plain {

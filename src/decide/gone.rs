@@ -1,4 +1,4 @@
-//! What goes on for a pull request that the forge no longer has, as when its repository is deleted.
+//! What goes on for a pull request that furrow cannot read, as when its repository is deleted or over a limit.
 //!
 //! Its previews still expire, and the teardowns that a rule approves still run: those need only the store.
 //! No command is read and nothing is said, so all else is left to the operator.
@@ -8,14 +8,21 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::draft::Draft;
-use super::{Facts, Review, Tip, approvals, members, planning, upkeep};
-use crate::model::{Digest, Policy, Records, Subject, Writes};
+use super::{Facts, Review, Tip, approvals, lifecycle, members, planning, upkeep};
+use crate::model::{Cause, Digest, Policy, Records, Subject, Writes};
+
+#[derive(Clone, Copy)]
+pub enum Why {
+    Deleted,
+    OverLimit { is_closed: bool },
+}
 
 /// Returns the writes, and when time alone will change them.
 pub fn decide(
     subject: &Subject,
     policy: &Policy,
     records: Records,
+    why: Why,
     (now, seed): (Timestamp, Digest),
 ) -> (Writes, Option<Timestamp>) {
     let Some(commit) = records.environments.values().find_map(|own| Some(own.recipe.as_ref()?.commit.clone())) else {
@@ -43,7 +50,13 @@ pub fn decide(
     };
     let mut draft = Draft::new(&facts, records);
     let own = draft.kept_addresses();
-    own.iter().for_each(|address| draft.edit(address, |environment| upkeep::expire(environment, now)));
+    for address in &own {
+        draft.edit(address, |environment| match why {
+            _ if !environment.is_ephemeral() => {}
+            Why::OverLimit { is_closed: true } => lifecycle::end(environment, Cause::Closed, now),
+            Why::OverLimit { .. } | Why::Deleted => upkeep::expire(environment, now),
+        });
+    }
     // Until then the forge may only be slow to show it, and the plans under way are left alone.
     if draft.kept().any(|environment| environment.is_ephemeral() && environment.ending.is_some()) {
         upkeep::settle(&mut draft);
@@ -53,10 +66,14 @@ pub fn decide(
         let members = members::of(&draft);
         upkeep::tidy(&mut draft, &members, &holds);
     }
+    let waits_for = match why {
+        Why::Deleted => "the operator: the forge no longer has its pull request",
+        Why::OverLimit { .. } => "the operator: its repository is over a limit",
+    };
     for address in &own {
         draft.edit(address, |environment| {
             let is_ready = environment.writer.is_none();
-            environment.waits_for = is_ready.then(|| "the operator: the forge no longer has its pull request".into());
+            environment.waits_for = is_ready.then(|| waits_for.into());
         });
     }
     let again = upkeep::next_timer(&draft);

@@ -203,6 +203,11 @@ impl ModuleValues<'_> {
             if resource.sensitive_values.is_some_and(marks_anything) {
                 secrets.add_marked(&Value::masked(resource.values, None, resource.sensitive_values)?);
             }
+            // It drops the marks of the outputs that it reads.
+            if let Some(values) = resource.values.filter(|_| resource.address.contains("data.terraform_remote_state."))
+            {
+                secrets.add_credentials(&Value::parse(values)?);
+            }
         }
         self.child_modules.iter().try_for_each(|module| module.add_secrets(secrets))
     }

@@ -45,6 +45,8 @@ pub enum PlanError {
     UnknownVersion { major: u32 },
     #[error("the plan JSON is malformed in {place}: {problem}. {REMEDY}")]
     Malformed { place: String, problem: String },
+    #[error("the plan cannot be read in {place}: {problem}. Flatten that value, or pass it through `jsonencode`.")]
+    TooDeep { place: String, problem: String },
     #[error(
         "the input is larger than the limit of {} MiB. Split the project, or plan a part of it with `-target`.",
         MAX_BYTES >> 20
@@ -56,7 +58,10 @@ pub enum PlanError {
 
 impl PlanError {
     pub(super) fn malformed(place: impl Into<String>, error: &serde_json::Error) -> Self {
-        Self::Malformed { place: place.into(), problem: without_values(error) }
+        match (place.into(), without_values(error)) {
+            (place, problem) if problem.contains("deeper than the limit") => Self::TooDeep { place, problem },
+            (place, problem) => Self::Malformed { place, problem },
+        }
     }
 }
 

@@ -113,6 +113,17 @@ impl Secrets {
         }
     }
 
+    /// Adds the parts of a value that stand under a key such as `password`.
+    pub(super) fn add_credentials(&mut self, value: &Value) {
+        match value {
+            Value::Object(members) => members.iter().for_each(|(key, member)| match names::is_credential(key) {
+                true => self.add(member),
+                false => self.add_credentials(member),
+            }),
+            _ => value.children().for_each(|child| self.add_credentials(child)),
+        }
+    }
+
     /// Adds every string and number in a value. Keys stay visible: they are words like `password`.
     pub(super) fn add(&mut self, value: &Value) {
         match value {

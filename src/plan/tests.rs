@@ -176,7 +176,7 @@ fn endless_nesting_is_refused() {
     let deep = "[".repeat(50_000) + &"]".repeat(50_000);
     let input =
         format!(r#"{{"format_version":"1.2","output_changes":{{"a":{{"actions":["create"],"after":{deep}}}}}}}"#);
-    assert!(read(input).unwrap_err().to_string().contains("limit of 128 levels"));
+    assert!(read(input).unwrap_err().to_string().contains("limit of 128 levels. Flatten"));
 }
 
 #[test]

@@ -17,11 +17,16 @@ use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::response::{IntoResponse, Redirect, Response};
+use axum::serve::Listener;
 use http::{HeaderMap, Method, StatusCode, Uri};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use secrecy::ExposeSecret;
 use subtle::ConstantTimeEq;
 use tokio::net::TcpListener;
 use tokio::sync::{Mutex, OnceCell, oneshot};
+use tokio::task::JoinSet;
 
 use self::access::Refusal;
 use self::address::is_repo_path;
@@ -35,6 +40,7 @@ use crate::store::{KnownRepo, Store};
 const ADVERTISE: &str = "/info/refs?service=git-upload-pack";
 const UPLOAD: &str = "/git-upload-pack";
 const PASSED_ON: [&str; 4] = ["accept", "content-type", "content-encoding", "git-protocol"];
+const MOST_CONNECTIONS: usize = 16;
 const SILENCE_LIMIT: Duration = Duration::from_secs(120);
 
 struct Proxy {
@@ -78,9 +84,25 @@ pub(super) async fn open(
         connection: OnceCell::new(),
         verdicts: Mutex::default(),
     };
-    let server = axum::serve(listener, Router::new().fallback(answer).with_state(Arc::new(proxy)));
-    tokio::spawn(server.with_graceful_shutdown(async { drop(closed.await) }).into_future());
+    let router = Router::new().fallback(answer).with_state(Arc::new(proxy));
+    tokio::spawn(async {
+        tokio::select! { () = serve(listener, router) => {}, _ = closed => {} }
+    });
     Ok(ModuleDoor { forge: forge.url.clone(), ssh_users: forge::SSH_USERS, address, pass, _open: open })
+}
+
+/// The run's own code can connect too, so it gets only so many of the service's descriptors.
+async fn serve(mut listener: TcpListener, router: Router) {
+    let mut connections = JoinSet::new();
+    loop {
+        if connections.len() >= MOST_CONNECTIONS {
+            connections.join_next().await;
+        }
+        let (stream, _) = Listener::accept(&mut listener).await;
+        let service = TowerToHyperService::new(router.clone());
+        connections
+            .spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service));
+    }
 }
 
 async fn answer(

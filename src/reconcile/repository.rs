@@ -11,7 +11,10 @@ use super::{Service, blocking};
 use crate::config::RepoConfig;
 use crate::decide::Tip;
 use crate::forge::Forge;
-use crate::model::{Address, Checkout, Memory, PullNumber, Records, Repo, RepoKey, SeenTip, Sha, Topic, User};
+use crate::model::{
+    Address, Checkout, Memory, OverLimit, PullNumber, Records, Repo, RepoKey, SeenTip, Sha, Topic, User,
+};
+use crate::report::markdown::code;
 use crate::source::{Mirror, ProjectsFile, Refs, Scan};
 use crate::store::KnownRepo;
 
@@ -106,7 +109,7 @@ impl<'a> Repository<'a> {
 
     /// A branch's projects. If its `furrow.yaml` does not parse, the last valid one holds.
     pub async fn tip(&self, branch: &str, commit: &Sha, pull: Option<PullNumber>) -> Result<Tip> {
-        let own = self.scan(commit, None).await?;
+        let own = self.scan_branch(branch, commit).await?;
         let valid = match &own.projects {
             Ok(_) => own.clone(),
             Err(_) => match self.service.store.projects_file(&self.known.key).await? {
@@ -121,13 +124,20 @@ impl<'a> Repository<'a> {
         Ok(tip)
     }
 
+    async fn scan_branch(&self, branch: &str, commit: &Sha) -> Result<Arc<Scan>> {
+        self.scan(commit, None).await.map_err(|error| match error.downcast() {
+            Ok(OverLimit(why)) => OverLimit(format!("on the branch {}, {why}", code(branch))).into(),
+            Err(other) => other,
+        })
+    }
+
     /// The default branch's projects. `None` while the repository is empty.
     pub async fn default_tip(&self, refs: &Refs, pull: Option<PullNumber>) -> Result<Option<Tip>> {
         let (store, branch) = (&self.service.store, &self.repo.default_branch);
         let Some(commit) = refs.branches.get(branch) else {
             return Ok(None);
         };
-        let scan = self.scan(commit, None).await?;
+        let scan = self.scan_branch(branch, commit).await?;
         if scan.projects.is_ok() && store.projects_file(&self.known.key).await?.as_ref() != Some(&scan.file.0) {
             store.keep_projects_file(&self.known.key, &scan.file.0).await?;
         }

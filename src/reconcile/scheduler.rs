@@ -70,17 +70,16 @@ async fn attend(service: &Service, lease: &Lease, slot: OwnedSemaphorePermit) {
     let bounded = async {
         let result =
             timeout(LONGEST_PASS, pass(service, lease)).await.unwrap_or_else(|late| Err(too_long(late).into()));
-        match &result {
-            Err(error) if let Some(limit) = error.downcast_ref() => {
-                unreadable::tell_limit(service, lease, limit).await?
-            }
-            Err(error) if let Some(ForgeError::OverLimit(limit)) = error.downcast_ref() => {
-                unreadable::tell_limit(service, lease, limit).await?
-            }
-            Err(error) if let Some(ForgeError::NotFound(_)) = error.downcast_ref() => {
-                preview_due = unreadable::if_gone(service, lease).await?;
-            }
-            _ => {}
+        let Err(error) = &result else { return result };
+        let limit = match error.downcast_ref() {
+            Some(ForgeError::OverLimit(limit)) => Some(limit),
+            Some(ForgeError::NotFound(_)) => None,
+            _ if error.is::<OverLimit>() => error.downcast_ref(),
+            _ => return result,
+        };
+        preview_due = unreadable::see_to_previews(service, lease, limit.is_some()).await?;
+        if let Some(limit) = limit {
+            unreadable::tell_limit(service, lease, limit).await?;
         }
         result
     };

@@ -95,12 +95,15 @@ pub(super) fn names_in(plan: &Plan) -> BTreeSet<String> {
 
 pub(super) async fn hide_in_message(service: &Service, subject: &Subject, text: &str) -> Result<String> {
     let mut secrets = service.store.secrets(&subject.repo, Some(subject)).await?;
+    secrets.merge(&service.config.secrets);
     if secrets.redact(text) != text {
         let memory = service.store.memory(subject).await?;
         let projects = memory.view.into_iter().flat_map(|view| view.projects).map(|project| project.name);
-        secrets = except_names(&secrets, projects.chain(memory.offer.map(|offer| offer.id.to_string())));
+        secrets = except_names(
+            &secrets,
+            projects.chain(memory.offer.map(|offer| offer.id.to_string())).chain(["furrow".into()]),
+        );
     }
-    secrets.merge(&service.config.secrets);
     Ok(secrets.redact(text))
 }
 

@@ -6,13 +6,18 @@ use jiff::Timestamp;
 use super::refusals::or_default;
 use super::repository::Repository;
 use super::{Service, random_seed};
-use crate::decide::gone;
+use crate::decide::gone::{self, Why};
 use crate::forge::ForgeError;
 use crate::model::{Content, Digest, Message, OverLimit, PullState, Signal, Status, StatusState, Thread, Writes};
 use crate::store::Lease;
 
-/// If the forge no longer has the pull request, sees to its previews. Returns when they are next due.
-pub(super) async fn if_gone(service: &Service, lease: &Lease) -> Result<Option<Timestamp>> {
+/// Sees to the previews of a pull request that is over a limit, or that the forge no longer has. Returns when they
+/// are next due.
+pub(super) async fn see_to_previews(
+    service: &Service,
+    lease: &Lease,
+    is_over_limit: bool,
+) -> Result<Option<Timestamp>> {
     let (store, subject) = (&service.store, &lease.subject);
     let known = store.repo(&subject.repo).await?;
     let served = service.forges.get(&known.key.forge).zip(service.config.repo(&known.key.forge, &known.path));
@@ -22,11 +27,12 @@ pub(super) async fn if_gone(service: &Service, lease: &Lease) -> Result<Option<T
         return Ok(None);
     }
     let read = async { connection.forge.pull(&connection.forge.repo(known.key.id, &known.path).await?, number).await };
-    match read.await {
-        Err(ForgeError::NotFound(_)) => {}
+    let why = match read.await {
+        Err(ForgeError::NotFound(_)) => Why::Deleted,
+        Ok(pull) if is_over_limit => Why::OverLimit { is_closed: pull.state != PullState::Open },
         other => return Ok(other.map(|_| None)?),
-    }
-    let (writes, again) = gone::decide(subject, &config.policy, records, (Timestamp::now(), random_seed()?));
+    };
+    let (writes, again) = gone::decide(subject, &config.policy, records, why, (Timestamp::now(), random_seed()?));
     store.commit_unseen(lease, &writes).await?;
     service.nudge();
     Ok(again)
@@ -45,8 +51,9 @@ pub(super) async fn tell_limit(service: &Service, lease: &Lease, limit: &OverLim
         return Ok(());
     }
     let text =
-        format!("**Not planned.** furrow cannot read this pull request: {limit}. No command is read until then.");
-    let message = Message { key: Digest::of(&("limit", &text)).prefix(20), content: Content::Comment(text.clone()) };
+        format!("**Not planned.** furrow cannot go on with this pull request: {limit}. No command is read until then.");
+    let message =
+        Message { key: Digest::of(&("limit", &text, &pull.head)).prefix(20), content: Content::Comment(text.clone()) };
     store.commit_unseen(lease, &Writes { messages: vec![message.clone()], ..Writes::default() }).await?;
     if store.unsent(subject).await?.contains(&message) {
         store.check(lease).await?;

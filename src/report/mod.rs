@@ -101,7 +101,8 @@ impl Report {
         for project in &self.projects {
             project.plan.iter().chain(&project.previous).for_each(|plan| secrets.merge(plan.secrets()));
         }
-        secrets
+        // A reader must know what they approve, and a project's name is in the repository anyway.
+        secrets.without(&Secrets::new(self.projects.iter().map(|project| project.name.clone())))
     }
 
     fn write<'a>(&self, sections: &'a [Section], writer: &mut Writer) -> Node<'a> {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::facts::{FileFacts, Syntax};
-use super::survey::{Survey, is_module};
+use super::survey::{Survey, has_broken_link, is_module};
 use super::tree::{Node, Tree};
 use crate::model::Engine;
 use crate::paths;
@@ -51,7 +51,8 @@ pub(super) fn modules<'a>(survey: &Survey<'a>, engine: Engine) -> Vec<Module<'a>
     for Module { dir, loaded, is_root } in &mut modules {
         let has_backend = loaded.iter().any(|(_, facts)| facts.backend.is_some());
         // Files that other directories share through symlinks make no root of their own.
-        let has_its_own = loaded.iter().any(|(name, _)| !linked.contains(&(paths::prefix(dir) + name)));
+        let has_its_own = loaded.iter().any(|(name, _)| !linked.contains(&(paths::prefix(dir) + name)))
+            || tree.get(dir).is_some_and(|node| has_broken_link(tree, dir, node));
         *is_root = has_its_own
             && match place(tree, dir) {
                 Place::Plain => has_backend || !called.contains(dir),

@@ -202,9 +202,10 @@ impl<'s, 'a> Inputs<'s, 'a> {
                     self.roams |= paths::join(module, source).as_ref() != Some(&called);
                     self.add_module(&called);
                 }
-                None => {
-                    self.fail(format!("The module source {} leaves the repository. Point it inside.", code(source)))
-                }
+                None => self.fail(format!(
+                    "The module source {} leaves the repository, or passes over 40 symlinks. Point it inside.",
+                    code(source)
+                )),
             }
         }
         for mention in &facts.reads.mentions {

@@ -35,6 +35,12 @@ pub(super) fn is_module(dir: &Node) -> bool {
     dir.children().iter().any(|child| !child.is_dir() && is_configuration(&child.name))
 }
 
+/// Whether one of a module's configuration files is a symlink to no file of the tree.
+pub(super) fn has_broken_link(tree: &Tree, dir: &str, module: &Node) -> bool {
+    let mut links = module.children().iter().filter(|child| child.link().is_some() && is_configuration(&child.name));
+    links.any(|link| tree.file(&(paths::prefix(dir) + &link.name)).is_none())
+}
+
 impl<'a> Survey<'a> {
     pub fn new(tree: &'a Tree, read: ReadFile<'a>) -> Self {
         Self { tree, read: RefCell::new(read), failure: RefCell::default(), matches: RefCell::default() }

@@ -5,7 +5,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use crate::hosts::{Delivery, Kind, PATIENCE, loopback_client};
-use crate::world::{World, has, lacks};
+use crate::world::{Cloud, Settings, World, has, lacks};
 
 const ROOT: (&str, &str) = ("prod/main.tf", "resource \"terraform_data\" \"a\" {}\n");
 
@@ -56,4 +56,24 @@ async fn idle_and_stalled_connections_make_way_and_are_closed() {
         let closed = tokio::time::timeout(PATIENCE, stream.read_to_end(&mut Vec::new())).await.is_ok();
         assert!(closed);
     }
+}
+
+#[tokio::test]
+async fn a_runs_own_code_cannot_take_the_services_descriptors() {
+    let cloud = Cloud::start().await;
+    let call = cloud.state_url("x").replace("/state/", "/call/");
+    let projects = format!("projects: [{{dir: prod, steps: {{before_plan: 'curl -sS --noproxy 127.0.0.1 {call}'}}}}]");
+    let settings = Settings { repo: "allow_steps = true", ..Settings::default() };
+    let world = World::start_with(Kind::GitHub, &[("furrow.yaml", &projects)], settings).await;
+    let _pull = world.open("a", &[ROOT]).await;
+    cloud.catch("x").await;
+
+    let run = world.service.data_dir().join("runs").read_dir().unwrap().next().unwrap().unwrap().path();
+    let job = std::fs::read_to_string(run.join("job.json")).unwrap();
+    let proxy = job.split("/.extraHeader").next().unwrap().rsplit("://").next().unwrap();
+    let descriptors = || std::fs::read_dir(format!("/proc/{}/fd", world.service.pid().as_raw_pid())).unwrap().count();
+    let before = descriptors();
+    let _idle = futures_util::future::try_join_all((0..100).map(|_| TcpStream::connect(proxy))).await.unwrap();
+    loopback_client().get(world.service.url() + "/healthz").send().await.unwrap();
+    assert!(descriptors() < before + 50);
 }

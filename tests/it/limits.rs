@@ -1,7 +1,7 @@
 //! An input that is over a limit is told on the pull request, and fails its status.
 
 use crate::hosts::{Answer, DELETE, Kind};
-use crate::world::{World, has};
+use crate::world::{Cloud, World, has};
 
 const ROOT: (&str, &str) = ("prod/main.tf", "resource \"terraform_data\" \"a\" {}\n");
 
@@ -32,7 +32,7 @@ async fn a_base_that_is_over_a_limit_is_told_until_it_is_mended() {
     let deep = "d/".repeat(201) + "file";
     let world = World::start(Kind::GitHub, &[(&deep, "")]).await;
     let pull = world.open("a", &[ROOT]).await;
-    has(&pull.is_told("Not planned").await, &["200 deep"]);
+    has(&pull.is_told("Not planned").await, &["on the branch `main`", "200 deep"]);
     pull.status_becomes("furrow/plan", "failure").await;
     world.host.push("main", &[(&deep, DELETE)]).await;
     pull.status_becomes("furrow/plan", "success").await;
@@ -56,4 +56,16 @@ async fn a_command_past_the_part_of_a_comment_that_is_read_gets_an_answer() {
     // The limit falls inside the command, whose first half would be one too.
     let comment = format!("{}\n\nfurrow apply {} -p nothing", "x".repeat(65_513), pull.new_id().await);
     has(&pull.ask(&comment).await, &["65536 bytes", "a comment of its own"]);
+}
+
+#[tokio::test]
+async fn a_preview_is_torn_down_although_its_base_is_over_a_limit() {
+    let projects = "projects: [{dir: app, ephemeral: true, approve: auto}]";
+    let (cloud, world) = (Cloud::start().await, World::start(Kind::GitHub, &[("furrow.yaml", projects)]).await);
+    let pull = world.open("a", &[("app/main.tf", &cloud.resource("web"))]).await;
+    pull.report_says("was applied automatically").await;
+    world.host.push("main", &[(&("d/".repeat(201) + "file"), "")]).await;
+    pull.close().await;
+    world.nothing_is_left().await;
+    assert_eq!(cloud.log(), ["create/pr-1/web", "destroy/pr-1/web"]);
 }

@@ -9,6 +9,7 @@ use hcl_edit::visit::{self, Visit};
 use serde_json::Value as Json;
 
 use crate::deep::{nesting, with_stack_for};
+use crate::plan::Secrets;
 
 /// Their results hold their arguments. Another function's argument may be a file's name or a key.
 const CONTAINERS: &str = "sensitive tostring tonumber tolist toset tomap merge concat coalesce try trimspace chomp \
@@ -21,6 +22,8 @@ pub struct Literals {
     /// The text between a template's expressions, which may be as plain as `https://`.
     pub fragments: Vec<String>,
     references: Vec<String>,
+    /// Those that stand anywhere in it, as in `var.db.password` or `"${local.key}"`.
+    mentions: Vec<String>,
 }
 
 #[derive(Default)]
@@ -71,17 +74,20 @@ impl Declarations {
                 }
             });
         }
-        if !is_sound && names.iter().any(|name| text.contains(name)) {
+        if !is_sound {
             found.guessed = guesses(text);
         }
         found.guessed.retain(|guess| !names.contains(guess));
         found
     }
 
-    /// Marks what the marked values refer to, and returns the variables among that.
-    pub fn follow_references(&mut self) -> BTreeSet<String> {
+    /// Marks what the marked values refer to, or with `mentions_too` what they may take a part of. Returns the
+    /// variables among that.
+    pub fn follow_references(&mut self, mentions_too: bool) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
-        while let Some(reference) = self.marked.references.pop() {
+        while let Some(reference) =
+            self.marked.references.pop().or_else(|| self.marked.mentions.pop().filter(|_| mentions_too))
+        {
             names.extend(reference.strip_prefix("var.").map(str::to_owned));
             self.marked.extend(self.values.remove(&reference).unwrap_or_default());
         }
@@ -101,7 +107,7 @@ impl Declarations {
                 if (block.ident.as_str(), key) == ("module", "source") {
                     self.call(name).source = attribute.value.as_str().unwrap_or_default().to_owned();
                 } else if let Some(place) = self.place(block.ident.as_str(), name, key, is_sensitive) {
-                    place.add(&attribute.value);
+                    place.add_whole(&attribute.value);
                 }
             }
         }
@@ -155,20 +161,40 @@ impl Declarations {
 
     /// The engine quotes the very line that does not parse.
     fn read_broken(&mut self, text: &str) {
+        let values = guesses(text);
+        self.guessed.extend(Secrets::named_credentials(text));
+        self.keep_broken(text, &values);
         if !text.contains("sensitive") && !text.contains("ephemeral") {
             return;
         }
         let labels = text.lines().filter_map(|line| line.trim().strip_prefix("variable "));
         let names = labels.filter_map(|rest| rest.split(['"', ' ', '{']).find(|word| !word.is_empty()));
         self.marked.references.extend(names.map(|name| format!("var.{name}")));
-        self.guessed.extend(guesses(text));
+        self.guessed.extend(values);
+    }
+
+    /// In a block that does not parse, any value may belong to any key. So all are hidden if one key is sensitive.
+    fn keep_broken(&mut self, text: &str, values: &[String]) {
+        let header = text.lines().map(str::trim).find(|line| line.ends_with('{')).unwrap_or_default();
+        let mut words = header.split(['"', ' ', '{']).filter(|word| !word.is_empty());
+        let (kind, name) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+        let all = format!("broken.{}", self.values.len());
+        let literals = Literals { fragments: values.to_vec(), mentions: mentions(text), ..Literals::default() };
+        self.values.insert(all.clone(), literals);
+        for (key, value) in text.lines().filter_map(|line| line.split_once('=')) {
+            if (kind, key.trim()) == ("module", "source") {
+                self.call(name).source = value.split('"').nth(1).unwrap_or_default().to_owned();
+            } else if let Some(place) = self.place(kind, name, key.trim(), false) {
+                place.references.push(all.clone());
+            }
+        }
     }
 }
 
 impl Visit for Declarations {
     fn visit_func_call(&mut self, call: &FuncCall) {
         if call.name.name.as_str() == "sensitive" {
-            call.args.iter().for_each(|argument| self.marked.add(argument));
+            call.args.iter().for_each(|argument| self.marked.add_whole(argument));
         }
         visit::visit_func_call(self, call);
     }
@@ -179,6 +205,12 @@ impl Literals {
         self.texts.extend(more.texts);
         self.fragments.extend(more.fragments);
         self.references.extend(more.references);
+        self.mentions.extend(more.mentions);
+    }
+
+    fn add_whole(&mut self, value: &Expression) {
+        self.mentions.extend(mentions(&value.to_string()));
+        self.add(value);
     }
 
     fn add(&mut self, value: &Expression) {
@@ -215,13 +247,23 @@ impl Literals {
 
     fn add_json(&mut self, value: &Json) {
         match value {
-            Json::String(text) => self.texts.push(text.clone()),
+            Json::String(text) => {
+                self.mentions.extend(mentions(text));
+                self.texts.push(text.clone());
+            }
             Json::Number(number) => self.texts.push(number.to_string()),
             Json::Array(items) => items.iter().for_each(|item| self.add_json(item)),
             Json::Object(members) => members.values().for_each(|member| self.add_json(member)),
             Json::Null | Json::Bool(_) => {}
         }
     }
+}
+
+/// Each `var.NAME` and `local.NAME` in a text.
+fn mentions(text: &str) -> Vec<String> {
+    let paths = text.split(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
+    let named = paths.filter(|path| path.starts_with("var.") || path.starts_with("local."));
+    named.map(|path| Vec::from_iter(path.split('.').take(2)).join(".")).collect()
 }
 
 /// Returns whether the text parses.

@@ -44,32 +44,41 @@ struct Search {
     installed: BTreeMap<String, PathBuf>,
     /// The sensitive variables of each module that was read.
     seen: BTreeMap<PathBuf, BTreeSet<String>>,
+    /// Whether a value counts of which a sensitive one may take a part.
+    mentions_too: bool,
     found: SensitiveValues,
 }
 
 impl RunDir {
     pub fn sensitive_values(&self, run: &Run, variables: &Variables) -> SensitiveValues {
-        let (names, mut found) = in_source(&self.work, &self.root(run), &run.recipe.var_files);
-        for name in names {
-            let given = variables.get(&format!("TF_VAR_{name}"));
-            found.marked.merge(&Secrets::new(given.map(str::to_owned)));
-            run.recipe.inputs.get(&name).iter().for_each(|input| found.marked.add_json(&input.json));
-        }
-        if run.plan_task().is_none() || self.exit().is_some_and(|exit| exit.succeeded(StepName::Main) == Some(true)) {
-            found.guessed = Secrets::default();
+        let search = |mentions_too| {
+            let (names, mut found) = in_source(&self.work, &self.root(run), &run.recipe.var_files, mentions_too);
+            for name in names {
+                let given = variables.get(&format!("TF_VAR_{name}"));
+                found.marked.merge(&Secrets::new(given.map(str::to_owned)));
+                run.recipe.inputs.get(&name).iter().for_each(|input| found.marked.add_json(&input.json));
+            }
+            found
+        };
+        let mut found = SensitiveValues { marked: search(false).marked, ..SensitiveValues::default() };
+        if run.plan_task().is_some() && self.exit().is_none_or(|exit| exit.succeeded(StepName::Main) != Some(true)) {
+            let wider = search(true);
+            found.guessed = wider.guessed;
+            found.guessed.merge(&wider.marked);
         }
         found
     }
 }
 
 /// The root's sensitive variables, and the sensitive values in its files and those of its modules.
-fn in_source(top: &Path, root: &Path, var_files: &[String]) -> (BTreeSet<String>, SensitiveValues) {
+fn in_source(top: &Path, root: &Path, var_files: &[String], mentions_too: bool) -> (BTreeSet<String>, SensitiveValues) {
     let manifest = read_text(&root.join(MODULES_FILE)).unwrap_or_default();
     let installed = serde_json::from_str::<Installed>(&manifest).unwrap_or_default().modules;
     let mut search = Search {
         top: top.canonicalize().unwrap_or_else(|_| top.to_owned()),
         installed: installed.into_iter().map(|module| (module.key, root.join(module.dir))).collect(),
         seen: BTreeMap::new(),
+        mentions_too,
         found: SensitiveValues::default(),
     };
     let names = search.module(root, "", 0);
@@ -96,7 +105,7 @@ impl Search {
         let paths = entries(dir).filter(|path| has_extension(path, &["tf", "tofu"]));
         let files: Vec<_> = paths.filter_map(|path| Some((self.read(&path)?, is_json(&path)))).collect();
         let may_matter = |text: &str| ["sensitive", "ephemeral", "module"].iter().any(|word| text.contains(word));
-        if !files.iter().any(|(text, _)| may_matter(text)) {
+        if !self.mentions_too && !files.iter().any(|(text, _)| may_matter(text)) {
             return BTreeSet::new();
         }
         let mut module = Declarations::default();
@@ -109,7 +118,7 @@ impl Search {
             let arguments = call.arguments.into_iter().filter(|(name, _)| sensitive.contains(name));
             arguments.for_each(|(_, value)| module.marked.extend(value));
         }
-        let names = module.follow_references();
+        let names = module.follow_references(self.mentions_too);
         self.note(&module.marked, &module.guessed);
         self.seen.insert(real, names.clone());
         names
@@ -157,7 +166,19 @@ mod tests {
             &[DECLARED, ("m/named", "key = \"hunter2\"")],
             &[("a.tf", "locals {\n a = upper(sensitive(\"hunter2\"))\n b = nonsensitive(\"visible\")\n}")],
             &[("a.tf", "locals {\n a = sensitive(local.b)\n b = jsonencode({ visible = \"hunter2\" })\n}")],
-            &[("a.tf", "locals {\n a = sensitive(\"hunter2${local.b}\")\n b = \"visible\"\n}")],
+            &[("a.tf", "locals {\n a = sensitive(\"hunter2${local.b}\")\n c = \"visible\"\n}")],
+            &[("a.tf", "locals {\n a = sensitive(\"${local.b.c}\")\n b = { c = \"hunter2\" }\n d = \"visible\"\n}")],
+            &[child, ("a.tf", "module \"m\" {\n source = \"./m\"\n key = \"hunter2\",\n}")],
+            &[
+                child,
+                (
+                    "a.tf",
+                    "module \"m\" {\n source = \"./m\"\n size = \"visible\",\n}\nlocals {\n a = sensitive(\"hunter2\")\n}",
+                ),
+            ],
+            &[("a.tf", "output \"a\" {\n value = local.a\n sensitive = true\n}\nlocals {\n a = \"hunter2\",\n}")],
+            &[("a.tf", "provider \"p\" {\n password = \"hunter2\",\n region = \"visible\"\n}")],
+            &[DECLARED, ("terraform.tfvars", "kye = \"hunter2")],
             &[("a.tf", "locals {\n a = sensitive(true ? \"hunter2\" : file(\"visible\"))\n}")],
             &[("a.tf", "output \"a\" {\n value = \"hunter2\"\n description = \"visible\"\n sensitive = true\n}")],
             &[child, ("a.tf", "module \"m\" {\n source = \"./m\"\n key = \"hunter2\"\n size = \"visible\"\n}")],
@@ -181,7 +202,7 @@ mod tests {
                 std::fs::create_dir_all(root.path().join(name).parent().unwrap()).unwrap();
                 std::fs::write(root.path().join(name), text).unwrap();
             }
-            let (_, mut found) = in_source(root.path(), root.path(), &["m/named".to_owned()]);
+            let (_, mut found) = in_source(root.path(), root.path(), &["m/named".to_owned()], true);
             found.marked.merge(&found.guessed);
             assert_eq!(found.marked.redact("hunter2 visible"), "(sensitive value) visible", "{files:?}");
         }

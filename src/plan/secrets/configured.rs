@@ -19,9 +19,14 @@ impl Secrets {
         secrets
     }
 
-    /// Whether a variable of this name holds a setting such as a region, and no secret.
-    pub fn is_harmless(variable: &str) -> bool {
-        is_harmless(variable)
+    /// Whether a variable holds a setting such as a region, and no secret. A map under such a name may hold anything.
+    pub fn is_harmless(variable: &str, value: &str) -> bool {
+        is_harmless(variable) && parts::fields(value).is_empty() && parts::named_credentials(value).is_empty()
+    }
+
+    /// The values of `password = …` and the like, in text that may not parse.
+    pub fn named_credentials(text: &str) -> Vec<String> {
+        parts::named_credentials(text)
     }
 
     /// What is secret even in a plain value.
@@ -31,7 +36,10 @@ impl Secrets {
 
     /// A value from furrow's environment is secret unless its name is known to be harmless.
     pub fn of_variable(name: &str, value: &str) -> Self {
-        Self::new(if is_harmless(name) { parts::url_passwords(value) } else { vec![value.to_owned()] })
+        match Self::is_harmless(name, value) || is_everyday(name, value) {
+            true => Self::new(parts::url_passwords(value)),
+            false => Self::new([value.to_owned()]),
+        }
     }
 
     /// The credentials in a file. The rest of it is settings, whose words are in every plan.
@@ -69,10 +77,15 @@ impl Secrets {
         for password in passwords.iter().filter(|password| !is_in(SWITCHES, &password.to_lowercase())) {
             self.add_spellings(password, SHORTEST_CONFIGURED);
         }
-        for (key, value) in fields.iter().filter(|(key, _)| !is_harmless_field(key)) {
+        for (key, value) in fields.iter().filter(|(key, value)| !is_harmless_field(key) && !is_everyday(key, value)) {
             self.add_configured(value, if is_credential(key) { SHORTEST_CONFIGURED } else { SHORTEST_COPY });
         }
     }
+}
+
+/// Such as `prod` or `terraform`. Hiding one would hide it in every name, and it is on a public list.
+fn is_everyday(name: &str, value: &str) -> bool {
+    !is_credential(name) && !is_credential(value) && !value.contains(['{', '[', ':', '=']) && words::is_common(value)
 }
 
 /// What `.netrc` and `.pgpass` hold, and any token that stands under an unknown key.
@@ -109,6 +122,11 @@ mod tests {
             ("TF_VAR_db_profile", "hunter2", &["hunter2"], &[]),
             ("AWS_DEFAULT_REGION", "eu-west-1", &[], &["eu-west-1"]),
             ("TF_VAR_environment", "prod", &[], &["prod"]),
+            ("TF_VAR_env", r#"{"API": "hunter2"}"#, &["hunter2"], &[]),
+            ("TF_VAR_env_name", "prod", &[], &["prod"]),
+            ("AWS_ROLE_SESSION_NAME", "furrow", &[], &["furrow"]),
+            ("TF_VAR_db_pass", "admin", &["admin"], &[]),
+            ("TF_VAR_tags", r#"{"By": "terraform", "Cost": "hunter2"}"#, &["hunter2"], &["terraform"]),
             ("TF_LOG", "debug", &[], &["debug"]),
             ("TF_VAR_enabled", "True", &[], &["True"]),
             ("TF_VAR_count", "1", &[], &["1"]),

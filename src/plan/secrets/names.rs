@@ -5,16 +5,17 @@ const HARMLESS: &str = "PATH HOME USER LOGNAME SHELL PWD TMPDIR TERM HOSTNAME LA
     HTTP_PROXY HTTPS_PROXY ALL_PROXY NO_PROXY SSL_CERT_FILE SSL_CERT_DIR CURL_CA_BUNDLE GIT_SSL_CAINFO AWS_CA_BUNDLE \
     TF_LOG TF_LOG_CORE TF_LOG_PROVIDER TF_WORKSPACE TF_CLI_CONFIG_FILE AWS_CONFIG_FILE KUBECONFIG";
 /// Harmless alone, or after one of [`PREFIXES`].
-const SETTINGS: &str = "REGION DEFAULT_REGION ZONE LOCATION PROFILE DEFAULT_PROFILE PROJECT ENV ENVIRONMENT STAGE \
+const SETTINGS: &str = "REGION AWS_REGION DEFAULT_REGION ZONE LOCATION PROFILE DEFAULT_PROFILE PROJECT ENV ENVIRONMENT STAGE \
     LOG_LEVEL";
 const PREFIXES: [&str; 7] = ["TF_VAR_", "AWS_", "ARM_", "AZURE_", "GOOGLE_", "CLOUDSDK_CORE_", "CLOUDSDK_COMPUTE_"];
 /// Of a cloud's key file. Hiding `service_account` would hide every `google_service_account`.
 const HARMLESS_FIELDS: &str = "TYPE PROJECT_ID UNIVERSE_DOMAIN";
 
 const CREDENTIAL_PARTS: [&str; 7] = ["password", "passwd", "passphrase", "secret", "token", "credential", "signature"];
-const CREDENTIAL_ENDS: [&str; 6] = ["pass", "pwd", "key", "keydata", "auth", "authorization"];
+const CREDENTIAL_ENDS: [&str; 7] = ["pass", "pw", "pwd", "key", "keydata", "auth", "authorization"];
 /// Such as `token_uri` and `password_file`, which only say where the credential is.
-const REFERENCE_ENDS: [&str; 9] = ["file", "path", "url", "uri", "endpoint", "name", "type", "source", "process"];
+const REFERENCE_ENDS: [&str; 10] =
+    ["arn", "file", "path", "url", "uri", "endpoint", "name", "type", "source", "process"];
 
 pub fn is_harmless(variable: &str) -> bool {
     let name = variable.to_uppercase();

@@ -25,7 +25,7 @@ pub enum Refusal {
 impl Refusal {
     /// The cause and the remedy.
     pub fn explain(&self, path: &str) -> String {
-        let unused = "and the default branch does not use it as a module";
+        let unused = "and no literal module `source` on the default branch leads to it";
         match self {
             Self::NotListed => format!(
                 "{path} is not among the repositories that this one may take private modules from. To allow it, \

@@ -162,6 +162,14 @@ fn input_digests_are_stored_so_they_never_change() {
 }
 
 #[test]
+fn a_directory_whose_only_file_is_a_broken_link_is_still_a_root() {
+    let scan = Repository::new().scan(&[("out/main.tf", "->../../main.tf"), ("ring/main.tf", "->main.tf")]);
+    for name in ["out", "ring"] {
+        assert!(root(&scan, name).fault.as_ref().unwrap().contains("chain of over 40"));
+    }
+}
+
+#[test]
 fn roots_that_cannot_be_planned_say_why() {
     let faults = [
         ("web/terraform.tfstate", "{}"),
@@ -187,7 +195,7 @@ fn roots_that_cannot_be_planned_say_why() {
     insta::assert_snapshot!(faults.join("\n"), @r#"
     This root keeps its state in the committed file `web/terraform.tfstate`, which furrow cannot write back, so it would create everything again. Add a `backend` block, run `init -migrate-state`, and delete the file.
     The symlink `web/key` leaves the repository, or is a chain of over 40. Point it inside, or remove it.
-    The module source `../../a` leaves the repository. Point it inside.
+    The module source `../../a` leaves the repository, or passes over 40 symlinks. Point it inside.
     The backend is not known, because `web/more.tf` cannot be read: ``line 2: invalid block body; expected `}`, newline or identifier``. Mend the file.
     `var_files` names `../../x.tfvars`, which leaves the repository. Name a file inside it.
     `var_files` names `x.tfvars`, which is not a file in the repository. Add it, or correct the path.

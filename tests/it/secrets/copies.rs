@@ -90,3 +90,19 @@ async fn marks_elsewhere_neither_blank_a_report_out_nor_change_its_id() {
     has(&report, &["terraform_data.orders_v2", "shop-eu7", "\"0.0.0.0/0\"", "\"production\"", "\"gardening\""]);
     lacks(&report, &["CANARY"]);
 }
+
+#[tokio::test]
+async fn a_credential_from_a_state_that_furrow_has_never_run_is_hidden_by_its_name() {
+    let (cloud, world) = (Cloud::start().await, World::start_with(Kind::GitHub, &[], ADMIN).await);
+    let output = |value: &str| serde_json::json!({ "value": value, "type": "string" });
+    let outputs = serde_json::json!({ "db_password": output("CANARY-far"), "vpc": output("vpc-1234567") });
+    let state = serde_json::json!({ "version": 4, "serial": 1, "lineage": "a", "outputs": outputs, "resources": [] });
+    cloud.lock().states.insert("far".into(), state.to_string().into());
+    let main = format!(
+        "data \"terraform_remote_state\" \"far\" {{\n backend = \"http\"\n config = {{ address = {:?} }}\n}}\n",
+        cloud.state_url("far")
+    ) + &value("copy", "values(data.terraform_remote_state.far.outputs)");
+    let pull = world.open("a", &[("app/main.tf", &main)]).await;
+    has(&pull.planned().await, &["vpc-1234567"]);
+    lacks(&everything(&world, &pull).await, &["CANARY"]);
+}
