@@ -100,3 +100,15 @@ async fn the_cache_stands_aside_for_a_mirror_that_it_cannot_see() {
         assert_eq!(scratch.calls(), "init plan show", "{name}");
     }
 }
+
+#[tokio::test]
+async fn a_program_that_is_read_at_apply_is_named_and_one_that_the_plan_has_read_is_not() {
+    let scratch = Scratch::new();
+    let env = [("TF_CLI_CONFIG_FILE", &*scratch.mirror().0)];
+    let world =
+        World::start_with(Kind::GitHub, &[], Settings { server: "", repo: "pass_env = [\"TF_*\"]", env: &env }).await;
+    let late =
+        "data \"external\" \"late\" {\n program = [\"sh\", \"late.sh\"]\n query = { id = terraform_data.a.id }\n}\n";
+    let report = world.open("a", &[("prod/main.tf", &(echoing("early") + &plain("a") + late))]).await.planned().await;
+    has(&report, &["**Runs at apply:** `[\"sh\", \"late.sh\"]` (`external`, when `data.external.late` is read)"]);
+}

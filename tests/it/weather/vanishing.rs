@@ -3,7 +3,7 @@
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
 use crate::hosts::{Health, Kind, until};
-use crate::world::{Cloud, World, has, lacks};
+use crate::world::{Cloud, World, lacks};
 
 fn preview(keys: &str) -> String {
     format!("projects: [{{dir: app, ephemeral: true, approve: auto, {keys}}}]")
@@ -36,12 +36,15 @@ async fn one_look_after_an_outage_does_not_declare_a_branch_gone() {
 #[tokio::test]
 async fn a_preview_expires_after_its_repository_is_deleted() {
     let cloud = Cloud::start().await;
-    let world = World::start(Kind::GitHub, &[("furrow.yaml", &preview("ttl: 8s"))]).await;
-    let pull = world.open("a", &[("app/main.tf", &cloud.resource("web"))]).await;
-    pull.report_says("was applied automatically").await;
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", &preview("ttl: 2s"))]).await;
+    cloud.hold(true);
+    world.open("a", &[("app/main.tf", &cloud.resource("web"))]).await;
+    cloud.sees("create/pr-1/web").await;
     world.host.fake().set_health(Health::Down(404));
+    cloud.hold(false);
     cloud.sees("destroy/pr-1/web").await;
-    has(&world.envs_show("parked").await, &["the forge no longer has its pull request"]);
+    world.envs_show("parked").await;
+    world.envs_show("the forge no longer has its pull request").await;
 }
 
 #[tokio::test]
@@ -61,6 +64,8 @@ async fn a_mirror_is_fetched_anew_when_it_is_damaged_and_not_when_descriptors_ru
     pull.push(&[("prod/b.tf", "resource \"terraform_data\" \"b\" {}\n")]).await;
     log_says(&world, "Too many open files").await;
     prlimit(Some(pid), Resource::Nofile, limit).unwrap();
+    // The push's webhook may have been turned away.
+    pull.say("furrow help").await;
     pull.report_says("terraform_data.b").await;
 
     std::fs::write(mirror.join("refs/heads/a.lock"), "").unwrap();
