@@ -41,13 +41,13 @@ async fn only_the_commands_that_this_apply_starts_are_named() {
     let both = |name: &str| runs(&format!("echo up-{name}")) + "\n" + &at_destroy(&format!("echo down-{name}"));
     let replaced = |version: u8| thing("replaced", &format!("triggers_replace = {version}\n{}", both("replaced")));
     let counted = |count: u8| thing("counted", &format!("count = {count}\n{}", both("counted")));
-    let module = "module \"m\" {\n source = \"./m\"\n}\n";
+    let module = "module \"m\" {\n source = \"../modules/m\"\n}\n";
     let kept = thing("kept", &both("kept"));
     world.deploy("make", &[("prod/main.tf", &(replaced(1) + &counted(3) + &kept))]).await;
 
     let json =
         r#"{"resource": {"terraform_data": {"new": {"provisioner": [{"local-exec": {"command": "echo `json`"}}]}}}}"#;
-    let files = [("prod/main.tf", &*(replaced(2) + &counted(1) + &kept + module)), ("prod/m/main.tf.json", json)];
+    let files = [("prod/main.tf", &*(replaced(2) + &counted(1) + &kept + module)), ("modules/m/main.tf.json", json)];
     let report = world.open("a", &files).await.planned().await;
     has(&report, &["4 commands", "`echo up-replaced`", "`echo down-replaced`", "`echo down-counted`"]);
     has(&report, &["each of 2 instances", "echo `json`", "`module.m.terraform_data.new` is created"]);

@@ -193,9 +193,11 @@ impl Service {
 
 impl Drop for Service {
     fn drop(&mut self) {
+        let ended = self.process.get_mut().as_mut().and_then(|process| process.try_wait().ok()?);
         self.kill();
         let log = self.log();
         if std::thread::panicking() {
+            ended.inspect(|status| eprintln!("furrow had ended, with {status}"));
             eprintln!("furrow's log:\n{log}");
         } else {
             assert!(!log.contains("panicked"), "{log}");
