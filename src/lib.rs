@@ -8,6 +8,7 @@ mod command;
 mod config;
 mod decide;
 mod deep;
+mod disk;
 mod engine;
 mod findings;
 mod forge;

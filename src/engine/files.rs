@@ -15,10 +15,6 @@ pub(super) fn absent(removal: io::Result<()>) -> io::Result<()> {
     removal.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-pub(super) fn is_full(error: &io::Error) -> bool {
-    matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
-}
-
 /// Writes a new file, and never through a link that stands in its place.
 pub(super) fn replace(path: &Path, mut content: impl Read) -> io::Result<()> {
     absent(std::fs::remove_file(path))?;

@@ -17,11 +17,12 @@ use rustix::process::{Pid, Signal, kill_current_process_group};
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use super::files::{is_full, open_plain, replace};
+use super::files::{open_plain, replace};
 use super::job::{Exit, GRACE, Job, Step, StepName, Stop};
 use super::run_dir::{CANCEL_FILE, EXIT_FILE, PLAN_FILE, PLAN_JSON_FILE, STARTED_FILE, boot_id};
 use super::sandbox::Sandbox;
 use super::{collisions, init, kernel, lock_file, policy, processes};
+use crate::disk::is_full;
 
 const CANCEL_POLL: Duration = Duration::from_millis(100);
 

@@ -8,9 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use reqwest::StatusCode;
 
-use super::files::{is_full, read_inside};
+use super::files::read_inside;
 use super::kept::{Kept, Saved, is_whole};
 use super::{RunDir, Variables};
+use crate::disk::is_full;
 use crate::model::{DEFAULT_WORKSPACE, Run, RunId, SOURCE_MTIME, StateHome, Task};
 use crate::plan::{Diagnostic, Journal, Severity};
 

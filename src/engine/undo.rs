@@ -7,6 +7,7 @@ use serde_json::json;
 
 use super::files::replace;
 use crate::model::{Run, Task, Undo};
+use crate::plan::escape_templates;
 
 /// Only the plan needs it, since a plan file carries its own copy of the source.
 pub(super) const FILE: &str = "furrow_take_back.tf.json";
@@ -18,11 +19,10 @@ pub(super) fn lay_out(run: &Run, root: &Path) -> io::Result<()> {
         return Ok(());
     }
     // In JSON an address is read as an address and nothing more, but any other string is a template.
-    let literal = |id: &str| id.replace("${", "$${").replace("%{", "%%{");
     let blocks = json!({
         "moved": Vec::from_iter(moves.iter().map(|(from, to)| json!({ "from": from, "to": to }))),
         "removed": Vec::from_iter(forgets.iter().map(|from| json!({ "from": from, "lifecycle": { "destroy": false } }))),
-        "import": Vec::from_iter(imports.iter().map(|(to, id)| json!({ "to": to, "id": literal(id) }))),
+        "import": Vec::from_iter(imports.iter().map(|(to, id)| json!({ "to": to, "id": escape_templates(id) }))),
     });
     replace(&root.join(FILE), blocks.to_string().as_bytes())
 }

@@ -31,7 +31,7 @@ pub use input::{MAX_BYTES, PlanError};
 pub use journal::{Journal, ObjectLog, Stage};
 pub use secrets::{HIDDEN, Origin, Remembered, Secrets};
 pub use state::{Output, State, StoredObject};
-pub use value::{Attributes, Value};
+pub use value::{Attributes, Value, escape_templates};
 
 #[derive(Clone)]
 pub struct Plan {

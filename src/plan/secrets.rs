@@ -14,7 +14,7 @@ use std::sync::{Arc, OnceLock};
 use aho_corasick::AhoCorasick;
 
 pub use self::remembered::{Origin, Remembered};
-use super::Value;
+use super::{Value, escape_templates};
 
 /// What stands in the place of a secret.
 pub const HIDDEN: &str = "(sensitive value)";
@@ -163,7 +163,7 @@ impl Secrets {
         let go = go_escaped(&json);
         // An error that quotes the secret, in a log of JSON lines, has it escaped twice.
         let twice = [go_escaped(&json_escaped(&json)), json_escaped(&go)];
-        let hcl = json.replace("${", "$${").replace("%{", "%%{");
+        let hcl = escape_templates(&json);
         spellings.extend([json, go, hcl].into_iter().chain(twice).map(String::into_bytes));
     }
 

@@ -216,3 +216,8 @@ fn has_mark(mask: &Json) -> bool {
         _ => false,
     }
 }
+
+/// Spells a text so that HCL does not read `${` or `%{` in it as the start of a template.
+pub fn escape_templates(text: &str) -> String {
+    text.replace("${", "$${").replace("%{", "%%{")
+}

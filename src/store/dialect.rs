@@ -4,7 +4,6 @@
 //! give the same guarantees to the same SQL.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
 
 use anyhow::Result;
 use secrecy::SecretString;
@@ -13,6 +12,7 @@ use sqlx::Any;
 use sqlx::pool::PoolConnection;
 
 use super::{Store, Tx};
+use crate::disk::is_full;
 use crate::model::RepoKey;
 
 #[derive(Clone)]
@@ -104,9 +104,6 @@ pub(super) fn lock_key(name: &str) -> i64 {
 
 /// Whether the cause will pass: the database is away or busy, or a disk is full.
 pub fn is_outage(error: &anyhow::Error) -> bool {
-    let is_full = |error: &std::io::Error| {
-        matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge)
-    };
     error.chain().any(|cause| match cause.downcast_ref() {
         Some(sqlx::Error::Database(refusal)) => refusal.code().is_some_and(|code| will_pass(&code)),
         Some(sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) | sqlx::Error::PoolTimedOut) => true,

@@ -3,7 +3,7 @@
 use crate::hosts::Kind;
 use crate::world::{Cloud, World, has, lacks};
 
-fn thing(name: &str, body: &str) -> String {
+pub fn thing(name: &str, body: &str) -> String {
     format!("resource \"terraform_data\" \"{name}\" {{\n{body}\n}}\n")
 }
 

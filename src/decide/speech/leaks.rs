@@ -1,6 +1,7 @@
 //! What a failed apply got done, and what it left outside the reach of a destroy.
 
 use crate::model::{Environment, Leak, LeakKind, Listing, Run};
+use crate::plan::escape_templates;
 use crate::report::markdown::{code, fence};
 
 /// The word for an environment whose state is empty, and that has leaks.
@@ -86,7 +87,7 @@ pub fn lists(leaks: &[Leak]) -> Vec<String> {
 
 fn import_block(leak: &Leak) -> String {
     let (address, id) = &leak.shown;
-    let quoted = |id: &String| serde_json::json!(id).to_string().replace("${", "$${").replace("%{", "%%{");
+    let quoted = |id: &String| escape_templates(&serde_json::json!(id).to_string());
     let id = id.as_ref().map_or("\"\" # not reported: look it up".to_owned(), quoted);
     format!("import {{\n  to = {address}\n  id = {id}\n}}\n")
 }

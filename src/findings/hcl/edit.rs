@@ -20,7 +20,7 @@ pub fn spliced(text: &str, span: Span, mut splices: Vec<Splice>) -> Option<Strin
 
 /// A string literal.
 pub fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string().replace("${", "$${").replace("%{", "%%{")
+    crate::plan::escape_templates(&serde_json::Value::from(text).to_string())
 }
 
 impl File {

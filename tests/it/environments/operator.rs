@@ -10,12 +10,6 @@ use super::visibility::is_shown_live;
 use super::*;
 use crate::world::has;
 
-async fn succeeds(world: &World, args: &str) -> String {
-    let output = world.cli(&args.split(' ').collect::<Vec<_>>()).await;
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
 async fn fails(world: &World, args: &str) -> String {
     complaint(world.cli(&args.split(' ').collect::<Vec<_>>()).await)
 }
@@ -74,7 +68,7 @@ async fn destroy_needs_neither_the_service_nor_the_forge_but_its_id_and_its_turn
     assert_eq!(cloud.log(), UP_AND_DOWN[..2]);
 
     assert!(destroy_typing(&world, "web/pr-1", |id| id).await.status.success());
-    has(&succeeds(&world, &format!("envs destroy {id} --yes")).await, &[VERIFIED]);
+    has(&world.succeeds(&format!("envs destroy {id} --yes")).await, &[VERIFIED]);
     assert_eq!(cloud.log(), UP_AND_DOWN);
     assert_eq!(workspaces(&world).await, NOTHING);
     world.nothing_is_left().await;
@@ -92,14 +86,14 @@ async fn exec_and_forget_need_neither_the_service_nor_the_forge() {
     live(&world, &cloud.resource("web")).await;
     world.open("unplannable", &[("app/main.tf", "variable \"unset\" {}\n")]).await.planned().await;
     cut_off(&world).await;
-    succeeds(&world, "envs destroy app/pr-2").await;
+    world.succeeds("envs destroy app/pr-2").await;
 
-    succeeds(&world, "envs exec app/pr-1 -- state mv terraform_data.web terraform_data.site").await;
-    assert_eq!(succeeds(&world, "envs exec app/pr-1 -- state list").await, "terraform_data.site\n");
+    world.succeeds("envs exec app/pr-1 -- state mv terraform_data.web terraform_data.site").await;
+    assert_eq!(world.succeeds("envs exec app/pr-1 -- state list").await, "terraform_data.site\n");
     let error = fails(&world, "envs exec app/pr-1 -- state rm terraform_data.web").await;
     assert!(error.contains("No matching objects") && !error.contains('\x1b'), "{error}");
     has(&fails(&world, "envs exec app/pr-1 -- destroy -auto-approve").await, &["must pass the gate"]);
-    has(&succeeds(&world, "envs forget app/pr-1").await, &["Nothing was destroyed"]);
+    has(&world.succeeds("envs forget app/pr-1").await, &["Nothing was destroyed"]);
     world.nothing_is_left().await;
     assert_eq!(workspaces(&world).await, ["pr-1"]);
     assert_eq!(cloud.log(), CREATED);
@@ -115,7 +109,7 @@ async fn a_teardown_goes_on_once_the_protected_resource_is_out_of_the_state() {
     pull.close().await;
     pull.is_told("`furrow envs exec`").await;
     world.at_rest().await;
-    succeeds(&world, "envs exec app/pr-1 -- state rm terraform_data.db").await;
+    world.succeeds("envs exec app/pr-1 -- state rm terraform_data.db").await;
     pull.report_says(VERIFIED).await;
     assert_eq!(cloud.log(), ["create/pr-1/db", "create/pr-1/web", "destroy/pr-1/web"]);
 }
@@ -135,7 +129,7 @@ async fn a_destroy_beside_the_service_holds_the_state_and_is_not_undone_by_a_rul
         has(&fails(&world, "envs exec app/pr-1 -- state list").await, &["the engine is at work"]);
         cloud.hold(false);
     };
-    tokio::join!(succeeds(&world, "envs destroy app/pr-1 --yes"), meanwhile);
+    tokio::join!(world.succeeds("envs destroy app/pr-1 --yes"), meanwhile);
     pull.report_says("To apply this plan").await;
     is_shown_live(&world, false).await;
     world.at_rest().await;
@@ -150,7 +144,7 @@ async fn the_operator_ends_a_teardown_that_nobody_approves() {
     pull.close().await;
     let offer = pull.is_told("waiting to be destroyed").await;
     world.at_rest().await;
-    succeeds(&world, "envs destroy app/pr-1 --yes").await;
+    world.succeeds("envs destroy app/pr-1 --yes").await;
     answer(&pull, &approval_in(&offer), "Not applied").await;
     world.at_rest().await;
     world.nothing_is_left().await;

@@ -9,12 +9,6 @@ const STEPS: Settings = Settings { server: "", repo: "allow_steps = true", env: 
 const EMPTY_THEM: &str = "for state in $(find $HOME/.. -name terraform.tfstate -path '*/state/*') $(cat paths); do \
      true > $state; done 2> /dev/null; true";
 
-async fn printed(world: &World, args: &str) -> String {
-    let output = world.cli(&args.split(' ').collect::<Vec<_>>()).await;
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap()
-}
-
 fn in_force(world: &World) -> (String, String) {
     let path = find(&world.service.data_dir().join("state"), "terraform.tfstate").remove(0);
     (std::fs::read_to_string(&path).unwrap(), path)
@@ -45,17 +39,17 @@ async fn an_earlier_version_is_listed_and_restored() {
     let world = World::start_on_sqlite(Kind::GitHub, &[], Settings::default()).await;
     world.deploy("make", &[("prod/main.tf", &(plain("db") + &plain("web")))]).await;
     world.at_rest().await;
-    has(&printed(&world, "envs restore prod").await, &["no earlier versions"]);
-    printed(&world, "envs exec prod -- state rm terraform_data.db").await;
+    has(&world.succeeds("envs restore prod").await, &["no earlier versions"]);
+    world.succeeds("envs exec prod -- state rm terraform_data.db").await;
 
-    let list = printed(&world, "envs restore prod").await;
+    let list = world.succeeds("envs restore prod").await;
     let row: Vec<&str> = list.lines().nth(1).unwrap().split_whitespace().collect();
     assert_eq!((list.lines().count(), row.last()), (2, Some(&"2")), "{list}");
     let refused = world.cli(&["envs", "restore", "prod", "../terraform.tfstate"]).await;
     has(&String::from_utf8_lossy(&refused.stderr), &["it has no version"]);
-    printed(&world, &format!("envs restore prod {}", row[0])).await;
-    assert_eq!(printed(&world, "envs exec prod -- state list").await, "terraform_data.db\nterraform_data.web\n");
-    assert_eq!(printed(&world, "envs restore prod").await.lines().count(), 3);
+    world.succeeds(&format!("envs restore prod {}", row[0])).await;
+    assert_eq!(world.succeeds("envs exec prod -- state list").await, "terraform_data.db\nterraform_data.web\n");
+    assert_eq!(world.succeeds("envs restore prod").await.lines().count(), 3);
     assert!(world.audit().await.contains(&"operator restore prod: allowed".to_owned()));
 }
 

@@ -3,11 +3,8 @@
 use std::collections::BTreeMap;
 
 use crate::hosts::{DELETE, Kind, until};
+use crate::plan_ids::thing;
 use crate::world::{Cloud, Pull, Settings, World, has, lacks};
-
-fn thing(name: &str, body: &str) -> String {
-    format!("resource \"terraform_data\" \"{name}\" {{\n{body}\n}}\n")
-}
 
 async fn deployed(cloud: &Cloud, repo: &str, things: &str) -> World {
     let settings = Settings { repo, ..Settings::default() };

@@ -11,7 +11,7 @@ on_every_forge!(a_renamed_repository_keeps_its_plan_and_its_environment);
 const PREVIEW: &str = "projects: [{dir: app, ephemeral: true, approve_teardown: auto}]";
 const ROOT: (&str, &str) = ("prod/main.tf", "resource \"terraform_data\" \"a\" {}\n");
 
-async fn log_says(world: &World, text: &str) {
+pub(super) async fn log_says(world: &World, text: &str) {
     until(&format!("the log says {text:?}"), async || world.service.log().contains(text).then_some(())).await;
 }
 

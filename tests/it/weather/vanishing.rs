@@ -2,15 +2,12 @@
 
 use rustix::process::{Resource, Rlimit, getrlimit, prlimit};
 
-use crate::hosts::{Health, Kind, until};
+use super::outages::log_says;
+use crate::hosts::{Health, Kind};
 use crate::world::{Cloud, World, lacks};
 
 fn preview(keys: &str) -> String {
     format!("projects: [{{dir: app, ephemeral: true, approve: auto, {keys}}}]")
-}
-
-async fn log_says(world: &World, text: &str) {
-    until(&format!("the log says {text:?}"), async || world.service.log().contains(text).then_some(())).await;
 }
 
 #[tokio::test]

@@ -142,11 +142,15 @@ impl World {
         self.service.cli(args).await
     }
 
-    /// What `furrow envs` prints.
-    pub async fn envs(&self) -> String {
-        let output = self.cli(&["envs"]).await;
+    /// What a command prints that must succeed.
+    pub async fn succeeds(&self, args: &str) -> String {
+        let output = self.cli(&args.split(' ').collect::<Vec<_>>()).await;
         assert!(output.status.success(), "{output:?}");
         String::from_utf8(output.stdout).unwrap()
+    }
+
+    pub async fn envs(&self) -> String {
+        self.succeeds("envs").await
     }
 
     pub async fn envs_show(&self, text: &str) -> String {
