@@ -6,7 +6,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, WaitOptions, getpid, getsid, kill_process, wait};
+use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
 
 use super::job::{Job, StepName};
 
@@ -84,8 +84,9 @@ fn engine_under(process: Pid, args: &[String]) -> Pid {
 /// Those with the mark, and those that dropped it but share a session with one that has it or descend from one.
 /// The runner began a session of its own, so none of these `sessions` holds anything else.
 fn of_run(mark: &str, sessions: &mut BTreeSet<i32>) -> Vec<Pid> {
-    let own = getsid(None).map_or(0, Pid::as_raw_pid);
-    let mut others: Vec<Process> = all().filter(|process| process.session != own).collect();
+    // Not rustix's `getsid`, which cannot return 0: the session of a service that init or a container started.
+    let own = all().find(|process| process.pid == getpid()).map(|process| process.session);
+    let mut others: Vec<Process> = all().filter(|process| Some(process.session) != own).collect();
     let mut found: Vec<Process> = others.extract_if(.., |process| has_all(process.pid, "environ", &[mark])).collect();
     loop {
         sessions.extend(found.iter().map(|process| process.session));

@@ -94,7 +94,7 @@ async fn an_apply_that_died_with_the_service_is_not_replayed() {
     cloud.sees("create/default/web").await;
     world.service.kill();
     let runner = Pid::from_raw(std::fs::read_to_string(group).unwrap().trim().parse().unwrap()).unwrap();
-    assert_ne!(runner, rustix::process::getpgrp());
+    assert!(world.service.runners().contains(&runner));
     kill_process_group(runner, Signal::KILL).unwrap();
 
     world.restart().await;

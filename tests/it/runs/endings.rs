@@ -88,7 +88,7 @@ async fn the_lock_of_a_dead_apply_is_named_and_freed_by_its_id() {
         pull.say(&format!("furrow apply {}", pull.new_id().await)).await;
         cloud.sees("create/default/web").await;
         let runner = Pid::from_raw(scratch.note("group").trim().parse().unwrap()).unwrap();
-        assert_ne!(runner, rustix::process::getpgrp());
+        assert!(world.service.runners().contains(&runner));
         kill_process_group(runner, Signal::KILL).unwrap();
         cloud.hold(false);
 
