@@ -11,7 +11,7 @@ use sha2::Sha256;
 use crate::command;
 use crate::config::{ForgeAuth, ForgeConfig, ForgeKind, Layout, ProjectsFile, ServerConfig};
 use crate::forge::{self, Forge, WebhookError};
-use crate::model::{Engine, Engines, Insight};
+use crate::model::{Analysis, Engine, Engines};
 use crate::plan::{Events, Plan, Secrets, State};
 use crate::report::{self, ProjectReport, Report};
 
@@ -117,7 +117,7 @@ fn plan(input: &[u8]) -> bool {
     let Ok(plan) = Plan::read(input, &known) else {
         return false;
     };
-    std::hint::black_box((plan.digest(), serde_json::to_string(&report::json(&plan, &Insight::default())).unwrap()));
+    std::hint::black_box((plan.digest(), serde_json::to_string(&report::json(&plan, &Analysis::default())).unwrap()));
     let projects = vec![ProjectReport { plan: Some(plan), ..ProjectReport::default() }];
     let report = Report { projects, ..Report::default() };
     assert!(report.markdown(LIMIT).chars().count() <= LIMIT, "the comment is over its limit");

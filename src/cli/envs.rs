@@ -71,7 +71,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         find(&environments, name).map(|found| Operator {
             config: &config,
             store: &store,
-            address: found.address.clone(),
+            state_id: found.state_id.clone(),
         })
     };
     match args.action {
@@ -100,7 +100,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 
 fn find<'a>(environments: &'a [Environment], name: &str) -> Result<&'a Environment> {
     let is_named = |environment: &&Environment| {
-        environment.label() == name || (name.len() >= ID_LENGTH && environment.address.0.starts_with(name))
+        environment.label() == name || (name.len() >= ID_LENGTH && environment.state_id.0.starts_with(name))
     };
     let labels: Vec<String> = environments.iter().map(Environment::label).collect();
     match (
@@ -138,7 +138,7 @@ fn versions(all: &[StateVersion]) -> String {
 }
 
 fn waits_for(environment: &Environment) -> Option<String> {
-    let expiry = environment.expires_at().filter(|_| environment.ending.is_none());
+    let expiry = environment.expires_at().filter(|_| environment.teardown.is_none());
     environment.awaited().map(str::to_owned).or_else(|| expiry.map(|at| format!("expiry at {}", clock(at))))
 }
 
@@ -152,9 +152,9 @@ async fn table(store: &Store, environments: &[Environment]) -> Result<String> {
             .iter()
             .find(|repo| repo.key == environment.repo)
             .map(|repo| format!("{}/{}", repo.key.forge, repo.path));
-        let pull = environment.keeper().and_then(|keeper| keeper.pull());
+        let pull = environment.owner().and_then(|owner| owner.pull());
         [
-            environment.address.0[..ID_LENGTH].to_owned(),
+            environment.state_id.0[..ID_LENGTH].to_owned(),
             environment.label(),
             repo.unwrap_or_default(),
             environment.phase().to_owned(),

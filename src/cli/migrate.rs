@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{ConfigArg, print};
 use crate::config::ServerConfig;
-use crate::model::{Environment, StateHome};
+use crate::model::{Environment, StateStorage};
 use crate::store::{KEY_FILE, MIGRATED_FILE, Store, take_data_dir};
 
 #[derive(clap::Args)]
@@ -56,7 +56,7 @@ async fn check_movable(source: &Store) -> Result<()> {
     };
     let is_kept = |environment: &&Environment| {
         environment.may_hold_resources()
-            && environment.recipe.as_ref().is_some_and(|recipe| recipe.home == StateHome::Kept)
+            && environment.source.as_ref().is_some_and(|source| source.storage == StateStorage::Local)
     };
     let mut kept: Vec<String> = source.environments().await?.iter().filter(is_kept).map(name).collect();
     kept.sort();

@@ -95,13 +95,13 @@ fn read(path: &Path) -> anyhow::Result<Plan> {
 
 fn write_report(plan: Plan, previous: Option<Plan>, format: Format, limit: usize, colour: bool) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
-    let insight = findings::of_plan(&plan);
+    let analysis = findings::of_plan(&plan);
     if format == Format::Json {
-        serde_json::to_writer_pretty(&mut out, &report::json(&plan, &insight))?;
+        serde_json::to_writer_pretty(&mut out, &report::json(&plan, &analysis))?;
     } else {
         let report = Report {
             title: "Plan".to_owned(),
-            projects: vec![ProjectReport { plan: Some(plan), previous, insight, ..ProjectReport::default() }],
+            projects: vec![ProjectReport { plan: Some(plan), previous, analysis, ..ProjectReport::default() }],
             whole_report: Some("`furrow render --max-chars 0` on the same plan".to_owned()),
             ..Report::default()
         };

@@ -10,7 +10,7 @@ use anyhow::Result;
 use super::{listing, print};
 use crate::config::{PROJECTS_FILES, ProjectsFile, schema};
 use crate::decide;
-use crate::model::{Engine, Engines, Project, Stray};
+use crate::model::{Engine, Engines, Project, UnlistedRoot};
 use crate::paths;
 use crate::report::count;
 use crate::source::{Scan, WorkingCopy};
@@ -44,7 +44,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     }
     let errors: Vec<String> =
         errors.iter().map(|(fault, names)| format!("{}: {fault}", listing::some(names))).collect();
-    let mut warnings = gaps(&projects, &scan.strays);
+    let mut warnings = gaps(&projects, &scan.unlisted_roots);
     if let [used, others @ ..] = present.as_slice() {
         warnings.extend(others.iter().map(|name| format!("furrow does not read {name}, since there is a {used}.")));
     }
@@ -93,8 +93,9 @@ fn missing_policies<'a>(copy: &'a WorkingCopy, projects: &'a [Project]) -> impl 
 }
 
 /// Entries without a root, and roots without an entry. Either may be meant.
-fn gaps(projects: &[Project], strays: &[Stray]) -> Vec<String> {
-    let unlisted: Vec<String> = strays.iter().map(|stray| paths::shown(&stray.dir).to_owned()).collect();
+fn gaps(projects: &[Project], unlisted_roots: &[UnlistedRoot]) -> Vec<String> {
+    let unlisted: Vec<String> =
+        unlisted_roots.iter().map(|unlisted_root| paths::shown(&unlisted_root.dir).to_owned()).collect();
     let empty: BTreeSet<&str> = projects
         .iter()
         .filter(|project| project.root.is_none())

@@ -16,7 +16,7 @@ use super::file::File;
 use super::policies::PolicyFiles;
 use super::sandbox::OpenPaths;
 use super::secret::{Resolver, Setting};
-use crate::model::{People, Period, Policy, RequirePlanId, Requirement};
+use crate::model::{People, Period, RepoSettings, RequirePlanId, Requirement};
 use crate::suggest::nearest;
 
 #[derive(Debug, Clone)]
@@ -24,7 +24,7 @@ pub struct RepoConfig {
     pattern: GlobMatcher,
     /// The forge's name and the repository's path, if `match` has no wildcard.
     pub exact: Option<(String, String)>,
-    pub policy: Policy,
+    pub settings: RepoSettings,
     pub policies: Option<PolicyFiles>,
     pub plan_timeout: Option<Period>,
     pub apply_timeout: Option<Period>,
@@ -165,7 +165,7 @@ pub(super) struct Inherited {
     pub plan_max_age: Option<Period>,
     pub command_words: Vec<Spanned<String>>,
     pub status_prefix: Option<Spanned<String>>,
-    pub keeps_state: bool,
+    pub allows_local_state: bool,
 }
 
 impl RepoTable {
@@ -192,7 +192,7 @@ impl RepoTable {
         Ok(RepoConfig {
             pattern: pattern(file, &self.r#match, true)?,
             exact: (!wild(text)).then(|| (forge.to_owned(), path.to_owned())),
-            policy: Policy {
+            settings: RepoSettings {
                 engines: engines::choice(file, &inherited.engines, self.engine.as_ref())?,
                 apply,
                 apply_status: apply && self.apply_status.unwrap_or(true),
@@ -209,7 +209,7 @@ impl RepoTable {
                 command_words: command_words.iter().map(|text| word(file, text)).collect::<Result<_, _>>()?,
                 status_prefix: status_prefix.map_or(Ok("furrow".into()), |text| word(file, text))?,
                 plan_max_age: self.plan_max_age.or(inherited.plan_max_age).unwrap_or(Period::seconds(3600)),
-                keeps_state: inherited.keeps_state,
+                allows_local_state: inherited.allows_local_state,
             },
             policies,
             plan_timeout: self.plan_timeout,

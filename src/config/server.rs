@@ -163,7 +163,7 @@ impl ServerConfig {
             plan_max_age: raw.plan_max_age,
             command_words: raw.command_words,
             status_prefix: raw.status_prefix,
-            keeps_state: database_url.is_none(),
+            allows_local_state: database_url.is_none(),
         };
         let repos = raw.repo.into_iter().map(|table| table.resolve(&names, &inherited, &mut secrets));
         let repos = repos.collect::<Result<_, _>>()?;
@@ -271,7 +271,10 @@ match = "gitea/acme/*"
     #[test]
     fn the_example_loads() {
         let config = read(include_str!("../../config/furrow.toml")).unwrap();
-        assert_eq!(config.repo("github", "acme/infra").unwrap().policy.engines.pick(None), Some((Engine::Tofu, None)));
+        assert_eq!(
+            config.repo("github", "acme/infra").unwrap().settings.engines.pick(None),
+            Some((Engine::Tofu, None))
+        );
     }
 
     #[test]

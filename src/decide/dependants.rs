@@ -2,38 +2,38 @@
 
 use std::collections::BTreeSet;
 
-use super::draft::Draft;
-use crate::model::{Address, Condition, Environment, Site};
+use super::draft::PassState;
+use crate::model::{Condition, Environment, LocatedProject, StateId};
 
 /// The names of the environments that depend on the one at `address`, and may hold resources.
-pub(super) fn dependants(draft: &Draft, address: &Address) -> Vec<String> {
+pub(super) fn dependants(pass: &PassState, state_id: &StateId) -> Vec<String> {
     // A pull request can drop a dependency, but not by deleting what is depended on.
-    let proposed = draft.facts.merged_tree().filter(|tip| tip.at(address).is_some());
-    let depends = |own: &Address, known: &[Address]| match proposed.and_then(|tip| Some((tip, tip.at(own)?.0))) {
-        Some((tip, site)) if !site.entry.ephemeral => tip.upstream_of(site).contains(address),
-        _ => known.contains(address),
+    let proposed = pass.facts.merged_tree().filter(|tree| tree.at(state_id).is_some());
+    let depends = |own: &StateId, known: &[StateId]| match proposed.and_then(|tree| Some((tree, tree.at(own)?.0))) {
+        Some((tree, located)) if !located.entry.ephemeral => tree.upstream_of(located).contains(state_id),
+        _ => known.contains(state_id),
     };
     let is_unread =
         |environment: &Environment| !environment.is_ephemeral() && environment.condition == Condition::Planned;
     let holds = |environment: &&Environment| {
-        environment.may_hold_resources() || (is_unread(environment) && environment.ending.is_some())
+        environment.may_hold_resources() || (is_unread(environment) && environment.teardown.is_some())
     };
-    let recorded = draft
+    let recorded = pass
         .environments
         .values()
         .filter(holds)
-        .filter(|environment| depends(&environment.address, &environment.depends_on));
+        .filter(|environment| depends(&environment.state_id, &environment.depends_on));
     let mut names: BTreeSet<String> = recorded.map(Environment::label).collect();
 
     // A standing project that furrow has never applied was most likely applied some other way.
-    if let Some(base) = &draft.facts.base {
-        for (site, location) in base.standing().filter(|(site, _)| !site.entry.depends_on.is_empty()) {
-            let own = &location.address;
-            if draft.environments.get(own).is_none_or(is_unread)
-                && !is_down(draft, site, own)
-                && depends(own, &base.upstream_of(site))
+    if let Some(base) = &pass.facts.base {
+        for (located, location) in base.standing().filter(|(located, _)| !located.entry.depends_on.is_empty()) {
+            let own = &location.state_id;
+            if pass.environments.get(own).is_none_or(is_unread)
+                && !is_down(pass, located, own)
+                && depends(own, &base.upstream_of(located))
             {
-                names.insert(site.entry.name.clone());
+                names.insert(located.entry.name.clone());
             }
         }
     }
@@ -41,7 +41,7 @@ pub(super) fn dependants(draft: &Draft, address: &Address) -> Vec<String> {
 }
 
 /// Whether its branch has it parked, or a plan from here has found its state empty.
-fn is_down(draft: &Draft, site: &Site, address: &Address) -> bool {
-    site.entry.destroy
-        || draft.runs_on(address).find_map(|run| run.state()).is_some_and(|state| state.resource_count == 0)
+fn is_down(pass: &PassState, located: &LocatedProject, state_id: &StateId) -> bool {
+    located.entry.destroy
+        || pass.runs_on(state_id).find_map(|run| run.state()).is_some_and(|state| state.resource_count == 0)
 }

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::Tip;
+use super::ProjectTree;
 use crate::model::{
-    CommentId, Digest, Environment, Mergeability, People, Policy, Pull, PullNumber, PullState, Pushed, RunId, Sha,
-    Subject, Topic, User, UserId,
+    CommentId, Digest, Environment, Mergeability, People, Pull, PullNumber, PullState, Pushed, RepoSettings, RunId,
+    Sha, Subject, Topic, User, UserId,
 };
 
 pub struct Facts {
@@ -15,17 +15,17 @@ pub struct Facts {
     /// Random. New ids are derived from it.
     pub seed: Digest,
     pub subject: Subject,
-    pub policy: Policy,
+    pub settings: RepoSettings,
     /// What stands before a pull request's number in a link.
     pub sigil: char,
     /// `None` on a drift issue.
     pub pull: Option<PullFacts>,
     /// Where rules come from.
-    pub default: Tip,
+    pub default: ProjectTree,
     /// `None` once that branch is deleted.
-    pub base: Option<Tip>,
+    pub base: Option<ProjectTree>,
     /// An open pull request's merge into its base. A closed one's head, if a command needs it.
-    pub proposed: Option<Result<Tip, Obstacle>>,
+    pub proposed: Option<Result<ProjectTree, PlanBlocker>>,
     /// Those among the authors of unanswered commands who have write access.
     pub writers: BTreeSet<UserId>,
     /// What the forge said instead, if it would not tell someone's rights.
@@ -50,7 +50,7 @@ pub struct PullFacts {
 
 /// Why nothing in a pull request can be planned.
 #[derive(Debug, Clone)]
-pub enum Obstacle {
+pub enum PlanBlocker {
     Conflict(Vec<String>),
     Config(String),
     /// The merged tree is past one of furrow's limits. A clause in furrow's own words, with the remedy.
@@ -100,7 +100,7 @@ impl Facts {
     pub(super) fn has_landed(&self, environment: &Environment) -> bool {
         let base = self.base.as_ref().filter(|base| base.branch == self.default.branch_of(&environment.rules));
         self.is_merged()
-            && base.is_some_and(|base| environment.tracked.is_some() || base.at(&environment.address).is_some())
+            && base.is_some_and(|base| environment.tracked.is_some() || base.at(&environment.state_id).is_some())
     }
 
     pub(super) fn is_trusted(&self) -> bool {
@@ -108,11 +108,11 @@ impl Facts {
     }
 
     /// The merged tree of an open pull request that has one.
-    pub(super) fn merged_tree(&self) -> Option<&Tip> {
+    pub(super) fn merged_tree(&self) -> Option<&ProjectTree> {
         self.proposed.as_ref().filter(|_| self.is_open())?.as_ref().ok()
     }
 
-    pub(super) fn obstacle(&self) -> Option<&Obstacle> {
+    pub(super) fn obstacle(&self) -> Option<&PlanBlocker> {
         self.proposed.as_ref().filter(|_| self.is_open())?.as_ref().err()
     }
 

@@ -6,8 +6,8 @@ use std::collections::BTreeSet;
 
 use super::{Review, lifecycle};
 use crate::model::{
-    Access, Actor, ApplyTask, AuditEntry, Condition, Digest, Environment, Mergeability, People, PlanId, PlanTask,
-    Recipe, RequirePlanId, Requirement, Run, Task, UserId,
+    Access, Actor, ApplyOperation, AuditEntry, Condition, Digest, Environment, Mergeability, Operation, People, PlanId,
+    PlanOperation, RequirePlanId, Requirement, Run, RunSource, UserId,
 };
 
 pub(super) struct Request<'a> {
@@ -34,10 +34,10 @@ pub(super) struct Request<'a> {
 /// One saved plan.
 pub(super) struct Candidate<'a> {
     pub plan: &'a Run,
-    pub task: &'a PlanTask,
+    pub operation: &'a PlanOperation,
     pub environment: &'a Environment,
     /// What the plan would be based on if it were made now.
-    pub basis: &'a Digest,
+    pub fingerprint: &'a Digest,
     pub needs_id: bool,
     /// It has the changes that this head's first report showed.
     pub as_first_shown: bool,
@@ -65,7 +65,7 @@ pub(super) struct Candidate<'a> {
 impl Candidate<'_> {
     /// Whether it takes up one of `max_environments`.
     pub fn goes_live(&self) -> bool {
-        self.environment.is_ephemeral() && self.environment.condition != Condition::Live && !self.task.destroy
+        self.environment.is_ephemeral() && self.environment.condition != Condition::Live && !self.operation.destroy
     }
 }
 
@@ -96,8 +96,8 @@ pub enum Refusal {
 /// What to run for one candidate that passed.
 pub(super) struct Permit {
     pub index: usize,
-    pub task: Task,
-    pub recipe: Recipe,
+    pub operation: Operation,
+    pub source: RunSource,
 }
 
 /// Lets all of a request through, or none of it.
@@ -106,11 +106,11 @@ pub(super) fn pass(request: &Request, audit: &mut Vec<AuditEntry>) -> Result<Vec
     let entry = |candidate: Option<&Candidate>| AuditEntry {
         key: Digest::of(&(&request.occasion, candidate.map(|candidate| &candidate.plan.id), format!("{verdict:?}"))),
         actor: request.actor.clone(),
-        action: if candidate.is_some_and(|candidate| candidate.task.destroy) { "destroy" } else { "apply" },
+        action: if candidate.is_some_and(|candidate| candidate.operation.destroy) { "destroy" } else { "apply" },
         project: candidate.map(|candidate| candidate.plan.project.clone()),
-        address: candidate.map(|candidate| candidate.plan.address.clone()),
+        state_id: candidate.map(|candidate| candidate.plan.state_id.clone()),
         plan_id: request.named.clone().or_else(|| request.current.clone().ok()),
-        commit: candidate.map(|candidate| candidate.plan.recipe.commit.clone()),
+        commit: candidate.map(|candidate| candidate.plan.source.commit.clone()),
         refusal: verdict.as_ref().err().map(ToString::to_string),
     };
     let decided = request.candidates.iter().filter(|candidate| candidate.starts || verdict.is_err());
@@ -118,9 +118,9 @@ pub(super) fn pass(request: &Request, audit: &mut Vec<AuditEntry>) -> Result<Vec
     let plan_id = verdict?;
     let permit = |(index, candidate): (usize, &Candidate)| {
         let plan = candidate.plan;
-        let task = ApplyTask {
+        let operation = ApplyOperation {
             plan: plan.id.clone(),
-            planned: candidate.task.clone(),
+            planned: candidate.operation.clone(),
             plan_id: plan_id.clone(),
             replacements: plan.changes().map_or(0, |changes| changes.counts.replace),
             found_objects: plan.outcome.as_ref().is_none_or(|outcome| outcome.found_objects),
@@ -130,13 +130,13 @@ pub(super) fn pass(request: &Request, audit: &mut Vec<AuditEntry>) -> Result<Vec
             destroy_provisioners: plan
                 .outcome
                 .iter()
-                .flat_map(|outcome| outcome.insight.destroy_provisioners.clone())
+                .flat_map(|outcome| outcome.analysis.destroy_provisioners.clone())
                 .collect(),
         };
         Permit {
             index,
-            task: Task::Apply(task),
-            recipe: Recipe { bundle: Some(plan.id.bundle()), ..plan.recipe.clone() },
+            operation: Operation::Apply(operation),
+            source: RunSource { bundle: Some(plan.id.bundle()), ..plan.source.clone() },
         }
     };
     Ok(request.candidates.iter().enumerate().filter(|(_, candidate)| candidate.starts).map(permit).collect())
@@ -161,38 +161,38 @@ pub(super) fn pass_chore(
     applies_allowed: bool,
     (actor, key): (Actor, Digest),
     audit: &mut Vec<AuditEntry>,
-) -> Result<(Task, Recipe), Refusal> {
+) -> Result<(Operation, RunSource), Refusal> {
     let is_trusted = applies_allowed && lifecycle::has_approved_code(environment);
     let access = if is_trusted { Access::Write } else { Access::Read };
-    let exec = |args: &[&str], restores| Task::Exec {
+    let exec = |args: &[&str], restores| Operation::Exec {
         args: args.iter().map(|arg| (*arg).to_owned()).collect(),
         access,
         restores,
     };
     let is_frozen = !applies_allowed && matches!(chore, Chore::ForceUnlock(_));
-    let (action, task) = match chore {
+    let (action, operation) = match chore {
         // Its workspace is needed for as long as something may be imported into it.
         Chore::Cleanup => (
             "cleanup",
-            Task::Cleanup { delete_state: environment.rules.delete_state && environment.leaks.is_empty(), access },
+            Operation::Cleanup { delete_state: environment.rules.delete_state && environment.leaks.is_empty(), access },
         ),
         Chore::ForceUnlock(id) => ("unlock-state", exec(&["force-unlock", "-no-color", "-force", "--", &id], None)),
-        Chore::Exec(args) => ("exec", Task::Exec { args, access, restores: None }),
+        Chore::Exec(args) => ("exec", Operation::Exec { args, access, restores: None }),
         // The engine must be able to open it.
         Chore::Restore(version) => ("restore", exec(&["state", "list", "-no-color"], Some(version))),
     };
-    let recipe = lifecycle::teardown_recipe(environment);
+    let source = lifecycle::teardown_source(environment);
     let verdict = check(!is_frozen, || Refusal::Frozen)
         .and_then(|()| check(environment.writer.is_none(), || Refusal::Busy(environment.project.clone())))
-        .and_then(|()| Ok((task, recipe.ok_or(Refusal::NoPlan)?.clone())));
+        .and_then(|()| Ok((operation, source.ok_or(Refusal::NoPlan)?.clone())));
     audit.push(AuditEntry {
         key,
         actor,
         action,
         project: Some(environment.project.clone()),
-        address: Some(environment.address.clone()),
+        state_id: Some(environment.state_id.clone()),
         plan_id: None,
-        commit: recipe.map(|recipe| recipe.commit.clone()),
+        commit: source.map(|source| source.commit.clone()),
         refusal: verdict.as_ref().err().map(ToString::to_string),
     });
     verdict
@@ -226,18 +226,22 @@ fn judge(request: &Request) -> Result<PlanId, Refusal> {
 }
 
 fn judge_one(request: &Request, candidate: &Candidate, id: &PlanId) -> Result<(), Refusal> {
-    let Candidate { plan, task, environment, .. } = candidate;
+    let Candidate { plan, operation, environment, .. } = candidate;
     let project = || plan.project.clone();
-    check(plan.succeeded() && task.basis == *candidate.basis && task.generation == environment.generation, || {
-        Refusal::Stale(project())
-    })?;
+    check(
+        plan.succeeded()
+            && operation.fingerprint == *candidate.fingerprint
+            && operation.generation == environment.generation,
+        || Refusal::Stale(project()),
+    )?;
     check(!candidate.waits_for_merge, || Refusal::AppliesOnMerge(project()))?;
     check(!request.is_draft || environment.is_ephemeral(), || Refusal::Draft)?;
     if let Some(key) = candidate.barred_by {
         return Err(Refusal::Unhonoured { project: project(), key: key.to_owned() });
     }
     let verdict = plan.outcome.as_ref().and_then(|outcome| outcome.policy.as_ref());
-    let is_allowed = task.policies.is_none() || verdict.is_some_and(|verdict| verdict.allows() || candidate.overridden);
+    let is_allowed =
+        operation.policies.is_none() || verdict.is_some_and(|verdict| verdict.allows() || candidate.overridden);
     check(is_allowed, || Refusal::Policy { project: project(), id: id.clone() })?;
     check(!candidate.awaits_proof || request.actor != Actor::Rule, || Refusal::AwaitsProof(project()))?;
     for requirement in &candidate.require {
@@ -256,7 +260,7 @@ fn why_id_is_needed(request: &Request, candidate: &Candidate) -> Option<&'static
     let is_destructive = candidate.plan.changes().is_none_or(|changes| changes.destructive);
     match request.require_plan_id {
         _ if candidate.guarded => Some("this plan destroys something that `prevent_destroy` protected"),
-        _ if candidate.needs_id || (candidate.task.destroy && candidate.task.is_partial()) => {
+        _ if candidate.needs_id || (candidate.operation.destroy && candidate.operation.is_partial()) => {
             Some("a plan of this kind is applied only by its id")
         }
         _ if !request.posted_first => Some("the plan was posted after your comment"),

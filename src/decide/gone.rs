@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::draft::Draft;
-use super::{Facts, Review, Tip, approvals, lifecycle, members, planning, upkeep};
-use crate::model::{Cause, Digest, Policy, Records, Subject, Writes};
+use super::draft::PassState;
+use super::{Facts, ProjectTree, Review, approvals, lifecycle, members, planning, upkeep};
+use crate::model::{Digest, Records, RepoSettings, Subject, TeardownReason, Writes};
 
 #[derive(Clone, Copy)]
 pub enum Why {
@@ -20,21 +20,21 @@ pub enum Why {
 /// Returns the writes, and when time alone will change them.
 pub fn decide(
     subject: &Subject,
-    policy: &Policy,
+    policy: &RepoSettings,
     records: Records,
     why: Why,
     (now, seed): (Timestamp, Digest),
 ) -> (Writes, Option<Timestamp>) {
-    let Some(commit) = records.environments.values().find_map(|own| Some(own.recipe.as_ref()?.commit.clone())) else {
+    let Some(commit) = records.environments.values().find_map(|own| Some(own.source.as_ref()?.commit.clone())) else {
         return (Writes::default(), None);
     };
-    let mut default = Tip::new(&subject.repo, None, "", &commit, Vec::new());
+    let mut default = ProjectTree::new(&subject.repo, None, "", &commit, Vec::new());
     default.sound = false;
     let facts = Facts {
         now,
         seed,
         subject: subject.clone(),
-        policy: policy.clone(),
+        settings: policy.clone(),
         sigil: '#',
         pull: None,
         default,
@@ -48,34 +48,34 @@ pub fn decide(
         refined: BTreeSet::new(),
         pushed_a_script: false,
     };
-    let mut draft = Draft::new(&facts, records);
-    let own = draft.kept_addresses();
-    for address in &own {
-        draft.edit(address, |environment| match why {
+    let mut pass = PassState::new(&facts, records);
+    let own = pass.owned_state_ids();
+    for state_id in &own {
+        pass.edit(state_id, |environment| match why {
             _ if !environment.is_ephemeral() => {}
-            Why::OverLimit { is_closed: true } => lifecycle::end(environment, Cause::Closed, now),
+            Why::OverLimit { is_closed: true } => lifecycle::end(environment, TeardownReason::Closed, now),
             Why::OverLimit { .. } | Why::Deleted => upkeep::expire(environment, now),
         });
     }
     // Until then the forge may only be slow to show it, and the plans under way are left alone.
-    if draft.kept().any(|environment| environment.is_ephemeral() && environment.ending.is_some()) {
-        upkeep::settle(&mut draft);
-        planning::start_runs(&mut draft, &BTreeMap::new());
-        planning::renew_offer(&mut draft);
-        let holds = approvals::by_rule(&mut draft);
-        let members = members::of(&draft);
-        upkeep::tidy(&mut draft, &members, &holds);
+    if pass.kept().any(|environment| environment.is_ephemeral() && environment.teardown.is_some()) {
+        upkeep::settle(&mut pass);
+        planning::start_runs(&mut pass, &BTreeMap::new());
+        planning::renew_offer(&mut pass);
+        let holds = approvals::by_rule(&mut pass);
+        let members = members::of(&pass);
+        upkeep::tidy(&mut pass, &members, &holds);
     }
     let waits_for = match why {
         Why::Deleted => "the operator: the forge no longer has its pull request",
         Why::OverLimit { .. } => "the operator: its repository is over a limit",
     };
-    for address in &own {
-        draft.edit(address, |environment| {
+    for state_id in &own {
+        pass.edit(state_id, |environment| {
             let is_ready = environment.writer.is_none();
             environment.waits_for = is_ready.then(|| waits_for.into());
         });
     }
-    let again = upkeep::next_timer(&draft);
-    (draft.into_writes(), again)
+    let again = upkeep::next_timer(&pass);
+    (pass.into_writes(), again)
 }

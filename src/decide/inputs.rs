@@ -5,10 +5,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Tip;
-use super::draft::Draft;
+use super::ProjectTree;
+use super::draft::PassState;
 use super::speech::notes;
-use crate::model::{Address, Condition, Environment, OutputRef, OutputValue, Recipe, Run, Site, Task};
+use crate::model::{
+    Condition, Environment, LocatedProject, Operation, OutputRef, OutputValue, Run, RunSource, StateId,
+};
 
 pub(super) type Values = BTreeMap<String, OutputValue>;
 
@@ -21,8 +23,8 @@ pub(super) enum Lack {
 }
 
 pub(super) struct Reading {
-    pub site: Site,
-    pub recipe: Recipe,
+    pub located: LocatedProject,
+    pub source: RunSource,
     pub outputs: BTreeSet<String>,
 }
 
@@ -30,18 +32,23 @@ pub(super) struct Reading {
 pub(super) struct Awaited {
     pub output: OutputRef,
     /// Its state, if that has been applied to and has these other outputs.
-    pub instead: Option<(Address, Vec<String>)>,
+    pub instead: Option<(StateId, Vec<String>)>,
 }
 
 /// `to_destroy` is destroyed with the values that it was applied with, since its upstream may be gone.
-pub(super) fn resolve(draft: &Draft, tip: &Tip, site: &Site, to_destroy: Option<&Environment>) -> Result<Values, Lack> {
-    let applied = to_destroy.and_then(|environment| environment.recipe.as_ref()).map(|recipe| &recipe.inputs);
+pub(super) fn resolve(
+    pass: &PassState,
+    tree: &ProjectTree,
+    located: &LocatedProject,
+    to_destroy: Option<&Environment>,
+) -> Result<Values, Lack> {
+    let applied = to_destroy.and_then(|environment| environment.source.as_ref()).map(|source| &source.inputs);
     let mut values = Values::new();
     let mut unread: Option<Vec<Reading>> = None;
     let mut awaited = None;
-    for (variable, output) in &site.entry.inputs {
+    for (variable, output) in &located.entry.inputs {
         let known = applied.and_then(|applied| applied.get(variable)).cloned();
-        match known.map_or_else(|| value_of(draft, tip, output), Ok) {
+        match known.map_or_else(|| value_of(pass, tree, output), Ok) {
             Ok(value) => drop(values.insert(variable.clone(), value)),
             Err(Lack::Unread(readings)) => unread.get_or_insert_default().extend(readings),
             Err(lack @ Lack::Awaited(_)) => awaited = awaited.or(Some(lack)),
@@ -51,61 +58,65 @@ pub(super) fn resolve(draft: &Draft, tip: &Tip, site: &Site, to_destroy: Option<
     awaited.or(unread.map(Lack::Unread)).map_or(Ok(values), Err)
 }
 
-fn value_of(draft: &Draft, tip: &Tip, output: &OutputRef) -> Result<OutputValue, Lack> {
+fn value_of(pass: &PassState, tree: &ProjectTree, output: &OutputRef) -> Result<OutputValue, Lack> {
     let awaited = |instead| Lack::Awaited(Awaited { output: output.clone(), instead });
-    let site = tip.named(&output.project).ok_or_else(|| awaited(None))?;
+    let located = tree.named(&output.project).ok_or_else(|| awaited(None))?;
     let fault = |why: &str| Lack::Fault(notes::unreadable_upstream(&output.project, why));
-    let location = site.location.as_ref().map_err(|why| fault(why))?;
-    let address = &location.address;
-    if let Some(why) = draft.why_out_of_reach(address, &location.home) {
+    let location = located.location.as_ref().map_err(|why| fault(why))?;
+    let state_id = &location.state_id;
+    if let Some(why) = pass.why_out_of_reach(state_id, &location.storage) {
         return Err(fault(&why));
     }
-    let environment = draft.environments.get(address);
-    let exists = environment.map_or(!site.entry.ephemeral, |environment| match environment.condition {
+    let environment = pass.environments.get(state_id);
+    let exists = environment.map_or(!located.entry.ephemeral, |environment| match environment.condition {
         Condition::Planned => !environment.is_ephemeral(),
         Condition::Live => true,
         Condition::Parked => false,
     });
-    let is_current = |run: &Run| match &run.task {
-        Task::Read { outputs, generation } => {
-            run.sequence > draft.memory.reads_after
+    let is_current = |run: &Run| match &run.operation {
+        Operation::Read { outputs, generation } => {
+            run.sequence > pass.subject_state.reads_after
                 && outputs.contains(&output.output)
                 && environment.is_some_and(|environment| environment.generation == *generation)
         }
         _ => false,
     };
-    let Some(read) = draft.last_read(address).filter(|run| exists && is_current(run)) else {
-        if !exists || draft.last_apply(address).is_some_and(|apply| apply.is_active()) {
+    let Some(read) = pass.last_read(state_id).filter(|run| exists && is_current(run)) else {
+        if !exists || pass.last_apply(state_id).is_some_and(|apply| apply.is_active()) {
             return Err(awaited(None));
         }
-        let steps = draft.facts.policy.steps(&draft.facts.default.rules_for(site));
-        let recipe = Recipe { steps, ..tip.recipe(site, location, draft.facts.pull()) };
-        let wanted = tip.sites.iter().flat_map(|other| other.entry.inputs.values());
+        let steps = pass.facts.settings.steps(&pass.facts.default.rules_for(located));
+        let source = RunSource { steps, ..tree.source(located, location, pass.facts.pull()) };
+        let wanted = tree.sites.iter().flat_map(|other| other.entry.inputs.values());
         let outputs = wanted.filter(|other| other.project == output.project).map(|other| other.output.clone());
         // The base and the merge may want different ones, and only the last read counts.
         let mut outputs: BTreeSet<String> = outputs.collect();
-        if let Some(Task::Read { outputs: earlier, .. }) = draft.last_read(address).map(|run| &run.task) {
+        if let Some(Operation::Read { outputs: earlier, .. }) = pass.last_read(state_id).map(|run| &run.operation) {
             outputs.extend(earlier.iter().cloned());
         }
-        return Err(Lack::Unread(vec![Reading { site: site.clone(), recipe, outputs }]));
+        return Err(Lack::Unread(vec![Reading { located: located.clone(), source, outputs }]));
     };
     match &read.outcome {
         None => Err(Lack::Unread(Vec::new())),
         Some(outcome) if outcome.succeeded() => outcome.values.get(&output.output).cloned().ok_or_else(|| {
             let state = outcome.state.as_ref().filter(|state| state.resource_count + state.outputs.len() > 0);
             let names = state.map(|state| state.outputs.iter().map(|other| other.name.clone()).collect());
-            awaited(names.map(|names| (address.clone(), names)))
+            awaited(names.map(|names| (state_id.clone(), names)))
         }),
         Some(_) => Err(fault(&notes::failed_read(read))),
     }
 }
 
 /// The project that gives `site` an input, if this subject's apply is the last that its state has had.
-pub(super) fn applied_upstream<'a>(draft: &Draft, tip: &Tip, site: &'a Site) -> Option<&'a str> {
+pub(super) fn applied_upstream<'a>(
+    pass: &PassState,
+    tree: &ProjectTree,
+    located: &'a LocatedProject,
+) -> Option<&'a str> {
     let was_applied_here = |name: &&str| {
-        let address = tip.named(name).and_then(Site::address);
-        let last = address.and_then(|address| draft.last_apply(address).zip(draft.environments.get(address)));
+        let state_id = tree.named(name).and_then(LocatedProject::state_id);
+        let last = state_id.and_then(|state_id| pass.last_apply(state_id).zip(pass.environments.get(state_id)));
         last.is_some_and(|(apply, environment)| apply.succeeded() && environment.generation == apply.id)
     };
-    site.entry.inputs.values().map(|output| output.project.as_str()).find(was_applied_here)
+    located.entry.inputs.values().map(|output| output.project.as_str()).find(was_applied_here)
 }

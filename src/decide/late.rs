@@ -24,7 +24,7 @@ pub fn after_late_result(current: Option<Environment>, former: Option<Environmen
             lifecycle::follow_leaks(&mut current, run, outcome);
             if left_resources {
                 current.condition = Condition::Live;
-                current.recipe = current.recipe.or_else(|| former?.recipe);
+                current.source = current.source.or_else(|| former?.source);
             }
             current
         }

@@ -11,13 +11,14 @@ mod work;
 
 use jiff::Timestamp;
 
-pub(super) use snag::Snag;
+pub(super) use snag::FailureCause;
 pub(super) use work::follow_leaks;
 
 use crate::command::Origin;
 use crate::model::{
-    Applied, ApplyTask, BeforeApply, Cause, Condition, Digest, Ending, Environment, Location, OnDelete, Outcome,
-    Period, PlanTask, PullNumber, Purpose, Recipe, RepoKey, Rules, Run, RunId, Site, StateSummary, Task, Verdict, Work,
+    Applied, ApplyOperation, BeforeApply, Condition, Digest, Environment, LocatedProject, Location, OnDelete,
+    Operation, Outcome, Period, PlanOperation, PullNumber, Purpose, RepoKey, Rules, Run, RunId, RunSource,
+    StateSummary, Teardown, TeardownReason, UnmergedWork, Verdict,
 };
 
 /// The waits before a failed teardown is tried again. After the last it waits for a writer.
@@ -30,7 +31,7 @@ const PLAIN_OPTIONS: [&str; 9] =
 /// A record of a state on which furrow has done nothing yet.
 pub(super) fn begin(
     repo: &RepoKey,
-    site: &Site,
+    located: &LocatedProject,
     location: &Location,
     pull: Option<PullNumber>,
     rules: Rules,
@@ -38,19 +39,19 @@ pub(super) fn begin(
     now: Timestamp,
 ) -> Environment {
     Environment {
-        address: location.address.clone(),
+        state_id: location.state_id.clone(),
         repo: repo.clone(),
-        project: site.entry.name.clone(),
-        dir: site.entry.dir.clone(),
+        project: located.entry.name.clone(),
+        dir: located.entry.dir.clone(),
         workspace: location.workspace.clone(),
-        pull: pull.filter(|_| site.entry.ephemeral),
+        pull: pull.filter(|_| located.entry.ephemeral),
         created_at: now,
         rules,
         depends_on: Vec::new(),
         condition: Condition::Planned,
         generation,
         writer: None,
-        recipe: None,
+        source: None,
         applied: None,
         state: StateSummary::default(),
         unverified: false,
@@ -59,13 +60,13 @@ pub(super) fn begin(
         asleep: false,
         tracked: None,
         extended_until: None,
-        steward: None,
-        ending: None,
+        pending_on: None,
+        teardown: None,
         waits_for: None,
         work: Vec::new(),
         leaks: Vec::new(),
         before_apply: None,
-        casualty: None,
+        crashed_run: None,
         state_lock: None,
         serves: None,
         revision: 0,
@@ -73,18 +74,20 @@ pub(super) fn begin(
 }
 
 /// Sets it on its way down. An ending for good overrules one that only parks.
-pub(super) fn end(environment: &mut Environment, cause: Cause, now: Timestamp) {
-    match &mut environment.ending {
-        Some(ending) if ending.cause.parks() && !cause.parks() => {
-            *ending = Ending { cause, since: now, failures: 0, retry_at: None, ..ending.clone() }
+pub(super) fn end(environment: &mut Environment, cause: TeardownReason, now: Timestamp) {
+    match &mut environment.teardown {
+        Some(teardown) if teardown.cause.parks() && !cause.parks() => {
+            *teardown = Teardown { cause, since: now, failures: 0, retry_at: None, ..teardown.clone() }
         }
-        Some(ending) if ending.cause == Cause::Deleted && cause == Cause::Closed => ending.cause = cause,
+        Some(teardown) if teardown.cause == TeardownReason::Deleted && cause == TeardownReason::Closed => {
+            teardown.cause = cause
+        }
         Some(_) => {}
         None => {
-            environment.ending = Some(Ending {
+            environment.teardown = Some(Teardown {
                 cause,
                 since: now,
-                recipe: None,
+                source: None,
                 is_from_default: false,
                 started: false,
                 failures: 0,
@@ -97,7 +100,7 @@ pub(super) fn end(environment: &mut Environment, cause: Cause, now: Timestamp) {
 /// Its project is gone. Only `on_delete: destroy` takes the infrastructure with it.
 pub(super) fn delete(environment: &mut Environment, now: Timestamp) {
     match environment.rules.on_delete {
-        OnDelete::Destroy => end(environment, Cause::Deleted, now),
+        OnDelete::Destroy => end(environment, TeardownReason::Deleted, now),
         OnDelete::Keep => environment.unmanaged = true,
     }
 }
@@ -106,52 +109,52 @@ pub(super) fn delete(environment: &mut Environment, now: Timestamp) {
 /// would take whatever is applied from now on.
 pub(super) fn restore(environment: &mut Environment) {
     environment.unmanaged = false;
-    environment.ending.take_if(|ending| ending.cause == Cause::Deleted);
+    environment.teardown.take_if(|teardown| teardown.cause == TeardownReason::Deleted);
 }
 
 /// An ephemeral project is in its pull request.
 pub(super) fn adopt(environment: &mut Environment) {
     environment.unmanaged = false;
-    call_off(environment, Cause::Deleted);
+    call_off(environment, TeardownReason::Deleted);
 }
 
 /// Calls off an ending with this cause, unless its destroy has begun.
-pub(super) fn call_off(environment: &mut Environment, cause: Cause) {
-    environment.ending.take_if(|ending| ending.cause == cause && !ending.started);
+pub(super) fn call_off(environment: &mut Environment, cause: TeardownReason) {
+    environment.teardown.take_if(|teardown| teardown.cause == cause && !teardown.started);
 }
 
 /// Starts its ending afresh, perhaps from other source.
-pub(super) fn retry(environment: &mut Environment, source: Option<(Recipe, Origin)>, now: Timestamp) {
-    let Some(ending) = &mut environment.ending else { return };
-    (ending.since, ending.failures, ending.retry_at) = (now, 0, None);
-    if let Some((recipe, origin)) = source {
-        (ending.recipe, ending.is_from_default) = (Some(recipe), origin == Origin::Default);
+pub(super) fn retry(environment: &mut Environment, source: Option<(RunSource, Origin)>, now: Timestamp) {
+    let Some(teardown) = &mut environment.teardown else { return };
+    (teardown.since, teardown.failures, teardown.retry_at) = (now, 0, None);
+    if let Some((source, origin)) = source {
+        (teardown.source, teardown.is_from_default) = (Some(source), origin == Origin::Default);
     }
 }
 
 /// A writer has cancelled. A park that has not begun is called off, and any other ending waits for their word.
 pub(super) fn halt(environment: &mut Environment) {
-    call_off(environment, Cause::Asked);
-    if let Some(ending) = &mut environment.ending {
-        (ending.failures, ending.retry_at) = (ending.failures.max(1), None);
+    call_off(environment, TeardownReason::Asked);
+    if let Some(teardown) = &mut environment.teardown {
+        (teardown.failures, teardown.retry_at) = (teardown.failures.max(1), None);
     }
 }
 
 /// A run that may write to the state is about to be queued. `unmerged` is the pull request whose work it is.
 pub(super) fn start(environment: &mut Environment, run: &Run, unmerged: Option<PullNumber>) {
     (environment.writer, environment.waits_for) = (Some(run.id.clone()), None);
-    let destroys = match &run.task {
-        Task::Apply(apply) => {
+    let destroys = match &run.operation {
+        Operation::Apply(apply) => {
             let had_work = environment.work_of(run.subject.topic.pull()).is_some();
             environment.before_apply = Some(Box::new(BeforeApply {
                 condition: environment.condition,
                 inherited: environment.inherited,
-                recipe: environment.recipe.replace(run.recipe.clone()),
-                had_begun_to_end: environment.ending.as_ref().is_some_and(|ending| ending.started),
+                source: environment.source.replace(run.source.clone()),
+                had_begun_to_end: environment.teardown.as_ref().is_some_and(|teardown| teardown.started),
                 had_work,
             }));
             let is_known = !environment.takes_room();
-            environment.work.extend(unmerged.filter(|_| !had_work).map(|pull| Work {
+            environment.work.extend(unmerged.filter(|_| !had_work).map(|pull| UnmergedWork {
                 pull,
                 is_known,
                 objects: [].into(),
@@ -160,21 +163,21 @@ pub(super) fn start(environment: &mut Environment, run: &Run, unmerged: Option<P
             environment.condition = Condition::Live;
             apply.planned.purpose == Purpose::Teardown && apply.planned.destroys_all()
         }
-        Task::Cleanup { .. } => true,
-        Task::Plan(_) | Task::Exec { .. } | Task::Prove { .. } | Task::Read { .. } => false,
+        Operation::Cleanup { .. } => true,
+        Operation::Plan(_) | Operation::Exec { .. } | Operation::Prove { .. } | Operation::Read { .. } => false,
     };
-    if let Some(ending) = environment.ending.as_mut().filter(|_| destroys) {
-        ending.started = true;
+    if let Some(teardown) = environment.teardown.as_mut().filter(|_| destroys) {
+        teardown.started = true;
     }
 }
 
 /// Takes back what [`start`] assumed of an apply that changed nothing.
 fn unstart(environment: &mut Environment, run: &Run, before: BeforeApply) {
     (environment.condition, environment.inherited) = (before.condition, before.inherited);
-    if environment.recipe.as_ref() == Some(&run.recipe) {
-        environment.recipe = before.recipe;
+    if environment.source.as_ref() == Some(&run.source) {
+        environment.source = before.source;
     }
-    environment.ending.iter_mut().for_each(|ending| ending.started &= before.had_begun_to_end);
+    environment.teardown.iter_mut().for_each(|teardown| teardown.started &= before.had_begun_to_end);
     environment.work.retain(|work| before.had_work || Some(work.pull) != run.subject.topic.pull());
 }
 
@@ -185,23 +188,23 @@ pub(super) fn found_empty(environment: &mut Environment) {
     environment.state.resources.clear();
     environment.unverified = false;
     environment.extended_until = None;
-    environment.asleep |= environment.ending.take_if(|ending| ending.cause.parks()).is_some();
+    environment.asleep |= environment.teardown.take_if(|teardown| teardown.cause.parks()).is_some();
     clear_failures(environment);
 }
 
 /// A writer wants it up, whatever became of its way down.
 pub(super) fn wake(environment: &mut Environment, now: Timestamp) {
-    (environment.asleep, environment.ending) = (false, None);
+    (environment.asleep, environment.teardown) = (false, None);
     environment.extended_until = environment.rules.ttl.map(|ttl| now + ttl).max(environment.extended_until);
 }
 
 /// A full plan has shown that the infrastructure already is what its inputs say.
-pub(super) fn found_matching(environment: &mut Environment, plan: &Run, task: &PlanTask, now: Timestamp) {
+pub(super) fn found_matching(environment: &mut Environment, plan: &Run, operation: &PlanOperation, now: Timestamp) {
     let at = environment.applied.as_ref().map_or(now, |applied| applied.at);
-    environment.applied = Some(Applied { at, commit: plan.recipe.commit.clone(), inputs: task.inputs.clone() });
-    environment.recipe = Some(Recipe { bundle: Some(plan.id.bundle()), ..plan.recipe.clone() });
+    environment.applied = Some(Applied { at, commit: plan.source.commit.clone(), inputs: operation.inputs.clone() });
+    environment.source = Some(RunSource { bundle: Some(plan.id.bundle()), ..plan.source.clone() });
     environment.work.clear();
-    if task.destroy {
+    if operation.destroy {
         found_empty(environment);
     } else {
         environment.condition = Condition::Live;
@@ -217,22 +220,22 @@ pub(super) fn has_no_trace(environment: &Environment) -> bool {
     environment.condition != Condition::Live
         && environment.writer.is_none()
         && environment.leaks.is_empty()
-        && teardown_recipe(environment).is_none()
+        && teardown_source(environment).is_none()
 }
 
-pub(super) fn teardown_recipe(environment: &Environment) -> Option<&Recipe> {
-    environment.ending.as_ref().and_then(|ending| ending.recipe.as_ref()).or(environment.recipe.as_ref())
+pub(super) fn teardown_source(environment: &Environment) -> Option<&RunSource> {
+    environment.teardown.as_ref().and_then(|teardown| teardown.source.as_ref()).or(environment.source.as_ref())
 }
 
-/// Whether [`teardown_recipe`] has passed the gate before, or is a branch's own. Otherwise it is a pull
+/// Whether [`teardown_source`] has passed the gate before, or is a branch's own. Otherwise it is a pull
 /// request's code that nobody has approved.
 pub(super) fn has_approved_code(environment: &Environment) -> bool {
     // Only an apply gives an ephemeral environment's recipe a bundle.
-    let applied = environment.recipe.as_ref().filter(|recipe| recipe.bundle.is_some());
-    match environment.ending.as_ref().and_then(|ending| Some((ending, ending.recipe.as_ref()?))) {
-        Some((ending, newer)) => {
-            ending.is_from_default
-                || applied.is_some_and(|applied| Recipe { bundle: None, ..applied.clone() } == *newer)
+    let applied = environment.source.as_ref().filter(|source| source.bundle.is_some());
+    match environment.teardown.as_ref().and_then(|teardown| Some((teardown, teardown.source.as_ref()?))) {
+        Some((teardown, newer)) => {
+            teardown.is_from_default
+                || applied.is_some_and(|applied| RunSource { bundle: None, ..applied.clone() } == *newer)
         }
         None => applied.is_some() || !environment.is_ephemeral(),
     }
@@ -251,37 +254,37 @@ pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment>
     let Some(outcome) = &run.outcome else {
         return Some(environment);
     };
-    if run.task.writes() {
+    if run.operation.writes() {
         environment.writer = None;
         environment.generation = run.id.clone();
     }
     state_lock::follow(&mut environment, run, outcome);
     follow_leaks(&mut environment, run, outcome);
-    match &run.task {
-        Task::Plan(task) => {
+    match &run.operation {
+        Operation::Plan(operation) => {
             if environment.condition != Condition::Live
                 && environment.applied.is_none()
                 && outcome.prepared
                 && environment.is_ephemeral()
             {
-                environment.recipe = Some(run.recipe.clone());
+                environment.source = Some(run.source.clone());
             }
-            let has_begun = environment.ending.as_ref().is_some_and(|ending| ending.started);
+            let has_begun = environment.teardown.as_ref().is_some_and(|teardown| teardown.started);
             match outcome.verdict {
-                _ if task.purpose != Purpose::Teardown => {}
+                _ if operation.purpose != Purpose::Teardown => {}
                 Verdict::Failed | Verdict::Interrupted => note_failure(&mut environment, outcome),
                 // Only plans can have failed so far, and that is over.
                 Verdict::Succeeded if !has_begun => clear_failures(&mut environment),
                 Verdict::Succeeded | Verdict::Cancelled => {}
             }
         }
-        Task::Apply(apply) => after_apply(&mut environment, run, apply, outcome),
-        Task::Prove { .. } | Task::Read { .. } => {}
-        Task::Exec { args, restores, .. } => after_exec(&mut environment, args, restores.is_some(), outcome),
-        Task::Cleanup { .. } => match &outcome.state {
+        Operation::Apply(apply) => after_apply(&mut environment, run, apply, outcome),
+        Operation::Prove { .. } | Operation::Read { .. } => {}
+        Operation::Exec { args, restores, .. } => after_exec(&mut environment, args, restores.is_some(), outcome),
+        Operation::Cleanup { .. } => match &outcome.state {
             Some(state) if state.resource_count > 0 => {
                 note_state(&mut environment, state, true);
-                environment.ending.iter_mut().for_each(|ending| ending.started = false);
+                environment.teardown.iter_mut().for_each(|teardown| teardown.started = false);
             }
             Some(_) if !environment.leaks.is_empty() => halt(&mut environment),
             Some(_) if outcome.succeeded() && environment.is_terminating() => return None,
@@ -291,7 +294,7 @@ pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment>
     Some(environment)
 }
 
-fn after_apply(environment: &mut Environment, run: &Run, apply: &ApplyTask, outcome: &Outcome) {
+fn after_apply(environment: &mut Environment, run: &Run, apply: &ApplyOperation, outcome: &Outcome) {
     let planned = &apply.planned;
     let ends_it = planned.purpose == Purpose::Teardown && planned.destroys_all();
     if let Some(before) = environment.before_apply.take().filter(|_| outcome.changed_nothing) {
@@ -304,7 +307,7 @@ fn after_apply(environment: &mut Environment, run: &Run, apply: &ApplyTask, outc
     let emptied = outcome.state.as_ref().is_some_and(|state| state.resource_count == 0);
     let complete = outcome.succeeded() && planned.covers_all() && (emptied || !planned.destroy);
     let inputs = planned.inputs.clone().filter(|_| complete);
-    environment.applied = Some(Applied { at: outcome.finished_at, commit: run.recipe.commit.clone(), inputs });
+    environment.applied = Some(Applied { at: outcome.finished_at, commit: run.source.commit.clone(), inputs });
     work::follow_apply(environment, run, apply, outcome, complete);
     match &outcome.state {
         Some(_) if complete && planned.destroy => found_empty(environment),
@@ -321,7 +324,8 @@ fn after_apply(environment: &mut Environment, run: &Run, apply: &ApplyTask, outc
 
 /// Whether a failed apply can have left this state. If not, recording it would hide a loss.
 fn is_its_own_work(environment: &Environment, state: &StateSummary, outcome: &Outcome) -> bool {
-    let never_began = matches!(Snag::of(&outcome.diagnostics), Snag::StalePlan | Snag::StateLocked);
+    let never_began =
+        matches!(FailureCause::of(&outcome.diagnostics), FailureCause::StalePlan | FailureCause::StateLocked);
     let may_have_emptied = state.lineage == environment.state.lineage && !never_began;
     state.lineage.is_some() && (may_have_emptied || !is_lost(environment, state))
 }
@@ -339,7 +343,7 @@ fn after_exec(environment: &mut Environment, args: &[String], restores: bool, ou
         environment.applied.iter_mut().for_each(|applied| applied.inputs = None);
     }
     if let Some(state) = outcome.state.as_ref().filter(|state| vouches || !is_lost(environment, state)) {
-        note_state(environment, state, environment.ending.is_some() || environment.condition == Condition::Parked);
+        note_state(environment, state, environment.teardown.is_some() || environment.condition == Condition::Parked);
     }
     if vouches || (took_effect && matches!(words[..], ["force-unlock" | "import", ..] | ["state", "mv", ..])) {
         clear_failures(environment);
@@ -356,20 +360,21 @@ fn note_state(environment: &mut Environment, state: &StateSummary, going_down: b
 }
 
 pub(super) fn clear_failures(environment: &mut Environment) {
-    if let Some(ending) = &mut environment.ending {
-        (ending.failures, ending.retry_at) = (0, None);
+    if let Some(teardown) = &mut environment.teardown {
+        (teardown.failures, teardown.retry_at) = (0, None);
     }
 }
 
 fn note_failure(environment: &mut Environment, outcome: &Outcome) {
-    let Some(ending) = &mut environment.ending else { return };
-    let may_pass = outcome.verdict != Verdict::Cancelled && Snag::of(&outcome.diagnostics) != Snag::Protected;
-    let wait = BACKOFF_SECONDS.get(ending.failures as usize).filter(|_| may_pass);
-    ending.retry_at = wait.map(|seconds| outcome.finished_at + Period::seconds(*seconds));
-    ending.failures += 1;
+    let Some(teardown) = &mut environment.teardown else { return };
+    let may_pass =
+        outcome.verdict != Verdict::Cancelled && FailureCause::of(&outcome.diagnostics) != FailureCause::Protected;
+    let wait = BACKOFF_SECONDS.get(teardown.failures as usize).filter(|_| may_pass);
+    teardown.retry_at = wait.map(|seconds| outcome.finished_at + Period::seconds(*seconds));
+    teardown.failures += 1;
 }
 
 /// Whether an ending may go on without a writer's word.
-pub(super) fn may_try(ending: &Ending, now: Timestamp) -> bool {
-    ending.failures == 0 || ending.retry_at.is_some_and(|at| at <= now)
+pub(super) fn may_try(teardown: &Teardown, now: Timestamp) -> bool {
+    teardown.failures == 0 || teardown.retry_at.is_some_and(|at| at <= now)
 }

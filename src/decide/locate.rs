@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Address, DEFAULT_WORKSPACE, Digest, Entry, Location, PullNumber, RepoKey, Root, StateHome};
+use crate::model::{DEFAULT_WORKSPACE, Digest, Entry, Location, PullNumber, RepoKey, Root, StateId, StateStorage};
 use crate::report::markdown::code;
 
 /// The settings that say which state a backend means, as against how to reach it. Addresses are
@@ -31,7 +31,7 @@ pub(super) fn locate(repo: &RepoKey, entry: &Entry, root: &Root, pull: PullNumbe
         return Err(fault.clone());
     }
     let location = for_pull(repo, entry, root, pull)?;
-    if entry.ephemeral && for_pull(repo, entry, root, PullNumber(pull.0 + 1))?.address == location.address {
+    if entry.ephemeral && for_pull(repo, entry, root, PullNumber(pull.0 + 1))?.state_id == location.state_id {
         return Err("Every pull request would share one state. Put `{pr}` in `workspace`, or in a `backend_config` \
              setting that says where the state is. The second needs a `backend` block that is not `local`."
             .into());
@@ -43,8 +43,8 @@ fn for_pull(repo: &RepoKey, entry: &Entry, root: &Root, pull: PullNumber) -> Res
     let fill = |text: &String| text.replace("{pr}", &pull.to_string());
     let workspace = fill(&entry.workspace);
     let Some(backend) = root.backend.as_ref().filter(|backend| backend.kind != "local") else {
-        let address = address(&("kept", repo.to_string(), &entry.dir, &workspace));
-        return Ok(Location { address, workspace, backend_config: Vec::new(), home: StateHome::Kept });
+        let state_id = state_id(&("kept", repo.to_string(), &entry.dir, &workspace));
+        return Ok(Location { state_id, workspace, backend_config: Vec::new(), storage: StateStorage::Local });
     };
     let mut settings = backend.settings.clone();
     for (key, value) in &root.backend_settings {
@@ -69,7 +69,7 @@ fn for_pull(repo: &RepoKey, entry: &Entry, root: &Root, pull: PullNumber) -> Res
     let setting = |key: &str| settings.get(key).cloned().flatten();
     let home = match (backend.kind.as_str(), setting("address")) {
         ("http", Some(address)) => {
-            StateHome::Http { address, username: setting("username"), password: setting("password") }
+            StateStorage::Http { address, username: setting("username"), password: setting("password") }
         }
         ("http", None) => {
             return Err(
@@ -77,10 +77,10 @@ fn for_pull(repo: &RepoKey, entry: &Entry, root: &Root, pull: PullNumber) -> Res
                     .into(),
             );
         }
-        _ => StateHome::Backend,
+        _ => StateStorage::Backend,
     };
-    let address = address(&(&backend.kind, &place, &workspace));
-    Ok(Location { address, workspace, backend_config: root.backend_config.iter().map(fill).collect(), home })
+    let state_id = state_id(&(&backend.kind, &place, &workspace));
+    Ok(Location { state_id, workspace, backend_config: root.backend_config.iter().map(fill).collect(), storage: home })
 }
 
 /// A new password in a URL does not make a new state.
@@ -92,8 +92,8 @@ fn without_login(value: &str) -> String {
     }
 }
 
-fn address(parts: &impl serde::Serialize) -> Address {
-    Address(Digest::of(parts).prefix(24))
+fn state_id(parts: &impl serde::Serialize) -> StateId {
+    StateId(Digest::of(parts).prefix(24))
 }
 
 #[cfg(test)]
@@ -122,10 +122,10 @@ mod tests {
         }
     }
 
-    fn find(dir: &str, ephemeral: bool, root: &Root) -> Result<Address, String> {
+    fn find(dir: &str, ephemeral: bool, root: &Root) -> Result<StateId, String> {
         let repo = RepoKey { forge: "forge".into(), id: RepoId(1) };
         locate(&repo, &Entry { ephemeral, ..Entry::discovered(dir) }, root, PullNumber(7))
-            .map(|location| location.address)
+            .map(|location| location.state_id)
     }
 
     #[test]

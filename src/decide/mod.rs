@@ -36,24 +36,24 @@ mod wants;
 
 use jiff::Timestamp;
 
-pub use facts::{Facts, Obstacle, PullFacts, Review};
+pub use facts::{Facts, PlanBlocker, PullFacts, Review};
 pub use faults::faults;
 pub use planning::note_posted;
 pub use speech::run_view;
-pub use tip::Tip;
+pub use tip::ProjectTree;
 
-use crate::model::{Checkout, Memory, Records, Stage, Writes};
-use draft::Draft;
+use crate::model::{Checkout, CommandState, Records, SubjectState, Writes};
+use draft::PassState;
 
 pub struct Decision {
     pub writes: Writes,
     /// To be stored before the writes, whose runs start from them.
     pub sources: Vec<Checkout>,
     /// As it stands once the writes are made. It holds the report's view.
-    pub memory: Memory,
+    pub subject_state: SubjectState,
     /// Whether that view shows the plans on offer, as against new ones being made.
     pub shows_offer: bool,
-    pub signals: statuses::Signals,
+    pub signals: statuses::Statuses,
     /// Whether a drift issue should be open.
     pub needs_attention: Option<bool>,
     /// It waits for another environment or a lock, and is to be woken when any of them changes.
@@ -66,34 +66,34 @@ pub struct Decision {
 
 /// Each stage sees what the ones before it did, so their order is the policy.
 pub fn decide(facts: &Facts, records: Records) -> Decision {
-    let mut draft = Draft::new(facts, records);
-    reuse::follow_head(&mut draft);
-    upkeep::follow_events(&mut draft);
-    let asks = orders::obey(&mut draft);
-    upkeep::settle(&mut draft);
-    planning::start_runs(&mut draft, &asks);
-    planning::renew_offer(&mut draft);
-    let holds = approvals::grant(&mut draft);
+    let mut pass = PassState::new(facts, records);
+    reuse::follow_head(&mut pass);
+    upkeep::follow_events(&mut pass);
+    let asks = orders::obey(&mut pass);
+    upkeep::settle(&mut pass);
+    planning::start_runs(&mut pass, &asks);
+    planning::renew_offer(&mut pass);
+    let holds = approvals::grant(&mut pass);
 
-    let members = members::of(&draft);
-    proofs::follow(&mut draft, &members);
-    speech::answer(&mut draft, &members);
-    speech::notify(&mut draft, &members);
-    upkeep::tidy(&mut draft, &members, &holds);
-    served::note(&mut draft, &members);
-    draft.memory.view = speech::view(&draft, &members, &holds);
-    let signals = statuses::signals(&draft, &members);
+    let members = members::of(&pass);
+    proofs::follow(&mut pass, &members);
+    speech::answer(&mut pass, &members);
+    speech::notify(&mut pass, &members);
+    upkeep::tidy(&mut pass, &members, &holds);
+    served::note(&mut pass, &members);
+    pass.subject_state.view = speech::view(&pass, &members, &holds);
+    let signals = statuses::signals(&pass, &members);
     let needs_attention = members::need_attention(&members);
-    let shows_offer = !members.iter().any(members::Member::is_planning);
-    let is_blocked = !holds.is_empty() || members.iter().any(|member| member.want.is_blocked());
-    let has_a_push = draft.orders.iter().any(|order| matches!(order.stage, Stage::Fixing { .. }));
-    let again = if has_a_push { Some(facts.now) } else { upkeep::next_timer(&draft) };
-    let awaits_results = draft.runs.values().flatten().any(|run| run.is_active() && !run.task.writes());
-    let (memory, sources) = (draft.memory.clone(), std::mem::take(&mut draft.sources));
+    let shows_offer = !members.iter().any(members::ProjectStatus::is_planning);
+    let is_blocked = !holds.is_empty() || members.iter().any(|member| member.desired.is_blocked());
+    let has_a_push = pass.commands.iter().any(|request| matches!(request.state, CommandState::Fixing { .. }));
+    let again = if has_a_push { Some(facts.now) } else { upkeep::next_timer(&pass) };
+    let awaits_results = pass.runs.values().flatten().any(|run| run.is_active() && !run.operation.writes());
+    let (subject_state, sources) = (pass.subject_state.clone(), std::mem::take(&mut pass.sources));
     Decision {
-        writes: draft.into_writes(),
+        writes: pass.into_writes(),
         sources,
-        memory,
+        subject_state,
         shows_offer,
         signals,
         needs_attention,

@@ -7,12 +7,12 @@ use jiff::Timestamp;
 use super::gate::{self, Candidate, Chore, Request};
 use super::{Review, lifecycle};
 use crate::model::{
-    Actor, AuditEntry, Cause, Digest, Environment, PlanId, PlanTask, Purpose, Recipe, RequirePlanId, Run, RunId,
-    Subject, Task, Topic, Writes,
+    Actor, AuditEntry, Digest, Environment, Operation, PlanId, PlanOperation, Purpose, RequirePlanId, Run, RunId,
+    RunSource, Subject, TeardownReason, Topic, Writes,
 };
 
 /// One environment, as read just now.
-pub struct Desk {
+pub struct OperatorContext {
     pub environment: Environment,
     /// All the records, among which its dependants are.
     pub others: Vec<Environment>,
@@ -29,33 +29,33 @@ pub enum Found {
 }
 
 /// Errors are plain sentences for a terminal.
-impl Desk {
+impl OperatorContext {
     /// Whose runs these count as. Its directory is where the environment was planned.
     pub fn subject(&self) -> Subject {
         let environment = &self.environment;
         environment
             .repo
-            .subject(environment.pull.map_or_else(|| Topic::Drift(environment.address.clone()), Topic::Pull))
+            .subject(environment.pull.map_or_else(|| Topic::Drift(environment.state_id.clone()), Topic::Pull))
     }
 
     pub fn plan_destroy(&self) -> Result<Writes, String> {
         self.check_idle()?;
         self.check_dependants()?;
-        let task = PlanTask {
+        let operation = PlanOperation {
             purpose: Purpose::Teardown,
             destroy: true,
             targets: Vec::new(),
             replaces: Vec::new(),
             inputs: None,
-            basis: self.seed.clone(),
+            fingerprint: self.seed.clone(),
             generation: self.environment.generation.clone(),
             before: None,
             ignore_findings: [].into(),
             policies: None,
             probes_lock: false,
-            undo: None,
+            rollback: None,
         };
-        Ok(Writes { runs: vec![self.run(Task::Plan(task), self.recipe()?)], ..Writes::default() })
+        Ok(Writes { runs: vec![self.run(Operation::Plan(operation), self.source()?)], ..Writes::default() })
     }
 
     pub fn examine(&self, plan: &Run) -> Found {
@@ -67,12 +67,18 @@ impl Desk {
     }
 
     /// The writes hold an audit entry even when the gate refuses.
-    pub fn apply(&self, plan: &Run, task: &PlanTask, id: &PlanId, typed: PlanId) -> (Writes, Result<(), String>) {
+    pub fn apply(
+        &self,
+        plan: &Run,
+        operation: &PlanOperation,
+        id: &PlanId,
+        typed: PlanId,
+    ) -> (Writes, Result<(), String>) {
         let candidate = Candidate {
             plan,
-            task,
+            operation,
             environment: &self.environment,
-            basis: &task.basis,
+            fingerprint: &operation.fingerprint,
             needs_id: true,
             as_first_shown: true,
             waits_for_merge: false,
@@ -108,7 +114,9 @@ impl Desk {
         }
         let mut audit = Vec::new();
         match gate::pass(&request, &mut audit).map(|mut permits| permits.remove(0)) {
-            Ok(permit) => (Writes { audit, ..self.write_with(self.run(permit.task, permit.recipe), true) }, Ok(())),
+            Ok(permit) => {
+                (Writes { audit, ..self.write_with(self.run(permit.operation, permit.source), true) }, Ok(()))
+            }
             Err(refusal) => (Writes { audit, ..Writes::default() }, Err(format!("not destroyed: {refusal}"))),
         }
     }
@@ -139,19 +147,19 @@ impl Desk {
     }
 
     fn chore(&self, chore: Chore) -> Result<Writes, String> {
-        self.recipe()?;
+        self.source()?;
         let (ends, mut audit) = (matches!(chore, Chore::Cleanup), Vec::new());
         let asker = (Actor::Operator, self.seed.clone());
         let passed = gate::pass_chore(chore, &self.environment, self.applies_allowed, asker, &mut audit);
-        let (task, recipe) = passed.map_err(|refusal| refusal.to_string())?;
-        Ok(Writes { audit, ..self.write_with(self.run(task, recipe), ends) })
+        let (operation, source) = passed.map_err(|refusal| refusal.to_string())?;
+        Ok(Writes { audit, ..self.write_with(self.run(operation, source), ends) })
     }
 
     /// For a lock whose pull request is gone, so that nobody can comment `unlock` on it.
     pub fn unlock(&self) -> Result<Writes, String> {
         self.check_idle()?;
         Ok(Writes {
-            locks_freed: vec![self.environment.address.clone()],
+            locks_freed: vec![self.environment.state_id.clone()],
             audit: self.audit("unlock"),
             ..Writes::default()
         })
@@ -185,32 +193,32 @@ impl Desk {
 
     fn check_dependants(&self) -> Result<(), String> {
         let depends =
-            |other: &&Environment| other.may_hold_resources() && other.depends_on.contains(&self.environment.address);
+            |other: &&Environment| other.may_hold_resources() && other.depends_on.contains(&self.environment.state_id);
         match self.others.iter().find(depends) {
             Some(dependant) => Err(format!("{} depends on it; destroy or forget that one first", dependant.label())),
             None => Ok(()),
         }
     }
 
-    pub fn recipe(&self) -> Result<Recipe, String> {
-        let recipe = lifecycle::teardown_recipe(&self.environment).cloned();
-        recipe.ok_or_else(|| {
+    pub fn source(&self) -> Result<RunSource, String> {
+        let source = lifecycle::teardown_source(&self.environment).cloned();
+        source.ok_or_else(|| {
             "furrow has never applied it, so it has no source to run from; `furrow envs forget` drops the record".into()
         })
     }
 
-    fn run(&self, task: Task, recipe: Recipe) -> Run {
+    fn run(&self, operation: Operation, source: RunSource) -> Run {
         let environment = &self.environment;
         Run {
             id: RunId(self.seed.prefix(20)),
             subject: self.subject(),
             sequence: 0,
-            address: environment.address.clone(),
+            state_id: environment.state_id.clone(),
             project: environment.project.clone(),
             created_at: self.now,
-            order: None,
-            task,
-            recipe,
+            requested_by: None,
+            operation,
+            source,
             leaks: environment.leaks.clone(),
             outcome: None,
         }
@@ -219,7 +227,7 @@ impl Desk {
     fn write_with(&self, run: Run, ends: bool) -> Writes {
         let mut environment = self.environment.clone();
         if ends {
-            lifecycle::end(&mut environment, Cause::Operator, self.now);
+            lifecycle::end(&mut environment, TeardownReason::Operator, self.now);
         }
         lifecycle::start(&mut environment, &run, None);
         Writes { environments: vec![environment], runs: vec![run], ..Writes::default() }
@@ -232,7 +240,7 @@ impl Desk {
             actor: Actor::Operator,
             action,
             project: Some(environment.project.clone()),
-            address: Some(environment.address.clone()),
+            state_id: Some(environment.state_id.clone()),
             plan_id: None,
             commit: None,
             refusal: None,

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::model::{Effect, ObjectChange, PlanTask, Provenance, Run, Trigger, Undo, Work};
+use crate::model::{Effect, ObjectChange, PlanOperation, Provenance, Rollback, Run, Trigger, UnmergedWork};
 use crate::plan::{Diagnostic, block_address};
 
 /// How a plan from the branch fits the work that it is to take back.
@@ -17,7 +17,7 @@ pub(super) enum Fit {
     /// It has changes, but none of that work is left.
     NothingToUndo,
     /// It is to be made again with these.
-    Narrow(Undo),
+    Narrow(Rollback),
     /// It cannot be narrowed to that work.
     More {
         /// It destroys an object that the pull request is not known to have made.
@@ -36,13 +36,13 @@ enum Verdict<'a> {
     ShouldImport(&'a String),
 }
 
-pub(super) fn fit(work: &Work, task: &PlanTask, changes: &[ObjectChange]) -> Fit {
+pub(super) fn fit(work: &UnmergedWork, operation: &PlanOperation, changes: &[ObjectChange]) -> Fit {
     let vacated: HashSet<&String> = work.objects.values().filter_map(|touched| touched.moved_from.as_ref()).collect();
     let objects = changes.iter().filter(|change| change.effect != Effect::Output);
-    let judged: Vec<_> = objects.map(|change| (change, judge(work, &vacated, change, task.destroy))).collect();
+    let judged: Vec<_> = objects.map(|change| (change, judge(work, &vacated, change, operation.destroy))).collect();
     let all = |test: fn(&Verdict) -> bool| judged.iter().all(|(_, verdict)| test(verdict));
-    let may_narrow = work.is_known && task.undo.is_none() && !task.is_shaped();
-    if all(|verdict| *verdict == Verdict::Undoes) && !task.is_shaped() {
+    let may_narrow = work.is_known && operation.rollback.is_none() && !operation.is_shaped();
+    if all(|verdict| *verdict == Verdict::Undoes) && !operation.is_shaped() {
         Fit::Exact
     } else if may_narrow && all(|verdict| *verdict == Verdict::Foreign) {
         Fit::NothingToUndo
@@ -57,7 +57,12 @@ pub(super) fn fit(work: &Work, task: &PlanTask, changes: &[ObjectChange]) -> Fit
     }
 }
 
-fn judge<'a>(work: &'a Work, vacated: &HashSet<&String>, change: &ObjectChange, is_destroy: bool) -> Verdict<'a> {
+fn judge<'a>(
+    work: &'a UnmergedWork,
+    vacated: &HashSet<&String>,
+    change: &ObjectChange,
+    is_destroy: bool,
+) -> Verdict<'a> {
     let Some(touched) = work.objects.get(change.source()) else {
         let is_moved_back =
             vacated.contains(&change.address) && matches!(change.effect, Effect::Create | Effect::Update);
@@ -83,21 +88,21 @@ fn judge<'a>(work: &'a Work, vacated: &HashSet<&String>, change: &ObjectChange, 
     }
 }
 
-fn narrowed(judged: &[(&ObjectChange, Verdict)]) -> Undo {
-    let (mut undo, mut targets) = (Undo::default(), BTreeSet::new());
+fn narrowed(judged: &[(&ObjectChange, Verdict)]) -> Rollback {
+    let (mut rollback, mut targets) = (Rollback::default(), BTreeSet::new());
     for (change, verdict) in judged.iter().filter(|(_, verdict)| *verdict != Verdict::Foreign) {
         let address = &change.address;
         targets.extend([address.clone(), change.source().clone()]);
         match verdict {
-            Verdict::ShouldMoveTo(first) => undo.moves.push((address.clone(), (*first).clone())),
-            Verdict::ShouldImport(id) => undo.imports.push((address.clone(), (*id).clone())),
-            Verdict::ShouldForget if block_address(address) == *address => undo.forgets.push(address.clone()),
+            Verdict::ShouldMoveTo(first) => rollback.moves.push((address.clone(), (*first).clone())),
+            Verdict::ShouldImport(id) => rollback.imports.push((address.clone(), (*id).clone())),
+            Verdict::ShouldForget if block_address(address) == *address => rollback.forgets.push(address.clone()),
             // `removed` takes a whole block, so one instance is first moved to a block of its own.
             Verdict::ShouldForget => {
                 let block = without_key(address).rsplit_once('.').map_or("", |(block, _)| block);
-                let spare = format!("{block}.furrow_forgets_{}", undo.forgets.len());
-                undo.forgets.push(block_address(&spare));
-                undo.moves.push((address.clone(), spare));
+                let spare = format!("{block}.furrow_forgets_{}", rollback.forgets.len());
+                rollback.forgets.push(block_address(&spare));
+                rollback.moves.push((address.clone(), spare));
             }
             Verdict::Undoes | Verdict::Exceeds | Verdict::Foreign => {}
         }
@@ -105,28 +110,28 @@ fn narrowed(judged: &[(&ObjectChange, Verdict)]) -> Undo {
     // The engine refuses targets that leave a move out, whoever's it is.
     let moves = judged.iter().filter(|(change, _)| change.moved_from.is_some());
     targets.extend(moves.flat_map(|(change, _)| [change.address.clone(), change.source().clone()]));
-    targets.extend(undo.moves.iter().map(|(_, to)| to.clone()));
+    targets.extend(rollback.moves.iter().map(|(_, to)| to.clone()));
     if judged.iter().any(|(_, verdict)| *verdict == Verdict::Foreign) {
-        undo.targets = targets.into_iter().collect();
+        rollback.targets = targets.into_iter().collect();
     }
-    undo
+    rollback
 }
 
 /// What to try after the engine has refused a narrowed plan. Each try narrows less, down to an ordinary plan.
-pub(super) fn after_refusal(undo: &Undo, errors: &[Diagnostic]) -> Option<Undo> {
-    let mut next = undo.clone();
+pub(super) fn after_refusal(rollback: &Rollback, errors: &[Diagnostic]) -> Option<Rollback> {
+    let mut next = rollback.clone();
     // The source already has a `moved` block that ends there, so the object goes to where that one starts.
     for (one, to, other) in errors.iter().filter_map(rival_moves) {
         for (from, own_to) in next.moves.iter_mut().filter(|(from, own)| *own == to && [&one, &other].contains(&from)) {
             *own_to = if *from == one { other.clone() } else { one.clone() };
-            next.targets.extend((!undo.targets.is_empty()).then(|| own_to.clone()));
+            next.targets.extend((!rollback.targets.is_empty()).then(|| own_to.clone()));
         }
     }
-    let has_targets = !undo.targets.is_empty();
-    match next == *undo {
+    let has_targets = !rollback.targets.is_empty();
+    match next == *rollback {
         false => Some(next),
-        true if has_targets => Some(Undo { targets: Vec::new(), ..next }),
-        true => (next != Undo::default()).then(Undo::default),
+        true if has_targets => Some(Rollback { targets: Vec::new(), ..next }),
+        true => (next != Rollback::default()).then(Rollback::default),
     }
 }
 
@@ -138,7 +143,7 @@ fn rival_moves(error: &Diagnostic) -> Option<(String, String, String)> {
 }
 
 /// The objects that a plan deletes without the destroy-time provisioner that this work's source gave them.
-pub(super) fn unprovisioned<'a>(work: &Work, plan: &'a Run) -> Vec<&'a ObjectChange> {
+pub(super) fn unprovisioned<'a>(work: &UnmergedWork, plan: &'a Run) -> Vec<&'a ObjectChange> {
     let at_destroy = plan.commands().iter().filter(|command| command.trigger != Trigger::Create);
     let provided: HashSet<_> = at_destroy.map(|command| &command.block).collect();
     let is_skipped = |change: &&ObjectChange| {
@@ -157,12 +162,12 @@ fn without_key(address: &str) -> &str {
 }
 
 /// Whether a plan changes any object of this work.
-pub(super) fn would_undo(work: &Work, changes: &[ObjectChange]) -> bool {
+pub(super) fn would_undo(work: &UnmergedWork, changes: &[ObjectChange]) -> bool {
     changes.iter().any(|change| !work.is_known || work.objects.contains_key(change.source()))
 }
 
 /// How many objects a plan deletes that this work did not create. An operator may have moved those that it did.
-pub(super) fn others_deleted(work: &Work, changes: &[ObjectChange]) -> usize {
+pub(super) fn others_deleted(work: &UnmergedWork, changes: &[ObjectChange]) -> usize {
     let created = || work.objects.iter().filter(|(_, touched)| touched.provenance == Provenance::Created);
     let ids: HashSet<&String> = created().filter_map(|(_, touched)| touched.id.as_ref()).collect();
     let is_own = |change: &&ObjectChange| match work.objects.get(change.source()) {
@@ -179,28 +184,37 @@ mod tests {
 
     use super::Effect::*;
     use super::*;
-    use crate::model::{PullNumber, Touched};
+    use crate::model::{AppliedObject, PullNumber};
 
-    fn work() -> Work {
-        let touched = |provenance| Touched { provenance, id: Some("own".into()), changed: true, ..Touched::default() };
+    fn work() -> UnmergedWork {
+        let touched = |provenance| AppliedObject {
+            provenance,
+            id: Some("own".into()),
+            changed: true,
+            ..AppliedObject::default()
+        };
         let objects = [
             ("t.made", touched(Provenance::Created)),
             ("t.changed", touched(Provenance::Existing)),
             ("t.replaced", touched(Provenance::Replaced)),
-            ("t.only_moved", Touched { changed: false, ..touched(Provenance::Existing) }),
+            ("t.only_moved", AppliedObject { changed: false, ..touched(Provenance::Existing) }),
             ("t.found", touched(Provenance::Imported)),
             ("module.m[0].t.found[\"a.b\"]", touched(Provenance::Imported)),
-            ("t.new", Touched { moved_from: Some("t.old".into()), ..touched(Provenance::Existing) }),
-            ("t.let_go", Touched { forgotten: true, ..touched(Provenance::Existing) }),
+            ("t.new", AppliedObject { moved_from: Some("t.old".into()), ..touched(Provenance::Existing) }),
+            ("t.let_go", AppliedObject { forgotten: true, ..touched(Provenance::Existing) }),
         ];
-        Work { pull: PullNumber(1), is_known: true, objects: objects.map(|(key, it)| (key.to_owned(), it)).into() }
+        UnmergedWork {
+            pull: PullNumber(1),
+            is_known: true,
+            objects: objects.map(|(key, it)| (key.to_owned(), it)).into(),
+        }
     }
 
-    fn task() -> PlanTask {
-        let task = json!({
+    fn operation() -> PlanOperation {
+        let operation = json!({
             "purpose": "take_back", "destroy": false, "targets": [], "replaces": [], "basis": "b", "generation": "g",
         });
-        serde_json::from_value(task).unwrap()
+        serde_json::from_value(operation).unwrap()
     }
 
     fn changes(list: &[(&str, Effect)]) -> Vec<ObjectChange> {
@@ -223,47 +237,50 @@ mod tests {
             (&[("t.changed", Replace)], Fit::More { destroys_others: false }),
             (
                 &[("t.made", Delete), ("t.other", Update)],
-                Fit::Narrow(Undo { targets: vec!["t.made".into()], ..Undo::default() }),
+                Fit::Narrow(Rollback { targets: vec!["t.made".into()], ..Rollback::default() }),
             ),
-            (&[("t.found", Delete)], Fit::Narrow(Undo { forgets: vec!["t.found".into()], ..Undo::default() })),
+            (&[("t.found", Delete)], Fit::Narrow(Rollback { forgets: vec!["t.found".into()], ..Rollback::default() })),
             (
                 &[("t.new", Delete), ("t.old", Create)],
-                Fit::Narrow(Undo { moves: pairs(&[("t.new", "t.old")]), ..Undo::default() }),
+                Fit::Narrow(Rollback { moves: pairs(&[("t.new", "t.old")]), ..Rollback::default() }),
             ),
-            (&[("t.let_go", Create)], Fit::Narrow(Undo { imports: pairs(&[("t.let_go", "own")]), ..Undo::default() })),
+            (
+                &[("t.let_go", Create)],
+                Fit::Narrow(Rollback { imports: pairs(&[("t.let_go", "own")]), ..Rollback::default() }),
+            ),
             (
                 &[(keyed, Delete)],
-                Fit::Narrow(Undo {
+                Fit::Narrow(Rollback {
                     moves: pairs(&[(keyed, "module.m[0].t.furrow_forgets_0")]),
                     forgets: vec!["module.m.t.furrow_forgets_0".into()],
-                    ..Undo::default()
+                    ..Rollback::default()
                 }),
             ),
         ];
         for (list, expected) in cases {
-            assert_eq!(&fit(&work(), &task(), &changes(list)), expected, "{list:?}");
+            assert_eq!(&fit(&work(), &operation(), &changes(list)), expected, "{list:?}");
         }
     }
 
     #[test]
     fn what_cannot_be_narrowed_says_whether_it_destroys_anothers_object() {
-        let narrowed = PlanTask { undo: Some(Undo::default()), ..task() };
-        let unknown = Work { is_known: false, objects: [].into(), ..work() };
-        for (work, task, other, destroys_others) in [
+        let narrowed = PlanOperation { rollback: Some(Rollback::default()), ..operation() };
+        let unknown = UnmergedWork { is_known: false, objects: [].into(), ..work() };
+        for (work, operation, other, destroys_others) in [
             (work(), narrowed.clone(), ("t.other", Update), false),
             (work(), narrowed.clone(), ("t.other", Replace), true),
             (work(), narrowed, ("t.found", Delete), true),
-            (unknown, task(), ("t.other", Update), true),
+            (unknown, operation(), ("t.other", Update), true),
         ] {
-            assert_eq!(fit(&work, &task, &changes(&[("t.made", Delete), other])), Fit::More { destroys_others });
+            assert_eq!(fit(&work, &operation, &changes(&[("t.made", Delete), other])), Fit::More { destroys_others });
         }
     }
 
     #[test]
     fn each_refusal_narrows_less_until_nothing_is_left_to_try() {
-        let undo = Undo { targets: vec!["t.c".into()], moves: pairs(&[("t.c", "t.b")]), ..Undo::default() };
-        let tries = std::iter::successors(Some(undo.clone()), |undo| after_refusal(undo, &[]));
-        assert_eq!(Vec::from_iter(tries.skip(1)), [Undo { targets: Vec::new(), ..undo }, Undo::default()]);
+        let rollback = Rollback { targets: vec!["t.c".into()], moves: pairs(&[("t.c", "t.b")]), ..Rollback::default() };
+        let tries = std::iter::successors(Some(rollback.clone()), |rollback| after_refusal(rollback, &[]));
+        assert_eq!(Vec::from_iter(tries.skip(1)), [Rollback { targets: Vec::new(), ..rollback }, Rollback::default()]);
     }
 
     #[test]
@@ -273,7 +290,7 @@ mod tests {
         {
             let change = [ObjectChange { id: Some(id.into()), ..ObjectChange::new(address, Delete) }];
             assert_eq!(others_deleted(&work(), &change), others, "{address} {id}");
-            assert_eq!(fit(&work(), &task(), &change) == Fit::Exact, (address, id) == ("t.made", "own"));
+            assert_eq!(fit(&work(), &operation(), &change) == Fit::Exact, (address, id) == ("t.made", "own"));
         }
     }
 }

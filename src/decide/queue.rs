@@ -1,7 +1,7 @@
 //! What the statuses of a merge queue's groups say. A group is never planned or applied: it only
 //! repeats the worst of what stands on its members' heads.
 
-use crate::model::{Labelled, PullNumber, Sha, Signal, StatusState};
+use crate::model::{CommitStatus, PullNumber, Sha, StatusState, StatusValue};
 
 /// One place in the queue.
 pub struct Member {
@@ -9,7 +9,7 @@ pub struct Member {
     /// The commit that holds this member and all before it, once the forge has made it.
     pub group: Option<Sha>,
     /// What furrow has posted on its head, by name.
-    pub statuses: Vec<(String, Signal)>,
+    pub statuses: Vec<(String, StatusValue)>,
 }
 
 impl Member {
@@ -21,15 +21,15 @@ impl Member {
 }
 
 /// The statuses called `names` of every group. `queue` is front first.
-pub fn signals(queue: &[Member], names: &[String], sigil: char) -> Vec<Labelled> {
+pub fn signals(queue: &[Member], names: &[String], sigil: char) -> Vec<CommitStatus> {
     let groups = (1..).zip(queue).filter_map(|(size, last)| Some((last.group.as_ref()?, &queue[..size])));
-    let of_group = |(group, members): (&Sha, &[Member])| -> Vec<Labelled> {
+    let of_group = |(group, members): (&Sha, &[Member])| -> Vec<CommitStatus> {
         names.iter().map(|name| (group.clone(), name.clone(), signal(members, name, sigil))).collect()
     };
     groups.flat_map(of_group).collect()
 }
 
-fn signal(members: &[Member], name: &str, sigil: char) -> Signal {
+fn signal(members: &[Member], name: &str, sigil: char) -> StatusValue {
     let state = members.iter().map(|member| member.state(name)).max().unwrap_or(StatusState::Pending);
     let causes = members.iter().filter(|member| member.state(name) == state);
     let causes = causes.map(|member| format!("{sigil}{}", member.pull)).collect::<Vec<_>>().join(", ");
@@ -40,7 +40,7 @@ fn signal(members: &[Member], name: &str, sigil: char) -> Signal {
         StatusState::Abandoned => format!("Called off on {causes}"),
         StatusState::Failure => format!("Failed on {causes}"),
     };
-    Signal { state, description }
+    StatusValue { state, description }
 }
 
 #[cfg(test)]
@@ -53,7 +53,9 @@ mod tests {
         Member {
             pull: PullNumber(pull),
             group: is_built.then(|| pull.to_string().repeat(40).parse().unwrap()),
-            statuses: Vec::from_iter(state.map(|state| ("plan".to_owned(), Signal { state, description: "".into() }))),
+            statuses: Vec::from_iter(
+                state.map(|state| ("plan".to_owned(), StatusValue { state, description: "".into() })),
+            ),
         }
     }
 

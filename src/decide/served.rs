@@ -2,14 +2,14 @@
 //!
 //! The commit last applied does not tell: a push that leaves a project's inputs alone applies nothing.
 
-use super::draft::Draft;
-use super::members::Member;
+use super::draft::PassState;
+use super::members::ProjectStatus;
 
-pub(super) fn note(draft: &mut Draft, members: &[Member]) {
-    let head = draft.facts.open_head();
-    for address in draft.kept_addresses() {
-        let is_in_place = members.iter().any(|member| member.is(&address) && member.is_in_place());
-        draft.edit(&address, |environment| {
+pub(super) fn note(pass: &mut PassState, members: &[ProjectStatus]) {
+    let head = pass.facts.open_head();
+    for state_id in pass.owned_state_ids() {
+        let is_in_place = members.iter().any(|member| member.is(&state_id) && member.is_in_place());
+        pass.edit(&state_id, |environment| {
             environment.serves = head.filter(|_| is_in_place && environment.takes_room()).cloned();
         });
     }

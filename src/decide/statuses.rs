@@ -3,48 +3,48 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::draft::Draft;
-use super::members::{Member, Progress};
+use super::draft::PassState;
+use super::members::{Progress, ProjectStatus};
 use super::target::Approval;
 use super::wants::{Goal, Wait};
-use super::{Obstacle, approvals, overrides, speech, submission};
-use crate::model::{Labelled, Run, Sha, Signal, StatusState};
+use super::{PlanBlocker, approvals, overrides, speech, submission};
+use crate::model::{CommitStatus, Run, Sha, StatusState, StatusValue};
 
-pub struct Signals {
+pub struct Statuses {
     names: [String; 2],
-    pub plan: Signal,
+    pub plan: StatusValue,
     /// `None` under `apply_status = false`.
-    pub apply: Option<Signal>,
+    pub apply: Option<StatusValue>,
 }
 
-fn signal(state: StatusState, description: impl Into<String>) -> Signal {
-    Signal { state, description: description.into() }
+fn signal(state: StatusState, description: impl Into<String>) -> StatusValue {
+    StatusValue { state, description: description.into() }
 }
 
-pub(super) fn signals(draft: &Draft, members: &[Member]) -> Signals {
-    let policy = &draft.facts.policy;
-    Signals {
+pub(super) fn signals(pass: &PassState, members: &[ProjectStatus]) -> Statuses {
+    let policy = &pass.facts.settings;
+    Statuses {
         names: policy.status_names(),
-        plan: plan(draft, members),
-        apply: policy.apply_status.then(|| apply(draft, members)),
+        plan: plan(pass, members),
+        apply: policy.apply_status.then(|| apply(pass, members)),
     }
 }
 
-fn plan(draft: &Draft, members: &[Member]) -> Signal {
+fn plan(pass: &PassState, members: &[ProjectStatus]) -> StatusValue {
     use StatusState::{Abandoned, Failure, Pending, Success};
     let failed = members.iter().filter(|member| member.has_failed()).count();
-    match draft.facts.obstacle() {
-        _ if draft.facts.is_closed() => signal(Abandoned, "Closed before it was planned"),
-        Some(Obstacle::Config(_)) => signal(Failure, "The projects file is not valid"),
-        Some(Obstacle::Conflict(_)) => signal(Failure, "The branch conflicts with its base"),
-        Some(Obstacle::Limit(_)) => signal(Failure, "The commit is over a limit"),
-        Some(Obstacle::NoBase) => signal(Failure, "The base branch is gone"),
-        None if members.iter().any(Member::is_planning) => signal(Pending, "Planning"),
+    match pass.facts.obstacle() {
+        _ if pass.facts.is_closed() => signal(Abandoned, "Closed before it was planned"),
+        Some(PlanBlocker::Config(_)) => signal(Failure, "The projects file is not valid"),
+        Some(PlanBlocker::Conflict(_)) => signal(Failure, "The branch conflicts with its base"),
+        Some(PlanBlocker::Limit(_)) => signal(Failure, "The commit is over a limit"),
+        Some(PlanBlocker::NoBase) => signal(Failure, "The base branch is gone"),
+        None if members.iter().any(ProjectStatus::is_planning) => signal(Pending, "Planning"),
         None if failed > 0 => signal(Failure, format!("{failed} of {} projects could not be planned", members.len())),
-        None if members.iter().any(|member| matches!(member.want.goal, Goal::Wait(Wait::Trust))) => {
+        None if members.iter().any(|member| matches!(member.desired.goal, Goal::Wait(Wait::Trust))) => {
             signal(Pending, "Waiting for a writer to comment furrow plan <commit>")
         }
-        None if members.iter().any(|member| overrides::is_stopped(draft, member)) => {
+        None if members.iter().any(|member| overrides::is_stopped(pass, member)) => {
             signal(Failure, "A policy stops the plan")
         }
         None if members.is_empty() => signal(Success, "No project is affected"),
@@ -52,26 +52,26 @@ fn plan(draft: &Draft, members: &[Member]) -> Signal {
     }
 }
 
-fn apply(draft: &Draft, members: &[Member]) -> Signal {
+fn apply(pass: &PassState, members: &[ProjectStatus]) -> StatusValue {
     use StatusState::{Failure, Pending, Success};
-    let applies: Vec<_> = draft.runs.keys().filter_map(|address| draft.last_apply(address)).collect();
+    let applies: Vec<_> = pass.runs.keys().filter_map(|state_id| pass.last_apply(state_id)).collect();
     let still_counts = |apply: &&Rc<Run>| {
-        let member = members.iter().find(|member| member.is(&apply.address));
-        let is_of_this_head = draft.facts.pull().is_some_and(|pull| pull.head == apply.recipe.commit)
-            || apply.recipe.merged_into.is_none()
+        let member = members.iter().find(|member| member.is(&apply.state_id));
+        let is_of_this_head = pass.facts.pull().is_some_and(|pull| pull.head == apply.source.commit)
+            || apply.source.merged_into.is_none()
             || member
-                .and_then(|member| member.want.target())
-                .is_some_and(|target| draft.was_tried(&apply.address, &target.basis));
+                .and_then(|member| member.desired.spec())
+                .is_some_and(|spec| pass.was_tried(&apply.state_id, &spec.fingerprint));
         member.is_some_and(|member| !member.is_in_place()) && is_of_this_head
     };
-    let standing = || members.iter().filter(|member| member.want.standing);
+    let standing = || members.iter().filter(|member| member.desired.standing);
     // What waits for a project that applies on merge cannot be planned, or applied, before the merge.
     let applies_on_merge = standing().any(is_applied_on_merge);
     let is_owed_a_plan =
-        |member: &Member| lacks_a_full_plan(member) && !(applies_on_merge && member.waits_for_upstream());
-    let follows_the_merge = |member: &Member| {
-        let upstream = submission::ancestors(draft, member);
-        standing().any(|other| upstream.contains(other.want.project.as_str()) && is_applied_on_merge(other))
+        |member: &ProjectStatus| lacks_a_full_plan(member) && !(applies_on_merge && member.waits_for_upstream());
+    let follows_the_merge = |member: &ProjectStatus| {
+        let upstream = submission::ancestors(pass, member);
+        standing().any(|other| upstream.contains(other.desired.project.as_str()) && is_applied_on_merge(other))
     };
     if applies.iter().any(|apply| apply.is_active()) {
         signal(Pending, "Applying")
@@ -82,9 +82,9 @@ fn apply(draft: &Draft, members: &[Member]) -> Signal {
         .any(|apply| apply.failed() && !speech::notes::was_stale(apply))
     {
         signal(Failure, "An apply failed")
-    } else if draft.facts.is_closed() {
+    } else if pass.facts.is_closed() {
         signal(Success, "Closed")
-    } else if draft.facts.obstacle().is_some() || standing().any(is_owed_a_plan) {
+    } else if pass.facts.obstacle().is_some() || standing().any(is_owed_a_plan) {
         signal(Pending, "Waiting for a full plan")
     } else if standing().any(|member| waits_for_a_comment(member) && !(applies_on_merge && follows_the_merge(member))) {
         signal(Pending, "Waiting for furrow apply")
@@ -97,22 +97,22 @@ fn apply(draft: &Draft, members: &[Member]) -> Signal {
     }
 }
 
-fn lacks_a_full_plan(member: &Member) -> bool {
+fn lacks_a_full_plan(member: &ProjectStatus) -> bool {
     let has_one = matches!(member.progress, Progress::Applied(_))
-        || member.ready().is_some_and(|(_, task, _)| !task.is_partial());
-    !has_one && !matches!(member.want.goal, Goal::Rest(_))
+        || member.ready().is_some_and(|(_, operation, _)| !operation.is_partial());
+    !has_one && !matches!(member.desired.goal, Goal::Rest(_))
 }
 
-fn is_applied_on_merge(member: &Member) -> bool {
+fn is_applied_on_merge(member: &ProjectStatus) -> bool {
     member.has_changes() && approvals::waits_for_merge(member)
 }
 
-fn waits_for_a_comment(member: &Member) -> bool {
-    member.has_changes() && member.want.target().is_some_and(|target| target.approval == Approval::ByComment)
+fn waits_for_a_comment(member: &ProjectStatus) -> bool {
+    member.has_changes() && member.desired.spec().is_some_and(|spec| spec.approval == Approval::ByComment)
 }
 
-impl Signals {
-    pub fn on(&self, commit: &Sha) -> Vec<Labelled> {
+impl Statuses {
+    pub fn on(&self, commit: &Sha) -> Vec<CommitStatus> {
         let both = self.names.iter().zip([Some(&self.plan), self.apply.as_ref()]);
         both.filter_map(|(context, signal)| Some((commit.clone(), context.clone(), signal?.clone()))).collect()
     }
@@ -121,8 +121,8 @@ impl Signals {
 /// The statuses to post. Of what open pull requests `want` on one commit, the worst wins. Where
 /// none wants anything, a closed pull request's `parting` word ends what is pending or has changed
 /// on its head, and whatever else is pending is called off. Those that only change their words go last.
-pub fn to_post(wanted: &[Labelled], parting: &[Labelled], posted: &[Labelled]) -> Vec<Labelled> {
-    let mut worst: BTreeMap<(&Sha, &String), Signal> = BTreeMap::new();
+pub fn to_post(wanted: &[CommitStatus], parting: &[CommitStatus], posted: &[CommitStatus]) -> Vec<CommitStatus> {
+    let mut worst: BTreeMap<(&Sha, &String), StatusValue> = BTreeMap::new();
     for (commit, context, wish) in wanted {
         worst
             .entry((commit, context))
@@ -150,13 +150,13 @@ pub fn to_post(wanted: &[Labelled], parting: &[Labelled], posted: &[Labelled]) -
 }
 
 /// Whether a status must be up before anything else happens, since what stands may allow a merge.
-pub fn is_urgent(status @ (.., signal): &Labelled, posted: &[Labelled]) -> bool {
+pub fn is_urgent(status @ (.., signal): &CommitStatus, posted: &[CommitStatus]) -> bool {
     signal.state == StatusState::Pending && !is_a_rewording(status, posted)
 }
 
-fn is_a_rewording((commit, context, signal): &Labelled, posted: &[Labelled]) -> bool {
+fn is_a_rewording((commit, context, signal): &CommitStatus, posted: &[CommitStatus]) -> bool {
     let stands = posted.iter().find(|(own, name, _)| own == commit && name == context);
-    stands.is_some_and(|(.., stands)| stands.state == signal.state && *stands != Signal::UNCONFIRMED)
+    stands.is_some_and(|(.., stands)| stands.state == signal.state && *stands != StatusValue::UNCONFIRMED)
 }
 
 #[cfg(test)]
@@ -168,11 +168,11 @@ mod tests {
     const PLAN: &str = "furrow/plan";
     const APPLY: &str = "furrow/apply";
 
-    fn status(commit: char, context: &str, state: StatusState) -> Labelled {
+    fn status(commit: char, context: &str, state: StatusState) -> CommitStatus {
         (commit.to_string().repeat(40).parse().unwrap(), context.to_owned(), signal(state, ""))
     }
 
-    fn states(statuses: Vec<Labelled>) -> Vec<StatusState> {
+    fn states(statuses: Vec<CommitStatus>) -> Vec<StatusState> {
         statuses.into_iter().map(|(.., signal)| signal.state).collect()
     }
 

@@ -2,24 +2,25 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::draft::Draft;
+use super::draft::PassState;
 use super::inputs::{self, Lack};
 use super::ownership::Fit;
-use super::{Facts, Tip, lifecycle, reuse};
+use super::{Facts, ProjectTree, lifecycle, reuse};
 use crate::model::{
-    Address, BlobId, Checkout, Digest, Environment, Location, People, Policies, Purpose, Recipe, Rules, Site, StateHome,
+    BlobId, Checkout, Digest, Environment, LocatedProject, Location, People, Policies, Purpose, Rules, RunSource,
+    StateId, StateStorage,
 };
 
-pub(super) struct Target {
+pub(super) struct PlanSpec {
     pub purpose: Purpose,
     pub destroy: bool,
-    pub recipe: Recipe,
+    pub source: RunSource,
     /// `None` if the source is in the store already.
-    pub site: Option<Site>,
+    pub located: Option<LocatedProject>,
     /// A plan made on another basis is stale.
-    pub basis: Digest,
+    pub fingerprint: Digest,
     pub rules: Rules,
-    pub upstream: Vec<Address>,
+    pub upstream: Vec<StateId>,
     pub approval: Approval,
     /// A bare `apply` will not do.
     pub needs_id: bool,
@@ -55,57 +56,64 @@ pub(super) enum Approval {
     Never,
 }
 
-impl Target {
+impl PlanSpec {
     /// A plan of a project as `tip` has it, to be approved by comment.
-    pub fn new(draft: &Draft, tip: &Tip, site: &Site, location: &Location, purpose: Purpose) -> Self {
-        let (facts, address) = (draft.facts, &location.address);
-        let environment = draft.environments.get(address);
-        let mut rules = facts.default.rules_for(site);
-        rules.unhonoured.extend(site.entry.rules.unhonoured.iter().cloned());
-        let destroy = site.entry.destroy || purpose == Purpose::Teardown;
-        let (inputs, lack) = match inputs::resolve(draft, tip, site, environment.filter(|_| destroy)) {
+    pub fn new(
+        pass: &PassState,
+        tree: &ProjectTree,
+        located: &LocatedProject,
+        location: &Location,
+        purpose: Purpose,
+    ) -> Self {
+        let (facts, state_id) = (pass.facts, &location.state_id);
+        let environment = pass.environments.get(state_id);
+        let mut rules = facts.default.rules_for(located);
+        rules.unhonoured.extend(located.entry.rules.unhonoured.iter().cloned());
+        let destroy = located.entry.destroy || purpose == Purpose::Teardown;
+        let (inputs, lack) = match inputs::resolve(pass, tree, located, environment.filter(|_| destroy)) {
             Ok(inputs) => (inputs, None),
             Err(lack) => (BTreeMap::new(), Some(lack)),
         };
-        let recipe = Recipe { inputs, steps: facts.policy.steps(&rules), ..tip.recipe(site, location, facts.pull()) };
+        let source =
+            RunSource { inputs, steps: facts.settings.steps(&rules), ..tree.source(located, location, facts.pull()) };
         let policies = policies(facts, &rules.policies);
 
-        let upstream = tip.upstream_of(site);
-        let applied_at = |address| draft.environments.get(address)?.applied.as_ref().map(|applied| applied.at);
+        let upstream = tree.upstream_of(located);
+        let applied_at = |state_id| pass.environments.get(state_id)?.applied.as_ref().map(|applied| applied.at);
         let surroundings = (
-            reuse::head_in_basis(draft, site, &recipe, address),
-            draft.memory.checked_at.filter(|_| purpose == Purpose::Drift),
-            draft.other_holder(address),
+            reuse::head_in_basis(pass, located, &source, state_id),
+            pass.subject_state.checked_at.filter(|_| purpose == Purpose::Drift),
+            pass.other_holder(state_id),
             upstream.iter().map(applied_at).collect::<Vec<_>>(),
         );
-        let basis = Digest::of(&(purpose, &site.root.inputs, surroundings));
-        let basis = also(basis, (!recipe.inputs.is_empty()).then_some(&recipe.inputs));
-        let basis = also(basis, (!recipe.steps.is_empty()).then_some(&recipe.steps));
-        let basis = also(basis, (!rules.ignore_findings.is_empty()).then_some(&rules.ignore_findings));
-        let basis = also(basis, draft.memory.unlocked.get(address));
+        let fingerprint = Digest::of(&(purpose, &located.root.inputs, surroundings));
+        let fingerprint = also(fingerprint, (!source.inputs.is_empty()).then_some(&source.inputs));
+        let fingerprint = also(fingerprint, (!source.steps.is_empty()).then_some(&source.steps));
+        let fingerprint = also(fingerprint, (!rules.ignore_findings.is_empty()).then_some(&rules.ignore_findings));
+        let fingerprint = also(fingerprint, pass.subject_state.unlocked.get(state_id));
         Self {
             purpose,
             destroy,
-            site: Some(site.clone()),
-            basis: completed(basis, facts, &recipe, policies.as_ref()),
+            located: Some(located.clone()),
+            fingerprint: completed(fingerprint, facts, &source, policies.as_ref()),
             upstream,
             approval: Approval::ByComment,
             needs_id: false,
             lack,
-            before: before(facts, site, environment, purpose),
+            before: before(facts, located, environment, purpose),
             policies,
-            appliers: appliers(facts, facts.default.appliers_for(site)),
+            appliers: appliers(facts, facts.default.appliers_for(located)),
             has_unapproved_code: false,
             fit: None,
-            recipe,
+            source,
             rules,
         }
     }
 
     /// A destroy plan from source in the store. Only a change to the state or to a policy makes it stale.
     pub fn stored(facts: &Facts, environment: &Environment, purpose: Purpose, approval: Approval) -> Option<Self> {
-        let recipe = lifecycle::teardown_recipe(environment)?.clone();
-        let basis = Digest::of(&(purpose, environment.ending.as_ref().map(|ending| ending.since)));
+        let source = lifecycle::teardown_source(environment)?.clone();
+        let fingerprint = Digest::of(&(purpose, environment.teardown.as_ref().map(|teardown| teardown.since)));
         let mut rules = environment.rules.clone();
         let has_unapproved_code = !lifecycle::has_approved_code(environment);
         // No rule may keep a pull request's environment alive.
@@ -121,10 +129,10 @@ impl Target {
         Some(Self {
             purpose,
             destroy: true,
-            before: Some(Before::applied(&recipe)),
-            basis: completed(basis, facts, &recipe, policies.as_ref()),
-            recipe,
-            site: None,
+            before: Some(Before::applied(&source)),
+            fingerprint: completed(fingerprint, facts, &source, policies.as_ref()),
+            source,
+            located: None,
             rules,
             upstream: Vec::new(),
             approval,
@@ -139,7 +147,7 @@ impl Target {
 
     /// Whether it has steps that the server does not run.
     pub fn skips_steps(&self, facts: &Facts) -> bool {
-        !facts.policy.allow_steps && !self.rules.steps.is_empty()
+        !facts.settings.allow_steps && !self.rules.steps.is_empty()
     }
 
     /// A key that is not honoured, and that could have stopped an apply.
@@ -150,28 +158,33 @@ impl Target {
 }
 
 impl Before {
-    fn applied(recipe: &Recipe) -> Self {
-        Self { source: recipe.source.clone(), var_files: recipe.var_files.clone(), checkout: None }
+    fn applied(source: &RunSource) -> Self {
+        Self { source: source.archive.clone(), var_files: source.var_files.clone(), checkout: None }
     }
 }
 
 /// The base's source, unless the infrastructure is known to come from another.
-fn before(facts: &Facts, site: &Site, environment: Option<&Environment>, purpose: Purpose) -> Option<Before> {
+fn before(
+    facts: &Facts,
+    located: &LocatedProject,
+    environment: Option<&Environment>,
+    purpose: Purpose,
+) -> Option<Before> {
     let differs_from_base = |environment: &&Environment| match purpose {
-        Purpose::CatchUp | Purpose::TakeBack => true,
+        Purpose::CatchUp | Purpose::Rollback => true,
         _ if environment.is_ephemeral() => environment.applied.is_some(),
-        _ => environment.steward.is_some(),
+        _ => environment.pending_on.is_some(),
     };
-    let applied = environment.filter(differs_from_base).and_then(|environment| environment.recipe.as_ref());
+    let applied = environment.filter(differs_from_base).and_then(|environment| environment.source.as_ref());
     applied.map(Before::applied).or_else(|| {
-        let root = &facts.base.as_ref()?.counterpart(site)?.root;
+        let root = &facts.base.as_ref()?.counterpart(located)?.root;
         let checkout = Some(root.checkout.clone());
         Some(Before { source: root.checkout.id.clone(), var_files: root.var_files.clone(), checkout })
     })
 }
 
 fn policies(facts: &Facts, paths: &BTreeSet<String>) -> Option<Policies> {
-    let server = facts.policy.server_policies.is_some();
+    let server = facts.settings.server_policies.is_some();
     let checkout = facts.default.common.policies.as_ref().filter(|_| !paths.is_empty());
     (server || !paths.is_empty()).then(|| Policies {
         source: checkout.map(|checkout| checkout.id.clone()),
@@ -181,20 +194,20 @@ fn policies(facts: &Facts, paths: &BTreeSet<String>) -> Option<Policies> {
 }
 
 fn appliers(facts: &Facts, of_project: Vec<People>) -> Vec<People> {
-    [facts.policy.appliers.clone()].into_iter().chain(of_project).filter(|people| !people.is_empty()).collect()
+    [facts.settings.appliers.clone()].into_iter().chain(of_project).filter(|people| !people.is_empty()).collect()
 }
 
 /// Adds what makes any plan stale, wherever its source is from.
-fn completed(basis: Digest, facts: &Facts, recipe: &Recipe, policies: Option<&Policies>) -> Digest {
+fn completed(fingerprint: Digest, facts: &Facts, source: &RunSource, policies: Option<&Policies>) -> Digest {
     // The saved plans of a schema 4 store name the state itself, and not a copy.
-    let basis = also(basis, (recipe.home == StateHome::Kept).then_some("copy"));
-    also(basis, policies.map(|policies| (policies, &facts.policy.server_policies)))
+    let fingerprint = also(fingerprint, (source.storage == StateStorage::Local).then_some("copy"));
+    also(fingerprint, policies.map(|policies| (policies, &facts.settings.server_policies)))
 }
 
 /// Bases are stored, so what a project does not use leaves its basis as it was.
-fn also(basis: Digest, part: Option<impl serde::Serialize>) -> Digest {
+fn also(fingerprint: Digest, part: Option<impl serde::Serialize>) -> Digest {
     match part {
-        Some(part) => Digest::of(&(basis, part)),
-        None => basis,
+        Some(part) => Digest::of(&(fingerprint, part)),
+        None => fingerprint,
     }
 }

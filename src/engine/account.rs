@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::{ApplyTask, Breakdown, Effect, Leak, LeakKind, Listing, ObjectChange, Run, RunId, Task};
+use crate::model::{ApplyOperation, Breakdown, Effect, Leak, LeakKind, Listing, ObjectChange, Operation, Run, RunId};
 use crate::plan::{Journal, ObjectLog, Secrets, Stage, StoredObject, block_address};
 
 const NAMES_KEPT: usize = 200;
@@ -10,7 +10,7 @@ const NAMES_KEPT: usize = 200;
 /// An apply that has ended, and what is known of how.
 pub(super) struct Account<'a> {
     pub run: &'a RunId,
-    pub apply: &'a ApplyTask,
+    pub apply: &'a ApplyOperation,
     pub journal: &'a Journal,
     pub succeeded: bool,
     /// An object without events may have been worked on all the same.
@@ -153,9 +153,9 @@ pub(super) fn not_in(state: &[StoredObject], leaks: Vec<Leak>, run: &Run) -> Vec
     let by_address: HashMap<_, _> = state.iter().map(|stored| (stored.address.as_str(), stored)).collect();
     let by_id: HashMap<_, _> =
         state.iter().filter_map(|stored| Some(((type_of(&stored.address), stored.id.as_ref()?), stored))).collect();
-    let may_have_imported = |address: &String| match &run.task {
-        Task::Apply(apply) => apply.objects.iter().any(|planned| planned.imported && planned.address == *address),
-        Task::Exec { args, .. } => args.iter().any(|arg| matches!(arg.as_str(), "import" | "push")),
+    let may_have_imported = |address: &String| match &run.operation {
+        Operation::Apply(apply) => apply.objects.iter().any(|planned| planned.imported && planned.address == *address),
+        Operation::Exec { args, .. } => args.iter().any(|arg| matches!(arg.as_str(), "import" | "push")),
         _ => false,
     };
     let judge = |leak: Leak| {
@@ -190,10 +190,10 @@ mod tests {
 
     use super::*;
 
-    fn apply(planned: ObjectChange) -> ApplyTask {
-        let task = json!({ "purpose": "proposal", "destroy": false, "targets": [], "replaces": [], "basis": "b", "generation": "g" });
+    fn apply(planned: ObjectChange) -> ApplyOperation {
+        let operation = json!({ "purpose": "proposal", "destroy": false, "targets": [], "replaces": [], "basis": "b", "generation": "g" });
         let apply = json!({
-            "plan": "p", "planned": task, "plan_id": "i", "replacements": 0, "found_objects": false, "variables": [],
+            "plan": "p", "planned": operation, "plan_id": "i", "replacements": 0, "found_objects": false, "variables": [],
             "actor": crate::model::Actor::Rule, "objects": [planned],
         });
         serde_json::from_value(apply).unwrap()
@@ -212,7 +212,7 @@ mod tests {
         )
     }
 
-    fn killed<'a>(run: &'a RunId, apply: &'a ApplyTask, journal: &'a Journal) -> Account<'a> {
+    fn killed<'a>(run: &'a RunId, apply: &'a ApplyOperation, journal: &'a Journal) -> Account<'a> {
         let (succeeded, may_lack_events, was_saved, was_refused) = Default::default();
         Account { run, apply, journal, succeeded, may_lack_events, was_saved, was_stopped: true, was_refused }
     }

@@ -14,7 +14,7 @@ use super::run_dir::{RUNNER_LOG, RunDir};
 use super::state::Secured;
 use super::{bundle, hooks, lock, policy};
 use crate::config::SandboxMode;
-use crate::model::{Access, Changes, Digest, Outcome, OutputValue, Run, StateSummary, Task, Verdict};
+use crate::model::{Access, Changes, Digest, Operation, Outcome, OutputValue, Run, StateSummary, Verdict};
 use crate::plan::{Change, Diagnostic, Events, Journal, Plan, Secrets, Severity, State};
 
 const RESOURCES_NAMED: usize = 50;
@@ -28,7 +28,7 @@ const TARGET_WARNINGS: [&str; 2] = ["Resource targeting is in effect", "Applied 
 const PLAN_REFUSED: [&str; 4] =
     ["Saved plan is stale", "Saved plan does not match", "Error acquiring the state lock", "Failed to read plan"];
 
-pub struct Harvest {
+pub struct RunResult {
     pub outcome: Outcome,
     pub log: String,
     /// A plan's JSON. Unlike the rest, it and the bundle hold secrets in clear.
@@ -40,7 +40,7 @@ pub struct Harvest {
     pub secrets: Secrets,
 }
 
-impl From<Outcome> for Harvest {
+impl From<Outcome> for RunResult {
     fn from(outcome: Outcome) -> Self {
         Self {
             outcome,
@@ -53,7 +53,7 @@ impl From<Outcome> for Harvest {
     }
 }
 
-impl Harvest {
+impl RunResult {
     /// A run that furrow itself could not carry out.
     pub fn failure(verdict: Verdict, diagnostics: Vec<Diagnostic>) -> Self {
         Outcome { diagnostics, ..Outcome::new(verdict, Timestamp::now()) }.into()
@@ -62,12 +62,12 @@ impl Harvest {
 
 impl RunDir {
     /// `known` are the secrets of the server and, for an apply, of its plan.
-    pub fn collect(&self, run: &Run, known: &Secrets) -> Result<Harvest> {
+    pub fn collect(&self, run: &Run, known: &Secrets) -> Result<RunResult> {
         let exit = self.exit();
         let interrupted = exit.is_none();
         let exit = exit.unwrap_or_default();
         let printed = read(&self.events_file());
-        let journal = run.apply_task().map(|_| Journal::read(&printed)).unwrap_or_default();
+        let journal = run.as_apply().map(|_| Journal::read(&printed)).unwrap_or_default();
         // Before anything that can fail: the checkout is removed either way.
         let secured = self.secure_state(run, &journal, exit.succeeded(StepName::Main) == Some(true))?;
         let output =
@@ -90,7 +90,7 @@ impl RunDir {
             _ if values.is_none() || (!secured.is_in_force() && exit.stopped.is_none()) => Verdict::Failed,
             _ if state.is_none()
                 && failed_step.is_none()
-                && run.apply_task().is_some_and(|it| it.planned.destroys_all()) =>
+                && run.as_apply().is_some_and(|it| it.planned.destroys_all()) =>
             {
                 Verdict::Failed
             }
@@ -100,7 +100,11 @@ impl RunDir {
         };
         let mut diagnostics = events.diagnostics;
         // A take-back's targets are furrow's own, and its report says what they leave out.
-        if run.plan_task().or(run.apply_task().map(|apply| &apply.planned)).is_some_and(|task| task.undo.is_some()) {
+        if run
+            .as_plan()
+            .or(run.as_apply().map(|apply| &apply.planned))
+            .is_some_and(|operation| operation.rollback.is_some())
+        {
             diagnostics.retain(|one| !TARGET_WARNINGS.contains(&one.summary.as_str()));
         }
         diagnostics.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
@@ -126,7 +130,7 @@ impl RunDir {
         let succeeded = verdict == Verdict::Succeeded;
         let plan = plan.filter(|_| succeeded);
         let was_cut_short = interrupted || exit.was_killed;
-        let account = run.apply_task().map(|apply| Account {
+        let account = run.as_apply().map(|apply| Account {
             run: &run.id,
             apply,
             journal: &journal,
@@ -168,7 +172,7 @@ impl RunDir {
             }),
             applied: events
                 .summary
-                .filter(|_| run.apply_task().is_some())
+                .filter(|_| run.as_apply().is_some())
                 .map(|done| [done.add, done.change, done.remove]),
             state: state.map(|state| StateSummary {
                 lineage: state.lineage,
@@ -178,12 +182,12 @@ impl RunDir {
             }),
             ..Outcome::new(verdict, Timestamp::now())
         };
-        Ok(Harvest {
+        Ok(RunResult {
             outcome,
             log,
             plan_json: plan_json.filter(|_| succeeded),
             bundle: plan.map(|_| bundle::pack_written(&self.work, &self.sealed_plan())).transpose()?,
-            printed: if matches!(run.task, Task::Exec { .. }) { printed } else { Vec::new() },
+            printed: if matches!(run.operation, Operation::Exec { .. }) { printed } else { Vec::new() },
             secrets,
         })
     }
@@ -230,7 +234,7 @@ impl RunDir {
         secrets: &Secrets,
     ) -> Result<Option<State>> {
         let read = |json: Vec<u8>| State::read(&json, secrets);
-        if run.apply_task().is_none() {
+        if run.as_apply().is_none() {
             return Ok(pulled.map(read).transpose()?);
         }
         // What an apply did must be told even if its state cannot be read. Only the engine reads an encrypted one.
@@ -245,7 +249,8 @@ impl RunDir {
     /// Everything that the engine printed, but for the plan and the state themselves.
     fn log(&self, run: &Run, exit: &Exit) -> String {
         use StepName::{Init, Main, Show, State, Workspace};
-        let is_data = |step| matches!(step, Show | State) || (step == Main && matches!(run.task, Task::Exec { .. }));
+        let is_data =
+            |step| matches!(step, Show | State) || (step == Main && matches!(run.operation, Operation::Exec { .. }));
         let mut log = Vec::new();
         // A runner that died has not said which steps it ran.
         let ran: Vec<_> = exit.steps.iter().map(|(step, _)| *step).filter(|step| !step.is_advisory()).collect();
@@ -268,7 +273,7 @@ fn says(diagnostics: &[Diagnostic], summaries: &[&str]) -> bool {
 fn explanation(run: &Run, exit: &Exit, said: &[Diagnostic]) -> Option<Diagnostic> {
     let mut errors = said.iter().filter(|one| one.severity == Severity::Error);
     if exit.stopped == Some(Stop::TimeLimit) {
-        let key = if run.task.writes() { "apply_timeout" } else { "plan_timeout" };
+        let key = if run.operation.writes() { "apply_timeout" } else { "plan_timeout" };
         let remedy = format!("If it needs longer, the operator can raise `{key}` in the server file.");
         return Some(Diagnostic::error("The run reached its time limit and was interrupted", remedy));
     }
@@ -280,9 +285,9 @@ fn explanation(run: &Run, exit: &Exit, said: &[Diagnostic]) -> Option<Diagnostic
     })
 }
 
-/// What a [`Task::Read`] asks for. `None` if that is over the limit.
+/// What a [`Operation::Read`] asks for. `None` if that is over the limit.
 fn values(run: &Run, state: Option<&State>) -> Option<BTreeMap<String, OutputValue>> {
-    let (Task::Read { outputs, .. }, Some(state)) = (&run.task, state) else {
+    let (Operation::Read { outputs, .. }, Some(state)) = (&run.operation, state) else {
         return Some(BTreeMap::new());
     };
     let wanted = state.values.iter().filter(|(name, _)| outputs.contains(*name));
@@ -303,20 +308,20 @@ fn too_large() -> Diagnostic {
 
 /// A failure to read the state afterwards does not undo an apply, but a destroy must be verified.
 fn matters(run: &Run, step: StepName) -> bool {
-    match &run.task {
+    match &run.operation {
         _ if step.is_advisory() || hooks::follows_apply(run, step) => false,
-        Task::Apply(apply) => step != StepName::State || apply.planned.destroys_all(),
-        Task::Exec { .. } => step != StepName::State,
+        Operation::Apply(apply) => step != StepName::State || apply.planned.destroys_all(),
+        Operation::Exec { .. } => step != StepName::State,
         // A plan's credentials may not be enough to delete an empty state, which then stays.
-        Task::Cleanup { access: Access::Read, .. } => !matches!(step, StepName::Leave | StepName::Delete),
-        Task::Plan(_) | Task::Cleanup { .. } | Task::Prove { .. } | Task::Read { .. } => true,
+        Operation::Cleanup { access: Access::Read, .. } => !matches!(step, StepName::Leave | StepName::Delete),
+        Operation::Plan(_) | Operation::Cleanup { .. } | Operation::Prove { .. } | Operation::Read { .. } => true,
     }
 }
 
 /// A run that was stopped between two steps has no failed one.
 fn is_complete(run: &Run, exit: &Exit) -> bool {
-    match run.task {
-        Task::Plan(_) | Task::Cleanup { .. } | Task::Read { .. } => exit.stopped.is_none(),
+    match run.operation {
+        Operation::Plan(_) | Operation::Cleanup { .. } | Operation::Read { .. } => exit.stopped.is_none(),
         _ => exit.succeeded(StepName::Main).is_some(),
     }
 }

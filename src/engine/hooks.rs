@@ -7,24 +7,24 @@ use super::RunDir;
 use super::files::read;
 use super::job::{Exit, Step, StepName, When, step};
 use super::run_dir::PLAN_JSON_FILE;
-use crate::model::{Hook, HookResult, Moment, Run, Task};
+use crate::model::{Hook, HookResult, Moment, Operation, Run};
 use crate::plan::{Diagnostic, Secrets, Severity};
 
 /// Of one step's output, in bytes. The run's log has all of it.
 const OUTPUT_LIMIT: usize = 8_000;
 
-fn is_due(task: &Task, moment: Moment) -> bool {
+fn is_due(operation: &Operation, moment: Moment) -> bool {
     match moment {
-        Moment::BeforePlan => matches!(task, Task::Plan(_) | Task::Prove { .. }),
-        Moment::AfterPlan => matches!(task, Task::Plan(_)),
-        Moment::BeforeApply | Moment::AfterApply => matches!(task, Task::Apply(_)),
+        Moment::BeforePlan => matches!(operation, Operation::Plan(_) | Operation::Prove { .. }),
+        Moment::AfterPlan => matches!(operation, Operation::Plan(_)),
+        Moment::BeforeApply | Moment::AfterApply => matches!(operation, Operation::Apply(_)),
     }
 }
 
 /// Arguments for `sh`.
 pub(super) fn steps(run: &Run, moment: Moment) -> impl Iterator<Item = Step> {
-    let due = move |(_, hook): &(usize, &Hook)| hook.moment == moment && is_due(&run.task, moment);
-    let hooks = run.recipe.steps.iter().enumerate().filter(due);
+    let due = move |(_, hook): &(usize, &Hook)| hook.moment == moment && is_due(&run.operation, moment);
+    let hooks = run.source.steps.iter().enumerate().filter(due);
     hooks.map(|(index, hook)| step(StepName::Hook(index), When::NothingFailed, &["-c", "--", &hook.command]))
 }
 
@@ -33,13 +33,13 @@ pub(super) fn follows_apply(run: &Run, step: StepName) -> bool {
 }
 
 fn hook_of(run: &Run, step: StepName) -> Option<&Hook> {
-    if let StepName::Hook(index) = step { run.recipe.steps.get(index) } else { None }
+    if let StepName::Hook(index) = step { run.source.steps.get(index) } else { None }
 }
 
 /// The plan and its JSON are copies: nothing that a step does to them is shown or applied.
 pub(super) fn variables(run: &Run, dir: &RunDir, program: &Path) -> BTreeMap<String, String> {
-    let (recipe, text) = (&run.recipe, |path: &Path| path.display().to_string());
-    let relative = if recipe.dir.is_empty() { "." } else { &recipe.dir };
+    let (source, text) = (&run.source, |path: &Path| path.display().to_string());
+    let relative = if source.dir.is_empty() { "." } else { &source.dir };
     let pull = run.subject.topic.pull().map(|number| number.to_string());
     // Each with the name that Atlantis has for it.
     let facts: [(&[&str], String); 10] = [
@@ -48,9 +48,9 @@ pub(super) fn variables(run: &Run, dir: &RunDir, program: &Path) -> BTreeMap<Str
         (&["FURROW_PROJECT", "PROJECT_NAME"], run.project.clone()),
         (&["FURROW_DIR", "REPO_REL_DIR"], relative.to_owned()),
         (&["DIR"], text(dir.root(run).components().as_path())),
-        (&["FURROW_WORKSPACE", "WORKSPACE"], recipe.workspace.clone()),
-        (&["FURROW_COMMIT", "HEAD_COMMIT"], recipe.commit.to_string()),
-        (&["FURROW_BRANCH", "HEAD_BRANCH_NAME"], recipe.branch.clone()),
+        (&["FURROW_WORKSPACE", "WORKSPACE"], source.workspace.clone()),
+        (&["FURROW_COMMIT", "HEAD_COMMIT"], source.commit.to_string()),
+        (&["FURROW_BRANCH", "HEAD_BRANCH_NAME"], source.branch.clone()),
         (&["FURROW_PR", "PULL_NUM"], pull.unwrap_or_default()),
         (&["FURROW_ENGINE"], text(program)),
     ];
@@ -76,7 +76,7 @@ pub(super) fn diagnostics(run: &Run, exit: &Exit, secrets: &Secrets) -> Option<D
     let warning = |diagnostic| Diagnostic { severity: Severity::Warning, ..diagnostic };
     let ran = || exit.steps.iter().filter_map(|(step, succeeded)| Some((hook_of(run, *step)?, *succeeded)));
     let Some((hook, _)) = ran().find(|(_, succeeded)| !succeeded) else {
-        let were_due = run.recipe.steps.iter().any(|hook| is_due(&run.task, hook.moment));
+        let were_due = run.source.steps.iter().any(|hook| is_due(&run.operation, hook.moment));
         let went_well = exit.allows(When::NothingFailed) && exit.allows(When::MainRan);
         let remedy = "The operator can set `allow_steps = true` for this repository in the server file.";
         return (were_due && went_well && ran().next().is_none())

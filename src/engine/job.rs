@@ -11,7 +11,7 @@ use super::kept::Kept;
 use super::run_dir::{INPUTS_FILE, JOB_FILE};
 use super::sandbox::Sandbox;
 use super::{Materials, RunDir, hooks, lock, policy};
-use crate::model::{DEFAULT_WORKSPACE, Moment, PlanTask, Recipe, Run, StateHome, Task};
+use crate::model::{DEFAULT_WORKSPACE, Moment, Operation, PlanOperation, Run, RunSource, StateStorage};
 
 /// For an engine that has a state to save, and for a step that reads one afterwards.
 pub(super) const GRACE: Duration = Duration::from_secs(10 * 60);
@@ -154,8 +154,8 @@ impl Job {
             dir: dir.root(run),
             time_limit: setup.time_limit,
             start_by: None,
-            writes: run.task.writes(),
-            seals: run.plan_task().is_some(),
+            writes: run.operation.writes(),
+            seals: run.as_plan().is_some(),
             conftest: setup.conftest.clone(),
             hook_variables: hooks::variables(run, dir, &setup.program),
             temp: dir.temp(),
@@ -188,40 +188,43 @@ impl Job {
     fn steps(run: &Run, materials: &Materials, dir: &RunDir) -> Vec<Step> {
         let (plan_file, sealed) = (dir.plan_file().display().to_string(), dir.sealed_plan().display().to_string());
         let hooks = |moment| hooks::steps(run, moment).filter(|_| materials.setup.allow_steps);
-        let mut steps: Vec<Step> = hooks(Moment::BeforePlan).chain(preparation(&run.recipe)).collect();
+        let mut steps: Vec<Step> = hooks(Moment::BeforePlan).chain(preparation(&run.source)).collect();
         let read_state = |when| step(StepName::State, when, &["state", "pull"]);
-        match &run.task {
-            Task::Plan(task) => {
-                let args = plan_args(task, &run.recipe, &plan_file);
+        match &run.operation {
+            Operation::Plan(operation) => {
+                let args = plan_args(operation, &run.source, &plan_file);
                 steps.push(Step { name: StepName::Main, when: When::NothingFailed, args });
                 steps.push(step(StepName::Show, When::MainRan, &["show", "-json", &sealed]));
                 // A destroy is held against what was recorded, and leaks are looked for. After a failure
                 // there may be no plan to tell which values are secret, and the state tells instead.
-                let needs_state = task.destroy || !run.leaks.is_empty();
+                let needs_state = operation.destroy || !run.leaks.is_empty();
                 steps.push(read_state(if needs_state { When::MainRan } else { When::MainFailed }));
-                steps.extend(lock::probe(task, &run.recipe));
+                steps.extend(lock::probe(operation, &run.source));
                 steps.extend(hooks(Moment::AfterPlan));
                 steps.extend(policy::steps(&dir.control));
             }
-            Task::Apply(_) => {
+            Operation::Apply(_) => {
                 let args = ["apply", "-input=false", "-json", LOCK_TIMEOUT, &sealed];
                 steps.extend(hooks(Moment::BeforeApply));
                 steps.push(step(StepName::Main, When::NothingFailed, &args));
                 steps.extend(hooks(Moment::AfterApply));
                 steps.push(read_state(When::MainRan));
             }
-            Task::Prove { .. } => {}
-            Task::Read { .. } => steps.push(read_state(When::NothingFailed)),
-            Task::Exec { args, .. } => {
+            Operation::Prove { .. } => {}
+            Operation::Read { .. } => steps.push(read_state(When::NothingFailed)),
+            Operation::Exec { args, .. } => {
                 steps.extend([
                     Step { name: StepName::Main, when: When::NothingFailed, args: args.clone() },
                     read_state(When::MainRan),
                 ]);
             }
-            Task::Cleanup { delete_state, .. } => {
+            Operation::Cleanup { delete_state, .. } => {
                 steps.push(read_state(When::NothingFailed));
                 // The engine itself refuses to delete a workspace that holds resources.
-                if *delete_state && run.recipe.workspace != DEFAULT_WORKSPACE && run.recipe.home != StateHome::Kept {
+                if *delete_state
+                    && run.source.workspace != DEFAULT_WORKSPACE
+                    && run.source.storage != StateStorage::Local
+                {
                     steps.push(step(
                         StepName::Leave,
                         When::NothingFailed,
@@ -230,7 +233,7 @@ impl Job {
                     steps.push(step(
                         StepName::Delete,
                         When::NothingFailed,
-                        &["workspace", "delete", "-no-color", LOCK_TIMEOUT, &run.recipe.workspace],
+                        &["workspace", "delete", "-no-color", LOCK_TIMEOUT, &run.source.workspace],
                     ));
                 }
             }
@@ -243,33 +246,33 @@ pub(super) fn step(name: StepName, when: When, args: &[&str]) -> Step {
     Step { name, when, args: args.iter().map(|arg| (*arg).to_owned()).collect() }
 }
 
-fn preparation(recipe: &Recipe) -> Vec<Step> {
+fn preparation(source: &RunSource) -> Vec<Step> {
     let mut init = step(StepName::Init, When::NothingFailed, &["init", "-input=false", "-no-color"]);
-    if recipe.home != StateHome::Kept {
-        init.args.extend(recipe.backend_config.iter().map(|item| format!("-backend-config={item}")));
+    if source.storage != StateStorage::Local {
+        init.args.extend(source.backend_config.iter().map(|item| format!("-backend-config={item}")));
     }
     let select = step(
         StepName::Workspace,
         When::NothingFailed,
-        &["workspace", "select", "-no-color", "-or-create", &recipe.workspace],
+        &["workspace", "select", "-no-color", "-or-create", &source.workspace],
     );
-    [init].into_iter().chain((recipe.workspace != DEFAULT_WORKSPACE).then_some(select)).collect()
+    [init].into_iter().chain((source.workspace != DEFAULT_WORKSPACE).then_some(select)).collect()
 }
 
-pub(super) fn plan_args(task: &PlanTask, recipe: &Recipe, plan_file: &str) -> Vec<String> {
+pub(super) fn plan_args(operation: &PlanOperation, source: &RunSource, plan_file: &str) -> Vec<String> {
     let mut args = ["plan", "-input=false", "-json", "-lock=false"].map(str::to_owned).to_vec();
     args.push(format!("-out={plan_file}"));
-    args.extend(task.destroy.then(|| "-destroy".to_owned()));
-    args.extend(task.all_targets().map(|address| format!("-target={address}")));
-    args.extend(task.replaces.iter().map(|address| format!("-replace={address}")));
-    args.extend(value_options(recipe, Path::new(plan_file)));
+    args.extend(operation.destroy.then(|| "-destroy".to_owned()));
+    args.extend(operation.all_targets().map(|address| format!("-target={address}")));
+    args.extend(operation.replaces.iter().map(|address| format!("-replace={address}")));
+    args.extend(value_options(source, Path::new(plan_file)));
     args
 }
 
 /// Of two values for one variable, the engine takes the later.
-pub(super) fn value_options(recipe: &Recipe, plan_file: &Path) -> Vec<String> {
-    let inputs = (!recipe.inputs.is_empty()).then(|| plan_file.with_file_name(INPUTS_FILE).display().to_string());
-    recipe.var_files.iter().chain(&inputs).map(|file| format!("-var-file={file}")).collect()
+pub(super) fn value_options(source: &RunSource, plan_file: &Path) -> Vec<String> {
+    let inputs = (!source.inputs.is_empty()).then(|| plan_file.with_file_name(INPUTS_FILE).display().to_string());
+    source.var_files.iter().chain(&inputs).map(|file| format!("-var-file={file}")).collect()
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::files::{absent, entries, read_inside, read_text, remove_tree, replace};
 use super::{RunDir, room};
-use crate::model::{DEFAULT_WORKSPACE, Digest, Recipe, RepoKey, Run, RunId, StateHome, Task};
+use crate::model::{DEFAULT_WORKSPACE, Digest, Operation, RepoKey, Run, RunId, RunSource, StateStorage};
 use crate::plan::{Secrets, State};
 
 /// Overrides are merged in the order of their names, and this one must come last.
@@ -62,9 +62,9 @@ pub struct StateVersion {
 
 impl Kept {
     pub fn of(run: &Run, dir: &RunDir) -> Option<Self> {
-        (run.recipe.home == StateHome::Kept).then(|| Self {
-            dir: dir_of(&dir.data_dir, &run.subject.repo, &run.recipe),
-            workspace: run.recipe.workspace.clone(),
+        (run.source.storage == StateStorage::Local).then(|| Self {
+            dir: dir_of(&dir.data_dir, &run.subject.repo, &run.source),
+            workspace: run.source.workspace.clone(),
             work: dir.work.clone(),
         })
     }
@@ -104,14 +104,14 @@ impl Kept {
         let copy = self.copy();
         remove_tree(&self.work.join(COPIES))?;
         copy.parent().map(std::fs::create_dir_all).transpose()?;
-        match &run.task {
-            Task::Exec { restores: Some(version), .. } => {
+        match &run.operation {
+            Operation::Exec { restores: Some(version), .. } => {
                 std::fs::copy(self.dir.join(HISTORY).join(version), copy).context("cannot read that version")?;
             }
             _ => absent(std::fs::copy(self.dir.join(STATE_FILE), copy).map(drop))?,
         }
         // `state rm` and `state mv` put a backup there whatever `workspace_dir` says, and fail without it.
-        if matches!(run.task, Task::Exec { .. }) && self.workspace != DEFAULT_WORKSPACE {
+        if matches!(run.operation, Operation::Exec { .. }) && self.workspace != DEFAULT_WORKSPACE {
             let backups = root.join("terraform.tfstate.d");
             remove_tree(&backups)?;
             std::fs::create_dir_all(backups.join(&self.workspace))?;
@@ -202,12 +202,12 @@ impl Kept {
 }
 
 /// One directory for each repository, project directory and workspace, and none inside another.
-fn dir_of(data_dir: &Path, repo: &RepoKey, recipe: &Recipe) -> PathBuf {
+fn dir_of(data_dir: &Path, repo: &RepoKey, source: &RunSource) -> PathBuf {
     let readable: String =
-        recipe.dir.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(80).collect();
-    let name = format!("{readable}-{}", Digest::of(&recipe.dir).prefix(12));
+        source.dir.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(80).collect();
+    let name = format!("{readable}-{}", Digest::of(&source.dir).prefix(12));
     let project = data_dir.join("state").join(repo.to_string()).join(name.trim_start_matches('-'));
-    match recipe.workspace.as_str() {
+    match source.workspace.as_str() {
         DEFAULT_WORKSPACE => project.join(DEFAULT_WORKSPACE),
         name => project.join(WORKSPACES).join(name),
     }
@@ -244,8 +244,8 @@ fn history(dir: &Path) -> Vec<(Timestamp, String)> {
 }
 
 /// Newest first.
-pub fn versions(data_dir: &Path, repo: &RepoKey, recipe: &Recipe) -> Vec<StateVersion> {
-    let dir = dir_of(data_dir, repo, recipe);
+pub fn versions(data_dir: &Path, repo: &RepoKey, source: &RunSource) -> Vec<StateVersion> {
+    let dir = dir_of(data_dir, repo, source);
     let version = |(replaced_at, name): (Timestamp, String)| StateVersion {
         resources: std::fs::read(dir.join(HISTORY).join(&name)).ok().and_then(|state| resources_in(&state)),
         replaced_at,

@@ -4,16 +4,17 @@ use std::path::Path;
 
 use super::files::read;
 use super::job::{Step, StepName, When, step};
-use crate::model::{PlanTask, Recipe, Run, StateHome, StateLock};
+use crate::model::{PlanOperation, Run, RunSource, StateLock, StateStorage};
 use crate::plan::{Diagnostic, Secrets};
 
 const REFUSAL: &str = "Error acquiring the state lock";
 const FIELD_LIMIT: usize = 200;
 
 /// Takes the lock and gives it back. It loads no provider, and a dry run writes nothing.
-pub(super) fn probe(task: &PlanTask, recipe: &Recipe) -> Option<Step> {
+pub(super) fn probe(operation: &PlanOperation, source: &RunSource) -> Option<Step> {
     let args = ["state", "rm", "-no-color", "-dry-run", "terraform_data.furrow_lock_probe"];
-    (task.probes_lock && recipe.home != StateHome::Kept).then(|| step(StepName::Probe, When::MainRan, &args))
+    (operation.probes_lock && source.storage != StateStorage::Local)
+        .then(|| step(StepName::Probe, When::MainRan, &args))
 }
 
 /// A kept state's lock ends with its process, and cannot be forced.
@@ -21,7 +22,7 @@ pub(super) fn found(control: &Path, run: &Run, diagnostics: &[Diagnostic], secre
     let probed = secrets.redact(&String::from_utf8_lossy(&read(&StepName::Probe.file(control, "err"))));
     let refusals = diagnostics.iter().filter(|one| one.summary.contains(REFUSAL)).map(|one| one.detail.as_str());
     let mut texts = refusals.chain(probed.split_once(REFUSAL).map(|(_, detail)| detail));
-    texts.find_map(parse).filter(|_| run.recipe.home != StateHome::Kept)
+    texts.find_map(parse).filter(|_| run.source.storage != StateStorage::Local)
 }
 
 fn parse(detail: &str) -> Option<StateLock> {

@@ -35,10 +35,10 @@ mod trial;
 mod undo;
 mod variables;
 
-pub use collect::Harvest;
+pub use collect::RunResult;
 pub use credential_files::credentials_in;
 pub use kept::{StateVersion, versions as state_versions};
-pub use modules::{ModuleDoor, PASS_HEADER, WITH_PORT};
+pub use modules::{ModuleProxy, PASS_HEADER, WITH_PORT};
 pub use room::need_room;
 pub use run_dir::RunDir;
 pub use runner::run as run_as_runner;

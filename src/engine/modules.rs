@@ -19,7 +19,7 @@ pub const WITH_PORT: &str = "/-port/";
 const REFUSALS_FILE: &str = "module-refusals";
 const REFUSALS_SHOWN: usize = 5;
 
-pub struct ModuleDoor {
+pub struct ModuleProxy {
     pub forge: Url,
     /// The accounts that its ssh addresses may name.
     pub ssh_users: &'static [&'static str],
@@ -29,7 +29,7 @@ pub struct ModuleDoor {
     pub _open: oneshot::Sender<()>,
 }
 
-impl ModuleDoor {
+impl ModuleProxy {
     /// Adds to any git settings and proxy exceptions that the operator gave the engine.
     pub(super) fn variables(&self, given: &Variables) -> BTreeMap<String, String> {
         let has_own_ssh = ["GIT_SSH_COMMAND", "GIT_SSH", "SSH_AUTH_SOCK"].iter().any(|name| given.get(name).is_some());
@@ -84,7 +84,7 @@ mod tests {
 
     #[test]
     fn git_takes_every_address_of_the_forge_to_the_door_and_no_other() {
-        let door = ModuleDoor {
+        let door = ModuleProxy {
             forge: "https://github.com".parse().unwrap(),
             ssh_users: &["git"],
             address: ([127, 0, 0, 1], 7).into(),

@@ -31,7 +31,7 @@ pub(super) fn dir(control: &Path) -> PathBuf {
 }
 
 pub(super) fn lay_out(control: &Path, run: &Run, materials: &Materials) -> Result<()> {
-    let Some(policies) = run.plan_task().and_then(|task| task.policies.as_ref()) else {
+    let Some(policies) = run.as_plan().and_then(|operation| operation.policies.as_ref()) else {
         return Ok(());
     };
     let sets = match sets(control, policies, materials) {
@@ -97,7 +97,7 @@ struct Message {
 
 /// Call it for a plan that succeeded.
 pub(super) fn verdict(control: &Path, run: &Run, exit: &Exit, secrets: &Secrets) -> Option<PolicyVerdict> {
-    run.plan_task()?.policies.as_ref()?;
+    run.as_plan()?.policies.as_ref()?;
     let text = |path: PathBuf| cut(secrets.redact(&String::from_utf8_lossy(&read(&path))).trim());
     let fault = Some(text(control.join(FAULT_FILE))).filter(|_| control.join(FAULT_FILE).exists());
     let mut verdict = PolicyVerdict { error: fault, ..PolicyVerdict::default() };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::Variables;
 use super::sandbox::Sandbox;
 use crate::config::{OpenPaths, RepoConfig, ServerConfig, is_executable};
-use crate::model::{Run, Task};
+use crate::model::{Operation, Run};
 
 const SYSTEM: [&str; 18] = [
     "/bin",
@@ -60,7 +60,7 @@ pub(super) fn of_run(
     variables: &Variables,
     programs: &[&Path],
 ) -> Sandbox {
-    let own = repo.map_or_else(OpenPaths::default, |repo| repo.paths(&run.recipe.dir, run.recipe.ephemeral));
+    let own = repo.map_or_else(OpenPaths::default, |repo| repo.paths(&run.source.dir, run.source.ephemeral));
     let opened = own.and(&server.paths);
     let mut read: BTreeSet<PathBuf> = SYSTEM.iter().map(PathBuf::from).chain(opened.read).collect();
     read.extend(NAMING_FILES.iter().filter_map(|name| variables.get(name)).flat_map(absolute_paths));
@@ -82,7 +82,7 @@ pub(super) fn of_run(
 
 /// The file of a `state push`, for one. A writer's `unlock --state` is the one other source of a command.
 fn named_by_operator(run: &Run) -> Vec<PathBuf> {
-    let Task::Exec { args, .. } = &run.task else { return Vec::new() };
+    let Operation::Exec { args, .. } = &run.operation else { return Vec::new() };
     let values = args.iter().map(|arg| Path::new(arg.strip_prefix("-var-file=").unwrap_or(arg)));
     let is_unlock = args.first().is_some_and(|verb| verb == "force-unlock");
     values.filter(|path| !is_unlock && path.is_absolute() && path.is_file()).map(Path::to_owned).collect()

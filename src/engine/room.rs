@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::kept::Kept;
 use super::{RunDir, kernel};
-use crate::model::{Run, Task};
+use crate::model::{Operation, Run};
 
 /// Below this, no engine is started.
 const LEAST_FREE: u64 = 4 << 20;
@@ -21,7 +21,7 @@ const COMPRESSION: u64 = 10;
 
 impl RunDir {
     pub(super) fn reserve(&self, run: &Run) -> io::Result<()> {
-        if !matches!(run.task, Task::Apply(_) | Task::Exec { .. }) {
+        if !matches!(run.operation, Operation::Apply(_) | Operation::Exec { .. }) {
             return Ok(());
         }
         let kept = Kept::of(run, self);
@@ -29,7 +29,7 @@ impl RunDir {
             Some(kept) => kept.read()?.len() as u64,
             None => self.sealed_plan().metadata().map_or(0, |plan| plan.len() * COMPRESSION),
         };
-        let growth = run.apply_task().map_or(0, |apply| apply.objects.len() as u64) * PER_OBJECT;
+        let growth = run.as_apply().map_or(0, |apply| apply.objects.len() as u64) * PER_OBJECT;
         let state = before + growth + LEAST_HELD;
         hold(&self.events_file(), state + growth)?;
         kept.map_or(Ok(()), |kept| kept.reserve(&run.id, state))?;

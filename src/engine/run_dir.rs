@@ -13,7 +13,7 @@ use super::files::{absent, entries, read, remove_tree, replace};
 use super::job::{Exit, Job, Step, StepName};
 use super::kept::{COPIES, Kept};
 use super::{Materials, bundle, policy, processes, state, undo};
-use crate::model::{Digest, OutputValue, Recipe, Run, RunId};
+use crate::model::{Digest, OutputValue, Run, RunId, RunSource};
 use crate::plan::Journal;
 
 pub(super) const JOB_FILE: &str = "job.json";
@@ -46,7 +46,7 @@ impl RunDir {
         Self {
             data_dir: data_dir.to_owned(),
             control: data_dir.join("runs").join(&run.id.0),
-            work: data_dir.join("work").join(Digest::of(&(run.subject.to_string(), &run.address)).prefix(20)),
+            work: data_dir.join("work").join(Digest::of(&(run.subject.to_string(), &run.state_id)).prefix(20)),
         }
     }
 
@@ -101,7 +101,7 @@ impl RunDir {
     }
 
     pub(super) fn root(&self, run: &Run) -> PathBuf {
-        self.work.join("source").join(&run.recipe.dir)
+        self.work.join("source").join(&run.source.dir)
     }
 
     /// Lays the run out, starts its runner, and blocks until that ends.
@@ -179,7 +179,7 @@ impl RunDir {
         // A bundle holds what the project's code wrote, links included.
         let is_inside = |root: PathBuf| self.work.canonicalize().is_ok_and(|work| root.starts_with(work));
         ensure!(self.root(run).canonicalize().is_ok_and(is_inside), "the project's directory is not in its checkout");
-        if run.apply_task().is_some() {
+        if run.as_apply().is_some() {
             std::fs::copy(self.plan_file(), self.sealed_plan()).context("the plan's bundle has no plan file")?;
         } else {
             absent(std::fs::remove_file(self.plan_file()))?;
@@ -187,8 +187,8 @@ impl RunDir {
         if let Some(json) = &materials.plan_json {
             replace(&self.work.join(PLAN_JSON_FILE), json.as_slice())?;
         }
-        if !run.recipe.inputs.is_empty() {
-            replace(&self.work.join(INPUTS_FILE), inputs_json(&run.recipe).as_bytes())?;
+        if !run.source.inputs.is_empty() {
+            replace(&self.work.join(INPUTS_FILE), inputs_json(&run.source).as_bytes())?;
         }
         policy::lay_out(&self.control, run, materials)?;
         undo::lay_out(run, &self.root(run))?;
@@ -226,9 +226,9 @@ impl RunDir {
 }
 
 /// The values stay the text that the state had: its numbers are wider than any machine type.
-fn inputs_json(recipe: &Recipe) -> String {
+fn inputs_json(source: &RunSource) -> String {
     let member = |(name, value): (&String, &OutputValue)| format!("{}:{}", serde_json::json!(name), value.json);
-    format!("{{{}}}", recipe.inputs.iter().map(member).collect::<Vec<_>>().join(","))
+    format!("{{{}}}", source.inputs.iter().map(member).collect::<Vec<_>>().join(","))
 }
 
 pub(super) fn boot_id() -> String {

@@ -11,9 +11,9 @@ use super::cli_config::CliConfig;
 use super::init::{Init, MEMOS, MemoPlace};
 use super::providers::{self, Cache};
 use super::sandbox::{self, Sandbox};
-use super::{ModuleDoor, RunDir, Variables, job, reach};
+use super::{ModuleProxy, RunDir, Variables, job, reach};
 use crate::config::{PolicyFiles, RepoConfig, ServerConfig, is_executable, on_path};
-use crate::model::{Digest, Engine, Moment, Run, Task};
+use crate::model::{Digest, Engine, Moment, Operation, Run};
 
 pub(super) const NO_CONFTEST: &str = "policies need `conftest`, which is not on furrow's PATH; install it there";
 
@@ -26,7 +26,7 @@ pub struct Materials {
     pub policies: Option<Vec<u8>>,
     pub variables: Variables,
     pub setup: Setup,
-    pub module_door: Option<ModuleDoor>,
+    pub module_proxy: Option<ModuleProxy>,
 }
 
 pub struct Setup {
@@ -44,12 +44,12 @@ impl Setup {
     pub fn for_run(run: &Run, server: &ServerConfig, repo: Option<&RepoConfig>, variables: &Variables) -> Result<Self> {
         // Every run passes here, whichever command started it.
         sandbox::shortfall(server.sandbox)?;
-        let time_limit = match run.task.writes() {
+        let time_limit = match run.operation.writes() {
             true => repo.and_then(|repo| repo.apply_timeout).unwrap_or(server.apply_timeout),
             false => repo.and_then(|repo| repo.plan_timeout).unwrap_or(server.plan_timeout),
         };
-        let policies = run.plan_task().and_then(|task| task.policies.as_ref());
-        let program = locate(server, run.recipe.engine, run.recipe.binary.as_deref())?;
+        let policies = run.as_plan().and_then(|operation| operation.policies.as_ref());
+        let program = locate(server, run.source.engine, run.source.binary.as_deref())?;
         let (conftest, cli_config) = (policies.and_then(|_| on_path("conftest")), CliConfig::read(variables));
         let programs: Vec<_> = conftest.iter().chain([&program]).map(PathBuf::as_path).collect();
         let sandbox = reach::of_run(run, server, repo, variables, &programs);
@@ -58,7 +58,7 @@ impl Setup {
             cli_config,
             program,
             time_limit: time_limit.duration(),
-            allow_steps: repo.is_some_and(|repo| repo.policy.allow_steps),
+            allow_steps: repo.is_some_and(|repo| repo.settings.allow_steps),
             conftest,
             server_policies: policies.filter(|policies| policies.server).and_then(|_| repo?.policies.clone()),
         })
@@ -69,11 +69,11 @@ impl Materials {
     pub(super) fn init(&self, run: &Run, dir: &RunDir) -> Init {
         let cli_config = &self.setup.cli_config;
         let tokens: Vec<_> = self.variables.iter().filter(|(name, _)| name.starts_with("TF_TOKEN_")).collect();
-        let (registry, early_values) = match run.recipe.engine {
-            Engine::Tofu => ("registry.opentofu.org", job::value_options(&run.recipe, &dir.plan_file())),
+        let (registry, early_values) = match run.source.engine {
+            Engine::Tofu => ("registry.opentofu.org", job::value_options(&run.source, &dir.plan_file())),
             Engine::Terraform => (providers::TERRAFORM_REGISTRY, Vec::new()),
         };
-        let mut variables = self.module_door.as_ref().map(|door| door.variables(&self.variables)).unwrap_or_default();
+        let mut variables = self.module_proxy.as_ref().map(|door| door.variables(&self.variables)).unwrap_or_default();
         if cli_config.names_a_cache() {
             variables.insert("TF_PLUGIN_CACHE_DIR".into(), dir.home().display().to_string());
         }
@@ -86,15 +86,15 @@ impl Materials {
             },
             variables,
             early_values,
-            is_as_laid_out: !matches!(run.task, Task::Prove { .. }),
+            is_as_laid_out: !matches!(run.operation, Operation::Prove { .. }),
             memo: self.memo(run, dir),
         }
     }
 
     /// Only for a plan whose `init` is the first thing to run: a step could change what it leaves.
     fn memo(&self, run: &Run, dir: &RunDir) -> Option<MemoPlace> {
-        let has_step_before = run.recipe.steps.iter().any(|hook| hook.moment == Moment::BeforePlan);
-        let task = run.plan_task().filter(|_| self.bundle.is_none() && !has_step_before)?;
+        let has_step_before = run.source.steps.iter().any(|hook| hook.moment == Moment::BeforePlan);
+        let operation = run.as_plan().filter(|_| self.bundle.is_none() && !has_step_before)?;
         let engine = self.setup.program.metadata().ok()?;
         let engine = (&self.setup.program, engine.len(), engine.modified().ok()?);
         // A root whose `init` reads a variable is not remembered at all.
@@ -102,8 +102,8 @@ impl Materials {
         Some(MemoPlace {
             file: dir.data_dir.join(MEMOS).join(dir.work.file_name()?),
             // An apply may change which providers the state needs.
-            basis: Digest::of(&(engine, variables, &self.setup.cli_config.text, &task.generation)),
-            afresh: run.order.is_some(),
+            basis: Digest::of(&(engine, variables, &self.setup.cli_config.text, &operation.generation)),
+            afresh: run.requested_by.is_some(),
         })
     }
 }
@@ -125,7 +125,7 @@ pub fn check(server: &ServerConfig) -> Result<()> {
 
 /// The engines that the server file names, and conftest if it has policies.
 pub fn programs(server: &ServerConfig) -> impl Iterator<Item = Result<PathBuf>> {
-    let defaults = server.repos.iter().map(|repo| repo.policy.engines.pick(None).unwrap_or_default());
+    let defaults = server.repos.iter().map(|repo| repo.settings.engines.pick(None).unwrap_or_default());
     let named = server.engines.iter().map(|(name, binary)| (binary.kind, Some(name.clone())));
     let distinct: BTreeMap<_, _> =
         defaults.chain(named).map(|(kind, name)| (name.unwrap_or(kind.to_string()), kind)).collect();

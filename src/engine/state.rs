@@ -12,7 +12,7 @@ use super::files::read_inside;
 use super::kept::{Kept, Saved, is_whole};
 use super::{RunDir, Variables};
 use crate::disk::is_full;
-use crate::model::{DEFAULT_WORKSPACE, Run, RunId, SOURCE_MTIME, StateHome, Task};
+use crate::model::{DEFAULT_WORKSPACE, Operation, Run, RunId, SOURCE_MTIME, StateStorage};
 use crate::plan::{Diagnostic, Journal, Severity};
 
 /// Where the state is that a run left.
@@ -30,9 +30,9 @@ pub(super) enum Secured {
 impl RunDir {
     /// Takes the state out of the checkout, which is about to go. Safe to repeat.
     pub(super) fn secure_state(&self, run: &Run, journal: &Journal, succeeded: bool) -> Result<Secured> {
-        let restores = match &run.task {
-            Task::Apply(_) => false,
-            Task::Exec { restores, .. } => restores.is_some(),
+        let restores = match &run.operation {
+            Operation::Apply(_) => false,
+            Operation::Exec { restores, .. } => restores.is_some(),
             _ => return Ok(Secured::InPlace),
         };
         if self.data_dir.join(aside_name(&run.id)).exists() {
@@ -114,11 +114,11 @@ pub(super) fn set_aside(data_dir: &Path, run: &RunId, state: &[u8]) -> io::Resul
 /// Deletes what `workspace delete` cannot, once a state has been seen to be empty. Returns whether
 /// it did: other backends keep their default workspace.
 pub async fn delete_state(dir: &RunDir, run: &Run, variables: &Variables) -> Result<bool> {
-    match &run.recipe.home {
-        StateHome::Kept => Kept::of(run, dir).map_or(Ok(false), |kept| kept.delete()),
-        _ if run.recipe.workspace != DEFAULT_WORKSPACE => Ok(false),
-        StateHome::Backend => Ok(false),
-        StateHome::Http { address, username, password } => {
+    match &run.source.storage {
+        StateStorage::Local => Kept::of(run, dir).map_or(Ok(false), |kept| kept.delete()),
+        _ if run.source.workspace != DEFAULT_WORKSPACE => Ok(false),
+        StateStorage::Backend => Ok(false),
+        StateStorage::Http { address, username, password } => {
             let client =
                 reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(Duration::from_secs(60));
             let mut request = client.build()?.delete(address);

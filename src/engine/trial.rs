@@ -12,24 +12,30 @@ use super::job::{Step, StepName, When, plan_args, step};
 use super::run_dir::{CANCEL_FILE, RunDir};
 use super::{Materials, bundle};
 use crate::findings::{Observed, Trial};
-use crate::model::{DEFAULT_WORKSPACE, FileEdit, PlanTask, Run, StateHome};
+use crate::model::{DEFAULT_WORKSPACE, FileEdit, PlanOperation, Run, StateStorage};
 
 /// Overrides are merged in the order of their names, and this one must follow that of a kept state.
 const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_scratch_override.tf.json";
 
 impl RunDir {
     /// Blocks until the trial ends. `materials` holds the plan's bundle, if it has one.
-    pub fn run_trial(&self, run: &Run, planned: &PlanTask, materials: &Materials, trial: &Trial) -> Result<Observed> {
+    pub fn run_trial(
+        &self,
+        run: &Run,
+        planned: &PlanOperation,
+        materials: &Materials,
+        trial: &Trial,
+    ) -> Result<Observed> {
         let mut run = run.clone();
         if let Trial::GraphOnState { .. } = trial {
             // The real backend is out of the picture, and so are its settings.
-            run.recipe.home = StateHome::Backend;
-            run.recipe.backend_config.clear();
+            run.source.storage = StateStorage::Backend;
+            run.source.backend_config.clear();
         }
         self.lay_out(&run, materials)?;
         let file = self.plan_file().display().to_string();
         let plan = |refresh: bool| {
-            let mut args = plan_args(planned, &run.recipe, &file);
+            let mut args = plan_args(planned, &run.source, &file);
             args.extend((!refresh).then(|| "-refresh=false".to_owned()));
             Step { args, ..step(StepName::Main, When::NothingFailed, &[]) }
         };
@@ -82,7 +88,7 @@ impl RunDir {
     /// The workspace keeps its name, which the source may read.
     fn use_scratch_state(&self, run: &Run, state: &[u8]) -> Result<()> {
         let dir = self.work.join("scratch-state");
-        let file = match run.recipe.workspace.as_str() {
+        let file = match run.source.workspace.as_str() {
             DEFAULT_WORKSPACE => "scratch-state/terraform.tfstate".to_owned(),
             name => format!("scratch-state/{name}/terraform.tfstate"),
         };

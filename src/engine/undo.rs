@@ -6,15 +6,17 @@ use std::path::Path;
 use serde_json::json;
 
 use super::files::replace;
-use crate::model::{Run, Task, Undo};
+use crate::model::{Operation, Rollback, Run};
 use crate::plan::escape_templates;
 
 /// Only the plan needs it, since a plan file carries its own copy of the source.
 pub(super) const FILE: &str = "furrow_take_back.tf.json";
 
 pub(super) fn lay_out(run: &Run, root: &Path) -> io::Result<()> {
-    let (Task::Plan(task) | Task::Prove { planned: task, .. }) = &run.task else { return Ok(()) };
-    let Some(Undo { moves, forgets, imports, .. }) = &task.undo else { return Ok(()) };
+    let (Operation::Plan(operation) | Operation::Prove { planned: operation, .. }) = &run.operation else {
+        return Ok(());
+    };
+    let Some(Rollback { moves, forgets, imports, .. }) = &operation.rollback else { return Ok(()) };
     if moves.len() + forgets.len() + imports.len() == 0 {
         return Ok(());
     }

@@ -20,22 +20,22 @@ impl Variables {
         let allowed = |name: &str| is_basic(name) || repo.is_some_and(|repo| repo.passes(name));
         let passed = inherited.filter(|(name, value)| allowed(name) && !server.gives_away(value));
         let mut variables: BTreeMap<String, SecretString> = passed.map(|(name, value)| (name, value.into())).collect();
-        let writes = run.task.access() == Access::Write && repo.is_some_and(|repo| repo.policy.apply);
+        let writes = run.operation.access() == Access::Write && repo.is_some_and(|repo| repo.settings.apply);
         variables
-            .extend(repo.into_iter().flat_map(|repo| repo.credentials(&run.recipe.dir, run.recipe.ephemeral, writes)));
+            .extend(repo.into_iter().flat_map(|repo| repo.credentials(&run.source.dir, run.source.ephemeral, writes)));
         // These would move the state or the working files from where furrow has recorded them.
         variables.retain(|name, _| !matches!(name.as_str(), "TF_WORKSPACE" | "TF_DATA_DIR"));
         // furrow keeps the provider cache. One that runs could write to would let them poison it.
         variables.retain(|name, _| !name.starts_with("TF_PLUGIN_CACHE_"));
         // OpenTofu would let a new one override a value that was planned at its default.
-        if let Some(apply) = run.apply_task() {
+        if let Some(apply) = run.as_apply() {
             variables.retain(|name, _| !name.starts_with("TF_VAR_") || apply.variables.contains(name));
         }
         let fixed =
             [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")];
         variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.into())));
         variables
-            .extend(run.recipe.variables.iter().map(|(name, value)| (format!("TF_VAR_{name}"), value.as_str().into())));
+            .extend(run.source.variables.iter().map(|(name, value)| (format!("TF_VAR_{name}"), value.as_str().into())));
         Self(variables)
     }
 

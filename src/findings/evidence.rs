@@ -1,7 +1,7 @@
 //! What a plan's run left behind, and the sources that it is compared with.
 
 use super::{Observed, Source, commands, state};
-use crate::model::{Engine, PlanTask};
+use crate::model::{Engine, PlanOperation};
 use crate::plan::{Diagnostic, Events, Plan, Secrets, State};
 
 pub struct Evidence {
@@ -11,7 +11,7 @@ pub struct Evidence {
     /// Known only after a failed plan or a destroy plan.
     pub resources: Vec<state::Resource>,
     pub secrets: Secrets,
-    pub task: PlanTask,
+    pub task: PlanOperation,
     pub engine: Engine,
     pub source: Option<Source>,
     /// The source from before the change.
@@ -23,7 +23,7 @@ pub(super) struct Scene<'a> {
     pub plan: Option<&'a Plan>,
     pub diagnostics: &'a [Diagnostic],
     pub resources: &'a [state::Resource],
-    pub task: Option<&'a PlanTask>,
+    pub task: Option<&'a PlanOperation>,
     pub engine: Engine,
     pub source: Option<&'a Source>,
     pub before: Option<&'a Source>,
@@ -31,7 +31,7 @@ pub(super) struct Scene<'a> {
 
 impl Evidence {
     /// It has no sources yet.
-    pub fn read(observed: &Observed, known: &Secrets, task: PlanTask, engine: Engine) -> Self {
+    pub fn read(observed: &Observed, known: &Secrets, task: PlanOperation, engine: Engine) -> Self {
         let plan = observed.plan.as_ref().and_then(|json| Plan::read(json, known).ok());
         let mut secrets = plan.as_ref().map_or(known, Plan::secrets).clone();
         if let Some(Ok(state)) = observed.state.as_ref().map(|json| State::read(json, known)) {

@@ -40,7 +40,7 @@ pub use source::Source;
 
 use self::evidence::Scene;
 use self::lab::Lab;
-use crate::model::{Finding, FindingKind, Insight, Prose};
+use crate::model::{Analysis, Finding, FindingKind, Prose};
 use crate::plan::{Plan, Secrets};
 use crate::report::markdown;
 
@@ -68,23 +68,23 @@ struct Note {
 }
 
 /// What plan JSON alone supports.
-pub fn of_plan(plan: &Plan) -> Insight {
-    Insight { needs_proof: false, ..examine(&Scene::of_plan(plan), Lab::without_engine(plan.secrets())) }
+pub fn of_plan(plan: &Plan) -> Analysis {
+    Analysis { needs_proof: false, ..examine(&Scene::of_plan(plan), Lab::without_engine(plan.secrets())) }
 }
 
 /// What can be said without starting an engine.
-pub fn inspect(evidence: &Evidence) -> Insight {
+pub fn inspect(evidence: &Evidence) -> Analysis {
     examine(&evidence.scene(), Lab::without_engine(&evidence.secrets))
 }
 
 /// All that can be said. `None` if the evidence is not that of a plan with something to prove.
-pub fn prove(evidence: &Evidence, bench: &mut dyn FnMut(&Trial) -> Observed) -> Option<Insight> {
+pub fn prove(evidence: &Evidence, bench: &mut dyn FnMut(&Trial) -> Observed) -> Option<Analysis> {
     let scene = evidence.scene();
-    let insight = examine(&scene, Lab::new(bench, &evidence.secrets));
-    (scene.sound_plan().is_some() || !insight.findings.is_empty()).then_some(insight)
+    let analysis = examine(&scene, Lab::new(bench, &evidence.secrets));
+    (scene.sound_plan().is_some() || !analysis.findings.is_empty()).then_some(analysis)
 }
 
-fn examine(scene: &Scene, mut lab: Lab) -> Insight {
+fn examine(scene: &Scene, mut lab: Lab) -> Analysis {
     let ignores = |kind| scene.task.is_some_and(|task| task.ignore_findings.contains(&kind));
     let (mut explained, mut findings) = (Explained::new(), Vec::new());
     for (kind, find) in HAZARDS {
@@ -105,7 +105,7 @@ fn examine(scene: &Scene, mut lab: Lab) -> Insight {
     let paragraph = |prose: &Prose| prose.render(|code| markdown::code(&secrets.redact(code)));
     let (commands, destroy_provisioners) = commands::of(scene, secrets);
     let pictured = scene.sound_plan().filter(|_| !ignores(FindingKind::DestroyOrder));
-    Insight {
+    Analysis {
         findings,
         notes: notes.iter().map(|note| paragraph(&note.now)).collect(),
         next_steps: notes.iter().filter_map(|note| note.next.as_ref()).map(paragraph).collect(),

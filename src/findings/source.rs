@@ -7,7 +7,7 @@ use std::io::{self, Read};
 
 use super::address::Address;
 use super::hcl::{Attribute, Block, File};
-use crate::model::{Engine, Recipe};
+use crate::model::{Engine, RunSource};
 use crate::paths;
 
 const FILE_LIMIT: u64 = 8 << 20;
@@ -29,9 +29,9 @@ pub struct Layout {
     pub var_files: Vec<String>,
 }
 
-impl From<&Recipe> for Layout {
-    fn from(recipe: &Recipe) -> Self {
-        Self { root: recipe.dir.clone(), engine: recipe.engine, var_files: recipe.var_files.clone() }
+impl From<&RunSource> for Layout {
+    fn from(source: &RunSource) -> Self {
+        Self { root: source.dir.clone(), engine: source.engine, var_files: source.var_files.clone() }
     }
 }
 

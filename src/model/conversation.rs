@@ -6,15 +6,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Actor, Address, CommentId, Deployment, Digest, FindingKind, Fix, Insight, IssueNumber, OutputValue, PlanId, RunId,
-    Sha, StatusState, User,
+    Actor, Analysis, CommentId, Deployment, Digest, FindingKind, Fix, IssueNumber, OutputValue, PlanId, RunId, Sha,
+    StateId, StatusState, User,
 };
 use crate::plan::{Diagnostic, Output};
 
 /// A subject's own notes, written only by the pass that holds its lease.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Memory {
+pub struct SubjectState {
     pub runs_made: u64,
     /// The heads seen on a pull request that needs a writer's word to be planned.
     pub untrusted_heads: Vec<Sha>,
@@ -25,18 +25,19 @@ pub struct Memory {
     /// The head that the last pass saw.
     pub head: Option<Sha>,
     /// For each state whose plan outlived a push, the head that its basis still names.
-    pub kept: BTreeMap<Address, Sha>,
+    pub kept: BTreeMap<StateId, Sha>,
     /// For each state, the number of runs made when a writer last freed its lock.
-    pub unlocked: BTreeMap<Address, u64>,
+    pub unlocked: BTreeMap<StateId, u64>,
     /// Upstream outputs that one of the first so many runs read are read again.
     pub reads_after: u64,
     /// The last `plan` command that had them read again.
     pub reread_for: Option<CommentId>,
-    pub offer: Option<Offer>,
+    #[serde(rename = "offer")]
+    pub plan_set: Option<PlanSet>,
     /// For each state, the last plan that was posted under an earlier id.
-    pub previous: BTreeMap<Address, RunId>,
+    pub previous: BTreeMap<StateId, RunId>,
     pub shown: Option<Shown>,
-    pub view: Option<View>,
+    pub view: Option<ReportView>,
     pub published: Option<Published>,
     pub issue: Option<IssueNumber>,
     /// When the present drift check was asked for.
@@ -59,17 +60,17 @@ pub struct SeenTip {
 
 /// The set of plans that one id names.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Offer {
+pub struct PlanSet {
     pub id: PlanId,
-    pub plans: BTreeMap<Address, Offered>,
+    pub plans: BTreeMap<StateId, PlanRef>,
     pub posted: Option<Posted>,
     /// Who accepted each plan's policy failures.
     #[serde(default)]
-    pub overridden: BTreeMap<Address, User>,
+    pub overridden: BTreeMap<StateId, User>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Offered {
+pub struct PlanRef {
     pub run: RunId,
     pub digest: Digest,
     /// Of its policy failures, if it has any.
@@ -93,12 +94,12 @@ pub struct Posted {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Shown {
     pub head: Sha,
-    pub first: BTreeMap<Address, Digest>,
+    pub first: BTreeMap<StateId, Digest>,
     /// Frozen when the pull request closes.
-    pub last: BTreeMap<Address, Digest>,
+    pub last: BTreeMap<StateId, Digest>,
     /// Those of the last that destroy something that was protected.
     #[serde(default)]
-    pub guarded: BTreeSet<Address>,
+    pub guarded: BTreeSet<StateId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -111,7 +112,7 @@ pub struct Published {
 /// A report, with its plans named rather than loaded. Notes and the footer are Markdown.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct View {
+pub struct ReportView {
     pub title: String,
     pub notes: Vec<String>,
     pub projects: Vec<ProjectView>,
@@ -133,7 +134,8 @@ pub struct ProjectView {
     pub diagnostics: Vec<Diagnostic>,
     pub outputs: Vec<Output>,
     pub logs: Vec<RunId>,
-    pub insight: Insight,
+    #[serde(rename = "insight")]
+    pub analysis: Analysis,
     /// Why it is planned, to follow "because".
     pub why: Option<String>,
     /// Sensitive upstream outputs, which its own plan need not mark.
@@ -142,28 +144,30 @@ pub struct ProjectView {
 
 /// A command in a comment, from when it is read until it is answered.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Order {
+pub struct CommandRequest {
     pub id: CommentId,
     pub author: User,
     pub written_at: Timestamp,
     /// The comment's lines that address furrow, without the command word.
     pub lines: Vec<String>,
-    pub stage: Stage,
+    #[serde(rename = "stage")]
+    pub state: CommandState,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Stage {
+pub enum CommandState {
     New,
     /// To be answered once the plans that it asked for are made.
     Planning,
     /// To be answered once these environments are applied, or cannot be.
     Applying {
         id: PlanId,
-        addresses: Vec<Address>,
+        #[serde(rename = "addresses")]
+        state_ids: Vec<StateId>,
         /// Their plans as they were approved.
         #[serde(default)]
-        approved: BTreeMap<Address, Offered>,
+        approved: BTreeMap<StateId, PlanRef>,
     },
     /// To be answered once these are committed on top of `head`, or cannot be.
     Fixing {
@@ -193,18 +197,18 @@ pub enum Content {
 
 /// What one pull request wants a commit status to say.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Signal {
+pub struct StatusValue {
     pub state: StatusState,
     pub description: String,
 }
 
-impl Signal {
+impl StatusValue {
     /// What stands where a post's answer may have been lost. It is neither trusted nor left as it is.
     pub const UNCONFIRMED: Self = Self { state: StatusState::Pending, description: String::new() };
 }
 
 /// A status with its commit and its context.
-pub type Labelled = (Sha, String, Signal);
+pub type CommitStatus = (Sha, String, StatusValue);
 
 /// One decision of the gate, or one act that gives up a lock or a record.
 #[derive(Debug, Clone, PartialEq)]
@@ -214,7 +218,7 @@ pub struct AuditEntry {
     pub actor: Actor,
     pub action: &'static str,
     pub project: Option<String>,
-    pub address: Option<Address>,
+    pub state_id: Option<StateId>,
     pub plan_id: Option<PlanId>,
     pub commit: Option<Sha>,
     /// `None` if it was allowed.

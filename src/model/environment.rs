@@ -4,12 +4,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, Digest, Leak, PullNumber, Recipe, RepoKey, Rules, RunId, Sha, StateLock, StateSummary, Topic, Work,
+    Digest, Leak, PullNumber, RepoKey, Rules, RunId, RunSource, Sha, StateId, StateLock, StateSummary, Topic,
+    UnmergedWork,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Environment {
-    pub address: Address,
+    #[serde(rename = "address")]
+    pub state_id: StateId,
     pub repo: RepoKey,
     pub project: String,
     pub dir: String,
@@ -19,14 +21,15 @@ pub struct Environment {
     pub created_at: Timestamp,
     /// As last read; they go on holding once the entry is gone.
     pub rules: Rules,
-    pub depends_on: Vec<Address>,
+    pub depends_on: Vec<StateId>,
     pub condition: Condition,
     /// Changes whenever the state may have: it is the last run that could write to it.
     pub generation: RunId,
     /// The run that may be writing to the state now.
     pub writer: Option<RunId>,
     /// Of the last apply, or until then of the last plan that reached its workspace.
-    pub recipe: Option<Recipe>,
+    #[serde(rename = "recipe")]
+    pub source: Option<RunSource>,
     pub applied: Option<Applied>,
     /// As last seen. A parked environment keeps its last outputs.
     pub state: StateSummary,
@@ -42,13 +45,15 @@ pub struct Environment {
     pub tracked: Option<String>,
     pub extended_until: Option<Timestamp>,
     /// Where a standing environment's catch-up or teardown is offered.
-    pub steward: Option<Topic>,
-    pub ending: Option<Ending>,
+    #[serde(rename = "steward")]
+    pub pending_on: Option<Topic>,
+    #[serde(rename = "ending")]
+    pub teardown: Option<Teardown>,
     /// One plain phrase for the operator.
     pub waits_for: Option<String>,
     /// What pull requests have applied to it and not merged.
     #[serde(default)]
-    pub work: Vec<Work>,
+    pub work: Vec<UnmergedWork>,
     /// What applies left outside the reach of a destroy. The record stays while there is any.
     #[serde(default)]
     pub leaks: Vec<Leak>,
@@ -56,8 +61,8 @@ pub struct Environment {
     #[serde(default)]
     pub before_apply: Option<Box<BeforeApply>>,
     /// When a run that may have left the state locked was queued, and when it was found dead.
-    #[serde(default)]
-    pub casualty: Option<(Timestamp, Timestamp)>,
+    #[serde(default, rename = "casualty")]
+    pub crashed_run: Option<(Timestamp, Timestamp)>,
     /// The lock that such a run was seen to have left.
     #[serde(default)]
     pub state_lock: Option<StateLock>,
@@ -92,7 +97,8 @@ pub struct Applied {
 pub struct BeforeApply {
     pub condition: Condition,
     pub inherited: bool,
-    pub recipe: Option<Recipe>,
+    #[serde(rename = "recipe")]
+    pub source: Option<RunSource>,
     pub had_begun_to_end: bool,
     /// The applying pull request had work here already.
     pub had_work: bool,
@@ -100,11 +106,12 @@ pub struct BeforeApply {
 
 /// The way down, from the decision to destroy until the environment is parked or dropped.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
-    pub cause: Cause,
+pub struct Teardown {
+    pub cause: TeardownReason,
     pub since: Timestamp,
     /// Used in place of the last apply's.
-    pub recipe: Option<Recipe>,
+    #[serde(rename = "recipe")]
+    pub source: Option<RunSource>,
     /// That recipe is the default branch's, and not a pull request's.
     #[serde(default)]
     pub is_from_default: bool,
@@ -117,7 +124,7 @@ pub struct Ending {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Cause {
+pub enum TeardownReason {
     /// Its pull request closed or merged.
     Closed,
     /// Its project was deleted under `on_delete: destroy`.
@@ -129,7 +136,7 @@ pub enum Cause {
     Asked,
 }
 
-impl Cause {
+impl TeardownReason {
     /// Whether the record and the state stay afterwards.
     pub fn parks(self) -> bool {
         matches!(self, Self::Expired | Self::Asked)
@@ -159,23 +166,23 @@ impl Environment {
         self.condition == Condition::Live || self.state.resource_count > 0
     }
 
-    pub fn work_of(&self, pull: Option<PullNumber>) -> Option<&Work> {
+    pub fn work_of(&self, pull: Option<PullNumber>) -> Option<&UnmergedWork> {
         self.work.iter().find(|work| Some(work.pull) == pull)
     }
 
     /// Every recipe whose source must stay in the store.
-    pub fn recipes(&self) -> impl Iterator<Item = &Recipe> {
-        let earlier = self.before_apply.iter().flat_map(|before| &before.recipe);
-        self.recipe.iter().chain(self.ending.iter().flat_map(|ending| &ending.recipe)).chain(earlier)
+    pub fn sources(&self) -> impl Iterator<Item = &RunSource> {
+        let earlier = self.before_apply.iter().flat_map(|before| &before.source);
+        self.source.iter().chain(self.teardown.iter().flat_map(|teardown| &teardown.source)).chain(earlier)
     }
 
     pub fn is_terminating(&self) -> bool {
-        self.ending.as_ref().is_some_and(|ending| !ending.cause.parks())
+        self.teardown.as_ref().is_some_and(|teardown| !teardown.cause.parks())
     }
 
     /// The subject whose pass looks after it.
-    pub fn keeper(&self) -> Option<Topic> {
-        self.pull.map(Topic::Pull).or_else(|| self.steward.clone())
+    pub fn owner(&self) -> Option<Topic> {
+        self.pull.map(Topic::Pull).or_else(|| self.pending_on.clone())
     }
 
     pub fn expires_at(&self) -> Option<Timestamp> {
@@ -185,7 +192,7 @@ impl Environment {
 
     /// What it waits for. The record may know better than `waits_for`, since the service may be stopped.
     pub fn awaited(&self) -> Option<&str> {
-        let has_failed = self.ending.as_ref().is_some_and(|ending| ending.failures > 0);
+        let has_failed = self.teardown.as_ref().is_some_and(|teardown| teardown.failures > 0);
         let own = self.writer.as_ref().map(|_| "the engine").or(has_failed.then_some("a retry: the teardown failed"));
         let leaks = (!self.leaks.is_empty() && self.writer.is_none()).then_some("a writer: objects were left behind");
         leaks.or(self.waits_for.as_deref()).or(own)
@@ -197,7 +204,7 @@ impl Environment {
             _ if self.is_terminating() => "terminating",
             _ if self.writer.is_some() => "applying",
             _ if self.unmanaged => "unmanaged",
-            _ if self.ending.is_some() => "parking",
+            _ if self.teardown.is_some() => "parking",
             Condition::Planned => "planned",
             Condition::Live => "live",
             Condition::Parked => "parked",

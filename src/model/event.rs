@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Purpose, Run, Task, Verdict, keyword};
+use super::{Operation, Purpose, Run, Verdict, keyword};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(remote = "Self", rename_all = "lowercase")]
@@ -20,16 +20,16 @@ impl Event {
 
     /// What the end of a run counts as. A drift check that finds nothing is no event.
     pub fn of(run: &Run) -> Option<Self> {
-        match &run.task {
-            Task::Plan(task) if task.purpose == Purpose::Drift => {
+        match &run.operation {
+            Operation::Plan(operation) if operation.purpose == Purpose::Drift => {
                 let is_quiet = run.changes().is_some_and(|changes| changes.empty);
                 (!is_quiet && run.outcome.as_ref()?.verdict != Verdict::Cancelled).then_some(Self::Drift)
             }
-            Task::Plan(_) => Some(Self::Plan),
-            Task::Apply(apply) if apply.planned.destroys_all() => Some(Self::Teardown),
-            Task::Apply(_) => Some(Self::Apply),
-            Task::Cleanup { .. } => Some(Self::Teardown),
-            Task::Exec { .. } | Task::Prove { .. } | Task::Read { .. } => None,
+            Operation::Plan(_) => Some(Self::Plan),
+            Operation::Apply(apply) if apply.planned.destroys_all() => Some(Self::Teardown),
+            Operation::Apply(_) => Some(Self::Apply),
+            Operation::Cleanup { .. } => Some(Self::Teardown),
+            Operation::Exec { .. } | Operation::Prove { .. } | Operation::Read { .. } => None,
         }
     }
 }

@@ -10,14 +10,14 @@ use crate::plan::Counts;
 /// All that `findings` has to say of one plan. Its notes are Markdown, and its text holds no secret.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Insight {
+pub struct Analysis {
     pub findings: Vec<Finding>,
     /// Paragraphs that are no finding.
     pub notes: Vec<String>,
     /// What to do once the plan has been applied. These then take the place of `notes`.
     pub next_steps: Vec<String>,
     pub destroy_order: Option<DestroyOrder>,
-    /// A [`super::Task::Prove`] run has more to add, and its insight then takes this one's place.
+    /// A [`super::Operation::Prove`] run has more to add, and its insight then takes this one's place.
     pub needs_proof: bool,
     /// The plan records a setting in the state, so it is worth applying even if it shows no changes.
     pub must_apply: bool,
@@ -136,7 +136,7 @@ pub struct FileEdit {
     pub after: Option<String>,
 }
 
-impl Insight {
+impl Analysis {
     pub fn has(&self, kind: FindingKind) -> bool {
         self.findings.iter().any(|finding| finding.kind == kind)
     }

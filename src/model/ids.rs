@@ -59,7 +59,7 @@ macro_rules! text_id {
 
 text_id!(
     /// Where a state is: a digest of its backend type, location settings and workspace.
-    Address
+    StateId
 );
 text_id!(
     /// One use of the engine.

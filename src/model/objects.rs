@@ -57,17 +57,17 @@ impl ObjectChange {
 
 /// What one pull request's applies have done to an environment, while that is neither merged nor undone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Work {
+pub struct UnmergedWork {
     pub pull: PullNumber,
     /// False if some of it was applied before furrow kept this list.
     pub is_known: bool,
     /// By the address that each has now.
-    pub objects: BTreeMap<String, Touched>,
+    pub objects: BTreeMap<String, AppliedObject>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Touched {
+pub struct AppliedObject {
     pub provenance: Provenance,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
@@ -99,7 +99,7 @@ pub enum Provenance {
 
 /// What a plan is given, beside its source, so that it undoes one pull request's work and no more.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Undo {
+pub struct Rollback {
     /// Empty if the whole plan is that pull request's.
     pub targets: Vec<String>,
     /// From and to.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Address, BlobId, Digest, Engine, Rules, Sha, StateHome};
+use super::{BlobId, Digest, Engine, Rules, Sha, StateId, StateStorage};
 
 /// The workspace that every backend has, and none can delete.
 pub const DEFAULT_WORKSPACE: &str = "default";
@@ -39,14 +39,14 @@ pub struct OutputRef {
 
 /// What a projects file lays down for the whole repository.
 #[derive(Debug, Clone)]
-pub struct Common {
+pub struct RepoRules {
     /// Those of a standing project that the file does not list. Every entry's own include them.
     pub rules: Rules,
     /// Every path that any `policies` names. `None` if there is none.
     pub policies: Option<Checkout>,
 }
 
-impl Default for Common {
+impl Default for RepoRules {
     fn default() -> Self {
         Self { rules: Rules::defaults(false), policies: None }
     }
@@ -132,29 +132,29 @@ pub struct Checkout {
 /// The state of a project, for one pull request if the project is ephemeral.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Location {
-    pub address: Address,
+    pub state_id: StateId,
     pub workspace: String,
     pub backend_config: Vec<String>,
-    pub home: StateHome,
+    pub storage: StateStorage,
 }
 
 /// A project that has a root, with its state located or the reason why it cannot be.
 #[derive(Debug, Clone)]
-pub struct Site {
+pub struct LocatedProject {
     pub entry: Arc<Entry>,
     pub root: Arc<Root>,
     pub location: Result<Location, String>,
 }
 
-impl Site {
-    pub fn address(&self) -> Option<&Address> {
-        self.location.as_ref().ok().map(|location| &location.address)
+impl LocatedProject {
+    pub fn state_id(&self) -> Option<&StateId> {
+        self.location.as_ref().ok().map(|location| &location.state_id)
     }
 }
 
 /// A root module in a directory that `furrow.yaml` does not list.
 #[derive(Debug, Clone)]
-pub struct Stray {
+pub struct UnlistedRoot {
     pub dir: String,
     pub backend: Option<Backend>,
     pub blocks: BTreeSet<String>,

@@ -2,20 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Address, AuditEntry, Environment, Memory, Message, Order, Progress, PullNumber, Run, RunId, Topic};
+use super::{
+    AuditEntry, CommandRequest, Environment, Message, Progress, PullNumber, Run, RunId, StateId, SubjectState, Topic,
+};
 
 /// One subject's rows and its repository's environments, as of one moment.
 #[derive(Debug, Clone, Default)]
 pub struct Records {
-    pub memory: Memory,
+    pub subject_state: SubjectState,
     /// Those that still matter, oldest first.
     pub runs: Vec<Run>,
     /// Those not yet answered, oldest first.
-    pub orders: Vec<Order>,
-    pub environments: BTreeMap<Address, Environment>,
-    pub locks: BTreeMap<Address, PullNumber>,
+    pub commands: Vec<CommandRequest>,
+    pub environments: BTreeMap<StateId, Environment>,
+    pub locks: BTreeMap<StateId, PullNumber>,
     /// States that another repository has a record of.
-    pub foreign: BTreeSet<Address>,
+    pub foreign: BTreeSet<StateId>,
     /// Runs that may be writing to a state, on a replica that has gone silent.
     pub silent: BTreeSet<RunId>,
     /// How far its running runs have got. One that has run for less than a second or two has none.
@@ -24,7 +26,7 @@ pub struct Records {
 
 #[derive(Debug, Default)]
 pub struct Writes {
-    pub memory: Option<Memory>,
+    pub subject_state: Option<SubjectState>,
     /// Each is saved only if its row has not changed since it was read.
     pub environments: Vec<Environment>,
     pub dropped: Vec<Environment>,
@@ -36,9 +38,9 @@ pub struct Writes {
     pub abandoned: Vec<RunId>,
     /// Finished runs that no report needs any more.
     pub retired: Vec<RunId>,
-    pub locks_taken: Vec<(Address, PullNumber)>,
-    pub locks_freed: Vec<Address>,
-    pub orders: Vec<Order>,
+    pub locks_taken: Vec<(StateId, PullNumber)>,
+    pub locks_freed: Vec<StateId>,
+    pub commands: Vec<CommandRequest>,
     pub messages: Vec<Message>,
     pub audit: Vec<AuditEntry>,
     pub wake: BTreeSet<Topic>,

@@ -9,7 +9,7 @@ use super::{Digest, FindingKind, Hook, People, Period, keyword};
 
 /// The rules of one `[[repo]]` table.
 #[derive(Debug, Clone)]
-pub struct Policy {
+pub struct RepoSettings {
     pub engines: Engines,
     pub apply: bool,
     pub apply_status: bool,
@@ -30,10 +30,10 @@ pub struct Policy {
     pub status_prefix: String,
     pub plan_max_age: Period,
     /// Whether a state may live under `data_dir`, which replicas do not share.
-    pub keeps_state: bool,
+    pub allows_local_state: bool,
 }
 
-impl Policy {
+impl RepoSettings {
     /// The steps that are run for a project with these rules.
     pub fn steps(&self, rules: &Rules) -> Vec<Hook> {
         if self.allow_steps { rules.steps.clone() } else { Vec::new() }

@@ -7,8 +7,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Address, ApplyCommand, BlobId, Breakdown, CommentId, Digest, Engine, FindingKind, Hook, HookResult, Insight, Leak,
-    ObjectChange, PlanId, Policies, PolicyVerdict, RunId, Sha, Subject, Undo, User,
+    Analysis, ApplyCommand, BlobId, Breakdown, CommentId, Digest, Engine, FindingKind, Hook, HookResult, Leak,
+    ObjectChange, PlanId, Policies, PolicyVerdict, Rollback, RunId, Sha, StateId, Subject, User,
 };
 use crate::plan::{Counts, Diagnostic, Output};
 
@@ -18,13 +18,17 @@ pub struct Run {
     pub subject: Subject,
     /// Orders the runs of one subject.
     pub sequence: u64,
-    pub address: Address,
+    #[serde(rename = "address")]
+    pub state_id: StateId,
     pub project: String,
     pub created_at: Timestamp,
     /// The comment that asked for it.
-    pub order: Option<CommentId>,
-    pub task: Task,
-    pub recipe: Recipe,
+    #[serde(rename = "order")]
+    pub requested_by: Option<CommentId>,
+    #[serde(rename = "task")]
+    pub operation: Operation,
+    #[serde(rename = "recipe")]
+    pub source: RunSource,
     /// Its environment's, for it to look for in the state.
     #[serde(default)]
     pub leaks: Vec<Leak>,
@@ -34,9 +38,9 @@ pub struct Run {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Task {
-    Plan(PlanTask),
-    Apply(ApplyTask),
+pub enum Operation {
+    Plan(PlanOperation),
+    Apply(ApplyOperation),
     /// Checks that the state is empty, and then deletes it if asked to.
     Cleanup {
         delete_state: bool,
@@ -55,7 +59,7 @@ pub enum Task {
     /// Looks closer at a plan's findings, and tries their fixes. Its recipe is the plan's own.
     Prove {
         plan: RunId,
-        planned: PlanTask,
+        planned: PlanOperation,
     },
     /// Reads outputs from the state, for a dependant's `inputs`.
     Read {
@@ -76,7 +80,7 @@ pub enum Access {
     Write,
 }
 
-impl Task {
+impl Operation {
     pub fn access(&self) -> Access {
         match self {
             Self::Apply(_) => Access::Write,
@@ -103,7 +107,7 @@ impl Task {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct PlanTask {
+pub struct PlanOperation {
     pub purpose: Purpose,
     pub destroy: bool,
     pub targets: Vec<String>,
@@ -111,7 +115,8 @@ pub struct PlanTask {
     /// The digest of the project's inputs.
     pub inputs: Option<Digest>,
     /// Covers all that makes the plan stale, but for `generation`.
-    pub basis: Digest,
+    #[serde(rename = "basis")]
+    pub fingerprint: Digest,
     /// The environment's generation when the plan was asked for.
     pub generation: RunId,
     /// The source from before the change that is planned, for findings to compare with.
@@ -125,10 +130,10 @@ pub struct PlanTask {
     #[serde(default)]
     pub probes_lock: bool,
     #[serde(default)]
-    pub undo: Option<Undo>,
+    pub rollback: Option<Rollback>,
 }
 
-impl PlanTask {
+impl PlanOperation {
     pub fn is_partial(&self) -> bool {
         !self.targets.is_empty()
     }
@@ -140,7 +145,7 @@ impl PlanTask {
 
     /// A writer's `-target`s, and those by which a take-back leaves other people's objects alone.
     pub fn all_targets(&self) -> impl Iterator<Item = &String> {
-        self.targets.iter().chain(self.undo.iter().flat_map(|undo| &undo.targets))
+        self.targets.iter().chain(self.rollback.iter().flat_map(|rollback| &rollback.targets))
     }
 
     pub fn covers_all(&self) -> bool {
@@ -161,7 +166,8 @@ pub enum Purpose {
     /// Brings a standing environment up to its branch.
     CatchUp,
     /// Undoes what a pull request applied and did not merge.
-    TakeBack,
+    #[serde(rename = "take_back")]
+    Rollback,
     /// Looks for changes made outside the code.
     Drift,
     /// Parks or ends an environment.
@@ -169,10 +175,10 @@ pub enum Purpose {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct ApplyTask {
+pub struct ApplyOperation {
     /// The run that made the plan.
     pub plan: RunId,
-    pub planned: PlanTask,
+    pub planned: PlanOperation,
     pub plan_id: PlanId,
     /// The engine's own tally does not tell these from deletions.
     pub replacements: usize,
@@ -211,7 +217,7 @@ impl fmt::Display for Actor {
 
 /// All that the engine needs to run on a project. It names nothing outside the store.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Recipe {
+pub struct RunSource {
     pub engine: Engine,
     /// The engine's key in the server's `engines`.
     #[serde(default)]
@@ -227,8 +233,10 @@ pub struct Recipe {
     #[serde(default)]
     pub steps: Vec<Hook>,
     pub backend_config: Vec<String>,
-    pub home: StateHome,
-    pub source: BlobId,
+    #[serde(rename = "home")]
+    pub storage: StateStorage,
+    #[serde(rename = "source")]
+    pub archive: BlobId,
     /// What `init` and `plan` wrote, laid over the source.
     pub bundle: Option<BlobId>,
     /// The pull request's head, or the branch's tip.
@@ -238,13 +246,13 @@ pub struct Recipe {
     pub merged_into: Option<Sha>,
 }
 
-impl Recipe {
+impl RunSource {
     pub fn sensitive_inputs(&self) -> Vec<OutputValue> {
         self.inputs.values().filter(|value| value.sensitive).cloned().collect()
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &BlobId> {
-        std::iter::once(&self.source).chain(&self.bundle)
+        std::iter::once(&self.archive).chain(&self.bundle)
     }
 }
 
@@ -271,9 +279,10 @@ pub struct StateLock {
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum StateHome {
+pub enum StateStorage {
     /// Under `data_dir`, because the root has no backend or a local one.
-    Kept,
+    #[serde(rename = "kept")]
+    Local,
     /// The `http` backend, whose states the engine cannot delete.
     Http {
         address: String,
@@ -302,14 +311,14 @@ pub struct Outcome {
     /// The state afterwards, if it was read.
     pub state: Option<StateSummary>,
     pub state_deleted: bool,
-    #[serde(default)]
-    pub insight: Insight,
+    #[serde(default, rename = "insight")]
+    pub analysis: Analysis,
     #[serde(default)]
     pub hooks: Vec<HookResult>,
     /// `None` if the plan was held against no policy.
     #[serde(default)]
     pub policy: Option<PolicyVerdict>,
-    /// What a [`Task::Read`] found of the outputs that it names.
+    /// What a [`Operation::Read`] found of the outputs that it names.
     #[serde(default)]
     pub values: BTreeMap<String, OutputValue>,
     /// The lock that stood in the run's way, or that a probe found.
@@ -342,7 +351,7 @@ impl Outcome {
             applied: None,
             state: None,
             state_deleted: false,
-            insight: Insight::default(),
+            analysis: Analysis::default(),
             hooks: Vec::new(),
             policy: None,
             values: BTreeMap::new(),
@@ -389,39 +398,39 @@ pub struct StateSummary {
 }
 
 impl Run {
-    pub fn plan_task(&self) -> Option<&PlanTask> {
-        match &self.task {
-            Task::Plan(task) => Some(task),
+    pub fn as_plan(&self) -> Option<&PlanOperation> {
+        match &self.operation {
+            Operation::Plan(operation) => Some(operation),
             _ => None,
         }
     }
 
-    pub fn apply_task(&self) -> Option<&ApplyTask> {
-        match &self.task {
-            Task::Apply(task) => Some(task),
+    pub fn as_apply(&self) -> Option<&ApplyOperation> {
+        match &self.operation {
+            Operation::Apply(operation) => Some(operation),
             _ => None,
         }
     }
 
     /// The plan that it makes, applies or proves.
     pub fn plan_run(&self) -> &RunId {
-        match &self.task {
-            Task::Apply(ApplyTask { plan, .. }) | Task::Prove { plan, .. } => plan,
+        match &self.operation {
+            Operation::Apply(ApplyOperation { plan, .. }) | Operation::Prove { plan, .. } => plan,
             _ => &self.id,
         }
     }
 
     /// What must stay in the store for as long as the run matters.
     pub fn blobs(&self) -> Vec<BlobId> {
-        let planned = match &self.task {
-            Task::Plan(planned) | Task::Prove { planned, .. } => Some(planned),
+        let planned = match &self.operation {
+            Operation::Plan(planned) | Operation::Prove { planned, .. } => Some(planned),
             _ => None,
         };
         let compared = planned.into_iter().flat_map(|planned| {
             planned.before.iter().chain(planned.policies.iter().flat_map(|policies| &policies.source))
         });
         let plan = self.plan_run();
-        self.recipe.blobs().chain(compared).cloned().chain([plan.plan_json(), plan.bundle()]).collect()
+        self.source.blobs().chain(compared).cloned().chain([plan.plan_json(), plan.bundle()]).collect()
     }
 
     pub fn is_active(&self) -> bool {
@@ -441,13 +450,13 @@ impl Run {
     }
 
     /// Equal for two plans that make the same changes and run the same commands.
-    pub fn fingerprint(&self) -> Option<Digest> {
+    pub fn changes_digest(&self) -> Option<Digest> {
         let (digest, commands) = (&self.changes()?.digest, self.commands());
         Some(if commands.is_empty() { digest.clone() } else { Digest::of(&(digest, commands)) })
     }
 
     pub fn commands(&self) -> &[ApplyCommand] {
-        self.outcome.as_ref().map_or(&[], |outcome| &outcome.insight.commands)
+        self.outcome.as_ref().map_or(&[], |outcome| &outcome.analysis.commands)
     }
 
     /// What a plan would do.

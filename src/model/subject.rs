@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Address, PullNumber, RepoId};
+use super::{PullNumber, RepoId, StateId};
 
 /// A repository, by the forge's name in the server file and the forge's id for it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -21,7 +21,7 @@ pub enum Topic {
     /// A branch that pull requests merge into.
     Branch(String),
     /// A standing environment's drift issue, whether or not one is open.
-    Drift(Address),
+    Drift(StateId),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ impl fmt::Display for Subject {
         match &self.topic {
             Topic::Pull(number) => write!(f, "{}/pull/{number}", self.repo),
             Topic::Branch(name) => write!(f, "{}/branch/{name}", self.repo),
-            Topic::Drift(address) => write!(f, "{}/drift/{address}", self.repo),
+            Topic::Drift(state_id) => write!(f, "{}/drift/{state_id}", self.repo),
         }
     }
 }
@@ -74,7 +74,7 @@ impl FromStr for Subject {
             let topic = match kind {
                 "pull" => Topic::Pull(PullNumber(name.parse().ok()?)),
                 "branch" => Topic::Branch(name.to_owned()),
-                "drift" => Topic::Drift(Address(name.to_owned())),
+                "drift" => Topic::Drift(StateId(name.to_owned())),
                 _ => return None,
             };
             let repo = RepoKey { forge: forge.to_owned(), id: RepoId(id.parse().ok()?) };

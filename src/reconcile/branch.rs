@@ -9,10 +9,10 @@ use super::random_seed;
 use super::repository::Repository;
 use super::sighting::{self, BRANCH_GRACE};
 use super::sweep::OVERLAP;
-use crate::decide::Tip;
+use crate::decide::ProjectTree;
 use crate::decide::branch::{self, Facts, Merge, Step};
 use crate::forge::PullFilter;
-use crate::model::{Memory, OverLimit, PullState, SeenTip, Sha, Topic};
+use crate::model::{OverLimit, PullState, SeenTip, Sha, SubjectState, Topic};
 use crate::store::{Index, Lease};
 
 /// A forge moves the branch a moment before it calls the pull request merged.
@@ -25,12 +25,12 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
     let (mut records, _) = store.records(&lease.subject).await?;
     let (Some(commit), Some(default)) = (refs.branches.get(name), repository.default_tip(&refs, None).await?) else {
         // Without the tip that it was last seen at, what was merged since would pass unnoticed.
-        if records.memory.tip.is_some() && !sighting::is_gone(repository, lease).await? {
+        if records.subject_state.tip.is_some() && !sighting::is_gone(repository, lease).await? {
             return Ok(Some(Timestamp::now() + BRANCH_GRACE));
         }
-        return store.remember(lease, &Memory::default()).await.map(|()| None);
+        return store.remember(lease, &SubjectState::default()).await.map(|()| None);
     };
-    let seen = match &records.memory.tip {
+    let seen = match &records.subject_state.tip {
         Some(seen) if repository.has(&seen.commit).await? => Some(seen),
         _ => None,
     };
@@ -39,28 +39,30 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
         None => None,
     };
     let steps = steps(repository, name, seen, before.as_ref(), commit).await?;
-    records.foreign = repository.foreign(before.iter().chain(steps.iter().map(|step| &step.tip)), &records).await?;
+    records.foreign = repository.foreign(before.iter().chain(steps.iter().map(|step| &step.tree)), &records).await?;
     let facts = Facts {
         now,
         seed: random_seed()?,
         repo: key.clone(),
-        policy: repository.config.policy.clone(),
+        settings: repository.config.settings.clone(),
         default,
         before,
         steps,
     };
     let mut decision = branch::decide(&facts, &records);
 
-    let unexplained_since = records.memory.unexplained_since.unwrap_or(now);
+    let unexplained_since = records.subject_state.unexplained_since.unwrap_or(now);
     if decision.blames_a_push && now < unexplained_since + MERGE_LAG {
-        store.remember(lease, &Memory { unexplained_since: Some(unexplained_since), ..records.memory }).await?;
+        store
+            .remember(lease, &SubjectState { unexplained_since: Some(unexplained_since), ..records.subject_state })
+            .await?;
         return Ok(Some(unexplained_since + MERGE_LAG));
     }
     if seen.is_none_or(|seen| seen.commit != *commit) {
         decision.writes.wake.extend(store.pulls_into(key, name).await?.into_iter().map(|subject| subject.topic));
     }
-    decision.writes.memory =
-        Some(Memory { tip: Some(SeenTip { commit: commit.clone(), at: now }), ..Memory::default() });
+    decision.writes.subject_state =
+        Some(SubjectState { tip: Some(SeenTip { commit: commit.clone(), at: now }), ..SubjectState::default() });
     repository.store_sources(&decision.sources).await?;
     store.commit(lease, &Index::default(), &decision.writes).await?;
     Ok(None)
@@ -71,7 +73,7 @@ async fn steps(
     repository: &Repository<'_>,
     name: &str,
     seen: Option<&SeenTip>,
-    before: Option<&Tip>,
+    before: Option<&ProjectTree>,
     tip: &Sha,
 ) -> Result<Vec<Step>> {
     let mut steps: Vec<Step> = Vec::new();
@@ -94,17 +96,17 @@ async fn steps(
             let planned =
                 repository.service.store.planned_by(&repository.known.key.subject(Topic::Pull(pull.number))).await?;
             let merge = Some(Merge { pull: pull.number, parent, planned });
-            steps.extend(past_tip(repository, name, commit).await?.map(|tip| Step { tip, merge }));
+            steps.extend(past_tip(repository, name, commit).await?.map(|tip| Step { tree: tip, merge }));
         }
     }
-    if steps.last().is_none_or(|step| step.tip.commit != *tip) {
-        steps.push(Step { tip: repository.tip(name, tip, None).await?, merge: None });
+    if steps.last().is_none_or(|step| step.tree.commit != *tip) {
+        steps.push(Step { tree: repository.tip(name, tip, None).await?, merge: None });
     }
     Ok(steps)
 }
 
 /// `None` if the commit is over a limit, which must not stop the branch once a later one is within it.
-async fn past_tip(repository: &Repository<'_>, name: &str, commit: &Sha) -> Result<Option<Tip>> {
+async fn past_tip(repository: &Repository<'_>, name: &str, commit: &Sha) -> Result<Option<ProjectTree>> {
     match repository.tip(name, commit, None).await {
         Err(error) if error.is::<OverLimit>() => Ok(None),
         tip => tip.map(Some),

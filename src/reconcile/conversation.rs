@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::observe::{Observation, observe};
 use super::publish::{Publisher, Which};
 use super::repository::{Repository, Shared};
-use super::sighting::{self, Sighting};
+use super::sighting::{self, ForgeSnapshot};
 use super::{Service, fixes};
 use crate::decide::{self, Decision, Facts};
 use crate::model::{Comment, PullState, Topic};
@@ -58,7 +58,7 @@ pub(super) async fn report_results(service: &Service, lease: &Lease) -> Result<R
     };
     let comments = sighting::comments(&repository, lease).await?;
     let seen = observe(&repository, lease, &sighting, comments).await?;
-    let decided = seen.filter(|seen| seen.records.orders.is_empty()).map(Decided::from);
+    let decided = seen.filter(|seen| seen.records.commands.is_empty()).map(Decided::from);
     // Whatever asks the gate leaves an audit entry, even if it is refused.
     match decided.filter(|decided| decided.decision.writes.audit.is_empty()) {
         Some(decided) => Ok(Reported::Done { again: conclude(&repository, lease, sighting, decided).await? }),
@@ -78,7 +78,7 @@ struct Decided {
 impl From<Observation> for Decided {
     fn from(Observation { facts, records, inbox, comments }: Observation) -> Self {
         let project = match &facts.subject.topic {
-            Topic::Drift(address) => records.environments.get(address).map(|environment| environment.project.clone()),
+            Topic::Drift(state_id) => records.environments.get(state_id).map(|environment| environment.project.clone()),
             _ => None,
         };
         Self { decision: decide::decide(&facts, records), facts, inbox, comments, project }
@@ -89,7 +89,7 @@ impl From<Observation> for Decided {
 async fn conclude(
     repository: &Repository<'_>,
     lease: &Lease,
-    sighting: Sighting,
+    sighting: ForgeSnapshot,
     decided: Decided,
 ) -> Result<Option<Timestamp>> {
     let service = repository.service;
@@ -98,7 +98,7 @@ async fn conclude(
 
     repository.store_sources(&decision.sources).await?;
     // Nobody may merge on a green status while an apply runs, so the status goes first.
-    if decision.writes.runs.iter().any(|run| run.apply_task().is_some()) {
+    if decision.writes.runs.iter().any(|run| run.as_apply().is_some()) {
         publisher.statuses(Which::Urgent).await?;
     }
     let pull = facts.pull.as_ref().map(|facts| &facts.pull);

@@ -12,14 +12,14 @@ use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
 
 use super::materials::{materials, secrets, variables};
-use super::patience::{POLL, in_time, patiently};
+use super::patience::{POLL, in_time, retrying};
 use super::progress::Tail;
 use super::secrets::KnownSecrets;
 use super::{blocking, findings, silence};
 use crate::config::ServerConfig;
 use crate::decide::lifecycle;
-use crate::engine::{self, Harvest, RunDir, need_room};
-use crate::model::{Run, Task, Verdict};
+use crate::engine::{self, RunDir, RunResult, need_room};
+use crate::model::{Operation, Run, Verdict};
 use crate::plan::Diagnostic;
 use crate::store::{Claim, Conflict, Finished, LEASE, Standing, Store};
 
@@ -53,82 +53,87 @@ pub(super) async fn carry_out(config: &ServerConfig, store: &Store, claim: Claim
 impl Supervisor<'_> {
     async fn see_through(&self) -> Result<(Run, Vec<u8>)> {
         let Self { config, store, claim, dir, .. } = *self;
-        let mut harvest = patiently("carry the run out", || self.supervise()).await.unwrap_or_else(|error| {
+        let mut result = retrying("carry the run out", || self.supervise()).await.unwrap_or_else(|error| {
             let detail = config.secrets.redact(&format!("{error:#}"));
-            Harvest::failure(
+            RunResult::failure(
                 Verdict::Failed,
                 vec![Diagnostic::error("The server could not carry this run out", detail)],
             )
         });
-        harvest.outcome.changed_nothing |= claim.run.apply_task().is_some() && !self.started.load(Ordering::SeqCst);
-        tracing::info!(task = claim.run.task.name(), verdict = ?harvest.outcome.verdict, "finished");
-        let printed = std::mem::take(&mut harvest.printed);
-        let (finished, ()) = tokio::join!(pack(store, claim, harvest), tidy(dir, RunDir::remove_work));
+        result.outcome.changed_nothing |= claim.run.as_apply().is_some() && !self.started.load(Ordering::SeqCst);
+        tracing::info!(operation = claim.run.operation.name(), verdict = ?result.outcome.verdict, "finished");
+        let printed = std::mem::take(&mut result.printed);
+        let (finished, ()) = tokio::join!(pack(store, claim, result), tidy(dir, RunDir::remove_work));
         let finished = finished?;
         let transition = |environment| lifecycle::after_run(environment, &finished.run);
-        patiently("store the result", || store.finish_run(&finished, transition)).await?;
-        if claim.run.task.writes() {
-            patiently("store the result", || silence::tell_late(store, &finished)).await?;
+        retrying("store the result", || store.finish_run(&finished, transition)).await?;
+        if claim.run.operation.writes() {
+            retrying("store the result", || silence::tell_late(store, &finished)).await?;
         }
         Ok((finished.run, printed))
     }
 
     /// Safe to call again after any error.
-    async fn supervise(&self) -> Result<Harvest> {
+    async fn supervise(&self) -> Result<RunResult> {
         let Self { config, store, claim, dir, .. } = *self;
         let run = &claim.run;
         on_disk(dir, run, |dir, _| dir.wait()).await?;
         if self.must_run() {
             self.started.store(false, Ordering::SeqCst);
             if store.standing(claim).await? != Standing::Held {
-                return Ok(Harvest::failure(Verdict::Cancelled, Vec::new()));
+                return Ok(RunResult::failure(Verdict::Cancelled, Vec::new()));
             }
             if let Err(full) = need_room(&config.data_dir) {
                 tidy(dir, RunDir::remove_work).await;
                 return Err(full);
             }
-            if run.apply_task().is_some() {
+            if run.as_apply().is_some() {
                 // It may have waited in the queue while the server file changed.
                 let known = store.repo(&run.subject.repo).await?;
-                let is_allowed = config.repo(&known.key.forge, &known.path).is_none_or(|repo| repo.policy.apply);
+                let is_allowed = config.repo(&known.key.forge, &known.path).is_none_or(|repo| repo.settings.apply);
                 ensure!(is_allowed, "the server has `apply = false` for this repository");
             }
-            if let Task::Prove { .. } = run.task {
+            if let Operation::Prove { .. } = run.operation {
                 return findings::prove(config, store, run, dir).await;
             }
             match self.execute().await {
-                Err(error) if error.is::<Conflict>() => return Ok(Harvest::failure(Verdict::Cancelled, Vec::new())),
+                Err(error) if error.is::<Conflict>() => return Ok(RunResult::failure(Verdict::Cancelled, Vec::new())),
                 executed => executed?,
             }
         }
-        let mut harvest = collect(config, store, run, dir).await?;
-        if !run.task.writes()
-            && !harvest.outcome.succeeded()
+        let mut result = collect(config, store, run, dir).await?;
+        if !run.operation.writes()
+            && !result.outcome.succeeded()
             && let Err(full) = need_room(&config.data_dir)
             && self.tries_for_room.fetch_add(1, Ordering::Relaxed) < TRIES_FOR_ROOM
         {
             tidy(dir, RunDir::remove_work).await;
             return Err(full);
         }
-        findings::inspect(config, store, run, dir, &mut harvest).await;
-        let outcome = &mut harvest.outcome;
+        findings::inspect(config, store, run, dir, &mut result).await;
+        let outcome = &mut result.outcome;
         let is_verified = outcome.succeeded() && outcome.state.as_ref().is_some_and(|state| state.resource_count == 0);
-        if is_verified && !outcome.state_deleted && matches!(run.task, Task::Cleanup { delete_state: true, .. }) {
+        if is_verified
+            && !outcome.state_deleted
+            && matches!(run.operation, Operation::Cleanup { delete_state: true, .. })
+        {
             let variables = variables(config, store, run).await?;
             // By now another environment may be using the state of one that was given up on.
             ensure!(store.standing(claim).await? != Standing::Lost, "the run was given up on");
             outcome.state_deleted =
                 engine::delete_state(dir, run, &variables).await.context("cannot delete the state")?;
         }
-        Ok(harvest)
+        Ok(result)
     }
 
     /// What changes nothing can simply be done again. An apply runs only if it provably never began.
     fn must_run(&self) -> bool {
-        match self.claim.run.task {
-            Task::Prove { .. } => true,
-            Task::Plan(_) | Task::Cleanup { .. } | Task::Read { .. } => !self.dir.is_whole(),
-            Task::Apply(_) | Task::Exec { .. } => !self.started.load(Ordering::SeqCst) || self.dir.never_started(),
+        match self.claim.run.operation {
+            Operation::Prove { .. } => true,
+            Operation::Plan(_) | Operation::Cleanup { .. } | Operation::Read { .. } => !self.dir.is_whole(),
+            Operation::Apply(_) | Operation::Exec { .. } => {
+                !self.started.load(Ordering::SeqCst) || self.dir.never_started()
+            }
         }
     }
 
@@ -143,7 +148,7 @@ impl Supervisor<'_> {
             let (store, claim, started) = (self.store.clone(), self.claim.clone(), self.started.clone());
             let may_start = move || {
                 let start_by = SystemTime::now() + LEASE * 2 / 3;
-                if claim.run.task.writes() {
+                if claim.run.operation.writes() {
                     ensure!(Handle::current().block_on(store.begin_run(&claim))?, Conflict);
                     started.store(true, Ordering::SeqCst);
                 }
@@ -170,7 +175,7 @@ impl Supervisor<'_> {
                 match store.standing(claim).await? {
                     Standing::Held => {}
                     // An apply that was given up on is left to end well, and its result is still taken.
-                    Standing::Lost if claim.run.task.writes() => return Ok(()),
+                    Standing::Lost if claim.run.operation.writes() => return Ok(()),
                     Standing::Lost | Standing::Cancelled => dir.cancel().unwrap_or_else(|error| warn(&error)),
                 }
                 if Instant::now() >= renew_at {
@@ -202,16 +207,16 @@ fn warn(error: &anyhow::Error) {
 }
 
 /// Reads what a runner that has ended left.
-pub(super) async fn collect(config: &ServerConfig, store: &Store, run: &Run, dir: &RunDir) -> Result<Harvest> {
+pub(super) async fn collect(config: &ServerConfig, store: &Store, run: &Run, dir: &RunDir) -> Result<RunResult> {
     let known = KnownSecrets::at_end(config, store, run, dir).await?;
     let secrets = known.all();
-    let harvest = on_disk(dir, run, move |dir, run| dir.collect(run, &secrets)).await?;
-    known.remember(store, run, harvest).await
+    let result = on_disk(dir, run, move |dir, run| dir.collect(run, &secrets)).await?;
+    known.remember(store, run, result).await
 }
 
-pub(super) async fn pack(store: &Store, claim: &Claim, harvest: Harvest) -> Result<Finished> {
-    let run = Run { outcome: Some(harvest.outcome), ..claim.run.clone() };
-    store.pack_result(claim, run, harvest.log, harvest.plan_json, harvest.bundle).await
+pub(super) async fn pack(store: &Store, claim: &Claim, result: RunResult) -> Result<Finished> {
+    let run = Run { outcome: Some(result.outcome), ..claim.run.clone() };
+    store.pack_result(claim, run, result.log, result.plan_json, result.bundle).await
 }
 
 pub(super) async fn on_disk<T: Send + 'static>(

@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::observe::Observation;
 use super::refusals::or_default;
 use super::repository::Repository;
-use crate::model::{CommentId, PullState, Pushed, Stage};
+use crate::model::{CommandState, CommentId, PullState, Pushed};
 use crate::source::Commit;
 use crate::store::Lease;
 
@@ -17,15 +17,15 @@ pub(super) async fn push(
     seen: &Observation,
 ) -> Result<BTreeMap<CommentId, Pushed>> {
     let mut results = BTreeMap::new();
-    for order in &seen.records.orders {
-        let (Stage::Fixing { head, fixes }, Some(facts)) = (&order.stage, &seen.facts.pull) else { continue };
-        if facts.pull.state != PullState::Open || !seen.facts.writers.contains(&order.author.id) {
-            results.insert(order.id, Pushed::HeadMoved);
+    for request in &seen.records.commands {
+        let (CommandState::Fixing { head, fixes }, Some(facts)) = (&request.state, &seen.facts.pull) else { continue };
+        if facts.pull.state != PullState::Open || !seen.facts.writers.contains(&request.author.id) {
+            results.insert(request.id, Pushed::HeadMoved);
             continue;
         }
         let is_open = repository.forge.is_protected(&repository.repo, &facts.pull.head_branch).await.map(|is| !is);
         if !or_default(is_open)? {
-            results.insert(order.id, Pushed::Protected);
+            results.insert(request.id, Pushed::Protected);
             continue;
         }
         let names: BTreeSet<&str> = fixes.iter().map(|(kind, _)| kind.name()).collect();
@@ -36,14 +36,14 @@ pub(super) async fn push(
             message: format!(
                 "Fix {}\n\nfurrow planned this change before it offered it. {} asked for the commit.",
                 Vec::from_iter(names).join(", "),
-                order.author.login
+                request.author.login
             ),
             author: repository.bot.login.clone(),
-            at: order.written_at,
+            at: request.written_at,
         };
         let remote = repository.forge.git_remote(&repository.repo).await?;
         repository.service.store.check(lease).await?;
-        results.insert(order.id, repository.git(move |mirror| mirror.push(&remote, &commit)).await?);
+        results.insert(request.id, repository.git(move |mirror| mirror.push(&remote, &commit)).await?);
     }
     Ok(results)
 }

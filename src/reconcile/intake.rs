@@ -40,7 +40,7 @@ impl Service {
             About::Ping => (None, None),
             About::Comment { thread, id, author, body } => {
                 let may_be_a_command = connection.bot.get().is_none_or(|bot| {
-                    bot.id != author && !addressed_lines(&body, &bot.login, &config.policy.command_words).is_empty()
+                    bot.id != author && !addressed_lines(&body, &bot.login, &config.settings.command_words).is_empty()
                 });
                 match thread {
                     _ if !may_be_a_command => (None, None),

@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Service;
-use crate::model::{Period, Run, RunId, Subject, View};
+use crate::model::{Period, ReportView, Run, RunId, Subject};
 use crate::store::Store;
 
 const LINK_LIFE: Period = Period::days(30);
@@ -22,14 +22,14 @@ const LINK_LIFE: Period = Period::days(30);
 pub(super) fn to(
     service: &Service,
     subject: &Subject,
-    view: Option<&View>,
+    view: Option<&ReportView>,
     starting: &[Run],
 ) -> Result<Option<String>> {
     let Some(root) = service.config.public_root().filter(|_| view.is_some() || !starting.is_empty()) else {
         return Ok(None);
     };
     let projects = view.map_or(&[][..], |view| &view.projects);
-    let starting = starting.iter().filter(|run| run.plan_task().is_some() || run.task.writes()).map(|run| &run.id);
+    let starting = starting.iter().filter(|run| run.as_plan().is_some() || run.operation.writes()).map(|run| &run.id);
     let runs: BTreeSet<&RunId> = projects.iter().flat_map(|project| &project.logs).chain(starting).collect();
     let expires = Timestamp::now() + LINK_LIFE;
     Ok(Some(match runs.first().filter(|_| runs.len() == 1 && projects.len() <= 1) {

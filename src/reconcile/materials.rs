@@ -5,7 +5,7 @@ use anyhow::{Context, Result};
 use super::{modules, whole_report};
 use crate::config::{ServerConfig, inherited_variables};
 use crate::engine::{Materials, Setup, Variables};
-use crate::model::{Run, SOURCE_LIMIT, StateHome};
+use crate::model::{Run, SOURCE_LIMIT, StateStorage};
 use crate::plan::Secrets;
 use crate::store::Store;
 
@@ -16,33 +16,33 @@ pub(super) async fn materials(config: &ServerConfig, store: &Store, run: &Run) -
             SOURCE_LIMIT >> 20
         )
     };
-    let bundle = match &run.recipe.bundle {
+    let bundle = match &run.source.bundle {
         Some(id) => Some(store.needed_blob(id).await?),
         None => None,
     };
-    let policies = match run.plan_task().and_then(|task| task.policies.as_ref()?.source.as_ref()) {
+    let policies = match run.as_plan().and_then(|operation| operation.policies.as_ref()?.source.as_ref()) {
         Some(id) => store.blob(id).await?,
         None => None,
     };
-    let plan_json = match run.apply_task().filter(|_| !run.recipe.steps.is_empty()) {
+    let plan_json = match run.as_apply().filter(|_| !run.source.steps.is_empty()) {
         Some(apply) => store.blob(&apply.plan.plan_json()).await?,
         None => None,
     };
     let known = store.repo(&run.subject.repo).await?;
     let repo = config.repo(&known.key.forge, &known.path);
     let variables = Variables::for_run(run, config, repo, inherited_variables());
-    let module_door = match (config.forges.iter().find(|forge| forge.name == known.key.forge), repo) {
+    let module_proxy = match (config.forges.iter().find(|forge| forge.name == known.key.forge), repo) {
         (Some(forge), Some(repo)) => Some(modules::open(config, store, run, forge, repo, known).await?),
         _ => None,
     };
     Ok(Materials {
-        source: store.blob(&run.recipe.source).await?.with_context(too_large)?,
+        source: store.blob(&run.source.archive).await?.with_context(too_large)?,
         bundle,
         plan_json,
         policies,
         setup: Setup::for_run(run, config, repo, &variables)?,
         variables,
-        module_door,
+        module_proxy,
     })
 }
 
@@ -54,12 +54,12 @@ pub(super) async fn variables(config: &ServerConfig, store: &Store, run: &Run) -
 
 /// An apply's own output does not say which values are sensitive, but its plan does.
 pub(super) async fn secrets(config: &ServerConfig, store: &Store, run: &Run) -> Result<Secrets> {
-    let plan = whole_report::plan(config, store, run.apply_task().map(|apply| &apply.plan)).await?;
+    let plan = whole_report::plan(config, store, run.as_apply().map(|apply| &apply.plan)).await?;
     let mut secrets = plan.map_or_else(|| config.secrets.clone(), |plan| plan.secrets().clone());
-    if let StateHome::Http { password, .. } = &run.recipe.home {
+    if let StateStorage::Http { password, .. } = &run.source.storage {
         secrets.merge(&Secrets::new(password.clone()));
     }
-    for input in run.recipe.inputs.values().filter(|input| input.sensitive) {
+    for input in run.source.inputs.values().filter(|input| input.sensitive) {
         secrets.add_json(&input.json);
     }
     Ok(secrets)

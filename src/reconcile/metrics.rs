@@ -126,7 +126,7 @@ async fn add_gauges(store: &Store, registry: &mut Registry) -> Result<()> {
         by_state.get_or_create(&[("state", state)]).set(count.try_into()?);
     }
     registry.register("environments", "Environments by state", by_state);
-    let failed = environments.iter().filter(|own| own.ending.as_ref().is_some_and(|ending| ending.failures > 0));
+    let failed = environments.iter().filter(|own| own.teardown.as_ref().is_some_and(|teardown| teardown.failures > 0));
     registry.register("teardowns_failing", "Environments whose teardown has failed", ConstGauge::new(failed.count()));
     Ok(())
 }

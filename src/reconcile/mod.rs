@@ -110,7 +110,7 @@ impl Service {
 
     /// Takes up what an earlier process left, and starts the loops. `data_dir` must be ours alone.
     pub async fn start(self: &Arc<Self>) -> Result<Loops> {
-        patience::patiently("take up earlier work", || self.store.take_over()).await?;
+        patience::retrying("take up earlier work", || self.store.take_over()).await?;
         let workers = workers::Workers::resume(self.clone()).await?;
         let (mut claimants, mut others) = (JoinSet::new(), JoinSet::new());
         claimants.spawn(scheduler::run(self.clone()));

@@ -32,7 +32,7 @@ use self::access::Refusal;
 use self::address::is_repo_path;
 use super::random_seed;
 use crate::config::{ForgeConfig, RepoConfig, ServerConfig};
-use crate::engine::{ModuleDoor, PASS_HEADER, RunDir, WITH_PORT};
+use crate::engine::{ModuleProxy, PASS_HEADER, RunDir, WITH_PORT};
 use crate::forge::{self, Forge};
 use crate::model::{Repo, Run};
 use crate::store::{KnownRepo, Store};
@@ -70,7 +70,7 @@ pub(super) async fn open(
     forge: &ForgeConfig,
     rules: &RepoConfig,
     own: KnownRepo,
-) -> Result<ModuleDoor> {
+) -> Result<ModuleProxy> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
     let (address, pass, (open, closed)) = (listener.local_addr()?, random_seed()?.0, oneshot::channel());
     let proxy = Proxy {
@@ -88,7 +88,7 @@ pub(super) async fn open(
     tokio::spawn(async {
         tokio::select! { () = serve(listener, router) => {}, _ = closed => {} }
     });
-    Ok(ModuleDoor { forge: forge.url.clone(), ssh_users: forge::SSH_USERS, address, pass, _open: open })
+    Ok(ModuleProxy { forge: forge.url.clone(), ssh_users: forge::SSH_USERS, address, pass, _open: open })
 }
 
 /// The run's own code can connect too, so it gets only so many of the service's descriptors.

@@ -6,12 +6,12 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::repository::Repository;
-use super::sighting::Sighting;
+use super::sighting::ForgeSnapshot;
 use super::{Service, random_seed, rights, whole_report};
 use crate::command::{self, Origin, Verb};
 
-use crate::decide::{Facts, Obstacle, PullFacts, Review, Tip};
-use crate::model::{Comment, Order, OverLimit, Pull, PullState, Records, RunId, Sha, Stage, Topic};
+use crate::decide::{Facts, PlanBlocker, ProjectTree, PullFacts, Review};
+use crate::model::{CommandRequest, CommandState, Comment, OverLimit, Pull, PullState, Records, RunId, Sha, Topic};
 use crate::source::{Merge, Refs};
 use crate::store::{Inbox, Lease, Urgency};
 
@@ -26,7 +26,7 @@ pub(super) struct Observation {
 pub(super) async fn observe(
     repository: &Repository<'_>,
     lease: &Lease,
-    sighting: &Sighting,
+    sighting: &ForgeSnapshot,
     comments: Vec<Comment>,
 ) -> Result<Option<Observation>> {
     let subject = &lease.subject;
@@ -41,13 +41,13 @@ pub(super) async fn observe(
         }
     }
     let (mut records, inbox) = store.records(subject).await?;
-    records.orders.extend(comments.iter().filter_map(|comment| new_order(repository, &inbox, comment)));
+    records.commands.extend(comments.iter().filter_map(|comment| new_order(repository, &inbox, comment)));
 
     let default = repository.default_tip(refs, number).await?.context("the default branch has no commit")?;
     let base_branch = match (pull, &subject.topic) {
         (Some(pull), _) => Some(&pull.base_branch),
-        (None, Topic::Drift(address)) => {
-            records.environments.get(address).and_then(|environment| environment.tracked.as_ref())
+        (None, Topic::Drift(state_id)) => {
+            records.environments.get(state_id).and_then(|environment| environment.tracked.as_ref())
         }
         (None, _) => None,
     };
@@ -60,7 +60,7 @@ pub(super) async fn observe(
         now: Timestamp::now(),
         seed: random_seed()?,
         subject: subject.clone(),
-        policy: repository.config.policy.clone(),
+        settings: repository.config.settings.clone(),
         sigil: forge.pull_sigil(),
         pull: sighting.pull.clone(),
         default,
@@ -79,7 +79,7 @@ pub(super) async fn observe(
         // A forge stops following the branch of a closed pull request, and `--from head` must not.
         let newest = refs.branches.get(&pull.head_branch).filter(|_| *trusted && pull.state != PullState::Open);
         let latest = Pull { head: newest.unwrap_or(&pull.head).clone(), ..pull.clone() };
-        facts.proposed = proposed(repository, &latest, facts.base.as_ref(), &records.orders).await?;
+        facts.proposed = proposed(repository, &latest, facts.base.as_ref(), &records.commands).await?;
         if sighting.is_fresh && rights::may_need_review(&facts, &records) {
             facts.review = rights::review(repository, pull, facts.base.as_ref(), &mut facts.rights_unread).await?;
         }
@@ -92,7 +92,7 @@ pub(super) async fn observe(
 
 async fn pushed_a_script(repository: &Repository<'_>, pull: Option<&Pull>, records: &Records) -> Result<bool> {
     let heads = records
-        .memory
+        .subject_state
         .head
         .clone()
         .zip(pull.filter(|pull| pull.state == PullState::Open).map(|pull| pull.head.clone()));
@@ -110,7 +110,7 @@ async fn awaits_its_branch(repository: &Repository<'_>, pull: &Pull, refs: &Refs
     };
     let store = &repository.service.store;
     let branch = repository.known.key.subject(Topic::Branch(pull.base_branch.clone()));
-    let seen = store.memory(&branch).await?.tip.map(|tip| tip.commit);
+    let seen = store.subject_state(&branch).await?.tip.map(|tip| tip.commit);
     let is_seen = match (&seen, refs.branches.get(&pull.base_branch)) {
         (Some(seen), Some(tip)) => {
             seen == tip || repository.is_ancestor(commit.as_ref().unwrap_or(&pull.head), seen).await?
@@ -123,48 +123,50 @@ async fn awaits_its_branch(repository: &Repository<'_>, pull: &Pull, refs: &Refs
     Ok(!is_seen)
 }
 
-fn new_order(repository: &Repository, inbox: &Inbox, comment: &Comment) -> Option<Order> {
+fn new_order(repository: &Repository, inbox: &Inbox, comment: &Comment) -> Option<CommandRequest> {
     let is_new = !inbox.consumed.contains(&comment.id)
         && (comment.created_at >= repository.known.known_since || inbox.announced.contains_key(&comment.id));
     // Any writer can edit anyone's comment, so an edited one says nothing of its author's will.
     if !is_new || comment.author.id == repository.bot.id || comment.updated_at != comment.created_at {
         return None;
     }
-    let lines = command::addressed_lines(&comment.body, &repository.bot.login, &repository.config.policy.command_words);
-    (!lines.is_empty()).then(|| Order {
+    let lines =
+        command::addressed_lines(&comment.body, &repository.bot.login, &repository.config.settings.command_words);
+    (!lines.is_empty()).then(|| CommandRequest {
         id: comment.id,
         author: comment.author.clone(),
         written_at: comment.created_at,
         lines,
-        stage: Stage::New,
+        state: CommandState::New,
     })
 }
 
 async fn proposed(
     repository: &Repository<'_>,
     pull: &Pull,
-    base: Option<&Tip>,
-    orders: &[Order],
-) -> Result<Option<Result<Tip, Obstacle>>> {
+    base: Option<&ProjectTree>,
+    commands: &[CommandRequest],
+) -> Result<Option<Result<ProjectTree, PlanBlocker>>> {
     if pull.state != PullState::Open {
-        let needs_head = |order: &Order| {
-            command::parse(&order.lines).is_ok_and(|command| command.verb == Verb::Destroy { from: Some(Origin::Head) })
+        let needs_head = |request: &CommandRequest| {
+            command::parse(&request.lines)
+                .is_ok_and(|command| command.verb == Verb::Destroy { from: Some(Origin::Head) })
         };
-        return match orders.iter().any(needs_head) && repository.has(&pull.head).await? {
+        return match commands.iter().any(needs_head) && repository.has(&pull.head).await? {
             true => tree_of(repository, pull, &pull.head, None).await.map(Some),
             false => Ok(None),
         };
     }
     let Some(base) = base else {
-        return Ok(Some(Err(Obstacle::NoBase)));
+        return Ok(Some(Err(PlanBlocker::NoBase)));
     };
     let (onto, head) = (base.commit.clone(), pull.head.clone());
     match repository.git(move |mirror| mirror.merge(&onto, &head)).await {
         Ok(Merge::Clean { tree }) => tree_of(repository, pull, &tree, Some(&base.commit)).await.map(Some),
-        Ok(Merge::Conflict { files }) => Ok(Some(Err(Obstacle::Conflict(files)))),
+        Ok(Merge::Conflict { files }) => Ok(Some(Err(PlanBlocker::Conflict(files)))),
         // git gives up on a tree that is far past furrow's own limit.
         Err(error) => match tree_of(repository, pull, &pull.head, None).await? {
-            Err(limit @ Obstacle::Limit(_)) => Ok(Some(Err(limit))),
+            Err(limit @ PlanBlocker::Limit(_)) => Ok(Some(Err(limit))),
             _ => Err(error),
         },
     }
@@ -175,17 +177,18 @@ async fn tree_of(
     pull: &Pull,
     tree: &Sha,
     merged_into: Option<&Sha>,
-) -> Result<Result<Tip, Obstacle>> {
+) -> Result<Result<ProjectTree, PlanBlocker>> {
     let scan = match repository.scan(tree, None).await {
         Ok(scan) => scan,
-        Err(error) => return Ok(Err(Obstacle::Limit(error.downcast::<OverLimit>()?.0))),
+        Err(error) => return Ok(Err(PlanBlocker::Limit(error.downcast::<OverLimit>()?.0))),
     };
     let projects = scan.projects.clone();
-    Ok(projects.map_err(|error| Obstacle::Config(repository.service.config.secrets.redact(&error.to_string()))).map(
+    Ok(projects.map_err(|error| PlanBlocker::Config(repository.service.config.secrets.redact(&error.to_string()))).map(
         |projects| {
-            let mut tip = Tip::new(&repository.known.key, Some(pull.number), &pull.head_branch, &pull.head, projects);
+            let mut tip =
+                ProjectTree::new(&repository.known.key, Some(pull.number), &pull.head_branch, &pull.head, projects);
             tip.merged_into = merged_into.cloned();
-            (tip.strays, tip.common) = (scan.strays.clone(), scan.common.clone());
+            (tip.unlisted_roots, tip.common) = (scan.unlisted_roots.clone(), scan.common.clone());
             tip
         },
     ))
@@ -195,11 +198,11 @@ async fn tree_of(
 async fn refined(repository: &Repository<'_>, records: &Records) -> Result<BTreeSet<RunId>> {
     let Service { config, store, .. } = repository.service;
     let mut refined = BTreeSet::new();
-    for order in &records.orders {
-        let Stage::Applying { approved, .. } = &order.stage else { continue };
-        for (address, read) in approved {
-            let last = records.runs.iter().rfind(|run| run.address == *address && run.plan_task().is_some());
-            let Some(last) = last.filter(|plan| plan.fingerprint().is_some_and(|own| own != read.digest)) else {
+    for request in &records.commands {
+        let CommandState::Applying { approved, .. } = &request.state else { continue };
+        for (state_id, read) in approved {
+            let last = records.runs.iter().rfind(|run| run.state_id == *state_id && run.as_plan().is_some());
+            let Some(last) = last.filter(|plan| plan.changes_digest().is_some_and(|own| own != read.digest)) else {
                 continue;
             };
             let (new, shown) = tokio::try_join!(

@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use super::patience::POLL;
 use super::{executor, random_seed, silence, whole_report};
 use crate::config::ServerConfig;
-use crate::decide::operator::{Desk, Found};
+use crate::decide::operator::{Found, OperatorContext};
 use crate::engine::{self, StateVersion};
-use crate::model::{Address, Insight, Leak, PlanId, ProjectView, Run, StateHome, View, Writes};
+use crate::model::{Analysis, Leak, PlanId, ProjectView, ReportView, Run, StateId, StateStorage, Writes};
 use crate::report::Report;
 use crate::store::{Claim, Conflict, Store};
 
@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 pub struct Operator<'a> {
     pub config: &'a ServerConfig,
     pub store: &'a Store,
-    pub address: Address,
+    pub state_id: StateId,
 }
 
 impl Operator<'_> {
@@ -77,13 +77,14 @@ impl Operator<'_> {
 
     async fn apply(&self, plan: &Run, confirm: impl FnOnce(&Report, &PlanId) -> Result<PlanId>) -> Result<()> {
         let id = PlanId(random_seed()?.prefix(8));
-        let insight = Insight { commands: plan.commands().to_vec(), ..Insight::default() };
+        let analysis = Analysis { commands: plan.commands().to_vec(), ..Analysis::default() };
         let project =
-            ProjectView { name: plan.project.clone(), plan: Some(plan.id.clone()), insight, ..ProjectView::default() };
-        let view = View { title: format!("Destroy plan `{id}`"), projects: vec![project], ..View::default() };
+            ProjectView { name: plan.project.clone(), plan: Some(plan.id.clone()), analysis, ..ProjectView::default() };
+        let view =
+            ReportView { title: format!("Destroy plan `{id}`"), projects: vec![project], ..ReportView::default() };
         let typed = confirm(&whole_report::load(self.config, self.store, &plan.subject, &view).await?, &id)?;
         let desk = self.desk().await?;
-        let (writes, verdict) = desk.apply(plan, plan.plan_task().context("that run is no plan")?, &id, typed);
+        let (writes, verdict) = desk.apply(plan, plan.as_plan().context("that run is no plan")?, &id, typed);
         if let Err(refusal) = verdict {
             self.store.commit_for_operator(&desk.subject(), &writes).await?;
             bail!(refusal);
@@ -114,12 +115,12 @@ impl Operator<'_> {
     /// The earlier versions of a state that furrow keeps, newest first.
     pub async fn versions(&self) -> Result<Vec<StateVersion>> {
         let desk = self.desk().await?;
-        let recipe = desk.recipe().map_err(Error::msg)?;
+        let source = desk.source().map_err(Error::msg)?;
         ensure!(
-            recipe.home == StateHome::Kept,
+            source.storage == StateStorage::Local,
             "its state is in a backend, so furrow has no versions of it; use the backend's own"
         );
-        Ok(engine::state_versions(&self.config.data_dir, &desk.environment.repo, &recipe))
+        Ok(engine::state_versions(&self.config.data_dir, &desk.environment.repo, &source))
     }
 
     /// Puts one of [`Self::versions`] in force. The state that it replaces becomes a version.
@@ -138,13 +139,13 @@ impl Operator<'_> {
         Ok(printed)
     }
 
-    async fn succeed(&self, desk: &Desk, writes: Writes, what: &str) -> Result<Run> {
+    async fn succeed(&self, desk: &OperatorContext, writes: Writes, what: &str) -> Result<Run> {
         let (run, _) = self.run(desk, writes).await?.context("nothing ran")?;
         ensure!(run.succeeded(), failure(what, &run));
         Ok(run)
     }
 
-    async fn run(&self, desk: &Desk, mut writes: Writes) -> Result<Option<(Run, Vec<u8>)>> {
+    async fn run(&self, desk: &OperatorContext, mut writes: Writes) -> Result<Option<(Run, Vec<u8>)>> {
         self.store
             .commit_for_operator(&desk.subject(), &writes)
             .await
@@ -155,21 +156,21 @@ impl Operator<'_> {
         }
     }
 
-    async fn desk(&self) -> Result<Desk> {
+    async fn desk(&self) -> Result<OperatorContext> {
         self.desk_if_any().await?.context("the environment's record has just been dropped")
     }
 
-    async fn desk_if_any(&self) -> Result<Option<Desk>> {
+    async fn desk_if_any(&self) -> Result<Option<OperatorContext>> {
         let others = self.store.environments().await?;
-        let Some(environment) = others.iter().find(|environment| environment.address == self.address).cloned() else {
+        let Some(environment) = others.iter().find(|environment| environment.state_id == self.state_id).cloned() else {
             return Ok(None);
         };
         let repo = self.store.repo(&environment.repo).await?;
         let rules = self.config.repo(&repo.key.forge, &repo.path);
-        Ok(Some(Desk {
+        Ok(Some(OperatorContext {
             environment,
             others,
-            applies_allowed: rules.is_none_or(|rules| rules.policy.apply),
+            applies_allowed: rules.is_none_or(|rules| rules.settings.apply),
             now: Timestamp::now(),
             seed: random_seed()?,
         }))
@@ -177,8 +178,8 @@ impl Operator<'_> {
 }
 
 fn listed(leaks: &[Leak]) -> String {
-    let line = |Leak { shown: (address, id), .. }: &Leak| {
-        format!("  {address:?}, id {}\n", id.as_ref().map_or("not known".to_owned(), |id| format!("{id:?}")))
+    let line = |Leak { shown: (state_id, id), .. }: &Leak| {
+        format!("  {state_id:?}, id {}\n", id.as_ref().map_or("not known".to_owned(), |id| format!("{id:?}")))
     };
     leaks.iter().map(line).collect()
 }

@@ -20,7 +20,7 @@ const SLOW: Duration = Duration::from_secs(5);
 const SURE_FOR: Duration = Duration::from_secs(LEASE.as_secs() / 2);
 
 /// Tries until it succeeds, or fails for a reason other than an outage.
-pub(super) async fn patiently<T, Attempt>(what: &str, mut attempt: impl FnMut() -> Attempt) -> Result<T>
+pub(super) async fn retrying<T, Attempt>(what: &str, mut attempt: impl FnMut() -> Attempt) -> Result<T>
 where
     Attempt: Future<Output = Result<T>>,
 {

@@ -11,8 +11,8 @@ use super::repository::Repository;
 use super::{links, secrets, whole_report};
 use crate::decide::{self, Decision, Facts, statuses};
 use crate::model::{
-    Comment, CommentId, Content, Digest, Memory, Message, Posted, Published, PullState, Stage, Status, StatusState,
-    Thread, Topic, View,
+    CommandState, Comment, CommentId, Content, Digest, Message, Posted, Published, PullState, ReportView, Status,
+    StatusState, SubjectState, Thread, Topic,
 };
 use crate::store::{Lease, Urgency};
 
@@ -39,28 +39,34 @@ impl Publisher<'_> {
     /// `project` names a drift issue.
     pub async fn everything(&self, project: Option<&str>) -> Result<()> {
         let store = &self.repository.service.store;
-        let mut memory = self.decision.memory.clone();
+        let mut subject_state = self.decision.subject_state.clone();
         let unsent = store.unsent(&self.lease.subject).await?;
         let (reactions, others): (Vec<_>, Vec<_>) =
             unsent.into_iter().partition(|message| matches!(message.content, Content::Reaction(_)));
-        let thread =
-            self.facts.pull.as_ref().map(|facts| Thread::Pull(facts.pull.number)).or(memory.issue.map(Thread::Issue));
+        let thread = self
+            .facts
+            .pull
+            .as_ref()
+            .map(|facts| Thread::Pull(facts.pull.number))
+            .or(subject_state.issue.map(Thread::Issue));
         self.send(thread, &reactions).await?;
         self.statuses(Which::Urgent).await?;
-        let posted_at = match (self.decision.memory.view.as_ref(), &self.lease.subject.topic) {
+        let posted_at = match (self.decision.subject_state.view.as_ref(), &self.lease.subject.topic) {
             (None, _) => None,
-            (Some(view), Topic::Pull(number)) => Some(self.report(Thread::Pull(*number), view, &mut memory).await?),
-            (Some(view), _) => self.issue(view, project.unwrap_or_default(), &mut memory).await?,
+            (Some(view), Topic::Pull(number)) => {
+                Some(self.report(Thread::Pull(*number), view, &mut subject_state).await?)
+            }
+            (Some(view), _) => self.issue(view, project.unwrap_or_default(), &mut subject_state).await?,
         };
         if let Some(at) = posted_at.filter(|_| self.decision.shows_offer) {
             let after = self.comments.last().map_or(CommentId(0), |comment| comment.id);
-            decide::note_posted(self.facts, &mut memory, Posted { at, after });
+            decide::note_posted(self.facts, &mut subject_state, Posted { at, after });
         }
-        if memory != self.decision.memory {
-            store.remember(self.lease, &memory).await?;
+        if subject_state != self.decision.subject_state {
+            store.remember(self.lease, &subject_state).await?;
         }
         // A comment on a new issue may have come before its number was stored.
-        if memory.issue.is_some() && memory.issue != self.decision.memory.issue {
+        if subject_state.issue.is_some() && subject_state.issue != self.decision.subject_state.issue {
             store.wake(std::slice::from_ref(&self.lease.subject), Urgency::Prompt).await?;
         }
         self.statuses(Which::All).await?;
@@ -69,14 +75,16 @@ impl Publisher<'_> {
 
     /// Returns when the report was last written. A deleted one is posted again, and one that
     /// someone else edited is put right. A second one comes of a post that landed late.
-    async fn report(&self, thread: Thread, view: &View, memory: &mut Memory) -> Result<Timestamp> {
+    async fn report(&self, thread: Thread, view: &ReportView, subject_state: &mut SubjectState) -> Result<Timestamp> {
         let Repository { forge, repo, .. } = self.repository;
         let mut reports = self.own_comments().filter(|comment| comment.body.starts_with(REPORT_MARKER));
         let existing = reports.next();
         for second in reports.collect::<Vec<_>>() {
             or_default(forge.edit_comment(repo, thread, second.id, SECOND_REPORT).await.map(drop))?;
         }
-        if let Some(comment) = existing.filter(|comment| memory.published == Some(published(view, &comment.body))) {
+        if let Some(comment) =
+            existing.filter(|comment| subject_state.published == Some(published(view, &comment.body)))
+        {
             return Ok(comment.updated_at);
         }
         let body = self.body(REPORT_MARKER, view).await?;
@@ -84,44 +92,49 @@ impl Publisher<'_> {
             Some(comment) => forge.edit_comment(repo, thread, comment.id, &body).await?,
             None => forge.post_comment(repo, thread, &body).await?,
         };
-        memory.published = Some(published(view, &comment.body));
+        subject_state.published = Some(published(view, &comment.body));
         Ok(comment.updated_at)
     }
 
     /// Opens, updates or closes a drift issue, whose body is the report.
-    async fn issue(&self, view: &View, project: &str, memory: &mut Memory) -> Result<Option<Timestamp>> {
+    async fn issue(
+        &self,
+        view: &ReportView,
+        project: &str,
+        subject_state: &mut SubjectState,
+    ) -> Result<Option<Timestamp>> {
         let Repository { forge, repo, .. } = self.repository;
         let marker = format!("<!-- furrow:{} -->", self.lease.subject);
         let needs_attention = self.decision.needs_attention;
-        let existing = match memory.issue {
+        let existing = match subject_state.issue {
             Some(number) => or_default(forge.issue(repo, number).await.map(Some))?,
             None if needs_attention == Some(true) => {
                 forge.own_issues(repo).await?.into_iter().find(|issue| issue.body.starts_with(&marker))
             }
             None => None,
         };
-        let is_answered = self.decision.writes.orders.iter().all(|order| order.stage == Stage::Answered);
+        let is_answered = self.decision.writes.commands.iter().all(|request| request.state == CommandState::Answered);
         let stays_open = needs_attention != Some(false) || !is_answered;
         let issue = match existing {
             // Each check would otherwise edit it twice.
             Some(issue) if !self.decision.shows_offer => issue,
-            Some(issue) if stays_open && memory.published == Some(published(view, &issue.body)) => issue,
+            Some(issue) if stays_open && subject_state.published == Some(published(view, &issue.body)) => issue,
             Some(issue) => forge.edit_issue(repo, issue.number, &self.body(&marker, view).await?, stays_open).await?,
             None if needs_attention == Some(true) && self.decision.shows_offer => {
                 let title = format!("Drift in {}", project.replace(['@', '#'], " "));
                 forge.open_issue(repo, &title, &self.body(&marker, view).await?).await?
             }
             None => {
-                memory.issue = None;
+                subject_state.issue = None;
                 return Ok(None);
             }
         };
-        memory.issue = Some(issue.number).filter(|_| stays_open);
-        memory.published = self.decision.shows_offer.then(|| published(view, &issue.body));
+        subject_state.issue = Some(issue.number).filter(|_| stays_open);
+        subject_state.published = self.decision.shows_offer.then(|| published(view, &issue.body));
         Ok(Some(issue.updated_at))
     }
 
-    async fn body(&self, marker: &str, view: &View) -> Result<String> {
+    async fn body(&self, marker: &str, view: &ReportView) -> Result<String> {
         let limit = self.repository.forge.comment_limit() - marker.len() - 1;
         let report = whole_report::comment(self.repository.service, &self.lease.subject, view, limit).await?;
         // It is about to be posted, and may have taken a while to render.
@@ -178,8 +191,8 @@ impl Publisher<'_> {
             if which == Which::Urgent && !statuses::is_urgent(&labelled, &posted) {
                 continue;
             }
-            let Decision { memory, writes, .. } = self.decision;
-            let target_url = links::to(service, subject, memory.view.as_ref(), &writes.runs)?;
+            let Decision { subject_state, writes, .. } = self.decision;
+            let target_url = links::to(service, subject, subject_state.view.as_ref(), &writes.runs)?;
             let status = Status {
                 context: context.clone(),
                 state: signal.state,
@@ -201,6 +214,6 @@ impl Publisher<'_> {
     }
 }
 
-fn published(view: &View, body: &str) -> Published {
+fn published(view: &ReportView, body: &str) -> Published {
     Published { view: Digest::of(view), body: Digest::of(&body) }
 }

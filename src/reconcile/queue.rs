@@ -14,7 +14,7 @@ use super::repository::Repository;
 use crate::decide::queue::{self, Member};
 use crate::decide::statuses;
 use crate::forge::{Forge, MergeQueues, QueueEntry};
-use crate::model::{Labelled, Memory, Status, StatusState, Subject, Topic};
+use crate::model::{CommitStatus, Status, StatusState, Subject, SubjectState, Topic};
 use crate::source::Refs;
 use crate::store::{Lease, Urgency};
 
@@ -50,14 +50,14 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
         return Ok(None);
     };
     // A pull request into a branch of such a name must not wait for this pass to follow it.
-    service.store.remember(lease, &Memory::default()).await?;
+    service.store.remember(lease, &SubjectState::default()).await?;
 
     let mut members = Vec::new();
     for entry in or_default(queues.entries(repo, name).await)? {
         members.push(member(repository, entry).await?);
     }
-    let names = config.policy.status_names();
-    let names = &names[..if config.policy.apply_status { 2 } else { 1 }];
+    let names = config.settings.status_names();
+    let names = &names[..if config.settings.apply_status { 2 } else { 1 }];
     let wanted = queue::signals(&members, names, forge.pull_sigil());
     publish(repository, queues, lease, &wanted).await?;
 
@@ -80,7 +80,7 @@ async fn publish(
     repository: &Repository<'_>,
     queues: &dyn MergeQueues,
     lease: &Lease,
-    wanted: &[Labelled],
+    wanted: &[CommitStatus],
 ) -> Result<()> {
     let (store, subject) = (&repository.service.store, &lease.subject);
     // The store lists a subject's statuses together with those on one commit, and any will do.

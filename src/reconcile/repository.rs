@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use super::sighting::Recall;
 use super::{Service, blocking};
 use crate::config::RepoConfig;
-use crate::decide::Tip;
+use crate::decide::ProjectTree;
 use crate::forge::Forge;
 use crate::model::{
-    Address, Checkout, Memory, OverLimit, PullNumber, Records, Repo, RepoKey, SeenTip, Sha, Topic, User,
+    Checkout, OverLimit, PullNumber, Records, Repo, RepoKey, SeenTip, Sha, StateId, SubjectState, Topic, User,
 };
 use crate::report::markdown::code;
 use crate::source::{Mirror, ProjectsFile, Refs, Scan};
@@ -103,12 +103,12 @@ impl<'a> Repository<'a> {
     }
 
     pub async fn scan(&self, id: &Sha, instead: Option<ProjectsFile>) -> Result<Arc<Scan>> {
-        let (id, engines) = (id.clone(), self.config.policy.engines.clone());
+        let (id, engines) = (id.clone(), self.config.settings.engines.clone());
         self.git(move |mirror| mirror.scan(&id, &engines, instead.as_ref())).await
     }
 
     /// A branch's projects. If its `furrow.yaml` does not parse, the last valid one holds.
-    pub async fn tip(&self, branch: &str, commit: &Sha, pull: Option<PullNumber>) -> Result<Tip> {
+    pub async fn tip(&self, branch: &str, commit: &Sha, pull: Option<PullNumber>) -> Result<ProjectTree> {
         let own = self.scan_branch(branch, commit).await?;
         let valid = match &own.projects {
             Ok(_) => own.clone(),
@@ -117,10 +117,11 @@ impl<'a> Repository<'a> {
                 None => own.clone(),
             },
         };
-        let mut tip = Tip::new(&self.known.key, pull, branch, commit, valid.projects.clone().unwrap_or_default());
+        let mut tip =
+            ProjectTree::new(&self.known.key, pull, branch, commit, valid.projects.clone().unwrap_or_default());
         tip.common = valid.common.clone();
         tip.sound = own.projects.is_ok();
-        tip.strays = own.strays.clone();
+        tip.unlisted_roots = own.unlisted_roots.clone();
         Ok(tip)
     }
 
@@ -132,7 +133,7 @@ impl<'a> Repository<'a> {
     }
 
     /// The default branch's projects. `None` while the repository is empty.
-    pub async fn default_tip(&self, refs: &Refs, pull: Option<PullNumber>) -> Result<Option<Tip>> {
+    pub async fn default_tip(&self, refs: &Refs, pull: Option<PullNumber>) -> Result<Option<ProjectTree>> {
         let (store, branch) = (&self.service.store, &self.repo.default_branch);
         let Some(commit) = refs.branches.get(branch) else {
             return Ok(None);
@@ -150,13 +151,21 @@ impl<'a> Repository<'a> {
         let tip = refs.branches.get(branch).map(|commit| SeenTip { commit: commit.clone(), at: Timestamp::now() });
         self.service
             .store
-            .follow(&self.known.key.subject(Topic::Branch(branch.to_owned())), &Memory { tip, ..Memory::default() })
+            .follow(
+                &self.known.key.subject(Topic::Branch(branch.to_owned())),
+                &SubjectState { tip, ..SubjectState::default() },
+            )
             .await
     }
 
     /// The states of these tips that another repository has a record of.
-    pub async fn foreign(&self, tips: impl Iterator<Item = &Tip>, records: &Records) -> Result<BTreeSet<Address>> {
-        let unrecorded = tips.flat_map(Tip::addresses).filter(|address| !records.environments.contains_key(*address));
+    pub async fn foreign(
+        &self,
+        tips: impl Iterator<Item = &ProjectTree>,
+        records: &Records,
+    ) -> Result<BTreeSet<StateId>> {
+        let unrecorded =
+            tips.flat_map(ProjectTree::state_ids).filter(|state_id| !records.environments.contains_key(*state_id));
         self.service.store.foreign(&self.known.key, unrecorded.cloned().collect()).await
     }
 

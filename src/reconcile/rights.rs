@@ -7,14 +7,14 @@ use anyhow::Result;
 use super::refusals::or_default;
 use super::repository::Repository;
 use crate::command::{self, Verb};
-use crate::decide::{Facts, Review, Tip};
+use crate::decide::{Facts, ProjectTree, Review};
 use crate::forge::{self, ForgeError};
-use crate::model::{Mergeability, Order, Pull, PullState, Records, User};
+use crate::model::{CommandRequest, Mergeability, Pull, PullState, Records, User};
 
 /// Finds out about the authors of unanswered commands.
 pub(super) async fn of_authors(repository: &Repository<'_>, facts: &mut Facts, records: &Records) -> Result<()> {
     let mut asked = BTreeSet::new();
-    for Order { author, .. } in records.orders.iter().filter(|order| asked.insert(order.author.id)) {
+    for CommandRequest { author, .. } in records.commands.iter().filter(|request| asked.insert(request.author.id)) {
         if !can_write(repository, author, &mut facts.rights_unread).await? {
             continue;
         }
@@ -30,16 +30,16 @@ pub(super) async fn of_authors(repository: &Repository<'_>, facts: &mut Facts, r
 }
 
 fn groups_that_matter(facts: &Facts, records: &Records, user: &User) -> BTreeSet<String> {
-    let own = records.orders.iter().filter(|order| order.author.id == user.id);
+    let own = records.commands.iter().filter(|request| request.author.id == user.id);
     let mut lists = Vec::new();
-    for command in own.filter_map(|order| command::parse(&order.lines).ok()) {
+    for command in own.filter_map(|request| command::parse(&request.lines).ok()) {
         match command.verb {
             Verb::Apply { .. } => {
                 let recorded = records.environments.values().map(|environment| &environment.rules);
                 lists.extend(facts.default.all_rules().chain(recorded).map(|rules| &rules.appliers));
-                lists.push(&facts.policy.appliers);
+                lists.push(&facts.settings.appliers);
             }
-            Verb::Override(_) => lists.push(&facts.policy.policy_approvers),
+            Verb::Override(_) => lists.push(&facts.settings.policy_approvers),
             _ => {}
         }
     }
@@ -52,7 +52,7 @@ pub(super) async fn is_trusted(repository: &Repository<'_>, pull: &Pull, unread:
         return Ok(false);
     };
     let is_listed =
-        repository.config.policy.trusted_authors.iter().any(|login| login.eq_ignore_ascii_case(&author.login));
+        repository.config.settings.trusted_authors.iter().any(|login| login.eq_ignore_ascii_case(&author.login));
     Ok(is_listed || can_write(repository, author, unread).await?)
 }
 
@@ -70,8 +70,8 @@ fn told(answer: forge::Result<bool>, unread: &mut Option<String>) -> Result<bool
 
 /// Reviews cost calls, so they are read only if some rule names a requirement and a plan is on hand.
 pub(super) fn may_need_review(facts: &Facts, records: &Records) -> bool {
-    let is_named = !facts.policy.require.is_empty()
-        || !facts.policy.require_ephemeral.is_empty()
+    let is_named = !facts.settings.require.is_empty()
+        || !facts.settings.require_ephemeral.is_empty()
         || facts.default.all_rules().any(|rules| !rules.require.is_empty())
         || records.environments.values().any(|environment| !environment.rules.require.is_empty());
     is_named && !records.runs.is_empty()
@@ -80,7 +80,7 @@ pub(super) fn may_need_review(facts: &Facts, records: &Records) -> bool {
 pub(super) async fn review(
     repository: &Repository<'_>,
     pull: &Pull,
-    base: Option<&Tip>,
+    base: Option<&ProjectTree>,
     unread: &mut Option<String>,
 ) -> Result<Review> {
     let Repository { forge, repo, bot, .. } = repository;
@@ -90,7 +90,7 @@ pub(super) async fn review(
         review.approved = review.approved || (is_another && can_write(repository, &approver, unread).await?);
     }
     if let Some(base) = base.filter(|_| pull.state == PullState::Open) {
-        let [plan, apply] = repository.config.policy.status_names();
+        let [plan, apply] = repository.config.settings.status_names();
         review.mergeability = or_default(forge.mergeability(repo, pull, &[&plan, &apply]).await.map(Some))?
             .unwrap_or(Mergeability::Unknown);
         review.up_to_date = repository.is_ancestor(&base.commit, &pull.head).await?;

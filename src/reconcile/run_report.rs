@@ -7,13 +7,13 @@ use super::secrets::{except_names, names_in};
 use super::whole_report::{self, WITHHELD, load_hiding, secrets_of, without_controls};
 use super::{Service, blocking, materials};
 use crate::decide::run_view;
-use crate::model::{Run, View};
+use crate::model::{ReportView, Run};
 use crate::plan::{Secrets, block_address};
 
 pub struct RunReader<'a> {
     service: &'a Service,
     run: &'a Run,
-    current: Option<View>,
+    current: Option<ReportView>,
     secrets: Secrets,
     /// It ended while another plan of its subject, which is still being made, was waited for.
     is_withheld: bool,
@@ -22,10 +22,10 @@ pub struct RunReader<'a> {
 impl Service {
     pub async fn read_run<'a>(&'a self, run: &'a Run) -> Result<RunReader<'a>> {
         let Self { config, store, .. } = self;
-        let ended = run.outcome.as_ref().filter(|_| run.plan_task().is_some()).map(|outcome| outcome.finished_at);
-        let others = store.planning_since(&run.subject, Some(&run.address)).await?;
+        let ended = run.outcome.as_ref().filter(|_| run.as_plan().is_some()).map(|outcome| outcome.finished_at);
+        let others = store.planning_since(&run.subject, Some(&run.state_id)).await?;
         let is_withheld = ended.zip(others).is_some_and(|(ended, since)| since <= ended);
-        let current = store.memory(&run.subject).await?.view;
+        let current = store.subject_state(&run.subject).await?.view;
         let mut secrets = materials::secrets(config, store, run).await?;
         if let Some(view) = &current {
             secrets.merge(&secrets_of(config, store, view).await?);

@@ -11,7 +11,7 @@ use tokio::time::timeout;
 use tracing::Instrument;
 
 use super::conversation::Reported;
-use super::patience::{POLL, in_time, leased, patiently};
+use super::patience::{POLL, in_time, leased, retrying};
 use super::repository::Repository;
 use super::{Service, branch, conversation, queue, spans, unreadable};
 use crate::forge::ForgeError;
@@ -95,7 +95,7 @@ async fn attend(service: &Service, lease: &Lease, slot: OwnedSemaphorePermit) {
             (wait.map(|wait| Timestamp::now() + wait).into_iter().chain(preview_due).min(), lease.failures + 1)
         }
     };
-    if let Err(error) = patiently("end the pass", || service.store.release(lease, again, failures)).await {
+    if let Err(error) = retrying("end the pass", || service.store.release(lease, again, failures)).await {
         tracing::error!("cannot end the pass, which is made again when its lease runs out: {error:#}");
     }
     service.nudge();

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::{Service, blocking, materials};
 use crate::config::ServerConfig;
-use crate::engine::{Harvest, RunDir, credentials_in};
+use crate::engine::{RunDir, RunResult, credentials_in};
 use crate::model::{Deployment, Purpose, Run, Subject};
 use crate::plan::{Kind, Origin, Plan, Secrets};
 use crate::store::Store;
@@ -31,7 +31,7 @@ impl KnownSecrets {
         let mut marked = materials::secrets(config, store, run).await?.without(&config.secrets);
         let (variables, repo) = (materials::variables(config, store, run).await?, store.repo(&run.subject.repo).await?);
         let own =
-            config.repo(&repo.key.forge, &repo.path).map(|repo| repo.paths(&run.recipe.dir, run.recipe.ephemeral));
+            config.repo(&repo.key.forge, &repo.path).map(|repo| repo.paths(&run.source.dir, run.source.ephemeral));
         let opened = own.unwrap_or_default().and(&config.paths).read;
         let (mut transient, run, dir) = (config.secrets.clone(), run.clone(), dir.clone());
         blocking(move || {
@@ -51,25 +51,25 @@ impl KnownSecrets {
     }
 
     /// Call it before the result is stored, so that whoever sees the result knows its secrets.
-    pub async fn remember(self, store: &Store, run: &Run, harvest: Harvest) -> Result<Harvest> {
-        let (shown, harvest) = blocking(move || {
-            let mut shown = harvest.secrets.without(&self.transient);
-            if let Some(json) = &harvest.plan_json {
+    pub async fn remember(self, store: &Store, run: &Run, result: RunResult) -> Result<RunResult> {
+        let (shown, result) = blocking(move || {
+            let mut shown = result.secrets.without(&self.transient);
+            if let Some(json) = &result.plan_json {
                 shown.merge(&self.transient.found_in_json(&String::from_utf8_lossy(json)));
             }
-            Ok((shown, harvest))
+            Ok((shown, result))
         })
         .await?;
         let is_of_branch =
-            run.plan_task().is_some_and(|task| matches!(task.purpose, Purpose::Drift | Purpose::CatchUp));
+            run.as_plan().is_some_and(|operation| matches!(operation.purpose, Purpose::Drift | Purpose::CatchUp));
         let origin = Origin {
             subject: run.subject.to_string(),
-            is_deployed: !run.recipe.ephemeral && (is_of_branch || run.apply_task().is_some()),
-            is_whole: harvest.plan_json.is_some(),
+            is_deployed: !run.source.ephemeral && (is_of_branch || run.as_apply().is_some()),
+            is_whole: result.plan_json.is_some(),
             day: Timestamp::now().as_second() / SECONDS_A_DAY,
         };
         store.remember_secrets(run, &shown, &origin).await?;
-        Ok(harvest)
+        Ok(result)
     }
 }
 
@@ -97,11 +97,11 @@ pub(super) async fn hide_in_message(service: &Service, subject: &Subject, text: 
     let mut secrets = service.store.secrets(&subject.repo, Some(subject)).await?;
     secrets.merge(&service.config.secrets);
     if secrets.redact(text) != text {
-        let memory = service.store.memory(subject).await?;
-        let projects = memory.view.into_iter().flat_map(|view| view.projects).map(|project| project.name);
+        let subject_state = service.store.subject_state(subject).await?;
+        let projects = subject_state.view.into_iter().flat_map(|view| view.projects).map(|project| project.name);
         secrets = except_names(
             &secrets,
-            projects.chain(memory.offer.map(|offer| offer.id.to_string())).chain(["furrow".into()]),
+            projects.chain(subject_state.plan_set.map(|plan_set| plan_set.id.to_string())).chain(["furrow".into()]),
         );
     }
     Ok(secrets.redact(text))

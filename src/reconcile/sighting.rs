@@ -14,7 +14,7 @@ use super::refusals::or_default;
 use super::repository::Repository;
 use super::rights;
 use crate::decide::PullFacts;
-use crate::model::{Comment, Memory, Pull, PullState, Repo, Thread, Topic};
+use crate::model::{Comment, Pull, PullState, Repo, SubjectState, Thread, Topic};
 use crate::source::Refs;
 use crate::store::Lease;
 
@@ -24,7 +24,7 @@ pub(super) const BRANCH_GRACE: Duration = Duration::from_secs(10);
 /// Bounds how long a lost webhook goes unnoticed, and how long a sighting takes up room.
 const LONGEST_RECALL: Duration = Duration::from_secs(600);
 
-pub(super) struct Sighting {
+pub(super) struct ForgeSnapshot {
     pub repo: Repo,
     pub pull: Option<PullFacts>,
     pub refs: Refs,
@@ -36,19 +36,19 @@ pub(super) struct Sighting {
 
 /// One repository's sightings that are worth keeping, each with the fence of the last pass that had it.
 #[derive(Default)]
-pub(super) struct Recall(Mutex<HashMap<Topic, (i64, Sighting)>>);
+pub(super) struct Recall(Mutex<HashMap<Topic, (i64, ForgeSnapshot)>>);
 
 impl Recall {
-    pub fn keep(&self, lease: &Lease, mut sighting: Sighting) {
+    pub fn keep(&self, lease: &Lease, mut sighting: ForgeSnapshot) {
         let Some(PullFacts { pull, .. }) = &sighting.pull else { return };
         let needed = [&sighting.repo.default_branch, &pull.base_branch];
         sighting.refs.branches.retain(|name, _| needed.contains(&name));
         let mut kept = self.0.lock();
         kept.retain(|_, (_, old)| old.at.elapsed() < LONGEST_RECALL);
-        kept.insert(lease.subject.topic.clone(), (lease.fence, Sighting { is_fresh: false, ..sighting }));
+        kept.insert(lease.subject.topic.clone(), (lease.fence, ForgeSnapshot { is_fresh: false, ..sighting }));
     }
 
-    pub fn take(&self, lease: &Lease) -> Option<Sighting> {
+    pub fn take(&self, lease: &Lease) -> Option<ForgeSnapshot> {
         let (fence, sighting) = self.0.lock().remove(&lease.subject.topic)?;
         (lease.only_runs && fence + 1 == lease.fence && sighting.at.elapsed() < LONGEST_RECALL).then_some(sighting)
     }
@@ -59,14 +59,14 @@ pub(super) async fn comments(repository: &Repository<'_>, lease: &Lease) -> Resu
     let Repository { service, forge, repo, .. } = repository;
     match lease.subject.topic {
         Topic::Pull(number) => Ok(forge.comments(repo, Thread::Pull(number)).await?),
-        _ => match service.store.memory(&lease.subject).await?.issue {
+        _ => match service.store.subject_state(&lease.subject).await?.issue {
             Some(issue) => or_default(forge.comments(repo, Thread::Issue(issue)).await),
             None => Ok(Vec::new()),
         },
     }
 }
 
-pub(super) async fn take(repository: &Repository<'_>, lease: &Lease) -> Result<Sighting> {
+pub(super) async fn take(repository: &Repository<'_>, lease: &Lease) -> Result<ForgeSnapshot> {
     let (number, at) = (lease.subject.topic.pull(), Instant::now());
     let mut rights_unread = None;
     let read_pull = async {
@@ -86,7 +86,7 @@ pub(super) async fn take(repository: &Repository<'_>, lease: &Lease) -> Result<S
         }
         correct(repository, lease, pull, &refs).await?;
     }
-    Ok(Sighting { repo: repository.repo.clone(), pull, refs, rights_unread, is_fresh: true, at })
+    Ok(ForgeSnapshot { repo: repository.repo.clone(), pull, refs, rights_unread, is_fresh: true, at })
 }
 
 /// The forge's idea of a pull request lags a push and a branch's deletion. Git's does not.
@@ -109,9 +109,12 @@ async fn correct(repository: &Repository<'_>, lease: &Lease, pull: &mut Pull, re
 /// Notes that this look lacks the subject's branch, and returns whether an earlier one has confirmed it.
 pub(super) async fn is_gone(repository: &Repository<'_>, lease: &Lease) -> Result<bool> {
     let (store, now) = (&repository.service.store, Timestamp::now());
-    let memory = store.memory(&lease.subject).await?;
-    match memory.branch_missing_since {
+    let subject_state = store.subject_state(&lease.subject).await?;
+    match subject_state.branch_missing_since {
         Some(since) => Ok(since + BRANCH_GRACE <= now),
-        None => store.remember(lease, &Memory { branch_missing_since: Some(now), ..memory }).await.map(|()| false),
+        None => store
+            .remember(lease, &SubjectState { branch_missing_since: Some(now), ..subject_state })
+            .await
+            .map(|()| false),
     }
 }

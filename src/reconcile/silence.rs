@@ -12,9 +12,9 @@ use tokio::time::{Instant, timeout};
 
 use super::Service;
 use super::executor::{self, on_disk, tidy};
-use super::patience::{in_time, patiently};
+use super::patience::{in_time, retrying};
 use crate::decide::{late, lifecycle};
-use crate::engine::{Harvest, RunDir};
+use crate::engine::{RunDir, RunResult};
 use crate::model::Verdict;
 use crate::plan::Diagnostic;
 use crate::store::{Claim, Finished, Store};
@@ -63,9 +63,9 @@ pub(super) async fn end_abandoned(store: &Store) -> Result<bool> {
             "The replica that had this run went silent, and the run was given up on",
             "It may have changed any part of what was planned, and may still be running there.",
         );
-        let mut harvest = Harvest::failure(Verdict::Interrupted, vec![why]);
-        (harvest.outcome.prepared, harvest.outcome.changed_nothing) = (claim.started, !claim.started);
-        let finished = executor::pack(store, claim, harvest).await?;
+        let mut result = RunResult::failure(Verdict::Interrupted, vec![why]);
+        (result.outcome.prepared, result.outcome.changed_nothing) = (claim.started, !claim.started);
+        let finished = executor::pack(store, claim, result).await?;
         store.finish_run(&finished, |environment| lifecycle::after_run(environment, &finished.run)).await?;
     }
     Ok(!abandoned.is_empty())
@@ -90,15 +90,15 @@ pub(super) async fn wind_up(service: &Service, claim: &Claim, is_alone: bool) {
     let (config, store, run) = (&service.config, &service.store, &claim.run);
     let dir = RunDir::new(&config.data_dir, run);
     let see_out = async {
-        if !run.task.writes() {
+        if !run.operation.writes() {
             dir.cancel()?;
         }
         on_disk(&dir, run, |dir, _| dir.wait()).await?;
-        if run.task.writes() {
-            let harvest = patiently("collect the run", || executor::collect(config, store, run, &dir)).await;
-            let harvest = harvest.unwrap_or_else(|_| Harvest::failure(Verdict::Interrupted, Vec::new()));
-            let finished = executor::pack(store, claim, harvest).await?;
-            patiently("store the late result", || tell_late(store, &finished)).await?;
+        if run.operation.writes() {
+            let result = retrying("collect the run", || executor::collect(config, store, run, &dir)).await;
+            let result = result.unwrap_or_else(|_| RunResult::failure(Verdict::Interrupted, Vec::new()));
+            let finished = executor::pack(store, claim, result).await?;
+            retrying("store the late result", || tell_late(store, &finished)).await?;
         }
         anyhow::Ok(())
     };

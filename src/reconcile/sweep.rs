@@ -14,7 +14,7 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::patience::{POLL, in_time, leased, patiently};
+use super::patience::{POLL, in_time, leased, retrying};
 use super::repository::Repository;
 use super::{Service, queue};
 use crate::forge::{ForgeError, PullFilter};
@@ -36,7 +36,7 @@ pub(super) async fn run(service: Arc<Service>) {
 /// An exact `match` makes a repository known without a webhook.
 async fn look_up_exact(service: &Service, found: &Notify) {
     loop {
-        if let Ok(known) = patiently("list the repositories", || service.store.repos()).await {
+        if let Ok(known) = retrying("list the repositories", || service.store.repos()).await {
             let is_new = |(forge, path): &&(String, String)| {
                 !known.iter().any(|repo| repo.key.forge == *forge && repo.path.eq_ignore_ascii_case(path))
             };
@@ -80,7 +80,7 @@ async fn sweep(service: Arc<Service>, repo: KnownRepo, slot: OwnedSemaphorePermi
     let store = &service.store;
     let swept = leased(slot, || store.renew_sweep(&repo.key), visit(&service, &repo.key)).await;
     report(&service, &repo.path, swept.inspect_err(|error| service.metrics.count_failure(&repo.key.forge, error)));
-    report(&service, &repo.path, patiently("end the sweep", || store.end_sweep(&repo.key)).await);
+    report(&service, &repo.path, retrying("end the sweep", || store.end_sweep(&repo.key)).await);
 }
 
 fn report(service: &Service, what: &str, result: Result<()>) {
@@ -100,7 +100,7 @@ async fn visit(service: &Service, key: &RepoKey) -> Result<()> {
     {
         // Their previews still expire.
         let keepers = service.store.keepers(key).await?.into_iter().filter(|(_, is_live)| *is_live);
-        service.store.wake(&Vec::from_iter(keepers.map(|(keeper, _)| keeper)), Urgency::Idle).await?;
+        service.store.wake(&Vec::from_iter(keepers.map(|(owner, _)| owner)), Urgency::Idle).await?;
     }
     let Some(repository) = opened? else {
         return Ok(());
@@ -120,7 +120,7 @@ async fn visit(service: &Service, key: &RepoKey) -> Result<()> {
     repository.follow(&refs, &repository.repo.default_branch).await?;
     for branch in store.branches(key).await? {
         let Topic::Branch(name) = &branch.topic else { continue };
-        if store.memory(&branch).await?.tip.map(|tip| tip.commit).as_ref() != refs.branches.get(name) {
+        if store.subject_state(&branch).await?.tip.map(|tip| tip.commit).as_ref() != refs.branches.get(name) {
             store.wake(&[branch], Urgency::Prompt).await?;
         }
     }
@@ -153,16 +153,16 @@ fn is_worth_another(updated: Timestamp, visited: Timestamp, now: Timestamp) -> b
 async fn keepers_in_doubt(repository: &Repository<'_>, refs: Option<&Refs>) -> Result<Vec<Subject>> {
     let keepers = repository.service.store.keepers(&repository.known.key).await?;
     let mut open = HashSet::new();
-    if keepers.iter().any(|(keeper, _)| keeper.topic.pull().is_some()) {
+    if keepers.iter().any(|(owner, _)| owner.topic.pull().is_some()) {
         let has_branch =
             |pull: &Pull| pull.foreign || refs.is_none_or(|refs| refs.branches.contains_key(&pull.head_branch));
         let pulls = repository.forge.pulls(&repository.repo, PullFilter::Open).await?;
         open.extend(pulls.into_iter().filter(has_branch).map(|pull| pull.number));
     }
     let (sound, doubtful): (Vec<_>, Vec<_>) =
-        keepers.into_iter().partition(|(keeper, _)| keeper.topic.pull().is_some_and(|number| open.contains(&number)));
+        keepers.into_iter().partition(|(owner, _)| owner.topic.pull().is_some_and(|number| open.contains(&number)));
     let previews = sound.into_iter().filter(|(_, is_live)| *is_live).take(PREVIEWS_VISITED);
-    Ok(doubtful.into_iter().chain(previews).map(|(keeper, _)| keeper).collect())
+    Ok(doubtful.into_iter().chain(previews).map(|(owner, _)| owner).collect())
 }
 
 #[cfg(test)]

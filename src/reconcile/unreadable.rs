@@ -8,7 +8,7 @@ use super::repository::Repository;
 use super::{Service, random_seed};
 use crate::decide::gone::{self, Why};
 use crate::forge::ForgeError;
-use crate::model::{Content, Digest, Message, OverLimit, PullState, Signal, Status, StatusState, Thread, Writes};
+use crate::model::{Content, Digest, Message, OverLimit, PullState, Status, StatusState, StatusValue, Thread, Writes};
 use crate::store::Lease;
 
 /// Sees to the previews of a pull request that is over a limit, or that the forge no longer has. Returns when they
@@ -32,7 +32,7 @@ pub(super) async fn see_to_previews(
         Ok(pull) if is_over_limit => Why::OverLimit { is_closed: pull.state != PullState::Open },
         other => return Ok(other.map(|_| None)?),
     };
-    let (writes, again) = gone::decide(subject, &config.policy, records, why, (Timestamp::now(), random_seed()?));
+    let (writes, again) = gone::decide(subject, &config.settings, records, why, (Timestamp::now(), random_seed()?));
     store.commit_unseen(lease, &writes).await?;
     service.nudge();
     Ok(again)
@@ -65,8 +65,8 @@ pub(super) async fn tell_limit(service: &Service, lease: &Lease, limit: &OverLim
         )?;
         store.mark_sent(subject, &message).await?;
     }
-    let [context, _] = config.policy.status_names();
-    let signal = Signal { state: StatusState::Failure, description: "The pull request is over a limit".into() };
+    let [context, _] = config.settings.status_names();
+    let signal = StatusValue { state: StatusState::Failure, description: "The pull request is over a limit".into() };
     let labelled = (pull.head.clone(), context.clone(), signal.clone());
     if !store.posted_statuses(subject, &pull.head).await?.contains(&labelled) {
         store.mark_unconfirmed(subject, &labelled).await?;

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::secrets::{except_names, names_in};
 use super::{Service, blocking, links};
 use crate::config::ServerConfig;
-use crate::model::{ProjectView, RunId, Subject, View};
+use crate::model::{ProjectView, ReportView, RunId, Subject};
 use crate::plan::{Plan, Secrets};
 use crate::report::{ProjectReport, Report};
 use crate::store::Store;
@@ -13,7 +13,7 @@ use crate::store::Store;
 pub(super) const WITHHELD: &str =
     "Details are shown once every project is planned, since one plan may mark as sensitive what another does not.";
 
-pub(super) async fn comment(service: &Service, subject: &Subject, view: &View, limit: usize) -> Result<String> {
+pub(super) async fn comment(service: &Service, subject: &Subject, view: &ReportView, limit: usize) -> Result<String> {
     let mut report = current(&service.config, &service.store, subject, view).await?;
     report.whole_report = Some(format!("on the server, where `furrow report {subject}` prints it"));
     let has_runs = view.projects.iter().any(|project| !project.logs.is_empty());
@@ -27,7 +27,7 @@ pub(super) async fn comment(service: &Service, subject: &Subject, view: &View, l
 impl Service {
     /// The comment, with nothing left out.
     pub async fn whole_markdown(&self, subject: &Subject) -> Result<Option<String>> {
-        let Some(view) = self.store.memory(subject).await?.view else { return Ok(None) };
+        let Some(view) = self.store.subject_state(subject).await?.view else { return Ok(None) };
         let report = current(&self.config, &self.store, subject, &view).await?;
         blocking(move || Ok(Some(report.markdown(usize::MAX)))).await
     }
@@ -40,7 +40,7 @@ pub async fn whole_report(
     subject: &Subject,
     colour: bool,
 ) -> Result<Option<String>> {
-    let Some(view) = store.memory(subject).await?.view else {
+    let Some(view) = store.subject_state(subject).await?.view else {
         return Ok(None);
     };
     let report = current(config, store, subject, &view).await?;
@@ -73,7 +73,7 @@ pub(super) fn without_controls(text: &str) -> String {
 
 /// A subject's report as it stands. A comment cannot be taken back, so it shows no value while a
 /// plan that may mark it is still being made.
-async fn current(config: &ServerConfig, store: &Store, subject: &Subject, view: &View) -> Result<Report> {
+async fn current(config: &ServerConfig, store: &Store, subject: &Subject, view: &ReportView) -> Result<Report> {
     // Asked first: a run's secrets are stored before its end is.
     let is_summary = view.projects.len() > 1 && store.planning_since(subject, None).await?.is_some();
     let mut report = Report { is_summary, ..load(config, store, subject, view).await? };
@@ -81,7 +81,7 @@ async fn current(config: &ServerConfig, store: &Store, subject: &Subject, view: 
     Ok(report)
 }
 
-pub(super) async fn load(config: &ServerConfig, store: &Store, subject: &Subject, view: &View) -> Result<Report> {
+pub(super) async fn load(config: &ServerConfig, store: &Store, subject: &Subject, view: &ReportView) -> Result<Report> {
     let shows_values = |project: &ProjectView| {
         project.plan.is_some() || !project.diagnostics.is_empty() || !project.outputs.is_empty()
     };
@@ -94,7 +94,7 @@ pub(super) async fn load_hiding(
     config: &ServerConfig,
     store: &Store,
     subject: &Subject,
-    view: &View,
+    view: &ReportView,
     secrets: &Secrets,
 ) -> Result<Report> {
     let hide = |notes: &[String]| notes.iter().map(|note| secrets.redact(note)).collect();
@@ -118,7 +118,7 @@ pub(super) async fn load_hiding(
             done: project.done,
             diagnostics: project.diagnostics.iter().map(|diagnostic| diagnostic.redacted(secrets)).collect(),
             outputs: project.outputs.iter().map(|output| output.redacted(secrets)).collect(),
-            insight: project.insight.clone(),
+            analysis: project.analysis.clone(),
         });
     }
     // They stay out of the plans, each of which would hold a copy of them all.
@@ -131,7 +131,7 @@ pub(super) async fn load_hiding(
         let names = plans.flat_map(names_in).chain(report.projects.iter().map(|project| project.name.clone()));
         report.secrets = except_names(&remembered, names.chain([report.title.clone()]));
         let notes = report.projects.iter_mut().flat_map(|project| {
-            project.notes.iter_mut().chain(&mut project.insight.notes).chain(&mut project.insight.next_steps)
+            project.notes.iter_mut().chain(&mut project.analysis.notes).chain(&mut project.analysis.next_steps)
         });
         notes.chain(&mut report.notes).for_each(|note| *note = report.secrets.redact(note));
         Ok(report)
@@ -140,7 +140,7 @@ pub(super) async fn load_hiding(
 }
 
 /// All that a report hides. What one of its plans marks as sensitive may be unmarked in another.
-pub(super) async fn secrets_of(config: &ServerConfig, store: &Store, view: &View) -> Result<Secrets> {
+pub(super) async fn secrets_of(config: &ServerConfig, store: &Store, view: &ReportView) -> Result<Secrets> {
     let known = with_inputs(&config.secrets, view);
     let shown = view.projects.iter().flat_map(|project| project.plan.iter().chain(&project.previous));
     secrets_in(store, &shown.chain(&view.unshown).cloned().collect::<Vec<_>>(), &known).await
@@ -154,7 +154,7 @@ async fn secrets_in(store: &Store, plans: &[RunId], known: &Secrets) -> Result<S
     Ok(secrets)
 }
 
-fn with_inputs(secrets: &Secrets, view: &View) -> Secrets {
+fn with_inputs(secrets: &Secrets, view: &ReportView) -> Secrets {
     let mut known = secrets.clone();
     view.projects.iter().flat_map(|project| &project.hidden).for_each(|value| known.add_json(&value.json));
     known

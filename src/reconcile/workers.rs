@@ -103,7 +103,7 @@ impl Workers {
 
     fn start(&self, claim: Claim, worker: Option<OwnedSemaphorePermit>) {
         let (service, place, span) = (self.service.clone(), self.places.occupy(&claim.run), spans::of_run(&claim.run));
-        let writer = service.writers.clone().try_read_owned().ok().filter(|_| claim.run.task.writes());
+        let writer = service.writers.clone().try_read_owned().ok().filter(|_| claim.run.operation.writes());
         let work = async move {
             spans::name(&service, &claim.run.subject).await;
             let began = Instant::now();

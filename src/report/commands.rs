@@ -9,7 +9,7 @@ use crate::model::{ApplyCommand, Trigger};
 pub fn of<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     let waiting = report.plans().map(|(project, _)| project).filter(|project| !project.done);
     let all: Vec<_> =
-        waiting.flat_map(|project| project.insight.commands.iter().map(move |it| (project, it))).collect();
+        waiting.flat_map(|project| project.analysis.commands.iter().map(move |it| (project, it))).collect();
     let (is_single, has_several_projects) = (all.len() == 1, report.projects.len() > 1);
     let mut label = writer.style.alarm("Runs at apply:");
     if !is_single {

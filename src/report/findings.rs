@@ -15,21 +15,21 @@ use crate::model::{DestroyOrder, Finding, Fix, Prose};
 const LONGEST_OPEN_PATCH: usize = 60;
 
 pub fn of_project<'a>(project: &ProjectReport, public_url: Option<&str>, writer: &mut Writer) -> Vec<Node<'a>> {
-    let insight = &project.insight;
+    let analysis = &project.analysis;
     let mut nodes = Vec::new();
-    for finding in &insight.findings {
+    for finding in &analysis.findings {
         let mut parts = vec![explanation(finding, public_url, writer).into()];
         if !project.done {
             parts.extend(match &finding.fix {
                 Some(fix) => proven(finding, fix, writer),
-                None => vec![unproven(finding, insight.needs_proof, writer).into()],
+                None => vec![unproven(finding, analysis.needs_proof, writer).into()],
             });
             parts.extend(alternative(finding, writer));
         }
         nodes.push(writer.parts.optional(Tier::Note, Loss::Finding, Node::Sequence(parts)));
     }
-    nodes.extend(remarks::notes(if project.done { &insight.next_steps } else { &insight.notes }, writer));
-    if let Some(order) = insight.destroy_order.as_ref().filter(|_| !project.done) {
+    nodes.extend(remarks::notes(if project.done { &analysis.next_steps } else { &analysis.notes }, writer));
+    if let Some(order) = analysis.destroy_order.as_ref().filter(|_| !project.done) {
         let picture = picture(order, writer);
         nodes.push(writer.parts.optional(Tier::Legend, Loss::Note, picture));
     }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::style::Style;
 use super::{diff, stateful, wording};
-use crate::model::{self, Insight, Prose};
+use crate::model::{self, Analysis, Prose};
 use crate::plan::{Change, Counts, Kind, Plan, Secrets};
 
 /// Goes up when a field is removed or changes its meaning.
@@ -68,7 +68,7 @@ struct Check {
 }
 
 /// The redacted report, ready to serialize.
-pub fn json(plan: &Plan, insight: &Insight) -> impl Serialize + use<> {
+pub fn json(plan: &Plan, analysis: &Analysis) -> impl Serialize + use<> {
     let (secrets, counts) = (plan.secrets(), plan.counts());
     let drift = plan.drift().iter().map(|drift| Drift {
         address: secrets.redact(&drift.address),
@@ -89,7 +89,7 @@ pub fn json(plan: &Plan, insight: &Insight) -> impl Serialize + use<> {
         changes: plan.changes().iter().map(|change| entry(change, secrets)).collect(),
         drift: drift.collect(),
         failed_checks: failed_checks.collect(),
-        findings: insight.findings.iter().map(|one| finding(one, secrets)).collect(),
+        findings: analysis.findings.iter().map(|one| finding(one, secrets)).collect(),
     }
 }
 

@@ -27,7 +27,7 @@ use self::page::Writer;
 use self::section::Section;
 use self::style::Style;
 pub use self::wording::count;
-use crate::model::Insight;
+use crate::model::Analysis;
 use crate::plan::{Diagnostic, Output, Plan, Secrets};
 
 /// Diffs with more lines than this between them start folded.
@@ -69,7 +69,7 @@ pub struct ProjectReport {
     pub done: bool,
     pub diagnostics: Vec<Diagnostic>,
     pub outputs: Vec<Output>,
-    pub insight: Insight,
+    pub analysis: Analysis,
 }
 
 impl Report {

@@ -206,7 +206,7 @@ pub fn casualties<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
                 writer.parts.lose(Loss::DestructiveName);
                 return Node::NOTHING;
             }
-            let mut text = casualty(change, (report.projects.len() > 1).then_some(project), writer);
+            let mut text = crashed_run(change, (report.projects.len() > 1).then_some(project), writer);
             if is_single {
                 text += &gap;
             }
@@ -221,7 +221,7 @@ pub fn casualties<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     Node::Sequence(paragraphs.collect())
 }
 
-fn casualty(change: &Change, project: Option<&ProjectReport>, writer: &Writer) -> String {
+fn crashed_run(change: &Change, project: Option<&ProjectReport>, writer: &Writer) -> String {
     let mut text = writer.style.code(&wording::subject(change, writer.secrets));
     if let Some(project) = project {
         text += &format!(" in {}", writer.code(&project.name));

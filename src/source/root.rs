@@ -9,7 +9,7 @@ use super::survey::{Survey, is_module};
 use super::tree::Tree;
 use super::view::{Seen, View};
 use crate::config::{PROJECTS_FILES, find_engine};
-use crate::model::{Backend, BlobId, Checkout, Digest, Engines, Entry, Project, Root, Stray};
+use crate::model::{Backend, BlobId, Checkout, Digest, Engines, Entry, Project, Root, UnlistedRoot};
 use crate::paths;
 use crate::report::markdown::code;
 use crate::suggest::nearest;
@@ -44,9 +44,13 @@ impl Surveyed {
 }
 
 /// What a root can be recognised by, with no entry to go on.
-pub(super) fn stray(dir: &str, loaded: &[(&str, &FileFacts)]) -> Stray {
+pub(super) fn unlisted_root(dir: &str, loaded: &[(&str, &FileFacts)]) -> UnlistedRoot {
     let backend = loaded.iter().rev().find_map(|(_, facts)| facts.backend.clone());
-    Stray { dir: dir.to_owned(), backend, blocks: loaded.iter().flat_map(|(_, facts)| facts.blocks.clone()).collect() }
+    UnlistedRoot {
+        dir: dir.to_owned(),
+        backend,
+        blocks: loaded.iter().flat_map(|(_, facts)| facts.blocks.clone()).collect(),
+    }
 }
 
 /// The files under `named`, and whatever their symlinks lead to.
@@ -84,7 +88,7 @@ fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> O
         let path = code(&(paths::prefix(&entry.dir) + name));
         inputs.fail(format!("The backend is not known, because {path} cannot be read: {}. Mend the file.", code(why)));
     }
-    let Stray { backend, blocks, .. } = stray(&entry.dir, &own);
+    let UnlistedRoot { backend, blocks, .. } = unlisted_root(&entry.dir, &own);
     refuse_committed_state(inputs, &entry.dir, backend.as_ref());
 
     // Digests are stored, so their form stays, and a newer setting joins only where it is used.

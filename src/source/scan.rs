@@ -13,15 +13,15 @@ use super::survey::{ReadFile, Survey};
 use super::tree::Tree;
 use super::{Mirror, discover};
 use crate::config::{ConfigError, Layout, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile};
-use crate::model::{Checkout, Common, Engines, Project, Sha, Stray};
+use crate::model::{Checkout, Engines, Project, RepoRules, Sha, UnlistedRoot};
 
 const SCANS_KEPT: usize = 12;
 
 pub struct Scan {
     pub file: ProjectsFile,
     pub projects: Result<Vec<Project>, ConfigError>,
-    pub strays: Arc<[Stray]>,
-    pub common: Arc<Common>,
+    pub unlisted_roots: Arc<[UnlistedRoot]>,
+    pub common: Arc<RepoRules>,
 }
 
 /// A scan, with what a later one can take over from it.
@@ -128,11 +128,11 @@ impl Scanned {
         };
         let mut by_name = HashMap::new();
         let scan = match Result::as_ref(&manifest).map_err(Clone::clone).and_then(|manifest| manifest.list(&layout)) {
-            Err(error) => Scan { file, projects: Err(error), strays: Arc::default(), common: Arc::default() },
+            Err(error) => Scan { file, projects: Err(error), unlisted_roots: Arc::default(), common: Arc::default() },
             Ok((entries, rules)) => {
                 let taken: HashSet<&str> = entries.iter().map(|entry| entry.dir.as_str()).collect();
                 let unlisted = modules.iter().filter(|module| module.is_root && !taken.contains(module.dir.as_str()));
-                let strays = unlisted.map(|module| root::stray(&module.dir, &module.loaded)).collect();
+                let unlisted_roots = unlisted.map(|module| root::unlisted_root(&module.dir, &module.loaded)).collect();
                 let named = entries.iter().flat_map(|entry| &entry.rules.policies).chain(&rules.policies);
                 let policies = root::policies(&survey, named.cloned().collect::<BTreeSet<_>>());
                 let mut projects = Vec::new();
@@ -143,7 +143,7 @@ impl Scanned {
                     projects.push(surveyed.in_tree(&tree));
                     by_name.insert(surveyed.project.entry.name.clone(), surveyed);
                 }
-                Scan { file, projects: Ok(projects), strays, common: Arc::new(Common { rules, policies }) }
+                Scan { file, projects: Ok(projects), unlisted_roots, common: Arc::new(RepoRules { rules, policies }) }
             }
         };
         survey.finish()?;

@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::dialect::Flush;
 use super::subjects::parse_all;
 use super::{Store, now};
-use crate::model::{Memory, Subject};
+use crate::model::{Subject, SubjectState};
 
 const DAY_MS: i64 = 24 * 3600 * 1000;
 /// How long runs that no report needs are kept, and all that a closed pull request left.
@@ -47,10 +47,11 @@ impl Store {
         if mark.bind(HISTORY_MS).bind(&key).execute(&mut *tx).await?.rows_affected() == 0 {
             return Ok(());
         }
-        let before = self.memory_in(&mut tx, subject).await?;
-        let memory = Memory { offer: None, shown: None, view: None, published: None, halted: [].into(), ..before };
+        let before = self.subject_state_in(&mut tx, subject).await?;
+        let subject_state =
+            SubjectState { plan_set: None, shown: None, view: None, published: None, halted: [].into(), ..before };
         let update = sqlx::query("UPDATE subjects SET memory = $2 WHERE subject = $1");
-        update.bind(&key).bind(self.seal.close("memory", &memory)?).execute(&mut *tx).await?;
+        update.bind(&key).bind(self.seal.close("memory", &subject_state)?).execute(&mut *tx).await?;
         for statement in [
             "DELETE FROM blob_uses WHERE holder IN (SELECT id FROM runs WHERE subject = $1 AND abandoned = 0)",
             "DELETE FROM runs WHERE subject = $1 AND abandoned = 0",

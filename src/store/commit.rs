@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use super::dialect::Flush;
 use super::subjects::{self, Urgency};
 use super::{Lease, Store, Tx, blobs, environments, now, replicas, storable};
-use crate::model::{AuditEntry, Memory, Stage, Subject, Writes};
+use crate::model::{AuditEntry, CommandState, Subject, SubjectState, Writes};
 
 #[derive(Debug, thiserror::Error)]
 #[error("the store changed while this was being decided")]
@@ -43,8 +43,8 @@ impl Store {
         .execute(&mut *tx)
         .await?;
         ensure!(held.rows_affected() == 1, Conflict);
-        if let Some(memory) = &writes.memory {
-            self.save_memory(&mut tx, lease, memory).await?;
+        if let Some(subject_state) = &writes.subject_state {
+            self.save_subject_state(&mut tx, lease, subject_state).await?;
         }
         self.save(&mut tx, &lease.subject, writes, false).await?;
         self.conclude(tx, writes).await
@@ -53,11 +53,11 @@ impl Store {
     /// Commits what was decided without sight of the forge, and leaves what the subject is found by as it was.
     pub async fn commit_unseen(&self, lease: &Lease, writes: &Writes) -> Result<()> {
         let mut tx = self.write([&lease.subject.repo], Flush::Now).await?;
-        let memory = match &writes.memory {
-            Some(memory) => memory.clone(),
-            None => self.memory_in(&mut tx, &lease.subject).await?,
+        let subject_state = match &writes.subject_state {
+            Some(subject_state) => subject_state.clone(),
+            None => self.subject_state_in(&mut tx, &lease.subject).await?,
         };
-        self.save_memory(&mut tx, lease, &memory).await?;
+        self.save_subject_state(&mut tx, lease, &subject_state).await?;
         self.save(&mut tx, &lease.subject, writes, false).await?;
         self.conclude(tx, writes).await
     }
@@ -79,18 +79,18 @@ impl Store {
         }
     }
 
-    pub async fn remember(&self, lease: &Lease, memory: &Memory) -> Result<()> {
+    pub async fn remember(&self, lease: &Lease, subject_state: &SubjectState) -> Result<()> {
         let mut tx = self.write([&lease.subject.repo], Flush::Later).await?;
-        self.save_memory(&mut tx, lease, memory).await?;
+        self.save_subject_state(&mut tx, lease, subject_state).await?;
         Ok(tx.commit().await?)
     }
 
-    async fn save_memory(&self, tx: &mut Tx, lease: &Lease, memory: &Memory) -> Result<()> {
+    async fn save_subject_state(&self, tx: &mut Tx, lease: &Lease, subject_state: &SubjectState) -> Result<()> {
         let held = sqlx::query("UPDATE subjects SET memory = $3, issue = $4 WHERE subject = $1 AND fence = $2")
             .bind(lease.subject.to_string())
             .bind(lease.fence)
-            .bind(self.seal.close("memory", memory)?)
-            .bind(memory.issue.map(|issue| issue.0.cast_signed()))
+            .bind(self.seal.close("memory", subject_state)?)
+            .bind(subject_state.issue.map(|issue| issue.0.cast_signed()))
             .execute(&mut **tx)
             .await?;
         ensure!(held.rows_affected() == 1, Conflict);
@@ -128,16 +128,16 @@ impl Store {
             sqlx::query("UPDATE runs SET retired = 1 WHERE id = $1").bind(&id.0).execute(&mut **tx).await?;
             blobs::hold(tx, &id.0, []).await?;
         }
-        for order in &writes.orders {
+        for request in &writes.commands {
             sqlx::query(
                 "INSERT INTO orders (subject, comment, created_at, answered, data) VALUES ($1, $2, $3, $4, $5)
                  ON CONFLICT (subject, comment) DO UPDATE SET answered = excluded.answered, data = excluded.data",
             )
             .bind(subject.to_string())
-            .bind(order.id.0.cast_signed())
+            .bind(request.id.0.cast_signed())
             .bind(now())
-            .bind(i64::from(order.stage == Stage::Answered))
-            .bind(self.seal.close("order", order)?)
+            .bind(i64::from(request.state == CommandState::Answered))
+            .bind(self.seal.close("order", request)?)
             .execute(&mut **tx)
             .await?;
         }
@@ -159,21 +159,21 @@ fn is_remade_by_a_pass(writes: &Writes) -> bool {
         writes.environments.len() + writes.dropped.len(),
         writes.runs.len() + writes.cancelled.len() + writes.withdrawn.len() + writes.abandoned.len(),
         writes.locks_taken.len() + writes.locks_freed.len(),
-        writes.orders.len() + writes.messages.len() + writes.audit.len() + writes.wake.len(),
+        writes.commands.len() + writes.messages.len() + writes.audit.len() + writes.wake.len(),
     ];
     counts == [0; 4]
 }
 
 async fn save_locks(tx: &mut Tx, subject: &Subject, writes: &Writes) -> Result<()> {
-    for address in &writes.locks_freed {
-        sqlx::query("DELETE FROM locks WHERE address = $1").bind(&address.0).execute(&mut **tx).await?;
-        environments::wake_concerned(tx, &subject.repo, address).await?;
+    for state_id in &writes.locks_freed {
+        sqlx::query("DELETE FROM locks WHERE address = $1").bind(&state_id.0).execute(&mut **tx).await?;
+        environments::wake_concerned(tx, &subject.repo, state_id).await?;
     }
-    for (address, pull) in &writes.locks_taken {
+    for (state_id, pull) in &writes.locks_taken {
         let taken = sqlx::query(
             "INSERT INTO locks (address, repo, pull, since) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
         )
-        .bind(&address.0)
+        .bind(&state_id.0)
         .bind(subject.repo.to_string())
         .bind(pull.0.cast_signed())
         .bind(now())
@@ -195,7 +195,7 @@ pub(super) async fn audit(tx: &mut Tx, subject: &Subject, entry: &AuditEntry, at
     .bind(entry.actor.to_string())
     .bind(entry.action)
     .bind(entry.project.as_deref().map(storable))
-    .bind(entry.address.as_ref().map(ToString::to_string))
+    .bind(entry.state_id.as_ref().map(ToString::to_string))
     .bind(entry.plan_id.as_ref().map(ToString::to_string))
     .bind(entry.commit.as_ref().map(ToString::to_string))
     .bind(entry.refusal.as_deref().map(storable))

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::subjects::wake_those;
 use super::{Conflict, Store, Tx, blobs};
-use crate::model::{Address, Environment, Recipe, RepoKey, Run};
+use crate::model::{Environment, RepoKey, Run, RunSource, StateId};
 
 impl Store {
     pub async fn environments(&self) -> Result<Vec<Environment>> {
@@ -12,8 +12,8 @@ impl Store {
         rows.into_iter().map(|row| self.open_environment(row)).collect()
     }
 
-    pub(super) async fn environment_in(&self, tx: &mut Tx, address: &Address) -> Result<Option<Environment>> {
-        let select = sqlx::query_as("SELECT revision, data FROM environments WHERE address = $1").bind(&address.0);
+    pub(super) async fn environment_in(&self, tx: &mut Tx, state_id: &StateId) -> Result<Option<Environment>> {
+        let select = sqlx::query_as("SELECT revision, data FROM environments WHERE address = $1").bind(&state_id.0);
         select.fetch_optional(&mut **tx).await?.map(|row| self.open_environment(row)).transpose()
     }
 
@@ -33,9 +33,9 @@ impl Store {
             }
         };
         let saved = sqlx::query(statement)
-            .bind(&environment.address.0)
+            .bind(&environment.state_id.0)
             .bind(environment.repo.to_string())
-            .bind(environment.keeper().map(|topic| environment.repo.subject(topic).to_string()))
+            .bind(environment.owner().map(|topic| environment.repo.subject(topic).to_string()))
             .bind(i64::from(environment.takes_room()))
             .bind(environment.revision)
             .bind(self.seal.close("environment", environment)?)
@@ -44,37 +44,37 @@ impl Store {
         ensure!(saved.rows_affected() == 1, Conflict);
         blobs::hold(
             tx,
-            &environment.address.0,
-            environment.recipes().flat_map(Recipe::blobs).cloned().collect::<Vec<_>>(),
+            &environment.state_id.0,
+            environment.sources().flat_map(RunSource::blobs).cloned().collect::<Vec<_>>(),
         )
         .await
     }
 
     /// Drops a record with its lock, its plans and its outputs.
     pub(super) async fn drop_record(&self, tx: &mut Tx, environment: &Environment) -> Result<()> {
-        let address = &environment.address;
-        wake_concerned(tx, &environment.repo, address).await?;
+        let state_id = &environment.state_id;
+        wake_concerned(tx, &environment.repo, state_id).await?;
         let delete = sqlx::query("DELETE FROM environments WHERE address = $1 AND revision = $2");
         ensure!(
-            delete.bind(&address.0).bind(environment.revision).execute(&mut **tx).await?.rows_affected() == 1,
+            delete.bind(&state_id.0).bind(environment.revision).execute(&mut **tx).await?.rows_affected() == 1,
             Conflict
         );
-        sqlx::query("DELETE FROM locks WHERE address = $1").bind(&address.0).execute(&mut **tx).await?;
+        sqlx::query("DELETE FROM locks WHERE address = $1").bind(&state_id.0).execute(&mut **tx).await?;
         let runs = sqlx::query_scalar("SELECT id FROM runs WHERE address = $1 AND retired = 0 AND status = 'finished'");
-        let runs: Vec<String> = runs.bind(&address.0).fetch_all(&mut **tx).await?;
-        for holder in runs.iter().chain([&address.0]) {
+        let runs: Vec<String> = runs.bind(&state_id.0).fetch_all(&mut **tx).await?;
+        for holder in runs.iter().chain([&state_id.0]) {
             blobs::hold(tx, holder, []).await?;
         }
-        self.drop_outputs(tx, address).await
+        self.drop_outputs(tx, state_id).await
     }
 
     /// Runs stay as history, without the outputs that they saw or the logs that show them.
-    async fn drop_outputs(&self, tx: &mut Tx, address: &Address) -> Result<()> {
+    async fn drop_outputs(&self, tx: &mut Tx, state_id: &StateId) -> Result<()> {
         let select = sqlx::query_scalar("SELECT data FROM runs WHERE address = $1 AND status = 'finished'");
-        let rows: Vec<Vec<u8>> = select.bind(&address.0).fetch_all(&mut **tx).await?;
+        let rows: Vec<Vec<u8>> = select.bind(&state_id.0).fetch_all(&mut **tx).await?;
         for data in rows {
             let mut run: Run = self.seal.open("run", &data)?;
-            let mut had_outputs = !std::mem::take(&mut run.recipe.inputs).is_empty();
+            let mut had_outputs = !std::mem::take(&mut run.source.inputs).is_empty();
             if let Some(outcome) = &mut run.outcome {
                 had_outputs |= !std::mem::take(&mut outcome.values).is_empty();
                 had_outputs |=
@@ -92,7 +92,7 @@ impl Store {
 
 /// Wakes whoever a change to a state or its lock may concern: open subjects that planned on it,
 /// its keeper, and whoever is blocked.
-pub(super) async fn wake_concerned(tx: &mut Tx, repo: &RepoKey, address: &Address) -> Result<()> {
+pub(super) async fn wake_concerned(tx: &mut Tx, repo: &RepoKey, state_id: &StateId) -> Result<()> {
     sqlx::query(concat!(
         wake_those!(),
         "WHERE repo = $1 AND (
@@ -100,7 +100,7 @@ pub(super) async fn wake_concerned(tx: &mut Tx, repo: &RepoKey, address: &Addres
              OR is_blocked = 1 OR subject IN (SELECT keeper FROM environments WHERE address = $2))"
     ))
     .bind(repo.to_string())
-    .bind(&address.0)
+    .bind(&state_id.0)
     .execute(&mut **tx)
     .await?;
     Ok(())

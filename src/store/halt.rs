@@ -20,9 +20,9 @@ impl Store {
             actor: Actor::Operator,
             action: "cancel",
             project: Some(run.project.clone()),
-            address: Some(run.address.clone()),
-            plan_id: run.apply_task().map(|apply| apply.plan_id.clone()),
-            commit: Some(run.recipe.commit.clone()),
+            state_id: Some(run.state_id.clone()),
+            plan_id: run.as_apply().map(|apply| apply.plan_id.clone()),
+            commit: Some(run.source.commit.clone()),
             refusal: None,
         };
         commit::audit(&mut tx, &run.subject, &entry, now(), 0).await?;

@@ -7,7 +7,7 @@ use sqlx::any::AnyRow;
 
 use super::paging::{Filter, Paged, page_of};
 use super::{Store, moment, storable};
-use crate::model::{Address, Environment, Run, RunId, Signal, Subject};
+use crate::model::{Environment, Run, RunId, StateId, StatusValue, Subject};
 
 pub struct RunRow {
     pub run: Run,
@@ -27,11 +27,11 @@ pub struct PullRow {
     pub base_branch: Option<String>,
     pub last_run_at: Option<Timestamp>,
     /// What it wants its statuses to say, by context.
-    pub signals: Vec<(String, Signal)>,
+    pub signals: Vec<(String, StatusValue)>,
 }
 
 pub struct LockRow {
-    pub address: Address,
+    pub state_id: StateId,
     pub holder: Subject,
     pub since: Timestamp,
     pub environment: Option<Environment>,
@@ -43,7 +43,7 @@ pub struct AuditRow {
     pub actor: String,
     pub action: String,
     pub project: Option<String>,
-    pub address: Option<String>,
+    pub state_id: Option<String>,
     pub plan_id: Option<String>,
     pub commit: Option<String>,
     pub refusal: Option<String>,
@@ -129,7 +129,7 @@ impl Store {
         let read = |row: &AnyRow| {
             let data: Option<Vec<u8>> = row.try_get("data")?;
             Ok(LockRow {
-                address: Address(row.try_get("address")?),
+                state_id: StateId(row.try_get("address")?),
                 holder: subject(row)?,
                 since: moment(row.try_get("at")?),
                 environment: data.map(|data| self.open_environment((0, data))).transpose()?,
@@ -150,7 +150,7 @@ impl Store {
                 actor: row.try_get("actor")?,
                 action: row.try_get("action")?,
                 project: row.try_get("project")?,
-                address: row.try_get("address")?,
+                state_id: row.try_get("address")?,
                 plan_id: row.try_get("plan_id")?,
                 commit: row.try_get("commit_id")?,
                 refusal: row.try_get("refusal")?,
@@ -159,8 +159,8 @@ impl Store {
         self.page(select, filter, read).await
     }
 
-    pub async fn environment(&self, address: &Address) -> Result<Option<Environment>> {
-        self.environment_in(&mut self.read().await?, &Address(storable(&address.0))).await
+    pub async fn environment(&self, state_id: &StateId) -> Result<Option<Environment>> {
+        self.environment_in(&mut self.read().await?, &StateId(storable(&state_id.0))).await
     }
 }
 

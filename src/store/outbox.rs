@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::dialect::Flush;
 use super::{Conflict, Lease, Store, Tx, now};
-use crate::model::{Labelled, Message, Sha, Signal, Subject};
+use crate::model::{CommitStatus, Message, Sha, StatusValue, Subject};
 
 /// Only pull requests that share a commit ever wait for each other.
 const TURN_POLL: Duration = Duration::from_millis(50);
@@ -71,7 +71,7 @@ impl Store {
     }
 
     /// Replaces what a pull request wants its statuses to say.
-    pub async fn want_statuses(&self, subject: &Subject, wanted: &[Labelled]) -> Result<()> {
+    pub async fn want_statuses(&self, subject: &Subject, wanted: &[CommitStatus]) -> Result<()> {
         let mut tx = self.write([&subject.repo], Flush::Later).await?;
         sqlx::query("DELETE FROM wanted_statuses WHERE subject = $1")
             .bind(subject.to_string())
@@ -86,7 +86,7 @@ impl Store {
     }
 
     /// What every open pull request wants on `head`, and on the commits where `subject` has posted.
-    pub async fn wanted_statuses(&self, subject: &Subject, head: &Sha) -> Result<Vec<Labelled>> {
+    pub async fn wanted_statuses(&self, subject: &Subject, head: &Sha) -> Result<Vec<CommitStatus>> {
         let select = "SELECT commit_id, context, signal FROM wanted_statuses
                       WHERE repo = $2 AND (commit_id = $3
                        OR commit_id IN (SELECT commit_id FROM posted_statuses WHERE subject = $1))";
@@ -94,15 +94,15 @@ impl Store {
     }
 
     /// What stands on `head`, and what `subject` was the last to post anywhere.
-    pub async fn posted_statuses(&self, subject: &Subject, head: &Sha) -> Result<Vec<Labelled>> {
+    pub async fn posted_statuses(&self, subject: &Subject, head: &Sha) -> Result<Vec<CommitStatus>> {
         let select = "SELECT commit_id, context, signal FROM posted_statuses
                       WHERE subject = $1 OR (repo = $2 AND commit_id = $3)";
         self.statuses(select, subject, head).await
     }
 
     /// Goes before a status is posted: should the answer be lost, what stood before must not be trusted.
-    pub async fn mark_unconfirmed(&self, subject: &Subject, (commit, context, _): &Labelled) -> Result<()> {
-        self.mark_posted(subject, &(commit.clone(), context.clone(), Signal::UNCONFIRMED)).await
+    pub async fn mark_unconfirmed(&self, subject: &Subject, (commit, context, _): &CommitStatus) -> Result<()> {
+        self.mark_posted(subject, &(commit.clone(), context.clone(), StatusValue::UNCONFIRMED)).await
     }
 
     /// Has the subject's next pass post its statuses again.
@@ -112,11 +112,15 @@ impl Store {
             "UPDATE posted_statuses SET signal = $2 WHERE (repo, commit_id, context)
                  IN (SELECT repo, commit_id, context FROM wanted_statuses WHERE subject = $1)",
         );
-        update.bind(subject.to_string()).bind(serde_json::to_string(&Signal::UNCONFIRMED)?).execute(&mut *tx).await?;
+        update
+            .bind(subject.to_string())
+            .bind(serde_json::to_string(&StatusValue::UNCONFIRMED)?)
+            .execute(&mut *tx)
+            .await?;
         Ok(tx.commit().await?)
     }
 
-    pub async fn mark_posted(&self, subject: &Subject, status: &Labelled) -> Result<()> {
+    pub async fn mark_posted(&self, subject: &Subject, status: &CommitStatus) -> Result<()> {
         let mut tx = self.write([&subject.repo], Flush::Later).await?;
         let upsert =
             "INSERT INTO posted_statuses (subject, repo, commit_id, context, signal) VALUES ($1, $2, $3, $4, $5)
@@ -126,7 +130,7 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
-    async fn statuses(&self, select: &'static str, subject: &Subject, head: &Sha) -> Result<Vec<Labelled>> {
+    async fn statuses(&self, select: &'static str, subject: &Subject, head: &Sha) -> Result<Vec<CommitStatus>> {
         let query = sqlx::query_as(select).bind(subject.to_string()).bind(subject.repo.to_string()).bind(head.as_str());
         let rows: Vec<(String, String, String)> = query.fetch_all(&self.readers).await?;
         rows.into_iter()
@@ -139,7 +143,7 @@ async fn put(
     tx: &mut Tx,
     statement: &'static str,
     subject: &Subject,
-    (commit, context, signal): &Labelled,
+    (commit, context, signal): &CommitStatus,
 ) -> Result<()> {
     sqlx::query(statement)
         .bind(subject.to_string())

@@ -9,7 +9,7 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::{Store, storable};
-use crate::model::{Address, PullNumber, Subject};
+use crate::model::{PullNumber, StateId, Subject};
 
 /// A row's place in its list: its time, its place among those of that time, and its key.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,7 +23,7 @@ pub struct Filter {
     pub pull: Option<PullNumber>,
     /// Only the runs that this subject's report still needs.
     pub subject: Option<Subject>,
-    pub environment: Option<Address>,
+    pub environment: Option<StateId>,
     pub project: Option<String>,
     /// An environment's phase.
     pub state: Option<String>,
@@ -98,7 +98,7 @@ impl Store {
         let rows = sqlx::query(select)
             .bind(storable(filter.repository.as_deref().unwrap_or_default()))
             .bind(storable(&subjects))
-            .bind(storable(filter.environment.as_ref().map_or("", |address| &address.0)))
+            .bind(storable(filter.environment.as_ref().map_or("", |state_id| &state_id.0)))
             .bind(at)
             .bind(place)
             .bind(storable(&key))

@@ -19,7 +19,7 @@ impl Store {
                 .bind(self.seal.close("progress", progress)?)
                 .execute(&mut *tx)
                 .await?;
-            if run.apply_task().is_some() {
+            if run.as_apply().is_some() {
                 subjects::wake_for_progress(&mut tx, &run.subject).await?;
             }
         }

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{Store, Tx, moment, replicas};
-use crate::model::{Address, CommentId, Memory, PullNumber, Records, RepoKey, Run, Subject};
+use crate::model::{CommentId, PullNumber, Records, RepoKey, Run, StateId, Subject, SubjectState};
 
 /// What is known of a subject's comments.
 #[derive(Debug, Default)]
@@ -21,7 +21,8 @@ impl Store {
     pub async fn records(&self, subject: &Subject) -> Result<(Records, Inbox)> {
         let (key, repo) = (subject.to_string(), subject.repo.to_string());
         let mut tx = self.read().await?;
-        let mut records = Records { memory: self.memory_in(&mut tx, subject).await?, ..Records::default() };
+        let mut records =
+            Records { subject_state: self.subject_state_in(&mut tx, subject).await?, ..Records::default() };
         let mut inbox = Inbox::default();
 
         let runs = sqlx::query_as(
@@ -30,34 +31,34 @@ impl Store {
         let runs: Vec<(i64, Vec<u8>)> = runs.bind(&key).fetch_all(&mut *tx).await?;
         for (halted, data) in runs {
             let run: Run = self.seal.open("run", &data)?;
-            records.memory.halted.extend((halted == 1).then(|| run.id.clone()));
+            records.subject_state.halted.extend((halted == 1).then(|| run.id.clone()));
             records.runs.push(run);
         }
 
-        let orders = sqlx::query_as(
+        let commands = sqlx::query_as(
             "SELECT comment, created_at, answered, CASE WHEN answered = 0 THEN data END FROM orders
              WHERE subject = $1 ORDER BY comment",
         );
-        let orders: Vec<(i64, i64, i64, Option<Vec<u8>>)> = orders.bind(&key).fetch_all(&mut *tx).await?;
-        for (comment, created_at, answered, data) in orders {
+        let commands: Vec<(i64, i64, i64, Option<Vec<u8>>)> = commands.bind(&key).fetch_all(&mut *tx).await?;
+        for (comment, created_at, answered, data) in commands {
             let id = CommentId(comment.cast_unsigned());
             if answered == 0 && data.is_none() {
                 inbox.announced.insert(id, moment(created_at));
                 continue;
             }
             inbox.consumed.insert(id);
-            records.orders.extend(data.map(|data| self.seal.open("order", &data)).transpose()?);
+            records.commands.extend(data.map(|data| self.seal.open("order", &data)).transpose()?);
         }
 
         let environments = sqlx::query_as("SELECT revision, data FROM environments WHERE repo = $1");
         for row in environments.bind(&repo).fetch_all(&mut *tx).await? {
             let environment = self.open_environment(row)?;
-            records.environments.insert(environment.address.clone(), environment);
+            records.environments.insert(environment.state_id.clone(), environment);
         }
         let locks: Vec<(String, i64)> =
             sqlx::query_as("SELECT address, pull FROM locks WHERE repo = $1").bind(&repo).fetch_all(&mut *tx).await?;
         records.locks =
-            locks.into_iter().map(|(address, pull)| (Address(address), PullNumber(pull.cast_unsigned()))).collect();
+            locks.into_iter().map(|(state_id, pull)| (StateId(state_id), PullNumber(pull.cast_unsigned()))).collect();
         records.silent = replicas::silent_in(&mut tx, &subject.repo).await?;
         if records.runs.iter().any(|run| run.is_active()) {
             records.progress = self.progress_in(&mut tx, subject).await?;
@@ -67,9 +68,9 @@ impl Store {
     }
 
     /// Those of `addresses` that a repository other than `repo` has a record of.
-    pub async fn foreign(&self, repo: &RepoKey, addresses: BTreeSet<Address>) -> Result<BTreeSet<Address>> {
-        if addresses.is_empty() {
-            return Ok(addresses);
+    pub async fn foreign(&self, repo: &RepoKey, state_ids: BTreeSet<StateId>) -> Result<BTreeSet<StateId>> {
+        if state_ids.is_empty() {
+            return Ok(state_ids);
         }
         let select = sqlx::query_scalar(if self.is_shared() {
             "SELECT address FROM environments
@@ -77,24 +78,24 @@ impl Store {
         } else {
             "SELECT address FROM environments WHERE repo <> $1 AND address IN (SELECT value FROM json_each($2))"
         });
-        let select = select.bind(repo.to_string()).bind(serde_json::to_string(&addresses)?);
-        Ok(select.fetch_all(&self.readers).await?.into_iter().map(Address).collect())
+        let select = select.bind(repo.to_string()).bind(serde_json::to_string(&state_ids)?);
+        Ok(select.fetch_all(&self.readers).await?.into_iter().map(StateId).collect())
     }
 
-    pub async fn memory(&self, subject: &Subject) -> Result<Memory> {
-        self.memory_in(&mut self.read().await?, subject).await
+    pub async fn subject_state(&self, subject: &Subject) -> Result<SubjectState> {
+        self.subject_state_in(&mut self.read().await?, subject).await
     }
 
-    pub(super) async fn memory_in(&self, tx: &mut Tx, subject: &Subject) -> Result<Memory> {
+    pub(super) async fn subject_state_in(&self, tx: &mut Tx, subject: &Subject) -> Result<SubjectState> {
         let select = sqlx::query_scalar("SELECT memory FROM subjects WHERE subject = $1").bind(subject.to_string());
         let sealed: Option<Option<Vec<u8>>> = select.fetch_optional(&mut **tx).await?;
-        sealed.flatten().map_or_else(|| Ok(Memory::default()), |sealed| self.seal.open("memory", &sealed))
+        sealed.flatten().map_or_else(|| Ok(SubjectState::default()), |sealed| self.seal.open("memory", &sealed))
     }
 
     /// The states on which a subject has ever planned.
-    pub async fn planned_by(&self, subject: &Subject) -> Result<BTreeSet<Address>> {
+    pub async fn planned_by(&self, subject: &Subject) -> Result<BTreeSet<StateId>> {
         let select =
             sqlx::query_scalar("SELECT DISTINCT address FROM runs WHERE subject = $1").bind(subject.to_string());
-        Ok(select.fetch_all(&self.readers).await?.into_iter().map(Address).collect())
+        Ok(select.fetch_all(&self.readers).await?.into_iter().map(StateId).collect())
     }
 }

@@ -46,7 +46,7 @@ impl Store {
         transition: impl FnOnce(Environment) -> Option<Environment>,
     ) -> Result<bool> {
         let Finished { run, fence, log, others } = finished;
-        let flush = if run.task.writes() { Flush::Now } else { Flush::Later };
+        let flush = if run.operation.writes() { Flush::Now } else { Flush::Later };
         let mut tx = self.write([&run.subject.repo], flush).await?;
         let update = sqlx::query(
             "UPDATE runs SET status = 'finished', lease_until = NULL, silent = 0, data = $3
@@ -60,15 +60,15 @@ impl Store {
         for blob in others.iter().chain([log]) {
             blob.insert(&mut tx).await?;
         }
-        if let Some(before) = self.environment_in(&mut tx, &run.address).await? {
+        if let Some(before) = self.environment_in(&mut tx, &run.state_id).await? {
             match transition(before.clone()) {
                 None => self.drop_record(&mut tx, &before).await?,
                 Some(after) if after != before => self.save_environment(&mut tx, &after).await?,
                 Some(_) => {}
             }
         }
-        if run.task.writes() {
-            environments::wake_concerned(&mut tx, &run.subject.repo, &run.address).await?;
+        if run.operation.writes() {
+            environments::wake_concerned(&mut tx, &run.subject.repo, &run.state_id).await?;
         }
         self.queue_deliveries(&mut tx, run).await?;
         wake_owner(&mut tx, run).await?;
@@ -94,13 +94,13 @@ impl Store {
         let former = former.map(|data| self.open_environment((0, data))).transpose()?;
         let update = sqlx::query("UPDATE runs SET abandoned = 0, last_record = NULL WHERE id = $1");
         update.bind(&run.id.0).execute(&mut *tx).await?;
-        if let Some(after) = transition(self.environment_in(&mut tx, &run.address).await?, former) {
+        if let Some(after) = transition(self.environment_in(&mut tx, &run.state_id).await?, former) {
             self.save_environment(&mut tx, &after).await?;
             sqlx::query("DELETE FROM blobs WHERE id = $1").bind(run.id.log().0).execute(&mut *tx).await?;
             log.insert(&mut tx).await?;
         }
         blobs::hold(&mut tx, &format!("late/{}", run.id), []).await?;
-        environments::wake_concerned(&mut tx, &run.subject.repo, &run.address).await?;
+        environments::wake_concerned(&mut tx, &run.subject.repo, &run.state_id).await?;
         subjects::wake(&mut tx, &run.subject, Urgency::Prompt).await?;
         self.announce(tx).await.map(|()| true)
     }
@@ -111,7 +111,7 @@ async fn wake_owner(tx: &mut Tx, run: &Run) -> Result<()> {
     let others = sqlx::query(
         "SELECT id FROM runs WHERE subject = $1 AND is_plan = 1 AND status IN ('queued', 'running') LIMIT 1",
     );
-    if run.plan_task().is_some() && others.bind(run.subject.to_string()).fetch_optional(&mut **tx).await?.is_some() {
+    if run.as_plan().is_some() && others.bind(run.subject.to_string()).fetch_optional(&mut **tx).await?.is_some() {
         subjects::wake_for_progress(tx, &run.subject).await
     } else {
         subjects::wake_for_run(tx, &run.subject).await

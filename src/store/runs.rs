@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::dialect::{Flush, skipping_locked};
 use super::subjects::{self, Urgency};
 use super::{Conflict, LEASE_MS, Store, Tx, blobs, now};
-use crate::model::{Purpose, Run, Subject, Task};
+use crate::model::{Operation, Purpose, Run, Subject};
 
 #[derive(Clone)]
 pub struct Claim {
@@ -35,7 +35,7 @@ impl Claim {
 
     /// Names the directory that a run shares with all others of its subject on its state.
     pub fn place(run: &Run) -> String {
-        format!("<{} {}>", run.subject, run.address)
+        format!("<{} {}>", run.subject, run.state_id)
     }
 }
 
@@ -58,10 +58,10 @@ impl Store {
 
     async fn add_run(&self, tx: &mut Tx, run: &Run, turn: i64, by_operator: bool) -> Result<()> {
         // Applies first: the gate's facts age while one waits.
-        let priority: i64 = match &run.task {
-            task if task.writes() => 0,
-            Task::Plan(task) if task.purpose == Purpose::Drift => 3,
-            Task::Prove { .. } => 2,
+        let priority: i64 = match &run.operation {
+            operation if operation.writes() => 0,
+            Operation::Plan(operation) if operation.purpose == Purpose::Drift => 3,
+            Operation::Prove { .. } => 2,
             _ => 1,
         };
         let added = sqlx::query(
@@ -75,16 +75,16 @@ impl Store {
         .bind(&run.id.0)
         .bind(run.subject.to_string())
         .bind(run.sequence.cast_signed())
-        .bind(&run.address.0)
-        .bind(i64::from(run.plan_task().is_some()))
-        .bind(run.apply_task().map(|apply| apply.plan.0.clone()))
+        .bind(&run.state_id.0)
+        .bind(i64::from(run.as_plan().is_some()))
+        .bind(run.as_apply().map(|apply| apply.plan.0.clone()))
         .bind(if by_operator { "running" } else { "queued" })
         .bind(priority)
         .bind(now())
         .bind(by_operator.then_some(LEASE_MS))
         .bind(i64::from(by_operator))
         .bind(self.seal.close("run", run)?)
-        .bind(i64::from(run.task.writes()))
+        .bind(i64::from(run.operation.writes()))
         .bind(turn)
         .bind(&self.replica)
         .execute(&mut **tx)

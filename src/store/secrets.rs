@@ -6,7 +6,7 @@ use sqlx::{Any, Executor};
 
 use super::dialect::Flush;
 use super::{Store, moment, now};
-use crate::model::{Address, RepoKey, Run, Subject};
+use crate::model::{RepoKey, Run, StateId, Subject};
 use crate::plan::{Origin, Remembered, Secrets};
 
 const PURPOSE: &str = "secrets";
@@ -43,7 +43,7 @@ impl Store {
              ON CONFLICT (repo, address) DO UPDATE SET changed_at = excluded.changed_at, data = excluded.data",
         )
         .bind(run.subject.repo.to_string())
-        .bind(&run.address.0)
+        .bind(&run.state_id.0)
         .bind(now())
         .bind(self.seal.close(PURPOSE, &after)?)
         .execute(&mut *tx)
@@ -53,20 +53,20 @@ impl Store {
 
     async fn remembered(&self, from: impl Executor<'_, Database = Any>, run: &Run) -> Result<Remembered> {
         let select = sqlx::query_scalar("SELECT data FROM secrets WHERE repo = $1 AND address = $2");
-        let select = select.bind(run.subject.repo.to_string()).bind(&run.address.0);
+        let select = select.bind(run.subject.repo.to_string()).bind(&run.state_id.0);
         let sealed: Option<Vec<u8>> = select.fetch_optional(from).await?;
         sealed.map_or_else(|| Ok(Remembered::default()), |sealed| self.seal.open(PURPOSE, &sealed))
     }
 
     /// When the oldest of a subject's unfinished plans was asked for. Their secrets are not known yet.
-    pub async fn planning_since(&self, subject: &Subject, except: Option<&Address>) -> Result<Option<Timestamp>> {
+    pub async fn planning_since(&self, subject: &Subject, except: Option<&StateId>) -> Result<Option<Timestamp>> {
         let select = sqlx::query_scalar(
             "SELECT created_at FROM runs
              WHERE subject = $1 AND status IN ('queued', 'running') AND address <> $2
                  AND is_plan = 1 AND cancelled = 0 AND retired = 0 AND by_operator = 0
              ORDER BY created_at LIMIT 1",
         );
-        let select = select.bind(subject.to_string()).bind(except.map_or("", |address| address.0.as_str()));
+        let select = select.bind(subject.to_string()).bind(except.map_or("", |state_id| state_id.0.as_str()));
         Ok(select.fetch_optional(&self.readers).await?.map(moment))
     }
 

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 
 use super::dialect::{Flush, skipping_locked};
 use super::{Conflict, LEASE_MS, Store, Tx, moment, now};
-use crate::model::{IssueNumber, Memory, RepoKey, Subject, Topic};
+use crate::model::{IssueNumber, RepoKey, Subject, SubjectState, Topic};
 
 /// The least time between a pass and one that only shows progress.
 const PROGRESS_GAP_MS: i64 = 10_000;
@@ -111,7 +111,7 @@ impl Store {
     }
 
     /// Starts to follow a branch, from what `memory` says of it, unless it is followed already.
-    pub async fn follow(&self, branch: &Subject, memory: &Memory) -> Result<()> {
+    pub async fn follow(&self, branch: &Subject, subject_state: &SubjectState) -> Result<()> {
         let known = sqlx::query("SELECT fence FROM subjects WHERE subject = $1").bind(branch.to_string());
         if known.fetch_optional(&self.readers).await?.is_none() {
             sqlx::query(
@@ -120,7 +120,7 @@ impl Store {
             )
             .bind(branch.to_string())
             .bind(branch.repo.to_string())
-            .bind(self.seal.close("memory", memory)?)
+            .bind(self.seal.close("memory", subject_state)?)
             .execute(&mut *self.alone().await?)
             .await?;
         }

@@ -88,6 +88,6 @@ impl Store {
              WHERE environments.repo = $1 AND keeper IS NOT NULL GROUP BY keeper ORDER BY MAX(COALESCE(visited_at, 0))",
         );
         let rows: Vec<(String, i64)> = select.bind(repo.to_string()).fetch_all(&self.readers).await?;
-        rows.into_iter().map(|(keeper, live)| Ok((keeper.parse()?, live == 1))).collect()
+        rows.into_iter().map(|(owner, live)| Ok((owner.parse()?, live == 1))).collect()
     }
 }

@@ -17,25 +17,26 @@ async fn a_pass_that_lost_its_lease_writes_nothing() {
     store.take_over().await.unwrap();
     let held = store.claim_subject().await.unwrap().unwrap();
 
-    let writes = Writes { memory: Some(Memory { runs_made: 7, ..Memory::default() }), ..Writes::default() };
+    let writes =
+        Writes { subject_state: Some(SubjectState { runs_made: 7, ..SubjectState::default() }), ..Writes::default() };
     assert!(store.commit(&lost, &Index::default(), &writes).await.unwrap_err().is::<Conflict>());
-    assert_eq!(store.memory(&held.subject).await.unwrap().runs_made, 0);
+    assert_eq!(store.subject_state(&held.subject).await.unwrap().runs_made, 0);
     store.commit(&held, &Index::default(), &writes).await.unwrap();
-    assert_eq!(store.memory(&held.subject).await.unwrap().runs_made, 7);
+    assert_eq!(store.subject_state(&held.subject).await.unwrap().runs_made, 7);
 }
 
 #[tokio::test]
 async fn locks_are_taken_all_together_or_not_at_all() {
     let (_dir, store) = fresh().await;
     let taking = |number, names: &[&str]| {
-        let locks_taken = names.iter().map(|name| (Address((*name).into()), PullNumber(number))).collect();
+        let locks_taken = names.iter().map(|name| (StateId((*name).into()), PullNumber(number))).collect();
         Writes { locks_taken, ..Writes::default() }
     };
     let (one, two) = (leased(&store, 1).await, leased(&store, 2).await);
     store.commit(&one, &Index::default(), &taking(1, &["b"])).await.unwrap();
     assert!(store.commit(&two, &Index::default(), &taking(2, &["a", "b"])).await.unwrap_err().is::<Conflict>());
     let (records, _) = store.records(&two.subject).await.unwrap();
-    assert_eq!(records.locks, [(Address("b".into()), PullNumber(1))].into());
+    assert_eq!(records.locks, [(StateId("b".into()), PullNumber(1))].into());
 }
 
 #[tokio::test]
@@ -83,7 +84,7 @@ async fn a_pass_that_lost_its_lease_may_not_post_and_has_its_work_looked_over() 
     assert!(store.check(&lost).await.unwrap_err().is::<Conflict>());
     let head: Sha = "a".repeat(40).parse().unwrap();
     let newer =
-        (head.clone(), "plan".to_owned(), Signal { state: StatusState::Success, description: "Planned".into() });
+        (head.clone(), "plan".to_owned(), StatusValue { state: StatusState::Success, description: "Planned".into() });
     store.want_statuses(&held.subject, std::slice::from_ref(&newer)).await.unwrap();
     store.mark_posted(&held.subject, &newer).await.unwrap();
     store.release(&held, None, 0).await.unwrap();
@@ -91,7 +92,7 @@ async fn a_pass_that_lost_its_lease_may_not_post_and_has_its_work_looked_over() 
 
     store.release(&lost, None, 0).await.unwrap();
     assert!(store.claim_subject().await.unwrap().is_some());
-    assert_eq!(store.posted_statuses(&held.subject, &head).await.unwrap(), [(head, newer.1, Signal::UNCONFIRMED)]);
+    assert_eq!(store.posted_statuses(&held.subject, &head).await.unwrap(), [(head, newer.1, StatusValue::UNCONFIRMED)]);
 }
 
 #[tokio::test]

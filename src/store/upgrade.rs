@@ -18,13 +18,13 @@ impl Store {
                      AND subject = locks.repo || '/pull/' || locks.pull)",
         );
         let rows: Vec<(String, Vec<u8>, Option<i64>)> = select.fetch_all(&mut **tx).await?;
-        for (address, sealed, holder) in rows {
+        for (state_id, sealed, holder) in rows {
             let mut record: Value = self.seal.open("environment", &sealed)?;
             let pulls: BTreeSet<i64> = record["unmerged"].as_i64().into_iter().chain(holder).collect();
             record["work"] =
                 pulls.iter().map(|pull| json!({ "pull": pull, "is_known": false, "objects": {} })).collect();
             let update = sqlx::query("UPDATE environments SET data = $1, revision = revision + 1 WHERE address = $2");
-            update.bind(self.seal.close("environment", &record)?).bind(address).execute(&mut **tx).await?;
+            update.bind(self.seal.close("environment", &record)?).bind(state_id).execute(&mut **tx).await?;
         }
         Ok(())
     }

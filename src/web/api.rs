@@ -14,7 +14,7 @@ use super::parameters::{OF_ENVIRONMENTS, OF_PULLS, OF_RECORDS, OF_RUNS, filter};
 use super::problem::{Problem, Result};
 use super::visit::Visit;
 use super::{App, openapi};
-use crate::model::{Address, Environment, RunId};
+use crate::model::{Environment, RunId, StateId};
 use crate::reconcile::Service;
 use crate::reconcile::overview::{AuditInfo, EnvironmentInfo, LockInfo, OutputInfo, Page, PullInfo, RunInfo};
 use crate::store::RunRow;
@@ -81,12 +81,12 @@ async fn environments(service: App, visit: Extension<Visit>) -> Result<Json<Page
     Ok(Json(service.overview().await?.environments(&filter).await?))
 }
 
-async fn environment(service: App, Path(id): Path<Address>) -> Result<Json<EnvironmentInfo>> {
+async fn environment(service: App, Path(id): Path<StateId>) -> Result<Json<EnvironmentInfo>> {
     let found = find_environment(&service, &id).await?;
     Ok(Json(service.overview().await?.environment(&found)))
 }
 
-async fn outputs(service: App, Path(id): Path<Address>) -> Result<Json<Outputs>> {
+async fn outputs(service: App, Path(id): Path<StateId>) -> Result<Json<Outputs>> {
     let found = find_environment(&service, &id).await?;
     Ok(Json(Outputs { items: service.overview().await?.outputs(&found).await? }))
 }
@@ -111,7 +111,7 @@ pub(super) async fn find_run(service: &Service, id: &RunId) -> Result<RunRow> {
     service.store.run_row(id).await?.ok_or_else(missing)
 }
 
-pub(super) async fn find_environment(service: &Service, id: &Address) -> Result<Environment> {
+pub(super) async fn find_environment(service: &Service, id: &StateId) -> Result<Environment> {
     let missing = || Problem::not_found("No environment has this id. It may have been destroyed or forgotten.");
     service.store.environment(id).await?.ok_or_else(missing)
 }

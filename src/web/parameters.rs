@@ -4,7 +4,7 @@ use axum::http::StatusCode;
 use serde_json::{Value, json};
 
 use super::problem::{Problem, Result};
-use crate::model::{Address, PullNumber};
+use crate::model::{PullNumber, StateId};
 use crate::reconcile::overview::STATES;
 use crate::store::Filter;
 
@@ -77,7 +77,7 @@ impl Parameter {
             Repository => filter.repository = Some(word.trim_matches('/').to_owned()),
             Pull => filter.pull = Some(PullNumber(value.trim_start_matches(['#', '!']).parse().ok()?)),
             Project => filter.project = Some(value.to_owned()),
-            Environment => filter.environment = Some(Address(word)),
+            Environment => filter.environment = Some(StateId(word)),
             State => filter.state = Some(STATES.contains(&word.as_str()).then_some(word)?),
             Stage => filter.stage = Some(STAGES.contains(&word.as_str()).then_some(word)?),
             Limit => filter.limit = value.parse().ok().filter(|limit| (1..=LARGEST_PAGE).contains(limit))?,

@@ -19,7 +19,7 @@ const IN_THE_WAY: [&str; 11] = [
 ];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Snag {
+pub enum FailureCause {
     /// `prevent_destroy`.
     Protected,
     /// Something made outside the code blocks its parent.
@@ -30,7 +30,7 @@ pub enum Snag {
     Other,
 }
 
-impl Snag {
+impl FailureCause {
     pub fn of(diagnostics: &[Diagnostic]) -> Self {
         let errors = diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
         let words = errors
@@ -59,15 +59,15 @@ mod tests {
     #[test]
     fn a_cause_is_named_only_on_whole_words() {
         for (error, snag) in [
-            ("api error BucketNotEmpty: The bucket you tried to delete is not empty", Snag::Leftover),
-            ("DependencyViolation: resource sg-1 has a dependent object", Snag::Leftover),
-            ("the subnet is in\nuse.", Snag::Leftover),
-            ("InUseSubnetCannotBeDeleted", Snag::Leftover),
-            ("the admin user may not do that", Snag::Other),
-            ("no such key in user data", Snag::Other),
-            ("Saved plan does not match the given state", Snag::StalePlan),
+            ("api error BucketNotEmpty: The bucket you tried to delete is not empty", FailureCause::Leftover),
+            ("DependencyViolation: resource sg-1 has a dependent object", FailureCause::Leftover),
+            ("the subnet is in\nuse.", FailureCause::Leftover),
+            ("InUseSubnetCannotBeDeleted", FailureCause::Leftover),
+            ("the admin user may not do that", FailureCause::Other),
+            ("no such key in user data", FailureCause::Other),
+            ("Saved plan does not match the given state", FailureCause::StalePlan),
         ] {
-            assert_eq!(Snag::of(&[Diagnostic::error(error, "")]), snag, "{error}");
+            assert_eq!(FailureCause::of(&[Diagnostic::error(error, "")]), snag, "{error}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::Snag;
+use super::FailureCause;
 use crate::model::{Environment, Outcome, Run, StateLock};
 
 /// How far the clock of the replica that took a lock may be from this one's.
@@ -11,23 +11,23 @@ const SKEW: Duration = Duration::from_secs(5);
 pub(super) fn follow(environment: &mut Environment, run: &Run, outcome: &Outcome) {
     let is_own = |lock: &&StateLock| {
         let span = environment
-            .casualty
+            .crashed_run
             .and_then(|(queued, found)| Some(queued.checked_sub(SKEW).ok()?..=found.checked_add(SKEW).ok()?));
         span.is_some_and(|span| lock.created.is_none_or(|created| span.contains(&created)))
     };
-    let has_probed = run.plan_task().is_some_and(|task| task.probes_lock) && outcome.succeeded();
+    let has_probed = run.as_plan().is_some_and(|operation| operation.probes_lock) && outcome.succeeded();
     if outcome.state_lock.is_some() || has_probed {
         environment.state_lock = outcome.state_lock.as_ref().filter(is_own).cloned();
     }
-    if !run.task.writes() {
+    if !run.operation.writes() {
         return;
     }
-    let never_held_it =
-        !outcome.prepared || matches!(Snag::of(&outcome.diagnostics), Snag::StateLocked | Snag::StalePlan);
-    match run.apply_task() {
-        Some(_) if outcome.succeeded() => (environment.casualty, environment.state_lock) = (None, None),
+    let never_held_it = !outcome.prepared
+        || matches!(FailureCause::of(&outcome.diagnostics), FailureCause::StateLocked | FailureCause::StalePlan);
+    match run.as_apply() {
+        Some(_) if outcome.succeeded() => (environment.crashed_run, environment.state_lock) = (None, None),
         // An engine that was killed fails like any other.
-        Some(_) if !never_held_it => environment.casualty = Some((run.created_at, outcome.finished_at)),
+        Some(_) if !never_held_it => environment.crashed_run = Some((run.created_at, outcome.finished_at)),
         // The next plan looks again.
         None if outcome.succeeded() => environment.state_lock = None,
         _ => {}

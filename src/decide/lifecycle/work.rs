@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::model::{
-    ApplyTask, Effect, Environment, Leak, LeakKind, ObjectChange, Outcome, Provenance, Purpose, Run, Touched, Work,
+    AppliedObject, ApplyOperation, Effect, Environment, Leak, LeakKind, ObjectChange, Outcome, Provenance, Purpose,
+    Run, UnmergedWork,
 };
 use crate::plan::block_address;
 
@@ -11,7 +12,7 @@ use crate::plan::block_address;
 pub(super) fn follow_apply(
     environment: &mut Environment,
     run: &Run,
-    apply: &ApplyTask,
+    apply: &ApplyOperation,
     outcome: &Outcome,
     is_complete: bool,
 ) {
@@ -23,7 +24,7 @@ pub(super) fn follow_apply(
     environment.work.retain_mut(|work| {
         if Some(work.pull) == run.subject.topic.pull() {
             did.iter()
-                .filter(|_| apply.planned.purpose != Purpose::TakeBack)
+                .filter(|_| apply.planned.purpose != Purpose::Rollback)
                 .for_each(|change| record(work, change, apply));
             return true;
         }
@@ -37,7 +38,7 @@ pub(super) fn follow_apply(
 }
 
 /// Another pull request's change ends this work on an object only if it is seen to undo it.
-fn follow_another(work: &mut Work, change: &ObjectChange) {
+fn follow_another(work: &mut UnmergedWork, change: &ObjectChange) {
     let Some(mut touched) = work.objects.remove(change.source()) else { return };
     let is_moved_back = touched.moved_from.take_if(|first| *first == change.address).is_some();
     let is_undone = match (change.effect, touched.provenance) {
@@ -54,7 +55,7 @@ fn follow_another(work: &mut Work, change: &ObjectChange) {
     }
 }
 
-fn record(work: &mut Work, change: &ObjectChange, apply: &ApplyTask) {
+fn record(work: &mut UnmergedWork, change: &ObjectChange, apply: &ApplyOperation) {
     let known = work.objects.remove(change.source());
     let is_known_object = known.as_ref().is_some_and(|known| known.id.is_some() && known.id == change.id);
     let is_first = change.effect == Effect::Create && known.as_ref().is_none_or(|known| known.forgotten);
@@ -66,7 +67,7 @@ fn record(work: &mut Work, change: &ObjectChange, apply: &ApplyTask) {
         Provenance::Existing if change.creates() => Provenance::Replaced,
         before => before,
     };
-    let touched = Touched {
+    let touched = AppliedObject {
         provenance,
         id: change.id.clone().or(known.id.filter(|_| !change.creates())),
         moved_from: known.moved_from.or(change.moved_from.clone()).filter(|first| *first != change.address),
@@ -83,7 +84,7 @@ pub(in crate::decide) fn follow_leaks(environment: &mut Environment, run: &Run, 
     let Some(left) = &outcome.leaks else {
         // Nothing tells how far it got.
         let is_news = environment.leaks.iter().all(|leak| leak.apply != run.id);
-        let planned = run.apply_task().filter(|_| is_news && !outcome.changed_nothing && !outcome.succeeded());
+        let planned = run.as_apply().filter(|_| is_news && !outcome.changed_nothing && !outcome.succeeded());
         let created = planned.into_iter().flat_map(|apply| &apply.objects).filter(|planned| planned.creates());
         return environment.leaks.extend(created.map(|planned| Leak {
             apply: run.id.clone(),
@@ -130,8 +131,10 @@ mod tests {
             (Existing, Some("t.first"), change(Update), Some("t.a")),
             (Existing, Some("t.first"), moved("t.first"), None),
         ] {
-            let touched = Touched { provenance, moved_from: moved_from.map(Into::into), ..Touched::default() };
-            let mut work = Work { pull: PullNumber(1), is_known: true, objects: [("t.a".into(), touched)].into() };
+            let touched =
+                AppliedObject { provenance, moved_from: moved_from.map(Into::into), ..AppliedObject::default() };
+            let mut work =
+                UnmergedWork { pull: PullNumber(1), is_known: true, objects: [("t.a".into(), touched)].into() };
             follow_another(&mut work, &change);
             assert_eq!(work.objects.keys().next().map(String::as_str), left_at, "{provenance:?} {change:?}");
         }

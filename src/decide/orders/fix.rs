@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use super::Reply;
 use crate::command::Selector;
-use crate::decide::draft::Draft;
-use crate::decide::members::{self, Member};
+use crate::decide::draft::PassState;
+use crate::decide::members::{self, ProjectStatus};
 use crate::decide::speech::{list, paragraphs};
-use crate::decide::{Tip, proofs};
-use crate::model::{Actor, AuditEntry, FindingKind, Fix, Order, Pushed, Stage};
+use crate::decide::{ProjectTree, proofs};
+use crate::model::{Actor, AuditEntry, CommandRequest, CommandState, FindingKind, Fix, Pushed};
 use crate::report::markdown::{code, fence};
 
 /// The report has the patches too, so a reply need not show a longer one.
@@ -19,27 +19,27 @@ fn outdated(because: &str) -> String {
     format!("**Not committed:** {because}. Read the new report, and comment `furrow fix` again if it still offers one.")
 }
 
-pub(super) fn begin(draft: &Draft, selector: &Selector, wanted: Option<FindingKind>) -> Reply {
-    let Some(pull) = draft.facts.pull().filter(|_| draft.facts.is_open()) else {
+pub(super) fn begin(pass: &PassState, selector: &Selector, wanted: Option<FindingKind>) -> Reply {
+    let Some(pull) = pass.facts.pull().filter(|_| pass.facts.is_open()) else {
         return Reply::Now(
             "**Not committed:** a fix goes on the branch of an open pull request, and there is none here. \
              Copy the patch from the report into a new one."
                 .into(),
         );
     };
-    if draft.read.memory.head.as_ref() != Some(&pull.head) {
+    if pass.read.subject_state.head.as_ref() != Some(&pull.head) {
         return Reply::Now(outdated(HEAD_MOVED));
     }
-    let members = members::of(draft);
+    let members = members::of(pass);
     let selected = || members.iter().filter(|member| member.is_selected(selector));
-    if selected().any(Member::is_planning) {
+    if selected().any(ProjectStatus::is_planning) {
         return Reply::Now(outdated("the plan is being made again, as after a push"));
     }
     let plans = || selected().filter_map(proofs::finished_plan);
-    if plans().any(|plan| proofs::is_pending(draft, plan)) {
+    if plans().any(|plan| proofs::is_pending(pass, plan)) {
         return Reply::NotYet;
     }
-    let findings = plans().flat_map(|plan| proofs::insight(draft, plan).findings);
+    let findings = plans().flat_map(|plan| proofs::analysis(pass, plan).findings);
     let findings: Vec<_> = findings.filter(|finding| wanted.is_none_or(|kind| kind == finding.kind)).collect();
     let fixes: Vec<_> = findings.iter().filter_map(|finding| Some((finding.kind, finding.fix.clone()?))).collect();
     match findings.first() {
@@ -55,24 +55,24 @@ pub(super) fn begin(draft: &Draft, selector: &Selector, wanted: Option<FindingKi
             Reply::Now(by_hand("this pull request comes from a fork, and furrow cannot push there.".into(), &fixes))
         }
         // The token may be one that a branch's protection lets through.
-        Some(_) if is_applied_from(&draft.facts.default, &pull.head_branch) => Reply::Now(by_hand(
+        Some(_) if is_applied_from(&pass.facts.default, &pull.head_branch) => Reply::Now(by_hand(
             "projects are applied from this branch, so furrow treats it as protected.".into(),
             &fixes,
         )),
-        Some(_) => Reply::Later(Stage::Fixing { head: pull.head.clone(), fixes }),
+        Some(_) => Reply::Later(CommandState::Fixing { head: pull.head.clone(), fixes }),
     }
 }
 
-fn is_applied_from(default: &Tip, branch: &str) -> bool {
+fn is_applied_from(default: &ProjectTree, branch: &str) -> bool {
     default.all_rules().any(|rules| default.branch_of(rules) == branch)
 }
 
-pub(super) fn conclude(draft: &mut Draft, order: &Order, fixes: &[(FindingKind, Fix)]) -> Reply {
-    let Some(pushed) = draft.facts.pushed.get(&order.id) else { return Reply::NotYet };
+pub(super) fn conclude(pass: &mut PassState, request: &CommandRequest, fixes: &[(FindingKind, Fix)]) -> Reply {
+    let Some(pushed) = pass.facts.pushed.get(&request.id) else { return Reply::NotYet };
     Reply::Now(match pushed {
         Pushed::Done(commit) => {
-            let entry = draft.audit_entry(Actor::Person(order.author.clone()), "fix", None);
-            draft.writes.audit.push(AuditEntry { commit: Some(commit.clone()), ..entry });
+            let entry = pass.audit_entry(Actor::Person(request.author.clone()), "fix", None);
+            pass.writes.audit.push(AuditEntry { commit: Some(commit.clone()), ..entry });
             let names: BTreeSet<_> = fixes.iter().map(|(kind, _)| kind.name()).collect();
             format!(
                 "**Committed** the fix for {} as {commit}. The report gets its plan. Pull before you push again.",

@@ -4,31 +4,31 @@ use std::collections::BTreeSet;
 
 use super::{Reply, is_selected, names};
 use crate::command::{self, Selector, Verb};
-use crate::decide::draft::Draft;
+use crate::decide::draft::PassState;
 use crate::decide::gate::Chore;
 use crate::decide::planning::Asks;
 use crate::decide::speech::{self, list};
 use crate::decide::{lifecycle, members};
-use crate::model::{Actor, Cause, Environment, Order, Run, Stage};
+use crate::model::{Actor, CommandRequest, CommandState, Environment, Run, TeardownReason};
 use crate::report::markdown::code;
 
 /// Stops what earlier commands have yet to start. Returns whether there was any.
-fn withdraw_commands(draft: &mut Draft, cancel: &Order, selector: &Selector) -> bool {
+fn withdraw_commands(pass: &mut PassState, cancel: &CommandRequest, selector: &Selector) -> bool {
     let mut withdrew = false;
-    for order in draft.orders.clone().into_iter().filter(|order| order.id < cancel.id) {
-        match (order.stage, command::parse(&order.lines).map(|command| command.verb)) {
-            (Stage::New, Ok(Verb::Apply { .. })) => {
-                draft.answer(order.id, "**Not applied:** `furrow cancel` came before it had started.".into())
+    for request in pass.commands.clone().into_iter().filter(|request| request.id < cancel.id) {
+        match (request.state, command::parse(&request.lines).map(|command| command.verb)) {
+            (CommandState::New, Ok(Verb::Apply { .. })) => {
+                pass.answer(request.id, "**Not applied:** `furrow cancel` came before it had started.".into())
             }
-            (Stage::New, _) => {
-                draft.answer(order.id, "**Not done:** `furrow cancel` came before it had started.".into())
+            (CommandState::New, _) => {
+                pass.answer(request.id, "**Not done:** `furrow cancel` came before it had started.".into())
             }
-            (Stage::Applying { id, mut addresses, approved }, _) => {
-                addresses.retain(|address| {
-                    let is_spared = draft.environments.get(address).is_some_and(|own| !is_selected(selector, own));
-                    is_spared || draft.runs_on(address).any(|run| run.order == Some(order.id))
+            (CommandState::Applying { id, mut state_ids, approved }, _) => {
+                state_ids.retain(|state_id| {
+                    let is_spared = pass.environments.get(state_id).is_some_and(|own| !is_selected(selector, own));
+                    is_spared || pass.runs_on(state_id).any(|run| run.requested_by == Some(request.id))
                 });
-                draft.advance(order.id, Stage::Applying { id, addresses, approved });
+                pass.advance(request.id, CommandState::Applying { id, state_ids, approved });
             }
             _ => continue,
         }
@@ -38,25 +38,26 @@ fn withdraw_commands(draft: &mut Draft, cancel: &Order, selector: &Selector) -> 
 }
 
 /// Stops the plans that were asked for a moment ago, and the destroys that wait for their turn or for a retry.
-fn withdraw_plans(draft: &mut Draft, selector: &Selector, asks: &mut Asks) -> bool {
+fn withdraw_plans(pass: &mut PassState, selector: &Selector, asks: &mut Asks) -> bool {
     let asked = asks.len();
-    asks.retain(|address, _| draft.environments.get(address).is_some_and(|own| !is_selected(selector, own)));
+    asks.retain(|state_id, _| pass.environments.get(state_id).is_some_and(|own| !is_selected(selector, own)));
     let goes_on_by_itself = |environment: &&Environment| {
-        environment.ending.as_ref().is_some_and(|ending| {
-            let is_asked_for =
-                ending.cause == Cause::Asked || ending.since == draft.facts.now || ending.recipe.is_some();
-            is_asked_for || ending.retry_at.is_some()
+        environment.teardown.as_ref().is_some_and(|teardown| {
+            let is_asked_for = teardown.cause == TeardownReason::Asked
+                || teardown.since == pass.facts.now
+                || teardown.source.is_some();
+            is_asked_for || teardown.retry_at.is_some()
         })
     };
-    let ending = draft.kept().filter(|environment| is_selected(selector, environment)).filter(goes_on_by_itself);
-    let addresses: Vec<_> = ending.map(|environment| environment.address.clone()).collect();
-    addresses.iter().for_each(|address| draft.edit(address, lifecycle::halt));
-    asks.len() < asked || !addresses.is_empty()
+    let teardown = pass.kept().filter(|environment| is_selected(selector, environment)).filter(goes_on_by_itself);
+    let state_ids: Vec<_> = teardown.map(|environment| environment.state_id.clone()).collect();
+    state_ids.iter().for_each(|state_id| pass.edit(state_id, lifecycle::halt));
+    asks.len() < asked || !state_ids.is_empty()
 }
 
-pub(super) fn cancel(draft: &mut Draft, order: &Order, selector: &Selector, asks: &mut Asks) -> String {
-    let withdrew = withdraw_commands(draft, order, selector) | withdraw_plans(draft, selector, asks);
-    let active = draft.runs.values().flatten().filter(|run| run.is_active() && is_of(selector, run));
+pub(super) fn cancel(pass: &mut PassState, request: &CommandRequest, selector: &Selector, asks: &mut Asks) -> String {
+    let withdrew = withdraw_commands(pass, request, selector) | withdraw_plans(pass, selector, asks);
+    let active = pass.runs.values().flatten().filter(|run| run.is_active() && is_of(selector, run));
     let runs: Vec<_> = active.cloned().collect();
     if runs.is_empty() {
         let so = if withdrew {
@@ -67,8 +68,8 @@ pub(super) fn cancel(draft: &mut Draft, order: &Order, selector: &Selector, asks
         return format!("Nothing is running here, {so}.");
     }
     for run in &runs {
-        draft.writes.cancelled.push(run.id.clone());
-        draft.memory.halted.insert(run.id.clone());
+        pass.writes.cancelled.push(run.id.clone());
+        pass.subject_state.halted.insert(run.id.clone());
     }
     let projects: BTreeSet<&str> = runs.iter().map(|run| run.project.as_str()).collect();
     format!(
@@ -79,18 +80,18 @@ pub(super) fn cancel(draft: &mut Draft, order: &Order, selector: &Selector, asks
 }
 
 fn is_of(selector: &Selector, run: &Run) -> bool {
-    selector.selects(&run.project, &run.recipe.dir, &run.recipe.workspace)
+    selector.selects(&run.project, &run.source.dir, &run.source.workspace)
 }
 
-pub(super) fn unlock(draft: &mut Draft, actor: &Actor, selector: &Selector) -> String {
-    let runs = draft.runs.values().flatten();
-    let silent: Vec<_> = runs.filter(|run| draft.is_silent(run) && is_of(selector, run)).cloned().collect();
-    let held = draft.held_locks().into_iter().filter_map(|address| draft.environments.get(&address).cloned());
+pub(super) fn unlock(pass: &mut PassState, actor: &Actor, selector: &Selector) -> String {
+    let runs = pass.runs.values().flatten();
+    let silent: Vec<_> = runs.filter(|run| pass.is_silent(run) && is_of(selector, run)).cloned().collect();
+    let held = pass.held_locks().into_iter().filter_map(|state_id| pass.environments.get(&state_id).cloned());
     let environments: Vec<Environment> = held.filter(|environment| is_selected(selector, environment)).collect();
     if environments.is_empty() && silent.is_empty() {
-        let holder = members::of(draft).iter().find_map(|member| draft.other_holder(member.want.address.as_ref()?));
+        let holder = members::of(pass).iter().find_map(|member| pass.other_holder(member.desired.state_id.as_ref()?));
         let pointer = holder
-            .map(|holder| format!(" The lock is held by {}: comment `furrow unlock` there.", draft.facts.link(holder)));
+            .map(|holder| format!(" The lock is held by {}: comment `furrow unlock` there.", pass.facts.link(holder)));
         return format!("There is no lock here to free.{}", pointer.unwrap_or_default());
     }
     let mut writers = environments.iter().filter_map(|environment| environment.writer.as_ref());
@@ -98,14 +99,14 @@ pub(super) fn unlock(draft: &mut Draft, actor: &Actor, selector: &Selector) -> S
         return "Not unlocked: an apply is running. Comment `furrow unlock` again once it has finished.".into();
     }
     for run in &silent {
-        draft.writes.abandoned.push(run.id.clone());
-        draft.audit(actor.clone(), "abandon", &run.address);
+        pass.writes.abandoned.push(run.id.clone());
+        pass.audit(actor.clone(), "abandon", &run.state_id);
     }
     for environment in &environments {
-        draft.locks.remove(&environment.address);
-        draft.memory.unlocked.insert(environment.address.clone(), draft.memory.runs_made);
-        draft.edit(&environment.address, |environment| environment.waits_for = None);
-        draft.audit(actor.clone(), "unlock", &environment.address);
+        pass.locks.remove(&environment.state_id);
+        pass.subject_state.unlocked.insert(environment.state_id.clone(), pass.subject_state.runs_made);
+        pass.edit(&environment.state_id, |environment| environment.waits_for = None);
+        pass.audit(actor.clone(), "unlock", &environment.state_id);
     }
     let unlocked = (!environments.is_empty()).then(|| {
         format!(
@@ -123,8 +124,8 @@ pub(super) fn unlock(draft: &mut Draft, actor: &Actor, selector: &Selector) -> S
 }
 
 /// Frees a backend's lock, but only one that a dead run of furrow's was seen to have left.
-pub(super) fn unlock_state(draft: &mut Draft, order: &Order, selector: &Selector, id: &str) -> Reply {
-    let own = draft.runs.keys().filter_map(|address| draft.environments.get(address));
+pub(super) fn unlock_state(pass: &mut PassState, request: &CommandRequest, selector: &Selector, id: &str) -> Reply {
+    let own = pass.runs.keys().filter_map(|state_id| pass.environments.get(state_id));
     let locked: Vec<_> =
         own.filter(|own| is_selected(selector, own)).filter_map(|own| Some((own, own.state_lock.as_ref()?))).collect();
     let found = locked.iter().find(|(_, lock)| lock.id == id);
@@ -144,15 +145,15 @@ pub(super) fn unlock_state(draft: &mut Draft, order: &Order, selector: &Selector
     if environment.writer.is_some() {
         return Reply::NotYet;
     }
-    let (chore, actor) = (Chore::ForceUnlock(id.to_owned()), Actor::Person(order.author.clone()));
-    match draft.start_chore(&environment.address, chore, actor, Some(order.id)) {
-        Ok(()) => Reply::Later(Stage::Unlocking),
+    let (chore, actor) = (Chore::ForceUnlock(id.to_owned()), Actor::Person(request.author.clone()));
+    match pass.start_chore(&environment.state_id, chore, actor, Some(request.id)) {
+        Ok(()) => Reply::Later(CommandState::Unlocking),
         Err(refusal) => Reply::Now(format!("Not unlocked: {refusal}. Ask whoever runs furrow.")),
     }
 }
 
-pub(super) fn conclude_unlock(draft: &Draft, order: &Order) -> Reply {
-    match draft.runs.values().flatten().find(|run| run.order == Some(order.id)) {
+pub(super) fn conclude_unlock(pass: &PassState, request: &CommandRequest) -> Reply {
+    match pass.runs.values().flatten().find(|run| run.requested_by == Some(request.id)) {
         Some(run) if run.is_active() => Reply::NotYet,
         Some(run) if run.succeeded() => {
             Reply::Now(format!("Unlocked the state of {}. The report gets a fresh plan for it.", code(&run.project)))

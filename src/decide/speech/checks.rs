@@ -2,20 +2,20 @@
 
 use super::{list, notes};
 use crate::decide::Facts;
-use crate::decide::draft::Draft;
-use crate::decide::target::Target;
+use crate::decide::draft::PassState;
+use crate::decide::target::PlanSpec;
 use crate::model::{HookResult, Moment, PolicyVerdict, Run};
 use crate::report::markdown::{code, fence};
 
 const MESSAGES_SHOWN: usize = 30;
 
-pub(super) fn unhonoured(facts: &Facts, target: &Target) -> impl Iterator<Item = String> {
-    let steps = target.skips_steps(facts).then(|| {
+pub(super) fn unhonoured(facts: &Facts, spec: &PlanSpec) -> impl Iterator<Item = String> {
+    let steps = spec.skips_steps(facts).then(|| {
         "**Its `steps` were not run,** because the server does not have `allow_steps = true` for this repository. \
          A step may be a safeguard, so nothing is applied until the server allows them or they are removed."
             .to_owned()
     });
-    target.rules.unhonoured.iter().map(notes::unhonoured).chain(steps)
+    spec.rules.unhonoured.iter().map(notes::unhonoured).chain(steps)
 }
 
 pub(super) fn steps(run: &Run) -> impl Iterator<Item = String> {
@@ -33,17 +33,17 @@ pub(super) fn steps(run: &Run) -> impl Iterator<Item = String> {
 }
 
 pub(super) fn steps_ahead(plan: &Run) -> Option<String> {
-    let ahead = plan.recipe.steps.iter().filter(|hook| matches!(hook.moment, Moment::BeforeApply | Moment::AfterApply));
+    let ahead = plan.source.steps.iter().filter(|hook| matches!(hook.moment, Moment::BeforeApply | Moment::AfterApply));
     let commands: Vec<&str> = ahead.map(|hook| hook.command.trim()).collect();
     (!commands.is_empty()).then(|| format!("Its apply also runs these steps: {}.", list(commands)))
 }
 
-pub(super) fn policies(draft: &Draft, plan: &Run) -> Vec<String> {
+pub(super) fn policies(pass: &PassState, plan: &Run) -> Vec<String> {
     let Some(verdict) = plan.outcome.as_ref().and_then(|outcome| outcome.policy.as_ref()) else { return Vec::new() };
     let mut notes = complaints(verdict);
-    let offer = draft.memory.offer.as_ref().filter(|offer| offer.plans.contains_key(&plan.address));
-    let approvers = &draft.facts.policy.policy_approvers;
-    notes.push(match offer.map(|offer| (&offer.id, offer.overridden.get(&plan.address))) {
+    let plan_set = pass.subject_state.plan_set.as_ref().filter(|plan_set| plan_set.plans.contains_key(&plan.state_id));
+    let approvers = &pass.facts.settings.policy_approvers;
+    notes.push(match plan_set.map(|plan_set| (&plan_set.id, plan_set.overridden.get(&plan.state_id))) {
         _ if verdict.allows() => "This plan passes its policies.".into(),
         Some((id, Some(user))) => format!("That was overridden by {}, for plan `{id}` only.", code(&user.login)),
         Some((id, None)) if !approvers.is_empty() => format!(

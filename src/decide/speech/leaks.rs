@@ -34,7 +34,7 @@ pub(super) fn of(environment: &Environment) -> Vec<String> {
     let importable = || environment.leaks.iter().filter(|leak| leak.kind != LeakKind::Tainted);
     if importable().next().is_some() {
         let exec = code(&format!("furrow envs exec {} -- import ADDRESS ID", environment.label()));
-        parts.push(match environment.ending {
+        parts.push(match environment.teardown {
             Some(_) => format!(
                 "To have them destroyed, bring them into the state: the operator can run {exec} for each, or reopen \
                  this pull request, comment `furrow up` and apply these blocks. Then comment `furrow destroy`."

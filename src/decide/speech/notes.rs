@@ -1,30 +1,31 @@
 //! The sentences that explain a project's situation in the report.
 
 use super::{errors, list, list_of, paragraphs};
-use crate::decide::lifecycle::Snag;
+use crate::decide::lifecycle::FailureCause;
 use crate::decide::ownership::Fit;
-use crate::decide::target::{Approval, Target};
+use crate::decide::target::{Approval, PlanSpec};
 use crate::decide::wants::Wait;
-use crate::decide::{Facts, Obstacle, Tip};
+use crate::decide::{Facts, PlanBlocker, ProjectTree};
 use crate::model::{
-    Cause, Environment, OutputRef, PullNumber, Run, Sha, StateLock, Topic, Undo, Unhonoured, Verdict, clock,
+    Environment, OutputRef, PullNumber, Rollback, Run, Sha, StateLock, TeardownReason, Topic, Unhonoured, Verdict,
+    clock,
 };
 use crate::report::count;
 use crate::report::markdown::{code, fence};
 use crate::suggest::nearest;
 
-pub fn obstacle(obstacle: &Obstacle) -> String {
+pub fn obstacle(obstacle: &PlanBlocker) -> String {
     match obstacle {
-        Obstacle::Conflict(files) => format!(
+        PlanBlocker::Conflict(files) => format!(
             "This branch conflicts with its base in {}, and furrow plans the result of the merge. Resolve the \
              conflicts and push.",
             list(files.iter().map(String::as_str))
         ),
-        Obstacle::Config(error) => {
+        PlanBlocker::Config(error) => {
             format!("The projects file is not valid. Correct it and push.\n\n{}", fence("text", error))
         }
-        Obstacle::Limit(why) => format!("furrow cannot read this commit: {why}."),
-        Obstacle::NoBase => "The base branch no longer exists. Choose another one.".into(),
+        PlanBlocker::Limit(why) => format!("furrow cannot read this commit: {why}."),
+        PlanBlocker::NoBase => "The base branch no longer exists. Choose another one.".into(),
     }
 }
 
@@ -173,8 +174,8 @@ pub fn destroy_flag() -> String {
         .into()
 }
 
-pub fn unapplied(facts: &Facts, steward: &Topic) -> String {
-    match steward {
+pub fn unapplied(facts: &Facts, pending_on: &Topic) -> String {
+    match pending_on {
         Topic::Pull(number) => {
             format!("This plan includes unapplied changes from {}, which is merged.", facts.link(*number))
         }
@@ -221,13 +222,15 @@ pub fn destroyed_on_delete() -> String {
     "**This is a destroy plan:** the project is deleted, and has `on_delete: destroy`.".into()
 }
 
-pub fn ending(cause: Cause) -> String {
+pub fn teardown(cause: TeardownReason) -> String {
     match cause {
-        Cause::Closed => "The pull request is no longer open, so this environment is torn down.",
-        Cause::Deleted => "The project was deleted, so this environment is torn down.",
-        Cause::Operator => "The operator is tearing this environment down.",
-        Cause::Expired => "Its `ttl` has passed, so a destroy plan parks it. To keep it, comment `furrow extend 1d`.",
-        Cause::Asked => "A destroy plan parks it, as a writer asked. To keep it, comment `furrow up`.",
+        TeardownReason::Closed => "The pull request is no longer open, so this environment is torn down.",
+        TeardownReason::Deleted => "The project was deleted, so this environment is torn down.",
+        TeardownReason::Operator => "The operator is tearing this environment down.",
+        TeardownReason::Expired => {
+            "Its `ttl` has passed, so a destroy plan parks it. To keep it, comment `furrow extend 1d`."
+        }
+        TeardownReason::Asked => "A destroy plan parks it, as a writer asked. To keep it, comment `furrow up`.",
     }
     .into()
 }
@@ -244,8 +247,8 @@ pub fn left_over() -> String {
         .into()
 }
 
-pub fn take_back(base: &str, target: &Target, undo: Option<&Undo>, holds_lock: bool) -> Vec<String> {
-    let how = match (target.destroy && target.site.is_none(), holds_lock) {
+pub fn take_back(base: &str, spec: &PlanSpec, rollback: Option<&Rollback>, holds_lock: bool) -> Vec<String> {
+    let how = match (spec.destroy && spec.located.is_none(), holds_lock) {
         (true, _) => {
             ", which does not have this project. This plan takes it back by destroying what this pull request created"
         }
@@ -257,9 +260,10 @@ pub fn take_back(base: &str, target: &Target, undo: Option<&Undo>, holds_lock: b
         "What was applied from here is not merged, so the infrastructure no longer matches {}{how}.{leave}",
         code(base)
     );
-    let rearranges = undo.is_some_and(|undo| undo.moves.len() + undo.forgets.len() + undo.imports.len() > 0);
-    let more = match target.fit {
-        Some(Fit::More { .. }) if target.approval == Approval::Never => Some(
+    let rearranges =
+        rollback.is_some_and(|rollback| rollback.moves.len() + rollback.forgets.len() + rollback.imports.len() > 0);
+    let more = match spec.fit {
+        Some(Fit::More { .. }) if spec.approval == Approval::Never => Some(
             "**This plan is for reading only:** it would destroy something that this pull request is not known to \
              have created. To get a plan that can be applied all the same, comment `furrow plan`.",
         ),
@@ -274,10 +278,13 @@ pub fn take_back(base: &str, target: &Target, undo: Option<&Undo>, holds_lock: b
             "What this pull request imported is forgotten and not deleted, what it moved is moved back, and what it \
              forgot is imported again.",
         ),
-        undo.is_some_and(|undo| undo.forgets.iter().any(|block| block.contains(".furrow_forgets_"))).then_some(
-            "The engine forgets only whole blocks, so one instance is first moved to a `furrow_forgets` block.",
-        ),
-        undo.is_some_and(|undo| !undo.targets.is_empty())
+        rollback
+            .is_some_and(|rollback| rollback.forgets.iter().any(|block| block.contains(".furrow_forgets_")))
+            .then_some(
+                "The engine forgets only whole blocks, so one instance is first moved to a `furrow_forgets` block.",
+            ),
+        rollback
+            .is_some_and(|rollback| !rollback.targets.is_empty())
             .then_some("It leaves out the changes to objects that this pull request did not touch."),
         more,
     ];
@@ -301,7 +308,7 @@ pub fn others_deleted(objects: usize) -> String {
     )
 }
 
-pub fn catch_up(base: &Tip, after_merge: bool) -> String {
+pub fn catch_up(base: &ProjectTree, after_merge: bool) -> String {
     let how = if after_merge { "merged into" } else { "pushed directly to" };
     format!(
         "Changes were {how} {} and not applied, so this is planned from its tip, `{}`.",
@@ -310,7 +317,7 @@ pub fn catch_up(base: &Tip, after_merge: bool) -> String {
     )
 }
 
-pub fn drift(default: &Tip) -> String {
+pub fn drift(default: &ProjectTree) -> String {
     format!(
         "A scheduled check planned it from {} at `{}`. Drift is never applied automatically.",
         code(&default.branch),
@@ -323,7 +330,7 @@ pub fn lost(environment: &Environment, plan: &Run) -> String {
         Some(state) if state.resource_count > 0 => "another state, of another lineage, is in its place",
         _ => "it is empty",
     };
-    let remedy = match environment.ending {
+    let remedy = match environment.teardown {
         Some(_) => "comment `furrow destroy`, or remove them by hand and comment `furrow forget`",
         None => "comment `furrow plan`, or remove them by hand and have the operator run `furrow envs forget`",
     };
@@ -345,12 +352,12 @@ pub fn remains(environment: &Environment) -> Option<String> {
 
 /// Whether the engine refused an apply's plan.
 pub fn was_stale(run: &Run) -> bool {
-    run.changed_nothing() && Snag::of(run.diagnostics()) == Snag::StalePlan
+    run.changed_nothing() && FailureCause::of(run.diagnostics()) == FailureCause::StalePlan
 }
 
 /// What went wrong with a run, where the engine's own errors do not say.
 pub fn mishap(run: &Run) -> Option<String> {
-    let text = match (run.outcome.as_ref()?.verdict, run.apply_task().is_some()) {
+    let text = match (run.outcome.as_ref()?.verdict, run.as_apply().is_some()) {
         (Verdict::Cancelled, false) => "It was cancelled. To plan again, comment `furrow plan`.",
         (Verdict::Cancelled, true) if run.changed_nothing() => {
             "It was cancelled before it changed anything, by a writer or because its plan went stale in the queue."
@@ -373,15 +380,18 @@ pub fn mishap(run: &Run) -> Option<String> {
 
 /// Providers read such an attribute from the state, so newer source alone does not help.
 fn force_destroy(environment: &Environment) -> String {
-    let how = match environment.ending.as_ref().map(|ending| ending.cause).filter(|_| environment.is_ephemeral()) {
-        Some(Cause::Asked | Cause::Expired) => {
+    let how = match environment.teardown.as_ref().map(|teardown| teardown.cause).filter(|_| environment.is_ephemeral())
+    {
+        Some(TeardownReason::Asked | TeardownReason::Expired) => {
             ": comment `furrow up`, push and apply it, then comment `furrow destroy`"
         }
-        Some(Cause::Closed) => {
+        Some(TeardownReason::Closed) => {
             ": reopen the pull request if it was not merged, comment `furrow up`, push and apply it, then close again"
         }
-        Some(Cause::Deleted) => ": put the project back with it, comment `furrow up` and apply, then delete it again",
-        Some(Cause::Operator) | None => "",
+        Some(TeardownReason::Deleted) => {
+            ": put the project back with it, comment `furrow up` and apply, then delete it again"
+        }
+        Some(TeardownReason::Operator) | None => "",
     };
     format!("An attribute such as `force_destroy` lets the provider do so, but only once it has been applied{how}.")
 }
@@ -389,25 +399,25 @@ fn force_destroy(environment: &Environment) -> String {
 /// What remains after a failed teardown, why, and the ways out. `retries` is whether furrow itself
 /// will try again.
 pub fn way_out(environment: &Environment, failed: &Run, retries: bool) -> Vec<String> {
-    let cause = match Snag::of(failed.diagnostics()) {
-        Snag::Protected => {
+    let cause = match FailureCause::of(failed.diagnostics()) {
+        FailureCause::Protected => {
             "`prevent_destroy` protects a resource. Lift the rule on a branch and comment \
              `furrow destroy --from head` or `--from default`, or have the operator take the resource out of the \
              state with `furrow envs exec`."
         }
-        Snag::Leftover => &format!(
+        FailureCause::Leftover => &format!(
             "Something made outside the code seems to be in the way, such as an object in a bucket. furrow touches \
              nothing outside the state, so remove that by hand. {}",
             force_destroy(environment)
         ),
-        Snag::StateLocked if environment.state_lock.is_some() => "",
-        Snag::StateLocked => {
+        FailureCause::StateLocked if environment.state_lock.is_some() => "",
+        FailureCause::StateLocked => {
             "The state is locked. Wait for whoever holds it, or have the operator run \
              `furrow envs exec ENV -- force-unlock -force ID`."
         }
-        Snag::StalePlan | Snag::Other => "",
+        FailureCause::StalePlan | FailureCause::Other => "",
     };
-    let retry_at = environment.ending.as_ref().and_then(|ending| ending.retry_at).filter(|_| retries);
+    let retry_at = environment.teardown.as_ref().and_then(|teardown| teardown.retry_at).filter(|_| retries);
     let retry = retry_at.map(|at| format!("It is tried again at {}. ", clock(at))).unwrap_or_default();
     let commands = "To retry now, comment `furrow destroy`; add `--from head` or `--from default` for newer source. \
          To give up the record, comment `furrow forget`.";

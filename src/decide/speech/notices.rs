@@ -7,51 +7,51 @@ use jiff::Timestamp;
 
 use super::replies::{outcome, to_author};
 use super::{EXCERPT_LIMIT, errors, leaks, list, notes, paragraphs, sections};
-use crate::decide::draft::Draft;
-use crate::decide::members::{Member, Progress};
+use crate::decide::draft::PassState;
+use crate::decide::members::{Progress, ProjectStatus};
 use crate::decide::{approvals, overrides};
 use crate::model::{
-    Actor, Approve, Cause, Condition, Content, Deployment, DeploymentState, Digest, Environment, Purpose, Run, clock,
-    label,
+    Actor, Approve, Condition, Content, Deployment, DeploymentState, Digest, Environment, Purpose, Run, TeardownReason,
+    clock, label,
 };
 
 use crate::report::markdown::code;
 
 const LONGEST_WARNING: Duration = Duration::from_secs(24 * 3600);
 
-pub fn notify(draft: &mut Draft, members: &[Member]) {
+pub fn notify(pass: &mut PassState, members: &[ProjectStatus]) {
     let mut notices: Vec<(String, Content)> = Vec::new();
     let mut say =
         |notice: Option<(String, String)>| notices.extend(notice.map(|(key, text)| (key, Content::Comment(text))));
-    if !members.iter().any(Member::is_planning) {
-        say(awaiting_approval(draft, members));
-        members.iter().for_each(|member| say(failure(draft, member)));
+    if !members.iter().any(ProjectStatus::is_planning) {
+        say(awaiting_approval(pass, members));
+        members.iter().for_each(|member| say(failure(pass, member)));
     }
-    draft.kept().for_each(|environment| say(expiry(draft, environment)));
-    for run in draft.runs.values().flatten().filter(|run| draft.is_silent(run)) {
+    pass.kept().for_each(|environment| say(expiry(pass, environment)));
+    for run in pass.runs.values().flatten().filter(|run| pass.is_silent(run)) {
         let heading = format!(
             "**The outcome of the {} of {} is not known**{}.",
-            run.task.name(),
+            run.operation.name(),
             code(&run.project),
-            to_author(draft)
+            to_author(pass)
         );
         say(Some((format!("silent {}", run.id), format!("{heading} {}", notes::silent()))));
     }
-    notices.extend(draft.runs.keys().filter_map(|address| deployment(draft, draft.last_apply(address)?)));
+    notices.extend(pass.runs.keys().filter_map(|state_id| deployment(pass, pass.last_apply(state_id)?)));
     for (key, content) in notices {
-        draft.send(key, content);
+        pass.send(key, content);
     }
 }
 
 /// Plans that furrow made of its own accord, on a pull request that nobody may be watching.
-fn awaiting_approval(draft: &Draft, members: &[Member]) -> Option<(String, String)> {
-    let offer = draft.memory.offer.as_ref().filter(|_| draft.facts.pull.is_some())?;
-    let is_approved = draft
+fn awaiting_approval(pass: &PassState, members: &[ProjectStatus]) -> Option<(String, String)> {
+    let plan_set = pass.subject_state.plan_set.as_ref().filter(|_| pass.facts.pull.is_some())?;
+    let is_approved = pass
         .runs
         .values()
         .flatten()
-        .filter_map(|run| run.apply_task())
-        .any(|apply| apply.plan_id == offer.id && apply.actor != Actor::Rule);
+        .filter_map(|run| run.as_apply())
+        .any(|apply| apply.plan_id == plan_set.id && apply.actor != Actor::Rule);
     if is_approved {
         return None;
     }
@@ -61,7 +61,7 @@ fn awaiting_approval(draft: &Draft, members: &[Member]) -> Option<(String, Strin
         (Purpose::Teardown, ["is waiting to be destroyed", "are waiting to be destroyed"]),
         (Purpose::CatchUp, ["has merged changes that are not applied", "have merged changes that are not applied"]),
         (
-            Purpose::TakeBack,
+            Purpose::Rollback,
             [
                 "no longer matches its base branch: what was applied from here is not merged",
                 "no longer match their base branch: what was applied from here is not merged",
@@ -71,17 +71,20 @@ fn awaiting_approval(draft: &Draft, members: &[Member]) -> Option<(String, Strin
         let waiting = members
             .iter()
             .filter(|member| {
-                member.has_changes()
-                    && (!approvals::is_automatic(draft, member) || overrides::is_stopped(draft, member))
+                member.has_changes() && (!approvals::is_automatic(pass, member) || overrides::is_stopped(pass, member))
             })
             .filter_map(|member| {
-                let (plan, task, _) = member.offered()?;
-                let ending = draft.environments.get(&plan.address)?.ending.as_ref();
+                let (plan, operation, _) = member.offered()?;
+                let teardown = pass.environments.get(&plan.state_id)?.teardown.as_ref();
                 // After a failed try, the comment on that failure has said it all.
-                let was_tried = draft.was_tried(&plan.address, &task.basis);
-                let is_news = !was_tried && (purpose != Purpose::Teardown || ending.is_some());
-                (task.purpose == purpose && plan.order.is_none() && is_news)
-                    .then(|| (plan.project.as_str(), (&plan.address, ending.map(|ending| ending.since), &task.inputs)))
+                let was_tried = pass.was_tried(&plan.state_id, &operation.fingerprint);
+                let is_news = !was_tried && (purpose != Purpose::Teardown || teardown.is_some());
+                (operation.purpose == purpose && plan.requested_by.is_none() && is_news).then(|| {
+                    (
+                        plan.project.as_str(),
+                        (&plan.state_id, teardown.map(|teardown| teardown.since), &operation.inputs),
+                    )
+                })
             });
         let (projects, keys): (Vec<_>, Vec<_>) = waiting.unzip();
         if !projects.is_empty() {
@@ -90,52 +93,53 @@ fn awaiting_approval(draft: &Draft, members: &[Member]) -> Option<(String, Strin
             occasions.extend(keys);
         }
     }
-    let has_expired = |member: &Member| {
-        let ending = member.want.address.as_ref().and_then(|address| draft.environments.get(address)?.ending.as_ref());
-        member.has_changes() && ending.is_some_and(|ending| ending.cause == Cause::Expired)
+    let has_expired = |member: &ProjectStatus| {
+        let teardown =
+            member.desired.state_id.as_ref().and_then(|state_id| pass.environments.get(state_id)?.teardown.as_ref());
+        member.has_changes() && teardown.is_some_and(|teardown| teardown.cause == TeardownReason::Expired)
     };
     if !sentences.is_empty() && members.iter().any(has_expired) {
         sentences.push("The `ttl` has passed. To keep the environment instead, comment `furrow extend 1d`.".into());
     }
-    let ask = format!("Please read the report{}, then comment `furrow apply {}`.", to_author(draft), offer.id);
+    let ask = format!("Please read the report{}, then comment `furrow apply {}`.", to_author(pass), plan_set.id);
     (!sentences.is_empty())
         .then(|| (format!("approve {}", Digest::of(&occasions)), paragraphs(sentences.into_iter().chain([ask]))))
 }
 
 /// A failure that no command's reply tells of. All the retries of one teardown share a comment.
-fn failure(draft: &Draft, member: &Member) -> Option<(String, String)> {
-    let environment = draft.environments.get(member.want.address.as_ref()?)?;
-    let heading = |what: &str| format!("**{what} of {} failed**{}.", code(&member.want.project), to_author(draft));
-    let is_down = !environment.may_hold_resources() && (environment.asleep || environment.ending.is_some());
+fn failure(pass: &PassState, member: &ProjectStatus) -> Option<(String, String)> {
+    let environment = pass.environments.get(member.desired.state_id.as_ref()?)?;
+    let heading = |what: &str| format!("**{what} of {} failed**{}.", code(&member.desired.project), to_author(pass));
+    let is_down = !environment.may_hold_resources() && (environment.asleep || environment.teardown.is_some());
     if let Some(last) = environment.leaks.last().filter(|_| is_down && !member.is_busy()) {
         let heading = format!(
             "**The state of {} is empty, but objects are left behind**{}.",
-            code(&member.want.project),
-            to_author(draft)
+            code(&member.desired.project),
+            to_author(pass)
         );
         return Some((
             format!("leaks {}", last.apply),
             paragraphs([heading].into_iter().chain(leaks::of(environment))),
         ));
     }
-    let Some(ending) = &environment.ending else {
+    let Some(teardown) = &environment.teardown else {
         // A teardown that was called off has had its comment.
         let is_unasked = |run: &Run| {
-            let apply = run.apply_task().filter(|apply| apply.planned.purpose != Purpose::Teardown);
+            let apply = run.as_apply().filter(|apply| apply.planned.purpose != Purpose::Teardown);
             run.failed() && apply.is_some_and(|apply| apply.actor == Actor::Rule)
         };
-        return match (&member.progress, draft.last_apply(&environment.address)) {
+        return match (&member.progress, pass.last_apply(&environment.state_id)) {
             (_, Some(apply)) if is_unasked(apply) => {
                 let parts = [
                     heading("The automatic apply"),
-                    outcome(draft, apply, EXCERPT_LIMIT),
+                    outcome(pass, apply, EXCERPT_LIMIT),
                     "It is not tried again by itself; the report says what is left.".into(),
                 ];
                 Some((format!("failed {}", apply.id), paragraphs(parts)))
             }
-            (Progress::Failed(plan), _) if draft.facts.is_closed() && plan.order.is_none() => {
+            (Progress::Failed(plan), _) if pass.facts.is_closed() && plan.requested_by.is_none() => {
                 let parts = [heading("The plan"), errors(plan), "To try again, comment `furrow plan`.".into()];
-                Some((format!("failed {}", plan.plan_task()?.basis), paragraphs(parts)))
+                Some((format!("failed {}", plan.as_plan()?.fingerprint), paragraphs(parts)))
             }
             _ => None,
         };
@@ -143,8 +147,8 @@ fn failure(draft: &Draft, member: &Member) -> Option<(String, String)> {
     let details = match &member.progress {
         Progress::Lost(plan) => vec![notes::lost(environment, plan)],
         _ => {
-            let failed = sections::teardown_failure(draft, member)
-                .filter(|failed| failed.order.is_none() || failed.apply_task().is_none())?;
+            let failed = sections::teardown_failure(pass, member)
+                .filter(|failed| failed.requested_by.is_none() || failed.as_apply().is_none())?;
             let causes = [notes::mishap(failed).unwrap_or_default(), errors(failed)];
             causes
                 .into_iter()
@@ -155,7 +159,7 @@ fn failure(draft: &Draft, member: &Member) -> Option<(String, String)> {
         }
     };
     Some((
-        format!("failed {} {}", environment.address, ending.since),
+        format!("failed {} {}", environment.state_id, teardown.since),
         paragraphs([heading("The teardown")].into_iter().chain(details)),
     ))
 }
@@ -166,13 +170,15 @@ pub fn expiry_warning_at(environment: &Environment) -> Option<Timestamp> {
 }
 
 /// If the time for the warning was missed, as when the service was down, the author is still told.
-fn expiry(draft: &Draft, environment: &Environment) -> Option<(String, String)> {
+fn expiry(pass: &PassState, environment: &Environment) -> Option<(String, String)> {
     let at = environment.expires_at().filter(|_| environment.writer.is_none())?;
     let approval = environment.rules.approve_teardown;
-    let (tense, remedy) = match &environment.ending {
+    let (tense, remedy) = match &environment.teardown {
         None => ("expires", "To keep it longer, comment `furrow extend 1d`."),
         // Otherwise the comment that asks for approval says it.
-        Some(ending) if ending.cause == Cause::Expired && !ending.started && approval == Approve::Auto => {
+        Some(teardown)
+            if teardown.cause == TeardownReason::Expired && !teardown.started && approval == Approve::Auto =>
+        {
             ("expired", "To bring it back, comment `furrow up`.")
         }
         Some(_) => return None,
@@ -182,13 +188,13 @@ fn expiry(draft: &Draft, environment: &Environment) -> Option<(String, String)> 
         Approve::Manual => "On expiry a plan to destroy its resources is posted for approval.",
     };
     let project = code(&environment.project);
-    let text = format!("The environment of {project} {tense} at {}{}. {fate} {remedy}", clock(at), to_author(draft));
-    (expiry_warning_at(environment)? <= draft.facts.now).then(|| (format!("expiry {} {at}", environment.address), text))
+    let text = format!("The environment of {project} {tense} at {}{}. {fate} {remedy}", clock(at), to_author(pass));
+    (expiry_warning_at(environment)? <= pass.facts.now).then(|| (format!("expiry {} {at}", environment.state_id), text))
 }
 
-fn deployment(draft: &Draft, run: &Run) -> Option<(String, Content)> {
-    let planned = &run.apply_task().filter(|_| !run.is_active() && !run.changed_nothing())?.planned;
-    let environment = draft.environments.get(&run.address);
+fn deployment(pass: &PassState, run: &Run) -> Option<(String, Content)> {
+    let planned = &run.as_apply().filter(|_| !run.is_active() && !run.changed_nothing())?.planned;
+    let environment = pass.environments.get(&run.state_id);
     let state = match environment {
         // It was destroyed or forgotten since, and its project may have a new record.
         None => DeploymentState::Stopped,
@@ -197,12 +203,12 @@ fn deployment(draft: &Draft, run: &Run) -> Option<(String, Content)> {
         _ if planned.destroys_all() => DeploymentState::Stopped,
         _ => DeploymentState::Live,
     };
-    let number = draft.facts.number().filter(|_| run.recipe.ephemeral);
+    let number = pass.facts.number().filter(|_| run.source.ephemeral);
     let deployment = Deployment {
         environment: label(&run.project, number),
-        commit: run.recipe.commit.clone(),
-        branch: run.recipe.branch.clone(),
-        transient: run.recipe.ephemeral,
+        commit: run.source.commit.clone(),
+        branch: run.source.branch.clone(),
+        transient: run.source.ephemeral,
         state,
         url: run.state().and_then(|state| state.outputs.iter().find_map(|output| output.url())).map(str::to_owned),
     };

@@ -1,7 +1,7 @@
 //! How far long runs have got. A short one ends before anyone looks, and is worth no edit.
 
-use crate::decide::draft::Draft;
-use crate::decide::members::Member;
+use crate::decide::draft::PassState;
+use crate::decide::members::ProjectStatus;
 use crate::model::{Period, Run};
 use crate::report::markdown::code;
 
@@ -9,19 +9,19 @@ use crate::report::markdown::code;
 const LONG: Period = Period::seconds(9);
 const ACTIONS_NAMED: usize = 3;
 
-fn is_long(draft: &Draft, run: &Run) -> bool {
-    run.is_active() && run.created_at + LONG <= draft.facts.now
+fn is_long(pass: &PassState, run: &Run) -> bool {
+    run.is_active() && run.created_at + LONG <= pass.facts.now
 }
 
-pub(super) fn of_plans(draft: &Draft, members: &[Member]) -> Option<String> {
+pub(super) fn of_plans(pass: &PassState, members: &[ProjectStatus]) -> Option<String> {
     let left = members.iter().filter(|member| member.is_planning()).count();
-    let all = members.iter().filter(|member| member.is_planning() || member.want.target().is_some()).count();
-    let is_slow = draft.runs.values().flatten().any(|run| run.plan_task().is_some() && is_long(draft, run));
+    let all = members.iter().filter(|member| member.is_planning() || member.desired.spec().is_some()).count();
+    let is_slow = pass.runs.values().flatten().any(|run| run.as_plan().is_some() && is_long(pass, run));
     (is_slow && left > 0).then(|| format!("{} of {all} planned.", all - left))
 }
 
-pub(super) fn of_apply(draft: &Draft, apply: &Run) -> Option<String> {
-    let progress = draft.read.progress.get(&apply.id).filter(|_| is_long(draft, apply))?;
+pub(super) fn of_apply(pass: &PassState, apply: &Run) -> Option<String> {
+    let progress = pass.read.progress.get(&apply.id).filter(|_| is_long(pass, apply))?;
     let named = progress.under_way.iter().take(ACTIONS_NAMED).map(|activity| {
         let verb = match activity.action.as_str() {
             "create" => "creating",

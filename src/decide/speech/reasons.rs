@@ -3,20 +3,20 @@
 use std::collections::BTreeSet;
 
 use crate::decide::Facts;
-use crate::decide::wants::{Reason, Want};
-use crate::model::Site;
+use crate::decide::wants::{DesiredProject, Reason};
+use crate::model::LocatedProject;
 use crate::report::markdown::cell;
 
 const FILES_NAMED: usize = 2;
 
 /// What follows "because", fit for a table.
-pub(super) fn why(facts: &Facts, want: &Want) -> Option<String> {
-    Some(match want.reason.as_ref()? {
+pub(super) fn why(facts: &Facts, desired: &DesiredProject) -> Option<String> {
+    Some(match desired.reason.as_ref()? {
         Reason::Changed => {
-            let (site, base) = (facts.merged_tree()?.named(&want.project)?, facts.base.as_ref()?);
-            base.counterpart(site)
-                .or(base.named(&want.project))
-                .map_or_else(|| "it is new".into(), |old| changes(old, site))
+            let (located, base) = (facts.merged_tree()?.named(&desired.project)?, facts.base.as_ref()?);
+            base.counterpart(located)
+                .or(base.named(&desired.project))
+                .map_or_else(|| "it is new".into(), |old| changes(old, located))
         }
         Reason::AppliedHere => "it was applied from here".into(),
         Reason::NeededBy(dependant) => format!("{} depends on it", cell(dependant)),
@@ -24,7 +24,7 @@ pub(super) fn why(facts: &Facts, want: &Want) -> Option<String> {
     })
 }
 
-fn changes(old: &Site, new: &Site) -> String {
+fn changes(old: &LocatedProject, new: &LocatedProject) -> String {
     if old.entry.dir != new.entry.dir {
         return format!("it moved from {}", cell(&old.entry.dir));
     }

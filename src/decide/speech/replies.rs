@@ -2,12 +2,12 @@
 
 use super::{EXCERPT_LIMIT, MOST_LISTED, checks, leaks, list, notes, paragraphs, refusals, sections};
 use crate::command;
-use crate::decide::draft::Draft;
+use crate::decide::draft::PassState;
 use crate::decide::gate::Refusal;
-use crate::decide::members::Member;
+use crate::decide::members::ProjectStatus;
 use crate::decide::wants::Goal;
 use crate::decide::{approvals, proofs};
-use crate::model::{Actor, PlanId, Run, Stage, Task};
+use crate::model::{Actor, CommandState, Operation, PlanId, Run};
 use crate::report::markdown::{code, mention};
 use crate::report::{diagnostics, outputs};
 
@@ -34,47 +34,48 @@ its teardown. Takes `--from head` or `--from default` |
 Add `-p NAME` or `-d DIR` to narrow a command to one project.";
 
 /// Answers the commands that waited for plans.
-pub fn answer(draft: &mut Draft, members: &[Member]) {
-    if members.iter().any(Member::is_busy) {
+pub fn answer(pass: &mut PassState, members: &[ProjectStatus]) {
+    if members.iter().any(ProjectStatus::is_busy) {
         return;
     }
-    for order in draft.orders.clone().into_iter().filter(|order| order.stage == Stage::Planning) {
-        let selector = command::parse(&order.lines).map(|command| command.selector).unwrap_or_default();
-        let selected: Vec<&Member> = members.iter().filter(|member| member.is_selected(&selector)).collect();
-        let reply = planned(draft, &selected);
-        draft.answer(order.id, reply);
+    for request in pass.commands.clone().into_iter().filter(|request| request.state == CommandState::Planning) {
+        let selector = command::parse(&request.lines).map(|command| command.selector).unwrap_or_default();
+        let selected: Vec<&ProjectStatus> = members.iter().filter(|member| member.is_selected(&selector)).collect();
+        let reply = planned(pass, &selected);
+        pass.answer(request.id, reply);
     }
 }
 
-fn awaits_approval(member: &Member) -> bool {
+fn awaits_approval(member: &ProjectStatus) -> bool {
     member.has_changes() && member.offered().is_some() && !approvals::waits_for_merge(member)
 }
 
-fn planned(draft: &Draft, members: &[&Member]) -> String {
-    if let Some(obstacle) = draft.facts.obstacle().filter(|_| members.is_empty()) {
+fn planned(pass: &PassState, members: &[&ProjectStatus]) -> String {
+    if let Some(obstacle) = pass.facts.obstacle().filter(|_| members.is_empty()) {
         return format!("**Not planned.** {}", notes::obstacle(obstacle));
     }
     if members.is_empty() {
-        let last_runs = draft.runs.values().filter_map(|runs| runs.last());
-        let cleanups =
-            last_runs.filter(|run| matches!(run.task, Task::Cleanup { .. }) && run.succeeded() && run.leaks.is_empty());
+        let last_runs = pass.runs.values().filter_map(|runs| runs.last());
+        let cleanups = last_runs.filter(|run| {
+            matches!(run.operation, Operation::Cleanup { .. }) && run.succeeded() && run.leaks.is_empty()
+        });
         let gone = list(cleanups.map(|run| run.project.as_str()));
         let news = (!gone.is_empty()).then(|| format!("Torn down, and verified to be empty: {gone}. "));
         return format!("{}There is nothing left here to plan or to tear down.", news.unwrap_or_default());
     }
-    let line = |member: &&Member| {
+    let line = |member: &&ProjectStatus| {
         let changes = member.ready().and_then(|(plan, ..)| plan.changes()).map(|changes| changes.counts.headline());
-        let words: Vec<String> = sections::state(draft, member).map(str::to_owned).into_iter().chain(changes).collect();
-        let wait = match &member.want.goal {
-            Goal::Wait(wait) => notes::wait(draft.facts, wait).map(|why| format!(" {why}")),
+        let words: Vec<String> = sections::state(pass, member).map(str::to_owned).into_iter().chain(changes).collect();
+        let wait = match &member.desired.goal {
+            Goal::Wait(wait) => notes::wait(pass.facts, wait).map(|why| format!(" {why}")),
             _ => None,
         };
-        format!("- {}: {}.{}", code(&member.want.project), words.join(", "), wait.unwrap_or_default())
+        format!("- {}: {}.{}", code(&member.desired.project), words.join(", "), wait.unwrap_or_default())
     };
     let lines: Vec<String> = members.iter().take(MOST_LISTED).map(line).collect();
     let awaits = members.iter().any(|member| awaits_approval(member));
-    let next = match &draft.memory.offer {
-        Some(offer) if awaits => format!("Read the report, then comment `furrow apply {}`.", offer.id),
+    let next = match &pass.subject_state.plan_set {
+        Some(plan_set) if awaits => format!("Read the report, then comment `furrow apply {}`.", plan_set.id),
         _ => "The report has the details.".to_owned(),
     };
     paragraphs([lines.join("\n"), next])
@@ -82,11 +83,11 @@ fn planned(draft: &Draft, members: &[&Member]) -> String {
 
 /// The outcome of an `apply`. `left` were approved and not started, perhaps because of `stopped`.
 pub fn applied(
-    draft: &Draft,
+    pass: &PassState,
     id: &PlanId,
-    members: &[Member],
+    members: &[ProjectStatus],
     applies: &[Run],
-    left: &[&Member],
+    left: &[&ProjectStatus],
     stopped: Option<&Refusal>,
 ) -> String {
     let all_done = applies.iter().all(Run::succeeded);
@@ -99,13 +100,13 @@ pub fn applied(
     by_urgency.sort_by_key(|run| run.succeeded());
     let limit = EXCERPT_LIMIT / applies.len().clamp(1, MOST_LISTED) * 2;
     let mut parts = vec![heading];
-    parts.extend(by_urgency.iter().take(MOST_LISTED).map(|run| outcome(draft, run, limit)));
+    parts.extend(by_urgency.iter().take(MOST_LISTED).map(|run| outcome(pass, run, limit)));
     parts.extend(
         (applies.len() > MOST_LISTED)
             .then(|| format!("The report has the other {} projects.", applies.len() - MOST_LISTED)),
     );
     if !left.is_empty() {
-        let names = list(left.iter().map(|member| member.want.project.as_str()));
+        let names = list(left.iter().map(|member| member.desired.project.as_str()));
         parts.push(match stopped {
             Some(Refusal::Superseded { current, .. }) => {
                 format!(
@@ -121,21 +122,23 @@ pub fn applied(
         });
     }
     let others = members.iter().filter(|member| awaits_approval(member));
-    let others = list(others.map(|member| member.want.project.as_str()));
-    if let Some(offer) = draft.memory.offer.as_ref().filter(|_| all_done && left.is_empty() && !others.is_empty()) {
-        parts.push(format!("Still waiting: {others}. Read the report, then comment `furrow apply {}`.", offer.id));
+    let others = list(others.map(|member| member.desired.project.as_str()));
+    if let Some(plan_set) =
+        pass.subject_state.plan_set.as_ref().filter(|_| all_done && left.is_empty() && !others.is_empty())
+    {
+        parts.push(format!("Still waiting: {others}. Read the report, then comment `furrow apply {}`.", plan_set.id));
     }
-    if let Some(offer) = draft.memory.offer.as_ref().filter(|offer| !all_done && offer.id != *id) {
+    if let Some(plan_set) = pass.subject_state.plan_set.as_ref().filter(|plan_set| !all_done && plan_set.id != *id) {
         parts.push(format!(
             "The report has a fresh plan for what is left. To apply it, comment `furrow apply {}`.",
-            offer.id
+            plan_set.id
         ));
     }
     paragraphs(parts)
 }
 
 /// One apply's result, with its outputs or its errors.
-pub(super) fn outcome(draft: &Draft, run: &Run, limit: usize) -> String {
+pub(super) fn outcome(pass: &PassState, run: &Run, limit: usize) -> String {
     let project = code(&run.project);
     if run.succeeded() {
         let shown = run.state().map(|state| outputs(&state.outputs, limit)).unwrap_or_default();
@@ -144,16 +147,16 @@ pub(super) fn outcome(draft: &Draft, run: &Run, limit: usize) -> String {
         return paragraphs(
             [format!("Project {project}: {}.", tally(run)), shown, steps]
                 .into_iter()
-                .chain(proofs::next_steps(draft, run)),
+                .chain(proofs::next_steps(pass, run)),
         );
     }
-    let environment = draft.environments.get(&run.address);
+    let environment = pass.environments.get(&run.state_id);
     let lock = environment.and_then(|environment| environment.state_lock.as_ref()).map(notes::state_locked);
-    let teardown = environment.filter(|environment| environment.ending.is_some());
+    let teardown = environment.filter(|environment| environment.teardown.is_some());
     let way_out = teardown.map(|environment| notes::way_out(environment, run, false)).unwrap_or_default();
     let heading = format!(
         "Project {project} failed{}.",
-        teardown.map(|_| format!(" to be torn down{}", to_author(draft))).unwrap_or_default()
+        teardown.map(|_| format!(" to be torn down{}", to_author(pass))).unwrap_or_default()
     );
     paragraphs(
         [heading, notes::mishap(run).unwrap_or_default(), diagnostics(run.diagnostics(), limit)]
@@ -166,14 +169,14 @@ pub(super) fn outcome(draft: &Draft, run: &Run, limit: usize) -> String {
 }
 
 /// The end of a sentence that notifies the pull request's author.
-pub(super) fn to_author(draft: &Draft) -> String {
-    let author = draft.facts.pull().and_then(|pull| pull.author.as_ref());
+pub(super) fn to_author(pass: &PassState) -> String {
+    let author = pass.facts.pull().and_then(|pull| pull.author.as_ref());
     author.map(|author| format!(", {}", mention(&author.login))).unwrap_or_default()
 }
 
 pub(super) fn tally(apply: &Run) -> String {
     let [added, changed, destroyed] = apply.outcome.as_ref().and_then(|outcome| outcome.applied).unwrap_or_default();
-    let replacements = match apply.apply_task().map_or(0, |apply| apply.replacements) {
+    let replacements = match apply.as_apply().map_or(0, |apply| apply.replacements) {
         0 => String::new(),
         1 => ", with 1 replacement counted as both added and destroyed".to_owned(),
         many => format!(", with {many} replacements counted as both added and destroyed"),

@@ -2,39 +2,39 @@
 
 use super::checks;
 use super::sections::{show_failure, show_work};
-use crate::model::{Insight, ProjectView, Run, Task, View};
+use crate::model::{Analysis, Operation, ProjectView, ReportView, Run};
 
 /// `current` is its subject's report. While that has a section on this plan and no other run, the
 /// section is taken as it is, since it also knows what came before and after. On an apply it may lag.
-pub fn run_view(run: &Run, current: Option<&View>) -> View {
+pub fn run_view(run: &Run, current: Option<&ReportView>) -> ReportView {
     let is_its_own = |project: &&ProjectView| project.logs == std::slice::from_ref(&run.id);
     let project = match current.and_then(|view| Some((view, view.projects.iter().find(is_its_own)?))) {
-        Some((_, own)) if run.plan_task().is_none() => ProjectView { insight: own.insight.clone(), ..section(run) },
+        Some((_, own)) if run.as_plan().is_none() => ProjectView { analysis: own.analysis.clone(), ..section(run) },
         Some((view, _)) if view.projects.len() == 1 => return view.clone(),
         Some((_, own)) => own.clone(),
         None => section(run),
     };
-    let title = match &run.task {
-        Task::Plan(task) if task.destroy => "Destroy plan".to_owned(),
-        Task::Plan(_) => "Plan".to_owned(),
-        Task::Apply(apply) => format!("Apply of plan `{}`", apply.plan_id),
-        Task::Cleanup { .. } => "Check that the state is empty".to_owned(),
-        Task::Exec { .. } => "Engine command".to_owned(),
-        Task::Prove { .. } => "Trial of fixes".to_owned(),
-        Task::Read { .. } => "Reading of outputs".to_owned(),
+    let title = match &run.operation {
+        Operation::Plan(operation) if operation.destroy => "Destroy plan".to_owned(),
+        Operation::Plan(_) => "Plan".to_owned(),
+        Operation::Apply(apply) => format!("Apply of plan `{}`", apply.plan_id),
+        Operation::Cleanup { .. } => "Check that the state is empty".to_owned(),
+        Operation::Exec { .. } => "Engine command".to_owned(),
+        Operation::Prove { .. } => "Trial of fixes".to_owned(),
+        Operation::Read { .. } => "Reading of outputs".to_owned(),
     };
-    View { title, projects: vec![project], ..View::default() }
+    ReportView { title, projects: vec![project], ..ReportView::default() }
 }
 
 fn section(run: &Run) -> ProjectView {
     let mut view =
-        ProjectView { name: run.project.clone(), hidden: run.recipe.sensitive_inputs(), ..ProjectView::default() };
+        ProjectView { name: run.project.clone(), hidden: run.source.sensitive_inputs(), ..ProjectView::default() };
     show_work(run, &mut view);
     let Some(outcome) = &run.outcome else { return view };
-    view.insight = Insight { needs_proof: false, ..outcome.insight.clone() };
+    view.analysis = Analysis { needs_proof: false, ..outcome.analysis.clone() };
     if run.failed() {
         show_failure(run, &mut view);
-    } else if run.apply_task().is_some() {
+    } else if run.as_apply().is_some() {
         view.outputs = run.state().map(|state| state.outputs.clone()).unwrap_or_default();
     } else {
         view.plan = run.changes().map(|_| run.id.clone());

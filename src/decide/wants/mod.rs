@@ -6,24 +6,24 @@ mod take_back;
 
 use std::collections::BTreeSet;
 
-use self::recorded::{catch_up, drift, ending, follower, left_over};
+use self::recorded::{catch_up, drift, follower, left_over, teardown};
 pub(super) use self::take_back::is_still_proposed;
 use self::take_back::{is_reverted, take_back};
 use super::dependants::dependants;
-use super::draft::Draft;
+use super::draft::PassState;
 use super::inputs::{Awaited, Lack, Reading};
-use super::target::{Approval, Target};
-use crate::model::{Address, Environment, PullNumber, Site, Topic};
+use super::target::{Approval, PlanSpec};
+use crate::model::{Environment, LocatedProject, PullNumber, StateId, Topic};
 
 /// The word for a deleted project whose infrastructure stays.
 pub(super) const KEPT: &str = "deleted, and kept";
 
-pub(super) struct Want {
+pub(super) struct DesiredProject {
     pub project: String,
     pub dir: String,
     pub workspace: String,
     /// `None` if its state cannot be located.
-    pub address: Option<Address>,
+    pub state_id: Option<StateId>,
     pub standing: bool,
     pub goal: Goal,
     pub notes: Vec<String>,
@@ -43,7 +43,7 @@ pub(super) enum Reason {
 }
 
 pub(super) enum Goal {
-    Plan(Box<Target>),
+    Plan(Box<PlanSpec>),
     /// It is planned once its upstream outputs have been read.
     Read(Vec<Reading>),
     /// Verify that its state is empty, and drop it.
@@ -65,14 +65,14 @@ pub(super) enum Wait {
     Upstream(Awaited),
 }
 
-impl Want {
-    fn for_site(site: &Site, goal: Goal) -> Self {
-        let entry = &site.entry;
+impl DesiredProject {
+    fn for_site(located: &LocatedProject, goal: Goal) -> Self {
+        let entry = &located.entry;
         Self {
             project: entry.name.clone(),
             dir: entry.dir.clone(),
-            workspace: site.location.as_ref().map_or(&entry.workspace, |location| &location.workspace).clone(),
-            address: site.address().cloned(),
+            workspace: located.location.as_ref().map_or(&entry.workspace, |location| &location.workspace).clone(),
+            state_id: located.state_id().cloned(),
             standing: !entry.ephemeral,
             goal,
             notes: Vec::new(),
@@ -86,7 +86,7 @@ impl Want {
             project: environment.project.clone(),
             dir: environment.dir.clone(),
             workspace: environment.workspace.clone(),
-            address: Some(environment.address.clone()),
+            state_id: Some(environment.state_id.clone()),
             standing: !environment.is_ephemeral(),
             goal,
             notes: Vec::new(),
@@ -104,56 +104,55 @@ impl Want {
         matches!(self.goal, Goal::Wait(Wait::Dependants(_) | Wait::Lock(_) | Wait::Upstream(_)))
     }
 
-    pub fn target(&self) -> Option<&Target> {
+    pub fn spec(&self) -> Option<&PlanSpec> {
         match &self.goal {
-            Goal::Plan(target) => Some(target),
+            Goal::Plan(spec) => Some(spec),
             _ => None,
         }
     }
 }
 
 /// The first want for a state wins, so an ending goes before anything else.
-pub(super) fn of(draft: &Draft) -> Vec<Want> {
-    let facts = draft.facts;
-    let mut wants: Vec<Want> = draft.kept().filter_map(|environment| ending(draft, environment)).collect();
+pub(super) fn of(pass: &PassState) -> Vec<DesiredProject> {
+    let facts = pass.facts;
+    let mut wants: Vec<DesiredProject> = pass.kept().filter_map(|environment| teardown(pass, environment)).collect();
     if let (Some(merged), Some(base)) = (facts.merged_tree(), &facts.base) {
-        wants.extend(proposed::of(draft, merged, base));
+        wants.extend(proposed::of(pass, merged, base));
     }
     if facts.merged_tree().is_some() || facts.is_closed() {
-        let is_owed = |address: &&Address| draft.holds_lock(address) || is_reverted(draft, address);
-        let held = draft.held_locks();
-        let owed: BTreeSet<_> = held.iter().chain(draft.runs.keys()).filter(is_owed).collect();
-        wants.extend(owed.into_iter().filter_map(|address| take_back(draft, draft.environments.get(address)?)));
+        let is_owed = |state_id: &&StateId| pass.holds_lock(state_id) || is_reverted(pass, state_id);
+        let held = pass.held_locks();
+        let owed: BTreeSet<_> = held.iter().chain(pass.runs.keys()).filter(is_owed).collect();
+        wants.extend(owed.into_iter().filter_map(|state_id| take_back(pass, pass.environments.get(state_id)?)));
     }
-    wants
-        .extend(draft.kept().filter_map(|environment| catch_up(draft, environment).or_else(|| left_over(environment))));
+    wants.extend(pass.kept().filter_map(|environment| catch_up(pass, environment).or_else(|| left_over(environment))));
     if let Some(base) = facts.base.as_ref().filter(|_| !facts.is_open()) {
-        wants.extend(base.standing().filter_map(|(site, location)| follower(draft, base, site, location)));
+        wants.extend(base.standing().filter_map(|(located, location)| follower(pass, base, located, location)));
     }
-    if let Topic::Drift(address) = &facts.subject.topic {
-        wants.extend(draft.environments.get(address).and_then(|environment| drift(draft, environment)));
+    if let Topic::Drift(state_id) = &facts.subject.topic {
+        wants.extend(pass.environments.get(state_id).and_then(|environment| drift(pass, environment)));
     }
     let mut seen = BTreeSet::new();
-    wants.retain(|want| want.address.clone().is_none_or(|address| seen.insert(address)));
+    wants.retain(|desired| desired.state_id.clone().is_none_or(|state_id| seen.insert(state_id)));
     wants
 }
 
 /// Plans, unless something must go first.
-fn pursue(draft: &Draft, address: &Address, mut target: Target) -> Goal {
-    if !draft.facts.policy.apply {
-        target.approval = Approval::Never;
+fn pursue(pass: &PassState, state_id: &StateId, mut spec: PlanSpec) -> Goal {
+    if !pass.facts.settings.apply {
+        spec.approval = Approval::Never;
     }
-    if let Some(why) = draft.why_out_of_reach(address, &target.recipe.home) {
+    if let Some(why) = pass.why_out_of_reach(state_id, &spec.source.storage) {
         return Goal::Fault(why);
     }
-    let is_proposed = draft.facts.is_open() && target.site.is_some();
-    let dependants = if target.destroy { dependants(draft, address) } else { Vec::new() };
-    match draft.other_holder(address) {
-        _ if is_proposed && !draft.may_plan_head() => Goal::Wait(Wait::Trust),
+    let is_proposed = pass.facts.is_open() && spec.located.is_some();
+    let dependants = if spec.destroy { dependants(pass, state_id) } else { Vec::new() };
+    match pass.other_holder(state_id) {
+        _ if is_proposed && !pass.may_plan_head() => Goal::Wait(Wait::Trust),
         _ if !dependants.is_empty() => Goal::Wait(Wait::Dependants(dependants)),
         Some(holder) if !is_proposed => Goal::Wait(Wait::Lock(holder)),
-        _ => match target.lack.take() {
-            None => Goal::Plan(Box::new(target)),
+        _ => match spec.lack.take() {
+            None => Goal::Plan(Box::new(spec)),
             Some(Lack::Unread(readings)) => Goal::Read(readings),
             Some(Lack::Awaited(awaited)) => Goal::Wait(Wait::Upstream(awaited)),
             Some(Lack::Fault(why)) => Goal::Fault(why),

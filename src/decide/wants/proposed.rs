@@ -3,47 +3,51 @@
 use std::collections::BTreeMap;
 
 use super::take_back::is_reverted;
-use super::{Goal, KEPT, Reason, Want, pursue};
-use crate::decide::draft::Draft;
+use super::{DesiredProject, Goal, KEPT, Reason, pursue};
+use crate::decide::draft::PassState;
 use crate::decide::inputs;
 use crate::decide::speech::notes;
-use crate::decide::target::{Approval, Target};
-use crate::decide::tip::{Fate, Tip};
-use crate::model::{Approve, Condition, Environment, Location, OnDelete, Purpose, Rules, Site, StateHome};
+use crate::decide::target::{Approval, PlanSpec};
+use crate::decide::tip::{Fate, ProjectTree};
+use crate::model::{Approve, Condition, Environment, LocatedProject, Location, OnDelete, Purpose, Rules, StateStorage};
 
-type Deletion<'a> = (&'a Site, &'a Location, Fate<'a>);
+type Deletion<'a> = (&'a LocatedProject, &'a Location, Fate<'a>);
 
-pub(super) fn of(draft: &Draft, merged: &Tip, base: &Tip) -> Vec<Want> {
+pub(super) fn of(pass: &PassState, merged: &ProjectTree, base: &ProjectTree) -> Vec<DesiredProject> {
     let mut wants = Vec::new();
-    let gone = base.standing().filter(|(_, location)| merged.at(&location.address).is_none());
+    let gone = base.standing().filter(|(_, location)| merged.at(&location.state_id).is_none());
     let deletions: Vec<_> =
-        gone.map(|(site, location)| (site, location, merged.fate_of(base, site, location))).collect();
-    let mut reasons = reasons(draft, merged, base);
-    wants.extend(merged.sites.iter().filter_map(|site| match reasons.remove(site.entry.name.as_str()) {
-        Some(reason) => Some(Want { reason: Some(reason), ..proposal(draft, merged, base, site, &deletions) }),
-        None => with_new_rules(draft, base, site),
+        gone.map(|(located, location)| (located, location, merged.fate_of(base, located, location))).collect();
+    let mut reasons = reasons(pass, merged, base);
+    wants.extend(merged.sites.iter().filter_map(|located| match reasons.remove(located.entry.name.as_str()) {
+        Some(reason) => {
+            Some(DesiredProject { reason: Some(reason), ..proposal(pass, merged, base, located, &deletions) })
+        }
+        None => with_new_rules(pass, base, located),
     }));
-    wants.extend(deletions.iter().filter_map(|(site, location, fate)| deletion(draft, base, site, location, *fate)));
+    wants.extend(
+        deletions.iter().filter_map(|(located, location, fate)| deletion(pass, base, located, location, *fate)),
+    );
     wants
 }
 
 /// The projects that an open pull request plans, by name.
-fn reasons<'a>(draft: &Draft, merged: &'a Tip, base: &Tip) -> BTreeMap<&'a str, Reason> {
-    let was_applied = |site: &Site, address| match site.entry.ephemeral {
-        true => draft.last_apply(address).is_some(),
-        false => draft.own_work(address).is_some(),
+fn reasons<'a>(pass: &PassState, merged: &'a ProjectTree, base: &ProjectTree) -> BTreeMap<&'a str, Reason> {
+    let was_applied = |located: &LocatedProject, state_id| match located.entry.ephemeral {
+        true => pass.last_apply(state_id).is_some(),
+        false => pass.own_work(state_id).is_some(),
     };
-    let reason = |site: &'a Site| match site.address() {
-        _ if !base.has_unchanged(site) => Some(Reason::Changed),
-        Some(address) if is_reverted(draft, address) => None,
-        Some(address) if was_applied(site, address) => Some(Reason::AppliedHere),
-        _ => has_new_inputs(draft, merged, site).map(|upstream| Reason::FedBy(upstream.to_owned())),
+    let reason = |located: &'a LocatedProject| match located.state_id() {
+        _ if !base.has_unchanged(located) => Some(Reason::Changed),
+        Some(state_id) if is_reverted(pass, state_id) => None,
+        Some(state_id) if was_applied(located, state_id) => Some(Reason::AppliedHere),
+        _ => has_new_inputs(pass, merged, located).map(|upstream| Reason::FedBy(upstream.to_owned())),
     };
     let mut reasons: BTreeMap<_, _> =
-        merged.sites.iter().filter_map(|site| Some((site.entry.name.as_str(), reason(site)?))).collect();
-    let ephemeral = reasons.keys().filter_map(|name| merged.named(name)).filter(|site| site.entry.ephemeral);
+        merged.sites.iter().filter_map(|located| Some((located.entry.name.as_str(), reason(located)?))).collect();
+    let ephemeral = reasons.keys().filter_map(|name| merged.named(name)).filter(|located| located.entry.ephemeral);
     for (name, dependant) in merged.ancestors(ephemeral) {
-        if merged.named(name).is_some_and(|site| site.entry.ephemeral) {
+        if merged.named(name).is_some_and(|located| located.entry.ephemeral) {
             reasons.entry(name).or_insert_with(|| Reason::NeededBy(dependant.entry.name.clone()));
         }
     }
@@ -51,109 +55,133 @@ fn reasons<'a>(draft: &Draft, merged: &'a Tip, base: &Tip) -> BTreeMap<&'a str, 
 }
 
 /// The upstream project whose apply from here may have changed what a standing project takes from it.
-pub(super) fn has_new_inputs<'a>(draft: &Draft, tip: &Tip, site: &'a Site) -> Option<&'a str> {
+pub(super) fn has_new_inputs<'a>(pass: &PassState, tree: &ProjectTree, located: &'a LocatedProject) -> Option<&'a str> {
     let upstream =
-        inputs::applied_upstream(draft, tip, site).filter(|_| !site.entry.ephemeral && !site.entry.destroy)?;
-    let applied = draft.environments.get(site.address()?).and_then(|environment| environment.recipe.as_ref());
-    let is_as_applied = |values| applied.is_some_and(|recipe| recipe.inputs == values);
-    (!inputs::resolve(draft, tip, site, None).is_ok_and(is_as_applied)).then_some(upstream)
+        inputs::applied_upstream(pass, tree, located).filter(|_| !located.entry.ephemeral && !located.entry.destroy)?;
+    let applied = pass.environments.get(located.state_id()?).and_then(|environment| environment.source.as_ref());
+    let is_as_applied = |values| applied.is_some_and(|source| source.inputs == values);
+    (!inputs::resolve(pass, tree, located, None).is_ok_and(is_as_applied)).then_some(upstream)
 }
 
-fn new_rules(draft: &Draft, base: &Tip, site: &Site) -> Option<String> {
-    let defaults = Rules::defaults(site.entry.ephemeral);
-    let before = base.entry_of(site).map_or(&defaults, |old| &old.rules);
-    notes::new_rules(&site.entry.rules.differences(before), &draft.facts.default.branch)
+fn new_rules(pass: &PassState, base: &ProjectTree, located: &LocatedProject) -> Option<String> {
+    let defaults = Rules::defaults(located.entry.ephemeral);
+    let before = base.entry_of(located).map_or(&defaults, |old| &old.rules);
+    notes::new_rules(&located.entry.rules.differences(before), &pass.facts.default.branch)
 }
 
 /// A project of which an open pull request changes the rules alone.
-fn with_new_rules(draft: &Draft, base: &Tip, site: &Site) -> Option<Want> {
-    let known = &base.entry_of(site).filter(|old| old.rules != site.entry.rules)?.rules.unhonoured;
-    let unhonoured = site.entry.rules.unhonoured.difference(known).map(notes::unhonoured);
-    let notes: Vec<String> = new_rules(draft, base, site).into_iter().chain(unhonoured).collect();
-    (!notes.is_empty()).then(|| Want::for_site(site, Goal::Rest("not planned")).noting(notes))
+fn with_new_rules(pass: &PassState, base: &ProjectTree, located: &LocatedProject) -> Option<DesiredProject> {
+    let known = &base.entry_of(located).filter(|old| old.rules != located.entry.rules)?.rules.unhonoured;
+    let unhonoured = located.entry.rules.unhonoured.difference(known).map(notes::unhonoured);
+    let notes: Vec<String> = new_rules(pass, base, located).into_iter().chain(unhonoured).collect();
+    (!notes.is_empty()).then(|| DesiredProject::for_site(located, Goal::Rest("not planned")).noting(notes))
 }
 
 /// A project as an open pull request would have it.
-fn proposal(draft: &Draft, merged: &Tip, base: &Tip, site: &Site, deletions: &[Deletion]) -> Want {
-    let facts = draft.facts;
-    let environment = site.address().and_then(|address| draft.environments.get(address));
-    let location = match &site.location {
+fn proposal(
+    pass: &PassState,
+    merged: &ProjectTree,
+    base: &ProjectTree,
+    located: &LocatedProject,
+    deletions: &[Deletion],
+) -> DesiredProject {
+    let facts = pass.facts;
+    let environment = located.state_id().and_then(|state_id| pass.environments.get(state_id));
+    let location = match &located.location {
         Ok(location) => location,
-        Err(fault) => return Want::for_site(site, Goal::Fault(fault.clone())),
+        Err(fault) => return DesiredProject::for_site(located, Goal::Fault(fault.clone())),
     };
-    if environment.is_some_and(|environment| environment.pull != facts.number().filter(|_| site.entry.ephemeral)) {
-        return Want { address: None, ..Want::for_site(site, Goal::Fault(notes::taken_state())) };
+    if environment.is_some_and(|environment| environment.pull != facts.number().filter(|_| located.entry.ephemeral)) {
+        return DesiredProject {
+            state_id: None,
+            ..DesiredProject::for_site(located, Goal::Fault(notes::taken_state()))
+        };
     }
     if environment.is_some_and(|environment| environment.asleep) {
-        return Want::for_site(site, Goal::Rest("parked")).noting([notes::asleep()]);
+        return DesiredProject::for_site(located, Goal::Rest("parked")).noting([notes::asleep()]);
     }
-    let mut target = Target::new(draft, merged, site, location, Purpose::Proposal);
-    let mut notes: Vec<String> = new_rules(draft, base, site).into_iter().collect();
-    let succeeds = |(.., fate): &&Deletion| matches!(fate, Fate::Readdressed(new) if new.entry.name == site.entry.name);
+    let mut spec = PlanSpec::new(pass, merged, located, location, Purpose::Proposal);
+    let mut notes: Vec<String> = new_rules(pass, base, located).into_iter().collect();
+    let succeeds =
+        |(.., fate): &&Deletion| matches!(fate, Fate::Readdressed(new) if new.entry.name == located.entry.name);
     let left_behind = match deletions.iter().find(succeeds) {
-        Some((old, location, _)) => Some(notes::state_left_behind(&old.entry.name, location.home == StateHome::Kept)),
-        None => unmanaged_twin(draft, site, location),
+        Some((old, location, _)) => {
+            Some(notes::state_left_behind(&old.entry.name, location.storage == StateStorage::Local))
+        }
+        None => unmanaged_twin(pass, located, location),
     };
     // What was left behind may be created a second time.
-    target.needs_id = left_behind.is_some() || environment.is_some_and(|environment| !environment.leaks.is_empty());
+    spec.needs_id = left_behind.is_some() || environment.is_some_and(|environment| !environment.leaks.is_empty());
     notes.extend(left_behind);
-    target.approval = match target.rules.approve {
-        _ if !site.entry.ephemeral && facts.default.branch_of(&target.rules) != base.branch => {
-            notes.push(notes::other_branch(facts.default.branch_of(&target.rules)));
+    spec.approval = match spec.rules.approve {
+        _ if !located.entry.ephemeral && facts.default.branch_of(&spec.rules) != base.branch => {
+            notes.push(notes::other_branch(facts.default.branch_of(&spec.rules)));
             Approval::Never
         }
-        Approve::Auto if !facts.is_trusted() || target.needs_id => Approval::ByComment,
-        Approve::Auto if site.entry.ephemeral => Approval::ByRule,
+        Approve::Auto if !facts.is_trusted() || spec.needs_id => Approval::ByComment,
+        Approve::Auto if located.entry.ephemeral => Approval::ByRule,
         Approve::Auto => Approval::AfterMerge,
         Approve::Manual => Approval::ByComment,
     };
-    notes.extend(site.entry.destroy.then(notes::destroy_flag));
+    notes.extend(located.entry.destroy.then(notes::destroy_flag));
     notes.extend(
         environment
-            .and_then(|environment| environment.steward.as_ref())
-            .map(|steward| notes::unapplied(facts, steward)),
+            .and_then(|environment| environment.pending_on.as_ref())
+            .map(|pending_on| notes::unapplied(facts, pending_on)),
     );
-    notes.extend(draft.other_holder(&location.address).map(|holder| notes::locked(facts, holder)));
-    Want::for_site(site, pursue(draft, &location.address, target)).noting(notes)
+    notes.extend(pass.other_holder(&location.state_id).map(|holder| notes::locked(facts, holder)));
+    DesiredProject::for_site(located, pursue(pass, &location.state_id, spec)).noting(notes)
 }
 
 /// A warning, if a project that was never applied looks like one whose state was left behind.
-pub(super) fn unmanaged_twin(draft: &Draft, site: &Site, location: &Location) -> Option<String> {
-    let is_applied = draft.environments.get(&location.address).is_some_and(|own| own.condition != Condition::Planned);
-    let is_kept = |other: &Environment| other.recipe.as_ref().is_some_and(|recipe| recipe.home == StateHome::Kept);
-    let is_declared = |address: &&String| {
+pub(super) fn unmanaged_twin(pass: &PassState, located: &LocatedProject, location: &Location) -> Option<String> {
+    let is_applied = pass.environments.get(&location.state_id).is_some_and(|own| own.condition != Condition::Planned);
+    let is_kept =
+        |other: &Environment| other.source.as_ref().is_some_and(|source| source.storage == StateStorage::Local);
+    let is_declared = |state_id: &&String| {
         let declares = |block: &String| {
-            address.strip_prefix(block).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+            state_id.strip_prefix(block).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
-        site.root.blocks.iter().any(declares)
+        located.root.blocks.iter().any(declares)
     };
     let is_twin = |other: &&Environment| {
         let resources = &other.state.resources;
-        other.project == site.entry.name
+        other.project == located.entry.name
             || (is_kept(other) && resources.iter().filter(is_declared).count() * 2 > resources.len())
     };
-    let mut left = draft.environments.values().filter(|other| other.unmanaged && other.address != location.address);
-    let twin = left.find(is_twin).filter(|_| !is_applied && !site.entry.ephemeral)?;
+    let mut left = pass.environments.values().filter(|other| other.unmanaged && other.state_id != location.state_id);
+    let twin = left.find(is_twin).filter(|_| !is_applied && !located.entry.ephemeral)?;
     Some(notes::state_left_behind(&twin.project, is_kept(twin)))
 }
 
 /// A standing project that an open pull request takes away.
-fn deletion(draft: &Draft, base: &Tip, site: &Site, location: &Location, fate: Fate) -> Option<Want> {
-    let default = &draft.facts.default;
+fn deletion(
+    pass: &PassState,
+    base: &ProjectTree,
+    located: &LocatedProject,
+    location: &Location,
+    fate: Fate,
+) -> Option<DesiredProject> {
+    let default = &pass.facts.default;
     match fate {
         Fate::Deleted => {}
-        Fate::Misplaced(dir) => return Some(Want::for_site(site, Goal::Fault(notes::misplaced(&site.entry.dir, dir)))),
+        Fate::Misplaced(dir) => {
+            return Some(DesiredProject::for_site(located, Goal::Fault(notes::misplaced(&located.entry.dir, dir))));
+        }
         Fate::Present | Fate::Readdressed(_) => return None,
     }
-    let mut target = Target::new(draft, base, site, location, Purpose::Teardown);
-    if target.rules.on_delete == OnDelete::Keep || default.branch_of(&target.rules) != base.branch {
+    let mut spec = PlanSpec::new(pass, base, located, location, Purpose::Teardown);
+    if spec.rules.on_delete == OnDelete::Keep || default.branch_of(&spec.rules) != base.branch {
         return Some(
-            Want::for_site(site, Goal::Rest(KEPT))
-                .noting([notes::kept_on_delete(draft.environments.get(&location.address))]),
+            DesiredProject::for_site(located, Goal::Rest(KEPT))
+                .noting([notes::kept_on_delete(pass.environments.get(&location.state_id))]),
         );
     }
-    if target.rules.approve_teardown == Approve::Auto {
-        target.approval = Approval::AfterMerge;
+    if spec.rules.approve_teardown == Approve::Auto {
+        spec.approval = Approval::AfterMerge;
     }
-    Some(Want::for_site(site, pursue(draft, &location.address, target)).noting([notes::destroyed_on_delete()]))
+    Some(
+        DesiredProject::for_site(located, pursue(pass, &location.state_id, spec))
+            .noting([notes::destroyed_on_delete()]),
+    )
 }

@@ -1,21 +1,21 @@
 //! What a subject wants of the environments that it answers for: teardowns, catch-ups and drift checks.
 
 use super::proposed::{has_new_inputs, unmanaged_twin};
-use super::{Goal, Reason, Want, pursue};
-use crate::decide::draft::Draft;
+use super::{DesiredProject, Goal, Reason, pursue};
+use crate::decide::draft::PassState;
 use crate::decide::speech::notes;
-use crate::decide::target::{Approval, Target};
-use crate::decide::{Tip, inputs, lifecycle};
-use crate::model::{Approve, Cause, Condition, Environment, Location, Purpose, Site};
+use crate::decide::target::{Approval, PlanSpec};
+use crate::decide::{ProjectTree, inputs, lifecycle};
+use crate::model::{Approve, Condition, Environment, LocatedProject, Location, Purpose, TeardownReason};
 
-pub(super) fn ending(draft: &Draft, environment: &Environment) -> Option<Want> {
-    let cause = environment.ending.as_ref()?.cause;
+pub(super) fn teardown(pass: &PassState, environment: &Environment) -> Option<DesiredProject> {
+    let cause = environment.teardown.as_ref()?.cause;
     // The project is back, and the branch's pass is about to call this off.
-    let is_back = draft.facts.base.as_ref().is_some_and(|base| base.at(&environment.address).is_some());
-    if cause == Cause::Deleted && is_back && !environment.is_ephemeral() {
+    let is_back = pass.facts.base.as_ref().is_some_and(|base| base.at(&environment.state_id).is_some());
+    if cause == TeardownReason::Deleted && is_back && !environment.is_ephemeral() {
         return None;
     }
-    let (facts, rules) = (draft.facts, &environment.rules);
+    let (facts, rules) = (pass.facts, &environment.rules);
     // Resources that furrow never applied may be someone else's.
     let is_ours = environment.condition == Condition::Live || !environment.is_ephemeral();
     let would_run_anyway = environment.is_ephemeral() && rules.approve == Approve::Auto && facts.is_trusted();
@@ -28,72 +28,77 @@ pub(super) fn ending(draft: &Draft, environment: &Environment) -> Option<Want> {
         (true, false) => Approval::ByRuleIfShown,
         (false, _) => Approval::ByComment,
     };
-    let target = Target::stored(facts, environment, Purpose::Teardown, approval);
-    let goal = match target.filter(|_| environment.may_hold_resources()) {
-        Some(target) => pursue(draft, &environment.address, target),
+    let spec = PlanSpec::stored(facts, environment, Purpose::Teardown, approval);
+    let goal = match spec.filter(|_| environment.may_hold_resources()) {
+        Some(spec) => pursue(pass, &environment.state_id, spec),
         None => Goal::Cleanup,
     };
-    Some(Want::for_record(environment, goal).noting([notes::ending(cause)]))
+    Some(DesiredProject::for_record(environment, goal).noting([notes::teardown(cause)]))
 }
 
 /// A standing project whose branch has moved on from what was last applied.
-pub(super) fn catch_up(draft: &Draft, environment: &Environment) -> Option<Want> {
-    let facts = draft.facts;
+pub(super) fn catch_up(pass: &PassState, environment: &Environment) -> Option<DesiredProject> {
+    let facts = pass.facts;
     let base = facts.base.as_ref().filter(|_| !environment.is_ephemeral() && !facts.is_open())?;
-    let (site, location) = base.at(&environment.address)?;
-    let mut target = Target::new(draft, base, site, location, Purpose::CatchUp);
-    let left_behind = unmanaged_twin(draft, site, location);
-    target.needs_id = left_behind.is_some() || !environment.leaks.is_empty();
-    if target.rules.approve == Approve::Auto && facts.is_trusted() && !target.needs_id {
-        target.approval = Approval::ByRuleIfShown;
+    let (located, location) = base.at(&environment.state_id)?;
+    let mut spec = PlanSpec::new(pass, base, located, location, Purpose::CatchUp);
+    let left_behind = unmanaged_twin(pass, located, location);
+    spec.needs_id = left_behind.is_some() || !environment.leaks.is_empty();
+    if spec.rules.approve == Approve::Auto && facts.is_trusted() && !spec.needs_id {
+        spec.approval = Approval::ByRuleIfShown;
     }
     let notes = [notes::catch_up(base, facts.pull.is_some())]
         .into_iter()
         .chain(left_behind)
-        .chain(site.entry.destroy.then(notes::destroy_flag));
-    Some(Want::for_site(site, pursue(draft, &location.address, target)).noting(notes))
+        .chain(located.entry.destroy.then(notes::destroy_flag));
+    Some(DesiredProject::for_site(located, pursue(pass, &location.state_id, spec)).noting(notes))
 }
 
 /// A standing project that takes an input from one that was applied from here, after the merge.
-pub(super) fn follower(draft: &Draft, base: &Tip, site: &Site, location: &Location) -> Option<Want> {
-    let default = &draft.facts.default;
-    let upstream = inputs::applied_upstream(draft, base, site)?;
-    let is_anothers = draft.environments.get(&location.address).is_some_and(|own| own.steward.is_some());
-    if is_anothers || default.branch_of(&default.rules_for(site)) != base.branch {
+pub(super) fn follower(
+    pass: &PassState,
+    base: &ProjectTree,
+    located: &LocatedProject,
+    location: &Location,
+) -> Option<DesiredProject> {
+    let default = &pass.facts.default;
+    let upstream = inputs::applied_upstream(pass, base, located)?;
+    let is_anothers = pass.environments.get(&location.state_id).is_some_and(|own| own.pending_on.is_some());
+    if is_anothers || default.branch_of(&default.rules_for(located)) != base.branch {
         return None;
     }
     // Its record has the new values from when their apply starts.
-    let is_unfinished = draft.last_apply(&location.address).is_some_and(|apply| !apply.succeeded());
-    if !is_unfinished && has_new_inputs(draft, base, site).is_none() {
+    let is_unfinished = pass.last_apply(&location.state_id).is_some_and(|apply| !apply.succeeded());
+    if !is_unfinished && has_new_inputs(pass, base, located).is_none() {
         return None;
     }
-    let mut target = Target::new(draft, base, site, location, Purpose::CatchUp);
-    if target.rules.approve == Approve::Auto && draft.facts.is_merged() && draft.facts.is_trusted() {
-        target.approval = Approval::ByRuleIfShown;
+    let mut spec = PlanSpec::new(pass, base, located, location, Purpose::CatchUp);
+    if spec.rules.approve == Approve::Auto && pass.facts.is_merged() && pass.facts.is_trusted() {
+        spec.approval = Approval::ByRuleIfShown;
     }
     let reason = Some(Reason::FedBy(upstream.to_owned()));
-    Some(Want { reason, ..Want::for_site(site, pursue(draft, &location.address, target)) })
+    Some(DesiredProject { reason, ..DesiredProject::for_site(located, pursue(pass, &location.state_id, spec)) })
 }
 
 /// An environment of this pull request that its head no longer speaks of.
-pub(super) fn left_over(environment: &Environment) -> Option<Want> {
+pub(super) fn left_over(environment: &Environment) -> Option<DesiredProject> {
     let (word, note) = match environment.condition {
         _ if !environment.is_ephemeral() => return None,
         Condition::Parked if environment.asleep => ("parked", notes::asleep()),
         Condition::Live => ("live", notes::left_over()),
         Condition::Planned | Condition::Parked => return None,
     };
-    Some(Want::for_record(environment, Goal::Rest(word)).noting([note]))
+    Some(DesiredProject::for_record(environment, Goal::Rest(word)).noting([note]))
 }
 
-pub(super) fn drift(draft: &Draft, environment: &Environment) -> Option<Want> {
-    let default = &draft.facts.default;
-    draft.facts.policy.drift_interval?;
-    let (site, location) = default.at(&environment.address)?;
-    let is_parked = site.entry.destroy || environment.condition == Condition::Parked;
-    if is_parked || environment.steward.is_some() || default.branch_of(&site.entry.rules) != default.branch {
+pub(super) fn drift(pass: &PassState, environment: &Environment) -> Option<DesiredProject> {
+    let default = &pass.facts.default;
+    pass.facts.settings.drift_interval?;
+    let (located, location) = default.at(&environment.state_id)?;
+    let is_parked = located.entry.destroy || environment.condition == Condition::Parked;
+    if is_parked || environment.pending_on.is_some() || default.branch_of(&located.entry.rules) != default.branch {
         return None;
     }
-    let target = Target { needs_id: true, ..Target::new(draft, default, site, location, Purpose::Drift) };
-    Some(Want::for_site(site, pursue(draft, &location.address, target)).noting([notes::drift(default)]))
+    let spec = PlanSpec { needs_id: true, ..PlanSpec::new(pass, default, located, location, Purpose::Drift) };
+    Some(DesiredProject::for_site(located, pursue(pass, &location.state_id, spec)).noting([notes::drift(default)]))
 }

@@ -52,16 +52,16 @@ struct Search {
 impl RunDir {
     pub fn sensitive_values(&self, run: &Run, variables: &Variables) -> SensitiveValues {
         let search = |mentions_too| {
-            let (names, mut found) = in_source(&self.work, &self.root(run), &run.recipe.var_files, mentions_too);
+            let (names, mut found) = in_source(&self.work, &self.root(run), &run.source.var_files, mentions_too);
             for name in names {
                 let given = variables.get(&format!("TF_VAR_{name}"));
                 found.marked.merge(&Secrets::new(given.map(str::to_owned)));
-                run.recipe.inputs.get(&name).iter().for_each(|input| found.marked.add_json(&input.json));
+                run.source.inputs.get(&name).iter().for_each(|input| found.marked.add_json(&input.json));
             }
             found
         };
         let mut found = SensitiveValues { marked: search(false).marked, ..SensitiveValues::default() };
-        if run.plan_task().is_some() && self.exit().is_none_or(|exit| exit.succeeded(StepName::Main) != Some(true)) {
+        if run.as_plan().is_some() && self.exit().is_none_or(|exit| exit.succeeded(StepName::Main) != Some(true)) {
             let wider = search(true);
             found.guessed = wider.guessed;
             found.guessed.merge(&wider.marked);

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::findings::source::Layout;
 use crate::findings::{self, Evidence, Observed, Source, Trial};
-use crate::model::{Engine, FileEdit, Insight, PlanTask};
+use crate::model::{Analysis, Engine, FileEdit, PlanOperation};
 use crate::plan::Secrets;
 
 pub type Files = BTreeMap<String, String>;
@@ -22,7 +22,7 @@ pub struct Project {
     state: Vec<u8>,
     /// What the base branch has.
     base: Option<Files>,
-    pub task: PlanTask,
+    pub task: PlanOperation,
 }
 
 /// What an apply did.
@@ -138,12 +138,12 @@ impl Project {
     }
 
     /// The insight of the report's first posting.
-    pub fn inspect(&self, files: &Files) -> Insight {
+    pub fn inspect(&self, files: &Files) -> Analysis {
         findings::inspect(&self.evidence(files).1)
     }
 
     /// The insight of the report's first posting, and the one after any proof.
-    pub fn review(&self, files: &Files) -> [Insight; 2] {
+    pub fn review(&self, files: &Files) -> [Analysis; 2] {
         let (saved, evidence) = self.evidence(files);
         let first = findings::inspect(&evidence);
         let mut bench = |trial: &Trial| match *trial {
@@ -212,9 +212,9 @@ pub fn edited(files: &Files, edits: &[FileEdit]) -> Files {
 
 /// The files with the fix of the first finding.
 #[track_caller]
-pub fn fixed(files: &Files, insight: &Insight) -> Files {
-    let fix = insight.findings.first().and_then(|finding| finding.fix.as_ref());
-    edited(files, &fix.unwrap_or_else(|| panic!("no fix in:\n{}", super::comment(insight))).edits)
+pub fn fixed(files: &Files, analysis: &Analysis) -> Files {
+    let fix = analysis.findings.first().and_then(|finding| finding.fix.as_ref());
+    edited(files, &fix.unwrap_or_else(|| panic!("no fix in:\n{}", super::comment(analysis))).edits)
 }
 
 pub fn files_in(top: &Path) -> Files {

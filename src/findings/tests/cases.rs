@@ -3,7 +3,7 @@
 use super::bench::{Files, Project, edited, fixed, source};
 use super::{assert_says, comment, names, on_both_engines};
 use crate::findings::missing_provider::stub;
-use crate::model::{Engine, FindingKind, Insight};
+use crate::model::{Analysis, Engine, FindingKind};
 
 on_both_engines!(
     a_shift_is_fixed_with_all_that_refers_to_it,
@@ -42,17 +42,17 @@ impl Case {
     }
 
     #[track_caller]
-    fn finds(&self, expected: &[&str]) -> Insight {
-        let [_, insight] = self.project.review(&self.after);
-        eprintln!("{}", comment(&insight));
-        assert_eq!(names(&insight), expected);
-        insight
+    fn finds(&self, expected: &[&str]) -> Analysis {
+        let [_, analysis] = self.project.review(&self.after);
+        eprintln!("{}", comment(&analysis));
+        assert_eq!(names(&analysis), expected);
+        analysis
     }
 
     /// Applies the first finding's fix, and returns the files.
     #[track_caller]
-    fn fix_loses(&mut self, insight: &Insight, lost: &[&str]) -> Files {
-        let files = fixed(&self.after, insight);
+    fn fix_loses(&mut self, analysis: &Analysis, lost: &[&str]) -> Files {
+        let files = fixed(&self.after, analysis);
         assert_eq!(Vec::from_iter(self.project.apply(&files).lost), lost);
         files
     }
@@ -112,9 +112,9 @@ subnets = [
 ]
 "#,
     );
-    let insight = case.finds(&["index-shift"]);
-    assert_says(&insight, &["`jobs-2` left the list behind `terraform_data.subnet`", "`data-3` (2 → 1)"]);
-    let files = case.fix_loses(&insight, &["route[1]", "spare[3]", "subnet[1]"]);
+    let analysis = case.finds(&["index-shift"]);
+    assert_says(&analysis, &["`jobs-2` left the list behind `terraform_data.subnet`", "`data-3` (2 → 1)"]);
+    let files = case.fix_loses(&analysis, &["route[1]", "spare[3]", "subnet[1]"]);
     assert!(case.project.is_formatted(&files), "{files:#?}");
     for part in
         ["item.name => item } # one for each", "terraform_data.subnet[each.key].id, terraform_data.subnet[each.key].id"]
@@ -140,8 +140,8 @@ resource "terraform_data" "rule" {CR
 }CR
 "#;
     let mut case = Case::new(engine, &text.replace("CR", "\r").replace("BOM", "\u{feff}"));
-    let insight = case.finds(&["index-shift"]);
-    let files = case.fix_loses(&insight, &[r#"module.ports["eu"].rule[1]"#]);
+    let analysis = case.finds(&["index-shift"]);
+    let files = case.fix_loses(&analysis, &[r#"module.ports["eu"].rule[1]"#]);
     assert_eq!(
         files["ports/main.tf"],
         case.after["ports/main.tf"]
@@ -162,14 +162,14 @@ resource "terraform_data" "node" {
 }
 "#;
     let nodes = |forcing: &str| text.replace("FORCING", forcing);
-    let insight = Case::new(engine, &nodes("\"${local.names[count.index]}-${count.index}\"")).finds(&["index-shift"]);
-    assert_says(&insight, &["Advice, unproven"]);
-    assert_eq!(insight.findings[0].fix, None);
+    let analysis = Case::new(engine, &nodes("\"${local.names[count.index]}-${count.index}\"")).finds(&["index-shift"]);
+    assert_says(&analysis, &["Advice, unproven"]);
+    assert_eq!(analysis.findings[0].fix, None);
 
     let mut case = Case::new(engine, &nodes("local.names[count.index]"));
-    let insight = case.project.inspect(&case.after);
-    assert_eq!(names(&insight), ["index-shift"]);
-    for command in &insight.findings[0].commands {
+    let analysis = case.project.inspect(&case.after);
+    assert_eq!(names(&analysis), ["index-shift"]);
+    for command in &analysis.findings[0].commands {
         let words: Vec<_> = command.split(' ').skip(1).map(|word| word.trim_matches('\'')).collect();
         case.project.change_state(&case.before, &words);
     }
@@ -190,9 +190,9 @@ resource "terraform_data" "card" {
 }
 "#,
     );
-    let insight = case.finds(&["index-shift"]);
-    assert_says(&insight, &["`[0]` left the list", "Advice, unproven"]);
-    assert!(!serde_json::to_string(&insight).unwrap().contains("730"));
+    let analysis = case.finds(&["index-shift"]);
+    assert_says(&analysis, &["`[0]` left the list", "Advice, unproven"]);
+    assert!(!serde_json::to_string(&analysis).unwrap().contains("730"));
 }
 
 fn a_rename_takes_its_dependents_along(engine: Engine) {
@@ -219,13 +219,13 @@ resource "terraform_data" "user" {
 }
 "#,
     );
-    let insight = case.finds(&["rename", "lost-protection"]);
-    assert_eq!(insight.findings[1].fix, None);
+    let analysis = case.finds(&["rename", "lost-protection"]);
+    assert_eq!(analysis.findings[1].fix, None);
 
     case.project.task.ignore_findings.insert(FindingKind::Rename);
     case.finds(&["lost-protection"]);
 
-    let files = case.fix_loses(&insight, &[]);
+    let files = case.fix_loses(&analysis, &[]);
     assert_eq!((files["site/main.tf"].matches("moved {").count(), &files["main.tf"]), (2, &case.after["main.tf"]));
 }
 
@@ -237,13 +237,13 @@ resource "terraform_data" "«web¦site»" {
 }
 "#;
     let case = Case::new(engine, &server.replace("SIZE", "triggers_replace = \"«small¦large»\""));
-    for insight in case.project.review(&case.after) {
-        assert_eq!(names(&insight), [""; 0]);
+    for analysis in case.project.review(&case.after) {
+        assert_eq!(names(&analysis), [""; 0]);
     }
 
     let mut case = Case::new(engine, &server.replace("SIZE", "").replace("\"a\"", "\"«a¦b»\""));
-    let insight = case.finds(&["rename"]);
-    case.fix_loses(&insight, &[]);
+    let analysis = case.finds(&["rename"]);
+    case.fix_loses(&analysis, &[]);
 }
 
 fn a_stub_spares_the_dependents_that_a_targeted_destroy_takes(engine: Engine) {
@@ -268,13 +268,13 @@ output "id" {
 }
 "#,
     );
-    let insight = case.finds(&["missing-provider"]);
-    assert_says(&insight, &["`furrow destroy -target=module.store`", "it would also destroy `terraform_data.app`"]);
+    let analysis = case.finds(&["missing-provider"]);
+    assert_says(&analysis, &["`furrow destroy -target=module.store`", "it would also destroy `terraform_data.app`"]);
 
     case.project.task.destroy = true;
     case.project.task.targets = vec!["module.store".to_owned()];
     assert_says(&case.project.inspect(&case.before), &["also destroys `terraform_data.app`", "```mermaid"]);
-    case.fix_loses(&insight, &["module.store.db"]);
+    case.fix_loses(&analysis, &["module.store.db"]);
 }
 
 fn a_scale_down_is_held_back_where_its_value_is_set(engine: Engine) {
@@ -308,9 +308,9 @@ output "id" {
 size = «2¦1»
 "#,
     );
-    let insight = case.finds(&["destroy-order"]);
-    assert!(!comment(&insight).contains("bystander`"));
-    let mut files = case.fix_loses(&insight, &[]);
+    let analysis = case.finds(&["destroy-order"]);
+    assert!(!comment(&analysis).contains("bystander`"));
+    let mut files = case.fix_loses(&analysis, &[]);
     assert_eq!(files["size.auto.tfvars"], case.before["size.auto.tfvars"]);
 
     files.insert("size.auto.tfvars".to_owned(), case.after["size.auto.tfvars"].clone());
@@ -347,13 +347,13 @@ resource "terraform_data" "released" {
 { «"resource": { "terraform_data": { "json": { "lifecycle": { "prevent_destroy": true } } } }¦» }
 "#,
     );
-    let insight = case.finds(&["lost-protection"]);
+    let analysis = case.finds(&["lost-protection"]);
     assert_says(
-        &insight,
+        &analysis,
         &["`terraform_data.json` had", "`terraform_data.overridden` had", "`terraform_data.renamed` had"],
     );
-    assert_says(&insight, &["with this fix 1 replaced, 1 deleted, 2 forgotten"]);
-    assert_eq!(insight.findings[0].cases.len(), 3);
+    assert_says(&analysis, &["with this fix 1 replaced, 1 deleted, 2 forgotten"]);
+    assert_eq!(analysis.findings[0].cases.len(), 3);
 }
 
 fn a_new_provider_block_in_a_module_is_warned_of(engine: Engine) {
@@ -374,9 +374,9 @@ resource "terraform_data" "a" {}
 resource "terraform_data" "a" {}
 "#,
     );
-    let insight = case.finds(&["provider-in-module"]);
-    assert_says(&insight, &["`module.new` now configures the provider `terraform`"]);
-    assert_eq!(insight.findings[0].cases.len(), 1);
+    let analysis = case.finds(&["provider-in-module"]);
+    assert_says(&analysis, &["`module.new` now configures the provider `terraform`"]);
+    assert_eq!(analysis.findings[0].cases.len(), 1);
 }
 
 /// The built-in provider takes no arguments, so this stub is read and not planned.

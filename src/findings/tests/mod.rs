@@ -5,21 +5,21 @@ mod cases;
 mod plans;
 mod scenarios;
 
-use crate::model::Insight;
+use crate::model::Analysis;
 use crate::report::{ProjectReport, Report};
 
-fn names(insight: &Insight) -> Vec<&'static str> {
-    insight.findings.iter().map(|finding| finding.kind.name()).collect()
+fn names(analysis: &Analysis) -> Vec<&'static str> {
+    analysis.findings.iter().map(|finding| finding.kind.name()).collect()
 }
 
-fn comment(insight: &Insight) -> String {
-    let project = ProjectReport { insight: insight.clone(), ..ProjectReport::default() };
+fn comment(analysis: &Analysis) -> String {
+    let project = ProjectReport { analysis: analysis.clone(), ..ProjectReport::default() };
     Report { projects: vec![project], ..Report::default() }.markdown(usize::MAX)
 }
 
 #[track_caller]
-fn assert_says(insight: &Insight, parts: &[&str]) {
-    let text = comment(insight);
+fn assert_says(analysis: &Analysis, parts: &[&str]) {
+    let text = comment(analysis);
     for part in parts {
         assert!(text.contains(part), "no {part:?} in:\n{text}");
     }

@@ -6,7 +6,7 @@ use serde_json::{Value as Json, json};
 
 use super::{assert_says, comment, names};
 use crate::findings::of_plan;
-use crate::model::Insight;
+use crate::model::Analysis;
 use crate::plan::{Plan, Secrets, block_address, fixtures};
 
 #[test]
@@ -20,22 +20,22 @@ fn of_all_recorded_plans_only_the_subnets_have_a_finding() {
     }
     let files = dirs.iter().flat_map(|dir| dir.read_dir().unwrap()).map(|entry| entry.unwrap().path());
     for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "json")) {
-        let insight = of_plan(&Plan::read(&std::fs::read(&file).unwrap(), &Secrets::default()).unwrap());
+        let analysis = of_plan(&Plan::read(&std::fs::read(&file).unwrap(), &Secrets::default()).unwrap());
         if file.file_name().unwrap().to_string_lossy().starts_with("aws.") {
-            assert_eq!(names(&insight), ["index-shift"]);
+            assert_eq!(names(&analysis), ["index-shift"]);
             assert_says(
-                &insight,
+                &analysis,
                 &["`alpha` left the list behind `aws_subnet.node`", "`beta` (1 → 0) and `gamma` (2 → 1)"],
             );
         } else {
-            assert_eq!(names(&insight), [""; 0], "{}", file.display());
+            assert_eq!(names(&analysis), [""; 0], "{}", file.display());
         }
     }
 }
 
 /// The plan from one set of objects to another, as a provider with computed attributes makes it. A
 /// change of `zone` or `cidr` forces a replacement, and the string `?` is an unknown value.
-fn insight(before: &[(String, Json)], after: &[(String, Json)]) -> Insight {
+fn analysis(before: &[(String, Json)], after: &[(String, Json)]) -> Analysis {
     let mut objects = std::collections::BTreeMap::<&String, [Option<&Json>; 2]>::new();
     for (side, all) in [before, after].into_iter().enumerate() {
         all.iter().for_each(|(address, values)| objects.entry(address).or_default()[side] = Some(values));
@@ -119,7 +119,7 @@ fn counted_instances() {
         (bare, "10.0.1.0 10.0.2.0", "10.0.2.0 10.0.3.0", ""),
     ];
     for (layout, old, new, expected) in cases {
-        assert_eq!(names(&insight(&counted(old, layout), &counted(new, layout))).concat(), expected, "{old} to {new}");
+        assert_eq!(names(&analysis(&counted(old, layout), &counted(new, layout))).concat(), expected, "{old} to {new}");
     }
 }
 
@@ -162,9 +162,9 @@ fn deletions_beside_creations() {
         ),
     ];
     for (old, new, expected) in cases {
-        let insight = insight(&objects(old), &objects(new));
-        assert_eq!(insight.findings.is_empty(), expected.is_empty(), "{expected}\n{}", comment(&insight));
-        assert_says(&insight, &[expected]);
+        let analysis = analysis(&objects(old), &objects(new));
+        assert_eq!(analysis.findings.is_empty(), expected.is_empty(), "{expected}\n{}", comment(&analysis));
+        assert_says(&analysis, &[expected]);
     }
 }
 
@@ -176,10 +176,10 @@ fn a_large_plan_gets_a_short_finding() {
         |name: &'static str| (0..250).map(move |index| (format!("a_rule.{name}[{index}]"), json!({ "kind": "same" })));
     let [before, after] =
         [(0, "old"), (1, "new")].map(|(from, name)| [counted(&items(from), user), rules(name).collect()].concat());
-    let insight = insight(&before, &after);
-    assert_eq!(names(&insight), ["index-shift", "rename"]);
-    assert_says(&insight, &["and 495 more", "`a_rule.old` → `a_rule.new` looks", "the 250 that exist"]);
-    assert!(comment(&insight).len() < 2_000);
+    let analysis = analysis(&before, &after);
+    assert_eq!(names(&analysis), ["index-shift", "rename"]);
+    assert_says(&analysis, &["and 495 more", "`a_rule.old` → `a_rule.new` looks", "the 250 that exist"]);
+    assert!(comment(&analysis).len() < 2_000);
 }
 
 #[test]
@@ -191,8 +191,8 @@ fn the_picture_leaves_out_what_other_arrows_imply() {
         ("a_pool.main", json!(["a_net.main", "a_vm.web"])),
         ("a_log.alone", json!([])),
     ];
-    let insight = insight(&chain.map(|(address, needs)| (address.to_owned(), json!({ "needs": needs }))), &[]);
-    assert_eq!(names(&insight), [""; 0]);
+    let analysis = analysis(&chain.map(|(address, needs)| (address.to_owned(), json!({ "needs": needs }))), &[]);
+    assert_eq!(names(&analysis), [""; 0]);
     let picture = r#"```mermaid
 flowchart LR
   n0["a_net.main"]
@@ -201,5 +201,5 @@ flowchart LR
   n1 --> n2
   n2 --> n0
 ```"#;
-    assert_says(&insight, &[picture]);
+    assert_says(&analysis, &[picture]);
 }

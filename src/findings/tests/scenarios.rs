@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::bench::{Files, Project, files_in, fixed};
 use super::{assert_says, comment, names, on_both_engines};
-use crate::model::{Engine, Insight};
+use crate::model::{Analysis, Engine};
 
 on_both_engines!(shifts, renames, missing_providers, orders, protections, look_alikes);
 
@@ -13,7 +13,7 @@ struct Scenario {
     kind: String,
     project: Project,
     after: Files,
-    insight: Insight,
+    analysis: Analysis,
 }
 
 /// Each case with this prefix, once its pull request has been reviewed and its finding named.
@@ -31,13 +31,13 @@ fn reviewed(engine: Engine, prefix: &str, number: usize) -> impl Iterator<Item =
             project.change_state(&before, &read("between.args").split_whitespace().collect::<Vec<_>>());
         }
         project.task.destroy = read("plan.args").trim() == "-destroy";
-        let [first, insight] = project.review(&after);
-        eprintln!("{}\n{}", dir.display(), comment(&insight));
+        let [first, analysis] = project.review(&after);
+        eprintln!("{}\n{}", dir.display(), comment(&analysis));
         let shown = |hidden: &[&str]| Vec::from_iter((!hidden.contains(&kind.as_str())).then_some(kind.as_str()));
         assert_eq!(names(&first), shown(&["none", "destroy-order"]));
-        assert_eq!(names(&insight), shown(&["none"]));
-        assert!(first.findings.iter().all(|finding| finding.fix.is_none()) && !insight.needs_proof);
-        Scenario { dir, kind, project, after, insight }
+        assert_eq!(names(&analysis), shown(&["none"]));
+        assert!(first.findings.iter().all(|finding| finding.fix.is_none()) && !analysis.needs_proof);
+        Scenario { dir, kind, project, after, analysis }
     })
 }
 
@@ -48,7 +48,7 @@ impl Scenario {
 
     /// Applies furrow's fix, and holds it against the stage that the case gives for it.
     fn apply_fix(&mut self) -> Files {
-        let files = fixed(&self.after, &self.insight);
+        let files = fixed(&self.after, &self.analysis);
         let stage = self.stage(if self.dir.join("step1").exists() { "step1" } else { "fixed" });
         // The same files would only do the same again.
         let expected = (stage != files).then(|| self.project.rehearse(&stage));
@@ -75,7 +75,7 @@ fn renames(engine: Engine) {
 
 fn missing_providers(engine: Engine) {
     for mut scenario in reviewed(engine, "provider-", 4) {
-        let [_, with_stub] = scenario.project.review(&fixed(&scenario.after, &scenario.insight));
+        let [_, with_stub] = scenario.project.review(&fixed(&scenario.after, &scenario.analysis));
         assert_eq!(names(&with_stub), [""; 0]);
         assert_says(&with_stub, &["Once this plan is applied, and not before, remove the"]);
         assert!(with_stub.next_steps[0].contains("can go now"));
@@ -88,7 +88,7 @@ fn orders(engine: Engine) {
     for mut scenario in reviewed(engine, "order-", 5).filter(|scenario| scenario.kind != "none") {
         let verbs = |actions: Vec<String>| actions.iter().map(|action| action[..6].to_owned()).collect::<Vec<_>>();
         assert_eq!(verbs(scenario.project.rehearse(&scenario.after).actions), ["delete", "update"]);
-        assert!(scenario.project.inspect(&fixed(&scenario.after, &scenario.insight)).must_apply);
+        assert!(scenario.project.inspect(&fixed(&scenario.after, &scenario.analysis)).must_apply);
         assert_eq!(scenario.apply_fix(), scenario.stage("step1"));
 
         let second_step = scenario.stage("fixed");
@@ -101,11 +101,13 @@ fn protections(engine: Engine) {
     for mut scenario in reviewed(engine, "protect-", 5) {
         match (scenario.kind.as_str(), scenario.dir.join("fixed").exists()) {
             ("lost-protection", true) => drop(scenario.apply_fix()),
-            ("lost-protection", false) => assert_says(&scenario.insight, &["the plan replaces it", "Advice, unproven"]),
+            ("lost-protection", false) => {
+                assert_says(&scenario.analysis, &["the plan replaces it", "Advice, unproven"])
+            }
             _ => {
                 let advice =
                     if scenario.project.task.destroy { "a `removed` block" } else { "`triggers_replace` under" };
-                assert_says(&scenario.insight, &["`terraform_data.database` has `prevent_destroy`", advice]);
+                assert_says(&scenario.analysis, &["`terraform_data.database` has `prevent_destroy`", advice]);
                 if scenario.dir.join("step1").exists() {
                     scenario.project.apply(&scenario.stage("step1"));
                 }
@@ -117,6 +119,6 @@ fn protections(engine: Engine) {
 
 fn look_alikes(engine: Engine) {
     for scenario in reviewed(engine, "quiet-", 8) {
-        assert!(scenario.insight.notes.is_empty() && !scenario.insight.must_apply);
+        assert!(scenario.analysis.notes.is_empty() && !scenario.analysis.must_apply);
     }
 }

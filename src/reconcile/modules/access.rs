@@ -72,7 +72,7 @@ pub async fn judge(proxy: &Proxy, path: &str) -> Result<Result<(), Refusal>> {
             return Ok(Err(refusal));
         }
     }
-    store.grant_module(&own.key, &run.recipe.source, path).await.map(Ok)
+    store.grant_module(&own.key, &run.source.archive, path).await.map(Ok)
 }
 
 /// Whether this very source has fetched it before, or for a branch's code, the source that was last
@@ -82,12 +82,12 @@ async fn was_granted(proxy: &Proxy, path: &str) -> Result<bool> {
     if purpose(run) == Some(Purpose::Proposal) {
         return Ok(false);
     }
-    if store.has_module_grant(&own.key, &run.recipe.source, path).await? {
+    if store.has_module_grant(&own.key, &run.source.archive, path).await? {
         return Ok(true);
     }
-    let environment = if plans_a_branch(run) { store.environment(&run.address).await? } else { None };
-    match environment.filter(|environment| environment.applied.is_some()).and_then(|environment| environment.recipe) {
-        Some(applied) => store.has_module_grant(&own.key, &applied.source, path).await,
+    let environment = if plans_a_branch(run) { store.environment(&run.state_id).await? } else { None };
+    match environment.filter(|environment| environment.applied.is_some()).and_then(|environment| environment.source) {
+        Some(applied) => store.has_module_grant(&own.key, &applied.archive, path).await,
         None => Ok(false),
     }
 }
@@ -113,16 +113,16 @@ fn runs_default_branch(run: &Run, pull: Option<&Pull>, default_branch: &str) -> 
         Some(pull) => pull.foreign && pull.head_branch == default_branch,
         None => run.subject.topic.pull().is_some(),
     };
-    run.recipe.branch == default_branch
-        && run.recipe.merged_into.is_none()
+    run.source.branch == default_branch
+        && run.source.merged_into.is_none()
         && purpose(run) != Some(Purpose::Proposal)
         && (plans_a_branch(run) || !may_be_a_forks)
 }
 
 fn plans_a_branch(run: &Run) -> bool {
-    matches!(purpose(run), Some(Purpose::CatchUp | Purpose::Drift | Purpose::TakeBack))
+    matches!(purpose(run), Some(Purpose::CatchUp | Purpose::Drift | Purpose::Rollback))
 }
 
 fn purpose(run: &Run) -> Option<Purpose> {
-    run.plan_task().map(|task| task.purpose)
+    run.as_plan().map(|operation| operation.purpose)
 }

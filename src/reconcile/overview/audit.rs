@@ -36,7 +36,7 @@ impl Overview<'_> {
             action: entry.action.clone(),
             place: self.place_of(&entry.subject),
             project: self.hide_some(entry.project.as_ref()),
-            environment: entry.address.clone(),
+            environment: entry.state_id.clone(),
             plan_id: self.hide_some(entry.plan_id.as_ref()),
             commit: entry.commit.clone(),
             allowed: entry.refusal.is_none(),

@@ -91,13 +91,13 @@ impl Overview<'_> {
     fn cursor(&self, environment: &Environment) -> Cursor {
         let (path, project) = (self.place(&environment.repo, None).repository, self.hide(&environment.project));
         let pull = environment.pull.map_or(0, |number| number.0);
-        Cursor(0, 0, format!("{path}\n{project}\n{pull:020}\n{}", environment.address))
+        Cursor(0, 0, format!("{path}\n{project}\n{pull:020}\n{}", environment.state_id))
     }
 
     pub fn environment(&self, environment: &Environment) -> EnvironmentInfo {
         let (applied, state) = (environment.applied.as_ref(), environment.phase());
         EnvironmentInfo {
-            id: environment.address.to_string(),
+            id: environment.state_id.to_string(),
             name: self.hide(&environment.label()),
             place: self.place(&environment.repo, environment.pull),
             project: self.hide(&environment.project),
@@ -110,14 +110,14 @@ impl Overview<'_> {
             applied_commit: applied.map(|applied| applied.commit.to_string()),
             applied_at: applied.map(|applied| Time(applied.at)),
             created_at: Time(environment.created_at),
-            expires_at: environment.expires_at().filter(|_| environment.ending.is_none()).map(Time),
+            expires_at: environment.expires_at().filter(|_| environment.teardown.is_none()).map(Time),
             active_run: environment.writer.as_ref().map(ToString::to_string),
             state_lock: environment.state_lock.as_ref().map(|lock| self.hide(&lock.id)),
         }
     }
 
     pub async fn outputs(&self, environment: &Environment) -> Result<Vec<OutputInfo>> {
-        let subject = environment.keeper().map(|topic| environment.repo.subject(topic));
+        let subject = environment.owner().map(|topic| environment.repo.subject(topic));
         self.outputs_in(&environment.state, &environment.repo, subject.as_ref()).await
     }
 
@@ -143,7 +143,7 @@ impl Overview<'_> {
 
     pub async fn locks(&self, filter: &Filter) -> Result<Page<LockInfo>> {
         Ok(Page::of(self.store.lock_rows(filter).await?, |lock| LockInfo {
-            environment: lock.address.to_string(),
+            environment: lock.state_id.to_string(),
             project: self.hide_some(lock.environment.as_ref().map(|environment| &environment.project)),
             place: self.place_of(&lock.holder),
             since: Time(lock.since),

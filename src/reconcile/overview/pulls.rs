@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Overview, Page, Place, Time};
-use crate::model::{Signal, StatusState};
+use crate::model::{StatusState, StatusValue};
 use crate::store::Filter;
 
 /// One that is open, or that furrow has not finished with.
@@ -50,7 +50,7 @@ impl Overview<'_> {
     }
 }
 
-fn status((name, signal): &(String, Signal)) -> Status {
+fn status((name, signal): &(String, StatusValue)) -> Status {
     let state = match signal.state {
         StatusState::Pending => "pending",
         StatusState::Success => "success",

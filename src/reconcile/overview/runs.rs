@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Overview, Page, Place, Time};
-use crate::model::{Purpose, Run, Task, Verdict, roughly};
+use crate::model::{Operation, Purpose, Run, Verdict, roughly};
 use crate::plan::Counts;
 use crate::store::{Filter, RunRow};
 
@@ -82,19 +82,22 @@ impl Overview<'_> {
 
     pub fn run(&self, row: &RunRow) -> RunInfo {
         let run = &row.run;
-        let (outcome, apply) = (run.outcome.as_ref(), run.apply_task());
+        let (outcome, apply) = (run.outcome.as_ref(), run.as_apply());
         let applied = outcome.and_then(|outcome| outcome.applied);
         let applied = applied.map(|[added, changed, destroyed]| Applied { added, changed, destroyed });
         RunInfo {
             id: run.id.to_string(),
             kind: kind_of(run),
-            purpose: run.plan_task().or(apply.map(|apply| &apply.planned)).map(|task| purpose_word(task.purpose)),
+            purpose: run
+                .as_plan()
+                .or(apply.map(|apply| &apply.planned))
+                .map(|operation| purpose_word(operation.purpose)),
             status: RunInfo::status_of(row),
             place: self.place_of(&run.subject),
             project: self.hide(&run.project),
-            environment: run.address.to_string(),
-            branch: self.hide(&run.recipe.branch),
-            commit: run.recipe.commit.to_string(),
+            environment: run.state_id.to_string(),
+            branch: self.hide(&run.source.branch),
+            commit: run.source.commit.to_string(),
             plan_id: apply.map(|apply| apply.plan_id.to_string()),
             approved_by: apply.map(|apply| apply.actor.to_string()),
             changes: run.changes().map(|changes| {
@@ -162,9 +165,9 @@ impl Applied {
 }
 
 pub fn kind_of(run: &Run) -> &'static str {
-    match &run.task {
-        Task::Apply(apply) if apply.planned.destroys_all() => "destroy",
-        task => task.name(),
+    match &run.operation {
+        Operation::Apply(apply) if apply.planned.destroys_all() => "destroy",
+        operation => operation.name(),
     }
 }
 
@@ -181,7 +184,7 @@ fn purpose_word(purpose: Purpose) -> &'static str {
     match purpose {
         Purpose::Proposal => "proposal",
         Purpose::CatchUp => "catch_up",
-        Purpose::TakeBack => "take_back",
+        Purpose::Rollback => "take_back",
         Purpose::Drift => "drift",
         Purpose::Teardown => "teardown",
     }

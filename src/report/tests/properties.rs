@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value as Json, json};
 
 use super::{assert_has, assert_lacks, comment, project, report};
-use crate::model::{DestroyOrder, Finding, FindingKind, Fix, Insight, Phrase, Prose};
+use crate::model::{Analysis, DestroyOrder, Finding, FindingKind, Fix, Phrase, Prose};
 use crate::plan::fixtures::{plan, plan_of, resource};
 use crate::plan::{Counts, Diagnostic, Output, Plan};
 use crate::report::{ProjectReport, diff, markdown};
@@ -134,7 +134,7 @@ fn hostile_project((plan, previous, [name, summary, detail], output, done): Ingr
     ProjectReport {
         previous,
         done,
-        insight: insight_with(&name, &detail),
+        analysis: insight_with(&name, &detail),
         notes: vec!["A note. ".repeat(detail.len())],
         outputs: vec![Output { name: summary.clone(), value: Some(output) }],
         diagnostics: vec![Diagnostic {
@@ -148,7 +148,7 @@ fn hostile_project((plan, previous, [name, summary, detail], output, done): Ingr
     }
 }
 
-fn insight_with(value: &str, text: &str) -> Insight {
+fn insight_with(value: &str, text: &str) -> Analysis {
     let prose = Prose(vec![Phrase::Words("About ".into()), Phrase::Code(value.into())]);
     let fix =
         Fix { edits: Vec::new(), patch: text.into(), summary: prose.clone(), now: None, fixed: Counts::default() };
@@ -161,7 +161,7 @@ fn insight_with(value: &str, text: &str) -> Insight {
         fix,
     };
     let order = DestroyOrder { blocks: vec![(value.into(), 1), (text.into(), 2)], arrows: vec![(0, 1)], left_out: 0 };
-    Insight { findings: vec![finding(Some(fix)), finding(None)], destroy_order: Some(order), ..Insight::default() }
+    Analysis { findings: vec![finding(Some(fix)), finding(None)], destroy_order: Some(order), ..Analysis::default() }
 }
 
 /// Parses the comment as a forge does, and finds hostile text nowhere but in code.
@@ -254,7 +254,7 @@ proptest! {
     fn a_finding_hides_the_secret_of_another_project(secret in hostile()) {
         let secret = secret.replace(TAINT, "") + "CANARY";
         let change = json!({ "after": { "marked": secret }, "after_sensitive": { "marked": true } });
-        let other = ProjectReport { insight: insight_with(&secret, &secret), ..project("other", plan_of([])) };
+        let other = ProjectReport { analysis: insight_with(&secret, &secret), ..project("other", plan_of([])) };
         let report = report([project("vault", plan_of([resource("vm.a", "create", change)])), other]);
         assert_has(&report.markdown(usize::MAX), "`furrow fix rename`");
         assert_lacks(&(report.markdown(usize::MAX) + &report.text(false)), "CANARY");

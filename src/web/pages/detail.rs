@@ -7,7 +7,7 @@ use axum::response::{IntoResponse, Redirect};
 use axum::{Extension, Form};
 
 use super::{Shown, show};
-use crate::model::{Address, RunId, Subject};
+use crate::model::{RunId, StateId, Subject};
 use crate::reconcile::overview::{EnvironmentInfo, OutputInfo, Page, RunInfo};
 use crate::reconcile::{Service, links};
 use crate::store::{Filter, RunRow};
@@ -44,7 +44,7 @@ struct EnvironmentPage {
 pub async fn run(service: App, Extension(visit): Extension<Visit>, Path(id): Path<RunId>) -> Shown {
     let row = admitted(&service, &visit, &id).await?;
     let (report, log) = if row.run.is_active() {
-        let plan = match row.run.apply_task() {
+        let plan = match row.run.as_apply() {
             Some(_) => Some(service.read_run(&row.run).await?.report().await?),
             None => None,
         };
@@ -81,7 +81,7 @@ pub async fn cancel(
     Ok(Redirect::to(&format!("../{}", run.id)))
 }
 
-pub async fn environment(service: App, Extension(visit): Extension<Visit>, Path(id): Path<Address>) -> Shown {
+pub async fn environment(service: App, Extension(visit): Extension<Visit>, Path(id): Path<StateId>) -> Shown {
     let (found, overview) = (find_environment(&service, &id).await?, service.overview().await?);
     let runs = overview.runs(&Filter { environment: Some(id), limit: RECENT_RUNS, ..Filter::default() }).await?;
     let (environment, outputs) = (overview.environment(&found), overview.outputs(&found).await?);

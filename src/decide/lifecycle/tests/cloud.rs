@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use crate::model::{Address, Changes, Digest, Outcome, Run, RunId, StateSummary, Task, Verdict};
+use crate::model::{Changes, Digest, Operation, Outcome, Run, RunId, StateId, StateSummary, Verdict};
 use crate::plan::{Counts, Diagnostic};
 
 /// The resources of each root.
@@ -35,7 +35,7 @@ pub struct Place {
 
 #[derive(Default)]
 pub struct Cloud {
-    pub places: BTreeMap<Address, Place>,
+    pub places: BTreeMap<StateId, Place>,
     planned_on: BTreeMap<RunId, u32>,
 }
 
@@ -58,7 +58,7 @@ impl Cloud {
     }
 
     pub fn run(&mut self, run: &Run, luck: Luck, now: Timestamp) -> Outcome {
-        let place = self.places.entry(run.address.clone()).or_default();
+        let place = self.places.entry(run.state_id.clone()).or_default();
         place.has_workspace = true;
         let verdict = match luck {
             Luck::Good => Verdict::Succeeded,
@@ -66,11 +66,14 @@ impl Cloud {
             Luck::DiesEarly | Luck::DiesLate => Verdict::Interrupted,
         };
         let mut outcome = Outcome { prepared: true, ..Outcome::new(verdict, now) };
-        match &run.task {
-            Task::Prove { .. } | Task::Read { .. } => unreachable!("these projects have no findings and no inputs"),
-            Task::Plan(task) => {
+        match &run.operation {
+            Operation::Prove { .. } | Operation::Read { .. } => {
+                unreachable!("these projects have no findings and no inputs")
+            }
+            Operation::Plan(operation) => {
                 self.planned_on.insert(run.id.clone(), place.serial);
-                let (create, delete) = if task.destroy { (0, place.resources) } else { (SIZE - place.resources, 0) };
+                let (create, delete) =
+                    if operation.destroy { (0, place.resources) } else { (SIZE - place.resources, 0) };
                 outcome.changes = (luck == Luck::Good).then(|| Changes {
                     digest: Digest::of(&(create, delete)),
                     counts: Counts { create, delete, ..Counts::default() },
@@ -79,11 +82,11 @@ impl Cloud {
                     objects: Vec::new(),
                 });
             }
-            Task::Apply(apply) if self.planned_on[&apply.plan] != place.serial => {
+            Operation::Apply(apply) if self.planned_on[&apply.plan] != place.serial => {
                 outcome.verdict = Verdict::Failed;
                 outcome.diagnostics.push(Diagnostic::error("Saved plan is stale", ""));
             }
-            Task::Apply(apply) => {
+            Operation::Apply(apply) => {
                 // Whoever builds on a lost state has given up what was in it.
                 place.has_orphans &= apply.planned.destroy;
                 if luck != Luck::DiesEarly {
@@ -93,13 +96,13 @@ impl Cloud {
                     place.serial += 1;
                 }
             }
-            Task::Cleanup { delete_state: true, .. } if matches!(luck, Luck::Good | Luck::DiesLate) => {
+            Operation::Cleanup { delete_state: true, .. } if matches!(luck, Luck::Good | Luck::DiesLate) => {
                 assert!(!place.has_orphans, "a lost state is deleted");
                 if place.resources == 0 {
                     *place = Place { serial: place.serial + 1, ..Place::default() };
                 }
             }
-            Task::Cleanup { .. } | Task::Exec { .. } => {}
+            Operation::Cleanup { .. } | Operation::Exec { .. } => {}
         }
         outcome.state = (outcome.verdict != Verdict::Interrupted).then(|| place.summary());
         outcome

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::cloud::{Cloud, Luck};
-use crate::decide::{self, Facts, Obstacle, PullFacts, Review, Tip, branch, lifecycle};
+use crate::decide::{self, Facts, PlanBlocker, ProjectTree, PullFacts, Review, branch, lifecycle};
 use crate::model::*;
 
 const PULL: PullNumber = PullNumber(1);
@@ -53,7 +53,7 @@ type Commit = (u64, bool);
 
 pub struct World {
     pub cloud: Cloud,
-    pub environments: BTreeMap<Address, Environment>,
+    pub environments: BTreeMap<StateId, Environment>,
     setup: Setup,
     now: Timestamp,
     counter: u64,
@@ -65,7 +65,7 @@ pub struct World {
     was_ever_deleted: bool,
     subjects: BTreeMap<Topic, Records>,
     /// States that have no record for a good reason: a writer's word, or a verified destroy.
-    released: BTreeSet<Address>,
+    released: BTreeSet<StateId>,
 }
 
 impl World {
@@ -100,8 +100,8 @@ impl World {
             Event::Settle => self.settle(),
             Event::Approve => {
                 for topic in self.topics() {
-                    if let Some(offer) = &self.subjects[&topic].memory.offer {
-                        self.say(&topic, format!("apply {}", offer.id));
+                    if let Some(plan_set) = &self.subjects[&topic].subject_state.plan_set {
+                        self.say(&topic, format!("apply {}", plan_set.id));
                     }
                 }
             }
@@ -117,7 +117,7 @@ impl World {
                 // Nobody could notice the loss of what was never seen.
                 let is_known = |it: &&Environment| it.state.resource_count > 0 && it.writer.is_none() && !it.unverified;
                 if let Some(environment) = self.environments.values().nth(index).filter(is_known) {
-                    self.cloud.places.get_mut(&environment.address).unwrap().lose_state(replaced);
+                    self.cloud.places.get_mut(&environment.state_id).unwrap().lose_state(replaced);
                 }
             }
         }
@@ -125,8 +125,8 @@ impl World {
     }
 
     fn hold_that_nothing_is_forgotten(&self) {
-        for (address, place) in self.cloud.places.iter().filter(|(address, _)| !self.released.contains(address)) {
-            let environment = self.environments.get(address);
+        for (state_id, place) in self.cloud.places.iter().filter(|(state_id, _)| !self.released.contains(state_id)) {
+            let environment = self.environments.get(state_id);
             assert!(environment.is_some() || !place.has_workspace, "{place:?} has no record");
             let is_counted = environment.is_some_and(Environment::may_hold_resources);
             assert!(is_counted || (place.resources == 0 && !place.has_orphans), "{place:?} passes for empty");
@@ -135,10 +135,10 @@ impl World {
 
     fn hold_that_a_destroy_is_called_for(&self, run: &Run) {
         let is_deletion = self.setup.destroy_on_delete && self.was_ever_deleted;
-        assert!(run.recipe.ephemeral || is_deletion, "a standing project is destroyed by omission");
-        for dependant in self.environments.values().filter(|other| other.depends_on.contains(&run.address)) {
-            let left = self.cloud.places.get(&dependant.address).map_or(0, |place| place.resources);
-            assert!(left == 0 || self.released.contains(&dependant.address), "it is destroyed before its dependant");
+        assert!(run.source.ephemeral || is_deletion, "a standing project is destroyed by omission");
+        for dependant in self.environments.values().filter(|other| other.depends_on.contains(&run.state_id)) {
+            let left = self.cloud.places.get(&dependant.state_id).map_or(0, |place| place.resources);
+            assert!(left == 0 || self.released.contains(&dependant.state_id), "it is destroyed before its dependant");
         }
     }
 
@@ -159,21 +159,21 @@ impl World {
     fn active(&self) -> Vec<Run> {
         let mut busy = BTreeSet::new();
         let runs = self.subjects.values().flat_map(|records| &records.runs).filter(|run| run.is_active());
-        runs.filter(|run| busy.insert((&run.subject.topic, &run.address))).cloned().collect()
+        runs.filter(|run| busy.insert((&run.subject.topic, &run.state_id))).cloned().collect()
     }
 
     fn finish(&mut self, index: usize, luck: Luck) {
         let active = self.active();
         let Some(mut run) = active.get(index % active.len().max(1)).cloned() else { return };
         run.outcome = Some(self.cloud.run(&run, luck, self.now));
-        if let Some(environment) = self.environments.remove(&run.address) {
+        if let Some(environment) = self.environments.remove(&run.state_id) {
             match lifecycle::after_run(environment, &run) {
-                Some(after) => drop(self.environments.insert(run.address.clone(), after)),
-                None if self.released.contains(&run.address) => {}
+                Some(after) => drop(self.environments.insert(run.state_id.clone(), after)),
+                None if self.released.contains(&run.state_id) => {}
                 None => {
-                    let place = &self.cloud.places[&run.address];
+                    let place = &self.cloud.places[&run.state_id];
                     assert!(place.resources == 0 && !place.has_orphans, "the record of {place:?} is dropped");
-                    self.released.extend((!self.setup.delete_state).then(|| run.address.clone()));
+                    self.released.extend((!self.setup.delete_state).then(|| run.state_id.clone()));
                 }
             }
         }
@@ -183,13 +183,14 @@ impl World {
 
     fn say(&mut self, topic: &Topic, line: String) {
         let id = CommentId(self.next());
-        let order = Order { id, author: writer(), written_at: self.now, lines: vec![line], stage: Stage::New };
-        self.subjects.get_mut(topic).unwrap().orders.push(order);
+        let request =
+            CommandRequest { id, author: writer(), written_at: self.now, lines: vec![line], state: CommandState::New };
+        self.subjects.get_mut(topic).unwrap().commands.push(request);
     }
 
     fn pass(&mut self, topic: Topic) {
         let seed = Digest::of(&self.next());
-        let main = self.tip(self.main, topic.pull(), None);
+        let main = self.tree(self.main, topic.pull(), None);
         let pull = topic.pull().map(|number| Pull {
             number,
             state: if self.open { PullState::Open } else { PullState::Closed },
@@ -202,14 +203,14 @@ impl World {
             updated_at: self.now,
         });
         let merged = || match self.parses {
-            true => Ok(self.tip(self.main, Some(PULL), Some(self.head))),
-            false => Err(Obstacle::Config("it does not parse".into())),
+            true => Ok(self.tree(self.main, Some(PULL), Some(self.head))),
+            false => Err(PlanBlocker::Config("it does not parse".into())),
         };
         let facts = Facts {
             now: self.now,
             seed,
             subject: repo().subject(topic.clone()),
-            policy: policy(),
+            settings: policy(),
             sigil: '#',
             proposed: (pull.is_some() && self.open).then(merged),
             pull: pull.map(|pull| PullFacts { pull, trusted: true }),
@@ -224,10 +225,11 @@ impl World {
             pushed_a_script: false,
         };
         let records = Records { environments: self.environments.clone(), ..self.subjects[&topic].clone() };
-        let decide::Decision { writes, memory, .. } = decide::decide(&facts, records);
+        let decide::Decision { writes, subject_state, .. } = decide::decide(&facts, records);
         let own = self.subjects.get_mut(&topic).unwrap();
-        own.memory = memory;
-        own.orders = writes.orders.iter().filter(|order| order.stage != Stage::Answered).cloned().collect();
+        own.subject_state = subject_state;
+        own.commands =
+            writes.commands.iter().filter(|request| request.state != CommandState::Answered).cloned().collect();
         own.runs.retain(|run| !writes.retired.contains(&run.id));
         own.runs.extend(writes.runs.iter().cloned());
         self.save(writes);
@@ -235,15 +237,15 @@ impl World {
 
     fn pass_over_main(&mut self) {
         let seed = Digest::of(&self.next());
-        let tip = self.tip(self.main, None, None);
+        let tree = self.tree(self.main, None, None);
         let facts = branch::Facts {
             now: self.now,
             seed,
             repo: repo(),
-            policy: policy(),
-            default: tip.clone(),
-            before: Some(self.tip(self.main_as_seen, None, None)),
-            steps: vec![branch::Step { tip, merge: None }],
+            settings: policy(),
+            default: tree.clone(),
+            before: Some(self.tree(self.main_as_seen, None, None)),
+            steps: vec![branch::Step { tree, merge: None }],
         };
         self.main_as_seen = self.main;
         let records = Records { environments: self.environments.clone(), ..Records::default() };
@@ -252,17 +254,17 @@ impl World {
 
     fn save(&mut self, writes: Writes) {
         for environment in &writes.dropped {
-            self.environments.remove(&environment.address);
+            self.environments.remove(&environment.state_id);
         }
-        self.environments.extend(writes.environments.into_iter().map(|it| (it.address.clone(), it)));
+        self.environments.extend(writes.environments.into_iter().map(|it| (it.state_id.clone(), it)));
         let forgotten = writes.audit.into_iter().filter(|entry| entry.action == "forget");
-        for address in forgotten.filter_map(|entry| entry.address) {
-            self.cloud.places.entry(address.clone()).or_default().has_orphans = false;
-            self.released.insert(address);
+        for state_id in forgotten.filter_map(|entry| entry.state_id) {
+            self.cloud.places.entry(state_id.clone()).or_default().has_orphans = false;
+            self.released.insert(state_id);
         }
         for run in &writes.runs {
-            assert!(self.environments.contains_key(&run.address), "a run comes before its record");
-            if run.apply_task().is_some_and(|apply| apply.planned.destroy) {
+            assert!(self.environments.contains_key(&run.state_id), "a run comes before its record");
+            if run.as_apply().is_some_and(|apply| apply.planned.destroy) {
                 self.hold_that_a_destroy_is_called_for(run);
             }
         }
@@ -272,14 +274,14 @@ impl World {
     }
 
     /// `main`, or the merge of `head` into it.
-    fn tip(&self, main: Commit, pull: Option<PullNumber>, head: Option<Commit>) -> Tip {
+    fn tree(&self, main: Commit, pull: Option<PullNumber>, head: Option<Commit>) -> ProjectTree {
         let projects = vec![
             self.project("core", main.1.then_some(main.0)),
             self.project("db", head.map(|head| head.0)),
             self.project("web", head.filter(|head| head.1).map(|head| head.0)),
         ];
         let (branch, commit) = head.map_or(("main", main.0), |head| ("feature", head.0));
-        Tip::new(&repo(), pull, branch, &sha(commit), projects)
+        ProjectTree::new(&repo(), pull, branch, &sha(commit), projects)
     }
 
     fn project(&self, name: &str, version: Option<u64>) -> Project {
@@ -338,8 +340,8 @@ fn sha(number: u64) -> Sha {
     format!("{number:040x}").parse().unwrap()
 }
 
-fn policy() -> Policy {
-    Policy {
+fn policy() -> RepoSettings {
+    RepoSettings {
         engines: crate::model::Engines::only(Engine::Tofu),
         appliers: Default::default(),
         policy_approvers: Default::default(),
@@ -348,7 +350,7 @@ fn policy() -> Policy {
         command_words: Vec::new(),
         status_prefix: "furrow".into(),
         plan_max_age: Period::seconds(3600),
-        keeps_state: true,
+        allows_local_state: true,
         apply: true,
         apply_status: true,
         require: BTreeSet::new(),

@@ -60,7 +60,7 @@ fn a_scan_after_any_edits_equals_a_first_scan() {
             let any_tree = |root: &Root| Checkout { tree: "0".repeat(40).parse().unwrap(), ..root.checkout.clone() };
             (&project.entry, project.root.as_deref().map(|root| Root { checkout: any_tree(root), ..root.clone() }))
         });
-        format!("{:#?} {:#?}", roots.collect::<Vec<_>>(), scan.strays)
+        format!("{:#?} {:#?}", roots.collect::<Vec<_>>(), scan.unlisted_roots)
     };
     let config = Config { cases: 8, max_shrink_iters: 0, failure_persistence: None, ..Config::default() };
     let mut runner = TestRunner::new_with_rng(config, TestRng::deterministic_rng(RngAlgorithm::ChaCha));
