@@ -189,3 +189,26 @@ fn every_link_leads_to_a_file_and_a_heading() {
     }
     assert_eq!(broken, [""; 0]);
 }
+
+/// The text of every file under a directory, with Rust's `\`-newline continuations joined.
+fn source_text(dir: &Path) -> String {
+    let mut all = String::new();
+    for path in dir.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        if path.is_dir() {
+            all.push_str(&source_text(&path));
+        } else {
+            let text = std::fs::read_to_string(&path).unwrap_or_default();
+            all.extend(text.split("\\\n").map(str::trim_start));
+        }
+    }
+    all
+}
+
+#[test]
+fn every_message_that_the_how_to_page_quotes_is_in_the_source() {
+    let (page, source) = (read("docs/how-to.md"), source_text(&root().join("src")));
+    let quoted: Vec<&str> = page.lines().filter_map(|line| line.strip_prefix("| \"")?.split("\" |").next()).collect();
+    assert!(quoted.len() > 20);
+    let missing: Vec<&str> = quoted.into_iter().filter(|fragment| !source.contains(*fragment)).collect();
+    assert_eq!(missing, [""; 0]);
+}
