@@ -6,10 +6,10 @@
 mod cli;
 mod command;
 mod config;
+mod daemon;
 mod decide;
 mod deep;
 mod disk;
-mod engine;
 mod findings;
 mod forge;
 #[cfg(any(fuzzing, test))]
@@ -19,6 +19,10 @@ mod paths;
 mod plan;
 mod reconcile;
 mod report;
+mod runner;
+mod runs;
+mod runtime;
+mod service;
 mod source;
 mod store;
 mod suggest;

@@ -1,15 +1,18 @@
 //! `furrow envs`: what exists, and the operator's ways to end or repair it.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::{ConfigArg, listing, print};
-use crate::engine::{self, StateVersion};
-use crate::model::{Environment, PlanId, clock, roughly};
-use crate::reconcile::Operator;
+use crate::decide::{self, Environment};
+use crate::model::{PlanId, clock, roughly};
 use crate::report::Report;
+use crate::runner::{self, StateVersion};
+use crate::runs::Runs;
+use crate::service::Operator;
 use crate::store::Store;
 use crate::suggest::nearest;
 
@@ -63,16 +66,13 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     let (config, store) = args.config.open().await?;
     if matches!(args.action, Some(Action::Destroy { .. } | Action::Exec { .. })) {
         // Before a run is recorded, so that a refusal leaves the environment as it was.
-        engine::sandbox_shortfall(config.sandbox)?;
+        runner::sandbox_shortfall(config.sandbox)?;
     }
     let mut environments = store.environments().await?;
     environments.sort_by_key(|environment| (environment.repo.clone(), environment.project.clone(), environment.pull));
+    let runs = Runs::new(Arc::new(config), store.clone());
     let operator = |name: &str| {
-        find(&environments, name).map(|found| Operator {
-            config: &config,
-            store: &store,
-            state_id: found.state_id.clone(),
-        })
+        find(&environments, name).map(|found| Operator { runs: runs.clone(), state_id: found.state_id.clone() })
     };
     match args.action {
         None => print(table(&store, &environments).await?)?,
@@ -138,8 +138,8 @@ fn versions(all: &[StateVersion]) -> String {
 }
 
 fn waits_for(environment: &Environment) -> Option<String> {
-    let expiry = environment.expires_at().filter(|_| environment.teardown.is_none());
-    environment.awaited().map(str::to_owned).or_else(|| expiry.map(|at| format!("expiry at {}", clock(at))))
+    let expiry = environment.expires_at().filter(|_| environment.teardown().is_none());
+    decide::waiting_for(environment).map(str::to_owned).or_else(|| expiry.map(|at| format!("expiry at {}", clock(at))))
 }
 
 async fn table(store: &Store, environments: &[Environment]) -> Result<String> {
@@ -158,7 +158,7 @@ async fn table(store: &Store, environments: &[Environment]) -> Result<String> {
             environment.label(),
             repo.unwrap_or_default(),
             environment.phase().to_owned(),
-            environment.state.resource_count.to_string(),
+            environment.last_seen.resource_count.to_string(),
             roughly(Timestamp::now().duration_since(environment.created_at)),
             pull.map_or_else(|| "-".to_owned(), |number| format!("#{number}")),
             waits_for(environment).unwrap_or_else(|| "-".to_owned()),

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::{ConfigArg, print};
 use crate::config::ServerConfig;
-use crate::model::{Environment, StateStorage};
+use crate::decide::Environment;
+use crate::model::StateStorage;
 use crate::store::{KEY_FILE, MIGRATED_FILE, Store, take_data_dir};
 
 #[derive(clap::Args)]

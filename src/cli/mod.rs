@@ -126,7 +126,7 @@ pub fn run() -> ExitCode {
         Command::Migrate(args) => block_on(migrate::run(args)),
         Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Completions { shell } => completions(shell),
-        Command::Runner { run_dir } => crate::engine::run_as_runner(&run_dir).map(|()| ExitCode::SUCCESS),
+        Command::Runner { run_dir } => crate::runner::run_as_runner(&run_dir).map(|()| ExitCode::SUCCESS),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("furrow: {error:#}");

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{ConfigArg, print};
 use crate::model::Subject;
-use crate::reconcile::whole_report;
+use crate::service::whole_report::whole_report;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -9,9 +9,10 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::Notify;
 
 use crate::config::ServerConfig;
-use crate::reconcile::Service;
+use crate::daemon::Loops;
+use crate::service::Service;
 use crate::store::{Store, take_data_dir};
-use crate::{engine, source, web};
+use crate::{runner, source, web};
 
 /// How long requests that are under way at the very end get for their answers.
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
@@ -21,7 +22,7 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
     let config = ServerConfig::load(path)?;
     super::logs::start(config.log_format);
     source::check_version()?;
-    engine::check(&config)?;
+    runner::check(&config)?;
     let _sole_use = take_data_dir(&config.data_dir)?;
     let store = Store::of(&config).await?.upgraded().await?;
     let listener = web::bind(config.listen)
@@ -31,7 +32,7 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
     let _size_limit = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
     let service = Service::new(config, store)?;
-    let loops = service.start().await?;
+    let loops = Loops::start(service.clone()).await?;
     tracing::info!("listening on http://{}", listener.local_addr()?);
     let stop = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }

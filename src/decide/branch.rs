@@ -6,15 +6,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::draft::environment_writes;
-use super::lifecycle;
-use super::tip::{Fate, ProjectTree};
+use super::facts::{Fate, ProjectTree};
+use super::lifecycle::{Environment, EnvironmentState};
+use super::records::{Records, Writes};
 use crate::model::{
-    Checkout, Digest, Environment, LocatedProject, Location, PullNumber, Records, RepoKey, RepoSettings, RunId,
-    RunSource, StateId, Topic, Writes,
+    Checkout, Digest, LocatedProject, Location, PullNumber, RepoKey, RepoSettings, RunSource, StateId, Topic,
 };
 
-pub struct Facts {
+pub struct BranchFacts {
     pub now: Timestamp,
     pub seed: Digest,
     pub repo: RepoKey,
@@ -23,11 +22,11 @@ pub struct Facts {
     /// The branch as last seen, if git still has that commit.
     pub before: Option<ProjectTree>,
     /// The way from there to its tip, which is the last.
-    pub steps: Vec<Step>,
+    pub steps: Vec<Advance>,
 }
 
 /// The branch after one merge, or after direct pushes.
-pub struct Step {
+pub struct Advance {
     pub tree: ProjectTree,
     pub merge: Option<Merge>,
 }
@@ -39,27 +38,26 @@ pub struct Merge {
     pub planned: BTreeSet<StateId>,
 }
 
-pub struct Decision {
+pub struct BranchDecision {
     pub writes: Writes,
-    pub sources: Vec<Checkout>,
     /// It puts something on a drift issue.
     pub blames_a_push: bool,
 }
 
-struct Ledger<'a> {
-    facts: &'a Facts,
+struct Tracker<'a> {
+    facts: &'a BranchFacts,
     environments: BTreeMap<StateId, Environment>,
     foreign: &'a BTreeSet<StateId>,
     sources: Vec<Checkout>,
 }
 
-pub fn decide(facts: &Facts, records: &Records) -> Decision {
-    let mut ledger =
-        Ledger { facts, environments: records.environments.clone(), foreign: &records.foreign, sources: Vec::new() };
+pub fn decide(facts: &BranchFacts, records: &Records) -> BranchDecision {
+    let mut tracker =
+        Tracker { facts, environments: records.environments.clone(), foreign: &records.foreign, sources: Vec::new() };
     let mut before = facts.before.as_ref();
     for step in &facts.steps {
-        ledger.follow_deletions(before, step);
-        ledger.follow_changes(before, step);
+        tracker.follow_deletions(before, step);
+        tracker.follow_changes(before, step);
         before = Some(&step.tree);
     }
     let mut wake: BTreeSet<Topic> =
@@ -71,28 +69,28 @@ pub fn decide(facts: &Facts, records: &Records) -> Decision {
             .standing()
             .filter(|(located, _)| located.entry.rules.branch.as_ref().is_none_or(|branch| *branch == tree.branch))
         {
-            wake.extend(ledger.record(tree, located, location).map(|_| Topic::Drift(location.state_id.clone())));
+            wake.extend(tracker.record(tree, located, location).map(|_| Topic::Drift(location.state_id.clone())));
         }
     }
-    let Ledger { environments, sources, .. } = ledger;
-    let (environments, _) = environment_writes(&records.environments, environments);
+    let mut writes = Writes { checkouts: tracker.sources, wake, ..Writes::default() };
+    writes.change_environments(&records.environments, tracker.environments);
     let mut blames_a_push = false;
-    for environment in &environments {
+    for environment in &writes.environments {
         let former = records.environments.get(&environment.state_id).and_then(|old| old.pending_on.clone());
         blames_a_push |= former != environment.pending_on && matches!(environment.pending_on, Some(Topic::Drift(_)));
-        wake.extend(former.into_iter().chain(environment.pending_on.clone()));
+        writes.wake.extend(former.into_iter().chain(environment.pending_on.clone()));
     }
-    Decision { writes: Writes { environments, wake, ..Writes::default() }, sources, blames_a_push }
+    BranchDecision { writes, blames_a_push }
 }
 
-impl Ledger<'_> {
+impl Tracker<'_> {
     /// Where a tip's rules come from: itself, on the default branch.
-    fn lawgiver<'t>(&'t self, tree: &'t ProjectTree) -> &'t ProjectTree {
+    fn rules_tree<'t>(&'t self, tree: &'t ProjectTree) -> &'t ProjectTree {
         if tree.branch == self.facts.default.branch { tree } else { &self.facts.default }
     }
 
     fn belongs_on(&self, tree: &ProjectTree, located: &LocatedProject) -> bool {
-        self.facts.default.branch_of(&self.lawgiver(tree).rules_for(located)) == tree.branch
+        self.facts.default.branch_of(&self.rules_tree(tree).rules_for(located)) == tree.branch
     }
 
     /// A project's record, begun if need be, and brought up to what `tip` says.
@@ -106,12 +104,10 @@ impl Ledger<'_> {
         if self.foreign.contains(&location.state_id) {
             return None;
         }
-        let rules = self.lawgiver(tree).rules_for(located);
-        let generation = RunId(Digest::of(&(&facts.seed, &location.state_id)).prefix(20));
-        let environment = self.environments.entry(location.state_id.clone());
-        let environment = environment.or_insert_with(|| {
-            lifecycle::begin(&facts.repo, located, location, None, rules.clone(), generation, facts.now)
-        });
+        let rules = self.rules_tree(tree).rules_for(located);
+        let subject = facts.repo.subject(Topic::Branch(tree.branch.clone()));
+        let new = || Environment::new(&subject, located, location, rules.clone(), &facts.seed, facts.now);
+        let environment = self.environments.entry(location.state_id.clone()).or_insert_with(new);
         if environment.is_ephemeral() {
             return None;
         }
@@ -122,7 +118,7 @@ impl Ledger<'_> {
         Some(environment)
     }
 
-    fn follow_changes(&mut self, before: Option<&ProjectTree>, step: &Step) {
+    fn follow_changes(&mut self, before: Option<&ProjectTree>, step: &Advance) {
         for (located, location) in step.tree.standing() {
             let known = self.environments.get(&location.state_id);
             let changed = match before {
@@ -134,10 +130,10 @@ impl Ledger<'_> {
             }
             let pending_on = pending_on(step, &location.state_id, |parent| !parent.has_unchanged(located));
             let Some(environment) = self.record(&step.tree, located, location) else { continue };
-            lifecycle::restore(environment);
-            if changed && environment.teardown.is_none() {
+            environment.project_present();
+            if changed && environment.teardown().is_none() {
                 // A run under way may be about to change what was last applied.
-                let is_in_step = environment.writer.is_none() && lifecycle::matches(environment, &located.root.inputs);
+                let is_in_step = environment.writer.is_none() && environment.matches(&located.root.inputs);
                 environment.pending_on = (!is_in_step).then_some(pending_on);
                 environment.waits_for = None;
                 // What was applied some other way came from this source, and findings compare with it.
@@ -152,7 +148,7 @@ impl Ledger<'_> {
         }
     }
 
-    fn follow_deletions(&mut self, before: Option<&ProjectTree>, step: &Step) {
+    fn follow_deletions(&mut self, before: Option<&ProjectTree>, step: &Advance) {
         let facts = self.facts;
         let mut fates = BTreeMap::new();
         for (before, (located, location)) in
@@ -171,23 +167,19 @@ impl Ledger<'_> {
             }
         }
         let is_followed = |environment: &&mut Environment| {
-            environment.tracked.as_ref() == Some(&step.tree.branch)
-                && !environment.unmanaged
-                && environment.teardown.is_none()
+            environment.tracked.as_ref() == Some(&step.tree.branch) && *environment.state() == EnvironmentState::Managed
         };
         for environment in self.environments.values_mut().filter(is_followed) {
             let state_id = environment.state_id.clone();
-            let fate = fates.get(&state_id).copied().unwrap_or_else(|| {
-                step.tree.fate(&state_id, &environment.project, &environment.dir, &environment.workspace)
-            });
+            let fate = fates.get(&state_id).copied().unwrap_or_else(|| environment.fate_in(&step.tree));
             match fate {
                 Fate::Present => continue,
                 // Without the commit that deleted it, a move cannot be told from a deletion.
-                Fate::Deleted if fates.contains_key(&state_id) => lifecycle::delete(environment, facts.now),
-                Fate::Deleted | Fate::Readdressed(_) | Fate::Misplaced(_) => environment.unmanaged = true,
+                Fate::Deleted if fates.contains_key(&state_id) => environment.project_deleted(facts.now),
+                Fate::Deleted | Fate::Readdressed(_) | Fate::Misplaced(_) => environment.unmanage(),
             }
             environment.pending_on = environment
-                .teardown
+                .teardown()
                 .is_some()
                 .then(|| pending_on(step, &state_id, |parent| parent.at(&state_id).is_some()));
             environment.waits_for = None;
@@ -196,7 +188,7 @@ impl Ledger<'_> {
 }
 
 /// The merged pull request if it touched the project, and else the project's drift issue.
-fn pending_on(step: &Step, state_id: &StateId, last_commit_did: impl Fn(&ProjectTree) -> bool) -> Topic {
+fn pending_on(step: &Advance, state_id: &StateId, last_commit_did: impl Fn(&ProjectTree) -> bool) -> Topic {
     let touched =
         |merge: &&Merge| merge.planned.contains(state_id) || merge.parent.as_ref().is_some_and(&last_commit_did);
     step.merge.as_ref().filter(touched).map_or_else(|| Topic::Drift(state_id.clone()), |merge| Topic::Pull(merge.pull))

@@ -1,60 +1,53 @@
 //! Facts in, writes out. Nothing here does I/O, reads a clock or draws a random number.
 //!
-//! [`decide`] serves a pull request or a drift issue, [`branch`] a base branch, and [`operator`]
-//! the command line. Every apply and destroy passes `gate`, and every change to an environment's
-//! record is a step of [`lifecycle`].
+//! Each stage is a folder that imports only those before it:
+//!
+//! ```text
+//! facts → lifecycle → gate → desired → scheduling → commands → messages
+//! ```
+//!
+//! [`decide`] serves a pull request or a drift issue, [`branch`] a base branch, and [`decide_offline`] a pull request
+//! that cannot be read.
 
-mod approvals;
 pub mod branch;
-mod dependants;
-mod draft;
+mod commands;
+mod desired;
 mod facts;
-mod faults;
 mod gate;
-pub mod gone;
-mod inputs;
-pub mod late;
-pub mod lifecycle;
-mod locate;
-mod members;
-pub mod operator;
-mod orders;
-mod overrides;
-mod ownership;
-mod planning;
-mod proofs;
-pub mod queue;
-mod reuse;
-mod served;
-mod speech;
-pub mod statuses;
-mod submission;
-mod target;
-mod tip;
-mod upkeep;
-mod wants;
+mod lifecycle;
+mod messages;
+mod pass_state;
+mod records;
+mod scheduling;
+pub mod status_updates;
+#[cfg(test)]
+mod tests;
 
 use jiff::Timestamp;
 
-pub use facts::{Facts, PlanBlocker, PullFacts, Review};
-pub use faults::faults;
-pub use planning::note_posted;
-pub use speech::run_view;
-pub use tip::ProjectTree;
+pub use commands::OperatorContext;
+pub use facts::{Facts, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Review};
+pub use gate::Access;
+pub use lifecycle::{Environment, after_late_result, after_run};
+pub use messages::{merge_queue, run_view, waiting_for};
+pub use records::{QueuedRun, Records, Writes};
+pub use scheduling::note_posted;
 
-use crate::model::{Checkout, CommandState, Records, SubjectState, Writes};
-use draft::PassState;
+use crate::model::{CommandState, LocatedProject, Project, RepoId, RepoKey, SubjectState};
+use commands::Commands;
+use desired::{Pass, any_planning};
+use lifecycle::TeardownReason;
+use messages::Statuses;
+use scheduling::{HeldBack, PlanRequests};
 
 pub struct Decision {
     pub writes: Writes,
-    /// To be stored before the writes, whose runs start from them.
-    pub sources: Vec<Checkout>,
     /// As it stands once the writes are made. It holds the report's view.
     pub subject_state: SubjectState,
-    /// Whether that view shows the plans on offer, as against new ones being made.
-    pub shows_offer: bool,
-    pub signals: statuses::Statuses,
-    /// Whether a drift issue should be open.
+    /// Whether that view shows the current plans, as against new ones being made.
+    pub shows_plan_set: bool,
+    pub statuses: Statuses,
+    /// Whether a drift issue should be open. `None` while it is too early to say.
     pub needs_attention: Option<bool>,
     /// It waits for another environment or a lock, and is to be woken when any of them changes.
     pub is_blocked: bool,
@@ -64,41 +57,98 @@ pub struct Decision {
     pub again: Option<Timestamp>,
 }
 
-/// Each stage sees what the ones before it did, so their order is the policy.
+/// Each step sees what those before it did.
 pub fn decide(facts: &Facts, records: Records) -> Decision {
-    let mut pass = PassState::new(facts, records);
-    reuse::follow_head(&mut pass);
-    upkeep::follow_events(&mut pass);
-    let asks = orders::obey(&mut pass);
-    upkeep::settle(&mut pass);
-    planning::start_runs(&mut pass, &asks);
-    planning::renew_offer(&mut pass);
-    let holds = approvals::grant(&mut pass);
+    let (mut pass, mut commands) = (Pass::new(facts, records), Commands::new(facts));
+    scheduling::follow_head(&mut pass);
+    scheduling::check_drift_when_due(&mut pass);
+    lifecycle::follow_pull(facts, &mut pass.environments);
 
-    let members = members::of(&pass);
-    proofs::follow(&mut pass, &members);
-    speech::answer(&mut pass, &members);
-    speech::notify(&mut pass, &members);
-    upkeep::tidy(&mut pass, &members, &holds);
-    served::note(&mut pass, &members);
-    pass.subject_state.view = speech::view(&pass, &members, &holds);
-    let signals = statuses::signals(&pass, &members);
-    let needs_attention = members::need_attention(&members);
-    let shows_offer = !members.iter().any(members::ProjectStatus::is_planning);
-    let is_blocked = !holds.is_empty() || members.iter().any(|member| member.desired.is_blocked());
-    let has_a_push = pass.commands.iter().any(|request| matches!(request.state, CommandState::Fixing { .. }));
-    let again = if has_a_push { Some(facts.now) } else { upkeep::next_timer(&pass) };
-    let awaits_results = pass.runs.values().flatten().any(|run| run.is_active() && !run.operation.writes());
-    let (subject_state, sources) = (pass.subject_state.clone(), std::mem::take(&mut pass.sources));
+    commands.before_planning(&mut pass);
+    start_plans(&mut pass, &commands.plan_requests);
+    commands.approve(&mut pass);
+    let held_back = scheduling::auto_apply(&mut pass);
+    scheduling::start_proofs(&mut pass);
+    commands.answer_planned(&pass.projects());
+
+    pass.writes.messages = messages::outbox(&pass, &commands);
+    record_waits(&mut pass, &held_back);
+    scheduling::record_served_commits(&mut pass);
+    scheduling::prune(&mut pass, &commands.approved_plans());
+    let (projects, view) = (pass.projects(), messages::view(&pass, &held_back));
+    pass.subject_state.view = view;
+    pass.writes.commands = commands.requests().cloned().collect();
+
+    let has_a_fix_to_push = commands.requests().any(|request| matches!(request.state, CommandState::Fixing { .. }));
+    let awaits_results = pass.all_runs().any(|run| run.is_active() && !run.operation.writes());
     Decision {
-        writes: pass.into_writes(),
-        sources,
-        subject_state,
-        shows_offer,
-        signals,
-        needs_attention,
-        is_blocked,
+        subject_state: pass.subject_state.clone(),
+        shows_plan_set: !any_planning(&projects),
+        statuses: messages::statuses(&pass, &projects),
+        needs_attention: desired::need_attention(&projects),
+        is_blocked: !held_back.is_empty() || projects.iter().any(|project| project.desired.is_blocked()),
         awaits_results,
-        again,
+        again: if has_a_fix_to_push { Some(facts.now) } else { scheduling::next_timer(&pass) },
+        writes: pass.into_writes(),
+    }
+}
+
+/// Why furrow cannot read a pull request.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unreadable {
+    Deleted,
+    OverLimit { is_closed: bool },
+}
+
+/// Previews still expire, and the teardowns that a rule approves still run, since those need only the store. No command
+/// is read and nothing is posted. Returns the writes, and when time alone will change them.
+pub fn decide_offline(facts: &Facts, records: Records, why: Unreadable) -> (Writes, Option<Timestamp>) {
+    let mut pass = Pass::new(facts, records);
+    let own = pass.owned_state_ids();
+    for state_id in &own {
+        pass.edit(state_id, |environment| match why {
+            _ if !environment.is_ephemeral() => {}
+            Unreadable::OverLimit { is_closed: true } => environment.tear_down(TeardownReason::Closed, facts.now),
+            Unreadable::OverLimit { .. } | Unreadable::Deleted => environment.check_expiry(facts.now),
+        });
+    }
+    // Until then the forge may only be slow to show the pull request, and the plans under way are left alone.
+    if pass.owned().any(|environment| environment.is_ephemeral() && environment.teardown().is_some()) {
+        start_plans(&mut pass, &PlanRequests::new());
+        scheduling::auto_apply(&mut pass);
+        scheduling::prune(&mut pass, &[]);
+    }
+    let phrase = messages::waits_for_operator(why == Unreadable::Deleted);
+    for state_id in &own {
+        pass.edit(state_id, |environment| environment.waits_for = environment.writer.is_none().then(|| phrase.into()));
+    }
+    let again = scheduling::next_timer(&pass);
+    (pass.into_writes(), again)
+}
+
+/// The name of each project whose state cannot be located, with the reason in Markdown.
+pub fn faults(projects: Vec<Project>) -> Vec<(String, String)> {
+    let Some(commit) = projects.iter().find_map(|project| Some(project.root.as_ref()?.checkout.tree.clone())) else {
+        return Vec::new();
+    };
+    let tree = ProjectTree::new(&RepoKey { forge: String::new(), id: RepoId(0) }, None, "", &commit, projects);
+    let fault = |project: &LocatedProject| {
+        Some((project.entry.name.clone(), messages::unlocated(project.location.as_ref().err()?)))
+    };
+    tree.located.iter().filter_map(fault).collect()
+}
+
+fn start_plans(pass: &mut Pass, requests: &PlanRequests) {
+    scheduling::settle(pass);
+    scheduling::start_runs(pass, requests);
+    scheduling::renew_plan_set(pass);
+}
+
+fn record_waits(pass: &mut Pass, held_back: &HeldBack) {
+    let projects = pass.projects();
+    for state_id in [pass.owned_state_ids(), pass.held_locks()].concat() {
+        let project = projects.iter().find(|project| project.is(&state_id));
+        let phrase = project.and_then(|project| messages::waits_for(pass, project, held_back.get(&state_id)));
+        pass.edit(&state_id, |environment| environment.waits_for = phrase);
     }
 }

@@ -9,6 +9,7 @@ mod github;
 mod github_like;
 mod gitlab;
 mod obstacle;
+mod refusals;
 mod rest;
 mod setup;
 #[cfg(test)]
@@ -24,6 +25,8 @@ use reqwest::Url;
 use secrecy::SecretString;
 
 pub use self::setup::{Lack, Right, Webhook};
+pub use refusals::or_default;
+
 use crate::config::{ForgeAuth, ForgeConfig, ForgeKind};
 use crate::model::{
     Comment, CommentId, Deployment, GitRemote, Issue, IssueNumber, Mergeability, OverLimit, Pull, PullNumber, Repo,

@@ -29,7 +29,7 @@ impl Event {
             Operation::Apply(apply) if apply.planned.destroys_all() => Some(Self::Teardown),
             Operation::Apply(_) => Some(Self::Apply),
             Operation::Cleanup { .. } => Some(Self::Teardown),
-            Operation::Exec { .. } | Operation::Prove { .. } | Operation::Read { .. } => None,
+            _ => None,
         }
     }
 }

@@ -1,11 +1,11 @@
 //! The plain data that every other module speaks in. Nothing here does I/O.
 //!
 //! Types that derive `Deserialize` are stored as JSON, and what one release stored must open in
-//! every later one: add fields with `#[serde(default)]`, and rename nothing.
+//! every later one: add fields with `#[serde(default)]`, keep a renamed field's stored name with `#[serde(rename)]`,
+//! and make any other change in `store/upgrade.rs`.
 
 mod checks;
-mod conversation;
-mod environment;
+mod command_request;
 mod event;
 mod finding;
 mod forge;
@@ -13,18 +13,22 @@ mod ids;
 mod keyword;
 mod limit;
 mod objects;
+mod operation;
+mod outbox;
+mod outcome;
 mod people;
 mod progress;
 mod project;
-mod records;
+mod report_view;
 mod rules;
 mod run;
+mod run_source;
 mod subject;
+mod subject_state;
 mod time;
 
 pub use checks::*;
-pub use conversation::*;
-pub use environment::*;
+pub use command_request::*;
 pub use event::*;
 pub use finding::*;
 pub use forge::*;
@@ -32,11 +36,16 @@ pub use ids::*;
 pub(crate) use keyword::keyword;
 pub use limit::*;
 pub use objects::*;
+pub use operation::*;
+pub use outbox::*;
+pub use outcome::*;
 pub use people::*;
 pub use progress::*;
 pub use project::*;
-pub use records::*;
+pub use report_view::*;
 pub use rules::*;
 pub use run::*;
+pub use run_source::*;
 pub use subject::*;
+pub use subject_state::*;
 pub use time::*;

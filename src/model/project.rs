@@ -143,7 +143,21 @@ pub struct Location {
 pub struct LocatedProject {
     pub entry: Arc<Entry>,
     pub root: Arc<Root>,
-    pub location: Result<Location, String>,
+    pub location: Result<Location, LocateError>,
+}
+
+/// Why furrow cannot tell where a project's state is.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum LocateError {
+    /// The root itself cannot be read. Holds [`Root::fault`].
+    Source(String),
+    /// An ephemeral project would have the same state for every pull request.
+    SameForEveryPull,
+    /// This backend setting is an expression.
+    NotALiteral(String),
+    NoHttpAddress,
+    /// These projects all resolve to one state.
+    Shared(Vec<String>),
 }
 
 impl LocatedProject {

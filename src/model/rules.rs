@@ -1,7 +1,6 @@
 //! Who may apply what, and how: the server's part and the default branch's part.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -150,22 +149,14 @@ impl Rules {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(remote = "Self", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Engine {
     #[default]
     #[serde(alias = "opentofu")]
     Tofu,
     Terraform,
-}
-
-impl fmt::Display for Engine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Tofu => "tofu",
-            Self::Terraform => "terraform",
-        })
-    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -182,8 +173,9 @@ pub enum OnDelete {
     Destroy,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::Display)]
 #[serde(remote = "Self", rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Requirement {
     Approved,
     Mergeable,

@@ -5,14 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::random_seed;
 use super::repository::Repository;
-use super::sighting::{self, BRANCH_GRACE};
+use super::snapshot::{self, BRANCH_GRACE};
 use super::sweep::OVERLAP;
 use crate::decide::ProjectTree;
-use crate::decide::branch::{self, Facts, Merge, Step};
+use crate::decide::branch::{self, Advance, BranchFacts, Merge};
 use crate::forge::PullFilter;
 use crate::model::{OverLimit, PullState, SeenTip, Sha, SubjectState, Topic};
+use crate::runtime::random_seed;
 use crate::store::{Index, Lease};
 
 /// A forge moves the branch a moment before it calls the pull request merged.
@@ -25,7 +25,7 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
     let (mut records, _) = store.records(&lease.subject).await?;
     let (Some(commit), Some(default)) = (refs.branches.get(name), repository.default_tip(&refs, None).await?) else {
         // Without the tip that it was last seen at, what was merged since would pass unnoticed.
-        if records.subject_state.tip.is_some() && !sighting::is_gone(repository, lease).await? {
+        if records.subject_state.tip.is_some() && !snapshot::is_gone(repository, lease).await? {
             return Ok(Some(Timestamp::now() + BRANCH_GRACE));
         }
         return store.remember(lease, &SubjectState::default()).await.map(|()| None);
@@ -40,7 +40,7 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
     };
     let steps = steps(repository, name, seen, before.as_ref(), commit).await?;
     records.foreign = repository.foreign(before.iter().chain(steps.iter().map(|step| &step.tree)), &records).await?;
-    let facts = Facts {
+    let facts = BranchFacts {
         now,
         seed: random_seed()?,
         repo: key.clone(),
@@ -63,7 +63,7 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
     }
     decision.writes.subject_state =
         Some(SubjectState { tip: Some(SeenTip { commit: commit.clone(), at: now }), ..SubjectState::default() });
-    repository.store_sources(&decision.sources).await?;
+    repository.store_sources(&decision.writes.checkouts).await?;
     store.commit(lease, &Index::default(), &decision.writes).await?;
     Ok(None)
 }
@@ -75,8 +75,8 @@ async fn steps(
     seen: Option<&SeenTip>,
     before: Option<&ProjectTree>,
     tip: &Sha,
-) -> Result<Vec<Step>> {
-    let mut steps: Vec<Step> = Vec::new();
+) -> Result<Vec<Advance>> {
+    let mut steps: Vec<Advance> = Vec::new();
     if let Some(seen) = seen.filter(|seen| seen.commit != *tip) {
         let pulls = repository.forge.pulls(&repository.repo, PullFilter::UpdatedSince(seen.at - OVERLAP)).await?;
         let (from, to) = (seen.commit.clone(), tip.clone());
@@ -96,11 +96,11 @@ async fn steps(
             let planned =
                 repository.service.store.planned_by(&repository.known.key.subject(Topic::Pull(pull.number))).await?;
             let merge = Some(Merge { pull: pull.number, parent, planned });
-            steps.extend(past_tip(repository, name, commit).await?.map(|tip| Step { tree: tip, merge }));
+            steps.extend(past_tip(repository, name, commit).await?.map(|tip| Advance { tree: tip, merge }));
         }
     }
     if steps.last().is_none_or(|step| step.tree.commit != *tip) {
-        steps.push(Step { tree: repository.tip(name, tip, None).await?, merge: None });
+        steps.push(Advance { tree: repository.tip(name, tip, None).await?, merge: None });
     }
     Ok(steps)
 }

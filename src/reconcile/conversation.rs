@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use super::observe::{Observation, observe};
 use super::publish::{Publisher, Which};
 use super::repository::{Repository, Shared};
-use super::sighting::{self, ForgeSnapshot};
-use super::{Service, fixes};
+use super::snapshot_cache::ForgeSnapshot;
+use super::{Reconciler, fixes, snapshot};
 use crate::decide::{self, Decision, Facts};
 use crate::model::{Comment, PullState, Topic};
 use crate::store::{Inbox, Index, Lease};
@@ -24,9 +24,9 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<O
     repository.service.store.take_news(lease).await?;
     let mut pushed = BTreeMap::new();
     loop {
-        let comments = sighting::comments(repository, lease).await?;
-        let sighting = sighting::take(repository, lease).await?;
-        let Some(mut seen) = observe(repository, lease, &sighting, comments).await? else {
+        let comments = snapshot::comments(repository, lease).await?;
+        let snapshot = snapshot::take(repository, lease).await?;
+        let Some(mut seen) = observe(repository, lease, &snapshot, comments).await? else {
             return Ok(Some(Timestamp::now() + LOOK_AGAIN));
         };
         if pushed.is_empty() {
@@ -37,7 +37,7 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<O
             }
         }
         seen.facts.pushed = pushed;
-        return conclude(repository, lease, sighting, Decided::from(seen)).await;
+        return conclude(repository, lease, snapshot, Decided::from(seen)).await;
     }
 }
 
@@ -50,18 +50,18 @@ pub(super) enum Reported {
     NeedsAWholePass,
 }
 
-pub(super) async fn report_results(service: &Service, lease: &Lease) -> Result<Reported> {
+pub(super) async fn report_results(service: &Reconciler, lease: &Lease) -> Result<Reported> {
     let key = &lease.subject.repo;
-    let Some(sighting) = Shared::of(service, key).recall.take(lease) else { return Ok(Reported::NeedsAWholePass) };
-    let Some(repository) = Repository::open_as(service, key, Some(&sighting.repo)).await? else {
+    let Some(snapshot) = Shared::of(service, key).snapshots.take(lease) else { return Ok(Reported::NeedsAWholePass) };
+    let Some(repository) = Repository::open_as(service, key, Some(&snapshot.repo)).await? else {
         return Ok(Reported::NeedsAWholePass);
     };
-    let comments = sighting::comments(&repository, lease).await?;
-    let seen = observe(&repository, lease, &sighting, comments).await?;
-    let decided = seen.filter(|seen| seen.records.commands.is_empty()).map(Decided::from);
+    let comments = snapshot::comments(&repository, lease).await?;
+    let seen = observe(&repository, lease, &snapshot, comments).await?;
+    let decided = seen.filter(|seen| seen.facts.commands.is_empty()).map(Decided::from);
     // Whatever asks the gate leaves an audit entry, even if it is refused.
     match decided.filter(|decided| decided.decision.writes.audit.is_empty()) {
-        Some(decided) => Ok(Reported::Done { again: conclude(&repository, lease, sighting, decided).await? }),
+        Some(decided) => Ok(Reported::Done { again: conclude(&repository, lease, snapshot, decided).await? }),
         None => Ok(Reported::NeedsAWholePass),
     }
 }
@@ -89,16 +89,16 @@ impl From<Observation> for Decided {
 async fn conclude(
     repository: &Repository<'_>,
     lease: &Lease,
-    sighting: ForgeSnapshot,
+    snapshot: ForgeSnapshot,
     decided: Decided,
 ) -> Result<Option<Timestamp>> {
     let service = repository.service;
     let Decided { facts, inbox, comments, decision, project } = decided;
     let publisher = Publisher { repository, lease, facts: &facts, comments: &comments, decision: &decision };
 
-    repository.store_sources(&decision.sources).await?;
+    repository.store_sources(&decision.writes.checkouts).await?;
     // Nobody may merge on a green status while an apply runs, so the status goes first.
-    if decision.writes.runs.iter().any(|run| run.as_apply().is_some()) {
+    if decision.writes.runs.iter().any(|queued| queued.run.as_apply().is_some()) {
         publisher.statuses(Which::Urgent).await?;
     }
     let pull = facts.pull.as_ref().map(|facts| &facts.pull);
@@ -116,7 +116,7 @@ async fn conclude(
     }
     publisher.everything(project.as_deref()).await?;
     if decision.awaits_results && index.open {
-        repository.shared.recall.keep(lease, sighting);
+        repository.shared.snapshots.keep(lease, snapshot);
     }
 
     let is_missing =

@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::observe::Observation;
-use super::refusals::or_default;
 use super::repository::Repository;
+use crate::decide::PendingCommand;
+use crate::forge::or_default;
 use crate::model::{CommandState, CommentId, PullState, Pushed};
 use crate::source::Commit;
 use crate::store::Lease;
@@ -17,7 +18,7 @@ pub(super) async fn push(
     seen: &Observation,
 ) -> Result<BTreeMap<CommentId, Pushed>> {
     let mut results = BTreeMap::new();
-    for request in &seen.records.commands {
+    for PendingCommand { request, .. } in &seen.facts.commands {
         let (CommandState::Fixing { head, fixes }, Some(facts)) = (&request.state, &seen.facts.pull) else { continue };
         if facts.pull.state != PullState::Open || !seen.facts.writers.contains(&request.author.id) {
             results.insert(request.id, Pushed::HeadMoved);

@@ -1,17 +1,18 @@
 //! Works out the facts of a pull request or a drift issue, from what the forge shows, the mirror and the store.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::repository::Repository;
-use super::sighting::ForgeSnapshot;
-use super::{Service, random_seed, rights, whole_report};
+use super::rights;
+use super::snapshot_cache::ForgeSnapshot;
 use crate::command::{self, Origin, Verb};
-
-use crate::decide::{Facts, PlanBlocker, ProjectTree, PullFacts, Review};
-use crate::model::{CommandRequest, CommandState, Comment, OverLimit, Pull, PullState, Records, RunId, Sha, Topic};
+use crate::decide::{Facts, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Records};
+use crate::model::{CommandRequest, CommandState, Comment, OverLimit, Pull, PullState, RunId, Sha, Topic};
+use crate::runs::stored_plan;
+use crate::runtime::random_seed;
 use crate::source::{Merge, Refs};
 use crate::store::{Inbox, Lease, Urgency};
 
@@ -26,13 +27,13 @@ pub(super) struct Observation {
 pub(super) async fn observe(
     repository: &Repository<'_>,
     lease: &Lease,
-    sighting: &ForgeSnapshot,
+    snapshot: &ForgeSnapshot,
     comments: Vec<Comment>,
 ) -> Result<Option<Observation>> {
     let subject = &lease.subject;
     let Repository { service, forge, .. } = repository;
-    let (store, refs) = (&service.store, &sighting.refs);
-    let pull = sighting.pull.as_ref().map(|facts| &facts.pull);
+    let (store, refs) = (&service.store, &snapshot.refs);
+    let pull = snapshot.pull.as_ref().map(|facts| &facts.pull);
     let number = pull.map(|pull| pull.number);
     if let Some(pull) = pull {
         repository.follow(refs, &pull.base_branch).await?;
@@ -56,31 +57,24 @@ pub(super) async fn observe(
         Some((name, commit)) => Some(repository.tip(name, commit, number).await?),
         None => None,
     };
+    let settings = repository.config.settings.clone();
     let mut facts = Facts {
-        now: Timestamp::now(),
-        seed: random_seed()?,
-        subject: subject.clone(),
-        settings: repository.config.settings.clone(),
         sigil: forge.pull_sigil(),
-        pull: sighting.pull.clone(),
-        default,
+        pull: snapshot.pull.clone(),
         base,
-        proposed: None,
-        writers: BTreeSet::new(),
-        rights_unread: sighting.rights_unread.clone(),
-        review: Review::UNREAD,
-        memberships: BTreeSet::new(),
-        pushed: BTreeMap::new(),
+        rights_unread: snapshot.rights_unread.clone(),
         refined: refined(repository, &records).await?,
         pushed_a_script: pushed_a_script(repository, pull, &records).await?,
+        commands: std::mem::take(&mut records.commands).into_iter().map(PendingCommand::from).collect(),
+        ..Facts::new(subject.clone(), settings, default, Timestamp::now(), random_seed()?)
     };
     rights::of_authors(repository, &mut facts, &records).await?;
-    if let Some(PullFacts { pull, trusted }) = &sighting.pull {
+    if let Some(PullFacts { pull, trusted }) = &snapshot.pull {
         // A forge stops following the branch of a closed pull request, and `--from head` must not.
         let newest = refs.branches.get(&pull.head_branch).filter(|_| *trusted && pull.state != PullState::Open);
         let latest = Pull { head: newest.unwrap_or(&pull.head).clone(), ..pull.clone() };
-        facts.proposed = proposed(repository, &latest, facts.base.as_ref(), &records.commands).await?;
-        if sighting.is_fresh && rights::may_need_review(&facts, &records) {
+        facts.proposed = proposed(repository, &latest, facts.base.as_ref(), &facts.commands).await?;
+        if snapshot.is_fresh && rights::may_need_review(&facts, &records) {
             facts.review = rights::review(repository, pull, facts.base.as_ref(), &mut facts.rights_unread).await?;
         }
     }
@@ -145,13 +139,10 @@ async fn proposed(
     repository: &Repository<'_>,
     pull: &Pull,
     base: Option<&ProjectTree>,
-    commands: &[CommandRequest],
+    commands: &[PendingCommand],
 ) -> Result<Option<Result<ProjectTree, PlanBlocker>>> {
     if pull.state != PullState::Open {
-        let needs_head = |request: &CommandRequest| {
-            command::parse(&request.lines)
-                .is_ok_and(|command| command.verb == Verb::Destroy { from: Some(Origin::Head) })
-        };
+        let needs_head = |pending: &PendingCommand| pending.verb() == Some(&Verb::Destroy { from: Some(Origin::Head) });
         return match commands.iter().any(needs_head) && repository.has(&pull.head).await? {
             true => tree_of(repository, pull, &pull.head, None).await.map(Some),
             false => Ok(None),
@@ -196,7 +187,7 @@ async fn tree_of(
 
 /// The dependants of an apply under way whose new plans only fill in what the approved ones left unknown.
 async fn refined(repository: &Repository<'_>, records: &Records) -> Result<BTreeSet<RunId>> {
-    let Service { config, store, .. } = repository.service;
+    let (config, store) = (&repository.service.config, &repository.service.store);
     let mut refined = BTreeSet::new();
     for request in &records.commands {
         let CommandState::Applying { approved, .. } = &request.state else { continue };
@@ -206,8 +197,8 @@ async fn refined(repository: &Repository<'_>, records: &Records) -> Result<BTree
                 continue;
             };
             let (new, shown) = tokio::try_join!(
-                whole_report::plan(config, store, Some(&last.id)),
-                whole_report::plan(config, store, Some(&read.run))
+                stored_plan(store, &config.secrets, Some(&last.id)),
+                stored_plan(store, &config.secrets, Some(&read.run))
             )?;
             refined.extend(new.zip(shown).filter(|(new, shown)| new.refines(shown)).map(|_| last.id.clone()));
         }

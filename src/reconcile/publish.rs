@@ -6,14 +6,14 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::refusals::or_default;
 use super::repository::Repository;
-use super::{links, secrets, whole_report};
-use crate::decide::{self, Decision, Facts, statuses};
+use crate::decide::{self, Decision, Facts, status_updates};
+use crate::forge::or_default;
 use crate::model::{
     CommandState, Comment, CommentId, Content, Digest, Message, Posted, Published, PullState, ReportView, Status,
     StatusState, SubjectState, Thread, Topic,
 };
+use crate::service::{links, redaction, whole_report};
 use crate::store::{Lease, Urgency};
 
 const REPORT_MARKER: &str = "<!-- furrow:report -->";
@@ -58,7 +58,7 @@ impl Publisher<'_> {
             }
             (Some(view), _) => self.issue(view, project.unwrap_or_default(), &mut subject_state).await?,
         };
-        if let Some(at) = posted_at.filter(|_| self.decision.shows_offer) {
+        if let Some(at) = posted_at.filter(|_| self.decision.shows_plan_set) {
             let after = self.comments.last().map_or(CommentId(0), |comment| comment.id);
             decide::note_posted(self.facts, &mut subject_state, Posted { at, after });
         }
@@ -117,10 +117,10 @@ impl Publisher<'_> {
         let stays_open = needs_attention != Some(false) || !is_answered;
         let issue = match existing {
             // Each check would otherwise edit it twice.
-            Some(issue) if !self.decision.shows_offer => issue,
+            Some(issue) if !self.decision.shows_plan_set => issue,
             Some(issue) if stays_open && subject_state.published == Some(published(view, &issue.body)) => issue,
             Some(issue) => forge.edit_issue(repo, issue.number, &self.body(&marker, view).await?, stays_open).await?,
-            None if needs_attention == Some(true) && self.decision.shows_offer => {
+            None if needs_attention == Some(true) && self.decision.shows_plan_set => {
                 let title = format!("Drift in {}", project.replace(['@', '#'], " "));
                 forge.open_issue(repo, &title, &self.body(&marker, view).await?).await?
             }
@@ -130,7 +130,7 @@ impl Publisher<'_> {
             }
         };
         subject_state.issue = Some(issue.number).filter(|_| stays_open);
-        subject_state.published = self.decision.shows_offer.then(|| published(view, &issue.body));
+        subject_state.published = self.decision.shows_plan_set.then(|| published(view, &issue.body));
         Ok(Some(issue.updated_at))
     }
 
@@ -150,7 +150,7 @@ impl Publisher<'_> {
             let marker = format!("<!-- furrow:{} -->", message.key);
             match (&message.content, thread) {
                 (Content::Deployment(deployment), _) => {
-                    let deployment = secrets::hide_in_deployment(service, &self.lease.subject, deployment).await?;
+                    let deployment = redaction::hide_in_deployment(service, &self.lease.subject, deployment).await?;
                     or_default(forge.show_deployment(repo, &deployment).await)?
                 }
                 (Content::Reaction(comment), Some(thread)) => {
@@ -159,7 +159,7 @@ impl Publisher<'_> {
                 (Content::Comment(text), Some(thread))
                     if !self.own_comments().any(|comment| comment.body.trim_end().ends_with(&marker)) =>
                 {
-                    let text = secrets::hide_in_message(service, &self.lease.subject, text.trim_end()).await?;
+                    let text = redaction::hide_in_message(service, &self.lease.subject, text.trim_end()).await?;
                     let body = format!("{text}\n\n{marker}");
                     or_default(forge.post_comment(repo, thread, &body).await.map(drop))?;
                 }
@@ -176,7 +176,7 @@ impl Publisher<'_> {
         };
         let Repository { service, forge, repo, .. } = self.repository;
         let (store, subject) = (&service.store, &self.lease.subject);
-        let mut own = self.decision.signals.on(&pull.head);
+        let mut own = self.decision.statuses.on(&pull.head);
         if which == Which::Urgent && own.iter().all(|(.., signal)| signal.state != StatusState::Pending) {
             return Ok(());
         }
@@ -186,9 +186,9 @@ impl Publisher<'_> {
         store.want_statuses(subject, &own).await?;
         let (wanted, posted) =
             tokio::try_join!(store.wanted_statuses(subject, &pull.head), store.posted_statuses(subject, &pull.head))?;
-        for labelled in statuses::to_post(&wanted, &parting, &posted) {
+        for labelled in status_updates::to_post(&wanted, &parting, &posted) {
             let (commit, context, signal) = &labelled;
-            if which == Which::Urgent && !statuses::is_urgent(&labelled, &posted) {
+            if which == Which::Urgent && !status_updates::is_urgent(&labelled, &posted) {
                 continue;
             }
             let Decision { subject_state, writes, .. } = self.decision;

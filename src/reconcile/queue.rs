@@ -9,12 +9,11 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::refusals::or_default;
 use super::repository::Repository;
-use crate::decide::queue::{self, Member};
-use crate::decide::statuses;
-use crate::forge::{Forge, MergeQueues, QueueEntry};
-use crate::model::{CommitStatus, Status, StatusState, Subject, SubjectState, Topic};
+use crate::decide::merge_queue::{self, QueuedPull};
+use crate::decide::status_updates;
+use crate::forge::{Forge, MergeQueues, QueueEntry, or_default};
+use crate::model::{CommitStatus, Status, StatusState, SubjectState, Topic};
 use crate::source::Refs;
 use crate::store::{Lease, Urgency};
 
@@ -28,10 +27,6 @@ fn queue_of<'a>(forge: &dyn Forge, branch: &'a str) -> Option<&'a str> {
 
 pub(super) fn is_group(repository: &Repository<'_>, branch: &str) -> bool {
     queue_of(repository.forge, branch).is_some()
-}
-
-pub(super) fn is_queue(forge: &dyn Forge, subject: &Subject) -> bool {
-    matches!(&subject.topic, Topic::Branch(name) if queue_of(forge, name).is_some())
 }
 
 /// Wakes each queue that has a group's branch, in case its webhooks were lost.
@@ -58,21 +53,21 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
     }
     let names = config.settings.status_names();
     let names = &names[..if config.settings.apply_status { 2 } else { 1 }];
-    let wanted = queue::signals(&members, names, forge.pull_sigil());
+    let wanted = merge_queue::statuses(&members, names, forge.pull_sigil());
     publish(repository, queues, lease, &wanted).await?;
 
     let is_waiting = wanted.is_empty() || wanted.iter().any(|(.., signal)| signal.state == StatusState::Pending);
     Ok((!members.is_empty()).then(|| Timestamp::now() + if is_waiting { WHILE_WAITING } else { WHILE_SETTLED }))
 }
 
-async fn member(repository: &Repository<'_>, QueueEntry { pull, head, group }: QueueEntry) -> Result<Member> {
+async fn member(repository: &Repository<'_>, QueueEntry { pull, head, group }: QueueEntry) -> Result<QueuedPull> {
     let (store, subject) = (&repository.service.store, repository.known.key.subject(Topic::Pull(pull)));
     let on_head = store.posted_statuses(&subject, &head).await?.into_iter().filter(|(commit, ..)| *commit == head);
     let statuses: Vec<_> = on_head.map(|(_, name, signal)| (name, signal)).collect();
     if statuses.is_empty() {
         store.wake(&[subject], Urgency::Prompt).await?;
     }
-    Ok(Member { pull, group, statuses })
+    Ok(QueuedPull { pull, group, statuses })
 }
 
 /// What is still pending on a group that has left the queue is called off.
@@ -85,7 +80,7 @@ async fn publish(
     let (store, subject) = (&repository.service.store, &lease.subject);
     // The store lists a subject's statuses together with those on one commit, and any will do.
     let posted = store.posted_statuses(subject, &"0".repeat(40).parse()?).await?;
-    for labelled in statuses::to_post(wanted, &[], &posted) {
+    for labelled in status_updates::to_post(wanted, &[], &posted) {
         let (group, context, signal) = labelled.clone();
         let status = Status { context, state: signal.state, description: signal.description, target_url: None };
         store.check(lease).await?;

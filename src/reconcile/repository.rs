@@ -6,39 +6,38 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::sighting::Recall;
-use super::{Service, blocking};
+use super::Reconciler;
+use super::snapshot_cache::SnapshotCache;
 use crate::config::RepoConfig;
-use crate::decide::ProjectTree;
+use crate::decide::{ProjectTree, Records};
 use crate::forge::Forge;
-use crate::model::{
-    Checkout, OverLimit, PullNumber, Records, Repo, RepoKey, SeenTip, Sha, StateId, SubjectState, Topic, User,
-};
+use crate::model::{Checkout, OverLimit, PullNumber, Repo, RepoKey, SeenTip, Sha, StateId, SubjectState, Topic, User};
 use crate::report::markdown::code;
-use crate::source::{Mirror, ProjectsFile, Refs, Scan};
+use crate::runtime::blocking;
+use crate::source::{MIRRORS, Mirror, ProjectsFile, Refs, Scan};
 use crate::store::KnownRepo;
 
-/// Under `data_dir`.
-pub(super) const MIRRORS: &str = "mirrors";
 /// Bytes.
 const SOURCES_AT_ONCE: usize = 1 << 20;
 
 /// What all passes over one repository share.
 pub(super) struct Shared {
     mirror: Mirror,
-    pub recall: Recall,
+    pub snapshots: SnapshotCache,
 }
 
 impl Shared {
-    pub fn of(service: &Service, key: &RepoKey) -> Arc<Self> {
+    pub fn of(service: &Reconciler, key: &RepoKey) -> Arc<Self> {
         let mirror = || Mirror::new(service.config.data_dir.join(MIRRORS).join(format!("{key}.git")));
         let mut all = service.repositories.lock();
-        all.entry(key.clone()).or_insert_with(|| Arc::new(Self { mirror: mirror(), recall: Recall::default() })).clone()
+        all.entry(key.clone())
+            .or_insert_with(|| Arc::new(Self { mirror: mirror(), snapshots: SnapshotCache::default() }))
+            .clone()
     }
 }
 
 pub(super) struct Repository<'a> {
-    pub service: &'a Service,
+    pub service: &'a Reconciler,
     pub forge: &'a dyn Forge,
     pub bot: &'a User,
     pub known: KnownRepo,
@@ -49,12 +48,12 @@ pub(super) struct Repository<'a> {
 
 impl<'a> Repository<'a> {
     /// `None` if the server file no longer covers it.
-    pub async fn open(service: &'a Service, key: &RepoKey) -> Result<Option<Self>> {
+    pub async fn open(service: &'a Reconciler, key: &RepoKey) -> Result<Option<Self>> {
         Self::open_as(service, key, None).await
     }
 
     /// Does not ask the forge about a repository that was `seen` a moment ago.
-    pub async fn open_as(service: &'a Service, key: &RepoKey, seen: Option<&Repo>) -> Result<Option<Self>> {
+    pub async fn open_as(service: &'a Reconciler, key: &RepoKey, seen: Option<&Repo>) -> Result<Option<Self>> {
         let known = service.store.repo(key).await?;
         let Some(connection) = service.forges.get(&key.forge) else {
             return Ok(None);

@@ -4,17 +4,17 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::refusals::or_default;
 use super::repository::Repository;
-use crate::command::{self, Verb};
-use crate::decide::{Facts, ProjectTree, Review};
-use crate::forge::{self, ForgeError};
-use crate::model::{CommandRequest, Mergeability, Pull, PullState, Records, User};
+use crate::command::Verb;
+use crate::decide::{Facts, PendingCommand, ProjectTree, Records, Review};
+use crate::forge::{self, ForgeError, or_default};
+use crate::model::{Mergeability, Pull, PullState, User};
 
 /// Finds out about the authors of unanswered commands.
 pub(super) async fn of_authors(repository: &Repository<'_>, facts: &mut Facts, records: &Records) -> Result<()> {
     let mut asked = BTreeSet::new();
-    for CommandRequest { author, .. } in records.commands.iter().filter(|request| asked.insert(request.author.id)) {
+    let authors: Vec<User> = facts.commands.iter().map(|pending| pending.request.author.clone()).collect();
+    for author in authors.iter().filter(|author| asked.insert(author.id)) {
         if !can_write(repository, author, &mut facts.rights_unread).await? {
             continue;
         }
@@ -30,10 +30,10 @@ pub(super) async fn of_authors(repository: &Repository<'_>, facts: &mut Facts, r
 }
 
 fn groups_that_matter(facts: &Facts, records: &Records, user: &User) -> BTreeSet<String> {
-    let own = records.commands.iter().filter(|request| request.author.id == user.id);
+    let own = facts.commands.iter().filter(|pending| pending.request.author.id == user.id);
     let mut lists = Vec::new();
-    for command in own.filter_map(|request| command::parse(&request.lines).ok()) {
-        match command.verb {
+    for verb in own.filter_map(PendingCommand::verb) {
+        match verb {
             Verb::Apply { .. } => {
                 let recorded = records.environments.values().map(|environment| &environment.rules);
                 lists.extend(facts.default.all_rules().chain(recorded).map(|rules| &rules.appliers));

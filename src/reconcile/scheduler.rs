@@ -10,12 +10,14 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::Instrument;
 
-use super::conversation::Reported;
-use super::patience::{POLL, in_time, leased, retrying};
+use super::conversation::{self, Reported};
+use super::lease::leased;
 use super::repository::Repository;
-use super::{Service, branch, conversation, queue, spans, unreadable};
+use super::{Reconciler, branch, queue, unreadable};
 use crate::forge::ForgeError;
 use crate::model::{OverLimit, Topic};
+use crate::runtime::{POLL, in_time, retrying};
+use crate::service::spans;
 use crate::store::{Conflict, Lease};
 
 /// Passes mostly wait on the forge, so there can be more of them than cores. The store lets
@@ -29,7 +31,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// After this many tries, something that the forge does not have is left to the sweep.
 const TRIES_FOR_MISSING: u32 = 8;
 
-pub(super) async fn run(service: Arc<Service>) {
+pub async fn run(service: Arc<Reconciler>) {
     let slots = Arc::new(Semaphore::new(PASSES_AT_ONCE));
     let mut passes = JoinSet::new();
     while let Some(Ok(slot)) = service.unless_stopping(slots.clone().acquire_owned()).await {
@@ -52,13 +54,13 @@ pub(super) async fn run(service: Arc<Service>) {
 }
 
 /// One that is due and could not be claimed is another replica's for the moment.
-async fn until_next(service: &Service) -> Duration {
+async fn until_next(service: &Reconciler) -> Duration {
     let next = in_time(service.store.next_due()).await.ok().flatten();
     let wait = next.map_or(POLL, |at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
     wait.clamp(Duration::from_millis(5), POLL)
 }
 
-async fn attend(service: &Service, lease: &Lease, slot: OwnedSemaphorePermit) {
+async fn attend(service: &Reconciler, lease: &Lease, slot: OwnedSemaphorePermit) {
     spans::name(service, &lease.subject).await;
     let too_long = |_| {
         OverLimit(format!(
@@ -102,7 +104,7 @@ async fn attend(service: &Service, lease: &Lease, slot: OwnedSemaphorePermit) {
 }
 
 /// Returns when the subject is next due by the clock.
-async fn pass(service: &Service, lease: &Lease) -> Result<Option<Timestamp>> {
+async fn pass(service: &Reconciler, lease: &Lease) -> Result<Option<Timestamp>> {
     if let Reported::Done { again } = conversation::report_results(service, lease).await? {
         return Ok(again);
     }

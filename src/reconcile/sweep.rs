@@ -14,11 +14,12 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
-use super::patience::{POLL, in_time, leased, retrying};
+use super::lease::leased;
 use super::repository::Repository;
-use super::{Service, queue};
+use super::{Reconciler, queue};
 use crate::forge::{ForgeError, PullFilter};
 use crate::model::{Pull, RepoKey, Subject, Topic};
+use crate::runtime::{POLL, in_time, retrying};
 use crate::source::Refs;
 use crate::store::{KnownRepo, Urgency};
 
@@ -28,13 +29,13 @@ const REPOSITORIES_AT_ONCE: usize = 4;
 /// How many unchanged pull requests with a live preview each sweep visits, in rotation.
 const PREVIEWS_VISITED: usize = 5;
 
-pub(super) async fn run(service: Arc<Service>) {
+pub async fn run(service: Arc<Reconciler>) {
     let found = Notify::new();
     tokio::join!(look_up_exact(&service, &found), take_turns(&service, &found));
 }
 
 /// An exact `match` makes a repository known without a webhook.
-async fn look_up_exact(service: &Service, found: &Notify) {
+async fn look_up_exact(service: &Reconciler, found: &Notify) {
     loop {
         if let Ok(known) = retrying("list the repositories", || service.store.repos()).await {
             let is_new = |(forge, path): &&(String, String)| {
@@ -55,12 +56,12 @@ async fn look_up_exact(service: &Service, found: &Notify) {
     }
 }
 
-async fn look_up(service: &Service, forge: &str, path: &str) -> Result<()> {
+async fn look_up(service: &Reconciler, forge: &str, path: &str) -> Result<()> {
     let repo = service.forges[forge].forge.repo_by_path(path).await?;
     service.store.know_repo(&RepoKey { forge: forge.to_owned(), id: repo.id }, &repo.path).await
 }
 
-async fn take_turns(service: &Arc<Service>, found: &Notify) {
+async fn take_turns(service: &Arc<Reconciler>, found: &Notify) {
     let (slots, interval) = (Arc::new(Semaphore::new(REPOSITORIES_AT_ONCE)), service.config.sweep_interval);
     let mut sweeps = JoinSet::new();
     while let Ok(slot) = slots.clone().acquire_owned().await {
@@ -76,14 +77,14 @@ async fn take_turns(service: &Arc<Service>, found: &Notify) {
     }
 }
 
-async fn sweep(service: Arc<Service>, repo: KnownRepo, slot: OwnedSemaphorePermit) {
+async fn sweep(service: Arc<Reconciler>, repo: KnownRepo, slot: OwnedSemaphorePermit) {
     let store = &service.store;
     let swept = leased(slot, || store.renew_sweep(&repo.key), visit(&service, &repo.key)).await;
     report(&service, &repo.path, swept.inspect_err(|error| service.metrics.count_failure(&repo.key.forge, error)));
     report(&service, &repo.path, retrying("end the sweep", || store.end_sweep(&repo.key)).await);
 }
 
-fn report(service: &Service, what: &str, result: Result<()>) {
+fn report(service: &Reconciler, what: &str, result: Result<()>) {
     if let Err(error) = result {
         tracing::warn!(
             repository = what,
@@ -93,7 +94,7 @@ fn report(service: &Service, what: &str, result: Result<()>) {
     }
 }
 
-async fn visit(service: &Service, key: &RepoKey) -> Result<()> {
+async fn visit(service: &Reconciler, key: &RepoKey) -> Result<()> {
     let opened = Repository::open(service, key).await;
     if let Err(error) = &opened
         && let Some(ForgeError::NotFound(_)) = error.downcast_ref()

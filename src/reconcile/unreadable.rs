@@ -3,18 +3,18 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::refusals::or_default;
+use super::Reconciler;
 use super::repository::Repository;
-use super::{Service, random_seed};
-use crate::decide::gone::{self, Why};
-use crate::forge::ForgeError;
-use crate::model::{Content, Digest, Message, OverLimit, PullState, Status, StatusState, StatusValue, Thread, Writes};
+use crate::decide::{Facts, ProjectTree, Unreadable, Writes, decide_offline};
+use crate::forge::{ForgeError, or_default};
+use crate::model::{Content, Message, OverLimit, PullState, Status, StatusState, StatusValue, Thread};
+use crate::runtime::random_seed;
 use crate::store::Lease;
 
 /// Sees to the previews of a pull request that is over a limit, or that the forge no longer has. Returns when they
 /// are next due.
 pub(super) async fn see_to_previews(
-    service: &Service,
+    service: &Reconciler,
     lease: &Lease,
     is_over_limit: bool,
 ) -> Result<Option<Timestamp>> {
@@ -28,11 +28,21 @@ pub(super) async fn see_to_previews(
     }
     let read = async { connection.forge.pull(&connection.forge.repo(known.key.id, &known.path).await?, number).await };
     let why = match read.await {
-        Err(ForgeError::NotFound(_)) => Why::Deleted,
-        Ok(pull) if is_over_limit => Why::OverLimit { is_closed: pull.state != PullState::Open },
+        Err(ForgeError::NotFound(_)) => Unreadable::Deleted,
+        Ok(pull) if is_over_limit => Unreadable::OverLimit { is_closed: pull.state != PullState::Open },
         other => return Ok(other.map(|_| None)?),
     };
-    let (writes, again) = gone::decide(subject, &config.settings, records, why, (Timestamp::now(), random_seed()?));
+    let Some(commit) = records.environments.values().find_map(|own| Some(own.source.as_ref()?.commit.clone())) else {
+        return Ok(None);
+    };
+    let facts = Facts::new(
+        subject.clone(),
+        config.settings.clone(),
+        ProjectTree::unread(&subject.repo, &commit),
+        Timestamp::now(),
+        random_seed()?,
+    );
+    let (writes, again) = decide_offline(&facts, records, why);
     store.commit_unseen(lease, &writes).await?;
     service.nudge();
     Ok(again)
@@ -40,7 +50,7 @@ pub(super) async fn see_to_previews(
 
 /// Tells an open pull request of the limit that stops its passes, once, and fails its status. The next pass that
 /// gets through puts the status right.
-pub(super) async fn tell_limit(service: &Service, lease: &Lease, limit: &OverLimit) -> Result<()> {
+pub(super) async fn tell_limit(service: &Reconciler, lease: &Lease, limit: &OverLimit) -> Result<()> {
     let (store, subject) = (&service.store, &lease.subject);
     let Some(number) = subject.topic.pull() else { return Ok(()) };
     let Some(Repository { forge, repo, config, .. }) = Repository::open(service, &subject.repo).await? else {
@@ -52,8 +62,7 @@ pub(super) async fn tell_limit(service: &Service, lease: &Lease, limit: &OverLim
     }
     let text =
         format!("**Not planned.** furrow cannot go on with this pull request: {limit}. No command is read until then.");
-    let message =
-        Message { key: Digest::of(&("limit", &text, &pull.head)).prefix(20), content: Content::Comment(text.clone()) };
+    let message = Message::new(("limit", &text, &pull.head), Content::Comment(text.clone()));
     store.commit_unseen(lease, &Writes { messages: vec![message.clone()], ..Writes::default() }).await?;
     if store.unsent(subject).await?.contains(&message) {
         store.check(lease).await?;

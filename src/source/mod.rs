@@ -31,3 +31,6 @@ pub use scan::Scan;
 pub use working_copy::WorkingCopy;
 
 pub use crate::config::ProjectsFile;
+
+/// The directory of the mirrors, under `data_dir`.
+pub const MIRRORS: &str = "mirrors";

@@ -91,14 +91,11 @@ fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> O
     let UnlistedRoot { backend, blocks, .. } = unlisted_root(&entry.dir, &own);
     refuse_committed_state(inputs, &entry.dir, backend.as_ref());
 
-    // Digests are stored, so their form stays, and a newer setting joins only where it is used.
+    // This digest is stored, so a change to its form needs a migration in `store/upgrade.rs`.
     let settings =
         (&entry.dir, &entry.workspace, entry.ephemeral, engine.to_string(), &var_files, &backend_config, entry.destroy);
     let contents: Vec<_> = inputs.files.iter().map(|(path, node)| (path, &node.id, node.is_executable())).collect();
-    let mut digest = Digest::of(&(settings, Digest::of(&contents)));
-    if binary.is_some() || !entry.inputs.is_empty() {
-        digest = Digest::of(&(digest, &binary, &entry.inputs));
-    }
+    let digest = Digest::of(&(Digest::of(&(settings, Digest::of(&contents))), &binary, &entry.inputs));
     let checkout = match inputs.needs_whole_tree() {
         true => whole(tree),
         false => inputs.view.checkout(inputs.modules.iter().chain(inputs.files.keys()).cloned().collect()),

@@ -9,7 +9,8 @@ use anyhow::{Result, ensure};
 use super::dialect::Flush;
 use super::subjects::{self, Urgency};
 use super::{Lease, Store, Tx, blobs, environments, now, replicas, storable};
-use crate::model::{AuditEntry, CommandState, Subject, SubjectState, Writes};
+use crate::decide::Writes;
+use crate::model::{AuditEntry, CommandState, Subject, SubjectState};
 
 #[derive(Debug, thiserror::Error)]
 #[error("the store changed while this was being decided")]

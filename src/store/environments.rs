@@ -4,7 +4,8 @@ use anyhow::{Result, ensure};
 
 use super::subjects::wake_those;
 use super::{Conflict, Store, Tx, blobs};
-use crate::model::{Environment, RepoKey, Run, RunSource, StateId};
+use crate::decide::Environment;
+use crate::model::{OperationResult, RepoKey, Run, RunSource, StateId};
 
 impl Store {
     pub async fn environments(&self) -> Result<Vec<Environment>> {
@@ -18,7 +19,9 @@ impl Store {
     }
 
     pub(super) fn open_environment(&self, (revision, data): (i64, Vec<u8>)) -> Result<Environment> {
-        Ok(Environment { revision, ..self.seal.open("environment", &data)? })
+        let mut environment: Environment = self.seal.open("environment", &data)?;
+        environment.revision = revision;
+        Ok(environment)
     }
 
     pub(super) async fn save_environment(&self, tx: &mut Tx, environment: &Environment) -> Result<()> {
@@ -36,7 +39,7 @@ impl Store {
             .bind(&environment.state_id.0)
             .bind(environment.repo.to_string())
             .bind(environment.owner().map(|topic| environment.repo.subject(topic).to_string()))
-            .bind(i64::from(environment.takes_room()))
+            .bind(i64::from(environment.is_live_preview()))
             .bind(environment.revision)
             .bind(self.seal.close("environment", environment)?)
             .execute(&mut **tx)
@@ -76,7 +79,10 @@ impl Store {
             let mut run: Run = self.seal.open("run", &data)?;
             let mut had_outputs = !std::mem::take(&mut run.source.inputs).is_empty();
             if let Some(outcome) = &mut run.outcome {
-                had_outputs |= !std::mem::take(&mut outcome.values).is_empty();
+                had_outputs |= outcome
+                    .result
+                    .take_if(|result| matches!(result, OperationResult::Outputs(values) if !values.is_empty()))
+                    .is_some();
                 had_outputs |=
                     outcome.state.as_mut().is_some_and(|state| !std::mem::take(&mut state.outputs).is_empty());
             }

@@ -7,7 +7,8 @@ use sqlx::any::AnyRow;
 
 use super::paging::{Filter, Paged, page_of};
 use super::{Store, moment, storable};
-use crate::model::{Environment, Run, RunId, StateId, StatusValue, Subject};
+use crate::decide::Environment;
+use crate::model::{Run, RunId, StateId, StatusValue, Subject};
 
 pub struct RunRow {
     pub run: Run,

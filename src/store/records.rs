@@ -6,7 +6,8 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::{Store, Tx, moment, replicas};
-use crate::model::{CommentId, PullNumber, Records, RepoKey, Run, StateId, Subject, SubjectState};
+use crate::decide::Records;
+use crate::model::{CommentId, PullNumber, RepoKey, Run, StateId, Subject, SubjectState};
 
 /// What is known of a subject's comments.
 #[derive(Debug, Default)]

@@ -6,7 +6,8 @@ use super::blobs::{self, Packed};
 use super::dialect::Flush;
 use super::subjects::{self, Urgency};
 use super::{Claim, Store, Tx, environments};
-use crate::model::{Environment, Period, Run};
+use crate::decide::Environment;
+use crate::model::{Period, Run};
 
 const LOGS_KEPT: Period = Period::days(30);
 

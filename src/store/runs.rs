@@ -5,11 +5,13 @@ use anyhow::{Result, ensure};
 use super::dialect::{Flush, skipping_locked};
 use super::subjects::{self, Urgency};
 use super::{Conflict, LEASE_MS, Store, Tx, blobs, now};
+use crate::decide::{Access, QueuedRun};
 use crate::model::{Operation, Purpose, Run, Subject};
 
 #[derive(Clone)]
 pub struct Claim {
     pub run: Run,
+    pub access: Access,
     /// It writes, and its runner may have been started.
     pub started: bool,
     /// Rises with each claim, so whoever lost the run can neither start it nor end it.
@@ -29,8 +31,8 @@ pub(super) type ClaimRow = (i64, i64, Vec<u8>);
 
 impl Claim {
     /// An operator's run is the operator's from the moment that it is committed.
-    pub fn of_operator(run: Run) -> Self {
-        Self { run, started: false, fence: 0 }
+    pub fn of_operator(QueuedRun { run, access }: QueuedRun) -> Self {
+        Self { run, access, started: false, fence: 0 }
     }
 
     /// Names the directory that a run shares with all others of its subject on its state.
@@ -41,7 +43,13 @@ impl Claim {
 
 impl Store {
     /// Subjects take turns: one's runs are numbered on from its last, or else from the queue's head.
-    pub(super) async fn add_runs(&self, tx: &mut Tx, subject: &Subject, runs: &[Run], by_operator: bool) -> Result<()> {
+    pub(super) async fn add_runs(
+        &self,
+        tx: &mut Tx,
+        subject: &Subject,
+        runs: &[QueuedRun],
+        by_operator: bool,
+    ) -> Result<()> {
         if runs.is_empty() {
             return Ok(());
         }
@@ -56,7 +64,8 @@ impl Store {
         Ok(())
     }
 
-    async fn add_run(&self, tx: &mut Tx, run: &Run, turn: i64, by_operator: bool) -> Result<()> {
+    async fn add_run(&self, tx: &mut Tx, queued: &QueuedRun, turn: i64, by_operator: bool) -> Result<()> {
+        let run = &queued.run;
         // Applies first: the gate's facts age while one waits.
         let priority: i64 = match &run.operation {
             operation if operation.writes() => 0,
@@ -83,7 +92,7 @@ impl Store {
         .bind(now())
         .bind(by_operator.then_some(LEASE_MS))
         .bind(i64::from(by_operator))
-        .bind(self.seal.close("run", run)?)
+        .bind(self.seal.close("run", queued)?)
         .bind(i64::from(run.operation.writes()))
         .bind(turn)
         .bind(&self.replica)
@@ -127,7 +136,8 @@ impl Store {
     }
 
     pub(super) fn open_claim(&self, (started, fence, data): ClaimRow) -> Result<Claim> {
-        Ok(Claim { run: self.seal.open("run", &data)?, started: started == 1, fence })
+        let QueuedRun { run, access } = self.seal.open("run", &data)?;
+        Ok(Claim { run, access, started: started == 1, fence })
     }
 
     pub async fn standing(&self, claim: &Claim) -> Result<Standing> {

@@ -1,6 +1,7 @@
 //! The queues and the fences, on SQLite. `tests/it/stores` has them at work on PostgreSQL.
 
 use super::*;
+use crate::decide::Writes;
 use crate::model::*;
 
 async fn leased(store: &Store, number: u64) -> Lease {

@@ -14,9 +14,10 @@ use super::parameters::{OF_ENVIRONMENTS, OF_PULLS, OF_RECORDS, OF_RUNS, filter};
 use super::problem::{Problem, Result};
 use super::visit::Visit;
 use super::{App, openapi};
-use crate::model::{Environment, RunId, StateId};
-use crate::reconcile::Service;
-use crate::reconcile::overview::{AuditInfo, EnvironmentInfo, LockInfo, OutputInfo, Page, PullInfo, RunInfo};
+use crate::decide::Environment;
+use crate::model::{RunId, StateId};
+use crate::service::Service;
+use crate::service::overview::{AuditInfo, EnvironmentInfo, LockInfo, OutputInfo, Page, PullInfo, RunInfo};
 use crate::store::RunRow;
 
 pub(super) const ROOT: &str = "/api/v1";

@@ -25,7 +25,7 @@ use axum::{Extension, Router};
 
 use self::pages::{detail, lists, reports};
 pub use self::server::{bind, serve};
-use crate::reconcile::Service;
+use crate::service::Service;
 
 /// Far above a token and an address.
 const FORM_LIMIT: usize = 64 << 10;

@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 use super::api::{Outputs, ROOT};
 use super::parameters::{OF_ENVIRONMENTS, OF_PULLS, OF_RECORDS, OF_RUNS, Parameter};
 use super::problem::Problem;
-use crate::reconcile::Payload;
-use crate::reconcile::overview::{AuditInfo, EnvironmentInfo, LockInfo, Page, PullInfo, RunInfo};
+use crate::service::Payload;
+use crate::service::overview::{AuditInfo, EnvironmentInfo, LockInfo, Page, PullInfo, RunInfo};
 
 struct Writer {
     schemas: SchemaGenerator,

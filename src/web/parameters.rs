@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::problem::{Problem, Result};
 use crate::model::{PullNumber, StateId};
-use crate::reconcile::overview::STATES;
+use crate::service::overview::STATES;
 use crate::store::Filter;
 
 const USUAL_PAGE: usize = 50;

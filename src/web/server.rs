@@ -17,7 +17,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
 use super::clients::{Client, Clients};
-use crate::reconcile::Service;
+use crate::service::Service;
 
 /// For a request's headers, for the next request on a connection, and between two parts of a body.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);

@@ -16,7 +16,8 @@ use super::problem::{Problem, Result};
 use super::visit::Visit;
 use super::{App, pages};
 use crate::model::{Digest, Period};
-use crate::reconcile::{Service, links, random_seed};
+use crate::runtime::random_seed;
+use crate::service::{Service, links};
 
 const COOKIE: &str = "furrow_session";
 const SESSION_LIFE: Period = Period::seconds(12 * 3600);

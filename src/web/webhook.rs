@@ -10,7 +10,7 @@ use futures_util::TryStreamExt;
 use super::App;
 use super::clients::Client;
 use crate::forge::WebhookError;
-use crate::reconcile::Rejection;
+use crate::service::Rejection;
 
 /// The most that GitHub and GitLab send.
 const BODY_LIMIT: usize = 25 << 20;

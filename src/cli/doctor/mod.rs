@@ -12,7 +12,7 @@ use super::{ConfigArg, print};
 use crate::config::ServerConfig;
 use crate::plan::Secrets;
 use crate::store::Store;
-use crate::{engine, source};
+use crate::{runner, source};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -79,10 +79,10 @@ pub async fn run(args: Args) -> Result<ExitCode> {
 /// Returns the repositories that the store knows, by forge and path.
 async fn machine(config: &ServerConfig, checkup: &mut Checkup) -> Vec<(String, String)> {
     checkup.judge("git", source::check_version().map(|()| "it is new enough".into()));
-    for program in engine::programs(config) {
-        checkup.judge("engine", program.and_then(|program| engine::version(&program)));
+    for program in runner::programs(config) {
+        checkup.judge("engine", program.and_then(|program| runner::version(&program)));
     }
-    match engine::sandbox_shortfall(config.sandbox) {
+    match runner::sandbox_shortfall(config.sandbox) {
         Ok(None) => checkup.say("ok", "sandbox", "runs are confined by Landlock"),
         Ok(Some(shortfall)) => checkup.warn("sandbox", shortfall),
         Err(error) => checkup.fail("sandbox", error),

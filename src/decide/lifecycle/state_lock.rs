@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use super::FailureCause;
-use crate::model::{Environment, Outcome, Run, StateLock};
+use super::environment::Environment;
+use super::failure_cause::FailureCause;
+use crate::model::{Outcome, Run, StateLock};
 
 /// How far the clock of the replica that took a lock may be from this one's.
 const SKEW: Duration = Duration::from_secs(5);
 
-pub(super) fn follow(environment: &mut Environment, run: &Run, outcome: &Outcome) {
+pub fn follow(environment: &mut Environment, run: &Run, outcome: &Outcome) {
     let is_own = |lock: &&StateLock| {
         let span = environment
             .crashed_run
@@ -22,8 +23,7 @@ pub(super) fn follow(environment: &mut Environment, run: &Run, outcome: &Outcome
     if !run.operation.writes() {
         return;
     }
-    let never_held_it = !outcome.prepared
-        || matches!(FailureCause::of(&outcome.diagnostics), FailureCause::StateLocked | FailureCause::StalePlan);
+    let never_held_it = !outcome.prepared || FailureCause::of(&outcome.diagnostics).is_refusal_to_start();
     match run.as_apply() {
         Some(_) if outcome.succeeded() => (environment.crashed_run, environment.state_lock) = (None, None),
         // An engine that was killed fails like any other.

@@ -2,25 +2,20 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::environment::Environment;
 use crate::model::{
-    AppliedObject, ApplyOperation, Effect, Environment, Leak, LeakKind, ObjectChange, Outcome, Provenance, Purpose,
-    Run, UnmergedWork,
+    AppliedObject, ApplyOperation, Effect, Leak, LeakKind, ObjectChange, Outcome, Provenance, Purpose, Run,
+    UnmergedWork,
 };
 use crate::plan::block_address;
 
 /// Notes an apply that may have changed something. `is_complete` if the infrastructure now is what its source says.
-pub(super) fn follow_apply(
-    environment: &mut Environment,
-    run: &Run,
-    apply: &ApplyOperation,
-    outcome: &Outcome,
-    is_complete: bool,
-) {
+pub fn follow_apply(environment: &mut Environment, run: &Run, apply: &ApplyOperation, is_complete: bool) {
     let unseen = || {
         let without_old_id = |planned: &ObjectChange| ObjectChange { id: None, unfinished: true, ..planned.clone() };
         apply.objects.iter().map(without_old_id).collect()
     };
-    let did: Vec<ObjectChange> = outcome.did.clone().unwrap_or_else(unseen);
+    let did: Vec<ObjectChange> = run.apply_result().and_then(|result| result.objects.clone()).unwrap_or_else(unseen);
     environment.work.retain_mut(|work| {
         if Some(work.pull) == run.subject.topic.pull() {
             did.iter()
@@ -80,11 +75,11 @@ fn record(work: &mut UnmergedWork, change: &ObjectChange, apply: &ApplyOperation
 }
 
 /// Any run that reads the state may find what was left behind, and an apply may leave more.
-pub(in crate::decide) fn follow_leaks(environment: &mut Environment, run: &Run, outcome: &Outcome) {
+pub fn follow_leaks(environment: &mut Environment, run: &Run, outcome: &Outcome) {
     let Some(left) = &outcome.leaks else {
         // Nothing tells how far it got.
         let is_news = environment.leaks.iter().all(|leak| leak.apply != run.id);
-        let planned = run.as_apply().filter(|_| is_news && !outcome.changed_nothing && !outcome.succeeded());
+        let planned = run.as_apply().filter(|_| is_news && !run.changed_nothing() && !outcome.succeeded());
         let created = planned.into_iter().flat_map(|apply| &apply.objects).filter(|planned| planned.creates());
         return environment.leaks.extend(created.map(|planned| Leak {
             apply: run.id.clone(),

@@ -8,8 +8,8 @@ use axum::{Extension, Form};
 
 use super::{Shown, show};
 use crate::model::{RunId, StateId, Subject};
-use crate::reconcile::overview::{EnvironmentInfo, OutputInfo, Page, RunInfo};
-use crate::reconcile::{Service, links};
+use crate::service::overview::{EnvironmentInfo, OutputInfo, Page, RunInfo};
+use crate::service::{Service, links};
 use crate::store::{Filter, RunRow};
 use crate::web::App;
 use crate::web::api::{find_environment, find_run};

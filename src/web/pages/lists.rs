@@ -5,7 +5,7 @@ use axum::Extension;
 
 use super::{Shown, filter, show};
 use crate::model::roughly;
-use crate::reconcile::overview::{AuditInfo, EnvironmentInfo, LockInfo, Page, PullInfo, RunInfo, STATES};
+use crate::service::overview::{AuditInfo, EnvironmentInfo, LockInfo, Page, PullInfo, RunInfo, STATES};
 use crate::store::Tally;
 use crate::web::App;
 use crate::web::parameters::{OF_ENVIRONMENTS, OF_PULLS, OF_RECORDS, OF_RUNS};

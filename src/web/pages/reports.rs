@@ -9,8 +9,8 @@ use jiff::Timestamp;
 
 use super::{Shown, filter, off_thread, show};
 use crate::model::{RunId, Subject};
-use crate::reconcile::overview::{Page, Place, RunInfo};
-use crate::reconcile::{Service, links, whole_report};
+use crate::service::overview::{Page, Place, RunInfo};
+use crate::service::{Service, links, whole_report};
 use crate::store::Filter;
 use crate::web::App;
 use crate::web::markup::Search;
@@ -45,7 +45,7 @@ pub async fn by_link(
     {
         return Ok(page(&service, visit, subject, Some(expires)).await?.into_response());
     }
-    let text = whole_report(&service.config, &service.store, &subject, false).await?;
+    let text = whole_report::whole_report(&service.config, &service.store, &subject, false).await?;
     Ok(text.ok_or_else(|| Problem::not_found("There is no report yet, or it is no longer kept."))?.into_response())
 }
 

@@ -1,0 +1,53 @@
+//! `furrow fix`: picks the proven patches. The next pass pushes them, and the reply says how that went.
+
+use super::reply::{FixRefusal, Reply};
+use super::{Call, Next};
+use crate::decide::desired::{Pass, ProjectStatus, proofs};
+use crate::model::{CommandState, FindingKind, Fix, Pushed};
+
+pub(super) fn begin(pass: &Pass, call: &Call, wanted: Option<FindingKind>) -> Next {
+    let facts = pass.facts;
+    let Some(pull) = facts.pull().filter(|_| facts.is_open()) else { return refuse(FixRefusal::NoOpenPull, &[]) };
+    if pass.stored.subject_state.head.as_ref() != Some(&pull.head) {
+        return refuse(FixRefusal::HeadMoved, &[]);
+    }
+    let projects = pass.projects();
+    let selected = || projects.iter().filter(|project| project.is_selected(call.selector));
+    if selected().any(ProjectStatus::is_planning) {
+        return refuse(FixRefusal::Replanning, &[]);
+    }
+    let plans = || selected().filter_map(ProjectStatus::finished_plan);
+    if plans().any(|plan| proofs::is_pending(pass, plan)) {
+        return Next::NotYet;
+    }
+    let findings = plans().flat_map(|plan| proofs::analysis(pass, plan).findings);
+    let findings: Vec<_> = findings.filter(|finding| wanted.is_none_or(|kind| kind == finding.kind)).collect();
+    let fixes: Vec<_> = findings.iter().filter_map(|finding| Some((finding.kind, finding.fix.clone()?))).collect();
+    // furrow's token may be one that the branch's protection lets through.
+    let is_deploy_branch = facts.default.all_rules().any(|rules| facts.default.branch_of(rules) == pull.head_branch);
+    match findings.first() {
+        None => Next::Reply(Reply::NothingToFix(wanted)),
+        Some(finding) if fixes.is_empty() => refuse(FixRefusal::Unproven(finding.kind), &[]),
+        Some(_) if pull.foreign => refuse(FixRefusal::Fork, &fixes),
+        Some(_) if is_deploy_branch => refuse(FixRefusal::DeployBranch, &fixes),
+        Some(_) => Next::Wait(CommandState::Fixing { head: pull.head.clone(), fixes }),
+    }
+}
+
+pub(super) fn conclude(pass: &mut Pass, call: &Call, fixes: &[(FindingKind, Fix)]) -> Next {
+    match pass.facts.pushed.get(&call.request.id) {
+        None => Next::NotYet,
+        Some(Pushed::Done(commit)) => {
+            pass.audit(call.actor(), "fix", None).commit = Some(commit.clone());
+            Next::Reply(Reply::Fixed { commit: commit.clone(), kinds: fixes.iter().map(|(kind, _)| *kind).collect() })
+        }
+        Some(Pushed::HeadMoved) => refuse(FixRefusal::HeadMoved, &[]),
+        Some(Pushed::Conflict(path)) => refuse(FixRefusal::Conflict(path.clone()), fixes),
+        Some(Pushed::Protected) => refuse(FixRefusal::ProtectedBranch, fixes),
+        Some(Pushed::Refused(why)) => refuse(FixRefusal::PushRefused(why.clone()), fixes),
+    }
+}
+
+fn refuse(why: FixRefusal, fixes: &[(FindingKind, Fix)]) -> Next {
+    Next::Reply(Reply::NotFixed(why, fixes.iter().map(|(_, fix)| fix.clone()).collect()))
+}

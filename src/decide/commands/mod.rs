@@ -1,0 +1,190 @@
+//! Stage 5: carries out comment commands. Each verb has a file, whose function returns what becomes of the command.
+//!
+//! Commands are taken up three times in a pass: [`Commands::before_planning`], [`Commands::approve`] once the plans
+//! have their id, and [`Commands::answer_planned`] at the end.
+
+mod apply;
+mod cancel;
+mod destroy;
+mod extend;
+mod fix;
+mod forget;
+mod operator;
+mod override_policy;
+mod plan;
+mod reply;
+mod unlock;
+mod up;
+
+pub use operator::{OperatorContext, OperatorRefusal};
+pub use reply::{ApplySummary, FixRefusal, OverrideRefusal, Reply};
+
+use super::desired::{DesiredProject, Pass, ProjectStatus};
+use super::facts::{Facts, PendingCommand};
+use super::lifecycle::Environment;
+use super::pass_state::PassState;
+use super::scheduling::PlanRequests;
+use crate::command::{Command, Scope, Selector, Verb};
+use crate::model::{Actor, CommandRequest, CommandState, CommentId, Run, RunId, StateId};
+
+/// The commands of one pass, and what they have led to so far.
+pub struct Commands {
+    pending: Vec<PendingCommand>,
+    pub replies: Vec<(CommentId, Reply)>,
+    pub plan_requests: PlanRequests,
+}
+
+/// One command, as its verb's function sees it.
+struct Call<'a> {
+    request: &'a CommandRequest,
+    selector: &'a Selector,
+}
+
+/// What becomes of a command.
+enum Next {
+    Reply(Reply),
+    /// It moves on to this state, and is answered later.
+    Wait(CommandState),
+    /// It stays as it is, and is taken up again.
+    NotYet,
+}
+
+impl Commands {
+    pub fn new(facts: &Facts) -> Self {
+        Self { pending: facts.commands.clone(), replies: Vec::new(), plan_requests: PlanRequests::new() }
+    }
+
+    pub fn requests(&self) -> impl Iterator<Item = &CommandRequest> {
+        self.pending.iter().map(|pending| &pending.request)
+    }
+
+    /// The plans that the `apply` commands under way were given for.
+    pub fn approved_plans(&self) -> Vec<RunId> {
+        let approved = self.requests().filter_map(|request| match &request.state {
+            CommandState::Applying { approved, .. } => Some(approved.values()),
+            _ => None,
+        });
+        approved.flatten().map(|plan| plan.run.clone()).collect()
+    }
+
+    /// Every command but `apply` and `override`.
+    pub fn before_planning(&mut self, pass: &mut Pass) {
+        self.take_up(|commands, call, verb| match &call.request.state {
+            CommandState::New => commands.begin(pass, call, verb),
+            CommandState::Fixing { fixes, .. } => fix::conclude(pass, call, fixes),
+            CommandState::Unlocking => unlock::conclude(pass, call),
+            CommandState::Planning | CommandState::Applying { .. } | CommandState::Answered => Next::NotYet,
+        });
+    }
+
+    pub fn approve(&mut self, pass: &mut Pass) {
+        self.take_up(|_, call, verb| match (&call.request.state, verb) {
+            (CommandState::New, Verb::Apply { id }) => apply::begin(pass, call, id.as_ref()),
+            (CommandState::New, Verb::Override(id)) => override_policy::run(pass, call, id),
+            (CommandState::Applying { id, state_ids, approved }, _) => {
+                apply::go_on(pass, call, id, state_ids, approved)
+            }
+            _ => Next::NotYet,
+        });
+    }
+
+    /// Answers the commands that waited for plans, once nothing is running.
+    pub fn answer_planned(&mut self, projects: &[ProjectStatus]) {
+        let is_busy = projects.iter().any(ProjectStatus::is_busy);
+        self.take_up(|_, call, _| match call.request.state {
+            CommandState::Planning if !is_busy => Next::Reply(Reply::Planned(call.selector.clone())),
+            _ => Next::NotYet,
+        });
+    }
+
+    fn begin(&mut self, pass: &mut Pass, call: &Call, verb: &Verb) -> Next {
+        let may_write = call.may_write(pass.facts);
+        if let Some(reply) = unknown_project(pass, call.selector).filter(|_| may_write) {
+            return Next::Reply(reply);
+        }
+        match verb {
+            Verb::Help => Next::Reply(Reply::Help),
+            // The gate refuses these, so that the attempt is in the audit trail.
+            Verb::Apply { .. } | Verb::Override(_) => Next::NotYet,
+            _ if !may_write => Next::Reply(Reply::NotAWriter),
+            Verb::Plan { commit, scope } => plan::run(pass, call, commit.as_deref(), scope, &mut self.plan_requests),
+            Verb::Destroy { from } => destroy::run(pass, call, *from, &mut self.plan_requests),
+            Verb::Up => up::run(pass, call, &mut self.plan_requests),
+            Verb::Extend(period) => Next::Reply(extend::run(pass, call, *period)),
+            Verb::Forget => Next::Reply(forget::run(pass, call)),
+            Verb::Cancel => Next::Reply(cancel::run(pass, call, self)),
+            Verb::Unlock => Next::Reply(unlock::run(pass, call)),
+            Verb::UnlockState(id) => unlock::force(pass, call, id),
+            Verb::Fix(kind) => fix::begin(pass, call, *kind),
+        }
+    }
+
+    /// Gives each unanswered command, oldest first, to `step`.
+    fn take_up(&mut self, mut step: impl FnMut(&mut Self, &Call, &Verb) -> Next) {
+        for index in 0..self.pending.len() {
+            let PendingCommand { request, command } = self.pending[index].clone();
+            let next = match &command {
+                _ if request.state == CommandState::Answered => Next::NotYet,
+                Ok(Command { verb, selector }) => step(self, &Call { request: &request, selector }, verb),
+                Err(error) => Next::Reply(Reply::Invalid(error.clone())),
+            };
+            self.advance(index, next);
+        }
+    }
+
+    fn advance(&mut self, index: usize, next: Next) {
+        let request = &mut self.pending[index].request;
+        match next {
+            Next::Reply(reply) => {
+                request.state = CommandState::Answered;
+                self.replies.push((request.id, reply));
+            }
+            Next::Wait(state) => request.state = state,
+            Next::NotYet => {}
+        }
+    }
+}
+
+impl Call<'_> {
+    fn actor(&self) -> Actor {
+        Actor::Person(self.request.author.clone())
+    }
+
+    fn may_write(&self, facts: &Facts) -> bool {
+        facts.writers.contains(&self.request.author.id)
+    }
+
+    fn selects(&self, environment: &Environment) -> bool {
+        self.selector.selects(&environment.project, &environment.dir, &environment.workspace)
+    }
+
+    fn selects_run(&self, run: &Run) -> bool {
+        self.selector.selects(&run.project, &run.source.dir, &run.source.workspace)
+    }
+
+    /// The subject's own environments that the command selects and that pass `test`.
+    fn owned(&self, pass: &PassState, test: impl Fn(&Environment) -> bool) -> Vec<Environment> {
+        pass.owned().filter(|environment| self.selects(environment) && test(environment)).cloned().collect()
+    }
+
+    fn request_plan(&self, state_id: &StateId, scope: Scope, requests: &mut PlanRequests) {
+        requests.insert(state_id.clone(), (self.request.id, scope));
+    }
+}
+
+fn unknown_project(pass: &Pass, selector: &Selector) -> Option<Reply> {
+    let fields: [(_, fn(&DesiredProject) -> &String); 3] = [
+        (&selector.names, |project| &project.name),
+        (&selector.dirs, |project| &project.dir),
+        (&selector.workspaces, |project| &project.workspace),
+    ];
+    fields.into_iter().filter(|(typed, _)| !typed.is_empty()).find_map(|(typed, field)| {
+        let known: Vec<String> = pass.projects().iter().map(|project| field(&project.desired).clone()).collect();
+        let typed = typed.iter().find(|typed| !known.contains(typed))?.clone();
+        Some(Reply::UnknownProject { typed, known })
+    })
+}
+
+fn names<'a>(environments: impl IntoIterator<Item = &'a Environment>) -> Vec<String> {
+    environments.into_iter().map(|environment| environment.project.clone()).collect()
+}

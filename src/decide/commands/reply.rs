@@ -1,0 +1,122 @@
+//! The one reply that each command gets. `messages/replies.rs` has the words.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use jiff::Timestamp;
+
+use crate::command::{Origin, Selector};
+use crate::decide::facts::PlanBlocker;
+use crate::decide::gate::Refusal;
+use crate::decide::lifecycle::Environment;
+use crate::model::{FindingKind, Fix, PlanId, PullNumber, Run, Sha, StateLock};
+
+/// A `Vec<String>` holds projects' names.
+pub enum Reply {
+    Help,
+    /// The parser's complaint.
+    Invalid(String),
+    NotAWriter,
+    UnknownProject {
+        typed: String,
+        known: Vec<String>,
+    },
+
+    /// The plans of `plan`, `destroy` or `up` are made.
+    Planned(Selector),
+    NotTheHead {
+        typed: String,
+        head: Sha,
+    },
+    Untrusted(Sha),
+    TargetNeedsOneProject(Vec<String>),
+
+    Refused(Refusal),
+    Applied(ApplySummary),
+    Overridden {
+        id: PlanId,
+        projects: Vec<String>,
+    },
+    NotOverridden(OverrideRefusal),
+
+    NothingToDestroy,
+    HeadUnreadable(Option<PlanBlocker>),
+    NotInSource {
+        origin: Origin,
+        project: String,
+    },
+    NothingParked,
+    /// Each project with its new expiry. Empty if there was none to extend.
+    Extended(Vec<(String, Timestamp)>),
+
+    NothingToForget,
+    ForgetNeedsOneProject(Vec<String>),
+    BusyToForget,
+    /// With the records as they were.
+    Forgotten(Vec<Environment>),
+    LeaksForgotten(Vec<Environment>),
+
+    /// To an earlier command, which `cancel` came before.
+    Withdrawn {
+        was_apply: bool,
+    },
+    NothingRunning {
+        withdrew: bool,
+    },
+    Cancelling(Vec<String>),
+
+    NoLock {
+        holder: Option<PullNumber>,
+    },
+    BusyToUnlock,
+    Unlocked {
+        unlocked: Vec<String>,
+        abandoned: Vec<String>,
+    },
+    NotOurStateLock {
+        typed: String,
+        ours: Option<StateLock>,
+    },
+    ForceUnlockRefused(Refusal),
+    ForceUnlockEnded(Option<Rc<Run>>),
+
+    NothingToFix(Option<FindingKind>),
+    /// With the fixes whose patch the reply shows instead.
+    NotFixed(FixRefusal, Vec<Fix>),
+    Fixed {
+        commit: Sha,
+        kinds: BTreeSet<FindingKind>,
+    },
+}
+
+pub struct ApplySummary {
+    pub id: PlanId,
+    pub applies: Vec<Rc<Run>>,
+    /// The projects that were approved and not started.
+    pub skipped: Vec<String>,
+    /// Why they were not. `None` if it is because an apply failed.
+    pub stopped_by: Option<Refusal>,
+}
+
+pub enum OverrideRefusal {
+    NoApprovers,
+    NotAnApprover,
+    NoPlan,
+    Superseded { typed: PlanId, current: PlanId },
+    NothingToOverride,
+}
+
+pub enum FixRefusal {
+    NoOpenPull,
+    HeadMoved,
+    Replanning,
+    Unproven(FindingKind),
+    Fork,
+    /// Projects are applied from the pull request's own branch.
+    DeployBranch,
+    ProtectedBranch,
+    /// The patch does not fit this file.
+    Conflict(String),
+    /// What the forge said.
+    PushRefused(String),
+}

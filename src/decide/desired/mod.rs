@@ -1,0 +1,25 @@
+//! Stage 3: what the subject wants for each project, and how far its runs have got. It only reads.
+//!
+//! The result is a list of [`ProjectStatus`], which [`Pass`] keeps until one of its inputs changes.
+
+mod dependants;
+mod goals;
+mod inputs;
+mod note;
+pub mod ownership;
+mod pass;
+mod plan_spec;
+mod project;
+pub mod proofs;
+mod proposed;
+mod recorded;
+mod rollback;
+mod status;
+
+pub use inputs::Reading;
+pub use note::{Fault, Note, RollbackNote};
+pub use pass::Pass;
+pub use plan_spec::{Approval, Before, PlanSpec};
+pub use project::{DesiredProject, Goal, Reason, Rest, Wait};
+pub use rollback::is_still_proposed;
+pub use status::{ApplyAnyway, Phase, ProjectStatus, any_planning, need_attention};

@@ -1,0 +1,84 @@
+//! What the report is to say about a project's situation. `messages/notes.rs` has the words.
+
+use std::rc::Rc;
+
+use crate::decide::lifecycle::TeardownReason;
+use crate::decide::pass_state::PassState;
+use crate::model::{LocateError, OutputRef, PullNumber, Rollback, Run, Sha, StateId, StateStorage, Topic, Unhonoured};
+
+pub enum Note {
+    /// The pull request changes these rules, which count only once they are merged.
+    NewRules(Vec<&'static str>),
+    Unsupported(Unhonoured),
+    /// The project is applied from this branch, which is not the pull request's base.
+    OtherBranch(String),
+    /// The project now resolves to another state, and that of `project` is abandoned.
+    StateLeftBehind {
+        project: String,
+        is_local: bool,
+    },
+    DestroyFlag,
+    /// The plan includes merged changes whose own plan waits on this subject.
+    IncludesUnapplied(Topic),
+    Locked(PullNumber),
+    DeletedAndKept,
+    DeletedAndDestroyed,
+    Teardown(TeardownReason),
+    Parked,
+    /// A live preview for which the head has no project.
+    NoLongerProposed,
+    Rollback(RollbackNote),
+    CatchUp {
+        branch: String,
+        commit: Sha,
+    },
+    Drift,
+}
+
+pub struct RollbackNote {
+    pub branch: String,
+    /// The branch lacks the project, so the rollback is a destroy.
+    pub destroys: bool,
+    pub holds_lock: bool,
+    pub narrowed_by: Rollback,
+    /// The plan does more than undo this pull request's applies.
+    pub exceeds: bool,
+    pub is_read_only: bool,
+    /// How many objects it deletes without running their destroy-time provisioners.
+    pub unprovisioned: usize,
+}
+
+/// Why a project cannot be planned until someone changes something.
+pub enum Fault {
+    Unlocated(LocateError),
+    /// It has local state, and the server has replicas.
+    NoLocalState,
+    StateOfAnotherRepo,
+    StateOfAnotherEnvironment,
+    /// Its files and its entry disagree on where it is.
+    Misplaced {
+        from: String,
+        to: String,
+    },
+    /// A rollback needs this branch, which is neither the base nor the default branch.
+    CannotRollBack(String),
+    NoSuchOutput {
+        wanted: OutputRef,
+        others: Vec<String>,
+    },
+    Upstream {
+        project: String,
+        cause: Box<Fault>,
+    },
+    ReadFailed(Rc<Run>),
+}
+
+/// Why no run may be made on a state, if there is such a reason.
+pub fn unreachable_state(pass: &PassState, state_id: &StateId, storage: &StateStorage) -> Option<Fault> {
+    let needs_disk = *storage == StateStorage::Local && !pass.facts.settings.allows_local_state;
+    needs_disk.then_some(Fault::NoLocalState).or(pass
+        .stored
+        .foreign
+        .contains(state_id)
+        .then_some(Fault::StateOfAnotherRepo))
+}

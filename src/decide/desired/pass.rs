@@ -1,0 +1,111 @@
+//! A pass under way: its records, the writes that it has gathered, and the projects' statuses.
+
+use std::cell::OnceCell;
+use std::ops::{Deref, DerefMut};
+use std::rc::Rc;
+
+use super::status::{ProjectStatus, project_statuses};
+use crate::decide::facts::Facts;
+use crate::decide::gate::{self, NewRun};
+use crate::decide::lifecycle::Environment;
+use crate::decide::pass_state::PassState;
+use crate::decide::records::{QueuedRun, Records, Writes};
+use crate::model::{Actor, AuditEntry, CommentId, Digest, Run, RunId, StateId};
+
+/// Dereferences to [`PassState`]. Any mutable access to that drops the statuses, so they are never stale, and are
+/// worked out again only when they are next asked for.
+pub struct Pass<'a> {
+    state: PassState<'a>,
+    projects: OnceCell<Rc<[ProjectStatus]>>,
+    pub writes: Writes,
+    ids_made: u32,
+}
+
+impl<'a> Deref for Pass<'a> {
+    type Target = PassState<'a>;
+
+    fn deref(&self) -> &PassState<'a> {
+        &self.state
+    }
+}
+
+impl DerefMut for Pass<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        self.projects.take();
+        &mut self.state
+    }
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(facts: &'a Facts, records: Records) -> Self {
+        Self {
+            state: PassState::new(facts, records),
+            projects: OnceCell::new(),
+            writes: Writes::default(),
+            ids_made: 0,
+        }
+    }
+
+    pub fn into_writes(mut self) -> Writes {
+        self.state.save_to(&mut self.writes);
+        self.writes
+    }
+
+    /// By name.
+    pub fn projects(&self) -> Rc<[ProjectStatus]> {
+        self.projects.get_or_init(|| project_statuses(&self.state).into()).clone()
+    }
+
+    /// Whether anything has changed since [`Self::projects`] was last called.
+    pub fn has_changed(&self) -> bool {
+        self.projects.get().is_none()
+    }
+
+    /// An edit that leaves the record as it was does not count as a change.
+    pub fn edit(&mut self, state_id: &StateId, change: impl FnOnce(&mut Environment)) {
+        let Some(mut environment) = self.environments.get(state_id).cloned() else { return };
+        change(&mut environment);
+        if environment != self.environments[state_id] {
+            self.environments.insert(state_id.clone(), environment);
+        }
+    }
+
+    pub fn new_id(&mut self, digits: usize) -> String {
+        self.ids_made += 1;
+        Digest::of(&(&self.facts.seed, self.ids_made)).prefix(digits)
+    }
+
+    pub fn queue(
+        &mut self,
+        state_id: &StateId,
+        project: &str,
+        new: NewRun,
+        requested_by: Option<CommentId>,
+    ) -> Rc<Run> {
+        self.subject_state.runs_made += 1;
+        let run = Rc::new(Run {
+            id: RunId(self.new_id(20)),
+            subject: self.facts.subject.clone(),
+            sequence: self.subject_state.runs_made,
+            state_id: state_id.clone(),
+            project: project.to_owned(),
+            created_at: self.facts.now,
+            requested_by,
+            operation: new.operation,
+            source: new.source,
+            leaks: self.environments.get(state_id).map(|environment| environment.leaks.clone()).unwrap_or_default(),
+            outcome: None,
+        });
+        self.writes.runs.push(QueuedRun { run: Run::clone(&run), access: new.access });
+        self.runs.entry(state_id.clone()).or_default().push(run.clone());
+        run
+    }
+
+    /// Adds an audit row for something that was allowed, and returns it for the caller to fill in.
+    pub fn audit(&mut self, actor: Actor, action: &'static str, state_id: Option<&StateId>) -> &mut AuditEntry {
+        let (key, commit) = (Digest(self.new_id(32)), self.facts.pull().map(|pull| pull.head.clone()));
+        let entry =
+            gate::audit_entry(key, actor, action, state_id.and_then(|state_id| self.environments.get(state_id)));
+        self.writes.audit.push_mut(AuditEntry { commit, ..entry })
+    }
+}

@@ -1,0 +1,230 @@
+//! A plan that should exist: what it is made from, what makes it stale, and what its apply needs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use super::inputs::{self, Lack};
+use super::ownership::Fit;
+use crate::decide::facts::{Facts, ProjectTree};
+use crate::decide::lifecycle::Environment;
+use crate::decide::pass_state::PassState;
+use crate::model::{
+    BlobId, Checkout, Digest, LocatedProject, Location, People, Policies, Purpose, Rules, Run, RunSource, Sha, StateId,
+};
+
+pub struct PlanSpec {
+    pub purpose: Purpose,
+    pub destroy: bool,
+    pub source: RunSource,
+    /// `None` if the source is in the store already.
+    pub located: Option<LocatedProject>,
+    /// A plan made on another basis is stale.
+    pub fingerprint: Digest,
+    /// The last apply ran this very code, so its plan stays current even if, say, a policy has changed since.
+    pub repeats_last_apply: bool,
+    pub rules: Rules,
+    pub upstream: Vec<StateId>,
+    pub approval: Approval,
+    /// A bare `apply` will not do.
+    pub needs_id: bool,
+    /// Why `recipe` lacks its upstream outputs.
+    pub lack: Option<Lack>,
+    pub before: Option<Before>,
+    pub policies: Option<Policies>,
+    /// The lists that whoever applies it must all be on.
+    pub appliers: Vec<People>,
+    /// It is a destroy from a pull request's code that has not passed the gate, and so is exempt from no rule.
+    pub has_unapproved_code: bool,
+    /// Of a take-back, once it has been planned.
+    pub fit: Option<Fit>,
+}
+
+/// The project's source from before the change that is planned.
+pub struct Before {
+    pub source: BlobId,
+    pub var_files: Vec<String>,
+    /// `None` if it is in the store already.
+    pub checkout: Option<Checkout>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Approval {
+    ByComment,
+    ByRule,
+    /// By rule if it has the changes that were shown for the merged head, and else by comment.
+    ByRuleIfShown,
+    /// By rule, once the pull request has merged.
+    AfterMerge,
+    /// It is for reading only.
+    Never,
+}
+
+impl PlanSpec {
+    /// A plan of a project as `tip` has it, to be approved by comment.
+    pub fn new(
+        pass: &PassState,
+        tree: &ProjectTree,
+        located: &LocatedProject,
+        location: &Location,
+        purpose: Purpose,
+    ) -> Self {
+        let (facts, state_id) = (pass.facts, &location.state_id);
+        let environment = pass.environments.get(state_id);
+        let mut rules = facts.default.rules_for(located);
+        rules.unhonoured.extend(located.entry.rules.unhonoured.iter().cloned());
+        let destroy = located.entry.destroy || purpose == Purpose::Teardown;
+        let (inputs, lack) = match inputs::resolve(pass, tree, located, environment.filter(|_| destroy)) {
+            Ok(inputs) => (inputs, None),
+            Err(lack) => (BTreeMap::new(), Some(lack)),
+        };
+        let source =
+            RunSource { inputs, steps: facts.settings.steps(&rules), ..tree.source(located, location, facts.pull()) };
+        let policies = policies(facts, &rules.policies);
+
+        let upstream = tree.upstream_of(located);
+        let applied_at = |state_id| pass.environments.get(state_id)?.applied.as_ref().map(|applied| applied.at);
+        let head = head_of_plan(pass, located, &source, state_id);
+        let surroundings = (
+            head,
+            pass.subject_state.checked_at.filter(|_| purpose == Purpose::Drift),
+            (pass.other_holder(state_id), pass.subject_state.unlocked.get(state_id)),
+            upstream.iter().map(applied_at).collect::<Vec<_>>(),
+        );
+        let code = (&located.root.inputs, &source.inputs, &source.steps, &rules.ignore_findings);
+        let is_repeated = |apply: &Rc<Run>| {
+            let is_same_code = apply.as_apply().is_some_and(|it| {
+                (it.planned.purpose, it.planned.inputs.as_ref()) == (purpose, Some(&located.root.inputs))
+            }) && (&apply.source.inputs, &apply.source.steps) == (&source.inputs, &source.steps)
+                && head.is_none_or(|head| [head, &source.commit].contains(&&apply.source.commit));
+            let is_undisturbed = pass.other_holder(state_id).is_none()
+                && pass.subject_state.unlocked.get(state_id).is_none_or(|runs_before| *runs_before < apply.sequence)
+                && upstream.iter().filter_map(applied_at).all(|at| at <= apply.created_at);
+            is_same_code && is_undisturbed && purpose != Purpose::Drift && !apply.changed_nothing()
+        };
+        Self {
+            purpose,
+            destroy,
+            located: Some(located.clone()),
+            fingerprint: fingerprint(facts, policies.as_ref(), (purpose, code, surroundings)),
+            repeats_last_apply: pass.last_apply(state_id).is_some_and(is_repeated),
+            upstream,
+            approval: Approval::ByComment,
+            needs_id: false,
+            lack,
+            before: before(facts, located, environment, purpose),
+            policies,
+            appliers: appliers(facts, facts.default.appliers_for(located)),
+            has_unapproved_code: false,
+            fit: None,
+            source,
+            rules,
+        }
+    }
+
+    /// A destroy plan from source in the store. Only a change to the state or to a policy makes it stale.
+    pub fn stored(facts: &Facts, environment: &Environment, purpose: Purpose, approval: Approval) -> Option<Self> {
+        let source = environment.teardown_source()?.clone();
+        let since = environment.teardown().map(|teardown| teardown.since);
+        let mut rules = environment.rules.clone();
+        let has_unapproved_code = !environment.has_approved_code();
+        // No rule may keep a pull request's environment alive.
+        let (policies, appliers) = if environment.is_ephemeral() && !has_unapproved_code {
+            (rules.unhonoured, rules.steps) = Default::default();
+            (None, Vec::new())
+        } else {
+            let is_still_named = |path: &String| facts.default.all_rules().any(|rules| rules.policies.contains(path));
+            rules.policies.retain(is_still_named);
+            rules.policies.extend(facts.default.common.rules.policies.iter().cloned());
+            (policies(facts, &rules.policies), appliers(facts, vec![rules.appliers.clone()]))
+        };
+        Some(Self {
+            purpose,
+            destroy: true,
+            before: Some(Before::applied(&source)),
+            fingerprint: fingerprint(facts, policies.as_ref(), (purpose, since)),
+            repeats_last_apply: false,
+            source,
+            located: None,
+            rules,
+            upstream: Vec::new(),
+            approval,
+            needs_id: false,
+            lack: None,
+            policies,
+            appliers,
+            has_unapproved_code,
+            fit: None,
+        })
+    }
+
+    /// Whether it has steps that the server does not run.
+    pub fn skips_steps(&self, facts: &Facts) -> bool {
+        !facts.settings.allow_steps && !self.rules.steps.is_empty()
+    }
+
+    /// A key that is not honoured, and that could have stopped an apply.
+    pub fn barred_by(&self, facts: &Facts) -> Option<&str> {
+        let unhonoured = self.rules.unhonoured.iter().find(|key| key.blocks).map(|key| key.key.as_str());
+        unhonoured.or(self.skips_steps(facts).then_some("steps"))
+    }
+}
+
+impl Before {
+    fn applied(source: &RunSource) -> Self {
+        Self { source: source.archive.clone(), var_files: source.var_files.clone(), checkout: None }
+    }
+}
+
+/// The base's source, unless the infrastructure is known to come from another.
+fn before(
+    facts: &Facts,
+    located: &LocatedProject,
+    environment: Option<&Environment>,
+    purpose: Purpose,
+) -> Option<Before> {
+    let differs_from_base = |environment: &&Environment| match purpose {
+        Purpose::CatchUp | Purpose::Rollback => true,
+        _ if environment.is_ephemeral() => environment.applied.is_some(),
+        _ => environment.pending_on.is_some(),
+    };
+    let applied = environment.filter(differs_from_base).and_then(|environment| environment.source.as_ref());
+    applied.map(Before::applied).or_else(|| {
+        let root = &facts.base.as_ref()?.counterpart(located)?.root;
+        let checkout = Some(root.checkout.clone());
+        Some(Before { source: root.checkout.id.clone(), var_files: root.var_files.clone(), checkout })
+    })
+}
+
+fn policies(facts: &Facts, paths: &BTreeSet<String>) -> Option<Policies> {
+    let server = facts.settings.server_policies.is_some();
+    let checkout = facts.default.common.policies.as_ref().filter(|_| !paths.is_empty());
+    (server || !paths.is_empty()).then(|| Policies {
+        source: checkout.map(|checkout| checkout.id.clone()),
+        paths: paths.iter().cloned().collect(),
+        server,
+    })
+}
+
+fn appliers(facts: &Facts, of_project: Vec<People>) -> Vec<People> {
+    [facts.settings.appliers.clone()].into_iter().chain(of_project).filter(|people| !people.is_empty()).collect()
+}
+
+/// A change to the policies makes any plan stale, as does a change to its own `inputs`.
+fn fingerprint(facts: &Facts, policies: Option<&Policies>, inputs: impl Serialize) -> Digest {
+    Digest::of(&(inputs, policies, policies.and(facts.settings.server_policies.as_ref())))
+}
+
+/// The head that a plan's fingerprint names: an earlier one, if the plan was kept through a push.
+fn head_of_plan<'a>(
+    pass: &'a PassState,
+    located: &LocatedProject,
+    source: &RunSource,
+    state_id: &StateId,
+) -> Option<&'a Sha> {
+    // A step is told the commit, and can do anything with it.
+    let may_tell_commits_apart = located.root.follows_commit || !source.steps.is_empty();
+    let head = pass.facts.open_head()?;
+    Some(pass.subject_state.kept.get(state_id).filter(|_| !may_tell_commits_apart).unwrap_or(head))
+}

@@ -1,0 +1,135 @@
+//! What a subject wants of each project, whatever has been run so far.
+
+use super::dependants::dependants;
+use super::inputs::{Awaited, Lack, Reading};
+use super::note::{Fault, Note, unreachable_state};
+use super::plan_spec::{Approval, PlanSpec};
+use crate::decide::lifecycle::Environment;
+use crate::decide::pass_state::PassState;
+use crate::model::{LocatedProject, PullNumber, StateId};
+
+pub struct DesiredProject {
+    pub name: String,
+    pub dir: String,
+    pub workspace: String,
+    /// `None` if its state cannot be located.
+    pub state_id: Option<StateId>,
+    pub standing: bool,
+    pub goal: Goal,
+    pub notes: Vec<Note>,
+    /// Why an open pull request plans it.
+    pub reason: Option<Reason>,
+    pub takes_inputs: bool,
+}
+
+pub enum Reason {
+    /// Its inputs are not those on the base.
+    Changed,
+    AppliedHere,
+    /// This ephemeral dependant needs it in its own environment.
+    NeededBy(String),
+    /// This upstream project's apply changed an output that it takes.
+    FedBy(String),
+}
+
+pub enum Goal {
+    Plan(Box<PlanSpec>),
+    /// It is planned once its upstream outputs have been read.
+    Read(Vec<Reading>),
+    /// Verify that its state is empty, and drop it.
+    Cleanup,
+    /// It cannot be planned until someone changes something.
+    Fault(Fault),
+    /// It goes on by itself later.
+    Wait(Wait),
+    /// There is nothing to do.
+    Rest(Rest),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rest {
+    /// The pull request changes only its rules.
+    NotPlanned,
+    Parked,
+    Live,
+    DeletedAndKept,
+}
+
+pub enum Wait {
+    /// For a writer to let this head be planned.
+    Trust,
+    /// For these live environments to go first.
+    Dependants(Vec<String>),
+    Lock(PullNumber),
+    Upstream(Awaited),
+}
+
+impl DesiredProject {
+    pub fn for_project(located: &LocatedProject, goal: Goal) -> Self {
+        let entry = &located.entry;
+        Self {
+            name: entry.name.clone(),
+            dir: entry.dir.clone(),
+            workspace: located.location.as_ref().map_or(&entry.workspace, |location| &location.workspace).clone(),
+            state_id: located.state_id().cloned(),
+            standing: !entry.ephemeral,
+            goal,
+            notes: Vec::new(),
+            reason: None,
+            takes_inputs: !entry.inputs.is_empty(),
+        }
+    }
+
+    pub fn for_record(environment: &Environment, goal: Goal) -> Self {
+        Self {
+            name: environment.project.clone(),
+            dir: environment.dir.clone(),
+            workspace: environment.workspace.clone(),
+            state_id: Some(environment.state_id.clone()),
+            standing: !environment.is_ephemeral(),
+            goal,
+            notes: Vec::new(),
+            reason: None,
+            takes_inputs: false,
+        }
+    }
+
+    pub fn noting(mut self, notes: impl IntoIterator<Item = Note>) -> Self {
+        self.notes.extend(notes);
+        self
+    }
+
+    pub fn is_blocked(&self) -> bool {
+        matches!(self.goal, Goal::Wait(Wait::Dependants(_) | Wait::Lock(_) | Wait::Upstream(_)))
+    }
+
+    pub fn spec(&self) -> Option<&PlanSpec> {
+        match &self.goal {
+            Goal::Plan(spec) => Some(spec),
+            _ => None,
+        }
+    }
+}
+
+/// Plans, unless something must go first.
+pub fn plan_when_possible(pass: &PassState, state_id: &StateId, mut spec: PlanSpec) -> Goal {
+    if !pass.facts.settings.apply {
+        spec.approval = Approval::Never;
+    }
+    if let Some(why) = unreachable_state(pass, state_id, &spec.source.storage) {
+        return Goal::Fault(why);
+    }
+    let is_proposed = pass.facts.is_open() && spec.located.is_some();
+    let dependants = if spec.destroy { dependants(pass, state_id) } else { Vec::new() };
+    match pass.other_holder(state_id) {
+        _ if is_proposed && !pass.may_plan_head() => Goal::Wait(Wait::Trust),
+        _ if !dependants.is_empty() => Goal::Wait(Wait::Dependants(dependants)),
+        Some(holder) if !is_proposed => Goal::Wait(Wait::Lock(holder)),
+        _ => match spec.lack.take() {
+            None => Goal::Plan(Box::new(spec)),
+            Some(Lack::Unread(readings)) => Goal::Read(readings),
+            Some(Lack::Awaited(awaited)) => Goal::Wait(Wait::Upstream(awaited)),
+            Some(Lack::Fault(why)) => Goal::Fault(why),
+        },
+    }
+}

@@ -1,0 +1,186 @@
+//! What an open pull request wants of the projects that it changes or deletes.
+
+use std::collections::BTreeMap;
+
+use super::inputs;
+use super::note::{Fault, Note};
+use super::plan_spec::{Approval, PlanSpec};
+use super::project::{DesiredProject, Goal, Reason, Rest, plan_when_possible};
+use super::rollback::is_reverted;
+use crate::decide::facts::{Fate, ProjectTree};
+use crate::decide::lifecycle::Environment;
+use crate::decide::pass_state::PassState;
+use crate::model::{Approve, LocatedProject, Location, OnDelete, Purpose, Rules, StateStorage};
+
+type Deletion<'a> = (&'a LocatedProject, &'a Location, Fate<'a>);
+
+pub fn proposed_projects(pass: &PassState, merged: &ProjectTree, base: &ProjectTree) -> Vec<DesiredProject> {
+    let mut all = Vec::new();
+    let gone = base.standing().filter(|(_, location)| merged.at(&location.state_id).is_none());
+    let deletions: Vec<_> =
+        gone.map(|(located, location)| (located, location, merged.fate_of(base, located, location))).collect();
+    let mut reasons = reasons(pass, merged, base);
+    all.extend(merged.located.iter().filter_map(|located| match reasons.remove(located.entry.name.as_str()) {
+        Some(reason) => {
+            Some(DesiredProject { reason: Some(reason), ..proposal(pass, merged, base, located, &deletions) })
+        }
+        None => with_new_rules(base, located),
+    }));
+    all.extend(deletions.iter().filter_map(|(located, location, fate)| deletion(pass, base, located, location, *fate)));
+    all
+}
+
+/// The projects that an open pull request plans, by name.
+fn reasons<'a>(pass: &PassState, merged: &'a ProjectTree, base: &ProjectTree) -> BTreeMap<&'a str, Reason> {
+    let was_applied = |located: &LocatedProject, state_id| match located.entry.ephemeral {
+        true => pass.last_apply(state_id).is_some(),
+        false => pass.own_work(state_id).is_some(),
+    };
+    let reason = |located: &'a LocatedProject| match located.state_id() {
+        _ if !base.has_unchanged(located) => Some(Reason::Changed),
+        Some(state_id) if is_reverted(pass, state_id) => None,
+        Some(state_id) if was_applied(located, state_id) => Some(Reason::AppliedHere),
+        _ => has_new_inputs(pass, merged, located).map(|upstream| Reason::FedBy(upstream.to_owned())),
+    };
+    let mut reasons: BTreeMap<_, _> =
+        merged.located.iter().filter_map(|located| Some((located.entry.name.as_str(), reason(located)?))).collect();
+    let ephemeral = reasons.keys().filter_map(|name| merged.named(name)).filter(|located| located.entry.ephemeral);
+    for (name, dependant) in merged.ancestors(ephemeral) {
+        if merged.named(name).is_some_and(|located| located.entry.ephemeral) {
+            reasons.entry(name).or_insert_with(|| Reason::NeededBy(dependant.entry.name.clone()));
+        }
+    }
+    reasons
+}
+
+/// The upstream project whose apply from here may have changed what a standing project takes from it.
+pub fn has_new_inputs<'a>(pass: &PassState, tree: &ProjectTree, located: &'a LocatedProject) -> Option<&'a str> {
+    let upstream =
+        inputs::applied_upstream(pass, tree, located).filter(|_| !located.entry.ephemeral && !located.entry.destroy)?;
+    let applied = pass.environments.get(located.state_id()?).and_then(|environment| environment.source.as_ref());
+    let is_as_applied = |values| applied.is_some_and(|source| source.inputs == values);
+    (!inputs::resolve(pass, tree, located, None).is_ok_and(is_as_applied)).then_some(upstream)
+}
+
+fn new_rules(base: &ProjectTree, located: &LocatedProject) -> Option<Note> {
+    let defaults = Rules::defaults(located.entry.ephemeral);
+    let keys = located.entry.rules.differences(base.entry_of(located).map_or(&defaults, |old| &old.rules));
+    (!keys.is_empty()).then_some(Note::NewRules(keys))
+}
+
+/// A project of which an open pull request changes the rules alone.
+fn with_new_rules(base: &ProjectTree, located: &LocatedProject) -> Option<DesiredProject> {
+    let known = &base.entry_of(located).filter(|old| old.rules != located.entry.rules)?.rules.unhonoured;
+    let unhonoured = located.entry.rules.unhonoured.difference(known).cloned().map(Note::Unsupported);
+    let notes: Vec<Note> = new_rules(base, located).into_iter().chain(unhonoured).collect();
+    (!notes.is_empty()).then(|| DesiredProject::for_project(located, Goal::Rest(Rest::NotPlanned)).noting(notes))
+}
+
+/// A project as an open pull request would have it.
+fn proposal(
+    pass: &PassState,
+    merged: &ProjectTree,
+    base: &ProjectTree,
+    located: &LocatedProject,
+    deletions: &[Deletion],
+) -> DesiredProject {
+    let facts = pass.facts;
+    let environment = located.state_id().and_then(|state_id| pass.environments.get(state_id));
+    let location = match &located.location {
+        Ok(location) => location,
+        Err(fault) => return DesiredProject::for_project(located, Goal::Fault(Fault::Unlocated(fault.clone()))),
+    };
+    if environment.is_some_and(|environment| environment.pull != facts.number().filter(|_| located.entry.ephemeral)) {
+        return DesiredProject {
+            state_id: None,
+            ..DesiredProject::for_project(located, Goal::Fault(Fault::StateOfAnotherEnvironment))
+        };
+    }
+    if environment.is_some_and(|environment| environment.is_parked()) {
+        return DesiredProject::for_project(located, Goal::Rest(Rest::Parked)).noting([Note::Parked]);
+    }
+    let mut spec = PlanSpec::new(pass, merged, located, location, Purpose::Proposal);
+    let mut notes: Vec<Note> = new_rules(base, located).into_iter().collect();
+    let succeeds =
+        |(.., fate): &&Deletion| matches!(fate, Fate::Readdressed(new) if new.entry.name == located.entry.name);
+    let left_behind = match deletions.iter().find(succeeds) {
+        Some((old, location, _)) => Some(Note::StateLeftBehind {
+            project: old.entry.name.clone(),
+            is_local: location.storage == StateStorage::Local,
+        }),
+        None => unmanaged_twin(pass, located, location),
+    };
+    // What was left behind may be created a second time.
+    spec.needs_id = left_behind.is_some() || environment.is_some_and(|environment| !environment.leaks.is_empty());
+    notes.extend(left_behind);
+    spec.approval = match spec.rules.approve {
+        _ if !located.entry.ephemeral && facts.default.branch_of(&spec.rules) != base.branch => {
+            notes.push(Note::OtherBranch(facts.default.branch_of(&spec.rules).to_owned()));
+            Approval::Never
+        }
+        Approve::Auto if !facts.is_trusted() || spec.needs_id => Approval::ByComment,
+        Approve::Auto if located.entry.ephemeral => Approval::ByRule,
+        Approve::Auto => Approval::AfterMerge,
+        Approve::Manual => Approval::ByComment,
+    };
+    notes.extend(located.entry.destroy.then_some(Note::DestroyFlag));
+    notes.extend(environment.and_then(|environment| environment.pending_on.clone()).map(Note::IncludesUnapplied));
+    notes.extend(pass.other_holder(&location.state_id).map(Note::Locked));
+    DesiredProject::for_project(located, plan_when_possible(pass, &location.state_id, spec)).noting(notes)
+}
+
+/// A warning, if a project that was never applied looks like one whose state was left behind.
+pub fn unmanaged_twin(pass: &PassState, located: &LocatedProject, location: &Location) -> Option<Note> {
+    let is_applied = pass.environments.get(&location.state_id).is_some_and(|own| !own.is_only_planned());
+    let is_local =
+        |other: &Environment| other.source.as_ref().is_some_and(|source| source.storage == StateStorage::Local);
+    let is_declared = |address: &&String| {
+        let declares = |block: &String| {
+            address.strip_prefix(block).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+        };
+        located.root.blocks.iter().any(declares)
+    };
+    let is_twin = |other: &&Environment| {
+        let resources = &other.last_seen.resources;
+        other.project == located.entry.name
+            || (is_local(other) && resources.iter().filter(is_declared).count() * 2 > resources.len())
+    };
+    let mut left =
+        pass.environments.values().filter(|other| other.is_unmanaged() && other.state_id != location.state_id);
+    let twin = left.find(is_twin).filter(|_| !is_applied && !located.entry.ephemeral)?;
+    Some(Note::StateLeftBehind { project: twin.project.clone(), is_local: is_local(twin) })
+}
+
+/// A standing project that an open pull request takes away.
+fn deletion(
+    pass: &PassState,
+    base: &ProjectTree,
+    located: &LocatedProject,
+    location: &Location,
+    fate: Fate,
+) -> Option<DesiredProject> {
+    let default = &pass.facts.default;
+    match fate {
+        Fate::Deleted => {}
+        Fate::Misplaced(dir) => {
+            return Some(DesiredProject::for_project(
+                located,
+                Goal::Fault(Fault::Misplaced { from: located.entry.dir.clone(), to: dir.to_owned() }),
+            ));
+        }
+        Fate::Present | Fate::Readdressed(_) => return None,
+    }
+    let mut spec = PlanSpec::new(pass, base, located, location, Purpose::Teardown);
+    if spec.rules.on_delete == OnDelete::Keep || default.branch_of(&spec.rules) != base.branch {
+        return Some(
+            DesiredProject::for_project(located, Goal::Rest(Rest::DeletedAndKept)).noting([Note::DeletedAndKept]),
+        );
+    }
+    if spec.rules.approve_teardown == Approve::Auto {
+        spec.approval = Approval::AfterMerge;
+    }
+    Some(
+        DesiredProject::for_project(located, plan_when_possible(pass, &location.state_id, spec))
+            .noting([Note::DeletedAndDestroyed]),
+    )
+}

@@ -1,0 +1,109 @@
+//! What a subject wants of the environments that it answers for: teardowns, catch-ups and drift checks.
+
+use super::inputs;
+use super::note::Note;
+use super::plan_spec::{Approval, PlanSpec};
+use super::project::{DesiredProject, Goal, Reason, Rest, plan_when_possible};
+use super::proposed::{has_new_inputs, unmanaged_twin};
+use crate::decide::facts::ProjectTree;
+use crate::decide::lifecycle::{Environment, TeardownReason};
+use crate::decide::pass_state::PassState;
+use crate::model::{Approve, LocatedProject, Location, Purpose};
+
+pub fn teardown(pass: &PassState, environment: &Environment) -> Option<DesiredProject> {
+    let cause = environment.teardown()?.reason;
+    // The project is back, and the branch's pass is about to call this off.
+    let is_back = pass.facts.on_base(&environment.state_id).is_some();
+    if cause == TeardownReason::Deleted && is_back && !environment.is_ephemeral() {
+        return None;
+    }
+    let (facts, rules) = (pass.facts, &environment.rules);
+    // Resources that furrow never applied may be someone else's.
+    let is_ours = environment.is_live() || !environment.is_ephemeral();
+    let would_run_anyway = environment.is_ephemeral() && rules.approve == Approve::Auto && facts.is_trusted();
+    let has_rule = rules.approve_teardown == Approve::Auto
+        && is_ours
+        && facts.subject.topic.pull().is_some()
+        && (environment.has_approved_code() || would_run_anyway);
+    let approval = match (has_rule, environment.is_ephemeral()) {
+        (true, true) => Approval::ByRule,
+        (true, false) => Approval::ByRuleIfShown,
+        (false, _) => Approval::ByComment,
+    };
+    let spec = PlanSpec::stored(facts, environment, Purpose::Teardown, approval);
+    let goal = match spec.filter(|_| environment.may_hold_resources()) {
+        Some(spec) => plan_when_possible(pass, &environment.state_id, spec),
+        None => Goal::Cleanup,
+    };
+    Some(DesiredProject::for_record(environment, goal).noting([Note::Teardown(cause)]))
+}
+
+/// A standing project whose branch has moved on from what was last applied.
+pub fn catch_up(pass: &PassState, environment: &Environment) -> Option<DesiredProject> {
+    let facts = pass.facts;
+    let base = facts.base.as_ref().filter(|_| !environment.is_ephemeral() && !facts.is_open())?;
+    let (located, location) = base.at(&environment.state_id)?;
+    let mut spec = PlanSpec::new(pass, base, located, location, Purpose::CatchUp);
+    let left_behind = unmanaged_twin(pass, located, location);
+    spec.needs_id = left_behind.is_some() || !environment.leaks.is_empty();
+    if spec.rules.approve == Approve::Auto && facts.is_trusted() && !spec.needs_id {
+        spec.approval = Approval::ByRuleIfShown;
+    }
+    let notes = [Note::CatchUp { branch: base.branch.clone(), commit: base.commit.clone() }]
+        .into_iter()
+        .chain(left_behind)
+        .chain(located.entry.destroy.then_some(Note::DestroyFlag));
+    Some(DesiredProject::for_project(located, plan_when_possible(pass, &location.state_id, spec)).noting(notes))
+}
+
+/// A standing project that takes an input from one that was applied from here, after the merge.
+pub fn follower(
+    pass: &PassState,
+    base: &ProjectTree,
+    located: &LocatedProject,
+    location: &Location,
+) -> Option<DesiredProject> {
+    let default = &pass.facts.default;
+    let upstream = inputs::applied_upstream(pass, base, located)?;
+    let is_anothers = pass.environments.get(&location.state_id).is_some_and(|own| own.pending_on.is_some());
+    if is_anothers || default.branch_of(&default.rules_for(located)) != base.branch {
+        return None;
+    }
+    // Its record has the new values from when their apply starts.
+    let is_unfinished = pass.last_apply(&location.state_id).is_some_and(|apply| !apply.succeeded());
+    if !is_unfinished && has_new_inputs(pass, base, located).is_none() {
+        return None;
+    }
+    let mut spec = PlanSpec::new(pass, base, located, location, Purpose::CatchUp);
+    if spec.rules.approve == Approve::Auto && pass.facts.is_merged() && pass.facts.is_trusted() {
+        spec.approval = Approval::ByRuleIfShown;
+    }
+    let reason = Some(Reason::FedBy(upstream.to_owned()));
+    Some(DesiredProject {
+        reason,
+        ..DesiredProject::for_project(located, plan_when_possible(pass, &location.state_id, spec))
+    })
+}
+
+/// An environment of this pull request that its head no longer speaks of.
+pub fn left_over(environment: &Environment) -> Option<DesiredProject> {
+    let (rest, note) = match environment.is_live() {
+        _ if !environment.is_ephemeral() => return None,
+        true => (Rest::Live, Note::NoLongerProposed),
+        false if environment.is_parked() => (Rest::Parked, Note::Parked),
+        false => return None,
+    };
+    Some(DesiredProject::for_record(environment, Goal::Rest(rest)).noting([note]))
+}
+
+pub fn drift(pass: &PassState, environment: &Environment) -> Option<DesiredProject> {
+    let default = &pass.facts.default;
+    pass.facts.settings.drift_interval?;
+    let (located, location) = default.at(&environment.state_id)?;
+    let is_parked = located.entry.destroy || environment.is_destroyed();
+    if is_parked || environment.pending_on.is_some() || default.branch_of(&located.entry.rules) != default.branch {
+        return None;
+    }
+    let spec = PlanSpec { needs_id: true, ..PlanSpec::new(pass, default, located, location, Purpose::Drift) };
+    Some(DesiredProject::for_project(located, plan_when_possible(pass, &location.state_id, spec)).noting([Note::Drift]))
+}

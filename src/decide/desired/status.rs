@@ -1,0 +1,285 @@
+//! Each want, with how far the runs so far have taken it.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::goals::desired_projects;
+use super::note::Fault;
+use super::ownership::Fit;
+use super::plan_spec::{Approval, PlanSpec};
+use super::project::{DesiredProject, Goal, Wait};
+use super::proofs;
+use crate::command::Selector;
+use crate::decide::facts::Facts;
+use crate::decide::lifecycle::Environment;
+use crate::decide::pass_state::PassState;
+use crate::model::{PlanOperation, Run, StateId, Verdict};
+
+pub struct ProjectStatus {
+    pub desired: DesiredProject,
+    pub phase: Phase,
+    /// Why its plan should be applied even if it shows no changes.
+    pub apply_anyway: Option<ApplyAnyway>,
+    /// Its plan destroys something that was protected, so only a person applies it, by its id.
+    pub guarded: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ApplyAnyway {
+    /// To record a setting in the state.
+    Record,
+    /// To take back the lock that a writer freed, without which it must not be merged.
+    Relock,
+}
+
+pub enum Phase {
+    /// It wants no run just now.
+    Idle,
+    /// It wants a plan or a cleanup, and has no current one.
+    Needed,
+    /// Its plan or cleanup is queued or running, or waits for outputs to be read.
+    Working,
+    Failed(Rc<Run>),
+    /// Its plan failed, but a project that it depends on has yet to make what it may need.
+    Premature(Rc<Run>),
+    /// A destroy plan found another state than the recorded one.
+    Lost(Rc<Run>),
+    Ready(Rc<Run>),
+    Applying(Rc<Run>),
+    Applied(Rc<Run>),
+}
+
+pub fn project_statuses(pass: &PassState) -> Vec<ProjectStatus> {
+    let mut projects: Vec<ProjectStatus> =
+        desired_projects(pass).into_iter().map(|desired| ProjectStatus::new(pass, desired)).collect();
+    projects.sort_by(|one, other| one.desired.name.cmp(&other.desired.name));
+    weigh_upstream(&mut projects);
+    projects
+}
+
+/// Tells a dependant that is early from one that is broken.
+fn weigh_upstream(projects: &mut [ProjectStatus]) {
+    let state_ids = |projects: &[ProjectStatus], test: fn(&ProjectStatus) -> bool| -> BTreeSet<StateId> {
+        projects.iter().filter(|project| test(project)).filter_map(|project| project.desired.state_id.clone()).collect()
+    };
+    loop {
+        let coming = state_ids(projects, ProjectStatus::may_bring_something_new);
+        let mut is_settled = true;
+        for project in projects.iter_mut() {
+            let (Phase::Failed(plan), Some(spec)) = (&project.phase, project.desired.spec()) else { continue };
+            // `init` fails on its own source, and a finding has named another cause.
+            let may_be_early =
+                plan.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Failed && outcome.prepared)
+                    && plan.analysis().is_none_or(|analysis| analysis.findings.is_empty());
+            if may_be_early && !spec.destroy && spec.upstream.iter().any(|state_id| coming.contains(state_id)) {
+                project.phase = Phase::Premature(plan.clone());
+                is_settled = false;
+            }
+        }
+        if is_settled {
+            break;
+        }
+    }
+    let unsettled = state_ids(projects, |project| project.may_bring_something_new() || project.has_failed());
+    for project in projects {
+        if let Goal::Wait(Wait::Upstream(awaited)) = &project.desired.goal
+            && let Some((_, others)) = awaited.instead.as_ref().filter(|(state_id, _)| !unsettled.contains(state_id))
+        {
+            project.desired.goal =
+                Goal::Fault(Fault::NoSuchOutput { wanted: awaited.output.clone(), others: others.clone() });
+        }
+    }
+}
+
+fn phase(pass: &PassState, desired: &DesiredProject) -> Phase {
+    let Some(state_id) = &desired.state_id else {
+        return Phase::Idle;
+    };
+    if let Some(apply) = pass.last_apply(state_id).filter(|apply| apply.is_active()) {
+        return Phase::Applying(apply.clone());
+    }
+    match (&desired.goal, pass.environments.get(state_id)) {
+        // The operator is at work. A plan queued behind a cleanup would make the workspace again.
+        (Goal::Plan(_), Some(environment)) if environment.teardown().is_some() && environment.writer.is_some() => {
+            Phase::Working
+        }
+        (Goal::Plan(spec), Some(environment)) => plan_phase(pass, environment, spec),
+        (Goal::Plan(_), None) => Phase::Needed,
+        (Goal::Read(_), _) => Phase::Working,
+        (Goal::Cleanup, Some(environment)) => cleanup_phase(pass, environment),
+        _ => Phase::Idle,
+    }
+}
+
+fn plan_phase(pass: &PassState, environment: &Environment, spec: &PlanSpec) -> Phase {
+    let state_id = &environment.state_id;
+    let is_current = |(plan, operation): &(&Rc<Run>, &PlanOperation)| {
+        operation.fingerprint == spec.fingerprint || (spec.repeats_last_apply && pass.was_started(state_id, &plan.id))
+    };
+    let current = pass.last_plan(state_id).and_then(|plan| Some((plan, plan.as_plan()?))).filter(is_current);
+    let Some((plan, operation)) = current else {
+        return Phase::Needed;
+    };
+    if let Some(apply) = pass.last_apply(state_id).filter(|_| pass.was_started(state_id, &plan.id)) {
+        // A destroy that left something behind is not done, whatever the engine said.
+        let is_whole = apply.succeeded()
+            && !operation.is_partial()
+            && !(operation.destroys_all() && environment.may_hold_resources());
+        return if is_whole && environment.generation == apply.id {
+            Phase::Applied(apply.clone())
+        } else {
+            Phase::Needed
+        };
+    }
+    let is_due_again =
+        environment.teardown().is_some_and(|teardown| teardown.retry_at.is_some_and(|at| at <= pass.facts.now));
+    match plan.verdict() {
+        _ if operation.generation != environment.generation => Phase::Needed,
+        None => Phase::Working,
+        Some(Verdict::Succeeded)
+            if operation.destroy && plan.state().is_some_and(|seen| environment.is_state_lost(seen)) =>
+        {
+            Phase::Lost(plan.clone())
+        }
+        Some(Verdict::Succeeded | Verdict::Failed) if matches!(spec.fit, Some(Fit::Narrow(_))) => Phase::Needed,
+        Some(Verdict::Succeeded) => Phase::Ready(plan.clone()),
+        Some(Verdict::Cancelled) if !pass.subject_state.halted.contains(&plan.id) => Phase::Needed,
+        Some(Verdict::Failed | Verdict::Interrupted) if is_due_again => Phase::Needed,
+        Some(_) => Phase::Failed(plan.clone()),
+    }
+}
+
+fn cleanup_phase(pass: &PassState, environment: &Environment) -> Phase {
+    let may_try = environment.teardown().is_some_and(|teardown| teardown.may_try(pass.facts.now));
+    let last = pass.runs_on(&environment.state_id).find(|run| run.is_cleanup());
+    match last {
+        _ if environment.writer.is_some() || pass.runs_on(&environment.state_id).any(|run| run.is_active()) => {
+            Phase::Working
+        }
+        Some(cleanup) if !may_try => Phase::Failed(cleanup.clone()),
+        _ => Phase::Needed,
+    }
+}
+
+impl ProjectStatus {
+    fn new(pass: &PassState, desired: DesiredProject) -> Self {
+        let mut project = Self { phase: phase(pass, &desired), desired, apply_anyway: None, guarded: false };
+        let Some((plan, operation, spec)) = project.offered() else { return project };
+        let state_id = &plan.state_id;
+        let was_applied = pass.environments.get(state_id).zip(operation.inputs.as_ref());
+        let must_record = plan.analysis().is_some_and(|analysis| analysis.must_apply)
+            && !was_applied.is_some_and(|(environment, inputs)| environment.matches(inputs));
+        let freed = pass.subject_state.unlocked.get(state_id).zip(pass.last_apply(state_id));
+        let must_relock = pass.facts.is_open()
+            && spec.approval == Approval::ByComment
+            && freed.is_some_and(|(runs_before, apply)| apply.sequence <= *runs_before);
+        let guarded = project.desired.standing && proofs::loses_protection(pass, plan);
+        project.apply_anyway =
+            must_relock.then_some(ApplyAnyway::Relock).or(must_record.then_some(ApplyAnyway::Record));
+        project.guarded = guarded;
+        project
+    }
+
+    /// Whether its state may yet get objects or outputs that it lacks now.
+    fn may_bring_something_new(&self) -> bool {
+        let changes = self.ready().and_then(|(plan, ..)| plan.changes());
+        self.is_busy()
+            || self.waits_for_upstream()
+            || changes.is_some_and(|changes| changes.counts.create + changes.counts.import + changes.counts.outputs > 0)
+    }
+
+    pub fn waits_for_upstream(&self) -> bool {
+        matches!(self.phase, Phase::Premature(_)) || matches!(self.desired.goal, Goal::Wait(Wait::Upstream(_)))
+    }
+
+    pub fn is(&self, state_id: &StateId) -> bool {
+        self.desired.state_id.as_ref() == Some(state_id)
+    }
+
+    pub fn is_selected(&self, selector: &Selector) -> bool {
+        selector.selects(&self.desired.name, &self.desired.dir, &self.desired.workspace)
+    }
+
+    pub fn is_planning(&self) -> bool {
+        matches!(self.phase, Phase::Needed | Phase::Working)
+            && matches!(self.desired.goal, Goal::Plan(_) | Goal::Read(_))
+    }
+
+    pub fn is_busy(&self) -> bool {
+        matches!(self.phase, Phase::Needed | Phase::Working | Phase::Applying(_))
+    }
+
+    pub fn has_failed(&self) -> bool {
+        matches!(self.phase, Phase::Failed(_) | Phase::Lost(_)) || matches!(self.desired.goal, Goal::Fault(_))
+    }
+
+    /// Its current plan, if that has not been started.
+    pub fn ready(&self) -> Option<(&Rc<Run>, &PlanOperation, &PlanSpec)> {
+        let Phase::Ready(plan) = &self.phase else { return None };
+        Some((plan, plan.as_plan()?, self.desired.spec()?))
+    }
+
+    /// Its current plan, whether it succeeded or failed, unless it has been started.
+    pub fn finished_plan(&self) -> Option<&Rc<Run>> {
+        let (Phase::Ready(run) | Phase::Failed(run)) = &self.phase else { return None };
+        run.as_plan().map(|_| run)
+    }
+
+    /// Under `approve: auto` a plan is applied after the merge, unless a writer shaped it or no rule may apply it.
+    pub fn waits_for_merge(&self) -> bool {
+        let waits = |(_, operation, spec): (_, &PlanOperation, &PlanSpec)| {
+            spec.approval == Approval::AfterMerge && !operation.is_shaped()
+        };
+        !self.guarded && self.ready().is_some_and(waits)
+    }
+
+    pub fn waits_for_trust(&self) -> bool {
+        matches!(self.desired.goal, Goal::Wait(Wait::Trust))
+    }
+
+    /// Whether a policy stops its plan. A read-only plan has no id to override, so nothing stops it.
+    pub fn is_stopped_by_policy(&self, pass: &PassState) -> bool {
+        self.offered().is_some_and(|(plan, ..)| plan.policy_failure().is_some() && !pass.is_overridden(&plan.state_id))
+    }
+
+    pub fn environment<'a>(&self, pass: &'a PassState) -> Option<&'a Environment> {
+        pass.environments.get(self.desired.state_id.as_ref()?)
+    }
+
+    /// The names of the projects that go before it, also by way of projects that are not affected.
+    pub fn ancestors<'a>(&'a self, facts: &'a Facts) -> BTreeSet<&'a str> {
+        let located = self.desired.spec().and_then(|spec| spec.located.as_ref());
+        facts.current_tree().map(|tree| tree.ancestors(located).into_keys().collect()).unwrap_or_default()
+    }
+
+    /// As [`Self::ready`], unless the plan is for reading only.
+    pub fn offered(&self) -> Option<(&Rc<Run>, &PlanOperation, &PlanSpec)> {
+        self.ready().filter(|(_, _, spec)| spec.approval != Approval::Never)
+    }
+
+    /// Whether it has a current plan that would change something, if only in the state.
+    pub fn has_changes(&self) -> bool {
+        self.apply_anyway.is_some()
+            || self.ready().is_some_and(|(plan, ..)| plan.changes().is_some_and(|changes| !changes.empty))
+    }
+
+    /// Whether the infrastructure is known to be as this subject wants it.
+    pub fn is_in_place(&self) -> bool {
+        matches!(self.phase, Phase::Applied(_))
+            || self.ready().is_some_and(|(_, operation, _)| !operation.is_partial() && !self.has_changes())
+    }
+}
+
+/// Whether someone has to act. `None` while it is too early to say.
+pub fn need_attention(projects: &[ProjectStatus]) -> Option<bool> {
+    if projects.iter().any(|project| {
+        project.has_changes() || project.has_failed() || matches!(project.desired.goal, Goal::Wait(Wait::Dependants(_)))
+    }) {
+        return Some(true);
+    }
+    projects.iter().all(ProjectStatus::is_in_place).then_some(false)
+}
+
+pub fn any_planning(projects: &[ProjectStatus]) -> bool {
+    projects.iter().any(ProjectStatus::is_planning)
+}

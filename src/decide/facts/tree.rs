@@ -1,0 +1,288 @@
+//! The projects at one commit, and what follows from comparing two such sets.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::locate::locate;
+use crate::model::{
+    Entry, LocateError, LocatedProject, Location, People, Project, Pull, PullNumber, RepoKey, RepoRules, Rules,
+    RunSource, Sha, StateId, StateStorage, UnlistedRoot,
+};
+
+#[derive(Debug, Clone)]
+pub struct ProjectTree {
+    pub branch: String,
+    pub commit: Sha,
+    /// The base's tip, if this is a merge of `commit` into it.
+    pub merged_into: Option<Sha>,
+    /// False if its `furrow.yaml` does not parse and the last valid one stands in.
+    pub sound: bool,
+    pub unlisted_roots: Arc<[UnlistedRoot]>,
+    pub common: Arc<RepoRules>,
+    pub projects: Vec<Project>,
+    pub located: Vec<LocatedProject>,
+    by_state_id: BTreeMap<StateId, usize>,
+    by_name: BTreeMap<String, usize>,
+}
+
+impl ProjectTree {
+    /// Ephemeral projects are located as they would be for `pull`.
+    pub fn new(repo: &RepoKey, pull: Option<PullNumber>, branch: &str, commit: &Sha, projects: Vec<Project>) -> Self {
+        let (located, by_state_id) = locate_all(repo, pull, &projects);
+        let by_name = located.iter().enumerate().map(|(index, located)| (located.entry.name.clone(), index)).collect();
+        Self {
+            common: Arc::default(),
+            branch: branch.to_owned(),
+            commit: commit.clone(),
+            merged_into: None,
+            sound: true,
+            unlisted_roots: Arc::default(),
+            projects,
+            located,
+            by_state_id,
+            by_name,
+        }
+    }
+
+    /// Stands in for a branch that cannot be read. No project counts as deleted in it.
+    pub fn unread(repo: &RepoKey, commit: &Sha) -> Self {
+        Self { sound: false, ..Self::new(repo, None, "", commit, Vec::new()) }
+    }
+
+    /// The rules of every project, and those of a project that it does not list.
+    pub fn all_rules(&self) -> impl Iterator<Item = &Rules> {
+        self.projects.iter().map(|project| &project.entry.rules).chain([&self.common.rules])
+    }
+
+    pub fn state_ids(&self) -> impl Iterator<Item = &StateId> {
+        self.by_state_id.keys()
+    }
+
+    pub fn named(&self, name: &str) -> Option<&LocatedProject> {
+        self.by_name.get(name).map(|index| &self.located[*index])
+    }
+
+    /// The project whose state is at `address`, with that state.
+    pub fn at(&self, state_id: &StateId) -> Option<(&LocatedProject, &Location)> {
+        let located = &self.located[*self.by_state_id.get(state_id)?];
+        Some((located, located.location.as_ref().ok()?))
+    }
+
+    pub fn standing(&self) -> impl Iterator<Item = (&LocatedProject, &Location)> {
+        self.located
+            .iter()
+            .filter(|located| !located.entry.ephemeral)
+            .filter_map(|located| Some((located, located.location.as_ref().ok()?)))
+    }
+
+    /// This tip's version of a project from another.
+    pub fn counterpart(&self, located: &LocatedProject) -> Option<&LocatedProject> {
+        match located.state_id() {
+            Some(state_id) => self.at(state_id).map(|(own, _)| own),
+            None => self.named(&located.entry.name).filter(|own| own.location.is_err()),
+        }
+    }
+
+    /// This tip's entry for a project from another, whether or not its directory exists here.
+    pub fn entry_of(&self, located: &LocatedProject) -> Option<&Entry> {
+        let by_name =
+            || self.projects.iter().map(|project| &project.entry).find(|entry| entry.name == located.entry.name);
+        self.counterpart(located).map(|own| &own.entry).or_else(by_name).map(AsRef::as_ref)
+    }
+
+    pub fn has_unchanged(&self, located: &LocatedProject) -> bool {
+        self.counterpart(located).is_some_and(|own| own.root.inputs == located.root.inputs)
+    }
+
+    /// What became here of a project that had this name, place and state.
+    pub fn fate(&self, state_id: &StateId, name: &str, dir: &str, workspace: &str) -> Fate<'_> {
+        if self.by_state_id.contains_key(state_id) || !self.sound {
+            return Fate::Present;
+        }
+        let in_its_place = |located: &LocatedProject| {
+            located.entry.dir == dir
+                && located.location.as_ref().map_or(true, |location| location.workspace == workspace)
+        };
+        match self.located.iter().find(|located| located.entry.name == name || in_its_place(located)) {
+            Some(located) if located.location.is_err() => Fate::Present,
+            Some(located) => Fate::Readdressed(located),
+            None => {
+                let elsewhere =
+                    self.projects.iter().find(|project| project.entry.name == name && project.entry.dir != dir);
+                elsewhere.map_or(Fate::Deleted, |project| Fate::Misplaced(&project.entry.dir))
+            }
+        }
+    }
+
+    /// As [`Self::fate`], but it also knows a root that moved, by its backend or its blocks.
+    pub fn fate_of(&self, before: &ProjectTree, old: &LocatedProject, location: &Location) -> Fate<'_> {
+        let fate = self.fate(&location.state_id, &old.entry.name, &old.entry.dir, &location.workspace);
+        if !matches!(fate, Fate::Deleted) {
+            return fate;
+        }
+        let is_new = |located: &&LocatedProject| before.counterpart(located).is_none();
+        let is_alike =
+            |blocks: &BTreeSet<String>| blocks.intersection(&old.root.blocks).count() * 2 > old.root.blocks.len();
+        let is_local = location.storage == StateStorage::Local;
+        let is_it = |unlisted_root: &&UnlistedRoot| {
+            let has_arrived = unlisted_root.dir != old.entry.dir
+                && !before.unlisted_roots.iter().any(|known| known.dir == unlisted_root.dir);
+            has_arrived && unlisted_root.backend == old.root.backend && (!is_local || is_alike(&unlisted_root.blocks))
+        };
+        let mut arrivals = self.located.iter().filter(is_new);
+        match self.unlisted_roots.iter().find(is_it) {
+            Some(unlisted_root) => Fate::Misplaced(&unlisted_root.dir),
+            // A root that cannot be located may be this one, moved.
+            None if arrivals.clone().any(|located| located.location.is_err()) => Fate::Present,
+            None if is_local => arrivals.find(|located| is_alike(&located.root.blocks)).map_or(fate, Fate::Readdressed),
+            None => fate,
+        }
+    }
+
+    /// This tip's entry for a project that it has in the same place.
+    fn in_the_same_place(&self, located: &LocatedProject) -> Option<&Entry> {
+        let found = self.projects.iter().find(|project| {
+            let (own, other) = (&project.entry, &located.entry);
+            (&own.dir, &own.workspace, own.ephemeral, &own.backend_config)
+                == (&other.dir, &other.workspace, other.ephemeral, &other.backend_config)
+                && project.root.as_ref().is_none_or(|root| {
+                    root.backend == located.root.backend && root.backend_settings == located.root.backend_settings
+                })
+        });
+        found.map(|project| project.entry.as_ref())
+    }
+
+    /// The rules that this tip, being the default branch's, lays down for a project. One that it
+    /// does not know may be any other in disguise.
+    pub fn rules_for(&self, located: &LocatedProject) -> Rules {
+        if let Some(entry) = self.in_the_same_place(located) {
+            return entry.rules.clone();
+        }
+        let common = &self.common.rules;
+        let mut rules = Rules {
+            appliers: common.appliers.clone(),
+            policies: self.all_rules().flat_map(|rules| rules.policies.iter().cloned()).collect(),
+            ignore_findings: common.ignore_findings.clone(),
+            unhonoured: common.unhonoured.clone(),
+            ..Rules::defaults(located.entry.ephemeral)
+        };
+        if !located.entry.ephemeral {
+            rules.require = self.all_rules().flat_map(|rules| rules.require.iter().copied()).collect();
+            // Moving a root frees its state neither from its branch nor from what bars its applies.
+            if let Some(own) = self.counterpart(located) {
+                rules.branch = own.entry.rules.branch.clone();
+                rules.unhonoured.extend(own.entry.rules.unhonoured.iter().cloned());
+            }
+        }
+        rules
+    }
+
+    /// The lists that whoever applies a project must all be on.
+    pub fn appliers_for(&self, located: &LocatedProject) -> Vec<People> {
+        let mut lists: Vec<&People> = match self.in_the_same_place(located) {
+            Some(entry) => vec![&entry.rules.appliers],
+            None if located.entry.ephemeral => vec![&self.common.rules.appliers],
+            None => self.all_rules().map(|rules| &rules.appliers).collect(),
+        };
+        lists.dedup();
+        lists.into_iter().filter(|people| !people.is_empty()).cloned().collect()
+    }
+
+    /// The branch from which a standing project with these rules is applied.
+    pub fn branch_of<'a>(&'a self, rules: &'a Rules) -> &'a str {
+        rules.branch.as_deref().unwrap_or(&self.branch)
+    }
+
+    pub fn upstream_of(&self, located: &LocatedProject) -> Vec<StateId> {
+        located.entry.depends_on.iter().filter_map(|name| self.named(name)?.state_id().cloned()).collect()
+    }
+
+    /// The projects that any of `sites` depends on, directly or not, by name, each with the first
+    /// of `sites` that leads to it.
+    pub fn ancestors<'a>(
+        &'a self,
+        starts: impl IntoIterator<Item = &'a LocatedProject>,
+    ) -> BTreeMap<&'a str, &'a LocatedProject> {
+        let mut found = BTreeMap::new();
+        for start in starts {
+            let mut pending = vec![start];
+            while let Some(located) = pending.pop() {
+                for name in &located.entry.depends_on {
+                    if !found.contains_key(name.as_str()) {
+                        found.insert(name.as_str(), start);
+                        pending.extend(self.named(name));
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    /// It lacks the steps and the upstream outputs, which do not come from this tip.
+    pub fn source(&self, located: &LocatedProject, location: &Location, pull: Option<&Pull>) -> RunSource {
+        let variables = pull.filter(|_| located.entry.ephemeral).into_iter().flat_map(|pull| {
+            [
+                ("furrow_pr", pull.number.to_string()),
+                ("furrow_branch", pull.head_branch.clone()),
+                ("furrow_commit", pull.head.to_string()),
+            ]
+        });
+        RunSource {
+            engine: located.root.engine,
+            binary: located.root.binary.clone(),
+            inputs: BTreeMap::new(),
+            steps: Vec::new(),
+            dir: located.entry.dir.clone(),
+            workspace: location.workspace.clone(),
+            ephemeral: located.entry.ephemeral,
+            var_files: located.root.var_files.clone(),
+            variables: variables.map(|(name, value)| (name.to_owned(), value)).collect(),
+            backend_config: location.backend_config.clone(),
+            storage: location.storage.clone(),
+            archive: located.root.checkout.id.clone(),
+            bundle: None,
+            commit: self.commit.clone(),
+            branch: self.branch.clone(),
+            merged_into: self.merged_into.clone(),
+        }
+    }
+}
+
+/// The projects that have a root, and which of them has each state.
+fn locate_all(
+    repo: &RepoKey,
+    pull: Option<PullNumber>,
+    projects: &[Project],
+) -> (Vec<LocatedProject>, BTreeMap<StateId, usize>) {
+    let with_location = |project: &Project| {
+        let root = project.root.clone()?;
+        Some(LocatedProject {
+            location: locate(repo, &project.entry, &root, pull.unwrap_or(PullNumber(0))),
+            entry: project.entry.clone(),
+            root,
+        })
+    };
+    let mut located: Vec<LocatedProject> = projects.iter().filter_map(with_location).collect();
+    let mut sharing: BTreeMap<StateId, Vec<usize>> = BTreeMap::new();
+    for (index, project) in located.iter().enumerate() {
+        project.state_id().into_iter().for_each(|state_id| sharing.entry(state_id.clone()).or_default().push(index));
+    }
+    for indices in sharing.values().filter(|indices| indices.len() > 1) {
+        let fault =
+            LocateError::Shared(indices.iter().take(5).map(|index| located[*index].entry.name.clone()).collect());
+        indices.iter().for_each(|index| located[*index].location = Err(fault.clone()));
+    }
+    let by_state_id = sharing.into_iter().map(|(state_id, indices)| (state_id, indices[0])).collect();
+    (located, by_state_id)
+}
+
+#[derive(Clone, Copy)]
+pub enum Fate<'a> {
+    /// Still there, or it cannot be told.
+    Present,
+    /// The project goes on with another state, and leaves this one behind.
+    Readdressed(&'a LocatedProject),
+    /// Its root or its entry has moved to this directory, without the other.
+    Misplaced(&'a str),
+    Deleted,
+}

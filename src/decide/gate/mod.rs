@@ -1,0 +1,123 @@
+//! Stage 2: the one gate. No run changes a state or gets write credentials unless a function here allows it.
+//!
+//! It judges plain facts, which the caller has just read, and leaves an audit entry whether it allows or refuses.
+
+mod checks;
+mod refusal;
+mod request;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+pub use refusal::{IdReason, Refusal, Unmet};
+pub use request::{ApplyRequest, Candidate};
+
+use super::lifecycle::Environment;
+use crate::model::{Actor, ApplyOperation, AuditEntry, Digest, Operation, PlanOperation, RunSource, StateId};
+
+/// Which credentials a run gets.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Access {
+    /// Those of a plan.
+    #[default]
+    Read,
+    /// Also `apply_env`.
+    Write(Permit),
+}
+
+/// Shows that the gate granted write credentials. Its field is private, so no other module can make one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Permit(());
+
+/// A run that is about to be queued, before it has an id.
+pub struct NewRun {
+    pub operation: Operation,
+    pub source: RunSource,
+    pub access: Access,
+}
+
+impl NewRun {
+    /// A plan, a proof or a read of outputs, none of which needs the gate.
+    pub fn read_only(operation: Operation, source: RunSource) -> Self {
+        debug_assert!(!operation.writes());
+        Self { operation, source, access: Access::Read }
+    }
+}
+
+/// Allows all of a request's plans or none. Returns the applies that are to start now.
+pub fn allow_applies(request: &ApplyRequest, audit: &mut Vec<AuditEntry>) -> Result<Vec<(StateId, NewRun)>, Refusal> {
+    let verdict = checks::check(request);
+    let refusal = verdict.as_ref().err().map(ToString::to_string);
+    let entry = |candidate: Option<&Candidate>| AuditEntry {
+        key: Digest::of(&(&request.occasion, candidate.map(|candidate| &candidate.plan.id), &refusal)),
+        actor: request.actor.clone(),
+        action: if candidate.is_some_and(|candidate| candidate.operation.destroy) { "destroy" } else { "apply" },
+        project: candidate.map(|candidate| candidate.plan.project.clone()),
+        state_id: candidate.map(|candidate| candidate.plan.state_id.clone()),
+        plan_id: request.typed_id.clone().or_else(|| request.current_id.clone().ok()),
+        commit: candidate.map(|candidate| candidate.plan.source.commit.clone()),
+        refusal: refusal.clone(),
+    };
+    let decided = request.candidates.iter().filter(|candidate| !candidate.starts_later || verdict.is_err());
+    audit.extend(decided.map(Some).chain(request.candidates.is_empty().then_some(None)).map(entry));
+
+    let plan_id = verdict?;
+    let apply = |Candidate { plan, operation, .. }: &Candidate| {
+        let result = plan.plan_result();
+        let operation = Operation::Apply(ApplyOperation {
+            plan: plan.id.clone(),
+            planned: PlanOperation::clone(operation),
+            plan_id: plan_id.clone(),
+            replacements: plan.changes().map_or(0, |changes| changes.counts.replace),
+            found_objects: result.is_none_or(|result| result.found_objects),
+            variables: result.map(|result| result.variables.clone()).unwrap_or_default(),
+            actor: request.actor.clone(),
+            objects: plan.objects().to_vec(),
+            destroy_provisioners: result.map(|result| result.analysis.destroy_provisioners.clone()).unwrap_or_default(),
+        });
+        let source = RunSource { bundle: Some(plan.id.bundle()), ..plan.source.clone() };
+        (plan.state_id.clone(), NewRun { operation, source, access: Access::Write(Permit(())) })
+    };
+    Ok(request.candidates.iter().filter(|candidate| !candidate.starts_later).map(apply).collect())
+}
+
+/// Allows a cleanup or a state command. It runs the code of the environment's stored source, so it gets write
+/// credentials only if that code was approved, and never under `apply = false`. `key` is the audit entry's.
+pub fn allow_maintenance(
+    operation: Operation,
+    environment: &Environment,
+    applies_allowed: bool,
+    (actor, key): (Actor, Digest),
+    audit: &mut Vec<AuditEntry>,
+) -> Result<NewRun, Refusal> {
+    let action = match operation {
+        Operation::Cleanup { .. } => "cleanup",
+        Operation::ForceUnlock(_) => "unlock-state",
+        Operation::Restore(_) => "restore",
+        _ => "exec",
+    };
+    let source = environment.teardown_source();
+    let verdict = match (&operation, source) {
+        (Operation::Apply(_), _) | (_, None) => Err(Refusal::NoPlan),
+        (Operation::ForceUnlock(_), _) if !applies_allowed => Err(Refusal::AppliesDisabled),
+        _ if environment.writer.is_some() => Err(Refusal::Busy(environment.project.clone())),
+        (_, Some(source)) => {
+            let may_write = applies_allowed && environment.has_approved_code();
+            let access = if may_write { Access::Write(Permit(())) } else { Access::Read };
+            Ok(NewRun { operation, source: source.clone(), access })
+        }
+    };
+    let (commit, refusal) =
+        (source.map(|source| source.commit.clone()), verdict.as_ref().err().map(ToString::to_string));
+    audit.push(AuditEntry { commit, refusal, ..audit_entry(key, actor, action, Some(environment)) });
+    verdict
+}
+
+/// An entry for something that was allowed, and that has no plan.
+pub fn audit_entry(key: Digest, actor: Actor, action: &'static str, environment: Option<&Environment>) -> AuditEntry {
+    let (project, state_id) =
+        environment.map(|environment| (environment.project.clone(), environment.state_id.clone())).unzip();
+    AuditEntry { key, actor, action, project, state_id, plan_id: None, commit: None, refusal: None }
+}

@@ -1,0 +1,50 @@
+//! Why the gate said no. `messages/refusals.rs` has the words, which the audit trail stores too.
+
+use crate::model::{People, PlanId, Requirement};
+
+/// A `String` is a project's name, unless its field says otherwise.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Refusal {
+    NotAWriter,
+    NotAnApplier { project: String, appliers: People },
+    AppliesDisabled,
+    NoPlan,
+    StillPlanning,
+    Superseded { typed: PlanId, current: PlanId },
+    AlreadyApplied(PlanId),
+    NeedsId { id: PlanId, because: IdReason },
+    Stale(String),
+    Busy(String),
+    AppliesOnMerge(String),
+    Draft,
+    Unsupported { project: String, key: String },
+    Policy { project: String, id: PlanId },
+    AwaitsProof(String),
+    Unmet(Requirement, Unmet),
+    Locked { project: String, holder: String },
+    Upstream { project: String, upstream: String },
+    Full { cap: usize },
+}
+
+/// Why a bare `furrow apply` is not enough.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum IdReason {
+    DestroysProtected,
+    KindOfPlan,
+    PostedAfterComment,
+    AlwaysRequired,
+    Destructive,
+    ChangedSinceFirstReport,
+}
+
+/// Why a `require` entry is not met.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unmet {
+    OffTheHead,
+    NoApproval,
+    BehindBase,
+    /// With the forge client's reason, such as "it has conflicts".
+    NotMergeable(&'static str),
+    MergeabilityUnknown,
+    IsAuthor,
+}

@@ -1,0 +1,316 @@
+//! The record of one state, and the questions that can be asked of it.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::decide::facts::{Facts, Fate, ProjectTree};
+use crate::model::{
+    Digest, Leak, Operation, PullNumber, RepoKey, Rules, RunId, RunSource, Sha, StateId, StateLock, StateSummary,
+    Topic, UnmergedWork,
+};
+
+const LONGEST_EXPIRY_WARNING: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    #[serde(rename = "address")]
+    pub state_id: StateId,
+    pub repo: RepoKey,
+    pub project: String,
+    pub dir: String,
+    pub workspace: String,
+    /// The pull request that an ephemeral environment belongs to.
+    pub pull: Option<PullNumber>,
+    pub created_at: Timestamp,
+    /// The project's rules as last read. They still hold once the project is deleted.
+    pub rules: Rules,
+    pub depends_on: Vec<StateId>,
+    pub(super) state: EnvironmentState,
+    #[serde(rename = "condition")]
+    pub(super) resources: Resources,
+    /// The last run that could write to the state. A plan made under another generation is stale.
+    pub generation: RunId,
+    /// The run that may be writing to the state now.
+    pub writer: Option<RunId>,
+    /// The source of the last apply, or until then of the last plan that made its workspace.
+    #[serde(rename = "recipe")]
+    pub source: Option<RunSource>,
+    pub applied: Option<Applied>,
+    /// What the engine's state held when furrow last read it. A parked environment keeps its last outputs.
+    pub last_seen: StateSummary,
+    /// A destroy has run since `last_seen`, and the state could not be read afterwards.
+    pub unverified: bool,
+    /// Its state held objects before furrow's first apply.
+    pub inherited: bool,
+    /// The branch that a standing environment's project was last seen on.
+    pub tracked: Option<String>,
+    pub extended_until: Option<Timestamp>,
+    /// The pull request or drift issue that has a standing environment's catch-up or teardown plan.
+    #[serde(rename = "steward")]
+    pub pending_on: Option<Topic>,
+    /// A phrase for `furrow envs` and the dashboard, such as "approval of plan 3f9a1c2b".
+    pub waits_for: Option<String>,
+    /// What pull requests have applied to it and not merged.
+    pub work: Vec<UnmergedWork>,
+    /// Objects that an apply made and a destroy would not remove. The record stays while there are any.
+    #[serde(default)]
+    pub leaks: Vec<Leak>,
+    /// What to go back to if the apply under way turns out to change nothing.
+    pub(super) before_apply: Option<Box<BeforeApply>>,
+    /// When an apply that may have left the state locked was queued, and when it was found dead.
+    #[serde(rename = "casualty")]
+    pub crashed_run: Option<(Timestamp, Timestamp)>,
+    /// The backend's lock that the crashed run was seen to have left.
+    pub state_lock: Option<StateLock>,
+    /// The pull request's head, while a live preview is known to match it.
+    pub serves: Option<Sha>,
+    /// Counts the row's updates, so that two writers cannot both win.
+    #[serde(skip)]
+    pub revision: i64,
+}
+
+/// What furrow is to do with an environment.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EnvironmentState {
+    /// It follows its project's code.
+    Managed,
+    /// Its project was deleted under `on_delete: keep`, so its infrastructure is left alone.
+    Unmanaged,
+    /// It is being destroyed, or its destroy plan waits for approval.
+    TearingDown(Box<Teardown>),
+    /// `furrow destroy` or its `ttl` destroyed it, and only `furrow up` brings it back.
+    Parked,
+}
+
+/// What furrow has done to the infrastructure so far.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Resources {
+    /// furrow has applied nothing.
+    Planned,
+    /// An apply has started, so resources may exist.
+    Live,
+    /// Destroyed, and the state was seen to be empty.
+    #[serde(rename = "parked")]
+    Destroyed,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Applied {
+    pub at: Timestamp,
+    pub commit: Sha,
+    /// The digest of the inputs that the infrastructure matches. `None` after a failed or partial apply.
+    pub inputs: Option<Digest>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct BeforeApply {
+    pub resources: Resources,
+    pub inherited: bool,
+    pub source: Option<RunSource>,
+    pub teardown_had_started: bool,
+    /// The applying pull request had unmerged work here already.
+    pub had_work: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Teardown {
+    #[serde(rename = "cause")]
+    pub reason: TeardownReason,
+    pub since: Timestamp,
+    /// What `destroy --from` chose, in place of the last apply's source.
+    #[serde(rename = "recipe")]
+    pub source: Option<RunSource>,
+    /// That source is the default branch's, and not a pull request's.
+    #[serde(default)]
+    pub is_from_default: bool,
+    /// If the teardown is called off, the environment is parked again.
+    pub was_parked: bool,
+    /// A destroy has begun, so the teardown can no longer be called off.
+    pub started: bool,
+    pub failures: u32,
+    /// When furrow tries again by itself. `None` after a failure that needs a person.
+    pub retry_at: Option<Timestamp>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TeardownReason {
+    /// Its pull request closed or merged.
+    Closed,
+    /// Its project was deleted under `on_delete: destroy`.
+    Deleted,
+    /// `furrow envs destroy`.
+    Operator,
+    /// Its `ttl` has passed.
+    Expired,
+    /// A `furrow destroy` comment.
+    Asked,
+}
+
+impl TeardownReason {
+    /// Whether the record and the state stay afterwards.
+    pub fn parks(self) -> bool {
+        matches!(self, Self::Expired | Self::Asked)
+    }
+}
+
+impl Teardown {
+    /// Whether it may go on without a new `furrow destroy`.
+    pub fn may_try(&self, now: Timestamp) -> bool {
+        self.failures == 0 || self.retry_at.is_some_and(|at| at <= now)
+    }
+}
+
+/// The name under which operators and the forge see an environment, such as `web/pr-7`.
+pub fn label(project: &str, pull: Option<PullNumber>) -> String {
+    pull.map_or_else(|| project.to_owned(), |number| format!("{project}/pr-{number}"))
+}
+
+impl Environment {
+    pub fn state(&self) -> &EnvironmentState {
+        &self.state
+    }
+
+    pub fn teardown(&self) -> Option<&Teardown> {
+        if let EnvironmentState::TearingDown(teardown) = &self.state { Some(teardown) } else { None }
+    }
+
+    pub fn is_parked(&self) -> bool {
+        self.state == EnvironmentState::Parked
+    }
+
+    pub fn is_unmanaged(&self) -> bool {
+        self.state == EnvironmentState::Unmanaged
+    }
+
+    /// Whether its teardown ends with the record dropped.
+    pub fn is_terminating(&self) -> bool {
+        self.teardown().is_some_and(|teardown| !teardown.reason.parks())
+    }
+
+    pub fn is_only_planned(&self) -> bool {
+        self.resources == Resources::Planned
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.resources == Resources::Live
+    }
+
+    pub fn is_destroyed(&self) -> bool {
+        self.resources == Resources::Destroyed
+    }
+
+    pub fn is_ephemeral(&self) -> bool {
+        self.pull.is_some()
+    }
+
+    pub fn label(&self) -> String {
+        label(&self.project, self.pull)
+    }
+
+    /// Live previews count towards `max_environments`, and expire.
+    pub fn is_live_preview(&self) -> bool {
+        self.is_ephemeral() && self.is_live()
+    }
+
+    pub fn may_hold_resources(&self) -> bool {
+        self.is_live() || self.last_seen.resource_count > 0
+    }
+
+    /// Whether all that is left of it is objects outside its state.
+    pub fn has_only_leaks(&self) -> bool {
+        !self.leaks.is_empty() && !self.may_hold_resources()
+    }
+
+    pub fn work_of(&self, pull: Option<PullNumber>) -> Option<&UnmergedWork> {
+        self.work.iter().find(|work| Some(work.pull) == pull)
+    }
+
+    /// Every source that must stay in the store for it.
+    pub fn sources(&self) -> impl Iterator<Item = &RunSource> {
+        let earlier = self.before_apply.iter().flat_map(|before| &before.source);
+        self.source.iter().chain(self.teardown_source()).chain(earlier)
+    }
+
+    pub fn teardown_source(&self) -> Option<&RunSource> {
+        self.teardown().and_then(|teardown| teardown.source.as_ref()).or(self.source.as_ref())
+    }
+
+    /// Whether [`Self::teardown_source`] has passed the gate before, or is a branch's own code.
+    pub fn has_approved_code(&self) -> bool {
+        // Only an apply gives an ephemeral environment's source a bundle.
+        let applied = self.source.as_ref().filter(|source| source.bundle.is_some());
+        match self.teardown().and_then(|teardown| Some((teardown, teardown.source.as_ref()?))) {
+            Some((teardown, newer)) => {
+                teardown.is_from_default
+                    || applied.is_some_and(|applied| RunSource { bundle: None, ..applied.clone() } == *newer)
+            }
+            None => applied.is_some() || !self.is_ephemeral(),
+        }
+    }
+
+    /// The subject whose pass looks after it.
+    pub fn owner(&self) -> Option<Topic> {
+        self.pull.map(Topic::Pull).or_else(|| self.pending_on.clone())
+    }
+
+    pub fn expires_at(&self) -> Option<Timestamp> {
+        let applied = self.applied.as_ref().filter(|_| self.is_live_preview())?;
+        Some(applied.at + self.rules.ttl?).max(self.extended_until)
+    }
+
+    /// A quarter of the `ttl` before it expires, and at most a day.
+    pub fn expiry_warning_at(&self) -> Option<Timestamp> {
+        self.expires_at()?.checked_sub((self.rules.ttl?.duration() / 4).min(LONGEST_EXPIRY_WARNING)).ok()
+    }
+
+    /// Whether the infrastructure is known to match the inputs with this digest.
+    pub fn matches(&self, inputs: &Digest) -> bool {
+        self.applied.as_ref().is_some_and(|applied| applied.inputs.as_ref() == Some(inputs))
+    }
+
+    /// Whether furrow never got as far as a workspace for it, so that there is nothing to clean up.
+    pub fn has_no_trace(&self) -> bool {
+        !self.is_live() && self.writer.is_none() && self.leaks.is_empty() && self.teardown_source().is_none()
+    }
+
+    /// Whether `seen` cannot be the state in which resources were recorded. A destroy on it would
+    /// succeed and remove nothing, or remove something else.
+    pub fn is_state_lost(&self, seen: &StateSummary) -> bool {
+        let is_emptied = seen.resource_count == 0 && !self.unverified;
+        self.last_seen.resource_count > 0 && (seen.lineage != self.last_seen.lineage || is_emptied)
+    }
+
+    /// What became of its project in `tree`.
+    pub fn fate_in<'t>(&self, tree: &'t ProjectTree) -> Fate<'t> {
+        tree.fate(&self.state_id, &self.project, &self.dir, &self.workspace)
+    }
+
+    /// Whether the pull request has merged into this standing environment's branch, which answers for it from now on.
+    pub fn has_landed(&self, facts: &Facts) -> bool {
+        let base = facts.base.as_ref().filter(|base| base.branch == facts.default.branch_of(&self.rules));
+        facts.is_merged() && base.is_some_and(|base| self.tracked.is_some() || base.at(&self.state_id).is_some())
+    }
+
+    /// The last step of a teardown. The workspace stays while leaked objects may yet be imported into it.
+    pub fn cleanup(&self) -> Operation {
+        Operation::Cleanup { delete_state: self.rules.delete_state && self.leaks.is_empty() }
+    }
+
+    /// Its `state` in `furrow envs`, the API and metrics.
+    pub fn phase(&self) -> &'static str {
+        match (&self.state, self.resources) {
+            _ if self.is_terminating() => "terminating",
+            _ if self.writer.is_some() => "applying",
+            (EnvironmentState::Unmanaged, _) => "unmanaged",
+            (EnvironmentState::TearingDown(_), _) => "parking",
+            (_, Resources::Planned) => "planned",
+            (_, Resources::Live) => "live",
+            (_, Resources::Destroyed) => "parked",
+        }
+    }
+}

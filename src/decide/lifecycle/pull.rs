@@ -1,0 +1,40 @@
+//! What a pull request's close, reopening, merge and pushes, and the passing of time, do to the records.
+
+use std::collections::BTreeMap;
+
+use super::environment::{Environment, TeardownReason};
+use crate::decide::facts::{Facts, Fate};
+use crate::model::StateId;
+
+pub fn follow_pull(facts: &Facts, environments: &mut BTreeMap<StateId, Environment>) {
+    for environment in environments.values_mut().filter(|_| facts.pull.is_some()) {
+        if environment.pull == facts.number() {
+            follow_preview(facts, environment);
+        } else if environment.work_of(facts.number()).is_some() && environment.has_landed(facts) {
+            environment.drop_work(facts);
+        }
+    }
+}
+
+fn follow_preview(facts: &Facts, preview: &mut Environment) {
+    let tree = facts.merged_tree().unwrap_or(&facts.default);
+    if let Some((project, _)) = tree.at(&preview.state_id) {
+        preview.rules = facts.default.rules_for(project);
+        if facts.merged_tree().is_some() {
+            preview.project = project.entry.name.clone();
+            preview.depends_on = tree.upstream_of(project);
+            preview.project_present();
+        }
+    }
+    if facts.is_closed() {
+        return preview.tear_down(TeardownReason::Closed, facts.now);
+    }
+    preview.call_off(TeardownReason::Closed);
+    // The author of an untrusted pull request may close it, but cannot start a teardown with a push.
+    if let Some(merged) = facts.merged_tree().filter(|_| facts.is_trusted() && facts.default.sound)
+        && let Fate::Deleted = preview.fate_in(merged)
+    {
+        preview.project_deleted(facts.now);
+    }
+    preview.check_expiry(facts.now);
+}

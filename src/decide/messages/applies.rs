@@ -1,0 +1,113 @@
+//! What furrow says of applies that have ended.
+
+use super::text::{EXCERPT_LIMIT, MOST_LISTED, list, paragraphs, to_author};
+use super::{checks, failures, leaks, refusals};
+use crate::decide::commands::ApplySummary;
+use crate::decide::desired::{Pass, ProjectStatus, proofs};
+use crate::decide::gate::Refusal;
+use crate::decide::pass_state::PassState;
+use crate::model::{Actor, Run};
+use crate::report::diagnostics;
+use crate::report::markdown::code;
+use crate::report::outputs;
+
+pub fn awaits_approval(project: &ProjectStatus) -> bool {
+    project.has_changes() && project.offered().is_some() && !project.waits_for_merge()
+}
+
+pub fn applied(pass: &Pass, ApplySummary { id, applies, skipped, stopped_by }: &ApplySummary) -> String {
+    let (projects, all_done) = (pass.projects(), applies.iter().all(|apply| apply.succeeded()));
+    let heading = match (all_done, skipped.is_empty()) {
+        (true, true) => format!("**Applied** plan `{id}`."),
+        (true, false) => format!("**Applied a part** of plan `{id}`."),
+        (false, _) => format!("**The apply of plan `{id}` failed.**"),
+    };
+    let mut by_urgency: Vec<_> = applies.iter().collect();
+    by_urgency.sort_by_key(|run| run.succeeded());
+    let limit = EXCERPT_LIMIT / applies.len().clamp(1, MOST_LISTED) * 2;
+    let mut parts = vec![heading];
+    parts.extend(by_urgency.iter().take(MOST_LISTED).map(|run| outcome(pass, run, limit)));
+    parts.extend(
+        (applies.len() > MOST_LISTED)
+            .then(|| format!("The report has the other {} projects.", applies.len() - MOST_LISTED)),
+    );
+    if !skipped.is_empty() {
+        let names = list(skipped);
+        parts.push(match stopped_by {
+            Some(Refusal::Superseded { current, .. }) => {
+                format!(
+                    "Not applied: {names}, whose changes are no longer those that were approved. Read the report, \
+                     then comment `furrow apply {current}`."
+                )
+            }
+            Some(Refusal::NoPlan) => {
+                format!("Not applied: {names}, which could not be planned again. The report says why.")
+            }
+            Some(refusal) => format!("Not applied: {names}, because {refusal}. {}", refusals::remedy(refusal)),
+            None => format!("Not applied, because of that: {names}."),
+        });
+    }
+    let others = projects.iter().filter(|project| awaits_approval(project));
+    let others = list(others.map(|project| project.desired.name.as_str()));
+    if let Some(plan_set) =
+        pass.subject_state.plan_set.as_ref().filter(|_| all_done && skipped.is_empty() && !others.is_empty())
+    {
+        parts.push(format!("Still waiting: {others}. Read the report, then comment `furrow apply {}`.", plan_set.id));
+    }
+    if let Some(plan_set) = pass.subject_state.plan_set.as_ref().filter(|plan_set| !all_done && plan_set.id != *id) {
+        parts.push(format!(
+            "The report has a fresh plan for what is left. To apply it, comment `furrow apply {}`.",
+            plan_set.id
+        ));
+    }
+    paragraphs(parts)
+}
+
+/// One apply's result, with its outputs or its errors.
+pub fn outcome(pass: &PassState, run: &Run, limit: usize) -> String {
+    let project = code(&run.project);
+    if run.succeeded() {
+        let shown = run.state().map(|state| outputs(&state.outputs, limit)).unwrap_or_default();
+        let late_failure = run.outcome.iter().flat_map(|outcome| &outcome.hooks).any(|step| !step.succeeded);
+        let steps = checks::steps(run).last().filter(|_| late_failure).unwrap_or_default();
+        return paragraphs(
+            [format!("Project {project}: {}.", tally(run)), shown, steps]
+                .into_iter()
+                .chain(proofs::next_steps(pass, run)),
+        );
+    }
+    let environment = pass.environments.get(&run.state_id);
+    let lock = environment.and_then(|environment| environment.state_lock.as_ref()).map(failures::state_locked);
+    let teardown = environment.filter(|environment| environment.teardown().is_some());
+    let way_out = teardown.map(|environment| failures::way_out(environment, run, false)).unwrap_or_default();
+    let heading = format!(
+        "Project {project} failed{}.",
+        teardown.map(|_| format!(" to be torn down{}", to_author(pass))).unwrap_or_default()
+    );
+    paragraphs(
+        [heading, failures::mishap(run).unwrap_or_default(), diagnostics(run.diagnostics(), limit)]
+            .into_iter()
+            .chain(leaks::breakdown(run, limit))
+            .chain(environment.map(|environment| leaks::within_reply(environment, limit)).unwrap_or_default())
+            .chain(lock)
+            .chain(way_out),
+    )
+}
+
+pub fn tally(apply: &Run) -> String {
+    let [added, changed, destroyed] = apply.apply_result().and_then(|result| result.applied).unwrap_or_default();
+    let replacements = match apply.as_apply().map_or(0, |apply| apply.replacements) {
+        0 => String::new(),
+        1 => ", with 1 replacement counted as both added and destroyed".to_owned(),
+        many => format!(", with {many} replacements counted as both added and destroyed"),
+    };
+    format!("{added} added, {changed} changed, {destroyed} destroyed{replacements}")
+}
+
+pub fn by_whom(actor: &Actor) -> String {
+    match actor {
+        Actor::Person(user) => format!("by {}", code(&user.login)),
+        Actor::Rule => "automatically".into(),
+        Actor::Operator => "by the operator".into(),
+    }
+}

@@ -1,0 +1,73 @@
+//! What the report says of a project's steps and policies, and of keys that are not honoured.
+
+use super::notes;
+use super::text::list;
+use crate::decide::desired::PlanSpec;
+use crate::decide::facts::Facts;
+use crate::decide::pass_state::PassState;
+use crate::model::{HookResult, Moment, PolicyVerdict, Run};
+use crate::report::markdown::{code, fence};
+
+const MESSAGES_SHOWN: usize = 30;
+
+pub fn unhonoured(facts: &Facts, spec: &PlanSpec) -> impl Iterator<Item = String> {
+    let steps = spec.skips_steps(facts).then(|| {
+        "**Its `steps` were not run,** because the server does not have `allow_steps = true` for this repository. \
+         A step may be a safeguard, so nothing is applied until the server allows them or they are removed."
+            .to_owned()
+    });
+    spec.rules.unhonoured.iter().map(notes::unsupported).chain(steps)
+}
+
+pub fn steps(run: &Run) -> impl Iterator<Item = String> {
+    run.outcome.iter().flat_map(|outcome| &outcome.hooks).map(|HookResult { hook, succeeded, output }| {
+        let moment = match hook.moment {
+            Moment::BeforePlan => "before the plan",
+            Moment::AfterPlan => "after the plan",
+            Moment::BeforeApply => "before the apply",
+            Moment::AfterApply => "after the apply",
+        };
+        let verdict = if *succeeded { "ran" } else { "**failed**" };
+        let sentence = format!("The step {} {verdict} {moment}", code(hook.command.trim()));
+        if output.trim().is_empty() { sentence + "." } else { format!("{sentence}:\n\n{}", fence("text", output)) }
+    })
+}
+
+pub fn steps_ahead(plan: &Run) -> Option<String> {
+    let ahead = plan.source.steps.iter().filter(|hook| matches!(hook.moment, Moment::BeforeApply | Moment::AfterApply));
+    let commands: Vec<&str> = ahead.map(|hook| hook.command.trim()).collect();
+    (!commands.is_empty()).then(|| format!("Its apply also runs these steps: {}.", list(commands)))
+}
+
+pub fn policies(pass: &PassState, plan: &Run) -> Vec<String> {
+    let Some(verdict) = plan.plan_result().and_then(|result| result.policy.as_ref()) else { return Vec::new() };
+    let mut notes = complaints(verdict);
+    let plan_set = pass.subject_state.plan_set.as_ref().filter(|plan_set| plan_set.plans.contains_key(&plan.state_id));
+    let approvers = &pass.facts.settings.policy_approvers;
+    notes.push(match plan_set.map(|plan_set| (&plan_set.id, plan_set.overridden.get(&plan.state_id))) {
+        _ if verdict.allows() => "This plan passes its policies.".into(),
+        Some((id, Some(user))) => format!("That was overridden by {}, for plan `{id}` only.", code(&user.login)),
+        Some((id, None)) if !approvers.is_empty() => format!(
+            "It is not applied until it passes, or one of {} comments `furrow override {id}`.",
+            list(approvers.names())
+        ),
+        _ => "It is not applied until it passes.".into(),
+    });
+    notes
+}
+
+pub fn complaints(verdict: &PolicyVerdict) -> Vec<String> {
+    let mut notes = Vec::new();
+    notes.extend(verdict.error.iter().map(|error| {
+        format!("**The policies could not be checked,** which counts as a failure:\n\n{}", fence("text", error))
+    }));
+    notes.extend(messages("**This plan fails its policies:**", &verdict.failures));
+    notes.extend(messages("Its policies warn:", &verdict.warnings));
+    notes
+}
+
+fn messages(heading: &str, all: &[String]) -> Option<String> {
+    let mut lines: Vec<String> = all.iter().take(MESSAGES_SHOWN).cloned().collect();
+    lines.extend((all.len() > MESSAGES_SHOWN).then(|| format!("and {} more", all.len() - MESSAGES_SHOWN)));
+    (!all.is_empty()).then(|| format!("{heading}\n\n{}", fence("text", &lines.join("\n"))))
+}

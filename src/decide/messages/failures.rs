@@ -1,0 +1,115 @@
+//! What furrow says of a run that failed or went missing, and of the ways out.
+
+use super::text::resources;
+use crate::decide::lifecycle::{Environment, FailureCause, TeardownReason};
+use crate::model::{Run, StateLock, Verdict, clock};
+use crate::report::markdown::code;
+
+pub fn state_locked(lock: &StateLock) -> String {
+    format!(
+        "**The state is still locked** by a run of furrow's that died. To free it, comment {}.",
+        code(&format!("furrow unlock --state {}", lock.id))
+    )
+}
+
+pub fn silent() -> String {
+    "The replica that runs it has gone silent, so it may still be running, or may have died half way. It is never \
+     started again, and its state stays blocked until that replica comes back with the outcome. If you are sure \
+     that it is not running, comment `furrow unlock`."
+        .into()
+}
+
+pub fn lost(environment: &Environment, plan: &Run) -> String {
+    let found = match plan.state() {
+        Some(state) if state.resource_count > 0 => "another state, of another lineage, is in its place",
+        _ => "it is empty",
+    };
+    let remedy = match environment.teardown() {
+        Some(_) => "comment `furrow destroy`, or remove them by hand and comment `furrow forget`",
+        None => "comment `furrow plan`, or remove them by hand and have the operator run `furrow envs forget`",
+    };
+    format!(
+        "**The state is lost:** {found}. What furrow had recorded in it is not destroyed, and may still exist: {}. \
+         Restore the state and {remedy}.",
+        resources(environment)
+    )
+}
+
+pub fn remains(environment: &Environment) -> Option<String> {
+    (environment.last_seen.resource_count > 0)
+        .then(|| format!("What remains of {}: {}.", code(&environment.project), resources(environment)))
+}
+
+/// Whether the engine refused an apply's plan.
+pub fn was_stale(run: &Run) -> bool {
+    run.changed_nothing() && FailureCause::of(run.diagnostics()) == FailureCause::StalePlan
+}
+
+/// What went wrong with a run, where the engine's own errors do not say.
+pub fn mishap(run: &Run) -> Option<String> {
+    let text = match (run.outcome.as_ref()?.verdict, run.as_apply().is_some()) {
+        (Verdict::Cancelled, false) => "It was cancelled. To plan again, comment `furrow plan`.",
+        (Verdict::Cancelled, true) if run.changed_nothing() => {
+            "It was cancelled before it changed anything, by a writer or because its plan went stale in the queue."
+        }
+        _ if was_stale(run) => {
+            "**Nothing was changed:** the engine refused the plan, because the state was changed from outside furrow \
+             after the plan was made."
+        }
+        _ if run.changed_nothing() => "**Nothing was changed:** it ended before the engine began on any object.",
+        (Verdict::Cancelled, true) => "It was cancelled. Whatever it had done by then is in the state.",
+        (Verdict::Interrupted, false) => "The run's process was killed. To plan again, comment `furrow plan`.",
+        (Verdict::Interrupted, true) => {
+            "The run's process was killed, so the engine may have made changes that the state lacks, and may have left \
+             the state locked. It is not run again; check the infrastructure against the fresh plan."
+        }
+        (Verdict::Succeeded | Verdict::Failed, _) => return None,
+    };
+    Some(text.to_owned())
+}
+
+/// Providers read such an attribute from the state, so newer source alone does not help.
+fn force_destroy(environment: &Environment) -> String {
+    let how = match environment.teardown().map(|teardown| teardown.reason).filter(|_| environment.is_ephemeral()) {
+        Some(TeardownReason::Asked | TeardownReason::Expired) => {
+            ": comment `furrow up`, push and apply it, then comment `furrow destroy`"
+        }
+        Some(TeardownReason::Closed) => {
+            ": reopen the pull request if it was not merged, comment `furrow up`, push and apply it, then close again"
+        }
+        Some(TeardownReason::Deleted) => {
+            ": put the project back with it, comment `furrow up` and apply, then delete it again"
+        }
+        Some(TeardownReason::Operator) | None => "",
+    };
+    format!("An attribute such as `force_destroy` lets the provider do so, but only once it has been applied{how}.")
+}
+
+/// What remains after a failed teardown, why, and the ways out. `retries` is whether furrow itself
+/// will try again.
+pub fn way_out(environment: &Environment, failed: &Run, retries: bool) -> Vec<String> {
+    let cause = match FailureCause::of(failed.diagnostics()) {
+        FailureCause::Protected => {
+            "`prevent_destroy` protects a resource. Lift the rule on a branch and comment \
+             `furrow destroy --from head` or `--from default`, or have the operator take the resource out of the \
+             state with `furrow envs exec`."
+        }
+        FailureCause::Leftover => &format!(
+            "Something made outside the code seems to be in the way, such as an object in a bucket. furrow touches \
+             nothing outside the state, so remove that by hand. {}",
+            force_destroy(environment)
+        ),
+        FailureCause::StateLocked if environment.state_lock.is_some() => "",
+        FailureCause::StateLocked => {
+            "The state is locked. Wait for whoever holds it, or have the operator run \
+             `furrow envs exec ENV -- force-unlock -force ID`."
+        }
+        FailureCause::StalePlan | FailureCause::Other => "",
+    };
+    let retry_at = environment.teardown().and_then(|teardown| teardown.retry_at).filter(|_| retries);
+    let retry = retry_at.map(|at| format!("It is tried again at {}. ", clock(at))).unwrap_or_default();
+    let commands = "To retry now, comment `furrow destroy`; add `--from head` or `--from default` for newer source. \
+         To give up the record, comment `furrow forget`.";
+    let parts = [remains(environment).unwrap_or_default(), cause.to_owned(), format!("{retry}{commands}")];
+    parts.into_iter().filter(|part| !part.is_empty()).collect()
+}

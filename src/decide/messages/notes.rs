@@ -1,0 +1,239 @@
+//! The sentences that explain a project's situation in the report.
+
+use super::text::{did_you_mean, errors, list, paragraphs, resources};
+use crate::decide::desired::{Fault, Note, RollbackNote, Wait};
+use crate::decide::facts::{Facts, PlanBlocker};
+use crate::decide::lifecycle::{Environment, TeardownReason};
+use crate::model::{LocateError, PullNumber, Rollback, Sha, Topic, Unhonoured};
+use crate::report::count;
+use crate::report::markdown::{code, fence};
+
+pub fn note(facts: &Facts, environment: Option<&Environment>, note: &Note) -> String {
+    match note {
+        Note::NewRules(keys) => format!("Rules are read from {}, so the change to {} takes effect after the merge.", code(&facts.default.branch), list(keys)),
+        Note::Unsupported(key) => unsupported(key),
+        Note::OtherBranch(branch) => format!("This plan is for reading only: the project is applied from {}, and this pull request has another base.", code(branch)),
+        Note::StateLeftBehind { project, is_local } => state_left_behind(project, *is_local),
+        Note::DestroyFlag => "**This is a destroy plan,** because of `destroy: true`. It parks the environment; removing the flag brings \
+             it back.".into(),
+        Note::IncludesUnapplied(Topic::Pull(number)) => format!("This plan includes unapplied changes from {}, which is merged.", facts.link(*number)),
+        Note::IncludesUnapplied(_) => "This plan includes unapplied changes from a direct push; see the project's drift issue.".into(),
+        Note::Locked(holder) => locked(facts, *holder),
+        Note::DeletedAndKept => deleted_and_kept(environment),
+        Note::DeletedAndDestroyed => "**This is a destroy plan:** the project is deleted, and has `on_delete: destroy`.".into(),
+        Note::Teardown(reason) => teardown(*reason).into(),
+        Note::Parked => "It is parked: destroyed on purpose, with its state kept. A push does not wake it. To bring it back, \
+             comment `furrow up`.".into(),
+        Note::NoLongerProposed => "This environment is live, though the latest commit gives no plan for it. It is torn down when the pull \
+             request closes.".into(),
+        Note::Rollback(note) => rollback(note),
+        Note::CatchUp { branch, commit } => format!(
+            "Changes were {} {} and not applied, so this is planned from its tip, `{}`.",
+            if facts.pull.is_some() { "merged into" } else { "pushed directly to" }, code(branch), commit.short()),
+        Note::Drift => format!("A scheduled check planned it from {} at `{}`. Drift is never applied automatically.", code(&facts.default.branch), facts.default.commit.short()),
+    }
+}
+
+pub fn fault(why: &Fault) -> String {
+    match why {
+        Fault::Unlocated(error) => unlocated(error),
+        Fault::NoLocalState => {
+            "This root has local state, and this server's replicas share no disk to keep it on. Add a `backend` \
+             block, such as `backend \"s3\"`, `\"pg\"` or `\"http\"`, inside a `terraform` block; \
+             `init -migrate-state` moves an existing state there."
+                .into()
+        }
+        Fault::StateOfAnotherRepo => {
+            "Another repository has a project with this state. Give this one its own backend settings or workspace. \
+             If the project has moved here, the operator can release the state with `furrow envs forget`."
+                .into()
+        }
+        Fault::StateOfAnotherEnvironment => {
+            "This state belongs to another environment. Give the project its own backend settings or workspace.".into()
+        }
+        Fault::Misplaced { from, to } => format!(
+            "This project seems to have moved from {} to {}, but its files and its `dir` in `furrow.yaml` do not \
+             agree. Make them agree. Nothing is destroyed meanwhile.",
+            code(from),
+            code(to)
+        ),
+        Fault::CannotRollBack(branch) => format!(
+            "What was applied from here is not on {}, the project's branch, so this pull request keeps its lock. Open \
+             one into that branch, and comment `furrow unlock` here.",
+            code(branch)
+        ),
+        Fault::NoSuchOutput { wanted, others } => format!(
+            "`inputs` names the output {}, which {} does not have. {}",
+            code(&wanted.output),
+            code(&wanted.project),
+            did_you_mean(&wanted.output, others).unwrap_or("Add the output and apply it, or correct `inputs`.".into())
+        ),
+        Fault::Upstream { project, cause } => {
+            format!("It takes `inputs` from {}, whose outputs cannot be read. {}", code(project), fault(cause))
+        }
+        Fault::ReadFailed(read) => paragraphs(["To try again, comment `furrow plan`.".into(), errors(read)]),
+    }
+}
+
+pub fn unlocated(error: &LocateError) -> String {
+    match error {
+        LocateError::Source(why) => why.clone(),
+        LocateError::SameForEveryPull => {
+            "Every pull request would share one state. Put `{pr}` in `workspace`, or in a `backend_config` setting \
+             that says where the state is. The second needs a `backend` block that is not `local`."
+                .into()
+        }
+        LocateError::NotALiteral(key) => format!(
+            "The backend's {} is not a literal, so furrow cannot tell which state this is. Set it in the project's \
+             `backend_config`.",
+            code(key)
+        ),
+        LocateError::NoHttpAddress => {
+            "The `http` backend has no `address`. Set it in the block, or in the project's `backend_config`.".into()
+        }
+        LocateError::Shared(names) => format!(
+            "{} share one state, so each would undo the other. Give each its own backend settings or workspace.",
+            Vec::from_iter(names.iter().map(|name| code(name))).join(" and ")
+        ),
+    }
+}
+
+pub fn blocker(blocker: &PlanBlocker) -> String {
+    match blocker {
+        PlanBlocker::Conflict(files) => format!(
+            "This branch conflicts with its base in {}, and furrow plans the result of the merge. Resolve the \
+             conflicts and push.",
+            list(files)
+        ),
+        PlanBlocker::Config(error) => {
+            format!("The projects file is not valid. Correct it and push.\n\n{}", fence("text", error))
+        }
+        PlanBlocker::Limit(why) => format!("furrow cannot read this commit: {why}."),
+        PlanBlocker::NoBase => "The base branch no longer exists. Choose another one.".into(),
+    }
+}
+
+pub fn untrusted(head: &Sha) -> String {
+    format!(
+        "This pull request comes from a fork, or from someone without write access, and planning runs its code with \
+         the project's credentials. A writer who has read it can comment `furrow plan {head}`."
+    )
+}
+
+pub fn wait(facts: &Facts, wait: &Wait) -> Option<String> {
+    match wait {
+        Wait::Trust => None,
+        Wait::Dependants(labels) => Some(format!(
+            "It is blocked by {}, which must be destroyed first. It is planned once that is done.",
+            list(labels)
+        )),
+        Wait::Lock(holder) => Some(locked(facts, *holder)),
+        Wait::Upstream(awaited) => Some(format!(
+            "It is waiting for the output {} of {}, and is planned once that has been applied.",
+            code(&awaited.output.output),
+            code(&awaited.output.project)
+        )),
+    }
+}
+
+pub fn unsupported(key: &Unhonoured) -> String {
+    let Unhonoured { key, instead, blocks } = key;
+    match blocks {
+        true => {
+            format!(
+                "**Nothing is applied, because furrow cannot honour {},** a setting from Atlantis. {instead}",
+                code(key)
+            )
+        }
+        false => format!("Atlantis's {} is not honoured. {instead}", code(key)),
+    }
+}
+
+fn locked(facts: &Facts, holder: PullNumber) -> String {
+    format!(
+        "It is locked by {}, which has applied changes that are not merged, so a plan from here would undo them. It \
+         is planned again when the lock frees.",
+        facts.link(holder)
+    )
+}
+
+fn state_left_behind(project: &str, is_local: bool) -> String {
+    let (cause, remedy) = match is_local {
+        true => (
+            "furrow keeps its state by directory and workspace",
+            "Move it back, or have the operator move the state first",
+        ),
+        false => ("its backend settings or workspace changed", "Change them back, or migrate the state first"),
+    };
+    format!(
+        "**The state of {} is left behind,** because {cause}. What is in it stays, unmanaged, and this plan may \
+         create it all again. {remedy}.",
+        code(project)
+    )
+}
+
+fn deleted_and_kept(environment: Option<&Environment>) -> String {
+    let known = environment
+        .filter(|environment| environment.last_seen.resource_count > 0)
+        .map(|environment| format!(" ({})", resources(environment)));
+    format!(
+        "This project is deleted, but its infrastructure{} and its state are kept, unmanaged. To destroy them, merge \
+         `destroy: true` or `on_delete: destroy` for the project before deleting it; afterwards the operator can run \
+         `furrow envs destroy`. A project put back in the same place adopts them.",
+        known.unwrap_or_default()
+    )
+}
+
+fn teardown(reason: TeardownReason) -> &'static str {
+    match reason {
+        TeardownReason::Closed => "The pull request is no longer open, so this environment is torn down.",
+        TeardownReason::Deleted => "The project was deleted, so this environment is torn down.",
+        TeardownReason::Operator => "The operator is tearing this environment down.",
+        TeardownReason::Expired => {
+            "Its `ttl` has passed, so a destroy plan parks it. To keep it, comment `furrow extend 1d`."
+        }
+        TeardownReason::Asked => "A destroy plan parks it, as a writer asked. To keep it, comment `furrow up`.",
+    }
+}
+
+fn rollback(note: &RollbackNote) -> String {
+    let (branch, Rollback { targets, moves, forgets, imports }) = (code(&note.branch), &note.narrowed_by);
+    let how = match (note.destroys, note.holds_lock) {
+        (true, _) => {
+            ", which does not have this project. This plan rolls it back by destroying what this pull request created"
+        }
+        (false, true) => ", and this pull request keeps its lock. This plan rolls the changes back",
+        (false, false) => ". This plan rolls the changes back",
+    };
+    let leave = if note.holds_lock { " To leave it in place, comment `furrow unlock`." } else { "" };
+    let lead = format!(
+        "What was applied from here is not merged, so the infrastructure no longer matches {branch}{how}.{leave}"
+    );
+    let details = [
+        (moves.len() + forgets.len() + imports.len() > 0).then_some(
+            "What this pull request imported is forgotten and not deleted, what it moved is moved back, and what it \
+             forgot is imported again.",
+        ),
+        forgets.iter().any(|block| block.contains(".furrow_forgets_")).then_some(
+            "The engine forgets only whole blocks, so one instance is first moved to a `furrow_forgets` block.",
+        ),
+        (!targets.is_empty()).then_some("It leaves out the changes to objects that this pull request did not touch."),
+        (note.exceeds && note.is_read_only).then_some(
+            "**This plan is for reading only:** it would destroy something that this pull request is not known to \
+             have created. To get a plan that can be applied all the same, comment `furrow plan`.",
+        ),
+        (note.exceeds && !note.is_read_only).then_some(
+            "**This plan may do more than undo this pull request's applies,** so it is an ordinary plan, with every \
+             requirement.",
+        ),
+    ];
+    let unprovisioned = (note.unprovisioned > 0).then(|| {
+        format!(
+            "**This plan deletes {} without running a destroy-time provisioner,** since {branch} lacks the block that \
+             has it. To run it first, have this pull request open with that block, and comment \
+             `furrow destroy -target=ADDRESS`.",
+            count(note.unprovisioned, "object")
+        )
+    });
+    paragraphs([lead].into_iter().chain(details.into_iter().flatten().map(str::to_owned)).chain(unprovisioned))
+}

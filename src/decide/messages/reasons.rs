@@ -1,0 +1,40 @@
+//! Why a project is in the report.
+
+use std::collections::BTreeSet;
+
+use crate::decide::desired::{DesiredProject, Reason};
+use crate::decide::facts::Facts;
+use crate::model::LocatedProject;
+use crate::report::markdown::cell;
+
+const FILES_NAMED: usize = 2;
+
+/// What follows "because", fit for a table.
+pub fn why(facts: &Facts, desired: &DesiredProject) -> Option<String> {
+    Some(match desired.reason.as_ref()? {
+        Reason::Changed => {
+            let (located, base) = (facts.merged_tree()?.named(&desired.name)?, facts.base.as_ref()?);
+            base.counterpart(located)
+                .or(base.named(&desired.name))
+                .map_or_else(|| "it is new".into(), |old| changes(old, located))
+        }
+        Reason::AppliedHere => "it was applied from here".into(),
+        Reason::NeededBy(dependant) => format!("{} depends on it", cell(dependant)),
+        Reason::FedBy(upstream) => format!("it takes outputs from {}", cell(upstream)),
+    })
+}
+
+fn changes(old: &LocatedProject, new: &LocatedProject) -> String {
+    if old.entry.dir != new.entry.dir {
+        return format!("it moved from {}", cell(&old.entry.dir));
+    }
+    let (before, after) = (&old.root.files, &new.root.files);
+    let paths: BTreeSet<&String> =
+        before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path)).collect();
+    let named: Vec<String> = paths.iter().take(FILES_NAMED).map(|path| cell(path)).collect();
+    match paths.len() - named.len() {
+        _ if paths.is_empty() => "its settings changed".into(),
+        0 => format!("{} changed", named.join(" and ")),
+        more => format!("{} and {more} more changed", named.join(", ")),
+    }
+}

@@ -1,0 +1,272 @@
+//! The words of each command's reply.
+
+use super::text::{MOST_LISTED, did_you_mean, errors, list, paragraphs};
+use super::{applies, failures, label, leaks, notes, refusals};
+use crate::command::Origin;
+use crate::decide::commands::{FixRefusal, Reply};
+use crate::decide::desired::{Goal, Pass, ProjectStatus};
+use crate::decide::facts::Facts;
+use crate::decide::lifecycle::Environment;
+use crate::decide::pass_state::PassState;
+use crate::model::{Fix, clock};
+use crate::report::markdown::{code, fence};
+
+/// The report has the patches too, so a reply need not show a longer one.
+const PATCH_LIMIT: usize = 30_000;
+
+const HELP: &str = "\
+Start a line with one of these. All but `help` need write access.
+
+| Command | Does |
+|---|---|
+| `furrow plan` | Plans afresh. Takes `-target=ADDRESS` and `-replace=ADDRESS`, and a commit for a fork |
+| `furrow apply ID` | Applies exactly the plan that the report shows under that id |
+| `furrow destroy` | Plans to park this pull request's environment (destroy it, and keep its record), or retries \
+its teardown. Takes `--from head` or `--from default` |
+| `furrow destroy -target=ADDRESS` | Plans to destroy a part of one project |
+| `furrow up` | Plans to bring a parked environment back |
+| `furrow extend 2d` | Puts off an environment's expiry |
+| `furrow forget` | Gives up a teardown that cannot finish, or objects that an apply left behind. It destroys nothing |
+| `furrow fix [NAME]` | Commits the proven fixes for the report's findings to this branch |
+| `furrow override ID` | Accepts that plan's policy failures. For the server's `policy_approvers` |
+| `furrow cancel` | Interrupts what is running |
+| `furrow unlock` | Frees this pull request's locks |
+| `furrow unlock --state ID` | Frees a state lock that a dead run of furrow's left |
+| `furrow help` | Shows this |
+
+Add `-p NAME` or `-d DIR` to narrow a command to one project.";
+
+pub fn reply(pass: &Pass, reply: &Reply) -> String {
+    let facts = pass.facts;
+    match reply {
+        Reply::Help => HELP.into(),
+        Reply::Invalid(why) => why.clone(),
+        Reply::NotAWriter => "That command needs write access to this repository. Ask someone who has it.".into(),
+        Reply::UnknownProject { typed, known } => {
+            let others = if known.is_empty() {
+                "There are none here.".into()
+            } else {
+                format!("Those here are {}.", list(known))
+            };
+            format!(
+                "{} is not one of the projects that the report covers. {}",
+                code(typed),
+                did_you_mean(typed, known).unwrap_or(others)
+            )
+        }
+
+        Reply::Planned(selector) => {
+            planned(pass, &Vec::from_iter(pass.projects().iter().filter(|project| project.is_selected(selector))))
+        }
+        Reply::NotTheHead { typed, head } => format!(
+            "Not planned: `{typed}` does not name the latest commit. Read that one, then comment `furrow plan {head}`."
+        ),
+        Reply::Untrusted(head) => format!("Not planned: {}", notes::untrusted(head)),
+        Reply::TargetNeedsOneProject(names) => {
+            format!("An address belongs to one project, and there are several here: {}. Add `-p NAME`.", list(names))
+        }
+
+        Reply::Refused(refusal) => refusals::refused(facts, refusal),
+        Reply::Applied(summary) => applies::applied(pass, summary),
+        Reply::Overridden { id, projects } => format!(
+            "**Overridden:** the policy failures of {} no longer stop plan `{id}`. That holds for this id only.",
+            list(projects)
+        ),
+        Reply::NotOverridden(refusal) => refusals::not_overridden(facts, refusal),
+
+        Reply::NothingToDestroy => {
+            "There is no ephemeral environment or teardown here. To park a standing project, set `destroy: true` for \
+             it in `furrow.yaml`."
+                .into()
+        }
+        Reply::HeadUnreadable(Some(blocker)) => format!("Not planned: {}", notes::blocker(blocker)),
+        Reply::HeadUnreadable(None) => {
+            "Not planned: there is no head to read here. Try `furrow destroy --from default`.".into()
+        }
+        Reply::NotInSource { origin, project } => format!(
+            "Not planned: {} has no project with the state of {}. Put it back there, or leave `--from` out.",
+            if *origin == Origin::Head { "the head" } else { "the default branch" },
+            code(project)
+        ),
+        Reply::NothingParked if facts.is_closed() => {
+            "This pull request is closed. Reopen it to have an environment again.".into()
+        }
+        Reply::NothingParked => {
+            "Nothing here is parked by `furrow destroy` or by its `ttl`. A project with `destroy: true` comes back \
+             when that is removed."
+                .into()
+        }
+        Reply::Extended(extended) if extended.is_empty() => {
+            "Nothing here is live with a `ttl` to extend. To bring a parked environment back, comment `furrow up`."
+                .into()
+        }
+        Reply::Extended(extended) => paragraphs(
+            extended.iter().map(|(name, until)| format!("Extended: {} now expires at {}.", code(name), clock(*until))),
+        ),
+
+        Reply::NothingToForget => {
+            "There is no teardown here to give up. `furrow forget` abandons one that cannot finish; `furrow destroy` \
+             starts one."
+                .into()
+        }
+        Reply::ForgetNeedsOneProject(names) => {
+            format!("Not forgotten: that could mean any of {}. Name the one to give up with `-p NAME`.", list(names))
+        }
+        Reply::BusyToForget => {
+            "Not forgotten: the engine is at work on it. Wait for the result, or comment `furrow cancel` first.".into()
+        }
+        Reply::Forgotten(environments) => forgotten(facts, environments),
+        Reply::LeaksForgotten(environments) => {
+            let heading = format!(
+                "Forgotten: the objects that were left behind in {}, which are now yours to remove. The environment \
+                 itself stays.",
+                list(environments.iter().map(|environment| &environment.project))
+            );
+            paragraphs(
+                [heading]
+                    .into_iter()
+                    .chain(environments.iter().flat_map(|environment| leaks::lists(&environment.leaks))),
+            )
+        }
+
+        Reply::Withdrawn { was_apply: true } => "**Not applied:** `furrow cancel` came before it had started.".into(),
+        Reply::Withdrawn { was_apply: false } => "**Not done:** `furrow cancel` came before it had started.".into(),
+        Reply::NothingRunning { withdrew: true } => {
+            "Nothing is running here, and what was approved will not start, nor will a destroy that was waiting.".into()
+        }
+        Reply::NothingRunning { withdrew: false } => "Nothing is running here, so there is nothing to cancel.".into(),
+        Reply::Cancelling(names) => format!(
+            "Cancelling {}. The engine is interrupted once, and gets time to save its state. To start again, comment \
+             `furrow plan`.",
+            list(names)
+        ),
+
+        Reply::NoLock { holder: None } => "There is no lock here to free.".into(),
+        Reply::NoLock { holder: Some(holder) } => format!(
+            "There is no lock here to free. The lock is held by {}: comment `furrow unlock` there.",
+            facts.link(*holder)
+        ),
+        Reply::BusyToUnlock => {
+            "Not unlocked: an apply is running. Comment `furrow unlock` again once it has finished.".into()
+        }
+        Reply::Unlocked { unlocked, abandoned } => {
+            let freed = format!(
+                "Unlocked {}. What was applied from here stays in place until another apply undoes it.",
+                list(unlocked)
+            );
+            let given_up = format!(
+                "The silent run on {} now counts as interrupted. It is not run again, and a fresh plan follows.",
+                list(abandoned)
+            );
+            paragraphs(
+                (!unlocked.is_empty()).then_some(freed).into_iter().chain((!abandoned.is_empty()).then_some(given_up)),
+            )
+        }
+        Reply::NotOurStateLock { typed, ours } => {
+            let remedy =
+                "Another's lock is for its holder to free, or for the operator. To look again, comment `furrow plan`.";
+            let remedy = ours.as_ref().map_or(remedy.into(), failures::state_locked);
+            format!("Not unlocked: {} is not a lock that a run of furrow's left here. {remedy}", code(typed))
+        }
+        Reply::ForceUnlockRefused(refusal) => format!("Not unlocked: {refusal}. Ask whoever runs furrow."),
+        Reply::ForceUnlockEnded(Some(run)) if run.succeeded() => {
+            format!("Unlocked the state of {}. The report gets a fresh plan for it.", code(&run.project))
+        }
+        Reply::ForceUnlockEnded(run) => paragraphs([
+            "The state could not be unlocked. To see whether it still is locked, comment `furrow plan`.".into(),
+            run.as_deref().map(errors).unwrap_or_default(),
+        ]),
+
+        Reply::NothingToFix(None) => "There is nothing to fix: the report has no finding.".into(),
+        Reply::NothingToFix(Some(kind)) => {
+            format!("There is nothing to fix: the report has no finding named `{}`.", kind.name())
+        }
+        Reply::NotFixed(why, fixes) => not_fixed(why, fixes),
+        Reply::Fixed { commit, kinds } => format!(
+            "**Committed** the fix for {} as {commit}. The report gets its plan. Pull before you push again.",
+            list(kinds.iter().map(|kind| kind.name()))
+        ),
+    }
+}
+
+fn planned(pass: &PassState, projects: &[&ProjectStatus]) -> String {
+    if let Some(obstacle) = pass.facts.blocker().filter(|_| projects.is_empty()) {
+        return format!("**Not planned.** {}", notes::blocker(obstacle));
+    }
+    if projects.is_empty() {
+        let last_runs = pass.runs.values().filter_map(|runs| runs.last());
+        let cleanups = last_runs.filter(|run| run.is_cleanup() && run.succeeded() && run.leaks.is_empty());
+        let gone = list(cleanups.map(|run| run.project.as_str()));
+        let news = (!gone.is_empty()).then(|| format!("Torn down, and verified to be empty: {gone}. "));
+        return format!("{}There is nothing left here to plan or to tear down.", news.unwrap_or_default());
+    }
+    let line = |project: &&ProjectStatus| {
+        let changes = project.ready().and_then(|(plan, ..)| plan.changes()).map(|changes| changes.counts.headline());
+        let words: Vec<String> =
+            label::of(pass, project).map(|label| label.to_string()).into_iter().chain(changes).collect();
+        let wait = match &project.desired.goal {
+            Goal::Wait(wait) => notes::wait(pass.facts, wait).map(|why| format!(" {why}")),
+            _ => None,
+        };
+        format!("- {}: {}.{}", code(&project.desired.name), words.join(", "), wait.unwrap_or_default())
+    };
+    let lines: Vec<String> = projects.iter().take(MOST_LISTED).map(line).collect();
+    let awaits = projects.iter().any(|project| applies::awaits_approval(project));
+    let next = match &pass.subject_state.plan_set {
+        Some(plan_set) if awaits => format!("Read the report, then comment `furrow apply {}`.", plan_set.id),
+        _ => "The report has the details.".to_owned(),
+    };
+    paragraphs([lines.join("\n"), next])
+}
+
+fn forgotten(facts: &Facts, environments: &[Environment]) -> String {
+    let mut parts = vec![format!(
+        "Forgotten: {}. Nothing more is destroyed and the state is kept, so whatever is left is now yours to remove.",
+        list(environments.iter().map(|environment| &environment.project))
+    )];
+    parts.extend(environments.iter().filter_map(failures::remains));
+    parts.extend(environments.iter().flat_map(|environment| leaks::lists(&environment.leaks)));
+    if environments.iter().any(|environment| facts.in_merge(&environment.state_id).is_some()) {
+        parts.push(
+            "This pull request is open, so it is planned again, and its next apply takes that state over.".into(),
+        );
+    }
+    paragraphs(parts)
+}
+
+fn not_fixed(why: &FixRefusal, fixes: &[Fix]) -> String {
+    let again = "Read the new report, and comment `furrow fix` again if it still offers one.";
+    let because = match why {
+        FixRefusal::NoOpenPull => {
+            "a fix goes on the branch of an open pull request, and there is none here. Copy the patch from the \
+             report into a new one."
+                .into()
+        }
+        FixRefusal::HeadMoved => format!("the head has moved since the fix was proven. {again}"),
+        FixRefusal::Replanning => format!("the plan is being made again, as after a push. {again}"),
+        FixRefusal::Unproven(kind) => {
+            format!("there is no proven fix for `{}`. The report has advice on what to do by hand.", kind.name())
+        }
+        FixRefusal::Fork => "this pull request comes from a fork, and furrow cannot push there.".into(),
+        FixRefusal::DeployBranch => "projects are applied from this branch, so furrow treats it as protected.".into(),
+        FixRefusal::ProtectedBranch => "furrow commits to no protected branch.".into(),
+        FixRefusal::Conflict(path) => {
+            let remedy = match fixes.len() {
+                1 => "Merge the base into the branch, and comment `furrow fix` again.",
+                _ => "Commit one at a time, with `furrow fix NAME -p PROJECT`, after merging the base into the branch.",
+            };
+            format!("the patch does not fit {} as this branch has it. {remedy}", code(path))
+        }
+        FixRefusal::PushRefused(why) => format!(
+            "the forge refused the push, so furrow's account may not write to the branch.\n\n{}",
+            fence("text", why)
+        ),
+    };
+    let patch: String = fixes.iter().map(|fix| fix.patch.as_str()).collect();
+    let shown = match patch.len() {
+        0 => String::new(),
+        1..=PATCH_LIMIT => format!("To make the change yourself, apply this patch:\n\n{}", fence("diff", &patch)),
+        _ => "The whole report has the patch.".into(),
+    };
+    paragraphs([format!("**Not committed:** {because}"), shown])
+}

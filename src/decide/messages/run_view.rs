@@ -1,0 +1,48 @@
+//! The report on one run alone.
+
+use super::checks;
+use super::sections::{show_failure, show_work};
+use crate::model::{Analysis, Operation, ProjectView, ReportView, Run};
+
+/// `current` is its subject's report. While that has a section on this plan and no other run, the
+/// section is taken as it is, since it also knows what came before and after. On an apply it may lag.
+pub fn run_view(run: &Run, current: Option<&ReportView>) -> ReportView {
+    let is_its_own = |project: &&ProjectView| project.logs == std::slice::from_ref(&run.id);
+    let project = match current.and_then(|view| Some((view, view.projects.iter().find(is_its_own)?))) {
+        Some((_, own)) if run.as_plan().is_none() => ProjectView { analysis: own.analysis.clone(), ..section(run) },
+        Some((view, _)) if view.projects.len() == 1 => return view.clone(),
+        Some((_, own)) => own.clone(),
+        None => section(run),
+    };
+    let title = match &run.operation {
+        Operation::Plan(operation) if operation.destroy => "Destroy plan".to_owned(),
+        Operation::Plan(_) => "Plan".to_owned(),
+        Operation::Apply(apply) => format!("Apply of plan `{}`", apply.plan_id),
+        Operation::Cleanup { .. } => "Check that the state is empty".to_owned(),
+        Operation::ForceUnlock(_) | Operation::Restore(_) | Operation::Exec { .. } => "Engine command".to_owned(),
+        Operation::Prove { .. } => "Trial of fixes".to_owned(),
+        Operation::ReadOutputs { .. } => "Reading of outputs".to_owned(),
+    };
+    ReportView { title, projects: vec![project], ..ReportView::default() }
+}
+
+fn section(run: &Run) -> ProjectView {
+    let mut view =
+        ProjectView { name: run.project.clone(), hidden: run.source.sensitive_inputs(), ..ProjectView::default() };
+    show_work(run, &mut view);
+    let Some(outcome) = &run.outcome else { return view };
+    view.analysis = Analysis { needs_proof: false, ..run.analysis().cloned().unwrap_or_default() };
+    if run.failed() {
+        show_failure(run, &mut view);
+    } else if run.as_apply().is_some() {
+        view.outputs = run.state().map(|state| state.outputs.clone()).unwrap_or_default();
+    } else {
+        view.plan = run.changes().map(|_| run.id.clone());
+        view.diagnostics = outcome.diagnostics.clone();
+        view.notes.extend(
+            checks::steps(run)
+                .chain(run.plan_result().iter().flat_map(|result| &result.policy).flat_map(checks::complaints)),
+        );
+    }
+    view
+}

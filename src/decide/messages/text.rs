@@ -1,0 +1,55 @@
+//! Small pieces of Markdown that many messages share.
+
+use crate::decide::lifecycle::Environment;
+use crate::decide::pass_state::PassState;
+use crate::model::Run;
+use crate::report::diagnostics;
+use crate::report::markdown::{code, mention};
+use crate::suggest::nearest;
+
+pub const MOST_LISTED: usize = 20;
+/// For a block of errors or outputs in a reply.
+pub const EXCERPT_LIMIT: usize = 6_000;
+
+/// Names as code, parted by commas.
+pub fn list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    let names = Vec::from_iter(names);
+    list_of(&names, names.len())
+}
+
+/// As [`list`], for the first few of `total`.
+pub fn list_of(names: &[impl AsRef<str>], total: usize) -> String {
+    let shown: Vec<String> = names.iter().take(MOST_LISTED).map(|name| code(name.as_ref())).collect();
+    match total - shown.len() {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
+}
+
+pub fn errors(run: &Run) -> String {
+    diagnostics(run.diagnostics(), EXCERPT_LIMIT)
+}
+
+pub fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    parts
+        .into_iter()
+        .filter(|part| !part.is_empty())
+        .map(|part| part.trim_end().to_owned())
+        .collect::<Vec<_>>()
+        .join("\n\n")
+}
+
+/// The resources that furrow last saw in an environment's state.
+pub fn resources(environment: &Environment) -> String {
+    list_of(&environment.last_seen.resources, environment.last_seen.resource_count)
+}
+
+pub fn did_you_mean(typed: &str, known: &[String]) -> Option<String> {
+    nearest(typed, known.iter().map(String::as_str)).map(|meant| format!("Did you mean {}?", code(meant)))
+}
+
+/// The end of a sentence that notifies the pull request's author.
+pub fn to_author(pass: &PassState) -> String {
+    let author = pass.facts.pull().and_then(|pull| pull.author.as_ref());
+    author.map(|author| format!(", {}", mention(&author.login))).unwrap_or_default()
+}

@@ -1,0 +1,139 @@
+//! The report: its title, its notes, and what to type next.
+
+use std::collections::BTreeSet;
+
+use super::label::{self, Label};
+use super::refusals::rights_unread;
+use super::sections::{history, is_ending, section};
+use super::{notes, progress};
+use crate::decide::desired::{Goal, Pass, ProjectStatus, any_planning};
+use crate::decide::pass_state::PassState;
+use crate::decide::scheduling::{HeldBack, lock_in_the_way};
+use crate::model::{ProjectView, ReportView, RunId};
+use crate::report::markdown::code;
+
+/// `None` if there is nothing to say and nothing has been said. A first report waits for its plans, if they are quick.
+pub fn view(pass: &Pass, held_back: &HeldBack) -> Option<ReportView> {
+    let (facts, projects) = (pass.facts, &pass.projects());
+    let mut sections: Vec<_> =
+        projects.iter().map(|project| (label::of(pass, project), section(pass, project, held_back))).collect();
+    let past = pass.runs.keys().filter(|state_id| !projects.iter().any(|project| project.is(state_id)));
+    sections.extend(past.filter_map(|state_id| history(pass, state_id)).map(|(label, view)| (Some(label), view)));
+    // Once merged, the deletion is in no diff, and this is the only place that tells of it.
+    let earlier = pass.subject_state.view.iter().filter(|_| facts.is_merged()).flat_map(|view| &view.projects);
+    sections.extend(earlier.filter(|view| view.outlives_merge).map(|view| (Some(Label::DeletedAndKept), view.clone())));
+    let (labels, sections): (Vec<_>, Vec<_>) = sections.into_iter().unzip();
+
+    let mut notes: Vec<String> = facts.blocker().map(notes::blocker).into_iter().collect();
+    let is_planning = any_planning(projects);
+    let progress = progress::of_plans(pass, projects);
+    if pass.subject_state.view.is_none()
+        && ((is_planning && progress.is_none()) || (notes.is_empty() && projects.is_empty()))
+    {
+        return None;
+    }
+    notes.extend(progress);
+    if let Some(pull) = facts.pull().filter(|_| projects.iter().any(|project| project.waits_for_trust())) {
+        notes.push(notes::untrusted(&pull.head));
+        notes.extend(rights_unread(facts));
+    }
+    if sections.is_empty() && notes.is_empty() {
+        let text = match facts.pull() {
+            None => "The infrastructure matches its branch, or is no longer checked.",
+            Some(_) if facts.is_open() => "The latest commit affects no project.",
+            Some(_) => "Nothing was applied from here, and nothing is left to do.",
+        };
+        notes.push(text.to_owned());
+    }
+    let footer =
+        if is_planning { "This comment is updated when the plan is made.".to_owned() } else { footer(pass, projects) };
+    Some(ReportView {
+        title: title(pass, projects, &labels),
+        unshown: unshown(pass, &sections),
+        notes,
+        projects: sections,
+        footer,
+    })
+}
+
+/// The good plans that the report leaves out, as of a project that is being planned again or has failed since.
+fn unshown(pass: &Pass, projects: &[ProjectView]) -> Vec<RunId> {
+    let shown = projects.iter().flat_map(|project| project.plan.iter().chain(&project.previous));
+    let left_alone: BTreeSet<&RunId> = shown.chain(&pass.writes.retired).collect();
+    let good = pass.all_runs().filter(|run| run.as_plan().is_some() && run.succeeded());
+    good.map(|plan| &plan.id).filter(|id| !left_alone.contains(id)).cloned().collect()
+}
+
+fn title(pass: &PassState, projects: &[ProjectStatus], labels: &[Option<Label>]) -> String {
+    let facts = pass.facts;
+    let ready = || projects.iter().filter_map(ProjectStatus::ready);
+    let kind = if ready().all(|(_, operation, _)| operation.destroy) { "Destroy plan" } else { "Plan" };
+    let has = |label| labels.contains(&Some(label));
+    let all_are = |label| has(label) && labels.iter().all(|own| [Some(label), Some(Label::NotApplied)].contains(own));
+    let busy = || projects.iter().filter(|project| project.is_busy());
+    let only_ends = busy().next().is_some() && busy().all(|project| is_ending(pass, project));
+    let words = match &pass.subject_state.plan_set {
+        _ if any_planning(projects) && only_ends => "Planning the teardown",
+        _ if any_planning(projects) => "Planning",
+        Some(plan_set) if projects.iter().any(|project| project.offered().is_some()) => {
+            return format!("{kind} `{}`", plan_set.id);
+        }
+        _ if ready().next().is_some() => return format!("{kind}, for reading only"),
+        _ if only_ends => "Tearing down",
+        _ if busy().next().is_some() => "Applying",
+        _ if has(Label::LeftBehind) => "Objects left behind",
+        _ if facts.blocker().is_some() => "Not planned",
+        _ if projects.iter().any(|project| project.has_failed() && is_ending(pass, project)) => "Teardown failed",
+        _ if projects.iter().any(ProjectStatus::has_failed) => "Plan failed",
+        _ if projects
+            .iter()
+            .any(|project| matches!(project.desired.goal, Goal::Wait(_)) || project.waits_for_upstream()) =>
+        {
+            "Waiting"
+        }
+        _ if all_are(Label::Parked) => "Parked",
+        _ if all_are(Label::Destroyed) => "Destroyed",
+        _ if has(Label::Applied) && has(Label::Destroyed) => "Applied and torn down",
+        _ if has(Label::Applied) || has(Label::Destroyed) => "Applied",
+        _ if facts.is_merged() => "Merged",
+        _ if facts.is_closed() => "Closed",
+        _ => "Nothing to apply",
+    };
+    words.to_owned()
+}
+
+fn footer(pass: &PassState, projects: &[ProjectStatus]) -> String {
+    let by_comment: Vec<&ProjectStatus> =
+        projects.iter().filter(|project| project.offered().is_some() && !project.waits_for_merge()).collect();
+    match &pass.subject_state.plan_set {
+        _ if !pass.facts.settings.apply && projects.iter().any(|project| project.ready().is_some()) => {
+            "The server has `apply = false` for this repository, so this plan cannot be applied.".into()
+        }
+        Some(plan_set) if let Some((project, holder)) = lock_in_the_way(pass, projects, &by_comment) => {
+            let locked = format!("This plan cannot be applied while {holder} has the lock on {}.", code(&project));
+            match by_comment.iter().any(|project| !project.desired.standing && project.has_changes()) {
+                true => {
+                    format!(
+                        "{locked} An ephemeral project needs no lock: comment `furrow apply {} -p NAME`",
+                        plan_set.id
+                    )
+                }
+                false => locked,
+            }
+        }
+        Some(plan_set) if by_comment.iter().any(|project| project.has_changes()) => {
+            format!("To apply this plan, comment `furrow apply {}`", plan_set.id)
+        }
+        Some(plan_set) if !by_comment.is_empty() => {
+            format!(
+                "This plan need not be applied. To record settings such as `create_before_destroy` in the state, \
+                 comment `furrow apply {}`",
+                plan_set.id
+            )
+        }
+        _ if projects.iter().any(|project| project.has_failed() && !is_ending(pass, project)) => {
+            "Push a fix, or comment `furrow plan` to try again.".into()
+        }
+        _ => String::new(),
+    }
+}

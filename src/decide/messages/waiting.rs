@@ -1,0 +1,45 @@
+//! What an environment waits for, in a phrase for `furrow envs` and the dashboard.
+
+use super::sections::teardown_failure;
+use crate::decide::desired::{Goal, Phase, ProjectStatus, Wait};
+use crate::decide::gate::Refusal;
+use crate::decide::lifecycle::Environment;
+use crate::decide::pass_state::PassState;
+
+/// The record may know better than its stored phrase, since the service may be stopped.
+pub fn waiting_for(environment: &Environment) -> Option<&str> {
+    let has_failed = environment.teardown().is_some_and(|teardown| teardown.failures > 0);
+    let own =
+        environment.writer.as_ref().map(|_| "the engine").or(has_failed.then_some("a retry: the teardown failed"));
+    let leaks =
+        (!environment.leaks.is_empty() && environment.writer.is_none()).then_some("a writer: objects were left behind");
+    leaks.or(environment.waits_for.as_deref()).or(own)
+}
+
+/// For the previews of a pull request that furrow cannot read.
+pub fn waits_for_operator(is_deleted: bool) -> &'static str {
+    if is_deleted {
+        "the operator: the forge no longer has its pull request"
+    } else {
+        "the operator: its repository is over a limit"
+    }
+}
+
+/// What an environment waits for, in plain words for the operator.
+pub fn waits_for(pass: &PassState, project: &ProjectStatus, hold: Option<&Refusal>) -> Option<String> {
+    let plan_set = pass.subject_state.plan_set.as_ref();
+    Some(match (&project.phase, &project.desired.goal) {
+        (Phase::Lost(_), _) => "a writer: the state is lost".to_owned(),
+        (Phase::Applying(apply), _) if pass.is_silent(apply) => "a silent replica, or a writer's unlock".to_owned(),
+        _ if teardown_failure(pass, project).is_some() => "a retry: the teardown failed".to_owned(),
+        (Phase::Failed(_), _) | (_, Goal::Fault(_)) => "a fix: the plan failed".to_owned(),
+        (_, Goal::Wait(Wait::Dependants(labels))) => format!("its dependants: {}", labels.join(", ")),
+        (_, Goal::Wait(Wait::Lock(holder))) => format!("the lock of {}", pass.facts.link(*holder)),
+        _ if project.waits_for_upstream() => "a project that it depends on".to_owned(),
+        (_, Goal::Wait(Wait::Trust)) => "a writer's word to plan".to_owned(),
+        _ if matches!(hold, Some(Refusal::Full { .. })) => "room under max_environments".to_owned(),
+        _ if hold.is_some() => format!("its rule: {}", hold?.to_string().replace('`', "")),
+        _ if project.has_changes() && project.offered().is_some() => format!("approval of plan {}", plan_set?.id),
+        _ => return None,
+    })
+}

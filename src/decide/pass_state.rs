@@ -1,0 +1,135 @@
+//! The records as a pass has changed them so far, and the questions that the stages ask of them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::facts::Facts;
+use super::lifecycle::Environment;
+use super::records::{Records, Writes};
+use crate::model::{Digest, Operation, PullNumber, Run, RunId, StateId, SubjectState, UnmergedWork};
+
+pub struct PassState<'a> {
+    pub facts: &'a Facts,
+    pub subject_state: SubjectState,
+    pub environments: BTreeMap<StateId, Environment>,
+    pub locks: BTreeMap<StateId, PullNumber>,
+    /// This subject's runs on each state, oldest first.
+    pub runs: BTreeMap<StateId, Vec<Rc<Run>>>,
+    /// Runs that may be writing to a state, on a replica that cannot be reached.
+    pub silent: BTreeSet<RunId>,
+    /// The records as the store has them, without the runs.
+    pub stored: Records,
+}
+
+impl<'a> PassState<'a> {
+    pub fn new(facts: &'a Facts, mut stored: Records) -> Self {
+        let mut runs: BTreeMap<StateId, Vec<Rc<Run>>> = BTreeMap::new();
+        for run in std::mem::take(&mut stored.runs) {
+            runs.entry(run.state_id.clone()).or_default().push(Rc::new(run));
+        }
+        let (subject_state, silent) = (stored.subject_state.clone(), stored.silent.clone());
+        Self {
+            facts,
+            subject_state,
+            environments: stored.environments.clone(),
+            locks: stored.locks.clone(),
+            runs,
+            silent,
+            stored,
+        }
+    }
+
+    /// Adds to `writes` all that differs from the store.
+    pub fn save_to(self, writes: &mut Writes) {
+        let stored = self.stored;
+        writes.change_environments(&stored.environments, self.environments);
+        writes.locks_freed =
+            stored.locks.keys().filter(|state_id| !self.locks.contains_key(*state_id)).cloned().collect();
+        writes.locks_taken =
+            self.locks.into_iter().filter(|(state_id, _)| !stored.locks.contains_key(state_id)).collect();
+        writes.subject_state = (self.subject_state != stored.subject_state).then_some(self.subject_state);
+    }
+
+    /// The environments that this subject looks after.
+    pub fn owned(&self) -> impl Iterator<Item = &Environment> {
+        self.environments.values().filter(|environment| environment.owner().as_ref() == Some(&self.facts.subject.topic))
+    }
+
+    pub fn owned_state_ids(&self) -> Vec<StateId> {
+        self.owned().map(|environment| environment.state_id.clone()).collect()
+    }
+
+    pub fn holds_lock(&self, state_id: &StateId) -> bool {
+        self.locks.get(state_id).is_some_and(|holder| Some(*holder) == self.facts.number())
+    }
+
+    pub fn held_locks(&self) -> Vec<StateId> {
+        self.locks.keys().filter(|state_id| self.holds_lock(state_id)).cloned().collect()
+    }
+
+    /// The pull request that holds a state's lock, unless it is this one.
+    pub fn other_holder(&self, state_id: &StateId) -> Option<PullNumber> {
+        self.locks.get(state_id).copied().filter(|holder| Some(*holder) != self.facts.number())
+    }
+
+    /// Whether the pull request's own code may run.
+    pub fn may_plan_head(&self) -> bool {
+        self.facts.is_trusted()
+            || self.facts.pull().is_some_and(|pull| self.subject_state.granted.as_ref() == Some(&pull.head))
+    }
+
+    pub fn all_runs(&self) -> impl Iterator<Item = &Rc<Run>> {
+        self.runs.values().flatten()
+    }
+
+    /// Newest first.
+    pub fn runs_on(&self, state_id: &StateId) -> impl Iterator<Item = &Rc<Run>> + use<'_> {
+        self.runs.get(state_id).into_iter().flatten().rev()
+    }
+
+    pub fn run(&self, state_id: &StateId, id: &RunId) -> Option<&Rc<Run>> {
+        self.runs_on(state_id).find(|run| run.id == *id)
+    }
+
+    pub fn last_plan(&self, state_id: &StateId) -> Option<&Rc<Run>> {
+        self.runs_on(state_id).find(|run| run.as_plan().is_some())
+    }
+
+    pub fn last_apply(&self, state_id: &StateId) -> Option<&Rc<Run>> {
+        self.runs_on(state_id).find(|run| run.as_apply().is_some())
+    }
+
+    pub fn last_read(&self, state_id: &StateId) -> Option<&Rc<Run>> {
+        self.runs_on(state_id).find(|run| matches!(run.operation, Operation::ReadOutputs { .. }))
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.all_runs().any(|run| run.is_active())
+    }
+
+    pub fn is_silent(&self, run: &Run) -> bool {
+        self.silent.contains(&run.id)
+    }
+
+    /// Whether a policy approver has accepted the policy failures of a state's plan, under the current id.
+    pub fn is_overridden(&self, state_id: &StateId) -> bool {
+        self.subject_state.plan_set.as_ref().is_some_and(|plan_set| plan_set.overridden.contains_key(state_id))
+    }
+
+    /// Whether the last apply, however it ended, was of a plan with this fingerprint.
+    pub fn was_tried(&self, state_id: &StateId, fingerprint: &Digest) -> bool {
+        self.last_apply(state_id)
+            .and_then(|last| last.as_apply())
+            .is_some_and(|last| last.planned.fingerprint == *fingerprint)
+    }
+
+    /// Whether an apply of this plan has been queued.
+    pub fn was_started(&self, state_id: &StateId, plan: &RunId) -> bool {
+        self.runs_on(state_id).filter_map(|run| run.as_apply()).any(|apply| apply.plan == *plan)
+    }
+
+    /// What this pull request has applied to a state, and not merged.
+    pub fn own_work(&self, state_id: &StateId) -> Option<&UnmergedWork> {
+        self.environments.get(state_id)?.work_of(self.facts.subject.topic.pull())
+    }
+}

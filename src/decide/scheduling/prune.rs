@@ -1,0 +1,68 @@
+//! Lets go of the runs that no report needs, and of records that were only ever proposed.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use crate::decide::desired::{Pass, proofs};
+use crate::decide::lifecycle::Environment;
+use crate::decide::pass_state::PassState;
+use crate::model::{Run, RunId, StateId};
+
+/// `approved` are the plans of the `apply` commands that are under way.
+pub fn prune(pass: &mut Pass, approved: &[RunId]) {
+    let projects = pass.projects();
+    let state_ids: Vec<StateId> = pass.runs.keys().cloned().collect();
+    for state_id in &state_ids {
+        let needed = needed_runs(pass, state_id, approved);
+        let spent = pass.runs[state_id].iter().filter(|run| !run.is_active() && !needed.contains(&run.sequence));
+        let spent: Vec<_> = spent.map(|run| run.id.clone()).collect();
+        pass.subject_state.halted.retain(|id| !spent.contains(id));
+        pass.writes.retired.extend(spent);
+        // A project that was only ever proposed, and holds nothing, leaves no record behind.
+        let was_only_proposed = |environment: &Environment| {
+            !environment.is_ephemeral()
+                && environment.tracked.is_none()
+                && !environment.may_hold_resources()
+                && environment.teardown().is_none()
+                && environment.leaks.is_empty()
+        };
+        let is_wanted = projects.iter().any(|project| project.is(state_id)) || pass.locks.contains_key(state_id);
+        if pass.facts.is_closed()
+            && !is_wanted
+            && pass
+                .environments
+                .get(state_id)
+                .is_some_and(|environment| was_only_proposed(environment) && !environment.is_unmanaged())
+        {
+            pass.environments.remove(state_id);
+        }
+    }
+
+    pass.subject_state.was_busy = pass.facts.pull.is_none() && pass.is_busy();
+}
+
+/// The last run of each kind, the good plan before the last, and the one that the report compares with.
+fn needed_runs(pass: &PassState, state_id: &StateId, approved: &[RunId]) -> BTreeSet<u64> {
+    let plans = || pass.runs_on(state_id).filter(|run| run.as_plan().is_some());
+    let cleanup = pass.runs_on(state_id).find(|run| run.is_cleanup());
+    let offered = pass
+        .subject_state
+        .plan_set
+        .as_ref()
+        .and_then(|plan_set| plan_set.plans.get(state_id))
+        .map(|offered| &offered.run);
+    let read: Vec<_> = approved.iter().chain(offered).collect();
+    let is_about_offer = |run: &&Rc<Run>| read.contains(&run.as_apply().map_or(&run.id, |apply| &apply.plan));
+    let previous = pass.subject_state.previous.get(state_id).and_then(|id| pass.run(state_id, id));
+    let proof = plans().next().and_then(|plan| proofs::proof_of(pass, plan));
+    let last = [
+        plans().next(),
+        plans().skip(1).find(|plan| plan.succeeded()),
+        pass.last_apply(state_id),
+        pass.last_read(state_id),
+        cleanup,
+        proof,
+        previous,
+    ];
+    last.into_iter().flatten().chain(pass.runs_on(state_id).filter(is_about_offer)).map(|run| run.sequence).collect()
+}

@@ -1,0 +1,49 @@
+//! Which plans outlive a push.
+//!
+//! A plan's basis names a head. A push moves that on, unless the plan may be kept; the rest of the
+//! basis then tells whether the push changed anything that the plan depends on.
+
+use crate::decide::desired::Pass;
+use crate::decide::pass_state::PassState;
+use crate::model::StateId;
+
+const HEADS_REMEMBERED: usize = 1_000;
+
+/// Decides once, when a head is first seen, so that a plan does not age out under its reader.
+pub fn follow_head(pass: &mut Pass) {
+    let facts = pass.facts;
+    if let Some(pull) = facts.pull().filter(|_| !facts.is_trusted()) {
+        let heads = &mut pass.subject_state.untrusted_heads;
+        if !heads.contains(&pull.head) && heads.len() < HEADS_REMEMBERED {
+            heads.push(pull.head.clone());
+        }
+    }
+    let Some(head) = facts.open_head() else { return };
+    pass.subject_state.branch_missing_since = None;
+    let Some(previous) = pass.subject_state.head.replace(head.clone()).filter(|previous| previous != head) else {
+        return;
+    };
+    let named =
+        |state_id: &StateId| (state_id.clone(), pass.subject_state.kept.get(state_id).unwrap_or(&previous).clone());
+    pass.subject_state.kept = pass.runs.keys().filter(|state_id| may_keep(pass, state_id)).map(named).collect();
+    pass.subject_state.read_outputs_again();
+}
+
+fn may_keep(pass: &PassState, state_id: &StateId) -> bool {
+    let Some((plan, operation)) = pass.last_plan(state_id).and_then(|plan| Some((plan, plan.as_plan()?))) else {
+        return false;
+    };
+    let located = pass.facts.in_merge(state_id);
+    let sees_the_whole_tree = located.is_some_and(|located| located.root.checkout.paths.is_empty());
+    let is_young = plan.created_at + pass.facts.settings.plan_max_age > pass.facts.now;
+    let was_not_checked = plan.policy_failure().is_some_and(|verdict| verdict.error.is_some());
+    let is_sound = !plan.failed() && !pass.subject_state.halted.contains(&plan.id) && !was_not_checked;
+    // A command can run any file of the checkout, and would run it as it was before the push.
+    let may_run_old_code =
+        pass.facts.pushed_a_script && (plan.is_active() || !plan.commands().is_empty()) && sees_the_whole_tree;
+    is_young
+        && is_sound
+        && !may_run_old_code
+        && !operation.is_shaped()
+        && !pass.was_tried(state_id, &operation.fingerprint)
+}

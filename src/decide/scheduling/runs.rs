@@ -1,0 +1,188 @@
+//! Queues the plans, reads, cleanups and proofs that are needed, and cancels those that no longer are.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use crate::command::Scope;
+use crate::decide::desired::ownership::Fit;
+use crate::decide::desired::{Before, Goal, Pass, Phase, PlanSpec, ProjectStatus, Reading, any_planning, proofs};
+use crate::decide::gate::{self, NewRun, Refusal};
+use crate::decide::lifecycle::Environment;
+use crate::decide::pass_state::PassState;
+use crate::model::{
+    Actor, CommentId, Digest, FindingKind, LocatedProject, Operation, PlanOperation, Purpose, Run, RunId, RunSource,
+    StateId, StateStorage,
+};
+
+/// Fresh plans that a writer asked for, by state.
+pub type PlanRequests = BTreeMap<StateId, (CommentId, Scope)>;
+
+pub fn start_runs(pass: &mut Pass, plan_requests: &PlanRequests) {
+    let projects = pass.projects();
+    let mut current = Vec::new();
+    let mut readings = BTreeMap::new();
+    for project in projects.iter() {
+        let Some(state_id) = &project.desired.state_id else { continue };
+        let asked = plan_requests.get(state_id);
+        match (&project.desired.goal, &project.phase) {
+            (_, Phase::Applying(_)) => {}
+            (Goal::Plan(spec), progress) if asked.is_some() || matches!(progress, Phase::Needed) => {
+                current.push(start_plan(pass, project, state_id, spec, asked));
+            }
+            (Goal::Plan(_), _) => current.extend(pass.last_plan(state_id).map(|plan| plan.id.clone())),
+            (Goal::Read(needed), _) => {
+                readings.extend(needed.iter().filter_map(|reading| Some((reading.located.state_id()?, reading))))
+            }
+            (Goal::Cleanup, Phase::Needed) if pass.environments[state_id].teardown_source().is_some() => {
+                // A refusal is in the audit trail, and the next pass asks again.
+                start_maintenance(pass, state_id, pass.environments[state_id].cleanup(), Actor::Rule, None).ok();
+            }
+            _ => {}
+        }
+    }
+    for (state_id, reading) in readings {
+        start_read(pass, state_id, reading);
+    }
+    // An apply can go stale while it waits for a worker.
+    let is_stale = |run: &&Rc<Run>| {
+        let spec = projects.iter().find(|project| project.is(&run.state_id)).and_then(|project| project.desired.spec());
+        run.is_active()
+            && run
+                .as_apply()
+                .is_some_and(|apply| Some(&apply.planned.fingerprint) != spec.map(|spec| &spec.fingerprint))
+    };
+    pass.writes.withdrawn = pass.all_runs().filter(is_stale).map(|run| run.id.clone()).collect();
+    let superseded =
+        pass.all_runs().filter(|run| run.is_active() && run.as_plan().is_some() && !current.contains(&run.id));
+    let superseded: Vec<_> = superseded.map(|run| run.id.clone()).collect();
+    pass.writes.cancelled.extend(superseded);
+}
+
+fn start_plan(
+    pass: &mut Pass,
+    project: &ProjectStatus,
+    state_id: &StateId,
+    spec: &PlanSpec,
+    asked: Option<&(CommentId, Scope)>,
+) -> RunId {
+    spec.located.iter().for_each(|located| prepare(pass, located, &spec.upstream));
+    pass.writes.checkouts.extend(spec.before.as_ref().and_then(|before| before.checkout.clone()));
+    if spec.policies.as_ref().is_some_and(|policies| policies.source.is_some()) {
+        let policies = pass.facts.default.common.policies.clone();
+        pass.writes.checkouts.extend(policies);
+    }
+    let scope = asked.map(|(_, scope)| scope.clone()).unwrap_or_default();
+    let source =
+        match spec.before.as_ref().filter(|before| scope.destroy && has_stranded_objects(pass, state_id, before)) {
+            Some(before) => {
+                RunSource { archive: before.source.clone(), var_files: before.var_files.clone(), ..spec.source.clone() }
+            }
+            None => spec.source.clone(),
+        };
+    let environment = &pass.environments[state_id];
+    let rollback = match &spec.fit {
+        Some(Fit::Narrow(rollback)) if asked.is_none() => Some(rollback.clone()),
+        _ => None,
+    };
+    // The second plan of a take-back answers whoever asked for the first.
+    let request =
+        asked.map(|(request, _)| *request).or(rollback.as_ref().and_then(|_| pass.last_plan(state_id)?.requested_by));
+    let operation = PlanOperation {
+        rollback,
+        purpose: spec.purpose,
+        destroy: spec.destroy || scope.destroy,
+        targets: scope.targets,
+        replaces: scope.replaces,
+        inputs: spec
+            .located
+            .as_ref()
+            .map(|located| located.root.inputs.clone())
+            .filter(|_| spec.purpose != Purpose::Teardown),
+        fingerprint: spec.fingerprint.clone(),
+        generation: environment.generation.clone(),
+        before: spec.before.as_ref().map(|before| before.source.clone()),
+        ignore_findings: spec.rules.ignore_findings.clone(),
+        policies: spec.policies.clone(),
+        // The lock on a kept state ends with its process.
+        probes_lock: environment.crashed_run.is_some() && source.storage != StateStorage::Local,
+    };
+    pass.queue(state_id, &project.desired.name, NewRun::read_only(Operation::Plan(operation), source), request)
+        .id
+        .clone()
+}
+
+/// Whether the state has objects whose provider only the earlier source configures, so that no
+/// other source can destroy them.
+fn has_stranded_objects(pass: &PassState, state_id: &StateId, before: &Before) -> bool {
+    pass.last_plan(state_id).is_some_and(|plan| {
+        let was_such_a_destroy =
+            plan.source.archive == before.source && plan.as_plan().is_some_and(PlanOperation::is_partial);
+        proofs::has(plan, FindingKind::MissingProvider) || was_such_a_destroy
+    })
+}
+
+fn start_read(pass: &mut Pass, state_id: &StateId, Reading { located, source, outputs }: &Reading) {
+    let tree = pass.facts.current_tree();
+    prepare(pass, located, &tree.map(|tree| tree.upstream_of(located)).unwrap_or_default());
+    let operation =
+        Operation::ReadOutputs { outputs: outputs.clone(), generation: pass.environments[state_id].generation.clone() };
+    pass.queue(state_id, &located.entry.name, NewRun::read_only(operation, source.clone()), None);
+}
+
+/// Gives a project its record, and has its source stored. Both must come before its first run, which makes the workspace.
+fn prepare(pass: &mut Pass, located: &LocatedProject, upstream: &[StateId]) {
+    let facts = pass.facts;
+    pass.writes.checkouts.push(located.root.checkout.clone());
+    let Some(location) = located.location.as_ref().ok().filter(|own| !pass.environments.contains_key(&own.state_id))
+    else {
+        return;
+    };
+    let rules = facts.default.rules_for(located);
+    let branch =
+        facts.base.as_ref().filter(|base| !located.entry.ephemeral && base.branch == facts.default.branch_of(&rules));
+    let mut environment = Environment::new(&facts.subject, located, location, rules, &facts.seed, facts.now);
+    environment.tracked = branch.filter(|base| base.at(&location.state_id).is_some()).map(|base| base.branch.clone());
+    environment.depends_on = upstream.to_vec();
+    pass.environments.insert(location.state_id.clone(), environment);
+}
+
+/// Takes a cleanup or a state command to the gate, and queues it if it passes.
+pub fn start_maintenance(
+    pass: &mut Pass,
+    state_id: &StateId,
+    operation: Operation,
+    actor: Actor,
+    requested_by: Option<CommentId>,
+) -> Result<(), Refusal> {
+    let (key, environment) = (Digest(pass.new_id(32)), pass.environments[state_id].clone());
+    let new = gate::allow_maintenance(
+        operation,
+        &environment,
+        pass.facts.settings.apply,
+        (actor, key),
+        &mut pass.writes.audit,
+    )?;
+    let run = pass.queue(state_id, &environment.project, new, requested_by);
+    pass.edit(state_id, |environment| environment.start_run(&run, None));
+    Ok(())
+}
+
+/// Queues the proofs that the plans call for, with the report that first shows them, and cancels those of older plans.
+pub fn start_proofs(pass: &mut Pass) {
+    let projects = &pass.projects();
+    let plans: Vec<&Rc<Run>> = projects.iter().filter_map(ProjectStatus::finished_plan).collect();
+    let is_obsolete = |run: &&Rc<Run>| {
+        matches!(run.operation, Operation::Prove { .. })
+            && run.is_active()
+            && plans.iter().all(|plan| plan.id != *run.plan_run())
+    };
+    let obsolete: Vec<_> = pass.all_runs().filter(is_obsolete).map(|run| run.id.clone()).collect();
+    pass.writes.cancelled.extend(obsolete);
+    for plan in plans.into_iter().filter(|_| !any_planning(projects)) {
+        let needs_proof = proofs::is_pending(pass, plan) && proofs::proof_of(pass, plan).is_none();
+        if let Some(planned) = plan.as_plan().filter(|_| needs_proof).cloned() {
+            let proof = NewRun::read_only(Operation::Prove { plan: plan.id.clone(), planned }, plan.source.clone());
+            pass.queue(&plan.state_id, &plan.project, proof, None);
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! Puts plans before the gate with all that it must know of them, and starts what it lets through.
+
+use std::collections::BTreeSet;
+
+use crate::decide::desired::ownership::Fit;
+use crate::decide::desired::{Approval, Goal, Pass, Phase, PlanSpec, ProjectStatus, any_planning, proofs};
+use crate::decide::facts::Review;
+use crate::decide::gate::{self, ApplyRequest, Candidate, Refusal};
+use crate::decide::pass_state::PassState;
+use crate::model::{Actor, CommandRequest, CommandState, Mergeability, PlanId, PlanOperation, Purpose, Requirement};
+
+/// Asks the gate, for an order or else for a rule, and starts what may start.
+pub fn submit(
+    pass: &mut Pass,
+    projects: &[ProjectStatus],
+    chosen: &[&ProjectStatus],
+    request: Option<&CommandRequest>,
+    typed_id: Option<PlanId>,
+) -> Result<PlanId, Refusal> {
+    let facts = pass.facts;
+    let plan_set = pass.subject_state.plan_set.as_ref();
+    let to_lock = projects_to_lock(pass, projects, chosen);
+    let after_close = Review { mergeability: Mergeability::Yes, up_to_date: true, ..facts.review.clone() };
+    let live = pass.environments.values().filter(|environment| environment.is_live_preview()).count();
+    let posted = plan_set.and_then(|plan_set| plan_set.posted.as_ref());
+    let asked = ApplyRequest {
+        actor: request.map_or(Actor::Rule, |request| Actor::Person(request.author.clone())),
+        occasion: format!("{} {}", facts.subject, request.map_or(0, |request| request.id.0)),
+        may_write: request.is_none_or(|request| facts.writers.contains(&request.author.id)),
+        applies_allowed: facts.settings.apply,
+        require_plan_id: facts.settings.require_plan_id,
+        typed_id,
+        current_id: match (request.map(|request| &request.state), plan_set) {
+            _ if any_planning(projects) => Err(Refusal::StillPlanning),
+            // These plans have the changes that were approved under this id, whatever became of the others.
+            (Some(CommandState::Applying { id, .. }), _) => Ok(id.clone()),
+            (_, Some(plan_set)) => Ok(plan_set.id.clone()),
+            (_, None) => Err(Refusal::NoPlan),
+        },
+        posted_first: request
+            .zip(posted)
+            .is_some_and(|(request, posted)| request.id > posted.after && request.written_at >= posted.at),
+        review: if facts.is_open() { facts.review.clone() } else { after_close },
+        author: facts.pull().and_then(|pull| pull.author.as_ref()).map(|author| author.id),
+        is_draft: facts.is_open() && facts.pull().is_some_and(|pull| pull.draft),
+        room: facts.settings.max_environments.map(|cap| (cap.saturating_sub(live), cap)),
+        candidates: chosen
+            .iter()
+            .filter_map(|project| candidate(pass, projects, chosen, project, &to_lock, request))
+            .collect(),
+    };
+    let mut audit = Vec::new();
+    let verdict = gate::allow_applies(&asked, &mut audit);
+    let goes_live = asked.candidates.iter().any(|candidate| !candidate.starts_later && candidate.goes_live());
+    let id = asked.current_id;
+    pass.writes.audit.extend(audit);
+    for (state_id, apply) in verdict? {
+        let Some(project) = chosen.iter().find(|project| project.is(&state_id)) else { continue };
+        let run = pass.queue(&state_id, &project.desired.name, apply, request.map(|request| request.id));
+        pass.edit(&state_id, |environment| {
+            let is_unmerged = environment.is_ephemeral() || facts.is_open();
+            environment.start_run(&run, facts.subject.topic.pull().filter(|_| is_unmerged));
+            if let Some(spec) = project.desired.spec().filter(|spec| spec.located.is_some()) {
+                environment.depends_on = spec.upstream.clone();
+            }
+        });
+    }
+    if goes_live {
+        pass.writes.cap = facts.settings.max_environments;
+    }
+    pass.locks.extend(to_lock.iter().filter_map(|project| project.desired.state_id.clone().zip(facts.number())));
+    id
+}
+
+/// An open pull request's first standing apply locks all its standing projects, or none.
+fn projects_to_lock<'m>(
+    pass: &PassState,
+    projects: &'m [ProjectStatus],
+    chosen: &[&ProjectStatus],
+) -> Vec<&'m ProjectStatus> {
+    let is_lockable = |project: &&ProjectStatus| {
+        let is_wanted = matches!(project.desired.goal, Goal::Wait(_))
+            || project.desired.spec().is_some_and(|spec| spec.approval != Approval::Never);
+        project.desired.standing && is_wanted && project.environment(pass).is_some()
+    };
+    let takes_locks = pass.facts.is_open() && chosen.iter().any(|project| project.desired.standing);
+    projects.iter().filter(|_| takes_locks).filter(is_lockable).collect()
+}
+
+/// A project whose lock would stop an apply of `chosen`, and a link to the pull request that has it.
+pub fn lock_in_the_way(
+    pass: &PassState,
+    projects: &[ProjectStatus],
+    chosen: &[&ProjectStatus],
+) -> Option<(String, String)> {
+    let standing = chosen.iter().copied().filter(|project| project.desired.standing);
+    held_by_another(pass, projects_to_lock(pass, projects, chosen).into_iter().chain(standing))
+}
+
+fn held_by_another<'m>(
+    pass: &PassState,
+    mut projects: impl Iterator<Item = &'m ProjectStatus>,
+) -> Option<(String, String)> {
+    projects.find_map(|project| {
+        Some((project.desired.name.clone(), pass.facts.link(pass.other_holder(project.desired.state_id.as_ref()?)?)))
+    })
+}
+
+fn candidate<'a>(
+    pass: &'a PassState,
+    projects: &[ProjectStatus],
+    chosen: &[&ProjectStatus],
+    project: &'a ProjectStatus,
+    to_lock: &[&ProjectStatus],
+    request: Option<&CommandRequest>,
+) -> Option<Candidate<'a>> {
+    let (plan, operation, spec) = project.offered()?;
+    let first_shown = pass.subject_state.shown.as_ref().and_then(|shown| shown.first.get(&plan.state_id));
+    let locked = held_by_another(pass, to_lock.iter().copied().chain([project]).filter(|_| project.desired.standing));
+    let is_unapplied = |other: &&ProjectStatus| {
+        let environment = other.environment(pass);
+        other.has_failed()
+            || matches!(other.desired.goal, Goal::Wait(_))
+            || environment.is_some_and(|environment| environment.is_parked() || environment.teardown().is_some())
+            || matches!(other.phase, Phase::Applying(_) | Phase::Premature(_))
+            || (other.has_changes() && other.offered().is_some())
+    };
+    let names = if operation.destroy { BTreeSet::new() } else { project.ancestors(pass.facts) };
+    let upstream = projects.iter().filter(|other| names.contains(other.desired.name.as_str()));
+    let (along, apart): (Vec<&ProjectStatus>, Vec<&ProjectStatus>) =
+        upstream.partition(|other| chosen.iter().any(|one| std::ptr::eq(*one, *other)));
+    Some(Candidate {
+        plan,
+        operation,
+        environment: pass.environments.get(&plan.state_id)?,
+        fingerprint: &spec.fingerprint,
+        needs_id: spec.needs_id,
+        as_first_shown: first_shown.is_some() && first_shown == plan.changes_digest().as_ref(),
+        waits_for_merge: project.waits_for_merge(),
+        require: requirements(pass, project, operation, spec),
+        is_off_the_head: spec.has_unapproved_code
+            && pass.facts.pull().is_none_or(|pull| pull.head != plan.source.commit),
+        excluded_by: request
+            .and_then(|request| spec.appliers.iter().find(|people| !pass.facts.is_among(&request.author, people))),
+        unsupported: spec.barred_by(pass.facts),
+        overridden: pass.is_overridden(&plan.state_id),
+        guarded: project.guarded,
+        awaits_proof: proofs::is_pending(pass, plan),
+        locked,
+        upstream: apart.into_iter().find(is_unapplied).map(|other| other.desired.name.clone()),
+        starts_later: !along.is_empty(),
+    })
+}
+
+fn requirements(
+    pass: &PassState,
+    project: &ProjectStatus,
+    operation: &PlanOperation,
+    spec: &PlanSpec,
+) -> BTreeSet<Requirement> {
+    let policy = &pass.facts.settings;
+    let is_exempt = match operation.purpose {
+        _ if spec.has_unapproved_code => false,
+        // An issue has no reviews, and what it applies is on the branch already.
+        _ if pass.facts.pull.is_none() => true,
+        _ if operation.is_partial() => false,
+        Purpose::Teardown => !project.desired.standing,
+        Purpose::Rollback => !operation.destroy && spec.fit == Some(Fit::Exact),
+        Purpose::Proposal | Purpose::CatchUp | Purpose::Drift => false,
+    };
+    let servers = if project.desired.standing { &policy.require } else { &policy.require_ephemeral };
+    servers.union(&spec.rules.require).copied().filter(|_| !is_exempt).collect()
+}

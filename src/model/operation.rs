@@ -1,0 +1,233 @@
+//! What a run is to do.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
+
+use super::checks::Policies;
+use super::finding::FindingKind;
+use super::forge::User;
+use super::ids::{BlobId, Digest, PlanId, RunId};
+use super::objects::{ObjectChange, Rollback};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Operation {
+    Plan(PlanOperation),
+    Apply(ApplyOperation),
+    /// Checks that the state is empty, and then deletes it if asked to.
+    Cleanup {
+        delete_state: bool,
+    },
+    /// Tries the fixes for a plan's findings on a scratch copy of its source.
+    Prove {
+        plan: RunId,
+        planned: PlanOperation,
+    },
+    /// Reads outputs from the state, for a dependant's `inputs`.
+    #[serde(rename = "read")]
+    #[strum(serialize = "read")]
+    ReadOutputs {
+        outputs: BTreeSet<String>,
+        /// The environment's generation when the read was queued.
+        generation: RunId,
+    },
+    /// Frees the backend's lock with this id.
+    #[strum(serialize = "exec")]
+    ForceUnlock(String),
+    /// Replaces a local state by this earlier version of it, if the engine can open that.
+    #[strum(serialize = "exec")]
+    Restore(String),
+    /// The operator's own engine command.
+    Exec {
+        args: Vec<String>,
+        #[serde(default)]
+        effect: ExecEffect,
+    },
+}
+
+/// What an operator's command does to the state if it succeeds, as far as its arguments tell.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ExecEffect {
+    Import,
+    StateMove,
+    StateRemove,
+    StatePush,
+    ForceUnlock,
+    /// A command that only reads, or whose options (such as `-dry-run`) may leave the state as it is.
+    #[default]
+    Unknown,
+}
+
+impl Operation {
+    /// Whether it may change the state. Such a run has the state to itself, and is never started twice.
+    pub fn writes(&self) -> bool {
+        !matches!(self, Self::Plan(_) | Self::Prove { .. } | Self::ReadOutputs { .. })
+    }
+
+    /// Whether it is one engine command that changes the state directly, with no plan.
+    pub fn is_state_command(&self) -> bool {
+        matches!(self, Self::ForceUnlock(_) | Self::Restore(_) | Self::Exec { .. })
+    }
+
+    /// The run's `kind` in the API, in metrics and in logs.
+    pub fn name(&self) -> &'static str {
+        self.into()
+    }
+
+    pub fn as_plan(&self) -> Option<&PlanOperation> {
+        if let Self::Plan(plan) = self { Some(plan) } else { None }
+    }
+
+    pub fn as_apply(&self) -> Option<&ApplyOperation> {
+        if let Self::Apply(apply) = self { Some(apply) } else { None }
+    }
+
+    /// The options of the plan that it makes, applies or proves.
+    pub fn planned(&self) -> Option<&PlanOperation> {
+        match self {
+            Self::Plan(planned) | Self::Prove { planned, .. } | Self::Apply(ApplyOperation { planned, .. }) => {
+                Some(planned)
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PlanOperation {
+    pub purpose: Purpose,
+    pub destroy: bool,
+    pub targets: Vec<String>,
+    pub replaces: Vec<String>,
+    /// The digest of the project's inputs.
+    pub inputs: Option<Digest>,
+    /// Covers all that makes the plan stale, but for `generation`.
+    #[serde(rename = "basis")]
+    pub fingerprint: Digest,
+    /// The environment's generation when the plan was asked for.
+    pub generation: RunId,
+    /// The source from before the change that is planned, for findings to compare with.
+    #[serde(default)]
+    pub before: Option<BlobId>,
+    #[serde(default)]
+    pub ignore_findings: BTreeSet<FindingKind>,
+    #[serde(default)]
+    pub policies: Option<Policies>,
+    /// An apply has died on this state, so the run also looks whether that left it locked.
+    #[serde(default)]
+    pub probes_lock: bool,
+    #[serde(default)]
+    pub rollback: Option<Rollback>,
+}
+
+impl PlanOperation {
+    /// A full plan, with no policy, target or earlier source.
+    pub fn new(purpose: Purpose, destroy: bool, fingerprint: Digest, generation: RunId) -> Self {
+        let (targets, replaces, inputs, before, ignore_findings, policies, probes_lock, rollback) = Default::default();
+        Self {
+            purpose,
+            destroy,
+            targets,
+            replaces,
+            inputs,
+            fingerprint,
+            generation,
+            before,
+            ignore_findings,
+            policies,
+            probes_lock,
+            rollback,
+        }
+    }
+
+    pub fn is_partial(&self) -> bool {
+        !self.targets.is_empty()
+    }
+
+    /// Whether a writer gave it `-target` or `-replace`.
+    pub fn is_shaped(&self) -> bool {
+        self.is_partial() || !self.replaces.is_empty()
+    }
+
+    /// A writer's `-target`s, and those by which a take-back leaves other people's objects alone.
+    pub fn all_targets(&self) -> impl Iterator<Item = &String> {
+        self.targets.iter().chain(self.rollback.iter().flat_map(|rollback| &rollback.targets))
+    }
+
+    pub fn covers_all(&self) -> bool {
+        self.all_targets().next().is_none()
+    }
+
+    pub fn is_full_teardown(&self) -> bool {
+        self.purpose == Purpose::Teardown && self.destroys_all()
+    }
+
+    /// Whether applying it leaves the state empty.
+    pub fn destroys_all(&self) -> bool {
+        self.destroy && self.covers_all()
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Purpose {
+    /// What an open pull request proposes.
+    Proposal,
+    /// Brings a standing environment up to its branch.
+    CatchUp,
+    /// Undoes what a pull request applied and did not merge.
+    #[serde(rename = "take_back")]
+    #[strum(serialize = "take_back")]
+    Rollback,
+    /// Looks for changes made outside the code.
+    Drift,
+    /// Parks or ends an environment.
+    Teardown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ApplyOperation {
+    /// The run that made the plan.
+    pub plan: RunId,
+    pub planned: PlanOperation,
+    pub plan_id: PlanId,
+    /// The engine's own tally does not tell these from deletions.
+    pub replacements: usize,
+    /// As in the plan's outcome.
+    pub found_objects: bool,
+    pub variables: Vec<String>,
+    pub actor: Actor,
+    /// As in the plan's changes.
+    #[serde(default)]
+    pub objects: Vec<ObjectChange>,
+    /// As in the plan's insight.
+    #[serde(default)]
+    pub destroy_provisioners: BTreeSet<String>,
+}
+
+/// Who asks the gate.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Actor {
+    Person(User),
+    /// `approve: auto` or `approve_teardown: auto`.
+    Rule,
+    /// Someone with the server's configuration and store.
+    Operator,
+}
+
+impl fmt::Display for Actor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Person(user) => write!(f, "user {}", user.login),
+            Self::Rule => f.write_str("rule"),
+            Self::Operator => f.write_str("operator"),
+        }
+    }
+}

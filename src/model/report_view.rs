@@ -1,0 +1,43 @@
+//! The report as it is stored: its words, and the ids of the plans that it shows.
+
+use serde::{Deserialize, Serialize};
+
+use super::finding::Analysis;
+use super::ids::RunId;
+use super::run_source::OutputValue;
+use crate::plan::{Diagnostic, Output};
+
+/// A report, with its plans named rather than loaded. Notes and the footer are Markdown.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReportView {
+    pub title: String,
+    pub notes: Vec<String>,
+    pub projects: Vec<ProjectView>,
+    pub footer: String,
+    /// Plans that are not shown, and whose secrets stay hidden in what is.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unshown: Vec<RunId>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProjectView {
+    pub name: String,
+    pub state: Option<String>,
+    pub notes: Vec<String>,
+    pub plan: Option<RunId>,
+    pub previous: Option<RunId>,
+    pub done: bool,
+    /// The section stays in the report after the merge, when nothing else would bring it back.
+    pub outlives_merge: bool,
+    pub diagnostics: Vec<Diagnostic>,
+    pub outputs: Vec<Output>,
+    pub logs: Vec<RunId>,
+    #[serde(rename = "insight")]
+    pub analysis: Analysis,
+    /// Why it is planned, to follow "because".
+    pub why: Option<String>,
+    /// Sensitive upstream outputs, which its own plan need not mark.
+    pub hidden: Vec<OutputValue>,
+}

@@ -1,0 +1,79 @@
+//! The code, values and backend settings that a run works on.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::checks::Hook;
+use super::ids::{BlobId, Sha};
+use super::rules::Engine;
+
+/// All that the engine needs to run on a project. It names nothing outside the store.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunSource {
+    pub engine: Engine,
+    /// The engine's key in the server's `engines`.
+    #[serde(default)]
+    pub binary: Option<String>,
+    pub dir: String,
+    pub workspace: String,
+    pub ephemeral: bool,
+    pub var_files: Vec<String>,
+    pub variables: BTreeMap<String, String>,
+    /// Upstream outputs, by variable. They go before any other value.
+    #[serde(default)]
+    pub inputs: BTreeMap<String, OutputValue>,
+    #[serde(default)]
+    pub steps: Vec<Hook>,
+    pub backend_config: Vec<String>,
+    #[serde(rename = "home")]
+    pub storage: StateStorage,
+    #[serde(rename = "source")]
+    pub archive: BlobId,
+    /// What `init` and `plan` wrote, laid over the source.
+    pub bundle: Option<BlobId>,
+    /// The pull request's head, or the branch's tip.
+    pub commit: Sha,
+    pub branch: String,
+    /// The base's tip, if the source is a merge of `commit` into it.
+    pub merged_into: Option<Sha>,
+}
+
+impl RunSource {
+    pub fn sensitive_inputs(&self) -> Vec<OutputValue> {
+        self.inputs.values().filter(|value| value.sensitive).cloned().collect()
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = &BlobId> {
+        std::iter::once(&self.archive).chain(&self.bundle)
+    }
+}
+
+/// An output as the state has it, in clear.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OutputValue {
+    pub json: String,
+    pub sensitive: bool,
+}
+
+impl fmt::Debug for OutputValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("OutputValue").finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StateStorage {
+    /// Under `data_dir`, because the root has no backend or a local one.
+    #[serde(rename = "kept")]
+    Local,
+    /// The `http` backend, whose states the engine cannot delete.
+    Http {
+        address: String,
+        username: Option<String>,
+        password: Option<String>,
+    },
+    Backend,
+}

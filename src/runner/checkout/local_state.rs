@@ -1,0 +1,329 @@
+//! States under `data_dir`, of roots that have no backend or a local one.
+//!
+//! No run reaches such a state: each works on a copy in its checkout. After a run that may write, the copy
+//! replaces the state by a rename, and only if it is whole. The version that it replaces stays for a time.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::disk_space;
+use crate::model::{DEFAULT_WORKSPACE, Digest, Operation, RepoKey, RunId, RunSource, StateStorage};
+use crate::plan::{Secrets, State};
+use crate::runner::files::{absent, entries, read_inside, read_text, remove_tree, replace};
+use crate::runner::run_dir::{RunDir, STATE_COPIES};
+use crate::runner::spec::RunSpec;
+
+/// Overrides are merged in the order of their names, and this one must come last.
+pub const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_override.tf.json";
+const STATE_FILE: &str = "terraform.tfstate";
+const WORKSPACES: &str = "workspaces";
+const HISTORY: &str = "history";
+/// With a run's id: the file in which room is held for the state that it leaves.
+const INCOMING: &str = "incoming-";
+/// When a version was replaced.
+const VERSION_NAME: &str = "%Y%m%dT%H%M%S%.3fZ";
+const HISTORY_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
+const MOST_VERSIONS: usize = 100;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LocalState {
+    /// Holds this workspace's state and its history.
+    dir: PathBuf,
+    pub workspace: String,
+    /// The run's checkout.
+    work: PathBuf,
+}
+
+/// What became of the state that a run left.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Saved {
+    /// The run's copy is in force.
+    Copy,
+    /// The engine could not write the copy, and what it left elsewhere is in force.
+    Fallback,
+    /// Nothing whole was left, so the state is as before.
+    Nothing,
+}
+
+/// An earlier version of a kept state.
+pub struct StateVersion {
+    pub name: String,
+    pub replaced_at: Timestamp,
+    /// `None` if it is encrypted.
+    pub resources: Option<usize>,
+}
+
+impl LocalState {
+    pub fn of(spec: &RunSpec, dir: &RunDir) -> Option<Self> {
+        (spec.source.storage == StateStorage::Local).then(|| Self {
+            dir: dir_of(&dir.data_dir, &spec.subject.repo, &spec.source),
+            workspace: spec.source.workspace.clone(),
+            work: dir.work.clone(),
+        })
+    }
+
+    /// A saved plan names this path, so it is the same for every run in one checkout.
+    fn copy(&self) -> PathBuf {
+        match self.workspace.as_str() {
+            DEFAULT_WORKSPACE => self.work.join(STATE_COPIES).join(STATE_FILE),
+            name => self.work.join(STATE_COPIES).join(WORKSPACES).join(name).join(STATE_FILE),
+        }
+    }
+
+    fn backend(&self) -> Value {
+        let copies = self.work.join(STATE_COPIES);
+        json!({ "path": copies.join(STATE_FILE), "workspace_dir": copies.join(WORKSPACES) })
+    }
+
+    /// What `init` would write for this backend. The engine corrects the hash when the settings agree.
+    pub fn backend_record(&self) -> String {
+        json!({ "version": 3, "backend": { "type": "local", "config": self.backend(), "hash": 0 } }).to_string()
+    }
+
+    /// Whether objects in the state may need a provider that the configuration no longer names.
+    pub fn names_a_provider(&self) -> bool {
+        match read_text(&self.copy()) {
+            Ok(state) => state.split(r#"provider[\""#).skip(1).any(|rest| !rest.starts_with("terraform.io/builtin/")),
+            Err(error) => error.kind() != ErrorKind::NotFound,
+        }
+    }
+
+    /// Copies the state into the checkout, and points the root at the copy.
+    pub fn lay_out(&self, spec: &RunSpec, root: &Path) -> Result<()> {
+        ensure!(is_one_name(&self.workspace), "a workspace's name must be one plain word");
+        let copy = self.copy();
+        remove_tree(&self.work.join(STATE_COPIES))?;
+        copy.parent().map(std::fs::create_dir_all).transpose()?;
+        match &spec.operation {
+            Operation::Restore(version) => {
+                std::fs::copy(self.dir.join(HISTORY).join(version), copy).context("cannot read that version")?;
+            }
+            _ => absent(std::fs::copy(self.dir.join(STATE_FILE), copy).map(drop))?,
+        }
+        // `state rm` and `state mv` put a backup there whatever `workspace_dir` says, and fail without it.
+        if spec.operation.is_state_command() && self.workspace != DEFAULT_WORKSPACE {
+            let backups = root.join("terraform.tfstate.d");
+            remove_tree(&backups)?;
+            std::fs::create_dir_all(backups.join(&self.workspace))?;
+        }
+        let content = json!({ "terraform": { "backend": { "local": self.backend() } } });
+        Ok(replace(&root.join(OVERRIDE_FILE), content.to_string().as_bytes())?)
+    }
+
+    /// The state that is in force. Empty if there is none.
+    pub fn read(&self) -> io::Result<Vec<u8>> {
+        match std::fs::read(self.dir.join(STATE_FILE)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+            read => read,
+        }
+    }
+
+    fn incoming(&self, run: &RunId) -> PathBuf {
+        self.dir.join(format!("{INCOMING}{run}"))
+    }
+
+    /// Holds room for the state that a run will leave. Only a run that has done so can replace the state.
+    pub fn reserve(&self, run: &RunId, bytes: u64) -> io::Result<()> {
+        std::fs::create_dir_all(self.dir.join(HISTORY))?;
+        disk_space::hold(&self.incoming(run), bytes)
+    }
+
+    /// Gives the room back, and leaves the state as it is.
+    pub fn release(&self, run: &RunId) -> io::Result<()> {
+        absent(std::fs::remove_file(self.incoming(run)))
+    }
+
+    /// Puts in force what a run has left: `fallback` if the engine could not write its copy. It does so once.
+    pub fn save(&self, run: &RunId, fallback: Option<&[u8]>) -> io::Result<Saved> {
+        if !self.incoming(run).exists() {
+            return Ok(Saved::Copy);
+        }
+        let (copy, current) = (read_inside(&self.work, &self.copy())?, self.read()?);
+        let (new, saved) = match fallback {
+            Some(state) => (state, Saved::Fallback),
+            None if copy == current || is_whole(&copy) => (copy.as_slice(), Saved::Copy),
+            None => (current.as_slice(), Saved::Nothing),
+        };
+        if new != current {
+            self.fill(run, new)?;
+            if !current.is_empty() {
+                let version = Timestamp::now().strftime(VERSION_NAME).to_string();
+                std::fs::hard_link(self.dir.join(STATE_FILE), self.dir.join(HISTORY).join(version))?;
+            }
+            std::fs::rename(self.incoming(run), self.dir.join(STATE_FILE))?;
+            File::open(&self.dir)?.sync_all()?;
+        }
+        self.release(run).map(|()| saved)
+    }
+
+    /// What a run has left and [`Self::save`] has not taken, if that is whole and new.
+    pub fn unsaved(&self, run: &RunId) -> io::Result<Option<Vec<u8>>> {
+        let copy = read_inside(&self.work, &self.copy())?;
+        let is_new = self.incoming(run).exists() && self.read().ok().is_none_or(|current| current != copy);
+        Ok((is_new && is_whole(&copy)).then_some(copy))
+    }
+
+    /// Writes over the room that was held, since truncating the file first would give it away.
+    fn fill(&self, run: &RunId, state: &[u8]) -> io::Result<()> {
+        let mut file = File::options().write(true).open(self.incoming(run))?;
+        file.write_all(state)?;
+        file.set_len(state.len() as u64)?;
+        file.sync_all()
+    }
+}
+
+/// Deletes a local state with its history, unless it holds anything: the run saw only its own copy.
+pub fn delete(data_dir: &Path, spec: &RunSpec) -> Result<bool> {
+    let Some(state) = LocalState::of(spec, &RunDir::new(data_dir, spec)) else { return Ok(false) };
+    let is_empty = resources_in(&state.read()?).is_none_or(|count| count == 0);
+    if is_empty {
+        remove_tree(&state.dir)?;
+    }
+    Ok(is_empty)
+}
+
+/// One directory for each repository, project directory and workspace, and none inside another.
+fn dir_of(data_dir: &Path, repo: &RepoKey, source: &RunSource) -> PathBuf {
+    let readable: String =
+        source.dir.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).take(80).collect();
+    let name = format!("{readable}-{}", Digest::of(&source.dir).prefix(12));
+    let project = data_dir.join("state").join(repo.to_string()).join(name.trim_start_matches('-'));
+    match source.workspace.as_str() {
+        DEFAULT_WORKSPACE => project.join(DEFAULT_WORKSPACE),
+        name => project.join(WORKSPACES).join(name),
+    }
+}
+
+fn is_one_name(name: &str) -> bool {
+    Path::new(name).file_name().is_some_and(|own| own == name)
+}
+
+/// Whether these bytes are all of a state file, plain or encrypted.
+pub fn is_whole(bytes: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Outline {
+        lineage: Option<String>,
+        encrypted_data: Option<serde::de::IgnoredAny>,
+    }
+    serde_json::from_slice(bytes)
+        .is_ok_and(|Outline { lineage, encrypted_data }| lineage.is_some() || encrypted_data.is_some())
+}
+
+fn resources_in(state: &[u8]) -> Option<usize> {
+    State::read(state, &Secrets::default()).ok().map(|state| state.resources.len())
+}
+
+/// The names in a history, newest first, each with when it was replaced.
+fn history(dir: &Path) -> Vec<(Timestamp, String)> {
+    let dated = |path: PathBuf| {
+        let name = path.file_name()?.to_str()?.to_owned();
+        Some((name.parse().ok()?, name))
+    };
+    let mut versions: Vec<(Timestamp, String)> = entries(&dir.join(HISTORY)).filter_map(dated).collect();
+    versions.sort_by(|one, other| other.cmp(one));
+    versions
+}
+
+/// Newest first.
+pub fn versions(data_dir: &Path, repo: &RepoKey, source: &RunSource) -> Vec<StateVersion> {
+    let dir = dir_of(data_dir, repo, source);
+    let version = |(replaced_at, name): (Timestamp, String)| StateVersion {
+        resources: std::fs::read(dir.join(HISTORY).join(&name)).ok().and_then(|state| resources_in(&state)),
+        replaced_at,
+        name,
+    };
+    history(&dir).into_iter().map(version).collect()
+}
+
+/// Removes the versions that have had their time, and the room that was held for runs that are over.
+pub fn collect(data_dir: &Path) -> io::Result<()> {
+    // Forge, repository and project.
+    let projects =
+        (0..3).fold(vec![data_dir.join("state")], |dirs, _| dirs.iter().flat_map(|dir| entries(dir)).collect());
+    let workspaces = |project: &PathBuf| entries(&project.join(WORKSPACES)).chain([project.join(DEFAULT_WORKSPACE)]);
+    for dir in projects.iter().flat_map(workspaces) {
+        for (index, (replaced_at, name)) in history(&dir).into_iter().enumerate() {
+            if index >= MOST_VERSIONS || replaced_at + HISTORY_LIFE < Timestamp::now() {
+                absent(std::fs::remove_file(dir.join(HISTORY).join(name)))?;
+            }
+        }
+        let is_spare = |path: &PathBuf| {
+            let run = path.file_name().and_then(|name| name.to_str()?.strip_prefix(INCOMING));
+            run.is_some_and(|run| !data_dir.join("runs").join(run).exists())
+        };
+        entries(&dir).filter(is_spare).try_for_each(|path| absent(std::fs::remove_file(path)))?;
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const OLD: &str = r#"{"version": 4, "lineage": "a", "serial": 1}"#;
+    const NEW: &str = r#"{"version": 4, "lineage": "a", "serial": 2}"#;
+
+    fn local_state(data_dir: &Path) -> LocalState {
+        let dir = data_dir.join("state/forge/1/prod/default");
+        let local_state = LocalState { dir, workspace: DEFAULT_WORKSPACE.into(), work: data_dir.join("work") };
+        std::fs::create_dir_all(local_state.work.join(STATE_COPIES)).unwrap();
+        local_state.reserve(&RunId("run".into()), 4096).unwrap();
+        std::fs::write(local_state.dir.join(STATE_FILE), OLD).unwrap();
+        local_state
+    }
+
+    #[test]
+    fn only_a_whole_state_replaces_the_old_one_which_stays_as_a_version() {
+        let encrypted = r#"{"meta": {}, "encrypted_data": "AAAA", "encryption_version": "v0"}"#;
+        for (copy, fallback, saved, in_force) in [
+            (NEW, None, Saved::Copy, NEW),
+            (encrypted, None, Saved::Copy, encrypted),
+            (OLD, None, Saved::Copy, OLD),
+            ("", None, Saved::Nothing, OLD),
+            ("{}", None, Saved::Nothing, OLD),
+            (&NEW[..30], None, Saved::Nothing, OLD),
+            (&NEW[..30], Some(NEW), Saved::Fallback, NEW),
+        ] {
+            let data_dir = tempfile::tempdir().unwrap();
+            let (local_state, run) = (local_state(data_dir.path()), RunId("run".into()));
+            std::fs::write(local_state.copy(), copy).unwrap();
+            assert_eq!(local_state.save(&run, fallback.map(str::as_bytes)).unwrap(), saved, "{copy}");
+            // The checkout may be another run's by the time that this one is collected again.
+            std::fs::write(local_state.copy(), NEW.replace('2', "3")).unwrap();
+            local_state.save(&run, None).unwrap();
+            assert_eq!(local_state.read().unwrap(), in_force.as_bytes(), "{copy}");
+            let read = |(_, name)| std::fs::read_to_string(local_state.dir.join(HISTORY).join::<String>(name)).unwrap();
+            let versions: Vec<_> = history(&local_state.dir).into_iter().map(read).collect();
+            assert_eq!(versions, Vec::from_iter((in_force != OLD).then_some(OLD)), "{copy}");
+            assert!(!local_state.incoming(&run).exists());
+        }
+    }
+
+    #[test]
+    fn a_link_in_the_copys_place_brings_in_no_other_state() {
+        let data_dir = tempfile::tempdir().unwrap();
+        let local_state = local_state(data_dir.path());
+        std::fs::write(data_dir.path().join("other"), NEW).unwrap();
+        std::os::unix::fs::symlink(data_dir.path().join("other"), local_state.copy()).unwrap();
+        assert_eq!(local_state.save(&RunId("run".into()), None).unwrap(), Saved::Nothing);
+    }
+
+    #[test]
+    fn old_versions_and_spare_room_are_collected() {
+        let data_dir = tempfile::tempdir().unwrap();
+        let local_state = local_state(data_dir.path());
+        let names = [31, 29]
+            .map(|days| (Timestamp::now() - Duration::from_secs(days * 86_400)).strftime(VERSION_NAME).to_string());
+        names.iter().for_each(|name| std::fs::write(local_state.dir.join(HISTORY).join(name), OLD).unwrap());
+        collect(data_dir.path()).unwrap();
+        assert_eq!(Vec::from_iter(history(&local_state.dir).into_iter().map(|(_, name)| name)), names[1..]);
+        assert!(!local_state.incoming(&RunId("run".into())).exists() && local_state.dir.join(STATE_FILE).exists());
+    }
+}

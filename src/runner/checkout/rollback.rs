@@ -1,0 +1,31 @@
+//! Writes the blocks by which a take-back moves, forgets and imports objects.
+
+use std::io;
+use std::path::Path;
+
+use serde_json::json;
+
+use crate::model::{Operation, Rollback};
+use crate::plan::escape_templates;
+use crate::runner::files::replace;
+use crate::runner::spec::RunSpec;
+
+/// Only the plan needs it, since a plan file carries its own copy of the source.
+pub const FILE: &str = "furrow_take_back.tf.json";
+
+pub fn lay_out(spec: &RunSpec, root: &Path) -> io::Result<()> {
+    let (Operation::Plan(operation) | Operation::Prove { planned: operation, .. }) = &spec.operation else {
+        return Ok(());
+    };
+    let Some(Rollback { moves, forgets, imports, .. }) = &operation.rollback else { return Ok(()) };
+    if moves.len() + forgets.len() + imports.len() == 0 {
+        return Ok(());
+    }
+    // In JSON an address is read as an address and nothing more, but any other string is a template.
+    let blocks = json!({
+        "moved": Vec::from_iter(moves.iter().map(|(from, to)| json!({ "from": from, "to": to }))),
+        "removed": Vec::from_iter(forgets.iter().map(|from| json!({ "from": from, "lifecycle": { "destroy": false } }))),
+        "import": Vec::from_iter(imports.iter().map(|(to, id)| json!({ "to": to, "id": escape_templates(id) }))),
+    });
+    replace(&root.join(FILE), blocks.to_string().as_bytes())
+}

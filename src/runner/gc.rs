@@ -1,0 +1,103 @@
+//! Bounds what runs leave on disk for later ones. State, and a state that could not be saved, stay.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+
+use super::checkout::local_state;
+use super::files::{age, entries, remove_tree};
+use super::init::providers::{self, INCOMING, LABEL_EXTENSION};
+use super::init::{MEMO_LIFE, MEMOS};
+use super::job::Job;
+
+const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const PROVIDER_LIFE: Duration = DAY.saturating_mul(30);
+const CACHE_LIMIT: u64 = 10 << 30;
+/// A run may still be using a provider that it, or the `init` that it reuses, asked for this long ago.
+const IN_USE: Duration = DAY.saturating_mul(2);
+
+pub fn collect_files(data_dir: &Path) -> Result<()> {
+    let named: BTreeSet<_> =
+        entries(&data_dir.join("runs")).filter_map(|run| Job::read(&run)).map(|job| job.work).collect();
+    let checkouts = entries(&data_dir.join("work")).filter(|work| !named.contains(work) && age(work) > DAY);
+    let memos = entries(&data_dir.join(MEMOS)).filter(|memo| age(memo) > MEMO_LIFE);
+    let cache = data_dir.join(providers::DIR);
+    let downloads = entries(&cache.join(INCOMING)).filter(|download| age(download) > IN_USE);
+    for path in checkouts.chain(memos).chain(downloads) {
+        remove_tree(&path)?;
+    }
+    local_state::collect(data_dir)?;
+    collect_providers(&cache, CACHE_LIMIT)
+}
+
+/// Keeps the most recently used, up to `limit` bytes.
+fn collect_providers(cache: &Path, limit: u64) -> Result<()> {
+    let shelves: Vec<_> = entries(cache).filter(|shelf| !shelf.ends_with(INCOMING)).collect();
+    let providers: Vec<_> = shelves.iter().flat_map(|shelf| entries(shelf)).collect();
+    let label = |package: &Path| package.with_added_extension(LABEL_EXTENSION);
+    let is_label = |path: &PathBuf| path.extension().is_some_and(|extension| extension == LABEL_EXTENSION);
+    let mut items: Vec<_> = (providers.iter().flat_map(|provider| entries(provider)).filter(|path| !is_label(path)))
+        .map(|item| (age(&item).min(age(&label(&item))), item))
+        .collect();
+    items.sort();
+    let mut total = 0;
+    for (unused_for, item) in items {
+        total += size(&item);
+        if unused_for > PROVIDER_LIFE || (total > limit && unused_for > IN_USE) {
+            remove_tree(&label(&item))?;
+            remove_tree(&item)?;
+        }
+    }
+    // Only an empty one goes.
+    providers.iter().chain(&shelves).filter(|dir| age(dir) > DAY).for_each(|dir| drop(std::fs::remove_dir(dir)));
+    Ok(())
+}
+
+fn size(path: &Path) -> u64 {
+    match path.symlink_metadata() {
+        Ok(metadata) if metadata.is_dir() => entries(path).map(|entry| size(&entry)).sum(),
+        other => other.map_or(0, |metadata| metadata.len()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::SystemTime;
+
+    use super::*;
+
+    #[test]
+    fn what_is_old_or_over_the_limit_goes_and_state_never_does() {
+        let data_dir = tempfile::tempdir().unwrap();
+        let files = [
+            ("errored/1.tfstate", 900),
+            ("state/terraform.tfstate", 900),
+            ("work/new/file", 0),
+            ("work/old/file", 2),
+            ("inits/new", 0),
+            ("inits/old", 2),
+            ("providers/s/p/1.0.0/binary", 90),
+            ("providers/s/p/1.0.0.label", 0),
+            ("providers/s/p/2.0.0/binary", 90),
+            ("providers/s/p/2.0.0.label", 5),
+            ("providers/s/p/3.0.0/binary", 90),
+            ("providers/s/p/3.0.0.label", 31),
+        ];
+        for (file, days) in files {
+            let path = data_dir.path().join(file);
+            std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+            std::fs::write(&path, "four").unwrap();
+            for path in path.ancestors().take(2) {
+                std::fs::File::open(path).unwrap().set_modified(SystemTime::now() - DAY * days).unwrap();
+            }
+        }
+        let gone =
+            || Vec::from_iter(files.iter().map(|(file, _)| *file).filter(|file| !data_dir.path().join(file).exists()));
+        collect_files(data_dir.path()).unwrap();
+        assert_eq!(gone(), ["work/old/file", "inits/old", "providers/s/p/3.0.0/binary", "providers/s/p/3.0.0.label"]);
+        collect_providers(&data_dir.path().join("providers"), 1).unwrap();
+        assert_eq!(gone()[2..4], ["providers/s/p/2.0.0/binary", "providers/s/p/2.0.0.label"]);
+    }
+}

@@ -1,0 +1,108 @@
+//! What a run needs of the machine that it is on: its programs, their settings, and the paths that it may use.
+
+mod cli_config;
+mod paths;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+pub use paths::opened_paths;
+
+use super::sandbox::{self, Sandbox};
+use super::spec::{RunSpec, Variables};
+use crate::config::{PolicyFiles, RepoConfig, ServerConfig, is_executable, on_path};
+use crate::model::Engine;
+use cli_config::CliConfig;
+
+pub const NO_CONFTEST: &str = "policies need `conftest`, which is not on furrow's PATH; install it there";
+
+pub struct Host {
+    pub program: PathBuf,
+    pub conftest: Option<PathBuf>,
+    pub server_policies: Option<PolicyFiles>,
+    pub sandbox: Sandbox,
+    pub cli_config: CliConfig,
+}
+
+impl Host {
+    pub fn for_run(spec: &RunSpec, server: &ServerConfig, variables: &Variables) -> Result<Self> {
+        // Every run passes here, whichever command started it.
+        sandbox::shortfall(server.sandbox)?;
+        let repo = server.repo(&spec.subject.repo.forge, &spec.repo_path);
+        let policies = spec.operation.as_plan().and_then(|operation| operation.policies.as_ref());
+        let program = locate(server, spec.source.engine, spec.source.binary.as_deref())?;
+        let (conftest, cli_config) = (policies.and_then(|_| on_path("conftest")), CliConfig::read(variables));
+        let programs: Vec<_> = conftest.iter().chain([&program]).map(PathBuf::as_path).collect();
+        let sandbox = paths::sandbox(spec, server, variables, &programs);
+        Ok(Self {
+            sandbox: sandbox.reading(cli_config.files.iter().chain(&cli_config.dirs).cloned()),
+            cli_config,
+            program,
+            conftest,
+            server_policies: policies.filter(|policies| policies.server).and_then(|_| repo?.policies.clone()),
+        })
+    }
+}
+
+/// Refuses a server file under which runs could not work, and says what the sandbox cannot do here.
+pub fn check(server: &ServerConfig) -> Result<()> {
+    programs(server).try_for_each(|program| program.map(drop))?;
+    sandbox::shortfall(server.sandbox)?.iter().for_each(|shortfall| tracing::warn!("{shortfall}"));
+    for path in server.paths.all().chain(server.repos.iter().flat_map(RepoConfig::every_path)) {
+        if !path.exists() {
+            tracing::warn!(
+                "{} does not exist, so runs cannot use it; check `read_paths` and `write_paths`",
+                path.display()
+            );
+        }
+    }
+    Ok(())
+}
+
+/// The engines that the server file names, and conftest if it has policies.
+pub fn programs(server: &ServerConfig) -> impl Iterator<Item = Result<PathBuf>> {
+    let defaults = server.repos.iter().map(|repo| repo.settings.engines.pick(None).unwrap_or_default());
+    let named = server.engines.iter().map(|(name, binary)| (binary.kind, Some(name.clone())));
+    let distinct: BTreeMap<_, _> =
+        defaults.chain(named).map(|(kind, name)| (name.unwrap_or(kind.to_string()), kind)).collect();
+    let conftest =
+        server.repos.iter().any(|repo| repo.policies.is_some()).then(|| on_path("conftest").context(NO_CONFTEST));
+    distinct.into_iter().map(|(name, kind)| locate(server, kind, Some(&name))).chain(conftest)
+}
+
+/// The first line of what a program says of itself.
+pub fn version(program: &Path) -> Result<String> {
+    let mut command = Command::new(program);
+    // It gets none of furrow's secrets, and Terraform would ask its makers for a newer release.
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.env("HOME", std::env::temp_dir()).env("CHECKPOINT_DISABLE", "1");
+    let remedy = || format!("{} does not run; install it again", program.display());
+    let output = command.arg("--version").output().with_context(remedy)?;
+    ensure!(output.status.success(), remedy());
+    Ok(format!(
+        "{} is {}",
+        program.display(),
+        String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or_default()
+    ))
+}
+
+/// `name` is a key of `engines`. Without one, the engine goes by its own name, there or on `PATH`.
+fn locate(server: &ServerConfig, engine: Engine, name: Option<&str>) -> Result<PathBuf> {
+    let own_name = engine.to_string();
+    let name = name.unwrap_or(&own_name);
+    let Some(binary) = server.engines.get(name) else {
+        ensure!(name == own_name, "the server file no longer has `{name}` in `engines`; put it back, or pick another");
+        return on_path(name).with_context(|| {
+            format!("the engine `{name}` is not on furrow's PATH; install it there, or set `engine` to one that is")
+        });
+    };
+    ensure!(
+        is_executable(&binary.path),
+        "the engine `{name}` is {}, which is not a program; install it there, or correct `engines`",
+        binary.path.display()
+    );
+    Ok(binary.path.clone())
+}

@@ -1,0 +1,158 @@
+//! What of the machine a run may see: the system, its programs, and what the operator opens.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use crate::config::{OpenPaths, RepoConfig, ServerConfig, is_executable};
+use crate::model::Operation;
+use crate::runner::sandbox::Sandbox;
+use crate::runner::spec::{RunSpec, Variables};
+
+const SYSTEM: [&str; 18] = [
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/usr",
+    "/etc",
+    "/opt",
+    "/proc",
+    "/sys",
+    "/snap",
+    "/nix/store",
+    "/gnu/store",
+    // These are often links into /run or /var.
+    "/etc/resolv.conf",
+    "/etc/ssl/certs",
+    "/etc/ssl/ca-bundle.pem",
+    "/run/systemd/resolve",
+    "/run/nscd",
+];
+const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+/// Where a service's environment is usually written down, and what root could otherwise read.
+const PRIVATE: [&str; 12] = [
+    "/etc/furrow",
+    "/etc/default/furrow",
+    "/etc/sysconfig/furrow",
+    "/etc/conf.d/furrow",
+    "/etc/systemd/system",
+    "/etc/environment",
+    "/etc/credstore",
+    "/etc/shadow",
+    "/etc/shadow-",
+    "/etc/gshadow",
+    "/etc/ssl/private",
+    "/etc/pki/tls/private",
+];
+const NAMING_FILES: [&str; 5] = ["SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE"];
+/// What a program in `bin` may need from beside it. The rest may be someone's home.
+const BESIDE_BIN: [&str; 11] =
+    ["lib", "lib64", "libexec", "share", "ssl", "opt", "Cellar", "platform", "versions", "version", "pyvenv.cfg"];
+const SCRIPT_LIMIT: u64 = 64 << 10;
+
+/// All but the run's own files, which the runner adds for each step.
+pub fn sandbox(spec: &RunSpec, server: &ServerConfig, variables: &Variables, programs: &[&Path]) -> Sandbox {
+    let opened = opened_paths(spec, server);
+    let mut read: BTreeSet<PathBuf> = SYSTEM.iter().map(PathBuf::from).chain(opened.read).collect();
+    read.extend(NAMING_FILES.iter().filter_map(|name| variables.get(name)).flat_map(absolute_paths));
+    for dir in absolute_paths(variables.get("PATH").unwrap_or_default()) {
+        add_path_entry(&dir, &mut read);
+    }
+    programs.iter().for_each(|program| add_wrapped(program, &mut read));
+    read.extend(named_by_operator(spec));
+    Sandbox {
+        mode: server.sandbox,
+        read: read.into_iter().collect(),
+        write: DEVICES.iter().map(PathBuf::from).chain(opened.write).collect(),
+        hidden: server.private_files.iter().chain([&server.data_dir]).cloned().collect(),
+        veiled: (PRIVATE.iter().map(PathBuf::from).chain([server.dir.clone()]))
+            .chain(server.repos.iter().flat_map(RepoConfig::credential_paths).cloned())
+            .collect(),
+    }
+}
+
+/// The `read_paths` and `write_paths` that apply to a run.
+pub fn opened_paths(spec: &RunSpec, server: &ServerConfig) -> OpenPaths {
+    let repo = server.repo(&spec.subject.repo.forge, &spec.repo_path);
+    repo.map(|repo| repo.paths(&spec.source.dir, spec.source.ephemeral)).unwrap_or_default().and(&server.paths)
+}
+
+/// The files that an operator's command names, such as that of a `state push`.
+fn named_by_operator(spec: &RunSpec) -> Vec<PathBuf> {
+    let Operation::Exec { args, .. } = &spec.operation else { return Vec::new() };
+    let values = args.iter().map(|arg| Path::new(arg.strip_prefix("-var-file=").unwrap_or(arg)));
+    values.filter(|path| path.is_absolute() && path.is_file()).map(Path::to_owned).collect()
+}
+
+fn absolute_paths(list: &str) -> impl Iterator<Item = PathBuf> {
+    std::env::split_paths(list).filter(|path| path.is_absolute())
+}
+
+fn add_path_entry(dir: &Path, read: &mut BTreeSet<PathBuf>) {
+    // The distribution's own links stay within the system, and there are hundreds.
+    let Some(dir) =
+        dir.canonicalize().ok().filter(|dir| !["/usr/bin", "/usr/sbin"].iter().any(|own| dir == Path::new(own)))
+    else {
+        return;
+    };
+    add_installation(&dir, read);
+    let entries = dir.read_dir().into_iter().flatten().flatten();
+    for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+        add_program(&link.path(), read);
+    }
+    read.insert(dir);
+}
+
+/// An engine may be a script that stands in front of the real one, which it names.
+fn add_wrapped(program: &Path, read: &mut BTreeSet<PathBuf>) {
+    add_program(program, read);
+    let Ok(mut file) = std::fs::File::open(program) else { return };
+    let (mut start, mut script) = ([0; 2], Vec::new());
+    if file.read_exact(&mut start).is_err()
+        || start != *b"#!"
+        || file.take(SCRIPT_LIMIT).read_to_end(&mut script).is_err()
+    {
+        return;
+    }
+    let script = String::from_utf8_lossy(&script);
+    let quoted = script.split(['"', '\'']);
+    let words = script
+        .split(|c: char| c.is_whitespace() || "\"'=;(){}".contains(c))
+        .map(|word| word.trim_start_matches(|c| c != '/'));
+    for path in words.chain(quoted).map(Path::new).filter(|path| path.is_absolute()) {
+        add_program(path, read);
+    }
+    // As in `"$(dirname "$0")/tofu.real"`.
+    let beside = program.canonicalize().ok().and_then(|program| program.parent()?.read_dir().ok());
+    for entry in beside.into_iter().flatten().flatten() {
+        if entry.file_name().to_str().is_some_and(|name| script.contains(&format!("/{name}"))) {
+            add_program(&entry.path(), read);
+        }
+    }
+}
+
+fn add_program(path: &Path, read: &mut BTreeSet<PathBuf>) {
+    let Some(program) = path.canonicalize().ok().filter(|program| is_executable(program)) else { return };
+    if let Some(dir) = program.parent().filter(|dir| !read.contains(*dir)) {
+        add_installation(dir, read);
+    }
+    read.insert(program);
+}
+
+/// What the programs in `dir` need to run, if it has the shape of an installation.
+fn add_installation(dir: &Path, read: &mut BTreeSet<PathBuf>) {
+    let (Some(prefix), Some(name)) = (dir.parent(), dir.file_name().and_then(|name| name.to_str())) else { return };
+    match name {
+        "shims" => drop(read.insert(prefix.to_owned())),
+        "bin" if prefix.join("conda-meta").exists() => drop(read.insert(prefix.to_owned())),
+        "bin" | "sbin" => {
+            // ~/.local/share is a user's data.
+            let parts = BESIDE_BIN.iter().filter(|part| !(prefix.ends_with(".local") && **part == "share"));
+            read.extend(parts.map(|part| prefix.join(part)).filter(|part| part.exists()));
+        }
+        _ => return,
+    }
+    read.insert(dir.to_owned());
+}

@@ -1,0 +1,113 @@
+//! One program that the runner starts, and the record of how they all ended.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Invocation {
+    pub name: Stage,
+    pub when: When,
+    pub args: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
+pub enum Stage {
+    Init,
+    /// The download of a provider into the cache, which is part of `Init`.
+    Fetch,
+    Workspace,
+    /// `plan`, `apply`, or the operator's command.
+    Main,
+    Show,
+    Graph,
+    State,
+    Leave,
+    Delete,
+    /// One of the recipe's `steps`, by its position.
+    #[strum(to_string = "hook({0})")]
+    Hook(usize),
+    /// conftest, on one set of policies.
+    #[strum(to_string = "policy({0})")]
+    Policy(usize),
+    /// Looks whether the state is locked.
+    Probe,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    NothingFailed,
+    MainRan,
+    MainFailed,
+}
+
+/// What the runner leaves when it ends.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Exit {
+    /// The steps that ran, and whether each succeeded.
+    pub steps: Vec<(Stage, bool)>,
+    pub stopped: Option<Stop>,
+    /// A signal ended the main step.
+    #[serde(default)]
+    pub was_killed: bool,
+    /// The names of the `TF_VAR_` variables that the steps had.
+    pub variables: Vec<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    Cancelled,
+    TimeLimit,
+}
+
+impl Exit {
+    /// `None` if the step did not run.
+    pub fn succeeded(&self, step: Stage) -> Option<bool> {
+        self.steps.iter().find(|(name, _)| *name == step).map(|(_, succeeded)| *succeeded)
+    }
+
+    pub fn may_have_made_workspace(&self) -> bool {
+        self.steps.iter().any(|(step, succeeded)| match step {
+            Stage::Init | Stage::Hook(_) => false,
+            Stage::Workspace => *succeeded || self.stopped.is_some(),
+            _ => true,
+        })
+    }
+
+    pub fn allows(&self, when: When) -> bool {
+        match when {
+            When::NothingFailed => {
+                self.stopped.is_none() && self.steps.iter().all(|(step, succeeded)| *succeeded || step.is_advisory())
+            }
+            When::MainRan => self.succeeded(Stage::Main).is_some(),
+            When::MainFailed => self.succeeded(Stage::Main) == Some(false),
+        }
+    }
+}
+
+impl Invocation {
+    /// It runs only if nothing before it has failed.
+    pub fn new(name: Stage, args: &[&str]) -> Self {
+        Self { name, when: When::NothingFailed, args: args.iter().map(|arg| (*arg).to_owned()).collect() }
+    }
+
+    pub fn when(self, when: When) -> Self {
+        Self { when, ..self }
+    }
+}
+
+impl Stage {
+    /// Its failure is a result like any other, and does not fail the run.
+    pub fn is_advisory(self) -> bool {
+        matches!(self, Self::Policy(_) | Self::Probe)
+    }
+
+    /// The names stay the same across releases, since a run may outlive an upgrade.
+    pub fn file(self, control: &Path, extension: &str) -> PathBuf {
+        control.join(format!("{self}.{extension}"))
+    }
+}

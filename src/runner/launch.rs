@@ -1,0 +1,212 @@
+//! Lays a run out on disk, starts its runner, and waits for that to end.
+
+use std::fs::{DirBuilder, File};
+use std::io;
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+
+use super::checkout::local_state::LocalState;
+use super::checkout::{bundle, disk_space, rollback};
+use super::files::{self, absent};
+use super::host::Host;
+use super::init::{MEMOS, providers};
+use super::invocation::When;
+use super::job::{Cache, Init, InitCacheSlot, Job};
+use super::run_dir::{INPUTS_FILE, JOB_FILE, PLAN_JSON_FILE, RUNNER_LOG, RunDir, STARTED_FILE};
+use super::spec::{Credentials, RunInputs, RunSpec};
+use super::steps::{hooks, policy};
+use super::{processes, tool};
+use crate::model::{Digest, Moment, Operation, OutputValue, RunSource};
+
+const LEAST_RESERVED: u64 = 1 << 20;
+/// For one object in a state, or in the events.
+const PER_OBJECT: u64 = 8 << 10;
+/// A plan file holds the state, compressed about this well.
+const COMPRESSION: u64 = 10;
+
+pub struct Launch<'a> {
+    pub spec: &'a RunSpec,
+    pub inputs: &'a RunInputs,
+    pub credentials: &'a Credentials,
+    pub host: Host,
+    pub dir: RunDir,
+}
+
+impl Launch<'_> {
+    /// Blocks until the runner ends. `may_start` is asked at the last moment, and says by when it must have begun.
+    pub fn execute(&self, may_start: impl FnOnce() -> Result<SystemTime>) -> Result<()> {
+        self.lay_out()?;
+        self.reserve_space()?;
+        self.spawn(&Job { start_by: Some(may_start()?), ..self.job() })
+    }
+
+    /// Starts afresh from the source and the bundle. One layout serves one runner.
+    pub(super) fn lay_out(&self) -> Result<()> {
+        let Self { spec, inputs, dir, .. } = self;
+        dir.remove_work()?;
+        dir.remove_control()?;
+        std::fs::create_dir_all(&dir.control)?;
+        std::fs::create_dir_all(dir.home())?;
+        DirBuilder::new().mode(0o700).create(dir.temp())?;
+        bundle::unpack(&inputs.source, &dir.work.join("source"))?;
+        if let Some(bundle) = &inputs.bundle {
+            bundle::unpack(bundle, &dir.work)?;
+        }
+        // A bundle holds what the project's code wrote, links included.
+        let is_inside = |root: PathBuf| dir.work.canonicalize().is_ok_and(|work| root.starts_with(work));
+        ensure!(dir.root(spec).canonicalize().is_ok_and(is_inside), "the project's directory is not in its checkout");
+        if spec.operation.as_apply().is_some() {
+            std::fs::copy(dir.plan_file(), dir.sealed_plan()).context("the plan's bundle has no plan file")?;
+        } else {
+            absent(std::fs::remove_file(dir.plan_file()))?;
+        }
+        if let Some(json) = &inputs.plan_json {
+            files::replace(&dir.work.join(PLAN_JSON_FILE), json.as_slice())?;
+        }
+        if !spec.source.inputs.is_empty() {
+            files::replace(&dir.work.join(INPUTS_FILE), inputs_json(&spec.source).as_bytes())?;
+        }
+        policy::lay_out(&dir.control, spec, inputs, &self.host)?;
+        rollback::lay_out(spec, &dir.root(spec))?;
+        LocalState::of(spec, dir).map_or(Ok(()), |state| state.lay_out(spec, &dir.root(spec)))
+    }
+
+    /// Holds disk space for what must not be lost after a change: the new local state, and the engine's events.
+    fn reserve_space(&self) -> io::Result<()> {
+        let Self { spec, dir, .. } = self;
+        if spec.operation.as_apply().is_none() && !spec.operation.is_state_command() {
+            return Ok(());
+        }
+        let local_state = LocalState::of(spec, dir);
+        let before = match &local_state {
+            Some(state) => state.read()?.len() as u64,
+            None => dir.sealed_plan().metadata().map_or(0, |plan| plan.len() * COMPRESSION),
+        };
+        let growth = spec.operation.as_apply().map_or(0, |apply| apply.objects.len() as u64) * PER_OBJECT;
+        let size = before + growth + LEAST_RESERVED;
+        disk_space::hold(&dir.events_file(), size + growth)?;
+        local_state.map_or(Ok(()), |state| state.reserve(&spec.id, size))?;
+        // The engine writes a state, and a backup of it.
+        disk_space::need(&dir.data_dir, 2 * size)
+    }
+
+    pub(super) fn job(&self) -> Job {
+        let Self { spec, host, dir, .. } = self;
+        let hooks = |moment| hooks::steps(spec, moment).filter(|_| spec.allow_steps);
+        let pull_state = tool::pull_state().when(When::MainRan);
+        let changes_state = spec.operation.as_apply().is_some() || spec.operation.is_state_command();
+        let steps = (hooks(Moment::BeforePlan).chain(tool::prepare(&spec.source)).chain(hooks(Moment::BeforeApply)))
+            .chain(tool::operation(spec, dir))
+            .chain(hooks(Moment::AfterPlan).chain(policy::steps(&dir.control)))
+            .chain(hooks(Moment::AfterApply).chain(changes_state.then_some(pull_state)));
+        Job {
+            program: host.program.clone(),
+            work: dir.work.clone(),
+            dir: dir.root(spec),
+            time_limit: spec.time_limit,
+            start_by: None,
+            writes: spec.operation.writes(),
+            seals: spec.operation.as_plan().is_some(),
+            conftest: host.conftest.clone(),
+            hook_variables: hooks::variables(spec, dir, &host.program),
+            temp: dir.temp(),
+            local_state: LocalState::of(spec, dir),
+            sandbox: host.sandbox.clone(),
+            init: self.init(),
+            steps: steps.collect(),
+        }
+    }
+
+    fn init(&self) -> Init {
+        let (Self { spec, dir, .. }, cli_config) = (self, &self.host.cli_config);
+        let Credentials { variables: given, module_proxy, .. } = self.credentials;
+        let tokens: Vec<_> = given.iter().filter(|(name, _)| name.starts_with("TF_TOKEN_")).collect();
+        let mut variables =
+            module_proxy.as_ref().map(|proxy| proxy.variables(|name| given.get(name))).unwrap_or_default();
+        if cli_config.names_a_cache() {
+            variables.insert("TF_PLUGIN_CACHE_DIR".into(), dir.home().display().to_string());
+        }
+        Init {
+            cache: Cache {
+                shelf: dir.data_dir.join(providers::DIR).join(Digest::of(&(&cli_config.text, tokens)).prefix(20)),
+                registry: tool::default_registry(spec.source.engine).into(),
+                mirrors: cli_config.dirs.clone(),
+                is_bypassed: cli_config.has_other_sources,
+            },
+            variables,
+            early_values: tool::early_options(&spec.source, &dir.plan_file()),
+            is_as_laid_out: !matches!(spec.operation, Operation::Prove { .. }),
+            memo: self.init_cache_slot(),
+        }
+    }
+
+    /// Only for a plan whose `init` is the first thing to run: a step could change what it leaves.
+    fn init_cache_slot(&self) -> Option<InitCacheSlot> {
+        let Self { spec, host, dir, .. } = self;
+        let has_step_before = spec.source.steps.iter().any(|hook| hook.moment == Moment::BeforePlan);
+        let plan = spec.operation.as_plan().filter(|_| self.inputs.bundle.is_none() && !has_step_before)?;
+        let engine = host.program.metadata().ok()?;
+        let engine = (&host.program, engine.len(), engine.modified().ok()?);
+        // A root whose `init` reads a variable is not cached at all.
+        let variables: Vec<_> =
+            self.credentials.variables.iter().filter(|(name, _)| !name.starts_with("TF_VAR_")).collect();
+        Some(InitCacheSlot {
+            file: dir.data_dir.join(MEMOS).join(dir.work.file_name()?),
+            // An apply may change which providers the state needs.
+            basis: Digest::of(&(engine, variables, &host.cli_config.text, &plan.generation)),
+            afresh: spec.fresh_init,
+        })
+    }
+
+    pub(super) fn spawn(&self, job: &Job) -> Result<()> {
+        let dir = &self.dir;
+        std::fs::write(dir.control.join(JOB_FILE), serde_json::to_vec(job)?)?;
+        let alive = dir.alive()?;
+        alive.lock()?;
+        let mut runner = Command::new(own_program()?)
+            .arg0("furrow")
+            .arg("runner")
+            .arg(&dir.control)
+            .env_clear()
+            .env("HOME", dir.home())
+            .envs(self.credentials.variables.iter())
+            .env("TMPDIR", dir.temp())
+            .stdin(alive)
+            .stdout(Stdio::null())
+            .stderr(File::create(dir.control.join(RUNNER_LOG))?)
+            .spawn()
+            .context("cannot start the runner")?;
+        runner.wait()?;
+        dir.wait()
+    }
+}
+
+impl RunDir {
+    /// Blocks until no process of this run is alive, whoever started it. If its runner dies, the rest are ended.
+    pub fn wait(&self) -> Result<()> {
+        if self.control.exists() && !self.has_exited() {
+            self.alive()?.lock()?;
+            if !self.has_exited() && self.control.join(STARTED_FILE).exists() {
+                processes::end_orphans(&self.control);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The values stay the text that the state had: its numbers are wider than any machine type.
+fn inputs_json(source: &RunSource) -> String {
+    let member = |(name, value): (&String, &OutputValue)| format!("{}:{}", serde_json::json!(name), value.json);
+    format!("{{{}}}", source.inputs.iter().map(member).collect::<Vec<_>>().join(","))
+}
+
+/// On Linux this stays valid when an upgrade replaces the file.
+fn own_program() -> Result<PathBuf> {
+    let link = Path::new("/proc/self/exe");
+    if link.exists() { Ok(link.to_owned()) } else { Ok(std::env::current_exe()?) }
+}

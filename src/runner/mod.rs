@@ -1,0 +1,36 @@
+//! Runs OpenTofu or Terraform on one machine: a [`RunSpec`] in, a [`RunResult`] out. It knows nothing of the store.
+//!
+//! Each run is a detached `furrow runner` process that writes its output and exit status to files. So it outlives the
+//! service, and whoever comes next can collect its result.
+
+mod checkout;
+mod entry;
+mod files;
+mod gc;
+mod host;
+mod init;
+mod invocation;
+mod job;
+mod launch;
+mod module_proxy;
+mod processes;
+mod result;
+mod run_dir;
+mod sandbox;
+mod session;
+mod spec;
+mod steps;
+mod tool;
+mod trial;
+
+pub use checkout::disk_space::need_room;
+pub use checkout::local_state::{StateVersion, delete as delete_local_state, versions as state_versions};
+pub use entry::run as run_as_runner;
+pub use gc::collect_files;
+pub use host::{Host, check, programs, version};
+pub use launch::Launch;
+pub use module_proxy::{ModuleProxy, PASS_HEADER, WITH_PORT};
+pub use result::RunResult;
+pub use run_dir::RunDir;
+pub use sandbox::shortfall as sandbox_shortfall;
+pub use spec::{Credentials, RunInputs, RunSpec, Variables};

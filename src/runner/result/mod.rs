@@ -1,0 +1,282 @@
+//! Reads what a runner left on disk into a [`RunResult`].
+
+mod apply_log;
+mod credential_files;
+mod diagnostics;
+mod sensitive;
+mod state;
+mod state_lock;
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use secrecy::ExposeSecret;
+
+use super::checkout::bundle;
+use super::checkout::local_state::LocalState;
+use super::files::read;
+use super::host::opened_paths;
+use super::invocation::{Exit, Stage, Stop};
+use super::run_dir::{RUNNER_LOG, RunDir};
+use super::spec::{Credentials, RunSpec};
+use super::steps::{hooks, policy};
+use crate::config::ServerConfig;
+use crate::decide::Access;
+use crate::findings::Observed;
+use crate::model::{
+    Analysis, ApplyResult, Changes, Digest, Operation, OperationResult, Outcome, OutputValue, PlanResult, StateSummary,
+    Verdict,
+};
+use crate::plan::{Change, Diagnostic, Events, Journal, Plan, Secrets, State};
+use apply_log::Account;
+use credential_files::credentials_in;
+use state::Secured;
+
+const RESOURCES_NAMED: usize = 50;
+/// For all the outputs that one run reads for dependants.
+const VALUES_LIMIT: usize = 1 << 20;
+
+const STATE_NOT_SAVED: [&str; 2] = ["Failed to save state", "Failed to persist state"];
+const PLAN_REFUSED: [&str; 4] =
+    ["Saved plan is stale", "Saved plan does not match", "Error acquiring the state lock", "Failed to read plan"];
+
+pub struct RunResult {
+    /// Redacted, as is `log`. The rest holds secrets in clear.
+    pub outcome: Outcome,
+    pub log: String,
+    /// What the engine printed: its events or an operator's output, the plan's JSON and the state.
+    pub observed: Observed,
+    /// What a plan that succeeded wrote to its checkout.
+    pub bundle: Option<Vec<u8>>,
+    /// The secrets that this run has shown, to be hidden in what the repository's other runs show.
+    pub learnt: Secrets,
+}
+
+impl RunResult {
+    /// Of a run that left nothing to read.
+    pub fn bare(verdict: Verdict, diagnostic: Option<Diagnostic>) -> Self {
+        let outcome = Outcome { diagnostics: Vec::from_iter(diagnostic), ..Outcome::new(verdict, Timestamp::now()) };
+        Self { outcome, log: String::new(), observed: Observed::default(), bundle: None, learnt: Secrets::default() }
+    }
+}
+
+impl RunDir {
+    /// What the last runner's steps printed.
+    pub fn observed(&self) -> Observed {
+        let exit = self.exit().unwrap_or_default();
+        let output =
+            |stage: Stage| (exit.succeeded(stage) == Some(true)).then(|| read(&stage.file(&self.control, "out")));
+        Observed {
+            events: read(&self.events_file()),
+            plan: output(Stage::Show),
+            graph: output(Stage::Graph),
+            state: output(Stage::State),
+        }
+    }
+
+    pub fn collect(&self, spec: &RunSpec, credentials: &Credentials, server: &ServerConfig) -> Result<RunResult> {
+        let (interrupted, exit) = self.exit().map_or((true, Exit::default()), |exit| (false, exit));
+        let (observed, apply) = (self.observed(), spec.operation.as_apply());
+        let journal = apply.map(|_| Journal::read(&observed.events)).unwrap_or_default();
+        let engine_succeeded = exit.succeeded(Stage::Main) == Some(true);
+        // Before anything that can fail: the checkout is removed either way.
+        let secured = self.secure_state(spec, &journal, engine_succeeded)?;
+
+        // The server's secrets, those of credential files and guesses are not remembered, since they change.
+        let (mut secrets, mut transient) = (credentials.secrets.clone(), server.secrets.clone());
+        let declared = self.sensitive_values(spec, &credentials.variables);
+        secrets.merge(&declared.marked);
+        transient.merge(&declared.guessed.without(&secrets));
+        transient.merge(&credentials_in(&opened_paths(spec, server).read));
+        secrets.merge(&transient);
+        let plan = observed.plan.as_ref().map(|json| Plan::read(json, &secrets)).transpose()?;
+        plan.iter().for_each(|plan| secrets.merge(plan.secrets()));
+        let state = self.state_after(spec, observed.state.as_deref(), &secured, &secrets)?;
+        state.iter().for_each(|state| secrets.merge(&state.secrets));
+        let events = Events::read(&observed.events, &secrets);
+
+        let failed_step =
+            exit.steps.iter().find(|(step, succeeded)| !succeeded && matters(spec, *step)).map(|(step, _)| *step);
+        let values = values(spec, state.as_ref());
+        let is_unverified_destroy = state.is_none() && apply.is_some_and(|apply| apply.planned.destroys_all());
+        let verdict = match (failed_step, exit.stopped) {
+            _ if interrupted => Verdict::Interrupted,
+            _ if values.is_none() || (!secured.is_in_force() && exit.stopped.is_none()) => Verdict::Failed,
+            (None, _) if is_unverified_destroy => Verdict::Failed,
+            (None, _) if is_complete(spec, &exit) => Verdict::Succeeded,
+            (_, Some(Stop::Cancelled)) => Verdict::Cancelled,
+            _ => Verdict::Failed,
+        };
+        let (succeeded, failed) = (verdict == Verdict::Succeeded, verdict == Verdict::Failed);
+        let log = secrets.redact(&self.log(spec, &exit));
+        let mut diagnostics = Vec::from_iter(secured.diagnostic());
+        diagnostics.extend(self.diagnostics(spec, &exit, events.diagnostics, failed_step.filter(|_| failed), &secrets));
+        diagnostics.extend(values.is_none().then(too_large));
+        let refusal = credentials.module_proxy.as_ref().and_then(|proxy| proxy.refusal(&log));
+        diagnostics.extend(refusal.or_else(|| self.hint(&log)).filter(|_| failed));
+
+        let was_cut_short = interrupted || exit.was_killed;
+        let account = apply.map(|apply| Account {
+            run: &spec.id,
+            apply,
+            journal: &journal,
+            succeeded: engine_succeeded,
+            may_lack_events: journal.is_cut_off
+                || (interrupted && self.has_rebooted())
+                || (journal.has_begun && !journal.has_ended && !was_cut_short),
+            was_saved: journal.has_ended && secured.is_in_force() && !says(&diagnostics, &STATE_NOT_SAVED),
+            was_stopped: was_cut_short || exit.stopped.is_some(),
+            was_refused: says(&diagnostics, &PLAN_REFUSED),
+        });
+        // An engine that ended well has saved what it made, unless the state is seen to lack it.
+        let own = account.iter().filter(|_| !succeeded || state.is_some()).flat_map(|it| it.to_look_for(&secrets));
+        let leaks: Vec<_> = spec.leaks.iter().cloned().chain(own).collect();
+        let plan = plan.filter(|_| succeeded);
+        let result = match &spec.operation {
+            Operation::Plan(_) => Some(OperationResult::Plan(Box::new(PlanResult {
+                changes: plan.as_ref().map(changes),
+                found_objects: plan.as_ref().is_some_and(Plan::finds_objects),
+                variables: exit.variables.clone(),
+                analysis: Analysis::default(),
+                policy: succeeded.then(|| policy::verdict(&self.control, spec, &exit, &secrets)).flatten(),
+            }))),
+            Operation::Cleanup { .. } => {
+                Some(OperationResult::Cleanup { state_deleted: exit.succeeded(Stage::Delete) == Some(true) })
+            }
+            Operation::ReadOutputs { .. } => values.map(OperationResult::Outputs),
+            _ => account.map(|account| {
+                OperationResult::Apply(ApplyResult {
+                    applied: events.summary.map(|done| [done.add, done.change, done.remove]),
+                    changed_nothing: account.changed_nothing(),
+                    objects: Some(account.did(state.as_ref().map(|state| state.objects.as_slice()))),
+                    breakdown: (!succeeded).then(|| account.breakdown(&secrets)),
+                })
+            }),
+        };
+        let outcome = Outcome {
+            verdict,
+            finished_at: Timestamp::now(),
+            prepared: interrupted || exit.may_have_made_workspace(),
+            engine_version: events.engine_version,
+            hooks: hooks::results(&self.control, spec, &exit, &secrets),
+            state_lock: state_lock::found(&self.control, spec, &diagnostics, &secrets),
+            diagnostics,
+            leaks: Some(match &state {
+                Some(state) => apply_log::not_in(&state.objects, leaks, spec),
+                None => leaks,
+            }),
+            state: state.map(summary),
+            result,
+        };
+        // A stored plan is read again after the transient secrets have changed, so those that it holds are remembered.
+        let mut learnt = secrets.without(&transient);
+        if let Some(json) = observed.plan.as_ref().filter(|_| succeeded) {
+            learnt.merge(&transient.found_in_json(&String::from_utf8_lossy(json)));
+        }
+        let bundle = plan.map(|_| bundle::pack_written(&self.work, &self.sealed_plan())).transpose()?;
+        Ok(RunResult { outcome, log, observed, bundle, learnt })
+    }
+
+    /// The state that is in force. Of a kept one, an apply has pulled only its own copy.
+    fn state_after(
+        &self,
+        spec: &RunSpec,
+        pulled: Option<&[u8]>,
+        secured: &Secured,
+        secrets: &Secrets,
+    ) -> Result<Option<State>> {
+        let read = |json: &[u8]| State::read(json, secrets);
+        if spec.operation.as_apply().is_none() {
+            return Ok(pulled.map(read).transpose()?);
+        }
+        // What an apply did must be told even if its state cannot be read. Only the engine reads an encrypted one.
+        Ok(match LocalState::of(spec, self) {
+            Some(local_state) => read(&local_state.read()?)
+                .ok()
+                .or_else(|| read(pulled.filter(|_| matches!(secured, Secured::InPlace))?).ok()),
+            None => pulled.and_then(|json| read(json).ok()),
+        })
+    }
+
+    /// Everything that the engine printed, but for the plan and the state themselves.
+    fn log(&self, spec: &RunSpec, exit: &Exit) -> String {
+        use Stage::{Init, Main, Show, State, Workspace};
+        let is_data = |step| matches!(step, Show | State) || (step == Main && spec.operation.is_state_command());
+        let mut log = Vec::new();
+        // A runner that died has not said which steps it ran.
+        let ran: Vec<_> = exit.steps.iter().map(|(step, _)| *step).filter(|step| !step.is_advisory()).collect();
+        for step in if ran.is_empty() { vec![Init, Workspace, Main] } else { ran } {
+            if !is_data(step) {
+                log.extend(read(&step.file(&self.control, "out")));
+            }
+            log.extend(read(&step.file(&self.control, "err")));
+        }
+        log.extend(read(&self.control.join(RUNNER_LOG)));
+        String::from_utf8_lossy(&log).split_inclusive('\n').filter(|line| !Journal::is_state_dump(line)).collect()
+    }
+}
+
+fn changes(plan: &Plan) -> Changes {
+    Changes {
+        digest: Digest(plan.digest()),
+        counts: plan.counts(),
+        empty: plan.is_empty(),
+        destructive: plan.is_destructive(),
+        objects: plan.changes().iter().filter_map(Change::of_object).collect(),
+    }
+}
+
+fn summary(state: State) -> StateSummary {
+    StateSummary {
+        lineage: state.lineage,
+        resource_count: state.resources.len(),
+        resources: state.resources.into_iter().take(RESOURCES_NAMED).collect(),
+        outputs: state.outputs,
+    }
+}
+
+fn too_large() -> Diagnostic {
+    Diagnostic::error(
+        format!("The outputs that `inputs` names are over the limit of {} MB", VALUES_LIMIT >> 20),
+        "Pass on less, such as the name of a place where the data is kept.",
+    )
+}
+
+fn says(diagnostics: &[Diagnostic], summaries: &[&str]) -> bool {
+    diagnostics.iter().any(|one| summaries.iter().any(|summary| one.summary.contains(summary)))
+}
+
+/// What a [`Operation::ReadOutputs`] asks for. `None` if that is over the limit.
+fn values(spec: &RunSpec, state: Option<&State>) -> Option<BTreeMap<String, OutputValue>> {
+    let (Operation::ReadOutputs { outputs, .. }, Some(state)) = (&spec.operation, state) else {
+        return Some(BTreeMap::new());
+    };
+    let wanted = state.values.iter().filter(|(name, _)| outputs.contains(*name));
+    let values: BTreeMap<_, _> = wanted
+        .map(|(name, json)| {
+            (name.clone(), OutputValue { json: json.expose_secret().to_owned(), sensitive: state.is_secret(name) })
+        })
+        .collect();
+    (values.values().map(|value| value.json.len()).sum::<usize>() <= VALUES_LIMIT).then_some(values)
+}
+
+/// A failure to read the state afterwards does not undo an apply, but a destroy must be verified.
+fn matters(spec: &RunSpec, step: Stage) -> bool {
+    match &spec.operation {
+        _ if step.is_advisory() || hooks::follows_apply(spec, step) => false,
+        Operation::Apply(apply) => step != Stage::State || apply.planned.destroys_all(),
+        operation if operation.is_state_command() => step != Stage::State,
+        // A plan's credentials may not be enough to delete an empty state, which then stays.
+        Operation::Cleanup { .. } if spec.access == Access::Read => !matches!(step, Stage::Leave | Stage::Delete),
+        _ => true,
+    }
+}
+
+/// A run that was stopped between two steps has no failed one.
+fn is_complete(spec: &RunSpec, exit: &Exit) -> bool {
+    match spec.operation {
+        Operation::Plan(_) | Operation::Cleanup { .. } | Operation::ReadOutputs { .. } => exit.stopped.is_none(),
+        _ => exit.succeeded(Stage::Main).is_some(),
+    }
+}

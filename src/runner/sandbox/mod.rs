@@ -1,0 +1,177 @@
+//! Confines a step with Landlock: to the files that it is given, and to its own processes.
+//!
+//! Landlock can only open a directory whole. One that holds something hidden is therefore opened
+//! entry by entry, around it.
+
+pub mod kernel;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU8, Ordering};
+
+use anyhow::{Result, anyhow, ensure};
+use serde::{Deserialize, Serialize};
+use tokio::process::Command;
+
+use crate::config::SandboxMode;
+use kernel::Right;
+
+/// What a run can do below each version of Landlock.
+const ABILITIES: [(u8, &str); 4] = [
+    (1, "read and change every file of furrow's user, furrow's secrets included"),
+    (FILES_ARE_SAFE, "empty any file that furrow's user may write, the store and kept states included"),
+    (6, "signal furrow and other runs (Linux 6.12)"),
+    (9, "connect to the machine's Unix sockets (Linux 7.1)"),
+];
+/// Below this version a run could empty the store and every kept state, so furrow does not run.
+const FILES_ARE_SAFE: u8 = 3;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Sandbox {
+    pub mode: SandboxMode,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// Closed even when named. Only something further inside can be opened.
+    pub hidden: Vec<PathBuf>,
+    /// Closed unless named.
+    pub veiled: Vec<PathBuf>,
+}
+
+impl Sandbox {
+    pub fn reading(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.read.extend(paths);
+        self
+    }
+
+    pub fn writing(mut self, paths: impl IntoIterator<Item = PathBuf>) -> Self {
+        self.write.extend(paths);
+        self
+    }
+
+    /// Each command gets a domain of its own, so no step can trace or signal another, or the runner.
+    pub fn confine(&self, command: &mut Command) -> Result<()> {
+        let mut ruleset = self.ruleset()?;
+        // SAFETY: the runner has one thread whenever it starts a process, and entering makes only system calls.
+        unsafe { command.pre_exec(move || ruleset.take().map_or(Ok(()), kernel::Ruleset::enter)) };
+        Ok(())
+    }
+
+    /// Does some of the runner's own work with a step's rights, so that a link which the project's
+    /// code has laid cannot lead it anywhere else.
+    pub fn within<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {
+        /// HCL is parsed by recursion. Only the pages that are used cost memory.
+        const STACK: usize = 256 << 20;
+        let ruleset = self.ruleset()?;
+        let confined = || ruleset.map_or(Ok(()), kernel::Ruleset::enter).and_then(|()| work());
+        std::thread::scope(|scope| {
+            let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, confined)?;
+            Ok(thread.join().map_err(|_| anyhow!("the runner's own work panicked"))??)
+        })
+    }
+
+    fn ruleset(&self) -> Result<Option<kernel::Ruleset>> {
+        (self.mode != SandboxMode::Off).then(|| kernel::Ruleset::new(self.rules())).transpose()
+    }
+
+    fn rules(&self) -> Vec<(PathBuf, Right)> {
+        let (hidden, veiled) = (real(&self.hidden), real(&self.veiled));
+        let mut rules = Vec::new();
+        for (paths, right) in [(&self.read, Right::Read), (&self.write, Right::Write)] {
+            for path in real(paths) {
+                let closed: Vec<_> = hidden.iter().chain(veiled.iter().filter(|veiled| **veiled != path)).collect();
+                open_around(&path, right, &closed, &mut rules);
+            }
+        }
+        rules
+    }
+}
+
+/// Without links, and without what does not exist.
+fn real(paths: &[PathBuf]) -> Vec<PathBuf> {
+    paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
+}
+
+fn open_around(path: &Path, right: Right, closed: &[&PathBuf], rules: &mut Vec<(PathBuf, Right)>) {
+    let inside: Vec<_> = closed.iter().copied().filter(|closed| closed.starts_with(path)).collect();
+    if inside.is_empty() {
+        rules.push((path.to_owned(), right));
+    } else if inside.iter().all(|closed| *closed != path) {
+        if inside.iter().all(|closed| !closed.is_dir()) {
+            rules.push((path.to_owned(), Right::List));
+        }
+        // A link needs no rule: what it leads to has one, or must not.
+        let entries = path.read_dir().into_iter().flatten().flatten();
+        for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())) {
+            open_around(&entry.path(), right, &inside, rules);
+        }
+    }
+}
+
+/// What the operator must know about this machine's sandbox. An error is a reason not to run.
+pub fn shortfall(mode: SandboxMode) -> Result<Option<String>> {
+    // The probe needs a descriptor. Once it has worked, a later shortage must not read as "no Landlock".
+    static VERSION: AtomicU8 = AtomicU8::new(0);
+    if VERSION.load(Ordering::Relaxed) == 0 {
+        VERSION.fetch_max(kernel::version(), Ordering::Relaxed);
+    }
+    judge(mode, VERSION.load(Ordering::Relaxed))
+}
+
+fn judge(mode: SandboxMode, version: u8) -> Result<Option<String>> {
+    if mode == SandboxMode::Off {
+        return Ok(Some("the sandbox is off: a pull request's code can read furrow's secrets and every state".into()));
+    }
+    let cause = match version {
+        0 => "this kernel has no Landlock, or a container hides it".to_owned(),
+        _ => format!("this kernel has only version {version} of Landlock"),
+    };
+    let lacking: Vec<_> = ABILITIES.iter().filter(|(since, _)| version < *since).map(|(_, what)| *what).collect();
+    let Some(worst) = lacking.first() else { return Ok(None) };
+    ensure!(
+        version >= FILES_ARE_SAFE,
+        "runs cannot be confined, since {cause}. A pull request's code could {worst}. Use Linux 6.2 or newer with \
+         `landlock` in its `lsm=` list, and a seccomp profile that allows the `landlock_*` calls; or, to run \
+         unconfined, set `sandbox = \"off\"` (FURROW_SANDBOX=off if there is no server file)"
+    );
+    Ok(Some(format!("the sandbox is not whole, since {cause}. A pull request's code can: {}", lacking.join("; "))))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_kernel_lacks_is_said_or_refused() {
+        for mode in [SandboxMode::default(), SandboxMode::Required] {
+            for (version, risk) in [(0, "furrow's secrets"), (1, "empty any file"), (2, "empty any file")] {
+                let refusal = judge(mode, version).unwrap_err().to_string();
+                assert!(refusal.contains(risk) && refusal.contains("sandbox = \"off\""), "{refusal}");
+            }
+            let partial = judge(mode, 3).unwrap().unwrap();
+            assert!(partial.contains("signal furrow") && !partial.contains("any file"), "{partial}");
+            assert_eq!(judge(mode, 9).unwrap(), None);
+        }
+        assert!(judge(SandboxMode::Off, 0).unwrap().unwrap().contains("the sandbox is off"));
+    }
+
+    #[test]
+    fn a_directory_is_opened_around_what_is_closed_in_it() {
+        let top = tempfile::tempdir().unwrap();
+        let at = |path: &str| top.path().join(path);
+        let files = ["hosts", "token", "furrow/env", "furrow/cloud", "lib/data/db", "lib/data/work/own", "lib/other"];
+        for file in files {
+            std::fs::create_dir_all(at(file).parent().unwrap()).unwrap();
+            std::fs::write(at(file), "").unwrap();
+        }
+        std::os::unix::fs::symlink("token", at("link")).unwrap();
+        let sandbox = Sandbox {
+            read: ["", "token", "link", "furrow/cloud", "lib/data", "lib/data/work"].map(at).into(),
+            hidden: ["link", "lib/data"].map(at).into(),
+            veiled: ["furrow", "furrow/cloud"].map(at).into(),
+            ..Sandbox::default()
+        };
+        let readable =
+            sandbox.within(|| Ok(files.into_iter().filter(|file| std::fs::read(at(file)).is_ok()).collect::<Vec<_>>()));
+        assert_eq!(readable.unwrap(), ["hosts", "furrow/cloud", "lib/data/work/own", "lib/other"]);
+    }
+}

@@ -1,0 +1,63 @@
+//! All that a run is given. It is plain data, and names no path of any machine.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use secrecy::{ExposeSecret, SecretString};
+
+use super::module_proxy::ModuleProxy;
+use crate::decide::Access;
+use crate::model::{Leak, Operation, RunId, RunSource, StateId, Subject};
+use crate::plan::Secrets;
+
+#[derive(Clone)]
+pub struct RunSpec {
+    pub id: RunId,
+    pub subject: Subject,
+    /// `owner/name`, which picks the server's `[[repo]]` table.
+    pub repo_path: String,
+    pub state_id: StateId,
+    pub project: String,
+    pub operation: Operation,
+    pub access: Access,
+    /// Also names the engine.
+    pub source: RunSource,
+    /// Objects to look for in the state afterwards.
+    pub leaks: Vec<Leak>,
+    pub time_limit: Duration,
+    pub allow_steps: bool,
+    /// Someone asked for this run, so `init` is not taken from the cache.
+    pub fresh_init: bool,
+}
+
+/// The stored files that a run starts from. All but `plan_json` are tar archives.
+pub struct RunInputs {
+    pub source: Vec<u8>,
+    /// What the plan wrote, its plan file included.
+    pub bundle: Option<Vec<u8>>,
+    /// For the steps around an apply.
+    pub plan_json: Option<Vec<u8>>,
+    /// The default branch's policies.
+    pub policies: Option<Vec<u8>>,
+}
+
+/// What a run may authenticate with, and what must be hidden in whatever it prints.
+pub struct Credentials {
+    pub variables: Variables,
+    /// The server's, those of its upstream outputs, and for an apply those of its plan.
+    pub secrets: Secrets,
+    pub module_proxy: Option<ModuleProxy>,
+}
+
+/// The engine's whole environment.
+pub struct Variables(pub BTreeMap<String, SecretString>);
+
+impl Variables {
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(ExposeSecret::expose_secret)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.expose_secret()))
+    }
+}

@@ -1,0 +1,141 @@
+//! Every command line that OpenTofu or Terraform is given.
+
+use std::path::Path;
+
+use super::invocation::{Invocation, Stage, When};
+use super::run_dir::{INPUTS_FILE, RunDir};
+use super::spec::RunSpec;
+use crate::model::{DEFAULT_WORKSPACE, Engine, Operation, PlanOperation, RunSource, StateStorage};
+
+const LOCK_TIMEOUT: &str = "-lock-timeout=60s";
+
+pub fn default_registry(engine: Engine) -> &'static str {
+    match engine {
+        Engine::Tofu => "registry.opentofu.org",
+        Engine::Terraform => "registry.terraform.io",
+    }
+}
+
+/// `init`, and the selection of any workspace but the default one.
+pub fn prepare(source: &RunSource) -> Vec<Invocation> {
+    let mut init = Invocation::new(Stage::Init, &["init", "-input=false", "-no-color"]);
+    if source.storage != StateStorage::Local {
+        init.args.extend(source.backend_config.iter().map(|item| format!("-backend-config={item}")));
+    }
+    let select =
+        Invocation::new(Stage::Workspace, &["workspace", "select", "-no-color", "-or-create", &source.workspace]);
+    [init].into_iter().chain((source.workspace != DEFAULT_WORKSPACE).then_some(select)).collect()
+}
+
+pub fn get_modules() -> Invocation {
+    Invocation::new(Stage::Init, &["get", "-no-color"])
+}
+
+pub fn fetch_providers() -> Invocation {
+    Invocation::new(Stage::Fetch, &["init", "-input=false", "-no-color", "-backend=false"])
+}
+
+/// What an operation runs between [`prepare`] and the steps that follow it.
+pub fn operation(spec: &RunSpec, dir: &RunDir) -> Vec<Invocation> {
+    let (source, sealed) = (&spec.source, dir.sealed_plan());
+    let main = |args: &[&str]| Invocation::new(Stage::Main, args);
+    let has_backend = source.storage != StateStorage::Local;
+    match &spec.operation {
+        Operation::Plan(options) => {
+            // A destroy is checked against the recorded state, and leaks are looked for in it. After a failure there
+            // may be no plan to tell which values are secret, and the state tells instead.
+            let needs_state = options.destroy || !spec.leaks.is_empty();
+            let pull = pull_state().when(if needs_state { When::MainRan } else { When::MainFailed });
+            let probe = (options.probes_lock && has_backend).then(probe_lock);
+            [plan(options, source, &dir.plan_file(), true), show(&sealed), pull].into_iter().chain(probe).collect()
+        }
+        Operation::Apply(_) => vec![main(&["apply", "-input=false", "-json", LOCK_TIMEOUT, &sealed.to_string_lossy()])],
+        // The engine itself refuses to delete a workspace that holds resources.
+        Operation::Cleanup { delete_state: true } if has_backend && source.workspace != DEFAULT_WORKSPACE => vec![
+            pull_state(),
+            Invocation::new(Stage::Leave, &["workspace", "select", "-no-color", DEFAULT_WORKSPACE]),
+            Invocation::new(Stage::Delete, &["workspace", "delete", "-no-color", LOCK_TIMEOUT, &source.workspace]),
+        ],
+        Operation::Cleanup { .. } | Operation::ReadOutputs { .. } => vec![pull_state()],
+        Operation::Prove { .. } => Vec::new(),
+        Operation::ForceUnlock(id) => vec![main(&["force-unlock", "-no-color", "-force", "--", id])],
+        // It shows that the engine can open the restored version.
+        Operation::Restore(_) => vec![main(&["state", "list", "-no-color"])],
+        Operation::Exec { args, .. } => vec![Invocation { args: args.clone(), ..main(&[]) }],
+    }
+}
+
+pub fn plan(options: &PlanOperation, source: &RunSource, plan_file: &Path, refresh: bool) -> Invocation {
+    let out = format!("-out={}", plan_file.display());
+    let mut plan = Invocation::new(Stage::Main, &["plan", "-input=false", "-json", "-lock=false", &out]);
+    plan.args.extend(options.destroy.then(|| "-destroy".to_owned()));
+    plan.args.extend(options.all_targets().map(|address| format!("-target={address}")));
+    plan.args.extend(options.replaces.iter().map(|address| format!("-replace={address}")));
+    plan.args.extend(var_files(source, plan_file));
+    plan.args.extend((!refresh).then(|| "-refresh=false".to_owned()));
+    plan
+}
+
+pub fn show(plan_file: &Path) -> Invocation {
+    Invocation::new(Stage::Show, &["show", "-json", &plan_file.to_string_lossy()]).when(When::MainRan)
+}
+
+pub fn graph(plan_file: &Path) -> Invocation {
+    Invocation::new(Stage::Graph, &["graph", &format!("-plan={}", plan_file.display())])
+}
+
+pub fn pull_state() -> Invocation {
+    Invocation::new(Stage::State, &["state", "pull"])
+}
+
+/// Takes the state's lock and gives it back. It loads no provider, and a dry run writes nothing.
+fn probe_lock() -> Invocation {
+    let args = ["state", "rm", "-no-color", "-dry-run", "terraform_data.furrow_lock_probe"];
+    Invocation::new(Stage::Probe, &args).when(When::MainRan)
+}
+
+/// Upstream outputs go last, since of two values for one variable the engine takes the later.
+fn var_files(source: &RunSource, plan_file: &Path) -> Vec<String> {
+    let inputs = (!source.inputs.is_empty()).then(|| plan_file.with_file_name(INPUTS_FILE).display().to_string());
+    source.var_files.iter().chain(&inputs).map(|file| format!("-var-file={file}")).collect()
+}
+
+/// OpenTofu can read variables as early as `init`, and then needs them on every command.
+pub fn early_options(source: &RunSource, plan_file: &Path) -> Vec<String> {
+    if source.engine == Engine::Tofu { var_files(source, plan_file) } else { Vec::new() }
+}
+
+/// Puts the options that a command lacks after its words, and before its operands.
+pub fn with_options(command: &Invocation, options: &[String]) -> Invocation {
+    let has_two_words = command.args.first().is_some_and(|word| matches!(word.as_str(), "state" | "workspace"));
+    let (words, rest) = command.args.split_at(command.args.len().min(1 + usize::from(has_two_words)));
+    let lacking = options.iter().filter(|option| !rest.contains(option));
+    Invocation { args: words.iter().chain(lacking).chain(rest).cloned().collect(), ..*command }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_option_is_given_once_and_before_the_operands() {
+        let options = ["-var-file=a".to_owned(), "-var-file=b".to_owned()];
+        for (line, expected) in [
+            ("show -json plan", "show -var-file=a -var-file=b -json plan"),
+            ("workspace select pr-1", "workspace select -var-file=a -var-file=b pr-1"),
+            ("plan -json -var-file=a -var-file=b", "plan -json -var-file=a -var-file=b"),
+        ] {
+            let bare = Invocation::new(Stage::Main, &line.split(' ').collect::<Vec<_>>());
+            assert_eq!(with_options(&bare, &options).args.join(" "), expected);
+        }
+    }
+
+    #[test]
+    fn output_files_keep_the_names_that_a_runner_of_an_earlier_release_writes() {
+        for (stage, name) in
+            [(Stage::Main, "main.out"), (Stage::Hook(2), "hook(2).out"), (Stage::Policy(0), "policy(0).out")]
+        {
+            assert_eq!(stage.file(Path::new(""), "out"), Path::new(name));
+        }
+    }
+}

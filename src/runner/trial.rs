@@ -1,0 +1,115 @@
+//! Runs the engine on a scratch copy of a plan's source, to prove a fix or to read the graph.
+//!
+//! A trial only ever plans and reads. It takes no lock, and writes to no real state.
+
+use std::path::{Component, Path};
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::checkout::bundle;
+use super::files::{self, absent};
+use super::invocation::When;
+use super::launch::Launch;
+use super::run_dir::RunDir;
+use super::spec::RunSpec;
+use super::tool;
+use crate::findings::{Observed, Trial};
+use crate::model::{DEFAULT_WORKSPACE, FileEdit, PlanOperation, StateStorage};
+
+/// Overrides are merged in the order of their names, and this one must follow that of a kept state.
+const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_scratch_override.tf.json";
+
+impl Launch<'_> {
+    /// Blocks until the trial ends. The inputs hold the plan's bundle, if it has one.
+    pub fn trial(self, planned: &PlanOperation, trial: &Trial) -> Result<Observed> {
+        let mut spec = self.spec.clone();
+        if let Trial::GraphOnState { .. } = trial {
+            // The real backend is out of the picture, and so are its settings.
+            spec.source.storage = StateStorage::Backend;
+            spec.source.backend_config.clear();
+        }
+        let launch = Launch { spec: &spec, ..self };
+        launch.lay_out()?;
+        let (dir, file) = (&launch.dir, launch.dir.plan_file());
+        let plan = |refresh| tool::plan(planned, &spec.source, &file, refresh);
+        let mut job = launch.job();
+        job.steps.extend(match *trial {
+            Trial::Again => vec![plan(true), tool::show(&file), tool::pull_state().when(When::MainFailed)],
+            Trial::Plan { edits, refresh } => {
+                dir.write_edits(edits)?;
+                vec![plan(refresh), tool::show(&file)]
+            }
+            Trial::Graph => {
+                // The layout removed the plan file, which only an apply keeps.
+                launch.inputs.bundle.iter().try_for_each(|archive| bundle::unpack(archive, &dir.work))?;
+                vec![tool::graph(&file), tool::pull_state()]
+            }
+            Trial::GraphOnState { edits, state } => {
+                dir.write_edits(edits)?;
+                dir.use_scratch_state(&spec, state)?;
+                vec![plan(false), tool::graph(&file)]
+            }
+        });
+        launch.spawn(&job)?;
+        Ok(dir.observed())
+    }
+}
+
+impl RunDir {
+    fn write_edits(&self, edits: &[FileEdit]) -> Result<()> {
+        let checkout = self.work.join("source");
+        edits.iter().try_for_each(|edit| replace(&checkout, &edit.path, edit.after.as_deref().map(str::as_bytes)))
+    }
+
+    /// The workspace keeps its name, which the source may read.
+    fn use_scratch_state(&self, spec: &RunSpec, state: &[u8]) -> Result<()> {
+        let dir = self.work.join("scratch-state");
+        let file = match spec.source.workspace.as_str() {
+            DEFAULT_WORKSPACE => "scratch-state/terraform.tfstate".to_owned(),
+            name => format!("scratch-state/{name}/terraform.tfstate"),
+        };
+        replace(&self.work, &file, Some(state))?;
+        let local = json!({ "path": dir.join("terraform.tfstate"), "workspace_dir": dir });
+        let content = json!({ "terraform": { "backend": { "local": local } } }).to_string();
+        replace(&self.root(spec), OVERRIDE_FILE, Some(content.as_bytes()))
+    }
+}
+
+/// Writes or removes a file under `top`, through no symlink and in no downloaded module.
+fn replace(top: &Path, relative: &str, content: Option<&[u8]>) -> Result<()> {
+    let mut path = top.to_owned();
+    for part in Path::new(relative).components() {
+        let is_plain = matches!(part, Component::Normal(name) if name != ".terraform");
+        ensure!(is_plain && (path == top || !path.is_symlink()), "{relative} is no file of the checkout");
+        std::fs::create_dir_all(&path)?;
+        path.push(part);
+    }
+    Ok(match content {
+        Some(content) => files::replace(&path, content),
+        None => absent(std::fs::remove_file(path)),
+    }?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_edit_stays_in_the_checkout() {
+        let (top, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let local_state = outside.path().join("main.tf");
+        std::fs::write(&local_state, "kept").unwrap();
+        std::os::unix::fs::symlink(outside.path(), top.path().join("dir")).unwrap();
+        std::os::unix::fs::symlink(&local_state, top.path().join("link.tf")).unwrap();
+
+        for path in ["dir/main.tf", "../main.tf", local_state.to_str().unwrap(), "app/.terraform/modules/a/main.tf"] {
+            assert!(replace(top.path(), path, Some(b"new")).is_err(), "{path}");
+        }
+        for path in ["link.tf", "stubs/store/main.tf"] {
+            replace(top.path(), path, Some(b"new")).unwrap();
+            assert_eq!(std::fs::read(top.path().join(path)).unwrap(), b"new");
+        }
+        assert_eq!(std::fs::read(local_state).unwrap(), b"kept");
+    }
+}

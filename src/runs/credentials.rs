@@ -1,0 +1,58 @@
+//! Decides what a run may authenticate with. Only a run with the gate's permit gets `apply_env`.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use secrecy::SecretString;
+
+use super::secrets::known_secrets;
+use super::{Runs, module_proxy};
+use crate::config::{RepoConfig, ServerConfig, inherited_variables, is_proxy_variable};
+use crate::decide::Access;
+use crate::model::Run;
+use crate::runner::{Credentials, RunSpec, Variables};
+
+pub async fn resolve(runs: &Runs, run: &Run, spec: &RunSpec) -> Result<Credentials> {
+    let (server, forge_name) = (&runs.config, &spec.subject.repo.forge);
+    let repo = server.repo(forge_name, &spec.repo_path);
+    let module_proxy = match server.forges.iter().find(|forge| forge.name == *forge_name).zip(repo) {
+        Some((forge, repo)) => Some(module_proxy::open(server, &runs.store, run, forge, repo).await?),
+        None => None,
+    };
+    Ok(Credentials {
+        variables: variables(spec, server, repo),
+        secrets: known_secrets(server, &runs.store, run).await?,
+        module_proxy,
+    })
+}
+
+/// The engine's environment, built from an allowlist. A repository that the server file no longer covers has no `repo`.
+fn variables(spec: &RunSpec, server: &ServerConfig, repo: Option<&RepoConfig>) -> Variables {
+    let allowed = |name: &str| is_basic(name) || repo.is_some_and(|repo| repo.passes(name));
+    let passed = inherited_variables().filter(|(name, value)| allowed(name) && !server.gives_away(value));
+    let mut variables: BTreeMap<String, SecretString> = passed.map(|(name, value)| (name, value.into())).collect();
+    let writes = matches!(spec.access, Access::Write(_)) && repo.is_some_and(|repo| repo.settings.apply);
+    variables
+        .extend(repo.into_iter().flat_map(|repo| repo.credentials(&spec.source.dir, spec.source.ephemeral, writes)));
+    // These would move the state or the working files from where furrow has recorded them.
+    variables.retain(|name, _| !matches!(name.as_str(), "TF_WORKSPACE" | "TF_DATA_DIR"));
+    // furrow keeps the provider cache. One that runs could write to would let them poison it.
+    variables.retain(|name, _| !name.starts_with("TF_PLUGIN_CACHE_"));
+    // OpenTofu would let a new one override a value that was planned at its default.
+    if let Some(apply) = spec.operation.as_apply() {
+        variables.retain(|name, _| !name.starts_with("TF_VAR_") || apply.variables.contains(name));
+    }
+    let fixed =
+        [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")];
+    variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.into())));
+    variables
+        .extend(spec.source.variables.iter().map(|(name, value)| (format!("TF_VAR_{name}"), value.as_str().into())));
+    Variables(variables)
+}
+
+/// `PATH`, locale, proxy and certificates.
+fn is_basic(name: &str) -> bool {
+    let proxy = is_proxy_variable(name);
+    let certificates = matches!(name, "SSL_CERT_FILE" | "SSL_CERT_DIR" | "CURL_CA_BUNDLE" | "GIT_SSL_CAINFO");
+    matches!(name, "PATH" | "LANG" | "LANGUAGE" | "TZ") || name.starts_with("LC_") || proxy || certificates
+}

@@ -1,0 +1,101 @@
+//! Runs the engine on the service's own machine, in a detached `furrow runner` process with its files under `data_dir`.
+
+use std::fs::File;
+use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result};
+
+use super::executor::{Ended, Executor};
+use crate::config::ServerConfig;
+use crate::findings::{Observed, Trial};
+use crate::model::RunId;
+use crate::runner::{Credentials, Host, Launch, RunDir, RunInputs, RunResult, RunSpec, need_room};
+
+pub struct LocalExecutor(pub Arc<ServerConfig>);
+
+impl LocalExecutor {
+    fn dir(&self, spec: &RunSpec) -> RunDir {
+        RunDir::new(&self.0.data_dir, spec)
+    }
+
+    fn launch<'a>(&self, spec: &'a RunSpec, inputs: &'a RunInputs, credentials: &'a Credentials) -> Result<Launch<'a>> {
+        Ok(Launch {
+            spec,
+            inputs,
+            credentials,
+            host: Host::for_run(spec, &self.0, &credentials.variables)?,
+            dir: self.dir(spec),
+        })
+    }
+}
+
+impl Executor for LocalExecutor {
+    fn start(
+        &self,
+        spec: &RunSpec,
+        inputs: &RunInputs,
+        credentials: &Credentials,
+        may_start: &dyn Fn() -> Result<SystemTime>,
+    ) -> Result<Ended> {
+        self.launch(spec, inputs, credentials)?.execute(may_start)?;
+        Ok(ended(&self.dir(spec)))
+    }
+
+    fn attach(&self, spec: &RunSpec) -> Result<Ended> {
+        let dir = self.dir(spec);
+        dir.wait().map(|()| ended(&dir))
+    }
+
+    fn cancel(&self, spec: &RunSpec) -> Result<()> {
+        self.dir(spec).cancel()
+    }
+
+    fn events(&self, spec: &RunSpec, offset: u64, limit: u64) -> Result<Vec<u8>> {
+        let mut file = match File::open(self.dir(spec).events_file()) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+            opened => opened?,
+        };
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(offset))?;
+        file.take(limit).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn result(&self, spec: &RunSpec, credentials: &Credentials) -> Result<RunResult> {
+        self.dir(spec).collect(spec, credentials, &self.0)
+    }
+
+    fn trial(&self, spec: &RunSpec, inputs: &RunInputs, credentials: &Credentials, trial: &Trial) -> Result<Observed> {
+        self.launch(spec, inputs, credentials)?.trial(spec.operation.planned().context("this run has no plan")?, trial)
+    }
+
+    fn check_space(&self) -> Result<()> {
+        need_room(&self.0.data_dir)
+    }
+
+    fn remove_checkout(&self, spec: &RunSpec) -> Result<()> {
+        self.dir(spec).remove_work()
+    }
+
+    fn remove(&self, spec: &RunSpec) -> Result<()> {
+        self.dir(spec).remove_control()
+    }
+
+    fn known_runs(&self) -> Vec<RunId> {
+        RunDir::ids(&self.0.data_dir)
+    }
+
+    fn discard(&self, id: &RunId) -> Result<()> {
+        RunDir::discard(&self.0.data_dir, id)
+    }
+}
+
+fn ended(dir: &RunDir) -> Ended {
+    match dir.is_whole() {
+        true => Ended::Complete,
+        false if dir.never_started() => Ended::NeverStarted,
+        false => Ended::Unknown,
+    }
+}

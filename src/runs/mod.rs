@@ -1,0 +1,37 @@
+//! The service's side of a run: what it is given, who carries it out, and how its result is stored.
+//!
+//! A run needs nothing but the store, so it does not care what has become of its branch.
+
+mod credentials;
+mod delete_state;
+mod executor;
+mod findings;
+mod handle;
+mod late;
+mod local;
+mod module_proxy;
+mod progress;
+mod secrets;
+mod supervisor;
+
+use std::sync::Arc;
+
+pub use secrets::{known_secrets, stored_plan};
+
+use crate::config::ServerConfig;
+use crate::store::Store;
+use executor::Executor;
+use local::LocalExecutor;
+
+#[derive(Clone)]
+pub struct Runs {
+    pub config: Arc<ServerConfig>,
+    pub store: Store,
+    pub executor: Arc<dyn Executor>,
+}
+
+impl Runs {
+    pub fn new(config: Arc<ServerConfig>, store: Store) -> Self {
+        Self { executor: Arc::new(LocalExecutor(config.clone())), config, store }
+    }
+}

@@ -1,0 +1,240 @@
+//! A loopback git proxy, so that a run can fetch private modules from its own forge without seeing the token.
+//!
+//! It passes on git's two reading requests, with the bot's token, for the repositories that `access`
+//! allows. Any other is sent on to the forge as it is, where a public one still works.
+
+mod access;
+mod address;
+mod in_use;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::extract::State;
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::serve::Listener;
+use http::{HeaderMap, Method, StatusCode, Uri};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use secrecy::ExposeSecret;
+use subtle::ConstantTimeEq;
+use tokio::net::TcpListener;
+use tokio::sync::{Mutex, OnceCell, oneshot};
+use tokio::task::JoinSet;
+
+use self::access::Refusal;
+use self::address::is_repo_path;
+use crate::config::{ForgeConfig, RepoConfig, ServerConfig};
+use crate::forge::{self, Forge};
+use crate::model::{Repo, Run};
+use crate::runner::{ModuleProxy, PASS_HEADER, WITH_PORT};
+use crate::runtime::random_seed;
+use crate::store::{KnownRepo, Store};
+
+const ADVERTISE: &str = "/info/refs?service=git-upload-pack";
+const UPLOAD: &str = "/git-upload-pack";
+const PASSED_ON: [&str; 4] = ["accept", "content-type", "content-encoding", "git-protocol"];
+const MOST_CONNECTIONS: usize = 16;
+const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+
+struct Proxy {
+    forge: ForgeConfig,
+    rules: RepoConfig,
+    own: KnownRepo,
+    run: Run,
+    store: Store,
+    data_dir: PathBuf,
+    pass: String,
+    refusals: Arc<parking_lot::Mutex<Vec<String>>>,
+    /// Most runs fetch nothing, and cost no call.
+    connection: OnceCell<Connection>,
+    /// Whether each repository is allowed, by its path in lower case. One fetch makes several requests.
+    verdicts: Mutex<HashMap<String, bool>>,
+}
+
+struct Connection {
+    forge: Arc<dyn Forge>,
+    own: Repo,
+    client: reqwest::Client,
+}
+
+pub async fn open(
+    config: &ServerConfig,
+    store: &Store,
+    run: &Run,
+    forge: &ForgeConfig,
+    rules: &RepoConfig,
+) -> Result<ModuleProxy> {
+    let (own, refusals) = (store.repo(&run.subject.repo).await?, Arc::<parking_lot::Mutex<_>>::default());
+    let listener = TcpListener::bind("127.0.0.1:0").await?;
+    let (address, pass, (open, closed)) = (listener.local_addr()?, random_seed()?.0, oneshot::channel());
+    let proxy = Proxy {
+        forge: forge.clone(),
+        rules: rules.clone(),
+        own,
+        run: run.clone(),
+        store: store.clone(),
+        data_dir: config.data_dir.clone(),
+        pass: pass.clone(),
+        refusals: refusals.clone(),
+        connection: OnceCell::new(),
+        verdicts: Mutex::default(),
+    };
+    let router = Router::new().fallback(answer).with_state(Arc::new(proxy));
+    tokio::spawn(async {
+        tokio::select! { () = serve(listener, router) => {}, _ = closed => {} }
+    });
+    Ok(ModuleProxy { forge: forge.url.clone(), ssh_users: forge::SSH_USERS, address, pass, refusals, _open: open })
+}
+
+/// The run's own code can connect too, so it gets only so many of the service's descriptors.
+async fn serve(mut listener: TcpListener, router: Router) {
+    let mut connections = JoinSet::new();
+    loop {
+        if connections.len() >= MOST_CONNECTIONS {
+            connections.join_next().await;
+        }
+        let (stream, _) = Listener::accept(&mut listener).await;
+        let service = TowerToHyperService::new(router.clone());
+        connections
+            .spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+async fn answer(
+    State(proxy): State<Arc<Proxy>>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    let has_pass = headers.get(PASS_HEADER).is_some_and(|pass| pass.as_bytes().ct_eq(proxy.pass.as_bytes()).into());
+    let target = uri.path_and_query().map_or("", |target| target.as_str());
+    let Some((path, request)) = read_target(&method, target).filter(|_| has_pass) else {
+        return StatusCode::FORBIDDEN.into_response();
+    };
+    match proxy.pass_on(path, request, &headers, body).await {
+        Ok(Some(response)) => response,
+        Ok(None) => Redirect::temporary(&format!("{}/{path}.git{request}", proxy.web())).into_response(),
+        Err(error) => {
+            tracing::warn!("cannot fetch the module repository {path}: {error:#}");
+            (StatusCode::BAD_GATEWAY, "furrow could not reach the forge for this module\n").into_response()
+        }
+    }
+}
+
+/// The repository's path, and which of the two requests it is.
+fn read_target<'a>(method: &Method, target: &'a str) -> Option<(&'a str, &'static str)> {
+    let request = if method == Method::GET { ADVERTISE } else { UPLOAD };
+    let path = match target.strip_prefix(WITH_PORT) {
+        Some(rest) => rest.split_once('/')?.1,
+        None => target,
+    };
+    let path = path.strip_suffix(request)?.trim_matches('/');
+    let path = path.strip_suffix(".git").unwrap_or(path);
+    is_repo_path(path).then_some((path, request))
+}
+
+impl Proxy {
+    fn web(&self) -> &str {
+        self.forge.url.as_str().trim_end_matches('/')
+    }
+
+    async fn allows(&self, path: &str) -> Result<bool> {
+        let (mut verdicts, key) = (self.verdicts.lock().await, path.to_lowercase());
+        if let Some(is_allowed) = verdicts.get(&key) {
+            return Ok(*is_allowed);
+        }
+        let verdict = access::judge(self, &key).await?;
+        verdicts.insert(key, verdict.is_ok());
+        Ok(verdict.inspect_err(|refusal| self.refusals.lock().push(refusal.explain(path))).is_ok())
+    }
+
+    /// `None` if the run or the bot may not read the repository.
+    async fn pass_on(&self, path: &str, request: &str, headers: &HeaderMap, body: Bytes) -> Result<Option<Response>> {
+        if !self.allows(path).await? {
+            return Ok(None);
+        }
+        let Connection { forge, own, client } = self.connection().await?;
+        let hidden = || {
+            self.refusals.lock().push(Refusal::HiddenFromBot.explain(path));
+            Ok(None)
+        };
+        let remote = match forge.git_remote(&Repo { path: path.to_owned(), ..own.clone() }).await {
+            Err(forge::ForgeError::NotFound(_)) => return hidden(),
+            remote => remote?,
+        };
+        let method = if request == ADVERTISE { Method::GET } else { Method::POST };
+        let passed = headers.iter().filter(|(name, _)| PASSED_ON.contains(&name.as_str()));
+        let reply = (client.request(method, format!("{}{request}", remote.url)))
+            .headers(passed.map(|(name, value)| (name.clone(), value.clone())).collect())
+            .basic_auth(remote.username, Some(remote.password.expose_secret()))
+            .body(body)
+            .send()
+            .await?;
+        let header = |name: &str| reply.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        if reply.status().is_redirection() {
+            let moved = reply.url().join(header("location"))?;
+            let target = moved.as_str().strip_prefix(self.web()).filter(|rest| rest.starts_with('/'));
+            // A renamed repository comes back to this proxy. Its new name must be listed too, but is the same code.
+            if let Some((renamed, _)) = target.and_then(|target| read_target(&Method::GET, target))
+                && self.rules.lends(&self.own.path, renamed)
+            {
+                self.verdicts.lock().await.insert(renamed.to_lowercase(), true);
+            }
+            return Ok(target.map(|target| Redirect::temporary(target).into_response()));
+        }
+        if matches!(reply.status().as_u16(), 401 | 403 | 404) {
+            return hidden();
+        }
+        let response = Response::builder().header("content-type", header("content-type"));
+        let chunks = futures_util::stream::try_unfold(reply.error_for_status()?, async |mut reply| {
+            reqwest::Result::Ok(reply.chunk().await?.map(|chunk| (chunk, reply)))
+        });
+        Ok(Some(response.body(Body::from_stream(chunks))?))
+    }
+
+    async fn connection(&self) -> Result<&Connection> {
+        self.connection.get_or_try_init(|| self.connect()).await
+    }
+
+    async fn connect(&self) -> Result<Connection> {
+        let forge = forge::connect(&self.forge)?;
+        let own = forge.repo(self.own.key.id, &self.own.path).await?;
+        // Forges tell git's requests from a browser's by this name.
+        let client = reqwest::Client::builder().user_agent("git/furrow").redirect(reqwest::redirect::Policy::none());
+        Ok(Connection {
+            forge,
+            own,
+            client: client.connect_timeout(SILENCE_LIMIT).read_timeout(SILENCE_LIMIT).build()?,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_gits_two_reading_requests_for_a_plain_path_are_passed_on() {
+        let read = |method, target| read_target(&method, target).map(|(path, _)| path);
+        assert_eq!(read(Method::GET, "/acme/m.git/info/refs?service=git-upload-pack"), Some("acme/m"));
+        assert_eq!(read(Method::POST, "/-port/2222/acme/team/m/git-upload-pack"), Some("acme/team/m"));
+        for (method, target) in [
+            (Method::GET, "/acme/m.git/info/refs?service=git-receive-pack"),
+            (Method::POST, "/acme/m.git/git-receive-pack"),
+            (Method::POST, "/acme/../other/m.git/git-upload-pack"),
+            (Method::POST, "/acme/%2e%2e/other/m.git/git-upload-pack"),
+            (Method::POST, "/acme/m/-/hooks?x=/git-upload-pack"),
+            (Method::GET, "/api/v1/user"),
+        ] {
+            assert_eq!(read(method, target), None, "{target}");
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Sees one run through its executor, and stores the result: leases, cancellation, progress and retries.
+//!
+//! While the database is away or the disk is full, the run waits at whatever step it has reached.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+
+use super::delete_state::delete_state;
+use super::executor::Ended;
+use super::handle::{RunHandle, pack};
+use super::progress::{READ_AT_ONCE, Tail};
+use super::{Runs, findings};
+use crate::decide::after_run;
+use crate::model::{Operation, OperationResult, Run, Verdict};
+use crate::plan::Diagnostic;
+use crate::runner::RunResult;
+use crate::runtime::{POLL, in_time, retrying};
+use crate::store::{Claim, Conflict, LEASE, Standing};
+
+const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 4);
+/// The store's permission to start holds for less than a lease, so a paused replica cannot use it once the run is lost.
+const PERMISSION: Duration = Duration::from_millis(LEASE.as_millis() as u64 * 2 / 3);
+/// How often a plan that failed on a full disk is made again. It may be what fills the disk.
+const TRIES_FOR_SPACE: u8 = 3;
+
+struct Supervisor<'a> {
+    handle: RunHandle<'a>,
+    /// As in the claim, and kept up to date.
+    started: Arc<AtomicBool>,
+    cancelled: Arc<AtomicBool>,
+    tries_for_space: AtomicU8,
+}
+
+impl Runs {
+    /// Returns the finished run, and what the engine printed.
+    pub async fn carry_out(&self, claim: Claim) -> Result<(Run, Vec<u8>)> {
+        let handle = RunHandle::new(self, &claim).await?;
+        let supervisor = Supervisor {
+            handle,
+            started: Arc::new(claim.started.into()),
+            cancelled: Arc::default(),
+            tries_for_space: 0.into(),
+        };
+        let result = tokio::select! {
+            result = supervisor.see_through() => result?,
+            never = supervisor.watch() => never,
+        };
+        supervisor.handle.remove().await;
+        Ok(result)
+    }
+}
+
+impl Supervisor<'_> {
+    async fn see_through(&self) -> Result<(Run, Vec<u8>)> {
+        let RunHandle { runs, claim, .. } = self.handle;
+        let mut result = retrying("carry the run out", || self.attempt()).await.unwrap_or_else(|error| {
+            let detail = runs.config.secrets.redact(&format!("{error:#}"));
+            RunResult::bare(Verdict::Failed, Some(Diagnostic::error("The server could not carry this run out", detail)))
+        });
+        tracing::info!(task = claim.run.operation.name(), verdict = ?result.outcome.verdict, "finished");
+        let printed = std::mem::take(&mut result.observed.events);
+        let packed = pack(&runs.store, claim, result, self.started.load(Ordering::SeqCst));
+        let finished = tokio::join!(packed, self.handle.remove_checkout()).0?;
+        let transition = |environment| after_run(environment, &finished.run);
+        retrying("store the result", || runs.store.finish_run(&finished, transition)).await?;
+        if claim.run.operation.writes() {
+            retrying("store the result", || runs.take_late_result(&finished)).await?;
+        }
+        Ok((finished.run, printed))
+    }
+
+    /// Safe to call again after any error.
+    async fn attempt(&self) -> Result<RunResult> {
+        let handle @ RunHandle { runs: Runs { config, store, .. }, claim, spec, .. } = &self.handle;
+        if self.must_run(handle.call(|executor, spec| executor.attach(spec)).await?) {
+            self.started.store(false, Ordering::SeqCst);
+            if store.standing(claim).await? != Standing::Held {
+                return Ok(RunResult::bare(Verdict::Cancelled, None));
+            }
+            self.check_space().await?;
+            // It may have waited in the queue while the server file changed.
+            let is_disabled =
+                config.repo(&spec.subject.repo.forge, &spec.repo_path).is_some_and(|repo| !repo.settings.apply);
+            ensure!(
+                !is_disabled || spec.operation.as_apply().is_none(),
+                "the server has `apply = false` for this repository"
+            );
+            if let Operation::Prove { plan, planned } = &spec.operation {
+                return findings::prove(handle, plan, planned.clone(), self.cancelled.clone()).await;
+            }
+            match self.start().await {
+                Err(error) if error.is::<Conflict>() => return Ok(RunResult::bare(Verdict::Cancelled, None)),
+                started => started?,
+            }
+        }
+        let mut result = handle.result().await?;
+        if !spec.operation.writes()
+            && !result.outcome.succeeded()
+            && self.tries_for_space.load(Ordering::Relaxed) < TRIES_FOR_SPACE
+        {
+            self.check_space().await.inspect_err(|_| _ = self.tries_for_space.fetch_add(1, Ordering::Relaxed))?;
+        }
+        findings::analyse(handle, &mut result).await;
+
+        let outcome = &mut result.outcome;
+        let is_empty = outcome.succeeded() && outcome.state.as_ref().is_some_and(|state| state.resource_count == 0);
+        if let Some(OperationResult::Cleanup { state_deleted: deleted @ false }) = &mut outcome.result
+            && is_empty
+            && spec.operation == (Operation::Cleanup { delete_state: true })
+        {
+            let credentials = handle.credentials().await?;
+            // By now another environment may be using the state of one that was given up on.
+            ensure!(store.standing(claim).await? != Standing::Lost, "the run was given up on");
+            *deleted = delete_state(&config.data_dir, spec, &credentials.variables)
+                .await
+                .context("cannot delete the state")?;
+        }
+        Ok(result)
+    }
+
+    /// What changes nothing can simply be done again. Anything else runs only if it provably never began.
+    fn must_run(&self, ended: Ended) -> bool {
+        match self.handle.spec.operation {
+            Operation::Prove { .. } => true,
+            Operation::Plan(_) | Operation::Cleanup { .. } | Operation::ReadOutputs { .. } => ended != Ended::Complete,
+            _ => !self.started.load(Ordering::SeqCst) || ended == Ended::NeverStarted,
+        }
+    }
+
+    /// On a full disk the run gives its checkout up, and is made again once there is space.
+    async fn check_space(&self) -> Result<()> {
+        let checked = self.handle.call(|executor, _| executor.check_space()).await;
+        if checked.is_err() {
+            self.handle.remove_checkout().await;
+        }
+        checked
+    }
+
+    /// A run that may write gets the store's permission at the last moment. Fails with [`Conflict`] if that is refused.
+    async fn start(&self) -> Result<()> {
+        let handle = &self.handle;
+        loop {
+            self.started.store(false, Ordering::SeqCst);
+            let (inputs, credentials) = (handle.inputs().await?, handle.credentials().await?);
+            let (store, claim, started) = (handle.runs.store.clone(), handle.claim.clone(), self.started.clone());
+            let may_start = move || {
+                let deadline = SystemTime::now() + PERMISSION;
+                if claim.run.operation.writes() {
+                    ensure!(Handle::current().block_on(store.begin_run(&claim))?, Conflict);
+                    started.store(true, Ordering::SeqCst);
+                }
+                Ok(deadline)
+            };
+            let began = Instant::now();
+            let ended =
+                handle.call(move |executor, spec| executor.start(spec, &inputs, &credentials, &may_start)).await?;
+            if ended != Ended::NeverStarted || began.elapsed() < PERMISSION {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Keeps the run's lease, stores its progress, and passes a cancellation on to its executor.
+    async fn watch<Never>(&self) -> Never {
+        let handle @ RunHandle { runs: Runs { store, .. }, claim, .. } = &self.handle;
+        let mut followed = Instant::now();
+        // A run that is taken up again may have been marked unreachable, so it is renewed at once.
+        let mut renew_at = if claim.started { followed } else { followed + RENEWAL };
+        let (mut tail, mut is_unstored) = (Tail::default(), false);
+        loop {
+            timeout(POLL, store.next_cancel()).await.ok();
+            let tick = async {
+                match store.standing(claim).await? {
+                    Standing::Held => {}
+                    // An apply that was given up on is left to end well, and its result is still taken.
+                    Standing::Lost if claim.run.operation.writes() => return Ok(()),
+                    Standing::Lost | Standing::Cancelled => {
+                        self.cancelled.store(true, Ordering::SeqCst);
+                        handle.call(|executor, spec| executor.cancel(spec)).await.unwrap_or_else(warn);
+                    }
+                }
+                if Instant::now() >= renew_at {
+                    store.renew_run(claim).await?;
+                    renew_at = Instant::now() + RENEWAL;
+                }
+                if followed.elapsed() >= POLL {
+                    followed = Instant::now();
+                    let (credentials, offset) = (handle.credentials().await?, tail.offset);
+                    let events = handle.call(move |executor, spec| executor.events(spec, offset, READ_AT_ONCE)).await?;
+                    is_unstored |= tail.follow(&events, &credentials.secrets);
+                }
+                if is_unstored {
+                    store.note_progress(claim, &tail.progress).await?;
+                    (is_unstored, renew_at) = (false, Instant::now() + RENEWAL);
+                }
+                Ok(())
+            };
+            in_time(tick).await.unwrap_or_else(warn);
+        }
+    }
+}
+
+fn warn(error: anyhow::Error) {
+    tracing::warn!("cannot look after the run: {error}");
+}

@@ -1,0 +1,119 @@
+//! What may be shown of the store: to the dashboard, the API and the receivers of webhooks.
+//!
+//! A stored type holds secrets, so none is serialised as it is. Each type here names its fields one
+//! by one, and its comments are the API's description of them.
+
+mod audit;
+mod environments;
+mod pulls;
+mod runs;
+
+use std::collections::HashMap;
+use std::fmt;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+pub use audit::AuditInfo;
+pub use environments::{EnvironmentInfo, LockInfo, OutputInfo, STATES};
+pub use pulls::PullInfo;
+pub use runs::{RunInfo, kind_of};
+
+use super::Service;
+use crate::config::ServerConfig;
+use crate::model::{PullNumber, RepoKey, Subject, clock, roughly};
+use crate::store::{Paged, Store};
+
+pub struct Overview<'a> {
+    config: &'a ServerConfig,
+    store: &'a Store,
+    paths: HashMap<RepoKey, String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "{T}Page")]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Pass it as `after` for the next page. Null on the last one.
+    pub next: Option<String>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Place {
+    /// The forge's name in the server file.
+    pub forge: String,
+    /// Such as `acme/infra`.
+    pub repository: String,
+    /// The pull request's number, if there is one.
+    pub pull: Option<u64>,
+    /// The pull request's page on the forge.
+    pub pull_url: Option<String>,
+}
+
+#[derive(Clone, Copy, Serialize, JsonSchema)]
+#[schemars(inline, extend("format" = "date-time"))]
+pub struct Time(#[schemars(with = "String")] pub Timestamp);
+
+impl Service {
+    pub async fn overview(&self) -> Result<Overview<'_>> {
+        let paths = self.store.repos().await?.into_iter().map(|repo| (repo.key, repo.path)).collect();
+        Ok(Overview { config: &self.config, store: &self.store, paths })
+    }
+}
+
+impl Overview<'_> {
+    pub fn place_of(&self, subject: &Subject) -> Place {
+        self.place(&subject.repo, subject.topic.pull())
+    }
+
+    fn place(&self, repo: &RepoKey, pull: Option<PullNumber>) -> Place {
+        let repository = self.paths.get(repo).cloned().unwrap_or_else(|| repo.id.to_string());
+        Place {
+            forge: repo.forge.clone(),
+            pull: pull.map(|number| number.0),
+            pull_url: pull.and_then(|number| self.config.pull_page(&repo.forge, &repository, number)),
+            repository,
+        }
+    }
+
+    /// For text from a repository or a person.
+    fn hide(&self, text: &str) -> String {
+        self.config.secrets.redact(text)
+    }
+
+    fn hide_some(&self, text: Option<&String>) -> Option<String> {
+        text.map(|text| self.hide(text))
+    }
+}
+
+impl<T> Page<T> {
+    fn of<Row>(paged: Paged<Row>, show: impl Fn(&Row) -> T) -> Self {
+        Self { items: paged.rows.iter().map(show).collect(), next: paged.next.map(|cursor| cursor.to_string()) }
+    }
+}
+
+impl Place {
+    pub fn label(&self) -> String {
+        self.pull.map_or_else(|| self.repository.clone(), |number| format!("{} #{number}", self.repository))
+    }
+}
+
+impl Time {
+    pub fn clock(self) -> String {
+        clock(self.0)
+    }
+
+    /// Such as "5m ago" or "in 2d".
+    pub fn relative(self) -> String {
+        let passed = Timestamp::now().duration_since(self.0);
+        if passed.as_secs() < 0 { format!("in {}", roughly(passed.abs())) } else { format!("{} ago", roughly(passed)) }
+    }
+}
+
+impl fmt::Display for Time {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.0}", self.0)
+    }
+}

@@ -1,0 +1,27 @@
+//! Whether this replica should be sent requests. A forge that is away does not count: all replicas share it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use super::Service;
+use crate::runner::need_room;
+
+/// Below the timeouts that probes and scrapes commonly have.
+const PROBE_WITHIN: Duration = Duration::from_secs(3);
+
+impl Service {
+    pub async fn why_not_ready(&self) -> Option<&'static str> {
+        if *self.stopping.borrow() {
+            return Some("it is stopping");
+        }
+        if need_room(&self.config.data_dir).is_err() {
+            return Some("the disk under data_dir is full");
+        }
+        promptly(self.store.ping()).await.err().map(|_| "the store does not answer")
+    }
+}
+
+pub async fn promptly(query: impl Future<Output = Result<()>>) -> Result<()> {
+    tokio::time::timeout(PROBE_WITHIN, query).await.context("the store did not answer")?
+}

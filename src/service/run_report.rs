@@ -1,0 +1,95 @@
+//! One run's report and log, with all that its pull request's comment hides hidden too.
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::Service;
+use super::redaction::{except_names, names_in};
+use super::whole_report::{WITHHELD, load_hiding, secrets_of, without_controls};
+use crate::decide::run_view;
+use crate::model::{ReportView, Run};
+use crate::plan::{Secrets, block_address};
+use crate::runs::{known_secrets, stored_plan};
+use crate::runtime::blocking;
+
+pub struct RunReader<'a> {
+    service: &'a Service,
+    run: &'a Run,
+    current: Option<ReportView>,
+    secrets: Secrets,
+    /// It ended while another plan of its subject, which is still being made, was waited for.
+    is_withheld: bool,
+}
+
+impl Service {
+    pub async fn read_run<'a>(&'a self, run: &'a Run) -> Result<RunReader<'a>> {
+        let Self { config, store, .. } = self;
+        let ended = run.outcome.as_ref().filter(|_| run.as_plan().is_some()).map(|outcome| outcome.finished_at);
+        let others = store.planning_since(&run.subject, Some(&run.state_id)).await?;
+        let is_withheld = ended.zip(others).is_some_and(|(ended, since)| since <= ended);
+        let current = store.subject_state(&run.subject).await?.view;
+        let mut secrets = known_secrets(config, store, run).await?;
+        if let Some(view) = &current {
+            secrets.merge(&secrets_of(config, store, view).await?);
+        }
+        Ok(RunReader { service: self, run, current, secrets, is_withheld })
+    }
+
+    /// Until a run has ended, its log is its progress, which holds addresses and no value.
+    pub async fn run_log(&self, run: &Run) -> Result<String> {
+        if run.is_active() {
+            let lines = self.store.progress_of(&run.id).await?.unwrap_or_default().lines;
+            let remembered = self.store.secrets(&run.subject.repo, Some(&run.subject)).await?;
+            // A value can only be in an instance's key.
+            let secrets = except_names(&remembered, lines.iter().map(|line| block_address(line)));
+            Ok(secrets.redact(&without_controls(&lines.join("\n"))))
+        } else {
+            self.read_run(run).await?.log().await
+        }
+    }
+}
+
+impl RunReader<'_> {
+    /// In Markdown, with nothing left out.
+    pub async fn report(&self) -> Result<String> {
+        let Service { config, store, .. } = self.service;
+        let view = run_view(self.run, self.current.as_ref());
+        let mut report = load_hiding(config, store, &self.run.subject, &view, &self.secrets).await?;
+        report.is_summary = self.is_withheld;
+        report.notes.extend(self.is_withheld.then(|| WITHHELD.to_owned()));
+        for (project, view) in report.projects.iter_mut().zip(&view.projects) {
+            if view.plan.is_some() && project.plan.is_none() {
+                project.notes.push("Its diff is not kept: it was superseded, or its environment is gone.".into());
+            }
+        }
+        let secrets = self.secrets.clone();
+        blocking(move || Ok(secrets.redact(&report.markdown(usize::MAX)))).await
+    }
+
+    pub async fn log(&self) -> Result<String> {
+        if self.is_withheld {
+            return Ok(format!("{WITHHELD}\n"));
+        }
+        let (Service { config, store, .. }, run) = (self.service, self.run);
+        let mut secrets = store.secrets(&run.subject.repo, Some(&run.subject)).await?;
+        let plan = stored_plan(store, &config.secrets, (!secrets.is_empty()).then(|| run.plan_run())).await?;
+        secrets = except_names(&secrets, plan.iter().flat_map(names_in));
+        secrets.merge(&self.secrets);
+        let stored = store.blob(&run.id.log()).await?;
+        let read = move || readable(&String::from_utf8_lossy(&stored.unwrap_or_default()));
+        blocking(move || Ok(secrets.redact(&without_controls(&read())))).await
+    }
+}
+
+/// Puts each of the engine's JSON events in its own words.
+fn readable(log: &str) -> String {
+    let words = |line: &str| {
+        let event: Value = serde_json::from_str(line).ok()?;
+        let message = event["@message"].as_str()?;
+        Some(match event["diagnostic"]["detail"].as_str().filter(|detail| !detail.is_empty()) {
+            Some(detail) => format!("{message}\n{detail}"),
+            None => message.to_owned(),
+        })
+    };
+    log.lines().map(|line| words(line).unwrap_or_else(|| line.to_owned()) + "\n").collect()
+}
