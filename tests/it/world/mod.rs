@@ -80,10 +80,15 @@ impl World {
 
     /// For a test that is about SQLite, or about locally kept state.
     pub async fn start_on_sqlite(kind: Kind, files: Files<'_>, settings: Settings<'_>) -> Self {
-        let host = BackedHost::start(kind, files, None).await;
-        let world = Self { service: Service::new(&host, settings), others: Vec::new(), balancer: None, host };
+        let world = Self::before_first_start(kind, files, settings).await;
         world.restart().await;
         world
+    }
+
+    /// furrow has no store yet and gets no webhooks, until [`Self::restart`]. Roots are pushed as they are written.
+    pub async fn before_first_start(kind: Kind, files: Files<'_>, settings: Settings<'_>) -> Self {
+        let host = BackedHost::start(kind, files, None).await;
+        Self { service: Service::new(&host, settings), others: Vec::new(), balancer: None, host }
     }
 
     /// Starts `count` replicas at once, each with its own `data_dir`, on a new database of `server`.

@@ -127,6 +127,20 @@ impl Postgres {
         connection.close().await.unwrap();
     }
 
+    /// A database as plain SQL, which [`Self::restore`] takes on any version of PostgreSQL.
+    pub async fn dump(&self, database: &str) -> String {
+        let (file, url) = (format!("{database}.dump.sql"), self.admin_url(database));
+        self.run("pg_dump", &["--inserts", "--no-owner", "--no-privileges", "--file", &file, &url]).await;
+        // Comments, psql's own commands and session settings differ between versions.
+        let is_portable = |line: &&str| !["--", "\\", "SET "].iter().any(|start| line.starts_with(start));
+        fs::read_to_string(self.home.join(file)).unwrap().split_inclusive('\n').filter(is_portable).collect()
+    }
+
+    /// Fills an empty database. furrow owns what is made.
+    pub async fn restore(&self, database: &str, dump: &str) {
+        self.execute(database, &format!("SET ROLE furrow;\n{dump}")).await;
+    }
+
     /// The directory of its files.
     pub fn data(&self) -> PathBuf {
         self.home.join("data")
