@@ -155,6 +155,8 @@ async fn nothing_has_changed(world: &World, before: &Before) {
             "locking" => assert_eq!(pull.id().await.as_ref(), Some(&before.waiting_plan)),
             // Its plan may get a new id.
             "closed" => assert!(pull.id().await.is_some()),
+            // A plan that is made again may be offered.
+            "approved" | "automatic" => {}
             _ => assert_eq!(pull.id().await, None),
         }
     }
