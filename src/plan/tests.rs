@@ -141,7 +141,7 @@ fn a_block_address_drops_keys_however_odd() {
 #[test]
 fn each_wrong_input_is_named() {
     let whole = bytes("mixed.tofu.json");
-    let cases: [(&[u8], PlanError); 14] = [
+    let cases: [(&[u8], PlanError); 15] = [
         (b"", PlanError::Empty),
         (b"\xef\xbb\xbf \r\n", PlanError::Empty),
         (b"PK\x03\x04\x14\x00", PlanError::BinaryPlan),
@@ -156,6 +156,7 @@ fn each_wrong_input_is_named() {
         (br#"{"format_version":"1.0","valid":true}"#, PlanError::NotAPlan),
         (b"[1]", PlanError::NotAPlan),
         (b"\xc3\x28", PlanError::NotText),
+        (b"{\"\xc3", PlanError::CutOff { bytes: 3 }),
     ];
     for (input, expected) in cases {
         assert_eq!(read(input).unwrap_err(), expected);
@@ -183,11 +184,13 @@ fn endless_nesting_is_refused() {
 fn every_usual_encoding_reads_the_same() {
     let text = String::from_utf8(bytes("hostile-keys.tofu.json")).unwrap();
     let digest = read(&text).unwrap().digest();
-    for text in [format!("\u{feff}{text}"), text] {
-        let utf16 = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
-        for encoded in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
-            assert_eq!(read(encoded).unwrap().digest(), digest);
-        }
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    let marked = format!("\u{feff}{text}");
+    for encoded in [marked.clone().into_bytes(), utf16(&marked, u16::to_le_bytes), utf16(&marked, u16::to_be_bytes)] {
+        assert_eq!(read(encoded).unwrap().digest(), digest);
+    }
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        assert!(matches!(read(utf16(&text, unit)), Err(PlanError::NotJson { line: 1, .. })));
     }
 }
 
