@@ -65,6 +65,10 @@ impl<'a> Address<'a> {
         &self.text[..self.steps[step].start]
     }
 
+    pub fn module_prefix(&self) -> &'a str {
+        self.before(self.last())
+    }
+
     pub fn after(&self, step: usize) -> &'a str {
         &self.text[self.up_to_key(step).len()..]
     }

@@ -6,9 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Source;
-use super::evidence::Scene;
+use super::address::Address;
 use super::hcl::{Block, File};
-use super::source::Module;
 use crate::model::{ApplyCommand, Trigger};
 use crate::plan::{Action, Change, Kind, Plan, Provisioner, Reason, Secrets, Value};
 
@@ -36,11 +35,11 @@ pub(super) fn may_run_any(plan: &Plan) -> bool {
 }
 
 /// The commands, and the blocks whose new objects have a destroy-time provisioner.
-pub(super) fn of(scene: &Scene, secrets: &Secrets) -> (Vec<ApplyCommand>, BTreeSet<String>) {
+pub(super) fn of(plan: &Plan, source: Option<&Source>, secrets: &Secrets) -> (Vec<ApplyCommand>, BTreeSet<String>) {
     let (mut commands, mut with_destroy_command) = (Vec::new(), BTreeSet::new());
-    let removed = scene.source.map(of_removed_blocks).unwrap_or_default();
-    for (block, instances) in scene.sound_plan().map(by_block).unwrap_or_default() {
-        let own = programs(&block, instances.first, scene.source);
+    let removed = source.map(of_removed_blocks).unwrap_or_default();
+    for (block, instances) in by_block(plan) {
+        let own = programs(&block, instances.first, source);
         for program in own.iter().chain(removed.get(&block).into_iter().flatten()) {
             let count = match program.trigger {
                 Trigger::Create => instances.created,
@@ -74,7 +73,7 @@ fn by_block(plan: &Plan) -> BTreeMap<String, Instances<'_>> {
         let instances = blocks.entry(change.block_address()).or_insert(none);
         let action = &change.action;
         // The engine runs no provisioner for a tainted or deposed object.
-        let is_sound = change.deposed.is_none() && change.reason != Some(Reason::Tainted);
+        let is_sound = change.deposed.is_none() && change.reason != Some(Reason::ReplaceBecauseTainted);
         instances.created += usize::from(*action == Action::Create || action.is_replacement());
         instances.destroyed += usize::from(is_sound && (*action == Action::Delete || action.is_replacement()));
         instances.read += usize::from(*action == Action::Read);
@@ -87,7 +86,7 @@ fn programs(block: &str, change: &Change, source: Option<&Source>) -> Vec<Progra
     if planned.is_empty() && !is_external(change) {
         return Vec::new();
     }
-    let module = source.and_then(|source| module_of(source, block));
+    let module = source.and_then(|source| source.module_of(&Address::parse(block)));
     let definitions = module.iter().flat_map(|(module, name)| module.definitions(name));
     if is_external(change) {
         let text = definitions.filter_map(|(file, block)| spelled(file, block)).last();
@@ -98,16 +97,6 @@ fn programs(block: &str, change: &Change, source: Option<&Source>) -> Vec<Progra
     let written = definitions.map(|(file, block)| provisioners(file, block)).filter(|all| !all.is_empty()).last();
     let agrees = |written: &Vec<Program>| written.iter().map(|one| &one.kind).eq(planned.iter().map(|one| &one.kind));
     written.filter(agrees).unwrap_or_else(|| planned.iter().map(from_plan).collect())
-}
-
-/// The module of a block, and the block's address within it.
-fn module_of<'s, 'b>(source: &'s Source, block: &'b str) -> Option<(Module<'s>, &'b str)> {
-    let (mut calls, mut rest) = (Vec::new(), block);
-    while let Some((name, inner)) = rest.strip_prefix("module.").and_then(|call| call.split_once('.')) {
-        calls.push(&rest[.."module.".len() + name.len()]);
-        rest = inner;
-    }
-    Some((source.module(&calls)?, rest))
 }
 
 /// A `removed` block can hold destroy-time provisioners, of which plan JSON says nothing.

@@ -29,7 +29,7 @@ pub fn all(plan: &Plan) -> Vec<Family<'_>> {
         }
     }
     let all = families.into_iter().map(|(address, slots)| Family { address, slots });
-    all.filter(|family| family.slots.len() > 1 && family.changes().any(|change| change.action != Action::Keep))
+    all.filter(|family| family.slots.len() > 1 && family.changes().any(|change| change.action != Action::NoOp))
         .collect()
 }
 

@@ -103,7 +103,8 @@ fn examine(scene: &Scene, mut lab: Lab) -> Analysis {
     let notes: Vec<Note> =
         [targets::taken_along(scene), new_flags, missing_provider::stubs(scene)].into_iter().flatten().collect();
     let paragraph = |prose: &Prose| prose.render(|code| markdown::code(&secrets.redact(code)));
-    let (commands, destroy_provisioners) = commands::of(scene, secrets);
+    let (commands, destroy_provisioners) = 
+        scene.sound_plan().map(|plan| commands::of(plan, scene.source, secrets)).unwrap_or_default();
     let pictured = scene.sound_plan().filter(|_| !ignores(FindingKind::DestroyOrder));
     Analysis {
         findings,

@@ -95,8 +95,12 @@ impl Source {
 
     /// Whether the resource at this address, in whichever module, has the flag in its `lifecycle`.
     pub(super) fn has_flag(&self, address: &Address, flag: &str) -> bool {
-        let last = address.last();
-        self.module(&address.calls(last)).is_some_and(|module| module.has_flag(address.steps[last].name, flag))
+        self.module_of(address).is_some_and(|(module, resource)| module.has_flag(resource, flag))
+    }
+
+    /// The module that holds the block at this address, and the block's address within it.
+    pub(super) fn module_of<'a>(&self, address: &Address<'a>) -> Option<(Module<'_>, &'a str)> {
+        Some((self.module(&address.calls(address.last()))?, address.steps[address.last()].name))
     }
 
     /// The block at this step of an address, if its module is local and has it.

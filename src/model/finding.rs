@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumCount, IntoStaticStr, VariantArray};
 
 use super::{ApplyCommand, keyword};
 use crate::plan::Counts;
@@ -73,7 +74,9 @@ pub struct DestroyOrder {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(EnumCount, IntoStaticStr, VariantArray)]
 #[serde(remote = "Self", rename_all = "snake_case")]
+#[strum(serialize_all = "kebab-case")]
 pub enum FindingKind {
     IndexShift,
     IndexHole,
@@ -88,29 +91,11 @@ pub enum FindingKind {
 keyword!(FindingKind);
 
 impl FindingKind {
-    pub const ALL: [Self; 8] = [
-        Self::IndexShift,
-        Self::IndexHole,
-        Self::MissingProvider,
-        Self::ProviderInModule,
-        Self::DestroyOrder,
-        Self::LostProtection,
-        Self::Protected,
-        Self::Rename,
-    ];
+    pub const ALL: [Self; Self::COUNT] = *Self::VARIANTS.first_chunk().unwrap();
 
-    /// As people read and type it.
+    /// The name in reports and commands, such as `index-shift`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::IndexShift => "index-shift",
-            Self::IndexHole => "index-hole",
-            Self::MissingProvider => "missing-provider",
-            Self::ProviderInModule => "provider-in-module",
-            Self::DestroyOrder => "destroy-order",
-            Self::LostProtection => "lost-protection",
-            Self::Protected => "protected",
-            Self::Rename => "rename",
-        }
+        self.into()
     }
 }
 

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
+use strum::{EnumString, IntoStaticStr};
 
 use super::configuration::Configured;
 use super::{Counts, Provisioner, Value};
 use crate::model::{Effect, ObjectChange};
 
 /// Nothing in a change is redacted, not even its address.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Change {
     /// For an output, `output.NAME`.
     pub address: String,
@@ -40,52 +41,69 @@ pub struct Change {
     pub(super) wholly_sensitive: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// Its names are those of `kind` in the JSON report.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Kind {
+    #[default]
     Resource,
+    #[strum(serialize = "data")]
     DataSource,
     Output,
     /// One of Terraform's `action` blocks.
+    #[strum(serialize = "action")]
     Invocation,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// Parsed from the `actions` of a change in plan JSON, joined with commas.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, EnumString)]
+#[strum(serialize_all = "lowercase")]
 pub enum Action {
-    /// The object stays as it is. It is in a plan only if it is moved or imported.
-    Keep,
+    /// The object stays as it is. Such a change is listed only if the object is moved or imported.
+    #[default]
+    #[strum(serialize = "no-op")]
+    NoOp,
     Create,
     Read,
     Update,
+    #[strum(serialize = "delete, create")]
     DeleteThenCreate,
+    #[strum(serialize = "create, delete")]
     CreateThenDelete,
     Delete,
     Forget,
+    #[strum(disabled)]
     Invoke,
-    /// The engine's words for an action that is newer than furrow.
+    /// An action that furrow does not know, as the engine names it.
+    #[strum(default)]
     Unknown(Box<str>),
 }
 
-/// Why the engine chose the action.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// Why the engine chose the action: `action_reason` in plan JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, EnumString)]
+#[strum(serialize_all = "snake_case")]
 pub enum Reason {
-    CannotUpdate,
-    Tainted,
-    Requested,
-    Triggered,
-    BlockRemoved,
-    ModuleRemoved,
-    IndexOutOfRange,
-    KeyRemoved,
-    RepetitionChanged,
-    MoveTargetMissing,
-    Disabled,
+    ReplaceBecauseCannotUpdate,
+    ReplaceBecauseTainted,
+    ReplaceByRequest,
+    ReplaceByTriggers,
+    DeleteBecauseNoResourceConfig,
+    DeleteBecauseNoModule,
+    DeleteBecauseCountIndex,
+    DeleteBecauseEachKey,
+    DeleteBecauseWrongRepetition,
+    DeleteBecauseNoMoveTarget,
+    DeleteBecauseEnabledFalse,
+    ReadBecauseConfigUnknown,
+    ReadBecauseDependencyPending,
+    ReadBecauseCheckNested,
     /// The plan was made with `-destroy`.
-    Teardown,
-    ConfigUnknown,
-    DependencyPending,
-    CheckReload,
-    /// For an invocation, the event and the resource that set it off.
+    #[strum(disabled)]
+    DestroyPlan,
+    /// What triggered an invocation, such as `AfterUpdate of aws_instance.web`.
+    #[strum(disabled)]
     Event(Box<str>),
+    #[strum(default)]
     Other(Box<str>),
 }
 
@@ -121,27 +139,6 @@ pub(super) struct RawValues {
 }
 
 impl Change {
-    pub(super) fn new(kind: Kind, address: String, action: Action, raw: RawValues) -> Self {
-        Self {
-            address,
-            kind,
-            action,
-            reason: None,
-            type_name: String::new(),
-            name: String::new(),
-            index: None,
-            previous_address: None,
-            deposed: None,
-            import_id: None,
-            replace_paths: Vec::new(),
-            configured: Arc::default(),
-            fingerprint: [0; 32],
-            likeness: [0; 32],
-            raw,
-            wholly_sensitive: false,
-        }
-    }
-
     /// The unredacted values, parsed anew on each call.
     pub fn values(&self) -> Values {
         // `Plan::read` has parsed the same text, and refused the plan if that failed.
@@ -186,7 +183,7 @@ impl Change {
             (Kind::DataSource | Kind::Invocation, _) => return None,
             (Kind::Output, _) => return Some(ObjectChange::new(&self.address, Effect::Output)),
             _ if self.deposed.is_some() => Effect::Other,
-            (_, Action::Keep) => Effect::Keep,
+            (_, Action::NoOp) => Effect::Keep,
             (_, Action::Create) => return Some(ObjectChange::new(&self.address, Effect::Create)),
             (_, Action::Update) => Effect::Update,
             (_, Action::DeleteThenCreate | Action::CreateThenDelete) => Effect::Replace,
@@ -204,7 +201,7 @@ impl Change {
 
     /// Whether the engine lists it only for completeness.
     pub(super) fn is_no_op(&self) -> bool {
-        self.action == Action::Keep && self.previous_address.is_none() && self.import_id.is_none()
+        self.action == Action::NoOp && self.previous_address.is_none() && self.import_id.is_none()
     }
 
     /// Whether infrastructure dies, or may.
@@ -219,7 +216,7 @@ impl Change {
             ..Counts::default()
         };
         match self.action {
-            Action::Keep => {}
+            Action::NoOp => {}
             Action::Unknown(_) => counts.unknown = 1,
             _ if self.kind == Kind::Output => counts.outputs = 1,
             Action::Create => counts.create = 1,
@@ -263,24 +260,10 @@ fn hide_echo(resource: &mut Value) {
 }
 
 impl Action {
-    pub(super) fn from_words(words: &[String]) -> Self {
-        match words.join(", ").as_str() {
-            "no-op" => Self::Keep,
-            "create" => Self::Create,
-            "read" => Self::Read,
-            "update" => Self::Update,
-            "delete, create" => Self::DeleteThenCreate,
-            "create, delete" => Self::CreateThenDelete,
-            "delete" => Self::Delete,
-            "forget" => Self::Forget,
-            other => Self::Unknown(other.into()),
-        }
-    }
-
     /// The symbol that the engine prints before the resource.
     pub fn symbol(&self) -> &'static str {
         match self {
-            Self::Keep => "",
+            Self::NoOp => "",
             Self::Create => "+",
             Self::Read => "<=",
             Self::Update => "~",
@@ -295,27 +278,5 @@ impl Action {
 
     pub fn is_replacement(&self) -> bool {
         matches!(self, Self::DeleteThenCreate | Self::CreateThenDelete)
-    }
-}
-
-impl Reason {
-    pub(super) fn from_word(word: &str) -> Self {
-        match word {
-            "replace_because_cannot_update" => Self::CannotUpdate,
-            "replace_because_tainted" => Self::Tainted,
-            "replace_by_request" => Self::Requested,
-            "replace_by_triggers" => Self::Triggered,
-            "delete_because_no_resource_config" => Self::BlockRemoved,
-            "delete_because_no_module" => Self::ModuleRemoved,
-            "delete_because_count_index" => Self::IndexOutOfRange,
-            "delete_because_each_key" => Self::KeyRemoved,
-            "delete_because_wrong_repetition" => Self::RepetitionChanged,
-            "delete_because_no_move_target" => Self::MoveTargetMissing,
-            "delete_because_enabled_false" => Self::Disabled,
-            "read_because_config_unknown" => Self::ConfigUnknown,
-            "read_because_dependency_pending" => Self::DependencyPending,
-            "read_because_check_nested" => Self::CheckReload,
-            other => Self::Other(other.into()),
-        }
     }
 }

@@ -250,7 +250,7 @@ fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
         _ => Kind::Resource,
     };
     Ok(Some(Change {
-        reason: resource.action_reason.as_deref().map(Reason::from_word),
+        reason: resource.action_reason.as_deref().map(Reason::from),
         type_name: resource.type_name,
         name: resource.name,
         index: resource.index,
@@ -267,7 +267,11 @@ impl Intent {
         Change {
             import_id: self.importing.map(|import| import.id),
             replace_paths: self.replace_paths.unwrap_or_default(),
-            ..Change::new(kind, address, Action::from_words(&self.actions), raw)
+            action: self.actions.join(", ").as_str().into(),
+            kind,
+            address,
+            raw,
+            ..Change::default()
         }
     }
 }
@@ -282,7 +286,7 @@ fn is_real_drift(drift: &Change) -> bool {
 fn mark_teardown(changes: &mut [Change]) {
     if changes.iter().all(|change| matches!(change.action, Action::Delete | Action::Forget)) {
         for change in changes.iter_mut().filter(|change| change.action == Action::Delete) {
-            change.reason.get_or_insert(Reason::Teardown);
+            change.reason.get_or_insert(Reason::DestroyPlan);
         }
     }
 }
@@ -302,7 +306,11 @@ fn invocation(entry: &RawValue) -> serde_json::Result<Option<Change>> {
         }),
         type_name: invocation.type_name,
         name: invocation.name,
-        ..Change::new(Kind::Invocation, invocation.address, Action::Invoke, raw)
+        kind: Kind::Invocation,
+        address: invocation.address,
+        action: Action::Invoke,
+        raw,
+        ..Change::default()
     }))
 }
 

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 pub type Attributes = BTreeMap<String, Value>;
 
 /// An unredacted value. Plan JSON has no schema, so a set is a `List` and a block is an `Object`.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, strum::IntoStaticStr)]
 pub enum Value {
     #[default]
     Null,
@@ -190,16 +190,7 @@ impl Value {
 /// Shows only the kind, since even an unmarked value may be a copy of a secret.
 impl fmt::Debug for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Null => "Null",
-            Self::Bool(_) => "Bool",
-            Self::Number(_) => "Number",
-            Self::String(_) => "String",
-            Self::List(_) => "List",
-            Self::Object(_) => "Object",
-            Self::Unknown => "Unknown",
-            Self::Sensitive { .. } => "Sensitive",
-        })
+        f.write_str(self.into())
     }
 }
 

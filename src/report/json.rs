@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::style::Style;
 use super::{diff, stateful, wording};
 use crate::model::{self, Analysis, Prose};
-use crate::plan::{Change, Counts, Kind, Plan, Secrets};
+use crate::plan::{Change, Counts, Plan, Secrets};
 
 /// Goes up when a field is removed or changes its meaning.
 const VERSION: u32 = 1;
@@ -107,12 +107,7 @@ fn entry(change: &Change, secrets: &Secrets) -> Entry {
     let redact = |text: &Option<String>| text.as_deref().map(|text| secrets.redact(text));
     Entry {
         address: secrets.redact(&change.address),
-        kind: match change.kind {
-            Kind::Resource => "resource",
-            Kind::DataSource => "data",
-            Kind::Output => "output",
-            Kind::Invocation => "action",
-        },
+        kind: change.kind.into(),
         action: wording::verb(change),
         symbol: change.action.symbol(),
         destructive: change.is_destructive(),

@@ -7,7 +7,7 @@ use super::page::{Writer, item};
 use super::style::Style;
 use super::wording::{self, count};
 use super::{ProjectReport, Report, stateful};
-use crate::plan::{Action, Change, Counts, Plan, Severity};
+use crate::plan::{Change, Counts, Plan, Severity};
 
 type Column = (&'static str, fn(&Counts) -> usize);
 
@@ -148,67 +148,41 @@ fn lay_out(rows: &[Vec<String>], numbers: Range<usize>, style: Style) -> Vec<Str
     rows.iter().map(line).collect()
 }
 
-struct Casualties {
-    label: &'static str,
-    includes: fn(&Action) -> bool,
-    /// The symbol of a replacement, and what it means for those who use the resource.
-    gap: Option<(&'static str, &'static str)>,
-    tier: Tier,
-}
-
-const CASUALTIES: [Casualties; 4] = [
-    Casualties {
-        label: "Deleted for good:",
-        includes: |action| *action == Action::Delete,
-        gap: None,
-        tier: Tier::Deletion,
-    },
-    Casualties {
-        label: "Unknown action, taken as destructive:",
-        includes: |action| matches!(action, Action::Unknown(_)),
-        gap: None,
-        tier: Tier::Deletion,
-    },
-    Casualties {
-        label: "Replaced, destroyed first:",
-        includes: |action| *action == Action::DeleteThenCreate,
-        gap: Some(("-/+", "with a gap")),
-        tier: Tier::Replacement,
-    },
-    Casualties {
-        label: "Replaced, created first:",
-        includes: |action| *action == Action::CreateThenDelete,
-        gap: Some(("+/-", "with no gap")),
-        tier: Tier::Replacement,
-    },
+/// For each destructive action: its symbol, the label of its list, what a replacement means for whoever uses the
+/// resource, and its priority in a report that is too long.
+const DESTRUCTIVE_ACTIONS: [(&str, &str, Option<&str>, Tier); 4] = [
+    ("-", "Deleted for good:", None, Tier::Deletion),
+    ("?", "Unknown action, treated as destructive:", None, Tier::Deletion),
+    ("-/+", "Replaced, destroyed first:", Some("unavailable in between"), Tier::Replacement),
+    ("+/-", "Replaced, created first:", Some("old and new overlap"), Tier::Replacement),
 ];
 
 /// Names each deletion and replacement with its cause, those that hold data first.
 pub fn casualties<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     let style = writer.style;
-    let paragraphs = CASUALTIES.iter().map(|kind| {
+    let paragraphs = DESTRUCTIVE_ACTIONS.into_iter().map(|(symbol, label, effect, tier)| {
         let mut found: Vec<_> = report
             .counted()
             .flat_map(|(project, plan)| plan.changes().iter().map(move |change| (project, change)))
-            .filter(|(_, change)| change.is_destructive() && (kind.includes)(&change.action))
+            .filter(|(_, change)| change.is_destructive() && change.action.symbol() == symbol)
             .map(|(project, change)| (project, change, stateful::kind_of(change)))
             .collect();
         found.sort_by_key(|(.., data)| data.is_none());
         let is_single = found.len() == 1;
-        let gap = kind.gap.map(|(symbol, words)| format!(", {words} ({})", style.code(symbol))).unwrap_or_default();
-        let mut label = style.alarm(kind.label);
+        let effect = effect.map(|effect| format!(", {effect} ({})", style.code(symbol))).unwrap_or_default();
+        let mut label = style.alarm(label);
         if !is_single {
-            label += &format!(" {}{gap}", count(found.len(), "resource"));
+            label += &format!(" {}{effect}", count(found.len(), "resource"));
         }
         let items = found.into_iter().map(|(project, change, data)| {
-            let tier = if data.is_some() { Tier::DataLoss } else { kind.tier };
+            let tier = if data.is_some() { Tier::DataLoss } else { tier };
             if writer.parts.is_full(tier) {
                 writer.parts.lose(Loss::DestructiveName);
                 return Node::NOTHING;
             }
-            let mut text = crashed_run(change, (report.projects.len() > 1).then_some(project), writer);
+            let mut text = describe(change, (report.projects.len() > 1).then_some(project), writer);
             if is_single {
-                text += &gap;
+                text += &effect;
             }
             if let Some(data) = data {
                 text += &format!(" ⚠️ {}", style.alarm(&format!("holds data: {data}")));
@@ -221,7 +195,7 @@ pub fn casualties<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     Node::Sequence(paragraphs.collect())
 }
 
-fn crashed_run(change: &Change, project: Option<&ProjectReport>, writer: &Writer) -> String {
+fn describe(change: &Change, project: Option<&ProjectReport>, writer: &Writer) -> String {
     let mut text = writer.style.code(&wording::subject(change, writer.secrets));
     if let Some(project) = project {
         text += &format!(" in {}", writer.code(&project.name));

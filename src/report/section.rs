@@ -154,7 +154,7 @@ impl<'a> Entry<'a> {
             (Novelty::First, _) if is_named_above => (Tier::DestructiveDiff, None),
             (Novelty::Repeat, _) => (Tier::RepeatDiff, Some(Tier::RepeatName)),
             _ if is_done => (Tier::BackgroundDiff, Some(Tier::Name)),
-            (_, Action::Create | Action::Read | Action::Keep) => (Tier::AdditionDiff, Some(Tier::Name)),
+            (_, Action::Create | Action::Read | Action::NoOp) => (Tier::AdditionDiff, Some(Tier::Name)),
             _ => (Tier::UpdateDiff, Some(Tier::Name)),
         };
         let name = name_tier.map_or(Node::NOTHING, |tier| self.name(tier, loss, writer));

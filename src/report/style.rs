@@ -21,26 +21,17 @@ impl Style {
 
     /// Untrusted text, within a line.
     pub fn code(self, text: &str) -> String {
-        match self {
-            Self::Markdown => markdown::code(text),
-            Self::Terminal { .. } => markdown::one_line(text),
-        }
+        if self == Self::Markdown { markdown::code(text) } else { markdown::one_line(text) }
     }
 
     /// Untrusted text, within a row of a table.
     pub fn cell(self, text: &str) -> String {
-        match self {
-            Self::Markdown => markdown::cell(text),
-            Self::Terminal { .. } => markdown::one_line(text),
-        }
+        if self == Self::Markdown { markdown::cell(text) } else { markdown::one_line(text) }
     }
 
     /// Untrusted text, within the title of a [`Self::fold`].
     pub fn title_code(self, text: &str) -> String {
-        match self {
-            Self::Markdown => markdown::html_code(text),
-            Self::Terminal { .. } => markdown::one_line(text),
-        }
+        if self == Self::Markdown { markdown::html_code(text) } else { markdown::one_line(text) }
     }
 
     pub fn link(self, plain_url: &str) -> String {

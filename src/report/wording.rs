@@ -50,8 +50,8 @@ pub fn subject(change: &Change, secrets: &Secrets) -> String {
 /// What follows the address in the comment above a diff.
 pub fn fate(change: &Change) -> &'static str {
     match change.action {
-        Action::Keep if change.import_id.is_some() => "will be imported",
-        Action::Keep => "has moved",
+        Action::NoOp if change.import_id.is_some() => "will be imported",
+        Action::NoOp => "has moved",
         Action::Create => "will be created",
         Action::Read => "will be read during apply",
         Action::Update => "will be updated in-place",
@@ -66,8 +66,8 @@ pub fn fate(change: &Change) -> &'static str {
 /// The action in one word.
 pub fn verb(change: &Change) -> &'static str {
     match change.action {
-        Action::Keep if change.import_id.is_some() => "import",
-        Action::Keep => "move",
+        Action::NoOp if change.import_id.is_some() => "import",
+        Action::NoOp => "move",
         Action::Create => "create",
         Action::Read => "read",
         Action::Update => "update",
@@ -82,7 +82,7 @@ pub fn verb(change: &Change) -> &'static str {
 /// The further comments above a diff, redacted.
 pub fn remarks(change: &Change, secrets: &Secrets) -> Vec<String> {
     // The diff itself tags the attributes that force a replacement.
-    let is_tagged = change.reason == Some(Reason::CannotUpdate) && !change.replace_paths.is_empty();
+    let is_tagged = change.reason == Some(Reason::ReplaceBecauseCannotUpdate) && !change.replace_paths.is_empty();
     let origin = change.previous_address.as_ref().map(|from| format!("moved from {}", secrets.redact(from)));
     let import = change.import_id.as_deref().map(|id| match id {
         "" => "imported by its identity".to_owned(),
@@ -106,30 +106,30 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
         format!("because of {}", first_few(names, NAMED_PATHS))
     });
     let reason = match &change.reason {
-        None | Some(Reason::CannotUpdate) if forced.is_some() => return forced,
+        None | Some(Reason::ReplaceBecauseCannotUpdate) if forced.is_some() => return forced,
         None if change.is_destructive() => "the engine gives no reason".to_owned(),
         None => return None,
-        Some(Reason::CannotUpdate) => "it cannot be updated in place".to_owned(),
-        Some(Reason::Teardown) => "part of a destroy plan".to_owned(),
-        Some(Reason::Tainted) => "tainted".to_owned(),
-        Some(Reason::Requested) => format!("requested with {}", style.code("-replace")),
-        Some(Reason::Triggered) => format!("set off by {}", style.code("replace_triggered_by")),
-        Some(Reason::BlockRemoved) => "no longer in the configuration".to_owned(),
-        Some(Reason::ModuleRemoved) => "its module instance is no longer in the configuration".to_owned(),
-        Some(Reason::IndexOutOfRange) => {
+        Some(Reason::ReplaceBecauseCannotUpdate) => "it cannot be updated in place".to_owned(),
+        Some(Reason::DestroyPlan) => "part of a destroy plan".to_owned(),
+        Some(Reason::ReplaceBecauseTainted) => "tainted".to_owned(),
+        Some(Reason::ReplaceByRequest) => format!("requested with {}", style.code("-replace")),
+        Some(Reason::ReplaceByTriggers) => format!("set off by {}", style.code("replace_triggered_by")),
+        Some(Reason::DeleteBecauseNoResourceConfig) => "no longer in the configuration".to_owned(),
+        Some(Reason::DeleteBecauseNoModule) => "its module instance is no longer in the configuration".to_owned(),
+        Some(Reason::DeleteBecauseCountIndex) => {
             format!("its index is out of range for {}", style.code("count"))
         }
-        Some(Reason::KeyRemoved) => format!("its key is no longer in {}", style.code("for_each")),
-        Some(Reason::RepetitionChanged) => match change.index {
+        Some(Reason::DeleteBecauseEachKey) => format!("its key is no longer in {}", style.code("for_each")),
+        Some(Reason::DeleteBecauseWrongRepetition) => match change.index {
             Some(Step::Index(_)) => format!("its block no longer uses {}", style.code("count")),
             Some(_) => format!("its block no longer uses {}", style.code("for_each")),
             None => format!("its block now uses {} or {}", style.code("count"), style.code("for_each")),
         },
-        Some(Reason::MoveTargetMissing) => "moved to an address that is not in the configuration".to_owned(),
-        Some(Reason::Disabled) => format!("{} is false", style.code("enabled")),
-        Some(Reason::ConfigUnknown) => "its configuration refers to values not yet known".to_owned(),
-        Some(Reason::DependencyPending) => "it depends on something with changes pending".to_owned(),
-        Some(Reason::CheckReload) => "to verify a check block".to_owned(),
+        Some(Reason::DeleteBecauseNoMoveTarget) => "moved to an address that is not in the configuration".to_owned(),
+        Some(Reason::DeleteBecauseEnabledFalse) => format!("{} is false", style.code("enabled")),
+        Some(Reason::ReadBecauseConfigUnknown) => "its configuration refers to values not yet known".to_owned(),
+        Some(Reason::ReadBecauseDependencyPending) => "it depends on something with changes pending".to_owned(),
+        Some(Reason::ReadBecauseCheckNested) => "to verify a check block".to_owned(),
         Some(Reason::Event(event)) => format!("on {}", code(event)),
         Some(Reason::Other(word)) => format!("the engine says {}", code(word)),
     };

@@ -69,7 +69,7 @@ impl<'a> Undo<'a> {
     /// Puts a deleted resource back, with the flag.
     fn deletion(&mut self, address: &Address) -> Option<()> {
         let (file, block) = self.before.block(address, address.last()).filter(|(file, _)| file.is_editable())?;
-        self.source.module(&address.calls(address.last()))?;
+        self.source.module_of(address)?;
         self.patch.append(&file.path, &spliced(&file.text, block.span.clone(), flag(file, block))?);
         Some(())
     }

@@ -7,7 +7,7 @@ use crate::model::Engine;
 
 pub fn state_moves(shift: &Shift, engine: Engine) -> Vec<String> {
     let spare = shift.family.slots.keys().next_back().map_or(0, |last| last + 1);
-    let word = |index| format!("'{}'", shift.family.instance(index).replace('\'', r"'\''"));
+    let word = |index| shell_words::quote(&shift.family.instance(index)).into_owned();
     let steps = in_order(shift.left().collect(), shift.moved().collect(), spare);
     steps.into_iter().map(|(from, to)| format!("{engine} state mv {} {}", word(from), word(to))).collect()
 }

@@ -65,8 +65,7 @@ fn groups<'a>(source: &'a Source, shifts: &'a [Shift]) -> Vec<Group<'a>> {
     let mut groups: BTreeMap<(String, String), Group> = BTreeMap::new();
     for shift in shifts {
         let address = Address::parse(shift.family.address);
-        let (last, name) = (address.last(), address.steps[address.last()].name);
-        let Some(module) = source.module(&address.calls(last)) else { continue };
+        let Some((module, name)) = source.module_of(&address) else { continue };
         let Some(counted) = Counted::of(&module, name) else { continue };
         let list = counted.list.clone();
         let group = groups.entry((module.dir.clone(), list.clone())).or_insert_with(|| Group {
@@ -76,7 +75,7 @@ fn groups<'a>(source: &'a Source, shifts: &'a [Shift]) -> Vec<Group<'a>> {
             shifts: HashMap::new(),
         });
         group.blocks.insert(name.to_owned(), counted);
-        group.shifts.entry(address.before(last)).or_insert(shift);
+        group.shifts.entry(address.module_prefix()).or_insert(shift);
     }
     groups.values_mut().for_each(|group| add_followers(&group.module, &group.list, &mut group.blocks));
     groups.into_values().collect()
@@ -101,7 +100,7 @@ fn lists(probed: &Plan, number: usize) -> Option<Vec<(&str, Vec<Value>)>> {
         .map(|probe| {
             let address = Address::parse(&probe.address);
             match probe.values().after.get("input") {
-                Value::List(items) => Some((address.before(address.last()), items.clone())),
+                Value::List(items) => Some((address.module_prefix(), items.clone())),
                 _ => None,
             }
         })

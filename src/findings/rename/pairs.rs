@@ -113,7 +113,7 @@ impl<'a> Matcher<'a> {
     fn only_choice(&self, mut alike: Vec<Match>, is_exact: bool) -> Option<Match> {
         let kinship = |found: &Match| {
             let addresses = [&self.old[found.old].address, &self.new[found.new].address];
-            let [from, to] = addresses.map(|address| address.before(address.last()));
+            let [from, to] = addresses.map(Address::module_prefix);
             let [old, new] = addresses.map(|address| address.steps[address.last()]);
             (found.likeness.agreeing, from == to, old.name == new.name, old.key == new.key)
         };

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use super::align::{Edit, align};
-use super::lines::Mark;
 use super::literal;
-use super::painter::{FORCES, Painter, Slot};
+use super::writer::{FORCES, Mark, Painter, Shape, Slot};
 use crate::plan::{Attributes, Step, Value};
 use crate::report::wording::count;
 
@@ -15,26 +14,6 @@ const IDENTIFYING: [&str; 3] = ["id", "name", "Sid"];
 /// A member of a list has no address, so this many of its short attributes are shown to place it.
 const LANDMARKS: usize = 4;
 const LANDMARK_CHARS: usize = 60;
-
-/// How the attributes of an object are read.
-#[derive(Clone, Copy)]
-pub struct Shape<'a> {
-    /// A schema lists every attribute, so null means "not set".
-    pub has_schema: bool,
-    /// A list of objects is written as nested blocks.
-    pub has_blocks: bool,
-    pub is_member: bool,
-    pub shows_unchanged: bool,
-    /// A note for each of these attributes, if it differs.
-    pub notes: &'a [(String, &'static str)],
-}
-
-impl Shape<'_> {
-    pub const MAP: Self =
-        Self { has_schema: false, has_blocks: false, is_member: false, shows_unchanged: false, notes: &[] };
-    pub const MEMBER: Self = Self { is_member: true, ..Self::MAP };
-    pub const BLOCK: Self = Self { has_schema: true, has_blocks: true, ..Self::MEMBER };
-}
 
 struct Field<'a> {
     name: &'a str,

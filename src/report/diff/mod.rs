@@ -2,14 +2,14 @@
 
 mod align;
 mod collections;
-mod lines;
 mod literal;
-mod painter;
+mod values;
+mod writer;
 
-use self::collections::Shape;
-use self::lines::{Line, Mark};
+use std::collections::BTreeSet;
+
 use self::literal::UNKNOWN;
-use self::painter::{FORCES, Painter, Slot};
+use self::writer::{FORCES, Line, Mark, Painter, Shape, Slot};
 use super::markdown::{defuse, one_line};
 use super::wording;
 use crate::plan::{Action, Attributes, Change, Kind, Secrets, Step, Value, Values};
@@ -49,9 +49,7 @@ pub fn mention(change: &Change, secrets: &Secrets) -> String {
 
 /// The names, not redacted, of the attributes that differ between the two sides.
 pub fn differing_attributes(Values { before, after }: &Values) -> Vec<String> {
-    let mut names: Vec<&String> = before.attributes().keys().chain(after.attributes().keys()).collect();
-    names.sort_unstable();
-    names.dedup();
+    let names: BTreeSet<&String> = before.attributes().keys().chain(after.attributes().keys()).collect();
     names.into_iter().filter(|name| before.get(name) != after.get(name)).cloned().collect()
 }
 

@@ -2,58 +2,14 @@
 
 use similar::{Algorithm, DiffTag, capture_diff_slices, group_diff_ops};
 
-use super::collections::Shape;
-use super::lines::{Line, Mark};
 use super::literal;
-use crate::plan::{HIDDEN, Secrets, Step, Value};
-use crate::report::wording::count;
-
-pub const FORCES: &str = "forces replacement";
+use super::writer::{FORCES, Mark, Painter, Shape, Slot};
+use crate::plan::{HIDDEN, Value};
 
 /// The unchanged lines shown on each side of a changed one in a multi-line string.
 const CONTEXT_LINES: usize = 3;
 
-pub struct Painter<'a> {
-    pub secrets: &'a Secrets,
-    pub lines: Vec<Line>,
-}
-
-/// Where a value stands.
-#[derive(Clone, Default)]
-pub struct Slot<'a> {
-    pub depth: usize,
-    /// `name = `, or nothing for an item of a list.
-    pub label: String,
-    /// What follows the value, such as the comma after an item.
-    pub tail: String,
-    /// What is left of each replace path that leads through here.
-    pub forcing: Vec<&'a [Step]>,
-}
-
-impl Slot<'_> {
-    pub fn inside(&self) -> Self {
-        Self { depth: self.depth + 1, ..Self::default() }
-    }
-}
-
 impl Painter<'_> {
-    pub fn line(&mut self, mark: Mark, depth: usize, text: String) {
-        self.lines.push(Line::new(mark, depth, text));
-    }
-
-    /// Says how many things are not shown, if any.
-    pub fn hidden(&mut self, depth: usize, number: usize, noun: &str) {
-        if number > 0 {
-            self.line(Mark::Same, depth, format!("# ({} hidden)", count(number, noun)));
-        }
-    }
-
-    pub fn note(&mut self, line: usize, note: &'static str) {
-        if let Some(line) = self.lines.get_mut(line).filter(|line| !line.notes.contains(&note)) {
-            line.notes.push(note);
-        }
-    }
-
     /// A replace path is tagged as deep as it can be followed, so that none goes untagged.
     pub fn diff(&mut self, slot: &Slot, before: Option<&Value>, after: Option<&Value>) {
         let first = self.lines.len();
@@ -104,22 +60,6 @@ impl Painter<'_> {
                 }
             }),
         }
-    }
-
-    pub fn enclose(&mut self, slot: &Slot, mark: Mark, [open, close]: [&str; 2], inside: impl FnOnce(&mut Self)) {
-        self.line(mark, slot.depth, format!("{}{open}", slot.label));
-        inside(self);
-        let mark = if mark == Mark::Change { Mark::Same } else { mark };
-        self.line(mark, slot.depth, format!("{close}{}", slot.tail));
-    }
-
-    /// `name = ` for each name, with the equals signs lined up.
-    pub fn labels<'n>(&self, names: impl Iterator<Item = &'n str>) -> Vec<String> {
-        const WIDEST: usize = 50;
-        let keys: Vec<String> = names.map(|name| literal::key(name, self.secrets)).collect();
-        let widths = keys.iter().map(|key| key.chars().count());
-        let width = widths.filter(|width| *width <= WIDEST).max().unwrap_or(0);
-        keys.iter().map(|key| format!("{key:width$} = ")).collect()
     }
 
     /// Two different values that share no list or map to descend into.
