@@ -29,17 +29,17 @@ pub fn find(scene: &Scene, explained: &mut Explained, lab: &mut Lab) -> Option<F
     }
     let cases = holes.iter().map(|moves| {
         say!(
-            "The state has no {}, so the plan creates {} and destroys {}, which {} beyond the `count`. The state \
-             already holds what is wanted, at another index.",
+            "The state has no {}, so the plan creates {}. It also destroys {}, which {} out of range for `count`. \
+                 The state already has what you need, at another index.",
             list(moves.iter().map(|one| &one.to)),
             agreeing(moves.len(), "it", "them"),
             list(moves.iter().map(|one| &one.from)),
-            agreeing(moves.len(), "lies", "lie"),
+            agreeing(moves.len(), "is", "are"),
         )
     });
     let all = holes.concat();
     let advice = say!(
-        "Add a `moved` block {}, and delete it before the count is raised again.",
+        "Add a `moved` block {}. Delete it before you raise `count` again.",
         list(all.iter().map(|one| say!("from {} to {}", &one.from, &one.to)))
     );
     let found = finding(FindingKind::IndexHole, cases, advice)?;
@@ -80,6 +80,7 @@ fn fix(scene: &Scene, plan: &Plan, all: &[Move], lab: &mut Lab) -> Option<Fix> {
     let mut patch = Patch::new(source);
     moves::write(all, WARNING, source, &mut patch)?;
     let summary =
-        say!("Move the survivor into the gap with a `moved` block, which must go before the count is raised again.");
+        say!("Add a `moved` block that moves the existing object to the missing index. Delete that block before \
+                 you raise `count` again.");
     lab.prove(Some(plan), patch.finish()?, summary, |fixed| moves::spare_objects(plan, fixed))
 }

@@ -39,8 +39,8 @@ pub fn find(scene: &Scene, explained: &mut Explained, lab: &mut Lab) -> Option<F
         })
         .collect();
     let advice = say!(
-        "If it should live on, undo the change, or replace the block with a `removed` block that has `lifecycle { \
-         destroy = false }`."
+        "To keep the resource, undo the change. To stop managing it without destroying it, replace its block \
+                 with a `removed` block that has `lifecycle { destroy = false }`."
     );
     let mut found = finding(FindingKind::LostProtection, losses.iter().map(explain), advice)?;
     // What was renamed needs a `moved` block, which cannot stand beside a `removed` one.
@@ -58,14 +58,14 @@ pub fn find(scene: &Scene, explained: &mut Explained, lab: &mut Lab) -> Option<F
 fn explain(loss: &Loss) -> Prose {
     let (address, number) = (Address::parse(&loss.changes[0].address), loss.changes.len());
     let how = match loss.removed {
-        Some(step) if step < address.last() => say!("went with the call of {}", address.up_to_name(step)),
-        Some(_) => say!("went with the block"),
-        None => say!("is gone"),
+        Some(step) if step < address.last() => say!("was removed with the call to {}", address.up_to_name(step)),
+        Some(_) => say!("was removed with the resource block"),
+        None => say!("was removed"),
     };
     let deletes = loss.changes.iter().any(|change| change.action == Action::Delete);
     say!(
-        "{} had `prevent_destroy` before this change, and the plan {} {}. The engine does not object, because the \
-         rule {}.",
+        "{} had `prevent_destroy` before this change, and the plan {} {}. Nothing stops that, because \
+                 `prevent_destroy` {}.",
         list(loss.changes.iter().map(|change| &change.address)),
         say!(if deletes { "destroys" } else { "replaces" }),
         agreeing(number, "it", "them"),
@@ -88,7 +88,7 @@ fn forget(plan: &Plan, source: &Source, before: &Source, losses: &[&Loss], lab: 
     let spared: BTreeSet<&String> =
         losses.iter().flat_map(|loss| &loss.changes).map(|change| &change.address).collect();
     let summary = say!(
-        "Stop managing {} with a `removed` block, and leave {} running.",
+        "Add a `removed` block, which stops managing {} without destroying {}.",
         list(losses.iter().map(|loss| &loss.block)),
         agreeing(spared.len(), "it", "them"),
     );

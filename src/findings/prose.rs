@@ -76,7 +76,7 @@ pub fn agreeing(number: usize, one: &'static str, many: &'static str) -> Prose {
 pub fn finding(kind: FindingKind, mut cases: impl ExactSizeIterator<Item = Prose>, advice: Prose) -> Option<Finding> {
     let mut shown: Vec<Prose> = cases.by_ref().take(MOST_CASES).collect();
     let more = cases.len();
-    shown.extend((more > 0).then(|| say!("The same goes for {} more {}.", more, agreeing(more, "place", "places"))));
+    shown.extend((more > 0).then(|| say!("The same problem occurs in {} more {}.", more, agreeing(more, "place", "places"))));
     (!shown.is_empty()).then(|| Finding {
         kind,
         cases: shown,

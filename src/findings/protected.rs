@@ -26,7 +26,7 @@ pub fn find(scene: &Scene, _: &mut Explained, _: &mut Lab) -> Option<Finding> {
     let it = || agreeing(refused.len(), "it", "them");
     let forget = "replace the block with a `removed` block that has `lifecycle { destroy = false }`";
     let (threat, way_out) = if scene.task.is_some_and(|task| task.destroy) {
-        (say!("this is a destroy plan"), say!("To leave {} running, {}, and apply that first", it(), say!(forget)))
+        (say!("this is a destroy plan"), say!("To keep {}, {}, and apply that first", it(), say!(forget)))
     } else if forcing.is_empty() {
         (say!("the plan would destroy {}", it()), say!("To keep {}, undo the change, or {}", it(), say!(forget)))
     } else {
@@ -36,12 +36,12 @@ pub fn find(scene: &Scene, _: &mut Explained, _: &mut Lab) -> Option<Finding> {
         )
     };
     let case = say!(
-        "{} {} `prevent_destroy`, and {}. The engine refuses the whole plan, so nothing in it can be applied.",
+        "{} {} `prevent_destroy`, and {}. That fails the whole plan, so nothing in it can be applied.",
         list(&refused),
         agreeing(refused.len(), "has", "have"),
         threat,
     );
-    let advice = say!("{}. To let {} go, take `prevent_destroy` out.", way_out, it());
+    let advice = say!("{}. To allow destroying {}, remove `prevent_destroy`.", way_out, it());
     finding(FindingKind::Protected, [case].into_iter(), advice)
 }
 

@@ -21,14 +21,14 @@ pub fn find(scene: &Scene, _: &mut Explained, _: &mut Lab) -> Option<Finding> {
         let added: Vec<String> = module.blocks("provider").map(|(_, block)| block.address()).filter(is_new).collect();
         if !added.is_empty() && !missing_provider::is_stub(&modules, calls) && seen.insert(&module.dir) {
             cases.push(say!(
-                "{} now configures the provider {} itself. The day the module is removed, that block goes with it, \
-                 and its objects can then not be destroyed.",
+                "{} now configures the provider {} itself. If you remove the module later, its `provider` block goes \
+                 with it, and its resources cannot be destroyed without that block.",
                 calls.join("."),
                 list(added.iter().map(|provider| provider.trim_start_matches("provider."))),
             ));
         }
     }
     let advice =
-        say!("Move the `provider` block to the root module, and hand it down with the call's `providers` argument.");
+        say!("Move the `provider` block to the root module, and pass it in with the module's `providers` argument.");
     finding(FindingKind::ProviderInModule, cases.into_iter(), advice)
 }

@@ -13,8 +13,8 @@ pub fn taken_along(scene: &Scene) -> Option<Note> {
     let outside: Vec<_> =
         with_action(scene.plan?, Action::Delete).map(|change| &change.address).filter(is_outside).collect();
     let now = say!(
-        "This plan also destroys {}, which {} outside its targets. The engine takes along all that depends on a \
-         target.",
+        "This plan also destroys {}, which {} not targeted. Destroying a target also destroys everything that \
+                 depends on it.",
         list(&outside),
         agreeing(outside.len(), "is", "are"),
     );

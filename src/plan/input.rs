@@ -26,7 +26,7 @@ pub enum PlanError {
     State,
     #[error("this is the event stream of `plan -json` or `apply -json`, which holds no values. {REMEDY}")]
     EventStream,
-    #[error("this is a plan as text for people, not plan JSON. {REMEDY}")]
+    #[error("this is the human-readable plan, not plan JSON. {REMEDY}")]
     PlanText,
     #[error("the JSON is cut off after {bytes} bytes. {REMEDY}")]
     CutOff { bytes: usize },
@@ -130,7 +130,7 @@ pub(super) fn identify(text: &str, error: Option<&serde_json::Error>) -> PlanErr
     } else {
         match error {
             Some(error) if error.is_syntax() && !is_json(text) => not_json(error),
-            Some(error) if version.is_some() => PlanError::malformed("its outline", error),
+            Some(error) if version.is_some() => PlanError::malformed("its top-level fields", error),
             _ => PlanError::NotAPlan,
         }
     }

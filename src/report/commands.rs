@@ -26,7 +26,7 @@ pub fn of<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
 fn describe(command: &ApplyCommand, project: Option<&ProjectReport>, writer: &Writer) -> String {
     // Secrets are hidden first, since one may hold white space.
     let on_one_line = |text: &String| writer.secrets.redact(text).split_whitespace().collect::<Vec<_>>().join(" ");
-    let what = command.text.as_ref().map_or("a computed command".to_owned(), |text| writer.code(&on_one_line(text)));
+    let what = command.text.as_ref().map_or("a command that the plan does not show".to_owned(), |text| writer.code(&on_one_line(text)));
     let event = match command.trigger {
         Trigger::Create => "created",
         Trigger::Destroy => "destroyed",

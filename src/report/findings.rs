@@ -53,14 +53,14 @@ fn explanation(finding: &Finding, public_url: Option<&str>, writer: &Writer) -> 
 }
 
 fn unproven(finding: &Finding, is_being_proven: bool, writer: &Writer) -> String {
-    let pending = if is_being_proven { " This report will be updated if furrow can prove a fix." } else { "" };
-    format!("{} {}{pending}\n\n", writer.style.strong("Advice, unproven:"), sentences(&finding.advice, writer))
+    let pending = if is_being_proven { " furrow is testing a fix, and will add it here if it works." } else { "" };
+    format!("{} {}{pending}\n\n", writer.style.strong("Advice (not tested):"), sentences(&finding.advice, writer))
 }
 
 fn proven<'a>(finding: &Finding, fix: &Fix, writer: &mut Writer) -> Vec<Node<'a>> {
     let style = writer.style;
     let offer = format!(
-        "{} {} furrow has planned it: now {}; with this fix {}. To commit it, comment {}\n\n",
+        "{} {} furrow has planned it. Without the fix: {}. With it: {}. To commit it, comment {}\n\n",
         style.strong("Fix:"),
         sentences(&fix.summary, writer),
         fix.now.map_or_else(|| "the plan fails".to_owned(), |counts| counts.in_brief()),
@@ -74,7 +74,7 @@ fn proven<'a>(finding: &Finding, fix: &Fix, writer: &mut Writer) -> Vec<Node<'a>
         writer.parts.lose(Loss::FindingDetail);
     }
     let lines = markdown::fenced_lines(&patch);
-    let [open_fold, close_fold] = style.fold("The patch", lines.lines().count() <= LONGEST_OPEN_PATCH);
+    let [open_fold, close_fold] = style.fold("Patch", lines.lines().count() <= LONGEST_OPEN_PATCH);
     let [open_fence, close_fence] = style.diff_fence(markdown::longest_backtick_run(&lines));
     let folded = [open_fold, open_fence, style.diff(lines.into()).into_owned(), close_fence, close_fold].concat();
     vec![offer.into(), writer.parts.optional(Tier::Patch, (!is_clipped).then_some(Loss::FindingDetail), folded)]
@@ -87,7 +87,7 @@ fn alternative<'a>(finding: &Finding, writer: &mut Writer) -> Option<Node<'a>> {
         return Some(words.into());
     }
     let commands = writer.style.verbatim(&writer.secrets.redact(&finding.commands.join("\n")));
-    let [open, close] = writer.style.fold("Another way, by hand", false);
+    let [open, close] = writer.style.fold("Alternative: run commands by hand", false);
     Some(writer.parts.optional(Tier::Warning, Loss::FindingDetail, [open, words, commands, close].concat()))
 }
 
@@ -97,7 +97,7 @@ fn picture(order: &DestroyOrder, writer: &Writer) -> String {
         let address = markdown::one_line(&writer.secrets.redact(address));
         if *objects > 1 { format!("{address} ×{objects}") } else { address }
     };
-    let mut text = writer.style.strong("Destroyed in this order") + ", along the arrows";
+    let mut text = writer.style.strong("Order of destruction") + ", first to last along the arrows";
     if order.left_out > 0 {
         text += &format!(" ({} not shown)", count(order.left_out, "more block"));
     }

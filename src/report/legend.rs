@@ -9,13 +9,13 @@ use super::page::{Writer, item};
 const MEANINGS: [(&str, &str); 9] = [
     ("+", "create"),
     ("~", "update in place"),
-    ("-", "delete for good"),
-    ("-/+", "replace: destroy, then create. There is a gap in which it does not exist"),
-    ("+/-", "replace: create, then destroy. There is no gap"),
+    ("-", "delete for good, with no replacement"),
+    ("-/+", "replace: destroy, then create. The resource is unavailable in between"),
+    ("+/-", "replace: create, then destroy. The old and the new resource overlap"),
     ("<=", "read during the apply"),
-    (".", "forget: stop managing it, and leave it running"),
+    (".", "forget: remove from the state without destroying it"),
     ("*", "invoke an action"),
-    ("?", "an action that furrow does not know, taken as destructive"),
+    ("?", "an action that furrow does not know, treated as destructive"),
 ];
 
 pub fn of<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
@@ -30,7 +30,7 @@ pub fn of<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
         return items.into();
     }
     if ["~", "-/+", "+/-", ".", "*", "?"].iter().any(|symbol| used.contains(symbol)) {
-        items += &item(&format!("{} in the first column only highlights a changed line", style.code("!")), false);
+        items += &item(&format!("{} in the first column marks a changed line, and is not an action", style.code("!")), false);
     }
     let [open, close] = style.fold("Legend", false);
     writer.parts.optional(Tier::Legend, None, format!("{open}{items}\n{close}"))

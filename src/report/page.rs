@@ -71,23 +71,23 @@ pub fn apology(losses: &Losses, style: Style) -> String {
             Loss::DestructiveName => style.alarm(&format!("the names of {}", count(number, "destructive change"))),
             Loss::Command => style.alarm(&format!("{} that the apply runs", count(number, "command"))),
             Loss::Finding => style.alarm(&count(number, "finding")),
-            Loss::FindingDetail => format!("{} of findings", count(number, "detail")),
+            Loss::FindingDetail => format!("{} of findings, such as a patch", count(number, "detail")),
             Loss::Diff => format!("the diffs of {}", count(number, "change")),
             Loss::DiffEnd => format!("part of {}", count(number, "long diff")),
             Loss::Name => format!("the names of {}", count(number, "non-destructive change")),
             Loss::Section => count(number, "project section"),
             Loss::Row => count(number, "table row"),
-            Loss::Diagnostic => count(number, "engine message"),
-            Loss::DiagnosticDetail => format!("detail of {}", count(number, "message")),
+            Loss::Diagnostic => count(number, "error or warning message"),
+            Loss::DiagnosticDetail => format!("the details of {}", count(number, "message")),
             Loss::Note => count(number, "note"),
-            Loss::Drift => count(number, "outside change"),
+            Loss::Drift => count(number, "drifted resource"),
             Loss::Difference => format!("{} from the previous plan", count(number, "difference")),
             Loss::Output => count(number, "output"),
         })
         .collect();
     let lead = style.strong("Shortened to fit.");
     if phrases.is_empty() {
-        format!("{lead} Like changes share one diff.")
+        format!("{lead} Identical changes share one diff.")
     } else {
         format!("{lead} Left out: {}.", phrases.join("; "))
     }

@@ -46,10 +46,10 @@ fn caveat(plan: &Plan, writer: &Writer) -> Option<String> {
     let (label, meaning) = if plan.errored() {
         (
             "This plan is incomplete.",
-            "Planning failed part of the way, so changes may be missing and it cannot be applied.",
+            "Planning failed partway, so changes may be missing and it cannot be applied.",
         )
     } else if plan.is_partial() {
-        ("This plan is partial.", "The engine left other changes for a later plan.")
+        ("This plan is partial.", "Terraform left other changes for a later plan.")
     } else {
         return None;
     };

@@ -105,7 +105,7 @@ impl<'a> Section<'a> {
         let entries = entries.collect();
         let [open_fence, close_fence] = fence_for(&self.drifted, writer);
         let [open_fold, close_fold] = writer.style.fold(&title, false);
-        let meaning = "The engine found these changes already made. The plan may undo them.\n\n";
+        let meaning = "These resources have drifted from the state since the last apply. The plan may undo that.\n\n";
         Node::list([open_fold + meaning + &open_fence, close_fence + &close_fold], entries, and_more)
     }
 

@@ -63,7 +63,7 @@ fn action(change: &Change, writer: &Writer) -> String {
 
 fn other_values(change: &Change, old: &Change, writer: &Writer) -> String {
     if change.kind == Kind::Output {
-        return "another value".to_owned();
+        return "a different value".to_owned();
     }
     let (new, old) = (change.values(), old.values());
     let names: BTreeSet<String> = [(old.before, new.before), (old.after, new.after)]
@@ -71,7 +71,7 @@ fn other_values(change: &Change, old: &Change, writer: &Writer) -> String {
         .flat_map(|(before, after)| differing_attributes(&Values { before, after }))
         .collect();
     if names.is_empty() {
-        return "the same action, with other details".to_owned();
+        return "the same action, with different details".to_owned();
     }
     format!("differs in {}", first_few(names.iter().map(|name| writer.code(name)), NAMED_ATTRIBUTES))
 }

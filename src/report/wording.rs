@@ -96,7 +96,7 @@ pub fn remarks(change: &Change, secrets: &Secrets) -> Vec<String> {
 pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String> {
     let code = |text: &str| style.code(&secrets.redact(text));
     if let Action::Unknown(words) = &change.action {
-        return Some(format!("the engine calls it {}", code(words)));
+        return Some(format!("the plan calls it {}", code(words)));
     }
     if change.deposed.is_some() {
         return Some("left over from a failed replacement".to_owned());
@@ -107,13 +107,13 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
     });
     let reason = match &change.reason {
         None | Some(Reason::ReplaceBecauseCannotUpdate) if forced.is_some() => return forced,
-        None if change.is_destructive() => "the engine gives no reason".to_owned(),
+        None if change.is_destructive() => "the plan gives no reason".to_owned(),
         None => return None,
         Some(Reason::ReplaceBecauseCannotUpdate) => "it cannot be updated in place".to_owned(),
         Some(Reason::DestroyPlan) => "part of a destroy plan".to_owned(),
         Some(Reason::ReplaceBecauseTainted) => "tainted".to_owned(),
         Some(Reason::ReplaceByRequest) => format!("requested with {}", style.code("-replace")),
-        Some(Reason::ReplaceByTriggers) => format!("set off by {}", style.code("replace_triggered_by")),
+        Some(Reason::ReplaceByTriggers) => format!("triggered by {}", style.code("replace_triggered_by")),
         Some(Reason::DeleteBecauseNoResourceConfig) => "no longer in the configuration".to_owned(),
         Some(Reason::DeleteBecauseNoModule) => "its module instance is no longer in the configuration".to_owned(),
         Some(Reason::DeleteBecauseCountIndex) => {
@@ -128,10 +128,10 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
         Some(Reason::DeleteBecauseNoMoveTarget) => "moved to an address that is not in the configuration".to_owned(),
         Some(Reason::DeleteBecauseEnabledFalse) => format!("{} is false", style.code("enabled")),
         Some(Reason::ReadBecauseConfigUnknown) => "its configuration refers to values not yet known".to_owned(),
-        Some(Reason::ReadBecauseDependencyPending) => "it depends on something with changes pending".to_owned(),
+        Some(Reason::ReadBecauseDependencyPending) => "it depends on a resource or module with changes pending".to_owned(),
         Some(Reason::ReadBecauseCheckNested) => "to verify a check block".to_owned(),
         Some(Reason::Event(event)) => format!("on {}", code(event)),
-        Some(Reason::Other(word)) => format!("the engine says {}", code(word)),
+        Some(Reason::Other(word)) => format!("the plan says {}", code(word)),
     };
     Some(forced.map_or(reason.clone(), |forced| format!("{reason}, and {forced}")))
 }

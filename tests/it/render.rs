@@ -55,13 +55,13 @@ fn a_finding_shows_in_every_format_and_offers_no_command_to_comment() {
     for format in ["markdown", "text"] {
         let text = render(&format!("--format {format} aws.tofu.json")).stdout;
         let place = |part: &str| text.find(part).unwrap_or_else(|| panic!("no {part:?} in:\n{text}"));
-        assert!(place("docs/findings.md#index-shift") < place("Advice, unproven") && !text.contains("furrow fix"));
+        assert!(place("docs/findings.md#index-shift") < place("Advice (not tested)") && !text.contains("furrow fix"));
         assert!(place("state mv 'aws_subnet.node[0]' 'aws_subnet.node[3]'") < place("must be replaced"));
     }
     let document: Value = serde_json::from_str(&render("--format json aws.terraform.json").stdout).unwrap();
     let [finding] = document["findings"].as_array().unwrap().as_slice() else { panic!("{document}") };
     assert_eq!((&finding["name"], finding["commands"].as_array().unwrap().len()), (&json!("index-shift"), 3));
-    assert!(finding["cases"][0].as_str().unwrap().starts_with("alpha left the list behind aws_subnet.node"));
+    assert!(finding["cases"][0].as_str().unwrap().starts_with("alpha was removed from the count list of aws_subnet.node"));
 }
 
 #[test]

@@ -33,8 +33,8 @@ pub fn find(scene: &Scene, explained: &mut Explained, lab: &mut Lab) -> Option<F
     let mut by_block: BTreeMap<String, Vec<&Use>> = BTreeMap::new();
     uses.iter().for_each(|one| by_block.entry(one.doomed.block_address()).or_default().push(one));
     let advice = say!(
-        "Take two steps. First apply `create_before_destroy = true` on {} with nothing removed, although that plan \
-         shows no changes, and then push the removal. `depends_on` does not help.",
+        "Do it in two steps. First apply `create_before_destroy = true` on {} without removing anything, even \
+                 though that plan shows no changes. Then push the removal. `depends_on` does not help.",
         list(by_block.keys()),
     );
     let found = finding(FindingKind::DestroyOrder, by_block.values().map(|uses| explain(scene, uses)), advice)?;
@@ -47,15 +47,16 @@ fn explain(scene: &Scene, uses: &[&Use]) -> Prose {
     let is_too_late =
         scene.source.is_some_and(|source| source.has_flag(&Address::parse(&uses[0].doomed.address), FLAG));
     say!(
-        "The engine destroys {} first, and only then updates {}, which still {} {}. {}",
+        "The apply destroys {} first, and only then updates {}, which still {} {}. {}",
         list(&doomed),
         list(&users),
         agreeing(users.len(), "uses", "use"),
         agreeing(doomed.len(), "it", "them"),
         say!(if is_too_late {
-            "`create_before_destroy` comes too late: it counts only once it has been applied, with nothing removed."
+            "Adding `create_before_destroy` in the same change does not help: it must be applied before the \
+                 removal."
         } else {
-            "That leaves a reference to something that is gone, or fails if the cloud will not delete what is in use."
+            "That leaves a dangling reference, or fails if the cloud refuses to delete something that is in use."
         }),
     )
 }
@@ -63,8 +64,8 @@ fn explain(scene: &Scene, uses: &[&Use]) -> Prose {
 fn fix(scene: &Scene, plan: &Plan, uses: &[Use], state: &[u8], lab: &mut Lab) -> Option<Fix> {
     let step = first_step::edits(scene.source?, scene.before?, uses)?;
     let summary = say!(
-        "The first of two steps: set `create_before_destroy` on {}, and hold the removal back. Apply that plan even \
-         if it shows no changes, and then push the removal again: the update will come first.",
+        "Step 1 of 2: set `create_before_destroy` on {}, and undo the removal for now. Apply that plan even \
+                 if it shows no changes. Then push the removal again, and the update will run first.",
         list(&step.flagged),
     );
     let doomed: HashSet<&String> = uses.iter().map(|one| &one.doomed.address).collect();
@@ -95,8 +96,8 @@ pub fn new_flags(scene: &Scene) -> Option<Note> {
         say!(if plan.is_empty() { ", although it shows no changes" } else { "" }),
     );
     let next = say!(
-        "The state now has `create_before_destroy` for {}. If a removal was held back, push it now and keep the \
-         flag: what uses an instance will be updated before the instance is destroyed.",
+        "The state now has `create_before_destroy` for {}. If you postponed a removal, push it now and keep \
+                 that setting: whatever uses an instance will be updated before the instance is destroyed.",
         list(&flagged),
     );
     (!flagged.is_empty()).then_some(Note { now, next: Some(next) })

@@ -172,7 +172,7 @@ fn try_converting(plan: &Plan, source: &Source, chosen: &[Keyed], lab: &mut Lab)
     let root = source.module(&[])?.dir;
     let is_shared = chosen.iter().any(|keyed| keyed.group.module.dir != root);
     let summary = say!(
-        "Use `for_each` in {}, with a `moved` block for each survivor.{}",
+        "Use `for_each` in {}, with a `moved` block for each instance that stays.{}",
         list(chosen.iter().flat_map(|keyed| keyed.group.blocks.keys())),
         say!(if is_shared {
             " Any other project or workspace that uses the module needs `moved` blocks of its own."

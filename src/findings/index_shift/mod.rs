@@ -26,14 +26,14 @@ pub fn find(scene: &Scene, explained: &mut Explained, lab: &mut Lab) -> Option<F
         }
     }
     let advice = say!(
-        "Use `for_each` in place of `count`, keyed by the item, and add a `moved` block from each survivor's old \
-         index to its key."
+        "Use `for_each` instead of `count`, with the list's items as keys. For each instance that stays, add \
+                 a `moved` block from its old index to its key."
     );
     let mut found = finding(FindingKind::IndexShift, shifts.iter().map(explain), advice)?;
     let commands: Vec<String> = shifts.iter().flat_map(|shift| commands::state_moves(shift, scene.engine)).collect();
     if commands.len() <= MOST_COMMANDS {
         found.alternative = Some(say!(
-            "To keep `count`, run these on the state in this order, and then plan again. furrow has not tried them."
+            "To keep `count`, run these commands in this order, and then plan again. furrow has not tested them."
         ));
         found.commands = commands;
     }
@@ -44,14 +44,15 @@ pub fn find(scene: &Scene, explained: &mut Explained, lab: &mut Lab) -> Option<F
 fn explain(shift: &Shift) -> Prose {
     let (left, joined, moved): (Vec<_>, Vec<_>, Vec<_>) =
         (shift.left().collect(), shift.joined().collect(), shift.moved().collect());
-    let gone = || list(left.iter().map(|index| shift.old_name(*index)));
-    let new = || list(joined.iter().map(|index| shift.new_name(*index)));
+    let were = |names: Vec<String>| say!("{} {}", list(&names), agreeing(names.len(), "was", "were"));
+    let gone = || were(left.iter().map(|index| shift.old_name(*index)).collect());
+    let new = || were(joined.iter().map(|index| shift.new_name(*index)).collect());
     let address = shift.family.address;
     let cause = match (left.is_empty(), joined.is_empty()) {
-        (false, true) => say!("{} left the list behind {}", gone(), address),
-        (true, false) => say!("{} joined the list behind {}", new(), address),
-        (false, false) => say!("{} left the list behind {} and {} joined it", gone(), address, new()),
-        (true, true) => say!("The list behind {} is in a new order", address),
+        (false, true) => say!("{} removed from the `count` list of {}", gone(), address),
+        (true, false) => say!("{} added to the `count` list of {}", new(), address),
+        (false, false) => say!("{} removed from the `count` list of {}, and {} added", gone(), address, new()),
+        (true, true) => say!("The `count` list of {} was reordered", address),
     };
     let shifted = list(moved.iter().map(|&(old, new)| say!("{} ({} → {})", shift.old_name(old), old, new)));
     let deleted: Vec<usize> =
@@ -59,17 +60,17 @@ fn explain(shift: &Shift) -> Prose {
     let victims = match deleted.as_slice() {
         [] => say!(""),
         _ => say!(
-            ", and destroys the {} of {}, which should stay",
+            " It also destroys the {} of {}, which should stay.",
             agreeing(deleted.len(), "instance", "instances"),
             list(deleted.iter().map(|index| shift.old_name(*index)))
         ),
     };
     say!(
-        "{}, which shifts {}. The engine knows an instance only by its index, so it {} to fit the item that is now \
-         there{}.",
+        "{}. That changes the index of {}. `count` identifies an instance only by its index, so the plan {} \
+                 to match the item that is now at that index.{}",
         cause,
         shifted,
-        say!(if shift.replaces() { "replaces each" } else { "rewrites each" }),
+        say!(if shift.replaces() { "replaces each affected instance" } else { "updates each affected instance" }),
         victims,
     )
 }

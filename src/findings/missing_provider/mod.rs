@@ -31,8 +31,8 @@ impl Missing<'_> {
 pub fn find(scene: &Scene, _: &mut Explained, lab: &mut Lab) -> Option<Finding> {
     let missing = missing(scene);
     let advice = say!(
-        "Put the `provider` block back, in a module that holds nothing else if its own is gone. Apply that to \
-         destroy the objects, and remove it afterwards."
+        "Put the `provider` block back. If its module was removed, keep a module of the same name that holds \
+                 only that block. Apply to destroy the resources, and then remove the block."
     );
     let found = finding(FindingKind::MissingProvider, missing.iter().map(explain), advice)?;
     Some(Finding { alternative: targeted_destroy(scene, &missing), fix: fix(scene, &missing, lab), ..found })
@@ -69,8 +69,8 @@ fn parties(detail: &str) -> Option<(&str, &str)> {
 fn explain(missing: &Missing) -> Prose {
     let holder = if missing.module.is_empty() { say!("The root module") } else { say!("{}", missing.module) };
     say!(
-        "{} held the configuration of the provider {}, which this change removes along with {}. The engine cannot \
-         destroy an object without the configuration that made it, so the plan fails.",
+        "{} configured the provider {}. This change removes that `provider` block together with {}. A \
+                 resource cannot be destroyed without its provider configuration, so the plan fails.",
         holder,
         &missing.provider,
         list(&missing.stranded),
@@ -93,11 +93,11 @@ fn targeted_destroy(scene: &Scene, missing: &[Missing]) -> Option<Prose> {
         dependents.map(|resource| resource.address()).filter(|address| !is_inside(address)).collect();
     let flags: String = targets.iter().map(|target| format!(" -target={target}")).collect();
     Some(say!(
-        "Or comment {}, which is planned from the base's source, where the module still exists. It takes along all \
-         that depends on the module from outside{}.",
+        "Or comment {}. That plans from the base branch, where the module still exists, and includes \
+                 everything that depends on the module{}.",
         format!("furrow destroy{flags}"),
         if outside.is_empty() {
-            say!(", of which the state shows nothing")
+            say!(". The state shows no such resource outside it")
         } else {
             say!(": it would also destroy {}", list(&outside))
         },
@@ -108,7 +108,8 @@ fn fix(scene: &Scene, missing: &[Missing], lab: &mut Lab) -> Option<Fix> {
     let places: BTreeSet<Vec<&str>> = missing.iter().map(Missing::calls).collect();
     let edits = stub::edits(scene.source?, scene.before?, &places)?;
     let summary =
-        say!("Keep only the provider configuration until the objects are destroyed; furrow says when it can go.");
+        say!("Keep only the `provider` block until its resources are destroyed. furrow will say when you can \
+                 remove it.");
     let stranded: BTreeSet<&str> = missing.iter().flat_map(|one| &one.stranded).map(String::as_str).collect();
     lab.prove(None, edits, summary, |fixed| {
         let is_stranded = |address: &String| Address::parse(address).prefixes().any(|outer| stranded.contains(outer));
@@ -140,14 +141,14 @@ pub fn stubs(scene: &Scene) -> Option<Note> {
         }
         if !calls.is_empty() && module.blocks("resource").next().is_none() && is_stub(&modules, calls) {
             stubs.push(calls);
-            spent.push(say!("the stub {} with its directory {}", calls.join("."), &module.dir));
+            spent.push(say!("the stub {} and its directory {}", calls.join("."), &module.dir));
         } else {
             let restored = module.blocks("provider").filter(|(file, block)| file.line_above(&block.span) == stub::MARK);
             spent.extend(restored.map(|(file, block)| say!("the block {} in {}", block.address(), &file.path)));
         }
     }
     let (number, named) = (spent.len(), list(spent));
-    let can_go = say!("No object needs {} any more: {} can go now.", named.clone(), agreeing(number, "it", "they"));
+    let can_go = say!("No resource needs {} any more: you can remove {} now.", named.clone(), agreeing(number, "it", "them"));
     let note = match with_action(plan, Action::Delete).next() {
         Some(_) => {
             Note { now: say!("Once this plan is applied, and not before, remove {}.", named), next: Some(can_go) }

@@ -28,15 +28,15 @@ pub fn find(scene: &Scene, explained: &mut Explained, lab: &mut Lab) -> Option<F
     let moves = widen::moves(plan, &pairs);
     let case = (!moves.is_empty()).then(|| {
         say!(
-            "{} {} renamed without a `moved` block. The engine takes a new address for a new object, so it destroys \
-             {} and creates {} anew.",
+            "{} {} like a rename without a `moved` block. A new address counts as a new object, so the plan \
+                 destroys {} and creates {} again.",
             list(moves.iter().map(|one| say!("{} → {}", &one.from, &one.to))),
             agreeing(moves.len(), "looks", "look"),
-            if pairs.len() == 1 { say!("the one that exists") } else { say!("the {} that exist", pairs.len()) },
+            if pairs.len() == 1 { say!("the existing object") } else { say!("the {} existing objects", pairs.len()) },
             agreeing(pairs.len(), "it", "them"),
         )
     });
-    let advice = say!("If the object is meant to live on, add a `moved` block from its old address to its new one.");
+    let advice = say!("To keep the object, add a `moved` block from its old address to its new one.");
     Some(Finding { fix, ..finding(FindingKind::Rename, case.into_iter(), advice)? })
 }
 

@@ -113,7 +113,7 @@ subnets = [
 "#,
     );
     let analysis = case.finds(&["index-shift"]);
-    assert_says(&analysis, &["`jobs-2` left the list behind `terraform_data.subnet`", "`data-3` (2 → 1)"]);
+    assert_says(&analysis, &["`jobs-2` was removed from the `count` list of `terraform_data.subnet`", "`data-3` (2 → 1)"]);
     let files = case.fix_loses(&analysis, &["route[1]", "spare[3]", "subnet[1]"]);
     assert!(case.project.is_formatted(&files), "{files:#?}");
     for part in
@@ -163,7 +163,7 @@ resource "terraform_data" "node" {
 "#;
     let nodes = |forcing: &str| text.replace("FORCING", forcing);
     let analysis = Case::new(engine, &nodes("\"${local.names[count.index]}-${count.index}\"")).finds(&["index-shift"]);
-    assert_says(&analysis, &["Advice, unproven"]);
+    assert_says(&analysis, &["Advice (not tested)"]);
     assert_eq!(analysis.findings[0].fix, None);
 
     let mut case = Case::new(engine, &nodes("local.names[count.index]"));
@@ -191,7 +191,7 @@ resource "terraform_data" "card" {
 "#,
     );
     let analysis = case.finds(&["index-shift"]);
-    assert_says(&analysis, &["`[0]` left the list", "Advice, unproven"]);
+    assert_says(&analysis, &["`[0]` was removed from the `count` list", "Advice (not tested)"]);
     assert!(!serde_json::to_string(&analysis).unwrap().contains("730"));
 }
 
@@ -352,7 +352,7 @@ resource "terraform_data" "released" {
         &analysis,
         &["`terraform_data.json` had", "`terraform_data.overridden` had", "`terraform_data.renamed` had"],
     );
-    assert_says(&analysis, &["with this fix 1 replaced, 1 deleted, 2 forgotten"]);
+    assert_says(&analysis, &["With it: 1 replaced, 1 deleted, 2 forgotten"]);
     assert_eq!(analysis.findings[0].cases.len(), 3);
 }
 

@@ -25,7 +25,7 @@ fn of_all_recorded_plans_only_the_subnets_have_a_finding() {
             assert_eq!(names(&analysis), ["index-shift"]);
             assert_says(
                 &analysis,
-                &["`alpha` left the list behind `aws_subnet.node`", "`beta` (1 → 0) and `gamma` (2 → 1)"],
+                &["`alpha` was removed from the `count` list of `aws_subnet.node`", "`beta` (1 → 0) and `gamma` (2 → 1)"],
             );
         } else {
             assert_eq!(names(&analysis), [""; 0], "{}", file.display());
@@ -178,7 +178,7 @@ fn a_large_plan_gets_a_short_finding() {
         [(0, "old"), (1, "new")].map(|(from, name)| [counted(&items(from), user), rules(name).collect()].concat());
     let analysis = analysis(&before, &after);
     assert_eq!(names(&analysis), ["index-shift", "rename"]);
-    assert_says(&analysis, &["and 495 more", "`a_rule.old` → `a_rule.new` looks", "the 250 that exist"]);
+    assert_says(&analysis, &["and 495 more", "`a_rule.old` → `a_rule.new` looks", "the 250 existing objects"]);
     assert!(comment(&analysis).len() < 2_000);
 }
 

@@ -78,7 +78,7 @@ fn missing_providers(engine: Engine) {
         let [_, with_stub] = scenario.project.review(&fixed(&scenario.after, &scenario.analysis));
         assert_eq!(names(&with_stub), [""; 0]);
         assert_says(&with_stub, &["Once this plan is applied, and not before, remove the"]);
-        assert!(with_stub.next_steps[0].contains("can go now"));
+        assert!(with_stub.next_steps[0].contains("any more: you can remove"));
         scenario.apply_fix();
         assert_eq!(scenario.project.apply(&scenario.after).actions, [""; 0]);
     }
@@ -102,7 +102,7 @@ fn protections(engine: Engine) {
         match (scenario.kind.as_str(), scenario.dir.join("fixed").exists()) {
             ("lost-protection", true) => drop(scenario.apply_fix()),
             ("lost-protection", false) => {
-                assert_says(&scenario.analysis, &["the plan replaces it", "Advice, unproven"])
+                assert_says(&scenario.analysis, &["the plan replaces it", "Advice (not tested)"])
             }
             _ => {
                 let advice =

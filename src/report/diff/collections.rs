@@ -152,7 +152,7 @@ impl Painter<'_> {
             self.hidden(depth, run.len(), &format!("unchanged {noun}"));
         } else {
             let what = count(run.len(), noun);
-            self.line(Mark::Same, depth, format!("# ({what} hidden, unchanged but for empty versus null)"));
+            self.line(Mark::Same, depth, format!("# ({what} hidden: only empty and null values differ)"));
         }
     }
 

@@ -190,7 +190,7 @@ impl Computed {
         if self.count == 0 {
             return;
         }
-        let lead_in = if self.renewed.is_empty() { "" } else { "; these lose their present value:" };
+        let lead_in = if self.renewed.is_empty() { "" } else { "; these have a value now, which may change:" };
         painter.line(Mark::Same, 1, format!("# {} more attributes {UNKNOWN}{lead_in}", self.count));
         let names: Vec<String> = self.renewed.iter().map(|name| literal::key(name, painter.secrets)).collect();
         for line in wording::wrap(&names.join(", "), NAMES_WIDTH).lines() {

@@ -113,12 +113,12 @@ fn every_replace_path_is_tagged() {
 #[test]
 fn each_deletion_and_replacement_is_named_with_its_cause() {
     for (name, line) in [
-        ("tainted", "(tainted), with a gap (`-/+`)"),
+        ("tainted", "(tainted), unavailable in between (`-/+`)"),
         ("replace-requested", "(requested with `-replace`)"),
-        ("replace-triggered-by", "(set off by `replace_triggered_by`)"),
+        ("replace-triggered-by", "(triggered by `replace_triggered_by`)"),
         (
             "replace-create-first",
-            "**Replaced, created first:** `terraform_data.web` (because of `triggers_replace`), with no gap (`+/-`)",
+            "**Replaced, created first:** `terraform_data.web` (because of `triggers_replace`), old and new overlap (`+/-`)",
         ),
         ("delete", "(its index is out of range for `count`)"),
         ("delete", "(its key is no longer in `for_each`)"),

@@ -130,7 +130,7 @@ fn a_long_error_keeps_both_ends() {
     let block =
         report::diagnostics(&[Diagnostic::error("Failed", format!("first\n{}last", "noise\n".repeat(9000)))], 2000);
     assert!(block.chars().count() <= 2000);
-    for part in ["first\n", "last\n```", "Left out: detail of 1 message."] {
+    for part in ["first\n", "last\n```", "Left out: the details of 1 message."] {
         assert_has(&block, part);
     }
 }

@@ -30,7 +30,7 @@ fn like_changes_are_folded_before_anything_is_lost() {
     assert_eq!(comment.matches(r#""old" -> "new""#).count(), 1);
     assert_has(&comment, "# The same change is made to 39 more objects\n");
     assert_has(&comment, "vm.a[39]");
-    assert_has(&comment, "Like changes share one diff. The whole report: `furrow render`");
+    assert_has(&comment, "Identical changes share one diff. The whole report: `furrow render`");
 }
 
 #[test]

@@ -33,13 +33,13 @@ async fn a_shift_is_fixed_and_only_the_leaver_is_destroyed() {
         &offer,
         &[
             "https://furrow.example.com/manual/findings#index-shift",
-            "`bravo` left the list",
-            "now 2 replaced, 1 deleted; with this fix 1 deleted",
+            "`bravo` was removed from the `count` list",
+            "Without the fix: 2 replaced, 1 deleted. With it: 1 deleted.",
             "+  to   = terraform_data.node[\"charlie\"]",
             " variable \"token\" { default = \"(sensitive value)\" }",
         ],
     );
-    lacks(&offer, &["CANARY", "unproven"]);
+    lacks(&offer, &["CANARY", "not tested)"]);
     assert_eq!(cloud.log().len(), 4, "a proof changes nothing");
     pull.apply().await;
     assert_eq!(cloud.log()[4..], ["destroy/bravo"]);
@@ -77,12 +77,12 @@ async fn scale_down(repo: &str, has_backend: bool) {
     let pull = world.open("fewer", &[("prod/main.tf", &machines(2))]).await;
     has(
         &fix(&world, &pull, "destroy-order").await,
-        &["destroys `terraform_data.vm[2]` first", "now 1 updated, 1 deleted; with this fix no changes"],
+        &["destroys `terraform_data.vm[2]` first", "Without the fix: 1 updated, 1 deleted. With it: no changes."],
     );
     assert_eq!(cloud.lock().states, states, "a proof changes nothing");
     pull.report_says("although it shows no changes").await;
     pull.apply().await;
-    pull.report_says("push it now and keep the flag").await;
+    pull.report_says("push it now and keep that setting").await;
 
     let first_step = world.host.file("fewer", "prod/main.tf").await.unwrap();
     pull.push(&[("prod/main.tf", &first_step.replace("count = 3", "count = 2"))]).await;
@@ -116,7 +116,7 @@ async fn a_removed_module_is_kept_as_a_stub_until_its_objects_are_gone() {
         &fix(&world, &pull, "missing-provider").await,
         &[
             "`module.store.terraform_data.database`",
-            "now the plan fails; with this fix 1 deleted",
+            "Without the fix: the plan fails. With it: 1 deleted.",
             "+++ b/prod/stubs/store/main.tf",
         ],
     );
@@ -125,5 +125,5 @@ async fn a_removed_module_is_kept_as_a_stub_until_its_objects_are_gone() {
         &["provider-in-module"],
     );
     pull.apply().await;
-    pull.report_says("it can go now").await;
+    pull.report_says("you can remove it now").await;
 }
