@@ -1,15 +1,16 @@
-//! The address of a resource or module, as the engine writes it. A key may hold dots and brackets.
+//! Parses the address of a resource or module, such as `module.app["eu"].aws_subnet.private[0]`. A key may hold dots
+//! and brackets.
 
 use crate::plan::block_address;
 
 pub struct Address<'a> {
     pub text: &'a str,
     /// The module calls, outermost first, and then the resource if there is one.
-    pub steps: Vec<Step<'a>>,
+    pub segments: Vec<Segment<'a>>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Step<'a> {
+pub struct Segment<'a> {
     /// `module.NAME` or `TYPE.NAME`.
     pub name: &'a str,
     /// With its brackets; empty if there is none.
@@ -17,7 +18,7 @@ pub struct Step<'a> {
     start: usize,
 }
 
-impl Step<'_> {
+impl Segment<'_> {
     pub fn index(&self) -> Option<usize> {
         self.key.strip_prefix('[')?.strip_suffix(']')?.parse().ok()
     }
@@ -28,9 +29,9 @@ impl Step<'_> {
 }
 
 impl<'a> Address<'a> {
-    /// Any text has at least one step.
+    /// Never fails: any text gives at least one segment.
     pub fn parse(text: &'a str) -> Self {
-        let mut steps = Vec::new();
+        let mut segments = Vec::new();
         let mut start = 0;
         loop {
             let rest = &text[start..];
@@ -38,50 +39,51 @@ impl<'a> Address<'a> {
             let dots_inside = if rest.starts_with("data.") { 2 } else { 1 };
             let name = before_key.match_indices('.').nth(dots_inside).map_or(before_key, |(at, _)| &rest[..at]);
             let key = leading_key(&rest[name.len()..]);
-            steps.push(Step { name, key, start });
+            segments.push(Segment { name, key, start });
             start += name.len() + key.len();
             if !text[start..].starts_with('.') {
-                return Self { text, steps };
+                return Self { text, segments };
             }
             start += 1;
         }
     }
 
     pub fn last(&self) -> usize {
-        self.steps.len() - 1
+        self.segments.len() - 1
     }
 
-    /// The text up to this step's name, without its key.
-    pub fn up_to_name(&self, step: usize) -> &'a str {
-        &self.text[..self.steps[step].start + self.steps[step].name.len()]
+    /// The address up to this segment's name, without its key.
+    pub fn up_to_name(&self, segment: usize) -> &'a str {
+        &self.text[..self.segments[segment].start + self.segments[segment].name.len()]
     }
 
-    pub fn up_to_key(&self, step: usize) -> &'a str {
-        &self.text[..self.up_to_name(step).len() + self.steps[step].key.len()]
+    pub fn up_to_key(&self, segment: usize) -> &'a str {
+        &self.text[..self.up_to_name(segment).len() + self.segments[segment].key.len()]
     }
 
-    /// The module instance that holds this step, with a final dot unless it is the root.
-    pub fn before(&self, step: usize) -> &'a str {
-        &self.text[..self.steps[step].start]
+    /// The address of the module instance that holds this segment, with a final dot. Empty for the root module.
+    pub fn before(&self, segment: usize) -> &'a str {
+        &self.text[..self.segments[segment].start]
     }
 
     pub fn module_prefix(&self) -> &'a str {
         self.before(self.last())
     }
 
-    pub fn after(&self, step: usize) -> &'a str {
-        &self.text[self.up_to_key(step).len()..]
+    pub fn after(&self, segment: usize) -> &'a str {
+        &self.text[self.up_to_key(segment).len()..]
     }
 
-    /// The names of the module calls that lead to this step.
-    pub fn calls(&self, step: usize) -> Vec<&'a str> {
-        self.steps[..step].iter().map(|step| step.name).collect()
+    /// The module calls that lead to this segment, each as `module.NAME`.
+    pub fn calls(&self, segment: usize) -> Vec<&'a str> {
+        self.segments[..segment].iter().map(|segment| segment.name).collect()
     }
 
-    /// Each index in it, with the text that the index follows and the text that follows the index.
+    /// Splits the address at each `count` index: `module.a[2].b.c` gives `("module.a", 2, ".b.c")`.
     pub fn indexes(&self) -> impl Iterator<Item = (&'a str, usize, &'a str)> {
-        (0..self.steps.len())
-            .filter_map(|step| Some((self.up_to_name(step), self.steps[step].index()?, self.after(step))))
+        (0..self.segments.len()).filter_map(|segment| {
+            Some((self.up_to_name(segment), self.segments[segment].index()?, self.after(segment)))
+        })
     }
 
     /// The address of the block in the source, which has no keys.
@@ -89,18 +91,19 @@ impl<'a> Address<'a> {
         block_address(self.text)
     }
 
-    /// Each address that takes this one in, from the outermost call to itself.
+    /// Each address that contains this one: `module.a[0].b.c` gives `module.a`, `module.a[0]` and itself.
     pub fn prefixes(&self) -> impl Iterator<Item = &'a str> {
-        (0..self.steps.len()).flat_map(|step| {
-            let keyed = (!self.steps[step].key.is_empty()).then(|| self.up_to_key(step));
-            [self.up_to_name(step)].into_iter().chain(keyed)
+        (0..self.segments.len()).flat_map(|segment| {
+            let keyed = (!self.segments[segment].key.is_empty()).then(|| self.up_to_key(segment));
+            [self.up_to_name(segment)].into_iter().chain(keyed)
         })
     }
 
-    /// Whether `-target` with the other address names this one. A step without a key names them all.
+    /// Whether `-target=OTHER` would select this address. A segment without a key matches every instance.
     pub fn is_within(&self, other: &Self) -> bool {
-        let agrees = |(own, theirs): (&Step, &Step)| own.name == theirs.name && [own.key, ""].contains(&theirs.key);
-        other.steps.len() <= self.steps.len() && self.steps.iter().zip(&other.steps).all(agrees)
+        let agrees =
+            |(own, theirs): (&Segment, &Segment)| own.name == theirs.name && [own.key, ""].contains(&theirs.key);
+        other.segments.len() <= self.segments.len() && self.segments.iter().zip(&other.segments).all(agrees)
     }
 }
 
@@ -130,7 +133,7 @@ mod tests {
         let address = Address::parse(r#"module.a["x].\"y.z"].module.b.aws_vpc.main[2]"#);
         assert_eq!(address.block(), "module.a.module.b.aws_vpc.main");
         assert_eq!(address.after(0), ".module.b.aws_vpc.main[2]");
-        assert_eq!(address.steps.iter().map(Step::index).collect::<Vec<_>>(), [None, None, Some(2)]);
+        assert_eq!(address.segments.iter().map(Segment::index).collect::<Vec<_>>(), [None, None, Some(2)]);
         assert!(address.is_within(&Address::parse("module.a.module.b")));
         assert!(!address.is_within(&Address::parse("module.a[0]")));
     }

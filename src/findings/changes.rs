@@ -1,11 +1,11 @@
-//! The questions that several hazards ask of a plan's changes.
+//! Filters on a plan's changes that several detectors use.
 
 use std::collections::HashMap;
 
 use super::address::Address;
 use crate::plan::{Action, Change, Kind, Plan};
 
-/// The changes to managed objects, but for those left over from a failed replacement.
+/// The changes to managed objects, without deposed ones.
 pub fn object_changes(plan: &Plan) -> impl Iterator<Item = &Change> {
     plan.changes().iter().filter(|change| change.kind == Kind::Resource && change.deposed.is_none())
 }
@@ -19,13 +19,13 @@ pub fn destroys(change: &Change) -> bool {
     change.action == Action::Delete || change.action.is_replacement()
 }
 
-/// Where the state has the object, before any move.
-pub fn origin(change: &Change) -> Address<'_> {
+/// The object's address in the state, before any `moved` block.
+pub fn old_address(change: &Change) -> Address<'_> {
     Address::parse(change.previous_address.as_ref().unwrap_or(&change.address))
 }
 
 /// Whether the plan updates or replaces an object, so that its address has values before and after.
-pub fn rewrites(change: &Change) -> bool {
+pub fn updates_or_replaces(change: &Change) -> bool {
     change.action == Action::Update || change.action.is_replacement()
 }
 

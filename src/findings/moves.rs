@@ -8,18 +8,18 @@ use super::patch::Patch;
 use super::source::{Module, Source};
 use crate::plan::{Action, Plan};
 
-/// More than this is no patch that anyone could review.
+/// Nobody could review a longer patch.
 const MOST_MOVES: usize = 2_000;
 
-/// Addresses from the root module.
+/// Both addresses are relative to the root module.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Move {
     pub from: String,
     pub to: String,
 }
 
-/// A move between plain names in one module goes into that module, where it serves every caller.
-/// One with a key is true of this state alone, and goes into the root.
+/// A move without keys inside one local module is written in that module, where it serves every caller. A move with a
+/// key holds for this state only, so it is written in the root module.
 pub fn write(moves: &[Move], comment: &str, source: &Source, patch: &mut Patch) -> Option<()> {
     if moves.len() > MOST_MOVES {
         return None;
@@ -27,9 +27,10 @@ pub fn write(moves: &[Move], comment: &str, source: &Source, patch: &mut Patch) 
     let mut written = HashSet::new();
     for Move { from, to } in moves {
         let (from, to) = (Address::parse(from), Address::parse(to));
-        let is_shared = |step: &usize| from.before(*step) == to.before(*step);
+        let is_shared = |segment: &usize| from.before(*segment) == to.before(*segment);
         let depth = (0..=from.last().min(to.last())).take_while(is_shared).last().unwrap_or(0);
-        let is_plain = [&from, &to].iter().all(|address| address.steps[depth..].iter().all(|step| step.key.is_empty()));
+        let is_plain =
+            [&from, &to].iter().all(|address| address.segments[depth..].iter().all(|segment| segment.key.is_empty()));
         let (depth, module) = match source.module(&to.calls(depth)).filter(|_| is_plain) {
             Some(module) => (depth, module),
             None => (0, source.module(&[])?),
@@ -37,7 +38,7 @@ pub fn write(moves: &[Move], comment: &str, source: &Source, patch: &mut Patch) 
         let [old, new] = [&from, &to].map(|address| &address.text[address.before(depth).len()..]);
         if written.insert((module.dir.clone(), old)) {
             let block = format!("{comment}moved {{\n  from = {old}\n  to   = {new}\n}}\n");
-            place(&block, to.steps[depth].name, &module, patch);
+            place(&block, to.segments[depth].name, &module, patch);
         }
     }
     Some(())
@@ -51,7 +52,7 @@ fn place(text: &str, beside: &str, module: &Module, patch: &mut Patch) {
 }
 
 /// Whether `fixed` creates and destroys less than `now`, and deletes nothing that it moved.
-pub fn spare_objects(now: &Plan, fixed: &Plan) -> bool {
+pub fn destroy_and_create_less(now: &Plan, fixed: &Plan) -> bool {
     let moved_and_deleted =
         |plan: &Plan| with_action(plan, Action::Delete).filter(|change| change.previous_address.is_some()).count();
     destroys_less(now, fixed)

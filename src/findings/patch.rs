@@ -1,4 +1,4 @@
-//! Gathers the edits of one fix, across the files of a source.
+//! Collects the edits of one fix, across several files.
 
 use std::collections::BTreeMap;
 
@@ -21,7 +21,7 @@ impl<'a> Patch<'a> {
         self.splices.entry(file.path.clone()).or_default().extend(splices);
     }
 
-    /// Adds a top-level block at the end of a file, which is made if need be.
+    /// Adds a top-level block at the end of a file, creating the file if needed.
     pub fn append(&mut self, path: &str, text: &str) {
         let file = self.source.file(path);
         let (path, old) = file.map_or((path, ""), |file| (&file.path, &file.text));
@@ -36,7 +36,7 @@ impl<'a> Patch<'a> {
         splices.push((end, format!("{gap}{}\n", text.trim_end())));
     }
 
-    /// `None` if it changes nothing, or cannot be made cleanly.
+    /// `None` if nothing changes, if two edits overlap, or if a file is not editable.
     pub fn finish(self) -> Option<Vec<FileEdit>> {
         let mut edits = Vec::new();
         for (path, splices) in self.splices.into_iter().filter(|(_, splices)| !splices.is_empty()) {

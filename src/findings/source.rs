@@ -1,6 +1,6 @@
-//! A project's configuration files, and the way from its root to each local module.
+//! A project's `.tf` files, indexed by the module calls that lead from its root to each local module.
 //!
-//! Downloaded modules are not in it, so nothing is ever known of them or written to them.
+//! Downloaded modules are not included, so findings never read or edit them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
@@ -12,7 +12,7 @@ use crate::paths;
 
 const FILE_LIMIT: u64 = 8 << 20;
 const MOST_LINKS: usize = 40;
-/// Calls can multiply, and can go round in circles.
+/// Module calls can fan out exponentially, and can be recursive.
 const MOST_MODULES: usize = 5_000;
 const DEEPEST_CALL: usize = 32;
 
@@ -43,10 +43,10 @@ pub(super) struct Module<'a> {
 }
 
 /// A top-level block, and the file that holds it.
-pub(super) type Placed<'a> = (&'a File, &'a Block);
+pub(super) type BlockInFile<'a> = (&'a File, &'a Block);
 
 impl Source {
-    /// Reads a tar archive. A file is parsed only once it is looked into.
+    /// Reads a tar archive. Each file is parsed on first use.
     pub fn unpack(archive: &[u8], layout: Layout) -> io::Result<Self> {
         let mut source = Self { layout, files: BTreeMap::new(), links: BTreeMap::new() };
         for entry in tar::Archive::new(archive).entries()? {
@@ -65,7 +65,7 @@ impl Source {
         Ok(source)
     }
 
-    /// A quick test that spares parsing.
+    /// Whether any file contains this text. It is a cheap check to make before parsing.
     pub(super) fn mentions(&self, word: &str) -> bool {
         self.files.values().any(|file| file.text.contains(word))
     }
@@ -100,12 +100,12 @@ impl Source {
 
     /// The module that holds the block at this address, and the block's address within it.
     pub(super) fn module_of<'a>(&self, address: &Address<'a>) -> Option<(Module<'_>, &'a str)> {
-        Some((self.module(&address.calls(address.last()))?, address.steps[address.last()].name))
+        Some((self.module(&address.calls(address.last()))?, address.segments[address.last()].name))
     }
 
-    /// The block at this step of an address, if its module is local and has it.
-    pub(super) fn block(&self, address: &Address, step: usize) -> Option<Placed<'_>> {
-        self.module(&address.calls(step))?.block(address.steps[step].name)
+    /// The block for this segment of an address, if its module is local and defines it.
+    pub(super) fn block(&self, address: &Address, segment: usize) -> Option<BlockInFile<'_>> {
+        self.module(&address.calls(segment))?.block(address.segments[segment].name)
     }
 
     /// The files that give the root's variables their values.
@@ -163,20 +163,20 @@ impl Source {
 }
 
 impl<'a> Module<'a> {
-    pub fn all_blocks(&self) -> impl Iterator<Item = Placed<'a>> {
+    pub fn all_blocks(&self) -> impl Iterator<Item = BlockInFile<'a>> {
         self.files.iter().flat_map(|file| file.body().blocks.iter().map(move |block| (*file, block)))
     }
 
-    pub fn blocks(&self, kind: &str) -> impl Iterator<Item = Placed<'a>> {
+    pub fn blocks(&self, kind: &str) -> impl Iterator<Item = BlockInFile<'a>> {
         self.all_blocks().filter(move |(_, block)| block.kind == kind)
     }
 
-    /// The block that an expression knows by this address, and then those that override it.
-    pub fn definitions(&self, address: &str) -> impl Iterator<Item = Placed<'a>> {
+    /// The block with this address, followed by the blocks that override it.
+    pub fn definitions(&self, address: &str) -> impl Iterator<Item = BlockInFile<'a>> {
         self.files.iter().flat_map(move |file| file.definitions(address).map(move |block| (*file, block)))
     }
 
-    pub fn block(&self, address: &str) -> Option<Placed<'a>> {
+    pub fn block(&self, address: &str) -> Option<BlockInFile<'a>> {
         self.definitions(address).next()
     }
 

@@ -1,4 +1,4 @@
-//! What findings need of `state pull` that a plan does not tell.
+//! Reads from `state pull` what plan JSON lacks, such as each resource's provider configuration.
 
 use std::collections::HashSet;
 
@@ -41,7 +41,7 @@ impl Resource {
         block_address(&self.address())
     }
 
-    /// The addresses of blocks, direct dependencies or not.
+    /// The addresses of the blocks that it depends on, directly or not.
     pub fn dependencies(&self) -> impl Iterator<Item = &String> {
         self.instances.iter().flat_map(|instance| &instance.dependencies)
     }
@@ -52,8 +52,8 @@ pub fn resources(state: &[u8]) -> Vec<Resource> {
     all.into_iter().filter(|resource| resource.mode == "managed").collect()
 }
 
-/// The state once `create_before_destroy` has been applied to these blocks. The engine passes the
-/// flag on to all that they depend on.
+/// Simulates applying `create_before_destroy` to these blocks. Like the engine, it also sets the flag on everything
+/// that they depend on.
 pub fn with_create_before_destroy(state: &[u8], blocks: &HashSet<String>) -> Option<Vec<u8>> {
     let all = serde_json::from_slice::<State>(state).ok()?.resources;
     let chosen = all.iter().filter(|resource| blocks.contains(&resource.block()));

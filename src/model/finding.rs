@@ -1,4 +1,4 @@
-//! What furrow noticed about a plan, and the fixes that it has proven.
+//! Findings: likely mistakes in a plan, each with advice or a tested fix.
 
 use std::collections::BTreeSet;
 
@@ -8,41 +8,41 @@ use strum::{EnumCount, IntoStaticStr, VariantArray};
 use super::{ApplyCommand, keyword};
 use crate::plan::Counts;
 
-/// All that `findings` has to say of one plan. Its notes are Markdown, and its text holds no secret.
+/// The result of checking one plan for findings. Notes are Markdown. Secrets are redacted, except in [`Fix::edits`].
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Analysis {
     pub findings: Vec<Finding>,
-    /// Paragraphs that are no finding.
+    /// Remarks that are not about a mistake, such as "this plan also destroys X".
     pub notes: Vec<String>,
-    /// What to do once the plan has been applied. These then take the place of `notes`.
+    /// Shown instead of `notes` once the plan has been applied.
     pub next_steps: Vec<String>,
     pub destroy_order: Option<DestroyOrder>,
-    /// A [`super::Operation::Prove`] run has more to add, and its insight then takes this one's place.
+    /// Some fix still has to be tested by an [`super::Operation::Prove`] run, whose analysis then replaces this one.
     pub needs_proof: bool,
-    /// The plan records a setting in the state, so it is worth applying even if it shows no changes.
+    /// The plan records `create_before_destroy` in the state, so it is worth applying even if it shows no changes.
     pub must_apply: bool,
     pub commands: Vec<ApplyCommand>,
-    /// The blocks that the plan creates objects of, and that have a destroy-time provisioner.
+    /// The addresses of the blocks that have a destroy-time provisioner and get a new object.
     pub destroy_provisioners: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: FindingKind,
-    /// A paragraph for each place where the trap is.
+    /// One paragraph for each place where the mistake occurs.
     pub cases: Vec<Prose>,
     /// What to try when there is no fix.
     pub advice: Prose,
-    /// Another way out, whether there is a fix or not.
+    /// A second remedy, which is shown with or without a fix.
     pub alternative: Option<Prose>,
-    /// The shell commands that `alternative` speaks of, in order.
+    /// The shell commands for `alternative`, in order.
     pub commands: Vec<String>,
-    /// Only ever a proven one.
+    /// Set only if a trial plan has shown that the fix works.
     pub fix: Option<Fix>,
 }
 
-/// Sentences that keep furrow's own words apart from untrusted text, until it is known how to show them.
+/// Text in which furrow's own words are separate from untrusted values, so that each output format can escape those.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Prose(pub Vec<Phrase>);
 
@@ -63,18 +63,19 @@ impl Prose {
     }
 }
 
-/// Which of the blocks that a plan destroys wait for which.
+/// The data for the diagram of the order in which a plan destroys blocks.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DestroyOrder {
-    /// Each block's address, and how many of its objects go.
+    /// Each block's address, and how many of its objects are destroyed.
     pub blocks: Vec<(String, usize)>,
-    /// Positions in `blocks`: the first goes before the second.
+    /// Pairs of indexes into `blocks`: the first is destroyed before the second.
     pub arrows: Vec<(usize, usize)>,
     pub left_out: usize,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[derive(EnumCount, IntoStaticStr, VariantArray)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, EnumCount, IntoStaticStr, VariantArray,
+)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 #[strum(serialize_all = "kebab-case")]
 pub enum FindingKind {
@@ -101,21 +102,21 @@ impl FindingKind {
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Fix {
-    /// In clear, unlike the rest.
+    /// Not redacted.
     pub edits: Vec<FileEdit>,
     /// The edits as a unified diff, in plain text.
     pub patch: String,
     /// What the edits do, and what is left to do after them.
     pub summary: Prose,
-    /// The plan without the fix, unless it fails.
+    /// What the plan does without the fix. `None` if it fails.
     pub now: Option<Counts>,
     pub fixed: Counts,
 }
 
-/// One whole file, before and after. `None` is no file.
+/// A file's whole text before and after an edit. `None` means that the file does not exist.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileEdit {
-    /// From the repository's root.
+    /// Relative to the repository's root.
     pub path: String,
     pub before: Option<String>,
     pub after: Option<String>,

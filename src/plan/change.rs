@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 use strum::{EnumString, IntoStaticStr};
 
-use super::configuration::Configured;
+use super::configuration::BlockConfig;
 use super::{Counts, Provisioner, Value};
 use crate::model::{Effect, ObjectChange};
 
@@ -22,20 +22,20 @@ pub struct Change {
     pub type_name: String,
     pub name: String,
     /// The `count` index or `for_each` key.
-    pub index: Option<Step>,
+    pub index: Option<PathStep>,
     /// Where a `moved` block takes it from.
     pub previous_address: Option<String>,
     /// The key of an object left over from a failed replacement.
     pub deposed: Option<String>,
     /// The id that it is imported from; empty if it is imported by identity.
     pub import_id: Option<String>,
-    /// The attributes that force a replacement.
-    pub replace_paths: Vec<Vec<Step>>,
-    pub(super) configured: Arc<Configured>,
-    /// Equal for two changes that do the same to the same object.
+    /// The paths of the attributes that force a replacement.
+    pub replace_paths: Vec<Vec<PathStep>>,
+    pub(super) configured: Arc<BlockConfig>,
+    /// A hash of the address, the action and the values. Stored plan digests are made from it.
     pub fingerprint: [u8; 32],
-    /// Equal for two changes that do the same, whatever the object.
-    pub likeness: [u8; 32],
+    /// A hash of the diff without the address, so that `web[0]` and `web[1]` have the same if they change alike.
+    pub diff_hash: [u8; 32],
     pub(super) raw: RawValues,
     /// Set if the values are sensitive whatever the masks in `raw` say.
     pub(super) wholly_sensitive: bool,
@@ -107,14 +107,14 @@ pub enum Reason {
     Other(Box<str>),
 }
 
-/// One step into a value, or from a block to one of its instances.
+/// One step of a path into a value, or the key of an instance.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(untagged)]
-pub enum Step {
+pub enum PathStep {
     Index(usize),
     Key(String),
-    /// A member of a set, which is its own key.
-    Member(#[serde(deserialize_with = "skip")] ()),
+    /// An element of a set, which has no key but its own value.
+    SetElement(#[serde(deserialize_with = "skip")] ()),
 }
 
 fn skip<'de, D: serde::Deserializer<'de>>(member: D) -> Result<(), D::Error> {
@@ -128,7 +128,7 @@ pub struct Values {
     pub after: Value,
 }
 
-/// The engine's JSON. As trees, the values of a large plan would take ten times the room.
+/// The values as JSON text. Parsed, those of a large plan would take ten times the memory.
 #[derive(Clone, Default)]
 pub(super) struct RawValues {
     pub before: Option<Box<RawValue>>,
@@ -157,8 +157,8 @@ impl Change {
             before.hide_like(&after);
             after.hide_like(&before);
             if self.type_name == "terraform_data" {
-                hide_echo(&mut before);
-                hide_echo(&mut after);
+                hide_copied_output(&mut before);
+                hide_copied_output(&mut after);
             }
         }
         Ok(Values { before, after })
@@ -177,7 +177,7 @@ impl Change {
         &self.configured.provisioners
     }
 
-    /// `None` for what leaves nothing in the state to undo: a read, or an invocation.
+    /// The effect on the state. `None` for a read or an invocation, which leave nothing to undo.
     pub fn of_object(&self) -> Option<ObjectChange> {
         let effect = match (self.kind, &self.action) {
             (Kind::DataSource | Kind::Invocation, _) => return None,
@@ -199,12 +199,12 @@ impl Change {
         Some(ObjectChange { id, moved_from, imported, ..ObjectChange::new(&self.address, effect) })
     }
 
-    /// Whether the engine lists it only for completeness.
+    /// Whether nothing happens to the object, not even a move or an import.
     pub(super) fn is_no_op(&self) -> bool {
         self.action == Action::NoOp && self.previous_address.is_none() && self.import_id.is_none()
     }
 
-    /// Whether infrastructure dies, or may.
+    /// Whether it deletes or replaces an object, or has an action that furrow does not know.
     pub fn is_destructive(&self) -> bool {
         self.counts().is_destructive()
     }
@@ -248,8 +248,8 @@ pub fn block_address(address: &str) -> String {
     block
 }
 
-/// `terraform_data` copies its input to its output, and loses the marks on the way.
-fn hide_echo(resource: &mut Value) {
+/// `terraform_data` copies `input` to `output` without the sensitive marks, so they are copied here.
+fn hide_copied_output(resource: &mut Value) {
     let input = resource.get("input").clone();
     if let Value::Object(attributes) = resource
         && let Some(output) = attributes.get_mut("output")

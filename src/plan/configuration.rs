@@ -12,16 +12,16 @@ use super::value::marks_anything;
 use super::{Secrets, Value};
 
 /// By the block's address.
-pub type Arguments = HashMap<String, Arc<Configured>>;
+pub type BlockConfigs = HashMap<String, Arc<BlockConfig>>;
 
 /// What the source says in one resource block.
 #[derive(Default)]
-pub struct Configured {
+pub struct BlockConfig {
     pub arguments: BTreeSet<String>,
     pub provisioners: Vec<Provisioner>,
 }
 
-/// Plan JSON does not say when it runs. Not redacted.
+/// Not redacted. Plan JSON does not say whether it runs on create or on destroy.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Provisioner {
@@ -31,7 +31,7 @@ pub struct Provisioner {
 }
 
 impl Provisioner {
-    /// The value of an argument that is spelled out.
+    /// The value of an argument, if it is a constant.
     pub fn constant(&self, argument: &str) -> Option<&serde_json::Value> {
         self.expressions.get(argument)?.get("constant_value")
     }
@@ -62,7 +62,7 @@ pub struct Object {
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Module<'a> {
     resources: Vec<Block>,
-    variables: BTreeMap<String, Named<'a>>,
+    variables: BTreeMap<String, NamedValue<'a>>,
     module_calls: BTreeMap<String, Call<'a>>,
 }
 
@@ -77,15 +77,15 @@ struct Block {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 struct Call<'a> {
-    expressions: BTreeMap<String, Named<'a>>,
+    expressions: BTreeMap<String, NamedValue<'a>>,
     module: Module<'a>,
 }
 
-/// A variable, its declaration, a module's argument or an output: the engine names the value of
-/// each differently.
+/// A variable, its declaration, a module argument or an output. Plan JSON calls the value `value`, `default` or
+/// `constant_value`.
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-pub struct Named<'a> {
+pub struct NamedValue<'a> {
     #[serde(alias = "default", alias = "constant_value")]
     pub value: Option<&'a RawValue>,
     pub sensitive: bool,
@@ -95,7 +95,7 @@ pub struct Named<'a> {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub struct Snapshot<'a> {
-    outputs: BTreeMap<String, Named<'a>>,
+    outputs: BTreeMap<String, NamedValue<'a>>,
     root_module: ModuleValues<'a>,
 }
 
@@ -118,7 +118,11 @@ struct ResourceValues<'a> {
 }
 
 impl Configuration<'_> {
-    pub fn add_secrets(&self, variables: &BTreeMap<String, Named>, secrets: &mut Secrets) -> serde_json::Result<()> {
+    pub fn add_secrets(
+        &self,
+        variables: &BTreeMap<String, NamedValue>,
+        secrets: &mut Secrets,
+    ) -> serde_json::Result<()> {
         self.root_module.add_secrets(variables, secrets)
     }
 
@@ -126,15 +130,15 @@ impl Configuration<'_> {
         self.provider_config.values().any(|one| !one.module_address.is_empty())
     }
 
-    pub fn into_arguments(self) -> Arguments {
-        let mut arguments = Arguments::new();
-        self.root_module.collect_arguments("", &mut arguments);
+    pub fn into_block_configs(self) -> BlockConfigs {
+        let mut arguments = BlockConfigs::new();
+        self.root_module.collect_block_configs("", &mut arguments);
         arguments
     }
 }
 
 impl Module<'_> {
-    fn add_secrets(&self, given: &BTreeMap<String, Named>, secrets: &mut Secrets) -> serde_json::Result<()> {
+    fn add_secrets(&self, given: &BTreeMap<String, NamedValue>, secrets: &mut Secrets) -> serde_json::Result<()> {
         for (name, declared) in self.variables.iter().filter(|(_, variable)| variable.sensitive) {
             declared.add_to(secrets)?;
             if let Some(given) = given.get(name) {
@@ -144,19 +148,19 @@ impl Module<'_> {
         self.module_calls.values().try_for_each(|call| call.module.add_secrets(&call.expressions, secrets))
     }
 
-    fn collect_arguments(self, prefix: &str, arguments: &mut Arguments) {
+    fn collect_block_configs(self, prefix: &str, arguments: &mut BlockConfigs) {
         for block in self.resources {
             let configured =
-                Configured { arguments: block.expressions.into_keys().collect(), provisioners: block.provisioners };
+                BlockConfig { arguments: block.expressions.into_keys().collect(), provisioners: block.provisioners };
             arguments.insert(format!("{prefix}{}", block.address), Arc::new(configured));
         }
         for (name, call) in self.module_calls {
-            call.module.collect_arguments(&format!("{prefix}module.{name}."), arguments);
+            call.module.collect_block_configs(&format!("{prefix}module.{name}."), arguments);
         }
     }
 }
 
-impl Named<'_> {
+impl NamedValue<'_> {
     pub fn add_to(&self, secrets: &mut Secrets) -> serde_json::Result<()> {
         if let Some(value) = self.value {
             secrets.add(&Value::parse(value)?);
@@ -203,7 +207,7 @@ impl ModuleValues<'_> {
             if resource.sensitive_values.is_some_and(marks_anything) {
                 secrets.add_marked(&Value::masked(resource.values, None, resource.sensitive_values)?);
             }
-            // It drops the marks of the outputs that it reads.
+            // `terraform_remote_state` drops the sensitive marks of the outputs that it reads.
             if let Some(values) = resource.values.filter(|_| resource.address.contains("data.terraform_remote_state."))
             {
                 secrets.add_credentials(&Value::parse(values)?);

@@ -14,7 +14,7 @@ pub struct Counts {
     pub create: usize,
     pub update: usize,
     pub replace: usize,
-    /// Deletions for good, deposed objects included.
+    /// Deletions without a replacement, deposed objects included.
     pub delete: usize,
     /// An import or a move may come with another action, and then counts under both.
     pub import: usize,
@@ -39,7 +39,7 @@ impl Counts {
         self.replace + self.delete + self.unknown > 0
     }
 
-    /// What dies if anything does ("1 replacement, 1 deletion for good"), or else the rest.
+    /// The destructive changes if there are any ("1 replacement, 1 deletion for good"), and otherwise the rest.
     pub fn headline(&self) -> String {
         if self.is_destructive() {
             return list(&[
@@ -75,7 +75,7 @@ impl Counts {
         ])
     }
 
-    /// What becomes of the objects, in few words: "2 replaced, 1 deleted".
+    /// A short form for comparing two plans: "2 replaced, 1 deleted".
     pub fn in_brief(&self) -> String {
         let touched = [
             (self.create, "created", "created"),

@@ -1,7 +1,7 @@
 //! Fingerprints of changes, and the digest of a plan.
 //!
-//! Digests are stored and compared across restarts, so their encoding is spelled out here and does
-//! not lean on `Hash`. They cover secrets, so they are never shown.
+//! Digests are stored and compared across releases, so their encoding is written out here instead of using `Hash`, and
+//! must not change. Secrets are part of their input, so they are never shown.
 
 use sha2::{Digest, Sha256};
 
@@ -25,9 +25,8 @@ pub fn fingerprint(change: &Change, values: &Values) -> [u8; 32] {
     hash.finalize().into()
 }
 
-/// Covers what the change does, and nothing that only says which object it is done to. It is never stored,
-/// so it may lean on `Debug`.
-pub fn likeness(change: &Change, values: &Values) -> [u8; 32] {
+/// Hashes what the change does, but not which object it is done to. It is never stored, so it can rely on `Debug`.
+pub fn diff_hash(change: &Change, values: &Values) -> [u8; 32] {
     let Change { type_name, action, reason, previous_address, import_id, replace_paths, .. } = change;
     let name = (change.kind != Kind::Resource).then_some(&change.name);
     let mut hash = Sha256::new();

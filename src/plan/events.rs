@@ -1,11 +1,11 @@
-//! Reads the event stream of `plan -json` and `apply -json`: the only place where the engine says
-//! what went wrong.
+//! Reads the event stream of `plan -json` and `apply -json`, which is the only source of the engine's errors and
+//! warnings.
 
 use serde::{Deserialize, Serialize};
 
 use super::Secrets;
 
-/// What a run said, with secrets hidden.
+/// What the engine reported, with secrets redacted.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Events {
     pub diagnostics: Vec<Diagnostic>,

@@ -1,4 +1,4 @@
-//! Decodes a file, and says what it is when it is not what was asked for.
+//! Decodes the input, and explains what it is when it is not plan JSON: a binary plan, a state or a log.
 //!
 //! No error quotes the file, which may hold secrets.
 
@@ -10,40 +10,42 @@ use serde::de::IgnoredAny;
 /// The largest plan or state that is read. A plan of 10,000 resources takes some tens of MiB.
 pub const MAX_BYTES: usize = 512 << 20;
 
-const REMEDY: &str = "Make plan JSON with `tofu plan -out=tfplan`, then \
+const HOW_TO_MAKE_JSON: &str = "Make plan JSON with `tofu plan -out=tfplan`, then \
     `tofu show -json tfplan > plan.json` (or the same with `terraform`).";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
-    #[error("the input is empty. {REMEDY}")]
+    #[error("the input is empty. {HOW_TO_MAKE_JSON}")]
     Empty,
     #[error(
         "this is a binary plan file, not plan JSON. Convert it with \
          `tofu show -json tfplan > plan.json` (or the same with `terraform`)."
     )]
     BinaryPlan,
-    #[error("this is state JSON, not a plan: `show -json` prints the state unless it is given a plan file. {REMEDY}")]
+    #[error(
+        "this is state JSON, not a plan: `show -json` prints the state unless it is given a plan file. {HOW_TO_MAKE_JSON}"
+    )]
     State,
-    #[error("this is the event stream of `plan -json` or `apply -json`, which holds no values. {REMEDY}")]
+    #[error("this is the event stream of `plan -json` or `apply -json`, which holds no values. {HOW_TO_MAKE_JSON}")]
     EventStream,
-    #[error("this is the human-readable plan, not plan JSON. {REMEDY}")]
+    #[error("this is the human-readable plan, not plan JSON. {HOW_TO_MAKE_JSON}")]
     PlanText,
-    #[error("the JSON is cut off after {bytes} bytes. {REMEDY}")]
+    #[error("the JSON is cut off after {bytes} bytes. {HOW_TO_MAKE_JSON}")]
     CutOff { bytes: usize },
     #[error(
-        "this is not JSON (line {line}, column {column}); check that nothing else was written to the file. {REMEDY}"
+        "this is not JSON (line {line}, column {column}); check that nothing else was written to the file. {HOW_TO_MAKE_JSON}"
     )]
     NotJson { line: usize, column: usize },
-    #[error("this is not UTF-8 or UTF-16 text. {REMEDY}")]
+    #[error("this is not UTF-8 or UTF-16 text. {HOW_TO_MAKE_JSON}")]
     NotText,
-    #[error("this is JSON, but not a plan. {REMEDY}")]
+    #[error("this is JSON, but not a plan. {HOW_TO_MAKE_JSON}")]
     NotAPlan,
     #[error(
         "the plan has format version {major}, and this furrow reads versions 0 and 1. Upgrade \
          furrow, or run `tofu show -json tfplan` with an engine that writes version 1."
     )]
     UnknownVersion { major: u32 },
-    #[error("the plan JSON is malformed in {place}: {problem}. {REMEDY}")]
+    #[error("the plan JSON is malformed in {place}: {problem}. {HOW_TO_MAKE_JSON}")]
     Malformed { place: String, problem: String },
     #[error("the plan cannot be read in {place}: {problem}. Flatten that value, or pass it through `jsonencode`.")]
     TooDeep { place: String, problem: String },
@@ -65,7 +67,7 @@ impl PlanError {
     }
 }
 
-/// serde quotes the value that it did not expect, so keep only what it did expect.
+/// serde's message quotes the unexpected value, which may be a secret, so keep only the part after "expected".
 pub(super) fn without_values(error: &serde_json::Error) -> String {
     let message = error.to_string();
     match message.rsplit_once(", expected ") {
@@ -89,7 +91,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, PlanError> {
 
 /// The keys that tell the engines' JSON files apart.
 #[derive(Deserialize)]
-struct Telltales {
+struct DistinctiveKeys {
     format_version: Option<serde_json::Value>,
     terraform_version: Option<IgnoredAny>,
     #[serde(rename = "@level")]
@@ -103,7 +105,7 @@ struct Telltales {
 
 /// Says what a text is, given that it did not read as a plan.
 pub(super) fn identify(text: &str, error: Option<&serde_json::Error>) -> PlanError {
-    let first = serde_json::Deserializer::from_str(text).into_iter::<Telltales>().next();
+    let first = serde_json::Deserializer::from_str(text).into_iter::<DistinctiveKeys>().next();
     let found = match first {
         None => return PlanError::Empty,
         Some(Ok(found)) => found,

@@ -3,6 +3,7 @@
 //! A [`Plan`] holds its values unredacted, together with the [`Secrets`] that it found. Whoever
 //! shows any part of a plan redacts it first. [`Events`] and [`State`] come redacted.
 
+mod apply_log;
 mod change;
 mod configuration;
 mod counts;
@@ -11,7 +12,6 @@ mod events;
 #[cfg(test)]
 pub mod fixtures;
 mod input;
-mod journal;
 mod parse;
 mod read;
 mod refinement;
@@ -23,12 +23,12 @@ mod value;
 
 use std::fmt;
 
-pub use change::{Action, Change, Kind, Reason, Step, Values, block_address};
+pub use apply_log::{Journal, ObjectLog, Stage};
+pub use change::{Action, Change, Kind, PathStep, Reason, Values, block_address};
 pub use configuration::{Object, Provisioner};
 pub use counts::Counts;
 pub use events::{Diagnostic, Events, Severity};
 pub use input::{MAX_BYTES, PlanError};
-pub use journal::{Journal, ObjectLog, Stage};
 pub use secrets::{HIDDEN, Origin, Remembered, Secrets};
 pub use state::{Output, State, StoredObject};
 pub use value::{Attributes, Value, escape_templates};
@@ -66,7 +66,7 @@ impl Plan {
         &self.changes
     }
 
-    /// The instances of `count` and `for_each` that the plan leaves as they are.
+    /// The unchanged instances of blocks with `count` or `for_each`.
     pub fn unchanged(&self) -> &[Change] {
         &self.unchanged
     }
@@ -76,7 +76,7 @@ impl Plan {
         &self.objects
     }
 
-    /// Whether the source sets this argument of the change. A plan that does not say may set any.
+    /// Whether the configuration sets this argument. Always true if the plan JSON has no `configuration`.
     pub fn sets(&self, change: &Change, argument: &str) -> bool {
         !self.has_configuration || change.sets(argument)
     }
@@ -110,7 +110,7 @@ impl Plan {
         self.changes.iter().map(Change::counts).sum()
     }
 
-    /// Whether planning failed part of the way. Such a plan cannot be applied.
+    /// Whether planning failed partway. Such a plan cannot be applied.
     pub fn errored(&self) -> bool {
         self.errored
     }
@@ -120,7 +120,7 @@ impl Plan {
         self.partial
     }
 
-    /// Whether it starts from managed objects that exist already, be they changed, imported or left alone.
+    /// Whether any managed object exists already, whether the plan changes it, imports it or leaves it alone.
     pub fn finds_objects(&self) -> bool {
         self.finds_objects
     }

@@ -1,8 +1,7 @@
 //! Turns JSON into a [`Value`] without losing a digit.
 //!
-//! serde_json rounds a number that is no 64-bit integer, and only `RawValue` has its own digits.
-//! Going through `RawValue` scans the text again at each level, so it is kept for the values that
-//! need it.
+//! serde_json rounds any number that is not a 64-bit integer, unless it is read as a `RawValue`. That rescans the text
+//! at each level of nesting, so it is used only when the fast path meets such a number.
 
 use std::collections::BTreeMap;
 use std::fmt;

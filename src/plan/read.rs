@@ -9,18 +9,18 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::change::RawValues;
-use super::configuration::{Arguments, Configuration, Named, Snapshot};
-use super::{Action, Change, FailedCheck, Kind, Plan, PlanError, Reason, Secrets, Step, digest, input};
+use super::configuration::{BlockConfigs, Configuration, NamedValue, Snapshot};
+use super::{Action, Change, FailedCheck, Kind, PathStep, Plan, PlanError, Reason, Secrets, digest, input};
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
-struct Outline<'a> {
+struct RawPlan<'a> {
     format_version: String,
     resource_changes: Option<Vec<&'a RawValue>>,
     resource_drift: Option<Vec<&'a RawValue>>,
     action_invocations: Option<Vec<&'a RawValue>>,
     output_changes: Option<BTreeMap<String, &'a RawValue>>,
-    variables: Option<BTreeMap<String, Named<'a>>>,
+    variables: Option<BTreeMap<String, NamedValue<'a>>>,
     configuration: Option<Configuration<'a>>,
     planned_values: Option<Snapshot<'a>>,
     prior_state: Option<PriorState<'a>>,
@@ -44,16 +44,16 @@ struct Resource {
     type_name: String,
     #[serde(default)]
     name: String,
-    index: Option<Step>,
+    index: Option<PathStep>,
     deposed: Option<String>,
     action_reason: Option<String>,
-    change: Intent,
+    change: RawChange,
 }
 
 #[derive(Deserialize)]
-struct Intent {
+struct RawChange {
     actions: Vec<String>,
-    replace_paths: Option<Vec<Vec<Step>>>,
+    replace_paths: Option<Vec<Vec<PathStep>>>,
     importing: Option<Import>,
     before: Option<Box<RawValue>>,
     before_sensitive: Option<Box<RawValue>>,
@@ -112,31 +112,31 @@ struct Problem {
 
 pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     let text = input::decode(bytes)?;
-    let outline = match serde_json::from_str::<Outline>(&text) {
-        Ok(outline) if outline.is_a_plan() => outline,
+    let raw_plan = match serde_json::from_str::<RawPlan>(&text) {
+        Ok(raw_plan) if raw_plan.is_a_plan() => raw_plan,
         other => return Err(input::identify(&text, other.err().as_ref())),
     };
-    input::check_version(&outline.format_version)?;
+    input::check_version(&raw_plan.format_version)?;
 
     let mut reader = Reader { secrets: known.clone(), ..Reader::default() };
-    outline.add_secrets(&mut reader.secrets).map_err(|error| PlanError::malformed("a sensitive value", &error))?;
-    let outputs = reader.outputs(&outline)?;
-    let has_configuration = outline.configuration.is_some();
-    let has_module_providers = outline.configuration.as_ref().is_some_and(Configuration::has_module_providers);
-    reader.arguments = outline.configuration.unwrap_or_default().into_arguments();
+    raw_plan.add_secrets(&mut reader.secrets).map_err(|error| PlanError::malformed("a sensitive value", &error))?;
+    let outputs = reader.outputs(&raw_plan)?;
+    let has_configuration = raw_plan.configuration.is_some();
+    let has_module_providers = raw_plan.configuration.as_ref().is_some_and(Configuration::has_module_providers);
+    reader.arguments = raw_plan.configuration.unwrap_or_default().into_block_configs();
 
-    let mut changes = reader.list("resource_changes", outline.resource_changes, resource)?;
-    // The drift goes through the same reader, and must add to neither.
+    let mut changes = reader.list("resource_changes", raw_plan.resource_changes, resource)?;
+    // Taken now, because reading the drift below would add to both.
     let (unchanged, changes_objects) = (std::mem::take(&mut reader.unchanged), reader.finds_objects);
-    if outline.format_version.starts_with('1') {
-        mark_teardown(&mut changes);
+    if raw_plan.format_version.starts_with('1') {
+        mark_destroy_plan(&mut changes);
     }
-    changes.extend(reader.list("action_invocations", outline.action_invocations, invocation)?);
+    changes.extend(reader.list("action_invocations", raw_plan.action_invocations, invocation)?);
     changes.extend(outputs);
-    let mut drift = reader.list("resource_drift", outline.resource_drift, resource)?;
+    let mut drift = reader.list("resource_drift", raw_plan.resource_drift, resource)?;
     drift.retain(is_real_drift);
-    let errored = outline.errored.unwrap_or(false);
-    let objects = outline.prior_state.map(|state| state.values.objects()).unwrap_or_default();
+    let errored = raw_plan.errored.unwrap_or(false);
+    let objects = raw_plan.prior_state.map(|state| state.values.objects()).unwrap_or_default();
     Ok(Plan {
         changes,
         unchanged,
@@ -146,15 +146,15 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
         has_configuration,
         has_module_providers,
         drift,
-        failed_checks: outline.checks.into_iter().flatten().flat_map(Check::failures).collect(),
+        failed_checks: raw_plan.checks.into_iter().flatten().flat_map(Check::failures).collect(),
         errored,
-        partial: outline.complete == Some(false) && !errored,
+        partial: raw_plan.complete == Some(false) && !errored,
         secrets: reader.secrets,
     })
 }
 
-impl Outline<'_> {
-    /// The engines' other JSON files have a `format_version` too.
+impl RawPlan<'_> {
+    /// `format_version` is not enough, because state JSON and the engines' other outputs have one too.
     fn is_a_plan(&self) -> bool {
         self.planned_values.is_some()
             || self.resource_changes.is_some()
@@ -178,7 +178,7 @@ impl Outline<'_> {
 #[derive(Default)]
 struct Reader {
     secrets: Secrets,
-    arguments: Arguments,
+    arguments: BlockConfigs,
     unchanged: Vec<Change>,
     finds_objects: bool,
 }
@@ -194,30 +194,30 @@ impl Reader {
         for (position, entry) in entries.into_iter().flatten().enumerate() {
             let malformed = |error| PlanError::malformed(format!("`{field}[{position}]`"), &error);
             if let Some(change) = parse(entry).map_err(malformed)? {
-                changes.extend(self.admit(change).map_err(malformed)?);
+                changes.extend(self.complete_change(change).map_err(malformed)?);
             }
         }
         Ok(changes)
     }
 
-    fn outputs(&mut self, outline: &Outline) -> Result<Vec<Change>, PlanError> {
+    fn outputs(&mut self, raw_plan: &RawPlan) -> Result<Vec<Change>, PlanError> {
         let malformed = |error| PlanError::malformed("`output_changes`", &error);
         let mut changes = Vec::new();
-        for (name, entry) in outline.output_changes.iter().flatten() {
-            let intent: Intent = serde_json::from_str(entry.get()).map_err(malformed)?;
+        for (name, entry) in raw_plan.output_changes.iter().flatten() {
+            let raw: RawChange = serde_json::from_str(entry.get()).map_err(malformed)?;
             let change = Change {
                 name: name.clone(),
                 // Early formats mark an output only in the snapshots.
-                wholly_sensitive: outline.snapshots().any(|snapshot| snapshot.output_is_sensitive(name)),
-                ..intent.into_change(Kind::Output, format!("output.{name}"))
+                wholly_sensitive: raw_plan.snapshots().any(|snapshot| snapshot.output_is_sensitive(name)),
+                ..raw.into_change(Kind::Output, format!("output.{name}"))
             };
-            changes.extend(self.admit(change).map_err(malformed)?);
+            changes.extend(self.complete_change(change).map_err(malformed)?);
         }
         Ok(changes)
     }
 
-    /// Learns the secrets of a change, and completes it unless it changes nothing.
-    fn admit(&mut self, mut change: Change) -> serde_json::Result<Option<Change>> {
+    /// Collects a change's secrets and computes its hashes. `None` if it changes nothing.
+    fn complete_change(&mut self, mut change: Change) -> serde_json::Result<Option<Change>> {
         let values = change.parse_values()?;
         self.secrets.add_marked(&values.before);
         self.secrets.add_marked(&values.after);
@@ -236,7 +236,7 @@ impl Reader {
             return Ok(None);
         }
         change.fingerprint = digest::fingerprint(&change, &values);
-        change.likeness = digest::likeness(&change, &values);
+        change.diff_hash = digest::diff_hash(&change, &values);
         Ok(Some(change))
     }
 }
@@ -260,7 +260,7 @@ fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
     }))
 }
 
-impl Intent {
+impl RawChange {
     fn into_change(self, kind: Kind, address: String) -> Change {
         let Self { before, before_sensitive, after, after_unknown, after_sensitive, .. } = self;
         let raw = RawValues { before, before_sensitive, after, after_unknown, after_sensitive };
@@ -276,14 +276,14 @@ impl Intent {
     }
 }
 
-/// After its first refresh, many a resource only has empty values where it had nulls.
+/// The first refresh often turns nulls into empty values, which is not drift.
 fn is_real_drift(drift: &Change) -> bool {
     let values = drift.values();
     values.before.without_blanks() != values.after.without_blanks()
 }
 
 /// From format 1.0 on, only the deletions of a destroy plan come without a reason.
-fn mark_teardown(changes: &mut [Change]) {
+fn mark_destroy_plan(changes: &mut [Change]) {
     if changes.iter().all(|change| matches!(change.action, Action::Delete | Action::Forget)) {
         for change in changes.iter_mut().filter(|change| change.action == Action::Delete) {
             change.reason.get_or_insert(Reason::DestroyPlan);

@@ -1,4 +1,4 @@
-//! Whether a later plan does what an earlier one showed, now that more values are known.
+//! Checks that a new plan does what a reviewed plan showed, apart from values that were unknown then.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ impl Plan {
     }
 }
 
-/// A data source that had to wait for the apply is read while planning once it can be.
+/// Data sources are skipped: one that was deferred to the apply may be read during the later plan.
 fn by_object(plan: &Plan) -> BTreeMap<(&str, Option<&str>), &Change> {
     let changes = plan.changes().iter().filter(|change| change.kind != Kind::DataSource);
     changes.map(|change| ((change.address.as_str(), change.deposed.as_deref()), change)).collect()

@@ -7,20 +7,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-use super::configuration::Named;
-use super::{PlanError, Secrets, Step, Value, input};
+use super::configuration::NamedValue;
+use super::{PathStep, PlanError, Secrets, Value, input};
 
 const STATE_VERSION: u32 = 4;
 
 #[derive(Clone, Debug, Default)]
 pub struct State {
-    /// Tells this state from another that was made at the same address. `None` if there is no state.
+    /// Distinguishes this state from an earlier one in the same place. `None` if there is no state.
     pub lineage: Option<String>,
     /// The addresses of the managed instances, redacted. A deposed object repeats its address.
     pub resources: Vec<String>,
     pub objects: Vec<StoredObject>,
     pub outputs: Vec<Output>,
-    /// Each output's JSON as the state has it, in clear.
+    /// Each output's JSON as the state has it. Not redacted.
     pub values: BTreeMap<String, SecretString>,
     /// The known secrets, and whatever the state marks as sensitive.
     pub secrets: Secrets,
@@ -61,7 +61,7 @@ struct RawState<'a> {
     version: u32,
     lineage: Option<String>,
     #[serde(borrow)]
-    outputs: Option<BTreeMap<String, Named<'a>>>,
+    outputs: Option<BTreeMap<String, NamedValue<'a>>>,
     resources: Option<Vec<Resource<'a>>>,
 }
 
@@ -78,16 +78,16 @@ struct Resource<'a> {
 
 #[derive(Deserialize)]
 struct Instance<'a> {
-    index_key: Option<Step>,
+    index_key: Option<PathStep>,
     status: Option<String>,
     #[serde(borrow)]
     attributes: Option<&'a RawValue>,
-    sensitive_attributes: Option<Vec<Vec<PathStep>>>,
+    sensitive_attributes: Option<Vec<Vec<RawPathStep>>>,
 }
 
 /// `value` is an attribute's name, or an index together with its type.
 #[derive(Deserialize)]
-struct PathStep {
+struct RawPathStep {
     value: Json,
 }
 
@@ -159,8 +159,8 @@ impl Resource<'_> {
     fn address_of(&self, instance: &Instance) -> String {
         let module = self.module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
         let key = match &instance.index_key {
-            Some(Step::Index(index)) => format!("[{index}]"),
-            Some(Step::Key(key)) => format!("[{}]", Json::from(key.as_str())),
+            Some(PathStep::Index(index)) => format!("[{index}]"),
+            Some(PathStep::Key(key)) => format!("[{}]", Json::from(key.as_str())),
             _ => String::new(),
         };
         format!("{module}{}.{}{key}", self.type_name, self.name)
@@ -188,8 +188,8 @@ impl Instance<'_> {
     }
 }
 
-impl PathStep {
-    /// A step that cannot be followed stays put, so that too much is hidden rather than too little.
+impl RawPathStep {
+    /// Returns the value itself if the step cannot be followed, so that too much is hidden rather than too little.
     fn follow<'a>(&self, value: &'a Value) -> &'a Value {
         match (self.value.get("value").unwrap_or(&self.value), value) {
             (Json::String(name), Value::Object(_)) => value.get(name),

@@ -14,7 +14,7 @@ pub enum Value {
     #[default]
     Null,
     Bool(bool),
-    /// As the engine wrote it: its numbers are wider than any machine type.
+    /// The digits as the engine wrote them, since its numbers have arbitrary precision.
     Number(String),
     String(String),
     List(Vec<Value>),
@@ -86,7 +86,7 @@ impl Value {
             (Json::Array(masks), Self::List(items)) => {
                 items.iter_mut().zip(masks).for_each(|(item, mask)| item.mark_sensitive(mask));
             }
-            // Besides a plain `true`, this hides a value whose mask has another shape.
+            // The mask is `true`, or its shape does not fit the value. Either way the whole value is hidden.
             _ if has_mark(mask) => self.hide(true),
             _ => {}
         }
@@ -110,7 +110,7 @@ impl Value {
                 }
             }
             (Self::List(ours), Self::List(theirs)) if other.has_sensitive() => {
-                // An item that the other side shows too has only shifted.
+                // An item that is in clear elsewhere in the other list has only changed position.
                 let shifted: HashSet<&Self> = theirs.iter().collect();
                 for (item, counterpart) in ours.iter_mut().zip(theirs) {
                     if !shifted.contains(item) {
@@ -167,7 +167,7 @@ impl Value {
         }
     }
 
-    /// This value less its blank attributes, at every depth.
+    /// This value without its blank attributes, at every depth.
     pub fn without_blanks(&self) -> Self {
         match self {
             Self::List(items) => Self::List(items.iter().map(Self::without_blanks).collect()),
@@ -194,7 +194,7 @@ impl fmt::Debug for Value {
     }
 }
 
-/// A quick test that spares parsing most masks. It errs only towards yes.
+/// A cheap check that avoids parsing most masks. It may give a false yes, but never a false no.
 pub(super) fn marks_anything(mask: &RawValue) -> bool {
     mask.get().contains("true")
 }
@@ -208,7 +208,7 @@ fn has_mark(mask: &Json) -> bool {
     }
 }
 
-/// Spells a text so that HCL does not read `${` or `%{` in it as the start of a template.
+/// Escapes `${` and `%{`, so that HCL does not read them as the start of a template.
 pub fn escape_templates(text: &str) -> String {
     text.replace("${", "$${").replace("%{", "%%{")
 }

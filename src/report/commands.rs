@@ -1,6 +1,6 @@
-//! Names the commands that an apply will run, which no diff shows.
+//! The "Runs at apply" list: provisioners and `external` programs, which no diff shows.
 
-use super::fit::{Loss, Node, Tier};
+use super::fit::{Node, Omission, Priority};
 use super::page::{Writer, item};
 use super::wording::count;
 use super::{ProjectReport, Report};
@@ -17,16 +17,19 @@ pub fn of<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     }
     let items = all.into_iter().map(|(project, command)| {
         let text = describe(command, has_several_projects.then_some(project), writer);
-        writer.parts.optional(Tier::Replacement, Loss::Command, item(&text, is_single))
+        writer.parts.optional(Priority::Replacement, Omission::Command, item(&text, is_single))
     });
     let items = items.collect();
     writer.labelled(&label, items, is_single)
 }
 
 fn describe(command: &ApplyCommand, project: Option<&ProjectReport>, writer: &Writer) -> String {
-    // Secrets are hidden first, since one may hold white space.
+    // Redacts first, because collapsing white space could alter a secret so that it is not recognised.
     let on_one_line = |text: &String| writer.secrets.redact(text).split_whitespace().collect::<Vec<_>>().join(" ");
-    let what = command.text.as_ref().map_or("a command that the plan does not show".to_owned(), |text| writer.code(&on_one_line(text)));
+    let what = command
+        .text
+        .as_ref()
+        .map_or("a command that the plan does not show".to_owned(), |text| writer.code(&on_one_line(text)));
     let event = match command.trigger {
         Trigger::Create => "created",
         Trigger::Destroy => "destroyed",

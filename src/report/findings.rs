@@ -1,9 +1,9 @@
-//! A project's findings with their fixes, and the picture of the order in which things are destroyed.
+//! Renders a project's findings with their fixes, and the diagram of the order of destruction.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use super::fit::{Loss, Node, Tier};
+use super::fit::{Node, Omission, Priority};
 use super::page::Writer;
 use super::section::clip;
 use super::style::Style;
@@ -11,7 +11,7 @@ use super::wording::count;
 use super::{ProjectReport, markdown, remarks};
 use crate::model::{DestroyOrder, Finding, Fix, Prose};
 
-/// A patch with more lines than this starts folded.
+/// A patch with more lines than this starts collapsed.
 const LONGEST_OPEN_PATCH: usize = 60;
 
 pub fn of_project<'a>(project: &ProjectReport, public_url: Option<&str>, writer: &mut Writer) -> Vec<Node<'a>> {
@@ -26,12 +26,12 @@ pub fn of_project<'a>(project: &ProjectReport, public_url: Option<&str>, writer:
             });
             parts.extend(alternative(finding, writer));
         }
-        nodes.push(writer.parts.optional(Tier::Note, Loss::Finding, Node::Sequence(parts)));
+        nodes.push(writer.parts.optional(Priority::Note, Omission::Finding, Node::Sequence(parts)));
     }
     nodes.extend(remarks::notes(if project.done { &analysis.next_steps } else { &analysis.notes }, writer));
     if let Some(order) = analysis.destroy_order.as_ref().filter(|_| !project.done) {
-        let picture = picture(order, writer);
-        nodes.push(writer.parts.optional(Tier::Legend, Loss::Note, picture));
+        let diagram = diagram(order, writer);
+        nodes.push(writer.parts.optional(Priority::Legend, Omission::Note, diagram));
     }
     nodes
 }
@@ -71,13 +71,17 @@ fn proven<'a>(finding: &Finding, fix: &Fix, writer: &mut Writer) -> Vec<Node<'a>
     let patch = clip(&whole, writer.longest_part);
     let is_clipped = matches!(patch, Cow::Owned(_));
     if is_clipped {
-        writer.parts.lose(Loss::FindingDetail);
+        writer.parts.note_omitted(Omission::FindingDetail);
     }
     let lines = markdown::fenced_lines(&patch);
-    let [open_fold, close_fold] = style.fold("Patch", lines.lines().count() <= LONGEST_OPEN_PATCH);
+    let [open_details, close_details] = style.collapsible("Patch", lines.lines().count() <= LONGEST_OPEN_PATCH);
     let [open_fence, close_fence] = style.diff_fence(markdown::longest_backtick_run(&lines));
-    let folded = [open_fold, open_fence, style.diff(lines.into()).into_owned(), close_fence, close_fold].concat();
-    vec![offer.into(), writer.parts.optional(Tier::Patch, (!is_clipped).then_some(Loss::FindingDetail), folded)]
+    let details =
+        [open_details, open_fence, style.diff(lines.into()).into_owned(), close_fence, close_details].concat();
+    vec![
+        offer.into(),
+        writer.parts.optional(Priority::Patch, (!is_clipped).then_some(Omission::FindingDetail), details),
+    ]
 }
 
 /// Commands are shown whole or not at all: half of them would leave a state half moved.
@@ -87,11 +91,11 @@ fn alternative<'a>(finding: &Finding, writer: &mut Writer) -> Option<Node<'a>> {
         return Some(words.into());
     }
     let commands = writer.style.verbatim(&writer.secrets.redact(&finding.commands.join("\n")));
-    let [open, close] = writer.style.fold("Alternative: run commands by hand", false);
-    Some(writer.parts.optional(Tier::Warning, Loss::FindingDetail, [open, words, commands, close].concat()))
+    let [open, close] = writer.style.collapsible("Alternative: run commands by hand", false);
+    Some(writer.parts.optional(Priority::Warning, Omission::FindingDetail, [open, words, commands, close].concat()))
 }
 
-fn picture(order: &DestroyOrder, writer: &Writer) -> String {
+fn diagram(order: &DestroyOrder, writer: &Writer) -> String {
     let label = |block: usize| {
         let (address, objects) = &order.blocks[block];
         let address = markdown::one_line(&writer.secrets.redact(address));
@@ -112,7 +116,7 @@ fn picture(order: &DestroyOrder, writer: &Writer) -> String {
     text + "```\n\n"
 }
 
-/// Mermaid reads markup inside a label, so all but plain characters are written by number.
+/// Mermaid reads markup inside a label, so special characters are written as numeric entities.
 fn mermaid_text(text: &str) -> String {
     let mut safe = String::new();
     for c in text.chars() {

@@ -1,22 +1,22 @@
-//! Makes a report fit its limit.
+//! Shortens a report to fit its size limit.
 //!
-//! A report is a tree of text in which some parts are optional. The optional parts are ranked, and
-//! as few as possible are shed. Text is never cut here, so every fence and element stays closed.
+//! A report is a tree of text in which some parts are optional. Each optional part has a priority, and as few as
+//! possible are omitted. Text is never cut here, so every fence and element stays closed.
 
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-/// The order of shedding, first to last. Within a tier, the end of the report goes first.
+/// Lowest first: that is the order in which parts are omitted. Within one priority, the end of the report goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tier {
-    /// The address of an object that shares a diff with many listed before it.
-    FarTwinName,
+pub enum Priority {
+    /// The address of an object that shares its diff with many that are listed before it.
+    LateDuplicateName,
     /// The diff of a further instance of a block whose first instance is shown.
     RepeatDiff,
     RepeatName,
     /// The diff of something already applied, or changed outside the code.
-    BackgroundDiff,
+    PastDiff,
     /// The diff of a change that touches nothing that exists.
     AdditionDiff,
     UpdateDiff,
@@ -37,13 +37,13 @@ pub enum Tier {
     Reserved,
 }
 
-/// The first parts of these tiers, up to one in so many characters of the limit, are shed last of
-/// all. Otherwise the thousandth deletion would push out the note that says the plan is stale.
-const RESERVES: [(Tier, usize); 3] = [(Tier::Note, 5), (Tier::Error, 4), (Tier::Row, 10)];
+/// The first parts of these priorities, up to 1/N of the limit, are omitted last of all. Otherwise the thousandth
+/// deletion would push out the note that says the plan is stale.
+const RESERVES: [(Priority, usize); 3] = [(Priority::Note, 5), (Priority::Error, 4), (Priority::Row, 10)];
 
-/// What the reader loses with a part, in the order in which the report owns up to it.
+/// What kind of thing was left out, in the order in which "Shortened to fit" lists them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Loss {
+pub enum Omission {
     DestructiveName,
     Command,
     Finding,
@@ -61,7 +61,7 @@ pub enum Loss {
     Output,
 }
 
-pub type Losses = BTreeMap<Loss, usize>;
+pub type Omissions = BTreeMap<Omission, usize>;
 
 pub enum Node<'a> {
     Text(Cow<'a, str>),
@@ -74,15 +74,15 @@ pub enum Node<'a> {
 
 pub struct Optional<'a> {
     part: usize,
-    kept: Node<'a>,
-    shed: Option<Node<'a>>,
+    content: Node<'a>,
+    fallback: Option<Node<'a>>,
 }
 
-/// Children between an opening and a closing text. It vanishes with its last child.
+/// Children between an opening and a closing text. If all children are omitted, so are those texts.
 pub struct Group<'a> {
     around: [String; 2],
     children: Vec<Node<'a>>,
-    /// A line for the end, given how many children vanished.
+    /// Makes a last line from the number of omitted children.
     and_more: Option<fn(usize) -> String>,
 }
 
@@ -97,18 +97,18 @@ impl<'a> Node<'a> {
         Self::Group(Box::new(Group { around, children, and_more: Some(and_more) }))
     }
 
-    /// Whether it shows nothing, even when no part is shed.
+    /// Whether it shows nothing, even when no part is omitted.
     pub fn is_empty(&self) -> bool {
         match self {
             Self::Text(text) => text.is_empty(),
             Self::Gap => true,
             Self::Sequence(nodes) => nodes.iter().all(Self::is_empty),
-            Self::Optional(optional) => optional.kept.is_empty(),
+            Self::Optional(optional) => optional.content.is_empty(),
             Self::Group(group) => group.children.iter().all(Self::is_empty),
         }
     }
 
-    /// The characters that go with this node, and with no optional node inside it.
+    /// The length of this node, not counting optional nodes and groups inside it.
     fn own_chars(&self) -> usize {
         match self {
             Self::Text(text) => text.chars().count(),
@@ -117,10 +117,10 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// What to show once this optional node is shed.
-    pub fn or(mut self, stand_in: Self) -> Self {
+    /// Sets what to show instead if this optional node is omitted.
+    pub fn or(mut self, fallback: Self) -> Self {
         if let Self::Optional(optional) = &mut self {
-            optional.shed = Some(stand_in);
+            optional.fallback = Some(fallback);
         }
         self
     }
@@ -133,74 +133,79 @@ impl From<String> for Node<'_> {
 }
 
 struct Part {
-    tier: Tier,
-    loss: Option<Loss>,
+    priority: Priority,
+    omission: Option<Omission>,
     chars: usize,
 }
 
-/// The register of a report's optional parts.
+/// All the optional parts of a report.
 pub struct Parts {
     limit: usize,
-    /// How many characters each tier holds.
-    filled: BTreeMap<Tier, usize>,
+    /// How many characters the parts of each priority take.
+    filled: BTreeMap<Priority, usize>,
     parts: Vec<Part>,
-    /// What is lost even if no part is shed.
-    already_lost: Losses,
+    /// What was left out while writing, such as the end of a long diff.
+    already_omitted: Omissions,
 }
 
 impl Parts {
     pub fn new(limit: usize) -> Self {
-        Self { limit, filled: BTreeMap::new(), parts: Vec::new(), already_lost: Losses::new() }
+        Self { limit, filled: BTreeMap::new(), parts: Vec::new(), already_omitted: Omissions::new() }
     }
 
-    /// Whether a further part of this tier is sure to be shed, and so need not even be written.
-    /// This is what keeps a huge plan quick.
-    pub fn is_full(&self, tier: Tier) -> bool {
-        self.filled.get(&tier).is_some_and(|chars| *chars > self.limit)
+    /// Whether this priority alone fills the limit, so that further parts need not even be written. That keeps a huge
+    /// plan fast.
+    pub fn is_full(&self, priority: Priority) -> bool {
+        self.filled.get(&priority).is_some_and(|chars| *chars > self.limit)
     }
 
-    pub fn optional<'a>(&mut self, tier: Tier, loss: impl Into<Option<Loss>>, kept: impl Into<Node<'a>>) -> Node<'a> {
-        let kept = kept.into();
-        let chars = kept.own_chars();
+    pub fn optional<'a>(
+        &mut self,
+        priority: Priority,
+        omission: impl Into<Option<Omission>>,
+        content: impl Into<Node<'a>>,
+    ) -> Node<'a> {
+        let content = content.into();
+        let chars = content.own_chars();
         if chars < self.limit {
-            *self.filled.entry(tier).or_default() += chars;
+            *self.filled.entry(priority).or_default() += chars;
         }
-        self.parts.push(Part { tier, loss: loss.into(), chars });
-        Node::Optional(Box::new(Optional { part: self.parts.len() - 1, kept, shed: None }))
+        self.parts.push(Part { priority, omission: omission.into(), chars });
+        Node::Optional(Box::new(Optional { part: self.parts.len() - 1, content, fallback: None }))
     }
 
-    pub fn lose(&mut self, loss: Loss) {
-        *self.already_lost.entry(loss).or_default() += 1;
+    pub fn note_omitted(&mut self, omission: Omission) {
+        *self.already_omitted.entry(omission).or_default() += 1;
     }
 
-    /// The report with nothing shed, if that fits.
-    pub fn whole(&self, report: &Node, ending: impl Fn(&Losses) -> String) -> Option<String> {
-        render(report, &ending(&self.already_lost), &vec![false; self.parts.len()], self.limit)
+    /// The report with nothing omitted, if that fits.
+    pub fn whole(&self, report: &Node, ending: impl Fn(&Omissions) -> String) -> Option<String> {
+        render(report, &ending(&self.already_omitted), &vec![false; self.parts.len()], self.limit)
     }
 
     /// The fullest report that fits, if any does. `ending` says what was left out.
-    pub fn fit(mut self, report: &Node, ending: impl Fn(&Losses) -> String) -> Option<String> {
+    pub fn fit(mut self, report: &Node, ending: impl Fn(&Omissions) -> String) -> Option<String> {
         let limit = self.limit;
         self.reserve();
         let mut order: Vec<usize> = (0..self.parts.len()).collect();
-        // A part that could not fit by itself goes first, so that nothing is shed for its sake.
-        order.sort_unstable_by_key(|&at| (self.parts[at].chars < limit, self.parts[at].tier, Reverse(at)));
-        let shedding = |number: usize| {
-            let mut is_shed = vec![false; order.len()];
-            let mut losses = self.already_lost.clone();
+        // A part that could not fit even alone goes first, so that nothing else is omitted to make room for it.
+        order.sort_unstable_by_key(|&at| (self.parts[at].chars < limit, self.parts[at].priority, Reverse(at)));
+        let omitting = |number: usize| {
+            let mut is_omitted = vec![false; order.len()];
+            let mut omissions = self.already_omitted.clone();
             for &part in &order[..number] {
-                is_shed[part] = true;
-                if let Some(loss) = self.parts[part].loss {
-                    *losses.entry(loss).or_default() += 1;
+                is_omitted[part] = true;
+                if let Some(omission) = self.parts[part].omission {
+                    *omissions.entry(omission).or_default() += 1;
                 }
             }
-            render(report, &ending(&losses), &is_shed, limit)
+            render(report, &ending(&omissions), &is_omitted, limit)
         };
-        let mut best = shedding(order.len())?;
+        let mut best = omitting(order.len())?;
         let (mut fewest, mut enough) = (0, order.len());
         while fewest < enough {
             let middle = fewest.midpoint(enough);
-            match shedding(middle) {
+            match omitting(middle) {
                 Some(text) => (best, enough) = (text, middle),
                 None => fewest = middle + 1,
             }
@@ -210,20 +215,20 @@ impl Parts {
 
     fn reserve(&mut self) {
         let limit = self.limit;
-        for (tier, share) in RESERVES {
+        for (priority, share) in RESERVES {
             let mut room = limit / share;
-            for part in self.parts.iter_mut().filter(|part| part.tier == tier && part.chars < limit) {
+            for part in self.parts.iter_mut().filter(|part| part.priority == priority && part.chars < limit) {
                 let Some(left) = room.checked_sub(part.chars) else {
                     break;
                 };
-                (room, part.tier) = (left, Tier::Reserved);
+                (room, part.priority) = (left, Priority::Reserved);
             }
         }
     }
 }
 
-fn render(report: &Node, ending: &str, is_shed: &[bool], limit: usize) -> Option<String> {
-    let mut page = Page { text: String::new(), room: limit, group_start: 0, is_shed };
+fn render(report: &Node, ending: &str, is_omitted: &[bool], limit: usize) -> Option<String> {
+    let mut page = Page { text: String::new(), room: limit, group_start: 0, is_omitted };
     page.write(report)?;
     page.push(ending)?;
     let mut text = page.text;
@@ -236,7 +241,7 @@ struct Page<'a> {
     text: String,
     room: usize,
     group_start: usize,
-    is_shed: &'a [bool],
+    is_omitted: &'a [bool],
 }
 
 impl Page<'_> {
@@ -253,15 +258,15 @@ impl Page<'_> {
             Node::Sequence(nodes) => nodes.iter().try_for_each(|node| self.write(node)),
             Node::Optional(optional) => self.choose(optional).map_or(Some(()), |node| self.write(node)),
             Node::Group(group) => {
-                let vanished = group.children.iter().filter(|child| !self.shows(child)).count();
-                if vanished == group.children.len() {
+                let omitted = group.children.iter().filter(|child| !self.shows(child)).count();
+                if omitted == group.children.len() {
                     return Some(());
                 }
                 self.push(&group.around[0])?;
                 self.group_start = self.text.len();
                 group.children.iter().try_for_each(|child| self.write(child))?;
-                if let Some(and_more) = group.and_more.filter(|_| vanished > 0) {
-                    self.push(&and_more(vanished))?;
+                if let Some(and_more) = group.and_more.filter(|_| omitted > 0) {
+                    self.push(&and_more(omitted))?;
                 }
                 self.push(&group.around[1])
             }
@@ -269,7 +274,7 @@ impl Page<'_> {
     }
 
     fn choose<'n, 'a>(&self, optional: &'n Optional<'a>) -> Option<&'n Node<'a>> {
-        if self.is_shed[optional.part] { optional.shed.as_ref() } else { Some(&optional.kept) }
+        if self.is_omitted[optional.part] { optional.fallback.as_ref() } else { Some(&optional.content) }
     }
 
     fn shows(&self, node: &Node) -> bool {

@@ -1,4 +1,4 @@
-//! The report on one plan for programs. `docs/report.md` describes the format.
+//! The report on one plan as JSON. `docs/report.md` describes the format.
 
 use serde::Serialize;
 

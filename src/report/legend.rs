@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Report;
-use super::fit::{Node, Tier};
+use super::fit::{Node, Priority};
 use super::page::{Writer, item};
 
 const MEANINGS: [(&str, &str); 9] = [
@@ -30,8 +30,11 @@ pub fn of<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
         return items.into();
     }
     if ["~", "-/+", "+/-", ".", "*", "?"].iter().any(|symbol| used.contains(symbol)) {
-        items += &item(&format!("{} in the first column marks a changed line, and is not an action", style.code("!")), false);
+        items += &item(
+            &format!("{} in the first column marks a changed line, and is not an action", style.code("!")),
+            false,
+        );
     }
-    let [open, close] = style.fold("Legend", false);
-    writer.parts.optional(Tier::Legend, None, format!("{open}{items}\n{close}"))
+    let [open, close] = style.collapsible("Legend", false);
+    writer.parts.optional(Priority::Legend, None, format!("{open}{items}\n{close}"))
 }

@@ -1,8 +1,8 @@
-//! The only ways for untrusted text to get into a comment.
+//! Escapes untrusted text for a comment. All such text must go through here.
 //!
-//! Whatever the text, it stays inside its code span or fence, starts no line that a forge or furrow
-//! would act on, and cannot pose as the command that approves a plan. Hiding secrets is the
-//! caller's job, and comes first: a secret that has been escaped or cut is no longer recognised.
+//! Whatever the text, it stays inside its code span or fence, starts no line that a forge or furrow would act on, and
+//! cannot pose as the command that approves a plan. The caller redacts secrets first, because an escaped or shortened
+//! secret is not recognised.
 
 use std::fmt::Write;
 
@@ -63,12 +63,12 @@ pub(super) fn html_code(text: &str) -> String {
     html + "</code>"
 }
 
-/// Text made harmless, on one line of bounded length.
+/// Escaped text on one line of limited length.
 pub(super) fn one_line(text: &str) -> String {
-    shorten(&defuse(text), SPAN_CHARS)
+    shorten(&escape(text), SPAN_CHARS)
 }
 
-/// Text made fit for the inside of a fence. Every line ends with a newline.
+/// Escaped text for the inside of a fence. Every line ends with a newline.
 pub(super) fn fenced_lines(text: &str) -> String {
     let mut lines = String::with_capacity(text.len() + 1);
     for line in text.lines() {
@@ -76,7 +76,7 @@ pub(super) fn fenced_lines(text: &str) -> String {
         if (line.starts_with(['/', '@']) && !is_hunk_header(line)) || starts_with_any_case(line, "furrow") {
             lines.push(' ');
         }
-        lines.push_str(&defuse(line));
+        lines.push_str(&escape(line));
         lines.push('\n');
     }
     lines
@@ -88,7 +88,7 @@ fn is_hunk_header(line: &str) -> bool {
     ranges.is_some_and(|ranges| ranges.chars().all(|c| c.is_ascii_digit() || ", +".contains(c)))
 }
 
-/// The delimiter of a fence that a run of this many backticks cannot close, once defused.
+/// A fence delimiter that escaped text with this many backticks in a row cannot close.
 pub(super) fn fence_ticks(longest_run: usize) -> String {
     "`".repeat((longest_run + 1).clamp(3, LONGEST_BACKTICK_RUN + 1))
 }
@@ -111,8 +111,8 @@ pub(super) fn shorten(text: &str, max_chars: usize) -> String {
     head.chain(['…']).chain(tail).collect()
 }
 
-/// Writes whatever could act, or hide, as the escape that HCL has for it.
-pub(super) fn defuse(text: &str) -> String {
+/// Writes control characters, invisible characters, long runs of backticks and `furrow apply ID` with HCL escapes.
+pub(super) fn escape(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     let mut backticks = 0;
     for c in text.chars() {
@@ -138,7 +138,7 @@ fn break_approvals(text: String) -> String {
     let spaces = text.match_indices(' ').map(|(at, _)| at);
     let mut broken = String::new();
     let mut copied = 0;
-    for space in spaces.filter(|&space| parts_an_approval(&text, space)) {
+    for space in spaces.filter(|&space| is_inside_approval(&text, space)) {
         broken = broken + &text[copied..space] + "\\u0020";
         copied = space + 1;
     }
@@ -146,7 +146,7 @@ fn break_approvals(text: String) -> String {
 }
 
 /// Whether the space at this offset is the first one in `furrow apply <plan id>`.
-fn parts_an_approval(text: &str, space: usize) -> bool {
+fn is_inside_approval(text: &str, space: usize) -> bool {
     let Some(phrase) = space.checked_sub("furrow".len()).and_then(|start| text.get(start..)) else {
         return false;
     };
@@ -158,7 +158,7 @@ fn starts_with_any_case(text: &str, prefix: &str) -> bool {
     text.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix))
 }
 
-/// Characters that take no room, break a line or turn the writing direction round.
+/// Characters that have no width, break a line or reverse the writing direction.
 fn is_invisible(c: char) -> bool {
     matches!(c,
         '\u{ad}' | '\u{61c}' | '\u{180e}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}'

@@ -1,7 +1,7 @@
 //! Turns plans into the report that reviewers read, as a comment or for a terminal. No I/O.
 //!
-//! A report hides every secret of its plans, keeps untrusted text inert, and fits its limit. Text
-//! that is called *trusted* here is used as it is: build it with [`markdown`].
+//! A report redacts every secret of its plans, escapes untrusted text, and fits its size limit. Text that is called
+//! *trusted* here is not escaped: build it with [`markdown`].
 
 mod commands;
 mod diff;
@@ -21,7 +21,7 @@ mod style;
 mod tests;
 mod wording;
 
-use self::fit::{Loss, Losses, Node};
+use self::fit::{Node, Omission, Omissions};
 pub use self::json::json;
 use self::page::Writer;
 use self::section::Section;
@@ -30,7 +30,7 @@ pub use self::wording::count;
 use crate::model::Analysis;
 use crate::plan::{Diagnostic, Output, Plan, Secrets};
 
-/// Diffs with more lines than this between them start folded.
+/// The diffs start collapsed if they have more lines than this in total.
 const LONGEST_OPEN_DIFF: usize = 300;
 
 #[derive(Default)]
@@ -40,13 +40,13 @@ pub struct Report {
     /// Trusted paragraphs under the heading.
     pub notes: Vec<String>,
     pub projects: Vec<ProjectReport>,
-    /// Trusted, and never shed.
+    /// Trusted. It is kept however much the report is shortened.
     pub footer: String,
     /// A trusted link or command, to follow "The whole report: " when the report is shortened.
     pub whole_report: Option<String>,
-    /// Where the server is reached, for links to its manual.
+    /// The server's URL, for links to its manual.
     pub public_url: Option<String>,
-    /// Hidden beside the secrets of its own plans.
+    /// Secrets to redact in addition to those of the plans.
     pub secrets: Secrets,
     /// Leaves out all that follows the table, and with it every value and address.
     pub is_summary: bool,
@@ -63,9 +63,9 @@ pub struct ProjectReport {
     /// Trusted paragraphs.
     pub notes: Vec<String>,
     pub plan: Option<Plan>,
-    /// The last plan that was on offer under another id.
+    /// The plan that this one replaces, for "Since the previous plan".
     pub previous: Option<Plan>,
-    /// Already applied: it is folded, and counts only once every plan is done.
+    /// Already applied. Its diff is collapsed, and the headline counts it only once every project is applied.
     pub done: bool,
     pub diagnostics: Vec<Diagnostic>,
     pub outputs: Vec<Output>,
@@ -91,7 +91,7 @@ impl Report {
         let secrets = self.secrets();
         let sections: Vec<_> = self.plans().map(|(project, plan)| Section::new(project, plan)).collect();
         let write = |writer: &mut Writer| self.write(&sections, writer);
-        page::within(limit, style, &secrets, write, |losses| self.ending(losses, style))
+        page::within(limit, style, &secrets, write, |omissions| self.ending(omissions, style))
             .unwrap_or_else(|| self.bare(style, limit))
     }
 
@@ -101,7 +101,7 @@ impl Report {
         for project in &self.projects {
             project.plan.iter().chain(&project.previous).for_each(|plan| secrets.merge(plan.secrets()));
         }
-        // A reader must know what they approve, and a project's name is in the repository anyway.
+        // Project names are never redacted: a reviewer needs them, and they are in the repository anyway.
         secrets.without(&Secrets::new(self.projects.iter().map(|project| project.name.clone())))
     }
 
@@ -115,7 +115,7 @@ impl Report {
         if self.is_summary {
             return Node::Sequence(nodes);
         }
-        nodes.push(overview::casualties(self, writer));
+        nodes.push(overview::destructive_changes(self, writer));
         nodes.push(commands::of(self, writer));
         let shared_notes = remarks::shared_notes(&self.projects);
         let said_once: Vec<_> = shared_notes.iter().map(|note| format!("For each project: {note}")).collect();
@@ -157,7 +157,7 @@ impl Report {
         writer.style.heading(4, &(writer.code(&project.name) + &state))
     }
 
-    /// All that is said of a project above the diffs.
+    /// A project's findings, notes, errors and outputs, which go above the diffs.
     fn remarks_on<'a>(&self, project: &ProjectReport, shared_notes: &[&String], writer: &mut Writer) -> Vec<Node<'a>> {
         let why = project.why.as_ref().filter(|_| !self.has_table()).map(|why| format!("Planned because {why}."));
         let mut nodes = remarks::notes(&why, writer);
@@ -166,13 +166,13 @@ impl Report {
         nodes
     }
 
-    fn ending(&self, losses: Option<&Losses>, style: Style) -> String {
+    fn ending(&self, omissions: Option<&Omissions>, style: Style) -> String {
         let mut ending = String::new();
-        if let Some(losses) = losses {
-            if losses.contains_key(&Loss::Section) {
+        if let Some(omissions) = omissions {
+            if omissions.contains_key(&Omission::Section) {
                 ending = self.counts().summary_line() + "\n\n";
             }
-            ending += &page::apology(losses, style);
+            ending += &page::shortened_notice(omissions, style);
             if let Some(whole_report) = &self.whole_report {
                 ending += &format!(" The whole report: {whole_report}");
             }
@@ -200,7 +200,8 @@ pub fn diagnostics(diagnostics: &[Diagnostic], limit_chars: usize) -> String {
 }
 
 fn block(limit: usize, write: impl Fn(&mut Writer) -> Node<'static>) -> String {
-    let ending =
-        |losses: Option<&Losses>| losses.map(|losses| page::apology(losses, Style::Markdown)).unwrap_or_default();
+    let ending = |omissions: Option<&Omissions>| {
+        omissions.map(|omissions| page::shortened_notice(omissions, Style::Markdown)).unwrap_or_default()
+    };
     page::within(limit, Style::Markdown, &Secrets::default(), write, ending).unwrap_or_default()
 }

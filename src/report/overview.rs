@@ -1,8 +1,8 @@
-//! The top of a report: the headline, the table of counts, and by name everything that dies.
+//! The top of a report: the headline, the table of counts, and the list of what is deleted or replaced.
 
 use std::ops::Range;
 
-use super::fit::{Loss, Node, Tier};
+use super::fit::{Node, Omission, Priority};
 use super::page::{Writer, item};
 use super::style::Style;
 use super::wording::{self, count};
@@ -29,7 +29,7 @@ const RARE_COLUMNS: [Column; 5] = [
 
 impl Report {
     /// Whether there are plans, and all have been applied.
-    fn is_past(&self) -> bool {
+    fn is_all_applied(&self) -> bool {
         self.plans().next().is_some() && self.plans().all(|(project, _)| project.done)
     }
 
@@ -37,10 +37,10 @@ impl Report {
         self.projects.iter().filter_map(|project| Some((project, project.plan.as_ref()?)))
     }
 
-    /// The plans that the headline speaks of: those still to apply, or else all.
+    /// The plans that the headline counts: those still to apply, or all if none is left.
     fn counted(&self) -> impl Iterator<Item = (&ProjectReport, &Plan)> {
-        let is_past = self.is_past();
-        self.plans().filter(move |(project, _)| is_past || !project.done)
+        let is_all_applied = self.is_all_applied();
+        self.plans().filter(move |(project, _)| is_all_applied || !project.done)
     }
 
     pub(super) fn counts(&self) -> Counts {
@@ -58,10 +58,11 @@ impl Report {
             }
             // A plan that failed before it found any change must not read as "no changes".
             let is_unknown = is_incomplete && counts.is_empty();
-            // The title may speak of a project with no plan, whose work these counts would pass for.
-            let is_beside_the_point = self.is_past() && self.plans().count() < self.projects.len();
-            if !is_unknown && !is_beside_the_point {
-                parts.push(if self.is_past() { counts.past_headline() } else { counts.headline() });
+            // The title may be about a project that has no plan yet, and these counts would be mistaken for that
+            // project's.
+            let is_misleading = self.is_all_applied() && self.plans().count() < self.projects.len();
+            if !is_unknown && !is_misleading {
+                parts.push(if self.is_all_applied() { counts.past_headline() } else { counts.headline() });
             }
             if failed > 0 {
                 parts.push(format!("{} failed", count(failed, "project")));
@@ -71,7 +72,7 @@ impl Report {
         parts.join(" · ")
     }
 
-    /// A report on one project has a table only if it has a plan with something to say.
+    /// A report on one project has a table only if there is a plan, and the table would show a name or a count.
     pub(super) fn has_table(&self) -> bool {
         match self.projects.as_slice() {
             [] => false,
@@ -120,7 +121,7 @@ pub fn table<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     let project_rows = 1..=report.projects.len();
     let nodes = lines.into_iter().enumerate().map(|(at, line)| {
         if report.projects.len() > 1 && project_rows.contains(&at) {
-            writer.parts.optional(Tier::Row, Loss::Row, line)
+            writer.parts.optional(Priority::Row, Omission::Row, line)
         } else {
             line.into()
         }
@@ -128,7 +129,7 @@ pub fn table<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     Node::Sequence(nodes.chain(["\n".to_owned().into()]).collect())
 }
 
-/// One text for each row. The columns of `numbers` are set right, and the others left.
+/// One string for each row. The columns in `numbers` are aligned right, and the others left.
 fn lay_out(rows: &[Vec<String>], numbers: Range<usize>, style: Style) -> Vec<String> {
     if style == Style::Markdown {
         let mut lines: Vec<String> = rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
@@ -150,17 +151,17 @@ fn lay_out(rows: &[Vec<String>], numbers: Range<usize>, style: Style) -> Vec<Str
 
 /// For each destructive action: its symbol, the label of its list, what a replacement means for whoever uses the
 /// resource, and its priority in a report that is too long.
-const DESTRUCTIVE_ACTIONS: [(&str, &str, Option<&str>, Tier); 4] = [
-    ("-", "Deleted for good:", None, Tier::Deletion),
-    ("?", "Unknown action, treated as destructive:", None, Tier::Deletion),
-    ("-/+", "Replaced, destroyed first:", Some("unavailable in between"), Tier::Replacement),
-    ("+/-", "Replaced, created first:", Some("old and new overlap"), Tier::Replacement),
+const DESTRUCTIVE_ACTIONS: [(&str, &str, Option<&str>, Priority); 4] = [
+    ("-", "Deleted for good:", None, Priority::Deletion),
+    ("?", "Unknown action, treated as destructive:", None, Priority::Deletion),
+    ("-/+", "Replaced, destroyed first:", Some("unavailable in between"), Priority::Replacement),
+    ("+/-", "Replaced, created first:", Some("old and new overlap"), Priority::Replacement),
 ];
 
 /// Names each deletion and replacement with its cause, those that hold data first.
-pub fn casualties<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
+pub fn destructive_changes<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     let style = writer.style;
-    let paragraphs = DESTRUCTIVE_ACTIONS.into_iter().map(|(symbol, label, effect, tier)| {
+    let paragraphs = DESTRUCTIVE_ACTIONS.into_iter().map(|(symbol, label, effect, priority)| {
         let mut found: Vec<_> = report
             .counted()
             .flat_map(|(project, plan)| plan.changes().iter().map(move |change| (project, change)))
@@ -175,9 +176,9 @@ pub fn casualties<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
             label += &format!(" {}{effect}", count(found.len(), "resource"));
         }
         let items = found.into_iter().map(|(project, change, data)| {
-            let tier = if data.is_some() { Tier::DataLoss } else { tier };
-            if writer.parts.is_full(tier) {
-                writer.parts.lose(Loss::DestructiveName);
+            let priority = if data.is_some() { Priority::DataLoss } else { priority };
+            if writer.parts.is_full(priority) {
+                writer.parts.note_omitted(Omission::DestructiveName);
                 return Node::NOTHING;
             }
             let mut text = describe(change, (report.projects.len() > 1).then_some(project), writer);
@@ -187,7 +188,7 @@ pub fn casualties<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
             if let Some(data) = data {
                 text += &format!(" ⚠️ {}", style.alarm(&format!("holds data: {data}")));
             }
-            writer.parts.optional(tier, Loss::DestructiveName, item(&text, is_single))
+            writer.parts.optional(priority, Omission::DestructiveName, item(&text, is_single))
         });
         let items = items.collect();
         writer.labelled(&label, items, is_single)

@@ -1,6 +1,6 @@
 //! What a report says about a project besides its changes: errors, warnings, checks and outputs.
 
-use super::fit::{Loss, Node, Tier};
+use super::fit::{Node, Omission, Priority};
 use super::markdown::shorten;
 use super::page::{Writer, item};
 use super::wording::{count, wrap};
@@ -21,7 +21,7 @@ pub fn shared_notes(projects: &[ProjectReport]) -> Vec<&String> {
 pub fn of_project<'a>(project: &ProjectReport, shared_notes: &[&String], writer: &mut Writer) -> Vec<Node<'a>> {
     let mut nodes = Vec::new();
     if let Some(caveat) = project.plan.as_ref().and_then(|plan| caveat(plan, writer)) {
-        nodes.push(writer.parts.optional(Tier::Note, Loss::Note, caveat));
+        nodes.push(writer.parts.optional(Priority::Note, Omission::Note, caveat));
     }
     nodes.extend(notes(project.notes.iter().filter(|note| !shared_notes.contains(note)), writer));
     let failed_checks = project.plan.iter().flat_map(Plan::failed_checks);
@@ -39,15 +39,12 @@ pub fn of_project<'a>(project: &ProjectReport, shared_notes: &[&String], writer:
 /// Trusted paragraphs.
 pub fn notes<'a, 'n>(notes: impl IntoIterator<Item = &'n String>, writer: &mut Writer) -> Vec<Node<'a>> {
     let paragraphs = notes.into_iter().map(|note| format!("{}\n\n", note.trim_end()));
-    paragraphs.map(|paragraph| writer.parts.optional(Tier::Note, Loss::Note, paragraph)).collect()
+    paragraphs.map(|paragraph| writer.parts.optional(Priority::Note, Omission::Note, paragraph)).collect()
 }
 
 fn caveat(plan: &Plan, writer: &Writer) -> Option<String> {
     let (label, meaning) = if plan.errored() {
-        (
-            "This plan is incomplete.",
-            "Planning failed partway, so changes may be missing and it cannot be applied.",
-        )
+        ("This plan is incomplete.", "Planning failed partway, so changes may be missing and it cannot be applied.")
     } else if plan.is_partial() {
         ("This plan is partial.", "Terraform left other changes for a later plan.")
     } else {
@@ -91,9 +88,9 @@ pub fn diagnostics<'a>(diagnostics: &[Diagnostic], writer: &mut Writer) -> Node<
 
 fn diagnostic<'a>(diagnostic: &Diagnostic, repeats: usize, writer: &mut Writer) -> Vec<Node<'a>> {
     let style = writer.style;
-    let (label, tier) = match diagnostic.severity {
-        Severity::Error => (style.alarm("Error:"), Tier::Error),
-        Severity::Warning => (style.strong("Warning:"), Tier::Warning),
+    let (label, priority) = match diagnostic.severity {
+        Severity::Error => (style.alarm("Error:"), Priority::Error),
+        Severity::Warning => (style.strong("Warning:"), Priority::Warning),
     };
     let summary = style.code(&diagnostic.summary);
     let mut head = format!("{label} {summary}");
@@ -107,7 +104,7 @@ fn diagnostic<'a>(diagnostic: &Diagnostic, repeats: usize, writer: &mut Writer) 
     if repeats > 0 {
         head += &format!(", and {}", count(repeats, "more time"));
     }
-    let mut nodes = vec![writer.parts.optional(tier, Loss::Diagnostic, head + "\n\n")];
+    let mut nodes = vec![writer.parts.optional(priority, Omission::Diagnostic, head + "\n\n")];
 
     // Providers put whole API errors in the summary, which is then too long for its line.
     let cut_summary = summary.contains('…').then(|| wrap(&diagnostic.summary, DETAIL_WIDTH));
@@ -119,12 +116,12 @@ fn diagnostic<'a>(diagnostic: &Diagnostic, repeats: usize, writer: &mut Writer) 
     let detail = paragraphs.into_iter().flatten().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n");
     if !detail.is_empty() {
         let shown = shorten(&detail, writer.longest_part);
-        let mut loss = Some(Loss::DiagnosticDetail);
+        let mut omission = Some(Omission::DiagnosticDetail);
         if shown != detail {
-            writer.parts.lose(Loss::DiagnosticDetail);
-            loss = None;
+            writer.parts.note_omitted(Omission::DiagnosticDetail);
+            omission = None;
         }
-        nodes.push(writer.parts.optional(tier, loss, style.verbatim(&shown)));
+        nodes.push(writer.parts.optional(priority, omission, style.verbatim(&shown)));
     }
     nodes
 }
@@ -139,7 +136,11 @@ pub fn outputs<'a>(outputs: &[Output], writer: &mut Writer) -> Node<'a> {
             (None, Some(serde_json::Value::String(text))) if !text.is_empty() => style.code(text),
             (None, Some(value)) => style.code(&value.to_string()),
         };
-        writer.parts.optional(Tier::Name, Loss::Output, item(&format!("{}: {value}", style.code(&output.name)), false))
+        writer.parts.optional(
+            Priority::Name,
+            Omission::Output,
+            item(&format!("{}: {value}", style.code(&output.name)), false),
+        )
     });
     let items = items.collect();
     writer.labelled(&style.strong("Outputs:"), items, false)

@@ -1,4 +1,4 @@
-//! The diffs of one project: what its plan changes and, apart from that, what changed outside.
+//! The diffs of one project: what its plan changes and, separately, its drift.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -6,14 +6,14 @@ use std::collections::{HashMap, HashSet};
 
 use super::ProjectReport;
 use super::diff;
-use super::fit::{Loss, Node, Tier};
+use super::fit::{Node, Omission, Priority};
 use super::markdown::{longest_backtick_run, one_line, shorten};
 use super::page::Writer;
 use super::wording::{count, subject};
 use crate::plan::{Action, Change, Kind, Plan, Secrets};
 
-/// Past this many, the objects that share a diff are the first thing that a report leaves out.
-const NEAR_TWINS: usize = 10;
+/// After this many, the addresses that share a diff are the first thing that a report leaves out.
+const EARLY_DUPLICATES: usize = 10;
 
 pub struct Section<'a> {
     project: &'a ProjectReport,
@@ -22,50 +22,50 @@ pub struct Section<'a> {
     drifted: Vec<LazyDiff<'a>>,
 }
 
-/// A diff is worked out only if there may be room for it, and once however often it is laid out.
+/// A diff is computed only if there may be room for it, and only once however often the report is laid out.
 struct LazyDiff<'a> {
     change: &'a Change,
-    origin: Origin<'a>,
+    kind: DiffKind<'a>,
     text: OnceCell<String>,
 }
 
 #[derive(Clone, Copy)]
-enum Origin<'a> {
+enum DiffKind<'a> {
     Planned { drift: Option<&'a Change> },
-    Outside,
+    Drift,
 }
 
-/// A change in its place among the others.
+/// One change in the list of diffs.
 struct Entry<'a> {
     diff: &'a LazyDiff<'a>,
-    novelty: Novelty,
-    /// How many twins follow it.
-    twins: usize,
-    /// Whether a blank line comes before it. Outputs stand together.
-    stands_apart: bool,
+    occurrence: Occurrence,
+    /// How many identical changes follow it.
+    duplicates: usize,
+    /// Whether a blank line comes before it. There is none between outputs.
+    has_gap_before: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Novelty {
+enum Occurrence {
     First,
     /// An earlier instance of its block has the same action.
     Repeat,
-    /// It does the very same as an earlier change, of which it is this twin, counting from 1.
-    Twin(usize),
+    /// It is the Nth duplicate of an earlier change, counting from 1.
+    Duplicate(usize),
 }
 
 impl<'a> Section<'a> {
     pub fn new(project: &'a ProjectReport, plan: &'a Plan) -> Self {
-        let lazy = |change, origin| LazyDiff { change, origin, text: OnceCell::new() };
+        let lazy = |change, kind| LazyDiff { change, kind, text: OnceCell::new() };
         let drift: HashMap<_, _> = plan.drift().iter().map(|drift| ((&drift.address, &drift.deposed), drift)).collect();
         let planned = plan.changes().iter().map(|change| {
-            lazy(change, Origin::Planned { drift: drift.get(&(&change.address, &change.deposed)).copied() })
+            lazy(change, DiffKind::Planned { drift: drift.get(&(&change.address, &change.deposed)).copied() })
         });
-        let drifted = plan.drift().iter().map(|drift| lazy(drift, Origin::Outside));
+        let drifted = plan.drift().iter().map(|drift| lazy(drift, DiffKind::Drift));
         Self { project, plan, planned: planned.collect(), drifted: drifted.collect() }
     }
 
-    /// The lines of diff that wait for a review.
+    /// The lines of the diffs that are not applied yet.
     pub fn lines_to_review(&self, secrets: &Secrets) -> impl Iterator<Item = &str> {
         self.planned.iter().filter(|_| !self.project.done).flat_map(move |diff| diff.text(secrets).lines())
     }
@@ -84,12 +84,13 @@ impl<'a> Section<'a> {
         if !is_alone {
             title = title + " · " + &if self.project.done { counts.past_headline() } else { counts.headline() };
         }
-        let entries = self.in_order(writer.folds).into_iter();
+        let entries = self.in_order(writer.shares_diffs).into_iter();
         let entries = entries.map(|entry| entry.write(self.project.done, writer)).collect();
         let fence = Node::list(fence_for(&self.planned, writer), entries, and_more);
         let summary = format!("{}\n\n", counts.summary_line());
-        let folded = Node::group(writer.style.fold(&title, is_open && !self.project.done), vec![fence, summary.into()]);
-        writer.parts.optional(Tier::Section, Loss::Section, folded)
+        let details =
+            Node::group(writer.style.collapsible(&title, is_open && !self.project.done), vec![fence, summary.into()]);
+        writer.parts.optional(Priority::Section, Omission::Section, details)
     }
 
     pub fn drift(&self, is_alone: bool, writer: &mut Writer) -> Node<'_> {
@@ -98,34 +99,34 @@ impl<'a> Section<'a> {
             title = title + " in " + &writer.style.title_code(&writer.secrets.redact(&self.project.name));
         }
         let entries = self.drifted.iter().map(|diff| {
-            let entry = Entry { diff, novelty: Novelty::First, twins: 0, stands_apart: true };
-            let name = entry.name(Tier::Name, Some(Loss::Drift), writer);
-            entry.diff(Tier::BackgroundDiff, name, writer)
+            let entry = Entry { diff, occurrence: Occurrence::First, duplicates: 0, has_gap_before: true };
+            let name = entry.name(Priority::Name, Some(Omission::Drift), writer);
+            entry.diff(Priority::PastDiff, name, writer)
         });
         let entries = entries.collect();
         let [open_fence, close_fence] = fence_for(&self.drifted, writer);
-        let [open_fold, close_fold] = writer.style.fold(&title, false);
+        let [open_details, close_details] = writer.style.collapsible(&title, false);
         let meaning = "These resources have drifted from the state since the last apply. The plan may undo that.\n\n";
-        Node::list([open_fold + meaning + &open_fence, close_fence + &close_fold], entries, and_more)
+        Node::list([open_details + meaning + &open_fence, close_fence + &close_details], entries, and_more)
     }
 
-    /// The engine's order, except that when folding, twins follow the first of their kind.
-    fn in_order(&self, folds: bool) -> Vec<Entry<'_>> {
+    /// The engine's order, except that duplicates follow the change whose diff they share.
+    fn in_order(&self, shares_diffs: bool) -> Vec<Entry<'_>> {
         let (mut firsts, mut blocks) = (HashMap::new(), HashSet::new());
         let mut entries: Vec<(usize, Entry)> = Vec::with_capacity(self.planned.len());
         for (position, diff) in self.planned.iter().enumerate() {
             let change = diff.change;
-            let first = if folds { *firsts.entry(&change.likeness).or_insert(position) } else { position };
-            let novelty = if let Some((_, earlier)) = entries.get_mut(first) {
-                earlier.twins += 1;
-                Novelty::Twin(earlier.twins)
-            } else if folds && !blocks.insert((change.block_address(), &change.action)) {
-                Novelty::Repeat
+            let first = if shares_diffs { *firsts.entry(&change.diff_hash).or_insert(position) } else { position };
+            let occurrence = if let Some((_, earlier)) = entries.get_mut(first) {
+                earlier.duplicates += 1;
+                Occurrence::Duplicate(earlier.duplicates)
+            } else if shares_diffs && !blocks.insert((change.block_address(), &change.action)) {
+                Occurrence::Repeat
             } else {
-                Novelty::First
+                Occurrence::First
             };
-            let stands_apart = entries.last().is_none_or(|(_, last)| last.diff.change.kind != Kind::Output);
-            entries.push((first, Entry { diff, novelty, twins: 0, stands_apart }));
+            let has_gap_before = entries.last().is_none_or(|(_, last)| last.diff.change.kind != Kind::Output);
+            entries.push((first, Entry { diff, occurrence, duplicates: 0, has_gap_before }));
         }
         entries.sort_by_key(|(first, _)| *first);
         entries.into_iter().map(|(_, entry)| entry).collect()
@@ -134,9 +135,9 @@ impl<'a> Section<'a> {
 
 impl LazyDiff<'_> {
     fn text(&self, secrets: &Secrets) -> &str {
-        self.text.get_or_init(|| match self.origin {
-            Origin::Planned { drift } => diff::planned(self.change, drift, secrets),
-            Origin::Outside => diff::drifted(self.change, secrets),
+        self.text.get_or_init(|| match self.kind {
+            DiffKind::Planned { drift } => diff::planned(self.change, drift, secrets),
+            DiffKind::Drift => diff::drifted(self.change, secrets),
         })
     }
 }
@@ -144,55 +145,57 @@ impl LazyDiff<'_> {
 impl<'a> Entry<'a> {
     fn write(&self, is_done: bool, writer: &mut Writer) -> Node<'a> {
         let change = self.diff.change;
-        // The overview names these, and accounts for those that it has no room for.
+        // The overview already lists destructive changes, and counts those that it has no room for.
         let is_named_above = change.is_destructive() && !is_done;
-        let loss = (!change.is_destructive()).then_some(Loss::Name);
-        let (diff_tier, name_tier) = match (self.novelty, &change.action) {
-            (Novelty::Twin(..=NEAR_TWINS), _) => return self.name(Tier::RepeatName, loss, writer),
-            (Novelty::Twin(_), _) => return self.name(Tier::FarTwinName, loss, writer),
-            (Novelty::Repeat, _) if is_named_above => (Tier::DestructiveRepeatDiff, None),
-            (Novelty::First, _) if is_named_above => (Tier::DestructiveDiff, None),
-            (Novelty::Repeat, _) => (Tier::RepeatDiff, Some(Tier::RepeatName)),
-            _ if is_done => (Tier::BackgroundDiff, Some(Tier::Name)),
-            (_, Action::Create | Action::Read | Action::NoOp) => (Tier::AdditionDiff, Some(Tier::Name)),
-            _ => (Tier::UpdateDiff, Some(Tier::Name)),
+        let omission = (!change.is_destructive()).then_some(Omission::Name);
+        let (diff_priority, name_priority) = match (self.occurrence, &change.action) {
+            (Occurrence::Duplicate(..=EARLY_DUPLICATES), _) => {
+                return self.name(Priority::RepeatName, omission, writer);
+            }
+            (Occurrence::Duplicate(_), _) => return self.name(Priority::LateDuplicateName, omission, writer),
+            (Occurrence::Repeat, _) if is_named_above => (Priority::DestructiveRepeatDiff, None),
+            (Occurrence::First, _) if is_named_above => (Priority::DestructiveDiff, None),
+            (Occurrence::Repeat, _) => (Priority::RepeatDiff, Some(Priority::RepeatName)),
+            _ if is_done => (Priority::PastDiff, Some(Priority::Name)),
+            (_, Action::Create | Action::Read | Action::NoOp) => (Priority::AdditionDiff, Some(Priority::Name)),
+            _ => (Priority::UpdateDiff, Some(Priority::Name)),
         };
-        let name = name_tier.map_or(Node::NOTHING, |tier| self.name(tier, loss, writer));
-        self.diff(diff_tier, name, writer)
+        let name = name_priority.map_or(Node::NOTHING, |priority| self.name(priority, omission, writer));
+        self.diff(diff_priority, name, writer)
     }
 
-    fn diff(&self, tier: Tier, stand_in: Node<'a>, writer: &mut Writer) -> Node<'a> {
-        if writer.parts.is_full(tier) {
-            writer.parts.lose(Loss::Diff);
-            return stand_in;
+    fn diff(&self, priority: Priority, fallback: Node<'a>, writer: &mut Writer) -> Node<'a> {
+        if writer.parts.is_full(priority) {
+            writer.parts.note_omitted(Omission::Diff);
+            return fallback;
         }
         let text = clip(self.diff.text(writer.secrets), writer.longest_part);
         if matches!(text, Cow::Owned(_)) {
-            writer.parts.lose(Loss::DiffEnd);
+            writer.parts.note_omitted(Omission::DiffEnd);
         }
-        let mut nodes = Vec::from_iter(self.stands_apart.then_some(Node::Gap));
+        let mut nodes = Vec::from_iter(self.has_gap_before.then_some(Node::Gap));
         nodes.push(Node::Text(writer.style.diff(text)));
-        if self.twins > 0 {
-            nodes.push(format!("    # The same change is made to {}\n", count(self.twins, "more object")).into());
+        if self.duplicates > 0 {
+            nodes.push(format!("    # The same change is made to {}\n", count(self.duplicates, "more object")).into());
         }
-        writer.parts.optional(tier, Loss::Diff, Node::Sequence(nodes)).or(stand_in)
+        writer.parts.optional(priority, Omission::Diff, Node::Sequence(nodes)).or(fallback)
     }
 
-    fn name(&self, tier: Tier, loss: Option<Loss>, writer: &mut Writer) -> Node<'a> {
-        if writer.parts.is_full(tier) {
-            loss.into_iter().for_each(|loss| writer.parts.lose(loss));
+    fn name(&self, priority: Priority, omission: Option<Omission>, writer: &mut Writer) -> Node<'a> {
+        if writer.parts.is_full(priority) {
+            omission.into_iter().for_each(|omission| writer.parts.note_omitted(omission));
             return Node::NOTHING;
         }
         let change = self.diff.change;
-        let name = match self.novelty {
-            Novelty::Twin(_) => format!("    #   {}\n", one_line(&subject(change, writer.secrets))),
-            _ => diff::mention(change, writer.secrets),
+        let name = match self.occurrence {
+            Occurrence::Duplicate(_) => format!("    #   {}\n", one_line(&subject(change, writer.secrets))),
+            _ => diff::address_line(change, writer.secrets),
         };
-        writer.parts.optional(tier, loss, Node::Text(writer.style.diff(name.into())))
+        writer.parts.optional(priority, omission, Node::Text(writer.style.diff(name.into())))
     }
 }
 
-/// A fence that outlasts the backticks in every address, and in every diff that was worked out.
+/// A fence longer than any run of backticks in the addresses, and in the diffs that were computed.
 fn fence_for(diffs: &[LazyDiff], writer: &Writer) -> [String; 2] {
     let texts = diffs.iter().map(|diff| diff.text.get().unwrap_or(&diff.change.address));
     writer.style.diff_fence(texts.map(|text| longest_backtick_run(text)).max().unwrap_or(0))

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::diff::differing_attributes;
-use super::fit::{Loss, Node, Tier};
+use super::fit::{Node, Omission, Priority};
 use super::page::{Writer, item};
 use super::wording::{self, count, first_few, verb};
 use crate::plan::{Change, Kind, Plan, Values};
@@ -40,11 +40,11 @@ pub fn previous_plan<'a>(plan: &Plan, previous: &Plan, writer: &mut Writer) -> N
         (differing, _) => format!("{}; {} as before.", count(differing, "difference"), count(same, "change")),
     };
     if differences.is_empty() {
-        return writer.parts.optional(Tier::Note, Loss::Note, summary + "\n\n");
+        return writer.parts.optional(Priority::Note, Omission::Note, summary + "\n\n");
     }
     let items = differences.into_iter().map(|(change, what)| {
         let subject = writer.style.code(&wording::subject(change, writer.secrets));
-        writer.parts.optional(Tier::Name, Loss::Difference, item(&format!("{subject}: {what}"), false))
+        writer.parts.optional(Priority::Name, Omission::Difference, item(&format!("{subject}: {what}"), false))
     });
     let items = items.collect();
     writer.labelled(&summary, items, false)

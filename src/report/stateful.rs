@@ -1,4 +1,4 @@
-//! Which resource types hold data that a new object would not have.
+//! Recognises the resource types whose data is lost when they are destroyed, such as databases and buckets.
 //!
 //! Types are matched by how their names end, so that `aws_s3_bucket` counts and
 //! `aws_s3_bucket_policy` does not. A type that is missing here is still reported, without the mark.
@@ -42,7 +42,7 @@ const KINDS: [(&str, &str); 7] = [
     ("logs", "cloudwatch_log_group log_analytics_workspace"),
 ];
 
-/// These only point at the thing that they are named after.
+/// These end like a type above, but only refer to a disk or a bucket.
 const LOOKALIKES: [&str; 2] = ["attached_disk", "backend_bucket"];
 
 /// A word for what the resource is, if it holds data.

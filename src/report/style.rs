@@ -1,4 +1,4 @@
-//! The differences between a comment and a terminal. A block ends with a blank line in both.
+//! Formats text as Markdown or for a terminal. A block ends with a blank line in both.
 
 use std::borrow::Cow;
 
@@ -29,7 +29,7 @@ impl Style {
         if self == Self::Markdown { markdown::cell(text) } else { markdown::one_line(text) }
     }
 
-    /// Untrusted text, within the title of a [`Self::fold`].
+    /// Untrusted text, within the title of a [`Self::collapsible`].
     pub fn title_code(self, text: &str) -> String {
         if self == Self::Markdown { markdown::html_code(text) } else { markdown::one_line(text) }
     }
@@ -62,8 +62,8 @@ impl Style {
         }
     }
 
-    /// What goes before and after a part that the reader can fold away.
-    pub fn fold(self, title: &str, is_open: bool) -> [String; 2] {
+    /// The text before and after a part that the reader can collapse.
+    pub fn collapsible(self, title: &str, is_open: bool) -> [String; 2] {
         match self {
             Self::Markdown => {
                 let open = if is_open { " open" } else { "" };

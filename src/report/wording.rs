@@ -1,9 +1,9 @@
 //! The words for what happens to a resource, and why.
 
 use super::style::Style;
-use crate::plan::{Action, Change, Reason, Secrets, Step};
+use crate::plan::{Action, Change, PathStep, Reason, Secrets};
 
-/// The most forcing attributes that one sentence names.
+/// How many of the attributes that force a replacement are named.
 const NAMED_PATHS: usize = 4;
 
 /// "1 line", "2 lines".
@@ -39,7 +39,7 @@ pub fn wrap(text: &str, width: usize) -> String {
     wrapped
 }
 
-/// The redacted address, with whatever else it takes to tell the object from others.
+/// The redacted address, with the key of a deposed object.
 pub fn subject(change: &Change, secrets: &Secrets) -> String {
     match &change.deposed {
         Some(key) => secrets.redact(&format!("{} (deposed object {key})", change.address)),
@@ -48,7 +48,7 @@ pub fn subject(change: &Change, secrets: &Secrets) -> String {
 }
 
 /// What follows the address in the comment above a diff.
-pub fn fate(change: &Change) -> &'static str {
+pub fn outcome(change: &Change) -> &'static str {
     match change.action {
         Action::NoOp if change.import_id.is_some() => "will be imported",
         Action::NoOp => "has moved",
@@ -121,14 +121,16 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
         }
         Some(Reason::DeleteBecauseEachKey) => format!("its key is no longer in {}", style.code("for_each")),
         Some(Reason::DeleteBecauseWrongRepetition) => match change.index {
-            Some(Step::Index(_)) => format!("its block no longer uses {}", style.code("count")),
+            Some(PathStep::Index(_)) => format!("its block no longer uses {}", style.code("count")),
             Some(_) => format!("its block no longer uses {}", style.code("for_each")),
             None => format!("its block now uses {} or {}", style.code("count"), style.code("for_each")),
         },
         Some(Reason::DeleteBecauseNoMoveTarget) => "moved to an address that is not in the configuration".to_owned(),
         Some(Reason::DeleteBecauseEnabledFalse) => format!("{} is false", style.code("enabled")),
         Some(Reason::ReadBecauseConfigUnknown) => "its configuration refers to values not yet known".to_owned(),
-        Some(Reason::ReadBecauseDependencyPending) => "it depends on a resource or module with changes pending".to_owned(),
+        Some(Reason::ReadBecauseDependencyPending) => {
+            "it depends on a resource or module with changes pending".to_owned()
+        }
         Some(Reason::ReadBecauseCheckNested) => "to verify a check block".to_owned(),
         Some(Reason::Event(event)) => format!("on {}", code(event)),
         Some(Reason::Other(word)) => format!("the plan says {}", code(word)),
@@ -137,13 +139,13 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
 }
 
 /// A path as HCL writes it, redacted: `disk[0].size`, `tags["cost centre"]`.
-pub fn path(steps: &[Step], secrets: &Secrets) -> String {
+pub fn path(steps: &[PathStep], secrets: &Secrets) -> String {
     let mut path = String::new();
     for step in steps {
         match step {
-            Step::Index(index) => path += &format!("[{index}]"),
-            Step::Member(()) => path += "[…]",
-            Step::Key(key) => match secrets.redact(key) {
+            PathStep::Index(index) => path += &format!("[{index}]"),
+            PathStep::SetElement(()) => path += "[…]",
+            PathStep::Key(key) => match secrets.redact(key) {
                 key if key.is_empty() || key.contains(|c: char| !c.is_alphanumeric() && c != '_') => {
                     path += &format!("[{key:?}]");
                 }

@@ -61,7 +61,9 @@ fn a_finding_shows_in_every_format_and_offers_no_command_to_comment() {
     let document: Value = serde_json::from_str(&render("--format json aws.terraform.json").stdout).unwrap();
     let [finding] = document["findings"].as_array().unwrap().as_slice() else { panic!("{document}") };
     assert_eq!((&finding["name"], finding["commands"].as_array().unwrap().len()), (&json!("index-shift"), 3));
-    assert!(finding["cases"][0].as_str().unwrap().starts_with("alpha was removed from the count list of aws_subnet.node"));
+    assert!(
+        finding["cases"][0].as_str().unwrap().starts_with("alpha was removed from the count list of aws_subnet.node")
+    );
 }
 
 #[test]

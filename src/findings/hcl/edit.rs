@@ -1,9 +1,9 @@
-//! Edits to the text of files, laid out as `fmt` would lay them out.
+//! Text edits to `.tf` files, formatted as `tofu fmt` would format them.
 
 use super::{Attribute, Block, File, Span, uses_crlf};
 use crate::model::FileEdit;
 
-/// A stretch of text, and what takes its place.
+/// A range of text and its replacement.
 pub type Splice = (Span, String);
 
 /// This span of the text, with the splices made. `None` if two of them overlap.
@@ -18,7 +18,7 @@ pub fn spliced(text: &str, span: Span, mut splices: Vec<Splice>) -> Option<Strin
     Some(result + text.get(copied..span.end)?)
 }
 
-/// A string literal.
+/// An HCL string literal for this text.
 pub fn quoted(text: &str) -> String {
     crate::plan::escape_templates(&serde_json::Value::from(text).to_string())
 }
@@ -54,7 +54,7 @@ impl File {
         run.iter().map(|one| (one.span.start..one.value.span.start, format!("{:width$} = ", new_name(one)))).collect()
     }
 
-    /// The one-line attributes on the lines next to this one, and itself.
+    /// This attribute and the adjacent one-line attributes, whose equals signs `fmt` aligns with it.
     fn aligned_with<'b>(&self, block: &'b Block, attribute: &'b Attribute) -> Vec<&'b Attribute> {
         let is_one_line =
             |one: &Attribute| !self.at(&one.span).contains('\n') || self.at(&one.value.span).starts_with("<<");
@@ -86,7 +86,7 @@ impl File {
         splices
     }
 
-    /// Takes out the lines that a span is on.
+    /// Removes the lines that a span is on.
     pub fn remove(&self, span: &Span) -> Splice {
         (self.line_start(span.start)..(self.line_end(span.end) + 1).min(self.text.len()), String::new())
     }

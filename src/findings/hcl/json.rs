@@ -2,7 +2,7 @@
 
 use serde_json::Value as Json;
 
-use super::{Attribute, Block, Expr, Form};
+use super::{Attribute, Block, Expr, ExprKind};
 
 pub fn body(text: &str) -> Block {
     let file: Json = serde_json::from_str(text).unwrap_or_default();
@@ -17,7 +17,7 @@ pub fn body(text: &str) -> Block {
     Block { blocks: blocks.collect(), ..Block::default() }
 }
 
-/// Wherever an object may stand, so may a list of them.
+/// The JSON syntax allows a list of objects wherever it allows one object.
 fn objects(value: &Json) -> &[Json] {
     value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
@@ -48,10 +48,10 @@ fn blocks(kind: &str, labels: Vec<String>, missing_labels: usize, content: &Json
 }
 
 fn attribute(name: &str, value: &Json) -> Attribute {
-    let form = match value {
-        Json::Bool(flag) => Form::Flag(*flag),
-        Json::String(text) => Form::Text(text.clone()),
-        _ => Form::Other(Vec::new()),
+    let kind = match value {
+        Json::Bool(flag) => ExprKind::Bool(*flag),
+        Json::String(text) => ExprKind::Text(text.clone()),
+        _ => ExprKind::Other(Vec::new()),
     };
-    Attribute { name: name.to_owned(), span: 0..0, value: Expr { span: 0..0, form } }
+    Attribute { name: name.to_owned(), span: 0..0, value: Expr { span: 0..0, kind } }
 }

@@ -1,7 +1,7 @@
-//! Configuration files as blocks and expressions that know their place in the text.
+//! Parses configuration files into blocks and expressions, each with its position in the text.
 //!
-//! An edit replaces stretches of that text, so all else keeps its formatting and comments. Only
-//! `parse` speaks to hcl-edit.
+//! An edit replaces ranges of that text, so the rest keeps its formatting and comments. Only `parse` uses the hcl-edit
+//! crate.
 
 mod edit;
 mod json;
@@ -21,7 +21,7 @@ pub struct File {
     pub path: String,
     /// Without a byte order mark, and with plain line ends if all were CRLF. Spans point into this.
     pub text: String,
-    /// `None` if an edit could not keep the rest of the file as it is.
+    /// The text as it is on disk. `None` for JSON and for invalid UTF-8, which are never edited.
     original: Option<String>,
     parsed: OnceCell<(Block, HashMap<String, Vec<usize>>)>,
 }
@@ -43,33 +43,33 @@ pub struct Attribute {
 
 pub struct Expr {
     pub span: Span,
-    pub form: Form,
+    pub kind: ExprKind,
 }
 
-pub enum Form {
-    Flag(bool),
+pub enum ExprKind {
+    Bool(bool),
     Text(String),
     Name(String),
-    /// Such as `var.names[0]`: a root, and the steps into it.
-    Path(Box<Expr>, Vec<Hop>),
+    /// Such as `var.names[0]`: a root, and the accessors that follow it.
+    Traversal(Box<Expr>, Vec<Accessor>),
     Call(String, Vec<Expr>),
     /// A condition and its two results.
-    Choice(Vec<Expr>),
+    Conditional(Vec<Expr>),
     /// Anything else, with the expressions directly inside it.
     Other(Vec<Expr>),
 }
 
-pub struct Hop {
+pub struct Accessor {
     pub end: usize,
-    pub into: Part,
+    pub access: Access,
 }
 
-pub enum Part {
+pub enum Access {
     Attribute(String),
     Index(Expr),
-    /// The old `list.0`.
-    Position(u64),
-    All,
+    /// The legacy index syntax, `list.0`.
+    LegacyIndex(u64),
+    Splat,
 }
 
 impl File {
@@ -136,8 +136,8 @@ fn uses_crlf(text: &str) -> bool {
 }
 
 impl Block {
-    /// What an expression calls it: `TYPE.NAME`, `module.NAME`, `var.NAME`, `data.TYPE.NAME`. A
-    /// provider is `provider.NAME`, and then its alias if it has one.
+    /// The block's address in expressions: `TYPE.NAME`, `module.NAME`, `var.NAME` or `data.TYPE.NAME`. A provider is
+    /// `provider.NAME`, followed by its alias if it has one.
     pub fn address(&self) -> String {
         let kind = match self.kind.as_str() {
             "resource" => None,
@@ -168,21 +168,23 @@ impl Block {
 
 impl Expr {
     pub fn text(&self) -> Option<&str> {
-        match &self.form {
-            Form::Text(text) => Some(text),
+        match &self.kind {
+            ExprKind::Text(text) => Some(text),
             _ => None,
         }
     }
 
     pub fn is_true(&self) -> bool {
-        matches!(self.form, Form::Flag(true)) || self.text() == Some("true")
+        matches!(self.kind, ExprKind::Bool(true)) || self.text() == Some("true")
     }
 
     pub fn children(&self) -> Vec<&Self> {
-        match &self.form {
-            Form::Flag(_) | Form::Text(_) | Form::Name(_) => Vec::new(),
-            Form::Path(root, hops) => [&**root].into_iter().chain(hops.iter().filter_map(Hop::index)).collect(),
-            Form::Call(_, inner) | Form::Choice(inner) | Form::Other(inner) => inner.iter().collect(),
+        match &self.kind {
+            ExprKind::Bool(_) | ExprKind::Text(_) | ExprKind::Name(_) => Vec::new(),
+            ExprKind::Traversal(root, accessors) => {
+                [&**root].into_iter().chain(accessors.iter().filter_map(Accessor::index)).collect()
+            }
+            ExprKind::Call(_, inner) | ExprKind::Conditional(inner) | ExprKind::Other(inner) => inner.iter().collect(),
         }
     }
 
@@ -191,12 +193,12 @@ impl Expr {
         [self].into_iter().chain(self.children().into_iter().flat_map(Self::descendants)).collect()
     }
 
-    /// What a path starts from, such as `var.names` or `data.aws_ami.web`, and the steps after that.
-    pub fn reference(&self) -> Option<(String, &[Hop])> {
-        let Form::Path(root, hops) = &self.form else { return None };
-        let Form::Name(root) = &root.form else { return None };
-        let (named, rest) = hops.split_at_checked(if root == "data" { 2 } else { 1 })?;
-        let names = named.iter().map(Hop::attribute).collect::<Option<Vec<_>>>()?;
+    /// The address that a traversal refers to, such as `var.names` or `data.aws_ami.web`, and the accessors after it.
+    pub fn reference(&self) -> Option<(String, &[Accessor])> {
+        let ExprKind::Traversal(root, accessors) = &self.kind else { return None };
+        let ExprKind::Name(root) = &root.kind else { return None };
+        let (named, rest) = accessors.split_at_checked(if root == "data" { 2 } else { 1 })?;
+        let names = named.iter().map(Accessor::attribute).collect::<Option<Vec<_>>>()?;
         Some((format!("{root}.{}", names.join(".")), rest))
     }
 
@@ -211,17 +213,17 @@ impl Expr {
     }
 }
 
-impl Hop {
+impl Accessor {
     pub fn attribute(&self) -> Option<&str> {
-        match &self.into {
-            Part::Attribute(name) => Some(name),
+        match &self.access {
+            Access::Attribute(name) => Some(name),
             _ => None,
         }
     }
 
     pub fn index(&self) -> Option<&Expr> {
-        match &self.into {
-            Part::Index(index) => Some(index),
+        match &self.access {
+            Access::Index(index) => Some(index),
             _ => None,
         }
     }

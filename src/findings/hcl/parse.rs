@@ -4,10 +4,10 @@ use hcl_edit::expr::{Expression, TraversalOperator};
 use hcl_edit::structure::Body;
 use hcl_edit::visit::{self, Visit};
 
-use super::{Attribute, Block, Expr, Form, Hop, Part, Span};
+use super::{Access, Accessor, Attribute, Block, Expr, ExprKind, Span};
 use crate::deep;
 
-/// What lies deeper is left out, so that the result can be walked on any stack.
+/// Anything nested deeper is dropped, so that walking the result cannot overflow the stack.
 const DEEPEST: usize = 64;
 
 pub fn body(text: &str) -> Block {
@@ -67,38 +67,41 @@ impl Reader {
     fn expr(self, expression: &Expression) -> Expr {
         Expr {
             span: self.span(expression),
-            form: self.deeper().map_or(Form::Other(Vec::new()), |inner| inner.form(expression)),
+            kind: self.deeper().map_or(ExprKind::Other(Vec::new()), |inner| inner.kind(expression)),
         }
     }
 
-    fn form(self, expression: &Expression) -> Form {
+    fn kind(self, expression: &Expression) -> ExprKind {
         let children = || {
             let mut children = Children(self, Vec::new());
             visit::visit_expr(&mut children, expression);
             children.1
         };
         match expression {
-            Expression::Bool(flag) => Form::Flag(*flag.value()),
-            Expression::String(text) => Form::Text(text.value().clone()),
-            Expression::Variable(name) => Form::Name(name.as_str().to_owned()),
+            Expression::Bool(flag) => ExprKind::Bool(*flag.value()),
+            Expression::String(text) => ExprKind::Text(text.value().clone()),
+            Expression::Variable(name) => ExprKind::Name(name.as_str().to_owned()),
             Expression::FuncCall(call) if !call.name.is_namespaced() => {
-                Form::Call(call.name.name.as_str().to_owned(), children())
+                ExprKind::Call(call.name.name.as_str().to_owned(), children())
             }
-            Expression::Conditional(_) => Form::Choice(children()),
+            Expression::Conditional(_) => ExprKind::Conditional(children()),
             Expression::Traversal(path) => {
-                let hops = path.operators.iter().map(|hop| Hop { end: self.span(hop).end, into: self.part(hop) });
-                Form::Path(Box::new(self.expr(&path.expr)), hops.collect())
+                let accessors = path
+                    .operators
+                    .iter()
+                    .map(|accessor| Accessor { end: self.span(accessor).end, access: self.part(accessor) });
+                ExprKind::Traversal(Box::new(self.expr(&path.expr)), accessors.collect())
             }
-            _ => Form::Other(children()),
+            _ => ExprKind::Other(children()),
         }
     }
 
-    fn part(self, operator: &TraversalOperator) -> Part {
+    fn part(self, operator: &TraversalOperator) -> Access {
         match operator {
-            TraversalOperator::GetAttr(name) => Part::Attribute(name.as_str().to_owned()),
-            TraversalOperator::Index(index) => Part::Index(self.expr(index)),
-            TraversalOperator::LegacyIndex(position) => Part::Position(*position.value()),
-            TraversalOperator::AttrSplat(_) | TraversalOperator::FullSplat(_) => Part::All,
+            TraversalOperator::GetAttr(name) => Access::Attribute(name.as_str().to_owned()),
+            TraversalOperator::Index(index) => Access::Index(self.expr(index)),
+            TraversalOperator::LegacyIndex(position) => Access::LegacyIndex(*position.value()),
+            TraversalOperator::AttrSplat(_) | TraversalOperator::FullSplat(_) => Access::Splat,
         }
     }
 }

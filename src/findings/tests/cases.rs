@@ -1,8 +1,8 @@
 //! Configurations as people really write them. `«old¦new»` marks what a pull request changes.
 
-use super::bench::{Files, Project, edited, fixed, source};
+use super::project::{Files, Project, edited, fixed, source};
 use super::{assert_says, comment, names, on_both_engines};
-use crate::findings::missing_provider::stub;
+use crate::findings::detectors::missing_provider::stub;
 use crate::model::{Analysis, Engine, FindingKind};
 
 on_both_engines!(
@@ -113,7 +113,10 @@ subnets = [
 "#,
     );
     let analysis = case.finds(&["index-shift"]);
-    assert_says(&analysis, &["`jobs-2` was removed from the `count` list of `terraform_data.subnet`", "`data-3` (2 → 1)"]);
+    assert_says(
+        &analysis,
+        &["`jobs-2` was removed from the `count` list of `terraform_data.subnet`", "`data-3` (2 → 1)"],
+    );
     let files = case.fix_loses(&analysis, &["route[1]", "spare[3]", "subnet[1]"]);
     assert!(case.project.is_formatted(&files), "{files:#?}");
     for part in
@@ -222,7 +225,7 @@ resource "terraform_data" "user" {
     let analysis = case.finds(&["rename", "lost-protection"]);
     assert_eq!(analysis.findings[1].fix, None);
 
-    case.project.task.ignore_findings.insert(FindingKind::Rename);
+    case.project.operation.ignore_findings.insert(FindingKind::Rename);
     case.finds(&["lost-protection"]);
 
     let files = case.fix_loses(&analysis, &[]);
@@ -271,8 +274,8 @@ output "id" {
     let analysis = case.finds(&["missing-provider"]);
     assert_says(&analysis, &["`furrow destroy -target=module.store`", "it would also destroy `terraform_data.app`"]);
 
-    case.project.task.destroy = true;
-    case.project.task.targets = vec!["module.store".to_owned()];
+    case.project.operation.destroy = true;
+    case.project.operation.targets = vec!["module.store".to_owned()];
     assert_says(&case.project.inspect(&case.before), &["also destroys `terraform_data.app`", "```mermaid"]);
     case.fix_loses(&analysis, &["module.store.db"]);
 }

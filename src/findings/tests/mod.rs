@@ -1,8 +1,8 @@
 //! Findings against the real engines, and against plans in the layouts of real providers.
 
-mod bench;
 mod cases;
 mod plans;
+mod project;
 mod scenarios;
 
 use crate::model::Analysis;

@@ -1,4 +1,4 @@
-//! What plan JSON alone supports: recorded plans, and made-up ones in the layouts of real providers.
+//! Findings from plan JSON alone: recorded plans, and made-up ones in the layouts of real providers.
 
 use std::path::Path;
 
@@ -25,7 +25,10 @@ fn of_all_recorded_plans_only_the_subnets_have_a_finding() {
             assert_eq!(names(&analysis), ["index-shift"]);
             assert_says(
                 &analysis,
-                &["`alpha` was removed from the `count` list of `aws_subnet.node`", "`beta` (1 → 0) and `gamma` (2 → 1)"],
+                &[
+                    "`alpha` was removed from the `count` list of `aws_subnet.node`",
+                    "`beta` (1 → 0) and `gamma` (2 → 1)",
+                ],
             );
         } else {
             assert_eq!(names(&analysis), [""; 0], "{}", file.display());

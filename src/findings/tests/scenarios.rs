@@ -1,8 +1,8 @@
-//! Every case of `tests/scenarios`. furrow's own fix must end as the case's does.
+//! Every case in `tests/scenarios`. furrow's fix must have the same effect as the fix that comes with the case.
 
 use std::path::{Path, PathBuf};
 
-use super::bench::{Files, Project, files_in, fixed};
+use super::project::{Files, Project, files_in, fixed};
 use super::{assert_says, comment, names, on_both_engines};
 use crate::model::{Analysis, Engine};
 
@@ -30,7 +30,7 @@ fn reviewed(engine: Engine, prefix: &str, number: usize) -> impl Iterator<Item =
         if dir.join("between.args").exists() {
             project.change_state(&before, &read("between.args").split_whitespace().collect::<Vec<_>>());
         }
-        project.task.destroy = read("plan.args").trim() == "-destroy";
+        project.operation.destroy = read("plan.args").trim() == "-destroy";
         let [first, analysis] = project.review(&after);
         eprintln!("{}\n{}", dir.display(), comment(&analysis));
         let shown = |hidden: &[&str]| Vec::from_iter((!hidden.contains(&kind.as_str())).then_some(kind.as_str()));
@@ -46,7 +46,7 @@ impl Scenario {
         files_in(&self.dir.join(name))
     }
 
-    /// Applies furrow's fix, and holds it against the stage that the case gives for it.
+    /// Applies furrow's fix, and compares its effect with that of the case's own.
     fn apply_fix(&mut self) -> Files {
         let files = fixed(&self.after, &self.analysis);
         let stage = self.stage(if self.dir.join("step1").exists() { "step1" } else { "fixed" });
@@ -106,7 +106,7 @@ fn protections(engine: Engine) {
             }
             _ => {
                 let advice =
-                    if scenario.project.task.destroy { "a `removed` block" } else { "`triggers_replace` under" };
+                    if scenario.project.operation.destroy { "a `removed` block" } else { "`triggers_replace` under" };
                 assert_says(&scenario.analysis, &["`terraform_data.database` has `prevent_destroy`", advice]);
                 if scenario.dir.join("step1").exists() {
                     scenario.project.apply(&scenario.stage("step1"));

@@ -1,12 +1,12 @@
-//! The secrets that the operator hands to the engine: in variables, and in credential files.
+//! Finds the secrets that the operator gives to the engine, in environment variables and credential files.
 
 use super::names::{is_credential, is_harmless, is_harmless_field, is_in};
 use super::{SHORTEST_CONFIGURED, SHORTEST_COPY, Secrets, parts, words};
 
-/// The values of switches, which are in every plan.
+/// Values that occur in every plan, and so are never treated as secrets.
 const SWITCHES: &str = "true false null none auto enabled disabled default";
-/// A run of letters and digits of this length is no name.
-const SHORTEST_OPAQUE: usize = 24;
+/// An unbroken run of this many letters and digits is taken for a token.
+const SHORTEST_TOKEN: usize = 24;
 
 impl Secrets {
     /// Configured secrets, each with its parts. Those of fewer than four characters are ignored, and
@@ -19,7 +19,7 @@ impl Secrets {
         secrets
     }
 
-    /// Whether a variable holds a setting such as a region, and no secret. A map under such a name may hold anything.
+    /// Whether a variable holds a setting such as a region, and no secret. A map is never harmless, whatever its name.
     pub fn is_harmless(variable: &str, value: &str) -> bool {
         is_harmless(variable) && parts::fields(value).is_empty() && parts::named_credentials(value).is_empty()
     }
@@ -29,7 +29,7 @@ impl Secrets {
         parts::named_credentials(text)
     }
 
-    /// What is secret even in a plain value.
+    /// The passwords in URLs, which are secret even in an otherwise harmless value.
     pub fn url_passwords(value: &str) -> Vec<String> {
         parts::url_passwords(value)
     }
@@ -42,7 +42,7 @@ impl Secrets {
         }
     }
 
-    /// The credentials in a file. The rest of it is settings, whose words are in every plan.
+    /// The credentials in a file. The rest is settings such as regions, which must stay readable in plans.
     pub fn of_file(name: &str, text: &str) -> Self {
         let text = text.trim_start_matches('\u{feff}').trim();
         let mut found = [parts::url_passwords(text), parts::named_credentials(text)].concat();
@@ -83,24 +83,24 @@ impl Secrets {
     }
 }
 
-/// Such as `prod` or `terraform`. Hiding one would hide it in every name, and it is on a public list.
+/// Whether the value is a common word such as `prod`. It is no real secret, and hiding it would garble many names.
 fn is_everyday(name: &str, value: &str) -> bool {
     !is_credential(name) && !is_credential(value) && !value.contains(['{', '[', ':', '=']) && words::is_common(value)
 }
 
-/// What `.netrc` and `.pgpass` hold, and any token that stands under an unknown key.
+/// The password on a line of `.netrc` or `.pgpass`, and anything on any line that looks like a token.
 fn line_credentials<'a>(file: &str, line: &'a str) -> impl Iterator<Item = &'a str> {
     let is_netrc = file.ends_with("netrc");
     let netrc = line.split_whitespace().skip_while(|word| *word != "password").nth(1).filter(|_| is_netrc);
     let pgpass = line.splitn(5, ':').nth(4).filter(|_| file.contains("pgpass"));
-    let is_opaque = |word: &&str| {
+    let is_token = |word: &&str| {
         let has = |kind: fn(&u8) -> bool| word.as_bytes().iter().any(kind);
-        word.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| run.len() >= SHORTEST_OPAQUE)
+        word.split(|c: char| !c.is_ascii_alphanumeric()).any(|run| run.len() >= SHORTEST_TOKEN)
             && has(u8::is_ascii_digit)
             && has(u8::is_ascii_alphabetic)
     };
-    let opaque = line.split(|c: char| !c.is_ascii_alphanumeric() && !"+/_-.".contains(c)).filter(is_opaque);
-    netrc.into_iter().chain(pgpass).chain(opaque)
+    let tokens = line.split(|c: char| !c.is_ascii_alphanumeric() && !"+/_-.".contains(c)).filter(is_token);
+    netrc.into_iter().chain(pgpass).chain(tokens)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ const HARMLESS: &str = "PATH HOME USER LOGNAME SHELL PWD TMPDIR TERM HOSTNAME LA
 const SETTINGS: &str = "REGION AWS_REGION DEFAULT_REGION ZONE LOCATION PROFILE DEFAULT_PROFILE PROJECT ENV ENVIRONMENT STAGE \
     LOG_LEVEL";
 const PREFIXES: [&str; 7] = ["TF_VAR_", "AWS_", "ARM_", "AZURE_", "GOOGLE_", "CLOUDSDK_CORE_", "CLOUDSDK_COMPUTE_"];
-/// Of a cloud's key file. Hiding `service_account` would hide every `google_service_account`.
+/// Fields of a Google Cloud key file. Hiding its `type`, `service_account`, would garble `google_service_account`.
 const HARMLESS_FIELDS: &str = "TYPE PROJECT_ID UNIVERSE_DOMAIN";
 
 const CREDENTIAL_PARTS: [&str; 7] = ["password", "passwd", "passphrase", "secret", "token", "credential", "signature"];

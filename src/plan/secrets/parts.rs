@@ -65,7 +65,7 @@ pub fn named_credentials(text: &str) -> Vec<String> {
     found.into_iter().flat_map(with_decoded).collect()
 }
 
-/// The second half of a whole value such as `user:password` or `Bearer TOKEN`, but not of `nginx:latest`.
+/// The password in a whole value such as `user:password` or `Bearer TOKEN`. `nginx:latest` has none.
 pub fn login_password(text: &str) -> Option<&str> {
     let (user, password) = text.split_once([':', ' '])?;
     let is_login = text[user.len()..].starts_with(':') || is_in("Bearer Basic", user);
@@ -77,7 +77,7 @@ pub fn login_password(text: &str) -> Option<&str> {
         .then_some(password)
 }
 
-/// Each string and number of a JSON or HCL object or list, with the key that it stands under.
+/// Each string and number in a JSON or HCL object or list, with its nearest key.
 pub fn fields(text: &str) -> Vec<(String, String)> {
     let mut found = Vec::new();
     if let Some(document) = Value::from_document(text) {

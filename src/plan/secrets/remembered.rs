@@ -1,7 +1,7 @@
-//! The secrets that runs on one state have shown, kept so that their copies stay hidden everywhere.
+//! The secrets that earlier runs on one state revealed. They are stored so that copies stay hidden in later reports.
 //!
-//! Anyone who can plan can mark any value as sensitive. So a common word stays hidden only where it
-//! was marked, and a pull request cannot crowd out the secrets of real infrastructure.
+//! Anyone who can plan can mark any value as sensitive, which must not garble other people's reports. So a common word
+//! is hidden only in the subject that marked it, and the secrets of deployed infrastructure are dropped last.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{Secrets, words};
 
-/// For one state, counting every spelling.
+/// The size limit for one state, counting every spelling.
 const MOST_BYTES: usize = 1 << 20;
-/// What an entry takes beside its text.
+/// The bytes that an entry takes in addition to its text.
 const OVERHEAD: usize = 64;
-/// After a whole plan has not shown a value for this long, it is no longer a secret.
-const DAYS_KEPT: i64 = 90;
+/// A secret is forgotten once plans have not contained it for this many days.
+const RETENTION_DAYS: i64 = 90;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Remembered(Vec<Entry>);
@@ -29,21 +29,21 @@ struct Entry {
     day: i64,
 }
 
-/// The run that showed some secrets.
+/// The run in which some secrets were seen.
 pub struct Origin {
     pub subject: String,
-    /// It applied a standing environment, or planned one from its branch.
+    /// The run applied a standing environment, or planned one from its branch.
     pub is_deployed: bool,
-    /// It made a plan, and so saw every secret that the state still has.
+    /// The run made a plan, and so saw every secret that the state still has.
     pub is_whole: bool,
-    /// Since 1970.
+    /// Days since 1970.
     pub day: i64,
 }
 
 impl Remembered {
     pub fn with(&self, shown: &Secrets, origin: &Origin) -> Self {
         let Origin { subject, is_deployed, is_whole, day } = origin;
-        let current = self.0.iter().filter(|entry| !is_whole || entry.day + DAYS_KEPT >= *day);
+        let current = self.0.iter().filter(|entry| !is_whole || entry.day + RETENTION_DAYS >= *day);
         let mut known: BTreeMap<_, _> = current
             .map(|entry| ((entry.text.clone(), entry.only_in.clone()), (entry.is_deployed, entry.day)))
             .collect();
@@ -57,7 +57,7 @@ impl Remembered {
             .into_iter()
             .map(|((text, only_in), (is_deployed, day))| Entry { text, only_in, is_deployed, day })
             .collect();
-        // A long one is last, since its lines and fields are entries too.
+        // Long entries are dropped first, since their lines and fields are entries too.
         entries.sort_by_key(|entry| (Reverse((entry.is_deployed, entry.day)), entry.text.len()));
         let mut size = 0;
         entries.retain(|entry| {

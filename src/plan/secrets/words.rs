@@ -18,7 +18,7 @@ const VOCABULARY: &str = "a access account action add address admin administrato
     update updated us user username users v1 version warning was web west will worker workspace";
 const LONGEST_WORD: usize = 12;
 
-/// Made of nothing but everyday words and small numbers, as `eu-west-1` is, or a network's address.
+/// Whether the text is only common words and small numbers, such as `eu-west-1`, or is a CIDR block.
 pub fn is_common(text: &str) -> bool {
     let text = text.trim().to_lowercase();
     let is_number = |word: &str| word.len() <= 2 && word.bytes().all(|byte| byte.is_ascii_digit());
@@ -29,7 +29,7 @@ pub fn is_common(text: &str) -> bool {
         || (words.peek().is_some() && words.all(|word| is_in(VOCABULARY, word)))
 }
 
-/// Has the shape of a word or a sentence, as a weak password also has.
+/// Whether the text looks like a word or a sentence. A weak password does too.
 pub fn is_prose(text: &str) -> bool {
     let is_word = |word: &str| {
         let word = word.trim_end_matches(['.', ',', ':']);

@@ -24,51 +24,51 @@ pub enum Edit {
 }
 
 pub fn align(old: &[Value], new: &[Value]) -> Vec<Edit> {
-    let essence = |items: &[Value]| items.iter().map(Value::without_blanks).collect::<Vec<_>>();
-    let (old_essence, new_essence) = (essence(old), essence(new));
+    let without_blanks = |items: &[Value]| items.iter().map(Value::without_blanks).collect::<Vec<_>>();
+    let (old_compared, new_compared) = (without_blanks(old), without_blanks(new));
     // If blanks are all that differs, they are what the reader needs to see.
-    let show_blanks = old_essence == new_essence;
+    let show_blanks = old_compared == new_compared;
     let mut edits = Vec::new();
-    for op in capture_diff_slices(Algorithm::Myers, &old_essence, &new_essence) {
+    for op in capture_diff_slices(Algorithm::Myers, &old_compared, &new_compared) {
         match op.as_tag_tuple() {
-            (DiffTag::Equal, gone, come) => {
-                edits.extend(gone.zip(come).map(|(from, to)| match (old[from] == new[to], show_blanks) {
+            (DiffTag::Equal, removed, added) => {
+                edits.extend(removed.zip(added).map(|(from, to)| match (old[from] == new[to], show_blanks) {
                     (true, _) => Edit::Same,
                     (false, true) => Edit::Changed(from, to),
                     (false, false) => Edit::Equivalent,
                 }))
             }
-            (_, gone, come) => pair_up(&old_essence, &new_essence, gone, come, &mut edits),
+            (_, removed, added) => pair_up(&old_compared, &new_compared, removed, added, &mut edits),
         }
     }
     edits
 }
 
-/// Within one run of differences, finds the items that were edited rather than swapped.
-fn pair_up(old: &[Value], new: &[Value], gone: Range<usize>, mut come: Range<usize>, edits: &mut Vec<Edit>) {
-    for from in gone.clone() {
-        let rivals = || (from + 1..gone.end).take(LOOKAHEAD);
-        let best = come
+/// Within one run of differences, tells edited items from those that were removed and added.
+fn pair_up(old: &[Value], new: &[Value], removed: Range<usize>, mut added: Range<usize>, edits: &mut Vec<Edit>) {
+    for from in removed.clone() {
+        let later_items = || (from + 1..removed.end).take(LOOKAHEAD);
+        let best = added
             .clone()
             .take(LOOKAHEAD)
-            .filter_map(|to| Some((likeness(&old[from], &new[to])?, to)))
+            .filter_map(|to| Some((similarity(&old[from], &new[to])?, to)))
             .max_by_key(|&(score, to)| (score, std::cmp::Reverse(to)))
-            .filter(|&(score, to)| rivals().all(|rival| likeness(&old[rival], &new[to]) <= Some(score)));
+            .filter(|&(score, to)| later_items().all(|later| similarity(&old[later], &new[to]) <= Some(score)));
         let is_only_block = old.len() == 1 && new.len() == 1 && are_objects(&old[0], &new[0]);
         match best.map(|(_, to)| to).or(is_only_block.then_some(0)) {
             Some(to) => {
-                edits.extend((come.start..to).map(Edit::Added));
+                edits.extend((added.start..to).map(Edit::Added));
                 edits.push(Edit::Changed(from, to));
-                come.start = to + 1;
+                added.start = to + 1;
             }
             None => edits.push(Edit::Removed(from)),
         }
     }
-    edits.extend(come.map(Edit::Added));
+    edits.extend(added.map(Edit::Added));
 }
 
 /// How many attributes two objects share, or `None` if they are not the same thing.
-fn likeness(old: &Value, new: &Value) -> Option<usize> {
+fn similarity(old: &Value, new: &Value) -> Option<usize> {
     if matches!((old, new), (Value::Sensitive { .. }, Value::Sensitive { .. })) {
         return Some(0);
     }

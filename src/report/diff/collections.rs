@@ -1,25 +1,26 @@
-//! Diffs the insides of objects and lists: shows what differs, and counts the rest.
+//! Diffs the contents of objects and lists: shows what differs, and counts the rest. It recurses through
+//! [`DiffWriter::diff`].
 
 use std::collections::BTreeSet;
 
 use super::align::{Edit, align};
 use super::literal;
-use super::writer::{FORCES, Mark, Painter, Shape, Slot};
-use crate::plan::{Attributes, Step, Value};
+use super::writer::{DiffWriter, FORCES, Mark, Shape, Slot};
+use crate::plan::{Attributes, PathStep, Value};
 use crate::report::wording::count;
 
 /// Attributes that say which object this is. They are shown even if they do not change.
 const IDENTIFYING: [&str; 3] = ["id", "name", "Sid"];
 
-/// A member of a list has no address, so this many of its short attributes are shown to place it.
-const LANDMARKS: usize = 4;
-const LANDMARK_CHARS: usize = 60;
+/// An object in a list has no address, so this many of its short attributes are shown to identify it.
+const MOST_IDENTIFYING: usize = 4;
+const LONGEST_IDENTIFYING: usize = 60;
 
 struct Field<'a> {
     name: &'a str,
     before: Option<&'a Value>,
     after: Option<&'a Value>,
-    forcing: Vec<&'a [Step]>,
+    forcing: Vec<&'a [PathStep]>,
 }
 
 impl<'a> Field<'a> {
@@ -49,12 +50,12 @@ struct Hidden {
     empty: usize,
 }
 
-impl Painter<'_> {
+impl DiffWriter<'_> {
     /// Returns whether a replace path is left for the caller to tag.
     pub fn attributes(&mut self, slot: &Slot, shape: Shape, before: &Attributes, after: &Attributes) -> bool {
         let is_one_sided = before.is_empty() || after.is_empty();
         let mut shown = fields(slot, shape, before, after);
-        let Hidden { unchanged, empty } = self.sift(&mut shown, shape, is_one_sided);
+        let Hidden { unchanged, empty } = self.drop_unimportant(&mut shown, shape, is_one_sided);
         let (nested, plain): (Vec<_>, Vec<_>) =
             shown.into_iter().partition(|field| shape.has_blocks && field.blocks().is_some());
         let labels = self.labels(plain.iter().map(|field| field.name));
@@ -78,12 +79,12 @@ impl Painter<'_> {
         }
         self.hidden(slot.depth + 1, unchanged, "unchanged attribute");
         self.hidden(slot.depth + 1, empty, "empty attribute");
-        slot.forcing.iter().any(|path| !matches!(path.first(), Some(Step::Key(_))))
+        slot.forcing.iter().any(|path| !matches!(path.first(), Some(PathStep::Key(_))))
     }
 
-    /// Keeps the fields that are worth a line.
-    fn sift(&self, fields: &mut Vec<Field>, shape: Shape, is_one_sided: bool) -> Hidden {
-        let (mut unchanged, mut empty, mut landmarks) = (0, 0, 0);
+    /// Drops the fields that are not worth a line, and counts them.
+    fn drop_unimportant(&self, fields: &mut Vec<Field>, shape: Shape, is_one_sided: bool) -> Hidden {
+        let (mut unchanged, mut empty, mut identifying) = (0, 0, 0);
         fields.retain(|field| {
             if !field.forcing.is_empty() {
                 return true;
@@ -99,10 +100,10 @@ impl Painter<'_> {
             if shape.shows_unchanged && !value.is_blank() {
                 return true;
             }
-            let is_landmark = self.is_landmark(value)
-                && (IDENTIFYING.contains(&field.name) || (shape.is_member && landmarks < LANDMARKS));
-            *(if is_landmark { &mut landmarks } else { &mut unchanged }) += 1;
-            is_landmark
+            let identifies_object = self.identifies_object(value)
+                && (IDENTIFYING.contains(&field.name) || (shape.is_list_item && identifying < MOST_IDENTIFYING));
+            *(if identifies_object { &mut identifying } else { &mut unchanged }) += 1;
+            identifies_object
         });
         Hidden { unchanged, empty }
     }
@@ -117,13 +118,13 @@ impl Painter<'_> {
                 (before, after) => self.diff(&item, before, after),
             }
         }
-        has_stray_path(slot, &edits)
+        has_untagged_path(slot, &edits)
     }
 
     fn blocks(&mut self, slot: &Slot, before: &[Value], after: &[Value]) {
         let mut edits = align(before, after);
-        let all_force = has_stray_path(slot, &edits);
-        // Blocks have no line of their own to stand under, so the hidden ones are counted last.
+        let all_force = has_untagged_path(slot, &edits);
+        // Nested blocks have no enclosing line, so the count of hidden ones comes last.
         edits.sort_by_key(|edit| (*edit == Edit::Equivalent, *edit == Edit::Same));
         for run in edits.chunk_by(|a, b| a == b) {
             let (old, new) = sides(run[0], before, after);
@@ -139,9 +140,9 @@ impl Painter<'_> {
             let [old, new] = [old, new].map(|side| side.unwrap_or(&Value::Null).attributes());
             let first = self.lines.len();
             let block = Slot { forcing: forcing_of(slot, run[0]), ..slot.clone() };
-            self.enclose(&block, mark, ["{", "}"], |painter| {
-                if painter.attributes(&block, Shape::BLOCK, old, new) || all_force {
-                    painter.note(first, FORCES);
+            self.enclose(&block, mark, ["{", "}"], |writer| {
+                if writer.attributes(&block, Shape::BLOCK, old, new) || all_force {
+                    writer.note(first, FORCES);
                 }
             });
         }
@@ -156,10 +157,10 @@ impl Painter<'_> {
         }
     }
 
-    fn is_landmark(&self, value: &Value) -> bool {
+    fn identifies_object(&self, value: &Value) -> bool {
         !value.is_blank()
             && !matches!(value, Value::Bool(false) | Value::Sensitive { .. })
-            && literal::inline(value, self.secrets).is_some_and(|text| text.len() <= LANDMARK_CHARS)
+            && literal::inline(value, self.secrets).is_some_and(|text| text.len() <= LONGEST_IDENTIFYING)
     }
 }
 
@@ -167,7 +168,7 @@ impl Painter<'_> {
 fn fields<'a>(slot: &Slot<'a>, shape: Shape, before: &'a Attributes, after: &'a Attributes) -> Vec<Field<'a>> {
     let keyed = || {
         slot.forcing.iter().filter_map(|path| match path.split_first() {
-            Some((Step::Key(name), rest)) => Some((name, rest)),
+            Some((PathStep::Key(name), rest)) => Some((name, rest)),
             _ => None,
         })
     };
@@ -194,18 +195,18 @@ fn sides<'a>(edit: Edit, before: &'a [Value], after: &'a [Value]) -> (Option<&'a
     }
 }
 
-fn leads_to(path: &[Step], edit: Edit) -> bool {
+fn leads_to(path: &[PathStep], edit: Edit) -> bool {
     match (path.first(), edit) {
-        (Some(Step::Index(index)), Edit::Changed(_, at) | Edit::Removed(at) | Edit::Added(at)) => *index == at,
+        (Some(PathStep::Index(index)), Edit::Changed(_, at) | Edit::Removed(at) | Edit::Added(at)) => *index == at,
         _ => false,
     }
 }
 
-fn forcing_of<'a>(list: &Slot<'a>, edit: Edit) -> Vec<&'a [Step]> {
+fn forcing_of<'a>(list: &Slot<'a>, edit: Edit) -> Vec<&'a [PathStep]> {
     list.forcing.iter().filter(|path| leads_to(path, edit)).map(|path| &path[1..]).collect()
 }
 
 /// Whether a replace path ends at the list, or leads to no item that is shown.
-fn has_stray_path(list: &Slot, edits: &[Edit]) -> bool {
+fn has_untagged_path(list: &Slot, edits: &[Edit]) -> bool {
     list.forcing.iter().any(|path| !edits.iter().any(|edit| leads_to(path, *edit)))
 }

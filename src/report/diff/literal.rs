@@ -47,8 +47,8 @@ fn scalar(value: &Value, secrets: &Secrets) -> Option<String> {
     })
 }
 
-/// The structure of a JSON string, unless a secret spans some of it: taken apart, that secret would
-/// no longer be recognised.
+/// Parses a string that holds JSON. `None` if a secret spans several JSON tokens, because it would not be recognised
+/// once they are split up.
 pub fn document(text: &str, secrets: &Secrets) -> Option<Value> {
     let document = Value::from_document(text).filter(|document| !document.is_blank())?;
     let shown = secrets.redact(text);

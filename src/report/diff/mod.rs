@@ -9,12 +9,12 @@ mod writer;
 use std::collections::BTreeSet;
 
 use self::literal::UNKNOWN;
-use self::writer::{FORCES, Line, Mark, Painter, Shape, Slot};
-use super::markdown::{defuse, one_line};
+use self::writer::{DiffWriter, FORCES, Line, Mark, Shape, Slot};
+use super::markdown::{escape, one_line};
 use super::wording;
-use crate::plan::{Action, Attributes, Change, Kind, Secrets, Step, Value, Values};
+use crate::plan::{Action, Attributes, Change, Kind, PathStep, Secrets, Value, Values};
 
-/// Up to this many values that the provider works out are listed like any other.
+/// Up to this many computed attributes are listed like any other. More are summed up in one line.
 const FEW_UNKNOWNS: usize = 3;
 const NAMES_WIDTH: usize = 80;
 
@@ -26,24 +26,24 @@ pub fn planned(change: &Change, drift: Option<&Change>, secrets: &Secrets) -> St
     }
     let values = change.values();
     let notes = drift.map(|drift| drift_notes(&drift_values(drift), &values.after)).unwrap_or_default();
-    let lines = paint(change, values, &notes, secrets);
-    assemble(change, wording::fate(change), &remarks, &lines, secrets)
+    let lines = write_lines(change, values, &notes, secrets);
+    assemble(change, wording::outcome(change), &remarks, &lines, secrets)
 }
 
 /// The diff of a change made outside the code.
 pub fn drifted(drift: &Change, secrets: &Secrets) -> String {
     let mut values = drift_values(drift);
-    let fate = if drift.action == Action::Delete {
+    let outcome = if drift.action == Action::Delete {
         values.after = values.before.clone();
         "has been deleted"
     } else {
         "has changed"
     };
-    assemble(drift, fate, &[], &paint(drift, values, &[], secrets), secrets)
+    assemble(drift, outcome, &[], &write_lines(drift, values, &[], secrets), secrets)
 }
 
-/// One line that stands in for a diff.
-pub fn mention(change: &Change, secrets: &Secrets) -> String {
+/// The symbol and the address, shown when there is no room for the diff.
+pub fn address_line(change: &Change, secrets: &Secrets) -> String {
     format!("{} {}\n", gutter(&change.action), one_line(&wording::subject(change, secrets)))
 }
 
@@ -58,7 +58,7 @@ fn drift_values(drift: &Change) -> Values {
     Values { before: before.without_blanks(), after: after.without_blanks() }
 }
 
-/// Tells the attributes that the plan only puts back from those that the code changes.
+/// Notes for the drifted attributes, which say whether the plan only reverts the drift.
 fn drift_notes(drift: &Values, planned: &Value) -> Vec<(String, &'static str)> {
     let planned = planned.without_blanks();
     let note = |name: String| {
@@ -80,7 +80,7 @@ fn gutter(action: &Action) -> String {
     }
 }
 
-fn assemble(change: &Change, fate: &str, remarks: &[String], lines: &[Line], secrets: &Secrets) -> String {
+fn assemble(change: &Change, outcome: &str, remarks: &[String], lines: &[Line], secrets: &Secrets) -> String {
     let mut text = String::new();
     let keyword = match change.kind {
         Kind::Output => {
@@ -92,11 +92,11 @@ fn assemble(change: &Change, fate: &str, remarks: &[String], lines: &[Line], sec
         Kind::Invocation => "action",
     };
     let [type_name, name] = [&change.type_name, &change.name].map(|name| literal::quote(&secrets.redact(name)));
-    let mut head = vec![format!("    # {} {fate}", wording::subject(change, secrets))];
+    let mut head = vec![format!("    # {} {outcome}", wording::subject(change, secrets))];
     head.extend(remarks.iter().map(|remark| format!("    # ({remark})")));
     head.push(format!("{} {keyword} {type_name} {name} {{", gutter(&change.action)));
     for line in head {
-        text = text + &defuse(&line) + "\n";
+        text = text + &escape(&line) + "\n";
     }
     lines.iter().for_each(|line| line.write(&mut text));
     text += match change.action {
@@ -108,8 +108,8 @@ fn assemble(change: &Change, fate: &str, remarks: &[String], lines: &[Line], sec
     text
 }
 
-fn paint(change: &Change, mut values: Values, notes: &[(String, &'static str)], secrets: &Secrets) -> Vec<Line> {
-    let mut painter = Painter { secrets, lines: Vec::new() };
+fn write_lines(change: &Change, mut values: Values, notes: &[(String, &'static str)], secrets: &Secrets) -> Vec<Line> {
+    let mut writer = DiffWriter { secrets, lines: Vec::new() };
     let root = Slot { forcing: change.replace_paths.iter().map(Vec::as_slice).collect(), ..Slot::default() };
     if change.action == Action::Forget {
         values.after = values.before.clone();
@@ -123,8 +123,8 @@ fn paint(change: &Change, mut values: Values, notes: &[(String, &'static str)], 
             _ => Slot { depth: 1, ..root },
         };
         let before = Some(&values.before).filter(|_| change.action != Action::Create);
-        painter.diff(&slot, before, Some(&values.after).filter(|_| change.action != Action::Delete));
-        return painter.lines;
+        writer.diff(&slot, before, Some(&values.after).filter(|_| change.action != Action::Delete));
+        return writer.lines;
     }
 
     let [mut before, mut after] = [values.before, values.after].map(|side| match side {
@@ -138,17 +138,17 @@ fn paint(change: &Change, mut values: Values, notes: &[(String, &'static str)], 
     }
     let computed = take_computed(change, &mut before, &mut after);
     let shape =
-        Shape { has_blocks, is_member: false, shows_unchanged: change.import_id.is_some(), notes, ..Shape::BLOCK };
-    if painter.attributes(&root, shape, &before, &after) {
-        painter.line(Mark::Change, 1, "(the object as a whole)".to_owned());
-        painter.note(painter.lines.len() - 1, FORCES);
+        Shape { has_blocks, is_list_item: false, shows_unchanged: change.import_id.is_some(), notes, ..Shape::BLOCK };
+    if writer.attributes(&root, shape, &before, &after) {
+        writer.line(Mark::Change, 1, "(the object as a whole)".to_owned());
+        writer.note(writer.lines.len() - 1, FORCES);
     }
-    computed.paint(&mut painter);
-    painter.lines
+    computed.write_lines(&mut writer);
+    writer.lines
 }
 
 fn forces(change: &Change, attribute: &str) -> bool {
-    change.replace_paths.iter().any(|path| matches!(path.first(), Some(Step::Key(name)) if name == attribute))
+    change.replace_paths.iter().any(|path| matches!(path.first(), Some(PathStep::Key(name)) if name == attribute))
 }
 
 /// A provider stores an unset argument as empty, and plans it for the new object as null.
@@ -160,12 +160,12 @@ fn drop_blank_differences(change: &Change, before: &mut Attributes, after: &mut 
     }
 }
 
-/// The attributes of a new object that the provider works out, which would bury those that matter.
+/// The "(known after apply)" attributes of a new object, which would bury the ones that matter.
 #[derive(Default)]
 struct Computed {
     count: usize,
-    /// Those that have a value now.
-    renewed: Vec<String>,
+    /// The names of those that the replaced object has a value for.
+    had_values: Vec<String>,
 }
 
 fn take_computed(change: &Change, before: &mut Attributes, after: &mut Attributes) -> Computed {
@@ -178,7 +178,7 @@ fn take_computed(change: &Change, before: &mut Attributes, after: &mut Attribute
         for (name, _) in after.extract_if(.., |name, value| is_computed(name, value)) {
             computed.count += 1;
             if before.remove(&name).is_some_and(|old| !old.is_blank()) {
-                computed.renewed.push(name);
+                computed.had_values.push(name);
             }
         }
     }
@@ -186,15 +186,15 @@ fn take_computed(change: &Change, before: &mut Attributes, after: &mut Attribute
 }
 
 impl Computed {
-    fn paint(&self, painter: &mut Painter) {
+    fn write_lines(&self, writer: &mut DiffWriter) {
         if self.count == 0 {
             return;
         }
-        let lead_in = if self.renewed.is_empty() { "" } else { "; these have a value now, which may change:" };
-        painter.line(Mark::Same, 1, format!("# {} more attributes {UNKNOWN}{lead_in}", self.count));
-        let names: Vec<String> = self.renewed.iter().map(|name| literal::key(name, painter.secrets)).collect();
+        let lead_in = if self.had_values.is_empty() { "" } else { "; these have a value now, which may change:" };
+        writer.line(Mark::Same, 1, format!("# {} more attributes {UNKNOWN}{lead_in}", self.count));
+        let names: Vec<String> = self.had_values.iter().map(|name| literal::key(name, writer.secrets)).collect();
         for line in wording::wrap(&names.join(", "), NAMES_WIDTH).lines() {
-            painter.line(Mark::Same, 1, format!("#   {line}"));
+            writer.line(Mark::Same, 1, format!("#   {line}"));
         }
     }
 }

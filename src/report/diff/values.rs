@@ -3,14 +3,14 @@
 use similar::{Algorithm, DiffTag, capture_diff_slices, group_diff_ops};
 
 use super::literal;
-use super::writer::{FORCES, Mark, Painter, Shape, Slot};
+use super::writer::{DiffWriter, FORCES, Mark, Shape, Slot};
 use crate::plan::{HIDDEN, Value};
 
 /// The unchanged lines shown on each side of a changed one in a multi-line string.
 const CONTEXT_LINES: usize = 3;
 
-impl Painter<'_> {
-    /// A replace path is tagged as deep as it can be followed, so that none goes untagged.
+impl DiffWriter<'_> {
+    /// Writes "forces replacement" on the deepest line that a replace path can be followed to.
     pub fn diff(&mut self, slot: &Slot, before: Option<&Value>, after: Option<&Value>) {
         let first = self.lines.len();
         let mut untagged = !slot.forcing.is_empty();
@@ -20,15 +20,15 @@ impl Painter<'_> {
             (Some(before), None) => self.whole(slot, Mark::Remove, before),
             (Some(before), Some(after)) if before == after => self.whole(slot, Mark::Same, after),
             (Some(before @ Value::Object(_)), Some(after @ Value::Object(_))) => {
-                let shape = if slot.label.is_empty() && !slot.tail.is_empty() { Shape::MEMBER } else { Shape::MAP };
-                self.enclose(slot, Mark::Change, ["{", "}"], |painter| {
-                    untagged = painter.attributes(slot, shape, before.attributes(), after.attributes());
+                let shape = if slot.label.is_empty() && !slot.tail.is_empty() { Shape::LIST_ITEM } else { Shape::MAP };
+                self.enclose(slot, Mark::Change, ["{", "}"], |writer| {
+                    untagged = writer.attributes(slot, shape, before.attributes(), after.attributes());
                 });
             }
             (Some(Value::List(before)), Some(Value::List(after))) => {
-                self.enclose(slot, Mark::Change, ["[", "]"], |painter| untagged = painter.items(slot, before, after));
+                self.enclose(slot, Mark::Change, ["[", "]"], |writer| untagged = writer.items(slot, before, after));
             }
-            (Some(before), Some(after)) => self.leaves(slot, before, after),
+            (Some(before), Some(after)) => self.scalars(slot, before, after),
         }
         if untagged {
             self.note(first, FORCES);
@@ -43,27 +43,27 @@ impl Painter<'_> {
         match value {
             Value::String(text) => match literal::document(text, self.secrets) {
                 Some(document) => self.whole(&in_jsonencode(slot), mark, &document),
-                None => self.enclose(slot, mark, ["<<-EOT", "EOT"], |painter| {
-                    for line in painter.secrets.redact(text).split_terminator('\n') {
-                        painter.line(mark, slot.depth + 1, line.to_owned());
+                None => self.enclose(slot, mark, ["<<-EOT", "EOT"], |writer| {
+                    for line in writer.secrets.redact(text).split_terminator('\n') {
+                        writer.line(mark, slot.depth + 1, line.to_owned());
                     }
                 }),
             },
-            Value::List(items) => self.enclose(slot, mark, ["[", "]"], |painter| {
+            Value::List(items) => self.enclose(slot, mark, ["[", "]"], |writer| {
                 let item_slot = Slot { tail: ",".into(), ..slot.inside() };
-                items.iter().for_each(|item| painter.whole(&item_slot, mark, item));
+                items.iter().for_each(|item| writer.whole(&item_slot, mark, item));
             }),
-            _ => self.enclose(slot, mark, ["{", "}"], |painter| {
-                let labels = painter.labels(value.attributes().keys().map(String::as_str));
+            _ => self.enclose(slot, mark, ["{", "}"], |writer| {
+                let labels = writer.labels(value.attributes().keys().map(String::as_str));
                 for (label, attribute) in labels.into_iter().zip(value.children()) {
-                    painter.whole(&Slot { label, ..slot.inside() }, mark, attribute);
+                    writer.whole(&Slot { label, ..slot.inside() }, mark, attribute);
                 }
             }),
         }
     }
 
-    /// Two different values that share no list or map to descend into.
-    fn leaves(&mut self, slot: &Slot, before: &Value, after: &Value) {
+    /// Writes two different values that are not both lists or both objects.
+    fn scalars(&mut self, slot: &Slot, before: &Value, after: &Value) {
         let first = self.lines.len();
         match (before, after) {
             (Value::Sensitive { value: old, marked: was }, Value::Sensitive { value: new, marked: is }) => {
@@ -110,23 +110,23 @@ impl Painter<'_> {
         let (old_shown, new_shown) = (shown(old), shown(new));
         let ops = capture_diff_slices(Algorithm::Myers, &lines(old), &lines(new));
         let (first, depth) = (self.lines.len(), slot.depth + 1);
-        self.enclose(slot, Mark::Change, ["<<-EOT", "EOT"], |painter| {
+        self.enclose(slot, Mark::Change, ["<<-EOT", "EOT"], |writer| {
             let mut next = 0;
             for op in group_diff_ops(ops, CONTEXT_LINES).into_iter().flatten() {
-                let (tag, gone, come) = op.as_tag_tuple();
-                painter.hidden(depth, gone.start.saturating_sub(next), "unchanged line");
-                next = next.max(gone.end);
+                let (tag, removed, added) = op.as_tag_tuple();
+                writer.hidden(depth, removed.start.saturating_sub(next), "unchanged line");
+                next = next.max(removed.end);
                 let mut write = |mark, lines: &[String]| {
-                    lines.iter().for_each(|line| painter.line(mark, depth, line.clone()));
+                    lines.iter().for_each(|line| writer.line(mark, depth, line.clone()));
                 };
                 if tag == DiffTag::Equal {
-                    write(Mark::Same, &old_shown[gone]);
+                    write(Mark::Same, &old_shown[removed]);
                 } else {
-                    write(Mark::Remove, &old_shown[gone]);
-                    write(Mark::Add, &new_shown[come]);
+                    write(Mark::Remove, &old_shown[removed]);
+                    write(Mark::Add, &new_shown[added]);
                 }
             }
-            painter.hidden(depth, old_shown.len() - next, "unchanged line");
+            writer.hidden(depth, old_shown.len() - next, "unchanged line");
         });
         match (old.ends_with('\n'), new.ends_with('\n')) {
             (false, true) => self.note(first, "gains a final newline"),

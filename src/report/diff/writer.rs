@@ -1,8 +1,8 @@
-//! The lines of a diff. Forges colour by the first column only, so each line has its mark there.
+//! Collects the lines of a diff. Forges colour a line by its first column, so each line has its mark there.
 
 use super::literal;
-use crate::plan::{Secrets, Step};
-use crate::report::markdown::defuse;
+use crate::plan::{PathStep, Secrets};
+use crate::report::markdown::escape;
 use crate::report::wording::count;
 
 pub const FORCES: &str = "forces replacement";
@@ -36,7 +36,7 @@ impl Line {
         out.push(gutter);
         out.extend(std::iter::repeat_n(' ', 1 + 4 * self.depth));
         out.push_str(symbol);
-        out.push_str(&defuse(&self.text));
+        out.push_str(&escape(&self.text));
         for note in &self.notes {
             out.push_str(" # ");
             out.push_str(note);
@@ -45,12 +45,12 @@ impl Line {
     }
 }
 
-pub struct Painter<'a> {
+pub struct DiffWriter<'a> {
     pub secrets: &'a Secrets,
     pub lines: Vec<Line>,
 }
 
-/// Where a value stands.
+/// Where a value is written: its indentation, and the text before and after it.
 #[derive(Clone, Default)]
 pub struct Slot<'a> {
     pub depth: usize,
@@ -58,8 +58,8 @@ pub struct Slot<'a> {
     pub label: String,
     /// What follows the value, such as the comma after an item.
     pub tail: String,
-    /// What is left of each replace path that leads through here.
-    pub forcing: Vec<&'a [Step]>,
+    /// The rest of each `replace_paths` entry that leads into this value.
+    pub forcing: Vec<&'a [PathStep]>,
 }
 
 impl Slot<'_> {
@@ -71,11 +71,11 @@ impl Slot<'_> {
 /// How the attributes of an object are read.
 #[derive(Clone, Copy)]
 pub struct Shape<'a> {
-    /// A schema lists every attribute, so null means "not set".
+    /// The object has a schema, which lists every attribute, so null means "not set".
     pub has_schema: bool,
     /// A list of objects is written as nested blocks.
     pub has_blocks: bool,
-    pub is_member: bool,
+    pub is_list_item: bool,
     pub shows_unchanged: bool,
     /// A note for each of these attributes, if it differs.
     pub notes: &'a [(String, &'static str)],
@@ -83,12 +83,12 @@ pub struct Shape<'a> {
 
 impl Shape<'_> {
     pub const MAP: Self =
-        Self { has_schema: false, has_blocks: false, is_member: false, shows_unchanged: false, notes: &[] };
-    pub const MEMBER: Self = Self { is_member: true, ..Self::MAP };
-    pub const BLOCK: Self = Self { has_schema: true, has_blocks: true, ..Self::MEMBER };
+        Self { has_schema: false, has_blocks: false, is_list_item: false, shows_unchanged: false, notes: &[] };
+    pub const LIST_ITEM: Self = Self { is_list_item: true, ..Self::MAP };
+    pub const BLOCK: Self = Self { has_schema: true, has_blocks: true, ..Self::LIST_ITEM };
 }
 
-impl Painter<'_> {
+impl DiffWriter<'_> {
     pub fn line(&mut self, mark: Mark, depth: usize, text: String) {
         self.lines.push(Line { mark, depth, text, notes: Vec::new() });
     }

@@ -1,4 +1,4 @@
-//! Holds the report on each recorded plan against the engine's own text.
+//! Compares the report on each recorded plan with the engine's own text.
 
 use std::path::{Path, PathBuf};
 
@@ -158,7 +158,7 @@ fn other_projects_plans_show_every_change() {
             let has =
                 |action: &str| entry["change"]["actions"].as_array().is_some_and(|all| all.contains(&action.into()));
             if !has("no-op") || entry["previous_address"].is_string() {
-                assert_has(&comment, &format!("# {} ", markdown::defuse(entry["address"].as_str().unwrap())));
+                assert_has(&comment, &format!("# {} ", markdown::escape(entry["address"].as_str().unwrap())));
             }
             counts.iter_mut().for_each(|(action, count)| *count += usize::from(has(action)));
         }

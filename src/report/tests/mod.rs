@@ -4,7 +4,7 @@ mod corpus;
 mod diffs;
 mod projects;
 mod properties;
-mod shedding;
+mod shortening;
 
 use super::{ProjectReport, Report};
 use crate::plan::Plan;

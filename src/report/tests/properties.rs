@@ -134,7 +134,7 @@ fn hostile_project((plan, previous, [name, summary, detail], output, done): Ingr
     ProjectReport {
         previous,
         done,
-        analysis: insight_with(&name, &detail),
+        analysis: analysis_with(&name, &detail),
         notes: vec!["A note. ".repeat(detail.len())],
         outputs: vec![Output { name: summary.clone(), value: Some(output) }],
         diagnostics: vec![Diagnostic {
@@ -148,7 +148,7 @@ fn hostile_project((plan, previous, [name, summary, detail], output, done): Ingr
     }
 }
 
-fn insight_with(value: &str, text: &str) -> Analysis {
+fn analysis_with(value: &str, text: &str) -> Analysis {
     let prose = Prose(vec![Phrase::Words("About ".into()), Phrase::Code(value.into())]);
     let fix =
         Fix { edits: Vec::new(), patch: text.into(), summary: prose.clone(), now: None, fixed: Counts::default() };
@@ -254,7 +254,7 @@ proptest! {
     fn a_finding_hides_the_secret_of_another_project(secret in hostile()) {
         let secret = secret.replace(TAINT, "") + "CANARY";
         let change = json!({ "after": { "marked": secret }, "after_sensitive": { "marked": true } });
-        let other = ProjectReport { analysis: insight_with(&secret, &secret), ..project("other", plan_of([])) };
+        let other = ProjectReport { analysis: analysis_with(&secret, &secret), ..project("other", plan_of([])) };
         let report = report([project("vault", plan_of([resource("vm.a", "create", change)])), other]);
         assert_has(&report.markdown(usize::MAX), "`furrow fix rename`");
         assert_lacks(&(report.markdown(usize::MAX) + &report.text(false)), "CANARY");

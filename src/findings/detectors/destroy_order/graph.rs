@@ -1,0 +1,56 @@
+//! Reads the output of `graph -plan`, in which `A -> B` means that A waits for B.
+
+use std::collections::{HashMap, HashSet};
+
+use super::uses::Use;
+
+pub struct Graph {
+    waits_for: HashMap<String, Vec<String>>,
+}
+
+impl Graph {
+    pub fn read(dot: &[u8]) -> Self {
+        let mut waits_for: HashMap<String, Vec<String>> = HashMap::new();
+        for (waiter, awaited) in String::from_utf8_lossy(dot).lines().filter_map(edge) {
+            waits_for.entry(waiter).or_default().push(awaited);
+        }
+        Self { waits_for }
+    }
+
+    pub fn destroys_first(&self, Use { user, deleted }: &Use) -> bool {
+        self.waits(&user.address, &format!("{} (destroy)", deleted.address))
+    }
+
+    pub fn updates_first(&self, Use { user, deleted }: &Use) -> bool {
+        self.waits(&format!("{} (destroy)", deleted.address), &user.address)
+    }
+
+    /// Searches transitively, because the engine omits an edge that other edges imply.
+    fn waits(&self, waiter: &str, awaited: &str) -> bool {
+        let (mut pending, mut seen) = (vec![waiter], HashSet::new());
+        while let Some(node) = pending.pop().filter(|_| !seen.contains(awaited)) {
+            pending.extend(
+                self.waits_for.get(node).into_iter().flatten().map(String::as_str).filter(|next| seen.insert(*next)),
+            );
+        }
+        seen.contains(awaited)
+    }
+}
+
+fn edge(line: &str) -> Option<(String, String)> {
+    let (waiter, rest) = node(line.trim_start())?;
+    Some((waiter, node(rest.strip_prefix(" -> ")?)?.0))
+}
+
+/// The name of the node that the text starts with, and what follows it.
+fn node(text: &str) -> Option<(String, &str)> {
+    let mut chars = text.strip_prefix("\"[root] ")?.chars();
+    let mut name = String::new();
+    loop {
+        match chars.next()? {
+            '"' => return Some((name, chars.as_str())),
+            '\\' => name.push(chars.next()?),
+            other => name.push(other),
+        }
+    }
+}

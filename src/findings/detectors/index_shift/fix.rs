@@ -1,0 +1,200 @@
+//! The fix for an index shift: `for_each`, and a `moved` block for each instance that stays.
+//!
+//! The keys are the list's items, which only the engine can evaluate. So a first trial adds a *probe*, a
+//! `terraform_data` resource that holds the list, and reads its planned value in each instance of the module.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use super::count_list::{CountList, add_followers};
+use super::matching::Shift;
+use super::rewrite::{self, Conversion, Key};
+use crate::findings::address::Address;
+use crate::findings::changes::{object_changes, with_action};
+use crate::findings::flat_values::is_a_name;
+use crate::findings::hcl::quoted;
+use crate::findings::moves::{self, Move};
+use crate::findings::patch::Patch;
+use crate::findings::sentences::list;
+use crate::findings::source::Module;
+use crate::findings::{Prover, Source};
+use crate::model::Fix;
+use crate::plan::{Action, Plan, Value};
+
+const PROBE: &str = "furrow_probe_";
+/// If converting all lists at once fails, this many are tried one at a time.
+const TRIED_ALONE: usize = 2;
+
+/// The blocks of one module that count over one list.
+struct Group<'a> {
+    module: Module<'a>,
+    list: String,
+    blocks: BTreeMap<String, CountList>,
+    /// By module instance.
+    shifts: HashMap<&'a str, &'a Shift<'a>>,
+}
+
+/// The key and the moves that convert one group to `for_each`.
+struct GroupFix<'a> {
+    group: &'a Group<'a>,
+    key: Key,
+    moves: Vec<Move>,
+    /// The addresses of the instances whose items were removed from the list.
+    removed: Vec<String>,
+}
+
+pub fn prove(plan: &Plan, source: &Source, shifts: &[Shift], prover: &mut Prover) -> Option<Fix> {
+    let groups = groups(source, shifts);
+    let mut probes = Patch::new(source);
+    for (number, group) in groups.iter().enumerate() {
+        let input = format!("try({}, [])", group.list);
+        let block = format!("resource \"terraform_data\" \"{PROBE}{number}\" {{\n  input = {input}\n}}\n");
+        probes.append(&group.module.path("furrow_probe.tf"), &block);
+    }
+    let probed = prover.plan(&probes.finish()?, false)?;
+    let indexes = existing_indexes(plan);
+    let keyed: Vec<GroupFix> = groups
+        .iter()
+        .enumerate()
+        .filter_map(|(number, group)| group.keyed(&lists(&probed, number)?, &indexes))
+        .collect();
+    let alone = keyed.chunks(1).take(if keyed.len() > 1 { TRIED_ALONE } else { 0 });
+    [keyed.as_slice()].into_iter().chain(alone).find_map(|chosen| try_converting(plan, source, chosen, prover))
+}
+
+fn groups<'a>(source: &'a Source, shifts: &'a [Shift]) -> Vec<Group<'a>> {
+    let mut groups: BTreeMap<(String, String), Group> = BTreeMap::new();
+    for shift in shifts {
+        let address = Address::parse(shift.block.address);
+        let Some((module, name)) = source.module_of(&address) else { continue };
+        let Some(counted) = CountList::of(&module, name) else { continue };
+        let list = counted.list.clone();
+        let group = groups.entry((module.dir.clone(), list.clone())).or_insert_with(|| Group {
+            module,
+            list,
+            blocks: BTreeMap::new(),
+            shifts: HashMap::new(),
+        });
+        group.blocks.insert(name.to_owned(), counted);
+        group.shifts.entry(address.module_prefix()).or_insert(shift);
+    }
+    groups.values_mut().for_each(|group| add_followers(&group.module, &group.list, &mut group.blocks));
+    groups.into_values().collect()
+}
+
+/// The indexes in the state, by the address of the counted block.
+fn existing_indexes(plan: &Plan) -> HashMap<&str, BTreeSet<usize>> {
+    let mut indexes: HashMap<&str, BTreeSet<usize>> = HashMap::new();
+    for address in plan.objects().iter().map(|object| Address::parse(&object.address)) {
+        for (counted_address, index, _) in address.indexes() {
+            indexes.entry(counted_address).or_default().insert(index);
+        }
+    }
+    indexes
+}
+
+/// The items that a probe found, by module instance. `None` if they are unknown or sensitive.
+fn lists(probed: &Plan, number: usize) -> Option<Vec<(&str, Vec<Value>)>> {
+    let name = format!("{PROBE}{number}");
+    let probes = object_changes(probed).filter(|change| change.name == name);
+    probes
+        .map(|probe| {
+            let address = Address::parse(&probe.address);
+            match probe.values().after.get("input") {
+                Value::List(items) => Some((address.module_prefix(), items.clone())),
+                _ => None,
+            }
+        })
+        .collect()
+}
+
+/// The keys of the items, if each has one of its own that is not sensitive.
+fn keys<'v>(items: &'v [Value], key: &Key) -> Option<Vec<&'v String>> {
+    let of_item = |item: &'v Value| match (key, item) {
+        (Key::Itself, Value::String(text)) | (Key::Number, Value::Number(text)) => Some(text),
+        (Key::Attribute(name), _) => match item.get(name) {
+            Value::String(text) | Value::Number(text) => Some(text),
+            _ => None,
+        },
+        _ => None,
+    };
+    let keys: Vec<_> = items.iter().map(of_item).collect::<Option<_>>()?;
+    (keys.iter().collect::<HashSet<_>>().len() == keys.len()).then_some(keys)
+}
+
+impl Group<'_> {
+    fn keyed(&self, lists: &[(&str, Vec<Value>)], indexes: &HashMap<&str, BTreeSet<usize>>) -> Option<GroupFix<'_>> {
+        let sample = lists.iter().find_map(|(_, items)| items.first())?;
+        let is_identifier = |name: &&String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let mut names: Vec<&String> = sample.attributes().keys().filter(is_identifier).collect();
+        names.sort_by_key(|name| {
+            (
+                !matches!(name.as_str(), "name" | "key" | "id"),
+                !is_a_name(name),
+                !matches!(sample.get(name), Value::String(_)),
+            )
+        });
+        let attributes = names.into_iter().map(|name| Key::Attribute(name.clone()));
+        let mut candidates = [Key::Itself, Key::Number].into_iter().chain(attributes);
+        let key = candidates.find(|key| lists.iter().all(|(_, items)| keys(items, key).is_some()))?;
+
+        let (mut moves, mut removed) = (Vec::new(), Vec::new());
+        for (instance, items) in lists {
+            let keys = keys(items, &key)?;
+            for counted_address in self.blocks.keys().map(|block| format!("{instance}{block}")) {
+                for old in indexes.get(counted_address.as_str()).into_iter().flatten() {
+                    let new = self.shifts.get(instance).map_or(Some(old), |shift| shift.mapping.get(old));
+                    let from = format!("{counted_address}[{old}]");
+                    match new.and_then(|new| keys.get(*new)) {
+                        Some(key) => moves.push(Move { from, to: format!("{counted_address}[{}]", quoted(key)) }),
+                        None => removed.push(from),
+                    }
+                }
+            }
+        }
+        Some(GroupFix { group: self, key, moves, removed })
+    }
+}
+
+fn try_converting(plan: &Plan, source: &Source, chosen: &[GroupFix], prover: &mut Prover) -> Option<Fix> {
+    let mut patch = Patch::new(source);
+    // Groups are in the order of their modules.
+    for together in chosen.chunk_by(|one, other| one.group.module.dir == other.group.module.dir) {
+        let conversions = together.iter().flat_map(|GroupFix { group, key, .. }| {
+            let blocks = group.blocks.iter();
+            blocks
+                .map(|(address, counted)| (address.clone(), Conversion { counted: counted.clone(), key: key.clone() }))
+        });
+        rewrite::module(&together[0].group.module, &conversions.collect(), &mut patch);
+    }
+    let all: Vec<Move> = chosen.iter().flat_map(|keyed| keyed.moves.clone()).collect();
+    moves::write(&all, "", source, &mut patch)?;
+
+    let root = source.module(&[])?.dir;
+    let is_shared = chosen.iter().any(|keyed| keyed.group.module.dir != root);
+    let summary = say!(
+        "Use `for_each` in {}, with a `moved` block for each instance that stays.{}",
+        list(chosen.iter().flat_map(|keyed| keyed.group.blocks.keys())),
+        say!(if is_shared {
+            " Any other project or workspace that uses the module needs `moved` blocks of its own."
+        } else {
+            ""
+        }),
+    );
+    let removed: HashSet<&str> = chosen.iter().flat_map(|keyed| &keyed.removed).map(String::as_str).collect();
+    prover.prove(Some(plan), patch.finish()?, summary, |fixed| helps(plan, fixed, &removed))
+}
+
+/// Whether the fix helps: it adds no deletion except of removed items, and replaces fewer of the instances that stay.
+fn helps(now: &Plan, fixed: &Plan, removed: &HashSet<&str>) -> bool {
+    let destroyed: HashSet<&String> = with_action(now, Action::Delete).map(|change| &change.address).collect();
+    let deletes_only_removed = with_action(fixed, Action::Delete).all(|change| {
+        destroyed.contains(&change.address)
+            || Address::parse(&change.address).prefixes().any(|outer| removed.contains(outer))
+    });
+    let (before, after) = (now.counts(), fixed.counts());
+    let ends_with_as_many = before.create + after.delete == after.create + before.delete;
+    let replaces_a_moved_one =
+        object_changes(fixed).any(|one| one.previous_address.is_some() && one.action.is_replacement());
+    let spares = after.replace < before.replace || (after.replace == before.replace && !replaces_a_moved_one);
+    deletes_only_removed && (now.errored() || (ends_with_as_many && spares))
+}

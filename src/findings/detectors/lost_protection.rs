@@ -1,0 +1,109 @@
+//! `lost-protection`: the plan destroys something that had `prevent_destroy` before the change.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::findings::address::Address;
+use crate::findings::changes::{destroys, object_changes, old_address};
+use crate::findings::patch::Patch;
+use crate::findings::sentences::{finding, list, plural};
+use crate::findings::{Explained, Inputs, Prover, Source};
+use crate::model::{Finding, FindingKind, Fix, Prose};
+use crate::plan::{Action, Change, Plan};
+
+const FLAG: &str = "prevent_destroy";
+
+/// The objects of one protected block that the plan destroys.
+struct Unprotected<'a> {
+    /// The block's address before the change.
+    block: String,
+    changes: Vec<&'a Change>,
+    /// Which segment of the address, a module call or the resource, is gone from the source.
+    removed: Option<usize>,
+}
+
+pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
+    let (plan, source) = (inputs.plan?, inputs.source?);
+    let before = inputs.before.filter(|before| plan.is_destructive() && before.mentions(FLAG))?;
+    let mut destroyed: BTreeMap<String, Vec<&Change>> = BTreeMap::new();
+    for change in object_changes(plan).filter(|change| destroys(change)) {
+        destroyed.entry(old_address(change).block()).or_default().push(change);
+    }
+    let all_unprotected: Vec<Unprotected> = destroyed
+        .into_iter()
+        .filter_map(|(block, changes)| {
+            let address = Address::parse(&changes[0].address);
+            let was_protected = before.has_flag(&old_address(changes[0]), FLAG) || before.has_flag(&address, FLAG);
+            let is_refused = || plan.errored() && source.has_flag(&address, FLAG);
+            let removed = (0..address.segments.len()).find(|segment| source.block(&address, *segment).is_none());
+            (was_protected && !is_refused()).then_some(Unprotected { block, changes, removed })
+        })
+        .collect();
+    let advice = say!(
+        "To keep the resource, undo the change. To stop managing it without destroying it, replace its block with a \
+         `removed` block that has `lifecycle { destroy = false }`."
+    );
+    let mut found = finding(FindingKind::LostProtection, all_unprotected.iter().map(explain), advice)?;
+    // A renamed resource needs a `moved` block, which conflicts with a `removed` block.
+    let can_be_forgotten = |unprotected: &&Unprotected| {
+        unprotected.removed.is_some()
+            && unprotected.changes.iter().all(|one| one.previous_address.is_none() && !explained.contains(&one.address))
+    };
+    let forgettable: Vec<&Unprotected> = all_unprotected.iter().filter(can_be_forgotten).collect();
+    if inputs.operation.is_none_or(|operation| !operation.destroy) {
+        found.fix = forget(plan, source, before, &forgettable, prover);
+    }
+    Some(found)
+}
+
+fn explain(unprotected: &Unprotected) -> Prose {
+    let (address, number) = (Address::parse(&unprotected.changes[0].address), unprotected.changes.len());
+    let how = match unprotected.removed {
+        Some(segment) if segment < address.last() => {
+            say!("was removed with the call to {}", address.up_to_name(segment))
+        }
+        Some(_) => say!("was removed with the resource block"),
+        None => say!("was removed"),
+    };
+    let deletes = unprotected.changes.iter().any(|change| change.action == Action::Delete);
+    say!(
+        "{} had `prevent_destroy` before this change, and the plan {} {}. Nothing stops that, because \
+         `prevent_destroy` {}.",
+        list(unprotected.changes.iter().map(|change| &change.address)),
+        say!(if deletes { "destroys" } else { "replaces" }),
+        plural(number, "it", "them"),
+        how,
+    )
+}
+
+fn forget(
+    plan: &Plan,
+    source: &Source,
+    before: &Source,
+    all_unprotected: &[&Unprotected],
+    prover: &mut Prover,
+) -> Option<Fix> {
+    let root = source.module(&[])?;
+    let mut patch = Patch::new(source);
+    for unprotected in all_unprotected {
+        let old_place =
+            before.block(&Address::parse(&unprotected.block), 0).and_then(|(file, _)| source.file(&file.path));
+        let path = old_place
+            .filter(|file| file.is_editable())
+            .map_or_else(|| root.path("removed.tf"), |file| file.path.clone());
+        let block = &unprotected.block;
+        patch
+            .append(&path, &format!("removed {{\n  from = {block}\n\n  lifecycle {{\n    destroy = false\n  }}\n}}\n"));
+    }
+    let spared: BTreeSet<&String> =
+        all_unprotected.iter().flat_map(|unprotected| &unprotected.changes).map(|change| &change.address).collect();
+    let summary = say!(
+        "Add a `removed` block, which stops managing {} without destroying {}.",
+        list(all_unprotected.iter().map(|unprotected| &unprotected.block)),
+        plural(spared.len(), "it", "them"),
+    );
+    prover.prove(Some(plan), patch.finish()?, summary, |fixed| {
+        let forgotten =
+            object_changes(fixed).filter(|one| one.action == Action::Forget && spared.contains(&one.address));
+        forgotten.count() == spared.len()
+    })
+}

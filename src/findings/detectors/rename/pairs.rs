@@ -1,0 +1,231 @@
+//! Pairs each creation with the deletion that is the same object, if there is one.
+
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+
+use super::similarity::{Object, Repetition, Similarity};
+use crate::findings::Explained;
+use crate::findings::address::Address;
+use crate::findings::changes::{dependencies, with_action};
+use crate::plan::{Action, Change, Plan};
+
+/// How many deletions a creation is compared with, which keeps a large plan quick.
+const WINDOW: usize = 16;
+
+pub struct Pair<'a> {
+    pub old: &'a Change,
+    pub new: &'a Change,
+    /// The values alone do not prove that the two are one object.
+    pub is_in_doubt: bool,
+}
+
+struct Matcher<'a> {
+    plan: &'a Plan,
+    old: Vec<Object<'a>>,
+    new: Vec<Object<'a>>,
+    /// How many of the planned objects have each [`Object::identity`].
+    identical: HashMap<u64, usize>,
+}
+
+#[derive(Clone, Copy)]
+struct Match {
+    /// Positions in [`Matcher::old`] and [`Matcher::new`].
+    old: usize,
+    new: usize,
+    similarity: Similarity,
+}
+
+pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Pair<'a>> {
+    let changes = |action| {
+        with_action(plan, action).filter(|one| one.previous_address.is_none() && !explained.contains(&one.address))
+    };
+    let types = |action| changes(action).map(|change| &change.type_name).collect::<HashSet<_>>();
+    let shared: HashSet<_> = &types(Action::Delete) & &types(Action::Create);
+    let is_shared = |change: &&Change| shared.contains(&change.type_name);
+    let [old, new] = [Action::Delete, Action::Create]
+        .map(|action| changes(action).filter(is_shared).map(Object::of).collect::<Vec<_>>());
+    let staying = with_action(plan, Action::Update).chain(plan.unchanged()).filter(is_shared);
+    let mut identical = HashMap::new();
+    for identity in new.iter().map(|new| new.identity(plan)).chain(staying.map(|one| Object::of(one).identity(plan))) {
+        *identical.entry(identity).or_default() += 1;
+    }
+    let matcher = Matcher { plan, old, new, identical };
+    matcher.to_pairs(matcher.by_module(matcher.by_values()))
+}
+
+impl<'a> Matcher<'a> {
+    fn compare(&self, old: usize, new: usize) -> Match {
+        Match { old, new, similarity: Similarity::between(self.plan, &self.old[old], &self.new[new]) }
+    }
+
+    /// Compares each creation with the deletions that share its rarest value.
+    fn by_values(&self) -> Vec<Match> {
+        // Every object is also indexed under an empty path, so that the last resort is all deletions of the same type.
+        let mut deleted_by_value: HashMap<(&str, &str, &str), VecDeque<usize>> = HashMap::new();
+        for (at, old) in self.old.iter().enumerate() {
+            let values = old.flat.known.iter().map(|(path, scalar)| (path.as_str(), scalar.text.as_str()));
+            for (path, text) in values.chain([("", "")]) {
+                deleted_by_value.entry((&old.change.type_name, path, text)).or_default().push_back(at);
+            }
+        }
+        let (mut is_taken, mut is_matched) = (vec![false; self.old.len()], vec![false; self.new.len()]);
+        let mut matches = Vec::new();
+        for is_exact in [true, false] {
+            for (at, new) in self.new.iter().enumerate() {
+                if is_matched[at] {
+                    continue;
+                }
+                let values = new
+                    .arguments(self.plan)
+                    .chain([("", "")])
+                    .map(|(path, text)| (new.change.type_name.as_str(), path, text));
+                let rarest = values
+                    .filter_map(|value| Some((deleted_by_value.get(&value)?.len(), value)))
+                    .filter(|(number, _)| *number > 0)
+                    .min();
+                let Some(queue) = rarest.and_then(|(_, value)| deleted_by_value.get_mut(&value)) else {
+                    continue;
+                };
+                while queue.pop_front_if(|old| is_taken[*old]).is_some() {}
+                let near = queue.iter().take(WINDOW).filter(|old| !is_taken[**old]);
+                let alike = near.map(|&old| self.compare(old, at)).filter(|&found| self.fits(found, is_exact));
+                if let Some(found) = self.only_choice(alike.collect(), is_exact) {
+                    (is_taken[found.old], is_matched[at]) = (true, true);
+                    matches.push(found);
+                }
+            }
+        }
+        matches
+    }
+
+    fn fits(&self, Match { new, similarity, .. }: Match, is_exact: bool) -> bool {
+        match similarity.repetition {
+            // If a block's instances are identical, removing one key and adding another is not a rename.
+            Repetition::OtherKey => {
+                similarity.differing == 0 && self.identical[&self.new[new].identity(self.plan)] == 1
+            }
+            _ if is_exact => similarity.differing == 0,
+            repetition => {
+                let is_hinted = similarity.shares_a_name || repetition == Repetition::Changed;
+                is_hinted && !similarity.has_another_name && similarity.differing <= similarity.matching
+            }
+        }
+    }
+
+    /// Picks the closest candidate. A tie is accepted only between identical instances of one block, where any will do.
+    fn only_choice(&self, mut alike: Vec<Match>, is_exact: bool) -> Option<Match> {
+        let closeness = |found: &Match| {
+            let addresses = [&self.old[found.old].address, &self.new[found.new].address];
+            let [from, to] = addresses.map(Address::module_prefix);
+            let [old, new] = addresses.map(|address| address.segments[address.last()]);
+            (found.similarity.matching, from == to, old.name == new.name, old.key == new.key)
+        };
+        let best = alike.iter().map(closeness).max()?;
+        alike.retain(|found| closeness(found) == best);
+        let block = |found: &Match| self.old[found.old].address.block();
+        let are_equal =
+            is_exact && alike.iter().all(|found| !found.similarity.has_unknowns && block(found) == block(&alike[0]));
+        (alike.len() == 1 || are_equal).then(|| alike[0])
+    }
+
+    /// Two unrelated instances of a module still have some identical objects. So the matches between two modules are
+    /// accepted or rejected together, by comparing all their objects.
+    fn by_module(&self, matches: Vec<Match>) -> Vec<Match> {
+        let mut deleted_by_module: HashMap<&str, Vec<usize>> = HashMap::new();
+        for (at, old) in self.old.iter().enumerate() {
+            (0..old.address.last())
+                .for_each(|segment| deleted_by_module.entry(old.address.up_to_key(segment)).or_default().push(at));
+        }
+        let created: HashMap<&str, usize> =
+            self.new.iter().enumerate().map(|(at, new)| (new.address.text, at)).collect();
+        let (mut accepted, mut routes) = (Vec::new(), BTreeMap::new());
+        for found in matches {
+            match module_route(&self.old[found.old].address, &self.new[found.new].address) {
+                Some(route) => *routes.entry(route).or_insert(0) += found.similarity.matching,
+                None => accepted.push(found),
+            }
+        }
+        let mut routes: Vec<_> = routes.into_iter().collect();
+        routes.sort_by_key(|(_, support)| std::cmp::Reverse(*support));
+        let mut used: HashSet<&str> = accepted.iter().flat_map(|found| self.addresses(found)).collect();
+        for ((from, to), _) in routes {
+            let counterparts = deleted_by_module[from].iter().filter_map(|&old| {
+                let new = *created.get(format!("{to}{}", &self.old[old].address.text[from.len()..]).as_str())?;
+                Some(self.compare(old, new))
+            });
+            let mut all: Vec<Match> = counterparts.collect();
+            let count = |test: fn(&Similarity) -> bool| all.iter().filter(|found| test(&found.similarity)).count();
+            let same = count(|one| one.matching > 0 && one.differing == 0);
+            let other = count(|one| one.differing > 0 && !one.shares_a_name);
+            if same + count(|one| one.shares_a_name) <= other || count(|one| one.has_another_name) > 0 {
+                continue;
+            }
+            all.retain(|found| self.addresses(found).iter().all(|address| !used.contains(address)));
+            used.extend(all.iter().flat_map(|found| self.addresses(found)));
+            if same > other {
+                mark_as_exact(&mut all);
+            }
+            accepted.extend(all);
+        }
+        accepted
+    }
+
+    fn addresses(&self, found: &Match) -> [&'a str; 2] {
+        [self.old[found.old].address.text, self.new[found.new].address.text]
+    }
+
+    /// Turns matches into pairs. An unknown argument counts as evidence only if the object depends on something that is
+    /// renamed too.
+    fn to_pairs(&self, mut matches: Vec<Match>) -> Vec<Pair<'a>> {
+        let depends_on = dependencies(self.plan);
+        let needs = |old: usize| depends_on.get(self.old[old].address.text).copied().unwrap_or_default();
+        let deleted: HashSet<String> = with_action(self.plan, Action::Delete).map(Change::block_address).collect();
+        // Dependency lists are transitive, so sorting by their length puts each object before its dependants.
+        matches.sort_by_key(|found| (needs(found.old).len(), found.old));
+        // By block: whether any of its pairs is in doubt.
+        let mut renamed: HashMap<String, bool> = HashMap::new();
+        let mut pairs = Vec::new();
+        for Match { old, new, similarity } in matches {
+            let gone: Vec<_> =
+                needs(old).iter().filter(|block| deleted.contains(*block)).map(|block| renamed.get(block)).collect();
+            let follows = !gone.is_empty() && gone.iter().all(Option::is_some);
+            let is_rejected = if similarity.has_unknowns {
+                !follows && (!gone.is_empty() || similarity.matching == 0)
+            } else {
+                similarity.matching == 0
+            };
+            let is_certain = similarity.repetition == Repetition::Changed;
+            if is_rejected && !(is_certain && gone.iter().all(Option::is_some)) {
+                continue;
+            }
+            // Equal numbers are weak evidence: people also rename a `random_password` to get a new value.
+            let needs_support = similarity.has_unknowns || !similarity.shares_text;
+            let is_unsupported = needs_support && (!follows || gone.contains(&Some(&true)));
+            let is_in_doubt = !is_certain && (similarity.differing > 0 || is_unsupported);
+            *renamed.entry(self.old[old].address.block()).or_default() |= is_in_doubt;
+            pairs.push(Pair { old: self.old[old].change, new: self.new[new].change, is_in_doubt });
+        }
+        pairs
+    }
+}
+
+/// The two modules match as a whole, so each pair of their objects counts as an exact match.
+fn mark_as_exact(objects: &mut [Match]) {
+    let shares_text = objects.iter().any(|found| found.similarity.shares_text);
+    for Match { similarity, .. } in objects {
+        *similarity = Similarity { matching: 1, differing: 0, has_unknowns: false, shares_text, ..*similarity };
+    }
+}
+
+/// The two module instances, if the addresses differ in those alone.
+fn module_route<'a>(old: &Address<'a>, new: &Address<'a>) -> Option<(&'a str, &'a str)> {
+    let (from, to) = last_difference(old, new)?;
+    (old.segments[from].is_module() && new.segments[to].is_module()).then(|| (old.up_to_key(from), new.up_to_key(to)))
+}
+
+/// The last segment at which the two addresses differ. `None` if one address is a suffix of the other.
+pub fn last_difference(old: &Address, new: &Address) -> Option<(usize, usize)> {
+    let mut from_the_end = (0..old.segments.len()).rev().zip((0..new.segments.len()).rev());
+    from_the_end.find(|&(from, to)| {
+        (old.segments[from].name, old.segments[from].key) != (new.segments[to].name, new.segments[to].key)
+    })
+}

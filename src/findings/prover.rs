@@ -1,0 +1,108 @@
+//! Tests a fix by planning it, before the report offers it.
+
+use std::time::Duration;
+
+use similar::TextDiff;
+
+use crate::model::{FileEdit, Fix, Prose};
+use crate::plan::{Plan, Secrets};
+
+/// With a large provider a trial takes a quarter of a minute, and an automatic apply waits for all.
+const MOST_TRIALS: usize = 12;
+const DIFF_TIME_LIMIT: Duration = Duration::from_secs(5);
+
+/// What the engine is asked to do in a scratch copy of the planned source.
+pub enum Trial<'a> {
+    /// Repeat the original plan, and pull the state if it fails.
+    Again,
+    Plan {
+        edits: &'a [FileEdit],
+        refresh: bool,
+    },
+    /// Print the saved plan's graph, and pull the state.
+    Graph,
+    /// Plan against this state in place of the real one, and print the graph.
+    GraphOnState {
+        edits: &'a [FileEdit],
+        state: &'a [u8],
+    },
+}
+
+/// The engine's output, not redacted. A field is empty if its command failed or did not run.
+#[derive(Default)]
+pub struct Observed {
+    pub events: Vec<u8>,
+    pub plan: Option<Vec<u8>>,
+    pub graph: Option<Vec<u8>>,
+    pub state: Option<Vec<u8>>,
+}
+
+pub(super) struct Prover<'a> {
+    run_trial: Option<&'a mut dyn FnMut(&Trial) -> Observed>,
+    trials: usize,
+    secrets: Secrets,
+}
+
+impl<'a> Prover<'a> {
+    pub fn new(run_trial: &'a mut dyn FnMut(&Trial) -> Observed, secrets: &Secrets) -> Self {
+        Self { run_trial: Some(run_trial), ..Self::without_engine(secrets) }
+    }
+
+    pub fn without_engine(secrets: &Secrets) -> Self {
+        Self { run_trial: None, trials: 0, secrets: secrets.clone() }
+    }
+
+    /// Whether a detector asked for a trial while there was no engine to run it.
+    pub fn needs_engine(&self) -> bool {
+        self.run_trial.is_none() && self.trials > 0
+    }
+
+    /// The secrets of the original plan and of every trial.
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
+    }
+
+    pub fn run(&mut self, trial: &Trial) -> Observed {
+        self.trials += 1;
+        self.run_trial
+            .as_mut()
+            .filter(|_| self.trials <= MOST_TRIALS)
+            .map(|run_trial| run_trial(trial))
+            .unwrap_or_default()
+    }
+
+    /// Plans with these edits. The result may be an errored plan.
+    pub fn plan(&mut self, edits: &[FileEdit], refresh: bool) -> Option<Plan> {
+        let plan = Plan::read(&self.run(&Trial::Plan { edits, refresh }).plan?, &self.secrets).ok()?;
+        self.secrets = plan.secrets().clone();
+        Some(plan)
+    }
+
+    /// Returns the edits as a fix if they plan without error and `helps` accepts that plan.
+    pub fn prove(
+        &mut self,
+        now: Option<&Plan>,
+        edits: Vec<FileEdit>,
+        summary: Prose,
+        helps: impl FnOnce(&Plan) -> bool,
+    ) -> Option<Fix> {
+        let fixed = self.plan(&edits, true).filter(|plan| !plan.errored() && helps(plan))?;
+        Some(Fix {
+            patch: edits.iter().map(|edit| self.diff(edit)).collect(),
+            edits,
+            summary,
+            now: now.filter(|plan| !plan.errored()).map(Plan::counts),
+            fixed: fixed.counts(),
+        })
+    }
+
+    /// Redacts before diffing, because a diff would split a multi-line secret so that it is not recognised.
+    fn diff(&self, edit: &FileEdit) -> String {
+        let [(old_name, old), (new_name, new)] = [("a", &edit.before), ("b", &edit.after)].map(|(side, text)| {
+            let name = if text.is_some() { format!("{side}/{}", edit.path) } else { "/dev/null".to_owned() };
+            (name, self.secrets.redact_by_line(text.as_deref().unwrap_or_default()))
+        });
+        let diff = TextDiff::configure().timeout(DIFF_TIME_LIMIT).diff_lines(&old, &new);
+        diff.unified_diff().context_radius(2).header(&old_name, &new_name).to_string()
+    }
+}

@@ -1,0 +1,315 @@
+//! Redacts secrets by searching for their values, so that an unmarked copy is hidden too.
+
+mod configured;
+mod names;
+mod parts;
+mod remembered;
+mod words;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::{Bound, Range};
+use std::sync::{Arc, OnceLock};
+
+use aho_corasick::AhoCorasick;
+
+pub use self::remembered::{Origin, Remembered};
+use super::{Value, escape_templates};
+
+/// The text that replaces a secret.
+pub const HIDDEN: &str = "(sensitive value)";
+
+/// Below this length, hiding every copy of a sensitive value would blank out ordinary words.
+const SHORTEST_COPY: usize = 6;
+
+/// The same limit for secrets from the server's configuration. It is lower, because an operator named them.
+const SHORTEST_CONFIGURED: usize = 4;
+
+/// A set of texts that must not be shown. Cheap to clone.
+#[derive(Clone, Default)]
+pub struct Secrets {
+    /// Each secret in every *spelling*: as it is, and escaped for JSON, Go or HCL.
+    spellings: Arc<BTreeSet<Vec<u8>>>,
+    /// Finds where a spelling may start. It knows only their first bytes, because an automaton of
+    /// whole private keys would take many times the memory of the plan.
+    starts: OnceLock<Option<AhoCorasick>>,
+}
+
+impl Secrets {
+    fn of_spellings(spellings: BTreeSet<Vec<u8>>) -> Self {
+        Self { spellings: Arc::new(spellings), starts: OnceLock::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.spellings.is_empty()
+    }
+
+    /// Adds a text that the source marks as sensitive.
+    pub fn add_sensitive(&mut self, text: &str) {
+        self.add_text(text, SHORTEST_COPY);
+    }
+
+    /// Adds a sensitive value in its JSON form: every string and number in it.
+    pub fn add_json(&mut self, json: &str) {
+        match serde_json::from_str(json).and_then(Value::parse) {
+            Ok(value) => self.add(&value),
+            Err(_) => self.add_text(json, SHORTEST_COPY),
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if self.spellings.is_empty() {
+            self.clone_from(other);
+        } else if !other.spellings.is_subset(&self.spellings) {
+            self.spellings_mut().extend(other.spellings.iter().cloned());
+        }
+    }
+
+    pub fn without(&self, other: &Self) -> Self {
+        Self::of_spellings(self.spellings.difference(&other.spellings).cloned().collect())
+    }
+
+    /// The secrets that occur in a text, only in the spellings that occur.
+    pub fn found_in(&self, text: &str) -> Self {
+        let mut found = BTreeSet::new();
+        for start in self.candidates(text) {
+            let mut rest = &text.as_bytes()[start..];
+            while let Some(length) = self.longest_prefix_of(rest) {
+                found.insert(&rest[..length]);
+                rest = &rest[..length - 1];
+            }
+        }
+        Self::of_spellings(found.into_iter().map(<[u8]>::to_vec).collect())
+    }
+
+    /// The secrets that occur in a JSON text, in all their spellings.
+    pub fn found_in_json(&self, json: &str) -> Self {
+        let mut found = Self::default();
+        for spelling in self.found_in(json).spellings.iter().map(|bytes| String::from_utf8_lossy(bytes)) {
+            let meant = serde_json::from_str(&format!("\"{spelling}\"")).unwrap_or_else(|_| spelling.into_owned());
+            found.add_spellings(&meant, SHORTEST_CONFIGURED);
+        }
+        found
+    }
+
+    /// Replaces each secret. Secrets that overlap or touch are hidden as one.
+    pub fn redact(&self, text: &str) -> String {
+        self.replace(text, |_| HIDDEN.to_owned())
+    }
+
+    /// Like [`Self::redact`], but each line of the result stands for the same line of the text.
+    pub fn redact_by_line(&self, text: &str) -> String {
+        self.replace(text, |secret| {
+            let lines = secret.split('\n').map(|line| if line.is_empty() { "" } else { HIDDEN });
+            lines.collect::<Vec<_>>().join("\n")
+        })
+    }
+
+    /// Adds the parts of a value that are sensitive.
+    pub(super) fn add_marked(&mut self, value: &Value) {
+        match value {
+            Value::Sensitive { value, .. } => self.add(value),
+            _ => value.children().for_each(|child| self.add_marked(child)),
+        }
+    }
+
+    /// Adds the parts of a value that are under a key such as `password`.
+    pub(super) fn add_credentials(&mut self, value: &Value) {
+        match value {
+            Value::Object(members) => members.iter().for_each(|(key, member)| match names::is_credential(key) {
+                true => self.add(member),
+                false => self.add_credentials(member),
+            }),
+            _ => value.children().for_each(|child| self.add_credentials(child)),
+        }
+    }
+
+    /// Adds every string and number in a value. Keys stay visible: they are words like `password`.
+    pub(super) fn add(&mut self, value: &Value) {
+        match value {
+            Value::String(text) | Value::Number(text) => self.add_text(text, SHORTEST_COPY),
+            Value::Sensitive { value, .. } => self.add(value),
+            _ => value.children().for_each(|child| self.add(child)),
+        }
+    }
+
+    fn add_text(&mut self, text: &str, shortest: usize) {
+        self.add_lines(text, shortest);
+        if let Some(document) = Value::from_document(text) {
+            return self.add(&document);
+        }
+        for password in [parts::url_passwords(text), parts::named_credentials(text)].concat() {
+            self.add_spellings(&password, shortest);
+        }
+    }
+
+    fn add_lines(&mut self, text: &str, shortest: usize) {
+        self.add_spellings(text, shortest);
+        self.add_spellings(text.trim(), shortest);
+        if text.contains('\n') {
+            text.lines().for_each(|line| self.add_spellings(line.trim(), SHORTEST_COPY));
+        }
+    }
+
+    fn add_spellings(&mut self, text: &str, shortest: usize) {
+        if text.chars().take(shortest).count() < shortest || text.trim().is_empty() {
+            return;
+        }
+        let spellings = self.spellings_mut();
+        if !spellings.insert(text.into()) {
+            return;
+        }
+        let json = json_escaped(text);
+        let go = go_escaped(&json);
+        // An error that quotes the secret, in a log of JSON lines, has it escaped twice.
+        let twice = [go_escaped(&json_escaped(&json)), json_escaped(&go)];
+        let hcl = escape_templates(&json);
+        spellings.extend([json, go, hcl].into_iter().chain(twice).map(String::into_bytes));
+    }
+
+    fn spellings_mut(&mut self) -> &mut BTreeSet<Vec<u8>> {
+        self.starts.take();
+        Arc::make_mut(&mut self.spellings)
+    }
+
+    fn replace(&self, text: &str, replacement: impl Fn(&str) -> String) -> String {
+        let mut result = String::with_capacity(text.len());
+        let mut shown_from = 0;
+        for secret in self.find(text) {
+            result.push_str(&text[shown_from..secret.start]);
+            shown_from = secret.end;
+            result.push_str(&replacement(&text[secret]));
+        }
+        result + &text[shown_from..]
+    }
+
+    /// The offsets at which a spelling may start, in order.
+    fn candidates(&self, text: &str) -> Vec<usize> {
+        if self.spellings.is_empty() {
+            return Vec::new();
+        }
+        let starts = self.starts.get_or_init(|| {
+            let heads = self.spellings.iter().filter_map(|bytes| bytes.get(..SHORTEST_CONFIGURED));
+            AhoCorasick::new(heads.collect::<BTreeSet<_>>()).ok()
+        });
+        // The automaton only saves time: without one, every offset is tried.
+        match starts {
+            Some(starts) => starts.find_overlapping_iter(text).map(|hit| hit.start()).collect(),
+            None => (0..text.len()).collect(),
+        }
+    }
+
+    /// The ranges to hide, in order and apart from one another.
+    fn find(&self, text: &str) -> Vec<Range<usize>> {
+        let mut ranges: Vec<Range<usize>> = Vec::new();
+        for start in self.candidates(text) {
+            let Some(length) = self.longest_prefix_of(&text.as_bytes()[start..]) else {
+                continue;
+            };
+            match ranges.last_mut() {
+                Some(last) if start <= last.end => last.end = last.end.max(start + length),
+                _ => ranges.push(start..start + length),
+            }
+        }
+        ranges
+    }
+
+    /// The length of the longest spelling that the text starts with.
+    fn longest_prefix_of(&self, mut text: &[u8]) -> Option<usize> {
+        loop {
+            let up_to_text = (Bound::Unbounded, Bound::Included(text));
+            let nearest = self.spellings.range::<[u8], _>(up_to_text).next_back()?;
+            if text.starts_with(nearest) {
+                return Some(nearest.len());
+            }
+            // Any spelling that does match is a prefix of what these two share.
+            text = &text[..nearest.iter().zip(text).take_while(|(a, b)| a == b).count()];
+        }
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Secrets").finish_non_exhaustive()
+    }
+}
+
+fn json_escaped(text: &str) -> String {
+    let quoted = serde_json::Value::from(text).to_string();
+    quoted[1..quoted.len() - 1].to_owned()
+}
+
+/// The further escapes of Go's JSON encoder, which both engines use.
+fn go_escaped(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '<' | '>' | '&' | '\u{2028}' | '\u{2029}' => escaped += &format!("\\u{:04x}", u32::from(c)),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn redact(secrets: &[&str], text: &str) -> String {
+        Secrets::new(secrets.iter().map(ToString::to_string)).redact(text).replace(HIDDEN, "█")
+    }
+
+    #[test]
+    fn overlapping_secrets_leave_no_tail() {
+        assert_eq!(redact(&["abcdef", "defghi", "abcd"], "<abcdefghi> abcd!"), "<█> █!");
+    }
+
+    #[test]
+    fn a_short_secret_is_found_behind_longer_ones_that_start_alike() {
+        assert_eq!(redact(&["token", "token-a1", "token-b2"], "token-c3 token-b2"), "█-c3 █");
+    }
+
+    #[test]
+    fn escaped_spellings_are_hidden() {
+        let secret = [r#"p"a<s\s${x}"#];
+        for spelling in [r#"p\"a<s\\s${x}"#, r#"p\"a\u003cs\\s${x}"#, r#"p\\\"a\u003cs\\\\s${x}"#, r#"p\"a<s\\s$${x}"#]
+        {
+            assert_eq!(redact(&secret, spelling), "█", "{spelling}");
+        }
+    }
+
+    #[test]
+    fn lines_and_fields_of_a_secret_are_hidden_alone() {
+        assert_eq!(redact(&["first line\n  second line\n}\n"], "} second line"), "} █");
+        assert_eq!(redact(&[r#"{"password":"hunter22"}"#], "password hunter22"), "password █");
+    }
+
+    #[test]
+    fn a_copy_is_hidden_from_six_characters_and_a_configured_secret_from_four() {
+        let mut secrets = Secrets::new(["abc".into(), "wxyz".into()]);
+        secrets.add(&Value::List(vec![Value::String("ééééé".into()), Value::Number("123456".into())]));
+        assert_eq!(secrets.redact("abc wxyz ééééé 123456"), format!("abc {HIDDEN} ééééé {HIDDEN}"));
+    }
+
+    #[test]
+    fn the_password_of_a_sensitive_url_is_hidden_alone() {
+        let mut secrets = Secrets::default();
+        secrets.add_json(r#""postgres://app:hunter2@db.test/app""#);
+        assert_eq!(secrets.redact("hunter2 db.test"), format!("{HIDDEN} db.test"));
+    }
+
+    #[test]
+    fn what_json_holds_is_found_in_every_spelling() {
+        let secrets = Secrets::new(["a<b\"c".into(), "a<b\"cd".into(), "absent".into()]);
+        let found = secrets.found_in_json(r#"{"x": "a\u003cb\"cd"}"#);
+        assert_eq!(found.redact("a<b\"c a<b\"cd absent"), format!("{HIDDEN} {HIDDEN} absent"));
+    }
+
+    #[test]
+    fn merging_after_use_hides_both() {
+        let mut secrets = Secrets::new(["first".into()]);
+        assert_eq!(secrets.redact("second"), "second");
+        secrets.merge(&Secrets::new(["second".into()]));
+        assert_eq!(secrets.redact("first second"), format!("{HIDDEN} {HIDDEN}"));
+    }
+}
