@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::plan::Value;
+use crate::plan::{Change, Value};
 
 /// Null, false, zero and empty values are left out, since providers treat them as interchangeable.
 #[derive(Default)]
@@ -23,6 +23,11 @@ impl FlatValues {
         let mut flat = Self::default();
         flat.add("", value, false);
         flat
+    }
+
+    pub fn before_and_after(change: &Change) -> [Self; 2] {
+        let values = change.values();
+        [Self::of(&values.before), Self::of(&values.after)]
     }
 
     fn add(&mut self, path: &str, value: &Value, is_sensitive: bool) {

@@ -79,18 +79,15 @@ fn examine(inputs: &Inputs, mut prover: Prover) -> Analysis {
 
     let new_flags = destroy_order::new_flags(inputs);
     let must_apply = new_flags.is_some();
-    let notes: Vec<Note> = [targets::untargeted_deletions(inputs), new_flags, missing_provider::stubs(inputs)]
-        .into_iter()
-        .flatten()
-        .collect();
+    let notes = [targets::untargeted_deletions(inputs), new_flags, missing_provider::stubs(inputs)];
     let paragraph = |prose: &Prose| prose.render(|code| markdown::code(&secrets.redact(code)));
     let (commands, destroy_provisioners) =
         inputs.successful_plan().map(|plan| apply_commands::of(plan, inputs.source, secrets)).unwrap_or_default();
     let diagram_plan = inputs.successful_plan().filter(|_| !ignores(FindingKind::DestroyOrder));
     Analysis {
         findings,
-        notes: notes.iter().map(|note| paragraph(&note.now)).collect(),
-        next_steps: notes.iter().filter_map(|note| note.next.as_ref()).map(paragraph).collect(),
+        notes: notes.iter().flatten().map(|note| paragraph(&note.now)).collect(),
+        next_steps: notes.iter().flatten().filter_map(|note| note.next.as_ref()).map(paragraph).collect(),
         destroy_order: diagram_plan.and_then(|plan| destroy_diagram::of(plan, secrets)),
         needs_proof: prover.needs_engine(),
         must_apply,

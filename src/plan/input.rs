@@ -10,42 +10,40 @@ use serde::de::IgnoredAny;
 /// The largest plan or state that is read. A plan of 10,000 resources takes some tens of MiB.
 pub const MAX_BYTES: usize = 512 << 20;
 
-const HOW_TO_MAKE_JSON: &str = "Make plan JSON with `tofu plan -out=tfplan`, then \
+const REMEDY: &str = "Make plan JSON with `tofu plan -out=tfplan`, then \
     `tofu show -json tfplan > plan.json` (or the same with `terraform`).";
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PlanError {
-    #[error("the input is empty. {HOW_TO_MAKE_JSON}")]
+    #[error("the input is empty. {REMEDY}")]
     Empty,
     #[error(
         "this is a binary plan file, not plan JSON. Convert it with \
          `tofu show -json tfplan > plan.json` (or the same with `terraform`)."
     )]
     BinaryPlan,
-    #[error(
-        "this is state JSON, not a plan: `show -json` prints the state unless it is given a plan file. {HOW_TO_MAKE_JSON}"
-    )]
+    #[error("this is state JSON, not a plan: `show -json` prints the state unless it is given a plan file. {REMEDY}")]
     State,
-    #[error("this is the event stream of `plan -json` or `apply -json`, which holds no values. {HOW_TO_MAKE_JSON}")]
+    #[error("this is the event stream of `plan -json` or `apply -json`, which holds no values. {REMEDY}")]
     EventStream,
-    #[error("this is the human-readable plan, not plan JSON. {HOW_TO_MAKE_JSON}")]
+    #[error("this is the human-readable plan, not plan JSON. {REMEDY}")]
     PlanText,
-    #[error("the JSON is cut off after {bytes} bytes. {HOW_TO_MAKE_JSON}")]
+    #[error("the JSON is cut off after {bytes} bytes. {REMEDY}")]
     CutOff { bytes: usize },
     #[error(
-        "this is not JSON (line {line}, column {column}); check that nothing else was written to the file. {HOW_TO_MAKE_JSON}"
+        "this is not JSON (line {line}, column {column}); check that nothing else was written to the file. {REMEDY}"
     )]
     NotJson { line: usize, column: usize },
-    #[error("this is not UTF-8 or UTF-16 text. {HOW_TO_MAKE_JSON}")]
+    #[error("this is neither UTF-8 nor UTF-16 with a byte order mark. {REMEDY}")]
     NotText,
-    #[error("this is JSON, but not a plan. {HOW_TO_MAKE_JSON}")]
+    #[error("this is JSON, but not a plan. {REMEDY}")]
     NotAPlan,
     #[error(
         "the plan has format version {major}, and this furrow reads versions 0 and 1. Upgrade \
          furrow, or run `tofu show -json tfplan` with an engine that writes version 1."
     )]
     UnknownVersion { major: u32 },
-    #[error("the plan JSON is malformed in {place}: {problem}. {HOW_TO_MAKE_JSON}")]
+    #[error("the plan JSON is malformed in {place}: {problem}. {REMEDY}")]
     Malformed { place: String, problem: String },
     #[error("the plan cannot be read in {place}: {problem}. Flatten that value, or pass it through `jsonencode`.")]
     TooDeep { place: String, problem: String },

@@ -190,7 +190,7 @@ fn every_usual_encoding_reads_the_same() {
         assert_eq!(read(encoded).unwrap().digest(), digest);
     }
     for unit in [u16::to_le_bytes, u16::to_be_bytes] {
-        assert!(matches!(read(utf16(&text, unit)), Err(PlanError::NotJson { line: 1, .. })));
+        assert_eq!(read(utf16(&text, unit)).unwrap_err(), PlanError::NotText);
     }
 }
 

@@ -110,7 +110,7 @@ impl Value {
                 }
             }
             (Self::List(ours), Self::List(theirs)) if other.has_sensitive() => {
-                // An item that is in clear elsewhere in the other list has only changed position.
+                // An item that is not sensitive elsewhere in the other list has only changed position.
                 let shifted: HashSet<&Self> = theirs.iter().collect();
                 for (item, counterpart) in ours.iter_mut().zip(theirs) {
                     if !shifted.contains(item) {

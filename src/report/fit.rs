@@ -78,6 +78,13 @@ pub struct Optional<'a> {
     fallback: Option<Node<'a>>,
 }
 
+impl<'a> Optional<'a> {
+    /// `is_omitted` has a flag for each part, or is empty if nothing is omitted.
+    fn choose(&self, is_omitted: &[bool]) -> Option<&Node<'a>> {
+        if is_omitted.get(self.part) == Some(&true) { self.fallback.as_ref() } else { Some(&self.content) }
+    }
+}
+
 /// Children between an opening and a closing text. If all children are omitted, so are those texts.
 pub struct Group<'a> {
     around: [String; 2],
@@ -99,12 +106,16 @@ impl<'a> Node<'a> {
 
     /// Whether it shows nothing, even when no part is omitted.
     pub fn is_empty(&self) -> bool {
+        !self.shows(&[])
+    }
+
+    fn shows(&self, is_omitted: &[bool]) -> bool {
         match self {
-            Self::Text(text) => text.is_empty(),
-            Self::Gap => true,
-            Self::Sequence(nodes) => nodes.iter().all(Self::is_empty),
-            Self::Optional(optional) => optional.content.is_empty(),
-            Self::Group(group) => group.children.iter().all(Self::is_empty),
+            Self::Text(text) => !text.is_empty(),
+            Self::Gap => false,
+            Self::Sequence(nodes) => nodes.iter().any(|node| node.shows(is_omitted)),
+            Self::Optional(optional) => optional.choose(is_omitted).is_some_and(|node| node.shows(is_omitted)),
+            Self::Group(group) => group.children.iter().any(|node| node.shows(is_omitted)),
         }
     }
 
@@ -180,7 +191,7 @@ impl Parts {
 
     /// The report with nothing omitted, if that fits.
     pub fn whole(&self, report: &Node, ending: impl Fn(&Omissions) -> String) -> Option<String> {
-        render(report, &ending(&self.already_omitted), &vec![false; self.parts.len()], self.limit)
+        render(report, &ending(&self.already_omitted), &[], self.limit)
     }
 
     /// The fullest report that fits, if any does. `ending` says what was left out.
@@ -256,9 +267,9 @@ impl Page<'_> {
             Node::Text(text) => self.push(text),
             Node::Gap => self.push(if self.text.len() == self.group_start { "" } else { "\n" }),
             Node::Sequence(nodes) => nodes.iter().try_for_each(|node| self.write(node)),
-            Node::Optional(optional) => self.choose(optional).map_or(Some(()), |node| self.write(node)),
+            Node::Optional(optional) => optional.choose(self.is_omitted).map_or(Some(()), |node| self.write(node)),
             Node::Group(group) => {
-                let omitted = group.children.iter().filter(|child| !self.shows(child)).count();
+                let omitted = group.children.iter().filter(|child| !child.shows(self.is_omitted)).count();
                 if omitted == group.children.len() {
                     return Some(());
                 }
@@ -270,20 +281,6 @@ impl Page<'_> {
                 }
                 self.push(&group.around[1])
             }
-        }
-    }
-
-    fn choose<'n, 'a>(&self, optional: &'n Optional<'a>) -> Option<&'n Node<'a>> {
-        if self.is_omitted[optional.part] { optional.fallback.as_ref() } else { Some(&optional.content) }
-    }
-
-    fn shows(&self, node: &Node) -> bool {
-        match node {
-            Node::Text(text) => !text.is_empty(),
-            Node::Gap => false,
-            Node::Sequence(nodes) => nodes.iter().any(|node| self.shows(node)),
-            Node::Optional(optional) => self.choose(optional).is_some_and(|node| self.shows(node)),
-            Node::Group(group) => group.children.iter().any(|node| self.shows(node)),
         }
     }
 }

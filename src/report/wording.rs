@@ -94,6 +94,7 @@ pub fn remarks(change: &Change, secrets: &Secrets) -> Vec<String> {
 
 /// Why the engine chose the action, redacted. Every destructive change has a cause.
 pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String> {
+    use Reason::*;
     let code = |text: &str| style.code(&secrets.redact(text));
     if let Action::Unknown(words) = &change.action {
         return Some(format!("the plan calls it {}", code(words)));
@@ -105,35 +106,32 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
         let names = change.replace_paths.iter().map(|steps| code(&path(steps, secrets)));
         format!("because of {}", first_few(names, NAMED_PATHS))
     });
+    let text = |markdown: &str| if style == Style::Markdown { markdown.to_owned() } else { markdown.replace('`', "") };
     let reason = match &change.reason {
-        None | Some(Reason::ReplaceBecauseCannotUpdate) if forced.is_some() => return forced,
-        None if change.is_destructive() => "the plan gives no reason".to_owned(),
+        None | Some(ReplaceBecauseCannotUpdate) if forced.is_some() => return forced,
+        None if change.is_destructive() => text("the plan gives no reason"),
         None => return None,
-        Some(Reason::ReplaceBecauseCannotUpdate) => "it cannot be updated in place".to_owned(),
-        Some(Reason::DestroyPlan) => "part of a destroy plan".to_owned(),
-        Some(Reason::ReplaceBecauseTainted) => "tainted".to_owned(),
-        Some(Reason::ReplaceByRequest) => format!("requested with {}", style.code("-replace")),
-        Some(Reason::ReplaceByTriggers) => format!("triggered by {}", style.code("replace_triggered_by")),
-        Some(Reason::DeleteBecauseNoResourceConfig) => "no longer in the configuration".to_owned(),
-        Some(Reason::DeleteBecauseNoModule) => "its module instance is no longer in the configuration".to_owned(),
-        Some(Reason::DeleteBecauseCountIndex) => {
-            format!("its index is out of range for {}", style.code("count"))
-        }
-        Some(Reason::DeleteBecauseEachKey) => format!("its key is no longer in {}", style.code("for_each")),
-        Some(Reason::DeleteBecauseWrongRepetition) => match change.index {
-            Some(PathStep::Index(_)) => format!("its block no longer uses {}", style.code("count")),
-            Some(_) => format!("its block no longer uses {}", style.code("for_each")),
-            None => format!("its block now uses {} or {}", style.code("count"), style.code("for_each")),
+        Some(ReplaceBecauseCannotUpdate) => text("it cannot be updated in place"),
+        Some(DestroyPlan) => text("part of a destroy plan"),
+        Some(ReplaceBecauseTainted) => text("tainted"),
+        Some(ReplaceByRequest) => text("requested with `-replace`"),
+        Some(ReplaceByTriggers) => text("triggered by `replace_triggered_by`"),
+        Some(DeleteBecauseNoResourceConfig) => text("no longer in the configuration"),
+        Some(DeleteBecauseNoModule) => text("its module instance is no longer in the configuration"),
+        Some(DeleteBecauseCountIndex) => text("its index is out of range for `count`"),
+        Some(DeleteBecauseEachKey) => text("its key is no longer in `for_each`"),
+        Some(DeleteBecauseWrongRepetition) => match change.index {
+            Some(PathStep::Index(_)) => text("its block no longer uses `count`"),
+            Some(_) => text("its block no longer uses `for_each`"),
+            None => text("its block now uses `count` or `for_each`"),
         },
-        Some(Reason::DeleteBecauseNoMoveTarget) => "moved to an address that is not in the configuration".to_owned(),
-        Some(Reason::DeleteBecauseEnabledFalse) => format!("{} is false", style.code("enabled")),
-        Some(Reason::ReadBecauseConfigUnknown) => "its configuration refers to values not yet known".to_owned(),
-        Some(Reason::ReadBecauseDependencyPending) => {
-            "it depends on a resource or module with changes pending".to_owned()
-        }
-        Some(Reason::ReadBecauseCheckNested) => "to verify a check block".to_owned(),
-        Some(Reason::Event(event)) => format!("on {}", code(event)),
-        Some(Reason::Other(word)) => format!("the plan says {}", code(word)),
+        Some(DeleteBecauseNoMoveTarget) => text("moved to an address that is not in the configuration"),
+        Some(DeleteBecauseEnabledFalse) => text("`enabled` is false"),
+        Some(ReadBecauseConfigUnknown) => text("its configuration refers to values not yet known"),
+        Some(ReadBecauseDependencyPending) => text("it depends on a resource or module with changes pending"),
+        Some(ReadBecauseCheckNested) => text("to verify a check block"),
+        Some(Event(event)) => format!("on {}", code(event)),
+        Some(Other(word)) => format!("the plan says {}", code(word)),
     };
     Some(forced.map_or(reason.clone(), |forced| format!("{reason}, and {forced}")))
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use crate::findings::changes::updates_or_replaces;
-use crate::findings::counted_block::{self, CountedBlock};
+use crate::findings::counted_block::{self, CountedBlock, CountedObject};
 use crate::findings::flat_values::{FlatValues, argument, differ_beyond_digits};
 use crate::findings::moves::{self, Move};
 use crate::findings::patch::Patch;
@@ -55,17 +55,16 @@ fn movable_pairs(plan: &Plan, block: &CountedBlock) -> Vec<(usize, usize)> {
     // An argument that the change edits in the other instances may differ between the two as well.
     let mut edited = HashSet::new();
     for object in block.instances.values().flatten().filter(|object| updates_or_replaces(object.change)) {
-        let values = object.change.values();
-        let (before, after) = (FlatValues::of(&values.before), FlatValues::of(&values.after));
+        let [before, after] = FlatValues::before_and_after(object.change);
         edited.extend(after.differences(&before).map(|path| (object.suffix, path.to_owned())));
     }
     let are_identical = |&(from, to): &(usize, usize)| {
         let destroyed: BTreeMap<_, _> =
             block.instances[&from].iter().map(|object| (object.suffix, object.change)).collect();
-        let is_matched = |created: &counted_block::CountedObject| {
+        let is_matched = |created: &CountedObject| {
             let Some(old) = destroyed.get(created.suffix) else { return false };
-            let (before, after) =
-                (FlatValues::of(&old.values().before), FlatValues::of(&created.change.values().after));
+            let before = FlatValues::of(&old.values().before);
+            let after = FlatValues::of(&created.change.values().after);
             let mut set = after.differences(&before).filter(|path| plan.sets(created.change, argument(path)));
             set.all(|path| {
                 edited.contains(&(created.suffix, path.to_owned()))

@@ -28,7 +28,7 @@ pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> 
     for change in object_changes(plan).filter(|change| destroys(change)) {
         destroyed.entry(old_address(change).block()).or_default().push(change);
     }
-    let all_unprotected: Vec<Unprotected> = destroyed
+    let blocks: Vec<Unprotected> = destroyed
         .into_iter()
         .filter_map(|(block, changes)| {
             let address = Address::parse(&changes[0].address);
@@ -42,63 +42,55 @@ pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> 
         "To keep the resource, undo the change. To stop managing it without destroying it, replace its block with a \
          `removed` block that has `lifecycle { destroy = false }`."
     );
-    let mut found = finding(FindingKind::LostProtection, all_unprotected.iter().map(explain), advice)?;
+    let mut found = finding(FindingKind::LostProtection, blocks.iter().map(explain), advice)?;
     // A renamed resource needs a `moved` block, which conflicts with a `removed` block.
-    let can_be_forgotten = |unprotected: &&Unprotected| {
-        unprotected.removed.is_some()
-            && unprotected.changes.iter().all(|one| one.previous_address.is_none() && !explained.contains(&one.address))
+    let can_be_forgotten = |one: &&Unprotected| {
+        one.removed.is_some()
+            && one.changes.iter().all(|it| it.previous_address.is_none() && !explained.contains(&it.address))
     };
-    let forgettable: Vec<&Unprotected> = all_unprotected.iter().filter(can_be_forgotten).collect();
+    let forgettable: Vec<&Unprotected> = blocks.iter().filter(can_be_forgotten).collect();
     if inputs.operation.is_none_or(|operation| !operation.destroy) {
         found.fix = forget(plan, source, before, &forgettable, prover);
     }
     Some(found)
 }
 
-fn explain(unprotected: &Unprotected) -> Prose {
-    let (address, number) = (Address::parse(&unprotected.changes[0].address), unprotected.changes.len());
-    let how = match unprotected.removed {
+fn explain(one: &Unprotected) -> Prose {
+    let (address, number) = (Address::parse(&one.changes[0].address), one.changes.len());
+    let how = match one.removed {
         Some(segment) if segment < address.last() => {
             say!("was removed with the call to {}", address.up_to_name(segment))
         }
         Some(_) => say!("was removed with the resource block"),
         None => say!("was removed"),
     };
-    let deletes = unprotected.changes.iter().any(|change| change.action == Action::Delete);
+    let deletes = one.changes.iter().any(|change| change.action == Action::Delete);
     say!(
         "{} had `prevent_destroy` before this change, and the plan {} {}. Nothing stops that, because \
          `prevent_destroy` {}.",
-        list(unprotected.changes.iter().map(|change| &change.address)),
+        list(one.changes.iter().map(|change| &change.address)),
         say!(if deletes { "destroys" } else { "replaces" }),
         plural(number, "it", "them"),
         how,
     )
 }
 
-fn forget(
-    plan: &Plan,
-    source: &Source,
-    before: &Source,
-    all_unprotected: &[&Unprotected],
-    prover: &mut Prover,
-) -> Option<Fix> {
+fn forget(plan: &Plan, source: &Source, before: &Source, blocks: &[&Unprotected], prover: &mut Prover) -> Option<Fix> {
     let root = source.module(&[])?;
     let mut patch = Patch::new(source);
-    for unprotected in all_unprotected {
-        let old_place =
-            before.block(&Address::parse(&unprotected.block), 0).and_then(|(file, _)| source.file(&file.path));
+    for one in blocks {
+        let old_place = before.block(&Address::parse(&one.block), 0).and_then(|(file, _)| source.file(&file.path));
         let path = old_place
             .filter(|file| file.is_editable())
             .map_or_else(|| root.path("removed.tf"), |file| file.path.clone());
-        let block = &unprotected.block;
+        let block = &one.block;
         patch
             .append(&path, &format!("removed {{\n  from = {block}\n\n  lifecycle {{\n    destroy = false\n  }}\n}}\n"));
     }
-    let spared: BTreeSet<&String> =
-        all_unprotected.iter().flat_map(|unprotected| &unprotected.changes).map(|change| &change.address).collect();
+    let spared: BTreeSet<&String> = blocks.iter().flat_map(|one| &one.changes).map(|change| &change.address).collect();
     let summary = say!(
         "Add a `removed` block, which stops managing {} without destroying {}.",
-        list(all_unprotected.iter().map(|unprotected| &unprotected.block)),
+        list(blocks.iter().map(|one| &one.block)),
         plural(spared.len(), "it", "them"),
     );
     prover.prove(Some(plan), patch.finish()?, summary, |fixed| {

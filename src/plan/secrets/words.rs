@@ -5,17 +5,18 @@ use std::net::IpAddr;
 use super::names::{is_credential, is_in};
 
 /// The words of the engine, of furrow and of everyday infrastructure.
-const VOCABULARY: &str = "a access account action add address admin administrator after all allow an and any ap api \
-    apiversion app application applied apply applying are aws azure backend backup be before begin bucket cache central \
-    certificate change changed changes client cluster clusters complete config context contexts create created creating \
-    creation current data database default delete deleted deletion deny description destroy destroyed destroying \
-    destruction dev development disabled east enabled end environment error eu example failed false for forces frontend \
-    furrow google group host http https id in infrastructure input instance internal is json kind known large local localhost \
-    main master medium micro module mysql name namespace network no north not null object of on opentofu output plan \
-    planned platform policy postgres postgresql preferences preview primary private prod production project provider \
-    public read region replace replaced replacement resource resources role root sensitive server service small source \
-    south staging standard state storage string subnet system t2 t3 tags terraform test text the to tofu triggers true type \
-    update updated us user username users v1 version warning was web west will worker workspace";
+const VOCABULARY: &str = "a access account action add address admin administrator after all allow an and any ap \
+    api apiversion app application applied apply applying are aws azure backend backup be before begin bucket cache \
+    central certificate change changed changes client cluster clusters complete config context contexts create \
+    created creating creation current data database default delete deleted deletion deny description destroy \
+    destroyed destroying destruction dev development disabled east enabled end environment error eu example failed \
+    false for forces frontend furrow google group host http https id in infrastructure input instance internal is \
+    json kind known large local localhost main master medium micro module mysql name namespace network no north not \
+    null object of on opentofu output plan planned platform policy postgres postgresql preferences preview primary \
+    private prod production project provider public read region replace replaced replacement resource resources role \
+    root sensitive server service small source south staging standard state storage string subnet system t2 t3 tags \
+    terraform test text the to tofu triggers true type update updated us user username users v1 version warning was \
+    web west will worker workspace";
 const LONGEST_WORD: usize = 12;
 
 /// Whether the text is only common words and small numbers, such as `eu-west-1`, or is a CIDR block.

@@ -118,7 +118,8 @@ fn each_deletion_and_replacement_is_named_with_its_cause() {
         ("replace-triggered-by", "(triggered by `replace_triggered_by`)"),
         (
             "replace-create-first",
-            "**Replaced, created first:** `terraform_data.web` (because of `triggers_replace`), old and new overlap (`+/-`)",
+            "**Replaced, created first:** `terraform_data.web` (because of `triggers_replace`), \
+             old and new overlap (`+/-`)",
         ),
         ("delete", "(its index is out of range for `count`)"),
         ("delete", "(its key is no longer in `for_each`)"),

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::uses::Use;
 use crate::findings::Source;
 use crate::findings::address::Address;
-use crate::findings::hcl::{Attribute, Block, Expr, ExprKind, File, Splice, spliced};
+use crate::findings::hcl::{Accessor, Attribute, Block, Expr, ExprKind, File, Splice, spliced};
 use crate::findings::patch::Patch;
 use crate::model::FileEdit;
 
@@ -87,7 +87,8 @@ impl<'a> Undo<'a> {
         // Lists that are read by the same index have been shortened too.
         let is_position = |index: &Expr| index.is("count.index") || index.is("each.key") || index.is("each.value");
         for expr in now.into_iter().flat_map(|(_, block)| block.all_expressions()) {
-            if matches!(&expr.kind, ExprKind::Traversal(_, accessors) if accessors.iter().filter_map(|accessor| accessor.index()).any(is_position))
+            if let ExprKind::Traversal(_, accessors) = &expr.kind
+                && accessors.iter().filter_map(Accessor::index).any(is_position)
             {
                 self.inputs(calls, expr);
             }

@@ -41,20 +41,17 @@ pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Use<'a>> {
             owners.entry(scalar.text).or_default().insert(at);
         }
     }
-    let (identifiers, owners): (Vec<_>, Vec<_>) =
-        owners.into_iter().filter(|(_, owners)| owners.len() <= MOST_OWNERS).unzip();
-    let Some(finder) = AhoCorasick::new(&identifiers).ok().filter(|_| !identifiers.is_empty()) else {
+    let (ids, owners): (Vec<_>, Vec<_>) = owners.into_iter().filter(|(_, owners)| owners.len() <= MOST_OWNERS).unzip();
+    let Some(finder) = AhoCorasick::new(&ids).ok().filter(|_| !ids.is_empty()) else {
         return Vec::new();
     };
 
     let uses = users.into_iter().flat_map(|(user, blocks)| {
-        let values = user.values();
-        let (before, after) = (FlatValues::of(&values.before), FlatValues::of(&values.after));
+        let [before, after] = FlatValues::before_and_after(user);
         // A computed value that becomes unknown on every update is not a dropped reference.
         let is_input = |path: &str| plan.sets(user, argument(path)) || !after.is_unknown(path);
-        let lost = &identifiers_in(&finder, &before, is_input) - &identifiers_in(&finder, &after, |_| true);
-        let used: BTreeSet<usize> =
-            lost.into_iter().flat_map(|identifier| owners[identifier].iter().copied()).collect();
+        let lost = &ids_in(&finder, &before, is_input) - &ids_in(&finder, &after, |_| true);
+        let used: BTreeSet<usize> = lost.into_iter().flat_map(|id| owners[id].iter().copied()).collect();
         let used = used.into_iter().map(|at| &deleted[at]).filter(move |(_, block)| blocks.contains(block));
         used.map(move |(deleted, _)| Use { user, deleted })
     });
@@ -62,7 +59,7 @@ pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Use<'a>> {
 }
 
 /// The identifiers that occur as whole words in an object's values.
-fn identifiers_in(finder: &AhoCorasick, flat: &FlatValues, counts: impl Fn(&str) -> bool) -> BTreeSet<usize> {
+fn ids_in(finder: &AhoCorasick, flat: &FlatValues, counts: impl Fn(&str) -> bool) -> BTreeSet<usize> {
     let texts = flat.known.iter().filter(|(path, _)| counts(path)).flat_map(|(path, scalar)| [path, &scalar.text]);
     let found = texts.flat_map(|text| {
         let is_whole = |start: usize, end: usize| {

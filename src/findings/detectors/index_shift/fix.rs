@@ -52,13 +52,10 @@ pub fn prove(plan: &Plan, source: &Source, shifts: &[Shift], prover: &mut Prover
     }
     let probed = prover.plan(&probes.finish()?, false)?;
     let indexes = existing_indexes(plan);
-    let keyed: Vec<GroupFix> = groups
-        .iter()
-        .enumerate()
-        .filter_map(|(number, group)| group.keyed(&lists(&probed, number)?, &indexes))
-        .collect();
-    let alone = keyed.chunks(1).take(if keyed.len() > 1 { TRIED_ALONE } else { 0 });
-    [keyed.as_slice()].into_iter().chain(alone).find_map(|chosen| try_converting(plan, source, chosen, prover))
+    let fixes: Vec<GroupFix> =
+        groups.iter().enumerate().filter_map(|(number, group)| group.fix(&lists(&probed, number)?, &indexes)).collect();
+    let alone = fixes.chunks(1).take(if fixes.len() > 1 { TRIED_ALONE } else { 0 });
+    [fixes.as_slice()].into_iter().chain(alone).find_map(|chosen| try_converting(plan, source, chosen, prover))
 }
 
 fn groups<'a>(source: &'a Source, shifts: &'a [Shift]) -> Vec<Group<'a>> {
@@ -85,8 +82,8 @@ fn groups<'a>(source: &'a Source, shifts: &'a [Shift]) -> Vec<Group<'a>> {
 fn existing_indexes(plan: &Plan) -> HashMap<&str, BTreeSet<usize>> {
     let mut indexes: HashMap<&str, BTreeSet<usize>> = HashMap::new();
     for address in plan.objects().iter().map(|object| Address::parse(&object.address)) {
-        for (counted_address, index, _) in address.indexes() {
-            indexes.entry(counted_address).or_default().insert(index);
+        for (counted, index, _) in address.indexes() {
+            indexes.entry(counted).or_default().insert(index);
         }
     }
     indexes
@@ -122,7 +119,7 @@ fn keys<'v>(items: &'v [Value], key: &Key) -> Option<Vec<&'v String>> {
 }
 
 impl Group<'_> {
-    fn keyed(&self, lists: &[(&str, Vec<Value>)], indexes: &HashMap<&str, BTreeSet<usize>>) -> Option<GroupFix<'_>> {
+    fn fix(&self, lists: &[(&str, Vec<Value>)], indexes: &HashMap<&str, BTreeSet<usize>>) -> Option<GroupFix<'_>> {
         let sample = lists.iter().find_map(|(_, items)| items.first())?;
         let is_identifier = |name: &&String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let mut names: Vec<&String> = sample.attributes().keys().filter(is_identifier).collect();
@@ -140,12 +137,12 @@ impl Group<'_> {
         let (mut moves, mut removed) = (Vec::new(), Vec::new());
         for (instance, items) in lists {
             let keys = keys(items, &key)?;
-            for counted_address in self.blocks.keys().map(|block| format!("{instance}{block}")) {
-                for old in indexes.get(counted_address.as_str()).into_iter().flatten() {
+            for counted in self.blocks.keys().map(|block| format!("{instance}{block}")) {
+                for old in indexes.get(counted.as_str()).into_iter().flatten() {
                     let new = self.shifts.get(instance).map_or(Some(old), |shift| shift.mapping.get(old));
-                    let from = format!("{counted_address}[{old}]");
+                    let from = format!("{counted}[{old}]");
                     match new.and_then(|new| keys.get(*new)) {
-                        Some(key) => moves.push(Move { from, to: format!("{counted_address}[{}]", quoted(key)) }),
+                        Some(key) => moves.push(Move { from, to: format!("{counted}[{}]", quoted(key)) }),
                         None => removed.push(from),
                     }
                 }
@@ -166,21 +163,21 @@ fn try_converting(plan: &Plan, source: &Source, chosen: &[GroupFix], prover: &mu
         });
         rewrite::module(&together[0].group.module, &conversions.collect(), &mut patch);
     }
-    let all: Vec<Move> = chosen.iter().flat_map(|keyed| keyed.moves.clone()).collect();
+    let all: Vec<Move> = chosen.iter().flat_map(|fix| fix.moves.clone()).collect();
     moves::write(&all, "", source, &mut patch)?;
 
     let root = source.module(&[])?.dir;
-    let is_shared = chosen.iter().any(|keyed| keyed.group.module.dir != root);
+    let is_shared = chosen.iter().any(|fix| fix.group.module.dir != root);
     let summary = say!(
         "Use `for_each` in {}, with a `moved` block for each instance that stays.{}",
-        list(chosen.iter().flat_map(|keyed| keyed.group.blocks.keys())),
+        list(chosen.iter().flat_map(|fix| fix.group.blocks.keys())),
         say!(if is_shared {
             " Any other project or workspace that uses the module needs `moved` blocks of its own."
         } else {
             ""
         }),
     );
-    let removed: HashSet<&str> = chosen.iter().flat_map(|keyed| &keyed.removed).map(String::as_str).collect();
+    let removed: HashSet<&str> = chosen.iter().flat_map(|fix| &fix.removed).map(String::as_str).collect();
     prover.prove(Some(plan), patch.finish()?, summary, |fixed| helps(plan, fixed, &removed))
 }
 
