@@ -56,9 +56,9 @@ mod tests {
             new_length in 1..9usize,
         ) {
             let wanted = &items[..new_length];
-            let position = |item: usize| wanted.iter().position(|other| *other == item);
-            let removed = (0..old_length).filter(|item| position(*item).is_none()).collect();
-            let moves = (0..old_length).filter_map(|item| Some((item, position(item)?))).filter(|(from, to)| from != to);
+            let place = |item: usize| wanted.iter().position(|other| *other == item);
+            let removed = (0..old_length).filter(|item| place(*item).is_none()).collect();
+            let moves = (0..old_length).filter_map(|item| Some((item, place(item)?))).filter(|(from, to)| from != to);
 
             let mut state: BTreeMap<usize, usize> = (0..old_length).map(|item| (item, item)).collect();
             for (from, to) in in_order(removed, moves.collect(), old_length.max(new_length)) {
@@ -66,7 +66,7 @@ mod tests {
                 prop_assert_eq!(state.insert(to, item), None);
             }
             for (index, item) in state {
-                prop_assert_eq!(position(item), Some(index).filter(|index| *index < new_length));
+                prop_assert_eq!(place(item), Some(index).filter(|index| *index < new_length));
             }
         }
     }
