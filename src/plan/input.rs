@@ -1,4 +1,4 @@
-//! Decodes a file, and says what it is when it is not what was asked for.
+//! Decodes the input, and explains what it is when it is not plan JSON: a binary plan, a state or a log.
 //!
 //! No error quotes the file, which may hold secrets.
 
@@ -26,7 +26,7 @@ pub enum PlanError {
     State,
     #[error("this is the event stream of `plan -json` or `apply -json`, which holds no values. {REMEDY}")]
     EventStream,
-    #[error("this is a plan as text for people, not plan JSON. {REMEDY}")]
+    #[error("this is the human-readable plan, not plan JSON. {REMEDY}")]
     PlanText,
     #[error("the JSON is cut off after {bytes} bytes. {REMEDY}")]
     CutOff { bytes: usize },
@@ -34,7 +34,7 @@ pub enum PlanError {
         "this is not JSON (line {line}, column {column}); check that nothing else was written to the file. {REMEDY}"
     )]
     NotJson { line: usize, column: usize },
-    #[error("this is not UTF-8 or UTF-16 text. {REMEDY}")]
+    #[error("this is neither UTF-8 nor UTF-16 with a byte order mark. {REMEDY}")]
     NotText,
     #[error("this is JSON, but not a plan. {REMEDY}")]
     NotAPlan,
@@ -65,7 +65,7 @@ impl PlanError {
     }
 }
 
-/// serde quotes the value that it did not expect, so keep only what it did expect.
+/// serde's message quotes the unexpected value, which may be a secret, so keep only the part after "expected".
 pub(super) fn without_values(error: &serde_json::Error) -> String {
     let message = error.to_string();
     match message.rsplit_once(", expected ") {
@@ -74,31 +74,22 @@ pub(super) fn without_values(error: &serde_json::Error) -> String {
     }
 }
 
-/// The text of a file in UTF-8 or UTF-16, with or without a byte order mark.
+/// Decodes UTF-8, or UTF-16 with a byte order mark, which is what `>` writes in Windows PowerShell.
 pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, PlanError> {
     match bytes {
         _ if bytes.len() > MAX_BYTES => Err(PlanError::TooLarge),
         [b'P', b'K', 3, 4, ..] => Err(PlanError::BinaryPlan),
-        [0xff, 0xfe, rest @ ..] | rest @ [1..=0x7f, 0, ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] | rest @ [0, 1..=0x7f, ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => match std::str::from_utf8(rest) {
-            Ok(text) => Ok(text.into()),
-            Err(error) if error.error_len().is_none() => Err(PlanError::CutOff { bytes: bytes.len() }),
-            Err(_) => Err(PlanError::NotText),
+        _ => match encoding_rs::UTF_8.decode(bytes) {
+            (text, _, false) => Ok(text),
+            (text, ..) if text.ends_with(char::REPLACEMENT_CHARACTER) => Err(PlanError::CutOff { bytes: bytes.len() }),
+            _ => Err(PlanError::NotText),
         },
     }
 }
 
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Cow<'_, str>, PlanError> {
-    // Half a unit at the end is dropped: the JSON parser then finds the file cut off.
-    let (pairs, _) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.map(Cow::Owned).map_err(|_| PlanError::NotText)
-}
-
 /// The keys that tell the engines' JSON files apart.
 #[derive(Deserialize)]
-struct Telltales {
+struct DistinctiveKeys {
     format_version: Option<serde_json::Value>,
     terraform_version: Option<IgnoredAny>,
     #[serde(rename = "@level")]
@@ -112,7 +103,7 @@ struct Telltales {
 
 /// Says what a text is, given that it did not read as a plan.
 pub(super) fn identify(text: &str, error: Option<&serde_json::Error>) -> PlanError {
-    let first = serde_json::Deserializer::from_str(text).into_iter::<Telltales>().next();
+    let first = serde_json::Deserializer::from_str(text).into_iter::<DistinctiveKeys>().next();
     let found = match first {
         None => return PlanError::Empty,
         Some(Ok(found)) => found,
@@ -139,7 +130,7 @@ pub(super) fn identify(text: &str, error: Option<&serde_json::Error>) -> PlanErr
     } else {
         match error {
             Some(error) if error.is_syntax() && !is_json(text) => not_json(error),
-            Some(error) if version.is_some() => PlanError::malformed("its outline", error),
+            Some(error) if version.is_some() => PlanError::malformed("its top-level fields", error),
             _ => PlanError::NotAPlan,
         }
     }

@@ -1,9 +1,9 @@
-//! A project's findings with their fixes, and the picture of the order in which things are destroyed.
+//! Renders a project's findings with their fixes, and the diagram of the order of destruction.
 
 use std::borrow::Cow;
 use std::fmt::Write;
 
-use super::fit::{Loss, Node, Tier};
+use super::fit::{Node, Omission, Priority};
 use super::page::Writer;
 use super::section::clip;
 use super::style::Style;
@@ -11,7 +11,7 @@ use super::wording::count;
 use super::{ProjectReport, markdown, remarks};
 use crate::model::{DestroyOrder, Finding, Fix, Prose};
 
-/// A patch with more lines than this starts folded.
+/// A patch with more lines than this starts collapsed.
 const LONGEST_OPEN_PATCH: usize = 60;
 
 pub fn of_project<'a>(project: &ProjectReport, public_url: Option<&str>, writer: &mut Writer) -> Vec<Node<'a>> {
@@ -26,12 +26,12 @@ pub fn of_project<'a>(project: &ProjectReport, public_url: Option<&str>, writer:
             });
             parts.extend(alternative(finding, writer));
         }
-        nodes.push(writer.parts.optional(Tier::Note, Loss::Finding, Node::Sequence(parts)));
+        nodes.push(writer.parts.optional(Priority::Note, Omission::Finding, Node::Sequence(parts)));
     }
     nodes.extend(remarks::notes(if project.done { &analysis.next_steps } else { &analysis.notes }, writer));
     if let Some(order) = analysis.destroy_order.as_ref().filter(|_| !project.done) {
-        let picture = picture(order, writer);
-        nodes.push(writer.parts.optional(Tier::Legend, Loss::Note, picture));
+        let diagram = diagram(order, writer);
+        nodes.push(writer.parts.optional(Priority::Legend, Omission::Note, diagram));
     }
     nodes
 }
@@ -53,14 +53,14 @@ fn explanation(finding: &Finding, public_url: Option<&str>, writer: &Writer) -> 
 }
 
 fn unproven(finding: &Finding, is_being_proven: bool, writer: &Writer) -> String {
-    let pending = if is_being_proven { " This report will be updated if furrow can prove a fix." } else { "" };
-    format!("{} {}{pending}\n\n", writer.style.strong("Advice, unproven:"), sentences(&finding.advice, writer))
+    let pending = if is_being_proven { " furrow is testing a fix, and will add it here if it works." } else { "" };
+    format!("{} {}{pending}\n\n", writer.style.strong("Advice (not tested):"), sentences(&finding.advice, writer))
 }
 
 fn proven<'a>(finding: &Finding, fix: &Fix, writer: &mut Writer) -> Vec<Node<'a>> {
     let style = writer.style;
     let offer = format!(
-        "{} {} furrow has planned it: now {}; with this fix {}. To commit it, comment {}\n\n",
+        "{} {} furrow has planned it. Without the fix: {}. With it: {}. To commit it, comment {}\n\n",
         style.strong("Fix:"),
         sentences(&fix.summary, writer),
         fix.now.map_or_else(|| "the plan fails".to_owned(), |counts| counts.in_brief()),
@@ -71,13 +71,17 @@ fn proven<'a>(finding: &Finding, fix: &Fix, writer: &mut Writer) -> Vec<Node<'a>
     let patch = clip(&whole, writer.longest_part);
     let is_clipped = matches!(patch, Cow::Owned(_));
     if is_clipped {
-        writer.parts.lose(Loss::FindingDetail);
+        writer.parts.note_omitted(Omission::FindingDetail);
     }
     let lines = markdown::fenced_lines(&patch);
-    let [open_fold, close_fold] = style.fold("The patch", lines.lines().count() <= LONGEST_OPEN_PATCH);
+    let [open_details, close_details] = style.collapsible("Patch", lines.lines().count() <= LONGEST_OPEN_PATCH);
     let [open_fence, close_fence] = style.diff_fence(markdown::longest_backtick_run(&lines));
-    let folded = [open_fold, open_fence, style.diff(lines.into()).into_owned(), close_fence, close_fold].concat();
-    vec![offer.into(), writer.parts.optional(Tier::Patch, (!is_clipped).then_some(Loss::FindingDetail), folded)]
+    let details =
+        [open_details, open_fence, style.diff(lines.into()).into_owned(), close_fence, close_details].concat();
+    vec![
+        offer.into(),
+        writer.parts.optional(Priority::Patch, (!is_clipped).then_some(Omission::FindingDetail), details),
+    ]
 }
 
 /// Commands are shown whole or not at all: half of them would leave a state half moved.
@@ -87,17 +91,17 @@ fn alternative<'a>(finding: &Finding, writer: &mut Writer) -> Option<Node<'a>> {
         return Some(words.into());
     }
     let commands = writer.style.verbatim(&writer.secrets.redact(&finding.commands.join("\n")));
-    let [open, close] = writer.style.fold("Another way, by hand", false);
-    Some(writer.parts.optional(Tier::Warning, Loss::FindingDetail, [open, words, commands, close].concat()))
+    let [open, close] = writer.style.collapsible("Alternative: run commands by hand", false);
+    Some(writer.parts.optional(Priority::Warning, Omission::FindingDetail, [open, words, commands, close].concat()))
 }
 
-fn picture(order: &DestroyOrder, writer: &Writer) -> String {
+fn diagram(order: &DestroyOrder, writer: &Writer) -> String {
     let label = |block: usize| {
         let (address, objects) = &order.blocks[block];
         let address = markdown::one_line(&writer.secrets.redact(address));
         if *objects > 1 { format!("{address} ×{objects}") } else { address }
     };
-    let mut text = writer.style.strong("Destroyed in this order") + ", along the arrows";
+    let mut text = writer.style.strong("Order of destruction") + ", first to last along the arrows";
     if order.left_out > 0 {
         text += &format!(" ({} not shown)", count(order.left_out, "more block"));
     }
@@ -112,7 +116,7 @@ fn picture(order: &DestroyOrder, writer: &Writer) -> String {
     text + "```\n\n"
 }
 
-/// Mermaid reads markup inside a label, so all but plain characters are written by number.
+/// Mermaid reads markup inside a label, so special characters are written as numeric entities.
 fn mermaid_text(text: &str) -> String {
     let mut safe = String::new();
     for c in text.chars() {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::diff::differing_attributes;
-use super::fit::{Loss, Node, Tier};
+use super::fit::{Node, Omission, Priority};
 use super::page::{Writer, item};
 use super::wording::{self, count, first_few, verb};
 use crate::plan::{Change, Kind, Plan, Values};
@@ -40,11 +40,11 @@ pub fn previous_plan<'a>(plan: &Plan, previous: &Plan, writer: &mut Writer) -> N
         (differing, _) => format!("{}; {} as before.", count(differing, "difference"), count(same, "change")),
     };
     if differences.is_empty() {
-        return writer.parts.optional(Tier::Note, Loss::Note, summary + "\n\n");
+        return writer.parts.optional(Priority::Note, Omission::Note, summary + "\n\n");
     }
     let items = differences.into_iter().map(|(change, what)| {
         let subject = writer.style.code(&wording::subject(change, writer.secrets));
-        writer.parts.optional(Tier::Name, Loss::Difference, item(&format!("{subject}: {what}"), false))
+        writer.parts.optional(Priority::Name, Omission::Difference, item(&format!("{subject}: {what}"), false))
     });
     let items = items.collect();
     writer.labelled(&summary, items, false)
@@ -63,7 +63,7 @@ fn action(change: &Change, writer: &Writer) -> String {
 
 fn other_values(change: &Change, old: &Change, writer: &Writer) -> String {
     if change.kind == Kind::Output {
-        return "another value".to_owned();
+        return "a different value".to_owned();
     }
     let (new, old) = (change.values(), old.values());
     let names: BTreeSet<String> = [(old.before, new.before), (old.after, new.after)]
@@ -71,7 +71,7 @@ fn other_values(change: &Change, old: &Change, writer: &Writer) -> String {
         .flat_map(|(before, after)| differing_attributes(&Values { before, after }))
         .collect();
     if names.is_empty() {
-        return "the same action, with other details".to_owned();
+        return "the same action, with different details".to_owned();
     }
     format!("differs in {}", first_few(names.iter().map(|name| writer.code(name)), NAMED_ATTRIBUTES))
 }

@@ -1,4 +1,4 @@
-//! The differences between a comment and a terminal. A block ends with a blank line in both.
+//! Formats text as Markdown or for a terminal. A block ends with a blank line in both.
 
 use std::borrow::Cow;
 
@@ -21,26 +21,17 @@ impl Style {
 
     /// Untrusted text, within a line.
     pub fn code(self, text: &str) -> String {
-        match self {
-            Self::Markdown => markdown::code(text),
-            Self::Terminal { .. } => markdown::one_line(text),
-        }
+        if self == Self::Markdown { markdown::code(text) } else { markdown::one_line(text) }
     }
 
     /// Untrusted text, within a row of a table.
     pub fn cell(self, text: &str) -> String {
-        match self {
-            Self::Markdown => markdown::cell(text),
-            Self::Terminal { .. } => markdown::one_line(text),
-        }
+        if self == Self::Markdown { markdown::cell(text) } else { markdown::one_line(text) }
     }
 
-    /// Untrusted text, within the title of a [`Self::fold`].
+    /// Untrusted text, within the title of a [`Self::collapsible`].
     pub fn title_code(self, text: &str) -> String {
-        match self {
-            Self::Markdown => markdown::html_code(text),
-            Self::Terminal { .. } => markdown::one_line(text),
-        }
+        if self == Self::Markdown { markdown::html_code(text) } else { markdown::one_line(text) }
     }
 
     pub fn link(self, plain_url: &str) -> String {
@@ -71,8 +62,8 @@ impl Style {
         }
     }
 
-    /// What goes before and after a part that the reader can fold away.
-    pub fn fold(self, title: &str, is_open: bool) -> [String; 2] {
+    /// The text before and after a part that the reader can collapse.
+    pub fn collapsible(self, title: &str, is_open: bool) -> [String; 2] {
         match self {
             Self::Markdown => {
                 let open = if is_open { " open" } else { "" };

@@ -1,9 +1,9 @@
 //! The words for what happens to a resource, and why.
 
 use super::style::Style;
-use crate::plan::{Action, Change, Reason, Secrets, Step};
+use crate::plan::{Action, Change, PathStep, Reason, Secrets};
 
-/// The most forcing attributes that one sentence names.
+/// How many of the attributes that force a replacement are named.
 const NAMED_PATHS: usize = 4;
 
 /// "1 line", "2 lines".
@@ -39,7 +39,7 @@ pub fn wrap(text: &str, width: usize) -> String {
     wrapped
 }
 
-/// The redacted address, with whatever else it takes to tell the object from others.
+/// The redacted address, with the key of a deposed object.
 pub fn subject(change: &Change, secrets: &Secrets) -> String {
     match &change.deposed {
         Some(key) => secrets.redact(&format!("{} (deposed object {key})", change.address)),
@@ -48,10 +48,10 @@ pub fn subject(change: &Change, secrets: &Secrets) -> String {
 }
 
 /// What follows the address in the comment above a diff.
-pub fn fate(change: &Change) -> &'static str {
+pub fn outcome(change: &Change) -> &'static str {
     match change.action {
-        Action::Keep if change.import_id.is_some() => "will be imported",
-        Action::Keep => "has moved",
+        Action::NoOp if change.import_id.is_some() => "will be imported",
+        Action::NoOp => "has moved",
         Action::Create => "will be created",
         Action::Read => "will be read during apply",
         Action::Update => "will be updated in-place",
@@ -66,8 +66,8 @@ pub fn fate(change: &Change) -> &'static str {
 /// The action in one word.
 pub fn verb(change: &Change) -> &'static str {
     match change.action {
-        Action::Keep if change.import_id.is_some() => "import",
-        Action::Keep => "move",
+        Action::NoOp if change.import_id.is_some() => "import",
+        Action::NoOp => "move",
         Action::Create => "create",
         Action::Read => "read",
         Action::Update => "update",
@@ -82,7 +82,7 @@ pub fn verb(change: &Change) -> &'static str {
 /// The further comments above a diff, redacted.
 pub fn remarks(change: &Change, secrets: &Secrets) -> Vec<String> {
     // The diff itself tags the attributes that force a replacement.
-    let is_tagged = change.reason == Some(Reason::CannotUpdate) && !change.replace_paths.is_empty();
+    let is_tagged = change.reason == Some(Reason::ReplaceBecauseCannotUpdate) && !change.replace_paths.is_empty();
     let origin = change.previous_address.as_ref().map(|from| format!("moved from {}", secrets.redact(from)));
     let import = change.import_id.as_deref().map(|id| match id {
         "" => "imported by its identity".to_owned(),
@@ -94,9 +94,10 @@ pub fn remarks(change: &Change, secrets: &Secrets) -> Vec<String> {
 
 /// Why the engine chose the action, redacted. Every destructive change has a cause.
 pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String> {
+    use Reason::*;
     let code = |text: &str| style.code(&secrets.redact(text));
     if let Action::Unknown(words) = &change.action {
-        return Some(format!("the engine calls it {}", code(words)));
+        return Some(format!("the plan calls it {}", code(words)));
     }
     if change.deposed.is_some() {
         return Some("left over from a failed replacement".to_owned());
@@ -105,45 +106,44 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
         let names = change.replace_paths.iter().map(|steps| code(&path(steps, secrets)));
         format!("because of {}", first_few(names, NAMED_PATHS))
     });
+    let text = |markdown: &str| if style == Style::Markdown { markdown.to_owned() } else { markdown.replace('`', "") };
     let reason = match &change.reason {
-        None | Some(Reason::CannotUpdate) if forced.is_some() => return forced,
-        None if change.is_destructive() => "the engine gives no reason".to_owned(),
+        None | Some(ReplaceBecauseCannotUpdate) if forced.is_some() => return forced,
+        None if change.is_destructive() => text("the plan gives no reason"),
         None => return None,
-        Some(Reason::CannotUpdate) => "it cannot be updated in place".to_owned(),
-        Some(Reason::Teardown) => "part of a destroy plan".to_owned(),
-        Some(Reason::Tainted) => "tainted".to_owned(),
-        Some(Reason::Requested) => format!("requested with {}", style.code("-replace")),
-        Some(Reason::Triggered) => format!("set off by {}", style.code("replace_triggered_by")),
-        Some(Reason::BlockRemoved) => "no longer in the configuration".to_owned(),
-        Some(Reason::ModuleRemoved) => "its module instance is no longer in the configuration".to_owned(),
-        Some(Reason::IndexOutOfRange) => {
-            format!("its index is out of range for {}", style.code("count"))
-        }
-        Some(Reason::KeyRemoved) => format!("its key is no longer in {}", style.code("for_each")),
-        Some(Reason::RepetitionChanged) => match change.index {
-            Some(Step::Index(_)) => format!("its block no longer uses {}", style.code("count")),
-            Some(_) => format!("its block no longer uses {}", style.code("for_each")),
-            None => format!("its block now uses {} or {}", style.code("count"), style.code("for_each")),
+        Some(ReplaceBecauseCannotUpdate) => text("it cannot be updated in place"),
+        Some(DestroyPlan) => text("part of a destroy plan"),
+        Some(ReplaceBecauseTainted) => text("tainted"),
+        Some(ReplaceByRequest) => text("requested with `-replace`"),
+        Some(ReplaceByTriggers) => text("triggered by `replace_triggered_by`"),
+        Some(DeleteBecauseNoResourceConfig) => text("no longer in the configuration"),
+        Some(DeleteBecauseNoModule) => text("its module instance is no longer in the configuration"),
+        Some(DeleteBecauseCountIndex) => text("its index is out of range for `count`"),
+        Some(DeleteBecauseEachKey) => text("its key is no longer in `for_each`"),
+        Some(DeleteBecauseWrongRepetition) => match change.index {
+            Some(PathStep::Index(_)) => text("its block no longer uses `count`"),
+            Some(_) => text("its block no longer uses `for_each`"),
+            None => text("its block now uses `count` or `for_each`"),
         },
-        Some(Reason::MoveTargetMissing) => "moved to an address that is not in the configuration".to_owned(),
-        Some(Reason::Disabled) => format!("{} is false", style.code("enabled")),
-        Some(Reason::ConfigUnknown) => "its configuration refers to values not yet known".to_owned(),
-        Some(Reason::DependencyPending) => "it depends on something with changes pending".to_owned(),
-        Some(Reason::CheckReload) => "to verify a check block".to_owned(),
-        Some(Reason::Event(event)) => format!("on {}", code(event)),
-        Some(Reason::Other(word)) => format!("the engine says {}", code(word)),
+        Some(DeleteBecauseNoMoveTarget) => text("moved to an address that is not in the configuration"),
+        Some(DeleteBecauseEnabledFalse) => text("`enabled` is false"),
+        Some(ReadBecauseConfigUnknown) => text("its configuration refers to values not yet known"),
+        Some(ReadBecauseDependencyPending) => text("it depends on a resource or module with changes pending"),
+        Some(ReadBecauseCheckNested) => text("to verify a check block"),
+        Some(Event(event)) => format!("on {}", code(event)),
+        Some(Other(word)) => format!("the plan says {}", code(word)),
     };
     Some(forced.map_or(reason.clone(), |forced| format!("{reason}, and {forced}")))
 }
 
 /// A path as HCL writes it, redacted: `disk[0].size`, `tags["cost centre"]`.
-pub fn path(steps: &[Step], secrets: &Secrets) -> String {
+pub fn path(steps: &[PathStep], secrets: &Secrets) -> String {
     let mut path = String::new();
     for step in steps {
         match step {
-            Step::Index(index) => path += &format!("[{index}]"),
-            Step::Member(()) => path += "[…]",
-            Step::Key(key) => match secrets.redact(key) {
+            PathStep::Index(index) => path += &format!("[{index}]"),
+            PathStep::SetElement(()) => path += "[…]",
+            PathStep::Key(key) => match secrets.redact(key) {
                 key if key.is_empty() || key.contains(|c: char| !c.is_alphanumeric() && c != '_') => {
                     path += &format!("[{key:?}]");
                 }

@@ -1,8 +1,8 @@
 //! Configurations as people really write them. `«old¦new»` marks what a pull request changes.
 
-use super::bench::{Files, Project, edited, fixed, source};
+use super::project::{Files, Project, edited, fixed, source};
 use super::{assert_says, comment, names, on_both_engines};
-use crate::findings::missing_provider::stub;
+use crate::findings::detectors::missing_provider::stub;
 use crate::model::{Analysis, Engine, FindingKind};
 
 on_both_engines!(
@@ -113,7 +113,10 @@ subnets = [
 "#,
     );
     let analysis = case.finds(&["index-shift"]);
-    assert_says(&analysis, &["`jobs-2` left the list behind `terraform_data.subnet`", "`data-3` (2 → 1)"]);
+    assert_says(
+        &analysis,
+        &["`jobs-2` was removed from the `count` list of `terraform_data.subnet`", "`data-3` (2 → 1)"],
+    );
     let files = case.fix_loses(&analysis, &["route[1]", "spare[3]", "subnet[1]"]);
     assert!(case.project.is_formatted(&files), "{files:#?}");
     for part in
@@ -163,7 +166,7 @@ resource "terraform_data" "node" {
 "#;
     let nodes = |forcing: &str| text.replace("FORCING", forcing);
     let analysis = Case::new(engine, &nodes("\"${local.names[count.index]}-${count.index}\"")).finds(&["index-shift"]);
-    assert_says(&analysis, &["Advice, unproven"]);
+    assert_says(&analysis, &["Advice (not tested)"]);
     assert_eq!(analysis.findings[0].fix, None);
 
     let mut case = Case::new(engine, &nodes("local.names[count.index]"));
@@ -191,7 +194,7 @@ resource "terraform_data" "card" {
 "#,
     );
     let analysis = case.finds(&["index-shift"]);
-    assert_says(&analysis, &["`[0]` left the list", "Advice, unproven"]);
+    assert_says(&analysis, &["`[0]` was removed from the `count` list", "Advice (not tested)"]);
     assert!(!serde_json::to_string(&analysis).unwrap().contains("730"));
 }
 
@@ -222,7 +225,7 @@ resource "terraform_data" "user" {
     let analysis = case.finds(&["rename", "lost-protection"]);
     assert_eq!(analysis.findings[1].fix, None);
 
-    case.project.task.ignore_findings.insert(FindingKind::Rename);
+    case.project.operation.ignore_findings.insert(FindingKind::Rename);
     case.finds(&["lost-protection"]);
 
     let files = case.fix_loses(&analysis, &[]);
@@ -271,8 +274,8 @@ output "id" {
     let analysis = case.finds(&["missing-provider"]);
     assert_says(&analysis, &["`furrow destroy -target=module.store`", "it would also destroy `terraform_data.app`"]);
 
-    case.project.task.destroy = true;
-    case.project.task.targets = vec!["module.store".to_owned()];
+    case.project.operation.destroy = true;
+    case.project.operation.targets = vec!["module.store".to_owned()];
     assert_says(&case.project.inspect(&case.before), &["also destroys `terraform_data.app`", "```mermaid"]);
     case.fix_loses(&analysis, &["module.store.db"]);
 }
@@ -352,7 +355,7 @@ resource "terraform_data" "released" {
         &analysis,
         &["`terraform_data.json` had", "`terraform_data.overridden` had", "`terraform_data.renamed` had"],
     );
-    assert_says(&analysis, &["with this fix 1 replaced, 1 deleted, 2 forgotten"]);
+    assert_says(&analysis, &["With it: 1 replaced, 1 deleted, 2 forgotten"]);
     assert_eq!(analysis.findings[0].cases.len(), 3);
 }
 

@@ -1,4 +1,4 @@
-//! Holds the report on each recorded plan against the engine's own text.
+//! Compares the report on each recorded plan with the engine's own text.
 
 use std::path::{Path, PathBuf};
 
@@ -113,12 +113,13 @@ fn every_replace_path_is_tagged() {
 #[test]
 fn each_deletion_and_replacement_is_named_with_its_cause() {
     for (name, line) in [
-        ("tainted", "(tainted), with a gap (`-/+`)"),
+        ("tainted", "(tainted), unavailable in between (`-/+`)"),
         ("replace-requested", "(requested with `-replace`)"),
-        ("replace-triggered-by", "(set off by `replace_triggered_by`)"),
+        ("replace-triggered-by", "(triggered by `replace_triggered_by`)"),
         (
             "replace-create-first",
-            "**Replaced, created first:** `terraform_data.web` (because of `triggers_replace`), with no gap (`+/-`)",
+            "**Replaced, created first:** `terraform_data.web` (because of `triggers_replace`), \
+             old and new overlap (`+/-`)",
         ),
         ("delete", "(its index is out of range for `count`)"),
         ("delete", "(its key is no longer in `for_each`)"),
@@ -158,7 +159,7 @@ fn other_projects_plans_show_every_change() {
             let has =
                 |action: &str| entry["change"]["actions"].as_array().is_some_and(|all| all.contains(&action.into()));
             if !has("no-op") || entry["previous_address"].is_string() {
-                assert_has(&comment, &format!("# {} ", markdown::defuse(entry["address"].as_str().unwrap())));
+                assert_has(&comment, &format!("# {} ", markdown::escape(entry["address"].as_str().unwrap())));
             }
             counts.iter_mut().for_each(|(action, count)| *count += usize::from(has(action)));
         }
