@@ -9,7 +9,7 @@ use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
 use jiff::Timestamp;
 
-use super::dialect::Flush;
+use super::database::Flush;
 use super::{Store, Tx, now};
 use crate::model::{BlobId, Period};
 

@@ -3,35 +3,19 @@
 //! Each method is one transaction. Whatever may hold a secret is sealed before it is stored.
 //! Leases and due times go by the database's clock, since replicas' clocks may differ.
 
-mod arrivals;
+mod audit;
 mod blobs;
-mod collect;
-mod commit;
-mod copy;
-mod data_dir;
-mod deliveries;
-mod dialect;
+mod dashboard;
+mod database;
 mod environments;
-mod halt;
-mod lists;
-mod module_grants;
-mod outbox;
-mod paging;
-mod postgres;
-mod progress;
-mod records;
+mod passes;
 mod replicas;
 mod repos;
-mod results;
+mod retention;
 mod runs;
 mod schema;
 mod seal;
-mod secrets;
-mod sessions;
-mod sqlite;
 mod subjects;
-mod sweeps;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod upgrade;
@@ -44,23 +28,23 @@ use jiff::Timestamp;
 use sqlx::{Any, AnyPool, Transaction};
 use tokio::sync::Notify;
 
-pub use commit::{Conflict, Index};
-pub use data_dir::{KEY_FILE, MIGRATED_FILE, take_data_dir};
-pub use deliveries::Delivery;
-pub use dialect::is_outage;
-pub use lists::RunRow;
-pub use paging::{Cursor, Filter, Paged};
-pub use records::Inbox;
+pub use dashboard::lists::RunRow;
+pub use dashboard::metrics::Tally;
+pub use dashboard::paging::{Cursor, Filter, Paged};
+pub use database::data_dir::{KEY_FILE, MIGRATED_FILE, take_data_dir};
+pub use database::is_outage;
+pub use passes::commit::Index;
+pub use passes::records::Inbox;
 pub use replicas::Leftover;
 pub use repos::KnownRepo;
-pub use results::Finished;
+pub use runs::deliveries::Delivery;
+pub use runs::results::Finished;
 pub use runs::{Claim, Standing};
 pub use seal::Seal;
 pub use subjects::{Lease, Urgency};
-pub use tally::Tally;
 
 use crate::config::{Receiver, ServerConfig};
-use dialect::Dialect;
+use database::Dialect;
 
 /// How long a claim on a subject, a run or a sweep holds unless it is renewed.
 pub const LEASE: Duration = Duration::from_secs(30);
@@ -75,7 +59,7 @@ pub struct Store {
     seal: Seal,
     /// Whose claims these are.
     replica: String,
-    arrivals: Arc<arrivals::Queue>,
+    arrivals: Arc<subjects::webhooks::Queue>,
     /// Rung when some run has been cancelled or abandoned.
     cancels: Arc<Notify>,
     /// Whom the results of runs are queued for.
@@ -83,6 +67,11 @@ pub struct Store {
 }
 
 type Tx = Transaction<'static, Any>;
+
+/// A write lost a race: its lease, lock or revision has changed since it was read. Read again, and decide again.
+#[derive(Debug, thiserror::Error)]
+#[error("the store changed while this was being decided")]
+pub struct Conflict;
 
 impl Store {
     fn new(dialect: Dialect, readers: AnyPool, writer: AnyPool, seal: Seal, replica: String) -> Self {

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
-use super::dialect::Flush;
+use super::database::Flush;
 use super::runs::ClaimRow;
 use super::subjects::{self, Urgency, wake_those};
 use super::{Claim, Conflict, LEASE_MS, Store, Tx};
@@ -64,7 +64,7 @@ impl Store {
              WHERE status = 'running' AND replica = $1 AND by_operator = 0 AND abandoned = 0
              RETURNING started, claims, data",
         );
-        let rows = update.bind(&self.replica).bind(LEASE_MS).fetch_all(&mut *self.alone().await?).await?;
+        let rows = update.bind(&self.replica).bind(LEASE_MS).fetch_all(&mut *self.autocommit().await?).await?;
         rows.into_iter().map(|row| self.open_claim(row)).collect()
     }
 

@@ -67,11 +67,6 @@ impl Store {
 
     pub async fn keep_projects_file(&self, key: &RepoKey, bytes: &[u8]) -> Result<()> {
         let update = sqlx::query("UPDATE repos SET projects_file = $2 WHERE repo = $1");
-        update
-            .bind(key.to_string())
-            .bind(self.seal.close_bytes("projects file", bytes)?)
-            .execute(&mut *self.alone().await?)
-            .await?;
-        Ok(())
+        self.execute(update.bind(key.to_string()).bind(self.seal.close_bytes("projects file", bytes)?)).await
     }
 }

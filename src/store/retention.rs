@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 
-use super::dialect::Flush;
+use super::database::Flush;
 use super::subjects::parse_all;
 use super::{Store, now};
 use crate::model::{Subject, SubjectState};
@@ -13,6 +13,9 @@ use crate::model::{Subject, SubjectState};
 const DAY_MS: i64 = 24 * 3600 * 1000;
 /// How long runs that no report needs are kept, and all that a closed pull request left.
 const HISTORY_MS: i64 = 30 * DAY_MS;
+/// For each repository, of the environments whose records are gone. The newest stay.
+const MOST_ROWS_OF_GONE: i64 = 1_000;
+const MOST_BYTES_OF_GONE: i64 = 8 << 20;
 
 /// Closed subjects that have had no pass for `$1` milliseconds, and have nothing left to do.
 macro_rules! resting {
@@ -33,11 +36,12 @@ impl Store {
         for subject in parse_all(resting.fetch_all(&self.readers).await?)? {
             self.collect_subject(&subject).await?;
         }
-        self.collect_sessions().await?;
+        self.execute(sqlx::query("DELETE FROM sessions WHERE expires_at < $1").bind(now())).await?;
         self.collect_runs().await?;
         self.collect_secrets().await?;
         self.collect_blobs().await?;
-        self.collect_module_grants().await
+        let grants = "DELETE FROM module_grants WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE id = module_grants.source)";
+        self.execute(sqlx::query(grants)).await
     }
 
     async fn collect_subject(&self, subject: &Subject) -> Result<()> {
@@ -100,7 +104,7 @@ impl Store {
                      SELECT id FROM blobs
                      WHERE keep_until < $1 AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = blobs.id) LIMIT 50)",
             );
-            let mut connection = self.alone().await?;
+            let mut connection = self.autocommit().await?;
             let deleted = delete.bind(now()).execute(&mut *connection).await?.rows_affected();
             if !self.is_shared() {
                 sqlx::raw_sql("PRAGMA incremental_vacuum(4096)").execute(&mut *connection).await?;
@@ -109,5 +113,38 @@ impl Store {
                 return Ok(());
             }
         }
+    }
+
+    async fn collect_secrets(&self) -> Result<()> {
+        let delete = sqlx::query(
+            "DELETE FROM secrets WHERE (repo, address) IN (
+                 SELECT repo, address FROM (
+                     SELECT repo, address, ROW_NUMBER() OVER newest AS place, SUM(length(data)) OVER newest AS size
+                     FROM secrets WHERE NOT EXISTS (SELECT 1 FROM environments WHERE address = secrets.address)
+                     WINDOW newest AS (PARTITION BY repo ORDER BY changed_at DESC, address)) AS gone
+                 WHERE place > $1 OR size > $2)",
+        );
+        self.execute(delete.bind(MOST_ROWS_OF_GONE).bind(MOST_BYTES_OF_GONE)).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_the_oldest_secrets_of_environments_that_are_gone_are_collected() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::open(dir.path(), None).await.unwrap().upgraded().await.unwrap();
+        let rows = "INSERT INTO environments VALUES ('live', 'a', NULL, 0, 0, x'00');
+            INSERT INTO secrets VALUES ('a', 'live', 0, x'00'), ('b', 'old', 1, x'00'),
+                ('b', 'large', 2, zeroblob(5 << 20)), ('b', 'new', 3, zeroblob(5 << 20));
+            WITH RECURSIVE pulls (n) AS (SELECT 1 UNION SELECT n + 1 FROM pulls WHERE n < 1001)
+                INSERT INTO secrets SELECT 'a', 'pr-' || n, n, x'00' FROM pulls";
+        sqlx::raw_sql(rows).execute(&store.writer).await.unwrap();
+        store.collect().await.unwrap();
+        let oldest = sqlx::query_scalar("SELECT address FROM secrets WHERE changed_at <= 3 ORDER BY address");
+        let oldest: Vec<String> = oldest.fetch_all(&store.readers).await.unwrap();
+        assert_eq!(oldest, ["live", "new", "pr-2", "pr-3"]);
     }
 }

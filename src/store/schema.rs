@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::Store;
-use super::dialect::{Flush, lock_key};
+use super::database::{Flush, lock_key};
 
 /// The part for the store's dialect runs first.
 struct Migration {

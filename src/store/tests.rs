@@ -143,7 +143,7 @@ async fn a_pass_is_owed_to_runs_alone_only_if_nothing_else_woke_it() {
         if has_webhook {
             store.accept(&lease.subject, "acme/infra", None).await.unwrap();
         }
-        let mut tx = store.write([], dialect::Flush::Later).await.unwrap();
+        let mut tx = store.write([], database::Flush::Later).await.unwrap();
         subjects::wake_for_run(&mut tx, &lease.subject).await.unwrap();
         tx.commit().await.unwrap();
         lease = store.claim_subject().await.unwrap().unwrap();
@@ -156,7 +156,7 @@ async fn progress_earns_a_pass_only_some_seconds_after_the_last() {
     let (_dir, store) = fresh().await;
     let lease = leased(&store, 1).await;
     store.release(&lease, None, 0).await.unwrap();
-    let mut tx = store.write([], dialect::Flush::Later).await.unwrap();
+    let mut tx = store.write([], database::Flush::Later).await.unwrap();
     for _ in 0..3 {
         subjects::wake_for_progress(&mut tx, &lease.subject).await.unwrap();
     }

@@ -6,8 +6,8 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::paging::{Filter, Paged, page_of};
-use super::{Store, moment, storable};
 use crate::model::{Environment, Run, RunId, StateId, StatusValue, Subject};
+use crate::store::{Store, moment, storable};
 
 pub struct RunRow {
     pub run: Run,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::Store;
+use crate::store::Store;
 
 pub struct Tally {
     pub queued: u64,

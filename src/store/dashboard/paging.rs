@@ -8,8 +8,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::{Store, storable};
 use crate::model::{PullNumber, StateId, Subject};
+use crate::store::{Store, storable};
 
 /// A row's place in its list: its time, its place among those of that time, and its key.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -3,15 +3,14 @@
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::dialect::{Flush, lock_key};
-use super::{Store, now};
 use crate::model::Digest;
+use crate::store::Store;
+use crate::store::database::{Flush, lock_key};
 
 impl Store {
     pub async fn start_session(&self, id: &Digest, expires: Timestamp) -> Result<()> {
         let insert = sqlx::query("INSERT INTO sessions VALUES ($1, $2)").bind(&id.0).bind(expires.as_millisecond());
-        insert.execute(&mut *self.alone().await?).await?;
-        Ok(())
+        self.execute(insert).await
     }
 
     pub async fn has_session(&self, id: &Digest) -> Result<bool> {
@@ -23,11 +22,5 @@ impl Store {
         let mut tx = self.begin([lock_key("sessions")].into(), Flush::Now).await?;
         sqlx::query("DELETE FROM sessions WHERE id = $1").bind(&id.0).execute(&mut *tx).await?;
         Ok(tx.commit().await?)
-    }
-
-    pub(super) async fn collect_sessions(&self) -> Result<()> {
-        let delete = sqlx::query("DELETE FROM sessions WHERE expires_at < $1").bind(now());
-        delete.execute(&mut *self.alone().await?).await?;
-        Ok(())
     }
 }

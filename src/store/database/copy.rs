@@ -7,8 +7,8 @@ use sha2::{Digest, Sha256};
 use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row};
 
-use super::dialect::{Flush, lock_key};
-use super::{Seal, Store, Tx};
+use super::{Flush, lock_key};
+use crate::store::{Seal, Store, Tx, storable};
 
 /// Its names come from furrow's own schema, so they are safe in SQL.
 struct Table {
@@ -101,7 +101,7 @@ impl Table {
         let cell = |(index, (_, kind)): (usize, &(String, String))| {
             Ok(match kind.as_str() {
                 "bigint" => Cell::Number(row.try_get(index)?),
-                "text" => Cell::Text(row.try_get::<Option<String>, _>(index)?.as_deref().map(super::storable)),
+                "text" => Cell::Text(row.try_get::<Option<String>, _>(index)?.as_deref().map(storable)),
                 "bytea" => Cell::Bytes(row.try_get(index)?),
                 other => bail!("the table `{}` has a column of the type {other}, which is not furrow's", self.name),
             })

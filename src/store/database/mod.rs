@@ -3,13 +3,20 @@
 //! SQLite has one writer. On PostgreSQL the writers of one repository take turns, so both databases
 //! give the same guarantees to the same SQL.
 
+mod copy;
+pub mod data_dir;
+mod postgres;
+mod sqlite;
+
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
 use sqlx::Any;
+use sqlx::any::AnyArguments;
 use sqlx::pool::PoolConnection;
+use sqlx::query::Query;
 
 use super::{Store, Tx};
 use crate::disk::is_full;
@@ -64,12 +71,17 @@ impl Store {
     }
 
     /// A connection for statements that each stand alone, and are flushed later.
-    pub(super) async fn alone(&self) -> Result<PoolConnection<Any>> {
+    pub(super) async fn autocommit(&self) -> Result<PoolConnection<Any>> {
         let mut connection = self.writer.acquire().await?;
         if !self.is_shared() {
             sqlx::raw_sql("PRAGMA synchronous = NORMAL").execute(&mut *connection).await?;
         }
         Ok(connection)
+    }
+
+    /// Runs one statement on an [`Self::autocommit`] connection.
+    pub(super) async fn execute(&self, query: Query<'_, Any, AnyArguments>) -> Result<()> {
+        Ok(query.execute(&mut *self.autocommit().await?).await.map(drop)?)
     }
 
     /// Begins a transaction that sees the store as of one moment.

@@ -11,8 +11,9 @@ use sqlx::{AnyConnection, Connection, Executor};
 use tokio::sync::futures::Notified;
 use tokio::time::{sleep, timeout};
 
+use super::Dialect;
 use super::data_dir::{self, REPLICA_FILE};
-use super::{Dialect, Seal, Store};
+use crate::store::{Seal, Store};
 
 /// Each replica has this many for reading, as many for writing, and one that listens.
 const CONNECTIONS: u32 = 4;

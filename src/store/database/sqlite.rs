@@ -9,8 +9,9 @@ use secrecy::SecretString;
 use sqlx::any::AnyPoolOptions;
 use sqlx::{AnyPool, Executor};
 
+use super::Dialect;
 use super::data_dir::{self, DATABASE_FILE, KEY_FILE, MIGRATED_FILE};
-use super::{Dialect, Seal, Store};
+use crate::store::{Seal, Store};
 
 const READERS: u32 = 2;
 /// The system caches the file anyway, so each connection's own cache is small.

@@ -6,14 +6,10 @@
 
 use anyhow::{Result, ensure};
 
-use super::dialect::Flush;
-use super::subjects::{self, Urgency};
-use super::{Lease, Store, Tx, blobs, environments, now, replicas, storable};
-use crate::model::{AuditEntry, CommandState, Subject, SubjectState, Writes};
-
-#[derive(Debug, thiserror::Error)]
-#[error("the store changed while this was being decided")]
-pub struct Conflict;
+use crate::model::{CommandState, Subject, SubjectState, Writes};
+use crate::store::database::Flush;
+use crate::store::subjects::{self, Urgency};
+use crate::store::{Conflict, Lease, Store, Tx, audit, blobs, environments, now, replicas};
 
 /// What webhooks and other subjects find a subject by.
 #[derive(Debug, Default)]
@@ -144,7 +140,7 @@ impl Store {
         self.queue_messages(tx, subject, &writes.messages).await?;
         let at = now();
         for (position, entry) in (0..).zip(&writes.audit) {
-            audit(tx, subject, entry, at, position).await?;
+            audit::add(tx, subject, entry, at, position).await?;
         }
         for topic in &writes.wake {
             subjects::wake(tx, &subject.repo.subject(topic.clone()), Urgency::Prompt).await?;
@@ -181,26 +177,5 @@ async fn save_locks(tx: &mut Tx, subject: &Subject, writes: &Writes) -> Result<(
         .await?;
         ensure!(taken.rows_affected() == 1, Conflict);
     }
-    Ok(())
-}
-
-pub(super) async fn audit(tx: &mut Tx, subject: &Subject, entry: &AuditEntry, at: i64, position: i64) -> Result<()> {
-    sqlx::query(
-        "INSERT INTO audit (key, at, subject, actor, action, project, address, plan_id, commit_id, refusal, position)
-         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) ON CONFLICT DO NOTHING",
-    )
-    .bind(&entry.key.0)
-    .bind(at)
-    .bind(subject.to_string())
-    .bind(entry.actor.to_string())
-    .bind(entry.action)
-    .bind(entry.project.as_deref().map(storable))
-    .bind(entry.state_id.as_ref().map(ToString::to_string))
-    .bind(entry.plan_id.as_ref().map(ToString::to_string))
-    .bind(entry.commit.as_ref().map(ToString::to_string))
-    .bind(entry.refusal.as_deref().map(storable))
-    .bind(position)
-    .execute(&mut **tx)
-    .await?;
     Ok(())
 }

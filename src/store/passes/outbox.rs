@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 
-use super::dialect::Flush;
-use super::{Conflict, Lease, Store, Tx, now};
 use crate::model::{CommitStatus, Message, Sha, StatusValue, Subject};
+use crate::store::database::Flush;
+use crate::store::{Conflict, Lease, Store, Tx, now};
 
 /// Only pull requests that share a commit ever wait for each other.
 const TURN_POLL: Duration = Duration::from_millis(50);
@@ -41,8 +41,7 @@ impl Store {
 
     pub async fn mark_sent(&self, subject: &Subject, message: &Message) -> Result<()> {
         let update = sqlx::query("UPDATE messages SET data = NULL WHERE subject = $1 AND key = $2");
-        update.bind(subject.to_string()).bind(&message.key).execute(&mut *self.alone().await?).await?;
-        Ok(())
+        self.execute(update.bind(subject.to_string()).bind(&message.key)).await
     }
 
     /// Waits until no other pass, on any replica, is setting statuses on `head` or where this
@@ -106,7 +105,7 @@ impl Store {
     }
 
     /// Has the subject's next pass post its statuses again.
-    pub(super) async fn doubt_statuses(&self, subject: &Subject) -> Result<()> {
+    pub(in crate::store) async fn doubt_statuses(&self, subject: &Subject) -> Result<()> {
         let mut tx = self.write([&subject.repo], Flush::Later).await?;
         let update = sqlx::query(
             "UPDATE posted_statuses SET signal = $2 WHERE (repo, commit_id, context)

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Store, Tx, moment, replicas};
 use crate::model::{CommentId, PullNumber, Records, RepoKey, Run, StateId, Subject, SubjectState};
+use crate::store::{Store, Tx, moment, replicas};
 
 /// What is known of a subject's comments.
 #[derive(Debug, Default)]
@@ -86,7 +86,7 @@ impl Store {
         self.subject_state_in(&mut self.read().await?, subject).await
     }
 
-    pub(super) async fn subject_state_in(&self, tx: &mut Tx, subject: &Subject) -> Result<SubjectState> {
+    pub(in crate::store) async fn subject_state_in(&self, tx: &mut Tx, subject: &Subject) -> Result<SubjectState> {
         let select = sqlx::query_scalar("SELECT memory FROM subjects WHERE subject = $1").bind(subject.to_string());
         let sealed: Option<Option<Vec<u8>>> = select.fetch_optional(&mut **tx).await?;
         sealed.flatten().map_or_else(|| Ok(SubjectState::default()), |sealed| self.seal.open("memory", &sealed))

@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::dialect::Flush;
-use super::{Store, commit, now};
 use crate::model::{Actor, AuditEntry, Digest, Run};
+use crate::store::database::Flush;
+use crate::store::{Store, audit, now};
 
 impl Store {
     /// Cancels a run for good, and leaves one audit row however often it is asked. `false` if the
@@ -25,7 +25,7 @@ impl Store {
             commit: Some(run.source.commit.clone()),
             refusal: None,
         };
-        commit::audit(&mut tx, &run.subject, &entry, now(), 0).await?;
+        audit::add(&mut tx, &run.subject, &entry, now(), 0).await?;
         self.announce_cancel(tx).await.map(|()| true)
     }
 }

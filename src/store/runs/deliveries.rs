@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use super::dialect::skipping_locked;
-use super::{LEASE_MS, Store, Tx, milliseconds};
 use crate::model::{Event, Run, RunId};
+use crate::store::database::skipping_locked;
+use crate::store::{LEASE_MS, Store, Tx, milliseconds};
 
 /// One that a replica has taken, for the length of a lease.
 pub struct Delivery {
@@ -42,7 +42,7 @@ impl Store {
             ") RETURNING run, attempts, due_at - $2 - created_at",
         ));
         let mut rows: Vec<(String, i64, i64)> =
-            claim.bind(receiver).bind(LEASE_MS).fetch_all(&mut *self.alone().await?).await?;
+            claim.bind(receiver).bind(LEASE_MS).fetch_all(&mut *self.autocommit().await?).await?;
         let Some((run, attempts, age)) = rows.pop() else { return Ok(None) };
         let age = Duration::from_millis(age.max(0).cast_unsigned());
         Ok(Some(Delivery { receiver: receiver.to_owned(), run: RunId(run), attempts: attempts.try_into()?, age }))
@@ -55,14 +55,12 @@ impl Store {
             None => "DELETE FROM deliveries WHERE receiver = $1 AND run = $2",
         });
         let statement = statement.bind(&delivery.receiver).bind(&delivery.run.0).bind(again.map_or(0, milliseconds));
-        statement.execute(&mut *self.alone().await?).await?;
-        Ok(())
+        self.execute(statement).await
     }
 
     /// Drops what has been due for this long, since no replica has its receiver any more.
     pub async fn drop_unclaimed_deliveries(&self, overdue: Duration) -> Result<()> {
         let delete = sqlx::query("DELETE FROM deliveries WHERE due_at < (SELECT now FROM clock) - $1");
-        delete.bind(milliseconds(overdue)).execute(&mut *self.alone().await?).await?;
-        Ok(())
+        self.execute(delete.bind(milliseconds(overdue))).await
     }
 }

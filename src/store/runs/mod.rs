@@ -1,8 +1,15 @@
 //! The queue of engine runs, and the claim of the replica that has one.
 
+mod cancel;
+pub mod deliveries;
+mod module_grants;
+mod progress;
+pub mod results;
+mod secrets;
+
 use anyhow::{Result, ensure};
 
-use super::dialect::{Flush, skipping_locked};
+use super::database::{Flush, skipping_locked};
 use super::subjects::{self, Urgency};
 use super::{Conflict, LEASE_MS, Store, Tx, blobs, now};
 use crate::model::{Operation, Purpose, Run, Subject};
@@ -119,7 +126,7 @@ impl Store {
             ") RETURNING started, claims, data",
         ));
         let claim = claim.bind(&self.replica).bind(LEASE_MS).bind(occupied.concat()).bind(i64::from(trusts_lapses));
-        match claim.fetch_all(&mut *self.alone().await?).await {
+        match claim.fetch_all(&mut *self.autocommit().await?).await {
             // Another replica has just taken a run of the same place.
             Err(sqlx::Error::Database(error)) if error.is_unique_violation() => Ok(None),
             rows => rows?.pop().map(|row| self.open_claim(row)).transpose(),

@@ -3,15 +3,14 @@
 
 use anyhow::Result;
 
-use super::Store;
 use crate::model::{BlobId, RepoKey};
+use crate::store::Store;
 
 impl Store {
     pub async fn grant_module(&self, repo: &RepoKey, source: &BlobId, module_repo: &str) -> Result<()> {
         let insert = sqlx::query("INSERT INTO module_grants VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
         let insert = insert.bind(repo.to_string()).bind(&source.0).bind(module_repo.to_lowercase());
-        insert.execute(&mut *self.alone().await?).await?;
-        Ok(())
+        self.execute(insert).await
     }
 
     /// `*` stands for whatever a source fetched before grants were recorded.
@@ -21,13 +20,5 @@ impl Store {
         );
         let select = select.bind(repo.to_string()).bind(&source.0).bind(module_repo.to_lowercase());
         Ok(select.fetch_optional(&self.readers).await?.is_some())
-    }
-
-    pub(super) async fn collect_module_grants(&self) -> Result<()> {
-        let delete = sqlx::query(
-            "DELETE FROM module_grants WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE id = module_grants.source)",
-        );
-        delete.execute(&mut *self.alone().await?).await?;
-        Ok(())
     }
 }

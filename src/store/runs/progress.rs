@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::dialect::Flush;
-use super::{Claim, Store, Tx, runs, subjects};
+use super::{Claim, hold_on};
 use crate::model::{Progress, RunId, Subject};
+use crate::store::database::Flush;
+use crate::store::{Store, Tx, subjects};
 
 impl Store {
     /// Renews the run's lease too. An apply's progress earns its subject a pass now and then.
     pub async fn note_progress(&self, claim: &Claim, progress: &Progress) -> Result<()> {
         let run = &claim.run;
         let mut tx = self.write([&run.subject.repo], Flush::Later).await?;
-        if runs::hold_on(&mut tx, claim).await? {
+        if hold_on(&mut tx, claim).await? {
             sqlx::query("INSERT INTO progress VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET data = excluded.data")
                 .bind(&run.id.0)
                 .bind(self.seal.close("progress", progress)?)
@@ -32,7 +33,11 @@ impl Store {
         sealed.map(|sealed| self.seal.open("progress", &sealed)).transpose()
     }
 
-    pub(super) async fn progress_in(&self, tx: &mut Tx, subject: &Subject) -> Result<BTreeMap<RunId, Progress>> {
+    pub(in crate::store) async fn progress_in(
+        &self,
+        tx: &mut Tx,
+        subject: &Subject,
+    ) -> Result<BTreeMap<RunId, Progress>> {
         let select = sqlx::query_as(
             "SELECT run, progress.data FROM runs JOIN progress ON run = id WHERE status = 'running' AND subject = $1",
         );

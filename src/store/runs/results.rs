@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::blobs::{self, Packed};
-use super::dialect::Flush;
-use super::subjects::{self, Urgency};
-use super::{Claim, Store, Tx, environments};
 use crate::model::{Environment, Period, Run};
+use crate::store::blobs::{self, Packed};
+use crate::store::database::Flush;
+use crate::store::subjects::{self, Urgency};
+use crate::store::{Claim, Store, Tx, environments};
 
 const LOGS_KEPT: Period = Period::days(30);
 

@@ -4,15 +4,12 @@ use anyhow::Result;
 use jiff::Timestamp;
 use sqlx::{Any, Executor};
 
-use super::dialect::Flush;
-use super::{Store, moment, now};
 use crate::model::{RepoKey, Run, StateId, Subject};
 use crate::plan::{Origin, Remembered, Secrets};
+use crate::store::database::Flush;
+use crate::store::{Store, moment, now};
 
 const PURPOSE: &str = "secrets";
-/// For each repository, of the environments whose records are gone. The newest stay.
-const MOST_ROWS_OF_GONE: i64 = 1_000;
-const MOST_BYTES_OF_GONE: i64 = 8 << 20;
 
 impl Store {
     /// What to hide in all that is shown of a repository, and in `subject` besides.
@@ -68,39 +65,5 @@ impl Store {
         );
         let select = select.bind(subject.to_string()).bind(except.map_or("", |state_id| state_id.0.as_str()));
         Ok(select.fetch_optional(&self.readers).await?.map(moment))
-    }
-
-    pub(super) async fn collect_secrets(&self) -> Result<()> {
-        let delete = sqlx::query(
-            "DELETE FROM secrets WHERE (repo, address) IN (
-                 SELECT repo, address FROM (
-                     SELECT repo, address, ROW_NUMBER() OVER newest AS place, SUM(length(data)) OVER newest AS size
-                     FROM secrets WHERE NOT EXISTS (SELECT 1 FROM environments WHERE address = secrets.address)
-                     WINDOW newest AS (PARTITION BY repo ORDER BY changed_at DESC, address)) AS gone
-                 WHERE place > $1 OR size > $2)",
-        );
-        delete.bind(MOST_ROWS_OF_GONE).bind(MOST_BYTES_OF_GONE).execute(&mut *self.alone().await?).await?;
-        Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[tokio::test]
-    async fn only_the_oldest_secrets_of_environments_that_are_gone_are_collected() {
-        let dir = tempfile::tempdir().unwrap();
-        let store = Store::open(dir.path(), None).await.unwrap().upgraded().await.unwrap();
-        let rows = "INSERT INTO environments VALUES ('live', 'a', NULL, 0, 0, x'00');
-            INSERT INTO secrets VALUES ('a', 'live', 0, x'00'), ('b', 'old', 1, x'00'),
-                ('b', 'large', 2, zeroblob(5 << 20)), ('b', 'new', 3, zeroblob(5 << 20));
-            WITH RECURSIVE pulls (n) AS (SELECT 1 UNION SELECT n + 1 FROM pulls WHERE n < 1001)
-                INSERT INTO secrets SELECT 'a', 'pr-' || n, n, x'00' FROM pulls";
-        sqlx::raw_sql(rows).execute(&store.writer).await.unwrap();
-        store.collect().await.unwrap();
-        let oldest = sqlx::query_scalar("SELECT address FROM secrets WHERE changed_at <= 3 ORDER BY address");
-        let oldest: Vec<String> = oldest.fetch_all(&store.readers).await.unwrap();
-        assert_eq!(oldest, ["live", "new", "pr-2", "pr-3"]);
     }
 }

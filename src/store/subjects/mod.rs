@@ -2,12 +2,15 @@
 //!
 //! A claim clears `due_at`, so a wake that comes during a pass earns another pass.
 
+mod sweeps;
+pub mod webhooks;
+
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
-use super::dialect::{Flush, skipping_locked};
+use super::database::{Flush, skipping_locked};
 use super::{Conflict, LEASE_MS, Store, Tx, moment, now};
 use crate::model::{IssueNumber, RepoKey, Subject, SubjectState, Topic};
 
@@ -121,7 +124,7 @@ impl Store {
             .bind(branch.to_string())
             .bind(branch.repo.to_string())
             .bind(self.seal.close("memory", subject_state)?)
-            .execute(&mut *self.alone().await?)
+            .execute(&mut *self.autocommit().await?)
             .await?;
         }
         Ok(())
@@ -164,7 +167,7 @@ impl Store {
             ") RETURNING subject, fence, failures, only_runs",
         ));
         let rows: Vec<(String, i64, i64, i64)> =
-            claim.bind(&self.replica).bind(LEASE_MS).fetch_all(&mut *self.alone().await?).await?;
+            claim.bind(&self.replica).bind(LEASE_MS).fetch_all(&mut *self.autocommit().await?).await?;
         let lease = |(subject, fence, failures, only_runs): (String, i64, i64, i64)| {
             Ok(Lease { subject: subject.parse()?, fence, failures: failures.try_into()?, only_runs: only_runs == 1 })
         };
@@ -189,8 +192,7 @@ impl Store {
             "UPDATE subjects SET due_at = NULL, has_news = 0
              WHERE subject = $1 AND fence = $2 AND lease_until IS NOT NULL AND has_news = 1",
         );
-        update.bind(lease.subject.to_string()).bind(lease.fence).execute(&mut *self.alone().await?).await?;
-        Ok(())
+        self.execute(update.bind(lease.subject.to_string()).bind(lease.fence)).await
     }
 
     /// Fails with [`Conflict`] if the lease has gone to another pass.
@@ -200,7 +202,7 @@ impl Store {
              WHERE subject = $1 AND fence = $2 AND lease_until IS NOT NULL",
         );
         let update = update.bind(lease.subject.to_string()).bind(lease.fence).bind(LEASE_MS);
-        ensure!(update.execute(&mut *self.alone().await?).await?.rows_affected() == 1, Conflict);
+        ensure!(update.execute(&mut *self.autocommit().await?).await?.rows_affected() == 1, Conflict);
         Ok(())
     }
 
@@ -233,7 +235,7 @@ impl Store {
         .bind(lease.fence)
         .bind(wait)
         .bind(i64::from(failures))
-        .execute(&mut *self.alone().await?)
+        .execute(&mut *self.autocommit().await?)
         .await?;
         // A request that was on its way when the lease was lost may have landed after a newer one.
         if released.rows_affected() == 0 {

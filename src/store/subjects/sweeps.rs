@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
-use super::dialect::{Flush, skipping_locked};
-use super::repos::{self, KnownRepo};
-use super::subjects::{self, Urgency, parse_all};
-use super::{Conflict, LEASE_MS, Store, milliseconds, moment};
+use super::{Urgency, parse_all, wake};
 use crate::model::{Period, RepoKey, Subject};
+use crate::store::database::{Flush, skipping_locked};
+use crate::store::repos::{self, KnownRepo};
+use crate::store::{Conflict, LEASE_MS, Store, milliseconds, moment};
 
 impl Store {
     /// Takes a repository that no replica is sweeping, or has swept within `interval`.
@@ -24,7 +24,7 @@ impl Store {
             ") RETURNING forge, forge_id, path, known_since, swept_at",
         ));
         let claim = claim.bind(milliseconds(interval.duration())).bind(LEASE_MS).bind(&self.replica);
-        Ok(claim.fetch_all(&mut *self.alone().await?).await?.pop().map(repos::known))
+        Ok(claim.fetch_all(&mut *self.autocommit().await?).await?.pop().map(repos::known))
     }
 
     /// Fails with [`Conflict`] if the sweep has gone to another replica.
@@ -33,7 +33,7 @@ impl Store {
             "UPDATE repos SET sweep_lease_until = (SELECT now FROM clock) + $3 WHERE repo = $1 AND sweeper = $2",
         );
         let update = update.bind(repo.to_string()).bind(&self.replica).bind(LEASE_MS);
-        ensure!(update.execute(&mut *self.alone().await?).await?.rows_affected() == 1, Conflict);
+        ensure!(update.execute(&mut *self.autocommit().await?).await?.rows_affected() == 1, Conflict);
         Ok(())
     }
 
@@ -42,8 +42,7 @@ impl Store {
             "UPDATE repos SET sweep_lease_until = 0, sweep_ended_at = (SELECT now FROM clock)
              WHERE repo = $1 AND sweeper = $2",
         );
-        update.bind(repo.to_string()).bind(&self.replica).execute(&mut *self.alone().await?).await?;
-        Ok(())
+        self.execute(update.bind(repo.to_string()).bind(&self.replica)).await
     }
 
     /// Wakes what a sweep that began `at` has found, and moves the repository's cursor there.
@@ -52,15 +51,14 @@ impl Store {
         for part in due.chunks(50) {
             let mut tx = self.write([repo], Flush::Later).await?;
             for subject in part {
-                subjects::wake(&mut tx, subject, Urgency::Idle).await?;
+                wake(&mut tx, subject, Urgency::Idle).await?;
                 let update = sqlx::query("UPDATE subjects SET visited_at = $2 WHERE subject = $1");
                 update.bind(subject.to_string()).bind(at.as_millisecond()).execute(&mut *tx).await?;
             }
             self.announce(tx).await?;
         }
         let update = sqlx::query("UPDATE repos SET swept_at = $2 WHERE repo = $1");
-        update.bind(repo.to_string()).bind(at.as_millisecond()).execute(&mut *self.alone().await?).await?;
-        Ok(())
+        self.execute(update.bind(repo.to_string()).bind(at.as_millisecond())).await
     }
 
     /// When the sweep last woke each subject, of those that it has woken `since`.

@@ -8,16 +8,16 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::dialect::Flush;
-use super::subjects::{self, Urgency};
-use super::{Store, now, repos};
+use super::{Urgency, wake, wake_around};
 use crate::model::{CommentId, RepoKey, Subject, Topic};
+use crate::store::database::Flush;
+use crate::store::{Store, now, repos};
 
 /// Forges wait ten seconds for an answer.
 const PATIENCE: Duration = Duration::from_secs(8);
 
 #[derive(Default)]
-pub(super) struct Queue {
+pub struct Queue {
     waiting: Mutex<Vec<Arrival>>,
     storing: tokio::sync::Mutex<()>,
 }
@@ -78,8 +78,8 @@ impl Store {
             let Some(subject) = topic.clone().map(|topic| repo.subject(topic)) else { continue };
             match &subject.topic {
                 _ if !woken.insert(subject.clone()) => {}
-                Topic::Branch(branch) => subjects::wake_around(&mut tx, repo, branch).await?,
-                _ => subjects::wake(&mut tx, &subject, Urgency::Prompt).await?,
+                Topic::Branch(branch) => wake_around(&mut tx, repo, branch).await?,
+                _ => wake(&mut tx, &subject, Urgency::Prompt).await?,
             }
             if let Some(comment) = comment {
                 sqlx::query(
