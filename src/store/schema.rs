@@ -1,81 +1,125 @@
-//! Checks a store's key and version, and brings its tables up to date.
+//! Checks a store's key and format, and runs its migrations.
+//!
+//! The one row of the table `store` has the format and a key check. Every release reads it before anything else, so
+//! an older one refuses an upgraded store.
 
 use anyhow::{Context, Result, ensure};
+use sqlx::SqlStr;
+use sqlx::migrate::{Migration, MigrationType, Migrator};
 
-use super::Store;
 use super::database::{Flush, lock_key};
+use super::{Store, Tx};
 
-/// The part for the store's dialect runs first.
-struct Migration {
-    sqlite: &'static str,
-    postgres: &'static str,
-    both: &'static str,
+/// The version of the last migration.
+const FORMAT: i64 = 5;
+/// The version of the first, and the format that furrow 6bc3fa5 writes.
+const BASELINE: i64 = 4;
+
+/// Never edit a released migration, not even a comment: sqlx compares checksums. On PostgreSQL, replicas of the
+/// previous release keep running during an upgrade, so a migration may only add what they can ignore.
+fn migrator(is_postgres: bool) -> Migrator {
+    let baseline = if is_postgres {
+        concat!(include_str!("migrations/0004_baseline.sql"), include_str!("migrations/0004_clock_postgres.sql"))
+    } else {
+        concat!(include_str!("migrations/0004_baseline.sql"), include_str!("migrations/0004_clock_sqlite.sql"))
+    };
+    let migrations = [
+        (BASELINE, "baseline", baseline),
+        (5, "secrets, grants, sessions", include_str!("migrations/0005_secrets_grants_sessions.sql")),
+    ];
+    let migrations = migrations.map(|(version, name, sql)| {
+        Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)
+    });
+    let mut migrator = Migrator::with_migrations(migrations.into());
+    // sqlx's lock would outlive a failed migration. The transaction around it has a lock of its own.
+    migrator.set_locking(false);
+    migrator
 }
 
-/// Each runs once, in order. One that was released is never edited. On PostgreSQL, replicas of the
-/// version before are still running, so a new one may only add what they can ignore.
-const MIGRATIONS: [Migration; 6] = [
-    Migration { sqlite: "", postgres: "", both: include_str!("migrations/0001_first.sql") },
-    Migration {
-        sqlite: include_str!("migrations/0002_sqlite.sql"),
-        postgres: include_str!("migrations/0002_postgres.sql"),
-        both: include_str!("migrations/0002_replicas.sql"),
-    },
-    Migration { sqlite: "", postgres: "", both: include_str!("migrations/0003_dashboard.sql") },
-    Migration { sqlite: "", postgres: "", both: include_str!("migrations/0004_fences.sql") },
-    Migration { sqlite: "", postgres: "", both: include_str!("migrations/0005_secrets.sql") },
-    Migration { sqlite: "", postgres: "", both: include_str!("migrations/0006_sessions.sql") },
-];
-
 impl Store {
-    /// Brings the tables up to date, which an older service that is running on SQLite may not survive.
+    /// Runs the missing migrations, all in one transaction. On SQLite, stop an older service first.
     pub async fn upgraded(self) -> Result<Self> {
-        self.migrate(true).await.context("cannot bring the store up to date")?;
+        self.migrate().await.context("cannot bring the store up to date")?;
         Ok(self)
     }
 
-    /// Changes nothing. A wrong key or a newer format is an error.
+    /// Changes nothing. A wrong key or an unsupported format is an error.
     pub async fn is_up_to_date(&self) -> Result<bool> {
-        self.migrate(false).await
+        let (tx, format) = self.lock_schema().await?;
+        tx.rollback().await?;
+        Ok(format == Some(FORMAT))
     }
 
-    /// Returns whether there was nothing to do. Replicas that start at once take turns.
-    async fn migrate(&self, for_real: bool) -> Result<bool> {
-        let mut tx = self.begin([lock_key("schema")].into(), Flush::Now).await?;
-        sqlx::query("CREATE TABLE IF NOT EXISTS store (version BIGINT NOT NULL, key_check BYTEA NOT NULL)")
-            .execute(&mut *tx)
-            .await?;
-        let found: Option<(i64, Vec<u8>)> =
-            sqlx::query_as("SELECT version, key_check FROM store").fetch_optional(&mut *tx).await?;
-        let (version, key_check) = match found {
-            Some((version, key_check)) => (usize::try_from(version)?, key_check),
-            None => (0, self.seal.close_bytes("key check", b"")?),
-        };
-        ensure!(version <= MIGRATIONS.len(), "a newer furrow wrote it (format {version}); run that version");
-        self.seal
-            .open_bytes("key check", &key_check)
-            .ok()
-            .context("it was written with another encryption key; set `encryption_key` to that one")?;
-        if version < MIGRATIONS.len() && for_real {
-            for migration in &MIGRATIONS[version..] {
-                let own = if self.is_shared() { migration.postgres } else { migration.sqlite };
-                for part in [own, migration.both].into_iter().filter(|part| !part.is_empty()) {
-                    sqlx::raw_sql(part).execute(&mut *tx).await?;
-                }
-            }
-            if version <= 4 {
-                self.list_unmerged_work(&mut tx).await?;
-            }
-            sqlx::query("DELETE FROM store").execute(&mut *tx).await?;
-            sqlx::query("INSERT INTO store VALUES ($1, $2)")
-                .bind(MIGRATIONS.len() as i64)
-                .bind(key_check)
-                .execute(&mut *tx)
-                .await?;
-            tx.commit().await?;
-        } else {
-            tx.rollback().await?;
+    async fn migrate(&self) -> Result<()> {
+        let (mut tx, format) = self.lock_schema().await?;
+        if format == Some(FORMAT) {
+            return Ok(tx.rollback().await?);
         }
-        Ok(version == MIGRATIONS.len())
+        let migrator = migrator(self.is_shared());
+        if format == Some(BASELINE) {
+            // The tables are there. Even with IF NOT EXISTS, PostgreSQL would lock each against the running replicas.
+            migrator.skip(&mut *tx, Some(BASELINE)).await?;
+        }
+        migrator.run(&mut *tx).await?;
+        if format == Some(4) {
+            self.list_unmerged_work(&mut tx).await?;
+        }
+        sqlx::query("DELETE FROM store").execute(&mut *tx).await?;
+        let insert = sqlx::query("INSERT INTO store VALUES ($1, $2)").bind(FORMAT);
+        insert.bind(self.seal.close_bytes("key check", b"")?).execute(&mut *tx).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Begins a transaction that other replicas wait for, and checks the format and the key. A new store has no format.
+    async fn lock_schema(&self) -> Result<(Tx, Option<i64>)> {
+        let mut tx = self.begin([lock_key("schema")].into(), Flush::Now).await?;
+        let create = "CREATE TABLE IF NOT EXISTS store (version BIGINT NOT NULL, key_check BYTEA NOT NULL)";
+        sqlx::query(create).execute(&mut *tx).await?;
+        let found = sqlx::query_as("SELECT version, key_check FROM store").fetch_optional(&mut *tx).await?;
+        let Some::<(i64, Vec<u8>)>((format, key_check)) = found else { return Ok((tx, None)) };
+        ensure!(format <= FORMAT, "a newer furrow wrote it (format {format}); run that version");
+        ensure!(
+            format >= BASELINE,
+            "it is too old for this version (format {format}); start furrow 6bc3fa5 on it first"
+        );
+        let has_key = self.seal.open_bytes("key check", &key_check).is_ok();
+        ensure!(has_key, "it was written with another encryption key; set `encryption_key` to that one");
+        Ok((tx, Some(format)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn tables(store: &Store) -> Vec<String> {
+        let select = sqlx::query_scalar("SELECT name FROM sqlite_master WHERE type = 'table' ORDER BY name");
+        select.fetch_all(&store.readers).await.unwrap()
+    }
+
+    #[test]
+    fn the_format_is_the_version_of_the_last_migration() {
+        assert_eq!(migrator(false).iter().last().unwrap().version, FORMAT);
+    }
+
+    #[tokio::test]
+    async fn an_upgrade_that_fails_changes_nothing_and_can_be_repeated() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::open(dir.path(), None).await.unwrap();
+        assert!(!store.is_up_to_date().await.unwrap() && tables(&store).await.is_empty());
+
+        // A store of format 4, with a record that cannot be decrypted.
+        let store = store.upgraded().await.unwrap();
+        let format_4 = "DROP TABLE _sqlx_migrations; DROP TABLE secrets; DROP TABLE module_grants; DROP TABLE sessions;
+            UPDATE store SET version = 4; INSERT INTO environments VALUES ('bad', 'a', NULL, 0, 0, x'00')";
+        sqlx::raw_sql(format_4).execute(&store.writer).await.unwrap();
+        let before = tables(&store).await;
+        assert!(store.migrate().await.is_err());
+        assert!(!store.is_up_to_date().await.unwrap());
+        assert_eq!(tables(&store).await, before);
+
+        sqlx::raw_sql("DELETE FROM environments").execute(&store.writer).await.unwrap();
+        store.migrate().await.unwrap();
+        assert!(store.is_up_to_date().await.unwrap() && tables(&store).await.contains(&"sessions".to_owned()));
     }
 }

@@ -74,7 +74,7 @@ impl Store {
 async fn tables(from: &mut Tx, to: &mut Tx) -> Result<Vec<Table>> {
     let names = sqlx::query_scalar(
         "SELECT name FROM sqlite_master
-         WHERE type = 'table' AND name <> 'store' AND name NOT LIKE 'sqlite%' ORDER BY name",
+         WHERE type = 'table' AND name NOT IN ('store', '_sqlx_migrations') AND name NOT LIKE 'sqlite%' ORDER BY name",
     );
     let names: Vec<String> = names.fetch_all(&mut **from).await?;
     let mut tables = Vec::new();

@@ -110,13 +110,16 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_store_from_a_newer_version_is_refused_untouched() {
+    async fn a_store_that_is_too_new_or_too_old_is_refused_untouched() {
         let dir = tempfile::tempdir().unwrap();
         let store = Store::open(dir.path(), None).await.unwrap().upgraded().await.unwrap();
-        store.writer.execute("UPDATE store SET version = 999; PRAGMA wal_checkpoint(TRUNCATE)").await.unwrap();
         let files = || [DATABASE_FILE, "furrow.db-wal"].map(|name| std::fs::read(dir.path().join(name)).unwrap());
-        let before = files();
-        assert!(refusal(dir.path(), None).await.contains("a newer furrow wrote it (format 999)"));
-        assert!(files() == before);
+        for (format, why) in [(999, "a newer furrow wrote it (format 999)"), (3, "start furrow 6bc3fa5 on it first")] {
+            sqlx::query("UPDATE store SET version = $1").bind(format).execute(&store.writer).await.unwrap();
+            store.writer.execute("PRAGMA wal_checkpoint(TRUNCATE)").await.unwrap();
+            let before = files();
+            assert!(refusal(dir.path(), None).await.contains(why));
+            assert!(files() == before);
+        }
     }
 }

@@ -1,4 +1,4 @@
--- The sensitive values that runs on each state have shown. `data` is a sealed plan::Remembered.
+-- The sensitive values that runs on each state have shown. `data` is encrypted JSON.
 CREATE TABLE secrets (
     repo TEXT NOT NULL,
     address TEXT NOT NULL,
@@ -15,6 +15,12 @@ CREATE TABLE module_grants (
     PRIMARY KEY (repo, source, module_repo)
 );
 
--- Nothing says what existing environments have fetched, and their teardown must not fail for it.
+-- Format 4 did not record what was fetched. Existing environments get '*', so that their teardown still works.
 INSERT INTO module_grants
 SELECT DISTINCT repo, blob, '*' FROM environments JOIN blob_uses ON holder = address WHERE blob LIKE 'source/%';
+
+-- The dashboard's sessions that have not been signed out.
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY,
+    expires_at BIGINT NOT NULL
+);

@@ -1,1 +1,0 @@
-CREATE VIEW clock AS SELECT CAST(EXTRACT(EPOCH FROM statement_timestamp()) * 1000 AS BIGINT) AS now;

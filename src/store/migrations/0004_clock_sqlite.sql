@@ -1,0 +1,1 @@
+CREATE VIEW IF NOT EXISTS clock AS SELECT CAST(ROUND(unixepoch('subsec') * 1000) AS BIGINT) AS now;
