@@ -13,8 +13,8 @@ use super::database::Flush;
 use super::{Store, Tx, now};
 use crate::model::{BlobId, Period};
 
-/// A source is stored before the run that uses it, and the next push often needs the same one.
-const SOURCES_KEPT: Period = Period::seconds(3600);
+/// A source is stored before its run is, and the next push often needs the same one.
+const SOURCE_RETENTION: Period = Period::seconds(3600);
 
 pub(super) struct Packed {
     id: BlobId,
@@ -31,7 +31,7 @@ impl Packed {
 }
 
 impl Store {
-    /// Readies a blob outside any transaction. Without `keep` it lasts only while something uses it.
+    /// Compresses and encrypts a blob, outside any transaction. Without `keep` it lasts only while it is in use.
     pub(super) async fn pack(&self, id: BlobId, bytes: Vec<u8>, keep: Option<Period>) -> Result<Packed> {
         let seal = self.seal.clone();
         let keep_until = keep.map_or(0, |keep| (Timestamp::now() + keep).as_millisecond());
@@ -43,13 +43,13 @@ impl Store {
         .await?
     }
 
-    /// Those of `ids` that are not stored. The others stay long enough for a run to take hold of them.
+    /// Those of `ids` that are not stored. The others are kept long enough for a new run to use them.
     pub async fn missing_sources(&self, ids: BTreeSet<BlobId>) -> Result<BTreeSet<BlobId>> {
         let mut missing = BTreeSet::new();
         if ids.is_empty() {
             return Ok(missing);
         }
-        let keep_until = (Timestamp::now() + SOURCES_KEPT).as_millisecond();
+        let keep_until = (Timestamp::now() + SOURCE_RETENTION).as_millisecond();
         let mut tx = self.write([], Flush::Later).await?;
         for id in ids {
             let update = sqlx::query("UPDATE blobs SET keep_until = $2 WHERE id = $1").bind(&id.0).bind(keep_until);
@@ -61,16 +61,16 @@ impl Store {
         Ok(missing)
     }
 
-    /// They reach the disk with the decision that uses them.
+    /// Does not wait for the disk: the commit of the decision that uses them does.
     pub async fn add_sources(&self, mut archives: Vec<(BlobId, Vec<u8>)>) -> Result<()> {
         if archives.is_empty() {
             return Ok(());
         }
-        // Two replicas that add the same ones in the same order cannot wait for each other.
+        // Sorted, so that two replicas that add the same sources cannot deadlock.
         archives.sort_by(|(one, _), (other, _)| one.cmp(other));
         let mut packed = Vec::new();
         for (id, archive) in archives {
-            packed.push(self.pack(id, archive, Some(SOURCES_KEPT)).await?);
+            packed.push(self.pack(id, archive, Some(SOURCE_RETENTION)).await?);
         }
         let mut tx = self.write([], Flush::Later).await?;
         for source in packed {
@@ -99,8 +99,8 @@ impl Store {
     }
 }
 
-/// Sets which blobs a holder uses. One that it was the last to use, and that has had its time, goes.
-pub(super) async fn hold(tx: &mut Tx, holder: &str, blobs: impl IntoIterator<Item = BlobId>) -> Result<()> {
+/// Sets which blobs a run or an environment uses, and deletes those that this leaves unused and expired.
+pub(super) async fn set_uses(tx: &mut Tx, holder: &str, blobs: impl IntoIterator<Item = BlobId>) -> Result<()> {
     let former = sqlx::query_scalar("DELETE FROM blob_uses WHERE holder = $1 RETURNING blob").bind(holder);
     let former: Vec<String> = former.fetch_all(&mut **tx).await?;
     for blob in blobs {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use super::subjects::wake_those;
+use super::subjects::wake_where;
 use super::{Conflict, Store, Tx, blobs};
 use crate::model::{Environment, RepoKey, Run, RunSource, StateId};
 
@@ -42,7 +42,7 @@ impl Store {
             .execute(&mut **tx)
             .await?;
         ensure!(saved.rows_affected() == 1, Conflict);
-        blobs::hold(
+        blobs::set_uses(
             tx,
             &environment.state_id.0,
             environment.sources().flat_map(RunSource::blobs).cloned().collect::<Vec<_>>(),
@@ -63,12 +63,12 @@ impl Store {
         let runs = sqlx::query_scalar("SELECT id FROM runs WHERE address = $1 AND retired = 0 AND status = 'finished'");
         let runs: Vec<String> = runs.bind(&state_id.0).fetch_all(&mut **tx).await?;
         for holder in runs.iter().chain([&state_id.0]) {
-            blobs::hold(tx, holder, []).await?;
+            blobs::set_uses(tx, holder, []).await?;
         }
         self.drop_outputs(tx, state_id).await
     }
 
-    /// Runs stay as history, without the outputs that they saw or the logs that show them.
+    /// Removes outputs from a state's finished runs, and deletes the logs that show them. The runs stay as history.
     async fn drop_outputs(&self, tx: &mut Tx, state_id: &StateId) -> Result<()> {
         let select = sqlx::query_scalar("SELECT data FROM runs WHERE address = $1 AND status = 'finished'");
         let rows: Vec<Vec<u8>> = select.bind(&state_id.0).fetch_all(&mut **tx).await?;
@@ -90,11 +90,11 @@ impl Store {
     }
 }
 
-/// Wakes whoever a change to a state or its lock may concern: open subjects that planned on it,
-/// its keeper, and whoever is blocked.
+/// Wakes the subjects that a change to a state or its lock may concern: open ones that planned on it, its owner, and
+/// all that are blocked.
 pub(super) async fn wake_concerned(tx: &mut Tx, repo: &RepoKey, state_id: &StateId) -> Result<()> {
     sqlx::query(concat!(
-        wake_those!(),
+        wake_where!(),
         "WHERE repo = $1 AND (
              (is_open = 1 AND subject IN (SELECT subject FROM runs WHERE address = $2 AND retired = 0))
              OR is_blocked = 1 OR subject IN (SELECT keeper FROM environments WHERE address = $2))"

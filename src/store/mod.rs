@@ -1,6 +1,6 @@
-//! All SQL, for SQLite and PostgreSQL alike. `sqlite`, `postgres` and `dialect` hold what differs.
+//! All SQL, for SQLite and PostgreSQL alike. `database` holds what differs between them.
 //!
-//! Each method is one transaction. Whatever may hold a secret is sealed before it is stored.
+//! Each method is one transaction. Whatever may hold a secret is encrypted ("sealed") before it is stored.
 //! Leases and due times go by the database's clock, since replicas' clocks may differ.
 
 mod audit;
@@ -57,12 +57,12 @@ pub struct Store {
     /// On SQLite it is one connection, so that writers queue here rather than spin on the file's lock.
     writer: AnyPool,
     seal: Seal,
-    /// Whose claims these are.
+    /// This replica's name, which its leases carry.
     replica: String,
-    arrivals: Arc<subjects::webhooks::Queue>,
-    /// Rung when some run has been cancelled or abandoned.
+    webhooks: Arc<subjects::webhooks::Queue>,
+    /// Notified when any run has been cancelled or abandoned.
     cancels: Arc<Notify>,
-    /// Whom the results of runs are queued for.
+    /// The outgoing webhooks that are told of finished runs.
     receivers: Arc<[Receiver]>,
 }
 
@@ -81,13 +81,13 @@ impl Store {
             writer,
             seal,
             replica,
-            arrivals: Arc::default(),
+            webhooks: Arc::default(),
             cancels: Arc::default(),
             receivers: Arc::default(),
         }
     }
 
-    /// Opens the store that the server file names, as it is.
+    /// Opens the store that the server file names, without upgrading it.
     pub async fn of(config: &ServerConfig) -> Result<Self> {
         Ok(Self { receivers: config.receivers.clone(), ..Self::named_by(config).await? })
     }
@@ -110,7 +110,7 @@ impl Store {
         &self.seal
     }
 
-    /// Whether other replicas may be at work on it.
+    /// Whether it is on PostgreSQL, where other replicas may use it too.
     pub fn is_shared(&self) -> bool {
         matches!(self.dialect, Dialect::Postgres(_))
     }
@@ -120,7 +120,7 @@ fn now() -> i64 {
     Timestamp::now().as_millisecond()
 }
 
-fn moment(milliseconds: i64) -> Timestamp {
+fn timestamp(milliseconds: i64) -> Timestamp {
     Timestamp::from_millisecond(milliseconds).unwrap_or_default()
 }
 
@@ -128,7 +128,7 @@ const fn milliseconds(duration: Duration) -> i64 {
     duration.as_millis() as i64
 }
 
-/// PostgreSQL's text cannot hold a zero.
+/// PostgreSQL's text cannot hold a NUL character.
 fn storable(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }

@@ -1,4 +1,4 @@
-//! A replica's coming and going, and what the others do when one goes silent.
+//! What a replica does when it starts and stops, and what the others do when it becomes unreachable.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::database::Flush;
 use super::runs::ClaimRow;
-use super::subjects::{self, Urgency, wake_those};
+use super::subjects::{self, Urgency, wake_where};
 use super::{Claim, Conflict, LEASE_MS, Store, Tx};
 use crate::model::{RepoKey, RunId, Subject};
 
@@ -14,21 +14,21 @@ use crate::model::{RepoKey, RunId, Subject};
 pub enum Leftover {
     /// It is still this replica's.
     Held,
-    /// It went to another replica, or was given up on. Its runner may be alive.
+    /// It went to another replica, or was abandoned. Its runner may be alive.
     Lost(Box<Claim>),
     /// Its result is stored, or the store has never heard of it.
     Over,
 }
 
 impl Store {
-    /// For a replica that starts: the passes that it had are free, whatever waited for a retry is
-    /// tried now, and every repository and branch is looked at, since the server file may have changed.
+    /// At start-up: frees this replica's old leases, retries failed subjects at once, and makes every sweep and branch
+    /// due, since the server file may have changed.
     pub async fn take_over(&self) -> Result<()> {
         for repo in self.repos().await? {
             let mut tx = self.write([&repo.key], Flush::Later).await?;
             let key = repo.key.to_string();
             sqlx::query(concat!(
-                wake_those!(),
+                wake_where!(),
                 ", lease_until = NULL WHERE repo = $1 AND replica = $2 AND lease_until IS NOT NULL"
             ))
             .bind(&key)
@@ -36,7 +36,7 @@ impl Store {
             .execute(&mut *tx)
             .await?;
             sqlx::query(concat!(
-                wake_those!(),
+                wake_where!(),
                 "WHERE repo = $1 AND (failures > 0 OR substr(subject, 1, length($2)) = $2)"
             ))
             .bind(&key)
@@ -57,7 +57,7 @@ impl Store {
         Ok(())
     }
 
-    /// For a replica that starts: the runs that it had when it stopped.
+    /// At start-up: claims again the runs that this replica had when it stopped.
     pub async fn reclaim_runs(&self) -> Result<Vec<Claim>> {
         let update = sqlx::query_as(
             "UPDATE runs SET lease_until = (SELECT now FROM clock) + $2, claims = claims + 1
@@ -82,35 +82,30 @@ impl Store {
         })
     }
 
-    /// For a replica that stops: its passes, its sweeps and its runs that change nothing, go to the others at once.
+    /// At shutdown: frees this replica's passes, sweeps and read-only runs, so that others take them at once.
     pub async fn hand_over(&self) -> Result<()> {
         let mut tx = self.write([], Flush::Later).await?;
-        sqlx::query("UPDATE subjects SET lease_until = 0 WHERE replica = $1 AND lease_until IS NOT NULL")
-            .bind(&self.replica)
-            .execute(&mut *tx)
-            .await?;
-        let sweeps = sqlx::query("UPDATE repos SET sweep_lease_until = 0 WHERE sweeper = $1 AND sweep_lease_until > 0");
-        sweeps.bind(&self.replica).execute(&mut *tx).await?;
-        sqlx::query(
+        for statement in [
+            "UPDATE subjects SET lease_until = 0 WHERE replica = $1 AND lease_until IS NOT NULL",
+            "UPDATE repos SET sweep_lease_until = 0 WHERE sweeper = $1 AND sweep_lease_until > 0",
             "UPDATE runs SET status = 'queued', lease_until = NULL, claims = claims + 1
              WHERE status = 'running' AND replica = $1 AND writes = 0 AND by_operator = 0",
-        )
-        .bind(&self.replica)
-        .execute(&mut *tx)
-        .await?;
+        ] {
+            sqlx::query(statement).bind(&self.replica).execute(&mut *tx).await?;
+        }
         self.announce(tx).await
     }
 
-    /// Marks other replicas' runs that write, that no worker may take over, and whose leases have run
-    /// out. It wakes their subjects.
+    /// Marks the runs of unreachable replicas, and wakes their subjects. Those are runs whose leases have expired, and
+    /// that no other replica may take over because they may have changed a state.
     pub async fn mark_silent(&self) -> Result<Vec<RunId>> {
         let select = sqlx::query_as(
             "SELECT id, subject FROM runs WHERE status = 'running' AND writes = 1 AND silent = 0 AND replica <> $1
                  AND (started = 1 OR by_operator = 1) AND lease_until < (SELECT now FROM clock)",
         );
-        let lapsed: Vec<(String, String)> = select.bind(&self.replica).fetch_all(&self.readers).await?;
+        let expired: Vec<(String, String)> = select.bind(&self.replica).fetch_all(&self.readers).await?;
         let mut marked = Vec::new();
-        for (id, subject) in lapsed {
+        for (id, subject) in expired {
             let subject: Subject = subject.parse()?;
             let mut tx = self.write([&subject.repo], Flush::Later).await?;
             let update = sqlx::query(
@@ -125,7 +120,7 @@ impl Store {
         Ok(marked)
     }
 
-    /// The runs that have been given up on, and are yet to be ended.
+    /// The abandoned runs that are not marked as finished yet.
     pub async fn abandoned_runs(&self) -> Result<Vec<Claim>> {
         let select =
             sqlx::query_as("SELECT started, claims, data FROM runs WHERE status = 'running' AND abandoned = 1");
@@ -134,11 +129,11 @@ impl Store {
     }
 
     pub async fn silent_runs(&self, repo: &RepoKey) -> Result<BTreeSet<RunId>> {
-        silent_in(&mut self.read().await?, repo).await
+        unreachable_in(&mut self.read().await?, repo).await
     }
 }
 
-pub(super) async fn silent_in(tx: &mut Tx, repo: &RepoKey) -> Result<BTreeSet<RunId>> {
+pub(super) async fn unreachable_in(tx: &mut Tx, repo: &RepoKey) -> Result<BTreeSet<RunId>> {
     let select = sqlx::query_scalar(
         "SELECT id FROM runs WHERE status = 'running' AND silent = 1 AND abandoned = 0
              AND substr(subject, 1, length($1)) = $1",
@@ -146,8 +141,8 @@ pub(super) async fn silent_in(tx: &mut Tx, repo: &RepoKey) -> Result<BTreeSet<Ru
     Ok(select.bind(format!("{repo}/")).fetch_all(&mut **tx).await?.into_iter().map(RunId).collect())
 }
 
-/// Gives up on a run that is still silent. Its record and its source are kept, in case it turns
-/// out to have made something after its environment was dropped.
+/// Gives up on a run whose replica is still unreachable. Its environment's record and its source are saved, in case
+/// the run turns out to have created something after the environment was dropped.
 pub(super) async fn abandon(tx: &mut Tx, id: &RunId) -> Result<()> {
     let update = sqlx::query(
         "UPDATE runs SET abandoned = 1, last_record = (SELECT data FROM environments WHERE address = runs.address)

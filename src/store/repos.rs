@@ -1,33 +1,33 @@
-//! The repositories that furrow knows, each for good.
+//! The repositories that furrow has seen. Their rows are never deleted.
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::{Store, Tx, moment, now};
+use super::{Store, Tx, now, timestamp};
 use crate::model::{RepoId, RepoKey};
 
 #[derive(Debug, Clone)]
 pub struct KnownRepo {
     pub key: RepoKey,
-    /// Where it was last seen.
+    /// `owner/name`, as last seen.
     pub path: String,
-    /// Comments from before this are no commands.
+    /// Comments from before this are not read as commands.
     pub known_since: Timestamp,
     pub swept_at: Option<Timestamp>,
 }
 
 type Row = (String, i64, String, i64, Option<i64>);
 
-pub(super) fn known((forge, id, path, known_since, swept_at): Row) -> KnownRepo {
+pub(super) fn from_row((forge, id, path, known_since, swept_at): Row) -> KnownRepo {
     KnownRepo {
         key: RepoKey { forge, id: RepoId(id.cast_unsigned()) },
         path,
-        known_since: moment(known_since),
-        swept_at: swept_at.map(moment),
+        known_since: timestamp(known_since),
+        swept_at: swept_at.map(timestamp),
     }
 }
 
-pub(super) async fn know(tx: &mut Tx, key: &RepoKey, path: &str) -> Result<()> {
+pub(super) async fn upsert(tx: &mut Tx, key: &RepoKey, path: &str) -> Result<()> {
     sqlx::query(
         "INSERT INTO repos (repo, forge, forge_id, path, known_since) VALUES ($1, $2, $3, $4, $5)
          ON CONFLICT (repo) DO UPDATE SET path = excluded.path WHERE repos.path <> excluded.path",
@@ -46,7 +46,7 @@ pub(super) async fn know(tx: &mut Tx, key: &RepoKey, path: &str) -> Result<()> {
 impl Store {
     pub async fn repos(&self) -> Result<Vec<KnownRepo>> {
         let rows = sqlx::query_as("SELECT forge, forge_id, path, known_since, swept_at FROM repos ORDER BY repo");
-        Ok(rows.fetch_all(&self.readers).await?.into_iter().map(known).collect())
+        Ok(rows.fetch_all(&self.readers).await?.into_iter().map(from_row).collect())
     }
 
     pub async fn repo(&self, key: &RepoKey) -> Result<KnownRepo> {
@@ -54,8 +54,8 @@ impl Store {
             .bind(key.to_string());
         row.fetch_optional(&self.readers)
             .await?
-            .map(known)
-            .with_context(|| format!("the store knows no repository {key}"))
+            .map(from_row)
+            .with_context(|| format!("the repository {key} is not in the store"))
     }
 
     /// The default branch's last valid `furrow.yaml`.

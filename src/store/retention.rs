@@ -1,7 +1,7 @@
-//! Deletes what has had its time.
+//! Deletes old history and unused blobs.
 //!
 //! Never deleted: environments and what their teardown needs, locks, the audit trail, whatever is
-//! unsent or unfinished, and the ids of the comments that were taken for commands.
+//! unsent or unfinished, and the ids of the comments that were read as commands.
 
 use anyhow::Result;
 
@@ -11,14 +11,14 @@ use super::{Store, now};
 use crate::model::{Subject, SubjectState};
 
 const DAY_MS: i64 = 24 * 3600 * 1000;
-/// How long runs that no report needs are kept, and all that a closed pull request left.
+/// The retention of runs that no report needs, and of a closed pull request's history.
 const HISTORY_MS: i64 = 30 * DAY_MS;
-/// For each repository, of the environments whose records are gone. The newest stay.
-const MOST_ROWS_OF_GONE: i64 = 1_000;
-const MOST_BYTES_OF_GONE: i64 = 8 << 20;
+/// Limits, for each repository, on the secrets of environments that no longer exist. The newest stay.
+const MAX_OLD_SECRET_ROWS: i64 = 1_000;
+const MAX_OLD_SECRET_BYTES: i64 = 8 << 20;
 
 /// Closed subjects that have had no pass for `$1` milliseconds, and have nothing left to do.
-macro_rules! resting {
+macro_rules! dormant {
     () => {
         " is_open = 0 AND passed_at < (SELECT now FROM clock) - $1
           AND due_at IS NULL AND lease_until IS NULL AND is_blocked = 0 AND issue IS NULL
@@ -32,8 +32,8 @@ macro_rules! resting {
 
 impl Store {
     pub async fn collect(&self) -> Result<()> {
-        let resting = sqlx::query_scalar(concat!("SELECT subject FROM subjects WHERE", resting!())).bind(HISTORY_MS);
-        for subject in parse_all(resting.fetch_all(&self.readers).await?)? {
+        let dormant = sqlx::query_scalar(concat!("SELECT subject FROM subjects WHERE", dormant!())).bind(HISTORY_MS);
+        for subject in parse_all(dormant.fetch_all(&self.readers).await?)? {
             self.collect_subject(&subject).await?;
         }
         self.execute(sqlx::query("DELETE FROM sessions WHERE expires_at < $1").bind(now())).await?;
@@ -47,7 +47,7 @@ impl Store {
     async fn collect_subject(&self, subject: &Subject) -> Result<()> {
         let key = subject.to_string();
         let mut tx = self.write([&subject.repo], Flush::Later).await?;
-        let mark = sqlx::query(concat!("UPDATE subjects SET passed_at = NULL WHERE subject = $2 AND", resting!()));
+        let mark = sqlx::query(concat!("UPDATE subjects SET passed_at = NULL WHERE subject = $2 AND", dormant!()));
         if mark.bind(HISTORY_MS).bind(&key).execute(&mut *tx).await?.rows_affected() == 0 {
             return Ok(());
         }
@@ -69,7 +69,7 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
-    /// An apply's row is what keeps its plan from running twice, so it stays while that plan matters.
+    /// An apply's row prevents its plan from being applied twice, so it stays until that plan is retired.
     async fn collect_runs(&self) -> Result<()> {
         let mut tx = self.write([], Flush::Later).await?;
         for (statement, age) in [
@@ -96,7 +96,7 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
-    /// In parts, so that webhooks do not wait behind gigabytes.
+    /// In batches, so that webhooks do not wait behind gigabytes.
     async fn collect_blobs(&self) -> Result<()> {
         loop {
             let delete = sqlx::query(
@@ -124,7 +124,7 @@ impl Store {
                      WINDOW newest AS (PARTITION BY repo ORDER BY changed_at DESC, address)) AS gone
                  WHERE place > $1 OR size > $2)",
         );
-        self.execute(delete.bind(MOST_ROWS_OF_GONE).bind(MOST_BYTES_OF_GONE)).await
+        self.execute(delete.bind(MAX_OLD_SECRET_ROWS).bind(MAX_OLD_SECRET_BYTES)).await
     }
 }
 

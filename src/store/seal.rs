@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 
 const NONCE_LENGTH: usize = 24;
 
-/// Sealed bytes are a random nonce and then XChaCha20-Poly1305 ciphertext. They open only under
-/// the `purpose` that they were sealed for, so one kind cannot be passed off as another.
+/// Sealed bytes are a random nonce and then XChaCha20-Poly1305 ciphertext. They decrypt only with
+/// the `purpose` that they were encrypted for, so one kind cannot be passed off as another.
 #[derive(Clone)]
 pub struct Seal(XChaCha20Poly1305);
 
@@ -33,7 +33,7 @@ impl Seal {
         let opened = sealed.split_first_chunk::<NONCE_LENGTH>().and_then(|(nonce, msg)| {
             self.0.decrypt(&XNonce::from(*nonce), Payload { msg, aad: purpose.as_bytes() }).ok()
         });
-        opened.with_context(|| format!("the stored {purpose} does not open with this key"))
+        opened.with_context(|| format!("the stored {purpose} cannot be decrypted with this key"))
     }
 
     pub fn close(&self, purpose: &str, value: &impl Serialize) -> Result<Vec<u8>> {

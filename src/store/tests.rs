@@ -40,7 +40,7 @@ async fn locks_are_taken_all_together_or_not_at_all() {
 }
 
 #[tokio::test]
-async fn a_wake_during_a_pass_earns_another() {
+async fn a_wake_during_a_pass_causes_another() {
     let (_dir, store) = fresh().await;
     let lease = leased(&store, 1).await;
     store.wake(std::slice::from_ref(&lease.subject), Urgency::Prompt).await.unwrap();
@@ -51,7 +51,7 @@ async fn a_wake_during_a_pass_earns_another() {
 }
 
 #[tokio::test]
-async fn a_wake_before_a_pass_has_read_anything_earns_none_unless_that_pass_is_over() {
+async fn a_wake_before_a_pass_has_read_anything_causes_no_other_unless_that_pass_is_over() {
     let (_dir, store) = fresh().await;
     let lost = leased(&store, 1).await;
     store.take_over().await.unwrap();
@@ -75,7 +75,7 @@ async fn fresh() -> (tempfile::TempDir, Store) {
 }
 
 #[tokio::test]
-async fn a_pass_that_lost_its_lease_may_not_post_and_has_its_work_looked_over() {
+async fn a_pass_that_lost_its_lease_may_not_post_and_its_statuses_are_posted_again() {
     let (_dir, store) = fresh().await;
     let lost = leased(&store, 1).await;
     store.check(&lost).await.unwrap();
@@ -131,7 +131,7 @@ async fn a_repository_whose_passes_hang_leaves_room_for_the_others() {
 }
 
 #[tokio::test]
-async fn a_pass_is_owed_to_runs_alone_only_if_nothing_else_woke_it() {
+async fn a_pass_counts_as_only_runs_only_if_nothing_else_woke_it() {
     let (_dir, store) = fresh().await;
     let mut lease = leased(&store, 1).await;
     assert!(!lease.only_runs);
@@ -152,7 +152,7 @@ async fn a_pass_is_owed_to_runs_alone_only_if_nothing_else_woke_it() {
 }
 
 #[tokio::test]
-async fn progress_earns_a_pass_only_some_seconds_after_the_last() {
+async fn progress_causes_a_pass_only_some_seconds_after_the_last() {
     let (_dir, store) = fresh().await;
     let lease = leased(&store, 1).await;
     store.release(&lease, None, 0).await.unwrap();

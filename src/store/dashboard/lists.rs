@@ -7,7 +7,7 @@ use sqlx::any::AnyRow;
 
 use super::paging::{Filter, Paged, page_of};
 use crate::model::{Environment, Run, RunId, StateId, StatusValue, Subject};
-use crate::store::{Store, moment, storable};
+use crate::store::{Store, storable, timestamp};
 
 pub struct RunRow {
     pub run: Run,
@@ -22,11 +22,11 @@ pub struct PullRow {
     pub is_open: bool,
     /// How many passes in a row have failed.
     pub failures: u64,
-    /// `None` for a fork's.
+    /// `None` for a pull request from a fork.
     pub head_branch: Option<String>,
     pub base_branch: Option<String>,
     pub last_run_at: Option<Timestamp>,
-    /// What it wants its statuses to say, by context.
+    /// Its desired commit statuses, by context.
     pub signals: Vec<(String, StatusValue)>,
 }
 
@@ -70,7 +70,7 @@ impl Store {
         self.page(select, filter, |row| self.read_run(row)).await
     }
 
-    /// What is running, and then the head of the queue.
+    /// The running runs, and then the first of the queued ones.
     pub async fn queue_rows(&self, limit: usize) -> Result<Vec<RunRow>> {
         let select = sqlx::query(concat!(
             runs!(),
@@ -86,11 +86,11 @@ impl Store {
             is_queued: row.try_get::<String, _>("status")? == "queued",
             is_cancelled: row.try_get::<i64, _>("cancelled")? == 1,
             is_silent: row.try_get::<i64, _>("silent")? == 1,
-            began_at: row.try_get::<Option<i64>, _>("began_at")?.map(moment),
+            began_at: row.try_get::<Option<i64>, _>("began_at")?.map(timestamp),
         })
     }
 
-    /// Those that are open, or that furrow has not finished with.
+    /// Pull requests that are open, or that furrow has not finished with.
     pub async fn pull_rows(&self, filter: &Filter) -> Result<Paged<PullRow>> {
         let select = page_of!(
             "SELECT COALESCE((SELECT MAX(created_at) FROM runs WHERE subject = subjects.subject), 0) AS at,
@@ -105,7 +105,7 @@ impl Store {
                 failures: row.try_get::<i64, _>("failures")?.cast_unsigned(),
                 head_branch: row.try_get("head_branch")?,
                 base_branch: row.try_get("base_branch")?,
-                last_run_at: Some(row.try_get::<i64, _>("at")?).filter(|at| *at > 0).map(moment),
+                last_run_at: Some(row.try_get::<i64, _>("at")?).filter(|at| *at > 0).map(timestamp),
                 signals: Vec::new(),
             })
         };
@@ -131,7 +131,7 @@ impl Store {
             Ok(LockRow {
                 state_id: StateId(row.try_get("address")?),
                 holder: subject(row)?,
-                since: moment(row.try_get("at")?),
+                since: timestamp(row.try_get("at")?),
                 environment: data.map(|data| self.open_environment((0, data))).transpose()?,
             })
         };
@@ -145,7 +145,7 @@ impl Store {
         );
         let read = |row: &AnyRow| {
             Ok(AuditRow {
-                at: moment(row.try_get("at")?),
+                at: timestamp(row.try_get("at")?),
                 subject: subject(row)?,
                 actor: row.try_get("actor")?,
                 action: row.try_get("action")?,

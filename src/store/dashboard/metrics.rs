@@ -1,4 +1,4 @@
-//! How much work there is, and how long it has waited.
+//! Counts and ages of queued work, for the metrics and the readiness check.
 
 use std::time::Duration;
 
@@ -9,9 +9,9 @@ use crate::store::Store;
 pub struct Tally {
     pub queued: u64,
     pub running: u64,
-    /// Those of the running whose replica no longer answers.
+    /// Running runs whose replica is unreachable.
     pub silent: u64,
-    /// Of the run that has been queued for longest.
+    /// The age of the oldest queued run.
     pub queue_age: Duration,
     /// Subjects that wait for a pass.
     pub due: u64,

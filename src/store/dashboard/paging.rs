@@ -1,4 +1,4 @@
-//! How a list is narrowed and cut into pages. A page starts after a row, so new rows shift no other.
+//! Filters and keyset pagination for lists. A page starts after a given row, so new rows do not shift it.
 
 use std::fmt;
 use std::str::FromStr;
@@ -11,11 +11,11 @@ use sqlx::any::AnyRow;
 use crate::model::{PullNumber, StateId, Subject};
 use crate::store::{Store, storable};
 
-/// A row's place in its list: its time, its place among those of that time, and its key.
+/// A row's sort key: its time, its position among rows of the same time, and its id.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor(pub i64, pub i64, pub String);
 
-/// Each list heeds the fields that its rows have.
+/// Each list uses only the fields that apply to its rows.
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     /// `owner/name` or `forge/owner/name`, in lower case.
@@ -40,7 +40,7 @@ pub struct Paged<T> {
 }
 
 impl<T> Paged<T> {
-    /// Keeps the first `limit`. One more than that shows that there is a next page.
+    /// Takes the first `limit` rows. One more row shows that there is a next page.
     pub fn cut(rows: impl IntoIterator<Item = (Cursor, T)>, limit: usize) -> Self {
         let mut all = rows.into_iter();
         let (mut cursors, rows): (Vec<_>, Vec<_>) = all.by_ref().take(limit).unzip();
@@ -112,7 +112,7 @@ impl Store {
     }
 }
 
-/// A `LIKE` pattern that has no wildcard.
+/// Escapes the wildcards of `LIKE`.
 fn literal(text: &str) -> String {
     text.replace('!', "!!").replace('%', "!%").replace('_', "!_")
 }

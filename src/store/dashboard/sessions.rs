@@ -1,4 +1,4 @@
-//! The dashboard's sessions. A cookie is good only while its row is here.
+//! The dashboard's sessions. A cookie is valid only while its row exists.
 
 use anyhow::Result;
 use jiff::Timestamp;

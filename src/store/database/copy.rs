@@ -13,7 +13,7 @@ use crate::store::{Seal, Store, Tx, storable};
 /// Its names come from furrow's own schema, so they are safe in SQL.
 struct Table {
     name: String,
-    /// Each with PostgreSQL's name for its type.
+    /// Each column's name and PostgreSQL type.
     columns: Vec<(String, String)>,
 }
 
@@ -26,7 +26,7 @@ enum Cell {
 
 /// Equal for the same rows in any order.
 #[derive(Default, PartialEq)]
-struct Fingerprint {
+struct Checksum {
     rows: u64,
     sum: u128,
 }
@@ -37,7 +37,7 @@ impl Store {
         sealed.is_ok_and(|sealed| self.seal.open_bytes("probe", &sealed).is_ok())
     }
 
-    /// Returns how many rows the copy has. A target that holds this very copy already is left as it is.
+    /// Returns how many rows the copy has. Safe to repeat: a target that has the same rows is left as it is.
     pub async fn copy_into(&self, target: &Self) -> Result<u64> {
         let mut from = self.read().await?;
         let mut to = target.begin([lock_key("schema")].into(), Flush::Now).await?;
@@ -55,16 +55,16 @@ impl Store {
             if is_empty {
                 table.copy(&mut from, &mut to).await?;
             }
-            let (original, copy) = (table.fingerprint(&mut from).await?, table.fingerprint(&mut to).await?);
+            let (original, copy) = (table.checksum(&mut from).await?, table.checksum(&mut to).await?);
             ensure!(is_empty || original == copy, "the PostgreSQL database holds a store already; name an empty one");
-            ensure!(original == copy, "the copy of the table `{}` differs from it, so nothing was kept", table.name);
+            ensure!(original == copy, "the copy of the table `{}` differs, so the copy was rolled back", table.name);
             rows += copy.rows;
         }
         to.commit().await?;
         Ok(rows)
     }
 
-    /// The subjects of the runs that write and are under way, whose results only this store's files have.
+    /// The subjects with a running run that may change a state. Its result is only in this machine's files.
     pub async fn writing_subjects(&self) -> Result<Vec<String>> {
         let select = sqlx::query_scalar("SELECT DISTINCT subject FROM runs WHERE status = 'running' AND writes = 1");
         Ok(select.fetch_all(&self.readers).await?)
@@ -103,7 +103,7 @@ impl Table {
                 "bigint" => Cell::Number(row.try_get(index)?),
                 "text" => Cell::Text(row.try_get::<Option<String>, _>(index)?.as_deref().map(storable)),
                 "bytea" => Cell::Bytes(row.try_get(index)?),
-                other => bail!("the table `{}` has a column of the type {other}, which is not furrow's", self.name),
+                other => bail!("the table `{}` has a column of the unsupported type {other}", self.name),
             })
         };
         self.columns.iter().enumerate().map(cell).collect()
@@ -125,8 +125,8 @@ impl Table {
         Ok(())
     }
 
-    async fn fingerprint(&self, tx: &mut Tx) -> Result<Fingerprint> {
-        let mut fingerprint = Fingerprint::default();
+    async fn checksum(&self, tx: &mut Tx) -> Result<Checksum> {
+        let mut checksum = Checksum::default();
         let mut rows = sqlx::query(self.select()).fetch(&mut **tx);
         while let Some(row) = rows.try_next().await? {
             let mut hash = Sha256::new();
@@ -137,9 +137,9 @@ impl Table {
                 }
             }
             let digest = hash.finalize();
-            fingerprint.rows += 1;
-            fingerprint.sum = fingerprint.sum.wrapping_add(u128::from_be_bytes(std::array::from_fn(|at| digest[at])));
+            checksum.rows += 1;
+            checksum.sum = checksum.sum.wrapping_add(u128::from_be_bytes(std::array::from_fn(|at| digest[at])));
         }
-        Ok(fingerprint)
+        Ok(checksum)
     }
 }

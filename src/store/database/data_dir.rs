@@ -19,8 +19,8 @@ pub(super) fn make(data_dir: &Path) -> Result<()> {
     })
 }
 
-/// Keeps any other service from `data_dir`, and from the file that its database may be a link to,
-/// until the result is dropped.
+/// Locks `data_dir` against other services until the result is dropped. If the database file is a symlink, the
+/// directory of its target is locked too.
 pub fn take_data_dir(data_dir: &Path) -> Result<Vec<File>> {
     make(data_dir)?;
     let mut locks = vec![data_dir.canonicalize()?.join(LOCK_FILE)];
@@ -37,8 +37,8 @@ pub fn take_data_dir(data_dir: &Path) -> Result<Vec<File>> {
     locks.iter().map(|path| take(path)).collect()
 }
 
-/// The text of a file that holds random bytes in hex, which are drawn if it is not there yet.
-pub(super) fn random_once(data_dir: &Path, name: &str, length: usize) -> Result<String> {
+/// Reads the file `name`. If it is missing, it is first created with `length` random bytes in hex.
+pub(super) fn read_or_create_random(data_dir: &Path, name: &str, length: usize) -> Result<String> {
     let path = data_dir.join(name);
     if !path.exists() {
         let mut bytes = vec![0; length];

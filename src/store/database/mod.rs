@@ -1,7 +1,7 @@
 //! Where SQLite and PostgreSQL differ: how transactions begin, how rows are claimed, and how they fail.
 //!
-//! SQLite has one writer. On PostgreSQL the writers of one repository take turns, so both databases
-//! give the same guarantees to the same SQL.
+//! SQLite has one writer. On PostgreSQL the writers of one repository share an advisory lock, so both
+//! databases give the same guarantees to the same SQL.
 
 mod copy;
 pub mod data_dir;
@@ -28,7 +28,8 @@ pub(super) enum Dialect {
     Postgres(SecretString),
 }
 
-/// A claim's text. `head` ends with the query that picks the row, from a table named `candidate`.
+/// The SQL that claims a row, with `SKIP LOCKED` on PostgreSQL. `head` ends with the subquery that picks the row, from
+/// a table named `candidate`.
 macro_rules! skipping_locked {
     ($store:expr, $head:expr, $tail:expr $(,)?) => {
         if $store.is_shared() {
@@ -45,7 +46,7 @@ pub(super) use skipping_locked;
 pub(super) enum Flush {
     Now,
     /// A power cut may undo it, along with all that came after, and the work is then done again.
-    /// PostgreSQL always waits, since a replica can outlive its crash.
+    /// PostgreSQL always waits, since replicas keep running when the database crashes.
     Later,
 }
 
@@ -56,7 +57,7 @@ impl Store {
         self.begin(turns, flush).await
     }
 
-    /// Locks are taken in order, so no two transactions wait for each other.
+    /// Locks are taken in order, so transactions cannot deadlock.
     pub(super) async fn begin(&self, locks: BTreeSet<i64>, flush: Flush) -> Result<Tx> {
         let begin = match (&self.dialect, flush) {
             (Dialect::Postgres(_), _) => "BEGIN",
@@ -70,7 +71,7 @@ impl Store {
         Ok(tx)
     }
 
-    /// A connection for statements that each stand alone, and are flushed later.
+    /// A connection on which each statement commits by itself, as with [`Flush::Later`].
     pub(super) async fn autocommit(&self) -> Result<PoolConnection<Any>> {
         let mut connection = self.writer.acquire().await?;
         if !self.is_shared() {
@@ -98,7 +99,7 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
-    /// The same, and that some run has been cancelled or abandoned.
+    /// As [`Self::announce`], and also tells them that a run has been cancelled or abandoned.
     pub(super) async fn announce_cancel(&self, mut tx: Tx) -> Result<()> {
         if self.is_shared() {
             sqlx::raw_sql("NOTIFY furrow, 'cancel'").execute(&mut *tx).await?;
@@ -114,16 +115,16 @@ pub(super) fn lock_key(name: &str) -> i64 {
     i64::from_be_bytes(std::array::from_fn(|index| digest[index]))
 }
 
-/// Whether the cause will pass: the database is away or busy, or a disk is full.
+/// Whether an error is temporary: the database is unreachable or busy, or a disk is full.
 pub fn is_outage(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| match cause.downcast_ref() {
-        Some(sqlx::Error::Database(refusal)) => refusal.code().is_some_and(|code| will_pass(&code)),
+        Some(sqlx::Error::Database(refusal)) => refusal.code().is_some_and(|code| is_temporary(&code)),
         Some(sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::Protocol(_) | sqlx::Error::PoolTimedOut) => true,
         _ => cause.downcast_ref().is_some_and(is_full),
     })
 }
 
-fn will_pass(code: &str) -> bool {
+fn is_temporary(code: &str) -> bool {
     // PostgreSQL's classes: connection, read-only or idle, login, no database, deadlock, resources,
     // locks, shutdown and I/O.
     const CLASSES: [&str; 9] = ["08", "25", "28", "3D", "40", "53", "55", "57", "58"];

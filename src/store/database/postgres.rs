@@ -1,4 +1,4 @@
-//! Connections to PostgreSQL, and the news that replicas send each other through it.
+//! Connections to PostgreSQL, and the notifications that replicas send each other through it.
 
 use std::path::Path;
 use std::time::Duration;
@@ -17,9 +17,9 @@ use crate::store::{Seal, Store};
 
 /// Each replica has this many for reading, as many for writing, and one that listens.
 const CONNECTIONS: u32 = 4;
-const PATIENCE: Duration = Duration::from_secs(10);
-/// A listener that has heard nothing for so long may be talking to a machine that is gone.
-const LISTENER_LIFE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// A listener reconnects after this long without a notification, in case its connection is dead.
+const LISTENER_IDLE_LIMIT: Duration = Duration::from_secs(300);
 
 /// A replica that is paused or cut off in the middle of a transaction must not keep its locks.
 const SETTINGS: &str = "SET idle_in_transaction_session_timeout = '5s'; SET tcp_user_timeout = '20s';
@@ -31,45 +31,49 @@ impl Store {
     pub async fn connect(data_dir: &Path, url: &SecretString, key: &SecretString) -> Result<Self> {
         sqlx::any::install_default_drivers();
         data_dir::make(data_dir)?;
-        let replica = data_dir::random_once(data_dir, REPLICA_FILE, 8)?;
-        let place = place(url)?;
-        // A pool tries again and again, and then tells only that it timed out.
-        let first = timeout(PATIENCE, AnyConnection::connect(url.expose_secret())).await;
+        let replica = data_dir::read_or_create_random(data_dir, REPLICA_FILE, 8)?;
+        let database = describe(url)?;
+        // Connect once without a pool, which would retry and then report only a timeout.
+        let first = timeout(TIMEOUT, AnyConnection::connect(url.expose_secret())).await;
         let first =
             first.map_err(|_| "no answer".to_owned()).and_then(|tried| tried.map_err(|error| error.to_string()));
-        first.map_err(|cause| anyhow!("cannot connect to {place}: {cause}; check `database_url`"))?.close().await.ok();
+        first
+            .map_err(|cause| anyhow!("cannot connect to {database}: {cause}; check `database_url`"))?
+            .close()
+            .await
+            .ok();
 
         let pool = || options().connect_lazy(url.expose_secret());
         let store = Self::new(Dialect::Postgres(url.clone()), pool()?, pool()?, Seal::new(key)?, replica);
         // sqlx's errors repeat their causes in their own text.
-        store.is_up_to_date().await.map_err(|error| anyhow!("cannot open the store in {place}: {error}"))?;
+        store.is_up_to_date().await.map_err(|error| anyhow!("cannot open the store in {database}: {error}"))?;
         Ok(store)
     }
 
-    /// Ends when some run is next cancelled or abandoned. It may miss one, so look now and then too.
+    /// Resolves when any run is next cancelled or abandoned. A notification can be lost, so poll as well.
     pub fn next_cancel(&self) -> Notified<'_> {
         self.cancels.notified()
     }
 
-    /// Calls `on_news` whenever any replica may have made work. It never returns.
+    /// Calls `on_news` whenever any replica may have queued work. It never returns.
     pub async fn listen(&self, on_news: impl Fn()) {
         let Dialect::Postgres(url) = &self.dialect else {
             return std::future::pending().await;
         };
         loop {
-            if let Err(error) = self.hear(url, &on_news).await {
-                tracing::debug!("polling until the database can be listened to again: {error}");
+            if let Err(error) = self.receive(url, &on_news).await {
+                tracing::debug!("cannot listen for notifications, so polling for work instead: {error}");
                 sleep(Duration::from_secs(1)).await;
             }
         }
     }
 
-    async fn hear(&self, url: &SecretString, on_news: &impl Fn()) -> Result<()> {
+    async fn receive(&self, url: &SecretString, on_news: &impl Fn()) -> Result<()> {
         let mut listener = PgListener::connect(url.expose_secret()).await?;
-        timeout(PATIENCE, listener.listen("furrow")).await??;
+        timeout(TIMEOUT, listener.listen("furrow")).await??;
         loop {
             on_news();
-            if timeout(LISTENER_LIFE, listener.recv()).await??.payload() == "cancel" {
+            if timeout(LISTENER_IDLE_LIMIT, listener.recv()).await??.payload() == "cancel" {
                 self.cancels.notify_waiters();
             }
         }
@@ -79,17 +83,17 @@ impl Store {
 fn options() -> AnyPoolOptions {
     AnyPoolOptions::new()
         .max_connections(CONNECTIONS)
-        .acquire_timeout(PATIENCE)
+        .acquire_timeout(TIMEOUT)
         .after_connect(|connection, _| Box::pin(async move { connection.execute(SETTINGS).await.map(drop) }))
-        // Or each would stay as large as the largest blob that it has carried.
+        // Otherwise each connection's buffers would stay as large as the largest blob that it has carried.
         .after_release(|connection, _| {
             connection.shrink_buffers();
             Box::pin(async { Ok(true) })
         })
 }
 
-/// Names the database without its login.
-fn place(url: &SecretString) -> Result<String> {
+/// Names the database for error messages, without its credentials.
+fn describe(url: &SecretString) -> Result<String> {
     let options: PgConnectOptions = url.expose_secret().parse().context("`database_url` cannot be read")?;
     let server = match options.get_socket() {
         Some(socket) => socket.display().to_string(),

@@ -33,7 +33,7 @@ impl Store {
         );
         let key = match key {
             Some(key) => key.clone(),
-            None => kept_key(data_dir)?,
+            None => key_from_file(data_dir)?,
         };
         let opening = async {
             let writer = pool(&path, 1).await?;
@@ -48,7 +48,7 @@ impl Store {
         opening.await.with_context(|| format!("cannot open the store {}", path.display()))
     }
 
-    /// Opens a store that is there, with the key that was made for it if it has one.
+    /// Opens an existing store with `key`, or else with the key file beside it.
     pub async fn open_as_it_was(data_dir: &Path, key: &SecretString) -> Result<Self> {
         match Self::open(data_dir, Some(key)).await {
             Err(_) if data_dir.join(KEY_FILE).exists() => Self::open(data_dir, None).await,
@@ -80,14 +80,14 @@ async fn pool(path: &Path, connections: u32) -> Result<AnyPool> {
     Ok(options.connect(&format!("sqlite://{}?mode=rwc", encoded.join("/"))).await?)
 }
 
-fn kept_key(data_dir: &Path) -> Result<SecretString> {
+fn key_from_file(data_dir: &Path) -> Result<SecretString> {
     let path = data_dir.join(KEY_FILE);
     ensure!(
         path.exists() || !Store::exists(data_dir),
         "the store's key {} is missing; restore it, or set `encryption_key`",
         path.display()
     );
-    Ok(data_dir::random_once(data_dir, KEY_FILE, 32)?.into())
+    Ok(data_dir::read_or_create_random(data_dir, KEY_FILE, 32)?.into())
 }
 
 #[cfg(test)]

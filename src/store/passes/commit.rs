@@ -1,4 +1,4 @@
-//! Writes a decision, whole or not at all.
+//! Writes a decision, all or nothing.
 //!
 //! One transaction checks the lease, consumes the commands, takes the locks, creates the runs and
 //! queues what is to be posted. If anything that the decision rested on has changed, it fails with
@@ -11,7 +11,7 @@ use crate::store::database::Flush;
 use crate::store::subjects::{self, Urgency};
 use crate::store::{Conflict, Lease, Store, Tx, audit, blobs, environments, now, replicas};
 
-/// What webhooks and other subjects find a subject by.
+/// The columns by which webhooks and other passes look a subject up.
 #[derive(Debug, Default)]
 pub struct Index {
     pub open: bool,
@@ -22,9 +22,9 @@ pub struct Index {
 
 impl Store {
     pub async fn commit(&self, lease: &Lease, index: &Index, writes: &Writes) -> Result<()> {
-        let flush = if is_remade_by_a_pass(writes) { Flush::Later } else { Flush::Now };
+        let flush = if is_safe_to_lose(writes) { Flush::Later } else { Flush::Now };
         let mut tx = self.write([&lease.subject.repo], flush).await?;
-        // What blocks it may have gone before it was marked as blocked, so that earns one more pass.
+        // A subject that becomes blocked gets one more pass, since the blocker may have gone in the meantime.
         let held = sqlx::query(
             "UPDATE subjects SET is_open = $3, base_branch = $4, head_branch = $5, is_blocked = $6,
                  due_at = CASE WHEN is_blocked < $6 THEN (SELECT now FROM clock) ELSE due_at END
@@ -43,10 +43,10 @@ impl Store {
             self.save_subject_state(&mut tx, lease, subject_state).await?;
         }
         self.save(&mut tx, &lease.subject, writes, false).await?;
-        self.conclude(tx, writes).await
+        self.commit_and_notify(tx, writes).await
     }
 
-    /// Commits what was decided without sight of the forge, and leaves what the subject is found by as it was.
+    /// Commits a decision that was made without reading the forge, so the subject's [`Index`] stays as it was.
     pub async fn commit_unseen(&self, lease: &Lease, writes: &Writes) -> Result<()> {
         let mut tx = self.write([&lease.subject.repo], Flush::Now).await?;
         let subject_state = match &writes.subject_state {
@@ -55,20 +55,20 @@ impl Store {
         };
         self.save_subject_state(&mut tx, lease, &subject_state).await?;
         self.save(&mut tx, &lease.subject, writes, false).await?;
-        self.conclude(tx, writes).await
+        self.commit_and_notify(tx, writes).await
     }
 
-    /// Commits an operator's decision. Its runs are the caller's to carry out.
+    /// Commits an operator's decision. Its runs are not queued: the caller runs them.
     pub async fn commit_for_operator(&self, subject: &Subject, writes: &Writes) -> Result<()> {
         let mut tx = self.write([&subject.repo], Flush::Now).await?;
         self.save(&mut tx, subject, writes, true).await?;
-        self.conclude(tx, writes).await
+        self.commit_and_notify(tx, writes).await
     }
 
-    async fn conclude(&self, tx: Tx, writes: &Writes) -> Result<()> {
+    async fn commit_and_notify(&self, tx: Tx, writes: &Writes) -> Result<()> {
         if !writes.cancelled.is_empty() || !writes.abandoned.is_empty() {
             self.announce_cancel(tx).await
-        } else if is_remade_by_a_pass(writes) {
+        } else if is_safe_to_lose(writes) {
             Ok(tx.commit().await?)
         } else {
             self.announce(tx).await
@@ -122,7 +122,7 @@ impl Store {
         }
         for id in &writes.retired {
             sqlx::query("UPDATE runs SET retired = 1 WHERE id = $1").bind(&id.0).execute(&mut **tx).await?;
-            blobs::hold(tx, &id.0, []).await?;
+            blobs::set_uses(tx, &id.0, []).await?;
         }
         for request in &writes.commands {
             sqlx::query(
@@ -149,8 +149,8 @@ impl Store {
     }
 }
 
-/// Whether nothing will be done on the strength of it but to edit the report, so that it may be lost.
-fn is_remade_by_a_pass(writes: &Writes) -> bool {
+/// Whether the writes affect only the report. If a crash loses them, the next pass makes them again.
+fn is_safe_to_lose(writes: &Writes) -> bool {
     let counts = [
         writes.environments.len() + writes.dropped.len(),
         writes.runs.len() + writes.cancelled.len() + writes.withdrawn.len() + writes.abandoned.len(),

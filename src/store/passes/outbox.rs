@@ -1,4 +1,4 @@
-//! What is to be posted, and what has been: messages and commit statuses.
+//! The outbox of comments, and the commit statuses that are desired and posted.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ impl Store {
         for (position, message) in (0_i64..).zip(messages) {
             sqlx::query(
                 "INSERT INTO messages (subject, key, created_at, position, data)
-             VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
+                 VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING",
             )
             .bind(subject.to_string())
             .bind(&message.key)
@@ -44,8 +44,8 @@ impl Store {
         self.execute(update.bind(subject.to_string()).bind(&message.key)).await
     }
 
-    /// Waits until no other pass, on any replica, is setting statuses on `head` or where this
-    /// subject has set some. The turn is then this pass's until it ends.
+    /// Waits until no other pass, on any replica, is setting statuses on `head` or on a commit where this subject has
+    /// set some. Other passes then wait until this one ends.
     pub async fn take_status_turn(&self, lease: &Lease, head: &Sha) -> Result<()> {
         let key = lease.subject.to_string();
         loop {
@@ -69,13 +69,11 @@ impl Store {
         }
     }
 
-    /// Replaces what a pull request wants its statuses to say.
+    /// Replaces a pull request's desired statuses.
     pub async fn want_statuses(&self, subject: &Subject, wanted: &[CommitStatus]) -> Result<()> {
         let mut tx = self.write([&subject.repo], Flush::Later).await?;
-        sqlx::query("DELETE FROM wanted_statuses WHERE subject = $1")
-            .bind(subject.to_string())
-            .execute(&mut *tx)
-            .await?;
+        let delete = sqlx::query("DELETE FROM wanted_statuses WHERE subject = $1");
+        delete.bind(subject.to_string()).execute(&mut *tx).await?;
         for status in wanted {
             let insert =
                 "INSERT INTO wanted_statuses (subject, repo, commit_id, context, signal) VALUES ($1, $2, $3, $4, $5)";
@@ -84,7 +82,7 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
-    /// What every open pull request wants on `head`, and on the commits where `subject` has posted.
+    /// The desired statuses of all open pull requests on `head`, and on the commits where `subject` has posted.
     pub async fn wanted_statuses(&self, subject: &Subject, head: &Sha) -> Result<Vec<CommitStatus>> {
         let select = "SELECT commit_id, context, signal FROM wanted_statuses
                       WHERE repo = $2 AND (commit_id = $3
@@ -92,20 +90,20 @@ impl Store {
         self.statuses(select, subject, head).await
     }
 
-    /// What stands on `head`, and what `subject` was the last to post anywhere.
+    /// The posted statuses on `head`, and those on any commit that `subject` was the last to post.
     pub async fn posted_statuses(&self, subject: &Subject, head: &Sha) -> Result<Vec<CommitStatus>> {
         let select = "SELECT commit_id, context, signal FROM posted_statuses
                       WHERE subject = $1 OR (repo = $2 AND commit_id = $3)";
         self.statuses(select, subject, head).await
     }
 
-    /// Goes before a status is posted: should the answer be lost, what stood before must not be trusted.
+    /// Call it before posting a status: if the forge's answer is lost, either value may be showing.
     pub async fn mark_unconfirmed(&self, subject: &Subject, (commit, context, _): &CommitStatus) -> Result<()> {
         self.mark_posted(subject, &(commit.clone(), context.clone(), StatusValue::UNCONFIRMED)).await
     }
 
-    /// Has the subject's next pass post its statuses again.
-    pub(in crate::store) async fn doubt_statuses(&self, subject: &Subject) -> Result<()> {
+    /// Makes the subject's next pass post its statuses again.
+    pub(in crate::store) async fn unconfirm_statuses(&self, subject: &Subject) -> Result<()> {
         let mut tx = self.write([&subject.repo], Flush::Later).await?;
         let update = sqlx::query(
             "UPDATE posted_statuses SET signal = $2 WHERE (repo, commit_id, context)
@@ -123,8 +121,7 @@ impl Store {
         let mut tx = self.write([&subject.repo], Flush::Later).await?;
         let upsert =
             "INSERT INTO posted_statuses (subject, repo, commit_id, context, signal) VALUES ($1, $2, $3, $4, $5)
-                      ON CONFLICT (repo, commit_id, context)
-                      DO UPDATE SET subject = excluded.subject, signal = excluded.signal";
+             ON CONFLICT (repo, commit_id, context) DO UPDATE SET subject = excluded.subject, signal = excluded.signal";
         put(&mut tx, upsert, subject, status).await?;
         Ok(tx.commit().await?)
     }

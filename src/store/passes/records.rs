@@ -6,14 +6,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::model::{CommentId, PullNumber, Records, RepoKey, Run, StateId, Subject, SubjectState};
-use crate::store::{Store, Tx, moment, replicas};
+use crate::store::{Store, Tx, replicas, timestamp};
 
 /// What is known of a subject's comments.
 #[derive(Debug, Default)]
 pub struct Inbox {
-    /// Taken for commands before, and so never again.
+    /// Already read as commands, so never read again.
     pub consumed: BTreeSet<CommentId>,
-    /// Named by a webhook, with when, and not read yet.
+    /// Announced by a webhook at that time, and not read yet.
     pub announced: BTreeMap<CommentId, Timestamp>,
 }
 
@@ -43,7 +43,7 @@ impl Store {
         for (comment, created_at, answered, data) in commands {
             let id = CommentId(comment.cast_unsigned());
             if answered == 0 && data.is_none() {
-                inbox.announced.insert(id, moment(created_at));
+                inbox.announced.insert(id, timestamp(created_at));
                 continue;
             }
             inbox.consumed.insert(id);
@@ -59,7 +59,7 @@ impl Store {
             sqlx::query_as("SELECT address, pull FROM locks WHERE repo = $1").bind(&repo).fetch_all(&mut *tx).await?;
         records.locks =
             locks.into_iter().map(|(state_id, pull)| (StateId(state_id), PullNumber(pull.cast_unsigned()))).collect();
-        records.silent = replicas::silent_in(&mut tx, &subject.repo).await?;
+        records.silent = replicas::unreachable_in(&mut tx, &subject.repo).await?;
         if records.runs.iter().any(|run| run.is_active()) {
             records.progress = self.progress_in(&mut tx, subject).await?;
         }
@@ -67,7 +67,7 @@ impl Store {
         Ok((records, inbox))
     }
 
-    /// Those of `addresses` that a repository other than `repo` has a record of.
+    /// Those of `state_ids` that a repository other than `repo` has a record of.
     pub async fn foreign(&self, repo: &RepoKey, state_ids: BTreeSet<StateId>) -> Result<BTreeSet<StateId>> {
         if state_ids.is_empty() {
             return Ok(state_ids);

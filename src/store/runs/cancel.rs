@@ -1,4 +1,4 @@
-//! The operator's cancel. It needs no pass, so it works while the forge is away.
+//! Cancels a run for the operator. That needs no pass, so it works while the forge is down.
 
 use anyhow::Result;
 
@@ -7,8 +7,7 @@ use crate::store::database::Flush;
 use crate::store::{Store, audit, now};
 
 impl Store {
-    /// Cancels a run for good, and leaves one audit row however often it is asked. `false` if the
-    /// run has ended.
+    /// Cancels a run so that it is not retried. Repeating it adds no second audit row. `false` if the run has ended.
     pub async fn halt(&self, run: &Run) -> Result<bool> {
         let mut tx = self.write([&run.subject.repo], Flush::Now).await?;
         let update = sqlx::query("UPDATE runs SET cancelled = 1, halted = 1 WHERE id = $1 AND status <> 'finished'");

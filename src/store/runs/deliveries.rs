@@ -1,4 +1,4 @@
-//! The outbox of outgoing webhooks. One is stored with the result that it tells of.
+//! The outbox of outgoing webhooks. Each is queued in the transaction that stores its run's result.
 
 use std::time::Duration;
 
@@ -8,11 +8,11 @@ use crate::model::{Event, Run, RunId};
 use crate::store::database::skipping_locked;
 use crate::store::{LEASE_MS, Store, Tx, milliseconds};
 
-/// One that a replica has taken, for the length of a lease.
+/// An outgoing webhook that this replica has leased.
 pub struct Delivery {
     pub receiver: String,
     pub run: RunId,
-    /// This one included.
+    /// Including this attempt.
     pub attempts: u32,
     pub age: Duration,
 }
@@ -48,7 +48,7 @@ impl Store {
         Ok(Some(Delivery { receiver: receiver.to_owned(), run: RunId(run), attempts: attempts.try_into()?, age }))
     }
 
-    /// Without `again` it leaves the outbox.
+    /// Schedules a retry after `again`, or without it removes the delivery.
     pub async fn settle_delivery(&self, delivery: &Delivery, again: Option<Duration>) -> Result<()> {
         let statement = sqlx::query(match again {
             Some(_) => "UPDATE deliveries SET due_at = (SELECT now FROM clock) + $3 WHERE receiver = $1 AND run = $2",
@@ -58,7 +58,7 @@ impl Store {
         self.execute(statement).await
     }
 
-    /// Drops what has been due for this long, since no replica has its receiver any more.
+    /// Drops deliveries that are this long overdue, which means that no replica is configured with their receiver.
     pub async fn drop_unclaimed_deliveries(&self, overdue: Duration) -> Result<()> {
         let delete = sqlx::query("DELETE FROM deliveries WHERE due_at < (SELECT now FROM clock) - $1");
         self.execute(delete.bind(milliseconds(overdue))).await

@@ -1,4 +1,4 @@
-//! The queue of engine runs, and the claim of the replica that has one.
+//! The queue of engine runs, and the lease that a replica holds on each run that it executes.
 
 mod cancel;
 pub mod deliveries;
@@ -17,9 +17,9 @@ use crate::model::{Operation, Purpose, Run, Subject};
 #[derive(Clone)]
 pub struct Claim {
     pub run: Run,
-    /// It writes, and its runner may have been started.
+    /// The run may change a state, and its runner may have been started.
     pub started: bool,
-    /// Rises with each claim, so whoever lost the run can neither start it nor end it.
+    /// Fencing token: rises with each claim, so a replica that lost the run can neither start it nor finish it.
     pub(super) fence: i64,
 }
 
@@ -27,7 +27,7 @@ pub struct Claim {
 pub enum Standing {
     Held,
     Cancelled,
-    /// It has gone to another replica, or been given up on.
+    /// It has gone to another replica, or been abandoned.
     Lost,
 }
 
@@ -35,7 +35,7 @@ pub enum Standing {
 pub(super) type ClaimRow = (i64, i64, Vec<u8>);
 
 impl Claim {
-    /// An operator's run is the operator's from the moment that it is committed.
+    /// An operator's run is never queued: it is claimed from the moment that it is committed.
     pub fn of_operator(run: Run) -> Self {
         Self { run, started: false, fence: 0 }
     }
@@ -47,7 +47,7 @@ impl Claim {
 }
 
 impl Store {
-    /// Subjects take turns: one's runs are numbered on from its last, or else from the queue's head.
+    /// Round robin between subjects: a subject's turns continue from its last queued run, or start at the queue's head.
     pub(super) async fn add_runs(&self, tx: &mut Tx, subject: &Subject, runs: &[Run], by_operator: bool) -> Result<()> {
         if runs.is_empty() {
             return Ok(());
@@ -97,14 +97,13 @@ impl Store {
         .execute(&mut **tx)
         .await?;
         ensure!(added.rows_affected() == 1, Conflict);
-        blobs::hold(tx, &run.id.0, run.blobs()).await
+        blobs::set_uses(tx, &run.id.0, run.blobs()).await
     }
 
-    /// Takes a run whose lease has run out, if it `trusts_lapses`, or else the next in the queue, but
-    /// none whose [`Claim::place`] is `occupied`. One that has had leave to write stays with its
-    /// replica, whose files alone can tell what it did. Among equals, the subject with the fewest runs
-    /// under way goes first.
-    pub async fn claim_run(&self, occupied: &[String], trusts_lapses: bool) -> Result<Option<Claim>> {
+    /// Claims a run whose lease has expired, if `take_expired`, or else the next in the queue. Skips runs whose
+    /// [`Claim::place`] is `occupied`. A run that has had permission to write stays with its replica, since only that
+    /// replica's files show what it did. At equal priority, the subject with the fewest running runs goes first.
+    pub async fn claim_run(&self, occupied: &[String], take_expired: bool) -> Result<Option<Claim>> {
         let claim = sqlx::query_as(skipping_locked!(
             self,
             "UPDATE runs SET status = 'running', replica = $1, lease_until = (SELECT now FROM clock) + $2,
@@ -125,9 +124,9 @@ impl Store {
                  LIMIT 1",
             ") RETURNING started, claims, data",
         ));
-        let claim = claim.bind(&self.replica).bind(LEASE_MS).bind(occupied.concat()).bind(i64::from(trusts_lapses));
+        let claim = claim.bind(&self.replica).bind(LEASE_MS).bind(occupied.concat()).bind(i64::from(take_expired));
         match claim.fetch_all(&mut *self.autocommit().await?).await {
-            // Another replica has just taken a run of the same place.
+            // Another replica has just claimed a run of the same subject and state.
             Err(sqlx::Error::Database(error)) if error.is_unique_violation() => Ok(None),
             rows => rows?.pop().map(|row| self.open_claim(row)).transpose(),
         }
@@ -148,27 +147,27 @@ impl Store {
         })
     }
 
-    /// A run that had gone silent is heard from again, unless it has been given up on.
+    /// Also marks the run's replica as reachable again, unless the run has been abandoned.
     pub async fn renew_run(&self, claim: &Claim) -> Result<()> {
         let mut tx = self.write([&claim.run.subject.repo], Flush::Later).await?;
-        hold_on(&mut tx, claim).await?;
+        renew_lease(&mut tx, claim).await?;
         Ok(tx.commit().await?)
     }
 
-    /// Gives leave to start the runner of a run that writes, with a whole lease ahead of it.
+    /// Gives permission to start a run that may change a state, and renews its lease.
     /// `false` if the run is lost, cancelled or withdrawn.
     pub async fn begin_run(&self, claim: &Claim) -> Result<bool> {
         let mut tx = self.write([&claim.run.subject.repo], Flush::Now).await?;
         let start = sqlx::query("UPDATE runs SET started = 1 WHERE id = $1 AND cancelled = 0 AND withdrawn = 0");
         let start = start.bind(&claim.run.id.0);
-        let may_start = hold_on(&mut tx, claim).await? && start.execute(&mut *tx).await?.rows_affected() == 1;
+        let may_start = renew_lease(&mut tx, claim).await? && start.execute(&mut *tx).await?.rows_affected() == 1;
         tx.commit().await?;
         Ok(may_start)
     }
 }
 
 /// Renews the lease. `false` if the run is lost.
-pub(super) async fn hold_on(tx: &mut Tx, claim: &Claim) -> Result<bool> {
+async fn renew_lease(tx: &mut Tx, claim: &Claim) -> Result<bool> {
     let renew = sqlx::query_scalar(
         "UPDATE runs SET lease_until = (SELECT now FROM clock) + $3
          WHERE id = $1 AND claims = $2 AND status = 'running' AND abandoned = 0 RETURNING silent",

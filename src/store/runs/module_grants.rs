@@ -1,5 +1,5 @@
 //! Which private repositories each source has fetched as modules, so that what was planned can be
-//! applied and torn down whatever becomes of its author.
+//! applied and torn down even after its author has lost access to them.
 
 use anyhow::Result;
 
@@ -13,7 +13,7 @@ impl Store {
         self.execute(insert).await
     }
 
-    /// `*` stands for whatever a source fetched before grants were recorded.
+    /// A source from a store of format 4 has the grant `*`, which matches every repository.
     pub async fn has_module_grant(&self, repo: &RepoKey, source: &BlobId, module_repo: &str) -> Result<bool> {
         let select = sqlx::query(
             "SELECT source FROM module_grants WHERE repo = $1 AND source = $2 AND module_repo IN ($3, '*') LIMIT 1",

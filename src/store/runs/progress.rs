@@ -1,20 +1,20 @@
-//! How far running runs have got, so that any replica can tell.
+//! The progress of running runs, stored so that any replica can show it.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Claim, hold_on};
+use super::{Claim, renew_lease};
 use crate::model::{Progress, RunId, Subject};
 use crate::store::database::Flush;
 use crate::store::{Store, Tx, subjects};
 
 impl Store {
-    /// Renews the run's lease too. An apply's progress earns its subject a pass now and then.
+    /// Renews the run's lease too. An apply's progress also schedules a pass, which updates the report.
     pub async fn note_progress(&self, claim: &Claim, progress: &Progress) -> Result<()> {
         let run = &claim.run;
         let mut tx = self.write([&run.subject.repo], Flush::Later).await?;
-        if hold_on(&mut tx, claim).await? {
+        if renew_lease(&mut tx, claim).await? {
             sqlx::query("INSERT INTO progress VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET data = excluded.data")
                 .bind(&run.id.0)
                 .bind(self.seal.close("progress", progress)?)

@@ -1,4 +1,4 @@
-//! How runs ended, and what that does to their environments.
+//! Stores a run's result, together with the change to its environment.
 
 use anyhow::Result;
 
@@ -8,7 +8,7 @@ use crate::store::database::Flush;
 use crate::store::subjects::{self, Urgency};
 use crate::store::{Claim, Store, Tx, environments};
 
-const LOGS_KEPT: Period = Period::days(30);
+const LOG_RETENTION: Period = Period::days(30);
 
 /// A run with its outcome, and what it produced, ready to be stored.
 pub struct Finished {
@@ -19,7 +19,7 @@ pub struct Finished {
 }
 
 impl Store {
-    /// `run` is the claim's, with its outcome.
+    /// Compresses and encrypts what a run produced. `run` is the claimed run with its outcome filled in.
     pub async fn pack_result(
         &self,
         claim: &Claim,
@@ -28,7 +28,7 @@ impl Store {
         plan_json: Option<Vec<u8>>,
         bundle: Option<Vec<u8>>,
     ) -> Result<Finished> {
-        let log = self.pack(run.id.log(), log.into_bytes(), Some(LOGS_KEPT)).await?;
+        let log = self.pack(run.id.log(), log.into_bytes(), Some(LOG_RETENTION)).await?;
         let mut others = Vec::new();
         for (id, bytes) in [(run.id.plan_json(), plan_json), (run.id.bundle(), bundle)] {
             if let Some(bytes) = bytes {
@@ -39,7 +39,7 @@ impl Store {
     }
 
     /// Stores a result, once, together with what it does to the environment. `transition` returns
-    /// `None` to drop the record. `false` if the run has ended already, or is another's now.
+    /// `None` to drop the record. `false` if the run has ended already, or another replica has it.
     pub async fn finish_run(
         &self,
         finished: &Finished,
@@ -71,13 +71,13 @@ impl Store {
             environments::wake_concerned(&mut tx, &run.subject.repo, &run.state_id).await?;
         }
         self.queue_deliveries(&mut tx, run).await?;
-        wake_owner(&mut tx, run).await?;
+        wake_subject(&mut tx, run).await?;
         self.announce(tx).await.map(|()| true)
     }
 
     /// Stores, once, what an abandoned run turns out to have done. `transition` gets the record if
-    /// there is one, and the record as it was when the run was given up on. `false` if the run was
-    /// not abandoned, or had moved on from this replica by then.
+    /// there is one, and the record as it was when the run was abandoned. `false` if the run was
+    /// not abandoned, or belonged to another replica by then.
     pub async fn finish_late(
         &self,
         finished: &Finished,
@@ -99,15 +99,15 @@ impl Store {
             sqlx::query("DELETE FROM blobs WHERE id = $1").bind(run.id.log().0).execute(&mut *tx).await?;
             log.insert(&mut tx).await?;
         }
-        blobs::hold(&mut tx, &format!("late/{}", run.id), []).await?;
+        blobs::set_uses(&mut tx, &format!("late/{}", run.id), []).await?;
         environments::wake_concerned(&mut tx, &run.subject.repo, &run.state_id).await?;
         subjects::wake(&mut tx, &run.subject, Urgency::Prompt).await?;
         self.announce(tx).await.map(|()| true)
     }
 }
 
-/// A report waits for all its plans, so only the last of them is worth a pass at once.
-async fn wake_owner(tx: &mut Tx, run: &Run) -> Result<()> {
+/// A report waits for all its plans, so only the last one to finish causes a pass at once.
+async fn wake_subject(tx: &mut Tx, run: &Run) -> Result<()> {
     let others = sqlx::query(
         "SELECT id FROM runs WHERE subject = $1 AND is_plan = 1 AND status IN ('queued', 'running') LIMIT 1",
     );

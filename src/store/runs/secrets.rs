@@ -1,4 +1,4 @@
-//! The secrets that a repository's runs have shown, sealed, with one row for each state.
+//! The secrets that a repository's runs have shown, encrypted, with one row for each state.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -7,12 +7,12 @@ use sqlx::{Any, Executor};
 use crate::model::{RepoKey, Run, StateId, Subject};
 use crate::plan::{Origin, Remembered, Secrets};
 use crate::store::database::Flush;
-use crate::store::{Store, moment, now};
+use crate::store::{Store, now, timestamp};
 
 const PURPOSE: &str = "secrets";
 
 impl Store {
-    /// What to hide in all that is shown of a repository, and in `subject` besides.
+    /// The values to redact throughout a repository, plus those to redact only in `subject`.
     pub async fn secrets(&self, repo: &RepoKey, subject: Option<&Subject>) -> Result<Secrets> {
         let select = sqlx::query_scalar("SELECT data FROM secrets WHERE repo = $1").bind(repo.to_string());
         let rows: Vec<Vec<u8>> = select.fetch_all(&self.readers).await?;
@@ -55,7 +55,7 @@ impl Store {
         sealed.map_or_else(|| Ok(Remembered::default()), |sealed| self.seal.open(PURPOSE, &sealed))
     }
 
-    /// When the oldest of a subject's unfinished plans was asked for. Their secrets are not known yet.
+    /// When the oldest of a subject's unfinished plans was queued. Their secrets are not known yet.
     pub async fn planning_since(&self, subject: &Subject, except: Option<&StateId>) -> Result<Option<Timestamp>> {
         let select = sqlx::query_scalar(
             "SELECT created_at FROM runs
@@ -64,6 +64,6 @@ impl Store {
              ORDER BY created_at LIMIT 1",
         );
         let select = select.bind(subject.to_string()).bind(except.map_or("", |state_id| state_id.0.as_str()));
-        Ok(select.fetch_optional(&self.readers).await?.map(moment))
+        Ok(select.fetch_optional(&self.readers).await?.map(timestamp))
     }
 }

@@ -1,6 +1,6 @@
 //! The queue of subjects: marking one due, and leasing it to one pass at a time.
 //!
-//! A claim clears `due_at`, so a wake that comes during a pass earns another pass.
+//! A claim clears `due_at`, so a subject that is woken during a pass gets another pass.
 
 mod sweeps;
 pub mod webhooks;
@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use jiff::Timestamp;
 
 use super::database::{Flush, skipping_locked};
-use super::{Conflict, LEASE_MS, Store, Tx, moment, now};
+use super::{Conflict, LEASE_MS, Store, Tx, now, timestamp};
 use crate::model::{IssueNumber, RepoKey, Subject, SubjectState, Topic};
 
 /// The least time between a pass and one that only shows progress.
@@ -20,7 +20,7 @@ const PROGRESS_GAP_MS: i64 = 10_000;
 #[derive(Debug, Clone)]
 pub struct Lease {
     pub subject: Subject,
-    /// Rises by one with each claim, so a pass that lost its lease can write nothing.
+    /// Fencing token: rises by one with each claim, so a pass that lost its lease can write nothing.
     pub fence: i64,
     /// How many passes in a row have failed.
     pub failures: u32,
@@ -36,8 +36,8 @@ pub enum Urgency {
     Idle = 1,
 }
 
-/// The repositories that have their share of replica `$1`'s passes, so that none takes all
-/// eight (`PASSES_AT_ONCE`).
+/// The repositories with six passes running on replica `$1`. They get no more, so that one repository cannot take all
+/// eight slots (`PASSES_AT_ONCE`).
 macro_rules! busy_repos {
     () => {
         "(SELECT repo FROM subjects WHERE lease_until >= (SELECT now FROM clock) AND replica = $1
@@ -45,14 +45,14 @@ macro_rules! busy_repos {
     };
 }
 
-/// Makes due whichever subjects the `WHERE` that follows picks.
-macro_rules! wake_those {
+/// The start of a statement that makes subjects due. Append a `WHERE` clause.
+macro_rules! wake_where {
     () => {
         "UPDATE subjects SET has_news = 1,
              due_at = CASE WHEN due_at < (SELECT now FROM clock) THEN due_at ELSE (SELECT now FROM clock) END "
     };
 }
-pub(super) use wake_those;
+pub(super) use wake_where;
 
 pub(super) async fn wake(tx: &mut Tx, subject: &Subject, urgency: Urgency) -> Result<()> {
     make_due(tx, subject, urgency, true).await
@@ -78,7 +78,7 @@ async fn make_due(tx: &mut Tx, subject: &Subject, urgency: Urgency, is_news: boo
     Ok(())
 }
 
-/// Makes a subject due some seconds after its last pass. Runs that all end before then cost none.
+/// Makes a subject due some seconds after its last pass. Runs that end before then cause no extra pass.
 pub(super) async fn wake_for_progress(tx: &mut Tx, subject: &Subject) -> Result<()> {
     sqlx::query(
         "UPDATE subjects SET due_at = $2 + CASE WHEN lease_until IS NULL THEN passed_at ELSE (SELECT now FROM clock) END
@@ -93,8 +93,8 @@ pub(super) async fn wake_for_progress(tx: &mut Tx, subject: &Subject) -> Result<
 }
 
 /// Wakes the open pull requests that come from a branch, and the branch itself if it is followed.
-pub(super) async fn wake_around(tx: &mut Tx, repo: &RepoKey, branch: &str) -> Result<()> {
-    sqlx::query(concat!(wake_those!(), "WHERE subject = $2 OR (repo = $1 AND is_open = 1 AND head_branch = $3)"))
+pub(super) async fn wake_branch(tx: &mut Tx, repo: &RepoKey, branch: &str) -> Result<()> {
+    sqlx::query(concat!(wake_where!(), "WHERE subject = $2 OR (repo = $1 AND is_open = 1 AND head_branch = $3)"))
         .bind(repo.to_string())
         .bind(repo.subject(Topic::Branch(branch.to_owned())).to_string())
         .bind(branch)
@@ -113,19 +113,16 @@ impl Store {
         self.announce(tx).await
     }
 
-    /// Starts to follow a branch, from what `memory` says of it, unless it is followed already.
+    /// Adds a branch as a subject with this first state, unless it is one already.
     pub async fn follow(&self, branch: &Subject, subject_state: &SubjectState) -> Result<()> {
         let known = sqlx::query("SELECT fence FROM subjects WHERE subject = $1").bind(branch.to_string());
         if known.fetch_optional(&self.readers).await?.is_none() {
-            sqlx::query(
+            let insert = sqlx::query(
                 "INSERT INTO subjects (subject, repo, due_at, memory) VALUES ($1, $2, (SELECT now FROM clock), $3)
                  ON CONFLICT DO NOTHING",
-            )
-            .bind(branch.to_string())
-            .bind(branch.repo.to_string())
-            .bind(self.seal.close("memory", subject_state)?)
-            .execute(&mut *self.autocommit().await?)
-            .await?;
+            );
+            let insert = insert.bind(branch.to_string()).bind(branch.repo.to_string());
+            self.execute(insert.bind(self.seal.close("memory", subject_state)?)).await?;
         }
         Ok(())
     }
@@ -183,10 +180,10 @@ impl Store {
             " ORDER BY due_at LIMIT 1"
         ));
         let wait: Option<i64> = select.bind(&self.replica).fetch_optional(&self.readers).await?;
-        Ok(wait.map(|wait| moment(now().saturating_add(wait))))
+        Ok(wait.map(|wait| timestamp(now().saturating_add(wait))))
     }
 
-    /// For a pass that is about to read everything, and so answers the wakes since its claim too.
+    /// Clears the wakes since the claim. Call it just before the pass reads everything, which answers them too.
     pub async fn take_news(&self, lease: &Lease) -> Result<()> {
         let update = sqlx::query(
             "UPDATE subjects SET due_at = NULL, has_news = 0
@@ -237,9 +234,9 @@ impl Store {
         .bind(i64::from(failures))
         .execute(&mut *self.autocommit().await?)
         .await?;
-        // A request that was on its way when the lease was lost may have landed after a newer one.
+        // The lease was lost. A status that this pass posted may have overwritten a newer pass's, so post them again.
         if released.rows_affected() == 0 {
-            self.doubt_statuses(&lease.subject).await?;
+            self.unconfirm_statuses(&lease.subject).await?;
             self.wake(std::slice::from_ref(&lease.subject), Urgency::Prompt).await?;
         }
         Ok(())

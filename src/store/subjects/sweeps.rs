@@ -1,4 +1,4 @@
-//! Whose turn it is to sweep a repository, and what a sweep needs to know of its subjects.
+//! The lease on a repository's sweep, and what a sweep needs to know of its subjects.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use super::{Urgency, parse_all, wake};
 use crate::model::{Period, RepoKey, Subject};
 use crate::store::database::{Flush, skipping_locked};
 use crate::store::repos::{self, KnownRepo};
-use crate::store::{Conflict, LEASE_MS, Store, milliseconds, moment};
+use crate::store::{Conflict, LEASE_MS, Store, milliseconds, timestamp};
 
 impl Store {
     /// Takes a repository that no replica is sweeping, or has swept within `interval`.
@@ -24,7 +24,7 @@ impl Store {
             ") RETURNING forge, forge_id, path, known_since, swept_at",
         ));
         let claim = claim.bind(milliseconds(interval.duration())).bind(LEASE_MS).bind(&self.replica);
-        Ok(claim.fetch_all(&mut *self.autocommit().await?).await?.pop().map(repos::known))
+        Ok(claim.fetch_all(&mut *self.autocommit().await?).await?.pop().map(repos::from_row))
     }
 
     /// Fails with [`Conflict`] if the sweep has gone to another replica.
@@ -47,7 +47,7 @@ impl Store {
 
     /// Wakes what a sweep that began `at` has found, and moves the repository's cursor there.
     pub async fn mark_swept(&self, repo: &RepoKey, at: Timestamp, due: &[Subject]) -> Result<()> {
-        // In parts, so that webhooks do not wait behind thousands.
+        // In batches, so that webhooks do not wait behind thousands.
         for part in due.chunks(50) {
             let mut tx = self.write([repo], Flush::Later).await?;
             for subject in part {
@@ -66,7 +66,7 @@ impl Store {
         let select = sqlx::query_as("SELECT subject, visited_at FROM subjects WHERE repo = $1 AND visited_at >= $2");
         let rows: Vec<(String, i64)> =
             select.bind(repo.to_string()).bind(since.as_millisecond()).fetch_all(&self.readers).await?;
-        rows.into_iter().map(|(subject, at)| Ok((subject.parse()?, moment(at)))).collect()
+        rows.into_iter().map(|(subject, at)| Ok((subject.parse()?, timestamp(at)))).collect()
     }
 
     /// The subjects that have a lock or an issue, or are blocked.
@@ -78,7 +78,7 @@ impl Store {
         parse_all(select.bind(repo.to_string()).fetch_all(&self.readers).await?)
     }
 
-    /// The subjects that look after an environment, and whether that is a live preview. Those that
+    /// The subjects that own an environment, and whether that is a live preview. Those that
     /// the sweep has not visited for longest come first.
     pub async fn keepers(&self, repo: &RepoKey) -> Result<Vec<(Subject, bool)>> {
         let select = sqlx::query_as(

@@ -1,4 +1,4 @@
-//! Stores webhooks. Those that arrive while one commit waits for the disk share the next.
+//! Stores incoming webhooks in batches: those that arrive during one transaction share the next.
 
 use std::collections::{BTreeMap, HashSet};
 use std::time::Duration;
@@ -8,21 +8,21 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio::time::timeout;
 
-use super::{Urgency, wake, wake_around};
+use super::{Urgency, wake, wake_branch};
 use crate::model::{CommentId, RepoKey, Subject, Topic};
 use crate::store::database::Flush;
 use crate::store::{Store, now, repos};
 
 /// Forges wait ten seconds for an answer.
-const PATIENCE: Duration = Duration::from_secs(8);
+const TIMEOUT: Duration = Duration::from_secs(8);
 
 #[derive(Default)]
 pub struct Queue {
-    waiting: Mutex<Vec<Arrival>>,
+    waiting: Mutex<Vec<Incoming>>,
     storing: tokio::sync::Mutex<()>,
 }
 
-struct Arrival {
+struct Incoming {
     repo: RepoKey,
     path: String,
     topic: Option<Topic>,
@@ -31,54 +31,55 @@ struct Arrival {
 }
 
 impl Store {
-    /// Records a webhook: its repository, the subject to look at, and a comment to look for there.
+    /// Stores a webhook: records its repository, makes the subject due, and notes a comment for the next pass to read.
     pub async fn accept(&self, subject: &Subject, repo_path: &str, comment: Option<CommentId>) -> Result<()> {
-        self.arrive(&subject.repo, repo_path, Some(subject.topic.clone()), comment).await
+        self.submit(&subject.repo, repo_path, Some(subject.topic.clone()), comment).await
     }
 
     pub async fn know_repo(&self, key: &RepoKey, path: &str) -> Result<()> {
-        self.arrive(key, path, None, None).await
+        self.submit(key, path, None, None).await
     }
 
-    async fn arrive(&self, repo: &RepoKey, path: &str, topic: Option<Topic>, comment: Option<CommentId>) -> Result<()> {
+    async fn submit(&self, repo: &RepoKey, path: &str, topic: Option<Topic>, comment: Option<CommentId>) -> Result<()> {
         let (answer, answered) = oneshot::channel();
         let is_first = {
-            let mut waiting = self.arrivals.waiting.lock();
-            waiting.push(Arrival { repo: repo.clone(), path: path.to_owned(), topic, comment, answer });
+            let mut waiting = self.webhooks.waiting.lock();
+            waiting.push(Incoming { repo: repo.clone(), path: path.to_owned(), topic, comment, answer });
             waiting.len() == 1
         };
-        // In a task of its own, so that a sender who hangs up does not take the others along.
+        // In a task of its own, so that one client's disconnect does not cancel the whole batch.
         if is_first {
             tokio::spawn(self.clone().store_waiting());
         }
-        timeout(PATIENCE, answered).await.context("the database did not answer")??.map_err(Error::msg)
+        timeout(TIMEOUT, answered).await.context("the database did not answer")??.map_err(Error::msg)
     }
 
     async fn store_waiting(self) {
-        let _one_at_a_time = self.arrivals.storing.lock().await;
-        let batch = std::mem::take(&mut *self.arrivals.waiting.lock());
-        let result = match timeout(PATIENCE, self.store_batch(&batch)).await {
+        let _one_at_a_time = self.webhooks.storing.lock().await;
+        let batch = std::mem::take(&mut *self.webhooks.waiting.lock());
+        let result = match timeout(TIMEOUT, self.store_batch(&batch)).await {
             Ok(stored) => stored.map_err(|error| error.to_string()),
             Err(_) => Err("the database did not answer".to_owned()),
         };
-        for arrival in batch {
-            arrival.answer.send(result.clone()).ok();
+        for incoming in batch {
+            incoming.answer.send(result.clone()).ok();
         }
     }
 
-    async fn store_batch(&self, batch: &[Arrival]) -> Result<()> {
-        let paths: BTreeMap<&RepoKey, &String> = batch.iter().map(|arrival| (&arrival.repo, &arrival.path)).collect();
+    async fn store_batch(&self, batch: &[Incoming]) -> Result<()> {
+        let paths: BTreeMap<&RepoKey, &String> =
+            batch.iter().map(|incoming| (&incoming.repo, &incoming.path)).collect();
         let keys: Vec<&RepoKey> = paths.keys().copied().collect();
         let mut tx = self.write(keys, Flush::Now).await?;
         for (repo, path) in paths {
-            repos::know(&mut tx, repo, path).await?;
+            repos::upsert(&mut tx, repo, path).await?;
         }
         let mut woken = HashSet::new();
-        for Arrival { repo, topic, comment, .. } in batch {
+        for Incoming { repo, topic, comment, .. } in batch {
             let Some(subject) = topic.clone().map(|topic| repo.subject(topic)) else { continue };
             match &subject.topic {
                 _ if !woken.insert(subject.clone()) => {}
-                Topic::Branch(branch) => wake_around(&mut tx, repo, branch).await?,
+                Topic::Branch(branch) => wake_branch(&mut tx, repo, branch).await?,
                 _ => wake(&mut tx, &subject, Urgency::Prompt).await?,
             }
             if let Some(comment) = comment {
