@@ -1,14 +1,14 @@
 //! One trait over GitHub, GitLab and Gitea.
 //!
 //! A client follows pages and retries reads briefly. It never repeats a write that may have taken
-//! effect, and never sleeps through a long rate limit: both are the reconciler's to handle.
+//! effect, and never sleeps through a long rate limit: the reconciler handles both.
 
-mod delivery;
 mod gitea;
 mod github;
 mod github_like;
 mod gitlab;
-mod obstacle;
+mod not_mergeable;
+mod payload;
 mod rest;
 mod setup;
 #[cfg(test)]
@@ -51,12 +51,16 @@ pub trait Forge: Send + Sync {
     fn comment_limit(&self) -> usize;
 
     /// The ref in the base repository that holds a pull request's head.
-    fn pull_ref(&self, number: PullNumber) -> String;
+    fn pull_ref(&self, number: PullNumber) -> String {
+        format!("refs/pull/{number}/head")
+    }
 
-    /// How Markdown links to a pull request of the same repository, such as `#7`.
-    fn pull_sigil(&self) -> char;
+    /// The character that links to a pull request in Markdown, as in `#7`.
+    fn pull_sigil(&self) -> char {
+        '#'
+    }
 
-    /// Verifies a delivery, then reads it. `None` is an authentic event of no interest.
+    /// Verifies a webhook, then parses it. `None` is an authentic event that furrow does not use.
     fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Result<Option<Event>, WebhookError>;
 
     /// The account that furrow writes as. Read once, then remembered.
@@ -74,14 +78,14 @@ pub trait Forge: Send + Sync {
 
     async fn pulls(&self, repo: &Repo, filter: PullFilter) -> Result<Vec<Pull>>;
 
-    /// Whether `user` may push to the repository. A stranger is `false`, not an error.
+    /// Whether `user` may push to the repository. An unknown user gives `false`, not an error.
     async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool>;
 
-    /// Whether any protection covers the branch, whoever may get past it.
+    /// Whether the branch has any protection rule, even one that some users can bypass.
     async fn is_protected(&self, repo: &Repo, branch: &str) -> Result<bool>;
 
     /// Whether `user` may clone the repository at `path`. One that furrow's account cannot see is
-    /// `NotFound`. If the forge does not say, that is `Refused`, with the right that would make it.
+    /// `NotFound`. If furrow may not ask, that is `Refused`, with the permission that it needs.
     async fn can_read(&self, path: &str, user: &User) -> Result<bool>;
 
     /// Whether `user` is an active member of `group`, directly or by inheritance. That is a group's
@@ -89,7 +93,7 @@ pub trait Forge: Send + Sync {
     /// A group that is missing or hidden is `Refused`, with the permission that would show it.
     async fn is_member(&self, repo: &Repo, group: &str, user: &User) -> Result<bool>;
 
-    /// Those whose last verdict approves `head`. Their rights are the caller's to check.
+    /// The users whose latest review approves `head`. The caller must check their permissions.
     async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>>;
 
     /// Whether the pull request could merge if the statuses named in `own` passed.
@@ -120,21 +124,23 @@ pub trait Forge: Send + Sync {
     async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue>;
 
     /// Shows an environment's state where the forge has a place for it. Safe to repeat.
-    async fn show_deployment(&self, repo: &Repo, deployment: &Deployment) -> Result<()>;
+    async fn show_deployment(&self, _repo: &Repo, _deployment: &Deployment) -> Result<()> {
+        Ok(())
+    }
 
-    /// `None` on a forge whose queue, if it has one, asks nothing of furrow.
+    /// `None` unless the forge has a merge queue that needs statuses of its own, as GitHub does.
     fn merge_queues(&self) -> Option<&dyn MergeQueues> {
         None
     }
 
     /// The repository's own webhooks, or a GitHub App's one. Those of an organisation or group are
-    /// not seen. It takes more rights than serving does, and is `Refused` without them.
+    /// not seen. It needs more permissions than `furrow serve` does, and is `Refused` without them.
     async fn webhooks(&self, repo: &Repo) -> Result<Vec<Webhook>>;
 
-    /// Leaves one active webhook to `url`, with furrow's secret and events. Safe to repeat.
+    /// Makes sure of exactly one active webhook to `url`, with furrow's secret and events. Safe to repeat.
     async fn ensure_webhook(&self, repo: &Repo, url: &str) -> Result<()>;
 
-    /// What furrow's account or token may not do here. Finding out changes nothing.
+    /// The permissions that furrow's account or token lacks in this repository. The check changes nothing.
     async fn lacks(&self, repo: &Repo) -> Result<Vec<Lack>>;
 }
 
@@ -173,7 +179,7 @@ impl GitRemote {
     }
 }
 
-/// Gitea and its fork go by the name of the account that they run under.
+/// The user names in forges' SSH URLs. Gitea and Forgejo use the name of the account that they run under.
 pub const SSH_USERS: &[&str] = &["git", "gitea", "forgejo"];
 
 /// A webhook's hint at where to look. The truth is read from the forge afterwards.
@@ -188,7 +194,7 @@ pub struct Event {
 pub enum About {
     /// Anything that happened to a pull request, reviews included.
     Pull(PullNumber),
-    /// A new comment. An edit, a deletion or a replay under another name is no event.
+    /// A new comment. Edits, deletions and GitLab's test webhooks are ignored.
     Comment { thread: Thread, id: CommentId, author: UserId, body: String },
     /// A branch was pushed to or deleted, or the merge queue of this name has changed.
     Branch(String),
@@ -200,7 +206,7 @@ pub enum About {
 pub enum WebhookError {
     #[error("the signature is wrong or missing: give the webhook the same secret as `webhook_secret`")]
     Unauthentic,
-    #[error("the body is not the event that it claims to be: {0}")]
+    #[error("the webhook's body is malformed: {0}")]
     Malformed(String),
 }
 

@@ -1,11 +1,9 @@
-//! What it takes to check, on any forge, that a repository is set up for furrow.
-
-use std::fmt;
+//! Checks of a repository's webhooks and furrow's permissions, as far as all forges share them.
 
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
-use super::rest::{Rest, explain, http_client};
+use super::rest::{Rest, http_client, root_cause};
 use super::{ForgeError, GitRemote, Result};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -14,7 +12,7 @@ pub struct Webhook {
     /// May hold another service's credential, so show only one that is furrow's.
     pub url: String,
     pub active: bool,
-    /// Those that furrow needs and it does not send, as the forge's API names them.
+    /// The events that furrow needs and this webhook does not send, as the forge's API names them.
     pub missing_events: Vec<&'static str>,
 }
 
@@ -24,27 +22,20 @@ impl Webhook {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// A permission that furrow needs. It is displayed after "cannot".
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 pub enum Right {
+    #[strum(to_string = "read the code")]
     Read,
+    #[strum(to_string = "comment")]
     Comment,
+    #[strum(to_string = "set commit statuses")]
     SetStatuses,
+    #[strum(to_string = "see who may write")]
     ReadRights,
     /// Only `furrow fix` needs it.
+    #[strum(to_string = "push fixes")]
     Push,
-}
-
-/// Follows "cannot".
-impl fmt::Display for Right {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Read => "read the code",
-            Self::Comment => "comment",
-            Self::SetStatuses => "set commit statuses",
-            Self::ReadRights => "see who may write",
-            Self::Push => "push fixes",
-        })
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -54,9 +45,9 @@ pub struct Lack {
     pub remedy: &'static str,
 }
 
-/// Each finding is a right, whether furrow has it, and what would give it.
-pub(super) fn lacking<const N: usize>(findings: [(Right, bool, &'static str); N]) -> Vec<Lack> {
-    findings.into_iter().filter(|(_, has, _)| !has).map(|(right, _, remedy)| Lack { right, remedy }).collect()
+/// Each check is a permission, whether furrow has it, and what would grant it.
+pub(super) fn lacking<const N: usize>(checks: [(Right, bool, &'static str); N]) -> Vec<Lack> {
+    checks.into_iter().filter(|(_, has, _)| !has).map(|(right, _, remedy)| Lack { right, remedy }).collect()
 }
 
 /// Makes `hook`, and only then deletes the `existing` ones to the same URL, so no event is lost.
@@ -69,14 +60,14 @@ pub(super) async fn replace_webhook(repo: &Rest, existing: &[Webhook], url: &str
 }
 
 impl GitRemote {
-    /// Whether git would be let in to fetch, and to push.
-    pub(super) async fn admits(&self) -> Result<(bool, bool)> {
+    /// Whether these credentials may fetch, and whether they may push.
+    pub(super) async fn access(&self) -> Result<(bool, bool)> {
         let client = http_client()?;
         let ask = async |service: &str| {
             let request = client.get(format!("{}/info/refs?service={service}", self.url));
             let unavailable = |why| ForgeError::Unavailable(format!("{service}: {why}"));
             let answer = request.basic_auth(&self.username, Some(self.password.expose_secret())).send().await;
-            match answer.map_err(|error| unavailable(explain(&error)))?.status().as_u16() {
+            match answer.map_err(|error| unavailable(root_cause(&error)))?.status().as_u16() {
                 200 => Ok(true),
                 401 | 403 | 404 => Ok(false),
                 status => Err(unavailable(status.to_string())),

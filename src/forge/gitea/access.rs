@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use crate::forge::github_like::{RepoApi, TeamName, wire};
-use crate::forge::rest::{Rest, encode, if_answered, or_lacking};
+use crate::forge::rest::{Rest, encode, if_allowed, or_refuse};
 use crate::forge::{ForgeError, Result};
 use crate::model::{Repo, RepoId, User};
 
@@ -18,7 +18,7 @@ const PULLS: &str = "repo.pulls";
 
 #[derive(Default)]
 pub struct Writers {
-    /// Where Gitea last refused the question, so that it is not put each time.
+    /// The repositories where Gitea last refused to show permissions, so that it is not asked each time.
     refused: Mutex<HashSet<RepoId>>,
 }
 
@@ -43,12 +43,12 @@ impl Writers {
     }
 }
 
-/// Whether an account that is no admin can tell every writer from every reader.
+/// Whether an account that is not an admin can work out who may write.
 pub async fn is_deducible(repo: &Rest) -> Result<bool> {
     Ok(teams(repo).await?.iter().all(Team::can_write))
 }
 
-/// Every writer can be assigned, but so can the members of a team that only reads.
+/// Goes by the list of possible assignees. It has every writer, but also the members of read-only teams.
 async fn deduce(api: &Rest, repo: &Rest, user: &User) -> Result<bool> {
     if !includes(&repo.list("/assignees").await?, user) {
         return Ok(false);
@@ -59,7 +59,7 @@ async fn deduce(api: &Rest, repo: &Rest, user: &User) -> Result<bool> {
     };
     for team in writing {
         // Only a team's own members may list it.
-        if if_answered(team.has(api, user).await)? == Some(true) {
+        if if_allowed(team.has(api, user).await)? == Some(true) {
             return Ok(true);
         }
     }
@@ -78,12 +78,12 @@ pub async fn can_read(api: &Rest, path: &str, user: &User) -> Result<bool> {
         return Ok(true);
     }
     if !private && !internal {
-        let account: Option<Account> = if_answered(api.get(&format!("/users/{}", encode(&user.login))).await)?;
+        let account: Option<Account> = if_allowed(api.get(&format!("/users/{}", encode(&user.login))).await)?;
         if account.is_some_and(|account| !account.restricted) {
             return Ok(true);
         }
     }
-    let permission = if_answered(repo.permission(user).await)?.flatten();
+    let permission = if_allowed(repo.permission(user).await)?.flatten();
     if permission.as_ref().is_some_and(|permission| permission.is_admin(user)) {
         return Ok(true);
     }
@@ -94,9 +94,9 @@ pub async fn can_read(api: &Rest, path: &str, user: &User) -> Result<bool> {
         return Ok(true);
     }
     let mut unlisted = None;
-    // Whoever is in a team that reads pull requests can be assigned.
+    // The members of a team that reads pull requests are all assignees, so a user with no access is not among them.
     for team in reading.iter().filter(|team| has_some_access || !team.reads(PULLS)) {
-        match if_answered(team.has(api, user).await)? {
+        match if_allowed(team.has(api, user).await)? {
             Some(true) => return Ok(true),
             Some(false) => {}
             None => unlisted = Some(&team.name),
@@ -117,9 +117,9 @@ pub async fn is_member(api: &Rest, name: TeamName<'_>, user: &User) -> Result<bo
         let team = teams.into_iter().find(|team| team.name.eq_ignore_ascii_case(name.team));
         team.ok_or_else(|| ForgeError::NotFound(name.to_string()))?.has(api, user).await
     };
-    or_lacking(ask.await, || {
+    or_refuse(ask.await, || {
         format!(
-            "Gitea shows furrow no team {name}: check its name, add furrow's account to the team, \
+            "furrow cannot see the Gitea team {name}: check its name, add furrow's account to the team, \
              and give its token the scope `read:organization`"
         )
     })

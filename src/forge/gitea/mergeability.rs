@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::forge::github_like::RepoApi;
 use crate::forge::github_like::wire::{Check, Verdict};
 use crate::forge::rest::encode_path;
-use crate::forge::{Result, obstacle};
+use crate::forge::{Result, not_mergeable};
 use crate::model::{Mergeability, Pull, PullNumber, PullState};
 
 #[derive(Deserialize)]
@@ -19,22 +19,22 @@ struct Branch {
     status_check_contexts: Option<Vec<String>>,
 }
 
-pub async fn judge(api: &RepoApi, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
+pub async fn read(api: &RepoApi, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
     let pull = api.pull(number).await?;
     let conflict_free = pull.mergeable == Some(true);
     let pull = Pull::from(pull);
     if pull.state != PullState::Open {
-        Ok(obstacle::NOT_OPEN)
+        Ok(not_mergeable::NOT_OPEN)
     } else if pull.draft {
-        Ok(obstacle::DRAFT)
+        Ok(not_mergeable::DRAFT)
     } else if !conflict_free {
         Ok(Mergeability::No("it has conflicts, or the check for them is still running"))
     } else {
-        judge_protection(api, &pull, own).await
+        by_protection(api, &pull, own).await
     }
 }
 
-async fn judge_protection(api: &RepoApi, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
+async fn by_protection(api: &RepoApi, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
     let path = format!("/branches/{}", encode_path(&pull.base_branch));
     let base: Branch = api.rest.get(&path).await?;
     if !base.protected {
@@ -47,16 +47,16 @@ async fn judge_protection(api: &RepoApi, pull: &Pull, own: &[&str]) -> Result<Me
         official.filter(|review| review.verdict() == verdict).count()
     };
     if count(Verdict::RequestsChanges) > 0 {
-        return Ok(obstacle::CHANGES_REQUESTED);
+        return Ok(not_mergeable::CHANGES_REQUESTED);
     }
     if count(Verdict::Approves) < base.required_approvals {
-        return Ok(obstacle::APPROVAL);
+        return Ok(not_mergeable::APPROVAL);
     }
 
     if base.enable_status_check {
         let required = base.status_check_contexts.unwrap_or_default();
         if !checks_pass(&required, &api.checks(&pull.head).await?, own) {
-            return Ok(obstacle::CHECK);
+            return Ok(not_mergeable::CHECK);
         }
     }
     Ok(Mergeability::Yes)

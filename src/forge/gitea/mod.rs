@@ -12,14 +12,13 @@ use reqwest::Url;
 use secrecy::SecretString;
 use tokio::sync::OnceCell;
 
-use super::delivery::{self, Reading, header};
 use super::github_like::{RepoApi, TeamName, events, wire};
+use super::payload::{self, Parsed, header};
 use super::rest::{Bearer, Rest, encode, http_client, shorten};
 use super::{Forge, GitRemote, Lack, PullFilter, Result, Webhook};
 use crate::config::ForgeConfig;
 use crate::model::{
-    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
-    Thread, User,
+    Comment, CommentId, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, Thread, User,
 };
 
 /// Gitea sets no limits of its own. These keep its pages quick and readable.
@@ -59,17 +58,9 @@ impl Forge for Gitea {
         COMMENT_LIMIT
     }
 
-    fn pull_ref(&self, number: PullNumber) -> String {
-        format!("refs/pull/{number}/head")
-    }
-
-    fn pull_sigil(&self) -> char {
-        '#'
-    }
-
-    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Reading {
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Parsed {
         let signature = header(headers, "x-gitea-signature");
-        delivery::verify_hex_signature(&self.webhook_secret, signature, body)?;
+        payload::verify_hex_signature(&self.webhook_secret, signature, body)?;
         events::read(header(headers, "x-gitea-event"), body)
     }
 
@@ -106,7 +97,7 @@ impl Forge for Gitea {
     }
 
     async fn is_protected(&self, repo: &Repo, branch: &str) -> Result<bool> {
-        RepoApi::new(&self.api, &repo.path).is_protected(branch).await
+        self.of(repo).is_protected(branch).await
     }
 
     async fn can_read(&self, path: &str, user: &User) -> Result<bool> {
@@ -122,7 +113,7 @@ impl Forge for Gitea {
     }
 
     async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
-        mergeability::judge(&self.of(repo), pull.number, own).await
+        mergeability::read(&self.of(repo), pull.number, own).await
     }
 
     async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>> {
@@ -162,11 +153,6 @@ impl Forge for Gitea {
 
     async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue> {
         self.of(repo).edit_issue(number, body, open).await
-    }
-
-    async fn show_deployment(&self, _repo: &Repo, _deployment: &Deployment) -> Result<()> {
-        // Gitea has no place for environments.
-        Ok(())
     }
 
     async fn webhooks(&self, repo: &Repo) -> Result<Vec<Webhook>> {

@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::access;
 use crate::forge::github_like::wire::Hook;
-use crate::forge::rest::{Rest, if_answered, or_lacking};
+use crate::forge::rest::{Rest, if_allowed, or_refuse};
 use crate::forge::setup::{lacking, replace_webhook};
 use crate::forge::{GitRemote, Lack, Result, Right, Webhook};
 
-/// As Gitea lists them. When a webhook is made, `pull_request` brings its kin along.
+/// As Gitea lists them. When a webhook is made, `pull_request` also enables the `pull_request_*` events.
 const EVENTS: [&str; 7] = [
     "push",
     "delete",
@@ -35,8 +35,8 @@ struct Permissions {
 
 pub async fn webhooks(repo: &Rest) -> Result<Vec<Webhook>> {
     let hooks = repo.list::<Hook>("/hooks").await;
-    let hooks = or_lacking(hooks, || "webhooks need an admin of the repository".into())?;
-    Ok(hooks.into_iter().map(|hook| hook.measured_against(&EVENTS)).collect())
+    let hooks = or_refuse(hooks, || "webhooks need an admin of the repository".into())?;
+    Ok(hooks.into_iter().map(|hook| hook.into_webhook(&EVENTS)).collect())
 }
 
 /// An edit cannot change the secret, so a new webhook takes the old one's place.
@@ -46,15 +46,15 @@ pub async fn ensure_webhook(repo: &Rest, url: &str, secret: &SecretString) -> Re
     replace_webhook(repo, &webhooks(repo).await?, url, hook).await
 }
 
-/// Gitea lets readers begin a push, for AGit. So that tells only of the token's scope.
+/// Gitea lets readers begin a push, for AGit. So being let in to push shows only that the token has the scope.
 pub async fn lacks(repo: &Rest, remote: &GitRemote) -> Result<Vec<Lack>> {
     let Repository { permissions } = repo.get("").await?;
-    let (fetches, token_pushes) = remote.admits().await?;
+    let (fetches, token_pushes) = remote.access().await?;
     let writes = permissions.push && token_pushes;
-    // The scope is checked before the comment, of which there is none with this id, is looked for.
+    // No comment has the id 0, but Gitea checks the token's scope first.
     let edit = repo.write(Method::PATCH, "/issues/comments/0", json!({ "body": "-" })).await?;
-    if_answered(edit.check())?;
-    let reads_rights = permissions.admin || if_answered(access::is_deducible(repo).await)? == Some(true);
+    if_allowed(edit.check())?;
+    let reads_rights = permissions.admin || if_allowed(access::is_deducible(repo).await)? == Some(true);
     let to_write = "write access, and the scope `write:repository`";
     Ok(lacking([
         (Right::Read, fetches, "read access to the code, and the scope `write:repository`"),

@@ -12,7 +12,7 @@ use crate::forge::rest::{Rest, encode};
 use crate::forge::{ForgeError, Result};
 
 pub struct App {
-    /// Signs as the App itself, and so does `api`.
+    /// Authenticates as the App itself, as `api` does.
     own: Arc<Octo>,
     api: Rest,
     known: Mutex<Known>,

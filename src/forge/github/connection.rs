@@ -70,20 +70,20 @@ impl Connection {
 
     /// The whole API, under the credentials that reach this repository.
     pub async fn api_for(&self, repo_path: &str) -> Result<Rest> {
-        Ok(self.api.via(self.reaching(repo_path).await?))
+        Ok(self.api.via(self.transport_for(repo_path).await?))
     }
 
     pub async fn token(&self, repo_path: &str) -> Result<SecretString> {
-        self.reaching(repo_path).await?.token().await
+        self.transport_for(repo_path).await?.token().await
     }
 
-    /// The App's own corner of the API, if furrow is one.
+    /// The API under `/app`, if furrow runs as a GitHub App.
     pub fn app_api(&self) -> Option<Rest> {
         matches!(self.credentials, Credentials::App(_)).then(|| self.api.at("/app"))
     }
 
     /// Runs a GraphQL query that takes `$owner`, `$name` and `variables`. Returns its `repository`.
-    pub async fn ask_about(&self, repo: &Repo, query: &str, mut variables: Value) -> Result<Value> {
+    pub async fn query_repo(&self, repo: &Repo, query: &str, mut variables: Value) -> Result<Value> {
         let (owner, name) = repo.path.split_once('/').unwrap_or_default();
         (variables["owner"], variables["name"]) = (owner.into(), name.into());
         // Not through octocrab, which would put Enterprise Server's `/api/v3` in front.
@@ -92,7 +92,7 @@ impl Connection {
         let reply = self.graphql.via(Arc::new(bearer)).post("", request).await?;
         let mut answer: Value = reply.json()?;
         if answer["errors"].is_array() {
-            let problem = format!("GraphQL: {}", reply.complaint());
+            let problem = format!("GraphQL: {}", reply.error_message());
             return Err(match answer["errors"][0]["type"].as_str() {
                 Some("FORBIDDEN" | "INSUFFICIENT_SCOPES") => ForgeError::Refused(problem),
                 _ => ForgeError::Unavailable(problem),
@@ -101,7 +101,7 @@ impl Connection {
         Ok(answer.pointer_mut("/data/repository").map(Value::take).unwrap_or_default())
     }
 
-    async fn reaching(&self, repo_path: &str) -> Result<Arc<Octo>> {
+    async fn transport_for(&self, repo_path: &str) -> Result<Arc<Octo>> {
         match &self.credentials {
             Credentials::Token(octo) => Ok(Arc::clone(octo)),
             Credentials::App(app) => app.installed_on(repo_path).await,

@@ -30,7 +30,7 @@ pub async fn show(repo: &Rest, deployment: &Deployment) -> Result<()> {
     let newest_first: Vec<Record> = repo.list(&format!("/deployments?{filter}")).await?;
 
     let state = match deployment.state {
-        DeploymentState::Stopped => return retire(repo, &newest_first).await,
+        DeploymentState::Stopped => return deactivate(repo, &newest_first).await,
         DeploymentState::Live => "success",
         DeploymentState::Failed => "failure",
     };
@@ -48,7 +48,7 @@ pub async fn show(repo: &Rest, deployment: &Deployment) -> Result<()> {
     }
     // GitHub does this by itself for some environments, but never for transient ones.
     if deployment.state == DeploymentState::Live {
-        retire(repo, older).await?;
+        deactivate(repo, older).await?;
     }
     Ok(())
 }
@@ -66,8 +66,8 @@ async fn create(repo: &Rest, environment: &str, deployment: &Deployment) -> Resu
     Ok(repo.post("/deployments", record).await?.json::<Record>()?.id)
 }
 
-/// Works from the oldest, so that whatever is older than an inactive deployment is inactive too.
-async fn retire(repo: &Rest, newest_first: &[Record]) -> Result<()> {
+/// Marks deployments inactive, oldest first. So the search for active ones can stop at the first inactive one.
+async fn deactivate(repo: &Rest, newest_first: &[Record]) -> Result<()> {
     let mut active = Vec::new();
     for record in newest_first {
         match latest_status(repo, record.id).await? {

@@ -9,41 +9,41 @@ use super::connection::Connection;
 use crate::forge::github_like::RepoApi;
 use crate::forge::github_like::wire::Check;
 use crate::forge::rest::{Rest, encode_path, if_found};
-use crate::forge::{Result, obstacle};
+use crate::forge::{Result, not_mergeable};
 use crate::model::{Mergeability, Pull, PullNumber, PullState, Repo, Sha};
 
 const REVIEW_DECISION: &str = "query($owner: String!, $name: String!, $number: Int!) {
     repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewDecision } }
 }";
 
-pub async fn judge(connection: &Connection, repo: &Repo, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
+pub async fn read(connection: &Connection, repo: &Repo, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
     let api = connection.repo_api(&repo.path).await?;
     let mut pull = api.pull(number).await?;
     let state = pull.mergeable_state.take();
     let pull = Pull::from(pull);
     Ok(match state.as_deref() {
-        _ if pull.state != PullState::Open => obstacle::NOT_OPEN,
-        _ if pull.draft => obstacle::DRAFT,
+        _ if pull.state != PullState::Open => not_mergeable::NOT_OPEN,
+        _ if pull.draft => not_mergeable::DRAFT,
         None | Some("unknown") => Mergeability::Unknown,
         Some("clean" | "unstable" | "has_hooks") => Mergeability::Yes,
-        Some("dirty") => obstacle::CONFLICTS,
-        Some("behind") => obstacle::BEHIND,
+        Some("dirty") => not_mergeable::CONFLICTS,
+        Some("behind") => not_mergeable::BEHIND,
         Some("blocked") => match review_decision(connection, repo, number).await?.as_str() {
-            "CHANGES_REQUESTED" => obstacle::CHANGES_REQUESTED,
-            "REVIEW_REQUIRED" => obstacle::APPROVAL,
-            _ => judge_checks(&api, &pull, own).await?,
+            "CHANGES_REQUESTED" => not_mergeable::CHANGES_REQUESTED,
+            "REVIEW_REQUIRED" => not_mergeable::APPROVAL,
+            _ => by_checks(&api, &pull, own).await?,
         },
-        Some(_) => obstacle::OTHER_RULE,
+        Some(_) => not_mergeable::OTHER_RULE,
     })
 }
 
 async fn review_decision(connection: &Connection, repo: &Repo, number: PullNumber) -> Result<String> {
-    let repository = connection.ask_about(repo, REVIEW_DECISION, json!({ "number": number })).await?;
+    let repository = connection.query_repo(repo, REVIEW_DECISION, json!({ "number": number })).await?;
     let decision = repository["pullRequest"]["reviewDecision"].as_str();
     Ok(decision.unwrap_or_default().to_owned())
 }
 
-async fn judge_checks(api: &RepoApi, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
+async fn by_checks(api: &RepoApi, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
     let required = required_checks(&api.rest, &pull.base_branch).await?;
     let (ours, others): (Vec<_>, Vec<_>) = required.iter().map(String::as_str).partition(|name| own.contains(name));
     let mut checks = api.checks(&pull.head).await?;
@@ -55,9 +55,9 @@ async fn judge_checks(api: &RepoApi, pull: &Pull, own: &[&str]) -> Result<Mergea
         reports.peek().is_some() && reports.all(Check::passed)
     };
     Ok(if !others.iter().all(passed) {
-        obstacle::CHECK
+        not_mergeable::CHECK
     } else if ours.iter().all(passed) {
-        obstacle::OTHER_RULE
+        not_mergeable::OTHER_RULE
     } else {
         Mergeability::Yes
     })

@@ -13,16 +13,17 @@ mod webhook;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backon::Retryable;
 use http::HeaderMap;
 use reqwest::Url;
 use secrecy::SecretString;
 use tokio::sync::OnceCell;
 
 use self::connection::Connection;
-use super::delivery::Reading;
 use super::github_like::{RepoApi, TeamName, wire};
-use super::rest::{encode, if_found, or_lacking, shorten};
-use super::{Forge, GitRemote, Lack, MergeQueues, PullFilter, QueueEntry, Result, Webhook};
+use super::payload::Parsed;
+use super::rest::{encode, or_refuse, shorten};
+use super::{Forge, ForgeError, GitRemote, Lack, MergeQueues, PullFilter, QueueEntry, Result, Webhook};
 use crate::config::ForgeConfig;
 use crate::model::{
     Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
@@ -70,15 +71,7 @@ impl Forge for GitHub {
         COMMENT_LIMIT
     }
 
-    fn pull_ref(&self, number: PullNumber) -> String {
-        format!("refs/pull/{number}/head")
-    }
-
-    fn pull_sigil(&self) -> char {
-        '#'
-    }
-
-    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Reading {
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Parsed {
         webhook::read(&self.webhook_secret, headers, body)
     }
 
@@ -102,13 +95,8 @@ impl Forge for GitHub {
 
     async fn pull(&self, repo: &Repo, number: PullNumber) -> Result<Pull> {
         let api = self.of(repo).await?;
-        for pause in NEW_PULL_PAUSES {
-            match if_found(api.pull(number).await)? {
-                Some(pull) => return Ok(pull.into()),
-                None => tokio::time::sleep(pause).await,
-            }
-        }
-        api.pull(number).await.map(Into::into)
+        let read = (|| api.pull(number)).retry(NEW_PULL_PAUSES.into_iter());
+        read.when(|error| matches!(error, ForgeError::NotFound(_))).await.map(Into::into)
     }
 
     async fn pulls(&self, repo: &Repo, filter: PullFilter) -> Result<Vec<Pull>> {
@@ -122,7 +110,7 @@ impl Forge for GitHub {
     }
 
     async fn is_protected(&self, repo: &Repo, branch: &str) -> Result<bool> {
-        self.connection.repo_api(&repo.path).await?.is_protected(branch).await
+        self.of(repo).await?.is_protected(branch).await
     }
 
     async fn can_read(&self, path: &str, user: &User) -> Result<bool> {
@@ -130,10 +118,8 @@ impl Forge for GitHub {
         if !api.rest.get::<wire::Visibility>("").await?.private {
             return Ok(true);
         }
-        let permission = or_lacking(api.permission(user).await, || {
-            format!(
-                "GitHub tells only those who can push to {path} who may read it: give furrow's account write access"
-            )
+        let permission = or_refuse(api.permission(user).await, || {
+            format!("GitHub shows who may read {path} only to its writers: give furrow's account write access")
         })?;
         Ok(permission.is_some_and(|permission| permission.lets_read(user)))
     }
@@ -148,7 +134,7 @@ impl Forge for GitHub {
     }
 
     async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
-        mergeability::judge(&self.connection, repo, pull.number, own).await
+        mergeability::read(&self.connection, repo, pull.number, own).await
     }
 
     async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>> {

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::connection::Connection;
-use crate::forge::rest::or_lacking;
+use crate::forge::rest::or_refuse;
 use crate::forge::{ForgeError, QueueEntry, Result};
 use crate::model::{PullNumber, Repo, Sha};
 
@@ -33,9 +33,9 @@ pub fn of_branch(branch: &str) -> Option<&str> {
 
 pub async fn entries(connection: &Connection, repo: &Repo, queue: &str) -> Result<Vec<QueueEntry>> {
     let base = queue.strip_prefix(PREFIX).unwrap_or(queue);
-    let answer = connection.ask_about(repo, ENTRIES, json!({ "base": base })).await;
-    let mut repository = or_lacking(answer, || {
-        format!("GitHub does not show furrow the merge queue of {base}: give it the permission Merge queues (read)")
+    let answer = connection.query_repo(repo, ENTRIES, json!({ "base": base })).await;
+    let mut repository = or_refuse(answer, || {
+        format!("furrow cannot see the merge queue of {base}: give it the permission Merge queues (read)")
     })?;
     let Some(nodes) = repository.pointer_mut("/mergeQueue/entries/nodes") else {
         return Ok(Vec::new());

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::connection::Connection;
 use crate::forge::github_like::RepoApi;
 use crate::forge::github_like::wire::Hook;
-use crate::forge::rest::{Rest, if_answered, if_found, or_lacking};
+use crate::forge::rest::{Rest, if_allowed, if_found, or_refuse};
 use crate::forge::setup::lacking;
 use crate::forge::{ForgeError, GitRemote, Lack, Result, Right, Webhook};
 use crate::model::{Repo, User};
@@ -26,7 +26,7 @@ pub async fn webhooks(connection: &Connection, repo: &Repo) -> Result<Vec<Webhoo
         Some(app) => Vec::from_iter(app_hook(&app).await?),
         None => as_admin(connection.repo_api(&repo.path).await?.rest.list("/hooks").await)?,
     };
-    Ok(hooks.into_iter().map(|hook| hook.measured_against(&EVENTS)).collect())
+    Ok(hooks.into_iter().map(|hook| hook.into_webhook(&EVENTS)).collect())
 }
 
 async fn app_hook(app: &Rest) -> Result<Option<Hook>> {
@@ -39,7 +39,7 @@ pub async fn ensure_webhook(connection: &Connection, repo: &Repo, url: &str, sec
     let config = json!({ "url": url, "content_type": "json", "secret": secret.expose_secret() });
     let existing = webhooks(connection, repo).await?;
     if let Some(app) = connection.app_api() {
-        return point_app(&app, existing.first(), config).await;
+        return configure_app_hook(&app, existing.first(), config).await;
     }
     let hooks = connection.repo_api(&repo.path).await?.rest.at("/hooks");
     let mut own = existing.iter().filter(|hook| hook.leads_to(url));
@@ -47,8 +47,8 @@ pub async fn ensure_webhook(connection: &Connection, repo: &Repo, url: &str, sec
     let reply = match own.next() {
         Some(first) => {
             // GitHub refuses a hook whose events overlap those of another with the same address.
-            for double in own {
-                as_admin(hooks.delete(&format!("/{}", double.id)).await)?;
+            for duplicate in own {
+                as_admin(hooks.delete(&format!("/{}", duplicate.id)).await)?;
             }
             hooks.write(Method::PATCH, &format!("/{}", first.id), hook).await?
         }
@@ -59,7 +59,7 @@ pub async fn ensure_webhook(connection: &Connection, repo: &Repo, url: &str, sec
 }
 
 /// No API turns an App's webhook on, or chooses its events.
-async fn point_app(app: &Rest, hook: Option<&Webhook>, config: Value) -> Result<()> {
+async fn configure_app_hook(app: &Rest, hook: Option<&Webhook>, config: Value) -> Result<()> {
     let hook = hook.ok_or_else(|| ForgeError::Refused("tick Active under Webhook in the App's settings".into()))?;
     app.write(Method::PATCH, "/hook/config", config).await?.check()?;
     match hook.missing_events.join(", ") {
@@ -69,21 +69,21 @@ async fn point_app(app: &Rest, hook: Option<&Webhook>, config: Value) -> Result<
 }
 
 fn as_admin<T>(result: Result<T>) -> Result<T> {
-    or_lacking(result, || "webhooks need an admin of the repository, and the permission Webhooks (write)".into())
+    or_refuse(result, || "webhooks need an admin of the repository, and the permission Webhooks (write)".into())
 }
 
-/// A token does not list its permissions. So each write is tried with something that GitHub must
-/// reject, which it calls invalid only to those who may write.
+/// A token does not list its permissions. So each write is tried with an invalid request: GitHub answers 422 if the
+/// token may write, and 403 or 404 if not.
 pub async fn lacks(api: &RepoApi, remote: &GitRemote, bot: &User) -> Result<Vec<Lack>> {
     let is_forbidden = async |path: &str, body: Value| {
         let reply = api.rest.post(path, body).await?;
-        if_answered(reply.check())?;
+        if_allowed(reply.check())?;
         Ok::<_, ForgeError>(matches!(reply.status(), StatusCode::FORBIDDEN | StatusCode::NOT_FOUND))
     };
-    let (fetches, pushes) = remote.admits().await?;
+    let (fetches, pushes) = remote.access().await?;
     let comments = !is_forbidden("/issues", json!({ "title": "" })).await?;
     let sets_statuses = !is_forbidden(&format!("/statuses/{}", "0".repeat(40)), json!({ "state": "pending" })).await?;
-    let reads_rights = if_answered(api.can_write(bot).await)?.is_some();
+    let reads_rights = if_allowed(api.can_write(bot).await)?.is_some();
     Ok(lacking([
         (Right::Read, fetches, "the permission Contents (read)"),
         (Right::Comment, comments, "the permissions Issues (write) and Pull requests (write)"),

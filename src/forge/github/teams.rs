@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 
 use crate::forge::Result;
 use crate::forge::github_like::TeamName;
-use crate::forge::rest::{Rest, encode, if_found, or_lacking};
+use crate::forge::rest::{Rest, encode, if_found, or_refuse};
 use crate::model::User;
 
 #[derive(Deserialize)]
@@ -19,13 +19,13 @@ pub async fn is_member(api: &Rest, name: TeamName<'_>, user: &User) -> Result<bo
     let ask = async {
         match if_found(team.get::<Membership>(&format!("/memberships/{}", encode(&user.login))).await)? {
             Some(membership) => Ok(membership.state == "active"),
-            // A hidden team gives the same answer as a stranger.
+            // 404 means either that the user is no member or that furrow cannot see the team.
             None => team.get::<IgnoredAny>("").await.map(|_| false),
         }
     };
-    or_lacking(ask.await, || {
+    or_refuse(ask.await, || {
         format!(
-            "GitHub shows furrow no team {name}: check its name, and give furrow the organisation \
+            "furrow cannot see the GitHub team {name}: check its name, and give furrow the organisation \
              permission Members (read), or a classic token the scope `read:org`"
         )
     })

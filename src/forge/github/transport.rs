@@ -1,4 +1,4 @@
-//! Carries requests through octocrab, which signs an App's JWTs and renews its tokens.
+//! Sends requests through octocrab, which signs an App's JWTs and renews its tokens.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,7 +12,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use crate::config::ForgeAuth;
-use crate::forge::rest::{Bearer, Etags, Response, Transport, USER_AGENT, explain};
+use crate::forge::rest::{Bearer, Etags, Response, Transport, USER_AGENT, root_cause};
 use crate::forge::{ForgeError, Result};
 
 /// A token that is handed to git must outlast a slow clone.
@@ -27,7 +27,7 @@ pub struct Octo {
 
 impl Octo {
     pub fn new(api_url: &str, auth: &ForgeAuth, client: reqwest::Client) -> Result<Arc<Self>> {
-        let unusable = |error| ForgeError::Refused(format!("{api_url}: {}", explain(&error)));
+        let unusable = |error| ForgeError::Refused(format!("{api_url}: {}", root_cause(&error)));
         let builder = Octocrab::builder()
             .base_uri(api_url)
             .map_err(unusable)?
@@ -36,7 +36,7 @@ impl Octo {
             .add_header(HeaderName::from_static("x-github-api-version"), "2022-11-28".into());
         let (builder, fixed_token) = match auth {
             ForgeAuth::Token(token) => {
-                // octocrab would panic on a token that makes no header.
+                // octocrab would panic on a token that is not a valid header value.
                 Bearer::header(token)?;
                 (builder.personal_token(token.clone()), Some(token.clone()))
             }
@@ -57,7 +57,7 @@ impl Octo {
     /// Acts as one installation of this App.
     pub fn installation(&self, id: u64) -> Result<Arc<Self>> {
         let crab = self.crab.installation(id.into());
-        let crab = crab.map_err(|error| ForgeError::Unauthorized(explain(&error)))?;
+        let crab = crab.map_err(|error| ForgeError::Unauthorized(root_cause(&error)))?;
         Ok(Self::wrap(crab, None))
     }
 
@@ -77,11 +77,11 @@ impl Octo {
         })
     }
 
-    /// octocrab reads a reply itself only when it asks for a token. If GitHub turned that down,
-    /// this gives the status. Its 404 is held back, for it says nothing about the repository.
+    /// The status and text of an error. octocrab has a status only if GitHub refused an installation token. A 404 is
+    /// not passed on: it means that the App was uninstalled, and callers would take it for a missing repository.
     fn diagnose(&self, error: &octocrab::Error) -> (Option<StatusCode>, String) {
         let octocrab::Error::GitHub { source, .. } = error else {
-            return (None, explain(error));
+            return (None, root_cause(error));
         };
         let gone = source.status_code == StatusCode::NOT_FOUND;
         self.uninstalled.fetch_or(gone, Ordering::Relaxed);
@@ -94,7 +94,7 @@ impl Octo {
         match answer.map_err(|error| self.diagnose(&error)) {
             Ok(response) => {
                 let (head, body) = response.into_parts();
-                let body = body.collect().await.map_err(|error| explain(&error))?;
+                let body = body.collect().await.map_err(|error| root_cause(&error))?;
                 Ok(Response::from_parts(head, body.to_bytes().into()))
             }
             Err((Some(status), why)) => {

@@ -1,15 +1,15 @@
-//! Verifies GitHub's deliveries, unwraps those that come as a form, and picks out a merge queue's.
+//! Verifies and reads GitHub's webhooks, as JSON or as a form. Events of a merge queue get the queue's name.
 
 use http::HeaderMap;
 use secrecy::SecretString;
 use serde::Deserialize;
 
 use super::queue;
-use crate::forge::delivery::{Reading, header, parse, pushed, verify_hex_signature};
 use crate::forge::github_like::events::{self, Action};
+use crate::forge::payload::{Parsed, header, parse, pushed, verify_hex_signature};
 use crate::forge::{About, WebhookError};
 
-pub fn read(secret: &SecretString, headers: &HeaderMap, body: &[u8]) -> Reading {
+pub fn read(secret: &SecretString, headers: &HeaderMap, body: &[u8]) -> Parsed {
     let signature = header(headers, "x-hub-signature-256").and_then(|it| it.strip_prefix("sha256="));
     verify_hex_signature(secret, signature, body)?;
 
@@ -26,7 +26,7 @@ pub fn read(secret: &SecretString, headers: &HeaderMap, body: &[u8]) -> Reading 
 }
 
 /// Only an App is sent `merge_group`. Other webhooks tell of a queue by `enqueued` and by pushes.
-fn read_json(name: Option<&str>, body: &[u8]) -> Reading {
+fn read_json(name: Option<&str>, body: &[u8]) -> Parsed {
     let mut event = match name {
         Some("merge_group") => events::event(body, |it: GroupEvent| pushed(&it.merge_group.head_ref))?,
         Some("pull_request") if parse::<Action>(body).is_ok_and(|it| it.action == "enqueued") => {

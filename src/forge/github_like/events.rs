@@ -4,30 +4,30 @@ use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
 use super::wire;
-use crate::forge::delivery::{self, Reading, parse};
+use crate::forge::payload::{self, Parsed, Push, parse};
 use crate::forge::{About, Event};
 use crate::model::{IssueNumber, PullNumber, RepoId, Thread};
 
 /// `name` is the event's name from the headers.
-pub fn read(name: Option<&str>, body: &[u8]) -> Reading {
+pub fn read(name: Option<&str>, body: &[u8]) -> Parsed {
     match name.unwrap_or_default() {
         "pull_request" | "pull_request_review" | "pull_request_approved" | "pull_request_rejected" => {
-            event(body, PullEvent::about)
+            event(body, |it: PullEvent| Some(About::Pull(it.pull_request.number)))
         }
         "issue_comment" => match parse::<Action>(body)?.action.as_str() {
             "created" => event(body, NewComment::about),
             _ => Ok(None),
         },
-        "push" => event(body, |push: Push| delivery::pushed(&push.git_ref)),
+        "push" => event(body, |push: Push| payload::pushed(&push.git_ref)),
         "delete" => event(body, Deletion::about),
         // The ping of an App's or an organisation's hook names no repository.
         "ping" => Ok(parse::<Ping>(body)?.repository.map(|repository| repository.event(About::Ping))),
-        _ => delivery::ignore(body),
+        _ => payload::ignore(body),
     }
 }
 
-/// An event of the repository that `body` names.
-pub fn event<T: DeserializeOwned>(body: &[u8], about: impl FnOnce(T) -> Option<About>) -> Reading {
+/// Parses `body` as a `T`, and joins what `about` makes of it to the body's repository.
+pub fn event<T: DeserializeOwned>(body: &[u8], about: impl FnOnce(T) -> Option<About>) -> Parsed {
     let Envelope { repository } = parse(body)?;
     Ok(about(parse(body)?).map(|about| repository.event(about)))
 }
@@ -69,12 +69,6 @@ struct PullKey {
     number: PullNumber,
 }
 
-impl PullEvent {
-    fn about(self) -> Option<About> {
-        Some(About::Pull(self.pull_request.number))
-    }
-}
-
 #[derive(Deserialize)]
 struct NewComment {
     issue: IssueKey,
@@ -103,12 +97,6 @@ impl NewComment {
 }
 
 #[derive(Deserialize)]
-struct Push {
-    #[serde(rename = "ref")]
-    git_ref: String,
-}
-
-#[derive(Deserialize)]
 struct Deletion {
     #[serde(rename = "ref")]
     name: String,
@@ -118,7 +106,7 @@ struct Deletion {
 impl Deletion {
     fn about(self) -> Option<About> {
         // Some versions of Gitea send the full ref.
-        let about = delivery::pushed(&self.name).unwrap_or(About::Branch(self.name));
+        let about = payload::pushed(&self.name).unwrap_or(About::Branch(self.name));
         (self.ref_type == "branch").then_some(about)
     }
 }

@@ -17,7 +17,7 @@ use crate::model::{
     Comment, CommentId, Issue, IssueNumber, Pull, PullNumber, Repo, Sha, Status, StatusState, Thread, User,
 };
 
-/// One repository's corner of the API.
+/// The API under `/repos/OWNER/NAME`.
 pub struct RepoApi {
     pub rest: Rest,
 }
@@ -67,7 +67,7 @@ impl RepoApi {
         let history: Vec<Review> = self.rest.list(&path).await?;
         let last_of_each: BTreeMap<_, _> = history
             .into_iter()
-            .filter(|review| review.verdict() != Verdict::Silent)
+            .filter(|review| review.verdict() != Verdict::Undecided)
             .filter_map(|review| Some((review.reviewer()?.id, review)))
             .collect();
         Ok(last_of_each.into_values().collect())

@@ -15,7 +15,7 @@ pub struct User {
 }
 
 impl User {
-    /// `None` for a stand-in, such as the "ghost" that inherits what a deleted account wrote.
+    /// `None` for a placeholder, such as the "ghost" that inherits what a deleted account wrote.
     pub fn account(&self) -> Option<model::User> {
         let id = UserId(self.id.try_into().ok()?);
         let login = self.login.clone();
@@ -28,7 +28,7 @@ impl User {
 
     pub fn into_identity(self) -> Result<model::User> {
         let account = self.account();
-        account.ok_or_else(|| ForgeError::Unauthorized("the token is no account's".into()))
+        account.ok_or_else(|| ForgeError::Unauthorized("the token does not belong to an account".into()))
     }
 }
 
@@ -173,7 +173,7 @@ pub struct Review {
     user: Option<User>,
     state: String,
     commit_id: Option<String>,
-    /// Gitea's way to say so. GitHub changes the state.
+    /// Gitea only. GitHub sets the state to `DISMISSED` instead.
     #[serde(default)]
     dismissed: bool,
     /// On Gitea, whether branch protection counts it.
@@ -187,7 +187,7 @@ pub enum Verdict {
     RequestsChanges,
     Dismissed,
     /// A comment or a draft, which leaves an earlier verdict standing.
-    Silent,
+    Undecided,
 }
 
 impl Review {
@@ -196,7 +196,7 @@ impl Review {
             ("APPROVED", false) => Verdict::Approves,
             ("CHANGES_REQUESTED" | "REQUEST_CHANGES", false) => Verdict::RequestsChanges,
             ("APPROVED" | "REQUEST_CHANGES", true) | ("DISMISSED", _) => Verdict::Dismissed,
-            _ => Verdict::Silent,
+            _ => Verdict::Undecided,
         }
     }
 
@@ -228,13 +228,13 @@ impl Permission {
         self.is_one_of(user, &["admin", "owner"])
     }
 
-    /// The forge was asked by name, and a name can pass to another account.
+    /// Compares ids too: the forge was asked by login, and a login can pass to another account.
     fn is_one_of(&self, user: &model::User, permissions: &[&str]) -> bool {
         self.user.as_ref().is_some_and(|holder| holder.is(user)) && permissions.contains(&self.permission.as_str())
     }
 }
 
-/// Of a repository. GitHub calls an internal one private too.
+/// A repository's visibility. GitHub calls an internal one private too.
 #[derive(Deserialize)]
 pub struct Visibility {
     pub private: bool,
@@ -275,7 +275,7 @@ pub struct HookConfig {
 }
 
 impl Hook {
-    pub fn measured_against(self, needed: &[&'static str]) -> Webhook {
+    pub fn into_webhook(self, needed: &[&'static str]) -> Webhook {
         let events = self.events.unwrap_or_default();
         let hears_every_branch = self.branch_filter.is_none_or(|filter| ["", "*", "**"].contains(&filter.as_str()));
         let sends =

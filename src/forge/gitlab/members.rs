@@ -4,12 +4,11 @@ use serde::de::IgnoredAny;
 
 use super::wire::{self, Member};
 use crate::forge::Result;
-use crate::forge::rest::{Rest, encode, if_found, or_lacking};
+use crate::forge::rest::{Rest, encode, if_found, or_refuse};
 use crate::model::User;
 
-/// `place` is a project or a group.
-pub async fn find(place: &Rest, user: &User) -> Result<Option<Member>> {
-    if_found(place.get(&format!("/members/all/{}", user.id)).await)
+pub async fn find(project_or_group: &Rest, user: &User) -> Result<Option<Member>> {
+    if_found(project_or_group.get(&format!("/members/all/{}", user.id)).await)
 }
 
 /// A project that is not private may still keep its code to members, and an internal one is closed to external users.
@@ -34,11 +33,11 @@ pub async fn is_in_group(api: &Rest, path: &str, user: &User) -> Result<bool> {
     let ask = async {
         match find(&group, user).await? {
             Some(member) => Ok(member.is_active()),
-            // A hidden group gives the same answer as a stranger.
+            // 404 means either that the user is no member or that furrow cannot see the group.
             None => group.get::<IgnoredAny>("?with_projects=false").await.map(|_| false),
         }
     };
-    or_lacking(ask.await, || {
-        format!("GitLab shows furrow no group {path}: check its path, and make furrow's account a member of it")
+    or_refuse(ask.await, || {
+        format!("furrow cannot see the GitLab group {path}: check its path, and make furrow's account a member of it")
     })
 }

@@ -5,7 +5,7 @@
 
 use serde::Deserialize;
 
-use super::statuses::jobs;
+use super::jobs;
 use super::wire::Pipeline;
 use crate::forge::Result;
 use crate::forge::rest::{Rest, if_found};
@@ -16,7 +16,7 @@ struct Commit {
     parent_ids: Vec<Sha>,
 }
 
-/// Of the pipelines on a merge of `commit`: the one that is `shown`, and those that `status` frees.
+/// The pipelines on a merge of `commit` that need `status`: the one that is `shown`, and those where it is pending.
 pub async fn awaiting(
     project: &Rest,
     pull: &Pull,

@@ -4,9 +4,9 @@ mod environments;
 mod members;
 mod merged_results;
 mod notes;
+mod pipeline_cache;
 mod reviews;
 mod setup;
-mod sightings;
 mod statuses;
 mod webhook;
 pub(super) mod wire;
@@ -21,10 +21,10 @@ use secrecy::SecretString;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use self::notes::{Notes, defuse};
-use self::sightings::Sightings;
+use self::notes::{Notes, escape_quick_actions};
+use self::pipeline_cache::PipelineCache;
 use self::webhook::Verifier;
-use super::delivery::Reading;
+use super::payload::Parsed;
 use super::rest::{Bearer, Rest, encode, http_client};
 use super::{Forge, GitRemote, Lack, PullFilter, Result, Webhook};
 use crate::config::ForgeConfig;
@@ -42,7 +42,7 @@ pub struct GitLab {
     token: SecretString,
     verifier: Verifier,
     webhook_secret: SecretString,
-    sightings: Sightings,
+    pipelines: PipelineCache,
     identity: OnceCell<User>,
 }
 
@@ -55,12 +55,12 @@ impl GitLab {
             token: token.clone(),
             verifier: Verifier::new(&config.webhook_secret)?,
             webhook_secret: config.webhook_secret.clone(),
-            sightings: Sightings::default(),
+            pipelines: PipelineCache::default(),
             identity: OnceCell::new(),
         })
     }
 
-    /// By number, because a moved project's old path takes no writes.
+    /// By id, because writes to a moved project's old path fail.
     fn project(&self, id: RepoId) -> Rest {
         self.api.at(&format!("/projects/{id}"))
     }
@@ -89,7 +89,7 @@ impl Forge for GitLab {
         '!'
     }
 
-    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Reading {
+    fn read_webhook(&self, headers: &HeaderMap, body: &[u8]) -> Parsed {
         self.verifier.verify(headers, body, Timestamp::now())?;
         webhook::read(headers, body)
     }
@@ -114,7 +114,7 @@ impl Forge for GitLab {
 
     async fn pull(&self, repo: &Repo, number: PullNumber) -> Result<Pull> {
         let request = merge_request(&self.project(repo.id), number).await?;
-        self.sightings.note((repo.id, number), request.own_pipeline().cloned());
+        self.pipelines.insert((repo.id, number), request.own_pipeline().cloned());
         request.into_pull()
     }
 
@@ -136,11 +136,8 @@ impl Forge for GitLab {
     }
 
     async fn is_protected(&self, repo: &Repo, branch: &str) -> Result<bool> {
-        Ok(self
-            .project(repo.id)
-            .get::<wire::Branch>(&format!("/repository/branches/{}", encode(branch)))
-            .await?
-            .protected)
+        let path = format!("/repository/branches/{}", encode(branch));
+        Ok(self.project(repo.id).get::<wire::Branch>(&path).await?.protected)
     }
 
     async fn can_read(&self, path: &str, user: &User) -> Result<bool> {
@@ -176,8 +173,8 @@ impl Forge for GitLab {
     }
 
     async fn set_status(&self, repo: &Repo, pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
-        let sighting = self.sightings.of((repo.id, pull.number));
-        statuses::set(&self.project(repo.id), &mut *sighting.lock().await, pull, commit, status).await
+        let cached = self.pipelines.get((repo.id, pull.number));
+        statuses::set(&self.project(repo.id), &mut *cached.lock().await, pull, commit, status).await
     }
 
     async fn own_issues(&self, repo: &Repo) -> Result<Vec<Issue>> {
@@ -193,13 +190,13 @@ impl Forge for GitLab {
     }
 
     async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue> {
-        let issue = json!({ "title": title, "description": defuse(body) });
+        let issue = json!({ "title": title, "description": escape_quick_actions(body) });
         self.write_issue(repo, Method::POST, "/issues", issue).await
     }
 
     async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue> {
         let event = if open { "reopen" } else { "close" };
-        let edit = json!({ "description": defuse(body), "state_event": event });
+        let edit = json!({ "description": escape_quick_actions(body), "state_event": event });
         let path = format!("/issues/{number}");
         self.write_issue(repo, Method::PUT, &path, edit).await
     }
@@ -224,4 +221,9 @@ impl Forge for GitLab {
 
 async fn merge_request(project: &Rest, number: PullNumber) -> Result<wire::MergeRequest> {
     project.get(&format!("/merge_requests/{number}")).await
+}
+
+/// A commit's statuses and CI jobs, in all its pipelines.
+async fn jobs(project: &Rest, commit: &Sha) -> Result<Vec<wire::Job>> {
+    project.list(&format!("/repository/commits/{commit}/statuses")).await
 }

@@ -19,7 +19,7 @@ impl Notes {
         }))
     }
 
-    /// GitLab's own notes too.
+    /// Includes system notes, such as "approved this merge request".
     pub async fn all(&self) -> Result<Vec<wire::Note>> {
         self.0.list("?order_by=created_at&sort=asc").await
     }
@@ -41,7 +41,7 @@ impl Notes {
     }
 
     async fn write(&self, method: Method, path: &str, body: &str) -> Result<Comment> {
-        let note = json!({ "body": defuse(body) });
+        let note = json!({ "body": escape_quick_actions(body) });
         let reply = self.0.write(method, path, note).await?;
         reply.json::<wire::Note>().map(Into::into)
     }
@@ -54,9 +54,9 @@ impl Notes {
     }
 }
 
-/// GitLab runs a line such as `/merge` with the writer's rights, after deleting every carriage
-/// return. Its idea of a code fence has varied, so no line at all may start with a slash.
-pub fn defuse(text: &str) -> String {
+/// GitLab runs a line such as `/merge` with the writer's rights, after deleting every carriage return. Versions differ
+/// on what counts as a code block, so no line at all may start with a slash.
+pub fn escape_quick_actions(text: &str) -> String {
     let text = text.replace('\r', "").replace("\n/", "\n /");
     if text.starts_with('/') {
         // A space would do, but GitLab may trim one at the very start.

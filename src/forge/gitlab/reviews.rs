@@ -4,18 +4,18 @@ use jiff::Timestamp;
 
 use super::notes::Notes;
 use super::wire::{Approvals, MergeRequest, Note, State, Version};
-use super::{merge_request, statuses};
+use super::{jobs, merge_request};
 use crate::forge::rest::Rest;
-use crate::forge::{Result, obstacle};
+use crate::forge::{Result, not_mergeable};
 use crate::model::{Mergeability, PullNumber, Sha, Thread, User};
 
 const APPROVAL_NOTE: &str = "approved this merge request";
 
 /// An approval names no commit, and may survive a push. So one counts only if GitLab's note of it
-/// is younger than the version that brought `head`.
+/// is newer than the push of `head`.
 pub async fn approvers(project: &Rest, number: PullNumber, head: &Sha) -> Result<Vec<User>> {
-    let standing = approvals(project, number).await?.approved_by;
-    if standing.is_empty() {
+    let approved_by = approvals(project, number).await?.approved_by;
+    if approved_by.is_empty() {
         return Ok(Vec::new());
     }
     let notes = Notes::new(project, Thread::Pull(number)).all().await?;
@@ -24,7 +24,7 @@ pub async fn approvers(project: &Rest, number: PullNumber, head: &Sha) -> Result
         return Ok(Vec::new());
     };
     let is_fresh = |note: &&Note| note.system && note.body == APPROVAL_NOTE && note.created_at > since;
-    Ok(standing
+    Ok(approved_by
         .into_iter()
         .map(|approval| User::from(approval.user))
         .filter(|user| notes.iter().filter(is_fresh).any(|note| note.author.id == user.id))
@@ -47,17 +47,17 @@ async fn head_since(project: &Rest, number: PullNumber, head: &Sha) -> Result<Op
 pub async fn mergeability(project: &Rest, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
     let request = merge_request(project, number).await?;
     Ok(match request.detailed_merge_status.as_deref().unwrap_or_default() {
-        _ if request.state != State::Opened => obstacle::NOT_OPEN,
-        _ if request.is_draft() => obstacle::DRAFT,
+        _ if request.state != State::Opened => not_mergeable::NOT_OPEN,
+        _ if request.is_draft() => not_mergeable::DRAFT,
         "mergeable" => Mergeability::Yes,
         "preparing" | "unchecked" | "checking" | "approvals_syncing" => Mergeability::Unknown,
-        "conflict" => obstacle::CONFLICTS,
-        "need_rebase" => obstacle::BEHIND,
-        "not_approved" => obstacle::APPROVAL,
-        "requested_changes" => obstacle::CHANGES_REQUESTED,
-        "discussions_not_resolved" => obstacle::DISCUSSIONS,
+        "conflict" => not_mergeable::CONFLICTS,
+        "need_rebase" => not_mergeable::BEHIND,
+        "not_approved" => not_mergeable::APPROVAL,
+        "requested_changes" => not_mergeable::CHANGES_REQUESTED,
+        "discussions_not_resolved" => not_mergeable::DISCUSSIONS,
         "ci_must_pass" | "ci_still_running" => behind_pipeline(project, number, &request, own).await?,
-        _ => obstacle::OTHER_RULE,
+        _ => not_mergeable::OTHER_RULE,
     })
 }
 
@@ -70,19 +70,19 @@ async fn behind_pipeline(
     own: &[&str],
 ) -> Result<Mergeability> {
     if request.has_conflicts == Some(true) {
-        return Ok(obstacle::CONFLICTS);
+        return Ok(not_mergeable::CONFLICTS);
     }
     if request.blocking_discussions_resolved == Some(false) {
-        return Ok(obstacle::DISCUSSIONS);
+        return Ok(not_mergeable::DISCUSSIONS);
     }
     if approvals(project, number).await?.approvals_left > Some(0) {
-        return Ok(obstacle::APPROVAL);
+        return Ok(not_mergeable::APPROVAL);
     }
     let Some(pipeline) = request.own_pipeline() else {
-        return Ok(obstacle::CHECK);
+        return Ok(not_mergeable::CHECK);
     };
-    let mut holding_up = statuses::jobs(project, &pipeline.sha).await?;
+    let mut holding_up = jobs(project, &pipeline.sha).await?;
     holding_up.retain(|job| job.pipeline_id.is_none_or(|id| id == pipeline.id) && !job.lets_pipeline_pass());
     let only_ours = !holding_up.is_empty() && holding_up.iter().all(|job| own.contains(&&*job.name));
-    Ok(if only_ours { Mergeability::Yes } else { obstacle::CHECK })
+    Ok(if only_ours { Mergeability::Yes } else { not_mergeable::CHECK })
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::members;
 use super::webhook::SIGNING_PREFIX;
-use crate::forge::rest::{Rest, if_answered, or_lacking};
+use crate::forge::rest::{Rest, if_allowed, or_refuse};
 use crate::forge::setup::{lacking, replace_webhook};
 use crate::forge::{GitRemote, Lack, Result, Right, Webhook};
 use crate::model::User;
@@ -45,7 +45,7 @@ impl From<Hook> for Webhook {
 }
 
 pub async fn webhooks(project: &Rest) -> Result<Vec<Webhook>> {
-    let hooks = or_lacking(project.list::<Hook>("/hooks").await, || "webhooks need the role Maintainer".into())?;
+    let hooks = or_refuse(project.list::<Hook>("/hooks").await, || "webhooks need the role Maintainer".into())?;
     Ok(hooks.into_iter().map(Into::into).collect())
 }
 
@@ -61,10 +61,10 @@ pub async fn ensure_webhook(project: &Rest, url: &str, secret: &SecretString) ->
 }
 
 pub async fn lacks(api: &Rest, project: &Rest, remote: &GitRemote, bot: &User) -> Result<Vec<Lack>> {
-    let (fetches, pushes) = remote.admits().await?;
+    let (fetches, pushes) = remote.access().await?;
     let member = members::find(project, bot).await?;
     // An OAuth token, or an old GitLab, does not say.
-    let token = if_answered(api.get::<Token>("/personal_access_tokens/self").await)?;
+    let token = if_allowed(api.get::<Token>("/personal_access_tokens/self").await)?;
     let token_writes = token.is_none_or(|token| token.scopes.iter().any(|scope| scope == "api"));
     let develops = member.as_ref().is_some_and(|member| member.can_write());
     let remedy = "the role Developer, and the scope `api`";

@@ -8,15 +8,15 @@ use std::time::Duration;
 use http::StatusCode;
 use serde_json::json;
 
-use super::sightings::Sighting;
-use super::wire::{Job, Pipeline};
-use super::{merge_request, merged_results};
+use super::pipeline_cache::Pipelines;
+use super::wire::Pipeline;
+use super::{jobs, merge_request, merged_results};
 use crate::forge::rest::{Reply, Rest, if_found, shorten};
 use crate::forge::{ForgeError, Result};
 use crate::model::{Pull, PullState, Sha, Status, StatusState};
 
 const FIELD_LIMIT: usize = 255;
-/// Posts for one commit share a lock. One that does not get it has had no effect.
+/// GitLab locks a commit while it sets a status. A 409 means that the post had no effect, so it is safe to retry.
 const LOCK_PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 /// How long GitLab gets to start a fresh commit's pipeline.
 const PIPELINE_GRACE: Duration = Duration::from_secs(1);
@@ -28,16 +28,11 @@ enum Target<'a> {
     Branch(&'a str),
 }
 
-pub async fn jobs(project: &Rest, commit: &Sha) -> Result<Vec<Job>> {
-    let path = format!("/repository/commits/{commit}/statuses");
-    project.list(&path).await
-}
-
-pub async fn set(project: &Rest, seen: &mut Sighting, pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
+pub async fn set(project: &Rest, seen: &mut Pipelines, pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
     match set_on_commit(project, seen, pull, commit, status).await {
         // A fork's commit and pipeline may be out of the bot's reach.
         Err(ForgeError::NotFound(why) | ForgeError::Refused(why)) if pull.foreign => {
-            tracing::info!(pull = %pull.number, why, "no status on a fork's commit");
+            tracing::info!(pull = %pull.number, why, "cannot set a status on a fork's commit");
         }
         settled => settled?,
     }
@@ -50,7 +45,7 @@ pub async fn set(project: &Rest, seen: &mut Sighting, pull: &Pull, commit: &Sha,
     Ok(())
 }
 
-async fn set_on_commit(project: &Rest, seen: &mut Sighting, pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
+async fn set_on_commit(project: &Rest, seen: &mut Pipelines, pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
     look_for_pipeline(project, seen, pull, commit).await?;
     let pipeline = seen.pipeline.as_ref().filter(|pipeline| pipeline.sha == *commit);
     let shown = pipeline.map(|pipeline| pipeline.id);
@@ -71,7 +66,7 @@ async fn set_on_commit(project: &Rest, seen: &mut Sighting, pull: &Pull, commit:
     Ok(())
 }
 
-async fn look_for_pipeline(project: &Rest, seen: &mut Sighting, pull: &Pull, commit: &Sha) -> Result<()> {
+async fn look_for_pipeline(project: &Rest, seen: &mut Pipelines, pull: &Pull, commit: &Sha) -> Result<()> {
     let read = async || {
         let request = if_found(merge_request(project, pull.number).await)?;
         Ok::<_, ForgeError>(request.and_then(|request| request.own_pipeline().cloned()))
@@ -113,13 +108,13 @@ async fn post(project: &Rest, commit: &Sha, status: &Status, target: Target<'_>)
         let reply = project.post(&path, body.clone()).await?;
         match pauses.next() {
             Some(pause) if reply.status() == StatusCode::CONFLICT => tokio::time::sleep(pause).await,
-            _ if is_already_so(&reply) => return Ok(()),
+            _ if is_already_pending(&reply) => return Ok(()),
             _ => return reply.check(),
         }
     }
 }
 
 /// GitLab refuses to make a pending status pending again, even with another description.
-fn is_already_so(reply: &Reply) -> bool {
-    reply.status() == StatusCode::BAD_REQUEST && reply.complaint().contains("Cannot transition status via :enqueue")
+fn is_already_pending(reply: &Reply) -> bool {
+    reply.status() == StatusCode::BAD_REQUEST && reply.error_message().contains("Cannot transition status via :enqueue")
 }

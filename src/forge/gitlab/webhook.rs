@@ -1,4 +1,4 @@
-//! Verifies and reads GitLab's deliveries.
+//! Verifies and reads GitLab's webhooks.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -10,7 +10,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use crate::forge::delivery::{self, Reading, header, parse};
+use crate::forge::payload::{self, Parsed, Push, header, parse};
 use crate::forge::{About, Event, ForgeError, Result, WebhookError};
 use crate::model::{CommentId, IssueNumber, PullNumber, RepoId, Thread, UserId};
 
@@ -20,7 +20,7 @@ const MAX_CLOCK_GAP_SECONDS: u64 = 5 * 60;
 pub enum Verifier {
     /// The secret token, which GitLab sends back as it is.
     Token(SecretString),
-    /// The key in a signing token. With one, the secret token counts for nothing.
+    /// The key in a signing token. With one, the header `X-Gitlab-Token` is ignored.
     Signature(SecretSlice<u8>),
 }
 
@@ -58,19 +58,19 @@ fn is_signed(key: &[u8], headers: &HeaderMap, body: &[u8], now: Timestamp) -> bo
         return false;
     };
     let recent = time.parse().is_ok_and(|sent| now.as_second().abs_diff(sent) <= MAX_CLOCK_GAP_SECONDS);
-    let mac = delivery::mac(key, &[id.as_bytes(), b".", time.as_bytes(), b".", body]);
+    let mac = payload::mac(key, &[id.as_bytes(), b".", time.as_bytes(), b".", body]);
     let mut claims = signatures.split(' ').filter_map(|item| BASE64_STANDARD.decode(item.strip_prefix("v1,")?).ok());
     recent && claims.any(|claim| mac.clone().verify_slice(&claim).is_ok())
 }
 
-pub fn read(headers: &HeaderMap, body: &[u8]) -> Reading {
+pub fn read(headers: &HeaderMap, body: &[u8]) -> Parsed {
     // The body decides, since system hooks bring these events under another header.
     let Kind { object_kind } = parse(body)?;
     let about = match object_kind.as_deref() {
         Some("merge_request") => Some(About::Pull(parse::<RequestEvent>(body)?.object_attributes.iid)),
         Some("note") => parse::<NoteEvent>(body)?.about()?,
-        Some("push") => delivery::pushed(&parse::<Push>(body)?.git_ref),
-        None if claims_interest(headers) => {
+        Some("push") => payload::pushed(&parse::<Push>(body)?.git_ref),
+        None if header_names_known_event(headers) => {
             return Err(WebhookError::Malformed("no `object_kind`".into()));
         }
         _ => return Ok(None),
@@ -81,7 +81,7 @@ pub fn read(headers: &HeaderMap, body: &[u8]) -> Reading {
     Ok(about.map(|about| Event { repo_id, repo_path: project.path_with_namespace, about }))
 }
 
-fn claims_interest(headers: &HeaderMap) -> bool {
+fn header_names_known_event(headers: &HeaderMap) -> bool {
     matches!(header(headers, "x-gitlab-event"), Some("Merge Request Hook" | "Note Hook" | "Push Hook"))
 }
 
@@ -110,12 +110,6 @@ struct Numbered<N> {
 #[derive(Deserialize)]
 struct RequestEvent {
     object_attributes: Numbered<PullNumber>,
-}
-
-#[derive(Deserialize)]
-struct Push {
-    #[serde(rename = "ref")]
-    git_ref: String,
 }
 
 #[derive(Deserialize)]
@@ -153,7 +147,8 @@ impl NoteEvent {
             "Issue" => self.issue.map(|it| Thread::Issue(it.iid)),
             _ => return Ok(None),
         };
-        let thread = thread.ok_or_else(|| WebhookError::Malformed("a note on nothing".into()))?;
+        let thread =
+            thread.ok_or_else(|| WebhookError::Malformed("the note names no merge request or issue".into()))?;
 
         // The Test button sends the newest note as new, in the name of whoever pressed it.
         let is_new = note.action.is_none_or(|action| action == "create")

@@ -46,7 +46,7 @@ impl From<Project> for model::Repo {
     }
 }
 
-/// Of a project.
+/// A project's visibility.
 #[derive(Deserialize)]
 pub struct Visibility {
     pub visibility: Option<String>,

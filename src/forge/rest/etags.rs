@@ -1,6 +1,6 @@
-//! Remembers recent answers, so that a repeated read can ask only whether anything has changed.
+//! Caches recent responses by ETag, so that a repeated read can be a conditional request.
 //!
-//! The forge is still asked each time. GitHub does not count a "no" against the rate limit.
+//! The forge is still asked each time. GitHub does not count a 304 against the rate limit.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 
 use super::Response;
 
-const MOST_BYTES: usize = 1 << 20;
-const MOST_ANSWERS: usize = 200;
+const MAX_BYTES: usize = 1 << 20;
+const MAX_ANSWERS: usize = 200;
 
 /// The most recently used comes last.
 #[derive(Default)]
@@ -23,7 +23,7 @@ impl Etags {
         mut request: Request<String>,
         send: impl FnOnce(Request<String>) -> F,
     ) -> Result<Response, String> {
-        // Lists have a query. A full page stays the same when another page is added after it.
+        // Lists, which have a query, are not cached: a full page keeps its ETag when another page is added after it.
         if request.method() != Method::GET || request.uri().query().is_some() {
             return send(request).await;
         }
@@ -48,8 +48,7 @@ impl Etags {
         let mut answers = self.0.lock();
         answers.retain(|(of, _)| *of != uri);
         answers.push_back((uri, answer));
-        while answers.len() > MOST_ANSWERS || answers.iter().map(|(_, it)| it.body().len()).sum::<usize>() > MOST_BYTES
-        {
+        while answers.len() > MAX_ANSWERS || answers.iter().map(|(_, it)| it.body().len()).sum::<usize>() > MAX_BYTES {
             answers.pop_front();
         }
     }

@@ -1,4 +1,4 @@
-//! JSON over HTTP, the way every forge speaks it: retries, redirects, pages and rate limits.
+//! The REST client that all forges share: retries, redirects, pages and rate limits.
 //!
 //! Requests only ever go to the configured origin, so credentials cannot be led elsewhere.
 
@@ -10,6 +10,7 @@ mod transport;
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::Retryable;
 use http::{Method, StatusCode, header};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Url;
@@ -19,7 +20,7 @@ use serde_json::Value;
 pub use self::etags::Etags;
 use self::rate_limit::RateLimit;
 pub use self::reply::Reply;
-pub use self::transport::{Bearer, Response, Transport, USER_AGENT, explain, http_client};
+pub use self::transport::{Bearer, Response, Transport, USER_AGENT, http_client, root_cause};
 use super::{ForgeError, Result};
 use crate::model::OverLimit;
 
@@ -29,7 +30,7 @@ const LARGEST_PAGE: &str = "100";
 /// A guard against a list that never ends.
 const MAX_PAGES: usize = 1000;
 
-/// A place in a forge's API. Paths are appended to it as they are, so they start with `/`.
+/// A base URL in a forge's API. Paths are appended to it as they are, so they start with `/`.
 #[derive(Clone)]
 pub struct Rest {
     base: String,
@@ -44,12 +45,12 @@ impl Rest {
         Self { base: base.trim_end_matches('/').to_owned(), page_size, transport, rate_limit: Arc::default() }
     }
 
-    /// A place further down.
+    /// The same client with `path` appended to its base.
     pub fn at(&self, path: &str) -> Self {
         Self { base: format!("{}{path}", self.base), ..self.clone() }
     }
 
-    /// The same place under other credentials. The rate limit stays shared.
+    /// The same base with other credentials. The rate limit stays shared.
     pub fn via(&self, transport: Arc<dyn Transport>) -> Self {
         Self { transport, ..self.clone() }
     }
@@ -68,7 +69,7 @@ impl Rest {
         Ok(pages.into_iter().flatten().take_while(wanted).collect())
     }
 
-    /// Every page up to the first after which `go_on` says no.
+    /// Fetches pages until the last one, or until `go_on` returns `false` for one.
     pub async fn pages<P: DeserializeOwned>(&self, path: &str, go_on: impl Fn(&P) -> bool) -> Result<Vec<P>> {
         let mut url = self.url(path)?;
         url.query_pairs_mut().append_pair(self.page_size, LARGEST_PAGE);
@@ -76,7 +77,7 @@ impl Rest {
         while pages.len() < MAX_PAGES {
             let reply = self.read(url.clone()).await?;
             let page = reply.json()?;
-            // Only the query is taken: behind a proxy, a forge links to a name other than ours.
+            // Only the query is taken: behind a proxy, a forge's links may name another host.
             let next = reply.next_page_query().filter(|_| go_on(&page));
             pages.push(page);
             match next {
@@ -86,7 +87,8 @@ impl Rest {
         }
         tracing::warn!("GET {}: more than {MAX_PAGES} pages", url.path());
         Err(ForgeError::OverLimit(OverLimit(format!(
-            "one of the forge's lists is over the limit of {MAX_PAGES} pages; if that is its comments, open a new pull request"
+            "one of the forge's lists is over the limit of {MAX_PAGES} pages; if that is its comments, open a new pull \
+             request"
         ))))
     }
 
@@ -98,20 +100,14 @@ impl Rest {
         self.exchange(Method::DELETE, self.url(path)?, None).await?.check()
     }
 
-    /// Sends once. The reply may have any status but a rate limit's.
+    /// Never retries. A rate limit is an error; the caller checks any other status.
     pub async fn write(&self, method: Method, path: &str, body: Value) -> Result<Reply> {
         self.exchange(method, self.url(path)?, Some(&body)).await
     }
 
     async fn read(&self, url: Url) -> Result<Reply> {
         let attempt = || async { self.exchange(Method::GET, url.clone(), None).await?.ok() };
-        for pause in READ_RETRY_PAUSES {
-            match attempt().await {
-                Err(ForgeError::Unavailable(_)) => tokio::time::sleep(pause).await,
-                settled => return settled,
-            }
-        }
-        attempt().await
+        attempt.retry(READ_RETRY_PAUSES.into_iter()).when(|error| matches!(error, ForgeError::Unavailable(_))).await
     }
 
     async fn exchange(&self, method: Method, mut url: Url, body: Option<&Value>) -> Result<Reply> {
@@ -126,8 +122,7 @@ impl Rest {
                 None => return Ok(Reply::new(request, response, self.transport.secret())),
             }
         }
-        let problem = format!("{request}: too many redirects");
-        Err(ForgeError::Unavailable(problem))
+        Err(ForgeError::Unavailable(format!("{request}: too many redirects")))
     }
 
     async fn send(&self, method: &Method, url: &Url, body: Option<&Value>) -> Result<Response, String> {
@@ -136,13 +131,13 @@ impl Rest {
             Some(json) => request.header(header::CONTENT_TYPE, "application/json").body(ascii_json(json)),
             None => request.body(String::new()),
         };
-        let request = request.map_err(|error| explain(&error))?;
+        let request = request.map_err(|error| root_cause(&error))?;
         self.transport.send(request).await
     }
 
     fn url(&self, path: &str) -> Result<Url> {
         Url::parse(&format!("{}{path}", self.base))
-            .map_err(|error| ForgeError::Refused(format!("{path} makes no URL: {error}")))
+            .map_err(|error| ForgeError::Refused(format!("{path} is not a valid URL: {error}")))
     }
 }
 
@@ -170,7 +165,7 @@ fn redirect(method: &Method, from: &Url, response: &Response) -> Option<Url> {
     (repeatable && target.origin() == from.origin()).then_some(target)
 }
 
-/// Makes text one path segment or query value.
+/// Percent-encodes text as one path segment or query value.
 pub fn encode(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     utf8_percent_encode(text, RESERVED).to_string()
@@ -189,7 +184,7 @@ pub fn shorten(text: &str, limit: usize) -> String {
     text.chars().take(limit - 1).chain(['…']).collect()
 }
 
-/// For a thing whose absence is an answer.
+/// Turns `NotFound` into `None`.
 pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
@@ -198,15 +193,15 @@ pub fn if_found<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
-/// For a question that furrow may not be allowed: `None` is "missing", "hidden" and "forbidden" alike.
-pub fn if_answered<T>(result: Result<T>) -> Result<Option<T>> {
+/// Turns `NotFound` and `Refused` into `None`, for a request that furrow may lack the permission for.
+pub fn if_allowed<T>(result: Result<T>) -> Result<Option<T>> {
     match result {
         Err(ForgeError::Refused(_)) => Ok(None),
         other => if_found(other),
     }
 }
 
-/// As [`if_answered`], but no answer is a refusal that says what to mend.
-pub fn or_lacking<T>(result: Result<T>, remedy: impl FnOnce() -> String) -> Result<T> {
-    if_answered(result)?.ok_or_else(|| ForgeError::Refused(remedy()))
+/// As [`if_allowed`], but `None` becomes a refusal whose text is `remedy`.
+pub fn or_refuse<T>(result: Result<T>, remedy: impl FnOnce() -> String) -> Result<T> {
+    if_allowed(result)?.ok_or_else(|| ForgeError::Refused(remedy()))
 }

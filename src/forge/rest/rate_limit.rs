@@ -1,4 +1,4 @@
-//! Recognises a rate limit, and keeps furrow away from the forge until it has passed.
+//! Recognises a rate limit, and fails further requests without sending them until it has passed.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::forge::{ForgeError, Result};
 
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 /// For a limit that does not say how long it lasts. Doubled each time in a row.
-const BLIND_WAIT: Duration = Duration::from_secs(60);
+const DEFAULT_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
@@ -42,8 +42,8 @@ impl RateLimit {
         if let Some(wait) = pause.and_then(Pause::remaining) {
             return Err(ForgeError::RateLimited(wait));
         }
-        let blind = pause.map_or(BLIND_WAIT, |last| BLIND_WAIT.max(last.length * 2));
-        let length = stated_wait(response).unwrap_or(blind).clamp(SHORTEST_WAIT, LONGEST_WAIT);
+        let default = pause.map_or(DEFAULT_WAIT, |last| DEFAULT_WAIT.max(last.length * 2));
+        let length = stated_wait(response).unwrap_or(default).clamp(SHORTEST_WAIT, LONGEST_WAIT);
         let until = Instant::now() + length;
         *pause = Some(Pause { until, length });
         Err(ForgeError::RateLimited(length))

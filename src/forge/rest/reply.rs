@@ -1,4 +1,4 @@
-//! A forge's answer, and the error that it amounts to.
+//! A forge's response, and its conversion to a [`ForgeError`].
 
 use http::{StatusCode, header};
 use secrecy::{ExposeSecret, SecretString};
@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Response, shorten};
 use crate::forge::{ForgeError, Result};
 
-const COMPLAINT_LIMIT: usize = 300;
+const ERROR_MESSAGE_LIMIT: usize = 300;
 
 pub struct Reply {
     /// Method and path, for errors.
@@ -39,7 +39,7 @@ impl Reply {
             408 | 409 | 500.. => ForgeError::Unavailable,
             _ => ForgeError::Refused,
         };
-        let text = format!("{}: {}: {}", self.request, status.as_u16(), self.complaint());
+        let text = format!("{}: {}: {}", self.request, status.as_u16(), self.error_message());
         Err(kind(text))
     }
 
@@ -52,7 +52,7 @@ impl Reply {
     }
 
     /// What the forge said was wrong, on one line.
-    pub fn complaint(&self) -> String {
+    pub fn error_message(&self) -> String {
         if self.status().is_redirection() {
             return "a redirect that is not safe to follow: check the forge's `url`".to_owned();
         }
@@ -75,7 +75,7 @@ impl Reply {
             _ => text,
         };
         let words: Vec<&str> = text.split_whitespace().collect();
-        shorten(&words.join(" "), COMPLAINT_LIMIT)
+        shorten(&words.join(" "), ERROR_MESSAGE_LIMIT)
     }
 
     /// The query of the `Link` header's `next` address.

@@ -1,4 +1,4 @@
-//! Carries one request to the forge, with its credentials, and brings back the whole answer.
+//! Sends one request with its credentials, and reads the whole response.
 
 use std::error::Error;
 use std::time::Duration;
@@ -32,11 +32,11 @@ pub fn http_client() -> Result<reqwest::Client> {
         .timeout(REQUEST_TIMEOUT)
         .redirect(reqwest::redirect::Policy::none())
         .build()
-        .map_err(|error| ForgeError::Unavailable(explain(&error)))
+        .map_err(|error| ForgeError::Unavailable(root_cause(&error)))
 }
 
 /// The innermost cause, such as "connection refused". The outer ones only repeat the request.
-pub fn explain(mut error: &dyn Error) -> String {
+pub fn root_cause(mut error: &dyn Error) -> String {
     while let Some(cause) = error.source() {
         error = cause;
     }
@@ -79,7 +79,7 @@ impl Bearer {
 impl Transport for Bearer {
     async fn send(&self, request: http::Request<String>) -> Result<Response, String> {
         let response = self.try_send(request).await;
-        response.map_err(|error| explain(&error))
+        response.map_err(|error| root_cause(&error))
     }
 
     fn secret(&self) -> Option<&SecretString> {

@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 use super::hosts::{self, Answer, App, Delivery, Fault, Kind};
 use super::{OWN, World, config, lacking, thread};
 use crate::config::ForgeAuth;
-use crate::forge::{About, ForgeError, QueueEntry, Right, WebhookError, connect, obstacle};
+use crate::forge::{About, ForgeError, QueueEntry, Right, WebhookError, connect, not_mergeable};
 use crate::model::{Mergeability, StatusState};
 
 #[tokio::test]
@@ -108,9 +108,9 @@ async fn rulesets_and_check_runs_count_when_a_pull_is_blocked() {
     let pull = world.open("topic").await;
     let verdict = async || world.forge.mergeability(&world.repo, &pull, OWN).await.unwrap();
 
-    assert_eq!(verdict().await, obstacle::CHECK);
+    assert_eq!(verdict().await, not_mergeable::CHECK);
     fake.model().github.check_runs = vec![("build", None)];
-    assert_eq!(verdict().await, obstacle::CHECK);
+    assert_eq!(verdict().await, not_mergeable::CHECK);
     fake.model().github.check_runs = vec![("build", Some("success")), ("optional", Some("failure"))];
     assert_eq!(verdict().await, Mergeability::Yes);
 

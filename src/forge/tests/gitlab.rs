@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 
 use super::hosts::{Fault, Kind};
 use super::{OWN, World, config, lacking, on, thread};
-use crate::forge::{About, ForgeError, Right, connect, obstacle};
+use crate::forge::{About, ForgeError, Right, connect, not_mergeable};
 use crate::model::{Mergeability, Status, StatusState};
 
 #[tokio::test]
@@ -122,7 +122,7 @@ async fn a_conflict_does_not_hide_behind_our_pending_status() {
     world.set_status(&pull, "furrow/apply", StatusState::Pending, "").await;
     world.host.push("main", &[("topic", "other\n")]).await;
     let verdict = world.forge.mergeability(&world.repo, &pull, OWN).await;
-    assert_eq!(verdict.unwrap(), obstacle::CONFLICTS);
+    assert_eq!(verdict.unwrap(), not_mergeable::CONFLICTS);
 }
 
 #[tokio::test]

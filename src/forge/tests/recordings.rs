@@ -119,7 +119,7 @@ fn check_github_reply(it: &Recording) {
             let comment = it.at::<hub::Comment>("").by_account().unwrap();
             assert_eq!((comment.author.id, &*comment.body), (UserId(412_878), "First comment"));
         }
-        "reviews" => assert_eq!(it.at::<hub::Review>("/0").verdict(), hub::Verdict::Silent),
+        "reviews" => assert_eq!(it.at::<hub::Review>("/0").verdict(), hub::Verdict::Undecided),
         "permission" => {
             let user = it.at::<hub::User>("/user").account().unwrap();
             assert!(!it.at::<hub::Permission>("").lets_write(&user));

@@ -4,9 +4,9 @@ use crate::forge::tests::World;
 use crate::forge::tests::hosts::Role;
 use crate::forge::{About, ForgeError, Right, Webhook};
 
-super::on_every_host!(an_admin_makes_and_mends_the_webhook, what_a_reader_lacks_is_named);
+super::on_every_host!(an_admin_makes_and_fixes_the_webhook, what_a_reader_lacks_is_named);
 
-async fn an_admin_makes_and_mends_the_webhook(world: World) {
+async fn an_admin_makes_and_fixes_the_webhook(world: World) {
     let World { host, forge, repo } = &world;
     let to = async |url: &str| -> Vec<Webhook> {
         forge.webhooks(repo).await.unwrap().into_iter().filter(|hook| hook.leads_to(url)).collect()

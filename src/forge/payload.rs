@@ -1,14 +1,15 @@
-//! What reading a webhook takes on every forge: headers, signatures and JSON.
+//! Helpers for reading any forge's webhooks: headers, signatures and JSON.
 
 use hmac::{Hmac, KeyInit, Mac};
 use http::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use sha2::Sha256;
 
 use super::{About, Event, WebhookError};
 
-pub type Reading = Result<Option<Event>, WebhookError>;
+pub type Parsed = Result<Option<Event>, WebhookError>;
 
 pub fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
@@ -32,12 +33,19 @@ pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, WebhookError> {
     serde_json::from_slice(body).map_err(|error| WebhookError::Malformed(error.to_string()))
 }
 
-/// An event of no interest need only be JSON.
-pub fn ignore(body: &[u8]) -> Reading {
+/// For an event that furrow does not use: only checks that the body is JSON.
+pub fn ignore(body: &[u8]) -> Parsed {
     parse::<IgnoredAny>(body).map(|_| None)
 }
 
-/// What a push to the full ref `git_ref` is about. A tag is about nothing.
+/// A push event, which has this field on every forge.
+#[derive(Deserialize)]
+pub struct Push {
+    #[serde(rename = "ref")]
+    pub git_ref: String,
+}
+
+/// The branch of a full ref such as `refs/heads/main`. `None` for a tag.
 pub fn pushed(git_ref: &str) -> Option<About> {
     let branch = git_ref.strip_prefix("refs/heads/")?;
     Some(About::Branch(branch.to_owned()))
