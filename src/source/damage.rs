@@ -1,8 +1,9 @@
-//! Tells a damaged mirror from a machine that is short of something. Only the first is worth fetching anew.
+//! Tells a corrupt mirror from a machine that is out of memory, disk or file descriptors. Only a corrupt mirror is
+//! worth cloning again.
 
 use std::path::Path;
 
-/// What git says of a repository whose files are wrong.
+/// Phrases in git's errors about a corrupt repository.
 const DAMAGE: [&str; 8] = [
     "corrupt",
     "bad object",
@@ -13,17 +14,17 @@ const DAMAGE: [&str; 8] = [
     "packfile",
     "bad config",
 ];
-/// With one of these, git may go on to call a sound object bad.
-const SHORTAGES: [&str; 5] =
+/// After one of these errors, git may also report a sound object as bad.
+const RESOURCE_ERRORS: [&str; 5] =
     ["Too many open files", "Cannot allocate memory", "Out of memory", "No space left", "temporarily unavailable"];
 
 /// `code` is git's exit code, or `None` if it was killed.
 pub(super) fn shows_damage(code: Option<i32>, stderr: &str) -> bool {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| stderr.contains(phrase));
-    code.is_some_and(|code| code != 0) && says(&DAMAGE) && !says(&SHORTAGES)
+    code.is_some_and(|code| code != 0) && says(&DAMAGE) && !says(&RESOURCE_ERRORS)
 }
 
-/// A git that was killed leaves its lock files behind, and they fail every later fetch. Returns whether there were any.
+/// A git that was killed leaves its lock files behind, which fail every later fetch. Returns whether there were any.
 pub(super) fn remove_lock_files(dir: &Path) -> bool {
     let remove = |entry: std::fs::DirEntry| {
         let path = entry.path();
@@ -40,7 +41,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_gits_own_word_on_its_files_is_damage() {
+    fn only_errors_about_corrupt_files_count_as_damage() {
         for (code, stderr, is_damage) in [
             (Some(128), "fatal: bad object refs/heads/main", true),
             (Some(128), "error: object file objects/ab/cd is empty", true),

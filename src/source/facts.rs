@@ -7,7 +7,7 @@ use hcl_edit::structure::{Block, Body};
 use hcl_edit::visit::{self, Visit};
 use serde_json::Value;
 
-use super::mentions::Reads;
+use super::path_refs::Reads;
 use crate::deep::{self, MOST_NESTING, nesting};
 use crate::model::{Backend, Sha};
 
@@ -38,8 +38,8 @@ pub(super) struct FileFacts {
     /// A module's `source` is an expression, which OpenTofu allows.
     pub has_computed_call: bool,
     /// It calls a remote module by a branch or a range of versions.
-    pub has_moving_call: bool,
-    /// It declares one of the variables that tell an ephemeral project of its head.
+    pub has_unpinned_call: bool,
+    /// It declares `furrow_commit` or `furrow_branch`, which furrow sets for ephemeral projects.
     pub takes_commit: bool,
     pub reads: Reads,
     pub blocks: Vec<String>,
@@ -62,7 +62,7 @@ impl FileFacts {
             return facts;
         }
         match syntax {
-            // A generated file has that many in all, and few in any one block.
+            // A generated file can be over the nesting limit in total, while each of its blocks is within it.
             Syntax::Hcl if nesting(&text) > MOST_NESTING => {
                 let deepest = blocks(&text).map(nesting).max().unwrap_or_default();
                 facts.with_stack_for(deepest, |facts| facts.read_blocks(&text, "a block does not parse by itself"));
@@ -102,7 +102,7 @@ impl FileFacts {
         }
     }
 
-    /// Only its expressions count. The text between them is about some other machine's files.
+    /// Only a template's expressions count. Paths in its literal text are on the machine that it configures.
     fn read_template(&mut self, text: &str) {
         match hcl_edit::parser::parse_template(text) {
             Ok(template) => visit::visit_template(&mut self.reads, &template),
@@ -131,7 +131,7 @@ impl FileFacts {
                     self.blocks.push(format!("module.{name}"));
                     self.read_call(&block.body);
                 }
-                // A test's own set-up.
+                // A `run` block in a test file can call a module too.
                 ("run", [_]) => block.body.get_blocks("module").for_each(|module| self.read_call(&module.body)),
                 (kind, labels) => {
                     self.takes_commit |= kind == "variable" && labels.iter().any(|name| HEAD_VARIABLES.contains(name));
@@ -199,7 +199,7 @@ impl FileFacts {
             self.calls.push(source);
         } else {
             let reference = source.split(['?', '&']).skip(1).find_map(|argument| argument.strip_prefix("ref="));
-            self.has_moving_call |= !version.or(reference).is_some_and(is_pinned);
+            self.has_unpinned_call |= !version.or(reference).is_some_and(is_pinned);
             self.remote_calls.push(source);
         }
     }
@@ -270,7 +270,7 @@ fn json_backend(kind: &str, body: &Value) -> Backend {
     Backend { kind: kind.to_owned(), settings }
 }
 
-/// As `fmt` lays them out.
+/// Splits a file into top-level blocks, assuming the layout of `tofu fmt`.
 fn blocks(text: &str) -> impl Iterator<Item = &str> {
     text.split_inclusive("\n}")
 }
@@ -318,10 +318,10 @@ mod tests {
     #[test]
     fn deep_nesting_does_not_overflow_the_stack() {
         for opener in ["[", "(", "!", "{a=", "\"${", "f("] {
-            assert!(read(&format!("x = {}", opener.repeat(5_000))).reads.roams, "{opener}");
+            assert!(read(&format!("x = {}", opener.repeat(5_000))).reads.run_reads_unknown, "{opener}");
         }
-        assert!(read(&format!("x = {}", "[".repeat(MOST_NESTING + 1))).reads.roams);
+        assert!(read(&format!("x = {}", "[".repeat(MOST_NESTING + 1))).reads.run_reads_unknown);
         let json = format!(r#"{{"locals": {{"x": "${{{}"}}}}"#, "\\u0028".repeat(5_000));
-        assert!(FileFacts::read(json.as_bytes(), Syntax::Json).reads.unsure);
+        assert!(FileFacts::read(json.as_bytes(), Syntax::Json).reads.plan_reads_unknown);
     }
 }

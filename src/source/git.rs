@@ -26,7 +26,7 @@ pub(super) struct Git {
 }
 
 impl Git {
-    /// Git with the machine's proxy and certificates, and none of its configuration.
+    /// A git command that inherits the machine's proxy and certificate settings, and no git configuration.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new("git");
         let inherited = std::env::vars_os().filter(|(name, _)| {
@@ -54,9 +54,14 @@ impl Git {
         self.command(args).output().context("cannot start git")
     }
 
+    /// Creates the bare repository, without hooks. Safe to repeat.
+    pub fn init(&self) -> Result<()> {
+        self.run(&["init", "--quiet", "--bare", "--template="]).map(drop)
+    }
+
     /// Standard output of a command that must succeed.
     pub fn run(&self, args: &[&str]) -> Result<Vec<u8>> {
-        stdout(args[0], self.output(args)?)
+        stdout(args[0], &mut self.command(args))
     }
 
     /// Hands each blob to `take`, in order, with its size. `take` may leave it unread.
@@ -64,7 +69,7 @@ impl Git {
         if ids.is_empty() {
             return Ok(());
         }
-        let (mut child, mut input, output) = self.converse(&["cat-file", "--batch", "--buffer"])?;
+        let (mut child, mut input, output) = self.spawn_piped(&["cat-file", "--batch", "--buffer"])?;
         let request: String = ids.iter().map(|id| format!("{id}\n")).collect();
         let result = std::thread::scope(|scope| {
             // Dropped here, so that after an error git ends, and the writer with it.
@@ -78,7 +83,7 @@ impl Git {
         result
     }
 
-    fn converse(&self, args: &[&str]) -> Result<(Child, ChildStdin, BufReader<ChildStdout>)> {
+    fn spawn_piped(&self, args: &[&str]) -> Result<(Child, ChildStdin, BufReader<ChildStdout>)> {
         let mut command = self.command(args);
         let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start git")?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).context("git has no pipes")?;
@@ -101,7 +106,7 @@ impl<'a> Objects<'a> {
     pub fn read(&mut self, name: &str, limit: usize) -> Result<(Sha, Vec<u8>)> {
         let (_, input, output) = match &mut self.process {
             Some(process) => process,
-            none => none.insert(self.git.converse(&["cat-file", "--batch"])?),
+            none => none.insert(self.git.spawn_piped(&["cat-file", "--batch"])?),
         };
         input.write_all(format!("{name}\n").as_bytes())?;
         let mut bytes = Vec::new();
@@ -128,12 +133,12 @@ fn next_object(
     take: impl FnOnce(u64, &mut dyn Read) -> Result<()>,
 ) -> Result<Sha> {
     let mut header = String::new();
-    ensure!(output.read_line(&mut header)? > 0, "git cat-file ended before it gave the object {name}");
+    ensure!(output.read_line(&mut header)? > 0, "git cat-file exited before returning the object {name}");
     let [id, _, size] = header.split_whitespace().collect::<Vec<_>>()[..] else {
         bail!("the mirror lacks the object {name}");
     };
     let size = size.parse()?;
-    let mut object = Whole(output.by_ref().take(size));
+    let mut object = ExactReader(output.by_ref().take(size));
     take(size, &mut object)?;
     io::copy(&mut object, &mut io::sink())?;
     output.read_exact(&mut [0])?;
@@ -141,9 +146,9 @@ fn next_object(
 }
 
 /// An object's bytes. If git dies halfway, that is an error and not a shorter file.
-struct Whole<R>(io::Take<R>);
+struct ExactReader<R>(io::Take<R>);
 
-impl<R: Read> Read for Whole<R> {
+impl<R: Read> Read for ExactReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         match self.0.read(buffer)? {
             0 if self.0.limit() > 0 && !buffer.is_empty() => {
@@ -154,7 +159,9 @@ impl<R: Read> Read for Whole<R> {
     }
 }
 
-pub(super) fn stdout(name: &str, output: Output) -> Result<Vec<u8>> {
+/// Runs a git command that must succeed. `name` is its subcommand, for errors.
+pub(super) fn stdout(name: &str, command: &mut Command) -> Result<Vec<u8>> {
+    let output = command.output().context("cannot start git; install it, and put it on PATH")?;
     ensure!(output.status.success(), failure(name, &output));
     Ok(output.stdout)
 }

@@ -6,10 +6,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::facts::{FileFacts, Syntax};
-use super::mentions::{Mention, Start, takes_a_detour};
-use super::survey::{is_configuration, is_module, is_variables};
+use super::path_refs::{PathRef, Start, has_inner_dot_dot};
+use super::tracked_tree::TrackedTree;
 use super::tree::Node;
-use super::view::View;
+use super::tree_reader::{is_configuration, is_module, is_variables};
 use super::watch::{self, Pattern};
 use crate::config::PROJECTS_FILES;
 use crate::model::Engine;
@@ -18,28 +18,26 @@ use crate::report::markdown::code;
 
 /// Collects one project's inputs.
 pub(super) struct Inputs<'s, 'a> {
-    pub view: View<'s, 'a>,
+    pub tree: TrackedTree<'s, 'a>,
     engine: Engine,
     root: &'s str,
     pub files: BTreeMap<String, &'a Node>,
     /// The directories of the root module and of those that it calls.
     pub modules: BTreeSet<String>,
-    roams: bool,
-    unsure: bool,
-    has_open_path: bool,
-    has_moving_call: bool,
+    /// The facts of every file that was followed.
+    facts: Vec<&'a FileFacts>,
+    has_call_through_link: bool,
     pub fault: Option<String>,
-    pending: Vec<Lead>,
-    followed: BTreeSet<Lead>,
-    /// Directories that something may be appended to, and paths that may be appended to them.
-    bases: BTreeMap<String, &'a Mention>,
-    climbs: BTreeSet<&'a Mention>,
-    has_computed_call: bool,
+    pending: Vec<Pending>,
+    followed: BTreeSet<Pending>,
+    /// Directories that expressions name, and paths such as `../x` that might be appended to any of them.
+    bases: BTreeMap<String, &'a PathRef>,
+    climbs: BTreeSet<&'a PathRef>,
 }
 
-/// What is known to count, and may lead to more.
+/// An input that is still to be followed, since it may refer to more.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Lead {
+enum Pending {
     Module(String),
     Link(String),
     /// A variables file or a template.
@@ -47,23 +45,20 @@ enum Lead {
 }
 
 impl<'s, 'a> Inputs<'s, 'a> {
-    pub fn new(view: View<'s, 'a>, root: &'s str, engine: Engine) -> Self {
+    pub fn new(tree: TrackedTree<'s, 'a>, root: &'s str, engine: Engine) -> Self {
         Self {
-            view,
+            tree,
             engine,
             root,
             files: BTreeMap::new(),
             modules: BTreeSet::new(),
-            roams: false,
-            unsure: false,
-            has_open_path: false,
-            has_moving_call: false,
+            facts: Vec::new(),
+            has_call_through_link: false,
             fault: None,
             pending: Vec::new(),
             followed: BTreeSet::new(),
             bases: BTreeMap::new(),
             climbs: BTreeSet::new(),
-            has_computed_call: false,
         }
     }
 
@@ -72,19 +67,19 @@ impl<'s, 'a> Inputs<'s, 'a> {
     }
 
     pub fn add_module(&mut self, dir: &str) {
-        self.pursue(Lead::Module(dir.to_owned()));
+        self.enqueue(Pending::Module(dir.to_owned()));
     }
 
     pub fn add_variables(&mut self, path: &str) {
-        self.pursue(Lead::Expressions(path.to_owned(), Syntax::of(path)));
+        self.enqueue(Pending::Expressions(path.to_owned(), Syntax::of(path)));
     }
 
     /// Adds a file, or all that a directory holds.
     pub fn add(&mut self, path: &str) {
-        match self.view.get(path) {
+        match self.tree.get(path) {
             Some(node) => node.files(path).into_iter().for_each(|(path, node)| self.count(path, node)),
             // A symlink may be on the way.
-            None => self.pursue(Lead::Link(path.to_owned())),
+            None => self.enqueue(Pending::Link(path.to_owned())),
         }
     }
 
@@ -107,38 +102,38 @@ impl<'s, 'a> Inputs<'s, 'a> {
         watched.iter().for_each(|path| self.add(path));
     }
 
-    /// Follows everything that was added to its end.
+    /// Follows module calls, symlinks and path references until nothing new turns up.
     pub fn complete(&mut self) {
         while !self.pending.is_empty() {
-            while let Some(lead) = self.pending.pop() {
-                match lead {
-                    Lead::Module(dir) => self.follow_module(&dir),
-                    Lead::Link(path) => self.follow_link(&path),
-                    Lead::Expressions(path, syntax) => {
-                        self.view.facts(&path, syntax).into_iter().for_each(|facts| self.follow(self.root, facts));
+            while let Some(item) = self.pending.pop() {
+                match item {
+                    Pending::Module(dir) => self.follow_module(&dir),
+                    Pending::Link(path) => self.follow_link(&path),
+                    Pending::Expressions(path, syntax) => {
+                        self.tree.facts(&path, syntax).into_iter().for_each(|facts| self.follow(self.root, facts));
                     }
                 }
             }
             for (base, origin) in self.bases.clone() {
                 for climb in self.climbs.clone().into_iter().filter(|climb| *climb != origin) {
-                    self.mention(&base, climb);
+                    self.add_path_ref(&base, climb);
                 }
             }
-            if self.has_computed_call {
+            if self.facts.iter().any(|facts| facts.has_computed_call) {
                 let places = self.files.keys().map(|path| paths::split(path));
                 let dirs: Vec<String> =
                     places.filter(|(_, name)| is_configuration(name)).map(|(dir, _)| dir.to_owned()).collect();
                 dirs.iter().for_each(|dir| self.add_module(dir));
             }
         }
-        for link in self.view.links() {
-            self.files.extend(self.view.get(&link).map(|node| (link, node)));
+        for link in self.tree.links() {
+            self.files.extend(self.tree.get(&link).map(|node| (link, node)));
         }
     }
 
-    fn pursue(&mut self, lead: Lead) {
-        if self.followed.insert(lead.clone()) {
-            self.pending.push(lead);
+    fn enqueue(&mut self, item: Pending) {
+        if self.followed.insert(item.clone()) {
+            self.pending.push(item);
         }
     }
 
@@ -147,17 +142,17 @@ impl<'s, 'a> Inputs<'s, 'a> {
             self.add_variables(&path);
         }
         if node.link().is_some() {
-            self.pursue(Lead::Link(path.clone()));
+            self.enqueue(Pending::Link(path.clone()));
         }
         self.files.insert(path, node);
     }
 
     fn follow_link(&mut self, path: &str) {
-        match self.view.resolve("", path) {
+        match self.tree.resolve("", path) {
             Some(end) if end != path => self.add(&end),
             Some(_) => {}
             None => self.fail(format!(
-                "The symlink {} leaves the repository, or is a chain of over 40. Point it inside, or remove it.",
+                "The symlink {} points outside the repository, or through over 40 symlinks. Fix it, or remove it.",
                 code(path)
             )),
         }
@@ -165,15 +160,15 @@ impl<'s, 'a> Inputs<'s, 'a> {
 
     fn follow_module(&mut self, dir: &str) {
         self.modules.insert(dir.to_owned());
-        let Some(module) = self.view.get(dir) else { return };
+        let Some(module) = self.tree.get(dir) else { return };
         module.walk(dir, &mut |path, node| {
-            if !node.is_dir() && self.counts_unmentioned(path) {
+            if !node.is_dir() && self.counts_without_reference(path) {
                 self.count(path.to_owned(), node);
             }
             // The repository's root holds everything else, so there only its own files count.
             path == dir || !(dir.is_empty() || is_module(node))
         });
-        for (name, facts) in self.view.loaded(dir, self.engine) {
+        for (name, facts) in self.tree.loaded(dir, self.engine) {
             if let Some(limit) = &facts.over_limit {
                 self.fail(format!("{} is over the limit of {limit}. Split it.", code(&(paths::prefix(dir) + name))));
             }
@@ -181,7 +176,7 @@ impl<'s, 'a> Inputs<'s, 'a> {
         }
     }
 
-    fn counts_unmentioned(&self, path: &str) -> bool {
+    fn counts_without_reference(&self, path: &str) -> bool {
         let (parent, name) = paths::split(path);
         let loads_itself =
             parent == self.root && (name.starts_with("terraform.tfvars") || name.contains(".auto.tfvars"));
@@ -191,40 +186,36 @@ impl<'s, 'a> Inputs<'s, 'a> {
     }
 
     fn follow(&mut self, module: &str, facts: &'a FileFacts) {
-        self.roams |= facts.reads.roams;
-        self.unsure |= facts.reads.unsure;
-        self.has_open_path |= facts.reads.has_open_path;
-        self.has_moving_call |= facts.has_moving_call;
-        self.has_computed_call |= facts.has_computed_call;
+        self.facts.push(facts);
         for source in &facts.calls {
-            match self.view.resolve(module, source) {
+            match self.tree.resolve(module, source) {
                 Some(called) => {
-                    self.roams |= paths::join(module, source).as_ref() != Some(&called);
+                    self.has_call_through_link |= paths::join(module, source).as_ref() != Some(&called);
                     self.add_module(&called);
                 }
                 None => self.fail(format!(
-                    "The module source {} leaves the repository, or passes over 40 symlinks. Point it inside.",
+                    "The module source {} points outside the repository, or through over 40 symlinks. Fix the path.",
                     code(source)
                 )),
             }
         }
-        for mention in &facts.reads.mentions {
-            let from = if mention.start == Start::Module { module } else { self.root };
-            if let Some(dir) = self.mention(from, mention) {
-                self.bases.entry(dir).or_insert(mention);
+        for path_ref in &facts.reads.path_refs {
+            let from = if path_ref.start == Start::Module { module } else { self.root };
+            if let Some(dir) = self.add_path_ref(from, path_ref) {
+                self.bases.entry(dir).or_insert(path_ref);
             }
-            if mention.start == Start::Anywhere && mention.path.starts_with("..") {
-                self.climbs.insert(mention);
+            if path_ref.start == Start::Anywhere && path_ref.path.starts_with("..") {
+                self.climbs.insert(path_ref);
             }
         }
     }
 
-    /// Adds what a mention may mean, and returns the directory if it names one.
-    fn mention(&mut self, from: &str, mention: &Mention) -> Option<String> {
-        let is_open = mention.ending.is_some();
-        let (dir, start) = if is_open { paths::split(&mention.path) } else { (mention.path.as_str(), "") };
-        let path = self.view.resolve(from, dir).filter(|_| !mention.path.starts_with('/'))?;
-        let node = self.view.get(&path)?;
+    /// Adds every file that a reference may mean, and returns the directory if it names one.
+    fn add_path_ref(&mut self, from: &str, path_ref: &PathRef) -> Option<String> {
+        let is_open = path_ref.ending.is_some();
+        let (dir, start) = if is_open { paths::split(&path_ref.path) } else { (path_ref.path.as_str(), "") };
+        let path = self.tree.resolve(from, dir).filter(|_| !path_ref.path.starts_with('/'))?;
+        let node = self.tree.get(&path)?;
         let found = match node.is_dir() {
             true => {
                 let named = node.children().iter().filter(|child| child.name.starts_with(start));
@@ -232,10 +223,10 @@ impl<'s, 'a> Inputs<'s, 'a> {
             }
             false => node.files(&path),
         };
-        let ending = mention.ending.as_deref().unwrap_or_default();
+        let ending = path_ref.ending.as_deref().unwrap_or_default();
         for (path, node) in found.into_iter().filter(|(path, _)| path.ends_with(ending)) {
-            if mention.is_template && !is_configuration(&node.name) {
-                self.pursue(Lead::Expressions(path.clone(), Syntax::Template));
+            if path_ref.is_template && !is_configuration(&node.name) {
+                self.enqueue(Pending::Expressions(path.clone(), Syntax::Template));
             }
             self.count(path, node);
         }
@@ -244,23 +235,25 @@ impl<'s, 'a> Inputs<'s, 'a> {
 
     fn matches(&mut self, from: &str, pattern: &str) -> Vec<String> {
         let (dir, glob) = watch::split(pattern);
-        let (Some(dir), Some(glob)) = (self.view.resolve(from, dir), paths::join("", glob)) else { return Vec::new() };
+        let (Some(dir), Some(glob)) = (self.tree.resolve(from, dir), paths::join("", glob)) else { return Vec::new() };
         match glob.is_empty() {
-            true => self.view.get(&dir).into_iter().flat_map(|node| node.files(&dir)).map(|(path, _)| path).collect(),
-            false => self.view.matches(Pattern { dir, glob }).to_vec(),
+            true => self.tree.get(&dir).into_iter().flat_map(|node| node.files(&dir)).map(|(path, _)| path).collect(),
+            false => self.tree.matches(Pattern { dir, glob }).to_vec(),
         }
     }
 
     /// Whether a plan could come out differently although none of `files` has changed. Without the
     /// whole tree, a path that climbs out of them finds nothing, and the plan fails.
     pub fn may_miss_a_change(&mut self) -> bool {
-        self.unsure || self.has_moving_call || self.has_computed_call || (self.has_open_path && self.needs_whole_tree())
+        self.facts.iter().any(|it| it.reads.plan_reads_unknown || it.has_unpinned_call || it.has_computed_call)
+            || (self.facts.iter().any(|it| it.reads.has_computed_path) && self.needs_whole_tree())
     }
 
-    /// Whether the modules and files alone would not do for a run.
+    /// Whether a run needs a checkout of the whole repository, and not only of `modules` and `files`.
     pub fn needs_whole_tree(&mut self) -> bool {
-        let links = self.view.links();
-        let is_roundabout = |link: &String| self.view.get(link).and_then(Node::link).is_some_and(takes_a_detour);
-        self.roams || self.unsure || self.modules.contains("") || links.iter().any(is_roundabout)
+        let links = self.tree.links();
+        let has_dot_dot = |link: &String| self.tree.get(link).and_then(Node::link).is_some_and(has_inner_dot_dot);
+        let reads_unknown = self.facts.iter().any(|it| it.reads.run_reads_unknown || it.reads.plan_reads_unknown);
+        reads_unknown || self.has_call_through_link || self.modules.contains("") || links.iter().any(has_dot_dot)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
 use std::process::{Command, Output};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
@@ -13,24 +14,29 @@ use secrecy::ExposeSecret;
 
 use super::damage::{remove_lock_files, shows_damage};
 use super::git::{Git, failure, stdout};
-use super::scan::Caches;
-use crate::model::{GitRemote, Sha};
+use super::scan::{Scan, ScanCache};
+use crate::config::{PROJECTS_FILES, ProjectsFile};
+use crate::model::{Engines, GitRemote, Sha};
 
-const MERGES_KEPT: usize = 64;
+const CACHED_MERGES: usize = 64;
 /// No ref leads to a merged tree, so git prunes it in time.
-const MERGE_LIFE: Duration = Duration::from_secs(3600);
+const MERGE_TTL: Duration = Duration::from_secs(3600);
+
+/// Documents, and the engine's own files. Where a project reads one of those, it is among its inputs.
+const NEVER_RUN: [&str; 8] = [".md", ".txt", ".rst", ".tf", ".tofu", ".tf.json", ".tfvars", ".terraform.lock.hcl"];
 
 /// A base and a head, and their merge.
-type Remembered = ((Sha, Sha), Instant, Merge);
+type CachedMerge = ((Sha, Sha), Instant, Merge);
 
 pub struct Mirror {
     pub(super) git: Git,
-    pub(super) caches: Mutex<Caches>,
+    /// Locked for the whole of a scan, since passes that arrive together would each do the same work.
+    pub(super) scans: Mutex<ScanCache>,
     fetching: Mutex<()>,
     /// Git has reported damage, so the next fetch starts from nothing.
     is_damaged: AtomicBool,
-    /// The latest. Each pass over a pull request asks for the same one.
-    merges: Mutex<VecDeque<Remembered>>,
+    /// The latest merges. Each pass over a pull request asks for the same one.
+    merges: Mutex<VecDeque<CachedMerge>>,
 }
 
 /// What the remote had at the moment of a fetch.
@@ -49,14 +55,14 @@ impl Mirror {
     pub fn new(dir: PathBuf) -> Self {
         Self {
             git: Git { dir },
-            caches: Mutex::default(),
+            scans: Mutex::default(),
             fetching: Mutex::default(),
             is_damaged: false.into(),
             merges: Mutex::default(),
         }
     }
 
-    /// Brings every branch, and one pull request's ref, up to date. A missing or damaged mirror is made anew.
+    /// Brings every branch, and one pull request's ref, up to date. A missing or damaged mirror is cloned again.
     pub fn fetch(&self, remote: &GitRemote, pull_ref: Option<&str>) -> Result<Refs> {
         let _one_at_a_time = self.fetching.lock();
         if self.is_damaged.load(Ordering::Relaxed) || !self.git.dir.join("HEAD").try_exists()? {
@@ -84,17 +90,17 @@ impl Mirror {
     }
 
     fn create(&self) -> Result<()> {
-        // Their trees were only ever here.
+        // The merged trees are deleted with the mirror.
         self.merges.lock().clear();
         if self.git.dir.try_exists()? {
             std::fs::remove_dir_all(&self.git.dir)?;
         }
         self.is_damaged.store(false, Ordering::Relaxed);
         std::fs::create_dir_all(&self.git.dir).with_context(|| format!("cannot make {}", self.git.dir.display()))?;
-        self.git.run(&["init", "--quiet", "--bare", "--template="]).map(drop)
+        self.git.init()
     }
 
-    /// Reads the commit of every ref. A check that cannot run finds nothing.
+    /// Reads the commit of every ref. `false` if the check itself cannot run.
     fn finds_damage(&self) -> bool {
         let check = ["-c", "core.commitGraph=false", "rev-list", "--quiet", "--max-count=1", "--all"];
         self.git.output(&check).is_ok_and(|output| self.note_damage(&output))
@@ -104,7 +110,7 @@ impl Mirror {
         let said = String::from_utf8_lossy(&output.stderr);
         let is_damaged = shows_damage(output.status.code(), &said);
         if is_damaged {
-            tracing::warn!(error = said.trim(), "the mirror is damaged, and is fetched anew");
+            tracing::warn!(error = said.trim(), "the mirror is damaged, and will be cloned again");
             self.is_damaged.store(true, Ordering::Relaxed);
         }
         is_damaged
@@ -112,14 +118,14 @@ impl Mirror {
 
     fn transfer(&self, remote: &GitRemote, pull_ref: Option<&str>) -> Result<()> {
         let mut fetch =
-            self.with_login(remote, &["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--"]);
+            self.with_credentials(remote, &["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--"]);
         // As a pattern, a pull ref that the forge has not written yet, or has dropped, is no error.
         fetch.args([&remote.url, "+refs/heads/*:refs/heads/*"]).args(pull_ref.map(|name| format!("+{name}*:{name}*")));
-        stdout("fetch", fetch.output().context("cannot start git")?).map(drop)
+        stdout("fetch", &mut fetch).map(drop)
     }
 
-    /// The credentials go by the environment, where no other user's process can read them.
-    pub(super) fn with_login(&self, remote: &GitRemote, args: &[&str]) -> Command {
+    /// The credentials are passed in the environment, where no other user's process can read them.
+    pub(super) fn with_credentials(&self, remote: &GitRemote, args: &[&str]) -> Command {
         let login = BASE64_STANDARD.encode(format!("{}:{}", remote.username, remote.password.expose_secret()));
         let settings = [
             ("http.extraHeader", format!("Authorization: Basic {login}")),
@@ -136,6 +142,40 @@ impl Mirror {
         command
     }
 
+    /// Fetches one branch, tag or commit, without its history if the remote allows, into a mirror
+    /// that nothing else uses.
+    pub fn fetch_one(&self, remote: &GitRemote, reference: &str) -> Result<Sha> {
+        self.git.init()?;
+        let fetch = |args: &[&str]| stdout("fetch", &mut self.with_credentials(remote, args));
+        let name = match fetch(&["fetch", "--quiet", "--no-tags", "--depth=1", "--", &remote.url, reference]) {
+            Ok(_) => "FETCH_HEAD",
+            // A shortened id cannot be asked for.
+            Err(_) if reference.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+                fetch(&["fetch", "--quiet", "--tags", "--", &remote.url, "+refs/heads/*:refs/heads/*"])?;
+                reference
+            }
+            Err(error) => return Err(error),
+        };
+        let id = self.git.run(&["rev-parse", "--verify", &format!("{name}^{{commit}}")])?;
+        Ok(String::from_utf8_lossy(&id).trim().parse()?)
+    }
+
+    /// A branch's latest commit on the remote. Fetches nothing.
+    pub fn remote_tip(&self, remote: &GitRemote, branch: &str) -> Result<Sha> {
+        let name = format!("refs/heads/{branch}");
+        let listing =
+            stdout("ls-remote", &mut self.with_credentials(remote, &["ls-remote", "--", &remote.url, &name]))?;
+        // The pattern also matches a branch whose name merely ends like this.
+        let listing = String::from_utf8_lossy(&listing);
+        let head = listing.lines().filter_map(|line| line.split_once('\t')).find(|(_, found)| *found == name);
+        Ok(head.context("the branch has no commit")?.0.parse()?)
+    }
+
+    /// Finds the projects of a commit or a tree. `instead` replaces its own projects file.
+    pub fn scan(&self, id: &Sha, engines: &Engines, instead: Option<&ProjectsFile>) -> Result<Arc<Scan>> {
+        self.scans.lock().scan(&self.git, (id.clone(), engines.clone(), instead.cloned()))
+    }
+
     pub fn has(&self, commit: &Sha) -> Result<bool> {
         self.ask(&["cat-file", "-e", commit.as_str()])
     }
@@ -148,7 +188,7 @@ impl Mirror {
         }
     }
 
-    /// Git says no by exiting with 1 in silence. Any other failure is no answer.
+    /// Runs a yes-or-no command. Exit code 1 with nothing on stderr is no; any other failure is an error.
     fn ask(&self, args: &[&str]) -> Result<bool> {
         let output = self.git.output(args)?;
         match output.status.code() {
@@ -167,21 +207,34 @@ impl Mirror {
         String::from_utf8_lossy(&listing).lines().map(|line| Ok(line.parse()?)).collect()
     }
 
+    /// Whether any changed file could be run by a command. Also `true` if git no longer has `from`.
+    pub fn may_differ_in_a_script(&self, from: &Sha, to: &Sha) -> Result<bool> {
+        let output =
+            self.git.output(&["diff-tree", "-r", "-z", "--name-only", "--no-renames", from.as_str(), to.as_str()])?;
+        let paths = String::from_utf8_lossy(&output.stdout);
+        let is_inert = |path: &str| {
+            let is_package_list = path.rsplit('/').next().is_some_and(|name| name.starts_with("requirements"));
+            PROJECTS_FILES.contains(&path)
+                || (NEVER_RUN.iter().any(|ending| path.ends_with(ending)) && !is_package_list)
+        };
+        Ok(!output.status.success() || !paths.split_terminator('\0').all(is_inert))
+    }
+
     pub fn merge(&self, base: &Sha, head: &Sha) -> Result<Merge> {
         let pair = (base.clone(), head.clone());
         if let Some((.., merge)) =
-            self.merges.lock().iter().find(|(known, at, _)| *known == pair && at.elapsed() < MERGE_LIFE)
+            self.merges.lock().iter().find(|(known, at, _)| *known == pair && at.elapsed() < MERGE_TTL)
         {
             return Ok(merge.clone());
         }
-        let merge = self.merge_afresh(base, head)?;
+        let merge = self.merge_uncached(base, head)?;
         let mut merges = self.merges.lock();
         merges.push_front((pair, Instant::now(), merge.clone()));
-        merges.truncate(MERGES_KEPT);
+        merges.truncate(CACHED_MERGES);
         Ok(merge)
     }
 
-    fn merge_afresh(&self, base: &Sha, head: &Sha) -> Result<Merge> {
+    fn merge_uncached(&self, base: &Sha, head: &Sha) -> Result<Merge> {
         let options =
             ["merge-tree", "--write-tree", "--allow-unrelated-histories", "--name-only", "--no-messages", "-z"];
         let output = self.git.output(&[&options[..], &[base.as_str(), head.as_str()]].concat())?;

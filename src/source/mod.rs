@@ -3,7 +3,6 @@
 //! Everything here blocks. Git never checks a repository out, so none of its hooks, filters or
 //! attributes run, and furrow's token is only ever in git's environment.
 
-mod changes;
 mod damage;
 mod discover;
 mod facts;
@@ -11,16 +10,16 @@ mod facts;
 pub mod fuzzing;
 mod git;
 mod inputs;
-mod mentions;
 mod mirror;
 mod module_calls;
+mod path_refs;
 mod push;
 mod root;
 mod scan;
 mod snapshot;
-mod survey;
+mod tracked_tree;
 mod tree;
-mod view;
+mod tree_reader;
 mod watch;
 mod working_copy;
 

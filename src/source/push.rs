@@ -1,6 +1,6 @@
 //! Commits edits on top of a pull request's head, and pushes them if the head has not moved.
 //!
-//! The commit's id follows from its request alone, so a second try after a crash knows its own work.
+//! The commit's id depends only on the request, so a retry after a crash sees that the commit is already pushed.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -67,8 +67,8 @@ impl Mirror {
         })
     }
 
-    /// An edit was made to the merge with the base, whose file need not be the branch's. `None` if
-    /// it does not fit.
+    /// The edit was made to the file as merged with the base, which may differ from the branch's, so this is a
+    /// three-way merge. `None` if it conflicts.
     fn edited(&self, file: File, edit: &FileEdit, scratch: &Path) -> Result<Option<File>> {
         let [before, after] = [&edit.before, &edit.after].map(|text| text.as_deref().map(str::as_bytes));
         let content = match (file.content.as_deref(), before, after) {
@@ -101,7 +101,7 @@ impl Mirror {
                 git.env(format!("GIT_{role}_NAME"), author).env(format!("GIT_{role}_EMAIL"), "furrow@noreply.invalid");
                 git.env(format!("GIT_{role}_DATE"), format!("@{} +0000", at.as_second()));
             }
-            Ok(String::from_utf8(stdout(args[0], git.output().context("cannot start git")?)?)?.trim().to_owned())
+            Ok(String::from_utf8(stdout(args[0], &mut git)?)?.trim().to_owned())
         };
         run(&["read-tree", parent.as_str()])?;
         for (path, File { mode, content }) in files {
@@ -122,7 +122,7 @@ impl Mirror {
         let name = format!("refs/heads/{}", commit.branch);
         let lease = format!("--force-with-lease={name}:{}", commit.parent);
         let args = ["push", "--porcelain", &lease, "--", &remote.url, &format!("{id}:{name}")];
-        let output = self.with_login(remote, &args).output().context("cannot start git")?;
+        let output = self.with_credentials(remote, &args).output().context("cannot start git")?;
         let (verdicts, errors) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         let rejection = verdicts.lines().find(|line| line.starts_with('!'));
         let is_denied = ["error: 403", "error: 404", "not found"].iter().any(|sign| errors.contains(sign));

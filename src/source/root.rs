@@ -1,39 +1,39 @@
-//! Works out what a tree holds for one entry, or takes that over from an earlier tree.
+//! Resolves one entry of the projects file against a tree: its root module, inputs, backend and checkout.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::facts::{FileFacts, Syntax};
 use super::inputs::Inputs;
-use super::survey::{Survey, is_module};
+use super::tracked_tree::{Lookups, TrackedTree};
 use super::tree::Tree;
-use super::view::{Seen, View};
+use super::tree_reader::{TreeReader, is_module};
 use crate::config::{PROJECTS_FILES, find_engine};
 use crate::model::{Backend, BlobId, Checkout, Digest, Engines, Entry, Project, Root, UnlistedRoot};
 use crate::paths;
 use crate::report::markdown::code;
 use crate::suggest::nearest;
 
-/// A project, with all that was looked at to work it out.
-pub(super) struct Surveyed {
+/// A project, with the lookups that it depends on, so that it can be reused for a later tree.
+pub(super) struct ResolvedProject {
     pub project: Project,
-    seen: Seen,
+    lookups: Lookups,
 }
 
-impl Surveyed {
-    pub fn new(survey: &Survey, entry: Entry, engines: &Engines) -> Self {
+impl ResolvedProject {
+    pub fn new(reader: &TreeReader, entry: Entry, engines: &Engines) -> Self {
         let (engine, _) = find_engine(engines, entry.engine.as_deref()).unwrap_or_default();
-        let mut inputs = Inputs::new(View::new(survey), &entry.dir, engine);
-        let root = root(&mut inputs, &entry, engines, survey.tree).map(Arc::new);
-        let seen = inputs.view.into_seen();
-        Self { project: Project { entry: Arc::new(entry), root }, seen }
+        let mut inputs = Inputs::new(TrackedTree::new(reader), &entry.dir, engine);
+        let root = root(&mut inputs, &entry, engines, reader.tree).map(Arc::new);
+        let lookups = inputs.tree.into_lookups();
+        Self { project: Project { entry: Arc::new(entry), root }, lookups }
     }
 
-    pub fn holds_for(&self, survey: &Survey, entry: &Entry) -> bool {
-        *self.project.entry == *entry && self.seen.holds_for(survey)
+    pub fn is_valid_for(&self, reader: &TreeReader, entry: &Entry) -> bool {
+        *self.project.entry == *entry && self.lookups.is_valid_for(reader)
     }
 
-    /// The project in a tree for which this holds. Only a checkout of everything can differ.
+    /// The project as it is in a later tree that passes [`Self::is_valid_for`]. Only a whole-tree checkout can differ.
     pub fn in_tree(&self, tree: &Tree) -> Project {
         let current = |root: &Arc<Root>| match root.checkout.paths.is_empty() && root.checkout.tree != tree.top.id {
             true => Arc::new(Root { checkout: whole(tree), ..Root::clone(root) }),
@@ -43,7 +43,7 @@ impl Surveyed {
     }
 }
 
-/// What a root can be recognised by, with no entry to go on.
+/// The backend and blocks that identify a root which the projects file does not list.
 pub(super) fn unlisted_root(dir: &str, loaded: &[(&str, &FileFacts)]) -> UnlistedRoot {
     let backend = loaded.iter().rev().find_map(|(_, facts)| facts.backend.clone());
     UnlistedRoot {
@@ -54,11 +54,11 @@ pub(super) fn unlisted_root(dir: &str, loaded: &[(&str, &FileFacts)]) -> Unliste
 }
 
 /// The files under `named`, and whatever their symlinks lead to.
-pub(super) fn policies(survey: &Survey, named: BTreeSet<String>) -> Option<Checkout> {
-    let mut inputs = Inputs::new(View::new(survey), "", Default::default());
+pub(super) fn policies(reader: &TreeReader, named: BTreeSet<String>) -> Option<Checkout> {
+    let mut inputs = Inputs::new(TrackedTree::new(reader), "", Default::default());
     named.iter().for_each(|path| inputs.add(path));
     inputs.complete();
-    (!named.is_empty()).then(|| inputs.view.checkout(named.into_iter().chain(inputs.files.into_keys()).collect()))
+    (!named.is_empty()).then(|| inputs.tree.checkout(named.into_iter().chain(inputs.files.into_keys()).collect()))
 }
 
 fn whole(tree: &Tree) -> Checkout {
@@ -83,10 +83,10 @@ fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> O
     inputs.watch(&entry.watch);
     inputs.complete();
 
-    let own = inputs.view.loaded(&entry.dir, engine);
+    let own = inputs.tree.loaded(&entry.dir, engine);
     if let Some((name, why)) = own.iter().find_map(|(name, facts)| Some((name, facts.unreadable.as_ref()?))) {
         let path = code(&(paths::prefix(&entry.dir) + name));
-        inputs.fail(format!("The backend is not known, because {path} cannot be read: {}. Mend the file.", code(why)));
+        inputs.fail(format!("The backend is not known, because {path} cannot be read: {}. Fix the file.", code(why)));
     }
     let UnlistedRoot { backend, blocks, .. } = unlisted_root(&entry.dir, &own);
     refuse_committed_state(inputs, &entry.dir, backend.as_ref());
@@ -101,7 +101,7 @@ fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> O
     }
     let checkout = match inputs.needs_whole_tree() {
         true => whole(tree),
-        false => inputs.view.checkout(inputs.modules.iter().chain(inputs.files.keys()).cloned().collect()),
+        false => inputs.tree.checkout(inputs.modules.iter().chain(inputs.files.keys()).cloned().collect()),
     };
     let takes_commit = entry.ephemeral && own.iter().any(|(_, facts)| facts.takes_commit);
     let follows_commit = takes_commit || inputs.may_miss_a_change();
@@ -123,15 +123,15 @@ fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> O
 
 fn check_dir(inputs: &mut Inputs, entry: &Entry) -> Option<()> {
     let dir = code(paths::shown(&entry.dir));
-    match inputs.view.resolve("", &entry.dir) {
+    match inputs.tree.resolve("", &entry.dir) {
         None => inputs.fail(format!("{dir} is a symlink that leaves the repository. Give `dir` a path inside it.")),
         Some(end) if end != entry.dir => {
             inputs.fail(format!("{dir} is reached through a symlink. Give `dir` the real path."))
         }
         Some(_) => {
-            let node = inputs.view.get(&entry.dir)?;
+            let node = inputs.tree.get(&entry.dir)?;
             if !is_module(node) {
-                // Some other tool makes its configuration, and a change to it must not pass in silence.
+                // If another tool generates the configuration, fail the project, so that a change is not ignored.
                 let is_source =
                     |name: &str| !name.starts_with('.') && !name.ends_with(".md") && !PROJECTS_FILES.contains(&name);
                 let is_custom = entry.rules.unhonoured.iter().any(|key| key.blocks)
@@ -150,8 +150,8 @@ fn check_dir(inputs: &mut Inputs, entry: &Entry) -> Option<()> {
 /// Finds a file that an entry names: from the project's directory, or else from the root.
 fn named_file(inputs: &mut Inputs, entry: &Entry, key: &str, name: &str) -> Option<String> {
     let mut places = [entry.dir.as_str(), ""].into_iter().filter_map(|from| paths::join(from, name));
-    let found = places.find(|path| inputs.view.file(path).is_some());
-    match (&found, inputs.view.resolve(&entry.dir, name)) {
+    let found = places.find(|path| inputs.tree.file(path).is_some());
+    match (&found, inputs.tree.resolve(&entry.dir, name)) {
         (Some(path), _) => inputs.add(path),
         (None, None) => {
             inputs.fail(format!("`{key}` names {}, which leaves the repository. Name a file inside it.", code(name)))
@@ -164,7 +164,7 @@ fn named_file(inputs: &mut Inputs, entry: &Entry, key: &str, name: &str) -> Opti
     found
 }
 
-/// The engine's arguments, and what they set.
+/// The `-backend-config` arguments, and the settings that they make.
 fn backend_config(inputs: &mut Inputs, entry: &Entry) -> (Vec<String>, BTreeMap<String, String>) {
     let mut arguments = Vec::new();
     let mut settings = BTreeMap::new();
@@ -173,7 +173,7 @@ fn backend_config(inputs: &mut Inputs, entry: &Entry) -> (Vec<String>, BTreeMap<
             settings.insert(key.trim().to_owned(), value.to_owned());
             arguments.push(item.clone());
         } else if let Some(path) = named_file(inputs, entry, "backend_config", item) {
-            let set = inputs.view.facts(&path, Syntax::of(&path)).into_iter().flat_map(|facts| facts.settings.clone());
+            let set = inputs.tree.facts(&path, Syntax::of(&path)).into_iter().flat_map(|facts| facts.settings.clone());
             settings.extend(set.filter_map(|(key, value)| Some((key, value?))));
             arguments.push(paths::from(&entry.dir, &path));
         }
@@ -187,7 +187,7 @@ fn refuse_committed_state(inputs: &mut Inputs, dir: &str, backend: Option<&Backe
     }
     let custom = backend.and_then(|backend| backend.settings.get("path")?.as_deref());
     let places = ["terraform.tfstate"].into_iter().chain(custom).chain(["terraform.tfstate.d"]);
-    let first_file = |path: String| inputs.view.get(&path).and_then(|node| node.files(&path).into_iter().next());
+    let first_file = |path: String| inputs.tree.get(&path).and_then(|node| node.files(&path).into_iter().next());
     if let Some((path, _)) = places.filter_map(|name| paths::join(dir, name)).find_map(first_file) {
         inputs.fail(format!(
             "This root keeps its state in the committed file {}, which furrow cannot write back, so it would \
@@ -201,7 +201,7 @@ fn unknown_engine(name: &str, engines: &Engines) -> String {
     let known: Vec<String> = engines.names().into_iter().map(code).collect();
     let remedy = match nearest(name.trim(), engines.names()) {
         Some(meant) => format!("Did you mean {}?", code(meant)),
-        None => "Pick one of those, or add it to `engines` in the server's file.".to_owned(),
+        None => "Pick one of those, or add it to `engines` in the server file.".to_owned(),
     };
     format!("The server has no engine named {}. It has {}. {remedy}", code(name), known.join(", "))
 }

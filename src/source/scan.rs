@@ -1,21 +1,21 @@
 //! Finds the projects of a tree: those that its projects file lists, or else every root module.
 //!
-//! A scan starts from the latest ones, and reads and works out only what differs from them.
+//! A scan reuses the latest ones, and reads and resolves only what differs from them.
 
 use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::git::Objects;
-use super::root::{self, Surveyed};
-use super::survey::{ReadFile, Survey};
+use super::discover;
+use super::git::{Git, Objects};
+use super::root::{self, ResolvedProject};
 use super::tree::Tree;
-use super::{Mirror, discover};
+use super::tree_reader::{ReadFile, TreeReader};
 use crate::config::{ConfigError, Layout, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile};
-use crate::model::{Checkout, Engines, Project, RepoRules, Sha, UnlistedRoot};
+use crate::model::{BlobId, Checkout, Engines, Project, RepoRules, Sha, UnlistedRoot};
 
-const SCANS_KEPT: usize = 12;
+const CACHED_SCANS: usize = 12;
 
 pub struct Scan {
     pub file: ProjectsFile,
@@ -24,34 +24,33 @@ pub struct Scan {
     pub common: Arc<RepoRules>,
 }
 
-/// A scan, with what a later one can take over from it.
+/// A scan, with what a later one can reuse.
 pub(super) struct Scanned {
     pub scan: Arc<Scan>,
     tree: Tree,
     engines: Engines,
     manifest: Arc<Result<Manifest, ConfigError>>,
-    by_name: HashMap<String, Arc<Surveyed>>,
+    by_name: HashMap<String, Arc<ResolvedProject>>,
 }
 
+/// A commit or a tree, the server's engines, and a projects file to use instead of the tree's own.
 type ScanKey = (Sha, Engines, Option<ProjectsFile>);
 
 /// The latest scans, newest first. They are keyed by git ids, so none can go stale.
 #[derive(Default)]
-pub(super) struct Caches(VecDeque<(ScanKey, Scanned)>);
+pub(super) struct ScanCache(VecDeque<(ScanKey, Scanned)>);
 
-impl Mirror {
-    /// Scans a commit or a tree. `instead` stands in for its own projects file.
-    pub fn scan(&self, id: &Sha, engines: &Engines, instead: Option<&ProjectsFile>) -> Result<Arc<Scan>> {
-        // Held throughout, since passes that arrive together would each do the same work.
-        let scans = &mut self.caches.lock().0;
-        let key = (id.clone(), engines.clone(), instead.cloned());
+impl ScanCache {
+    pub fn scan(&mut self, git: &Git, key: ScanKey) -> Result<Arc<Scan>> {
+        let scans = &mut self.0;
+        let (id, engines, instead) = &key;
         let known = scans.iter().position(|(known, _)| *known == key).and_then(|index| scans.remove(index));
         let scanned = match known {
             Some((_, scanned)) => scanned,
             None => {
                 let earlier: Vec<&Scanned> = scans.iter().map(|(_, scanned)| scanned).collect();
                 let trees: Vec<&Tree> = earlier.iter().map(|scanned| &scanned.tree).collect();
-                let mut objects = Objects::new(&self.git);
+                let mut objects = Objects::new(git);
                 let tree = Tree::read(&mut objects, id, &trees)?;
                 let mut read = |id: &Sha, limit| Ok(objects.read(id.as_str(), limit)?.1);
                 let file = match instead {
@@ -63,15 +62,14 @@ impl Mirror {
         };
         let scan = scanned.scan.clone();
         scans.push_front((key, scanned));
-        scans.truncate(SCANS_KEPT);
+        scans.truncate(CACHED_SCANS);
         Ok(scan)
     }
 
-    /// A tree that holds each checkout. A recent scan's is preferred: it costs nothing, and git
-    /// may have dropped the one in which the checkout was first found.
-    pub(super) fn trees_of(&self, checkouts: &[Checkout]) -> Result<Vec<Tree>> {
+    /// For each checkout's id, the newest cached tree that holds it.
+    pub fn trees_of<'c>(&self, checkouts: &'c [Checkout]) -> HashMap<&'c BlobId, Option<Tree>> {
         let mut found: HashMap<_, Option<Tree>> = checkouts.iter().map(|checkout| (&checkout.id, None)).collect();
-        for (_, Scanned { scan, tree, .. }) in &self.caches.lock().0 {
+        for (_, Scanned { scan, tree, .. }) in &self.0 {
             let roots = scan.projects.iter().flatten().filter_map(|project| project.root.as_ref());
             for checkout in roots.map(|root| &root.checkout).chain(&scan.common.policies) {
                 if let Some(place @ None) = found.get_mut(&checkout.id) {
@@ -82,20 +80,7 @@ impl Mirror {
                 break;
             }
         }
-        let mut objects = Objects::new(&self.git);
-        let mut read: HashMap<&Sha, Tree> = HashMap::new();
-        let mut trees = Vec::new();
-        for checkout in checkouts {
-            let tree = match found[&checkout.id].as_ref().or(read.get(&checkout.tree)) {
-                Some(tree) => tree.clone(),
-                None => {
-                    let tree = Tree::read(&mut objects, &checkout.tree, &read.values().collect::<Vec<_>>())?;
-                    read.entry(&checkout.tree).or_insert(tree).clone()
-                }
-            };
-            trees.push(tree);
-        }
-        Ok(trees)
+        found
     }
 }
 
@@ -118,8 +103,8 @@ impl Scanned {
         };
         let earlier: Vec<_> = earlier.iter().filter(|other| other.engines == *engines).collect();
         let mut read = |id: &Sha, limit| read(id, limit);
-        let survey = Survey::new(&tree, &mut read);
-        let modules = discover::modules(&survey, engines.pick(None).unwrap_or_default().0);
+        let reader = TreeReader::new(&tree, &mut read);
+        let modules = discover::modules(&reader, engines.pick(None).unwrap_or_default().0);
         let layout = Layout {
             modules: modules.iter().map(|module| module.dir.as_str()).collect(),
             roots: modules.iter().filter(|module| module.is_root).map(|module| module.dir.as_str()).collect(),
@@ -134,19 +119,19 @@ impl Scanned {
                 let unlisted = modules.iter().filter(|module| module.is_root && !taken.contains(module.dir.as_str()));
                 let unlisted_roots = unlisted.map(|module| root::unlisted_root(&module.dir, &module.loaded)).collect();
                 let named = entries.iter().flat_map(|entry| &entry.rules.policies).chain(&rules.policies);
-                let policies = root::policies(&survey, named.cloned().collect::<BTreeSet<_>>());
+                let policies = root::policies(&reader, named.cloned().collect::<BTreeSet<_>>());
                 let mut projects = Vec::new();
                 for entry in entries {
-                    let mut namesakes = earlier.iter().filter_map(|other| other.by_name.get(&entry.name));
-                    let known = namesakes.find(|known| known.holds_for(&survey, &entry)).cloned();
-                    let surveyed = known.unwrap_or_else(|| Arc::new(Surveyed::new(&survey, entry, engines)));
-                    projects.push(surveyed.in_tree(&tree));
-                    by_name.insert(surveyed.project.entry.name.clone(), surveyed);
+                    let mut same_name = earlier.iter().filter_map(|other| other.by_name.get(&entry.name));
+                    let known = same_name.find(|known| known.is_valid_for(&reader, &entry)).cloned();
+                    let resolved = known.unwrap_or_else(|| Arc::new(ResolvedProject::new(&reader, entry, engines)));
+                    projects.push(resolved.in_tree(&tree));
+                    by_name.insert(resolved.project.entry.name.clone(), resolved);
                 }
                 Scan { file, projects: Ok(projects), unlisted_roots, common: Arc::new(RepoRules { rules, policies }) }
             }
         };
-        survey.finish()?;
+        reader.finish()?;
         Ok(Self { scan: Arc::new(scan), tree, engines: engines.clone(), manifest, by_name })
     }
 }

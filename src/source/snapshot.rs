@@ -1,13 +1,15 @@
 //! Packs the part of a tree that a run needs, so that the run needs no mirror.
 
+use std::collections::HashMap;
 use std::io::Read;
 
 use anyhow::Result;
 use tar::{Builder, EntryType, Header};
 
 use super::Mirror;
+use super::git::Objects;
 use super::tree::{Node, Tree};
-use crate::model::{Checkout, SOURCE_LIMIT, SOURCE_MTIME};
+use crate::model::{Checkout, SOURCE_LIMIT, SOURCE_MTIME, Sha};
 
 impl Mirror {
     /// Hands `take` a tar archive of each checkout in turn, or `None` for one that would be over
@@ -39,6 +41,26 @@ impl Mirror {
                 None => Ok(()),
             }
         })
+    }
+
+    /// A tree that holds each checkout. A cached one is preferred: it costs nothing, and git may have pruned the one in
+    /// which the checkout was first found.
+    fn trees_of(&self, checkouts: &[Checkout]) -> Result<Vec<Tree>> {
+        let cached = self.scans.lock().trees_of(checkouts);
+        let mut objects = Objects::new(&self.git);
+        let mut read: HashMap<&Sha, Tree> = HashMap::new();
+        let mut trees = Vec::new();
+        for checkout in checkouts {
+            let tree = match cached[&checkout.id].as_ref().or(read.get(&checkout.tree)) {
+                Some(tree) => tree.clone(),
+                None => {
+                    let tree = Tree::read(&mut objects, &checkout.tree, &read.values().collect::<Vec<_>>())?;
+                    read.entry(&checkout.tree).or_insert(tree).clone()
+                }
+            };
+            trees.push(tree);
+        }
+        Ok(trees)
     }
 }
 

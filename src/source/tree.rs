@@ -1,5 +1,4 @@
-//! The files of one git tree. Trees share the nodes in which they agree, so a new one costs only
-//! its differences.
+//! The files of one git tree. Trees share their unchanged nodes, so a new one costs only its differences.
 
 use std::sync::{Arc, OnceLock};
 
@@ -10,10 +9,10 @@ use super::git::Objects;
 use crate::model::{OverLimit, Sha};
 use crate::paths;
 
-const MOST_LINKS_FOLLOWED: usize = 40;
+const MAX_LINKS_FOLLOWED: usize = 40;
 const LINK_LIMIT: usize = 4096;
-const MOST_NODES: usize = 2_000_000;
-const MOST_DEPTH: usize = 200;
+const MAX_NODES: usize = 2_000_000;
+const MAX_DEPTH: usize = 200;
 
 #[derive(Clone)]
 pub(super) struct Tree {
@@ -27,7 +26,7 @@ pub(super) struct Node {
 }
 
 pub(super) enum Kind {
-    /// `facts` has a place for each `Syntax`, filled when it is first needed.
+    /// `facts` has a slot for each `Syntax`, filled when it is first needed.
     File {
         executable: bool,
         facts: [OnceLock<Box<FileFacts>>; 3],
@@ -137,7 +136,7 @@ impl Node {
 }
 
 impl Tree {
-    /// Reads a commit's tree, or a tree, but for what `earlier` ones hold in the same place.
+    /// Reads a commit's tree, or a tree. Nodes that `earlier` trees have at the same path are reused.
     /// Submodules, and names that are not UTF-8, are left out.
     pub fn read(objects: &mut Objects, id: &Sha, earlier: &[&Tree]) -> Result<Self> {
         let (id, listing) = objects.read(&format!("{id}^{{tree}}"), usize::MAX)?;
@@ -166,7 +165,7 @@ impl Tree {
                 ("" | ".", _) => {}
                 ("..", _) => drop(reached.pop()?),
                 (_, None) => reached.push((part, node)),
-                (_, Some(target)) if target.starts_with('/') || links.len() == MOST_LINKS_FOLLOWED => return None,
+                (_, Some(target)) if target.starts_with('/') || links.len() == MAX_LINKS_FOLLOWED => return None,
                 (_, Some(target)) => {
                     links.push(paths::prefix(&path(&reached)) + part);
                     ahead.extend(target.split('/').rev());
@@ -182,7 +181,7 @@ impl Tree {
     }
 }
 
-/// Each item of `listing` is a mode, a space, a name, a zero and an id of `id_bytes`.
+/// Each item of `listing` is a mode, a space, a name, a NUL and an id of `id_bytes`.
 fn read_dir(
     objects: &mut Objects,
     mut listing: &[u8],
@@ -190,10 +189,7 @@ fn read_dir(
     earlier: &[&Arc<Node>],
     depth: usize,
 ) -> Result<Kind> {
-    ensure!(
-        depth <= MOST_DEPTH,
-        OverLimit(format!("directories nest over the limit of {MOST_DEPTH} deep; remove the deepest"))
-    );
+    ensure!(depth <= MAX_DEPTH, OverLimit(format!("directories are nested over {MAX_DEPTH} deep; remove the deepest")));
     let mut children = Vec::new();
     let mut size = 0;
     while let Some(end) = listing.iter().position(|byte| *byte == 0) {
@@ -202,14 +198,14 @@ fn read_dir(
         listing = rest;
         let Some((mode, name)) = label.filter(|(mode, name)| *mode != "160000" && !is_left_out(name)) else { continue };
         let (mode, id) = (mode.trim_start_matches('0'), Sha::try_from(hex::encode(id))?);
-        let namesakes = earlier.iter().filter_map(|dir| dir.child(name));
-        let child = match namesakes.clone().find(|known| known.id == id && known.mode() == mode) {
+        let same_name = earlier.iter().filter_map(|dir| dir.child(name));
+        let child = match same_name.clone().find(|known| known.id == id && known.mode() == mode) {
             Some(known) => known.clone(),
             None => {
                 let kind = match mode {
                     "40000" => {
                         let (_, inner) = objects.read(id.as_str(), usize::MAX)?;
-                        read_dir(objects, &inner, id_bytes, &namesakes.collect::<Vec<_>>(), depth + 1)?
+                        read_dir(objects, &inner, id_bytes, &same_name.collect::<Vec<_>>(), depth + 1)?
                     }
                     "120000" => {
                         Kind::Link { target: String::from_utf8_lossy(&objects.read(id.as_str(), LINK_LIMIT)?.1).into() }
@@ -221,9 +217,9 @@ fn read_dir(
         };
         size += child.size();
         ensure!(
-            size <= MOST_NODES,
+            size <= MAX_NODES,
             OverLimit(format!(
-                "there are more files and directories than the limit of {MOST_NODES}; remove some, or split the repository"
+                "there are over {MAX_NODES} files and directories; remove some, or split the repository"
             ))
         );
         children.push(child);

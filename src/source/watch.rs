@@ -5,7 +5,7 @@ use globset::GlobBuilder;
 use super::tree::Tree;
 use crate::paths;
 
-/// A pattern from a directory on. A directory that it matches counts with all that it holds.
+/// A glob, relative to `dir`. A directory that it matches counts with all that it holds.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Pattern {
     pub dir: String,

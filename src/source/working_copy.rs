@@ -58,18 +58,17 @@ impl WorkingCopy {
     }
 }
 
-/// The paths of all that git has or would add, each ending in a zero.
+/// The paths that git tracks or would add, each ending in a NUL.
 fn list(top: &Path) -> Result<Vec<u8>> {
     let mut git = Command::new("git");
     git.current_dir(top);
     // An empty repository elsewhere lets git read `.gitignore` in a plain directory too.
     let stand_in = tempfile::tempdir()?;
     if !top.join(".git").exists() {
-        Git { dir: stand_in.path().to_owned() }.run(&["init", "--quiet", "--bare", "--template="])?;
+        Git { dir: stand_in.path().to_owned() }.init()?;
         git.env("GIT_DIR", stand_in.path()).env("GIT_WORK_TREE", top);
     }
-    git.args(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]);
-    stdout("ls-files", git.output().context("cannot start git; install it, and put it on PATH")?)
+    stdout("ls-files", git.args(["ls-files", "-z", "--cached", "--others", "--exclude-standard"]))
 }
 
 /// `listed` are sorted paths from `dir`.

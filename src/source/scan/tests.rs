@@ -9,6 +9,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::model::{Engine, Root};
+use crate::source::Mirror;
 
 const RESOURCE: &str = "resource \"terraform_data\" \"a\" {}\n";
 const BACKEND: &str = "terraform {\n backend \"s3\" {}\n}\n";
@@ -165,7 +166,7 @@ fn input_digests_are_stored_so_they_never_change() {
 fn a_directory_whose_only_file_is_a_broken_link_is_still_a_root() {
     let scan = Repository::new().scan(&[("out/main.tf", "->../../main.tf"), ("ring/main.tf", "->main.tf")]);
     for name in ["out", "ring"] {
-        assert!(root(&scan, name).fault.as_ref().unwrap().contains("chain of over 40"));
+        assert!(root(&scan, name).fault.as_ref().unwrap().contains("through over 40 symlinks"));
     }
 }
 
@@ -194,9 +195,9 @@ fn roots_that_cannot_be_planned_say_why() {
     });
     insta::assert_snapshot!(faults.join("\n"), @r#"
     This root keeps its state in the committed file `web/terraform.tfstate`, which furrow cannot write back, so it would create everything again. Add a `backend` block, run `init -migrate-state`, and delete the file.
-    The symlink `web/key` leaves the repository, or is a chain of over 40. Point it inside, or remove it.
-    The module source `../../a` leaves the repository, or passes over 40 symlinks. Point it inside.
-    The backend is not known, because `web/more.tf` cannot be read: ``line 2: invalid block body; expected `}`, newline or identifier``. Mend the file.
+    The symlink `web/key` points outside the repository, or through over 40 symlinks. Fix it, or remove it.
+    The module source `../../a` points outside the repository, or through over 40 symlinks. Fix the path.
+    The backend is not known, because `web/more.tf` cannot be read: ``line 2: invalid block body; expected `}`, newline or identifier``. Fix the file.
     `var_files` names `../../x.tfvars`, which leaves the repository. Name a file inside it.
     `var_files` names `x.tfvars`, which is not a file in the repository. Add it, or correct the path.
     The server has no engine named `terafrom`. It has `terraform`, `tofu`. Did you mean `terraform`?

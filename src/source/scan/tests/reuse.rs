@@ -31,7 +31,7 @@ fn a_change_to_one_root_reads_nothing_of_the_others() {
 fn a_checkout_that_was_taken_over_outlives_its_first_tree() {
     let repository = Repository::new();
     let first = root(&repository.scan(&[("a/main.tf", RESOURCE)]), "a").checkout.clone();
-    (0..SCANS_KEPT).for_each(|round| drop(repository.scan(&[("note", &round.to_string())])));
+    (0..CACHED_SCANS).for_each(|round| drop(repository.scan(&[("note", &round.to_string())])));
     repository.git(&["prune"]);
     assert!(!repository.mirror.has(&first.tree).unwrap());
     assert_eq!(repository.packed(&[first]), [["a/main.tf"]]);

@@ -8,29 +8,29 @@ use hcl_edit::template::{Element, Template};
 use hcl_edit::visit::{self, Visit};
 use serde_json::Value;
 
-/// Stand-ins for `${path.module}`, for `${path.root}` and for any other interpolation.
+/// Placeholders for `${path.module}`, for `${path.root}` and for any other interpolation.
 const MODULE: char = '\u{1}';
 const ROOT: char = '\u{2}';
 const UNKNOWN: char = '\u{0}';
 
-/// What one file says of other files.
+/// The other files that one file refers to.
 #[derive(Debug, Default)]
 pub(super) struct Reads {
-    pub mentions: BTreeSet<Mention>,
-    /// A run may need files that no mention names, such as through a script.
-    pub roams: bool,
-    /// So may the plan itself.
-    pub unsure: bool,
-    /// A path has a part that only the engine knows, which could climb out of the directory that counts for it.
-    pub has_open_path: bool,
+    pub path_refs: BTreeSet<PathRef>,
+    /// A run may need files that no reference names, such as those that a provisioner's script reads.
+    pub run_reads_unknown: bool,
+    /// Even the plan may depend on such files, as with an `external` data source.
+    pub plan_reads_unknown: bool,
+    /// A path has a computed part, as in `file("conf/${var.name}")`, which could contain `..`.
+    pub has_computed_path: bool,
 }
 
 /// A string that may be the path of a file or a directory.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Mention {
+pub(super) struct PathRef {
     pub start: Start,
     pub path: String,
-    /// If the path goes on with something that only the engine knows: how it must end.
+    /// `Some` if `path` is only the start, and a computed part or a wildcard follows: the known end, or `""`.
     pub ending: Option<String>,
     pub is_template: bool,
 }
@@ -45,8 +45,9 @@ pub(super) enum Start {
 }
 
 impl Reads {
+    /// Records that the file may read anything.
     pub fn lose_track(&mut self) {
-        (self.roams, self.unsure) = (true, true);
+        (self.run_reads_unknown, self.plan_reads_unknown) = (true, true);
     }
 
     /// In JSON, every string is a template.
@@ -67,7 +68,7 @@ impl Reads {
     }
 
     fn note_block(&mut self, kind: &str, label: &str) {
-        self.roams |= kind == "provisioner";
+        self.run_reads_unknown |= kind == "provisioner";
         if label == "external" {
             self.lose_track();
         }
@@ -78,8 +79,8 @@ impl Reads {
         let last_word = key.rsplit('_').next().unwrap_or(key);
         if matches!(last_word, "dir" | "directory" | "file" | "filename" | "context" | "chart") || key == "source_path"
         {
-            self.unsure |= text.starts_with(UNKNOWN) && last_word != "context";
-            self.has_open_path |= text.contains(UNKNOWN) && last_word != "context";
+            self.plan_reads_unknown |= text.starts_with(UNKNOWN) && last_word != "context";
+            self.has_computed_path |= text.contains(UNKNOWN) && last_word != "context";
             if !text.is_empty() && !text.contains(['/', '\n']) {
                 self.note_path(text, Start::Root, false);
             }
@@ -94,7 +95,7 @@ impl Reads {
             if anchored || (word.contains('/') && !word.contains([':', UNKNOWN])) {
                 self.note_path(word, Start::Anywhere, false);
             }
-            self.roams |= climbs(word);
+            self.run_reads_unknown |= climbs(word);
             self.note_climb_after_unknown(word);
         }
         // A module's other files count without being named.
@@ -112,7 +113,7 @@ impl Reads {
         }
     }
 
-    /// `otherwise` is the start of a path that names none.
+    /// `otherwise` is where a path such as `./x` or `../x` starts.
     fn note_path(&mut self, text: &str, otherwise: Start, is_template: bool) {
         let rest = text.strip_prefix([MODULE, ROOT]).map_or(text, |rest| rest.trim_start_matches('/'));
         let known = rest.split([MODULE, ROOT, UNKNOWN, '*', '?', '{', '[']).next().unwrap_or_default();
@@ -124,18 +125,18 @@ impl Reads {
             _ => Start::Root,
         };
         let ending = (known != rest).then(String::new);
-        self.mentions.insert(Mention { start, path: known.to_owned(), ending, is_template });
+        self.path_refs.insert(PathRef { start, path: known.to_owned(), ending, is_template });
     }
 
-    /// The first argument of `file` and its kin.
+    /// The first argument of `file`, `fileset`, `templatefile` and the like.
     fn note_read(&mut self, path: &str, is_template: bool) {
         self.note_path(path, Start::Root, is_template);
-        self.has_open_path |= path.contains(UNKNOWN);
+        self.has_computed_path |= path.contains(UNKNOWN);
         if path.starts_with(UNKNOWN) {
-            self.unsure = true;
+            self.plan_reads_unknown = true;
             let ending = path.rsplit(UNKNOWN).next().filter(|ending| !ending.is_empty()).map(str::to_owned);
-            let anything_so_named = Mention { start: Start::Root, path: String::new(), ending, is_template };
-            self.mentions.extend(Some(anything_so_named).filter(|mention| mention.ending.is_some()));
+            let anything_so_named = PathRef { start: Start::Root, path: String::new(), ending, is_template };
+            self.path_refs.extend(Some(anything_so_named).filter(|path_ref| path_ref.ending.is_some()));
         }
     }
 
@@ -179,13 +180,13 @@ impl Visit for Reads {
 
     fn visit_func_call(&mut self, call: &FuncCall) {
         let name = call.name.name.as_str();
-        self.roams |= name == "dirname" || name.ends_with("decode");
+        self.run_reads_unknown |= name == "dirname" || name.ends_with("decode");
         let mut arguments = call.args.iter();
         if name.starts_with("file") || name == "templatefile" {
             let Some(first) = arguments.next() else { return };
             let path = outline(first);
             self.note_read(&path, name == "templatefile");
-            if path.contains(UNKNOWN) || takes_a_detour(&path) {
+            if path.contains(UNKNOWN) || has_inner_dot_dot(&path) {
                 self.visit_expr(first);
             }
         } else if let Some(text) = outline_of_call(call).filter(|text| text.contains('/')) {
@@ -200,7 +201,7 @@ fn climbs(path: &str) -> bool {
 }
 
 /// As in `a/../b`, which needs `a` to exist.
-pub(super) fn takes_a_detour(path: &str) -> bool {
+pub(super) fn has_inner_dot_dot(path: &str) -> bool {
     let parts = path.trim_start_matches([MODULE, ROOT]).split('/');
     parts.skip_while(|part| matches!(*part, "" | "." | "..")).any(|part| part == "..")
 }
@@ -209,7 +210,7 @@ fn is_known_place(text: &str) -> bool {
     text.starts_with([MODULE, ROOT]) && !text.contains(UNKNOWN)
 }
 
-/// A string's text, with a stand-in for each part that is not a literal.
+/// A string's text, with a placeholder for each part that is not a literal.
 fn outline(expression: &Expression) -> String {
     let text = match expression {
         Expression::String(text) => Some(text.to_string()),

@@ -1,4 +1,4 @@
-//! A tree as the engine would see it: the files that it loads, and what they say.
+//! Reads a tree as the engine would: which files it loads from a directory, and their facts. Each is parsed once.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -12,10 +12,10 @@ use super::watch::Pattern;
 use crate::model::{Engine, Sha};
 use crate::paths;
 
-/// Gives a file's bytes, cut one byte past a limit.
+/// Reads a file's bytes, up to one byte more than a limit, so that the caller can tell if it is over.
 pub(super) type ReadFile<'a> = &'a mut dyn FnMut(&Sha, usize) -> Result<Vec<u8>>;
 
-pub(super) struct Survey<'a> {
+pub(super) struct TreeReader<'a> {
     pub tree: &'a Tree,
     read: RefCell<ReadFile<'a>>,
     failure: RefCell<Option<anyhow::Error>>,
@@ -41,7 +41,7 @@ pub(super) fn has_broken_link(tree: &Tree, dir: &str, module: &Node) -> bool {
     links.any(|link| tree.file(&(paths::prefix(dir) + &link.name)).is_none())
 }
 
-impl<'a> Survey<'a> {
+impl<'a> TreeReader<'a> {
     pub fn new(tree: &'a Tree, read: ReadFile<'a>) -> Self {
         Self { tree, read: RefCell::new(read), failure: RefCell::default(), matches: RefCell::default() }
     }

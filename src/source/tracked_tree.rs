@@ -1,26 +1,26 @@
-//! Looks at a tree and remembers what it saw, so that what was worked out from one tree can be
-//! used for any other that looks the same in those places.
+//! Records every lookup in a tree, so that a result can be reused for any other tree in which the same lookups give
+//! the same answers.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::facts::{FileFacts, Syntax};
-use super::survey::Survey;
 use super::tree::{Node, Route};
+use super::tree_reader::TreeReader;
 use super::watch::Pattern;
 use crate::model::{BlobId, Checkout, Digest, Engine, Sha};
 use crate::paths;
 
-/// Has no way to the tree but those that it records.
-pub(super) struct View<'s, 'a> {
-    survey: &'s Survey<'a>,
-    /// Each was seen with all that it holds.
+/// The tree is private, so that no lookup goes unrecorded.
+pub(super) struct TrackedTree<'s, 'a> {
+    reader: &'s TreeReader<'a>,
+    /// A directory's entry covers everything under it.
     nodes: BTreeMap<String, Option<&'a Arc<Node>>>,
     routes: BTreeMap<String, Option<Route>>,
     matches: Vec<Matched>,
 }
 
-pub(super) struct Seen {
+pub(super) struct Lookups {
     nodes: Vec<(String, Option<Stamp>)>,
     routes: Vec<(String, Option<Route>)>,
     matches: Vec<Matched>,
@@ -39,13 +39,13 @@ fn stamp(node: &Arc<Node>) -> Stamp {
     (node.id.clone(), node.mode())
 }
 
-impl<'s, 'a> View<'s, 'a> {
-    pub fn new(survey: &'s Survey<'a>) -> Self {
-        Self { survey, nodes: BTreeMap::new(), routes: BTreeMap::new(), matches: Vec::new() }
+impl<'s, 'a> TrackedTree<'s, 'a> {
+    pub fn new(reader: &'s TreeReader<'a>) -> Self {
+        Self { reader, nodes: BTreeMap::new(), routes: BTreeMap::new(), matches: Vec::new() }
     }
 
     pub fn get(&mut self, path: &str) -> Option<&'a Node> {
-        let node = self.survey.tree.get(path);
+        let node = self.reader.tree.get(path);
         if !paths::ancestors(path).any(|seen| self.nodes.contains_key(seen)) {
             self.nodes.insert(path.to_owned(), node);
         }
@@ -55,7 +55,7 @@ impl<'s, 'a> View<'s, 'a> {
     /// Where `relative` leads from `dir`, symlinks followed. `None` if it leaves the repository.
     pub fn resolve(&mut self, dir: &str, relative: &str) -> Option<String> {
         let path = (!relative.starts_with('/')).then(|| paths::prefix(dir) + relative)?;
-        let route = self.routes.entry(path).or_insert_with_key(|path| self.survey.tree.route("", path));
+        let route = self.routes.entry(path).or_insert_with_key(|path| self.reader.tree.route("", path));
         route.as_ref().map(|route| route.end.clone())
     }
 
@@ -66,7 +66,7 @@ impl<'s, 'a> View<'s, 'a> {
     }
 
     pub fn facts(&mut self, path: &str, syntax: Syntax) -> Option<&'a FileFacts> {
-        self.file(path).map(|file| self.survey.facts(file, syntax))
+        self.file(path).map(|file| self.reader.facts(file, syntax))
     }
 
     pub fn loaded(&mut self, dir: &str, engine: Engine) -> Vec<(&'a str, &'a FileFacts)> {
@@ -74,16 +74,13 @@ impl<'s, 'a> View<'s, 'a> {
         for link in node.children().iter().filter(|child| child.link().is_some()) {
             self.file(&(paths::prefix(dir) + &link.name));
         }
-        self.survey.loaded(dir, node, engine)
+        self.reader.loaded(dir, node, engine)
     }
 
     pub fn matches(&mut self, pattern: Pattern) -> Arc<[String]> {
-        let found = self.survey.matches(&pattern);
-        self.matches.push(Matched {
-            dir: self.survey.tree.get(&pattern.dir).map(stamp),
-            pattern,
-            found: found.clone(),
-        });
+        let found = self.reader.matches(&pattern);
+        let dir = self.reader.tree.get(&pattern.dir).map(stamp);
+        self.matches.push(Matched { dir, pattern, found: found.clone() });
         found
     }
 
@@ -99,11 +96,11 @@ impl<'s, 'a> View<'s, 'a> {
         let paths: Vec<String> = paths.iter().filter(is_outermost).cloned().collect();
         let contents: Vec<_> = paths.iter().map(|path| (path, self.get(path).map(|at| (&at.id, at.mode())))).collect();
         let id = BlobId(format!("source/{}", Digest::of(&contents)));
-        Checkout { id, tree: self.survey.tree.top.id.clone(), paths }
+        Checkout { id, tree: self.reader.tree.top.id.clone(), paths }
     }
 
-    pub fn into_seen(self) -> Seen {
-        Seen {
+    pub fn into_lookups(self) -> Lookups {
+        Lookups {
             nodes: self.nodes.into_iter().map(|(path, node)| (path, node.map(stamp))).collect(),
             routes: self.routes.into_iter().collect(),
             matches: self.matches,
@@ -111,14 +108,14 @@ impl<'s, 'a> View<'s, 'a> {
     }
 }
 
-impl Seen {
-    pub fn holds_for(&self, survey: &Survey) -> bool {
+impl Lookups {
+    pub fn is_valid_for(&self, reader: &TreeReader) -> bool {
         let is_as_seen = |path: &str, seen: &Option<Stamp>| {
-            survey.tree.get(path).map(|node| (&node.id, node.mode())) == seen.as_ref().map(|(id, mode)| (id, *mode))
+            reader.tree.get(path).map(|node| (&node.id, node.mode())) == seen.as_ref().map(|(id, mode)| (id, *mode))
         };
         self.nodes.iter().all(|(path, seen)| is_as_seen(path, seen))
-            && self.routes.iter().all(|(path, route)| survey.tree.route("", path) == *route)
+            && self.routes.iter().all(|(path, route)| reader.tree.route("", path) == *route)
             && (self.matches.iter())
-                .all(|seen| is_as_seen(&seen.pattern.dir, &seen.dir) || survey.matches(&seen.pattern) == seen.found)
+                .all(|seen| is_as_seen(&seen.pattern.dir, &seen.dir) || reader.matches(&seen.pattern) == seen.found)
     }
 }
