@@ -138,7 +138,7 @@ async fn nothing_outside_the_repository_is_read() {
     assert_eq!(labels(&report), ["fine"], "{report}");
     has(
         &report,
-        &["The symlink `link/outside` leaves the repository", "`../../x.tfvars`, which leaves the repository"],
+        &["The symlink `link/outside` points outside the repository", "`../../x.tfvars`, which leaves the repository"],
     );
     pull.push(&[("furrow.yaml", "projects: [{dir: ../fine}]")]).await;
     has(&pull.planned().await, &["furrow.yaml, line 1: `dir` leaves the repository"]);
