@@ -1,37 +1,21 @@
-//! All SQL, for SQLite and PostgreSQL alike. `sqlite`, `postgres` and `dialect` hold what differs.
+//! All SQL, for SQLite and PostgreSQL alike. `database` holds what differs between them.
 //!
-//! Each method is one transaction. Whatever may hold a secret is sealed before it is stored.
+//! Each method is one transaction. Whatever may hold a secret is encrypted ("sealed") before it is stored.
 //! Leases and due times go by the database's clock, since replicas' clocks may differ.
 
-mod arrivals;
+mod audit;
 mod blobs;
-mod collect;
-mod commit;
-mod copy;
-mod data_dir;
-mod deliveries;
-mod dialect;
+mod dashboard;
+mod database;
 mod environments;
-mod halt;
-mod lists;
-mod module_grants;
-mod outbox;
-mod paging;
-mod postgres;
-mod progress;
-mod records;
+mod passes;
 mod replicas;
 mod repos;
-mod results;
+mod retention;
 mod runs;
 mod schema;
 mod seal;
-mod secrets;
-mod sessions;
-mod sqlite;
 mod subjects;
-mod sweeps;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod upgrade;
@@ -44,23 +28,23 @@ use jiff::Timestamp;
 use sqlx::{Any, AnyPool, Transaction};
 use tokio::sync::Notify;
 
-pub use commit::{Conflict, Index};
-pub use data_dir::{KEY_FILE, MIGRATED_FILE, take_data_dir};
-pub use deliveries::Delivery;
-pub use dialect::is_outage;
-pub use lists::RunRow;
-pub use paging::{Cursor, Filter, Paged};
-pub use records::Inbox;
+pub use dashboard::lists::RunRow;
+pub use dashboard::metrics::Tally;
+pub use dashboard::paging::{Cursor, Filter, Paged};
+pub use database::data_dir::{KEY_FILE, MIGRATED_FILE, take_data_dir};
+pub use database::is_outage;
+pub use passes::commit::Index;
+pub use passes::records::Inbox;
 pub use replicas::Leftover;
 pub use repos::KnownRepo;
-pub use results::Finished;
+pub use runs::deliveries::Delivery;
+pub use runs::results::Finished;
 pub use runs::{Claim, Standing};
 pub use seal::Seal;
 pub use subjects::{Lease, Urgency};
-pub use tally::Tally;
 
 use crate::config::{Receiver, ServerConfig};
-use dialect::Dialect;
+use database::Dialect;
 
 /// How long a claim on a subject, a run or a sweep holds unless it is renewed.
 pub const LEASE: Duration = Duration::from_secs(30);
@@ -73,16 +57,21 @@ pub struct Store {
     /// On SQLite it is one connection, so that writers queue here rather than spin on the file's lock.
     writer: AnyPool,
     seal: Seal,
-    /// Whose claims these are.
+    /// This replica's name, which its leases carry.
     replica: String,
-    arrivals: Arc<arrivals::Queue>,
-    /// Rung when some run has been cancelled or abandoned.
+    webhooks: Arc<subjects::webhooks::Queue>,
+    /// Notified when any run has been cancelled or abandoned.
     cancels: Arc<Notify>,
-    /// Whom the results of runs are queued for.
+    /// The outgoing webhooks that are told of finished runs.
     receivers: Arc<[Receiver]>,
 }
 
 type Tx = Transaction<'static, Any>;
+
+/// A write lost a race: its lease, lock or revision has changed since it was read. Read again, and decide again.
+#[derive(Debug, thiserror::Error)]
+#[error("the store changed while this was being decided")]
+pub struct Conflict;
 
 impl Store {
     fn new(dialect: Dialect, readers: AnyPool, writer: AnyPool, seal: Seal, replica: String) -> Self {
@@ -92,13 +81,13 @@ impl Store {
             writer,
             seal,
             replica,
-            arrivals: Arc::default(),
+            webhooks: Arc::default(),
             cancels: Arc::default(),
             receivers: Arc::default(),
         }
     }
 
-    /// Opens the store that the server file names, as it is.
+    /// Opens the store that the server file names, without upgrading it.
     pub async fn of(config: &ServerConfig) -> Result<Self> {
         Ok(Self { receivers: config.receivers.clone(), ..Self::named_by(config).await? })
     }
@@ -121,7 +110,7 @@ impl Store {
         &self.seal
     }
 
-    /// Whether other replicas may be at work on it.
+    /// Whether it is on PostgreSQL, where other replicas may use it too.
     pub fn is_shared(&self) -> bool {
         matches!(self.dialect, Dialect::Postgres(_))
     }
@@ -131,7 +120,7 @@ fn now() -> i64 {
     Timestamp::now().as_millisecond()
 }
 
-fn moment(milliseconds: i64) -> Timestamp {
+fn timestamp(milliseconds: i64) -> Timestamp {
     Timestamp::from_millisecond(milliseconds).unwrap_or_default()
 }
 
@@ -139,7 +128,7 @@ const fn milliseconds(duration: Duration) -> i64 {
     duration.as_millis() as i64
 }
 
-/// PostgreSQL's text cannot hold a zero.
+/// PostgreSQL's text cannot hold a NUL character.
 fn storable(text: &str) -> String {
     text.replace('\0', "\u{fffd}")
 }

@@ -41,7 +41,7 @@ async fn locks_are_taken_all_together_or_not_at_all() {
 }
 
 #[tokio::test]
-async fn a_wake_during_a_pass_earns_another() {
+async fn a_wake_during_a_pass_causes_another() {
     let (_dir, store) = fresh().await;
     let lease = leased(&store, 1).await;
     store.wake(std::slice::from_ref(&lease.subject), Urgency::Prompt).await.unwrap();
@@ -52,7 +52,7 @@ async fn a_wake_during_a_pass_earns_another() {
 }
 
 #[tokio::test]
-async fn a_wake_before_a_pass_has_read_anything_earns_none_unless_that_pass_is_over() {
+async fn a_wake_before_a_pass_has_read_anything_causes_no_other_unless_that_pass_is_over() {
     let (_dir, store) = fresh().await;
     let lost = leased(&store, 1).await;
     store.take_over().await.unwrap();
@@ -76,7 +76,7 @@ async fn fresh() -> (tempfile::TempDir, Store) {
 }
 
 #[tokio::test]
-async fn a_pass_that_lost_its_lease_may_not_post_and_has_its_work_looked_over() {
+async fn a_pass_that_lost_its_lease_may_not_post_and_its_statuses_are_posted_again() {
     let (_dir, store) = fresh().await;
     let lost = leased(&store, 1).await;
     store.check(&lost).await.unwrap();
@@ -132,7 +132,7 @@ async fn a_repository_whose_passes_hang_leaves_room_for_the_others() {
 }
 
 #[tokio::test]
-async fn a_pass_is_owed_to_runs_alone_only_if_nothing_else_woke_it() {
+async fn a_pass_counts_as_only_runs_only_if_nothing_else_woke_it() {
     let (_dir, store) = fresh().await;
     let mut lease = leased(&store, 1).await;
     assert!(!lease.only_runs);
@@ -144,7 +144,7 @@ async fn a_pass_is_owed_to_runs_alone_only_if_nothing_else_woke_it() {
         if has_webhook {
             store.accept(&lease.subject, "acme/infra", None).await.unwrap();
         }
-        let mut tx = store.write([], dialect::Flush::Later).await.unwrap();
+        let mut tx = store.write([], database::Flush::Later).await.unwrap();
         subjects::wake_for_run(&mut tx, &lease.subject).await.unwrap();
         tx.commit().await.unwrap();
         lease = store.claim_subject().await.unwrap().unwrap();
@@ -153,11 +153,11 @@ async fn a_pass_is_owed_to_runs_alone_only_if_nothing_else_woke_it() {
 }
 
 #[tokio::test]
-async fn progress_earns_a_pass_only_some_seconds_after_the_last() {
+async fn progress_causes_a_pass_only_some_seconds_after_the_last() {
     let (_dir, store) = fresh().await;
     let lease = leased(&store, 1).await;
     store.release(&lease, None, 0).await.unwrap();
-    let mut tx = store.write([], dialect::Flush::Later).await.unwrap();
+    let mut tx = store.write([], database::Flush::Later).await.unwrap();
     for _ in 0..3 {
         subjects::wake_for_progress(&mut tx, &lease.subject).await.unwrap();
     }

@@ -1,0 +1,186 @@
+//! Writes a decision, all or nothing.
+//!
+//! One transaction checks the lease, consumes the commands, takes the locks, creates the runs and
+//! queues what is to be posted. If anything that the decision rested on has changed, it fails with
+//! [`Conflict`] and the pass is made again.
+
+use anyhow::{Result, ensure};
+
+use super::dialect::Flush;
+use super::subjects::{self, Urgency};
+use super::{Lease, Store, Tx, blobs, environments, now, replicas, storable};
+use crate::decide::Writes;
+use crate::model::{AuditEntry, CommandState, Subject, SubjectState};
+use crate::model::{CommandState, Subject, SubjectState, Writes};
+use crate::store::database::Flush;
+use crate::store::subjects::{self, Urgency};
+use crate::store::{Conflict, Lease, Store, Tx, audit, blobs, environments, now, replicas};
+
+/// The columns by which webhooks and other passes look a subject up.
+#[derive(Debug, Default)]
+pub struct Index {
+    pub open: bool,
+    pub blocked: bool,
+    pub base_branch: Option<String>,
+    pub head_branch: Option<String>,
+}
+
+impl Store {
+    pub async fn commit(&self, lease: &Lease, index: &Index, writes: &Writes) -> Result<()> {
+        let flush = if is_safe_to_lose(writes) { Flush::Later } else { Flush::Now };
+        let mut tx = self.write([&lease.subject.repo], flush).await?;
+        // A subject that becomes blocked gets one more pass, since the blocker may have gone in the meantime.
+        let held = sqlx::query(
+            "UPDATE subjects SET is_open = $3, base_branch = $4, head_branch = $5, is_blocked = $6,
+                 due_at = CASE WHEN is_blocked < $6 THEN (SELECT now FROM clock) ELSE due_at END
+             WHERE subject = $1 AND fence = $2",
+        )
+        .bind(lease.subject.to_string())
+        .bind(lease.fence)
+        .bind(i64::from(index.open))
+        .bind(index.base_branch.clone())
+        .bind(index.head_branch.clone())
+        .bind(i64::from(index.blocked))
+        .execute(&mut *tx)
+        .await?;
+        ensure!(held.rows_affected() == 1, Conflict);
+        if let Some(subject_state) = &writes.subject_state {
+            self.save_subject_state(&mut tx, lease, subject_state).await?;
+        }
+        self.save(&mut tx, &lease.subject, writes, false).await?;
+        self.commit_and_notify(tx, writes).await
+    }
+
+    /// Commits a decision that was made without reading the forge, so the subject's [`Index`] stays as it was.
+    pub async fn commit_unseen(&self, lease: &Lease, writes: &Writes) -> Result<()> {
+        let mut tx = self.write([&lease.subject.repo], Flush::Now).await?;
+        let subject_state = match &writes.subject_state {
+            Some(subject_state) => subject_state.clone(),
+            None => self.subject_state_in(&mut tx, &lease.subject).await?,
+        };
+        self.save_subject_state(&mut tx, lease, &subject_state).await?;
+        self.save(&mut tx, &lease.subject, writes, false).await?;
+        self.commit_and_notify(tx, writes).await
+    }
+
+    /// Commits an operator's decision. Its runs are not queued: the caller runs them.
+    pub async fn commit_for_operator(&self, subject: &Subject, writes: &Writes) -> Result<()> {
+        let mut tx = self.write([&subject.repo], Flush::Now).await?;
+        self.save(&mut tx, subject, writes, true).await?;
+        self.commit_and_notify(tx, writes).await
+    }
+
+    async fn commit_and_notify(&self, tx: Tx, writes: &Writes) -> Result<()> {
+        if !writes.cancelled.is_empty() || !writes.abandoned.is_empty() {
+            self.announce_cancel(tx).await
+        } else if is_safe_to_lose(writes) {
+            Ok(tx.commit().await?)
+        } else {
+            self.announce(tx).await
+        }
+    }
+
+    pub async fn remember(&self, lease: &Lease, subject_state: &SubjectState) -> Result<()> {
+        let mut tx = self.write([&lease.subject.repo], Flush::Later).await?;
+        self.save_subject_state(&mut tx, lease, subject_state).await?;
+        Ok(tx.commit().await?)
+    }
+
+    async fn save_subject_state(&self, tx: &mut Tx, lease: &Lease, subject_state: &SubjectState) -> Result<()> {
+        let held = sqlx::query("UPDATE subjects SET memory = $3, issue = $4 WHERE subject = $1 AND fence = $2")
+            .bind(lease.subject.to_string())
+            .bind(lease.fence)
+            .bind(self.seal.close("memory", subject_state)?)
+            .bind(subject_state.issue.map(|issue| issue.0.cast_signed()))
+            .execute(&mut **tx)
+            .await?;
+        ensure!(held.rows_affected() == 1, Conflict);
+        Ok(())
+    }
+
+    async fn save(&self, tx: &mut Tx, subject: &Subject, writes: &Writes, by_operator: bool) -> Result<()> {
+        for environment in &writes.environments {
+            self.save_environment(tx, environment).await?;
+        }
+        for environment in &writes.dropped {
+            self.drop_record(tx, environment).await?;
+        }
+        if let Some(cap) = writes.cap {
+            let count = sqlx::query_scalar("SELECT COUNT(*) FROM environments WHERE repo = $1 AND counted = 1");
+            let live: i64 = count.bind(subject.repo.to_string()).fetch_one(&mut **tx).await?;
+            ensure!(usize::try_from(live)? <= cap, Conflict);
+        }
+        save_locks(tx, subject, writes).await?;
+        self.add_runs(tx, subject, &writes.runs, by_operator).await?;
+        for id in &writes.abandoned {
+            replicas::abandon(tx, id).await?;
+        }
+        for id in &writes.cancelled {
+            sqlx::query("UPDATE runs SET cancelled = 1 WHERE id = $1").bind(&id.0).execute(&mut **tx).await?;
+        }
+        for id in &writes.withdrawn {
+            let update = sqlx::query(
+                "UPDATE runs SET withdrawn = 1, cancelled = CASE WHEN started = 0 THEN 1 ELSE cancelled END
+                 WHERE id = $1 AND status <> 'finished'",
+            );
+            update.bind(&id.0).execute(&mut **tx).await?;
+        }
+        for id in &writes.retired {
+            sqlx::query("UPDATE runs SET retired = 1 WHERE id = $1").bind(&id.0).execute(&mut **tx).await?;
+            blobs::set_uses(tx, &id.0, []).await?;
+        }
+        for request in &writes.commands {
+            sqlx::query(
+                "INSERT INTO orders (subject, comment, created_at, answered, data) VALUES ($1, $2, $3, $4, $5)
+                 ON CONFLICT (subject, comment) DO UPDATE SET answered = excluded.answered, data = excluded.data",
+            )
+            .bind(subject.to_string())
+            .bind(request.id.0.cast_signed())
+            .bind(now())
+            .bind(i64::from(request.state == CommandState::Answered))
+            .bind(self.seal.close("order", request)?)
+            .execute(&mut **tx)
+            .await?;
+        }
+        self.queue_messages(tx, subject, &writes.messages).await?;
+        let at = now();
+        for (position, entry) in (0..).zip(&writes.audit) {
+            audit::add(tx, subject, entry, at, position).await?;
+        }
+        for topic in &writes.wake {
+            subjects::wake(tx, &subject.repo.subject(topic.clone()), Urgency::Prompt).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Whether the writes affect only the report. If a crash loses them, the next pass makes them again.
+fn is_safe_to_lose(writes: &Writes) -> bool {
+    let counts = [
+        writes.environments.len() + writes.dropped.len(),
+        writes.runs.len() + writes.cancelled.len() + writes.withdrawn.len() + writes.abandoned.len(),
+        writes.locks_taken.len() + writes.locks_freed.len(),
+        writes.commands.len() + writes.messages.len() + writes.audit.len() + writes.wake.len(),
+    ];
+    counts == [0; 4]
+}
+
+async fn save_locks(tx: &mut Tx, subject: &Subject, writes: &Writes) -> Result<()> {
+    for state_id in &writes.locks_freed {
+        sqlx::query("DELETE FROM locks WHERE address = $1").bind(&state_id.0).execute(&mut **tx).await?;
+        environments::wake_concerned(tx, &subject.repo, state_id).await?;
+    }
+    for (state_id, pull) in &writes.locks_taken {
+        let taken = sqlx::query(
+            "INSERT INTO locks (address, repo, pull, since) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+        )
+        .bind(&state_id.0)
+        .bind(subject.repo.to_string())
+        .bind(pull.0.cast_signed())
+        .bind(now())
+        .execute(&mut **tx)
+        .await?;
+        ensure!(taken.rows_affected() == 1, Conflict);
+    }
+    Ok(())
+}

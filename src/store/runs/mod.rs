@@ -1,0 +1,191 @@
+//! The queue of engine runs, and the lease that a replica holds on each run that it executes.
+
+mod cancel;
+pub mod deliveries;
+mod module_grants;
+mod progress;
+pub mod results;
+mod secrets;
+
+use anyhow::{Result, ensure};
+
+use super::database::{Flush, skipping_locked};
+use super::subjects::{self, Urgency};
+use super::{Conflict, LEASE_MS, Store, Tx, blobs, now};
+use crate::decide::{Access, QueuedRun};
+use crate::model::{Operation, Purpose, Run, Subject};
+
+#[derive(Clone)]
+pub struct Claim {
+    pub run: Run,
+    pub access: Access,
+    /// The run may change a state, and its runner may have been started.
+    pub started: bool,
+    /// Fencing token: rises with each claim, so a replica that lost the run can neither start it nor finish it.
+    pub(super) fence: i64,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Standing {
+    Held,
+    Cancelled,
+    /// It has gone to another replica, or been abandoned.
+    Lost,
+}
+
+/// `started, claims, data`.
+pub(super) type ClaimRow = (i64, i64, Vec<u8>);
+
+impl Claim {
+    /// An operator's run is never queued: it is claimed from the moment that it is committed.
+    pub fn of_operator(QueuedRun { run, access }: QueuedRun) -> Self {
+        Self { run, access, started: false, fence: 0 }
+    }
+
+    /// Names the directory that a run shares with all others of its subject on its state.
+    pub fn place(run: &Run) -> String {
+        format!("<{} {}>", run.subject, run.state_id)
+    }
+}
+
+impl Store {
+    /// Round robin between subjects: a subject's turns continue from its last queued run, or start at the queue's head.
+    pub(super) async fn add_runs(
+        &self,
+        tx: &mut Tx,
+        subject: &Subject,
+        runs: &[QueuedRun],
+        by_operator: bool,
+    ) -> Result<()> {
+        if runs.is_empty() {
+            return Ok(());
+        }
+        let first = sqlx::query_scalar(
+            "SELECT COALESCE((SELECT MAX(turn) + 1 FROM runs WHERE status = 'queued' AND subject = $1),
+                 (SELECT MIN(turn) FROM runs WHERE status = 'queued'), 0)",
+        );
+        let first: i64 = first.bind(subject.to_string()).fetch_one(&mut **tx).await?;
+        for (turn, run) in (first..).zip(runs) {
+            self.add_run(tx, run, turn, by_operator).await?;
+        }
+        Ok(())
+    }
+
+    async fn add_run(&self, tx: &mut Tx, queued: &QueuedRun, turn: i64, by_operator: bool) -> Result<()> {
+        let run = &queued.run;
+        // Applies first: the gate's facts age while one waits.
+        let priority: i64 = match &run.operation {
+            operation if operation.writes() => 0,
+            Operation::Plan(operation) if operation.purpose == Purpose::Drift => 3,
+            Operation::Prove { .. } => 2,
+            _ => 1,
+        };
+        let added = sqlx::query(
+            "INSERT INTO runs (id, subject, sequence, address, is_plan, plan, status,
+                 priority, created_at, lease_until, by_operator, data, writes, turn, replica)
+             VALUES ($1, $2, $3, $4, $5, $6, $7,
+                 $8 + $5 * COALESCE((SELECT priority FROM subjects WHERE subject = $2), 0), $9,
+                 (SELECT now FROM clock) + $10, $11, $12, $13, $14, $15)
+             ON CONFLICT DO NOTHING",
+        )
+        .bind(&run.id.0)
+        .bind(run.subject.to_string())
+        .bind(run.sequence.cast_signed())
+        .bind(&run.state_id.0)
+        .bind(i64::from(run.as_plan().is_some()))
+        .bind(run.as_apply().map(|apply| apply.plan.0.clone()))
+        .bind(if by_operator { "running" } else { "queued" })
+        .bind(priority)
+        .bind(now())
+        .bind(by_operator.then_some(LEASE_MS))
+        .bind(i64::from(by_operator))
+        .bind(self.seal.close("run", queued)?)
+        .bind(i64::from(run.operation.writes()))
+        .bind(turn)
+        .bind(&self.replica)
+        .execute(&mut **tx)
+        .await?;
+        ensure!(added.rows_affected() == 1, Conflict);
+        blobs::set_uses(tx, &run.id.0, run.blobs()).await
+    }
+
+    /// Claims a run whose lease has expired, if `take_expired`, or else the next in the queue. Skips runs whose
+    /// [`Claim::place`] is `occupied`. A run that has had permission to write stays with its replica, since only that
+    /// replica's files show what it did. At equal priority, the subject with the fewest running runs goes first.
+    pub async fn claim_run(&self, occupied: &[String], take_expired: bool) -> Result<Option<Claim>> {
+        let claim = sqlx::query_as(skipping_locked!(
+            self,
+            "UPDATE runs SET status = 'running', replica = $1, lease_until = (SELECT now FROM clock) + $2,
+                 claims = claims + 1, began_at = COALESCE(began_at, (SELECT now FROM clock))
+             WHERE id = (
+                 SELECT id FROM runs AS candidate
+                 WHERE status IN ('queued', 'running') AND replace($3, '<' || subject || ' ' || address || '>', '') = $3
+                     AND CASE status
+                         WHEN 'running' THEN $4 = 1 AND lease_until < (SELECT now FROM clock) AND abandoned = 0
+                             AND (writes = 0 OR replica = $1 OR (started = 0 AND by_operator = 0))
+                         ELSE NOT EXISTS (
+                             SELECT 1 FROM runs
+                             WHERE status = 'running' AND subject = candidate.subject AND address = candidate.address)
+                     END
+                 ORDER BY status DESC, cancelled DESC, priority,
+                     (SELECT COUNT(*) FROM runs WHERE status = 'running' AND subject = candidate.subject),
+                     turn, created_at, sequence
+                 LIMIT 1",
+            ") RETURNING started, claims, data",
+        ));
+        let claim = claim.bind(&self.replica).bind(LEASE_MS).bind(occupied.concat()).bind(i64::from(take_expired));
+        match claim.fetch_all(&mut *self.autocommit().await?).await {
+            // Another replica has just claimed a run of the same subject and state.
+            Err(sqlx::Error::Database(error)) if error.is_unique_violation() => Ok(None),
+            rows => rows?.pop().map(|row| self.open_claim(row)).transpose(),
+        }
+    }
+
+    pub(super) fn open_claim(&self, (started, fence, data): ClaimRow) -> Result<Claim> {
+        let QueuedRun { run, access } = self.seal.open("run", &data)?;
+        Ok(Claim { run, access, started: started == 1, fence })
+    }
+
+    pub async fn standing(&self, claim: &Claim) -> Result<Standing> {
+        let select = sqlx::query_scalar(
+            "SELECT cancelled FROM runs WHERE id = $1 AND claims = $2 AND status = 'running' AND abandoned = 0",
+        );
+        Ok(match select.bind(&claim.run.id.0).bind(claim.fence).fetch_optional(&self.readers).await? {
+            None => Standing::Lost,
+            Some(0_i64) => Standing::Held,
+            Some(_) => Standing::Cancelled,
+        })
+    }
+
+    /// Also marks the run's replica as reachable again, unless the run has been abandoned.
+    pub async fn renew_run(&self, claim: &Claim) -> Result<()> {
+        let mut tx = self.write([&claim.run.subject.repo], Flush::Later).await?;
+        renew_lease(&mut tx, claim).await?;
+        Ok(tx.commit().await?)
+    }
+
+    /// Gives permission to start a run that may change a state, and renews its lease.
+    /// `false` if the run is lost, cancelled or withdrawn.
+    pub async fn begin_run(&self, claim: &Claim) -> Result<bool> {
+        let mut tx = self.write([&claim.run.subject.repo], Flush::Now).await?;
+        let start = sqlx::query("UPDATE runs SET started = 1 WHERE id = $1 AND cancelled = 0 AND withdrawn = 0");
+        let start = start.bind(&claim.run.id.0);
+        let may_start = renew_lease(&mut tx, claim).await? && start.execute(&mut *tx).await?.rows_affected() == 1;
+        tx.commit().await?;
+        Ok(may_start)
+    }
+}
+
+/// Renews the lease. `false` if the run is lost.
+async fn renew_lease(tx: &mut Tx, claim: &Claim) -> Result<bool> {
+    let renew = sqlx::query_scalar(
+        "UPDATE runs SET lease_until = (SELECT now FROM clock) + $3
+         WHERE id = $1 AND claims = $2 AND status = 'running' AND abandoned = 0 RETURNING silent",
+    );
+    let silent: Vec<i64> = renew.bind(&claim.run.id.0).bind(claim.fence).bind(LEASE_MS).fetch_all(&mut **tx).await?;
+    if silent == [1] {
+        sqlx::query("UPDATE runs SET silent = 0 WHERE id = $1").bind(&claim.run.id.0).execute(&mut **tx).await?;
+        subjects::wake(tx, &claim.run.subject, Urgency::Prompt).await?;
+    }
+    Ok(!silent.is_empty())
+}

@@ -1,0 +1,24 @@
+//! Which private repositories each source has fetched as modules, so that what was planned can be
+//! applied and torn down even after its author has lost access to them.
+
+use anyhow::Result;
+
+use crate::model::{BlobId, RepoKey};
+use crate::store::Store;
+
+impl Store {
+    pub async fn grant_module(&self, repo: &RepoKey, source: &BlobId, module_repo: &str) -> Result<()> {
+        let insert = sqlx::query("INSERT INTO module_grants VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
+        let insert = insert.bind(repo.to_string()).bind(&source.0).bind(module_repo.to_lowercase());
+        self.execute(insert).await
+    }
+
+    /// A source from a store of format 4 has the grant `*`, which matches every repository.
+    pub async fn has_module_grant(&self, repo: &RepoKey, source: &BlobId, module_repo: &str) -> Result<bool> {
+        let select = sqlx::query(
+            "SELECT source FROM module_grants WHERE repo = $1 AND source = $2 AND module_repo IN ($3, '*') LIMIT 1",
+        );
+        let select = select.bind(repo.to_string()).bind(&source.0).bind(module_repo.to_lowercase());
+        Ok(select.fetch_optional(&self.readers).await?.is_some())
+    }
+}

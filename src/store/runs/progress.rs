@@ -1,0 +1,47 @@
+//! The progress of running runs, stored so that any replica can show it.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::{Claim, renew_lease};
+use crate::model::{Progress, RunId, Subject};
+use crate::store::database::Flush;
+use crate::store::{Store, Tx, subjects};
+
+impl Store {
+    /// Renews the run's lease too. An apply's progress also schedules a pass, which updates the report.
+    pub async fn note_progress(&self, claim: &Claim, progress: &Progress) -> Result<()> {
+        let run = &claim.run;
+        let mut tx = self.write([&run.subject.repo], Flush::Later).await?;
+        if renew_lease(&mut tx, claim).await? {
+            sqlx::query("INSERT INTO progress VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET data = excluded.data")
+                .bind(&run.id.0)
+                .bind(self.seal.close("progress", progress)?)
+                .execute(&mut *tx)
+                .await?;
+            if run.as_apply().is_some() {
+                subjects::wake_for_progress(&mut tx, &run.subject).await?;
+            }
+        }
+        Ok(tx.commit().await?)
+    }
+
+    pub async fn progress_of(&self, run: &RunId) -> Result<Option<Progress>> {
+        let select = sqlx::query_scalar("SELECT data FROM progress WHERE run = $1").bind(&run.0);
+        let sealed: Option<Vec<u8>> = select.fetch_optional(&self.readers).await?;
+        sealed.map(|sealed| self.seal.open("progress", &sealed)).transpose()
+    }
+
+    pub(in crate::store) async fn progress_in(
+        &self,
+        tx: &mut Tx,
+        subject: &Subject,
+    ) -> Result<BTreeMap<RunId, Progress>> {
+        let select = sqlx::query_as(
+            "SELECT run, progress.data FROM runs JOIN progress ON run = id WHERE status = 'running' AND subject = $1",
+        );
+        let rows: Vec<(String, Vec<u8>)> = select.bind(subject.to_string()).fetch_all(&mut **tx).await?;
+        rows.into_iter().map(|(run, sealed)| Ok((RunId(run), self.seal.open("progress", &sealed)?))).collect()
+    }
+}
