@@ -2,37 +2,22 @@
 //!
 //! Every error names the file, the line and a remedy.
 
-mod atlantis;
-mod database;
-mod engines;
 mod error;
 mod fields;
 mod file;
-mod forge;
-mod furrow_yaml;
-mod log_format;
-mod policies;
 mod projects;
-mod receivers;
-mod relations;
-mod repo;
-mod sandbox;
-mod secret;
 mod server;
-mod urls;
-mod variables;
 mod versions;
-mod yaml;
 
-pub use engines::{is_executable, on_path};
 pub use error::ConfigError;
-pub use forge::{ForgeAuth, ForgeConfig, ForgeKind};
-pub use furrow_yaml::{schema, write as write_projects};
-pub use log_format::LogFormat;
-pub use policies::PolicyFiles;
+pub use projects::furrow_yaml::{schema, write as write_projects};
 pub use projects::{ATLANTIS_FILES, FURROW_FILES, Layout, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile};
-pub use receivers::Receiver;
-pub use repo::{RepoConfig, is_proxy_variable};
-pub use sandbox::{OpenPaths, SandboxMode};
+pub use server::engines::{is_executable, on_path};
+pub use server::forge::{ForgeAuth, ForgeConfig, ForgeKind};
+pub use server::log_format::LogFormat;
+pub use server::policies::PolicyFiles;
+pub use server::receivers::Receiver;
+pub use server::repo::{RepoConfig, is_proxy_variable};
+pub use server::sandbox::{OpenPaths, SandboxMode};
 pub use server::{ServerConfig, inherited_variables};
 pub use versions::find_engine;

@@ -10,12 +10,12 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::engines::{self, Binaries};
-use super::error::ConfigError;
-use super::fields;
-use super::file::File;
 use super::policies::PolicyFiles;
 use super::sandbox::OpenPaths;
 use super::secret::{Resolver, Setting};
+use crate::config::error::ConfigError;
+use crate::config::fields;
+use crate::config::file::File;
 use crate::model::{People, Period, RepoSettings, RequirePlanId, Requirement};
 use crate::suggest::nearest;
 

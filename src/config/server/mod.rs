@@ -1,5 +1,17 @@
 //! The server file as a whole.
 
+mod database;
+pub(super) mod engines;
+pub(super) mod forge;
+mod from_env;
+pub(super) mod log_format;
+pub(super) mod policies;
+pub(super) mod receivers;
+pub(super) mod repo;
+pub(super) mod sandbox;
+mod secret;
+mod urls;
+
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::net::SocketAddr;
@@ -12,17 +24,16 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::database;
-use super::engines::{self, Binaries};
+use self::engines::Binaries;
+use self::forge::{ForgeConfig, ForgeTable, web_url};
+use self::from_env::{Draft, FORGE, check_name};
+use self::log_format::LogFormat;
+use self::receivers::{Receiver, ReceiverTable};
+use self::repo::{Inherited, RepoConfig, RepoTable, is_proxy_variable};
+use self::sandbox::{OpenPaths, SandboxMode};
+use self::secret::{Resolver, Setting, holds_any};
 use super::error::{ConfigError, with_remedy};
 use super::file::File;
-use super::forge::{self, ForgeConfig, ForgeTable, web_url};
-use super::log_format::LogFormat;
-use super::receivers::{self, Receiver, ReceiverTable};
-use super::repo::{Inherited, RepoConfig, RepoTable, is_proxy_variable};
-use super::sandbox::{OpenPaths, SandboxMode};
-use super::secret::{Resolver, Setting, holds_any};
-use super::variables::{Draft, FORGE, check_name};
 use crate::model::Period;
 use crate::plan::Secrets;
 
@@ -270,7 +281,7 @@ match = "gitea/acme/*"
 
     #[test]
     fn the_example_loads() {
-        let config = read(include_str!("../../config/furrow.toml")).unwrap();
+        let config = read(include_str!("../../../config/furrow.toml")).unwrap();
         assert_eq!(
             config.repo("github", "acme/infra").unwrap().settings.engines.pick(None),
             Some((Engine::Tofu, None))

@@ -6,8 +6,8 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::error::ConfigError;
-use super::file::File;
+use crate::config::error::ConfigError;
+use crate::config::file::File;
 use crate::plan::Secrets;
 
 #[derive(Deserialize)]

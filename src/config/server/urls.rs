@@ -1,6 +1,7 @@
 //! Where people find furrow's pages, and a forge's.
 
-use super::{ForgeKind, ServerConfig};
+use super::ServerConfig;
+use super::forge::ForgeKind;
 use crate::model::PullNumber;
 
 impl ServerConfig {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::config::yaml::holds_anchors;
+use crate::config::projects::yaml::holds_anchors;
 use crate::model::Unhonoured;
 use crate::report::markdown::code;
 use crate::suggest::nearest;
@@ -58,9 +58,9 @@ pub(super) enum Level {
 }
 
 #[derive(Default)]
-pub(super) struct Remarks(pub BTreeSet<Unhonoured>);
+pub(super) struct Notices(pub BTreeSet<Unhonoured>);
 
-impl Remarks {
+impl Notices {
     pub fn note(&mut self, key: impl Into<String>, instead: impl Into<String>) {
         self.0.insert(Unhonoured { key: key.into(), instead: instead.into(), blocks: false });
     }

@@ -8,9 +8,9 @@ use secrecy::{ExposeSecret, SecretSlice};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::error::ConfigError;
-use super::fields;
 use super::secret::{Resolver, Setting};
+use crate::config::error::ConfigError;
+use crate::config::fields;
 use crate::model::Event;
 
 #[derive(Clone)]

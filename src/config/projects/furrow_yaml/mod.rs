@@ -8,11 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 pub use self::keys::schema;
 use self::keys::{Document, FindingName, PolicyPath, Project, Steps, TOP_KEYS};
 pub use self::write::write;
-use super::error::{ConfigError, unknown};
-use super::file::File;
-use super::projects::Layout;
+use super::Layout;
+use super::relations;
 use super::yaml::{self, List};
-use super::{fields, relations};
+use crate::config::error::{ConfigError, unknown};
+use crate::config::fields;
+use crate::config::file::File;
 use crate::model::{Entry, Hook, Moment, OutputRef, People, Rules, Unhonoured};
 
 pub(super) struct Projects {

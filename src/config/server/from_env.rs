@@ -4,8 +4,8 @@
 
 use toml::Value;
 
-use super::error::ConfigError;
-use super::file::File;
+use crate::config::error::ConfigError;
+use crate::config::file::File;
 use crate::suggest::nearest;
 
 /// Its presence is what turns this on.

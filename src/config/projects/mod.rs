@@ -1,8 +1,12 @@
 //! A repository's projects file, `furrow.yaml` or `atlantis.yaml`, read into one model.
 
+mod atlantis;
+pub(super) mod furrow_yaml;
+mod relations;
+mod yaml;
+
 use super::error::ConfigError;
 use super::file::File;
-use super::{atlantis, furrow_yaml};
 use crate::model::{Engines, Entry, Rules};
 
 /// The names that the file may have, in the order in which they are tried.

@@ -12,7 +12,7 @@ fn only(item: &str) -> Entry {
 
 #[test]
 fn the_example_loads_however_it_was_saved() {
-    let text = include_str!("../../../config/furrow.yaml");
+    let text = include_str!("../../../../config/furrow.yaml");
     let entries = read(text).unwrap().unwrap();
     assert!(entries.iter().any(|entry| entry.ephemeral));
     assert_eq!(
@@ -131,7 +131,7 @@ fn a_thousand_projects_can_merge_one_template() {
 
 #[test]
 fn the_published_schema_is_the_code_s() {
-    let published = include_str!("../../../config/furrow.schema.json");
+    let published = include_str!("../../../../config/furrow.schema.json");
     assert!(schema() == published, "run `furrow validate --schema > config/furrow.schema.json`");
     let schema: serde_json::Value = serde_json::from_str(published).unwrap();
     let keys: BTreeSet<&str> = schema["properties"].as_object().unwrap().keys().map(String::as_str).collect();

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use super::error::ConfigError;
-use super::file::File;
+use crate::config::error::ConfigError;
+use crate::config::file::File;
 use crate::model::keyword;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

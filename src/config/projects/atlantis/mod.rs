@@ -3,8 +3,8 @@
 //! Each key is either honoured or named in the rules as [`Unhonoured`]. It blocks applies if it
 //! would have restricted one, or made it do something else.
 
+mod notices;
 mod project;
-mod remarks;
 mod step;
 mod workflow;
 
@@ -15,12 +15,13 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
+use self::notices::{Level, Notices};
 use self::project::Item;
-use self::remarks::{Level, Remarks};
-use super::error::ConfigError;
-use super::file::File;
-use super::projects::Layout;
-use super::{fields, relations, yaml};
+use super::Layout;
+use super::{relations, yaml};
+use crate::config::error::ConfigError;
+use crate::config::fields;
+use crate::config::file::File;
 use crate::model::{DEFAULT_WORKSPACE, Entry, Rules, Unhonoured, keyword};
 use crate::paths;
 use crate::report::markdown::code;
@@ -83,11 +84,11 @@ impl Projects {
         }
         let workflows = document.workflows.unwrap_or_default();
         let keys = document.projects.unwrap_or_default();
-        let mut remarks = Remarks::default();
-        remarks.judge(Level::Top, &document.others);
+        let mut notices = Notices::default();
+        notices.judge(Level::Top, &document.others);
         let used: HashSet<&str> = keys.iter().filter_map(|keys| keys.value.workflow.as_deref()).collect();
         for name in workflows.keys().filter(|name| !used.contains(name.as_str())) {
-            remarks.note(format!("workflows.{name}"), "No project names it in `workflow`, so it is not used.");
+            notices.note(format!("workflows.{name}"), "No project names it in `workflow`, so it is not used.");
         }
         let mut items = Vec::new();
         for keys in keys {
@@ -96,7 +97,7 @@ impl Projects {
         }
         let line = document.autodiscover.as_ref().map(yaml::line);
         let autodiscover = document.autodiscover.map(|keys| keys.value).unwrap_or_default();
-        remarks.unknown("autodiscover.", autodiscover.others.keys(), &["mode", "ignore_paths"]);
+        notices.unknown("autodiscover.", autodiscover.others.keys(), &["mode", "ignore_paths"]);
         let ignored = autodiscover.ignore_paths.iter().flatten().map(|pattern| matcher(pattern));
         Ok(Self {
             file: file.name.clone(),
@@ -107,7 +108,7 @@ impl Projects {
             },
             ignored: ignored.collect::<Result<_, _>>().map_err(|why| file.error(line, why))?,
             items,
-            unhonoured: remarks.0,
+            unhonoured: notices.0,
         })
     }
 
@@ -196,17 +197,17 @@ fn link(placed: &mut [Placed]) -> Result<(), String> {
         }
         let (mut known, unknown): (BTreeSet<_>, BTreeSet<_>) =
             entry.depends_on.drain(..).partition(|name| names.contains(name.as_str()));
-        let mut remarks = Remarks::default();
+        let mut notices = Notices::default();
         for name in unknown {
             let meant = nearest(&name, names.iter().copied()).map(|meant| format!(" Did you mean {}?", code(meant)));
-            remarks.note(
+            notices.note(
                 "depends_on",
                 format!("{} is no project, so it is left out.{}", code(&name), meant.unwrap_or_default()),
             );
         }
         known.extend(earlier.iter().map(|(_, name)| name.clone()));
         entry.depends_on = known.into_iter().collect();
-        entry.rules.unhonoured.extend(remarks.0);
+        entry.rules.unhonoured.extend(notices.0);
     }
     Ok(())
 }

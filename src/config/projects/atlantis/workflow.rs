@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::remarks::{NO_POLICIES, Remarks};
+use super::notices::{NO_POLICIES, Notices};
 use super::step::{Run, Step};
 use crate::model::{Entry, Hook, Moment};
 use crate::report::markdown::code;
@@ -30,42 +30,42 @@ const MISSING_VARIABLES: [&str; 14] = [
 /// Leaving one of these out does not block an apply.
 const HARMLESS_OPTIONS: [&str; 6] = ["lock", "lock-timeout", "parallelism", "compact-warnings", "upgrade", "lockfile"];
 
-pub(super) fn follow(name: &str, stages: &Value, entry: &mut Entry, remarks: &mut Remarks) {
+pub(super) fn follow(name: &str, stages: &Value, entry: &mut Entry, notices: &mut Notices) {
     let key = format!("workflows.{name}");
     if !stages.is_object() && !stages.is_null() {
-        return remarks.block(key, "A workflow holds stages, such as `plan` and `apply`. Correct it.");
+        return notices.block(key, "A workflow holds stages, such as `plan` and `apply`. Correct it.");
     }
     let mut given: Vec<_> = stages.as_object().into_iter().flatten().filter(|(_, stage)| !stage.is_null()).collect();
     // The apply's `init` is held against the plan's.
     given.sort_by_key(|(name, _)| *name != "plan");
     for (name, keys) in given {
-        let mut stage = Stage { key: format!("{key}.{name}"), entry, remarks };
+        let mut stage = Stage { key: format!("{key}.{name}"), entry, notices };
         match (name.as_str(), &keys["steps"]) {
             ("import" | "state_rm", _) => stage.note("furrow has no such command. Use an `import` or `removed` block."),
             ("policy_check", _) => stage.block(NO_POLICIES),
             ("plan" | "apply", Value::Array(steps)) => stage.follow(name, steps),
             ("plan" | "apply", Value::Null) if keys.is_object() => {}
             ("plan" | "apply", _) => stage.block("A stage holds a list of `steps`. Correct it."),
-            _ => remarks.unknown(&format!("{key}."), [name], &STAGES),
+            _ => notices.unknown(&format!("{key}."), [name], &STAGES),
         }
         let others = keys.as_object().into_iter().flat_map(|keys| keys.keys()).filter(|key| *key != "steps");
-        remarks.unknown(&format!("{key}.{name}."), others, &["steps"]);
+        notices.unknown(&format!("{key}.{name}."), others, &["steps"]);
     }
 }
 
 struct Stage<'a> {
     key: String,
     entry: &'a mut Entry,
-    remarks: &'a mut Remarks,
+    notices: &'a mut Notices,
 }
 
 impl Stage<'_> {
     fn note(&mut self, instead: impl Into<String>) {
-        self.remarks.note(&self.key, instead);
+        self.notices.note(&self.key, instead);
     }
 
     fn block(&mut self, instead: impl Into<String>) {
-        self.remarks.block(&self.key, instead);
+        self.notices.block(&self.key, instead);
     }
 
     /// `main` is `plan` or `apply`.

@@ -5,10 +5,10 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use super::error::ConfigError;
-use super::fields;
-use super::file::File;
 use super::secret::{Resolver, Setting};
+use crate::config::error::ConfigError;
+use crate::config::fields;
+use crate::config::file::File;
 use crate::model::keyword;
 
 #[derive(Debug, Clone)]

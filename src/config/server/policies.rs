@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use toml::Spanned;
 
-use super::error::ConfigError;
-use super::file::File;
+use crate::config::error::ConfigError;
+use crate::config::file::File;
 use crate::model::Digest;
 
 const SIZE_LIMIT: u64 = 32 << 20;

@@ -8,8 +8,8 @@ use serde::de::value::{MapAccessDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, SeqAccess};
 use serde_saphyr::Spanned;
 
-use super::error::{ConfigError, with_remedy};
-use super::file::File;
+use crate::config::error::{ConfigError, with_remedy};
+use crate::config::file::File;
 
 const MOST_VALUES: usize = 250_000;
 const MOST_TEXT: usize = 8 << 20;

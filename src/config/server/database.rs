@@ -5,8 +5,8 @@ use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 use toml::Spanned;
 
-use super::error::ConfigError;
 use super::secret::{Resolver, Setting};
+use crate::config::error::ConfigError;
 
 pub(super) fn url(
     setting: &Spanned<Setting>,

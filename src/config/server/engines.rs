@@ -6,8 +6,8 @@ use std::process::{Command, Stdio};
 
 use toml::Spanned;
 
-use super::error::ConfigError;
-use super::file::File;
+use crate::config::error::ConfigError;
+use crate::config::file::File;
 use crate::model::{Engine, Engines};
 use crate::suggest::nearest;
 

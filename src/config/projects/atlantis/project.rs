@@ -6,9 +6,9 @@ use globset::GlobMatcher;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::remarks::{Level, Remarks};
+use super::notices::{Level, Notices};
 use super::{matcher, workflow};
-use crate::config::yaml::List;
+use crate::config::projects::yaml::List;
 use crate::config::{fields, find_engine};
 use crate::model::{Engine, Engines, Entry, Requirement};
 use crate::report::markdown::code;
@@ -56,8 +56,8 @@ pub(super) struct Item {
 impl Item {
     pub fn new(keys: Keys, workflows: &BTreeMap<String, Value>) -> Result<Self, String> {
         let mut entry = Entry::discovered(&fields::dir(&keys.dir)?);
-        let mut remarks = Remarks::default();
-        remarks.judge(Level::Project, &keys.others);
+        let mut notices = Notices::default();
+        notices.judge(Level::Project, &keys.others);
         let pattern = entry.dir.contains(['*', '?', '[']).then(|| matcher(&entry.dir)).transpose()?;
         if let Some(name) = &keys.name {
             if pattern.is_some() {
@@ -74,28 +74,28 @@ impl Item {
             (engine, version) => engine.map(|engine| engine.to_string()).or(version.map(str::to_owned)),
         };
         entry.depends_on = keys.depends_on.trimmed();
-        entry.rules.branch = keys.branch.and_then(|pattern| branch(&pattern, &mut remarks));
+        entry.rules.branch = keys.branch.and_then(|pattern| branch(&pattern, &mut notices));
 
         let autoplan = keys.autoplan.unwrap_or_default();
-        remarks.unknown("autoplan.", autoplan.others.keys(), &["enabled", "when_modified"]);
+        notices.unknown("autoplan.", autoplan.others.keys(), &["enabled", "when_modified"]);
         if autoplan.enabled == Some(false) {
-            remarks.note("autoplan.enabled", "furrow plans every project whose inputs change. A plan applies nothing.");
+            notices.note("autoplan.enabled", "furrow plans every project whose inputs change. A plan applies nothing.");
         }
         entry.watch = autoplan.when_modified.trimmed().iter().filter_map(|pattern| watch(pattern)).collect();
         fields::check_patterns("when_modified", &entry.watch)?;
 
         if !keys.plan_requirements.0.is_empty() {
-            remarks.note("plan_requirements", "A writer's pull request is planned at once. These hold for its apply.");
+            notices.note("plan_requirements", "A writer's pull request is planned at once. These hold for its apply.");
         }
         for (key, words) in
             [("plan_requirements", keys.plan_requirements), ("apply_requirements", keys.apply_requirements)]
         {
-            entry.rules.require.extend(words.trimmed().iter().filter_map(|word| requirement(key, word, &mut remarks)));
+            entry.rules.require.extend(words.trimmed().iter().filter_map(|word| requirement(key, word, &mut notices)));
         }
         match keys.workflow.as_deref().map(|name| (name, workflows.get(name))) {
-            Some((name, Some(stages))) => workflow::follow(name, stages, &mut entry, &mut remarks),
+            Some((name, Some(stages))) => workflow::follow(name, stages, &mut entry, &mut notices),
             None | Some(("default", None)) => {}
-            Some((name, None)) => remarks.block(
+            Some((name, None)) => notices.block(
                 "workflow",
                 format!(
                     "{} is defined on the Atlantis server, so furrow cannot tell what it does, and plans the usual \
@@ -104,7 +104,7 @@ impl Item {
                 ),
             ),
         }
-        entry.rules.unhonoured = remarks.0;
+        entry.rules.unhonoured = notices.0;
         let group = keys.execution_order_group.unwrap_or(0);
         Ok(Self { entry, pattern, is_named: keys.name.is_some(), group, distribution: keys.terraform_distribution })
     }
@@ -114,8 +114,8 @@ impl Item {
         let mut entry = Entry { dir: dir.to_owned(), ..self.entry.clone() };
         if let Some(wanted) = entry.engine.take_if(|name| find_engine(engines, Some(name)).is_none()) {
             entry.engine = self.distribution.map(|engine| engine.to_string());
-            let mut remarks = Remarks::default();
-            remarks.block(
+            let mut notices = Notices::default();
+            notices.block(
                 "terraform_version",
                 format!(
                     "The server has no engine named {}, so the plan is made with {}, which could upgrade the state. \
@@ -124,38 +124,38 @@ impl Item {
                     code(entry.engine.as_ref().unwrap_or(&engines.default))
                 ),
             );
-            entry.rules.unhonoured.extend(remarks.0);
+            entry.rules.unhonoured.extend(notices.0);
         }
         entry
     }
 }
 
 /// The one branch that a `/regex/` spells out.
-fn branch(pattern: &str, remarks: &mut Remarks) -> Option<String> {
+fn branch(pattern: &str, notices: &mut Notices) -> Option<String> {
     let pattern = pattern.trim();
     let regex = pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')).unwrap_or(pattern);
     let inner = regex.trim_start_matches('^').trim_end_matches('$');
     let inner = inner.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(inner);
     let name = inner.replace("\\.", ".").replace("\\/", "/").replace("\\-", "-");
     if matches!(inner, "" | ".*" | ".+") {
-        remarks.note("branch", "A project is applied from one branch: here, the default one.");
+        notices.note("branch", "A project is applied from one branch: here, the default one.");
     } else if name.contains(|c| "\\^$*+?()[]{}|".contains(c)) {
         let instead =
             "A project is applied from one branch, and this pattern can match several. Name one, as in `/^main$/`.";
-        remarks.block("branch", instead);
+        notices.block("branch", instead);
     } else {
         return Some(name);
     }
     None
 }
 
-fn requirement(key: &str, word: &str, remarks: &mut Remarks) -> Option<Requirement> {
+fn requirement(key: &str, word: &str, notices: &mut Notices) -> Option<Requirement> {
     match word.to_lowercase().as_str() {
         "approved" => Some(Requirement::Approved),
         "mergeable" => Some(Requirement::Mergeable),
         "undiverged" => Some(Requirement::UpToDate),
         _ => {
-            remarks.block(
+            notices.block(
                 key,
                 format!("furrow cannot check {}. Use `approved`, `mergeable` or `undiverged`.", code(word)),
             );

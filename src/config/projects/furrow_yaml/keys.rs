@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_saphyr::Spanned;
 
 use crate::config::fields;
-use crate::config::yaml::{BackendConfig, List, ShellCommand};
+use crate::config::projects::yaml::{BackendConfig, List, ShellCommand};
 use crate::model::{Approve, FindingKind, OnDelete, Period, Requirement};
 
 pub(super) const TOP_KEYS: [&str; 4] = ["projects", "appliers", "policies", "ignore_findings"];
