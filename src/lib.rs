@@ -22,6 +22,7 @@ mod report;
 mod source;
 mod store;
 mod suggest;
+mod text;
 mod web;
 
 pub use cli::run;

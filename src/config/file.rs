@@ -1,8 +1,9 @@
-//! A configuration file's text, which can point at its own lines.
+//! A configuration file's name and text, from which errors get their line numbers.
 
 use std::ops::Range;
 
 use super::error::ConfigError;
+use crate::text;
 
 pub(super) struct File {
     pub name: String,
@@ -10,24 +11,14 @@ pub(super) struct File {
 }
 
 impl File {
-    /// Reads UTF-8 with or without a BOM, and UTF-16 with one.
     pub fn decode(name: &str, bytes: &[u8], limit: usize) -> Result<Self, ConfigError> {
         let mut file = Self { name: name.to_owned(), text: String::new() };
         if bytes.len() > limit {
             return Err(file.error(None, format!("the file is over the limit of {} MB; make it smaller", limit >> 20)));
         }
-        let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-            let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
-            String::from_utf16(&units).ok()
-        };
-        let text = match bytes {
-            [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            [0xEF, 0xBB, 0xBF, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
-        };
-        let text = text.filter(|text| !text.contains('\0'));
-        let text = text.ok_or_else(|| file.error(None, "the file is not UTF-8 text; save it as UTF-8"))?;
-        // Text copied from a web page has no-break spaces, which no parser takes for spaces.
+        let text =
+            text::decode(bytes).ok_or_else(|| file.error(None, "the file is not UTF-8 text; save it as UTF-8"))?;
+        // Text copied from a web page has no-break spaces, which the YAML and TOML parsers do not treat as spaces.
         file.text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
         Ok(file)
     }

@@ -34,7 +34,7 @@ pub enum PlanError {
         "this is not JSON (line {line}, column {column}); check that nothing else was written to the file. {REMEDY}"
     )]
     NotJson { line: usize, column: usize },
-    #[error("this is not UTF-8 or UTF-16 text. {REMEDY}")]
+    #[error("this is not UTF-8 text, or UTF-16 with a byte order mark. {REMEDY}")]
     NotText,
     #[error("this is JSON, but not a plan. {REMEDY}")]
     NotAPlan,
@@ -74,26 +74,16 @@ pub(super) fn without_values(error: &serde_json::Error) -> String {
     }
 }
 
-/// The text of a file in UTF-8 or UTF-16, with or without a byte order mark.
+/// The text of a plan or a state file.
 pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, PlanError> {
     match bytes {
         _ if bytes.len() > MAX_BYTES => Err(PlanError::TooLarge),
         [b'P', b'K', 3, 4, ..] => Err(PlanError::BinaryPlan),
-        [0xff, 0xfe, rest @ ..] | rest @ [1..=0x7f, 0, ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] | rest @ [0, 1..=0x7f, ..] => utf16(rest, u16::from_be_bytes),
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => match std::str::from_utf8(rest) {
-            Ok(text) => Ok(text.into()),
-            Err(error) if error.error_len().is_none() => Err(PlanError::CutOff { bytes: bytes.len() }),
-            Err(_) => Err(PlanError::NotText),
-        },
+        _ => crate::text::decode(bytes).ok_or_else(|| match str::from_utf8(bytes) {
+            Err(error) if error.error_len().is_none() => PlanError::CutOff { bytes: bytes.len() },
+            _ => PlanError::NotText,
+        }),
     }
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Cow<'_, str>, PlanError> {
-    // Half a unit at the end is dropped: the JSON parser then finds the file cut off.
-    let (pairs, _) = bytes.as_chunks();
-    let text: Result<String, _> = char::decode_utf16(pairs.iter().copied().map(unit)).collect();
-    text.map(Cow::Owned).map_err(|_| PlanError::NotText)
 }
 
 /// The keys that tell the engines' JSON files apart.

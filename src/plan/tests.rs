@@ -183,11 +183,12 @@ fn endless_nesting_is_refused() {
 fn every_usual_encoding_reads_the_same() {
     let text = String::from_utf8(bytes("hostile-keys.tofu.json")).unwrap();
     let digest = read(&text).unwrap().digest();
-    for text in [format!("\u{feff}{text}"), text] {
-        let utf16 = |unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
-        for encoded in [text.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
-            assert_eq!(read(encoded).unwrap().digest(), digest);
-        }
+    let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+    let marked = format!("\u{feff}{text}");
+    assert_eq!(read(&marked).unwrap().digest(), digest);
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        assert_eq!(read(utf16(&marked, unit)).unwrap().digest(), digest);
+        assert_eq!(read(utf16(&text, unit)).unwrap_err(), PlanError::NotText);
     }
 }
 
