@@ -5,7 +5,7 @@
 #     docker compose -f config/compose.yaml up --detach --build
 #     docker compose -f config/compose.yaml exec furrow furrow doctor --fix acme/infra
 #
-# With PostgreSQL, every root needs a remote backend. Put a proxy that speaks HTTPS in front.
+# With PostgreSQL, every root needs a remote backend. Put an HTTPS reverse proxy in front of furrow.
 # The host needs Linux 6.2 or newer, with Landlock on.
 name: furrow
 
@@ -26,11 +26,11 @@ services:
       FURROW_ADMIN_TOKEN: ${FURROW_ADMIN_TOKEN:-}
       FURROW_SANDBOX: ${FURROW_SANDBOX:-}
       FURROW_DATABASE_URL: postgres://furrow:${POSTGRES_PASSWORD:?make one with openssl rand -hex 32}@database/furrow
-      # Name your cloud's credentials here, and add them to this list.
+      # The variables that the engine gets. Also set your cloud's credentials under `environment`.
       FURROW_PASS_ENV: AWS_*
     volumes:
       - furrow:/var/lib/furrow
-    # Nothing in a container outlives it, so an apply needs this long to finish.
+    # Stopping the container kills running applies, so give them time to finish.
     stop_grace_period: 1h
     depends_on:
       database:

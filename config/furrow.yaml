@@ -11,7 +11,7 @@ projects:
   - name: network
     dir: prod/network
     var_files: [prod.tfvars]
-    require: [approved, up_to_date]   # adds to the server's
+    require: [approved, up_to_date]   # in addition to the server's `require`
     appliers: [acme/platform]         # only this team applies it
     on_delete: keep                   # deleting the directory keeps the infrastructure
     steps:                            # the server needs allow_steps, or this project is not applied
@@ -24,9 +24,9 @@ projects:
     ephemeral: true
     inputs:
       vpc_id: network.vpc_id          # a variable from another project's output
-    watch: ["app/**"]                 # changes here count as well
+    watch: ["app/**"]                 # changes to these files also trigger a plan
     approve: auto                     # applied on every push, destroyed on close
-    ttl: 3d                           # parked this long after its last apply
+    ttl: 3d                           # parked (destroyed) this long after its last apply
 
   # The http backend has no workspaces, so the pull request's number goes in the address.
   - name: review

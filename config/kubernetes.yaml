@@ -59,10 +59,10 @@ spec:
       labels:
         app.kubernetes.io/name: furrow
     spec:
-      # Nothing in a pod outlives it, so an apply needs this long to finish.
+      # Stopping the pod kills running applies, so give them time to finish.
       terminationGracePeriodSeconds: 3600
       automountServiceAccountToken: false
-      # The Service's own variables would be named FURROW_PORT and the like.
+      # Otherwise Kubernetes sets variables such as FURROW_PORT, which look like furrow's settings.
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
@@ -87,7 +87,7 @@ spec:
             httpGet:
               path: /healthz
               port: http
-            # A restart ends the applies under way.
+            # Generous limits, because a restart kills running applies.
             timeoutSeconds: 10
             failureThreshold: 12
           resources:

@@ -1,4 +1,4 @@
-//! A fault in a configuration file, and the remedy that it ends in.
+//! Errors in a configuration file. Each ends with a remedy: what to change.
 
 use std::fmt;
 
@@ -22,7 +22,7 @@ impl fmt::Display for ConfigError {
 
 impl std::error::Error for ConfigError {}
 
-/// Rewords serde's complaints about a key or a value so that they end in a remedy.
+/// Rewords a serde error so that it ends with a remedy, such as "did you mean `data_dir`?".
 pub(super) fn with_remedy(message: &str) -> String {
     let message = message.trim();
     if let Some(key) = message.strip_prefix("missing field ") {
@@ -37,7 +37,7 @@ pub(super) fn with_remedy(message: &str) -> String {
         .into_iter()
         .find_map(|(start, noun)| Some((noun, message.strip_prefix(start)?.split_once("`, expected ")?)));
     let Some((noun, (typed, expected))) = found else {
-        // furrow's own complaints about a value show a good one. A parser's do not.
+        // furrow's own messages already show a valid value. The parser's syntax errors do not.
         let has_remedy = message.contains("such as") || message.starts_with("write ");
         return if has_remedy {
             message.to_owned()
@@ -53,7 +53,7 @@ pub(super) fn with_remedy(message: &str) -> String {
     unknown(noun, typed, &known)
 }
 
-/// `noun` is `key` or `value`.
+/// The message for an unknown key or value, with a suggestion. `noun` is `key` or `value`.
 pub(super) fn unknown(noun: &str, typed: &str, known: &[&str]) -> String {
     match nearest(typed, known.iter().copied()) {
         Some(meant) => format!("unknown {noun} `{typed}`; did you mean `{meant}`?"),

@@ -1,4 +1,4 @@
-//! Checks the fields that several kinds of file or table have. Each message ends in a remedy.
+//! Validates the fields that several files or tables share, such as `dir` and `workspace`.
 
 use globset::{GlobBuilder, GlobMatcher};
 
@@ -12,35 +12,37 @@ pub(super) fn from_root(path: &str) -> Option<String> {
 }
 
 pub(super) fn dir(text: &str) -> Result<String, String> {
-    from_root(text).ok_or_else(|| "`dir` leaves the repository; give a path from its root".into())
+    from_root(text).ok_or_else(|| "`dir` is outside the repository; give a path from the repository's root".into())
 }
 
 pub(super) fn name(text: &str) -> Result<String, String> {
     let name = text.trim();
     if name.is_empty() || name.chars().count() > NAME_LIMIT || name.contains(char::is_control) {
-        return Err(format!("a project's name is one line of 1 to {NAME_LIMIT} characters; shorten or add it"));
+        return Err(format!("a project's `name` must be one line of 1 to {NAME_LIMIT} characters"));
     }
     Ok(name.to_owned())
 }
 
-/// `may_vary` allows `{pr}`.
-pub(super) fn workspace(text: &str, may_vary: bool) -> Result<String, String> {
+/// With `allows_pr`, the name may contain the placeholder `{pr}`.
+pub(super) fn workspace(text: &str, allows_pr: bool) -> Result<String, String> {
     let workspace = text.trim();
-    let filled = if may_vary { workspace.replace("{pr}", "1") } else { workspace.to_owned() };
+    let filled = if allows_pr { workspace.replace("{pr}", "1") } else { workspace.to_owned() };
     let is_safe = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
     if filled.is_empty() || filled.starts_with(['-', '.']) || !filled.chars().all(is_safe) {
-        let marks = if may_vary { "`-`, `_`, `.` and `{pr}`" } else { "`-`, `_` and `.`" };
-        return Err(format!("a workspace's name starts with a letter or digit, and holds only those, {marks}"));
+        let marks = if allows_pr { "`-`, `_`, `.` and `{pr}`" } else { "`-`, `_` and `.`" };
+        return Err(format!(
+            "`workspace` must start with a letter or digit, and contain only letters, digits, {marks}"
+        ));
     }
     Ok(workspace.to_owned())
 }
 
-/// Whether a name can stand as it is in a URL or a metric's label.
+/// Whether a name can be used in a URL or a metric's label without escaping.
 pub(super) fn is_slug(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
 }
 
-/// A pattern in which `*` stops at a slash.
+/// Compiles a glob in which `*` does not match `/`.
 pub(super) fn glob(text: &str, any_case: bool) -> Result<GlobMatcher, globset::Error> {
     let text = text.trim().trim_start_matches("./").trim_end_matches('/');
     Ok(GlobBuilder::new(text).literal_separator(true).case_insensitive(any_case).build()?.compile_matcher())

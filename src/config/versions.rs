@@ -1,18 +1,19 @@
-//! Finds the server's engine for a name that holds a version, however either side spells it.
+//! Matches the engine version that a project asks for with an entry of the server's `engines`.
 
 use crate::model::{Engine, Engines};
 
-/// As [`Engines::pick`], but `1.5.7`, `v1.5.7` and `terraform-1.5.7` all find each other. A name
-/// that says its kind finds only an engine of that kind.
+/// Like [`Engines::pick`], but `1.5.7`, `v1.5.7` and `terraform-1.5.7` all match each other. A name that includes
+/// the kind, such as `tofu-1.5.7`, matches only an engine of that kind.
 pub fn find_engine(engines: &Engines, name: Option<&str>) -> Option<(Engine, Option<String>)> {
     engines.pick(name).or_else(|| {
         let name = name?.trim().to_lowercase();
         let (kind, version) = kind_and_version(&name)?;
-        let is_it = |(key, engine): &(&String, &Engine)| {
+        let is_match = |(key, engine): &(&String, &Engine)| {
             kind_and_version(key).is_some_and(|(_, own)| own == version) && kind.is_none_or(|kind| kind == **engine)
         };
-        let usual = engines.pick(None).map(|(engine, _)| engine);
-        let (key, engine) = engines.named.iter().filter(is_it).min_by_key(|(_, engine)| Some(**engine) != usual)?;
+        let default_kind = engines.pick(None).map(|(engine, _)| engine);
+        let (key, engine) =
+            engines.named.iter().filter(is_match).min_by_key(|(_, engine)| Some(**engine) != default_kind)?;
         Some((*engine, Some(key.clone())))
     })
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::Variables;
 use super::sandbox::Sandbox;
-use crate::config::{OpenPaths, RepoConfig, ServerConfig, is_executable};
+use crate::config::{OpenPaths, RepoConfig, ServerConfig};
 use crate::model::{Operation, Run};
 
 const SYSTEM: [&str; 18] = [
@@ -136,7 +136,7 @@ fn add_wrapped(program: &Path, read: &mut BTreeSet<PathBuf>) {
 }
 
 fn add_program(path: &Path, read: &mut BTreeSet<PathBuf>) {
-    let Some(program) = path.canonicalize().ok().filter(|program| is_executable(program)) else { return };
+    let Some(program) = path.canonicalize().ok().filter(|program| which::which(program).is_ok()) else { return };
     if let Some(dir) = program.parent().filter(|dir| !read.contains(*dir)) {
         add_installation(dir, read);
     }

@@ -12,7 +12,7 @@ use super::init::{Init, MEMOS, MemoPlace};
 use super::providers::{self, Cache};
 use super::sandbox::{self, Sandbox};
 use super::{ModuleProxy, RunDir, Variables, job, reach};
-use crate::config::{PolicyFiles, RepoConfig, ServerConfig, is_executable, on_path};
+use crate::config::{PolicyFiles, RepoConfig, ServerConfig};
 use crate::model::{Digest, Engine, Moment, Operation, Run};
 
 pub(super) const NO_CONFTEST: &str = "policies need `conftest`, which is not on furrow's PATH; install it there";
@@ -50,7 +50,7 @@ impl Setup {
         };
         let policies = run.as_plan().and_then(|operation| operation.policies.as_ref());
         let program = locate(server, run.source.engine, run.source.binary.as_deref())?;
-        let (conftest, cli_config) = (policies.and_then(|_| on_path("conftest")), CliConfig::read(variables));
+        let (conftest, cli_config) = (policies.and_then(|_| which::which("conftest").ok()), CliConfig::read(variables));
         let programs: Vec<_> = conftest.iter().chain([&program]).map(PathBuf::as_path).collect();
         let sandbox = reach::of_run(run, server, repo, variables, &programs);
         Ok(Self {
@@ -130,7 +130,7 @@ pub fn programs(server: &ServerConfig) -> impl Iterator<Item = Result<PathBuf>> 
     let distinct: BTreeMap<_, _> =
         defaults.chain(named).map(|(kind, name)| (name.unwrap_or(kind.to_string()), kind)).collect();
     let conftest =
-        server.repos.iter().any(|repo| repo.policies.is_some()).then(|| on_path("conftest").context(NO_CONFTEST));
+        server.repos.iter().any(|repo| repo.policies.is_some()).then(|| which::which("conftest").context(NO_CONFTEST));
     distinct.into_iter().map(|(name, kind)| locate(server, kind, Some(&name))).chain(conftest)
 }
 
@@ -156,12 +156,12 @@ fn locate(server: &ServerConfig, engine: Engine, name: Option<&str>) -> Result<P
     let name = name.unwrap_or(&own_name);
     let Some(binary) = server.engines.get(name) else {
         ensure!(name == own_name, "the server file no longer has `{name}` in `engines`; put it back, or pick another");
-        return on_path(name).with_context(|| {
+        return which::which(name).with_context(|| {
             format!("the engine `{name}` is not on furrow's PATH; install it there, or set `engine` to one that is")
         });
     };
     ensure!(
-        is_executable(&binary.path),
+        which::which(&binary.path).is_ok(),
         "the engine `{name}` is {}, which is not a program; install it there, or correct `engines`",
         binary.path.display()
     );

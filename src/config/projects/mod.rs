@@ -15,12 +15,11 @@ pub const FURROW_FILES: [&str; 2] = ["furrow.yaml", "furrow.yml"];
 pub const ATLANTIS_FILES: [&str; 2] = ["atlantis.yaml", "atlantis.yml"];
 pub const PROJECTS_FILE_LIMIT: usize = 1 << 20;
 
-/// A projects file as it is stored: the bytes of `furrow.yaml`, or else a zero, the file's name,
-/// a zero and its bytes. No bytes at all mean the same as no file.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+/// A projects file as it is stored: `[0] name [0] contents`. A broken symlink has no contents, and is `[0] name`.
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ProjectsFile(pub Vec<u8>);
 
-/// A projects file that parses. Which projects it lists depends on the tree too.
+/// A parsed projects file. Its list of projects also depends on the repository's [`Layout`].
 pub struct Manifest(Format);
 
 enum Format {
@@ -28,7 +27,7 @@ enum Format {
     Atlantis(atlantis::Projects),
 }
 
-/// What a manifest needs to know of a tree and of the server.
+/// The repository's directories and the server's engines, which wildcards and discovery need.
 pub struct Layout<'a> {
     /// Every directory that holds configuration.
     pub modules: Vec<&'a str>,
@@ -37,15 +36,19 @@ pub struct Layout<'a> {
     pub engines: &'a Engines,
 }
 
+/// A repository without a projects file is treated as having an empty `furrow.yaml`.
+impl Default for ProjectsFile {
+    fn default() -> Self {
+        Self::new(FURROW_FILES[0], &[])
+    }
+}
+
 impl ProjectsFile {
     pub fn new(name: &str, bytes: &[u8]) -> Self {
-        match name == FURROW_FILES[0] && !bytes.starts_with(&[0]) {
-            true => Self(bytes.to_vec()),
-            false => Self([&[0], name.as_bytes(), &[0], bytes].concat()),
-        }
+        Self([&[0], name.as_bytes(), &[0], bytes].concat())
     }
 
-    /// One that is a symlink to no file of the repository.
+    /// A projects file that is a symlink whose target is not in the repository.
     pub fn broken_link(name: &str) -> Self {
         Self([&[0], name.as_bytes()].concat())
     }
@@ -55,17 +58,16 @@ impl ProjectsFile {
     }
 
     fn parts(&self) -> (&str, Option<&[u8]>) {
-        let Some(named) = self.0.strip_prefix(&[0]) else { return (FURROW_FILES[0], Some(&self.0)) };
-        let mut parts = named.splitn(2, |byte| *byte == 0);
+        let mut parts = self.0.splitn(3, |byte| *byte == 0).skip(1);
         (parts.next().and_then(|name| str::from_utf8(name).ok()).unwrap_or_default(), parts.next())
     }
 
     pub fn read(&self) -> Result<Manifest, ConfigError> {
         let (name, bytes) = self.parts();
-        let message = "this symlink leads to no file of the repository; put the file itself here".to_owned();
+        let message = "this symlink's target is not in the repository; put the file itself here".to_owned();
         let bytes = bytes.ok_or(ConfigError { file: name.to_owned(), line: None, message })?;
         let file = File::decode(name, bytes, PROJECTS_FILE_LIMIT)?;
-        // `furrow validate` takes a file of any name, and only Atlantis's has a version.
+        // `furrow validate` accepts any file name, and only Atlantis's format has a `version` key.
         let has_version = || file.text.lines().any(|line| line.starts_with("version:"));
         Ok(Manifest(match ATLANTIS_FILES.contains(&name) || (!FURROW_FILES.contains(&name) && has_version()) {
             true => Format::Atlantis(atlantis::Projects::read(&file)?),
@@ -75,7 +77,7 @@ impl ProjectsFile {
 }
 
 impl Manifest {
-    /// The projects, and the rules of a standing one that is not among them.
+    /// The projects, and the top-level rules, which also apply to a standing project that is not listed.
     pub fn list(&self, layout: &Layout) -> Result<(Vec<Entry>, Rules), ConfigError> {
         match &self.0 {
             Format::Furrow(projects) => Ok(projects.list(layout)),
@@ -83,7 +85,7 @@ impl Manifest {
         }
     }
 
-    /// The names by which its projects ask for an engine.
+    /// The engine names that its projects ask for, such as `terraform-1.5.7`.
     pub fn engines(&self) -> Vec<String> {
         match &self.0 {
             Format::Furrow(projects) => {
@@ -99,9 +101,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stored_file_keeps_its_name_and_bare_bytes_are_furrow_yaml() {
-        let bare = ProjectsFile(b"projects: [{dir: web, approve: auto}]".to_vec());
-        assert!(matches!(bare.read(), Ok(Manifest(Format::Furrow(_)))));
+    fn a_stored_file_keeps_its_name() {
+        assert_eq!(ProjectsFile::new("furrow.yaml", b"{}").0, b"\0furrow.yaml\0{}");
+        assert!(matches!(ProjectsFile::default().read(), Ok(Manifest(Format::Furrow(_)))));
+        assert_eq!(ProjectsFile::broken_link("furrow.yml").read().err().unwrap().file, "furrow.yml");
         let stored = ProjectsFile(ProjectsFile::new("atlantis.yml", b"projects: []").0);
         assert!(matches!(stored.read(), Ok(Manifest(Format::Atlantis(_)))));
         let impostor = ProjectsFile::new("furrow.yaml", &stored.0).read().err().unwrap();

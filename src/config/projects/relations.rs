@@ -1,4 +1,4 @@
-//! Checks what entries say of each other: their names and `depends_on`.
+//! Checks that project names are unique, and that `depends_on` names real projects and has no cycle.
 
 use std::collections::BTreeMap;
 
@@ -20,7 +20,7 @@ pub(super) fn check(entries: &[Entry]) -> Result<(), (usize, String)> {
                 Some(meant) => format!("did you mean `{meant}`?"),
                 None => "add that project, or remove it from the list".to_owned(),
             };
-            return Err(format!("`{key}` names `{name}`, which is no project; {remedy}"));
+            return Err(format!("`{key}` names `{name}`, which is not a project; {remedy}"));
         };
         match entries[upstream].ephemeral && !entry.ephemeral {
             true => Err(format!("a standing project cannot depend on the ephemeral `{name}`; remove it from `{key}`")),
@@ -34,18 +34,18 @@ pub(super) fn check(entries: &[Entry]) -> Result<(), (usize, String)> {
     }
     let Some(cycle) = cycle(&upstreams) else { return Ok(()) };
     let names: Vec<&str> = cycle.iter().chain(&cycle[..1]).map(|index| entries[*index].name.as_str()).collect();
-    Err((cycle[0], format!("`depends_on` goes in a cycle: {}; remove one link", names.join(" → "))))
+    Err((cycle[0], format!("`depends_on` has a cycle: {}; remove one dependency", names.join(" → "))))
 }
 
 /// The members of the first cycle that a depth-first walk meets, in order.
 fn cycle(upstreams: &[Vec<usize>]) -> Option<Vec<usize>> {
-    let mut ahead: Vec<_> = upstreams.iter().map(|links| links.iter()).collect();
+    let mut unvisited: Vec<_> = upstreams.iter().map(|links| links.iter()).collect();
     let mut place_on_path = vec![None; upstreams.len()];
     for start in 0..upstreams.len() {
         let mut path = vec![start];
         while let Some(&here) = path.last() {
             place_on_path[here] = Some(path.len() - 1);
-            match ahead[here].next().map(|&next| (next, place_on_path[next])) {
+            match unvisited[here].next().map(|&next| (next, place_on_path[next])) {
                 Some((_, Some(place))) => return Some(path.split_off(place)),
                 Some((next, None)) => path.push(next),
                 None => {

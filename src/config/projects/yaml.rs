@@ -1,4 +1,4 @@
-//! Reads YAML, and the values that people write in more than one shape.
+//! Parses YAML within limits, and reads values that have several forms, such as `a` for `[a]`.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -15,7 +15,7 @@ const MOST_VALUES: usize = 250_000;
 const MOST_TEXT: usize = 8 << 20;
 
 pub(super) fn parse<T: DeserializeOwned>(file: &File) -> Result<T, ConfigError> {
-    // Hundreds of projects may well merge one template, so the ratio of aliases says nothing.
+    // Hundreds of projects may merge one template, so many aliases to one anchor are not a sign of an alias bomb.
     let budget = serde_saphyr::budget! {
         enforce_alias_anchor_ratio: false,
         max_nodes: MOST_VALUES,
@@ -29,7 +29,7 @@ pub(super) fn parse<T: DeserializeOwned>(file: &File) -> Result<T, ConfigError> 
     })
 }
 
-/// The parser's complaint in a user's words, with a remedy.
+/// Rewords the parser's error in plain terms, with a remedy.
 fn reworded(message: &str) -> String {
     if message.contains("budget breached") || message.contains("alias replay") {
         let megabytes = MOST_TEXT >> 20;
@@ -150,7 +150,9 @@ impl<'de> de::Visitor<'de> for ShellCommand {
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self, A::Error> {
         match (members.next_entry::<String, String>()?, members.next_key::<String>()?) {
             (Some((key, command)), None) if key == "run" => self.visit_str(&command),
-            _ => Err(de::Error::custom("write a step as a command, in quotes if it holds `: `, or as `run: COMMAND`")),
+            _ => {
+                Err(de::Error::custom("write a step as a command, in quotes if it contains `: `, or as `run: COMMAND`"))
+            }
         }
     }
 }

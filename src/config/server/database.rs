@@ -1,4 +1,4 @@
-//! `database_url`.
+//! Validates `database_url`, and finds its password so that it can be redacted.
 
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
@@ -28,14 +28,14 @@ pub(super) fn url(
     Ok(url)
 }
 
-/// The URL's password as written and as meant. `None` if it is no URL of a PostgreSQL database, or
-/// if part of the password would be taken for the host or the database, which messages name.
+/// The URL's password, both percent-encoded and decoded. `None` if this is not a PostgreSQL URL, or if part of the
+/// password would be parsed as the host or the database name, which error messages print.
 fn passwords(text: &str) -> Option<Vec<String>> {
     let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "postgres" | "postgresql"))?;
-    let has_stray_login = url.path().contains('@')
+    let has_misplaced_login = url.path().contains('@')
         || url.query_pairs().any(|(key, _)| key.contains('@'))
         || (url.path().is_empty() && url.query().is_some_and(|query| query.contains('@')));
-    if has_stray_login || url.fragment().is_some() || url.cannot_be_a_base() {
+    if has_misplaced_login || url.fragment().is_some() || url.cannot_be_a_base() {
         return None;
     }
     let mut found: Vec<String> =
@@ -43,7 +43,7 @@ fn passwords(text: &str) -> Option<Vec<String>> {
     if let Some(written) = url.password() {
         found.extend([written.to_owned(), percent_decode_str(written).decode_utf8().ok()?.into_owned()]);
     }
-    // One such as `furrow` is no secret, and hiding it would hide that word in every comment.
+    // A password such as `furrow` is no secret, and redacting it would remove that word from every comment.
     let is_public = |word: &str| ["", "furrow", "postgres", "password", url.username()].contains(&word);
     found.retain(|password| !is_public(password));
     Some(found)

@@ -31,8 +31,9 @@ pub(super) fn binaries(
         let name = name.trim().to_lowercase();
         let name = if name == "opentofu" { "tofu".to_owned() } else { name };
         let is_bare = written.get_ref().components().count() == 1;
-        let path = is_bare.then(|| on_path(written.get_ref())).flatten().unwrap_or_else(|| dir.join(written.get_ref()));
-        let kind = kind_by_name(&name, &path).or_else(|| kind_by_asking(&path)).ok_or_else(|| {
+        let on_path = which::which(written.get_ref()).ok().filter(|_| is_bare);
+        let path = on_path.unwrap_or_else(|| dir.join(written.get_ref()));
+        let kind = kind_by_name(&name, &path).or_else(|| kind_by_version_output(&path)).ok_or_else(|| {
             fault(format!(
                 "cannot tell whether {} is OpenTofu or Terraform; check the path, or put `tofu` or `terraform` in the \
                  engine's name",
@@ -40,14 +41,14 @@ pub(super) fn binaries(
             ))
         })?;
         if binaries.insert(name, Binary { kind, path }).is_some() {
-            return Err(fault("two engines have this name, whatever the letter case; rename one".into()));
+            return Err(fault("two engines have this name, apart from letter case; rename one".into()));
         }
     }
     Ok(binaries)
 }
 
-/// What one `[[repo]]` may pick from, with its `engine` as the default.
-pub(super) fn choice(
+/// The engines that a `[[repo]]`'s projects can use. `default` is the table's `engine`.
+pub(super) fn for_repo(
     file: &File,
     binaries: &Binaries,
     default: Option<&Spanned<String>>,
@@ -66,14 +67,14 @@ pub(super) fn choice(
     Err(file.error_at(default.span(), format!("unknown engine `{}`; {remedy}", engines.default)))
 }
 
-/// The file that a link leads to knows best: `terraform` is often a link to `tofu`.
+/// The name of a symlink's target is checked first, because `terraform` is often a link to `tofu`.
 fn kind_by_name(name: &str, path: &Path) -> Option<Engine> {
     let files = [path.canonicalize().ok(), Some(path.to_owned())];
     let names = files.iter().flatten().filter_map(|path| path.file_name()?.to_str());
     names.chain([name]).find_map(kind_in)
 }
 
-fn kind_by_asking(path: &Path) -> Option<Engine> {
+fn kind_by_version_output(path: &Path) -> Option<Engine> {
     let mut command = Command::new(path);
     command.arg("version").env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     let output = command.env("CHECKPOINT_DISABLE", "1").stdin(Stdio::null()).output().ok()?;
@@ -83,15 +84,4 @@ fn kind_by_asking(path: &Path) -> Option<Engine> {
 fn kind_in(text: &str) -> Option<Engine> {
     let text = text.to_lowercase();
     [Engine::Tofu, Engine::Terraform].into_iter().find(|kind| text.contains(&kind.to_string()))
-}
-
-/// Finds a program on furrow's own `PATH`.
-pub fn on_path(program: impl AsRef<Path>) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?)
-        .filter_map(|dir| std::path::absolute(dir.join(&program)).ok())
-        .find(|path| is_executable(path))
-}
-
-pub fn is_executable(path: &Path) -> bool {
-    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }

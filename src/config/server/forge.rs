@@ -16,7 +16,7 @@ pub struct ForgeConfig {
     /// The last part of the webhook's URL, and the first of a `match` pattern.
     pub name: String,
     pub kind: ForgeKind,
-    /// Where the forge's web pages are. Each client derives its API's address from it.
+    /// The forge's web address, such as `https://gitlab.com`. The API's address is derived from it.
     pub url: Url,
     pub auth: ForgeAuth,
     pub webhook_secret: SecretString,
@@ -93,14 +93,10 @@ impl ForgeTable {
 }
 
 pub(super) fn web_url(file: &File, text: &Spanned<String>) -> Result<Url, ConfigError> {
+    let remedy = "expected a URL such as \"https://git.example.com\", with no login or query in it";
     let plain = |url: &Url| url.username().is_empty() && url.password().is_none() && url.query().is_none();
     Url::parse(text.get_ref().trim())
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https") && plain(url))
-        .ok_or_else(|| {
-            file.error_at(
-                text.span(),
-                "expected a URL such as \"https://git.example.com\", with no login or query in it",
-            )
-        })
+        .ok_or_else(|| file.error_at(text.span(), remedy))
 }

@@ -1,6 +1,6 @@
 //! A server with one forge and one `[[repo]]` table, configured by `FURROW_` variables alone.
 //!
-//! The variables are written out as a server file, so that both ways have one reader.
+//! The variables are written out as a server file, so that the same code parses and validates both.
 
 use toml::Value;
 
@@ -8,23 +8,24 @@ use crate::config::error::ConfigError;
 use crate::config::file::File;
 use crate::suggest::nearest;
 
-/// Its presence is what turns this on.
+/// If this variable is set, furrow can run without a server file.
 pub(super) const FORGE: &str = "FURROW_FORGE";
 const REPOS: &str = "FURROW_REPOS";
 const SOURCE: &str = "the environment";
 
+/// How a variable's value is written in TOML.
 #[derive(Clone, Copy)]
 enum Form {
     Text,
     /// A number, `true` or `false`.
     Bare,
-    /// Parted by commas or spaces.
+    /// Separated by commas or spaces.
     List,
-    /// `NAME_FILE` may name a file that holds it.
+    /// Can also come from a file, such as `FURROW_TOKEN_FILE` for `FURROW_TOKEN`.
     Secret,
 }
 
-/// Each key, whose variable is `FURROW_` and the key in capitals.
+/// Keys of the server file. The variable for `data_dir` is `FURROW_DATA_DIR`, and so on.
 type Keys = &'static [(&'static str, Form)];
 
 const SERVER_KEYS: Keys = &[
@@ -55,51 +56,51 @@ const REPO_KEYS: Keys = &[
     ("pass_env", Form::List),
 ];
 
-/// A server file's lines, each with the variable that it came from.
-pub(super) struct Draft<'a> {
+/// A server file made from environment variables. Each line records the variable that it came from.
+pub(super) struct GeneratedFile<'a> {
     variable: &'a dyn Fn(&str) -> Option<String>,
     lines: Vec<(String, String)>,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> GeneratedFile<'a> {
     pub fn new(variable: &'a dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
-        let mut draft = Self { variable, lines: Vec::new() };
-        let kind = draft.required(FORGE, "github, gitlab or gitea")?.to_lowercase();
-        let repos = draft.required(REPOS, "the repositories to serve, such as acme/*")?;
-        draft.required("FURROW_DATA_DIR", "a directory that furrow may keep its files in")?;
-        draft.required_secret("FURROW_WEBHOOK_SECRET", "the secret that the webhook is given too")?;
-        if draft.value("FURROW_APP_ID").is_none() {
-            draft.required_secret("FURROW_TOKEN", "a token of furrow's account")?;
+        let mut file = Self { variable, lines: Vec::new() };
+        let kind = file.required(FORGE, "github, gitlab or gitea")?.to_lowercase();
+        let repos = file.required(REPOS, "the repositories to serve, such as acme/*")?;
+        file.required("FURROW_DATA_DIR", "a directory that furrow may keep its files in")?;
+        file.required_secret("FURROW_WEBHOOK_SECRET", "the same secret as in the webhook's settings on the forge")?;
+        if file.value("FURROW_APP_ID").is_none() {
+            file.required_secret("FURROW_TOKEN", "an access token for furrow's account")?;
         }
         if kind == "gitea" {
-            draft.required("FURROW_FORGE_URL", "the address of your Gitea")?;
+            file.required("FURROW_FORGE_URL", "the address of your Gitea")?;
         }
-        draft.add(SERVER_KEYS);
-        draft.line(FORGE, "[[forge]]".into());
-        draft.line(FORGE, format!("name = {}", Value::from(kind.as_str())));
-        draft.line(FORGE, format!("kind = {}", Value::from(kind.as_str())));
-        draft.key("FURROW_FORGE_URL", "url", Form::Text);
-        draft.add(FORGE_KEYS);
+        file.add(SERVER_KEYS);
+        file.line(FORGE, "[[forge]]".into());
+        file.line(FORGE, format!("name = {}", Value::from(kind.as_str())));
+        file.line(FORGE, format!("kind = {}", Value::from(kind.as_str())));
+        file.key("FURROW_FORGE_URL", "url", Form::Text);
+        file.add(FORGE_KEYS);
         for pattern in items(&repos) {
             check_pattern(&kind, pattern)?;
-            draft.line(REPOS, "[[repo]]".into());
-            draft.line(REPOS, format!("match = {}", Value::from(format!("{kind}/{pattern}"))));
-            draft.add(REPO_KEYS);
+            file.line(REPOS, "[[repo]]".into());
+            file.line(REPOS, format!("match = {}", Value::from(format!("{kind}/{pattern}"))));
+            file.add(REPO_KEYS);
         }
-        Ok(draft)
+        Ok(file)
     }
 
     pub fn file(&self) -> File {
         File { name: SOURCE.into(), text: self.lines.iter().map(|(_, line)| format!("{line}\n")).collect() }
     }
 
-    /// Names the variable in place of the line.
-    pub fn blame(&self, error: ConfigError) -> ConfigError {
+    /// Rewrites an error about a generated line so that it names the variable instead.
+    pub fn name_variable(&self, error: ConfigError) -> ConfigError {
         let origin = error.line.and_then(|line| self.lines.get(line - 1)).map_or(SOURCE, |(name, _)| name);
         ConfigError { file: origin.to_owned(), line: None, message: error.message }
     }
 
-    /// An empty variable counts as unset, as Compose passes one that has no value.
+    /// An empty variable counts as unset, because Docker Compose passes an unset variable as empty.
     fn value(&self, name: &str) -> Option<String> {
         (self.variable)(name).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
@@ -123,13 +124,13 @@ impl<'a> Draft<'a> {
         let in_file = format!("{name}_FILE");
         let (name, written) = match (form, self.value(name), self.value(&in_file)) {
             (Form::Secret, Some(_), _) => (name, format!("{{ env = \"{name}\" }}")),
-            (Form::Secret, None, Some(path)) => (in_file.as_str(), format!("{{ file = {} }}", one_line(&path))),
+            (Form::Secret, None, Some(path)) => (in_file.as_str(), format!("{{ file = {} }}", quoted(&path))),
             (_, None, _) => return,
             (Form::List, Some(text), _) => {
-                (name, format!("[{}]", items(&text).map(one_line).collect::<Vec<_>>().join(", ")))
+                (name, format!("[{}]", items(&text).map(quoted).collect::<Vec<_>>().join(", ")))
             }
             (Form::Bare, Some(text), _) if is_bare(&text.to_lowercase()) => (name, text.to_lowercase()),
-            (Form::Text | Form::Bare, Some(text), _) => (name, one_line(&text)),
+            (Form::Text | Form::Bare, Some(text), _) => (name, quoted(&text)),
         };
         self.line(name, format!("{key} = {written}"));
     }
@@ -139,8 +140,8 @@ impl<'a> Draft<'a> {
     }
 }
 
-/// Refuses a variable that was meant as a setting and would do nothing. Others, such as those that
-/// Kubernetes makes for a service, may start with `FURROW_` too.
+/// Refuses a `FURROW_` variable that looks like a setting but would be ignored, such as a typo. Unrelated ones are
+/// allowed, because Kubernetes sets some itself, such as `FURROW_PORT`.
 pub(super) fn check_name(name: &str, is_key_of_the_file: impl Fn(&str) -> bool) -> Result<(), ConfigError> {
     let Some(typed) = name.strip_prefix("FURROW_") else { return Ok(()) };
     let keys = [SERVER_KEYS, FORGE_KEYS, REPO_KEYS].concat();
@@ -157,19 +158,19 @@ pub(super) fn check_name(name: &str, is_key_of_the_file: impl Fn(&str) -> bool) 
         )));
     }
     match nearest(typed, known.iter().map(String::as_str)) {
-        Some(meant) => Err(fault(format!("{name} is no setting; did you mean FURROW_{meant}?"))),
+        Some(meant) => Err(fault(format!("{name} is not a setting; did you mean FURROW_{meant}?"))),
         None => Ok(()),
     }
 }
 
-/// Only GitLab has groups within groups.
+/// A pattern has two parts, `OWNER/NAME`, except on GitLab, which has subgroups.
 fn check_pattern(kind: &str, pattern: &str) -> Result<(), ConfigError> {
     let parts = pattern.trim_matches('/').split('/').count();
     if pattern.contains("**") || parts == 2 || (parts > 2 && kind == "gitlab") {
         return Ok(());
     }
     Err(fault(format!(
-        "`{pattern}` in {REPOS} can match nothing; write OWNER/NAME, OWNER/*, or ** for every repository"
+        "`{pattern}` in {REPOS} cannot match any repository; write OWNER/NAME, OWNER/*, or ** for every repository"
     )))
 }
 
@@ -185,8 +186,8 @@ fn is_bare(text: &str) -> bool {
     text.parse::<bool>().is_ok() || text.parse::<u64>().is_ok()
 }
 
-/// JSON's strings are TOML's too.
-fn one_line(text: &str) -> String {
+/// Quotes text as a one-line TOML string. A JSON string is valid TOML.
+fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
@@ -199,7 +200,7 @@ mod tests {
         let fault = |repos: &str| {
             let set = [FORGE, repos, "FURROW_DATA_DIR", "FURROW_WEBHOOK_SECRET_FILE", "FURROW_TOKEN_FILE"];
             let variable = |name: &str| set.contains(&name).then(|| "**".to_owned());
-            Draft::new(&variable).err().map(|error| error.message)
+            GeneratedFile::new(&variable).err().map(|error| error.message)
         };
         assert_eq!(fault(REPOS), None);
         assert!(fault("FURROW_REPOS_FILE").unwrap().starts_with("FURROW_REPOS is not set"));

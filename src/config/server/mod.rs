@@ -1,10 +1,9 @@
-//! The server file as a whole.
+//! The server file, `furrow.toml`: its top-level keys, and how it is loaded. Each table has a file of its own.
 
 mod database;
-pub(super) mod engines;
+mod engines;
 pub(super) mod forge;
 mod from_env;
-pub(super) mod log_format;
 pub(super) mod policies;
 pub(super) mod receivers;
 pub(super) mod repo;
@@ -21,20 +20,19 @@ use std::sync::Arc;
 
 use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use self::engines::Binaries;
 use self::forge::{ForgeConfig, ForgeTable, web_url};
-use self::from_env::{Draft, FORGE, check_name};
-use self::log_format::LogFormat;
+use self::from_env::{FORGE, GeneratedFile, check_name};
 use self::receivers::{Receiver, ReceiverTable};
 use self::repo::{Inherited, RepoConfig, RepoTable, is_proxy_variable};
 use self::sandbox::{OpenPaths, SandboxMode};
-use self::secret::{Resolver, Setting, holds_any};
+use self::secret::{Resolver, Setting, contains_secret};
 use super::error::{ConfigError, with_remedy};
 use super::file::File;
-use crate::model::Period;
+use crate::model::{Period, keyword};
 use crate::plan::Secrets;
 
 const FILE_LIMIT: usize = 1 << 20;
@@ -50,7 +48,7 @@ pub struct ServerConfig {
     pub encryption_key: Option<SecretString>,
     pub admin_token: Option<SecretString>,
     pub log_format: LogFormat,
-    /// Of outgoing webhooks.
+    /// Where outgoing webhooks are sent.
     pub receivers: Arc<[Receiver]>,
     pub workers: usize,
     pub sweep_interval: Period,
@@ -58,18 +56,28 @@ pub struct ServerConfig {
     pub plan_timeout: Period,
     pub apply_timeout: Period,
     pub sandbox: SandboxMode,
-    /// Open to every run.
+    /// The paths that the sandbox lets every run use.
     pub paths: OpenPaths,
-    /// Where the server file is.
+    /// The directory of the server file.
     pub dir: PathBuf,
     /// The server file, and each file that it takes a secret from.
     pub private_files: Vec<PathBuf>,
     pub forges: Vec<ForgeConfig>,
     pub repos: Vec<RepoConfig>,
-    /// Every secret that the file names, for hiding wherever one turns up.
+    /// Every secret that the file names, to be redacted from all output.
     pub secrets: Secrets,
     own_secrets: Vec<SecretString>,
 }
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self", rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+keyword!(LogFormat);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -108,7 +116,7 @@ struct ServerFile {
 }
 
 impl ServerFile {
-    /// At the top, or in a `[[repo]]`.
+    /// Whether `key` is valid at the top level or in a `[[repo]]` table.
     fn has_key(key: &str) -> bool {
         [format!("{key:?} = 0"), format!("[[repo]]\n{key:?} = 0")]
             .iter()
@@ -117,14 +125,14 @@ impl ServerFile {
 }
 
 impl ServerConfig {
-    /// Where there is no such file and `FURROW_FORGE` is set, the environment stands in for it.
+    /// If the file does not exist and `FURROW_FORGE` is set, the settings come from environment variables instead.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let name = path.display().to_string();
         let unreadable = |error: std::io::Error| ConfigError {
             file: name.clone(),
             line: None,
             message: format!(
-                "cannot read the file: {error}; check the path given to --config, or set {FORGE} to do without one"
+                "cannot read the file: {error}; check the path given to --config, or set {FORGE} to run without a file"
             ),
         };
         let absolute = std::path::absolute(path).map_err(unreadable)?;
@@ -132,15 +140,15 @@ impl ServerConfig {
         let mut config = if !path.exists() && variable(FORGE).is_some() {
             let mut set = inherited_variables().filter(|(_, value)| !value.trim().is_empty());
             set.try_for_each(|(name, _)| check_name(&name, ServerFile::has_key))?;
-            let draft = Draft::new(variable)?;
-            Self::read(&draft.file(), dir, variable).map_err(|error| draft.blame(error))?
+            let generated = GeneratedFile::new(variable)?;
+            Self::read(&generated.file(), dir, variable).map_err(|error| generated.name_variable(error))?
         } else {
             let mut bytes = Vec::new();
             let file = std::fs::File::open(path).map_err(unreadable)?;
             file.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
             Self::read(&File::decode(&name, &bytes, FILE_LIMIT)?, dir, variable)?
         };
-        config.hide_passed(inherited_variables());
+        config.redact_passed_variables(inherited_variables());
         config.private_files.push(absolute);
         Ok(config)
     }
@@ -152,9 +160,8 @@ impl ServerConfig {
 
         for (table, missing) in [("forge", raw.forge.is_empty()), ("repo", raw.repo.is_empty())] {
             if missing {
-                return Err(
-                    file.error(None, format!("there is no [[{table}]] table, so nothing would be served; add one"))
-                );
+                let message = format!("there is no [[{table}]] table, so nothing would be served; add one");
+                return Err(file.error(None, message));
             }
         }
         let mut secrets = Resolver { file, dir, variable, own: Vec::new(), for_engine: Vec::new(), files: Vec::new() };
@@ -205,26 +212,26 @@ impl ServerConfig {
         })
     }
 
-    /// Every run gets the proxy variables, whatever `pass_env` says.
-    fn hide_passed(&mut self, variables: impl Iterator<Item = (String, String)>) {
+    /// Redacts the values of the variables that runs inherit: those in `pass_env`, and always the proxy variables.
+    fn redact_passed_variables(&mut self, variables: impl Iterator<Item = (String, String)>) {
         let is_passed = |name: &str| is_proxy_variable(name) || self.repos.iter().any(|repo| repo.passes(name));
         for (name, value) in variables.filter(|(name, _)| is_passed(name)) {
             self.secrets.merge(&Secrets::of_variable(&name, &value));
         }
     }
 
-    /// The first `[[repo]]` that matches. `None` is a repository off the allowlist.
+    /// The first `[[repo]]` that matches. `None` means that furrow ignores the repository.
     pub fn repo(&self, forge: &str, path: &str) -> Option<&RepoConfig> {
         self.repos.iter().find(|repo| repo.matches(forge, path))
     }
 
-    /// Whether a variable's value would give away one of furrow's own secrets.
+    /// Whether a variable's value contains one of furrow's own secrets.
     pub fn gives_away(&self, value: &str) -> bool {
-        holds_any(value, &self.own_secrets)
+        contains_secret(value, &self.own_secrets)
     }
 }
 
-/// furrow's own environment, without what is not UTF-8.
+/// furrow's own environment variables, except those that are not UTF-8.
 pub fn inherited_variables() -> impl Iterator<Item = (String, String)> {
     std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
 }
@@ -253,7 +260,7 @@ fn encryption_key(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<
         Ok(bytes) if bytes.len() == 32 => Ok(key),
         _ => Err(secrets
             .file
-            .error_at(setting.span(), "the key must be 64 hex digits; make one with `openssl rand -hex 32`")),
+            .error_at(setting.span(), "`encryption_key` must be 64 hex digits; make one with `openssl rand -hex 32`")),
     }
 }
 
@@ -345,7 +352,7 @@ match = "gitea/acme/*"
     fn passed_variables_are_hidden_unless_their_names_are_harmless() {
         let mut config = read(format!("{MINIMAL}pass_env = [\"AWS_*\"]")).unwrap();
         let variables = [("AWS_ANYTHING", "hunter2"), ("AWS_REGION", "eu-west-1"), ("OTHER_KEY", "withheld")];
-        config.hide_passed(variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        config.redact_passed_variables(variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
         assert_eq!(
             config.secrets.redact("hunter2 eu-west-1 withheld"),
             format!("{} eu-west-1 withheld", crate::plan::HIDDEN)
@@ -376,20 +383,20 @@ match = "gitea/acme/*"
         insta::assert_snapshot!(errors.join("\n"), @r#"
         furrow.toml, line 1: unknown key `data_dri`; did you mean `data_dir`?
         furrow.toml, line 4: unknown value `gittea`; did you mean `gitea`?
-        furrow.toml, line 6: a secret may not stand in this file; write { env = "NAME" } or { file = "PATH" }
+        furrow.toml, line 6: a secret cannot be written in this file; write { env = "NAME" } or { file = "PATH" }
         furrow.toml, line 6: write a secret as { env = "NAME" } or { file = "PATH" }
         furrow.toml, line 6: the environment variable UNSET is unset or empty; set it for furrow's process
         furrow.toml, line 2: the key `webhook_secret` is missing; add it
         furrow.toml, line 5: expected a URL such as "https://git.example.com", with no login or query in it
-        furrow.toml, line 9: `match` is a forge's name and then a repository's path, as in "gitea/acme/*"
+        furrow.toml, line 9: `match` must be a forge's name and then a repository's path, such as "gitea/acme/*"
         furrow.toml, line 2: expected a length of time from 1s to 3650d, such as `90s`, `45m`, `12h` or `3d`
-        furrow.toml, line 2: the key must be 64 hex digits; make one with `openssl rand -hex 32`
-        furrow.toml, line 11: this value holds one of furrow's own secrets, which the engine never gets; give the engine a credential of its own
+        furrow.toml, line 2: `encryption_key` must be 64 hex digits; make one with `openssl rand -hex 32`
+        furrow.toml, line 11: this value contains one of furrow's own secrets, which the engine never gets; give the engine a credential of its own
         furrow.toml: there is no [[repo]] table, so nothing would be served; add one
         furrow.toml, line 10: unknown engine `terrafrom`; did you mean `terraform`?
         furrow.toml, line 2: cannot tell whether /etc/furrow/bin/engine is OpenTofu or Terraform; check the path, or put `tofu` or `terraform` in the engine's name
         furrow.toml, line 2: unknown value `requird`; did you mean `required`?
-        furrow.toml, line 2: write a file or a directory in full, such as "/etc/cloud": nothing here is expanded
+        furrow.toml, line 2: `~`, `$` and `*` are not expanded here; write the full path, such as "/etc/cloud"
         "#);
     }
 }

@@ -1,4 +1,4 @@
-//! Policy files, read whole, so that what is judged by is what was digested.
+//! Conftest policies. They are read into memory once, so that a plan is checked against exactly what was hashed.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -36,21 +36,21 @@ impl PolicyFiles {
         Ok((!paths.is_empty()).then_some(policies))
     }
 
-    /// Takes in a file, or all that is under a directory, under a number of its own.
+    /// Adds a file or a directory. Each goes in its own numbered folder (`0/`, `1/`), so that names cannot clash.
     pub fn add(&mut self, path: &Path) -> Result<()> {
         let top = PathBuf::from(self.paths.to_string());
         self.paths += 1;
         match path.file_name().filter(|_| path.is_file()) {
-            Some(name) => self.take(path, &top.join(name))?,
-            None => self.take(path, &top)?,
+            Some(name) => self.read(path, &top.join(name))?,
+            None => self.read(path, &top)?,
         }
         let has_rules = self.files.keys().any(|name| name.starts_with(&top) && has_extension(name, &["rego"]));
-        ensure!(has_rules, "it holds no .rego file");
+        ensure!(has_rules, "it contains no .rego file");
         Ok(())
     }
 
-    /// Links are followed.
-    fn take(&mut self, path: &Path, name: &Path) -> Result<()> {
+    /// Follows symlinks.
+    fn read(&mut self, path: &Path, name: &Path) -> Result<()> {
         self.entries += 1;
         ensure!(self.entries <= MOST_ENTRIES, "there are over {MOST_ENTRIES} files");
         let metadata = path
@@ -61,7 +61,7 @@ impl PolicyFiles {
                 let entry = entry?.file_name();
                 // A mounted ConfigMap holds a second copy of each file, under `..data`.
                 if !entry.as_encoded_bytes().starts_with(b".") {
-                    self.take(&path.join(&entry), &name.join(entry))?;
+                    self.read(&path.join(&entry), &name.join(entry))?;
                 }
             }
         } else if has_extension(name, &["rego", "json", "yaml", "yml"]) {

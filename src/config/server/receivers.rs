@@ -1,4 +1,4 @@
-//! The `[[webhook]]` tables of the server file: who is told when a run ends, and of which runs.
+//! The `[[webhook]]` tables of the server file: the URLs that furrow notifies when a run ends.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +15,7 @@ use crate::model::Event;
 
 #[derive(Clone)]
 pub struct Receiver {
-    /// Stands for it in the store, the log and the metrics, since its URL may hold a secret.
+    /// Used instead of the URL in the store, the log and the metrics, because the URL may contain a secret.
     pub name: String,
     pub url: Url,
     pub key: SecretSlice<u8>,

@@ -1,5 +1,5 @@
-//! One `[[repo]]` table of the server file: which repositories, their rules, and what their
-//! engine may see.
+//! One `[[repo]]` table of the server file: the repositories that it matches, their rules, and the credentials
+//! and paths that their runs get.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -29,7 +29,7 @@ pub struct RepoConfig {
     pub plan_timeout: Option<Period>,
     pub apply_timeout: Option<Period>,
     paths: OpenPaths,
-    /// `None` leaves it to each run which repositories of the same owner it gets.
+    /// The repositories that private modules may come from. If `None`, each run gets some of the same owner's.
     module_repos: Option<Vec<GlobMatcher>>,
     pass_env: Vec<GlobMatcher>,
     credentials: Vec<Credentials>,
@@ -62,12 +62,12 @@ impl RepoConfig {
         variables
     }
 
-    /// What this table and a project's `[[repo.credentials]]` open to its runs.
+    /// The paths that a project's runs may use: this table's, and those of its `[[repo.credentials]]`.
     pub fn paths(&self, dir: &str, ephemeral: bool) -> OpenPaths {
         self.credentials_entry(dir, ephemeral).iter().fold(self.paths.clone(), |paths, found| paths.and(&found.paths))
     }
 
-    /// What is opened to some projects, and is therefore closed to the others.
+    /// The paths of all `[[repo.credentials]]`. The sandbox hides each from the projects that it is not meant for.
     pub fn credential_paths(&self) -> impl Iterator<Item = &PathBuf> {
         self.credentials.iter().flat_map(|credentials| credentials.paths.all())
     }
@@ -76,7 +76,7 @@ impl RepoConfig {
         self.paths.all().chain(self.credential_paths())
     }
 
-    /// Whether `module_repos` is set, so that [`Self::lends`] has the last word.
+    /// Whether `module_repos` is set, in which case [`Self::lends`] is the only check.
     pub fn lists_module_repos(&self) -> bool {
         self.module_repos.is_some()
     }
@@ -158,7 +158,7 @@ struct CredentialsTable {
     write_paths: Vec<Spanned<String>>,
 }
 
-/// What the file's top level says for every `[[repo]]` that does not say otherwise.
+/// Top-level settings that are the defaults for every `[[repo]]`.
 pub(super) struct Inherited {
     pub engines: Binaries,
     pub drift_interval: Option<Period>,
@@ -181,7 +181,8 @@ impl RepoTable {
         let (forge, path) = text.split_once('/').unwrap_or((text, ""));
         if text != "**" && (path.is_empty() || !(wild(forge) || forges.contains(&forge))) {
             let meant = nearest(forge, forges.iter().copied()).or(forges.first().copied()).unwrap_or_default();
-            let remedy = format!("`match` is a forge's name and then a repository's path, as in \"{meant}/acme/*\"");
+            let remedy =
+                format!("`match` must be a forge's name and then a repository's path, such as \"{meant}/acme/*\"");
             return Err(file.error_at(self.r#match.span(), remedy));
         }
         let command_words = self.command_words.as_ref().unwrap_or(&inherited.command_words);
@@ -193,7 +194,7 @@ impl RepoTable {
             pattern: pattern(file, &self.r#match, true)?,
             exact: (!wild(text)).then(|| (forge.to_owned(), path.to_owned())),
             settings: RepoSettings {
-                engines: engines::choice(file, &inherited.engines, self.engine.as_ref())?,
+                engines: engines::for_repo(file, &inherited.engines, self.engine.as_ref())?,
                 apply,
                 apply_status: apply && self.apply_status.unwrap_or(true),
                 require: self.require,
@@ -225,7 +226,7 @@ impl RepoTable {
 impl CredentialsTable {
     fn resolve(&self, secrets: &mut Resolver) -> Result<Credentials, ConfigError> {
         if let Some((_, setting)) = self.apply_env.iter().find(|(name, _)| name.starts_with("TF_VAR_")) {
-            let remedy = "an apply gets exactly the variables that its plan had; put this one in `env`";
+            let remedy = "an apply uses the same `TF_VAR_` values as its plan; move this one from `apply_env` to `env`";
             return Err(secrets.file.error_at(setting.span(), remedy));
         }
         let dirs = self.dirs.as_ref().map(|dirs| patterns(secrets.file, dirs)).transpose()?;
@@ -253,12 +254,12 @@ pub fn is_proxy_variable(name: &str) -> bool {
 fn word(file: &File, text: &Spanned<String>) -> Result<String, ConfigError> {
     let word = text.get_ref().trim().trim_end_matches('/');
     let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./@".contains(c));
-    match is_plain && (1..=64).contains(&word.len()) {
-        true => Ok(word.to_owned()),
-        false => {
-            Err(file.error_at(text.span(), "expected one word of up to 64 letters and digits, such as \"atlantis\""))
-        }
+    if !is_plain || !(1..=64).contains(&word.len()) {
+        return Err(
+            file.error_at(text.span(), "expected one word of up to 64 letters and digits, such as \"atlantis\"")
+        );
     }
+    Ok(word.to_owned())
 }
 
 fn patterns(file: &File, texts: &[Spanned<String>]) -> Result<Vec<GlobMatcher>, ConfigError> {

@@ -1,4 +1,4 @@
-//! `sandbox`, and the paths that the operator opens to runs.
+//! The `sandbox` setting, and the extra paths that a sandboxed run may read or write.
 
 use std::path::{Path, PathBuf};
 
@@ -12,7 +12,7 @@ use crate::model::keyword;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum SandboxMode {
-    /// Landlock 3 at least, and as much more as the kernel has.
+    /// Needs Landlock ABI 3 or later, and uses the newer restrictions that the kernel supports.
     #[default]
     Auto,
     /// The same as `Auto`.
@@ -38,7 +38,7 @@ impl OpenPaths {
     ) -> Result<Self, ConfigError> {
         let resolve = |written: &Spanned<String>| match written.get_ref().trim() {
             text if text.is_empty() || text.starts_with(['~', '$']) || text.contains('*') => {
-                let remedy = "write a file or a directory in full, such as \"/etc/cloud\": nothing here is expanded";
+                let remedy = "`~`, `$` and `*` are not expanded here; write the full path, such as \"/etc/cloud\"";
                 Err(file.error_at(written.span(), remedy))
             }
             text => Ok(dir.join(text)),

@@ -31,10 +31,10 @@ pub(super) struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// One of furrow's own secrets, which may not stand in the file itself.
+    /// Resolves one of furrow's own secrets, such as a forge token. It cannot be written in the server file itself.
     pub fn own(&mut self, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
         if let Setting::Plain(_) = setting.get_ref() {
-            let remedy = "a secret may not stand in this file; write { env = \"NAME\" } or { file = \"PATH\" }";
+            let remedy = "a secret cannot be written in this file; write { env = \"NAME\" } or { file = \"PATH\" }";
             return Err(self.file.error_at(setting.span(), remedy));
         }
         let secret = self.look_up(setting)?;
@@ -42,12 +42,12 @@ impl Resolver<'_> {
         Ok(secret)
     }
 
-    /// A variable for the engine. Call it after every `own`.
+    /// Resolves a variable for the engine. Call it only after all calls to `own`, whose secrets it refuses.
     pub fn for_engine(&mut self, name: &str, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
         let value = self.look_up(setting)?;
-        if holds_any(value.expose_secret(), &self.own) {
-            let remedy = "this value holds one of furrow's own secrets, which the engine never gets; give the engine \
-                 a credential of its own";
+        if contains_secret(value.expose_secret(), &self.own) {
+            let remedy = "this value contains one of furrow's own secrets, which the engine never gets; give the \
+                 engine a credential of its own";
             return Err(self.file.error_at(setting.span(), remedy));
         }
         let is_plain = match setting.get_ref() {
@@ -64,32 +64,32 @@ impl Resolver<'_> {
     }
 
     fn look_up(&mut self, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
-        if let Setting::File { file } = setting.get_ref() {
-            self.files.push(self.dir.join(file));
-        }
-        let found = match setting.get_ref() {
+        let fault = |message: String| self.file.error_at(setting.span(), message);
+        let (value, if_empty) = match setting.get_ref() {
             Setting::Plain(value) => return Ok(value.as_str().into()),
-            Setting::Env { env } => (self.variable)(env).filter(|value| !value.trim().is_empty()).ok_or_else(|| {
-                format!("the environment variable {env} is unset or empty; set it for furrow's process")
-            }),
-            Setting::File { file } => match std::fs::read_to_string(self.dir.join(file)) {
-                Ok(text) if text.trim().is_empty() => Err(format!("{} is empty; put the secret in it", file.display())),
-                Ok(text) => Ok(text),
-                Err(error) => {
-                    Err(format!("cannot read {}: {error}; check the path and its permissions", file.display()))
-                }
-            },
+            Setting::Env { env } => (
+                (self.variable)(env).unwrap_or_default(),
+                format!("the environment variable {env} is unset or empty; set it for furrow's process"),
+            ),
+            Setting::File { file } => {
+                let (path, name) = (self.dir.join(file), file.display());
+                let text = std::fs::read_to_string(&path).map_err(|error| {
+                    fault(format!("cannot read {name}: {error}; check the path and its permissions"))
+                })?;
+                self.files.push(path);
+                (text, format!("{name} is empty; put the secret in it"))
+            }
         };
-        match found {
-            Ok(value) => Ok(value.trim_start_matches('\u{feff}').trim().into()),
-            Err(message) => Err(self.file.error_at(setting.span(), message)),
+        if value.trim().is_empty() {
+            return Err(fault(if_empty));
         }
+        Ok(value.trim_start_matches('\u{feff}').trim().into())
     }
 }
 
 /// Whether `value` is one of `secrets` or contains one. A short secret matches only as a whole,
 /// since it would turn up in unrelated values by chance.
-pub(super) fn holds_any(value: &str, secrets: &[SecretString]) -> bool {
+pub(super) fn contains_secret(value: &str, secrets: &[SecretString]) -> bool {
     secrets
         .iter()
         .map(ExposeSecret::expose_secret)

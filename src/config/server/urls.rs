@@ -1,16 +1,16 @@
-//! Where people find furrow's pages, and a forge's.
+//! The URLs of furrow's own pages, and of pull requests on a forge.
 
 use super::ServerConfig;
 use super::forge::ForgeKind;
 use crate::model::PullNumber;
 
 impl ServerConfig {
-    /// `public_url`, without a slash at its end.
+    /// `public_url`, without a trailing slash.
     pub fn public_root(&self) -> Option<&str> {
         self.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/'))
     }
 
-    /// `None` if the server file no longer has that forge.
+    /// A pull request's web page. `None` if the server file has no forge of that name.
     pub fn pull_page(&self, forge: &str, repo_path: &str, number: PullNumber) -> Option<String> {
         let forge = self.forges.iter().find(|own| own.name == forge)?;
         let pulls = match forge.kind {

@@ -116,7 +116,14 @@ fn furrow_yaml_goes_before_atlantis_yaml_and_a_stored_file_stands_in() {
     assert_eq!(name(&valid), "old");
     assert_eq!(name(&repository.scan(&[("furrow.yml", "")])), "a");
     let broken = repository.scan(&[("furrow.yml", "->../elsewhere")]);
-    assert!(broken.projects.as_ref().unwrap_err().to_string().starts_with("furrow.yml: this symlink leads to no file"));
+    assert!(
+        broken
+            .projects
+            .as_ref()
+            .unwrap_err()
+            .to_string()
+            .starts_with("furrow.yml: this symlink's target is not in the repository")
+    );
     let tree = repository.write(&[]);
     assert_eq!(name(&repository.mirror.scan(&tree, &Engines::only(Engine::Tofu), Some(&valid.file)).unwrap()), "old");
 }

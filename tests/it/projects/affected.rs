@@ -141,6 +141,6 @@ async fn nothing_outside_the_repository_is_read() {
         &["The symlink `link/outside` leaves the repository", "`../../x.tfvars`, which leaves the repository"],
     );
     pull.push(&[("furrow.yaml", "projects: [{dir: ../fine}]")]).await;
-    has(&pull.planned().await, &["furrow.yaml, line 1: `dir` leaves the repository"]);
+    has(&pull.planned().await, &["furrow.yaml, line 1: `dir` is outside the repository"]);
     assert_eq!(pull.status("furrow/plan").await.unwrap(), "failure");
 }

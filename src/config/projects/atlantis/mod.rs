@@ -1,7 +1,7 @@
-//! `atlantis.yaml`, read as it is.
+//! Reads an existing `atlantis.yaml`, so that a repository can switch to furrow without changing it.
 //!
-//! Each key is either honoured or named in the rules as [`Unhonoured`]. It blocks applies if it
-//! would have restricted one, or made it do something else.
+//! Each key is either supported or reported to the user as [`Unhonoured`]. An unsupported key blocks applies if
+//! Atlantis would have used it to restrict an apply, or to change what the apply does.
 
 mod notices;
 mod project;
@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use self::notices::{Level, Notices};
+use self::notices::{Notices, TOP_KEYS};
 use self::project::Item;
 use super::Layout;
 use super::{relations, yaml};
@@ -27,7 +27,7 @@ use crate::paths;
 use crate::report::markdown::code;
 use crate::suggest::nearest;
 
-/// Each project depends on every one in a lower order group.
+/// Each project depends on every project in a lower `execution_order_group`, so the total can grow quadratically.
 const MOST_LINKS: usize = 500_000;
 
 #[derive(Default, Deserialize)]
@@ -60,16 +60,16 @@ keyword!(Mode);
 
 pub(super) struct Projects {
     file: String,
-    /// Each with its line.
+    /// The items of `projects`, with their line numbers.
     items: Vec<(usize, Item)>,
     discovers: bool,
     ignored: Vec<GlobMatcher>,
-    /// Of the top-level keys.
+    /// The unsupported top-level keys.
     unhonoured: BTreeSet<Unhonoured>,
 }
 
-/// An entry, with what it cannot hold.
-struct Placed {
+/// A project in one directory, before it gets its final name and dependencies.
+struct Expanded {
     entry: Entry,
     line: Option<usize>,
     group: i64,
@@ -85,7 +85,7 @@ impl Projects {
         let workflows = document.workflows.unwrap_or_default();
         let keys = document.projects.unwrap_or_default();
         let mut notices = Notices::default();
-        notices.judge(Level::Top, &document.others);
+        notices.check_keys(&TOP_KEYS, &document.others);
         let used: HashSet<&str> = keys.iter().filter_map(|keys| keys.value.workflow.as_deref()).collect();
         for name in workflows.keys().filter(|name| !used.contains(name.as_str())) {
             notices.note(format!("workflows.{name}"), "No project names it in `workflow`, so it is not used.");
@@ -117,15 +117,15 @@ impl Projects {
     }
 
     pub fn list(&self, layout: &Layout) -> Result<(Vec<Entry>, Rules), ConfigError> {
-        let mut placed = self.place(layout);
-        name(&mut placed);
-        let lines: Vec<Option<usize>> = placed.iter().map(|project| project.line).collect();
+        let mut expanded = self.expand(layout);
+        assign_names(&mut expanded);
+        let lines: Vec<Option<usize>> = expanded.iter().map(|project| project.line).collect();
         let fault = |line, message| ConfigError { file: self.file.clone(), line, message };
-        link(&mut placed).map_err(|why| fault(None, why))?;
-        let mut entries: Vec<Entry> = placed.into_iter().map(|project| project.entry).collect();
+        add_dependencies(&mut expanded).map_err(|why| fault(None, why))?;
+        let mut entries: Vec<Entry> = expanded.into_iter().map(|project| project.entry).collect();
         for entry in &mut entries {
             entry.rules.unhonoured.extend(self.unhonoured.iter().cloned());
-            // Atlantis loads this file unasked, and last.
+            // Atlantis loads `env/<workspace>.tfvars` automatically, after the other var files.
             let own = format!("env/{}.tfvars", entry.workspace);
             entry.var_files.extend((layout.has_file)(&(paths::prefix(&entry.dir) + &own)).then_some(own));
         }
@@ -133,12 +133,12 @@ impl Projects {
         Ok((entries, Rules { unhonoured: self.unhonoured.clone(), ..Rules::defaults(false) }))
     }
 
-    /// The listed projects, those that a pattern stands for, and the discovered ones.
-    fn place(&self, layout: &Layout) -> Vec<Placed> {
+    /// The listed projects, those that a wildcard in `dir` matches, and the discovered ones.
+    fn expand(&self, layout: &Layout) -> Vec<Expanded> {
         let plain = self.items.iter().filter(|(_, item)| item.pattern.is_none());
         let mut taken: HashSet<(&str, &str)> =
             plain.map(|(_, item)| (&*item.entry.dir, &*item.entry.workspace)).collect();
-        let mut placed = Vec::new();
+        let mut expanded = Vec::new();
         for (line, item) in &self.items {
             let dirs = match &item.pattern {
                 None => vec![item.entry.dir.as_str()],
@@ -146,7 +146,7 @@ impl Projects {
                     .filter(|dir| pattern.is_match(dir) && taken.insert((dir, &item.entry.workspace)))
                     .collect(),
             };
-            placed.extend(dirs.into_iter().map(|dir| Placed {
+            expanded.extend(dirs.into_iter().map(|dir| Expanded {
                 entry: item.at(dir, layout.engines),
                 line: Some(*line),
                 group: item.group,
@@ -159,18 +159,23 @@ impl Projects {
             is_match(dir) || is_match(&paths::prefix(dir))
         };
         let found = layout.roots.iter().filter(|dir| self.discovers && !listed.contains(**dir) && !is_ignored(dir));
-        placed.extend(found.map(|dir| Placed { entry: Entry::discovered(dir), line: None, group: 0, is_named: false }));
-        placed
+        expanded.extend(found.map(|dir| Expanded {
+            entry: Entry::discovered(dir),
+            line: None,
+            group: 0,
+            is_named: false,
+        }));
+        expanded
     }
 }
 
-/// An unnamed project is named after its directory, and after its workspace too if it shares that.
-fn name(placed: &mut [Placed]) {
+/// Names each unnamed project `DIR`, or `DIR/WORKSPACE` if several projects share the directory.
+fn assign_names(expanded: &mut [Expanded]) {
     let mut sharing: BTreeMap<String, usize> = BTreeMap::new();
-    placed.iter().for_each(|project| *sharing.entry(project.entry.dir.clone()).or_default() += 1);
+    expanded.iter().for_each(|project| *sharing.entry(project.entry.dir.clone()).or_default() += 1);
     let mut taken: HashSet<String> =
-        placed.iter().filter(|project| project.is_named).map(|project| project.entry.name.clone()).collect();
-    for Placed { entry, .. } in placed.iter_mut().filter(|project| !project.is_named) {
+        expanded.iter().filter(|project| project.is_named).map(|project| project.entry.name.clone()).collect();
+    for Expanded { entry, .. } in expanded.iter_mut().filter(|project| !project.is_named) {
         let natural = match sharing[&entry.dir] > 1 && entry.workspace != DEFAULT_WORKSPACE {
             true => paths::prefix(&entry.dir) + &entry.workspace,
             false => Entry::discovered(&entry.dir).name,
@@ -181,18 +186,18 @@ fn name(placed: &mut [Placed]) {
     }
 }
 
-/// Turns order groups into `depends_on`, and drops names of no project from it, as Atlantis does.
-fn link(placed: &mut [Placed]) -> Result<(), String> {
-    let mut in_order: Vec<(i64, String)> = placed.iter().map(|it| (it.group, it.entry.name.clone())).collect();
+/// Turns `execution_order_group` into `depends_on`. Unknown names in `depends_on` are dropped, as Atlantis does.
+fn add_dependencies(expanded: &mut [Expanded]) -> Result<(), String> {
+    let mut in_order: Vec<(i64, String)> = expanded.iter().map(|it| (it.group, it.entry.name.clone())).collect();
     in_order.sort();
     let names: BTreeSet<&str> = in_order.iter().map(|(_, name)| name.as_str()).collect();
     let mut links = 0;
-    for Placed { entry, group, .. } in placed {
+    for Expanded { entry, group, .. } in expanded {
         let earlier = &in_order[..in_order.partition_point(|(other, _)| other < group)];
         links += earlier.len();
         if links > MOST_LINKS {
             return Err(format!(
-                "the order groups make over {MOST_LINKS} links between projects; use `depends_on` in their place"
+                "`execution_order_group` makes over {MOST_LINKS} dependencies; use `depends_on` instead"
             ));
         }
         let (mut known, unknown): (BTreeSet<_>, BTreeSet<_>) =
@@ -200,10 +205,8 @@ fn link(placed: &mut [Placed]) -> Result<(), String> {
         let mut notices = Notices::default();
         for name in unknown {
             let meant = nearest(&name, names.iter().copied()).map(|meant| format!(" Did you mean {}?", code(meant)));
-            notices.note(
-                "depends_on",
-                format!("{} is no project, so it is left out.{}", code(&name), meant.unwrap_or_default()),
-            );
+            let instead = format!("{} is not a project, so it is ignored.{}", code(&name), meant.unwrap_or_default());
+            notices.note("depends_on", instead);
         }
         known.extend(earlier.iter().map(|(_, name)| name.clone()));
         entry.depends_on = known.into_iter().collect();

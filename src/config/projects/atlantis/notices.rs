@@ -1,4 +1,4 @@
-//! Collects the keys that cannot be honoured, and judges those that furrow has no counterpart for.
+//! Collects the Atlantis keys that furrow does not support, each with what furrow does instead.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,9 +10,9 @@ use crate::report::markdown::code;
 use crate::suggest::nearest;
 
 pub(super) const NO_POLICIES: &str = "Atlantis's policy checks do not run here. Name the Conftest policies in \
-     `policies`, in `furrow.yaml` or the server's file, and remove this key.";
+     `policies`, in `furrow.yaml` or the server file, and remove this key.";
 
-const TOP_KEYS: [&str; 14] = [
+pub(super) const TOP_KEYS: [&str; 14] = [
     "version",
     "projects",
     "workflows",
@@ -29,7 +29,7 @@ const TOP_KEYS: [&str; 14] = [
     "policies",
 ];
 
-const PROJECT_KEYS: [&str; 19] = [
+pub(super) const PROJECT_KEYS: [&str; 19] = [
     "dir",
     "name",
     "workspace",
@@ -51,41 +51,33 @@ const PROJECT_KEYS: [&str; 19] = [
     "delete_source_branch_on_merge",
 ];
 
-#[derive(Clone, Copy)]
-pub(super) enum Level {
-    Top,
-    Project,
-}
-
 #[derive(Default)]
 pub(super) struct Notices(pub BTreeSet<Unhonoured>);
 
 impl Notices {
+    /// Reports a key that furrow can safely ignore.
     pub fn note(&mut self, key: impl Into<String>, instead: impl Into<String>) {
         self.0.insert(Unhonoured { key: key.into(), instead: instead.into(), blocks: false });
     }
 
+    /// Reports a key that blocks applies until it is dealt with.
     pub fn block(&mut self, key: impl Into<String>, instead: impl Into<String>) {
         self.0.insert(Unhonoured { key: key.into(), instead: instead.into(), blocks: true });
     }
 
-    /// An unknown key may be a mistyped restriction, or a newer one.
+    /// An unknown key blocks applies, because it may be a mistyped restriction, or one from a newer Atlantis.
     pub fn unknown<'a>(&mut self, prefix: &str, keys: impl IntoIterator<Item = &'a String>, known: &[&str]) {
         for key in keys {
             let remedy = match nearest(key, known.iter().copied()) {
                 Some(meant) => format!("Did you mean {}?", code(meant)),
                 None => "Remove it.".to_owned(),
             };
-            self.block(format!("{prefix}{key}"), format!("furrow knows no such key of Atlantis. {remedy}"));
+            self.block(format!("{prefix}{key}"), format!("furrow does not know this Atlantis key. {remedy}"));
         }
     }
 
-    /// A value that asks for what furrow does anyway is honoured.
-    pub fn judge(&mut self, level: Level, keys: &BTreeMap<String, Value>) {
-        let known: &[&str] = match level {
-            Level::Top => &TOP_KEYS,
-            Level::Project => &PROJECT_KEYS,
-        };
+    /// Checks the keys that furrow has no setting for. A value that asks for what furrow does anyway needs no notice.
+    pub fn check_keys(&mut self, known: &[&str], keys: &BTreeMap<String, Value>) {
         for (key, value) in keys.iter().filter(|(key, value)| !holds_anchors(key) && !value.is_null()) {
             let instead = match (key.as_str(), is_set(value)) {
                 _ if !known.contains(&key.as_str()) => {
@@ -97,14 +89,14 @@ impl Notices {
                     continue;
                 }
                 ("automerge", true) => {
-                    "furrow merges nothing. Use the forge's auto-merge, with the apply status as a required check."
+                    "furrow does not merge. Use the forge's auto-merge, with the apply status as a required check."
                 }
                 ("delete_source_branch_on_merge", true) => {
-                    "furrow deletes no branch. The forge has a setting for that."
+                    "furrow does not delete branches. The forge has a setting for that."
                 }
-                ("parallel_plan", false) => "Projects are planned side by side, up to the server's `workers`.",
+                ("parallel_plan", false) => "Projects are planned in parallel, up to the server's `workers`.",
                 ("parallel_apply", false) => {
-                    "Projects are applied side by side, unless `depends_on` or `execution_order_group` orders them."
+                    "Projects are applied in parallel, unless `depends_on` or `execution_order_group` orders them."
                 }
                 ("abort_on_execution_order_fail", false) => {
                     "A failed apply always stops the projects that come after it."
@@ -120,7 +112,7 @@ impl Notices {
                 ("import_requirements", true) => {
                     "furrow has no `import` command. An `import` block is applied like any change."
                 }
-                ("policy_check", false) => "If the furrow server has policies, they hold for this project too.",
+                ("policy_check", false) => "If the furrow server has policies, they apply to this project too.",
                 _ => continue,
             };
             self.note(key, instead);

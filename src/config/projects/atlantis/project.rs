@@ -6,7 +6,7 @@ use globset::GlobMatcher;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::notices::{Level, Notices};
+use super::notices::{Notices, PROJECT_KEYS};
 use super::{matcher, workflow};
 use crate::config::projects::yaml::List;
 use crate::config::{fields, find_engine};
@@ -43,7 +43,7 @@ struct Autoplan {
     others: BTreeMap<String, Value>,
 }
 
-/// What an item says, whatever the tree and the server.
+/// A parsed item, before its wildcard is expanded and its engine version is looked up on the server.
 pub(super) struct Item {
     pub entry: Entry,
     /// Its `dir`, if that has a wildcard.
@@ -57,11 +57,11 @@ impl Item {
     pub fn new(keys: Keys, workflows: &BTreeMap<String, Value>) -> Result<Self, String> {
         let mut entry = Entry::discovered(&fields::dir(&keys.dir)?);
         let mut notices = Notices::default();
-        notices.judge(Level::Project, &keys.others);
+        notices.check_keys(&PROJECT_KEYS, &keys.others);
         let pattern = entry.dir.contains(['*', '?', '[']).then(|| matcher(&entry.dir)).transpose()?;
         if let Some(name) = &keys.name {
             if pattern.is_some() {
-                return Err("a `dir` with a wildcard stands for many projects; remove `name`".into());
+                return Err("a `dir` with a wildcard can match many projects; remove `name`".into());
             }
             entry.name = fields::name(name)?;
         }
@@ -79,13 +79,13 @@ impl Item {
         let autoplan = keys.autoplan.unwrap_or_default();
         notices.unknown("autoplan.", autoplan.others.keys(), &["enabled", "when_modified"]);
         if autoplan.enabled == Some(false) {
-            notices.note("autoplan.enabled", "furrow plans every project whose inputs change. A plan applies nothing.");
+            notices.note("autoplan.enabled", "furrow plans every project whose inputs change. A plan changes nothing.");
         }
         entry.watch = autoplan.when_modified.trimmed().iter().filter_map(|pattern| watch(pattern)).collect();
         fields::check_patterns("when_modified", &entry.watch)?;
 
         if !keys.plan_requirements.0.is_empty() {
-            notices.note("plan_requirements", "A writer's pull request is planned at once. These hold for its apply.");
+            notices.note("plan_requirements", "furrow checks these before an apply, not before a plan.");
         }
         for (key, words) in
             [("plan_requirements", keys.plan_requirements), ("apply_requirements", keys.apply_requirements)]
@@ -93,13 +93,13 @@ impl Item {
             entry.rules.require.extend(words.trimmed().iter().filter_map(|word| requirement(key, word, &mut notices)));
         }
         match keys.workflow.as_deref().map(|name| (name, workflows.get(name))) {
-            Some((name, Some(stages))) => workflow::follow(name, stages, &mut entry, &mut notices),
+            Some((name, Some(stages))) => workflow::convert(name, stages, &mut entry, &mut notices),
             None | Some(("default", None)) => {}
             Some((name, None)) => notices.block(
                 "workflow",
                 format!(
-                    "{} is defined on the Atlantis server, so furrow cannot tell what it does, and plans the usual \
-                     way. Copy it into this file's `workflows`, or remove the key.",
+                    "{} is defined on the Atlantis server, so furrow cannot read it, and runs a default \
+                     plan. Copy it into this file's `workflows`, or remove the key.",
                     code(name)
                 ),
             ),
@@ -119,7 +119,7 @@ impl Item {
                 "terraform_version",
                 format!(
                     "The server has no engine named {}, so the plan is made with {}, which could upgrade the state. \
-                     Add that name to `engines` in the server's file, or remove the key.",
+                     Add that name to `engines` in the server file, or remove the key.",
                     code(&wanted),
                     code(entry.engine.as_ref().unwrap_or(&engines.default))
                 ),
@@ -130,7 +130,7 @@ impl Item {
     }
 }
 
-/// The one branch that a `/regex/` spells out.
+/// The branch's name, if the `/regex/` matches exactly one, such as `/^main$/`.
 fn branch(pattern: &str, notices: &mut Notices) -> Option<String> {
     let pattern = pattern.trim();
     let regex = pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')).unwrap_or(pattern);
@@ -138,10 +138,10 @@ fn branch(pattern: &str, notices: &mut Notices) -> Option<String> {
     let inner = inner.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(inner);
     let name = inner.replace("\\.", ".").replace("\\/", "/").replace("\\-", "-");
     if matches!(inner, "" | ".*" | ".+") {
-        notices.note("branch", "A project is applied from one branch: here, the default one.");
+        notices.note("branch", "furrow applies a project from one branch only, here the default branch.");
     } else if name.contains(|c| "\\^$*+?()[]{}|".contains(c)) {
-        let instead =
-            "A project is applied from one branch, and this pattern can match several. Name one, as in `/^main$/`.";
+        let instead = "furrow applies a project from one branch only, but this pattern can match several. Name one, \
+             as in `/^main$/`.";
         notices.block("branch", instead);
     } else {
         return Some(name);
@@ -155,16 +155,15 @@ fn requirement(key: &str, word: &str, notices: &mut Notices) -> Option<Requireme
         "mergeable" => Some(Requirement::Mergeable),
         "undiverged" => Some(Requirement::UpToDate),
         _ => {
-            notices.block(
-                key,
-                format!("furrow cannot check {}. Use `approved`, `mergeable` or `undiverged`.", code(word)),
-            );
+            let instead = format!("furrow cannot check {}. Use `approved`, `mergeable` or `undiverged`.", code(word));
+            notices.block(key, instead);
             None
         }
     }
 }
 
-/// A `when_modified` pattern starts at the project's directory, and its `**` need not stand alone.
+/// Converts a `when_modified` pattern, which is relative to the project's directory, to a `watch` pattern.
+/// For example, `modules/**.tf` becomes `./modules/**/*.tf`.
 fn watch(pattern: &str) -> Option<String> {
     let (negation, pattern) = pattern.strip_prefix('!').map_or(("", pattern), |rest| ("!", rest.trim()));
     let spell_out = |part: &str| match part.strip_prefix("**") {

@@ -1,23 +1,23 @@
-//! One step of a workflow, in any of its spellings.
+//! Parses one step of an Atlantis workflow, such as `plan`, `run: tflint` or `init: {extra_args: [...]}`.
 
 use serde_json::{Map, Value};
 
-pub(super) enum Step<'a> {
+pub(super) enum WorkflowStep<'a> {
     /// `init`, `plan` and the like, with their `extra_args` as words.
     BuiltIn(&'a str, Vec<String>),
-    Run(Run),
+    Run(RunStep),
     /// The variable's name, if the step sets just one.
     Env(Option<&'a str>),
     Unreadable,
 }
 
-pub(super) struct Run {
+pub(super) struct RunStep {
     pub command: String,
-    /// Its output was to be filtered, and is hidden whole.
-    pub is_overhidden: bool,
+    /// The step asks for its output to be filtered. furrow cannot do that, so it hides all of the output.
+    pub wants_filter: bool,
 }
 
-impl<'a> Step<'a> {
+impl<'a> WorkflowStep<'a> {
     pub fn read(step: &'a Value) -> Self {
         let (name, body) = match step {
             Value::String(name) => (name.trim(), &Value::Null),
@@ -29,10 +29,12 @@ impl<'a> Step<'a> {
         let step = match (name, body) {
             ("env" | "multienv", _) => Some(Self::Env(body["name"].as_str())),
             ("run", Value::Object(keys)) => run(keys).map(Self::Run),
-            ("run", _) => scalar(body).map(|command| Self::Run(Run { command, is_overhidden: false })),
+            ("run", _) => scalar(body).map(|command| Self::Run(RunStep { command, wants_filter: false })),
             (_, Value::Null) => Some(Self::BuiltIn(name, Vec::new())),
             (_, Value::Object(keys)) if has_only(keys, &["extra_args"]) => {
-                scalars(&body["extra_args"]).map(|arguments| Self::BuiltIn(name, words(&arguments.join(" "))))
+                // Atlantis joins `extra_args` and passes them to a shell.
+                let words = scalars(&body["extra_args"]).and_then(|items| shell_words::split(&items.join(" ")).ok());
+                words.map(|words| Self::BuiltIn(name, words))
             }
             _ => None,
         };
@@ -40,22 +42,22 @@ impl<'a> Step<'a> {
     }
 }
 
-fn run(keys: &Map<String, Value>) -> Option<Run> {
+fn run(keys: &Map<String, Value>) -> Option<RunStep> {
     let get = |key| keys.get(key).unwrap_or(&Value::Null);
     let mut command =
         scalar(get("command")).filter(|_| has_only(keys, &["command", "shell", "shellArgs", "output"]))?;
     if let Some(shell) = scalar(get("shell")) {
         let arguments = Some(scalars(get("shellArgs"))?.join(" ")).filter(|arguments| !arguments.is_empty());
-        command = format!("{shell} {} '{}'", arguments.as_deref().unwrap_or("-c"), command.replace('\'', r"'\''"));
+        command = format!("{shell} {} {}", arguments.as_deref().unwrap_or("-c"), shell_words::quote(&command));
     }
-    let treatments = get("output").as_array().map_or(std::slice::from_ref(get("output")), Vec::as_slice);
-    // `strip_refreshing` hides only the engine's chatter. Anything else may be hiding a secret.
+    let options = get("output").as_array().map_or(std::slice::from_ref(get("output")), Vec::as_slice);
+    // `strip_refreshing` hides only the engine's progress lines. Any other option may be there to hide a secret.
     let hides = |it: &&Value| !it.is_null() && **it != "show" && **it != "strip_refreshing";
-    let hiding: Vec<&Value> = treatments.iter().filter(hides).collect();
+    let hiding: Vec<&Value> = options.iter().filter(hides).collect();
     if !hiding.is_empty() {
         command = format!("exec >/dev/null 2>&1\n{command}");
     }
-    Some(Run { command, is_overhidden: !hiding.is_empty() && hiding.iter().all(|it| **it != "hide") })
+    Some(RunStep { command, wants_filter: !hiding.is_empty() && hiding.iter().all(|it| **it != "hide") })
 }
 
 fn has_only(keys: &Map<String, Value>, known: &[&str]) -> bool {
@@ -76,20 +78,4 @@ fn scalars(value: &Value) -> Option<Vec<String>> {
         Value::Array(items) => items.iter().map(scalar).collect(),
         _ => scalar(value).map(|text| vec![text]),
     }
-}
-
-/// Atlantis hands `extra_args` to a shell, which splits them at spaces outside quotes.
-fn words(line: &str) -> Vec<String> {
-    let mut words = vec![String::new()];
-    let mut quote = None;
-    for c in line.chars() {
-        match (c, quote) {
-            ('"' | '\'', None) => quote = Some(c),
-            _ if Some(c) == quote => quote = None,
-            (_, None) if c.is_whitespace() => words.push(String::new()),
-            _ => words.last_mut().into_iter().for_each(|word| word.push(c)),
-        }
-    }
-    words.retain(|word| !word.is_empty());
-    words
 }

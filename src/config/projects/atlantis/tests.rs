@@ -52,7 +52,7 @@ fn projects_are_listed_expanded_and_discovered() {
 }
 
 #[test]
-fn a_project_s_keys_are_honoured() {
+fn a_project_s_keys_are_supported() {
     let text = r"
 version: 3
 parallel_plan: true
@@ -150,6 +150,7 @@ fn a_workflow_that_does_something_else_blocks() {
         (plan("run: test $USER_NAME = maya, init, plan"), "!workflows.w.plan"),
         (plan("init, plan: {extra_args: [-var, a=b]}"), "!workflows.w.plan"),
         (plan("init, plan: {extra_args: [-target=a.b]}"), "!workflows.w.plan"),
+        (plan("init, plan: {extra_args: ['-var-file=\"unclosed']}"), "!workflows.w.plan"),
         (plan("init, plan: {extra_args: [-var-file, /home/x.tfvars]}"), "!workflows.w.plan"),
         (plan("init: {extra_args: [-backend-config=key=$KEY]}, plan"), "!workflows.w.plan"),
         (plan("init, plan: {extra_args: [-lock, false]}"), "workflows.w.plan"),
@@ -175,12 +176,12 @@ fn faults_name_the_line_and_a_remedy() {
     ];
     insta::assert_snapshot!(errors.map(|text| list(text).unwrap_err().to_string()).join("\n"), @r"
     atlantis.yaml, line 1: furrow reads versions 2 and 3; write `version: 3`
-    atlantis.yaml, line 3: `dir` leaves the repository; give a path from its root
+    atlantis.yaml, line 3: `dir` is outside the repository; give a path from the repository's root
     atlantis.yaml, line 2: the key `dir` is missing; add it
-    atlantis.yaml, line 2: a `dir` with a wildcard stands for many projects; remove `name`
+    atlantis.yaml, line 2: a `dir` with a wildcard can match many projects; remove `name`
     atlantis.yaml, line 3: two projects are named `x`; give one another `name`
-    atlantis.yaml, line 2: a workspace's name starts with a letter or digit, and holds only those, `-`, `_` and `.`
+    atlantis.yaml, line 2: `workspace` must start with a letter or digit, and contain only letters, digits, `-`, `_` and `.`
     atlantis.yaml, line 2: unknown value `pulumi`; use one of: opentofu, tofu, terraform
-    atlantis.yaml, line 2: `depends_on` goes in a cycle: a → b → a; remove one link
+    atlantis.yaml, line 2: `depends_on` has a cycle: a → b → a; remove one dependency
     ");
 }

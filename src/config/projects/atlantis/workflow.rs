@@ -3,13 +3,13 @@
 use serde_json::Value;
 
 use super::notices::{NO_POLICIES, Notices};
-use super::step::{Run, Step};
+use super::step::{RunStep, WorkflowStep};
 use crate::model::{Entry, Hook, Moment};
 use crate::report::markdown::code;
 
 const STAGES: [&str; 5] = ["plan", "apply", "import", "state_rm", "policy_check"];
 
-/// Those of Atlantis's variables that a step does not get here.
+/// Environment variables that Atlantis sets for a `run` step, and furrow does not.
 const MISSING_VARIABLES: [&str; 14] = [
     "POLICYCHECKFILE",
     "ATLANTIS_TERRAFORM_VERSION",
@@ -27,25 +27,25 @@ const MISSING_VARIABLES: [&str; 14] = [
     "COMMENT_ARGS",
 ];
 
-/// Leaving one of these out does not block an apply.
+/// Engine options that furrow drops with a notice. Dropping any other blocks applies.
 const HARMLESS_OPTIONS: [&str; 6] = ["lock", "lock-timeout", "parallelism", "compact-warnings", "upgrade", "lockfile"];
 
-pub(super) fn follow(name: &str, stages: &Value, entry: &mut Entry, notices: &mut Notices) {
+pub(super) fn convert(name: &str, stages: &Value, entry: &mut Entry, notices: &mut Notices) {
     let key = format!("workflows.{name}");
     if !stages.is_object() && !stages.is_null() {
-        return notices.block(key, "A workflow holds stages, such as `plan` and `apply`. Correct it.");
+        return notices.block(key, "A workflow must contain stages, such as `plan` and `apply`. Correct it.");
     }
     let mut given: Vec<_> = stages.as_object().into_iter().flatten().filter(|(_, stage)| !stage.is_null()).collect();
-    // The apply's `init` is held against the plan's.
+    // `plan` goes first, so that the apply's `-backend-config` arguments can be compared with the plan's.
     given.sort_by_key(|(name, _)| *name != "plan");
     for (name, keys) in given {
         let mut stage = Stage { key: format!("{key}.{name}"), entry, notices };
         match (name.as_str(), &keys["steps"]) {
             ("import" | "state_rm", _) => stage.note("furrow has no such command. Use an `import` or `removed` block."),
             ("policy_check", _) => stage.block(NO_POLICIES),
-            ("plan" | "apply", Value::Array(steps)) => stage.follow(name, steps),
+            ("plan" | "apply", Value::Array(steps)) => stage.convert(name, steps),
             ("plan" | "apply", Value::Null) if keys.is_object() => {}
-            ("plan" | "apply", _) => stage.block("A stage holds a list of `steps`. Correct it."),
+            ("plan" | "apply", _) => stage.block("A stage must contain a list of `steps`. Correct it."),
             _ => notices.unknown(&format!("{key}."), [name], &STAGES),
         }
         let others = keys.as_object().into_iter().flat_map(|keys| keys.keys()).filter(|key| *key != "steps");
@@ -69,23 +69,25 @@ impl Stage<'_> {
     }
 
     /// `main` is `plan` or `apply`.
-    fn follow(&mut self, main: &str, steps: &[Value]) {
-        let steps: Vec<Step> = steps.iter().map(Step::read).collect();
+    fn convert(&mut self, main: &str, steps: &[Value]) {
+        let steps: Vec<WorkflowStep> = steps.iter().map(WorkflowStep::read).collect();
         let places = |wanted: &str| -> Vec<usize> {
-            (0..steps.len()).filter(|at| matches!(steps[*at], Step::BuiltIn(name, _) if name == wanted)).collect()
+            (0..steps.len())
+                .filter(|at| matches!(steps[*at], WorkflowStep::BuiltIn(name, _) if name == wanted))
+                .collect()
         };
         let [main_at] = places(main)[..] else {
             return self.block(format!(
-                "furrow runs the engine itself, and this stage does not use the built-in `{main}` once, so none of \
-                 its steps run. Use `{main}`, with `run` steps around it."
+                "furrow runs the engine itself, and this stage does not have exactly one built-in `{main}` step, so \
+                 none of its steps run. Use `{main}`, with `run` steps around it."
             ));
         };
         let init_at = places("init").first().copied();
-        let runs_first = steps[..main_at].iter().any(|step| matches!(step, Step::Run(_)));
+        let runs_first = steps[..main_at].iter().any(|step| matches!(step, WorkflowStep::Run(_)));
         if main == "plan" && init_at.is_none() && runs_first {
             return self.block(
-                "furrow runs `init` itself, and this stage does it another way, so none of its steps run. Use the \
-                 built-in `init`, with `extra_args`.",
+                "furrow runs `init` itself, and this stage has no built-in `init` step, so none of its steps run. \
+                 Use the built-in `init`, with `extra_args`.",
             );
         }
         for (at, step) in steps.into_iter().enumerate() {
@@ -96,34 +98,37 @@ impl Stage<'_> {
                 (_, false) => Moment::AfterApply,
             };
             match step {
-                Step::Run(run) => self.run(run, moment, init_at.is_some_and(|init_at| init_at < at)),
-                Step::BuiltIn(name, arguments) if [main, "init", "show"].contains(&name) => {
+                WorkflowStep::Run(run) => self.run(run, moment, init_at.is_some_and(|init_at| init_at < at)),
+                WorkflowStep::BuiltIn(name, arguments) if [main, "init", "show"].contains(&name) => {
                     self.arguments(name, main == "plan", arguments);
                 }
-                Step::BuiltIn("policy_check", _) => self.block(NO_POLICIES),
-                Step::BuiltIn(name, _) => self.block(format!("furrow runs no {} step here. Remove it.", code(name))),
-                Step::Env(Some("TF_IN_AUTOMATION")) => {}
-                Step::Env(name) => self.block(format!(
+                WorkflowStep::BuiltIn("policy_check", _) => self.block(NO_POLICIES),
+                WorkflowStep::BuiltIn(name, _) => {
+                    self.block(format!("furrow does not run {} in this stage. Remove it.", code(name)))
+                }
+                WorkflowStep::Env(Some("TF_IN_AUTOMATION")) => {}
+                WorkflowStep::Env(name) => self.block(format!(
                     "A step cannot set {} for the engine. Use `env` in the server's `[[repo.credentials]]`, and \
                      remove the step.",
                     name.map_or("variables".to_owned(), code)
                 )),
-                Step::Unreadable => {
+                WorkflowStep::Unreadable => {
                     self.block(format!("Step {} is in a form that furrow does not know. Correct it.", at + 1))
                 }
             }
         }
     }
 
-    fn run(&mut self, Run { command, is_overhidden }: Run, moment: Moment, follows_init: bool) {
+    fn run(&mut self, RunStep { command, wants_filter }: RunStep, moment: Moment, follows_init: bool) {
         if let Some(verb) = engine_verb(&command) {
             return self.block(format!(
-                "A `run` step that calls the engine's `{verb}` is left out, since furrow must know which state is \
+                "A `run` step that calls the engine's `{verb}` is skipped, since furrow must know which state is \
                  used and what is done to it. Use the built-in steps."
             ));
         }
         if let Some(variable) = words(&command).find(|word| MISSING_VARIABLES.contains(word)) {
-            let instead = format!("A `run` step does not get `{variable}`. Change it to do without.");
+            let instead =
+                format!("A `run` step does not get `{variable}`. Change the step so that it does not need it.");
             match moment {
                 Moment::AfterApply => self.note(instead),
                 _ => self.block(instead),
@@ -131,10 +136,10 @@ impl Stage<'_> {
         }
         if follows_init && moment == Moment::BeforePlan {
             self.note(
-                "A `run` step between `init` and `plan` runs before `init`. If it needs that, move it after `plan`.",
+                "A `run` step between `init` and `plan` runs before `init`. If it needs `init`, move it after `plan`.",
             );
         }
-        if is_overhidden {
+        if wants_filter {
             self.note("furrow cannot filter a step's output, so it hides all of it.");
         }
         self.entry.rules.steps.push(Hook { moment, command });
@@ -167,8 +172,8 @@ impl Stage<'_> {
                 }
                 // The value is not shown, since it may be a secret.
                 (_, "var-file" | "backend-config", None) => self.block(format!(
-                    "A {} that lies outside the repository, or needs a shell, is left out. Spell it out, and commit \
-                     the file.",
+                    "A {} that is outside the repository, or needs shell expansion, is skipped. Write the value \
+                     literally, and commit the file.",
                     code(flag)
                 )),
                 (_, "var", _) => self.block("`-var` is not passed to the engine. Put the value in a var file."),
@@ -178,14 +183,15 @@ impl Stage<'_> {
     }
 }
 
-/// The engine's command that a script runs, if it is one that picks or changes a state.
+/// The first engine subcommand in a script that selects or changes a state, such as `apply` in `terraform apply`.
 fn engine_verb(script: &str) -> Option<&str> {
     let is_engine = |word: &str| matches!(word, "terraform" | "tofu" | "terragrunt" | "ATLANTIS_TERRAFORM_VERSION");
-    let is_telling = |word: &str| matches!(word, "apply" | "destroy" | "import" | "workspace");
-    let only_talks = |command: &str| ["echo ", "printf ", "curl ", "#"].iter().any(|it| command.trim().starts_with(it));
-    script.split(['\n', ';', '&', '|', '(', '`']).filter(|command| !only_talks(command)).find_map(|command| {
+    let touches_state = |word: &str| matches!(word, "apply" | "destroy" | "import" | "workspace");
+    let only_prints =
+        |command: &str| ["echo ", "printf ", "curl ", "#"].iter().any(|it| command.trim().starts_with(it));
+    script.split(['\n', ';', '&', '|', '(', '`']).filter(|command| !only_prints(command)).find_map(|command| {
         let words: Vec<&str> = words(command).filter(|word| !word.starts_with('-')).collect();
-        words.windows(2).find(|pair| is_engine(pair[0]) && is_telling(pair[1])).map(|pair| pair[1])
+        words.windows(2).find(|pair| is_engine(pair[0]) && touches_state(pair[1])).map(|pair| pair[1])
     })
 }
 

@@ -22,11 +22,11 @@ pub(super) struct Document {
     /// Without this key, every root module is a standing, manual project.
     #[schemars(with = "Option<Vec<Project>>")]
     pub projects: Option<Vec<Spanned<Project>>>,
-    /// The users, teams and groups who may apply a project that names none of its own.
+    /// The users, teams and groups who may apply, for projects that do not set their own `appliers`.
     pub appliers: Option<List<String>>,
     /// Conftest policies for every project: files and directories, from the repository's root.
     pub policies: Option<List<PolicyPath>>,
-    /// Findings that are reported for no project.
+    /// Findings that are not reported for any project.
     pub ignore_findings: Option<List<FindingName>>,
     #[serde(flatten)]
     #[schemars(skip)]
@@ -36,7 +36,7 @@ pub(super) struct Document {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Project {
-    /// By default, the directory.
+    /// The project's name. By default, its directory.
     pub name: Option<String>,
     /// The root module's directory, from the repository's root.
     pub dir: String,
@@ -47,11 +47,11 @@ pub(super) struct Project {
     pub ephemeral: bool,
     /// `tofu`, `terraform`, or a name in the server's `engines`.
     pub engine: Option<String>,
-    /// From `dir`, or else from the repository's root.
+    /// Variable files, relative to `dir` or else to the repository's root.
     pub var_files: Option<List<String>>,
     /// A map of backend settings, a file, or a list of files and `key=value` items.
     pub backend_config: Option<BackendConfig>,
-    /// Patterns for more files whose change plans the project.
+    /// Glob patterns for extra files. A change to one of them also plans the project.
     pub watch: Option<List<String>>,
     /// The projects that are applied before this one, and destroyed after it.
     pub depends_on: Option<List<String>>,
@@ -60,13 +60,13 @@ pub(super) struct Project {
     /// Parks the project: its plans are destroy plans.
     #[serde(default)]
     pub destroy: bool,
-    /// By default `manual`.
+    /// Whether an apply waits for a comment (`manual`, the default) or starts by itself (`auto`).
     #[schemars(with = "Option<ApproveWord>")]
     pub approve: Option<Approve>,
-    /// By default, as `approve`.
+    /// The same choice for a teardown. By default, the value of `approve`.
     #[schemars(with = "Option<ApproveWord>")]
     pub approve_teardown: Option<Approve>,
-    /// The only base from which a standing project is applied. By default, the default branch.
+    /// The only base branch from which a standing project is applied. By default, the default branch.
     pub branch: Option<String>,
     /// What deleting the project does. By default `keep`, or `destroy` if it is ephemeral.
     #[schemars(with = "Option<OnDeleteWord>")]
@@ -76,7 +76,7 @@ pub(super) struct Project {
     /// Parks an ephemeral environment this long after its last apply, as in `3d`.
     #[schemars(with = "Option<String>")]
     pub ttl: Option<Period>,
-    /// What a pull request must meet before an apply, beside the server's `require`.
+    /// Conditions that a pull request must meet before an apply, in addition to the server's `require`.
     #[schemars(with = "Option<List<RequirementWord>>")]
     pub require: Option<List<Requirement>>,
     /// The users, teams and groups who may apply it, in place of the top-level list.
@@ -87,7 +87,7 @@ pub(super) struct Project {
     pub policies: Option<List<PolicyPath>>,
     /// Findings that are not reported.
     pub ignore_findings: Option<List<FindingName>>,
-    /// Keys of `atlantis.yaml` that `furrow init` could not carry over. Nothing is applied while one stands.
+    /// Keys of `atlantis.yaml` that `furrow init` could not convert. Nothing is applied until they are removed.
     pub unconverted: Option<BTreeMap<String, List<String>>>,
 }
 
@@ -109,7 +109,7 @@ pub(super) struct PolicyPath(pub String);
 #[serde(try_from = "String")]
 pub(super) struct FindingName(pub FindingKind);
 
-// These stand in the schema for the model's enums.
+// The model's enums do not implement `JsonSchema`, so these types describe them.
 struct ApproveWord;
 struct OnDeleteWord;
 struct RequirementWord;
@@ -144,8 +144,8 @@ fn one_of(words: &[impl Serialize]) -> Schema {
     json_schema!({ "enum": words })
 }
 
-/// Gives a type the schema that an expression makes.
-macro_rules! described {
+/// Implements `JsonSchema` for each type with the given schema.
+macro_rules! impl_schema {
     ($($name:ty => $schema:expr;)+) => {$(
         impl JsonSchema for $name {
             fn schema_name() -> Cow<'static, str> {
@@ -159,7 +159,7 @@ macro_rules! described {
     )+};
 }
 
-described! {
+impl_schema! {
     ApproveWord => one_of(&[Approve::Manual, Approve::Auto]);
     OnDeleteWord => one_of(&[OnDelete::Keep, OnDelete::Destroy]);
     FindingName => one_of(&FindingKind::ALL.map(FindingKind::name));

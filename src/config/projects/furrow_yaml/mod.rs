@@ -1,4 +1,4 @@
-//! `furrow.yaml`: the defaults and the checks that make entries of its keys.
+//! `furrow.yaml`: validates each project's keys, and fills in the defaults.
 
 mod keys;
 mod write;
@@ -17,9 +17,9 @@ use crate::config::file::File;
 use crate::model::{Entry, Hook, Moment, OutputRef, People, Rules, Unhonoured};
 
 pub(super) struct Projects {
-    /// `None` leaves them to be discovered.
+    /// `None` if the file has no `projects` key, so that every root module is a project.
     pub listed: Option<Vec<Entry>>,
-    /// Those of the top level.
+    /// The top-level rules, which every project inherits.
     rules: Rules,
 }
 
@@ -74,14 +74,14 @@ fn entry(keys: Project, common: &Rules) -> Result<Entry, String> {
     let mut named = BTreeSet::new();
     depends_on.retain(|name| named.insert(name.clone()));
 
-    let usual = Rules::defaults(keys.ephemeral);
-    let approve = keys.approve.unwrap_or(usual.approve);
+    let default_rules = Rules::defaults(keys.ephemeral);
+    let approve = keys.approve.unwrap_or(default_rules.approve);
     let rules = Rules {
         approve,
         approve_teardown: keys.approve_teardown.unwrap_or(approve),
         branch: keys.branch.map(|branch| branch.trim().to_owned()),
-        on_delete: keys.on_delete.unwrap_or(usual.on_delete),
-        delete_state: keys.delete_state.unwrap_or(usual.delete_state),
+        on_delete: keys.on_delete.unwrap_or(default_rules.on_delete),
+        delete_state: keys.delete_state.unwrap_or(default_rules.delete_state),
         ttl: keys.ttl,
         require: items(keys.require).collect(),
         steps: hooks(keys.steps.unwrap_or_default()),
@@ -104,7 +104,8 @@ fn entry(keys: Project, common: &Rules) -> Result<Entry, String> {
     })
 }
 
-/// `None` is the default one. `{pr}` must be in the state's address if, and only if, the project is ephemeral.
+/// `None` is the default workspace. An ephemeral project needs `{pr}` in `workspace` or `backend_config`, and a
+/// standing one must not have it.
 fn workspace(written: Option<&str>, ephemeral: bool, backend_config: &[String]) -> Result<Option<String>, String> {
     let backend_varies = backend_config.iter().any(|setting| setting.contains("{pr}"));
     let workspace = match written {
@@ -115,13 +116,13 @@ fn workspace(written: Option<&str>, ephemeral: bool, backend_config: &[String]) 
         (true, false) => {
             Err("every pull request would share one state; put `{pr}` in `workspace` or `backend_config`".into())
         }
-        (false, true) => Err("only an ephemeral project has a `{pr}`; add `ephemeral: true`".into()),
+        (false, true) => Err("only an ephemeral project can use `{pr}`; add `ephemeral: true`".into()),
         _ => Ok(workspace),
     }
 }
 
-/// Adds the rules that both a project and the top level may have. Two lists of appliers do not add
-/// up, since a project's own is there to narrow.
+/// Adds the keys that are valid both in a project and at the top level. A project's `appliers` replace the top-level
+/// list, so that they can narrow it. The other lists are merged.
 fn shared_rules(
     mut rules: Rules,
     appliers: Option<List<String>>,
@@ -134,7 +135,7 @@ fn shared_rules(
     rules
 }
 
-/// A project's name may hold dots, and an output's may not.
+/// Splits `project.output` at the last dot, because only a project's name can contain dots.
 fn input((variable, source): (String, String)) -> Result<(String, OutputRef), String> {
     let is_name = |text: &str| {
         text.starts_with(|c: char| c.is_alphabetic() || c == '_')
@@ -162,10 +163,10 @@ fn hooks(steps: Steps) -> Vec<Hook> {
     hooks.into_iter().flatten().collect()
 }
 
-/// The text beside the key is for the file's readers. It is not Markdown that a report may trust.
+/// Ignores the explanation beside the key: it comes from the repository, so it must not reach a report as Markdown.
 fn unconverted((key, _): (String, List<String>)) -> Unhonoured {
     let instead =
-        "`furrow init` could not carry it over. Settle it as `unconverted` in `furrow.yaml` says, and remove it there.";
+        "`furrow init` could not convert it. Follow its note under `unconverted` in `furrow.yaml`, then remove it.";
     Unhonoured { key, instead: instead.to_owned(), blocks: true }
 }
 

@@ -85,21 +85,21 @@ fn faults_name_the_line_and_a_remedy() {
     furrow.yaml, line 5: expected a length of time from 1s to 3650d, such as `90s`, `45m`, `12h` or `3d`
     furrow.yaml, line 4: while parsing a block collection, did not find expected '-' indicator; check the indentation, quotes and brackets there
     furrow.yaml, line 3: the key `dir` is missing; add it
-    furrow.yaml, line 3: `dir` leaves the repository; give a path from its root
+    furrow.yaml, line 3: `dir` is outside the repository; give a path from the repository's root
     furrow.yaml, line 3: two projects are named `a`; give one another `name`
     furrow.yaml, line 3: every pull request would share one state; put `{pr}` in `workspace` or `backend_config`
-    furrow.yaml, line 3: only an ephemeral project has a `{pr}`; add `ephemeral: true`
-    furrow.yaml, line 3: a workspace's name starts with a letter or digit, and holds only those, `-`, `_`, `.` and `{pr}`
+    furrow.yaml, line 3: only an ephemeral project can use `{pr}`; add `ephemeral: true`
+    furrow.yaml, line 3: `workspace` must start with a letter or digit, and contain only letters, digits, `-`, `_`, `.` and `{pr}`
     furrow.yaml, line 3: only an ephemeral project expires; remove `ttl`, or add `ephemeral: true`
-    furrow.yaml, line 3: `depends_on` names `aa`, which is no project; did you mean `a`?
-    furrow.yaml, line 3: `depends_on` goes in a cycle: b → c → b; remove one link
-    furrow.yaml, line 5: `depends_on` goes in a cycle: d → e → c → d; remove one link
-    furrow.yaml, line 3: `inputs` names `aa`, which is no project; did you mean `a`?
+    furrow.yaml, line 3: `depends_on` names `aa`, which is not a project; did you mean `a`?
+    furrow.yaml, line 3: `depends_on` has a cycle: b → c → b; remove one dependency
+    furrow.yaml, line 5: `depends_on` has a cycle: d → e → c → d; remove one dependency
+    furrow.yaml, line 3: `inputs` names `aa`, which is not a project; did you mean `a`?
     furrow.yaml, line 3: `inputs` has `x: a`; write `variable: project.output`, such as `vpc_id: network.vpc_id`
     furrow.yaml, line 4: unknown value `index-shfit`; did you mean `index-shift`?
     furrow.yaml, line 4: `policies` takes files and directories inside the repository, such as `policy`
     furrow.yaml, line 4: unknown key `before_plans`; did you mean `before_plan`?
-    furrow.yaml, line 6: write a step as a command, in quotes if it holds `: `, or as `run: COMMAND`
+    furrow.yaml, line 6: write a step as a command, in quotes if it contains `: `, or as `run: COMMAND`
     furrow.yaml, line 4: expected `true` or `false`
     furrow.yaml, line 4: the key `dir` is given twice; remove one
     furrow.yaml, line 3: this alias has no anchor; define it further up, with `&`, or put the value in quotes

@@ -36,13 +36,13 @@ struct Project<'a> {
     unconverted: BTreeMap<&'a str, Vec<&'a str>>,
 }
 
-/// The file's text. It is read back, and is an error unless it means the same.
+/// Returns the file's text. Fails if parsing that text does not give the same projects.
 pub fn write(entries: &[&Entry]) -> Result<String> {
     let text = serde_saphyr::to_string(&Document { projects: entries.iter().copied().map(project).collect() })?;
     let read = Projects::read(&File::decode(FURROW_FILES[0], text.as_bytes(), PROJECTS_FILE_LIMIT)?)?;
     for (entry, copy) in entries.iter().zip(read.listed.iter().flatten()) {
         ensure!(
-            meaning(entry) == meaning(copy),
+            comparable(entry) == comparable(copy),
             "`furrow.yaml` cannot express the project {:?}; rename it",
             entry.name
         );
@@ -51,7 +51,7 @@ pub fn write(entries: &[&Entry]) -> Result<String> {
 }
 
 fn project(entry: &Entry) -> Project<'_> {
-    let usual = Entry::discovered(&entry.dir);
+    let defaults = Entry::discovered(&entry.dir);
     let lists = [
         ("var_files", &entry.var_files),
         ("backend_config", &entry.backend_config),
@@ -65,9 +65,9 @@ fn project(entry: &Entry) -> Project<'_> {
         unconverted.entry(blocking.key.as_str()).or_default().push(blocking.instead.as_str());
     }
     Project {
-        name: (entry.name != usual.name).then_some(&entry.name),
-        workspace: (entry.workspace != usual.workspace).then_some(&entry.workspace),
-        dir: usual.name,
+        name: (entry.name != defaults.name).then_some(&entry.name),
+        workspace: (entry.workspace != defaults.workspace).then_some(&entry.workspace),
+        dir: defaults.name,
         engine: entry.engine.as_deref(),
         branch: entry.rules.branch.as_deref(),
         require: &entry.rules.require,
@@ -77,8 +77,8 @@ fn project(entry: &Entry) -> Project<'_> {
     }
 }
 
-/// All but the wording of what is not honoured, and of that only what blocks.
-fn meaning(entry: &Entry) -> (Entry, BTreeSet<String>) {
+/// What must survive being written and read back: the entry, and the names of the unsupported keys that block applies.
+fn comparable(entry: &Entry) -> (Entry, BTreeSet<String>) {
     let mut entry = entry.clone();
     let blocking = std::mem::take(&mut entry.rules.unhonoured).into_iter().filter(|key| key.blocks);
     (entry, blocking.map(|key| key.key).collect())
