@@ -1,4 +1,4 @@
-//! The style sheet, the script and the icon, from inside the binary.
+//! The style sheet, the script and the icon, which are compiled into the binary.
 
 use axum::extract::Path;
 use axum::http::header;

@@ -1,4 +1,4 @@
-//! The page of the manual that a report links each finding to.
+//! Serves `docs/findings.md` as HTML, so that a report can link each finding to its explanation.
 
 use axum::http::header;
 use axum::response::{Html, IntoResponse};

@@ -1,4 +1,4 @@
-//! Reports and logs as HTML, narrowed to what a search finds. All their text is escaped here.
+//! Renders reports and logs as HTML, filtered by the search box. All their text is escaped here.
 
 use comrak::nodes::NodeValue;
 use comrak::{Arena, Options};
@@ -6,11 +6,11 @@ use comrak::{Arena, Options};
 /// A longer log shows its end, and links to the whole.
 const LOG_LINES_SHOWN: usize = 2_000;
 const LOG_LINE_BYTES: usize = 4_000;
-/// The only markup that a report has besides Markdown.
+/// The only raw HTML that is allowed in a report: its collapsible sections.
 const FOLD_TAGS: [&str; 7] =
     ["<details open>", "<details>", "</details>", "<summary>", "</summary>", "<code>", "</code>"];
 
-/// Finds text whatever the case of its ASCII letters. An empty search keeps everything.
+/// A search that ignores ASCII case, and highlights its matches. An empty search matches everything.
 #[derive(Default)]
 pub(super) struct Search {
     needle: String,
@@ -53,7 +53,7 @@ impl Search {
             });
         }
         let mut html = String::new();
-        comrak::format_html(root, &options, &mut html).expect("a string takes any text");
+        comrak::format_html(root, &options, &mut html).expect("writing to a string cannot fail");
         html
     }
 
@@ -67,14 +67,14 @@ impl Search {
         Log { html: shown.collect(), left_out }
     }
 
-    /// A blank line parts one resource from the next, and a search keeps whole resources.
+    /// Resources are separated by blank lines. A search shows the whole of each resource that matches.
     fn diff(&mut self, diff: &str) -> String {
         let changes: Vec<&str> = diff.split("\n\n").filter(|change| self.finds(change)).collect();
         if changes.is_empty() {
             return "<p class=\"quiet\">No change here matches.</p>".to_owned();
         }
-        let kept = changes.join("\n\n");
-        let lines = kept.lines().map(|line| {
+        let shown = changes.join("\n\n");
+        let lines = shown.lines().map(|line| {
             let class = match line.as_bytes() {
                 [b'+', ..] => "added",
                 [b'-', ..] => "removed",
@@ -111,7 +111,7 @@ fn pre(html: &str) -> String {
 
 fn escaped(text: &str) -> String {
     let mut html = String::new();
-    comrak::html::escape(&mut html, text).expect("a string takes any text");
+    comrak::html::escape(&mut html, text).expect("writing to a string cannot fail");
     html
 }
 
@@ -119,7 +119,7 @@ fn is_fold(html: &str) -> bool {
     html.match_indices('<').all(|(at, _)| FOLD_TAGS.iter().any(|tag| html[at..].starts_with(tag)))
 }
 
-/// A flow chart's arrows, one a line, since no script draws it here.
+/// Writes a Mermaid flow chart as lines of `a → b`, because the dashboard has no script to draw it.
 fn arrows(chart: &str) -> String {
     let label = |node: &str| {
         let written = chart.lines().find_map(|line| line.trim().strip_prefix(node)?.strip_prefix("[\""))?;

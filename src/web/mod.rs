@@ -1,11 +1,12 @@
-//! The HTTP routes. They translate, and leave every decision to `reconcile`.
+//! The HTTP routes. Handlers only convert requests and responses; `reconcile` makes every decision.
 
 mod api;
 mod assets;
-mod clients;
-mod guesses;
+mod auth;
+mod connections;
 mod manual;
 mod markup;
+mod middleware;
 mod openapi;
 mod pages;
 mod parameters;
@@ -13,6 +14,7 @@ mod probes;
 mod problem;
 mod server;
 mod session;
+mod throttle;
 mod visit;
 mod webhook;
 
@@ -27,7 +29,8 @@ use self::pages::{detail, lists, reports};
 pub use self::server::{bind, serve};
 use crate::reconcile::Service;
 
-/// Far above a token and an address.
+const API_ROOT: &str = "/api/v1";
+/// The largest form holds only a token and a URL.
 const FORM_LIMIT: usize = 64 << 10;
 
 type App = State<Arc<Service>>;
@@ -44,9 +47,9 @@ fn router(service: Arc<Service>) -> Router {
         .route("/environments/{id}", get(detail::environment))
         .route("/runs/{id}/cancel", post(detail::cancel))
         .route("/sign-out", post(session::sign_out))
-        .nest(api::ROOT, api::router())
-        .layer(from_fn(visit::admins_only));
-    // Each of these shows nothing of the store, or checks a signed link itself.
+        .nest(API_ROOT, api::router())
+        .layer(from_fn(middleware::admins_only));
+    // Each of these either shows no stored data, or checks for an admin or a signed link itself.
     let for_anyone = Router::new()
         .route("/sign-in", get(session::go_home).post(session::sign_in))
         .route("/assets/{name}", get(assets::serve))
@@ -57,8 +60,8 @@ fn router(service: Arc<Service>) -> Router {
         .fallback(problem::no_such_page);
     (for_admins.merge(for_anyone))
         .layer(DefaultBodyLimit::max(FORM_LIMIT))
-        .layer(from_fn_with_state(service.clone(), visit::attend))
-        .layer(Extension(guesses::Guesses::new()))
+        .layer(from_fn_with_state(service.clone(), middleware::around_handler))
+        .layer(Extension(throttle::Throttle::new()))
         .route("/healthz", get(|| async { "ok\n" }))
         .route("/readyz", get(probes::ready))
         .route("/metrics", get(probes::metrics))

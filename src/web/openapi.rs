@@ -1,91 +1,137 @@
-//! The OpenAPI description of `api`. Its schemas are derived from the types that are sent.
+//! Builds the API's router and its OpenAPI description together, so that each route is declared once.
+//!
+//! A response's schema is derived from the type that its handler returns.
 
+use std::sync::Arc;
+
+use axum::extract::Path;
+use axum::http::header;
+use axum::routing::{MethodRouter, get};
+use axum::{Extension, Json, Router};
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, SchemaGenerator};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::api::{Outputs, ROOT};
-use super::parameters::{OF_ENVIRONMENTS, OF_PULLS, OF_RECORDS, OF_RUNS, Parameter};
-use super::problem::Problem;
-use crate::reconcile::Payload;
-use crate::reconcile::overview::{AuditInfo, EnvironmentInfo, LockInfo, Page, PullInfo, RunInfo};
+use super::parameters::{Parameter, filter};
+use super::problem::{Problem, Result};
+use super::visit::Visit;
+use super::{API_ROOT, App};
+use crate::model::RunId;
+use crate::reconcile::overview::Page;
+use crate::reconcile::{Payload, Service};
+use crate::store::Filter;
 
-struct Writer {
+/// A route's path, its `operationId` and its summary.
+type Route = (&'static str, &'static str, &'static str);
+
+pub(super) struct Api {
+    router: Router<Arc<Service>>,
     schemas: SchemaGenerator,
     paths: Map<String, Value>,
 }
 
-pub(super) fn description() -> Value {
-    let settings = SchemaSettings::draft2020_12().with(|own| own.definitions_path = "/components/schemas".into());
-    let mut api = Writer { schemas: settings.for_serialize().into_generator(), paths: Map::new() };
-    api.list::<RunInfo>("/runs", "listRuns", "Runs, newest first", OF_RUNS);
-    api.list::<EnvironmentInfo>("/environments", "listEnvironments", "Environments, by name", OF_ENVIRONMENTS);
-    api.list::<PullInfo>("/pulls", "listPulls", "Pull requests, by their latest run", OF_PULLS);
-    api.list::<LockInfo>("/locks", "listLocks", "Locks, newest first", OF_RECORDS);
-    api.list::<AuditInfo>("/audit", "listAudit", "The audit trail, newest first", OF_RECORDS);
-
-    let (run, environment, outputs) = (api.json::<RunInfo>(), api.json::<EnvironmentInfo>(), api.json::<Outputs>());
-    let text = |kind: &str| json!({ kind: { "schema": { "type": "string" } } });
-    for (path, name, summary, content) in [
-        ("/runs/{id}", "getRun", "One run", &run),
-        ("/runs/{id}/report", "getReport", "A run's whole report", &text("text/markdown")),
-        ("/runs/{id}/log", "getLog", "A run's log, or its progress until it has ended", &text("text/plain")),
-        ("/environments/{id}", "getEnvironment", "One environment", &environment),
-        ("/environments/{id}/outputs", "getOutputs", "An environment's outputs", &outputs),
-    ] {
-        api.add("get", path, name, summary, ("200", content), &[]);
+impl Api {
+    pub fn new() -> Self {
+        let settings = SchemaSettings::draft2020_12().with(|own| own.definitions_path = "/components/schemas".into());
+        Self { router: Router::new(), schemas: settings.for_serialize().into_generator(), paths: Map::new() }
     }
-    api.add("post", "/runs/{id}/cancel", "cancelRun", "Cancel a run; 409 if it has ended", ("202", &run), &[]);
 
-    let header = |name| json!({ "name": name, "in": "header", "required": true, "schema": { "type": "string" } });
-    let event = json!({
-        "operationId": "runEnded",
-        "summary": "A run has ended. It is signed as Standard Webhooks are",
-        "security": [],
-        "parameters": (["webhook-id", "webhook-timestamp", "webhook-signature"].map(header)),
-        "requestBody": { "required": true, "content": api.json::<Payload>() },
-        "responses": { "2XX": { "description": "Taken. After any other answer it is sent again" } },
-    });
-    json!({
-        "openapi": "3.1.0",
-        "info": { "title": "furrow", "version": env!("CARGO_PKG_VERSION") },
-        "security": [{ "adminToken": [] }],
-        "paths": api.paths,
-        "webhooks": { "event": { "post": event } },
-        "components": {
-            "schemas": api.schemas.definitions(),
-            "securitySchemes": { "adminToken": { "type": "http", "scheme": "bearer" } },
-        },
-    })
-}
+    /// A `GET` of one page of a list, filtered by the parameters in `query`.
+    pub fn list<T, F>(mut self, route: Route, query: &'static [Parameter], read: fn(App, Filter) -> F) -> Self
+    where
+        T: Serialize + JsonSchema + 'static,
+        F: Future<Output = anyhow::Result<Page<T>>> + Send + 'static,
+    {
+        let handler = move |service, visit: Extension<Visit>| async move {
+            let filter = filter(visit.parameters(), query)?;
+            Result::Ok(Json(read(service, filter).await?))
+        };
+        let content = self.json::<Page<T>>();
+        self.add(route, "get", query, ("200", content), get(handler))
+    }
 
-impl Writer {
+    /// A `GET` of one JSON object, by its id.
+    pub fn item<Id, T, F>(mut self, route: Route, read: fn(App, Path<Id>) -> F) -> Self
+    where
+        Id: DeserializeOwned + Send + 'static,
+        T: Serialize + JsonSchema + 'static,
+        F: Future<Output = Result<Json<T>>> + Send + 'static,
+    {
+        let content = self.json::<T>();
+        self.add(route, "get", &[], ("200", content), get(read))
+    }
+
+    /// A `GET` of a run's text.
+    pub fn text<F>(self, route: Route, media_type: &'static str, read: fn(App, Path<RunId>) -> F) -> Self
+    where
+        F: Future<Output = Result<String>> + Send + 'static,
+    {
+        let handler = move |service, id| async move {
+            Result::Ok(([(header::CONTENT_TYPE, format!("{media_type}; charset=utf-8"))], read(service, id).await?))
+        };
+        self.add(route, "get", &[], ("200", json!({ media_type: { "schema": { "type": "string" } } })), get(handler))
+    }
+
+    /// A `POST` whose handler answers 202 with a `T`.
+    pub fn action<T: JsonSchema>(mut self, route: Route, handler: MethodRouter<Arc<Service>>) -> Self {
+        let content = self.json::<T>();
+        self.add(route, "post", &[], ("202", content), handler)
+    }
+
+    /// Adds `/openapi.json`, which describes the routes and the outgoing webhook.
+    pub fn finish(mut self) -> Router<Arc<Service>> {
+        let header = |name| json!({ "name": name, "in": "header", "required": true, "schema": { "type": "string" } });
+        let event = json!({
+            "operationId": "runEnded",
+            "summary": "A run has ended. The request is signed as the Standard Webhooks specification says",
+            "security": [],
+            "parameters": (["webhook-id", "webhook-timestamp", "webhook-signature"].map(header)),
+            "requestBody": { "required": true, "content": self.json::<Payload>() },
+            "responses": { "2XX": { "description": "Received. After any other status, furrow sends it again" } },
+        });
+        let description = json!({
+            "openapi": "3.1.0",
+            "info": { "title": "furrow", "version": env!("CARGO_PKG_VERSION") },
+            "security": [{ "adminToken": [] }],
+            "paths": self.paths,
+            "webhooks": { "event": { "post": event } },
+            "components": {
+                "schemas": self.schemas.definitions(),
+                "securitySchemes": { "adminToken": { "type": "http", "scheme": "bearer" } },
+            },
+        });
+        self.router.route("/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], description.to_string())))
+    }
+
     fn json<T: JsonSchema>(&mut self) -> Value {
         json!({ "application/json": { "schema": self.schemas.subschema_for::<T>() } })
     }
 
-    fn list<T: JsonSchema>(&mut self, path: &str, name: &str, summary: &str, query: &[Parameter]) {
-        let page = self.json::<Page<T>>();
-        self.add("get", path, name, summary, ("200", &page), query);
-    }
-
-    fn add(&mut self, method: &str, path: &str, name: &str, summary: &str, reply: (&str, &Value), query: &[Parameter]) {
+    fn add(
+        mut self,
+        (path, name, summary): Route,
+        method: &str,
+        query: &[Parameter],
+        (status, content): (&str, Value),
+        handler: MethodRouter<Arc<Service>>,
+    ) -> Self {
         let id = json!({ "name": "id", "in": "path", "required": true, "schema": { "type": "string" } });
         let query = query.iter().map(|own| {
-            let description = format!("Must be {}.", own.takes());
-            json!({ "name": own.name(), "in": "query", "description": description, "schema": own.schema() })
+            let description = format!("Must be {}.", own.expects());
+            json!({ "name": own.to_string(), "in": "query", "description": description, "schema": own.schema() })
         });
-        let parameters: Vec<_> = path.contains("{id}").then_some(id).into_iter().chain(query).collect();
-        let (status, content) = reply;
         let operation = json!({
             "operationId": name,
             "summary": summary,
-            "parameters": parameters,
+            "parameters": Vec::from_iter(path.contains("{id}").then_some(id).into_iter().chain(query)),
             "responses": {
                 status: { "description": summary, "content": content },
-                "default": { "description": "Why it was not served", "content": self.json::<Problem>() },
+                "default": { "description": "Why the request failed", "content": self.json::<Problem>() },
             },
         });
-        self.paths.insert(format!("{ROOT}{path}"), json!({ method: operation }));
+        self.paths.insert(format!("{API_ROOT}{path}"), json!({ method: operation }));
+        Self { router: self.router.route(path, handler), ..self }
     }
 }

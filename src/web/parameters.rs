@@ -1,4 +1,4 @@
-//! The query parameters that narrow and page a list.
+//! The query parameters that filter and paginate a list.
 
 use axum::http::StatusCode;
 use serde_json::{Value, json};
@@ -8,11 +8,12 @@ use crate::model::{PullNumber, StateId};
 use crate::reconcile::overview::STATES;
 use crate::store::Filter;
 
-const USUAL_PAGE: usize = 50;
+const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 200;
 const STAGES: [&str; 3] = ["queued", "running", "finished"];
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub(super) enum Parameter {
     Repository,
     Pull,
@@ -29,25 +30,12 @@ use Parameter::{After, Environment, Limit, Project, Pull, Repository, Stage, Sta
 pub(super) const OF_RUNS: &[Parameter] = &[Repository, Pull, Environment, Stage, Limit, After];
 pub(super) const OF_ENVIRONMENTS: &[Parameter] = &[Repository, Pull, Project, State, Limit, After];
 pub(super) const OF_PULLS: &[Parameter] = &[Repository, Pull, Limit, After];
-/// Of locks and of the audit trail.
+/// For locks and the audit trail.
 pub(super) const OF_RECORDS: &[Parameter] = &[Repository, Pull, Environment, Limit, After];
 
 impl Parameter {
-    pub fn name(self) -> &'static str {
-        match self {
-            Repository => "repository",
-            Pull => "pull",
-            Project => "project",
-            Environment => "environment",
-            State => "state",
-            Stage => "stage",
-            Limit => "limit",
-            After => "after",
-        }
-    }
-
-    /// What it takes, to follow "must be".
-    pub fn takes(self) -> String {
+    /// Describes a valid value, to complete the sentence "`pull` must be …".
+    pub fn expects(self) -> String {
         match self {
             Repository => "a repository, as `acme/infra` or with the forge's name in front".into(),
             Pull => "a pull request's number".into(),
@@ -66,7 +54,7 @@ impl Parameter {
             Pull => json!({ "type": "integer", "minimum": 0 }),
             State => json!({ "type": "string", "enum": STATES }),
             Stage => json!({ "type": "string", "enum": STAGES }),
-            Limit => json!({ "type": "integer", "minimum": 1, "maximum": LARGEST_PAGE, "default": USUAL_PAGE }),
+            Limit => json!({ "type": "integer", "minimum": 1, "maximum": LARGEST_PAGE, "default": DEFAULT_PAGE }),
         }
     }
 
@@ -87,18 +75,18 @@ impl Parameter {
     }
 }
 
-/// An unknown or empty parameter is an error, since passing over it would widen the list.
+/// An unknown or empty parameter is an error, because ignoring it would return more than the caller asked for.
 pub(super) fn filter(given: impl Iterator<Item = (String, String)>, known: &[Parameter]) -> Result<Filter> {
     let fault = |error| Problem::new(StatusCode::BAD_REQUEST, error);
-    let mut filter = Filter { limit: USUAL_PAGE, ..Filter::default() };
+    let mut filter = Filter { limit: DEFAULT_PAGE, ..Filter::default() };
     for (name, value) in given {
-        let parameter = known.iter().find(|own| own.name() == name).ok_or_else(|| {
-            let names: Vec<_> = known.iter().map(|own| own.name()).collect();
+        let parameter = known.iter().find(|own| own.to_string() == name).ok_or_else(|| {
+            let names: Vec<_> = known.iter().map(Parameter::to_string).collect();
             fault(format!("There is no parameter {name:?} here. Use one of: {}.", names.join(", ")))
         })?;
         parameter
             .set(&mut filter, value.trim())
-            .ok_or_else(|| fault(format!("`{name}` must be {}.", parameter.takes())))?;
+            .ok_or_else(|| fault(format!("`{name}` must be {}.", parameter.expects())))?;
     }
     Ok(filter)
 }

@@ -1,4 +1,4 @@
-//! What load balancers and Prometheus ask. It needs no token, and names no repository.
+//! `/readyz` and `/metrics`, for load balancers and Prometheus. They need no token, so they never name a repository.
 
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;

@@ -1,4 +1,4 @@
-//! Why a request is not served. The API gives it as JSON, and `visit` makes a page of it elsewhere.
+//! An error response. It is JSON in the API, and `middleware` turns it into a page everywhere else.
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
@@ -36,7 +36,7 @@ impl Problem {
     }
 
     pub fn forged() -> Self {
-        let error = "This request did not come from a current page of furrow's. Reload the page, and try again.";
+        let error = "This form has expired, or was sent from another site. Reload the page, and try again.";
         Self::new(StatusCode::FORBIDDEN, error)
     }
 }

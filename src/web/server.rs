@@ -1,4 +1,4 @@
-//! Accepts connections and speaks HTTP on them, within limits that no stranger can exceed.
+//! The HTTP server: accepts connections, and limits the time and memory that an anonymous client can use.
 
 use std::io;
 use std::net::SocketAddr;
@@ -16,14 +16,14 @@ use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
-use super::clients::{Client, Clients};
+use super::connections::{Connection, Connections};
 use crate::reconcile::Service;
 
-/// For a request's headers, for the next request on a connection, and between two parts of a body.
+/// The longest wait for a request's headers, for the next request on a connection, or for the next part of a body.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const HEADERS_LIMIT: usize = 64 << 10;
 const MOST_CONNECTIONS: u64 = 512;
-/// Connections that wait in the kernel, and take no descriptor.
+/// How many connections may wait in the kernel's accept queue, where they use no file descriptor.
 const BACKLOG: u32 = 4096;
 
 pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -33,11 +33,11 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
-/// After `stop`, it answers the requests that are under way.
+/// Serves until `stop` completes, then finishes the requests that are in flight.
 pub async fn serve(mut listener: TcpListener, service: Arc<Service>, stop: impl Future<Output = ()>) {
     // The store, git and the runners need the other descriptors.
     let limit = getrlimit(Resource::Nofile).current.map_or(MOST_CONNECTIONS, |all| MOST_CONNECTIONS.min(all / 4));
-    let (clients, shutdown) = (Clients::new(limit as usize), GracefulShutdown::new());
+    let (connections, shutdown) = (Connections::new(limit as usize), GracefulShutdown::new());
     let router = super::router(service).layer(RequestBodyTimeoutLayer::new(READ_TIMEOUT));
     let mut stop = pin!(stop);
     loop {
@@ -45,22 +45,22 @@ pub async fn serve(mut listener: TcpListener, service: Arc<Service>, stop: impl 
             (stream, _) = Listener::accept(&mut listener) => stream,
             () = &mut stop => return shutdown.shutdown().await,
         };
-        tokio::spawn(converse(stream, router.clone(), clients.admit().await, shutdown.watcher()));
+        tokio::spawn(serve_connection(stream, router.clone(), connections.admit().await, shutdown.watcher()));
     }
 }
 
-async fn converse(stream: TcpStream, router: Router, client: Client, shutdown: Watcher) {
+async fn serve_connection(stream: TcpStream, router: Router, connection: Connection, shutdown: Watcher) {
     let router = TowerToHyperService::new(router);
     let answer = hyper::service::service_fn(|mut request: http::Request<_>| {
-        client.begin_request();
-        request.extensions_mut().insert(client.clone());
+        connection.begin_request();
+        request.extensions_mut().insert(connection.clone());
         hyper::service::Service::call(&router, request)
     });
-    let connection = http1::Builder::new()
+    let served = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(READ_TIMEOUT)
         .max_buf_size(HEADERS_LIMIT)
         .serve_connection(TokioIo::new(stream), answer);
-    tokio::select! { _ = shutdown.watch(connection) => {}, () = client.evicted() => {} }
-    client.leave();
+    tokio::select! { _ = shutdown.watch(served) => {}, () = connection.evicted() => {} }
+    connection.close();
 }

@@ -1,4 +1,4 @@
-//! Where the forges' webhooks come in.
+//! Receives the forges' webhooks, at `/webhooks/<forge name>`.
 
 use axum::Extension;
 use axum::body::Body;
@@ -8,19 +8,19 @@ use axum::response::{IntoResponse, Response};
 use futures_util::TryStreamExt;
 
 use super::App;
-use super::clients::Client;
+use super::connections::Connection;
 use crate::forge::WebhookError;
 use crate::reconcile::Rejection;
 
-/// The most that GitHub and GitLab send.
+/// The largest body that GitHub and GitLab send.
 const BODY_LIMIT: usize = 25 << 20;
 const TOO_LARGE: (StatusCode, &str) = (StatusCode::PAYLOAD_TOO_LARGE, "the body is over the limit of 25 MB\n");
-const CUT_OFF: (StatusCode, &str) = (StatusCode::BAD_REQUEST, "the body stopped before its end\n");
+const CUT_OFF: (StatusCode, &str) = (StatusCode::BAD_REQUEST, "the body was cut off\n");
 
 pub(super) async fn receive(
     service: App,
     Path(forge): Path<String>,
-    Extension(client): Extension<Client>,
+    Extension(connection): Extension<Connection>,
     headers: HeaderMap,
     body: Body,
 ) -> Response {
@@ -31,7 +31,7 @@ pub(super) async fn receive(
     if declared > Some(BODY_LIMIT) {
         return TOO_LARGE.into_response();
     }
-    let response = match read(body, &client).await {
+    let response = match read(body, &connection).await {
         Ok(body) => match service.receive(&forge, &headers, &body).await {
             Ok(true) => (StatusCode::ACCEPTED, "accepted\n").into_response(),
             Ok(false) => (StatusCode::OK, "ignored\n").into_response(),
@@ -39,19 +39,19 @@ pub(super) async fn receive(
         },
         Err(refusal) => refusal.into_response(),
     };
-    client.hold(0);
+    connection.set_buffered(0);
     response
 }
 
-/// A signature can only be checked on the whole body, so until then its bytes are a stranger's.
-async fn read(body: Body, client: &Client) -> Result<Vec<u8>, (StatusCode, &'static str)> {
+/// The signature can only be checked once the whole body is read, so until then anyone can make furrow buffer it.
+async fn read(body: Body, connection: &Connection) -> Result<Vec<u8>, (StatusCode, &'static str)> {
     let (mut parts, mut whole) = (body.into_data_stream(), Vec::new());
     while let Some(part) = parts.try_next().await.map_err(|_| CUT_OFF)? {
         if whole.len() + part.len() > BODY_LIMIT {
             return Err(TOO_LARGE);
         }
         whole.extend_from_slice(&part);
-        client.hold(whole.len());
+        connection.set_buffered(whole.len());
     }
     Ok(whole)
 }

@@ -2,7 +2,7 @@
 // Keeps a page up to date. Everything works without it, by reloading.
 
 /**
- * Repeats `step` while the page is in view. One that fails is tried again, as after a restart of the server.
+ * Repeats `step` while the page is visible. Failures are ignored, so polling survives a restart of the server.
  * @param {number} milliseconds
  * @param {() => Promise<void>} step
  * @returns {void}

@@ -2,7 +2,6 @@
 
 use askama::Template;
 use axum::extract::Path;
-use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Redirect};
 use axum::{Extension, Form};
 
@@ -15,8 +14,7 @@ use crate::web::App;
 use crate::web::api::{find_environment, find_run};
 use crate::web::markup::{Log, Search};
 use crate::web::problem::{Problem, Result};
-use crate::web::session::Confirmation;
-use crate::web::visit::Visit;
+use crate::web::visit::{Confirmation, Visit};
 
 const RECENT_RUNS: usize = 10;
 
@@ -42,12 +40,10 @@ struct EnvironmentPage {
 }
 
 pub async fn run(service: App, Extension(visit): Extension<Visit>, Path(id): Path<RunId>) -> Shown {
-    let row = admitted(&service, &visit, &id).await?;
+    let row = authorised_run(&service, &visit, &id).await?;
     let (report, log) = if row.run.is_active() {
-        let plan = match row.run.as_apply() {
-            Some(_) => Some(service.read_run(&row.run).await?.report().await?),
-            None => None,
-        };
+        let is_apply = row.run.as_apply().is_some();
+        let plan = if is_apply { Some(service.read_run(&row.run).await?.report().await?) } else { None };
         (plan, service.run_log(&row.run).await?)
     } else {
         let reader = service.read_run(&row.run).await?;
@@ -61,21 +57,20 @@ pub async fn run(service: App, Extension(visit): Extension<Visit>, Path(id): Pat
     .await
 }
 
-/// Plain text. The page's script follows it, and learns from the header when to load the page again.
+/// The log as plain text. `live.js` polls it, and reloads the page when the `furrow-run-status` header changes.
 pub async fn log(service: App, visit: Extension<Visit>, Path(id): Path<RunId>) -> Result<impl IntoResponse> {
-    let row = admitted(&service, &visit, &id).await?;
+    let row = authorised_run(&service, &visit, &id).await?;
     Ok(([("furrow-run-status", RunInfo::status_of(&row))], service.run_log(&row.run).await?))
 }
 
-/// A run that has ended meanwhile needs no error: its page says so.
+/// Cancelling a run that has already ended is not an error here, because its page shows how it ended.
 pub async fn cancel(
     service: App,
     visit: Extension<Visit>,
     Path(id): Path<RunId>,
-    headers: HeaderMap,
     Form(form): Form<Confirmation>,
 ) -> Result<Redirect> {
-    visit.rights.confirm(&headers, Some(&form))?;
+    visit.check_csrf(Some(&form))?;
     let run = find_run(&service, &id).await?.run;
     service.halt(&run).await?;
     Ok(Redirect::to(&format!("../{}", run.id)))
@@ -88,8 +83,8 @@ pub async fn environment(service: App, Extension(visit): Extension<Visit>, Path(
     show(&EnvironmentPage { visit, environment, outputs, runs })
 }
 
-/// The run, for an admin or for whoever has its link. Nobody else learns whether it exists.
-async fn admitted(service: &Service, visit: &Visit, id: &RunId) -> Result<RunRow> {
+/// Finds the run for an admin, or for someone with its signed link. Nobody else learns whether it exists.
+async fn authorised_run(service: &Service, visit: &Visit, id: &RunId) -> Result<RunRow> {
     match visit.parameter("key") {
         key if key.is_empty() || visit.rights.is_admin() => visit.rights.need_admin()?,
         key if links::opens_run(&service.store, &key, id) => {}

@@ -1,4 +1,4 @@
-//! The dashboard's pages. Their templates escape all text but what `markup` has made.
+//! The dashboard's pages. Their templates escape all text, except the HTML from `markup`.
 
 pub(super) mod detail;
 pub(super) mod lists;
@@ -8,10 +8,10 @@ use askama::Template;
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 
+use super::auth::Rights;
 use super::markup::Search;
 use super::parameters::{self, Parameter};
 use super::problem::{Problem, Result};
-use super::session::Rights;
 use super::visit::Visit;
 use crate::store::Filter;
 
@@ -27,8 +27,8 @@ const MENU: [(&str, &str); 6] = [
 type Shown = Result<Html<String>>;
 
 #[derive(Template)]
-#[template(path = "door.html", config = "src/web/askama.toml")]
-struct Door<'a> {
+#[template(path = "sign_in.html", config = "src/web/askama.toml")]
+struct SignInPage<'a> {
     visit: &'a Visit,
     is_off: bool,
     next: &'a str,
@@ -37,7 +37,7 @@ struct Door<'a> {
 
 #[derive(Template)]
 #[template(path = "problem.html", config = "src/web/askama.toml")]
-struct Apology<'a> {
+struct ErrorPage<'a> {
     visit: &'a Visit,
     problem: &'a Problem,
 }
@@ -48,27 +48,27 @@ fn show(page: &impl Template) -> Shown {
 
 pub(super) fn problem(visit: &Visit, problem: &Problem) -> Response {
     match problem.status {
-        // A form whose session has ended is not sent again, so its address is no place to go back to.
+        // After sign-in, return to the page that had the form, because the form's own URL accepts only POST.
         StatusCode::UNAUTHORIZED => {
             let page = visit.here().trim_end_matches("/cancel").trim_start_matches("sign-out");
-            door(visit, page, false)
+            sign_in(visit, page, false)
         }
-        status => (status, show(&Apology { visit, problem })).into_response(),
+        status => (status, show(&ErrorPage { visit, problem })).into_response(),
     }
 }
 
 /// The sign-in form, or how to turn the dashboard on.
-pub(super) fn door(visit: &Visit, next: &str, was_wrong: bool) -> Response {
+pub(super) fn sign_in(visit: &Visit, next: &str, was_wrong: bool) -> Response {
     let is_off = matches!(visit.rights, Rights::Off);
     let status = if is_off && next.is_empty() && !was_wrong { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
-    (status, show(&Door { visit, is_off, next, was_wrong })).into_response()
+    (status, show(&SignInPage { visit, is_off, next, was_wrong })).into_response()
 }
 
-/// Unlike the API, a page passes over a form's empty fields, and what mail and chat add to a link.
+/// Unlike the API, a page ignores empty form fields, and unknown parameters such as `utm_source`.
 fn filter(visit: &Visit, known: &[Parameter]) -> Result<Filter> {
-    let counts =
-        |(name, value): &(String, String)| !value.trim().is_empty() && known.iter().any(|own| own.name() == name);
-    parameters::filter(visit.parameters().filter(counts), known)
+    let is_used =
+        |(name, value): &(String, String)| !value.trim().is_empty() && known.iter().any(|own| own.to_string() == *name);
+    parameters::filter(visit.parameters().filter(is_used), known)
 }
 
 /// For templates.
@@ -76,12 +76,12 @@ fn markdown(text: &str) -> String {
     Search::default().markdown(text)
 }
 
-/// For templates: a commit as people know it.
+/// For templates: the first 8 characters of a commit or an id.
 fn short(commit: &str) -> &str {
     commit.get(..8).unwrap_or(commit)
 }
 
-/// A whole report can be megabytes, and webhooks must not wait while it is marked up.
+/// Renders on a blocking thread, because a report can be megabytes long and webhooks must not wait for it.
 async fn off_thread(render: impl FnOnce() -> Shown + Send + 'static) -> Shown {
     tokio::task::spawn_blocking(render).await.map_err(anyhow::Error::from)?
 }

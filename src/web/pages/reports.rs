@@ -3,7 +3,6 @@
 use askama::Template;
 use axum::Extension;
 use axum::extract::Path;
-use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 
@@ -34,22 +33,16 @@ pub async fn for_admin(service: App, Extension(visit): Extension<Visit>) -> Show
 }
 
 /// A page for a browser, and plain text with the logs for any other client.
-pub async fn by_link(
-    service: App,
-    Extension(visit): Extension<Visit>,
-    Path(token): Path<String>,
-    headers: HeaderMap,
-) -> Result<Response> {
+pub async fn by_link(service: App, Extension(visit): Extension<Visit>, Path(token): Path<String>) -> Result<Response> {
     let (subject, expires) = links::linked_subject(&service.store, &token).ok_or_else(Problem::dead_link)?;
-    if headers.get(header::ACCEPT).and_then(|accept| accept.to_str().ok()).is_some_and(|own| own.contains("text/html"))
-    {
+    if visit.header("accept").contains("text/html") {
         return Ok(page(&service, visit, subject, Some(expires)).await?.into_response());
     }
     let text = whole_report(&service.config, &service.store, &subject, false).await?;
-    Ok(text.ok_or_else(|| Problem::not_found("There is no report yet, or it is no longer kept."))?.into_response())
+    Ok(text.ok_or_else(|| Problem::not_found("There is no report yet, or it has been deleted."))?.into_response())
 }
 
-/// The links to its runs last no longer than the one that opened it.
+/// `expires` is the expiry of the signed link that opened the page. The page's links to runs expire with it.
 async fn page(service: &Service, visit: Visit, subject: Subject, expires: Option<Timestamp>) -> Shown {
     let (overview, report) = (service.overview().await?, service.whole_markdown(&subject).await?);
     let place = overview.place_of(&subject);

@@ -97,7 +97,7 @@ async fn an_admin_signs_in_follows_an_apply_and_cancels_it() {
         Html(format!("<form method=post action='{apply}/cancel'><input type=hidden name=a><button>Go</button></form>"));
     browser.open(&serve(Router::new().route("/", get(async move || form))).await).await;
     browser.choose("Go").await;
-    browser.shows("did not come from a current page").await;
+    browser.shows("was sent from another site").await;
     inspect(&mut browser, "problem").await;
     assert_eq!(items(service, "/runs?stage=running").await[0]["status"], "running");
 

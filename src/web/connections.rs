@@ -1,7 +1,7 @@
-//! Bounds the open connections, and the bytes of bodies that they have in memory.
+//! Limits the number of open connections, and the total size of the request bodies that they hold in memory.
 //!
-//! A queue would let stalled strangers keep the forge out. So at a limit, whoever has been in the way the longest
-//! is closed. A true webhook is answered within moments, and is never that one.
+//! At a limit, furrow closes the oldest connection instead of queueing the new one. With a queue, slow clients could
+//! keep the forge's webhooks out. A real webhook is answered within moments, so it is never the oldest.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,13 +11,13 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-/// What a request gets before its connection can be closed to make room.
-const LEAST_TURN: Duration = Duration::from_millis(500);
-/// Of all bodies together. It holds two of the largest.
+/// How long a request is safe from having its connection closed to make room.
+const GRACE: Duration = Duration::from_millis(500);
+/// The limit for all bodies together. Two webhooks of the largest size fit.
 const MOST_BYTES: usize = 56 << 20;
 
 #[derive(Clone)]
-pub(super) struct Clients {
+pub(super) struct Connections {
     limit: usize,
     table: Arc<Mutex<Table>>,
 }
@@ -36,29 +36,29 @@ struct Entry {
     eviction: Arc<Notify>,
 }
 
-/// One connection.
+/// One connection's entry in [`Connections`].
 #[derive(Clone)]
-pub(super) struct Client {
+pub(super) struct Connection {
     id: u64,
     eviction: Arc<Notify>,
     table: Arc<Mutex<Table>>,
 }
 
-impl Clients {
+impl Connections {
     pub fn new(limit: usize) -> Self {
         Self { limit, table: Arc::default() }
     }
 
-    pub async fn admit(&self) -> Client {
+    pub async fn admit(&self) -> Connection {
         let oldest = |table: &Table| {
             let all = table.entries.iter().map(|(id, entry)| (entry.since, *id));
             all.min().filter(|_| table.entries.len() >= self.limit)
         };
-        let in_the_way = oldest(&self.table.lock());
-        if let Some((since, _)) = in_the_way.filter(|(since, _)| since.elapsed() < LEAST_TURN) {
-            tokio::time::sleep_until(since + LEAST_TURN).await;
+        let to_evict = oldest(&self.table.lock());
+        if let Some((since, _)) = to_evict.filter(|(since, _)| since.elapsed() < GRACE) {
+            tokio::time::sleep_until(since + GRACE).await;
         }
-        // Lets the one that was evicted before close its descriptor.
+        // Lets the connection that was evicted last time close its socket.
         tokio::task::yield_now().await;
         let mut table = self.table.lock();
         if let Some((_, id)) = oldest(&table) {
@@ -67,7 +67,7 @@ impl Clients {
         table.next_id += 1;
         let (id, eviction) = (table.next_id, Arc::<Notify>::default());
         table.entries.insert(id, Entry { since: Instant::now(), bytes: 0, eviction: eviction.clone() });
-        Client { id, eviction, table: self.table.clone() }
+        Connection { id, eviction, table: self.table.clone() }
     }
 }
 
@@ -80,15 +80,15 @@ impl Table {
     }
 }
 
-impl Client {
+impl Connection {
     pub fn begin_request(&self) {
         if let Some(entry) = self.table.lock().entries.get_mut(&self.id) {
             entry.since = Instant::now();
         }
     }
 
-    /// Says how much of a body it now has in memory. Past the limit, those that have held the most for the longest go.
-    pub fn hold(&self, bytes: usize) {
+    /// Records how many body bytes it has in memory. Over the limit, those with the largest bytes × age are closed.
+    pub fn set_buffered(&self, bytes: usize) {
         let mut table = self.table.lock();
         let Some(entry) = table.entries.get_mut(&self.id) else { return };
         let before = std::mem::replace(&mut entry.bytes, bytes);
@@ -104,7 +104,7 @@ impl Client {
         self.eviction.notified().await;
     }
 
-    pub fn leave(&self) {
+    pub fn close(&self) {
         self.table.lock().evict(self.id);
     }
 }
