@@ -1,4 +1,4 @@
-//! Tells a full disk from other I/O errors, since work that it stops is waited for and not failed.
+//! Recognises "disk full" errors. After one, furrow waits for space instead of failing the work.
 
 use std::io::{Error, ErrorKind};
 

@@ -1,6 +1,6 @@
-//! Paths inside a repository: `/`-separated, from its root, which is the empty string.
+//! Paths inside a repository: `/`-separated and relative to its root. The root itself is the empty string.
 
-/// `relative` as seen from `dir`, without `.` and `..`. `None` if it leaves the repository.
+/// Joins two paths, and resolves `.` and `..`. `None` if the result is outside the repository.
 pub fn join(dir: &str, relative: &str) -> Option<String> {
     if relative.starts_with('/') {
         return None;
@@ -26,7 +26,7 @@ pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     std::iter::successors(Some(path), |path| (!path.is_empty()).then(|| split(path).0))
 }
 
-/// A directory as people write it.
+/// A directory for display: the root is shown as `.`.
 pub fn shown(dir: &str) -> &str {
     if dir.is_empty() { "." } else { dir }
 }
@@ -36,7 +36,7 @@ pub fn prefix(dir: &str) -> String {
     if dir.is_empty() { String::new() } else { format!("{dir}/") }
 }
 
-/// The way from `dir` to `path`.
+/// `path` relative to `dir`. From `a/b`, the path `a/c` is `../c`.
 pub fn from(dir: &str, path: &str) -> String {
     match path.strip_prefix(&prefix(dir)) {
         Some(inside) => inside.to_owned(),
@@ -44,7 +44,7 @@ pub fn from(dir: &str, path: &str) -> String {
     }
 }
 
-/// Whether the engine merges this configuration file over the others.
+/// Whether this is an override file, such as `db_override.tf`, which the engine merges over the others.
 pub fn is_override(path: &str) -> bool {
     let name = split(path).1.trim_end_matches(".json");
     let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);

@@ -1,6 +1,6 @@
-//! Finds what a mistyped word was meant to be.
+//! "Did you mean" suggestions for mistyped words.
 
-/// The candidate closest to `typed`, if it is close enough to be a slip.
+/// The candidate closest to `typed`, if it is close enough to be a typo.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     let tolerance = (typed.chars().count() / 3).clamp(1, 3);

@@ -1,4 +1,4 @@
-//! `furrow envs`: what exists, and the operator's ways to end or repair it.
+//! `furrow envs`: lists environments, and lets the operator destroy or repair one.
 
 use std::process::ExitCode;
 
@@ -25,9 +25,9 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Destroy an environment from its stored source, verify that, and drop its record
+    /// Destroy an environment using its stored code, verify that its state is empty, and drop its record
     Destroy {
-        /// Its id or its name in the list
+        /// The environment's id or name, as `furrow envs` lists it
         env: String,
         /// Approve the destroy plan without being asked
         #[arg(long, short)]
@@ -35,24 +35,24 @@ enum Action {
     },
     /// Drop an environment's record, and destroy nothing
     Forget {
-        /// Its id or its name in the list
+        /// The environment's id or name, as `furrow envs` lists it
         env: String,
     },
-    /// Free a pull request's lock on an environment, and give up on an apply whose replica is silent
+    /// Free a pull request's lock on an environment, and give up on an apply whose replica is unreachable
     Unlock {
-        /// Its id or its name in the list
+        /// The environment's id or name, as `furrow envs` lists it
         env: String,
     },
-    /// List the earlier versions of a state that furrow keeps, or put one back
+    /// List the earlier versions of an environment's local state, or restore one
     Restore {
-        /// Its id or its name in the list
+        /// The environment's id or name, as `furrow envs` lists it
         env: String,
-        /// The version to put back. Without it, they are listed
+        /// The version to restore. Without it, the versions are listed
         version: Option<String>,
     },
     /// Run an engine command on an environment's state, such as `-- state rm ADDRESS`
     Exec {
-        /// Its id or its name in the list
+        /// The environment's id or name, as `furrow envs` lists it
         env: String,
         #[arg(last = true, required = true)]
         args: Vec<String>,
@@ -62,17 +62,14 @@ enum Action {
 pub async fn run(args: Args) -> Result<ExitCode> {
     let (config, store) = args.config.open().await?;
     if matches!(args.action, Some(Action::Destroy { .. } | Action::Exec { .. })) {
-        // Before a run is recorded, so that a refusal leaves the environment as it was.
+        // Checked before a run is recorded, so that a missing sandbox leaves the environment unchanged.
         engine::sandbox_shortfall(config.sandbox)?;
     }
     let mut environments = store.environments().await?;
     environments.sort_by_key(|environment| (environment.repo.clone(), environment.project.clone(), environment.pull));
     let operator = |name: &str| {
-        find(&environments, name).map(|found| Operator {
-            config: &config,
-            store: &store,
-            state_id: found.state_id.clone(),
-        })
+        let state_id = find(&environments, name)?.state_id.clone();
+        anyhow::Ok(Operator { config: &config, store: &store, state_id })
     };
     match args.action {
         None => print(table(&store, &environments).await?)?,
@@ -91,7 +88,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         Some(Action::Restore { env, version: None }) => print(versions(&operator(&env)?.versions().await?))?,
         Some(Action::Restore { env, version: Some(version) }) => {
             operator(&env)?.restore(version.trim()).await?;
-            print(format!("Restored the state of {env}. The one that it replaced is now a version too.\n"))?;
+            print(format!("Restored the state of {env}. The state that it replaced was saved as a version.\n"))?;
         }
         Some(Action::Exec { env, args }) => print(operator(&env)?.exec(args).await?)?,
     }
@@ -103,10 +100,8 @@ fn find<'a>(environments: &'a [Environment], name: &str) -> Result<&'a Environme
         environment.label() == name || (name.len() >= ID_LENGTH && environment.state_id.0.starts_with(name))
     };
     let labels: Vec<String> = environments.iter().map(Environment::label).collect();
-    match (
-        environments.iter().filter(is_named).collect::<Vec<_>>().as_slice(),
-        nearest(name, labels.iter().map(String::as_str)),
-    ) {
+    let found: Vec<&Environment> = environments.iter().filter(is_named).collect();
+    match (found.as_slice(), nearest(name, labels.iter().map(String::as_str))) {
         ([only], _) => Ok(only),
         ([], Some(meant)) => bail!("no environment is named {name:?}; did you mean {meant:?}?"),
         ([], None) => bail!("no environment is named {name:?}; `furrow envs` lists them"),
@@ -148,22 +143,18 @@ async fn table(store: &Store, environments: &[Environment]) -> Result<String> {
     }
     let repos = store.repos().await?;
     let row = |environment: &Environment| {
-        let repo = repos
-            .iter()
-            .find(|repo| repo.key == environment.repo)
-            .map(|repo| format!("{}/{}", repo.key.forge, repo.path));
+        let repo = repos.iter().find(|repo| repo.key == environment.repo);
         let pull = environment.owner().and_then(|owner| owner.pull());
         [
             environment.state_id.0[..ID_LENGTH].to_owned(),
             environment.label(),
-            repo.unwrap_or_default(),
+            repo.map(|repo| format!("{}/{}", repo.key.forge, repo.path)).unwrap_or_default(),
             environment.phase().to_owned(),
             environment.state.resource_count.to_string(),
             roughly(Timestamp::now().duration_since(environment.created_at)),
             pull.map_or_else(|| "-".to_owned(), |number| format!("#{number}")),
             waits_for(environment).unwrap_or_else(|| "-".to_owned()),
         ]
-        .map(|cell| cell.replace(char::is_control, " "))
     };
     let heading = ["ID", "NAME", "REPOSITORY", "STATE", "RESOURCES", "AGE", "PULL", "WAITS FOR"];
     Ok(listing::columns(heading, environments.iter().map(row)))

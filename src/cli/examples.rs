@@ -1,11 +1,11 @@
-//! What `--help` ends with.
+//! The examples at the end of each subcommand's `--help`.
 
 pub const FURROW: &str = "Examples:
   furrow validate                       # in a checkout: which projects would be planned?
   furrow doctor --fix acme/infra        # check the set-up, and create the webhook
   furrow serve --config furrow.toml
 
-On a pull request, comment `furrow help` for the commands there.";
+On a pull request, comment `furrow help` to list the comment commands.";
 
 pub const SERVE: &str = "Examples:
   furrow serve --config /etc/furrow/furrow.toml
@@ -38,7 +38,7 @@ pub const MIGRATE: &str = "Example:
 pub const DOCTOR: &str = "Examples:
   furrow doctor                         # every repository that the server names or knows
   furrow doctor acme/infra              # with several forges, github/acme/infra
-  furrow doctor --fix acme/infra        # and create or mend its webhook";
+  furrow doctor --fix acme/infra        # and create or fix its webhook";
 
 pub const COMPLETIONS: &str = "Examples:
   furrow completions bash > ~/.local/share/bash-completion/completions/furrow

@@ -32,7 +32,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let path = copy.top.join(existing.unwrap_or(FURROW_FILES[0]));
     ensure!(
         existing.is_none() || args.force || args.stdout,
-        "{} exists already; pass --force to replace it, or --stdout to see what would be written",
+        "{} already exists; pass --force to replace it, or --stdout to see what would be written",
         path.display()
     );
     let file = copy.projects_file(&ATLANTIS_FILES)?;
@@ -45,20 +45,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
         copy.top.display()
     );
     let entries: Vec<&Entry> = projects.iter().map(|project| project.entry.as_ref()).collect();
-    let unhonoured = listing::unhonoured(&projects, &scan.common.rules);
-    let remarks: String = unhonoured.lines().map(|line| format!("{}\n", format!("# {line}").trim_end())).collect();
+    let unsupported = listing::unsupported(&projects, &scan.common.rules);
+    let comments: String = unsupported.lines().map(|line| format!("{}\n", format!("# {line}").trim_end())).collect();
     let text = format!(
-        "# Written by `furrow init` from {origin}. Only the projects listed here are planned.\n{remarks}{}",
+        "# Written by `furrow init` from {origin}. Only the projects listed here are planned.\n{comments}{}",
         write_projects(&entries)?
     );
     if args.stdout {
         return print(text).map(|()| ExitCode::SUCCESS);
     }
-    // Through a rename, so that a failure leaves the old file and a symlink is not followed.
-    let mut draft = tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(&copy.top)?;
-    draft.write_all(text.as_bytes())?;
-    draft.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
+    // Written to a temporary file and renamed, so that a failure leaves the old file and a symlink is not followed.
+    let mut temporary =
+        tempfile::Builder::new().permissions(PermissionsExt::from_mode(0o666)).tempfile_in(&copy.top)?;
+    temporary.write_all(text.as_bytes())?;
+    temporary.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
     let listed = count(projects.len(), "project");
-    print(format!("{}{unhonoured}Wrote {} from {origin}: {listed}.\n", listing::table(&projects), path.display()))?;
+    print(format!("{}{unsupported}Wrote {} from {origin}: {listed}.\n", listing::table(&projects), path.display()))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,9 @@
 //! Listings for the terminal: a checkout's projects, titled sections and aligned columns.
 
 use std::collections::BTreeMap;
+use std::io::Write;
+
+use tabwriter::TabWriter;
 
 use crate::model::{Project, Rules, Unhonoured};
 use crate::paths;
@@ -15,42 +18,37 @@ pub(super) fn table(projects: &[Project]) -> String {
             entry.workspace.clone(),
             if entry.ephemeral { "ephemeral" } else { "standing" }.to_owned(),
             entry.engine.clone().unwrap_or("-".into()),
-            if entry.depends_on.is_empty() { "-".into() } else { some(&entry.depends_on) },
+            if entry.depends_on.is_empty() { "-".into() } else { first_few(&entry.depends_on) },
         ]
-        .map(|cell| printable(&cell))
     };
     let heading = ["PROJECT", "DIR", "WORKSPACE", "KIND", "ENGINE", "AFTER"];
     if projects.is_empty() { String::new() } else { columns(heading, projects.iter().map(row)) + "\n" }
 }
 
 pub(super) fn columns<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {
-    let rows: Vec<_> = [heading.map(str::to_owned)].into_iter().chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0));
-    let line = |row: &[String; N]| {
-        let cells: String = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        format!("{}\n", cells.trim_end())
-    };
-    rows.iter().map(line).collect()
+    let mut table = TabWriter::new(Vec::new());
+    for row in [heading.map(str::to_owned)].into_iter().chain(rows) {
+        writeln!(table, "{}", row.map(|cell| printable(&cell)).join("\t")).expect("writing to memory cannot fail");
+    }
+    String::from_utf8_lossy(&table.into_inner().expect("writing to memory cannot fail")).into_owned()
 }
 
-/// The keys of `atlantis.yaml` that are not honoured, each once, with the projects that have it.
-pub(super) fn unhonoured(projects: &[Project], common: &Rules) -> String {
-    let mut holders: BTreeMap<&Unhonoured, Vec<String>> =
-        common.unhonoured.iter().map(|key| (key, Vec::new())).collect();
+/// Lists each unsupported key of `atlantis.yaml` once, with the projects that use it.
+pub(super) fn unsupported(projects: &[Project], common: &Rules) -> String {
+    let mut users: BTreeMap<&Unhonoured, Vec<String>> = common.unhonoured.iter().map(|key| (key, Vec::new())).collect();
     for Project { entry, .. } in projects {
         for key in entry.rules.unhonoured.difference(&common.unhonoured) {
-            holders.entry(key).or_default().push(entry.name.clone());
+            users.entry(key).or_default().push(entry.name.clone());
         }
     }
     let lines = |blocks: bool| -> Vec<String> {
         let line = |(key, names): (&&Unhonoured, &Vec<String>)| match names.is_empty() {
             true => format!("{}: {}", key.key, key.instead),
-            false => format!("{} (in {}): {}", key.key, some(names), key.instead),
+            false => format!("{} (in {}): {}", key.key, first_few(names), key.instead),
         };
-        holders.iter().filter(|(key, _)| key.blocks == blocks).map(line).collect()
+        users.iter().filter(|(key, _)| key.blocks == blocks).map(line).collect()
     };
-    section("Not honoured", &lines(false)) + &section("Not honoured, so applies are blocked", &lines(true))
+    section("Not supported", &lines(false)) + &section("Not supported, so applies are blocked", &lines(true))
 }
 
 pub(super) fn section(title: &str, lines: &[String]) -> String {
@@ -58,14 +56,15 @@ pub(super) fn section(title: &str, lines: &[String]) -> String {
     if lines.is_empty() { items } else { format!("{title}:\n{items}\n") }
 }
 
-pub(super) fn some(names: &[String]) -> String {
+/// Such as "a, b, c, d, e and 3 more".
+pub(super) fn first_few(names: &[String]) -> String {
     match names.split_at_checked(MOST_NAMES_SHOWN) {
         Some((shown, rest)) if !rest.is_empty() => format!("{} and {} more", shown.join(", "), rest.len()),
         _ => names.join(", "),
     }
 }
 
-/// A file's name must not steer the terminal.
+/// Replaces control characters, so that a file's name cannot send escape sequences to the terminal.
 fn printable(text: &str) -> String {
     text.replace(char::is_control, "\u{fffd}")
 }

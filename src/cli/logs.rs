@@ -15,7 +15,7 @@ use crate::config::LogFormat;
 
 pub fn start(format: LogFormat) {
     let filter = EnvFilter::try_from_env("FURROW_LOG").unwrap_or_else(|_| EnvFilter::new("warn,furrow=info"));
-    // Telling of a failure to log would panic, on a full disk.
+    // Reporting a failed log write would itself panic when the disk is full.
     let log = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr).log_internal_errors(false);
     match format {
         LogFormat::Text => log.with_ansi(std::io::stderr().is_terminal()).with_target(false).init(),
@@ -23,7 +23,7 @@ pub fn start(format: LogFormat) {
     }
 }
 
-/// Puts the fields of an event's spans beside its own.
+/// Formats an event as one JSON object, with the fields of its spans at the top level too.
 struct FlatJson;
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> FormatEvent<S, JsonFields> for FlatJson {

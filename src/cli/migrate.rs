@@ -1,27 +1,22 @@
 //! `furrow migrate`: copies a SQLite store into an empty PostgreSQL database.
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{ConfigArg, print};
+use super::print;
 use crate::config::ServerConfig;
 use crate::model::{Environment, StateStorage};
 use crate::store::{KEY_FILE, MIGRATED_FILE, Store, take_data_dir};
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    config: ConfigArg,
-}
-
-pub async fn run(args: Args) -> Result<ExitCode> {
-    let config = ServerConfig::load(&args.config.config)?;
+pub async fn run(path: &Path) -> Result<ExitCode> {
+    let config = ServerConfig::load(path)?;
     let dir = &config.data_dir;
     let (url, key) = (config.database_url.as_ref().zip(config.encryption_key.as_ref()))
-        .context("the server file has no `database_url`; add the one that the store is to be copied to")?;
+        .context("the server file has no `database_url`; add the URL of the PostgreSQL database to copy to")?;
     ensure!(Store::exists(dir), "there is no SQLite store in {}, so there is nothing to copy", dir.display());
-    let _sole_use = take_data_dir(dir).context("the service must be stopped first")?;
+    let _data_dir_lock = take_data_dir(dir).context("the service must be stopped first")?;
     let source = Store::open_as_it_was(dir, key).await?.upgraded().await?;
     ensure!(
         source.has_key(key),
@@ -40,12 +35,12 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// No other replica could reach what is in this one's files.
+/// Refuses while an apply's result or a local state exists only under `data_dir`, where other replicas cannot read it.
 async fn check_movable(source: &Store) -> Result<()> {
     let writing = source.writing_subjects().await?;
     ensure!(
         writing.is_empty(),
-        "the result of an apply is yet to be collected, for {}; start the service without `database_url`, and stop it \
+        "the result of an apply is not stored yet, for {}; start the service without `database_url`, then stop it \
          with SIGTERM",
         writing.join(", ")
     );
@@ -54,17 +49,17 @@ async fn check_movable(source: &Store) -> Result<()> {
         let repo = repos.iter().find(|repo| repo.key == environment.repo);
         format!("\n  {} in {}/{}", environment.label(), environment.repo.forge, repo.map_or("", |repo| &repo.path))
     };
-    let is_kept = |environment: &&Environment| {
+    let has_local_state = |environment: &&Environment| {
         environment.may_hold_resources()
             && environment.source.as_ref().is_some_and(|source| source.storage == StateStorage::Local)
     };
-    let mut kept: Vec<String> = source.environments().await?.iter().filter(is_kept).map(name).collect();
-    kept.sort();
+    let mut local: Vec<String> = source.environments().await?.iter().filter(has_local_state).map(name).collect();
+    local.sort();
     ensure!(
-        kept.is_empty(),
+        local.is_empty(),
         "nothing was copied, because these live environments have their state under data_dir:{}\nWithout \
          `database_url`, destroy each, or move its state to a backend and then run `furrow envs forget` on it",
-        kept.concat()
+        local.concat()
     );
     Ok(())
 }

@@ -52,14 +52,14 @@ enum Command {
     Init(init::Args),
     /// Copy a SQLite store into an empty PostgreSQL database
     #[command(after_help = examples::MIGRATE)]
-    Migrate(migrate::Args),
-    /// Check the server's set-up and a repository's, and say how to mend each
+    Migrate(ConfigArg),
+    /// Check the server's set-up and a repository's, and say how to fix each problem
     #[command(after_help = examples::DOCTOR)]
     Doctor(doctor::Args),
     /// Print completions for a shell
     #[command(after_help = examples::COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
-    /// Carry out one run of the engine. `serve` starts this by itself
+    /// Run the engine once. Only `serve` starts this
     #[command(hide = true)]
     Runner { run_dir: PathBuf },
 }
@@ -72,7 +72,7 @@ struct ConfigArg {
 }
 
 impl ConfigArg {
-    /// Opens the store that a service has made, beside that service if it is running.
+    /// Loads the server file and opens its existing store. This works while the service is running.
     async fn open(&self) -> Result<(ServerConfig, Store)> {
         let config = ServerConfig::load(&self.config)?;
         ensure!(
@@ -84,19 +84,19 @@ impl ConfigArg {
         if store.is_up_to_date().await? {
             return Ok((config, store));
         }
-        let sole_use = config.database_url.is_none().then(|| take_data_dir(&config.data_dir).ok()).flatten();
+        let data_dir_lock = config.database_url.is_none().then(|| take_data_dir(&config.data_dir).ok()).flatten();
         ensure!(
-            sole_use.is_some(),
+            data_dir_lock.is_some(),
             "the store is not in this version's format yet; start this version's `furrow serve` first"
         );
         Ok((config, store.upgraded().await?))
     }
 }
 
-/// Runs `work` and returns without waiting for threads that watch a runner: runners outlive us.
+/// Runs `work`, then returns without waiting for the threads that watch runners, since a runner can outlive furrow.
 fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
     let runtime = {
-        // The engine and git do the computing, and each thread costs memory.
+        // Few threads are needed, because the engine and git do the heavy work, and each thread costs memory.
         let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
         tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?
     };
@@ -109,7 +109,7 @@ fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
 pub fn run() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        // clap's own code for a usage error is 2, which `render --detailed-exitcode` gives for changes.
+        // clap would exit with 2 on a usage error, but for `render --detailed-exitcode` 2 means "changes".
         Err(error) if error.use_stderr() => {
             error.print().ok();
             return ExitCode::FAILURE;
@@ -123,7 +123,7 @@ pub fn run() -> ExitCode {
         Command::Report(args) => block_on(report::run(args)),
         Command::Validate(args) => validate::run(args),
         Command::Init(args) => init::run(args),
-        Command::Migrate(args) => block_on(migrate::run(args)),
+        Command::Migrate(arg) => block_on(migrate::run(&arg.config)),
         Command::Doctor(args) => block_on(doctor::run(args)),
         Command::Completions { shell } => completions(shell),
         Command::Runner { run_dir } => crate::engine::run_as_runner(&run_dir).map(|()| ExitCode::SUCCESS),

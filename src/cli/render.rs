@@ -12,10 +12,10 @@ use crate::findings;
 use crate::plan::{MAX_BYTES, Plan, Secrets};
 use crate::report::{self, ProjectReport, Report};
 
-/// The most that GitHub takes in a comment, which is the least of the forges.
+/// GitHub's limit on the length of a comment, which is the lowest of the three forges.
 const COMMENT_CHARS: usize = 65_536;
 
-/// The least that holds a report's counts and its account of what it left out.
+/// The shortest report that still fits the counts and the note on what was left out.
 const FEWEST_CHARS: usize = 2_000;
 
 #[derive(clap::Args)]
@@ -81,7 +81,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
 fn read(path: &Path) -> anyhow::Result<Plan> {
     let is_stdin = path == Path::new("-");
     let name = if is_stdin { "standard input".to_owned() } else { path.display().to_string() };
-    // One byte past the limit is enough for the reader to refuse it.
+    // One byte past the limit is enough for `Plan::read` to refuse the file.
     let most = MAX_BYTES as u64 + 1;
     let mut bytes = Vec::new();
     if is_stdin {

@@ -1,4 +1,4 @@
-//! `furrow report`: a whole report, for when its comment had to leave something out.
+//! `furrow report`: prints a whole report, for when it was too long for its comment.
 
 use std::process::ExitCode;
 
@@ -10,7 +10,7 @@ use crate::reconcile::whole_report;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// As the comment gives it, such as github/1234/pull/7
+    /// The report's name, from the end of its comment, such as github/1234/pull/7
     subject: Subject,
     #[command(flatten)]
     config: ConfigArg,

@@ -13,8 +13,8 @@ use crate::reconcile::Service;
 use crate::store::{Store, take_data_dir};
 use crate::{engine, source, web};
 
-/// How long requests that are under way at the very end get for their answers.
-const LAST_ANSWERS: Duration = Duration::from_secs(2);
+/// How long shutdown waits for HTTP requests that are still in flight.
+const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 pub async fn run(path: &Path) -> Result<ExitCode> {
     keep_heap_small();
@@ -22,12 +22,12 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
     super::logs::start(config.log_format);
     source::check_version()?;
     engine::check(&config)?;
-    let _sole_use = take_data_dir(&config.data_dir)?;
+    let _data_dir_lock = take_data_dir(&config.data_dir)?;
     let store = Store::of(&config).await?.upgraded().await?;
     let listener = web::bind(config.listen)
         .with_context(|| format!("cannot listen on {}; free it, or change `listen`", config.listen))?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    // A limit on file sizes then fails a write, as a full disk does, rather than ending the process.
+    // With SIGXFSZ handled, a write past `ulimit -f` fails like one to a full disk, instead of killing the process.
     let _size_limit = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
     let service = Service::new(config, store)?;
@@ -35,7 +35,9 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
     tracing::info!("listening on http://{}", listener.local_addr()?);
     let stop = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        tracing::info!("stopping once the applies under way have finished; a second signal leaves them to run on");
+        tracing::info!(
+            "stopping once running applies have finished; a second signal stops now and leaves them running"
+        );
         tokio::select! { () = loops.drain() => {}, _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
     };
     // Webhooks are still stored while it drains.
@@ -43,7 +45,7 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
     let server = tokio::spawn(web::serve(listener, service, drained.clone().notified_owned()));
     stop.await;
     drained.notify_one();
-    tokio::time::timeout(LAST_ANSWERS, server).await.ok();
+    tokio::time::timeout(SHUTDOWN_GRACE, server).await.ok();
     Ok(ExitCode::SUCCESS)
 }
 

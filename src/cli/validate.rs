@@ -18,7 +18,7 @@ use crate::suggest::nearest;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Any directory of the checkout, or a file to check in place of its own
+    /// Any directory of the checkout, or a file to check instead of the checkout's projects file
     #[arg(default_value = ".")]
     path: PathBuf,
     /// Print the JSON Schema of furrow.yaml instead
@@ -43,8 +43,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
         errors.entry(fault).or_default().push(name);
     }
     let errors: Vec<String> =
-        errors.iter().map(|(fault, names)| format!("{}: {fault}", listing::some(names))).collect();
-    let mut warnings = gaps(&projects, &scan.unlisted_roots);
+        errors.iter().map(|(fault, names)| format!("{}: {fault}", listing::first_few(names))).collect();
+    let mut warnings = mismatches(&projects, &scan.unlisted_roots);
     if let [used, others @ ..] = present.as_slice() {
         warnings.extend(others.iter().map(|name| format!("furrow does not read {name}, since there is a {used}.")));
     }
@@ -60,7 +60,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     };
     let sections = [
         listing::table(&projects),
-        listing::unhonoured(&projects, &scan.common.rules),
+        listing::unsupported(&projects, &scan.common.rules),
         listing::section("Warnings", &warnings),
         listing::section("Errors", &errors),
     ];
@@ -68,8 +68,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
     Ok(if errors.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Scans without a server, which is taken to have every engine that the file names, unless the name
-/// looks like a slip.
+/// Finds the projects without a server file. Every engine that they name is assumed to exist, unless the name looks
+/// like a typo.
 pub(super) fn scan(copy: &WorkingCopy, file: &ProjectsFile) -> Result<Arc<Scan>> {
     let mut engines = Engines::only(Engine::Tofu);
     for name in file.read()?.engines().iter().map(|name| name.to_lowercase()) {
@@ -92,8 +92,8 @@ fn missing_policies<'a>(copy: &'a WorkingCopy, projects: &'a [Project]) -> impl 
     })
 }
 
-/// Entries without a root, and roots without an entry. Either may be meant.
-fn gaps(projects: &[Project], unlisted_roots: &[UnlistedRoot]) -> Vec<String> {
+/// Warns of projects without a root module, and of root modules without a project. Either may be deliberate.
+fn mismatches(projects: &[Project], unlisted_roots: &[UnlistedRoot]) -> Vec<String> {
     let unlisted: Vec<String> =
         unlisted_roots.iter().map(|unlisted_root| paths::shown(&unlisted_root.dir).to_owned()).collect();
     let empty: BTreeSet<&str> = projects
@@ -103,8 +103,9 @@ fn gaps(projects: &[Project], unlisted_roots: &[UnlistedRoot]) -> Vec<String> {
         .collect();
     let warn = |dir: &str| {
         let meant = nearest(dir, unlisted.iter().map(String::as_str)).map(|meant| format!(" Did you mean `{meant}`?"));
-        format!("`{dir}` holds no configuration, so nothing is planned there.{}", meant.unwrap_or_default())
+        format!("`{dir}` contains no configuration, so nothing is planned there.{}", meant.unwrap_or_default())
     };
-    let never_planned = format!("Root modules that are not listed are never planned: {}.", listing::some(&unlisted));
+    let never_planned =
+        format!("Root modules that are not listed are never planned: {}.", listing::first_few(&unlisted));
     empty.into_iter().map(warn).chain((!unlisted.is_empty()).then_some(never_planned)).collect()
 }

@@ -3,24 +3,24 @@
 use comrak::nodes::NodeValue;
 use comrak::{Arena, Options};
 
-use super::parse::{COMMENT_LIMIT, OUT_OF_REACH, is_command};
+use super::parse::{COMMENT_LIMIT, PAST_THE_LIMIT, is_command};
 
 /// Enough to tell that a comment holds more than one command.
 const MOST_LINES: usize = 2;
 
-/// What follows the command word on each such line. Quotes, code blocks, lists and HTML are
-/// passed over, as is prose that merely starts with the word. `others` are the repository's `command_words`.
+/// The text after `furrow` on each line that is addressed to it. Block quotes, code blocks, lists and HTML are
+/// skipped, as are sentences such as "furrow is quick". `others` are the repository's `command_words`.
 pub fn addressed_lines(comment: &str, bot: &str, others: &[String]) -> Vec<String> {
     let end = match comment.len() > COMMENT_LIMIT {
         true => comment[..comment.floor_char_boundary(COMMENT_LIMIT)].rfind(['\n', '\r']).unwrap_or(0),
         false => comment.len(),
     };
-    let (text, unread) = (tidy(&comment[..end]), tidy(&comment[end..]));
+    let (text, unread) = (normalise(&comment[..end]), normalise(&comment[end..]));
     let names = others.iter().map(|word| word.trim_start_matches('/')).chain(["furrow"]);
     let mentions = [bot, bot.trim_end_matches("[bot]")].map(|login| format!("@{login}"));
     let words: Vec<String> = names.flat_map(|name| [name.to_owned(), format!("/{name}")]).chain(mentions).collect();
     if unread.lines().any(|line| after_word(line, &words).is_some()) {
-        return vec![OUT_OF_REACH.to_owned()];
+        return vec![PAST_THE_LIMIT.to_owned()];
     }
     let lowered = text.to_lowercase();
     if !words.iter().any(|word| lowered.contains(&word.to_lowercase())) {
@@ -31,7 +31,7 @@ pub fn addressed_lines(comment: &str, bot: &str, others: &[String]) -> Vec<Strin
     let mut found = Vec::new();
     for block in comrak::parse_document(&arena, &text, &Options::default()).children() {
         let block = block.data.borrow();
-        // A line above a signature's `--` is a heading to Markdown, but not to its writer.
+        // Headings count too: Markdown parses the line above an email signature's `--` as a heading.
         if !matches!(&block.value, NodeValue::Paragraph | NodeValue::Heading(_)) {
             continue;
         }
@@ -43,38 +43,38 @@ pub fn addressed_lines(comment: &str, bot: &str, others: &[String]) -> Vec<Strin
     found
 }
 
-/// Undoes what editors, phones and mail clients do to text.
-fn tidy(text: &str) -> String {
+/// Replaces the smart quotes, dashes and special spaces that editors, phones and mail clients insert.
+fn normalise(text: &str) -> String {
     let text = text.replace("\r\n", "\n");
-    let mut tidied = String::with_capacity(text.len());
+    let mut plain = String::with_capacity(text.len());
     for character in text.chars() {
         match character {
-            '\r' => tidied.push('\n'),
+            '\r' => plain.push('\n'),
             '\u{feff}' | '\u{200b}' => {}
-            '\u{a0}' | '\u{202f}' | '\u{3000}' => tidied.push(' '),
-            '“' | '”' | '„' => tidied.push('"'),
-            '‘' | '’' => tidied.push('\''),
-            '–' | '−' => tidied.push('-'),
-            '—' => tidied.push_str("--"),
-            other => tidied.push(other),
+            '\u{a0}' | '\u{202f}' | '\u{3000}' => plain.push(' '),
+            '“' | '”' | '„' => plain.push('"'),
+            '‘' | '’' => plain.push('\''),
+            '–' | '−' => plain.push('-'),
+            '—' => plain.push_str("--"),
+            other => plain.push(other),
         }
     }
-    tidied.trim_start().to_owned()
+    plain.trim_start().to_owned()
 }
 
 fn after_word(line: &str, words: &[String]) -> Option<String> {
-    let line = without_closing_marks(line.trim());
+    let line = without_final_punctuation(line.trim());
     let line = line.strip_prefix('`').and_then(|inner| inner.strip_suffix('`')).unwrap_or(line).trim();
     let (word, rest) = line.split_once(char::is_whitespace).unwrap_or((line, ""));
     let word = word.trim_end_matches([':', ',']);
     let rest = rest.trim();
-    // No sentence starts with a slash, and one word to the bot by name is meant for it.
+    // `/furrow …` and `@bot WORD` are always commands. After a bare `furrow`, the rest may be an ordinary sentence.
     let is_meant = word.starts_with('/') || (word.starts_with('@') && !rest.contains(' ')) || is_command(rest);
     (words.iter().any(|known| known.eq_ignore_ascii_case(word)) && is_meant).then(|| rest.to_owned())
 }
 
-/// The full stop in `-d .` is a directory, and stays.
-fn without_closing_marks(line: &str) -> &str {
+/// Removes a final `.` or `!`, except in `-d .`, where the dot is a directory.
+fn without_final_punctuation(line: &str) -> &str {
     let bare = line.trim_end_matches(['.', '!']);
     let flag = bare.split_whitespace().next_back().unwrap_or_default().trim_end_matches('=');
     let awaits_a_dir = bare.ends_with([' ', '\t', '='])

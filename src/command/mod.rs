@@ -1,4 +1,4 @@
-//! Comment text to [`Command`]: `lines` finds what addresses furrow, `parse` reads it.
+//! Turns a comment into a [`Command`]: `lines` finds the line that is addressed to furrow, and `parse` parses it.
 
 mod lines;
 mod parse;
@@ -38,7 +38,7 @@ pub enum Verb {
     Help,
 }
 
-/// How a plan that someone asked for differs from the usual one.
+/// The `-target` and `-replace` options of a requested plan.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Scope {
     pub targets: Vec<String>,
@@ -47,14 +47,15 @@ pub struct Scope {
     pub destroy: bool,
 }
 
-/// Newer source for a teardown to use.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// The value of `destroy --from`: use the code at the pull request's head, or on the default branch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::EnumString)]
+#[strum(ascii_case_insensitive)]
 pub enum Origin {
     Head,
     Default,
 }
 
-/// The projects that `-p` and `-d` name, in the workspaces that `-w` names. Empty is all of them.
+/// The projects that `-p` and `-d` name, in the workspaces that `-w` names. An empty one selects all.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Selector {
     pub names: Vec<String>,

@@ -1,4 +1,6 @@
-//! Reads one command line. Words are split here and never reach a shell.
+//! Parses one command line, such as `plan -p web`. It is split into words here, and never reaches a shell.
+
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::{Command, Origin, Scope, Selector, Verb};
 use crate::model::{FindingKind, Period, PlanId};
@@ -24,14 +26,15 @@ const HABITS: [(&str, &str); 12] = [
     ("version", SEE_HELP),
 ];
 const SEE_HELP: &str = "Comment `furrow help` for the list.";
+const BAD_ORIGIN: &str = "Type `--from head` or `--from default`.";
 const LINE_LIMIT: usize = 4_000;
 /// Only the start of a longer comment is read as Markdown.
 pub(super) const COMMENT_LIMIT: usize = 65_536;
-/// Stands for a command further on. No line can be this.
-pub(super) const OUT_OF_REACH: &str = "\n";
+/// Returned instead of a command that comes after [`COMMENT_LIMIT`]. No real line can equal it.
+pub(super) const PAST_THE_LIMIT: &str = "\n";
 const LONGEST_EXTENSION: Period = Period::days(90);
 
-/// Why a line cannot be obeyed, in Markdown that ends with what to type.
+/// Why a command is not valid, as Markdown that ends with what to type instead.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ParseError(String);
@@ -65,12 +68,13 @@ fn remedy_for_verb(unknown_verb: &str) -> Option<String> {
 pub fn parse(lines: &[String]) -> Result<Command, ParseError> {
     let [line] = lines else {
         return Err(ParseError(
-            "That comment holds more than one command, so none ran. Send each in a comment of its own.".into(),
+            "That comment contains more than one command, so none ran. Send each in a comment of its own.".into(),
         ));
     };
-    if line == OUT_OF_REACH {
+    if line == PAST_THE_LIMIT {
         return Err(ParseError(format!(
-            "That comment is over the limit of {COMMENT_LIMIT} bytes, so no command ran. Send it in a comment of its own."
+            "That comment is over the limit of {COMMENT_LIMIT} bytes, so no command ran. Send it in a comment of its \
+             own."
         )));
     }
     if line.chars().count() > LINE_LIMIT {
@@ -102,7 +106,7 @@ pub fn parse(lines: &[String]) -> Result<Command, ParseError> {
         ("fix", [name]) => Verb::Fix(Some(finding(name)?)),
         ("override", [id]) => Verb::Override(PlanId(hex_word(id, 8, "a plan id")?)),
         ("override", []) => {
-            return Err(ParseError("An override holds for one plan. Add its id, from the report.".into()));
+            return Err(ParseError("An override applies to one plan. Add the plan id from the report.".into()));
         }
         (_, extra) => {
             return Err(ParseError(format!(
@@ -134,7 +138,7 @@ impl Arguments {
             let (flag, attached) =
                 word.split_once('=').map_or((word.as_str(), None), |(flag, value)| (flag, Some(value)));
             let name = flag.trim_start_matches('-').to_lowercase();
-            // Atlantis takes the engine's flags after `--`, and `--verbose` for a log that a link gives here.
+            // Atlantis users type `--` before the engine's flags, and `--verbose` to see the log. Both are ignored.
             if name.is_empty() || name == "verbose" {
                 continue;
             }
@@ -158,7 +162,7 @@ impl Arguments {
             "state" => self.state_lock = Some(value),
             "target" => self.scope.targets.push(value),
             "replace" => self.scope.replaces.push(value),
-            "from" => self.from = Some(origin(&value)?),
+            "from" => self.from = Some(value.parse().map_err(|_| ParseError(BAD_ORIGIN.into()))?),
             _ => unreachable!("`{option}` is listed as an option, but never read"),
         }
         Ok(())
@@ -185,36 +189,27 @@ fn remedy_for_option(verb: &str, unknown: &str) -> String {
     }
 }
 
-/// Splits on spaces outside quotes. Unlike a shell it keeps the quotes inside brackets, which
-/// belong to the address in `-target=aws_instance.web["a b"]`.
-fn split(line: &str) -> Result<Vec<String>, ParseError> {
-    let mut words = vec![String::new()];
-    let mut closer = None;
-    let mut in_key = false;
-    let mut characters = line.chars().peekable();
-    while let Some(character) = characters.next() {
-        let word = words.last_mut().expect("there is always a word in progress");
-        match character {
-            '\\' if in_key || characters.peek() == Some(&'"') => {
-                word.extend(in_key.then_some('\\').filter(|_| closer != Some('"')));
-                word.extend(characters.next());
-            }
-            '"' if in_key || word.ends_with('[') => {
-                in_key = !in_key;
-                word.push('"');
-            }
-            _ if in_key => word.push(character),
-            _ if closer == Some(character) => closer = None,
-            '"' | '\'' | '`' if closer.is_none() => closer = Some(character),
-            _ if character.is_whitespace() && closer.is_none() => words.push(String::new()),
-            _ => word.push(character),
-        }
+/// Splits a line into words as a shell does, except that backticks are quotes, `#` does not start a comment, and an
+/// instance key keeps its quotes, as in `-target=aws_instance.web["a b"]`.
+fn split(mut line: &str) -> Result<Vec<String>, ParseError> {
+    // Percent-encoding hides `#` and the keys from the splitter.
+    let outside_key =
+        |text: &str| text.replace('%', "%25").replace('#', "%23").replace('`', "\"").replace(char::is_whitespace, " ");
+    let mut encoded = String::new();
+    while let Some((before, rest)) = line.split_once("[\"")
+        && let Some((key, after)) = rest.split_once("\"]")
+    {
+        encoded += &format!("{}[%22{}%22]", outside_key(before), utf8_percent_encode(key, NON_ALPHANUMERIC));
+        line = after;
     }
-    if closer.is_some() || in_key {
-        return Err(ParseError("That command opens a quote and does not close it. Close it, or leave it out.".into()));
-    }
-    words.retain(|word| !word.is_empty());
-    Ok(words)
+    let words = shell_words::split(&(encoded + &outside_key(line))).map_err(|_| {
+        ParseError("That command opens a quote and does not close it. Close it, or leave it out.".into())
+    })?;
+    Ok(words
+        .iter()
+        .filter(|word| !word.is_empty())
+        .map(|word| percent_decode_str(word).decode_utf8_lossy().into())
+        .collect())
 }
 
 fn hex_word(word: &str, least: usize, what: &str) -> Result<String, ParseError> {
@@ -236,14 +231,6 @@ fn finding(typed: &str) -> Result<FindingKind, ParseError> {
         };
         ParseError(format!("No finding is named {}. {remedy}", code(typed)))
     })
-}
-
-fn origin(typed: &str) -> Result<Origin, ParseError> {
-    match typed.to_lowercase().as_str() {
-        "head" => Ok(Origin::Head),
-        "default" => Ok(Origin::Default),
-        _ => Err(ParseError("Type `--from head` or `--from default`.".into())),
-    }
 }
 
 fn extension(text: &str) -> Result<Period, ParseError> {
@@ -311,6 +298,21 @@ mod tests {
     }
 
     #[test]
+    fn what_a_shell_would_drop_or_change_is_kept() {
+        for (typed, word) in [
+            ("#12", "#12"),
+            ("50%25", "50%25"),
+            (r#""maya's app""#, "maya's app"),
+            (r#"`a.b["x y"]`"#, r#"a.b["x y"]"#),
+            (r#""a.b["0"]""#, r#"a.b["0"]"#),
+            (r#"module.a["it's #1"].b["é\"`%"]"#, r#"module.a["it's #1"].b["é\"`%"]"#),
+        ] {
+            assert_eq!(split(&format!("-p\u{2003}{typed} last")).unwrap(), ["-p", word, "last"]);
+        }
+        assert!(split(r#"-target=a.b["x"#).is_err());
+    }
+
+    #[test]
     fn mistakes_say_what_to_type() {
         let errors = [
             "aply",
@@ -343,7 +345,7 @@ mod tests {
         Say for how long, up to 90d: for example `furrow extend 12h` or `furrow extend 3d`.
         Type `--from head` or `--from default`.
         No finding is named `index-shfit`. Did you mean `furrow fix index-shift`?
-        An override holds for one plan. Add its id, from the report.
+        An override applies to one plan. Add the plan id from the report.
         There is no command `approve_policies`. To accept a plan's policy failures, comment `furrow override` with its id.
         `furrow plan` has no option `-destroy`. Comment `furrow destroy`, or set `destroy: true` for a standing project.
         "#);

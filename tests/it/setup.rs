@@ -19,14 +19,14 @@ async fn the_doctor_names_what_is_missing_and_makes_the_webhook(kind: Kind) {
     let (_, said) = doctor(service, &[]).await;
     has(
         &said,
-        &["ok    config", "OpenTofu v", "ok    sandbox", "ok    database", "ok    token", "has all that it needs"],
+        &["ok    config", "OpenTofu v", "ok    sandbox", "ok    database", "ok    token", "has all the permissions"],
     );
     let (passed, said) = doctor(service, &["--fix"]).await;
     has(&said, &["FAIL  webhook", "administrator"]);
     assert!(!passed);
 
     world.host.set_bot_role(Role::Admin).await;
-    has(&doctor(service, &[]).await.1, &["FAIL  webhook", "none leads to", "furrow doctor --fix"]);
+    has(&doctor(service, &[]).await.1, &["FAIL  webhook", "no webhook points to", "furrow doctor --fix"]);
     assert!(doctor(service, &["--fix", &world.host.repo_path()]).await.0);
     let (passed, said) = doctor(service, &[]).await;
     has(&said, &["ok    webhook", "ok    public_url", "Nothing failed"]);
@@ -77,9 +77,9 @@ async fn variables_alone_configure_a_forge() {
     };
     for (variable, complaint) in [
         (("FURROW_REPOS", ""), "FURROW_REPOS is not set; set it to"),
-        (("FURROW_REPOS", "*"), "`*` in FURROW_REPOS can match nothing"),
-        (("FURROW_REPOS", "gitea/acme/*"), "`gitea/acme/*` in FURROW_REPOS can match nothing"),
-        (("FURROW_REQUIRES", "approved"), "FURROW_REQUIRES is no setting; did you mean FURROW_REQUIRE?"),
+        (("FURROW_REPOS", "*"), "`*` in FURROW_REPOS cannot match any repository"),
+        (("FURROW_REPOS", "gitea/acme/*"), "`gitea/acme/*` in FURROW_REPOS cannot match any repository"),
+        (("FURROW_REQUIRES", "approved"), "FURROW_REQUIRES is not a setting; did you mean FURROW_REQUIRE?"),
         (("FURROW_POLICIES", "policy"), "only a server file can set `policies`"),
         (("FURROW_PLAN_TIMEOUT", "5m"), "only a server file can set `plan_timeout`"),
         (("FURROW_REQUIRE", "aproved"), "FURROW_REQUIRE: unknown value `aproved`; did you mean `approved`?"),

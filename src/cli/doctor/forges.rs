@@ -1,4 +1,4 @@
-//! The doctor's checks of each forge: the token, its rights in a repository, and the webhook.
+//! The doctor's checks of each forge: the token, its permissions in each repository, and the webhook.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::config::{ForgeConfig, ServerConfig};
 use crate::forge::{self, Forge, ForgeError, Right};
 use crate::model::Repo;
 
-/// Of those that the store knows, when none is named.
+/// How many of the store's repositories are checked when the command line names none.
 const MOST_REPOS: usize = 20;
 
 /// `known` are the store's repositories, by forge and path.
@@ -32,7 +32,7 @@ pub(super) async fn check(config: &ServerConfig, args: &Args, known: Vec<(String
             let Some(repo) = repository(forge.as_ref(), path, checkup).await else { continue };
             if args.fix {
                 let made = fix_webhook(forge.as_ref(), &repo, webhook_url(config, settings)).await;
-                checkup.judge("webhook", made.context(repo.path));
+                checkup.record("webhook", made.context(repo.path));
             } else {
                 webhook(forge.as_ref(), &repo, settings, config, checkup).await;
             }
@@ -43,7 +43,7 @@ pub(super) async fn check(config: &ServerConfig, args: &Args, known: Vec<(String
     }
 }
 
-/// A forge's name or URL in front comes before a bare path, which an earlier forge's `**` would match.
+/// Resolves `FORGE/OWNER/NAME`, a URL, or `OWNER/NAME`. The last is tried last, because any forge's `**` matches it.
 fn named_repo(config: &ServerConfig, typed: &str) -> Result<(String, String)> {
     let typed = typed.trim().trim_end_matches('/').trim_end_matches(".git");
     let with_forge = config.forges.iter().filter_map(|forge| {
@@ -62,16 +62,16 @@ async fn signed_in(settings: &ForgeConfig, checkup: &mut Checkup) -> Option<Arc<
         let forge = forge::connect(settings)?;
         Ok((forge.identity().await?, forge))
     };
+    let name = &settings.name;
     match attempt.await {
         Ok((bot, forge)) => {
-            checkup.say("ok", "token", format!("`{}` knows furrow as {}", settings.name, bot.login));
+            checkup.ok("token", format!("furrow signs in to `{name}` as {}", bot.login));
             return Some(forge);
         }
-        Err(error @ (ForgeError::Unavailable(_) | ForgeError::NotFound(_) | ForgeError::RateLimited(_))) => checkup
-            .fail("token", format!("`{}` cannot be asked: {error}; check its `url`, and the network", settings.name)),
-        Err(error) => {
-            checkup.fail("token", format!("`{}`: {error}; make a new token, as docs/forges.md says", settings.name))
+        Err(error @ (ForgeError::Unavailable(_) | ForgeError::NotFound(_) | ForgeError::RateLimited(_))) => {
+            checkup.fail("token", format!("cannot reach `{name}`: {error}; check its `url`, and the network"))
         }
+        Err(error) => checkup.fail("token", format!("`{name}`: {error}; make a new token, as docs/forges.md says")),
     }
     None
 }
@@ -84,10 +84,8 @@ async fn repository(forge: &dyn Forge, path: &str, checkup: &mut Checkup) -> Opt
     let (repo, lacks) = match attempt.await {
         Ok(found) => found,
         Err(error) => {
-            checkup.fail(
-                "permissions",
-                format!("{path}: {error}; check the name, and give furrow's account write access"),
-            );
+            let remedy = "check the name, and give furrow's account write access";
+            checkup.fail("permissions", format!("{path}: {error}; {remedy}"));
             return None;
         }
     };
@@ -96,16 +94,16 @@ async fn repository(forge: &dyn Forge, path: &str, checkup: &mut Checkup) -> Opt
         if lack.right == Right::Push { checkup.warn("permissions", text) } else { checkup.fail("permissions", text) }
     }
     if lacks.is_empty() {
-        checkup.say("ok", "permissions", format!("{path}: furrow has all that it needs"));
+        checkup.ok("permissions", format!("{path}: furrow has all the permissions that it needs"));
     }
     Some(repo)
 }
 
 async fn fix_webhook(forge: &dyn Forge, repo: &Repo, url: Option<String>) -> Result<String> {
-    let url = url.context("set `public_url`, which is where the webhook would lead")?;
+    let url = url.context("set `public_url`, which is the address that the webhook needs")?;
     let remedy = "run this once with the token of an administrator of the repository, or add the webhook by hand";
     forge.ensure_webhook(repo, &url).await.map_err(|error| anyhow!("{error}; {remedy}"))?;
-    Ok(format!("{}: it now leads to {url}, with furrow's secret and events", repo.path))
+    Ok(format!("{}: the webhook now points to {url}, with furrow's secret and events", repo.path))
 }
 
 async fn webhook(forge: &dyn Forge, repo: &Repo, settings: &ForgeConfig, config: &ServerConfig, checkup: &mut Checkup) {
@@ -113,8 +111,7 @@ async fn webhook(forge: &dyn Forge, repo: &Repo, settings: &ForgeConfig, config:
     let hooks = match forge.webhooks(repo).await {
         Ok(hooks) => hooks,
         Err(error) => {
-            let text =
-                format!("{path}: its webhooks cannot be read ({error}); see for yourself that one leads to {route}");
+            let text = format!("{path}: cannot read its webhooks ({error}); check by hand that one points to {route}");
             return checkup.warn("webhook", text);
         }
     };
@@ -123,17 +120,13 @@ async fn webhook(forge: &dyn Forge, repo: &Repo, settings: &ForgeConfig, config:
         None => hook.url.trim_end_matches('/').ends_with(&route),
     };
     let fault = match hooks.iter().filter(is_furrows).min_by_key(|hook| (!hook.active, hook.missing_events.len())) {
-        None => format!("none leads to {}, unless its organisation or group has one", url.unwrap_or(route)),
+        None => format!("no webhook points to {}, unless its organisation or group has one", url.unwrap_or(route)),
         Some(hook) if !hook.active => "its webhook is turned off".to_owned(),
         Some(hook) if !hook.missing_events.is_empty() => {
             format!("its webhook does not send {}", hook.missing_events.join(", "))
         }
         Some(_) => {
-            return checkup.say(
-                "ok",
-                "webhook",
-                format!("{path}: it is on, and sends every event; no forge shows its secret"),
-            );
+            return checkup.ok("webhook", format!("{path}: active, with every event; its secret cannot be checked"));
         }
     };
     checkup.fail("webhook", format!("{path}: {fault}; run `furrow doctor --fix {path}`"));

@@ -1,4 +1,4 @@
-//! `furrow doctor`: checks all that the service depends on, and says how to mend what fails.
+//! `furrow doctor`: checks everything that the service depends on, and says how to fix each failure.
 
 mod forges;
 
@@ -21,12 +21,12 @@ pub struct Args {
     /// Repositories to check, as OWNER/NAME or FORGE/OWNER/NAME
     #[arg(value_name = "REPOSITORY")]
     repos: Vec<String>,
-    /// Create each repository's webhook, or put a right one in its place. The token must be allowed to
+    /// Create each repository's webhook, or replace a wrong one. The token needs permission to manage webhooks
     #[arg(long)]
     fix: bool,
 }
 
-/// Prints each verdict as it is reached, since a forge may take its time.
+/// Counts failures, and prints each result at once, because a forge may be slow to answer.
 #[derive(Default)]
 struct Checkup {
     failures: usize,
@@ -39,6 +39,10 @@ impl Checkup {
         print(format!("{verdict:<5} {topic:<12} {text}\n")).ok();
     }
 
+    fn ok(&self, topic: &str, text: impl Display) {
+        self.say("ok", topic, text);
+    }
+
     fn warn(&self, topic: &str, text: impl Display) {
         self.say("warn", topic, text);
     }
@@ -48,9 +52,9 @@ impl Checkup {
         self.say("FAIL", topic, text);
     }
 
-    fn judge(&mut self, topic: &str, result: Result<String>) {
+    fn record(&mut self, topic: &str, result: Result<String>) {
         match result {
-            Ok(finding) => self.say("ok", topic, finding),
+            Ok(text) => self.ok(topic, text),
             Err(error) => self.fail(topic, error),
         }
     }
@@ -61,8 +65,8 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     match ServerConfig::load(&args.config.config) {
         Ok(config) => {
             checkup.secrets = config.secrets.clone();
-            checkup.say("ok", "config", "it is valid, and its secrets are set");
-            let known = machine(&config, &mut checkup).await;
+            checkup.ok("config", "the configuration is valid, and its secrets are set");
+            let known = check_machine(&config, &mut checkup).await;
             forges::check(&config, &args, known, &mut checkup).await;
             public_url(&config, &checkup).await;
         }
@@ -76,20 +80,20 @@ pub async fn run(args: Args) -> Result<ExitCode> {
     Ok(if checkup.failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-/// Returns the repositories that the store knows, by forge and path.
-async fn machine(config: &ServerConfig, checkup: &mut Checkup) -> Vec<(String, String)> {
-    checkup.judge("git", source::check_version().map(|()| "it is new enough".into()));
+/// Checks git, the engines, the sandbox and the store. Returns the store's repositories, by forge and path.
+async fn check_machine(config: &ServerConfig, checkup: &mut Checkup) -> Vec<(String, String)> {
+    checkup.record("git", source::check_version().map(|()| "the version is new enough".into()));
     for program in engine::programs(config) {
-        checkup.judge("engine", program.and_then(|program| engine::version(&program)));
+        checkup.record("engine", program.and_then(|program| engine::version(&program)));
     }
     match engine::sandbox_shortfall(config.sandbox) {
-        Ok(None) => checkup.say("ok", "sandbox", "runs are confined by Landlock"),
+        Ok(None) => checkup.ok("sandbox", "runs are confined by Landlock"),
         Ok(Some(shortfall)) => checkup.warn("sandbox", shortfall),
         Err(error) => checkup.fail("sandbox", error),
     }
-    checkup.judge("data_dir", data_dir(config));
+    checkup.record("data_dir", data_dir(config));
     if config.database_url.is_none() && !Store::exists(&config.data_dir) {
-        checkup.say("ok", "database", "SQLite, which `furrow serve` makes when it first starts");
+        checkup.ok("database", "SQLite, which `furrow serve` creates when it first starts");
         return Vec::new();
     }
     let kind = if config.database_url.is_some() { "PostgreSQL" } else { "SQLite" };
@@ -97,12 +101,12 @@ async fn machine(config: &ServerConfig, checkup: &mut Checkup) -> Vec<(String, S
     let opened = async {
         let store = Store::of(config).await?;
         if !store.is_up_to_date().await? {
-            return Ok(format!("{kind}, whose tables `furrow serve` makes or brings up to date when it starts"));
+            return Ok(format!("{kind}, whose tables `furrow serve` creates or migrates when it starts"));
         }
         known.extend(store.repos().await?.into_iter().map(|repo| (repo.key.forge, repo.path)));
-        Ok(format!("{kind}, and the key opens it"))
+        Ok(format!("{kind}, and the encryption key matches"))
     };
-    checkup.judge("database", opened.await);
+    checkup.record("database", opened.await);
     known
 }
 
@@ -110,7 +114,11 @@ fn data_dir(config: &ServerConfig) -> Result<String> {
     let dir = &config.data_dir;
     let nearest = dir.ancestors().find(|dir| dir.exists()).unwrap_or(dir);
     tempfile::tempfile_in(nearest).with_context(|| {
-        format!("give furrow's user {}, or change `data_dir`: it cannot write in {}", dir.display(), nearest.display())
+        format!(
+            "make {} writable by furrow's user, or change `data_dir`: cannot write in {}",
+            dir.display(),
+            nearest.display()
+        )
     })?;
     Ok(format!("{} can be written to", dir.display()))
 }
@@ -118,7 +126,7 @@ fn data_dir(config: &ServerConfig) -> Result<String> {
 async fn public_url(config: &ServerConfig, checkup: &Checkup) {
     let Some((url, root)) = config.public_url.as_ref().zip(config.public_root()) else { return };
     if answers(root).await {
-        checkup.say("ok", "public_url", format!("furrow answers at {url}"));
+        checkup.ok("public_url", format!("furrow answers at {url}"));
     } else {
         checkup.warn("public_url", format!("furrow does not answer at {url} from here; start it, and check the proxy"));
     }

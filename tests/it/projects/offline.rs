@@ -118,7 +118,7 @@ fn init_lists_the_roots_and_overwrites_only_when_told_to() {
 
     let written = checkout.read("furrow.yaml");
     checkout.write(&[("furrow.yaml", "# mine")]);
-    has(&checkout.furrow("", &["init"], 1), &["exists already", "--force"]);
+    has(&checkout.furrow("", &["init"], 1), &["already exists", "--force"]);
     assert_eq!(checkout.furrow("", &["init", "--stdout"], 0), written);
     assert_eq!(checkout.read("furrow.yaml"), "# mine");
     checkout.furrow("null", &["init", "--force"], 0);
@@ -142,7 +142,7 @@ workflows:
         ("envs/prod/env/eu.tfvars", ""),
         ("dns/main.tf", ""),
     ]);
-    has(&checkout.furrow("", &["init"], 0), &["automerge: furrow merges nothing", "applies are blocked"]);
+    has(&checkout.furrow("", &["init"], 0), &["automerge: furrow does not merge", "applies are blocked"]);
     let written = checkout.read("furrow.yaml");
     has(&written, &["#   automerge:", "env/eu.tfvars", "approved", "before_plan", "tflint", "unconverted"]);
     let output = checkout.furrow("", &["validate"], 0);

@@ -68,5 +68,5 @@ async fn a_store_stays_until_the_result_of_its_apply_is_collected() {
     cloud.hold(false);
     service.use_database((server.clone(), server.database().await));
     service.reconfigure("{ file = \"encryption_key\" }", "{ file = \"data/key\" }");
-    has(&refusal(service, &["migrate"]).await, &["the result of an apply is yet to be collected", "/pull/1"]);
+    has(&refusal(service, &["migrate"]).await, &["the result of an apply is not stored yet", "/pull/1"]);
 }
