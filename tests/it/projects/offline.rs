@@ -84,7 +84,7 @@ projects:
     three    db     x          standing   terafrom         -
 
     Warnings:
-      `my ap` holds no configuration, so nothing is planned there. Did you mean `my app`?
+      `my ap` contains no configuration, so nothing is planned there. Did you mean `my app`?
       Root modules that are not listed are never planned: my app.
       furrow does not read atlantis.yaml, since there is a furrow.yaml.
 
