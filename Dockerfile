@@ -18,7 +18,7 @@ COPY docs/findings.md docs/
 COPY src src
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/build/target \
-    cargo build --release --locked && cp target/release/furrow .
+    cargo build --profile dist --locked && cp target/dist/furrow .
 
 # Debian 13 has git 2.47; furrow needs 2.38. ssh is for modules with a git+ssh source.
 FROM debian:trixie-slim

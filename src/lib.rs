@@ -26,6 +26,7 @@ mod service;
 mod source;
 mod store;
 mod suggest;
+mod text;
 mod web;
 
 pub use cli::run;

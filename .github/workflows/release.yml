@@ -40,10 +40,10 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
-      - run: cargo build --release --locked
+      - run: cargo build --profile dist --locked
       - run: >-
           tar --create --gzip --file "$ARCHIVE" LICENSE README.md ARCHITECTURE.md SECURITY.md config docs
-          --directory target/release furrow
+          --directory target/dist furrow
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}

@@ -34,7 +34,7 @@ pub enum PlanError {
         "this is not JSON (line {line}, column {column}); check that nothing else was written to the file. {REMEDY}"
     )]
     NotJson { line: usize, column: usize },
-    #[error("this is neither UTF-8 nor UTF-16 with a byte order mark. {REMEDY}")]
+    #[error("this is not UTF-8 text, or UTF-16 with a byte order mark. {REMEDY}")]
     NotText,
     #[error("this is JSON, but not a plan. {REMEDY}")]
     NotAPlan,
@@ -74,16 +74,15 @@ pub(super) fn without_values(error: &serde_json::Error) -> String {
     }
 }
 
-/// Decodes UTF-8, or UTF-16 with a byte order mark, which is what `>` writes in Windows PowerShell.
+/// The text of a plan or a state file.
 pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, PlanError> {
     match bytes {
         _ if bytes.len() > MAX_BYTES => Err(PlanError::TooLarge),
         [b'P', b'K', 3, 4, ..] => Err(PlanError::BinaryPlan),
-        _ => match encoding_rs::UTF_8.decode(bytes) {
-            (text, _, false) => Ok(text),
-            (text, ..) if text.ends_with(char::REPLACEMENT_CHARACTER) => Err(PlanError::CutOff { bytes: bytes.len() }),
-            _ => Err(PlanError::NotText),
-        },
+        _ => crate::text::decode(bytes).ok_or_else(|| match str::from_utf8(bytes) {
+            Err(error) if error.error_len().is_none() => PlanError::CutOff { bytes: bytes.len() },
+            _ => PlanError::NotText,
+        }),
     }
 }
 

@@ -22,7 +22,6 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 use tokio::sync::{Notify, RwLock, watch};
 
-pub use deliveries::Payload;
 pub use intake::Rejection;
 pub use operator::Operator;
 pub use workers::Workers;

@@ -62,7 +62,7 @@ impl Store {
         }
         migrator.run(&mut *tx).await?;
         if format == Some(4) {
-            self.list_unmerged_work(&mut tx).await?;
+            self.upgrade_records(&mut tx).await?;
         }
         sqlx::query("DELETE FROM store").execute(&mut *tx).await?;
         let insert = sqlx::query("INSERT INTO store VALUES ($1, $2)").bind(FORMAT);

@@ -1,31 +1,119 @@
-//! The part of a migration that SQL cannot do, since records are sealed.
+//! The part of the migration from format 4 that SQL cannot do, since records are encrypted.
+//!
+//! It works on bare JSON, so that it stays right however the types change later.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+use sqlx::AssertSqlSafe;
 
 use super::{Store, Tx};
+use crate::model::Digest;
 
 impl Store {
-    /// Schema 4 names at most the last pull request that applied. A lock's holder that has applied has work there too.
-    /// Which objects either changed is not known.
-    pub(super) async fn list_unmerged_work(&self, tx: &mut Tx) -> Result<()> {
-        let select = sqlx::query_as(
-            "SELECT environments.address, data, locks.pull FROM environments
-             LEFT JOIN locks ON locks.address = environments.address AND EXISTS (
-                 SELECT 1 FROM runs WHERE runs.address = locks.address AND plan IS NOT NULL
-                     AND subject = locks.repo || '/pull/' || locks.pull)",
+    pub(super) async fn upgrade_records(&self, tx: &mut Tx) -> Result<()> {
+        let holders = sqlx::query_as(
+            "SELECT address, pull FROM locks WHERE EXISTS (SELECT 1 FROM runs
+                 WHERE runs.address = locks.address AND plan IS NOT NULL AND subject = locks.repo || '/pull/' || locks.pull)",
         );
-        let rows: Vec<(String, Vec<u8>, Option<i64>)> = select.fetch_all(&mut **tx).await?;
-        for (state_id, sealed, holder) in rows {
-            let mut record: Value = self.seal.open("environment", &sealed)?;
-            let pulls: BTreeSet<i64> = record["unmerged"].as_i64().into_iter().chain(holder).collect();
-            record["work"] =
-                pulls.iter().map(|pull| json!({ "pull": pull, "is_known": false, "objects": {} })).collect();
-            let update = sqlx::query("UPDATE environments SET data = $1, revision = revision + 1 WHERE address = $2");
-            update.bind(self.seal.close("environment", &record)?).bind(state_id).execute(&mut **tx).await?;
+        let holders: BTreeMap<String, i64> = holders.fetch_all(&mut **tx).await?.into_iter().collect();
+        let environment = on_json(|record| environment(record, &holders));
+        self.rewrite(tx, ["environments", "address", "data", "environment"], &environment).await?;
+        self.rewrite(tx, ["runs", "id", "last_record", "environment"], &environment).await?;
+        self.rewrite(tx, ["runs", "id", "data", "run"], on_json(run)).await?;
+        self.rewrite(tx, ["subjects", "subject", "memory", "memory"], on_json(subject_state)).await?;
+        // A furrow.yaml was stored without its name.
+        let named = |bytes: Vec<u8>| {
+            Ok(if bytes.starts_with(&[0]) { bytes } else { [b"\0furrow.yaml\0", &bytes[..]].concat() })
+        };
+        self.rewrite(tx, ["repos", "repo", "projects_file", "projects file"], named).await
+    }
+
+    /// Changes every value of an encrypted column, a page at a time. `purpose` is what it was encrypted for.
+    async fn rewrite(
+        &self,
+        tx: &mut Tx,
+        [table, key, column, purpose]: [&str; 4],
+        change: impl Fn(Vec<u8>) -> Result<Vec<u8>>,
+    ) -> Result<()> {
+        let select = format!(
+            "SELECT {key}, {column} FROM {table} WHERE {key} > $1 AND {column} IS NOT NULL ORDER BY {key} LIMIT 200"
+        );
+        let (update, mut after) = (format!("UPDATE {table} SET {column} = $2 WHERE {key} = $1"), String::new());
+        loop {
+            let page: Vec<(String, Vec<u8>)> =
+                sqlx::query_as(AssertSqlSafe(select.as_str())).bind(after).fetch_all(&mut **tx).await?;
+            let Some((last, _)) = page.last() else { return Ok(()) };
+            after = last.clone();
+            for (key, sealed) in page {
+                let sealed = self.seal.close_bytes(purpose, &change(self.seal.open_bytes(purpose, &sealed)?)?)?;
+                sqlx::query(AssertSqlSafe(update.as_str())).bind(key).bind(sealed).execute(&mut **tx).await?;
+            }
         }
-        Ok(())
+    }
+}
+
+fn on_json(change: impl Fn(&mut Value)) -> impl Fn(Vec<u8>) -> Result<Vec<u8>> {
+    move |bytes| {
+        let mut record = serde_json::from_slice(&bytes)?;
+        change(&mut record);
+        Ok(serde_json::to_vec(&record)?)
+    }
+}
+
+/// `holders` are the pull requests that hold a state's lock and have applied to it.
+fn environment(record: &mut Value, holders: &BTreeMap<String, i64>) {
+    // Format 4 names at most the last pull request that applied, and not which objects it changed.
+    let holder = record["address"].as_str().and_then(|address| holders.get(address)).copied();
+    let pulls: BTreeSet<i64> = record["unmerged"].as_i64().into_iter().chain(holder).collect();
+    record["work"] = pulls.iter().map(|pull| json!({ "pull": pull, "is_known": false, "objects": {} })).collect();
+    record["last_seen"] = record["state"].take();
+    record["state"] = match record["ending"].take() {
+        Value::Null if record["asleep"] == true => json!("parked"),
+        Value::Null if record["unmanaged"] == true => json!("unmanaged"),
+        Value::Null => json!("managed"),
+        mut teardown => {
+            teardown["was_parked"] = record["asleep"].take();
+            json!({ "tearing_down": teardown })
+        }
+    };
+    upgrade_inputs_digest(record, "/applied/inputs");
+}
+
+fn run(record: &mut Value) {
+    for pointer in ["/task/plan/inputs", "/task/apply/planned/inputs", "/task/prove/planned/inputs"] {
+        upgrade_inputs_digest(record, pointer);
+    }
+    let kind = record["task"].as_object().and_then(|task| task.keys().next().cloned()).unwrap_or_default();
+    // Only the gate ever queued an apply. Any other run that is still queued gets a plan's credentials.
+    if kind == "apply" {
+        record["access"] = json!({ "write": null });
+    }
+    let Some(outcome) = record["outcome"].as_object_mut() else { return };
+    let mut take = |keys: &[&str]| Map::from_iter(keys.iter().filter_map(|key| outcome.remove_entry(*key)));
+    let result = match kind.as_str() {
+        "plan" => json!({ "plan": take(&["changes", "found_objects", "variables", "insight", "policy"]) }),
+        "apply" => json!({ "apply": take(&["applied"]) }),
+        "cleanup" => json!({ "cleanup": take(&["state_deleted"]) }),
+        "prove" => json!({ "proof": take(&["insight"]).get("insight") }),
+        "read" => json!({ "outputs": take(&["values"]).get("values") }),
+        _ => Value::Null,
+    };
+    outcome.insert("result".into(), result);
+}
+
+fn subject_state(record: &mut Value) {
+    for project in record.pointer_mut("/view/projects").and_then(Value::as_array_mut).into_iter().flatten() {
+        project["outlives_merge"] = json!(project["state"] == "deleted, and kept");
+    }
+}
+
+/// Format 4 left a project's `engine` and `inputs` out of its digest if it had neither.
+fn upgrade_inputs_digest(record: &mut Value, pointer: &str) {
+    let source = &record["recipe"];
+    let has_neither = source["binary"].is_null() && source["inputs"].as_object().is_none_or(Map::is_empty);
+    if let Some(digest) = record.pointer_mut(pointer).filter(|digest| has_neither && digest.is_string()) {
+        *digest = json!(Digest::of(&json!([digest, null, {}])));
     }
 }

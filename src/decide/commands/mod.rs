@@ -173,16 +173,14 @@ impl Call<'_> {
 }
 
 fn unknown_project(pass: &Pass, selector: &Selector) -> Option<Reply> {
-    let fields: [(_, fn(&DesiredProject) -> &String); 3] = [
-        (&selector.names, |project| &project.name),
-        (&selector.dirs, |project| &project.dir),
-        (&selector.workspaces, |project| &project.workspace),
-    ];
-    fields.into_iter().filter(|(typed, _)| !typed.is_empty()).find_map(|(typed, field)| {
-        let known: Vec<String> = pass.projects().iter().map(|project| field(&project.desired).clone()).collect();
-        let typed = typed.iter().find(|typed| !known.contains(typed))?.clone();
-        Some(Reply::UnknownProject { typed, known })
-    })
+    let check = |typed: &[String], field: fn(&DesiredProject) -> &String| {
+        let known = || Vec::from_iter(pass.projects().iter().map(|project| field(&project.desired).clone()));
+        let typed = typed.iter().find(|typed| !known().contains(typed))?.clone();
+        Some(Reply::UnknownProject { typed, known: known() })
+    };
+    check(&selector.names, |project| &project.name)
+        .or_else(|| check(&selector.dirs, |project| &project.dir))
+        .or_else(|| check(&selector.workspaces, |project| &project.workspace))
 }
 
 fn names<'a>(environments: impl IntoIterator<Item = &'a Environment>) -> Vec<String> {

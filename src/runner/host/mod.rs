@@ -13,7 +13,7 @@ pub use paths::opened_paths;
 
 use super::sandbox::{self, Sandbox};
 use super::spec::{RunSpec, Variables};
-use crate::config::{PolicyFiles, RepoConfig, ServerConfig, is_executable, on_path};
+use crate::config::{PolicyFiles, RepoConfig, ServerConfig};
 use crate::model::Engine;
 use cli_config::CliConfig;
 
@@ -34,7 +34,7 @@ impl Host {
         let repo = server.repo(&spec.subject.repo.forge, &spec.repo_path);
         let policies = spec.operation.as_plan().and_then(|operation| operation.policies.as_ref());
         let program = locate(server, spec.source.engine, spec.source.binary.as_deref())?;
-        let (conftest, cli_config) = (policies.and_then(|_| on_path("conftest")), CliConfig::read(variables));
+        let (conftest, cli_config) = (policies.and_then(|_| which::which("conftest").ok()), CliConfig::read(variables));
         let programs: Vec<_> = conftest.iter().chain([&program]).map(PathBuf::as_path).collect();
         let sandbox = paths::sandbox(spec, server, variables, &programs);
         Ok(Self {
@@ -68,8 +68,11 @@ pub fn programs(server: &ServerConfig) -> impl Iterator<Item = Result<PathBuf>> 
     let named = server.engines.iter().map(|(name, binary)| (binary.kind, Some(name.clone())));
     let distinct: BTreeMap<_, _> =
         defaults.chain(named).map(|(kind, name)| (name.unwrap_or(kind.to_string()), kind)).collect();
-    let conftest =
-        server.repos.iter().any(|repo| repo.policies.is_some()).then(|| on_path("conftest").context(NO_CONFTEST));
+    let conftest = server
+        .repos
+        .iter()
+        .any(|repo| repo.policies.is_some())
+        .then(|| which::which("conftest").ok().context(NO_CONFTEST));
     distinct.into_iter().map(|(name, kind)| locate(server, kind, Some(&name))).chain(conftest)
 }
 
@@ -95,12 +98,12 @@ fn locate(server: &ServerConfig, engine: Engine, name: Option<&str>) -> Result<P
     let name = name.unwrap_or(&own_name);
     let Some(binary) = server.engines.get(name) else {
         ensure!(name == own_name, "the server file no longer has `{name}` in `engines`; put it back, or pick another");
-        return on_path(name).with_context(|| {
+        return which::which(name).ok().with_context(|| {
             format!("the engine `{name}` is not on furrow's PATH; install it there, or set `engine` to one that is")
         });
     };
     ensure!(
-        is_executable(&binary.path),
+        which::which(&binary.path).is_ok(),
         "the engine `{name}` is {}, which is not a program; install it there, or correct `engines`",
         binary.path.display()
     );

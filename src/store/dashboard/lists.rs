@@ -6,10 +6,8 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use super::paging::{Filter, Paged, page_of};
-use super::{Store, moment, storable};
 use crate::decide::Environment;
 use crate::model::{Run, RunId, StateId, StatusValue, Subject};
-use crate::model::{Environment, Run, RunId, StateId, StatusValue, Subject};
 use crate::store::{Store, storable, timestamp};
 
 pub struct RunRow {

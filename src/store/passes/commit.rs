@@ -6,15 +6,11 @@
 
 use anyhow::{Result, ensure};
 
-use super::dialect::Flush;
-use super::subjects::{self, Urgency};
-use super::{Lease, Store, Tx, blobs, environments, now, replicas, storable};
 use crate::decide::Writes;
-use crate::model::{AuditEntry, CommandState, Subject, SubjectState};
-use crate::model::{CommandState, Subject, SubjectState, Writes};
+use crate::model::{CommandState, Subject, SubjectState};
 use crate::store::database::Flush;
-use crate::store::subjects::{self, Urgency};
-use crate::store::{Conflict, Lease, Store, Tx, audit, blobs, environments, now, replicas};
+use crate::store::subjects::{self, Lease, Urgency};
+use crate::store::{Conflict, Store, Tx, audit, blobs, environments, now, replicas};
 
 /// The columns by which webhooks and other passes look a subject up.
 #[derive(Debug, Default)]

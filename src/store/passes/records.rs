@@ -5,10 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::{Store, Tx, moment, replicas};
 use crate::decide::Records;
 use crate::model::{CommentId, PullNumber, RepoKey, Run, StateId, Subject, SubjectState};
-use crate::model::{CommentId, PullNumber, Records, RepoKey, Run, StateId, Subject, SubjectState};
 use crate::store::{Store, Tx, replicas, timestamp};
 
 /// What is known of a subject's comments.

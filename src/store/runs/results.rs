@@ -2,17 +2,13 @@
 
 use anyhow::Result;
 
-use super::blobs::{self, Packed};
-use super::dialect::Flush;
-use super::subjects::{self, Urgency};
-use super::{Claim, Store, Tx, environments};
+use super::Claim;
 use crate::decide::Environment;
 use crate::model::{Period, Run};
-use crate::model::{Environment, Period, Run};
 use crate::store::blobs::{self, Packed};
 use crate::store::database::Flush;
 use crate::store::subjects::{self, Urgency};
-use crate::store::{Claim, Store, Tx, environments};
+use crate::store::{Store, Tx, environments};
 
 const LOG_RETENTION: Period = Period::days(30);
 

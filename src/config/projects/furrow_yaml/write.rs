@@ -1,0 +1,85 @@
+//! Writes a `furrow.yaml` for entries that were discovered or read from `atlantis.yaml`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, ensure};
+use serde::Serialize;
+
+use super::Projects;
+use crate::config::file::File;
+use crate::config::{FURROW_FILES, PROJECTS_FILE_LIMIT};
+use crate::model::{Entry, Moment, Requirement};
+
+#[derive(Serialize)]
+struct Document<'a> {
+    projects: Vec<Project<'a>>,
+}
+
+#[derive(Serialize)]
+struct Project<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    dir: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    workspace: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    engine: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branch: Option<&'a str>,
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    require: &'a BTreeSet<Requirement>,
+    #[serde(flatten)]
+    lists: BTreeMap<&'static str, &'a [String]>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    steps: BTreeMap<Moment, Vec<&'a str>>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    unconverted: BTreeMap<&'a str, Vec<&'a str>>,
+}
+
+/// Returns the file's text. Fails if parsing that text does not give the same projects.
+pub fn write(entries: &[&Entry]) -> Result<String> {
+    let text = serde_saphyr::to_string(&Document { projects: entries.iter().copied().map(project).collect() })?;
+    let read = Projects::read(&File::decode(FURROW_FILES[0], text.as_bytes(), PROJECTS_FILE_LIMIT)?)?;
+    for (entry, copy) in entries.iter().zip(read.listed.iter().flatten()) {
+        ensure!(
+            comparable(entry) == comparable(copy),
+            "`furrow.yaml` cannot express the project {:?}; rename it",
+            entry.name
+        );
+    }
+    Ok(text)
+}
+
+fn project(entry: &Entry) -> Project<'_> {
+    let defaults = Entry::discovered(&entry.dir);
+    let lists = [
+        ("var_files", &entry.var_files),
+        ("backend_config", &entry.backend_config),
+        ("watch", &entry.watch),
+        ("depends_on", &entry.depends_on),
+    ];
+    let mut steps: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    entry.rules.steps.iter().for_each(|step| steps.entry(step.moment).or_default().push(step.command.as_str()));
+    let mut unconverted: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for blocking in entry.rules.unhonoured.iter().filter(|key| key.blocks) {
+        unconverted.entry(blocking.key.as_str()).or_default().push(blocking.instead.as_str());
+    }
+    Project {
+        name: (entry.name != defaults.name).then_some(&entry.name),
+        workspace: (entry.workspace != defaults.workspace).then_some(&entry.workspace),
+        dir: defaults.name,
+        engine: entry.engine.as_deref(),
+        branch: entry.rules.branch.as_deref(),
+        require: &entry.rules.require,
+        lists: lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(key, list)| (key, &list[..])).collect(),
+        steps,
+        unconverted,
+    }
+}
+
+/// What must survive being written and read back: the entry, and the names of the unsupported keys that block applies.
+fn comparable(entry: &Entry) -> (Entry, BTreeSet<String>) {
+    let mut entry = entry.clone();
+    let blocking = std::mem::take(&mut entry.rules.unhonoured).into_iter().filter(|key| key.blocks);
+    (entry, blocking.map(|key| key.key).collect())
+}

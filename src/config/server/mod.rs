@@ -1,0 +1,405 @@
+//! The server file, `furrow.toml`: its top-level keys, and how it is loaded. Each table has a file of its own.
+
+mod database;
+mod engines;
+pub(super) mod forge;
+mod from_env;
+pub(super) mod policies;
+pub(super) mod receivers;
+pub(super) mod repo;
+pub(super) mod sandbox;
+mod secret;
+mod urls;
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::net::SocketAddr;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use reqwest::Url;
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+pub use repo::RepoConfig;
+pub use sandbox::OpenPaths;
+
+use self::engines::Binaries;
+use self::forge::{ForgeConfig, ForgeTable, web_url};
+use self::from_env::{FORGE, GeneratedFile, check_name};
+use self::receivers::{Receiver, ReceiverTable};
+use self::repo::{Inherited, RepoTable, is_proxy_variable};
+use self::sandbox::SandboxMode;
+use self::secret::{Resolver, Setting, contains_secret};
+use super::error::{ConfigError, with_remedy};
+use super::file::File;
+use crate::model::{Period, keyword};
+use crate::plan::Secrets;
+
+const FILE_LIMIT: usize = 1 << 20;
+const SHORTEST_ADMIN_TOKEN: usize = 16;
+
+pub struct ServerConfig {
+    pub listen: SocketAddr,
+    pub data_dir: PathBuf,
+    pub public_url: Option<Url>,
+    /// PostgreSQL. Without it the store is SQLite, under `data_dir`.
+    pub database_url: Option<SecretString>,
+    /// 64 hex digits.
+    pub encryption_key: Option<SecretString>,
+    pub admin_token: Option<SecretString>,
+    pub log_format: LogFormat,
+    /// Where outgoing webhooks are sent.
+    pub receivers: Arc<[Receiver]>,
+    pub workers: usize,
+    pub sweep_interval: Period,
+    pub engines: Binaries,
+    pub plan_timeout: Period,
+    pub apply_timeout: Period,
+    pub sandbox: SandboxMode,
+    /// The paths that the sandbox lets every run use.
+    pub paths: OpenPaths,
+    /// The directory of the server file.
+    pub dir: PathBuf,
+    /// The server file, and each file that it takes a secret from.
+    pub private_files: Vec<PathBuf>,
+    pub forges: Vec<ForgeConfig>,
+    pub repos: Vec<RepoConfig>,
+    /// Every secret that the file names, to be redacted from all output.
+    pub secrets: Secrets,
+    own_secrets: Vec<SecretString>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self", rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+keyword!(LogFormat);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ServerFile {
+    listen: Option<Spanned<String>>,
+    data_dir: PathBuf,
+    public_url: Option<Spanned<String>>,
+    database_url: Option<Spanned<Setting>>,
+    encryption_key: Option<Spanned<Setting>>,
+    admin_token: Option<Spanned<Setting>>,
+    #[serde(default)]
+    log_format: LogFormat,
+    #[serde(default)]
+    webhook: Vec<ReceiverTable>,
+    workers: Option<NonZeroUsize>,
+    sweep_interval: Option<Period>,
+    drift_interval: Option<Period>,
+    plan_max_age: Option<Period>,
+    #[serde(default)]
+    command_words: Vec<Spanned<String>>,
+    status_prefix: Option<Spanned<String>>,
+    #[serde(default)]
+    engines: BTreeMap<String, Spanned<PathBuf>>,
+    plan_timeout: Option<Period>,
+    apply_timeout: Option<Period>,
+    #[serde(default)]
+    sandbox: SandboxMode,
+    #[serde(default)]
+    read_paths: Vec<Spanned<String>>,
+    #[serde(default)]
+    write_paths: Vec<Spanned<String>>,
+    #[serde(default)]
+    forge: Vec<ForgeTable>,
+    #[serde(default)]
+    repo: Vec<RepoTable>,
+}
+
+impl ServerFile {
+    /// Whether `key` is valid at the top level or in a `[[repo]]` table.
+    fn has_key(key: &str) -> bool {
+        [format!("{key:?} = 0"), format!("[[repo]]\n{key:?} = 0")]
+            .iter()
+            .any(|text| toml::from_str::<Self>(text).is_err_and(|error| !error.message().starts_with("unknown field")))
+    }
+}
+
+impl ServerConfig {
+    /// If the file does not exist and `FURROW_FORGE` is set, the settings come from environment variables instead.
+    pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        let name = path.display().to_string();
+        let unreadable = |error: std::io::Error| ConfigError {
+            file: name.clone(),
+            line: None,
+            message: format!(
+                "cannot read the file: {error}; check the path given to --config, or set {FORGE} to run without a file"
+            ),
+        };
+        let absolute = std::path::absolute(path).map_err(unreadable)?;
+        let (dir, variable) = (absolute.parent().unwrap_or(&absolute), &|name: &str| std::env::var(name).ok());
+        let mut config = if !path.exists() && variable(FORGE).is_some() {
+            let mut set = inherited_variables().filter(|(_, value)| !value.trim().is_empty());
+            set.try_for_each(|(name, _)| check_name(&name, ServerFile::has_key))?;
+            let generated = GeneratedFile::new(variable)?;
+            Self::read(&generated.file(), dir, variable).map_err(|error| generated.name_variable(error))?
+        } else {
+            let mut bytes = Vec::new();
+            let file = std::fs::File::open(path).map_err(unreadable)?;
+            file.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+            Self::read(&File::decode(&name, &bytes, FILE_LIMIT)?, dir, variable)?
+        };
+        config.redact_passed_variables(inherited_variables());
+        config.private_files.push(absolute);
+        Ok(config)
+    }
+
+    fn read(file: &File, dir: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
+        // toml's own rendering quotes the line, which may hold a secret.
+        let raw: ServerFile = toml::from_str(&file.text)
+            .map_err(|error| file.error_at(error.span().unwrap_or_default(), with_remedy(error.message())))?;
+
+        for (table, missing) in [("forge", raw.forge.is_empty()), ("repo", raw.repo.is_empty())] {
+            if missing {
+                let message = format!("there is no [[{table}]] table, so nothing would be served; add one");
+                return Err(file.error(None, message));
+            }
+        }
+        let mut secrets = Resolver { file, dir, variable, own: Vec::new(), for_engine: Vec::new(), files: Vec::new() };
+        let encryption_key = raw.encryption_key.as_ref().map(|key| encryption_key(key, &mut secrets)).transpose()?;
+        let admin_token = raw.admin_token.as_ref().map(|token| admin_token(token, &mut secrets)).transpose()?;
+        let receivers = receivers::resolve(&raw.webhook, &mut secrets)?.into();
+        let database_url = raw
+            .database_url
+            .as_ref()
+            .map(|url| database::url(url, encryption_key.is_some(), &mut secrets))
+            .transpose()?;
+        let forges = forge::resolve(&raw.forge, &mut secrets)?;
+        let names: Vec<&str> = forges.iter().map(|forge| forge.name.as_str()).collect();
+        let inherited = Inherited {
+            engines: engines::binaries(file, dir, &raw.engines)?,
+            drift_interval: raw.drift_interval,
+            plan_max_age: raw.plan_max_age,
+            command_words: raw.command_words,
+            status_prefix: raw.status_prefix,
+            allows_local_state: database_url.is_none(),
+        };
+        let repos = raw.repo.into_iter().map(|table| table.resolve(&names, &inherited, &mut secrets));
+        let repos = repos.collect::<Result<_, _>>()?;
+
+        let all = secrets.own.iter().chain(&secrets.for_engine);
+        Ok(Self {
+            listen: listen(file, raw.listen.as_ref())?,
+            data_dir: dir.join(raw.data_dir),
+            public_url: raw.public_url.as_ref().map(|url| web_url(file, url)).transpose()?,
+            database_url,
+            encryption_key,
+            admin_token,
+            log_format: raw.log_format,
+            receivers,
+            workers: raw.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+            sweep_interval: raw.sweep_interval.unwrap_or(Period::seconds(300)),
+            engines: inherited.engines,
+            plan_timeout: raw.plan_timeout.unwrap_or(Period::seconds(3600)),
+            apply_timeout: raw.apply_timeout.unwrap_or(Period::seconds(12 * 3600)),
+            sandbox: raw.sandbox,
+            paths: OpenPaths::resolve(file, dir, &raw.read_paths, &raw.write_paths)?,
+            dir: dir.to_owned(),
+            private_files: secrets.files,
+            forges,
+            repos,
+            secrets: Secrets::new(all.map(|secret| secret.expose_secret().to_owned())),
+            own_secrets: secrets.own,
+        })
+    }
+
+    /// Redacts the values of the variables that runs inherit: those in `pass_env`, and always the proxy variables.
+    fn redact_passed_variables(&mut self, variables: impl Iterator<Item = (String, String)>) {
+        let is_passed = |name: &str| is_proxy_variable(name) || self.repos.iter().any(|repo| repo.passes(name));
+        for (name, value) in variables.filter(|(name, _)| is_passed(name)) {
+            self.secrets.merge(&Secrets::of_variable(&name, &value));
+        }
+    }
+
+    /// The first `[[repo]]` that matches. `None` means that furrow ignores the repository.
+    pub fn repo(&self, forge: &str, path: &str) -> Option<&RepoConfig> {
+        self.repos.iter().find(|repo| repo.matches(forge, path))
+    }
+
+    /// Whether a variable's value contains one of furrow's own secrets.
+    pub fn gives_away(&self, value: &str) -> bool {
+        contains_secret(value, &self.own_secrets)
+    }
+}
+
+/// furrow's own environment variables, except those that are not UTF-8.
+pub fn inherited_variables() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+}
+
+fn listen(file: &File, written: Option<&Spanned<String>>) -> Result<SocketAddr, ConfigError> {
+    let Some(text) = written else { return Ok(SocketAddr::from(([127, 0, 0, 1], 4141))) };
+    let address = text.get_ref().trim().replace("localhost:", "127.0.0.1:").parse();
+    address.map_err(|_| file.error_at(text.span(), "expected an IP address and a port, such as \"0.0.0.0:4141\""))
+}
+
+fn admin_token(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, ConfigError> {
+    let token = secrets.own(setting)?;
+    if token.expose_secret().chars().count() < SHORTEST_ADMIN_TOKEN {
+        let remedy = format!(
+            "`admin_token` must have at least {SHORTEST_ADMIN_TOKEN} characters, or it could be guessed; make one \
+             with `openssl rand -hex 32`"
+        );
+        return Err(secrets.file.error_at(setting.span(), remedy));
+    }
+    Ok(token)
+}
+
+fn encryption_key(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, ConfigError> {
+    let key = secrets.own(setting)?;
+    match hex::decode(key.expose_secret()) {
+        Ok(bytes) if bytes.len() == 32 => Ok(key),
+        _ => Err(secrets
+            .file
+            .error_at(setting.span(), "`encryption_key` must be 64 hex digits; make one with `openssl rand -hex 32`")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Engine;
+
+    const MINIMAL: &str = r#"data_dir = "data"
+[[forge]]
+name = "gitea"
+kind = "gitea"
+url = "https://git.example.com"
+token = { env = "TOKEN" }
+webhook_secret = { env = "HOOK" }
+[[repo]]
+match = "gitea/acme/*"
+"#;
+
+    fn read(bytes: impl AsRef<[u8]>) -> Result<ServerConfig, ConfigError> {
+        let file = File::decode("furrow.toml", bytes.as_ref(), FILE_LIMIT)?;
+        let variable = |name: &str| (name != "UNSET").then(|| format!("value-of-{name}\n"));
+        ServerConfig::read(&file, Path::new("/etc/furrow"), &variable)
+    }
+
+    #[test]
+    fn the_example_loads() {
+        let config = read(include_str!("../../../config/furrow.toml")).unwrap();
+        assert_eq!(
+            config.repo("github", "acme/infra").unwrap().settings.engines.pick(None),
+            Some((Engine::Tofu, None))
+        );
+    }
+
+    #[test]
+    fn the_allowlist_ignores_case_and_a_star_stops_at_a_slash() {
+        let config = read(MINIMAL).unwrap();
+        assert_eq!(config.data_dir, Path::new("/etc/furrow/data"));
+        assert!(config.repo("gitea", "Acme/Infra").is_some());
+        assert!(config.repo("gitea", "acme/team/infra").is_none());
+        assert!(config.repo("gitea", "other/infra").is_none());
+    }
+
+    #[test]
+    fn a_match_without_a_wildcard_names_its_repository() {
+        for written in ["acme/infra", "acme/infra/"] {
+            let config = read(MINIMAL.replace("acme/*", written)).unwrap();
+            assert_eq!(config.repos[0].exact, Some(("gitea".into(), "acme/infra".into())));
+        }
+    }
+
+    #[test]
+    fn the_file_reads_the_same_however_it_was_saved() {
+        let utf16: Vec<u8> = format!("\u{feff}{MINIMAL}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [format!("\u{feff}{}", MINIMAL.replace('\n', "\r\n")).into_bytes(), utf16] {
+            assert_eq!(read(bytes).unwrap().forges[0].name, "gitea");
+        }
+    }
+
+    #[test]
+    fn previews_never_get_a_standing_projects_credentials() {
+        let config = read(format!(
+            "{MINIMAL}[[repo.credentials]]\ndirs = [\"prod/**\"]\nenv = {{ ROLE = \"read\" }}\n\
+             apply_env = {{ ROLE = \"write\" }}\n"
+        ))
+        .unwrap();
+        let role = |dir, ephemeral, writes| {
+            config.repos[0].credentials(dir, ephemeral, writes).get("ROLE").map(|role| role.expose_secret().to_owned())
+        };
+        assert_eq!(role("prod/web", false, false).as_deref(), Some("read"));
+        assert_eq!(role("prod", false, true).as_deref(), Some("write"));
+        assert_eq!(role("prod/web", true, true), None);
+        assert_eq!(role("production", false, true), None);
+    }
+
+    #[test]
+    fn modules_come_from_the_same_owner_unless_others_are_named() {
+        let lent = |keys: &str| {
+            let config = read(format!("{MINIMAL}{keys}")).unwrap();
+            ["acme/infra", "Acme/team/modules", "acme-labs/modules"]
+                .map(|other| config.repos[0].lends("acme/infra", other))
+        };
+        assert_eq!(lent(""), [true, true, false]);
+        assert_eq!(lent("module_repos = [\"Acme-Labs/*\"]"), [true, false, true]);
+        assert_eq!(lent("module_repos = []"), [true, false, false]);
+    }
+
+    #[test]
+    fn passed_variables_are_hidden_unless_their_names_are_harmless() {
+        let mut config = read(format!("{MINIMAL}pass_env = [\"AWS_*\"]")).unwrap();
+        let variables = [("AWS_ANYTHING", "hunter2"), ("AWS_REGION", "eu-west-1"), ("OTHER_KEY", "withheld")];
+        config.redact_passed_variables(variables.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())));
+        assert_eq!(
+            config.secrets.redact("hunter2 eu-west-1 withheld"),
+            format!("{} eu-west-1 withheld", crate::plan::HIDDEN)
+        );
+    }
+
+    #[test]
+    fn faults_name_the_line_and_a_remedy() {
+        let faults = [
+            ("data_dir", "data_dri"),
+            ("kind = \"gitea\"", "kind = \"gittea\""),
+            ("{ env = \"TOKEN\" }", "\"hunter2\""),
+            ("{ env = \"TOKEN\" }", "{ evn = \"TOKEN\" }"),
+            ("\"TOKEN\"", "\"UNSET\""),
+            ("webhook_secret = { env = \"HOOK\" }\n", ""),
+            ("https://git.example.com", "git.example.com"),
+            ("gitea/acme/*", "acme/*"),
+            ("[[forge]]", "sweep_interval = \"soon\"\n[[forge]]"),
+            ("[[forge]]", "encryption_key = { env = \"KEY\" }\n[[forge]]"),
+            ("acme/*\"", "acme/*\"\n[[repo.credentials]]\nenv = { PASSWORD = { env = \"TOKEN\" } }"),
+            ("[[repo]]\nmatch = \"gitea/acme/*\"", ""),
+            ("acme/*\"", "acme/*\"\nengine = \"terrafrom\""),
+            ("[[forge]]", "engines = { new = \"bin/engine\" }\n[[forge]]"),
+            ("[[forge]]", "sandbox = \"requird\"\n[[forge]]"),
+            ("[[forge]]", "read_paths = [\"~/.aws\"]\n[[forge]]"),
+        ];
+        let errors = faults.map(|(good, bad)| read(MINIMAL.replace(good, bad)).err().unwrap().to_string());
+        insta::assert_snapshot!(errors.join("\n"), @r#"
+        furrow.toml, line 1: unknown key `data_dri`; did you mean `data_dir`?
+        furrow.toml, line 4: unknown value `gittea`; did you mean `gitea`?
+        furrow.toml, line 6: a secret cannot be written in this file; write { env = "NAME" } or { file = "PATH" }
+        furrow.toml, line 6: write a secret as { env = "NAME" } or { file = "PATH" }
+        furrow.toml, line 6: the environment variable UNSET is unset or empty; set it for furrow's process
+        furrow.toml, line 2: the key `webhook_secret` is missing; add it
+        furrow.toml, line 5: expected a URL such as "https://git.example.com", with no login or query in it
+        furrow.toml, line 9: `match` must be a forge's name and then a repository's path, such as "gitea/acme/*"
+        furrow.toml, line 2: expected a length of time from 1s to 3650d, such as `90s`, `45m`, `12h` or `3d`
+        furrow.toml, line 2: `encryption_key` must be 64 hex digits; make one with `openssl rand -hex 32`
+        furrow.toml, line 11: this value contains one of furrow's own secrets, which the engine never gets; give the engine a credential of its own
+        furrow.toml: there is no [[repo]] table, so nothing would be served; add one
+        furrow.toml, line 10: unknown engine `terrafrom`; did you mean `terraform`?
+        furrow.toml, line 2: cannot tell whether /etc/furrow/bin/engine is OpenTofu or Terraform; check the path, or put `tofu` or `terraform` in the engine's name
+        furrow.toml, line 2: unknown value `requird`; did you mean `required`?
+        furrow.toml, line 2: `~`, `$` and `*` are not expanded here; write the full path, such as "/etc/cloud"
+        "#);
+    }
+}

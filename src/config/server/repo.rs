@@ -1,0 +1,272 @@
+//! One `[[repo]]` table of the server file: the repositories that it matches, their rules, and the credentials
+//! and paths that their runs get.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use globset::GlobMatcher;
+use secrecy::SecretString;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::engines::{self, Binaries};
+use super::policies::PolicyFiles;
+use super::sandbox::OpenPaths;
+use super::secret::{Resolver, Setting};
+use crate::config::error::ConfigError;
+use crate::config::fields;
+use crate::config::file::File;
+use crate::model::{People, Period, RepoSettings, RequirePlanId, Requirement};
+use crate::suggest::nearest;
+
+#[derive(Debug, Clone)]
+pub struct RepoConfig {
+    pattern: GlobMatcher,
+    /// The forge's name and the repository's path, if `match` has no wildcard.
+    pub exact: Option<(String, String)>,
+    pub settings: RepoSettings,
+    pub policies: Option<PolicyFiles>,
+    pub plan_timeout: Option<Period>,
+    pub apply_timeout: Option<Period>,
+    paths: OpenPaths,
+    /// The repositories that private modules may come from. If `None`, each run gets some of the same owner's.
+    module_repos: Option<Vec<GlobMatcher>>,
+    pass_env: Vec<GlobMatcher>,
+    credentials: Vec<Credentials>,
+}
+
+#[derive(Debug, Clone)]
+struct Credentials {
+    /// `None` is every directory.
+    dirs: Option<Vec<GlobMatcher>>,
+    ephemeral: bool,
+    env: BTreeMap<String, SecretString>,
+    apply_env: BTreeMap<String, SecretString>,
+    paths: OpenPaths,
+}
+
+impl RepoConfig {
+    pub(super) fn matches(&self, forge: &str, path: &str) -> bool {
+        self.pattern.is_match(format!("{forge}/{path}"))
+    }
+
+    pub fn passes(&self, variable: &str) -> bool {
+        self.pass_env.iter().any(|pattern| pattern.is_match(variable))
+    }
+
+    /// The variables of the first `[[repo.credentials]]` that matches a project.
+    pub fn credentials(&self, dir: &str, ephemeral: bool, writes: bool) -> BTreeMap<String, SecretString> {
+        let found = self.credentials_entry(dir, ephemeral);
+        let mut variables = found.map(|found| found.env.clone()).unwrap_or_default();
+        variables.extend(found.filter(|_| writes).into_iter().flat_map(|found| found.apply_env.clone()));
+        variables
+    }
+
+    /// The paths that a project's runs may use: this table's, and those of its `[[repo.credentials]]`.
+    pub fn paths(&self, dir: &str, ephemeral: bool) -> OpenPaths {
+        self.credentials_entry(dir, ephemeral).iter().fold(self.paths.clone(), |paths, found| paths.and(&found.paths))
+    }
+
+    /// The paths of all `[[repo.credentials]]`. The sandbox hides each from the projects that it is not meant for.
+    pub fn credential_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.credentials.iter().flat_map(|credentials| credentials.paths.all())
+    }
+
+    pub fn every_path(&self) -> impl Iterator<Item = &PathBuf> {
+        self.paths.all().chain(self.credential_paths())
+    }
+
+    /// Whether `module_repos` is set, in which case [`Self::lends`] is the only check.
+    pub fn lists_module_repos(&self) -> bool {
+        self.module_repos.is_some()
+    }
+
+    /// Whether any run of the repository at `own` may fetch modules from the one at `other`.
+    pub fn lends(&self, own: &str, other: &str) -> bool {
+        let owner = |path: &str| path.split('/').next().map(str::to_lowercase);
+        match &self.module_repos {
+            Some(patterns) => own.eq_ignore_ascii_case(other) || patterns.iter().any(|pattern| pattern.is_match(other)),
+            None => owner(own) == owner(other),
+        }
+    }
+
+    fn credentials_entry(&self, dir: &str, ephemeral: bool) -> Option<&Credentials> {
+        let covers = |pattern: &GlobMatcher| match dir {
+            "" => pattern.is_match(".") || pattern.glob().glob() == "**",
+            _ => pattern.is_match(dir) || pattern.glob().glob() == format!("{dir}/**"),
+        };
+        self.credentials.iter().find(|credentials| {
+            credentials.ephemeral == ephemeral && credentials.dirs.as_ref().is_none_or(|dirs| dirs.iter().any(covers))
+        })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct RepoTable {
+    r#match: Spanned<String>,
+    engine: Option<Spanned<String>>,
+    apply: Option<bool>,
+    apply_status: Option<bool>,
+    #[serde(default)]
+    require: BTreeSet<Requirement>,
+    #[serde(default)]
+    require_ephemeral: BTreeSet<Requirement>,
+    #[serde(default)]
+    require_plan_id: RequirePlanId,
+    #[serde(default)]
+    trusted_authors: Vec<String>,
+    #[serde(default)]
+    appliers: People,
+    #[serde(default)]
+    policy_approvers: People,
+    #[serde(default)]
+    allow_steps: bool,
+    command_words: Option<Vec<Spanned<String>>>,
+    status_prefix: Option<Spanned<String>>,
+    plan_max_age: Option<Period>,
+    max_environments: Option<usize>,
+    drift_interval: Option<Period>,
+    #[serde(default)]
+    policies: Vec<Spanned<PathBuf>>,
+    plan_timeout: Option<Period>,
+    apply_timeout: Option<Period>,
+    #[serde(default)]
+    read_paths: Vec<Spanned<String>>,
+    #[serde(default)]
+    write_paths: Vec<Spanned<String>>,
+    module_repos: Option<Vec<Spanned<String>>>,
+    #[serde(default)]
+    pass_env: Vec<Spanned<String>>,
+    #[serde(default)]
+    credentials: Vec<CredentialsTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CredentialsTable {
+    dirs: Option<Vec<Spanned<String>>>,
+    #[serde(default)]
+    ephemeral: bool,
+    #[serde(default)]
+    env: BTreeMap<String, Spanned<Setting>>,
+    #[serde(default)]
+    apply_env: BTreeMap<String, Spanned<Setting>>,
+    #[serde(default)]
+    read_paths: Vec<Spanned<String>>,
+    #[serde(default)]
+    write_paths: Vec<Spanned<String>>,
+}
+
+/// Top-level settings that are the defaults for every `[[repo]]`.
+pub(super) struct Inherited {
+    pub engines: Binaries,
+    pub drift_interval: Option<Period>,
+    pub plan_max_age: Option<Period>,
+    pub command_words: Vec<Spanned<String>>,
+    pub status_prefix: Option<Spanned<String>>,
+    pub allows_local_state: bool,
+}
+
+impl RepoTable {
+    pub fn resolve(
+        self,
+        forges: &[&str],
+        inherited: &Inherited,
+        secrets: &mut Resolver,
+    ) -> Result<RepoConfig, ConfigError> {
+        let file = secrets.file;
+        let text = self.r#match.get_ref().trim().trim_end_matches('/');
+        let wild = |text: &str| text.contains(['*', '?', '[', '{']);
+        let (forge, path) = text.split_once('/').unwrap_or((text, ""));
+        if text != "**" && (path.is_empty() || !(wild(forge) || forges.contains(&forge))) {
+            let meant = nearest(forge, forges.iter().copied()).or(forges.first().copied()).unwrap_or_default();
+            let remedy =
+                format!("`match` must be a forge's name and then a repository's path, such as \"{meant}/acme/*\"");
+            return Err(file.error_at(self.r#match.span(), remedy));
+        }
+        let command_words = self.command_words.as_ref().unwrap_or(&inherited.command_words);
+        let status_prefix = self.status_prefix.as_ref().or(inherited.status_prefix.as_ref());
+        let apply = self.apply.unwrap_or(true);
+        let policies = PolicyFiles::of_server(file, secrets.dir, &self.policies)?;
+        let module_repos = self.module_repos.map(|texts| texts.iter().map(|text| pattern(file, text, true)).collect());
+        Ok(RepoConfig {
+            pattern: pattern(file, &self.r#match, true)?,
+            exact: (!wild(text)).then(|| (forge.to_owned(), path.to_owned())),
+            settings: RepoSettings {
+                engines: engines::for_repo(file, &inherited.engines, self.engine.as_ref())?,
+                apply,
+                apply_status: apply && self.apply_status.unwrap_or(true),
+                require: self.require,
+                require_ephemeral: self.require_ephemeral,
+                require_plan_id: self.require_plan_id,
+                trusted_authors: self.trusted_authors,
+                max_environments: self.max_environments,
+                drift_interval: self.drift_interval.or(inherited.drift_interval),
+                appliers: self.appliers,
+                policy_approvers: self.policy_approvers,
+                server_policies: policies.as_ref().map(PolicyFiles::digest),
+                allow_steps: self.allow_steps,
+                command_words: command_words.iter().map(|text| word(file, text)).collect::<Result<_, _>>()?,
+                status_prefix: status_prefix.map_or(Ok("furrow".into()), |text| word(file, text))?,
+                plan_max_age: self.plan_max_age.or(inherited.plan_max_age).unwrap_or(Period::seconds(3600)),
+                allows_local_state: inherited.allows_local_state,
+            },
+            policies,
+            plan_timeout: self.plan_timeout,
+            apply_timeout: self.apply_timeout,
+            paths: OpenPaths::resolve(file, secrets.dir, &self.read_paths, &self.write_paths)?,
+            module_repos: module_repos.transpose()?,
+            pass_env: patterns(file, &self.pass_env)?,
+            credentials: self.credentials.iter().map(|table| table.resolve(secrets)).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl CredentialsTable {
+    fn resolve(&self, secrets: &mut Resolver) -> Result<Credentials, ConfigError> {
+        if let Some((_, setting)) = self.apply_env.iter().find(|(name, _)| name.starts_with("TF_VAR_")) {
+            let remedy = "an apply uses the same `TF_VAR_` values as its plan; move this one from `apply_env` to `env`";
+            return Err(secrets.file.error_at(setting.span(), remedy));
+        }
+        let dirs = self.dirs.as_ref().map(|dirs| patterns(secrets.file, dirs)).transpose()?;
+        let paths = OpenPaths::resolve(secrets.file, secrets.dir, &self.read_paths, &self.write_paths)?;
+        let mut resolve = |settings: &BTreeMap<String, Spanned<Setting>>| {
+            settings
+                .iter()
+                .map(|(name, setting)| Ok((name.clone(), secrets.for_engine(name, setting)?)))
+                .collect::<Result<_, _>>()
+        };
+        Ok(Credentials {
+            dirs,
+            ephemeral: self.ephemeral,
+            env: resolve(&self.env)?,
+            apply_env: resolve(&self.apply_env)?,
+            paths,
+        })
+    }
+}
+
+pub fn is_proxy_variable(name: &str) -> bool {
+    matches!(name.to_uppercase().as_str(), "HTTP_PROXY" | "HTTPS_PROXY" | "ALL_PROXY" | "NO_PROXY")
+}
+
+fn word(file: &File, text: &Spanned<String>) -> Result<String, ConfigError> {
+    let word = text.get_ref().trim().trim_end_matches('/');
+    let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./@".contains(c));
+    if !is_plain || !(1..=64).contains(&word.len()) {
+        return Err(
+            file.error_at(text.span(), "expected one word of up to 64 letters and digits, such as \"atlantis\"")
+        );
+    }
+    Ok(word.to_owned())
+}
+
+fn patterns(file: &File, texts: &[Spanned<String>]) -> Result<Vec<GlobMatcher>, ConfigError> {
+    texts.iter().map(|text| pattern(file, text, false)).collect()
+}
+
+fn pattern(file: &File, text: &Spanned<String>, any_case: bool) -> Result<GlobMatcher, ConfigError> {
+    fields::glob(text.get_ref(), any_case)
+        .map_err(|error| file.error_at(text.span(), format!("this is not a valid pattern: {}", error.kind())))
+}

@@ -1,0 +1,61 @@
+//! The `sandbox` setting, and the extra paths that a sandboxed run may read or write.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use toml::Spanned;
+
+use crate::config::error::ConfigError;
+use crate::config::file::File;
+use crate::model::keyword;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self", rename_all = "snake_case")]
+pub enum SandboxMode {
+    /// Needs Landlock ABI 3 or later, and uses the newer restrictions that the kernel supports.
+    #[default]
+    Auto,
+    /// The same as `Auto`.
+    Required,
+    Off,
+}
+
+keyword!(SandboxMode);
+
+/// `read_paths` and `write_paths`.
+#[derive(Debug, Clone, Default)]
+pub struct OpenPaths {
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+}
+
+impl OpenPaths {
+    pub(super) fn resolve(
+        file: &File,
+        dir: &Path,
+        read: &[Spanned<String>],
+        write: &[Spanned<String>],
+    ) -> Result<Self, ConfigError> {
+        let resolve = |written: &Spanned<String>| match written.get_ref().trim() {
+            text if text.is_empty() || text.starts_with(['~', '$']) || text.contains('*') => {
+                let remedy = "`~`, `$` and `*` are not expanded here; write the full path, such as \"/etc/cloud\"";
+                Err(file.error_at(written.span(), remedy))
+            }
+            text => Ok(dir.join(text)),
+        };
+        Ok(Self {
+            read: read.iter().map(resolve).collect::<Result<_, _>>()?,
+            write: write.iter().map(resolve).collect::<Result<_, _>>()?,
+        })
+    }
+
+    pub fn and(mut self, more: &Self) -> Self {
+        self.read.extend_from_slice(&more.read);
+        self.write.extend_from_slice(&more.write);
+        self
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = &PathBuf> {
+        self.read.iter().chain(&self.write)
+    }
+}

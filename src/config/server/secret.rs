@@ -1,0 +1,97 @@
+//! Values in the server file that come from the environment or from another file.
+
+use std::path::{Path, PathBuf};
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::Deserialize;
+use toml::Spanned;
+
+use crate::config::error::ConfigError;
+use crate::config::file::File;
+use crate::plan::Secrets;
+
+#[derive(Deserialize)]
+#[serde(untagged, deny_unknown_fields, expecting = "write a secret as { env = \"NAME\" } or { file = \"PATH\" }")]
+pub(super) enum Setting {
+    Env { env: String },
+    File { file: PathBuf },
+    Plain(String),
+}
+
+/// Looks secrets up, and remembers which are furrow's own and which are for the engine.
+pub(super) struct Resolver<'a> {
+    pub file: &'a File,
+    /// Relative paths start here.
+    pub dir: &'a Path,
+    pub variable: &'a dyn Fn(&str) -> Option<String>,
+    pub own: Vec<SecretString>,
+    pub for_engine: Vec<SecretString>,
+    /// The files that secrets were read from.
+    pub files: Vec<PathBuf>,
+}
+
+impl Resolver<'_> {
+    /// Resolves one of furrow's own secrets, such as a forge token. It cannot be written in the server file itself.
+    pub fn own(&mut self, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
+        if let Setting::Plain(_) = setting.get_ref() {
+            let remedy = "a secret cannot be written in this file; write { env = \"NAME\" } or { file = \"PATH\" }";
+            return Err(self.file.error_at(setting.span(), remedy));
+        }
+        let secret = self.look_up(setting)?;
+        self.own.push(secret.clone());
+        Ok(secret)
+    }
+
+    /// Resolves a variable for the engine. Call it only after all calls to `own`, whose secrets it refuses.
+    pub fn for_engine(&mut self, name: &str, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
+        let value = self.look_up(setting)?;
+        if contains_secret(value.expose_secret(), &self.own) {
+            let remedy = "this value contains one of furrow's own secrets, which the engine never gets; give the \
+                 engine a credential of its own";
+            return Err(self.file.error_at(setting.span(), remedy));
+        }
+        let is_plain = match setting.get_ref() {
+            Setting::Plain(_) => true,
+            Setting::Env { .. } => Secrets::is_harmless(name, value.expose_secret()),
+            Setting::File { .. } => false,
+        };
+        if is_plain {
+            self.for_engine.extend(Secrets::url_passwords(value.expose_secret()).into_iter().map(SecretString::from));
+        } else {
+            self.for_engine.push(value.clone());
+        }
+        Ok(value)
+    }
+
+    fn look_up(&mut self, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
+        let fault = |message: String| self.file.error_at(setting.span(), message);
+        let (value, if_empty) = match setting.get_ref() {
+            Setting::Plain(value) => return Ok(value.as_str().into()),
+            Setting::Env { env } => (
+                (self.variable)(env).unwrap_or_default(),
+                format!("the environment variable {env} is unset or empty; set it for furrow's process"),
+            ),
+            Setting::File { file } => {
+                let (path, name) = (self.dir.join(file), file.display());
+                let text = std::fs::read_to_string(&path).map_err(|error| {
+                    fault(format!("cannot read {name}: {error}; check the path and its permissions"))
+                })?;
+                self.files.push(path);
+                (text, format!("{name} is empty; put the secret in it"))
+            }
+        };
+        if value.trim().is_empty() {
+            return Err(fault(if_empty));
+        }
+        Ok(value.trim_start_matches('\u{feff}').trim().into())
+    }
+}
+
+/// Whether `value` is one of `secrets` or contains one. A short secret matches only as a whole,
+/// since it would turn up in unrelated values by chance.
+pub(super) fn contains_secret(value: &str, secrets: &[SecretString]) -> bool {
+    secrets
+        .iter()
+        .map(ExposeSecret::expose_secret)
+        .any(|secret| value.trim() == secret || (secret.len() >= 8 && value.contains(secret)))
+}
