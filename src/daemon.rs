@@ -23,7 +23,7 @@ pub struct Loops {
 impl Loops {
     /// Takes up what an earlier process left, and starts the loops. `data_dir` must be ours alone.
     pub async fn start(service: Arc<Service>) -> Result<Self> {
-        retrying("take up earlier work", || service.store.take_over()).await?;
+        retrying("take up earlier work", || service.store.recover_at_start()).await?;
         let (workers, reconciler) = (Workers::resume(service.clone()).await?, Reconciler::new(service.clone()));
         let (mut claimants, mut others) = (JoinSet::new(), JoinSet::new());
         claimants.spawn(reconcile::run_passes(reconciler.clone()));
@@ -47,7 +47,7 @@ impl Loops {
         while self.claimants.join_next().await.is_some() {}
         let store = &self.service.store;
         if store.is_shared()
-            && let Err(error) = in_time(store.hand_over()).await
+            && let Err(error) = in_time(store.release_at_stop()).await
         {
             tracing::warn!("cannot hand work over, so it moves when its lease runs out: {error}");
         }

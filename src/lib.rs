@@ -8,13 +8,13 @@ mod command;
 mod config;
 mod daemon;
 mod decide;
-mod deep;
 mod disk;
 mod findings;
 mod forge;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
 mod model;
+mod parser_stack;
 mod paths;
 mod plan;
 mod reconcile;

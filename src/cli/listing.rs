@@ -5,7 +5,7 @@ use std::io::Write;
 
 use tabwriter::TabWriter;
 
-use crate::model::{Project, Rules, Unhonoured};
+use crate::model::{Project, Rules, Unsupported};
 use crate::paths;
 
 const MOST_NAMES_SHOWN: usize = 5;
@@ -35,14 +35,15 @@ pub(super) fn columns<const N: usize>(heading: [&str; N], rows: impl Iterator<It
 
 /// Lists each unsupported key of `atlantis.yaml` once, with the projects that use it.
 pub(super) fn unsupported(projects: &[Project], common: &Rules) -> String {
-    let mut users: BTreeMap<&Unhonoured, Vec<String>> = common.unhonoured.iter().map(|key| (key, Vec::new())).collect();
+    let mut users: BTreeMap<&Unsupported, Vec<String>> =
+        common.unhonoured.iter().map(|key| (key, Vec::new())).collect();
     for Project { entry, .. } in projects {
         for key in entry.rules.unhonoured.difference(&common.unhonoured) {
             users.entry(key).or_default().push(entry.name.clone());
         }
     }
     let lines = |blocks: bool| -> Vec<String> {
-        let line = |(key, names): (&&Unhonoured, &Vec<String>)| match names.is_empty() {
+        let line = |(key, names): (&&Unsupported, &Vec<String>)| match names.is_empty() {
             true => format!("{}: {}", key.key, key.instead),
             false => format!("{} (in {}): {}", key.key, first_few(names), key.instead),
         };

@@ -16,6 +16,6 @@ pub use server::forge::{ForgeAuth, ForgeConfig, ForgeKind};
 pub use server::policies::PolicyFiles;
 pub use server::receivers::Receiver;
 pub use server::repo::{RepoConfig, is_proxy_variable};
-pub use server::sandbox::{OpenPaths, SandboxMode};
+pub use server::sandbox::{SandboxMode, SandboxPaths};
 pub use server::{LogFormat, ServerConfig, inherited_variables};
 pub use versions::find_engine;

@@ -107,7 +107,7 @@ impl<'a> PassState<'a> {
         self.all_runs().any(|run| run.is_active())
     }
 
-    pub fn is_silent(&self, run: &Run) -> bool {
+    pub fn is_unreachable(&self, run: &Run) -> bool {
         self.silent.contains(&run.id)
     }
 

@@ -1,6 +1,6 @@
 //! The inputs of the detectors: the plan, the engine's errors, the state, and the source before and after the change.
 
-use super::{Observed, Source, apply_commands, state};
+use super::{EngineOutput, Source, apply_commands, state};
 use crate::model::{Engine, PlanOperation};
 use crate::plan::{Diagnostic, Events, Plan, Secrets, State};
 
@@ -30,8 +30,8 @@ pub(super) struct Inputs<'a> {
 }
 
 impl Evidence {
-    /// Leaves `source` and `before` empty. The caller loads them if [`Self::calls_for_sources`] says so.
-    pub fn read(observed: &Observed, known: &Secrets, operation: PlanOperation, engine: Engine) -> Self {
+    /// Leaves `source` and `before` empty. The caller loads them if [`Self::needs_sources`] says so.
+    pub fn read(observed: &EngineOutput, known: &Secrets, operation: PlanOperation, engine: Engine) -> Self {
         let plan = observed.plan.as_ref().and_then(|json| Plan::read(json, known).ok());
         let mut secrets = plan.as_ref().map_or(known, Plan::secrets).clone();
         if let Some(Ok(state)) = observed.state.as_ref().map(|json| State::read(json, known)) {
@@ -44,7 +44,7 @@ impl Evidence {
     }
 
     /// Whether the source files could lead to a finding, and so are worth loading.
-    pub fn calls_for_sources(&self) -> bool {
+    pub fn needs_sources(&self) -> bool {
         let Some(plan) = &self.plan else { return !self.resources.is_empty() };
         // Instances may have shifted, or be given `create_before_destroy` ahead of a scale-down.
         let has_instances = plan.objects().iter().any(|object| object.address.contains('['));
@@ -52,7 +52,7 @@ impl Evidence {
             || plan.has_module_providers()
             || has_instances
             || apply_commands::may_run_any(plan)
-            || (plan.is_empty() && plan.finds_objects())
+            || (plan.is_empty() && plan.has_existing_objects())
     }
 
     pub(super) fn inputs(&self) -> Inputs<'_> {

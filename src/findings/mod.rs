@@ -27,7 +27,7 @@ mod tests;
 use std::collections::HashSet;
 
 pub use inputs::Evidence;
-pub use prover::{Observed, Trial};
+pub use prover::{EngineOutput, Trial};
 pub use source::Source;
 
 use self::detectors::{DETECTORS, destroy_order, missing_provider, targets};
@@ -57,7 +57,7 @@ pub fn inspect(evidence: &Evidence) -> Analysis {
 }
 
 /// All findings, with fixes tested through `run_trial`. `None` if the plan failed and no finding explains why.
-pub fn prove(evidence: &Evidence, run_trial: &mut dyn FnMut(&Trial) -> Observed) -> Option<Analysis> {
+pub fn prove(evidence: &Evidence, run_trial: &mut dyn FnMut(&Trial) -> EngineOutput) -> Option<Analysis> {
     let inputs = evidence.inputs();
     let analysis = examine(&inputs, Prover::new(run_trial, &evidence.secrets));
     (inputs.successful_plan().is_some() || !analysis.findings.is_empty()).then_some(analysis)

@@ -30,7 +30,7 @@ pub enum Trial<'a> {
 
 /// The engine's output, not redacted. A field is empty if its command failed or did not run.
 #[derive(Default)]
-pub struct Observed {
+pub struct EngineOutput {
     pub events: Vec<u8>,
     pub plan: Option<Vec<u8>>,
     pub graph: Option<Vec<u8>>,
@@ -38,13 +38,13 @@ pub struct Observed {
 }
 
 pub(super) struct Prover<'a> {
-    run_trial: Option<&'a mut dyn FnMut(&Trial) -> Observed>,
+    run_trial: Option<&'a mut dyn FnMut(&Trial) -> EngineOutput>,
     trials: usize,
     secrets: Secrets,
 }
 
 impl<'a> Prover<'a> {
-    pub fn new(run_trial: &'a mut dyn FnMut(&Trial) -> Observed, secrets: &Secrets) -> Self {
+    pub fn new(run_trial: &'a mut dyn FnMut(&Trial) -> EngineOutput, secrets: &Secrets) -> Self {
         Self { run_trial: Some(run_trial), ..Self::without_engine(secrets) }
     }
 
@@ -62,7 +62,7 @@ impl<'a> Prover<'a> {
         &self.secrets
     }
 
-    pub fn run(&mut self, trial: &Trial) -> Observed {
+    pub fn run(&mut self, trial: &Trial) -> EngineOutput {
         self.trials += 1;
         self.run_trial
             .as_mut()

@@ -96,12 +96,12 @@ pub struct Rules {
     #[serde(default)]
     pub ignore_findings: BTreeSet<FindingKind>,
     #[serde(default)]
-    pub unhonoured: BTreeSet<Unhonoured>,
+    pub unhonoured: BTreeSet<Unsupported>,
 }
 
 /// A key of `atlantis.yaml` that furrow cannot honour.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Unhonoured {
+pub struct Unsupported {
     /// Plain text, such as `workflows.custom.apply`.
     pub key: String,
     /// What happens instead, and the remedy. Markdown sentences.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 #[derive(Debug, Default)]
-pub struct Journal {
+pub struct ApplyLog {
     /// By address.
     pub objects: HashMap<String, ObjectLog>,
     /// The engine wrote at least one event.
@@ -62,7 +62,7 @@ struct Resource {
     addr: String,
 }
 
-impl Journal {
+impl ApplyLog {
     /// Skips any line that is not a JSON event.
     pub fn read(stream: &[u8]) -> Self {
         let mut journal = Self { is_cut_off: stream.last().is_some_and(|last| *last != b'\n'), ..Self::default() };

@@ -178,7 +178,7 @@ impl Change {
     }
 
     /// The effect on the state. `None` for a read or an invocation, which leave nothing to undo.
-    pub fn of_object(&self) -> Option<ObjectChange> {
+    pub fn object_change(&self) -> Option<ObjectChange> {
         let effect = match (self.kind, &self.action) {
             (Kind::DataSource | Kind::Invocation, _) => return None,
             (Kind::Output, _) => return Some(ObjectChange::new(&self.address, Effect::Output)),

@@ -23,13 +23,13 @@ mod value;
 
 use std::fmt;
 
-pub use apply_log::{Journal, ObjectLog, Stage};
+pub use apply_log::{ApplyLog, ObjectLog, Stage};
 pub use change::{Action, Change, Kind, PathStep, Reason, Values, block_address};
 pub use configuration::{Object, Provisioner};
 pub use counts::Counts;
 pub use events::{Diagnostic, Events, Severity};
 pub use input::{MAX_BYTES, PlanError};
-pub use secrets::{HIDDEN, Origin, Remembered, Secrets};
+pub use secrets::{HIDDEN, Origin, Secrets, StoredSecrets};
 pub use state::{Output, State, StoredObject};
 pub use value::{Attributes, Value, escape_templates};
 
@@ -44,7 +44,7 @@ pub struct Plan {
     failed_checks: Vec<FailedCheck>,
     errored: bool,
     partial: bool,
-    finds_objects: bool,
+    has_existing_objects: bool,
     secrets: Secrets,
 }
 
@@ -121,8 +121,8 @@ impl Plan {
     }
 
     /// Whether any managed object exists already, whether the plan changes it, imports it or leaves it alone.
-    pub fn finds_objects(&self) -> bool {
-        self.finds_objects
+    pub fn has_existing_objects(&self) -> bool {
+        self.has_existing_objects
     }
 
     /// Whether applying it changes nothing. Check [`Self::errored`] first.

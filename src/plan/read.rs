@@ -127,7 +127,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
 
     let mut changes = reader.list("resource_changes", raw_plan.resource_changes, resource)?;
     // Taken now, because reading the drift below would add to both.
-    let (unchanged, changes_objects) = (std::mem::take(&mut reader.unchanged), reader.finds_objects);
+    let (unchanged, changes_objects) = (std::mem::take(&mut reader.unchanged), reader.has_existing_objects);
     if raw_plan.format_version.starts_with('1') {
         mark_destroy_plan(&mut changes);
     }
@@ -141,7 +141,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
         changes,
         unchanged,
         // `-target` leaves the other objects out of the changes, and early formats have no prior state.
-        finds_objects: changes_objects || !objects.is_empty(),
+        has_existing_objects: changes_objects || !objects.is_empty(),
         objects,
         has_configuration,
         has_module_providers,
@@ -180,7 +180,7 @@ struct Reader {
     secrets: Secrets,
     arguments: BlockConfigs,
     unchanged: Vec<Change>,
-    finds_objects: bool,
+    has_existing_objects: bool,
 }
 
 impl Reader {
@@ -224,7 +224,7 @@ impl Reader {
         if let Some(configured) = self.arguments.get(&change.block_address()) {
             change.configured = configured.clone();
         }
-        self.finds_objects |= change.kind == Kind::Resource && change.action != Action::Create;
+        self.has_existing_objects |= change.kind == Kind::Resource && change.action != Action::Create;
         if change.is_no_op() {
             if change.kind == Kind::Resource && change.address.contains('[') {
                 self.unchanged.push(change);

@@ -38,16 +38,16 @@ fn anything_that_an_apply_would_do_makes_a_plan_not_empty() {
 
 #[test]
 fn only_a_managed_object_counts_as_existing_already() {
-    let finds_objects = |mode: &str, actions| {
+    let has_existing_objects = |mode: &str, actions| {
         let mut entry = resource("a.b", actions, json!({}));
         entry["mode"] = mode.into();
-        plan_of([resource("a.new", "create", json!({})), entry]).finds_objects()
+        plan_of([resource("a.new", "create", json!({})), entry]).has_existing_objects()
     };
     for actions in ["no-op", "update", "delete,create", "delete", "forget"] {
-        assert!(finds_objects("managed", actions), "{actions}");
+        assert!(has_existing_objects("managed", actions), "{actions}");
     }
     for (mode, actions) in [("managed", "create"), ("data", "read"), ("data", "no-op"), ("ephemeral", "open")] {
-        assert!(!finds_objects(mode, actions), "{mode} {actions}");
+        assert!(!has_existing_objects(mode, actions), "{mode} {actions}");
     }
 }
 

@@ -21,7 +21,7 @@ const LOOK_AGAIN: Duration = Duration::from_secs(3);
 
 pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<Option<Timestamp>> {
     // One push brings two webhooks, a moment apart.
-    repository.service.store.take_news(lease).await?;
+    repository.service.store.clear_wakes(lease).await?;
     let mut pushed = BTreeMap::new();
     loop {
         let comments = snapshot::comments(repository, lease).await?;

@@ -66,7 +66,7 @@ impl<'a> Repository<'a> {
         };
         let (repo, bot) = tokio::try_join!(read, connection.forge.identity())?;
         if repo.path != known.path && seen.is_none() {
-            service.store.know_repo(key, &repo.path).await?;
+            service.store.add_repo(key, &repo.path).await?;
         }
         let Some(config) = service.config.repo(&key.forge, &repo.path) else {
             tracing::warn!(

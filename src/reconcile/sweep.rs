@@ -58,7 +58,7 @@ async fn look_up_exact(service: &Reconciler, found: &Notify) {
 
 async fn look_up(service: &Reconciler, forge: &str, path: &str) -> Result<()> {
     let repo = service.forges[forge].forge.repo_by_path(path).await?;
-    service.store.know_repo(&RepoKey { forge: forge.to_owned(), id: repo.id }, &repo.path).await
+    service.store.add_repo(&RepoKey { forge: forge.to_owned(), id: repo.id }, &repo.path).await
 }
 
 async fn take_turns(service: &Arc<Reconciler>, found: &Notify) {
@@ -100,8 +100,8 @@ async fn visit(service: &Reconciler, key: &RepoKey) -> Result<()> {
         && let Some(ForgeError::NotFound(_)) = error.downcast_ref()
     {
         // Their previews still expire.
-        let keepers = service.store.keepers(key).await?.into_iter().filter(|(_, is_live)| *is_live);
-        service.store.wake(&Vec::from_iter(keepers.map(|(owner, _)| owner)), Urgency::Idle).await?;
+        let owners = service.store.owners(key).await?.into_iter().filter(|(_, is_live)| *is_live);
+        service.store.wake(&Vec::from_iter(owners.map(|(owner, _)| owner)), Urgency::Idle).await?;
     }
     let Some(repository) = opened? else {
         return Ok(());
@@ -152,16 +152,16 @@ fn is_worth_another(updated: Timestamp, visited: Timestamp, now: Timestamp) -> b
 /// Those who look after an environment, but for pull requests that are seen to be open and to have
 /// their branch. A deletion of either shows in no list of changes.
 async fn keepers_in_doubt(repository: &Repository<'_>, refs: Option<&Refs>) -> Result<Vec<Subject>> {
-    let keepers = repository.service.store.keepers(&repository.known.key).await?;
+    let owners = repository.service.store.owners(&repository.known.key).await?;
     let mut open = HashSet::new();
-    if keepers.iter().any(|(owner, _)| owner.topic.pull().is_some()) {
+    if owners.iter().any(|(owner, _)| owner.topic.pull().is_some()) {
         let has_branch =
             |pull: &Pull| pull.foreign || refs.is_none_or(|refs| refs.branches.contains_key(&pull.head_branch));
         let pulls = repository.forge.pulls(&repository.repo, PullFilter::Open).await?;
         open.extend(pulls.into_iter().filter(has_branch).map(|pull| pull.number));
     }
     let (sound, doubtful): (Vec<_>, Vec<_>) =
-        keepers.into_iter().partition(|(owner, _)| owner.topic.pull().is_some_and(|number| open.contains(&number)));
+        owners.into_iter().partition(|(owner, _)| owner.topic.pull().is_some_and(|number| open.contains(&number)));
     let previews = sound.into_iter().filter(|(_, is_live)| *is_live).take(PREVIEWS_VISITED);
     Ok(doubtful.into_iter().chain(previews).map(|(owner, _)| owner).collect())
 }

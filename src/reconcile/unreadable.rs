@@ -43,7 +43,7 @@ pub(super) async fn see_to_previews(
         random_seed()?,
     );
     let (writes, again) = decide_offline(&facts, records, why);
-    store.commit_unseen(lease, &writes).await?;
+    store.commit_without_forge(lease, &writes).await?;
     service.nudge();
     Ok(again)
 }
@@ -63,7 +63,7 @@ pub(super) async fn tell_limit(service: &Reconciler, lease: &Lease, limit: &Over
     let text =
         format!("**Not planned.** furrow cannot go on with this pull request: {limit}. No command is read until then.");
     let message = Message::new(("limit", &text, &pull.head), Content::Comment(text.clone()));
-    store.commit_unseen(lease, &Writes { messages: vec![message.clone()], ..Writes::default() }).await?;
+    store.commit_without_forge(lease, &Writes { messages: vec![message.clone()], ..Writes::default() }).await?;
     if store.unsent(subject).await?.contains(&message) {
         store.check(lease).await?;
         or_default(

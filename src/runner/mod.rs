@@ -23,7 +23,7 @@ mod steps;
 mod tool;
 mod trial;
 
-pub use checkout::disk_space::need_room;
+pub use checkout::disk_space::check_space;
 pub use checkout::local_state::{StateVersion, delete as delete_local_state, versions as state_versions};
 pub use entry::run as run_as_runner;
 pub use gc::collect_files;

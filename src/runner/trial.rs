@@ -14,7 +14,7 @@ use super::launch::Launch;
 use super::run_dir::RunDir;
 use super::spec::RunSpec;
 use super::tool;
-use crate::findings::{Observed, Trial};
+use crate::findings::{EngineOutput, Trial};
 use crate::model::{DEFAULT_WORKSPACE, FileEdit, PlanOperation, StateStorage};
 
 /// Overrides are merged in the order of their names, and this one must follow that of a kept state.
@@ -22,7 +22,7 @@ const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_scratch_override.tf.json";
 
 impl Launch<'_> {
     /// Blocks until the trial ends. The inputs hold the plan's bundle, if it has one.
-    pub fn trial(self, planned: &PlanOperation, trial: &Trial) -> Result<Observed> {
+    pub fn trial(self, planned: &PlanOperation, trial: &Trial) -> Result<EngineOutput> {
         let mut spec = self.spec.clone();
         if let Trial::GraphOnState { .. } = trial {
             // The real backend is out of the picture, and so are its settings.

@@ -29,7 +29,7 @@ pub async fn resolve(runs: &Runs, run: &Run, spec: &RunSpec) -> Result<Credentia
 /// The engine's environment, built from an allowlist. A repository that the server file no longer covers has no `repo`.
 fn variables(spec: &RunSpec, server: &ServerConfig, repo: Option<&RepoConfig>) -> Variables {
     let allowed = |name: &str| is_basic(name) || repo.is_some_and(|repo| repo.passes(name));
-    let passed = inherited_variables().filter(|(name, value)| allowed(name) && !server.gives_away(value));
+    let passed = inherited_variables().filter(|(name, value)| allowed(name) && !server.contains_own_secret(value));
     let mut variables: BTreeMap<String, SecretString> = passed.map(|(name, value)| (name, value.into())).collect();
     let writes = matches!(spec.access, Access::Write(_)) && repo.is_some_and(|repo| repo.settings.apply);
     variables

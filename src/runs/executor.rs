@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 
-use crate::findings::{Observed, Trial};
+use crate::findings::{EngineOutput, Trial};
 use crate::model::RunId;
 use crate::runner::{Credentials, RunInputs, RunResult, RunSpec};
 
@@ -34,7 +34,13 @@ pub trait Executor: Send + Sync {
     fn result(&self, spec: &RunSpec, credentials: &Credentials) -> Result<RunResult>;
 
     /// Runs one read-only trial of a proof, and waits for it.
-    fn trial(&self, spec: &RunSpec, inputs: &RunInputs, credentials: &Credentials, trial: &Trial) -> Result<Observed>;
+    fn trial(
+        &self,
+        spec: &RunSpec,
+        inputs: &RunInputs,
+        credentials: &Credentials,
+        trial: &Trial,
+    ) -> Result<EngineOutput>;
 
     /// Fails, as a full disk does, if there is no space for a run.
     fn check_space(&self) -> Result<()>;

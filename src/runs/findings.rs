@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::executor::Executor;
 use super::handle::RunHandle;
-use crate::findings::{self, Evidence, Observed, Source, Trial};
+use crate::findings::{self, EngineOutput, Evidence, Source, Trial};
 use crate::model::{Analysis, OperationResult, PlanOperation, RunId, Verdict};
 use crate::plan::Diagnostic;
 use crate::runner::{RunResult, RunSpec};
@@ -36,11 +36,15 @@ pub async fn analyse(handle: &RunHandle<'_>, result: &mut RunResult) {
     result.observed = Arc::into_inner(observed).expect("the analysis has let go of it");
 }
 
-async fn first_analysis(handle: &RunHandle<'_>, planned: &PlanOperation, observed: Arc<Observed>) -> Result<Analysis> {
+async fn first_analysis(
+    handle: &RunHandle<'_>,
+    planned: &PlanOperation,
+    observed: Arc<EngineOutput>,
+) -> Result<Analysis> {
     let (store, spec) = (&handle.runs.store, handle.spec.clone());
     let (credentials, options, engine) = (handle.credentials().await?, planned.clone(), spec.source.engine);
     let mut evidence = blocking(move || Ok(Evidence::read(&observed, &credentials.secrets, options, engine))).await?;
-    if evidence.calls_for_sources() {
+    if evidence.needs_sources() {
         let archives = [store.blob(&spec.source.archive).await?, before(store, planned).await?];
         evidence = blocking(move || with_sources(evidence, &spec, archives.each_ref().map(Option::as_deref))).await?;
     }
@@ -57,15 +61,15 @@ pub async fn prove(
     let (plan_json, before) = (store.blob(&plan.plan_json()).await?, before(store, &planned).await?);
     let proof = move |executor: &dyn Executor, spec: &RunSpec| {
         let mut bench = |trial: &Trial| match cancelled.load(Ordering::SeqCst) {
-            true => Observed::default(),
+            true => EngineOutput::default(),
             false => executor.trial(spec, &inputs, &credentials, trial).unwrap_or_else(|error| {
                 tracing::warn!("cannot try a fix: {error:#}");
-                Observed::default()
+                EngineOutput::default()
             }),
         };
         // Of a plan that failed, the store has neither the JSON nor the state.
         let observed = match plan_json {
-            Some(json) => Observed { plan: Some(json), ..Observed::default() },
+            Some(json) => EngineOutput { plan: Some(json), ..EngineOutput::default() },
             None => bench(&Trial::Again),
         };
         let evidence = Evidence::read(&observed, &credentials.secrets, planned, spec.source.engine);

@@ -9,9 +9,9 @@ use anyhow::{Context, Result};
 
 use super::executor::{Ended, Executor};
 use crate::config::ServerConfig;
-use crate::findings::{Observed, Trial};
+use crate::findings::{EngineOutput, Trial};
 use crate::model::RunId;
-use crate::runner::{Credentials, Host, Launch, RunDir, RunInputs, RunResult, RunSpec, need_room};
+use crate::runner::{Credentials, Host, Launch, RunDir, RunInputs, RunResult, RunSpec, check_space};
 
 pub struct LocalExecutor(pub Arc<ServerConfig>);
 
@@ -67,12 +67,18 @@ impl Executor for LocalExecutor {
         self.dir(spec).collect(spec, credentials, &self.0)
     }
 
-    fn trial(&self, spec: &RunSpec, inputs: &RunInputs, credentials: &Credentials, trial: &Trial) -> Result<Observed> {
+    fn trial(
+        &self,
+        spec: &RunSpec,
+        inputs: &RunInputs,
+        credentials: &Credentials,
+        trial: &Trial,
+    ) -> Result<EngineOutput> {
         self.launch(spec, inputs, credentials)?.trial(spec.operation.planned().context("this run has no plan")?, trial)
     }
 
     fn check_space(&self) -> Result<()> {
-        need_room(&self.0.data_dir)
+        check_space(&self.0.data_dir)
     }
 
     fn remove_checkout(&self, spec: &RunSpec) -> Result<()> {

@@ -20,7 +20,7 @@ use crate::model::{Operation, OperationResult, Run, Verdict};
 use crate::plan::Diagnostic;
 use crate::runner::RunResult;
 use crate::runtime::{POLL, in_time, retrying};
-use crate::store::{Claim, Conflict, LEASE, Standing};
+use crate::store::{Claim, ClaimStatus, Conflict, LEASE};
 
 const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 4);
 /// The store's permission to start holds for less than a lease, so a paused replica cannot use it once the run is lost.
@@ -79,7 +79,7 @@ impl Supervisor<'_> {
         let handle @ RunHandle { runs: Runs { config, store, .. }, claim, spec, .. } = &self.handle;
         if self.must_run(handle.call(|executor, spec| executor.attach(spec)).await?) {
             self.started.store(false, Ordering::SeqCst);
-            if store.standing(claim).await? != Standing::Held {
+            if store.claim_status(claim).await? != ClaimStatus::Held {
                 return Ok(RunResult::bare(Verdict::Cancelled, None));
             }
             self.check_space().await?;
@@ -115,7 +115,7 @@ impl Supervisor<'_> {
         {
             let credentials = handle.credentials().await?;
             // By now another environment may be using the state of one that was given up on.
-            ensure!(store.standing(claim).await? != Standing::Lost, "the run was given up on");
+            ensure!(store.claim_status(claim).await? != ClaimStatus::Lost, "the run was given up on");
             *deleted = delete_state(&config.data_dir, spec, &credentials.variables)
                 .await
                 .context("cannot delete the state")?;
@@ -175,11 +175,11 @@ impl Supervisor<'_> {
         loop {
             timeout(POLL, store.next_cancel()).await.ok();
             let tick = async {
-                match store.standing(claim).await? {
-                    Standing::Held => {}
+                match store.claim_status(claim).await? {
+                    ClaimStatus::Held => {}
                     // An apply that was given up on is left to end well, and its result is still taken.
-                    Standing::Lost if claim.run.operation.writes() => return Ok(()),
-                    Standing::Lost | Standing::Cancelled => {
+                    ClaimStatus::Lost if claim.run.operation.writes() => return Ok(()),
+                    ClaimStatus::Lost | ClaimStatus::Cancelled => {
                         self.cancelled.store(true, Ordering::SeqCst);
                         handle.call(|executor, spec| executor.cancel(spec)).await.unwrap_or_else(warn);
                     }

@@ -52,11 +52,11 @@ impl Service {
         match &subject {
             // Unlike a branch, a merge queue is looked at before any pull request has named it.
             Some(subject) if is_queue(connection.forge.as_ref(), subject) => {
-                self.store.know_repo(&repo, &repo_path).await?;
+                self.store.add_repo(&repo, &repo_path).await?;
                 self.store.wake(std::slice::from_ref(subject), Urgency::Prompt).await?;
             }
             Some(subject) => self.store.accept(subject, &repo_path, comment).await?,
-            None => self.store.know_repo(&repo, &repo_path).await?,
+            None => self.store.add_repo(&repo, &repo_path).await?,
         }
         self.subjects_due.notify_one();
         Ok(subject.is_some())

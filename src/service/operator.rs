@@ -113,7 +113,7 @@ impl Operator {
     /// Not every run has a pull request on which a writer could say `unlock`.
     async fn abandon_silent_writer(&self) -> Result<()> {
         let context = self.context().await?;
-        let silent = self.runs.store.silent_runs(&context.environment.repo).await?;
+        let silent = self.runs.store.unreachable_runs(&context.environment.repo).await?;
         let Some(writes) = context.abandon(&silent) else { return Ok(()) };
         self.run(&context, writes).await?;
         self.runs.end_abandoned().await.map(drop)

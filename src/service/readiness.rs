@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::Service;
-use crate::runner::need_room;
+use crate::runner::check_space;
 
 /// Below the timeouts that probes and scrapes commonly have.
 const PROBE_WITHIN: Duration = Duration::from_secs(3);
@@ -15,7 +15,7 @@ impl Service {
         if *self.stopping.borrow() {
             return Some("it is stopping");
         }
-        if need_room(&self.config.data_dir).is_err() {
+        if check_space(&self.config.data_dir).is_err() {
             return Some("the disk under data_dir is full");
         }
         promptly(self.store.ping()).await.err().map(|_| "the store does not answer")

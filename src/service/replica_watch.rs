@@ -30,7 +30,7 @@ pub async fn run(service: Arc<Service>) {
             let mut silent = Vec::new();
             if in_touch_since.elapsed() > GRACE {
                 service.trusts_lapses.store(true, Ordering::Relaxed);
-                silent = store.mark_silent().await?;
+                silent = store.mark_unreachable().await?;
             }
             for run in &silent {
                 tracing::warn!(%run, "a replica has gone silent in the middle of a run that may change a state");

@@ -8,8 +8,8 @@ use hcl_edit::visit::{self, Visit};
 use serde_json::Value;
 
 use super::path_refs::Reads;
-use crate::deep::{self, MOST_NESTING, nesting};
 use crate::model::{Backend, Sha};
+use crate::parser_stack::{self, MOST_NESTING, nesting};
 
 pub(super) const FILE_LIMIT: usize = 8 << 20;
 const HEAD_VARIABLES: [&str; 2] = ["furrow_commit", "furrow_branch"];
@@ -78,7 +78,7 @@ impl FileFacts {
     }
 
     fn with_stack_for(&mut self, nesting: usize, parse: impl FnOnce(&mut Self) + Send) {
-        if deep::with_stack_for(nesting, || parse(self)).is_none() {
+        if parser_stack::with_stack_for(nesting, || parse(self)).is_none() {
             self.reads.lose_track();
             self.over_limit = Some(format!("{MOST_NESTING} brackets and operators in one block"));
         }

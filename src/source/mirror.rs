@@ -161,7 +161,7 @@ impl Mirror {
     }
 
     /// A branch's latest commit on the remote. Fetches nothing.
-    pub fn remote_tip(&self, remote: &GitRemote, branch: &str) -> Result<Sha> {
+    pub fn remote_head(&self, remote: &GitRemote, branch: &str) -> Result<Sha> {
         let name = format!("refs/heads/{branch}");
         let listing =
             stdout("ls-remote", &mut self.with_credentials(remote, &["ls-remote", "--", &remote.url, &name]))?;

@@ -29,7 +29,7 @@ use sqlx::{Any, AnyPool, Transaction};
 use tokio::sync::Notify;
 
 pub use dashboard::lists::RunRow;
-pub use dashboard::metrics::Tally;
+pub use dashboard::metrics::QueueStats;
 pub use dashboard::paging::{Cursor, Filter, Paged};
 pub use database::data_dir::{KEY_FILE, MIGRATED_FILE, take_data_dir};
 pub use database::is_outage;
@@ -39,7 +39,7 @@ pub use replicas::Leftover;
 pub use repos::KnownRepo;
 pub use runs::deliveries::Delivery;
 pub use runs::results::Finished;
-pub use runs::{Claim, Standing};
+pub use runs::{Claim, ClaimStatus};
 pub use seal::Seal;
 pub use subjects::{Lease, Urgency};
 

@@ -23,7 +23,7 @@ pub enum Leftover {
 impl Store {
     /// At start-up: frees this replica's old leases, retries failed subjects at once, and makes every sweep and branch
     /// due, since the server file may have changed.
-    pub async fn take_over(&self) -> Result<()> {
+    pub async fn recover_at_start(&self) -> Result<()> {
         for repo in self.repos().await? {
             let mut tx = self.write([&repo.key], Flush::Later).await?;
             let key = repo.key.to_string();
@@ -83,7 +83,7 @@ impl Store {
     }
 
     /// At shutdown: frees this replica's passes, sweeps and read-only runs, so that others take them at once.
-    pub async fn hand_over(&self) -> Result<()> {
+    pub async fn release_at_stop(&self) -> Result<()> {
         let mut tx = self.write([], Flush::Later).await?;
         for statement in [
             "UPDATE subjects SET lease_until = 0 WHERE replica = $1 AND lease_until IS NOT NULL",
@@ -98,7 +98,7 @@ impl Store {
 
     /// Marks the runs of unreachable replicas, and wakes their subjects. Those are runs whose leases have expired, and
     /// that no other replica may take over because they may have changed a state.
-    pub async fn mark_silent(&self) -> Result<Vec<RunId>> {
+    pub async fn mark_unreachable(&self) -> Result<Vec<RunId>> {
         let select = sqlx::query_as(
             "SELECT id, subject FROM runs WHERE status = 'running' AND writes = 1 AND silent = 0 AND replica <> $1
                  AND (started = 1 OR by_operator = 1) AND lease_until < (SELECT now FROM clock)",
@@ -128,7 +128,7 @@ impl Store {
         rows.into_iter().map(|row| self.open_claim(row)).collect()
     }
 
-    pub async fn silent_runs(&self, repo: &RepoKey) -> Result<BTreeSet<RunId>> {
+    pub async fn unreachable_runs(&self, repo: &RepoKey) -> Result<BTreeSet<RunId>> {
         unreachable_in(&mut self.read().await?, repo).await
     }
 }

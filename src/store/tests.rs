@@ -15,7 +15,7 @@ async fn a_pass_that_lost_its_lease_writes_nothing() {
     let (_dir, store) = fresh().await;
     let lost = leased(&store, 1).await;
     assert!(store.claim_subject().await.unwrap().is_none());
-    store.take_over().await.unwrap();
+    store.recover_at_start().await.unwrap();
     let held = store.claim_subject().await.unwrap().unwrap();
 
     let writes =
@@ -55,17 +55,17 @@ async fn a_wake_during_a_pass_causes_another() {
 async fn a_wake_before_a_pass_has_read_anything_causes_no_other_unless_that_pass_is_over() {
     let (_dir, store) = fresh().await;
     let lost = leased(&store, 1).await;
-    store.take_over().await.unwrap();
+    store.recover_at_start().await.unwrap();
     let held = store.claim_subject().await.unwrap().unwrap();
     let is_due = async || store.tally().await.unwrap().due == 1;
     store.wake(std::slice::from_ref(&held.subject), Urgency::Prompt).await.unwrap();
-    store.take_news(&lost).await.unwrap();
+    store.clear_wakes(&lost).await.unwrap();
     assert!(is_due().await);
-    store.take_news(&held).await.unwrap();
+    store.clear_wakes(&held).await.unwrap();
     assert!(!is_due().await);
     store.release(&held, None, 0).await.unwrap();
     store.wake(std::slice::from_ref(&held.subject), Urgency::Prompt).await.unwrap();
-    store.take_news(&held).await.unwrap();
+    store.clear_wakes(&held).await.unwrap();
     assert!(is_due().await);
 }
 
@@ -103,16 +103,16 @@ async fn a_sweep_belongs_to_the_replica_that_claimed_it_last() {
     let repo = leased(&one, 1).await.subject.repo;
     let claims = async |store: &Store| store.claim_sweep(Period::days(1)).await.unwrap().is_some();
     assert!(claims(&one).await);
-    other.take_over().await.unwrap();
+    other.recover_at_start().await.unwrap();
     assert!(!claims(&other).await);
 
     sqlx::query("UPDATE repos SET sweep_lease_until = 0").execute(&one.writer).await.unwrap();
     assert!(claims(&other).await);
     assert!(one.renew_sweep(&repo).await.unwrap_err().is::<Conflict>());
     one.end_sweep(&repo).await.unwrap();
-    one.take_over().await.unwrap();
+    one.recover_at_start().await.unwrap();
     assert!(!claims(&one).await);
-    other.hand_over().await.unwrap();
+    other.release_at_stop().await.unwrap();
     assert!(claims(&one).await);
 }
 

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 pub use repo::RepoConfig;
-pub use sandbox::OpenPaths;
+pub use sandbox::SandboxPaths;
 
 use self::engines::Binaries;
 use self::forge::{ForgeConfig, ForgeTable, web_url};
@@ -60,7 +60,7 @@ pub struct ServerConfig {
     pub apply_timeout: Period,
     pub sandbox: SandboxMode,
     /// The paths that the sandbox lets every run use.
-    pub paths: OpenPaths,
+    pub paths: SandboxPaths,
     /// The directory of the server file.
     pub dir: PathBuf,
     /// The server file, and each file that it takes a secret from.
@@ -205,7 +205,7 @@ impl ServerConfig {
             plan_timeout: raw.plan_timeout.unwrap_or(Period::seconds(3600)),
             apply_timeout: raw.apply_timeout.unwrap_or(Period::seconds(12 * 3600)),
             sandbox: raw.sandbox,
-            paths: OpenPaths::resolve(file, dir, &raw.read_paths, &raw.write_paths)?,
+            paths: SandboxPaths::resolve(file, dir, &raw.read_paths, &raw.write_paths)?,
             dir: dir.to_owned(),
             private_files: secrets.files,
             forges,
@@ -229,7 +229,7 @@ impl ServerConfig {
     }
 
     /// Whether a variable's value contains one of furrow's own secrets.
-    pub fn gives_away(&self, value: &str) -> bool {
+    pub fn contains_own_secret(&self, value: &str) -> bool {
         contains_secret(value, &self.own_secrets)
     }
 }
@@ -344,7 +344,7 @@ match = "gitea/acme/*"
         let lent = |keys: &str| {
             let config = read(format!("{MINIMAL}{keys}")).unwrap();
             ["acme/infra", "Acme/team/modules", "acme-labs/modules"]
-                .map(|other| config.repos[0].lends("acme/infra", other))
+                .map(|other| config.repos[0].may_fetch_modules_from("acme/infra", other))
         };
         assert_eq!(lent(""), [true, true, false]);
         assert_eq!(lent("module_repos = [\"Acme-Labs/*\"]"), [true, false, true]);

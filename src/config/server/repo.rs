@@ -11,7 +11,7 @@ use toml::Spanned;
 
 use super::engines::{self, Binaries};
 use super::policies::PolicyFiles;
-use super::sandbox::OpenPaths;
+use super::sandbox::SandboxPaths;
 use super::secret::{Resolver, Setting};
 use crate::config::error::ConfigError;
 use crate::config::fields;
@@ -28,7 +28,7 @@ pub struct RepoConfig {
     pub policies: Option<PolicyFiles>,
     pub plan_timeout: Option<Period>,
     pub apply_timeout: Option<Period>,
-    paths: OpenPaths,
+    paths: SandboxPaths,
     /// The repositories that private modules may come from. If `None`, each run gets some of the same owner's.
     module_repos: Option<Vec<GlobMatcher>>,
     pass_env: Vec<GlobMatcher>,
@@ -42,7 +42,7 @@ struct Credentials {
     ephemeral: bool,
     env: BTreeMap<String, SecretString>,
     apply_env: BTreeMap<String, SecretString>,
-    paths: OpenPaths,
+    paths: SandboxPaths,
 }
 
 impl RepoConfig {
@@ -63,7 +63,7 @@ impl RepoConfig {
     }
 
     /// The paths that a project's runs may use: this table's, and those of its `[[repo.credentials]]`.
-    pub fn paths(&self, dir: &str, ephemeral: bool) -> OpenPaths {
+    pub fn paths(&self, dir: &str, ephemeral: bool) -> SandboxPaths {
         self.credentials_entry(dir, ephemeral).iter().fold(self.paths.clone(), |paths, found| paths.and(&found.paths))
     }
 
@@ -76,13 +76,13 @@ impl RepoConfig {
         self.paths.all().chain(self.credential_paths())
     }
 
-    /// Whether `module_repos` is set, in which case [`Self::lends`] is the only check.
+    /// Whether `module_repos` is set, in which case [`Self::may_fetch_modules_from`] is the only check.
     pub fn lists_module_repos(&self) -> bool {
         self.module_repos.is_some()
     }
 
     /// Whether any run of the repository at `own` may fetch modules from the one at `other`.
-    pub fn lends(&self, own: &str, other: &str) -> bool {
+    pub fn may_fetch_modules_from(&self, own: &str, other: &str) -> bool {
         let owner = |path: &str| path.split('/').next().map(str::to_lowercase);
         match &self.module_repos {
             Some(patterns) => own.eq_ignore_ascii_case(other) || patterns.iter().any(|pattern| pattern.is_match(other)),
@@ -215,7 +215,7 @@ impl RepoTable {
             policies,
             plan_timeout: self.plan_timeout,
             apply_timeout: self.apply_timeout,
-            paths: OpenPaths::resolve(file, secrets.dir, &self.read_paths, &self.write_paths)?,
+            paths: SandboxPaths::resolve(file, secrets.dir, &self.read_paths, &self.write_paths)?,
             module_repos: module_repos.transpose()?,
             pass_env: patterns(file, &self.pass_env)?,
             credentials: self.credentials.iter().map(|table| table.resolve(secrets)).collect::<Result<_, _>>()?,
@@ -230,7 +230,7 @@ impl CredentialsTable {
             return Err(secrets.file.error_at(setting.span(), remedy));
         }
         let dirs = self.dirs.as_ref().map(|dirs| patterns(secrets.file, dirs)).transpose()?;
-        let paths = OpenPaths::resolve(secrets.file, secrets.dir, &self.read_paths, &self.write_paths)?;
+        let paths = SandboxPaths::resolve(secrets.file, secrets.dir, &self.read_paths, &self.write_paths)?;
         let mut resolve = |settings: &BTreeMap<String, Spanned<Setting>>| {
             settings
                 .iter()

@@ -24,12 +24,12 @@ keyword!(SandboxMode);
 
 /// `read_paths` and `write_paths`.
 #[derive(Debug, Clone, Default)]
-pub struct OpenPaths {
+pub struct SandboxPaths {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
 }
 
-impl OpenPaths {
+impl SandboxPaths {
     pub(super) fn resolve(
         file: &File,
         dir: &Path,

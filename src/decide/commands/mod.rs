@@ -13,6 +13,8 @@ mod operator;
 mod override_policy;
 mod plan;
 mod reply;
+#[cfg(test)]
+mod tests;
 mod unlock;
 mod up;
 

@@ -196,3 +196,25 @@ fn effect_of(args: &[String]) -> Result<ExecEffect, OperatorRefusal> {
         _ => ExecEffect::Unknown,
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_engine_command_counts_only_if_it_must_have_changed_the_state() {
+        for (line, expected) in [
+            ("state rm a.b", Ok(ExecEffect::StateRemove)),
+            ("state rm -lock-timeout=5s -- a.b", Ok(ExecEffect::StateRemove)),
+            ("state rm -dry-run a.b", Ok(ExecEffect::Unknown)),
+            ("state push -force file", Ok(ExecEffect::StatePush)),
+            ("state show import", Ok(ExecEffect::Unknown)),
+            ("import -input=false a.b id", Ok(ExecEffect::Import)),
+            ("import -help", Ok(ExecEffect::Unknown)),
+            ("-chdir=x apply", Err(OperatorRefusal::ExecApplies)),
+            ("destroy", Err(OperatorRefusal::ExecApplies)),
+        ] {
+            assert_eq!(effect_of(&Vec::from_iter(line.split(' ').map(String::from))), expected, "{line}");
+        }
+    }
+}

@@ -10,7 +10,8 @@ use crate::model::{CommandState, Operation, StateLock};
 
 /// Also gives up on the runs of an unreachable replica.
 pub(super) fn run(pass: &mut Pass, call: &Call) -> Reply {
-    let silent: Vec<_> = pass.all_runs().filter(|run| pass.is_silent(run) && call.selects_run(run)).cloned().collect();
+    let silent: Vec<_> =
+        pass.all_runs().filter(|run| pass.is_unreachable(run) && call.selects_run(run)).cloned().collect();
     let held = pass.held_locks().into_iter().filter_map(|state_id| pass.environments.get(&state_id).cloned());
     let environments: Vec<Environment> = held.filter(|environment| call.selects(environment)).collect();
     if environments.is_empty() && silent.is_empty() {

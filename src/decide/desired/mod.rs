@@ -15,6 +15,8 @@ mod proposed;
 mod recorded;
 mod rollback;
 mod status;
+#[cfg(test)]
+mod tests;
 
 pub use inputs::Reading;
 pub use note::{Fault, Note, RollbackNote};

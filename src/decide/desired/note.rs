@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use crate::decide::lifecycle::TeardownReason;
 use crate::decide::pass_state::PassState;
-use crate::model::{LocateError, OutputRef, PullNumber, Rollback, Run, Sha, StateId, StateStorage, Topic, Unhonoured};
+use crate::model::{LocateError, OutputRef, PullNumber, Rollback, Run, Sha, StateId, StateStorage, Topic, Unsupported};
 
 pub enum Note {
     /// The pull request changes these rules, which count only once they are merged.
     NewRules(Vec<&'static str>),
-    Unsupported(Unhonoured),
+    Unsupported(Unsupported),
     /// The project is applied from this branch, which is not the pull request's base.
     OtherBranch(String),
     /// The project now resolves to another state, and that of `project` is abandoned.

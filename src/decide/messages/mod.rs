@@ -18,6 +18,8 @@ mod replies;
 mod run_view;
 mod sections;
 mod statuses;
+#[cfg(test)]
+mod tests;
 mod text;
 mod view;
 mod waiting;

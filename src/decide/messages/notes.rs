@@ -4,7 +4,7 @@ use super::text::{did_you_mean, errors, list, paragraphs, resources};
 use crate::decide::desired::{Fault, Note, RollbackNote, Wait};
 use crate::decide::facts::{Facts, PlanBlocker};
 use crate::decide::lifecycle::{Environment, TeardownReason};
-use crate::model::{LocateError, PullNumber, Rollback, Sha, Topic, Unhonoured};
+use crate::model::{LocateError, PullNumber, Rollback, Sha, Topic, Unsupported};
 use crate::report::count;
 use crate::report::markdown::{code, fence};
 
@@ -136,8 +136,8 @@ pub fn wait(facts: &Facts, wait: &Wait) -> Option<String> {
     }
 }
 
-pub fn unsupported(key: &Unhonoured) -> String {
-    let Unhonoured { key, instead, blocks } = key;
+pub fn unsupported(key: &Unsupported) -> String {
+    let Unsupported { key, instead, blocks } = key;
     match blocks {
         true => {
             format!(

@@ -19,7 +19,7 @@ pub fn notices(pass: &PassState, projects: &[ProjectStatus]) -> Vec<Message> {
         projects.iter().for_each(|project| say(failure(pass, project)));
     }
     pass.owned().for_each(|environment| say(expiry(pass, environment)));
-    for run in pass.all_runs().filter(|run| pass.is_silent(run)) {
+    for run in pass.all_runs().filter(|run| pass.is_unreachable(run)) {
         let heading = format!(
             "**The outcome of the {} of {} is not known**{}.",
             run.operation.name(),

@@ -35,7 +35,7 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
         view.analysis = proofs::analysis(pass, plan);
     }
     match (&project.phase, &desired.goal) {
-        (Phase::Applying(apply), _) if pass.is_silent(apply) => {
+        (Phase::Applying(apply), _) if pass.is_unreachable(apply) => {
             show_apply(pass, apply, &mut view);
             view.notes.push(format!("**The apply's outcome is not known.** {}", failures::silent()));
         }

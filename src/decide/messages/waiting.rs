@@ -30,7 +30,9 @@ pub fn waits_for(pass: &PassState, project: &ProjectStatus, hold: Option<&Refusa
     let plan_set = pass.subject_state.plan_set.as_ref();
     Some(match (&project.phase, &project.desired.goal) {
         (Phase::Lost(_), _) => "a writer: the state is lost".to_owned(),
-        (Phase::Applying(apply), _) if pass.is_silent(apply) => "a silent replica, or a writer's unlock".to_owned(),
+        (Phase::Applying(apply), _) if pass.is_unreachable(apply) => {
+            "a silent replica, or a writer's unlock".to_owned()
+        }
         _ if teardown_failure(pass, project).is_some() => "a retry: the teardown failed".to_owned(),
         (Phase::Failed(_), _) | (_, Goal::Fault(_)) => "a fix: the plan failed".to_owned(),
         (_, Goal::Wait(Wait::Dependants(labels))) => format!("its dependants: {}", labels.join(", ")),

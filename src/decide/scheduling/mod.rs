@@ -9,6 +9,8 @@ mod reuse;
 mod runs;
 mod settle;
 mod submit;
+#[cfg(test)]
+mod tests;
 mod timers;
 
 pub use auto_apply::{HeldBack, is_automatic, others_deleted};

@@ -1,15 +1,13 @@
 //! A forge and a store in memory, which hold the promises after every step.
 
-use super::cloud::{Cloud, Luck};
-use crate::decide::{
-    self, Environment, Facts, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Records, Writes, branch, lifecycle,
-};
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
 use jiff::Timestamp;
 
+use crate::decide::{Environment, Facts, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Records, Writes, branch, lifecycle, self};
 use crate::model::*;
+use super::cloud::{Cloud, Luck};
+use super::scene::{project, repo, settings, sha, writer};
 
 const PULL: PullNumber = PullNumber(1);
 
@@ -215,7 +213,7 @@ impl World {
             base: Some(main.clone()),
             writers: [writer().id].into(),
             commands: self.subjects[&topic].commands.iter().cloned().map(PendingCommand::from).collect(),
-            ..Facts::new(repo().subject(topic.clone()), policy(), main, self.now, seed)
+            ..Facts::new(repo().subject(topic.clone()), settings(), main, self.now, seed)
         };
         let records = Records { environments: self.environments.clone(), ..self.subjects[&topic].clone() };
         let decide::Decision { writes, subject_state, .. } = decide::decide(&facts, records);
@@ -235,7 +233,7 @@ impl World {
             now: self.now,
             seed,
             repo: repo(),
-            settings: policy(),
+            settings: settings(),
             default: tree.clone(),
             before: Some(self.tree(self.main_as_seen, None, None)),
             steps: vec![branch::Advance { tree, merge: None }],
@@ -294,21 +292,7 @@ impl World {
             },
             ..Entry::discovered(name)
         };
-        let root = |version| Root {
-            files: Default::default(),
-            follows_commit: false,
-            engine: Default::default(),
-            binary: None,
-            inputs: Digest::of(&(name, version)),
-            checkout: Checkout { id: BlobId(format!("{name}/{version}")), tree: sha(version), paths: Vec::new() },
-            var_files: Vec::new(),
-            backend_config: Vec::new(),
-            backend: None,
-            backend_settings: BTreeMap::new(),
-            blocks: [name.to_owned()].into(),
-            fault: None,
-        };
-        Project { entry: Arc::new(entry), root: version.map(root).map(Arc::new) }
+        project(entry, version)
     }
 
     fn topics(&self) -> Vec<Topic> {
@@ -318,39 +302,5 @@ impl World {
     fn next(&mut self) -> u64 {
         self.counter += 1;
         self.counter
-    }
-}
-
-fn repo() -> RepoKey {
-    RepoKey { forge: "forge".into(), id: RepoId(1) }
-}
-
-fn writer() -> User {
-    User { id: UserId(1), login: "dev".into() }
-}
-
-fn sha(number: u64) -> Sha {
-    format!("{number:040x}").parse().unwrap()
-}
-
-fn policy() -> RepoSettings {
-    RepoSettings {
-        engines: crate::model::Engines::only(Engine::Tofu),
-        appliers: Default::default(),
-        policy_approvers: Default::default(),
-        server_policies: None,
-        allow_steps: false,
-        command_words: Vec::new(),
-        status_prefix: "furrow".into(),
-        plan_max_age: Period::seconds(3600),
-        allows_local_state: true,
-        apply: true,
-        apply_status: true,
-        require: BTreeSet::new(),
-        require_ephemeral: BTreeSet::new(),
-        require_plan_id: RequirePlanId::Destructive,
-        trusted_authors: Vec::new(),
-        max_environments: None,
-        drift_interval: None,
     }
 }

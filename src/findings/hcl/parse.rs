@@ -5,13 +5,13 @@ use hcl_edit::structure::Body;
 use hcl_edit::visit::{self, Visit};
 
 use super::{Access, Accessor, Attribute, Block, Expr, ExprKind, Span};
-use crate::deep;
+use crate::parser_stack;
 
 /// Anything nested deeper is dropped, so that walking the result cannot overflow the stack.
 const DEEPEST: usize = 64;
 
 pub fn body(text: &str) -> Block {
-    deep::with_stack_for(deep::nesting(text), || whole_or_pieces(text)).unwrap_or_default()
+    parser_stack::with_stack_for(parser_stack::nesting(text), || whole_or_pieces(text)).unwrap_or_default()
 }
 
 /// One block that hcl-edit does not understand must not hide the others.

@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
 use crate::findings::source::Layout;
-use crate::findings::{self, Evidence, Observed, Source, Trial};
+use crate::findings::{self, EngineOutput, Evidence, Source, Trial};
 use crate::model::{Analysis, Engine, FileEdit, PlanOperation};
 use crate::plan::Secrets;
 
@@ -128,10 +128,14 @@ impl Project {
     fn evidence(&self, files: &Files) -> (Checkout, Evidence) {
         let (saved, events) = self.plan(files, &self.state, true);
         let has_failed = !errors(&events).is_empty();
-        let observed =
-            Observed { events, plan: saved.output(SHOW), graph: None, state: has_failed.then(|| self.state.clone()) };
+        let observed = EngineOutput {
+            events,
+            plan: saved.output(SHOW),
+            graph: None,
+            state: has_failed.then(|| self.state.clone()),
+        };
         let mut evidence = Evidence::read(&observed, &Secrets::default(), self.operation.clone(), self.engine);
-        if evidence.calls_for_sources() {
+        if evidence.needs_sources() {
             evidence.source = Some(source(self.engine, files));
             evidence.before = self.base.as_ref().map(|base| source(self.engine, base));
         }
@@ -153,14 +157,14 @@ impl Project {
                 let (checkout, events) = self.plan(&edited(files, edits), &self.state, refresh);
                 // For the message of a failing test.
                 errors(&events).iter().for_each(|line| eprintln!("{line}"));
-                Observed { plan: checkout.output(SHOW), ..Observed::default() }
+                EngineOutput { plan: checkout.output(SHOW), ..EngineOutput::default() }
             }
             Trial::Graph => {
-                Observed { graph: saved.output(GRAPH), state: Some(self.state.clone()), ..Observed::default() }
+                EngineOutput { graph: saved.output(GRAPH), state: Some(self.state.clone()), ..EngineOutput::default() }
             }
-            Trial::GraphOnState { edits, state } => Observed {
+            Trial::GraphOnState { edits, state } => EngineOutput {
                 graph: self.plan(&edited(files, edits), state, false).0.output(GRAPH),
-                ..Observed::default()
+                ..EngineOutput::default()
             },
         };
         let last = if first.needs_proof { findings::prove(&evidence, &mut bench).unwrap() } else { first.clone() };

@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 use aho_corasick::AhoCorasick;
 
-pub use self::remembered::{Origin, Remembered};
+pub use self::remembered::{Origin, StoredSecrets};
 use super::{Value, escape_templates};
 
 /// The text that replaces a secret.

@@ -5,7 +5,7 @@ use percent_encoding::percent_decode_str;
 
 use super::names::{is_credential, is_in};
 use super::words::is_prose;
-use crate::deep;
+use crate::parser_stack;
 use crate::plan::Value;
 
 /// A user name of this length is a token, as in `https://TOKEN@host`.
@@ -83,7 +83,7 @@ pub fn fields(text: &str) -> Vec<(String, String)> {
     if let Some(document) = Value::from_document(text) {
         json_fields("", &document, &mut found);
     } else if text.trim_start().starts_with(['{', '[']) {
-        deep::with_stack_for(deep::nesting(text), || {
+        parser_stack::with_stack_for(parser_stack::nesting(text), || {
             hcl_edit::parser::parse_expr(text.trim()).map(|value| hcl_fields("", &value, 0, &mut found)).ok()
         });
     }

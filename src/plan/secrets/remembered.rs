@@ -18,7 +18,7 @@ const OVERHEAD: usize = 64;
 const RETENTION_DAYS: i64 = 90;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Remembered(Vec<Entry>);
+pub struct StoredSecrets(Vec<Entry>);
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 struct Entry {
@@ -40,7 +40,7 @@ pub struct Origin {
     pub day: i64,
 }
 
-impl Remembered {
+impl StoredSecrets {
     pub fn with(&self, shown: &Secrets, origin: &Origin) -> Self {
         let Origin { subject, is_deployed, is_whole, day } = origin;
         let current = self.0.iter().filter(|entry| !is_whole || entry.day + RETENTION_DAYS >= *day);
@@ -84,8 +84,8 @@ mod tests {
         Origin { subject: "marks".into(), is_deployed, is_whole: true, day }
     }
 
-    fn hides(remembered: &Remembered, subject: &str, text: &str) -> bool {
-        Remembered::hidden_in(vec![remembered.clone()], Some(subject)).redact(text) != text
+    fn hides(remembered: &StoredSecrets, subject: &str, text: &str) -> bool {
+        StoredSecrets::hidden_in(vec![remembered.clone()], Some(subject)).redact(text) != text
     }
 
     #[test]
@@ -105,7 +105,7 @@ mod tests {
             ("0.0.0.0/0", false, false),
         ] {
             for (is_deployed, expected) in [(false, if_planned), (true, if_deployed)] {
-                let remembered = Remembered::default().with(&Secrets::new([text.into()]), &origin(is_deployed, 0));
+                let remembered = StoredSecrets::default().with(&Secrets::new([text.into()]), &origin(is_deployed, 0));
                 assert_eq!(hides(&remembered, "other", text), expected, "{text}, deployed: {is_deployed}");
                 assert!(hides(&remembered, "marks", text), "{text}");
             }
@@ -115,7 +115,7 @@ mod tests {
     #[test]
     fn a_flood_of_marks_is_bounded_and_leaves_what_is_deployed() {
         let real = "a-real-secret-that-is-longer-than-the-rest";
-        let deployed = Remembered::default().with(&Secrets::new([real.into()]), &origin(true, 0));
+        let deployed = StoredSecrets::default().with(&Secrets::new([real.into()]), &origin(true, 0));
         let flood = Secrets::new((0..30_000).map(|number| format!("flood-{number:06}")));
         let after = deployed.with(&flood, &origin(false, 1));
         assert!(hides(&after, "other", real));
@@ -124,7 +124,7 @@ mod tests {
 
     #[test]
     fn only_a_whole_plan_lets_an_old_secret_go() {
-        let old = Remembered::default().with(&Secrets::new(["hunter2".into()]), &origin(true, 0));
+        let old = StoredSecrets::default().with(&Secrets::new(["hunter2".into()]), &origin(true, 0));
         let later = |day, is_whole| old.with(&Secrets::default(), &Origin { is_whole, ..origin(false, day) });
         let kept = [later(90, true), later(91, false), later(91, true)].map(|after| hides(&after, "other", "hunter2"));
         assert_eq!(kept, [true, true, false]);

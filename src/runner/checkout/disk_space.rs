@@ -17,7 +17,7 @@ pub fn hold(path: &Path, bytes: u64) -> io::Result<()> {
 }
 
 /// Fails, as a full disk does, if there is all but no room under `data_dir`.
-pub fn need_room(data_dir: &Path) -> anyhow::Result<()> {
+pub fn check_space(data_dir: &Path) -> anyhow::Result<()> {
     Ok(need(data_dir, LEAST_FREE)?)
 }
 

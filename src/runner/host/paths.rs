@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use crate::config::{OpenPaths, RepoConfig, ServerConfig};
+use crate::config::{RepoConfig, SandboxPaths, ServerConfig};
 use crate::model::Operation;
 use crate::runner::sandbox::Sandbox;
 use crate::runner::spec::{RunSpec, Variables};
@@ -74,7 +74,7 @@ pub fn sandbox(spec: &RunSpec, server: &ServerConfig, variables: &Variables, pro
 }
 
 /// The `read_paths` and `write_paths` that apply to a run.
-pub fn opened_paths(spec: &RunSpec, server: &ServerConfig) -> OpenPaths {
+pub fn opened_paths(spec: &RunSpec, server: &ServerConfig) -> SandboxPaths {
     let repo = server.repo(&spec.subject.repo.forge, &spec.repo_path);
     repo.map(|repo| repo.paths(&spec.source.dir, spec.source.ephemeral)).unwrap_or_default().and(&server.paths)
 }

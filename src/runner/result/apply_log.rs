@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::model::{
     ApplyOperation, Breakdown, Effect, ExecEffect, Leak, LeakKind, Listing, ObjectChange, Operation, RunId,
 };
-use crate::plan::{Journal, ObjectLog, Secrets, Stage as ObjectStage, StoredObject, block_address};
+use crate::plan::{ApplyLog, ObjectLog, Secrets, Stage as ObjectStage, StoredObject, block_address};
 use crate::runner::spec::RunSpec;
 
 const NAMES_KEPT: usize = 200;
@@ -14,7 +14,7 @@ const NAMES_KEPT: usize = 200;
 pub struct Account<'a> {
     pub run: &'a RunId,
     pub apply: &'a ApplyOperation,
-    pub journal: &'a Journal,
+    pub journal: &'a ApplyLog,
     pub succeeded: bool,
     /// An object without events may have been worked on all the same.
     pub may_lack_events: bool,
@@ -205,19 +205,19 @@ mod tests {
     }
 
     /// From words such as `start:create`, all about `t.a`.
-    fn journal(events: &str) -> Journal {
+    fn journal(events: &str) -> ApplyLog {
         let line = |event: &str| {
             let (stage, action) = event.split_once(':').unwrap();
             let hook = json!({ "resource": { "addr": "t.a" }, "action": action, "id_key": "id", "id_value": "new" });
             format!("{}\n", json!({ "type": format!("apply_{stage}"), "hook": hook }))
         };
-        Journal::read(
+        ApplyLog::read(
             format!("{{\"type\": \"version\"}}\n{}", events.split_whitespace().map(line).collect::<String>())
                 .as_bytes(),
         )
     }
 
-    fn killed<'a>(run: &'a RunId, apply: &'a ApplyOperation, journal: &'a Journal) -> Account<'a> {
+    fn killed<'a>(run: &'a RunId, apply: &'a ApplyOperation, journal: &'a ApplyLog) -> Account<'a> {
         let (succeeded, may_lack_events, was_saved, was_refused) = Default::default();
         Account { run, apply, journal, succeeded, may_lack_events, was_saved, was_stopped: true, was_refused }
     }

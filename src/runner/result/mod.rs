@@ -23,12 +23,12 @@ use super::spec::{Credentials, RunSpec};
 use super::steps::{hooks, policy};
 use crate::config::ServerConfig;
 use crate::decide::Access;
-use crate::findings::Observed;
+use crate::findings::EngineOutput;
 use crate::model::{
     Analysis, ApplyResult, Changes, Digest, Operation, OperationResult, Outcome, OutputValue, PlanResult, StateSummary,
     Verdict,
 };
-use crate::plan::{Change, Diagnostic, Events, Journal, Plan, Secrets, State};
+use crate::plan::{ApplyLog, Change, Diagnostic, Events, Plan, Secrets, State};
 use apply_log::Account;
 use credential_files::credentials_in;
 use state::Secured;
@@ -46,7 +46,7 @@ pub struct RunResult {
     pub outcome: Outcome,
     pub log: String,
     /// What the engine printed: its events or an operator's output, the plan's JSON and the state.
-    pub observed: Observed,
+    pub observed: EngineOutput,
     /// What a plan that succeeded wrote to its checkout.
     pub bundle: Option<Vec<u8>>,
     /// The secrets that this run has shown, to be hidden in what the repository's other runs show.
@@ -57,17 +57,23 @@ impl RunResult {
     /// Of a run that left nothing to read.
     pub fn bare(verdict: Verdict, diagnostic: Option<Diagnostic>) -> Self {
         let outcome = Outcome { diagnostics: Vec::from_iter(diagnostic), ..Outcome::new(verdict, Timestamp::now()) };
-        Self { outcome, log: String::new(), observed: Observed::default(), bundle: None, learnt: Secrets::default() }
+        Self {
+            outcome,
+            log: String::new(),
+            observed: EngineOutput::default(),
+            bundle: None,
+            learnt: Secrets::default(),
+        }
     }
 }
 
 impl RunDir {
     /// What the last runner's steps printed.
-    pub fn observed(&self) -> Observed {
+    pub fn observed(&self) -> EngineOutput {
         let exit = self.exit().unwrap_or_default();
         let output =
             |stage: Stage| (exit.succeeded(stage) == Some(true)).then(|| read(&stage.file(&self.control, "out")));
-        Observed {
+        EngineOutput {
             events: read(&self.events_file()),
             plan: output(Stage::Show),
             graph: output(Stage::Graph),
@@ -78,7 +84,7 @@ impl RunDir {
     pub fn collect(&self, spec: &RunSpec, credentials: &Credentials, server: &ServerConfig) -> Result<RunResult> {
         let (interrupted, exit) = self.exit().map_or((true, Exit::default()), |exit| (false, exit));
         let (observed, apply) = (self.observed(), spec.operation.as_apply());
-        let journal = apply.map(|_| Journal::read(&observed.events)).unwrap_or_default();
+        let journal = apply.map(|_| ApplyLog::read(&observed.events)).unwrap_or_default();
         let engine_succeeded = exit.succeeded(Stage::Main) == Some(true);
         // Before anything that can fail: the checkout is removed either way.
         let secured = self.secure_state(spec, &journal, engine_succeeded)?;
@@ -136,7 +142,7 @@ impl RunDir {
         let result = match &spec.operation {
             Operation::Plan(_) => Some(OperationResult::Plan(Box::new(PlanResult {
                 changes: plan.as_ref().map(changes),
-                found_objects: plan.as_ref().is_some_and(Plan::finds_objects),
+                found_objects: plan.as_ref().is_some_and(Plan::has_existing_objects),
                 variables: exit.variables.clone(),
                 analysis: Analysis::default(),
                 policy: succeeded.then(|| policy::verdict(&self.control, spec, &exit, &secrets)).flatten(),
@@ -213,7 +219,7 @@ impl RunDir {
             log.extend(read(&step.file(&self.control, "err")));
         }
         log.extend(read(&self.control.join(RUNNER_LOG)));
-        String::from_utf8_lossy(&log).split_inclusive('\n').filter(|line| !Journal::is_state_dump(line)).collect()
+        String::from_utf8_lossy(&log).split_inclusive('\n').filter(|line| !ApplyLog::is_state_dump(line)).collect()
     }
 }
 
@@ -223,7 +229,7 @@ fn changes(plan: &Plan) -> Changes {
         counts: plan.counts(),
         empty: plan.is_empty(),
         destructive: plan.is_destructive(),
-        objects: plan.changes().iter().filter_map(Change::of_object).collect(),
+        objects: plan.changes().iter().filter_map(Change::object_change).collect(),
     }
 }
 

@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use crate::disk::is_full;
 use crate::model::{Operation, RunId, SOURCE_MTIME};
-use crate::plan::{Diagnostic, Journal, Severity};
+use crate::plan::{ApplyLog, Diagnostic, Severity};
 use crate::runner::checkout::local_state::{LocalState, Saved, is_whole};
 use crate::runner::files::{read, read_inside};
 use crate::runner::job::Job;
@@ -35,7 +35,7 @@ impl RunDir {
         dir.cancel()?;
         dir.wait()?;
         if let Some(job) = Job::read(&dir.control).filter(|job| job.writes) {
-            let fallback = fallback(&job.work, &job.dir, &Journal::read(&read(&dir.events_file())))?;
+            let fallback = fallback(&job.work, &job.dir, &ApplyLog::read(&read(&dir.events_file())))?;
             let copy = job.local_state.map(|state| state.unsaved(id)).transpose()?.flatten();
             fallback.or(copy).map(|state| set_aside(data_dir, id, &state)).transpose()?;
         }
@@ -43,7 +43,7 @@ impl RunDir {
     }
 
     /// Takes the state out of the checkout, which is about to go. Safe to repeat.
-    pub fn secure_state(&self, spec: &RunSpec, journal: &Journal, succeeded: bool) -> Result<Secured> {
+    pub fn secure_state(&self, spec: &RunSpec, journal: &ApplyLog, succeeded: bool) -> Result<Secured> {
         let restores = match &spec.operation {
             Operation::Restore(_) => true,
             Operation::Apply(_) | Operation::ForceUnlock(_) | Operation::Exec { .. } => false,
@@ -104,7 +104,7 @@ impl Secured {
 }
 
 /// An engine that cannot save a state writes it beside the root, or failing that prints it.
-pub fn fallback(work: &Path, root: &Path, journal: &Journal) -> io::Result<Option<Vec<u8>>> {
+pub fn fallback(work: &Path, root: &Path, journal: &ApplyLog) -> io::Result<Option<Vec<u8>>> {
     let left = root.join("errored.tfstate");
     let is_new = left.symlink_metadata().is_ok_and(|file| file.mtime() != SOURCE_MTIME.cast_signed());
     let written = is_new.then(|| read_inside(work, &left)).transpose()?;

@@ -52,7 +52,7 @@ impl Refusal {
 /// `path` is in lower case. The cheap questions come first.
 pub async fn judge(proxy: &Proxy, path: &str) -> Result<Result<(), Refusal>> {
     let Proxy { rules, own, store, run, .. } = proxy;
-    if !rules.lends(&own.path, path) {
+    if !rules.may_fetch_modules_from(&own.path, path) {
         return Ok(Err(Refusal::NotListed));
     }
     if rules.lists_module_repos() || own.path.eq_ignore_ascii_case(path) {

@@ -44,7 +44,7 @@ pub async fn by_default_branch(proxy: &Proxy, connection: &Connection, wanted: &
     let Connection { forge, own, .. } = connection;
     let mirror = proxy.data_dir.join(MIRRORS).join(format!("{}.git", proxy.own.key));
     let (remote, branch, dir) = (forge.git_remote(own).await?, own.default_branch.clone(), mirror.clone());
-    let tip = blocking(move || Mirror::new(dir).remote_tip(&remote, &branch)).await?;
+    let tip = blocking(move || Mirror::new(dir).remote_head(&remote, &branch)).await?;
     let slot = SEARCHES.lock().entry(mirror.clone()).or_default().clone();
     let mut slot = slot.lock().await;
     // Put back only if nothing fails, so that an outage is not remembered as a no.
@@ -87,7 +87,7 @@ impl Search {
     fn add(&mut self, proxy: &Proxy, calls: BTreeSet<String>) {
         let new = calls.into_iter().filter(|source| self.seen.insert(source.clone()));
         for module in new.filter_map(|source| GitSource::on_forge(&proxy.forge.url, &source)) {
-            if proxy.rules.lends(&proxy.own.path, &module.repo) {
+            if proxy.rules.may_fetch_modules_from(&proxy.own.path, &module.repo) {
                 self.found.insert(module.repo.clone());
                 self.pending.push_back(module);
             }

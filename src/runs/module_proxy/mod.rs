@@ -184,7 +184,7 @@ impl Proxy {
             let target = moved.as_str().strip_prefix(self.web()).filter(|rest| rest.starts_with('/'));
             // A renamed repository comes back to this proxy. Its new name must be listed too, but is the same code.
             if let Some((renamed, _)) = target.and_then(|target| read_target(&Method::GET, target))
-                && self.rules.lends(&self.own.path, renamed)
+                && self.rules.may_fetch_modules_from(&self.own.path, renamed)
             {
                 self.verdicts.lock().await.insert(renamed.to_lowercase(), true);
             }

@@ -116,7 +116,7 @@ impl RunInfo {
     pub fn status_of(row: &RunRow) -> &'static str {
         match &row.run.outcome {
             Some(outcome) => outcome.verdict.into(),
-            None if row.is_silent => "silent",
+            None if row.is_unreachable => "silent",
             None if row.is_cancelled => "cancelling",
             None if row.is_queued => "queued",
             None => "running",

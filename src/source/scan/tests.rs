@@ -164,9 +164,9 @@ fn the_policies_checkout_changes_exactly_when_their_files_do() {
 }
 
 #[test]
-fn input_digests_are_stored_so_they_never_change() {
+fn input_digests_are_stored_so_a_change_needs_a_migration() {
     let scan = Repository::new().scan(&[("web/a-b.tf", RESOURCE), ("web/a/x", RESOURCE)]);
-    assert_eq!(root(&scan, "web").inputs.0, "f0a1154bdbe6df4f9c91c4fd53d2692b33efb6fe4490d4b24998f642f3aeddf0");
+    assert_eq!(root(&scan, "web").inputs.0, "2759bf93d972382a5736785fee3e08cd26552dbedab6cdcbd0ee84064e34d095");
 }
 
 #[test]

@@ -14,7 +14,7 @@ pub struct RunRow {
     pub run: Run,
     pub is_queued: bool,
     pub is_cancelled: bool,
-    pub is_silent: bool,
+    pub is_unreachable: bool,
     pub began_at: Option<Timestamp>,
 }
 
@@ -86,7 +86,7 @@ impl Store {
             run: self.seal.open("run", &row.try_get::<Vec<u8>, _>("data")?)?,
             is_queued: row.try_get::<String, _>("status")? == "queued",
             is_cancelled: row.try_get::<i64, _>("cancelled")? == 1,
-            is_silent: row.try_get::<i64, _>("silent")? == 1,
+            is_unreachable: row.try_get::<i64, _>("silent")? == 1,
             began_at: row.try_get::<Option<i64>, _>("began_at")?.map(timestamp),
         })
     }

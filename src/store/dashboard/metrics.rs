@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use crate::store::Store;
 
-pub struct Tally {
+pub struct QueueStats {
     pub queued: u64,
     pub running: u64,
     /// Running runs whose replica is unreachable.
@@ -23,7 +23,7 @@ pub struct Tally {
 }
 
 impl Store {
-    pub async fn tally(&self) -> Result<Tally> {
+    pub async fn tally(&self) -> Result<QueueStats> {
         let select = sqlx::query_as(
             "SELECT (SELECT COUNT(*) FROM runs WHERE status = 'queued'),
                  (SELECT COUNT(*) FROM runs WHERE status = 'running'),
@@ -40,7 +40,7 @@ impl Store {
         let [queued, running, silent, queue_age, due, due_age, failing, locks, deliveries] =
             <[i64; 9]>::from(row).map(|number| number.max(0).cast_unsigned());
         let [queue_age, due_age] = [queue_age, due_age].map(Duration::from_millis);
-        Ok(Tally { queued, running, silent, queue_age, due, due_age, failing, locks, deliveries })
+        Ok(QueueStats { queued, running, silent, queue_age, due, due_age, failing, locks, deliveries })
     }
 
     pub async fn ping(&self) -> Result<()> {

@@ -48,7 +48,7 @@ impl Store {
     }
 
     /// Commits a decision that was made without reading the forge, so the subject's [`Index`] stays as it was.
-    pub async fn commit_unseen(&self, lease: &Lease, writes: &Writes) -> Result<()> {
+    pub async fn commit_without_forge(&self, lease: &Lease, writes: &Writes) -> Result<()> {
         let mut tx = self.write([&lease.subject.repo], Flush::Now).await?;
         let subject_state = match &writes.subject_state {
             Some(subject_state) => subject_state.clone(),

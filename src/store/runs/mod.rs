@@ -26,7 +26,7 @@ pub struct Claim {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum ClaimStatus {
     Held,
     Cancelled,
     /// It has gone to another replica, or been abandoned.
@@ -146,14 +146,14 @@ impl Store {
         Ok(Claim { run, access, started: started == 1, fence })
     }
 
-    pub async fn standing(&self, claim: &Claim) -> Result<Standing> {
+    pub async fn claim_status(&self, claim: &Claim) -> Result<ClaimStatus> {
         let select = sqlx::query_scalar(
             "SELECT cancelled FROM runs WHERE id = $1 AND claims = $2 AND status = 'running' AND abandoned = 0",
         );
         Ok(match select.bind(&claim.run.id.0).bind(claim.fence).fetch_optional(&self.readers).await? {
-            None => Standing::Lost,
-            Some(0_i64) => Standing::Held,
-            Some(_) => Standing::Cancelled,
+            None => ClaimStatus::Lost,
+            Some(0_i64) => ClaimStatus::Held,
+            Some(_) => ClaimStatus::Cancelled,
         })
     }
 

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use sqlx::{Any, Executor};
 
 use crate::model::{RepoKey, Run, StateId, Subject};
-use crate::plan::{Origin, Remembered, Secrets};
+use crate::plan::{Origin, Secrets, StoredSecrets};
 use crate::store::database::Flush;
 use crate::store::{Store, now, timestamp};
 
@@ -22,7 +22,7 @@ impl Store {
         let (seal, subject) = (self.seal.clone(), subject.map(ToString::to_string));
         tokio::task::spawn_blocking(move || {
             let all = rows.iter().map(|sealed| seal.open(PURPOSE, sealed)).collect::<Result<_>>()?;
-            Ok(Remembered::hidden_in(all, subject.as_deref()))
+            Ok(StoredSecrets::hidden_in(all, subject.as_deref()))
         })
         .await?
     }
@@ -48,11 +48,11 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
-    async fn remembered(&self, from: impl Executor<'_, Database = Any>, run: &Run) -> Result<Remembered> {
+    async fn remembered(&self, from: impl Executor<'_, Database = Any>, run: &Run) -> Result<StoredSecrets> {
         let select = sqlx::query_scalar("SELECT data FROM secrets WHERE repo = $1 AND address = $2");
         let select = select.bind(run.subject.repo.to_string()).bind(&run.state_id.0);
         let sealed: Option<Vec<u8>> = select.fetch_optional(from).await?;
-        sealed.map_or_else(|| Ok(Remembered::default()), |sealed| self.seal.open(PURPOSE, &sealed))
+        sealed.map_or_else(|| Ok(StoredSecrets::default()), |sealed| self.seal.open(PURPOSE, &sealed))
     }
 
     /// When the oldest of a subject's unfinished plans was queued. Their secrets are not known yet.

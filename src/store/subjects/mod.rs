@@ -184,7 +184,7 @@ impl Store {
     }
 
     /// Clears the wakes since the claim. Call it just before the pass reads everything, which answers them too.
-    pub async fn take_news(&self, lease: &Lease) -> Result<()> {
+    pub async fn clear_wakes(&self, lease: &Lease) -> Result<()> {
         let update = sqlx::query(
             "UPDATE subjects SET due_at = NULL, has_news = 0
              WHERE subject = $1 AND fence = $2 AND lease_until IS NOT NULL AND has_news = 1",

@@ -80,7 +80,7 @@ impl Store {
 
     /// The subjects that own an environment, and whether that is a live preview. Those that
     /// the sweep has not visited for longest come first.
-    pub async fn keepers(&self, repo: &RepoKey) -> Result<Vec<(Subject, bool)>> {
+    pub async fn owners(&self, repo: &RepoKey) -> Result<Vec<(Subject, bool)>> {
         let select = sqlx::query_as(
             "SELECT keeper, MAX(counted) FROM environments LEFT JOIN subjects ON subject = keeper
              WHERE environments.repo = $1 AND keeper IS NOT NULL GROUP BY keeper ORDER BY MAX(COALESCE(visited_at, 0))",

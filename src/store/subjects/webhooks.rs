@@ -36,7 +36,7 @@ impl Store {
         self.submit(&subject.repo, repo_path, Some(subject.topic.clone()), comment).await
     }
 
-    pub async fn know_repo(&self, key: &RepoKey, path: &str) -> Result<()> {
+    pub async fn add_repo(&self, key: &RepoKey, path: &str) -> Result<()> {
         self.submit(key, path, None, None).await
     }
 

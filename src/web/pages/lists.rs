@@ -6,7 +6,7 @@ use axum::Extension;
 use super::{Shown, filter, show};
 use crate::model::roughly;
 use crate::service::overview::{AuditInfo, EnvironmentInfo, LockInfo, Page, PullInfo, RunInfo, STATES};
-use crate::store::Tally;
+use crate::store::QueueStats;
 use crate::web::App;
 use crate::web::parameters::{OF_ENVIRONMENTS, OF_PULLS, OF_RECORDS, OF_RUNS};
 use crate::web::visit::Visit;
@@ -17,7 +17,7 @@ const QUEUE_SHOWN: usize = 200;
 #[template(path = "environments.html", config = "src/web/askama.toml")]
 struct Environments {
     visit: Visit,
-    tally: Tally,
+    tally: QueueStats,
     page: Page<EnvironmentInfo>,
     states: &'static [&'static str],
 }
@@ -33,7 +33,7 @@ struct Pulls {
 #[template(path = "queue.html", config = "src/web/askama.toml")]
 struct Queue {
     visit: Visit,
-    tally: Tally,
+    tally: QueueStats,
     runs: Vec<RunInfo>,
     longest_wait: String,
     left_out: u64,

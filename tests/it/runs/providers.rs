@@ -77,15 +77,6 @@ async fn init_runs_again_whenever_something_that_it_reads_has_changed() {
 }
 
 #[tokio::test]
-async fn a_kept_state_from_the_first_layout_is_found() {
-    let world = World::start_on_sqlite(Kind::GitHub, &[], Settings::default()).await;
-    world.deploy("a", &[("prod/main.tf", &plain("a"))]).await;
-    let state = std::path::PathBuf::from(&find(&world.service.data_dir().join("state"), "terraform.tfstate")[0]);
-    std::fs::rename(&state, state.parent().unwrap().with_file_name("terraform.tfstate")).unwrap();
-    has(&world.open("b", &[("prod/b.tf", &plain("b"))]).await.planned().await, &["Plan: 1 to add"]);
-}
-
-#[tokio::test]
 async fn the_cache_stands_aside_for_a_mirror_that_it_cannot_see() {
     let scratch = Scratch::new();
     let (cli_config, _) = scratch.mirror();

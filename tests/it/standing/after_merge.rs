@@ -118,10 +118,10 @@ async fn a_new_project_that_is_never_merged_is_taken_back_by_destroying_it() {
     let pull = world.open("a", &[("new/main.tf", &cloud.resource("new"))]).await;
     pull.apply().await;
     pull.push(&[("new/terraform.tfstate", "{}")]).await;
-    lacks(&pull.planned().await, &["takes it back"]);
+    lacks(&pull.planned().await, &["rolls it back"]);
     assert_eq!(world.service.rows("SELECT address FROM locks").await.len(), 1, "a fault frees no lock");
     pull.push(&[("new", DELETE), ("README.md", "never mind\n")]).await;
-    pull.report_says("takes it back by destroying").await;
+    pull.report_says("rolls it back by destroying").await;
     pull.apply().await;
     pull.close().await;
     world.nothing_is_left().await;

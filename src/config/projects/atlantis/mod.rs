@@ -1,6 +1,6 @@
 //! Reads an existing `atlantis.yaml`, so that a repository can switch to furrow without changing it.
 //!
-//! Each key is either supported or reported to the user as [`Unhonoured`]. An unsupported key blocks applies if
+//! Each key is either supported or reported to the user as [`Unsupported`]. An unsupported key blocks applies if
 //! Atlantis would have used it to restrict an apply, or to change what the apply does.
 
 mod notices;
@@ -22,7 +22,7 @@ use super::{relations, yaml};
 use crate::config::error::ConfigError;
 use crate::config::fields;
 use crate::config::file::File;
-use crate::model::{DEFAULT_WORKSPACE, Entry, Rules, Unhonoured, keyword};
+use crate::model::{DEFAULT_WORKSPACE, Entry, Rules, Unsupported, keyword};
 use crate::paths;
 use crate::report::markdown::code;
 use crate::suggest::nearest;
@@ -65,7 +65,7 @@ pub(super) struct Projects {
     discovers: bool,
     ignored: Vec<GlobMatcher>,
     /// The unsupported top-level keys.
-    unhonoured: BTreeSet<Unhonoured>,
+    unhonoured: BTreeSet<Unsupported>,
 }
 
 /// A project in one directory, before it gets its final name and dependencies.

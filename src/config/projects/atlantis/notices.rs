@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 
 use crate::config::projects::yaml::holds_anchors;
-use crate::model::Unhonoured;
+use crate::model::Unsupported;
 use crate::report::markdown::code;
 use crate::suggest::nearest;
 
@@ -52,17 +52,17 @@ pub(super) const PROJECT_KEYS: [&str; 19] = [
 ];
 
 #[derive(Default)]
-pub(super) struct Notices(pub BTreeSet<Unhonoured>);
+pub(super) struct Notices(pub BTreeSet<Unsupported>);
 
 impl Notices {
     /// Reports a key that furrow can safely ignore.
     pub fn note(&mut self, key: impl Into<String>, instead: impl Into<String>) {
-        self.0.insert(Unhonoured { key: key.into(), instead: instead.into(), blocks: false });
+        self.0.insert(Unsupported { key: key.into(), instead: instead.into(), blocks: false });
     }
 
     /// Reports a key that blocks applies until it is dealt with.
     pub fn block(&mut self, key: impl Into<String>, instead: impl Into<String>) {
-        self.0.insert(Unhonoured { key: key.into(), instead: instead.into(), blocks: true });
+        self.0.insert(Unsupported { key: key.into(), instead: instead.into(), blocks: true });
     }
 
     /// An unknown key blocks applies, because it may be a mistyped restriction, or one from a newer Atlantis.

@@ -14,7 +14,7 @@ use super::yaml::{self, List};
 use crate::config::error::{ConfigError, unknown};
 use crate::config::fields;
 use crate::config::file::File;
-use crate::model::{Entry, Hook, Moment, OutputRef, People, Rules, Unhonoured};
+use crate::model::{Entry, Hook, Moment, OutputRef, People, Rules, Unsupported};
 
 pub(super) struct Projects {
     /// `None` if the file has no `projects` key, so that every root module is a project.
@@ -164,10 +164,10 @@ fn hooks(steps: Steps) -> Vec<Hook> {
 }
 
 /// Ignores the explanation beside the key: it comes from the repository, so it must not reach a report as Markdown.
-fn unconverted((key, _): (String, List<String>)) -> Unhonoured {
+fn unconverted((key, _): (String, List<String>)) -> Unsupported {
     let instead =
         "`furrow init` could not convert it. Follow its note under `unconverted` in `furrow.yaml`, then remove it.";
-    Unhonoured { key, instead: instead.to_owned(), blocks: true }
+    Unsupported { key, instead: instead.to_owned(), blocks: true }
 }
 
 fn items<T>(list: Option<List<T>>) -> std::vec::IntoIter<T> {

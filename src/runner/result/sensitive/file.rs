@@ -8,7 +8,7 @@ use hcl_edit::template::Element;
 use hcl_edit::visit::{self, Visit};
 use serde_json::Value as Json;
 
-use crate::deep::{nesting, with_stack_for};
+use crate::parser_stack::{nesting, with_stack_for};
 use crate::plan::Secrets;
 
 /// Their results hold their arguments. Another function's argument may be a file's name or a key.
