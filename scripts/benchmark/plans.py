@@ -7,7 +7,7 @@ from floor import floor
 from lab import RUNS, Furrow, Lab, Repository, roots
 from wires import Call
 
-MOST_MEGABYTES = 28
+MOST_MEGABYTES = 40
 MOST_CALLS = 12
 
 

@@ -11,6 +11,7 @@ mod dashboard;
 mod environments;
 mod findings;
 mod floods;
+mod layout;
 mod limits;
 mod main_loop;
 mod manual;

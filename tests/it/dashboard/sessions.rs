@@ -21,7 +21,8 @@ async fn signing_out_voids_every_copy_of_that_cookie_and_no_other() {
     let form = format!("form_key={}", &page.split("name=\"form_key\" value=\"").nth(1).unwrap()[..64]);
     assert_eq!(answer(post(service, "/sign-out", &form).header("cookie", &cookie)).await.0, 303);
     world.restart().await;
-    for (cookie, status) in [(cookie, 401), (other, 200)] {
+    let among_others = format!("theme=café; {other}; lang=de");
+    for (cookie, status) in [(cookie, 401), (other, 200), (among_others, 200)] {
         assert_eq!(answer(get(service, "/").header("cookie", cookie)).await.0, status);
     }
 }
