@@ -10,6 +10,7 @@ use flate2::write::GzEncoder;
 use jiff::Timestamp;
 
 use super::database::Flush;
+use super::sql::sql;
 use super::{Store, Tx, now};
 use crate::model::{BlobId, Period};
 
@@ -24,9 +25,8 @@ pub(super) struct Packed {
 
 impl Packed {
     pub(super) async fn insert(&self, tx: &mut Tx) -> Result<()> {
-        let insert = sqlx::query("INSERT INTO blobs (id, keep_until, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-        insert.bind(&self.id.0).bind(self.keep_until).bind(self.data.as_slice()).execute(&mut **tx).await?;
-        Ok(())
+        let insert = "INSERT INTO blobs (id, keep_until, data) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        sql(insert, &[&self.id.0, &self.keep_until, &self.data]).run(tx).await
     }
 }
 
@@ -52,8 +52,8 @@ impl Store {
         let keep_until = (Timestamp::now() + SOURCE_RETENTION).as_millisecond();
         let mut tx = self.write([], Flush::Later).await?;
         for id in ids {
-            let update = sqlx::query("UPDATE blobs SET keep_until = $2 WHERE id = $1").bind(&id.0).bind(keep_until);
-            if update.execute(&mut *tx).await?.rows_affected() == 0 {
+            let update = "UPDATE blobs SET keep_until = $2 WHERE id = $1";
+            if !sql(update, &[&id.0, &keep_until]).changes(&mut tx).await? {
                 missing.insert(id);
             }
         }
@@ -81,8 +81,8 @@ impl Store {
 
     /// `None` once it has been deleted.
     pub async fn blob(&self, id: &BlobId) -> Result<Option<Vec<u8>>> {
-        let select = sqlx::query_scalar("SELECT data FROM blobs WHERE id = $1").bind(&id.0);
-        let Some::<Vec<u8>>(sealed) = select.fetch_optional(&self.readers).await? else {
+        let select = "SELECT data FROM blobs WHERE id = $1";
+        let Some::<Vec<u8>>(sealed) = sql(select, &[&id.0]).value(&self.readers).await? else {
             return Ok(None);
         };
         let (seal, id) = (self.seal.clone(), id.clone());
@@ -101,24 +101,16 @@ impl Store {
 
 /// Sets which blobs a run or an environment uses, and deletes those that this leaves unused and expired.
 pub(super) async fn set_uses(tx: &mut Tx, holder: &str, blobs: impl IntoIterator<Item = BlobId>) -> Result<()> {
-    let former = sqlx::query_scalar("DELETE FROM blob_uses WHERE holder = $1 RETURNING blob").bind(holder);
-    let former: Vec<String> = former.fetch_all(&mut **tx).await?;
+    let former = "DELETE FROM blob_uses WHERE holder = $1 RETURNING blob";
+    let former: Vec<String> = sql(former, &[&holder]).values(&mut **tx).await?;
     for blob in blobs {
-        sqlx::query("INSERT INTO blob_uses (holder, blob) VALUES ($1, $2) ON CONFLICT DO NOTHING")
-            .bind(holder)
-            .bind(blob.0)
-            .execute(&mut **tx)
-            .await?;
+        let insert = "INSERT INTO blob_uses (holder, blob) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        sql(insert, &[&holder, &blob.0]).run(tx).await?;
     }
     for blob in former {
-        sqlx::query(
-            "DELETE FROM blobs WHERE id = $1 AND keep_until < $2
-             AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = $1)",
-        )
-        .bind(blob)
-        .bind(now())
-        .execute(&mut **tx)
-        .await?;
+        let delete = "DELETE FROM blobs WHERE id = $1 AND keep_until < $2
+             AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = $1)";
+        sql(delete, &[&blob, &now()]).run(tx).await?;
     }
     Ok(())
 }

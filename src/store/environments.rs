@@ -1,21 +1,22 @@
 //! Environment rows.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
+use super::sql::sql;
 use super::subjects::wake_where;
-use super::{Conflict, Store, Tx, blobs};
+use super::{Store, Tx, blobs};
 use crate::decide::Environment;
 use crate::model::{OperationResult, RepoKey, Run, RunSource, StateId};
 
 impl Store {
     pub async fn environments(&self) -> Result<Vec<Environment>> {
-        let rows = sqlx::query_as("SELECT revision, data FROM environments").fetch_all(&self.readers).await?;
+        let rows = sql("SELECT revision, data FROM environments", &[]).rows(&self.readers).await?;
         rows.into_iter().map(|row| self.open_environment(row)).collect()
     }
 
     pub(super) async fn environment_in(&self, tx: &mut Tx, state_id: &StateId) -> Result<Option<Environment>> {
-        let select = sqlx::query_as("SELECT revision, data FROM environments WHERE address = $1").bind(&state_id.0);
-        select.fetch_optional(&mut **tx).await?.map(|row| self.open_environment(row)).transpose()
+        let select = "SELECT revision, data FROM environments WHERE address = $1";
+        sql(select, &[&state_id.0]).rows(&mut **tx).await?.pop().map(|row| self.open_environment(row)).transpose()
     }
 
     pub(super) fn open_environment(&self, (revision, data): (i64, Vec<u8>)) -> Result<Environment> {
@@ -35,36 +36,24 @@ impl Store {
                  WHERE address = $1 AND repo = $2 AND revision = $5"
             }
         };
-        let saved = sqlx::query(statement)
-            .bind(&environment.state_id.0)
-            .bind(environment.repo.to_string())
-            .bind(environment.owner().map(|topic| environment.repo.subject(topic).to_string()))
-            .bind(i64::from(environment.is_live_preview()))
-            .bind(environment.revision)
-            .bind(self.seal.close("environment", environment)?)
-            .execute(&mut **tx)
-            .await?;
-        ensure!(saved.rows_affected() == 1, Conflict);
-        blobs::set_uses(
-            tx,
-            &environment.state_id.0,
-            environment.sources().flat_map(RunSource::blobs).cloned().collect::<Vec<_>>(),
-        )
-        .await
+        let Environment { state_id, repo, revision, .. } = environment;
+        let owner = environment.owner().map(|topic| repo.subject(topic).to_string());
+        let counted = i64::from(environment.is_live_preview());
+        let data = self.seal.close("environment", environment)?;
+        sql(statement, &[&state_id.0, repo, &owner, &counted, revision, &data]).must_change(tx).await?;
+        let blobs: Vec<_> = environment.sources().flat_map(RunSource::blobs).cloned().collect();
+        blobs::set_uses(tx, &state_id.0, blobs).await
     }
 
     /// Drops a record with its lock, its plans and its outputs.
     pub(super) async fn drop_record(&self, tx: &mut Tx, environment: &Environment) -> Result<()> {
         let state_id = &environment.state_id;
         wake_concerned(tx, &environment.repo, state_id).await?;
-        let delete = sqlx::query("DELETE FROM environments WHERE address = $1 AND revision = $2");
-        ensure!(
-            delete.bind(&state_id.0).bind(environment.revision).execute(&mut **tx).await?.rows_affected() == 1,
-            Conflict
-        );
-        sqlx::query("DELETE FROM locks WHERE address = $1").bind(&state_id.0).execute(&mut **tx).await?;
-        let runs = sqlx::query_scalar("SELECT id FROM runs WHERE address = $1 AND retired = 0 AND status = 'finished'");
-        let runs: Vec<String> = runs.bind(&state_id.0).fetch_all(&mut **tx).await?;
+        let delete = "DELETE FROM environments WHERE address = $1 AND revision = $2";
+        sql(delete, &[&state_id.0, &environment.revision]).must_change(tx).await?;
+        sql("DELETE FROM locks WHERE address = $1", &[&state_id.0]).run(tx).await?;
+        let runs = "SELECT id FROM runs WHERE address = $1 AND retired = 0 AND status = 'finished'";
+        let runs: Vec<String> = sql(runs, &[&state_id.0]).values(&mut **tx).await?;
         for holder in runs.iter().chain([&state_id.0]) {
             blobs::set_uses(tx, holder, []).await?;
         }
@@ -73,8 +62,8 @@ impl Store {
 
     /// Removes outputs from a state's finished runs, and deletes the logs that show them. The runs stay as history.
     async fn drop_outputs(&self, tx: &mut Tx, state_id: &StateId) -> Result<()> {
-        let select = sqlx::query_scalar("SELECT data FROM runs WHERE address = $1 AND status = 'finished'");
-        let rows: Vec<Vec<u8>> = select.bind(&state_id.0).fetch_all(&mut **tx).await?;
+        let select = "SELECT data FROM runs WHERE address = $1 AND status = 'finished'";
+        let rows: Vec<Vec<u8>> = sql(select, &[&state_id.0]).values(&mut **tx).await?;
         for data in rows {
             let mut run: Run = self.seal.open("run", &data)?;
             let mut had_outputs = !std::mem::take(&mut run.source.inputs).is_empty();
@@ -87,9 +76,9 @@ impl Store {
                     outcome.state.as_mut().is_some_and(|state| !std::mem::take(&mut state.outputs).is_empty());
             }
             if had_outputs {
-                let update = sqlx::query("UPDATE runs SET data = $2 WHERE id = $1").bind(&run.id.0);
-                update.bind(self.seal.close("run", &run)?).execute(&mut **tx).await?;
-                sqlx::query("DELETE FROM blobs WHERE id = $1").bind(run.id.log().0).execute(&mut **tx).await?;
+                let update = "UPDATE runs SET data = $2 WHERE id = $1";
+                sql(update, &[&run.id.0, &self.seal.close("run", &run)?]).run(tx).await?;
+                sql("DELETE FROM blobs WHERE id = $1", &[&run.id.log().0]).run(tx).await?;
             }
         }
         Ok(())
@@ -99,15 +88,11 @@ impl Store {
 /// Wakes the subjects that a change to a state or its lock may concern: open ones that planned on it, its owner, and
 /// all that are blocked.
 pub(super) async fn wake_concerned(tx: &mut Tx, repo: &RepoKey, state_id: &StateId) -> Result<()> {
-    sqlx::query(concat!(
+    let wake = concat!(
         wake_where!(),
         "WHERE repo = $1 AND (
              (is_open = 1 AND subject IN (SELECT subject FROM runs WHERE address = $2 AND retired = 0))
              OR is_blocked = 1 OR subject IN (SELECT keeper FROM environments WHERE address = $2))"
-    ))
-    .bind(repo.to_string())
-    .bind(&state_id.0)
-    .execute(&mut **tx)
-    .await?;
-    Ok(())
+    );
+    sql(wake, &[repo, &state_id.0]).run(tx).await
 }

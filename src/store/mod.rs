@@ -15,6 +15,7 @@ mod retention;
 mod runs;
 mod schema;
 mod seal;
+mod sql;
 mod subjects;
 #[cfg(test)]
 mod tests;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::database::Flush;
-use super::runs::ClaimRow;
+use super::sql::sql;
 use super::subjects::{self, Urgency, wake_where};
-use super::{Claim, Conflict, LEASE_MS, Store, Tx};
+use super::{Claim, LEASE_MS, Store, Tx};
 use crate::model::{RepoKey, RunId, Subject};
 
 /// What has become of a run whose files a replica finds when it starts.
@@ -26,32 +26,19 @@ impl Store {
     pub async fn recover_at_start(&self) -> Result<()> {
         for repo in self.repos().await? {
             let mut tx = self.write([&repo.key], Flush::Later).await?;
-            let key = repo.key.to_string();
-            sqlx::query(concat!(
+            let key = &repo.key;
+            let wake = concat!(
                 wake_where!(),
                 ", lease_until = NULL WHERE repo = $1 AND replica = $2 AND lease_until IS NOT NULL"
-            ))
-            .bind(&key)
-            .bind(&self.replica)
-            .execute(&mut *tx)
-            .await?;
-            sqlx::query(concat!(
-                wake_where!(),
-                "WHERE repo = $1 AND (failures > 0 OR substr(subject, 1, length($2)) = $2)"
-            ))
-            .bind(&key)
-            .bind(format!("{key}/branch/"))
-            .execute(&mut *tx)
-            .await?;
-            sqlx::query(
-                "UPDATE repos SET sweep_ended_at = 0,
+            );
+            sql(wake, &[key, &self.replica]).run(&mut tx).await?;
+            let wake =
+                concat!(wake_where!(), "WHERE repo = $1 AND (failures > 0 OR substr(subject, 1, length($2)) = $2)");
+            sql(wake, &[key, &format!("{key}/branch/")]).run(&mut tx).await?;
+            let update = "UPDATE repos SET sweep_ended_at = 0,
                      sweep_lease_until = CASE WHEN sweeper <> $2 THEN sweep_lease_until ELSE 0 END
-                 WHERE repo = $1",
-            )
-            .bind(&key)
-            .bind(&self.replica)
-            .execute(&mut *tx)
-            .await?;
+                 WHERE repo = $1";
+            sql(update, &[key, &self.replica]).run(&mut tx).await?;
             tx.commit().await?;
         }
         Ok(())
@@ -59,19 +46,17 @@ impl Store {
 
     /// At start-up: claims again the runs that this replica had when it stopped.
     pub async fn reclaim_runs(&self) -> Result<Vec<Claim>> {
-        let update = sqlx::query_as(
-            "UPDATE runs SET lease_until = (SELECT now FROM clock) + $2, claims = claims + 1
+        let update = "UPDATE runs SET lease_until = (SELECT now FROM clock) + $2, claims = claims + 1
              WHERE status = 'running' AND replica = $1 AND by_operator = 0 AND abandoned = 0
-             RETURNING started, claims, data",
-        );
-        let rows = update.bind(&self.replica).bind(LEASE_MS).fetch_all(&mut *self.autocommit().await?).await?;
+             RETURNING started, claims, data";
+        let rows = sql(update, &[&self.replica, &LEASE_MS]).rows(&mut *self.autocommit().await?).await?;
         rows.into_iter().map(|row| self.open_claim(row)).collect()
     }
 
     pub async fn leftover(&self, id: &RunId) -> Result<Leftover> {
-        let select = sqlx::query_as("SELECT status, replica, abandoned, started, claims, data FROM runs WHERE id = $1");
+        let select = "SELECT status, replica, abandoned, started, claims, data FROM runs WHERE id = $1";
         let row: Option<(String, String, i64, i64, i64, Vec<u8>)> =
-            select.bind(&id.0).fetch_optional(&self.readers).await?;
+            sql(select, &[&id.0]).rows(&self.readers).await?.pop();
         let Some((status, replica, abandoned, started, fence, data)) = row else {
             return Ok(Leftover::Over);
         };
@@ -91,7 +76,7 @@ impl Store {
             "UPDATE runs SET status = 'queued', lease_until = NULL, claims = claims + 1
              WHERE status = 'running' AND replica = $1 AND writes = 0 AND by_operator = 0",
         ] {
-            sqlx::query(statement).bind(&self.replica).execute(&mut *tx).await?;
+            sql(statement, &[&self.replica]).run(&mut tx).await?;
         }
         self.announce(tx).await
     }
@@ -99,19 +84,17 @@ impl Store {
     /// Marks the runs of unreachable replicas, and wakes their subjects. Those are runs whose leases have expired, and
     /// that no other replica may take over because they may have changed a state.
     pub async fn mark_unreachable(&self) -> Result<Vec<RunId>> {
-        let select = sqlx::query_as(
+        let select =
             "SELECT id, subject FROM runs WHERE status = 'running' AND writes = 1 AND silent = 0 AND replica <> $1
-                 AND (started = 1 OR by_operator = 1) AND lease_until < (SELECT now FROM clock)",
-        );
-        let expired: Vec<(String, String)> = select.bind(&self.replica).fetch_all(&self.readers).await?;
+                 AND (started = 1 OR by_operator = 1) AND lease_until < (SELECT now FROM clock)";
+        let expired: Vec<(String, String)> = sql(select, &[&self.replica]).rows(&self.readers).await?;
         let mut marked = Vec::new();
         for (id, subject) in expired {
             let subject: Subject = subject.parse()?;
             let mut tx = self.write([&subject.repo], Flush::Later).await?;
-            let update = sqlx::query(
-                "UPDATE runs SET silent = 1 WHERE id = $1 AND silent = 0 AND lease_until < (SELECT now FROM clock)",
-            );
-            if update.bind(&id).execute(&mut *tx).await?.rows_affected() == 1 {
+            let update =
+                "UPDATE runs SET silent = 1 WHERE id = $1 AND silent = 0 AND lease_until < (SELECT now FROM clock)";
+            if sql(update, &[&id]).changes(&mut tx).await? {
                 subjects::wake(&mut tx, &subject, Urgency::Prompt).await?;
                 self.announce(tx).await?;
                 marked.push(RunId(id));
@@ -122,9 +105,8 @@ impl Store {
 
     /// The abandoned runs that are not marked as finished yet.
     pub async fn abandoned_runs(&self) -> Result<Vec<Claim>> {
-        let select =
-            sqlx::query_as("SELECT started, claims, data FROM runs WHERE status = 'running' AND abandoned = 1");
-        let rows: Vec<ClaimRow> = select.fetch_all(&self.readers).await?;
+        let select = "SELECT started, claims, data FROM runs WHERE status = 'running' AND abandoned = 1";
+        let rows = sql(select, &[]).rows(&self.readers).await?;
         rows.into_iter().map(|row| self.open_claim(row)).collect()
     }
 
@@ -134,26 +116,19 @@ impl Store {
 }
 
 pub(super) async fn unreachable_in(tx: &mut Tx, repo: &RepoKey) -> Result<BTreeSet<RunId>> {
-    let select = sqlx::query_scalar(
-        "SELECT id FROM runs WHERE status = 'running' AND silent = 1 AND abandoned = 0
-             AND substr(subject, 1, length($1)) = $1",
-    );
-    Ok(select.bind(format!("{repo}/")).fetch_all(&mut **tx).await?.into_iter().map(RunId).collect())
+    let select = "SELECT id FROM runs WHERE status = 'running' AND silent = 1 AND abandoned = 0
+             AND substr(subject, 1, length($1)) = $1";
+    Ok(sql(select, &[&format!("{repo}/")]).values(&mut **tx).await?.into_iter().map(RunId).collect())
 }
 
 /// Gives up on a run whose replica is still unreachable. Its environment's record and its source are saved, in case
 /// the run turns out to have created something after the environment was dropped.
 pub(super) async fn abandon(tx: &mut Tx, id: &RunId) -> Result<()> {
-    let update = sqlx::query(
+    let update =
         "UPDATE runs SET abandoned = 1, last_record = (SELECT data FROM environments WHERE address = runs.address)
-         WHERE id = $1 AND status = 'running' AND silent = 1",
-    );
-    ensure!(update.bind(&id.0).execute(&mut **tx).await?.rows_affected() == 1, Conflict);
-    sqlx::query(
-        "INSERT INTO blob_uses SELECT 'late/' || holder, blob FROM blob_uses WHERE holder = $1 ON CONFLICT DO NOTHING",
-    )
-    .bind(&id.0)
-    .execute(&mut **tx)
-    .await?;
-    Ok(())
+         WHERE id = $1 AND status = 'running' AND silent = 1";
+    sql(update, &[&id.0]).must_change(tx).await?;
+    let insert =
+        "INSERT INTO blob_uses SELECT 'late/' || holder, blob FROM blob_uses WHERE holder = $1 ON CONFLICT DO NOTHING";
+    sql(insert, &[&id.0]).run(tx).await
 }

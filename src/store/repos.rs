@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
+use super::sql::sql;
 use super::{Store, Tx, now, timestamp};
 use crate::model::{RepoId, RepoKey};
 
@@ -28,45 +29,35 @@ pub(super) fn from_row((forge, id, path, known_since, swept_at): Row) -> KnownRe
 }
 
 pub(super) async fn upsert(tx: &mut Tx, key: &RepoKey, path: &str) -> Result<()> {
-    sqlx::query(
-        "INSERT INTO repos (repo, forge, forge_id, path, known_since) VALUES ($1, $2, $3, $4, $5)
-         ON CONFLICT (repo) DO UPDATE SET path = excluded.path WHERE repos.path <> excluded.path",
-    )
-    .bind(key.to_string())
-    .bind(&key.forge)
-    .bind(key.id.0.cast_signed())
-    .bind(path)
+    let insert = "INSERT INTO repos (repo, forge, forge_id, path, known_since) VALUES ($1, $2, $3, $4, $5)
+         ON CONFLICT (repo) DO UPDATE SET path = excluded.path WHERE repos.path <> excluded.path";
     // Forges stamp comments in whole seconds.
-    .bind(now() / 1000 * 1000)
-    .execute(&mut **tx)
-    .await?;
-    Ok(())
+    let known_since = now() / 1000 * 1000;
+    sql(insert, &[key, &key.forge, &key.id.0.cast_signed(), &path, &known_since]).run(tx).await
 }
 
 impl Store {
     pub async fn repos(&self) -> Result<Vec<KnownRepo>> {
-        let rows = sqlx::query_as("SELECT forge, forge_id, path, known_since, swept_at FROM repos ORDER BY repo");
-        Ok(rows.fetch_all(&self.readers).await?.into_iter().map(from_row).collect())
+        let select = "SELECT forge, forge_id, path, known_since, swept_at FROM repos ORDER BY repo";
+        Ok(sql(select, &[]).rows(&self.readers).await?.into_iter().map(from_row).collect())
     }
 
     pub async fn repo(&self, key: &RepoKey) -> Result<KnownRepo> {
-        let row = sqlx::query_as("SELECT forge, forge_id, path, known_since, swept_at FROM repos WHERE repo = $1")
-            .bind(key.to_string());
-        row.fetch_optional(&self.readers)
-            .await?
-            .map(from_row)
-            .with_context(|| format!("the repository {key} is not in the store"))
+        let select = "SELECT forge, forge_id, path, known_since, swept_at FROM repos WHERE repo = $1";
+        let row = sql(select, &[key]).rows(&self.readers).await?.pop();
+        row.map(from_row).with_context(|| format!("the repository {key} is not in the store"))
     }
 
     /// The default branch's last valid `furrow.yaml`.
     pub async fn projects_file(&self, key: &RepoKey) -> Result<Option<Vec<u8>>> {
-        let select = sqlx::query_scalar("SELECT projects_file FROM repos WHERE repo = $1").bind(key.to_string());
-        let sealed: Option<Vec<u8>> = select.fetch_one(&self.readers).await?;
+        let select = "SELECT projects_file FROM repos WHERE repo = $1";
+        let row = sql(select, &[key]).value(&self.readers).await?;
+        let sealed: Option<Vec<u8>> = row.with_context(|| format!("the repository {key} is not in the store"))?;
         sealed.map(|sealed| self.seal.open_bytes("projects file", &sealed)).transpose()
     }
 
     pub async fn keep_projects_file(&self, key: &RepoKey, bytes: &[u8]) -> Result<()> {
-        let update = sqlx::query("UPDATE repos SET projects_file = $2 WHERE repo = $1");
-        self.execute(update.bind(key.to_string()).bind(self.seal.close_bytes("projects file", bytes)?)).await
+        let update = "UPDATE repos SET projects_file = $2 WHERE repo = $1";
+        self.execute(sql(update, &[key, &self.seal.close_bytes("projects file", bytes)?])).await
     }
 }

@@ -6,6 +6,7 @@
 use anyhow::Result;
 
 use super::database::Flush;
+use super::sql::sql;
 use super::subjects::parse_all;
 use super::{Store, now};
 use crate::model::{Subject, SubjectState};
@@ -32,30 +33,29 @@ macro_rules! dormant {
 
 impl Store {
     pub async fn collect(&self) -> Result<()> {
-        let dormant = sqlx::query_scalar(concat!("SELECT subject FROM subjects WHERE", dormant!())).bind(HISTORY_MS);
-        for subject in parse_all(dormant.fetch_all(&self.readers).await?)? {
+        let dormant = concat!("SELECT subject FROM subjects WHERE", dormant!());
+        for subject in parse_all(sql(dormant, &[&HISTORY_MS]).values(&self.readers).await?)? {
             self.collect_subject(&subject).await?;
         }
-        self.execute(sqlx::query("DELETE FROM sessions WHERE expires_at < $1").bind(now())).await?;
+        self.execute(sql("DELETE FROM sessions WHERE expires_at < $1", &[&now()])).await?;
         self.collect_runs().await?;
         self.collect_secrets().await?;
         self.collect_blobs().await?;
         let grants = "DELETE FROM module_grants WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE id = module_grants.source)";
-        self.execute(sqlx::query(grants)).await
+        self.execute(sql(grants, &[])).await
     }
 
     async fn collect_subject(&self, subject: &Subject) -> Result<()> {
-        let key = subject.to_string();
         let mut tx = self.write([&subject.repo], Flush::Later).await?;
-        let mark = sqlx::query(concat!("UPDATE subjects SET passed_at = NULL WHERE subject = $2 AND", dormant!()));
-        if mark.bind(HISTORY_MS).bind(&key).execute(&mut *tx).await?.rows_affected() == 0 {
+        let mark = concat!("UPDATE subjects SET passed_at = NULL WHERE subject = $2 AND", dormant!());
+        if !sql(mark, &[&HISTORY_MS, subject]).changes(&mut tx).await? {
             return Ok(());
         }
         let before = self.subject_state_in(&mut tx, subject).await?;
         let subject_state =
             SubjectState { plan_set: None, shown: None, view: None, published: None, halted: [].into(), ..before };
-        let update = sqlx::query("UPDATE subjects SET memory = $2 WHERE subject = $1");
-        update.bind(&key).bind(self.seal.close("memory", &subject_state)?).execute(&mut *tx).await?;
+        let update = "UPDATE subjects SET memory = $2 WHERE subject = $1";
+        sql(update, &[subject, &self.seal.close("memory", &subject_state)?]).run(&mut tx).await?;
         for statement in [
             "DELETE FROM blob_uses WHERE holder IN (SELECT id FROM runs WHERE subject = $1 AND abandoned = 0)",
             "DELETE FROM runs WHERE subject = $1 AND abandoned = 0",
@@ -64,7 +64,7 @@ impl Store {
             "DELETE FROM posted_statuses WHERE subject = $1",
             "UPDATE orders SET data = substr(data, 1, 0) WHERE subject = $1 AND answered = 1",
         ] {
-            sqlx::query(statement).bind(&key).execute(&mut *tx).await?;
+            sql(statement, &[subject]).run(&mut tx).await?;
         }
         Ok(tx.commit().await?)
     }
@@ -91,7 +91,7 @@ impl Store {
                 HISTORY_MS,
             ),
         ] {
-            sqlx::query(statement).bind(now() - age).execute(&mut *tx).await?;
+            sql(statement, &[&(now() - age)]).run(&mut tx).await?;
         }
         Ok(tx.commit().await?)
     }
@@ -99,32 +99,28 @@ impl Store {
     /// In batches, so that webhooks do not wait behind gigabytes.
     async fn collect_blobs(&self) -> Result<()> {
         loop {
-            let delete = sqlx::query(
-                "DELETE FROM blobs WHERE keep_until < $1 AND id IN (
+            let delete = "DELETE FROM blobs WHERE keep_until < $1 AND id IN (
                      SELECT id FROM blobs
-                     WHERE keep_until < $1 AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = blobs.id) LIMIT 50)",
-            );
+                     WHERE keep_until < $1 AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = blobs.id) LIMIT 50)";
             let mut connection = self.autocommit().await?;
-            let deleted = delete.bind(now()).execute(&mut *connection).await?.rows_affected();
+            let deleted = sql(delete, &[&now()]).changes(&mut connection).await?;
             if !self.is_shared() {
                 sqlx::raw_sql("PRAGMA incremental_vacuum(4096)").execute(&mut *connection).await?;
             }
-            if deleted == 0 {
+            if !deleted {
                 return Ok(());
             }
         }
     }
 
     async fn collect_secrets(&self) -> Result<()> {
-        let delete = sqlx::query(
-            "DELETE FROM secrets WHERE (repo, address) IN (
+        let delete = "DELETE FROM secrets WHERE (repo, address) IN (
                  SELECT repo, address FROM (
                      SELECT repo, address, ROW_NUMBER() OVER newest AS place, SUM(length(data)) OVER newest AS size
                      FROM secrets WHERE NOT EXISTS (SELECT 1 FROM environments WHERE address = secrets.address)
                      WINDOW newest AS (PARTITION BY repo ORDER BY changed_at DESC, address)) AS gone
-                 WHERE place > $1 OR size > $2)",
-        );
-        self.execute(delete.bind(MAX_OLD_SECRET_ROWS).bind(MAX_OLD_SECRET_BYTES)).await
+                 WHERE place > $1 OR size > $2)";
+        self.execute(sql(delete, &[&MAX_OLD_SECRET_ROWS, &MAX_OLD_SECRET_BYTES])).await
     }
 }
 

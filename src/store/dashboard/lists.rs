@@ -8,6 +8,7 @@ use sqlx::any::AnyRow;
 use super::paging::{Filter, Paged, page_of};
 use crate::decide::Environment;
 use crate::model::{Run, RunId, StateId, StatusValue, Subject};
+use crate::store::sql::sql;
 use crate::store::{Store, storable, timestamp};
 
 pub struct RunRow {
@@ -59,8 +60,8 @@ macro_rules! runs {
 
 impl Store {
     pub async fn run_row(&self, id: &RunId) -> Result<Option<RunRow>> {
-        let select = sqlx::query(concat!(runs!(), "WHERE id = $1")).bind(storable(&id.0));
-        select.fetch_optional(&self.readers).await?.map(|row| self.read_run(&row)).transpose()
+        let select = concat!(runs!(), "WHERE id = $1");
+        sql(select, &[&storable(&id.0)]).fetch(&self.readers).await?.pop().map(|row| self.read_run(&row)).transpose()
     }
 
     pub async fn run_rows(&self, filter: &Filter) -> Result<Paged<RunRow>> {
@@ -73,11 +74,11 @@ impl Store {
 
     /// The running runs, and then the first of the queued ones.
     pub async fn queue_rows(&self, limit: usize) -> Result<Vec<RunRow>> {
-        let select = sqlx::query(concat!(
+        let select = concat!(
             runs!(),
             "WHERE status IN ('queued', 'running') ORDER BY status DESC, priority, turn, created_at, sequence LIMIT $1"
-        ));
-        let rows = select.bind(i64::try_from(limit)?).fetch_all(&self.readers).await?;
+        );
+        let rows = sql(select, &[&i64::try_from(limit)?]).fetch(&self.readers).await?;
         rows.iter().map(|row| self.read_run(row)).collect()
     }
 
@@ -112,9 +113,8 @@ impl Store {
         };
         let mut page = self.page(select, filter, read).await?;
         for pull in &mut page.rows {
-            let select =
-                sqlx::query_as("SELECT context, signal FROM wanted_statuses WHERE subject = $1 ORDER BY context DESC");
-            let rows: Vec<(String, String)> = select.bind(pull.subject.to_string()).fetch_all(&self.readers).await?;
+            let select = "SELECT context, signal FROM wanted_statuses WHERE subject = $1 ORDER BY context DESC";
+            let rows: Vec<(String, String)> = sql(select, &[&pull.subject]).rows(&self.readers).await?;
             for (context, signal) in rows {
                 pull.signals.push((context, serde_json::from_str(&signal)?));
             }

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::store::Store;
+use crate::store::sql::sql;
 
 pub struct QueueStats {
     pub queued: u64,
@@ -24,8 +25,7 @@ pub struct QueueStats {
 
 impl Store {
     pub async fn tally(&self) -> Result<QueueStats> {
-        let select = sqlx::query_as(
-            "SELECT (SELECT COUNT(*) FROM runs WHERE status = 'queued'),
+        let select = "SELECT (SELECT COUNT(*) FROM runs WHERE status = 'queued'),
                  (SELECT COUNT(*) FROM runs WHERE status = 'running'),
                  (SELECT COUNT(*) FROM runs WHERE status = 'running' AND silent = 1),
                  COALESCE(now - (SELECT MIN(created_at) FROM runs WHERE status = 'queued'), 0),
@@ -34,17 +34,17 @@ impl Store {
                  (SELECT COUNT(*) FROM subjects WHERE failures > 0),
                  (SELECT COUNT(*) FROM locks),
                  (SELECT COUNT(*) FROM deliveries)
-             FROM clock",
-        );
-        let row: (i64, i64, i64, i64, i64, i64, i64, i64, i64) = select.fetch_one(&self.readers).await?;
+             FROM clock";
+        let row: Option<(i64, i64, i64, i64, i64, i64, i64, i64, i64)> =
+            sql(select, &[]).rows(&self.readers).await?.pop();
         let [queued, running, silent, queue_age, due, due_age, failing, locks, deliveries] =
-            <[i64; 9]>::from(row).map(|number| number.max(0).cast_unsigned());
+            <[i64; 9]>::from(row.unwrap_or_default()).map(|number| number.max(0).cast_unsigned());
         let [queue_age, due_age] = [queue_age, due_age].map(Duration::from_millis);
         Ok(QueueStats { queued, running, silent, queue_age, due, due_age, failing, locks, deliveries })
     }
 
     pub async fn ping(&self) -> Result<()> {
-        sqlx::query("SELECT version FROM store").fetch_one(&self.readers).await?;
-        Ok(())
+        let version: Option<i64> = sql("SELECT version FROM store", &[]).value(&self.readers).await?;
+        version.map(drop).context("the store has no format")
     }
 }

@@ -9,6 +9,7 @@ use sqlx::Row;
 use sqlx::any::AnyRow;
 
 use crate::model::{PullNumber, StateId, Subject};
+use crate::store::sql::sql;
 use crate::store::{Store, storable};
 
 /// A row's sort key: its time, its position among rows of the same time, and its id.
@@ -95,17 +96,13 @@ impl Store {
             (None, None) => ("%".to_owned(), filter.stage.as_deref()),
         };
         let Cursor(at, place, key) = filter.after.clone().unwrap_or(Cursor(i64::MAX, 0, String::new()));
-        let rows = sqlx::query(select)
-            .bind(storable(filter.repository.as_deref().unwrap_or_default()))
-            .bind(storable(&subjects))
-            .bind(storable(filter.environment.as_ref().map_or("", |state_id| &state_id.0)))
-            .bind(at)
-            .bind(place)
-            .bind(storable(&key))
-            .bind(i64::try_from(filter.limit + 1)?)
-            .bind(stage.unwrap_or_default().to_owned())
-            .fetch_all(&self.readers)
-            .await?;
+        let repository = storable(filter.repository.as_deref().unwrap_or_default());
+        let address = storable(filter.environment.as_ref().map_or("", |state_id| &state_id.0));
+        let limit = i64::try_from(filter.limit + 1)?;
+        let stage = stage.unwrap_or_default();
+        let select =
+            sql(select, &[&repository, &storable(&subjects), &address, &at, &place, &storable(&key), &limit, &stage]);
+        let rows = select.fetch(&self.readers).await?;
         let placed =
             |row: &AnyRow| Ok((Cursor(row.try_get("at")?, row.try_get("place")?, row.try_get("key")?), read(row)?));
         Ok(Paged::cut(rows.iter().map(placed).collect::<Result<Vec<_>>>()?, filter.limit))

@@ -6,21 +6,21 @@ use jiff::Timestamp;
 use crate::model::Digest;
 use crate::store::Store;
 use crate::store::database::{Flush, lock_key};
+use crate::store::sql::sql;
 
 impl Store {
     pub async fn start_session(&self, id: &Digest, expires: Timestamp) -> Result<()> {
-        let insert = sqlx::query("INSERT INTO sessions VALUES ($1, $2)").bind(&id.0).bind(expires.as_millisecond());
-        self.execute(insert).await
+        self.execute(sql("INSERT INTO sessions VALUES ($1, $2)", &[&id.0, &expires.as_millisecond()])).await
     }
 
     pub async fn has_session(&self, id: &Digest) -> Result<bool> {
-        let select = sqlx::query("SELECT id FROM sessions WHERE id = $1").bind(&id.0);
-        Ok(select.fetch_optional(&self.readers).await?.is_some())
+        let select = "SELECT id FROM sessions WHERE id = $1";
+        sql(select, &[&id.0]).exists(&self.readers).await
     }
 
     pub async fn end_session(&self, id: &Digest) -> Result<()> {
         let mut tx = self.begin([lock_key("sessions")].into(), Flush::Now).await?;
-        sqlx::query("DELETE FROM sessions WHERE id = $1").bind(&id.0).execute(&mut *tx).await?;
+        sql("DELETE FROM sessions WHERE id = $1", &[&id.0]).run(&mut tx).await?;
         Ok(tx.commit().await?)
     }
 }

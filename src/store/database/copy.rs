@@ -8,6 +8,7 @@ use sqlx::any::AnyRow;
 use sqlx::{AssertSqlSafe, Row};
 
 use super::{Flush, lock_key};
+use crate::store::sql::sql;
 use crate::store::{Seal, Store, Tx, storable};
 
 /// Its names come from furrow's own schema, so they are safe in SQL.
@@ -66,24 +67,20 @@ impl Store {
 
     /// The subjects with a running run that may change a state. Its result is only in this machine's files.
     pub async fn writing_subjects(&self) -> Result<Vec<String>> {
-        let select = sqlx::query_scalar("SELECT DISTINCT subject FROM runs WHERE status = 'running' AND writes = 1");
-        Ok(select.fetch_all(&self.readers).await?)
+        let select = "SELECT DISTINCT subject FROM runs WHERE status = 'running' AND writes = 1";
+        sql(select, &[]).values(&self.readers).await
     }
 }
 
 async fn tables(from: &mut Tx, to: &mut Tx) -> Result<Vec<Table>> {
-    let names = sqlx::query_scalar(
-        "SELECT name FROM sqlite_master
-         WHERE type = 'table' AND name NOT IN ('store', '_sqlx_migrations') AND name NOT LIKE 'sqlite%' ORDER BY name",
-    );
-    let names: Vec<String> = names.fetch_all(&mut **from).await?;
+    let select = "SELECT name FROM sqlite_master
+         WHERE type = 'table' AND name NOT IN ('store', '_sqlx_migrations') AND name NOT LIKE 'sqlite%' ORDER BY name";
+    let names: Vec<String> = sql(select, &[]).values(&mut **from).await?;
     let mut tables = Vec::new();
     for name in names {
-        let columns = sqlx::query_as(
-            "SELECT CAST(column_name AS TEXT), CAST(data_type AS TEXT) FROM information_schema.columns
-             WHERE table_schema = current_schema() AND table_name = $1 ORDER BY ordinal_position",
-        );
-        let columns = columns.bind(&name).fetch_all(&mut **to).await?;
+        let select = "SELECT CAST(column_name AS TEXT), CAST(data_type AS TEXT) FROM information_schema.columns
+             WHERE table_schema = current_schema() AND table_name = $1 ORDER BY ordinal_position";
+        let columns = sql(select, &[&name]).rows(&mut **to).await?;
         if !columns.is_empty() {
             tables.push(Table { name, columns });
         }

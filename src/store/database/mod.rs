@@ -13,11 +13,11 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use secrecy::SecretString;
 use sha2::{Digest, Sha256};
-use sqlx::Any;
-use sqlx::any::AnyArguments;
+use sqlx::any::AnyRow;
 use sqlx::pool::PoolConnection;
-use sqlx::query::Query;
+use sqlx::{Any, FromRow};
 
+use super::sql::{Sql, sql};
 use super::{Store, Tx};
 use crate::disk::is_full;
 use crate::model::RepoKey;
@@ -66,7 +66,7 @@ impl Store {
         };
         let mut tx = self.writer.begin_with(begin).await?;
         for lock in locks.into_iter().filter(|_| self.is_shared()) {
-            sqlx::query("SELECT 1 FROM pg_advisory_xact_lock($1)").bind(lock).execute(&mut *tx).await?;
+            sql("SELECT 1 FROM pg_advisory_xact_lock($1)", &[&lock]).run(&mut tx).await?;
         }
         Ok(tx)
     }
@@ -81,8 +81,13 @@ impl Store {
     }
 
     /// Runs one statement on an [`Self::autocommit`] connection.
-    pub(super) async fn execute(&self, query: Query<'_, Any, AnyArguments>) -> Result<()> {
-        Ok(query.execute(&mut *self.autocommit().await?).await.map(drop)?)
+    pub(super) async fn execute(&self, statement: Sql) -> Result<()> {
+        statement.run(&mut *self.autocommit().await?).await
+    }
+
+    /// Runs one `UPDATE … RETURNING` that claims at most one row, on an [`Self::autocommit`] connection.
+    pub(super) async fn claim<T: for<'r> FromRow<'r, AnyRow>>(&self, statement: Sql) -> Result<Option<T>> {
+        Ok(statement.rows(&mut *self.autocommit().await?).await?.pop())
     }
 
     /// Begins a transaction that sees the store as of one moment.

@@ -9,6 +9,7 @@ use anyhow::{Result, ensure};
 use crate::decide::Writes;
 use crate::model::{CommandState, Subject, SubjectState};
 use crate::store::database::Flush;
+use crate::store::sql::sql;
 use crate::store::subjects::{self, Lease, Urgency};
 use crate::store::{Conflict, Store, Tx, audit, blobs, environments, now, replicas};
 
@@ -26,20 +27,13 @@ impl Store {
         let flush = if is_safe_to_lose(writes) { Flush::Later } else { Flush::Now };
         let mut tx = self.write([&lease.subject.repo], flush).await?;
         // A subject that becomes blocked gets one more pass, since the blocker may have gone in the meantime.
-        let held = sqlx::query(
-            "UPDATE subjects SET is_open = $3, base_branch = $4, head_branch = $5, is_blocked = $6,
+        let update = "UPDATE subjects SET is_open = $3, base_branch = $4, head_branch = $5, is_blocked = $6,
                  due_at = CASE WHEN is_blocked < $6 THEN (SELECT now FROM clock) ELSE due_at END
-             WHERE subject = $1 AND fence = $2",
-        )
-        .bind(lease.subject.to_string())
-        .bind(lease.fence)
-        .bind(i64::from(index.open))
-        .bind(index.base_branch.clone())
-        .bind(index.head_branch.clone())
-        .bind(i64::from(index.blocked))
-        .execute(&mut *tx)
-        .await?;
-        ensure!(held.rows_affected() == 1, Conflict);
+             WHERE subject = $1 AND fence = $2";
+        let (open, blocked) = (i64::from(index.open), i64::from(index.blocked));
+        let update =
+            sql(update, &[&lease.subject, &lease.fence, &open, &index.base_branch, &index.head_branch, &blocked]);
+        update.must_change(&mut tx).await?;
         if let Some(subject_state) = &writes.subject_state {
             self.save_subject_state(&mut tx, lease, subject_state).await?;
         }
@@ -83,15 +77,10 @@ impl Store {
     }
 
     async fn save_subject_state(&self, tx: &mut Tx, lease: &Lease, subject_state: &SubjectState) -> Result<()> {
-        let held = sqlx::query("UPDATE subjects SET memory = $3, issue = $4 WHERE subject = $1 AND fence = $2")
-            .bind(lease.subject.to_string())
-            .bind(lease.fence)
-            .bind(self.seal.close("memory", subject_state)?)
-            .bind(subject_state.issue.map(|issue| issue.0.cast_signed()))
-            .execute(&mut **tx)
-            .await?;
-        ensure!(held.rows_affected() == 1, Conflict);
-        Ok(())
+        let update = "UPDATE subjects SET memory = $3, issue = $4 WHERE subject = $1 AND fence = $2";
+        let data = self.seal.close("memory", subject_state)?;
+        let issue = subject_state.issue.map(|issue| issue.0.cast_signed());
+        sql(update, &[&lease.subject, &lease.fence, &data, &issue]).must_change(tx).await
     }
 
     async fn save(&self, tx: &mut Tx, subject: &Subject, writes: &Writes, by_operator: bool) -> Result<()> {
@@ -102,8 +91,8 @@ impl Store {
             self.drop_record(tx, environment).await?;
         }
         if let Some(cap) = writes.cap {
-            let count = sqlx::query_scalar("SELECT COUNT(*) FROM environments WHERE repo = $1 AND counted = 1");
-            let live: i64 = count.bind(subject.repo.to_string()).fetch_one(&mut **tx).await?;
+            let count = "SELECT COUNT(*) FROM environments WHERE repo = $1 AND counted = 1";
+            let live: i64 = sql(count, &[&subject.repo]).value(&mut **tx).await?.unwrap_or(0);
             ensure!(usize::try_from(live)? <= cap, Conflict);
         }
         save_locks(tx, subject, writes).await?;
@@ -112,31 +101,23 @@ impl Store {
             replicas::abandon(tx, id).await?;
         }
         for id in &writes.cancelled {
-            sqlx::query("UPDATE runs SET cancelled = 1 WHERE id = $1").bind(&id.0).execute(&mut **tx).await?;
+            sql("UPDATE runs SET cancelled = 1 WHERE id = $1", &[&id.0]).run(tx).await?;
         }
         for id in &writes.withdrawn {
-            let update = sqlx::query(
-                "UPDATE runs SET withdrawn = 1, cancelled = CASE WHEN started = 0 THEN 1 ELSE cancelled END
-                 WHERE id = $1 AND status <> 'finished'",
-            );
-            update.bind(&id.0).execute(&mut **tx).await?;
+            let update = "UPDATE runs SET withdrawn = 1, cancelled = CASE WHEN started = 0 THEN 1 ELSE cancelled END
+                 WHERE id = $1 AND status <> 'finished'";
+            sql(update, &[&id.0]).run(tx).await?;
         }
         for id in &writes.retired {
-            sqlx::query("UPDATE runs SET retired = 1 WHERE id = $1").bind(&id.0).execute(&mut **tx).await?;
+            sql("UPDATE runs SET retired = 1 WHERE id = $1", &[&id.0]).run(tx).await?;
             blobs::set_uses(tx, &id.0, []).await?;
         }
         for request in &writes.commands {
-            sqlx::query(
-                "INSERT INTO orders (subject, comment, created_at, answered, data) VALUES ($1, $2, $3, $4, $5)
-                 ON CONFLICT (subject, comment) DO UPDATE SET answered = excluded.answered, data = excluded.data",
-            )
-            .bind(subject.to_string())
-            .bind(request.id.0.cast_signed())
-            .bind(now())
-            .bind(i64::from(request.state == CommandState::Answered))
-            .bind(self.seal.close("order", request)?)
-            .execute(&mut **tx)
-            .await?;
+            let insert = "INSERT INTO orders (subject, comment, created_at, answered, data) VALUES ($1, $2, $3, $4, $5)
+                 ON CONFLICT (subject, comment) DO UPDATE SET answered = excluded.answered, data = excluded.data";
+            let answered = i64::from(request.state == CommandState::Answered);
+            let data = self.seal.close("order", request)?;
+            sql(insert, &[subject, &request.id.0.cast_signed(), &now(), &answered, &data]).run(tx).await?;
         }
         self.queue_messages(tx, subject, &writes.messages).await?;
         let at = now();
@@ -163,20 +144,12 @@ fn is_safe_to_lose(writes: &Writes) -> bool {
 
 async fn save_locks(tx: &mut Tx, subject: &Subject, writes: &Writes) -> Result<()> {
     for state_id in &writes.locks_freed {
-        sqlx::query("DELETE FROM locks WHERE address = $1").bind(&state_id.0).execute(&mut **tx).await?;
+        sql("DELETE FROM locks WHERE address = $1", &[&state_id.0]).run(tx).await?;
         environments::wake_concerned(tx, &subject.repo, state_id).await?;
     }
     for (state_id, pull) in &writes.locks_taken {
-        let taken = sqlx::query(
-            "INSERT INTO locks (address, repo, pull, since) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
-        )
-        .bind(&state_id.0)
-        .bind(subject.repo.to_string())
-        .bind(pull.0.cast_signed())
-        .bind(now())
-        .execute(&mut **tx)
-        .await?;
-        ensure!(taken.rows_affected() == 1, Conflict);
+        let insert = "INSERT INTO locks (address, repo, pull, since) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+        sql(insert, &[&state_id.0, &subject.repo, &pull.0.cast_signed(), &now()]).must_change(tx).await?;
     }
     Ok(())
 }

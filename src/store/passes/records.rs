@@ -7,6 +7,7 @@ use jiff::Timestamp;
 
 use crate::decide::Records;
 use crate::model::{CommentId, PullNumber, RepoKey, Run, StateId, Subject, SubjectState};
+use crate::store::sql::sql;
 use crate::store::{Store, Tx, replicas, timestamp};
 
 /// What is known of a subject's comments.
@@ -20,27 +21,23 @@ pub struct Inbox {
 
 impl Store {
     pub async fn records(&self, subject: &Subject) -> Result<(Records, Inbox)> {
-        let (key, repo) = (subject.to_string(), subject.repo.to_string());
         let mut tx = self.read().await?;
         let mut records =
             Records { subject_state: self.subject_state_in(&mut tx, subject).await?, ..Records::default() };
         let mut inbox = Inbox::default();
 
-        let runs = sqlx::query_as(
-            "SELECT halted, data FROM runs WHERE subject = $1 AND retired = 0 AND by_operator = 0 ORDER BY sequence",
-        );
-        let runs: Vec<(i64, Vec<u8>)> = runs.bind(&key).fetch_all(&mut *tx).await?;
+        let runs =
+            "SELECT halted, data FROM runs WHERE subject = $1 AND retired = 0 AND by_operator = 0 ORDER BY sequence";
+        let runs: Vec<(i64, Vec<u8>)> = sql(runs, &[subject]).rows(&mut *tx).await?;
         for (halted, data) in runs {
             let run: Run = self.seal.open("run", &data)?;
             records.subject_state.halted.extend((halted == 1).then(|| run.id.clone()));
             records.runs.push(run);
         }
 
-        let commands = sqlx::query_as(
-            "SELECT comment, created_at, answered, CASE WHEN answered = 0 THEN data END FROM orders
-             WHERE subject = $1 ORDER BY comment",
-        );
-        let commands: Vec<(i64, i64, i64, Option<Vec<u8>>)> = commands.bind(&key).fetch_all(&mut *tx).await?;
+        let commands = "SELECT comment, created_at, answered, CASE WHEN answered = 0 THEN data END FROM orders
+             WHERE subject = $1 ORDER BY comment";
+        let commands: Vec<(i64, i64, i64, Option<Vec<u8>>)> = sql(commands, &[subject]).rows(&mut *tx).await?;
         for (comment, created_at, answered, data) in commands {
             let id = CommentId(comment.cast_unsigned());
             if answered == 0 && data.is_none() {
@@ -51,13 +48,13 @@ impl Store {
             records.commands.extend(data.map(|data| self.seal.open("order", &data)).transpose()?);
         }
 
-        let environments = sqlx::query_as("SELECT revision, data FROM environments WHERE repo = $1");
-        for row in environments.bind(&repo).fetch_all(&mut *tx).await? {
+        let environments = "SELECT revision, data FROM environments WHERE repo = $1";
+        for row in sql(environments, &[&subject.repo]).rows(&mut *tx).await? {
             let environment = self.open_environment(row)?;
             records.environments.insert(environment.state_id.clone(), environment);
         }
         let locks: Vec<(String, i64)> =
-            sqlx::query_as("SELECT address, pull FROM locks WHERE repo = $1").bind(&repo).fetch_all(&mut *tx).await?;
+            sql("SELECT address, pull FROM locks WHERE repo = $1", &[&subject.repo]).rows(&mut *tx).await?;
         records.locks =
             locks.into_iter().map(|(state_id, pull)| (StateId(state_id), PullNumber(pull.cast_unsigned()))).collect();
         records.silent = replicas::unreachable_in(&mut tx, &subject.repo).await?;
@@ -73,14 +70,14 @@ impl Store {
         if state_ids.is_empty() {
             return Ok(state_ids);
         }
-        let select = sqlx::query_scalar(if self.is_shared() {
+        let select = if self.is_shared() {
             "SELECT address FROM environments
              WHERE repo <> $1 AND address IN (SELECT json_array_elements_text(CAST($2 AS JSON)))"
         } else {
             "SELECT address FROM environments WHERE repo <> $1 AND address IN (SELECT value FROM json_each($2))"
-        });
-        let select = select.bind(repo.to_string()).bind(serde_json::to_string(&state_ids)?);
-        Ok(select.fetch_all(&self.readers).await?.into_iter().map(StateId).collect())
+        };
+        let found = sql(select, &[repo, &serde_json::to_string(&state_ids)?]).values(&self.readers).await?;
+        Ok(found.into_iter().map(StateId).collect())
     }
 
     pub async fn subject_state(&self, subject: &Subject) -> Result<SubjectState> {
@@ -88,15 +85,14 @@ impl Store {
     }
 
     pub(in crate::store) async fn subject_state_in(&self, tx: &mut Tx, subject: &Subject) -> Result<SubjectState> {
-        let select = sqlx::query_scalar("SELECT memory FROM subjects WHERE subject = $1").bind(subject.to_string());
-        let sealed: Option<Option<Vec<u8>>> = select.fetch_optional(&mut **tx).await?;
+        let select = "SELECT memory FROM subjects WHERE subject = $1";
+        let sealed: Option<Option<Vec<u8>>> = sql(select, &[subject]).value(&mut **tx).await?;
         sealed.flatten().map_or_else(|| Ok(SubjectState::default()), |sealed| self.seal.open("memory", &sealed))
     }
 
     /// The states on which a subject has ever planned.
     pub async fn planned_by(&self, subject: &Subject) -> Result<BTreeSet<StateId>> {
-        let select =
-            sqlx::query_scalar("SELECT DISTINCT address FROM runs WHERE subject = $1").bind(subject.to_string());
-        Ok(select.fetch_all(&self.readers).await?.into_iter().map(StateId).collect())
+        let select = "SELECT DISTINCT address FROM runs WHERE subject = $1";
+        Ok(sql(select, &[subject]).values(&self.readers).await?.into_iter().map(StateId).collect())
     }
 }

@@ -4,14 +4,15 @@ use anyhow::Result;
 
 use crate::model::{Actor, AuditEntry, Digest, Run};
 use crate::store::database::Flush;
+use crate::store::sql::sql;
 use crate::store::{Store, audit, now};
 
 impl Store {
     /// Cancels a run so that it is not retried. Repeating it adds no second audit row. `false` if the run has ended.
     pub async fn halt(&self, run: &Run) -> Result<bool> {
         let mut tx = self.write([&run.subject.repo], Flush::Now).await?;
-        let update = sqlx::query("UPDATE runs SET cancelled = 1, halted = 1 WHERE id = $1 AND status <> 'finished'");
-        if update.bind(&run.id.0).execute(&mut *tx).await?.rows_affected() == 0 {
+        let update = "UPDATE runs SET cancelled = 1, halted = 1 WHERE id = $1 AND status <> 'finished'";
+        if !sql(update, &[&run.id.0]).changes(&mut tx).await? {
             return Ok(false);
         }
         let entry = AuditEntry {

@@ -6,6 +6,7 @@ use anyhow::Result;
 
 use crate::model::{Event, Run, RunId};
 use crate::store::database::skipping_locked;
+use crate::store::sql::sql;
 use crate::store::{LEASE_MS, Store, Tx, milliseconds};
 
 /// An outgoing webhook that this replica has leased.
@@ -21,46 +22,40 @@ impl Store {
     pub(super) async fn queue_deliveries(&self, tx: &mut Tx, run: &Run) -> Result<()> {
         let Some(event) = Event::of(run) else { return Ok(()) };
         for receiver in self.receivers.iter().filter(|receiver| receiver.events.contains(&event)) {
-            sqlx::query(
-                "INSERT INTO deliveries (receiver, run, created_at, due_at) SELECT $1, $2, now, now FROM clock",
-            )
-            .bind(&receiver.name)
-            .bind(&run.id.0)
-            .execute(&mut **tx)
-            .await?;
+            let insert =
+                "INSERT INTO deliveries (receiver, run, created_at, due_at) SELECT $1, $2, now, now FROM clock";
+            sql(insert, &[&receiver.name, &run.id.0]).run(tx).await?;
         }
         Ok(())
     }
 
     pub async fn claim_delivery(&self, receiver: &str) -> Result<Option<Delivery>> {
-        let claim = sqlx::query_as(skipping_locked!(
+        let claim = skipping_locked!(
             self,
             "UPDATE deliveries SET due_at = (SELECT now FROM clock) + $2, attempts = attempts + 1
              WHERE receiver = $1 AND run = (
                  SELECT run FROM deliveries AS candidate WHERE receiver = $1 AND due_at <= (SELECT now FROM clock)
                  ORDER BY due_at LIMIT 1",
             ") RETURNING run, attempts, due_at - $2 - created_at",
-        ));
-        let mut rows: Vec<(String, i64, i64)> =
-            claim.bind(receiver).bind(LEASE_MS).fetch_all(&mut *self.autocommit().await?).await?;
-        let Some((run, attempts, age)) = rows.pop() else { return Ok(None) };
+        );
+        let row: Option<(String, i64, i64)> = self.claim(sql(claim, &[&receiver, &LEASE_MS])).await?;
+        let Some((run, attempts, age)) = row else { return Ok(None) };
         let age = Duration::from_millis(age.max(0).cast_unsigned());
         Ok(Some(Delivery { receiver: receiver.to_owned(), run: RunId(run), attempts: attempts.try_into()?, age }))
     }
 
     /// Schedules a retry after `again`, or without it removes the delivery.
     pub async fn settle_delivery(&self, delivery: &Delivery, again: Option<Duration>) -> Result<()> {
-        let statement = sqlx::query(match again {
+        let statement = match again {
             Some(_) => "UPDATE deliveries SET due_at = (SELECT now FROM clock) + $3 WHERE receiver = $1 AND run = $2",
             None => "DELETE FROM deliveries WHERE receiver = $1 AND run = $2",
-        });
-        let statement = statement.bind(&delivery.receiver).bind(&delivery.run.0).bind(again.map_or(0, milliseconds));
-        self.execute(statement).await
+        };
+        self.execute(sql(statement, &[&delivery.receiver, &delivery.run.0, &again.map_or(0, milliseconds)])).await
     }
 
     /// Drops deliveries that are this long overdue, which means that no replica is configured with their receiver.
     pub async fn drop_unclaimed_deliveries(&self, overdue: Duration) -> Result<()> {
-        let delete = sqlx::query("DELETE FROM deliveries WHERE due_at < (SELECT now FROM clock) - $1");
-        self.execute(delete.bind(milliseconds(overdue))).await
+        let delete = "DELETE FROM deliveries WHERE due_at < (SELECT now FROM clock) - $1";
+        self.execute(sql(delete, &[&milliseconds(overdue)])).await
     }
 }

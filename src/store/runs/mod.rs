@@ -7,11 +7,12 @@ mod progress;
 pub mod results;
 mod secrets;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
 use super::database::{Flush, skipping_locked};
+use super::sql::sql;
 use super::subjects::{self, Urgency};
-use super::{Conflict, LEASE_MS, Store, Tx, blobs, now};
+use super::{LEASE_MS, Store, Tx, blobs, now};
 use crate::decide::{Access, QueuedRun};
 use crate::model::{Operation, Purpose, Run, Subject};
 
@@ -34,7 +35,7 @@ pub enum ClaimStatus {
 }
 
 /// `started, claims, data`.
-pub(super) type ClaimRow = (i64, i64, Vec<u8>);
+type ClaimRow = (i64, i64, Vec<u8>);
 
 impl Claim {
     /// An operator's run is never queued: it is claimed from the moment that it is committed.
@@ -60,11 +61,9 @@ impl Store {
         if runs.is_empty() {
             return Ok(());
         }
-        let first = sqlx::query_scalar(
-            "SELECT COALESCE((SELECT MAX(turn) + 1 FROM runs WHERE status = 'queued' AND subject = $1),
-                 (SELECT MIN(turn) FROM runs WHERE status = 'queued'), 0)",
-        );
-        let first: i64 = first.bind(subject.to_string()).fetch_one(&mut **tx).await?;
+        let first = "SELECT COALESCE((SELECT MAX(turn) + 1 FROM runs WHERE status = 'queued' AND subject = $1),
+                 (SELECT MIN(turn) FROM runs WHERE status = 'queued'), 0)";
+        let first: i64 = sql(first, &[subject]).value(&mut **tx).await?.unwrap_or(0);
         for (turn, run) in (first..).zip(runs) {
             self.add_run(tx, run, turn, by_operator).await?;
         }
@@ -80,32 +79,34 @@ impl Store {
             Operation::Prove { .. } => 2,
             _ => 1,
         };
-        let added = sqlx::query(
-            "INSERT INTO runs (id, subject, sequence, address, is_plan, plan, status,
+        let insert = "INSERT INTO runs (id, subject, sequence, address, is_plan, plan, status,
                  priority, created_at, lease_until, by_operator, data, writes, turn, replica)
              VALUES ($1, $2, $3, $4, $5, $6, $7,
                  $8 + $5 * COALESCE((SELECT priority FROM subjects WHERE subject = $2), 0), $9,
                  (SELECT now FROM clock) + $10, $11, $12, $13, $14, $15)
-             ON CONFLICT DO NOTHING",
+             ON CONFLICT DO NOTHING";
+        sql(
+            insert,
+            &[
+                &run.id.0,
+                &run.subject,
+                &run.sequence.cast_signed(),
+                &run.state_id.0,
+                &i64::from(run.as_plan().is_some()),
+                &run.as_apply().map(|apply| apply.plan.0.clone()),
+                &if by_operator { "running" } else { "queued" },
+                &priority,
+                &now(),
+                &by_operator.then_some(LEASE_MS),
+                &i64::from(by_operator),
+                &self.seal.close("run", queued)?,
+                &i64::from(run.operation.writes()),
+                &turn,
+                &self.replica,
+            ],
         )
-        .bind(&run.id.0)
-        .bind(run.subject.to_string())
-        .bind(run.sequence.cast_signed())
-        .bind(&run.state_id.0)
-        .bind(i64::from(run.as_plan().is_some()))
-        .bind(run.as_apply().map(|apply| apply.plan.0.clone()))
-        .bind(if by_operator { "running" } else { "queued" })
-        .bind(priority)
-        .bind(now())
-        .bind(by_operator.then_some(LEASE_MS))
-        .bind(i64::from(by_operator))
-        .bind(self.seal.close("run", queued)?)
-        .bind(i64::from(run.operation.writes()))
-        .bind(turn)
-        .bind(&self.replica)
-        .execute(&mut **tx)
+        .must_change(tx)
         .await?;
-        ensure!(added.rows_affected() == 1, Conflict);
         blobs::set_uses(tx, &run.id.0, run.blobs()).await
     }
 
@@ -113,7 +114,7 @@ impl Store {
     /// [`Claim::place`] is `occupied`. A run that has had permission to write stays with its replica, since only that
     /// replica's files show what it did. At equal priority, the subject with the fewest running runs goes first.
     pub async fn claim_run(&self, occupied: &[String], take_expired: bool) -> Result<Option<Claim>> {
-        let claim = sqlx::query_as(skipping_locked!(
+        let claim = skipping_locked!(
             self,
             "UPDATE runs SET status = 'running', replica = $1, lease_until = (SELECT now FROM clock) + $2,
                  claims = claims + 1, began_at = COALESCE(began_at, (SELECT now FROM clock))
@@ -132,12 +133,12 @@ impl Store {
                      turn, created_at, sequence
                  LIMIT 1",
             ") RETURNING started, claims, data",
-        ));
-        let claim = claim.bind(&self.replica).bind(LEASE_MS).bind(occupied.concat()).bind(i64::from(take_expired));
-        match claim.fetch_all(&mut *self.autocommit().await?).await {
+        );
+        let claim = sql(claim, &[&self.replica, &LEASE_MS, &occupied.concat(), &i64::from(take_expired)]);
+        match self.claim(claim).await {
             // Another replica has just claimed a run of the same subject and state.
-            Err(sqlx::Error::Database(error)) if error.is_unique_violation() => Ok(None),
-            rows => rows?.pop().map(|row| self.open_claim(row)).transpose(),
+            Err(error) if is_duplicate(&error) => Ok(None),
+            row => row?.map(|row| self.open_claim(row)).transpose(),
         }
     }
 
@@ -147,10 +148,9 @@ impl Store {
     }
 
     pub async fn claim_status(&self, claim: &Claim) -> Result<ClaimStatus> {
-        let select = sqlx::query_scalar(
-            "SELECT cancelled FROM runs WHERE id = $1 AND claims = $2 AND status = 'running' AND abandoned = 0",
-        );
-        Ok(match select.bind(&claim.run.id.0).bind(claim.fence).fetch_optional(&self.readers).await? {
+        let select =
+            "SELECT cancelled FROM runs WHERE id = $1 AND claims = $2 AND status = 'running' AND abandoned = 0";
+        Ok(match sql(select, &[&claim.run.id.0, &claim.fence]).value(&self.readers).await? {
             None => ClaimStatus::Lost,
             Some(0_i64) => ClaimStatus::Held,
             Some(_) => ClaimStatus::Cancelled,
@@ -168,23 +168,24 @@ impl Store {
     /// `false` if the run is lost, cancelled or withdrawn.
     pub async fn begin_run(&self, claim: &Claim) -> Result<bool> {
         let mut tx = self.write([&claim.run.subject.repo], Flush::Now).await?;
-        let start = sqlx::query("UPDATE runs SET started = 1 WHERE id = $1 AND cancelled = 0 AND withdrawn = 0");
-        let start = start.bind(&claim.run.id.0);
-        let may_start = renew_lease(&mut tx, claim).await? && start.execute(&mut *tx).await?.rows_affected() == 1;
+        let start = "UPDATE runs SET started = 1 WHERE id = $1 AND cancelled = 0 AND withdrawn = 0";
+        let may_start = renew_lease(&mut tx, claim).await? && sql(start, &[&claim.run.id.0]).changes(&mut tx).await?;
         tx.commit().await?;
         Ok(may_start)
     }
 }
 
+fn is_duplicate(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(sqlx::Error::Database(refusal)) if refusal.is_unique_violation())
+}
+
 /// Renews the lease. `false` if the run is lost.
 async fn renew_lease(tx: &mut Tx, claim: &Claim) -> Result<bool> {
-    let renew = sqlx::query_scalar(
-        "UPDATE runs SET lease_until = (SELECT now FROM clock) + $3
-         WHERE id = $1 AND claims = $2 AND status = 'running' AND abandoned = 0 RETURNING silent",
-    );
-    let silent: Vec<i64> = renew.bind(&claim.run.id.0).bind(claim.fence).bind(LEASE_MS).fetch_all(&mut **tx).await?;
+    let renew = "UPDATE runs SET lease_until = (SELECT now FROM clock) + $3
+         WHERE id = $1 AND claims = $2 AND status = 'running' AND abandoned = 0 RETURNING silent";
+    let silent: Vec<i64> = sql(renew, &[&claim.run.id.0, &claim.fence, &LEASE_MS]).values(&mut **tx).await?;
     if silent == [1] {
-        sqlx::query("UPDATE runs SET silent = 0 WHERE id = $1").bind(&claim.run.id.0).execute(&mut **tx).await?;
+        sql("UPDATE runs SET silent = 0 WHERE id = $1", &[&claim.run.id.0]).run(tx).await?;
         subjects::wake(tx, &claim.run.subject, Urgency::Prompt).await?;
     }
     Ok(!silent.is_empty())

@@ -5,20 +5,18 @@ use anyhow::Result;
 
 use crate::model::{BlobId, RepoKey};
 use crate::store::Store;
+use crate::store::sql::sql;
 
 impl Store {
     pub async fn grant_module(&self, repo: &RepoKey, source: &BlobId, module_repo: &str) -> Result<()> {
-        let insert = sqlx::query("INSERT INTO module_grants VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
-        let insert = insert.bind(repo.to_string()).bind(&source.0).bind(module_repo.to_lowercase());
-        self.execute(insert).await
+        let insert = "INSERT INTO module_grants VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        self.execute(sql(insert, &[repo, &source.0, &module_repo.to_lowercase()])).await
     }
 
     /// A source from a store of format 4 has the grant `*`, which matches every repository.
     pub async fn has_module_grant(&self, repo: &RepoKey, source: &BlobId, module_repo: &str) -> Result<bool> {
-        let select = sqlx::query(
-            "SELECT source FROM module_grants WHERE repo = $1 AND source = $2 AND module_repo IN ($3, '*') LIMIT 1",
-        );
-        let select = select.bind(repo.to_string()).bind(&source.0).bind(module_repo.to_lowercase());
-        Ok(select.fetch_optional(&self.readers).await?.is_some())
+        let select =
+            "SELECT source FROM module_grants WHERE repo = $1 AND source = $2 AND module_repo IN ($3, '*') LIMIT 1";
+        sql(select, &[repo, &source.0, &module_repo.to_lowercase()]).exists(&self.readers).await
     }
 }

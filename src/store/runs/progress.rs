@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::{Claim, renew_lease};
 use crate::model::{Progress, RunId, Subject};
 use crate::store::database::Flush;
+use crate::store::sql::sql;
 use crate::store::{Store, Tx, subjects};
 
 impl Store {
@@ -15,11 +16,8 @@ impl Store {
         let run = &claim.run;
         let mut tx = self.write([&run.subject.repo], Flush::Later).await?;
         if renew_lease(&mut tx, claim).await? {
-            sqlx::query("INSERT INTO progress VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET data = excluded.data")
-                .bind(&run.id.0)
-                .bind(self.seal.close("progress", progress)?)
-                .execute(&mut *tx)
-                .await?;
+            let insert = "INSERT INTO progress VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET data = excluded.data";
+            sql(insert, &[&run.id.0, &self.seal.close("progress", progress)?]).run(&mut tx).await?;
             if run.as_apply().is_some() {
                 subjects::wake_for_progress(&mut tx, &run.subject).await?;
             }
@@ -28,8 +26,8 @@ impl Store {
     }
 
     pub async fn progress_of(&self, run: &RunId) -> Result<Option<Progress>> {
-        let select = sqlx::query_scalar("SELECT data FROM progress WHERE run = $1").bind(&run.0);
-        let sealed: Option<Vec<u8>> = select.fetch_optional(&self.readers).await?;
+        let select = "SELECT data FROM progress WHERE run = $1";
+        let sealed: Option<Vec<u8>> = sql(select, &[&run.0]).value(&self.readers).await?;
         sealed.map(|sealed| self.seal.open("progress", &sealed)).transpose()
     }
 
@@ -38,10 +36,9 @@ impl Store {
         tx: &mut Tx,
         subject: &Subject,
     ) -> Result<BTreeMap<RunId, Progress>> {
-        let select = sqlx::query_as(
-            "SELECT run, progress.data FROM runs JOIN progress ON run = id WHERE status = 'running' AND subject = $1",
-        );
-        let rows: Vec<(String, Vec<u8>)> = select.bind(subject.to_string()).fetch_all(&mut **tx).await?;
+        let select =
+            "SELECT run, progress.data FROM runs JOIN progress ON run = id WHERE status = 'running' AND subject = $1";
+        let rows: Vec<(String, Vec<u8>)> = sql(select, &[subject]).rows(&mut **tx).await?;
         rows.into_iter().map(|(run, sealed)| Ok((RunId(run), self.seal.open("progress", &sealed)?))).collect()
     }
 }

@@ -7,6 +7,7 @@ use crate::decide::Environment;
 use crate::model::{Period, Run};
 use crate::store::blobs::{self, Packed};
 use crate::store::database::Flush;
+use crate::store::sql::sql;
 use crate::store::subjects::{self, Urgency};
 use crate::store::{Store, Tx, environments};
 
@@ -50,15 +51,12 @@ impl Store {
         let Finished { run, fence, log, others } = finished;
         let flush = if run.operation.writes() { Flush::Now } else { Flush::Later };
         let mut tx = self.write([&run.subject.repo], flush).await?;
-        let update = sqlx::query(
-            "UPDATE runs SET status = 'finished', lease_until = NULL, silent = 0, data = $3
-             WHERE id = $1 AND claims = $2 AND status = 'running'",
-        );
-        let update = update.bind(&run.id.0).bind(fence).bind(self.seal.close("run", run)?);
-        if update.execute(&mut *tx).await?.rows_affected() == 0 {
+        let update = "UPDATE runs SET status = 'finished', lease_until = NULL, silent = 0, data = $3
+             WHERE id = $1 AND claims = $2 AND status = 'running'";
+        if !sql(update, &[&run.id.0, &fence, &self.seal.close("run", run)?]).changes(&mut tx).await? {
             return Ok(false);
         }
-        sqlx::query("DELETE FROM progress WHERE run = $1").bind(&run.id.0).execute(&mut *tx).await?;
+        sql("DELETE FROM progress WHERE run = $1", &[&run.id.0]).run(&mut tx).await?;
         for blob in others.iter().chain([log]) {
             blob.insert(&mut tx).await?;
         }
@@ -87,18 +85,16 @@ impl Store {
     ) -> Result<bool> {
         let Finished { run, log, .. } = finished;
         let mut tx = self.write([&run.subject.repo], Flush::Now).await?;
-        let select =
-            sqlx::query_scalar("SELECT last_record FROM runs WHERE id = $1 AND abandoned = 1 AND replica = $2");
-        let select = select.bind(&run.id.0).bind(&self.replica);
-        let Some::<Option<Vec<u8>>>(former) = select.fetch_optional(&mut *tx).await? else {
+        let select = "SELECT last_record FROM runs WHERE id = $1 AND abandoned = 1 AND replica = $2";
+        let Some::<Option<Vec<u8>>>(former) = sql(select, &[&run.id.0, &self.replica]).value(&mut *tx).await? else {
             return Ok(false);
         };
         let former = former.map(|data| self.open_environment((0, data))).transpose()?;
-        let update = sqlx::query("UPDATE runs SET abandoned = 0, last_record = NULL WHERE id = $1");
-        update.bind(&run.id.0).execute(&mut *tx).await?;
+        let update = "UPDATE runs SET abandoned = 0, last_record = NULL WHERE id = $1";
+        sql(update, &[&run.id.0]).run(&mut tx).await?;
         if let Some(after) = transition(self.environment_in(&mut tx, &run.state_id).await?, former) {
             self.save_environment(&mut tx, &after).await?;
-            sqlx::query("DELETE FROM blobs WHERE id = $1").bind(run.id.log().0).execute(&mut *tx).await?;
+            sql("DELETE FROM blobs WHERE id = $1", &[&run.id.log().0]).run(&mut tx).await?;
             log.insert(&mut tx).await?;
         }
         blobs::set_uses(&mut tx, &format!("late/{}", run.id), []).await?;
@@ -110,10 +106,8 @@ impl Store {
 
 /// A report waits for all its plans, so only the last one to finish causes a pass at once.
 async fn wake_subject(tx: &mut Tx, run: &Run) -> Result<()> {
-    let others = sqlx::query(
-        "SELECT id FROM runs WHERE subject = $1 AND is_plan = 1 AND status IN ('queued', 'running') LIMIT 1",
-    );
-    if run.as_plan().is_some() && others.bind(run.subject.to_string()).fetch_optional(&mut **tx).await?.is_some() {
+    let others = "SELECT id FROM runs WHERE subject = $1 AND is_plan = 1 AND status IN ('queued', 'running') LIMIT 1";
+    if run.as_plan().is_some() && sql(others, &[&run.subject]).exists(&mut **tx).await? {
         subjects::wake_for_progress(tx, &run.subject).await
     } else {
         subjects::wake_for_run(tx, &run.subject).await

@@ -7,6 +7,7 @@ use sqlx::{Any, Executor};
 use crate::model::{RepoKey, Run, StateId, Subject};
 use crate::plan::{Origin, Secrets, StoredSecrets};
 use crate::store::database::Flush;
+use crate::store::sql::sql;
 use crate::store::{Store, now, timestamp};
 
 const PURPOSE: &str = "secrets";
@@ -14,8 +15,7 @@ const PURPOSE: &str = "secrets";
 impl Store {
     /// The values to redact throughout a repository, plus those to redact only in `subject`.
     pub async fn secrets(&self, repo: &RepoKey, subject: Option<&Subject>) -> Result<Secrets> {
-        let select = sqlx::query_scalar("SELECT data FROM secrets WHERE repo = $1").bind(repo.to_string());
-        let rows: Vec<Vec<u8>> = select.fetch_all(&self.readers).await?;
+        let rows: Vec<Vec<u8>> = sql("SELECT data FROM secrets WHERE repo = $1", &[repo]).values(&self.readers).await?;
         if rows.is_empty() {
             return Ok(Secrets::default());
         }
@@ -35,35 +35,26 @@ impl Store {
         }
         let mut tx = self.write([&run.subject.repo], Flush::Later).await?;
         let after = self.remembered(&mut *tx, run).await?.with(shown, origin);
-        sqlx::query(
-            "INSERT INTO secrets VALUES ($1, $2, $3, $4)
-             ON CONFLICT (repo, address) DO UPDATE SET changed_at = excluded.changed_at, data = excluded.data",
-        )
-        .bind(run.subject.repo.to_string())
-        .bind(&run.state_id.0)
-        .bind(now())
-        .bind(self.seal.close(PURPOSE, &after)?)
-        .execute(&mut *tx)
-        .await?;
+        let insert = "INSERT INTO secrets VALUES ($1, $2, $3, $4)
+             ON CONFLICT (repo, address) DO UPDATE SET changed_at = excluded.changed_at, data = excluded.data";
+        let data = self.seal.close(PURPOSE, &after)?;
+        sql(insert, &[&run.subject.repo, &run.state_id.0, &now(), &data]).run(&mut tx).await?;
         Ok(tx.commit().await?)
     }
 
     async fn remembered(&self, from: impl Executor<'_, Database = Any>, run: &Run) -> Result<StoredSecrets> {
-        let select = sqlx::query_scalar("SELECT data FROM secrets WHERE repo = $1 AND address = $2");
-        let select = select.bind(run.subject.repo.to_string()).bind(&run.state_id.0);
-        let sealed: Option<Vec<u8>> = select.fetch_optional(from).await?;
+        let select = "SELECT data FROM secrets WHERE repo = $1 AND address = $2";
+        let sealed: Option<Vec<u8>> = sql(select, &[&run.subject.repo, &run.state_id.0]).value(from).await?;
         sealed.map_or_else(|| Ok(StoredSecrets::default()), |sealed| self.seal.open(PURPOSE, &sealed))
     }
 
     /// When the oldest of a subject's unfinished plans was queued. Their secrets are not known yet.
     pub async fn planning_since(&self, subject: &Subject, except: Option<&StateId>) -> Result<Option<Timestamp>> {
-        let select = sqlx::query_scalar(
-            "SELECT created_at FROM runs
+        let select = "SELECT created_at FROM runs
              WHERE subject = $1 AND status IN ('queued', 'running') AND address <> $2
                  AND is_plan = 1 AND cancelled = 0 AND retired = 0 AND by_operator = 0
-             ORDER BY created_at LIMIT 1",
-        );
-        let select = select.bind(subject.to_string()).bind(except.map_or("", |state_id| state_id.0.as_str()));
-        Ok(select.fetch_optional(&self.readers).await?.map(timestamp))
+             ORDER BY created_at LIMIT 1";
+        let except = except.map_or("", |state_id| &state_id.0);
+        Ok(sql(select, &[subject, &except]).value(&self.readers).await?.map(timestamp))
     }
 }

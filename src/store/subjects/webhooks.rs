@@ -11,6 +11,7 @@ use tokio::time::timeout;
 use super::{Urgency, wake, wake_branch};
 use crate::model::{CommentId, RepoKey, Subject, Topic};
 use crate::store::database::Flush;
+use crate::store::sql::sql;
 use crate::store::{Store, now, repos};
 
 /// Forges wait ten seconds for an answer.
@@ -83,14 +84,9 @@ impl Store {
                 _ => wake(&mut tx, &subject, Urgency::Prompt).await?,
             }
             if let Some(comment) = comment {
-                sqlx::query(
-                    "INSERT INTO orders (subject, comment, created_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
-                )
-                .bind(subject.to_string())
-                .bind(comment.0.cast_signed())
-                .bind(now())
-                .execute(&mut *tx)
-                .await?;
+                let insert =
+                    "INSERT INTO orders (subject, comment, created_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+                sql(insert, &[&subject, &comment.0.cast_signed(), &now()]).run(&mut tx).await?;
             }
         }
         if woken.is_empty() { Ok(tx.commit().await?) } else { self.announce(tx).await }
