@@ -7,6 +7,7 @@ mod gitea;
 mod github;
 mod github_like;
 mod gitlab;
+mod json;
 mod not_mergeable;
 mod payload;
 mod refusals;
@@ -49,7 +50,7 @@ pub fn connect(config: &ForgeConfig) -> Result<Arc<dyn Forge>> {
 }
 
 #[async_trait]
-pub trait Forge: Send + Sync {
+pub trait Forge: Threads {
     /// The most characters that furrow puts in one comment or issue.
     fn comment_limit(&self) -> usize;
 
@@ -102,29 +103,11 @@ pub trait Forge: Send + Sync {
     /// Whether the pull request could merge if the statuses named in `own` passed.
     async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability>;
 
-    /// Everything that accounts wrote on a thread, oldest first, without the forge's own notes.
-    async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>>;
-
-    /// Returns the comment as the forge stored it.
-    async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment>;
-
-    async fn edit_comment(&self, repo: &Repo, thread: Thread, id: CommentId, body: &str) -> Result<Comment>;
-
-    /// Puts an "eyes" reaction on a comment. Safe to repeat.
-    async fn acknowledge(&self, repo: &Repo, thread: Thread, id: CommentId) -> Result<()>;
-
     /// Sets a status on `commit`, a present or former head of `pull`. Safe to repeat.
     async fn set_status(&self, repo: &Repo, pull: &Pull, commit: &Sha, status: &Status) -> Result<()>;
 
     /// The open issues that furrow's own account opened.
     async fn own_issues(&self, repo: &Repo) -> Result<Vec<Issue>>;
-
-    async fn issue(&self, repo: &Repo, number: IssueNumber) -> Result<Issue>;
-
-    async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue>;
-
-    /// Replaces the body, and opens or closes the issue.
-    async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue>;
 
     /// Shows an environment's state where the forge has a place for it. Safe to repeat.
     async fn show_deployment(&self, _repo: &Repo, _deployment: &Deployment) -> Result<()> {
@@ -145,6 +128,28 @@ pub trait Forge: Send + Sync {
 
     /// The permissions that furrow's account or token lacks in this repository. The check changes nothing.
     async fn lacks(&self, repo: &Repo) -> Result<Vec<Lack>>;
+}
+
+/// Comments and issues, which GitHub and Gitea handle alike.
+#[async_trait]
+pub trait Threads: Send + Sync {
+    /// Everything that accounts wrote on a thread, oldest first, without the forge's own notes.
+    async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>>;
+
+    /// Returns the comment as the forge stored it.
+    async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment>;
+
+    async fn edit_comment(&self, repo: &Repo, thread: Thread, id: CommentId, body: &str) -> Result<Comment>;
+
+    /// Puts an "eyes" reaction on a comment. Safe to repeat.
+    async fn acknowledge(&self, repo: &Repo, thread: Thread, id: CommentId) -> Result<()>;
+
+    async fn issue(&self, repo: &Repo, number: IssueNumber) -> Result<Issue>;
+
+    async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue>;
+
+    /// Replaces the body, and opens or closes the issue.
+    async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue>;
 }
 
 #[async_trait]
@@ -211,6 +216,12 @@ pub enum WebhookError {
     Unauthentic,
     #[error("the webhook's body is malformed: {0}")]
     Malformed(String),
+}
+
+impl From<serde_json::Error> for WebhookError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Malformed(error.to_string())
+    }
 }
 
 /// Each text names the request and what the forge said, and never holds a credential.

@@ -1,10 +1,8 @@
-//! Helpers for reading any forge's webhooks: headers, signatures and JSON.
+//! Helpers for reading any forge's webhooks: headers, signatures and refs.
 
 use hmac::{Hmac, KeyInit, Mac};
 use http::HeaderMap;
 use secrecy::{ExposeSecret, SecretString};
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
 use sha2::Sha256;
 
 use super::{About, Event, WebhookError};
@@ -27,22 +25,6 @@ pub fn mac(key: &[u8], parts: &[&[u8]]) -> Hmac<Sha256> {
 pub fn verify_hex_signature(secret: &SecretString, signature: Option<&str>, body: &[u8]) -> Result<(), WebhookError> {
     let claimed = signature.and_then(|digits| hex::decode(digits).ok()).ok_or(WebhookError::Unauthentic)?;
     mac(secret.expose_secret().as_bytes(), &[body]).verify_slice(&claimed).map_err(|_| WebhookError::Unauthentic)
-}
-
-pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, WebhookError> {
-    serde_json::from_slice(body).map_err(|error| WebhookError::Malformed(error.to_string()))
-}
-
-/// For an event that furrow does not use: only checks that the body is JSON.
-pub fn ignore(body: &[u8]) -> Parsed {
-    parse::<IgnoredAny>(body).map(|_| None)
-}
-
-/// A push event, which has this field on every forge.
-#[derive(Deserialize)]
-pub struct Push {
-    #[serde(rename = "ref")]
-    pub git_ref: String,
 }
 
 /// The branch of a full ref such as `refs/heads/main`. `None` for a tag.

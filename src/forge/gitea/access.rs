@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use crate::forge::github_like::{RepoApi, TeamName, wire};
+use crate::forge::github_like::{RepoApi, wire};
 use crate::forge::rest::{Rest, encode, if_allowed, or_refuse};
 use crate::forge::{ForgeError, Result};
 use crate::model::{Repo, RepoId, User};
@@ -78,8 +78,9 @@ pub async fn can_read(api: &Rest, path: &str, user: &User) -> Result<bool> {
         return Ok(true);
     }
     if !private && !internal {
-        let account: Option<Account> = if_allowed(api.get(&format!("/users/{}", encode(&user.login))).await)?;
-        if account.is_some_and(|account| !account.restricted) {
+        // A restricted account sees only what it was given access to.
+        let restricted = api.get_field(&format!("/users/{}", encode(&user.login)), "restricted").await;
+        if if_allowed(restricted)? == Some(false) {
             return Ok(true);
         }
     }
@@ -111,15 +112,15 @@ pub async fn can_read(api: &Rest, path: &str, user: &User) -> Result<bool> {
     })
 }
 
-pub async fn is_member(api: &Rest, name: TeamName<'_>, user: &User) -> Result<bool> {
+pub async fn is_member(api: &Rest, (org, name): (&str, &str), user: &User) -> Result<bool> {
     let ask = async {
-        let teams: Vec<Team> = api.list(&format!("/orgs/{}/teams", encode(name.org))).await?;
-        let team = teams.into_iter().find(|team| team.name.eq_ignore_ascii_case(name.team));
-        team.ok_or_else(|| ForgeError::NotFound(name.to_string()))?.has(api, user).await
+        let teams: Vec<Team> = api.list(&format!("/orgs/{}/teams", encode(org))).await?;
+        let team = teams.into_iter().find(|team| team.name.eq_ignore_ascii_case(name));
+        team.ok_or_else(|| ForgeError::NotFound(format!("{org}/{name}")))?.has(api, user).await
     };
     or_refuse(ask.await, || {
         format!(
-            "furrow cannot see the Gitea team {name}: check its name, add furrow's account to the team, \
+            "furrow cannot see the Gitea team {org}/{name}: check its name, add furrow's account to the team, \
              and give its token the scope `read:organization`"
         )
     })
@@ -142,12 +143,6 @@ struct Visibility {
     /// Public, but in a private organisation.
     internal: bool,
     owner: wire::User,
-}
-
-#[derive(Deserialize)]
-struct Account {
-    /// It sees only what it was given access to.
-    restricted: bool,
 }
 
 #[derive(Deserialize)]

@@ -12,14 +12,13 @@ use reqwest::Url;
 use secrecy::SecretString;
 use tokio::sync::OnceCell;
 
-use super::github_like::{RepoApi, TeamName, events, wire};
+use super::github_like::threads::GitHubLike;
+use super::github_like::{RepoApi, events, team, wire};
 use super::payload::{self, Parsed, header};
 use super::rest::{Bearer, Rest, encode, http_client, shorten};
 use super::{Forge, GitRemote, Lack, PullFilter, Result, Webhook};
 use crate::config::ForgeConfig;
-use crate::model::{
-    Comment, CommentId, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, Thread, User,
-};
+use crate::model::{Issue, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, User};
 
 /// Gitea sets no limits of its own. These keep its pages quick and readable.
 const COMMENT_LIMIT: usize = 131_072;
@@ -46,9 +45,12 @@ impl Gitea {
             writers: access::Writers::default(),
         })
     }
+}
 
-    fn of(&self, repo: &Repo) -> RepoApi {
-        RepoApi::new(&self.api, &repo.path)
+#[async_trait]
+impl GitHubLike for Gitea {
+    async fn of(&self, repo: &Repo) -> Result<RepoApi> {
+        Ok(RepoApi::new(&self.api, &repo.path))
     }
 }
 
@@ -84,11 +86,11 @@ impl Forge for Gitea {
     }
 
     async fn pull(&self, repo: &Repo, number: PullNumber) -> Result<Pull> {
-        self.of(repo).pull(number).await.map(read_pull)
+        self.of(repo).await?.pull(number).await.map(read_pull)
     }
 
     async fn pulls(&self, repo: &Repo, filter: PullFilter) -> Result<Vec<Pull>> {
-        let pulls = self.of(repo).pulls(filter, "sort=recentupdate").await?;
+        let pulls = self.of(repo).await?.pulls(filter, "sort=recentupdate").await?;
         Ok(pulls.into_iter().map(read_pull).collect())
     }
 
@@ -97,7 +99,7 @@ impl Forge for Gitea {
     }
 
     async fn is_protected(&self, repo: &Repo, branch: &str) -> Result<bool> {
-        self.of(repo).is_protected(branch).await
+        self.of(repo).await?.is_protected(branch).await
     }
 
     async fn can_read(&self, path: &str, user: &User) -> Result<bool> {
@@ -105,66 +107,38 @@ impl Forge for Gitea {
     }
 
     async fn is_member(&self, repo: &Repo, group: &str, user: &User) -> Result<bool> {
-        access::is_member(&self.api, TeamName::new(repo, group), user).await
+        access::is_member(&self.api, team(repo, group), user).await
     }
 
     async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>> {
-        self.of(repo).approvers(pull, head).await
+        self.of(repo).await?.approvers(pull, head).await
     }
 
     async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
-        mergeability::read(&self.of(repo), pull.number, own).await
-    }
-
-    async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>> {
-        self.of(repo).comments(thread).await
-    }
-
-    async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment> {
-        self.of(repo).post_comment(thread, body).await
-    }
-
-    async fn edit_comment(&self, repo: &Repo, _thread: Thread, id: CommentId, body: &str) -> Result<Comment> {
-        self.of(repo).edit_comment(id, body).await
-    }
-
-    async fn acknowledge(&self, repo: &Repo, _thread: Thread, id: CommentId) -> Result<()> {
-        self.of(repo).acknowledge(id).await
+        mergeability::read(&self.of(repo).await?, pull.number, own).await
     }
 
     async fn set_status(&self, repo: &Repo, _pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
         let description = shorten(&status.description, DESCRIPTION_LIMIT);
-        self.of(repo).set_status(commit, status, &description).await
+        self.of(repo).await?.set_status(commit, status, &description).await
     }
 
     async fn own_issues(&self, repo: &Repo) -> Result<Vec<Issue>> {
         let me = self.identity().await?;
         let by_me = format!("type=issues&created_by={}", encode(&me.login));
-        self.of(repo).open_issues(&me, &by_me).await
-    }
-
-    async fn issue(&self, repo: &Repo, number: IssueNumber) -> Result<Issue> {
-        self.of(repo).issue(number).await
-    }
-
-    async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue> {
-        self.of(repo).open_issue(title, body).await
-    }
-
-    async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue> {
-        self.of(repo).edit_issue(number, body, open).await
+        self.of(repo).await?.open_issues(&me, &by_me).await
     }
 
     async fn webhooks(&self, repo: &Repo) -> Result<Vec<Webhook>> {
-        setup::webhooks(&self.of(repo).rest).await
+        setup::webhooks(&self.of(repo).await?.rest).await
     }
 
     async fn ensure_webhook(&self, repo: &Repo, url: &str) -> Result<()> {
-        setup::ensure_webhook(&self.of(repo).rest, url, &self.webhook_secret).await
+        setup::ensure_webhook(&self.of(repo).await?.rest, url, &self.webhook_secret).await
     }
 
     async fn lacks(&self, repo: &Repo) -> Result<Vec<Lack>> {
-        setup::lacks(&self.of(repo).rest, &self.git_remote(repo).await?).await
+        setup::lacks(&self.of(repo).await?.rest, &self.git_remote(repo).await?).await
     }
 }
 

@@ -23,11 +23,6 @@ const EVENTS: [&str; 7] = [
 ];
 
 #[derive(Deserialize)]
-struct Repository {
-    permissions: Permissions,
-}
-
-#[derive(Deserialize)]
 struct Permissions {
     admin: bool,
     push: bool,
@@ -48,7 +43,7 @@ pub async fn ensure_webhook(repo: &Rest, url: &str, secret: &SecretString) -> Re
 
 /// Gitea lets readers begin a push, for AGit. So being let in to push shows only that the token has the scope.
 pub async fn lacks(repo: &Rest, remote: &GitRemote) -> Result<Vec<Lack>> {
-    let Repository { permissions } = repo.get("").await?;
+    let permissions: Permissions = repo.get_field("", "permissions").await?;
     let (fetches, token_pushes) = remote.access().await?;
     let writes = permissions.push && token_pushes;
     // No comment has the id 0, but Gitea checks the token's scope first.

@@ -66,14 +66,14 @@ async fn by_checks(api: &RepoApi, pull: &Pull, own: &[&str]) -> Result<Mergeabil
 /// Those of the branch's protection and of its rulesets.
 async fn required_checks(repo: &Rest, branch: &str) -> Result<Vec<String>> {
     let branch = encode_path(branch);
-    let Branch { protection } = repo.get(&format!("/branches/{branch}")).await?;
+    let by_protection: Option<Vec<String>> =
+        repo.get_field(&format!("/branches/{branch}"), "protection.required_status_checks.contexts").await?;
     // An older Enterprise Server has no rulesets.
     let rules = repo.list(&format!("/rules/branches/{branch}")).await;
     let rules: Vec<Rule> = if_found(rules)?.unwrap_or_default();
 
     let by_rules = rules.into_iter().flat_map(|rule| rule.parameters.required_status_checks).map(|check| check.context);
-    let by_protection = protection.required_status_checks.contexts;
-    Ok(by_protection.into_iter().chain(by_rules).collect())
+    Ok(by_protection.into_iter().flatten().chain(by_rules).collect())
 }
 
 async fn check_runs(repo: &Rest, commit: &Sha) -> Result<Vec<Check>> {
@@ -82,24 +82,6 @@ async fn check_runs(repo: &Rest, commit: &Sha) -> Result<Vec<Check>> {
     let as_check = |run: CheckRun| Check { context: run.name, state: run.conclusion.unwrap_or_default() };
     let runs = pages.into_iter().flat_map(|page| page.check_runs);
     Ok(runs.map(as_check).collect())
-}
-
-#[derive(Deserialize)]
-struct Branch {
-    #[serde(default)]
-    protection: Protection,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Protection {
-    required_status_checks: Contexts,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Contexts {
-    contexts: Vec<String>,
 }
 
 #[derive(Deserialize)]

@@ -20,15 +20,13 @@ use secrecy::SecretString;
 use tokio::sync::OnceCell;
 
 use self::connection::Connection;
-use super::github_like::{RepoApi, TeamName, wire};
+use super::github_like::threads::GitHubLike;
+use super::github_like::{RepoApi, team};
 use super::payload::Parsed;
 use super::rest::{encode, or_refuse, shorten};
 use super::{Forge, ForgeError, GitRemote, Lack, MergeQueues, PullFilter, QueueEntry, Result, Webhook};
 use crate::config::ForgeConfig;
-use crate::model::{
-    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
-    Thread, User,
-};
+use crate::model::{Deployment, Issue, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, User};
 
 const COMMENT_LIMIT: usize = 65_536;
 const DESCRIPTION_LIMIT: usize = 140;
@@ -52,16 +50,19 @@ impl GitHub {
         })
     }
 
-    async fn of(&self, repo: &Repo) -> Result<RepoApi> {
-        self.connection.repo_api(&repo.path).await
-    }
-
     async fn post_status(&self, repo: &Repo, commit: &Sha, status: &Status) -> Result<()> {
         // GitHub refuses a description with a four-byte character.
         let narrow = status.description.replace(|c: char| c.len_utf8() == 4, "\u{fffd}");
         let description = shorten(&narrow, DESCRIPTION_LIMIT);
         let api = self.of(repo).await?;
         api.set_status(commit, status, &description).await
+    }
+}
+
+#[async_trait]
+impl GitHubLike for GitHub {
+    async fn of(&self, repo: &Repo) -> Result<RepoApi> {
+        self.connection.repo_api(&repo.path).await
     }
 }
 
@@ -115,7 +116,8 @@ impl Forge for GitHub {
 
     async fn can_read(&self, path: &str, user: &User) -> Result<bool> {
         let api = self.connection.repo_api(path).await?;
-        if !api.rest.get::<wire::Visibility>("").await?.private {
+        // GitHub calls an internal repository private too.
+        if !api.rest.get_field::<bool>("", "private").await? {
             return Ok(true);
         }
         let permission = or_refuse(api.permission(user).await, || {
@@ -126,7 +128,7 @@ impl Forge for GitHub {
 
     async fn is_member(&self, repo: &Repo, group: &str, user: &User) -> Result<bool> {
         let api = self.connection.api_for(&repo.path).await?;
-        teams::is_member(&api, TeamName::new(repo, group), user).await
+        teams::is_member(&api, team(repo, group), user).await
     }
 
     async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>> {
@@ -137,22 +139,6 @@ impl Forge for GitHub {
         mergeability::read(&self.connection, repo, pull.number, own).await
     }
 
-    async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>> {
-        self.of(repo).await?.comments(thread).await
-    }
-
-    async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment> {
-        self.of(repo).await?.post_comment(thread, body).await
-    }
-
-    async fn edit_comment(&self, repo: &Repo, _thread: Thread, id: CommentId, body: &str) -> Result<Comment> {
-        self.of(repo).await?.edit_comment(id, body).await
-    }
-
-    async fn acknowledge(&self, repo: &Repo, _thread: Thread, id: CommentId) -> Result<()> {
-        self.of(repo).await?.acknowledge(id).await
-    }
-
     async fn set_status(&self, repo: &Repo, _pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
         self.post_status(repo, commit, status).await
     }
@@ -161,18 +147,6 @@ impl Forge for GitHub {
         let me = self.identity().await?;
         let by_me = format!("creator={}", encode(&me.login));
         self.of(repo).await?.open_issues(&me, &by_me).await
-    }
-
-    async fn issue(&self, repo: &Repo, number: IssueNumber) -> Result<Issue> {
-        self.of(repo).await?.issue(number).await
-    }
-
-    async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue> {
-        self.of(repo).await?.open_issue(title, body).await
-    }
-
-    async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue> {
-        self.of(repo).await?.edit_issue(number, body, open).await
     }
 
     async fn show_deployment(&self, repo: &Repo, deployment: &Deployment) -> Result<()> {

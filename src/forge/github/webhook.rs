@@ -2,11 +2,11 @@
 
 use http::HeaderMap;
 use secrecy::SecretString;
-use serde::Deserialize;
 
 use super::queue;
-use crate::forge::github_like::events::{self, Action};
-use crate::forge::payload::{Parsed, header, parse, pushed, verify_hex_signature};
+use crate::forge::github_like::events;
+use crate::forge::json::field;
+use crate::forge::payload::{Parsed, header, pushed, verify_hex_signature};
 use crate::forge::{About, WebhookError};
 
 pub fn read(secret: &SecretString, headers: &HeaderMap, body: &[u8]) -> Parsed {
@@ -20,7 +20,7 @@ pub fn read(secret: &SecretString, headers: &HeaderMap, body: &[u8]) -> Parsed {
         return read_json(event, body);
     }
     let (_, json) = form_urlencoded::parse(body)
-        .find(|(field, _)| field == "payload")
+        .find(|(name, _)| name == "payload")
         .ok_or_else(|| WebhookError::Malformed("the form has no `payload`".into()))?;
     read_json(event, json.as_bytes())
 }
@@ -28,9 +28,10 @@ pub fn read(secret: &SecretString, headers: &HeaderMap, body: &[u8]) -> Parsed {
 /// Only an App is sent `merge_group`. Other webhooks tell of a queue by `enqueued` and by pushes.
 fn read_json(name: Option<&str>, body: &[u8]) -> Parsed {
     let mut event = match name {
-        Some("merge_group") => events::event(body, |it: GroupEvent| pushed(&it.merge_group.head_ref))?,
-        Some("pull_request") if parse::<Action>(body).is_ok_and(|it| it.action == "enqueued") => {
-            events::event(body, |it: Enqueued| Some(About::Branch(queue::of_base(&it.pull_request.base.name))))?
+        Some("merge_group") => events::event(body, pushed(&field::<String>(body, "merge_group.head_ref")?))?,
+        Some("pull_request") if field::<String>(body, "action").is_ok_and(|action| action == "enqueued") => {
+            let base: String = field(body, "pull_request.base.ref")?;
+            events::event(body, Some(About::Branch(queue::of_base(&base))))?
         }
         _ => events::read(name, body)?,
     };
@@ -40,30 +41,4 @@ fn read_json(name: Option<&str>, body: &[u8]) -> Parsed {
         *branch = queue.to_owned();
     }
     Ok(event)
-}
-
-#[derive(Deserialize)]
-struct GroupEvent {
-    merge_group: Group,
-}
-
-#[derive(Deserialize)]
-struct Group {
-    head_ref: String,
-}
-
-#[derive(Deserialize)]
-struct Enqueued {
-    pull_request: Queued,
-}
-
-#[derive(Deserialize)]
-struct Queued {
-    base: Base,
-}
-
-#[derive(Deserialize)]
-struct Base {
-    #[serde(rename = "ref")]
-    name: String,
 }

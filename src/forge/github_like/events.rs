@@ -1,112 +1,50 @@
 //! Reads the webhook bodies that GitHub and Gitea share. The caller has verified them.
 
-use serde::Deserialize;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::IgnoredAny;
 
 use super::wire;
-use crate::forge::payload::{self, Parsed, Push, parse};
+use crate::forge::json::field;
+use crate::forge::payload::{Parsed, pushed};
 use crate::forge::{About, Event};
-use crate::model::{IssueNumber, PullNumber, RepoId, Thread};
+use crate::model::{IssueNumber, PullNumber, Thread};
 
 /// `name` is the event's name from the headers.
 pub fn read(name: Option<&str>, body: &[u8]) -> Parsed {
-    match name.unwrap_or_default() {
+    let about = match name.unwrap_or_default() {
         "pull_request" | "pull_request_review" | "pull_request_approved" | "pull_request_rejected" => {
-            event(body, |it: PullEvent| Some(About::Pull(it.pull_request.number)))
+            Some(About::Pull(field(body, "pull_request.number")?))
         }
-        "issue_comment" => match parse::<Action>(body)?.action.as_str() {
-            "created" => event(body, NewComment::about),
-            _ => Ok(None),
+        "issue_comment" => match field::<String>(body, "action")?.as_str() {
+            "created" => new_comment(body)?,
+            _ => return Ok(None),
         },
-        "push" => event(body, |push: Push| payload::pushed(&push.git_ref)),
-        "delete" => event(body, Deletion::about),
+        "push" => pushed(&field::<String>(body, "ref")?),
+        "delete" => {
+            let name: String = field(body, "ref")?;
+            // Some versions of Gitea send the full ref.
+            let about = pushed(&name).unwrap_or(About::Branch(name));
+            (field::<String>(body, "ref_type")? == "branch").then_some(about)
+        }
         // The ping of an App's or an organisation's hook names no repository.
-        "ping" => Ok(parse::<Ping>(body)?.repository.map(|repository| repository.event(About::Ping))),
-        _ => payload::ignore(body),
-    }
+        "ping" if field::<Option<IgnoredAny>>(body, "repository")?.is_some() => Some(About::Ping),
+        // An event that furrow does not use must still be JSON.
+        _ => return Ok(serde_json::from_slice(body).map(|IgnoredAny| None)?),
+    };
+    event(body, about)
 }
 
-/// Parses `body` as a `T`, and joins what `about` makes of it to the body's repository.
-pub fn event<T: DeserializeOwned>(body: &[u8], about: impl FnOnce(T) -> Option<About>) -> Parsed {
-    let Envelope { repository } = parse(body)?;
-    Ok(about(parse(body)?).map(|about| repository.event(about)))
+/// Joins `about` to the repository that `body` names.
+pub fn event(body: &[u8], about: Option<About>) -> Parsed {
+    let (repo_id, repo_path) = (field(body, "repository.id")?, field(body, "repository.full_name")?);
+    Ok(about.map(|about| Event { repo_id, repo_path, about }))
 }
 
-#[derive(Deserialize)]
-struct Envelope {
-    repository: Repository,
-}
-
-#[derive(Deserialize)]
-struct Ping {
-    repository: Option<Repository>,
-}
-
-#[derive(Deserialize)]
-struct Repository {
-    id: RepoId,
-    full_name: String,
-}
-
-impl Repository {
-    fn event(self, about: About) -> Event {
-        Event { repo_id: self.id, repo_path: self.full_name, about }
-    }
-}
-
-#[derive(Deserialize)]
-pub struct Action {
-    pub action: String,
-}
-
-#[derive(Deserialize)]
-struct PullEvent {
-    pull_request: PullKey,
-}
-
-#[derive(Deserialize)]
-struct PullKey {
-    number: PullNumber,
-}
-
-#[derive(Deserialize)]
-struct NewComment {
-    issue: IssueKey,
-    comment: wire::Comment,
-}
-
-#[derive(Deserialize)]
-struct IssueKey {
-    number: u64,
-    pull_request: Option<IgnoredAny>,
-}
-
-impl NewComment {
-    fn about(self) -> Option<About> {
-        let comment = self.comment.by_account()?;
-        Some(About::Comment {
-            thread: match self.issue.pull_request {
-                Some(_) => Thread::Pull(PullNumber(self.issue.number)),
-                None => Thread::Issue(IssueNumber(self.issue.number)),
-            },
-            id: comment.id,
-            author: comment.author.id,
-            body: comment.body,
-        })
-    }
-}
-
-#[derive(Deserialize)]
-struct Deletion {
-    #[serde(rename = "ref")]
-    name: String,
-    ref_type: String,
-}
-
-impl Deletion {
-    fn about(self) -> Option<About> {
-        // Some versions of Gitea send the full ref.
-        let about = payload::pushed(&self.name).unwrap_or(About::Branch(self.name));
-        (self.ref_type == "branch").then_some(about)
-    }
+fn new_comment(body: &[u8]) -> serde_json::Result<Option<About>> {
+    let number = field(body, "issue.number")?;
+    let thread = match field(body, "issue.pull_request")? {
+        Some(IgnoredAny) => Thread::Pull(PullNumber(number)),
+        None => Thread::Issue(IssueNumber(number)),
+    };
+    let comment = field::<wire::Comment>(body, "comment")?.by_account();
+    Ok(comment.map(|comment| About::Comment { thread, id: comment.id, author: comment.author.id, body: comment.body }))
 }

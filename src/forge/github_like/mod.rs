@@ -1,21 +1,17 @@
 //! The part of GitHub's API that Gitea shares: comments, issues, reviews, statuses and events.
 
 pub mod events;
-mod team_name;
+pub mod threads;
 pub mod wire;
 
 use std::collections::BTreeMap;
 
-use http::Method;
 use serde_json::json;
 
-pub use self::team_name::TeamName;
 use self::wire::{Review, Verdict};
 use super::rest::{Rest, encode, encode_path, if_found};
-use super::{ForgeError, PullFilter, Result};
-use crate::model::{
-    Comment, CommentId, Issue, IssueNumber, Pull, PullNumber, Repo, Sha, Status, StatusState, Thread, User,
-};
+use super::{PullFilter, Result};
+use crate::model::{Issue, Pull, PullNumber, Repo, Sha, Status, StatusState, User};
 
 /// The API under `/repos/OWNER/NAME`.
 pub struct RepoApi {
@@ -49,7 +45,7 @@ impl RepoApi {
     }
 
     pub async fn is_protected(&self, branch: &str) -> Result<bool> {
-        Ok(self.rest.get::<wire::Branch>(&format!("/branches/{}", encode_path(branch))).await?.protected)
+        self.rest.get_field(&format!("/branches/{}", encode_path(branch)), "protected").await
     }
 
     /// `None` if there is no account of that name.
@@ -80,32 +76,6 @@ impl RepoApi {
             .filter(|review| review.verdict() == Verdict::Approves && review.is_on(head))
             .filter_map(Review::reviewer)
             .collect())
-    }
-
-    pub async fn comments(&self, thread: Thread) -> Result<Vec<Comment>> {
-        let comments: Vec<wire::Comment> = self.rest.list(&comments_path(thread)).await?;
-        Ok(comments.into_iter().filter_map(wire::Comment::by_account).collect())
-    }
-
-    pub async fn post_comment(&self, thread: Thread, body: &str) -> Result<Comment> {
-        let path = comments_path(thread);
-        authored(self.rest.post(&path, json!({ "body": body })).await?.json()?)
-    }
-
-    pub async fn edit_comment(&self, id: CommentId, body: &str) -> Result<Comment> {
-        let (path, edit) = (format!("/issues/comments/{id}"), json!({ "body": body }));
-        let reply = self.rest.write(Method::PATCH, &path, edit).await?;
-        match reply.json::<wire::Comment>()?.by_account() {
-            Some(comment) => Ok(comment),
-            // Gitea's reply to an edit that changes nothing leaves the author out.
-            None => authored(self.rest.get(&path).await?),
-        }
-    }
-
-    pub async fn acknowledge(&self, id: CommentId) -> Result<()> {
-        let path = format!("/issues/comments/{id}/reactions");
-        let reaction = json!({ "content": "eyes" });
-        self.rest.post(&path, reaction).await?.check()
     }
 
     /// `description` is the status's, cut to what the forge takes.
@@ -139,37 +109,11 @@ impl RepoApi {
         let issues: Vec<wire::Issue> = self.rest.list(&path).await?;
         Ok(issues.into_iter().filter(|issue| !issue.is_pull() && issue.is_by(author)).map(Into::into).collect())
     }
-
-    pub async fn issue(&self, number: IssueNumber) -> Result<Issue> {
-        let issue: wire::Issue = self.rest.get(&format!("/issues/{number}")).await?;
-        if issue.is_pull() {
-            let problem = format!("#{number} is a pull request, not an issue");
-            return Err(ForgeError::NotFound(problem));
-        }
-        Ok(issue.into())
-    }
-
-    pub async fn open_issue(&self, title: &str, body: &str) -> Result<Issue> {
-        let issue = json!({ "title": title, "body": body });
-        let reply = self.rest.post("/issues", issue).await?;
-        reply.json::<wire::Issue>().map(Into::into)
-    }
-
-    pub async fn edit_issue(&self, number: IssueNumber, body: &str, open: bool) -> Result<Issue> {
-        let edit = json!({ "body": body, "state": if open { "open" } else { "closed" } });
-        let path = format!("/issues/{number}");
-        let reply = self.rest.write(Method::PATCH, &path, edit).await?;
-        reply.json::<wire::Issue>().map(Into::into)
-    }
 }
 
-/// Pull requests and issues share one series of numbers.
-fn comments_path(thread: Thread) -> String {
-    let (Thread::Pull(PullNumber(number)) | Thread::Issue(IssueNumber(number))) = thread;
-    format!("/issues/{number}/comments")
-}
-
-fn authored(comment: wire::Comment) -> Result<Comment> {
-    let comment = comment.by_account();
-    comment.ok_or_else(|| ForgeError::Unavailable("the stored comment has no author".into()))
+/// The organisation and the name of a team that is written `org/team`, or as a bare `team` of the repository's owner.
+pub fn team<'a>(repo: &'a Repo, group: &'a str) -> (&'a str, &'a str) {
+    let (owner, _) = repo.path.split_once('/').unwrap_or_default();
+    let (org, name) = group.split_once('/').unwrap_or((owner, group));
+    (org.trim(), name.trim())
 }

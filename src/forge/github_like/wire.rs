@@ -234,12 +234,6 @@ impl Permission {
     }
 }
 
-/// A repository's visibility. GitHub calls an internal one private too.
-#[derive(Deserialize)]
-pub struct Visibility {
-    pub private: bool,
-}
-
 #[derive(Deserialize)]
 pub struct CombinedStatus {
     pub statuses: Option<Vec<Check>>,
@@ -287,9 +281,4 @@ impl Hook {
             missing_events: needed.iter().copied().filter(|name| !sends(name)).collect(),
         }
     }
-}
-
-#[derive(Deserialize)]
-pub struct Branch {
-    pub protected: bool,
 }

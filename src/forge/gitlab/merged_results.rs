@@ -3,18 +3,11 @@
 //! A merge request shows such a pipeline in place of its head's, so a status that is to hold the
 //! merge or the train back must join it too.
 
-use serde::Deserialize;
-
 use super::jobs;
 use super::wire::Pipeline;
 use crate::forge::Result;
 use crate::forge::rest::{Rest, if_found};
 use crate::model::{Pull, Sha, Status, StatusState};
-
-#[derive(Deserialize)]
-struct Commit {
-    parent_ids: Vec<Sha>,
-}
 
 /// The pipelines on a merge of `commit` that need `status`: the one that is `shown`, and those where it is pending.
 pub async fn awaiting(
@@ -36,8 +29,9 @@ pub async fn awaiting(
     }
     let mut pipelines = Vec::new();
     for pipeline in candidates {
-        let merge = if_found(project.get::<Commit>(&format!("/repository/commits/{}", pipeline.sha)).await)?;
-        if merge.is_some_and(|merge| merge.parent_ids.get(1) == Some(commit)) {
+        let parents =
+            project.get_field::<Vec<Sha>>(&format!("/repository/commits/{}", pipeline.sha), "parent_ids").await;
+        if if_found(parents)?.is_some_and(|parents| parents.get(1) == Some(commit)) {
             pipelines.push(pipeline);
         }
     }

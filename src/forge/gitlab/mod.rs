@@ -3,35 +3,30 @@
 mod environments;
 mod members;
 mod merged_results;
-mod notes;
 mod pipeline_cache;
 mod reviews;
 mod setup;
 mod statuses;
+mod threads;
 mod webhook;
 pub(super) mod wire;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use http::{HeaderMap, Method};
+use http::HeaderMap;
 use jiff::Timestamp;
 use reqwest::Url;
 use secrecy::SecretString;
-use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
-use self::notes::{Notes, escape_quick_actions};
 use self::pipeline_cache::PipelineCache;
 use self::webhook::Verifier;
 use super::payload::Parsed;
 use super::rest::{Bearer, Rest, encode, http_client};
 use super::{Forge, GitRemote, Lack, PullFilter, Result, Webhook};
 use crate::config::ForgeConfig;
-use crate::model::{
-    Comment, CommentId, Deployment, Issue, IssueNumber, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status,
-    Thread, User,
-};
+use crate::model::{Deployment, Issue, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, User};
 
 /// GitLab takes a million characters, but a page with that many is slow to render.
 const COMMENT_LIMIT: usize = 131_072;
@@ -63,15 +58,6 @@ impl GitLab {
     /// By id, because writes to a moved project's old path fail.
     fn project(&self, id: RepoId) -> Rest {
         self.api.at(&format!("/projects/{id}"))
-    }
-
-    fn notes(&self, repo: &Repo, thread: Thread) -> Notes {
-        Notes::new(&self.project(repo.id), thread)
-    }
-
-    async fn write_issue(&self, repo: &Repo, method: Method, path: &str, body: Value) -> Result<Issue> {
-        let reply = self.project(repo.id).write(method, path, body).await?;
-        reply.json::<wire::Issue>().map(Into::into)
     }
 }
 
@@ -137,7 +123,7 @@ impl Forge for GitLab {
 
     async fn is_protected(&self, repo: &Repo, branch: &str) -> Result<bool> {
         let path = format!("/repository/branches/{}", encode(branch));
-        Ok(self.project(repo.id).get::<wire::Branch>(&path).await?.protected)
+        self.project(repo.id).get_field(&path, "protected").await
     }
 
     async fn can_read(&self, path: &str, user: &User) -> Result<bool> {
@@ -156,22 +142,6 @@ impl Forge for GitLab {
         reviews::mergeability(&self.project(repo.id), pull.number, own).await
     }
 
-    async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>> {
-        self.notes(repo, thread).comments().await
-    }
-
-    async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment> {
-        self.notes(repo, thread).post(body).await
-    }
-
-    async fn edit_comment(&self, repo: &Repo, thread: Thread, id: CommentId, body: &str) -> Result<Comment> {
-        self.notes(repo, thread).edit(id, body).await
-    }
-
-    async fn acknowledge(&self, repo: &Repo, thread: Thread, id: CommentId) -> Result<()> {
-        self.notes(repo, thread).acknowledge(id).await
-    }
-
     async fn set_status(&self, repo: &Repo, pull: &Pull, commit: &Sha, status: &Status) -> Result<()> {
         let cached = self.pipelines.get((repo.id, pull.number));
         statuses::set(&self.project(repo.id), &mut *cached.lock().await, pull, commit, status).await
@@ -182,23 +152,6 @@ impl Forge for GitLab {
         let path = format!("/issues?state=opened&author_id={me}");
         let issues: Vec<wire::Issue> = self.project(repo.id).list(&path).await?;
         Ok(issues.into_iter().map(Into::into).collect())
-    }
-
-    async fn issue(&self, repo: &Repo, number: IssueNumber) -> Result<Issue> {
-        let path = format!("/issues/{number}");
-        self.project(repo.id).get::<wire::Issue>(&path).await.map(Into::into)
-    }
-
-    async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue> {
-        let issue = json!({ "title": title, "description": escape_quick_actions(body) });
-        self.write_issue(repo, Method::POST, "/issues", issue).await
-    }
-
-    async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue> {
-        let event = if open { "reopen" } else { "close" };
-        let edit = json!({ "description": escape_quick_actions(body), "state_event": event });
-        let path = format!("/issues/{number}");
-        self.write_issue(repo, Method::PUT, &path, edit).await
     }
 
     async fn show_deployment(&self, repo: &Repo, deployment: &Deployment) -> Result<()> {

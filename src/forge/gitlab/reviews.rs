@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::notes::Notes;
+use super::threads::notes;
 use super::wire::{Approvals, MergeRequest, Note, State, Version};
 use super::{jobs, merge_request};
 use crate::forge::rest::Rest;
@@ -18,7 +18,7 @@ pub async fn approvers(project: &Rest, number: PullNumber, head: &Sha) -> Result
     if approved_by.is_empty() {
         return Ok(Vec::new());
     }
-    let notes = Notes::new(project, Thread::Pull(number)).all().await?;
+    let notes = notes(project, Thread::Pull(number)).await?;
     // Read last, so that a push in the meantime voids the approvals instead of inheriting them.
     let Some(since) = head_since(project, number, head).await? else {
         return Ok(Vec::new());

@@ -25,11 +25,6 @@ struct Hook {
     switches: Map<String, Value>,
 }
 
-#[derive(Deserialize)]
-struct Token {
-    scopes: Vec<String>,
-}
-
 impl From<Hook> for Webhook {
     fn from(hook: Hook) -> Self {
         let hears_every_branch = hook.push_events_branch_filter.is_none_or(|filter| ["", "*"].contains(&&*filter));
@@ -64,8 +59,8 @@ pub async fn lacks(api: &Rest, project: &Rest, remote: &GitRemote, bot: &User) -
     let (fetches, pushes) = remote.access().await?;
     let member = members::find(project, bot).await?;
     // An OAuth token, or an old GitLab, does not say.
-    let token = if_allowed(api.get::<Token>("/personal_access_tokens/self").await)?;
-    let token_writes = token.is_none_or(|token| token.scopes.iter().any(|scope| scope == "api"));
+    let scopes: Option<Vec<String>> = if_allowed(api.get_field("/personal_access_tokens/self", "scopes").await)?;
+    let token_writes = scopes.is_none_or(|scopes| scopes.iter().any(|scope| scope == "api"));
     let develops = member.as_ref().is_some_and(|member| member.can_write());
     let remedy = "the role Developer, and the scope `api`";
     Ok(lacking([

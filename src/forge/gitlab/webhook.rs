@@ -10,9 +10,10 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
-use crate::forge::payload::{self, Parsed, Push, header, parse};
+use crate::forge::json::field;
+use crate::forge::payload::{self, Parsed, header};
 use crate::forge::{About, Event, ForgeError, Result, WebhookError};
-use crate::model::{CommentId, IssueNumber, PullNumber, RepoId, Thread, UserId};
+use crate::model::{CommentId, RepoId, Thread, UserId};
 
 pub const SIGNING_PREFIX: &str = "whsec_";
 const MAX_CLOCK_GAP_SECONDS: u64 = 5 * 60;
@@ -65,59 +66,23 @@ fn is_signed(key: &[u8], headers: &HeaderMap, body: &[u8], now: Timestamp) -> bo
 
 pub fn read(headers: &HeaderMap, body: &[u8]) -> Parsed {
     // The body decides, since system hooks bring these events under another header.
-    let Kind { object_kind } = parse(body)?;
-    let about = match object_kind.as_deref() {
-        Some("merge_request") => Some(About::Pull(parse::<RequestEvent>(body)?.object_attributes.iid)),
-        Some("note") => parse::<NoteEvent>(body)?.about()?,
-        Some("push") => payload::pushed(&parse::<Push>(body)?.git_ref),
+    let about = match field::<Option<String>>(body, "object_kind")?.as_deref() {
+        Some("merge_request") => Some(About::Pull(field(body, "object_attributes.iid")?)),
+        Some("note") => new_note(body)?,
+        Some("push") => payload::pushed(&field::<String>(body, "ref")?),
         None if header_names_known_event(headers) => {
             return Err(WebhookError::Malformed("no `object_kind`".into()));
         }
         _ => return Ok(None),
     };
-    let Envelope { project, project_id } = parse(body)?;
-    let repo_id = project.id.or(project_id);
+    let repo_path = field(body, "project.path_with_namespace")?;
+    let repo_id = field::<Option<RepoId>>(body, "project.id")?.or(field(body, "project_id")?);
     let repo_id = repo_id.ok_or_else(|| WebhookError::Malformed("no project id".into()))?;
-    Ok(about.map(|about| Event { repo_id, repo_path: project.path_with_namespace, about }))
+    Ok(about.map(|about| Event { repo_id, repo_path, about }))
 }
 
 fn header_names_known_event(headers: &HeaderMap) -> bool {
     matches!(header(headers, "x-gitlab-event"), Some("Merge Request Hook" | "Note Hook" | "Push Hook"))
-}
-
-#[derive(Deserialize)]
-struct Kind {
-    object_kind: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Envelope {
-    project: Project,
-    project_id: Option<RepoId>,
-}
-
-#[derive(Deserialize)]
-struct Project {
-    id: Option<RepoId>,
-    path_with_namespace: String,
-}
-
-#[derive(Deserialize)]
-struct Numbered<N> {
-    iid: N,
-}
-
-#[derive(Deserialize)]
-struct RequestEvent {
-    object_attributes: Numbered<PullNumber>,
-}
-
-#[derive(Deserialize)]
-struct NoteEvent {
-    user: Actor,
-    object_attributes: Note,
-    merge_request: Option<Numbered<PullNumber>>,
-    issue: Option<Numbered<IssueNumber>>,
 }
 
 #[derive(Deserialize)]
@@ -139,24 +104,22 @@ struct Note {
     updated_by_id: Option<UserId>,
 }
 
-impl NoteEvent {
-    fn about(self) -> Result<Option<About>, WebhookError> {
-        let note = self.object_attributes;
-        let thread = match note.noteable_type.as_str() {
-            "MergeRequest" => self.merge_request.map(|it| Thread::Pull(it.iid)),
-            "Issue" => self.issue.map(|it| Thread::Issue(it.iid)),
-            _ => return Ok(None),
-        };
-        let thread =
-            thread.ok_or_else(|| WebhookError::Malformed("the note names no merge request or issue".into()))?;
+fn new_note(body: &[u8]) -> Result<Option<About>, WebhookError> {
+    let note: Note = field(body, "object_attributes")?;
+    let actor: Actor = field(body, "user")?;
+    let thread = match note.noteable_type.as_str() {
+        "MergeRequest" => field::<Option<_>>(body, "merge_request.iid")?.map(Thread::Pull),
+        "Issue" => field::<Option<_>>(body, "issue.iid")?.map(Thread::Issue),
+        _ => return Ok(None),
+    };
+    let thread = thread.ok_or_else(|| WebhookError::Malformed("the note names no merge request or issue".into()))?;
 
-        // The Test button sends the newest note as new, in the name of whoever pressed it.
-        let is_new = note.action.is_none_or(|action| action == "create")
-            && note.updated_by_id.is_none()
-            && note.system != Some(true)
-            && self.user.id.is_none_or(|actor| actor == note.author_id);
-        Ok(is_new.then_some(About::Comment { thread, id: note.id, author: note.author_id, body: note.note }))
-    }
+    // The Test button sends the newest note as new, in the name of whoever pressed it.
+    let is_new = note.action.is_none_or(|action| action == "create")
+        && note.updated_by_id.is_none()
+        && note.system != Some(true)
+        && actor.id.is_none_or(|id| id == note.author_id);
+    Ok(is_new.then_some(About::Comment { thread, id: note.id, author: note.author_id, body: note.note }))
 }
 
 #[cfg(test)]

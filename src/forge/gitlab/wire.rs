@@ -254,8 +254,3 @@ impl Job {
         }
     }
 }
-
-#[derive(Deserialize)]
-pub struct Branch {
-    pub protected: bool,
-}

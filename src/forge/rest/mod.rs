@@ -21,7 +21,7 @@ pub use self::etags::Etags;
 use self::rate_limit::RateLimit;
 pub use self::reply::Reply;
 pub use self::transport::{Bearer, Response, Transport, USER_AGENT, http_client, root_cause};
-use super::{ForgeError, Result};
+use super::{ForgeError, Result, json};
 use crate::model::OverLimit;
 
 const READ_RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
@@ -57,6 +57,11 @@ impl Rest {
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
         self.read(self.url(path)?).await?.json()
+    }
+
+    /// One field of the reply, as [`json::field`] finds it.
+    pub async fn get_field<T: DeserializeOwned>(&self, path: &str, field: &'static str) -> Result<T> {
+        self.read(self.url(path)?).await?.parse(|body| json::field(body, field))
     }
 
     pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {

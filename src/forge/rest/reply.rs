@@ -44,8 +44,12 @@ impl Reply {
     }
 
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
+        self.parse(|body| serde_json::from_slice(body))
+    }
+
+    pub(super) fn parse<T>(&self, parse: impl FnOnce(&[u8]) -> serde_json::Result<T>) -> Result<T> {
         self.check()?;
-        serde_json::from_slice(self.response.body()).map_err(|error| {
+        parse(self.response.body()).map_err(|error| {
             let why = self.quote(&error.to_string());
             ForgeError::Unavailable(format!("{}: unreadable reply: {why}", self.request))
         })

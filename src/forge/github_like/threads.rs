@@ -1,0 +1,76 @@
+//! Comments and issues on GitHub and Gitea.
+
+use async_trait::async_trait;
+use http::Method;
+use serde_json::json;
+
+use super::{RepoApi, wire};
+use crate::forge::{ForgeError, Result, Threads};
+use crate::model::{Comment, CommentId, Issue, IssueNumber, PullNumber, Repo, Thread};
+
+#[async_trait]
+pub trait GitHubLike: Send + Sync {
+    /// The repository's API, under the credentials that reach it.
+    async fn of(&self, repo: &Repo) -> Result<RepoApi>;
+}
+
+#[async_trait]
+impl<T: GitHubLike> Threads for T {
+    async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>> {
+        let comments: Vec<wire::Comment> = self.of(repo).await?.rest.list(&comments_path(thread)).await?;
+        Ok(comments.into_iter().filter_map(wire::Comment::by_account).collect())
+    }
+
+    async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment> {
+        authored(self.of(repo).await?.rest.post(&comments_path(thread), json!({ "body": body })).await?.json()?)
+    }
+
+    async fn edit_comment(&self, repo: &Repo, _thread: Thread, id: CommentId, body: &str) -> Result<Comment> {
+        let (path, edit) = (format!("/issues/comments/{id}"), json!({ "body": body }));
+        let reply = self.of(repo).await?.rest.write(Method::PATCH, &path, edit).await?;
+        match reply.json::<wire::Comment>()?.by_account() {
+            Some(comment) => Ok(comment),
+            // Gitea's reply to an edit that changes nothing leaves the author out.
+            None => authored(self.of(repo).await?.rest.get(&path).await?),
+        }
+    }
+
+    async fn acknowledge(&self, repo: &Repo, _thread: Thread, id: CommentId) -> Result<()> {
+        let path = format!("/issues/comments/{id}/reactions");
+        let reaction = json!({ "content": "eyes" });
+        self.of(repo).await?.rest.post(&path, reaction).await?.check()
+    }
+
+    async fn issue(&self, repo: &Repo, number: IssueNumber) -> Result<Issue> {
+        let issue: wire::Issue = self.of(repo).await?.rest.get(&format!("/issues/{number}")).await?;
+        if issue.is_pull() {
+            let problem = format!("#{number} is a pull request, not an issue");
+            return Err(ForgeError::NotFound(problem));
+        }
+        Ok(issue.into())
+    }
+
+    async fn open_issue(&self, repo: &Repo, title: &str, body: &str) -> Result<Issue> {
+        let issue = json!({ "title": title, "body": body });
+        let reply = self.of(repo).await?.rest.post("/issues", issue).await?;
+        reply.json::<wire::Issue>().map(Into::into)
+    }
+
+    async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue> {
+        let edit = json!({ "body": body, "state": if open { "open" } else { "closed" } });
+        let path = format!("/issues/{number}");
+        let reply = self.of(repo).await?.rest.write(Method::PATCH, &path, edit).await?;
+        reply.json::<wire::Issue>().map(Into::into)
+    }
+}
+
+/// Pull requests and issues share one series of numbers.
+fn comments_path(thread: Thread) -> String {
+    let (Thread::Pull(PullNumber(number)) | Thread::Issue(IssueNumber(number))) = thread;
+    format!("/issues/{number}/comments")
+}
+
+fn authored(comment: wire::Comment) -> Result<Comment> {
+    let comment = comment.by_account();
+    comment.ok_or_else(|| ForgeError::Unavailable("the stored comment has no author".into()))
+}
