@@ -97,9 +97,6 @@ pub trait Forge: Threads {
     /// A group that is missing or hidden is `Refused`, with the permission that would show it.
     async fn is_member(&self, repo: &Repo, group: &str, user: &User) -> Result<bool>;
 
-    /// The users whose latest review approves `head`. The caller must check their permissions.
-    async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>>;
-
     /// Whether the pull request could merge if the statuses named in `own` passed.
     async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability>;
 
@@ -130,9 +127,12 @@ pub trait Forge: Threads {
     async fn lacks(&self, repo: &Repo) -> Result<Vec<Lack>>;
 }
 
-/// Comments and issues, which GitHub and Gitea handle alike.
+/// Reviews, comments and issues, which GitHub and Gitea handle alike.
 #[async_trait]
 pub trait Threads: Send + Sync {
+    /// The users whose latest review approves `head`. The caller must check their permissions.
+    async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>>;
+
     /// Everything that accounts wrote on a thread, oldest first, without the forge's own notes.
     async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>>;
 

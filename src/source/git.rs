@@ -63,32 +63,6 @@ impl Git {
     pub fn run(&self, args: &[&str]) -> Result<Vec<u8>> {
         stdout(args[0], &mut self.command(args))
     }
-
-    /// Hands each blob to `take`, in order, with its size. `take` may leave it unread.
-    pub fn each_blob(&self, ids: &[&Sha], mut take: impl FnMut(usize, u64, &mut dyn Read) -> Result<()>) -> Result<()> {
-        if ids.is_empty() {
-            return Ok(());
-        }
-        let (mut child, mut input, output) = self.spawn_piped(&["cat-file", "--batch", "--buffer"])?;
-        let request: String = ids.iter().map(|id| format!("{id}\n")).collect();
-        let result = std::thread::scope(|scope| {
-            // Dropped here, so that after an error git ends, and the writer with it.
-            let mut output = output;
-            std::thread::Builder::new().spawn_scoped(scope, move || input.write_all(request.as_bytes()))?;
-            ids.iter().enumerate().try_for_each(|(index, id)| {
-                next_object(&mut output, id.as_str(), |size, blob| take(index, size, blob)).map(drop)
-            })
-        });
-        child.wait()?;
-        result
-    }
-
-    fn spawn_piped(&self, args: &[&str]) -> Result<(Child, ChildStdin, BufReader<ChildStdout>)> {
-        let mut command = self.command(args);
-        let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start git")?;
-        let (input, output) = child.stdin.take().zip(child.stdout.take()).context("git has no pipes")?;
-        Ok((child, input, BufReader::new(output)))
-    }
 }
 
 /// Reads one object after another from one git process, which starts when it is first needed.
@@ -104,16 +78,27 @@ impl<'a> Objects<'a> {
 
     /// The object's id, and its bytes cut one byte past `limit`.
     pub fn read(&mut self, name: &str, limit: usize) -> Result<(Sha, Vec<u8>)> {
-        let (_, input, output) = match &mut self.process {
-            Some(process) => process,
-            none => none.insert(self.git.spawn_piped(&["cat-file", "--batch"])?),
-        };
-        input.write_all(format!("{name}\n").as_bytes())?;
         let mut bytes = Vec::new();
-        let id = next_object(output, name, |_, object| {
+        let id = self.stream(name, |_, object| {
             Ok(object.take((limit as u64).saturating_add(1)).read_to_end(&mut bytes).map(drop)?)
         })?;
         Ok((id, bytes))
+    }
+
+    /// Hands `take` the object's size and bytes, which it may leave unread. Returns the object's id.
+    pub fn stream(&mut self, name: &str, take: impl FnOnce(u64, &mut dyn Read) -> Result<()>) -> Result<Sha> {
+        let (_, input, output) = match &mut self.process {
+            Some(process) => process,
+            none => {
+                let mut command = self.git.command(&["cat-file", "--batch"]);
+                let mut child =
+                    command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().context("cannot start git")?;
+                let (input, output) = child.stdin.take().zip(child.stdout.take()).context("git has no pipes")?;
+                none.insert((child, input, BufReader::new(output)))
+            }
+        };
+        input.write_all(format!("{name}\n").as_bytes())?;
+        next_object(output, name, take)
     }
 }
 

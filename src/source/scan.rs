@@ -67,18 +67,13 @@ impl ScanCache {
     }
 
     /// For each checkout's id, the newest cached tree that holds it.
-    pub fn trees_of<'c>(&self, checkouts: &'c [Checkout]) -> HashMap<&'c BlobId, Option<Tree>> {
-        let mut found: HashMap<_, Option<Tree>> = checkouts.iter().map(|checkout| (&checkout.id, None)).collect();
+    pub fn trees_of<'c>(&self, checkouts: &'c [Checkout]) -> HashMap<&'c BlobId, Tree> {
+        let mut missing: HashSet<&BlobId> = checkouts.iter().map(|checkout| &checkout.id).collect();
+        let mut found = HashMap::new();
         for (_, Scanned { scan, tree, .. }) in &self.0 {
             let roots = scan.projects.iter().flatten().filter_map(|project| project.root.as_ref());
-            for checkout in roots.map(|root| &root.checkout).chain(&scan.common.policies) {
-                if let Some(place @ None) = found.get_mut(&checkout.id) {
-                    *place = Some(tree.clone());
-                }
-            }
-            if found.values().all(Option::is_some) {
-                break;
-            }
+            let held = roots.map(|root| &root.checkout).chain(&scan.common.policies);
+            found.extend(held.filter_map(|checkout| missing.take(&checkout.id)).map(|id| (id, tree.clone())));
         }
         found
     }

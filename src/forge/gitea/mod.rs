@@ -110,10 +110,6 @@ impl Forge for Gitea {
         access::is_member(&self.api, team(repo, group), user).await
     }
 
-    async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>> {
-        self.of(repo).await?.approvers(pull, head).await
-    }
-
     async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
         mergeability::read(&self.of(repo).await?, pull.number, own).await
     }

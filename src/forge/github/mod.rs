@@ -131,10 +131,6 @@ impl Forge for GitHub {
         teams::is_member(&api, team(repo, group), user).await
     }
 
-    async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>> {
-        self.of(repo).await?.approvers(pull, head).await
-    }
-
     async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
         mergeability::read(&self.connection, repo, pull.number, own).await
     }

@@ -11,7 +11,7 @@ use serde_json::json;
 use self::wire::{Review, Verdict};
 use super::rest::{Rest, encode, encode_path, if_found};
 use super::{PullFilter, Result};
-use crate::model::{Issue, Pull, PullNumber, Repo, Sha, Status, StatusState, User};
+use crate::model::{Issue, PullNumber, Repo, Sha, Status, StatusState, User};
 
 /// The API under `/repos/OWNER/NAME`.
 pub struct RepoApi {
@@ -67,15 +67,6 @@ impl RepoApi {
             .filter_map(|review| Some((review.reviewer()?.id, review)))
             .collect();
         Ok(last_of_each.into_values().collect())
-    }
-
-    pub async fn approvers(&self, pull: &Pull, head: &Sha) -> Result<Vec<User>> {
-        let verdicts = self.verdicts(pull.number).await?;
-        Ok(verdicts
-            .iter()
-            .filter(|review| review.verdict() == Verdict::Approves && review.is_on(head))
-            .filter_map(Review::reviewer)
-            .collect())
     }
 
     /// `description` is the status's, cut to what the forge takes.

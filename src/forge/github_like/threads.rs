@@ -1,12 +1,13 @@
-//! Comments and issues on GitHub and Gitea.
+//! Reviews, comments and issues on GitHub and Gitea.
 
 use async_trait::async_trait;
 use http::Method;
 use serde_json::json;
 
-use super::{RepoApi, wire};
+use super::RepoApi;
+use super::wire::{self, Review, Verdict};
 use crate::forge::{ForgeError, Result, Threads};
-use crate::model::{Comment, CommentId, Issue, IssueNumber, PullNumber, Repo, Thread};
+use crate::model::{Comment, CommentId, Issue, IssueNumber, Pull, PullNumber, Repo, Sha, Thread, User};
 
 #[async_trait]
 pub trait GitHubLike: Send + Sync {
@@ -16,6 +17,15 @@ pub trait GitHubLike: Send + Sync {
 
 #[async_trait]
 impl<T: GitHubLike> Threads for T {
+    async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>> {
+        let verdicts = self.of(repo).await?.verdicts(pull.number).await?;
+        Ok(verdicts
+            .iter()
+            .filter(|review| review.verdict() == Verdict::Approves && review.is_on(head))
+            .filter_map(Review::reviewer)
+            .collect())
+    }
+
     async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>> {
         let comments: Vec<wire::Comment> = self.of(repo).await?.rest.list(&comments_path(thread)).await?;
         Ok(comments.into_iter().filter_map(wire::Comment::by_account).collect())
@@ -27,11 +37,11 @@ impl<T: GitHubLike> Threads for T {
 
     async fn edit_comment(&self, repo: &Repo, _thread: Thread, id: CommentId, body: &str) -> Result<Comment> {
         let (path, edit) = (format!("/issues/comments/{id}"), json!({ "body": body }));
-        let reply = self.of(repo).await?.rest.write(Method::PATCH, &path, edit).await?;
-        match reply.json::<wire::Comment>()?.by_account() {
+        let api = self.of(repo).await?.rest;
+        match api.write(Method::PATCH, &path, edit).await?.json::<wire::Comment>()?.by_account() {
             Some(comment) => Ok(comment),
             // Gitea's reply to an edit that changes nothing leaves the author out.
-            None => authored(self.of(repo).await?.rest.get(&path).await?),
+            None => authored(api.get(&path).await?),
         }
     }
 

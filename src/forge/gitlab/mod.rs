@@ -3,6 +3,7 @@
 mod environments;
 mod members;
 mod merged_results;
+mod notes;
 mod pipeline_cache;
 mod reviews;
 mod setup;
@@ -132,10 +133,6 @@ impl Forge for GitLab {
 
     async fn is_member(&self, _repo: &Repo, group: &str, user: &User) -> Result<bool> {
         members::is_in_group(&self.api, group, user).await
-    }
-
-    async fn approvers(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Vec<User>> {
-        reviews::approvers(&self.project(repo.id), pull.number, head).await
     }
 
     async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {

@@ -2,9 +2,8 @@
 
 use jiff::Timestamp;
 
-use super::threads::notes;
 use super::wire::{Approvals, MergeRequest, Note, State, Version};
-use super::{jobs, merge_request};
+use super::{jobs, merge_request, notes};
 use crate::forge::rest::Rest;
 use crate::forge::{Result, not_mergeable};
 use crate::model::{Mergeability, PullNumber, Sha, Thread, User};
@@ -18,7 +17,7 @@ pub async fn approvers(project: &Rest, number: PullNumber, head: &Sha) -> Result
     if approved_by.is_empty() {
         return Ok(Vec::new());
     }
-    let notes = notes(project, Thread::Pull(number)).await?;
+    let notes = notes::all(project, Thread::Pull(number)).await?;
     // Read last, so that a push in the meantime voids the approvals instead of inheriting them.
     let Some(since) = head_since(project, number, head).await? else {
         return Ok(Vec::new());

@@ -23,6 +23,9 @@ pub struct QueueStats {
     pub deliveries: u64,
 }
 
+/// In the order of the fields of [`QueueStats`].
+type Numbers = (i64, i64, i64, i64, i64, i64, i64, i64, i64);
+
 impl Store {
     pub async fn tally(&self) -> Result<QueueStats> {
         let select = "SELECT (SELECT COUNT(*) FROM runs WHERE status = 'queued'),
@@ -35,10 +38,9 @@ impl Store {
                  (SELECT COUNT(*) FROM locks),
                  (SELECT COUNT(*) FROM deliveries)
              FROM clock";
-        let row: Option<(i64, i64, i64, i64, i64, i64, i64, i64, i64)> =
-            sql(select, &[]).rows(&self.readers).await?.pop();
+        let row: Option<Numbers> = sql(select, &[]).rows(&self.readers).await?.pop();
         let [queued, running, silent, queue_age, due, due_age, failing, locks, deliveries] =
-            <[i64; 9]>::from(row.unwrap_or_default()).map(|number| number.max(0).cast_unsigned());
+            <[i64; 9]>::from(row.context("the store has no clock")?).map(|number| number.max(0).cast_unsigned());
         let [queue_age, due_age] = [queue_age, due_age].map(Duration::from_millis);
         Ok(QueueStats { queued, running, silent, queue_age, due, due_age, failing, locks, deliveries })
     }
