@@ -56,6 +56,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_override_is_known_by_the_end_of_its_name() {
+        for path in ["override.tf", "app/a_override.tofu", "a_override.tf.json", "db.test_override.tf"] {
+            assert!(is_override(path), "{path}");
+        }
+        for path in ["main.tf", "nooverride.tf", "a_override/main.tf", "override.test.tf"] {
+            assert!(!is_override(path), "{path}");
+        }
+    }
+
+    #[test]
     fn joining_stays_inside_the_repository() {
         assert_eq!(join("a/b", "../c/./d/").as_deref(), Some("a/c/d"));
         assert_eq!(join("a", "..").as_deref(), Some(""));

@@ -61,7 +61,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     };
     let plan = read(&args.file)?;
     let previous = args.previous.as_deref().map(read).transpose()?;
-    let (errored, counts) = (plan.errored(), plan.counts());
+    let (errored, counts) = (plan.errored, plan.counts());
 
     match write_report(plan, previous, format, limit, super::wants_colour()) {
         // A reader such as `head` has seen enough.

@@ -5,11 +5,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::Source;
-use super::address::Address;
+use super::changes::destroys;
 use super::hcl::{Block, File};
 use crate::model::{ApplyCommand, Trigger};
-use crate::plan::{Action, Change, Kind, Plan, Provisioner, Reason, Secrets, Value};
+use crate::plan::{Action, Address, Change, Kind, Plan, Provisioner, Reason, Secrets};
 
 /// The arguments that hold the command, in the built-in provisioners and the `external` data source.
 const COMMAND_ARGUMENTS: [&str; 7] =
@@ -22,33 +24,21 @@ struct Program {
     trigger: Trigger,
 }
 
-/// How many instances of one block the plan creates, destroys and reads.
-struct Instances<'a> {
-    first: &'a Change,
-    created: usize,
-    destroyed: usize,
-    read: usize,
-}
-
 /// Whether the plan has a provisioner or an `external` data source.
 pub(super) fn may_run_any(plan: &Plan) -> bool {
-    plan.changes().iter().any(|change| !change.provisioners().is_empty() || is_external(change))
+    plan.changes.iter().any(|change| !change.provisioners().is_empty() || is_external(change))
 }
 
 /// The commands, and the blocks whose new objects have a destroy-time provisioner.
 pub(super) fn of(plan: &Plan, source: Option<&Source>, secrets: &Secrets) -> (Vec<ApplyCommand>, BTreeSet<String>) {
     let (mut commands, mut with_destroy_command) = (Vec::new(), BTreeSet::new());
     let removed = source.map(of_removed_blocks).unwrap_or_default();
-    for (block, instances) in by_block(plan) {
-        let own = programs(&block, instances.first, source);
+    let changes = plan.changes.iter().filter(|change| change.kind == Kind::Resource || is_external(change));
+    for (block, changes) in BTreeMap::from_iter(changes.into_group_map_by(|change| change.block_address())) {
+        let own = programs(&block, changes[0], source);
         for program in own.iter().chain(removed.get(&block).into_iter().flatten()) {
-            let count = match program.trigger {
-                Trigger::Create => instances.created,
-                Trigger::Destroy => instances.destroyed,
-                Trigger::Either => instances.created.max(instances.destroyed),
-                Trigger::Read => instances.read,
-            };
-            if instances.created > 0 && matches!(program.trigger, Trigger::Destroy | Trigger::Either) {
+            let count = runs(&changes, program.trigger);
+            if runs(&changes, Trigger::Create) > 0 && matches!(program.trigger, Trigger::Destroy | Trigger::Either) {
                 with_destroy_command.insert(block.clone());
             }
             commands.extend((count > 0).then(|| ApplyCommand {
@@ -67,19 +57,18 @@ fn is_external(change: &Change) -> bool {
     change.kind == Kind::DataSource && change.type_name == "external"
 }
 
-fn by_block(plan: &Plan) -> BTreeMap<String, Instances<'_>> {
-    let mut blocks = BTreeMap::new();
-    for change in plan.changes().iter().filter(|change| change.kind == Kind::Resource || is_external(change)) {
-        let none = Instances { first: change, created: 0, destroyed: 0, read: 0 };
-        let instances = blocks.entry(change.block_address()).or_insert(none);
-        let action = &change.action;
+/// How often a program with this trigger runs, given the changes to the instances of its block.
+fn runs(changes: &[&Change], trigger: Trigger) -> usize {
+    let count = |test: fn(&Change) -> bool| changes.iter().filter(|change| test(change)).count();
+    match trigger {
+        Trigger::Create => count(|one| one.action == Action::Create || one.action.is_replacement()),
         // The engine runs no provisioner for a tainted or deposed object.
-        let runs_provisioners = change.deposed.is_none() && change.reason != Some(Reason::ReplaceBecauseTainted);
-        instances.created += usize::from(*action == Action::Create || action.is_replacement());
-        instances.destroyed += usize::from(runs_provisioners && (*action == Action::Delete || action.is_replacement()));
-        instances.read += usize::from(*action == Action::Read);
+        Trigger::Destroy => {
+            count(|one| destroys(one) && one.deposed.is_none() && one.reason != Some(Reason::ReplaceBecauseTainted))
+        }
+        Trigger::Either => runs(changes, Trigger::Create).max(runs(changes, Trigger::Destroy)),
+        Trigger::Read => count(|one| one.action == Action::Read),
     }
-    blocks
 }
 
 fn programs(block: &str, change: &Change, source: Option<&Source>) -> Vec<Program> {
@@ -109,8 +98,7 @@ fn of_removed_blocks(source: &Source) -> BTreeMap<String, Vec<Program>> {
         for (file, block) in module.blocks("removed") {
             let Some(from) = block.attribute("from") else { continue };
             let name = from.value.text().unwrap_or(file.at(&from.value.span));
-            let address: Vec<&str> = calls.iter().map(String::as_str).chain([name.trim()]).collect();
-            found.insert(address.join("."), provisioners(file, block));
+            found.insert(calls.iter().map(String::as_str).chain([name.trim()]).join("."), provisioners(file, block));
         }
     }
     found
@@ -146,10 +134,10 @@ fn from_plan(provisioner: &Provisioner) -> Program {
 
 fn planned_program(change: &Change) -> Option<String> {
     let values = change.values();
-    let Value::List(words) = values.after.get("program") else { return None };
-    joined(words.iter().map(|word| if let Value::String(word) = word { word.to_string() } else { "…".to_owned() }))
+    let words = values.after.get("program").try_as_list_ref()?;
+    joined(words.iter().map(|word| word.try_as_string_ref().map_or("…", String::as_str).to_owned()))
 }
 
-fn joined(parts: impl Iterator<Item = String>) -> Option<String> {
-    Some(parts.collect::<Vec<_>>().join(" ")).filter(|text| !text.trim().is_empty())
+fn joined(mut parts: impl Iterator<Item = String>) -> Option<String> {
+    Some(parts.join(" ")).filter(|text| !text.trim().is_empty())
 }

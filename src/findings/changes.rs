@@ -2,12 +2,11 @@
 
 use std::collections::HashMap;
 
-use super::address::Address;
-use crate::plan::{Action, Change, Kind, Plan};
+use crate::plan::{Action, Address, Change, Kind, Plan};
 
 /// The changes to managed objects, without deposed ones.
 pub fn object_changes(plan: &Plan) -> impl Iterator<Item = &Change> {
-    plan.changes().iter().filter(|change| change.kind == Kind::Resource && change.deposed.is_none())
+    plan.changes.iter().filter(|change| change.kind == Kind::Resource && change.deposed.is_none())
 }
 
 pub fn with_action(plan: &Plan, action: Action) -> impl Iterator<Item = &Change> {
@@ -37,5 +36,5 @@ pub fn destroys_less(now: &Plan, fixed: &Plan) -> bool {
 
 /// The blocks that each existing object depends on, by its address.
 pub fn dependencies(plan: &Plan) -> HashMap<&str, &[String]> {
-    plan.objects().iter().map(|object| (object.address.as_str(), &*object.depends_on)).collect()
+    plan.objects.iter().map(|object| (object.address.as_str(), &*object.depends_on)).collect()
 }

@@ -1,10 +1,11 @@
 //! Groups a plan's objects by the resource or module call whose `count` they fall under.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
-use super::address::Address;
+use itertools::Itertools;
+
 use super::changes::object_changes;
-use crate::plan::{Action, Change, Plan};
+use crate::plan::{Action, Address, Change, Plan};
 
 /// A resource or module call that has `count`, within one module instance.
 pub struct CountedBlock<'a> {
@@ -23,7 +24,7 @@ pub struct CountedObject<'a> {
 /// The blocks that have several instances and at least one change. A module call comes before the blocks inside it.
 pub fn all(plan: &Plan) -> Vec<CountedBlock<'_>> {
     let mut blocks: BTreeMap<&str, BTreeMap<usize, Vec<CountedObject>>> = BTreeMap::new();
-    for change in object_changes(plan).chain(plan.unchanged()).filter(|change| change.address.contains('[')) {
+    for change in object_changes(plan).chain(plan.unchanged.iter()).filter(|change| change.address.contains('[')) {
         for (block, index, suffix) in Address::parse(&change.address).indexes() {
             blocks.entry(block).or_default().entry(index).or_default().push(CountedObject { suffix, change });
         }
@@ -40,10 +41,7 @@ impl<'a> CountedBlock<'a> {
 
     /// The suffixes of the objects that every index has, with the same change at each.
     pub fn uniform(&self) -> HashSet<&'a str> {
-        let mut counts: HashMap<_, usize> = HashMap::new();
-        for object in self.instances.values().flatten() {
-            *counts.entry((object.suffix, &object.change.diff_hash)).or_default() += 1;
-        }
+        let counts = self.instances.values().flatten().counts_by(|object| (object.suffix, &object.change.diff_hash));
         counts.into_iter().filter(|(_, count)| *count == self.instances.len()).map(|((suffix, _), _)| suffix).collect()
     }
 

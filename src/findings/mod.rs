@@ -7,34 +7,31 @@
 #[macro_use]
 mod sentences;
 
-mod address;
 mod apply_commands;
 mod changes;
 mod counted_block;
 mod destroy_diagram;
 mod detectors;
+mod evidence;
 mod flat_values;
 mod hcl;
-mod inputs;
 mod moves;
 mod patch;
 mod prover;
 mod source;
-mod state;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
 
-pub use inputs::Evidence;
-pub use prover::{EngineOutput, Trial};
+pub use evidence::{EngineOutput, Evidence};
+pub use prover::Trial;
 pub use source::Source;
 
 use self::detectors::{DETECTORS, destroy_order, missing_provider, targets};
-use self::inputs::Inputs;
 use self::prover::Prover;
-use crate::model::{Analysis, FindingKind, Prose};
-use crate::plan::{Plan, Secrets};
+use crate::model::{Analysis, Digest, Engine, FindingKind, PlanOperation, Prose, Purpose, RunId};
+use crate::plan::Plan;
 use crate::report::markdown;
 
 /// The addresses of the changes that a finding has already explained. Later detectors skip them.
@@ -48,42 +45,46 @@ struct Note {
 
 /// The findings that need nothing but plan JSON, for `furrow render`.
 pub fn of_plan(plan: &Plan) -> Analysis {
-    Analysis { needs_proof: false, ..examine(&Inputs::of_plan(plan), Prover::without_engine(plan.secrets())) }
+    // Plan JSON says neither how the plan was asked for nor which engine made it.
+    let operation = PlanOperation::new(Purpose::Proposal, false, Digest(String::new()), RunId(String::new()));
+    let nothing_else = Evidence::read(&EngineOutput::default(), &plan.secrets, operation, Engine::Tofu);
+    Analysis { needs_proof: false, ..inspect(&Evidence { plan: Some(plan.clone()), ..nothing_else }) }
 }
 
 /// The findings that need no engine run. They have advice, but no fixes yet.
 pub fn inspect(evidence: &Evidence) -> Analysis {
-    examine(&evidence.inputs(), Prover::without_engine(&evidence.secrets))
+    examine(evidence, Prover::new(None, evidence))
 }
 
 /// All findings, with fixes tested through `run_trial`. `None` if the plan failed and no finding explains why.
 pub fn prove(evidence: &Evidence, run_trial: &mut dyn FnMut(&Trial) -> EngineOutput) -> Option<Analysis> {
-    let inputs = evidence.inputs();
-    let analysis = examine(&inputs, Prover::new(run_trial, &evidence.secrets));
-    (inputs.successful_plan().is_some() || !analysis.findings.is_empty()).then_some(analysis)
+    let analysis = examine(evidence, Prover::new(Some(run_trial), evidence));
+    (evidence.successful_plan().is_some() || !analysis.findings.is_empty()).then_some(analysis)
 }
 
-fn examine(inputs: &Inputs, mut prover: Prover) -> Analysis {
-    let ignores = |kind| inputs.operation.is_some_and(|operation| operation.ignore_findings.contains(&kind));
+fn examine(evidence: &Evidence, mut prover: Prover) -> Analysis {
+    let ignores = |kind| evidence.operation.ignore_findings.contains(&kind);
     let (mut explained, mut findings) = (Explained::new(), Vec::new());
     for (kind, find) in DETECTORS {
         if ignores(kind) {
             // It still claims its changes, so that they are not reported as another kind of finding.
-            find(inputs, &mut explained, &mut Prover::without_engine(&Secrets::default()));
+            find(evidence, &mut explained, &mut Prover::new(None, evidence));
         } else {
-            findings.extend(find(inputs, &mut explained, &mut prover));
+            findings.extend(find(evidence, &mut explained, &mut prover));
         }
     }
-    let secrets = prover.secrets();
+    let secrets = &prover.secrets;
     findings.iter_mut().for_each(|finding| sentences::redact(finding, secrets));
 
-    let new_flags = destroy_order::new_flags(inputs);
+    let new_flags = destroy_order::new_flags(evidence);
     let must_apply = new_flags.is_some();
-    let notes = [targets::untargeted_deletions(inputs), new_flags, missing_provider::stubs(inputs)];
+    let notes = [targets::untargeted_deletions(evidence), new_flags, missing_provider::stubs(evidence)];
     let paragraph = |prose: &Prose| prose.render(|code| markdown::code(&secrets.redact(code)));
-    let (commands, destroy_provisioners) =
-        inputs.successful_plan().map(|plan| apply_commands::of(plan, inputs.source, secrets)).unwrap_or_default();
-    let diagram_plan = inputs.successful_plan().filter(|_| !ignores(FindingKind::DestroyOrder));
+    let (commands, destroy_provisioners) = evidence
+        .successful_plan()
+        .map(|plan| apply_commands::of(plan, evidence.source.as_ref(), secrets))
+        .unwrap_or_default();
+    let diagram_plan = evidence.successful_plan().filter(|_| !ignores(FindingKind::DestroyOrder));
     Analysis {
         findings,
         notes: notes.iter().flatten().map(|note| paragraph(&note.now)).collect(),

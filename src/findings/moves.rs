@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::address::Address;
 use super::changes::{destroys_less, with_action};
 use super::patch::Patch;
-use super::source::{Module, Source};
-use crate::plan::{Action, Plan};
+use super::source::Module;
+use crate::model::FileEdit;
+use crate::plan::{Action, Address, Plan};
 
 /// Nobody could review a longer patch.
 const MOST_MOVES: usize = 2_000;
@@ -18,9 +18,11 @@ pub struct Move {
     pub to: String,
 }
 
+/// Adds the `moved` blocks to the patch, and finishes it.
+///
 /// A move without keys inside one local module is written in that module, where it serves every caller. A move with a
 /// key holds for this state only, so it is written in the root module.
-pub fn write(moves: &[Move], comment: &str, source: &Source, patch: &mut Patch) -> Option<()> {
+pub fn write(moves: &[Move], comment: &str, mut patch: Patch) -> Option<Vec<FileEdit>> {
     if moves.len() > MOST_MOVES {
         return None;
     }
@@ -31,17 +33,17 @@ pub fn write(moves: &[Move], comment: &str, source: &Source, patch: &mut Patch) 
         let depth = (0..=from.last().min(to.last())).take_while(is_shared).last().unwrap_or(0);
         let is_plain =
             [&from, &to].iter().all(|address| address.segments[depth..].iter().all(|segment| segment.key.is_empty()));
-        let (depth, module) = match source.module(&to.calls(depth)).filter(|_| is_plain) {
+        let (depth, module) = match patch.source.module(&to.calls(depth)).filter(|_| is_plain) {
             Some(module) => (depth, module),
-            None => (0, source.module(&[])?),
+            None => (0, patch.source.module(&[])?),
         };
         let [old, new] = [&from, &to].map(|address| &address.text[address.before(depth).len()..]);
         if written.insert((module.dir.clone(), old)) {
             let block = format!("{comment}moved {{\n  from = {old}\n  to   = {new}\n}}\n");
-            place(&block, to.segments[depth].name, &module, patch);
+            place(&block, to.segments[depth].name, &module, &mut patch);
         }
     }
-    Some(())
+    patch.finish()
 }
 
 fn place(text: &str, beside: &str, module: &Module, patch: &mut Patch) {

@@ -7,7 +7,7 @@ use super::hcl::{File, Splice, spliced};
 use crate::model::FileEdit;
 
 pub struct Patch<'a> {
-    source: &'a Source,
+    pub source: &'a Source,
     /// By path. A file that is not in the source is new.
     splices: BTreeMap<String, Vec<Splice>>,
 }

@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use similar::TextDiff;
 
+use super::{EngineOutput, Evidence};
 use crate::model::{FileEdit, Fix, Prose};
-use crate::plan::{Plan, Secrets};
+use crate::plan::{Counts, Plan, Secrets};
 
 /// With a large provider a trial takes a quarter of a minute, and an automatic apply waits for all.
 const MOST_TRIALS: usize = 12;
@@ -28,38 +29,24 @@ pub enum Trial<'a> {
     },
 }
 
-/// The engine's output, not redacted. A field is empty if its command failed or did not run.
-#[derive(Default)]
-pub struct EngineOutput {
-    pub events: Vec<u8>,
-    pub plan: Option<Vec<u8>>,
-    pub graph: Option<Vec<u8>>,
-    pub state: Option<Vec<u8>>,
-}
-
 pub(super) struct Prover<'a> {
     run_trial: Option<&'a mut dyn FnMut(&Trial) -> EngineOutput>,
     trials: usize,
-    secrets: Secrets,
+    /// What the plan does without any fix. `None` if it failed.
+    unfixed: Option<Counts>,
+    /// The secrets of the original plan and of every trial.
+    pub secrets: Secrets,
 }
 
 impl<'a> Prover<'a> {
-    pub fn new(run_trial: &'a mut dyn FnMut(&Trial) -> EngineOutput, secrets: &Secrets) -> Self {
-        Self { run_trial: Some(run_trial), ..Self::without_engine(secrets) }
-    }
-
-    pub fn without_engine(secrets: &Secrets) -> Self {
-        Self { run_trial: None, trials: 0, secrets: secrets.clone() }
+    pub fn new(run_trial: Option<&'a mut dyn FnMut(&Trial) -> EngineOutput>, evidence: &Evidence) -> Self {
+        let unfixed = evidence.successful_plan().map(Plan::counts);
+        Self { run_trial, trials: 0, unfixed, secrets: evidence.secrets.clone() }
     }
 
     /// Whether a detector asked for a trial while there was no engine to run it.
     pub fn needs_engine(&self) -> bool {
         self.run_trial.is_none() && self.trials > 0
-    }
-
-    /// The secrets of the original plan and of every trial.
-    pub fn secrets(&self) -> &Secrets {
-        &self.secrets
     }
 
     pub fn run(&mut self, trial: &Trial) -> EngineOutput {
@@ -74,24 +61,18 @@ impl<'a> Prover<'a> {
     /// Plans with these edits. The result may be an errored plan.
     pub fn plan(&mut self, edits: &[FileEdit], refresh: bool) -> Option<Plan> {
         let plan = Plan::read(&self.run(&Trial::Plan { edits, refresh }).plan?, &self.secrets).ok()?;
-        self.secrets = plan.secrets().clone();
+        self.secrets = plan.secrets.clone();
         Some(plan)
     }
 
     /// Returns the edits as a fix if they plan without error and `helps` accepts that plan.
-    pub fn prove(
-        &mut self,
-        now: Option<&Plan>,
-        edits: Vec<FileEdit>,
-        summary: Prose,
-        helps: impl FnOnce(&Plan) -> bool,
-    ) -> Option<Fix> {
-        let fixed = self.plan(&edits, true).filter(|plan| !plan.errored() && helps(plan))?;
+    pub fn prove(&mut self, edits: Vec<FileEdit>, summary: Prose, helps: impl FnOnce(&Plan) -> bool) -> Option<Fix> {
+        let fixed = self.plan(&edits, true).filter(|plan| !plan.errored && helps(plan))?;
         Some(Fix {
             patch: edits.iter().map(|edit| self.diff(edit)).collect(),
             edits,
             summary,
-            now: now.filter(|plan| !plan.errored()).map(Plan::counts),
+            now: self.unfixed,
             fixed: fixed.counts(),
         })
     }

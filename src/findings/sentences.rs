@@ -10,35 +10,25 @@ const MOST_CASES: usize = 5;
 /// Like `format!` with `{}` only. Backticks in the template mark code.
 macro_rules! say {
     ($template:expr $(, $value:expr)* $(,)?) => {
-        $crate::findings::sentences::fill($template, vec![$($crate::findings::sentences::IntoProse::prose($value)),*])
+        $crate::findings::sentences::fill($template, vec![$($value.into()),*])
     };
 }
 
-pub trait IntoProse {
-    fn prose(self) -> Prose;
-}
-
-impl IntoProse for Prose {
-    fn prose(self) -> Prose {
-        self
+impl From<usize> for Prose {
+    fn from(number: usize) -> Self {
+        Self(vec![Phrase::Words(number.to_string())])
     }
 }
 
-impl IntoProse for usize {
-    fn prose(self) -> Prose {
-        Prose(vec![Phrase::Words(self.to_string())])
+impl From<String> for Prose {
+    fn from(untrusted: String) -> Self {
+        Self(vec![Phrase::Code(untrusted)])
     }
 }
 
-impl IntoProse for String {
-    fn prose(self) -> Prose {
-        Prose(vec![Phrase::Code(self)])
-    }
-}
-
-impl<T: AsRef<str> + ?Sized> IntoProse for &T {
-    fn prose(self) -> Prose {
-        self.as_ref().to_owned().prose()
+impl<T: AsRef<str> + ?Sized> From<&T> for Prose {
+    fn from(untrusted: &T) -> Self {
+        untrusted.as_ref().to_owned().into()
     }
 }
 
@@ -55,9 +45,9 @@ pub fn fill(template: &'static str, values: Vec<Prose>) -> Prose {
 }
 
 /// "a", "a and b", "a, b, c, d and 7 more".
-pub fn list(items: impl IntoIterator<Item = impl IntoProse>) -> Prose {
+pub fn list(items: impl IntoIterator<Item = impl Into<Prose>>) -> Prose {
     let mut items = items.into_iter();
-    let mut named: Vec<Prose> = items.by_ref().take(NAMED).map(IntoProse::prose).collect();
+    let mut named: Vec<Prose> = items.by_ref().take(NAMED).map(Into::into).collect();
     let more = items.count();
     named.extend((more > 0).then(|| say!("{} more", more)));
     let last = named.pop().unwrap_or_default();

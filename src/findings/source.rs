@@ -5,10 +5,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, Read};
 
-use super::address::Address;
+use itertools::Itertools;
+
 use super::hcl::{Attribute, Block, File};
 use crate::model::{Engine, RunSource};
 use crate::paths;
+use crate::plan::Address;
 
 const FILE_LIMIT: u64 = 8 << 20;
 const MOST_LINKS: usize = 40;
@@ -95,7 +97,9 @@ impl Source {
 
     /// Whether the resource at this address, in whichever module, has the flag in its `lifecycle`.
     pub(super) fn has_flag(&self, address: &Address, flag: &str) -> bool {
-        self.module_of(address).is_some_and(|(module, resource)| module.has_flag(resource, flag))
+        let Some((module, resource)) = self.module_of(address) else { return false };
+        let lifecycles = module.definitions(resource).filter_map(|(_, block)| block.nested("lifecycle"));
+        lifecycles.filter_map(|lifecycle| lifecycle.attribute(flag)).last().is_some_and(|flag| flag.value.is_true())
     }
 
     /// The module that holds the block at this address, and the block's address within it.
@@ -135,10 +139,8 @@ impl Source {
                 None => reads_tofu && name.ends_with(".tofu"),
             }
         };
-        let mut files: Vec<&File> =
-            entries.iter().copied().filter(is_read).filter_map(|path| self.file(path)).collect();
-        files.sort_by_key(|file| file.is_override());
-        Some(Module { dir, files })
+        let files = entries.iter().copied().filter(is_read).filter_map(|path| self.file(path));
+        Some(Module { dir, files: files.sorted_by_key(|file| paths::is_override(&file.path)).collect() })
     }
 
     fn entries(&self, dir: &str) -> BTreeSet<&String> {
@@ -182,12 +184,6 @@ impl<'a> Module<'a> {
 
     pub fn local(&self, name: &str) -> Option<(&'a File, &'a Attribute)> {
         self.blocks("locals").find_map(|(file, block)| Some((file, block.attribute(name)?)))
-    }
-
-    /// Whether a resource's `lifecycle` sets this flag.
-    pub fn has_flag(&self, resource: &str, flag: &str) -> bool {
-        let lifecycles = self.definitions(resource).filter_map(|(_, block)| block.nested("lifecycle"));
-        lifecycles.filter_map(|lifecycle| lifecycle.attribute(flag)).last().is_some_and(|flag| flag.value.is_true())
     }
 
     pub fn path(&self, name: &str) -> String {

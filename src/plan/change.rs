@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::value::RawValue;
-use strum::{EnumString, IntoStaticStr};
+use strum::{EnumString, EnumTryAs, IntoStaticStr};
 
 use super::configuration::BlockConfig;
-use super::{Counts, Provisioner, Value};
+use super::{Counts, Provisioner, Value, block_address};
 use crate::model::{Effect, ObjectChange};
 
 /// Nothing in a change is redacted, not even its address.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub struct Change {
     /// For an output, `output.NAME`.
     pub address: String,
@@ -108,7 +108,7 @@ pub enum Reason {
 }
 
 /// One step of a path into a value, or the key of an instance.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, EnumTryAs)]
 #[serde(untagged)]
 pub enum PathStep {
     Index(usize),
@@ -129,7 +129,7 @@ pub struct Values {
 }
 
 /// The values as JSON text. Parsed, those of a large plan would take ten times the memory.
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct RawValues {
     pub before: Option<Box<RawValue>>,
     pub before_sensitive: Option<Box<RawValue>>,
@@ -191,10 +191,7 @@ impl Change {
             (_, Action::Forget) => Effect::Forget,
             (_, Action::Read | Action::Invoke | Action::Unknown(_)) => Effect::Other,
         };
-        let id = match self.values().before.get("id") {
-            Value::String(id) => Some(id.to_string()),
-            _ => None,
-        };
+        let id = self.values().before.get("id").try_as_string_ref().cloned();
         let (moved_from, imported) = (self.previous_address.clone(), self.import_id.is_some());
         Some(ObjectChange { id, moved_from, imported, ..ObjectChange::new(&self.address, effect) })
     }
@@ -229,23 +226,6 @@ impl Change {
         }
         counts
     }
-}
-
-/// The address of the block in the source: this address without any index or key.
-pub fn block_address(address: &str) -> String {
-    let mut block = String::with_capacity(address.len());
-    let (mut in_brackets, mut in_quotes) = (false, false);
-    let mut chars = address.chars();
-    while let Some(c) = chars.next() {
-        match c {
-            '\\' if in_quotes => drop(chars.next()),
-            '"' => in_quotes = !in_quotes,
-            '[' | ']' if !in_quotes => in_brackets = c == '[',
-            _ if !in_brackets => block.push(c),
-            _ => {}
-        }
-    }
-    block
 }
 
 /// `terraform_data` copies `input` to `output` without the sensitive marks, so they are copied here.

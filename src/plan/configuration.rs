@@ -40,7 +40,7 @@ impl Provisioner {
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
 pub struct Configuration<'a> {
-    root_module: Module<'a>,
+    pub root_module: Module<'a>,
     provider_config: BTreeMap<String, Provider>,
 }
 
@@ -51,7 +51,6 @@ struct Provider {
 }
 
 /// A managed object in the state. Not redacted.
-#[derive(Clone)]
 pub struct Object {
     pub address: String,
     /// The addresses of the blocks that it depends on, directly or not.
@@ -60,7 +59,7 @@ pub struct Object {
 
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-struct Module<'a> {
+pub struct Module<'a> {
     resources: Vec<Block>,
     variables: BTreeMap<String, NamedValue<'a>>,
     module_calls: BTreeMap<String, Call<'a>>,
@@ -118,27 +117,14 @@ struct ResourceValues<'a> {
 }
 
 impl Configuration<'_> {
-    pub fn add_secrets(
-        &self,
-        variables: &BTreeMap<String, NamedValue>,
-        secrets: &mut Secrets,
-    ) -> serde_json::Result<()> {
-        self.root_module.add_secrets(variables, secrets)
-    }
-
     pub fn has_module_providers(&self) -> bool {
         self.provider_config.values().any(|one| !one.module_address.is_empty())
-    }
-
-    pub fn into_block_configs(self) -> BlockConfigs {
-        let mut arguments = BlockConfigs::new();
-        self.root_module.collect_block_configs("", &mut arguments);
-        arguments
     }
 }
 
 impl Module<'_> {
-    fn add_secrets(&self, given: &BTreeMap<String, NamedValue>, secrets: &mut Secrets) -> serde_json::Result<()> {
+    /// `given` are the values of its variables.
+    pub fn add_secrets(&self, given: &BTreeMap<String, NamedValue>, secrets: &mut Secrets) -> serde_json::Result<()> {
         for (name, declared) in self.variables.iter().filter(|(_, variable)| variable.sensitive) {
             declared.add_to(secrets)?;
             if let Some(given) = given.get(name) {
@@ -148,7 +134,7 @@ impl Module<'_> {
         self.module_calls.values().try_for_each(|call| call.module.add_secrets(&call.expressions, secrets))
     }
 
-    fn collect_block_configs(self, prefix: &str, arguments: &mut BlockConfigs) {
+    pub fn collect_block_configs(self, prefix: &str, arguments: &mut BlockConfigs) {
         for block in self.resources {
             let configured =
                 BlockConfig { arguments: block.expressions.into_keys().collect(), provisioners: block.provisioners };
@@ -174,36 +160,7 @@ impl Snapshot<'_> {
         for output in self.outputs.values().filter(|output| output.sensitive) {
             output.add_to(secrets)?;
         }
-        self.root_module.add_secrets(secrets)
-    }
-
-    pub fn objects(&self) -> Vec<Object> {
-        // The instances of a block have the same dependencies, which can be many.
-        let mut lists: HashMap<&str, Arc<[String]>> = HashMap::new();
-        let mut objects = Vec::new();
-        let mut modules = vec![&self.root_module];
-        while let Some(module) = modules.pop() {
-            modules.extend(&module.child_modules);
-            for resource in
-                module.resources.iter().filter(|one| one.mode.is_none_or(|mode| mode.get() == "\"managed\""))
-            {
-                let list = resource.depends_on.map_or("[]", RawValue::get);
-                let read = || serde_json::from_str::<Vec<String>>(list).unwrap_or_default().into();
-                let depends_on = lists.entry(list).or_insert_with(read).clone();
-                objects.push(Object { address: resource.address.clone(), depends_on });
-            }
-        }
-        objects
-    }
-
-    pub fn output_is_sensitive(&self, name: &str) -> bool {
-        self.outputs.get(name).is_some_and(|output| output.sensitive)
-    }
-}
-
-impl ModuleValues<'_> {
-    fn add_secrets(&self, secrets: &mut Secrets) -> serde_json::Result<()> {
-        for resource in &self.resources {
+        for resource in self.root_module.all_resources() {
             if resource.sensitive_values.is_some_and(marks_anything) {
                 secrets.add_marked(&Value::masked(resource.values, None, resource.sensitive_values)?);
             }
@@ -213,6 +170,29 @@ impl ModuleValues<'_> {
                 secrets.add_credentials(&Value::parse(values)?);
             }
         }
-        self.child_modules.iter().try_for_each(|module| module.add_secrets(secrets))
+        Ok(())
+    }
+
+    pub fn objects(&self) -> Arc<[Object]> {
+        // The instances of a block have the same dependencies, which can be many.
+        let mut lists: HashMap<&str, Arc<[String]>> = HashMap::new();
+        let all = self.root_module.all_resources().into_iter();
+        let objects = all.filter(|one| one.mode.is_none_or(|mode| mode.get() == "\"managed\"")).map(|resource| {
+            let list = resource.depends_on.map_or("[]", RawValue::get);
+            let read = || serde_json::from_str::<Vec<String>>(list).unwrap_or_default().into();
+            Object { address: resource.address.clone(), depends_on: lists.entry(list).or_insert_with(read).clone() }
+        });
+        objects.collect()
+    }
+
+    pub fn output_is_sensitive(&self, name: &str) -> bool {
+        self.outputs.get(name).is_some_and(|output| output.sensitive)
+    }
+}
+
+impl ModuleValues<'_> {
+    /// Its own resources, and those of the modules inside it.
+    fn all_resources(&self) -> Vec<&ResourceValues<'_>> {
+        self.resources.iter().chain(self.child_modules.iter().flat_map(Self::all_resources)).collect()
     }
 }

@@ -1,14 +1,12 @@
 //! How many changes of each kind a plan makes, and those numbers in words.
 
-use std::iter::Sum;
-use std::ops::Add;
-
+use derive_more::{Add, Sum};
 use serde::{Deserialize, Serialize};
 
 /// Unlike the engine's summary, this counts a replacement once, apart from creations and deletions.
 ///
 /// It is stored, so a field may be added but never renamed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Add, Sum, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Counts {
     pub create: usize,
@@ -113,30 +111,4 @@ fn list(parts: &[(usize, &str, &str)]) -> String {
         .map(|&(count, one, many)| format!("{count} {}", if count == 1 { one } else { many }))
         .collect();
     if phrases.is_empty() { "no changes".to_owned() } else { phrases.join(", ") }
-}
-
-impl Add for Counts {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            create: self.create + other.create,
-            update: self.update + other.update,
-            replace: self.replace + other.replace,
-            delete: self.delete + other.delete,
-            import: self.import + other.import,
-            moved: self.moved + other.moved,
-            forget: self.forget + other.forget,
-            read: self.read + other.read,
-            invoke: self.invoke + other.invoke,
-            outputs: self.outputs + other.outputs,
-            unknown: self.unknown + other.unknown,
-        }
-    }
-}
-
-impl Sum for Counts {
-    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
-        counts.fold(Self::default(), Add::add)
-    }
 }

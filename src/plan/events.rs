@@ -2,6 +2,7 @@
 //! warnings.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
 
 use super::Secrets;
 
@@ -24,15 +25,16 @@ pub struct Summary {
     pub remove: usize,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
+    #[default]
     Error,
     Warning,
 }
 
 /// An error or a warning. Its texts are untrusted.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Diagnostic {
     pub severity: Severity,
     pub summary: String,
@@ -46,14 +48,19 @@ pub struct Diagnostic {
 
 impl Diagnostic {
     pub fn error(summary: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { summary: summary.into(), detail: detail.into(), ..Self::default() }
+    }
+
+    fn from_event(diagnostic: &Json) -> Self {
+        let text = |value: &Json| value.as_str().map(str::to_owned);
         Self {
-            severity: Severity::Error,
-            summary: summary.into(),
-            detail: detail.into(),
-            address: None,
-            file: None,
-            line: None,
-            snippet: None,
+            severity: if diagnostic["severity"] == "warning" { Severity::Warning } else { Severity::Error },
+            summary: text(&diagnostic["summary"]).unwrap_or_default(),
+            detail: text(&diagnostic["detail"]).unwrap_or_default(),
+            address: text(&diagnostic["address"]),
+            file: text(&diagnostic["range"]["filename"]),
+            line: usize::deserialize(&diagnostic["range"]["start"]["line"]).ok(),
+            snippet: text(&diagnostic["snippet"]["code"]),
         }
     }
 
@@ -82,38 +89,8 @@ enum Event {
         changes: Summary,
     },
     Diagnostic {
-        diagnostic: RawDiagnostic,
+        diagnostic: Json,
     },
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RawDiagnostic {
-    severity: String,
-    summary: String,
-    detail: String,
-    address: Option<String>,
-    range: Option<Range>,
-    snippet: Option<Snippet>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Range {
-    filename: String,
-    start: Position,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Position {
-    line: Option<usize>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Snippet {
-    code: String,
 }
 
 impl Events {
@@ -125,25 +102,11 @@ impl Events {
                 Ok(Event::Version { terraform }) => events.engine_version = Some(secrets.redact(&terraform)),
                 Ok(Event::ChangeSummary { changes }) => events.summary = Some(changes),
                 Ok(Event::Diagnostic { diagnostic }) => {
-                    events.diagnostics.push(Diagnostic::from(diagnostic).redacted(secrets));
+                    events.diagnostics.push(Diagnostic::from_event(&diagnostic).redacted(secrets));
                 }
                 Err(_) => {}
             }
         }
         events
-    }
-}
-
-impl From<RawDiagnostic> for Diagnostic {
-    fn from(raw: RawDiagnostic) -> Self {
-        Self {
-            severity: if raw.severity == "warning" { Severity::Warning } else { Severity::Error },
-            summary: raw.summary,
-            detail: raw.detail,
-            address: raw.address,
-            line: raw.range.as_ref().and_then(|range| range.start.line),
-            file: raw.range.map(|range| range.filename),
-            snippet: raw.snippet.map(|snippet| snippet.code),
-        }
     }
 }

@@ -3,9 +3,10 @@
 //! No error quotes the file, which may hold secrets.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 /// The largest plan or state that is read. A plan of 10,000 resources takes some tens of MiB.
 pub const MAX_BYTES: usize = 512 << 20;
@@ -86,26 +87,12 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, PlanError> {
     }
 }
 
-/// The keys that tell the engines' JSON files apart.
-#[derive(Deserialize)]
-struct DistinctiveKeys {
-    format_version: Option<serde_json::Value>,
-    terraform_version: Option<IgnoredAny>,
-    #[serde(rename = "@level")]
-    log_level: Option<IgnoredAny>,
-    lineage: Option<IgnoredAny>,
-    values: Option<IgnoredAny>,
-    encrypted_data: Option<IgnoredAny>,
-    #[serde(flatten)]
-    others: std::collections::BTreeMap<String, IgnoredAny>,
-}
-
 /// Says what a text is, given that it did not read as a plan.
 pub(super) fn identify(text: &str, error: Option<&serde_json::Error>) -> PlanError {
-    let first = serde_json::Deserializer::from_str(text).into_iter::<DistinctiveKeys>().next();
-    let found = match first {
+    let first = serde_json::Deserializer::from_str(text).into_iter::<BTreeMap<String, &RawValue>>().next();
+    let fields = match first {
         None => return PlanError::Empty,
-        Some(Ok(found)) => found,
+        Some(Ok(fields)) => fields,
         Some(Err(error)) if error.is_eof() => return PlanError::CutOff { bytes: text.len() },
         Some(Err(_)) if text.contains(r#"{"@level":"#) => return PlanError::EventStream,
         Some(Err(_)) if is_plan_text(text) => return PlanError::PlanText,
@@ -116,13 +103,14 @@ pub(super) fn identify(text: &str, error: Option<&serde_json::Error>) -> PlanErr
             };
         }
     };
-    let version = found.format_version.as_ref().and_then(serde_json::Value::as_str);
-    let is_empty_state = version.is_some() && found.others.is_empty() && found.terraform_version.is_none();
-    if found.log_level.is_some() {
+    let has = |name: &str| fields.contains_key(name);
+    let version = fields.get("format_version").and_then(|raw| serde_json::from_str(raw.get()).ok());
+    let is_empty_state = version.is_some() && fields.len() == 1;
+    if has("@level") {
         PlanError::EventStream
-    } else if found.lineage.is_some() || found.values.is_some() || is_empty_state {
+    } else if has("lineage") || has("values") || is_empty_state {
         PlanError::State
-    } else if found.encrypted_data.is_some() {
+    } else if has("encrypted_data") {
         PlanError::BinaryPlan
     } else if let Some(Err(unknown)) = version.map(check_version) {
         unknown

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::Deserialize;
+use serde::de::value::SeqAccessDeserializer;
 use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
@@ -17,7 +18,7 @@ const MAX_DEPTH: usize = 128;
 
 impl Value {
     pub(super) fn parse(raw: &RawValue) -> serde_json::Result<Self> {
-        serde_json::from_str(raw.get()).map(|OnePass(value)| value).or_else(|_| level_by_level(raw, 0))
+        serde_json::from_str(raw.get()).or_else(|_| level_by_level(raw, 0))
     }
 }
 
@@ -38,16 +39,14 @@ fn level_by_level(raw: &RawValue, depth: usize) -> serde_json::Result<Value> {
             items.into_iter().map(child).collect::<Result<_, _>>().map(Value::List)
         }
         Some(b'-' | b'0'..=b'9') => Ok(Value::Number(text.to_owned())),
-        _ => serde_json::from_str(text).map(|OnePass(value)| value),
+        _ => serde_json::from_str(text),
     }
 }
 
-/// A value read in one pass. It refuses any number that would be rounded.
-struct OnePass(Value);
-
-impl<'de> Deserialize<'de> for OnePass {
+/// The fast path. It refuses any number that would be rounded.
+impl<'de> Deserialize<'de> for Value {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Builder).map(Self)
+        deserializer.deserialize_any(Builder)
     }
 }
 
@@ -80,19 +79,15 @@ impl<'de> Visitor<'de> for Builder {
         Ok(Value::String(text.to_owned()))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
-        let mut items = Vec::new();
-        while let Some(OnePass(item)) = source.next_element()? {
-            items.push(item);
-        }
-        Ok(Value::List(items))
+    fn visit_seq<A: SeqAccess<'de>>(self, source: A) -> Result<Value, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(source)).map(Value::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
         // The engine sorts its keys, and a map is built from sorted keys without searching.
         let mut fields = Vec::new();
-        while let Some((name, OnePass(field))) = source.next_entry()? {
-            fields.push((name, field));
+        while let Some(field) = source.next_entry()? {
+            fields.push(field);
         }
         Ok(Value::Object(Attributes::from_iter(fields)))
     }

@@ -123,7 +123,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     let outputs = reader.outputs(&raw_plan)?;
     let has_configuration = raw_plan.configuration.is_some();
     let has_module_providers = raw_plan.configuration.as_ref().is_some_and(Configuration::has_module_providers);
-    reader.arguments = raw_plan.configuration.unwrap_or_default().into_block_configs();
+    raw_plan.configuration.unwrap_or_default().root_module.collect_block_configs("", &mut reader.arguments);
 
     let mut changes = reader.list("resource_changes", raw_plan.resource_changes, resource)?;
     // Taken now, because reading the drift below would add to both.
@@ -138,17 +138,17 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     let errored = raw_plan.errored.unwrap_or(false);
     let objects = raw_plan.prior_state.map(|state| state.values.objects()).unwrap_or_default();
     Ok(Plan {
-        changes,
-        unchanged,
+        changes: changes.into(),
+        unchanged: unchanged.into(),
         // `-target` leaves the other objects out of the changes, and early formats have no prior state.
         has_existing_objects: changes_objects || !objects.is_empty(),
         objects,
         has_configuration,
         has_module_providers,
-        drift,
+        drift: drift.into(),
         failed_checks: raw_plan.checks.into_iter().flatten().flat_map(Check::failures).collect(),
         errored,
-        partial: raw_plan.complete == Some(false) && !errored,
+        is_partial: raw_plan.complete == Some(false) && !errored,
         secrets: reader.secrets,
     })
 }
@@ -169,7 +169,7 @@ impl RawPlan<'_> {
 
     fn add_secrets(&self, secrets: &mut Secrets) -> serde_json::Result<()> {
         if let Some(configuration) = &self.configuration {
-            configuration.add_secrets(self.variables.as_ref().unwrap_or(&BTreeMap::new()), secrets)?;
+            configuration.root_module.add_secrets(self.variables.as_ref().unwrap_or(&BTreeMap::new()), secrets)?;
         }
         self.snapshots().try_for_each(|snapshot| snapshot.add_secrets(secrets))
     }

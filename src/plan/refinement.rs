@@ -15,7 +15,7 @@ impl Plan {
 
 /// Data sources are skipped: one that was deferred to the apply may be read during the later plan.
 fn by_object(plan: &Plan) -> BTreeMap<(&str, Option<&str>), &Change> {
-    let changes = plan.changes().iter().filter(|change| change.kind != Kind::DataSource);
+    let changes = plan.changes.iter().filter(|change| change.kind != Kind::DataSource);
     changes.map(|change| ((change.address.as_str(), change.deposed.as_deref()), change)).collect()
 }
 

@@ -1,6 +1,6 @@
 //! Reads the output of `state pull`: what exists, and the outputs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
@@ -19,11 +19,23 @@ pub struct State {
     /// The addresses of the managed instances, redacted. A deposed object repeats its address.
     pub resources: Vec<String>,
     pub objects: Vec<StoredObject>,
+    /// The managed resources, in the order of the file.
+    pub managed: Vec<StoredResource>,
     pub outputs: Vec<Output>,
     /// Each output's JSON as the state has it. Not redacted.
     pub values: BTreeMap<String, SecretString>,
     /// The known secrets, and whatever the state marks as sensitive.
     pub secrets: Secrets,
+}
+
+/// A managed resource with all its instances, in one module instance. Not redacted.
+#[derive(Clone, Debug)]
+pub struct StoredResource {
+    pub address: String,
+    /// The address of the provider configuration that made it.
+    pub provider: String,
+    /// The addresses of the blocks that it depends on, directly or not.
+    pub depends_on: BTreeSet<String>,
 }
 
 /// A managed instance. Not redacted.
@@ -72,6 +84,7 @@ struct Resource<'a> {
     #[serde(rename = "type")]
     type_name: String,
     name: String,
+    provider: Option<String>,
     #[serde(borrow, default)]
     instances: Vec<Instance<'a>>,
 }
@@ -80,6 +93,7 @@ struct Resource<'a> {
 struct Instance<'a> {
     index_key: Option<PathStep>,
     status: Option<String>,
+    dependencies: Option<Vec<String>>,
     #[serde(borrow)]
     attributes: Option<&'a RawValue>,
     sensitive_attributes: Option<Vec<Vec<RawPathStep>>>,
@@ -118,18 +132,15 @@ impl State {
     }
 
     fn from_raw(raw: RawState, mut secrets: Secrets) -> serde_json::Result<Self> {
-        let mut objects = Vec::new();
-        for resource in raw.resources.iter().flatten() {
-            for instance in &resource.instances {
-                instance.add_secrets(&mut secrets)?;
-                if resource.mode == "managed" {
-                    let is_tainted = instance.status.as_deref() == Some("tainted");
-                    objects.push(StoredObject {
-                        address: resource.address_of(instance),
-                        id: instance.id(),
-                        is_tainted,
-                    });
-                }
+        let (mut objects, mut managed) = (Vec::new(), Vec::new());
+        for resource in raw.resources.into_iter().flatten() {
+            resource.instances.iter().try_for_each(|instance| instance.add_secrets(&mut secrets))?;
+            if resource.mode == "managed" {
+                let module = resource.module.map(|module| module + ".").unwrap_or_default();
+                let address = format!("{module}{}.{}", resource.type_name, resource.name);
+                objects.extend(resource.instances.iter().map(|instance| instance.object(&address)));
+                let depends_on = resource.instances.into_iter().filter_map(|one| one.dependencies).flatten().collect();
+                managed.push(StoredResource { address, provider: resource.provider.unwrap_or_default(), depends_on });
             }
         }
         let (mut outputs, mut values) = (Vec::new(), BTreeMap::new());
@@ -148,6 +159,7 @@ impl State {
             lineage: raw.lineage.filter(|lineage| !lineage.is_empty()),
             resources: objects.iter().map(|object| secrets.redact(&object.address)).collect(),
             objects,
+            managed,
             outputs: outputs.iter().map(|output| output.redacted(&secrets)).collect(),
             values,
             secrets,
@@ -155,19 +167,16 @@ impl State {
     }
 }
 
-impl Resource<'_> {
-    fn address_of(&self, instance: &Instance) -> String {
-        let module = self.module.as_ref().map(|module| format!("{module}.")).unwrap_or_default();
-        let key = match &instance.index_key {
-            Some(PathStep::Index(index)) => format!("[{index}]"),
-            Some(PathStep::Key(key)) => format!("[{}]", Json::from(key.as_str())),
-            _ => String::new(),
-        };
-        format!("{module}{}.{}{key}", self.type_name, self.name)
-    }
-}
-
 impl Instance<'_> {
+    fn object(&self, resource: &str) -> StoredObject {
+        let address = match &self.index_key {
+            Some(PathStep::Index(index)) => format!("{resource}[{index}]"),
+            Some(PathStep::Key(key)) => format!("{resource}[{}]", Json::from(key.as_str())),
+            _ => resource.to_owned(),
+        };
+        StoredObject { address, id: self.id(), is_tainted: self.status.as_deref() == Some("tainted") }
+    }
+
     fn id(&self) -> Option<String> {
         #[derive(Deserialize)]
         struct Identified {

@@ -41,7 +41,7 @@ fn only_a_managed_object_counts_as_existing_already() {
     let has_existing_objects = |mode: &str, actions| {
         let mut entry = resource("a.b", actions, json!({}));
         entry["mode"] = mode.into();
-        plan_of([resource("a.new", "create", json!({})), entry]).has_existing_objects()
+        plan_of([resource("a.new", "create", json!({})), entry]).has_existing_objects
     };
     for actions in ["no-op", "update", "delete,create", "delete", "forget"] {
         assert!(has_existing_objects("managed", actions), "{actions}");
@@ -119,15 +119,15 @@ fn secrets_are_found_wherever_the_plan_marks_them() {
         }],
     }));
     for place in ["variable", "default", "argument", "output", "state", "idle", "unmarked-side", "drift", "action"] {
-        assert_eq!(plan.secrets().redact(&format!("secret-{place}")), HIDDEN, "{place}");
+        assert_eq!(plan.secrets.redact(&format!("secret-{place}")), HIDDEN, "{place}");
     }
-    assert_eq!(plan.secrets().redact("public-variable"), "public-variable");
+    assert_eq!(plan.secrets.redact("public-variable"), "public-variable");
 }
 
 #[test]
 fn debug_output_holds_no_secret() {
     let plan = recorded("sensitive-echo.tofu");
-    let printed = format!("{plan:?} {:?} {:?}", plan.secrets(), plan.changes()[0].values());
+    let printed = format!("{plan:?} {:?} {:?}", &plan.secrets, plan.changes[0].values());
     assert!(!printed.contains("CANARY"), "{printed}");
 }
 
@@ -135,7 +135,7 @@ fn debug_output_holds_no_secret() {
 fn a_block_address_drops_keys_however_odd() {
     let mut entry = resource("a.b", "create", json!({}));
     entry["address"] = r#"module.m["x\"].[\\"].a.b[0]"#.into();
-    assert_eq!(plan_of([entry]).changes()[0].block_address(), "module.m.a.b");
+    assert_eq!(plan_of([entry]).changes[0].block_address(), "module.m.a.b");
 }
 
 #[test]

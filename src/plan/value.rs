@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 pub type Attributes = BTreeMap<String, Value>;
 
 /// An unredacted value. Plan JSON has no schema, so a set is a `List` and a block is an `Object`.
-#[derive(Clone, Default, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::EnumTryAs)]
 pub enum Value {
     #[default]
     Null,

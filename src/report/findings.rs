@@ -1,14 +1,14 @@
 //! Renders a project's findings with their fixes, and the diagram of the order of destruction.
 
 use std::borrow::Cow;
-use std::fmt::Write;
 
 use super::fit::{Node, Omission, Priority};
+use super::markdown::{self, mermaid_text};
 use super::page::Writer;
 use super::section::clip;
 use super::style::Style;
 use super::wording::count;
-use super::{ProjectReport, markdown, remarks};
+use super::{ProjectReport, remarks};
 use crate::model::{DestroyOrder, Finding, Fix, Prose};
 
 /// A patch with more lines than this starts collapsed.
@@ -114,14 +114,4 @@ fn diagram(order: &DestroyOrder, writer: &Writer) -> String {
     text.extend((0..order.blocks.len()).map(|block| format!("  n{block}[\"{}\"]\n", mermaid_text(&label(block)))));
     text.extend(order.arrows.iter().map(|(first, then)| format!("  n{first} --> n{then}\n")));
     text + "```\n\n"
-}
-
-/// Mermaid reads markup inside a label, so special characters are written as numeric entities.
-fn mermaid_text(text: &str) -> String {
-    let mut safe = String::new();
-    for c in text.chars() {
-        let is_plain = c.is_alphanumeric() || " ._-×".contains(c);
-        let _ = if is_plain { safe.write_char(c) } else { write!(safe, "#{};", u32::from(c)) };
-    }
-    safe
 }

@@ -63,7 +63,9 @@ pub enum Omission {
 
 pub type Omissions = BTreeMap<Omission, usize>;
 
+#[derive(derive_more::From)]
 pub enum Node<'a> {
+    #[from(String)]
     Text(Cow<'a, str>),
     /// A blank line, unless it would be the first line of its group.
     Gap,
@@ -134,12 +136,6 @@ impl<'a> Node<'a> {
             optional.fallback = Some(fallback);
         }
         self
-    }
-}
-
-impl From<String> for Node<'_> {
-    fn from(text: String) -> Self {
-        Self::Text(text.into())
     }
 }
 

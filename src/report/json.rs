@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::style::Style;
 use super::{diff, stateful, wording};
 use crate::model::{self, Analysis, Prose};
-use crate::plan::{Change, Counts, Plan, Secrets};
+use crate::plan::{Change, Counts, FailedCheck, Plan, Secrets};
 
 /// Goes up when a field is removed or changes its meaning.
 const VERSION: u32 = 1;
@@ -20,7 +20,7 @@ struct Document {
     counts: Counts,
     changes: Vec<Entry>,
     drift: Vec<Drift>,
-    failed_checks: Vec<Check>,
+    failed_checks: Vec<FailedCheck>,
     findings: Vec<Finding>,
 }
 
@@ -61,32 +61,26 @@ struct Drift {
     diff: String,
 }
 
-#[derive(Serialize)]
-struct Check {
-    address: String,
-    messages: Vec<String>,
-}
-
 /// The redacted report, ready to serialize.
 pub fn json(plan: &Plan, analysis: &Analysis) -> impl Serialize + use<> {
-    let (secrets, counts) = (plan.secrets(), plan.counts());
-    let drift = plan.drift().iter().map(|drift| Drift {
+    let (secrets, counts) = (&plan.secrets, plan.counts());
+    let drift = plan.drift.iter().map(|drift| Drift {
         address: secrets.redact(&drift.address),
         action: wording::verb(drift),
         diff: diff::drifted(drift, secrets),
     });
-    let failed_checks = plan.failed_checks().iter().map(|check| Check {
+    let failed_checks = plan.failed_checks.iter().map(|check| FailedCheck {
         address: secrets.redact(&check.address),
         messages: check.messages.iter().map(|message| secrets.redact(message)).collect(),
     });
     Document {
         version: VERSION,
-        headline: if plan.errored() { "incomplete".to_owned() } else { counts.headline() },
+        headline: if plan.errored { "incomplete".to_owned() } else { counts.headline() },
         summary: counts.summary_line(),
-        errored: plan.errored(),
+        errored: plan.errored,
         destructive: plan.is_destructive(),
         counts,
-        changes: plan.changes().iter().map(|change| entry(change, secrets)).collect(),
+        changes: plan.changes.iter().map(|change| entry(change, secrets)).collect(),
         drift: drift.collect(),
         failed_checks: failed_checks.collect(),
         findings: analysis.findings.iter().map(|one| finding(one, secrets)).collect(),

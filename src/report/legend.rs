@@ -22,7 +22,7 @@ pub fn of<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     let style = writer.style;
     let pending = report.plans().filter(|(project, _)| !project.done);
     let used: HashSet<&str> =
-        pending.flat_map(|(_, plan)| plan.changes()).map(|change| change.action.symbol()).collect();
+        pending.flat_map(|(_, plan)| plan.changes.iter()).map(|change| change.action.symbol()).collect();
     let explained = MEANINGS.iter().filter(|(symbol, _)| used.contains(symbol));
     let mut items: String =
         explained.map(|(symbol, meaning)| item(&format!("{} {meaning}", style.code(symbol)), false)).collect();

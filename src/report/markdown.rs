@@ -52,15 +52,17 @@ pub fn mention(login: &str) -> String {
 
 /// A code span for use inside an HTML element, where Markdown is not read.
 pub(super) fn html_code(text: &str) -> String {
-    let mut html = String::from("<code>");
-    for c in one_line(text).chars() {
-        if "&<>\"'`@".contains(c) {
-            let _ = write!(html, "&#{};", u32::from(c));
-        } else {
-            html.push(c);
-        }
-    }
-    html + "</code>"
+    format!("<code>{}</code>", with_entities(&one_line(text), "&#", |c| "&<>\"'`@".contains(c)))
+}
+
+/// A label in a Mermaid diagram, where markup is read.
+pub(super) fn mermaid_text(text: &str) -> String {
+    with_entities(text, "#", |c| !c.is_alphanumeric() && !" ._-×".contains(c))
+}
+
+/// Writes special characters as numeric entities, such as `&#60;`.
+fn with_entities(text: &str, prefix: &str, is_special: fn(char) -> bool) -> String {
+    text.chars().map(|c| if is_special(c) { format!("{prefix}{};", u32::from(c)) } else { c.to_string() }).collect()
 }
 
 /// Escaped text on one line of limited length.

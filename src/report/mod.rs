@@ -89,7 +89,7 @@ impl Report {
 
     fn render(&self, style: Style, limit: usize) -> String {
         let secrets = self.secrets();
-        let sections: Vec<_> = self.plans().map(|(project, plan)| Section::new(project, plan)).collect();
+        let sections: Vec<_> = self.plans().map(|(project, plan)| Section::new(project, plan, &secrets)).collect();
         let write = |writer: &mut Writer| self.write(&sections, writer);
         page::within(limit, style, &secrets, write, |omissions| self.ending(omissions, style))
             .unwrap_or_else(|| self.bare(style, limit))
@@ -99,7 +99,7 @@ impl Report {
     fn secrets(&self) -> Secrets {
         let mut secrets = self.secrets.clone();
         for project in &self.projects {
-            project.plan.iter().chain(&project.previous).for_each(|plan| secrets.merge(plan.secrets()));
+            project.plan.iter().chain(&project.previous).for_each(|plan| secrets.merge(&plan.secrets));
         }
         // Project names are never redacted: a reviewer needs them, and they are in the repository anyway.
         secrets.without(&Secrets::new(self.projects.iter().map(|project| project.name.clone())))
@@ -132,11 +132,7 @@ impl Report {
                 nodes.push(Node::group([heading, String::new()], remarks));
             }
         }
-        let is_open = sections
-            .iter()
-            .flat_map(|section| section.lines_to_review(writer.secrets))
-            .nth(LONGEST_OPEN_DIFF)
-            .is_none();
+        let is_open = sections.iter().flat_map(Section::lines_to_review).nth(LONGEST_OPEN_DIFF).is_none();
         let diffs = sections
             .iter()
             .flat_map(|section| [section.changes(is_open, is_alone, writer), section.drift(is_alone, writer)])

@@ -52,7 +52,7 @@ impl Report {
         if self.plans().next().is_some() {
             let counts = self.counts();
             let failed = self.projects.iter().filter(|project| project.failed_without_plan()).count();
-            let is_incomplete = self.counted().any(|(_, plan)| plan.errored());
+            let is_incomplete = self.counted().any(|(_, plan)| plan.errored);
             if is_incomplete {
                 parts.push("incomplete".to_owned());
             }
@@ -164,7 +164,7 @@ pub fn destructive_changes<'a>(report: &Report, writer: &mut Writer) -> Node<'a>
     let paragraphs = DESTRUCTIVE_ACTIONS.into_iter().map(|(symbol, label, effect, priority)| {
         let mut found: Vec<_> = report
             .counted()
-            .flat_map(|(project, plan)| plan.changes().iter().map(move |change| (project, change)))
+            .flat_map(|(project, plan)| plan.changes.iter().map(move |change| (project, change)))
             .filter(|(_, change)| change.is_destructive() && change.action.symbol() == symbol)
             .map(|(project, change)| (project, change, stateful::kind_of(change)))
             .collect();

@@ -1,5 +1,9 @@
 //! What a report says about a project besides its changes: errors, warnings, checks and outputs.
 
+use std::hash::Hash;
+
+use itertools::Itertools;
+
 use super::fit::{Node, Omission, Priority};
 use super::markdown::shorten;
 use super::page::{Writer, item};
@@ -24,7 +28,7 @@ pub fn of_project<'a>(project: &ProjectReport, shared_notes: &[&String], writer:
         nodes.push(writer.parts.optional(Priority::Note, Omission::Note, caveat));
     }
     nodes.extend(notes(project.notes.iter().filter(|note| !shared_notes.contains(note)), writer));
-    let failed_checks = project.plan.iter().flat_map(Plan::failed_checks);
+    let failed_checks = project.plan.iter().flat_map(|plan| &plan.failed_checks);
     let unreported = failed_checks.filter(|check| !is_reported(check, &project.diagnostics));
     let all: Vec<Diagnostic> =
         project.diagnostics.iter().cloned().chain(unreported.map(|check| as_diagnostic(check, project))).collect();
@@ -43,9 +47,9 @@ pub fn notes<'a, 'n>(notes: impl IntoIterator<Item = &'n String>, writer: &mut W
 }
 
 fn caveat(plan: &Plan, writer: &Writer) -> Option<String> {
-    let (label, meaning) = if plan.errored() {
+    let (label, meaning) = if plan.errored {
         ("This plan is incomplete.", "Planning failed partway, so changes may be missing and it cannot be applied.")
-    } else if plan.is_partial() {
+    } else if plan.is_partial {
         ("This plan is partial.", "Terraform left other changes for a later plan.")
     } else {
         return None;
@@ -60,7 +64,7 @@ fn is_reported(check: &FailedCheck, diagnostics: &[Diagnostic]) -> bool {
 }
 
 fn as_diagnostic(check: &FailedCheck, project: &ProjectReport) -> Diagnostic {
-    let errored = project.plan.as_ref().is_some_and(Plan::errored);
+    let errored = project.plan.as_ref().is_some_and(|plan| plan.errored);
     Diagnostic {
         severity: if errored { Severity::Error } else { Severity::Warning },
         address: Some(check.address.clone()),
@@ -70,19 +74,14 @@ fn as_diagnostic(check: &FailedCheck, project: &ProjectReport) -> Diagnostic {
 
 /// Errors, then warnings. One that repeats for each instance of a block is shown once.
 pub fn diagnostics<'a>(diagnostics: &[Diagnostic], writer: &mut Writer) -> Node<'a> {
-    let mut distinct: Vec<(&Diagnostic, usize)> = Vec::new();
-    let mut positions = std::collections::HashMap::new();
-    for diagnostic in diagnostics {
-        let Diagnostic { severity, summary, detail, file, line, .. } = diagnostic;
-        let position = *positions.entry((severity, summary, detail, file, line)).or_insert(distinct.len());
-        match distinct.get_mut(position) {
-            Some((_, repeats)) => *repeats += 1,
-            None => distinct.push((diagnostic, 0)),
-        }
+    fn identity(one: &Diagnostic) -> impl Eq + Hash {
+        (one.severity, &one.summary, &one.detail, &one.file, one.line)
     }
-    distinct.sort_by_key(|(diagnostic, _)| diagnostic.severity != Severity::Error);
+    let occurrences = diagnostics.iter().counts_by(identity);
+    let distinct =
+        diagnostics.iter().unique_by(|one| identity(one)).sorted_by_key(|one| one.severity != Severity::Error);
     let nodes =
-        distinct.into_iter().flat_map(|(each, repeats)| diagnostic(&each.redacted(writer.secrets), repeats, writer));
+        distinct.flat_map(|one| diagnostic(&one.redacted(writer.secrets), occurrences[&identity(one)] - 1, writer));
     Node::Sequence(nodes.collect())
 }
 
@@ -113,7 +112,7 @@ fn diagnostic<'a>(diagnostic: &Diagnostic, repeats: usize, writer: &mut Writer) 
         numbered.map(|(offset, line)| format!("{:>4}: {line}\n", first.saturating_add(offset))).collect()
     });
     let paragraphs = [cut_summary, source, Some(wrap(diagnostic.detail.trim_end(), DETAIL_WIDTH))];
-    let detail = paragraphs.into_iter().flatten().filter(|text| !text.is_empty()).collect::<Vec<_>>().join("\n");
+    let detail = paragraphs.into_iter().flatten().filter(|text| !text.is_empty()).join("\n");
     if !detail.is_empty() {
         let shown = shorten(&detail, writer.longest_part);
         let mut omission = Some(Omission::DiagnosticDetail);

@@ -1,7 +1,7 @@
 //! The diffs of one project: what its plan changes and, separately, its drift.
 
 use std::borrow::Cow;
-use std::cell::OnceCell;
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 
 use super::ProjectReport;
@@ -25,19 +25,12 @@ pub struct Section<'a> {
 /// A diff is computed only if there may be room for it, and only once however often the report is laid out.
 struct LazyDiff<'a> {
     change: &'a Change,
-    kind: DiffKind<'a>,
-    text: OnceCell<String>,
-}
-
-#[derive(Clone, Copy)]
-enum DiffKind<'a> {
-    Planned { drift: Option<&'a Change> },
-    Drift,
+    text: LazyCell<String, Box<dyn FnOnce() -> String + 'a>>,
 }
 
 /// One change in the list of diffs.
-struct Entry<'a> {
-    diff: &'a LazyDiff<'a>,
+struct Entry<'a, 'plan> {
+    diff: &'a LazyDiff<'plan>,
     occurrence: Occurrence,
     /// How many identical changes follow it.
     duplicates: usize,
@@ -55,19 +48,20 @@ enum Occurrence {
 }
 
 impl<'a> Section<'a> {
-    pub fn new(project: &'a ProjectReport, plan: &'a Plan) -> Self {
-        let lazy = |change, kind| LazyDiff { change, kind, text: OnceCell::new() };
-        let drift: HashMap<_, _> = plan.drift().iter().map(|drift| ((&drift.address, &drift.deposed), drift)).collect();
-        let planned = plan.changes().iter().map(|change| {
-            lazy(change, DiffKind::Planned { drift: drift.get(&(&change.address, &change.deposed)).copied() })
+    pub fn new(project: &'a ProjectReport, plan: &'a Plan, secrets: &'a Secrets) -> Self {
+        let lazy = |change, write: Box<dyn FnOnce() -> String + 'a>| LazyDiff { change, text: LazyCell::new(write) };
+        let drift: HashMap<_, _> = plan.drift.iter().map(|drift| ((&drift.address, &drift.deposed), drift)).collect();
+        let planned = plan.changes.iter().map(|change| {
+            let drift = drift.get(&(&change.address, &change.deposed)).copied();
+            lazy(change, Box::new(move || diff::planned(change, drift, secrets)))
         });
-        let drifted = plan.drift().iter().map(|drift| lazy(drift, DiffKind::Drift));
+        let drifted = plan.drift.iter().map(|drift| lazy(drift, Box::new(move || diff::drifted(drift, secrets))));
         Self { project, plan, planned: planned.collect(), drifted: drifted.collect() }
     }
 
     /// The lines of the diffs that are not applied yet.
-    pub fn lines_to_review(&self, secrets: &Secrets) -> impl Iterator<Item = &str> {
-        self.planned.iter().filter(|_| !self.project.done).flat_map(move |diff| diff.text(secrets).lines())
+    pub fn lines_to_review(&self) -> impl Iterator<Item = &str> {
+        self.planned.iter().filter(|_| !self.project.done).flat_map(|diff| diff.text.lines())
     }
 
     pub fn changes(&self, is_open: bool, is_alone: bool, writer: &mut Writer) -> Node<'_> {
@@ -111,7 +105,7 @@ impl<'a> Section<'a> {
     }
 
     /// The engine's order, except that duplicates follow the change whose diff they share.
-    fn in_order(&self, shares_diffs: bool) -> Vec<Entry<'_>> {
+    fn in_order(&self, shares_diffs: bool) -> Vec<Entry<'_, 'a>> {
         let (mut firsts, mut blocks) = (HashMap::new(), HashSet::new());
         let mut entries: Vec<(usize, Entry)> = Vec::with_capacity(self.planned.len());
         for (position, diff) in self.planned.iter().enumerate() {
@@ -133,16 +127,7 @@ impl<'a> Section<'a> {
     }
 }
 
-impl LazyDiff<'_> {
-    fn text(&self, secrets: &Secrets) -> &str {
-        self.text.get_or_init(|| match self.kind {
-            DiffKind::Planned { drift } => diff::planned(self.change, drift, secrets),
-            DiffKind::Drift => diff::drifted(self.change, secrets),
-        })
-    }
-}
-
-impl<'a> Entry<'a> {
+impl<'a> Entry<'a, '_> {
     fn write(&self, is_done: bool, writer: &mut Writer) -> Node<'a> {
         let change = self.diff.change;
         // The overview already lists destructive changes, and counts those that it has no room for.
@@ -169,7 +154,7 @@ impl<'a> Entry<'a> {
             writer.parts.note_omitted(Omission::Diff);
             return fallback;
         }
-        let text = clip(self.diff.text(writer.secrets), writer.longest_part);
+        let text = clip(&self.diff.text, writer.longest_part);
         if matches!(text, Cow::Owned(_)) {
             writer.parts.note_omitted(Omission::DiffEnd);
         }
@@ -197,7 +182,7 @@ impl<'a> Entry<'a> {
 
 /// A fence longer than any run of backticks in the addresses, and in the diffs that were computed.
 fn fence_for(diffs: &[LazyDiff], writer: &Writer) -> [String; 2] {
-    let texts = diffs.iter().map(|diff| diff.text.get().unwrap_or(&diff.change.address));
+    let texts = diffs.iter().map(|diff| LazyCell::get(&diff.text).unwrap_or(&diff.change.address));
     writer.style.diff_fence(texts.map(|text| longest_backtick_run(text)).max().unwrap_or(0))
 }
 

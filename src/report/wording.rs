@@ -1,5 +1,7 @@
 //! The words for what happens to a resource, and why.
 
+use itertools::Itertools;
+
 use super::style::Style;
 use crate::plan::{Action, Change, PathStep, Reason, Secrets};
 
@@ -106,34 +108,34 @@ pub fn cause(change: &Change, style: Style, secrets: &Secrets) -> Option<String>
         let names = change.replace_paths.iter().map(|steps| code(&path(steps, secrets)));
         format!("because of {}", first_few(names, NAMED_PATHS))
     });
-    let text = |markdown: &str| if style == Style::Markdown { markdown.to_owned() } else { markdown.replace('`', "") };
+    let with_forced = |reason: String| [reason].iter().chain(&forced).join(", and ");
     let reason = match &change.reason {
         None | Some(ReplaceBecauseCannotUpdate) if forced.is_some() => return forced,
-        None if change.is_destructive() => text("the plan gives no reason"),
+        None if change.is_destructive() => "the plan gives no reason",
         None => return None,
-        Some(ReplaceBecauseCannotUpdate) => text("it cannot be updated in place"),
-        Some(DestroyPlan) => text("part of a destroy plan"),
-        Some(ReplaceBecauseTainted) => text("tainted"),
-        Some(ReplaceByRequest) => text("requested with `-replace`"),
-        Some(ReplaceByTriggers) => text("triggered by `replace_triggered_by`"),
-        Some(DeleteBecauseNoResourceConfig) => text("no longer in the configuration"),
-        Some(DeleteBecauseNoModule) => text("its module instance is no longer in the configuration"),
-        Some(DeleteBecauseCountIndex) => text("its index is out of range for `count`"),
-        Some(DeleteBecauseEachKey) => text("its key is no longer in `for_each`"),
+        Some(ReplaceBecauseCannotUpdate) => "it cannot be updated in place",
+        Some(DestroyPlan) => "part of a destroy plan",
+        Some(ReplaceBecauseTainted) => "tainted",
+        Some(ReplaceByRequest) => "requested with `-replace`",
+        Some(ReplaceByTriggers) => "triggered by `replace_triggered_by`",
+        Some(DeleteBecauseNoResourceConfig) => "no longer in the configuration",
+        Some(DeleteBecauseNoModule) => "its module instance is no longer in the configuration",
+        Some(DeleteBecauseCountIndex) => "its index is out of range for `count`",
+        Some(DeleteBecauseEachKey) => "its key is no longer in `for_each`",
         Some(DeleteBecauseWrongRepetition) => match change.index {
-            Some(PathStep::Index(_)) => text("its block no longer uses `count`"),
-            Some(_) => text("its block no longer uses `for_each`"),
-            None => text("its block now uses `count` or `for_each`"),
+            Some(PathStep::Index(_)) => "its block no longer uses `count`",
+            Some(_) => "its block no longer uses `for_each`",
+            None => "its block now uses `count` or `for_each`",
         },
-        Some(DeleteBecauseNoMoveTarget) => text("moved to an address that is not in the configuration"),
-        Some(DeleteBecauseEnabledFalse) => text("`enabled` is false"),
-        Some(ReadBecauseConfigUnknown) => text("its configuration refers to values not yet known"),
-        Some(ReadBecauseDependencyPending) => text("it depends on a resource or module with changes pending"),
-        Some(ReadBecauseCheckNested) => text("to verify a check block"),
-        Some(Event(event)) => format!("on {}", code(event)),
-        Some(Other(word)) => format!("the plan says {}", code(word)),
+        Some(DeleteBecauseNoMoveTarget) => "moved to an address that is not in the configuration",
+        Some(DeleteBecauseEnabledFalse) => "`enabled` is false",
+        Some(ReadBecauseConfigUnknown) => "its configuration refers to values not yet known",
+        Some(ReadBecauseDependencyPending) => "it depends on a resource or module with changes pending",
+        Some(ReadBecauseCheckNested) => "to verify a check block",
+        Some(Event(event)) => return Some(with_forced(format!("on {}", code(event)))),
+        Some(Other(word)) => return Some(with_forced(format!("the plan says {}", code(word)))),
     };
-    Some(forced.map_or(reason.clone(), |forced| format!("{reason}, and {forced}")))
+    Some(with_forced(if style == Style::Markdown { reason.to_owned() } else { reason.replace('`', "") }))
 }
 
 /// A path as HCL writes it, redacted: `disk[0].size`, `tags["cost centre"]`.

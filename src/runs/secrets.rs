@@ -15,7 +15,7 @@ const SECONDS_A_DAY: i64 = 24 * 3600;
 /// An apply's own output does not say which values are sensitive, but its plan does.
 pub async fn known_secrets(config: &ServerConfig, store: &Store, run: &Run) -> Result<Secrets> {
     let plan = stored_plan(store, &config.secrets, run.as_apply().map(|apply| &apply.plan)).await?;
-    let mut secrets = plan.map_or_else(|| config.secrets.clone(), |plan| plan.secrets().clone());
+    let mut secrets = plan.map_or_else(|| config.secrets.clone(), |plan| plan.secrets.clone());
     if let StateStorage::Http { password, .. } = &run.source.storage {
         secrets.merge(&Secrets::new(password.clone()));
     }

@@ -151,7 +151,7 @@ pub async fn secrets_of(config: &ServerConfig, store: &Store, view: &ReportView)
 async fn secrets_in(store: &Store, plans: &[RunId], known: &Secrets) -> Result<Secrets> {
     let mut secrets = known.clone();
     for run in plans {
-        stored_plan(store, known, Some(run)).await?.iter().for_each(|plan| secrets.merge(plan.secrets()));
+        stored_plan(store, known, Some(run)).await?.iter().for_each(|plan| secrets.merge(&plan.secrets));
     }
     Ok(secrets)
 }

@@ -8,7 +8,7 @@ use toml::Spanned;
 
 use crate::config::error::ConfigError;
 use crate::config::file::File;
-use crate::plan::Secrets;
+use crate::plan::{Secrets, url_passwords};
 
 #[derive(Deserialize)]
 #[serde(untagged, deny_unknown_fields, expecting = "write a secret as { env = \"NAME\" } or { file = \"PATH\" }")]
@@ -56,7 +56,7 @@ impl Resolver<'_> {
             Setting::File { .. } => false,
         };
         if is_plain {
-            self.for_engine.extend(Secrets::url_passwords(value.expose_secret()).into_iter().map(SecretString::from));
+            self.for_engine.extend(url_passwords(value.expose_secret()).into_iter().map(SecretString::from));
         } else {
             self.for_engine.push(value.clone());
         }

@@ -8,14 +8,14 @@ use crate::findings::flat_values::{FlatValues, argument, differ_beyond_digits};
 use crate::findings::moves::{self, Move};
 use crate::findings::patch::Patch;
 use crate::findings::sentences::{finding, list, plural};
-use crate::findings::{Explained, Inputs, Prover};
+use crate::findings::{Evidence, Explained, Prover};
 use crate::model::{Finding, FindingKind, Fix};
 use crate::plan::{Action, Plan};
 
 const WARNING: &str = "# Delete this block before the count is raised again.\n";
 
-pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
-    let plan = inputs.plan?;
+pub fn find(evidence: &Evidence, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
+    let plan = evidence.plan.as_ref()?;
     let mut holes: Vec<Vec<Move>> = Vec::new();
     for block in counted_block::all(plan) {
         if block.changes().any(|change| explained.contains(&change.address)) {
@@ -43,7 +43,7 @@ pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> 
         list(all.iter().map(|one| say!("from {} to {}", &one.from, &one.to)))
     );
     let found = finding(FindingKind::IndexHole, cases, advice)?;
-    Some(Finding { fix: fix(inputs, plan, &all, prover), ..found })
+    Some(Finding { fix: fix(evidence, plan, &all, prover), ..found })
 }
 
 /// Pairs of an index that is destroyed and a missing index that its object could move to.
@@ -76,13 +76,11 @@ fn movable_pairs(plan: &Plan, block: &CountedBlock) -> Vec<(usize, usize)> {
     pairs.into_iter().filter(are_identical).collect()
 }
 
-fn fix(inputs: &Inputs, plan: &Plan, all: &[Move], prover: &mut Prover) -> Option<Fix> {
-    let source = inputs.source?;
-    let mut patch = Patch::new(source);
-    moves::write(all, WARNING, source, &mut patch)?;
+fn fix(evidence: &Evidence, plan: &Plan, all: &[Move], prover: &mut Prover) -> Option<Fix> {
+    let edits = moves::write(all, WARNING, Patch::new(evidence.source.as_ref()?))?;
     let summary = say!(
         "Add a `moved` block that moves the existing object to the missing index. Delete that block before you raise \
          `count` again."
     );
-    prover.prove(Some(plan), patch.finish()?, summary, |fixed| moves::destroy_and_create_less(plan, fixed))
+    prover.prove(edits, summary, |fixed| moves::destroy_and_create_less(plan, fixed))
 }

@@ -2,13 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::findings::address::Address;
+use itertools::Itertools;
+
 use crate::findings::changes::{destroys, object_changes, old_address};
 use crate::findings::patch::Patch;
 use crate::findings::sentences::{finding, list, plural};
-use crate::findings::{Explained, Inputs, Prover, Source};
+use crate::findings::{Evidence, Explained, Prover, Source};
 use crate::model::{Finding, FindingKind, Fix, Prose};
-use crate::plan::{Action, Change, Plan};
+use crate::plan::{Action, Address, Change};
 
 const FLAG: &str = "prevent_destroy";
 
@@ -21,19 +22,16 @@ struct Unprotected<'a> {
     removed: Option<usize>,
 }
 
-pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
-    let (plan, source) = (inputs.plan?, inputs.source?);
-    let before = inputs.before.filter(|before| plan.is_destructive() && before.mentions(FLAG))?;
-    let mut destroyed: BTreeMap<String, Vec<&Change>> = BTreeMap::new();
-    for change in object_changes(plan).filter(|change| destroys(change)) {
-        destroyed.entry(old_address(change).block()).or_default().push(change);
-    }
-    let blocks: Vec<Unprotected> = destroyed
+pub fn find(evidence: &Evidence, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
+    let (plan, source) = (evidence.plan.as_ref()?, evidence.source.as_ref()?);
+    let before = evidence.before.as_ref().filter(|before| plan.is_destructive() && before.mentions(FLAG))?;
+    let destroyed = object_changes(plan).filter(|change| destroys(change));
+    let blocks: Vec<Unprotected> = BTreeMap::from_iter(destroyed.into_group_map_by(|one| old_address(one).block()))
         .into_iter()
         .filter_map(|(block, changes)| {
             let address = Address::parse(&changes[0].address);
             let was_protected = before.has_flag(&old_address(changes[0]), FLAG) || before.has_flag(&address, FLAG);
-            let is_refused = || plan.errored() && source.has_flag(&address, FLAG);
+            let is_refused = || plan.errored && source.has_flag(&address, FLAG);
             let removed = (0..address.segments.len()).find(|segment| source.block(&address, *segment).is_none());
             (was_protected && !is_refused()).then_some(Unprotected { block, changes, removed })
         })
@@ -49,8 +47,8 @@ pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> 
             && one.changes.iter().all(|it| it.previous_address.is_none() && !explained.contains(&it.address))
     };
     let forgettable: Vec<&Unprotected> = blocks.iter().filter(can_be_forgotten).collect();
-    if inputs.operation.is_none_or(|operation| !operation.destroy) {
-        found.fix = forget(plan, source, before, &forgettable, prover);
+    if !evidence.operation.destroy {
+        found.fix = forget(source, before, &forgettable, prover);
     }
     Some(found)
 }
@@ -75,7 +73,7 @@ fn explain(one: &Unprotected) -> Prose {
     )
 }
 
-fn forget(plan: &Plan, source: &Source, before: &Source, blocks: &[&Unprotected], prover: &mut Prover) -> Option<Fix> {
+fn forget(source: &Source, before: &Source, blocks: &[&Unprotected], prover: &mut Prover) -> Option<Fix> {
     let root = source.module(&[])?;
     let mut patch = Patch::new(source);
     for one in blocks {
@@ -93,7 +91,7 @@ fn forget(plan: &Plan, source: &Source, before: &Source, blocks: &[&Unprotected]
         list(blocks.iter().map(|one| &one.block)),
         plural(spared.len(), "it", "them"),
     );
-    prover.prove(Some(plan), patch.finish()?, summary, |fixed| {
+    prover.prove(patch.finish()?, summary, |fixed| {
         let forgotten =
             object_changes(fixed).filter(|one| one.action == Action::Forget && spared.contains(&one.address));
         forgotten.count() == spared.len()

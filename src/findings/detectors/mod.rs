@@ -10,10 +10,10 @@ mod provider_in_module;
 mod rename;
 pub mod targets;
 
-use super::{Explained, Inputs, Prover};
+use super::{Evidence, Explained, Prover};
 use crate::model::{Finding, FindingKind};
 
-type Detector = fn(&Inputs, &mut Explained, &mut Prover) -> Option<Finding>;
+type Detector = fn(&Evidence, &mut Explained, &mut Prover) -> Option<Finding>;
 
 /// The order matters: a change belongs to the first detector that explains it.
 pub(super) const DETECTORS: [(FindingKind, Detector); 8] = [

@@ -6,26 +6,21 @@ use std::collections::BTreeSet;
 
 use crate::findings::changes::object_changes;
 use crate::findings::sentences::{finding, list, plural};
-use crate::findings::{Explained, Inputs, Prover};
+use crate::findings::{Evidence, Explained, Prover};
 use crate::model::{Finding, FindingKind};
-use crate::plan::PathStep;
 
-pub fn find(inputs: &Inputs, _: &mut Explained, _: &mut Prover) -> Option<Finding> {
-    let refused: BTreeSet<&str> = inputs.errors("Instance cannot be destroyed").filter_map(protected_address).collect();
+pub fn find(evidence: &Evidence, _: &mut Explained, _: &mut Prover) -> Option<Finding> {
+    let refused: BTreeSet<&str> =
+        evidence.errors("Instance cannot be destroyed").filter_map(protected_address).collect();
     if refused.is_empty() {
         return None;
     }
-    let changes = inputs.plan.into_iter().flat_map(object_changes).filter(|one| refused.contains(one.address.as_str()));
-    let forcing: BTreeSet<&String> = changes
-        .flat_map(|change| &change.replace_paths)
-        .filter_map(|path| match path.first()? {
-            PathStep::Key(name) => Some(name),
-            _ => None,
-        })
-        .collect();
+    let changes = evidence.plan.iter().flat_map(object_changes).filter(|one| refused.contains(one.address.as_str()));
+    let paths = changes.flat_map(|change| &change.replace_paths);
+    let forcing: BTreeSet<&String> = paths.filter_map(|path| path.first()?.try_as_key_ref()).collect();
     let it = || plural(refused.len(), "it", "them");
     let forget = "replace the block with a `removed` block that has `lifecycle { destroy = false }`";
-    let (cause, remedy) = if inputs.operation.is_some_and(|operation| operation.destroy) {
+    let (cause, remedy) = if evidence.operation.destroy {
         (say!("this is a destroy plan"), say!("To keep {}, {}, and apply that first", it(), say!(forget)))
     } else if forcing.is_empty() {
         (say!("the plan would destroy {}", it()), say!("To keep {}, undo the change, or {}", it(), say!(forget)))

@@ -5,15 +5,14 @@ use std::collections::BTreeSet;
 
 use super::missing_provider;
 use crate::findings::sentences::{finding, list};
-use crate::findings::{Explained, Inputs, Prover};
+use crate::findings::{Evidence, Explained, Prover};
 use crate::model::{Finding, FindingKind, Purpose};
 
-pub fn find(inputs: &Inputs, _: &mut Explained, _: &mut Prover) -> Option<Finding> {
-    let is_proposed = inputs.operation?.purpose == Purpose::Proposal && !inputs.operation?.destroy;
-    let source =
-        inputs.source.filter(|_| is_proposed && inputs.plan.is_some_and(|plan| plan.has_module_providers()))?;
-    let modules = source.modules();
-    let old_modules = inputs.before.map(|before| before.modules()).unwrap_or_default();
+pub fn find(evidence: &Evidence, _: &mut Explained, _: &mut Prover) -> Option<Finding> {
+    let is_proposed = evidence.operation.purpose == Purpose::Proposal && !evidence.operation.destroy;
+    let may_have_any = is_proposed && evidence.plan.as_ref()?.has_module_providers;
+    let modules = evidence.source.as_ref().filter(|_| may_have_any)?.modules();
+    let old_modules = evidence.before.as_ref().map(|before| before.modules()).unwrap_or_default();
     let mut seen = BTreeSet::new();
     let mut cases = Vec::new();
     for (calls, module) in modules.iter().filter(|(calls, _)| !calls.is_empty()) {

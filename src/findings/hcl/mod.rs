@@ -11,9 +11,9 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
-pub use edit::{Splice, attribute_lines, quoted, spliced};
+use itertools::Itertools;
 
-use crate::paths;
+pub use edit::{Splice, attribute_lines, quoted, spliced};
 
 pub type Span = Range<usize>;
 
@@ -46,6 +46,7 @@ pub struct Expr {
     pub kind: ExprKind,
 }
 
+#[derive(strum::EnumTryAs)]
 pub enum ExprKind {
     Bool(bool),
     Text(String),
@@ -64,6 +65,7 @@ pub struct Accessor {
     pub access: Access,
 }
 
+#[derive(strum::EnumTryAs)]
 pub enum Access {
     Attribute(String),
     Index(Expr),
@@ -95,11 +97,7 @@ impl File {
     fn parsed(&self) -> &(Block, HashMap<String, Vec<usize>>) {
         self.parsed.get_or_init(|| {
             let body = if self.path.ends_with(".json") { json::body(&self.text) } else { parse::body(&self.text) };
-            let mut positions: HashMap<String, Vec<usize>> = HashMap::new();
-            body.blocks
-                .iter()
-                .enumerate()
-                .for_each(|(at, block)| positions.entry(block.address()).or_default().push(at));
+            let positions = body.blocks.iter().map(Block::address).zip(0..).into_group_map();
             (body, positions)
         })
     }
@@ -110,10 +108,6 @@ impl File {
 
     pub fn is_editable(&self) -> bool {
         self.original.is_some()
-    }
-
-    pub fn is_override(&self) -> bool {
-        paths::is_override(&self.path)
     }
 
     /// The line above the one in which this span starts.
@@ -145,7 +139,7 @@ impl Block {
             other => Some(other),
         };
         let alias = self.attribute("alias").filter(|_| self.kind == "provider").and_then(|alias| alias.value.text());
-        kind.into_iter().chain(self.labels.iter().map(String::as_str)).chain(alias).collect::<Vec<_>>().join(".")
+        kind.into_iter().chain(self.labels.iter().map(String::as_str)).chain(alias).join(".")
     }
 
     pub fn attribute(&self, name: &str) -> Option<&Attribute> {
@@ -168,10 +162,7 @@ impl Block {
 
 impl Expr {
     pub fn text(&self) -> Option<&str> {
-        match &self.kind {
-            ExprKind::Text(text) => Some(text),
-            _ => None,
-        }
+        self.kind.try_as_text_ref().map(String::as_str)
     }
 
     pub fn is_true(&self) -> bool {
@@ -181,9 +172,7 @@ impl Expr {
     pub fn children(&self) -> Vec<&Self> {
         match &self.kind {
             ExprKind::Bool(_) | ExprKind::Text(_) | ExprKind::Name(_) => Vec::new(),
-            ExprKind::Traversal(root, accessors) => {
-                [&**root].into_iter().chain(accessors.iter().filter_map(Accessor::index)).collect()
-            }
+            ExprKind::Traversal(root, _) => [&**root].into_iter().chain(self.indexes()).collect(),
             ExprKind::Call(_, inner) | ExprKind::Conditional(inner) | ExprKind::Other(inner) => inner.iter().collect(),
         }
     }
@@ -198,8 +187,13 @@ impl Expr {
         let ExprKind::Traversal(root, accessors) = &self.kind else { return None };
         let ExprKind::Name(root) = &root.kind else { return None };
         let (named, rest) = accessors.split_at_checked(if root == "data" { 2 } else { 1 })?;
-        let names = named.iter().map(Accessor::attribute).collect::<Option<Vec<_>>>()?;
-        Some((format!("{root}.{}", names.join(".")), rest))
+        Some((root.clone() + &attribute_path(named)?, rest))
+    }
+
+    /// The indexes of a traversal, such as `count.index` in `var.names[count.index]`.
+    pub fn indexes(&self) -> impl Iterator<Item = &Self> {
+        let accessors = self.kind.try_as_traversal_ref().into_iter().flat_map(|(_, accessors)| accessors);
+        accessors.filter_map(|accessor| accessor.access.try_as_index_ref())
     }
 
     /// The addresses of all that it refers to.
@@ -213,34 +207,7 @@ impl Expr {
     }
 }
 
-impl Accessor {
-    pub fn attribute(&self) -> Option<&str> {
-        match &self.access {
-            Access::Attribute(name) => Some(name),
-            _ => None,
-        }
-    }
-
-    pub fn index(&self) -> Option<&Expr> {
-        match &self.access {
-            Access::Index(index) => Some(index),
-            _ => None,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::File;
-
-    #[test]
-    fn an_override_is_known_by_the_end_of_its_name() {
-        let is_override = |path: &str| File::new(path.to_owned(), Vec::new()).is_override();
-        for path in ["override.tf", "app/a_override.tofu", "a_override.tf.json", "db.test_override.tf"] {
-            assert!(is_override(path), "{path}");
-        }
-        for path in ["main.tf", "nooverride.tf", "a_override/main.tf", "override.test.tf"] {
-            assert!(!is_override(path), "{path}");
-        }
-    }
+/// `.a.b`, if every accessor is an attribute.
+pub fn attribute_path(accessors: &[Accessor]) -> Option<String> {
+    accessors.iter().map(|accessor| Some(format!(".{}", accessor.access.try_as_attribute_ref()?))).collect()
 }

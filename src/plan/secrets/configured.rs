@@ -24,16 +24,6 @@ impl Secrets {
         is_harmless(variable) && parts::fields(value).is_empty() && parts::named_credentials(value).is_empty()
     }
 
-    /// The values of `password = …` and the like, in text that may not parse.
-    pub fn named_credentials(text: &str) -> Vec<String> {
-        parts::named_credentials(text)
-    }
-
-    /// The passwords in URLs, which are secret even in an otherwise harmless value.
-    pub fn url_passwords(value: &str) -> Vec<String> {
-        parts::url_passwords(value)
-    }
-
     /// A value from furrow's environment is secret unless its name is known to be harmless.
     pub fn of_variable(name: &str, value: &str) -> Self {
         match Self::is_harmless(name, value) || is_everyday(name, value) {

@@ -7,12 +7,13 @@ mod remembered;
 mod words;
 
 use std::collections::BTreeSet;
-use std::fmt;
 use std::ops::{Bound, Range};
 use std::sync::{Arc, OnceLock};
 
 use aho_corasick::AhoCorasick;
+use itertools::Itertools;
 
+pub use self::parts::{named_credentials, url_passwords};
 pub use self::remembered::{Origin, StoredSecrets};
 use super::{Value, escape_templates};
 
@@ -26,7 +27,8 @@ const SHORTEST_COPY: usize = 6;
 const SHORTEST_CONFIGURED: usize = 4;
 
 /// A set of texts that must not be shown. Cheap to clone.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, derive_more::Debug)]
+#[debug("Secrets {{ .. }}")]
 pub struct Secrets {
     /// Each secret in every *spelling*: as it is, and escaped for JSON, Go or HCL.
     spellings: Arc<BTreeSet<Vec<u8>>>,
@@ -99,10 +101,7 @@ impl Secrets {
 
     /// Like [`Self::redact`], but each line of the result stands for the same line of the text.
     pub fn redact_by_line(&self, text: &str) -> String {
-        self.replace(text, |secret| {
-            let lines = secret.split('\n').map(|line| if line.is_empty() { "" } else { HIDDEN });
-            lines.collect::<Vec<_>>().join("\n")
-        })
+        self.replace(text, |secret| secret.split('\n').map(|line| if line.is_empty() { "" } else { HIDDEN }).join("\n"))
     }
 
     /// Adds the parts of a value that are sensitive.
@@ -225,12 +224,6 @@ impl Secrets {
             // Any spelling that does match is a prefix of what these two share.
             text = &text[..nearest.iter().zip(text).take_while(|(a, b)| a == b).count()];
         }
-    }
-}
-
-impl fmt::Debug for Secrets {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Secrets").finish_non_exhaustive()
     }
 }
 

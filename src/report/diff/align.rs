@@ -74,7 +74,7 @@ fn similarity(old: &Value, new: &Value) -> Option<usize> {
     }
     let shared = old.attributes().iter().filter(|(name, value)| new.get(name) == *value).count();
     let size = old.attributes().len().max(new.attributes().len());
-    let name = |value: &Value| Some(value.get("name").clone()).filter(|name| matches!(name, Value::String(_)));
+    let name = |value: &Value| value.get("name").try_as_string_ref().cloned();
     match (name(old), name(new)) {
         (Some(old), Some(new)) => (old == new).then_some(size + shared),
         _ => (shared > 0 && shared * 2 >= size).then_some(shared),

@@ -68,14 +68,5 @@ pub fn key(name: &str, secrets: &Secrets) -> String {
 
 /// Control characters are escaped later, with the rest of the line.
 pub fn quote(redacted: &str) -> String {
-    let mut quoted = String::with_capacity(redacted.len() + 2);
-    quoted.push('"');
-    for c in redacted.chars() {
-        match c {
-            '"' | '\\' => quoted.extend(['\\', c]),
-            '\t' => quoted.push_str("\\t"),
-            _ => quoted.push(c),
-        }
-    }
-    quoted + "\""
+    format!("\"{}\"", redacted.replace('\\', "\\\\").replace('"', "\\\"").replace('\t', "\\t"))
 }

@@ -8,6 +8,8 @@ mod writer;
 
 use std::collections::BTreeSet;
 
+use itertools::Itertools;
+
 use self::literal::UNKNOWN;
 use self::writer::{DiffWriter, FORCES, Line, Mark, Shape, Slot};
 use super::markdown::{escape, one_line};
@@ -136,14 +138,14 @@ fn write_lines(change: &Change, mut values: Values, notes: &[(String, &'static s
     if change.action.is_replacement() && has_blocks {
         drop_blank_differences(change, &mut before, &mut after);
     }
-    let computed = take_computed(change, &mut before, &mut after);
+    let computed = take_computed(change, &mut before, &mut after, secrets);
     let shape =
         Shape { has_blocks, is_list_item: false, shows_unchanged: change.import_id.is_some(), notes, ..Shape::BLOCK };
     if writer.attributes(&root, shape, &before, &after) {
         writer.line(Mark::Change, 1, "(the object as a whole)".to_owned());
         writer.note(writer.lines.len() - 1, FORCES);
     }
-    computed.write_lines(&mut writer);
+    computed.into_iter().for_each(|comment| writer.line(Mark::Same, 1, comment));
     writer.lines
 }
 
@@ -160,41 +162,22 @@ fn drop_blank_differences(change: &Change, before: &mut Attributes, after: &mut 
     }
 }
 
-/// The "(known after apply)" attributes of a new object, which would bury the ones that matter.
-#[derive(Default)]
-struct Computed {
-    count: usize,
-    /// The names of those that the replaced object has a value for.
-    had_values: Vec<String>,
-}
-
-fn take_computed(change: &Change, before: &mut Attributes, after: &mut Attributes) -> Computed {
+/// Takes out the "(known after apply)" attributes of a new object, which would bury the ones that matter. Returns the
+/// comments that stand in for them.
+fn take_computed(change: &Change, before: &mut Attributes, after: &mut Attributes, secrets: &Secrets) -> Vec<String> {
     let is_computed = |name: &String, value: &Value| {
         *value.unmarked() == Value::Unknown && name != "id" && !change.sets(name) && !forces(change, name)
     };
     let is_new = change.action.is_replacement() || matches!(change.action, Action::Create | Action::Read);
-    let mut computed = Computed::default();
-    if is_new && after.iter().filter(|(name, value)| is_computed(name, value)).count() > FEW_UNKNOWNS {
-        for (name, _) in after.extract_if(.., |name, value| is_computed(name, value)) {
-            computed.count += 1;
-            if before.remove(&name).is_some_and(|old| !old.is_blank()) {
-                computed.had_values.push(name);
-            }
-        }
+    let number = after.iter().filter(|(name, value)| is_computed(name, value)).count();
+    if !is_new || number <= FEW_UNKNOWNS {
+        return Vec::new();
     }
-    computed
-}
-
-impl Computed {
-    fn write_lines(&self, writer: &mut DiffWriter) {
-        if self.count == 0 {
-            return;
-        }
-        let lead_in = if self.had_values.is_empty() { "" } else { "; these have a value now, which may change:" };
-        writer.line(Mark::Same, 1, format!("# {} more attributes {UNKNOWN}{lead_in}", self.count));
-        let names: Vec<String> = self.had_values.iter().map(|name| literal::key(name, writer.secrets)).collect();
-        for line in wording::wrap(&names.join(", "), NAMES_WIDTH).lines() {
-            writer.line(Mark::Same, 1, format!("#   {line}"));
-        }
-    }
+    let computed = after.extract_if(.., |name, value| is_computed(name, value));
+    let had_values = computed.filter(|(name, _)| before.remove(name).is_some_and(|old| !old.is_blank()));
+    let names = had_values.map(|(name, _)| literal::key(&name, secrets)).join(", ");
+    let lead_in = if names.is_empty() { "" } else { "; these have a value now, which may change:" };
+    let mut comments = vec![format!("# {number} more attributes {UNKNOWN}{lead_in}")];
+    comments.extend(wording::wrap(&names, NAMES_WIDTH).lines().map(|line| format!("#   {line}")));
+    comments
 }

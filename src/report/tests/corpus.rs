@@ -96,12 +96,12 @@ fn no_canary_appears_in_any_format() {
 fn every_replace_path_is_tagged() {
     let mut paths = 0;
     for (file, plan) in plans_in(&fixtures::directory()) {
-        for change in plan.changes() {
-            let text = diff::planned(change, None, plan.secrets());
+        for change in plan.changes.iter() {
+            let text = diff::planned(change, None, &plan.secrets);
             let tagged: Vec<_> = text.lines().filter(|line| line.ends_with("# forces replacement")).collect();
             assert_eq!(tagged.is_empty(), change.replace_paths.is_empty(), "{}:\n{text}", file.display());
             for path in &change.replace_paths {
-                let name = crate::report::wording::path(path, plan.secrets());
+                let name = crate::report::wording::path(path, &plan.secrets);
                 assert!(tagged.iter().any(|line| line.contains(&format!(" {name} "))), "{name} in:\n{text}");
                 paths += 1;
             }

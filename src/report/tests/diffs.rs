@@ -10,7 +10,7 @@ use crate::report::diff;
 /// The lines between the braces of one resource.
 fn inside(actions: &str, change: Json) -> String {
     let plan = plan_of([resource("cloud_thing.a", actions, change)]);
-    let text = diff::planned(&plan.changes()[0], None, plan.secrets());
+    let text = diff::planned(&plan.changes[0], None, &plan.secrets);
     let lines: Vec<&str> = text.lines().skip_while(|line| !line.ends_with('{')).collect();
     lines[1..lines.len() - 1].join("\n")
 }

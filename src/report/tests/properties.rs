@@ -245,7 +245,7 @@ proptest! {
     ) {
         let change = json!({ "before": { "id": "a", "x": before }, "after": { "id": "a", "x": after } });
         let plan = plan_of([resource(&format!("{type_name}.a"), "update", change)]);
-        let text = diff::planned(&plan.changes()[0], None, plan.secrets());
+        let text = diff::planned(&plan.changes[0], None, &plan.secrets);
         let is_coloured = text.lines().skip(2).any(|line| line.starts_with(['+', '-', '!']));
         prop_assert_eq!(is_coloured, before != after, "{}", text);
     }

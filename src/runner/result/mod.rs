@@ -97,7 +97,7 @@ impl RunDir {
         transient.merge(&credentials_in(&opened_paths(spec, server).read));
         secrets.merge(&transient);
         let plan = observed.plan.as_ref().map(|json| Plan::read(json, &secrets)).transpose()?;
-        plan.iter().for_each(|plan| secrets.merge(plan.secrets()));
+        plan.iter().for_each(|plan| secrets.merge(&plan.secrets));
         let state = self.state_after(spec, observed.state.as_deref(), &secured, &secrets)?;
         state.iter().for_each(|state| secrets.merge(&state.secrets));
         let events = Events::read(&observed.events, &secrets);
@@ -142,7 +142,7 @@ impl RunDir {
         let result = match &spec.operation {
             Operation::Plan(_) => Some(OperationResult::Plan(Box::new(PlanResult {
                 changes: plan.as_ref().map(changes),
-                found_objects: plan.as_ref().is_some_and(Plan::has_existing_objects),
+                found_objects: plan.as_ref().is_some_and(|plan| plan.has_existing_objects),
                 variables: exit.variables.clone(),
                 analysis: Analysis::default(),
                 policy: succeeded.then(|| policy::verdict(&self.control, spec, &exit, &secrets)).flatten(),
@@ -229,7 +229,7 @@ fn changes(plan: &Plan) -> Changes {
         counts: plan.counts(),
         empty: plan.is_empty(),
         destructive: plan.is_destructive(),
-        objects: plan.changes().iter().filter_map(Change::object_change).collect(),
+        objects: plan.changes.iter().filter_map(Change::object_change).collect(),
     }
 }
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 
 use super::uses::Use;
 use crate::findings::Source;
-use crate::findings::address::Address;
-use crate::findings::hcl::{Accessor, Attribute, Block, Expr, ExprKind, File, Splice, spliced};
+use crate::findings::hcl::{Attribute, Block, Expr, File, Splice, spliced};
 use crate::findings::patch::Patch;
 use crate::model::FileEdit;
+use crate::plan::Address;
 
 pub const FLAG: &str = "create_before_destroy";
 
@@ -80,22 +80,21 @@ impl<'a> Undo<'a> {
         }
         let [now, old] = [self.source, self.before].map(|source| source.module(calls)?.block(address));
         for name in ["count", "for_each"] {
-            let [now, old] =
+            let written =
                 [now, old].map(|placed| placed.and_then(|(file, block)| Some((file, block.attribute(name)?))));
-            self.attribute(calls, now, old);
+            self.attribute(calls, written);
         }
         // Lists that are read by the same index have been shortened too.
         let is_position = |index: &Expr| index.is("count.index") || index.is("each.key") || index.is("each.value");
         for expr in now.into_iter().flat_map(|(_, block)| block.all_expressions()) {
-            if let ExprKind::Traversal(_, accessors) = &expr.kind
-                && accessors.iter().filter_map(Accessor::index).any(is_position)
-            {
+            if expr.indexes().any(is_position) {
                 self.inputs(calls, expr);
             }
         }
     }
 
-    fn attribute(&mut self, calls: &[&str], now: Written<'a>, old: Written<'a>) {
+    /// Restores one attribute, given where it is written now and where it was before the change.
+    fn attribute(&mut self, calls: &[&str], [now, old]: [Written<'a>; 2]) {
         match (now, old) {
             (Some((file, now)), Some((old_file, old))) => {
                 if file.at(&now.value.span) != old_file.at(&old.value.span) {
@@ -131,19 +130,15 @@ impl<'a> Undo<'a> {
             })
         };
         if address.starts_with("local.") {
-            let [now, old] = sources.map(|source| source.module(calls)?.local(name));
-            return self.attribute(calls, now, old);
+            return self.attribute(calls, sources.map(|source| source.module(calls)?.local(name)));
         }
-        let [now, old] = in_block(calls, address, "default");
-        self.attribute(calls, now, old);
+        self.attribute(calls, in_block(calls, address, "default"));
         if let Some((call, callers)) = calls.split_last() {
-            let [now, old] = in_block(callers, call, name);
-            return self.attribute(callers, now, old);
+            return self.attribute(callers, in_block(callers, call, name));
         }
         for file in self.source.variable_files() {
-            let [now, old] =
-                [Some(file), self.before.file(&file.path)].map(|file| Some((file?, file?.body().attribute(name)?)));
-            self.attribute(calls, now, old);
+            let files = [Some(file), self.before.file(&file.path)];
+            self.attribute(calls, files.map(|file| Some((file?, file?.body().attribute(name)?))));
         }
     }
 }

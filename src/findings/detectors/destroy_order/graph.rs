@@ -2,6 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
+
 use super::uses::Use;
 
 pub struct Graph {
@@ -10,11 +12,7 @@ pub struct Graph {
 
 impl Graph {
     pub fn read(dot: &[u8]) -> Self {
-        let mut waits_for: HashMap<String, Vec<String>> = HashMap::new();
-        for (waiter, awaited) in String::from_utf8_lossy(dot).lines().filter_map(edge) {
-            waits_for.entry(waiter).or_default().push(awaited);
-        }
-        Self { waits_for }
+        Self { waits_for: String::from_utf8_lossy(dot).lines().filter_map(edge).into_group_map() }
     }
 
     pub fn destroys_first(&self, Use { user, deleted }: &Use) -> bool {
@@ -42,15 +40,9 @@ fn edge(line: &str) -> Option<(String, String)> {
     Some((waiter, node(rest.strip_prefix(" -> ")?)?.0))
 }
 
-/// The name of the node that the text starts with, and what follows it.
+/// The name of the node that the text starts with, and what follows it. Names are quoted as in JSON.
 fn node(text: &str) -> Option<(String, &str)> {
-    let mut chars = text.strip_prefix("\"[root] ")?.chars();
-    let mut name = String::new();
-    loop {
-        match chars.next()? {
-            '"' => return Some((name, chars.as_str())),
-            '\\' => name.push(chars.next()?),
-            other => name.push(other),
-        }
-    }
+    let mut strings = serde_json::Deserializer::from_str(text).into_iter::<String>();
+    let name = strings.next()?.ok()?.strip_prefix("[root] ")?.to_owned();
+    Some((name, &text[strings.byte_offset()..]))
 }

@@ -5,22 +5,24 @@
 
 mod first_step;
 mod graph;
+mod state;
 mod uses;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
+use itertools::Itertools;
+
 use self::first_step::FLAG;
 use self::graph::Graph;
 use self::uses::Use;
-use crate::findings::address::Address;
 use crate::findings::changes::{destroys_less, object_changes, with_action};
 use crate::findings::sentences::{finding, list, plural};
-use crate::findings::{Explained, Inputs, Note, Prover, Trial, state};
+use crate::findings::{Evidence, Explained, Note, Prover, Trial};
 use crate::model::{Finding, FindingKind, Fix, Prose};
-use crate::plan::{Action, Plan, block_address};
+use crate::plan::{Action, Address, Plan, block_address};
 
-pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
-    let plan = inputs.successful_plan()?;
+pub fn find(evidence: &Evidence, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
+    let plan = evidence.successful_plan()?;
     let mut uses = uses::all(plan, explained);
     if uses.is_empty() {
         return None;
@@ -30,22 +32,21 @@ pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> 
     let graph = Graph::read(&observed.graph?);
     uses.retain(|one| graph.destroys_first(one));
 
-    let mut by_block: BTreeMap<String, Vec<&Use>> = BTreeMap::new();
-    uses.iter().for_each(|one| by_block.entry(one.deleted.block_address()).or_default().push(one));
+    let by_block = BTreeMap::from_iter(uses.iter().into_group_map_by(|one| one.deleted.block_address()));
     let advice = say!(
         "Do it in two steps. First apply `create_before_destroy = true` on {} without removing anything, even though \
          that plan shows no changes. Then push the removal. `depends_on` does not help.",
         list(by_block.keys()),
     );
-    let found = finding(FindingKind::DestroyOrder, by_block.values().map(|uses| explain(inputs, uses)), advice)?;
-    Some(Finding { fix: observed.state.and_then(|state| fix(inputs, plan, &uses, &state, prover)), ..found })
+    let found = finding(FindingKind::DestroyOrder, by_block.values().map(|uses| explain(evidence, uses)), advice)?;
+    Some(Finding { fix: observed.state.and_then(|state| fix(evidence, plan, &uses, &state, prover)), ..found })
 }
 
-fn explain(inputs: &Inputs, uses: &[&Use]) -> Prose {
+fn explain(evidence: &Evidence, uses: &[&Use]) -> Prose {
     let deleted: BTreeSet<&String> = uses.iter().map(|one| &one.deleted.address).collect();
     let users: BTreeSet<&String> = uses.iter().map(|one| &one.user.address).collect();
     let is_too_late =
-        inputs.source.is_some_and(|source| source.has_flag(&Address::parse(&uses[0].deleted.address), FLAG));
+        evidence.source.as_ref().is_some_and(|source| source.has_flag(&Address::parse(&uses[0].deleted.address), FLAG));
     say!(
         "The apply destroys {} first, and only then updates {}, which still {} {}. {}",
         list(&deleted),
@@ -60,32 +61,30 @@ fn explain(inputs: &Inputs, uses: &[&Use]) -> Prose {
     )
 }
 
-fn fix(inputs: &Inputs, plan: &Plan, uses: &[Use], state: &[u8], prover: &mut Prover) -> Option<Fix> {
-    let step = first_step::edits(inputs.source?, inputs.before?, uses)?;
+fn fix(evidence: &Evidence, plan: &Plan, uses: &[Use], state: &[u8], prover: &mut Prover) -> Option<Fix> {
+    let step = first_step::edits(evidence.source.as_ref()?, evidence.before.as_ref()?, uses)?;
     let summary = say!(
         "Step 1 of 2: set `create_before_destroy` on {}, and undo the removal for now. Apply that plan even if it \
          shows no changes. Then push the removal again, and the update will run first.",
         list(&step.flagged),
     );
     let deleted: HashSet<&String> = uses.iter().map(|one| &one.deleted.address).collect();
-    let fix = prover.prove(Some(plan), step.edits, summary, |first| {
+    let fix = prover.prove(step.edits, summary, |first| {
         destroys_less(plan, first)
             && !object_changes(first).any(|change| change.is_destructive() && deleted.contains(&change.address))
     })?;
-    let state = state::with_create_before_destroy(state, &step.flagged.into_iter().collect())?;
+    let state = state::with_create_before_destroy(state, &step.flagged)?;
     let second = Graph::read(&prover.run(&Trial::GraphOnState { edits: &step.flags_alone, state: &state }).graph?);
     uses.iter().all(|one| second.updates_first(one)).then_some(fix)
 }
 
 /// Says that the plan records `create_before_destroy` for objects that exist, if it does.
-pub fn new_flags(inputs: &Inputs) -> Option<Note> {
-    let (plan, before) = (inputs.successful_plan()?, inputs.before?);
-    let source = inputs
-        .source
-        .filter(|source| inputs.operation.is_some_and(|operation| !operation.destroy) && source.mentions(FLAG))?;
+pub fn new_flags(evidence: &Evidence) -> Option<Note> {
+    let (plan, before) = (evidence.successful_plan()?, evidence.before.as_ref()?);
+    let source = evidence.source.as_ref().filter(|source| !evidence.operation.destroy && source.mentions(FLAG))?;
     // With the removal in the same plan, the flag is either too late or recorded already.
     let shrinking: HashSet<String> = with_action(plan, Action::Delete).map(|change| change.block_address()).collect();
-    let existing: BTreeSet<String> = plan.objects().iter().map(|object| block_address(&object.address)).collect();
+    let existing: BTreeSet<String> = plan.objects.iter().map(|object| block_address(&object.address)).collect();
     let is_new = |block: &&String| {
         let address = Address::parse(block);
         !shrinking.contains(*block) && source.has_flag(&address, FLAG) && !before.has_flag(&address, FLAG)

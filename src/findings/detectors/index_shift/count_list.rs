@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::findings::hcl::{Access, Block, Expr, ExprKind, File};
+use crate::findings::hcl::{Access, Accessor, Block, Expr, ExprKind, File};
 use crate::findings::source::Module;
 
 /// A block can take its count from another, which takes it from a third.
@@ -69,13 +69,11 @@ fn indexed<'a>(file: &'a File, block: &Block) -> Vec<(&'a str, Option<String>)> 
     found
 }
 
-/// For `LIST[count.index].rest`: which accessor is the index, and the offset at which `LIST` ends.
-pub fn count_index_accessor(expr: &Expr) -> Option<(usize, usize)> {
+/// For `LIST[count.index].rest`: the accessor that is the index, and the offset at which `LIST` ends.
+pub fn count_index_accessor(expr: &Expr) -> Option<(&Accessor, usize)> {
     let ExprKind::Traversal(root, accessors) = &expr.kind else { return None };
-    let at = accessors
-        .iter()
-        .position(|accessor| matches!(&accessor.access, Access::Index(index) if index.is("count.index")))?;
-    Some((at, at.checked_sub(1).map_or(root.span.end, |before| accessors[before].end)))
+    let at = accessors.iter().position(|one| matches!(&one.access, Access::Index(index) if index.is("count.index")))?;
+    Some((&accessors[at], at.checked_sub(1).map_or(root.span.end, |before| accessors[before].end)))
 }
 
 /// The list of `element(LIST, count.index)`.

@@ -5,10 +5,11 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
+use itertools::Itertools;
+
 use super::count_list::{CountList, add_followers};
 use super::matching::Shift;
 use super::rewrite::{self, Conversion, Key};
-use crate::findings::address::Address;
 use crate::findings::changes::{object_changes, with_action};
 use crate::findings::flat_values::is_a_name;
 use crate::findings::hcl::quoted;
@@ -18,7 +19,7 @@ use crate::findings::sentences::list;
 use crate::findings::source::Module;
 use crate::findings::{Prover, Source};
 use crate::model::Fix;
-use crate::plan::{Action, Plan, Value};
+use crate::plan::{Action, Address, Change, Plan, Value};
 
 const PROBE: &str = "furrow_probe_";
 /// If converting all lists at once fails, this many are tried one at a time.
@@ -80,28 +81,16 @@ fn groups<'a>(source: &'a Source, shifts: &'a [Shift]) -> Vec<Group<'a>> {
 
 /// The indexes in the state, by the address of the counted block.
 fn existing_indexes(plan: &Plan) -> HashMap<&str, BTreeSet<usize>> {
-    let mut indexes: HashMap<&str, BTreeSet<usize>> = HashMap::new();
-    for address in plan.objects().iter().map(|object| Address::parse(&object.address)) {
-        for (counted, index, _) in address.indexes() {
-            indexes.entry(counted).or_default().insert(index);
-        }
-    }
-    indexes
+    let addresses: Vec<_> = plan.objects.iter().map(|object| Address::parse(&object.address)).collect();
+    addresses.iter().flat_map(Address::indexes).map(|(block, index, _)| (block, index)).into_grouping_map().collect()
 }
 
 /// The items that a probe found, by module instance. `None` if they are unknown or sensitive.
 fn lists(probed: &Plan, number: usize) -> Option<Vec<(&str, Vec<Value>)>> {
     let name = format!("{PROBE}{number}");
     let probes = object_changes(probed).filter(|change| change.name == name);
-    probes
-        .map(|probe| {
-            let address = Address::parse(&probe.address);
-            match probe.values().after.get("input") {
-                Value::List(items) => Some((address.module_prefix(), items.clone())),
-                _ => None,
-            }
-        })
-        .collect()
+    let items = |probe: &Change| probe.values().after.get("input").try_as_list_ref().cloned();
+    probes.map(|probe| Some((Address::parse(&probe.address).module_prefix(), items(probe)?))).collect()
 }
 
 /// The keys of the items, if each has one of its own that is not sensitive.
@@ -115,22 +104,21 @@ fn keys<'v>(items: &'v [Value], key: &Key) -> Option<Vec<&'v String>> {
         _ => None,
     };
     let keys: Vec<_> = items.iter().map(of_item).collect::<Option<_>>()?;
-    (keys.iter().collect::<HashSet<_>>().len() == keys.len()).then_some(keys)
+    keys.iter().all_unique().then_some(keys)
 }
 
 impl Group<'_> {
     fn fix(&self, lists: &[(&str, Vec<Value>)], indexes: &HashMap<&str, BTreeSet<usize>>) -> Option<GroupFix<'_>> {
         let sample = lists.iter().find_map(|(_, items)| items.first())?;
         let is_identifier = |name: &&String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let mut names: Vec<&String> = sample.attributes().keys().filter(is_identifier).collect();
-        names.sort_by_key(|name| {
+        let names = sample.attributes().keys().filter(is_identifier).sorted_by_key(|name| {
             (
                 !matches!(name.as_str(), "name" | "key" | "id"),
                 !is_a_name(name),
                 !matches!(sample.get(name), Value::String(_)),
             )
         });
-        let attributes = names.into_iter().map(|name| Key::Attribute(name.clone()));
+        let attributes = names.map(|name| Key::Attribute(name.clone()));
         let mut candidates = [Key::Itself, Key::Number].into_iter().chain(attributes);
         let key = candidates.find(|key| lists.iter().all(|(_, items)| keys(items, key).is_some()))?;
 
@@ -164,7 +152,7 @@ fn try_converting(plan: &Plan, source: &Source, chosen: &[GroupFix], prover: &mu
         rewrite::module(&together[0].group.module, &conversions.collect(), &mut patch);
     }
     let all: Vec<Move> = chosen.iter().flat_map(|fix| fix.moves.clone()).collect();
-    moves::write(&all, "", source, &mut patch)?;
+    let edits = moves::write(&all, "", patch)?;
 
     let root = source.module(&[])?.dir;
     let is_shared = chosen.iter().any(|fix| fix.group.module.dir != root);
@@ -178,7 +166,7 @@ fn try_converting(plan: &Plan, source: &Source, chosen: &[GroupFix], prover: &mu
         }),
     );
     let removed: HashSet<&str> = chosen.iter().flat_map(|fix| &fix.removed).map(String::as_str).collect();
-    prover.prove(Some(plan), patch.finish()?, summary, |fixed| helps(plan, fixed, &removed))
+    prover.prove(edits, summary, |fixed| helps(plan, fixed, &removed))
 }
 
 /// Whether the fix helps: it adds no deletion except of removed items, and replaces fewer of the instances that stay.
@@ -193,5 +181,5 @@ fn helps(now: &Plan, fixed: &Plan, removed: &HashSet<&str>) -> bool {
     let replaces_a_moved_one =
         object_changes(fixed).any(|one| one.previous_address.is_some() && one.action.is_replacement());
     let spares = after.replace < before.replace || (after.replace == before.replace && !replaces_a_moved_one);
-    deletes_only_removed && (now.errored() || (ends_with_as_many && spares))
+    deletes_only_removed && (now.errored || (ends_with_as_many && spares))
 }

@@ -1,6 +1,9 @@
 //! Works out which item was at which index, from values that are planned for one index and found at another.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use itertools::Itertools;
 
 use crate::findings::changes::updates_or_replaces;
 use crate::findings::counted_block::{CountedBlock, CountedObject};
@@ -138,15 +141,11 @@ fn scalar<'s>(side: &'s Side, index: usize, (suffix, path): &AttributePath) -> O
 fn moves<'a>(old: &Side<'a>, new: &Side<'a>) -> (BTreeMap<usize, usize>, BTreeSet<AttributePath<'a>>) {
     let changed = changed_attributes(old, new);
     let (old_signatures, new_signatures) = (signatures(old, &changed), signatures(new, &changed));
-    let mut votes: HashMap<(usize, usize), usize> = HashMap::new();
-    let mut matches = Vec::new();
-    for (signature, from) in &old_signatures {
-        if let (Some(from), Some(Some(to))) = (*from, new_signatures.get(signature)) {
-            *votes.entry((from, *to)).or_default() += 1;
-            matches.push((from, *to, signature.attribute));
-        }
-    }
-    let mapping = elect(votes);
+    let matches: Vec<_> = old_signatures
+        .iter()
+        .filter_map(|(signature, from)| Some(((*from)?, (*new_signatures.get(signature)?)?, signature.attribute)))
+        .collect();
+    let mapping = elect(matches.iter().counts_by(|&(from, to, _)| (from, to)));
     let is_move = |(from, to, _): &(usize, usize, &AttributePath)| from != to && mapping.get(from) == Some(to);
     let moving = matches.into_iter().filter(is_move).map(|(.., attribute)| attribute.clone()).collect();
     (mapping, moving)
@@ -223,8 +222,7 @@ fn without_number(text: &str, number: usize) -> Option<String> {
 
 /// Pairs old and new indexes, those with the most votes first. In a tie, an item stays where it is.
 fn elect(votes: HashMap<(usize, usize), usize>) -> BTreeMap<usize, usize> {
-    let mut ranked: Vec<_> = votes.into_iter().collect();
-    ranked.sort_unstable_by_key(|&((from, to), votes)| (std::cmp::Reverse(votes), from != to, from, to));
+    let ranked = votes.into_iter().sorted_by_key(|&((from, to), votes)| (Reverse(votes), from != to, from, to));
     let (mut mapping, mut taken) = (BTreeMap::new(), HashSet::new());
     for ((from, to), _) in ranked {
         if !mapping.contains_key(&from) && taken.insert(to) {

@@ -8,15 +8,15 @@ mod state_mv;
 
 use self::matching::Shift;
 use crate::findings::sentences::{finding, list, plural};
-use crate::findings::{Explained, Inputs, Prover, counted_block};
+use crate::findings::{Evidence, Explained, Prover, counted_block};
 use crate::model::{Finding, FindingKind, Prose};
 use crate::plan::Action;
 
 /// Nobody would run more `state mv` commands than this by hand.
 const MOST_COMMANDS: usize = 200;
 
-pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
-    let plan = inputs.plan?;
+pub fn find(evidence: &Evidence, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
+    let plan = evidence.plan.as_ref()?;
     let mut shifts = Vec::new();
     for block in counted_block::all(plan) {
         let is_inside_another = block.changes().any(|change| explained.contains(&change.address));
@@ -30,14 +30,14 @@ pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> 
          `moved` block from its old index to its key."
     );
     let mut found = finding(FindingKind::IndexShift, shifts.iter().map(explain), advice)?;
-    let commands: Vec<String> = shifts.iter().flat_map(|shift| state_mv::state_moves(shift, inputs.engine)).collect();
+    let commands: Vec<String> = shifts.iter().flat_map(|shift| state_mv::state_moves(shift, evidence.engine)).collect();
     if commands.len() <= MOST_COMMANDS {
         found.alternative = Some(say!(
             "To keep `count`, run these commands in this order, and then plan again. furrow has not tested them."
         ));
         found.commands = commands;
     }
-    found.fix = inputs.source.and_then(|source| fix::prove(plan, source, &shifts, prover));
+    found.fix = evidence.source.as_ref().and_then(|source| fix::prove(plan, source, &shifts, prover));
     Some(found)
 }
 

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use super::count_list::{CountList, count_index_accessor, element_of};
-use crate::findings::hcl::{Access, Accessor, Block, Expr, ExprKind, File, Splice, spliced};
+use crate::findings::hcl::{Access, Accessor, Block, Expr, ExprKind, File, Splice, attribute_path, spliced};
 use crate::findings::patch::Patch;
 use crate::findings::source::Module;
 
@@ -112,10 +112,8 @@ impl Rewriter<'_> {
                 if self.file.at(&source.span) == list { own.each_item().to_owned() } else { self.sibling(source)? };
             return Some((expr.span.end, text));
         }
-        let ((at, list_end), ExprKind::Traversal(_, accessors)) = (count_index_accessor(expr)?, &expr.kind) else {
-            return None;
-        };
-        (self.file.at(&(expr.span.start..list_end)) == list).then(|| (accessors[at].end, own.each_item().to_owned()))
+        let (index, list_end) = count_index_accessor(expr)?;
+        (self.file.at(&(expr.span.start..list_end)) == list).then(|| (index.end, own.each_item().to_owned()))
     }
 
     /// Rewrites `element(BLOCK[*].id, count.index)` as `BLOCK[each.key].id`.
@@ -154,9 +152,4 @@ impl Rewriter<'_> {
             Access::Attribute(_) => return None,
         })
     }
-}
-
-/// `.a.b`, if every accessor is an attribute.
-fn attribute_path(accessors: &[Accessor]) -> Option<String> {
-    accessors.iter().map(|accessor| Some(format!(".{}", accessor.attribute()?))).collect()
 }

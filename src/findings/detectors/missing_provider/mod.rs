@@ -4,13 +4,12 @@ pub mod stub;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::findings::address::Address;
 use crate::findings::changes::with_action;
 use crate::findings::sentences::{finding, list, plural};
 use crate::findings::source::Module;
-use crate::findings::{Explained, Inputs, Note, Prover};
+use crate::findings::{Evidence, Explained, Note, Prover};
 use crate::model::{Finding, FindingKind, Fix, Prose};
-use crate::plan::Action;
+use crate::plan::{Action, Address};
 
 /// A provider configuration that the state names and the source lacks.
 struct Missing<'a> {
@@ -28,27 +27,27 @@ impl Missing<'_> {
     }
 }
 
-pub fn find(inputs: &Inputs, _: &mut Explained, prover: &mut Prover) -> Option<Finding> {
-    let missing = missing(inputs);
+pub fn find(evidence: &Evidence, _: &mut Explained, prover: &mut Prover) -> Option<Finding> {
+    let missing = missing(evidence);
     let advice = say!(
         "Put the `provider` block back. If its module was removed, keep a module of the same name that holds only \
          that block. Apply to destroy the resources, and then remove the block."
     );
     let found = finding(FindingKind::MissingProvider, missing.iter().map(explain), advice)?;
-    Some(Finding { alternative: targeted_destroy(inputs, &missing), fix: fix(inputs, &missing, prover), ..found })
+    Some(Finding { alternative: targeted_destroy(evidence, &missing), fix: fix(evidence, &missing, prover), ..found })
 }
 
-fn missing<'a>(inputs: &Inputs<'a>) -> Vec<Missing<'a>> {
+fn missing(evidence: &Evidence) -> Vec<Missing<'_>> {
     let mut named: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
-    for (object, provider) in inputs.errors("Provider configuration not present").filter_map(parse_error) {
+    for (object, provider) in evidence.errors("Provider configuration not present").filter_map(parse_error) {
         named.entry(provider).or_default().insert(object.to_owned());
     }
     let all = named.into_iter().filter_map(|(address, reported)| {
         let (module, rest) = address.split_once("provider[\"")?;
         let (source, alias) = rest.split_once("\"]")?;
         // The engine may report only the first few resources, but the state lists them all.
-        let made = inputs.resources.iter().filter(|resource| resource.provider == address);
-        let recorded: BTreeSet<String> = made.map(|resource| resource.address()).collect();
+        let made = evidence.resources.iter().filter(|resource| resource.provider == address);
+        let recorded: BTreeSet<String> = made.map(|resource| resource.address.clone()).collect();
         Some(Missing {
             module: module.trim_end_matches('.'),
             provider: format!("{}{alias}", source.rsplit('/').next().unwrap_or(source)),
@@ -78,8 +77,8 @@ fn explain(missing: &Missing) -> Prose {
 }
 
 /// Suggests `furrow destroy -target` as an alternative, if every missing provider was in a removed module.
-fn targeted_destroy(inputs: &Inputs, missing: &[Missing]) -> Option<Prose> {
-    let source = inputs.source.filter(|_| inputs.before.is_some())?;
+fn targeted_destroy(evidence: &Evidence, missing: &[Missing]) -> Option<Prose> {
+    let source = evidence.source.as_ref().filter(|_| evidence.before.is_some())?;
     let removed_call = |missing: &Missing<'_>| {
         let address = Address::parse(missing.module);
         let segment = (0..missing.calls().len()).find(|segment| source.block(&address, *segment).is_none())?;
@@ -88,9 +87,9 @@ fn targeted_destroy(inputs: &Inputs, missing: &[Missing]) -> Option<Prose> {
     let targets: BTreeSet<String> = missing.iter().map(removed_call).collect::<Option<_>>()?;
     let is_inside =
         |address: &str| targets.iter().any(|target| Address::parse(address).is_within(&Address::parse(target)));
-    let dependents = inputs.resources.iter().filter(|resource| resource.dependencies().any(|other| is_inside(other)));
-    let outside: Vec<String> =
-        dependents.map(|resource| resource.address()).filter(|address| !is_inside(address)).collect();
+    let dependents =
+        evidence.resources.iter().filter(|resource| resource.depends_on.iter().any(|other| is_inside(other)));
+    let outside: Vec<_> = dependents.map(|resource| &resource.address).filter(|address| !is_inside(address)).collect();
     let flags: String = targets.iter().map(|target| format!(" -target={target}")).collect();
     Some(say!(
         "Or comment {}. That plans from the base branch, where the module still exists, and includes everything that \
@@ -104,16 +103,16 @@ fn targeted_destroy(inputs: &Inputs, missing: &[Missing]) -> Option<Prose> {
     ))
 }
 
-fn fix(inputs: &Inputs, missing: &[Missing], prover: &mut Prover) -> Option<Fix> {
+fn fix(evidence: &Evidence, missing: &[Missing], prover: &mut Prover) -> Option<Fix> {
     let places: BTreeSet<Vec<&str>> = missing.iter().map(Missing::calls).collect();
-    let edits = stub::edits(inputs.source?, inputs.before?, &places)?;
+    let edits = stub::edits(evidence.source.as_ref()?, evidence.before.as_ref()?, &places)?;
     let summary = say!(
         "Keep only the `provider` block until its resources are destroyed. furrow will say when you can remove it."
     );
     let orphans: BTreeSet<&str> = missing.iter().flat_map(|one| &one.orphans).map(String::as_str).collect();
-    prover.prove(None, edits, summary, |fixed| {
+    prover.prove(edits, summary, |fixed| {
         let is_orphan = |address: &String| Address::parse(address).prefixes().any(|outer| orphans.contains(outer));
-        fixed.changes().iter().any(|change| is_orphan(&change.address))
+        fixed.changes.iter().any(|change| is_orphan(&change.address))
     })
 }
 
@@ -126,10 +125,10 @@ pub fn is_stub(modules: &[(Vec<String>, Module)], calls: &[String]) -> bool {
 }
 
 /// Tells the author when a stub, or a `provider` block that a fix restored, can be removed.
-pub fn stubs(inputs: &Inputs) -> Option<Note> {
-    let is_whole = inputs.operation.is_some_and(|operation| !operation.is_partial() && !operation.destroy);
-    let (plan, source) = (inputs.successful_plan().filter(|_| is_whole)?, inputs.source?);
-    if !plan.has_module_providers() && !source.mentions(stub::MARK) {
+pub fn stubs(evidence: &Evidence) -> Option<Note> {
+    let is_whole = !evidence.operation.is_partial() && !evidence.operation.destroy;
+    let (plan, source) = (evidence.successful_plan().filter(|_| is_whole)?, evidence.source.as_ref()?);
+    if !plan.has_module_providers && !source.mentions(stub::MARK) {
         return None;
     }
     let modules = source.modules();

@@ -1,23 +1,23 @@
 //! Uses as few `moved` blocks as possible: one for a whole module or resource, if all of it moves.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+
+use itertools::Itertools;
 
 use super::pairs::{Pair, last_difference};
-use crate::findings::address::Address;
 use crate::findings::changes::with_action;
 use crate::findings::moves::Move;
-use crate::plan::{Action, Plan};
+use crate::plan::{Action, Address, Plan};
 
 pub fn moves(plan: &Plan, pairs: &[Pair]) -> Vec<Move> {
     if pairs.is_empty() {
         return Vec::new();
     }
-    let existing = count_by_prefix(plan.objects().iter().map(|object| &object.address));
+    let existing = count_by_prefix(plan.objects.iter().map(|object| &object.address));
     let deleted = count_by_prefix(with_action(plan, Action::Delete).map(|change| &change.address));
     let paired = count_by_prefix(pairs.iter().map(|pair| &pair.old.address));
     let routes: Vec<_> = pairs.iter().map(routes).collect();
-    let mut pairs_by_route: HashMap<(&str, &str), usize> = HashMap::new();
-    routes.iter().flatten().for_each(|route| *pairs_by_route.entry(*route).or_default() += 1);
+    let pairs_by_route = routes.iter().flatten().counts();
 
     // Everything under `from` is deleted, all its pairs move to `to`, and nothing exists at `to` yet.
     let is_whole = |route @ (from, to): &(&str, &str)| {
@@ -25,21 +25,13 @@ pub fn moves(plan: &Plan, pairs: &[Pair]) -> Vec<Move> {
             && paired.get(from) == pairs_by_route.get(route)
             && !existing.contains_key(to)
     };
-    let mut seen = HashSet::new();
     let chosen = routes.iter().filter_map(|routes| routes.iter().find(|route| is_whole(route)).or(routes.last()));
-    chosen
-        .filter(|route| seen.insert(**route))
-        .map(|&(from, to)| Move { from: from.to_owned(), to: to.to_owned() })
-        .collect()
+    chosen.unique().map(|&(from, to)| Move { from: from.to_owned(), to: to.to_owned() }).collect()
 }
 
 /// How many of the addresses lie within each module, resource and instance.
 fn count_by_prefix<'a>(addresses: impl Iterator<Item = &'a String>) -> HashMap<&'a str, usize> {
-    let mut count_by_prefix = HashMap::new();
-    for address in addresses {
-        Address::parse(address).prefixes().for_each(|prefix| *count_by_prefix.entry(prefix).or_default() += 1);
-    }
-    count_by_prefix
+    addresses.flat_map(|address| Address::parse(address).prefixes().collect_vec()).counts()
 }
 
 /// The `moved` blocks that could cover this pair, from the widest (its module) to the narrowest (its instance).
@@ -54,7 +46,5 @@ fn routes<'a>(pair: &Pair<'a>) -> Vec<(&'a str, &'a str)> {
         }
         routes.push((old.up_to_key(from), new.up_to_key(to)));
     }
-    let mut seen = HashSet::new();
-    routes.retain(|route| seen.insert(*route));
-    routes
+    routes.into_iter().unique().collect()
 }

@@ -10,18 +10,18 @@ use self::pairs::Pair;
 use crate::findings::changes::object_changes;
 use crate::findings::patch::Patch;
 use crate::findings::sentences::{finding, list, plural};
-use crate::findings::{Explained, Inputs, Prover, moves};
+use crate::findings::{Evidence, Explained, Prover, moves};
 use crate::model::{Finding, FindingKind, Fix};
 use crate::plan::Plan;
 
-pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
-    let plan = inputs.plan?;
+pub fn find(evidence: &Evidence, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
+    let plan = evidence.plan.as_ref()?;
     let mut pairs = pairs::all(plan, explained);
-    let mut fix = prove(inputs, plan, &pairs, prover);
+    let mut fix = prove(evidence, plan, &pairs, prover);
     // A doubtful pair is reported only if the trial plan shows that the provider would not replace the moved object.
     if fix.is_none() && pairs.iter().any(|pair| pair.is_in_doubt) {
         pairs.retain(|pair| !pair.is_in_doubt);
-        fix = prove(inputs, plan, &pairs, prover);
+        fix = prove(evidence, plan, &pairs, prover);
     }
     explained.extend(pairs.iter().flat_map(|pair| [pair.old.address.clone(), pair.new.address.clone()]));
 
@@ -40,16 +40,15 @@ pub fn find(inputs: &Inputs, explained: &mut Explained, prover: &mut Prover) -> 
     Some(Finding { fix, ..finding(FindingKind::Rename, case.into_iter(), advice)? })
 }
 
-fn prove(inputs: &Inputs, plan: &Plan, pairs: &[Pair], prover: &mut Prover) -> Option<Fix> {
-    let source = inputs.source?;
+fn prove(evidence: &Evidence, plan: &Plan, pairs: &[Pair], prover: &mut Prover) -> Option<Fix> {
+    let source = evidence.source.as_ref()?;
     let moves = fewest_moves::moves(plan, pairs);
-    let mut patch = Patch::new(source);
-    moves::write(&moves, "", source, &mut patch)?;
+    let edits = moves::write(&moves, "", Patch::new(source))?;
     let summary = say!("Add {}.", plural(moves.len(), "a `moved` block", "`moved` blocks"));
-    prover.prove(Some(plan), patch.finish()?, summary, |fixed| {
+    prover.prove(edits, summary, |fixed| {
         let replaced = object_changes(fixed).filter(|change| change.action.is_replacement());
         let replaced: HashSet<&String> = replaced.map(|change| &change.address).collect();
         let is_refuted = |pair: &Pair| pair.is_in_doubt && replaced.contains(&pair.new.address);
-        (plan.errored() || moves::destroy_and_create_less(plan, fixed)) && !pairs.iter().any(is_refuted)
+        (plan.errored || moves::destroy_and_create_less(plan, fixed)) && !pairs.iter().any(is_refuted)
     })
 }

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
+use itertools::Itertools;
+
 use super::similarity::{Object, Repetition, Similarity};
 use crate::findings::Explained;
-use crate::findings::address::Address;
 use crate::findings::changes::{dependencies, with_action};
-use crate::plan::{Action, Change, Plan};
+use crate::plan::{Action, Address, Change, Plan};
 
 /// How many deletions a creation is compared with, which keeps a large plan quick.
 const WINDOW: usize = 16;
@@ -43,11 +44,9 @@ pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Pair<'a>> {
     let is_shared = |change: &&Change| shared.contains(&change.type_name);
     let [old, new] = [Action::Delete, Action::Create]
         .map(|action| changes(action).filter(is_shared).map(Object::of).collect::<Vec<_>>());
-    let staying = with_action(plan, Action::Update).chain(plan.unchanged()).filter(is_shared);
-    let mut identical = HashMap::new();
-    for identity in new.iter().map(|new| new.identity(plan)).chain(staying.map(|one| Object::of(one).identity(plan))) {
-        *identical.entry(identity).or_default() += 1;
-    }
+    let staying = with_action(plan, Action::Update).chain(plan.unchanged.iter()).filter(is_shared);
+    let identities = new.iter().map(|new| new.identity(plan)).chain(staying.map(|one| Object::of(one).identity(plan)));
+    let identical = identities.counts();
     let matcher = Matcher { plan, old, new, identical };
     matcher.to_pairs(matcher.by_module(matcher.by_values()))
 }
@@ -88,7 +87,7 @@ impl<'a> Matcher<'a> {
                 while queue.pop_front_if(|old| is_taken[*old]).is_some() {}
                 let near = queue.iter().take(WINDOW).filter(|old| !is_taken[**old]);
                 let alike = near.map(|&old| self.compare(old, at)).filter(|&found| self.fits(found, is_exact));
-                if let Some(found) = self.only_choice(alike.collect(), is_exact) {
+                if let Some(found) = self.only_choice(alike, is_exact) {
                     (is_taken[found.old], is_matched[at]) = (true, true);
                     matches.push(found);
                 }
@@ -112,29 +111,26 @@ impl<'a> Matcher<'a> {
     }
 
     /// Picks the closest candidate. A tie is accepted only between identical instances of one block, where any will do.
-    fn only_choice(&self, mut alike: Vec<Match>, is_exact: bool) -> Option<Match> {
+    fn only_choice(&self, alike: impl Iterator<Item = Match>, is_exact: bool) -> Option<Match> {
         let closeness = |found: &Match| {
             let addresses = [&self.old[found.old].address, &self.new[found.new].address];
             let [from, to] = addresses.map(Address::module_prefix);
             let [old, new] = addresses.map(|address| address.segments[address.last()]);
             (found.similarity.matching, from == to, old.name == new.name, old.key == new.key)
         };
-        let best = alike.iter().map(closeness).max()?;
-        alike.retain(|found| closeness(found) == best);
-        let block = |found: &Match| self.old[found.old].address.block();
-        let are_equal =
-            is_exact && alike.iter().all(|found| !found.similarity.has_unknowns && block(found) == block(&alike[0]));
-        (alike.len() == 1 || are_equal).then(|| alike[0])
+        let closest = alike.max_set_by_key(closeness);
+        let is_one_block = || closest.iter().map(|found| self.old[found.old].address.block()).all_equal();
+        let are_equal = is_exact && closest.iter().all(|found| !found.similarity.has_unknowns) && is_one_block();
+        closest.first().copied().filter(|_| closest.len() == 1 || are_equal)
     }
 
     /// Two unrelated instances of a module still have some identical objects. So the matches between two modules are
     /// accepted or rejected together, by comparing all their objects.
     fn by_module(&self, matches: Vec<Match>) -> Vec<Match> {
-        let mut deleted_by_module: HashMap<&str, Vec<usize>> = HashMap::new();
-        for (at, old) in self.old.iter().enumerate() {
-            (0..old.address.last())
-                .for_each(|segment| deleted_by_module.entry(old.address.up_to_key(segment)).or_default().push(at));
-        }
+        let deleted = self.old.iter().enumerate();
+        let deleted_by_module = deleted
+            .flat_map(|(at, old)| (0..old.address.last()).map(move |segment| (old.address.up_to_key(segment), at)))
+            .into_group_map();
         let created: HashMap<&str, usize> =
             self.new.iter().enumerate().map(|(at, new)| (new.address.text, at)).collect();
         let (mut accepted, mut routes) = (Vec::new(), BTreeMap::new());
@@ -144,8 +140,7 @@ impl<'a> Matcher<'a> {
                 None => accepted.push(found),
             }
         }
-        let mut routes: Vec<_> = routes.into_iter().collect();
-        routes.sort_by_key(|(_, support)| std::cmp::Reverse(*support));
+        let routes = routes.into_iter().sorted_by_key(|(_, support)| std::cmp::Reverse(*support));
         let mut used: HashSet<&str> = accepted.iter().flat_map(|found| self.addresses(found)).collect();
         for ((from, to), _) in routes {
             let counterparts = deleted_by_module[from].iter().filter_map(|&old| {

@@ -2,9 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::findings::address::{Address, Segment};
 use crate::findings::flat_values::{FlatValues, argument, is_a_name};
-use crate::plan::{Action, Change, Plan};
+use crate::plan::{Action, Address, Change, Plan, Segment};
 
 pub struct Object<'a> {
     pub change: &'a Change,

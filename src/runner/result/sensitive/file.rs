@@ -9,7 +9,7 @@ use hcl_edit::visit::{self, Visit};
 use serde_json::Value as Json;
 
 use crate::parser_stack::{nesting, with_stack_for};
-use crate::plan::Secrets;
+use crate::plan::named_credentials;
 
 /// Their results hold their arguments. Another function's argument may be a file's name or a key.
 const CONTAINERS: &str = "sensitive tostring tonumber tolist toset tomap merge concat coalesce try trimspace chomp \
@@ -162,7 +162,7 @@ impl Declarations {
     /// The engine quotes the very line that does not parse.
     fn read_broken(&mut self, text: &str) {
         let values = guesses(text);
-        self.guessed.extend(Secrets::named_credentials(text));
+        self.guessed.extend(named_credentials(text));
         self.keep_broken(text, &values);
         if !text.contains("sensitive") && !text.contains("ephemeral") {
             return;

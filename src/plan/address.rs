@@ -1,7 +1,7 @@
 //! Parses the address of a resource or module, such as `module.app["eu"].aws_subnet.private[0]`. A key may hold dots
 //! and brackets.
 
-use crate::plan::block_address;
+use itertools::Itertools;
 
 pub struct Address<'a> {
     pub text: &'a str,
@@ -88,7 +88,7 @@ impl<'a> Address<'a> {
 
     /// The address of the block in the source, which has no keys.
     pub fn block(&self) -> String {
-        block_address(self.text)
+        self.segments.iter().map(|segment| segment.name).join(".")
     }
 
     /// Each address that contains this one: `module.a[0].b.c` gives `module.a`, `module.a[0]` and itself.
@@ -105,6 +105,11 @@ impl<'a> Address<'a> {
             |(own, theirs): (&Segment, &Segment)| own.name == theirs.name && [own.key, ""].contains(&theirs.key);
         other.segments.len() <= self.segments.len() && self.segments.iter().zip(&other.segments).all(agrees)
     }
+}
+
+/// The address of the block in the source: this address without any index or key.
+pub fn block_address(address: &str) -> String {
+    Address::parse(address).block()
 }
 
 fn leading_key(text: &str) -> &str {
