@@ -1,8 +1,6 @@
 //! Parses the address of a resource or module, such as `module.app["eu"].aws_subnet.private[0]`. A key may hold dots
 //! and brackets.
 
-use itertools::Itertools;
-
 pub struct Address<'a> {
     pub text: &'a str,
     /// The module calls, outermost first, and then the resource if there is one.
@@ -88,7 +86,7 @@ impl<'a> Address<'a> {
 
     /// The address of the block in the source, which has no keys.
     pub fn block(&self) -> String {
-        self.segments.iter().map(|segment| segment.name).join(".")
+        block_address(self.text)
     }
 
     /// Each address that contains this one: `module.a[0].b.c` gives `module.a`, `module.a[0]` and itself.
@@ -107,9 +105,15 @@ impl<'a> Address<'a> {
     }
 }
 
-/// The address of the block in the source: this address without any index or key.
+/// The address of the block in the source: this address without any index or key. Text that follows the address, as in
+/// a line of progress, is kept.
 pub fn block_address(address: &str) -> String {
-    Address::parse(address).block()
+    let (mut block, mut rest) = (String::with_capacity(address.len()), address);
+    while let Some(at) = rest.find('[') {
+        block += &rest[..at];
+        rest = &rest[at + leading_key(&rest[at..]).len()..];
+    }
+    block + rest
 }
 
 fn leading_key(text: &str) -> &str {
@@ -141,6 +145,11 @@ mod tests {
         assert_eq!(address.segments.iter().map(Segment::index).collect::<Vec<_>>(), [None, None, Some(2)]);
         assert!(address.is_within(&Address::parse("module.a.module.b")));
         assert!(!address.is_within(&Address::parse("module.a[0]")));
+    }
+
+    #[test]
+    fn a_line_of_progress_loses_only_its_keys() {
+        assert_eq!(block_address(r#"a.b["k]"]: Creating... [10s elapsed]"#), "a.b: Creating... ");
     }
 
     #[test]
