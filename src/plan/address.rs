@@ -1,8 +1,6 @@
 //! Parses the address of a resource or module, such as `module.app["eu"].aws_subnet.private[0]`. A key may hold dots
 //! and brackets.
 
-use crate::plan::block_address;
-
 pub struct Address<'a> {
     pub text: &'a str,
     /// The module calls, outermost first, and then the resource if there is one.
@@ -107,6 +105,17 @@ impl<'a> Address<'a> {
     }
 }
 
+/// The address of the block in the source: this address without any index or key. Text that follows the address, as in
+/// a line of progress, is kept.
+pub fn block_address(address: &str) -> String {
+    let (mut block, mut rest) = (String::with_capacity(address.len()), address);
+    while let Some(at) = rest.find('[') {
+        block += &rest[..at];
+        rest = &rest[at + leading_key(&rest[at..]).len()..];
+    }
+    block + rest
+}
+
 fn leading_key(text: &str) -> &str {
     if !text.starts_with('[') {
         return "";
@@ -136,6 +145,11 @@ mod tests {
         assert_eq!(address.segments.iter().map(Segment::index).collect::<Vec<_>>(), [None, None, Some(2)]);
         assert!(address.is_within(&Address::parse("module.a.module.b")));
         assert!(!address.is_within(&Address::parse("module.a[0]")));
+    }
+
+    #[test]
+    fn a_line_of_progress_loses_only_its_keys() {
+        assert_eq!(block_address(r#"a.b["k]"]: Creating... [10s elapsed]"#), "a.b: Creating... ");
     }
 
     #[test]
