@@ -51,7 +51,8 @@ fn furrow(files: &[(&str, &str)], args: &[&str]) -> (bool, String) {
     let dir = tempfile::tempdir().unwrap();
     files.iter().for_each(|(name, text)| std::fs::write(dir.path().join(name), text).unwrap());
     let mut command = Command::new(env!("CARGO_BIN_EXE_furrow"));
-    let output = command.args(args).current_dir(dir.path()).env("SECRET", "ab".repeat(32)).output().unwrap();
+    command.env("SECRET", "ab".repeat(32)).env("CLOUD_KEY", "cd".repeat(16));
+    let output = command.args(args).current_dir(dir.path()).output().unwrap();
     (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
@@ -99,6 +100,12 @@ fn completed(example: &str) -> String {
             match value {
                 Value::Table(inner) if ["env", "file"].iter().any(|key| inner.get(*key).is_some_and(Value::is_str)) => {
                     *value = Value::Table("env = \"SECRET\"".parse().unwrap());
+                }
+                // The engine's credentials must differ from furrow's own secrets.
+                Value::Table(variables) => {
+                    for (_, secret) in variables.iter_mut().filter(|(_, value)| value.is_table()) {
+                        *secret = Value::Table("env = \"CLOUD_KEY\"".parse().unwrap());
+                    }
                 }
                 Value::Array(items) => items.iter_mut().filter_map(Value::as_table_mut).for_each(settle),
                 _ => {}
