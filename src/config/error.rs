@@ -1,26 +1,20 @@
 //! Errors in a configuration file. Each ends with a remedy: what to change.
 
-use std::fmt;
+use crate::suggest::did_you_mean;
 
-use crate::suggest::nearest;
-
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{file}{}: {message}", line.map(|line| format!(", line {line}")).unwrap_or_default())]
 pub struct ConfigError {
     pub file: String,
     pub line: Option<usize>,
     pub message: String,
 }
 
-impl fmt::Display for ConfigError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.line {
-            Some(line) => write!(f, "{}, line {line}: {}", self.file, self.message),
-            None => write!(f, "{}: {}", self.file, self.message),
-        }
+impl ConfigError {
+    pub(super) fn new(file: &str, line: Option<usize>, message: impl ToString) -> Self {
+        Self { file: file.to_owned(), line, message: message.to_string() }
     }
 }
-
-impl std::error::Error for ConfigError {}
 
 /// Rewords a serde error so that it ends with a remedy, such as "did you mean `data_dir`?".
 pub(super) fn with_remedy(message: &str) -> String {
@@ -55,8 +49,6 @@ pub(super) fn with_remedy(message: &str) -> String {
 
 /// The message for an unknown key or value, with a suggestion. `noun` is `key` or `value`.
 pub(super) fn unknown(noun: &str, typed: &str, known: &[&str]) -> String {
-    match nearest(typed, known.iter().copied()) {
-        Some(meant) => format!("unknown {noun} `{typed}`; did you mean `{meant}`?"),
-        None => format!("unknown {noun} `{typed}`; use one of: {}", known.join(", ")),
-    }
+    let remedy = did_you_mean(typed, known.iter().copied()).unwrap_or(format!("use one of: {}", known.join(", ")));
+    format!("unknown {noun} `{typed}`; {remedy}")
 }

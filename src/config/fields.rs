@@ -1,5 +1,6 @@
 //! Validates the fields that several files or tables share, such as `dir` and `workspace`.
 
+use anyhow::{Context, Result, anyhow, ensure};
 use globset::{GlobBuilder, GlobMatcher};
 
 use crate::paths;
@@ -11,29 +12,25 @@ pub(super) fn from_root(path: &str) -> Option<String> {
     paths::join("", path.trim().trim_start_matches('/'))
 }
 
-pub(super) fn dir(text: &str) -> Result<String, String> {
-    from_root(text).ok_or_else(|| "`dir` is outside the repository; give a path from the repository's root".into())
+pub(super) fn dir(text: &str) -> Result<String> {
+    from_root(text).context("`dir` is outside the repository; give a path from the repository's root")
 }
 
-pub(super) fn name(text: &str) -> Result<String, String> {
+pub(super) fn name(text: &str) -> Result<String> {
     let name = text.trim();
-    if name.is_empty() || name.chars().count() > NAME_LIMIT || name.contains(char::is_control) {
-        return Err(format!("a project's `name` must be one line of 1 to {NAME_LIMIT} characters"));
-    }
+    let is_valid = (1..=NAME_LIMIT).contains(&name.chars().count()) && !name.contains(char::is_control);
+    ensure!(is_valid, "a project's `name` must be one line of 1 to {NAME_LIMIT} characters");
     Ok(name.to_owned())
 }
 
 /// With `allows_pr`, the name may contain the placeholder `{pr}`.
-pub(super) fn workspace(text: &str, allows_pr: bool) -> Result<String, String> {
+pub(super) fn workspace(text: &str, allows_pr: bool) -> Result<String> {
     let workspace = text.trim();
     let filled = if allows_pr { workspace.replace("{pr}", "1") } else { workspace.to_owned() };
     let is_safe = |c: char| c.is_ascii_alphanumeric() || "-_.".contains(c);
-    if filled.is_empty() || filled.starts_with(['-', '.']) || !filled.chars().all(is_safe) {
-        let marks = if allows_pr { "`-`, `_`, `.` and `{pr}`" } else { "`-`, `_` and `.`" };
-        return Err(format!(
-            "`workspace` must start with a letter or digit, and contain only letters, digits, {marks}"
-        ));
-    }
+    let is_valid = !filled.is_empty() && !filled.starts_with(['-', '.']) && filled.chars().all(is_safe);
+    let marks = if allows_pr { "`-`, `_`, `.` and `{pr}`" } else { "`-`, `_` and `.`" };
+    ensure!(is_valid, "`workspace` must start with a letter or digit, and contain only letters, digits, {marks}");
     Ok(workspace.to_owned())
 }
 
@@ -48,9 +45,7 @@ pub(super) fn glob(text: &str, any_case: bool) -> Result<GlobMatcher, globset::E
     Ok(GlobBuilder::new(text).literal_separator(true).case_insensitive(any_case).build()?.compile_matcher())
 }
 
-pub(super) fn check_patterns(key: &str, patterns: &[String]) -> Result<(), String> {
-    match patterns.iter().find_map(|pattern| globset::Glob::new(pattern).err()) {
-        Some(error) => Err(format!("a `{key}` pattern is not valid: {error}")),
-        None => Ok(()),
-    }
+pub(super) fn check_patterns(key: &str, patterns: &[String]) -> Result<()> {
+    let checked = patterns.iter().try_for_each(|pattern| globset::Glob::new(pattern).map(drop));
+    checked.map_err(|error| anyhow!("a `{key}` pattern is not valid: {error}"))
 }

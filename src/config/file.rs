@@ -1,7 +1,5 @@
 //! A configuration file's name and text, from which errors get their line numbers.
 
-use std::ops::Range;
-
 use super::error::ConfigError;
 use crate::text;
 
@@ -12,23 +10,22 @@ pub(super) struct File {
 
 impl File {
     pub fn decode(name: &str, bytes: &[u8], limit: usize) -> Result<Self, ConfigError> {
-        let mut file = Self { name: name.to_owned(), text: String::new() };
         if bytes.len() > limit {
-            return Err(file.error(None, format!("the file is over the limit of {} MB; make it smaller", limit >> 20)));
+            let message = format!("the file is over the limit of {} MB; make it smaller", limit >> 20);
+            return Err(ConfigError::new(name, None, message));
         }
-        let text =
-            text::decode(bytes).ok_or_else(|| file.error(None, "the file is not UTF-8 text; save it as UTF-8"))?;
+        let text = text::decode(bytes)
+            .ok_or_else(|| ConfigError::new(name, None, "the file is not UTF-8 text; save it as UTF-8"))?;
         // Text copied from a web page has no-break spaces, which the YAML and TOML parsers do not treat as spaces.
-        file.text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
-        Ok(file)
+        Ok(Self { name: name.to_owned(), text: text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ") })
     }
 
-    pub fn error(&self, line: Option<usize>, message: impl Into<String>) -> ConfigError {
-        ConfigError { file: self.name.clone(), line, message: message.into() }
+    pub fn error(&self, line: Option<usize>, message: impl ToString) -> ConfigError {
+        ConfigError::new(&self.name, line, message)
     }
 
-    pub fn error_at(&self, span: Range<usize>, message: impl Into<String>) -> ConfigError {
-        let before = self.text.as_bytes().iter().take(span.start);
-        self.error(Some(before.filter(|byte| **byte == b'\n').count() + 1), message)
+    /// The number of the line that the byte at `offset` is on.
+    pub fn line_at(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
     }
 }

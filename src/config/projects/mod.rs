@@ -20,9 +20,7 @@ pub const PROJECTS_FILE_LIMIT: usize = 1 << 20;
 pub struct ProjectsFile(pub Vec<u8>);
 
 /// A parsed projects file. Its list of projects also depends on the repository's [`Layout`].
-pub struct Manifest(Format);
-
-enum Format {
+pub enum Manifest {
     Furrow(furrow_yaml::Projects),
     Atlantis(atlantis::Projects),
 }
@@ -64,34 +62,33 @@ impl ProjectsFile {
 
     pub fn read(&self) -> Result<Manifest, ConfigError> {
         let (name, bytes) = self.parts();
-        let message = "this symlink's target is not in the repository; put the file itself here".to_owned();
-        let bytes = bytes.ok_or(ConfigError { file: name.to_owned(), line: None, message })?;
-        let file = File::decode(name, bytes, PROJECTS_FILE_LIMIT)?;
+        let message = "this symlink's target is not in the repository; put the file itself here";
+        let file = File::decode(name, bytes.ok_or(ConfigError::new(name, None, message))?, PROJECTS_FILE_LIMIT)?;
         // `furrow validate` accepts any file name, and only Atlantis's format has a `version` key.
         let has_version = || file.text.lines().any(|line| line.starts_with("version:"));
-        Ok(Manifest(match ATLANTIS_FILES.contains(&name) || (!FURROW_FILES.contains(&name) && has_version()) {
-            true => Format::Atlantis(atlantis::Projects::read(&file)?),
-            false => Format::Furrow(furrow_yaml::Projects::read(&file)?),
-        }))
+        Ok(match ATLANTIS_FILES.contains(&name) || (!FURROW_FILES.contains(&name) && has_version()) {
+            true => Manifest::Atlantis(atlantis::Projects::read(&file)?),
+            false => Manifest::Furrow(furrow_yaml::Projects::read(&file)?),
+        })
     }
 }
 
 impl Manifest {
     /// The projects, and the top-level rules, which also apply to a standing project that is not listed.
     pub fn list(&self, layout: &Layout) -> Result<(Vec<Entry>, Rules), ConfigError> {
-        match &self.0 {
-            Format::Furrow(projects) => Ok(projects.list(layout)),
-            Format::Atlantis(projects) => projects.list(layout),
+        match self {
+            Self::Furrow(projects) => Ok(projects.list(layout)),
+            Self::Atlantis(projects) => projects.list(layout),
         }
     }
 
     /// The engine names that its projects ask for, such as `terraform-1.5.7`.
     pub fn engines(&self) -> Vec<String> {
-        match &self.0 {
-            Format::Furrow(projects) => {
+        match self {
+            Self::Furrow(projects) => {
                 projects.listed.iter().flatten().filter_map(|entry| entry.engine.clone()).collect()
             }
-            Format::Atlantis(projects) => projects.engines(),
+            Self::Atlantis(projects) => projects.engines(),
         }
     }
 }
@@ -103,10 +100,10 @@ mod tests {
     #[test]
     fn a_stored_file_keeps_its_name() {
         assert_eq!(ProjectsFile::new("furrow.yaml", b"{}").0, b"\0furrow.yaml\0{}");
-        assert!(matches!(ProjectsFile::default().read(), Ok(Manifest(Format::Furrow(_)))));
+        assert!(matches!(ProjectsFile::default().read(), Ok(Manifest::Furrow(_))));
         assert_eq!(ProjectsFile::broken_link("furrow.yml").read().err().unwrap().file, "furrow.yml");
         let stored = ProjectsFile(ProjectsFile::new("atlantis.yml", b"projects: []").0);
-        assert!(matches!(stored.read(), Ok(Manifest(Format::Atlantis(_)))));
+        assert!(matches!(stored.read(), Ok(Manifest::Atlantis(_))));
         let impostor = ProjectsFile::new("furrow.yaml", &stored.0).read().err().unwrap();
         assert_eq!(impostor.to_string(), "furrow.yaml: the file is not UTF-8 text; save it as UTF-8");
     }

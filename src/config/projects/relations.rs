@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::model::Entry;
-use crate::suggest::nearest;
+use crate::suggest::did_you_mean;
 
 /// An error carries the index of the entry at fault.
 pub(super) fn check(entries: &[Entry]) -> Result<(), (usize, String)> {
@@ -16,10 +16,8 @@ pub(super) fn check(entries: &[Entry]) -> Result<(), (usize, String)> {
     let upstream_of = |entry: &Entry, name: &String| {
         let key = if entry.inputs.values().any(|input| input.project == *name) { "inputs" } else { "depends_on" };
         let Some(&upstream) = by_name.get(name.as_str()) else {
-            let remedy = match nearest(name, by_name.keys().copied()) {
-                Some(meant) => format!("did you mean `{meant}`?"),
-                None => "add that project, or remove it from the list".to_owned(),
-            };
+            let remedy = did_you_mean(name, by_name.keys().copied());
+            let remedy = remedy.as_deref().unwrap_or("add that project, or remove it from the list");
             return Err(format!("`{key}` names `{name}`, which is not a project; {remedy}"));
         };
         match entries[upstream].ephemeral && !entry.ephemeral {

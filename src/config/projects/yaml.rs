@@ -4,7 +4,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use serde::Deserialize;
-use serde::de::value::{MapAccessDeserializer, StrDeserializer};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer, StrDeserializer};
 use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, SeqAccess};
 use serde_saphyr::Spanned;
 
@@ -115,8 +115,8 @@ impl<'de, T: Deserialize<'de>> de::Visitor<'de> for ListVisitor<T> {
         Ok(List(vec![T::deserialize(MapAccessDeserializer::new(members))?]))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<List<T>, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(List)
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<List<T>, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(items)).map(List)
     }
 }
 
@@ -182,11 +182,8 @@ impl<'de> de::Visitor<'de> for BackendConfig {
         Ok(Self(vec![text.to_owned()]))
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
-        while let Some(item) = items.next_element()? {
-            self.0.push(item);
-        }
-        Ok(self)
+    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(items)).map(Self)
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut settings: A) -> Result<Self, A::Error> {

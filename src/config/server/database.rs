@@ -5,24 +5,17 @@ use reqwest::Url;
 use secrecy::{ExposeSecret, SecretString};
 use toml::Spanned;
 
+use super::fault::{Fault, Result, require};
 use super::secret::{Resolver, Setting};
-use crate::config::error::ConfigError;
 
-pub(super) fn url(
-    setting: &Spanned<Setting>,
-    has_key: bool,
-    secrets: &mut Resolver,
-) -> Result<SecretString, ConfigError> {
-    if !has_key {
-        let remedy =
-            "PostgreSQL needs an `encryption_key` that every replica shares; make one with `openssl rand -hex 32`";
-        return Err(secrets.file.error_at(setting.span(), remedy));
-    }
+pub(super) fn url(setting: &Spanned<Setting>, has_key: bool, secrets: &mut Resolver) -> Result<SecretString> {
+    let remedy = "PostgreSQL needs an `encryption_key` that every replica shares; make one with `openssl rand -hex 32`";
+    require(has_key, setting, remedy)?;
     let url = secrets.own(setting)?;
     let passwords = passwords(url.expose_secret()).ok_or_else(|| {
         let remedy = "expected a URL such as postgres://USER:PASSWORD@HOST:5432/DATABASE, in whose password any `/`, \
              `?`, `#` or `%` is percent-encoded";
-        secrets.file.error_at(setting.span(), remedy)
+        Fault::at(setting, remedy)
     })?;
     secrets.own.extend(passwords.into_iter().map(SecretString::from));
     Ok(url)

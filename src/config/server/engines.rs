@@ -6,10 +6,9 @@ use std::process::{Command, Stdio};
 
 use toml::Spanned;
 
-use crate::config::error::ConfigError;
-use crate::config::file::File;
+use super::fault::{Fault, Result, require};
 use crate::model::{Engine, Engines};
-use crate::suggest::nearest;
+use crate::suggest::did_you_mean;
 
 #[derive(Debug)]
 pub struct Binary {
@@ -20,39 +19,30 @@ pub struct Binary {
 /// By name, in lower case.
 pub type Binaries = BTreeMap<String, Binary>;
 
-pub(super) fn binaries(
-    file: &File,
-    dir: &Path,
-    table: &BTreeMap<String, Spanned<PathBuf>>,
-) -> Result<Binaries, ConfigError> {
+pub(super) fn binaries(dir: &Path, table: &BTreeMap<String, Spanned<PathBuf>>) -> Result<Binaries> {
     let mut binaries = Binaries::new();
     for (name, written) in table {
-        let fault = |message: String| file.error_at(written.span(), message);
         let name = name.trim().to_lowercase();
         let name = if name == "opentofu" { "tofu".to_owned() } else { name };
         let is_bare = written.get_ref().components().count() == 1;
         let on_path = which::which(written.get_ref()).ok().filter(|_| is_bare);
         let path = on_path.unwrap_or_else(|| dir.join(written.get_ref()));
         let kind = kind_by_name(&name, &path).or_else(|| kind_by_version_output(&path)).ok_or_else(|| {
-            fault(format!(
+            let message = format!(
                 "cannot tell whether {} is OpenTofu or Terraform; check the path, or put `tofu` or `terraform` in the \
                  engine's name",
                 path.display()
-            ))
+            );
+            Fault::at(written, message)
         })?;
-        if binaries.insert(name, Binary { kind, path }).is_some() {
-            return Err(fault("two engines have this name, apart from letter case; rename one".into()));
-        }
+        let is_new = binaries.insert(name, Binary { kind, path }).is_none();
+        require(is_new, written, "two engines have this name, apart from letter case; rename one")?;
     }
     Ok(binaries)
 }
 
 /// The engines that a `[[repo]]`'s projects can use. `default` is the table's `engine`.
-pub(super) fn for_repo(
-    file: &File,
-    binaries: &Binaries,
-    default: Option<&Spanned<String>>,
-) -> Result<Engines, ConfigError> {
+pub(super) fn for_repo(binaries: &Binaries, default: Option<&Spanned<String>>) -> Result<Engines> {
     let named = binaries.iter().map(|(name, binary)| (name.clone(), binary.kind)).collect();
     let mut engines = Engines { named, ..Engines::only(Engine::default()) };
     let Some(default) = default else { return Ok(engines) };
@@ -60,11 +50,9 @@ pub(super) fn for_repo(
     if engines.pick(None).is_some() {
         return Ok(engines);
     }
-    let remedy = match nearest(&engines.default, engines.names()) {
-        Some(meant) => format!("did you mean `{meant}`?"),
-        None => format!("add it to `engines`, or use one of: {}", Vec::from_iter(engines.names()).join(", ")),
-    };
-    Err(file.error_at(default.span(), format!("unknown engine `{}`; {remedy}", engines.default)))
+    let remedy = did_you_mean(&engines.default, engines.names())
+        .unwrap_or(format!("add it to `engines`, or use one of: {}", Vec::from_iter(engines.names()).join(", ")));
+    Err(Fault::at(default, format!("unknown engine `{}`; {remedy}", engines.default)))
 }
 
 /// The name of a symlink's target is checked first, because `terraform` is often a link to `tofu`.

@@ -5,10 +5,9 @@ use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+use super::fault::{Fault, Result, require};
 use super::secret::{Resolver, Setting};
-use crate::config::error::ConfigError;
 use crate::config::fields;
-use crate::config::file::File;
 use crate::model::keyword;
 
 #[derive(Debug, Clone)]
@@ -45,7 +44,7 @@ pub enum ForgeAuth {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct ForgeTable {
-    name: Spanned<String>,
+    pub name: Spanned<String>,
     kind: ForgeKind,
     url: Option<Spanned<String>>,
     token: Option<Spanned<Setting>>,
@@ -54,32 +53,21 @@ pub(super) struct ForgeTable {
     webhook_secret: Spanned<Setting>,
 }
 
-pub(super) fn resolve(tables: &[ForgeTable], secrets: &mut Resolver) -> Result<Vec<ForgeConfig>, ConfigError> {
+pub(super) fn resolve(tables: &[ForgeTable], secrets: &mut Resolver) -> Result<Vec<ForgeConfig>> {
     let mut forges: Vec<ForgeConfig> = Vec::new();
     for table in tables {
-        if forges.iter().any(|other| other.name == *table.name.get_ref()) {
-            return Err(secrets.file.error_at(table.name.span(), "two forges have this name; rename one"));
-        }
-        forges.push(table.resolve(secrets)?);
-    }
-    Ok(forges)
-}
-
-impl ForgeTable {
-    fn resolve(&self, secrets: &mut Resolver) -> Result<ForgeConfig, ConfigError> {
-        let file = secrets.file;
-        let fault = |message: &str| file.error_at(self.name.span(), message);
-        let name = self.name.get_ref();
-        if !fields::is_slug(name) {
-            return Err(fault("a forge's name is part of a URL; use only letters, digits, `-` and `_`"));
-        }
-        let url = match (&self.url, self.kind) {
-            (Some(url), _) => web_url(file, url)?,
+        let name = table.name.get_ref();
+        let fault = |message| Fault::at(&table.name, message);
+        require(forges.iter().all(|other| other.name != *name), &table.name, "two forges have this name; rename one")?;
+        let remedy = "a forge's name is part of a URL; use only letters, digits, `-` and `_`";
+        require(fields::is_slug(name), &table.name, remedy)?;
+        let url = match (&table.url, table.kind) {
+            (Some(url), _) => web_url(url)?,
             (None, ForgeKind::GitHub) => Url::parse("https://github.com").expect("a valid URL"),
             (None, ForgeKind::GitLab) => Url::parse("https://gitlab.com").expect("a valid URL"),
             (None, ForgeKind::Gitea) => return Err(fault("the key `url` is missing; add the address of your Gitea")),
         };
-        let auth = match (&self.token, self.app_id, &self.private_key, self.kind) {
+        let auth = match (&table.token, table.app_id, &table.private_key, table.kind) {
             (Some(token), None, None, _) => ForgeAuth::Token(secrets.own(token)?),
             (None, Some(id), Some(key), ForgeKind::GitHub) => ForgeAuth::App { id, private_key: secrets.own(key)? },
             (.., ForgeKind::GitHub) => {
@@ -87,16 +75,17 @@ impl ForgeTable {
             }
             _ => return Err(fault("give this forge a `token`; only GitHub has `app_id` and `private_key`")),
         };
-        let webhook_secret = secrets.own(&self.webhook_secret)?;
-        Ok(ForgeConfig { name: name.clone(), kind: self.kind, url, auth, webhook_secret })
+        let webhook_secret = secrets.own(&table.webhook_secret)?;
+        forges.push(ForgeConfig { name: name.clone(), kind: table.kind, url, auth, webhook_secret });
     }
+    Ok(forges)
 }
 
-pub(super) fn web_url(file: &File, text: &Spanned<String>) -> Result<Url, ConfigError> {
+pub(super) fn web_url(text: &Spanned<String>) -> Result<Url> {
     let remedy = "expected a URL such as \"https://git.example.com\", with no login or query in it";
     let plain = |url: &Url| url.username().is_empty() && url.password().is_none() && url.query().is_none();
     Url::parse(text.get_ref().trim())
         .ok()
         .filter(|url| matches!(url.scheme(), "http" | "https") && plain(url))
-        .ok_or_else(|| file.error_at(text.span(), remedy))
+        .ok_or_else(|| Fault::at(text, remedy))
 }

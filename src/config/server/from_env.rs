@@ -2,8 +2,9 @@
 //!
 //! The variables are written out as a server file, so that the same code parses and validates both.
 
-use toml::Value;
+use std::path::Path;
 
+use super::{ServerConfig, ServerFile, inherited_variables};
 use crate::config::error::ConfigError;
 use crate::config::file::File;
 use crate::suggest::nearest;
@@ -56,14 +57,25 @@ const REPO_KEYS: Keys = &[
     ("pass_env", Form::List),
 ];
 
+/// Reads the settings from the variables. An error names the variable at fault.
+pub(super) fn read(dir: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<ServerConfig, ConfigError> {
+    inherited_variables().filter(|(_, value)| !value.trim().is_empty()).try_for_each(|(name, _)| check_name(&name))?;
+    let lines = GeneratedFile::new(variable)?.lines;
+    let file = File { name: SOURCE.into(), text: lines.iter().map(|(_, line)| format!("{line}\n")).collect() };
+    ServerConfig::read(&file, dir, variable).map_err(|error| {
+        let origin = error.line.and_then(|line| lines.get(line - 1)).map_or(SOURCE, |(name, _)| name);
+        ConfigError::new(origin, None, error.message)
+    })
+}
+
 /// A server file made from environment variables. Each line records the variable that it came from.
-pub(super) struct GeneratedFile<'a> {
+struct GeneratedFile<'a> {
     variable: &'a dyn Fn(&str) -> Option<String>,
     lines: Vec<(String, String)>,
 }
 
 impl<'a> GeneratedFile<'a> {
-    pub fn new(variable: &'a dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
+    fn new(variable: &'a dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
         let mut file = Self { variable, lines: Vec::new() };
         let kind = file.required(FORGE, "github, gitlab or gitea")?.to_lowercase();
         let repos = file.required(REPOS, "the repositories to serve, such as acme/*")?;
@@ -77,27 +89,17 @@ impl<'a> GeneratedFile<'a> {
         }
         file.add(SERVER_KEYS);
         file.line(FORGE, "[[forge]]".into());
-        file.line(FORGE, format!("name = {}", Value::from(kind.as_str())));
-        file.line(FORGE, format!("kind = {}", Value::from(kind.as_str())));
+        file.line(FORGE, format!("name = {}", quoted(&kind)));
+        file.line(FORGE, format!("kind = {}", quoted(&kind)));
         file.key("FURROW_FORGE_URL", "url", Form::Text);
         file.add(FORGE_KEYS);
         for pattern in items(&repos) {
             check_pattern(&kind, pattern)?;
             file.line(REPOS, "[[repo]]".into());
-            file.line(REPOS, format!("match = {}", Value::from(format!("{kind}/{pattern}"))));
+            file.line(REPOS, format!("match = {}", quoted(&format!("{kind}/{pattern}"))));
             file.add(REPO_KEYS);
         }
         Ok(file)
-    }
-
-    pub fn file(&self) -> File {
-        File { name: SOURCE.into(), text: self.lines.iter().map(|(_, line)| format!("{line}\n")).collect() }
-    }
-
-    /// Rewrites an error about a generated line so that it names the variable instead.
-    pub fn name_variable(&self, error: ConfigError) -> ConfigError {
-        let origin = error.line.and_then(|line| self.lines.get(line - 1)).map_or(SOURCE, |(name, _)| name);
-        ConfigError { file: origin.to_owned(), line: None, message: error.message }
     }
 
     /// An empty variable counts as unset, because Docker Compose passes an unset variable as empty.
@@ -142,7 +144,7 @@ impl<'a> GeneratedFile<'a> {
 
 /// Refuses a `FURROW_` variable that looks like a setting but would be ignored, such as a typo. Unrelated ones are
 /// allowed, because Kubernetes sets some itself, such as `FURROW_PORT`.
-pub(super) fn check_name(name: &str, is_key_of_the_file: impl Fn(&str) -> bool) -> Result<(), ConfigError> {
+fn check_name(name: &str) -> Result<(), ConfigError> {
     let Some(typed) = name.strip_prefix("FURROW_") else { return Ok(()) };
     let keys = [SERVER_KEYS, FORGE_KEYS, REPO_KEYS].concat();
     let secrets = keys.iter().filter(|(_, form)| matches!(form, Form::Secret)).map(|(key, _)| format!("{key}_file"));
@@ -163,6 +165,13 @@ pub(super) fn check_name(name: &str, is_key_of_the_file: impl Fn(&str) -> bool) 
     }
 }
 
+/// Whether `key` is valid at the top level or in a `[[repo]]` table.
+fn is_key_of_the_file(key: &str) -> bool {
+    let is_known = |error: toml::de::Error| !error.message().starts_with("unknown field");
+    let places = [format!("{key:?} = 0"), format!("[[repo]]\n{key:?} = 0")];
+    places.iter().any(|text| toml::from_str::<ServerFile>(text).is_err_and(is_known))
+}
+
 /// A pattern has two parts, `OWNER/NAME`, except on GitLab, which has subgroups.
 fn check_pattern(kind: &str, pattern: &str) -> Result<(), ConfigError> {
     let parts = pattern.trim_matches('/').split('/').count();
@@ -175,7 +184,7 @@ fn check_pattern(kind: &str, pattern: &str) -> Result<(), ConfigError> {
 }
 
 fn fault(message: String) -> ConfigError {
-    ConfigError { file: SOURCE.into(), line: None, message }
+    ConfigError::new(SOURCE, None, message)
 }
 
 fn items(list: &str) -> impl Iterator<Item = &str> {

@@ -2,6 +2,7 @@
 
 mod database;
 mod engines;
+mod fault;
 pub(super) mod forge;
 mod from_env;
 pub(super) mod policies;
@@ -23,15 +24,13 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-pub use repo::RepoConfig;
-pub use sandbox::SandboxPaths;
-
 use self::engines::Binaries;
+use self::fault::{Fault, require};
 use self::forge::{ForgeConfig, ForgeTable, web_url};
-use self::from_env::{FORGE, GeneratedFile, check_name};
+use self::from_env::FORGE;
 use self::receivers::{Receiver, ReceiverTable};
-use self::repo::{Inherited, RepoTable, is_proxy_variable};
-use self::sandbox::SandboxMode;
+use self::repo::{RepoConfig, RepoTable, is_proxy_variable};
+use self::sandbox::{SandboxMode, SandboxPaths};
 use self::secret::{Resolver, Setting, contains_secret};
 use super::error::{ConfigError, with_remedy};
 use super::file::File;
@@ -118,33 +117,18 @@ struct ServerFile {
     repo: Vec<RepoTable>,
 }
 
-impl ServerFile {
-    /// Whether `key` is valid at the top level or in a `[[repo]]` table.
-    fn has_key(key: &str) -> bool {
-        [format!("{key:?} = 0"), format!("[[repo]]\n{key:?} = 0")]
-            .iter()
-            .any(|text| toml::from_str::<Self>(text).is_err_and(|error| !error.message().starts_with("unknown field")))
-    }
-}
-
 impl ServerConfig {
     /// If the file does not exist and `FURROW_FORGE` is set, the settings come from environment variables instead.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
         let name = path.display().to_string();
-        let unreadable = |error: std::io::Error| ConfigError {
-            file: name.clone(),
-            line: None,
-            message: format!(
-                "cannot read the file: {error}; check the path given to --config, or set {FORGE} to run without a file"
-            ),
+        let unreadable = |error: std::io::Error| {
+            let remedy = format!("check the path given to --config, or set {FORGE} to run without a file");
+            ConfigError::new(&name, None, format!("cannot read the file: {error}; {remedy}"))
         };
         let absolute = std::path::absolute(path).map_err(unreadable)?;
         let (dir, variable) = (absolute.parent().unwrap_or(&absolute), &|name: &str| std::env::var(name).ok());
         let mut config = if !path.exists() && variable(FORGE).is_some() {
-            let mut set = inherited_variables().filter(|(_, value)| !value.trim().is_empty());
-            set.try_for_each(|(name, _)| check_name(&name, ServerFile::has_key))?;
-            let generated = GeneratedFile::new(variable)?;
-            Self::read(&generated.file(), dir, variable).map_err(|error| generated.name_variable(error))?
+            from_env::read(dir, variable)?
         } else {
             let mut bytes = Vec::new();
             let file = std::fs::File::open(path).map_err(unreadable)?;
@@ -157,43 +141,40 @@ impl ServerConfig {
     }
 
     fn read(file: &File, dir: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
+        Self::parse(&file.text, dir, variable)
+            .map_err(|fault| file.error(fault.offset.map(|offset| file.line_at(offset)), fault.message))
+    }
+
+    fn parse(text: &str, dir: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, Fault> {
         // toml's own rendering quotes the line, which may hold a secret.
-        let raw: ServerFile = toml::from_str(&file.text)
-            .map_err(|error| file.error_at(error.span().unwrap_or_default(), with_remedy(error.message())))?;
+        let mut raw: ServerFile = toml::from_str(text).map_err(|error| Fault {
+            offset: Some(error.span().unwrap_or_default().start),
+            message: with_remedy(error.message()),
+        })?;
 
         for (table, missing) in [("forge", raw.forge.is_empty()), ("repo", raw.repo.is_empty())] {
             if missing {
                 let message = format!("there is no [[{table}]] table, so nothing would be served; add one");
-                return Err(file.error(None, message));
+                return Err(Fault { offset: None, message });
             }
         }
-        let mut secrets = Resolver { file, dir, variable, own: Vec::new(), for_engine: Vec::new(), files: Vec::new() };
+        let mut secrets = Resolver { dir, variable, own: Vec::new(), for_engine: Vec::new(), files: Vec::new() };
         let encryption_key = raw.encryption_key.as_ref().map(|key| encryption_key(key, &mut secrets)).transpose()?;
         let admin_token = raw.admin_token.as_ref().map(|token| admin_token(token, &mut secrets)).transpose()?;
         let receivers = receivers::resolve(&raw.webhook, &mut secrets)?.into();
-        let database_url = raw
-            .database_url
-            .as_ref()
-            .map(|url| database::url(url, encryption_key.is_some(), &mut secrets))
-            .transpose()?;
+        let has_key = encryption_key.is_some();
+        let database_url =
+            raw.database_url.as_ref().map(|url| database::url(url, has_key, &mut secrets)).transpose()?;
         let forges = forge::resolve(&raw.forge, &mut secrets)?;
-        let names: Vec<&str> = forges.iter().map(|forge| forge.name.as_str()).collect();
-        let inherited = Inherited {
-            engines: engines::binaries(file, dir, &raw.engines)?,
-            drift_interval: raw.drift_interval,
-            plan_max_age: raw.plan_max_age,
-            command_words: raw.command_words,
-            status_prefix: raw.status_prefix,
-            allows_local_state: database_url.is_none(),
-        };
-        let repos = raw.repo.into_iter().map(|table| table.resolve(&names, &inherited, &mut secrets));
+        let engines = engines::binaries(dir, &raw.engines)?;
+        let repos = std::mem::take(&mut raw.repo).into_iter().map(|table| table.resolve(&raw, &engines, &mut secrets));
         let repos = repos.collect::<Result<_, _>>()?;
 
         let all = secrets.own.iter().chain(&secrets.for_engine);
         Ok(Self {
-            listen: listen(file, raw.listen.as_ref())?,
+            listen: listen(raw.listen.as_ref())?,
             data_dir: dir.join(raw.data_dir),
-            public_url: raw.public_url.as_ref().map(|url| web_url(file, url)).transpose()?,
+            public_url: raw.public_url.as_ref().map(web_url).transpose()?,
             database_url,
             encryption_key,
             admin_token,
@@ -201,11 +182,11 @@ impl ServerConfig {
             receivers,
             workers: raw.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
             sweep_interval: raw.sweep_interval.unwrap_or(Period::seconds(300)),
-            engines: inherited.engines,
+            engines,
             plan_timeout: raw.plan_timeout.unwrap_or(Period::seconds(3600)),
             apply_timeout: raw.apply_timeout.unwrap_or(Period::seconds(12 * 3600)),
             sandbox: raw.sandbox,
-            paths: SandboxPaths::resolve(file, dir, &raw.read_paths, &raw.write_paths)?,
+            paths: SandboxPaths::resolve(dir, &raw.read_paths, &raw.write_paths)?,
             dir: dir.to_owned(),
             private_files: secrets.files,
             forges,
@@ -239,32 +220,27 @@ pub fn inherited_variables() -> impl Iterator<Item = (String, String)> {
     std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
 }
 
-fn listen(file: &File, written: Option<&Spanned<String>>) -> Result<SocketAddr, ConfigError> {
+fn listen(written: Option<&Spanned<String>>) -> Result<SocketAddr, Fault> {
     let Some(text) = written else { return Ok(SocketAddr::from(([127, 0, 0, 1], 4141))) };
     let address = text.get_ref().trim().replace("localhost:", "127.0.0.1:").parse();
-    address.map_err(|_| file.error_at(text.span(), "expected an IP address and a port, such as \"0.0.0.0:4141\""))
+    address.map_err(|_| Fault::at(text, "expected an IP address and a port, such as \"0.0.0.0:4141\""))
 }
 
-fn admin_token(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, ConfigError> {
+fn admin_token(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, Fault> {
     let token = secrets.own(setting)?;
-    if token.expose_secret().chars().count() < SHORTEST_ADMIN_TOKEN {
-        let remedy = format!(
-            "`admin_token` must have at least {SHORTEST_ADMIN_TOKEN} characters, or it could be guessed; make one \
-             with `openssl rand -hex 32`"
-        );
-        return Err(secrets.file.error_at(setting.span(), remedy));
-    }
+    let remedy = format!(
+        "`admin_token` must have at least {SHORTEST_ADMIN_TOKEN} characters, or it could be guessed; make one with \
+         `openssl rand -hex 32`"
+    );
+    require(token.expose_secret().chars().count() >= SHORTEST_ADMIN_TOKEN, setting, &remedy)?;
     Ok(token)
 }
 
-fn encryption_key(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, ConfigError> {
+fn encryption_key(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, Fault> {
     let key = secrets.own(setting)?;
-    match hex::decode(key.expose_secret()) {
-        Ok(bytes) if bytes.len() == 32 => Ok(key),
-        _ => Err(secrets
-            .file
-            .error_at(setting.span(), "`encryption_key` must be 64 hex digits; make one with `openssl rand -hex 32`")),
-    }
+    let is_valid = hex::decode(key.expose_secret()).is_ok_and(|bytes| bytes.len() == 32);
+    require(is_valid, setting, "`encryption_key` must be 64 hex digits; make one with `openssl rand -hex 32`")?;
+    Ok(key)
 }
 
 #[cfg(test)]
@@ -296,6 +272,16 @@ match = "gitea/acme/*"
             config.repo("github", "acme/infra").unwrap().settings.engines.pick(None),
             Some((Engine::Tofu, None))
         );
+    }
+
+    #[test]
+    fn a_plan_cannot_reach_the_examples_apply_credentials() {
+        let config = read(include_str!("../../../config/furrow.toml")).unwrap();
+        let repo = config.repo("github", "acme/infra").unwrap();
+        let key = |writes| repo.credentials("prod", false, writes)["AWS_SECRET_ACCESS_KEY"].expose_secret().to_owned();
+        assert_eq!([key(false), key(true)], ["value-of-PROD_READ_KEY", "value-of-PROD_WRITE_KEY"]);
+        assert!(!repo.passes("PROD_WRITE_KEY"));
+        assert_eq!(config.paths.all().chain(repo.every_path()).count(), 0);
     }
 
     #[test]

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use toml::Spanned;
 
-use crate::config::error::ConfigError;
-use crate::config::file::File;
+use super::fault::{self, Fault};
 use crate::model::Digest;
 
 const SIZE_LIMIT: u64 = 32 << 20;
@@ -24,13 +23,13 @@ pub struct PolicyFiles {
 
 impl PolicyFiles {
     /// `None` if `policies` names nothing.
-    pub(super) fn of_server(file: &File, dir: &Path, paths: &[Spanned<PathBuf>]) -> Result<Option<Self>, ConfigError> {
+    pub(super) fn of_server(dir: &Path, paths: &[Spanned<PathBuf>]) -> fault::Result<Option<Self>> {
         let mut policies = Self::default();
         for written in paths {
             let path = dir.join(written.get_ref());
             policies.add(&path).map_err(|error| {
                 let remedy = "name a directory of .rego files, or one such file";
-                file.error_at(written.span(), format!("cannot use {} as policies: {error:#}; {remedy}", path.display()))
+                Fault::at(written, format!("cannot use {} as policies: {error:#}; {remedy}", path.display()))
             })?;
         }
         Ok((!paths.is_empty()).then_some(policies))

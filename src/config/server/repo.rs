@@ -9,13 +9,13 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::ServerFile;
 use super::engines::{self, Binaries};
+use super::fault::{Fault, Result, require};
 use super::policies::PolicyFiles;
 use super::sandbox::SandboxPaths;
 use super::secret::{Resolver, Setting};
-use crate::config::error::ConfigError;
 use crate::config::fields;
-use crate::config::file::File;
 use crate::model::{People, Period, RepoSettings, RequirePlanId, Requirement};
 use crate::suggest::nearest;
 
@@ -142,40 +142,26 @@ pub(super) struct RepoTable {
     credentials: Vec<CredentialsTable>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 struct CredentialsTable {
     dirs: Option<Vec<Spanned<String>>>,
-    #[serde(default)]
     ephemeral: bool,
-    #[serde(default)]
     env: BTreeMap<String, Spanned<Setting>>,
-    #[serde(default)]
     apply_env: BTreeMap<String, Spanned<Setting>>,
-    #[serde(default)]
     read_paths: Vec<Spanned<String>>,
-    #[serde(default)]
     write_paths: Vec<Spanned<String>>,
 }
 
-/// Top-level settings that are the defaults for every `[[repo]]`.
-pub(super) struct Inherited {
-    pub engines: Binaries,
-    pub drift_interval: Option<Period>,
-    pub plan_max_age: Option<Period>,
-    pub command_words: Vec<Spanned<String>>,
-    pub status_prefix: Option<Spanned<String>>,
-    pub allows_local_state: bool,
-}
-
 impl RepoTable {
-    pub fn resolve(
+    /// Some of `server`'s top-level keys are the defaults for every `[[repo]]`.
+    pub(super) fn resolve(
         self,
-        forges: &[&str],
-        inherited: &Inherited,
+        server: &ServerFile,
+        binaries: &Binaries,
         secrets: &mut Resolver,
-    ) -> Result<RepoConfig, ConfigError> {
-        let file = secrets.file;
+    ) -> Result<RepoConfig> {
+        let forges: Vec<&str> = server.forge.iter().map(|forge| forge.name.get_ref().as_str()).collect();
         let text = self.r#match.get_ref().trim().trim_end_matches('/');
         let wild = |text: &str| text.contains(['*', '?', '[', '{']);
         let (forge, path) = text.split_once('/').unwrap_or((text, ""));
@@ -183,18 +169,18 @@ impl RepoTable {
             let meant = nearest(forge, forges.iter().copied()).or(forges.first().copied()).unwrap_or_default();
             let remedy =
                 format!("`match` must be a forge's name and then a repository's path, such as \"{meant}/acme/*\"");
-            return Err(file.error_at(self.r#match.span(), remedy));
+            return Err(Fault::at(&self.r#match, remedy));
         }
-        let command_words = self.command_words.as_ref().unwrap_or(&inherited.command_words);
-        let status_prefix = self.status_prefix.as_ref().or(inherited.status_prefix.as_ref());
+        let command_words = self.command_words.as_ref().unwrap_or(&server.command_words);
+        let status_prefix = self.status_prefix.as_ref().or(server.status_prefix.as_ref());
         let apply = self.apply.unwrap_or(true);
-        let policies = PolicyFiles::of_server(file, secrets.dir, &self.policies)?;
-        let module_repos = self.module_repos.map(|texts| texts.iter().map(|text| pattern(file, text, true)).collect());
+        let policies = PolicyFiles::of_server(secrets.dir, &self.policies)?;
+        let module_repos = self.module_repos.map(|texts| texts.iter().map(|text| pattern(text, true)).collect());
         Ok(RepoConfig {
-            pattern: pattern(file, &self.r#match, true)?,
+            pattern: pattern(&self.r#match, true)?,
             exact: (!wild(text)).then(|| (forge.to_owned(), path.to_owned())),
             settings: RepoSettings {
-                engines: engines::for_repo(file, &inherited.engines, self.engine.as_ref())?,
+                engines: engines::for_repo(binaries, self.engine.as_ref())?,
                 apply,
                 apply_status: apply && self.apply_status.unwrap_or(true),
                 require: self.require,
@@ -202,40 +188,40 @@ impl RepoTable {
                 require_plan_id: self.require_plan_id,
                 trusted_authors: self.trusted_authors,
                 max_environments: self.max_environments,
-                drift_interval: self.drift_interval.or(inherited.drift_interval),
+                drift_interval: self.drift_interval.or(server.drift_interval),
                 appliers: self.appliers,
                 policy_approvers: self.policy_approvers,
                 server_policies: policies.as_ref().map(PolicyFiles::digest),
                 allow_steps: self.allow_steps,
-                command_words: command_words.iter().map(|text| word(file, text)).collect::<Result<_, _>>()?,
-                status_prefix: status_prefix.map_or(Ok("furrow".into()), |text| word(file, text))?,
-                plan_max_age: self.plan_max_age.or(inherited.plan_max_age).unwrap_or(Period::seconds(3600)),
-                allows_local_state: inherited.allows_local_state,
+                command_words: command_words.iter().map(word).collect::<Result<_>>()?,
+                status_prefix: status_prefix.map_or(Ok("furrow".into()), word)?,
+                plan_max_age: self.plan_max_age.or(server.plan_max_age).unwrap_or(Period::seconds(3600)),
+                allows_local_state: server.database_url.is_none(),
             },
             policies,
             plan_timeout: self.plan_timeout,
             apply_timeout: self.apply_timeout,
-            paths: SandboxPaths::resolve(file, secrets.dir, &self.read_paths, &self.write_paths)?,
+            paths: SandboxPaths::resolve(secrets.dir, &self.read_paths, &self.write_paths)?,
             module_repos: module_repos.transpose()?,
-            pass_env: patterns(file, &self.pass_env)?,
-            credentials: self.credentials.iter().map(|table| table.resolve(secrets)).collect::<Result<_, _>>()?,
+            pass_env: patterns(&self.pass_env)?,
+            credentials: self.credentials.iter().map(|table| table.resolve(secrets)).collect::<Result<_>>()?,
         })
     }
 }
 
 impl CredentialsTable {
-    fn resolve(&self, secrets: &mut Resolver) -> Result<Credentials, ConfigError> {
+    fn resolve(&self, secrets: &mut Resolver) -> Result<Credentials> {
         if let Some((_, setting)) = self.apply_env.iter().find(|(name, _)| name.starts_with("TF_VAR_")) {
             let remedy = "an apply uses the same `TF_VAR_` values as its plan; move this one from `apply_env` to `env`";
-            return Err(secrets.file.error_at(setting.span(), remedy));
+            return Err(Fault::at(setting, remedy));
         }
-        let dirs = self.dirs.as_ref().map(|dirs| patterns(secrets.file, dirs)).transpose()?;
-        let paths = SandboxPaths::resolve(secrets.file, secrets.dir, &self.read_paths, &self.write_paths)?;
+        let dirs = self.dirs.as_ref().map(|dirs| patterns(dirs)).transpose()?;
+        let paths = SandboxPaths::resolve(secrets.dir, &self.read_paths, &self.write_paths)?;
         let mut resolve = |settings: &BTreeMap<String, Spanned<Setting>>| {
             settings
                 .iter()
                 .map(|(name, setting)| Ok((name.clone(), secrets.for_engine(name, setting)?)))
-                .collect::<Result<_, _>>()
+                .collect::<Result<_>>()
         };
         Ok(Credentials {
             dirs,
@@ -251,22 +237,19 @@ pub fn is_proxy_variable(name: &str) -> bool {
     matches!(name.to_uppercase().as_str(), "HTTP_PROXY" | "HTTPS_PROXY" | "ALL_PROXY" | "NO_PROXY")
 }
 
-fn word(file: &File, text: &Spanned<String>) -> Result<String, ConfigError> {
+fn word(text: &Spanned<String>) -> Result<String> {
     let word = text.get_ref().trim().trim_end_matches('/');
     let is_plain = word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./@".contains(c));
-    if !is_plain || !(1..=64).contains(&word.len()) {
-        return Err(
-            file.error_at(text.span(), "expected one word of up to 64 letters and digits, such as \"atlantis\"")
-        );
-    }
+    let remedy = "expected one word of up to 64 letters and digits, such as \"atlantis\"";
+    require(is_plain && (1..=64).contains(&word.len()), text, remedy)?;
     Ok(word.to_owned())
 }
 
-fn patterns(file: &File, texts: &[Spanned<String>]) -> Result<Vec<GlobMatcher>, ConfigError> {
-    texts.iter().map(|text| pattern(file, text, false)).collect()
+fn patterns(texts: &[Spanned<String>]) -> Result<Vec<GlobMatcher>> {
+    texts.iter().map(|text| pattern(text, false)).collect()
 }
 
-fn pattern(file: &File, text: &Spanned<String>, any_case: bool) -> Result<GlobMatcher, ConfigError> {
+fn pattern(text: &Spanned<String>, any_case: bool) -> Result<GlobMatcher> {
     fields::glob(text.get_ref(), any_case)
-        .map_err(|error| file.error_at(text.span(), format!("this is not a valid pattern: {}", error.kind())))
+        .map_err(|error| Fault::at(text, format!("this is not a valid pattern: {}", error.kind())))
 }

@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
-use crate::config::error::ConfigError;
-use crate::config::file::File;
+use super::fault::{Fault, Result};
 use crate::model::keyword;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,22 +29,17 @@ pub struct SandboxPaths {
 }
 
 impl SandboxPaths {
-    pub(super) fn resolve(
-        file: &File,
-        dir: &Path,
-        read: &[Spanned<String>],
-        write: &[Spanned<String>],
-    ) -> Result<Self, ConfigError> {
+    pub(super) fn resolve(dir: &Path, read: &[Spanned<String>], write: &[Spanned<String>]) -> Result<Self> {
         let resolve = |written: &Spanned<String>| match written.get_ref().trim() {
             text if text.is_empty() || text.starts_with(['~', '$']) || text.contains('*') => {
                 let remedy = "`~`, `$` and `*` are not expanded here; write the full path, such as \"/etc/cloud\"";
-                Err(file.error_at(written.span(), remedy))
+                Err(Fault::at(written, remedy))
             }
             text => Ok(dir.join(text)),
         };
         Ok(Self {
-            read: read.iter().map(resolve).collect::<Result<_, _>>()?,
-            write: write.iter().map(resolve).collect::<Result<_, _>>()?,
+            read: read.iter().map(resolve).collect::<Result<_>>()?,
+            write: write.iter().map(resolve).collect::<Result<_>>()?,
         })
     }
 

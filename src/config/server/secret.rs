@@ -6,8 +6,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use toml::Spanned;
 
-use crate::config::error::ConfigError;
-use crate::config::file::File;
+use super::fault::{Fault, Result, require};
 use crate::plan::Secrets;
 
 #[derive(Deserialize)]
@@ -20,7 +19,6 @@ pub(super) enum Setting {
 
 /// Looks secrets up, and remembers which are furrow's own and which are for the engine.
 pub(super) struct Resolver<'a> {
-    pub file: &'a File,
     /// Relative paths start here.
     pub dir: &'a Path,
     pub variable: &'a dyn Fn(&str) -> Option<String>,
@@ -32,24 +30,20 @@ pub(super) struct Resolver<'a> {
 
 impl Resolver<'_> {
     /// Resolves one of furrow's own secrets, such as a forge token. It cannot be written in the server file itself.
-    pub fn own(&mut self, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
-        if let Setting::Plain(_) = setting.get_ref() {
-            let remedy = "a secret cannot be written in this file; write { env = \"NAME\" } or { file = \"PATH\" }";
-            return Err(self.file.error_at(setting.span(), remedy));
-        }
+    pub fn own(&mut self, setting: &Spanned<Setting>) -> Result<SecretString> {
+        let remedy = "a secret cannot be written in this file; write { env = \"NAME\" } or { file = \"PATH\" }";
+        require(!matches!(setting.get_ref(), Setting::Plain(_)), setting, remedy)?;
         let secret = self.look_up(setting)?;
         self.own.push(secret.clone());
         Ok(secret)
     }
 
     /// Resolves a variable for the engine. Call it only after all calls to `own`, whose secrets it refuses.
-    pub fn for_engine(&mut self, name: &str, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
+    pub fn for_engine(&mut self, name: &str, setting: &Spanned<Setting>) -> Result<SecretString> {
         let value = self.look_up(setting)?;
-        if contains_secret(value.expose_secret(), &self.own) {
-            let remedy = "this value contains one of furrow's own secrets, which the engine never gets; give the \
-                 engine a credential of its own";
-            return Err(self.file.error_at(setting.span(), remedy));
-        }
+        let remedy = "this value contains one of furrow's own secrets, which the engine never gets; give the engine a \
+             credential of its own";
+        require(!contains_secret(value.expose_secret(), &self.own), setting, remedy)?;
         let is_plain = match setting.get_ref() {
             Setting::Plain(_) => true,
             Setting::Env { .. } => Secrets::is_harmless(name, value.expose_secret()),
@@ -63,8 +57,7 @@ impl Resolver<'_> {
         Ok(value)
     }
 
-    fn look_up(&mut self, setting: &Spanned<Setting>) -> Result<SecretString, ConfigError> {
-        let fault = |message: String| self.file.error_at(setting.span(), message);
+    fn look_up(&mut self, setting: &Spanned<Setting>) -> Result<SecretString> {
         let (value, if_empty) = match setting.get_ref() {
             Setting::Plain(value) => return Ok(value.as_str().into()),
             Setting::Env { env } => (
@@ -74,15 +67,13 @@ impl Resolver<'_> {
             Setting::File { file } => {
                 let (path, name) = (self.dir.join(file), file.display());
                 let text = std::fs::read_to_string(&path).map_err(|error| {
-                    fault(format!("cannot read {name}: {error}; check the path and its permissions"))
+                    Fault::at(setting, format!("cannot read {name}: {error}; check the path and its permissions"))
                 })?;
                 self.files.push(path);
                 (text, format!("{name} is empty; put the secret in it"))
             }
         };
-        if value.trim().is_empty() {
-            return Err(fault(if_empty));
-        }
+        require(!value.trim().is_empty(), setting, &if_empty)?;
         Ok(value.trim_start_matches('\u{feff}').trim().into())
     }
 }

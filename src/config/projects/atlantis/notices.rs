@@ -1,11 +1,11 @@
-//! Collects the Atlantis keys that furrow does not support, each with what furrow does instead.
+//! Records in the rules the Atlantis keys that furrow does not support, each with what furrow does instead.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use crate::config::projects::yaml::holds_anchors;
-use crate::model::Unsupported;
+use crate::model::{Rules, Unsupported};
 use crate::report::markdown::code;
 use crate::suggest::nearest;
 
@@ -51,22 +51,24 @@ pub(super) const PROJECT_KEYS: [&str; 19] = [
     "delete_source_branch_on_merge",
 ];
 
-#[derive(Default)]
-pub(super) struct Notices(pub BTreeSet<Unsupported>);
-
-impl Notices {
+impl Rules {
     /// Reports a key that furrow can safely ignore.
-    pub fn note(&mut self, key: impl Into<String>, instead: impl Into<String>) {
-        self.0.insert(Unsupported { key: key.into(), instead: instead.into(), blocks: false });
+    pub(super) fn note(&mut self, key: impl Into<String>, instead: impl Into<String>) {
+        self.unhonoured.insert(Unsupported { key: key.into(), instead: instead.into(), blocks: false });
     }
 
     /// Reports a key that blocks applies until it is dealt with.
-    pub fn block(&mut self, key: impl Into<String>, instead: impl Into<String>) {
-        self.0.insert(Unsupported { key: key.into(), instead: instead.into(), blocks: true });
+    pub(super) fn block(&mut self, key: impl Into<String>, instead: impl Into<String>) {
+        self.unhonoured.insert(Unsupported { key: key.into(), instead: instead.into(), blocks: true });
     }
 
     /// An unknown key blocks applies, because it may be a mistyped restriction, or one from a newer Atlantis.
-    pub fn unknown<'a>(&mut self, prefix: &str, keys: impl IntoIterator<Item = &'a String>, known: &[&str]) {
+    pub(super) fn block_unknown<'a>(
+        &mut self,
+        prefix: &str,
+        keys: impl IntoIterator<Item = &'a String>,
+        known: &[&str],
+    ) {
         for key in keys {
             let remedy = match nearest(key, known.iter().copied()) {
                 Some(meant) => format!("Did you mean {}?", code(meant)),
@@ -77,11 +79,11 @@ impl Notices {
     }
 
     /// Checks the keys that furrow has no setting for. A value that asks for what furrow does anyway needs no notice.
-    pub fn check_keys(&mut self, known: &[&str], keys: &BTreeMap<String, Value>) {
+    pub(super) fn check_keys(&mut self, known: &[&str], keys: &BTreeMap<String, Value>) {
         for (key, value) in keys.iter().filter(|(key, value)| !holds_anchors(key) && !value.is_null()) {
             let instead = match (key.as_str(), is_set(value)) {
                 _ if !known.contains(&key.as_str()) => {
-                    self.unknown("", [key], known);
+                    self.block_unknown("", [key], known);
                     continue;
                 }
                 ("policies" | "policy_check" | "custom_policy_check", true) => {

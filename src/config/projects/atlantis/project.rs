@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::{Result, ensure};
 use globset::GlobMatcher;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::notices::{Notices, PROJECT_KEYS};
+use super::notices::PROJECT_KEYS;
 use super::{matcher, workflow};
 use crate::config::projects::yaml::List;
 use crate::config::{fields, find_engine};
-use crate::model::{Engine, Engines, Entry, Requirement};
+use crate::model::{Engine, Engines, Entry, Requirement, Rules};
 use crate::report::markdown::code;
 
 #[derive(Deserialize)]
@@ -43,9 +44,12 @@ struct Autoplan {
     others: BTreeMap<String, Value>,
 }
 
-/// A parsed item, before its wildcard is expanded and its engine version is looked up on the server.
+/// A project before it gets its final name and dependencies.
+#[derive(Clone)]
 pub(super) struct Item {
     pub entry: Entry,
+    /// `None` if the project was discovered.
+    pub line: Option<usize>,
     /// Its `dir`, if that has a wildcard.
     pub pattern: Option<GlobMatcher>,
     pub is_named: bool,
@@ -54,15 +58,16 @@ pub(super) struct Item {
 }
 
 impl Item {
-    pub fn new(keys: Keys, workflows: &BTreeMap<String, Value>) -> Result<Self, String> {
+    pub fn discovered(dir: &str) -> Self {
+        Self { entry: Entry::discovered(dir), line: None, pattern: None, is_named: false, group: 0, distribution: None }
+    }
+
+    pub fn new(keys: Keys, line: Option<usize>, workflows: &BTreeMap<String, Value>) -> Result<Self> {
         let mut entry = Entry::discovered(&fields::dir(&keys.dir)?);
-        let mut notices = Notices::default();
-        notices.check_keys(&PROJECT_KEYS, &keys.others);
+        entry.rules.check_keys(&PROJECT_KEYS, &keys.others);
         let pattern = entry.dir.contains(['*', '?', '[']).then(|| matcher(&entry.dir)).transpose()?;
         if let Some(name) = &keys.name {
-            if pattern.is_some() {
-                return Err("a `dir` with a wildcard can match many projects; remove `name`".into());
-            }
+            ensure!(pattern.is_none(), "a `dir` with a wildcard can match many projects; remove `name`");
             entry.name = fields::name(name)?;
         }
         if let Some(workspace) = keys.workspace.filter(|workspace| !workspace.trim().is_empty()) {
@@ -74,28 +79,29 @@ impl Item {
             (engine, version) => engine.map(|engine| engine.to_string()).or(version.map(str::to_owned)),
         };
         entry.depends_on = keys.depends_on.trimmed();
-        entry.rules.branch = keys.branch.and_then(|pattern| branch(&pattern, &mut notices));
+        entry.rules.branch = keys.branch.and_then(|pattern| branch(&pattern, &mut entry.rules));
 
         let autoplan = keys.autoplan.unwrap_or_default();
-        notices.unknown("autoplan.", autoplan.others.keys(), &["enabled", "when_modified"]);
+        entry.rules.block_unknown("autoplan.", autoplan.others.keys(), &["enabled", "when_modified"]);
         if autoplan.enabled == Some(false) {
-            notices.note("autoplan.enabled", "furrow plans every project whose inputs change. A plan changes nothing.");
+            let instead = "furrow plans every project whose inputs change. A plan changes nothing.";
+            entry.rules.note("autoplan.enabled", instead);
         }
         entry.watch = autoplan.when_modified.trimmed().iter().filter_map(|pattern| watch(pattern)).collect();
         fields::check_patterns("when_modified", &entry.watch)?;
 
         if !keys.plan_requirements.0.is_empty() {
-            notices.note("plan_requirements", "furrow checks these before an apply, not before a plan.");
+            entry.rules.note("plan_requirements", "furrow checks these before an apply, not before a plan.");
         }
         for (key, words) in
             [("plan_requirements", keys.plan_requirements), ("apply_requirements", keys.apply_requirements)]
         {
-            entry.rules.require.extend(words.trimmed().iter().filter_map(|word| requirement(key, word, &mut notices)));
+            words.trimmed().iter().for_each(|word| require(key, word, &mut entry.rules));
         }
         match keys.workflow.as_deref().map(|name| (name, workflows.get(name))) {
-            Some((name, Some(stages))) => workflow::convert(name, stages, &mut entry, &mut notices),
+            Some((name, Some(stages))) => workflow::convert(name, stages, &mut entry),
             None | Some(("default", None)) => {}
-            Some((name, None)) => notices.block(
+            Some((name, None)) => entry.rules.block(
                 "workflow",
                 format!(
                     "{} is defined on the Atlantis server, so furrow cannot read it, and runs a default \
@@ -104,18 +110,19 @@ impl Item {
                 ),
             ),
         }
-        entry.rules.unhonoured = notices.0;
+        let is_named = keys.name.is_some();
         let group = keys.execution_order_group.unwrap_or(0);
-        Ok(Self { entry, pattern, is_named: keys.name.is_some(), group, distribution: keys.terraform_distribution })
+        Ok(Self { entry, line, pattern, is_named, group, distribution: keys.terraform_distribution })
     }
 
     /// The project in `dir`, on a server with these engines.
-    pub fn at(&self, dir: &str, engines: &Engines) -> Entry {
-        let mut entry = Entry { dir: dir.to_owned(), ..self.entry.clone() };
+    pub fn at(&self, dir: &str, engines: &Engines) -> Self {
+        let mut item = self.clone();
+        let entry = &mut item.entry;
+        entry.dir = dir.to_owned();
         if let Some(wanted) = entry.engine.take_if(|name| find_engine(engines, Some(name)).is_none()) {
             entry.engine = self.distribution.map(|engine| engine.to_string());
-            let mut notices = Notices::default();
-            notices.block(
+            entry.rules.block(
                 "terraform_version",
                 format!(
                     "The server has no engine named {}, so the plan is made with {}, which could upgrade the state. \
@@ -124,42 +131,41 @@ impl Item {
                     code(entry.engine.as_ref().unwrap_or(&engines.default))
                 ),
             );
-            entry.rules.unhonoured.extend(notices.0);
         }
-        entry
+        item
     }
 }
 
 /// The branch's name, if the `/regex/` matches exactly one, such as `/^main$/`.
-fn branch(pattern: &str, notices: &mut Notices) -> Option<String> {
+fn branch(pattern: &str, rules: &mut Rules) -> Option<String> {
     let pattern = pattern.trim();
     let regex = pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')).unwrap_or(pattern);
     let inner = regex.trim_start_matches('^').trim_end_matches('$');
     let inner = inner.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(inner);
     let name = inner.replace("\\.", ".").replace("\\/", "/").replace("\\-", "-");
     if matches!(inner, "" | ".*" | ".+") {
-        notices.note("branch", "furrow applies a project from one branch only, here the default branch.");
+        rules.note("branch", "furrow applies a project from one branch only, here the default branch.");
     } else if name.contains(|c| "\\^$*+?()[]{}|".contains(c)) {
         let instead = "furrow applies a project from one branch only, but this pattern can match several. Name one, \
              as in `/^main$/`.";
-        notices.block("branch", instead);
+        rules.block("branch", instead);
     } else {
         return Some(name);
     }
     None
 }
 
-fn requirement(key: &str, word: &str, notices: &mut Notices) -> Option<Requirement> {
-    match word.to_lowercase().as_str() {
-        "approved" => Some(Requirement::Approved),
-        "mergeable" => Some(Requirement::Mergeable),
-        "undiverged" => Some(Requirement::UpToDate),
+fn require(key: &str, word: &str, rules: &mut Rules) {
+    let requirement = match word.to_lowercase().as_str() {
+        "approved" => Requirement::Approved,
+        "mergeable" => Requirement::Mergeable,
+        "undiverged" => Requirement::UpToDate,
         _ => {
             let instead = format!("furrow cannot check {}. Use `approved`, `mergeable` or `undiverged`.", code(word));
-            notices.block(key, instead);
-            None
+            return rules.block(key, instead);
         }
-    }
+    };
+    rules.require.insert(requirement);
 }
 
 /// Converts a `when_modified` pattern, which is relative to the project's directory, to a `watch` pattern.

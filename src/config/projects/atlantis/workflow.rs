@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::notices::{NO_POLICIES, Notices};
+use super::notices::NO_POLICIES;
 use super::step::{RunStep, WorkflowStep};
 use crate::model::{Entry, Hook, Moment};
 use crate::report::markdown::code;
@@ -30,42 +30,41 @@ const MISSING_VARIABLES: [&str; 14] = [
 /// Engine options that furrow drops with a notice. Dropping any other blocks applies.
 const HARMLESS_OPTIONS: [&str; 6] = ["lock", "lock-timeout", "parallelism", "compact-warnings", "upgrade", "lockfile"];
 
-pub(super) fn convert(name: &str, stages: &Value, entry: &mut Entry, notices: &mut Notices) {
+pub(super) fn convert(name: &str, stages: &Value, entry: &mut Entry) {
     let key = format!("workflows.{name}");
     if !stages.is_object() && !stages.is_null() {
-        return notices.block(key, "A workflow must contain stages, such as `plan` and `apply`. Correct it.");
+        return entry.rules.block(key, "A workflow must contain stages, such as `plan` and `apply`. Correct it.");
     }
     let mut given: Vec<_> = stages.as_object().into_iter().flatten().filter(|(_, stage)| !stage.is_null()).collect();
     // `plan` goes first, so that the apply's `-backend-config` arguments can be compared with the plan's.
     given.sort_by_key(|(name, _)| *name != "plan");
     for (name, keys) in given {
-        let mut stage = Stage { key: format!("{key}.{name}"), entry, notices };
+        let mut stage = Stage { key: format!("{key}.{name}"), entry };
         match (name.as_str(), &keys["steps"]) {
             ("import" | "state_rm", _) => stage.note("furrow has no such command. Use an `import` or `removed` block."),
             ("policy_check", _) => stage.block(NO_POLICIES),
             ("plan" | "apply", Value::Array(steps)) => stage.convert(name, steps),
             ("plan" | "apply", Value::Null) if keys.is_object() => {}
             ("plan" | "apply", _) => stage.block("A stage must contain a list of `steps`. Correct it."),
-            _ => notices.unknown(&format!("{key}."), [name], &STAGES),
+            _ => entry.rules.block_unknown(&format!("{key}."), [name], &STAGES),
         }
         let others = keys.as_object().into_iter().flat_map(|keys| keys.keys()).filter(|key| *key != "steps");
-        notices.unknown(&format!("{key}.{name}."), others, &["steps"]);
+        entry.rules.block_unknown(&format!("{key}.{name}."), others, &["steps"]);
     }
 }
 
 struct Stage<'a> {
     key: String,
     entry: &'a mut Entry,
-    notices: &'a mut Notices,
 }
 
 impl Stage<'_> {
     fn note(&mut self, instead: impl Into<String>) {
-        self.notices.note(&self.key, instead);
+        self.entry.rules.note(&self.key, instead);
     }
 
     fn block(&mut self, instead: impl Into<String>) {
-        self.notices.block(&self.key, instead);
+        self.entry.rules.block(&self.key, instead);
     }
 
     /// `main` is `plan` or `apply`.

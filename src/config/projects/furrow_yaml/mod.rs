@@ -5,6 +5,8 @@ mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use anyhow::{Result, bail, ensure};
+
 pub use self::keys::schema;
 use self::keys::{Document, FindingName, PolicyPath, Project, Steps, TOP_KEYS};
 pub use self::write::write;
@@ -16,7 +18,7 @@ use crate::config::fields;
 use crate::config::file::File;
 use crate::model::{Entry, Hook, Moment, OutputRef, People, Rules, Unsupported};
 
-pub(super) struct Projects {
+pub struct Projects {
     /// `None` if the file has no `projects` key, so that every root module is a project.
     pub listed: Option<Vec<Entry>>,
     /// The top-level rules, which every project inherits.
@@ -24,7 +26,7 @@ pub(super) struct Projects {
 }
 
 impl Projects {
-    pub fn read(file: &File) -> Result<Self, ConfigError> {
+    pub(super) fn read(file: &File) -> Result<Self, ConfigError> {
         let document = yaml::parse::<Option<Document>>(file)?.unwrap_or_default();
         if let Some(key) = document.others.keys().find(|key| !yaml::holds_anchors(key)) {
             return Err(unknown_key(file, key));
@@ -35,11 +37,10 @@ impl Projects {
             return Ok(Self { listed: None, rules });
         };
         let lines: Vec<usize> = items.iter().map(yaml::line).collect();
-        let fault = |index: usize, message: String| file.error(Some(lines[index]), message);
-        let entries = items.into_iter().enumerate();
-        let entries = entries.map(|(index, item)| entry(item.value, &rules).map_err(|why| fault(index, why)));
+        let entries = items.into_iter().zip(&lines);
+        let entries = entries.map(|(item, line)| entry(item.value, &rules).map_err(|why| file.error(Some(*line), why)));
         let entries: Vec<Entry> = entries.collect::<Result<_, _>>()?;
-        relations::check(&entries).map_err(|(index, why)| fault(index, why))?;
+        relations::check(&entries).map_err(|(index, why)| file.error(Some(lines[index]), why))?;
         Ok(Self { listed: Some(entries), rules })
     }
 
@@ -58,17 +59,16 @@ fn unknown_key(file: &File, key: &str) -> ConfigError {
     file.error(found.map(|(_, number)| number), message)
 }
 
-fn entry(keys: Project, common: &Rules) -> Result<Entry, String> {
+fn entry(keys: Project, common: &Rules) -> Result<Entry> {
     let defaults = Entry::discovered(&fields::dir(&keys.dir)?);
     let backend_config = keys.backend_config.unwrap_or_default().0;
     let workspace =
         workspace(keys.workspace.as_deref(), keys.ephemeral, &backend_config)?.unwrap_or(defaults.workspace);
-    if keys.ttl.is_some() && !keys.ephemeral {
-        return Err("only an ephemeral project expires; remove `ttl`, or add `ephemeral: true`".into());
-    }
+    let may_expire = keys.ephemeral || keys.ttl.is_none();
+    ensure!(may_expire, "only an ephemeral project expires; remove `ttl`, or add `ephemeral: true`");
     let watch = trimmed(keys.watch);
     fields::check_patterns("watch", &watch)?;
-    let inputs: BTreeMap<_, _> = keys.inputs.into_iter().flatten().map(input).collect::<Result<_, _>>()?;
+    let inputs: BTreeMap<_, _> = keys.inputs.into_iter().flatten().map(input).collect::<Result<_>>()?;
     let mut depends_on = trimmed(keys.depends_on);
     depends_on.extend(inputs.values().map(|input| input.project.clone()));
     let mut named = BTreeSet::new();
@@ -106,7 +106,7 @@ fn entry(keys: Project, common: &Rules) -> Result<Entry, String> {
 
 /// `None` is the default workspace. An ephemeral project needs `{pr}` in `workspace` or `backend_config`, and a
 /// standing one must not have it.
-fn workspace(written: Option<&str>, ephemeral: bool, backend_config: &[String]) -> Result<Option<String>, String> {
+fn workspace(written: Option<&str>, ephemeral: bool, backend_config: &[String]) -> Result<Option<String>> {
     let backend_varies = backend_config.iter().any(|setting| setting.contains("{pr}"));
     let workspace = match written {
         Some(written) => Some(fields::workspace(written, true)?),
@@ -114,9 +114,9 @@ fn workspace(written: Option<&str>, ephemeral: bool, backend_config: &[String]) 
     };
     match (ephemeral, backend_varies || workspace.as_ref().is_some_and(|name| name.contains("{pr}"))) {
         (true, false) => {
-            Err("every pull request would share one state; put `{pr}` in `workspace` or `backend_config`".into())
+            bail!("every pull request would share one state; put `{{pr}}` in `workspace` or `backend_config`")
         }
-        (false, true) => Err("only an ephemeral project can use `{pr}`; add `ephemeral: true`".into()),
+        (false, true) => bail!("only an ephemeral project can use `{{pr}}`; add `ephemeral: true`"),
         _ => Ok(workspace),
     }
 }
@@ -136,7 +136,7 @@ fn shared_rules(
 }
 
 /// Splits `project.output` at the last dot, because only a project's name can contain dots.
-fn input((variable, source): (String, String)) -> Result<(String, OutputRef), String> {
+fn input((variable, source): (String, String)) -> Result<(String, OutputRef)> {
     let is_name = |text: &str| {
         text.starts_with(|c: char| c.is_alphabetic() || c == '_')
             && text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
@@ -145,9 +145,9 @@ fn input((variable, source): (String, String)) -> Result<(String, OutputRef), St
         Some((project, output)) if is_name(variable.trim()) && !project.is_empty() && is_name(output) => {
             Ok((variable.trim().to_owned(), OutputRef { project: project.to_owned(), output: output.to_owned() }))
         }
-        _ => Err(format!(
+        _ => bail!(
             "`inputs` has `{variable}: {source}`; write `variable: project.output`, such as `vpc_id: network.vpc_id`"
-        )),
+        ),
     }
 }
 
