@@ -1,5 +1,6 @@
 //! Parses one command line, such as `plan -p web`. It is split into words here, and never reaches a shell.
 
+use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::{Command, Origin, Scope, Selector, Verb};
@@ -26,18 +27,12 @@ const HABITS: [(&str, &str); 12] = [
     ("version", SEE_HELP),
 ];
 const SEE_HELP: &str = "Comment `furrow help` for the list.";
-const BAD_ORIGIN: &str = "Type `--from head` or `--from default`.";
 const LINE_LIMIT: usize = 4_000;
 /// Only the start of a longer comment is read as Markdown.
 pub(super) const COMMENT_LIMIT: usize = 65_536;
 /// Returned instead of a command that comes after [`COMMENT_LIMIT`]. No real line can equal it.
 pub(super) const PAST_THE_LIMIT: &str = "\n";
 const LONGEST_EXTENSION: Period = Period::days(90);
-
-/// Why a command is not valid, as Markdown that ends with what to type instead.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ParseError(String);
 
 /// Whether the words after a bare `furrow` are meant as a command, mistyped or not, rather than as prose.
 pub(super) fn is_command(rest: &str) -> bool {
@@ -64,28 +59,26 @@ fn remedy_for_verb(unknown_verb: &str) -> Option<String> {
     habit.or_else(|| nearest(unknown_verb, VERBS).map(|meant| format!("Did you mean `furrow {meant}`?")))
 }
 
-/// Reads the lines that [`super::addressed_lines`] found in one comment.
-pub fn parse(lines: &[String]) -> Result<Command, ParseError> {
+/// Reads the lines that [`super::addressed_lines`] found in one comment. An error is Markdown that ends with what to
+/// type instead.
+pub fn parse(lines: &[String]) -> Result<Command> {
     let [line] = lines else {
-        return Err(ParseError(
-            "That comment contains more than one command, so none ran. Send each in a comment of its own.".into(),
-        ));
+        bail!("That comment contains more than one command, so none ran. Send each in a comment of its own.");
     };
-    if line == PAST_THE_LIMIT {
-        return Err(ParseError(format!(
-            "That comment is over the limit of {COMMENT_LIMIT} bytes, so no command ran. Send it in a comment of its \
-             own."
-        )));
-    }
-    if line.chars().count() > LINE_LIMIT {
-        return Err(ParseError(format!("That command is over the limit of {LINE_LIMIT} characters. Shorten it.")));
-    }
+    ensure!(
+        line != PAST_THE_LIMIT,
+        "That comment is over the limit of {COMMENT_LIMIT} bytes, so no command ran. Send it in a comment of its own."
+    );
+    ensure!(
+        line.chars().count() <= LINE_LIMIT,
+        "That command is over the limit of {LINE_LIMIT} characters. Shorten it."
+    );
     let mut words = split(line)?.into_iter();
     let name = words.next().map_or("help".to_owned(), |name| name.to_lowercase());
     let name = if matches!(name.as_str(), "-h" | "--help") { "help" } else { &name };
     if !VERBS.contains(&name) {
         let remedy = remedy_for_verb(name).unwrap_or_else(|| SEE_HELP.to_owned());
-        return Err(ParseError(format!("There is no command {}. {remedy}", code(name))));
+        bail!("There is no command {}. {remedy}", code(name));
     }
     let Arguments { selector, scope, from, state_lock, plain } = Arguments::read(name, words)?;
     let verb = match (name, plain.as_slice()) {
@@ -96,7 +89,7 @@ pub fn parse(lines: &[String]) -> Result<Command, ParseError> {
         ("apply", [id]) => Verb::Apply { id: Some(PlanId(hex_word(id, 8, "a plan id")?)) },
         ("destroy", []) if scope.targets.is_empty() => Verb::Destroy { from },
         ("destroy", []) if from.is_none() => Verb::Plan { commit: None, scope: Scope { destroy: true, ..scope } },
-        ("destroy", []) => return Err(ParseError("`--from` and `-target` do not go together. Leave one out.".into())),
+        ("destroy", []) => bail!("`--from` and `-target` do not go together. Leave one out."),
         ("extend", words) => Verb::Extend(extension(&words.join(" "))?),
         ("up", []) => Verb::Up,
         ("forget", []) => Verb::Forget,
@@ -105,15 +98,11 @@ pub fn parse(lines: &[String]) -> Result<Command, ParseError> {
         ("fix", []) => Verb::Fix(None),
         ("fix", [name]) => Verb::Fix(Some(finding(name)?)),
         ("override", [id]) => Verb::Override(PlanId(hex_word(id, 8, "a plan id")?)),
-        ("override", []) => {
-            return Err(ParseError("An override applies to one plan. Add the plan id from the report.".into()));
-        }
-        (_, extra) => {
-            return Err(ParseError(format!(
-                "`furrow {name}` does not take {}. Name a project with `-p`, and put other text on a line of its own.",
-                code(&extra.join(" "))
-            )));
-        }
+        ("override", []) => bail!("An override applies to one plan. Add the plan id from the report."),
+        (_, extra) => bail!(
+            "`furrow {name}` does not take {}. Name a project with `-p`, and put other text on a line of its own.",
+            code(&extra.join(" "))
+        ),
     };
     Ok(Command { verb, selector })
 }
@@ -128,7 +117,7 @@ struct Arguments {
 }
 
 impl Arguments {
-    fn read(verb: &str, mut words: impl Iterator<Item = String>) -> Result<Self, ParseError> {
+    fn read(verb: &str, mut words: impl Iterator<Item = String>) -> Result<Self> {
         let mut found = Self::default();
         while let Some(word) = words.next() {
             if !word.starts_with('-') {
@@ -144,17 +133,17 @@ impl Arguments {
             }
             if !options_of(verb).any(|known| known == name) {
                 let remedy = remedy_for_option(verb, &name);
-                return Err(ParseError(format!("`furrow {verb}` has no option {}. {remedy}", code(flag))));
+                bail!("`furrow {verb}` has no option {}. {remedy}", code(flag));
             }
             let value = attached.map(str::to_owned).or_else(|| words.next()).filter(|value| !value.is_empty());
-            let value = value.ok_or_else(|| ParseError(format!("{} needs a value after it.", code(flag))))?;
+            let value = value.with_context(|| format!("{} needs a value after it.", code(flag)))?;
             found.set(&name, value)?;
         }
         Ok(found)
     }
 
     /// `option` is one that [`options_of`] lists.
-    fn set(&mut self, option: &str, value: String) -> Result<(), ParseError> {
+    fn set(&mut self, option: &str, value: String) -> Result<()> {
         match option {
             "p" | "project" => self.selector.names.push(value),
             "d" | "dir" => self.selector.dirs.push(paths::join("", value.trim_start_matches('/')).unwrap_or(value)),
@@ -162,7 +151,7 @@ impl Arguments {
             "state" => self.state_lock = Some(value),
             "target" => self.scope.targets.push(value),
             "replace" => self.scope.replaces.push(value),
-            "from" => self.from = Some(value.parse().map_err(|_| ParseError(BAD_ORIGIN.into()))?),
+            "from" => self.from = Some(value.parse().ok().context("Type `--from head` or `--from default`.")?),
             _ => unreachable!("`{option}` is listed as an option, but never read"),
         }
         Ok(())
@@ -191,7 +180,7 @@ fn remedy_for_option(verb: &str, unknown: &str) -> String {
 
 /// Splits a line into words as a shell does, except that backticks are quotes, `#` does not start a comment, and an
 /// instance key keeps its quotes, as in `-target=aws_instance.web["a b"]`.
-fn split(mut line: &str) -> Result<Vec<String>, ParseError> {
+fn split(mut line: &str) -> Result<Vec<String>> {
     // Percent-encoding hides `#` and the keys from the splitter.
     let outside_key =
         |text: &str| text.replace('%', "%25").replace('#', "%23").replace('`', "\"").replace(char::is_whitespace, " ");
@@ -202,9 +191,9 @@ fn split(mut line: &str) -> Result<Vec<String>, ParseError> {
         encoded += &format!("{}[%22{}%22]", outside_key(before), utf8_percent_encode(key, NON_ALPHANUMERIC));
         line = after;
     }
-    let words = shell_words::split(&(encoded + &outside_key(line))).map_err(|_| {
-        ParseError("That command opens a quote and does not close it. Close it, or leave it out.".into())
-    })?;
+    let words = shell_words::split(&(encoded + &outside_key(line)))
+        .ok()
+        .context("That command opens a quote and does not close it. Close it, or leave it out.")?;
     Ok(words
         .iter()
         .filter(|word| !word.is_empty())
@@ -212,32 +201,29 @@ fn split(mut line: &str) -> Result<Vec<String>, ParseError> {
         .collect())
 }
 
-fn hex_word(word: &str, least: usize, what: &str) -> Result<String, ParseError> {
-    if (least..=64).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_hexdigit()) {
-        return Ok(word.to_lowercase());
-    }
-    Err(ParseError(format!(
+fn hex_word(word: &str, least: usize, what: &str) -> Result<String> {
+    ensure!(
+        (least..=64).contains(&word.len()) && word.bytes().all(|byte| byte.is_ascii_hexdigit()),
         "{} is not {what}, which has {least} or more hex digits. Copy it from the report, or name a project with `-p`.",
         code(word)
-    )))
+    );
+    Ok(word.to_lowercase())
 }
 
-fn finding(typed: &str) -> Result<FindingKind, ParseError> {
+fn finding(typed: &str) -> Result<FindingKind> {
     let name = typed.to_lowercase().replace('_', "-");
-    FindingKind::ALL.into_iter().find(|kind| kind.name() == name).ok_or_else(|| {
+    FindingKind::ALL.into_iter().find(|kind| kind.name() == name).with_context(|| {
         let remedy = match nearest(&name, FindingKind::ALL.map(FindingKind::name)) {
             Some(meant) => format!("Did you mean `furrow fix {meant}`?"),
             None => "Copy the name from the report, or leave it out.".to_owned(),
         };
-        ParseError(format!("No finding is named {}. {remedy}", code(typed)))
+        format!("No finding is named {}. {remedy}", code(typed))
     })
 }
 
-fn extension(text: &str) -> Result<Period, ParseError> {
-    text.parse().ok().filter(|period| *period <= LONGEST_EXTENSION).ok_or_else(|| {
-        ParseError(format!(
-            "Say for how long, up to {LONGEST_EXTENSION}: for example `furrow extend 12h` or `furrow extend 3d`."
-        ))
+fn extension(text: &str) -> Result<Period> {
+    text.parse().ok().filter(|period| *period <= LONGEST_EXTENSION).with_context(|| {
+        format!("Say for how long, up to {LONGEST_EXTENSION}: for example `furrow extend 12h` or `furrow extend 3d`.")
     })
 }
 
@@ -245,7 +231,7 @@ fn extension(text: &str) -> Result<Period, ParseError> {
 mod tests {
     use super::*;
 
-    fn read(line: &str) -> Result<Command, ParseError> {
+    fn read(line: &str) -> Result<Command> {
         parse(&[line.to_owned()])
     }
 
