@@ -1,6 +1,5 @@
 //! `furrow envs`: lists environments, and lets the operator destroy or repair one.
 
-use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
@@ -62,7 +61,7 @@ enum Action {
     },
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: Args) -> Result<()> {
     let (config, store) = args.config.open().await?;
     if matches!(args.action, Some(Action::Destroy { .. } | Action::Exec { .. })) {
         // Checked before a run is recorded, so that a missing sandbox leaves the environment unchanged.
@@ -75,27 +74,26 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         find(&environments, name).map(|found| Operator { runs: runs.clone(), state_id: found.state_id.clone() })
     };
     match args.action {
-        None => print(table(&store, &environments).await?)?,
+        None => print(table(&store, &environments).await?),
         Some(Action::Destroy { env, yes }) => {
             operator(&env)?.destroy(|report, id| confirm(report, id, yes)).await?;
-            print(format!("Destroyed {env}. Its state was verified to be empty, and its record is dropped.\n"))?;
+            print(format!("Destroyed {env}. Its state was verified to be empty, and its record is dropped.\n"))
         }
         Some(Action::Forget { env }) => {
             operator(&env)?.forget().await?;
-            print(format!("Forgot {env}. Nothing was destroyed, and its state is untouched.\n"))?;
+            print(format!("Forgot {env}. Nothing was destroyed, and its state is untouched.\n"))
         }
         Some(Action::Unlock { env }) => {
             operator(&env)?.unlock().await?;
-            print(format!("No pull request holds a lock on {env} now. What was applied stays in place.\n"))?;
+            print(format!("No pull request holds a lock on {env} now. What was applied stays in place.\n"))
         }
-        Some(Action::Restore { env, version: None }) => print(versions(&operator(&env)?.versions().await?))?,
+        Some(Action::Restore { env, version: None }) => print(versions(&operator(&env)?.versions().await?)),
         Some(Action::Restore { env, version: Some(version) }) => {
             operator(&env)?.restore(version.trim()).await?;
-            print(format!("Restored the state of {env}. The state that it replaced was saved as a version.\n"))?;
+            print(format!("Restored the state of {env}. The state that it replaced was saved as a version.\n"))
         }
-        Some(Action::Exec { env, args }) => print(operator(&env)?.exec(args).await?)?,
+        Some(Action::Exec { env, args }) => print(operator(&env)?.exec(args).await?),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 fn find<'a>(environments: &'a [Environment], name: &str) -> Result<&'a Environment> {

@@ -3,7 +3,6 @@
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
@@ -26,7 +25,7 @@ pub struct Args {
     stdout: bool,
 }
 
-pub fn run(args: Args) -> Result<ExitCode> {
+pub fn run(args: Args) -> Result<()> {
     let copy = WorkingCopy::around(&args.dir)?;
     let existing = FURROW_FILES.into_iter().find(|name| copy.top.join(name).symlink_metadata().is_ok());
     let path = copy.top.join(existing.unwrap_or(FURROW_FILES[0]));
@@ -52,7 +51,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         write_projects(&entries)?
     );
     if args.stdout {
-        return print(text).map(|()| ExitCode::SUCCESS);
+        return print(text);
     }
     // Written to a temporary file and renamed, so that a failure leaves the old file and a symlink is not followed.
     let mut temporary =
@@ -60,6 +59,5 @@ pub fn run(args: Args) -> Result<ExitCode> {
     temporary.write_all(text.as_bytes())?;
     temporary.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
     let listed = count(projects.len(), "project");
-    print(format!("{}{unsupported}Wrote {} from {origin}: {listed}.\n", listing::table(&projects), path.display()))?;
-    Ok(ExitCode::SUCCESS)
+    print(format!("{}{unsupported}Wrote {} from {origin}: {listed}.\n", listing::table(&projects), path.display()))
 }

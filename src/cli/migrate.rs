@@ -1,7 +1,6 @@
 //! `furrow migrate`: copies a SQLite store into an empty PostgreSQL database.
 
 use std::path::Path;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
@@ -11,7 +10,7 @@ use crate::decide::Environment;
 use crate::model::StateStorage;
 use crate::store::{KEY_FILE, MIGRATED_FILE, Store, take_data_dir};
 
-pub async fn run(path: &Path) -> Result<ExitCode> {
+pub async fn run(path: &Path) -> Result<()> {
     let config = ServerConfig::load(path)?;
     let dir = &config.data_dir;
     let (url, key) = (config.database_url.as_ref().zip(config.encryption_key.as_ref()))
@@ -32,8 +31,7 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
         "Copied {rows} rows to PostgreSQL, and verified them. `furrow serve` can start now.\n\
          The SQLite store is kept as {}.\n",
         dir.join(MIGRATED_FILE).display()
-    ))?;
-    Ok(ExitCode::SUCCESS)
+    ))
 }
 
 /// Refuses while an apply's result or a local state exists only under `data_dir`, where other replicas cannot read it.

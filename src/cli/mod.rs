@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser};
 
 use self::terminal::{print, wants_colour};
 use crate::config::ServerConfig;
@@ -25,12 +25,6 @@ use crate::store::{Store, take_data_dir};
 
 #[derive(Parser)]
 #[command(name = "furrow", version, about, after_help = examples::FURROW)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
 enum Command {
     /// Run the service
     #[command(after_help = examples::SERVE)]
@@ -94,12 +88,10 @@ impl ConfigArg {
 }
 
 /// Runs `work`, then returns without waiting for the threads that watch runners, since a runner can outlive furrow.
-fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
-    let runtime = {
-        // Few threads are needed, because the engine and git do the heavy work, and each thread costs memory.
-        let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
-        tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?
-    };
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    // Few threads are needed, because the engine and git do the heavy work, and each thread costs memory.
+    let threads = std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 4));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
     let result = runtime.block_on(work);
     runtime.shutdown_background();
     result
@@ -107,8 +99,8 @@ fn block_on(work: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
 
 /// Runs the `furrow` program with this process's arguments.
 pub fn run() -> ExitCode {
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
+    let outcome = match Command::try_parse() {
+        Ok(command) => execute(command),
         // clap would exit with 2 on a usage error, but for `render --detailed-exitcode` 2 means "changes".
         Err(error) if error.use_stderr() => {
             error.print().ok();
@@ -116,26 +108,28 @@ pub fn run() -> ExitCode {
         }
         Err(help) => help.exit(),
     };
-    let outcome = match cli.command {
-        Command::Serve(arg) => block_on(serve::run(&arg.config)),
-        Command::Render(args) => render::run(&args),
-        Command::Envs(args) => block_on(envs::run(args)),
-        Command::Report(args) => block_on(report::run(args)),
-        Command::Validate(args) => validate::run(args),
-        Command::Init(args) => init::run(args),
-        Command::Migrate(arg) => block_on(migrate::run(&arg.config)),
-        Command::Doctor(args) => block_on(doctor::run(args)),
-        Command::Completions { shell } => completions(shell),
-        Command::Runner { run_dir } => crate::runner::run_as_runner(&run_dir).map(|()| ExitCode::SUCCESS),
-    };
     outcome.unwrap_or_else(|error| {
         eprintln!("furrow: {error:#}");
         ExitCode::FAILURE
     })
 }
 
-fn completions(shell: clap_complete::Shell) -> Result<ExitCode> {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "furrow", &mut script);
-    print(script).map(|()| ExitCode::SUCCESS)
+fn execute(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Render(args) => return render::run(&args),
+        Command::Validate(args) => return validate::run(args),
+        Command::Doctor(args) => return block_on(doctor::run(args)),
+        Command::Serve(arg) => block_on(serve::run(&arg.config))?,
+        Command::Envs(args) => block_on(envs::run(args))?,
+        Command::Report(args) => block_on(report::run(args))?,
+        Command::Init(args) => init::run(args)?,
+        Command::Migrate(arg) => block_on(migrate::run(&arg.config))?,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "furrow", &mut script);
+            print(script)?;
+        }
+        Command::Runner { run_dir } => crate::runner::run_as_runner(&run_dir)?,
+    }
+    Ok(ExitCode::SUCCESS)
 }

@@ -63,7 +63,7 @@ pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
     let previous = args.previous.as_deref().map(read).transpose()?;
     let (errored, counts) = (plan.errored(), plan.counts());
 
-    match write_report(plan, previous, format, limit, super::wants_colour()) {
+    match write_report(plan, previous, format, limit) {
         // A reader such as `head` has seen enough.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {}
         printed => printed.context("cannot write the report")?,
@@ -93,7 +93,7 @@ fn read(path: &Path) -> anyhow::Result<Plan> {
     Plan::read(&bytes, &Secrets::default()).context(name)
 }
 
-fn write_report(plan: Plan, previous: Option<Plan>, format: Format, limit: usize, colour: bool) -> io::Result<()> {
+fn write_report(plan: Plan, previous: Option<Plan>, format: Format, limit: usize) -> io::Result<()> {
     let mut out = BufWriter::new(io::stdout().lock());
     let analysis = findings::of_plan(&plan);
     if format == Format::Json {
@@ -107,7 +107,7 @@ fn write_report(plan: Plan, previous: Option<Plan>, format: Format, limit: usize
         };
         // The final newline counts too.
         let text = match (format, limit) {
-            (Format::Text, _) => report.text_within(colour, limit - 1),
+            (Format::Text, _) => report.text_within(super::wants_colour(), limit - 1),
             _ => report.markdown(limit - 1),
         };
         out.write_all(text.as_bytes())?;

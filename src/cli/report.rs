@@ -1,7 +1,5 @@
 //! `furrow report`: prints a whole report, for when it was too long for its comment.
 
-use std::process::ExitCode;
-
 use anyhow::{Context, Result};
 
 use super::{ConfigArg, print};
@@ -16,9 +14,8 @@ pub struct Args {
     config: ConfigArg,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode> {
+pub async fn run(args: Args) -> Result<()> {
     let (config, store) = args.config.open().await?;
     let text = whole_report(&config, &store, &args.subject, super::wants_colour()).await?;
-    print(text.with_context(|| format!("there is no report for {}; copy the name from the comment", args.subject))?)?;
-    Ok(ExitCode::SUCCESS)
+    print(text.with_context(|| format!("there is no report for {}; copy the name from the comment", args.subject))?)
 }

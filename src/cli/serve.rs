@@ -1,7 +1,6 @@
 //! `furrow serve`: checks what it depends on, then runs until it is told to stop.
 
 use std::path::Path;
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -17,7 +16,7 @@ use crate::{runner, source, web};
 /// How long shutdown waits for HTTP requests that are still in flight.
 const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
-pub async fn run(path: &Path) -> Result<ExitCode> {
+pub async fn run(path: &Path) -> Result<()> {
     keep_heap_small();
     let config = ServerConfig::load(path)?;
     super::logs::start(config.log_format);
@@ -47,7 +46,7 @@ pub async fn run(path: &Path) -> Result<ExitCode> {
     stop.await;
     drained.notify_one();
     tokio::time::timeout(SHUTDOWN_GRACE, server).await.ok();
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// By default glibc gives each thread a heap of its own, and keeps large blocks once they are freed.

@@ -15,13 +15,8 @@ const MOST_REPOS: usize = 20;
 
 /// `known` are the store's repositories, by forge and path.
 pub(super) async fn check(config: &ServerConfig, args: &Args, known: Vec<(String, String)>, checkup: &mut Checkup) {
-    let mut repos = BTreeSet::new();
-    for typed in &args.repos {
-        match named_repo(config, typed) {
-            Ok(repo) => drop(repos.insert(repo)),
-            Err(error) => checkup.fail("repository", error),
-        }
-    }
+    let mut repos: BTreeSet<_> =
+        args.repos.iter().filter_map(|typed| checkup.or_fail("repository", named_repo(config, typed))).collect();
     if args.repos.is_empty() {
         repos.extend(config.repos.iter().filter_map(|repo| repo.exact.clone()));
         repos.extend(known.into_iter().filter(|(forge, path)| config.repo(forge, path).is_some()).take(MOST_REPOS));
@@ -63,17 +58,15 @@ async fn signed_in(settings: &ForgeConfig, checkup: &mut Checkup) -> Option<Arc<
         Ok((forge.identity().await?, forge))
     };
     let name = &settings.name;
-    match attempt.await {
-        Ok((bot, forge)) => {
-            checkup.ok("token", format!("furrow signs in to `{name}` as {}", bot.login));
-            return Some(forge);
+    let with_remedy = |error| match error {
+        ForgeError::Unavailable(_) | ForgeError::NotFound(_) | ForgeError::RateLimited(_) => {
+            format!("cannot reach `{name}`: {error}; check its `url`, and the network")
         }
-        Err(error @ (ForgeError::Unavailable(_) | ForgeError::NotFound(_) | ForgeError::RateLimited(_))) => {
-            checkup.fail("token", format!("cannot reach `{name}`: {error}; check its `url`, and the network"))
-        }
-        Err(error) => checkup.fail("token", format!("`{name}`: {error}; make a new token, as docs/forges.md says")),
-    }
-    None
+        _ => format!("`{name}`: {error}; make a new token, as docs/forges.md says"),
+    };
+    let (bot, forge) = checkup.or_fail("token", attempt.await.map_err(with_remedy))?;
+    checkup.ok("token", format!("furrow signs in to `{name}` as {}", bot.login));
+    Some(forge)
 }
 
 async fn repository(forge: &dyn Forge, path: &str, checkup: &mut Checkup) -> Option<Repo> {
@@ -81,14 +74,8 @@ async fn repository(forge: &dyn Forge, path: &str, checkup: &mut Checkup) -> Opt
         let repo = forge.repo_by_path(path).await?;
         forge.lacks(&repo).await.map(|lacks| (repo, lacks))
     };
-    let (repo, lacks) = match attempt.await {
-        Ok(found) => found,
-        Err(error) => {
-            let remedy = "check the name, and give furrow's account write access";
-            checkup.fail("permissions", format!("{path}: {error}; {remedy}"));
-            return None;
-        }
-    };
+    let with_remedy = |error| format!("{path}: {error}; check the name, and give furrow's account write access");
+    let (repo, lacks) = checkup.or_fail("permissions", attempt.await.map_err(with_remedy))?;
     for lack in &lacks {
         let text = format!("{path}: furrow cannot {}; it needs {}", lack.right, lack.remedy);
         if lack.right == Right::Push { checkup.warn("permissions", text) } else { checkup.fail("permissions", text) }

@@ -52,25 +52,26 @@ impl Checkup {
         self.say("FAIL", topic, text);
     }
 
+    /// The result's value. An error is a failed check.
+    fn or_fail<T>(&mut self, topic: &str, result: Result<T, impl Display>) -> Option<T> {
+        result.map_err(|error| self.fail(topic, error)).ok()
+    }
+
     fn record(&mut self, topic: &str, result: Result<String>) {
-        match result {
-            Ok(text) => self.ok(topic, text),
-            Err(error) => self.fail(topic, error),
+        if let Some(text) = self.or_fail(topic, result) {
+            self.ok(topic, text);
         }
     }
 }
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let mut checkup = Checkup::default();
-    match ServerConfig::load(&args.config.config) {
-        Ok(config) => {
-            checkup.secrets = config.secrets.clone();
-            checkup.ok("config", "the configuration is valid, and its secrets are set");
-            let known = check_machine(&config, &mut checkup).await;
-            forges::check(&config, &args, known, &mut checkup).await;
-            public_url(&config, &checkup).await;
-        }
-        Err(error) => checkup.fail("config", error),
+    if let Some(config) = checkup.or_fail("config", ServerConfig::load(&args.config.config)) {
+        checkup.secrets = config.secrets.clone();
+        checkup.ok("config", "the configuration is valid, and its secrets are set");
+        let known = check_machine(&config, &mut checkup).await;
+        forges::check(&config, &args, known, &mut checkup).await;
+        public_url(&config, &checkup).await;
     }
     print(match checkup.failures {
         0 => "\nNothing failed.\n".to_owned(),

@@ -14,81 +14,51 @@ use crate::web::visit::Visit;
 const QUEUE_SHOWN: usize = 200;
 
 #[derive(Template)]
-#[template(path = "environments.html", config = "src/web/askama.toml")]
-struct Environments {
-    visit: Visit,
-    tally: QueueStats,
-    page: Page<EnvironmentInfo>,
-    states: &'static [&'static str],
-}
-
-#[derive(Template)]
-#[template(path = "pulls.html", config = "src/web/askama.toml")]
-struct Pulls {
-    visit: Visit,
-    page: Page<PullInfo>,
-}
-
-#[derive(Template)]
-#[template(path = "queue.html", config = "src/web/askama.toml")]
-struct Queue {
-    visit: Visit,
-    tally: QueueStats,
-    runs: Vec<RunInfo>,
-    longest_wait: String,
-    left_out: u64,
-}
-
-#[derive(Template)]
-#[template(path = "runs.html", config = "src/web/askama.toml")]
-struct Runs {
-    visit: Visit,
-    page: Page<RunInfo>,
-}
-
-#[derive(Template)]
-#[template(path = "locks.html", config = "src/web/askama.toml")]
-struct Locks {
-    visit: Visit,
-    page: Page<LockInfo>,
-}
-
-#[derive(Template)]
-#[template(path = "audit.html", config = "src/web/askama.toml")]
-struct Audit {
-    visit: Visit,
-    page: Page<AuditInfo>,
+#[template(config = "src/web/askama.toml")]
+enum ListPage {
+    #[template(path = "environments.html")]
+    Environments { visit: Visit, tally: QueueStats, page: Page<EnvironmentInfo>, states: &'static [&'static str] },
+    #[template(path = "pulls.html")]
+    Pulls { visit: Visit, page: Page<PullInfo> },
+    #[template(path = "queue.html")]
+    Queue { visit: Visit, tally: QueueStats, runs: Vec<RunInfo>, longest_wait: String, left_out: u64 },
+    #[template(path = "runs.html")]
+    Runs { visit: Visit, page: Page<RunInfo> },
+    #[template(path = "locks.html")]
+    Locks { visit: Visit, page: Page<LockInfo> },
+    #[template(path = "audit.html")]
+    Audit { visit: Visit, page: Page<AuditInfo> },
 }
 
 pub async fn environments(service: App, Extension(visit): Extension<Visit>) -> Shown {
     let page = service.overview().await?.environments(&filter(&visit, OF_ENVIRONMENTS)?).await?;
     let tally = service.store.tally().await?;
-    show(&Environments { visit, tally, page, states: &STATES })
+    show(&ListPage::Environments { visit, tally, page, states: &STATES })
 }
 
 pub async fn pulls(service: App, Extension(visit): Extension<Visit>) -> Shown {
     let page = service.overview().await?.pulls(&filter(&visit, OF_PULLS)?).await?;
-    show(&Pulls { visit, page })
+    show(&ListPage::Pulls { visit, page })
 }
 
 pub async fn queue(service: App, Extension(visit): Extension<Visit>) -> Shown {
     let (runs, tally) = (service.overview().await?.queue(QUEUE_SHOWN).await?, service.store.tally().await?);
     let left_out = (tally.queued + tally.running).saturating_sub(QUEUE_SHOWN as u64);
     let longest_wait = roughly(tally.queue_age.try_into().unwrap_or_default());
-    show(&Queue { visit, tally, runs, longest_wait, left_out })
+    show(&ListPage::Queue { visit, tally, runs, longest_wait, left_out })
 }
 
 pub async fn runs(service: App, Extension(visit): Extension<Visit>) -> Shown {
     let page = service.overview().await?.runs(&filter(&visit, OF_RUNS)?).await?;
-    show(&Runs { visit, page })
+    show(&ListPage::Runs { visit, page })
 }
 
 pub async fn locks(service: App, Extension(visit): Extension<Visit>) -> Shown {
     let page = service.overview().await?.locks(&filter(&visit, OF_RECORDS)?).await?;
-    show(&Locks { visit, page })
+    show(&ListPage::Locks { visit, page })
 }
 
 pub async fn audit(service: App, Extension(visit): Extension<Visit>) -> Shown {
     let page = service.overview().await?.audit(&filter(&visit, OF_RECORDS)?).await?;
-    show(&Audit { visit, page })
+    show(&ListPage::Audit { visit, page })
 }
