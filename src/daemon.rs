@@ -15,41 +15,40 @@ const COLLECTION_INTERVAL: Duration = Duration::from_secs(600);
 
 pub struct Loops {
     service: Arc<Service>,
-    /// Those that take claims, and so must end by themselves.
-    claimants: JoinSet<()>,
+    /// The loops that claim work. They must stop by themselves, since an abort could lose a claim.
+    claiming: JoinSet<()>,
     others: JoinSet<()>,
 }
 
 impl Loops {
-    /// Takes up what an earlier process left, and starts the loops. `data_dir` must be ours alone.
+    /// Resumes an earlier process's work, and starts the loops. The caller must hold the lock on `data_dir`.
     pub async fn start(service: Arc<Service>) -> Result<Self> {
-        retrying("take up earlier work", || service.store.recover_at_start()).await?;
+        retrying("resume earlier work", || service.store.recover_at_start()).await?;
         let (workers, reconciler) = (Workers::resume(service.clone()).await?, Reconciler::new(service.clone()));
-        let (mut claimants, mut others) = (JoinSet::new(), JoinSet::new());
-        claimants.spawn(reconcile::run_passes(reconciler.clone()));
-        claimants.spawn(workers.run());
+        let (mut claiming, mut others) = (JoinSet::new(), JoinSet::new());
+        claiming.spawn(reconcile::run_passes(reconciler.clone()));
+        claiming.spawn(workers.run());
         others.spawn(reconcile::run_sweeps(reconciler.clone()));
         others.spawn(collect_garbage(reconciler));
         deliveries::start(&service, &mut others)?;
         if service.store.is_shared() {
             let listener = service.clone();
-            others.spawn(async move { listener.store.listen(|| listener.nudge()).await });
+            others.spawn(async move { listener.store.listen(|| listener.wake_loops()).await });
             others.spawn(replica_watch::run(service.clone()));
         }
-        Ok(Self { service, claimants, others })
+        Ok(Self { service, claiming, others })
     }
 
-    /// Starts nothing new, and waits for the applies under way. Plans go to another replica, or
-    /// else are taken up at the next start.
+    /// Stops taking work, and waits for running applies. Plans move to another replica, or resume at the next start.
     pub async fn drain(mut self) {
         self.service.stopping.send_replace(true);
         self.others.shutdown().await;
-        while self.claimants.join_next().await.is_some() {}
+        while self.claiming.join_next().await.is_some() {}
         let store = &self.service.store;
         if store.is_shared()
             && let Err(error) = in_time(store.release_at_stop()).await
         {
-            tracing::warn!("cannot hand work over, so it moves when its lease runs out: {error}");
+            tracing::warn!("cannot hand work over to other replicas, so they take it when its lease expires: {error}");
         }
         drop(self.service.writers.write().await);
     }
@@ -62,7 +61,7 @@ async fn collect_garbage(reconciler: Arc<Reconciler>) {
         // Files first: removing them needs no space on the disk.
         let caches = blocking(move || runner::collect_files(&data_dir)).await;
         for result in [caches, reconcile::collect_mirrors(&reconciler).await, reconciler.store.collect().await] {
-            result.unwrap_or_else(|error| tracing::warn!("cannot collect what is old: {error:#}"));
+            result.unwrap_or_else(|error| tracing::warn!("cannot clean up old data: {error:#}"));
         }
         tokio::time::sleep(COLLECTION_INTERVAL).await;
     }

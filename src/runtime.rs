@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use crate::model::Digest;
 use crate::store::{LEASE, is_outage};
 
-/// Loops are woken when there is work. They also look this often, so a wake that is lost loses nothing.
+/// Loops are woken when there is work. They also poll this often, so a missed wake-up only delays them.
 pub const POLL: Duration = Duration::from_secs(1);
 
 /// Tries until it succeeds, or fails for a reason other than a database outage or a full disk.
@@ -26,7 +26,7 @@ pub async fn retrying<T, Attempt: Future<Output = Result<T>>>(
         .await
 }
 
-/// A database's machine can vanish without closing its connections, which must not stop a loop.
+/// Puts a time limit on a query: a database's host can vanish without closing its connections.
 pub async fn in_time<T>(query: impl Future<Output = Result<T>>) -> Result<T> {
     timeout(LEASE / 2, query).await.context("the database did not answer")?
 }

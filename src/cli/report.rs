@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::{ConfigArg, print};
 use crate::model::Subject;
-use crate::service::whole_report::whole_report;
+use crate::service::reports::Reports;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +18,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode> {
     let (config, store) = args.config.open().await?;
-    let text = whole_report(&config, &store, &args.subject, super::wants_colour()).await?;
+    let text = Reports { config: &config, store: &store, subject: &args.subject }.text(super::wants_colour()).await?;
     print(text.with_context(|| format!("there is no report for {}; copy the name from the comment", args.subject))?)?;
     Ok(ExitCode::SUCCESS)
 }

@@ -57,6 +57,10 @@ impl Diagnostic {
         }
     }
 
+    pub fn warning(summary: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { severity: Severity::Warning, ..Self::error(summary, detail) }
+    }
+
     pub fn redacted(&self, secrets: &Secrets) -> Self {
         let redact = |text: &Option<String>| text.as_deref().map(|text| secrets.redact(text));
         Self {

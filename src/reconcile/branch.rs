@@ -15,7 +15,7 @@ use crate::model::{OverLimit, PullState, SeenTip, Sha, SubjectState, Topic};
 use crate::runtime::random_seed;
 use crate::store::{Index, Lease};
 
-/// A forge moves the branch a moment before it calls the pull request merged.
+/// A forge moves the branch a moment before it marks the pull request as merged.
 const MERGE_LAG: Duration = Duration::from_secs(4);
 
 pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str) -> Result<Option<Timestamp>> {
@@ -23,8 +23,8 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
     let now = Timestamp::now();
     let refs = repository.fetch(None).await?;
     let (mut records, _) = store.records(&lease.subject).await?;
-    let (Some(commit), Some(default)) = (refs.branches.get(name), repository.default_tip(&refs, None).await?) else {
-        // Without the tip that it was last seen at, what was merged since would pass unnoticed.
+    let (Some(commit), Some(default)) = (refs.branches.get(name), repository.default_tree(&refs, None).await?) else {
+        // Keep the last seen commit until the branch is confirmed gone, or merges since then would go unnoticed.
         if records.subject_state.tip.is_some() && !snapshot::is_gone(repository, lease).await? {
             return Ok(Some(Timestamp::now() + BRANCH_GRACE));
         }
@@ -35,11 +35,12 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
         _ => None,
     };
     let before = match seen {
-        Some(seen) => past_tip(repository, name, &seen.commit).await?,
+        Some(seen) => past_tree(repository, name, &seen.commit).await?,
         None => None,
     };
-    let steps = steps(repository, name, seen, before.as_ref(), commit).await?;
-    records.foreign = repository.foreign(before.iter().chain(steps.iter().map(|step| &step.tree)), &records).await?;
+    let advances = advances(repository, name, seen, before.as_ref(), commit).await?;
+    records.foreign =
+        repository.foreign(before.iter().chain(advances.iter().map(|advance| &advance.tree)), &records).await?;
     let facts = BranchFacts {
         now,
         seed: random_seed()?,
@@ -47,7 +48,7 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
         settings: repository.config.settings.clone(),
         default,
         before,
-        steps,
+        steps: advances,
     };
     let mut decision = branch::decide(&facts, &records);
 
@@ -68,15 +69,15 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
     Ok(None)
 }
 
-/// A step for each merged pull request on the way to `tip`, and one for whatever came after them.
-async fn steps(
+/// One advance for each pull request that was merged on the way to `tip`, and one for any commits after them.
+async fn advances(
     repository: &Repository<'_>,
     name: &str,
     seen: Option<&SeenTip>,
     before: Option<&ProjectTree>,
     tip: &Sha,
 ) -> Result<Vec<Advance>> {
-    let mut steps: Vec<Advance> = Vec::new();
+    let mut advances: Vec<Advance> = Vec::new();
     if let Some(seen) = seen.filter(|seen| seen.commit != *tip) {
         let pulls = repository.forge.pulls(&repository.repo, PullFilter::UpdatedSince(seen.at - OVERLAP)).await?;
         let (from, to) = (seen.commit.clone(), tip.clone());
@@ -90,25 +91,25 @@ async fn steps(
             });
             let Some(pull) = merged_here else { continue };
             let parent = match index.checked_sub(1) {
-                Some(earlier) => past_tip(repository, name, &commits[earlier]).await?,
+                Some(earlier) => past_tree(repository, name, &commits[earlier]).await?,
                 None => before.cloned(),
             };
             let planned =
                 repository.service.store.planned_by(&repository.known.key.subject(Topic::Pull(pull.number))).await?;
             let merge = Some(Merge { pull: pull.number, parent, planned });
-            steps.extend(past_tip(repository, name, commit).await?.map(|tip| Advance { tree: tip, merge }));
+            advances.extend(past_tree(repository, name, commit).await?.map(|tree| Advance { tree, merge }));
         }
     }
-    if steps.last().is_none_or(|step| step.tree.commit != *tip) {
-        steps.push(Advance { tree: repository.tip(name, tip, None).await?, merge: None });
+    if advances.last().is_none_or(|advance| advance.tree.commit != *tip) {
+        advances.push(Advance { tree: repository.tree(name, tip, None).await?, merge: None });
     }
-    Ok(steps)
+    Ok(advances)
 }
 
 /// `None` if the commit is over a limit, which must not stop the branch once a later one is within it.
-async fn past_tip(repository: &Repository<'_>, name: &str, commit: &Sha) -> Result<Option<ProjectTree>> {
-    match repository.tip(name, commit, None).await {
+async fn past_tree(repository: &Repository<'_>, name: &str, commit: &Sha) -> Result<Option<ProjectTree>> {
+    match repository.tree(name, commit, None).await {
         Err(error) if error.is::<OverLimit>() => Ok(None),
-        tip => tip.map(Some),
+        tree => tree.map(Some),
     }
 }

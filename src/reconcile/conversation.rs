@@ -8,16 +8,16 @@ use jiff::Timestamp;
 
 use super::observe::{Observation, observe};
 use super::publish::{Publisher, Which};
-use super::repository::{Repository, Shared};
+use super::repository::Repository;
 use super::snapshot_cache::ForgeSnapshot;
 use super::{Reconciler, fixes, snapshot};
-use crate::decide::{self, Decision, Facts};
-use crate::model::{Comment, PullState, Topic};
-use crate::store::{Inbox, Index, Lease};
+use crate::decide;
+use crate::model::PullState;
+use crate::store::{Index, Lease};
 
 /// How long a comment that a webhook announced is looked for, since a forge's lists can lag.
 const COMMENT_LAG: Duration = Duration::from_secs(60);
-const LOOK_AGAIN: Duration = Duration::from_secs(3);
+const RETRY_AFTER: Duration = Duration::from_secs(3);
 
 pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<Option<Timestamp>> {
     // One push brings two webhooks, a moment apart.
@@ -26,75 +26,55 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<O
     loop {
         let comments = snapshot::comments(repository, lease).await?;
         let snapshot = snapshot::take(repository, lease).await?;
-        let Some(mut seen) = observe(repository, lease, &snapshot, comments).await? else {
-            return Ok(Some(Timestamp::now() + LOOK_AGAIN));
+        let Some((mut seen, records)) = observe(repository, lease, &snapshot, comments).await? else {
+            return Ok(Some(Timestamp::now() + RETRY_AFTER));
         };
         if pushed.is_empty() {
             pushed = fixes::push(repository, lease, &seen).await?;
-            // A fix moves the head, and what is decided must rest on the new one.
+            // A fix moves the head, so observe again before deciding.
             if !pushed.is_empty() {
                 continue;
             }
         }
         seen.facts.pushed = pushed;
-        return conclude(repository, lease, snapshot, Decided::from(seen)).await;
+        let decision = decide::decide(&seen.facts, records);
+        return conclude(Publisher { repository, lease, seen: &seen, decision: &decision }, snapshot).await;
     }
 }
 
-/// How a pass that goes by the last one's sighting has ended.
+/// The outcome of a pass that reuses the last pass's forge snapshot.
 pub(super) enum Reported {
     Done {
         again: Option<Timestamp>,
     },
-    /// There is no sighting, or more to do than to report.
-    NeedsAWholePass,
+    /// There is no cached snapshot, or there is more to do than report results.
+    NeedsFullPass,
 }
 
 pub(super) async fn report_results(service: &Reconciler, lease: &Lease) -> Result<Reported> {
     let key = &lease.subject.repo;
-    let Some(snapshot) = Shared::of(service, key).snapshots.take(lease) else { return Ok(Reported::NeedsAWholePass) };
-    let Some(repository) = Repository::open_as(service, key, Some(&snapshot.repo)).await? else {
-        return Ok(Reported::NeedsAWholePass);
+    let Some(snapshot) = service.snapshots.take(lease) else { return Ok(Reported::NeedsFullPass) };
+    let Some(repository) = Repository::open(service, key, Some(&snapshot.repo)).await? else {
+        return Ok(Reported::NeedsFullPass);
     };
     let comments = snapshot::comments(&repository, lease).await?;
     let seen = observe(&repository, lease, &snapshot, comments).await?;
-    let decided = seen.filter(|seen| seen.facts.commands.is_empty()).map(Decided::from);
-    // Whatever asks the gate leaves an audit entry, even if it is refused.
-    match decided.filter(|decided| decided.decision.writes.audit.is_empty()) {
-        Some(decided) => Ok(Reported::Done { again: conclude(&repository, lease, snapshot, decided).await? }),
-        None => Ok(Reported::NeedsAWholePass),
+    let Some((seen, records)) = seen.filter(|(seen, _)| seen.facts.commands.is_empty()) else {
+        return Ok(Reported::NeedsFullPass);
+    };
+    let decision = decide::decide(&seen.facts, records);
+    // The gate must only see fresh facts. Every request to it leaves an audit entry, even a refused one.
+    if !decision.writes.audit.is_empty() {
+        return Ok(Reported::NeedsFullPass);
     }
+    let publisher = Publisher { repository: &repository, lease, seen: &seen, decision: &decision };
+    Ok(Reported::Done { again: conclude(publisher, snapshot).await? })
 }
 
-struct Decided {
-    facts: Facts,
-    inbox: Inbox,
-    comments: Vec<Comment>,
-    decision: Decision,
-    /// The project that names a drift issue.
-    project: Option<String>,
-}
-
-impl From<Observation> for Decided {
-    fn from(Observation { facts, records, inbox, comments }: Observation) -> Self {
-        let project = match &facts.subject.topic {
-            Topic::Drift(state_id) => records.environments.get(state_id).map(|environment| environment.project.clone()),
-            _ => None,
-        };
-        Self { decision: decide::decide(&facts, records), facts, inbox, comments, project }
-    }
-}
-
-/// Writes a decision, and publishes it.
-async fn conclude(
-    repository: &Repository<'_>,
-    lease: &Lease,
-    snapshot: ForgeSnapshot,
-    decided: Decided,
-) -> Result<Option<Timestamp>> {
+/// Stores a decision and publishes it. Returns when the subject is next due.
+async fn conclude(publisher: Publisher<'_>, snapshot: ForgeSnapshot) -> Result<Option<Timestamp>> {
+    let Publisher { repository, lease, seen: Observation { facts, inbox, comments, .. }, decision } = publisher;
     let service = repository.service;
-    let Decided { facts, inbox, comments, decision, project } = decided;
-    let publisher = Publisher { repository, lease, facts: &facts, comments: &comments, decision: &decision };
 
     repository.store_sources(&decision.writes.checkouts).await?;
     // Nobody may merge on a green status while an apply runs, so the status goes first.
@@ -109,18 +89,18 @@ async fn conclude(
         head_branch: pull.filter(|pull| !pull.foreign).map(|pull| pull.head_branch.clone()),
     };
     service.store.commit(lease, &index, &decision.writes).await?;
-    service.nudge();
+    service.wake_loops();
     for entry in &decision.writes.audit {
         let project = entry.project.as_deref().unwrap_or_default();
         tracing::debug!(actor = %entry.actor, action = entry.action, project, refusal = entry.refusal, "audit");
     }
-    publisher.everything(project.as_deref()).await?;
+    publisher.everything().await?;
     if decision.awaits_results && index.open {
-        repository.shared.snapshots.keep(lease, snapshot);
+        service.snapshots.put(lease, snapshot);
     }
 
     let is_missing =
         |(id, at): (_, &Timestamp)| *at + COMMENT_LAG > facts.now && !comments.iter().any(|comment| comment.id == id);
-    let look_again = inbox.announced.iter().map(|(id, at)| (*id, at)).any(is_missing).then(|| facts.now + LOOK_AGAIN);
-    Ok(decision.again.into_iter().chain(look_again).min())
+    let retry_at = inbox.announced.iter().map(|(id, at)| (*id, at)).any(is_missing).then(|| facts.now + RETRY_AFTER);
+    Ok(decision.again.into_iter().chain(retry_at).min())
 }

@@ -1,4 +1,4 @@
-//! Pushes the commits that `furrow fix` commands have been granted.
+//! Pushes the commits of the `furrow fix` commands that have been allowed.
 
 use std::collections::{BTreeMap, BTreeSet};
 

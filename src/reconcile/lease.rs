@@ -1,4 +1,4 @@
-//! Keeps a lease while a pass works, and stops the pass once the lease is in doubt.
+//! Renews a lease while a pass works, and stops the pass once the lease may have been lost.
 
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
@@ -12,13 +12,13 @@ use tokio::time::{Instant, sleep};
 use crate::runtime::{POLL, in_time};
 use crate::store::{Conflict, LEASE};
 
-/// Work that takes longer is waiting for a forge, and lets other work have its slot.
+/// Work that takes longer than this is waiting for a forge, and releases its slot.
 const SLOW: Duration = Duration::from_secs(5);
-/// How long a lease holds at least, once it has been renewed or checked.
+/// How long a lease is certain to be valid after it was renewed.
 const SURE_FOR: Duration = Duration::from_secs(LEASE.as_secs() / 2);
 
-/// Does `work` under a lease that `renew` keeps. It is given up, with a [`Conflict`], as soon as the
-/// lease is lost or in doubt. Slow work frees its `slot`, so that a repository that hangs holds up no other.
+/// Runs `work` while calling `renew` periodically. It fails with [`Conflict`] as soon as the lease is lost or may be.
+/// Slow work frees its `slot`, so that a repository that hangs delays no other.
 pub(super) async fn leased<T, Renewal>(
     slot: OwnedSemaphorePermit,
     renew: impl Fn() -> Renewal,
@@ -52,8 +52,8 @@ where
     }
 }
 
-/// Reads the clock before each step of `work`. A timer would not do: a process that wakes from a
-/// pause may go on to post what it was about to, before its timers fire.
+/// Checks the clock before each poll of `work`. A timer is not enough: a process that resumes after a pause could post
+/// to the forge before its timers fire.
 async fn only_until<T>(end: Instant, mut work: Pin<&mut impl Future<Output = Result<T>>>) -> Result<T> {
     poll_fn(
         |context| if Instant::now() < end { work.as_mut().poll(context) } else { Poll::Ready(Err(Conflict.into())) },

@@ -16,7 +16,7 @@ pub async fn collect_mirrors(service: &Reconciler) -> Result<()> {
     let known = service.store.repos().await?;
     for (key, path) in mirrors {
         if !known.iter().any(|repo| repo.key == key && service.config.repo(&key.forge, &repo.path).is_some()) {
-            service.repositories.lock().remove(&key);
+            service.mirrors.lock().remove(&key);
             blocking(move || Ok(std::fs::remove_dir_all(path)?)).await?;
         }
     }

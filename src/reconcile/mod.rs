@@ -1,7 +1,7 @@
 //! The passes: observe, decide, write, publish.
 //!
-//! A webhook only marks a subject due. A pass reads the truth from the forge and from git, so it is safe to make any
-//! number of passes, and to die in the middle of one.
+//! A webhook only marks a subject as due. A pass reads the current facts from the forge and from git, so it is safe to
+//! repeat a pass, and to crash in the middle of one.
 
 mod branch;
 mod conversation;
@@ -31,16 +31,19 @@ pub use sweep::run as run_sweeps;
 
 use crate::model::RepoKey;
 use crate::service::Service;
+use crate::source::Mirror;
+use snapshot_cache::SnapshotCache;
 
-/// The service, with what passes keep between them.
+/// The service, plus the caches that passes share.
 pub struct Reconciler {
     service: Arc<Service>,
-    repositories: Mutex<HashMap<RepoKey, Arc<repository::Shared>>>,
+    mirrors: Mutex<HashMap<RepoKey, Arc<Mirror>>>,
+    snapshots: SnapshotCache,
 }
 
 impl Reconciler {
     pub fn new(service: Arc<Service>) -> Arc<Self> {
-        Arc::new(Self { service, repositories: Mutex::default() })
+        Arc::new(Self { service, mirrors: Mutex::default(), snapshots: SnapshotCache::default() })
     }
 }
 

@@ -18,9 +18,10 @@ use crate::store::{Inbox, Lease, Urgency};
 
 pub(super) struct Observation {
     pub facts: Facts,
-    pub records: Records,
     pub inbox: Inbox,
     pub comments: Vec<Comment>,
+    /// The project that a drift issue is about. Empty for a pull request.
+    pub drift_project: String,
 }
 
 /// `None` if a merged pull request must wait for its base branch's pass, which then wakes it.
@@ -29,7 +30,7 @@ pub(super) async fn observe(
     lease: &Lease,
     snapshot: &ForgeSnapshot,
     comments: Vec<Comment>,
-) -> Result<Option<Observation>> {
+) -> Result<Option<(Observation, Records)>> {
     let subject = &lease.subject;
     let Repository { service, forge, .. } = repository;
     let (store, refs) = (&service.store, &snapshot.refs);
@@ -42,19 +43,18 @@ pub(super) async fn observe(
         }
     }
     let (mut records, inbox) = store.records(subject).await?;
-    records.commands.extend(comments.iter().filter_map(|comment| new_order(repository, &inbox, comment)));
+    records.commands.extend(comments.iter().filter_map(|comment| new_command(repository, &inbox, comment)));
 
-    let default = repository.default_tip(refs, number).await?.context("the default branch has no commit")?;
-    let base_branch = match (pull, &subject.topic) {
-        (Some(pull), _) => Some(&pull.base_branch),
-        (None, Topic::Drift(state_id)) => {
-            records.environments.get(state_id).and_then(|environment| environment.tracked.as_ref())
-        }
-        (None, _) => None,
+    let default = repository.default_tree(refs, number).await?.context("the default branch has no commit")?;
+    let drifted = match &subject.topic {
+        Topic::Drift(state_id) => records.environments.get(state_id),
+        _ => None,
     };
+    let drift_project = drifted.map(|environment| environment.project.clone()).unwrap_or_default();
+    let base_branch = pull.map(|pull| &pull.base_branch).or_else(|| drifted?.tracked.as_ref());
     let base = match base_branch.and_then(|name| refs.branches.get_key_value(name)) {
         Some((name, _)) if *name == default.branch => Some(default.clone()),
-        Some((name, commit)) => Some(repository.tip(name, commit, number).await?),
+        Some((name, commit)) => Some(repository.tree(name, commit, number).await?),
         None => None,
     };
     let settings = repository.config.settings.clone();
@@ -78,18 +78,15 @@ pub(super) async fn observe(
             facts.review = rights::review(repository, pull, facts.base.as_ref(), &mut facts.rights_unread).await?;
         }
     }
-    let tips = [&facts.default].into_iter().chain(&facts.base).chain(facts.proposed.iter().flatten());
-    records.foreign = repository.foreign(tips, &records).await?;
+    let trees = [&facts.default].into_iter().chain(&facts.base).chain(facts.proposed.iter().flatten());
+    records.foreign = repository.foreign(trees, &records).await?;
     facts.now = Timestamp::now();
-    Ok(Some(Observation { facts, records, inbox, comments }))
+    Ok(Some((Observation { facts, inbox, comments, drift_project }, records)))
 }
 
 async fn pushed_a_script(repository: &Repository<'_>, pull: Option<&Pull>, records: &Records) -> Result<bool> {
-    let heads = records
-        .subject_state
-        .head
-        .clone()
-        .zip(pull.filter(|pull| pull.state == PullState::Open).map(|pull| pull.head.clone()));
+    let new_head = pull.filter(|pull| pull.state == PullState::Open).map(|pull| pull.head.clone());
+    let heads = records.subject_state.head.clone().zip(new_head);
     let may_run_one = records.runs.iter().any(|run| run.is_active() || !run.commands().is_empty());
     match heads.filter(|(old, new)| old != new && may_run_one) {
         Some((old, new)) => repository.git(move |mirror| mirror.may_differ_in_a_script(&old, &new)).await,
@@ -97,7 +94,7 @@ async fn pushed_a_script(repository: &Repository<'_>, pull: Option<&Pull>, recor
     }
 }
 
-/// The branch's pass decides what a merge leaves to be applied, and by whom.
+/// Whether a merged pull request must wait for its base branch's pass, which decides what is left to apply and by whom.
 async fn awaits_its_branch(repository: &Repository<'_>, pull: &Pull, refs: &Refs) -> Result<bool> {
     let PullState::Merged { commit } = &pull.state else {
         return Ok(false);
@@ -117,10 +114,10 @@ async fn awaits_its_branch(repository: &Repository<'_>, pull: &Pull, refs: &Refs
     Ok(!is_seen)
 }
 
-fn new_order(repository: &Repository, inbox: &Inbox, comment: &Comment) -> Option<CommandRequest> {
+fn new_command(repository: &Repository, inbox: &Inbox, comment: &Comment) -> Option<CommandRequest> {
     let is_new = !inbox.consumed.contains(&comment.id)
         && (comment.created_at >= repository.known.known_since || inbox.announced.contains_key(&comment.id));
-    // Any writer can edit anyone's comment, so an edited one says nothing of its author's will.
+    // Any writer can edit anyone's comment, so an edited one is not accepted as its author's command.
     if !is_new || comment.author.id == repository.bot.id || comment.updated_at != comment.created_at {
         return None;
     }
@@ -173,19 +170,19 @@ async fn tree_of(
         Ok(scan) => scan,
         Err(error) => return Ok(Err(PlanBlocker::Limit(error.downcast::<OverLimit>()?.0))),
     };
-    let projects = scan.projects.clone();
-    Ok(projects.map_err(|error| PlanBlocker::Config(repository.service.config.secrets.redact(&error.to_string()))).map(
-        |projects| {
-            let mut tip =
-                ProjectTree::new(&repository.known.key, Some(pull.number), &pull.head_branch, &pull.head, projects);
-            tip.merged_into = merged_into.cloned();
-            (tip.unlisted_roots, tip.common) = (scan.unlisted_roots.clone(), scan.common.clone());
-            tip
-        },
-    ))
+    let projects = match scan.projects.clone() {
+        Ok(projects) => projects,
+        Err(error) => {
+            return Ok(Err(PlanBlocker::Config(repository.service.config.secrets.redact(&error.to_string()))));
+        }
+    };
+    let mut tree = ProjectTree::new(&repository.known.key, Some(pull.number), &pull.head_branch, &pull.head, projects);
+    tree.merged_into = merged_into.cloned();
+    (tree.unlisted_roots, tree.common) = (scan.unlisted_roots.clone(), scan.common.clone());
+    Ok(Ok(tree))
 }
 
-/// The dependants of an apply under way whose new plans only fill in what the approved ones left unknown.
+/// For an apply in progress, the dependants' new plans that only fill in values that the approved plans left unknown.
 async fn refined(repository: &Repository<'_>, records: &Records) -> Result<BTreeSet<RunId>> {
     let (config, store) = (&repository.service.config, &repository.service.store);
     let mut refined = BTreeSet::new();

@@ -3,17 +3,20 @@
 //! A post may take effect although it seems to fail. So each comment carries a hidden marker, and
 //! is posted only if the thread, as read at the start of this pass, lacks it.
 
+use std::fmt::Display;
+
 use anyhow::Result;
 use jiff::Timestamp;
 
+use super::observe::Observation;
 use super::repository::Repository;
-use crate::decide::{self, Decision, Facts, status_updates};
+use crate::decide::{self, Decision, status_updates};
 use crate::forge::or_default;
 use crate::model::{
-    CommandState, Comment, CommentId, Content, Digest, Message, Posted, Published, PullState, ReportView, Status,
-    StatusState, SubjectState, Thread, Topic,
+    CommandState, Comment, CommentId, CommitStatus, Content, Digest, Message, Posted, Published, PullState, ReportView,
+    Status, StatusState, SubjectState, Thread, Topic,
 };
-use crate::service::{links, redaction, whole_report};
+use crate::service::{links, redaction};
 use crate::store::{Lease, Urgency};
 
 const REPORT_MARKER: &str = "<!-- furrow:report -->";
@@ -29,26 +32,19 @@ pub(super) enum Which {
 pub(super) struct Publisher<'a> {
     pub repository: &'a Repository<'a>,
     pub lease: &'a Lease,
-    pub facts: &'a Facts,
-    pub comments: &'a [Comment],
+    pub seen: &'a Observation,
     pub decision: &'a Decision,
 }
 
 impl Publisher<'_> {
-    /// A status finishes only once its report is up, and a reply comes once both are.
-    /// `project` names a drift issue.
-    pub async fn everything(&self, project: Option<&str>) -> Result<()> {
+    /// The order matters: a status finishes only after its report is posted, and a reply comes after both.
+    pub async fn everything(&self) -> Result<()> {
         let store = &self.repository.service.store;
         let mut subject_state = self.decision.subject_state.clone();
         let unsent = store.unsent(&self.lease.subject).await?;
         let (reactions, others): (Vec<_>, Vec<_>) =
             unsent.into_iter().partition(|message| matches!(message.content, Content::Reaction(_)));
-        let thread = self
-            .facts
-            .pull
-            .as_ref()
-            .map(|facts| Thread::Pull(facts.pull.number))
-            .or(subject_state.issue.map(Thread::Issue));
+        let thread = self.lease.subject.topic.pull().map(Thread::Pull).or(subject_state.issue.map(Thread::Issue));
         self.send(thread, &reactions).await?;
         self.statuses(Which::Urgent).await?;
         let posted_at = match (self.decision.subject_state.view.as_ref(), &self.lease.subject.topic) {
@@ -56,11 +52,11 @@ impl Publisher<'_> {
             (Some(view), Topic::Pull(number)) => {
                 Some(self.report(Thread::Pull(*number), view, &mut subject_state).await?)
             }
-            (Some(view), _) => self.issue(view, project.unwrap_or_default(), &mut subject_state).await?,
+            (Some(view), _) => self.issue(view, &mut subject_state).await?,
         };
         if let Some(at) = posted_at.filter(|_| self.decision.shows_plan_set) {
-            let after = self.comments.last().map_or(CommentId(0), |comment| comment.id);
-            decide::note_posted(self.facts, &mut subject_state, Posted { at, after });
+            let after = self.seen.comments.last().map_or(CommentId(0), |comment| comment.id);
+            decide::note_posted(&self.seen.facts, &mut subject_state, Posted { at, after });
         }
         if subject_state != self.decision.subject_state {
             store.remember(self.lease, &subject_state).await?;
@@ -73,8 +69,8 @@ impl Publisher<'_> {
         self.send(thread, &others).await
     }
 
-    /// Returns when the report was last written. A deleted one is posted again, and one that
-    /// someone else edited is put right. A second one comes of a post that landed late.
+    /// Posts or updates the report, and returns when it was last written. A deleted report is posted again, and an
+    /// edited one is restored. A duplicate, from a post that landed late, is replaced with a note.
     async fn report(&self, thread: Thread, view: &ReportView, subject_state: &mut SubjectState) -> Result<Timestamp> {
         let Repository { forge, repo, .. } = self.repository;
         let mut reports = self.own_comments().filter(|comment| comment.body.starts_with(REPORT_MARKER));
@@ -97,14 +93,9 @@ impl Publisher<'_> {
     }
 
     /// Opens, updates or closes a drift issue, whose body is the report.
-    async fn issue(
-        &self,
-        view: &ReportView,
-        project: &str,
-        subject_state: &mut SubjectState,
-    ) -> Result<Option<Timestamp>> {
+    async fn issue(&self, view: &ReportView, subject_state: &mut SubjectState) -> Result<Option<Timestamp>> {
         let Repository { forge, repo, .. } = self.repository;
-        let marker = format!("<!-- furrow:{} -->", self.lease.subject);
+        let marker = marker(&self.lease.subject);
         let needs_attention = self.decision.needs_attention;
         let existing = match subject_state.issue {
             Some(number) => or_default(forge.issue(repo, number).await.map(Some))?,
@@ -116,12 +107,12 @@ impl Publisher<'_> {
         let is_answered = self.decision.writes.commands.iter().all(|request| request.state == CommandState::Answered);
         let stays_open = needs_attention != Some(false) || !is_answered;
         let issue = match existing {
-            // Each check would otherwise edit it twice.
+            // Otherwise each drift check would edit it twice.
             Some(issue) if !self.decision.shows_plan_set => issue,
             Some(issue) if stays_open && subject_state.published == Some(published(view, &issue.body)) => issue,
             Some(issue) => forge.edit_issue(repo, issue.number, &self.body(&marker, view).await?, stays_open).await?,
             None if needs_attention == Some(true) && self.decision.shows_plan_set => {
-                let title = format!("Drift in {}", project.replace(['@', '#'], " "));
+                let title = format!("Drift in {}", self.seen.drift_project.replace(['@', '#'], " "));
                 forge.open_issue(repo, &title, &self.body(&marker, view).await?).await?
             }
             None => {
@@ -136,32 +127,35 @@ impl Publisher<'_> {
 
     async fn body(&self, marker: &str, view: &ReportView) -> Result<String> {
         let limit = self.repository.forge.comment_limit() - marker.len() - 1;
-        let report = whole_report::comment(self.repository.service, &self.lease.subject, view, limit).await?;
+        let report = self.repository.service.report_comment(&self.lease.subject, view, limit).await?;
         // It is about to be posted, and may have taken a while to render.
         self.repository.service.store.check(self.lease).await?;
         Ok(format!("{marker}\n{report}"))
     }
 
-    /// A message that the forge refuses outright is given up, so that it holds up no other.
+    /// A message that the forge refuses is dropped, so that it does not block the others.
     async fn send(&self, thread: Option<Thread>, messages: &[Message]) -> Result<()> {
         let Repository { service, forge, repo, .. } = self.repository;
         for message in messages {
             service.store.check(self.lease).await?;
-            let marker = format!("<!-- furrow:{} -->", message.key);
+            let is_posted = |comment: &Comment| comment.body.trim_end().ends_with(&marker(&message.key));
             match (&message.content, thread) {
                 (Content::Deployment(deployment), _) => {
-                    let deployment = redaction::hide_in_deployment(service, &self.lease.subject, deployment).await?;
+                    let mut deployment = deployment.clone();
+                    // The URL is an output's value, so it may hold a secret.
+                    if let Some(url) = &deployment.url
+                        && redaction::hide_in_message(service, &self.lease.subject, url).await? != *url
+                    {
+                        deployment.url = None;
+                    }
                     or_default(forge.show_deployment(repo, &deployment).await)?
                 }
                 (Content::Reaction(comment), Some(thread)) => {
                     or_default(forge.acknowledge(repo, thread, *comment).await)?
                 }
-                (Content::Comment(text), Some(thread))
-                    if !self.own_comments().any(|comment| comment.body.trim_end().ends_with(&marker)) =>
-                {
+                (Content::Comment(text), Some(thread)) if !self.own_comments().any(is_posted) => {
                     let text = redaction::hide_in_message(service, &self.lease.subject, text.trim_end()).await?;
-                    let body = format!("{text}\n\n{marker}");
-                    or_default(forge.post_comment(repo, thread, &body).await.map(drop))?;
+                    self.repository.post_message(thread, message, &text).await?;
                 }
                 _ => {}
             }
@@ -171,47 +165,63 @@ impl Publisher<'_> {
     }
 
     pub async fn statuses(&self, which: Which) -> Result<()> {
-        let Some(pull) = self.facts.pull.as_ref().map(|facts| &facts.pull) else {
+        let Some(pull) = self.seen.facts.pull.as_ref().map(|facts| &facts.pull) else {
             return Ok(());
         };
         let Repository { service, forge, repo, .. } = self.repository;
         let (store, subject) = (&service.store, &self.lease.subject);
         let mut own = self.decision.statuses.on(&pull.head);
-        if which == Which::Urgent && own.iter().all(|(.., signal)| signal.state != StatusState::Pending) {
+        if which == Which::Urgent && own.iter().all(|(.., value)| value.state != StatusState::Pending) {
             return Ok(());
         }
         // Two pull requests can have one head.
         store.take_status_turn(self.lease, &pull.head).await?;
-        let parting = if pull.state == PullState::Open { Vec::new() } else { std::mem::take(&mut own) };
+        let on_close = if pull.state == PullState::Open { Vec::new() } else { std::mem::take(&mut own) };
         store.want_statuses(subject, &own).await?;
         let (wanted, posted) =
             tokio::try_join!(store.wanted_statuses(subject, &pull.head), store.posted_statuses(subject, &pull.head))?;
-        for labelled in status_updates::to_post(&wanted, &parting, &posted) {
-            let (commit, context, signal) = &labelled;
-            if which == Which::Urgent && !status_updates::is_urgent(&labelled, &posted) {
+        let Decision { subject_state, writes, .. } = self.decision;
+        for update in status_updates::to_post(&wanted, &on_close, &posted) {
+            if which == Which::Urgent && !status_updates::is_urgent(&update, &posted) {
                 continue;
             }
-            let Decision { subject_state, writes, .. } = self.decision;
             let target_url = links::to(service, subject, subject_state.view.as_ref(), &writes.runs)?;
-            let status = Status {
-                context: context.clone(),
-                state: signal.state,
-                description: signal.description.clone(),
-                target_url,
-            };
-            store.check(self.lease).await?;
-            store.mark_unconfirmed(subject, &labelled).await?;
-            // One that is refused is tried again at the next pass, when the token may have been mended.
-            if or_default(forge.set_status(repo, pull, commit, &status).await.map(|()| true))? {
-                store.mark_posted(subject, &labelled).await?;
+            let status = self.repository.begin_status(self.lease, &update, target_url).await?;
+            // A refused status is tried again at the next pass, when the token may have been fixed.
+            if or_default(forge.set_status(repo, pull, &update.0, &status).await.map(|()| true))? {
+                store.mark_posted(subject, &update).await?;
             }
         }
         Ok(())
     }
 
     fn own_comments(&self) -> impl Iterator<Item = &Comment> {
-        self.comments.iter().filter(|comment| comment.author.id == self.repository.bot.id)
+        self.seen.comments.iter().filter(|comment| comment.author.id == self.repository.bot.id)
     }
+}
+
+impl Repository<'_> {
+    pub async fn post_message(&self, thread: Thread, message: &Message, text: &str) -> Result<()> {
+        let body = format!("{text}\n\n{}", marker(&message.key));
+        or_default(self.forge.post_comment(&self.repo, thread, &body).await.map(drop))
+    }
+
+    /// Checks the lease, records that the status is about to change, and returns what to send to the forge.
+    pub async fn begin_status(
+        &self,
+        lease: &Lease,
+        update: &CommitStatus,
+        target_url: Option<String>,
+    ) -> Result<Status> {
+        self.service.store.check(lease).await?;
+        self.service.store.mark_unconfirmed(&lease.subject, update).await?;
+        let (_, context, value) = update.clone();
+        Ok(Status { context, state: value.state, description: value.description, target_url })
+    }
+}
+
+fn marker(key: impl Display) -> String {
+    format!("<!-- furrow:{key} -->")
 }
 
 fn published(view: &ReportView, body: &str) -> Published {

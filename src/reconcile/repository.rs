@@ -7,7 +7,6 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use super::Reconciler;
-use super::snapshot_cache::SnapshotCache;
 use crate::config::RepoConfig;
 use crate::decide::{ProjectTree, Records};
 use crate::forge::Forge;
@@ -17,24 +16,8 @@ use crate::runtime::blocking;
 use crate::source::{MIRRORS, Mirror, ProjectsFile, Refs, Scan};
 use crate::store::KnownRepo;
 
-/// Bytes.
+/// Source archives are stored in batches of about this many bytes.
 const SOURCES_AT_ONCE: usize = 1 << 20;
-
-/// What all passes over one repository share.
-pub(super) struct Shared {
-    mirror: Mirror,
-    pub snapshots: SnapshotCache,
-}
-
-impl Shared {
-    pub fn of(service: &Reconciler, key: &RepoKey) -> Arc<Self> {
-        let mirror = || Mirror::new(service.config.data_dir.join(MIRRORS).join(format!("{key}.git")));
-        let mut all = service.repositories.lock();
-        all.entry(key.clone())
-            .or_insert_with(|| Arc::new(Self { mirror: mirror(), snapshots: SnapshotCache::default() }))
-            .clone()
-    }
-}
 
 pub(super) struct Repository<'a> {
     pub service: &'a Reconciler,
@@ -43,17 +26,12 @@ pub(super) struct Repository<'a> {
     pub known: KnownRepo,
     pub repo: Repo,
     pub config: &'a RepoConfig,
-    pub shared: Arc<Shared>,
+    mirror: Arc<Mirror>,
 }
 
 impl<'a> Repository<'a> {
-    /// `None` if the server file no longer covers it.
-    pub async fn open(service: &'a Reconciler, key: &RepoKey) -> Result<Option<Self>> {
-        Self::open_as(service, key, None).await
-    }
-
-    /// Does not ask the forge about a repository that was `seen` a moment ago.
-    pub async fn open_as(service: &'a Reconciler, key: &RepoKey, seen: Option<&Repo>) -> Result<Option<Self>> {
+    /// `None` if the server file does not cover it. Pass `seen` to use a cached copy of the forge's answer.
+    pub async fn open(service: &'a Reconciler, key: &RepoKey, seen: Option<&Repo>) -> Result<Option<Self>> {
         let known = service.store.repo(key).await?;
         let Some(connection) = service.forges.get(&key.forge) else {
             return Ok(None);
@@ -77,12 +55,14 @@ impl<'a> Repository<'a> {
             return Ok(None);
         };
         let (forge, bot) = (connection.forge.as_ref(), connection.bot.get_or_init(|| bot));
-        Ok(Some(Self { service, forge, bot, known, repo, config, shared: Shared::of(service, key) }))
+        let new_mirror = || Arc::new(Mirror::new(service.config.data_dir.join(MIRRORS).join(format!("{key}.git"))));
+        let mirror = service.mirrors.lock().entry(key.clone()).or_insert_with(new_mirror).clone();
+        Ok(Some(Self { service, forge, bot, known, repo, config, mirror }))
     }
 
     pub async fn git<T: Send + 'static>(&self, work: impl FnOnce(&Mirror) -> Result<T> + Send + 'static) -> Result<T> {
-        let shared = self.shared.clone();
-        blocking(move || work(&shared.mirror)).await
+        let mirror = self.mirror.clone();
+        blocking(move || work(&mirror)).await
     }
 
     pub async fn fetch(&self, pull: Option<PullNumber>) -> Result<Refs> {
@@ -106,8 +86,8 @@ impl<'a> Repository<'a> {
         self.git(move |mirror| mirror.scan(&id, &engines, instead.as_ref())).await
     }
 
-    /// A branch's projects. If its `furrow.yaml` does not parse, the last valid one holds.
-    pub async fn tip(&self, branch: &str, commit: &Sha, pull: Option<PullNumber>) -> Result<ProjectTree> {
+    /// A branch's projects. If its `furrow.yaml` does not parse, the last valid one is used.
+    pub async fn tree(&self, branch: &str, commit: &Sha, pull: Option<PullNumber>) -> Result<ProjectTree> {
         let own = self.scan_branch(branch, commit).await?;
         let valid = match &own.projects {
             Ok(_) => own.clone(),
@@ -116,12 +96,12 @@ impl<'a> Repository<'a> {
                 None => own.clone(),
             },
         };
-        let mut tip =
+        let mut tree =
             ProjectTree::new(&self.known.key, pull, branch, commit, valid.projects.clone().unwrap_or_default());
-        tip.common = valid.common.clone();
-        tip.sound = own.projects.is_ok();
-        tip.unlisted_roots = own.unlisted_roots.clone();
-        Ok(tip)
+        tree.common = valid.common.clone();
+        tree.sound = own.projects.is_ok();
+        tree.unlisted_roots = own.unlisted_roots.clone();
+        Ok(tree)
     }
 
     async fn scan_branch(&self, branch: &str, commit: &Sha) -> Result<Arc<Scan>> {
@@ -132,7 +112,7 @@ impl<'a> Repository<'a> {
     }
 
     /// The default branch's projects. `None` while the repository is empty.
-    pub async fn default_tip(&self, refs: &Refs, pull: Option<PullNumber>) -> Result<Option<ProjectTree>> {
+    pub async fn default_tree(&self, refs: &Refs, pull: Option<PullNumber>) -> Result<Option<ProjectTree>> {
         let (store, branch) = (&self.service.store, &self.repo.default_branch);
         let Some(commit) = refs.branches.get(branch) else {
             return Ok(None);
@@ -142,33 +122,29 @@ impl<'a> Repository<'a> {
             store.keep_projects_file(&self.known.key, &scan.file.0).await?;
         }
         self.follow(refs, branch).await?;
-        self.tip(branch, commit, pull).await.map(Some)
+        self.tree(branch, commit, pull).await.map(Some)
     }
 
-    /// Follows a branch from now on. What was merged into it before is taken as it stands.
+    /// Starts tracking a branch, unless it is tracked already. Earlier merges into it are not processed.
     pub async fn follow(&self, refs: &Refs, branch: &str) -> Result<()> {
         let tip = refs.branches.get(branch).map(|commit| SeenTip { commit: commit.clone(), at: Timestamp::now() });
-        self.service
-            .store
-            .follow(
-                &self.known.key.subject(Topic::Branch(branch.to_owned())),
-                &SubjectState { tip, ..SubjectState::default() },
-            )
-            .await
+        let subject = self.known.key.subject(Topic::Branch(branch.to_owned()));
+        self.service.store.follow(&subject, &SubjectState { tip, ..SubjectState::default() }).await
     }
 
-    /// The states of these tips that another repository has a record of.
+    /// The states in these trees that another repository has a record of.
     pub async fn foreign(
         &self,
-        tips: impl Iterator<Item = &ProjectTree>,
+        trees: impl Iterator<Item = &ProjectTree>,
         records: &Records,
     ) -> Result<BTreeSet<StateId>> {
         let unrecorded =
-            tips.flat_map(ProjectTree::state_ids).filter(|state_id| !records.environments.contains_key(*state_id));
+            trees.flat_map(ProjectTree::state_ids).filter(|state_id| !records.environments.contains_key(*state_id));
         self.service.store.foreign(&self.known.key, unrecorded.cloned().collect()).await
     }
 
-    /// One that is over the limit is left out, and the run that needs it says so.
+    /// Stores the source archives that the store lacks. One that is over the size limit is skipped, and its run reports
+    /// that.
     pub async fn store_sources(&self, sources: &[Checkout]) -> Result<()> {
         let store = self.service.store.clone();
         let mut missing = store.missing_sources(sources.iter().map(|checkout| checkout.id.clone()).collect()).await?;

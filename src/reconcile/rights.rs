@@ -10,7 +10,7 @@ use crate::decide::{Facts, PendingCommand, ProjectTree, Records, Review};
 use crate::forge::{self, ForgeError, or_default};
 use crate::model::{Mergeability, Pull, PullState, User};
 
-/// Finds out about the authors of unanswered commands.
+/// Reads the write access and group memberships of the authors of unanswered commands.
 pub(super) async fn of_authors(repository: &Repository<'_>, facts: &mut Facts, records: &Records) -> Result<()> {
     let mut asked = BTreeSet::new();
     let authors: Vec<User> = facts.commands.iter().map(|pending| pending.request.author.clone()).collect();
@@ -21,7 +21,7 @@ pub(super) async fn of_authors(repository: &Repository<'_>, facts: &mut Facts, r
         facts.writers.insert(author.id);
         for group in groups_that_matter(facts, records, author) {
             let answer = repository.forge.is_member(&repository.repo, &group, author).await;
-            if told(answer, &mut facts.rights_unread)? {
+            if yes_or_no(answer, &mut facts.rights_unread)? {
                 facts.memberships.insert((author.id, group));
             }
         }
@@ -57,18 +57,18 @@ pub(super) async fn is_trusted(repository: &Repository<'_>, pull: &Pull, unread:
 }
 
 async fn can_write(repository: &Repository<'_>, user: &User, unread: &mut Option<String>) -> Result<bool> {
-    told(repository.forge.can_write(&repository.repo, user).await, unread)
+    yes_or_no(repository.forge.can_write(&repository.repo, user).await, unread)
 }
 
-/// `unread` gets the reason if the forge refuses to say.
-fn told(answer: forge::Result<bool>, unread: &mut Option<String>) -> Result<bool> {
+/// Treats the forge's refusal to answer as a no, and puts its reason in `unread`.
+fn yes_or_no(answer: forge::Result<bool>, unread: &mut Option<String>) -> Result<bool> {
     if let Err(ForgeError::Refused(why)) = &answer {
         *unread = Some(why.clone());
     }
     or_default(answer)
 }
 
-/// Reviews cost calls, so they are read only if some rule names a requirement and a plan is on hand.
+/// Reading reviews costs API calls, so it is done only if some rule has a requirement and there is a run.
 pub(super) fn may_need_review(facts: &Facts, records: &Records) -> bool {
     let is_named = !facts.settings.require.is_empty()
         || !facts.settings.require_ephemeral.is_empty()

@@ -23,9 +23,9 @@ use crate::store::{Conflict, Lease};
 /// Passes mostly wait on the forge, so there can be more of them than cores. The store lets
 /// one repository have six (`busy_repos`).
 const PASSES_AT_ONCE: usize = 8;
-/// A pass that takes longer hangs, and is made again.
+/// A pass that takes longer than this is assumed to hang, and is retried.
 const LONGEST_PASS: Duration = Duration::from_secs(30 * 60);
-/// How long a service that stops waits for the passes under way.
+/// How long a shutdown waits for running passes.
 const LAST_PASSES: Duration = Duration::from_secs(5);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// After this many tries, something that the forge does not have is left to the sweep.
@@ -39,7 +39,7 @@ pub async fn run(service: Arc<Reconciler>) {
         let wait = match in_time(service.store.claim_subject()).await {
             Ok(Some(lease)) => {
                 let (service, span) = (service.clone(), spans::of_pass(&lease.subject));
-                passes.spawn(async move { attend(&service, &lease, slot).await }.instrument(span));
+                passes.spawn(async move { run_pass(&service, &lease, slot).await }.instrument(span));
                 continue;
             }
             Ok(None) => until_next(&service).await,
@@ -53,18 +53,18 @@ pub async fn run(service: Arc<Reconciler>) {
     timeout(LAST_PASSES, async { while passes.join_next().await.is_some() {} }).await.ok();
 }
 
-/// One that is due and could not be claimed is another replica's for the moment.
+/// How long to wait for the next due subject. One that is due but could not be claimed is held by another replica.
 async fn until_next(service: &Reconciler) -> Duration {
     let next = in_time(service.store.next_due()).await.ok().flatten();
     let wait = next.map_or(POLL, |at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
     wait.clamp(Duration::from_millis(5), POLL)
 }
 
-async fn attend(service: &Reconciler, lease: &Lease, slot: OwnedSemaphorePermit) {
-    spans::name(service, &lease.subject).await;
+async fn run_pass(service: &Reconciler, lease: &Lease, slot: OwnedSemaphorePermit) {
+    spans::add_repository(service, &lease.subject).await;
     let too_long = |_| {
         OverLimit(format!(
-            "one look at it took over the limit of {} minutes; the server's log says more",
+            "processing it took longer than the limit of {} minutes; the server's log says more",
             LONGEST_PASS.as_secs() / 60
         ))
     };
@@ -79,9 +79,9 @@ async fn attend(service: &Reconciler, lease: &Lease, slot: OwnedSemaphorePermit)
             _ if error.is::<OverLimit>() => error.downcast_ref(),
             _ => return result,
         };
-        preview_due = unreadable::see_to_previews(service, lease, limit.is_some()).await?;
+        preview_due = unreadable::manage_previews(service, lease, limit.is_some()).await?;
         if let Some(limit) = limit {
-            unreadable::tell_limit(service, lease, limit).await?;
+            unreadable::report_limit(service, lease, limit).await?;
         }
         result
     };
@@ -98,9 +98,9 @@ async fn attend(service: &Reconciler, lease: &Lease, slot: OwnedSemaphorePermit)
         }
     };
     if let Err(error) = retrying("end the pass", || service.store.release(lease, again, failures)).await {
-        tracing::error!("cannot end the pass, which is made again when its lease runs out: {error:#}");
+        tracing::error!("cannot end the pass, which is made again when its lease expires: {error:#}");
     }
-    service.nudge();
+    service.wake_loops();
 }
 
 /// Returns when the subject is next due by the clock.
@@ -108,11 +108,13 @@ async fn pass(service: &Reconciler, lease: &Lease) -> Result<Option<Timestamp>> 
     if let Reported::Done { again } = conversation::report_results(service, lease).await? {
         return Ok(again);
     }
-    let Some(repository) = Repository::open(service, &lease.subject.repo).await? else {
+    let Some(repository) = Repository::open(service, &lease.subject.repo, None).await? else {
         return Ok(None);
     };
     match &lease.subject.topic {
-        Topic::Branch(name) if queue::is_group(&repository, name) => queue::pass(&repository, lease, name).await,
+        Topic::Branch(name) if queue::queue_of(&repository, name).is_some() => {
+            queue::pass(&repository, lease, name).await
+        }
         Topic::Branch(name) => branch::pass(&repository, lease, name).await,
         Topic::Pull(_) | Topic::Drift(_) => conversation::pass(&repository, lease).await,
     }

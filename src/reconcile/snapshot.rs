@@ -1,7 +1,7 @@
 //! What the forge shows of a subject: its comments, its pull request and the branches.
 //!
-//! A pass that only has results to report may go by the last pass's sighting, since any change on
-//! the forge brings a pass of its own. Nothing reaches the gate that way.
+//! A pass that only has run results to report may reuse the last pass's snapshot, since any change on the forge
+//! triggers its own pass. Nothing reaches the gate from a reused snapshot.
 
 use std::time::{Duration, Instant};
 
@@ -17,9 +17,10 @@ use crate::model::{Comment, Pull, PullState, SubjectState, Thread, Topic};
 use crate::source::Refs;
 use crate::store::Lease;
 
-/// A merge or a rename takes a branch away a moment before the forge tells of it, and a forge that is coming
-/// back may list too few. So a branch is gone only when two looks, this far apart, both lack it.
+/// A merge or a rename removes a branch a moment before the forge reports it, and a recovering forge may list too few
+/// branches. So a branch counts as gone only when two fetches, this far apart, both lack it.
 pub(super) const BRANCH_GRACE: Duration = Duration::from_secs(10);
+
 /// Read these first, so that every other fact is at least as new as each command.
 pub(super) async fn comments(repository: &Repository<'_>, lease: &Lease) -> Result<Vec<Comment>> {
     let Repository { service, forge, repo, .. } = repository;
@@ -55,7 +56,8 @@ pub(super) async fn take(repository: &Repository<'_>, lease: &Lease) -> Result<F
     Ok(ForgeSnapshot { repo: repository.repo.clone(), pull, refs, rights_unread, is_fresh: true, at })
 }
 
-/// The forge's idea of a pull request lags a push and a branch's deletion. Git's does not.
+/// Corrects the pull request's head and state from git, since the forge's API lags behind a push or a branch's
+/// deletion.
 async fn correct(repository: &Repository<'_>, lease: &Lease, pull: &mut Pull, refs: &Refs) -> Result<()> {
     match refs.branches.get(&pull.head_branch) {
         _ if pull.state != PullState::Open => {}
@@ -72,7 +74,7 @@ async fn correct(repository: &Repository<'_>, lease: &Lease, pull: &mut Pull, re
     Ok(())
 }
 
-/// Notes that this look lacks the subject's branch, and returns whether an earlier one has confirmed it.
+/// Records that the subject's branch is missing. Returns whether it has been missing for [`BRANCH_GRACE`].
 pub(super) async fn is_gone(repository: &Repository<'_>, lease: &Lease) -> Result<bool> {
     let (store, now) = (&repository.service.store, Timestamp::now());
     let subject_state = store.subject_state(&lease.subject).await?;

@@ -23,7 +23,7 @@ use crate::runtime::{POLL, in_time, retrying};
 use crate::source::Refs;
 use crate::store::{KnownRepo, Urgency};
 
-/// Each listing reaches this far back into the last, for clocks that differ and lists that lag.
+/// Each listing overlaps the last by this much, to allow for clock skew and lists that lag.
 pub(super) const OVERLAP: Duration = Duration::from_secs(60);
 const REPOSITORIES_AT_ONCE: usize = 4;
 /// How many unchanged pull requests with a live preview each sweep visits, in rotation.
@@ -31,7 +31,7 @@ const PREVIEWS_VISITED: usize = 5;
 
 pub async fn run(service: Arc<Reconciler>) {
     let found = Notify::new();
-    tokio::join!(look_up_exact(&service, &found), take_turns(&service, &found));
+    tokio::join!(look_up_exact(&service, &found), sweep_in_turn(&service, &found));
 }
 
 /// An exact `match` makes a repository known without a webhook.
@@ -61,7 +61,7 @@ async fn look_up(service: &Reconciler, forge: &str, path: &str) -> Result<()> {
     service.store.add_repo(&RepoKey { forge: forge.to_owned(), id: repo.id }, &repo.path).await
 }
 
-async fn take_turns(service: &Arc<Reconciler>, found: &Notify) {
+async fn sweep_in_turn(service: &Arc<Reconciler>, found: &Notify) {
     let (slots, interval) = (Arc::new(Semaphore::new(REPOSITORIES_AT_ONCE)), service.config.sweep_interval);
     let mut sweeps = JoinSet::new();
     while let Ok(slot) = slots.clone().acquire_owned().await {
@@ -95,11 +95,11 @@ fn report(service: &Reconciler, what: &str, result: Result<()>) {
 }
 
 async fn visit(service: &Reconciler, key: &RepoKey) -> Result<()> {
-    let opened = Repository::open(service, key).await;
+    let opened = Repository::open(service, key, None).await;
     if let Err(error) = &opened
         && let Some(ForgeError::NotFound(_)) = error.downcast_ref()
     {
-        // Their previews still expire.
+        // The repository is gone, but its previews must still expire.
         let owners = service.store.owners(key).await?.into_iter().filter(|(_, is_live)| *is_live);
         service.store.wake(&Vec::from_iter(owners.map(|(owner, _)| owner)), Urgency::Idle).await?;
     }
@@ -110,11 +110,11 @@ async fn visit(service: &Reconciler, key: &RepoKey) -> Result<()> {
     let mut due = changed(&repository, started).await?;
     due.extend(store.involved(key).await?);
     let refs = repository.fetch(None).await;
-    due.extend(keepers_in_doubt(&repository, refs.as_ref().ok()).await?);
+    due.extend(owners_to_check(&repository, refs.as_ref().ok()).await?);
     let mut seen = HashSet::new();
     due.retain(|subject| seen.insert(subject.clone()));
     store.mark_swept(key, started, &due).await?;
-    service.nudge();
+    service.wake_loops();
 
     let refs = refs?;
     queue::wake_all(&repository, &refs).await?;
@@ -125,7 +125,7 @@ async fn visit(service: &Reconciler, key: &RepoKey) -> Result<()> {
             store.wake(&[branch], Urgency::Prompt).await?;
         }
     }
-    service.nudge();
+    service.wake_loops();
     Ok(())
 }
 
@@ -136,7 +136,7 @@ async fn changed(repository: &Repository<'_>, now: Timestamp) -> Result<Vec<Subj
     let since = known.swept_at.unwrap_or(known.known_since) - OVERLAP;
     let mut pulls = forge.pulls(repo, PullFilter::UpdatedSince(since)).await?;
     let visits = service.store.visits(&known.key, since).await?;
-    pulls.retain(|pull| visits.get(&subject(pull)).is_none_or(|at| is_worth_another(pull.updated_at, *at, now)));
+    pulls.retain(|pull| visits.get(&subject(pull)).is_none_or(|at| needs_another_visit(pull.updated_at, *at, now)));
     if known.swept_at.is_none() {
         pulls.extend(forge.pulls(repo, PullFilter::Open).await?);
     }
@@ -145,13 +145,13 @@ async fn changed(repository: &Repository<'_>, now: Timestamp) -> Result<Vec<Subj
 
 /// A change soon after another may not move `updated`: forges count whole seconds, and GitLab
 /// marks a comment only once a minute. So visits go on, ever further apart, until [`OVERLAP`] is over.
-fn is_worth_another(updated: Timestamp, visited: Timestamp, now: Timestamp) -> bool {
+fn needs_another_visit(updated: Timestamp, visited: Timestamp, now: Timestamp) -> bool {
     visited < updated + OVERLAP && now.duration_since(visited) >= visited.duration_since(updated)
 }
 
-/// Those who look after an environment, but for pull requests that are seen to be open and to have
-/// their branch. A deletion of either shows in no list of changes.
-async fn keepers_in_doubt(repository: &Repository<'_>, refs: Option<&Refs>) -> Result<Vec<Subject>> {
+/// The owners of environments, except pull requests that are confirmed to be open and to have their branch. Deleting a
+/// pull request or its branch shows in no list of changes.
+async fn owners_to_check(repository: &Repository<'_>, refs: Option<&Refs>) -> Result<Vec<Subject>> {
     let owners = repository.service.store.owners(&repository.known.key).await?;
     let mut open = HashSet::new();
     if owners.iter().any(|(owner, _)| owner.topic.pull().is_some()) {
@@ -175,11 +175,11 @@ mod tests {
         let at = |second| Timestamp::from_second(second).unwrap();
         let mut visits = vec![1];
         for now in 2..1000 {
-            if is_worth_another(at(0), at(visits[visits.len() - 1]), at(now)) {
+            if needs_another_visit(at(0), at(visits[visits.len() - 1]), at(now)) {
                 visits.push(now);
             }
         }
         assert_eq!(visits, [1, 2, 4, 8, 16, 32, 64]);
-        assert!(is_worth_another(at(900), at(64), at(900)));
+        assert!(needs_another_visit(at(900), at(64), at(900)));
     }
 }

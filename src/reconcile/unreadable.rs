@@ -6,14 +6,14 @@ use jiff::Timestamp;
 use super::Reconciler;
 use super::repository::Repository;
 use crate::decide::{Facts, ProjectTree, Unreadable, Writes, decide_offline};
-use crate::forge::{ForgeError, or_default};
-use crate::model::{Content, Message, OverLimit, PullState, Status, StatusState, StatusValue, Thread};
+use crate::forge::ForgeError;
+use crate::model::{Content, Message, OverLimit, PullState, StatusState, StatusValue, Thread};
 use crate::runtime::random_seed;
 use crate::store::Lease;
 
-/// Sees to the previews of a pull request that is over a limit, or that the forge no longer has. Returns when they
-/// are next due.
-pub(super) async fn see_to_previews(
+/// Expires or tears down the previews of a pull request that is over a limit, or that was deleted from the forge.
+/// Returns when they are next due.
+pub(super) async fn manage_previews(
     service: &Reconciler,
     lease: &Lease,
     is_over_limit: bool,
@@ -35,28 +35,22 @@ pub(super) async fn see_to_previews(
     let Some(commit) = records.environments.values().find_map(|own| Some(own.source.as_ref()?.commit.clone())) else {
         return Ok(None);
     };
-    let facts = Facts::new(
-        subject.clone(),
-        config.settings.clone(),
-        ProjectTree::unread(&subject.repo, &commit),
-        Timestamp::now(),
-        random_seed()?,
-    );
+    let tree = ProjectTree::unread(&subject.repo, &commit);
+    let facts = Facts::new(subject.clone(), config.settings.clone(), tree, Timestamp::now(), random_seed()?);
     let (writes, again) = decide_offline(&facts, records, why);
     store.commit_without_forge(lease, &writes).await?;
-    service.nudge();
+    service.wake_loops();
     Ok(again)
 }
 
-/// Tells an open pull request of the limit that stops its passes, once, and fails its status. The next pass that
-/// gets through puts the status right.
-pub(super) async fn tell_limit(service: &Reconciler, lease: &Lease, limit: &OverLimit) -> Result<()> {
+/// Tells an open pull request, once, which limit stops its passes, and fails its status. The next successful pass
+/// corrects the status.
+pub(super) async fn report_limit(service: &Reconciler, lease: &Lease, limit: &OverLimit) -> Result<()> {
     let (store, subject) = (&service.store, &lease.subject);
     let Some(number) = subject.topic.pull() else { return Ok(()) };
-    let Some(Repository { forge, repo, config, .. }) = Repository::open(service, &subject.repo).await? else {
-        return Ok(());
-    };
-    let pull = forge.pull(&repo, number).await?;
+    let Some(repository) = Repository::open(service, &subject.repo, None).await? else { return Ok(()) };
+    let Repository { forge, repo, config, .. } = &repository;
+    let pull = forge.pull(repo, number).await?;
     if pull.state != PullState::Open {
         return Ok(());
     }
@@ -66,22 +60,16 @@ pub(super) async fn tell_limit(service: &Reconciler, lease: &Lease, limit: &Over
     store.commit_without_forge(lease, &Writes { messages: vec![message.clone()], ..Writes::default() }).await?;
     if store.unsent(subject).await?.contains(&message) {
         store.check(lease).await?;
-        or_default(
-            forge
-                .post_comment(&repo, Thread::Pull(number), &format!("{text}\n\n<!-- furrow:{} -->", message.key))
-                .await
-                .map(drop),
-        )?;
+        repository.post_message(Thread::Pull(number), &message, &text).await?;
         store.mark_sent(subject, &message).await?;
     }
     let [context, _] = config.settings.status_names();
-    let signal = StatusValue { state: StatusState::Failure, description: "The pull request is over a limit".into() };
-    let labelled = (pull.head.clone(), context.clone(), signal.clone());
-    if !store.posted_statuses(subject, &pull.head).await?.contains(&labelled) {
-        store.mark_unconfirmed(subject, &labelled).await?;
-        let status = Status { context, state: signal.state, description: signal.description, target_url: None };
-        forge.set_status(&repo, &pull, &pull.head, &status).await?;
-        store.mark_posted(subject, &labelled).await?;
+    let update =
+        (pull.head.clone(), context, StatusValue::new(StatusState::Failure, "The pull request is over a limit"));
+    if !store.posted_statuses(subject, &pull.head).await?.contains(&update) {
+        let status = repository.begin_status(lease, &update, None).await?;
+        forge.set_status(repo, &pull, &pull.head, &status).await?;
+        store.mark_posted(subject, &update).await?;
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
-//! The `furrow runner` process: runs one job's steps and records how they ended.
+//! The `furrow runner` process: runs one job's programs in order, and records how each ended.
 //!
-//! It leads a session of its own. Its standard input is the run's locked file, which it hands on to
-//! nothing, so its end is noticed whatever it leaves behind. It is not confined itself, and touches
-//! the checkout only through [`Runner::within`].
+//! It starts its own session. Its standard input is the run's locked `alive` file, which no child inherits, so the lock
+//! is released exactly when the runner ends. The runner is not sandboxed, so it touches the checkout only through
+//! [`Runner::sandboxed`].
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -15,7 +15,8 @@ use rustix::process::{Signal, kill_current_process_group};
 use tokio::process::Command;
 use tokio::time::Instant;
 
-use super::files::{open_plain, replace};
+use super::files::{open_regular, replace};
+use super::host::isolate;
 use super::init::{self, collisions, lock_file};
 use super::invocation::{Exit, Invocation, Stage};
 use super::job::Job;
@@ -41,14 +42,14 @@ pub fn run(control: &Path) -> Result<()> {
     let exit = Exit { variables: names.filter(|name| name.starts_with("TF_VAR_")).collect(), ..Exit::default() };
     let deadline = Instant::now() + job.time_limit;
     let mut runner = Runner { job: &job, control, options: &[], deadline, exit, workspace: None };
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(runner.run_steps());
-    // Whatever a step, a provider or a provisioner left running ends before anyone reads the checkout.
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(runner.run_all());
+    // Kill whatever a step, provider or provisioner left running, before anyone reads the checkout.
     processes::end_descendants();
     record(&runner.exit, control)?;
     Ok(kill_current_process_group(Signal::KILL)?)
 }
 
-/// Waits for room on a full disk: without this file, a finished apply would read as interrupted.
+/// Writes `exit.json`, and waits for space on a full disk: without it, a finished apply would read as interrupted.
 fn record(exit: &Exit, control: &Path) -> Result<()> {
     let (draft, json) = (control.join("exit.draft"), serde_json::to_vec(exit)?);
     loop {
@@ -60,78 +61,76 @@ fn record(exit: &Exit, control: &Path) -> Result<()> {
 }
 
 impl Runner<'_> {
-    async fn run_steps(&mut self) {
-        for step in &self.job.steps {
-            if !self.exit.allows(step.when) {
+    async fn run_all(&mut self) {
+        for invocation in &self.job.steps {
+            if !self.exit.allows(invocation.when) {
                 continue;
             }
-            let succeeded = self.run_step(step).await.unwrap_or_else(|error| {
-                self.output(step.name, "err").and_then(|mut file| writeln!(file, "Error: {error:#}")).ok();
+            let succeeded = self.run_one(invocation).await.unwrap_or_else(|error| {
+                self.output(invocation.stage, "err").and_then(|mut file| writeln!(file, "Error: {error:#}")).ok();
                 false
             });
-            self.exit.steps.push((step.name, succeeded));
+            self.exit.steps.push((invocation.stage, succeeded));
         }
     }
 
-    async fn run_step(&mut self, step: &Invocation) -> Result<bool> {
+    async fn run_one(&mut self, invocation: &Invocation) -> Result<bool> {
         let job = self.job;
-        match step.name {
-            Stage::Init => init::initialise(self, step).await,
-            Stage::Workspace => init::select_workspace(self, step).await,
-            Stage::Hook(_) => self.hook(step).await,
-            Stage::Policy(_) => self.judge(step).await,
-            Stage::Probe => collisions::outlast(self, step, &BTreeMap::new()).await,
-            Stage::Main if job.seals => self.plan(step).await,
-            Stage::Show if job.seals => self.show(step).await,
-            _ => self.engine(step, []).await,
+        match invocation.stage {
+            Stage::Init => init::initialise(self, invocation).await,
+            Stage::Workspace => init::select_workspace(self, invocation).await,
+            Stage::Hook(_) => self.hook(invocation).await,
+            Stage::Policy(_) => self.check_policies(invocation).await,
+            Stage::Probe => collisions::run_with_retries(self, invocation, &BTreeMap::new()).await,
+            Stage::Main if job.saves_plan => self.plan(invocation).await,
+            Stage::Show if job.saves_plan => self.show(invocation).await,
+            _ => self.engine(invocation, []).await,
         }
     }
 
-    /// Whatever file the plan left is copied out of reach. That copy is what is shown and applied.
-    async fn plan(&mut self, step: &Invocation) -> Result<bool> {
-        let succeeded = self.engine(step, []).await?;
+    /// Copies the plan file to where the project's code cannot change it. That copy is what is shown and applied.
+    async fn plan(&mut self, invocation: &Invocation) -> Result<bool> {
+        let succeeded = self.engine(invocation, []).await?;
         if !succeeded {
-            init::forget(self.job);
+            // The cached `init` may be why it failed.
+            self.job.init.cache_slot.iter().for_each(|slot| drop(std::fs::remove_file(&slot.file)));
         }
         let path = self.job.work.join(PLAN_FILE);
-        if let Some(plan) = self.within(|| Ok(open_plain(&path).ok()))? {
+        if let Some(plan) = self.sandboxed(|| Ok(open_regular(&path).ok()))? {
             replace(&self.control.join(PLAN_FILE), plan)?;
         }
         Ok(succeeded)
     }
 
-    async fn show(&mut self, step: &Invocation) -> Result<bool> {
+    async fn show(&mut self, invocation: &Invocation) -> Result<bool> {
         let job = self.job;
-        // The plan has just checked the providers, and a large one takes seconds to check again.
-        let set_aside = job.dir.join(lock_file::NAME).exists() && self.within(|| lock_file::set_aside(&job.dir))?;
-        let succeeded = self.engine(step, []).await;
+        // `plan` has just verified the providers' checksums, and a large provider takes seconds to verify again.
+        let set_aside = job.dir.join(lock_file::NAME).exists() && self.sandboxed(|| lock_file::set_aside(&job.dir))?;
+        let succeeded = self.engine(invocation, []).await;
         if set_aside {
-            self.within(|| lock_file::put_back(&job.dir))?;
+            self.sandboxed(|| lock_file::put_back(&job.dir))?;
         }
         if job.has_hooks() {
-            let json = File::open(step.name.file(self.control, "out"))?;
-            self.within(|| replace(&job.work.join(PLAN_JSON_FILE), json))?;
+            let json = File::open(invocation.stage.file(self.control, "out"))?;
+            self.sandboxed(|| replace(&job.work.join(PLAN_JSON_FILE), json))?;
         }
         succeeded
     }
 
-    async fn hook(&mut self, step: &Invocation) -> Result<bool> {
+    async fn hook(&mut self, invocation: &Invocation) -> Result<bool> {
         if self.job.writes && self.workspace.is_none() {
-            self.workspace = Some(self.within(|| Ok(init::selected_workspace(&self.job.dir)))?);
+            self.workspace = Some(self.sandboxed(|| Ok(init::selected_workspace(&self.job.dir)))?);
         }
         let mut command = Command::new("/bin/sh");
         command.current_dir(&self.job.dir).envs(&self.job.hook_variables);
-        self.process(step, command, self.job.project_sandbox()).await
+        self.process(invocation, command, self.job.project_sandbox()).await
     }
 
-    async fn judge(&mut self, step: &Invocation) -> Result<bool> {
+    async fn check_policies(&mut self, invocation: &Invocation) -> Result<bool> {
         let mut command = Command::new(self.job.conftest.as_ref().context("there is no conftest")?);
         command.current_dir(policy::dir(self.control));
-        command
-            .env_clear()
-            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
-            .env("HOME", policy::dir(self.control));
+        isolate(command.as_std_mut(), &policy::dir(self.control));
         let given = [policy::dir(self.control), Stage::Show.file(self.control, "out")];
-        self.process(step, command, self.job.sandbox.clone().reading(given)).await
+        self.process(invocation, command, self.job.sandbox.clone().reading(given)).await
     }
 }

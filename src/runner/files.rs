@@ -1,4 +1,4 @@
-//! Careful handling of files in places that a project's code may have prepared.
+//! File helpers that are safe in a checkout, where a project's code may have planted symlinks or pipes.
 
 use std::fs::{File, Permissions};
 use std::io::{self, ErrorKind, Read, Write};
@@ -7,30 +7,40 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::fs::{Mode, OFlags};
+use serde::de::DeserializeOwned;
 
-use crate::plan::MAX_BYTES;
+use crate::plan::{MAX_BYTES, Secrets};
 
-/// Takes a file that is not there for a success.
-pub fn absent(removal: io::Result<()>) -> io::Result<()> {
+/// Treats "not found" as success.
+pub fn ignore_missing(removal: io::Result<()>) -> io::Result<()> {
     removal.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-/// Writes a new file, and never through a link that stands in its place.
+pub fn remove_file(path: &Path) -> io::Result<()> {
+    ignore_missing(std::fs::remove_file(path))
+}
+
+pub fn create_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), std::fs::create_dir_all)
+}
+
+/// Writes a new file, and its directories. A symlink at `path` is replaced, not followed.
 pub fn replace(path: &Path, mut content: impl Read) -> io::Result<()> {
-    absent(std::fs::remove_file(path))?;
+    create_parent(path)?;
+    remove_file(path)?;
     io::copy(&mut content, &mut File::create_new(path)?).map(drop)
 }
 
-/// Opens a plain file. A pipe in its place would otherwise block for ever.
-pub fn open_plain(path: &Path) -> io::Result<File> {
+/// Opens a regular file, and refuses anything else: reading a named pipe would block for ever.
+pub fn open_regular(path: &Path) -> io::Result<File> {
     let file = File::from(rustix::fs::open(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty())?);
     if file.metadata()?.is_file() { Ok(file) } else { Err(ErrorKind::InvalidInput.into()) }
 }
 
-/// Of a plain file, up to a size that no configuration has.
+/// Reads a regular file, up to a size that no configuration file reaches.
 pub fn read_text(path: &Path) -> io::Result<String> {
     const LIMIT: u64 = 16 << 20;
-    let file = open_plain(path)?;
+    let file = open_regular(path)?;
     if file.metadata()?.len() > LIMIT {
         Err(ErrorKind::FileTooLarge.into())
     } else {
@@ -38,17 +48,17 @@ pub fn read_text(path: &Path) -> io::Result<String> {
     }
 }
 
-/// A plain file that a project's code could have swapped for a link. Anything else reads as empty.
+/// Reads a regular file that is inside `dir` once symlinks are resolved. Anything else reads as empty.
 pub fn read_inside(dir: &Path, path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let real = dir.canonicalize().ok().zip(path.canonicalize().ok());
     if let Some((_, path)) = real.filter(|(dir, path)| path.starts_with(dir) && path.is_file()) {
-        open_plain(&path)?.take(MAX_BYTES as u64).read_to_end(&mut bytes)?;
+        open_regular(&path)?.take(MAX_BYTES as u64).read_to_end(&mut bytes)?;
     }
     Ok(bytes)
 }
 
-/// What a step printed, up to a byte more than any reader takes. A file that was never written reads as empty.
+/// Reads a program's output, up to one byte over the parsers' limit. A missing file reads as empty.
 pub fn read(path: &Path) -> Vec<u8> {
     const LIMIT: u64 = MAX_BYTES as u64 + 1;
     let mut bytes = Vec::new();
@@ -58,27 +68,37 @@ pub fn read(path: &Path) -> Vec<u8> {
     bytes
 }
 
-/// Writes a file of furrow's own so that a reader sees all of it, or what it had before.
-pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// As [`read`], for output that users will see.
+pub fn read_redacted(path: &Path, secrets: &Secrets) -> String {
+    secrets.redact(&String::from_utf8_lossy(&read(path)))
+}
+
+/// Reads one of furrow's own JSON files. `None` if it is missing or does not parse.
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> Option<T> {
+    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+}
+
+/// Writes a temporary file and renames it, so that no reader sees a partial file.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<File> {
     let dir = path.parent().unwrap_or(path);
     std::fs::create_dir_all(dir)?;
     let mut draft = tempfile::NamedTempFile::new_in(dir)?;
     draft.write_all(bytes)?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error)
+    Ok(draft.persist(path)?)
 }
 
-pub fn link(target: &Path, place: &Path) -> io::Result<()> {
-    place.parent().map(std::fs::create_dir_all).transpose()?;
-    remove_tree(place)?;
-    std::os::unix::fs::symlink(target, place)
+pub fn link(target: &Path, path: &Path) -> io::Result<()> {
+    create_parent(path)?;
+    remove_tree(path)?;
+    std::os::unix::fs::symlink(target, path)
 }
 
-/// Removes whatever is there, also directories that a tool has made read-only.
+/// Like `rm -rf`, including directories that a tool has made read-only.
 pub fn remove_tree(path: &Path) -> io::Result<()> {
     if !is_real_dir(path) {
-        return absent(std::fs::remove_file(path));
+        return remove_file(path);
     }
-    absent(std::fs::remove_dir_all(path)).or_else(|_| {
+    ignore_missing(std::fs::remove_dir_all(path)).or_else(|_| {
         let mut pending = vec![path.to_owned()];
         while let Some(dir) = pending.pop() {
             std::fs::set_permissions(&dir, Permissions::from_mode(0o700))?;
@@ -92,12 +112,17 @@ pub fn is_real_dir(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir())
 }
 
-/// Empty for what cannot be listed.
+/// The paths in a directory. Empty if it cannot be listed.
 pub fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     dir.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
-/// Since the last change. What does not exist is as old as can be.
+/// The entries exactly `depth` levels below `dir`.
+pub fn entries_at(dir: &Path, depth: usize) -> Vec<PathBuf> {
+    (0..depth).fold(vec![dir.to_owned()], |dirs, _| dirs.iter().flat_map(|dir| entries(dir)).collect())
+}
+
+/// The time since a file was modified. A missing file is infinitely old.
 pub fn age(path: &Path) -> Duration {
     let changed = path.symlink_metadata().and_then(|metadata| metadata.modified());
     changed.map_or(Duration::MAX, |time| time.elapsed().unwrap_or_default())

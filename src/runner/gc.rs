@@ -1,4 +1,4 @@
-//! Bounds what runs leave on disk for later ones. State, and a state that could not be saved, stay.
+//! Removes old checkouts, cache entries and state history. Current states and `errored/` are never removed.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -8,24 +8,24 @@ use anyhow::Result;
 
 use super::checkout::local_state;
 use super::files::{age, entries, remove_tree};
-use super::init::providers::{self, INCOMING, LABEL_EXTENSION};
-use super::init::{MEMO_LIFE, MEMOS};
+use super::init;
+use super::init::providers::{self, INCOMING, INFO_EXTENSION};
 use super::job::Job;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const PROVIDER_LIFE: Duration = DAY.saturating_mul(30);
 const CACHE_LIMIT: u64 = 10 << 30;
-/// A run may still be using a provider that it, or the `init` that it reuses, asked for this long ago.
+/// A provider that was requested this recently may be in use, by a run or by a cached `init`.
 const IN_USE: Duration = DAY.saturating_mul(2);
 
 pub fn collect_files(data_dir: &Path) -> Result<()> {
     let named: BTreeSet<_> =
         entries(&data_dir.join("runs")).filter_map(|run| Job::read(&run)).map(|job| job.work).collect();
     let checkouts = entries(&data_dir.join("work")).filter(|work| !named.contains(work) && age(work) > DAY);
-    let memos = entries(&data_dir.join(MEMOS)).filter(|memo| age(memo) > MEMO_LIFE);
+    let cached_inits = entries(&data_dir.join(init::CACHE_DIR)).filter(|file| age(file) > init::CACHE_LIFE);
     let cache = data_dir.join(providers::DIR);
     let downloads = entries(&cache.join(INCOMING)).filter(|download| age(download) > IN_USE);
-    for path in checkouts.chain(memos).chain(downloads) {
+    for path in checkouts.chain(cached_inits).chain(downloads) {
         remove_tree(&path)?;
     }
     local_state::collect(data_dir)?;
@@ -34,24 +34,24 @@ pub fn collect_files(data_dir: &Path) -> Result<()> {
 
 /// Keeps the most recently used, up to `limit` bytes.
 fn collect_providers(cache: &Path, limit: u64) -> Result<()> {
-    let shelves: Vec<_> = entries(cache).filter(|shelf| !shelf.ends_with(INCOMING)).collect();
-    let providers: Vec<_> = shelves.iter().flat_map(|shelf| entries(shelf)).collect();
-    let label = |package: &Path| package.with_added_extension(LABEL_EXTENSION);
-    let is_label = |path: &PathBuf| path.extension().is_some_and(|extension| extension == LABEL_EXTENSION);
-    let mut items: Vec<_> = (providers.iter().flat_map(|provider| entries(provider)).filter(|path| !is_label(path)))
-        .map(|item| (age(&item).min(age(&label(&item))), item))
+    let partitions: Vec<_> = entries(cache).filter(|dir| !dir.ends_with(INCOMING)).collect();
+    let providers: Vec<_> = partitions.iter().flat_map(|dir| entries(dir)).collect();
+    let info = |package: &Path| package.with_added_extension(INFO_EXTENSION);
+    let is_info = |path: &PathBuf| path.extension().is_some_and(|extension| extension == INFO_EXTENSION);
+    let mut items: Vec<_> = (providers.iter().flat_map(|provider| entries(provider)).filter(|path| !is_info(path)))
+        .map(|item| (age(&item).min(age(&info(&item))), item))
         .collect();
     items.sort();
     let mut total = 0;
     for (unused_for, item) in items {
         total += size(&item);
         if unused_for > PROVIDER_LIFE || (total > limit && unused_for > IN_USE) {
-            remove_tree(&label(&item))?;
+            remove_tree(&info(&item))?;
             remove_tree(&item)?;
         }
     }
-    // Only an empty one goes.
-    providers.iter().chain(&shelves).filter(|dir| age(dir) > DAY).for_each(|dir| drop(std::fs::remove_dir(dir)));
+    // `remove_dir` removes only those that are empty.
+    providers.iter().chain(&partitions).filter(|dir| age(dir) > DAY).for_each(|dir| drop(std::fs::remove_dir(dir)));
     Ok(())
 }
 

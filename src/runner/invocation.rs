@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Invocation {
-    pub name: Stage,
+    #[serde(rename = "name")]
+    pub stage: Stage,
     pub when: When,
     pub args: Vec<String>,
 }
@@ -24,15 +25,19 @@ pub enum Stage {
     Show,
     Graph,
     State,
-    Leave,
+    /// Selects the default workspace, since the selected one cannot be deleted.
+    #[serde(rename = "leave")]
+    #[strum(to_string = "leave")]
+    SelectDefault,
+    /// `workspace delete`.
     Delete,
-    /// One of the recipe's `steps`, by its position.
+    /// One of the project's `steps`, by its index.
     #[strum(to_string = "hook({0})")]
     Hook(usize),
     /// conftest, on one set of policies.
     #[strum(to_string = "policy({0})")]
     Policy(usize),
-    /// Looks whether the state is locked.
+    /// Checks whether the state is locked.
     Probe,
 }
 
@@ -44,16 +49,16 @@ pub enum When {
     MainFailed,
 }
 
-/// What the runner leaves when it ends.
+/// The contents of `exit.json`, which the runner writes when it ends.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Exit {
-    /// The steps that ran, and whether each succeeded.
+    /// The stages that ran, and whether each succeeded.
     pub steps: Vec<(Stage, bool)>,
     pub stopped: Option<Stop>,
-    /// A signal ended the main step.
+    /// A signal ended [`Stage::Main`].
     #[serde(default)]
     pub was_killed: bool,
-    /// The names of the `TF_VAR_` variables that the steps had.
+    /// The names of the run's `TF_VAR_` variables.
     pub variables: Vec<String>,
 }
 
@@ -65,13 +70,13 @@ pub enum Stop {
 }
 
 impl Exit {
-    /// `None` if the step did not run.
-    pub fn succeeded(&self, step: Stage) -> Option<bool> {
-        self.steps.iter().find(|(name, _)| *name == step).map(|(_, succeeded)| *succeeded)
+    /// `None` if the stage did not run.
+    pub fn succeeded(&self, stage: Stage) -> Option<bool> {
+        self.steps.iter().find(|(other, _)| *other == stage).map(|(_, succeeded)| *succeeded)
     }
 
     pub fn may_have_made_workspace(&self) -> bool {
-        self.steps.iter().any(|(step, succeeded)| match step {
+        self.steps.iter().any(|(stage, succeeded)| match stage {
             Stage::Init | Stage::Hook(_) => false,
             Stage::Workspace => *succeeded || self.stopped.is_some(),
             _ => true,
@@ -81,7 +86,7 @@ impl Exit {
     pub fn allows(&self, when: When) -> bool {
         match when {
             When::NothingFailed => {
-                self.stopped.is_none() && self.steps.iter().all(|(step, succeeded)| *succeeded || step.is_advisory())
+                self.stopped.is_none() && self.steps.iter().all(|(stage, succeeded)| *succeeded || stage.is_advisory())
             }
             When::MainRan => self.succeeded(Stage::Main).is_some(),
             When::MainFailed => self.succeeded(Stage::Main) == Some(false),
@@ -91,8 +96,8 @@ impl Exit {
 
 impl Invocation {
     /// It runs only if nothing before it has failed.
-    pub fn new(name: Stage, args: &[&str]) -> Self {
-        Self { name, when: When::NothingFailed, args: args.iter().map(|arg| (*arg).to_owned()).collect() }
+    pub fn new(stage: Stage, args: &[&str]) -> Self {
+        Self { stage, when: When::NothingFailed, args: args.iter().map(|arg| (*arg).to_owned()).collect() }
     }
 
     pub fn when(self, when: When) -> Self {
@@ -101,12 +106,12 @@ impl Invocation {
 }
 
 impl Stage {
-    /// Its failure is a result like any other, and does not fail the run.
+    /// Whether the run can succeed although this stage fails.
     pub fn is_advisory(self) -> bool {
         matches!(self, Self::Policy(_) | Self::Probe)
     }
 
-    /// The names stay the same across releases, since a run may outlive an upgrade.
+    /// The stage's `out` or `err` file. The names must not change, since a run may outlive an upgrade.
     pub fn file(self, control: &Path, extension: &str) -> PathBuf {
         control.join(format!("{self}.{extension}"))
     }

@@ -1,4 +1,5 @@
-//! The engine commands that make up a run, as the service hands them to the runner.
+//! `job.json`: the commands that make up a run, as the service hands them to the runner. A run may outlive an upgrade,
+//! so its field names must not change.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -7,12 +8,13 @@ use std::time::{Duration, SystemTime};
 use serde::{Deserialize, Serialize};
 
 use super::checkout::local_state::LocalState;
+use super::files::read_json;
 use super::invocation::{Invocation, Stage};
 use super::run_dir::JOB_FILE;
 use super::sandbox::Sandbox;
 use crate::model::Digest;
 
-/// For an engine that has a state to save, and for a step that reads one afterwards.
+/// How long an interrupted engine gets to save its state, and how long reading a state may take.
 pub const GRACE: Duration = Duration::from_secs(10 * 60);
 const SHORT_GRACE: Duration = Duration::from_secs(10);
 
@@ -23,18 +25,19 @@ pub struct Job {
     /// The project's directory, inside `work`.
     pub dir: PathBuf,
     pub time_limit: Duration,
-    /// After this, the run may have been given up on.
+    /// The runner refuses to start after this, since the run may have been abandoned.
     pub start_by: Option<SystemTime>,
     /// Whether it may change a state, and so needs time to save it when it is interrupted.
     pub writes: bool,
-    /// Whether the plan that it makes is to be shown and applied.
-    pub seals: bool,
+    /// Whether its plan file is saved, to be shown and applied. A trial's is not.
+    #[serde(rename = "seals")]
+    pub saves_plan: bool,
     pub conftest: Option<PathBuf>,
-    /// What a project's own steps get beyond the engine's variables.
+    /// Extra environment variables for the project's `steps`.
     pub hook_variables: BTreeMap<String, String>,
     pub temp: PathBuf,
     pub local_state: Option<LocalState>,
-    /// What every process of the run may reach.
+    /// The paths that every process of the run may use.
     pub sandbox: Sandbox,
     pub init: Init,
     pub steps: Vec<Invocation>,
@@ -42,7 +45,7 @@ pub struct Job {
 
 impl Job {
     pub fn read(control: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(control.join(JOB_FILE)).ok()?).ok()
+        read_json(&control.join(JOB_FILE))
     }
 
     /// How long an interrupted engine gets to end by itself.
@@ -51,45 +54,82 @@ impl Job {
     }
 
     pub fn has_hooks(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step.name, Stage::Hook(_)))
+        self.steps.iter().any(|invocation| matches!(invocation.stage, Stage::Hook(_)))
     }
 
-    /// For whatever works on the checkout.
+    /// The sandbox for anything that works on the checkout.
     pub fn project_sandbox(&self) -> Sandbox {
         let own = [self.work.clone(), self.temp.clone()];
-        self.sandbox.clone().writing(own).reading([self.init.cache.shelf.clone()])
+        self.sandbox.clone().writing(own).reading([self.init.cache.dir.clone()])
     }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Init {
-    pub cache: Cache,
-    /// What `init` gets beyond the engine's variables.
+    pub cache: ProviderCache,
+    /// Extra environment variables for `init`.
     pub variables: BTreeMap<String, String>,
-    /// The options that name the files of values, if the engine can use those before it plans.
+    /// The `-var-file` options, if the engine can evaluate variables during `init`.
     #[serde(default)]
     pub early_values: Vec<String>,
-    /// Whether the root has the backend that its recipe says, so that a shortcut is safe.
-    pub is_as_laid_out: bool,
-    pub memo: Option<InitCacheSlot>,
+    /// Whether furrow may write a local backend's `.terraform` files itself. A trial may swap the backend, so it may
+    /// not.
+    #[serde(rename = "is_as_laid_out")]
+    pub allows_shortcuts: bool,
+    #[serde(rename = "memo")]
+    pub cache_slot: Option<InitCacheSlot>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct InitCacheSlot {
     pub file: PathBuf,
-    /// Covers all that `init` depends on outside the checkout.
-    pub basis: Digest,
-    /// Someone asked for a plan, so it is made from the ground up.
-    pub afresh: bool,
+    /// A digest of everything outside the checkout that affects `init`.
+    #[serde(rename = "basis")]
+    pub fingerprint: Digest,
+    /// Someone asked for this plan, so the cached entry is replaced without being used.
+    #[serde(rename = "afresh")]
+    pub ignores_entry: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Cache {
-    /// One for each set of mirrors and registry credentials, since those decide what an address means.
-    pub shelf: PathBuf,
-    /// The host of a source that names none.
+pub struct ProviderCache {
+    /// Each set of mirrors and registry tokens has its own directory, since they decide what a provider's address
+    /// means.
+    #[serde(rename = "shelf")]
+    pub dir: PathBuf,
+    /// The registry of a provider source that names no host, such as `hashicorp/aws`.
     pub registry: String,
     pub mirrors: Vec<PathBuf>,
     #[serde(default)]
     pub is_bypassed: bool,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Its `kept` is not a `local_state`: that run worked on the state itself, so it has no copy to rescue.
+    #[test]
+    fn a_job_of_the_previous_release_is_still_read() {
+        let json = r#"{
+            "program": "/bin/tofu", "work": "/d/work/a", "dir": "/d/work/a/source", "temp": "/d/work/a/tmp",
+            "time_limit": {"secs": 60, "nanos": 0}, "start_by": null, "writes": true, "seals": false,
+            "conftest": null, "hook_variables": {},
+            "kept": {"dir": "/d/state/a", "workspace": "default", "scratch": "/d/work/a/home"},
+            "sandbox": {"mode": "auto", "read": [], "write": [], "list": [], "prune": [], "hidden": [], "veiled": []},
+            "init": {
+                "cache": {"shelf": "/d/providers/a", "registry": "r", "mirrors": [], "is_bypassed": false},
+                "variables": {}, "early_values": [], "is_as_laid_out": true,
+                "memo": {"file": "/d/inits/a", "basis": "b", "afresh": false}
+            },
+            "steps": [
+                {"name": {"hook": 0}, "when": "nothing_failed", "args": []},
+                {"name": "leave", "when": "nothing_failed", "args": []},
+                {"name": "main", "when": "nothing_failed", "args": ["apply"]}
+            ]
+        }"#;
+        let job: Job = serde_json::from_str(json).unwrap();
+        assert!(job.writes && job.local_state.is_none() && job.dir.starts_with(&job.work));
+        assert_eq!((job.steps[2].stage, job.steps[2].args.join(" ")), (Stage::Main, "apply".to_owned()));
+    }
 }

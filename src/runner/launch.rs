@@ -1,4 +1,4 @@
-//! Lays a run out on disk, starts its runner, and waits for that to end.
+//! Writes a run's files to disk, starts its runner, and waits for the runner to end.
 
 use std::fs::{DirBuilder, File};
 use std::io;
@@ -12,40 +12,46 @@ use anyhow::{Context, Result, ensure};
 
 use super::checkout::local_state::LocalState;
 use super::checkout::{bundle, disk_space, rollback};
-use super::files::{self, absent};
+use super::files;
 use super::host::Host;
-use super::init::{MEMOS, providers};
+use super::init::{self, providers};
 use super::invocation::When;
-use super::job::{Cache, Init, InitCacheSlot, Job};
-use super::run_dir::{INPUTS_FILE, JOB_FILE, PLAN_JSON_FILE, RUNNER_LOG, RunDir, STARTED_FILE};
+use super::job::{Init, InitCacheSlot, Job, ProviderCache};
+use super::run_dir::{EXIT_FILE, INPUTS_FILE, JOB_FILE, PLAN_JSON_FILE, RUNNER_LOG, RunDir, STARTED_FILE};
 use super::spec::{Credentials, RunInputs, RunSpec};
 use super::steps::{hooks, policy};
 use super::{processes, tool};
+use crate::config::ServerConfig;
 use crate::model::{Digest, Moment, Operation, OutputValue, RunSource};
 
 const LEAST_RESERVED: u64 = 1 << 20;
-/// For one object in a state, or in the events.
+/// The bytes to reserve for one object, in the state and in the event stream.
 const PER_OBJECT: u64 = 8 << 10;
-/// A plan file holds the state, compressed about this well.
+/// A plan file holds the state, compressed by about this factor.
 const COMPRESSION: u64 = 10;
 
 pub struct Launch<'a> {
-    pub spec: &'a RunSpec,
-    pub inputs: &'a RunInputs,
-    pub credentials: &'a Credentials,
-    pub host: Host,
-    pub dir: RunDir,
+    pub(super) spec: &'a RunSpec,
+    pub(super) inputs: &'a RunInputs,
+    pub(super) host: Host,
+    pub(super) dir: RunDir,
 }
 
-impl Launch<'_> {
-    /// Blocks until the runner ends. `may_start` is asked at the last moment, and says by when it must have begun.
+impl<'a> Launch<'a> {
+    pub fn new(server: &ServerConfig, spec: &'a RunSpec, inputs: &'a RunInputs) -> Result<Self> {
+        let host = Host::for_run(spec, server, &inputs.credentials.variables)?;
+        Ok(Self { spec, inputs, host, dir: RunDir::new(&server.data_dir, spec) })
+    }
+
+    /// Blocks until the runner ends. `may_start` is called just before it starts, and returns the deadline for
+    /// starting.
     pub fn execute(&self, may_start: impl FnOnce() -> Result<SystemTime>) -> Result<()> {
         self.lay_out()?;
         self.reserve_space()?;
         self.spawn(&Job { start_by: Some(may_start()?), ..self.job() })
     }
 
-    /// Starts afresh from the source and the bundle. One layout serves one runner.
+    /// Rebuilds the run's directories from the source archive and the plan's bundle. Each runner needs a fresh set.
     pub(super) fn lay_out(&self) -> Result<()> {
         let Self { spec, inputs, dir, .. } = self;
         dir.remove_work()?;
@@ -53,17 +59,17 @@ impl Launch<'_> {
         std::fs::create_dir_all(&dir.control)?;
         std::fs::create_dir_all(dir.home())?;
         DirBuilder::new().mode(0o700).create(dir.temp())?;
-        bundle::unpack(&inputs.source, &dir.work.join("source"))?;
+        bundle::unpack(&inputs.source, &dir.source())?;
         if let Some(bundle) = &inputs.bundle {
             bundle::unpack(bundle, &dir.work)?;
         }
-        // A bundle holds what the project's code wrote, links included.
+        // A bundle holds what the project's code wrote, which may include symlinks.
         let is_inside = |root: PathBuf| dir.work.canonicalize().is_ok_and(|work| root.starts_with(work));
         ensure!(dir.root(spec).canonicalize().is_ok_and(is_inside), "the project's directory is not in its checkout");
         if spec.operation.as_apply().is_some() {
-            std::fs::copy(dir.plan_file(), dir.sealed_plan()).context("the plan's bundle has no plan file")?;
+            std::fs::copy(dir.plan_file(), dir.protected_plan()).context("the plan's bundle has no plan file")?;
         } else {
-            absent(std::fs::remove_file(dir.plan_file()))?;
+            files::remove_file(&dir.plan_file())?;
         }
         if let Some(json) = &inputs.plan_json {
             files::replace(&dir.work.join(PLAN_JSON_FILE), json.as_slice())?;
@@ -76,7 +82,7 @@ impl Launch<'_> {
         LocalState::of(spec, dir).map_or(Ok(()), |state| state.lay_out(spec, &dir.root(spec)))
     }
 
-    /// Holds disk space for what must not be lost after a change: the new local state, and the engine's events.
+    /// Reserves disk space for what must not be lost after a change: the new local state, and the engine's events.
     fn reserve_space(&self) -> io::Result<()> {
         let Self { spec, dir, .. } = self;
         if spec.operation.as_apply().is_none() && !spec.operation.is_state_command() {
@@ -85,14 +91,14 @@ impl Launch<'_> {
         let local_state = LocalState::of(spec, dir);
         let before = match &local_state {
             Some(state) => state.read()?.len() as u64,
-            None => dir.sealed_plan().metadata().map_or(0, |plan| plan.len() * COMPRESSION),
+            None => dir.protected_plan().metadata().map_or(0, |plan| plan.len() * COMPRESSION),
         };
         let growth = spec.operation.as_apply().map_or(0, |apply| apply.objects.len() as u64) * PER_OBJECT;
         let size = before + growth + LEAST_RESERVED;
-        disk_space::hold(&dir.events_file(), size + growth)?;
+        disk_space::reserve(&dir.events_file(), size + growth)?;
         local_state.map_or(Ok(()), |state| state.reserve(&spec.id, size))?;
         // The engine writes a state, and a backup of it.
-        disk_space::need(&dir.data_dir, 2 * size)
+        disk_space::require_free(&dir.data_dir, 2 * size)
     }
 
     pub(super) fn job(&self) -> Job {
@@ -111,7 +117,7 @@ impl Launch<'_> {
             time_limit: spec.time_limit,
             start_by: None,
             writes: spec.operation.writes(),
-            seals: spec.operation.as_plan().is_some(),
+            saves_plan: spec.operation.as_plan().is_some(),
             conftest: host.conftest.clone(),
             hook_variables: hooks::variables(spec, dir, &host.program),
             temp: dir.temp(),
@@ -124,7 +130,7 @@ impl Launch<'_> {
 
     fn init(&self) -> Init {
         let (Self { spec, dir, .. }, cli_config) = (self, &self.host.cli_config);
-        let Credentials { variables: given, module_proxy, .. } = self.credentials;
+        let Credentials { variables: given, module_proxy, .. } = &*self.inputs.credentials;
         let tokens: Vec<_> = given.iter().filter(|(name, _)| name.starts_with("TF_TOKEN_")).collect();
         let mut variables =
             module_proxy.as_ref().map(|proxy| proxy.variables(|name| given.get(name))).unwrap_or_default();
@@ -132,20 +138,20 @@ impl Launch<'_> {
             variables.insert("TF_PLUGIN_CACHE_DIR".into(), dir.home().display().to_string());
         }
         Init {
-            cache: Cache {
-                shelf: dir.data_dir.join(providers::DIR).join(Digest::of(&(&cli_config.text, tokens)).prefix(20)),
+            cache: ProviderCache {
+                dir: dir.data_dir.join(providers::DIR).join(Digest::of(&(&cli_config.text, tokens)).prefix(20)),
                 registry: tool::default_registry(spec.source.engine).into(),
                 mirrors: cli_config.dirs.clone(),
                 is_bypassed: cli_config.has_other_sources,
             },
             variables,
             early_values: tool::early_options(&spec.source, &dir.plan_file()),
-            is_as_laid_out: !matches!(spec.operation, Operation::Prove { .. }),
-            memo: self.init_cache_slot(),
+            allows_shortcuts: !matches!(spec.operation, Operation::Prove { .. }),
+            cache_slot: self.init_cache_slot(),
         }
     }
 
-    /// Only for a plan whose `init` is the first thing to run: a step could change what it leaves.
+    /// Only a plan without `before_plan` steps uses the `init` cache, since a step could change what `init` does.
     fn init_cache_slot(&self) -> Option<InitCacheSlot> {
         let Self { spec, host, dir, .. } = self;
         let has_step_before = spec.source.steps.iter().any(|hook| hook.moment == Moment::BeforePlan);
@@ -154,12 +160,12 @@ impl Launch<'_> {
         let engine = (&host.program, engine.len(), engine.modified().ok()?);
         // A root whose `init` reads a variable is not cached at all.
         let variables: Vec<_> =
-            self.credentials.variables.iter().filter(|(name, _)| !name.starts_with("TF_VAR_")).collect();
+            self.inputs.credentials.variables.iter().filter(|(name, _)| !name.starts_with("TF_VAR_")).collect();
         Some(InitCacheSlot {
-            file: dir.data_dir.join(MEMOS).join(dir.work.file_name()?),
+            file: dir.data_dir.join(init::CACHE_DIR).join(dir.work.file_name()?),
             // An apply may change which providers the state needs.
-            basis: Digest::of(&(engine, variables, &host.cli_config.text, &plan.generation)),
-            afresh: spec.fresh_init,
+            fingerprint: Digest::of(&(engine, variables, &host.cli_config.text, &plan.generation)),
+            ignores_entry: spec.fresh_init,
         })
     }
 
@@ -174,7 +180,7 @@ impl Launch<'_> {
             .arg(&dir.control)
             .env_clear()
             .env("HOME", dir.home())
-            .envs(self.credentials.variables.iter())
+            .envs(self.inputs.credentials.variables.iter())
             .env("TMPDIR", dir.temp())
             .stdin(alive)
             .stdout(Stdio::null())
@@ -189,9 +195,10 @@ impl Launch<'_> {
 impl RunDir {
     /// Blocks until no process of this run is alive, whoever started it. If its runner dies, the rest are ended.
     pub fn wait(&self) -> Result<()> {
-        if self.control.exists() && !self.has_exited() {
+        let has_exited = || self.control.join(EXIT_FILE).exists();
+        if self.control.exists() && !has_exited() {
             self.alive()?.lock()?;
-            if !self.has_exited() && self.control.join(STARTED_FILE).exists() {
+            if !has_exited() && self.control.join(STARTED_FILE).exists() {
                 processes::end_orphans(&self.control);
             }
         }
@@ -199,7 +206,7 @@ impl RunDir {
     }
 }
 
-/// The values stay the text that the state had: its numbers are wider than any machine type.
+/// Upstream outputs as a `.tfvars.json` file. The values stay text, since their numbers may not fit a machine type.
 fn inputs_json(source: &RunSource) -> String {
     let member = |(name, value): (&String, &OutputValue)| format!("{}:{}", serde_json::json!(name), value.json);
     format!("{{{}}}", source.inputs.iter().map(member).collect::<Vec<_>>().join(","))

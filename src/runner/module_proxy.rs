@@ -1,6 +1,6 @@
-//! Sends `init`'s git, for modules on the run's own forge, to a door that furrow keeps on loopback.
+//! Configures `init`'s git to fetch modules on the run's own forge through furrow's loopback proxy.
 //!
-//! git gets a pass for that door, good for one run, and never the bot's token.
+//! git gets a token for the proxy that is valid for one run, and never the bot's token.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -9,27 +9,27 @@ use std::sync::Arc;
 use reqwest::Url;
 use tokio::sync::oneshot;
 
-use crate::plan::{Diagnostic, Severity};
+use crate::plan::Diagnostic;
 
-pub const PASS_HEADER: &str = "x-furrow-pass";
+pub const TOKEN_HEADER: &str = "x-furrow-pass";
 /// An ssh address may have any port, which then comes before the repository's path.
 pub const WITH_PORT: &str = "/-port/";
 const REFUSALS_SHOWN: usize = 5;
 
 pub struct ModuleProxy {
     pub forge: Url,
-    /// The accounts that its ssh addresses may name.
+    /// The user names that the forge's ssh addresses may have, such as `git`.
     pub ssh_users: &'static [&'static str],
     pub address: SocketAddr,
-    pub pass: String,
-    /// Why the proxy gave git no login for some repositories. git itself only says that one was wanted.
+    pub token: String,
+    /// Why the proxy refused some repositories. git itself only says that it needed a login.
     pub refusals: Arc<parking_lot::Mutex<Vec<String>>>,
-    /// The door closes when this is dropped.
+    /// The proxy stops when this is dropped.
     pub _open: oneshot::Sender<()>,
 }
 
 impl ModuleProxy {
-    /// Adds to any git settings and proxy exceptions that the operator gave the engine.
+    /// Environment variables for `init`. They extend any `GIT_CONFIG_*` and `no_proxy` that the operator has set.
     pub fn variables<'a>(&self, given: impl Fn(&str) -> Option<&'a str>) -> BTreeMap<String, String> {
         let has_own_ssh = ["GIT_SSH_COMMAND", "GIT_SSH", "SSH_AUTH_SOCK"].iter().any(|name| given(name).is_some());
         let settings = self.settings(!has_own_ssh);
@@ -48,7 +48,7 @@ impl ModuleProxy {
     }
 
     fn settings(&self, ssh: bool) -> Vec<(String, String)> {
-        let (door, host) = (format!("http://{}", self.address), self.forge.host_str().unwrap_or_default());
+        let (proxy, host) = (format!("http://{}", self.address), self.forge.host_str().unwrap_or_default());
         let web = self.forge.as_str().split_once("://").unwrap_or_default().1.trim_end_matches('/');
         let mut routes = vec![("/", format!("https://{web}/")), ("/", format!("http://{web}/"))];
         for user in self.ssh_users.iter().filter(|_| ssh) {
@@ -56,16 +56,15 @@ impl ModuleProxy {
             routes.push(("/", format!("ssh://{user}@{host}/")));
             routes.push((WITH_PORT, format!("ssh://{user}@{host}:")));
         }
-        let routes = routes.into_iter().map(|(path, written)| (format!("url.{door}{path}.insteadOf"), written));
-        routes.chain([(format!("http.{door}/.extraHeader"), format!("{PASS_HEADER}: {}", self.pass))]).collect()
+        let routes = routes.into_iter().map(|(path, written)| (format!("url.{proxy}{path}.insteadOf"), written));
+        routes.chain([(format!("http.{proxy}/.extraHeader"), format!("{TOKEN_HEADER}: {}", self.token))]).collect()
     }
 
     /// A public repository is fetched without a login, so a refusal matters only if a download failed.
     pub fn refusal(&self, log: &str) -> Option<Diagnostic> {
         let latest: Vec<String> = self.refusals.lock().iter().rev().take(REFUSALS_SHOWN).cloned().collect();
-        let detail = Some(latest.join("\n\n")).filter(|_| !latest.is_empty())?;
-        let refusal = Diagnostic::error("furrow did not fetch a private module", detail);
-        log.contains("Failed to download module").then_some(Diagnostic { severity: Severity::Warning, ..refusal })
+        (!latest.is_empty() && log.contains("Failed to download module"))
+            .then(|| Diagnostic::warning("furrow did not fetch a private module", latest.join("\n\n")))
     }
 }
 
@@ -74,18 +73,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn git_takes_every_address_of_the_forge_to_the_door_and_no_other() {
-        let door = ModuleProxy {
+    fn git_takes_every_address_of_the_forge_to_the_proxy_and_no_other() {
+        let proxy = ModuleProxy {
             forge: "https://github.com".parse().unwrap(),
             ssh_users: &["git"],
             address: ([127, 0, 0, 1], 7).into(),
-            pass: String::new(),
+            token: String::new(),
             refusals: Arc::default(),
             _open: oneshot::channel().0,
         };
         let resolved = |url: &str| {
             let settings =
-                door.settings(true).into_iter().flat_map(|(key, value)| ["-c".into(), format!("{key}={value}")]);
+                proxy.settings(true).into_iter().flat_map(|(key, value)| ["-c".into(), format!("{key}={value}")]);
             let mut git = std::process::Command::new("git");
             git.env("GIT_CONFIG_GLOBAL", "/dev/null").args(settings).args(["ls-remote", "--get-url", url]);
             String::from_utf8(git.output().unwrap().stdout).unwrap().trim().to_owned()

@@ -11,12 +11,12 @@ use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
 use super::invocation::Stage;
 use super::job::Job;
 
-/// Holds the run's id in the environment of all that it starts.
-pub const MARK: &str = "FURROW_RUN";
+/// The environment variable that marks every process of a run with the run's id.
+pub const MARKER: &str = "FURROW_RUN";
 const INTERRUPTED_FILE: &str = "interrupted";
 const ROUNDS: usize = 1_000;
 const ROUND: Duration = Duration::from_millis(2);
-const LOOK: Duration = Duration::from_millis(50);
+const EXIT_POLL: Duration = Duration::from_millis(50);
 
 struct Process {
     pid: Pid,
@@ -24,8 +24,8 @@ struct Process {
     session: i32,
 }
 
-/// Ends every descendant, also one that has left the process group. The runner adopts orphans, so
-/// each round brings the next generation within reach.
+/// Kills every descendant, including those that have left the process group. The runner adopts orphans, so each round
+/// makes the next generation its children.
 pub fn end_descendants() {
     for _ in 0..ROUNDS {
         while matches!(wait(WaitOptions::NOHANG), Ok(Some(_))) {}
@@ -39,19 +39,20 @@ pub fn end_descendants() {
     }
 }
 
-/// Ends what a runner that died has left: the engine as a cancellation would, and then all the rest.
+/// Cleans up after a runner that died: interrupts the engine as a cancellation would, and then kills the rest.
 pub fn end_orphans(control: &Path) {
-    let mark = format!("{MARK}={}", control.file_name().unwrap_or_default().display());
+    let mark = format!("{MARKER}={}", control.file_name().unwrap_or_default().display());
     let mut sessions = BTreeSet::new();
     let left = of_run(&mark, &mut sessions);
     let job = Job::read(control);
-    let main = job.as_ref().and_then(|job| Some((job, job.steps.iter().find(|step| step.name == Stage::Main)?)));
+    let main =
+        job.as_ref().and_then(|job| Some((job, job.steps.iter().find(|invocation| invocation.stage == Stage::Main)?)));
     if let Some((job, main)) = main
-        && let Some(process) = left.into_iter().find(|process| was_given(*process, &main.args))
+        && let Some(process) = left.into_iter().find(|process| has_args(*process, &main.args))
     {
         let (engine, deadline) = (interrupt(control, process, &main.args), Instant::now() + job.grace());
-        while was_given(engine, &main.args) && Instant::now() < deadline {
-            std::thread::sleep(LOOK);
+        while has_args(engine, &main.args) && Instant::now() < deadline {
+            std::thread::sleep(EXIT_POLL);
         }
     }
     for _ in 0..ROUNDS {
@@ -79,11 +80,11 @@ pub fn interrupt(control: &Path, process: Pid, args: &[String]) -> Pid {
 /// The engine behind any wrappers: the deepest process that was given these arguments. A shell that
 /// is interrupted in its place would die, and leave the engine to be killed with its state unsaved.
 fn engine_under(process: Pid, args: &[String]) -> Pid {
-    children(process).find(|child| was_given(*child, args)).map_or(process, |child| engine_under(child, args))
+    children(process).find(|child| has_args(*child, args)).map_or(process, |child| engine_under(child, args))
 }
 
-/// Those with the mark, and those that dropped it but share a session with one that has it or descend from one.
-/// The runner began a session of its own, so none of these `sessions` holds anything else.
+/// The processes with the marker, and those that dropped it but descend from one that has it or share its session. The
+/// runner started its own session, so `sessions` holds no unrelated process.
 fn of_run(mark: &str, sessions: &mut BTreeSet<i32>) -> Vec<Pid> {
     // Not rustix's `getsid`, which cannot return 0: the session of a service that init or a container started.
     let own = all().find(|process| process.pid == getpid()).map(|process| process.session);
@@ -91,18 +92,18 @@ fn of_run(mark: &str, sessions: &mut BTreeSet<i32>) -> Vec<Pid> {
     let mut found: Vec<Process> = others.extract_if(.., |process| has_all(process.pid, "environ", &[mark])).collect();
     loop {
         sessions.extend(found.iter().map(|process| process.session));
-        let is_kin = |other: &mut Process| {
+        let is_related = |other: &mut Process| {
             sessions.contains(&other.session) || found.iter().any(|own| own.pid.as_raw_pid() == other.parent)
         };
-        let kin: Vec<Process> = others.extract_if(.., is_kin).collect();
-        if kin.is_empty() {
+        let related: Vec<Process> = others.extract_if(.., is_related).collect();
+        if related.is_empty() {
             return found.into_iter().map(|process| process.pid).collect();
         }
-        found.extend(kin);
+        found.extend(related);
     }
 }
 
-fn was_given(process: Pid, args: &[String]) -> bool {
+fn has_args(process: Pid, args: &[String]) -> bool {
     has_all(process, "cmdline", args)
 }
 
@@ -115,12 +116,12 @@ fn children(parent: Pid) -> impl Iterator<Item = Pid> {
     all().filter(move |process| process.parent == parent.as_raw_pid()).map(|process| process.pid)
 }
 
-/// Without those that have ended, and only wait for their parent.
+/// Every process but the zombies.
 fn all() -> impl Iterator<Item = Process> {
     std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
         let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         let stat = String::from_utf8_lossy(&std::fs::read(entry.path().join("stat")).ok()?).into_owned();
-        // The name before these fields may hold anything.
+        // The command's name, before these fields, may hold any character.
         let fields: Vec<&str> = stat.rsplit_once(')')?.1.split_whitespace().collect();
         let (state, threads) = (*fields.first()?, *fields.get(17)?);
         let process = Process { pid, parent: fields.get(1)?.parse().ok()?, session: fields.get(3)?.parse().ok()? };

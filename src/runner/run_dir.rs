@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::files::{absent, entries, remove_tree};
+use super::files::{entries, ignore_missing, read_json, remove_tree};
 use super::invocation::{Exit, Stage};
 use super::spec::RunSpec;
 use crate::model::{Digest, RunId};
@@ -25,22 +25,31 @@ const HOME: &str = "home";
 const TEMP: &str = "tmp";
 /// Providers make their sockets there, and a socket's path has at most 107 bytes.
 const TEMP_PATH_LIMIT: usize = 80;
-/// What a bundle does not take from the checkout.
+/// The files of a checkout that are left out of a plan's bundle.
 pub const SCRATCH: [&str; 6] = [HOME, TEMP, STATE_COPIES, PLAN_FILE, PLAN_JSON_FILE, INPUTS_FILE];
 
-#[derive(Clone)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ended {
+    /// The runner is known not to have started any program.
+    NeverStarted,
+    /// The runner exited by itself, and all of its output can be read.
+    Complete,
+    /// The runner died, or left no files.
+    Unknown,
+}
+
 pub struct RunDir {
     pub data_dir: PathBuf,
-    /// The job, each step's output, and the exit status.
+    /// The job, each stage's output, and the exit status. The project's code cannot write here.
     pub control: PathBuf,
-    /// The same for every run of one subject on one state, since a plan applies only at its own path.
+    /// The checkout. Every run of one subject on one state shares it, since a plan applies only at its own path.
     pub work: PathBuf,
 }
 
 impl RunDir {
     pub fn new(data_dir: &Path, spec: &RunSpec) -> Self {
-        let place = Digest::of(&(spec.subject.to_string(), &spec.state_id)).prefix(20);
-        Self { work: data_dir.join("work").join(place), ..Self::without_checkout(data_dir, &spec.id) }
+        let name = Digest::of(&(spec.subject.to_string(), &spec.state_id)).prefix(20);
+        Self { work: data_dir.join("work").join(name), ..Self::without_checkout(data_dir, &spec.id) }
     }
 
     /// For a run of which only the id is known.
@@ -48,9 +57,9 @@ impl RunDir {
         Self { data_dir: data_dir.to_owned(), control: data_dir.join("runs").join(&id.0), work: PathBuf::new() }
     }
 
-    /// The runs that have files here.
+    /// The runs that have a control directory.
     pub fn ids(data_dir: &Path) -> Vec<RunId> {
-        entries(&data_dir.join("runs")).filter_map(|spec| Some(RunId(spec.file_name()?.to_str()?.to_owned()))).collect()
+        entries(&data_dir.join("runs")).filter_map(|dir| Some(RunId(dir.file_name()?.to_str()?.to_owned()))).collect()
     }
 
     /// Where the engine reports its progress, as lines of JSON.
@@ -58,37 +67,40 @@ impl RunDir {
         Stage::Main.file(&self.control, "out")
     }
 
-    /// Whether the files show that no runner ever began this run's steps.
-    pub fn never_started(&self) -> bool {
+    /// Whether the files prove that no runner started any of this run's programs.
+    fn never_started(&self) -> bool {
         self.control.join(JOB_FILE).exists() && !self.control.join(STARTED_FILE).exists()
     }
 
-    /// Whether the runner has ended, and all that it wrote is still here. An `init` that failed does
-    /// not count: its way to private modules closed with the process that started it.
-    pub fn is_whole(&self) -> bool {
-        self.work.exists() && self.exit().is_some_and(|exit| exit.succeeded(Stage::Init) != Some(false))
+    /// A failed `init` does not count as complete: its module proxy closed with the service that started the run.
+    pub fn ended(&self) -> Ended {
+        match self.exit() {
+            Some(exit) if self.work.exists() && exit.succeeded(Stage::Init) != Some(false) => Ended::Complete,
+            _ if self.never_started() => Ended::NeverStarted,
+            _ => Ended::Unknown,
+        }
     }
 
     /// `None` unless the runner has ended by itself.
     pub fn exit(&self) -> Option<Exit> {
-        serde_json::from_slice(&std::fs::read(self.control.join(EXIT_FILE)).ok()?).ok()
+        read_json(&self.control.join(EXIT_FILE))
     }
 
-    /// Whether the machine has started again since the runner did, which can lose the last of what it wrote.
+    /// Whether the machine has rebooted since the runner started, which can lose the end of its output.
     pub fn has_rebooted(&self) -> bool {
         std::fs::read_to_string(self.control.join(STARTED_FILE)).map_or(!self.never_started(), |then| then != boot_id())
     }
 
-    pub fn has_exited(&self) -> bool {
-        self.control.join(EXIT_FILE).exists()
+    pub fn source(&self) -> PathBuf {
+        self.work.join("source")
     }
 
     pub fn root(&self, spec: &RunSpec) -> PathBuf {
-        self.work.join("source").join(&spec.source.dir)
+        self.source().join(&spec.source.dir)
     }
 
     /// The copy of the plan that is shown and applied, which the project's code cannot change.
-    pub fn sealed_plan(&self) -> PathBuf {
+    pub fn protected_plan(&self) -> PathBuf {
         self.control.join(PLAN_FILE)
     }
 
@@ -109,16 +121,16 @@ impl RunDir {
 
     /// Asks the runner, if there is one yet, to interrupt the engine. It does so once.
     pub fn cancel(&self) -> Result<()> {
-        Ok(absent(std::fs::write(self.control.join(CANCEL_FILE), ""))?)
+        Ok(ignore_missing(std::fs::write(self.control.join(CANCEL_FILE), ""))?)
     }
 
-    /// Removes the checkout. Call it before the run is recorded as over: the next one shares it.
+    /// Removes the checkout. Call it before the run is recorded as finished, since the next run uses the same path.
     pub fn remove_work(&self) -> Result<()> {
         Ok(remove_tree(&self.temp()).and_then(|()| remove_tree(&self.work))?)
     }
 
     pub fn remove_control(&self) -> Result<()> {
-        Ok(absent(std::fs::remove_dir_all(&self.control))?)
+        Ok(ignore_missing(std::fs::remove_dir_all(&self.control))?)
     }
 
     pub fn alive(&self) -> Result<File> {

@@ -23,7 +23,7 @@ const CANCEL_POLL: Duration = Duration::from_millis(100);
 pub struct Runner<'a> {
     pub job: &'a Job,
     pub control: &'a Path,
-    /// What every command of the engine gets.
+    /// Options for every engine command.
     pub options: &'a [String],
     pub deadline: Instant,
     pub exit: Exit,
@@ -35,57 +35,65 @@ impl Runner<'_> {
     /// Runs the engine in the project's directory.
     pub async fn engine(
         &mut self,
-        step: &Invocation,
+        invocation: &Invocation,
         more: impl IntoIterator<Item = (String, String)>,
     ) -> Result<bool> {
         let mut command = Command::new(&self.job.program);
         // OpenTofu applies a plan to whichever workspace is selected.
         command.current_dir(&self.job.dir).envs(more).envs(self.workspace.iter().map(|name| ("TF_WORKSPACE", name)));
         let sandbox = self.job.project_sandbox().reading([self.control.join(PLAN_FILE)]);
-        self.process(&tool::with_options(step, self.options), command, sandbox).await
+        self.process(&tool::with_options(invocation, self.options), command, sandbox).await
     }
 
-    pub fn within<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {
-        self.job.project_sandbox().within(work)
+    pub fn sandboxed<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {
+        self.job.project_sandbox().sandboxed(work)
     }
 
-    /// Returns whether the process succeeded.
-    pub async fn process(&mut self, step: &Invocation, mut command: Command, sandbox: Sandbox) -> Result<bool> {
-        let is_hook = matches!(step.name, Stage::Hook(_));
+    /// Runs a command in `sandbox`, with its output in the stage's files. Returns whether it succeeded.
+    pub async fn process(&mut self, invocation: &Invocation, mut command: Command, sandbox: Sandbox) -> Result<bool> {
+        let is_hook = matches!(invocation.stage, Stage::Hook(_));
         let errors = if is_hook { "out" } else { "err" };
-        // The engine takes no notice of a write that fails, and a state that is not printed reads as empty.
-        let output = if step.name == Stage::State { Stdio::piped() } else { self.output(step.name, "out")?.into() };
-        command.args(&step.args).stdin(Stdio::null()).stdout(output).stderr(self.output(step.name, errors)?);
-        command.envs(self.control.file_name().map(|id| (processes::MARK, id)));
-        // `> /dev/stderr` opens the file anew.
-        sandbox.writing([step.name.file(self.control, errors)]).confine(&mut command)?;
+        // The engine ignores a failed write, and a missing state would read as empty, so the runner writes that file.
+        let output = if invocation.stage == Stage::State {
+            Stdio::piped()
+        } else {
+            self.output(invocation.stage, "out")?.into()
+        };
+        command
+            .args(&invocation.args)
+            .stdin(Stdio::null())
+            .stdout(output)
+            .stderr(self.output(invocation.stage, errors)?);
+        command.envs(self.control.file_name().map(|id| (processes::MARKER, id)));
+        // A script's `> /dev/stderr` reopens the file, so the sandbox must allow it.
+        sandbox.writing([invocation.stage.file(self.control, errors)]).confine(&mut command)?;
         let program = command.as_std().get_program().display().to_string();
         let mut child = command.kill_on_drop(true).spawn().with_context(|| format!("cannot start {program}"))?;
-        // What an interrupted apply left must still be read, and a probe must give its lock back.
-        if matches!(step.name, Stage::State | Stage::Probe) {
+        // These cannot be cancelled: an interrupted apply's state must be read, and a probe must release its lock.
+        if matches!(invocation.stage, Stage::State | Stage::Probe) {
             let Ok(ended) = timeout(GRACE, child.wait_with_output()).await else { return Ok(false) };
             let ended = ended?;
-            self.output(step.name, "out")?.write_all(&ended.stdout).context("cannot write the state down")?;
+            self.output(invocation.stage, "out")?.write_all(&ended.stdout).context("cannot write the state to disk")?;
             return Ok(ended.status.success());
         }
         let status = match self.unless_stopped(child.wait()).await {
             Some(status) => Some(status?),
             None if is_hook => None,
-            None => self.interrupt(step, child).await,
+            None => self.interrupt(invocation, child).await,
         };
         // A wrapper script passes a signal on as an exit code.
         let was_killed = status.is_none_or(|status| status.signal().is_some() || status.code() > Some(128));
-        self.exit.was_killed |= step.name == Stage::Main && was_killed;
+        self.exit.was_killed |= invocation.stage == Stage::Main && was_killed;
         Ok(status.is_some_and(|status| status.success()))
     }
 
     /// `None` if it does not end in time, and is killed.
-    async fn interrupt(&self, step: &Invocation, mut child: Child) -> Option<ExitStatus> {
-        processes::interrupt(self.control, Pid::from_raw(child.id()?.cast_signed())?, &step.args);
+    async fn interrupt(&self, invocation: &Invocation, mut child: Child) -> Option<ExitStatus> {
+        processes::interrupt(self.control, Pid::from_raw(child.id()?.cast_signed())?, &invocation.args);
         timeout(self.job.grace(), child.wait()).await.ok()?.ok()
     }
 
-    /// `None`, and the run stops, if it is cancelled or reaches its time limit first.
+    /// Awaits `work`. If the run is cancelled or reaches its time limit first, records that and returns `None`.
     pub async fn unless_stopped<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         let cancelled = async {
             while !self.control.join(CANCEL_FILE).exists() {
@@ -106,8 +114,8 @@ impl Runner<'_> {
         self.exit.stopped.is_some()
     }
 
-    /// A step may be more than one process.
-    pub fn output(&self, step: Stage, extension: &str) -> io::Result<File> {
-        File::options().append(true).create(true).open(step.file(self.control, extension))
+    /// Opens a stage's output file for appending, since a stage may be several processes.
+    pub fn output(&self, stage: Stage, extension: &str) -> io::Result<File> {
+        File::options().append(true).create(true).open(stage.file(self.control, extension))
     }
 }

@@ -1,13 +1,15 @@
-//! All that a run is given. It is plain data, and names no path of any machine.
+//! Everything that a run is given. It is plain data, with no path of any machine.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 
 use super::module_proxy::ModuleProxy;
+use crate::config::{RepoConfig, ServerConfig};
 use crate::decide::Access;
-use crate::model::{Leak, Operation, RunId, RunSource, StateId, Subject};
+use crate::model::{Leak, Operation, Policies, RunId, RunSource, StateId, Subject};
 use crate::plan::Secrets;
 
 #[derive(Clone)]
@@ -20,7 +22,7 @@ pub struct RunSpec {
     pub project: String,
     pub operation: Operation,
     pub access: Access,
-    /// Also names the engine.
+    /// The code to run, and the engine to run it with.
     pub source: RunSource,
     /// Objects to look for in the state afterwards.
     pub leaks: Vec<Leak>,
@@ -30,8 +32,20 @@ pub struct RunSpec {
     pub fresh_init: bool,
 }
 
-/// The stored files that a run starts from. All but `plan_json` are tar archives.
+impl RunSpec {
+    /// `None` if the repository was removed from the server file after the run was queued.
+    pub fn repo_config<'a>(&self, server: &'a ServerConfig) -> Option<&'a RepoConfig> {
+        server.repo(&self.subject.repo.forge, &self.repo_path)
+    }
+
+    pub fn policies(&self) -> Option<&Policies> {
+        self.operation.as_plan()?.policies.as_ref()
+    }
+}
+
+/// What it takes to start a run: its credentials and stored files. All files but `plan_json` are tar archives.
 pub struct RunInputs {
+    pub credentials: Arc<Credentials>,
     pub source: Vec<u8>,
     /// What the plan wrote, its plan file included.
     pub bundle: Option<Vec<u8>>,
@@ -44,12 +58,12 @@ pub struct RunInputs {
 /// What a run may authenticate with, and what must be hidden in whatever it prints.
 pub struct Credentials {
     pub variables: Variables,
-    /// The server's, those of its upstream outputs, and for an apply those of its plan.
+    /// The server's secrets, those of upstream outputs, and for an apply those of its plan.
     pub secrets: Secrets,
     pub module_proxy: Option<ModuleProxy>,
 }
 
-/// The engine's whole environment.
+/// All of the engine's environment variables.
 pub struct Variables(pub BTreeMap<String, SecretString>);
 
 impl Variables {

@@ -37,23 +37,25 @@ pub fn fetch_providers() -> Invocation {
 
 /// What an operation runs between [`prepare`] and the steps that follow it.
 pub fn operation(spec: &RunSpec, dir: &RunDir) -> Vec<Invocation> {
-    let (source, sealed) = (&spec.source, dir.sealed_plan());
+    let (source, plan_file) = (&spec.source, dir.protected_plan());
     let main = |args: &[&str]| Invocation::new(Stage::Main, args);
     let has_backend = source.storage != StateStorage::Local;
     match &spec.operation {
         Operation::Plan(options) => {
-            // A destroy is checked against the recorded state, and leaks are looked for in it. After a failure there
-            // may be no plan to tell which values are secret, and the state tells instead.
+            // The state is read to check a destroy against the record, and to look for leaks. After a failure there may
+            // be no plan to say which values are secret, so the state says it.
             let needs_state = options.destroy || !spec.leaks.is_empty();
             let pull = pull_state().when(if needs_state { When::MainRan } else { When::MainFailed });
             let probe = (options.probes_lock && has_backend).then(probe_lock);
-            [plan(options, source, &dir.plan_file(), true), show(&sealed), pull].into_iter().chain(probe).collect()
+            [plan(options, source, &dir.plan_file(), true), show(&plan_file), pull].into_iter().chain(probe).collect()
         }
-        Operation::Apply(_) => vec![main(&["apply", "-input=false", "-json", LOCK_TIMEOUT, &sealed.to_string_lossy()])],
+        Operation::Apply(_) => {
+            vec![main(&["apply", "-input=false", "-json", LOCK_TIMEOUT, &plan_file.to_string_lossy()])]
+        }
         // The engine itself refuses to delete a workspace that holds resources.
         Operation::Cleanup { delete_state: true } if has_backend && source.workspace != DEFAULT_WORKSPACE => vec![
             pull_state(),
-            Invocation::new(Stage::Leave, &["workspace", "select", "-no-color", DEFAULT_WORKSPACE]),
+            Invocation::new(Stage::SelectDefault, &["workspace", "select", "-no-color", DEFAULT_WORKSPACE]),
             Invocation::new(Stage::Delete, &["workspace", "delete", "-no-color", LOCK_TIMEOUT, &source.workspace]),
         ],
         Operation::Cleanup { .. } | Operation::ReadOutputs { .. } => vec![pull_state()],
@@ -88,7 +90,7 @@ pub fn pull_state() -> Invocation {
     Invocation::new(Stage::State, &["state", "pull"])
 }
 
-/// Takes the state's lock and gives it back. It loads no provider, and a dry run writes nothing.
+/// Takes the state's lock and releases it. It loads no provider, and a dry run writes nothing.
 fn probe_lock() -> Invocation {
     let args = ["state", "rm", "-no-color", "-dry-run", "terraform_data.furrow_lock_probe"];
     Invocation::new(Stage::Probe, &args).when(When::MainRan)
@@ -105,7 +107,7 @@ pub fn early_options(source: &RunSource, plan_file: &Path) -> Vec<String> {
     if source.engine == Engine::Tofu { var_files(source, plan_file) } else { Vec::new() }
 }
 
-/// Puts the options that a command lacks after its words, and before its operands.
+/// Inserts the options that a command lacks, after the subcommand and before its operands.
 pub fn with_options(command: &Invocation, options: &[String]) -> Invocation {
     let has_two_words = command.args.first().is_some_and(|word| matches!(word.as_str(), "state" | "workspace"));
     let (words, rest) = command.args.split_at(command.args.len().min(1 + usize::from(has_two_words)));

@@ -8,7 +8,7 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::checkout::bundle;
-use super::files::{self, absent};
+use super::files;
 use super::invocation::When;
 use super::launch::Launch;
 use super::run_dir::RunDir;
@@ -17,7 +17,7 @@ use super::tool;
 use crate::findings::{EngineOutput, Trial};
 use crate::model::{DEFAULT_WORKSPACE, FileEdit, PlanOperation, StateStorage};
 
-/// Overrides are merged in the order of their names, and this one must follow that of a kept state.
+/// Override files are merged in the order of their names, and this one must follow a local state's.
 const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_scratch_override.tf.json";
 
 impl Launch<'_> {
@@ -25,7 +25,7 @@ impl Launch<'_> {
     pub fn trial(self, planned: &PlanOperation, trial: &Trial) -> Result<EngineOutput> {
         let mut spec = self.spec.clone();
         if let Trial::GraphOnState { .. } = trial {
-            // The real backend is out of the picture, and so are its settings.
+            // A scratch state replaces the real backend, so the backend's settings must not be passed.
             spec.source.storage = StateStorage::Backend;
             spec.source.backend_config.clear();
         }
@@ -41,7 +41,7 @@ impl Launch<'_> {
                 vec![plan(refresh), tool::show(&file)]
             }
             Trial::Graph => {
-                // The layout removed the plan file, which only an apply keeps.
+                // `lay_out` removed the plan file, as it does for all but an apply.
                 launch.inputs.bundle.iter().try_for_each(|archive| bundle::unpack(archive, &dir.work))?;
                 vec![tool::graph(&file), tool::pull_state()]
             }
@@ -58,8 +58,7 @@ impl Launch<'_> {
 
 impl RunDir {
     fn write_edits(&self, edits: &[FileEdit]) -> Result<()> {
-        let checkout = self.work.join("source");
-        edits.iter().try_for_each(|edit| replace(&checkout, &edit.path, edit.after.as_deref().map(str::as_bytes)))
+        edits.iter().try_for_each(|edit| replace(&self.source(), &edit.path, edit.after.as_deref().map(str::as_bytes)))
     }
 
     /// The workspace keeps its name, which the source may read.
@@ -76,18 +75,17 @@ impl RunDir {
     }
 }
 
-/// Writes or removes a file under `top`, through no symlink and in no downloaded module.
+/// Writes or removes a file under `top`. It refuses a path through a symlink or into `.terraform`.
 fn replace(top: &Path, relative: &str, content: Option<&[u8]>) -> Result<()> {
     let mut path = top.to_owned();
     for part in Path::new(relative).components() {
         let is_plain = matches!(part, Component::Normal(name) if name != ".terraform");
-        ensure!(is_plain && (path == top || !path.is_symlink()), "{relative} is no file of the checkout");
-        std::fs::create_dir_all(&path)?;
+        ensure!(is_plain && (path == top || !path.is_symlink()), "{relative} is not a file in the checkout");
         path.push(part);
     }
     Ok(match content {
         Some(content) => files::replace(&path, content),
-        None => absent(std::fs::remove_file(path)),
+        None => files::remove_file(&path),
     }?)
 }
 
@@ -98,18 +96,18 @@ mod tests {
     #[test]
     fn an_edit_stays_in_the_checkout() {
         let (top, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-        let local_state = outside.path().join("main.tf");
-        std::fs::write(&local_state, "kept").unwrap();
+        let target = outside.path().join("main.tf");
+        std::fs::write(&target, "unchanged").unwrap();
         std::os::unix::fs::symlink(outside.path(), top.path().join("dir")).unwrap();
-        std::os::unix::fs::symlink(&local_state, top.path().join("link.tf")).unwrap();
+        std::os::unix::fs::symlink(&target, top.path().join("link.tf")).unwrap();
 
-        for path in ["dir/main.tf", "../main.tf", local_state.to_str().unwrap(), "app/.terraform/modules/a/main.tf"] {
+        for path in ["dir/main.tf", "../main.tf", target.to_str().unwrap(), "app/.terraform/modules/a/main.tf"] {
             assert!(replace(top.path(), path, Some(b"new")).is_err(), "{path}");
         }
         for path in ["link.tf", "stubs/store/main.tf"] {
             replace(top.path(), path, Some(b"new")).unwrap();
             assert_eq!(std::fs::read(top.path().join(path)).unwrap(), b"new");
         }
-        assert_eq!(std::fs::read(local_state).unwrap(), b"kept");
+        assert_eq!(std::fs::read(target).unwrap(), b"unchanged");
     }
 }

@@ -7,27 +7,22 @@ use secrecy::SecretString;
 
 use super::secrets::known_secrets;
 use super::{Runs, module_proxy};
-use crate::config::{RepoConfig, ServerConfig, inherited_variables, is_proxy_variable};
+use crate::config::{ServerConfig, inherited_variables, is_proxy_variable};
 use crate::decide::Access;
 use crate::model::Run;
 use crate::runner::{Credentials, RunSpec, Variables};
 
 pub async fn resolve(runs: &Runs, run: &Run, spec: &RunSpec) -> Result<Credentials> {
-    let (server, forge_name) = (&runs.config, &spec.subject.repo.forge);
-    let repo = server.repo(forge_name, &spec.repo_path);
-    let module_proxy = match server.forges.iter().find(|forge| forge.name == *forge_name).zip(repo) {
-        Some((forge, repo)) => Some(module_proxy::open(server, &runs.store, run, forge, repo).await?),
-        None => None,
-    };
     Ok(Credentials {
-        variables: variables(spec, server, repo),
-        secrets: known_secrets(server, &runs.store, run).await?,
-        module_proxy,
+        variables: variables(spec, &runs.config),
+        secrets: known_secrets(&runs.config, &runs.store, run).await?,
+        module_proxy: module_proxy::open(runs, run, spec).await?,
     })
 }
 
-/// The engine's environment, built from an allowlist. A repository that the server file no longer covers has no `repo`.
-fn variables(spec: &RunSpec, server: &ServerConfig, repo: Option<&RepoConfig>) -> Variables {
+/// The engine's environment, built from an allowlist.
+fn variables(spec: &RunSpec, server: &ServerConfig) -> Variables {
+    let repo = spec.repo_config(server);
     let allowed = |name: &str| is_basic(name) || repo.is_some_and(|repo| repo.passes(name));
     let passed = inherited_variables().filter(|(name, value)| allowed(name) && !server.contains_own_secret(value));
     let mut variables: BTreeMap<String, SecretString> = passed.map(|(name, value)| (name, value.into())).collect();
@@ -36,9 +31,9 @@ fn variables(spec: &RunSpec, server: &ServerConfig, repo: Option<&RepoConfig>) -
         .extend(repo.into_iter().flat_map(|repo| repo.credentials(&spec.source.dir, spec.source.ephemeral, writes)));
     // These would move the state or the working files from where furrow has recorded them.
     variables.retain(|name, _| !matches!(name.as_str(), "TF_WORKSPACE" | "TF_DATA_DIR"));
-    // furrow keeps the provider cache. One that runs could write to would let them poison it.
+    // furrow has its own provider cache. Runs could poison one that they can write to.
     variables.retain(|name, _| !name.starts_with("TF_PLUGIN_CACHE_"));
-    // OpenTofu would let a new one override a value that was planned at its default.
+    // OpenTofu would let a variable that was added since the plan override a planned default.
     if let Some(apply) = spec.operation.as_apply() {
         variables.retain(|name, _| !name.starts_with("TF_VAR_") || apply.variables.contains(name));
     }

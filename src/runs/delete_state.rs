@@ -7,33 +7,28 @@ use anyhow::{Context, Result, ensure};
 use reqwest::StatusCode;
 
 use crate::model::{DEFAULT_WORKSPACE, StateStorage};
-use crate::runner::{RunSpec, Variables};
+use crate::runner::{RunSpec, Variables, delete_local_state};
 
-/// Deletes what `workspace delete` cannot, once a state has been seen to be empty. Returns whether
-/// it did: other backends keep their default workspace.
+/// Call it once the state is known to be empty. Returns whether it was deleted: the default workspace of any other
+/// backend cannot be.
 pub async fn delete_state(data_dir: &Path, spec: &RunSpec, variables: &Variables) -> Result<bool> {
     match &spec.source.storage {
-        StateStorage::Local => crate::runner::delete_local_state(data_dir, spec),
-        _ if spec.source.workspace != DEFAULT_WORKSPACE => Ok(false),
-        StateStorage::Backend => Ok(false),
-        StateStorage::Http { address, username, password } => {
+        StateStorage::Local => delete_local_state(data_dir, spec),
+        StateStorage::Http { address, username, password } if spec.source.workspace == DEFAULT_WORKSPACE => {
             let client =
                 reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).timeout(Duration::from_secs(60));
             let mut request = client.build()?.delete(address);
             if let Some(username) = username.as_deref().or(variables.get("TF_HTTP_USERNAME")) {
                 request = request.basic_auth(username, password.as_deref().or(variables.get("TF_HTTP_PASSWORD")));
             }
-            let status = request
-                .send()
-                .await
-                .map_err(reqwest::Error::without_url)
-                .context("the state server did not answer")?
-                .status();
+            let response = request.send().await.map_err(reqwest::Error::without_url);
+            let status = response.context("the state server did not answer")?.status();
             ensure!(
                 !status.is_server_error() || status == StatusCode::NOT_IMPLEMENTED,
                 "the state server answered {status}"
             );
             Ok(status.is_success() || status == StatusCode::NOT_FOUND)
         }
+        _ => Ok(false),
     }
 }

@@ -6,20 +6,14 @@ use anyhow::Result;
 
 use crate::findings::{EngineOutput, Trial};
 use crate::model::RunId;
-use crate::runner::{Credentials, RunInputs, RunResult, RunSpec};
+use crate::runner::{Credentials, Ended, RunInputs, RunResult, RunSpec};
 
-/// Everything crosses it as values, so an executor need not share a disk with the service. A run must outlive the
-/// service that started it. Every method may block.
+/// Only values cross it, so an executor need not share a disk with the service. A run must outlive the service that
+/// started it. Every method may block.
 pub trait Executor: Send + Sync {
-    /// Starts the run and waits for it to end. `may_start` is asked at the last moment, and gives a deadline after
-    /// which the run must not begin.
-    fn start(
-        &self,
-        spec: &RunSpec,
-        inputs: &RunInputs,
-        credentials: &Credentials,
-        may_start: &dyn Fn() -> Result<SystemTime>,
-    ) -> Result<Ended>;
+    /// Starts the run and waits for it to end. `may_start` is called just before it starts, and returns the deadline
+    /// for starting.
+    fn start(&self, spec: &RunSpec, inputs: &RunInputs, may_start: &dyn Fn() -> Result<SystemTime>) -> Result<Ended>;
 
     /// Waits until nothing of the run is alive, whichever process started it.
     fn attach(&self, spec: &RunSpec) -> Result<Ended>;
@@ -30,40 +24,24 @@ pub trait Executor: Send + Sync {
     /// At most `limit` bytes of the engine's event stream, from `offset` on.
     fn events(&self, spec: &RunSpec, offset: u64, limit: u64) -> Result<Vec<u8>>;
 
-    /// Reads what a run that has ended left. It is safe to repeat.
+    /// Reads the result of a run that has ended. Safe to repeat.
     fn result(&self, spec: &RunSpec, credentials: &Credentials) -> Result<RunResult>;
 
     /// Runs one read-only trial of a proof, and waits for it.
-    fn trial(
-        &self,
-        spec: &RunSpec,
-        inputs: &RunInputs,
-        credentials: &Credentials,
-        trial: &Trial,
-    ) -> Result<EngineOutput>;
+    fn trial(&self, spec: &RunSpec, inputs: &RunInputs, trial: &Trial) -> Result<EngineOutput>;
 
-    /// Fails, as a full disk does, if there is no space for a run.
+    /// Fails with a "disk full" error if there is no space for a run.
     fn check_space(&self) -> Result<()>;
 
-    /// Removes the checkout, which the next run on the state may share. The run's own record stays.
+    /// Removes the checkout, whose path the next run on the state may use. The run's job and output stay.
     fn remove_checkout(&self, spec: &RunSpec) -> Result<()>;
 
-    /// Removes the run's own record, once its result is stored.
+    /// Removes the run's job and output, once its result is stored.
     fn remove(&self, spec: &RunSpec) -> Result<()>;
 
-    /// The runs that it has a record of.
+    /// The runs whose job and output it has.
     fn known_runs(&self) -> Vec<RunId>;
 
-    /// Ends and removes a run that the store no longer has. A state that it left is set aside.
+    /// Stops and removes a run that the store does not know. An unsaved state is set aside for the operator.
     fn discard(&self, id: &RunId) -> Result<()>;
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Ended {
-    /// It provably never began a step.
-    NeverStarted,
-    /// It ended by itself, and all that it wrote can be read.
-    Complete,
-    /// It died, or left no trace.
-    Unknown,
 }

@@ -1,7 +1,7 @@
 //! Looks for findings in a plan that has just ended, and carries out the runs that prove their fixes.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 
@@ -14,8 +14,8 @@ use crate::runner::{RunResult, RunSpec};
 use crate::runtime::{blocking, retrying};
 use crate::store::Store;
 
-/// Fills in a plan's analysis. It starts no engine, and waits out an outage, since a finding may be all that keeps a
-/// rule from applying the plan.
+/// Fills in a plan's analysis, without running the engine. It retries through a database outage, since a finding may be
+/// all that stops an automatic apply.
 pub async fn analyse(handle: &RunHandle<'_>, result: &mut RunResult) {
     let (Some(planned), Some(OperationResult::Plan(plan))) =
         (handle.spec.operation.as_plan(), &mut result.outcome.result)
@@ -51,30 +51,25 @@ async fn first_analysis(
     blocking(move || Ok(findings::inspect(&evidence))).await
 }
 
-pub async fn prove(
-    handle: &RunHandle<'_>,
-    plan: &RunId,
-    planned: PlanOperation,
-    cancelled: Arc<AtomicBool>,
-) -> Result<RunResult> {
-    let (store, inputs, credentials) = (&handle.runs.store, handle.inputs().await?, handle.credentials().await?);
+pub async fn prove(handle: &RunHandle<'_>, plan: &RunId, planned: PlanOperation) -> Result<RunResult> {
+    let (store, inputs, cancelled) = (&handle.runs.store, handle.inputs().await?, handle.cancelled.clone());
     let (plan_json, before) = (store.blob(&plan.plan_json()).await?, before(store, &planned).await?);
     let proof = move |executor: &dyn Executor, spec: &RunSpec| {
-        let mut bench = |trial: &Trial| match cancelled.load(Ordering::SeqCst) {
+        let mut try_out = |trial: &Trial| match cancelled.load(Ordering::SeqCst) {
             true => EngineOutput::default(),
-            false => executor.trial(spec, &inputs, &credentials, trial).unwrap_or_else(|error| {
+            false => executor.trial(spec, &inputs, trial).unwrap_or_else(|error| {
                 tracing::warn!("cannot try a fix: {error:#}");
                 EngineOutput::default()
             }),
         };
-        // Of a plan that failed, the store has neither the JSON nor the state.
+        // The store has neither the JSON nor the state of a plan that failed, so it is planned again.
         let observed = match plan_json {
             Some(json) => EngineOutput { plan: Some(json), ..EngineOutput::default() },
-            None => bench(&Trial::Again),
+            None => try_out(&Trial::Again),
         };
-        let evidence = Evidence::read(&observed, &credentials.secrets, planned, spec.source.engine);
+        let evidence = Evidence::read(&observed, &inputs.credentials.secrets, planned, spec.source.engine);
         let evidence = with_sources(evidence, spec, [Some(&inputs.source), before.as_deref()])?;
-        Ok(match findings::prove(&evidence, &mut bench) {
+        Ok(match findings::prove(&evidence, &mut try_out) {
             _ if cancelled.load(Ordering::SeqCst) => RunResult::bare(Verdict::Cancelled, None),
             None => RunResult::bare(Verdict::Failed, Some(Diagnostic::error("The plan could not be made again", ""))),
             Some(analysis) => {

@@ -1,6 +1,7 @@
 //! One claimed run: its spec, its credentials and stored files, and the calls to its executor.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context, Result};
 use tokio::sync::OnceCell;
@@ -17,6 +18,8 @@ pub struct RunHandle<'a> {
     pub runs: &'a Runs,
     pub claim: &'a Claim,
     pub spec: Arc<RunSpec>,
+    /// Set once the run is cancelled, so that a proof starts no further trial.
+    pub cancelled: Arc<AtomicBool>,
     credentials: OnceCell<Arc<Credentials>>,
 }
 
@@ -43,10 +46,10 @@ impl<'a> RunHandle<'a> {
             allow_steps: repo.is_some_and(|repo| repo.settings.allow_steps),
             fresh_init: run.requested_by.is_some(),
         };
-        Ok(Self { runs, claim, spec: Arc::new(spec), credentials: OnceCell::new() })
+        Ok(Self { runs, claim, spec: Arc::new(spec), cancelled: Arc::default(), credentials: OnceCell::new() })
     }
 
-    /// Resolved once, so that the run is redacted by the values that it was given.
+    /// Resolved once, so that the run's output is redacted with the same values that it was given.
     pub async fn credentials(&self) -> Result<Arc<Credentials>> {
         let resolve = || async { credentials::resolve(self.runs, &self.claim.run, &self.spec).await.map(Arc::new) };
         self.credentials.get_or_try_init(resolve).await.cloned()
@@ -62,7 +65,7 @@ impl<'a> RunHandle<'a> {
             "the files that this project needs are over the limit of {} MB; move large ones out of its reach",
             SOURCE_LIMIT >> 20
         );
-        let policies = operation.as_plan().and_then(|plan| plan.policies.as_ref()?.source.clone());
+        let policies = self.spec.policies().and_then(|policies| policies.source.clone());
         let plan_json = operation.as_apply().filter(|_| !source.steps.is_empty()).map(|apply| apply.plan.plan_json());
         Ok(RunInputs {
             source: store.blob(&source.archive).await?.context(too_large)?,
@@ -74,6 +77,7 @@ impl<'a> RunHandle<'a> {
             },
             plan_json: optional(plan_json).await?,
             policies: optional(policies).await?,
+            credentials: self.credentials().await?,
         })
     }
 
@@ -86,7 +90,7 @@ impl<'a> RunHandle<'a> {
         blocking(move || call(executor.as_ref(), &spec)).await
     }
 
-    /// Its secrets are stored before it is, so that whoever sees the result knows them.
+    /// Reads the result and stores its secrets, so that they are known before anyone can see the result.
     pub async fn result(&self) -> Result<RunResult> {
         let credentials = self.credentials().await?;
         let result = self.call(move |executor, spec| executor.result(spec, &credentials)).await?;
@@ -107,7 +111,7 @@ fn warn_of_files(error: anyhow::Error) {
     tracing::warn!("cannot remove the run's files: {error:#}");
 }
 
-/// Compresses and encrypts a result for the store. `has_started` is false if the run provably never began.
+/// Compresses and encrypts a result for the store. `has_started` is false only if the run is known not to have begun.
 pub async fn pack(store: &Store, claim: &Claim, result: RunResult, has_started: bool) -> Result<Finished> {
     let RunResult { mut outcome, log, observed, bundle, .. } = result;
     if claim.run.as_apply().is_some() && !has_started {

@@ -1,4 +1,4 @@
-//! Runs that were given up on while their replica was unreachable. Their results are still taken if they ever come.
+//! Runs that were abandoned while their replica was unreachable. A result that arrives later is still recorded.
 
 use anyhow::Result;
 
@@ -12,12 +12,12 @@ use crate::runtime::retrying;
 use crate::store::{Claim, Finished};
 
 impl Runs {
-    /// Ends as interrupted the runs that have been given up on. Returns whether there were any.
+    /// Records each abandoned run as interrupted. Returns whether there were any.
     pub async fn end_abandoned(&self) -> Result<bool> {
         let abandoned = self.store.abandoned_runs().await?;
         for claim in &abandoned {
             let why = Diagnostic::error(
-                "The replica that had this run went silent, and the run was given up on",
+                "This run was abandoned, because its replica became unreachable",
                 "It may have changed any part of what was planned, and may still be running there.",
             );
             let mut result = RunResult::bare(Verdict::Interrupted, Some(why));
@@ -28,22 +28,22 @@ impl Runs {
         Ok(!abandoned.is_empty())
     }
 
-    /// Takes a result into account if its run was given up on, and does nothing otherwise.
-    pub(super) async fn take_late_result(&self, finished: &Finished) -> Result<()> {
+    /// Records a result if its run had been abandoned, and does nothing otherwise.
+    pub(super) async fn record_late_result(&self, finished: &Finished) -> Result<()> {
         if self.store.is_shared() {
-            // Its end as interrupted must come first, or it would overwrite what is known now.
+            // The interruption must be recorded first, or it would overwrite this result.
             self.end_abandoned().await?;
             let transition = |current, former| after_late_result(current, former, &finished.run);
             if self.store.finish_late(finished, transition).await? {
-                tracing::warn!("this run had been given up on; plans of its state are made again");
+                tracing::warn!("this run had been abandoned, so its state is planned again");
             }
         }
         Ok(())
     }
 
-    /// Waits for a run that this replica lost while it was away, and removes its files. Its checkout goes only if no
-    /// other run `shares_checkout`.
-    pub async fn wind_up(&self, claim: &Claim, shares_checkout: bool) -> Result<()> {
+    /// Waits for a run that this replica lost while it was down, and removes its files. The checkout stays if another
+    /// run shares it.
+    pub async fn finish_lost(&self, claim: &Claim, shares_checkout: bool) -> Result<()> {
         let (handle, writes) = (RunHandle::new(self, claim).await?, claim.run.operation.writes());
         if !writes {
             handle.call(|executor, spec| executor.cancel(spec)).await?;
@@ -53,7 +53,7 @@ impl Runs {
             let result = retrying("collect the run", || handle.result()).await;
             let result = result.unwrap_or_else(|_| RunResult::bare(Verdict::Interrupted, None));
             let finished = pack(&self.store, claim, result, true).await?;
-            retrying("store the late result", || self.take_late_result(&finished)).await?;
+            retrying("store the late result", || self.record_late_result(&finished)).await?;
         }
         if !shares_checkout {
             handle.remove_checkout().await;

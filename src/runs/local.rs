@@ -7,11 +7,11 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use super::executor::{Ended, Executor};
+use super::executor::Executor;
 use crate::config::ServerConfig;
 use crate::findings::{EngineOutput, Trial};
 use crate::model::RunId;
-use crate::runner::{Credentials, Host, Launch, RunDir, RunInputs, RunResult, RunSpec, check_space};
+use crate::runner::{Credentials, Ended, Launch, RunDir, RunInputs, RunResult, RunSpec, check_space};
 
 pub struct LocalExecutor(pub Arc<ServerConfig>);
 
@@ -19,33 +19,17 @@ impl LocalExecutor {
     fn dir(&self, spec: &RunSpec) -> RunDir {
         RunDir::new(&self.0.data_dir, spec)
     }
-
-    fn launch<'a>(&self, spec: &'a RunSpec, inputs: &'a RunInputs, credentials: &'a Credentials) -> Result<Launch<'a>> {
-        Ok(Launch {
-            spec,
-            inputs,
-            credentials,
-            host: Host::for_run(spec, &self.0, &credentials.variables)?,
-            dir: self.dir(spec),
-        })
-    }
 }
 
 impl Executor for LocalExecutor {
-    fn start(
-        &self,
-        spec: &RunSpec,
-        inputs: &RunInputs,
-        credentials: &Credentials,
-        may_start: &dyn Fn() -> Result<SystemTime>,
-    ) -> Result<Ended> {
-        self.launch(spec, inputs, credentials)?.execute(may_start)?;
-        Ok(ended(&self.dir(spec)))
+    fn start(&self, spec: &RunSpec, inputs: &RunInputs, may_start: &dyn Fn() -> Result<SystemTime>) -> Result<Ended> {
+        Launch::new(&self.0, spec, inputs)?.execute(may_start)?;
+        Ok(self.dir(spec).ended())
     }
 
     fn attach(&self, spec: &RunSpec) -> Result<Ended> {
         let dir = self.dir(spec);
-        dir.wait().map(|()| ended(&dir))
+        dir.wait().map(|()| dir.ended())
     }
 
     fn cancel(&self, spec: &RunSpec) -> Result<()> {
@@ -67,14 +51,8 @@ impl Executor for LocalExecutor {
         self.dir(spec).collect(spec, credentials, &self.0)
     }
 
-    fn trial(
-        &self,
-        spec: &RunSpec,
-        inputs: &RunInputs,
-        credentials: &Credentials,
-        trial: &Trial,
-    ) -> Result<EngineOutput> {
-        self.launch(spec, inputs, credentials)?.trial(spec.operation.planned().context("this run has no plan")?, trial)
+    fn trial(&self, spec: &RunSpec, inputs: &RunInputs, trial: &Trial) -> Result<EngineOutput> {
+        Launch::new(&self.0, spec, inputs)?.trial(spec.operation.planned().context("this run has no plan")?, trial)
     }
 
     fn check_space(&self) -> Result<()> {
@@ -95,13 +73,5 @@ impl Executor for LocalExecutor {
 
     fn discard(&self, id: &RunId) -> Result<()> {
         RunDir::discard(&self.0.data_dir, id)
-    }
-}
-
-fn ended(dir: &RunDir) -> Ended {
-    match dir.is_whole() {
-        true => Ended::Complete,
-        false if dir.never_started() => Ended::NeverStarted,
-        false => Ended::Unknown,
     }
 }

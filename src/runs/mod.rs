@@ -1,6 +1,6 @@
-//! The service's side of a run: what it is given, who carries it out, and how its result is stored.
+//! The service's side of a run: what it is given, where it is executed, and how its result is stored.
 //!
-//! A run needs nothing but the store, so it does not care what has become of its branch.
+//! A run needs only the store, so it still works after its branch has moved or been deleted.
 
 mod credentials;
 mod delete_state;

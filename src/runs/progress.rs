@@ -1,11 +1,11 @@
-//! Follows a running engine's event stream, and keeps only which resource it is doing what to.
+//! Turns a running engine's event stream into progress. Only resource addresses and actions are stored, never values.
 
-use serde::Deserialize;
+use serde_json::Value;
 
 use crate::model::{Activity, Progress};
 use crate::plan::Secrets;
 
-const LINES_KEPT: usize = 200;
+const MOST_LINES: usize = 200;
 /// A pull request's code can write to the stream, so everything read from it is bounded.
 pub const READ_AT_ONCE: u64 = 1 << 20;
 const LONGEST_TEXT: usize = 300;
@@ -17,58 +17,37 @@ pub struct Tail {
     pub progress: Progress,
 }
 
-#[derive(Deserialize)]
-struct Event {
-    #[serde(rename = "type")]
-    kind: String,
-    hook: Hook,
-}
-
-#[derive(Deserialize)]
-struct Hook {
-    resource: Resource,
-    action: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Resource {
-    addr: String,
-}
-
 impl Tail {
-    /// Takes the whole lines among the next bytes, and skips an over-long one. Returns whether they told of progress.
+    /// Consumes the complete lines in `bytes`, and skips a line that is too long. Returns whether the progress changed.
     pub fn follow(&mut self, bytes: &[u8], secrets: &Secrets) -> bool {
         let lines = &bytes[..bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)];
         self.offset +=
             if lines.is_empty() && bytes.len() as u64 == READ_AT_ONCE { READ_AT_ONCE } else { lines.len() as u64 };
-        let events = lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Event>(line).ok());
+        let events = lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok());
         let progress = &mut self.progress;
         let mut has_moved = false;
-        for Event { kind, hook } in events {
-            let Some(("apply" | "refresh", stage @ ("start" | "complete" | "errored"))) = kind.split_once('_') else {
-                continue;
-            };
+        for event in events {
+            let (kind, hook) = (event["type"].as_str().and_then(|kind| kind.split_once('_')), &event["hook"]);
+            let Some(("apply" | "refresh", stage @ ("start" | "complete" | "errored"))) = kind else { continue };
+            let Some(address) = hook["resource"]["addr"].as_str() else { continue };
             let shown = |text: &str| secrets.redact(text).chars().take(LONGEST_TEXT).collect::<String>();
-            let activity = Activity {
-                address: shown(&hook.resource.addr),
-                action: shown(hook.action.as_deref().unwrap_or("refresh")),
-            };
+            let activity =
+                Activity { address: shown(address), action: shown(hook["action"].as_str().unwrap_or("refresh")) };
             progress.lines.push(format!("{}: {} {stage}", activity.address, activity.action));
             progress.under_way.retain(|other| *other != activity);
             progress.done += usize::from(stage == "complete");
-            if stage == "start" && progress.under_way.len() < LINES_KEPT {
+            if stage == "start" && progress.under_way.len() < MOST_LINES {
                 progress.under_way.push(activity);
             }
             has_moved = true;
         }
-        progress.lines.drain(..progress.lines.len().saturating_sub(LINES_KEPT));
+        progress.lines.drain(..progress.lines.len().saturating_sub(MOST_LINES));
         has_moved
     }
 }
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     fn event(kind: &str, address: &str) -> String {
@@ -79,7 +58,7 @@ mod tests {
     }
 
     #[test]
-    fn only_whole_events_count_and_only_their_addresses_and_actions_are_kept() {
+    fn only_complete_events_count_and_only_their_addresses_and_actions_are_stored() {
         let mut stream = String::new();
         let (mut tail, secrets) = (Tail::default(), Secrets::new(["hunter2".to_owned()]));
         let mut write = |text: &str| {

@@ -1,4 +1,4 @@
-//! What is known to be secret before a run, and what is learnt from it.
+//! The secrets that are known before a run, and those that it reveals.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -34,7 +34,7 @@ pub async fn remember_secrets(store: &Store, run: &Run, result: &RunResult) -> R
     store.remember_secrets(run, &result.learnt, &origin).await
 }
 
-/// A run's plan, with the `known` secrets and its own hidden. `None` also once a teardown has deleted it.
+/// A run's plan, with the `known` secrets and its own hidden. `None` if it has none, or a teardown has deleted it.
 pub async fn stored_plan(store: &Store, known: &Secrets, run: Option<&RunId>) -> Result<Option<Plan>> {
     let Some(run) = run else { return Ok(None) };
     let (json, known) = (store.blob(&run.plan_json()).await?, known.clone());

@@ -1,6 +1,6 @@
-//! Sees one run through its executor, and stores the result: leases, cancellation, progress and retries.
+//! Supervises one run until its result is stored: its lease, cancellation, progress and retries.
 //!
-//! While the database is away or the disk is full, the run waits at whatever step it has reached.
+//! While the database is down or the disk is full, the run waits wherever it has got to.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
@@ -11,43 +11,36 @@ use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::delete_state::delete_state;
-use super::executor::Ended;
 use super::handle::{RunHandle, pack};
 use super::progress::{READ_AT_ONCE, Tail};
 use super::{Runs, findings};
 use crate::decide::after_run;
 use crate::model::{Operation, OperationResult, Run, Verdict};
 use crate::plan::Diagnostic;
-use crate::runner::RunResult;
+use crate::runner::{Ended, RunResult};
 use crate::runtime::{POLL, in_time, retrying};
 use crate::store::{Claim, ClaimStatus, Conflict, LEASE};
 
 const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 4);
-/// The store's permission to start holds for less than a lease, so a paused replica cannot use it once the run is lost.
+/// Permission to start expires before the lease does, so a paused replica cannot start a run that it has lost.
 const PERMISSION: Duration = Duration::from_millis(LEASE.as_millis() as u64 * 2 / 3);
-/// How often a plan that failed on a full disk is made again. It may be what fills the disk.
+/// How often a plan that failed on a full disk is retried. It is limited, since the plan may be what fills the disk.
 const TRIES_FOR_SPACE: u8 = 3;
 
 struct Supervisor<'a> {
     handle: RunHandle<'a>,
-    /// As in the claim, and kept up to date.
+    /// Whether a run that may write has been allowed to start. It begins as the claim's value.
     started: Arc<AtomicBool>,
-    cancelled: Arc<AtomicBool>,
     tries_for_space: AtomicU8,
 }
 
 impl Runs {
     /// Returns the finished run, and what the engine printed.
-    pub async fn carry_out(&self, claim: Claim) -> Result<(Run, Vec<u8>)> {
+    pub async fn execute(&self, claim: Claim) -> Result<(Run, Vec<u8>)> {
         let handle = RunHandle::new(self, &claim).await?;
-        let supervisor = Supervisor {
-            handle,
-            started: Arc::new(claim.started.into()),
-            cancelled: Arc::default(),
-            tries_for_space: 0.into(),
-        };
+        let supervisor = Supervisor { handle, started: Arc::new(claim.started.into()), tries_for_space: 0.into() };
         let result = tokio::select! {
-            result = supervisor.see_through() => result?,
+            result = supervisor.run_and_store() => result?,
             never = supervisor.watch() => never,
         };
         supervisor.handle.remove().await;
@@ -56,11 +49,11 @@ impl Runs {
 }
 
 impl Supervisor<'_> {
-    async fn see_through(&self) -> Result<(Run, Vec<u8>)> {
+    async fn run_and_store(&self) -> Result<(Run, Vec<u8>)> {
         let RunHandle { runs, claim, .. } = self.handle;
-        let mut result = retrying("carry the run out", || self.attempt()).await.unwrap_or_else(|error| {
+        let mut result = retrying("execute the run", || self.attempt()).await.unwrap_or_else(|error| {
             let detail = runs.config.secrets.redact(&format!("{error:#}"));
-            RunResult::bare(Verdict::Failed, Some(Diagnostic::error("The server could not carry this run out", detail)))
+            RunResult::bare(Verdict::Failed, Some(Diagnostic::error("The server could not execute this run", detail)))
         });
         tracing::info!(task = claim.run.operation.name(), verdict = ?result.outcome.verdict, "finished");
         let printed = std::mem::take(&mut result.observed.events);
@@ -69,7 +62,7 @@ impl Supervisor<'_> {
         let transition = |environment| after_run(environment, &finished.run);
         retrying("store the result", || runs.store.finish_run(&finished, transition)).await?;
         if claim.run.operation.writes() {
-            retrying("store the result", || runs.take_late_result(&finished)).await?;
+            retrying("store the result", || runs.record_late_result(&finished)).await?;
         }
         Ok((finished.run, printed))
     }
@@ -84,14 +77,13 @@ impl Supervisor<'_> {
             }
             self.check_space().await?;
             // It may have waited in the queue while the server file changed.
-            let is_disabled =
-                config.repo(&spec.subject.repo.forge, &spec.repo_path).is_some_and(|repo| !repo.settings.apply);
+            let is_disabled = spec.repo_config(config).is_some_and(|repo| !repo.settings.apply);
             ensure!(
                 !is_disabled || spec.operation.as_apply().is_none(),
                 "the server has `apply = false` for this repository"
             );
             if let Operation::Prove { plan, planned } = &spec.operation {
-                return findings::prove(handle, plan, planned.clone(), self.cancelled.clone()).await;
+                return findings::prove(handle, plan, planned.clone()).await;
             }
             match self.start().await {
                 Err(error) if error.is::<Conflict>() => return Ok(RunResult::bare(Verdict::Cancelled, None)),
@@ -114,8 +106,8 @@ impl Supervisor<'_> {
             && spec.operation == (Operation::Cleanup { delete_state: true })
         {
             let credentials = handle.credentials().await?;
-            // By now another environment may be using the state of one that was given up on.
-            ensure!(store.claim_status(claim).await? != ClaimStatus::Lost, "the run was given up on");
+            // If the run was abandoned, another environment may be using the state by now.
+            ensure!(store.claim_status(claim).await? != ClaimStatus::Lost, "the run was abandoned");
             *deleted = delete_state(&config.data_dir, spec, &credentials.variables)
                 .await
                 .context("cannot delete the state")?;
@@ -123,7 +115,7 @@ impl Supervisor<'_> {
         Ok(result)
     }
 
-    /// What changes nothing can simply be done again. Anything else runs only if it provably never began.
+    /// A read-only run can be repeated. Any other is started only if it is known never to have begun.
     fn must_run(&self, ended: Ended) -> bool {
         match self.handle.spec.operation {
             Operation::Prove { .. } => true,
@@ -132,7 +124,7 @@ impl Supervisor<'_> {
         }
     }
 
-    /// On a full disk the run gives its checkout up, and is made again once there is space.
+    /// On a full disk this removes the checkout and fails, so the run starts again once there is space.
     async fn check_space(&self) -> Result<()> {
         let checked = self.handle.call(|executor, _| executor.check_space()).await;
         if checked.is_err() {
@@ -146,7 +138,7 @@ impl Supervisor<'_> {
         let handle = &self.handle;
         loop {
             self.started.store(false, Ordering::SeqCst);
-            let (inputs, credentials) = (handle.inputs().await?, handle.credentials().await?);
+            let inputs = handle.inputs().await?;
             let (store, claim, started) = (handle.runs.store.clone(), handle.claim.clone(), self.started.clone());
             let may_start = move || {
                 let deadline = SystemTime::now() + PERMISSION;
@@ -157,19 +149,18 @@ impl Supervisor<'_> {
                 Ok(deadline)
             };
             let began = Instant::now();
-            let ended =
-                handle.call(move |executor, spec| executor.start(spec, &inputs, &credentials, &may_start)).await?;
+            let ended = handle.call(move |executor, spec| executor.start(spec, &inputs, &may_start)).await?;
             if ended != Ended::NeverStarted || began.elapsed() < PERMISSION {
                 return Ok(());
             }
         }
     }
 
-    /// Keeps the run's lease, stores its progress, and passes a cancellation on to its executor.
+    /// Renews the run's lease, stores its progress, and passes a cancellation on to its executor.
     async fn watch<Never>(&self) -> Never {
         let handle @ RunHandle { runs: Runs { store, .. }, claim, .. } = &self.handle;
         let mut followed = Instant::now();
-        // A run that is taken up again may have been marked unreachable, so it is renewed at once.
+        // A resumed run may have been marked unreachable, so its lease is renewed at once.
         let mut renew_at = if claim.started { followed } else { followed + RENEWAL };
         let (mut tail, mut is_unstored) = (Tail::default(), false);
         loop {
@@ -177,10 +168,10 @@ impl Supervisor<'_> {
             let tick = async {
                 match store.claim_status(claim).await? {
                     ClaimStatus::Held => {}
-                    // An apply that was given up on is left to end well, and its result is still taken.
+                    // An abandoned apply is left to finish, and its result is still recorded.
                     ClaimStatus::Lost if claim.run.operation.writes() => return Ok(()),
                     ClaimStatus::Lost | ClaimStatus::Cancelled => {
-                        self.cancelled.store(true, Ordering::SeqCst);
+                        handle.cancelled.store(true, Ordering::SeqCst);
                         handle.call(|executor, spec| executor.cancel(spec)).await.unwrap_or_else(warn);
                     }
                 }
@@ -206,5 +197,5 @@ impl Supervisor<'_> {
 }
 
 fn warn(error: anyhow::Error) {
-    tracing::warn!("cannot look after the run: {error}");
+    tracing::warn!("cannot monitor the run: {error}");
 }

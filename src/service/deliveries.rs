@@ -1,7 +1,7 @@
-//! Sends the outgoing webhooks, signed as Standard Webhooks are.
+//! Sends the outgoing webhooks, signed according to the Standard Webhooks specification.
 //!
-//! Each receiver has a loop of its own, so one that is dead holds up nothing but itself. An event
-//! may arrive twice, and then has the same id.
+//! Each receiver has its own loop, so one that is down delays no other. An event may be delivered twice, with the same
+//! id.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,18 +46,18 @@ pub fn start(service: &Arc<Service>, loops: &mut JoinSet<()>) -> Result<()> {
     for receiver in service.config.receivers.iter() {
         let client = Client::builder().user_agent(concat!("furrow/", env!("CARGO_PKG_VERSION")));
         let client = client.redirect(redirect::Policy::none()).timeout(ANSWER_WITHIN).build()?;
-        loops.spawn(Courier { service: service.clone(), receiver: receiver.clone(), client }.run());
+        loops.spawn(Sender { service: service.clone(), receiver: receiver.clone(), client }.run());
     }
     Ok(())
 }
 
-struct Courier {
+struct Sender {
     service: Arc<Service>,
     receiver: Receiver,
     client: Client,
 }
 
-impl Courier {
+impl Sender {
     async fn run(self) {
         let warn = |error| tracing::warn!(webhook = self.receiver.name, "cannot read the outbox: {error}");
         in_time(self.service.store.drop_unclaimed_deliveries(TRIED_FOR * 7)).await.unwrap_or_else(warn);
@@ -68,7 +68,7 @@ impl Courier {
         }
     }
 
-    /// Returns whether any was due.
+    /// Returns whether a delivery was due.
     async fn deliver_next(&self) -> Result<bool> {
         let Service { store, metrics, .. } = &*self.service;
         let webhook = self.receiver.name.as_str();
@@ -77,11 +77,11 @@ impl Courier {
         let (result, again) = match (self.send(&delivery).await, next_try(&delivery)) {
             (Ok(()), _) => ("delivered", None),
             (Err(error), Some(wait)) => {
-                tracing::warn!(webhook, run, retry_in = ?wait, "a webhook was not taken: {error:#}");
+                tracing::warn!(webhook, run, retry_in = ?wait, "cannot deliver a webhook: {error:#}");
                 ("failed", Some(wait))
             }
             (Err(error), None) => {
-                tracing::error!(webhook, run, "a webhook is given up after a day of tries: {error:#}");
+                tracing::error!(webhook, run, "a webhook is dropped after a day of failed attempts: {error:#}");
                 ("given_up", None)
             }
         };
@@ -108,7 +108,7 @@ impl Courier {
     async fn payload(&self, delivery: &Delivery) -> Result<Payload> {
         let row = self.service.store.run_row(&delivery.run).await?.context("its run is no longer stored")?;
         let overview = self.service.overview().await?;
-        let (event, run) = (Event::of(&row.run).context("its run is no event")?, overview.run(&row));
+        let (event, run) = (Event::of(&row.run).context("its run does not produce an event")?, overview.run(&row));
         let subject = &row.run.subject;
         let outputs = match row.run.state().filter(|_| event == Event::Apply) {
             Some(state) => overview.outputs_in(state, &subject.repo, Some(subject)).await?,

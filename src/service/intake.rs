@@ -1,4 +1,4 @@
-//! Takes in a webhook: verifies it, and stores which subject to look at.
+//! Receives a webhook: verifies it, and marks its subject as due for a pass.
 
 use http::HeaderMap;
 
@@ -14,7 +14,7 @@ pub enum Rejection {
     UnknownForge,
     #[error(transparent)]
     Webhook(#[from] WebhookError),
-    #[error("the webhook could not be stored; the next sweep makes it good")]
+    #[error("the webhook could not be stored; the next sweep picks the change up")]
     NotStored(#[from] anyhow::Error),
 }
 
@@ -23,7 +23,7 @@ impl Service {
         self.forges.contains_key(name)
     }
 
-    /// Returns whether the event was of interest. If so, it is on disk by then.
+    /// Returns whether the event concerns a subject. If so, it has been stored durably.
     pub async fn receive(&self, forge: &str, headers: &HeaderMap, body: &[u8]) -> Result<bool, Rejection> {
         let connection = self.forges.get(forge).ok_or(Rejection::UnknownForge)?;
         let Some(Event { repo_id, repo_path, about }) = connection.forge.read_webhook(headers, body)? else {
@@ -50,7 +50,7 @@ impl Service {
             }
         };
         match &subject {
-            // Unlike a branch, a merge queue is looked at before any pull request has named it.
+            // A branch gets passes only once a pull request targets it, but a merge queue needs them at once.
             Some(subject) if is_queue(connection.forge.as_ref(), subject) => {
                 self.store.add_repo(&repo, &repo_path).await?;
                 self.store.wake(std::slice::from_ref(subject), Urgency::Prompt).await?;

@@ -1,4 +1,4 @@
-//! Signed links, which open one run or one report, for a time, to whoever has them.
+//! Signed, expiring links that let anyone who has them read one run or one report.
 //!
 //! A comment or status has one link. It leads to the run's own page if there is only one run, and
 //! otherwise to the whole report, which links to each run.
@@ -18,8 +18,7 @@ use crate::store::Store;
 
 const LINK_LIFE: Period = Period::days(30);
 
-/// Where a view leads, with the runs that start beside it. `None` without `public_url`, or if there
-/// is nothing to see.
+/// The link for a report and the runs that are starting. `None` without `public_url`, or if there is nothing to show.
 pub fn to(
     service: &Service,
     subject: &Subject,
@@ -57,7 +56,7 @@ pub fn linked_subject(store: &Store, token: &str) -> Option<(Subject, Timestamp)
     Some((subject.parse().ok()?, expires))
 }
 
-/// A token that any replica can check, and that serves no other `purpose`.
+/// A token that any replica can verify, and that is valid only for this `purpose`.
 pub fn sign(store: &Store, purpose: &str, value: &impl Serialize, expires: Timestamp) -> Result<String> {
     Ok(BASE64_URL_SAFE_NO_PAD.encode(store.seal().close(purpose, &(value, expires.as_second()))?))
 }

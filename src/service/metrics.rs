@@ -1,6 +1,6 @@
-//! What Prometheus reads. No label names a repository, a project or a person.
+//! Prometheus metrics. No label names a repository, a project or a person.
 //!
-//! Counters are this process's own. Gauges are read from the store, so all replicas give the same.
+//! Counters belong to this process. Gauges are read from the store, so all replicas report the same values.
 
 use std::time::Duration;
 
@@ -59,7 +59,7 @@ impl Metrics {
         }
     }
 
-    /// Counts a failure if it was the forge's.
+    /// Counts a failure if it came from the forge's API.
     pub fn count_failure(&self, forge: &str, error: &anyhow::Error) {
         let kind = match error.downcast_ref() {
             Some(ForgeError::NotFound(_)) => "not_found",
@@ -86,12 +86,16 @@ impl Metrics {
 }
 
 impl Service {
-    /// In the OpenMetrics text format. While the store is away, its gauges are left out.
+    /// The metrics in the OpenMetrics text format. While the store is down, its gauges are left out.
     pub async fn metrics(&self) -> Result<String> {
         let Metrics { run_seconds, forge_errors, deliveries } = &self.metrics;
         let mut registry = Registry::with_prefix("furrow");
         registry.register("run_duration_seconds", "From a run's start to its stored result", run_seconds.clone());
-        registry.register("forge_errors", "Passes and sweeps that a forge's API made fail", forge_errors.clone());
+        registry.register(
+            "forge_errors",
+            "Passes and sweeps that failed on an error of a forge's API",
+            forge_errors.clone(),
+        );
         registry.register("webhook_attempts", "Tries to deliver an outgoing webhook", deliveries.clone());
         let is_up = promptly(add_gauges(&self.store, &mut registry)).await.is_ok();
         registry.register("store_up", "Whether the store answered this scrape", ConstGauge::new(i64::from(is_up)));
@@ -107,10 +111,10 @@ async fn add_gauges(store: &Store, registry: &mut Registry) -> Result<()> {
         ("runs_queued", "Runs that wait for a worker", tally.queued),
         ("runs_running", "Runs under way", tally.running),
         ("runs_silent", "Runs under way on a replica that no longer answers", tally.silent),
-        ("subjects_due", "Pull requests and branches that wait to be looked at", tally.due),
-        ("subjects_failing", "Pull requests and branches whose last look failed", tally.failing),
+        ("subjects_due", "Pull requests and branches that wait for a pass", tally.due),
+        ("subjects_failing", "Pull requests and branches whose last pass failed", tally.failing),
         ("locks", "Standing environments that a pull request holds", tally.locks),
-        ("webhooks_pending", "Outgoing webhooks that have not been taken yet", tally.deliveries),
+        ("webhooks_pending", "Outgoing webhooks that have not been delivered yet", tally.deliveries),
     ] {
         registry.register(name, help, ConstGauge::new(count));
     }

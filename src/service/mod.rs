@@ -1,5 +1,5 @@
-//! The running service's shared state, and all that it does beside passes: webhooks in and out, the workers, read
-//! models, reports, links, metrics and the operator's commands.
+//! The running service's shared state, and everything that it does apart from passes: incoming and outgoing webhooks,
+//! the workers, read models, reports, links, metrics and the operator's commands.
 
 pub mod deliveries;
 mod intake;
@@ -10,9 +10,9 @@ pub mod overview;
 mod readiness;
 pub mod redaction;
 pub mod replica_watch;
+pub mod reports;
 mod run_report;
 pub mod spans;
-pub mod whole_report;
 mod workers;
 
 use std::collections::BTreeMap;
@@ -39,17 +39,18 @@ pub struct Service {
     pub forges: BTreeMap<String, Connection>,
     pub subjects_due: Notify,
     runs_queued: Notify,
-    /// Each run that may write to a state holds it for reading, so a shutdown can wait for them.
+    /// Each run that may write to a state holds a read guard, so a shutdown waits for them by taking the write guard.
     pub writers: Arc<RwLock<()>>,
     pub stopping: watch::Sender<bool>,
-    /// False from the start or an outage of the database until other replicas have had time to renew their leases.
-    trusts_lapses: AtomicBool,
+    /// Whether a run with an expired lease may be taken over. After start-up or a database outage it is false until the
+    /// other replicas have had time to renew their leases.
+    trusts_expired_leases: AtomicBool,
     pub metrics: metrics::Metrics,
 }
 
 pub struct Connection {
     pub forge: Arc<dyn Forge>,
-    /// Known once a pass has asked.
+    /// furrow's own account. The first pass sets it.
     pub bot: OnceLock<User>,
 }
 
@@ -61,26 +62,25 @@ impl Service {
                 forge::connect(settings).with_context(|| format!("cannot set up the forge `{}`", settings.name))?;
             forges.insert(settings.name.clone(), Connection { forge, bot: OnceLock::new() });
         }
-        let (config, subjects_due, runs_queued) = (Arc::new(config), Notify::new(), Notify::new());
+        let config = Arc::new(config);
         Ok(Arc::new(Self {
             metrics: metrics::Metrics::new(&config),
-            trusts_lapses: (!store.is_shared()).into(),
+            trusts_expired_leases: (!store.is_shared()).into(),
             runs: Runs::new(config.clone(), store.clone()),
             config,
             store,
             forges,
-
-            subjects_due,
-            runs_queued,
+            subjects_due: Notify::new(),
+            runs_queued: Notify::new(),
             writers: Arc::default(),
             stopping: watch::Sender::new(false),
         }))
     }
 
-    /// Cancels a run for good, as a writer's `furrow cancel` does. `false` if it has ended.
+    /// Cancels a run so that it is not started again, as `furrow cancel` does. `false` if it has already ended.
     pub async fn halt(&self, run: &Run) -> Result<bool> {
         let was_active = self.store.halt(run).await?;
-        self.nudge();
+        self.wake_loops();
         Ok(was_active)
     }
 
@@ -94,8 +94,8 @@ impl Service {
         }
     }
 
-    /// Shortens the loops' wait after a write. They also poll, so a missed nudge loses nothing.
-    pub fn nudge(&self) {
+    /// Wakes the scheduler and the workers after a write. They also poll, so a missed call only delays them.
+    pub fn wake_loops(&self) {
         self.subjects_due.notify_one();
         self.runs_queued.notify_one();
     }

@@ -1,11 +1,11 @@
-//! Carries out the operator's commands in the operator's own process, with or without a service.
+//! Executes `furrow envs` commands in the operator's own process, whether or not the service is running.
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::Timestamp;
 
-use super::whole_report;
+use super::reports::Reports;
 use crate::decide::{OperatorContext, Writes};
 use crate::model::{Analysis, Leak, Operation, PlanId, ProjectView, ReportView, Run, StateId, StateStorage};
 use crate::report::Report;
@@ -14,8 +14,8 @@ use crate::runs::Runs;
 use crate::runtime::{POLL, random_seed};
 use crate::store::{Claim, Conflict};
 
-/// How long the cleanup waits for a run of the service.
-const PATIENCE: Duration = Duration::from_secs(120);
+/// How long the cleanup waits for a run of the service on the same environment.
+const CLEANUP_WAIT: Duration = Duration::from_secs(120);
 
 pub struct Operator {
     pub runs: Runs,
@@ -23,7 +23,7 @@ pub struct Operator {
 }
 
 impl Operator {
-    /// Plans a destroy, has `confirm` read it and give back its id, applies it, and drops the record.
+    /// Plans a destroy, applies it if `confirm` returns the plan's id, and drops the environment's record.
     pub async fn destroy(&self, confirm: impl FnOnce(&Report, &PlanId) -> Result<PlanId>) -> Result<()> {
         let context = self.context().await?;
         if context.needs_a_plan() {
@@ -37,8 +37,8 @@ impl Operator {
                 self.apply(&plan, confirm).await?;
             }
         }
-        // A running service may be quicker to clean up, and an open pull request then begins a new record.
-        let (began, deadline) = (context.environment.created_at, Instant::now() + PATIENCE);
+        // A running service may clean up first, and an open pull request then creates a new record, which must stay.
+        let (began, deadline) = (context.environment.created_at, Instant::now() + CLEANUP_WAIT);
         while let Some(context) = self.context_if_any().await?.filter(|context| context.environment.created_at == began)
         {
             ensure!(
@@ -52,30 +52,30 @@ impl Operator {
             }
             match self.run(&context, context.clean_up()?).await {
                 Err(error) if error.is::<Conflict>() => tokio::time::sleep(POLL).await,
-                Ok(Some((run, _))) if run.state().is_some_and(|state| state.resource_count > 0) => {
-                    bail!(
-                        "the state holds resources that furrow had not recorded; run this again to plan their \
-                         destruction"
-                    )
-                }
-                Ok(Some((ref run, _)))
-                    if let Some(leaks @ [_, ..]) = run.outcome.as_ref().and_then(|it| it.leaks.as_deref()) =>
-                {
-                    bail!(
-                        "the state is empty, but an apply left objects outside it, so the record stays:\n{}\nImport each \
-                         with `furrow envs exec ENV -- import ADDRESS ID` and run this again, or remove them by hand \
-                         and run `furrow envs forget`",
-                        self.listed(run, leaks).await?
-                    )
-                }
-                Ok(Some((run, _))) if !run.succeeded() => return Err(failure("the cleanup", &run)),
+                Ok(Some((run, _))) => self.check_cleanup(&run).await?,
                 other => drop(other?),
             }
         }
         Ok(())
     }
 
-    /// A leak of an apply that left no result was never redacted, and an instance's key may be a secret.
+    async fn check_cleanup(&self, run: &Run) -> Result<()> {
+        ensure!(
+            run.state().is_none_or(|state| state.resource_count == 0),
+            "the state holds resources that furrow had not recorded; run this again to plan their destruction"
+        );
+        let leaks = run.outcome.as_ref().and_then(|outcome| outcome.leaks.as_deref()).unwrap_or_default();
+        ensure!(
+            leaks.is_empty(),
+            "the state is empty, but an apply left objects outside it, so the record stays:\n{}\nImport each with \
+             `furrow envs exec ENV -- import ADDRESS ID` and run this again, or remove them by hand and run \
+             `furrow envs forget`",
+            self.listed(run, leaks).await?
+        );
+        ensure_success("the cleanup", run)
+    }
+
+    /// Lists leaks, redacted: those of an apply that left no result never were, and an instance's key may be a secret.
     async fn listed(&self, run: &Run, leaks: &[Leak]) -> Result<String> {
         let mut secrets = self.runs.store.secrets(&run.subject.repo, Some(&run.subject)).await?;
         secrets.merge(&self.runs.config.secrets);
@@ -93,8 +93,8 @@ impl Operator {
             ProjectView { name: plan.project.clone(), plan: Some(plan.id.clone()), analysis, ..ProjectView::default() };
         let view =
             ReportView { title: format!("Destroy plan `{id}`"), projects: vec![project], ..ReportView::default() };
-        let typed =
-            confirm(&whole_report::load(&self.runs.config, &self.runs.store, &plan.subject, &view).await?, &id)?;
+        let reports = Reports { config: &self.runs.config, store: &self.runs.store, subject: &plan.subject };
+        let typed = confirm(&reports.load(&view).await?, &id)?;
         let context = self.context().await?;
         let mut writes = Writes::default();
         if let Err(refusal) = context.apply(plan, &id, typed, &mut writes) {
@@ -105,16 +105,16 @@ impl Operator {
     }
 
     pub async fn unlock(&self) -> Result<()> {
-        self.abandon_silent_writer().await?;
+        self.abandon_unreachable_run().await?;
         let context = self.context().await?;
         self.run(&context, context.unlock()?).await.map(drop)
     }
 
-    /// Not every run has a pull request on which a writer could say `unlock`.
-    async fn abandon_silent_writer(&self) -> Result<()> {
+    /// Abandons a run whose replica is unreachable. Not every run has a pull request on which to comment `unlock`.
+    async fn abandon_unreachable_run(&self) -> Result<()> {
         let context = self.context().await?;
-        let silent = self.runs.store.unreachable_runs(&context.environment.repo).await?;
-        let Some(writes) = context.abandon(&silent) else { return Ok(()) };
+        let unreachable = self.runs.store.unreachable_runs(&context.environment.repo).await?;
+        let Some(writes) = context.abandon(&unreachable) else { return Ok(()) };
         self.run(&context, writes).await?;
         self.runs.end_abandoned().await.map(drop)
     }
@@ -124,7 +124,7 @@ impl Operator {
         self.run(&context, context.forget()?).await.map(drop)
     }
 
-    /// The earlier versions of a state that furrow keeps, newest first.
+    /// The earlier versions of a local state, newest first.
     pub async fn versions(&self) -> Result<Vec<StateVersion>> {
         let context = self.context().await?;
         let source = context.source()?;
@@ -135,7 +135,7 @@ impl Operator {
         Ok(runner::state_versions(&self.runs.config.data_dir, &context.environment.repo, source))
     }
 
-    /// Puts one of [`Self::versions`] in force. The state that it replaces becomes a version.
+    /// Makes one of [`Self::versions`] the current state. The state that it replaces becomes a version.
     pub async fn restore(&self, version: &str) -> Result<()> {
         let is_known = self.versions().await?.iter().any(|known| known.name == version);
         ensure!(is_known, "it has no version {version:?}; leave the version out to list them");
@@ -153,18 +153,14 @@ impl Operator {
 
     async fn succeed(&self, context: &OperatorContext, writes: Writes, what: &str) -> Result<Run> {
         let (run, _) = self.run(context, writes).await?.context("nothing ran")?;
-        ensure!(run.succeeded(), failure(what, &run));
-        Ok(run)
+        ensure_success(what, &run).map(|()| run)
     }
 
     async fn run(&self, context: &OperatorContext, mut writes: Writes) -> Result<Option<(Run, Vec<u8>)>> {
-        self.runs
-            .store
-            .commit_for_operator(&context.subject(), &writes)
-            .await
-            .context("another run is at work on this environment; try again, with the service running")?;
+        let committed = self.runs.store.commit_for_operator(&context.subject(), &writes).await;
+        committed.context("another run is using this environment; try again, with the service running")?;
         match writes.runs.pop() {
-            Some(run) => self.runs.carry_out(Claim::of_operator(run)).await.map(Some),
+            Some(run) => self.runs.execute(Claim::of_operator(run)).await.map(Some),
             None => Ok(None),
         }
     }
@@ -190,15 +186,12 @@ impl Operator {
     }
 }
 
-fn failure(what: &str, run: &Run) -> Error {
-    Error::msg(format!("{what} did not succeed, and the record stays{}", errors(run)))
+fn ensure_success(what: &str, run: &Run) -> Result<()> {
+    ensure!(run.succeeded(), "{what} did not succeed, and the record stays{}", errors(run));
+    Ok(())
 }
 
 fn errors(run: &Run) -> String {
-    let errors: Vec<String> = run
-        .diagnostics()
-        .iter()
-        .map(|diagnostic| format!("\n\n{}\n{}", diagnostic.summary, diagnostic.detail))
-        .collect();
-    errors.concat().trim_end().to_owned()
+    let errors = run.diagnostics().iter().map(|error| format!("\n\n{}\n{}", error.summary, error.detail));
+    errors.collect::<String>().trim_end().to_owned()
 }

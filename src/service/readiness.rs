@@ -1,4 +1,4 @@
-//! Whether this replica should be sent requests. A forge that is away does not count: all replicas share it.
+//! The readiness probe. A forge outage does not fail it, since that affects every replica alike.
 
 use std::time::Duration;
 

@@ -1,7 +1,7 @@
-//! Runs that write, on a replica that has gone silent.
+//! Detects runs that may write to a state and whose replica has become unreachable.
 //!
-//! Such a run may still be going, so nobody else takes it. It blocks its state until its replica
-//! is heard from or a writer gives up on it, and even then its result is taken if it ever comes.
+//! Such a run may still be going, so no other replica takes it over. It blocks its state until its replica returns or a
+//! writer abandons it. Even then, a result that arrives later is recorded.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -12,37 +12,37 @@ use tokio::time::{Instant, timeout};
 use super::Service;
 use crate::runtime::in_time;
 
-const LOOK: Duration = Duration::from_secs(2);
-/// After an outage of the database, every lease has run out. Their holders get this long to renew them.
+const CHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// After a database outage every lease has expired. Their holders get this long to renew them.
 const GRACE: Duration = Duration::from_secs(5);
 
 pub async fn run(service: Arc<Service>) {
     let store = &service.store;
-    let (mut in_touch_since, mut looked) = (Instant::now(), Instant::now());
+    let (mut connected_since, mut checked_at) = (Instant::now(), Instant::now());
     loop {
-        timeout(LOOK, store.next_cancel()).await.ok();
-        let look = async {
+        timeout(CHECK_INTERVAL, store.next_cancel()).await.ok();
+        let check = async {
             let has_ended_some = service.runs.end_abandoned().await?;
-            if looked.elapsed() > GRACE {
-                in_touch_since = Instant::now();
+            if checked_at.elapsed() > GRACE {
+                connected_since = Instant::now();
             }
-            looked = Instant::now();
-            let mut silent = Vec::new();
-            if in_touch_since.elapsed() > GRACE {
-                service.trusts_lapses.store(true, Ordering::Relaxed);
-                silent = store.mark_unreachable().await?;
+            checked_at = Instant::now();
+            let mut unreachable = Vec::new();
+            if connected_since.elapsed() > GRACE {
+                service.trusts_expired_leases.store(true, Ordering::Relaxed);
+                unreachable = store.mark_unreachable().await?;
             }
-            for run in &silent {
-                tracing::warn!(%run, "a replica has gone silent in the middle of a run that may change a state");
+            for run in &unreachable {
+                tracing::warn!(%run, "a replica became unreachable during a run that may change a state");
             }
-            Ok(has_ended_some || !silent.is_empty())
+            Ok(has_ended_some || !unreachable.is_empty())
         };
-        match in_time(look).await {
-            Ok(true) => service.nudge(),
+        match in_time(check).await {
+            Ok(true) => service.wake_loops(),
             Ok(false) => {}
             Err(error) => {
-                service.trusts_lapses.store(false, Ordering::Relaxed);
-                tracing::warn!("cannot look for silent replicas: {error}");
+                service.trusts_expired_leases.store(false, Ordering::Relaxed);
+                tracing::warn!("cannot check for unreachable replicas: {error}");
             }
         }
     }

@@ -1,11 +1,11 @@
-//! One run's report and log, with all that its pull request's comment hides hidden too.
+//! One run's report and log. They redact at least what its pull request's comment redacts.
 
 use anyhow::Result;
 use serde_json::Value;
 
 use super::Service;
 use super::redaction::{except_names, names_in};
-use super::whole_report::{WITHHELD, load_hiding, secrets_of, without_controls};
+use super::reports::{WITHHELD, without_controls};
 use crate::decide::run_view;
 use crate::model::{ReportView, Run};
 use crate::plan::{Secrets, block_address};
@@ -17,7 +17,8 @@ pub struct RunReader<'a> {
     run: &'a Run,
     current: Option<ReportView>,
     secrets: Secrets,
-    /// It ended while another plan of its subject, which is still being made, was waited for.
+    /// Details are hidden, because a plan of the same subject that was queued before this one ended is still
+    /// unfinished.
     is_withheld: bool,
 }
 
@@ -30,7 +31,7 @@ impl Service {
         let current = store.subject_state(&run.subject).await?.view;
         let mut secrets = known_secrets(config, store, run).await?;
         if let Some(view) = &current {
-            secrets.merge(&secrets_of(config, store, view).await?);
+            secrets.merge(&self.reports(&run.subject).secrets_of(view).await?);
         }
         Ok(RunReader { service: self, run, current, secrets, is_withheld })
     }
@@ -50,16 +51,17 @@ impl Service {
 }
 
 impl RunReader<'_> {
-    /// In Markdown, with nothing left out.
+    /// The complete report in Markdown.
     pub async fn report(&self) -> Result<String> {
-        let Service { config, store, .. } = self.service;
         let view = run_view(self.run, self.current.as_ref());
-        let mut report = load_hiding(config, store, &self.run.subject, &view, &self.secrets).await?;
+        let mut report = self.service.reports(&self.run.subject).load_hiding(&view, &self.secrets).await?;
         report.is_summary = self.is_withheld;
         report.notes.extend(self.is_withheld.then(|| WITHHELD.to_owned()));
         for (project, view) in report.projects.iter_mut().zip(&view.projects) {
             if view.plan.is_some() && project.plan.is_none() {
-                project.notes.push("Its diff is not kept: it was superseded, or its environment is gone.".into());
+                project
+                    .notes
+                    .push("Its diff has been deleted: a newer plan replaced it, or its environment is gone.".into());
             }
         }
         let secrets = self.secrets.clone();
@@ -81,7 +83,7 @@ impl RunReader<'_> {
     }
 }
 
-/// Puts each of the engine's JSON events in its own words.
+/// Replaces each of the engine's JSON events with its message.
 fn readable(log: &str) -> String {
     let words = |line: &str| {
         let event: Value = serde_json::from_str(line).ok()?;

@@ -1,10 +1,9 @@
-//! Hands runs from the queue to this replica's workers, beginning with what it had when it stopped.
+//! Hands queued runs to this replica's workers, starting with the runs that it had when it last stopped.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 
 use anyhow::Result;
-use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 use tracing::Instrument;
@@ -17,36 +16,16 @@ use crate::store::{Claim, Leftover};
 pub struct Workers {
     service: Arc<Service>,
     free: Arc<Semaphore>,
-    places: Places,
-}
-
-/// The directories in use. The store cannot tell, since a run that this replica lost may still be in one.
-#[derive(Clone, Default)]
-struct Places(Arc<Mutex<Vec<String>>>);
-
-struct Occupied(Places, String);
-
-impl Places {
-    fn occupy(&self, run: &Run) -> Occupied {
-        self.0.lock().push(Claim::place(run));
-        Occupied(self.clone(), Claim::place(run))
-    }
-}
-
-impl Drop for Occupied {
-    fn drop(&mut self) {
-        let mut all = self.0.0.lock();
-        if let Some(index) = all.iter().position(|place| *place == self.1) {
-            all.swap_remove(index);
-        }
-    }
+    /// The checkouts in use, each for as long as its run's task lives. The store does not know them all, since a run
+    /// that this replica lost may still be in one.
+    checkouts: Vec<Weak<String>>,
 }
 
 impl Workers {
-    /// Takes up this replica's own runs, and clears away the files of those that it no longer has.
+    /// Resumes this replica's own runs, and removes the files of those that it has lost or finished.
     pub async fn resume(service: Arc<Service>) -> Result<Self> {
         let free = Arc::new(Semaphore::new(service.config.workers));
-        let workers = Self { service: service.clone(), free, places: Places::default() };
+        let mut workers = Self { service: service.clone(), free, checkouts: Vec::new() };
         let (store, executor) = (&service.store, &service.runs.executor);
         let own = store.reclaim_runs().await?;
         for id in executor.known_runs() {
@@ -62,16 +41,12 @@ impl Workers {
                 }
                 Leftover::Lost(claim) => {
                     let shares_checkout = own.iter().any(|other| Claim::place(&other.run) == Claim::place(&claim.run));
-                    let (service, place, span) =
-                        (service.clone(), workers.places.occupy(&claim.run), spans::of_run(&claim.run));
-                    let work = async move {
-                        if let Err(error) = service.runs.wind_up(&claim, shares_checkout).await {
-                            tracing::error!("cannot wind up a run that this replica lost: {error:#}");
+                    let (runs, run) = (service.runs.clone(), claim.run.clone());
+                    workers.spawn(&run, async move {
+                        if let Err(error) = runs.finish_lost(&claim, shares_checkout).await {
+                            tracing::error!("cannot finish a run that this replica lost: {error:#}");
                         }
-                        drop(place);
-                        service.nudge();
-                    };
-                    tokio::spawn(work.instrument(span));
+                    });
                 }
             }
         }
@@ -82,19 +57,20 @@ impl Workers {
     }
 
     /// Returns when the service stops, but never between a claim and the start of its work.
-    pub async fn run(self) {
-        let service = &self.service;
+    pub async fn run(mut self) {
+        let service = self.service.clone();
         while let Some(Ok(worker)) = service.unless_stopping(self.free.clone().acquire_owned()).await {
-            let occupied = self.places.0.lock().clone();
-            let trusts_lapses = service.trusts_lapses.load(Ordering::Relaxed);
-            match in_time(service.store.claim_run(&occupied, trusts_lapses)).await {
+            let occupied =
+                Vec::from_iter(self.checkouts.iter().filter_map(|checkout| Some(checkout.upgrade()?.to_string())));
+            let trusts_expired_leases = service.trusts_expired_leases.load(Ordering::Relaxed);
+            match in_time(service.store.claim_run(&occupied, trusts_expired_leases)).await {
                 Ok(Some(claim)) => {
                     self.start(claim, Some(worker));
                     continue;
                 }
                 Ok(None) => {}
                 Err(error) => {
-                    service.trusts_lapses.store(!service.store.is_shared(), Ordering::Relaxed);
+                    service.trusts_expired_leases.store(!service.store.is_shared(), Ordering::Relaxed);
                     tracing::error!("cannot read the queue of runs: {error}");
                 }
             }
@@ -102,23 +78,34 @@ impl Workers {
         }
     }
 
-    fn start(&self, claim: Claim, worker: Option<OwnedSemaphorePermit>) {
-        let (service, place, span) = (self.service.clone(), self.places.occupy(&claim.run), spans::of_run(&claim.run));
-        let writer = service.writers.clone().try_read_owned().ok().filter(|_| claim.run.operation.writes());
-        let work = async move {
-            spans::name(&service, &claim.run.subject).await;
+    fn start(&mut self, claim: Claim, worker: Option<OwnedSemaphorePermit>) {
+        let (service, run) = (self.service.clone(), claim.run.clone());
+        let writer = service.writers.clone().try_read_owned().ok().filter(|_| run.operation.writes());
+        self.spawn(&run, async move {
+            spans::add_repository(&service, &claim.run.subject).await;
             let began = Instant::now();
-            match service.runs.carry_out(claim).await {
+            match service.runs.execute(claim).await {
                 Ok((run, _)) => service.metrics.count_run(&run, began.elapsed()),
                 Err(error) => {
                     tracing::error!(
-                        "cannot store the result, which is collected when the run's lease runs out: {error:#}"
+                        "cannot store the result, which is collected when the run's lease expires: {error:#}"
                     )
                 }
             }
-            drop((place, worker, writer));
-            service.nudge();
+            drop((worker, writer));
+        });
+    }
+
+    /// Marks the run's checkout as in use until `work` ends.
+    fn spawn(&mut self, run: &Run, work: impl Future<Output = ()> + Send + 'static) {
+        let (service, checkout) = (self.service.clone(), Arc::new(Claim::place(run)));
+        self.checkouts.retain(|other| other.strong_count() > 0);
+        self.checkouts.push(Arc::downgrade(&checkout));
+        let task = async move {
+            work.await;
+            drop(checkout);
+            service.wake_loops();
         };
-        tokio::spawn(work.instrument(span));
+        tokio::spawn(task.instrument(spans::of_run(run)));
     }
 }

@@ -1,4 +1,4 @@
-//! Packs what a plan wrote, and lays it out again for the apply.
+//! A bundle is a tar archive of the files that a plan wrote. It is unpacked again for the apply.
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -11,7 +11,7 @@ use crate::model::{SOURCE_LIMIT, SOURCE_MTIME};
 use crate::runner::run_dir::{PLAN_FILE, SCRATCH};
 
 /// `init` writes these again. Keeping the selected workspace would let it outlive its deletion.
-const MADE_AGAIN: [&str; 3] = [".terraform/providers", ".terraform/environment", ".terraform/terraform.tfstate"];
+const WRITTEN_BY_INIT: [&str; 3] = [".terraform/providers", ".terraform/environment", ".terraform/terraform.tfstate"];
 
 pub fn unpack(archive: &[u8], into: &Path) -> Result<()> {
     std::fs::create_dir_all(into)?;
@@ -27,7 +27,7 @@ pub fn pack_written(dir: &Path, plan: &Path) -> Result<Vec<u8>> {
     let mut total = 0;
     while let Some(path) = pending.pop() {
         let relative = path.strip_prefix(dir)?;
-        if MADE_AGAIN.iter().chain(&[rollback::FILE]).any(|name| relative.ends_with(name))
+        if WRITTEN_BY_INIT.iter().chain(&[rollback::FILE]).any(|name| relative.ends_with(name))
             || SCRATCH.iter().any(|name| relative == Path::new(name))
         {
             continue;

@@ -1,7 +1,7 @@
-//! Holds room on the disk, before a run that may change a state, for what must not be lost afterwards.
+//! Reserves disk space before a run that may change a state, for what must not be lost afterwards.
 //!
-//! That is the new state if furrow keeps it, and the engine's events. They tell what was created, and the
-//! engine prints the state among them when it can write it nowhere else.
+//! That is the new local state, and the engine's events. The events say what was created, and the engine prints the
+//! state among them when it cannot write it anywhere else.
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -9,19 +9,20 @@ use std::path::Path;
 
 use crate::runner::sandbox::kernel;
 
-/// Below this, no engine is started.
+/// No engine is started with fewer free bytes than this.
 const LEAST_FREE: u64 = 4 << 20;
-/// Makes an empty file to which so many bytes can be written, however full the disk gets.
-pub fn hold(path: &Path, bytes: u64) -> io::Result<()> {
+
+/// Creates an empty file with `bytes` preallocated, so that writes to it succeed on a full disk.
+pub fn reserve(path: &Path, bytes: u64) -> io::Result<()> {
     kernel::allocate(&File::create(path)?, bytes)
 }
 
-/// Fails, as a full disk does, if there is all but no room under `data_dir`.
+/// Fails with a "disk full" error if `data_dir` has almost no free space.
 pub fn check_space(data_dir: &Path) -> anyhow::Result<()> {
-    Ok(need(data_dir, LEAST_FREE)?)
+    Ok(require_free(data_dir, LEAST_FREE)?)
 }
 
-pub fn need(dir: &Path, bytes: u64) -> io::Result<()> {
+pub fn require_free(dir: &Path, bytes: u64) -> io::Result<()> {
     let disk = rustix::fs::statvfs(dir)?;
     // Some file systems report no size at all.
     if disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < bytes {

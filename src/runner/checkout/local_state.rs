@@ -1,7 +1,7 @@
-//! States under `data_dir`, of roots that have no backend or a local one.
+//! Local states: those that furrow stores under `data_dir`, for roots with no backend or the `local` one.
 //!
-//! No run reaches such a state: each works on a copy in its checkout. After a run that may write, the copy
-//! replaces the state by a rename, and only if it is whole. The version that it replaces stays for a time.
+//! Each run works on a copy in its checkout. After a run that may write, the copy replaces the state by a rename, but
+//! only if it is a complete state file. The replaced version goes into a history.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -16,18 +16,20 @@ use serde_json::{Value, json};
 use super::disk_space;
 use crate::model::{DEFAULT_WORKSPACE, Digest, Operation, RepoKey, RunId, RunSource, StateStorage};
 use crate::plan::{Secrets, State};
-use crate::runner::files::{absent, entries, read_inside, read_text, remove_tree, replace};
+use crate::runner::files::{
+    create_parent, entries, entries_at, ignore_missing, read_inside, read_text, remove_file, remove_tree, replace,
+};
 use crate::runner::run_dir::{RunDir, STATE_COPIES};
 use crate::runner::spec::RunSpec;
 
-/// Overrides are merged in the order of their names, and this one must come last.
+/// Override files are merged in the order of their names, and this one must come last.
 pub const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_override.tf.json";
 const STATE_FILE: &str = "terraform.tfstate";
 const WORKSPACES: &str = "workspaces";
 const HISTORY: &str = "history";
-/// With a run's id: the file in which room is held for the state that it leaves.
+/// Followed by a run's id, it names the file that reserves disk space for the run's new state.
 const INCOMING: &str = "incoming-";
-/// When a version was replaced.
+/// A version in the history is named after the time at which it was replaced.
 const VERSION_NAME: &str = "%Y%m%dT%H%M%S%.3fZ";
 const HISTORY_LIFE: Duration = Duration::from_secs(30 * 24 * 3600);
 const MOST_VERSIONS: usize = 100;
@@ -41,18 +43,20 @@ pub struct LocalState {
     work: PathBuf,
 }
 
-/// What became of the state that a run left.
+/// What became of the state that a run produced.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Saved {
-    /// The run's copy is in force.
-    Copy,
-    /// The engine could not write the copy, and what it left elsewhere is in force.
-    Fallback,
-    /// Nothing whole was left, so the state is as before.
-    Nothing,
+    /// The engine saved it, to its backend or to the run's copy of a local state.
+    ByEngine,
+    /// The engine could not write the run's copy, so furrow saved the engine's `errored.tfstate` or state dump.
+    ByFurrow,
+    /// It is not the current state. It is in the file of this name under `data_dir`, for the operator to push.
+    Aside(String),
+    /// The run left no complete state, so the local state is unchanged.
+    Lost,
 }
 
-/// An earlier version of a kept state.
+/// An earlier version of a local state.
 pub struct StateVersion {
     pub name: String,
     pub replaced_at: Timestamp,
@@ -97,15 +101,16 @@ impl LocalState {
 
     /// Copies the state into the checkout, and points the root at the copy.
     pub fn lay_out(&self, spec: &RunSpec, root: &Path) -> Result<()> {
-        ensure!(is_one_name(&self.workspace), "a workspace's name must be one plain word");
+        let is_file_name = Path::new(&self.workspace).file_name().is_some_and(|name| *name == *self.workspace);
+        ensure!(is_file_name, "a workspace's name must be one plain word");
         let copy = self.copy();
         remove_tree(&self.work.join(STATE_COPIES))?;
-        copy.parent().map(std::fs::create_dir_all).transpose()?;
+        create_parent(&copy)?;
         match &spec.operation {
             Operation::Restore(version) => {
                 std::fs::copy(self.dir.join(HISTORY).join(version), copy).context("cannot read that version")?;
             }
-            _ => absent(std::fs::copy(self.dir.join(STATE_FILE), copy).map(drop))?,
+            _ => ignore_missing(std::fs::copy(self.dir.join(STATE_FILE), copy).map(drop))?,
         }
         // `state rm` and `state mv` put a backup there whatever `workspace_dir` says, and fail without it.
         if spec.operation.is_state_command() && self.workspace != DEFAULT_WORKSPACE {
@@ -117,7 +122,7 @@ impl LocalState {
         Ok(replace(&root.join(OVERRIDE_FILE), content.to_string().as_bytes())?)
     }
 
-    /// The state that is in force. Empty if there is none.
+    /// The current state. Empty if there is none.
     pub fn read(&self) -> io::Result<Vec<u8>> {
         match std::fs::read(self.dir.join(STATE_FILE)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
@@ -129,27 +134,28 @@ impl LocalState {
         self.dir.join(format!("{INCOMING}{run}"))
     }
 
-    /// Holds room for the state that a run will leave. Only a run that has done so can replace the state.
+    /// Reserves disk space for a run's new state. Only a run with a reservation can replace the state.
     pub fn reserve(&self, run: &RunId, bytes: u64) -> io::Result<()> {
         std::fs::create_dir_all(self.dir.join(HISTORY))?;
-        disk_space::hold(&self.incoming(run), bytes)
+        disk_space::reserve(&self.incoming(run), bytes)
     }
 
-    /// Gives the room back, and leaves the state as it is.
+    /// Drops the reservation, and leaves the state unchanged.
     pub fn release(&self, run: &RunId) -> io::Result<()> {
-        absent(std::fs::remove_file(self.incoming(run)))
+        remove_file(&self.incoming(run))
     }
 
-    /// Puts in force what a run has left: `fallback` if the engine could not write its copy. It does so once.
+    /// Replaces the state with the run's copy, or with `fallback` if the engine could not write the copy. It uses up
+    /// the reservation, so a second call does nothing.
     pub fn save(&self, run: &RunId, fallback: Option<&[u8]>) -> io::Result<Saved> {
         if !self.incoming(run).exists() {
-            return Ok(Saved::Copy);
+            return Ok(Saved::ByEngine);
         }
         let (copy, current) = (read_inside(&self.work, &self.copy())?, self.read()?);
         let (new, saved) = match fallback {
-            Some(state) => (state, Saved::Fallback),
-            None if copy == current || is_whole(&copy) => (copy.as_slice(), Saved::Copy),
-            None => (current.as_slice(), Saved::Nothing),
+            Some(state) => (state, Saved::ByFurrow),
+            None if copy == current || is_complete_state(&copy) => (copy.as_slice(), Saved::ByEngine),
+            None => (current.as_slice(), Saved::Lost),
         };
         if new != current {
             self.fill(run, new)?;
@@ -163,14 +169,14 @@ impl LocalState {
         self.release(run).map(|()| saved)
     }
 
-    /// What a run has left and [`Self::save`] has not taken, if that is whole and new.
+    /// The run's copy, if [`Self::save`] has not been called and the copy is complete and differs from the state.
     pub fn unsaved(&self, run: &RunId) -> io::Result<Option<Vec<u8>>> {
         let copy = read_inside(&self.work, &self.copy())?;
         let is_new = self.incoming(run).exists() && self.read().ok().is_none_or(|current| current != copy);
-        Ok((is_new && is_whole(&copy)).then_some(copy))
+        Ok((is_new && is_complete_state(&copy)).then_some(copy))
     }
 
-    /// Writes over the room that was held, since truncating the file first would give it away.
+    /// Writes into the reserved file without truncating it first, which would free the space.
     fn fill(&self, run: &RunId, state: &[u8]) -> io::Result<()> {
         let mut file = File::options().write(true).open(self.incoming(run))?;
         file.write_all(state)?;
@@ -179,7 +185,8 @@ impl LocalState {
     }
 }
 
-/// Deletes a local state with its history, unless it holds anything: the run saw only its own copy.
+/// Deletes a local state and its history, and returns whether it did. It checks again that the state is empty, since
+/// the run saw only its own copy.
 pub fn delete(data_dir: &Path, spec: &RunSpec) -> Result<bool> {
     let Some(state) = LocalState::of(spec, &RunDir::new(data_dir, spec)) else { return Ok(false) };
     let is_empty = resources_in(&state.read()?).is_none_or(|count| count == 0);
@@ -201,12 +208,8 @@ fn dir_of(data_dir: &Path, repo: &RepoKey, source: &RunSource) -> PathBuf {
     }
 }
 
-fn is_one_name(name: &str) -> bool {
-    Path::new(name).file_name().is_some_and(|own| own == name)
-}
-
-/// Whether these bytes are all of a state file, plain or encrypted.
-pub fn is_whole(bytes: &[u8]) -> bool {
+/// Whether these bytes are a complete state file, plain or encrypted.
+pub fn is_complete_state(bytes: &[u8]) -> bool {
     #[derive(Deserialize)]
     struct Outline {
         lineage: Option<String>,
@@ -242,23 +245,22 @@ pub fn versions(data_dir: &Path, repo: &RepoKey, source: &RunSource) -> Vec<Stat
     history(&dir).into_iter().map(version).collect()
 }
 
-/// Removes the versions that have had their time, and the room that was held for runs that are over.
+/// Removes old versions from each history, and the reservations of runs that have finished.
 pub fn collect(data_dir: &Path) -> io::Result<()> {
-    // Forge, repository and project.
-    let projects =
-        (0..3).fold(vec![data_dir.join("state")], |dirs, _| dirs.iter().flat_map(|dir| entries(dir)).collect());
+    // The levels are forge, repository and project.
+    let projects = entries_at(&data_dir.join("state"), 3);
     let workspaces = |project: &PathBuf| entries(&project.join(WORKSPACES)).chain([project.join(DEFAULT_WORKSPACE)]);
     for dir in projects.iter().flat_map(workspaces) {
         for (index, (replaced_at, name)) in history(&dir).into_iter().enumerate() {
             if index >= MOST_VERSIONS || replaced_at + HISTORY_LIFE < Timestamp::now() {
-                absent(std::fs::remove_file(dir.join(HISTORY).join(name)))?;
+                remove_file(&dir.join(HISTORY).join(name))?;
             }
         }
-        let is_spare = |path: &PathBuf| {
+        let is_unused = |path: &PathBuf| {
             let run = path.file_name().and_then(|name| name.to_str()?.strip_prefix(INCOMING));
             run.is_some_and(|run| !data_dir.join("runs").join(run).exists())
         };
-        entries(&dir).filter(is_spare).try_for_each(|path| absent(std::fs::remove_file(path)))?;
+        entries(&dir).filter(is_unused).try_for_each(|path| remove_file(&path))?;
     }
     Ok(())
 }
@@ -280,16 +282,16 @@ mod tests {
     }
 
     #[test]
-    fn only_a_whole_state_replaces_the_old_one_which_stays_as_a_version() {
+    fn only_a_complete_state_replaces_the_old_one_which_stays_as_a_version() {
         let encrypted = r#"{"meta": {}, "encrypted_data": "AAAA", "encryption_version": "v0"}"#;
-        for (copy, fallback, saved, in_force) in [
-            (NEW, None, Saved::Copy, NEW),
-            (encrypted, None, Saved::Copy, encrypted),
-            (OLD, None, Saved::Copy, OLD),
-            ("", None, Saved::Nothing, OLD),
-            ("{}", None, Saved::Nothing, OLD),
-            (&NEW[..30], None, Saved::Nothing, OLD),
-            (&NEW[..30], Some(NEW), Saved::Fallback, NEW),
+        for (copy, fallback, saved, current) in [
+            (NEW, None, Saved::ByEngine, NEW),
+            (encrypted, None, Saved::ByEngine, encrypted),
+            (OLD, None, Saved::ByEngine, OLD),
+            ("", None, Saved::Lost, OLD),
+            ("{}", None, Saved::Lost, OLD),
+            (&NEW[..30], None, Saved::Lost, OLD),
+            (&NEW[..30], Some(NEW), Saved::ByFurrow, NEW),
         ] {
             let data_dir = tempfile::tempdir().unwrap();
             let (local_state, run) = (local_state(data_dir.path()), RunId("run".into()));
@@ -298,25 +300,25 @@ mod tests {
             // The checkout may be another run's by the time that this one is collected again.
             std::fs::write(local_state.copy(), NEW.replace('2', "3")).unwrap();
             local_state.save(&run, None).unwrap();
-            assert_eq!(local_state.read().unwrap(), in_force.as_bytes(), "{copy}");
+            assert_eq!(local_state.read().unwrap(), current.as_bytes(), "{copy}");
             let read = |(_, name)| std::fs::read_to_string(local_state.dir.join(HISTORY).join::<String>(name)).unwrap();
             let versions: Vec<_> = history(&local_state.dir).into_iter().map(read).collect();
-            assert_eq!(versions, Vec::from_iter((in_force != OLD).then_some(OLD)), "{copy}");
+            assert_eq!(versions, Vec::from_iter((current != OLD).then_some(OLD)), "{copy}");
             assert!(!local_state.incoming(&run).exists());
         }
     }
 
     #[test]
-    fn a_link_in_the_copys_place_brings_in_no_other_state() {
+    fn a_symlink_instead_of_the_copy_brings_in_no_other_state() {
         let data_dir = tempfile::tempdir().unwrap();
         let local_state = local_state(data_dir.path());
         std::fs::write(data_dir.path().join("other"), NEW).unwrap();
         std::os::unix::fs::symlink(data_dir.path().join("other"), local_state.copy()).unwrap();
-        assert_eq!(local_state.save(&RunId("run".into()), None).unwrap(), Saved::Nothing);
+        assert_eq!(local_state.save(&RunId("run".into()), None).unwrap(), Saved::Lost);
     }
 
     #[test]
-    fn old_versions_and_spare_room_are_collected() {
+    fn old_versions_and_unused_reservations_are_collected() {
         let data_dir = tempfile::tempdir().unwrap();
         let local_state = local_state(data_dir.path());
         let names = [31, 29]

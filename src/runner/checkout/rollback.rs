@@ -1,4 +1,4 @@
-//! Writes the blocks by which a take-back moves, forgets and imports objects.
+//! Writes the `moved`, `removed` and `import` blocks that a rollback needs.
 
 use std::io;
 use std::path::Path;
@@ -21,7 +21,7 @@ pub fn lay_out(spec: &RunSpec, root: &Path) -> io::Result<()> {
     if moves.len() + forgets.len() + imports.len() == 0 {
         return Ok(());
     }
-    // In JSON an address is read as an address and nothing more, but any other string is a template.
+    // In JSON syntax an address is taken literally, but any other string is a template.
     let blocks = json!({
         "moved": Vec::from_iter(moves.iter().map(|(from, to)| json!({ "from": from, "to": to }))),
         "removed": Vec::from_iter(forgets.iter().map(|from| json!({ "from": from, "lifecycle": { "destroy": false } }))),

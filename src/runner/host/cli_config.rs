@@ -8,8 +8,8 @@ use hcl_edit::visit::{self, Visit};
 
 use crate::runner::spec::Variables;
 
-const NAMING_IT: [&str; 3] = ["TF_CLI_CONFIG_FILE", "TOFU_CLI_CONFIG_FILE", "TERRAFORM_CONFIG"];
-/// What the engines read in a `HOME`, unless a variable names another file.
+const FILE_VARIABLES: [&str; 3] = ["TF_CLI_CONFIG_FILE", "TOFU_CLI_CONFIG_FILE", "TERRAFORM_CONFIG"];
+/// The CLI configuration files that the engines read under `HOME`, unless a variable names another.
 const FILES_AT_HOME: [&str; 3] = [".terraformrc", ".tofurc", ".config/opentofu/tofurc"];
 const MIRRORS_AT_HOME: [&str; 3] =
     [".terraform.d/plugins", ".local/share/terraform/plugins", ".local/share/opentofu/plugins"];
@@ -20,13 +20,14 @@ pub struct CliConfig {
     pub text: String,
     /// Filesystem mirrors, and the directories of `dev_overrides`.
     pub dirs: Vec<PathBuf>,
-    /// Something else, which the provider cache's own `init` would not see, may say where providers come from.
+    /// `-plugin-dir` or a file under `HOME` may choose where providers come from. The provider cache's own `init` would
+    /// not see that.
     pub has_other_sources: bool,
 }
 
 impl CliConfig {
     pub fn read(variables: &Variables) -> Self {
-        let files = NAMING_IT.iter().filter_map(|name| variables.get(name)).map(PathBuf::from);
+        let files = FILE_VARIABLES.iter().filter_map(|name| variables.get(name)).map(PathBuf::from);
         let mut config = Self { files: files.filter(|file| file.is_absolute()).collect(), ..Self::default() };
         config.text = config.files.iter().filter_map(|file| std::fs::read_to_string(file).ok()).collect();
         match hcl_edit::parser::parse_body(&config.text) {
@@ -40,7 +41,7 @@ impl CliConfig {
         config
     }
 
-    /// That cache would be one that every pull request can write to.
+    /// Whether it sets `plugin_cache_dir`. furrow overrides that, since every pull request could write to it.
     pub fn names_a_cache(&self) -> bool {
         self.text.contains("plugin_cache_dir")
     }

@@ -1,4 +1,4 @@
-//! What a run needs of the machine that it is on: its programs, their settings, and the paths that it may use.
+//! What a run needs from this machine: the programs, their CLI configuration, and the sandbox's paths.
 
 mod cli_config;
 mod paths;
@@ -29,10 +29,10 @@ pub struct Host {
 
 impl Host {
     pub fn for_run(spec: &RunSpec, server: &ServerConfig, variables: &Variables) -> Result<Self> {
-        // Every run passes here, whichever command started it.
+        // Checked here because every run comes this way, from the service or from the command line.
         sandbox::shortfall(server.sandbox)?;
-        let repo = server.repo(&spec.subject.repo.forge, &spec.repo_path);
-        let policies = spec.operation.as_plan().and_then(|operation| operation.policies.as_ref());
+        let repo = spec.repo_config(server);
+        let policies = spec.policies();
         let program = locate(server, spec.source.engine, spec.source.binary.as_deref())?;
         let (conftest, cli_config) = (policies.and_then(|_| which::which("conftest").ok()), CliConfig::read(variables));
         let programs: Vec<_> = conftest.iter().chain([&program]).map(PathBuf::as_path).collect();
@@ -47,7 +47,7 @@ impl Host {
     }
 }
 
-/// Refuses a server file under which runs could not work, and says what the sandbox cannot do here.
+/// The start-up check: fails if a program is missing or runs cannot be sandboxed, and warns of lesser problems.
 pub fn check(server: &ServerConfig) -> Result<()> {
     programs(server).try_for_each(|program| program.map(drop))?;
     sandbox::shortfall(server.sandbox)?.iter().for_each(|shortfall| tracing::warn!("{shortfall}"));
@@ -68,31 +68,29 @@ pub fn programs(server: &ServerConfig) -> impl Iterator<Item = Result<PathBuf>> 
     let named = server.engines.iter().map(|(name, binary)| (binary.kind, Some(name.clone())));
     let distinct: BTreeMap<_, _> =
         defaults.chain(named).map(|(kind, name)| (name.unwrap_or(kind.to_string()), kind)).collect();
-    let conftest = server
-        .repos
-        .iter()
-        .any(|repo| repo.policies.is_some())
-        .then(|| which::which("conftest").ok().context(NO_CONFTEST));
+    let has_policies = server.repos.iter().any(|repo| repo.policies.is_some());
+    let conftest = has_policies.then(|| which::which("conftest").ok().context(NO_CONFTEST));
     distinct.into_iter().map(|(name, kind)| locate(server, kind, Some(&name))).chain(conftest)
 }
 
-/// The first line of what a program says of itself.
+/// The program's path, and the first line of its `--version`.
 pub fn version(program: &Path) -> Result<String> {
     let mut command = Command::new(program);
-    // It gets none of furrow's secrets, and Terraform would ask its makers for a newer release.
-    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-    command.env("HOME", std::env::temp_dir()).env("CHECKPOINT_DISABLE", "1");
+    // Terraform would otherwise check online for a newer release.
+    isolate(&mut command, &std::env::temp_dir()).env("CHECKPOINT_DISABLE", "1");
     let remedy = || format!("{} does not run; install it again", program.display());
     let output = command.arg("--version").output().with_context(remedy)?;
     ensure!(output.status.success(), remedy());
-    Ok(format!(
-        "{} is {}",
-        program.display(),
-        String::from_utf8_lossy(&output.stdout).lines().next().unwrap_or_default()
-    ))
+    let printed = String::from_utf8_lossy(&output.stdout);
+    Ok(format!("{} is {}", program.display(), printed.lines().next().unwrap_or_default()))
 }
 
-/// `name` is a key of `engines`. Without one, the engine goes by its own name, there or on `PATH`.
+/// Leaves a command only `PATH` and `HOME`, so that it inherits no secrets.
+pub fn isolate<'a>(command: &'a mut Command, home: &Path) -> &'a mut Command {
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("HOME", home)
+}
+
+/// `name` is a key of `engines`. Without one, `tofu` or `terraform` is looked up there, and then on `PATH`.
 fn locate(server: &ServerConfig, engine: Engine, name: Option<&str>) -> Result<PathBuf> {
     let own_name = engine.to_string();
     let name = name.unwrap_or(&own_name);

@@ -1,4 +1,4 @@
-//! What of the machine a run may see: the system, its programs, and what the operator opens.
+//! The paths that the sandbox allows: system directories, installed programs, `read_paths` and `write_paths`.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::config::{RepoConfig, SandboxPaths, ServerConfig};
 use crate::model::Operation;
+use crate::runner::files::entries;
 use crate::runner::sandbox::Sandbox;
 use crate::runner::spec::{RunSpec, Variables};
 
@@ -31,7 +32,7 @@ const SYSTEM: [&str; 18] = [
     "/run/nscd",
 ];
 const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
-/// Where a service's environment is usually written down, and what root could otherwise read.
+/// Files that usually hold a service's environment, and secrets that a furrow running as root could read.
 const PRIVATE: [&str; 12] = [
     "/etc/furrow",
     "/etc/default/furrow",
@@ -46,17 +47,19 @@ const PRIVATE: [&str; 12] = [
     "/etc/ssl/private",
     "/etc/pki/tls/private",
 ];
-const NAMING_FILES: [&str; 5] = ["SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE"];
-/// What a program in `bin` may need from beside it. The rest may be someone's home.
+const CERTIFICATE_VARIABLES: [&str; 5] =
+    ["SSL_CERT_FILE", "SSL_CERT_DIR", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "AWS_CA_BUNDLE"];
+/// The siblings of a `bin` directory that its programs may need. Its parent may be someone's home, so the rest stays
+/// closed.
 const BESIDE_BIN: [&str; 11] =
     ["lib", "lib64", "libexec", "share", "ssl", "opt", "Cellar", "platform", "versions", "version", "pyvenv.cfg"];
 const SCRIPT_LIMIT: u64 = 64 << 10;
 
-/// All but the run's own files, which the runner adds for each step.
+/// The run's own files are not included. The runner adds those for each program.
 pub fn sandbox(spec: &RunSpec, server: &ServerConfig, variables: &Variables, programs: &[&Path]) -> Sandbox {
     let opened = opened_paths(spec, server);
     let mut read: BTreeSet<PathBuf> = SYSTEM.iter().map(PathBuf::from).chain(opened.read).collect();
-    read.extend(NAMING_FILES.iter().filter_map(|name| variables.get(name)).flat_map(absolute_paths));
+    read.extend(CERTIFICATE_VARIABLES.iter().filter_map(|name| variables.get(name)).flat_map(absolute_paths));
     for dir in absolute_paths(variables.get("PATH").unwrap_or_default()) {
         add_path_entry(&dir, &mut read);
     }
@@ -67,7 +70,7 @@ pub fn sandbox(spec: &RunSpec, server: &ServerConfig, variables: &Variables, pro
         read: read.into_iter().collect(),
         write: DEVICES.iter().map(PathBuf::from).chain(opened.write).collect(),
         hidden: server.private_files.iter().chain([&server.data_dir]).cloned().collect(),
-        veiled: (PRIVATE.iter().map(PathBuf::from).chain([server.dir.clone()]))
+        hidden_unless_listed: (PRIVATE.iter().map(PathBuf::from).chain([server.dir.clone()]))
             .chain(server.repos.iter().flat_map(RepoConfig::credential_paths).cloned())
             .collect(),
     }
@@ -75,8 +78,8 @@ pub fn sandbox(spec: &RunSpec, server: &ServerConfig, variables: &Variables, pro
 
 /// The `read_paths` and `write_paths` that apply to a run.
 pub fn opened_paths(spec: &RunSpec, server: &ServerConfig) -> SandboxPaths {
-    let repo = server.repo(&spec.subject.repo.forge, &spec.repo_path);
-    repo.map(|repo| repo.paths(&spec.source.dir, spec.source.ephemeral)).unwrap_or_default().and(&server.paths)
+    let own = spec.repo_config(server).map(|repo| repo.paths(&spec.source.dir, spec.source.ephemeral));
+    own.unwrap_or_default().and(&server.paths)
 }
 
 /// The files that an operator's command names, such as that of a `state push`.
@@ -91,29 +94,20 @@ fn absolute_paths(list: &str) -> impl Iterator<Item = PathBuf> {
 }
 
 fn add_path_entry(dir: &Path, read: &mut BTreeSet<PathBuf>) {
-    // The distribution's own links stay within the system, and there are hundreds.
-    let Some(dir) =
-        dir.canonicalize().ok().filter(|dir| !["/usr/bin", "/usr/sbin"].iter().any(|own| dir == Path::new(own)))
-    else {
-        return;
-    };
+    // The distribution's symlinks stay within the system directories, and there are hundreds to follow.
+    let is_system = |dir: &PathBuf| dir == Path::new("/usr/bin") || dir == Path::new("/usr/sbin");
+    let Some(dir) = dir.canonicalize().ok().filter(|dir| !is_system(dir)) else { return };
     add_installation(&dir, read);
-    let entries = dir.read_dir().into_iter().flatten().flatten();
-    for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
-        add_program(&link.path(), read);
-    }
+    entries(&dir).filter(|entry| entry.is_symlink()).for_each(|link| add_program(&link, read));
     read.insert(dir);
 }
 
-/// An engine may be a script that stands in front of the real one, which it names.
+/// The engine may be a wrapper script, so the programs that it names are allowed too.
 fn add_wrapped(program: &Path, read: &mut BTreeSet<PathBuf>) {
     add_program(program, read);
-    let Ok(mut file) = std::fs::File::open(program) else { return };
-    let (mut start, mut script) = ([0; 2], Vec::new());
-    if file.read_exact(&mut start).is_err()
-        || start != *b"#!"
-        || file.take(SCRIPT_LIMIT).read_to_end(&mut script).is_err()
-    {
+    let mut script = Vec::new();
+    let opened = std::fs::File::open(program).and_then(|file| file.take(SCRIPT_LIMIT).read_to_end(&mut script));
+    if opened.is_err() || !script.starts_with(b"#!") {
         return;
     }
     let script = String::from_utf8_lossy(&script);
@@ -125,12 +119,10 @@ fn add_wrapped(program: &Path, read: &mut BTreeSet<PathBuf>) {
         add_program(path, read);
     }
     // As in `"$(dirname "$0")/tofu.real"`.
-    let beside = program.canonicalize().ok().and_then(|program| program.parent()?.read_dir().ok());
-    for entry in beside.into_iter().flatten().flatten() {
-        if entry.file_name().to_str().is_some_and(|name| script.contains(&format!("/{name}"))) {
-            add_program(&entry.path(), read);
-        }
-    }
+    let beside = program.canonicalize().ok().and_then(|program| program.parent().map(entries));
+    let is_named =
+        |path: &PathBuf| path.file_name().is_some_and(|name| script.contains(&format!("/{}", name.display())));
+    beside.into_iter().flatten().filter(is_named).for_each(|path| add_program(&path, read));
 }
 
 fn add_program(path: &Path, read: &mut BTreeSet<PathBuf>) {
@@ -141,7 +133,7 @@ fn add_program(path: &Path, read: &mut BTreeSet<PathBuf>) {
     read.insert(program);
 }
 
-/// What the programs in `dir` need to run, if it has the shape of an installation.
+/// Allows the libraries of the programs in `dir`, if it is a `bin`, `sbin` or version manager's `shims` directory.
 fn add_installation(dir: &Path, read: &mut BTreeSet<PathBuf>) {
     let (Some(prefix), Some(name)) = (dir.parent(), dir.file_name().and_then(|name| name.to_str())) else { return };
     match name {

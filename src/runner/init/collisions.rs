@@ -1,7 +1,7 @@
-//! Tries a step again that failed only because another engine was setting up the same backend.
+//! Retries a command that failed only because another engine was setting up the same backend.
 //!
-//! The `pg` backend makes its tables without a lock, and makes workspaces under one lock for the
-//! whole database, which no option of `workspace select` waits for.
+//! The `pg` backend creates its tables without a lock. It creates workspaces under one lock for the whole database, and
+//! `workspace select` has no option to wait for that.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,14 +13,18 @@ use crate::runner::files::read;
 use crate::runner::invocation::Invocation;
 use crate::runner::session::Runner;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_FOR: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(250);
 
-/// As [`Runner::engine`], for a step that is safe to repeat. Only the last attempt's output is kept.
-pub async fn outlast(runner: &mut Runner<'_>, step: &Invocation, variables: &BTreeMap<String, String>) -> Result<bool> {
-    let [output, errors] = ["out", "err"].map(|extension| step.name.file(runner.control, extension));
-    let deadline = Instant::now() + PATIENCE;
-    while !runner.engine(step, variables.clone()).await? {
+/// As [`Runner::engine`], for a command that is safe to repeat. Only the last attempt's output remains.
+pub async fn run_with_retries(
+    runner: &mut Runner<'_>,
+    invocation: &Invocation,
+    variables: &BTreeMap<String, String>,
+) -> Result<bool> {
+    let [output, errors] = ["out", "err"].map(|extension| invocation.stage.file(runner.control, extension));
+    let deadline = Instant::now() + RETRY_FOR;
+    while !runner.engine(invocation, variables.clone()).await? {
         let collided = is_collision(&String::from_utf8_lossy(&read(&errors)));
         if !collided || Instant::now() > deadline || runner.unless_stopped(sleep(PAUSE)).await.is_none() {
             return Ok(false);

@@ -53,7 +53,7 @@ pub fn write(dir: &Path, locks: &Locks) -> io::Result<()> {
     replace(&dir.join(NAME), text.as_bytes())
 }
 
-/// Puts a file without checksums in its place, and returns whether it did.
+/// Moves the lock file aside and writes one without checksums. Returns whether it did.
 pub fn set_aside(dir: &Path) -> io::Result<bool> {
     let Some(mut locks) = read(dir).filter(|locks| !locks.is_empty()) else { return Ok(false) };
     locks.values_mut().for_each(|locked| locked.hashes.clear());

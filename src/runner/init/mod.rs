@@ -1,15 +1,14 @@
-//! Gets a root ready to plan, with as little of `init` as it takes.
+//! Gets a root ready to plan, and skips `init` where that is safe.
 //!
-//! A root that needs nothing gets none. A later push gets what the last `init` for the same pull
-//! request and state left, if all that it read is the same. That is recorded before any plan has run,
-//! and holds no code: only three records, and links to what no run can write.
+//! A root with no providers, modules or remote backend needs no `init`. A later push reuses the result of the last
+//! `init` for the same pull request and state, if its inputs are the same. That result is cached before any plan runs,
+//! and holds no code: only `RECORDS`, and symlinks to providers that no run can write to.
 
 pub mod collisions;
 pub mod lock_file;
 pub mod needs;
 pub mod providers;
 
-use crate::runner::files::link;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
@@ -18,17 +17,18 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::files::{absent, age, entries, read_text, replace, write_whole};
+use super::files::{age, entries_at, link, read_json, read_text, remove_file, replace, write_atomically};
 use super::invocation::Invocation;
 use super::job::{InitCacheSlot, Job};
+use super::modules::MODULES_FILE;
 use super::session::Runner;
 use super::tool;
 use crate::model::{DEFAULT_WORKSPACE, Digest};
-use needs::{MODULES_FILE, Needs};
+use needs::Needs;
 use providers::INSTALLED;
 
-pub const MEMOS: &str = "inits";
-pub const MEMO_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
+pub const CACHE_DIR: &str = "inits";
+pub const CACHE_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
 const BACKEND_FILE: &str = ".terraform/terraform.tfstate";
 const WORKSPACE_FILE: &str = ".terraform/environment";
 const RECORDS: [&str; 4] = [BACKEND_FILE, WORKSPACE_FILE, MODULES_FILE, lock_file::NAME];
@@ -36,99 +36,90 @@ const RECORDS: [&str; 4] = [BACKEND_FILE, WORKSPACE_FILE, MODULES_FILE, lock_fil
 #[derive(Serialize, Deserialize)]
 struct InitCache {
     key: Digest,
-    /// By path from the root.
+    /// The contents of `RECORDS`, by their path from the root.
     records: BTreeMap<PathBuf, String>,
     links: BTreeMap<PathBuf, PathBuf>,
 }
 
-pub async fn initialise(runner: &mut Runner<'_>, step: &Invocation) -> Result<bool> {
+pub async fn initialise(runner: &mut Runner<'_>, invocation: &Invocation) -> Result<bool> {
     let (job, root) = (runner.job, &runner.job.dir);
     let local_state =
-        job.local_state.as_ref().filter(|local_state| job.init.is_as_laid_out && !local_state.names_a_provider());
-    let memo = job.init.memo.as_ref();
-    let earlier = memo.and_then(InitCacheSlot::read);
-    let surveyed = runner.within(|| {
-        // A committed one would choose another state than the one on record.
-        [BACKEND_FILE, WORKSPACE_FILE].iter().try_for_each(|file| absent(std::fs::remove_file(root.join(file))))?;
+        job.local_state.as_ref().filter(|local_state| job.init.allows_shortcuts && !local_state.names_a_provider());
+    let slot = job.init.cache_slot.as_ref();
+    let cached = slot.and_then(InitCacheSlot::read);
+    let pending = runner.sandboxed(|| {
+        // If committed, these files could select another state than the one that furrow has recorded.
+        [BACKEND_FILE, WORKSPACE_FILE].iter().try_for_each(|file| remove_file(&root.join(file)))?;
         let needs = Needs::of(root);
         if let Some(local_state) = local_state.filter(|_| needs.is_nothing() && !root.join(lock_file::NAME).exists()) {
-            return put(&root.join(BACKEND_FILE), &local_state.backend_record()).map(|()| None);
+            return replace(&root.join(BACKEND_FILE), local_state.backend_record().as_bytes()).map(|()| None);
         }
         // A remote module's branch or version range may have moved.
-        let key = memo.filter(|_| !needs.unsure && !needs.has_remote_modules).map(|memo| key(memo, &needs, root, step));
-        match earlier.filter(|earlier| Some(&earlier.key) == key.as_ref()) {
-            Some(earlier) => earlier.restore(root).map(|()| None),
+        let key =
+            slot.filter(|_| !needs.unsure && !needs.has_remote_modules).map(|slot| key(slot, &needs, root, invocation));
+        match cached.filter(|cached| Some(&cached.key) == key.as_ref()) {
+            Some(cached) => cached.restore(root).map(|()| None),
             None => Ok(Some((needs, key))),
         }
     })?;
-    let Some((mut needs, key)) = surveyed else { return Ok(true) };
-    // Only then, since OpenTofu before 1.8 refuses these options on most commands.
+    let Some((mut needs, key)) = pending else { return Ok(true) };
+    // Only when needed, since OpenTofu before 1.8 refuses these options on most commands.
     if needs.reads_values {
         runner.options = &job.init.early_values;
     }
 
     if needs.has_remote_modules && !root.join(MODULES_FILE).exists() {
-        // Only then is it known which providers they need.
+        // The modules must be downloaded to learn which providers they need.
         if !runner.engine(&tool::get_modules(), job.init.variables.clone()).await? {
             return Ok(false);
         }
-        needs = runner.within(|| Ok(Needs::of(root)))?;
+        needs = runner.sandboxed(|| Ok(Needs::of(root)))?;
     }
-    providers::supply(runner, &needs).await?;
-    if runner.is_stopped() || !collisions::outlast(runner, step, &job.init.variables).await? {
+    providers::link_cached(runner, &needs).await?;
+    if runner.is_stopped() || !collisions::run_with_retries(runner, invocation, &job.init.variables).await? {
         return Ok(false);
     }
-    if let (Some(place), Some(key)) = (memo, key)
-        && let Some(memo) = runner.within(|| Ok(InitCache::take(key, job)))?
+    if let (Some(slot), Some(key)) = (slot, key)
+        && let Some(cached) = runner.sandboxed(|| Ok(InitCache::take(key, job)))?
     {
-        write_whole(&place.file, &serde_json::to_vec(&memo)?)?;
+        write_atomically(&slot.file, &serde_json::to_vec(&cached)?)?;
     }
     Ok(true)
 }
 
-/// A plan may have failed for something that a new `init` mends.
-pub fn forget(job: &Job) {
-    job.init.memo.iter().for_each(|memo| drop(std::fs::remove_file(&memo.file)));
-}
-
-/// The local backend's workspace is a directory, and to select it is to write its name down.
-pub async fn select_workspace(runner: &mut Runner<'_>, step: &Invocation) -> Result<bool> {
+/// For a local state, writing the workspace's name to `.terraform/environment` is all that selecting it takes.
+pub async fn select_workspace(runner: &mut Runner<'_>, invocation: &Invocation) -> Result<bool> {
     let job = runner.job;
-    if let Some(local_state) = job.local_state.as_ref().filter(|_| job.init.is_as_laid_out) {
-        return runner.within(|| put(&job.dir.join(WORKSPACE_FILE), &local_state.workspace)).map(|()| true);
+    if let Some(local_state) = job.local_state.as_ref().filter(|_| job.init.allows_shortcuts) {
+        return runner
+            .sandboxed(|| replace(&job.dir.join(WORKSPACE_FILE), local_state.workspace.as_bytes()))
+            .map(|()| true);
     }
-    collisions::outlast(runner, step, &BTreeMap::new()).await
+    collisions::run_with_retries(runner, invocation, &BTreeMap::new()).await
 }
 
 pub fn selected_workspace(root: &Path) -> String {
     read_text(&root.join(WORKSPACE_FILE)).map_or(DEFAULT_WORKSPACE.into(), |name| name.trim().to_owned())
 }
 
-fn key(memo: &InitCacheSlot, needs: &Needs, root: &Path, init: &Invocation) -> Digest {
+fn key(slot: &InitCacheSlot, needs: &Needs, root: &Path, init: &Invocation) -> Digest {
     let settings = init.args.iter().filter_map(|arg| arg.strip_prefix("-backend-config="));
     let files: Vec<_> = settings.chain([lock_file::NAME]).map(|file| read_text(&root.join(file)).ok()).collect();
-    Digest::of(&(&memo.basis, &init.args, &needs.outline, &needs.providers, files))
-}
-
-fn put(path: &Path, text: &str) -> io::Result<()> {
-    path.parent().map(std::fs::create_dir_all).transpose()?;
-    replace(path, text.as_bytes())
+    Digest::of(&(&slot.fingerprint, &init.args, &needs.outline, &needs.providers, files))
 }
 
 impl InitCacheSlot {
     fn read(&self) -> Option<InitCache> {
-        let memo: InitCache = serde_json::from_slice(&std::fs::read(&self.file).ok()?).ok()?;
-        (!self.afresh && age(&self.file) < MEMO_LIFE && memo.links.values().all(|target| target.exists()))
-            .then_some(memo)
+        let is_usable = |cached: &InitCache| cached.links.values().all(|target| target.exists());
+        read_json(&self.file).filter(|cached| !self.ignores_entry && age(&self.file) < CACHE_LIFE && is_usable(cached))
     }
 }
 
 impl InitCache {
-    /// `None` if a provider lies in the checkout itself.
+    /// Records what `init` left. `None` if a provider is inside the checkout, where the project's code could change it.
     fn take(key: Digest, job: &Job) -> Option<Self> {
-        // Host, namespace, type, version and platform.
-        let packages =
-            (0..5).fold(vec![job.dir.join(INSTALLED)], |dirs, _| dirs.iter().flat_map(|dir| entries(dir)).collect());
+        // The levels are host, namespace, type, version and platform.
+        let packages = entries_at(&job.dir.join(INSTALLED), 5);
         let work = job.work.canonicalize().ok()?;
         let links = packages.iter().filter(|package| package.is_dir()).map(|package| {
             let target = package.canonicalize().ok().filter(|target| !target.starts_with(&work))?;
@@ -139,7 +130,7 @@ impl InitCache {
     }
 
     fn restore(&self, root: &Path) -> io::Result<()> {
-        self.records.iter().try_for_each(|(file, text)| put(&root.join(file), text))?;
-        self.links.iter().try_for_each(|(place, target)| link(target, &root.join(place)))
+        self.records.iter().try_for_each(|(file, text)| replace(&root.join(file), text.as_bytes()))?;
+        self.links.iter().try_for_each(|(path, target)| link(target, &root.join(path)))
     }
 }

@@ -1,20 +1,17 @@
-//! What `init` would do for a root, read from its files. Nothing is evaluated, and whatever is not
-//! plain makes the answer unsure.
+//! Predicts what `init` would do for a root, from its files. Nothing is evaluated, so anything that is not a literal
+//! marks the prediction as unsure.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use hcl_edit::expr::{Expression, ObjectKey};
 use hcl_edit::structure::{Block, Body};
 use hcl_edit::visit::{self, Visit};
-use serde::Deserialize;
 
 use crate::paths;
 use crate::runner::checkout::local_state::OVERRIDE_FILE;
 use crate::runner::files::{entries, read_text};
-
-pub const MODULES_FILE: &str = ".terraform/modules/modules.json";
-const MOST_MODULES: usize = 2_000;
+use crate::runner::modules::{self, MOST_MODULES};
 
 #[derive(Debug, Default)]
 pub struct Needs {
@@ -22,13 +19,13 @@ pub struct Needs {
     pub providers: BTreeMap<String, BTreeSet<String>>,
     pub has_modules: bool,
     pub has_remote_modules: bool,
-    /// A `terraform` block says more than which versions it wants.
+    /// A `terraform` block has more than versions and a backend, such as `encryption` or `cloud`.
     pub has_settings: bool,
     /// A module call or a `terraform` block uses a variable or a local value, as OpenTofu allows.
     pub reads_values: bool,
-    /// The providers, their constraints or the modules may be others than these.
+    /// The real providers, constraints or modules may differ from these.
     pub unsure: bool,
-    /// The blocks and arguments that `init` reads.
+    /// The text of the blocks and arguments that `init` reads, for the cache key.
     pub outline: String,
 }
 
@@ -40,20 +37,10 @@ struct Module {
     calls: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "PascalCase")]
-struct Installed {
-    modules: Vec<Installed>,
-    dir: PathBuf,
-}
-
 impl Needs {
     /// Covers the root, its local modules, and the others as far as they are installed.
     pub fn of(root: &Path) -> Self {
-        let manifest = read_text(&root.join(MODULES_FILE)).unwrap_or_default();
-        let installed: Installed = serde_json::from_str(&manifest).unwrap_or_default();
-        let mut pending: Vec<_> = installed.modules.iter().map(|module| root.join(&module.dir)).collect();
-        pending.push(root.to_owned());
+        let mut pending: Vec<_> = modules::installed(root).map(|(_, dir)| dir).chain([root.to_owned()]).collect();
         let (mut needs, mut seen) = (Self::default(), BTreeSet::new());
         needs.unsure = [root, &root.join("tests")].into_iter().flat_map(entries).any(|file| tests_a_module(&file));
         while let Some(dir) = pending.pop() {
@@ -75,21 +62,20 @@ impl Needs {
 
     /// Returns the local modules that it calls.
     fn read_module(&mut self, dir: &Path) -> Vec<String> {
-        let names =
-            dir.read_dir().into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        let names = entries(dir).filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()));
         let mut module = Module::default();
         self.outline += &format!("{}\n", dir.display());
         for name in names.filter(|name| !name.starts_with('.')).collect::<BTreeSet<_>>() {
-            let text = || read_text(&dir.join(&name)).unwrap_or_else(|_| "?".into());
+            let text = || modules::read_source(&dir.join(&name)).unwrap_or_else(|| "?".into());
             if name == OVERRIDE_FILE {
                 self.outline += &text();
             } else if name.ends_with(".tf.json") || name.ends_with(".tofu.json") {
                 self.unsure = true;
             } else if name.ends_with(".tf") || name.ends_with(".tofu") {
-                // Such a file replaces what another says.
+                // An override file, or a `.tofu` file beside a `.tf` of the same name, replaces what another says.
                 let has_twin = name.strip_suffix(".tofu").is_some_and(|stem| dir.join(format!("{stem}.tf")).exists());
                 self.unsure |= has_twin || paths::is_override(&name);
-                match hcl_edit::parser::parse_body(&text().trim_start_matches('\u{feff}').replace("\r\n", "\n")) {
+                match hcl_edit::parser::parse_body(&text()) {
                     Ok(body) => body.blocks().for_each(|block| self.read_block(block, &name, &mut module)),
                     Err(_) => self.unsure = true,
                 }
@@ -125,7 +111,7 @@ impl Needs {
                     ["source", "version"].map(|key| self.literal(&block.body, key).unwrap_or_default());
                 self.outline += &format!("{file} module {label} {source} {version}\n");
                 self.has_modules = true;
-                if source.starts_with("./") || source.starts_with("../") {
+                if modules::is_local(source) {
                     module.calls.push(source.to_owned());
                 } else {
                     self.has_remote_modules = true;
@@ -185,7 +171,7 @@ impl Visit for Needs {
     }
 }
 
-/// `init` also installs the modules that tests run, and heeds their constraints.
+/// Whether this is a test file that may call a module. `init` installs those too, and obeys their constraints.
 fn tests_a_module(file: &Path) -> bool {
     let name = file.file_name().unwrap_or_default().to_string_lossy();
     [".tftest.", ".tofutest."].iter().any(|kind| name.contains(kind))

@@ -1,10 +1,9 @@
 //! The provider cache: each version is downloaded once, and runs can only read it.
 //!
-//! A pull request's own `init` never writes here. What is missing is fetched by an `init` in an empty
-//! directory that holds nothing of the pull request's but a provider's address and version. The run
-//! then gets a link, and its engine checks what is behind that against the lock file.
+//! A pull request's own `init` never writes here. A missing provider is fetched by an `init` in an empty directory,
+//! which gets only the provider's address and version from the pull request. The run then gets a symlink, and its
+//! engine checks the package against the lock file.
 
-use crate::runner::files::link;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
@@ -19,23 +18,24 @@ use tokio::process::Command;
 use super::lock_file::{self, Locked, Locks};
 use super::needs::Needs;
 use crate::model::{Digest, Engine};
-use crate::runner::files::{age, entries, is_real_dir, remove_tree, write_whole};
-use crate::runner::job::Cache;
+use crate::runner::files::{age, entries, is_real_dir, link, read_json, remove_tree, write_atomically};
+use crate::runner::job::ProviderCache;
 use crate::runner::session::Runner;
 use crate::runner::tool;
 
 pub const DIR: &str = "providers";
-/// Beside the shelves, and readable by no run.
+/// The directory for downloads in progress. No run can read it.
 pub const INCOMING: &str = "incoming";
 pub const INSTALLED: &str = ".terraform/providers";
-/// Beside a version's directory. Its time is that of the last use.
-pub const LABEL_EXTENSION: &str = "label";
-/// How long the newest version that meets a constraint is taken to be the same.
-const ANSWER_LIFE: Duration = Duration::from_secs(60 * 60);
-const TURN_POLL: Duration = Duration::from_millis(20);
+/// The extension of the [`PackageInfo`] file beside a version's directory. Its modification time is that of the last
+/// use.
+pub const INFO_EXTENSION: &str = "label";
+/// How long furrow remembers which version is the newest that meets a constraint.
+const NEWEST_LIFE: Duration = Duration::from_secs(60 * 60);
+const LOCK_POLL: Duration = Duration::from_millis(20);
 
 #[derive(Serialize, Deserialize)]
-struct Label {
+struct PackageInfo {
     version: String,
     platform: String,
     /// This package's own `h1:`, and the `zh:` of each platform's archive.
@@ -49,24 +49,27 @@ enum Wanted {
 }
 
 /// Links the providers that the root needs into its checkout. The engine installs any other itself.
-pub async fn supply(runner: &mut Runner<'_>, needs: &Needs) -> Result<()> {
+pub async fn link_cached(runner: &mut Runner<'_>, needs: &Needs) -> Result<()> {
     let (root, cache) = (&runner.job.dir, &runner.job.init.cache);
     if cache.is_bypassed || root.join("terraform.d").exists() {
         return Ok(());
     }
-    let Some(before) = runner.within(|| Ok(lock_file::read(root)))? else { return Ok(()) };
+    let Some(before) = runner.sandboxed(|| Ok(lock_file::read(root)))? else { return Ok(()) };
     let (mut locks, mut links) = (before.clone(), Vec::new());
     for (address, wanted) in wanted(needs, &before, &cache.registry) {
-        let Some(label) = cache.get(runner, &address, &wanted).await? else { continue };
+        let Some(info) = cache.get(runner, &address, &wanted).await? else { continue };
         let locked = locks
             .entry(address.clone())
-            .or_insert_with(|| Locked { version: label.version.clone(), ..Locked::default() });
-        if accept(locked, &label.hashes) {
-            links.push((label.place_in(&root.join(INSTALLED), &address), cache.dir(&address).join(&label.version)));
+            .or_insert_with(|| Locked { version: info.version.clone(), ..Locked::default() });
+        if accept(locked, &info.hashes) {
+            links.push((
+                info.path_in(&root.join(INSTALLED), &address),
+                cache.provider_dir(&address).join(&info.version),
+            ));
         }
     }
-    runner.within(|| {
-        links.iter().try_for_each(|(place, package)| link(package, place))?;
+    runner.sandboxed(|| {
+        links.iter().try_for_each(|(path, package)| link(package, path))?;
         if locks == before { Ok(()) } else { lock_file::write(root, &locks) }
     })
 }
@@ -83,32 +86,32 @@ fn wanted(needs: &Needs, locks: &Locks, registry: &str) -> Vec<(String, Wanted)>
     }
     let locked = locks
         .iter()
-        .filter(|(address, locked)| (needs.unsure || required.contains_key(*address)) && is_plain(&locked.version));
+        .filter(|(address, locked)| (needs.unsure || required.contains_key(*address)) && is_path_safe(&locked.version));
     let mut wanted: Vec<_> =
         locked.map(|(address, locked)| (address.clone(), Wanted::Version(locked.version.clone()))).collect();
     for (address, constraints) in required.iter().filter(|(address, _)| !needs.unsure && !locks.contains_key(*address))
     {
-        // Of HashiCorp's providers alone, OpenTofu keeps to the version that Terraform locked.
+        // For HashiCorp's providers only, OpenTofu uses the version that Terraform locked.
         let name = address.strip_prefix(registry).filter(|name| name.starts_with("/hashicorp/"));
         match name.and_then(|name| locks.get(&format!("{}{name}", tool::default_registry(Engine::Terraform)))) {
-            Some(locked) if !is_plain(&locked.version) => {}
+            Some(locked) if !is_path_safe(&locked.version) => {}
             Some(locked) => wanted.push((address.clone(), Wanted::Version(locked.version.clone()))),
             None => wanted.push((address.clone(), Wanted::Newest(constraints.join(", ")))),
         }
     }
-    wanted.retain(|(address, _)| address.split('/').count() == 3 && address.split('/').all(is_plain));
+    wanted.retain(|(address, _)| address.split('/').count() == 3 && address.split('/').all(is_path_safe));
     wanted
 }
 
-/// Safe as part of a path.
-fn is_plain(part: &str) -> bool {
+/// Whether this is safe as one component of a path.
+fn is_path_safe(part: &str) -> bool {
     part.len() <= 80
         && part.starts_with(|c: char| c.is_ascii_alphanumeric())
         && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:+".contains(c))
 }
 
-/// Whether the lock file allows the cached package. If so, it gains the package's own checksum, as
-/// it would from a download: one made on another platform knows this one only by its archive.
+/// Whether the lock file allows the cached package. If so, the package's `h1:` is added, as a download would add it: a
+/// lock file from another platform has only this package's `zh:`.
 fn accept(locked: &mut Locked, cached: &BTreeSet<String>) -> bool {
     let (own, archives): (BTreeSet<_>, BTreeSet<_>) = cached.iter().cloned().partition(|hash| hash.starts_with("h1:"));
     if !own.is_disjoint(&locked.hashes) {
@@ -119,43 +122,39 @@ fn accept(locked: &mut Locked, cached: &BTreeSet<String>) -> bool {
     allowed
 }
 
-impl Label {
-    fn place_in(&self, dir: &Path, address: &str) -> PathBuf {
+impl PackageInfo {
+    fn path_in(&self, dir: &Path, address: &str) -> PathBuf {
         dir.join(address).join(&self.version).join(&self.platform)
-    }
-
-    fn read(path: &Path) -> Option<Self> {
-        serde_json::from_slice(&std::fs::read(path).ok()?).ok()
     }
 }
 
-impl Cache {
-    fn dir(&self, address: &str) -> PathBuf {
-        self.shelf.join(address.replace('/', "="))
+impl ProviderCache {
+    fn provider_dir(&self, address: &str) -> PathBuf {
+        self.dir.join(address.replace('/', "="))
     }
 
-    fn label_file(&self, address: &str, version: &str) -> PathBuf {
-        self.dir(address).join(format!("{version}.{LABEL_EXTENSION}"))
+    fn info_file(&self, address: &str, version: &str) -> PathBuf {
+        self.provider_dir(address).join(format!("{version}.{INFO_EXTENSION}"))
     }
 
-    fn answer_file(&self, address: &str, constraints: &str) -> PathBuf {
-        self.dir(address).join(format!("newest-{}", Digest::of(&constraints).prefix(20)))
+    fn newest_file(&self, address: &str, constraints: &str) -> PathBuf {
+        self.provider_dir(address).join(format!("newest-{}", Digest::of(&constraints).prefix(20)))
     }
 
-    async fn get(&self, runner: &mut Runner<'_>, address: &str, wanted: &Wanted) -> Result<Option<Label>> {
+    async fn get(&self, runner: &mut Runner<'_>, address: &str, wanted: &Wanted) -> Result<Option<PackageInfo>> {
         // The engine links to an unpacked mirror by itself, so there is no download to save.
         if self.mirrors.iter().flat_map(|mirror| entries(&mirror.join(address))).any(|version| version.is_dir()) {
             return Ok(None);
         }
-        if let Some(label) = self.find(address, wanted) {
-            return Ok(Some(label));
+        if let Some(info) = self.find(address, wanted) {
+            return Ok(Some(info));
         }
-        let incoming = self.shelf.with_file_name(INCOMING).join(Digest::of(&self.dir(address)).prefix(20));
-        std::fs::create_dir_all(self.shelf.with_file_name(INCOMING))?;
-        let turn = File::create(incoming.with_extension("lock"))?;
+        let incoming = self.dir.with_file_name(INCOMING).join(Digest::of(&self.provider_dir(address)).prefix(20));
+        std::fs::create_dir_all(self.dir.with_file_name(INCOMING))?;
+        let lock = File::create(incoming.with_extension("lock"))?;
         let wait = async {
-            while matches!(turn.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
-                tokio::time::sleep(TURN_POLL).await;
+            while matches!(lock.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
+                tokio::time::sleep(LOCK_POLL).await;
             }
         };
         if runner.unless_stopped(wait).await.is_some() && !runner.is_stopped() && self.find(address, wanted).is_none() {
@@ -167,20 +166,20 @@ impl Cache {
         Ok(self.find(address, wanted))
     }
 
-    fn find(&self, address: &str, wanted: &Wanted) -> Option<Label> {
+    fn find(&self, address: &str, wanted: &Wanted) -> Option<PackageInfo> {
         let version = match wanted {
             Wanted::Version(version) => version.clone(),
             Wanted::Newest(constraints) => {
-                let answer = self.answer_file(address, constraints);
-                std::fs::read_to_string(&answer).ok().filter(|_| age(&answer) < ANSWER_LIFE)?
+                let newest = self.newest_file(address, constraints);
+                std::fs::read_to_string(&newest).ok().filter(|_| age(&newest) < NEWEST_LIFE)?
             }
         };
-        let file = self.label_file(address, &version);
+        let file = self.info_file(address, &version);
         File::open(&file).ok()?.set_modified(SystemTime::now()).ok()?;
-        Label::read(&file).filter(|_| self.dir(address).join(version).exists())
+        read_json(&file).filter(|_| self.provider_dir(address).join(version).exists())
     }
 
-    /// A failure is left for the run's own `init` to meet again and explain.
+    /// A failed download is not an error here. The run's own `init` fails in the same way, and reports it.
     async fn fetch(&self, runner: &mut Runner<'_>, address: &str, wanted: &Wanted, incoming: &Path) -> Result<()> {
         let mut requirement = json!({ "source": address });
         match wanted {
@@ -192,8 +191,8 @@ impl Cache {
         let root = json!({ "terraform": { "required_providers": { "wanted": requirement } } });
         std::fs::write(incoming.join("main.tf.json"), root.to_string())?;
         // The newest version may be one that is here already.
-        for label in entries(&self.dir(address)).filter_map(|path| Label::read(&path)) {
-            link(&self.dir(address).join(&label.version), &label.place_in(&known, address))?;
+        for info in entries(&self.provider_dir(address)).filter_map(|path| read_json::<PackageInfo>(&path)) {
+            link(&self.provider_dir(address).join(&info.version), &info.path_in(&known, address))?;
         }
 
         let mut command = Command::new(&runner.job.program);
@@ -202,7 +201,7 @@ impl Cache {
             .env_remove("TF_CLI_ARGS_init")
             .env("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", "1");
         command.envs([("HOME", incoming), ("TMPDIR", incoming), ("TF_PLUGIN_CACHE_DIR", &known)]);
-        let sandbox = runner.job.sandbox.clone().reading([self.shelf.clone()]).writing([incoming.to_owned()]);
+        let sandbox = runner.job.sandbox.clone().reading([self.dir.clone()]).writing([incoming.to_owned()]);
         if !runner.process(&tool::fetch_providers(), command, sandbox).await? {
             return Ok(());
         }
@@ -211,25 +210,25 @@ impl Cache {
         else {
             return Ok(());
         };
-        let is_real = |path: &PathBuf| is_real_dir(path) && is_plain(&version);
+        let is_real = |path: &PathBuf| is_real_dir(path) && is_path_safe(&version);
         if let Some(package) = entries(&known.join(address).join(&version)).find(is_real) {
             let platform = package.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            self.shelve(address, &package, &Label { version: version.clone(), platform, hashes })?;
+            self.add_package(address, &package, &PackageInfo { version: version.clone(), platform, hashes })?;
         }
-        if let (Wanted::Newest(constraints), true) = (wanted, self.dir(address).exists()) {
-            write_whole(&self.answer_file(address, constraints), version.as_bytes())?;
+        if let (Wanted::Newest(constraints), true) = (wanted, self.provider_dir(address).exists()) {
+            write_atomically(&self.newest_file(address, constraints), version.as_bytes())?;
         }
         Ok(())
     }
 
-    /// A package counts once it has a label, so one that was half moved is never used.
-    fn shelve(&self, address: &str, package: &Path, label: &Label) -> io::Result<()> {
+    /// The info file is written last, and a package without one is ignored, so a half-moved package is never used.
+    fn add_package(&self, address: &str, package: &Path, info: &PackageInfo) -> io::Result<()> {
         entries(package).try_for_each(|file| File::open(file)?.sync_all())?;
-        let place = self.dir(address).join(&label.version);
-        std::fs::create_dir_all(self.dir(address))?;
-        remove_tree(&place)?;
-        std::fs::rename(package, place)?;
-        write_whole(&self.label_file(address, &label.version), &serde_json::to_vec(label)?)
+        let path = self.provider_dir(address).join(&info.version);
+        std::fs::create_dir_all(self.provider_dir(address))?;
+        remove_tree(&path)?;
+        std::fs::rename(package, path)?;
+        write_atomically(&self.info_file(address, &info.version), &serde_json::to_vec(info)?).map(drop)
     }
 }
 
@@ -261,7 +260,7 @@ mod tests {
     }
 
     #[test]
-    fn a_locked_version_is_kept_and_no_name_leaves_the_cache() {
+    fn a_locked_version_is_used_and_no_name_leaves_the_cache() {
         let sources = ["aws", "hashicorp/aws", "acme/tls", "acme/dns", "null", "../../x", "h/a/evil"];
         let needs =
             Needs { providers: sources.map(|source| (source.to_owned(), set(&["> 1"]))).into(), ..Needs::default() };

@@ -1,4 +1,4 @@
-//! Holds an apply's events against its plan and against the state afterwards. No I/O.
+//! Works out what an apply did, by comparing its events with its plan and with the state afterwards. No I/O.
 
 use std::collections::HashMap;
 
@@ -8,45 +8,45 @@ use crate::model::{
 use crate::plan::{ApplyLog, ObjectLog, Secrets, Stage as ObjectStage, StoredObject, block_address};
 use crate::runner::spec::RunSpec;
 
-const NAMES_KEPT: usize = 200;
+const MOST_NAMES: usize = 200;
 
-/// An apply that has ended, and what is known of how.
-pub struct Account<'a> {
+/// Everything that is known about an apply that has ended.
+pub struct ApplyEvidence<'a> {
     pub run: &'a RunId,
     pub apply: &'a ApplyOperation,
-    pub journal: &'a ApplyLog,
+    pub apply_log: &'a ApplyLog,
     pub succeeded: bool,
-    /// An object without events may have been worked on all the same.
+    /// The event stream may be incomplete, so an object without events may still have been changed.
     pub may_lack_events: bool,
-    /// The engine wrote its last state, and that is in force.
+    /// The engine's final state was saved.
     pub was_saved: bool,
     /// It was interrupted or killed.
     pub was_stopped: bool,
-    /// The engine would not start on the plan, as when that is stale or the state is locked.
+    /// The engine refused the plan, for example because it is stale or the state is locked.
     pub was_refused: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Fate {
+enum ObjectOutcome {
     Finished,
     Failed,
     Unknown,
     NeverBegan,
 }
 
-impl Account<'_> {
+impl ApplyEvidence<'_> {
     pub fn changed_nothing(&self) -> bool {
-        // Moves, imports and forgets have no events, and any state that the engine writes has them.
+        // Moves, imports and forgets produce no events, but are in any state that the engine writes.
         let may_have_rearranged =
-            self.journal.has_begun && !self.was_refused && self.apply.objects.iter().any(rearranges);
-        !self.succeeded && !self.may_lack_events && self.journal.objects.is_empty() && !may_have_rearranged
+            self.apply_log.has_begun && !self.was_refused && self.apply.objects.iter().any(rearranges);
+        !self.succeeded && !self.may_lack_events && self.apply_log.objects.is_empty() && !may_have_rearranged
     }
 
     fn log(&self, planned: &ObjectChange) -> Option<&ObjectLog> {
-        self.journal.objects.get(&planned.address)
+        self.apply_log.objects.get(&planned.address)
     }
 
-    /// The stage of each step that the change takes. Empty for one that only edits the state.
+    /// How far each action of the change got. Empty for a change that only edits the state.
     fn stages(&self, planned: &ObjectChange) -> Vec<Option<ObjectStage>> {
         let (create, update, delete) =
             self.log(planned).map_or((None, None, None), |log| (log.create, log.update, log.delete));
@@ -59,31 +59,31 @@ impl Account<'_> {
         }
     }
 
-    fn fate(&self, planned: &ObjectChange) -> Option<Fate> {
+    fn outcome(&self, planned: &ObjectChange) -> Option<ObjectOutcome> {
         let stages = self.stages(planned);
         let all_are = |stage| stages.iter().all(|own| *own == stage);
         Some(match stages.as_slice() {
             [] => return None,
-            _ if self.succeeded || all_are(Some(ObjectStage::Complete)) => Fate::Finished,
-            _ if stages.contains(&Some(ObjectStage::Errored)) => Fate::Failed,
-            _ if self.may_lack_events || stages.contains(&Some(ObjectStage::Started)) => Fate::Unknown,
-            _ if all_are(None) => Fate::NeverBegan,
+            _ if self.succeeded || all_are(Some(ObjectStage::Complete)) => ObjectOutcome::Finished,
+            _ if stages.contains(&Some(ObjectStage::Errored)) => ObjectOutcome::Failed,
+            _ if self.may_lack_events || stages.contains(&Some(ObjectStage::Started)) => ObjectOutcome::Unknown,
+            _ if all_are(None) => ObjectOutcome::NeverBegan,
             // Half of a replacement.
-            _ => Fate::Failed,
+            _ => ObjectOutcome::Failed,
         })
     }
 
     pub fn breakdown(&self, secrets: &Secrets) -> Breakdown {
-        let listing = |fate| {
-            let those = || self.apply.objects.iter().filter(move |planned| self.fate(planned) == Some(fate));
-            let names = those().take(NAMES_KEPT).map(|planned| secrets.redact(&planned.address));
+        let listing = |outcome| {
+            let those = || self.apply.objects.iter().filter(move |planned| self.outcome(planned) == Some(outcome));
+            let names = those().take(MOST_NAMES).map(|planned| secrets.redact(&planned.address));
             Listing { count: those().count(), names: names.collect() }
         };
         Breakdown {
-            finished: listing(Fate::Finished),
-            failed: listing(Fate::Failed),
-            unknown: listing(Fate::Unknown),
-            never_began: listing(Fate::NeverBegan),
+            finished: listing(ObjectOutcome::Finished),
+            failed: listing(ObjectOutcome::Failed),
+            unknown: listing(ObjectOutcome::Unknown),
+            never_began: listing(ObjectOutcome::NeverBegan),
         }
     }
 
@@ -92,36 +92,41 @@ impl Account<'_> {
         planned.creates() && (has_begun || self.succeeded || self.may_lack_events)
     }
 
-    /// What it did or may have done, each with the id of the object that it left. `state` is the one that it left.
-    pub fn did(&self, state: Option<&[StoredObject]>) -> Vec<ObjectChange> {
+    /// The changes that it made or may have made, each with its object's id. `state` is the state afterwards.
+    pub fn changes_made(&self, state: Option<&[StoredObject]>) -> Vec<ObjectChange> {
         let stored: Option<HashMap<_, _>> = state.map(|all| all.iter().map(|one| (&one.address, &one.id)).collect());
         let done = |planned: &ObjectChange| {
             let stored_id = stored.as_ref().map(|stored| stored.get(&planned.address));
             let log = self.log(planned);
             let is_deleted = self.succeeded || log.is_some_and(|log| log.delete == Some(ObjectStage::Complete));
             let effect = match planned.effect {
-                // It made nothing, so whatever comes to this address later is not its work.
+                // The create failed and left nothing, so a later object at this address is not this apply's.
                 Effect::Create
-                    if self.was_saved && stored_id == Some(None) && self.fate(planned) == Some(Fate::Failed) =>
+                    if self.was_saved
+                        && stored_id == Some(None)
+                        && self.outcome(planned) == Some(ObjectOutcome::Failed) =>
                 {
                     return None;
                 }
                 _ if self.may_have_created(planned) => planned.effect,
-                _ if self.fate(planned) == Some(Fate::NeverBegan) => rearranges(planned).then_some(Effect::Keep)?,
+                _ if self.outcome(planned) == Some(ObjectOutcome::NeverBegan) => {
+                    rearranges(planned).then_some(Effect::Keep)?
+                }
                 Effect::Replace | Effect::Delete if is_deleted => Effect::Delete,
                 Effect::Replace | Effect::Delete => Effect::Update,
                 other => other,
             };
             let known = planned.id.clone().filter(|_| !self.may_have_created(planned));
             let id = log.and_then(|log| log.id.clone()).or_else(|| Option::clone(stored_id??)).or(known);
-            let unfinished = effect != Effect::Keep && self.fate(planned).is_some_and(|fate| fate != Fate::Finished);
+            let unfinished = effect != Effect::Keep
+                && self.outcome(planned).is_some_and(|outcome| outcome != ObjectOutcome::Finished);
             Some(ObjectChange { effect, id, unfinished, ..planned.clone() })
         };
         self.apply.objects.iter().filter_map(done).collect()
     }
 
-    /// The objects that must be found in the state.
-    pub fn to_look_for(&self, secrets: &Secrets) -> Vec<Leak> {
+    /// The objects that it may have created. Each is a leak unless the state has it.
+    pub fn possible_leaks(&self, secrets: &Secrets) -> Vec<Leak> {
         let leak = |planned: &ObjectChange| {
             let log = self.log(planned);
             let (stage, id) = (log.and_then(|log| log.create), log.and_then(|log| log.id.clone()));
@@ -132,7 +137,7 @@ impl Account<'_> {
                 Some(ObjectStage::Complete) if id.is_some() => {
                     (LeakKind::Unsaved, ObjectChange { id: id.clone(), ..planned.clone() })
                 }
-                // Whatever the provider made of it is in the state.
+                // The state was saved, so it has whatever the provider created.
                 Some(ObjectStage::Errored | ObjectStage::Complete) if self.was_saved && !needs_destroy_command => {
                     return None;
                 }
@@ -150,7 +155,7 @@ fn rearranges(change: &ObjectChange) -> bool {
     change.moved_from.is_some() || change.imported || change.effect == Effect::Forget
 }
 
-/// Those of `leaks` that a destroy of this state would leave behind. `run` has just read it.
+/// Those of `leaks` that a destroy of this state would leave behind. `spec` is the run that has just read it.
 pub fn not_in(state: &[StoredObject], leaks: Vec<Leak>, spec: &RunSpec) -> Vec<Leak> {
     if leaks.is_empty() {
         return leaks;
@@ -163,7 +168,7 @@ pub fn not_in(state: &[StoredObject], leaks: Vec<Leak>, spec: &RunSpec) -> Vec<L
         Operation::Exec { effect, .. } => matches!(effect, ExecEffect::Import | ExecEffect::StatePush),
         _ => false,
     };
-    let judge = |leak: Leak| {
+    let confirm = |leak: Leak| {
         let ObjectChange { address, id, .. } = &leak.object;
         let found = match (leak.kind, id) {
             (LeakKind::Unsaved | LeakKind::Tainted, Some(id)) => by_id.get(&(type_of(address), id)),
@@ -182,7 +187,7 @@ pub fn not_in(state: &[StoredObject], leaks: Vec<Leak>, spec: &RunSpec) -> Vec<L
             None => Some(Leak { is_confirmed: true, ..leak }),
         }
     };
-    leaks.into_iter().filter_map(judge).collect()
+    leaks.into_iter().filter_map(confirm).collect()
 }
 
 fn type_of(address: &str) -> String {
@@ -205,7 +210,7 @@ mod tests {
     }
 
     /// From words such as `start:create`, all about `t.a`.
-    fn journal(events: &str) -> ApplyLog {
+    fn apply_log(events: &str) -> ApplyLog {
         let line = |event: &str| {
             let (stage, action) = event.split_once(':').unwrap();
             let hook = json!({ "resource": { "addr": "t.a" }, "action": action, "id_key": "id", "id_value": "new" });
@@ -217,15 +222,15 @@ mod tests {
         )
     }
 
-    fn killed<'a>(run: &'a RunId, apply: &'a ApplyOperation, journal: &'a ApplyLog) -> Account<'a> {
+    fn killed<'a>(run: &'a RunId, apply: &'a ApplyOperation, apply_log: &'a ApplyLog) -> ApplyEvidence<'a> {
         let (succeeded, may_lack_events, was_saved, was_refused) = Default::default();
-        Account { run, apply, journal, succeeded, may_lack_events, was_saved, was_stopped: true, was_refused }
+        ApplyEvidence { run, apply, apply_log, succeeded, may_lack_events, was_saved, was_stopped: true, was_refused }
     }
 
     #[test]
     fn the_events_say_how_far_an_object_got_and_whether_to_look_for_it() {
-        use {Effect::*, Fate::*, LeakKind::*};
-        for (effect, events, may_lack_events, fate, leak) in [
+        use {Effect::*, LeakKind::*, ObjectOutcome::*};
+        for (effect, events, may_lack_events, outcome, leak) in [
             (Create, "", false, NeverBegan, None),
             (Create, "", true, Unknown, Some(Unfinished)),
             (Create, "start:create", false, Unknown, Some(Unfinished)),
@@ -236,20 +241,24 @@ mod tests {
             (Replace, "start:delete complete:delete", false, Failed, None),
             (Replace, "start:create complete:create start:delete", false, Unknown, Some(Unsaved)),
         ] {
-            let (run, apply, journal) = (RunId("r".into()), apply(ObjectChange::new("t.a", effect)), journal(events));
-            let account = Account { may_lack_events, ..killed(&run, &apply, &journal) };
-            assert_eq!(account.fate(&apply.objects[0]), Some(fate), "{events}");
-            assert_eq!(account.to_look_for(&Secrets::default()).pop().map(|leak| leak.kind), leak, "{events}");
-            assert_eq!(account.changed_nothing(), fate == NeverBegan, "{events}");
+            let (run, apply, apply_log) =
+                (RunId("r".into()), apply(ObjectChange::new("t.a", effect)), apply_log(events));
+            let evidence = ApplyEvidence { may_lack_events, ..killed(&run, &apply, &apply_log) };
+            assert_eq!(evidence.outcome(&apply.objects[0]), Some(outcome), "{events}");
+            assert_eq!(evidence.possible_leaks(&Secrets::default()).pop().map(|leak| leak.kind), leak, "{events}");
+            assert_eq!(evidence.changed_nothing(), outcome == NeverBegan, "{events}");
         }
     }
 
     #[test]
     fn an_import_has_no_event_so_only_a_refusal_shows_that_it_was_not_made() {
         let import = apply(ObjectChange { imported: true, ..ObjectChange::new("t.a", Effect::Keep) });
-        let (run, journal) = (RunId("r".into()), journal(""));
+        let (run, apply_log) = (RunId("r".into()), apply_log(""));
         for was_refused in [false, true] {
-            assert_eq!(Account { was_refused, ..killed(&run, &import, &journal) }.changed_nothing(), was_refused);
+            assert_eq!(
+                ApplyEvidence { was_refused, ..killed(&run, &import, &apply_log) }.changed_nothing(),
+                was_refused
+            );
         }
     }
 }

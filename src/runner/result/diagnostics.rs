@@ -1,8 +1,8 @@
-//! The engine's errors and warnings, with what furrow knows of a failure that they leave unclear.
+//! The engine's errors and warnings, plus furrow's explanation where they leave a failure unclear.
 
 use crate::config::SandboxMode;
 use crate::plan::{Diagnostic, Secrets, Severity};
-use crate::runner::files::read;
+use crate::runner::files::read_redacted;
 use crate::runner::invocation::{Exit, Stage, Stop};
 use crate::runner::job::Job;
 use crate::runner::run_dir::RunDir;
@@ -14,37 +14,37 @@ const ERROR_TEXT_LIMIT: usize = 8_000;
 const TARGET_WARNINGS: [&str; 2] = ["Resource targeting is in effect", "Applied changes may be incomplete"];
 
 impl RunDir {
-    /// `failed_step` is the one that made the run fail.
+    /// `failed_stage` is the one that made the run fail.
     pub(super) fn diagnostics(
         &self,
         spec: &RunSpec,
         exit: &Exit,
-        mut said: Vec<Diagnostic>,
-        failed_step: Option<Stage>,
+        mut diagnostics: Vec<Diagnostic>,
+        failed_stage: Option<Stage>,
         secrets: &Secrets,
     ) -> Vec<Diagnostic> {
-        // A rollback's targets are furrow's own, and its report says what they leave out.
+        // furrow chose a rollback's targets itself, and the report already says what they leave out.
         if spec.operation.planned().is_some_and(|planned| planned.rollback.is_some()) {
-            said.retain(|one| !TARGET_WARNINGS.contains(&one.summary.as_str()));
+            diagnostics.retain(|one| !TARGET_WARNINGS.contains(&one.summary.as_str()));
         }
-        said.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
-        said.truncate(MOST_DIAGNOSTICS);
-        match failed_step.filter(|_| said.iter().all(|one| one.severity != Severity::Error)) {
+        diagnostics.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
+        diagnostics.truncate(MOST_DIAGNOSTICS);
+        match failed_stage.filter(|_| diagnostics.iter().all(|one| one.severity != Severity::Error)) {
             Some(Stage::Hook(_)) | None => {}
-            Some(Stage::Main) if exit.was_killed => said.insert(
+            Some(Stage::Main) if exit.was_killed => diagnostics.insert(
                 0,
                 Diagnostic::error("The engine's process was killed", "The machine may have run out of memory."),
             ),
-            Some(step) => said.insert(0, self.step_error(step, secrets)),
+            Some(stage) => diagnostics.insert(0, self.stage_error(stage, secrets)),
         }
-        said.splice(0..0, explanation(spec, exit, &said));
-        said.extend(hooks::diagnostics(spec, exit, secrets));
-        said
+        diagnostics.splice(0..0, explanation(spec, exit, &diagnostics));
+        diagnostics.extend(hooks::diagnostics(spec, exit, secrets));
+        diagnostics
     }
 
-    /// A step without an event stream explains itself on standard error.
-    fn step_error(&self, step: Stage, secrets: &Secrets) -> Diagnostic {
-        let text = secrets.redact(&String::from_utf8_lossy(&read(&step.file(&self.control, "err"))));
+    /// The error of a stage that has no JSON event stream, read from its standard error.
+    fn stage_error(&self, stage: Stage, secrets: &Secrets) -> Diagnostic {
+        let text = read_redacted(&stage.file(&self.control, "err"), secrets);
         let text = text.find("Error: ").map_or(text.as_str(), |start| &text[start + "Error: ".len()..]).trim();
         let (summary, detail) =
             text[..text.floor_char_boundary(ERROR_TEXT_LIMIT)].split_once('\n').unwrap_or((text, ""));
@@ -54,7 +54,7 @@ impl RunDir {
         )
     }
 
-    /// Two of furrow's own refusals reach the user only in another program's words.
+    /// Explains two failures that furrow causes but another program reports: a git login prompt, and the sandbox.
     pub(super) fn hint(&self, log: &str) -> Option<Diagnostic> {
         let is_confined = Job::read(&self.control)?.sandbox.mode != SandboxMode::Off;
         let (summary, remedy) = if log.contains("could not read Username") {
@@ -72,13 +72,13 @@ impl RunDir {
         } else {
             return None;
         };
-        Some(Diagnostic { severity: Severity::Warning, ..Diagnostic::error(summary, remedy) })
+        Some(Diagnostic::warning(summary, remedy))
     }
 }
 
-/// What furrow knows of a failure that the engine's own words leave unclear.
-fn explanation(spec: &RunSpec, exit: &Exit, said: &[Diagnostic]) -> Option<Diagnostic> {
-    let mut errors = said.iter().filter(|one| one.severity == Severity::Error);
+/// Explains a time limit, or a plan that was made by another version of the engine.
+fn explanation(spec: &RunSpec, exit: &Exit, diagnostics: &[Diagnostic]) -> Option<Diagnostic> {
+    let mut errors = diagnostics.iter().filter(|one| one.severity == Severity::Error);
     if exit.stopped == Some(Stop::TimeLimit) {
         let key = if spec.operation.writes() { "apply_timeout" } else { "plan_timeout" };
         let remedy = format!("If it needs longer, the operator can raise `{key}` in the server file.");

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
 use super::checkout::bundle;
-use super::checkout::local_state::LocalState;
+use super::checkout::local_state::{LocalState, Saved};
 use super::files::read;
 use super::host::opened_paths;
 use super::invocation::{Exit, Stage, Stop};
@@ -29,12 +29,12 @@ use crate::model::{
     Verdict,
 };
 use crate::plan::{ApplyLog, Change, Diagnostic, Events, Plan, Secrets, State};
-use apply_log::Account;
+use apply_log::ApplyEvidence;
 use credential_files::credentials_in;
-use state::Secured;
+use sensitive::Scope;
 
 const RESOURCES_NAMED: usize = 50;
-/// For all the outputs that one run reads for dependants.
+/// The total bytes of the outputs that one run reads for dependants.
 const VALUES_LIMIT: usize = 1 << 20;
 
 const STATE_NOT_SAVED: [&str; 2] = ["Failed to save state", "Failed to persist state"];
@@ -49,12 +49,12 @@ pub struct RunResult {
     pub observed: EngineOutput,
     /// What a plan that succeeded wrote to its checkout.
     pub bundle: Option<Vec<u8>>,
-    /// The secrets that this run has shown, to be hidden in what the repository's other runs show.
+    /// The secrets that this run revealed, to be redacted from the repository's other runs too.
     pub learnt: Secrets,
 }
 
 impl RunResult {
-    /// Of a run that left nothing to read.
+    /// The result of a run that left no files to read.
     pub fn bare(verdict: Verdict, diagnostic: Option<Diagnostic>) -> Self {
         let outcome = Outcome { diagnostics: Vec::from_iter(diagnostic), ..Outcome::new(verdict, Timestamp::now()) };
         Self {
@@ -68,7 +68,7 @@ impl RunResult {
 }
 
 impl RunDir {
-    /// What the last runner's steps printed.
+    /// What the last runner's programs printed.
     pub fn observed(&self) -> EngineOutput {
         let exit = self.exit().unwrap_or_default();
         let output =
@@ -84,31 +84,35 @@ impl RunDir {
     pub fn collect(&self, spec: &RunSpec, credentials: &Credentials, server: &ServerConfig) -> Result<RunResult> {
         let (interrupted, exit) = self.exit().map_or((true, Exit::default()), |exit| (false, exit));
         let (observed, apply) = (self.observed(), spec.operation.as_apply());
-        let journal = apply.map(|_| ApplyLog::read(&observed.events)).unwrap_or_default();
+        let apply_log = apply.map(|_| ApplyLog::read(&observed.events)).unwrap_or_default();
         let engine_succeeded = exit.succeeded(Stage::Main) == Some(true);
-        // Before anything that can fail: the checkout is removed either way.
-        let secured = self.secure_state(spec, &journal, engine_succeeded)?;
+        // Save the state before anything that can fail, since the checkout is removed either way.
+        let saved = self.save_state(spec, &apply_log, engine_succeeded)?;
 
-        // The server's secrets, those of credential files and guesses are not remembered, since they change.
+        // Transient secrets are not stored, since they change: the server's, those in credential files, and guesses.
         let (mut secrets, mut transient) = (credentials.secrets.clone(), server.secrets.clone());
-        let declared = self.sensitive_values(spec, &credentials.variables);
-        secrets.merge(&declared.marked);
-        transient.merge(&declared.guessed.without(&secrets));
+        secrets.merge(&self.sensitive_values(spec, &credentials.variables, Scope::Declared));
+        if spec.operation.as_plan().is_some() && !engine_succeeded {
+            transient.merge(&self.sensitive_values(spec, &credentials.variables, Scope::Possible).without(&secrets));
+        }
         transient.merge(&credentials_in(&opened_paths(spec, server).read));
         secrets.merge(&transient);
         let plan = observed.plan.as_ref().map(|json| Plan::read(json, &secrets)).transpose()?;
         plan.iter().for_each(|plan| secrets.merge(plan.secrets()));
-        let state = self.state_after(spec, observed.state.as_deref(), &secured, &secrets)?;
+        let state = self.state_after(spec, observed.state.as_deref(), &saved, &secrets)?;
         state.iter().for_each(|state| secrets.merge(&state.secrets));
         let events = Events::read(&observed.events, &secrets);
 
-        let failed_step =
-            exit.steps.iter().find(|(step, succeeded)| !succeeded && matters(spec, *step)).map(|(step, _)| *step);
+        let failed_stage = exit
+            .steps
+            .iter()
+            .find(|(stage, succeeded)| !succeeded && fails_the_run(spec, *stage))
+            .map(|(stage, _)| *stage);
         let values = values(spec, state.as_ref());
         let is_unverified_destroy = state.is_none() && apply.is_some_and(|apply| apply.planned.destroys_all());
-        let verdict = match (failed_step, exit.stopped) {
+        let verdict = match (failed_stage, exit.stopped) {
             _ if interrupted => Verdict::Interrupted,
-            _ if values.is_none() || (!secured.is_in_force() && exit.stopped.is_none()) => Verdict::Failed,
+            _ if values.is_none() || (!saved.is_current() && exit.stopped.is_none()) => Verdict::Failed,
             (None, _) if is_unverified_destroy => Verdict::Failed,
             (None, _) if is_complete(spec, &exit) => Verdict::Succeeded,
             (_, Some(Stop::Cancelled)) => Verdict::Cancelled,
@@ -116,27 +120,36 @@ impl RunDir {
         };
         let (succeeded, failed) = (verdict == Verdict::Succeeded, verdict == Verdict::Failed);
         let log = secrets.redact(&self.log(spec, &exit));
-        let mut diagnostics = Vec::from_iter(secured.diagnostic());
-        diagnostics.extend(self.diagnostics(spec, &exit, events.diagnostics, failed_step.filter(|_| failed), &secrets));
+        let mut diagnostics = Vec::from_iter(saved.diagnostic());
+        diagnostics.extend(self.diagnostics(
+            spec,
+            &exit,
+            events.diagnostics,
+            failed_stage.filter(|_| failed),
+            &secrets,
+        ));
         diagnostics.extend(values.is_none().then(too_large));
         let refusal = credentials.module_proxy.as_ref().and_then(|proxy| proxy.refusal(&log));
         diagnostics.extend(refusal.or_else(|| self.hint(&log)).filter(|_| failed));
 
         let was_cut_short = interrupted || exit.was_killed;
-        let account = apply.map(|apply| Account {
+        let evidence = apply.map(|apply| ApplyEvidence {
             run: &spec.id,
             apply,
-            journal: &journal,
+            apply_log: &apply_log,
             succeeded: engine_succeeded,
-            may_lack_events: journal.is_cut_off
+            may_lack_events: apply_log.is_cut_off
                 || (interrupted && self.has_rebooted())
-                || (journal.has_begun && !journal.has_ended && !was_cut_short),
-            was_saved: journal.has_ended && secured.is_in_force() && !says(&diagnostics, &STATE_NOT_SAVED),
+                || (apply_log.has_begun && !apply_log.has_ended && !was_cut_short),
+            was_saved: apply_log.has_ended && saved.is_current() && !has_summary(&diagnostics, &STATE_NOT_SAVED),
             was_stopped: was_cut_short || exit.stopped.is_some(),
-            was_refused: says(&diagnostics, &PLAN_REFUSED),
+            was_refused: has_summary(&diagnostics, &PLAN_REFUSED),
         });
-        // An engine that ended well has saved what it made, unless the state is seen to lack it.
-        let own = account.iter().filter(|_| !succeeded || state.is_some()).flat_map(|it| it.to_look_for(&secrets));
+        // An apply that succeeded is assumed to have saved its objects, unless its state was read and lacks them.
+        let own = evidence
+            .iter()
+            .filter(|_| !succeeded || state.is_some())
+            .flat_map(|evidence| evidence.possible_leaks(&secrets));
         let leaks: Vec<_> = spec.leaks.iter().cloned().chain(own).collect();
         let plan = plan.filter(|_| succeeded);
         let result = match &spec.operation {
@@ -151,12 +164,12 @@ impl RunDir {
                 Some(OperationResult::Cleanup { state_deleted: exit.succeeded(Stage::Delete) == Some(true) })
             }
             Operation::ReadOutputs { .. } => values.map(OperationResult::Outputs),
-            _ => account.map(|account| {
+            _ => evidence.map(|evidence| {
                 OperationResult::Apply(ApplyResult {
                     applied: events.summary.map(|done| [done.add, done.change, done.remove]),
-                    changed_nothing: account.changed_nothing(),
-                    objects: Some(account.did(state.as_ref().map(|state| state.objects.as_slice()))),
-                    breakdown: (!succeeded).then(|| account.breakdown(&secrets)),
+                    changed_nothing: evidence.changed_nothing(),
+                    objects: Some(evidence.changes_made(state.as_ref().map(|state| state.objects.as_slice()))),
+                    breakdown: (!succeeded).then(|| evidence.breakdown(&secrets)),
                 })
             }),
         };
@@ -180,43 +193,44 @@ impl RunDir {
         if let Some(json) = observed.plan.as_ref().filter(|_| succeeded) {
             learnt.merge(&transient.found_in_json(&String::from_utf8_lossy(json)));
         }
-        let bundle = plan.map(|_| bundle::pack_written(&self.work, &self.sealed_plan())).transpose()?;
+        let bundle = plan.map(|_| bundle::pack_written(&self.work, &self.protected_plan())).transpose()?;
         Ok(RunResult { outcome, log, observed, bundle, learnt })
     }
 
-    /// The state that is in force. Of a kept one, an apply has pulled only its own copy.
+    /// The state after the run. For an apply on a local state, `pulled` is only the run's copy, so the real file is
+    /// preferred.
     fn state_after(
         &self,
         spec: &RunSpec,
         pulled: Option<&[u8]>,
-        secured: &Secured,
+        saved: &Saved,
         secrets: &Secrets,
     ) -> Result<Option<State>> {
         let read = |json: &[u8]| State::read(json, secrets);
         if spec.operation.as_apply().is_none() {
             return Ok(pulled.map(read).transpose()?);
         }
-        // What an apply did must be told even if its state cannot be read. Only the engine reads an encrypted one.
+        // An apply is reported even if its state cannot be read. Only the engine can read an encrypted state.
         Ok(match LocalState::of(spec, self) {
-            Some(local_state) => read(&local_state.read()?)
-                .ok()
-                .or_else(|| read(pulled.filter(|_| matches!(secured, Secured::InPlace))?).ok()),
+            Some(local_state) => {
+                read(&local_state.read()?).ok().or_else(|| read(pulled.filter(|_| *saved == Saved::ByEngine)?).ok())
+            }
             None => pulled.and_then(|json| read(json).ok()),
         })
     }
 
-    /// Everything that the engine printed, but for the plan and the state themselves.
+    /// Everything that the engine printed, except the plan and the state themselves.
     fn log(&self, spec: &RunSpec, exit: &Exit) -> String {
         use Stage::{Init, Main, Show, State, Workspace};
-        let is_data = |step| matches!(step, Show | State) || (step == Main && spec.operation.is_state_command());
+        let is_data = |stage| matches!(stage, Show | State) || (stage == Main && spec.operation.is_state_command());
         let mut log = Vec::new();
-        // A runner that died has not said which steps it ran.
-        let ran: Vec<_> = exit.steps.iter().map(|(step, _)| *step).filter(|step| !step.is_advisory()).collect();
-        for step in if ran.is_empty() { vec![Init, Workspace, Main] } else { ran } {
-            if !is_data(step) {
-                log.extend(read(&step.file(&self.control, "out")));
+        // A runner that died has not recorded which stages it ran.
+        let ran: Vec<_> = exit.steps.iter().map(|(stage, _)| *stage).filter(|stage| !stage.is_advisory()).collect();
+        for stage in if ran.is_empty() { vec![Init, Workspace, Main] } else { ran } {
+            if !is_data(stage) {
+                log.extend(read(&stage.file(&self.control, "out")));
             }
-            log.extend(read(&step.file(&self.control, "err")));
+            log.extend(read(&stage.file(&self.control, "err")));
         }
         log.extend(read(&self.control.join(RUNNER_LOG)));
         String::from_utf8_lossy(&log).split_inclusive('\n').filter(|line| !ApplyLog::is_state_dump(line)).collect()
@@ -245,11 +259,11 @@ fn summary(state: State) -> StateSummary {
 fn too_large() -> Diagnostic {
     Diagnostic::error(
         format!("The outputs that `inputs` names are over the limit of {} MB", VALUES_LIMIT >> 20),
-        "Pass on less, such as the name of a place where the data is kept.",
+        "Pass on less, such as the name of the bucket or file that holds the data.",
     )
 }
 
-fn says(diagnostics: &[Diagnostic], summaries: &[&str]) -> bool {
+fn has_summary(diagnostics: &[Diagnostic], summaries: &[&str]) -> bool {
     diagnostics.iter().any(|one| summaries.iter().any(|summary| one.summary.contains(summary)))
 }
 
@@ -267,19 +281,22 @@ fn values(spec: &RunSpec, state: Option<&State>) -> Option<BTreeMap<String, Outp
     (values.values().map(|value| value.json.len()).sum::<usize>() <= VALUES_LIMIT).then_some(values)
 }
 
-/// A failure to read the state afterwards does not undo an apply, but a destroy must be verified.
-fn matters(spec: &RunSpec, step: Stage) -> bool {
+/// Whether a failure of this stage fails the run. An apply survives a failure to read the state afterwards, but a
+/// destroy must be verified.
+fn fails_the_run(spec: &RunSpec, stage: Stage) -> bool {
     match &spec.operation {
-        _ if step.is_advisory() || hooks::follows_apply(spec, step) => false,
-        Operation::Apply(apply) => step != Stage::State || apply.planned.destroys_all(),
-        operation if operation.is_state_command() => step != Stage::State,
+        _ if stage.is_advisory() || hooks::follows_apply(spec, stage) => false,
+        Operation::Apply(apply) => stage != Stage::State || apply.planned.destroys_all(),
+        operation if operation.is_state_command() => stage != Stage::State,
         // A plan's credentials may not be enough to delete an empty state, which then stays.
-        Operation::Cleanup { .. } if spec.access == Access::Read => !matches!(step, Stage::Leave | Stage::Delete),
+        Operation::Cleanup { .. } if spec.access == Access::Read => {
+            !matches!(stage, Stage::SelectDefault | Stage::Delete)
+        }
         _ => true,
     }
 }
 
-/// A run that was stopped between two steps has no failed one.
+/// Whether the run did all of its work. One that was stopped between two stages has no failed stage to show it.
 fn is_complete(spec: &RunSpec, exit: &Exit) -> bool {
     match spec.operation {
         Operation::Plan(_) | Operation::Cleanup { .. } | Operation::ReadOutputs { .. } => exit.stopped.is_none(),

@@ -4,16 +4,16 @@ use std::path::Path;
 
 use crate::model::{StateLock, StateStorage};
 use crate::plan::{Diagnostic, Secrets};
-use crate::runner::files::read;
+use crate::runner::files::read_redacted;
 use crate::runner::invocation::Stage;
 use crate::runner::spec::RunSpec;
 
 const REFUSAL: &str = "Error acquiring the state lock";
 const FIELD_LIMIT: usize = 200;
 
-/// A kept state's lock ends with its process, and cannot be forced.
+/// Always `None` for a local state, whose lock ends with its process and cannot be forced.
 pub fn found(control: &Path, spec: &RunSpec, diagnostics: &[Diagnostic], secrets: &Secrets) -> Option<StateLock> {
-    let probed = secrets.redact(&String::from_utf8_lossy(&read(&Stage::Probe.file(control, "err"))));
+    let probed = read_redacted(&Stage::Probe.file(control, "err"), secrets);
     let refusals = diagnostics.iter().filter(|one| one.summary.contains(REFUSAL)).map(|one| one.detail.as_str());
     let mut texts = refusals.chain(probed.split_once(REFUSAL).map(|(_, detail)| detail));
     texts.find_map(parse).filter(|_| spec.source.storage != StateStorage::Local)

@@ -44,20 +44,20 @@ mod linux {
             Ok(Self(ruleset))
         }
 
-        /// Binds the calling thread, and all that it starts, for good.
+        /// Restricts the calling thread, and everything that it starts, permanently.
         pub fn enter(self) -> io::Result<()> {
-            // Root's other powers reach past Landlock, to a process's environment for one.
-            let local_state = CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
+            // Root's other capabilities can bypass Landlock, for example to read a process's environment.
+            let retained = CapabilitySet::CHOWN | CapabilitySet::DAC_OVERRIDE | CapabilitySet::FOWNER;
             let mut sets = capabilities(None)?;
             for set in [&mut sets.effective, &mut sets.permitted, &mut sets.inheritable] {
-                *set &= local_state;
+                *set &= retained;
             }
             set_capabilities(None, sets)?;
             self.0.restrict_self().map(drop).map_err(|_| io::Error::last_os_error())
         }
     }
 
-    /// Landlock's version, as far as it is used. 0 if there is none.
+    /// The Landlock ABI version in effect. 0 if the kernel has none.
     pub fn version() -> u8 {
         let status = std::thread::spawn(|| Ruleset::new(Vec::new()).ok()?.0.restrict_self().ok()).join();
         match status.ok().flatten().map(|status| status.landlock) {
@@ -66,7 +66,7 @@ mod linux {
         }
     }
 
-    /// Gives a file room past its end, on a file system that can.
+    /// Preallocates space without changing the file's size, if the file system supports it.
     pub fn allocate(file: &std::fs::File, bytes: u64) -> io::Result<()> {
         match rustix::fs::fallocate(file, rustix::fs::FallocateFlags::KEEP_SIZE, 0, bytes) {
             Err(rustix::io::Errno::OPNOTSUPP) => Ok(()),

@@ -1,7 +1,7 @@
-//! Confines a step with Landlock: to the files that it is given, and to its own processes.
+//! Confines a run's programs with Landlock: to the files that they are given, and to their own processes.
 //!
-//! Landlock can only open a directory whole. One that holds something hidden is therefore opened
-//! entry by entry, around it.
+//! A Landlock rule allows a whole directory tree. So a directory that holds something hidden gets a rule for each of
+//! its other entries instead.
 
 pub mod kernel;
 
@@ -16,14 +16,14 @@ use tokio::process::Command;
 use crate::config::SandboxMode;
 use kernel::Right;
 
-/// What a run can do below each version of Landlock.
+/// What a run can still do on a kernel whose Landlock is older than each version.
 const ABILITIES: [(u8, &str); 4] = [
     (1, "read and change every file of furrow's user, furrow's secrets included"),
-    (FILES_ARE_SAFE, "empty any file that furrow's user may write, the store and kept states included"),
+    (FILES_ARE_SAFE, "empty any file that furrow's user may write, the store and local states included"),
     (6, "signal furrow and other runs (Linux 6.12)"),
     (9, "connect to the machine's Unix sockets (Linux 7.1)"),
 ];
-/// Below this version a run could empty the store and every kept state, so furrow does not run.
+/// Below this version a run could truncate the store and every local state, so furrow refuses to run.
 const FILES_ARE_SAFE: u8 = 3;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -31,10 +31,11 @@ pub struct Sandbox {
     pub mode: SandboxMode,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    /// Closed even when named. Only something further inside can be opened.
+    /// Denied even if listed in `read` or `write`. Only a path further inside can be allowed.
     pub hidden: Vec<PathBuf>,
-    /// Closed unless named.
-    pub veiled: Vec<PathBuf>,
+    /// Denied unless this exact path is listed in `read` or `write`.
+    #[serde(rename = "veiled")]
+    pub hidden_unless_listed: Vec<PathBuf>,
 }
 
 impl Sandbox {
@@ -48,7 +49,7 @@ impl Sandbox {
         self
     }
 
-    /// Each command gets a domain of its own, so no step can trace or signal another, or the runner.
+    /// Each command gets its own Landlock domain, so none can trace or signal another, or the runner.
     pub fn confine(&self, command: &mut Command) -> Result<()> {
         let mut ruleset = self.ruleset()?;
         // SAFETY: the runner has one thread whenever it starts a process, and entering makes only system calls.
@@ -56,9 +57,9 @@ impl Sandbox {
         Ok(())
     }
 
-    /// Does some of the runner's own work with a step's rights, so that a link which the project's
-    /// code has laid cannot lead it anywhere else.
-    pub fn within<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {
+    /// Runs `work` on a sandboxed thread, so that a symlink planted by the project's code cannot lead the runner
+    /// outside the sandbox.
+    pub fn sandboxed<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {
         /// HCL is parsed by recursion. Only the pages that are used cost memory.
         const STACK: usize = 256 << 20;
         let ruleset = self.ruleset()?;
@@ -74,11 +75,12 @@ impl Sandbox {
     }
 
     fn rules(&self) -> Vec<(PathBuf, Right)> {
-        let (hidden, veiled) = (real(&self.hidden), real(&self.veiled));
+        let (hidden, hidden_unless_listed) = (real(&self.hidden), real(&self.hidden_unless_listed));
         let mut rules = Vec::new();
         for (paths, right) in [(&self.read, Right::Read), (&self.write, Right::Write)] {
             for path in real(paths) {
-                let closed: Vec<_> = hidden.iter().chain(veiled.iter().filter(|veiled| **veiled != path)).collect();
+                let closed: Vec<_> =
+                    hidden.iter().chain(hidden_unless_listed.iter().filter(|other| **other != path)).collect();
                 open_around(&path, right, &closed, &mut rules);
             }
         }
@@ -86,7 +88,7 @@ impl Sandbox {
     }
 }
 
-/// Without links, and without what does not exist.
+/// Resolves symlinks, and drops the paths that do not exist.
 fn real(paths: &[PathBuf]) -> Vec<PathBuf> {
     paths.iter().filter_map(|path| path.canonicalize().ok()).collect()
 }
@@ -99,7 +101,7 @@ fn open_around(path: &Path, right: Right, closed: &[&PathBuf], rules: &mut Vec<(
         if inside.iter().all(|closed| !closed.is_dir()) {
             rules.push((path.to_owned(), Right::List));
         }
-        // A link needs no rule: what it leads to has one, or must not.
+        // A symlink needs no rule: its target either has its own or must stay denied.
         let entries = path.read_dir().into_iter().flatten().flatten();
         for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())) {
             open_around(&entry.path(), right, &inside, rules);
@@ -107,17 +109,17 @@ fn open_around(path: &Path, right: Right, closed: &[&PathBuf], rules: &mut Vec<(
     }
 }
 
-/// What the operator must know about this machine's sandbox. An error is a reason not to run.
+/// A warning about what the sandbox cannot prevent on this machine. An error means that furrow must not run.
 pub fn shortfall(mode: SandboxMode) -> Result<Option<String>> {
-    // The probe needs a descriptor. Once it has worked, a later shortage must not read as "no Landlock".
+    // The check needs a file descriptor. Its result is cached, so that a later shortage does not read as "no Landlock".
     static VERSION: AtomicU8 = AtomicU8::new(0);
     if VERSION.load(Ordering::Relaxed) == 0 {
         VERSION.fetch_max(kernel::version(), Ordering::Relaxed);
     }
-    judge(mode, VERSION.load(Ordering::Relaxed))
+    shortfall_of(mode, VERSION.load(Ordering::Relaxed))
 }
 
-fn judge(mode: SandboxMode, version: u8) -> Result<Option<String>> {
+fn shortfall_of(mode: SandboxMode, version: u8) -> Result<Option<String>> {
     if mode == SandboxMode::Off {
         return Ok(Some("the sandbox is off: a pull request's code can read furrow's secrets and every state".into()));
     }
@@ -133,7 +135,7 @@ fn judge(mode: SandboxMode, version: u8) -> Result<Option<String>> {
          `landlock` in its `lsm=` list, and a seccomp profile that allows the `landlock_*` calls; or, to run \
          unconfined, set `sandbox = \"off\"` (FURROW_SANDBOX=off if there is no server file)"
     );
-    Ok(Some(format!("the sandbox is not whole, since {cause}. A pull request's code can: {}", lacking.join("; "))))
+    Ok(Some(format!("the sandbox is incomplete, since {cause}. A pull request's code can: {}", lacking.join("; "))))
 }
 
 #[cfg(test)]
@@ -144,14 +146,14 @@ mod tests {
     fn what_the_kernel_lacks_is_said_or_refused() {
         for mode in [SandboxMode::default(), SandboxMode::Required] {
             for (version, risk) in [(0, "furrow's secrets"), (1, "empty any file"), (2, "empty any file")] {
-                let refusal = judge(mode, version).unwrap_err().to_string();
+                let refusal = shortfall_of(mode, version).unwrap_err().to_string();
                 assert!(refusal.contains(risk) && refusal.contains("sandbox = \"off\""), "{refusal}");
             }
-            let partial = judge(mode, 3).unwrap().unwrap();
+            let partial = shortfall_of(mode, 3).unwrap().unwrap();
             assert!(partial.contains("signal furrow") && !partial.contains("any file"), "{partial}");
-            assert_eq!(judge(mode, 9).unwrap(), None);
+            assert_eq!(shortfall_of(mode, 9).unwrap(), None);
         }
-        assert!(judge(SandboxMode::Off, 0).unwrap().unwrap().contains("the sandbox is off"));
+        assert!(shortfall_of(SandboxMode::Off, 0).unwrap().unwrap().contains("the sandbox is off"));
     }
 
     #[test]
@@ -167,11 +169,11 @@ mod tests {
         let sandbox = Sandbox {
             read: ["", "token", "link", "furrow/cloud", "lib/data", "lib/data/work"].map(at).into(),
             hidden: ["link", "lib/data"].map(at).into(),
-            veiled: ["furrow", "furrow/cloud"].map(at).into(),
+            hidden_unless_listed: ["furrow", "furrow/cloud"].map(at).into(),
             ..Sandbox::default()
         };
-        let readable =
-            sandbox.within(|| Ok(files.into_iter().filter(|file| std::fs::read(at(file)).is_ok()).collect::<Vec<_>>()));
+        let readable = sandbox
+            .sandboxed(|| Ok(files.into_iter().filter(|file| std::fs::read(at(file)).is_ok()).collect::<Vec<_>>()));
         assert_eq!(readable.unwrap(), ["hosts", "furrow/cloud", "lib/data/work/own", "lib/other"]);
     }
 }

@@ -1,8 +1,8 @@
-//! Holds a plan against policies, with conftest.
+//! Checks a plan against policies, with conftest.
 //!
-//! The policies, the plan's JSON and the verdict all stay in the run's control directory, out of the
-//! project's reach. The server's set and the repository's are judged apart, so that neither can make
-//! an exception to the other.
+//! The policies, the plan's JSON and the verdict stay in the run's control directory, where the project's code cannot
+//! write. The server's policies and the repository's are evaluated separately, so that neither can add an exception to
+//! the other.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -10,19 +10,19 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
-use super::hooks::cut;
+use super::hooks::shorten;
 use crate::config::PolicyFiles;
 use crate::model::{Policies, PolicyVerdict};
 use crate::plan::Secrets;
 use crate::runner::checkout::bundle;
-use crate::runner::files::{entries, read};
+use crate::runner::files::{entries, read, read_redacted, replace};
 use crate::runner::host::{Host, NO_CONFTEST};
 use crate::runner::invocation::{Exit, Invocation, Stage};
 use crate::runner::spec::{RunInputs, RunSpec};
 
 const SETS: [&str; 2] = ["server", "repository"];
-/// Why there is nothing to judge by.
-const FAULT_FILE: &str = "policy.fault";
+/// Holds the error if the policies could not be prepared.
+const ERROR_FILE: &str = "policy.fault";
 const MOST_MESSAGES: usize = 100;
 const MESSAGE_LIMIT: usize = 1_000;
 
@@ -32,18 +32,14 @@ pub fn dir(control: &Path) -> PathBuf {
 }
 
 pub fn lay_out(control: &Path, spec: &RunSpec, inputs: &RunInputs, host: &Host) -> Result<()> {
-    let Some(policies) = spec.operation.as_plan().and_then(|operation| operation.policies.as_ref()) else {
-        return Ok(());
-    };
+    let Some(policies) = spec.policies() else { return Ok(()) };
     let sets = match sets(control, policies, inputs, host) {
         Ok(sets) => sets,
-        Err(fault) => return Ok(std::fs::write(control.join(FAULT_FILE), format!("{fault:#}"))?),
+        Err(error) => return Ok(std::fs::write(control.join(ERROR_FILE), format!("{error:#}"))?),
     };
     for (name, set) in SETS.iter().zip(sets) {
         for (path, bytes) in set.iter().flat_map(|set| &set.files) {
-            let path = dir(control).join(name).join(path);
-            path.parent().map(std::fs::create_dir_all).transpose()?;
-            std::fs::write(path, bytes)?;
+            replace(&dir(control).join(name).join(path), bytes.as_slice())?;
         }
     }
     Ok(())
@@ -67,26 +63,25 @@ fn sets(control: &Path, policies: &Policies, inputs: &RunInputs, host: &Host) ->
     Ok([server, (!policies.paths.is_empty()).then_some(own)])
 }
 
-/// Arguments for conftest: one step for each set that is laid out.
+/// The arguments for conftest, once for each set of policies.
 pub fn steps(control: &Path) -> impl Iterator<Item = Invocation> {
     let plan = Stage::Show.file(control, "out").display().to_string();
     SETS.iter().enumerate().filter(|(_, set)| dir(control).join(set).exists()).map(move |(index, set)| {
         let options = ["test", "--all-namespaces", "--no-fail", "--no-color", "--output=json", "--parser=json"];
-        let mut step = Invocation::new(Stage::Policy(index), &[&options[..], &["--policy", set, &plan]].concat());
-        // Data is named by its directories below the path that is given.
+        let mut invocation = Invocation::new(Stage::Policy(index), &[&options[..], &["--policy", set, &plan]].concat());
+        // conftest names data by its directories below the `--data` path.
         let tops = entries(&dir(control).join(set)).filter_map(|top| Some(top.file_name()?.display().to_string()));
-        step.args.extend(tops.map(|top| format!("--data={set}/{top}")));
-        step
+        invocation.args.extend(tops.map(|top| format!("--data={set}/{top}")));
+        invocation
     })
 }
 
-#[derive(Deserialize)]
+/// conftest's result for one Rego package.
+#[derive(Default, Deserialize)]
+#[serde(default)]
 struct Namespace {
-    #[serde(default)]
     successes: usize,
-    #[serde(default)]
     warnings: Vec<Message>,
-    #[serde(default)]
     failures: Vec<Message>,
 }
 
@@ -97,22 +92,22 @@ struct Message {
 
 /// Call it for a plan that succeeded.
 pub fn verdict(control: &Path, spec: &RunSpec, exit: &Exit, secrets: &Secrets) -> Option<PolicyVerdict> {
-    spec.operation.as_plan()?.policies.as_ref()?;
-    let text = |path: PathBuf| cut(secrets.redact(&String::from_utf8_lossy(&read(&path))).trim());
-    let fault = Some(text(control.join(FAULT_FILE))).filter(|_| control.join(FAULT_FILE).exists());
-    let mut verdict = PolicyVerdict { error: fault, ..PolicyVerdict::default() };
-    let said = |message: Message| secrets.redact(&message.msg).chars().take(MESSAGE_LIMIT).collect::<String>();
-    for Invocation { name, .. } in steps(control) {
-        let judged = serde_json::from_slice::<Vec<Namespace>>(&read(&name.file(control, "out")));
-        let Some(namespaces) = judged.ok().filter(|_| exit.succeeded(name) == Some(true)) else {
+    spec.policies()?;
+    let text = |path: PathBuf| shorten(read_redacted(&path, secrets).trim());
+    let error = Some(text(control.join(ERROR_FILE))).filter(|_| control.join(ERROR_FILE).exists());
+    let mut verdict = PolicyVerdict { error, ..PolicyVerdict::default() };
+    let shown = |message: Message| secrets.redact(&message.msg).chars().take(MESSAGE_LIMIT).collect::<String>();
+    for Invocation { stage, .. } in steps(control) {
+        let parsed = serde_json::from_slice::<Vec<Namespace>>(&read(&stage.file(control, "out")));
+        let Some(namespaces) = parsed.ok().filter(|_| exit.succeeded(stage) == Some(true)) else {
             verdict.error =
-                Some(format!("conftest gave no verdict\n{}", text(name.file(control, "err"))).trim().into());
+                Some(format!("conftest gave no verdict\n{}", text(stage.file(control, "err"))).trim().into());
             continue;
         };
         for namespace in namespaces {
             verdict.passed += namespace.successes;
-            verdict.warnings.extend(namespace.warnings.into_iter().map(said));
-            verdict.failures.extend(namespace.failures.into_iter().map(said));
+            verdict.warnings.extend(namespace.warnings.into_iter().map(shown));
+            verdict.failures.extend(namespace.failures.into_iter().map(shown));
         }
     }
     for messages in [&mut verdict.warnings, &mut verdict.failures] {

@@ -6,6 +6,7 @@ use anyhow::Result;
 use super::{Connection, Proxy, in_use};
 use crate::forge::{ForgeError, or_default};
 use crate::model::{Pull, Purpose, Run};
+use crate::runs::Runs;
 
 const LIST_IT: &str = "the operator can add it to `module_repos` in the server file";
 
@@ -14,9 +15,9 @@ pub enum Refusal {
     /// `module_repos` leaves it out, or it is another owner's.
     NotListed,
     HiddenFromBot,
-    /// The author's login.
+    /// The author, named by login, cannot read it.
     ClosedTo(String),
-    /// The author's login, and why the forge does not say.
+    /// The author's login, and why the forge would not say whether they can read it.
     Unconfirmed(String, String),
     NoAuthor,
 }
@@ -49,9 +50,9 @@ impl Refusal {
     }
 }
 
-/// `path` is in lower case. The cheap questions come first.
-pub async fn judge(proxy: &Proxy, path: &str) -> Result<Result<(), Refusal>> {
-    let Proxy { rules, own, store, run, .. } = proxy;
+/// `path` is in lower case. The checks that need no call to the forge come first.
+pub async fn check(proxy: &Proxy, path: &str) -> Result<Result<(), Refusal>> {
+    let Proxy { rules, own, runs: Runs { store, .. }, run, .. } = proxy;
     if !rules.may_fetch_modules_from(&own.path, path) {
         return Ok(Err(Refusal::NotListed));
     }
@@ -74,10 +75,10 @@ pub async fn judge(proxy: &Proxy, path: &str) -> Result<Result<(), Refusal>> {
     store.grant_module(&own.key, &run.source.archive, path).await.map(Ok)
 }
 
-/// Whether this very source has fetched it before, or for a branch's code, the source that was last
-/// applied. A proposal is always judged afresh.
+/// Whether the same source archive has fetched it before or, for a plan of a branch, the last applied source has. A
+/// pull request's proposal is always checked again.
 async fn was_granted(proxy: &Proxy, path: &str) -> Result<bool> {
-    let Proxy { own, store, run, .. } = proxy;
+    let Proxy { own, runs: Runs { store, .. }, run, .. } = proxy;
     if purpose(run) == Some(Purpose::Proposal) {
         return Ok(false);
     }

@@ -34,7 +34,7 @@ impl GitSource {
         let repo = repo.strip_suffix(".git").unwrap_or(repo);
         let reference = form_urlencoded::parse(query.as_bytes()).find(|(key, _)| key == "ref");
         let reference = reference.map_or("HEAD".to_owned(), |(_, name)| name.into_owned());
-        // git would take these for more than one name.
+        // git would read a ref with `:` or `*` as a refspec.
         (is_repo_path(repo) && !reference.contains([':', '*'])).then(|| Self {
             repo: repo.to_lowercase(),
             reference,
@@ -49,7 +49,7 @@ pub fn is_repo_path(path: &str) -> bool {
     })
 }
 
-/// The engines know two hosts by name. What follows `OWNER/NAME` there is a directory.
+/// Expands `github.com/OWNER/NAME/DIR` and its `gitlab.com` form, the two shorthands that the engines know.
 fn shorthand(host: &str, address: &str) -> Option<String> {
     let path = address.strip_prefix(host)?.strip_prefix('/').filter(|_| matches!(host, "github.com" | "gitlab.com"))?;
     Some(match path.splitn(3, '/').collect::<Vec<_>>()[..] {

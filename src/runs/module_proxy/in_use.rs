@@ -18,11 +18,11 @@ use crate::model::{GitRemote, Repo, Sha};
 use crate::runtime::blocking;
 use crate::source::{MIRRORS, Mirror};
 
-/// Lets the plans of one push share a search. A module's branch may move, so it is not kept longer.
-const KEPT_FOR: Duration = Duration::from_secs(60);
+/// Lets the plans of one push share a search. It is short, since a module's branch may move.
+const CACHED_FOR: Duration = Duration::from_secs(60);
 const MOST_FETCHES: usize = 200;
 
-/// A search that goes only as far as each question needs.
+/// A breadth-first search of module calls. It stops at the wanted repository, and resumes for the next question.
 struct Search {
     tip: Sha,
     began: Instant,
@@ -31,24 +31,24 @@ struct Search {
     pending: VecDeque<GitSource>,
     seen: BTreeSet<String>,
     fetches: usize,
-    /// Each repository's present path, by the path that a call names.
+    /// Each repository, by the path that a call names. It may have been renamed since.
     paths: BTreeMap<String, Option<Repo>>,
 }
 
 type Slot = Arc<tokio::sync::Mutex<Option<Search>>>;
 
-/// By the repository's mirror. An operator's command has no service that could hold them.
+/// Keyed by the repository's mirror. It is a static because an operator's command runs without a service.
 static SEARCHES: LazyLock<Mutex<HashMap<PathBuf, Slot>>> = LazyLock::new(Mutex::default);
 
 pub async fn by_default_branch(proxy: &Proxy, connection: &Connection, wanted: &str) -> Result<bool> {
     let Connection { forge, own, .. } = connection;
-    let mirror = proxy.data_dir.join(MIRRORS).join(format!("{}.git", proxy.own.key));
+    let mirror = proxy.runs.config.data_dir.join(MIRRORS).join(format!("{}.git", proxy.own.key));
     let (remote, branch, dir) = (forge.git_remote(own).await?, own.default_branch.clone(), mirror.clone());
     let tip = blocking(move || Mirror::new(dir).remote_head(&remote, &branch)).await?;
     let slot = SEARCHES.lock().entry(mirror.clone()).or_default().clone();
     let mut slot = slot.lock().await;
-    // Put back only if nothing fails, so that an outage is not remembered as a no.
-    let mut search = match slot.take().filter(|search| search.tip == tip && search.began.elapsed() < KEPT_FOR) {
+    // The search is cached again only if nothing fails, so that an outage is not remembered as a refusal.
+    let mut search = match slot.take().filter(|search| search.tip == tip && search.began.elapsed() < CACHED_FOR) {
         Some(search) => search,
         None => Search::begin(proxy, forge.git_remote(own).await?, mirror, tip).await?,
     };
@@ -71,10 +71,10 @@ pub async fn by_default_branch(proxy: &Proxy, connection: &Connection, wanted: &
 
 impl Search {
     async fn begin(proxy: &Proxy, remote: GitRemote, mirror: PathBuf, tip: Sha) -> Result<Self> {
-        let (commit, data_dir) = (tip.clone(), proxy.data_dir.clone());
+        let (commit, data_dir) = (tip.clone(), proxy.runs.config.data_dir.clone());
         let calls = blocking(move || match Mirror::new(mirror) {
             mirror if mirror.has(&commit).unwrap_or(false) => mirror.remote_calls(&commit, None),
-            // Another replica made the pass.
+            // The pass ran on another replica, so this mirror lacks the commit.
             _ => fetch_calls(&data_dir, &remote, commit.as_str(), None),
         });
         let calls = calls.await?;
@@ -94,7 +94,7 @@ impl Search {
         }
     }
 
-    /// Reads this module, and the others that wait at the same ref of its repository.
+    /// Reads this module, and the other pending ones at the same ref of its repository.
     async fn follow(&mut self, proxy: &Proxy, connection: &Connection, module: GitSource) -> Result<()> {
         let GitSource { repo, reference, dir } = module;
         let (alike, others): (VecDeque<_>, _) =
@@ -106,7 +106,7 @@ impl Search {
         }
         let Some(present) = &self.paths[&repo] else { return Ok(()) };
         self.found.insert(present.path.to_lowercase());
-        let (remote, data_dir) = (connection.forge.git_remote(present).await?, proxy.data_dir.clone());
+        let (remote, data_dir) = (connection.forge.git_remote(present).await?, proxy.runs.config.data_dir.clone());
         let dirs = alike.into_iter().map(|other| other.dir).chain([dir]).collect();
         let calls = blocking(move || fetch_calls(&data_dir, &remote, &reference, Some(dirs))).await?;
         self.add(proxy, calls);
@@ -114,7 +114,7 @@ impl Search {
     }
 }
 
-/// The copy is made under `data_dir`, which no run can read.
+/// Fetches into a temporary directory under `data_dir`, which no run can read.
 fn fetch_calls(
     data_dir: &Path,
     remote: &GitRemote,

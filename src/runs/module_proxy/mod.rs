@@ -1,14 +1,13 @@
 //! A loopback git proxy, so that a run can fetch private modules from its own forge without seeing the token.
 //!
-//! It passes on git's two reading requests, with the bot's token, for the repositories that `access`
-//! allows. Any other is sent on to the forge as it is, where a public one still works.
+//! It forwards git's two fetch requests with the bot's token, for the repositories that `access` allows. For any other
+//! it redirects git to the forge without a token, so a public repository still works.
 
 mod access;
 mod address;
 mod in_use;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,31 +27,31 @@ use tokio::net::TcpListener;
 use tokio::sync::{Mutex, OnceCell, oneshot};
 use tokio::task::JoinSet;
 
-use self::access::Refusal;
-use self::address::is_repo_path;
-use crate::config::{ForgeConfig, RepoConfig, ServerConfig};
+use super::Runs;
+use crate::config::{ForgeConfig, RepoConfig};
 use crate::forge::{self, Forge};
 use crate::model::{Repo, Run};
-use crate::runner::{ModuleProxy, PASS_HEADER, WITH_PORT};
+use crate::runner::{ModuleProxy, RunSpec, TOKEN_HEADER, WITH_PORT};
 use crate::runtime::random_seed;
-use crate::store::{KnownRepo, Store};
+use crate::store::KnownRepo;
+use access::Refusal;
+use address::is_repo_path;
 
 const ADVERTISE: &str = "/info/refs?service=git-upload-pack";
 const UPLOAD: &str = "/git-upload-pack";
-const PASSED_ON: [&str; 4] = ["accept", "content-type", "content-encoding", "git-protocol"];
+const FORWARDED_HEADERS: [&str; 4] = ["accept", "content-type", "content-encoding", "git-protocol"];
 const MOST_CONNECTIONS: usize = 16;
-const SILENCE_LIMIT: Duration = Duration::from_secs(120);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
 struct Proxy {
     forge: ForgeConfig,
     rules: RepoConfig,
     own: KnownRepo,
     run: Run,
-    store: Store,
-    data_dir: PathBuf,
-    pass: String,
+    runs: Runs,
+    token: String,
     refusals: Arc<parking_lot::Mutex<Vec<String>>>,
-    /// Most runs fetch nothing, and cost no call.
+    /// Opened on first use, since most runs fetch nothing.
     connection: OnceCell<Connection>,
     /// Whether each repository is allowed, by its path in lower case. One fetch makes several requests.
     verdicts: Mutex<HashMap<String, bool>>,
@@ -64,24 +63,20 @@ struct Connection {
     client: reqwest::Client,
 }
 
-pub async fn open(
-    config: &ServerConfig,
-    store: &Store,
-    run: &Run,
-    forge: &ForgeConfig,
-    rules: &RepoConfig,
-) -> Result<ModuleProxy> {
-    let (own, refusals) = (store.repo(&run.subject.repo).await?, Arc::<parking_lot::Mutex<_>>::default());
+/// `None` if the server file does not cover the run's repository.
+pub async fn open(runs: &Runs, run: &Run, spec: &RunSpec) -> Result<Option<ModuleProxy>> {
+    let forge = runs.config.forges.iter().find(|forge| forge.name == run.subject.repo.forge);
+    let (Some(forge), Some(rules)) = (forge, spec.repo_config(&runs.config)) else { return Ok(None) };
+    let refusals = Arc::<parking_lot::Mutex<_>>::default();
     let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let (address, pass, (open, closed)) = (listener.local_addr()?, random_seed()?.0, oneshot::channel());
+    let (address, token, (open, closed)) = (listener.local_addr()?, random_seed()?.0, oneshot::channel());
     let proxy = Proxy {
         forge: forge.clone(),
         rules: rules.clone(),
-        own,
+        own: runs.store.repo(&run.subject.repo).await?,
         run: run.clone(),
-        store: store.clone(),
-        data_dir: config.data_dir.clone(),
-        pass: pass.clone(),
+        runs: runs.clone(),
+        token: token.clone(),
         refusals: refusals.clone(),
         connection: OnceCell::new(),
         verdicts: Mutex::default(),
@@ -90,10 +85,11 @@ pub async fn open(
     tokio::spawn(async {
         tokio::select! { () = serve(listener, router) => {}, _ = closed => {} }
     });
-    Ok(ModuleProxy { forge: forge.url.clone(), ssh_users: forge::SSH_USERS, address, pass, refusals, _open: open })
+    let (forge, ssh_users) = (forge.url.clone(), forge::SSH_USERS);
+    Ok(Some(ModuleProxy { forge, ssh_users, address, token, refusals, _open: open }))
 }
 
-/// The run's own code can connect too, so it gets only so many of the service's descriptors.
+/// The run's own code can connect too, so connections are limited to protect the service's file descriptors.
 async fn serve(mut listener: TcpListener, router: Router) {
     let mut connections = JoinSet::new();
     loop {
@@ -114,12 +110,13 @@ async fn answer(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let has_pass = headers.get(PASS_HEADER).is_some_and(|pass| pass.as_bytes().ct_eq(proxy.pass.as_bytes()).into());
+    let has_token =
+        headers.get(TOKEN_HEADER).is_some_and(|token| token.as_bytes().ct_eq(proxy.token.as_bytes()).into());
     let target = uri.path_and_query().map_or("", |target| target.as_str());
-    let Some((path, request)) = read_target(&method, target).filter(|_| has_pass) else {
+    let Some((path, request)) = read_target(&method, target).filter(|_| has_token) else {
         return StatusCode::FORBIDDEN.into_response();
     };
-    match proxy.pass_on(path, request, &headers, body).await {
+    match proxy.forward(path, request, &headers, body).await {
         Ok(Some(response)) => response,
         Ok(None) => Redirect::temporary(&format!("{}/{path}.git{request}", proxy.web())).into_response(),
         Err(error) => {
@@ -151,13 +148,13 @@ impl Proxy {
         if let Some(is_allowed) = verdicts.get(&key) {
             return Ok(*is_allowed);
         }
-        let verdict = access::judge(self, &key).await?;
+        let verdict = access::check(self, &key).await?;
         verdicts.insert(key, verdict.is_ok());
         Ok(verdict.inspect_err(|refusal| self.refusals.lock().push(refusal.explain(path))).is_ok())
     }
 
     /// `None` if the run or the bot may not read the repository.
-    async fn pass_on(&self, path: &str, request: &str, headers: &HeaderMap, body: Bytes) -> Result<Option<Response>> {
+    async fn forward(&self, path: &str, request: &str, headers: &HeaderMap, body: Bytes) -> Result<Option<Response>> {
         if !self.allows(path).await? {
             return Ok(None);
         }
@@ -171,7 +168,7 @@ impl Proxy {
             remote => remote?,
         };
         let method = if request == ADVERTISE { Method::GET } else { Method::POST };
-        let passed = headers.iter().filter(|(name, _)| PASSED_ON.contains(&name.as_str()));
+        let passed = headers.iter().filter(|(name, _)| FORWARDED_HEADERS.contains(&name.as_str()));
         let reply = (client.request(method, format!("{}{request}", remote.url)))
             .headers(passed.map(|(name, value)| (name.clone(), value.clone())).collect())
             .basic_auth(remote.username, Some(remote.password.expose_secret()))
@@ -201,19 +198,16 @@ impl Proxy {
     }
 
     async fn connection(&self) -> Result<&Connection> {
-        self.connection.get_or_try_init(|| self.connect()).await
-    }
-
-    async fn connect(&self) -> Result<Connection> {
-        let forge = forge::connect(&self.forge)?;
-        let own = forge.repo(self.own.key.id, &self.own.path).await?;
-        // Forges tell git's requests from a browser's by this name.
-        let client = reqwest::Client::builder().user_agent("git/furrow").redirect(reqwest::redirect::Policy::none());
-        Ok(Connection {
-            forge,
-            own,
-            client: client.connect_timeout(SILENCE_LIMIT).read_timeout(SILENCE_LIMIT).build()?,
-        })
+        let connect = async || {
+            let forge = forge::connect(&self.forge)?;
+            let own = forge.repo(self.own.key.id, &self.own.path).await?;
+            // Forges recognise git's requests by this user agent.
+            let client =
+                reqwest::Client::builder().user_agent("git/furrow").redirect(reqwest::redirect::Policy::none());
+            let client = client.connect_timeout(IDLE_TIMEOUT).read_timeout(IDLE_TIMEOUT).build()?;
+            Ok(Connection { forge, own, client })
+        };
+        self.connection.get_or_try_init(connect).await
     }
 }
 

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Overview, Page, Place, Time};
 use crate::store::Filter;
 
-/// One decision of the gate, or one other act that gives something up.
+/// One decision to allow or refuse a change, or an action such as an unlock or a cancellation.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "AuditEntry")]
 pub struct AuditInfo {

@@ -11,10 +11,10 @@ use crate::model::{RepoKey, StateSummary, Subject};
 use crate::service::redaction::except_names;
 use crate::store::{Cursor, Filter, Paged};
 
-/// Every word that [`Environment::phase`] has.
+/// Every value of [`Environment::phase`].
 pub const STATES: [&str; 7] = ["planned", "applying", "live", "parking", "parked", "terminating", "unmanaged"];
 
-/// One state, and what furrow knows of it.
+/// One Terraform state, and what furrow knows about it.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Environment")]
 pub struct EnvironmentInfo {
@@ -29,20 +29,20 @@ pub struct EnvironmentInfo {
     pub workspace: String,
     #[schemars(extend("enum" = STATES))]
     pub state: &'static str,
-    /// In plain words, which may change between releases.
+    /// What it is waiting for, as text that may change between releases.
     pub waits_for: Option<String>,
-    /// How many its state held when it was last seen.
+    /// The number of resources in its state when that was last read.
     pub resources: usize,
     /// The pull request's head, while an ephemeral one is live and known to match that commit.
     pub up_to_date_with: Option<String>,
-    /// Of the last apply, whether or not that succeeded.
+    /// The commit of the last apply, whether or not that succeeded.
     pub applied_commit: Option<String>,
     pub applied_at: Option<Time>,
     pub created_at: Time,
     pub expires_at: Option<Time>,
     /// The id of the run that may be changing it now.
     pub active_run: Option<String>,
-    /// The id of a backend's lock that a dead run left.
+    /// The id of a backend lock that a crashed run left behind.
     pub state_lock: Option<String>,
 }
 
@@ -58,7 +58,7 @@ pub struct OutputInfo {
     pub url: Option<String>,
 }
 
-/// A pull request's hold on a standing environment.
+/// A pull request's lock on a standing environment.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Lock")]
 pub struct LockInfo {
@@ -71,7 +71,7 @@ pub struct LockInfo {
 }
 
 impl Overview<'_> {
-    /// By repository and name. What they are sorted and narrowed by is sealed, so SQL cannot do it.
+    /// Sorted by repository and name. The fields to sort and filter by are encrypted, so SQL cannot do it.
     pub async fn environments(&self, filter: &Filter) -> Result<Page<EnvironmentInfo>> {
         let all = self.store.environments().await?;
         let placed = all.iter().filter(|own| self.passes(own, filter)).map(|own| (self.cursor(own), own));
@@ -122,7 +122,8 @@ impl Overview<'_> {
         self.outputs_in(&environment.last_seen, &environment.repo, subject.as_ref()).await
     }
 
-    /// Another project may have marked a value since this state was read.
+    /// The outputs are redacted again, since another project may have marked a value as sensitive after this state was
+    /// read.
     pub async fn outputs_in(
         &self,
         state: &StateSummary,

@@ -1,7 +1,7 @@
-//! What may be shown of the store: to the dashboard, the API and the receivers of webhooks.
+//! Read models of the store, for the dashboard, the API and outgoing webhooks.
 //!
-//! A stored type holds secrets, so none is serialised as it is. Each type here names its fields one
-//! by one, and its comments are the API's description of them.
+//! Stored types hold secrets, so none is serialised directly. Each type here lists its fields explicitly, and its doc
+//! comments become the API's descriptions.
 
 mod audit;
 mod environments;
@@ -78,7 +78,7 @@ impl Overview<'_> {
         }
     }
 
-    /// For text from a repository or a person.
+    /// Redacts the server's secrets. Use it on any text that comes from a repository or a person.
     fn hide(&self, text: &str) -> String {
         self.config.secrets.redact(text)
     }

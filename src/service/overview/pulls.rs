@@ -1,25 +1,25 @@
-//! Pull requests, by what their statuses say.
+//! Pull requests, with their commit statuses.
 
 use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Overview, Page, Place, Time};
-use crate::model::{StatusState, StatusValue};
+use crate::model::StatusValue;
 use crate::store::Filter;
 
-/// One that is open, or that furrow has not finished with.
+/// A pull request that is open, or that furrow has not finished with.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Pull")]
 pub struct PullInfo {
     #[serde(flatten)]
     pub place: Place,
     pub open: bool,
-    /// Null for a fork's.
+    /// Its head branch. Null if it comes from a fork.
     pub branch: Option<String>,
     pub base: Option<String>,
     pub statuses: Vec<Status>,
-    /// How many times in a row furrow has failed to look at it. The server's log says why.
+    /// How many times in a row furrow has failed to process it. The server's log says why.
     pub failures: u64,
     pub last_run_at: Option<Time>,
     #[serde(skip)]
@@ -50,12 +50,6 @@ impl Overview<'_> {
     }
 }
 
-fn status((name, signal): &(String, StatusValue)) -> Status {
-    let state = match signal.state {
-        StatusState::Pending => "pending",
-        StatusState::Success => "success",
-        StatusState::Failure => "failure",
-        StatusState::Abandoned => "abandoned",
-    };
-    Status { name: name.clone(), state, description: signal.description.clone() }
+fn status((name, value): &(String, StatusValue)) -> Status {
+    Status { name: name.clone(), state: value.state.into(), description: value.description.clone() }
 }

@@ -1,4 +1,4 @@
-//! Runs, without their recipes.
+//! Runs, without their source and variables.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -10,7 +10,7 @@ use crate::model::{Operation, Run, roughly};
 use crate::plan::Counts;
 use crate::store::{Filter, RunRow};
 
-/// One use of the engine.
+/// One run of OpenTofu or Terraform.
 #[derive(Serialize, JsonSchema)]
 #[schemars(rename = "Run")]
 pub struct RunInfo {
@@ -19,7 +19,7 @@ pub struct RunInfo {
     /// findings, `read` reads outputs for a dependant, and `exec` is an engine command such as `force-unlock`.
     #[schemars(extend("enum" = ["plan", "apply", "destroy", "cleanup", "prove", "read", "exec"]))]
     pub kind: &'static str,
-    /// Why the plan that it makes or applies was asked for.
+    /// The reason for the plan that it makes or applies.
     #[schemars(extend("enum" = ["proposal", "catch_up", "take_back", "drift", "teardown", null]))]
     pub purpose: Option<&'static str>,
     /// `silent`: its replica no longer answers. `interrupted`: its process died.
@@ -123,7 +123,7 @@ impl RunInfo {
         }
     }
 
-    /// What it does, to stand before its project's name.
+    /// The words before its project's name in a heading, as in "Check drift of prod".
     pub fn label(&self) -> &'static str {
         match (self.kind, self.purpose) {
             ("plan", Some("drift")) => "Check drift of",

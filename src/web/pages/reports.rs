@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use super::{Shown, filter, off_thread, show};
 use crate::model::{RunId, Subject};
 use crate::service::overview::{Page, Place, RunInfo};
-use crate::service::{Service, links, whole_report};
+use crate::service::{Service, links};
 use crate::store::Filter;
 use crate::web::App;
 use crate::web::markup::Search;
@@ -38,13 +38,13 @@ pub async fn by_link(service: App, Extension(visit): Extension<Visit>, Path(toke
     if visit.header("accept").contains("text/html") {
         return Ok(page(&service, visit, subject, Some(expires)).await?.into_response());
     }
-    let text = whole_report::whole_report(&service.config, &service.store, &subject, false).await?;
+    let text = service.reports(&subject).text(false).await?;
     Ok(text.ok_or_else(|| Problem::not_found("There is no report yet, or it has been deleted."))?.into_response())
 }
 
 /// `expires` is the expiry of the signed link that opened the page. The page's links to runs expire with it.
 async fn page(service: &Service, visit: Visit, subject: Subject, expires: Option<Timestamp>) -> Shown {
-    let (overview, report) = (service.overview().await?, service.whole_markdown(&subject).await?);
+    let (overview, report) = (service.overview().await?, service.reports(&subject).markdown().await?);
     let place = overview.place_of(&subject);
     let mut runs = overview.runs(&Filter { subject: Some(subject), ..filter(&visit, &[Parameter::After])? }).await?;
     for run in &mut runs.items {

@@ -62,7 +62,7 @@ async fn a_state_that_could_not_be_saved_is_kept_and_can_be_pushed() {
     cloud.refuse("save-state/prod", "");
     let reply = pull.ask(&format!("furrow apply {}", pull.new_id().await)).await;
     let kept = find(&world.service.data_dir().join("errored"), "*.tfstate").remove(0);
-    has(&reply, &["furrow kept the copy", &kept[kept.find("errored/").unwrap()..]]);
+    has(&reply, &["furrow set a copy aside", &kept[kept.find("errored/").unwrap()..]]);
 
     cloud.allow("save-state/prod");
     pull.new_id().await;

@@ -30,7 +30,7 @@ async fn neither_a_plan_nor_an_apply_can_empty_one() {
     pull.new_id().await;
     pull.push(&[("prod/plan.sh", ""), ("prod/apply.sh", EMPTY_THEM), ("prod/more.tf", &plain("more"))]).await;
     let reply = pull.ask(&format!("furrow apply {}", pull.new_id().await)).await;
-    has(&reply, &["left no whole state", "Created and never saved", "`terraform_data.more` (id `"]);
+    has(&reply, &["left no complete state", "Created and never saved", "`terraform_data.more` (id `"]);
     assert_eq!(in_force(&world).0, before);
 }
 

@@ -86,8 +86,8 @@ async fn a_plan_that_ends_while_the_database_is_away_stays_with_its_replica_and_
     server.stop().await;
     world.replicas().into_iter().for_each(Service::resume);
     turnstile.open();
-    logs(planner, "waiting to carry the run out").await;
-    logs(other, "cannot look for silent replicas").await;
+    logs(planner, "waiting to execute the run").await;
+    logs(other, "cannot check for unreachable replicas").await;
     logs(other, "cannot read the queue of runs").await;
 
     server.start().await;

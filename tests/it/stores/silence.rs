@@ -41,7 +41,7 @@ async fn a_result_that_comes_after_unlock_makes_the_plans_since_stale() {
 
     cloud.hold(false);
     world.restart().await;
-    logs(&world.service, "had been given up on").await;
+    logs(&world.service, "had been abandoned").await;
     until("the plan is withdrawn", async || (pull.id().await.as_ref() != Some(&stale)).then_some(())).await;
     has(&pull.ask(&format!("furrow apply {stale}")).await, &["Not applied"]);
     assert_eq!(cloud.log(), ["create/default/web"]);

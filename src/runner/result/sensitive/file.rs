@@ -11,31 +11,32 @@ use serde_json::Value as Json;
 use crate::parser_stack::{nesting, with_stack_for};
 use crate::plan::Secrets;
 
-/// Their results hold their arguments. Another function's argument may be a file's name or a key.
+/// Functions whose result contains their arguments. Another function's argument may be only a file name or a key.
 const CONTAINERS: &str = "sensitive tostring tonumber tolist toset tomap merge concat coalesce try trimspace chomp \
     jsonencode jsondecode yamlencode base64encode base64decode";
 
-/// The literals that a value is made of, and the `var.NAME` and `local.NAME` that stand in it as a whole.
+/// The literals that a value is made of, and the variables and locals that it refers to.
 #[derive(Default)]
 pub struct Literals {
     pub texts: Vec<String>,
-    /// The text between a template's expressions, which may be as plain as `https://`.
+    /// Possible parts of the value: a template's literal text, such as `https://`, or guesses from text that does not
+    /// parse.
     pub fragments: Vec<String>,
+    /// Each `var.NAME` and `local.NAME` that it uses unchanged.
     references: Vec<String>,
-    /// Those that stand anywhere in it, as in `var.db.password` or `"${local.key}"`.
+    /// Each `var.NAME` and `local.NAME` that it uses at all, as in `var.db.password` or `"${local.key}"`.
     mentions: Vec<String>,
 }
 
 #[derive(Default)]
 pub struct Call {
     pub source: String,
-    pub arguments: Vec<(String, Literals)>,
+    pub arguments: BTreeMap<String, Literals>,
 }
 
 #[derive(Default)]
 pub struct Declarations {
     pub marked: Literals,
-    pub guessed: Vec<String>,
     pub calls: BTreeMap<String, Call>,
     /// Defaults and local values, by the reference to each.
     values: BTreeMap<String, Literals>,
@@ -59,30 +60,8 @@ impl Declarations {
         }
     }
 
-    /// The values that a variable file gives to these variables.
-    pub fn of_values(text: &str, is_json: bool, names: &BTreeSet<String>) -> Self {
-        let (mut found, mut is_sound) = (Self::default(), true);
-        if is_json {
-            let file = serde_json::from_str::<Json>(text).inspect_err(|_| is_sound = false).unwrap_or_default();
-            names.iter().filter_map(|name| file.get(name)).for_each(|value| found.marked.add_json(value));
-        } else {
-            is_sound = parse(text, |body| {
-                for attribute in body.attributes().filter(|attribute| names.contains(attribute.key.as_str())) {
-                    // A value without its quotes parses, as a reference.
-                    found.guessed.extend(guesses(&attribute.value.to_string()));
-                    found.marked.add(&attribute.value);
-                }
-            });
-        }
-        if !is_sound {
-            found.guessed = guesses(text);
-        }
-        found.guessed.retain(|guess| !names.contains(guess));
-        found
-    }
-
-    /// Marks what the marked values refer to, or with `mentions_too` what they may take a part of. Returns the
-    /// variables among that.
+    /// Marks the values that the marked ones refer to, and with `mentions_too` those that they use only a part of.
+    /// Returns the names of the variables among them.
     pub fn follow_references(&mut self, mentions_too: bool) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
         while let Some(reference) =
@@ -106,8 +85,8 @@ impl Declarations {
                 let key = attribute.key.as_str();
                 if (block.ident.as_str(), key) == ("module", "source") {
                     self.call(name).source = attribute.value.as_str().unwrap_or_default().to_owned();
-                } else if let Some(place) = self.place(block.ident.as_str(), name, key, is_sensitive) {
-                    place.add_whole(&attribute.value);
+                } else if let Some(slot) = self.slot(block.ident.as_str(), name, key, is_sensitive) {
+                    slot.add_with_mentions(&attribute.value);
                 }
             }
         }
@@ -132,25 +111,21 @@ impl Declarations {
                 for (key, value) in attributes {
                     if (kind, key) == ("module", "source") {
                         self.call(name).source = value.as_str().unwrap_or_default().to_owned();
-                    } else if let Some(place) = self.place(kind, name, key, is_sensitive) {
-                        place.add_json(value);
+                    } else if let Some(slot) = self.slot(kind, name, key, is_sensitive) {
+                        slot.add_json(value);
                     }
                 }
             }
         }
     }
 
-    /// Where the value of a block's attribute goes, if it can be a sensitive one.
-    fn place(&mut self, kind: &str, name: &str, key: &str, is_sensitive: bool) -> Option<&mut Literals> {
+    /// Where to collect an attribute's value. `None` if it cannot be sensitive.
+    fn slot(&mut self, kind: &str, name: &str, key: &str, is_sensitive: bool) -> Option<&mut Literals> {
         match (kind, key) {
             ("variable", "default") => Some(self.values.entry(format!("var.{name}")).or_default()),
             ("locals", _) => Some(self.values.entry(format!("local.{key}")).or_default()),
             ("output", "value") if is_sensitive => Some(&mut self.marked),
-            ("module", _) => {
-                let arguments = &mut self.call(name).arguments;
-                arguments.push((key.to_owned(), Literals::default()));
-                arguments.last_mut().map(|(_, value)| value)
-            }
+            ("module", _) => Some(self.call(name).arguments.entry(key.to_owned()).or_default()),
             _ => None,
         }
     }
@@ -159,22 +134,22 @@ impl Declarations {
         self.calls.entry(name.to_owned()).or_default()
     }
 
-    /// The engine quotes the very line that does not parse.
+    /// Guesses the values in a block with a syntax error, since the engine's error quotes the faulty line.
     fn read_broken(&mut self, text: &str) {
         let values = guesses(text);
-        self.guessed.extend(Secrets::named_credentials(text));
-        self.keep_broken(text, &values);
+        self.marked.fragments.extend(Secrets::named_credentials(text));
+        self.add_broken(text, &values);
         if !text.contains("sensitive") && !text.contains("ephemeral") {
             return;
         }
         let labels = text.lines().filter_map(|line| line.trim().strip_prefix("variable "));
         let names = labels.filter_map(|rest| rest.split(['"', ' ', '{']).find(|word| !word.is_empty()));
         self.marked.references.extend(names.map(|name| format!("var.{name}")));
-        self.guessed.extend(values);
+        self.marked.fragments.extend(values);
     }
 
     /// In a block that does not parse, any value may belong to any key. So all are hidden if one key is sensitive.
-    fn keep_broken(&mut self, text: &str, values: &[String]) {
+    fn add_broken(&mut self, text: &str, values: &[String]) {
         let header = text.lines().map(str::trim).find(|line| line.ends_with('{')).unwrap_or_default();
         let mut words = header.split(['"', ' ', '{']).filter(|word| !word.is_empty());
         let (kind, name) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
@@ -184,8 +159,8 @@ impl Declarations {
         for (key, value) in text.lines().filter_map(|line| line.split_once('=')) {
             if (kind, key.trim()) == ("module", "source") {
                 self.call(name).source = value.split('"').nth(1).unwrap_or_default().to_owned();
-            } else if let Some(place) = self.place(kind, name, key.trim(), false) {
-                place.references.push(all.clone());
+            } else if let Some(slot) = self.slot(kind, name, key.trim(), false) {
+                slot.references.push(all.clone());
             }
         }
     }
@@ -194,13 +169,36 @@ impl Declarations {
 impl Visit for Declarations {
     fn visit_func_call(&mut self, call: &FuncCall) {
         if call.name.name.as_str() == "sensitive" {
-            call.args.iter().for_each(|argument| self.marked.add_whole(argument));
+            call.args.iter().for_each(|argument| self.marked.add_with_mentions(argument));
         }
         visit::visit_func_call(self, call);
     }
 }
 
 impl Literals {
+    /// The values that a `.tfvars` file gives to these variables.
+    pub fn in_var_file(text: &str, is_json: bool, names: &BTreeSet<String>) -> Self {
+        let mut found = Self::default();
+        let parses = if is_json {
+            let add =
+                |file: Json| names.iter().filter_map(|name| file.get(name)).for_each(|value| found.add_json(value));
+            serde_json::from_str(text).map(add).is_ok()
+        } else {
+            parse(text, |body| {
+                for attribute in body.attributes().filter(|attribute| names.contains(attribute.key.as_str())) {
+                    // A value that lacks its quotes still parses, as a reference.
+                    found.fragments.extend(guesses(&attribute.value.to_string()));
+                    found.add(&attribute.value);
+                }
+            })
+        };
+        if !parses {
+            found.fragments = guesses(text);
+        }
+        found.fragments.retain(|guess| !names.contains(guess));
+        found
+    }
+
     pub fn extend(&mut self, more: Self) {
         self.texts.extend(more.texts);
         self.fragments.extend(more.fragments);
@@ -208,7 +206,7 @@ impl Literals {
         self.mentions.extend(more.mentions);
     }
 
-    fn add_whole(&mut self, value: &Expression) {
+    fn add_with_mentions(&mut self, value: &Expression) {
         self.mentions.extend(mentions(&value.to_string()));
         self.add(value);
     }
@@ -229,8 +227,8 @@ impl Literals {
                 call.args.iter().for_each(|argument| self.add(argument));
             }
             Expression::Traversal(path) => {
-                if let (Some(root), [step]) = (path.expr.as_variable(), path.operators.as_slice())
-                    && let TraversalOperator::GetAttr(name) = step.value()
+                if let (Some(root), [operator]) = (path.expr.as_variable(), path.operators.as_slice())
+                    && let TraversalOperator::GetAttr(name) = operator.value()
                 {
                     self.references.push(format!("{}.{}", root.as_str(), name.as_str()));
                 }
@@ -241,8 +239,8 @@ impl Literals {
 
     fn add_template<'a>(&mut self, elements: impl Iterator<Item = &'a Element>) {
         let pieces: Vec<_> = elements.map(|element| Some(element.as_literal()?.value().clone())).collect();
-        let place = if pieces.iter().all(Option::is_some) { &mut self.texts } else { &mut self.fragments };
-        place.extend(pieces.into_iter().flatten());
+        let slot = if pieces.iter().all(Option::is_some) { &mut self.texts } else { &mut self.fragments };
+        slot.extend(pieces.into_iter().flatten());
     }
 
     fn add_json(&mut self, value: &Json) {
