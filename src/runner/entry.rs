@@ -4,7 +4,6 @@
 //! is released exactly when the runner ends. The runner is not sandboxed, so it touches the checkout only through
 //! [`Runner::sandboxed`].
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
@@ -81,16 +80,16 @@ impl Runner<'_> {
             Stage::Workspace => init::select_workspace(self, invocation).await,
             Stage::Hook(_) => self.hook(invocation).await,
             Stage::Policy(_) => self.check_policies(invocation).await,
-            Stage::Probe => collisions::run_with_retries(self, invocation, &BTreeMap::new()).await,
+            Stage::Probe => collisions::run_with_retries(self, invocation).await,
             Stage::Main if job.saves_plan => self.plan(invocation).await,
             Stage::Show if job.saves_plan => self.show(invocation).await,
-            _ => self.engine(invocation, []).await,
+            _ => self.engine(invocation).await,
         }
     }
 
     /// Copies the plan file to where the project's code cannot change it. That copy is what is shown and applied.
     async fn plan(&mut self, invocation: &Invocation) -> Result<bool> {
-        let succeeded = self.engine(invocation, []).await?;
+        let succeeded = self.engine(invocation).await?;
         if !succeeded {
             // The cached `init` may be why it failed.
             self.job.init.cache_slot.iter().for_each(|slot| drop(std::fs::remove_file(&slot.file)));
@@ -106,7 +105,7 @@ impl Runner<'_> {
         let job = self.job;
         // `plan` has just verified the providers' checksums, and a large provider takes seconds to verify again.
         let set_aside = job.dir.join(lock_file::NAME).exists() && self.sandboxed(|| lock_file::set_aside(&job.dir))?;
-        let succeeded = self.engine(invocation, []).await;
+        let succeeded = self.engine(invocation).await;
         if set_aside {
             self.sandboxed(|| lock_file::put_back(&job.dir))?;
         }

@@ -13,7 +13,6 @@ mod invocation;
 mod job;
 mod launch;
 mod module_proxy;
-mod modules;
 mod processes;
 mod result;
 mod run_dir;

@@ -33,47 +33,39 @@ pub struct Runner<'a> {
 
 impl Runner<'_> {
     /// Runs the engine in the project's directory.
-    pub async fn engine(
-        &mut self,
-        invocation: &Invocation,
-        more: impl IntoIterator<Item = (String, String)>,
-    ) -> Result<bool> {
+    pub async fn engine(&mut self, invocation: &Invocation) -> Result<bool> {
         let mut command = Command::new(&self.job.program);
         // OpenTofu applies a plan to whichever workspace is selected.
-        command.current_dir(&self.job.dir).envs(more).envs(self.workspace.iter().map(|name| ("TF_WORKSPACE", name)));
+        command.current_dir(&self.job.dir).envs(self.workspace.iter().map(|name| ("TF_WORKSPACE", name)));
+        if invocation.stage == Stage::Init {
+            command.envs(&self.job.init.variables);
+        }
         let sandbox = self.job.project_sandbox().reading([self.control.join(PLAN_FILE)]);
         self.process(&tool::with_options(invocation, self.options), command, sandbox).await
     }
 
     pub fn sandboxed<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {
-        self.job.project_sandbox().sandboxed(work)
+        self.job.project_sandbox().within(work)
     }
 
     /// Runs a command in `sandbox`, with its output in the stage's files. Returns whether it succeeded.
     pub async fn process(&mut self, invocation: &Invocation, mut command: Command, sandbox: Sandbox) -> Result<bool> {
-        let is_hook = matches!(invocation.stage, Stage::Hook(_));
+        let stage = invocation.stage;
+        let is_hook = matches!(stage, Stage::Hook(_));
         let errors = if is_hook { "out" } else { "err" };
         // The engine ignores a failed write, and a missing state would read as empty, so the runner writes that file.
-        let output = if invocation.stage == Stage::State {
-            Stdio::piped()
-        } else {
-            self.output(invocation.stage, "out")?.into()
-        };
-        command
-            .args(&invocation.args)
-            .stdin(Stdio::null())
-            .stdout(output)
-            .stderr(self.output(invocation.stage, errors)?);
+        let output = if stage == Stage::State { Stdio::piped() } else { self.output(stage, "out")?.into() };
+        command.args(&invocation.args).stdin(Stdio::null()).stdout(output).stderr(self.output(stage, errors)?);
         command.envs(self.control.file_name().map(|id| (processes::MARKER, id)));
         // A script's `> /dev/stderr` reopens the file, so the sandbox must allow it.
-        sandbox.writing([invocation.stage.file(self.control, errors)]).confine(&mut command)?;
+        sandbox.writing([stage.file(self.control, errors)]).confine(&mut command)?;
         let program = command.as_std().get_program().display().to_string();
         let mut child = command.kill_on_drop(true).spawn().with_context(|| format!("cannot start {program}"))?;
         // These cannot be cancelled: an interrupted apply's state must be read, and a probe must release its lock.
-        if matches!(invocation.stage, Stage::State | Stage::Probe) {
+        if matches!(stage, Stage::State | Stage::Probe) {
             let Ok(ended) = timeout(GRACE, child.wait_with_output()).await else { return Ok(false) };
             let ended = ended?;
-            self.output(invocation.stage, "out")?.write_all(&ended.stdout).context("cannot write the state to disk")?;
+            self.output(stage, "out")?.write_all(&ended.stdout).context("cannot write the state to disk")?;
             return Ok(ended.status.success());
         }
         let status = match self.unless_stopped(child.wait()).await {
@@ -83,7 +75,7 @@ impl Runner<'_> {
         };
         // A wrapper script passes a signal on as an exit code.
         let was_killed = status.is_none_or(|status| status.signal().is_some() || status.code() > Some(128));
-        self.exit.was_killed |= invocation.stage == Stage::Main && was_killed;
+        self.exit.was_killed |= stage == Stage::Main && was_killed;
         Ok(status.is_some_and(|status| status.success()))
     }
 

@@ -37,7 +37,7 @@ pub fn fetch_providers() -> Invocation {
 
 /// What an operation runs between [`prepare`] and the steps that follow it.
 pub fn operation(spec: &RunSpec, dir: &RunDir) -> Vec<Invocation> {
-    let (source, plan_file) = (&spec.source, dir.protected_plan());
+    let (source, saved) = (&spec.source, dir.protected_plan());
     let main = |args: &[&str]| Invocation::new(Stage::Main, args);
     let has_backend = source.storage != StateStorage::Local;
     match &spec.operation {
@@ -47,10 +47,10 @@ pub fn operation(spec: &RunSpec, dir: &RunDir) -> Vec<Invocation> {
             let needs_state = options.destroy || !spec.leaks.is_empty();
             let pull = pull_state().when(if needs_state { When::MainRan } else { When::MainFailed });
             let probe = (options.probes_lock && has_backend).then(probe_lock);
-            [plan(options, source, &dir.plan_file(), true), show(&plan_file), pull].into_iter().chain(probe).collect()
+            [plan(options, source, &dir.plan_file(), true), show(&saved), pull].into_iter().chain(probe).collect()
         }
         Operation::Apply(_) => {
-            vec![main(&["apply", "-input=false", "-json", LOCK_TIMEOUT, &plan_file.to_string_lossy()])]
+            vec![main(&["apply", "-input=false", "-json", LOCK_TIMEOUT, &saved.to_string_lossy()])]
         }
         // The engine itself refuses to delete a workspace that holds resources.
         Operation::Cleanup { delete_state: true } if has_backend && source.workspace != DEFAULT_WORKSPACE => vec![

@@ -19,10 +19,6 @@ pub enum Rejection {
 }
 
 impl Service {
-    pub fn has_forge(&self, name: &str) -> bool {
-        self.forges.contains_key(name)
-    }
-
     /// Returns whether the event concerns a subject. If so, it has been stored durably.
     pub async fn receive(&self, forge: &str, headers: &HeaderMap, body: &[u8]) -> Result<bool, Rejection> {
         let connection = self.forges.get(forge).ok_or(Rejection::UnknownForge)?;
@@ -64,5 +60,6 @@ impl Service {
 }
 
 fn is_queue(forge: &dyn Forge, subject: &Subject) -> bool {
-    matches!((&subject.topic, forge.merge_queues()), (Topic::Branch(name), Some(queues)) if queues.queue_of(name).is_some())
+    let Topic::Branch(name) = &subject.topic else { return false };
+    forge.merge_queues().is_some_and(|queues| queues.queue_of(name).is_some())
 }

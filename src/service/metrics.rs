@@ -91,11 +91,7 @@ impl Service {
         let Metrics { run_seconds, forge_errors, deliveries } = &self.metrics;
         let mut registry = Registry::with_prefix("furrow");
         registry.register("run_duration_seconds", "From a run's start to its stored result", run_seconds.clone());
-        registry.register(
-            "forge_errors",
-            "Passes and sweeps that failed on an error of a forge's API",
-            forge_errors.clone(),
-        );
+        registry.register("forge_errors", "Passes and sweeps that failed on a forge API error", forge_errors.clone());
         registry.register("webhook_attempts", "Tries to deliver an outgoing webhook", deliveries.clone());
         let is_up = promptly(add_gauges(&self.store, &mut registry)).await.is_ok();
         registry.register("store_up", "Whether the store answered this scrape", ConstGauge::new(i64::from(is_up)));

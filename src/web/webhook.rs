@@ -24,7 +24,7 @@ pub(super) async fn receive(
     headers: HeaderMap,
     body: Body,
 ) -> Response {
-    if !service.has_forge(&forge) {
+    if !service.forges.contains_key(&forge) {
         return rejected(&Rejection::UnknownForge);
     }
     let declared = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());

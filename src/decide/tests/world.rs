@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
+use crate::decide::{Environment, Facts, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Records, Writes, branch, lifecycle, self};
+use crate::model::*;
 use super::cloud::{Cloud, Luck};
 use super::scene::{project, repo, settings, sha, writer};
-use crate::decide::{
-    self, Environment, Facts, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Records, Writes, branch, lifecycle,
-};
-use crate::model::*;
 
 const PULL: PullNumber = PullNumber(1);
 

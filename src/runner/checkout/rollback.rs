@@ -21,10 +21,11 @@ pub fn lay_out(spec: &RunSpec, root: &Path) -> io::Result<()> {
     if moves.len() + forgets.len() + imports.len() == 0 {
         return Ok(());
     }
+    let lifecycle = json!({ "destroy": false });
     // In JSON syntax an address is taken literally, but any other string is a template.
     let blocks = json!({
         "moved": Vec::from_iter(moves.iter().map(|(from, to)| json!({ "from": from, "to": to }))),
-        "removed": Vec::from_iter(forgets.iter().map(|from| json!({ "from": from, "lifecycle": { "destroy": false } }))),
+        "removed": Vec::from_iter(forgets.iter().map(|from| json!({ "from": from, "lifecycle": lifecycle }))),
         "import": Vec::from_iter(imports.iter().map(|(to, id)| json!({ "to": to, "id": escape_templates(id) }))),
     });
     replace(&root.join(FILE), blocks.to_string().as_bytes())

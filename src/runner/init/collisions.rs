@@ -3,7 +3,6 @@
 //! The `pg` backend creates its tables without a lock. It creates workspaces under one lock for the whole database, and
 //! `workspace select` has no option to wait for that.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -17,14 +16,10 @@ const RETRY_FOR: Duration = Duration::from_secs(60);
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// As [`Runner::engine`], for a command that is safe to repeat. Only the last attempt's output remains.
-pub async fn run_with_retries(
-    runner: &mut Runner<'_>,
-    invocation: &Invocation,
-    variables: &BTreeMap<String, String>,
-) -> Result<bool> {
+pub async fn run_with_retries(runner: &mut Runner<'_>, invocation: &Invocation) -> Result<bool> {
     let [output, errors] = ["out", "err"].map(|extension| invocation.stage.file(runner.control, extension));
     let deadline = Instant::now() + RETRY_FOR;
-    while !runner.engine(invocation, variables.clone()).await? {
+    while !runner.engine(invocation).await? {
         let collided = is_collision(&String::from_utf8_lossy(&read(&errors)));
         if !collided || Instant::now() > deadline || runner.unless_stopped(sleep(PAUSE)).await.is_none() {
             return Ok(false);

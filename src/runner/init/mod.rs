@@ -17,10 +17,10 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
+use super::checkout::modules::MODULES_FILE;
 use super::files::{age, entries_at, link, read_json, read_text, remove_file, replace, write_atomically};
 use super::invocation::Invocation;
 use super::job::{InitCacheSlot, Job};
-use super::modules::MODULES_FILE;
 use super::session::Runner;
 use super::tool;
 use crate::model::{DEFAULT_WORKSPACE, Digest};
@@ -70,13 +70,13 @@ pub async fn initialise(runner: &mut Runner<'_>, invocation: &Invocation) -> Res
 
     if needs.has_remote_modules && !root.join(MODULES_FILE).exists() {
         // The modules must be downloaded to learn which providers they need.
-        if !runner.engine(&tool::get_modules(), job.init.variables.clone()).await? {
+        if !runner.engine(&tool::get_modules()).await? {
             return Ok(false);
         }
         needs = runner.sandboxed(|| Ok(Needs::of(root)))?;
     }
     providers::link_cached(runner, &needs).await?;
-    if runner.is_stopped() || !collisions::run_with_retries(runner, invocation, &job.init.variables).await? {
+    if runner.is_stopped() || !collisions::run_with_retries(runner, invocation).await? {
         return Ok(false);
     }
     if let (Some(slot), Some(key)) = (slot, key)
@@ -91,11 +91,10 @@ pub async fn initialise(runner: &mut Runner<'_>, invocation: &Invocation) -> Res
 pub async fn select_workspace(runner: &mut Runner<'_>, invocation: &Invocation) -> Result<bool> {
     let job = runner.job;
     if let Some(local_state) = job.local_state.as_ref().filter(|_| job.init.allows_shortcuts) {
-        return runner
-            .sandboxed(|| replace(&job.dir.join(WORKSPACE_FILE), local_state.workspace.as_bytes()))
-            .map(|()| true);
+        runner.sandboxed(|| replace(&job.dir.join(WORKSPACE_FILE), local_state.workspace.as_bytes()))?;
+        return Ok(true);
     }
-    collisions::run_with_retries(runner, invocation, &BTreeMap::new()).await
+    collisions::run_with_retries(runner, invocation).await
 }
 
 pub fn selected_workspace(root: &Path) -> String {

@@ -10,17 +10,16 @@ use hcl_edit::visit::{self, Visit};
 
 use crate::paths;
 use crate::runner::checkout::local_state::OVERRIDE_FILE;
+use crate::runner::checkout::modules::{self, MOST_MODULES};
 use crate::runner::files::{entries, read_text};
-use crate::runner::modules::{self, MOST_MODULES};
 
 #[derive(Debug, Default)]
 pub struct Needs {
     /// Version constraints, by provider source as it is written, in lower case.
     pub providers: BTreeMap<String, BTreeSet<String>>,
-    pub has_modules: bool,
     pub has_remote_modules: bool,
-    /// A `terraform` block has more than versions and a backend, such as `encryption` or `cloud`.
-    pub has_settings: bool,
+    /// It calls a module, or has a setting such as `encryption` or `cloud`, so `init` cannot be skipped.
+    pub requires_init: bool,
     /// A module call or a `terraform` block uses a variable or a local value, as OpenTofu allows.
     pub reads_values: bool,
     /// The real providers, constraints or modules may differ from these.
@@ -57,7 +56,7 @@ impl Needs {
     }
 
     pub fn is_nothing(&self) -> bool {
-        self.providers.is_empty() && !self.has_modules && !self.has_settings && !self.unsure
+        self.providers.is_empty() && !self.requires_init && !self.unsure
     }
 
     /// Returns the local modules that it calls.
@@ -102,7 +101,7 @@ impl Needs {
                     match inner.ident.as_str() {
                         "required_providers" => self.read_requirements(&inner.body, module),
                         "backend" => {}
-                        _ => self.has_settings = true,
+                        _ => self.requires_init = true,
                     }
                 }
             }
@@ -110,7 +109,7 @@ impl Needs {
                 let [source, version] =
                     ["source", "version"].map(|key| self.literal(&block.body, key).unwrap_or_default());
                 self.outline += &format!("{file} module {label} {source} {version}\n");
-                self.has_modules = true;
+                self.requires_init = true;
                 if modules::is_local(source) {
                     module.calls.push(source.to_owned());
                 } else {
@@ -239,8 +238,8 @@ mod tests {
     fn each_module_names_its_providers_in_its_own_way() {
         let root = "terraform {\n required_providers {\n  r = { source = \"Acme/Random\", version = \">= 1\" }\n  \
              tls = \"~> 4\"\n }\n}\nresource \"r_id\" \"a\" {}\nmodule \"m\" { source = \"./m\" }";
-        let child = "terraform {\n required_providers {\n  x = { \"source\" = \"acme/random\", version = \"< 3\" }\n }\n}\n\
-             data \"r_id\" \"a\" {}";
+        let child = "terraform {\n required_providers {\n  x = { \"source\" = \"acme/random\", version = \"< 3\" }\n \
+             }\n}\ndata \"r_id\" \"a\" {}";
         let found = needs(&[("a.tf", root), ("m/a.tf", child)]);
         assert_eq!(format!("{:?}", found.providers), r#"{"acme/random": {"< 3", ">= 1"}, "r": {}, "tls": {"~> 4"}}"#);
         assert!(!found.unsure && !found.has_remote_modules);

@@ -62,10 +62,8 @@ pub async fn link_cached(runner: &mut Runner<'_>, needs: &Needs) -> Result<()> {
             .entry(address.clone())
             .or_insert_with(|| Locked { version: info.version.clone(), ..Locked::default() });
         if accept(locked, &info.hashes) {
-            links.push((
-                info.path_in(&root.join(INSTALLED), &address),
-                cache.provider_dir(&address).join(&info.version),
-            ));
+            let package = cache.provider_dir(&address).join(&info.version);
+            links.push((info.path_in(&root.join(INSTALLED), &address), package));
         }
     }
     runner.sandboxed(|| {

@@ -201,10 +201,12 @@ mod tests {
     use super::*;
 
     fn apply(planned: ObjectChange) -> ApplyOperation {
-        let operation = json!({ "purpose": "proposal", "destroy": false, "targets": [], "replaces": [], "basis": "b", "generation": "g" });
+        let operation = json!({
+            "purpose": "proposal", "destroy": false, "targets": [], "replaces": [], "basis": "b", "generation": "g",
+        });
         let apply = json!({
-            "plan": "p", "planned": operation, "plan_id": "i", "replacements": 0, "found_objects": false, "variables": [],
-            "actor": crate::model::Actor::Rule, "objects": [planned],
+            "plan": "p", "planned": operation, "plan_id": "i", "replacements": 0, "found_objects": false,
+            "variables": [], "actor": crate::model::Actor::Rule, "objects": [planned],
         });
         serde_json::from_value(apply).unwrap()
     }

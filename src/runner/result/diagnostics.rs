@@ -1,11 +1,11 @@
 //! The engine's errors and warnings, plus furrow's explanation where they leave a failure unclear.
 
+use super::EndedRun;
 use crate::config::SandboxMode;
 use crate::plan::{Diagnostic, Secrets, Severity};
 use crate::runner::files::read_redacted;
 use crate::runner::invocation::{Exit, Stage, Stop};
 use crate::runner::job::Job;
-use crate::runner::run_dir::RunDir;
 use crate::runner::spec::RunSpec;
 use crate::runner::steps::hooks;
 
@@ -13,38 +13,32 @@ const MOST_DIAGNOSTICS: usize = 100;
 const ERROR_TEXT_LIMIT: usize = 8_000;
 const TARGET_WARNINGS: [&str; 2] = ["Resource targeting is in effect", "Applied changes may be incomplete"];
 
-impl RunDir {
-    /// `failed_stage` is the one that made the run fail.
-    pub(super) fn diagnostics(
-        &self,
-        spec: &RunSpec,
-        exit: &Exit,
-        mut diagnostics: Vec<Diagnostic>,
-        failed_stage: Option<Stage>,
-        secrets: &Secrets,
-    ) -> Vec<Diagnostic> {
+impl EndedRun<'_> {
+    /// `all` is what the engine reported, and `failed` is the stage that made the run fail.
+    pub fn diagnostics(&self, mut all: Vec<Diagnostic>, failed: Option<Stage>, secrets: &Secrets) -> Vec<Diagnostic> {
+        let Self { spec, exit, .. } = self;
         // furrow chose a rollback's targets itself, and the report already says what they leave out.
         if spec.operation.planned().is_some_and(|planned| planned.rollback.is_some()) {
-            diagnostics.retain(|one| !TARGET_WARNINGS.contains(&one.summary.as_str()));
+            all.retain(|one| !TARGET_WARNINGS.contains(&one.summary.as_str()));
         }
-        diagnostics.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
-        diagnostics.truncate(MOST_DIAGNOSTICS);
-        match failed_stage.filter(|_| diagnostics.iter().all(|one| one.severity != Severity::Error)) {
+        all.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
+        all.truncate(MOST_DIAGNOSTICS);
+        match failed.filter(|_| all.iter().all(|one| one.severity != Severity::Error)) {
             Some(Stage::Hook(_)) | None => {}
-            Some(Stage::Main) if exit.was_killed => diagnostics.insert(
+            Some(Stage::Main) if exit.was_killed => all.insert(
                 0,
                 Diagnostic::error("The engine's process was killed", "The machine may have run out of memory."),
             ),
-            Some(stage) => diagnostics.insert(0, self.stage_error(stage, secrets)),
+            Some(stage) => all.insert(0, self.stage_error(stage, secrets)),
         }
-        diagnostics.splice(0..0, explanation(spec, exit, &diagnostics));
-        diagnostics.extend(hooks::diagnostics(spec, exit, secrets));
-        diagnostics
+        all.splice(0..0, explanation(spec, exit, &all));
+        all.extend(hooks::diagnostics(spec, exit, secrets));
+        all
     }
 
     /// The error of a stage that has no JSON event stream, read from its standard error.
     fn stage_error(&self, stage: Stage, secrets: &Secrets) -> Diagnostic {
-        let text = read_redacted(&stage.file(&self.control, "err"), secrets);
+        let text = read_redacted(&stage.file(&self.dir.control, "err"), secrets);
         let text = text.find("Error: ").map_or(text.as_str(), |start| &text[start + "Error: ".len()..]).trim();
         let (summary, detail) =
             text[..text.floor_char_boundary(ERROR_TEXT_LIMIT)].split_once('\n').unwrap_or((text, ""));
@@ -55,8 +49,8 @@ impl RunDir {
     }
 
     /// Explains two failures that furrow causes but another program reports: a git login prompt, and the sandbox.
-    pub(super) fn hint(&self, log: &str) -> Option<Diagnostic> {
-        let is_confined = Job::read(&self.control)?.sandbox.mode != SandboxMode::Off;
+    pub fn hint(&self, log: &str) -> Option<Diagnostic> {
+        let is_confined = Job::read(&self.dir.control)?.sandbox.mode != SandboxMode::Off;
         let (summary, remedy) = if log.contains("could not read Username") {
             (
                 "A module's repository asked for a login",

@@ -53,6 +53,13 @@ pub struct RunResult {
     pub learnt: Secrets,
 }
 
+/// A run whose runner has ended, with its files still on disk.
+struct EndedRun<'a> {
+    dir: &'a RunDir,
+    spec: &'a RunSpec,
+    exit: &'a Exit,
+}
+
 impl RunResult {
     /// The result of a run that left no files to read.
     pub fn bare(verdict: Verdict, diagnostic: Option<Diagnostic>) -> Self {
@@ -83,6 +90,7 @@ impl RunDir {
 
     pub fn collect(&self, spec: &RunSpec, credentials: &Credentials, server: &ServerConfig) -> Result<RunResult> {
         let (interrupted, exit) = self.exit().map_or((true, Exit::default()), |exit| (false, exit));
+        let run = EndedRun { dir: self, spec, exit: &exit };
         let (observed, apply) = (self.observed(), spec.operation.as_apply());
         let apply_log = apply.map(|_| ApplyLog::read(&observed.events)).unwrap_or_default();
         let engine_succeeded = exit.succeeded(Stage::Main) == Some(true);
@@ -99,38 +107,28 @@ impl RunDir {
         secrets.merge(&transient);
         let plan = observed.plan.as_ref().map(|json| Plan::read(json, &secrets)).transpose()?;
         plan.iter().for_each(|plan| secrets.merge(plan.secrets()));
-        let state = self.state_after(spec, observed.state.as_deref(), &saved, &secrets)?;
+        let state = run.state_after(observed.state.as_deref(), &saved, &secrets)?;
         state.iter().for_each(|state| secrets.merge(&state.secrets));
         let events = Events::read(&observed.events, &secrets);
 
-        let failed_stage = exit
-            .steps
-            .iter()
-            .find(|(stage, succeeded)| !succeeded && fails_the_run(spec, *stage))
-            .map(|(stage, _)| *stage);
+        let failed_stage = run.failed_stage();
         let values = values(spec, state.as_ref());
         let is_unverified_destroy = state.is_none() && apply.is_some_and(|apply| apply.planned.destroys_all());
         let verdict = match (failed_stage, exit.stopped) {
             _ if interrupted => Verdict::Interrupted,
             _ if values.is_none() || (!saved.is_current() && exit.stopped.is_none()) => Verdict::Failed,
             (None, _) if is_unverified_destroy => Verdict::Failed,
-            (None, _) if is_complete(spec, &exit) => Verdict::Succeeded,
+            (None, _) if run.is_complete() => Verdict::Succeeded,
             (_, Some(Stop::Cancelled)) => Verdict::Cancelled,
             _ => Verdict::Failed,
         };
         let (succeeded, failed) = (verdict == Verdict::Succeeded, verdict == Verdict::Failed);
-        let log = secrets.redact(&self.log(spec, &exit));
+        let log = secrets.redact(&run.log());
         let mut diagnostics = Vec::from_iter(saved.diagnostic());
-        diagnostics.extend(self.diagnostics(
-            spec,
-            &exit,
-            events.diagnostics,
-            failed_stage.filter(|_| failed),
-            &secrets,
-        ));
+        diagnostics.extend(run.diagnostics(events.diagnostics, failed_stage.filter(|_| failed), &secrets));
         diagnostics.extend(values.is_none().then(too_large));
         let refusal = credentials.module_proxy.as_ref().and_then(|proxy| proxy.refusal(&log));
-        diagnostics.extend(refusal.or_else(|| self.hint(&log)).filter(|_| failed));
+        diagnostics.extend(refusal.or_else(|| run.hint(&log)).filter(|_| failed));
 
         let was_cut_short = interrupted || exit.was_killed;
         let evidence = apply.map(|apply| ApplyEvidence {
@@ -146,10 +144,8 @@ impl RunDir {
             was_refused: has_summary(&diagnostics, &PLAN_REFUSED),
         });
         // An apply that succeeded is assumed to have saved its objects, unless its state was read and lacks them.
-        let own = evidence
-            .iter()
-            .filter(|_| !succeeded || state.is_some())
-            .flat_map(|evidence| evidence.possible_leaks(&secrets));
+        let may_have_leaked = evidence.iter().filter(|_| !succeeded || state.is_some());
+        let own = may_have_leaked.flat_map(|evidence| evidence.possible_leaks(&secrets));
         let leaks: Vec<_> = spec.leaks.iter().cloned().chain(own).collect();
         let plan = plan.filter(|_| succeeded);
         let result = match &spec.operation {
@@ -196,22 +192,45 @@ impl RunDir {
         let bundle = plan.map(|_| bundle::pack_written(&self.work, &self.protected_plan())).transpose()?;
         Ok(RunResult { outcome, log, observed, bundle, learnt })
     }
+}
+
+impl EndedRun<'_> {
+    /// The first stage whose failure fails the run.
+    fn failed_stage(&self) -> Option<Stage> {
+        let spec = self.spec;
+        let mut failed = self.exit.steps.iter().filter(|(_, succeeded)| !succeeded).map(|(stage, _)| *stage);
+        failed.find(|&stage| match &spec.operation {
+            _ if stage.is_advisory() || hooks::follows_apply(spec, stage) => false,
+            // An apply survives a failure to read the state afterwards, but a destroy must be verified.
+            Operation::Apply(apply) => stage != Stage::State || apply.planned.destroys_all(),
+            operation if operation.is_state_command() => stage != Stage::State,
+            // A plan's credentials may not be enough to delete an empty state, which then stays.
+            Operation::Cleanup { .. } if spec.access == Access::Read => {
+                !matches!(stage, Stage::SelectDefault | Stage::Delete)
+            }
+            _ => true,
+        })
+    }
+
+    /// Whether the run did all of its work. One that was stopped between two stages has no failed stage to show it.
+    fn is_complete(&self) -> bool {
+        match self.spec.operation {
+            Operation::Plan(_) | Operation::Cleanup { .. } | Operation::ReadOutputs { .. } => {
+                self.exit.stopped.is_none()
+            }
+            _ => self.exit.succeeded(Stage::Main).is_some(),
+        }
+    }
 
     /// The state after the run. For an apply on a local state, `pulled` is only the run's copy, so the real file is
     /// preferred.
-    fn state_after(
-        &self,
-        spec: &RunSpec,
-        pulled: Option<&[u8]>,
-        saved: &Saved,
-        secrets: &Secrets,
-    ) -> Result<Option<State>> {
+    fn state_after(&self, pulled: Option<&[u8]>, saved: &Saved, secrets: &Secrets) -> Result<Option<State>> {
         let read = |json: &[u8]| State::read(json, secrets);
-        if spec.operation.as_apply().is_none() {
+        if self.spec.operation.as_apply().is_none() {
             return Ok(pulled.map(read).transpose()?);
         }
         // An apply is reported even if its state cannot be read. Only the engine can read an encrypted state.
-        Ok(match LocalState::of(spec, self) {
+        Ok(match LocalState::of(self.spec, self.dir) {
             Some(local_state) => {
                 read(&local_state.read()?).ok().or_else(|| read(pulled.filter(|_| *saved == Saved::ByEngine)?).ok())
             }
@@ -220,19 +239,20 @@ impl RunDir {
     }
 
     /// Everything that the engine printed, except the plan and the state themselves.
-    fn log(&self, spec: &RunSpec, exit: &Exit) -> String {
+    fn log(&self) -> String {
         use Stage::{Init, Main, Show, State, Workspace};
+        let Self { dir, spec, exit } = self;
         let is_data = |stage| matches!(stage, Show | State) || (stage == Main && spec.operation.is_state_command());
         let mut log = Vec::new();
         // A runner that died has not recorded which stages it ran.
         let ran: Vec<_> = exit.steps.iter().map(|(stage, _)| *stage).filter(|stage| !stage.is_advisory()).collect();
         for stage in if ran.is_empty() { vec![Init, Workspace, Main] } else { ran } {
             if !is_data(stage) {
-                log.extend(read(&stage.file(&self.control, "out")));
+                log.extend(read(&stage.file(&dir.control, "out")));
             }
-            log.extend(read(&stage.file(&self.control, "err")));
+            log.extend(read(&stage.file(&dir.control, "err")));
         }
-        log.extend(read(&self.control.join(RUNNER_LOG)));
+        log.extend(read(&dir.control.join(RUNNER_LOG)));
         String::from_utf8_lossy(&log).split_inclusive('\n').filter(|line| !ApplyLog::is_state_dump(line)).collect()
     }
 }
@@ -279,27 +299,4 @@ fn values(spec: &RunSpec, state: Option<&State>) -> Option<BTreeMap<String, Outp
         })
         .collect();
     (values.values().map(|value| value.json.len()).sum::<usize>() <= VALUES_LIMIT).then_some(values)
-}
-
-/// Whether a failure of this stage fails the run. An apply survives a failure to read the state afterwards, but a
-/// destroy must be verified.
-fn fails_the_run(spec: &RunSpec, stage: Stage) -> bool {
-    match &spec.operation {
-        _ if stage.is_advisory() || hooks::follows_apply(spec, stage) => false,
-        Operation::Apply(apply) => stage != Stage::State || apply.planned.destroys_all(),
-        operation if operation.is_state_command() => stage != Stage::State,
-        // A plan's credentials may not be enough to delete an empty state, which then stays.
-        Operation::Cleanup { .. } if spec.access == Access::Read => {
-            !matches!(stage, Stage::SelectDefault | Stage::Delete)
-        }
-        _ => true,
-    }
-}
-
-/// Whether the run did all of its work. One that was stopped between two stages has no failed stage to show it.
-fn is_complete(spec: &RunSpec, exit: &Exit) -> bool {
-    match spec.operation {
-        Operation::Plan(_) | Operation::Cleanup { .. } | Operation::ReadOutputs { .. } => exit.stopped.is_none(),
-        _ => exit.succeeded(Stage::Main).is_some(),
-    }
 }

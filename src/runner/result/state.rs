@@ -75,7 +75,7 @@ impl Saved {
             Self::Aside(name) => Diagnostic::error(
                 "The engine could not save the state, so furrow set a copy aside",
                 format!(
-                    "The operator can find it under data_dir, at {name}. Restore it with `state push` before the next apply."
+                    "It is {name} in data_dir. The operator must restore it with `state push` before the next apply."
                 ),
             ),
             Self::Lost => Diagnostic::error(
@@ -91,10 +91,8 @@ fn fallback(work: &Path, root: &Path, apply_log: &ApplyLog) -> io::Result<Option
     let left = root.join("errored.tfstate");
     let is_new = left.symlink_metadata().is_ok_and(|file| file.mtime() != SOURCE_MTIME.cast_signed());
     let written = is_new.then(|| read_inside(work, &left)).transpose()?;
-    Ok(written
-        .into_iter()
-        .chain(apply_log.state_dump.clone().map(String::into_bytes))
-        .find(|state| is_complete_state(state)))
+    let printed = apply_log.state_dump.clone().map(String::into_bytes);
+    Ok(written.into_iter().chain(printed).find(|state| is_complete_state(state)))
 }
 
 fn aside_name(run: &RunId) -> String {

@@ -59,7 +59,7 @@ impl Sandbox {
 
     /// Runs `work` on a sandboxed thread, so that a symlink planted by the project's code cannot lead the runner
     /// outside the sandbox.
-    pub fn sandboxed<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {
+    pub fn within<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {
         /// HCL is parsed by recursion. Only the pages that are used cost memory.
         const STACK: usize = 256 << 20;
         let ruleset = self.ruleset()?;
@@ -75,12 +75,12 @@ impl Sandbox {
     }
 
     fn rules(&self) -> Vec<(PathBuf, Right)> {
-        let (hidden, hidden_unless_listed) = (real(&self.hidden), real(&self.hidden_unless_listed));
+        let (hidden, unless_listed) = (real(&self.hidden), real(&self.hidden_unless_listed));
         let mut rules = Vec::new();
         for (paths, right) in [(&self.read, Right::Read), (&self.write, Right::Write)] {
             for path in real(paths) {
                 let closed: Vec<_> =
-                    hidden.iter().chain(hidden_unless_listed.iter().filter(|other| **other != path)).collect();
+                    hidden.iter().chain(unless_listed.iter().filter(|other| **other != path)).collect();
                 open_around(&path, right, &closed, &mut rules);
             }
         }
@@ -172,8 +172,8 @@ mod tests {
             hidden_unless_listed: ["furrow", "furrow/cloud"].map(at).into(),
             ..Sandbox::default()
         };
-        let readable = sandbox
-            .sandboxed(|| Ok(files.into_iter().filter(|file| std::fs::read(at(file)).is_ok()).collect::<Vec<_>>()));
+        let readable =
+            sandbox.within(|| Ok(files.into_iter().filter(|file| std::fs::read(at(file)).is_ok()).collect::<Vec<_>>()));
         assert_eq!(readable.unwrap(), ["hosts", "furrow/cloud", "lib/data/work/own", "lib/other"]);
     }
 }

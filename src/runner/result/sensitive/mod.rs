@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use crate::plan::Secrets;
+use crate::runner::checkout::modules::{self, MOST_MODULES};
 use crate::runner::files::entries;
-use crate::runner::modules::{self, MOST_MODULES};
 use crate::runner::run_dir::RunDir;
 use crate::runner::spec::{RunSpec, Variables};
 use file::{Declarations, Literals};
@@ -150,7 +150,8 @@ mod tests {
                 child,
                 (
                     "a.tf",
-                    "module \"m\" {\n source = \"./m\"\n size = \"visible\",\n}\nlocals {\n a = sensitive(\"hunter2\")\n}",
+                    "module \"m\" {\n source = \"./m\"\n size = \"visible\",\n}\n\
+                     locals {\n a = sensitive(\"hunter2\")\n}",
                 ),
             ],
             &[("a.tf", "output \"a\" {\n value = local.a\n sensitive = true\n}\nlocals {\n a = \"hunter2\",\n}")],

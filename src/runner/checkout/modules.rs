@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::files::read_text;
+use crate::runner::files::read_text;
 
 /// The engine's list of the modules that `init` has installed.
 pub const MODULES_FILE: &str = ".terraform/modules/modules.json";
