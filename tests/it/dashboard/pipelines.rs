@@ -104,7 +104,7 @@ async fn receivers_hear_of_plans_applies_teardowns_and_drift_whatever_the_others
     world.service.kill();
     world.service.execute("UPDATE deliveries SET created_at = 0, due_at = (SELECT now FROM clock)").await;
     world.restart().await;
-    until("it is given up", async || world.service.log().contains("given up after a day").then_some(())).await;
+    until("it is given up", async || world.service.log().contains("dropped after a day").then_some(())).await;
     let left = async || world.service.rows("SELECT DISTINCT receiver FROM deliveries").await;
     until("only the dead one's are left", async || (left().await == ["dead"]).then_some(())).await;
     has(&world.service.log(), &["no redirect is followed"]);
