@@ -61,7 +61,7 @@ async fn collect_garbage(reconciler: Arc<Reconciler>) {
         // Files first: removing them needs no space on the disk.
         let caches = blocking(move || runner::collect_files(&data_dir)).await;
         for result in [caches, reconcile::collect_mirrors(&reconciler).await, reconciler.store.collect().await] {
-            result.unwrap_or_else(|error| tracing::warn!("cannot clean up old data: {error:#}"));
+            result.unwrap_or_else(|error| tracing::warn!("cannot collect garbage: {error:#}"));
         }
         tokio::time::sleep(COLLECTION_INTERVAL).await;
     }
