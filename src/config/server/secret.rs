@@ -7,9 +7,6 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::fault::{Fault, Result, require};
-use crate::config::error::ConfigError;
-use crate::config::file::File;
-use crate::plan::Secrets;
 use crate::plan::{Secrets, url_passwords};
 
 #[derive(Deserialize)]

@@ -1,11 +1,11 @@
-//! The engine's errors and warnings, with what furrow knows of a failure that they leave unclear.
+//! The engine's errors and warnings, plus furrow's explanation where they leave a failure unclear.
 
+use super::EndedRun;
 use crate::config::SandboxMode;
 use crate::plan::{Diagnostic, Secrets, Severity};
-use crate::runner::files::read;
+use crate::runner::files::read_redacted;
 use crate::runner::invocation::{Exit, Stage, Stop};
 use crate::runner::job::Job;
-use crate::runner::run_dir::RunDir;
 use crate::runner::spec::RunSpec;
 use crate::runner::steps::hooks;
 
@@ -13,38 +13,32 @@ const MOST_DIAGNOSTICS: usize = 100;
 const ERROR_TEXT_LIMIT: usize = 8_000;
 const TARGET_WARNINGS: [&str; 2] = ["Resource targeting is in effect", "Applied changes may be incomplete"];
 
-impl RunDir {
-    /// `failed_step` is the one that made the run fail.
-    pub(super) fn diagnostics(
-        &self,
-        spec: &RunSpec,
-        exit: &Exit,
-        mut said: Vec<Diagnostic>,
-        failed_step: Option<Stage>,
-        secrets: &Secrets,
-    ) -> Vec<Diagnostic> {
-        // A rollback's targets are furrow's own, and its report says what they leave out.
+impl EndedRun<'_> {
+    /// `all` is what the engine reported, and `failed` is the stage that made the run fail.
+    pub fn diagnostics(&self, mut all: Vec<Diagnostic>, failed: Option<Stage>, secrets: &Secrets) -> Vec<Diagnostic> {
+        let Self { spec, exit, .. } = self;
+        // furrow chose a rollback's targets itself, and the report already says what they leave out.
         if spec.operation.planned().is_some_and(|planned| planned.rollback.is_some()) {
-            said.retain(|one| !TARGET_WARNINGS.contains(&one.summary.as_str()));
+            all.retain(|one| !TARGET_WARNINGS.contains(&one.summary.as_str()));
         }
-        said.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
-        said.truncate(MOST_DIAGNOSTICS);
-        match failed_step.filter(|_| said.iter().all(|one| one.severity != Severity::Error)) {
+        all.sort_by_key(|diagnostic| diagnostic.severity != Severity::Error);
+        all.truncate(MOST_DIAGNOSTICS);
+        match failed.filter(|_| all.iter().all(|one| one.severity != Severity::Error)) {
             Some(Stage::Hook(_)) | None => {}
-            Some(Stage::Main) if exit.was_killed => said.insert(
+            Some(Stage::Main) if exit.was_killed => all.insert(
                 0,
                 Diagnostic::error("The engine's process was killed", "The machine may have run out of memory."),
             ),
-            Some(step) => said.insert(0, self.step_error(step, secrets)),
+            Some(stage) => all.insert(0, self.stage_error(stage, secrets)),
         }
-        said.splice(0..0, explanation(spec, exit, &said));
-        said.extend(hooks::diagnostics(spec, exit, secrets));
-        said
+        all.splice(0..0, explanation(spec, exit, &all));
+        all.extend(hooks::diagnostics(spec, exit, secrets));
+        all
     }
 
-    /// A step without an event stream explains itself on standard error.
-    fn step_error(&self, step: Stage, secrets: &Secrets) -> Diagnostic {
-        let text = secrets.redact(&String::from_utf8_lossy(&read(&step.file(&self.control, "err"))));
+    /// The error of a stage that has no JSON event stream, read from its standard error.
+    fn stage_error(&self, stage: Stage, secrets: &Secrets) -> Diagnostic {
+        let text = read_redacted(&stage.file(&self.dir.control, "err"), secrets);
         let text = text.find("Error: ").map_or(text.as_str(), |start| &text[start + "Error: ".len()..]).trim();
         let (summary, detail) =
             text[..text.floor_char_boundary(ERROR_TEXT_LIMIT)].split_once('\n').unwrap_or((text, ""));
@@ -54,9 +48,9 @@ impl RunDir {
         )
     }
 
-    /// Two of furrow's own refusals reach the user only in another program's words.
-    pub(super) fn hint(&self, log: &str) -> Option<Diagnostic> {
-        let is_confined = Job::read(&self.control)?.sandbox.mode != SandboxMode::Off;
+    /// Explains two failures that furrow causes but another program reports: a git login prompt, and the sandbox.
+    pub fn hint(&self, log: &str) -> Option<Diagnostic> {
+        let is_confined = Job::read(&self.dir.control)?.sandbox.mode != SandboxMode::Off;
         let (summary, remedy) = if log.contains("could not read Username") {
             (
                 "A module's repository asked for a login",
@@ -72,13 +66,13 @@ impl RunDir {
         } else {
             return None;
         };
-        Some(Diagnostic { severity: Severity::Warning, ..Diagnostic::error(summary, remedy) })
+        Some(Diagnostic::warning(summary, remedy))
     }
 }
 
-/// What furrow knows of a failure that the engine's own words leave unclear.
-fn explanation(spec: &RunSpec, exit: &Exit, said: &[Diagnostic]) -> Option<Diagnostic> {
-    let mut errors = said.iter().filter(|one| one.severity == Severity::Error);
+/// Explains a time limit, or a plan that was made by another version of the engine.
+fn explanation(spec: &RunSpec, exit: &Exit, diagnostics: &[Diagnostic]) -> Option<Diagnostic> {
+    let mut errors = diagnostics.iter().filter(|one| one.severity == Severity::Error);
     if exit.stopped == Some(Stop::TimeLimit) {
         let key = if spec.operation.writes() { "apply_timeout" } else { "plan_timeout" };
         let remedy = format!("If it needs longer, the operator can raise `{key}` in the server file.");
