@@ -1,12 +1,13 @@
-//! What commits on a base branch mean for its standing projects.
+//! Works out what new commits on a base branch mean for its standing projects.
 //!
-//! It plans nothing itself. It marks which subject owes each catch-up or teardown, and wakes it.
+//! It plans nothing itself. It records which pull request or drift issue is to plan each catch-up or teardown, and
+//! wakes that subject.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::facts::{Fate, ProjectTree};
+use super::facts::{Presence, ProjectTree};
 use super::lifecycle::{Environment, EnvironmentState};
 use super::records::{Records, Writes};
 use crate::model::{
@@ -21,7 +22,7 @@ pub struct BranchFacts {
     pub default: ProjectTree,
     /// The branch as last seen, if git still has that commit.
     pub before: Option<ProjectTree>,
-    /// The way from there to its tip, which is the last.
+    /// The branch's history since then, oldest first. The last step is its latest commit.
     pub steps: Vec<Advance>,
 }
 
@@ -33,14 +34,15 @@ pub struct Advance {
 
 pub struct Merge {
     pub pull: PullNumber,
-    /// The branch one commit earlier. A rebase brings more than one, so `planned` tells the rest.
+    /// The branch one commit earlier. A rebase merge adds several commits, so this alone can miss a change; `planned`,
+    /// the states that the pull request planned, makes up for that.
     pub parent: Option<ProjectTree>,
     pub planned: BTreeSet<StateId>,
 }
 
 pub struct BranchDecision {
     pub writes: Writes,
-    /// It puts something on a drift issue.
+    /// It gives a drift issue a plan to make, because no merged pull request accounts for a change.
     pub blames_a_push: bool,
 }
 
@@ -62,13 +64,10 @@ pub fn decide(facts: &BranchFacts, records: &Records) -> BranchDecision {
     }
     let mut wake: BTreeSet<Topic> =
         facts.steps.iter().filter_map(|step| Some(Topic::Pull(step.merge.as_ref()?.pull))).collect();
-    if let Some(tree) =
-        before.filter(|tree| facts.settings.drift_interval.is_some() && tree.branch == facts.default.branch)
-    {
-        for (located, location) in tree
-            .standing()
-            .filter(|(located, _)| located.entry.rules.branch.as_ref().is_none_or(|branch| *branch == tree.branch))
-        {
+    let checks_drift =
+        |tree: &&ProjectTree| facts.settings.drift_interval.is_some() && tree.branch == facts.default.branch;
+    if let Some(tree) = before.filter(checks_drift) {
+        for (located, location) in tree.standing().filter(|(it, _)| tree.branch_of(&it.entry.rules) == tree.branch) {
             wake.extend(tracker.record(tree, located, location).map(|_| Topic::Drift(location.state_id.clone())));
         }
     }
@@ -84,7 +83,8 @@ pub fn decide(facts: &BranchFacts, records: &Records) -> BranchDecision {
 }
 
 impl Tracker<'_> {
-    /// Where a tip's rules come from: itself, on the default branch.
+    /// The tree that has the rules for `tree`: itself if it is on the default branch, and otherwise the default
+    /// branch's.
     fn rules_tree<'t>(&'t self, tree: &'t ProjectTree) -> &'t ProjectTree {
         if tree.branch == self.facts.default.branch { tree } else { &self.facts.default }
     }
@@ -93,7 +93,8 @@ impl Tracker<'_> {
         self.facts.default.branch_of(&self.rules_tree(tree).rules_for(located)) == tree.branch
     }
 
-    /// A project's record, begun if need be, and brought up to what `tip` says.
+    /// Creates or updates a standing project's record from `tree`. `None` if a preview or another repository has its
+    /// state.
     fn record(
         &mut self,
         tree: &ProjectTree,
@@ -133,10 +134,11 @@ impl Tracker<'_> {
             environment.project_present();
             if changed && environment.teardown().is_none() {
                 // A run under way may be about to change what was last applied.
-                let is_in_step = environment.writer.is_none() && environment.matches(&located.root.inputs);
-                environment.pending_on = (!is_in_step).then_some(pending_on);
+                let is_up_to_date = environment.writer.is_none() && environment.matches(&located.root.inputs);
+                environment.pending_on = (!is_up_to_date).then_some(pending_on);
                 environment.waits_for = None;
-                // What was applied some other way came from this source, and findings compare with it.
+                // Infrastructure that furrow did not apply presumably came from this source, so findings compare with
+                // it.
                 if let Some((before, (old, location))) =
                     before.and_then(|before| Some((before, before.at(&location.state_id)?)))
                     && environment.source.is_none()
@@ -150,7 +152,7 @@ impl Tracker<'_> {
 
     fn follow_deletions(&mut self, before: Option<&ProjectTree>, step: &Advance) {
         let facts = self.facts;
-        let mut fates = BTreeMap::new();
+        let mut removed = BTreeMap::new();
         for (before, (located, location)) in
             before.into_iter().flat_map(|before| before.standing().map(move |located| (before, located)))
         {
@@ -163,7 +165,7 @@ impl Tracker<'_> {
                 let steps = facts.settings.steps(&environment.rules);
                 environment.source = Some(RunSource { inputs, steps, ..before.source(located, location, None) });
                 self.sources.push(located.root.checkout.clone());
-                fates.insert(&location.state_id, step.tree.fate_of(before, located, location));
+                removed.insert(&location.state_id, step.tree.presence_since(before, located, location));
             }
         }
         let is_followed = |environment: &&mut Environment| {
@@ -171,23 +173,22 @@ impl Tracker<'_> {
         };
         for environment in self.environments.values_mut().filter(is_followed) {
             let state_id = environment.state_id.clone();
-            let fate = fates.get(&state_id).copied().unwrap_or_else(|| environment.fate_in(&step.tree));
-            match fate {
-                Fate::Present => continue,
+            let presence = removed.get(&state_id).copied().unwrap_or_else(|| environment.presence_in(&step.tree));
+            match presence {
+                Presence::Present => continue,
                 // Without the commit that deleted it, a move cannot be told from a deletion.
-                Fate::Deleted if fates.contains_key(&state_id) => environment.project_deleted(facts.now),
-                Fate::Deleted | Fate::Readdressed(_) | Fate::Misplaced(_) => environment.unmanage(),
+                Presence::Deleted if removed.contains_key(&state_id) => environment.project_deleted(facts.now),
+                Presence::Deleted | Presence::NewState(_) | Presence::Misplaced(_) => environment.unmanage(),
             }
-            environment.pending_on = environment
-                .teardown()
-                .is_some()
-                .then(|| pending_on(step, &state_id, |parent| parent.at(&state_id).is_some()));
+            let subject = pending_on(step, &state_id, |parent| parent.at(&state_id).is_some());
+            environment.pending_on = environment.is_tearing_down().then_some(subject);
             environment.waits_for = None;
         }
     }
 }
 
-/// The merged pull request if it touched the project, and else the project's drift issue.
+/// Where a catch-up or teardown is planned: on the merged pull request if that touched the project, and otherwise on
+/// the project's drift issue.
 fn pending_on(step: &Advance, state_id: &StateId, last_commit_did: impl Fn(&ProjectTree) -> bool) -> Topic {
     let touched =
         |merge: &&Merge| merge.planned.contains(state_id) || merge.parent.as_ref().is_some_and(&last_commit_did);

@@ -33,31 +33,31 @@ pub use messages::{merge_queue, run_view, waiting_for};
 pub use records::{QueuedRun, Records, Writes};
 pub use scheduling::note_posted;
 
-use crate::model::{CommandState, LocatedProject, Project, RepoId, RepoKey, SubjectState};
+use crate::model::{CommandState, CommitStatus, LocatedProject, Project, RepoId, RepoKey, SubjectState};
 use commands::Commands;
 use desired::{Pass, any_planning};
 use lifecycle::TeardownReason;
-use messages::Statuses;
-use scheduling::{HeldBack, PlanRequests};
+use scheduling::HeldBack;
 
 pub struct Decision {
     pub writes: Writes,
-    /// As it stands once the writes are made. It holds the report's view.
+    /// The subject's state after the writes. It holds the report's view.
     pub subject_state: SubjectState,
-    /// Whether that view shows the current plans, as against new ones being made.
+    /// Whether that view shows the current plans. False while new ones are being made.
     pub shows_plan_set: bool,
-    pub statuses: Statuses,
+    /// For the pull request's head. Empty on a drift issue.
+    pub statuses: Vec<CommitStatus>,
     /// Whether a drift issue should be open. `None` while it is too early to say.
     pub needs_attention: Option<bool>,
-    /// It waits for another environment or a lock, and is to be woken when any of them changes.
+    /// The subject waits for another environment or a lock, so a change to any of those must wake it.
     pub is_blocked: bool,
     /// A plan, a proof or a read is under way.
     pub awaits_results: bool,
-    /// When time alone will change the decision.
+    /// When to decide again if nothing else happens, as for an expiry or a retry.
     pub again: Option<Timestamp>,
 }
 
-/// Each step sees what those before it did.
+/// Decides one pass over a pull request or a drift issue. Each step sees the changes of those before it.
 pub fn decide(facts: &Facts, records: Records) -> Decision {
     let (mut pass, mut commands) = (Pass::new(facts, records), Commands::new(facts));
     scheduling::follow_head(&mut pass);
@@ -65,7 +65,7 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     lifecycle::follow_pull(facts, &mut pass.environments);
 
     commands.before_planning(&mut pass);
-    start_plans(&mut pass, &commands.plan_requests);
+    start_plans(&mut pass);
     commands.approve(&mut pass);
     let held_back = scheduling::auto_apply(&mut pass);
     scheduling::start_proofs(&mut pass);
@@ -100,8 +100,8 @@ pub enum Unreadable {
     OverLimit { is_closed: bool },
 }
 
-/// Previews still expire, and the teardowns that a rule approves still run, since those need only the store. No command
-/// is read and nothing is posted. Returns the writes, and when time alone will change them.
+/// Decides for a pull request that cannot be read. Previews still expire and automatic teardowns still run, since they
+/// need only the store. No command is read and nothing is posted. Returns the writes, and when to decide again.
 pub fn decide_offline(facts: &Facts, records: Records, why: Unreadable) -> (Writes, Option<Timestamp>) {
     let mut pass = Pass::new(facts, records);
     let own = pass.owned_state_ids();
@@ -112,9 +112,10 @@ pub fn decide_offline(facts: &Facts, records: Records, why: Unreadable) -> (Writ
             Unreadable::OverLimit { .. } | Unreadable::Deleted => environment.check_expiry(facts.now),
         });
     }
-    // Until then the forge may only be slow to show the pull request, and the plans under way are left alone.
-    if pass.owned().any(|environment| environment.is_ephemeral() && environment.teardown().is_some()) {
-        start_plans(&mut pass, &PlanRequests::new());
+    // Unless a preview is being torn down, leave the running plans alone: the forge may only be slow to show the pull
+    // request.
+    if pass.owned().any(|environment| environment.is_ephemeral() && environment.is_tearing_down()) {
+        start_plans(&mut pass);
         scheduling::auto_apply(&mut pass);
         scheduling::prune(&mut pass, &[]);
     }
@@ -138,9 +139,9 @@ pub fn faults(projects: Vec<Project>) -> Vec<(String, String)> {
     tree.located.iter().filter_map(fault).collect()
 }
 
-fn start_plans(pass: &mut Pass, requests: &PlanRequests) {
+fn start_plans(pass: &mut Pass) {
     scheduling::settle(pass);
-    scheduling::start_runs(pass, requests);
+    scheduling::start_runs(pass);
     scheduling::renew_plan_set(pass);
 }
 

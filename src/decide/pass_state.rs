@@ -1,4 +1,4 @@
-//! The records as a pass has changed them so far, and the questions that the stages ask of them.
+//! The records with the changes that a pass has made so far, and the queries that the stages share.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::facts::Facts;
 use super::lifecycle::Environment;
 use super::records::{Records, Writes};
-use crate::model::{Digest, Operation, PullNumber, Run, RunId, StateId, SubjectState, UnmergedWork};
+use crate::model::{Digest, Operation, PlanId, PullNumber, Run, RunId, StateId, SubjectState, UnmergedWork};
 
 pub struct PassState<'a> {
     pub facts: &'a Facts,
@@ -16,7 +16,7 @@ pub struct PassState<'a> {
     /// This subject's runs on each state, oldest first.
     pub runs: BTreeMap<StateId, Vec<Rc<Run>>>,
     /// Runs that may be writing to a state, on a replica that cannot be reached.
-    pub silent: BTreeSet<RunId>,
+    pub unreachable_runs: BTreeSet<RunId>,
     /// The records as the store has them, without the runs.
     pub stored: Records,
 }
@@ -27,19 +27,18 @@ impl<'a> PassState<'a> {
         for run in std::mem::take(&mut stored.runs) {
             runs.entry(run.state_id.clone()).or_default().push(Rc::new(run));
         }
-        let (subject_state, silent) = (stored.subject_state.clone(), stored.silent.clone());
         Self {
             facts,
-            subject_state,
+            subject_state: stored.subject_state.clone(),
             environments: stored.environments.clone(),
             locks: stored.locks.clone(),
             runs,
-            silent,
+            unreachable_runs: stored.unreachable_runs.clone(),
             stored,
         }
     }
 
-    /// Adds to `writes` all that differs from the store.
+    /// Adds to `writes` everything that differs from the store.
     pub fn save_to(self, writes: &mut Writes) {
         let stored = self.stored;
         writes.change_environments(&stored.environments, self.environments);
@@ -50,7 +49,7 @@ impl<'a> PassState<'a> {
         writes.subject_state = (self.subject_state != stored.subject_state).then_some(self.subject_state);
     }
 
-    /// The environments that this subject looks after.
+    /// The environments that this subject owns. See [`Environment::owner`].
     pub fn owned(&self) -> impl Iterator<Item = &Environment> {
         self.environments.values().filter(|environment| environment.owner().as_ref() == Some(&self.facts.subject.topic))
     }
@@ -75,7 +74,7 @@ impl<'a> PassState<'a> {
     /// Whether the pull request's own code may run.
     pub fn may_plan_head(&self) -> bool {
         self.facts.is_trusted()
-            || self.facts.pull().is_some_and(|pull| self.subject_state.granted.as_ref() == Some(&pull.head))
+            || self.facts.head().is_some_and(|head| self.subject_state.trusted_head.as_ref() == Some(head))
     }
 
     pub fn all_runs(&self) -> impl Iterator<Item = &Rc<Run>> {
@@ -99,6 +98,11 @@ impl<'a> PassState<'a> {
         self.runs_on(state_id).find(|run| run.as_apply().is_some())
     }
 
+    /// The last apply on each state.
+    pub fn last_applies(&self) -> impl Iterator<Item = &Rc<Run>> {
+        self.runs.keys().filter_map(|state_id| self.last_apply(state_id))
+    }
+
     pub fn last_read(&self, state_id: &StateId) -> Option<&Rc<Run>> {
         self.runs_on(state_id).find(|run| matches!(run.operation, Operation::ReadOutputs { .. }))
     }
@@ -108,7 +112,16 @@ impl<'a> PassState<'a> {
     }
 
     pub fn is_unreachable(&self, run: &Run) -> bool {
-        self.silent.contains(&run.id)
+        self.unreachable_runs.contains(&run.id)
+    }
+
+    pub fn is_cancelled_by_writer(&self, run: &Run) -> bool {
+        self.subject_state.cancelled_by_writer.contains(&run.id)
+    }
+
+    /// The id of the current plans.
+    pub fn plan_id(&self) -> Option<&PlanId> {
+        self.subject_state.plan_set.as_ref().map(|plan_set| &plan_set.id)
     }
 
     /// Whether a policy approver has accepted the policy failures of a state's plan, under the current id.

@@ -14,16 +14,16 @@ use crate::model::{
 #[derive(Debug, Clone, Default)]
 pub struct Records {
     pub subject_state: SubjectState,
-    /// Those that a report or a decision still needs, oldest first.
+    /// The runs that a report or a decision still needs, oldest first.
     pub runs: Vec<Run>,
-    /// Those with no reply yet, oldest first.
+    /// The commands that have no reply yet, oldest first.
     pub commands: Vec<CommandRequest>,
     pub environments: BTreeMap<StateId, Environment>,
     pub locks: BTreeMap<StateId, PullNumber>,
     /// States that another repository has a record of.
     pub foreign: BTreeSet<StateId>,
     /// Runs that may be writing to a state, on a replica that cannot be reached.
-    pub silent: BTreeSet<RunId>,
+    pub unreachable_runs: BTreeSet<RunId>,
     /// How far the running runs have got. One that started a second or two ago has no entry.
     pub progress: BTreeMap<RunId, Progress>,
 }
@@ -44,12 +44,12 @@ pub struct Writes {
     pub environments: Vec<Environment>,
     pub dropped: Vec<Environment>,
     pub runs: Vec<QueuedRun>,
-    /// To be stored before the rest, since the runs start from them.
+    /// These are stored first, since the runs start from them.
     pub checkouts: Vec<Checkout>,
     pub cancelled: Vec<RunId>,
-    /// To be cancelled only if they are still in the queue.
+    /// Runs to cancel only if they are still in the queue.
     pub withdrawn: Vec<RunId>,
-    /// Runs on an unreachable replica that someone has given up on. Each is to end as interrupted.
+    /// Runs on an unreachable replica that a writer or the operator has given up on. Each ends as interrupted.
     pub abandoned: Vec<RunId>,
     /// Finished runs that no report needs any more.
     pub retired: Vec<RunId>,
@@ -59,12 +59,12 @@ pub struct Writes {
     pub messages: Vec<Message>,
     pub audit: Vec<AuditEntry>,
     pub wake: BTreeSet<Topic>,
-    /// The most live previews that the repository may have afterwards.
+    /// If set, the transaction fails rather than leave the repository with more live previews than this.
     pub cap: Option<usize>,
 }
 
 impl Writes {
-    /// Saves and drops the records that it takes to get from `read` to `now`.
+    /// Saves the records that differ between `read` and `now`, and drops those that `now` lacks.
     pub(super) fn change_environments(
         &mut self,
         read: &BTreeMap<StateId, Environment>,

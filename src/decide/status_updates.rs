@@ -1,48 +1,47 @@
-//! Which commit statuses need posting, given those that are wanted and those that stand.
+//! Works out which commit statuses to post, from those that are wanted and those that are already posted.
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use crate::model::{CommitStatus, Sha, StatusState, StatusValue};
 
-/// The statuses to post. Of what open pull requests `want` on one commit, the worst wins. Where
-/// none wants anything, a closed pull request's `parting` word ends what is pending or has changed
-/// on its head, and whatever else is pending is called off. Those that only change their words go last.
-pub fn to_post(wanted: &[CommitStatus], parting: &[CommitStatus], posted: &[CommitStatus]) -> Vec<CommitStatus> {
+/// The statuses to post. If several open pull requests share a commit, the worst of their `wanted` statuses wins. If
+/// none wants a status there, a closed pull request's `closing` status replaces one that is pending or has changed, and
+/// any other pending status is abandoned. Statuses that only change their description go last.
+pub fn to_post(wanted: &[CommitStatus], closing: &[CommitStatus], posted: &[CommitStatus]) -> Vec<CommitStatus> {
     let mut worst: BTreeMap<(&Sha, &String), StatusValue> = BTreeMap::new();
-    for (commit, context, wish) in wanted {
-        worst
-            .entry((commit, context))
-            .and_modify(|known| *known = wish.clone().max(known.clone()))
-            .or_insert_with(|| wish.clone());
+    for (commit, context, value) in wanted {
+        let known = worst.entry((commit, context)).or_insert_with(|| value.clone());
+        *known = value.max(known).clone();
     }
-    for (commit, context, stands) in posted {
-        let last_word =
-            parting.iter().find(|(own, name, _)| own == commit && name == context).map(|(.., word)| word.clone());
-        let next = match last_word {
-            Some(word) if stands.state == StatusState::Pending => word,
-            // What has finished cannot be called off, but may have another result by now.
-            Some(word) if word.state != StatusState::Abandoned && word.state != stands.state => word,
-            None if stands.state == StatusState::Pending => {
+    for (commit, context, current) in posted {
+        let next = match find(closing, commit, context) {
+            Some(last) if current.state == StatusState::Pending => last.clone(),
+            // A finished status cannot be abandoned, but its result may have changed.
+            Some(last) if last.state != StatusState::Abandoned && last.state != current.state => last.clone(),
+            None if current.state == StatusState::Pending => {
                 StatusValue::new(StatusState::Abandoned, "Superseded by a newer commit")
             }
             _ => continue,
         };
         worst.entry((commit, context)).or_insert(next);
     }
-    let all = worst.into_iter().map(|((commit, context), signal)| (commit.clone(), context.clone(), signal));
-    let mut due: Vec<_> = all.filter(|status| !posted.contains(status)).collect();
-    due.sort_by_key(|status| is_a_rewording(status, posted));
-    due
+    let all = worst.into_iter().map(|((commit, context), value)| (commit.clone(), context.clone(), value));
+    all.filter(|status| !posted.contains(status)).sorted_by_key(|status| is_a_rewording(status, posted)).collect()
 }
 
-/// Whether a status must be up before anything else happens, since what stands may allow a merge.
-pub fn is_urgent(status @ (.., signal): &CommitStatus, posted: &[CommitStatus]) -> bool {
-    signal.state == StatusState::Pending && !is_a_rewording(status, posted)
+/// Whether a status must be posted before anything else, because the one on the forge may allow a merge.
+pub fn is_urgent(status @ (.., value): &CommitStatus, posted: &[CommitStatus]) -> bool {
+    value.state == StatusState::Pending && !is_a_rewording(status, posted)
 }
 
-fn is_a_rewording((commit, context, signal): &CommitStatus, posted: &[CommitStatus]) -> bool {
-    let stands = posted.iter().find(|(own, name, _)| own == commit && name == context);
-    stands.is_some_and(|(.., stands)| stands.state == signal.state && *stands != StatusValue::UNCONFIRMED)
+fn is_a_rewording((commit, context, value): &CommitStatus, posted: &[CommitStatus]) -> bool {
+    find(posted, commit, context).is_some_and(|old| old.state == value.state && *old != StatusValue::UNCONFIRMED)
+}
+
+fn find<'a>(statuses: &'a [CommitStatus], commit: &Sha, context: &str) -> Option<&'a StatusValue> {
+    statuses.iter().find(|(own, name, _)| own == commit && name == context).map(|(.., value)| value)
 }
 
 #[cfg(test)]
@@ -59,7 +58,7 @@ mod tests {
     }
 
     fn states(statuses: Vec<CommitStatus>) -> Vec<StatusState> {
-        statuses.into_iter().map(|(.., signal)| signal.state).collect()
+        statuses.into_iter().map(|(.., value)| value.state).collect()
     }
 
     #[test]
@@ -85,17 +84,17 @@ mod tests {
 
     #[test]
     fn nothing_stays_pending_on_an_old_head_or_a_closed_pull_request() {
-        let parting = [status('b', PLAN, Abandoned), status('b', APPLY, Success)];
+        let closing = [status('b', PLAN, Abandoned), status('b', APPLY, Success)];
         let posted = [
             status('a', APPLY, Pending),
             status('a', PLAN, Failure),
             status('b', APPLY, Pending),
             status('b', PLAN, Success),
         ];
-        assert_eq!(states(to_post(&[], &parting, &posted)), [Abandoned, Success]);
-        assert_eq!(to_post(&[], &parting, &[]), []);
+        assert_eq!(states(to_post(&[], &closing, &posted)), [Abandoned, Success]);
+        assert_eq!(to_post(&[], &closing, &[]), []);
         assert_eq!(
-            states(to_post(&[], &parting, &[status('b', APPLY, Failure), status('b', PLAN, Failure)])),
+            states(to_post(&[], &closing, &[status('b', APPLY, Failure), status('b', PLAN, Failure)])),
             [Success]
         );
     }

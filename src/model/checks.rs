@@ -1,10 +1,10 @@
-//! What runs around the engine: a project's own steps, and policies on its plan.
+//! The checks around the engine: a project's `steps`, and the policies on its plan.
 
 use serde::{Deserialize, Serialize};
 
 use super::BlobId;
 
-/// A shell command that the default branch names for a project.
+/// One of a project's `steps`: a shell command, taken from the default branch.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hook {
     pub moment: Moment,
@@ -32,14 +32,14 @@ pub struct HookResult {
 /// The policies that a plan is checked against.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Policies {
-    /// Files of the default branch, and the files and directories among them that are this project's.
+    /// An archive of the default branch's policy files. `paths` are those that apply to this project.
     pub source: Option<BlobId>,
     pub paths: Vec<String>,
-    /// Whether the server's count too.
+    /// Whether the server's own policies apply too.
     pub server: bool,
 }
 
-/// Every text is plain, and redacted.
+/// The result of checking a plan against its policies. Every text is plain and redacted.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PolicyVerdict {

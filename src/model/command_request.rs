@@ -26,36 +26,36 @@ pub struct CommandRequest {
 #[serde(rename_all = "snake_case")]
 pub enum CommandState {
     New,
-    /// To be answered once the plans that it asked for are made.
+    /// It is answered once the plans that it asked for are made.
     Planning,
-    /// To be answered once these environments are applied, or cannot be.
+    /// It is answered once these environments are applied, or cannot be.
     Applying {
         id: PlanId,
         #[serde(rename = "addresses")]
         state_ids: Vec<StateId>,
-        /// Their plans as they were approved.
+        /// The plans that were approved, by state.
         #[serde(default)]
         approved: BTreeMap<StateId, PlanRef>,
     },
-    /// To be answered once these are committed on top of `head`, or cannot be.
+    /// It is answered once these fixes are committed on top of `head`, or cannot be.
     Fixing {
         head: Sha,
         fixes: Vec<(FindingKind, Fix)>,
     },
-    /// To be answered once its `force-unlock` has ended.
+    /// It is answered once its `force-unlock` has ended.
     Unlocking,
     Answered,
 }
 
-/// What became of an attempt to commit fixes to a branch.
+/// The result of committing fixes to a branch.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Pushed {
     Done(Sha),
     HeadMoved,
-    /// An edit does not fit this file as the branch has it.
+    /// The patch does not apply to this file on the branch.
     Conflict(String),
-    /// furrow's account may get past the protection where the writer who asks would not.
+    /// The branch is protected. furrow refuses, since its account may be able to push where the commenter cannot.
     Protected,
-    /// What the forge said.
+    /// The forge's error message.
     Refused(String),
 }

@@ -121,9 +121,3 @@ pub struct FileEdit {
     pub before: Option<String>,
     pub after: Option<String>,
 }
-
-impl Analysis {
-    pub fn has(&self, kind: FindingKind) -> bool {
-        self.findings.iter().any(|finding| finding.kind == kind)
-    }
-}

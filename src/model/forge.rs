@@ -1,4 +1,4 @@
-//! What furrow knows of a forge's objects, in words that fit every forge.
+//! Repositories, pull requests, comments and statuses, in one form for GitHub, GitLab and Gitea.
 
 use jiff::Timestamp;
 use secrecy::SecretString;
@@ -55,7 +55,7 @@ pub enum PullState {
     },
 }
 
-/// A place that holds comments.
+/// A pull request or an issue, as somewhere to comment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Thread {
     Pull(PullNumber),
@@ -105,7 +105,7 @@ pub struct Status {
 pub enum StatusState {
     Success,
     Pending,
-    /// The work was called off. It is finished, and passes no required check.
+    /// The work was cancelled or superseded. The status is final, and passes no required check.
     Abandoned,
     Failure,
 }

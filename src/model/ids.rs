@@ -1,82 +1,50 @@
-//! Identifiers, each with a type of its own so that one cannot stand in for another.
+//! Identifiers. Each has its own type, so that the compiler catches a mix-up.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
-macro_rules! numeric_id {
-    ($(#[$doc:meta])* $name:ident) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[serde(transparent)]
-        pub struct $name(pub u64);
+/// The forge's id of a repository. It survives a rename.
+#[derive(Debug, Display, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RepoId(pub u64);
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
-            }
-        }
-    };
-}
+/// The number that people see on a pull request.
+#[derive(Debug, Display, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PullNumber(pub u64);
 
-numeric_id!(
-    /// The forge's id of a repository. It survives a rename.
-    RepoId
-);
-numeric_id!(
-    /// The number that people see on a pull request.
-    PullNumber
-);
-numeric_id!(
-    /// The number that people see on an issue.
-    IssueNumber
-);
-numeric_id!(
-    /// The forge's id of a comment. A later comment has a higher one.
-    CommentId
-);
-numeric_id!(
-    /// The forge's id of an account.
-    UserId
-);
+/// The number that people see on an issue.
+#[derive(Debug, Display, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct IssueNumber(pub u64);
 
-macro_rules! text_id {
-    ($(#[$doc:meta])* $name:ident) => {
-        $(#[$doc])*
-        #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-        #[serde(transparent)]
-        pub struct $name(pub String);
+/// The forge's id of a comment. A later comment has a higher one.
+#[derive(Debug, Display, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct CommentId(pub u64);
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.write_str(&self.0)
-            }
-        }
-    };
-}
+/// The forge's id of an account.
+#[derive(Debug, Display, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct UserId(pub u64);
 
-text_id!(
-    /// Where a state is: a digest of its backend type, location settings and workspace.
-    StateId
-);
-text_id!(
-    /// One use of the engine.
-    RunId
-);
-text_id!(
-    /// What people type to approve a report's set of plans.
-    PlanId
-);
-text_id!(
-    /// Something large in the store.
-    BlobId
-);
-text_id!(
-    /// A SHA-256 in hex.
-    Digest
-);
+/// Identifies a state: a digest of its backend type, location settings and workspace.
+#[derive(Debug, Display, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct StateId(pub String);
+
+/// Identifies one run of the engine.
+#[derive(Debug, Display, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct RunId(pub String);
+
+/// The id in `furrow apply 8f773ad8`. It names all the plans of one report.
+#[derive(Debug, Display, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PlanId(pub String);
+
+/// The key of a large value in the store, such as a source archive or a log.
+#[derive(Debug, Display, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct BlobId(pub String);
+
+/// A SHA-256 in hex.
+#[derive(Debug, Display, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Digest(pub String);
 
 impl Digest {
     /// Digests the JSON form of `value`. Some digests are stored, so pass plain strings, tuples
@@ -92,7 +60,7 @@ impl Digest {
 }
 
 /// The full, lower-case id of a git object.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Display, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Sha(String);
 
@@ -127,11 +95,5 @@ impl FromStr for Sha {
 
     fn from_str(text: &str) -> Result<Self, NotASha> {
         text.to_owned().try_into()
-    }
-}
-
-impl fmt::Display for Sha {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }

@@ -1,4 +1,4 @@
-//! The plain data that every other module speaks in. Nothing here does I/O.
+//! The plain data types that all other modules share. Nothing here does I/O.
 //!
 //! Types that derive `Deserialize` are stored as JSON, and what one release stored must open in
 //! every later one: add fields with `#[serde(default)]`, keep a renamed field's stored name with `#[serde(rename)]`,
@@ -6,7 +6,6 @@
 
 mod checks;
 mod command_request;
-mod event;
 mod finding;
 mod forge;
 mod ids;
@@ -16,8 +15,6 @@ mod objects;
 mod operation;
 mod outbox;
 mod outcome;
-mod people;
-mod progress;
 mod project;
 mod report_view;
 mod rules;
@@ -29,7 +26,6 @@ mod time;
 
 pub use checks::*;
 pub use command_request::*;
-pub use event::*;
 pub use finding::*;
 pub use forge::*;
 pub use ids::*;
@@ -39,8 +35,6 @@ pub use objects::*;
 pub use operation::*;
 pub use outbox::*;
 pub use outcome::*;
-pub use people::*;
-pub use progress::*;
 pub use project::*;
 pub use report_view::*;
 pub use rules::*;

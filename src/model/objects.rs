@@ -1,6 +1,6 @@
 //! What plans and applies do, object by object.
 //!
-//! Addresses and ids are as the engine has them, and may hold secrets. Only a field that says so is fit to show.
+//! Addresses and ids are as the engine has them, and may hold secrets. A field is redacted only if its comment says so.
 
 use std::collections::BTreeMap;
 
@@ -13,14 +13,14 @@ use super::{PullNumber, RunId};
 pub struct ObjectChange {
     pub address: String,
     pub effect: Effect,
-    /// The `id` of the object that it starts from. Once applied, that of the object that it left.
+    /// In a plan, the object's `id` before the change. In an apply's result, its `id` afterwards.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub moved_from: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub imported: bool,
-    /// An apply began it, or may have, and was not seen to finish.
+    /// An apply began this change, or may have, and was not seen to finish it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unfinished: bool,
 }
@@ -28,7 +28,7 @@ pub struct ObjectChange {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
-    /// It is only moved or imported.
+    /// The object is only moved or imported.
     Keep,
     Create,
     Update,
@@ -45,7 +45,7 @@ impl ObjectChange {
         Self { address: address.to_owned(), effect, id: None, moved_from: None, imported: false, unfinished: false }
     }
 
-    /// Where the state has the object before the change.
+    /// The object's address before the change.
     pub fn source(&self) -> &String {
         self.moved_from.as_ref().unwrap_or(&self.address)
     }
@@ -55,13 +55,13 @@ impl ObjectChange {
     }
 }
 
-/// What one pull request's applies have done to an environment, while that is neither merged nor undone.
+/// What one pull request has applied to an environment, until that is merged or rolled back.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct UnmergedWork {
     pub pull: PullNumber,
-    /// False if some of it was applied before furrow kept this list.
+    /// False if `objects` is incomplete, because some of the work was applied before furrow recorded objects.
     pub is_known: bool,
-    /// By the address that each has now.
+    /// By current address.
     pub objects: BTreeMap<String, AppliedObject>,
 }
 
@@ -74,7 +74,7 @@ pub struct AppliedObject {
     /// Its address before the pull request's first move.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub moved_from: Option<String>,
-    /// It was taken out of the state, and lives on.
+    /// It was removed from the state, and still exists.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub forgotten: bool,
     /// The object itself was changed or deleted, and not only moved, imported or forgotten.
@@ -92,15 +92,15 @@ pub enum Provenance {
     #[default]
     Existing,
     Created,
-    /// It was created in the place of one that was there before.
+    /// The pull request replaced an existing object.
     Replaced,
     Imported,
 }
 
-/// What a plan is given, beside its source, so that it undoes one pull request's work and no more.
+/// The targets, and the `moved`, `removed` and `import` blocks, that limit a rollback to one pull request's work.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rollback {
-    /// Empty if the whole plan is that pull request's.
+    /// Empty if every change in the plan undoes that work.
     pub targets: Vec<String>,
     /// From and to.
     pub moves: Vec<(String, String)>,
@@ -115,13 +115,14 @@ pub struct Rollback {
 pub struct Leak {
     pub apply: RunId,
     pub kind: LeakKind,
-    /// With the id that it was created under, or else with that of the object that it was to replace.
+    /// Its `id` is the new object's if the engine reported one, and otherwise that of the object that it was to
+    /// replace.
     pub object: ObjectChange,
-    /// Its address and, if known, its id, fit to show.
+    /// Its address and, if known, its id, redacted for display.
     pub shown: (String, Option<String>),
     /// Its block has a destroy-time provisioner, and a create-time one had finished or was cut off.
     pub needs_destroy_command: bool,
-    /// It has been looked for in the state. Whatever comes to its address later is another object.
+    /// A run has looked for it in the state and not found it. An object that later gets its address is a different one.
     pub is_confirmed: bool,
 }
 
@@ -141,7 +142,7 @@ pub enum LeakKind {
 pub struct Breakdown {
     pub finished: Listing,
     pub failed: Listing,
-    /// Under way when the engine died or its events stopped.
+    /// In progress when the engine died or stopped reporting.
     pub unknown: Listing,
     pub never_began: Listing,
 }
@@ -149,11 +150,11 @@ pub struct Breakdown {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Listing {
     pub count: usize,
-    /// The first addresses, fit to show.
+    /// The first few addresses, redacted.
     pub names: Vec<String>,
 }
 
-/// A program that an apply starts, beside the providers. Its texts are fit to show.
+/// A command that an apply runs, such as a `local-exec` provisioner. Its texts are redacted.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ApplyCommand {
     /// The address of its block.
@@ -171,7 +172,7 @@ pub struct ApplyCommand {
 pub enum Trigger {
     Create,
     Destroy,
-    /// Plan JSON does not say when a provisioner runs, and its source is not at hand.
+    /// Plan JSON does not say when a provisioner runs, and furrow does not have this one's source.
     Either,
     Read,
 }

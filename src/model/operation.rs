@@ -1,8 +1,8 @@
 //! What a run is to do.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
@@ -38,7 +38,7 @@ pub enum Operation {
     /// Frees the backend's lock with this id.
     #[strum(serialize = "exec")]
     ForceUnlock(String),
-    /// Replaces a local state by this earlier version of it, if the engine can open that.
+    /// Replaces a local state with this earlier version, if the engine can read that version.
     #[strum(serialize = "exec")]
     Restore(String),
     /// The operator's own engine command.
@@ -106,7 +106,7 @@ pub struct PlanOperation {
     pub replaces: Vec<String>,
     /// The digest of the project's inputs.
     pub inputs: Option<Digest>,
-    /// Covers all that makes the plan stale, but for `generation`.
+    /// A digest of everything but `generation` that can make the plan stale.
     #[serde(rename = "basis")]
     pub fingerprint: Digest,
     /// The environment's generation when the plan was asked for.
@@ -118,7 +118,7 @@ pub struct PlanOperation {
     pub ignore_findings: BTreeSet<FindingKind>,
     #[serde(default)]
     pub policies: Option<Policies>,
-    /// An apply has died on this state, so the run also looks whether that left it locked.
+    /// An apply has crashed on this state, so the run also checks whether the state is still locked.
     #[serde(default)]
     pub probes_lock: bool,
     #[serde(default)]
@@ -126,35 +126,16 @@ pub struct PlanOperation {
 }
 
 impl PlanOperation {
-    /// A full plan, with no policy, target or earlier source.
-    pub fn new(purpose: Purpose, destroy: bool, fingerprint: Digest, generation: RunId) -> Self {
-        let (targets, replaces, inputs, before, ignore_findings, policies, probes_lock, rollback) = Default::default();
-        Self {
-            purpose,
-            destroy,
-            targets,
-            replaces,
-            inputs,
-            fingerprint,
-            generation,
-            before,
-            ignore_findings,
-            policies,
-            probes_lock,
-            rollback,
-        }
-    }
-
     pub fn is_partial(&self) -> bool {
         !self.targets.is_empty()
     }
 
-    /// Whether a writer gave it `-target` or `-replace`.
-    pub fn is_shaped(&self) -> bool {
+    /// Whether a writer asked for it with `-target` or `-replace`.
+    pub fn has_target_or_replace(&self) -> bool {
         self.is_partial() || !self.replaces.is_empty()
     }
 
-    /// A writer's `-target`s, and those by which a take-back leaves other people's objects alone.
+    /// A writer's `-target`s, and those that keep a rollback away from other people's objects.
     pub fn all_targets(&self) -> impl Iterator<Item = &String> {
         self.targets.iter().chain(self.rollback.iter().flat_map(|rollback| &rollback.targets))
     }
@@ -187,7 +168,7 @@ pub enum Purpose {
     Rollback,
     /// Looks for changes made outside the code.
     Drift,
-    /// Parks or ends an environment.
+    /// Destroys an environment, to park it or for good.
     Teardown,
 }
 
@@ -197,37 +178,27 @@ pub struct ApplyOperation {
     pub plan: RunId,
     pub planned: PlanOperation,
     pub plan_id: PlanId,
-    /// The engine's own tally does not tell these from deletions.
+    /// From the plan, since the engine counts a replacement as one addition and one deletion.
     pub replacements: usize,
-    /// As in the plan's outcome.
+    /// Copied from the plan's result, as are `variables`, `objects` and `destroy_provisioners`.
     pub found_objects: bool,
     pub variables: Vec<String>,
     pub actor: Actor,
-    /// As in the plan's changes.
     #[serde(default)]
     pub objects: Vec<ObjectChange>,
-    /// As in the plan's insight.
     #[serde(default)]
     pub destroy_provisioners: BTreeSet<String>,
 }
 
-/// Who asks the gate.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+/// Who asks for a change to a state.
+#[derive(Debug, Display, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[display(rename_all = "lowercase")]
 pub enum Actor {
+    #[display("user {}", _0.login)]
     Person(User),
     /// `approve: auto` or `approve_teardown: auto`.
     Rule,
     /// Someone with the server's configuration and store.
     Operator,
-}
-
-impl fmt::Display for Actor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Person(user) => write!(f, "user {}", user.login),
-            Self::Rule => f.write_str("rule"),
-            Self::Operator => f.write_str("operator"),
-        }
-    }
 }

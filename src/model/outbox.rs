@@ -1,10 +1,13 @@
-//! What a decision leaves to be posted or logged: messages, commit statuses and audit rows.
+//! What furrow posts or logs: messages, commit statuses, audit entries and webhook events.
 
 use serde::{Deserialize, Serialize};
 
 use super::forge::{Deployment, StatusState};
 use super::ids::{CommentId, Digest, PlanId, Sha, StateId};
-use super::operation::Actor;
+use super::keyword;
+use super::operation::{Actor, Operation, Purpose};
+use super::outcome::Verdict;
+use super::run::Run;
 
 /// Something to post once. It is stored with the change that it reports.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -29,7 +32,7 @@ pub enum Content {
     Deployment(Deployment),
 }
 
-/// What one pull request wants a commit status to say.
+/// The state and description of a commit status.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct StatusValue {
     pub state: StatusState,
@@ -41,17 +44,17 @@ impl StatusValue {
         Self { state, description: description.into() }
     }
 
-    /// What stands where a post's answer may have been lost. It is neither trusted nor left as it is.
+    /// Recorded when furrow cannot tell whether a post reached the forge, so that the status is posted again.
     pub const UNCONFIRMED: Self = Self { state: StatusState::Pending, description: String::new() };
 }
 
 /// A status with its commit and its context.
 pub type CommitStatus = (Sha, String, StatusValue);
 
-/// One decision of the gate, or one act that gives up a lock or a record.
+/// One decision of the gate, or one action such as `unlock` or `forget`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct AuditEntry {
-    /// A second entry with the same key is dropped, so a rule's refusal is kept once.
+    /// A second entry with the same key is dropped, so a refusal that every pass repeats is logged once.
     pub key: Digest,
     pub actor: Actor,
     pub action: &'static str,
@@ -61,4 +64,35 @@ pub struct AuditEntry {
     pub commit: Option<Sha>,
     /// `None` if it was allowed.
     pub refusal: Option<String>,
+}
+
+/// The kinds of finished run that an outgoing webhook can subscribe to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(remote = "Self", rename_all = "lowercase")]
+pub enum Event {
+    Plan,
+    Apply,
+    Teardown,
+    Drift,
+}
+
+keyword!(Event);
+
+impl Event {
+    pub const ALL: [Self; 4] = [Self::Plan, Self::Apply, Self::Teardown, Self::Drift];
+
+    /// The event for a finished run. A drift check that finds nothing has none.
+    pub fn of(run: &Run) -> Option<Self> {
+        match &run.operation {
+            Operation::Plan(operation) if operation.purpose == Purpose::Drift => {
+                let is_quiet = run.changes().is_some_and(|changes| changes.empty);
+                (!is_quiet && run.outcome.as_ref()?.verdict != Verdict::Cancelled).then_some(Self::Drift)
+            }
+            Operation::Plan(_) => Some(Self::Plan),
+            Operation::Apply(apply) if apply.planned.destroys_all() => Some(Self::Teardown),
+            Operation::Apply(_) => Some(Self::Apply),
+            Operation::Cleanup { .. } => Some(Self::Teardown),
+            _ => None,
+        }
+    }
 }

@@ -13,11 +13,11 @@ use super::objects::{Breakdown, Leak, ObjectChange};
 use super::run_source::OutputValue;
 use crate::plan::{Counts, Diagnostic, Output};
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     pub verdict: Verdict,
     pub finished_at: Timestamp,
-    /// The run got as far as selecting its workspace, which therefore may exist.
+    /// The run selected its workspace, so that workspace may exist.
     pub prepared: bool,
     pub engine_version: Option<String>,
     pub diagnostics: Vec<Diagnostic>,
@@ -27,7 +27,7 @@ pub struct Outcome {
     pub hooks: Vec<HookResult>,
     /// The backend's lock that stopped the run, or that a probe found.
     pub state_lock: Option<StateLock>,
-    /// The objects that are still missing from the state. `None` if the run could not tell.
+    /// The leaked objects that are still missing from the state. `None` if the run could not tell.
     pub leaks: Option<Vec<Leak>>,
     /// `None` for a state command, and for a run that left nothing to read.
     pub result: Option<OperationResult>,
@@ -43,7 +43,7 @@ pub enum OperationResult {
     },
     /// The plan's analysis again, with the fixes that were proven.
     Proof(Analysis),
-    /// Those of the wanted outputs that the state has.
+    /// The requested outputs, without those that the state lacks.
     Outputs(BTreeMap<String, OutputValue>),
 }
 
@@ -52,7 +52,7 @@ pub enum OperationResult {
 pub struct PlanResult {
     /// `None` unless the plan succeeded.
     pub changes: Option<Changes>,
-    /// The state held objects already.
+    /// The state already held objects.
     pub found_objects: bool,
     /// The names of the `TF_VAR_` variables that the engine had.
     pub variables: Vec<String>,
@@ -69,16 +69,15 @@ pub struct ApplyResult {
     pub applied: Option<[usize; 3]>,
     /// The apply is known to have ended before it touched any object.
     pub changed_nothing: bool,
-    /// What it did, or may have done. `None` if nothing is known.
+    /// The changes that it made, or may have made. `None` if nothing is known.
     pub objects: Option<Vec<ObjectChange>>,
-    /// Only of an apply that failed.
+    /// Set only if the apply failed.
     pub breakdown: Option<Breakdown>,
 }
 
 impl Outcome {
     pub fn new(verdict: Verdict, finished_at: Timestamp) -> Self {
-        let (prepared, engine_version, diagnostics, state, hooks, state_lock, leaks, result) = Default::default();
-        Self { verdict, finished_at, prepared, engine_version, diagnostics, state, hooks, state_lock, leaks, result }
+        Self { verdict, finished_at, ..Self::default() }
     }
 
     pub fn succeeded(&self) -> bool {
@@ -86,7 +85,7 @@ impl Outcome {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Verdict {
@@ -94,6 +93,7 @@ pub enum Verdict {
     Failed,
     Cancelled,
     /// The runner died, so what it did is not known.
+    #[default]
     Interrupted,
 }
 

@@ -1,4 +1,4 @@
-//! Projects: as `furrow.yaml` names them, as a tree holds them, and where their state is.
+//! Projects: their settings, their files at one commit, and where their state is.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -8,11 +8,11 @@ use super::{BlobId, Digest, Engine, Rules, Sha, StateId, StateStorage};
 /// The workspace that every backend has, and none can delete.
 pub const DEFAULT_WORKSPACE: &str = "default";
 
-/// One item of `projects`, or what stands in for it when roots are discovered.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// One item of `projects` in `furrow.yaml`, or the default settings of a discovered root.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Entry {
     pub name: String,
-    /// From the repository's root, which is the empty string.
+    /// Relative to the repository's root. Empty for that directory itself.
     pub dir: String,
     pub workspace: String,
     pub ephemeral: bool,
@@ -22,9 +22,9 @@ pub struct Entry {
     /// Each is `key=value` or the path of a file, as the engine takes them.
     pub backend_config: Vec<String>,
     pub watch: Vec<String>,
-    /// Holds every project that `inputs` names, too.
+    /// Includes every project that `inputs` names.
     pub depends_on: Vec<String>,
-    /// By variable.
+    /// The upstream output for each variable.
     pub inputs: BTreeMap<String, OutputRef>,
     pub destroy: bool,
     pub rules: Rules,
@@ -37,19 +37,13 @@ pub struct OutputRef {
     pub output: String,
 }
 
-/// What a projects file lays down for the whole repository.
-#[derive(Debug, Clone)]
+/// The rules in `furrow.yaml` that apply to the whole repository.
+#[derive(Debug, Clone, Default)]
 pub struct RepoRules {
-    /// Those of a standing project that the file does not list. Every entry's own include them.
+    /// The rules for a standing project that the file does not list. Every entry's rules include these.
     pub rules: Rules,
     /// Every path that any `policies` names. `None` if there is none.
     pub policies: Option<Checkout>,
-}
-
-impl Default for RepoRules {
-    fn default() -> Self {
-        Self { rules: Rules::defaults(false), policies: None }
-    }
 }
 
 impl Entry {
@@ -59,20 +53,12 @@ impl Entry {
             name: if dir.is_empty() { "." } else { dir }.to_owned(),
             dir: dir.to_owned(),
             workspace: DEFAULT_WORKSPACE.to_owned(),
-            ephemeral: false,
-            engine: None,
-            var_files: Vec::new(),
-            backend_config: Vec::new(),
-            watch: Vec::new(),
-            depends_on: Vec::new(),
-            inputs: BTreeMap::new(),
-            destroy: false,
-            rules: Rules::defaults(false),
+            ..Self::default()
         }
     }
 }
 
-/// An entry, with what one tree holds for it.
+/// An entry, with its root at one commit.
 #[derive(Debug, Clone)]
 pub struct Project {
     pub entry: Arc<Entry>,
@@ -82,11 +68,11 @@ pub struct Project {
 
 #[derive(Debug, Clone)]
 pub struct Root {
-    /// Covers every file and setting that the project's plan depends on.
+    /// A digest of every file and setting that the project's plan depends on.
     pub inputs: Digest,
     /// Those files by path, each with its content's id.
     pub files: Arc<BTreeMap<String, Sha>>,
-    /// The plan can depend on more than `inputs` covers, so a push never keeps it.
+    /// The plan can depend on more than `inputs` covers, so every push needs a new plan.
     pub follows_commit: bool,
     pub engine: Engine,
     /// The engine's key in the server's `engines`.
@@ -112,18 +98,18 @@ pub struct Backend {
     pub settings: BTreeMap<String, Option<String>>,
 }
 
-/// The most bytes in one [`Checkout`], and in what one plan may write beside it.
+/// The size limit, in bytes, of one [`Checkout`], and also of the files that a plan adds to it.
 pub const SOURCE_LIMIT: u64 = 512 << 20;
 /// The modification time of every file in a [`Checkout`]: 2000-01-01. Any other marks a file that
 /// the engine wrote.
 pub const SOURCE_MTIME: u64 = 946_684_800;
 
-/// The part of a tree that a run needs.
+/// The files of a commit that a run needs.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Checkout {
     /// Equal for equal contents, so each is stored once.
     pub id: BlobId,
-    /// A tree that has these contents. It may be older than the one that was asked about.
+    /// A git tree with these contents. It may be from an earlier commit than the one that was asked for.
     pub tree: Sha,
     /// Files and directories. Empty for the whole tree.
     pub paths: Vec<String>,

@@ -1,4 +1,4 @@
-//! The report as it is stored: its words, and the ids of the plans that it shows.
+//! The report as it is stored: its text, and the ids of the plans that it shows.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ pub struct ReportView {
     pub notes: Vec<String>,
     pub projects: Vec<ProjectView>,
     pub footer: String,
-    /// Plans that are not shown, and whose secrets stay hidden in what is.
+    /// Plans that the report leaves out. Their secrets are still redacted from it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unshown: Vec<RunId>,
 }
@@ -29,15 +29,15 @@ pub struct ProjectView {
     pub plan: Option<RunId>,
     pub previous: Option<RunId>,
     pub done: bool,
-    /// The section stays in the report after the merge, when nothing else would bring it back.
+    /// Keeps the section in the report after the merge, when it could not be worked out again.
     pub outlives_merge: bool,
     pub diagnostics: Vec<Diagnostic>,
     pub outputs: Vec<Output>,
     pub logs: Vec<RunId>,
     #[serde(rename = "insight")]
     pub analysis: Analysis,
-    /// Why it is planned, to follow "because".
+    /// Why the project is planned, as a clause that follows "because".
     pub why: Option<String>,
-    /// Sensitive upstream outputs, which its own plan need not mark.
+    /// Sensitive upstream outputs to redact, since this project's plan may not mark them as sensitive.
     pub hidden: Vec<OutputValue>,
 }

@@ -1,10 +1,10 @@
-//! Who may apply what, and how: the server's part and the default branch's part.
+//! Who may apply what, and when: the server's settings for a repository, and the rules on its default branch.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, FindingKind, Hook, People, Period, keyword};
+use super::{Digest, FindingKind, Hook, Period, User, keyword};
 
 /// The rules of one `[[repo]]` table.
 #[derive(Debug, Clone)]
@@ -18,13 +18,13 @@ pub struct RepoSettings {
     pub trusted_authors: Vec<String>,
     pub max_environments: Option<usize>,
     pub drift_interval: Option<Period>,
-    /// Empty is every writer.
+    /// If empty, every writer may apply.
     pub appliers: People,
     pub policy_approvers: People,
-    /// Of the files of the server's own policies, if it has any.
+    /// A digest of the server's own policy files, if it has any.
     pub server_policies: Option<Digest>,
     pub allow_steps: bool,
-    /// Beside `furrow`.
+    /// Other words than `furrow` that start a command, such as `atlantis`.
     pub command_words: Vec<String>,
     pub status_prefix: String,
     pub plan_max_age: Period,
@@ -75,17 +75,17 @@ impl Engines {
 }
 
 /// The settings of a project that count only once they are on the default branch.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rules {
     pub approve: Approve,
     pub approve_teardown: Approve,
-    /// `None` is the default branch.
+    /// The branch that the project is applied from. `None` is the default branch.
     pub branch: Option<String>,
     pub on_delete: OnDelete,
     pub delete_state: bool,
     pub ttl: Option<Period>,
     pub require: BTreeSet<Requirement>,
-    /// Narrows the server's. Empty is all of those.
+    /// An applier must be on this list as well as the server's. An empty list adds no restriction.
     #[serde(default)]
     pub appliers: People,
     #[serde(default)]
@@ -99,33 +99,22 @@ pub struct Rules {
     pub unhonoured: BTreeSet<Unsupported>,
 }
 
-/// A key of `atlantis.yaml` that furrow cannot honour.
+/// A key of `atlantis.yaml` that furrow does not support.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Unsupported {
     /// Plain text, such as `workflows.custom.apply`.
     pub key: String,
-    /// What happens instead, and the remedy. Markdown sentences.
+    /// What furrow does instead, and what to change, in Markdown sentences.
     pub instead: String,
-    /// It would have restricted an apply, or shaped the plan, so nothing is applied while it stands.
+    /// The key would have restricted an apply or changed the plan, so nothing is applied until it is removed.
     pub blocks: bool,
 }
 
 impl Rules {
+    /// [`Self::default`] is for a standing project. A preview is destroyed with its project, and leaves no state.
     pub fn defaults(ephemeral: bool) -> Self {
-        Self {
-            approve: Approve::Manual,
-            approve_teardown: Approve::Manual,
-            branch: None,
-            on_delete: if ephemeral { OnDelete::Destroy } else { OnDelete::Keep },
-            delete_state: ephemeral,
-            ttl: None,
-            require: BTreeSet::new(),
-            appliers: People::default(),
-            steps: Vec::new(),
-            policies: BTreeSet::new(),
-            ignore_findings: BTreeSet::new(),
-            unhonoured: BTreeSet::new(),
-        }
+        let on_delete = if ephemeral { OnDelete::Destroy } else { OnDelete::Keep };
+        Self { on_delete, delete_state: ephemeral, ..Self::default() }
     }
 
     /// The keys whose values differ.
@@ -159,16 +148,18 @@ pub enum Engine {
     Terraform,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Approve {
+    #[default]
     Manual,
     Auto,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 pub enum OnDelete {
+    #[default]
     Keep,
     Destroy,
 }
@@ -193,3 +184,35 @@ pub enum RequirePlanId {
 }
 
 keyword!(Engine, Approve, OnDelete, Requirement, RequirePlanId);
+
+/// A list such as `appliers`. Each item is a login, or a team or group: `org/team`, or `group:NAME` for one without a
+/// slash.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct People(pub Vec<String>);
+
+impl People {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|item| item.trim().trim_start_matches('@'))
+    }
+
+    /// The teams and groups, in the form that `Forge::is_member` takes.
+    pub fn groups(&self) -> impl Iterator<Item = &str> {
+        self.names().filter_map(as_group)
+    }
+
+    pub fn include(&self, user: &User, is_member: impl Fn(&str) -> bool) -> bool {
+        self.names().any(|name| as_group(name).map_or_else(|| name.eq_ignore_ascii_case(&user.login), &is_member))
+    }
+}
+
+fn as_group(name: &str) -> Option<&str> {
+    match name.split_once(':') {
+        Some((kind, path)) if ["group", "team"].contains(&kind.to_lowercase().as_str()) => Some(path.trim()),
+        _ => name.contains('/').then_some(name),
+    }
+}

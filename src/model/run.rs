@@ -15,7 +15,7 @@ use crate::plan::Diagnostic;
 pub struct Run {
     pub id: RunId,
     pub subject: Subject,
-    /// Orders the runs of one subject.
+    /// Counts up within one subject.
     pub sequence: u64,
     #[serde(rename = "address")]
     pub state_id: StateId,
@@ -28,7 +28,7 @@ pub struct Run {
     pub operation: Operation,
     #[serde(rename = "recipe")]
     pub source: RunSource,
-    /// Its environment's, for it to look for in the state.
+    /// The environment's leaked objects, which the run looks for in the state.
     #[serde(default)]
     pub leaks: Vec<Leak>,
     /// `None` while it is queued or running.
@@ -44,6 +44,11 @@ impl Run {
         self.operation.as_apply()
     }
 
+    /// Whether it applies a plan that leaves the state empty.
+    pub fn is_full_destroy(&self) -> bool {
+        self.as_apply().is_some_and(|apply| apply.planned.destroys_all())
+    }
+
     pub fn is_cleanup(&self) -> bool {
         matches!(self.operation, Operation::Cleanup { .. })
     }
@@ -56,7 +61,7 @@ impl Run {
         }
     }
 
-    /// What must stay in the store for as long as the run matters.
+    /// The blobs that the store must keep for as long as it keeps this run.
     pub fn blobs(&self) -> Vec<BlobId> {
         let planned = self.operation.planned().filter(|_| !self.operation.writes());
         let compared = planned.into_iter().flat_map(|planned| {
@@ -117,7 +122,7 @@ impl Run {
         self.analysis().map_or(&[], |analysis| &analysis.commands)
     }
 
-    /// What a plan would do.
+    /// The changes that a plan would make.
     pub fn objects(&self) -> &[ObjectChange] {
         self.changes().map_or(&[], |changes| &changes.objects)
     }
@@ -130,9 +135,13 @@ impl Run {
         self.outcome.as_ref()?.state.as_ref()
     }
 
-    /// The verdict on a plan that did not pass its policies.
+    /// The result of a plan's policy check, if any policy applies to it.
+    pub fn policy(&self) -> Option<&PolicyVerdict> {
+        self.plan_result()?.policy.as_ref()
+    }
+
     pub fn policy_failure(&self) -> Option<&PolicyVerdict> {
-        self.plan_result()?.policy.as_ref().filter(|verdict| !verdict.allows())
+        self.policy().filter(|verdict| !verdict.allows())
     }
 
     pub fn diagnostics(&self) -> &[Diagnostic] {
@@ -153,4 +162,24 @@ impl RunId {
     pub fn log(&self) -> BlobId {
         BlobId(format!("log/{self}"))
     }
+}
+
+/// How far a running run has got. It holds addresses and actions, but never an attribute's value.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    /// The actions in progress, oldest first.
+    pub under_way: Vec<Activity>,
+    /// How many actions it has completed.
+    pub done: usize,
+    /// The latest starts and ends of actions, one line each.
+    pub lines: Vec<String>,
+}
+
+/// One action in progress. Both texts are untrusted.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Activity {
+    pub address: String,
+    /// The engine's word, such as `create`, `delete` or `refresh`.
+    pub action: String,
 }

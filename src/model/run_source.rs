@@ -9,7 +9,7 @@ use super::checks::Hook;
 use super::ids::{BlobId, Sha};
 use super::rules::Engine;
 
-/// All that the engine needs to run on a project. It names nothing outside the store.
+/// Everything that the engine needs to run on a project. It refers to nothing outside the store.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RunSource {
     pub engine: Engine,
@@ -21,7 +21,7 @@ pub struct RunSource {
     pub ephemeral: bool,
     pub var_files: Vec<String>,
     pub variables: BTreeMap<String, String>,
-    /// Upstream outputs, by variable. They go before any other value.
+    /// Upstream outputs, by variable. They override any other value.
     #[serde(default)]
     pub inputs: BTreeMap<String, OutputValue>,
     #[serde(default)]
@@ -31,12 +31,12 @@ pub struct RunSource {
     pub storage: StateStorage,
     #[serde(rename = "source")]
     pub archive: BlobId,
-    /// What `init` and `plan` wrote, laid over the source.
+    /// The files that `init` and `plan` wrote, to unpack over the archive.
     pub bundle: Option<BlobId>,
-    /// The pull request's head, or the branch's tip.
+    /// The pull request's head, or the branch's latest commit.
     pub commit: Sha,
     pub branch: String,
-    /// The base's tip, if the source is a merge of `commit` into it.
+    /// The base branch's commit, if the source is a merge of `commit` into it.
     pub merged_into: Option<Sha>,
 }
 
@@ -50,7 +50,7 @@ impl RunSource {
     }
 }
 
-/// An output as the state has it, in clear.
+/// An output's value, not redacted.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OutputValue {
     pub json: String,

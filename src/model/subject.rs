@@ -1,30 +1,35 @@
-//! What the reconciler looks at, one at a time.
+//! A subject is what one pass works on: a pull request, a base branch or a drift issue.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{PullNumber, RepoId, StateId};
 
 /// A repository, by the forge's name in the server file and the forge's id for it.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Display, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[display("{forge}/{id}")]
 pub struct RepoKey {
     pub forge: String,
     pub id: RepoId,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Display, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Topic {
+    #[display("pull/{_0}")]
     Pull(PullNumber),
     /// A branch that pull requests merge into.
+    #[display("branch/{_0}")]
     Branch(String),
     /// A standing environment's drift issue, whether or not one is open.
+    #[display("drift/{_0}")]
     Drift(StateId),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Display, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[display("{repo}/{topic}")]
 pub struct Subject {
     pub repo: RepoKey,
     pub topic: Topic,
@@ -49,22 +54,6 @@ impl RepoKey {
     }
 }
 
-impl fmt::Display for RepoKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}", self.forge, self.id)
-    }
-}
-
-impl fmt::Display for Subject {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.topic {
-            Topic::Pull(number) => write!(f, "{}/pull/{number}", self.repo),
-            Topic::Branch(name) => write!(f, "{}/branch/{name}", self.repo),
-            Topic::Drift(state_id) => write!(f, "{}/drift/{state_id}", self.repo),
-        }
-    }
-}
-
 impl FromStr for Subject {
     type Err = NotASubject;
 
@@ -81,5 +70,27 @@ impl FromStr for Subject {
             Some(Subject { repo, topic })
         };
         read().ok_or_else(|| NotASubject(text.to_owned()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Actor, User, UserId};
+
+    #[test]
+    fn names_are_stored_so_they_never_change() {
+        for (name, topic) in [
+            ("forge/7/pull/12", r#"{"pull":12}"#),
+            ("forge/7/branch/release/1", r#"{"branch":"release/1"}"#),
+            ("forge/7/drift/0a1b", r#"{"drift":"0a1b"}"#),
+        ] {
+            let subject: Subject = name.parse().unwrap();
+            assert_eq!(subject.to_string(), name);
+            assert_eq!(serde_json::to_string(&subject.topic).unwrap(), topic);
+        }
+        let person = Actor::Person(User { id: UserId(1), login: "Maya".into() });
+        let actors = [person, Actor::Rule, Actor::Operator].map(|actor| actor.to_string());
+        assert_eq!(actors, ["user Maya", "rule", "operator"]);
     }
 }

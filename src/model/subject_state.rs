@@ -1,4 +1,4 @@
-//! What furrow remembers of its exchange with people on a pull request or a drift issue.
+//! What furrow remembers about a pull request, a drift issue or a branch from one pass to the next.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,27 +8,32 @@ use serde::{Deserialize, Serialize};
 use super::report_view::ReportView;
 use super::{CommentId, Digest, IssueNumber, PlanId, RunId, Sha, StateId, User};
 
-/// A subject's own notes, written only by the pass that holds its lease.
+/// Only the pass that holds the subject's lease writes this.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SubjectState {
     pub runs_made: u64,
-    /// The heads seen on a pull request that needs a writer's word to be planned.
+    /// Every head seen on an untrusted pull request, which is planned only when a writer asks.
     pub untrusted_heads: Vec<Sha>,
-    /// The one of them that a writer let furrow plan.
-    pub granted: Option<Sha>,
-    /// Runs that a writer cancelled, as against those that furrow had no more use for.
-    pub halted: BTreeSet<RunId>,
+    /// The head that a writer allowed with `furrow plan <commit>`.
+    #[serde(rename = "granted")]
+    pub trusted_head: Option<Sha>,
+    /// Runs that `furrow cancel` stopped. Unlike those that furrow itself cancelled, they are not started again.
+    #[serde(rename = "halted")]
+    pub cancelled_by_writer: BTreeSet<RunId>,
     /// The head that the last pass saw.
     pub head: Option<Sha>,
-    /// For each state whose plan outlived a push, the head that its basis still names.
-    pub kept: BTreeMap<StateId, Sha>,
-    /// For each state, the number of runs made when a writer last freed its lock.
+    /// For each state whose plan was reused after a push, the earlier head that is still in its fingerprint.
+    #[serde(rename = "kept")]
+    pub reused_heads: BTreeMap<StateId, Sha>,
+    /// For each state, the value of `runs_made` when a writer last unlocked it.
     pub unlocked: BTreeMap<StateId, u64>,
-    /// Upstream outputs that one of the first so many runs read are read again.
-    pub reads_after: u64,
-    /// The last `plan` command that had them read again.
-    pub reread_for: Option<CommentId>,
+    /// Cached upstream outputs are stale if the run that read them has this sequence number or a lower one.
+    #[serde(rename = "reads_after")]
+    pub last_stale_read: u64,
+    /// The last `furrow plan` that made the cached outputs stale, so that each command does so only once.
+    #[serde(rename = "reread_for")]
+    pub outputs_reread_for: Option<CommentId>,
     #[serde(rename = "offer")]
     pub plan_set: Option<PlanSet>,
     /// For each state, the last plan that was posted under an earlier id.
@@ -37,22 +42,22 @@ pub struct SubjectState {
     pub view: Option<ReportView>,
     pub published: Option<Published>,
     pub issue: Option<IssueNumber>,
-    /// When the present drift check was asked for.
+    /// When the current drift check began.
     pub checked_at: Option<Timestamp>,
-    /// A drift issue's last pass left a run under way.
+    /// A run was still active at the end of the drift issue's last pass.
     pub was_busy: bool,
-    /// A branch's tip, when its projects were last compared.
+    /// A branch's latest commit when its projects were last compared.
     pub tip: Option<SeenTip>,
-    /// Since when a branch has had commits that no merged pull request accounts for.
+    /// When a branch was first seen to have commits that belong to no merged pull request.
     pub unexplained_since: Option<Timestamp>,
-    /// When git was first seen to lack the branch.
+    /// When the branch was first found to be missing.
     pub branch_missing_since: Option<Timestamp>,
 }
 
 impl SubjectState {
     /// Marks every upstream output that has been read so far as stale.
     pub fn read_outputs_again(&mut self) {
-        self.reads_after = self.runs_made;
+        self.last_stale_read = self.runs_made;
     }
 }
 
@@ -77,12 +82,12 @@ pub struct PlanSet {
 pub struct PlanRef {
     pub run: RunId,
     pub digest: Digest,
-    /// Of its policy failures, if it has any.
+    /// A digest of its policy failures, if it has any.
     #[serde(default)]
     pub failures: Option<Digest>,
-    /// It destroys something that was protected.
-    #[serde(default)]
-    pub guarded: bool,
+    /// It destroys something that had `prevent_destroy`.
+    #[serde(default, rename = "guarded")]
+    pub destroys_protected: bool,
 }
 
 /// When an id first appeared on the forge.
@@ -90,25 +95,25 @@ pub struct PlanRef {
 pub struct Posted {
     /// By the forge's clock, which may count whole seconds.
     pub at: Timestamp,
-    /// The newest comment known to have come before.
+    /// The newest comment that is known to be older than the id.
     pub after: CommentId,
 }
 
-/// The changes that reports have shown for one head.
+/// The digests of the changes that the first and the last report showed for one head.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Shown {
     pub head: Sha,
     pub first: BTreeMap<StateId, Digest>,
     /// Frozen when the pull request closes.
     pub last: BTreeMap<StateId, Digest>,
-    /// Those of the last that destroy something that was protected.
-    #[serde(default)]
-    pub guarded: BTreeSet<StateId>,
+    /// The states whose plan in `last` destroys something that had `prevent_destroy`.
+    #[serde(default, rename = "guarded")]
+    pub destroys_protected: BTreeSet<StateId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Published {
     pub view: Digest,
-    /// Of the text as the forge stored it, so that someone else's edit is noticed.
+    /// A digest of the comment as the forge stored it, so that someone else's edit is noticed.
     pub body: Digest,
 }

@@ -176,7 +176,7 @@ impl Publisher<'_> {
         };
         let Repository { service, forge, repo, .. } = self.repository;
         let (store, subject) = (&service.store, &self.lease.subject);
-        let mut own = self.decision.statuses.on(&pull.head);
+        let mut own = self.decision.statuses.clone();
         if which == Which::Urgent && own.iter().all(|(.., signal)| signal.state != StatusState::Pending) {
             return Ok(());
         }

@@ -119,7 +119,7 @@ impl<'a> Repository<'a> {
         let mut tip =
             ProjectTree::new(&self.known.key, pull, branch, commit, valid.projects.clone().unwrap_or_default());
         tip.common = valid.common.clone();
-        tip.sound = own.projects.is_ok();
+        tip.has_valid_config = own.projects.is_ok();
         tip.unlisted_roots = own.unlisted_roots.clone();
         Ok(tip)
     }

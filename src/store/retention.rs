@@ -52,8 +52,14 @@ impl Store {
             return Ok(());
         }
         let before = self.subject_state_in(&mut tx, subject).await?;
-        let subject_state =
-            SubjectState { plan_set: None, shown: None, view: None, published: None, halted: [].into(), ..before };
+        let subject_state = SubjectState {
+            plan_set: None,
+            shown: None,
+            view: None,
+            published: None,
+            cancelled_by_writer: [].into(),
+            ..before
+        };
         let update = sqlx::query("UPDATE subjects SET memory = $2 WHERE subject = $1");
         update.bind(&key).bind(self.seal.close("memory", &subject_state)?).execute(&mut *tx).await?;
         for statement in [

@@ -234,7 +234,7 @@ async fn cancel_interrupts_an_apply_and_a_push_does_not() {
     pull.push(&[("prod/note.tf", "# newer\n")]).await;
     pull.status_becomes("furrow/apply", "pending").await;
     has(&pull.ask("furrow cancel").await, &["Cancelling `prod`"]);
-    has(&pull.is_told("failed").await, &["It was cancelled"]);
+    has(&pull.is_told("failed").await, &["was cancelled"]);
     has(&pull.planned().await, &["tainted"]);
 }
 

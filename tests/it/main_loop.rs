@@ -81,7 +81,7 @@ async fn a_pull_request_that_touches_no_project_passes_in_silence(kind: Kind) {
     pull.status_becomes("furrow/apply", "success").await;
     assert_eq!(pull.comments().await, [""; 0]);
 
-    has(&pull.ask("furrow apply").await, &["there is no plan here", "`furrow plan`"]);
+    has(&pull.ask("furrow apply").await, &["the report has no plan", "`furrow plan`"]);
     has(&pull.ask_as("reader", "/Furrow HELP").await, &["`furrow apply ID`"]);
     has(&pull.ask_as("reader", "furrow plan").await, &["needs write access"]);
     has(&pull.ask("furrow aply").await, &["Did you mean `furrow apply`?"]);

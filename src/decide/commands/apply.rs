@@ -1,4 +1,5 @@
-//! `furrow apply`: takes the plans to the gate, then their dependants, and replies once nothing more will start.
+//! `furrow apply`: submits the plans to the gate, then their dependants' plans, and replies once nothing more will
+//! start.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -7,24 +8,24 @@ use super::reply::{ApplySummary, Reply};
 use super::{Call, Next};
 use crate::decide::desired::{Pass, ProjectStatus, any_planning};
 use crate::decide::gate::Refusal;
-use crate::decide::scheduling::{plan_ref, stands_for, submit};
+use crate::decide::scheduling::{is_as_reviewed, plan_ref, submit};
 use crate::model::{CommandState, PlanId, PlanRef, Run, StateId};
 
 pub(super) fn begin(pass: &mut Pass, call: &Call, typed_id: Option<&PlanId>) -> Next {
     let projects = &pass.projects();
-    let is_current = pass.subject_state.plan_set.as_ref().is_some_and(|plan_set| Some(&plan_set.id) == typed_id);
+    let is_current = typed_id.is_some() && typed_id == pass.plan_id();
     // The plans being made may turn out to have the same changes, and keep this id.
     if call.may_write(pass.facts) && is_current && any_planning(projects) {
         return Next::NotYet;
     }
-    let selected = projects.iter().filter(|project| project.offered().is_some() && project.is_selected(call.selector));
+    let selected =
+        projects.iter().filter(|project| project.approvable().is_some() && project.is_selected(call.selector));
     let (on_merge, by_comment): (Vec<_>, Vec<_>) = selected.partition(|project| project.waits_for_merge());
     // If all of them wait for the merge, the gate says so.
     let chosen = if by_comment.is_empty() { on_merge } else { by_comment };
     match submit(pass, projects, &chosen, Some(call.request), typed_id.cloned()) {
         Ok(id) => {
-            let approved: BTreeMap<_, _> =
-                chosen.iter().filter_map(|project| project.desired.state_id.clone().zip(plan_ref(project))).collect();
+            let approved: BTreeMap<_, _> = chosen.into_iter().filter_map(plan_ref).collect();
             Next::Wait(CommandState::Applying { id, state_ids: approved.keys().cloned().collect(), approved })
         }
         Err(refusal) => Next::Reply(Reply::Refused(refusal)),
@@ -32,7 +33,7 @@ pub(super) fn begin(pass: &mut Pass, call: &Call, typed_id: Option<&PlanId>) -> 
 }
 
 /// Starts the dependants whose turn has come, if their new plans still are what was approved.
-pub(super) fn go_on(
+pub(super) fn resume(
     pass: &mut Pass,
     call: &Call,
     id: &PlanId,
@@ -51,20 +52,19 @@ pub(super) fn go_on(
         state_ids.iter().any(|state_id| project.is(state_id) && own_apply(state_id).is_none())
     };
     let is_as_approved = |project: &&ProjectStatus| {
-        let Some((state_id, new)) = project.desired.state_id.as_ref().zip(plan_ref(project)) else { return false };
-        approved.get(state_id).is_some_and(|read| stands_for(pass, state_id, &new, read))
+        let Some((state_id, new)) = plan_ref(project) else { return false };
+        approved.get(&state_id).is_some_and(|reviewed| is_as_reviewed(pass, &state_id, &new, reviewed))
     };
     let (same, changed): (Vec<_>, Vec<_>) = projects.iter().filter(is_left).partition(is_as_approved);
     let skipped = projects.iter().filter(is_left).map(|project| project.desired.name.clone()).collect();
     let failed = applies.iter().filter(|apply| !apply.succeeded()).map(|apply| apply.project.as_str());
-    let halted: BTreeSet<&str> = failed.chain(changed.iter().map(|project| project.desired.name.as_str())).collect();
-    let next: Vec<_> = same.into_iter().filter(|project| project.ancestors(pass.facts).is_disjoint(&halted)).collect();
+    let stopped: BTreeSet<&str> = failed.chain(changed.iter().map(|project| project.desired.name.as_str())).collect();
+    let next: Vec<_> = same.into_iter().filter(|project| project.ancestors(pass.facts).is_disjoint(&stopped)).collect();
 
-    let replacement =
-        pass.subject_state.plan_set.as_ref().filter(|_| changed.iter().any(|project| project.offered().is_some()));
+    let replacement = pass.plan_id().filter(|_| changed.iter().any(|project| project.approvable().is_some()));
     let mut stopped_by = match replacement {
         _ if applies.iter().any(|apply| !apply.succeeded()) => None,
-        Some(plan_set) => Some(Refusal::Superseded { typed: id.clone(), current: plan_set.id.clone() }),
+        Some(current) => Some(Refusal::Superseded { typed: id.clone(), current: current.clone() }),
         None => Some(Refusal::NoPlan),
     };
     if !next.is_empty() {

@@ -1,6 +1,8 @@
 //! `furrow cancel`: interrupts what is running, and withdraws what has yet to start.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 
 use super::reply::Reply;
 use super::{Call, Commands, Next};
@@ -8,24 +10,23 @@ use crate::command::Verb;
 use crate::decide::desired::Pass;
 use crate::decide::lifecycle::{Environment, TeardownReason};
 use crate::decide::pass_state::PassState;
-use crate::decide::scheduling::PlanRequests;
 use crate::model::{CommandState, StateId};
 
 pub(super) fn run(pass: &mut Pass, call: &Call, commands: &mut Commands) -> Reply {
-    let withdrew = withdraw_commands(pass, call, commands) | withdraw_plans(pass, call, &mut commands.plan_requests);
+    let withdrew = withdraw_commands(pass, call, commands) | withdraw_plans(pass, call);
     let runs: Vec<_> = pass.all_runs().filter(|run| run.is_active() && call.selects_run(run)).cloned().collect();
     if runs.is_empty() {
         return Reply::NothingRunning { withdrew };
     }
     pass.writes.cancelled.extend(runs.iter().map(|run| run.id.clone()));
-    pass.subject_state.halted.extend(runs.iter().map(|run| run.id.clone()));
-    Reply::Cancelling(BTreeSet::from_iter(runs.iter().map(|run| run.project.clone())).into_iter().collect())
+    pass.subject_state.cancelled_by_writer.extend(runs.iter().map(|run| run.id.clone()));
+    Reply::Cancelling(runs.iter().map(|run| run.project.clone()).sorted().dedup().collect())
 }
 
-/// Stops what earlier commands have yet to start. Returns whether there were any.
+/// Withdraws the work that earlier commands have not started yet. Returns whether there was any.
 fn withdraw_commands(pass: &PassState, call: &Call, commands: &mut Commands) -> bool {
     let mut withdrew = false;
-    commands.take_up(|_, earlier, verb| {
+    commands.for_each_pending(|_, earlier, verb| {
         let next = match earlier.request.state.clone() {
             _ if earlier.request.id >= call.request.id => return Next::NotYet,
             CommandState::New => Next::Reply(Reply::Withdrawn { was_apply: matches!(verb, Verb::Apply { .. }) }),
@@ -44,10 +45,11 @@ fn withdraw_commands(pass: &PassState, call: &Call, commands: &mut Commands) -> 
     withdrew
 }
 
-/// Stops the plans that this pass was asked for, and the destroys that wait for their turn or for a retry.
-fn withdraw_plans(pass: &mut Pass, call: &Call, requests: &mut PlanRequests) -> bool {
-    let requested = requests.len();
-    requests.retain(|state_id, _| is_spared(pass, call, state_id));
+/// Withdraws the plans requested in this pass, and pauses the teardowns that wait for their turn or for a retry.
+fn withdraw_plans(pass: &mut Pass, call: &Call) -> bool {
+    let (spared, withdrawn): (BTreeMap<_, _>, _) =
+        std::mem::take(&mut pass.plan_requests).into_iter().partition(|(state_id, _)| is_spared(pass, call, state_id));
+    pass.plan_requests = spared;
     let waiting = call.owned(pass, |environment| {
         environment.teardown().is_some_and(|teardown| {
             let was_asked_for = teardown.reason == TeardownReason::Asked
@@ -57,7 +59,7 @@ fn withdraw_plans(pass: &mut Pass, call: &Call, requests: &mut PlanRequests) -> 
         })
     });
     waiting.iter().for_each(|environment| pass.edit(&environment.state_id, Environment::pause_teardown));
-    requests.len() < requested || !waiting.is_empty()
+    !withdrawn.is_empty() || !waiting.is_empty()
 }
 
 fn is_spared(pass: &PassState, call: &Call, state_id: &StateId) -> bool {

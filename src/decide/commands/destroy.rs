@@ -5,11 +5,10 @@ use super::{Call, Next};
 use crate::command::{Origin, Scope};
 use crate::decide::desired::Pass;
 use crate::decide::lifecycle::{Environment, TeardownReason};
-use crate::decide::scheduling::PlanRequests;
 use crate::model::{CommandState, RunSource};
 
-pub(super) fn run(pass: &mut Pass, call: &Call, from: Option<Origin>, requests: &mut PlanRequests) -> Next {
-    let environments = call.owned(pass, |environment| environment.teardown().is_some() || environment.is_ephemeral());
+pub(super) fn run(pass: &mut Pass, call: &Call, from: Option<Origin>) -> Next {
+    let environments = call.owned(pass, |environment| environment.is_tearing_down() || environment.is_ephemeral());
     if environments.is_empty() {
         return Next::Reply(Reply::NothingToDestroy);
     }
@@ -28,7 +27,7 @@ pub(super) fn run(pass: &mut Pass, call: &Call, from: Option<Origin>, requests: 
             environment.tear_down(TeardownReason::Asked, now);
             environment.retry_teardown(source.zip(from), now);
         });
-        call.request_plan(&environment.state_id, Scope::default(), requests);
+        call.request_plan(pass, &environment.state_id, Scope::default());
     }
     Next::Wait(CommandState::Planning)
 }

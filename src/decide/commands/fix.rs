@@ -23,7 +23,7 @@ pub(super) fn begin(pass: &Pass, call: &Call, wanted: Option<FindingKind>) -> Ne
     let findings = plans().flat_map(|plan| proofs::analysis(pass, plan).findings);
     let findings: Vec<_> = findings.filter(|finding| wanted.is_none_or(|kind| kind == finding.kind)).collect();
     let fixes: Vec<_> = findings.iter().filter_map(|finding| Some((finding.kind, finding.fix.clone()?))).collect();
-    // furrow's token may be one that the branch's protection lets through.
+    // furrow's token may be able to bypass the branch's protection.
     let is_deploy_branch = facts.default.all_rules().any(|rules| facts.default.branch_of(rules) == pull.head_branch);
     match findings.first() {
         None => Next::Reply(Reply::NothingToFix(wanted)),

@@ -6,7 +6,7 @@ use crate::decide::desired::Pass;
 use crate::decide::lifecycle::Environment;
 
 pub(super) fn run(pass: &mut Pass, call: &Call) -> Reply {
-    let mut environments = call.owned(pass, |environment| environment.teardown().is_some());
+    let mut environments = call.owned(pass, Environment::is_tearing_down);
     let is_teardown = !environments.is_empty();
     if !is_teardown {
         let known = pass.runs.keys().filter_map(|state_id| pass.environments.get(state_id));
@@ -17,7 +17,7 @@ pub(super) fn run(pass: &mut Pass, call: &Call) -> Reply {
     if environments.is_empty() {
         return Reply::NothingToForget;
     }
-    // The others may only be waiting for the one that is stuck.
+    // Several teardowns may be waiting for one that is stuck, so the command must say which.
     if environments.len() > 1 && call.selector.is_all() {
         return Reply::ForgetNeedsOneProject(names(&environments));
     }

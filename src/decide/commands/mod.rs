@@ -1,6 +1,6 @@
 //! Stage 5: carries out comment commands. Each verb has a file, whose function returns what becomes of the command.
 //!
-//! Commands are taken up three times in a pass: [`Commands::before_planning`], [`Commands::approve`] once the plans
+//! Commands are looked at three times in a pass: [`Commands::before_planning`], [`Commands::approve`] once the plans
 //! have their id, and [`Commands::answer_planned`] at the end.
 
 mod apply;
@@ -25,7 +25,6 @@ use super::desired::{DesiredProject, Pass, ProjectStatus};
 use super::facts::{Facts, PendingCommand};
 use super::lifecycle::Environment;
 use super::pass_state::PassState;
-use super::scheduling::PlanRequests;
 use crate::command::{Command, Scope, Selector, Verb};
 use crate::model::{Actor, CommandRequest, CommandState, CommentId, Run, RunId, StateId};
 
@@ -33,7 +32,6 @@ use crate::model::{Actor, CommandRequest, CommandState, CommentId, Run, RunId, S
 pub struct Commands {
     pending: Vec<PendingCommand>,
     pub replies: Vec<(CommentId, Reply)>,
-    pub plan_requests: PlanRequests,
 }
 
 /// One command, as its verb's function sees it.
@@ -47,20 +45,20 @@ enum Next {
     Reply(Reply),
     /// It moves on to this state, and is answered later.
     Wait(CommandState),
-    /// It stays as it is, and is taken up again.
+    /// It stays as it is, and is looked at again.
     NotYet,
 }
 
 impl Commands {
     pub fn new(facts: &Facts) -> Self {
-        Self { pending: facts.commands.clone(), replies: Vec::new(), plan_requests: PlanRequests::new() }
+        Self { pending: facts.commands.clone(), replies: Vec::new() }
     }
 
     pub fn requests(&self) -> impl Iterator<Item = &CommandRequest> {
         self.pending.iter().map(|pending| &pending.request)
     }
 
-    /// The plans that the `apply` commands under way were given for.
+    /// The plans that the unfinished `apply` commands approved.
     pub fn approved_plans(&self) -> Vec<RunId> {
         let approved = self.requests().filter_map(|request| match &request.state {
             CommandState::Applying { approved, .. } => Some(approved.values()),
@@ -71,7 +69,7 @@ impl Commands {
 
     /// Every command but `apply` and `override`.
     pub fn before_planning(&mut self, pass: &mut Pass) {
-        self.take_up(|commands, call, verb| match &call.request.state {
+        self.for_each_pending(|commands, call, verb| match &call.request.state {
             CommandState::New => commands.begin(pass, call, verb),
             CommandState::Fixing { fixes, .. } => fix::conclude(pass, call, fixes),
             CommandState::Unlocking => unlock::conclude(pass, call),
@@ -80,11 +78,11 @@ impl Commands {
     }
 
     pub fn approve(&mut self, pass: &mut Pass) {
-        self.take_up(|_, call, verb| match (&call.request.state, verb) {
+        self.for_each_pending(|_, call, verb| match (&call.request.state, verb) {
             (CommandState::New, Verb::Apply { id }) => apply::begin(pass, call, id.as_ref()),
             (CommandState::New, Verb::Override(id)) => override_policy::run(pass, call, id),
             (CommandState::Applying { id, state_ids, approved }, _) => {
-                apply::go_on(pass, call, id, state_ids, approved)
+                apply::resume(pass, call, id, state_ids, approved)
             }
             _ => Next::NotYet,
         });
@@ -93,7 +91,7 @@ impl Commands {
     /// Answers the commands that waited for plans, once nothing is running.
     pub fn answer_planned(&mut self, projects: &[ProjectStatus]) {
         let is_busy = projects.iter().any(ProjectStatus::is_busy);
-        self.take_up(|_, call, _| match call.request.state {
+        self.for_each_pending(|_, call, _| match call.request.state {
             CommandState::Planning if !is_busy => Next::Reply(Reply::Planned(call.selector.clone())),
             _ => Next::NotYet,
         });
@@ -109,9 +107,9 @@ impl Commands {
             // The gate refuses these, so that the attempt is in the audit trail.
             Verb::Apply { .. } | Verb::Override(_) => Next::NotYet,
             _ if !may_write => Next::Reply(Reply::NotAWriter),
-            Verb::Plan { commit, scope } => plan::run(pass, call, commit.as_deref(), scope, &mut self.plan_requests),
-            Verb::Destroy { from } => destroy::run(pass, call, *from, &mut self.plan_requests),
-            Verb::Up => up::run(pass, call, &mut self.plan_requests),
+            Verb::Plan { commit, scope } => plan::run(pass, call, commit.as_deref(), scope),
+            Verb::Destroy { from } => destroy::run(pass, call, *from),
+            Verb::Up => up::run(pass, call),
             Verb::Extend(period) => Next::Reply(extend::run(pass, call, *period)),
             Verb::Forget => Next::Reply(forget::run(pass, call)),
             Verb::Cancel => Next::Reply(cancel::run(pass, call, self)),
@@ -122,7 +120,7 @@ impl Commands {
     }
 
     /// Gives each unanswered command, oldest first, to `step`.
-    fn take_up(&mut self, mut step: impl FnMut(&mut Self, &Call, &Verb) -> Next) {
+    fn for_each_pending(&mut self, mut step: impl FnMut(&mut Self, &Call, &Verb) -> Next) {
         for index in 0..self.pending.len() {
             let PendingCommand { request, command } = self.pending[index].clone();
             let next = match &command {
@@ -130,19 +128,14 @@ impl Commands {
                 Ok(Command { verb, selector }) => step(self, &Call { request: &request, selector }, verb),
                 Err(error) => Next::Reply(Reply::Invalid(error.clone())),
             };
-            self.advance(index, next);
-        }
-    }
-
-    fn advance(&mut self, index: usize, next: Next) {
-        let request = &mut self.pending[index].request;
-        match next {
-            Next::Reply(reply) => {
-                request.state = CommandState::Answered;
-                self.replies.push((request.id, reply));
+            match next {
+                Next::Reply(reply) => {
+                    self.pending[index].request.state = CommandState::Answered;
+                    self.replies.push((request.id, reply));
+                }
+                Next::Wait(state) => self.pending[index].request.state = state,
+                Next::NotYet => {}
             }
-            Next::Wait(state) => request.state = state,
-            Next::NotYet => {}
         }
     }
 }
@@ -169,8 +162,8 @@ impl Call<'_> {
         pass.owned().filter(|environment| self.selects(environment) && test(environment)).cloned().collect()
     }
 
-    fn request_plan(&self, state_id: &StateId, scope: Scope, requests: &mut PlanRequests) {
-        requests.insert(state_id.clone(), (self.request.id, scope));
+    fn request_plan(&self, pass: &mut Pass, state_id: &StateId, scope: Scope) {
+        pass.plan_requests.insert(state_id.clone(), (self.request.id, scope));
     }
 }
 

@@ -17,10 +17,10 @@ use crate::model::{
 const PLAIN_OPTIONS: [&str; 9] =
     ["", "no-color", "force", "lock", "lock-timeout", "backup", "ignore-remote-version", "var", "var-file"];
 
-/// One environment, as read just now.
+/// One environment's record, and what else an operator's command needs to know.
 pub struct OperatorContext {
     pub environment: Environment,
-    /// All the records, among which its dependants are.
+    /// All records, to find its dependants in.
     pub others: Vec<Environment>,
     pub applies_allowed: bool,
     pub now: Timestamp,
@@ -40,14 +40,15 @@ pub enum OperatorRefusal {
 type Decided = Result<Writes, OperatorRefusal>;
 
 impl OperatorContext {
-    /// The subject that these runs count as. It names the directory in which the environment was planned.
+    /// The subject to file the operator's runs under, so that they get the directory in which the environment was
+    /// planned.
     pub fn subject(&self) -> Subject {
         let Environment { repo, pull, state_id, .. } = &self.environment;
         repo.subject(pull.map_or_else(|| Topic::Drift(state_id.clone()), Topic::Pull))
     }
 
-    /// An empty preview needs only its cleanup, and its source may not even plan. A standing environment may hold what
-    /// was applied before furrow came.
+    /// Whether a destroy needs a plan. An empty preview needs only its cleanup, and its source may not even plan. A
+    /// standing environment may hold objects that furrow never applied.
     pub fn needs_a_plan(&self) -> bool {
         !self.environment.is_ephemeral() || self.environment.may_hold_resources()
     }
@@ -55,7 +56,20 @@ impl OperatorContext {
     pub fn plan_destroy(&self) -> Decided {
         self.check_idle()?;
         self.check_dependants()?;
-        let plan = PlanOperation::new(Purpose::Teardown, true, self.seed.clone(), self.environment.generation.clone());
+        let plan = PlanOperation {
+            purpose: Purpose::Teardown,
+            destroy: true,
+            targets: Vec::new(),
+            replaces: Vec::new(),
+            inputs: None,
+            fingerprint: self.seed.clone(),
+            generation: self.environment.generation.clone(),
+            before: None,
+            ignore_findings: BTreeSet::new(),
+            policies: None,
+            probes_lock: false,
+            rollback: None,
+        };
         let plan = NewRun::read_only(Operation::Plan(plan), self.source()?.clone());
         Ok(Writes { runs: vec![self.queued(plan)], ..Writes::default() })
     }
@@ -64,9 +78,10 @@ impl OperatorContext {
     pub fn apply(&self, plan: &Run, id: &PlanId, typed: PlanId, writes: &mut Writes) -> Result<(), OperatorRefusal> {
         // A dependant may have gone live while the plan was being read.
         self.check_dependants()?;
+        let candidate = plan.as_plan().map(|operation| Candidate::by_id(plan, operation, &self.environment));
         let request = ApplyRequest {
             actor: Actor::Operator,
-            occasion: self.seed.to_string(),
+            attempt: self.seed.to_string(),
             may_write: true,
             applies_allowed: self.applies_allowed,
             require_plan_id: RequirePlanId::Always,
@@ -77,9 +92,7 @@ impl OperatorContext {
             author: None,
             is_draft: false,
             room: None,
-            candidates: Vec::from_iter(
-                plan.as_plan().map(|operation| Candidate::by_id(plan, operation, &self.environment)),
-            ),
+            candidates: Vec::from_iter(candidate),
         };
         for (_, apply) in gate::allow_applies(&request, &mut writes.audit).map_err(OperatorRefusal::NotDestroyed)? {
             self.start(apply, writes);
@@ -94,7 +107,7 @@ impl OperatorContext {
 
     pub fn exec(&self, mut args: Vec<String>) -> Decided {
         let effect = effect_of(&args)?;
-        // The engine writes to a file, and would colour it all the same.
+        // The engine colours its output even when that goes to a file.
         args.push("-no-color".into());
         self.maintain(Operation::Exec { args, effect })
     }
@@ -115,9 +128,9 @@ impl OperatorContext {
         Ok(Writes { locks_freed: vec![self.environment.state_id.clone()], ..self.audited("unlock") })
     }
 
-    /// Gives up on the run that is writing to the state, if it is among the `silent`.
-    pub fn abandon(&self, silent: &BTreeSet<RunId>) -> Option<Writes> {
-        let writer = self.environment.writer.clone().filter(|writer| silent.contains(writer))?;
+    /// Gives up on the run that is writing to the state, if that run is `unreachable`.
+    pub fn abandon(&self, unreachable: &BTreeSet<RunId>) -> Option<Writes> {
+        let writer = self.environment.writer.clone().filter(|writer| unreachable.contains(writer))?;
         Some(Writes { abandoned: vec![writer], ..self.audited("abandon") })
     }
 
@@ -137,10 +150,8 @@ impl OperatorContext {
     fn check_dependants(&self) -> Result<(), OperatorRefusal> {
         let depends =
             |other: &&Environment| other.may_hold_resources() && other.depends_on.contains(&self.environment.state_id);
-        self.others
-            .iter()
-            .find(depends)
-            .map_or(Ok(()), |dependant| Err(OperatorRefusal::HasDependant(dependant.label())))
+        let dependant = self.others.iter().find(depends);
+        dependant.map_or(Ok(()), |dependant| Err(OperatorRefusal::HasDependant(dependant.label())))
     }
 
     fn queued(&self, NewRun { operation, source, access }: NewRun) -> QueuedRun {
@@ -171,14 +182,12 @@ impl OperatorContext {
     }
 
     fn audited(&self, action: &'static str) -> Writes {
-        Writes {
-            audit: vec![gate::audit_entry(self.seed.clone(), Actor::Operator, action, Some(&self.environment))],
-            ..Writes::default()
-        }
+        let entry = gate::audit_entry(self.seed.clone(), Actor::Operator, action, Some(&self.environment));
+        Writes { audit: vec![entry], ..Writes::default() }
     }
 }
 
-/// The one place that reads an operator's engine arguments for their meaning.
+/// Works out what an operator's engine command does to the state. Nothing else interprets its arguments.
 fn effect_of(args: &[String]) -> Result<ExecEffect, OperatorRefusal> {
     let (options, words): (Vec<&str>, Vec<&str>) =
         args.iter().map(String::as_str).partition(|arg| arg.starts_with('-'));

@@ -4,40 +4,33 @@ use super::reply::Reply;
 use super::{Call, Next};
 use crate::command::Scope;
 use crate::decide::desired::{Goal, Pass, Phase, ProjectStatus};
-use crate::decide::scheduling::PlanRequests;
 use crate::model::CommandState;
 
-pub(super) fn run(
-    pass: &mut Pass,
-    call: &Call,
-    commit: Option<&str>,
-    scope: &Scope,
-    requests: &mut PlanRequests,
-) -> Next {
+pub(super) fn run(pass: &mut Pass, call: &Call, commit: Option<&str>, scope: &Scope) -> Next {
     if let Some((pull, commit)) = pass.facts.pull().zip(commit) {
         // A fork's author can craft a new head whose id begins like that of the one that was reviewed.
         let mut heads = pass.subject_state.untrusted_heads.iter().filter(|head| **head != pull.head);
         if !pull.head.as_str().starts_with(commit) || heads.any(|head| head.as_str().starts_with(commit)) {
             return Next::Reply(Reply::NotTheHead { typed: commit.to_owned(), head: pull.head.clone() });
         }
-        pass.subject_state.granted = Some(pull.head.clone());
+        pass.subject_state.trusted_head = Some(pull.head.clone());
     }
     let projects = pass.projects();
     let selected: Vec<_> = projects.iter().filter(|project| project.is_selected(call.selector)).collect();
-    if let Some(pull) = pass.facts.pull().filter(|_| selected.iter().any(|project| project.waits_for_trust())) {
-        return Next::Reply(Reply::Untrusted(pull.head.clone()));
+    if let Some(head) = pass.facts.head().filter(|_| selected.iter().any(|project| project.waits_for_trust())) {
+        return Next::Reply(Reply::Untrusted(head.clone()));
     }
-    // Reading outputs again would call off any dependant's apply that is still in the queue.
+    // Reading outputs again would withdraw any dependant's apply that is still in the queue.
     let rereads = selected.iter().any(|project| project.desired.takes_inputs);
     let is_affected =
         |project: &&ProjectStatus| project.is_selected(call.selector) || (rereads && project.desired.takes_inputs);
     if projects.iter().filter(is_affected).any(|project| matches!(project.phase, Phase::Applying(_))) {
         return Next::NotYet;
     }
-    if rereads && pass.subject_state.reread_for < Some(call.request.id) {
-        pass.subject_state.reread_for = Some(call.request.id);
+    if rereads && pass.subject_state.outputs_reread_for < Some(call.request.id) {
+        pass.subject_state.outputs_reread_for = Some(call.request.id);
         pass.subject_state.read_outputs_again();
-        return run(pass, call, commit, scope, requests);
+        return run(pass, call, commit, scope);
     }
     if selected.iter().any(|project| matches!(project.desired.goal, Goal::Read(_))) {
         return Next::NotYet;
@@ -45,10 +38,9 @@ pub(super) fn run(
     let plannable: Vec<_> =
         selected.iter().filter_map(|project| project.desired.spec().and(project.desired.state_id.as_ref())).collect();
     if *scope != Scope::default() && plannable.len() > 1 {
-        return Next::Reply(Reply::TargetNeedsOneProject(
-            selected.iter().map(|project| project.desired.name.clone()).collect(),
-        ));
+        let names = selected.iter().map(|project| project.desired.name.clone()).collect();
+        return Next::Reply(Reply::TargetNeedsOneProject(names));
     }
-    plannable.into_iter().for_each(|state_id| call.request_plan(state_id, scope.clone(), requests));
+    plannable.into_iter().for_each(|state_id| call.request_plan(pass, state_id, scope.clone()));
     Next::Wait(CommandState::Planning)
 }

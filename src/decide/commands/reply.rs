@@ -14,7 +14,7 @@ use crate::model::{FindingKind, Fix, PlanId, PullNumber, Run, Sha, StateLock};
 /// A `Vec<String>` holds projects' names.
 pub enum Reply {
     Help,
-    /// The parser's complaint.
+    /// The parser's error message.
     Invalid(String),
     NotAWriter,
     UnknownProject {
@@ -52,11 +52,11 @@ pub enum Reply {
     NothingToForget,
     ForgetNeedsOneProject(Vec<String>),
     BusyToForget,
-    /// With the records as they were.
+    /// Holds the records as they were before.
     Forgotten(Vec<Environment>),
     LeaksForgotten(Vec<Environment>),
 
-    /// To an earlier command, which `cancel` came before.
+    /// The reply to an earlier command that `furrow cancel` stopped before it started.
     Withdrawn {
         was_apply: bool,
     },
@@ -81,7 +81,7 @@ pub enum Reply {
     ForceUnlockEnded(Option<Rc<Run>>),
 
     NothingToFix(Option<FindingKind>),
-    /// With the fixes whose patch the reply shows instead.
+    /// Holds the fixes, whose patch the reply shows instead.
     NotFixed(FixRefusal, Vec<Fix>),
     Fixed {
         commit: Sha,
@@ -115,8 +115,8 @@ pub enum FixRefusal {
     /// Projects are applied from the pull request's own branch.
     DeployBranch,
     ProtectedBranch,
-    /// The patch does not fit this file.
+    /// The patch does not apply to this file.
     Conflict(String),
-    /// What the forge said.
+    /// The forge's error message.
     PushRefused(String),
 }

@@ -10,20 +10,20 @@ use crate::model::{CommandState, Operation, StateLock};
 
 /// Also gives up on the runs of an unreachable replica.
 pub(super) fn run(pass: &mut Pass, call: &Call) -> Reply {
-    let silent: Vec<_> =
+    let unreachable: Vec<_> =
         pass.all_runs().filter(|run| pass.is_unreachable(run) && call.selects_run(run)).cloned().collect();
     let held = pass.held_locks().into_iter().filter_map(|state_id| pass.environments.get(&state_id).cloned());
     let environments: Vec<Environment> = held.filter(|environment| call.selects(environment)).collect();
-    if environments.is_empty() && silent.is_empty() {
+    if environments.is_empty() && unreachable.is_empty() {
         let holder = pass.projects().iter().find_map(|project| pass.other_holder(project.desired.state_id.as_ref()?));
         return Reply::NoLock { holder };
     }
     let mut writers = environments.iter().filter_map(|environment| environment.writer.as_ref());
-    if writers.any(|writer| !silent.iter().any(|run| run.id == *writer)) {
+    if writers.any(|writer| !unreachable.iter().any(|run| run.id == *writer)) {
         return Reply::BusyToUnlock;
     }
-    for run in &silent {
-        pass.silent.remove(&run.id);
+    for run in &unreachable {
+        pass.unreachable_runs.remove(&run.id);
         pass.writes.abandoned.push(run.id.clone());
         pass.audit(call.actor(), "abandon", Some(&run.state_id));
     }
@@ -36,7 +36,7 @@ pub(super) fn run(pass: &mut Pass, call: &Call) -> Reply {
     }
     Reply::Unlocked {
         unlocked: names(&environments),
-        abandoned: silent.iter().map(|run| run.project.clone()).collect(),
+        abandoned: unreachable.iter().map(|run| run.project.clone()).collect(),
     }
 }
 

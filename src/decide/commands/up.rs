@@ -5,10 +5,9 @@ use super::{Call, Next};
 use crate::command::Scope;
 use crate::decide::desired::Pass;
 use crate::decide::lifecycle::TeardownReason;
-use crate::decide::scheduling::PlanRequests;
 use crate::model::CommandState;
 
-pub(super) fn run(pass: &mut Pass, call: &Call, requests: &mut PlanRequests) -> Next {
+pub(super) fn run(pass: &mut Pass, call: &Call) -> Next {
     let facts = pass.facts;
     let environments = call.owned(pass, |environment| match environment.teardown() {
         None => environment.is_parked(),
@@ -28,7 +27,7 @@ pub(super) fn run(pass: &mut Pass, call: &Call, requests: &mut PlanRequests) -> 
     }
     for environment in &environments {
         pass.edit(&environment.state_id, |environment| environment.unpark(facts.now));
-        call.request_plan(&environment.state_id, Scope::default(), requests);
+        call.request_plan(pass, &environment.state_id, Scope::default());
     }
     Next::Wait(CommandState::Planning)
 }

@@ -1,4 +1,4 @@
-//! What must be destroyed before an environment may be.
+//! Finds the dependants that must be destroyed before an environment can be.
 
 use std::collections::BTreeSet;
 
@@ -6,31 +6,27 @@ use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::model::{LocatedProject, StateId};
 
-/// The names of the environments that depend on the one at `address`, and may hold resources.
+/// The names of the environments that depend on this state and may hold resources.
 pub fn dependants(pass: &PassState, state_id: &StateId) -> Vec<String> {
-    // A pull request can drop a dependency, but not by deleting what is depended on.
+    // A pull request can remove a `depends_on`, but deleting the upstream project does not count as that.
     let proposed = pass.facts.merged_tree().filter(|tree| tree.at(state_id).is_some());
     let depends = |own: &StateId, known: &[StateId]| match proposed.and_then(|tree| Some((tree, tree.at(own)?.0))) {
         Some((tree, located)) if !located.entry.ephemeral => tree.upstream_of(located).contains(state_id),
         _ => known.contains(state_id),
     };
-    let is_unread = |environment: &Environment| !environment.is_ephemeral() && environment.is_only_planned();
+    let was_never_applied = |environment: &Environment| !environment.is_ephemeral() && environment.is_only_planned();
     let holds = |environment: &&Environment| {
-        environment.may_hold_resources() || (is_unread(environment) && environment.teardown().is_some())
+        environment.may_hold_resources() || (was_never_applied(environment) && environment.is_tearing_down())
     };
-    let recorded = pass
-        .environments
-        .values()
-        .filter(holds)
-        .filter(|environment| depends(&environment.state_id, &environment.depends_on));
+    let recorded = pass.environments.values().filter(holds).filter(|own| depends(&own.state_id, &own.depends_on));
     let mut names: BTreeSet<String> = recorded.map(Environment::label).collect();
 
     // A standing project that furrow has never applied was most likely applied some other way.
     if let Some(base) = &pass.facts.base {
         for (located, location) in base.standing().filter(|(located, _)| !located.entry.depends_on.is_empty()) {
             let own = &location.state_id;
-            if pass.environments.get(own).is_none_or(is_unread)
-                && !is_down(pass, located, own)
+            if pass.environments.get(own).is_none_or(was_never_applied)
+                && !is_destroyed(pass, located, own)
                 && depends(own, &base.upstream_of(located))
             {
                 names.insert(located.entry.name.clone());
@@ -40,8 +36,8 @@ pub fn dependants(pass: &PassState, state_id: &StateId) -> Vec<String> {
     names.into_iter().collect()
 }
 
-/// Whether its branch has it parked, or a plan from here has found its state empty.
-fn is_down(pass: &PassState, located: &LocatedProject, state_id: &StateId) -> bool {
+/// Whether its branch has `destroy: true` for it, or a run of this subject has found its state empty.
+fn is_destroyed(pass: &PassState, located: &LocatedProject, state_id: &StateId) -> bool {
     located.entry.destroy
         || pass.runs_on(state_id).find_map(|run| run.state()).is_some_and(|state| state.resource_count == 0)
 }

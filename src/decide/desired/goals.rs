@@ -1,15 +1,15 @@
-//! Gathers what the subject wants for each project, from the pull request and from the records.
+//! Collects each project's goal, from the pull request and from the records.
 
 use std::collections::BTreeSet;
 
 use super::project::DesiredProject;
 use super::proposed::proposed_projects;
-use super::recorded::{catch_up, drift, follower, left_over, teardown};
+use super::recorded::{catch_up, dependant_catch_up, drift, teardown, unplanned_preview};
 use super::rollback::{is_reverted, rollback};
 use crate::decide::pass_state::PassState;
 use crate::model::{StateId, Topic};
 
-/// The first want for a state wins, so an ending goes before anything else.
+/// The first goal for a state wins, so teardowns come first.
 pub fn desired_projects(pass: &PassState) -> Vec<DesiredProject> {
     let facts = pass.facts;
     let mut all: Vec<DesiredProject> = pass.owned().filter_map(|environment| teardown(pass, environment)).collect();
@@ -17,14 +17,16 @@ pub fn desired_projects(pass: &PassState) -> Vec<DesiredProject> {
         all.extend(proposed_projects(pass, merged, base));
     }
     if facts.merged_tree().is_some() || facts.is_closed() {
-        let is_owed = |state_id: &&StateId| pass.holds_lock(state_id) || is_reverted(pass, state_id);
+        let may_need_rollback = |state_id: &&StateId| pass.holds_lock(state_id) || is_reverted(pass, state_id);
         let held = pass.held_locks();
-        let owed: BTreeSet<_> = held.iter().chain(pass.runs.keys()).filter(is_owed).collect();
-        all.extend(owed.into_iter().filter_map(|state_id| rollback(pass, pass.environments.get(state_id)?)));
+        let state_ids: BTreeSet<_> = held.iter().chain(pass.runs.keys()).filter(may_need_rollback).collect();
+        all.extend(state_ids.into_iter().filter_map(|state_id| rollback(pass, pass.environments.get(state_id)?)));
     }
-    all.extend(pass.owned().filter_map(|environment| catch_up(pass, environment).or_else(|| left_over(environment))));
+    all.extend(
+        pass.owned().filter_map(|environment| catch_up(pass, environment).or_else(|| unplanned_preview(environment))),
+    );
     if let Some(base) = facts.base.as_ref().filter(|_| !facts.is_open()) {
-        all.extend(base.standing().filter_map(|(located, location)| follower(pass, base, located, location)));
+        all.extend(base.standing().filter_map(|(located, location)| dependant_catch_up(pass, base, located, location)));
     }
     if let Topic::Drift(state_id) = &facts.subject.topic {
         all.extend(pass.environments.get(state_id).and_then(|environment| drift(pass, environment)));

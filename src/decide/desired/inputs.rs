@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::note::{Fault, unreachable_state};
+use super::note::{Fault, unusable_state};
 use crate::decide::facts::ProjectTree;
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
@@ -13,8 +13,9 @@ use crate::model::{LocatedProject, Operation, OperationResult, OutputRef, Output
 
 pub type Values = BTreeMap<String, OutputValue>;
 
-pub enum Lack {
-    /// These states must be read first. Those being read already are left out.
+/// Why a project's `inputs` have no values yet.
+pub enum MissingInput {
+    /// These upstream states must be read first. Those that are already being read are left out.
     Unread(Vec<Reading>),
     Awaited(Awaited),
     Fault(Fault),
@@ -29,17 +30,18 @@ pub struct Reading {
 /// An output that does not exist yet.
 pub struct Awaited {
     pub output: OutputRef,
-    /// Its state, if that has been applied to and has these other outputs.
-    pub instead: Option<(StateId, Vec<String>)>,
+    /// The upstream state and the names of the outputs that it does have, unless it is empty.
+    pub existing: Option<(StateId, Vec<String>)>,
 }
 
-/// `to_destroy` is destroyed with the values that it was applied with, since its upstream may be gone.
+/// The values of a project's `inputs`. `to_destroy` gets those that it was applied with, since its upstream may be
+/// gone.
 pub fn resolve(
     pass: &PassState,
     tree: &ProjectTree,
     located: &LocatedProject,
     to_destroy: Option<&Environment>,
-) -> Result<Values, Lack> {
+) -> Result<Values, MissingInput> {
     let applied = to_destroy.and_then(|environment| environment.source.as_ref()).map(|source| &source.inputs);
     let mut values = Values::new();
     let mut unread: Option<Vec<Reading>> = None;
@@ -48,21 +50,22 @@ pub fn resolve(
         let known = applied.and_then(|applied| applied.get(variable)).cloned();
         match known.map_or_else(|| value_of(pass, tree, output), Ok) {
             Ok(value) => drop(values.insert(variable.clone(), value)),
-            Err(Lack::Unread(readings)) => unread.get_or_insert_default().extend(readings),
-            Err(lack @ Lack::Awaited(_)) => awaited = awaited.or(Some(lack)),
+            Err(MissingInput::Unread(readings)) => unread.get_or_insert_default().extend(readings),
+            Err(missing_input @ MissingInput::Awaited(_)) => awaited = awaited.or(Some(missing_input)),
             Err(fault) => return Err(fault),
         }
     }
-    awaited.or(unread.map(Lack::Unread)).map_or(Ok(values), Err)
+    awaited.or(unread.map(MissingInput::Unread)).map_or(Ok(values), Err)
 }
 
-fn value_of(pass: &PassState, tree: &ProjectTree, output: &OutputRef) -> Result<OutputValue, Lack> {
-    let awaited = |instead| Lack::Awaited(Awaited { output: output.clone(), instead });
+fn value_of(pass: &PassState, tree: &ProjectTree, output: &OutputRef) -> Result<OutputValue, MissingInput> {
+    let awaited = |existing| MissingInput::Awaited(Awaited { output: output.clone(), existing });
     let located = tree.named(&output.project).ok_or_else(|| awaited(None))?;
-    let fault = |cause| Lack::Fault(Fault::Upstream { project: output.project.clone(), cause: Box::new(cause) });
+    let fault =
+        |cause| MissingInput::Fault(Fault::Upstream { project: output.project.clone(), cause: Box::new(cause) });
     let location = located.location.as_ref().map_err(|why| fault(Fault::Unlocated(why.clone())))?;
     let state_id = &location.state_id;
-    if let Some(why) = unreachable_state(pass, state_id, &location.storage) {
+    if let Some(why) = unusable_state(pass, state_id, &location.storage) {
         return Err(fault(why));
     }
     let environment = pass.environments.get(state_id);
@@ -71,31 +74,30 @@ fn value_of(pass: &PassState, tree: &ProjectTree, output: &OutputRef) -> Result<
     });
     let is_current = |run: &Run| match &run.operation {
         Operation::ReadOutputs { outputs, generation } => {
-            run.sequence > pass.subject_state.reads_after
+            run.sequence > pass.subject_state.last_stale_read
                 && outputs.contains(&output.output)
                 && environment.is_some_and(|environment| environment.generation == *generation)
         }
         _ => false,
     };
-    let Some(read) = pass.last_read(state_id).filter(|run| exists && is_current(run)) else {
+    let last_read = pass.last_read(state_id);
+    let Some(read) = last_read.filter(|run| exists && is_current(run)) else {
         if !exists || pass.last_apply(state_id).is_some_and(|apply| apply.is_active()) {
             return Err(awaited(None));
         }
         let steps = pass.facts.settings.steps(&pass.facts.default.rules_for(located));
         let source = RunSource { steps, ..tree.source(located, location, pass.facts.pull()) };
-        let wanted = tree.located.iter().flat_map(|other| other.entry.inputs.values());
-        let outputs = wanted.filter(|other| other.project == output.project).map(|other| other.output.clone());
-        // The base and the merge may want different ones, and only the last read counts.
-        let mut outputs: BTreeSet<String> = outputs.collect();
-        if let Some(Operation::ReadOutputs { outputs: earlier, .. }) =
-            pass.last_read(state_id).map(|run| &run.operation)
-        {
+        let inputs = tree.located.iter().flat_map(|other| other.entry.inputs.values());
+        let mut outputs: BTreeSet<String> =
+            inputs.filter(|other| other.project == output.project).map(|other| other.output.clone()).collect();
+        // The base and the merged tree may need different outputs, and only the last read counts.
+        if let Some(Operation::ReadOutputs { outputs: earlier, .. }) = last_read.map(|run| &run.operation) {
             outputs.extend(earlier.iter().cloned());
         }
-        return Err(Lack::Unread(vec![Reading { located: located.clone(), source, outputs }]));
+        return Err(MissingInput::Unread(vec![Reading { located: located.clone(), source, outputs }]));
     };
     match read.result() {
-        _ if read.is_active() => Err(Lack::Unread(Vec::new())),
+        _ if read.is_active() => Err(MissingInput::Unread(Vec::new())),
         Some(OperationResult::Outputs(values)) if read.succeeded() => {
             values.get(&output.output).cloned().ok_or_else(|| {
                 let state = read.state().filter(|state| state.resource_count + state.outputs.len() > 0);
@@ -107,7 +109,7 @@ fn value_of(pass: &PassState, tree: &ProjectTree, output: &OutputRef) -> Result<
     }
 }
 
-/// The project that gives `site` an input, if this subject's apply is the last that its state has had.
+/// An upstream project that gives `located` an input, and whose state was last changed by an apply of this subject.
 pub fn applied_upstream<'a>(pass: &PassState, tree: &ProjectTree, located: &'a LocatedProject) -> Option<&'a str> {
     let was_applied_here = |name: &&str| {
         let state_id = tree.named(name).and_then(LocatedProject::state_id);

@@ -1,4 +1,4 @@
-//! Stage 3: what the subject wants for each project, and how far its runs have got. It only reads.
+//! Stage 3: each project's goal, and how far its runs have got. It changes no record.
 //!
 //! The result is a list of [`ProjectStatus`], which [`Pass`] keeps until one of its inputs changes.
 
@@ -22,6 +22,6 @@ pub use inputs::Reading;
 pub use note::{Fault, Note, RollbackNote};
 pub use pass::Pass;
 pub use plan_spec::{Approval, Before, PlanSpec};
-pub use project::{DesiredProject, Goal, Reason, Rest, Wait};
+pub use project::{DesiredProject, Goal, Reason, Skip, Wait};
 pub use rollback::is_still_proposed;
 pub use status::{ApplyAnyway, Phase, ProjectStatus, any_planning, need_attention};

@@ -1,4 +1,4 @@
-//! What the report is to say about a project's situation. `messages/notes.rs` has the words.
+//! Facts about a project that the report explains. `messages/notes.rs` has the sentences.
 
 use std::rc::Rc;
 
@@ -21,12 +21,8 @@ pub enum Note {
     /// The plan includes merged changes whose own plan waits on this subject.
     IncludesUnapplied(Topic),
     Locked(PullNumber),
-    DeletedAndKept,
     DeletedAndDestroyed,
     Teardown(TeardownReason),
-    Parked,
-    /// A live preview for which the head has no project.
-    NoLongerProposed,
     Rollback(RollbackNote),
     CatchUp {
         branch: String,
@@ -37,7 +33,7 @@ pub enum Note {
 
 pub struct RollbackNote {
     pub branch: String,
-    /// The branch lacks the project, so the rollback is a destroy.
+    /// The branch does not have the project, so the rollback is a destroy.
     pub destroys: bool,
     pub holds_lock: bool,
     pub narrowed_by: Rollback,
@@ -55,7 +51,7 @@ pub enum Fault {
     NoLocalState,
     StateOfAnotherRepo,
     StateOfAnotherEnvironment,
-    /// Its files and its entry disagree on where it is.
+    /// Either its files or its `dir` setting moved, but not both.
     Misplaced {
         from: String,
         to: String,
@@ -73,12 +69,10 @@ pub enum Fault {
     ReadFailed(Rc<Run>),
 }
 
-/// Why no run may be made on a state, if there is such a reason.
-pub fn unreachable_state(pass: &PassState, state_id: &StateId, storage: &StateStorage) -> Option<Fault> {
-    let needs_disk = *storage == StateStorage::Local && !pass.facts.settings.allows_local_state;
-    needs_disk.then_some(Fault::NoLocalState).or(pass
-        .stored
-        .foreign
-        .contains(state_id)
-        .then_some(Fault::StateOfAnotherRepo))
+/// Why this repository can make no run on a state, if it cannot.
+pub fn unusable_state(pass: &PassState, state_id: &StateId, storage: &StateStorage) -> Option<Fault> {
+    if *storage == StateStorage::Local && !pass.facts.settings.allows_local_state {
+        return Some(Fault::NoLocalState);
+    }
+    pass.stored.foreign.contains(state_id).then_some(Fault::StateOfAnotherRepo)
 }

@@ -1,10 +1,12 @@
 //! A pass under way: its records, the writes that it has gathered, and the projects' statuses.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
 use super::status::{ProjectStatus, project_statuses};
+use crate::command::Scope;
 use crate::decide::facts::Facts;
 use crate::decide::gate::{self, NewRun};
 use crate::decide::lifecycle::Environment;
@@ -12,12 +14,14 @@ use crate::decide::pass_state::PassState;
 use crate::decide::records::{QueuedRun, Records, Writes};
 use crate::model::{Actor, AuditEntry, CommentId, Digest, Run, RunId, StateId};
 
-/// Dereferences to [`PassState`]. Any mutable access to that drops the statuses, so they are never stale, and are
-/// worked out again only when they are next asked for.
+/// Dereferences to [`PassState`]. Mutable access to that clears the cached statuses, so they are never stale. They are
+/// worked out again when they are next asked for.
 pub struct Pass<'a> {
     state: PassState<'a>,
     projects: OnceCell<Rc<[ProjectStatus]>>,
     pub writes: Writes,
+    /// The fresh plans that commands have asked for in this pass.
+    pub plan_requests: BTreeMap<StateId, (CommentId, Scope)>,
     ids_made: u32,
 }
 
@@ -42,6 +46,7 @@ impl<'a> Pass<'a> {
             state: PassState::new(facts, records),
             projects: OnceCell::new(),
             writes: Writes::default(),
+            plan_requests: BTreeMap::new(),
             ids_made: 0,
         }
     }
@@ -51,7 +56,7 @@ impl<'a> Pass<'a> {
         self.writes
     }
 
-    /// By name.
+    /// The projects' statuses, sorted by name.
     pub fn projects(&self) -> Rc<[ProjectStatus]> {
         self.projects.get_or_init(|| project_statuses(&self.state).into()).clone()
     }
@@ -103,7 +108,7 @@ impl<'a> Pass<'a> {
 
     /// Adds an audit row for something that was allowed, and returns it for the caller to fill in.
     pub fn audit(&mut self, actor: Actor, action: &'static str, state_id: Option<&StateId>) -> &mut AuditEntry {
-        let (key, commit) = (Digest(self.new_id(32)), self.facts.pull().map(|pull| pull.head.clone()));
+        let (key, commit) = (Digest(self.new_id(32)), self.facts.head().cloned());
         let entry =
             gate::audit_entry(key, actor, action, state_id.and_then(|state_id| self.environments.get(state_id)));
         self.writes.audit.push_mut(AuditEntry { commit, ..entry })

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::inputs::{self, Lack};
-use super::ownership::Fit;
+use super::inputs::{self, MissingInput};
+use super::ownership::RollbackScope;
 use crate::decide::facts::{Facts, ProjectTree};
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
@@ -20,25 +20,25 @@ pub struct PlanSpec {
     pub source: RunSource,
     /// `None` if the source is in the store already.
     pub located: Option<LocatedProject>,
-    /// A plan made on another basis is stale.
+    /// A plan with another fingerprint is stale.
     pub fingerprint: Digest,
-    /// The last apply ran this very code, so its plan stays current even if, say, a policy has changed since.
+    /// The last apply ran exactly this code, so its plan stays current even if, say, a policy has changed since.
     pub repeats_last_apply: bool,
     pub rules: Rules,
     pub upstream: Vec<StateId>,
     pub approval: Approval,
-    /// A bare `apply` will not do.
+    /// `furrow apply` must name the plan id.
     pub needs_id: bool,
-    /// Why `recipe` lacks its upstream outputs.
-    pub lack: Option<Lack>,
+    /// Why `source` does not have its upstream outputs yet.
+    pub missing_input: Option<MissingInput>,
     pub before: Option<Before>,
     pub policies: Option<Policies>,
-    /// The lists that whoever applies it must all be on.
+    /// The `appliers` lists. Whoever applies the plan must be on all of them.
     pub appliers: Vec<People>,
-    /// It is a destroy from a pull request's code that has not passed the gate, and so is exempt from no rule.
+    /// The plan is a destroy from pull request code that has never passed the gate, so every rule applies to it.
     pub has_unapproved_code: bool,
-    /// Of a take-back, once it has been planned.
-    pub fit: Option<Fit>,
+    /// Set for a rollback, once it has been planned.
+    pub rollback_scope: Option<RollbackScope>,
 }
 
 /// The project's source from before the change that is planned.
@@ -53,7 +53,7 @@ pub struct Before {
 pub enum Approval {
     ByComment,
     ByRule,
-    /// By rule if it has the changes that were shown for the merged head, and else by comment.
+    /// By rule if it has the changes that the report showed before the merge, and otherwise by comment.
     ByRuleIfShown,
     /// By rule, once the pull request has merged.
     AfterMerge,
@@ -62,7 +62,7 @@ pub enum Approval {
 }
 
 impl PlanSpec {
-    /// A plan of a project as `tip` has it, to be approved by comment.
+    /// A plan of a project as `tree` has it, to be approved by comment.
     pub fn new(
         pass: &PassState,
         tree: &ProjectTree,
@@ -75,9 +75,9 @@ impl PlanSpec {
         let mut rules = facts.default.rules_for(located);
         rules.unhonoured.extend(located.entry.rules.unhonoured.iter().cloned());
         let destroy = located.entry.destroy || purpose == Purpose::Teardown;
-        let (inputs, lack) = match inputs::resolve(pass, tree, located, environment.filter(|_| destroy)) {
+        let (inputs, missing_input) = match inputs::resolve(pass, tree, located, environment.filter(|_| destroy)) {
             Ok(inputs) => (inputs, None),
-            Err(lack) => (BTreeMap::new(), Some(lack)),
+            Err(missing_input) => (BTreeMap::new(), Some(missing_input)),
         };
         let source =
             RunSource { inputs, steps: facts.settings.steps(&rules), ..tree.source(located, location, facts.pull()) };
@@ -112,12 +112,12 @@ impl PlanSpec {
             upstream,
             approval: Approval::ByComment,
             needs_id: false,
-            lack,
+            missing_input,
             before: before(facts, located, environment, purpose),
             policies,
             appliers: appliers(facts, facts.default.appliers_for(located)),
             has_unapproved_code: false,
-            fit: None,
+            rollback_scope: None,
             source,
             rules,
         }
@@ -129,9 +129,10 @@ impl PlanSpec {
         let since = environment.teardown().map(|teardown| teardown.since);
         let mut rules = environment.rules.clone();
         let has_unapproved_code = !environment.has_approved_code();
-        // No rule may keep a pull request's environment alive.
+        // Rules must not block a preview's teardown, or it would stay alive.
         let (policies, appliers) = if environment.is_ephemeral() && !has_unapproved_code {
-            (rules.unhonoured, rules.steps) = Default::default();
+            rules.unhonoured.clear();
+            rules.steps.clear();
             (None, Vec::new())
         } else {
             let is_still_named = |path: &String| facts.default.all_rules().any(|rules| rules.policies.contains(path));
@@ -151,11 +152,11 @@ impl PlanSpec {
             upstream: Vec::new(),
             approval,
             needs_id: false,
-            lack: None,
+            missing_input: None,
             policies,
             appliers,
             has_unapproved_code,
-            fit: None,
+            rollback_scope: None,
         })
     }
 
@@ -164,8 +165,8 @@ impl PlanSpec {
         !facts.settings.allow_steps && !self.rules.steps.is_empty()
     }
 
-    /// A key that is not honoured, and that could have stopped an apply.
-    pub fn barred_by(&self, facts: &Facts) -> Option<&str> {
+    /// An unsupported key that blocks applies, because it could have been meant to stop them.
+    pub fn blocking_key(&self, facts: &Facts) -> Option<&str> {
         let unhonoured = self.rules.unhonoured.iter().find(|key| key.blocks).map(|key| key.key.as_str());
         unhonoured.or(self.skips_steps(facts).then_some("steps"))
     }
@@ -177,7 +178,7 @@ impl Before {
     }
 }
 
-/// The base's source, unless the infrastructure is known to come from another.
+/// The source for findings to compare with: the base branch's, unless the infrastructure is known to come from another.
 fn before(
     facts: &Facts,
     located: &LocatedProject,
@@ -216,15 +217,15 @@ fn fingerprint(facts: &Facts, policies: Option<&Policies>, inputs: impl Serializ
     Digest::of(&(inputs, policies, policies.and(facts.settings.server_policies.as_ref())))
 }
 
-/// The head that a plan's fingerprint names: an earlier one, if the plan was kept through a push.
+/// The head to put in a plan's fingerprint. It is an earlier head if the plan was reused after a push.
 fn head_of_plan<'a>(
     pass: &'a PassState,
     located: &LocatedProject,
     source: &RunSource,
     state_id: &StateId,
 ) -> Option<&'a Sha> {
-    // A step is told the commit, and can do anything with it.
+    // A step gets the commit's id, so its result may differ for every commit.
     let may_tell_commits_apart = located.root.follows_commit || !source.steps.is_empty();
     let head = pass.facts.open_head()?;
-    Some(pass.subject_state.kept.get(state_id).filter(|_| !may_tell_commits_apart).unwrap_or(head))
+    Some(pass.subject_state.reused_heads.get(state_id).filter(|_| !may_tell_commits_apart).unwrap_or(head))
 }

@@ -1,8 +1,8 @@
-//! What a subject wants of each project, whatever has been run so far.
+//! A project's goal: what should be run for it, regardless of what has been run so far.
 
 use super::dependants::dependants;
-use super::inputs::{Awaited, Lack, Reading};
-use super::note::{Fault, Note, unreachable_state};
+use super::inputs::{Awaited, MissingInput, Reading};
+use super::note::{Fault, Note, unusable_state};
 use super::plan_spec::{Approval, PlanSpec};
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
@@ -23,13 +23,13 @@ pub struct DesiredProject {
 }
 
 pub enum Reason {
-    /// Its inputs are not those on the base.
+    /// Its files or settings differ from the base branch's.
     Changed,
-    AppliedHere,
+    AlreadyApplied,
     /// This ephemeral dependant needs it in its own environment.
     NeededBy(String),
     /// This upstream project's apply changed an output that it takes.
-    FedBy(String),
+    TakesOutputsOf(String),
 }
 
 pub enum Goal {
@@ -40,25 +40,27 @@ pub enum Goal {
     Cleanup,
     /// It cannot be planned until someone changes something.
     Fault(Fault),
-    /// It goes on by itself later.
+    /// It is planned later, without a new command.
     Wait(Wait),
     /// There is nothing to do.
-    Rest(Rest),
+    Skip(Skip),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Rest {
+pub enum Skip {
     /// The pull request changes only its rules.
     NotPlanned,
     Parked,
+    /// A live preview whose project the head does not plan.
     Live,
     DeletedAndKept,
 }
 
+/// What a project waits for.
 pub enum Wait {
-    /// For a writer to let this head be planned.
+    /// For a writer to allow this head to be planned.
     Trust,
-    /// For these live environments to go first.
+    /// For these dependants to be destroyed.
     Dependants(Vec<String>),
     Lock(PullNumber),
     Upstream(Awaited),
@@ -111,12 +113,12 @@ impl DesiredProject {
     }
 }
 
-/// Plans, unless something must go first.
+/// The goal of making this plan, or whatever must happen first.
 pub fn plan_when_possible(pass: &PassState, state_id: &StateId, mut spec: PlanSpec) -> Goal {
     if !pass.facts.settings.apply {
         spec.approval = Approval::Never;
     }
-    if let Some(why) = unreachable_state(pass, state_id, &spec.source.storage) {
+    if let Some(why) = unusable_state(pass, state_id, &spec.source.storage) {
         return Goal::Fault(why);
     }
     let is_proposed = pass.facts.is_open() && spec.located.is_some();
@@ -125,11 +127,11 @@ pub fn plan_when_possible(pass: &PassState, state_id: &StateId, mut spec: PlanSp
         _ if is_proposed && !pass.may_plan_head() => Goal::Wait(Wait::Trust),
         _ if !dependants.is_empty() => Goal::Wait(Wait::Dependants(dependants)),
         Some(holder) if !is_proposed => Goal::Wait(Wait::Lock(holder)),
-        _ => match spec.lack.take() {
+        _ => match spec.missing_input.take() {
             None => Goal::Plan(Box::new(spec)),
-            Some(Lack::Unread(readings)) => Goal::Read(readings),
-            Some(Lack::Awaited(awaited)) => Goal::Wait(Wait::Upstream(awaited)),
-            Some(Lack::Fault(why)) => Goal::Fault(why),
+            Some(MissingInput::Unread(readings)) => Goal::Read(readings),
+            Some(MissingInput::Awaited(awaited)) => Goal::Wait(Wait::Upstream(awaited)),
+            Some(MissingInput::Fault(why)) => Goal::Fault(why),
         },
     }
 }

@@ -1,24 +1,24 @@
-//! What an open pull request wants of the projects that it changes or deletes.
+//! The goals of the projects that an open pull request changes or deletes.
 
 use std::collections::BTreeMap;
 
 use super::inputs;
 use super::note::{Fault, Note};
 use super::plan_spec::{Approval, PlanSpec};
-use super::project::{DesiredProject, Goal, Reason, Rest, plan_when_possible};
+use super::project::{DesiredProject, Goal, Reason, Skip, plan_when_possible};
 use super::rollback::is_reverted;
-use crate::decide::facts::{Fate, ProjectTree};
+use crate::decide::facts::{Presence, ProjectTree};
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::model::{Approve, LocatedProject, Location, OnDelete, Purpose, Rules, StateStorage};
 
-type Deletion<'a> = (&'a LocatedProject, &'a Location, Fate<'a>);
+type Deletion<'a> = (&'a LocatedProject, &'a Location, Presence<'a>);
 
 pub fn proposed_projects(pass: &PassState, merged: &ProjectTree, base: &ProjectTree) -> Vec<DesiredProject> {
     let mut all = Vec::new();
     let gone = base.standing().filter(|(_, location)| merged.at(&location.state_id).is_none());
     let deletions: Vec<_> =
-        gone.map(|(located, location)| (located, location, merged.fate_of(base, located, location))).collect();
+        gone.map(|(located, location)| (located, location, merged.presence_since(base, located, location))).collect();
     let mut reasons = reasons(pass, merged, base);
     all.extend(merged.located.iter().filter_map(|located| match reasons.remove(located.entry.name.as_str()) {
         Some(reason) => {
@@ -26,7 +26,9 @@ pub fn proposed_projects(pass: &PassState, merged: &ProjectTree, base: &ProjectT
         }
         None => with_new_rules(base, located),
     }));
-    all.extend(deletions.iter().filter_map(|(located, location, fate)| deletion(pass, base, located, location, *fate)));
+    all.extend(
+        deletions.iter().filter_map(|(located, location, presence)| deletion(pass, base, located, location, *presence)),
+    );
     all
 }
 
@@ -39,8 +41,8 @@ fn reasons<'a>(pass: &PassState, merged: &'a ProjectTree, base: &ProjectTree) ->
     let reason = |located: &'a LocatedProject| match located.state_id() {
         _ if !base.has_unchanged(located) => Some(Reason::Changed),
         Some(state_id) if is_reverted(pass, state_id) => None,
-        Some(state_id) if was_applied(located, state_id) => Some(Reason::AppliedHere),
-        _ => has_new_inputs(pass, merged, located).map(|upstream| Reason::FedBy(upstream.to_owned())),
+        Some(state_id) if was_applied(located, state_id) => Some(Reason::AlreadyApplied),
+        _ => has_new_inputs(pass, merged, located).map(|upstream| Reason::TakesOutputsOf(upstream.to_owned())),
     };
     let mut reasons: BTreeMap<_, _> =
         merged.located.iter().filter_map(|located| Some((located.entry.name.as_str(), reason(located)?))).collect();
@@ -53,7 +55,7 @@ fn reasons<'a>(pass: &PassState, merged: &'a ProjectTree, base: &ProjectTree) ->
     reasons
 }
 
-/// The upstream project whose apply from here may have changed what a standing project takes from it.
+/// An upstream project that this subject has applied, if that may have changed a standing project's `inputs`.
 pub fn has_new_inputs<'a>(pass: &PassState, tree: &ProjectTree, located: &'a LocatedProject) -> Option<&'a str> {
     let upstream =
         inputs::applied_upstream(pass, tree, located).filter(|_| !located.entry.ephemeral && !located.entry.destroy)?;
@@ -68,12 +70,12 @@ fn new_rules(base: &ProjectTree, located: &LocatedProject) -> Option<Note> {
     (!keys.is_empty()).then_some(Note::NewRules(keys))
 }
 
-/// A project of which an open pull request changes the rules alone.
+/// A project for which an open pull request changes only the rules.
 fn with_new_rules(base: &ProjectTree, located: &LocatedProject) -> Option<DesiredProject> {
     let known = &base.entry_of(located).filter(|old| old.rules != located.entry.rules)?.rules.unhonoured;
     let unhonoured = located.entry.rules.unhonoured.difference(known).cloned().map(Note::Unsupported);
     let notes: Vec<Note> = new_rules(base, located).into_iter().chain(unhonoured).collect();
-    (!notes.is_empty()).then(|| DesiredProject::for_project(located, Goal::Rest(Rest::NotPlanned)).noting(notes))
+    (!notes.is_empty()).then(|| DesiredProject::for_project(located, Goal::Skip(Skip::NotPlanned)).noting(notes))
 }
 
 /// A project as an open pull request would have it.
@@ -86,31 +88,29 @@ fn proposal(
 ) -> DesiredProject {
     let facts = pass.facts;
     let environment = located.state_id().and_then(|state_id| pass.environments.get(state_id));
+    let project = |goal| DesiredProject::for_project(located, goal);
     let location = match &located.location {
         Ok(location) => location,
-        Err(fault) => return DesiredProject::for_project(located, Goal::Fault(Fault::Unlocated(fault.clone()))),
+        Err(fault) => return project(Goal::Fault(Fault::Unlocated(fault.clone()))),
     };
     if environment.is_some_and(|environment| environment.pull != facts.number().filter(|_| located.entry.ephemeral)) {
-        return DesiredProject {
-            state_id: None,
-            ..DesiredProject::for_project(located, Goal::Fault(Fault::StateOfAnotherEnvironment))
-        };
+        return DesiredProject { state_id: None, ..project(Goal::Fault(Fault::StateOfAnotherEnvironment)) };
     }
     if environment.is_some_and(|environment| environment.is_parked()) {
-        return DesiredProject::for_project(located, Goal::Rest(Rest::Parked)).noting([Note::Parked]);
+        return project(Goal::Skip(Skip::Parked));
     }
     let mut spec = PlanSpec::new(pass, merged, located, location, Purpose::Proposal);
     let mut notes: Vec<Note> = new_rules(base, located).into_iter().collect();
-    let succeeds =
-        |(.., fate): &&Deletion| matches!(fate, Fate::Readdressed(new) if new.entry.name == located.entry.name);
-    let left_behind = match deletions.iter().find(succeeds) {
+    let name = &located.entry.name;
+    let is_predecessor = |(.., now): &&Deletion| matches!(now, Presence::NewState(new) if new.entry.name == *name);
+    let left_behind = match deletions.iter().find(is_predecessor) {
         Some((old, location, _)) => Some(Note::StateLeftBehind {
             project: old.entry.name.clone(),
             is_local: location.storage == StateStorage::Local,
         }),
         None => unmanaged_twin(pass, located, location),
     };
-    // What was left behind may be created a second time.
+    // Objects that were left behind may be created a second time, so the plan needs a careful approval.
     spec.needs_id = left_behind.is_some() || environment.is_some_and(|environment| !environment.leaks.is_empty());
     notes.extend(left_behind);
     spec.approval = match spec.rules.approve {
@@ -126,7 +126,7 @@ fn proposal(
     notes.extend(located.entry.destroy.then_some(Note::DestroyFlag));
     notes.extend(environment.and_then(|environment| environment.pending_on.clone()).map(Note::IncludesUnapplied));
     notes.extend(pass.other_holder(&location.state_id).map(Note::Locked));
-    DesiredProject::for_project(located, plan_when_possible(pass, &location.state_id, spec)).noting(notes)
+    project(plan_when_possible(pass, &location.state_id, spec)).noting(notes)
 }
 
 /// A warning, if a project that was never applied looks like one whose state was left behind.
@@ -151,36 +151,29 @@ pub fn unmanaged_twin(pass: &PassState, located: &LocatedProject, location: &Loc
     Some(Note::StateLeftBehind { project: twin.project.clone(), is_local: is_local(twin) })
 }
 
-/// A standing project that an open pull request takes away.
+/// A standing project that an open pull request deletes.
 fn deletion(
     pass: &PassState,
     base: &ProjectTree,
     located: &LocatedProject,
     location: &Location,
-    fate: Fate,
+    presence: Presence,
 ) -> Option<DesiredProject> {
-    let default = &pass.facts.default;
-    match fate {
-        Fate::Deleted => {}
-        Fate::Misplaced(dir) => {
-            return Some(DesiredProject::for_project(
-                located,
-                Goal::Fault(Fault::Misplaced { from: located.entry.dir.clone(), to: dir.to_owned() }),
-            ));
+    let project = |goal| DesiredProject::for_project(located, goal);
+    match presence {
+        Presence::Deleted => {}
+        Presence::Misplaced(dir) => {
+            let fault = Fault::Misplaced { from: located.entry.dir.clone(), to: dir.to_owned() };
+            return Some(project(Goal::Fault(fault)));
         }
-        Fate::Present | Fate::Readdressed(_) => return None,
+        Presence::Present | Presence::NewState(_) => return None,
     }
     let mut spec = PlanSpec::new(pass, base, located, location, Purpose::Teardown);
-    if spec.rules.on_delete == OnDelete::Keep || default.branch_of(&spec.rules) != base.branch {
-        return Some(
-            DesiredProject::for_project(located, Goal::Rest(Rest::DeletedAndKept)).noting([Note::DeletedAndKept]),
-        );
+    if spec.rules.on_delete == OnDelete::Keep || pass.facts.default.branch_of(&spec.rules) != base.branch {
+        return Some(project(Goal::Skip(Skip::DeletedAndKept)));
     }
     if spec.rules.approve_teardown == Approve::Auto {
         spec.approval = Approval::AfterMerge;
     }
-    Some(
-        DesiredProject::for_project(located, plan_when_possible(pass, &location.state_id, spec))
-            .noting([Note::DeletedAndDestroyed]),
-    )
+    Some(project(plan_when_possible(pass, &location.state_id, spec)).noting([Note::DeletedAndDestroyed]))
 }

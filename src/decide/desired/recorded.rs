@@ -1,9 +1,11 @@
-//! What a subject wants of the environments that it answers for: teardowns, catch-ups and drift checks.
+//! The goals that come from an environment's record: teardowns, catch-ups and drift checks.
+
+use itertools::chain;
 
 use super::inputs;
 use super::note::Note;
 use super::plan_spec::{Approval, PlanSpec};
-use super::project::{DesiredProject, Goal, Reason, Rest, plan_when_possible};
+use super::project::{DesiredProject, Goal, Reason, Skip, plan_when_possible};
 use super::proposed::{has_new_inputs, unmanaged_twin};
 use crate::decide::facts::ProjectTree;
 use crate::decide::lifecycle::{Environment, TeardownReason};
@@ -11,10 +13,10 @@ use crate::decide::pass_state::PassState;
 use crate::model::{Approve, LocatedProject, Location, Purpose};
 
 pub fn teardown(pass: &PassState, environment: &Environment) -> Option<DesiredProject> {
-    let cause = environment.teardown()?.reason;
+    let reason = environment.teardown()?.reason;
     // The project is back, and the branch's pass is about to call this off.
     let is_back = pass.facts.on_base(&environment.state_id).is_some();
-    if cause == TeardownReason::Deleted && is_back && !environment.is_ephemeral() {
+    if reason == TeardownReason::Deleted && is_back && !environment.is_ephemeral() {
         return None;
     }
     let (facts, rules) = (pass.facts, &environment.rules);
@@ -35,7 +37,7 @@ pub fn teardown(pass: &PassState, environment: &Environment) -> Option<DesiredPr
         Some(spec) => plan_when_possible(pass, &environment.state_id, spec),
         None => Goal::Cleanup,
     };
-    Some(DesiredProject::for_record(environment, goal).noting([Note::Teardown(cause)]))
+    Some(DesiredProject::for_record(environment, goal).noting([Note::Teardown(reason)]))
 }
 
 /// A standing project whose branch has moved on from what was last applied.
@@ -49,15 +51,13 @@ pub fn catch_up(pass: &PassState, environment: &Environment) -> Option<DesiredPr
     if spec.rules.approve == Approve::Auto && facts.is_trusted() && !spec.needs_id {
         spec.approval = Approval::ByRuleIfShown;
     }
-    let notes = [Note::CatchUp { branch: base.branch.clone(), commit: base.commit.clone() }]
-        .into_iter()
-        .chain(left_behind)
-        .chain(located.entry.destroy.then_some(Note::DestroyFlag));
+    let catch_up = Note::CatchUp { branch: base.branch.clone(), commit: base.commit.clone() };
+    let notes = chain!([catch_up], left_behind, located.entry.destroy.then_some(Note::DestroyFlag));
     Some(DesiredProject::for_project(located, plan_when_possible(pass, &location.state_id, spec)).noting(notes))
 }
 
-/// A standing project that takes an input from one that was applied from here, after the merge.
-pub fn follower(
+/// After the merge, a standing project whose `inputs` come from a project that this subject applied.
+pub fn dependant_catch_up(
     pass: &PassState,
     base: &ProjectTree,
     located: &LocatedProject,
@@ -65,11 +65,11 @@ pub fn follower(
 ) -> Option<DesiredProject> {
     let default = &pass.facts.default;
     let upstream = inputs::applied_upstream(pass, base, located)?;
-    let is_anothers = pass.environments.get(&location.state_id).is_some_and(|own| own.pending_on.is_some());
-    if is_anothers || default.branch_of(&default.rules_for(located)) != base.branch {
+    let is_pending_elsewhere = pass.environments.get(&location.state_id).is_some_and(|own| own.pending_on.is_some());
+    if is_pending_elsewhere || default.branch_of(&default.rules_for(located)) != base.branch {
         return None;
     }
-    // Its record has the new values from when their apply starts.
+    // The record gets the new values when an apply starts, so equal values do not show that the apply succeeded.
     let is_unfinished = pass.last_apply(&location.state_id).is_some_and(|apply| !apply.succeeded());
     if !is_unfinished && has_new_inputs(pass, base, located).is_none() {
         return None;
@@ -78,22 +78,14 @@ pub fn follower(
     if spec.rules.approve == Approve::Auto && pass.facts.is_merged() && pass.facts.is_trusted() {
         spec.approval = Approval::ByRuleIfShown;
     }
-    let reason = Some(Reason::FedBy(upstream.to_owned()));
-    Some(DesiredProject {
-        reason,
-        ..DesiredProject::for_project(located, plan_when_possible(pass, &location.state_id, spec))
-    })
+    let project = DesiredProject::for_project(located, plan_when_possible(pass, &location.state_id, spec));
+    Some(DesiredProject { reason: Some(Reason::TakesOutputsOf(upstream.to_owned())), ..project })
 }
 
-/// An environment of this pull request that its head no longer speaks of.
-pub fn left_over(environment: &Environment) -> Option<DesiredProject> {
-    let (rest, note) = match environment.is_live() {
-        _ if !environment.is_ephemeral() => return None,
-        true => (Rest::Live, Note::NoLongerProposed),
-        false if environment.is_parked() => (Rest::Parked, Note::Parked),
-        false => return None,
-    };
-    Some(DesiredProject::for_record(environment, Goal::Rest(rest)).noting([note]))
+/// A live or parked preview whose project the pull request's head does not plan.
+pub fn unplanned_preview(environment: &Environment) -> Option<DesiredProject> {
+    let why = if environment.is_live() { Skip::Live } else { environment.is_parked().then_some(Skip::Parked)? };
+    environment.is_ephemeral().then(|| DesiredProject::for_record(environment, Goal::Skip(why)))
 }
 
 pub fn drift(pass: &PassState, environment: &Environment) -> Option<DesiredProject> {

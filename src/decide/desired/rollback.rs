@@ -1,10 +1,10 @@
-//! What a pull request wants of a standing project that it applied, and that will not be merged as applied.
+//! The rollback of a standing project that a pull request applied, and then reverted or closed without merging.
 
 use super::note::{Fault, Note, RollbackNote};
-use super::ownership::{self, Fit};
+use super::ownership::{self, RollbackScope};
 use super::plan_spec::{Approval, PlanSpec};
 use super::project::{DesiredProject, Goal, plan_when_possible};
-use crate::decide::facts::Fate;
+use crate::decide::facts::Presence;
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::model::{Purpose, StateId, Verdict};
@@ -21,7 +21,7 @@ pub fn rollback(pass: &PassState, environment: &Environment) -> Option<DesiredPr
     };
     let mut spec = match base.at(state_id) {
         Some((located, location)) => PlanSpec::new(pass, base, located, location, Purpose::Rollback),
-        // Nothing tells this pull request's objects from those that were there before it.
+        // There is no record of which objects are this pull request's, and some were there before it.
         None if !work.is_known
             && (environment.tracked.is_some() || environment.is_unmanaged() || environment.inherited) =>
         {
@@ -34,18 +34,19 @@ pub fn rollback(pass: &PassState, environment: &Environment) -> Option<DesiredPr
     let operation = operation.filter(|operation| {
         operation.fingerprint == spec.fingerprint && operation.generation == environment.generation
     });
-    spec.fit = plan.zip(operation).and_then(|(plan, operation)| match plan.outcome.as_ref()?.verdict {
-        Verdict::Succeeded => Some(ownership::fit(work, operation, plan.objects())),
-        Verdict::Failed => ownership::after_refusal(operation.rollback.as_ref()?, plan.diagnostics()).map(Fit::Narrow),
+    spec.rollback_scope = plan.zip(operation).and_then(|(plan, operation)| match plan.outcome.as_ref()?.verdict {
+        Verdict::Succeeded => Some(ownership::rollback_scope(work, operation, plan.objects())),
+        Verdict::Failed => {
+            ownership::after_refusal(operation.rollback.as_ref()?, plan.diagnostics()).map(RollbackScope::Narrow)
+        }
         Verdict::Cancelled | Verdict::Interrupted => None,
     });
     spec.needs_id = true;
     let is_lost = plan.and_then(|plan| plan.state()).is_some_and(|seen| environment.is_state_lost(seen));
-    match spec.fit {
-        Some(Fit::NothingToUndo) if !is_lost => return None,
-        Some(Fit::More { destroys_others: true }) if plan.is_some_and(|plan| plan.requested_by.is_none()) => {
-            spec.approval = Approval::Never;
-        }
+    let was_asked_for = plan.is_some_and(|plan| plan.requested_by.is_some());
+    match spec.rollback_scope {
+        Some(RollbackScope::NothingToUndo) if !is_lost => return None,
+        Some(RollbackScope::TooWide { destroys_others: true }) if !was_asked_for => spec.approval = Approval::Never,
         _ => {}
     }
     let note = RollbackNote {
@@ -53,31 +54,24 @@ pub fn rollback(pass: &PassState, environment: &Environment) -> Option<DesiredPr
         destroys: spec.destroy && spec.located.is_none(),
         holds_lock: pass.holds_lock(state_id),
         narrowed_by: operation.and_then(|operation| operation.rollback.clone()).unwrap_or_default(),
-        exceeds: matches!(spec.fit, Some(Fit::More { .. })),
+        exceeds: matches!(spec.rollback_scope, Some(RollbackScope::TooWide { .. })),
         is_read_only: spec.approval == Approval::Never,
         unprovisioned: plan.filter(|_| operation.is_some()).map_or(0, |plan| ownership::unprovisioned(work, plan)),
     };
-    Some(
-        DesiredProject::for_record(environment, plan_when_possible(pass, state_id, spec))
-            .noting([Note::Rollback(note)]),
-    )
+    let goal = plan_when_possible(pass, state_id, spec);
+    Some(DesiredProject::for_record(environment, goal).noting([Note::Rollback(note)]))
 }
 
 /// Whether an open pull request's latest commit changes the project, or a fault hides whether it does.
 pub fn is_still_proposed(pass: &PassState, environment: &Environment) -> bool {
-    pass.facts
-        .merged_tree()
-        .is_some_and(|merged| matches!(environment.fate_in(merged), Fate::Present | Fate::Misplaced(_)))
-        && !is_reverted(pass, &environment.state_id)
+    let presence = pass.facts.merged_tree().map(|merged| environment.presence_in(merged));
+    matches!(presence, Some(Presence::Present | Presence::Misplaced(_))) && !is_reverted(pass, &environment.state_id)
 }
 
-/// Whether an open pull request has locked or applied a standing project that it now leaves as its base has it. One with
-/// `inputs` may differ from the base by those.
+/// Whether an open pull request has locked or applied a standing project, and no longer changes it. A project with
+/// `inputs` never counts, since their values may still differ from the base's.
 pub fn is_reverted(pass: &PassState, state_id: &StateId) -> bool {
-    let located = pass.facts.in_merge(state_id);
-    let trees = located
-        .filter(|located| located.entry.inputs.is_empty() && !located.entry.ephemeral)
-        .zip(pass.facts.base.as_ref());
-    (pass.holds_lock(state_id) || pass.own_work(state_id).is_some())
-        && trees.is_some_and(|(located, base)| base.has_unchanged(located))
+    let (Some(located), Some(base)) = (pass.facts.in_merge(state_id), &pass.facts.base) else { return false };
+    let is_as_on_base = located.entry.inputs.is_empty() && !located.entry.ephemeral && base.has_unchanged(located);
+    is_as_on_base && (pass.holds_lock(state_id) || pass.own_work(state_id).is_some())
 }

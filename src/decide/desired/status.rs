@@ -1,11 +1,11 @@
-//! Each want, with how far the runs so far have taken it.
+//! Each project's goal, with how far its runs have got.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use super::goals::desired_projects;
 use super::note::Fault;
-use super::ownership::Fit;
+use super::ownership::RollbackScope;
 use super::plan_spec::{Approval, PlanSpec};
 use super::project::{DesiredProject, Goal, Wait};
 use super::proofs;
@@ -20,30 +20,30 @@ pub struct ProjectStatus {
     pub phase: Phase,
     /// Why its plan should be applied even if it shows no changes.
     pub apply_anyway: Option<ApplyAnyway>,
-    /// Its plan destroys something that was protected, so only a person applies it, by its id.
-    pub guarded: bool,
+    /// Its plan destroys something that had `prevent_destroy`, so only a person can apply it, and only by its id.
+    pub destroys_protected: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ApplyAnyway {
     /// To record a setting in the state.
     Record,
-    /// To take back the lock that a writer freed, without which it must not be merged.
+    /// To take the lock again after `furrow unlock`. The pull request must not merge without it.
     Relock,
 }
 
 pub enum Phase {
-    /// It wants no run just now.
+    /// It needs no run now.
     Idle,
-    /// It wants a plan or a cleanup, and has no current one.
+    /// It needs a plan or a cleanup, and has no current one.
     Needed,
     /// Its plan or cleanup is queued or running, or waits for outputs to be read.
     Working,
     Failed(Rc<Run>),
-    /// Its plan failed, but a project that it depends on has yet to make what it may need.
-    Premature(Rc<Run>),
-    /// A destroy plan found another state than the recorded one.
-    Lost(Rc<Run>),
+    /// Its plan failed, perhaps only because an upstream project has not been applied yet.
+    AwaitsUpstream(Rc<Run>),
+    /// A destroy plan found the state empty or replaced, though furrow had recorded resources in it.
+    StateLost(Rc<Run>),
     Ready(Rc<Run>),
     Applying(Rc<Run>),
     Applied(Rc<Run>),
@@ -53,26 +53,26 @@ pub fn project_statuses(pass: &PassState) -> Vec<ProjectStatus> {
     let mut projects: Vec<ProjectStatus> =
         desired_projects(pass).into_iter().map(|desired| ProjectStatus::new(pass, desired)).collect();
     projects.sort_by(|one, other| one.desired.name.cmp(&other.desired.name));
-    weigh_upstream(&mut projects);
+    account_for_upstream(&mut projects);
     projects
 }
 
-/// Tells a dependant that is early from one that is broken.
-fn weigh_upstream(projects: &mut [ProjectStatus]) {
+/// Tells a dependant that is only waiting for its upstream project from one that is broken.
+fn account_for_upstream(projects: &mut [ProjectStatus]) {
     let state_ids = |projects: &[ProjectStatus], test: fn(&ProjectStatus) -> bool| -> BTreeSet<StateId> {
         projects.iter().filter(|project| test(project)).filter_map(|project| project.desired.state_id.clone()).collect()
     };
     loop {
-        let coming = state_ids(projects, ProjectStatus::may_bring_something_new);
+        let pending = state_ids(projects, ProjectStatus::may_add_objects);
         let mut is_settled = true;
         for project in projects.iter_mut() {
             let (Phase::Failed(plan), Some(spec)) = (&project.phase, project.desired.spec()) else { continue };
-            // `init` fails on its own source, and a finding has named another cause.
+            // A failed `init`, or a finding, shows that the cause is in the project itself.
             let may_be_early =
                 plan.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Failed && outcome.prepared)
                     && plan.analysis().is_none_or(|analysis| analysis.findings.is_empty());
-            if may_be_early && !spec.destroy && spec.upstream.iter().any(|state_id| coming.contains(state_id)) {
-                project.phase = Phase::Premature(plan.clone());
+            if may_be_early && !spec.destroy && spec.upstream.iter().any(|state_id| pending.contains(state_id)) {
+                project.phase = Phase::AwaitsUpstream(plan.clone());
                 is_settled = false;
             }
         }
@@ -80,10 +80,10 @@ fn weigh_upstream(projects: &mut [ProjectStatus]) {
             break;
         }
     }
-    let unsettled = state_ids(projects, |project| project.may_bring_something_new() || project.has_failed());
+    let unsettled = state_ids(projects, |project| project.may_add_objects() || project.has_failed());
     for project in projects {
         if let Goal::Wait(Wait::Upstream(awaited)) = &project.desired.goal
-            && let Some((_, others)) = awaited.instead.as_ref().filter(|(state_id, _)| !unsettled.contains(state_id))
+            && let Some((_, others)) = awaited.existing.as_ref().filter(|(state_id, _)| !unsettled.contains(state_id))
         {
             project.desired.goal =
                 Goal::Fault(Fault::NoSuchOutput { wanted: awaited.output.clone(), others: others.clone() });
@@ -99,8 +99,8 @@ fn phase(pass: &PassState, desired: &DesiredProject) -> Phase {
         return Phase::Applying(apply.clone());
     }
     match (&desired.goal, pass.environments.get(state_id)) {
-        // The operator is at work. A plan queued behind a cleanup would make the workspace again.
-        (Goal::Plan(_), Some(environment)) if environment.teardown().is_some() && environment.writer.is_some() => {
+        // An operator's run is changing the state. A plan queued behind a cleanup would create the workspace again.
+        (Goal::Plan(_), Some(environment)) if environment.is_tearing_down() && environment.writer.is_some() => {
             Phase::Working
         }
         (Goal::Plan(spec), Some(environment)) => plan_phase(pass, environment, spec),
@@ -139,11 +139,13 @@ fn plan_phase(pass: &PassState, environment: &Environment, spec: &PlanSpec) -> P
         Some(Verdict::Succeeded)
             if operation.destroy && plan.state().is_some_and(|seen| environment.is_state_lost(seen)) =>
         {
-            Phase::Lost(plan.clone())
+            Phase::StateLost(plan.clone())
         }
-        Some(Verdict::Succeeded | Verdict::Failed) if matches!(spec.fit, Some(Fit::Narrow(_))) => Phase::Needed,
+        Some(Verdict::Succeeded | Verdict::Failed) if matches!(spec.rollback_scope, Some(RollbackScope::Narrow(_))) => {
+            Phase::Needed
+        }
         Some(Verdict::Succeeded) => Phase::Ready(plan.clone()),
-        Some(Verdict::Cancelled) if !pass.subject_state.halted.contains(&plan.id) => Phase::Needed,
+        Some(Verdict::Cancelled) if !pass.is_cancelled_by_writer(plan) => Phase::Needed,
         Some(Verdict::Failed | Verdict::Interrupted) if is_due_again => Phase::Needed,
         Some(_) => Phase::Failed(plan.clone()),
     }
@@ -163,8 +165,8 @@ fn cleanup_phase(pass: &PassState, environment: &Environment) -> Phase {
 
 impl ProjectStatus {
     fn new(pass: &PassState, desired: DesiredProject) -> Self {
-        let mut project = Self { phase: phase(pass, &desired), desired, apply_anyway: None, guarded: false };
-        let Some((plan, operation, spec)) = project.offered() else { return project };
+        let mut project = Self { phase: phase(pass, &desired), desired, apply_anyway: None, destroys_protected: false };
+        let Some((plan, operation, spec)) = project.approvable() else { return project };
         let state_id = &plan.state_id;
         let was_applied = pass.environments.get(state_id).zip(operation.inputs.as_ref());
         let must_record = plan.analysis().is_some_and(|analysis| analysis.must_apply)
@@ -173,15 +175,15 @@ impl ProjectStatus {
         let must_relock = pass.facts.is_open()
             && spec.approval == Approval::ByComment
             && freed.is_some_and(|(runs_before, apply)| apply.sequence <= *runs_before);
-        let guarded = project.desired.standing && proofs::loses_protection(pass, plan);
+        let destroys_protected = project.desired.standing && proofs::loses_protection(pass, plan);
         project.apply_anyway =
             must_relock.then_some(ApplyAnyway::Relock).or(must_record.then_some(ApplyAnyway::Record));
-        project.guarded = guarded;
+        project.destroys_protected = destroys_protected;
         project
     }
 
     /// Whether its state may yet get objects or outputs that it lacks now.
-    fn may_bring_something_new(&self) -> bool {
+    fn may_add_objects(&self) -> bool {
         let changes = self.ready().and_then(|(plan, ..)| plan.changes());
         self.is_busy()
             || self.waits_for_upstream()
@@ -189,11 +191,15 @@ impl ProjectStatus {
     }
 
     pub fn waits_for_upstream(&self) -> bool {
-        matches!(self.phase, Phase::Premature(_)) || matches!(self.desired.goal, Goal::Wait(Wait::Upstream(_)))
+        matches!(self.phase, Phase::AwaitsUpstream(_)) || matches!(self.desired.goal, Goal::Wait(Wait::Upstream(_)))
     }
 
     pub fn is(&self, state_id: &StateId) -> bool {
         self.desired.state_id.as_ref() == Some(state_id)
+    }
+
+    pub fn is_tearing_down(&self, pass: &PassState) -> bool {
+        self.environment(pass).is_some_and(Environment::is_tearing_down)
     }
 
     pub fn is_selected(&self, selector: &Selector) -> bool {
@@ -210,7 +216,7 @@ impl ProjectStatus {
     }
 
     pub fn has_failed(&self) -> bool {
-        matches!(self.phase, Phase::Failed(_) | Phase::Lost(_)) || matches!(self.desired.goal, Goal::Fault(_))
+        matches!(self.phase, Phase::Failed(_) | Phase::StateLost(_)) || matches!(self.desired.goal, Goal::Fault(_))
     }
 
     /// Its current plan, if that has not been started.
@@ -225,12 +231,13 @@ impl ProjectStatus {
         run.as_plan().map(|_| run)
     }
 
-    /// Under `approve: auto` a plan is applied after the merge, unless a writer shaped it or no rule may apply it.
+    /// Under `approve: auto` a plan is applied after the merge, unless it has `-target` or `-replace` or destroys
+    /// something protected.
     pub fn waits_for_merge(&self) -> bool {
         let waits = |(_, operation, spec): (_, &PlanOperation, &PlanSpec)| {
-            spec.approval == Approval::AfterMerge && !operation.is_shaped()
+            spec.approval == Approval::AfterMerge && !operation.has_target_or_replace()
         };
-        !self.guarded && self.ready().is_some_and(waits)
+        !self.destroys_protected && self.ready().is_some_and(waits)
     }
 
     pub fn waits_for_trust(&self) -> bool {
@@ -239,21 +246,22 @@ impl ProjectStatus {
 
     /// Whether a policy stops its plan. A read-only plan has no id to override, so nothing stops it.
     pub fn is_stopped_by_policy(&self, pass: &PassState) -> bool {
-        self.offered().is_some_and(|(plan, ..)| plan.policy_failure().is_some() && !pass.is_overridden(&plan.state_id))
+        self.approvable()
+            .is_some_and(|(plan, ..)| plan.policy_failure().is_some() && !pass.is_overridden(&plan.state_id))
     }
 
     pub fn environment<'a>(&self, pass: &'a PassState) -> Option<&'a Environment> {
         pass.environments.get(self.desired.state_id.as_ref()?)
     }
 
-    /// The names of the projects that go before it, also by way of projects that are not affected.
+    /// The names of its direct and indirect upstream projects.
     pub fn ancestors<'a>(&'a self, facts: &'a Facts) -> BTreeSet<&'a str> {
         let located = self.desired.spec().and_then(|spec| spec.located.as_ref());
         facts.current_tree().map(|tree| tree.ancestors(located).into_keys().collect()).unwrap_or_default()
     }
 
     /// As [`Self::ready`], unless the plan is for reading only.
-    pub fn offered(&self) -> Option<(&Rc<Run>, &PlanOperation, &PlanSpec)> {
+    pub fn approvable(&self) -> Option<(&Rc<Run>, &PlanOperation, &PlanSpec)> {
         self.ready().filter(|(_, _, spec)| spec.approval != Approval::Never)
     }
 
@@ -263,7 +271,7 @@ impl ProjectStatus {
             || self.ready().is_some_and(|(plan, ..)| plan.changes().is_some_and(|changes| !changes.empty))
     }
 
-    /// Whether the infrastructure is known to be as this subject wants it.
+    /// Whether the infrastructure is known to match the project's goal.
     pub fn is_in_place(&self) -> bool {
         matches!(self.phase, Phase::Applied(_))
             || self.ready().is_some_and(|(_, operation, _)| !operation.is_partial() && !self.has_changes())
@@ -272,9 +280,8 @@ impl ProjectStatus {
 
 /// Whether someone has to act. `None` while it is too early to say.
 pub fn need_attention(projects: &[ProjectStatus]) -> Option<bool> {
-    if projects.iter().any(|project| {
-        project.has_changes() || project.has_failed() || matches!(project.desired.goal, Goal::Wait(Wait::Dependants(_)))
-    }) {
+    let is_blocked = |project: &ProjectStatus| matches!(project.desired.goal, Goal::Wait(Wait::Dependants(_)));
+    if projects.iter().any(|project| project.has_changes() || project.has_failed() || is_blocked(project)) {
         return Some(true);
     }
     projects.iter().all(ProjectStatus::is_in_place).then_some(false)

@@ -1,5 +1,5 @@
 use super::note::Fault;
-use super::project::{Goal, Rest, Wait};
+use super::project::{Goal, Skip, Wait};
 use super::status::{Phase, ProjectStatus};
 use crate::decide::tests::scene::Scene;
 use crate::model::*;
@@ -41,12 +41,12 @@ fn each_situation_has_its_goal_and_its_phase() {
             "prod",
             ProjectStatus::has_failed,
         ),
-        (Scene::planned, |_| {}, "prod", |it| it.offered().is_some()),
+        (Scene::planned, |_| {}, "prod", |it| it.approvable().is_some()),
         (
             Scene::planned,
             |it| it.facts.settings.apply = false,
             "prod",
-            |it| it.ready().is_some() && it.offered().is_none(),
+            |it| it.ready().is_some() && it.approvable().is_none(),
         ),
         (
             Scene::planned,
@@ -87,7 +87,7 @@ fn each_situation_has_its_goal_and_its_phase() {
                 it.environment("web").found_empty()
             },
             "web",
-            |it| matches!(it.desired.goal, Goal::Rest(Rest::Parked)),
+            |it| matches!(it.desired.goal, Goal::Skip(Skip::Parked)),
         ),
         (
             Scene::applied,

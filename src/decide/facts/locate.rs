@@ -6,8 +6,8 @@ use crate::model::{
     DEFAULT_WORKSPACE, Digest, Entry, LocateError, Location, PullNumber, RepoKey, Root, StateId, StateStorage,
 };
 
-/// The settings that say which state a backend means, as against how to reach it. Addresses are
-/// stored, so a list here is never changed.
+/// The backend settings that identify a state, as opposed to those for reaching it. They make up the state id, which is
+/// stored, so never change a list here.
 fn location_keys(kind: &str) -> Option<&'static [&'static str]> {
     Some(match kind {
         "s3" => &["bucket", "key", "workspace_key_prefix"],
@@ -26,7 +26,7 @@ fn location_keys(kind: &str) -> Option<&'static [&'static str]> {
     })
 }
 
-/// A standing project ignores `pull`.
+/// Locates a project's state. `pull` matters only for an ephemeral project.
 pub fn locate(repo: &RepoKey, entry: &Entry, root: &Root, pull: PullNumber) -> Result<Location, LocateError> {
     if let Some(fault) = &root.fault {
         return Err(LocateError::Source(fault.clone()));
@@ -60,7 +60,7 @@ fn for_pull(repo: &RepoKey, entry: &Entry, root: &Root, pull: PullNumber) -> Res
         place.insert(key.as_str(), without_login(value));
     }
     let setting = |key: &str| settings.get(key).cloned().flatten();
-    let home = match (backend.kind.as_str(), setting("address")) {
+    let storage = match (backend.kind.as_str(), setting("address")) {
         ("http", Some(address)) => {
             StateStorage::Http { address, username: setting("username"), password: setting("password") }
         }
@@ -68,10 +68,10 @@ fn for_pull(repo: &RepoKey, entry: &Entry, root: &Root, pull: PullNumber) -> Res
         _ => StateStorage::Backend,
     };
     let state_id = state_id(&(&backend.kind, &place, &workspace));
-    Ok(Location { state_id, workspace, backend_config: root.backend_config.iter().map(fill).collect(), storage: home })
+    Ok(Location { state_id, workspace, backend_config: root.backend_config.iter().map(fill).collect(), storage })
 }
 
-/// A new password in a URL does not make a new state.
+/// Strips the login from a URL, so that a new password does not change the state id.
 fn without_login(value: &str) -> String {
     let parts = value.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.split_once('@')?)));
     match parts {
@@ -117,14 +117,14 @@ mod tests {
     }
 
     #[test]
-    fn addresses_are_stored_so_they_never_change() {
+    fn state_ids_are_stored_so_they_never_change() {
         let remote = find("web", false, &root("s3", &[("bucket", "b"), ("key", "web")], &[])).unwrap();
-        let kept = find("web", false, &root("local", &[], &[])).unwrap();
-        insta::assert_snapshot!(format!("{remote} {kept}"), @"13013b5fa0cc55d7202a5ea7 cfe2573375e0f25d6a2b3d41");
+        let local = find("web", false, &root("local", &[], &[])).unwrap();
+        insta::assert_snapshot!(format!("{remote} {local}"), @"13013b5fa0cc55d7202a5ea7 cfe2573375e0f25d6a2b3d41");
     }
 
     #[test]
-    fn only_the_place_of_the_state_makes_the_address() {
+    fn only_the_place_of_the_state_makes_its_id() {
         let web = find("web", false, &root("s3", &[("bucket", "b"), ("key", "web")], &[]));
         assert_eq!(find("moved", false, &root("s3", &[("bucket", "b"), ("profile", "var.x")], &[("key", "web")])), web);
         assert_ne!(find("web", false, &root("s3", &[("bucket", "b"), ("key", "web")], &[("key", "db")])), web);

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-pub use tree::{Fate, ProjectTree};
+pub use tree::{Presence, ProjectTree};
 
 use crate::command::{self, Command, Verb};
 use crate::model::{
@@ -21,26 +21,27 @@ pub struct Facts {
     pub seed: Digest,
     pub subject: Subject,
     pub settings: RepoSettings,
-    /// What stands before a pull request's number in a link.
+    /// The prefix that links to a pull request: `#`, or `!` on GitLab.
     pub sigil: char,
     /// `None` on a drift issue.
     pub pull: Option<PullFacts>,
-    /// Where rules come from.
+    /// The default branch, which has the rules.
     pub default: ProjectTree,
-    /// `None` once that branch is deleted.
+    /// The base branch. `None` once it is deleted.
     pub base: Option<ProjectTree>,
-    /// An open pull request's merge into its base. A closed one's head, if a command needs it.
+    /// For an open pull request, the result of merging it into its base. For a closed one, its head, if a command needs
+    /// that.
     pub proposed: Option<Result<ProjectTree, PlanBlocker>>,
     /// The commands that have no reply yet, oldest first.
     pub commands: Vec<PendingCommand>,
-    /// Those among the authors of unanswered commands who have write access.
+    /// The authors of `commands` who have write access.
     pub writers: BTreeSet<UserId>,
-    /// What the forge said instead, if it would not tell someone's rights.
+    /// The forge's error, if someone's permissions could not be read.
     pub rights_unread: Option<String>,
     pub review: Review,
-    /// Which of those writers are in which of the groups that the rules name.
+    /// The writers' memberships of the teams and groups that the rules name.
     pub memberships: BTreeSet<(UserId, String)>,
-    /// What became of the commit of each `fix` command.
+    /// The result of pushing each `fix` command's commit.
     pub pushed: BTreeMap<CommentId, Pushed>,
     /// New plans that differ from the approved one only in values that it showed as unknown.
     pub refined: BTreeSet<RunId>,
@@ -71,7 +72,7 @@ impl PendingCommand {
 #[derive(Clone)]
 pub struct PullFacts {
     pub pull: Pull,
-    /// A branch of this repository, by a writer or one of `trusted_authors`.
+    /// Its head is a branch of this repository, and its author is a writer or one of `trusted_authors`.
     pub trusted: bool,
 }
 
@@ -80,7 +81,7 @@ pub struct PullFacts {
 pub enum PlanBlocker {
     Conflict(Vec<String>),
     Config(String),
-    /// The merged tree is past one of furrow's limits. A clause in furrow's own words, with the remedy.
+    /// The merged tree exceeds one of furrow's limits. Holds a clause that says which, and what to do.
     Limit(String),
     NoBase,
 }
@@ -88,7 +89,7 @@ pub enum PlanBlocker {
 /// What `require` is checked against. Whatever was not read counts as unmet.
 #[derive(Debug, Clone)]
 pub struct Review {
-    /// By a writer other than the author, on the present head.
+    /// A writer other than the author has approved the current head.
     pub approved: bool,
     pub mergeability: Mergeability,
     pub up_to_date: bool,
@@ -99,28 +100,26 @@ impl Review {
 }
 
 impl Facts {
-    /// Facts that claim nothing: no pull request, no base branch, no commands and no rights.
+    /// Empty facts: no pull request, no base branch, no commands and no writers.
     pub fn new(subject: Subject, settings: RepoSettings, default: ProjectTree, now: Timestamp, seed: Digest) -> Self {
-        let (pull, base, proposed, commands, writers, rights_unread) = Default::default();
-        let (memberships, pushed, refined, pushed_a_script) = Default::default();
         Self {
             now,
             seed,
             subject,
             settings,
             sigil: '#',
-            pull,
+            pull: None,
             default,
-            base,
-            proposed,
-            commands,
-            writers,
-            rights_unread,
+            base: None,
+            proposed: None,
+            commands: Vec::new(),
+            writers: BTreeSet::new(),
+            rights_unread: None,
             review: Review::UNREAD,
-            memberships,
-            pushed,
-            refined,
-            pushed_a_script,
+            memberships: BTreeSet::new(),
+            pushed: BTreeMap::new(),
+            refined: BTreeSet::new(),
+            pushed_a_script: false,
         }
     }
 
@@ -136,8 +135,12 @@ impl Facts {
         self.pull().is_some_and(|pull| pull.state == PullState::Open)
     }
 
+    pub fn head(&self) -> Option<&Sha> {
+        self.pull().map(|pull| &pull.head)
+    }
+
     pub fn open_head(&self) -> Option<&Sha> {
-        self.pull().filter(|_| self.is_open()).map(|pull| &pull.head)
+        self.head().filter(|_| self.is_open())
     }
 
     pub fn is_closed(&self) -> bool {
@@ -148,7 +151,7 @@ impl Facts {
         self.pull().is_some_and(|pull| matches!(pull.state, PullState::Merged { .. }))
     }
 
-    /// The tree that gives projects their dependencies: the merge while there is one, and else the base branch.
+    /// The tree to read dependencies from: the merged tree if there is one, and otherwise the base branch.
     pub fn current_tree(&self) -> Option<&ProjectTree> {
         self.merged_tree().or(self.base.as_ref())
     }

@@ -1,7 +1,9 @@
-//! The projects at one commit, and what follows from comparing two such sets.
+//! The projects at one commit, and comparisons between two commits.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+
+use itertools::Itertools;
 
 use super::locate::locate;
 use crate::model::{
@@ -13,10 +15,10 @@ use crate::model::{
 pub struct ProjectTree {
     pub branch: String,
     pub commit: Sha,
-    /// The base's tip, if this is a merge of `commit` into it.
+    /// The base branch's commit, if this is a merge of `commit` into it.
     pub merged_into: Option<Sha>,
-    /// False if its `furrow.yaml` does not parse and the last valid one stands in.
-    pub sound: bool,
+    /// False if its `furrow.yaml` does not parse, so that the last valid one is used instead.
+    pub has_valid_config: bool,
     pub unlisted_roots: Arc<[UnlistedRoot]>,
     pub common: Arc<RepoRules>,
     pub projects: Vec<Project>,
@@ -35,7 +37,7 @@ impl ProjectTree {
             branch: branch.to_owned(),
             commit: commit.clone(),
             merged_into: None,
-            sound: true,
+            has_valid_config: true,
             unlisted_roots: Arc::default(),
             projects,
             located,
@@ -44,9 +46,9 @@ impl ProjectTree {
         }
     }
 
-    /// Stands in for a branch that cannot be read. No project counts as deleted in it.
+    /// A placeholder for a branch that cannot be read. No project counts as deleted in it.
     pub fn unread(repo: &RepoKey, commit: &Sha) -> Self {
-        Self { sound: false, ..Self::new(repo, None, "", commit, Vec::new()) }
+        Self { has_valid_config: false, ..Self::new(repo, None, "", commit, Vec::new()) }
     }
 
     /// The rules of every project, and those of a project that it does not list.
@@ -62,7 +64,7 @@ impl ProjectTree {
         self.by_name.get(name).map(|index| &self.located[*index])
     }
 
-    /// The project whose state is at `address`, with that state.
+    /// The project that has this state, with its location.
     pub fn at(&self, state_id: &StateId) -> Option<(&LocatedProject, &Location)> {
         let located = &self.located[*self.by_state_id.get(state_id)?];
         Some((located, located.location.as_ref().ok()?))
@@ -75,7 +77,7 @@ impl ProjectTree {
             .filter_map(|located| Some((located, located.location.as_ref().ok()?)))
     }
 
-    /// This tip's version of a project from another.
+    /// This tree's version of a project from another tree.
     pub fn counterpart(&self, located: &LocatedProject) -> Option<&LocatedProject> {
         match located.state_id() {
             Some(state_id) => self.at(state_id).map(|(own, _)| own),
@@ -83,7 +85,7 @@ impl ProjectTree {
         }
     }
 
-    /// This tip's entry for a project from another, whether or not its directory exists here.
+    /// This tree's entry for a project from another tree, even if its directory does not exist in this one.
     pub fn entry_of(&self, located: &LocatedProject) -> Option<&Entry> {
         let by_name =
             || self.projects.iter().map(|project| &project.entry).find(|entry| entry.name == located.entry.name);
@@ -94,52 +96,54 @@ impl ProjectTree {
         self.counterpart(located).is_some_and(|own| own.root.inputs == located.root.inputs)
     }
 
-    /// What became here of a project that had this name, place and state.
-    pub fn fate(&self, state_id: &StateId, name: &str, dir: &str, workspace: &str) -> Fate<'_> {
-        if self.by_state_id.contains_key(state_id) || !self.sound {
-            return Fate::Present;
+    /// Whether this tree still has the project that had this state, name, directory and workspace.
+    pub fn presence(&self, state_id: &StateId, name: &str, dir: &str, workspace: &str) -> Presence<'_> {
+        if self.by_state_id.contains_key(state_id) || !self.has_valid_config {
+            return Presence::Present;
         }
         let in_its_place = |located: &LocatedProject| {
             located.entry.dir == dir
                 && located.location.as_ref().map_or(true, |location| location.workspace == workspace)
         };
         match self.located.iter().find(|located| located.entry.name == name || in_its_place(located)) {
-            Some(located) if located.location.is_err() => Fate::Present,
-            Some(located) => Fate::Readdressed(located),
+            Some(located) if located.location.is_err() => Presence::Present,
+            Some(located) => Presence::NewState(located),
             None => {
                 let elsewhere =
                     self.projects.iter().find(|project| project.entry.name == name && project.entry.dir != dir);
-                elsewhere.map_or(Fate::Deleted, |project| Fate::Misplaced(&project.entry.dir))
+                elsewhere.map_or(Presence::Deleted, |project| Presence::Misplaced(&project.entry.dir))
             }
         }
     }
 
-    /// As [`Self::fate`], but it also knows a root that moved, by its backend or its blocks.
-    pub fn fate_of(&self, before: &ProjectTree, old: &LocatedProject, location: &Location) -> Fate<'_> {
-        let fate = self.fate(&location.state_id, &old.entry.name, &old.entry.dir, &location.workspace);
-        if !matches!(fate, Fate::Deleted) {
-            return fate;
+    /// As [`Self::presence`], but it also recognises a root that has moved since `before`, by its backend or its
+    /// blocks.
+    pub fn presence_since(&self, before: &ProjectTree, old: &LocatedProject, location: &Location) -> Presence<'_> {
+        let presence = self.presence(&location.state_id, &old.entry.name, &old.entry.dir, &location.workspace);
+        if !matches!(presence, Presence::Deleted) {
+            return presence;
         }
         let is_new = |located: &&LocatedProject| before.counterpart(located).is_none();
         let is_alike =
             |blocks: &BTreeSet<String>| blocks.intersection(&old.root.blocks).count() * 2 > old.root.blocks.len();
         let is_local = location.storage == StateStorage::Local;
-        let is_it = |unlisted_root: &&UnlistedRoot| {
-            let has_arrived = unlisted_root.dir != old.entry.dir
-                && !before.unlisted_roots.iter().any(|known| known.dir == unlisted_root.dir);
-            has_arrived && unlisted_root.backend == old.root.backend && (!is_local || is_alike(&unlisted_root.blocks))
+        let is_moved_root = |root: &&UnlistedRoot| {
+            let is_new = root.dir != old.entry.dir && !before.unlisted_roots.iter().any(|known| known.dir == root.dir);
+            is_new && root.backend == old.root.backend && (!is_local || is_alike(&root.blocks))
         };
         let mut arrivals = self.located.iter().filter(is_new);
-        match self.unlisted_roots.iter().find(is_it) {
-            Some(unlisted_root) => Fate::Misplaced(&unlisted_root.dir),
+        match self.unlisted_roots.iter().find(is_moved_root) {
+            Some(unlisted_root) => Presence::Misplaced(&unlisted_root.dir),
             // A root that cannot be located may be this one, moved.
-            None if arrivals.clone().any(|located| located.location.is_err()) => Fate::Present,
-            None if is_local => arrivals.find(|located| is_alike(&located.root.blocks)).map_or(fate, Fate::Readdressed),
-            None => fate,
+            None if arrivals.clone().any(|located| located.location.is_err()) => Presence::Present,
+            None if is_local => {
+                arrivals.find(|located| is_alike(&located.root.blocks)).map_or(presence, Presence::NewState)
+            }
+            None => presence,
         }
     }
 
-    /// This tip's entry for a project that it has in the same place.
+    /// This tree's entry with the same directory, workspace and backend as a project from another tree.
     fn in_the_same_place(&self, located: &LocatedProject) -> Option<&Entry> {
         let found = self.projects.iter().find(|project| {
             let (own, other) = (&project.entry, &located.entry);
@@ -152,8 +156,8 @@ impl ProjectTree {
         found.map(|project| project.entry.as_ref())
     }
 
-    /// The rules that this tip, being the default branch's, lays down for a project. One that it
-    /// does not know may be any other in disguise.
+    /// The rules for a project, where `self` is the default branch. An unknown project could be a known one that was
+    /// renamed or moved to escape its rules, so it gets every project's policies and, if standing, every requirement.
     pub fn rules_for(&self, located: &LocatedProject) -> Rules {
         if let Some(entry) = self.in_the_same_place(located) {
             return entry.rules.clone();
@@ -168,7 +172,7 @@ impl ProjectTree {
         };
         if !located.entry.ephemeral {
             rules.require = self.all_rules().flat_map(|rules| rules.require.iter().copied()).collect();
-            // Moving a root frees its state neither from its branch nor from what bars its applies.
+            // Moving a root must not lift its `branch` rule, or an unsupported key that blocks its applies.
             if let Some(own) = self.counterpart(located) {
                 rules.branch = own.entry.rules.branch.clone();
                 rules.unhonoured.extend(own.entry.rules.unhonoured.iter().cloned());
@@ -177,15 +181,14 @@ impl ProjectTree {
         rules
     }
 
-    /// The lists that whoever applies a project must all be on.
+    /// A project's `appliers` lists. Whoever applies it must be on each one that is not empty.
     pub fn appliers_for(&self, located: &LocatedProject) -> Vec<People> {
-        let mut lists: Vec<&People> = match self.in_the_same_place(located) {
+        let lists: Vec<&People> = match self.in_the_same_place(located) {
             Some(entry) => vec![&entry.rules.appliers],
             None if located.entry.ephemeral => vec![&self.common.rules.appliers],
             None => self.all_rules().map(|rules| &rules.appliers).collect(),
         };
-        lists.dedup();
-        lists.into_iter().filter(|people| !people.is_empty()).cloned().collect()
+        lists.into_iter().dedup().cloned().collect()
     }
 
     /// The branch from which a standing project with these rules is applied.
@@ -197,8 +200,8 @@ impl ProjectTree {
         located.entry.depends_on.iter().filter_map(|name| self.named(name)?.state_id().cloned()).collect()
     }
 
-    /// The projects that any of `sites` depends on, directly or not, by name, each with the first
-    /// of `sites` that leads to it.
+    /// The direct and indirect upstream projects of `starts`, by name, each with the first of `starts` that depends on
+    /// it.
     pub fn ancestors<'a>(
         &'a self,
         starts: impl IntoIterator<Item = &'a LocatedProject>,
@@ -218,7 +221,7 @@ impl ProjectTree {
         found
     }
 
-    /// It lacks the steps and the upstream outputs, which do not come from this tip.
+    /// A project's run source, without the steps and the upstream outputs, which do not come from this tree.
     pub fn source(&self, located: &LocatedProject, location: &Location, pull: Option<&Pull>) -> RunSource {
         let variables = pull.filter(|_| located.entry.ephemeral).into_iter().flat_map(|pull| {
             [
@@ -248,25 +251,21 @@ impl ProjectTree {
     }
 }
 
-/// The projects that have a root, and which of them has each state.
+/// Locates the projects that have a root, and indexes them by state id.
 fn locate_all(
     repo: &RepoKey,
     pull: Option<PullNumber>,
     projects: &[Project],
 ) -> (Vec<LocatedProject>, BTreeMap<StateId, usize>) {
-    let with_location = |project: &Project| {
-        let root = project.root.clone()?;
-        Some(LocatedProject {
-            location: locate(repo, &project.entry, &root, pull.unwrap_or(PullNumber(0))),
-            entry: project.entry.clone(),
-            root,
-        })
+    let with_location = |Project { entry, root }: &Project| {
+        let root = root.clone()?;
+        let location = locate(repo, entry, &root, pull.unwrap_or(PullNumber(0)));
+        Some(LocatedProject { entry: entry.clone(), root, location })
     };
     let mut located: Vec<LocatedProject> = projects.iter().filter_map(with_location).collect();
-    let mut sharing: BTreeMap<StateId, Vec<usize>> = BTreeMap::new();
-    for (index, project) in located.iter().enumerate() {
-        project.state_id().into_iter().for_each(|state_id| sharing.entry(state_id.clone()).or_default().push(index));
-    }
+    let state_ids =
+        located.iter().enumerate().filter_map(|(index, project)| Some((project.state_id()?.clone(), index)));
+    let sharing = state_ids.into_group_map();
     for indices in sharing.values().filter(|indices| indices.len() > 1) {
         let fault =
             LocateError::Shared(indices.iter().take(5).map(|index| located[*index].entry.name.clone()).collect());
@@ -276,13 +275,14 @@ fn locate_all(
     (located, by_state_id)
 }
 
+/// What has become of a project in a later commit.
 #[derive(Clone, Copy)]
-pub enum Fate<'a> {
-    /// Still there, or it cannot be told.
+pub enum Presence<'a> {
+    /// The project is still there, or furrow cannot tell.
     Present,
-    /// The project goes on with another state, and leaves this one behind.
-    Readdressed(&'a LocatedProject),
-    /// Its root or its entry has moved to this directory, without the other.
+    /// The project now has another state, and leaves the old one behind.
+    NewState(&'a LocatedProject),
+    /// Either its files or its `dir` setting moved to this directory, but not both.
     Misplaced(&'a str),
     Deleted,
 }

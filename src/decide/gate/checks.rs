@@ -1,4 +1,5 @@
-//! The gate's checks. The first that fails is the reason given, so they go from who asks to what is asked.
+//! The gate's checks. The first that fails is the reason given, so they start with who asks and end with the plan's
+//! details.
 
 use super::refusal::{IdReason, Refusal, Unmet};
 use super::request::{ApplyRequest, Candidate};
@@ -23,51 +24,53 @@ pub fn check(request: &ApplyRequest) -> Result<PlanId, Refusal> {
 }
 
 fn check_plan(request: &ApplyRequest, candidate: &Candidate, id: &PlanId) -> Result<(), Refusal> {
-    let Candidate { plan, operation, environment, .. } = candidate;
+    let Candidate { plan, operation, environment, fingerprint, conditions } = candidate;
     let project = || plan.project.clone();
-    if let Some(appliers) = candidate.excluded_by {
+    if let Some(appliers) = conditions.excluded_by {
         return Err(Refusal::NotAnApplier { project: project(), appliers: appliers.clone() });
     }
-    // A rule passes the current id along, but has not read the plan.
-    let has_id = request.typed_id.is_some() && !(candidate.guarded && request.actor == Actor::Rule);
+    // An automatic apply passes the current id, but nobody has read its plan.
+    let has_id = request.typed_id.is_some() && !(conditions.destroys_protected && request.actor == Actor::Rule);
     if let Some(because) = why_id_is_needed(request, candidate).filter(|_| !has_id) {
         return Err(Refusal::NeedsId { id: id.clone(), because });
     }
-    let is_fresh = operation.fingerprint == *candidate.fingerprint && operation.generation == environment.generation;
+    let is_fresh = operation.fingerprint == **fingerprint && operation.generation == environment.generation;
     require(plan.succeeded() && is_fresh, || Refusal::Stale(project()))?;
-    require(!candidate.waits_for_merge, || Refusal::AppliesOnMerge(project()))?;
+    require(!conditions.waits_for_merge, || Refusal::AppliesOnMerge(project()))?;
     require(!request.is_draft || environment.is_ephemeral(), || Refusal::Draft)?;
-    if let Some(key) = candidate.unsupported {
+    if let Some(key) = conditions.unsupported {
         return Err(Refusal::Unsupported { project: project(), key: key.to_owned() });
     }
-    let verdict = plan.plan_result().and_then(|result| result.policy.as_ref());
+
     let passes =
-        operation.policies.is_none() || verdict.is_some_and(|verdict| verdict.allows() || candidate.overridden);
+        operation.policies.is_none() || plan.policy().is_some_and(|verdict| verdict.allows() || conditions.overridden);
     require(passes, || Refusal::Policy { project: project(), id: id.clone() })?;
-    require(!candidate.awaits_proof || request.actor != Actor::Rule, || Refusal::AwaitsProof(project()))?;
-    for requirement in &candidate.require {
+    require(!conditions.awaits_proof || request.actor != Actor::Rule, || Refusal::AwaitsProof(project()))?;
+    for requirement in &conditions.require {
         if let Some(because) = why_unmet(request, candidate, *requirement) {
             return Err(Refusal::Unmet(*requirement, because));
         }
     }
-    if let Some((project, holder)) = candidate.locked.clone() {
+    if let Some((project, holder)) = conditions.locked.clone() {
         return Err(Refusal::Locked { project, holder });
     }
     require(environment.writer.is_none(), || Refusal::Busy(project()))?;
-    candidate.upstream.clone().map_or(Ok(()), |upstream| Err(Refusal::Upstream { project: project(), upstream }))
+    conditions.upstream.clone().map_or(Ok(()), |upstream| Err(Refusal::Upstream { project: project(), upstream }))
 }
 
 fn why_id_is_needed(request: &ApplyRequest, candidate: &Candidate) -> Option<IdReason> {
     let is_destructive = candidate.plan.changes().is_none_or(|changes| changes.destructive);
     let is_partial_destroy = candidate.operation.destroy && candidate.operation.is_partial();
     match request.require_plan_id {
-        _ if candidate.guarded => Some(IdReason::DestroysProtected),
-        _ if candidate.needs_id || is_partial_destroy => Some(IdReason::KindOfPlan),
+        _ if candidate.conditions.destroys_protected => Some(IdReason::DestroysProtected),
+        _ if candidate.conditions.needs_id || is_partial_destroy => Some(IdReason::KindOfPlan),
         _ if !request.posted_first => Some(IdReason::PostedAfterComment),
         RequirePlanId::Never => None,
         RequirePlanId::Always => Some(IdReason::AlwaysRequired),
         RequirePlanId::Destructive if is_destructive => Some(IdReason::Destructive),
-        RequirePlanId::Destructive => (!candidate.as_first_shown).then_some(IdReason::ChangedSinceFirstReport),
+        RequirePlanId::Destructive => {
+            (!candidate.conditions.as_first_shown).then_some(IdReason::ChangedSinceFirstReport)
+        }
     }
 }
 
@@ -78,7 +81,7 @@ fn why_unmet(request: &ApplyRequest, candidate: &Candidate, requirement: Require
             (request.author == Some(user.id)).then_some(Unmet::IsAuthor)
         }
         (Requirement::NotAuthor, ..) => None,
-        _ if candidate.is_off_the_head => Some(Unmet::OffTheHead),
+        _ if candidate.conditions.is_not_from_head => Some(Unmet::NotFromHead),
         (Requirement::Approved, ..) => (!review.approved).then_some(Unmet::NoApproval),
         (Requirement::UpToDate, ..) => (!review.up_to_date).then_some(Unmet::BehindBase),
         (Requirement::Mergeable, Mergeability::Yes, _) => None,

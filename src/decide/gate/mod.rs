@@ -1,6 +1,6 @@
 //! Stage 2: the one gate. No run changes a state or gets write credentials unless a function here allows it.
 //!
-//! It judges plain facts, which the caller has just read, and leaves an audit entry whether it allows or refuses.
+//! It decides from plain facts that the caller has just read, and adds an audit entry whether it allows or refuses.
 
 mod checks;
 mod refusal;
@@ -11,7 +11,7 @@ mod tests;
 use serde::{Deserialize, Serialize};
 
 pub use refusal::{IdReason, Refusal, Unmet};
-pub use request::{ApplyRequest, Candidate};
+pub use request::{ApplyRequest, Candidate, Conditions};
 
 use super::lifecycle::Environment;
 use crate::model::{Actor, ApplyOperation, AuditEntry, Digest, Operation, PlanOperation, RunSource, StateId};
@@ -20,7 +20,7 @@ use crate::model::{Actor, ApplyOperation, AuditEntry, Digest, Operation, PlanOpe
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Access {
-    /// Those of a plan.
+    /// The credentials of a plan.
     #[default]
     Read,
     /// Also `apply_env`.
@@ -51,7 +51,7 @@ pub fn allow_applies(request: &ApplyRequest, audit: &mut Vec<AuditEntry>) -> Res
     let verdict = checks::check(request);
     let refusal = verdict.as_ref().err().map(ToString::to_string);
     let entry = |candidate: Option<&Candidate>| AuditEntry {
-        key: Digest::of(&(&request.occasion, candidate.map(|candidate| &candidate.plan.id), &refusal)),
+        key: Digest::of(&(&request.attempt, candidate.map(|candidate| &candidate.plan.id), &refusal)),
         actor: request.actor.clone(),
         action: if candidate.is_some_and(|candidate| candidate.operation.destroy) { "destroy" } else { "apply" },
         project: candidate.map(|candidate| candidate.plan.project.clone()),
@@ -60,7 +60,7 @@ pub fn allow_applies(request: &ApplyRequest, audit: &mut Vec<AuditEntry>) -> Res
         commit: candidate.map(|candidate| candidate.plan.source.commit.clone()),
         refusal: refusal.clone(),
     };
-    let decided = request.candidates.iter().filter(|candidate| !candidate.starts_later || verdict.is_err());
+    let decided = request.candidates.iter().filter(|candidate| !candidate.conditions.starts_later || verdict.is_err());
     audit.extend(decided.map(Some).chain(request.candidates.is_empty().then_some(None)).map(entry));
 
     let plan_id = verdict?;
@@ -80,7 +80,7 @@ pub fn allow_applies(request: &ApplyRequest, audit: &mut Vec<AuditEntry>) -> Res
         let source = RunSource { bundle: Some(plan.id.bundle()), ..plan.source.clone() };
         (plan.state_id.clone(), NewRun { operation, source, access: Access::Write(Permit(())) })
     };
-    Ok(request.candidates.iter().filter(|candidate| !candidate.starts_later).map(apply).collect())
+    Ok(request.candidates.iter().filter(|candidate| !candidate.conditions.starts_later).map(apply).collect())
 }
 
 /// Allows a cleanup or a state command. It runs the code of the environment's stored source, so it gets write

@@ -40,7 +40,7 @@ pub enum IdReason {
 /// Why a `require` entry is not met.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Unmet {
-    OffTheHead,
+    NotFromHead,
     NoApproval,
     BehindBase,
     /// With the forge client's reason, such as "it has conflicts".

@@ -1,4 +1,4 @@
-//! What the gate must be told to judge an apply.
+//! The facts that the gate needs to decide on an apply.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::model::{Actor, Digest, People, PlanId, PlanOperation, RequirePlanId, 
 pub struct ApplyRequest<'a> {
     pub actor: Actor,
     /// Part of the audit entry's key, so that one attempt is recorded once however many passes make it.
-    pub occasion: String,
+    pub attempt: String,
     /// The actor has write access to the repository.
     pub may_write: bool,
     /// The server's `apply` setting.
@@ -31,66 +31,52 @@ pub struct ApplyRequest<'a> {
     pub candidates: Vec<Candidate<'a>>,
 }
 
-/// One saved plan, and the rules that bear on it.
+/// One saved plan that the request would apply.
 pub struct Candidate<'a> {
     pub plan: &'a Run,
     pub operation: &'a PlanOperation,
     pub environment: &'a Environment,
     /// The fingerprint that the plan would have if it were made now.
     pub fingerprint: &'a Digest,
+    pub conditions: Conditions<'a>,
+}
+
+/// What the pull request and its rules mean for one plan. The default puts nothing in the plan's way.
+#[derive(Default)]
+pub struct Conditions<'a> {
     /// A bare `apply` is not enough for this kind of plan.
     pub needs_id: bool,
-    /// It has the changes that this head's first report showed.
+    /// The plan has the same changes as the first report on this head.
     pub as_first_shown: bool,
     pub waits_for_merge: bool,
     pub require: BTreeSet<Requirement>,
-    /// It runs unapproved code from another commit than the head, and reviews are about the head.
-    pub is_off_the_head: bool,
+    /// The plan runs unapproved code from a commit that is not the head, so the head's reviews do not cover it.
+    pub is_not_from_head: bool,
     /// A list of `appliers` that the actor is not on.
     pub excluded_by: Option<&'a People>,
     /// A setting that furrow does not support, and that might have stopped the apply.
     pub unsupported: Option<&'a str>,
     /// A policy approver has accepted its policy failures under the current id.
     pub overridden: bool,
-    /// It destroys something that had `prevent_destroy`.
-    pub guarded: bool,
+    /// The plan destroys something that had `prevent_destroy`.
+    pub destroys_protected: bool,
     pub awaits_proof: bool,
     /// A project whose lock it needs, and a link to the pull request that holds that lock.
     pub locked: Option<(String, String)>,
     /// A project that it depends on, with changes that are neither applied nor part of the request.
     pub upstream: Option<String>,
-    /// It depends on another plan of the request, and comes to the gate again once that is applied.
+    /// The plan depends on another plan of the request, and comes to the gate again once that one is applied.
     pub starts_later: bool,
 }
 
 impl<'a> Candidate<'a> {
-    /// A plan that is applied only by its id, and that no rule of a pull request bears on.
+    /// A plan that needs its id, and to which no pull request's rules apply. The operator's destroy is one.
     pub fn by_id(plan: &'a Run, operation: &'a PlanOperation, environment: &'a Environment) -> Self {
-        let (as_first_shown, waits_for_merge, require, is_off_the_head, excluded_by, unsupported) = Default::default();
-        let (overridden, guarded, awaits_proof, locked, upstream, starts_later) = Default::default();
-        let (fingerprint, needs_id) = (&operation.fingerprint, true);
-        Self {
-            plan,
-            operation,
-            environment,
-            fingerprint,
-            needs_id,
-            as_first_shown,
-            waits_for_merge,
-            require,
-            is_off_the_head,
-            excluded_by,
-            unsupported,
-            overridden,
-            guarded,
-            awaits_proof,
-            locked,
-            upstream,
-            starts_later,
-        }
+        let conditions = Conditions { needs_id: true, ..Conditions::default() };
+        Self { plan, operation, environment, fingerprint: &operation.fingerprint, conditions }
     }
 
-    /// Whether it takes up one of `max_environments`.
+    /// Whether applying it adds a live preview, which counts towards `max_environments`.
     pub fn goes_live(&self) -> bool {
         self.environment.is_ephemeral() && !self.environment.is_live() && !self.operation.destroy
     }

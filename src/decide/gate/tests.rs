@@ -43,7 +43,7 @@ impl Given {
         let candidate = Candidate::by_id(&self.plan, self.plan.as_plan().unwrap(), &self.environment);
         ApplyRequest {
             actor: Actor::Person(writer()),
-            occasion: String::new(),
+            attempt: String::new(),
             may_write: true,
             applies_allowed: true,
             require_plan_id: RequirePlanId::Destructive,
@@ -56,8 +56,7 @@ impl Given {
             room: None,
             candidates: vec![Candidate {
                 fingerprint: &self.fingerprint,
-                needs_id: false,
-                as_first_shown: true,
+                conditions: Conditions { as_first_shown: true, ..Conditions::default() },
                 ..candidate
             }],
         }
@@ -101,7 +100,7 @@ fn who_asks_and_how_is_judged() {
             Some(Refusal::Superseded { typed: PlanId("old".into()), current: id() }),
         ),
         (
-            |it| it.candidates[0].excluded_by = Some(&OTHERS),
+            |it| it.candidates[0].conditions.excluded_by = Some(&OTHERS),
             Some(Refusal::NotAnApplier { project: prod(), appliers: OTHERS.clone() }),
         ),
         (|it| it.posted_first = false, needs_id(IdReason::PostedAfterComment)),
@@ -111,28 +110,34 @@ fn who_asks_and_how_is_judged() {
         ),
         (|it| (it.posted_first, it.typed_id) = (false, Some(id())), None),
         (|it| it.require_plan_id = RequirePlanId::Always, needs_id(IdReason::AlwaysRequired)),
-        (|it| it.candidates[0].as_first_shown = false, needs_id(IdReason::ChangedSinceFirstReport)),
-        (|it| it.candidates[0].needs_id = true, needs_id(IdReason::KindOfPlan)),
-        (|it| it.candidates[0].guarded = true, needs_id(IdReason::DestroysProtected)),
-        (|it| (it.candidates[0].guarded, it.typed_id) = (true, Some(id())), None),
+        (|it| it.candidates[0].conditions.as_first_shown = false, needs_id(IdReason::ChangedSinceFirstReport)),
+        (|it| it.candidates[0].conditions.needs_id = true, needs_id(IdReason::KindOfPlan)),
+        (|it| it.candidates[0].conditions.destroys_protected = true, needs_id(IdReason::DestroysProtected)),
+        (|it| (it.candidates[0].conditions.destroys_protected, it.typed_id) = (true, Some(id())), None),
         (
-            |it| (it.candidates[0].guarded, it.typed_id, it.actor) = (true, Some(id()), Actor::Rule),
+            |it| {
+                (it.candidates[0].conditions.destroys_protected, it.typed_id, it.actor) =
+                    (true, Some(id()), Actor::Rule)
+            },
             needs_id(IdReason::DestroysProtected),
         ),
-        (|it| it.candidates[0].waits_for_merge = true, Some(Refusal::AppliesOnMerge(prod()))),
+        (|it| it.candidates[0].conditions.waits_for_merge = true, Some(Refusal::AppliesOnMerge(prod()))),
         (|it| it.is_draft = true, Some(Refusal::Draft)),
         (
-            |it| it.candidates[0].unsupported = Some("workflow"),
+            |it| it.candidates[0].conditions.unsupported = Some("workflow"),
             Some(Refusal::Unsupported { project: prod(), key: "workflow".into() }),
         ),
-        (|it| it.candidates[0].awaits_proof = true, None),
-        (|it| (it.candidates[0].awaits_proof, it.actor) = (true, Actor::Rule), Some(Refusal::AwaitsProof(prod()))),
+        (|it| it.candidates[0].conditions.awaits_proof = true, None),
         (
-            |it| it.candidates[0].locked = Some(("db".into(), "#9".into())),
+            |it| (it.candidates[0].conditions.awaits_proof, it.actor) = (true, Actor::Rule),
+            Some(Refusal::AwaitsProof(prod())),
+        ),
+        (
+            |it| it.candidates[0].conditions.locked = Some(("db".into(), "#9".into())),
             Some(Refusal::Locked { project: "db".into(), holder: "#9".into() }),
         ),
         (
-            |it| it.candidates[0].upstream = Some("db".into()),
+            |it| it.candidates[0].conditions.upstream = Some("db".into()),
             Some(Refusal::Upstream { project: prod(), upstream: "db".into() }),
         ),
         (|it| it.room = Some((0, 3)), None),
@@ -166,14 +171,14 @@ fn the_plan_and_its_environment_are_judged() {
             needs_id(IdReason::KindOfPlan),
         ),
         (Given::fail_policy, |_| {}, stopped()),
-        (Given::fail_policy, |it| it.candidates[0].overridden = true, None),
+        (Given::fail_policy, |it| it.candidates[0].conditions.overridden = true, None),
         // A plan that should have a verdict and has none cannot even be overridden.
         (
             |it| {
                 it.fail_policy();
                 it.result().policy = None
             },
-            |it| it.candidates[0].overridden = true,
+            |it| it.candidates[0].conditions.overridden = true,
             stopped(),
         ),
         (|_| {}, |it| it.is_draft = true, None),
@@ -196,7 +201,11 @@ fn a_requirement_that_was_not_read_is_unmet() {
     let cases: &[(Requirement, Ask, Option<Unmet>)] = &[
         (Approved, |_| {}, Some(Unmet::NoApproval)),
         (Approved, |it| it.review.approved = true, None),
-        (Approved, |it| (it.review.approved, it.candidates[0].is_off_the_head) = (true, true), Some(Unmet::OffTheHead)),
+        (
+            Approved,
+            |it| (it.review.approved, it.candidates[0].conditions.is_not_from_head) = (true, true),
+            Some(Unmet::NotFromHead),
+        ),
         (UpToDate, |_| {}, Some(Unmet::BehindBase)),
         (UpToDate, |it| it.review.up_to_date = true, None),
         (Mergeable, |_| {}, Some(Unmet::MergeabilityUnknown)),
@@ -209,7 +218,7 @@ fn a_requirement_that_was_not_read_is_unmet() {
     let given = Given::new("prod");
     for (row, (requirement, ask, unmet)) in cases.iter().enumerate() {
         let mut request = given.request();
-        request.candidates[0].require.insert(*requirement);
+        request.candidates[0].conditions.require.insert(*requirement);
         ask(&mut request);
         assert_eq!(verdict(&request), unmet.map(|because| Refusal::Unmet(*requirement, because)), "row {row}");
     }

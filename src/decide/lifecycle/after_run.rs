@@ -1,6 +1,6 @@
 //! What a finished run does to its environment's record.
 
-use super::environment::{Applied, Environment, Resources};
+use super::environment::{Applied, Environment};
 use super::failure_cause::FailureCause;
 use super::{state_lock, work};
 use crate::model::{
@@ -10,7 +10,7 @@ use crate::model::{
 /// The waits before a failed teardown is tried again. After the last, it waits for `furrow destroy`.
 const RETRY_SECONDS: [u64; 8] = [5, 20, 60, 300, 900, 3600, 4 * 3600, 12 * 3600];
 
-/// `None` drops the record.
+/// Returns the updated record, or `None` if the record is to be dropped.
 pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment> {
     let Some(outcome) = &run.outcome else {
         return Some(environment);
@@ -44,7 +44,7 @@ fn after_plan(environment: &mut Environment, run: &Run, plan: &PlanOperation, ou
     match outcome.verdict {
         _ if plan.purpose != Purpose::Teardown => {}
         Verdict::Failed | Verdict::Interrupted => count_failure(environment, outcome),
-        // Until a destroy starts only its plans can have failed, and this one has not.
+        // Before a destroy starts, only its plans can have failed. This one succeeded, so the count starts again.
         Verdict::Succeeded if !has_started => environment.clear_failures(),
         Verdict::Succeeded | Verdict::Cancelled => {}
     }
@@ -74,7 +74,8 @@ fn after_apply(environment: &mut Environment, run: &Run, apply: &ApplyOperation,
     }
 }
 
-/// Whether a failed apply can have left this state. If not, recording it would hide that the state was lost.
+/// Whether the failed apply could have produced this state. If not, recording it would hide that the real state was
+/// lost.
 fn may_have_left(environment: &Environment, state: &StateSummary, outcome: &Outcome) -> bool {
     let never_began = FailureCause::of(&outcome.diagnostics).is_refusal_to_start();
     let may_have_emptied = state.lineage == environment.last_seen.lineage && !never_began;
@@ -99,11 +100,7 @@ fn after_state_command(environment: &mut Environment, effect: ExecEffect, outcom
     let effect = if outcome.succeeded() { effect } else { ExecEffect::Unknown };
     let is_trusted = matches!(effect, ExecEffect::StateRemove | ExecEffect::StatePush);
     if let Some(state) = outcome.state.as_ref().filter(|state| is_trusted || !environment.is_state_lost(state)) {
-        record_state(
-            environment,
-            state,
-            environment.teardown().is_some() || environment.resources == Resources::Destroyed,
-        );
+        record_state(environment, state, environment.is_tearing_down() || environment.is_destroyed());
     }
     if effect != ExecEffect::Unknown {
         environment.clear_failures();

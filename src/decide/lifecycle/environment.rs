@@ -1,11 +1,11 @@
-//! The record of one state, and the questions that can be asked of it.
+//! An environment's record, and the queries on it.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::decide::facts::{Facts, Fate, ProjectTree};
+use crate::decide::facts::{Facts, Presence, ProjectTree};
 use crate::model::{
     Digest, Leak, Operation, PullNumber, RepoKey, Rules, RunId, RunSource, Sha, StateId, StateLock, StateSummary,
     Topic, UnmergedWork,
@@ -34,7 +34,7 @@ pub struct Environment {
     pub generation: RunId,
     /// The run that may be writing to the state now.
     pub writer: Option<RunId>,
-    /// The source of the last apply, or until then of the last plan that made its workspace.
+    /// The source of the last apply. Before the first apply, that of the last plan that created the workspace.
     #[serde(rename = "recipe")]
     pub source: Option<RunSource>,
     pub applied: Option<Applied>,
@@ -57,9 +57,9 @@ pub struct Environment {
     /// Objects that an apply made and a destroy would not remove. The record stays while there are any.
     #[serde(default)]
     pub leaks: Vec<Leak>,
-    /// What to go back to if the apply under way turns out to change nothing.
+    /// The values to restore if the running apply turns out to have changed nothing.
     pub(super) before_apply: Option<Box<BeforeApply>>,
-    /// When an apply that may have left the state locked was queued, and when it was found dead.
+    /// The time in which a crashed apply may have locked the state: from when it was queued until it was found dead.
     #[serde(rename = "casualty")]
     pub crashed_run: Option<(Timestamp, Timestamp)>,
     /// The backend's lock that the crashed run was seen to have left.
@@ -121,7 +121,7 @@ pub struct Teardown {
     #[serde(rename = "cause")]
     pub reason: TeardownReason,
     pub since: Timestamp,
-    /// What `destroy --from` chose, in place of the last apply's source.
+    /// The source that `destroy --from` chose, in place of the last apply's.
     #[serde(rename = "recipe")]
     pub source: Option<RunSource>,
     /// That source is the default branch's, and not a pull request's.
@@ -159,7 +159,7 @@ impl TeardownReason {
 }
 
 impl Teardown {
-    /// Whether it may go on without a new `furrow destroy`.
+    /// Whether furrow may try it now, without a new `furrow destroy`.
     pub fn may_try(&self, now: Timestamp) -> bool {
         self.failures == 0 || self.retry_at.is_some_and(|at| at <= now)
     }
@@ -177,6 +177,10 @@ impl Environment {
 
     pub fn teardown(&self) -> Option<&Teardown> {
         if let EnvironmentState::TearingDown(teardown) = &self.state { Some(teardown) } else { None }
+    }
+
+    pub fn is_tearing_down(&self) -> bool {
+        self.teardown().is_some()
     }
 
     pub fn is_parked(&self) -> bool {
@@ -221,7 +225,7 @@ impl Environment {
         self.is_live() || self.last_seen.resource_count > 0
     }
 
-    /// Whether all that is left of it is objects outside its state.
+    /// Whether its state is empty, but leaked objects may still exist.
     pub fn has_only_leaks(&self) -> bool {
         !self.leaks.is_empty() && !self.may_hold_resources()
     }
@@ -230,7 +234,7 @@ impl Environment {
         self.work.iter().find(|work| Some(work.pull) == pull)
     }
 
-    /// Every source that must stay in the store for it.
+    /// Every run source that the store must keep for this environment.
     pub fn sources(&self) -> impl Iterator<Item = &RunSource> {
         let earlier = self.before_apply.iter().flat_map(|before| &before.source);
         self.source.iter().chain(self.teardown_source()).chain(earlier)
@@ -253,7 +257,7 @@ impl Environment {
         }
     }
 
-    /// The subject whose pass looks after it.
+    /// The subject that plans for it: a preview's pull request, or the one that a standing environment is pending on.
     pub fn owner(&self) -> Option<Topic> {
         self.pull.map(Topic::Pull).or_else(|| self.pending_on.clone())
     }
@@ -273,24 +277,25 @@ impl Environment {
         self.applied.as_ref().is_some_and(|applied| applied.inputs.as_ref() == Some(inputs))
     }
 
-    /// Whether furrow never got as far as a workspace for it, so that there is nothing to clean up.
+    /// Whether furrow never created a workspace for it, so that there is nothing to clean up.
     pub fn has_no_trace(&self) -> bool {
         !self.is_live() && self.writer.is_none() && self.leaks.is_empty() && self.teardown_source().is_none()
     }
 
-    /// Whether `seen` cannot be the state in which resources were recorded. A destroy on it would
-    /// succeed and remove nothing, or remove something else.
+    /// Whether `seen` is empty or has another lineage, though furrow recorded resources in the state. A destroy on it
+    /// would succeed and remove nothing, or remove the wrong things.
     pub fn is_state_lost(&self, seen: &StateSummary) -> bool {
         let is_emptied = seen.resource_count == 0 && !self.unverified;
         self.last_seen.resource_count > 0 && (seen.lineage != self.last_seen.lineage || is_emptied)
     }
 
-    /// What became of its project in `tree`.
-    pub fn fate_in<'t>(&self, tree: &'t ProjectTree) -> Fate<'t> {
-        tree.fate(&self.state_id, &self.project, &self.dir, &self.workspace)
+    /// Whether `tree` still has its project.
+    pub fn presence_in<'t>(&self, tree: &'t ProjectTree) -> Presence<'t> {
+        tree.presence(&self.state_id, &self.project, &self.dir, &self.workspace)
     }
 
-    /// Whether the pull request has merged into this standing environment's branch, which answers for it from now on.
+    /// Whether the pull request has merged into this standing environment's branch, so that its work is now the
+    /// branch's.
     pub fn has_landed(&self, facts: &Facts) -> bool {
         let base = facts.base.as_ref().filter(|base| base.branch == facts.default.branch_of(&self.rules));
         facts.is_merged() && base.is_some_and(|base| self.tracked.is_some() || base.at(&self.state_id).is_some())

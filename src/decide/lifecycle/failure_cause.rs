@@ -1,10 +1,12 @@
 //! Tells from the engine's errors what stopped a destroy.
 
+use itertools::Itertools;
+
 use crate::plan::{Diagnostic, Severity};
 
-/// How providers say that something they do not manage is in the way, in lower case. A space at
-/// either end stands for the edge of a word.
-const IN_THE_WAY: [&str; 11] = [
+/// Phrases in providers' errors, in lower case, that mean that an unmanaged object blocks a deletion. A space at either
+/// end matches a word boundary.
+const STILL_IN_USE: [&str; 11] = [
     "notempty",
     " not empty ",
     "dependencyviolation",
@@ -22,7 +24,7 @@ const IN_THE_WAY: [&str; 11] = [
 pub enum FailureCause {
     /// `prevent_destroy`.
     Protected,
-    /// Something made outside the code blocks its parent.
+    /// An object made outside the code, such as a file in a bucket, blocks a deletion.
     Leftover,
     StateLocked,
     /// The state changed after the plan was made.
@@ -38,18 +40,18 @@ impl FailureCause {
 
     pub fn of(diagnostics: &[Diagnostic]) -> Self {
         let errors = diagnostics.iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
-        let words = errors
+        let mut words = errors
             .flat_map(|error| [&error.summary, &error.detail])
             .flat_map(|text| text.split(|c: char| !c.is_alphanumeric() && c != '_'))
             .filter(|word| !word.is_empty());
-        let text = format!(" {} ", words.collect::<Vec<_>>().join(" ").to_lowercase());
+        let text = format!(" {} ", words.join(" ").to_lowercase());
         if text.contains(" prevent_destroy ") {
             Self::Protected
         } else if text.contains(" acquiring the state lock ") {
             Self::StateLocked
         } else if text.contains(" saved plan is stale ") || text.contains(" saved plan does not match ") {
             Self::StalePlan
-        } else if IN_THE_WAY.iter().any(|phrase| text.contains(phrase)) {
+        } else if STILL_IN_USE.iter().any(|phrase| text.contains(phrase)) {
             Self::Leftover
         } else {
             Self::Other
@@ -63,7 +65,7 @@ mod tests {
 
     #[test]
     fn a_cause_is_named_only_on_whole_words() {
-        for (error, snag) in [
+        for (error, cause) in [
             ("api error BucketNotEmpty: The bucket you tried to delete is not empty", FailureCause::Leftover),
             ("DependencyViolation: resource sg-1 has a dependent object", FailureCause::Leftover),
             ("the subnet is in\nuse.", FailureCause::Leftover),
@@ -72,7 +74,7 @@ mod tests {
             ("no such key in user data", FailureCause::Other),
             ("Saved plan does not match the given state", FailureCause::StalePlan),
         ] {
-            assert_eq!(FailureCause::of(&[Diagnostic::error(error, "")]), snag, "{error}");
+            assert_eq!(FailureCause::of(&[Diagnostic::error(error, "")]), cause, "{error}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Stage 1: an environment's record, and every change to its state.
 //!
 //! [`EnvironmentState`] can be read anywhere and changed only in this folder. A record is dropped only by
-//! [`after_run`], after a cleanup that saw an empty state; when it has no trace; or by `forget`.
+//! [`after_run`], once a cleanup has seen an empty state; when furrow never created anything for it; or by `forget`.
 
 mod after_run;
 mod environment;

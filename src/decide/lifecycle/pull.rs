@@ -1,9 +1,9 @@
-//! What a pull request's close, reopening, merge and pushes, and the passing of time, do to the records.
+//! Updates the records when a pull request is pushed to, closed, reopened or merged, and when a preview expires.
 
 use std::collections::BTreeMap;
 
 use super::environment::{Environment, TeardownReason};
-use crate::decide::facts::{Facts, Fate};
+use crate::decide::facts::{Facts, Presence};
 use crate::model::StateId;
 
 pub fn follow_pull(facts: &Facts, environments: &mut BTreeMap<StateId, Environment>) {
@@ -31,8 +31,8 @@ fn follow_preview(facts: &Facts, preview: &mut Environment) {
     }
     preview.call_off(TeardownReason::Closed);
     // The author of an untrusted pull request may close it, but cannot start a teardown with a push.
-    if let Some(merged) = facts.merged_tree().filter(|_| facts.is_trusted() && facts.default.sound)
-        && let Fate::Deleted = preview.fate_in(merged)
+    if let Some(merged) = facts.merged_tree().filter(|_| facts.is_trusted() && facts.default.has_valid_config)
+        && let Presence::Deleted = preview.presence_in(merged)
     {
         preview.project_deleted(facts.now);
     }

@@ -1,4 +1,4 @@
-//! Tells a backend's lock that a dead run of furrow's left from anyone else's.
+//! Works out whether a backend's state lock was left by a crashed run of furrow's, or belongs to someone else.
 
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ pub fn follow(environment: &mut Environment, run: &Run, outcome: &Outcome) {
         Some(_) if outcome.succeeded() => (environment.crashed_run, environment.state_lock) = (None, None),
         // An engine that was killed fails like any other.
         Some(_) if !never_held_it => environment.crashed_run = Some((run.created_at, outcome.finished_at)),
-        // The next plan looks again.
+        // A state command may have freed the lock. The next plan checks.
         None if outcome.succeeded() => environment.state_lock = None,
         _ => {}
     }

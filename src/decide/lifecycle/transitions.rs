@@ -70,10 +70,16 @@ impl Environment {
             }
             Some(_) => {}
             None => {
-                let (source, is_from_default, started, failures, retry_at) = Default::default();
-                let teardown =
-                    Teardown { reason, since: now, source, is_from_default, was_parked, started, failures, retry_at };
-                self.state = TearingDown(Box::new(teardown));
+                self.state = TearingDown(Box::new(Teardown {
+                    reason,
+                    since: now,
+                    source: None,
+                    is_from_default: false,
+                    was_parked,
+                    started: false,
+                    failures: 0,
+                    retry_at: None,
+                }));
             }
         }
     }
@@ -85,7 +91,7 @@ impl Environment {
         }
     }
 
-    /// Gives the teardown a fresh start, perhaps from newer source.
+    /// Resets the teardown's failures, and sets its source if `destroy --from` chose one.
     pub fn retry_teardown(&mut self, source: Option<(RunSource, Origin)>, now: Timestamp) {
         let Some(teardown) = self.teardown_mut() else { return };
         (teardown.since, teardown.failures, teardown.retry_at) = (now, 0, None);
@@ -108,7 +114,7 @@ impl Environment {
         }
     }
 
-    /// Its project is gone. Only `on_delete: destroy` takes the infrastructure with it.
+    /// Call when its project is gone. Only `on_delete: destroy` destroys the infrastructure.
     pub fn project_deleted(&mut self, now: Timestamp) {
         match self.rules.on_delete {
             OnDelete::Destroy => self.tear_down(TeardownReason::Deleted, now),
@@ -116,7 +122,7 @@ impl Environment {
         }
     }
 
-    /// Its project exists. A standing project's teardown stops even if it has begun, since it would destroy
+    /// Call when its project exists. A standing project's teardown stops even if it has begun, since it would destroy
     /// whatever is applied from now on.
     pub fn project_present(&mut self) {
         self.call_off(TeardownReason::Deleted);
@@ -132,7 +138,7 @@ impl Environment {
         }
     }
 
-    /// `furrow up`: whatever became of its teardown, it is to be applied again.
+    /// `furrow up`: ends any teardown, so that the environment can be applied again.
     pub fn unpark(&mut self, now: Timestamp) {
         self.state = Managed;
         self.extended_until = self.rules.ttl.map(|ttl| now + ttl).max(self.extended_until);
@@ -147,7 +153,8 @@ impl Environment {
         }
     }
 
-    /// A run that may write to the state is about to be queued. `unmerged` is the pull request whose work it is.
+    /// Call before queueing a run that may write to the state. `unmerged` is the pull request whose unmerged work it
+    /// applies.
     pub fn start_run(&mut self, run: &Run, unmerged: Option<PullNumber>) {
         (self.writer, self.waits_for) = (Some(run.id.clone()), None);
         if let Some(apply) = run.as_apply() {
@@ -159,12 +166,9 @@ impl Environment {
                 teardown_had_started: self.teardown().is_some_and(|teardown| teardown.started),
                 had_work,
             }));
-            let is_known = !self.is_live_preview();
-            self.work.extend(unmerged.filter(|_| !had_work).map(|pull| UnmergedWork {
-                pull,
-                is_known,
-                objects: [].into(),
-            }));
+            if let Some(pull) = unmerged.filter(|_| !had_work) {
+                self.work.push(UnmergedWork { pull, is_known: !self.is_live_preview(), objects: [].into() });
+            }
             self.inherited |= self.is_only_planned() && apply.found_objects;
             self.resources = Resources::Live;
         }
@@ -186,7 +190,7 @@ impl Environment {
         self.work.retain(|work| before.had_work || Some(work.pull) != run.subject.topic.pull());
     }
 
-    /// The state has been seen to hold nothing. That completes a teardown that parks.
+    /// Call when the state has been seen to be empty. That completes a teardown that parks.
     pub fn found_empty(&mut self) {
         self.resources = Resources::Destroyed;
         self.last_seen.resource_count = 0;
@@ -198,7 +202,7 @@ impl Environment {
         self.clear_failures();
     }
 
-    /// A full plan with no changes has shown that the infrastructure already matches the plan's inputs.
+    /// Call when a full plan has no changes, which shows that the infrastructure already matches the plan's inputs.
     pub fn found_matching(&mut self, plan: &Run, operation: &PlanOperation, now: Timestamp) {
         let at = self.applied.as_ref().map_or(now, |applied| applied.at);
         self.applied = Some(Applied { at, commit: plan.source.commit.clone(), inputs: operation.inputs.clone() });

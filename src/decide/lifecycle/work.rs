@@ -1,4 +1,4 @@
-//! Keeps the list of what each pull request has applied and not merged, and of what applies left behind.
+//! Tracks what each pull request has applied and not merged, and the objects that applies have leaked.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,44 +9,47 @@ use crate::model::{
 };
 use crate::plan::block_address;
 
-/// Notes an apply that may have changed something. `is_complete` if the infrastructure now is what its source says.
+/// Records an apply that may have changed something. `is_complete` means that the infrastructure now matches its
+/// source.
 pub fn follow_apply(environment: &mut Environment, run: &Run, apply: &ApplyOperation, is_complete: bool) {
     let unseen = || {
         let without_old_id = |planned: &ObjectChange| ObjectChange { id: None, unfinished: true, ..planned.clone() };
         apply.objects.iter().map(without_old_id).collect()
     };
-    let did: Vec<ObjectChange> = run.apply_result().and_then(|result| result.objects.clone()).unwrap_or_else(unseen);
+    let changes: Vec<ObjectChange> =
+        run.apply_result().and_then(|result| result.objects.clone()).unwrap_or_else(unseen);
     environment.work.retain_mut(|work| {
         if Some(work.pull) == run.subject.topic.pull() {
-            did.iter()
+            changes
+                .iter()
                 .filter(|_| apply.planned.purpose != Purpose::Rollback)
                 .for_each(|change| record(work, change, apply));
             return true;
         }
         let before = work.objects.len();
-        did.iter().for_each(|change| follow_another(work, change));
+        changes.iter().for_each(|change| follow_another(work, change));
         let is_undone = work.objects.is_empty() && if work.is_known { before > 0 } else { is_complete };
-        // The branch's own source has no unmerged work in it.
+        // A complete apply of the branch's own source leaves no unmerged work.
         let is_reset = is_complete && matches!(apply.planned.purpose, Purpose::CatchUp | Purpose::Drift);
         !is_undone && !is_reset
     });
 }
 
-/// Another pull request's change ends this work on an object only if it is seen to undo it.
+/// Takes an object off one pull request's list if another subject's change is known to have undone the work on it.
 fn follow_another(work: &mut UnmergedWork, change: &ObjectChange) {
-    let Some(mut touched) = work.objects.remove(change.source()) else { return };
-    let is_moved_back = touched.moved_from.take_if(|first| *first == change.address).is_some();
-    let is_undone = match (change.effect, touched.provenance) {
+    let Some(mut object) = work.objects.remove(change.source()) else { return };
+    let is_moved_back = object.moved_from.take_if(|first| *first == change.address).is_some();
+    let is_undone = match (change.effect, object.provenance) {
         _ if change.unfinished => false,
         (Effect::Delete | Effect::Forget | Effect::Output, _) => true,
         (_, Provenance::Created | Provenance::Imported) => false,
-        _ if touched.moved_from.is_some() => false,
-        (Effect::Keep, _) => change.imported || (is_moved_back && !touched.changed),
+        _ if object.moved_from.is_some() => false,
+        (Effect::Keep, _) => change.imported || (is_moved_back && !object.changed),
         _ => true,
     };
     if !is_undone {
-        touched.id = change.id.clone().or(touched.id);
-        work.objects.insert(change.address.clone(), touched);
+        object.id = change.id.clone().or(object.id);
+        work.objects.insert(change.address.clone(), object);
     }
 }
 
@@ -57,12 +60,12 @@ fn record(work: &mut UnmergedWork, change: &ObjectChange, apply: &ApplyOperation
     let known = known.unwrap_or_default();
     let provenance = match known.provenance {
         _ if is_first => Provenance::Created,
-        // Unless it takes back into the state what it had left behind, or had forgotten.
+        // Importing its own leaked object, or one that it forgot, does not change where the object came from.
         _ if change.imported && !is_known_object && !known.forgotten => Provenance::Imported,
         Provenance::Existing if change.creates() => Provenance::Replaced,
         before => before,
     };
-    let touched = AppliedObject {
+    let object = AppliedObject {
         provenance,
         id: change.id.clone().or(known.id.filter(|_| !change.creates())),
         moved_from: known.moved_from.or(change.moved_from.clone()).filter(|first| *first != change.address),
@@ -71,13 +74,13 @@ fn record(work: &mut UnmergedWork, change: &ObjectChange, apply: &ApplyOperation
         has_destroy_command: known.has_destroy_command
             || apply.destroy_provisioners.contains(&block_address(&change.address)),
     };
-    work.objects.insert(change.address.clone(), touched);
+    work.objects.insert(change.address.clone(), object);
 }
 
-/// Any run that reads the state may find what was left behind, and an apply may leave more.
+/// Updates the list of leaks. Any run that reads the state may find a leaked object there, and an apply may leak more.
 pub fn follow_leaks(environment: &mut Environment, run: &Run, outcome: &Outcome) {
     let Some(left) = &outcome.leaks else {
-        // Nothing tells how far it got.
+        // Nothing says how far the run got, so a failed apply may have leaked anything that it was to create.
         let is_news = environment.leaks.iter().all(|leak| leak.apply != run.id);
         let planned = run.as_apply().filter(|_| is_news && !run.changed_nothing() && !outcome.succeeded());
         let created = planned.into_iter().flat_map(|apply| &apply.objects).filter(|planned| planned.creates());
@@ -90,7 +93,7 @@ pub fn follow_leaks(environment: &mut Environment, run: &Run, outcome: &Outcome)
             is_confirmed: false,
         }));
     };
-    // A writer may have forgotten some meanwhile, and another apply may have added some.
+    // While the run was active, `furrow forget` may have dropped some leaks, and another apply may have added some.
     let key = |leak: &Leak| (leak.apply.clone(), leak.object.address.clone());
     let sought: HashSet<_> = run.leaks.iter().map(key).collect();
     let still: HashMap<_, _> = left.iter().map(|leak| (key(leak), leak)).collect();
@@ -126,10 +129,10 @@ mod tests {
             (Existing, Some("t.first"), change(Update), Some("t.a")),
             (Existing, Some("t.first"), moved("t.first"), None),
         ] {
-            let touched =
+            let object =
                 AppliedObject { provenance, moved_from: moved_from.map(Into::into), ..AppliedObject::default() };
             let mut work =
-                UnmergedWork { pull: PullNumber(1), is_known: true, objects: [("t.a".into(), touched)].into() };
+                UnmergedWork { pull: PullNumber(1), is_known: true, objects: [("t.a".into(), object)].into() };
             follow_another(&mut work, &change);
             assert_eq!(work.objects.keys().next().map(String::as_str), left_at, "{provenance:?} {change:?}");
         }

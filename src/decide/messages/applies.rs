@@ -1,4 +1,6 @@
-//! What furrow says of applies that have ended.
+//! The messages about finished applies.
+
+use itertools::{Itertools, chain};
 
 use super::text::{EXCERPT_LIMIT, MOST_LISTED, list, paragraphs, to_author};
 use super::{checks, failures, leaks, refusals};
@@ -7,12 +9,12 @@ use crate::decide::desired::{Pass, ProjectStatus, proofs};
 use crate::decide::gate::Refusal;
 use crate::decide::pass_state::PassState;
 use crate::model::{Actor, Run};
-use crate::report::diagnostics;
+
 use crate::report::markdown::code;
 use crate::report::outputs;
 
 pub fn awaits_approval(project: &ProjectStatus) -> bool {
-    project.has_changes() && project.offered().is_some() && !project.waits_for_merge()
+    project.has_changes() && project.approvable().is_some() && !project.waits_for_merge()
 }
 
 pub fn applied(pass: &Pass, ApplySummary { id, applies, skipped, stopped_by }: &ApplySummary) -> String {
@@ -22,37 +24,39 @@ pub fn applied(pass: &Pass, ApplySummary { id, applies, skipped, stopped_by }: &
         (true, false) => format!("**Applied a part** of plan `{id}`."),
         (false, _) => format!("**The apply of plan `{id}` failed.**"),
     };
-    let mut by_urgency: Vec<_> = applies.iter().collect();
-    by_urgency.sort_by_key(|run| run.succeeded());
+    let failures_first = applies.iter().sorted_by_key(|run| run.succeeded());
     let limit = EXCERPT_LIMIT / applies.len().clamp(1, MOST_LISTED) * 2;
     let mut parts = vec![heading];
-    parts.extend(by_urgency.iter().take(MOST_LISTED).map(|run| outcome(pass, run, limit)));
-    parts.extend(
-        (applies.len() > MOST_LISTED)
-            .then(|| format!("The report has the other {} projects.", applies.len() - MOST_LISTED)),
-    );
+    parts.extend(failures_first.take(MOST_LISTED).map(|run| outcome(pass, run, limit)));
+    if applies.len() > MOST_LISTED {
+        parts.push(format!("The report has the other {} projects.", applies.len() - MOST_LISTED));
+    }
     if !skipped.is_empty() {
         let names = list(skipped);
         parts.push(match stopped_by {
             Some(Refusal::Superseded { current, .. }) => {
                 format!(
-                    "Not applied: {names}, whose changes are no longer those that were approved. Read the report, \
-                     then comment `furrow apply {current}`."
+                    "Not applied: {names}, whose changes are no longer those that were approved. Read the report, then \
+                     comment `furrow apply {current}`."
                 )
             }
             Some(Refusal::NoPlan) => {
                 format!("Not applied: {names}, which could not be planned again. The report says why.")
             }
             Some(refusal) => format!("Not applied: {names}, because {refusal}. {}", refusals::remedy(refusal)),
-            None => format!("Not applied, because of that: {names}."),
+            None => format!("Not applied, because of that failure: {names}."),
         });
     }
     let others = projects.iter().filter(|project| awaits_approval(project));
     let others = list(others.map(|project| project.desired.name.as_str()));
-    if let Some(plan_set) =
-        pass.subject_state.plan_set.as_ref().filter(|_| all_done && skipped.is_empty() && !others.is_empty())
-    {
-        parts.push(format!("Still waiting: {others}. Read the report, then comment `furrow apply {}`.", plan_set.id));
+    match pass.plan_id() {
+        Some(current) if all_done && skipped.is_empty() && !others.is_empty() => {
+            parts.push(format!("Still waiting: {others}. Read the report, then comment `furrow apply {current}`."))
+        }
+        Some(current) if !all_done && current != id => parts.push(format!(
+            "The report has a fresh plan for what is left. To apply it, comment `furrow apply {current}`."
+        )),
+        _ => {}
     }
     if let Some(plan_set) = pass.subject_state.plan_set.as_ref().filter(|plan_set| !all_done && plan_set.id != *id) {
         parts.push(format!(
@@ -70,28 +74,18 @@ pub fn outcome(pass: &PassState, run: &Run, limit: usize) -> String {
         let shown = run.state().map(|state| outputs(&state.outputs, limit)).unwrap_or_default();
         let late_failure = run.outcome.iter().flat_map(|outcome| &outcome.hooks).any(|step| !step.succeeded);
         let steps = checks::steps(run).last().filter(|_| late_failure).unwrap_or_default();
-        return paragraphs(
-            [format!("Project {project}: {}.", tally(run)), shown, steps]
-                .into_iter()
-                .chain(proofs::next_steps(pass, run)),
-        );
+        let heading = format!("Project {project}: {}.", tally(run));
+        return paragraphs(chain!([heading, shown, steps], proofs::next_steps(pass, run)));
     }
     let environment = pass.environments.get(&run.state_id);
     let lock = environment.and_then(|environment| environment.state_lock.as_ref()).map(failures::state_locked);
-    let teardown = environment.filter(|environment| environment.teardown().is_some());
-    let way_out = teardown.map(|environment| failures::way_out(environment, run, false)).unwrap_or_default();
-    let heading = format!(
-        "Project {project} failed{}.",
-        teardown.map(|_| format!(" to be torn down{}", to_author(pass))).unwrap_or_default()
-    );
-    paragraphs(
-        [heading, failures::mishap(run).unwrap_or_default(), diagnostics(run.diagnostics(), limit)]
-            .into_iter()
-            .chain(leaks::breakdown(run, limit))
-            .chain(environment.map(|environment| leaks::within_reply(environment, limit)).unwrap_or_default())
-            .chain(lock)
-            .chain(way_out),
-    )
+    let teardown = environment.filter(|environment| environment.is_tearing_down());
+    let teardown_advice =
+        teardown.map(|environment| failures::teardown_advice(environment, run, false)).unwrap_or_default();
+    let at_what = teardown.map(|_| format!(" to be torn down{}", to_author(pass))).unwrap_or_default();
+    let leaks = environment.map(|environment| leaks::within_reply(environment, limit)).unwrap_or_default();
+    let heading = format!("Project {project} failed{at_what}.");
+    paragraphs(chain!([heading], failures::details(run, limit), leaks, lock, teardown_advice))
 }
 
 pub fn tally(apply: &Run) -> String {

@@ -1,4 +1,4 @@
-//! What the report says of a project's steps and policies, and of keys that are not honoured.
+//! The report's notes on a project's steps, policies and unsupported keys.
 
 use super::notes;
 use super::text::list;
@@ -10,10 +10,11 @@ use crate::report::markdown::{code, fence};
 
 const MESSAGES_SHOWN: usize = 30;
 
-pub fn unhonoured(facts: &Facts, spec: &PlanSpec) -> impl Iterator<Item = String> {
+pub fn unsupported(facts: &Facts, spec: &PlanSpec) -> impl Iterator<Item = String> {
     let steps = spec.skips_steps(facts).then(|| {
-        "**Its `steps` were not run,** because the server does not have `allow_steps = true` for this repository. \
-         A step may be a safeguard, so nothing is applied until the server allows them or they are removed."
+        "**This project's `steps` were not run,** because the server does not have `allow_steps = true` for this \
+         repository. A step may be a safeguard, so nothing is applied until the server allows them or they are \
+         removed."
             .to_owned()
     });
     spec.rules.unhonoured.iter().map(notes::unsupported).chain(steps)
@@ -36,34 +37,34 @@ pub fn steps(run: &Run) -> impl Iterator<Item = String> {
 pub fn steps_ahead(plan: &Run) -> Option<String> {
     let ahead = plan.source.steps.iter().filter(|hook| matches!(hook.moment, Moment::BeforeApply | Moment::AfterApply));
     let commands: Vec<&str> = ahead.map(|hook| hook.command.trim()).collect();
-    (!commands.is_empty()).then(|| format!("Its apply also runs these steps: {}.", list(commands)))
+    (!commands.is_empty()).then(|| format!("Applying this plan also runs these steps: {}.", list(commands)))
 }
 
 pub fn policies(pass: &PassState, plan: &Run) -> Vec<String> {
-    let Some(verdict) = plan.plan_result().and_then(|result| result.policy.as_ref()) else { return Vec::new() };
-    let mut notes = complaints(verdict);
+    let Some(verdict) = plan.policy() else { return Vec::new() };
+    let mut notes = policy_messages(verdict);
     let plan_set = pass.subject_state.plan_set.as_ref().filter(|plan_set| plan_set.plans.contains_key(&plan.state_id));
     let approvers = &pass.facts.settings.policy_approvers;
     notes.push(match plan_set.map(|plan_set| (&plan_set.id, plan_set.overridden.get(&plan.state_id))) {
         _ if verdict.allows() => "This plan passes its policies.".into(),
-        Some((id, Some(user))) => format!("That was overridden by {}, for plan `{id}` only.", code(&user.login)),
+        Some((id, Some(user))) => {
+            format!("These policy failures were overridden by {}, for plan `{id}` only.", code(&user.login))
+        }
         Some((id, None)) if !approvers.is_empty() => format!(
-            "It is not applied until it passes, or one of {} comments `furrow override {id}`.",
+            "This plan cannot be applied until it passes, or one of {} comments `furrow override {id}`.",
             list(approvers.names())
         ),
-        _ => "It is not applied until it passes.".into(),
+        _ => "This plan cannot be applied until it passes.".into(),
     });
     notes
 }
 
-pub fn complaints(verdict: &PolicyVerdict) -> Vec<String> {
-    let mut notes = Vec::new();
-    notes.extend(verdict.error.iter().map(|error| {
+pub fn policy_messages(verdict: &PolicyVerdict) -> Vec<String> {
+    let error = verdict.error.iter().map(|error| {
         format!("**The policies could not be checked,** which counts as a failure:\n\n{}", fence("text", error))
-    }));
-    notes.extend(messages("**This plan fails its policies:**", &verdict.failures));
-    notes.extend(messages("Its policies warn:", &verdict.warnings));
-    notes
+    });
+    let failures = messages("**This plan fails its policies:**", &verdict.failures);
+    error.chain(failures).chain(messages("The policies warn about this plan:", &verdict.warnings)).collect()
 }
 
 fn messages(heading: &str, all: &[String]) -> Option<String> {

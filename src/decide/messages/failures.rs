@@ -1,27 +1,28 @@
-//! What furrow says of a run that failed or went missing, and of the ways out.
+//! The messages about a run that failed or went missing, and what to do about it.
 
+use itertools::chain;
+
+use super::leaks;
 use super::text::resources;
 use crate::decide::lifecycle::{Environment, FailureCause, TeardownReason};
 use crate::model::{Run, StateLock, Verdict, clock};
+use crate::report::diagnostics;
 use crate::report::markdown::code;
 
 pub fn state_locked(lock: &StateLock) -> String {
     format!(
-        "**The state is still locked** by a run of furrow's that died. To free it, comment {}.",
+        "**The state is still locked** by a furrow run that crashed. To free it, comment {}.",
         code(&format!("furrow unlock --state {}", lock.id))
     )
 }
 
-pub fn silent() -> String {
-    "The replica that runs it has gone silent, so it may still be running, or may have died half way. It is never \
-     started again, and its state stays blocked until that replica comes back with the outcome. If you are sure \
-     that it is not running, comment `furrow unlock`."
-        .into()
-}
+pub const UNREACHABLE_REPLICA: &str = "The replica that was running it cannot be reached, so the run may still be \
+    going, or may have died half way. furrow never starts it again, and starts no other run on this state until that \
+    replica reports the outcome. If you are sure that it has stopped, comment `furrow unlock`.";
 
 pub fn lost(environment: &Environment, plan: &Run) -> String {
     let found = match plan.state() {
-        Some(state) if state.resource_count > 0 => "another state, of another lineage, is in its place",
+        Some(state) if state.resource_count > 0 => "it has been replaced by a state of another lineage",
         _ => "it is empty",
     };
     let remedy = match environment.teardown() {
@@ -29,8 +30,8 @@ pub fn lost(environment: &Environment, plan: &Run) -> String {
         None => "comment `furrow plan`, or remove them by hand and have the operator run `furrow envs forget`",
     };
     format!(
-        "**The state is lost:** {found}. What furrow had recorded in it is not destroyed, and may still exist: {}. \
-         Restore the state and {remedy}.",
+        "**The state is lost:** {found}. The resources that furrow had recorded in it were not destroyed, and may \
+         still exist: {}. Restore the state and {remedy}.",
         resources(environment)
     )
 }
@@ -45,23 +46,29 @@ pub fn was_stale(run: &Run) -> bool {
     run.changed_nothing() && FailureCause::of(run.diagnostics()) == FailureCause::StalePlan
 }
 
+/// What a comment says about a failed run: the cause, the engine's errors, and how far an apply got.
+pub fn details(run: &Run, limit: usize) -> impl Iterator<Item = String> {
+    chain!(explanation(run), [diagnostics(run.diagnostics(), limit)], leaks::breakdown(run, limit))
+}
+
 /// What went wrong with a run, where the engine's own errors do not say.
-pub fn mishap(run: &Run) -> Option<String> {
+pub fn explanation(run: &Run) -> Option<String> {
     let text = match (run.outcome.as_ref()?.verdict, run.as_apply().is_some()) {
-        (Verdict::Cancelled, false) => "It was cancelled. To plan again, comment `furrow plan`.",
+        (Verdict::Cancelled, false) => "The run was cancelled. To plan again, comment `furrow plan`.",
         (Verdict::Cancelled, true) if run.changed_nothing() => {
-            "It was cancelled before it changed anything, by a writer or because its plan went stale in the queue."
+            "The apply was cancelled before it changed anything, by a writer or because its plan went stale in the \
+             queue."
         }
         _ if was_stale(run) => {
             "**Nothing was changed:** the engine refused the plan, because the state was changed from outside furrow \
              after the plan was made."
         }
-        _ if run.changed_nothing() => "**Nothing was changed:** it ended before the engine began on any object.",
-        (Verdict::Cancelled, true) => "It was cancelled. Whatever it had done by then is in the state.",
+        _ if run.changed_nothing() => "**Nothing was changed:** the apply ended before the engine touched any object.",
+        (Verdict::Cancelled, true) => "The apply was cancelled. Whatever it had done by then is in the state.",
         (Verdict::Interrupted, false) => "The run's process was killed. To plan again, comment `furrow plan`.",
         (Verdict::Interrupted, true) => {
             "The run's process was killed, so the engine may have made changes that the state lacks, and may have left \
-             the state locked. It is not run again; check the infrastructure against the fresh plan."
+             the state locked. The apply is not run again; check the infrastructure against the fresh plan."
         }
         (Verdict::Succeeded | Verdict::Failed, _) => return None,
     };
@@ -72,27 +79,26 @@ pub fn mishap(run: &Run) -> Option<String> {
 fn force_destroy(environment: &Environment) -> String {
     let how = match environment.teardown().map(|teardown| teardown.reason).filter(|_| environment.is_ephemeral()) {
         Some(TeardownReason::Asked | TeardownReason::Expired) => {
-            ": comment `furrow up`, push and apply it, then comment `furrow destroy`"
+            ": comment `furrow up`, push and apply the attribute, then comment `furrow destroy`"
         }
         Some(TeardownReason::Closed) => {
-            ": reopen the pull request if it was not merged, comment `furrow up`, push and apply it, then close again"
+            ": reopen the pull request if it was not merged, comment `furrow up`, push and apply the attribute, then \
+             close again"
         }
         Some(TeardownReason::Deleted) => {
-            ": put the project back with it, comment `furrow up` and apply, then delete it again"
+            ": restore the project with that attribute, comment `furrow up` and apply, then delete it again"
         }
         Some(TeardownReason::Operator) | None => "",
     };
-    format!("An attribute such as `force_destroy` lets the provider do so, but only once it has been applied{how}.")
+    format!("An attribute such as `force_destroy` lets the provider remove it, but only once it has been applied{how}.")
 }
 
-/// What remains after a failed teardown, why, and the ways out. `retries` is whether furrow itself
-/// will try again.
-pub fn way_out(environment: &Environment, failed: &Run, retries: bool) -> Vec<String> {
+/// What remains after a failed teardown, why, and what to do next. `retries` is whether furrow itself will try again.
+pub fn teardown_advice(environment: &Environment, failed: &Run, retries: bool) -> Vec<String> {
     let cause = match FailureCause::of(failed.diagnostics()) {
         FailureCause::Protected => {
-            "`prevent_destroy` protects a resource. Lift the rule on a branch and comment \
-             `furrow destroy --from head` or `--from default`, or have the operator take the resource out of the \
-             state with `furrow envs exec`."
+            "`prevent_destroy` protects a resource. Lift the rule on a branch and comment `furrow destroy --from head` \
+             or `--from default`, or have the operator take the resource out of the state with `furrow envs exec`."
         }
         FailureCause::Leftover => &format!(
             "Something made outside the code seems to be in the way, such as an object in a bucket. furrow touches \
@@ -107,9 +113,9 @@ pub fn way_out(environment: &Environment, failed: &Run, retries: bool) -> Vec<St
         FailureCause::StalePlan | FailureCause::Other => "",
     };
     let retry_at = environment.teardown().and_then(|teardown| teardown.retry_at).filter(|_| retries);
-    let retry = retry_at.map(|at| format!("It is tried again at {}. ", clock(at))).unwrap_or_default();
-    let commands = "To retry now, comment `furrow destroy`; add `--from head` or `--from default` for newer source. \
-         To give up the record, comment `furrow forget`.";
+    let retry = retry_at.map(|at| format!("The teardown is tried again at {}. ", clock(at))).unwrap_or_default();
+    let commands = "To retry now, comment `furrow destroy`; add `--from head` or `--from default` for newer source. To \
+        stop trying and leave what remains, comment `furrow forget`.";
     let parts = [remains(environment).unwrap_or_default(), cause.to_owned(), format!("{retry}{commands}")];
     parts.into_iter().filter(|part| !part.is_empty()).collect()
 }

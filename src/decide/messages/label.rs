@@ -1,8 +1,7 @@
-//! Where a project stands, in the word or two beside its name.
+//! The short label beside a project's name in the report, such as "applying".
 
-use crate::decide::desired::{Goal, Phase, ProjectStatus, Rest, Wait};
+use crate::decide::desired::{Goal, Phase, ProjectStatus, Skip, Wait};
 use crate::decide::pass_state::PassState;
-use crate::model::Run;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -42,28 +41,28 @@ pub enum Label {
 /// `None` for an ordinary plan.
 pub fn of(pass: &PassState, project: &ProjectStatus) -> Option<Label> {
     let has_only_leaks = project.environment(pass).is_some_and(|own| own.has_only_leaks() && own.applied.is_some());
-    let destroys = |apply: &Run| apply.as_apply().is_some_and(|apply| apply.planned.destroys_all());
+
     Some(match (&project.phase, &project.desired.goal) {
         _ if has_only_leaks && !project.is_busy() && project.ready().is_none() => Label::LeftBehind,
-        (Phase::Applying(apply), _) if destroys(apply) => Label::Destroying,
+        (Phase::Applying(apply), _) if apply.is_full_destroy() => Label::Destroying,
         (Phase::Applying(_), _) => Label::Applying,
-        (Phase::Applied(apply), _) if destroys(apply) => Label::Destroyed,
+        (Phase::Applied(apply), _) if apply.is_full_destroy() => Label::Destroyed,
         (Phase::Applied(_), _) => Label::Applied,
         (Phase::Needed | Phase::Working, Goal::Cleanup) => Label::CleaningUp,
         (Phase::Needed | Phase::Working, _) => Label::Planning,
         (Phase::Failed(_), _) | (Phase::Idle, Goal::Fault(_)) => Label::Failed,
-        (Phase::Lost(_), _) => Label::StateLost,
+        (Phase::StateLost(_), _) => Label::StateLost,
         (Phase::Ready(plan), _) => match plan.as_plan().map(|plan| (plan.destroy, plan.is_partial()))? {
             (true, true) => Label::PartialDestroyPlan,
             (true, false) => Label::DestroyPlan,
             (false, true) => Label::PartialPlan,
             (false, false) => return None,
         },
-        (Phase::Idle, Goal::Rest(Rest::NotPlanned)) => Label::NotPlanned,
-        (Phase::Idle, Goal::Rest(Rest::Parked)) => Label::Parked,
-        (Phase::Idle, Goal::Rest(Rest::Live)) => Label::Live,
-        (Phase::Idle, Goal::Rest(Rest::DeletedAndKept)) => Label::DeletedAndKept,
+        (Phase::Idle, Goal::Skip(Skip::NotPlanned)) => Label::NotPlanned,
+        (Phase::Idle, Goal::Skip(Skip::Parked)) => Label::Parked,
+        (Phase::Idle, Goal::Skip(Skip::Live)) => Label::Live,
+        (Phase::Idle, Goal::Skip(Skip::DeletedAndKept)) => Label::DeletedAndKept,
         (Phase::Idle, Goal::Wait(Wait::Dependants(_))) => Label::Blocked,
-        (Phase::Idle | Phase::Premature(_), _) => Label::Waiting,
+        (Phase::Idle | Phase::AwaitsUpstream(_), _) => Label::Waiting,
     })
 }

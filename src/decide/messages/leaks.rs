@@ -1,5 +1,8 @@
-//! What a failed apply got done, and what it left outside the reach of a destroy.
+//! The messages about how far a failed apply got, and the objects that it left outside the state.
 
+use itertools::Itertools;
+
+use super::text::and_more;
 use crate::decide::lifecycle::Environment;
 use crate::model::{Leak, LeakKind, Listing, Run};
 use crate::plan::escape_templates;
@@ -17,7 +20,7 @@ pub fn breakdown(apply: &Run, limit: usize) -> Option<String> {
     };
     let unknown = (parts.unknown.count > 0).then_some(("Outcome not known", &parts.unknown));
     let lists = [("Finished", &parts.finished), ("Failed", &parts.failed)].into_iter().chain(unknown);
-    Some(lists.chain([("Never began", &parts.never_began)]).map(line).collect::<Vec<_>>().join("\n"))
+    Some(lists.chain([("Never began", &parts.never_began)]).map(line).join("\n"))
 }
 
 /// The leaks, and how to deal with them. Empty if there are none.
@@ -34,10 +37,9 @@ pub fn of(environment: &Environment) -> Vec<String> {
                 "To have them destroyed, bring them into the state: the operator can run {exec} for each, or reopen \
                  this pull request, comment `furrow up` and apply these blocks. Then comment `furrow destroy`."
             ),
-            None => {
-                "To bring them into the state, add these blocks and apply. Otherwise an apply may create them again."
-                    .into()
-            }
+            None => "To bring them into the state, add these `import` blocks and apply. Otherwise an apply may create \
+                them again."
+                .into(),
         });
         let blocks = importable().map(import_block).scan(0, |size, block| {
             *size += block.len();
@@ -45,7 +47,7 @@ pub fn of(environment: &Environment) -> Vec<String> {
         });
         parts.push(fence("hcl", &blocks.collect::<String>()));
     }
-    parts.push("Once you have checked them and removed by hand what is there, comment `furrow forget`.".into());
+    parts.push("Once you have checked them and removed by hand any that exist, comment `furrow forget`.".into());
     parts
 }
 
@@ -61,7 +63,7 @@ pub fn within_reply(environment: &Environment, limit: usize) -> Vec<String> {
 /// A paragraph for each kind of leak.
 pub fn lists(leaks: &[Leak]) -> Vec<String> {
     let kinds = [
-        (LeakKind::Unsaved, "**Created and never saved,** so the state lacks them and no destroy removes them:"),
+        (LeakKind::Unsaved, "**Created and never saved** in the state, so no destroy removes these objects:"),
         (LeakKind::Unfinished, "**Perhaps created, and not in the state,** since the apply was cut off:"),
         (
             LeakKind::Tainted,
@@ -97,8 +99,5 @@ fn within(names: impl Iterator<Item = String>, total: usize, limit: usize) -> St
         }
         shown.push(name);
     }
-    match total - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
-    }
+    and_more(&shown, total)
 }

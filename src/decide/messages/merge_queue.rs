@@ -1,40 +1,40 @@
-//! What the statuses of a merge queue's groups say. A group is never planned or applied: it only
-//! repeats the worst of what stands on its members' heads.
+//! The commit statuses of a merge queue's groups. A group is never planned or applied: it gets the worst status of the
+//! pull requests in it.
+
+use itertools::Itertools;
 
 use crate::model::{CommitStatus, PullNumber, Sha, StatusState, StatusValue};
 
-/// One place in the queue.
+/// A pull request in the merge queue.
 pub struct QueuedPull {
     pub pull: PullNumber,
-    /// The commit that holds this member and all before it, once the forge has made it.
+    /// The commit that merges this pull request and all those ahead of it, once the forge has made it.
     pub group: Option<Sha>,
     /// What furrow has posted on its head, by name.
     pub statuses: Vec<(String, StatusValue)>,
 }
 
 impl QueuedPull {
-    /// One that has no such status yet waits for it.
+    /// A status that is not posted yet counts as pending.
     fn state(&self, name: &str) -> StatusState {
         let status = self.statuses.iter().find(|(own, _)| own == name);
-        status.map_or(StatusState::Pending, |(_, signal)| signal.state)
+        status.map_or(StatusState::Pending, |(_, value)| value.state)
     }
 }
 
 /// The statuses called `names` of every group. `queue` is front first.
 pub fn statuses(queue: &[QueuedPull], names: &[String], sigil: char) -> Vec<CommitStatus> {
     let groups = (1..).zip(queue).filter_map(|(size, last)| Some((last.group.as_ref()?, &queue[..size])));
-    let of_group = |(group, members): (&Sha, &[QueuedPull])| -> Vec<CommitStatus> {
-        names.iter().map(|name| (group.clone(), name.clone(), signal(members, name, sigil))).collect()
-    };
-    groups.flat_map(of_group).collect()
+    let statuses = groups.cartesian_product(names);
+    statuses.map(|((group, members), name)| (group.clone(), name.clone(), worst_status(members, name, sigil))).collect()
 }
 
-fn signal(members: &[QueuedPull], name: &str, sigil: char) -> StatusValue {
+fn worst_status(members: &[QueuedPull], name: &str, sigil: char) -> StatusValue {
     let state = members.iter().map(|member| member.state(name)).max().unwrap_or(StatusState::Pending);
     let causes = members.iter().filter(|member| member.state(name) == state);
-    let causes = causes.map(|member| format!("{sigil}{}", member.pull)).collect::<Vec<_>>().join(", ");
+    let causes = causes.map(|member| format!("{sigil}{}", member.pull)).join(", ");
     let description = match state {
-        // Without numbers, so that it is not posted again each time a member leaves.
+        // It names no pull request, so that it need not be posted again each time one leaves the group.
         StatusState::Success => "Passed on every pull request of the group".to_owned(),
         StatusState::Pending => format!("Waiting for {causes}"),
         StatusState::Abandoned => format!("Called off on {causes}"),
@@ -69,10 +69,8 @@ mod tests {
             member(5, true, Some(Success)),
         ];
         let statuses = statuses(&queue, &["plan".to_owned()], '#');
-        let seen: Vec<_> = statuses
-            .iter()
-            .map(|(group, _, signal)| (&group.short()[..1], signal.state, &*signal.description))
-            .collect();
+        let seen: Vec<_> =
+            statuses.iter().map(|(group, _, value)| (&group.short()[..1], value.state, &*value.description)).collect();
         assert_eq!(
             seen,
             [

@@ -26,7 +26,8 @@ mod waiting;
 
 pub use notes::unlocated;
 pub use run_view::run_view;
-pub use statuses::Statuses;
+pub use statuses::statuses;
+pub use view::view;
 pub use waiting::{waiting_for, waits_for, waits_for_operator};
 
 use super::commands::Commands;
@@ -44,6 +45,3 @@ pub fn outbox(pass: &Pass, commands: &Commands) -> Vec<Message> {
         .map(|(id, reply)| Message::new(("reply", id), Content::Comment(replies::reply(pass, reply))));
     reactions.chain(replies).chain(notices::notices(pass, &pass.projects())).collect()
 }
-
-pub use statuses::statuses;
-pub use view::view;

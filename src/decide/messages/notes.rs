@@ -1,51 +1,84 @@
 //! The sentences that explain a project's situation in the report.
 
+use itertools::{Itertools, chain};
+
 use super::text::{did_you_mean, errors, list, paragraphs, resources};
-use crate::decide::desired::{Fault, Note, RollbackNote, Wait};
+use crate::decide::desired::{Fault, Note, RollbackNote, Skip, Wait};
 use crate::decide::facts::{Facts, PlanBlocker};
 use crate::decide::lifecycle::{Environment, TeardownReason};
 use crate::model::{LocateError, PullNumber, Rollback, Sha, Topic, Unsupported};
 use crate::report::count;
 use crate::report::markdown::{code, fence};
 
-pub fn note(facts: &Facts, environment: Option<&Environment>, note: &Note) -> String {
+pub fn note(facts: &Facts, note: &Note) -> String {
+    let default_branch = code(&facts.default.branch);
     match note {
-        Note::NewRules(keys) => format!("Rules are read from {}, so the change to {} takes effect after the merge.", code(&facts.default.branch), list(keys)),
+        Note::NewRules(keys) => format!(
+            "Rules are read from {default_branch}, so the change to {} takes effect after the merge.",
+            list(keys)
+        ),
         Note::Unsupported(key) => unsupported(key),
-        Note::OtherBranch(branch) => format!("This plan is for reading only: the project is applied from {}, and this pull request has another base.", code(branch)),
+        Note::OtherBranch(branch) => format!(
+            "This plan is for reading only: this project is applied from {}, and this pull request has another base.",
+            code(branch)
+        ),
         Note::StateLeftBehind { project, is_local } => state_left_behind(project, *is_local),
-        Note::DestroyFlag => "**This is a destroy plan,** because of `destroy: true`. It parks the environment; removing the flag brings \
-             it back.".into(),
-        Note::IncludesUnapplied(Topic::Pull(number)) => format!("This plan includes unapplied changes from {}, which is merged.", facts.link(*number)),
-        Note::IncludesUnapplied(_) => "This plan includes unapplied changes from a direct push; see the project's drift issue.".into(),
+        Note::DestroyFlag => "**This is a destroy plan,** because of `destroy: true`. Applying it parks the \
+            environment. To bring the environment back, remove that setting."
+            .into(),
+        Note::IncludesUnapplied(Topic::Pull(number)) => {
+            format!("This plan includes unapplied changes from {}, which is merged.", facts.link(*number))
+        }
+        Note::IncludesUnapplied(_) => {
+            "This plan includes unapplied changes from a direct push; see the project's drift issue.".into()
+        }
         Note::Locked(holder) => locked(facts, *holder),
-        Note::DeletedAndKept => deleted_and_kept(environment),
-        Note::DeletedAndDestroyed => "**This is a destroy plan:** the project is deleted, and has `on_delete: destroy`.".into(),
+        Note::DeletedAndDestroyed => {
+            "**This is a destroy plan:** the project is deleted, and has `on_delete: destroy`.".into()
+        }
         Note::Teardown(reason) => teardown(*reason).into(),
-        Note::Parked => "It is parked: destroyed on purpose, with its state kept. A push does not wake it. To bring it back, \
-             comment `furrow up`.".into(),
-        Note::NoLongerProposed => "This environment is live, though the latest commit gives no plan for it. It is torn down when the pull \
-             request closes.".into(),
         Note::Rollback(note) => rollback(note),
-        Note::CatchUp { branch, commit } => format!(
-            "Changes were {} {} and not applied, so this is planned from its tip, `{}`.",
-            if facts.pull.is_some() { "merged into" } else { "pushed directly to" }, code(branch), commit.short()),
-        Note::Drift => format!("A scheduled check planned it from {} at `{}`. Drift is never applied automatically.", code(&facts.default.branch), facts.default.commit.short()),
+        Note::CatchUp { branch, commit } => {
+            let how = if facts.pull.is_some() { "merged into" } else { "pushed directly to" };
+            let (branch, commit) = (code(branch), commit.short());
+            format!("Changes were {how} {branch} and not applied, so this project is planned from its tip, `{commit}`.")
+        }
+        Note::Drift => format!(
+            "A scheduled drift check made this plan from {default_branch} at `{}`. Drift is never applied \
+             automatically.",
+            facts.default.commit.short()
+        ),
     }
+}
+
+pub fn skipped(why: Skip, environment: Option<&Environment>) -> Option<String> {
+    Some(match why {
+        // Its `Note::NewRules` says why.
+        Skip::NotPlanned => return None,
+        Skip::Parked => "This environment is parked: it was destroyed on purpose, and its state is kept. A push does \
+            not recreate it. To bring it back, comment `furrow up`."
+            .into(),
+        Skip::Live => {
+            "This environment is live, though the latest commit has no plan for it. It is torn down when the \
+            pull request closes."
+                .into()
+        }
+        Skip::DeletedAndKept => deleted_and_kept(environment),
+    })
 }
 
 pub fn fault(why: &Fault) -> String {
     match why {
         Fault::Unlocated(error) => unlocated(error),
         Fault::NoLocalState => {
-            "This root has local state, and this server's replicas share no disk to keep it on. Add a `backend` \
-             block, such as `backend \"s3\"`, `\"pg\"` or `\"http\"`, inside a `terraform` block; \
-             `init -migrate-state` moves an existing state there."
+            "This root has local state, and this server's replicas share no disk to keep it on. Add a `backend` block, \
+             such as `backend \"s3\"`, `\"pg\"` or `\"http\"`, inside a `terraform` block; `init -migrate-state` moves \
+             an existing state there."
                 .into()
         }
         Fault::StateOfAnotherRepo => {
-            "Another repository has a project with this state. Give this one its own backend settings or workspace. \
-             If the project has moved here, the operator can release the state with `furrow envs forget`."
+            "Another repository has a project with this state. Give this one its own backend settings or workspace. If \
+             the project has moved to this repository, the operator can release the state with `furrow envs forget`."
                 .into()
         }
         Fault::StateOfAnotherEnvironment => {
@@ -58,8 +91,8 @@ pub fn fault(why: &Fault) -> String {
             code(to)
         ),
         Fault::CannotRollBack(branch) => format!(
-            "What was applied from here is not on {}, the project's branch, so this pull request keeps its lock. Open \
-             one into that branch, and comment `furrow unlock` here.",
+            "What this pull request applied is not on {}, the project's branch, so it keeps its lock. Open a pull \
+             request into that branch, then comment `furrow unlock` on this one.",
             code(branch)
         ),
         Fault::NoSuchOutput { wanted, others } => format!(
@@ -69,7 +102,11 @@ pub fn fault(why: &Fault) -> String {
             did_you_mean(&wanted.output, others).unwrap_or("Add the output and apply it, or correct `inputs`.".into())
         ),
         Fault::Upstream { project, cause } => {
-            format!("It takes `inputs` from {}, whose outputs cannot be read. {}", code(project), fault(cause))
+            format!(
+                "This project takes `inputs` from {}, whose outputs cannot be read. {}",
+                code(project),
+                fault(cause)
+            )
         }
         Fault::ReadFailed(read) => paragraphs(["To try again, comment `furrow plan`.".into(), errors(read)]),
     }
@@ -80,7 +117,7 @@ pub fn unlocated(error: &LocateError) -> String {
         LocateError::Source(why) => why.clone(),
         LocateError::SameForEveryPull => {
             "Every pull request would share one state. Put `{pr}` in `workspace`, or in a `backend_config` setting \
-             that says where the state is. The second needs a `backend` block that is not `local`."
+             that says where the state is. `backend_config` needs a `backend` block that is not `local`."
                 .into()
         }
         LocateError::NotALiteral(key) => format!(
@@ -93,7 +130,7 @@ pub fn unlocated(error: &LocateError) -> String {
         }
         LocateError::Shared(names) => format!(
             "{} share one state, so each would undo the other. Give each its own backend settings or workspace.",
-            Vec::from_iter(names.iter().map(|name| code(name))).join(" and ")
+            names.iter().map(|name| code(name)).join(" and ")
         ),
     }
 }
@@ -124,35 +161,32 @@ pub fn wait(facts: &Facts, wait: &Wait) -> Option<String> {
     match wait {
         Wait::Trust => None,
         Wait::Dependants(labels) => Some(format!(
-            "It is blocked by {}, which must be destroyed first. It is planned once that is done.",
+            "This destroy is blocked by {}, which must be destroyed first. It is planned once that is done.",
             list(labels)
         )),
         Wait::Lock(holder) => Some(locked(facts, *holder)),
         Wait::Upstream(awaited) => Some(format!(
-            "It is waiting for the output {} of {}, and is planned once that has been applied.",
+            "This project is waiting for the output {} of {}, and is planned once that has been applied.",
             code(&awaited.output.output),
             code(&awaited.output.project)
         )),
     }
 }
 
-pub fn unsupported(key: &Unsupported) -> String {
-    let Unsupported { key, instead, blocks } = key;
+pub fn unsupported(Unsupported { key, instead, blocks }: &Unsupported) -> String {
+    let key = code(key);
     match blocks {
         true => {
-            format!(
-                "**Nothing is applied, because furrow cannot honour {},** a setting from Atlantis. {instead}",
-                code(key)
-            )
+            format!("**Nothing is applied, because furrow does not support {key},** an Atlantis setting. {instead}")
         }
-        false => format!("Atlantis's {} is not honoured. {instead}", code(key)),
+        false => format!("The Atlantis setting {key} is not supported. {instead}"),
     }
 }
 
 fn locked(facts: &Facts, holder: PullNumber) -> String {
     format!(
-        "It is locked by {}, which has applied changes that are not merged, so a plan from here would undo them. It \
-         is planned again when the lock frees.",
+        "This project is locked by {}, which has applied changes that are not merged, so applying any other plan would \
+         undo them. It is planned again when the lock frees.",
         facts.link(holder)
     )
 }
@@ -166,8 +200,8 @@ fn state_left_behind(project: &str, is_local: bool) -> String {
         false => ("its backend settings or workspace changed", "Change them back, or migrate the state first"),
     };
     format!(
-        "**The state of {} is left behind,** because {cause}. What is in it stays, unmanaged, and this plan may \
-         create it all again. {remedy}.",
+        "**The state of {} is left behind,** because {cause}. Its resources stay, unmanaged, and this plan may create \
+         them all again. {remedy}.",
         code(project)
     )
 }
@@ -190,9 +224,12 @@ fn teardown(reason: TeardownReason) -> &'static str {
         TeardownReason::Deleted => "The project was deleted, so this environment is torn down.",
         TeardownReason::Operator => "The operator is tearing this environment down.",
         TeardownReason::Expired => {
-            "Its `ttl` has passed, so a destroy plan parks it. To keep it, comment `furrow extend 1d`."
+            "This environment's `ttl` has passed, so a destroy plan parks it. To keep it, comment `furrow extend 1d`."
         }
-        TeardownReason::Asked => "A destroy plan parks it, as a writer asked. To keep it, comment `furrow up`.",
+        TeardownReason::Asked => {
+            "A writer commented `furrow destroy`, so a destroy plan parks this environment. To keep it, comment \
+             `furrow up`."
+        }
     }
 }
 
@@ -205,9 +242,9 @@ fn rollback(note: &RollbackNote) -> String {
         (false, true) => ", and this pull request keeps its lock. This plan rolls the changes back",
         (false, false) => ". This plan rolls the changes back",
     };
-    let leave = if note.holds_lock { " To leave it in place, comment `furrow unlock`." } else { "" };
+    let unlock = if note.holds_lock { " To leave the changes in place, comment `furrow unlock`." } else { "" };
     let lead = format!(
-        "What was applied from here is not merged, so the infrastructure no longer matches {branch}{how}.{leave}"
+        "What this pull request applied is not merged, so the infrastructure no longer matches {branch}{how}.{unlock}"
     );
     let details = [
         (moves.len() + forgets.len() + imports.len() > 0).then_some(
@@ -217,23 +254,24 @@ fn rollback(note: &RollbackNote) -> String {
         forgets.iter().any(|block| block.contains(".furrow_forgets_")).then_some(
             "The engine forgets only whole blocks, so one instance is first moved to a `furrow_forgets` block.",
         ),
-        (!targets.is_empty()).then_some("It leaves out the changes to objects that this pull request did not touch."),
+        (!targets.is_empty())
+            .then_some("This plan leaves out the changes to objects that this pull request did not touch."),
         (note.exceeds && note.is_read_only).then_some(
-            "**This plan is for reading only:** it would destroy something that this pull request is not known to \
-             have created. To get a plan that can be applied all the same, comment `furrow plan`.",
+            "**This plan is for reading only:** it would destroy something that this pull request is not known to have \
+             created. To get a plan that can be applied all the same, comment `furrow plan`.",
         ),
         (note.exceeds && !note.is_read_only).then_some(
-            "**This plan may do more than undo this pull request's applies,** so it is an ordinary plan, with every \
-             requirement.",
+            "**This plan may do more than undo this pull request's applies,** so it must meet every requirement, like \
+             any other plan.",
         ),
     ];
     let unprovisioned = (note.unprovisioned > 0).then(|| {
         format!(
             "**This plan deletes {} without running a destroy-time provisioner,** since {branch} lacks the block that \
-             has it. To run it first, have this pull request open with that block, and comment \
-             `furrow destroy -target=ADDRESS`.",
+             has it. To run the provisioner first, restore that block in this pull request and, while it is open, \
+             comment `furrow destroy -target=ADDRESS`.",
             count(note.unprovisioned, "object")
         )
     });
-    paragraphs([lead].into_iter().chain(details.into_iter().flatten().map(str::to_owned)).chain(unprovisioned))
+    paragraphs(chain!([lead], details.into_iter().flatten().map(str::to_owned), unprovisioned))
 }

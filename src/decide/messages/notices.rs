@@ -1,5 +1,7 @@
-//! New comments that nobody asked for, where an edit of the report would go unnoticed; and
-//! deployments. Each is queued whenever its condition holds, and its key lets it be sent once.
+//! Deployments, and the comments that furrow posts unasked where an edit of the report would go unnoticed. Each is
+//! queued by every pass in which its condition holds, and its key makes sure that it is sent once.
+
+use itertools::chain;
 
 use super::text::{EXCERPT_LIMIT, errors, list, paragraphs, to_author};
 use super::{applies, failures, leaks, sections};
@@ -11,38 +13,37 @@ use crate::model::{Actor, Approve, Content, Deployment, DeploymentState, Digest,
 use crate::report::markdown::code;
 
 pub fn notices(pass: &PassState, projects: &[ProjectStatus]) -> Vec<Message> {
-    let mut notices: Vec<(String, Content)> = Vec::new();
-    let mut say =
-        |notice: Option<(String, String)>| notices.extend(notice.map(|(key, text)| (key, Content::Comment(text))));
+    let mut notices = Vec::new();
     if !any_planning(projects) {
-        say(awaiting_approval(pass, projects));
-        projects.iter().for_each(|project| say(failure(pass, project)));
+        notices.extend(awaiting_approval(pass, projects));
+        notices.extend(projects.iter().filter_map(|project| failure(pass, project)));
     }
-    pass.owned().for_each(|environment| say(expiry(pass, environment)));
+    notices.extend(pass.owned().filter_map(|environment| expiry(pass, environment)));
     for run in pass.all_runs().filter(|run| pass.is_unreachable(run)) {
-        let heading = format!(
-            "**The outcome of the {} of {} is not known**{}.",
-            run.operation.name(),
-            code(&run.project),
-            to_author(pass)
-        );
-        say(Some((format!("silent {}", run.id), format!("{heading} {}", failures::silent()))));
+        let (operation, project) = (run.operation.name(), code(&run.project));
+        let heading = format!("**The outcome of the {operation} of {project} is not known**{}.", to_author(pass));
+        notices.push(comment(format!("silent {}", run.id), [format!("{heading} {}", failures::UNREACHABLE_REPLICA)]));
     }
-    notices.extend(pass.runs.keys().filter_map(|state_id| deployment(pass, pass.last_apply(state_id)?)));
-    notices.into_iter().map(|(key, content)| Message::new(key, content)).collect()
+    notices.extend(pass.last_applies().filter_map(|apply| deployment(pass, apply)));
+    notices
 }
 
-/// Plans that furrow made of its own accord, on a pull request that nobody may be watching.
-fn awaiting_approval(pass: &PassState, projects: &[ProjectStatus]) -> Option<(String, String)> {
-    let plan_set = pass.subject_state.plan_set.as_ref().filter(|_| pass.facts.pull.is_some())?;
-    let is_approved = pass
-        .all_runs()
-        .filter_map(|run| run.as_apply())
-        .any(|apply| apply.plan_id == plan_set.id && apply.actor != Actor::Rule);
-    if is_approved {
+/// The key is stored, so changing its text would post the comment again.
+fn comment(key: String, parts: impl IntoIterator<Item = String>) -> Message {
+    Message::new(key, Content::Comment(paragraphs(parts)))
+}
+
+/// Asks for approval of a teardown, catch-up or rollback, since nobody may be watching the pull request.
+fn awaiting_approval(pass: &PassState, projects: &[ProjectStatus]) -> Option<Message> {
+    let id = pass.plan_id().filter(|_| pass.facts.pull.is_some())?;
+    if pass.all_runs().filter_map(|run| run.as_apply()).any(|apply| apply.plan_id == *id && apply.actor != Actor::Rule)
+    {
         return None;
     }
-    let mut occasions = Vec::new();
+    let needs_a_person = |project: &&ProjectStatus| {
+        project.has_changes() && (!is_automatic(pass, project) || project.is_stopped_by_policy(pass))
+    };
+    let mut all_keys = Vec::new();
     let mut sentences = Vec::new();
     for (purpose, [of_one, of_several]) in [
         (Purpose::Teardown, ["is waiting to be destroyed", "are waiting to be destroyed"]),
@@ -50,34 +51,25 @@ fn awaiting_approval(pass: &PassState, projects: &[ProjectStatus]) -> Option<(St
         (
             Purpose::Rollback,
             [
-                "no longer matches its base branch: what was applied from here is not merged",
-                "no longer match their base branch: what was applied from here is not merged",
+                "no longer matches its base branch: what this pull request applied is not merged",
+                "no longer match their base branch: what this pull request applied is not merged",
             ],
         ),
     ] {
-        let waiting = projects
-            .iter()
-            .filter(|project| {
-                project.has_changes() && (!is_automatic(pass, project) || project.is_stopped_by_policy(pass))
-            })
-            .filter_map(|project| {
-                let (plan, operation, _) = project.offered()?;
-                let teardown = pass.environments.get(&plan.state_id)?.teardown();
-                // After a failed try, the comment on that failure has said it all.
-                let was_tried = pass.was_tried(&plan.state_id, &operation.fingerprint);
-                let is_news = !was_tried && (purpose != Purpose::Teardown || teardown.is_some());
-                (operation.purpose == purpose && plan.requested_by.is_none() && is_news).then(|| {
-                    (
-                        plan.project.as_str(),
-                        (&plan.state_id, teardown.map(|teardown| teardown.since), &operation.inputs),
-                    )
-                })
-            });
+        let waiting = projects.iter().filter(needs_a_person).filter_map(|project| {
+            let (plan, operation, _) = project.approvable()?;
+            let teardown = pass.environments.get(&plan.state_id)?.teardown();
+            // After a failed attempt, the comment on that failure already says what to do.
+            let was_tried = pass.was_tried(&plan.state_id, &operation.fingerprint);
+            let is_news = !was_tried && (purpose != Purpose::Teardown || teardown.is_some());
+            let key = (&plan.state_id, teardown.map(|teardown| teardown.since), &operation.inputs);
+            (operation.purpose == purpose && plan.requested_by.is_none() && is_news).then_some((&plan.project, key))
+        });
         let (names, keys): (Vec<_>, Vec<_>) = waiting.unzip();
         if !names.is_empty() {
             let (noun, sentence) = if names.len() == 1 { ("Project", of_one) } else { ("Projects", of_several) };
             sentences.push(format!("{noun} {} {sentence}.", list(names)));
-            occasions.extend(keys);
+            all_keys.extend(keys);
         }
     }
     let has_expired = |project: &ProjectStatus| {
@@ -87,26 +79,19 @@ fn awaiting_approval(pass: &PassState, projects: &[ProjectStatus]) -> Option<(St
     if !sentences.is_empty() && projects.iter().any(has_expired) {
         sentences.push("The `ttl` has passed. To keep the environment instead, comment `furrow extend 1d`.".into());
     }
-    let asked = format!("Please read the report{}, then comment `furrow apply {}`.", to_author(pass), plan_set.id);
-    (!sentences.is_empty())
-        .then(|| (format!("approve {}", Digest::of(&occasions)), paragraphs(sentences.into_iter().chain([asked]))))
+    let asked = format!("Please read the report{}, then comment `furrow apply {id}`.", to_author(pass));
+    (!sentences.is_empty()).then(|| comment(format!("approve {}", Digest::of(&all_keys)), chain!(sentences, [asked])))
 }
 
-/// A failure that no command's reply tells of. All the retries of one teardown share a comment.
-fn failure(pass: &PassState, project: &ProjectStatus) -> Option<(String, String)> {
+/// A failure that no command's reply reports. All the retries of one teardown share a comment.
+fn failure(pass: &PassState, project: &ProjectStatus) -> Option<Message> {
     let environment = project.environment(pass)?;
-    let heading = |what: &str| format!("**{what} of {} failed**{}.", code(&project.desired.name), to_author(pass));
-    let is_down = environment.has_only_leaks() && (environment.is_parked() || environment.teardown().is_some());
+    let (name, author) = (code(&project.desired.name), to_author(pass));
+    let heading = |what: &str| format!("**{what} of {name} failed**{author}.");
+    let is_down = environment.has_only_leaks() && (environment.is_parked() || environment.is_tearing_down());
     if let Some(last) = environment.leaks.last().filter(|_| is_down && !project.is_busy()) {
-        let heading = format!(
-            "**The state of {} is empty, but objects are left behind**{}.",
-            code(&project.desired.name),
-            to_author(pass)
-        );
-        return Some((
-            format!("leaks {}", last.apply),
-            paragraphs([heading].into_iter().chain(leaks::of(environment))),
-        ));
+        let heading = format!("**The state of {name} is empty, but objects are left behind**{author}.");
+        return Some(comment(format!("leaks {}", last.apply), chain!([heading], leaks::of(environment))));
     }
     let Some(teardown) = environment.teardown() else {
         // A teardown that was called off has had its comment.
@@ -119,39 +104,34 @@ fn failure(pass: &PassState, project: &ProjectStatus) -> Option<(String, String)
                 let parts = [
                     heading("The automatic apply"),
                     applies::outcome(pass, apply, EXCERPT_LIMIT),
-                    "It is not tried again by itself; the report says what is left.".into(),
+                    "furrow does not try it again; the report says what is left.".into(),
                 ];
-                Some((format!("failed {}", apply.id), paragraphs(parts)))
+                Some(comment(format!("failed {}", apply.id), parts))
             }
             (Phase::Failed(plan), _) if pass.facts.is_closed() && plan.requested_by.is_none() => {
                 let parts = [heading("The plan"), errors(plan), "To try again, comment `furrow plan`.".into()];
-                Some((format!("failed {}", plan.as_plan()?.fingerprint), paragraphs(parts)))
+                Some(comment(format!("failed {}", plan.as_plan()?.fingerprint), parts))
             }
             _ => None,
         };
     };
     let details = match &project.phase {
-        Phase::Lost(plan) => vec![failures::lost(environment, plan)],
+        Phase::StateLost(plan) => vec![failures::lost(environment, plan)],
         _ => {
             let failed = sections::teardown_failure(pass, project)
                 .filter(|failed| failed.requested_by.is_none() || failed.as_apply().is_none())?;
-            let causes = [failures::mishap(failed).unwrap_or_default(), errors(failed)];
-            causes
-                .into_iter()
-                .chain(leaks::breakdown(failed, EXCERPT_LIMIT))
-                .chain(environment.state_lock.iter().map(failures::state_locked))
-                .chain(failures::way_out(environment, failed, sections::retries(project, failed)))
-                .collect()
+            let lock = environment.state_lock.as_ref().map(failures::state_locked);
+            let teardown_advice = failures::teardown_advice(environment, failed, sections::retries(project, failed));
+            chain!(failures::details(failed, EXCERPT_LIMIT), lock, teardown_advice).collect()
         }
     };
-    Some((
-        format!("failed {} {}", environment.state_id, teardown.since),
-        paragraphs([heading("The teardown")].into_iter().chain(details)),
-    ))
+    let key = format!("failed {} {}", environment.state_id, teardown.since);
+    Some(comment(key, chain!([heading("The teardown")], details)))
 }
 
-/// If the time for the warning was missed, as when the service was down, the author is still told.
-fn expiry(pass: &PassState, environment: &Environment) -> Option<(String, String)> {
+/// Warns that a preview will expire. If the time for that was missed, as when the service was down, the author is still
+/// told.
+fn expiry(pass: &PassState, environment: &Environment) -> Option<Message> {
     let at = environment.expires_at().filter(|_| environment.writer.is_none())?;
     let approval = environment.rules.approve_teardown;
     let (tense, remedy) = match environment.teardown() {
@@ -164,17 +144,17 @@ fn expiry(pass: &PassState, environment: &Environment) -> Option<(String, String
         }
         Some(_) => return None,
     };
-    let fate = match approval {
+    let effect = match approval {
         Approve::Auto => "On expiry it is parked: its resources are destroyed, without further approval.",
         Approve::Manual => "On expiry a plan to destroy its resources is posted for approval.",
     };
     let project = code(&environment.project);
-    let text = format!("The environment of {project} {tense} at {}{}. {fate} {remedy}", clock(at), to_author(pass));
+    let text = format!("The environment of {project} {tense} at {}{}. {effect} {remedy}", clock(at), to_author(pass));
     (environment.expiry_warning_at()? <= pass.facts.now)
-        .then(|| (format!("expiry {} {at}", environment.state_id), text))
+        .then(|| comment(format!("expiry {} {at}", environment.state_id), [text]))
 }
 
-fn deployment(pass: &PassState, run: &Run) -> Option<(String, Content)> {
+fn deployment(pass: &PassState, run: &Run) -> Option<Message> {
     let planned = &run.as_apply().filter(|_| !run.is_active() && !run.changed_nothing())?.planned;
     let environment = pass.environments.get(&run.state_id);
     let state = match environment {
@@ -194,5 +174,5 @@ fn deployment(pass: &PassState, run: &Run) -> Option<(String, Content)> {
         state,
         url: run.state().and_then(|state| state.outputs.iter().find_map(|output| output.url())).map(str::to_owned),
     };
-    Some((format!("deployment {} {state}", run.id), Content::Deployment(deployment)))
+    Some(Message::new(format!("deployment {} {state}", run.id), Content::Deployment(deployment)))
 }

@@ -13,9 +13,12 @@ impl fmt::Display for OperatorRefusal {
                 "the engine is at work on this environment; wait for it, and if the service is stopped, start it to \
                  collect the result",
             ),
-            Self::HasDependant(label) => write!(f, "{label} depends on it; destroy or forget that one first"),
+            Self::HasDependant(label) => {
+                write!(f, "{label} depends on this environment; destroy or forget that one first")
+            }
             Self::NoSource => f.write_str(
-                "furrow has never applied it, so it has no source to run from; `furrow envs forget` drops the record",
+                "furrow has never applied this environment, so it has no source to run from; `furrow envs forget` \
+                 drops the record",
             ),
             Self::ExecApplies => {
                 f.write_str("an apply or a destroy must pass the gate; use `furrow envs destroy`, or a pull request")

@@ -1,5 +1,6 @@
-//! How far long runs have got. A short one ends before anyone looks, and is worth no edit.
+//! Progress notes for long runs. A short run ends before anyone looks, so it is not worth an edit of the report.
 
+use super::text::and_more;
 use crate::decide::desired::ProjectStatus;
 use crate::decide::pass_state::PassState;
 use crate::model::{Period, Run};
@@ -32,12 +33,6 @@ pub fn of_apply(pass: &PassState, apply: &Run) -> Option<String> {
         };
         format!("{verb} {}", code(&activity.address))
     });
-    let more = progress
-        .under_way
-        .len()
-        .checked_sub(ACTIONS_NAMED)
-        .filter(|more| *more > 0)
-        .map(|more| format!("and {more} more"));
-    let now: Vec<String> = named.chain(more).collect();
-    (!now.is_empty()).then(|| format!("Now {}, with {} done so far.", now.join(", "), progress.done))
+    let now = and_more(&Vec::from_iter(named), progress.under_way.len());
+    (!now.is_empty()).then(|| format!("Now {now}, with {} done so far.", progress.done))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::text::and_more;
 use crate::decide::desired::{DesiredProject, Reason};
 use crate::decide::facts::Facts;
 use crate::model::LocatedProject;
@@ -9,7 +10,7 @@ use crate::report::markdown::cell;
 
 const FILES_NAMED: usize = 2;
 
-/// What follows "because", fit for a table.
+/// A clause that follows "because", escaped for a table cell.
 pub fn why(facts: &Facts, desired: &DesiredProject) -> Option<String> {
     Some(match desired.reason.as_ref()? {
         Reason::Changed => {
@@ -18,9 +19,9 @@ pub fn why(facts: &Facts, desired: &DesiredProject) -> Option<String> {
                 .or(base.named(&desired.name))
                 .map_or_else(|| "it is new".into(), |old| changes(old, located))
         }
-        Reason::AppliedHere => "it was applied from here".into(),
+        Reason::AlreadyApplied => "this pull request applied it".into(),
         Reason::NeededBy(dependant) => format!("{} depends on it", cell(dependant)),
-        Reason::FedBy(upstream) => format!("it takes outputs from {}", cell(upstream)),
+        Reason::TakesOutputsOf(upstream) => format!("it takes outputs from {}", cell(upstream)),
     })
 }
 
@@ -32,9 +33,9 @@ fn changes(old: &LocatedProject, new: &LocatedProject) -> String {
     let paths: BTreeSet<&String> =
         before.keys().chain(after.keys()).filter(|path| before.get(*path) != after.get(*path)).collect();
     let named: Vec<String> = paths.iter().take(FILES_NAMED).map(|path| cell(path)).collect();
-    match paths.len() - named.len() {
-        _ if paths.is_empty() => "its settings changed".into(),
-        0 => format!("{} changed", named.join(" and ")),
-        more => format!("{} and {more} more changed", named.join(", ")),
+    match paths.len() {
+        0 => "its settings changed".into(),
+        1..=FILES_NAMED => format!("{} changed", named.join(" and ")),
+        total => format!("{} changed", and_more(&named, total)),
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use itertools::chain;
+
 use super::text::{list, paragraphs};
 use crate::decide::commands::OverrideRefusal;
 use crate::decide::facts::Facts;
@@ -15,12 +17,17 @@ impl fmt::Display for Refusal {
             Self::NotAWriter => f.write_str("that needs write access to this repository"),
             Self::NotAnApplier { project, .. } => write!(f, "you are not one of the `appliers` of {}", code(project)),
             Self::Unsupported { project, key } => {
-                write!(f, "{} has {}, which is not honoured here and could have stopped it", code(project), code(key))
+                write!(
+                    f,
+                    "{} has {}, which this server does not support, and which may be meant to stop an apply",
+                    code(project),
+                    code(key)
+                )
             }
             Self::Policy { project, .. } => write!(f, "the plan for {} has not passed its policies", code(project)),
             Self::AwaitsProof(project) => write!(f, "the findings of {} are still being checked", code(project)),
             Self::AppliesDisabled => f.write_str("the server has `apply = false` for this repository"),
-            Self::NoPlan => f.write_str("there is no plan here that can be applied"),
+            Self::NoPlan => f.write_str("the report has no plan that can be applied"),
             Self::StillPlanning => f.write_str("the plan is still being made"),
             Self::Superseded { typed, current } => write!(f, "`{typed}` is not the current plan, which is `{current}`"),
             Self::AlreadyApplied(id) => {
@@ -32,7 +39,9 @@ impl fmt::Display for Refusal {
             Self::AppliesOnMerge(project) => {
                 write!(f, "{} has `approve: auto`, so it is applied after the merge", code(project))
             }
-            Self::Draft => f.write_str("a draft is not applied to a standing project"),
+            Self::Draft => {
+                f.write_str("this pull request is a draft, and a draft is not applied to a standing project")
+            }
             Self::Unmet(requirement, because) => write!(f, "`{requirement}` is required, but {}", why_unmet(*because)),
             Self::Locked { project, holder } => {
                 write!(f, "{} is locked by {holder}, which has applied changes that are not merged", code(project))
@@ -60,7 +69,7 @@ fn why_id_is_needed(reason: IdReason) -> &'static str {
 
 fn why_unmet(reason: Unmet) -> &'static str {
     match reason {
-        Unmet::OffTheHead => "the plan is from another commit than this pull request's last",
+        Unmet::NotFromHead => "the plan is from another commit than this pull request's head",
         Unmet::NoApproval => "no other writer has approved the latest commit",
         Unmet::BehindBase => "the branch is behind its base",
         Unmet::NotMergeable(because) => because,
@@ -82,8 +91,8 @@ pub fn remedy(refusal: &Refusal) -> String {
         Refusal::Policy { id, .. } => format!(
             "Push a change that passes them, or have one of the `policy_approvers` comment `furrow override {id}`."
         ),
-        Refusal::AwaitsProof(_) => "It goes on by itself.".into(),
-        Refusal::AppliesDisabled => "Ask whoever runs furrow to allow applies.".into(),
+        Refusal::AwaitsProof(_) => "The automatic apply continues once that is done.".into(),
+        Refusal::AppliesDisabled => "Ask the operator to allow applies.".into(),
         Refusal::NoPlan | Refusal::AlreadyApplied(_) | Refusal::Stale(_) => {
             "For a fresh plan, comment `furrow plan`.".into()
         }
@@ -95,18 +104,20 @@ pub fn remedy(refusal: &Refusal) -> String {
         Refusal::AppliesOnMerge(_) => "Merge the pull request.".into(),
         Refusal::Draft => again("Mark the pull request as ready"),
         Refusal::Unmet(Requirement::Approved, _) => again("Get an approving review"),
-        Refusal::Unmet(Requirement::Mergeable, _) => again("Clear what holds the merge back"),
-        Refusal::Unmet(Requirement::UpToDate, _) => again("Merge the base into it or rebase it"),
+        Refusal::Unmet(Requirement::Mergeable, _) => again("Fix whatever blocks the merge"),
+        Refusal::Unmet(Requirement::UpToDate, _) => again("Merge the base into this branch or rebase it"),
         Refusal::Unmet(Requirement::NotAuthor, _) => {
             "Ask another writer to comment `furrow apply` with the report's id.".into()
         }
         Refusal::Locked { holder, .. } => {
             format!(
-                "The lock frees when {holder} is merged or taken back, or gets a `furrow unlock`. This one is then \
-                 planned again."
+                "The lock frees when {holder} is merged or rolled back, or someone comments `furrow unlock` on it. The \
+                 project is then planned again."
             )
         }
-        Refusal::Upstream { .. } => again("Apply that one first, which under `approve: auto` means to merge"),
+        Refusal::Upstream { .. } => {
+            again("Apply the upstream project first, which under `approve: auto` means to merge")
+        }
         Refusal::Full { .. } => again("Close another pull request or comment `furrow destroy` on one"),
     }
 }
@@ -120,7 +131,7 @@ impl fmt::Display for OverrideRefusal {
         match self {
             Self::NoApprovers => f.write_str("the server names no `policy_approvers` for this repository"),
             Self::NotAnApprover => f.write_str("that needs one of the `policy_approvers`, with write access"),
-            Self::NoPlan => f.write_str("there is no plan here"),
+            Self::NoPlan => f.write_str("the report has no plan"),
             Self::Superseded { typed, current } => write!(f, "`{typed}` is not the current plan, which is `{current}`"),
             Self::NothingToOverride => f.write_str("no policy stops this plan"),
         }
@@ -129,9 +140,7 @@ impl fmt::Display for OverrideRefusal {
 
 pub fn not_overridden(facts: &Facts, refusal: &OverrideRefusal) -> String {
     let remedy = match refusal {
-        OverrideRefusal::NoApprovers => {
-            "Change the plan to meet the policy, or ask whoever runs furrow to name some.".into()
-        }
+        OverrideRefusal::NoApprovers => "Change the plan to meet the policy, or ask the operator to name some.".into(),
         OverrideRefusal::NotAnApprover => {
             with_rights_unread(facts, format!("Ask one of {}.", list(facts.settings.policy_approvers.names())))
         }
@@ -145,7 +154,7 @@ pub fn not_overridden(facts: &Facts, refusal: &OverrideRefusal) -> String {
 }
 
 fn with_rights_unread(facts: &Facts, text: String) -> String {
-    paragraphs([text].into_iter().chain(rights_unread(facts)))
+    paragraphs(chain!([text], rights_unread(facts)))
 }
 
 pub fn rights_unread(facts: &Facts) -> Option<String> {

@@ -1,5 +1,7 @@
 //! The words of each command's reply.
 
+use itertools::chain;
+
 use super::text::{MOST_LISTED, did_you_mean, errors, list, paragraphs};
 use super::{applies, failures, label, leaks, notes, refusals};
 use crate::command::Origin;
@@ -31,7 +33,7 @@ its teardown. Takes `--from head` or `--from default` |
 | `furrow override ID` | Accepts that plan's policy failures. For the server's `policy_approvers` |
 | `furrow cancel` | Interrupts what is running |
 | `furrow unlock` | Frees this pull request's locks |
-| `furrow unlock --state ID` | Frees a state lock that a dead run of furrow's left |
+| `furrow unlock --state ID` | Frees a state lock that a crashed furrow run left |
 | `furrow help` | Shows this |
 
 Add `-p NAME` or `-d DIR` to narrow a command to one project.";
@@ -43,16 +45,9 @@ pub fn reply(pass: &Pass, reply: &Reply) -> String {
         Reply::Invalid(why) => why.clone(),
         Reply::NotAWriter => "That command needs write access to this repository. Ask someone who has it.".into(),
         Reply::UnknownProject { typed, known } => {
-            let others = if known.is_empty() {
-                "There are none here.".into()
-            } else {
-                format!("Those here are {}.", list(known))
-            };
-            format!(
-                "{} is not one of the projects that the report covers. {}",
-                code(typed),
-                did_you_mean(typed, known).unwrap_or(others)
-            )
+            let covered = if known.is_empty() { "none".into() } else { list(known) };
+            let hint = did_you_mean(typed, known).unwrap_or_else(|| format!("It covers {covered}."));
+            format!("{} is not one of the projects that the report covers. {hint}", code(typed))
         }
 
         Reply::Planned(selector) => {
@@ -63,7 +58,7 @@ pub fn reply(pass: &Pass, reply: &Reply) -> String {
         ),
         Reply::Untrusted(head) => format!("Not planned: {}", notes::untrusted(head)),
         Reply::TargetNeedsOneProject(names) => {
-            format!("An address belongs to one project, and there are several here: {}. Add `-p NAME`.", list(names))
+            format!("An address belongs to one project, and the report has several: {}. Add `-p NAME`.", list(names))
         }
 
         Reply::Refused(refusal) => refusals::refused(facts, refusal),
@@ -75,13 +70,13 @@ pub fn reply(pass: &Pass, reply: &Reply) -> String {
         Reply::NotOverridden(refusal) => refusals::not_overridden(facts, refusal),
 
         Reply::NothingToDestroy => {
-            "There is no ephemeral environment or teardown here. To park a standing project, set `destroy: true` for \
-             it in `furrow.yaml`."
+            "There is no preview to destroy, and no teardown to retry. To park a standing project, set `destroy: true` \
+             for it in `furrow.yaml`."
                 .into()
         }
         Reply::HeadUnreadable(Some(blocker)) => format!("Not planned: {}", notes::blocker(blocker)),
         Reply::HeadUnreadable(None) => {
-            "Not planned: there is no head to read here. Try `furrow destroy --from default`.".into()
+            "Not planned: there is no pull request head to read. Try `furrow destroy --from default`.".into()
         }
         Reply::NotInSource { origin, project } => format!(
             "Not planned: {} has no project with the state of {}. Put it back there, or leave `--from` out.",
@@ -92,12 +87,12 @@ pub fn reply(pass: &Pass, reply: &Reply) -> String {
             "This pull request is closed. Reopen it to have an environment again.".into()
         }
         Reply::NothingParked => {
-            "Nothing here is parked by `furrow destroy` or by its `ttl`. A project with `destroy: true` comes back \
-             when that is removed."
+            "No preview was parked by `furrow destroy` or by its `ttl`. A project with `destroy: true` comes back when \
+             that is removed."
                 .into()
         }
         Reply::Extended(extended) if extended.is_empty() => {
-            "Nothing here is live with a `ttl` to extend. To bring a parked environment back, comment `furrow up`."
+            "There is no live preview with a `ttl` to extend. To bring a parked environment back, comment `furrow up`."
                 .into()
         }
         Reply::Extended(extended) => paragraphs(
@@ -105,15 +100,17 @@ pub fn reply(pass: &Pass, reply: &Reply) -> String {
         ),
 
         Reply::NothingToForget => {
-            "There is no teardown here to give up. `furrow forget` abandons one that cannot finish; `furrow destroy` \
-             starts one."
+            "There is no teardown to give up. `furrow forget` abandons one that cannot finish; `furrow destroy` starts \
+             one."
                 .into()
         }
         Reply::ForgetNeedsOneProject(names) => {
             format!("Not forgotten: that could mean any of {}. Name the one to give up with `-p NAME`.", list(names))
         }
         Reply::BusyToForget => {
-            "Not forgotten: the engine is at work on it. Wait for the result, or comment `furrow cancel` first.".into()
+            "Not forgotten: the engine is at work on this environment. Wait for the result, or comment `furrow cancel` \
+             first."
+                .into()
         }
         Reply::Forgotten(environments) => forgotten(facts, environments),
         Reply::LeaksForgotten(environments) => {
@@ -122,28 +119,24 @@ pub fn reply(pass: &Pass, reply: &Reply) -> String {
                  itself stays.",
                 list(environments.iter().map(|environment| &environment.project))
             );
-            paragraphs(
-                [heading]
-                    .into_iter()
-                    .chain(environments.iter().flat_map(|environment| leaks::lists(&environment.leaks))),
-            )
+            paragraphs(chain!([heading], environments.iter().flat_map(|environment| leaks::lists(&environment.leaks))))
         }
 
         Reply::Withdrawn { was_apply: true } => "**Not applied:** `furrow cancel` came before it had started.".into(),
         Reply::Withdrawn { was_apply: false } => "**Not done:** `furrow cancel` came before it had started.".into(),
         Reply::NothingRunning { withdrew: true } => {
-            "Nothing is running here, and what was approved will not start, nor will a destroy that was waiting.".into()
+            "Nothing is running, and what was approved will not start, nor will a destroy that was waiting.".into()
         }
-        Reply::NothingRunning { withdrew: false } => "Nothing is running here, so there is nothing to cancel.".into(),
+        Reply::NothingRunning { withdrew: false } => "Nothing is running, so there is nothing to cancel.".into(),
         Reply::Cancelling(names) => format!(
             "Cancelling {}. The engine is interrupted once, and gets time to save its state. To start again, comment \
              `furrow plan`.",
             list(names)
         ),
 
-        Reply::NoLock { holder: None } => "There is no lock here to free.".into(),
+        Reply::NoLock { holder: None } => "There is no lock to free.".into(),
         Reply::NoLock { holder: Some(holder) } => format!(
-            "There is no lock here to free. The lock is held by {}: comment `furrow unlock` there.",
+            "Not unlocked: the lock is held by {}. To free it, comment `furrow unlock` there.",
             facts.link(*holder)
         ),
         Reply::BusyToUnlock => {
@@ -151,24 +144,23 @@ pub fn reply(pass: &Pass, reply: &Reply) -> String {
         }
         Reply::Unlocked { unlocked, abandoned } => {
             let freed = format!(
-                "Unlocked {}. What was applied from here stays in place until another apply undoes it.",
+                "Unlocked {}. What this pull request applied stays in place until another apply undoes it.",
                 list(unlocked)
             );
             let given_up = format!(
-                "The silent run on {} now counts as interrupted. It is not run again, and a fresh plan follows.",
+                "The run of {} on the unreachable replica now counts as interrupted. It is not run again, and a fresh \
+                 plan follows.",
                 list(abandoned)
             );
-            paragraphs(
-                (!unlocked.is_empty()).then_some(freed).into_iter().chain((!abandoned.is_empty()).then_some(given_up)),
-            )
+            paragraphs(chain!((!unlocked.is_empty()).then_some(freed), (!abandoned.is_empty()).then_some(given_up)))
         }
         Reply::NotOurStateLock { typed, ours } => {
             let remedy =
-                "Another's lock is for its holder to free, or for the operator. To look again, comment `furrow plan`.";
+                "Only its holder or the operator can free any other lock. To check again, comment `furrow plan`.";
             let remedy = ours.as_ref().map_or(remedy.into(), failures::state_locked);
-            format!("Not unlocked: {} is not a lock that a run of furrow's left here. {remedy}", code(typed))
+            format!("Not unlocked: {} is not a state lock that a crashed furrow run left. {remedy}", code(typed))
         }
-        Reply::ForceUnlockRefused(refusal) => format!("Not unlocked: {refusal}. Ask whoever runs furrow."),
+        Reply::ForceUnlockRefused(refusal) => format!("Not unlocked: {refusal}. Ask the operator."),
         Reply::ForceUnlockEnded(Some(run)) if run.succeeded() => {
             format!("Unlocked the state of {}. The report gets a fresh plan for it.", code(&run.project))
         }
@@ -190,20 +182,19 @@ pub fn reply(pass: &Pass, reply: &Reply) -> String {
 }
 
 fn planned(pass: &PassState, projects: &[&ProjectStatus]) -> String {
-    if let Some(obstacle) = pass.facts.blocker().filter(|_| projects.is_empty()) {
-        return format!("**Not planned.** {}", notes::blocker(obstacle));
+    if let Some(blocker) = pass.facts.blocker().filter(|_| projects.is_empty()) {
+        return format!("**Not planned.** {}", notes::blocker(blocker));
     }
     if projects.is_empty() {
         let last_runs = pass.runs.values().filter_map(|runs| runs.last());
         let cleanups = last_runs.filter(|run| run.is_cleanup() && run.succeeded() && run.leaks.is_empty());
         let gone = list(cleanups.map(|run| run.project.as_str()));
         let news = (!gone.is_empty()).then(|| format!("Torn down, and verified to be empty: {gone}. "));
-        return format!("{}There is nothing left here to plan or to tear down.", news.unwrap_or_default());
+        return format!("{}There is nothing left to plan or to tear down.", news.unwrap_or_default());
     }
     let line = |project: &&ProjectStatus| {
         let changes = project.ready().and_then(|(plan, ..)| plan.changes()).map(|changes| changes.counts.headline());
-        let words: Vec<String> =
-            label::of(pass, project).map(|label| label.to_string()).into_iter().chain(changes).collect();
+        let words: Vec<String> = chain!(label::of(pass, project).map(|label| label.to_string()), changes).collect();
         let wait = match &project.desired.goal {
             Goal::Wait(wait) => notes::wait(pass.facts, wait).map(|why| format!(" {why}")),
             _ => None,
@@ -212,8 +203,8 @@ fn planned(pass: &PassState, projects: &[&ProjectStatus]) -> String {
     };
     let lines: Vec<String> = projects.iter().take(MOST_LISTED).map(line).collect();
     let awaits = projects.iter().any(|project| applies::awaits_approval(project));
-    let next = match &pass.subject_state.plan_set {
-        Some(plan_set) if awaits => format!("Read the report, then comment `furrow apply {}`.", plan_set.id),
+    let next = match pass.plan_id() {
+        Some(id) if awaits => format!("Read the report, then comment `furrow apply {id}`."),
         _ => "The report has the details.".to_owned(),
     };
     paragraphs([lines.join("\n"), next])
@@ -238,8 +229,8 @@ fn not_fixed(why: &FixRefusal, fixes: &[Fix]) -> String {
     let again = "Read the new report, and comment `furrow fix` again if it still offers one.";
     let because = match why {
         FixRefusal::NoOpenPull => {
-            "a fix goes on the branch of an open pull request, and there is none here. Copy the patch from the \
-             report into a new one."
+            "a fix goes on the branch of an open pull request, and there is none. Copy the patch from the report into \
+             a new one."
                 .into()
         }
         FixRefusal::HeadMoved => format!("the head has moved since the fix was proven. {again}"),
@@ -255,7 +246,7 @@ fn not_fixed(why: &FixRefusal, fixes: &[Fix]) -> String {
                 1 => "Merge the base into the branch, and comment `furrow fix` again.",
                 _ => "Commit one at a time, with `furrow fix NAME -p PROJECT`, after merging the base into the branch.",
             };
-            format!("the patch does not fit {} as this branch has it. {remedy}", code(path))
+            format!("the patch does not apply to {} on this branch. {remedy}", code(path))
         }
         FixRefusal::PushRefused(why) => format!(
             "the forge refused the push, so furrow's account may not write to the branch.\n\n{}",

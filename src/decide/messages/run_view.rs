@@ -1,11 +1,11 @@
 //! The report on one run alone.
 
 use super::checks;
-use super::sections::{show_failure, show_work};
+use super::sections::{show_apply_result, show_failure};
 use crate::model::{Analysis, Operation, ProjectView, ReportView, Run};
 
-/// `current` is its subject's report. While that has a section on this plan and no other run, the
-/// section is taken as it is, since it also knows what came before and after. On an apply it may lag.
+/// `current` is the report of the run's subject. If that has a section on this plan and no other run, the section is
+/// reused, since it also compares with earlier plans. For an apply it may be out of date, so only its findings are.
 pub fn run_view(run: &Run, current: Option<&ReportView>) -> ReportView {
     let is_its_own = |project: &&ProjectView| project.logs == std::slice::from_ref(&run.id);
     let project = match current.and_then(|view| Some((view, view.projects.iter().find(is_its_own)?))) {
@@ -29,7 +29,7 @@ pub fn run_view(run: &Run, current: Option<&ReportView>) -> ReportView {
 fn section(run: &Run) -> ProjectView {
     let mut view =
         ProjectView { name: run.project.clone(), hidden: run.source.sensitive_inputs(), ..ProjectView::default() };
-    show_work(run, &mut view);
+    show_apply_result(run, &mut view);
     let Some(outcome) = &run.outcome else { return view };
     view.analysis = Analysis { needs_proof: false, ..run.analysis().cloned().unwrap_or_default() };
     if run.failed() {
@@ -39,10 +39,7 @@ fn section(run: &Run) -> ProjectView {
     } else {
         view.plan = run.changes().map(|_| run.id.clone());
         view.diagnostics = outcome.diagnostics.clone();
-        view.notes.extend(
-            checks::steps(run)
-                .chain(run.plan_result().iter().flat_map(|result| &result.policy).flat_map(checks::complaints)),
-        );
+        view.notes.extend(checks::steps(run).chain(run.policy().into_iter().flat_map(checks::policy_messages)));
     }
     view
 }

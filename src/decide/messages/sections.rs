@@ -1,35 +1,35 @@
-//! One project's section of the report: where it stands, and what to make of that.
+//! One project's section of the report: its status, its plan, and the notes on them.
 
 use std::rc::Rc;
+
+use itertools::chain;
 
 use super::applies::{by_whom, tally};
 use super::label::{self, Label};
 use super::text::{EXCERPT_LIMIT, list};
 use super::{checks, failures, leaks, notes, progress, reasons};
-use crate::decide::desired::{ApplyAnyway, Approval, Goal, Phase, PlanSpec, ProjectStatus, Rest, ownership, proofs};
+use crate::decide::desired::{ApplyAnyway, Approval, Goal, Phase, PlanSpec, ProjectStatus, Skip, ownership, proofs};
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::decide::scheduling::{HeldBack, has_same_code, is_automatic, others_deleted};
 use crate::model::{Operation, OperationResult, ProjectView, Purpose, Run, StateId, StateStorage, clock};
 use crate::report::count;
 
-pub fn is_ending(pass: &PassState, project: &ProjectStatus) -> bool {
-    project.environment(pass).is_some_and(|environment| environment.teardown().is_some())
-}
-
 pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) -> ProjectView {
     let (desired, environment) = (&project.desired, project.environment(pass));
     let mut view = ProjectView {
         name: desired.name.clone(),
         state: label::of(pass, project).map(|label| label.to_string()),
-        outlives_merge: matches!(desired.goal, Goal::Rest(Rest::DeletedAndKept)),
-        notes: desired.notes.iter().map(|note| notes::note(pass.facts, environment, note)).collect(),
+        outlives_merge: matches!(desired.goal, Goal::Skip(Skip::DeletedAndKept)),
+        notes: desired.notes.iter().map(|note| notes::note(pass.facts, note)).collect(),
         why: reasons::why(pass.facts, desired),
         hidden: desired.spec().map(|spec| spec.source.sensitive_inputs()).unwrap_or_default(),
         ..ProjectView::default()
     };
-    if let Some(spec) = desired.spec() {
-        view.notes.extend(checks::unhonoured(pass.facts, spec));
+    match &desired.goal {
+        Goal::Plan(spec) => view.notes.extend(checks::unsupported(pass.facts, spec)),
+        Goal::Skip(why) => view.notes.extend(notes::skipped(*why, environment)),
+        _ => {}
     }
     if let Some(plan) = project.finished_plan() {
         view.analysis = proofs::analysis(pass, plan);
@@ -37,12 +37,12 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
     match (&project.phase, &desired.goal) {
         (Phase::Applying(apply), _) if pass.is_unreachable(apply) => {
             show_apply(pass, apply, &mut view);
-            view.notes.push(format!("**The apply's outcome is not known.** {}", failures::silent()));
+            view.notes.push(format!("**The apply's outcome is not known.** {}", failures::UNREACHABLE_REPLICA));
         }
-        (Phase::Premature(plan), Goal::Plan(spec)) => {
+        (Phase::AwaitsUpstream(plan), Goal::Plan(spec)) => {
             view.notes.push(format!(
-                "It is waiting for {}: it cannot be planned yet, and is planned again after that apply. The engine's \
-                 error follows, in case the cause is another.",
+                "This project is waiting for {}: it cannot be planned yet, and is planned again after that apply. The \
+                 engine's error follows, in case it has another cause.",
                 list(spec.located.iter().flat_map(|located| &located.entry.depends_on))
             ));
             show_failure(plan, &mut view);
@@ -53,7 +53,9 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
             view.notes.extend(progress::of_apply(pass, apply));
         }
         (Phase::Failed(run), _) => show_failure(run, &mut view),
-        (Phase::Lost(plan), _) => view.notes.extend(environment.map(|environment| failures::lost(environment, plan))),
+        (Phase::StateLost(plan), _) => {
+            view.notes.extend(environment.map(|environment| failures::lost(environment, plan)))
+        }
         (_, Goal::Fault(fault)) => view.notes.push(notes::fault(fault)),
         (_, Goal::Wait(wait)) => view.notes.extend(notes::wait(pass.facts, wait)),
         _ => {}
@@ -78,7 +80,7 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
         format!("**This plan would undo work that {} applied** and has not merged.", pass.facts.link(work.pull))
     }));
     if let Some(failed) = teardown_failure(pass, project) {
-        view.notes.extend(failures::way_out(environment, failed, retries(project, failed)));
+        view.notes.extend(failures::teardown_advice(environment, failed, retries(project, failed)));
     }
     if !matches!(project.phase, Phase::Applying(_)) && environment.teardown().is_none() {
         show_record(environment, matches!(project.phase, Phase::Applied(_)) || environment.is_ephemeral(), &mut view);
@@ -86,7 +88,7 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
     view
 }
 
-/// The run by which an ending last failed, while that still holds it up.
+/// The run that last made a teardown fail, while that failure still blocks it.
 pub fn teardown_failure<'a>(pass: &'a PassState, project: &ProjectStatus) -> Option<&'a Rc<Run>> {
     let environment = project.environment(pass)?;
     environment.teardown().filter(|teardown| teardown.failures > 0 && !project.is_busy())?;
@@ -113,13 +115,14 @@ fn show_plan(pass: &PassState, project: &ProjectStatus, plan: &Run, held_back: &
     if operation.is_partial() {
         let targets = list(&operation.targets);
         view.notes.push(format!(
-            "**This plan is partial:** it covers only {targets} and what goes with that. A full plan follows once it \
-             is applied."
+            "**This plan is partial:** it covers only {targets} and the objects that the engine must change with them. \
+             A full plan follows once it is applied."
         ));
     }
     if plan.source.archive != spec.source.archive && operation.is_partial() {
         view.notes.push(
-            "It is planned from the source before this change, which still has the provider's configuration.".into(),
+            "This plan is made from the source before this change, which still has the provider's configuration."
+                .into(),
         );
     } else if pass.facts.open_head().is_some_and(|head| *head != plan.source.commit)
         && spec.located.is_some()
@@ -133,22 +136,24 @@ fn show_plan(pass: &PassState, project: &ProjectStatus, plan: &Run, held_back: &
     view.notes.extend(checks::steps(plan).chain(checks::steps_ahead(plan)).chain(checks::policies(pass, plan)));
     if project.apply_anyway == Some(ApplyAnyway::Relock) {
         view.notes.push(
-            "It was unlocked, so another pull request may change it. Apply this plan before the merge, to take \
-             the lock again."
+            "This project was unlocked, so another pull request may change it. Apply this plan before the merge, to \
+             take the lock again."
                 .into(),
         );
     }
-    if project.guarded {
+    if project.destroys_protected {
         view.notes.push(
-            "It destroys something that was protected, so it is applied only by its id, and never automatically."
+            "This plan destroys something that had `prevent_destroy`, so it is applied only by its id, and never \
+             automatically."
                 .into(),
         );
     } else if let Some(refusal) = held_back.get(&plan.state_id) {
         view.notes.push(format!("**Not applied automatically yet:** {refusal}."));
     } else if let others @ 1.. = others_deleted(pass, plan) {
         view.notes.push(format!(
-            "**This plan deletes {} that this pull request did not create,** such as one that it imported, so no rule \
-             applies it. To spare one, the operator can run `furrow envs exec ENV -- state rm ADDRESS`.",
+            "**This plan deletes {} that this pull request did not create,** such as one that it imported, so it is \
+             not applied automatically. To spare one, the operator can run \
+             `furrow envs exec ENV -- state rm ADDRESS`.",
             count(others, "object")
         ));
     } else if spec.approval == Approval::ByRuleIfShown
@@ -156,7 +161,8 @@ fn show_plan(pass: &PassState, project: &ProjectStatus, plan: &Run, held_back: &
         && pass.last_apply(&plan.state_id).is_none()
     {
         view.notes.push(
-            "It was not applied automatically, because no plan with these changes was shown before the merge.".into(),
+            "This plan was not applied automatically, because no plan with these changes was shown before the merge."
+                .into(),
         );
     }
     if project.waits_for_merge() && project.has_changes() {
@@ -167,7 +173,8 @@ fn show_plan(pass: &PassState, project: &ProjectStatus, plan: &Run, held_back: &
     }
 }
 
-/// Compares with the last plan that was posted under another id. One for reading only has no id, and takes the last.
+/// Compares a plan with the last one that was posted under another id. A read-only plan has no id, so it is compared
+/// with the previous good plan.
 fn compare(pass: &PassState, plan: &Run, spec: &PlanSpec, view: &mut ProjectView) {
     let earlier = match spec.approval {
         Approval::Never => {
@@ -176,9 +183,8 @@ fn compare(pass: &PassState, plan: &Run, spec: &PlanSpec, view: &mut ProjectView
         _ => pass.subject_state.previous.get(&plan.state_id).and_then(|id| pass.run(&plan.state_id, id)),
     };
     let kind = |plan: &Run| {
-        plan.as_plan()
-            .filter(|operation| !operation.is_partial())
-            .map(|operation| (operation.destroy, operation.purpose == Purpose::Rollback))
+        let operation = plan.as_plan().filter(|operation| !operation.is_partial())?;
+        Some((operation.destroy, operation.purpose == Purpose::Rollback))
     };
     let was_applied_since = |earlier: &Run| {
         pass.last_apply(&plan.state_id)
@@ -193,7 +199,7 @@ fn compare(pass: &PassState, plan: &Run, spec: &PlanSpec, view: &mut ProjectView
     if !has_same_changes || has_same_code(earlier, plan) {
         view.previous = Some(earlier.id.clone());
     }
-    let code = match (has_same_changes, earlier.commands() == plan.commands()) {
+    let difference = match (has_same_changes, earlier.commands() == plan.commands()) {
         (true, true) if view.previous.is_none() => "the code differs, and the changes are the same",
         (true, false) => "the apply runs other commands, and the changes are the same",
         (false, false) if plan.commands().iter().any(|new| !earlier.commands().contains(new)) => {
@@ -201,16 +207,16 @@ fn compare(pass: &PassState, plan: &Run, spec: &PlanSpec, view: &mut ProjectView
         }
         _ => return,
     };
-    view.notes.push(format!("**Since the previous plan:** {code}."));
+    view.notes.push(format!("**Since the previous plan:** {difference}."));
 }
 
 fn show_apply(pass: &PassState, run: &Run, view: &mut ProjectView) {
-    show_work(run, view);
+    show_apply_result(run, view);
     view.analysis.next_steps = proofs::next_steps(pass, run);
 }
 
-/// What an apply itself has to tell.
-pub fn show_work(run: &Run, view: &mut ProjectView) {
+/// Shows an apply's plan, log and result.
+pub fn show_apply_result(run: &Run, view: &mut ProjectView) {
     let Some(apply) = run.as_apply() else { return };
     view.plan = Some(apply.plan.clone());
     view.hidden = run.source.sensitive_inputs();
@@ -223,28 +229,24 @@ pub fn show_work(run: &Run, view: &mut ProjectView) {
 }
 
 pub fn show_failure(run: &Run, view: &mut ProjectView) {
-    view.notes.extend(
-        failures::mishap(run).into_iter().chain(leaks::breakdown(run, EXCERPT_LIMIT)).chain(checks::steps(run)),
-    );
+    view.notes.extend(chain!(failures::explanation(run), leaks::breakdown(run, EXCERPT_LIMIT), checks::steps(run)));
     view.diagnostics.splice(0..0, run.diagnostics().iter().cloned());
     view.logs.push(run.id.clone());
 }
 
 fn show_record(environment: &Environment, with_outputs: bool, view: &mut ProjectView) {
-    view.notes.extend(
-        environment
-            .expires_at()
-            .map(|at| format!("It expires at {}. To keep it longer, comment `furrow extend 1d`.", clock(at))),
-    );
+    if let Some(at) = environment.expires_at().map(clock) {
+        view.notes.push(format!("This environment expires at {at}. To keep it longer, comment `furrow extend 1d`."));
+    }
     if with_outputs && !environment.last_seen.outputs.is_empty() {
         view.outputs = environment.last_seen.outputs.clone();
-        view.notes.extend(
-            (environment.is_destroyed()).then(|| "The outputs are the last ones from before it was parked.".to_owned()),
-        );
+        if environment.is_destroyed() {
+            view.notes.push("These outputs are the last ones from before it was parked.".into());
+        }
     }
 }
 
-/// A project that this subject has worked on, and wants nothing more of.
+/// The section for a project that this subject has planned or applied, and that no longer has a goal.
 pub fn history(pass: &PassState, state_id: &StateId) -> Option<(Label, ProjectView)> {
     let facts = pass.facts;
     let last = pass.runs_on(state_id).find(|run| run.operation.writes() || run.as_plan().is_some())?;
@@ -252,19 +254,15 @@ pub fn history(pass: &PassState, state_id: &StateId) -> Option<(Label, ProjectVi
     let has_applied = environment.is_some_and(|environment| environment.work_of(facts.number()).is_some());
     let apply = pass.last_apply(state_id).filter(|apply| !apply.changed_nothing() || has_applied);
     let mut view = ProjectView { name: last.project.clone(), ..ProjectView::default() };
-    let was_destroyed = apply
-        .is_some_and(|apply| apply.succeeded() && apply.as_apply().is_some_and(|apply| apply.planned.destroys_all()));
+    let was_destroyed = apply.is_some_and(|apply| apply.succeeded() && apply.is_full_destroy());
     let pending_on = environment.and_then(|environment| environment.pending_on.as_ref()).filter(|_| facts.is_merged());
     let leaking = environment.filter(|environment| !environment.leaks.is_empty() && apply.is_some());
     view.notes.extend(leaking.into_iter().flat_map(leaks::of));
     let state = match (environment, apply, &last.operation) {
         _ if leaking.is_some() => Label::LeftBehind,
         (None, Some(_), Operation::Cleanup { .. }) if last.succeeded() && last.leaks.is_empty() => {
-            let state = if last.result() == Some(&OperationResult::Cleanup { state_deleted: true }) {
-                "deleted"
-            } else {
-                "kept"
-            };
+            let is_deleted = last.result() == Some(&OperationResult::Cleanup { state_deleted: true });
+            let state = if is_deleted { "deleted" } else { "kept" };
             let tally = apply.filter(|_| was_destroyed).map(|apply| format!(" ({})", tally(apply))).unwrap_or_default();
             view.notes.push(format!(
                 "The environment is destroyed{tally}. Its state was verified to be empty, and then {state}."
@@ -272,26 +270,28 @@ pub fn history(pass: &PassState, state_id: &StateId) -> Option<(Label, ProjectVi
             Label::Destroyed
         }
         (None, Some(_), _) => {
-            view.notes.push("It was forgotten, or the operator destroyed it.".into());
+            view.notes.push(
+                "furrow has no record of this environment: it was forgotten, or the operator destroyed it.".into(),
+            );
             Label::NoLongerRecorded
         }
         (Some(environment), Some(apply), _) if apply.succeeded() && pending_on.is_none() => {
             show_apply(pass, apply, &mut view);
-            view.notes.extend(
-                environment.is_unmanaged().then(|| {
-                    "No branch has this project now. Its infrastructure and state are kept, unmanaged.".into()
-                }),
-            );
+            if environment.is_unmanaged() {
+                view.notes.push("No branch has this project. Its infrastructure and state are kept, unmanaged.".into());
+            }
             show_record(environment, environment.generation == apply.id, &mut view);
             if was_destroyed { Label::Destroyed } else { Label::Applied }
         }
         _ => {
             view.notes.push(match pending_on {
                 Some(pending_on) => format!(
-                    "Its branch has moved on, so the plan that applies these changes is now on {}.",
+                    "This project's branch has moved on, so the plan that applies these changes is now on {}.",
                     pending_on.pull().map_or("the project's drift issue".into(), |number| facts.link(number))
                 ),
-                None if facts.is_closed() && apply.is_none() => "Nothing was applied from here.".to_owned(),
+                None if facts.is_closed() && apply.is_none() => {
+                    "This pull request applied nothing to this project.".to_owned()
+                }
                 None => return None,
             });
             Label::NotApplied

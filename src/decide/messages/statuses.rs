@@ -6,27 +6,20 @@ use super::failures;
 use crate::decide::desired::{Approval, Goal, Phase, ProjectStatus, any_planning};
 use crate::decide::facts::PlanBlocker;
 use crate::decide::pass_state::PassState;
-use crate::model::{CommitStatus, Run, Sha, StatusState, StatusValue};
+use crate::model::StatusState::{Abandoned, Failure, Pending, Success};
+use crate::model::{CommitStatus, Run, StatusValue};
 use crate::plan::Counts;
 
-pub struct Statuses {
-    names: [String; 2],
-    pub plan: StatusValue,
-    /// `None` under `apply_status = false`.
-    pub apply: Option<StatusValue>,
-}
-
-pub fn statuses(pass: &PassState, projects: &[ProjectStatus]) -> Statuses {
-    let policy = &pass.facts.settings;
-    Statuses {
-        names: policy.status_names(),
-        plan: plan(pass, projects),
-        apply: policy.apply_status.then(|| apply(pass, projects)),
-    }
+/// The statuses of the pull request's head: the plan's and then, unless `apply_status = false`, the apply's.
+pub fn statuses(pass: &PassState, projects: &[ProjectStatus]) -> Vec<CommitStatus> {
+    let Some(head) = pass.facts.head() else { return Vec::new() };
+    let [plan_name, apply_name] = pass.facts.settings.status_names();
+    let mut statuses = vec![(head.clone(), plan_name, plan(pass, projects))];
+    statuses.extend(pass.facts.settings.apply_status.then(|| (head.clone(), apply_name, apply(pass, projects))));
+    statuses
 }
 
 fn plan(pass: &PassState, projects: &[ProjectStatus]) -> StatusValue {
-    use StatusState::{Abandoned, Failure, Pending, Success};
     let failed = projects.iter().filter(|project| project.has_failed()).count();
     match pass.facts.blocker() {
         _ if pass.facts.is_closed() => StatusValue::new(Abandoned, "Closed before it was planned"),
@@ -50,11 +43,9 @@ fn plan(pass: &PassState, projects: &[ProjectStatus]) -> StatusValue {
 }
 
 fn apply(pass: &PassState, projects: &[ProjectStatus]) -> StatusValue {
-    use StatusState::{Failure, Pending, Success};
-    let applies: Vec<_> = pass.runs.keys().filter_map(|state_id| pass.last_apply(state_id)).collect();
     let still_counts = |apply: &&Rc<Run>| {
         let project = projects.iter().find(|project| project.is(&apply.state_id));
-        let is_of_this_head = pass.facts.pull().is_some_and(|pull| pull.head == apply.source.commit)
+        let is_of_this_head = pass.facts.head() == Some(&apply.source.commit)
             || apply.source.merged_into.is_none()
             || project
                 .and_then(|project| project.desired.spec())
@@ -62,21 +53,21 @@ fn apply(pass: &PassState, projects: &[ProjectStatus]) -> StatusValue {
         project.is_some_and(|project| !project.is_in_place()) && is_of_this_head
     };
     let standing = || projects.iter().filter(|project| project.desired.standing);
-    // What waits for a project that applies on merge cannot be planned, or applied, before the merge.
+    // The dependant of a project that applies on merge cannot be planned, or applied, before the merge.
     let applies_on_merge = standing().any(is_applied_on_merge);
-    let is_owed_a_plan =
+    let needs_a_plan =
         |project: &ProjectStatus| lacks_a_full_plan(project) && !(applies_on_merge && project.waits_for_upstream());
     let follows_the_merge = |project: &ProjectStatus| {
         let upstream = project.ancestors(pass.facts);
         standing().any(|other| upstream.contains(other.desired.name.as_str()) && is_applied_on_merge(other))
     };
-    if applies.iter().any(|apply| apply.is_active()) {
+    if pass.last_applies().any(|apply| apply.is_active()) {
         StatusValue::new(Pending, "Applying")
-    } else if applies.iter().copied().filter(still_counts).any(|apply| apply.failed() && !failures::was_stale(apply)) {
+    } else if pass.last_applies().filter(still_counts).any(|apply| apply.failed() && !failures::was_stale(apply)) {
         StatusValue::new(Failure, "An apply failed")
     } else if pass.facts.is_closed() {
         StatusValue::new(Success, "Closed")
-    } else if pass.facts.blocker().is_some() || standing().any(is_owed_a_plan) {
+    } else if pass.facts.blocker().is_some() || standing().any(needs_a_plan) {
         StatusValue::new(Pending, "Waiting for a full plan")
     } else if standing()
         .any(|project| waits_for_a_comment(project) && !(applies_on_merge && follows_the_merge(project)))
@@ -94,7 +85,7 @@ fn apply(pass: &PassState, projects: &[ProjectStatus]) -> StatusValue {
 fn lacks_a_full_plan(project: &ProjectStatus) -> bool {
     let has_one = matches!(project.phase, Phase::Applied(_))
         || project.ready().is_some_and(|(_, operation, _)| !operation.is_partial());
-    !has_one && !matches!(project.desired.goal, Goal::Rest(_))
+    !has_one && !matches!(project.desired.goal, Goal::Skip(_))
 }
 
 fn is_applied_on_merge(project: &ProjectStatus) -> bool {
@@ -103,13 +94,6 @@ fn is_applied_on_merge(project: &ProjectStatus) -> bool {
 
 fn waits_for_a_comment(project: &ProjectStatus) -> bool {
     project.has_changes() && project.desired.spec().is_some_and(|spec| spec.approval == Approval::ByComment)
-}
-
-impl Statuses {
-    pub fn on(&self, commit: &Sha) -> Vec<CommitStatus> {
-        let both = self.names.iter().zip([Some(&self.plan), self.apply.as_ref()]);
-        both.filter_map(|(context, signal)| Some((commit.clone(), context.clone(), signal?.clone()))).collect()
-    }
 }
 
 /// The changes of the plans that are current, in a few words.

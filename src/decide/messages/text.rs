@@ -1,5 +1,7 @@
 //! Small pieces of Markdown that many messages share.
 
+use itertools::Itertools;
+
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::model::Run;
@@ -11,7 +13,7 @@ pub const MOST_LISTED: usize = 20;
 /// For a block of errors or outputs in a reply.
 pub const EXCERPT_LIMIT: usize = 6_000;
 
-/// Names as code, parted by commas.
+/// The names as inline code, separated by commas.
 pub fn list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let names = Vec::from_iter(names);
     list_of(&names, names.len())
@@ -19,7 +21,11 @@ pub fn list(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
 
 /// As [`list`], for the first few of `total`.
 pub fn list_of(names: &[impl AsRef<str>], total: usize) -> String {
-    let shown: Vec<String> = names.iter().take(MOST_LISTED).map(|name| code(name.as_ref())).collect();
+    and_more(&names.iter().take(MOST_LISTED).map(|name| code(name.as_ref())).collect_vec(), total)
+}
+
+/// Joins the first few of `total` items: "a, b and 3 more".
+pub fn and_more(shown: &[String], total: usize) -> String {
     match total - shown.len() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -31,12 +37,7 @@ pub fn errors(run: &Run) -> String {
 }
 
 pub fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
-    parts
-        .into_iter()
-        .filter(|part| !part.is_empty())
-        .map(|part| part.trim_end().to_owned())
-        .collect::<Vec<_>>()
-        .join("\n\n")
+    parts.into_iter().filter(|part| !part.is_empty()).map(|part| part.trim_end().to_owned()).join("\n\n")
 }
 
 /// The resources that furrow last saw in an environment's state.

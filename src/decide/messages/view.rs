@@ -4,22 +4,22 @@ use std::collections::BTreeSet;
 
 use super::label::{self, Label};
 use super::refusals::rights_unread;
-use super::sections::{history, is_ending, section};
+use super::sections::{history, section};
 use super::{notes, progress};
 use crate::decide::desired::{Goal, Pass, ProjectStatus, any_planning};
 use crate::decide::pass_state::PassState;
-use crate::decide::scheduling::{HeldBack, lock_in_the_way};
+use crate::decide::scheduling::{HeldBack, blocking_lock};
 use crate::model::{ProjectView, ReportView, RunId};
 use crate::report::markdown::code;
 
-/// `None` if there is nothing to say and nothing has been said. A first report waits for its plans, if they are quick.
+/// `None` if there is no report yet and nothing to report. The first report waits for its plans, if they are quick.
 pub fn view(pass: &Pass, held_back: &HeldBack) -> Option<ReportView> {
     let (facts, projects) = (pass.facts, &pass.projects());
     let mut sections: Vec<_> =
         projects.iter().map(|project| (label::of(pass, project), section(pass, project, held_back))).collect();
     let past = pass.runs.keys().filter(|state_id| !projects.iter().any(|project| project.is(state_id)));
     sections.extend(past.filter_map(|state_id| history(pass, state_id)).map(|(label, view)| (Some(label), view)));
-    // Once merged, the deletion is in no diff, and this is the only place that tells of it.
+    // After the merge no diff shows the deletion, so only the earlier report knows of it.
     let earlier = pass.subject_state.view.iter().filter(|_| facts.is_merged()).flat_map(|view| &view.projects);
     sections.extend(earlier.filter(|view| view.outlives_merge).map(|view| (Some(Label::DeletedAndKept), view.clone())));
     let (labels, sections): (Vec<_>, Vec<_>) = sections.into_iter().unzip();
@@ -33,15 +33,15 @@ pub fn view(pass: &Pass, held_back: &HeldBack) -> Option<ReportView> {
         return None;
     }
     notes.extend(progress);
-    if let Some(pull) = facts.pull().filter(|_| projects.iter().any(|project| project.waits_for_trust())) {
-        notes.push(notes::untrusted(&pull.head));
+    if let Some(head) = facts.head().filter(|_| projects.iter().any(|project| project.waits_for_trust())) {
+        notes.push(notes::untrusted(head));
         notes.extend(rights_unread(facts));
     }
     if sections.is_empty() && notes.is_empty() {
         let text = match facts.pull() {
             None => "The infrastructure matches its branch, or is no longer checked.",
             Some(_) if facts.is_open() => "The latest commit affects no project.",
-            Some(_) => "Nothing was applied from here, and nothing is left to do.",
+            Some(_) => "This pull request applied nothing, and nothing is left to do.",
         };
         notes.push(text.to_owned());
     }
@@ -56,7 +56,7 @@ pub fn view(pass: &Pass, held_back: &HeldBack) -> Option<ReportView> {
     })
 }
 
-/// The good plans that the report leaves out, as of a project that is being planned again or has failed since.
+/// The successful plans that the report leaves out, such as those of a project that is being planned again.
 fn unshown(pass: &Pass, projects: &[ProjectView]) -> Vec<RunId> {
     let shown = projects.iter().flat_map(|project| project.plan.iter().chain(&project.previous));
     let left_alone: BTreeSet<&RunId> = shown.chain(&pass.writes.retired).collect();
@@ -70,27 +70,22 @@ fn title(pass: &PassState, projects: &[ProjectStatus], labels: &[Option<Label>])
     let kind = if ready().all(|(_, operation, _)| operation.destroy) { "Destroy plan" } else { "Plan" };
     let has = |label| labels.contains(&Some(label));
     let all_are = |label| has(label) && labels.iter().all(|own| [Some(label), Some(Label::NotApplied)].contains(own));
+    let is_waiting =
+        |project: &ProjectStatus| matches!(project.desired.goal, Goal::Wait(_)) || project.waits_for_upstream();
     let busy = || projects.iter().filter(|project| project.is_busy());
-    let only_ends = busy().next().is_some() && busy().all(|project| is_ending(pass, project));
-    let words = match &pass.subject_state.plan_set {
-        _ if any_planning(projects) && only_ends => "Planning the teardown",
+    let only_tears_down = busy().next().is_some() && busy().all(|project| project.is_tearing_down(pass));
+    let words = match pass.plan_id() {
+        _ if any_planning(projects) && only_tears_down => "Planning the teardown",
         _ if any_planning(projects) => "Planning",
-        Some(plan_set) if projects.iter().any(|project| project.offered().is_some()) => {
-            return format!("{kind} `{}`", plan_set.id);
-        }
+        Some(id) if projects.iter().any(|project| project.approvable().is_some()) => return format!("{kind} `{id}`"),
         _ if ready().next().is_some() => return format!("{kind}, for reading only"),
-        _ if only_ends => "Tearing down",
+        _ if only_tears_down => "Tearing down",
         _ if busy().next().is_some() => "Applying",
         _ if has(Label::LeftBehind) => "Objects left behind",
         _ if facts.blocker().is_some() => "Not planned",
-        _ if projects.iter().any(|project| project.has_failed() && is_ending(pass, project)) => "Teardown failed",
+        _ if projects.iter().any(|project| project.has_failed() && project.is_tearing_down(pass)) => "Teardown failed",
         _ if projects.iter().any(ProjectStatus::has_failed) => "Plan failed",
-        _ if projects
-            .iter()
-            .any(|project| matches!(project.desired.goal, Goal::Wait(_)) || project.waits_for_upstream()) =>
-        {
-            "Waiting"
-        }
+        _ if projects.iter().any(is_waiting) => "Waiting",
         _ if all_are(Label::Parked) => "Parked",
         _ if all_are(Label::Destroyed) => "Destroyed",
         _ if has(Label::Applied) && has(Label::Destroyed) => "Applied and torn down",
@@ -104,34 +99,30 @@ fn title(pass: &PassState, projects: &[ProjectStatus], labels: &[Option<Label>])
 
 fn footer(pass: &PassState, projects: &[ProjectStatus]) -> String {
     let by_comment: Vec<&ProjectStatus> =
-        projects.iter().filter(|project| project.offered().is_some() && !project.waits_for_merge()).collect();
-    match &pass.subject_state.plan_set {
+        projects.iter().filter(|project| project.approvable().is_some() && !project.waits_for_merge()).collect();
+    match pass.plan_id() {
         _ if !pass.facts.settings.apply && projects.iter().any(|project| project.ready().is_some()) => {
             "The server has `apply = false` for this repository, so this plan cannot be applied.".into()
         }
-        Some(plan_set) if let Some((project, holder)) = lock_in_the_way(pass, projects, &by_comment) => {
+        Some(id) if let Some((project, holder)) = blocking_lock(pass, projects, &by_comment) => {
             let locked = format!("This plan cannot be applied while {holder} has the lock on {}.", code(&project));
             match by_comment.iter().any(|project| !project.desired.standing && project.has_changes()) {
                 true => {
-                    format!(
-                        "{locked} An ephemeral project needs no lock: comment `furrow apply {} -p NAME`",
-                        plan_set.id
-                    )
+                    format!("{locked} An ephemeral project needs no lock: comment `furrow apply {id} -p NAME`")
                 }
                 false => locked,
             }
         }
-        Some(plan_set) if by_comment.iter().any(|project| project.has_changes()) => {
-            format!("To apply this plan, comment `furrow apply {}`", plan_set.id)
+        Some(id) if by_comment.iter().any(|project| project.has_changes()) => {
+            format!("To apply this plan, comment `furrow apply {id}`")
         }
-        Some(plan_set) if !by_comment.is_empty() => {
+        Some(id) if !by_comment.is_empty() => {
             format!(
                 "This plan need not be applied. To record settings such as `create_before_destroy` in the state, \
-                 comment `furrow apply {}`",
-                plan_set.id
+                 comment `furrow apply {id}`"
             )
         }
-        _ if projects.iter().any(|project| project.has_failed() && !is_ending(pass, project)) => {
+        _ if projects.iter().any(|project| project.has_failed() && !project.is_tearing_down(pass)) => {
             "Push a fix, or comment `furrow plan` to try again.".into()
         }
         _ => String::new(),

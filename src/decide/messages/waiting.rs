@@ -6,7 +6,7 @@ use crate::decide::gate::Refusal;
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 
-/// The record may know better than its stored phrase, since the service may be stopped.
+/// Falls back on the record's own fields, since the stored phrase is not updated while the service is stopped.
 pub fn waiting_for(environment: &Environment) -> Option<&str> {
     let has_failed = environment.teardown().is_some_and(|teardown| teardown.failures > 0);
     let own =
@@ -26,22 +26,21 @@ pub fn waits_for_operator(is_deleted: bool) -> &'static str {
 }
 
 /// What an environment waits for, in plain words for the operator.
-pub fn waits_for(pass: &PassState, project: &ProjectStatus, hold: Option<&Refusal>) -> Option<String> {
-    let plan_set = pass.subject_state.plan_set.as_ref();
+pub fn waits_for(pass: &PassState, project: &ProjectStatus, held_back: Option<&Refusal>) -> Option<String> {
     Some(match (&project.phase, &project.desired.goal) {
-        (Phase::Lost(_), _) => "a writer: the state is lost".to_owned(),
+        (Phase::StateLost(_), _) => "a writer: the state is lost".to_owned(),
         (Phase::Applying(apply), _) if pass.is_unreachable(apply) => {
-            "a silent replica, or a writer's unlock".to_owned()
+            "an unreachable replica, or furrow unlock".to_owned()
         }
         _ if teardown_failure(pass, project).is_some() => "a retry: the teardown failed".to_owned(),
         (Phase::Failed(_), _) | (_, Goal::Fault(_)) => "a fix: the plan failed".to_owned(),
         (_, Goal::Wait(Wait::Dependants(labels))) => format!("its dependants: {}", labels.join(", ")),
         (_, Goal::Wait(Wait::Lock(holder))) => format!("the lock of {}", pass.facts.link(*holder)),
         _ if project.waits_for_upstream() => "a project that it depends on".to_owned(),
-        (_, Goal::Wait(Wait::Trust)) => "a writer's word to plan".to_owned(),
-        _ if matches!(hold, Some(Refusal::Full { .. })) => "room under max_environments".to_owned(),
-        _ if hold.is_some() => format!("its rule: {}", hold?.to_string().replace('`', "")),
-        _ if project.has_changes() && project.offered().is_some() => format!("approval of plan {}", plan_set?.id),
+        (_, Goal::Wait(Wait::Trust)) => "a writer's permission to plan".to_owned(),
+        _ if matches!(held_back, Some(Refusal::Full { .. })) => "room under max_environments".to_owned(),
+        _ if held_back.is_some() => format!("its rule: {}", held_back?.to_string().replace('`', "")),
+        _ if project.has_changes() && project.approvable().is_some() => format!("approval of plan {}", pass.plan_id()?),
         _ => return None,
     })
 }

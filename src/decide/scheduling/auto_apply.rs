@@ -1,4 +1,4 @@
-//! `approve: auto` and `approve_teardown: auto`: which plans a rule takes to the gate.
+//! `approve: auto` and `approve_teardown: auto`: submits the plans that need no comment to the gate.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -18,40 +18,37 @@ pub fn auto_apply(pass: &mut Pass) -> HeldBack {
         return held_back;
     }
     for project in projects.iter().filter(|project| is_automatic(pass, project)).collect::<Vec<_>>() {
-        let id = pass.subject_state.plan_set.as_ref().map(|plan_set| plan_set.id.clone());
-        if let (Err(refusal), Some(state_id)) =
-            (submit(pass, projects, &[project], None, id), &project.desired.state_id)
-        {
-            held_back.insert(state_id.clone(), refusal);
-        }
+        let refusal = submit(pass, projects, &[project], None, pass.plan_id().cloned()).err();
+        held_back.extend(project.desired.state_id.clone().zip(refusal));
     }
     held_back
 }
 
-/// Whether a rule applies a member's plan now.
+/// Whether a project's plan is to be applied automatically now.
 pub fn is_automatic(pass: &PassState, project: &ProjectStatus) -> bool {
-    let Some((plan, operation, spec)) = project.offered() else { return false };
-    let shown =
-        pass.subject_state.shown.as_ref().filter(|shown| pass.facts.pull().is_some_and(|pull| pull.head == shown.head));
+    let Some((plan, operation, spec)) = project.approvable() else { return false };
+    let shown = pass.subject_state.shown.as_ref().filter(|shown| pass.facts.head() == Some(&shown.head));
     let has_rule = match spec.approval {
         Approval::ByRule => others_deleted(pass, plan) == 0,
         Approval::ByRuleIfShown => {
             shown.and_then(|shown| shown.last.get(&plan.state_id)) == plan.changes_digest().as_ref()
-                || is_what_remains(pass, plan)
+                || is_rest_of_approved_teardown(pass, plan)
         }
         Approval::ByComment | Approval::AfterMerge | Approval::Never => false,
     };
-    // A rule applies one basis once: it neither repeats a failure nor undoes what a person did
-    // next. Only a teardown is tried again, since it can leave nothing new behind.
+    // Each fingerprint is applied automatically only once, so that furrow neither repeats a failure nor undoes what a
+    // person did next. Only a teardown is retried, since it creates nothing.
     let was_tried = pass.was_tried(&plan.state_id, &operation.fingerprint) || spec.repeats_last_apply;
     let is_due = match pass.environments.get(&plan.state_id).and_then(|environment| environment.teardown()) {
         Some(teardown) => teardown.may_try(pass.facts.now),
         None => !was_tried || plan.requested_by.is_some(),
     };
-    has_rule && is_due && !operation.is_shaped() && !project.guarded && !proofs::was_halted(pass, plan)
+    let needs_a_person = operation.has_target_or_replace() || project.destroys_protected;
+    has_rule && is_due && !needs_a_person && !proofs::was_cancelled(pass, plan)
 }
 
-/// How many objects a preview's teardown deletes that its pull request did not create, and that no rule may.
+/// How many objects a preview's teardown deletes that its pull request did not create. Any at all need a person's
+/// approval.
 pub fn others_deleted(pass: &PassState, plan: &Run) -> usize {
     let is_teardown =
         plan.source.ephemeral && plan.as_plan().is_some_and(|operation| operation.purpose == Purpose::Teardown);
@@ -60,13 +57,13 @@ pub fn others_deleted(pass: &PassState, plan: &Run) -> usize {
         .map_or(0, |work| ownership::others_deleted(work, plan.objects()))
 }
 
-/// Whether a teardown's plan has nothing but what its last try, which passed the gate, left undone.
-fn is_what_remains(pass: &PassState, plan: &Run) -> bool {
+/// Whether a teardown's plan only has changes that its last attempt, which passed the gate, did not finish.
+fn is_rest_of_approved_teardown(pass: &PassState, plan: &Run) -> bool {
     let last = pass.last_apply(&plan.state_id).and_then(|apply| apply.as_apply());
-    let is_its_try = |last: &&ApplyOperation| {
+    let is_same_teardown = |last: &&ApplyOperation| {
         last.planned.purpose == Purpose::Teardown && plan.as_plan().is_some_and(|operation| operation.destroy)
     };
-    last.filter(is_its_try).is_some_and(|last| {
+    last.filter(is_same_teardown).is_some_and(|last| {
         let approved: BTreeSet<_> = last.objects.iter().map(|change| (&change.address, &change.id)).collect();
         plan.objects().iter().all(|change| approved.contains(&(&change.address, &change.id)))
     })

@@ -1,6 +1,6 @@
-//! Stage 4: closes the gap between what is desired and what is there.
+//! Stage 4: starts what is needed to reach each project's goal.
 //!
-//! It queues and cancels runs, names the set of plans, takes and frees locks, and brings plans to the gate.
+//! It queues and cancels runs, gives the plans their id, takes and frees locks, and submits plans to the gate.
 
 mod auto_apply;
 mod plan_set;
@@ -13,14 +13,11 @@ mod submit;
 mod tests;
 mod timers;
 
-pub use auto_apply::{HeldBack, is_automatic, others_deleted};
-pub use plan_set::{has_same_code, note_posted, plan_ref, renew_plan_set, stands_for};
-pub use reuse::follow_head;
-pub use runs::{PlanRequests, start_maintenance, start_proofs, start_runs};
-pub use settle::record_served_commits;
-pub use submit::{lock_in_the_way, submit};
-pub use timers::{check_drift_when_due, next_timer};
-
-pub use auto_apply::auto_apply;
+pub use auto_apply::{HeldBack, auto_apply, is_automatic, others_deleted};
+pub use plan_set::{has_same_code, is_as_reviewed, note_posted, plan_ref, renew_plan_set};
 pub use prune::prune;
-pub use settle::settle;
+pub use reuse::follow_head;
+pub use runs::{start_maintenance, start_proofs, start_runs};
+pub use settle::{record_served_commits, settle};
+pub use submit::{blocking_lock, submit};
+pub use timers::{check_drift_when_due, next_timer};

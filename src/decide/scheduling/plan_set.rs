@@ -7,28 +7,27 @@ use crate::decide::facts::Facts;
 use crate::decide::pass_state::PassState;
 use crate::model::{Digest, PlanId, PlanRef, PlanSet, Posted, Run, Shown, StateId, SubjectState};
 
-/// Keeps the id while the plans that have not been started have the code and the changes that it was given for.
+/// Keeps the plan id as long as every plan that has not started has the same code and changes. Otherwise makes a new
+/// id.
 pub fn renew_plan_set(pass: &mut Pass) {
     let projects = &pass.projects();
     if any_planning(projects) {
         return;
     }
-    let fresh: BTreeMap<StateId, PlanRef> =
-        projects.iter().filter_map(|project| project.desired.state_id.clone().zip(plan_ref(project))).collect();
-    let kept = pass.subject_state.plan_set.clone().filter(|old| {
-        // A close ends some plans, and the rest are still those that were read.
+    let fresh: BTreeMap<StateId, PlanRef> = projects.iter().filter_map(plan_ref).collect();
+    let same_id = pass.subject_state.plan_set.clone().filter(|old| {
+        // Closing drops some plans, but the rest are still the ones that were reviewed.
         let is_accounted_for = |(state_id, was): (&StateId, &PlanRef)| {
             fresh.contains_key(state_id) || pass.was_started(state_id, &was.run) || pass.facts.is_closed()
         };
-        fresh
-            .iter()
-            .all(|(state_id, new)| old.plans.get(state_id).is_some_and(|was| stands_for(pass, state_id, new, was)))
-            && old.plans.iter().all(is_accounted_for)
+        let was_reviewed =
+            |(state_id, new)| old.plans.get(state_id).is_some_and(|was| is_as_reviewed(pass, state_id, new, was));
+        fresh.iter().all(was_reviewed) && old.plans.iter().all(is_accounted_for)
     });
-    if kept.is_none() {
+    if same_id.is_none() {
         remember_plan_set(pass);
     }
-    let plan_set = match kept {
+    let plan_set = match same_id {
         Some(mut plan_set) => {
             plan_set.plans.retain(|state_id, was| pass.was_started(state_id, &was.run));
             plan_set.plans.extend(fresh);
@@ -42,7 +41,7 @@ pub fn renew_plan_set(pass: &mut Pass) {
     }
 }
 
-/// Notes the plans of an id that is about to go, for the next report to compare with.
+/// Remembers the plans of an id that is about to be replaced, for the next report to compare with.
 fn remember_plan_set(pass: &mut Pass) {
     let Some(plan_set) = pass.subject_state.plan_set.clone() else { return };
     for (state_id, PlanRef { run, .. }) in plan_set.plans {
@@ -56,26 +55,24 @@ fn remember_plan_set(pass: &mut Pass) {
     }
 }
 
-pub fn plan_ref(project: &ProjectStatus) -> Option<PlanRef> {
-    let (plan, ..) = project.offered()?;
+pub fn plan_ref(project: &ProjectStatus) -> Option<(StateId, PlanRef)> {
+    let (plan, ..) = project.approvable()?;
     let failures = plan.policy_failure().map(|verdict| Digest::of(&(&verdict.failures, &verdict.error)));
-    Some(PlanRef { run: plan.id.clone(), digest: plan.changes_digest()?, failures, guarded: project.guarded })
+    let (run, digest) = (plan.id.clone(), plan.changes_digest()?);
+    Some((plan.state_id.clone(), PlanRef { run, digest, failures, destroys_protected: project.destroys_protected }))
 }
 
-/// Whether whoever read one plan has thereby read a state's present one.
-pub fn stands_for(pass: &PassState, state_id: &StateId, new: &PlanRef, read: &PlanRef) -> bool {
+/// Whether a state's new plan is so like the reviewed one that it needs no new review.
+pub fn is_as_reviewed(pass: &PassState, state_id: &StateId, new: &PlanRef, reviewed: &PlanRef) -> bool {
     let was_asked_for = pass.last_plan(state_id).is_some_and(|plan| plan.requested_by.is_some());
-    let has_its_changes = read.digest == new.digest || pass.facts.refined.contains(&new.run);
-    let warns_alike = read.failures == new.failures && (read.guarded || !new.guarded);
-    let has_its_code = pass
-        .run(state_id, &read.run)
-        .zip(pass.run(state_id, &new.run))
-        .is_some_and(|(read, new)| has_same_code(read, new));
-    read.run == new.run
-        || (has_its_changes && has_its_code && warns_alike && !was_asked_for && !pass.was_started(state_id, &read.run))
+    let has_its_changes = reviewed.digest == new.digest || pass.facts.refined.contains(&new.run);
+    let warns_alike = reviewed.failures == new.failures && (reviewed.destroys_protected || !new.destroys_protected);
+    let plans = pass.run(state_id, &reviewed.run).zip(pass.run(state_id, &new.run));
+    let is_alike = has_its_changes && warns_alike && plans.is_some_and(|(reviewed, new)| has_same_code(reviewed, new));
+    reviewed.run == new.run || (is_alike && !was_asked_for && !pass.was_started(state_id, &reviewed.run))
 }
 
-/// Whether two plans are of the same files and settings. A remote module is in neither, but its commands are.
+/// Whether two plans have the same files and settings. A remote module's files are not compared, but its commands are.
 pub fn has_same_code(one: &Run, other: &Run) -> bool {
     let inputs = |plan: &Run| plan.as_plan().map(|operation| operation.inputs.clone());
     (&one.source.archive, &one.source.steps, one.commands())
@@ -83,19 +80,19 @@ pub fn has_same_code(one: &Run, other: &Run) -> bool {
         && inputs(one) == inputs(other)
 }
 
-/// Records that the forge now shows the offer. A bare `apply`, and an apply after the merge, are
-/// held against this.
+/// Records that the forge now shows the current plans. A bare `furrow apply`, and an automatic apply after the merge,
+/// are checked against this.
 pub fn note_posted(facts: &Facts, subject_state: &mut SubjectState, posted: Posted) {
-    let head = facts.pull().map(|pull| &pull.head).or(facts.base.as_ref().map(|base| &base.commit));
+    let head = facts.head().or(facts.base.as_ref().map(|base| &base.commit));
     let (Some(plan_set), Some(head)) = (&mut subject_state.plan_set, head) else { return };
     plan_set.posted.get_or_insert(posted);
     let digests: BTreeMap<_, _> =
-        plan_set.plans.iter().map(|(state_id, offered)| (state_id.clone(), offered.digest.clone())).collect();
-    let guarded: BTreeSet<_> =
-        plan_set.plans.iter().filter(|(_, offered)| offered.guarded).map(|(state_id, _)| state_id.clone()).collect();
+        plan_set.plans.iter().map(|(state_id, plan)| (state_id.clone(), plan.digest.clone())).collect();
+    let protected = plan_set.plans.iter().filter(|(_, plan)| plan.destroys_protected);
+    let destroys_protected: BTreeSet<_> = protected.map(|(state_id, _)| state_id.clone()).collect();
     match &mut subject_state.shown {
         _ if facts.is_closed() => {}
-        Some(shown) if shown.head == *head => (shown.last, shown.guarded) = (digests, guarded),
-        shown => *shown = Some(Shown { head: head.clone(), first: digests.clone(), last: digests, guarded }),
+        Some(shown) if shown.head == *head => (shown.last, shown.destroys_protected) = (digests, destroys_protected),
+        shown => *shown = Some(Shown { head: head.clone(), first: digests.clone(), last: digests, destroys_protected }),
     }
 }

@@ -1,4 +1,4 @@
-//! Lets go of the runs that no report needs, and of records that were only ever proposed.
+//! Drops the runs that no report needs, and the records of projects that were planned but never applied or merged.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -14,26 +14,21 @@ pub fn prune(pass: &mut Pass, approved: &[RunId]) {
     let state_ids: Vec<StateId> = pass.runs.keys().cloned().collect();
     for state_id in &state_ids {
         let needed = needed_runs(pass, state_id, approved);
-        let spent = pass.runs[state_id].iter().filter(|run| !run.is_active() && !needed.contains(&run.sequence));
-        let spent: Vec<_> = spent.map(|run| run.id.clone()).collect();
-        pass.subject_state.halted.retain(|id| !spent.contains(id));
-        pass.writes.retired.extend(spent);
-        // A project that was only ever proposed, and holds nothing, leaves no record behind.
+        let unneeded = pass.runs[state_id].iter().filter(|run| !run.is_active() && !needed.contains(&run.sequence));
+        let unneeded: Vec<_> = unneeded.map(|run| run.id.clone()).collect();
+        pass.subject_state.cancelled_by_writer.retain(|id| !unneeded.contains(id));
+        pass.writes.retired.extend(unneeded);
+        // A project that never reached a branch, and has no resources, needs no record.
         let was_only_proposed = |environment: &Environment| {
             !environment.is_ephemeral()
                 && environment.tracked.is_none()
                 && !environment.may_hold_resources()
                 && environment.teardown().is_none()
                 && environment.leaks.is_empty()
+                && !environment.is_unmanaged()
         };
         let is_wanted = projects.iter().any(|project| project.is(state_id)) || pass.locks.contains_key(state_id);
-        if pass.facts.is_closed()
-            && !is_wanted
-            && pass
-                .environments
-                .get(state_id)
-                .is_some_and(|environment| was_only_proposed(environment) && !environment.is_unmanaged())
-        {
+        if pass.facts.is_closed() && !is_wanted && pass.environments.get(state_id).is_some_and(was_only_proposed) {
             pass.environments.remove(state_id);
         }
     }
@@ -41,18 +36,14 @@ pub fn prune(pass: &mut Pass, approved: &[RunId]) {
     pass.subject_state.was_busy = pass.facts.pull.is_none() && pass.is_busy();
 }
 
-/// The last run of each kind, the good plan before the last, and the one that the report compares with.
+/// The runs to keep: the last of each kind, the last good plan before that, the reviewed plans with their applies, and
+/// the plan that the report compares with.
 fn needed_runs(pass: &PassState, state_id: &StateId, approved: &[RunId]) -> BTreeSet<u64> {
     let plans = || pass.runs_on(state_id).filter(|run| run.as_plan().is_some());
     let cleanup = pass.runs_on(state_id).find(|run| run.is_cleanup());
-    let offered = pass
-        .subject_state
-        .plan_set
-        .as_ref()
-        .and_then(|plan_set| plan_set.plans.get(state_id))
-        .map(|offered| &offered.run);
-    let read: Vec<_> = approved.iter().chain(offered).collect();
-    let is_about_offer = |run: &&Rc<Run>| read.contains(&run.as_apply().map_or(&run.id, |apply| &apply.plan));
+    let current = pass.subject_state.plan_set.as_ref().and_then(|plan_set| plan_set.plans.get(state_id));
+    let reviewed: Vec<_> = approved.iter().chain(current.map(|plan| &plan.run)).collect();
+    let is_reviewed = |run: &&Rc<Run>| reviewed.contains(&run.as_apply().map_or(&run.id, |apply| &apply.plan));
     let previous = pass.subject_state.previous.get(state_id).and_then(|id| pass.run(state_id, id));
     let proof = plans().next().and_then(|plan| proofs::proof_of(pass, plan));
     let last = [
@@ -64,5 +55,5 @@ fn needed_runs(pass: &PassState, state_id: &StateId, approved: &[RunId]) -> BTre
         proof,
         previous,
     ];
-    last.into_iter().flatten().chain(pass.runs_on(state_id).filter(is_about_offer)).map(|run| run.sequence).collect()
+    last.into_iter().flatten().chain(pass.runs_on(state_id).filter(is_reviewed)).map(|run| run.sequence).collect()
 }

@@ -1,7 +1,7 @@
-//! Which plans outlive a push.
+//! Decides which plans can be reused after a push.
 //!
-//! A plan's basis names a head. A push moves that on, unless the plan may be kept; the rest of the
-//! basis then tells whether the push changed anything that the plan depends on.
+//! A plan's fingerprint includes a head. After a push that is the new head, which makes the plan stale, unless the plan
+//! may be reused. The rest of the fingerprint then shows whether the push changed anything that the plan depends on.
 
 use crate::decide::desired::Pass;
 use crate::decide::pass_state::PassState;
@@ -9,7 +9,7 @@ use crate::model::StateId;
 
 const HEADS_REMEMBERED: usize = 1_000;
 
-/// Decides once, when a head is first seen, so that a plan does not age out under its reader.
+/// Decides once, when a head is first seen, so that a plan does not reach `plan_max_age` while someone is reading it.
 pub fn follow_head(pass: &mut Pass) {
     let facts = pass.facts;
     if let Some(pull) = facts.pull().filter(|_| !facts.is_trusted()) {
@@ -23,13 +23,15 @@ pub fn follow_head(pass: &mut Pass) {
     let Some(previous) = pass.subject_state.head.replace(head.clone()).filter(|previous| previous != head) else {
         return;
     };
-    let named =
-        |state_id: &StateId| (state_id.clone(), pass.subject_state.kept.get(state_id).unwrap_or(&previous).clone());
-    pass.subject_state.kept = pass.runs.keys().filter(|state_id| may_keep(pass, state_id)).map(named).collect();
+    let planned_head = |state_id: &StateId| {
+        (state_id.clone(), pass.subject_state.reused_heads.get(state_id).unwrap_or(&previous).clone())
+    };
+    pass.subject_state.reused_heads =
+        pass.runs.keys().filter(|state_id| may_reuse(pass, state_id)).map(planned_head).collect();
     pass.subject_state.read_outputs_again();
 }
 
-fn may_keep(pass: &PassState, state_id: &StateId) -> bool {
+fn may_reuse(pass: &PassState, state_id: &StateId) -> bool {
     let Some((plan, operation)) = pass.last_plan(state_id).and_then(|plan| Some((plan, plan.as_plan()?))) else {
         return false;
     };
@@ -37,13 +39,13 @@ fn may_keep(pass: &PassState, state_id: &StateId) -> bool {
     let sees_the_whole_tree = located.is_some_and(|located| located.root.checkout.paths.is_empty());
     let is_young = plan.created_at + pass.facts.settings.plan_max_age > pass.facts.now;
     let was_not_checked = plan.policy_failure().is_some_and(|verdict| verdict.error.is_some());
-    let is_sound = !plan.failed() && !pass.subject_state.halted.contains(&plan.id) && !was_not_checked;
+    let is_usable = !plan.failed() && !pass.is_cancelled_by_writer(plan) && !was_not_checked;
     // A command can run any file of the checkout, and would run it as it was before the push.
     let may_run_old_code =
         pass.facts.pushed_a_script && (plan.is_active() || !plan.commands().is_empty()) && sees_the_whole_tree;
     is_young
-        && is_sound
+        && is_usable
         && !may_run_old_code
-        && !operation.is_shaped()
+        && !operation.has_target_or_replace()
         && !pass.was_tried(state_id, &operation.fingerprint)
 }

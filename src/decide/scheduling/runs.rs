@@ -3,32 +3,26 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::command::Scope;
-use crate::decide::desired::ownership::Fit;
+use crate::decide::desired::ownership::RollbackScope;
 use crate::decide::desired::{Before, Goal, Pass, Phase, PlanSpec, ProjectStatus, Reading, any_planning, proofs};
 use crate::decide::gate::{self, NewRun, Refusal};
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::model::{
-    Actor, CommentId, Digest, FindingKind, LocatedProject, Operation, PlanOperation, Purpose, Run, RunId, RunSource,
-    StateId, StateStorage,
+    Actor, CommentId, Digest, FindingKind, LocatedProject, Operation, PlanOperation, Purpose, Run, RunId, StateId,
+    StateStorage,
 };
 
-/// Fresh plans that a writer asked for, by state.
-pub type PlanRequests = BTreeMap<StateId, (CommentId, Scope)>;
-
-pub fn start_runs(pass: &mut Pass, plan_requests: &PlanRequests) {
+pub fn start_runs(pass: &mut Pass) {
     let projects = pass.projects();
     let mut current = Vec::new();
     let mut readings = BTreeMap::new();
     for project in projects.iter() {
         let Some(state_id) = &project.desired.state_id else { continue };
-        let asked = plan_requests.get(state_id);
+        let needs_a_plan = pass.plan_requests.contains_key(state_id) || matches!(project.phase, Phase::Needed);
         match (&project.desired.goal, &project.phase) {
             (_, Phase::Applying(_)) => {}
-            (Goal::Plan(spec), progress) if asked.is_some() || matches!(progress, Phase::Needed) => {
-                current.push(start_plan(pass, project, state_id, spec, asked));
-            }
+            (Goal::Plan(spec), _) if needs_a_plan => current.push(start_plan(pass, project, state_id, spec)),
             (Goal::Plan(_), _) => current.extend(pass.last_plan(state_id).map(|plan| plan.id.clone())),
             (Goal::Read(needed), _) => {
                 readings.extend(needed.iter().filter_map(|reading| Some((reading.located.state_id()?, reading))))
@@ -46,10 +40,8 @@ pub fn start_runs(pass: &mut Pass, plan_requests: &PlanRequests) {
     // An apply can go stale while it waits for a worker.
     let is_stale = |run: &&Rc<Run>| {
         let spec = projects.iter().find(|project| project.is(&run.state_id)).and_then(|project| project.desired.spec());
-        run.is_active()
-            && run
-                .as_apply()
-                .is_some_and(|apply| Some(&apply.planned.fingerprint) != spec.map(|spec| &spec.fingerprint))
+        let apply = run.as_apply().filter(|_| run.is_active());
+        apply.is_some_and(|apply| Some(&apply.planned.fingerprint) != spec.map(|spec| &spec.fingerprint))
     };
     pass.writes.withdrawn = pass.all_runs().filter(is_stale).map(|run| run.id.clone()).collect();
     let superseded =
@@ -58,57 +50,46 @@ pub fn start_runs(pass: &mut Pass, plan_requests: &PlanRequests) {
     pass.writes.cancelled.extend(superseded);
 }
 
-fn start_plan(
-    pass: &mut Pass,
-    project: &ProjectStatus,
-    state_id: &StateId,
-    spec: &PlanSpec,
-    asked: Option<&(CommentId, Scope)>,
-) -> RunId {
+fn start_plan(pass: &mut Pass, project: &ProjectStatus, state_id: &StateId, spec: &PlanSpec) -> RunId {
     spec.located.iter().for_each(|located| prepare(pass, located, &spec.upstream));
     pass.writes.checkouts.extend(spec.before.as_ref().and_then(|before| before.checkout.clone()));
     if spec.policies.as_ref().is_some_and(|policies| policies.source.is_some()) {
         let policies = pass.facts.default.common.policies.clone();
         pass.writes.checkouts.extend(policies);
     }
-    let scope = asked.map(|(_, scope)| scope.clone()).unwrap_or_default();
-    let source =
-        match spec.before.as_ref().filter(|before| scope.destroy && has_stranded_objects(pass, state_id, before)) {
-            Some(before) => {
-                RunSource { archive: before.source.clone(), var_files: before.var_files.clone(), ..spec.source.clone() }
-            }
-            None => spec.source.clone(),
-        };
+    let (asked, scope) = pass.plan_requests.get(state_id).cloned().unzip();
+    let scope = scope.unwrap_or_default();
+    let mut source = spec.source.clone();
+    let before = spec.before.as_ref();
+    if let Some(before) = before.filter(|before| scope.destroy && has_stranded_objects(pass, state_id, before)) {
+        source.archive = before.source.clone();
+        source.var_files = before.var_files.clone();
+    }
     let environment = &pass.environments[state_id];
-    let rollback = match &spec.fit {
-        Some(Fit::Narrow(rollback)) if asked.is_none() => Some(rollback.clone()),
+    let rollback = match &spec.rollback_scope {
+        Some(RollbackScope::Narrow(rollback)) if asked.is_none() => Some(rollback.clone()),
         _ => None,
     };
-    // The second plan of a take-back answers whoever asked for the first.
-    let request =
-        asked.map(|(request, _)| *request).or(rollback.as_ref().and_then(|_| pass.last_plan(state_id)?.requested_by));
+    // The narrowed plan of a rollback belongs to the command that asked for the first plan.
+    let request = asked.or(rollback.as_ref().and_then(|_| pass.last_plan(state_id)?.requested_by));
+    let root = spec.located.as_ref().map(|located| &located.root).filter(|_| spec.purpose != Purpose::Teardown);
     let operation = PlanOperation {
         rollback,
         purpose: spec.purpose,
         destroy: spec.destroy || scope.destroy,
         targets: scope.targets,
         replaces: scope.replaces,
-        inputs: spec
-            .located
-            .as_ref()
-            .map(|located| located.root.inputs.clone())
-            .filter(|_| spec.purpose != Purpose::Teardown),
+        inputs: root.map(|root| root.inputs.clone()),
         fingerprint: spec.fingerprint.clone(),
         generation: environment.generation.clone(),
-        before: spec.before.as_ref().map(|before| before.source.clone()),
+        before: before.map(|before| before.source.clone()),
         ignore_findings: spec.rules.ignore_findings.clone(),
         policies: spec.policies.clone(),
-        // The lock on a kept state ends with its process.
+        // The lock on a local state ends with its process.
         probes_lock: environment.crashed_run.is_some() && source.storage != StateStorage::Local,
     };
-    pass.queue(state_id, &project.desired.name, NewRun::read_only(Operation::Plan(operation), source), request)
-        .id
-        .clone()
+    let plan = NewRun::read_only(Operation::Plan(operation), source);
+    pass.queue(state_id, &project.desired.name, plan, request).id.clone()
 }
 
 /// Whether the state has objects whose provider only the earlier source configures, so that no
@@ -129,7 +110,7 @@ fn start_read(pass: &mut Pass, state_id: &StateId, Reading { located, source, ou
     pass.queue(state_id, &located.entry.name, NewRun::read_only(operation, source.clone()), None);
 }
 
-/// Gives a project its record, and has its source stored. Both must come before its first run, which makes the workspace.
+/// Creates a project's record and stores its source. Both must exist before its first run, which creates the workspace.
 fn prepare(pass: &mut Pass, located: &LocatedProject, upstream: &[StateId]) {
     let facts = pass.facts;
     pass.writes.checkouts.push(located.root.checkout.clone());
@@ -146,7 +127,7 @@ fn prepare(pass: &mut Pass, located: &LocatedProject, upstream: &[StateId]) {
     pass.environments.insert(location.state_id.clone(), environment);
 }
 
-/// Takes a cleanup or a state command to the gate, and queues it if it passes.
+/// Submits a cleanup or a state command to the gate, and queues it if it is allowed.
 pub fn start_maintenance(
     pass: &mut Pass,
     state_id: &StateId,
@@ -155,19 +136,14 @@ pub fn start_maintenance(
     requested_by: Option<CommentId>,
 ) -> Result<(), Refusal> {
     let (key, environment) = (Digest(pass.new_id(32)), pass.environments[state_id].clone());
-    let new = gate::allow_maintenance(
-        operation,
-        &environment,
-        pass.facts.settings.apply,
-        (actor, key),
-        &mut pass.writes.audit,
-    )?;
+    let applies_allowed = pass.facts.settings.apply;
+    let new = gate::allow_maintenance(operation, &environment, applies_allowed, (actor, key), &mut pass.writes.audit)?;
     let run = pass.queue(state_id, &environment.project, new, requested_by);
     pass.edit(state_id, |environment| environment.start_run(&run, None));
     Ok(())
 }
 
-/// Queues the proofs that the plans call for, with the report that first shows them, and cancels those of older plans.
+/// Queues the proofs that the finished plans need, once all plans are made, and cancels those of older plans.
 pub fn start_proofs(pass: &mut Pass) {
     let projects = &pass.projects();
     let plans: Vec<&Rc<Run>> = projects.iter().filter_map(ProjectStatus::finished_plan).collect();

@@ -1,12 +1,11 @@
-//! Concludes what needs no further run: plans with no changes, empty environments, and locks that can be freed.
+//! Finishes what needs no further run: plans with no changes, empty environments, and locks that can be freed.
 
 use crate::decide::desired::{Pass, ProjectStatus, is_still_proposed};
 use crate::decide::facts::Facts;
 use crate::decide::lifecycle::Environment;
 use crate::model::{Actor, LocatedProject, Purpose, StateId};
 
-/// Concludes whatever needs no further run. One conclusion can allow the next, as when a dependant
-/// turns out to be empty.
+/// Repeats until nothing changes, since one step can allow the next, as when a dependant turns out to be empty.
 pub fn settle(pass: &mut Pass) {
     loop {
         let projects = pass.projects();
@@ -21,14 +20,14 @@ pub fn settle(pass: &mut Pass) {
     }
 }
 
-/// A plan with nothing in it needs no approval.
+/// Records the result of a plan that has no changes, which needs no approval.
 fn conclude(pass: &mut Pass, project: &ProjectStatus) {
     let Some((plan, operation, _)) = project.ready().filter(|(_, operation, _)| operation.covers_all()) else { return };
     let now = pass.facts.now;
     let is_empty = plan.state().is_some_and(|state| state.resource_count == 0);
     pass.edit(&plan.state_id, |environment| match operation.purpose {
         _ if environment.writer.is_some() => {}
-        Purpose::Teardown if is_empty && environment.teardown().is_some() => environment.found_empty(),
+        Purpose::Teardown if is_empty && environment.is_tearing_down() => environment.found_empty(),
         Purpose::CatchUp | Purpose::Rollback if !project.has_changes() => {
             environment.found_matching(plan, operation, now)
         }
@@ -36,7 +35,7 @@ fn conclude(pass: &mut Pass, project: &ProjectStatus) {
     });
 }
 
-/// Lets go of an environment that needs nothing more from this subject.
+/// Ends this subject's teardown or catch-up of an environment, if nothing is left to do.
 fn release(pass: &mut Pass, state_id: &StateId) {
     let is_running = pass.runs_on(state_id).any(|run| run.is_active());
     let (environment, on_base) = (&pass.environments[state_id], pass.facts.on_base(state_id));
@@ -51,7 +50,7 @@ fn release(pass: &mut Pass, state_id: &StateId) {
     }
 }
 
-/// A lock frees when no apply is running and the pull request has merged, or its work is undone or was none.
+/// A lock is freed when no apply is running, and the pull request has merged or has no unmerged work left.
 fn free_locks(pass: &mut Pass, projects: &[ProjectStatus]) {
     let (facts, held) = (pass.facts, pass.held_locks());
     let has_any_work = held.iter().any(|state_id| pass.own_work(state_id).is_some());
@@ -83,7 +82,8 @@ fn free_locks(pass: &mut Pass, projects: &[ProjectStatus]) {
     }
 }
 
-/// Settles who answers for an environment once a pull request has let go of its lock.
+/// Once a pull request's lock is freed, gives the environment a catch-up if it needs one, or marks it unmanaged if no
+/// branch has its project.
 fn hand_over(facts: &Facts, environment: &mut Environment, was_applied: bool) {
     environment.waits_for = None;
     environment.drop_work(facts);

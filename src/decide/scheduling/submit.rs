@@ -1,15 +1,15 @@
-//! Puts plans before the gate with all that it must know of them, and starts what it lets through.
+//! Collects what the gate must know about some plans, and starts the applies that it allows.
 
 use std::collections::BTreeSet;
 
-use crate::decide::desired::ownership::Fit;
+use crate::decide::desired::ownership::RollbackScope;
 use crate::decide::desired::{Approval, Goal, Pass, Phase, PlanSpec, ProjectStatus, any_planning, proofs};
 use crate::decide::facts::Review;
-use crate::decide::gate::{self, ApplyRequest, Candidate, Refusal};
+use crate::decide::gate::{self, ApplyRequest, Candidate, Conditions, Refusal};
 use crate::decide::pass_state::PassState;
 use crate::model::{Actor, CommandRequest, CommandState, Mergeability, PlanId, PlanOperation, Purpose, Requirement};
 
-/// Asks the gate, for an order or else for a rule, and starts what may start.
+/// Submits the `chosen` projects' plans for a command, or for a rule if `request` is `None`.
 pub fn submit(
     pass: &mut Pass,
     projects: &[ProjectStatus],
@@ -25,7 +25,7 @@ pub fn submit(
     let posted = plan_set.and_then(|plan_set| plan_set.posted.as_ref());
     let asked = ApplyRequest {
         actor: request.map_or(Actor::Rule, |request| Actor::Person(request.author.clone())),
-        occasion: format!("{} {}", facts.subject, request.map_or(0, |request| request.id.0)),
+        attempt: format!("{} {}", facts.subject, request.map_or(0, |request| request.id.0)),
         may_write: request.is_none_or(|request| facts.writers.contains(&request.author.id)),
         applies_allowed: facts.settings.apply,
         require_plan_id: facts.settings.require_plan_id,
@@ -44,14 +44,12 @@ pub fn submit(
         author: facts.pull().and_then(|pull| pull.author.as_ref()).map(|author| author.id),
         is_draft: facts.is_open() && facts.pull().is_some_and(|pull| pull.draft),
         room: facts.settings.max_environments.map(|cap| (cap.saturating_sub(live), cap)),
-        candidates: chosen
-            .iter()
-            .filter_map(|project| candidate(pass, projects, chosen, project, &to_lock, request))
-            .collect(),
+        candidates: chosen.iter().filter_map(|project| candidate(pass, projects, chosen, project, request)).collect(),
     };
     let mut audit = Vec::new();
     let verdict = gate::allow_applies(&asked, &mut audit);
-    let goes_live = asked.candidates.iter().any(|candidate| !candidate.starts_later && candidate.goes_live());
+    let goes_live =
+        asked.candidates.iter().any(|candidate| !candidate.conditions.starts_later && candidate.goes_live());
     let id = asked.current_id;
     pass.writes.audit.extend(audit);
     for (state_id, apply) in verdict? {
@@ -73,11 +71,11 @@ pub fn submit(
 }
 
 /// An open pull request's first standing apply locks all its standing projects, or none.
-fn projects_to_lock<'m>(
+fn projects_to_lock<'a>(
     pass: &PassState,
-    projects: &'m [ProjectStatus],
+    projects: &'a [ProjectStatus],
     chosen: &[&ProjectStatus],
-) -> Vec<&'m ProjectStatus> {
+) -> Vec<&'a ProjectStatus> {
     let is_lockable = |project: &&ProjectStatus| {
         let is_wanted = matches!(project.desired.goal, Goal::Wait(_))
             || project.desired.spec().is_some_and(|spec| spec.approval != Approval::Never);
@@ -87,22 +85,16 @@ fn projects_to_lock<'m>(
     projects.iter().filter(|_| takes_locks).filter(is_lockable).collect()
 }
 
-/// A project whose lock would stop an apply of `chosen`, and a link to the pull request that has it.
-pub fn lock_in_the_way(
+/// A project whose lock blocks an apply of `chosen`, and a link to the pull request that holds the lock.
+pub fn blocking_lock(
     pass: &PassState,
     projects: &[ProjectStatus],
     chosen: &[&ProjectStatus],
 ) -> Option<(String, String)> {
     let standing = chosen.iter().copied().filter(|project| project.desired.standing);
-    held_by_another(pass, projects_to_lock(pass, projects, chosen).into_iter().chain(standing))
-}
-
-fn held_by_another<'m>(
-    pass: &PassState,
-    mut projects: impl Iterator<Item = &'m ProjectStatus>,
-) -> Option<(String, String)> {
-    projects.find_map(|project| {
-        Some((project.desired.name.clone(), pass.facts.link(pass.other_holder(project.desired.state_id.as_ref()?)?)))
+    projects_to_lock(pass, projects, chosen).into_iter().chain(standing).find_map(|project| {
+        let holder = pass.other_holder(project.desired.state_id.as_ref()?)?;
+        Some((project.desired.name.clone(), pass.facts.link(holder)))
     })
 }
 
@@ -111,45 +103,40 @@ fn candidate<'a>(
     projects: &[ProjectStatus],
     chosen: &[&ProjectStatus],
     project: &'a ProjectStatus,
-    to_lock: &[&ProjectStatus],
     request: Option<&CommandRequest>,
 ) -> Option<Candidate<'a>> {
-    let (plan, operation, spec) = project.offered()?;
+    let (plan, operation, spec) = project.approvable()?;
     let first_shown = pass.subject_state.shown.as_ref().and_then(|shown| shown.first.get(&plan.state_id));
-    let locked = held_by_another(pass, to_lock.iter().copied().chain([project]).filter(|_| project.desired.standing));
     let is_unapplied = |other: &&ProjectStatus| {
         let environment = other.environment(pass);
         other.has_failed()
             || matches!(other.desired.goal, Goal::Wait(_))
-            || environment.is_some_and(|environment| environment.is_parked() || environment.teardown().is_some())
-            || matches!(other.phase, Phase::Applying(_) | Phase::Premature(_))
-            || (other.has_changes() && other.offered().is_some())
+            || environment.is_some_and(|environment| environment.is_parked() || environment.is_tearing_down())
+            || matches!(other.phase, Phase::Applying(_) | Phase::AwaitsUpstream(_))
+            || (other.has_changes() && other.approvable().is_some())
     };
     let names = if operation.destroy { BTreeSet::new() } else { project.ancestors(pass.facts) };
     let upstream = projects.iter().filter(|other| names.contains(other.desired.name.as_str()));
-    let (along, apart): (Vec<&ProjectStatus>, Vec<&ProjectStatus>) =
+    let (in_request, outside): (Vec<&ProjectStatus>, Vec<_>) =
         upstream.partition(|other| chosen.iter().any(|one| std::ptr::eq(*one, *other)));
-    Some(Candidate {
-        plan,
-        operation,
-        environment: pass.environments.get(&plan.state_id)?,
-        fingerprint: &spec.fingerprint,
+    let conditions = Conditions {
         needs_id: spec.needs_id,
         as_first_shown: first_shown.is_some() && first_shown == plan.changes_digest().as_ref(),
         waits_for_merge: project.waits_for_merge(),
         require: requirements(pass, project, operation, spec),
-        is_off_the_head: spec.has_unapproved_code
-            && pass.facts.pull().is_none_or(|pull| pull.head != plan.source.commit),
+        is_not_from_head: spec.has_unapproved_code && pass.facts.head() != Some(&plan.source.commit),
         excluded_by: request
             .and_then(|request| spec.appliers.iter().find(|people| !pass.facts.is_among(&request.author, people))),
-        unsupported: spec.barred_by(pass.facts),
+        unsupported: spec.blocking_key(pass.facts),
         overridden: pass.is_overridden(&plan.state_id),
-        guarded: project.guarded,
+        destroys_protected: project.destroys_protected,
         awaits_proof: proofs::is_pending(pass, plan),
-        locked,
-        upstream: apart.into_iter().find(is_unapplied).map(|other| other.desired.name.clone()),
-        starts_later: !along.is_empty(),
-    })
+        locked: blocking_lock(pass, projects, &[project]),
+        upstream: outside.into_iter().find(is_unapplied).map(|other| other.desired.name.clone()),
+        starts_later: !in_request.is_empty(),
+    };
+    let environment = pass.environments.get(&plan.state_id)?;
+    Some(Candidate { plan, operation, environment, fingerprint: &spec.fingerprint, conditions })
 }
 
 fn requirements(
@@ -158,16 +145,16 @@ fn requirements(
     operation: &PlanOperation,
     spec: &PlanSpec,
 ) -> BTreeSet<Requirement> {
-    let policy = &pass.facts.settings;
+    let settings = &pass.facts.settings;
     let is_exempt = match operation.purpose {
         _ if spec.has_unapproved_code => false,
         // An issue has no reviews, and what it applies is on the branch already.
         _ if pass.facts.pull.is_none() => true,
         _ if operation.is_partial() => false,
         Purpose::Teardown => !project.desired.standing,
-        Purpose::Rollback => !operation.destroy && spec.fit == Some(Fit::Exact),
+        Purpose::Rollback => !operation.destroy && spec.rollback_scope == Some(RollbackScope::Exact),
         Purpose::Proposal | Purpose::CatchUp | Purpose::Drift => false,
     };
-    let servers = if project.desired.standing { &policy.require } else { &policy.require_ephemeral };
+    let servers = if project.desired.standing { &settings.require } else { &settings.require_ephemeral };
     servers.union(&spec.rules.require).copied().filter(|_| !is_exempt).collect()
 }

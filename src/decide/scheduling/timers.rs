@@ -1,4 +1,4 @@
-//! What the clock sets off: drift checks, expiries and retries.
+//! What happens on a timer: drift checks, expiries and retries.
 
 use jiff::Timestamp;
 
@@ -18,22 +18,16 @@ pub fn check_drift_when_due(pass: &mut Pass) {
     }
 }
 
-/// When time alone will next change the decision.
+/// When the next expiry, warning, retry or drift check is due.
 pub fn next_timer(pass: &PassState) -> Option<Timestamp> {
     let of_environments = pass.owned().flat_map(|environment| {
-        [
-            environment.expires_at(),
-            environment.expiry_warning_at(),
-            environment.teardown().and_then(|teardown| teardown.retry_at),
-        ]
+        let retry_at = environment.teardown().and_then(|teardown| teardown.retry_at);
+        [environment.expires_at(), environment.expiry_warning_at(), retry_at]
     });
-    let drift_check = pass
-        .subject_state
-        .checked_at
-        .zip(pass.facts.settings.drift_interval)
-        .filter(|_| !pass.is_busy())
-        .map(|(at, interval)| (at + interval).max(pass.facts.now + Period::seconds(1)));
-    let is_known =
-        matches!(&pass.facts.subject.topic, Topic::Drift(state_id) if pass.facts.default.at(state_id).is_some());
-    of_environments.chain([drift_check.filter(|_| is_known)]).flatten().filter(|at| *at > pass.facts.now).min()
+    let facts = pass.facts;
+    let has_project = matches!(&facts.subject.topic, Topic::Drift(state_id) if facts.default.at(state_id).is_some());
+    let last_check = pass.subject_state.checked_at.filter(|_| has_project && !pass.is_busy());
+    let next_check = last_check.zip(facts.settings.drift_interval).map(|(at, interval)| at + interval);
+    let next_check = next_check.map(|at| at.max(facts.now + Period::seconds(1)));
+    of_environments.chain([next_check]).flatten().filter(|at| *at > facts.now).min()
 }

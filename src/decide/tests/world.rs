@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use crate::decide::{Environment, Facts, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Records, Writes, branch, lifecycle, self};
-use crate::model::*;
 use super::cloud::{Cloud, Luck};
 use super::scene::{project, repo, settings, sha, writer};
+use crate::decide::{
+    self, Environment, Facts, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Records, Writes, branch, lifecycle,
+};
+use crate::model::*;
 
 const PULL: PullNumber = PullNumber(1);
 
@@ -28,7 +30,7 @@ pub enum Event {
     Finish(usize, Luck),
     /// Passes and lucky runs, until nothing is running.
     Settle,
-    /// A writer approves whatever is on offer.
+    /// A writer approves the current plan.
     Approve,
     Say(&'static str),
     Push {

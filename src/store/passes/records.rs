@@ -32,7 +32,7 @@ impl Store {
         let runs: Vec<(i64, Vec<u8>)> = runs.bind(&key).fetch_all(&mut *tx).await?;
         for (halted, data) in runs {
             let run: Run = self.seal.open("run", &data)?;
-            records.subject_state.halted.extend((halted == 1).then(|| run.id.clone()));
+            records.subject_state.cancelled_by_writer.extend((halted == 1).then(|| run.id.clone()));
             records.runs.push(run);
         }
 
@@ -60,7 +60,7 @@ impl Store {
             sqlx::query_as("SELECT address, pull FROM locks WHERE repo = $1").bind(&repo).fetch_all(&mut *tx).await?;
         records.locks =
             locks.into_iter().map(|(state_id, pull)| (StateId(state_id), PullNumber(pull.cast_unsigned()))).collect();
-        records.silent = replicas::unreachable_in(&mut tx, &subject.repo).await?;
+        records.unreachable_runs = replicas::unreachable_in(&mut tx, &subject.repo).await?;
         if records.runs.iter().any(|run| run.is_active()) {
             records.progress = self.progress_in(&mut tx, subject).await?;
         }

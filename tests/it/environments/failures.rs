@@ -116,7 +116,7 @@ async fn a_plan_that_failed_for_a_while_is_not_held_against_the_teardown() {
 async fn forget_gives_up_only_a_teardown_and_leaves_the_state() {
     let (cloud, world) = (Cloud::start().await, world_with(&app(AUTO)).await);
     let pull = live(&world, &cloud.resource_with("web", PROTECTED)).await;
-    has(&pull.ask("furrow forget").await, &["There is no teardown here"]);
+    has(&pull.ask("furrow forget").await, &["There is no teardown to give up"]);
     pull.close().await;
     pull.is_told(FAILED).await;
     has(&pull.ask_as("reader", "furrow forget").await, &["needs write access"]);

@@ -27,7 +27,7 @@ async fn an_expiry_that_waits_for_approval_is_approved_or_extended() {
     let offer = extended.is_told("waiting to be destroyed").await;
     answer(&extended, "furrow extend 2d", "Extended: `app` now expires at").await;
     answer(&extended, &approval_in(&offer), "Not applied").await;
-    extended.report_says("It expires at").await;
+    extended.report_says("This environment expires at").await;
     has(&world.envs_show("expiry at").await, &["parked", "live"]);
     let mut log = cloud.log();
     log.sort();

@@ -51,7 +51,7 @@ async fn its_projects_are_planned_and_applied_as_atlantis_would() {
         World::start_with(Kind::GitHub, &files, Settings { server, repo: "allow_steps = true", env: &[] }).await;
     let pull = world.open("config", &[("config/app.json", "{}")]).await;
     let report = pull.planned().await;
-    has(&report, &["app-own", "zone-common", "checked app in staging", "`automerge` is not honoured"]);
+    has(&report, &["app-own", "zone-common", "checked app in staging", "`automerge` is not supported"]);
     lacks(&report, &["terraform_version"]);
     pull.apply().await;
     cloud.sees("create/staging/app").await;
@@ -70,7 +70,7 @@ async fn its_restrictions_hold_whatever_a_pull_request_does_to_the_file() {
     let pull = world.open("loosen", &files).await;
     let report = pull.planned().await;
     assert_eq!(labels(&report), ["custom", "guarded"]);
-    has(&report, &["cannot honour `workflow`", "`on-the-server`"]);
+    has(&report, &["does not support `workflow`", "`on-the-server`"]);
     let refusals = async || {
         has(&pull.ask("furrow apply -p custom").await, &["Not applied", "`workflow`"]);
         has(&pull.ask("furrow apply -p guarded").await, &["Not applied", "approv"]);

@@ -221,7 +221,7 @@ async fn a_project_that_is_put_back_ends_a_teardown_that_failed_half_way() {
     world.at_rest().await;
     cloud.allow("destroy/default/data");
     back.apply().await;
-    has(&delete.ask("furrow destroy").await, &["no ephemeral environment or teardown here"]);
+    has(&delete.ask("furrow destroy").await, &["no preview to destroy, and no teardown to retry"]);
     assert_eq!(cloud.log()[2..], ["destroy/default/app", "create/default/app"]);
 }
 

@@ -89,7 +89,7 @@ async fn only_a_dependant_with_the_approved_changes_goes_on_by_itself() {
         ("early/main.tf", reader("OUT.b")),
     ];
     let pull = world.open("all", &files.each_ref().map(|(path, text)| (*path, text.as_str()))).await;
-    has(&pull.planned().await, &["It is waiting for `net`"]);
+    has(&pull.planned().await, &["This project is waiting for `net`"]);
     assert_eq!(pull.status("furrow/plan").await.unwrap(), "success");
     let reply = pull.ask(&format!("furrow apply {}", pull.new_id().await)).await;
     has(&reply, &["Applied a part", "Not applied: `differs`, whose changes are no longer those that were approved"]);
