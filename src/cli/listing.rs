@@ -36,9 +36,9 @@ pub(super) fn columns<const N: usize>(heading: [&str; N], rows: impl Iterator<It
 /// Lists each unsupported key of `atlantis.yaml` once, with the projects that use it.
 pub(super) fn unsupported(projects: &[Project], common: &Rules) -> String {
     let mut users: BTreeMap<&Unsupported, Vec<String>> =
-        common.unhonoured.iter().map(|key| (key, Vec::new())).collect();
+        common.unsupported.iter().map(|key| (key, Vec::new())).collect();
     for Project { entry, .. } in projects {
-        for key in entry.rules.unhonoured.difference(&common.unhonoured) {
+        for key in entry.rules.unsupported.difference(&common.unsupported) {
             users.entry(key).or_default().push(entry.name.clone());
         }
     }

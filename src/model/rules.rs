@@ -95,8 +95,8 @@ pub struct Rules {
     pub policies: BTreeSet<String>,
     #[serde(default)]
     pub ignore_findings: BTreeSet<FindingKind>,
-    #[serde(default)]
-    pub unhonoured: BTreeSet<Unsupported>,
+    #[serde(default, rename = "unhonoured")]
+    pub unsupported: BTreeSet<Unsupported>,
 }
 
 /// A key of `atlantis.yaml` that furrow does not support.

@@ -131,7 +131,7 @@ fn check_dir(inputs: &mut Inputs, entry: &Entry) -> Option<()> {
                 // If another tool generates the configuration, fail the project, so that a change is not ignored.
                 let is_source =
                     |name: &str| !name.starts_with('.') && !name.ends_with(".md") && !PROJECTS_FILES.contains(&name);
-                let is_custom = entry.rules.unhonoured.iter().any(|key| key.blocks)
+                let is_custom = entry.rules.unsupported.iter().any(|key| key.blocks)
                     && node.children().iter().any(|child| !child.is_dir() && is_source(&child.name));
                 (is_custom || node.child("terragrunt.hcl").is_some()).then_some(())?;
                 inputs.fail(format!(

@@ -73,7 +73,7 @@ impl PlanSpec {
         let (facts, state_id) = (pass.facts, &location.state_id);
         let environment = pass.environments.get(state_id);
         let mut rules = facts.default.rules_for(located);
-        rules.unhonoured.extend(located.entry.rules.unhonoured.iter().cloned());
+        rules.unsupported.extend(located.entry.rules.unsupported.iter().cloned());
         let destroy = located.entry.destroy || purpose == Purpose::Teardown;
         let (inputs, missing_input) = match inputs::resolve(pass, tree, located, environment.filter(|_| destroy)) {
             Ok(inputs) => (inputs, None),
@@ -131,7 +131,7 @@ impl PlanSpec {
         let has_unapproved_code = !environment.has_approved_code();
         // Rules must not block a preview's teardown, or it would stay alive.
         let (policies, appliers) = if environment.is_ephemeral() && !has_unapproved_code {
-            rules.unhonoured.clear();
+            rules.unsupported.clear();
             rules.steps.clear();
             (None, Vec::new())
         } else {
@@ -167,8 +167,8 @@ impl PlanSpec {
 
     /// An unsupported key that blocks applies, because it could have been meant to stop them.
     pub fn blocking_key(&self, facts: &Facts) -> Option<&str> {
-        let unhonoured = self.rules.unhonoured.iter().find(|key| key.blocks).map(|key| key.key.as_str());
-        unhonoured.or(self.skips_steps(facts).then_some("steps"))
+        let unsupported = self.rules.unsupported.iter().find(|key| key.blocks).map(|key| key.key.as_str());
+        unsupported.or(self.skips_steps(facts).then_some("steps"))
     }
 }
 

@@ -72,9 +72,9 @@ fn new_rules(base: &ProjectTree, located: &LocatedProject) -> Option<Note> {
 
 /// A project for which an open pull request changes only the rules.
 fn with_new_rules(base: &ProjectTree, located: &LocatedProject) -> Option<DesiredProject> {
-    let known = &base.entry_of(located).filter(|old| old.rules != located.entry.rules)?.rules.unhonoured;
-    let unhonoured = located.entry.rules.unhonoured.difference(known).cloned().map(Note::Unsupported);
-    let notes: Vec<Note> = new_rules(base, located).into_iter().chain(unhonoured).collect();
+    let known = &base.entry_of(located).filter(|old| old.rules != located.entry.rules)?.rules.unsupported;
+    let unsupported = located.entry.rules.unsupported.difference(known).cloned().map(Note::Unsupported);
+    let notes: Vec<Note> = new_rules(base, located).into_iter().chain(unsupported).collect();
     (!notes.is_empty()).then(|| DesiredProject::for_project(located, Goal::Skip(Skip::NotPlanned)).noting(notes))
 }
 

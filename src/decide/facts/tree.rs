@@ -167,7 +167,7 @@ impl ProjectTree {
             appliers: common.appliers.clone(),
             policies: self.all_rules().flat_map(|rules| rules.policies.iter().cloned()).collect(),
             ignore_findings: common.ignore_findings.clone(),
-            unhonoured: common.unhonoured.clone(),
+            unsupported: common.unsupported.clone(),
             ..Rules::defaults(located.entry.ephemeral)
         };
         if !located.entry.ephemeral {
@@ -175,7 +175,7 @@ impl ProjectTree {
             // Moving a root must not lift its `branch` rule, or an unsupported key that blocks its applies.
             if let Some(own) = self.counterpart(located) {
                 rules.branch = own.entry.rules.branch.clone();
-                rules.unhonoured.extend(own.entry.rules.unhonoured.iter().cloned());
+                rules.unsupported.extend(own.entry.rules.unsupported.iter().cloned());
             }
         }
         rules

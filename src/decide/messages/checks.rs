@@ -17,7 +17,7 @@ pub fn unsupported(facts: &Facts, spec: &PlanSpec) -> impl Iterator<Item = Strin
          removed."
             .to_owned()
     });
-    spec.rules.unhonoured.iter().map(notes::unsupported).chain(steps)
+    spec.rules.unsupported.iter().map(notes::unsupported).chain(steps)
 }
 
 pub fn steps(run: &Run) -> impl Iterator<Item = String> {

@@ -65,7 +65,7 @@ pub(super) struct Projects {
     discovers: bool,
     ignored: Vec<GlobMatcher>,
     /// The unsupported top-level keys.
-    unhonoured: BTreeSet<Unsupported>,
+    unsupported: BTreeSet<Unsupported>,
 }
 
 /// A project in one directory, before it gets its final name and dependencies.
@@ -108,7 +108,7 @@ impl Projects {
             },
             ignored: ignored.collect::<Result<_, _>>().map_err(|why| file.error(line, why))?,
             items,
-            unhonoured: notices.0,
+            unsupported: notices.0,
         })
     }
 
@@ -124,13 +124,13 @@ impl Projects {
         add_dependencies(&mut expanded).map_err(|why| fault(None, why))?;
         let mut entries: Vec<Entry> = expanded.into_iter().map(|project| project.entry).collect();
         for entry in &mut entries {
-            entry.rules.unhonoured.extend(self.unhonoured.iter().cloned());
+            entry.rules.unsupported.extend(self.unsupported.iter().cloned());
             // Atlantis loads `env/<workspace>.tfvars` automatically, after the other var files.
             let own = format!("env/{}.tfvars", entry.workspace);
             entry.var_files.extend((layout.has_file)(&(paths::prefix(&entry.dir) + &own)).then_some(own));
         }
         relations::check(&entries).map_err(|(index, why)| fault(lines[index], why))?;
-        Ok((entries, Rules { unhonoured: self.unhonoured.clone(), ..Rules::defaults(false) }))
+        Ok((entries, Rules { unsupported: self.unsupported.clone(), ..Rules::defaults(false) }))
     }
 
     /// The listed projects, those that a wildcard in `dir` matches, and the discovered ones.
@@ -210,7 +210,7 @@ fn add_dependencies(expanded: &mut [Expanded]) -> Result<(), String> {
         }
         known.extend(earlier.iter().map(|(_, name)| name.clone()));
         entry.depends_on = known.into_iter().collect();
-        entry.rules.unhonoured.extend(notices.0);
+        entry.rules.unsupported.extend(notices.0);
     }
     Ok(())
 }

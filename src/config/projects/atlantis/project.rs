@@ -104,7 +104,7 @@ impl Item {
                 ),
             ),
         }
-        entry.rules.unhonoured = notices.0;
+        entry.rules.unsupported = notices.0;
         let group = keys.execution_order_group.unwrap_or(0);
         Ok(Self { entry, pattern, is_named: keys.name.is_some(), group, distribution: keys.terraform_distribution })
     }
@@ -124,7 +124,7 @@ impl Item {
                     code(entry.engine.as_ref().unwrap_or(&engines.default))
                 ),
             );
-            entry.rules.unhonoured.extend(notices.0);
+            entry.rules.unsupported.extend(notices.0);
         }
         entry
     }

@@ -21,7 +21,7 @@ fn names(text: &str) -> Vec<String> {
 
 /// The keys that are named, with a `!` before each that blocks.
 fn named(entry: &Entry) -> String {
-    let keys = entry.rules.unhonoured.iter().map(|key| format!("{}{}", if key.blocks { "!" } else { "" }, key.key));
+    let keys = entry.rules.unsupported.iter().map(|key| format!("{}{}", if key.blocks { "!" } else { "" }, key.key));
     keys.collect::<Vec<_>>().join(" ")
 }
 

@@ -85,7 +85,7 @@ fn entry(keys: Project, common: &Rules) -> Result<Entry, String> {
         ttl: keys.ttl,
         require: items(keys.require).collect(),
         steps: hooks(keys.steps.unwrap_or_default()),
-        unhonoured: keys.unconverted.into_iter().flatten().map(unconverted).collect(),
+        unsupported: keys.unconverted.into_iter().flatten().map(unconverted).collect(),
         ..common.clone()
     };
     Ok(Entry {

@@ -61,7 +61,7 @@ fn project(entry: &Entry) -> Project<'_> {
     let mut steps: BTreeMap<_, Vec<_>> = BTreeMap::new();
     entry.rules.steps.iter().for_each(|step| steps.entry(step.moment).or_default().push(step.command.as_str()));
     let mut unconverted: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for blocking in entry.rules.unhonoured.iter().filter(|key| key.blocks) {
+    for blocking in entry.rules.unsupported.iter().filter(|key| key.blocks) {
         unconverted.entry(blocking.key.as_str()).or_default().push(blocking.instead.as_str());
     }
     Project {
@@ -80,6 +80,6 @@ fn project(entry: &Entry) -> Project<'_> {
 /// What must survive being written and read back: the entry, and the names of the unsupported keys that block applies.
 fn comparable(entry: &Entry) -> (Entry, BTreeSet<String>) {
     let mut entry = entry.clone();
-    let blocking = std::mem::take(&mut entry.rules.unhonoured).into_iter().filter(|key| key.blocks);
+    let blocking = std::mem::take(&mut entry.rules.unsupported).into_iter().filter(|key| key.blocks);
     (entry, blocking.map(|key| key.key).collect())
 }
