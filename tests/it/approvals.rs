@@ -109,7 +109,10 @@ async fn projects_apply_in_order_and_a_failure_stops_its_dependants() {
     let id = pull.new_id().await;
     has(&pull.ask(&format!("furrow apply {id} -p app")).await, &["`app` depends on `net`"]);
     cloud.refuse("create/default/net", "no addresses left");
-    has(&pull.ask(&format!("furrow apply {id}")).await, &["no addresses left", "Not applied, because of that: `app`"]);
+    has(
+        &pull.ask(&format!("furrow apply {id}")).await,
+        &["no addresses left", "Not applied, because of that failure: `app`"],
+    );
     cloud.allow("create/default/net");
     pull.apply().await;
     assert_eq!(cloud.log(), ["create/default/net", "create/default/app"]);
@@ -234,7 +237,7 @@ async fn cancel_interrupts_an_apply_and_a_push_does_not() {
     pull.push(&[("prod/note.tf", "# newer\n")]).await;
     pull.status_becomes("furrow/apply", "pending").await;
     has(&pull.ask("furrow cancel").await, &["Cancelling `prod`"]);
-    has(&pull.is_told("failed").await, &["was cancelled"]);
+    has(&pull.is_told("failed").await, &["The apply was cancelled"]);
     has(&pull.planned().await, &["tainted"]);
 }
 

@@ -187,7 +187,7 @@ async fn a_cancel_stops_a_destroy_that_waits_for_an_apply() {
     pull.say("furrow destroy").await;
     pull.say("furrow cancel").await;
     pull.is_told("**Not done:** `furrow cancel` came before").await;
-    pull.report_says("was cancelled").await;
+    pull.report_says("The apply was cancelled").await;
     cloud.hold(false);
     world.at_rest().await;
     lacks(&cloud.log().concat(), &["destroy"]);

@@ -105,7 +105,7 @@ async fn an_admin_signs_in_follows_an_apply_and_cancels_it() {
     browser.choose("Cancel this run").await;
     inspect(&mut browser, "live").await;
     browser.choose("Yes, cancel it").await;
-    has(&browser.shows("was cancelled").await, &["As plain text", "first: Creation complete"]);
+    has(&browser.shows("The apply was cancelled").await, &["As plain text", "first: Creation complete"]);
     inspect(&mut browser, "cancelled").await;
     pull.is_told("cancelled").await;
     assert_eq!(cloud.log(), ["create/default/first"]);
