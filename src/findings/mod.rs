@@ -46,8 +46,7 @@ struct Note {
 /// The findings that need nothing but plan JSON, for `furrow render`.
 pub fn of_plan(plan: &Plan) -> Analysis {
     // Plan JSON says neither how the plan was asked for nor which engine made it.
-    let operation = PlanOperation::new(Purpose::Proposal, false, Digest(String::new()), RunId(String::new()));
-    let nothing_else = Evidence::read(&EngineOutput::default(), &plan.secrets, operation, Engine::Tofu);
+    let nothing_else = Evidence::read(&EngineOutput::default(), &plan.secrets, PlanOperation::default(), Engine::Tofu);
     Analysis { needs_proof: false, ..inspect(&Evidence { plan: Some(plan.clone()), ..nothing_else }) }
 }
 

@@ -65,16 +65,16 @@ struct Resource {
 impl ApplyLog {
     /// Skips any line that is not a JSON event.
     pub fn read(stream: &[u8]) -> Self {
-        let mut journal = Self { is_cut_off: stream.last().is_some_and(|last| *last != b'\n'), ..Self::default() };
+        let mut apply_log = Self { is_cut_off: stream.last().is_some_and(|last| *last != b'\n'), ..Self::default() };
         for line in stream.split(|byte| *byte == b'\n') {
             let Ok(event) = serde_json::from_slice::<Event>(line) else { continue };
-            journal.has_begun = true;
-            journal.has_ended |=
+            apply_log.has_begun = true;
+            apply_log.has_ended |=
                 event.kind == "change_summary" || (event.kind == "diagnostic" && event.level == "error");
-            journal.state_dump = event.state.map(|state| state.get().to_owned()).or(journal.state_dump);
-            event.hook.into_iter().for_each(|hook| journal.note(&event.kind, hook));
+            apply_log.state_dump = event.state.map(|state| state.get().to_owned()).or(apply_log.state_dump);
+            event.hook.into_iter().for_each(|hook| apply_log.note(&event.kind, hook));
         }
-        journal
+        apply_log
     }
 
     /// Whether a line of the stream holds the whole state, and so belongs in no log.

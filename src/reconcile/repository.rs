@@ -99,7 +99,7 @@ impl<'a> Repository<'a> {
         let mut tree =
             ProjectTree::new(&self.known.key, pull, branch, commit, valid.projects.clone().unwrap_or_default());
         tree.common = valid.common.clone();
-        tree.sound = own.projects.is_ok();
+        tree.has_valid_config = own.projects.is_ok();
         tree.unlisted_roots = own.unlisted_roots.clone();
         Ok(tree)
     }

@@ -106,7 +106,7 @@ async fn add_gauges(store: &Store, registry: &mut Registry) -> Result<()> {
     for (name, help, count) in [
         ("runs_queued", "Runs that wait for a worker", tally.queued),
         ("runs_running", "Runs under way", tally.running),
-        ("runs_silent", "Runs under way on a replica that no longer answers", tally.silent),
+        ("runs_silent", "Runs under way on a replica that no longer answers", tally.unreachable),
         ("subjects_due", "Pull requests and branches that wait for a pass", tally.due),
         ("subjects_failing", "Pull requests and branches whose last pass failed", tally.failing),
         ("locks", "Standing environments that a pull request holds", tally.locks),

@@ -52,8 +52,14 @@ impl Store {
             return Ok(());
         }
         let before = self.subject_state_in(&mut tx, subject).await?;
-        let subject_state =
-            SubjectState { plan_set: None, shown: None, view: None, published: None, halted: [].into(), ..before };
+        let subject_state = SubjectState {
+            plan_set: None,
+            shown: None,
+            view: None,
+            published: None,
+            cancelled_by_writer: [].into(),
+            ..before
+        };
         let update = "UPDATE subjects SET memory = $2 WHERE subject = $1";
         sql(update, &[subject, &self.seal.close("memory", &subject_state)?]).run(&mut tx).await?;
         for statement in [

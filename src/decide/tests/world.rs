@@ -30,7 +30,7 @@ pub enum Event {
     Finish(usize, Luck),
     /// Passes and lucky runs, until nothing is running.
     Settle,
-    /// A writer approves whatever is on offer.
+    /// A writer approves the current plan.
     Approve,
     Say(&'static str),
     Push {

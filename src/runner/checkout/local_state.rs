@@ -149,7 +149,9 @@ impl LocalState {
     /// the reservation, so a second call does nothing.
     pub fn save(&self, run: &RunId, fallback: Option<&[u8]>) -> io::Result<Saved> {
         if !self.incoming(run).exists() {
-            return Ok(Saved::ByEngine);
+            // A run that began before an upgrade has no reservation. The caller sets its fallback aside.
+            let is_saved = fallback.is_none_or(|state| self.read().is_ok_and(|current| current == state));
+            return if is_saved { Ok(Saved::ByEngine) } else { Err(io::Error::other("the run reserved no space")) };
         }
         let (copy, current) = (read_inside(&self.work, &self.copy())?, self.read()?);
         let (new, saved) = match fallback {
@@ -306,6 +308,14 @@ mod tests {
             assert_eq!(versions, Vec::from_iter((current != OLD).then_some(OLD)), "{copy}");
             assert!(!local_state.incoming(&run).exists());
         }
+    }
+
+    #[test]
+    fn a_fallback_without_a_reservation_does_not_count_as_saved() {
+        let data_dir = tempfile::tempdir().unwrap();
+        let (state, run) = (local_state(data_dir.path()), RunId("unreserved".into()));
+        assert!(state.save(&run, Some(NEW.as_bytes())).is_err());
+        assert_eq!(state.save(&run, Some(OLD.as_bytes())).unwrap(), Saved::ByEngine);
     }
 
     #[test]

@@ -42,7 +42,7 @@ impl Overview<'_> {
             open: pull.is_open,
             branch: self.hide_some(pull.head_branch.as_ref()),
             base: self.hide_some(pull.base_branch.as_ref()),
-            statuses: pull.signals.iter().map(status).collect(),
+            statuses: pull.statuses.iter().map(status).collect(),
             failures: pull.failures,
             last_run_at: pull.last_run_at.map(Time),
             subject: pull.subject.to_string(),

@@ -29,7 +29,7 @@ pub struct PullRow {
     pub base_branch: Option<String>,
     pub last_run_at: Option<Timestamp>,
     /// Its desired commit statuses, by context.
-    pub signals: Vec<(String, StatusValue)>,
+    pub statuses: Vec<(String, StatusValue)>,
 }
 
 pub struct LockRow {
@@ -108,15 +108,15 @@ impl Store {
                 head_branch: row.try_get("head_branch")?,
                 base_branch: row.try_get("base_branch")?,
                 last_run_at: Some(row.try_get::<i64, _>("at")?).filter(|at| *at > 0).map(timestamp),
-                signals: Vec::new(),
+                statuses: Vec::new(),
             })
         };
         let mut page = self.page(select, filter, read).await?;
         for pull in &mut page.rows {
             let select = "SELECT context, signal FROM wanted_statuses WHERE subject = $1 ORDER BY context DESC";
             let rows: Vec<(String, String)> = sql(select, &[&pull.subject]).rows(&self.readers).await?;
-            for (context, signal) in rows {
-                pull.signals.push((context, serde_json::from_str(&signal)?));
+            for (context, value) in rows {
+                pull.statuses.push((context, serde_json::from_str(&value)?));
             }
         }
         Ok(page)

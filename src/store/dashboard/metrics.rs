@@ -11,7 +11,7 @@ pub struct QueueStats {
     pub queued: u64,
     pub running: u64,
     /// Running runs whose replica is unreachable.
-    pub silent: u64,
+    pub unreachable: u64,
     /// The age of the oldest queued run.
     pub queue_age: Duration,
     /// Subjects that wait for a pass.
@@ -39,10 +39,10 @@ impl Store {
                  (SELECT COUNT(*) FROM deliveries)
              FROM clock";
         let row: Option<Numbers> = sql(select, &[]).rows(&self.readers).await?.pop();
-        let [queued, running, silent, queue_age, due, due_age, failing, locks, deliveries] =
+        let [queued, running, unreachable, queue_age, due, due_age, failing, locks, deliveries] =
             <[i64; 9]>::from(row.context("the store has no clock")?).map(|number| number.max(0).cast_unsigned());
         let [queue_age, due_age] = [queue_age, due_age].map(Duration::from_millis);
-        Ok(QueueStats { queued, running, silent, queue_age, due, due_age, failing, locks, deliveries })
+        Ok(QueueStats { queued, running, unreachable, queue_age, due, due_age, failing, locks, deliveries })
     }
 
     pub async fn ping(&self) -> Result<()> {

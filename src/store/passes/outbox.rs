@@ -111,11 +111,11 @@ impl Store {
         let rows: Vec<(String, String, String)> =
             sql(select, &[subject, &subject.repo, &head.as_str()]).rows(&self.readers).await?;
         rows.into_iter()
-            .map(|(commit, context, signal)| Ok((commit.parse()?, context, serde_json::from_str(&signal)?)))
+            .map(|(commit, context, value)| Ok((commit.parse()?, context, serde_json::from_str(&value)?)))
             .collect()
     }
 }
 
-fn put(statement: &'static str, subject: &Subject, (commit, context, signal): &CommitStatus) -> Result<Sql> {
-    Ok(sql(statement, &[subject, &subject.repo, &commit.as_str(), context, &serde_json::to_string(signal)?]))
+fn put(statement: &'static str, subject: &Subject, (commit, context, value): &CommitStatus) -> Result<Sql> {
+    Ok(sql(statement, &[subject, &subject.repo, &commit.as_str(), context, &serde_json::to_string(value)?]))
 }

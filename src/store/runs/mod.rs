@@ -183,10 +183,10 @@ fn is_duplicate(error: &anyhow::Error) -> bool {
 async fn renew_lease(tx: &mut Tx, claim: &Claim) -> Result<bool> {
     let renew = "UPDATE runs SET lease_until = (SELECT now FROM clock) + $3
          WHERE id = $1 AND claims = $2 AND status = 'running' AND abandoned = 0 RETURNING silent";
-    let silent: Vec<i64> = sql(renew, &[&claim.run.id.0, &claim.fence, &LEASE_MS]).values(&mut **tx).await?;
-    if silent == [1] {
+    let unreachable: Vec<i64> = sql(renew, &[&claim.run.id.0, &claim.fence, &LEASE_MS]).values(&mut **tx).await?;
+    if unreachable == [1] {
         sql("UPDATE runs SET silent = 0 WHERE id = $1", &[&claim.run.id.0]).run(tx).await?;
         subjects::wake(tx, &claim.run.subject, Urgency::Prompt).await?;
     }
-    Ok(!silent.is_empty())
+    Ok(!unreachable.is_empty())
 }

@@ -116,7 +116,7 @@ impl Projects {
         add_dependencies(&mut expanded).map_err(|why| ConfigError::new(&self.file, None, why))?;
         let mut entries: Vec<Entry> = expanded.into_iter().map(|project| project.entry).collect();
         for entry in &mut entries {
-            entry.rules.unhonoured.extend(self.rules.unhonoured.iter().cloned());
+            entry.rules.unsupported.extend(self.rules.unsupported.iter().cloned());
             // Atlantis loads `env/<workspace>.tfvars` automatically, after the other var files.
             let own = format!("env/{}.tfvars", entry.workspace);
             entry.var_files.extend((layout.has_file)(&(paths::prefix(&entry.dir) + &own)).then_some(own));

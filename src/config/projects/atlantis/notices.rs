@@ -54,12 +54,12 @@ pub(super) const PROJECT_KEYS: [&str; 19] = [
 impl Rules {
     /// Reports a key that furrow can safely ignore.
     pub(super) fn note(&mut self, key: impl Into<String>, instead: impl Into<String>) {
-        self.unhonoured.insert(Unsupported { key: key.into(), instead: instead.into(), blocks: false });
+        self.unsupported.insert(Unsupported { key: key.into(), instead: instead.into(), blocks: false });
     }
 
     /// Reports a key that blocks applies until it is dealt with.
     pub(super) fn block(&mut self, key: impl Into<String>, instead: impl Into<String>) {
-        self.unhonoured.insert(Unsupported { key: key.into(), instead: instead.into(), blocks: true });
+        self.unsupported.insert(Unsupported { key: key.into(), instead: instead.into(), blocks: true });
     }
 
     /// An unknown key blocks applies, because it may be a mistyped restriction, or one from a newer Atlantis.
