@@ -4,6 +4,18 @@
 //! prover without an engine, which only records that it was asked. [`prove`] then runs the same code with an engine. A
 //! false alarm costs more than a miss, so a doubtful finding is not shown.
 
+use std::collections::HashSet;
+
+pub use evidence::{EngineOutput, Evidence};
+pub use prover::Trial;
+pub use source::Source;
+
+use self::detectors::{DETECTORS, destroy_order, missing_provider, targets};
+use self::prover::Prover;
+use crate::model::{Analysis, Engine, FindingKind, PlanOperation, Prose};
+use crate::plan::Plan;
+use crate::report::markdown;
+
 #[macro_use]
 mod sentences;
 
@@ -21,18 +33,6 @@ mod prover;
 mod source;
 #[cfg(test)]
 mod tests;
-
-use std::collections::HashSet;
-
-pub use evidence::{EngineOutput, Evidence};
-pub use prover::Trial;
-pub use source::Source;
-
-use self::detectors::{DETECTORS, destroy_order, missing_provider, targets};
-use self::prover::Prover;
-use crate::model::{Analysis, Digest, Engine, FindingKind, PlanOperation, Prose, Purpose, RunId};
-use crate::plan::Plan;
-use crate::report::markdown;
 
 /// The addresses of the changes that a finding has already explained. Later detectors skip them.
 type Explained = HashSet<String>;

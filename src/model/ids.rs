@@ -31,7 +31,7 @@ pub struct UserId(pub u64);
 pub struct StateId(pub String);
 
 /// Identifies one run of the engine.
-#[derive(Debug, Display, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Display, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RunId(pub String);
 
 /// The id in `furrow apply 8f773ad8`. It names all the plans of one report.
@@ -43,7 +43,7 @@ pub struct PlanId(pub String);
 pub struct BlobId(pub String);
 
 /// A SHA-256 in hex.
-#[derive(Debug, Display, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Debug, Display, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Digest(pub String);
 
 impl Digest {

@@ -132,8 +132,7 @@ impl<'a> Launch<'a> {
         let (Self { spec, dir, .. }, cli_config) = (self, &self.host.cli_config);
         let Credentials { variables: given, module_proxy, .. } = &*self.inputs.credentials;
         let tokens: Vec<_> = given.iter().filter(|(name, _)| name.starts_with("TF_TOKEN_")).collect();
-        let mut variables =
-            module_proxy.as_ref().map(|proxy| proxy.variables(|name| given.get(name))).unwrap_or_default();
+        let mut variables = module_proxy.get().map(|proxy| proxy.variables(|name| given.get(name))).unwrap_or_default();
         if cli_config.names_a_cache() {
             variables.insert("TF_PLUGIN_CACHE_DIR".into(), dir.home().display().to_string());
         }

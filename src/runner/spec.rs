@@ -1,7 +1,7 @@
 //! Everything that a run is given. It is plain data, with no path of any machine.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
@@ -60,7 +60,8 @@ pub struct Credentials {
     pub variables: Variables,
     /// The server's secrets, those of upstream outputs, and for an apply those of its plan.
     pub secrets: Secrets,
-    pub module_proxy: Option<ModuleProxy>,
+    /// Opened only when the run is started, so that collecting a result needs no socket.
+    pub module_proxy: OnceLock<ModuleProxy>,
 }
 
 /// All of the engine's environment variables.

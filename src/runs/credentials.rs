@@ -1,12 +1,13 @@
 //! Decides what a run may authenticate with. Only a run with the gate's permit gets `apply_env`.
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
 
 use anyhow::Result;
 use secrecy::SecretString;
 
+use super::Runs;
 use super::secrets::known_secrets;
-use super::{Runs, module_proxy};
 use crate::config::{ServerConfig, inherited_variables, is_proxy_variable};
 use crate::decide::Access;
 use crate::model::Run;
@@ -16,7 +17,7 @@ pub async fn resolve(runs: &Runs, run: &Run, spec: &RunSpec) -> Result<Credentia
     Ok(Credentials {
         variables: variables(spec, &runs.config),
         secrets: known_secrets(&runs.config, &runs.store, run).await?,
-        module_proxy: module_proxy::open(runs, run, spec).await?,
+        module_proxy: OnceLock::new(),
     })
 }
 

@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 
 use super::executor::Executor;
 use super::secrets::remember_secrets;
-use super::{Runs, credentials};
+use super::{Runs, credentials, module_proxy};
 use crate::model::{ApplyResult, BlobId, Operation, OperationResult, Run, SOURCE_LIMIT};
 use crate::runner::{Credentials, RunInputs, RunResult, RunSpec};
 use crate::runtime::{blocking, retrying};
@@ -67,6 +67,12 @@ impl<'a> RunHandle<'a> {
         );
         let policies = self.spec.policies().and_then(|policies| policies.source.clone());
         let plan_json = operation.as_apply().filter(|_| !source.steps.is_empty()).map(|apply| apply.plan.plan_json());
+        let credentials = self.credentials().await?;
+        if credentials.module_proxy.get().is_none()
+            && let Some(proxy) = module_proxy::open(self.runs, &self.claim.run, &self.spec).await?
+        {
+            credentials.module_proxy.set(proxy).ok();
+        }
         Ok(RunInputs {
             source: store.blob(&source.archive).await?.context(too_large)?,
             bundle: match (&source.bundle, operation) {
@@ -77,7 +83,7 @@ impl<'a> RunHandle<'a> {
             },
             plan_json: optional(plan_json).await?,
             policies: optional(policies).await?,
-            credentials: self.credentials().await?,
+            credentials,
         })
     }
 

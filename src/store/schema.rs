@@ -15,8 +15,8 @@ const FORMAT: i64 = 5;
 /// The version of the first, and the format that furrow 6bc3fa5 writes.
 const BASELINE: i64 = 4;
 
-/// Never edit a released migration, not even a comment: sqlx compares checksums. On PostgreSQL, replicas of the
-/// previous release keep running during an upgrade, so a migration may only add what they can ignore.
+/// Never edit a released migration, not even a comment: sqlx compares checksums. Replicas are usually upgraded one at
+/// a time, so if the previous release cannot ignore a change, the changelog must say to stop them all first.
 fn migrator(is_postgres: bool) -> Migrator {
     let baseline = if is_postgres {
         concat!(include_str!("migrations/0004_baseline.sql"), include_str!("migrations/0004_clock_postgres.sql"))

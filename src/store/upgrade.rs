@@ -20,6 +20,8 @@ impl Store {
         let holders: BTreeMap<String, i64> = holders.fetch_all(&mut **tx).await?.into_iter().collect();
         let environment = on_json(|record| environment(record, &holders));
         self.rewrite(tx, ["environments", "address", "data", "environment"], &environment).await?;
+        // So that an old replica which was left running cannot write back a record that it read before.
+        sqlx::query("UPDATE environments SET revision = revision + 1").execute(&mut **tx).await?;
         self.rewrite(tx, ["runs", "id", "last_record", "environment"], &environment).await?;
         self.rewrite(tx, ["runs", "id", "data", "run"], on_json(run)).await?;
         self.rewrite(tx, ["subjects", "subject", "memory", "memory"], on_json(subject_state)).await?;

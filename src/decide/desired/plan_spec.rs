@@ -22,8 +22,8 @@ pub struct PlanSpec {
     pub located: Option<LocatedProject>,
     /// A plan with another fingerprint is stale.
     pub fingerprint: Digest,
-    /// The last apply ran exactly this code, so its plan stays current even if, say, a policy has changed since.
-    pub repeats_last_apply: bool,
+    /// The head that the fingerprint names, while the pull request is open.
+    pub head: Option<Sha>,
     pub rules: Rules,
     pub upstream: Vec<StateId>,
     pub approval: Approval,
@@ -93,22 +93,12 @@ impl PlanSpec {
             upstream.iter().map(applied_at).collect::<Vec<_>>(),
         );
         let code = (&located.root.inputs, &source.inputs, &source.steps, &rules.ignore_findings);
-        let is_repeated = |apply: &Rc<Run>| {
-            let is_same_code = apply.as_apply().is_some_and(|it| {
-                (it.planned.purpose, it.planned.inputs.as_ref()) == (purpose, Some(&located.root.inputs))
-            }) && (&apply.source.inputs, &apply.source.steps) == (&source.inputs, &source.steps)
-                && head.is_none_or(|head| [head, &source.commit].contains(&&apply.source.commit));
-            let is_undisturbed = pass.other_holder(state_id).is_none()
-                && pass.subject_state.unlocked.get(state_id).is_none_or(|runs_before| *runs_before < apply.sequence)
-                && upstream.iter().filter_map(applied_at).all(|at| at <= apply.created_at);
-            is_same_code && is_undisturbed && purpose != Purpose::Drift && !apply.changed_nothing()
-        };
         Self {
             purpose,
             destroy,
             located: Some(located.clone()),
             fingerprint: fingerprint(facts, policies.as_ref(), (purpose, code, surroundings)),
-            repeats_last_apply: pass.last_apply(state_id).is_some_and(is_repeated),
+            head: head.cloned(),
             upstream,
             approval: Approval::ByComment,
             needs_id: false,
@@ -145,7 +135,7 @@ impl PlanSpec {
             destroy: true,
             before: Some(Before::applied(&source)),
             fingerprint: fingerprint(facts, policies.as_ref(), (purpose, since)),
-            repeats_last_apply: false,
+            head: None,
             source,
             located: None,
             rules,
@@ -158,6 +148,32 @@ impl PlanSpec {
             has_unapproved_code,
             rollback_scope: None,
         })
+    }
+
+    /// Whether `run` planned or applied exactly this code, and nothing has happened since that calls for doing so
+    /// again. Such a run stands even if its fingerprint has changed, as it does with a new policy or a new furrow.
+    pub fn repeats(&self, pass: &PassState, run: &Run) -> bool {
+        let Some(planned) = run.operation.planned().filter(|planned| planned.purpose == self.purpose) else {
+            return false;
+        };
+        let (state_id, source) = (&run.state_id, &self.source);
+        let is_same_code = match &self.located {
+            Some(located) => {
+                planned.inputs.as_ref() == Some(&located.root.inputs)
+                    && (&run.source.inputs, &run.source.steps) == (&source.inputs, &source.steps)
+                    && self.head.as_ref().is_none_or(|head| [head, &source.commit].contains(&&run.source.commit))
+            }
+            None => run.source.archive == source.archive,
+        };
+        let plan = pass.run(state_id, run.plan_run()).map_or(run, Rc::as_ref);
+        let upstream_applies =
+            self.upstream.iter().filter_map(|upstream| Some(pass.environments.get(upstream)?.applied.as_ref()?.at));
+        let teardown_began =
+            pass.environments.get(state_id).and_then(|environment| Some(environment.teardown()?.since));
+        let is_undisturbed = upstream_applies.chain(teardown_began).all(|at| at <= plan.created_at)
+            && pass.other_holder(state_id).is_none()
+            && pass.subject_state.unlocked.get(state_id).is_none_or(|runs_before| *runs_before < plan.sequence);
+        is_same_code && is_undisturbed && self.purpose != Purpose::Drift && !run.changed_nothing()
     }
 
     /// Whether it has steps that the server does not run.

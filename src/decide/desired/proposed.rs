@@ -8,7 +8,7 @@ use super::plan_spec::{Approval, PlanSpec};
 use super::project::{DesiredProject, Goal, Reason, Skip, plan_when_possible};
 use super::rollback::is_reverted;
 use crate::decide::facts::{Presence, ProjectTree};
-use crate::decide::lifecycle::Environment;
+use crate::decide::lifecycle::{Environment, TeardownReason};
 use crate::decide::pass_state::PassState;
 use crate::model::{Approve, LocatedProject, Location, OnDelete, Purpose, Rules, StateStorage};
 
@@ -145,8 +145,14 @@ pub fn unmanaged_twin(pass: &PassState, located: &LocatedProject, location: &Loc
         other.project == located.entry.name
             || (is_local(other) && resources.iter().filter(is_declared).count() * 2 > resources.len())
     };
-    let mut left =
-        pass.environments.values().filter(|other| other.is_unmanaged() && other.state_id != location.state_id);
+    // The operator's teardown of an unmanaged environment may fail, and leave it as it was.
+    let is_left = |other: &Environment| {
+        other.is_unmanaged()
+            || other
+                .teardown()
+                .is_some_and(|teardown| teardown.reason == TeardownReason::Operator && !other.is_ephemeral())
+    };
+    let mut left = pass.environments.values().filter(|other| is_left(other) && other.state_id != location.state_id);
     let twin = left.find(is_twin).filter(|_| !is_applied && !located.entry.ephemeral)?;
     Some(Note::StateLeftBehind { project: twin.project.clone(), is_local: is_local(twin) })
 }

@@ -114,7 +114,8 @@ fn phase(pass: &PassState, desired: &DesiredProject) -> Phase {
 fn plan_phase(pass: &PassState, environment: &Environment, spec: &PlanSpec) -> Phase {
     let state_id = &environment.state_id;
     let is_current = |(plan, operation): &(&Rc<Run>, &PlanOperation)| {
-        operation.fingerprint == spec.fingerprint || (spec.repeats_last_apply && pass.was_started(state_id, &plan.id))
+        let is_settled = pass.was_started(state_id, &plan.id) || pass.is_cancelled_by_writer(plan);
+        operation.fingerprint == spec.fingerprint || (is_settled && spec.repeats(pass, plan))
     };
     let current = pass.last_plan(state_id).and_then(|plan| Some((plan, plan.as_plan()?))).filter(is_current);
     let Some((plan, operation)) = current else {

@@ -14,6 +14,23 @@ fn add_policy(scene: &mut Scene) {
     scene.facts.settings.server_policies = Some(Digest::of(&"new"));
 }
 
+fn cancel_and_add_policy(scene: &mut Scene) {
+    scene.decide();
+    scene.say("cancel");
+    scene.decide();
+    scene.finish(Verdict::Cancelled);
+    add_policy(scene);
+}
+
+/// As after an upgrade from a release that computed them otherwise.
+fn forget_fingerprints(scene: &mut Scene) {
+    for run in &mut scene.records.runs {
+        if let Operation::Plan(planned) | Operation::Apply(ApplyOperation { planned, .. }) = &mut run.operation {
+            planned.fingerprint = Digest::default();
+        }
+    }
+}
+
 #[test]
 fn each_situation_has_its_goal_and_its_phase() {
     let cases: &[Case] = &[
@@ -56,6 +73,19 @@ fn each_situation_has_its_goal_and_its_phase() {
         ),
         (Scene::planned, |it| it.lock_for_another("prod"), "prod", |it| plans(it, Purpose::Proposal)),
         (Scene::planned, add_policy, "prod", |it| plans(it, Purpose::Proposal)),
+        (Scene::new, cancel_and_add_policy, "web", ProjectStatus::has_failed),
+        (
+            Scene::applied,
+            |it| {
+                it.close();
+                cancel_and_add_policy(it);
+                forget_fingerprints(it)
+            },
+            "web",
+            ProjectStatus::has_failed,
+        ),
+        (Scene::applied, forget_fingerprints, "prod", |it| matches!(it.phase, Phase::Applied(_))),
+        (Scene::planned, forget_fingerprints, "prod", |it| plans(it, Purpose::Proposal)),
         (Scene::applied, |_| {}, "web", |it| matches!(it.phase, Phase::Applied(_))),
         (Scene::applied, add_policy, "web", |it| matches!(it.phase, Phase::Applied(_))),
         (Scene::applied, |it| it.lock_for_another("prod"), "prod", |it| plans(it, Purpose::Proposal)),

@@ -58,12 +58,6 @@ pub fn applied(pass: &Pass, ApplySummary { id, applies, skipped, stopped_by }: &
         )),
         _ => {}
     }
-    if let Some(plan_set) = pass.subject_state.plan_set.as_ref().filter(|plan_set| !all_done && plan_set.id != *id) {
-        parts.push(format!(
-            "The report has a fresh plan for what is left. To apply it, comment `furrow apply {}`.",
-            plan_set.id
-        ));
-    }
     paragraphs(parts)
 }
 

@@ -68,3 +68,16 @@ fn a_command_gets_one_reaction_and_one_reply_however_many_passes_it_takes() {
         assert_eq!(sent, [("reaction", 1), ("reply", passes)], "{line}");
     }
 }
+
+#[test]
+fn the_reply_to_a_failed_apply_names_the_fresh_plan_once() {
+    let mut scene = Scene::planned();
+    scene.say("apply {id}");
+    end_runs(&mut scene, Verdict::Failed);
+    end_runs(&mut scene, Verdict::Succeeded);
+    let replies = scene.decide().writes.messages.into_iter().filter_map(|message| match message.content {
+        Content::Comment(text) => Some(text.matches("a fresh plan").count()),
+        _ => None,
+    });
+    assert_eq!(Vec::from_iter(replies), [1]);
+}

@@ -38,7 +38,8 @@ pub fn is_automatic(pass: &PassState, project: &ProjectStatus) -> bool {
     };
     // Each fingerprint is applied automatically only once, so that furrow neither repeats a failure nor undoes what a
     // person did next. Only a teardown is retried, since it creates nothing.
-    let was_tried = pass.was_tried(&plan.state_id, &operation.fingerprint) || spec.repeats_last_apply;
+    let was_tried = pass.was_tried(&plan.state_id, &operation.fingerprint)
+        || pass.last_apply(&plan.state_id).is_some_and(|apply| spec.repeats(pass, apply));
     let is_due = match pass.environments.get(&plan.state_id).and_then(|environment| environment.teardown()) {
         Some(teardown) => teardown.may_try(pass.facts.now),
         None => !was_tried || plan.requested_by.is_some(),

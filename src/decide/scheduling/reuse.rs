@@ -43,9 +43,8 @@ fn may_reuse(pass: &PassState, state_id: &StateId) -> bool {
     // A command can run any file of the checkout, and would run it as it was before the push.
     let may_run_old_code =
         pass.facts.pushed_a_script && (plan.is_active() || !plan.commands().is_empty()) && sees_the_whole_tree;
-    is_young
-        && is_usable
-        && !may_run_old_code
-        && !operation.has_target_or_replace()
-        && !pass.was_tried(state_id, &operation.fingerprint)
+    // A push is how the author retries an apply, so it must bring a new plan.
+    let was_tried = pass.was_tried(state_id, &operation.fingerprint)
+        || pass.last_apply(state_id).is_some_and(|apply| apply.source.commit == plan.source.commit);
+    is_young && is_usable && !may_run_old_code && !operation.has_target_or_replace() && !was_tried
 }

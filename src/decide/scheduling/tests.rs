@@ -19,6 +19,14 @@ fn fail_and_plan_again(scene: &mut Scene) {
     }
 }
 
+/// The new policy gives the plan another fingerprint than that of the apply that failed.
+fn fail_and_change_a_rule(scene: &mut Scene) {
+    fail_and_plan_again(scene);
+    scene.facts.settings.server_policies = Some(Digest::of(&"new"));
+    scene.decide();
+    scene.finish(Verdict::Succeeded);
+}
+
 #[test]
 fn a_pass_queues_only_the_runs_that_are_needed() {
     let cases: &[Case<&[&str]>] = &[
@@ -38,6 +46,15 @@ fn a_pass_queues_only_the_runs_that_are_needed() {
         (automatic, |_| {}, &["apply web, writing"]),
         (automatic, |it| it.facts.settings.max_environments = Some(0), &[]),
         (automatic, fail_and_plan_again, &[]),
+        (automatic, fail_and_change_a_rule, &[]),
+        (
+            automatic,
+            |it| {
+                fail_and_change_a_rule(it);
+                it.pull().pull.head = sha(3)
+            },
+            &["plan web"],
+        ),
     ];
     for (row, (start, change, expected)) in cases.iter().enumerate() {
         let mut scene = start();

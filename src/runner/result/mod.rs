@@ -127,7 +127,7 @@ impl RunDir {
         let mut diagnostics = Vec::from_iter(saved.diagnostic());
         diagnostics.extend(run.diagnostics(events.diagnostics, failed_stage.filter(|_| failed), &secrets));
         diagnostics.extend(values.is_none().then(too_large));
-        let refusal = credentials.module_proxy.as_ref().and_then(|proxy| proxy.refusal(&log));
+        let refusal = credentials.module_proxy.get().and_then(|proxy| proxy.refusal(&log));
         diagnostics.extend(refusal.or_else(|| run.hint(&log)).filter(|_| failed));
 
         let was_cut_short = interrupted || exit.was_killed;
