@@ -23,7 +23,7 @@ async fn signing_out_voids_every_copy_of_that_cookie_and_no_other() {
     world.restart().await;
     let among_others = format!("theme=café; {other}; lang=de");
     for (cookie, status) in [(cookie, 401), (other, 200), (among_others, 200)] {
-        assert_eq!(answer(get(service, "/").header("cookie", cookie)).await.0, status);
+        assert_eq!(answer(get(service, "/").header("cookie", cookie.as_bytes())).await.0, status);
     }
 }
 

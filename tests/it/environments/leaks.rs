@@ -10,9 +10,9 @@ fn chain(cloud: &Cloud) -> String {
 }
 
 /// The state is saved only when the engine ends, so this one never is.
-async fn killed_halfway<'a>(world: &'a World, cloud: &Cloud) -> (Pull<'a>, String) {
+async fn killed_halfway<'a>(world: &'a World, cloud: &Cloud, root: &str) -> (Pull<'a>, String) {
     let backend = "terraform {\n backend \"http\" {}\n}\n".to_owned();
-    let pull = world.open("feature", &[("app/main.tf", &(backend + &chain(cloud)))]).await;
+    let pull = world.open("feature", &[("app/main.tf", &(backend + root))]).await;
     cloud.catch("create/default/second").await;
     world.service.kill_with_its_runs();
     cloud.hold(false);
@@ -25,7 +25,7 @@ async fn killed_halfway<'a>(world: &'a World, cloud: &Cloud) -> (Pull<'a>, Strin
 async fn after_a_killed_apply_closing_does_not_call_it_destroyed() {
     let cloud = Cloud::start().await;
     let world = world_with(&app_over_http(&cloud, AUTO)).await;
-    let (pull, told) = killed_halfway(&world, &cloud).await;
+    let (pull, told) = killed_halfway(&world, &cloud, &chain(&cloud)).await;
     let lists = "- Finished: `terraform_data.first`\n- Failed: nothing\n- Outcome not known: `terraform_data.second`\n\
                  - Never began: `terraform_data.third`";
     has(&told, &[lists, "Created and never saved", "`terraform_data.first` (id `", "to = terraform_data.second"]);
@@ -45,10 +45,29 @@ async fn after_a_killed_apply_closing_does_not_call_it_destroyed() {
 }
 
 #[tokio::test]
+async fn a_secret_in_the_address_of_a_leak_is_hidden_from_the_pull_request_and_the_operator() {
+    let cloud = Cloud::start().await;
+    let world = world_with(&app_over_http(&cloud, AUTO)).await;
+    let secret = "tenant-4f9c27e1b8";
+    let root = format!("variable \"tenant\" {{\n default = \"{secret}\"\n sensitive = true\n}}\n")
+        + &cloud.resource_with("first", "for_each = toset([nonsensitive(var.tenant)])")
+        + &cloud.resource_with("second", "depends_on = [terraform_data.first]");
+    let (pull, _) = killed_halfway(&world, &cloud, &root).await;
+    pull.close().await;
+    pull.is_told("objects are left behind").await;
+    world.at_rest().await;
+    let refused = world.cli(&["envs", "destroy", "app/pr-1", "--yes"]).await;
+    for text in [String::from_utf8(refused.stderr).unwrap(), pull.comments().await.concat()] {
+        has(&text, &["terraform_data.first["]);
+        lacks(&text, &[secret]);
+    }
+}
+
+#[tokio::test]
 async fn once_they_are_imported_the_teardown_destroys_them() {
     let cloud = Cloud::start().await;
     let world = world_with(&app_over_http(&cloud, AUTO)).await;
-    let (pull, told) = killed_halfway(&world, &cloud).await;
+    let (pull, told) = killed_halfway(&world, &cloud, &chain(&cloud)).await;
     world.at_rest().await;
     assert_eq!(cloud.log().len(), 2, "no rule creates them a second time");
 

@@ -61,7 +61,7 @@ async fn destroy_needs_neither_the_service_nor_the_forge_but_its_id_and_its_turn
     let [id, "db/pr-1", _, "live", "1", age, "#1", "-"] = rows[1][..] else { panic!("{list}") };
     assert!(age.ends_with(['s', 'm']), "{list}");
 
-    has(&fails(&world, "envs destroy db/pr-1 --yes").await, &["web/pr-1 depends on it"]);
+    has(&fails(&world, "envs destroy db/pr-1 --yes").await, &["web/pr-1 depends on this environment"]);
     has(&fails(&world, "envs destroy web/pr-2").await, &["did you mean \"web/pr-1\""]);
     has(&fails(&world, "envs destroy web/pr-1").await, &["no id was typed"]);
     has(&complaint(destroy_typing(&world, "web/pr-1", |_| "yes").await), &["not the current plan"]);
