@@ -173,7 +173,7 @@ impl Snapshot<'_> {
         Ok(())
     }
 
-    pub fn objects(&self) -> Arc<[Object]> {
+    pub fn objects(&self) -> Vec<Object> {
         // The instances of a block have the same dependencies, which can be many.
         let mut lists: HashMap<&str, Arc<[String]>> = HashMap::new();
         let all = self.root_module.all_resources().into_iter();

@@ -35,21 +35,22 @@ pub use secrets::{HIDDEN, Origin, Secrets, StoredSecrets, named_credentials, url
 pub use state::{Output, State, StoredObject, StoredResource};
 pub use value::{Attributes, Value, escape_templates};
 
-/// Cheap to clone. `Debug` leaves out the values, which hold secrets.
+/// Cheap to clone. The lists stay vectors, since an `Arc<[T]>` is built by copying. `Debug` leaves out the values,
+/// which hold secrets.
 #[derive(Clone, derive_more::Debug)]
 #[debug("Plan {{ counts: {:?}, errored: {errored}, .. }}", self.counts())]
 pub struct Plan {
     /// All that an apply would do: resources in the engine's order, then invocations, then outputs.
-    pub changes: Arc<[Change]>,
+    pub changes: Arc<Vec<Change>>,
     /// The unchanged instances of blocks with `count` or `for_each`.
-    pub unchanged: Arc<[Change]>,
+    pub unchanged: Arc<Vec<Change>>,
     /// The managed objects that the plan starts from, at the addresses that its moves give them.
-    pub objects: Arc<[Object]>,
+    pub objects: Arc<Vec<Object>>,
     has_configuration: bool,
     /// Whether a child module may hold a `provider` block.
     pub has_module_providers: bool,
     /// What the engine found changed outside the code since the last apply.
-    pub drift: Arc<[Change]>,
+    pub drift: Arc<Vec<Change>>,
     pub failed_checks: Vec<FailedCheck>,
     /// Whether planning failed partway. Such a plan cannot be applied.
     pub errored: bool,

@@ -142,7 +142,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
         unchanged: unchanged.into(),
         // `-target` leaves the other objects out of the changes, and early formats have no prior state.
         has_existing_objects: changes_objects || !objects.is_empty(),
-        objects,
+        objects: objects.into(),
         has_configuration,
         has_module_providers,
         drift: drift.into(),
