@@ -169,7 +169,7 @@ fn show_plan(pass: &PassState, project: &ProjectStatus, plan: &Run, held_back: &
         view.notes.push("This plan is applied after the merge, if a fresh one then has the same changes.".into());
     }
     if plan.source.storage == StateStorage::Local && operation.purpose == Purpose::Proposal {
-        view.notes.push("There is no remote backend, so the state is kept on the furrow server.".into());
+        view.notes.push("There is no remote backend, so the state is stored on the furrow server.".into());
     }
 }
 
