@@ -1,5 +1,6 @@
 //! What an apply made and the state lacks is named, and keeps the record.
 
+use super::operator::fails;
 use super::*;
 use crate::world::{has, lacks};
 
@@ -36,8 +37,7 @@ async fn after_a_killed_apply_closing_does_not_call_it_destroyed() {
     world.at_rest().await;
     lacks(&pull.comments().await.concat(), &[VERIFIED, "### Destroyed"]);
     has(&world.envs().await, &["app/pr-1", "objects were left behind"]);
-    let refused = world.cli(&["envs", "destroy", "app/pr-1", "--yes"]).await;
-    has(&String::from_utf8_lossy(&refused.stderr), &["the record stays", "terraform_data.first"]);
+    has(&fails(&world, "envs destroy app/pr-1 --yes").await, &["the record stays", "terraform_data.first"]);
 
     has(&answer(&pull, "furrow forget", "Forgotten").await, &["terraform_data.first"]);
     world.nothing_is_left().await;
@@ -56,8 +56,7 @@ async fn a_secret_in_the_address_of_a_leak_is_hidden_from_the_pull_request_and_t
     pull.close().await;
     pull.is_told("objects are left behind").await;
     world.at_rest().await;
-    let refused = world.cli(&["envs", "destroy", "app/pr-1", "--yes"]).await;
-    for text in [String::from_utf8(refused.stderr).unwrap(), pull.comments().await.concat()] {
+    for text in [fails(&world, "envs destroy app/pr-1 --yes").await, pull.comments().await.concat()] {
         has(&text, &["terraform_data.first["]);
         lacks(&text, &[secret]);
     }

@@ -10,7 +10,7 @@ use super::visibility::is_shown_live;
 use super::*;
 use crate::world::has;
 
-async fn fails(world: &World, args: &str) -> String {
+pub(super) async fn fails(world: &World, args: &str) -> String {
     complaint(world.cli(&args.split(' ').collect::<Vec<_>>()).await)
 }
 
