@@ -83,6 +83,8 @@ async fn a_plan_that_ends_while_the_database_is_away_stays_with_its_replica_and_
     // As after an outage that is longer than a lease.
     world.replicas().into_iter().for_each(Service::pause);
     planner.lapse_leases().await;
+    // The next pass queues a proof, which either replica may take, so it is held until the other has stopped.
+    planner.execute(&format!("UPDATE subjects SET lease_until = {}", i64::MAX)).await;
     server.stop().await;
     world.replicas().into_iter().for_each(Service::resume);
     turnstile.open();
@@ -91,6 +93,9 @@ async fn a_plan_that_ends_while_the_database_is_away_stays_with_its_replica_and_
     logs(other, "cannot read the queue of runs").await;
 
     server.start().await;
+    has_row(planner, "SELECT id FROM runs WHERE subject LIKE '%/pull/2' AND status = 'finished'").await;
+    stop(other).await;
+    planner.execute("UPDATE subjects SET lease_until = 0").await;
     has(&pull.planned().await, &["lost-protection"]);
     let planners = format!("SELECT DISTINCT replica FROM runs WHERE subject LIKE '%/pull/{}'", pull.number);
     assert_eq!(planner.rows(&planners).await, [planner.name()]);
