@@ -26,14 +26,16 @@ mod tests;
 use jiff::Timestamp;
 
 pub use commands::OperatorContext;
-pub use facts::{Facts, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Review};
+pub use facts::{Facts, Locator, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Review};
 pub use gate::Access;
 pub use lifecycle::{Environment, after_late_result, after_run};
 pub use messages::{merge_queue, run_view, waiting_for};
 pub use records::{QueuedRun, Records, Writes};
 pub use scheduling::note_posted;
 
-use crate::model::{CommandState, CommitStatus, LocatedProject, Project, RepoId, RepoKey, SubjectState};
+use crate::model::{
+    CommandState, CommitStatus, KnownRoots, LocateError, LocatedProject, Project, RepoId, RepoKey, SubjectState,
+};
 use commands::Commands;
 use desired::{Pass, any_planning};
 use lifecycle::TeardownReason;
@@ -61,6 +63,7 @@ pub struct Decision {
 pub fn decide(facts: &Facts, records: Records) -> Decision {
     let (mut pass, mut commands) = (Pass::new(facts, records), Commands::new(facts));
     scheduling::follow_head(&mut pass);
+    scheduling::follow_outputs(&mut pass);
     scheduling::check_drift_when_due(&mut pass);
     lifecycle::follow_pull(facts, &mut pass.environments);
 
@@ -79,6 +82,7 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     pass.subject_state.view = view;
     pass.writes.commands = commands.requests().cloned().collect();
 
+    let awaits_a_branch = scheduling::wake_awaited_branches(&mut pass);
     let has_a_fix_to_push = commands.requests().any(|request| matches!(request.state, CommandState::Fixing { .. }));
     let awaits_results = pass.all_runs().any(|run| run.is_active() && !run.operation.writes());
     Decision {
@@ -86,7 +90,9 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
         shows_plan_set: !any_planning(&projects),
         statuses: messages::statuses(&pass, &projects),
         needs_attention: desired::need_attention(&projects),
-        is_blocked: !held_back.is_empty() || projects.iter().any(|project| project.desired.is_blocked()),
+        is_blocked: awaits_a_branch
+            || !held_back.is_empty()
+            || projects.iter().any(|project| project.desired.is_blocked()),
         awaits_results,
         again: if has_a_fix_to_push { Some(facts.now) } else { scheduling::next_timer(&pass) },
         writes: pass.into_writes(),
@@ -127,14 +133,25 @@ pub fn decide_offline(facts: &Facts, records: Records, why: Unreadable) -> (Writ
     (pass.into_writes(), again)
 }
 
-/// The name of each project whose state cannot be located, with the reason in Markdown.
+/// The name of each project whose state not even the engine could locate, with the reason in Markdown.
 pub fn faults(projects: Vec<Project>) -> Vec<(String, String)> {
     let Some(commit) = projects.iter().find_map(|project| Some(project.root.as_ref()?.checkout.tree.clone())) else {
         return Vec::new();
     };
-    let tree = ProjectTree::new(&RepoKey { forge: String::new(), id: RepoId(0) }, None, "", &commit, projects);
+    let locator = Locator {
+        repo: &RepoKey { forge: String::new(), id: RepoId(0) },
+        pull: None,
+        default: None,
+        allow_steps: true,
+        allows_local_state: true,
+        variable: &|_, _| None,
+        known: &KnownRoots::default(),
+        now: Timestamp::UNIX_EPOCH,
+    };
+    let tree = ProjectTree::new(locator, None, "", &commit, projects);
     let fault = |project: &LocatedProject| {
-        Some((project.entry.name.clone(), messages::unlocated(project.location.as_ref().err()?)))
+        let error = project.location.as_ref().err().filter(|error| !matches!(error, LocateError::NotYet { .. }))?;
+        Some((project.entry.name.clone(), messages::unlocated(error)))
     };
     tree.located.iter().filter_map(fault).collect()
 }

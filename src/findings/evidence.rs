@@ -17,18 +17,20 @@ pub struct Evidence {
     /// A failed run may still have a plan, marked as errored.
     pub plan: Option<Plan>,
     pub diagnostics: Vec<Diagnostic>,
-    /// The resources in the state. Read only after a failed plan or a destroy plan.
+    /// The resources in the state. Empty unless the run read it, as after a failed plan or a destroy plan.
     pub resources: Vec<StoredResource>,
     pub secrets: Secrets,
     pub operation: PlanOperation,
     pub engine: Engine,
+    /// The name of the directory that the run worked in.
+    pub checkout: Option<String>,
     pub source: Option<Source>,
     /// The source from before the change.
     pub before: Option<Source>,
 }
 
 impl Evidence {
-    /// Leaves `source` and `before` empty. The caller loads them if [`Self::needs_sources`] says so.
+    /// Leaves `checkout`, `source` and `before` empty. The caller loads the last two if [`Self::needs_sources`] says so.
     pub fn read(observed: &EngineOutput, known: &Secrets, operation: PlanOperation, engine: Engine) -> Self {
         let plan = observed.plan.as_ref().and_then(|json| Plan::read(json, known).ok());
         let mut secrets = plan.as_ref().map_or(known, |plan| &plan.secrets).clone();
@@ -36,7 +38,17 @@ impl Evidence {
         secrets.merge(&state.secrets);
         // Not redacted here: detectors parse addresses out of these messages, and their findings are redacted later.
         let diagnostics = Events::read(&observed.events, &Secrets::default()).diagnostics;
-        Self { plan, diagnostics, resources: state.managed, secrets, operation, engine, source: None, before: None }
+        Self {
+            plan,
+            diagnostics,
+            resources: state.managed,
+            secrets,
+            operation,
+            engine,
+            checkout: None,
+            source: None,
+            before: None,
+        }
     }
 
     /// Whether the source files could lead to a finding, and so are worth loading.

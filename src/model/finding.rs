@@ -87,6 +87,7 @@ pub enum FindingKind {
     LostProtection,
     Protected,
     Rename,
+    AbsolutePath,
 }
 
 keyword!(FindingKind);

@@ -26,7 +26,7 @@ pub struct CommentId(pub u64);
 #[derive(Debug, Display, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct UserId(pub u64);
 
-/// Identifies a state: a digest of its backend type, location settings and workspace.
+/// Identifies a state: a digest of its [`super::StateAddress`], or of the place of a local one.
 #[derive(Debug, Display, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct StateId(pub String);
 

@@ -4,6 +4,8 @@
 //! every later one: add fields with `#[serde(default)]`, keep a renamed field's stored name with `#[serde(rename)]`,
 //! and make any other change in `store/upgrade.rs`.
 
+mod backend;
+mod changed_file;
 mod checks;
 mod command_request;
 mod finding;
@@ -12,6 +14,7 @@ mod ids;
 mod keyword;
 mod limit;
 mod objects;
+mod observed_root;
 mod operation;
 mod outbox;
 mod outcome;
@@ -20,10 +23,13 @@ mod report_view;
 mod rules;
 mod run;
 mod run_source;
+mod state_address;
 mod subject;
 mod subject_state;
 mod time;
 
+pub use backend::*;
+pub use changed_file::*;
 pub use checks::*;
 pub use command_request::*;
 pub use finding::*;
@@ -32,6 +38,7 @@ pub use ids::*;
 pub(crate) use keyword::keyword;
 pub use limit::*;
 pub use objects::*;
+pub use observed_root::*;
 pub use operation::*;
 pub use outbox::*;
 pub use outcome::*;
@@ -40,6 +47,7 @@ pub use report_view::*;
 pub use rules::*;
 pub use run::*;
 pub use run_source::*;
+pub use state_address::*;
 pub use subject::*;
 pub use subject_state::*;
 pub use time::*;

@@ -35,6 +35,8 @@ pub enum Operation {
         /// The environment's generation when the read was queued.
         generation: RunId,
     },
+    /// Runs `init`, to learn what the source does not say. It creates no workspace, and needs no record.
+    Inspect(Question),
     /// Frees the backend's lock with this id.
     #[strum(serialize = "exec")]
     ForceUnlock(String),
@@ -47,6 +49,15 @@ pub enum Operation {
         #[serde(default)]
         effect: ExecEffect,
     },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Question {
+    /// Which backend does the root end up with?
+    State,
+    /// Which other states do the data sources in its state read?
+    Reads,
 }
 
 /// What an operator's command does to the state if it succeeds, as far as its arguments tell.
@@ -66,7 +77,7 @@ pub enum ExecEffect {
 impl Operation {
     /// Whether it may change the state. Such a run has the state to itself, and is never started twice.
     pub fn writes(&self) -> bool {
-        !matches!(self, Self::Plan(_) | Self::Prove { .. } | Self::ReadOutputs { .. })
+        !matches!(self, Self::Plan(_) | Self::Prove { .. } | Self::ReadOutputs { .. } | Self::Inspect(_))
     }
 
     /// Whether it is one engine command that changes the state directly, with no plan.
@@ -118,6 +129,8 @@ pub struct PlanOperation {
     pub policies: Option<Policies>,
     /// An apply has crashed on this state, so the run also checks whether the state is still locked.
     pub probes_lock: bool,
+    /// The state's lineage is not on record, so the run also reads the state.
+    pub needs_lineage: bool,
     pub rollback: Option<Rollback>,
 }
 
@@ -185,6 +198,9 @@ pub struct ApplyOperation {
     pub objects: Vec<ObjectChange>,
     #[serde(default)]
     pub destroy_provisioners: BTreeSet<String>,
+    /// See [`super::PlanResult::holds_login`].
+    #[serde(default)]
+    pub renews_login: bool,
 }
 
 /// Who asks for a change to a state.

@@ -19,6 +19,9 @@ pub struct Outcome {
     pub finished_at: Timestamp,
     /// The run selected its workspace, so that workspace may exist.
     pub prepared: bool,
+    /// `init` chose another state than the run's, so the run stopped there.
+    #[serde(default)]
+    pub wrong_state: bool,
     pub engine_version: Option<String>,
     pub diagnostics: Vec<Diagnostic>,
     /// The state afterwards, if it was read.
@@ -54,6 +57,9 @@ pub struct PlanResult {
     pub changes: Option<Changes>,
     /// The state already held objects.
     pub found_objects: bool,
+    /// A provider that has changes to make logs in with a value that a data source gave the plan. That may have
+    /// expired by the apply, and is the plan's identity, so the apply makes the plan again.
+    pub holds_login: bool,
     /// The names of the `TF_VAR_` variables that the engine had.
     pub variables: Vec<String>,
     #[serde(rename = "insight")]

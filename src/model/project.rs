@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{BlobId, Digest, Engine, Rules, Sha, StateId, StateStorage};
+use super::{Backend, BlobId, Digest, Engine, Hook, Question, RemoteState, Rules, Sha, StateId, StateStorage};
 
 /// The workspace that every backend has, and none can delete.
 pub const DEFAULT_WORKSPACE: &str = "default";
+/// Stands for `terraform.workspace` in [`Root::remote_states`], where `{pr}` stands for `var.furrow_pr`.
+pub const WORKSPACE_PLACEHOLDER: &str = "{terraform.workspace}";
 
 /// One item of `projects` in `furrow.yaml`, or the default settings of a discovered root.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -77,32 +79,29 @@ pub struct Root {
     pub engine: Engine,
     /// The engine's key in the server's `engines`.
     pub binary: Option<String>,
+    /// What a run needs, unless it has steps.
     pub checkout: Checkout,
     /// The entry's `var_files` and `backend_config`, with paths from the project's directory.
     pub var_files: Vec<String>,
     pub backend_config: Vec<String>,
     /// The `backend` block, or `None` if there is none.
     pub backend: Option<Backend>,
-    /// What the entry's `backend_config` sets, files included.
-    pub backend_settings: BTreeMap<String, String>,
+    /// What the entry's `backend_config` sets, files included. `None` is a value that is not a literal.
+    pub backend_settings: BTreeMap<String, Option<String>>,
+    /// Some of its backend may be set by a file that furrow does not read, such as one in a submodule.
+    pub has_opaque_backend: bool,
+    /// Its own and its local modules' `terraform_remote_state` blocks. `None` is one that takes an engine to work out.
+    pub remote_states: Vec<Option<RemoteState>>,
+    /// The outputs that it takes from those. `None` if it may take any.
+    pub remote_outputs: Option<BTreeSet<String>>,
     /// The resource and module blocks, by which a root that moved is recognised.
     pub blocks: BTreeSet<String>,
     /// Why the root cannot be planned, in Markdown.
     pub fault: Option<String>,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Backend {
-    pub kind: String,
-    /// Nested blocks are flattened, as in `workspaces.name`. `None` is a value that is not a literal.
-    pub settings: BTreeMap<String, Option<String>>,
-}
-
 /// The size limit, in bytes, of one [`Checkout`], and also of the files that a plan adds to it.
 pub const SOURCE_LIMIT: u64 = 512 << 20;
-/// The modification time of every file in a [`Checkout`]: 2000-01-01. Any other marks a file that
-/// the engine wrote.
-pub const SOURCE_MTIME: u64 = 946_684_800;
 
 /// The files of a commit that a run needs.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -115,13 +114,28 @@ pub struct Checkout {
     pub paths: Vec<String>,
 }
 
+impl Checkout {
+    pub fn whole(tree: &Sha) -> Self {
+        Self { id: BlobId(format!("source/{tree}")), tree: tree.clone(), paths: Vec::new() }
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.paths.is_empty()
+    }
+}
+
 /// The state of a project, for one pull request if the project is ephemeral.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Location {
     pub state_id: StateId,
+    /// The id of the state's address. It is `state_id` too, unless the state's record is older than addresses.
+    pub address: StateId,
     pub workspace: String,
-    pub backend_config: Vec<String>,
     pub storage: StateStorage,
+    /// The state that the source suggests, if `init` has chosen another.
+    pub wrong_guess: Option<StateId>,
+    /// The id of a record from before addresses that is this state's, and that has not been given its address yet.
+    pub claims: Option<StateId>,
 }
 
 /// A project that has a root, with its state located or the reason why it cannot be.
@@ -130,6 +144,23 @@ pub struct LocatedProject {
     pub entry: Arc<Entry>,
     pub root: Arc<Root>,
     pub location: Result<Location, LocateError>,
+    /// The default branch's steps for it, if the server allows any.
+    pub steps: Vec<Hook>,
+    /// The projects whose states it reads with `terraform_remote_state`.
+    pub reads: Vec<String>,
+    /// A downloaded module reads some of them, so it may take any of their outputs.
+    pub has_hidden_reads: bool,
+    /// The projects that apply before it: its entry's `depends_on`, and those that it reads.
+    pub depends_on: Vec<String>,
+    /// What the engine has yet to be asked about a branch's standing project.
+    pub inspection: Option<Inspection>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Inspection {
+    pub question: Question,
+    /// An earlier try failed, so nothing waits for this one.
+    pub is_retry: bool,
 }
 
 /// Why furrow cannot tell where a project's state is.
@@ -139,9 +170,12 @@ pub enum LocateError {
     Source(String),
     /// An ephemeral project would have the same state for every pull request.
     SameForEveryPull,
-    /// This backend setting is an expression.
-    NotALiteral(String),
-    NoHttpAddress,
+    /// Only the engine can tell, and it has not been asked, or it failed with this error.
+    NotYet { failure: Option<String> },
+    /// The backend, of this type, lacks a setting that says where the state is.
+    Unidentified(String),
+    /// `init` chooses another state every time.
+    Unsteady,
     /// These projects all resolve to one state.
     Shared(Vec<String>),
 }
@@ -149,6 +183,24 @@ pub enum LocateError {
 impl LocatedProject {
     pub fn state_id(&self) -> Option<&StateId> {
         self.location.as_ref().ok().map(|location| &location.state_id)
+    }
+
+    /// Whether a pull request's plans must wait for the answer to this question.
+    pub fn awaits(&self, question: Question) -> bool {
+        self.inspection == Some(Inspection { question, is_retry: false })
+    }
+
+    /// Whether it takes any of these outputs from the project `upstream`, as `inputs` or from its state.
+    pub fn takes_any(&self, upstream: &str, outputs: &BTreeSet<String>) -> bool {
+        self.reads_any(upstream, outputs)
+            || self.entry.inputs.values().any(|input| input.project == upstream && outputs.contains(&input.output))
+    }
+
+    /// Whether it reads any of these outputs from the state of the project `upstream`.
+    pub fn reads_any(&self, upstream: &str, outputs: &BTreeSet<String>) -> bool {
+        let taken = self.root.remote_outputs.as_ref().filter(|_| !self.has_hidden_reads);
+        self.reads.iter().any(|name| name == upstream)
+            && taken.map_or(!outputs.is_empty(), |taken| !taken.is_disjoint(outputs))
     }
 }
 

@@ -33,11 +33,6 @@ pub struct RepoSettings {
 }
 
 impl RepoSettings {
-    /// The steps that are run for a project with these rules.
-    pub fn steps(&self, rules: &Rules) -> Vec<Hook> {
-        if self.allow_steps { rules.steps.clone() } else { Vec::new() }
-    }
-
     /// The names of the plan's commit status, and the apply's.
     pub fn status_names(&self) -> [String; 2] {
         ["plan", "apply"].map(|name| format!("{}/{name}", self.status_prefix))

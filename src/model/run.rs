@@ -1,5 +1,7 @@
 //! Runs of the engine: what each is to do, and how it ended.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -7,7 +9,8 @@ use super::operation::{ApplyOperation, Operation, PlanOperation};
 use super::outcome::{ApplyResult, Changes, OperationResult, Outcome, PlanResult, StateSummary, Verdict};
 use super::run_source::RunSource;
 use super::{
-    Analysis, ApplyCommand, BlobId, CommentId, Digest, Leak, ObjectChange, PolicyVerdict, RunId, StateId, Subject,
+    Analysis, ApplyCommand, BlobId, CommentId, Digest, Effect, Leak, ObjectChange, PolicyVerdict, RunId, StateId,
+    Subject,
 };
 use crate::plan::Diagnostic;
 
@@ -36,6 +39,11 @@ pub struct Run {
 }
 
 impl Run {
+    /// A plan, or the inspection that comes before one.
+    pub fn is_planning(&self) -> bool {
+        matches!(self.operation, Operation::Plan(_) | Operation::Inspect(_))
+    }
+
     pub fn as_plan(&self) -> Option<&PlanOperation> {
         self.operation.as_plan()
     }
@@ -125,6 +133,13 @@ impl Run {
     /// The changes that a plan would make.
     pub fn objects(&self) -> &[ObjectChange] {
         self.changes().map_or(&[], |changes| &changes.objects)
+    }
+
+    /// The names of the outputs that a plan would change, or that an apply may have changed.
+    pub fn changed_outputs(&self) -> BTreeSet<String> {
+        let changes = self.as_apply().map_or(self.objects(), |apply| &apply.objects);
+        let outputs = changes.iter().filter(|change| change.effect == Effect::Output && !self.changed_nothing());
+        outputs.filter_map(|change| change.address.strip_prefix("output.")).map(str::to_owned).collect()
     }
 
     pub fn changed_nothing(&self) -> bool {

@@ -5,9 +5,27 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::checks::Hook;
-use super::ids::{BlobId, Sha};
+use super::checks::{Hook, Moment};
+use super::ids::{BlobId, Digest, PullNumber, Sha, StateId};
 use super::rules::Engine;
+
+/// Which code an observation of a root is about.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RootKey {
+    /// A digest of the project's directory, workspace, backend settings and steps. Most pushes leave it as it is.
+    pub place: Digest,
+    /// A digest of `place` and the project's inputs.
+    pub version: Digest,
+    /// The pull request whose code it is, which is believed about its own state alone. `None` for a branch's code.
+    pub origin: Option<PullNumber>,
+}
+
+impl RootKey {
+    /// An inspection has no state yet, so it is filed under this id.
+    pub fn inspection_id(&self) -> StateId {
+        StateId(self.version.prefix(24))
+    }
+}
 
 /// Everything that the engine needs to run on a project. It refers to nothing outside the store.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,6 +47,16 @@ pub struct RunSource {
     pub backend_config: Vec<String>,
     #[serde(rename = "home")]
     pub storage: StateStorage,
+    /// The id of the address that `init` must arrive at. `None` for a run that is to find it, and for a source that
+    /// was stored before addresses were checked.
+    #[serde(default)]
+    pub address: Option<StateId>,
+    /// Where to file what the engine shows of this root.
+    #[serde(default)]
+    pub key: Option<RootKey>,
+    /// The archive is the whole repository, so the checkout gets its history and its submodules too.
+    #[serde(default)]
+    pub is_whole: bool,
     #[serde(rename = "source")]
     pub archive: BlobId,
     /// The files that `init` and `plan` wrote, to unpack over the archive.
@@ -43,6 +71,11 @@ pub struct RunSource {
 impl RunSource {
     pub fn sensitive_inputs(&self) -> Vec<OutputValue> {
         self.inputs.values().filter(|value| value.sensitive).cloned().collect()
+    }
+
+    /// Whether a step runs before `init`, and so may change what it does.
+    pub fn has_early_step(&self) -> bool {
+        self.steps.iter().any(|step| step.moment == Moment::BeforePlan)
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &BlobId> {

@@ -34,6 +34,8 @@ pub struct SubjectState {
     /// The last `furrow plan` that made the cached outputs stale, so that each command does so only once.
     #[serde(rename = "reread_for")]
     pub outputs_reread_for: Option<CommentId>,
+    /// For each state, the outputs that this subject's applies have changed. Their readers must be planned again.
+    pub changed_outputs: BTreeMap<StateId, BTreeSet<String>>,
     #[serde(rename = "offer")]
     pub plan_set: Option<PlanSet>,
     /// For each state, the last plan that was posted under an earlier id.

@@ -31,6 +31,8 @@ pub struct Change {
     pub import_id: Option<String>,
     /// The paths of the attributes that force a replacement.
     pub replace_paths: Vec<Vec<PathStep>>,
+    /// The address of its provider, such as `registry.opentofu.org/hashicorp/aws`.
+    pub(super) provider: String,
     pub(super) configured: Arc<BlockConfig>,
     /// A hash of the address, the action and the values. Stored plan digests are made from it.
     pub fingerprint: [u8; 32],
@@ -194,6 +196,11 @@ impl Change {
         let id = self.values().before.get("id").try_as_string_ref().cloned();
         let (moved_from, imported) = (self.previous_address.clone(), self.import_id.is_some());
         Some(ObjectChange { id, moved_from, imported, ..ObjectChange::new(&self.address, effect) })
+    }
+
+    /// Whether this text may be among its new values. It is a cheap check to make before [`Self::values`].
+    pub fn may_set(&self, text: &str) -> bool {
+        self.raw.after.as_ref().is_some_and(|after| after.get().contains(text))
     }
 
     /// Whether nothing happens to the object, not even a move or an import.

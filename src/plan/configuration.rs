@@ -8,8 +8,10 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use super::logins::Provider;
 use super::value::marks_anything;
-use super::{Secrets, Value};
+use super::{Secrets, Value, is_credential, remote_states};
+use crate::model::{Digest, RemoteState};
 
 /// By the block's address.
 pub type BlockConfigs = HashMap<String, Arc<BlockConfig>>;
@@ -42,12 +44,6 @@ impl Provisioner {
 pub struct Configuration<'a> {
     pub root_module: Module<'a>,
     provider_config: BTreeMap<String, Provider>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Provider {
-    module_address: String,
 }
 
 /// A managed object in the state. Not redacted.
@@ -110,6 +106,8 @@ struct ResourceValues<'a> {
     #[serde(default)]
     address: String,
     mode: Option<&'a RawValue>,
+    #[serde(default, rename = "type")]
+    type_name: String,
     depends_on: Option<&'a RawValue>,
     #[serde(borrow)]
     values: Option<&'a RawValue>,
@@ -119,6 +117,11 @@ struct ResourceValues<'a> {
 impl Configuration<'_> {
     pub fn has_module_providers(&self) -> bool {
         self.provider_config.values().any(|one| !one.module_address.is_empty())
+    }
+
+    /// The addresses of the providers whose credentials may come from a data source.
+    pub fn providers_with_read_logins(&self) -> BTreeSet<String> {
+        self.provider_config.values().filter_map(Provider::logs_in_with_data).map(str::to_owned).collect()
     }
 }
 
@@ -183,6 +186,31 @@ impl Snapshot<'_> {
             Object { address: resource.address.clone(), depends_on: lists.entry(list).or_insert_with(read).clone() }
         });
         objects.collect()
+    }
+
+    pub fn has_data_sources(&self) -> bool {
+        !self.data_sources().is_empty()
+    }
+
+    pub fn remote_states(&self) -> Vec<RemoteState> {
+        let remote = self.data_sources().into_iter().filter(|source| source.type_name == remote_states::TYPE);
+        remote.filter_map(|source| remote_states::read(source.values?)).collect()
+    }
+
+    /// A digest of the data sources that hold something sensitive, or named like a credential.
+    pub fn data_credentials(&self) -> Digest {
+        let holds_one = |source: &&ResourceValues| {
+            source.sensitive_values.is_some_and(marks_anything)
+                || source.values.is_some_and(|values| values.get().split('"').any(is_credential))
+        };
+        let sources = self.data_sources().into_iter().filter(holds_one);
+        Digest::of(&BTreeMap::from_iter(sources.map(|source| (&source.address, source.values))))
+    }
+
+    fn data_sources(&self) -> Vec<&ResourceValues<'_>> {
+        let mut all = self.root_module.all_resources();
+        all.retain(|one| one.mode.is_some_and(|mode| mode.get() == "\"data\""));
+        all
     }
 
     pub fn output_is_sensitive(&self, name: &str) -> bool {

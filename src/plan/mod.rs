@@ -13,9 +13,11 @@ mod events;
 #[cfg(test)]
 pub mod fixtures;
 mod input;
+mod logins;
 mod parse;
 mod read;
 mod refinement;
+mod remote_states;
 mod secrets;
 mod state;
 #[cfg(test)]
@@ -31,9 +33,11 @@ pub use configuration::{Object, Provisioner};
 pub use counts::Counts;
 pub use events::{Diagnostic, Events, Severity};
 pub use input::{MAX_BYTES, PlanError};
-pub use secrets::{HIDDEN, Origin, Secrets, StoredSecrets, named_credentials, url_passwords};
+pub use secrets::{HIDDEN, Origin, Secrets, StoredSecrets, is_credential, named_credentials, url_passwords};
 pub use state::{Output, State, StoredObject, StoredResource};
 pub use value::{Attributes, Value, escape_templates};
+
+use crate::model::{Digest, RemoteState};
 
 /// Cheap to clone. The lists stay vectors, since an `Arc<[T]>` is built by copying. `Debug` leaves out the values,
 /// which hold secrets.
@@ -49,6 +53,12 @@ pub struct Plan {
     has_configuration: bool,
     /// Whether a child module may hold a `provider` block.
     pub has_module_providers: bool,
+    /// The other states that its data sources have read.
+    pub remote_states: Vec<RemoteState>,
+    /// A provider that has changes to make may log in with a value from a data source.
+    pub holds_login: bool,
+    /// A digest of the credentials that its data sources have read.
+    pub data_credentials: Digest,
     /// What the engine found changed outside the code since the last apply.
     pub drift: Arc<Vec<Change>>,
     pub failed_checks: Vec<FailedCheck>,

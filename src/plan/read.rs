@@ -10,7 +10,9 @@ use serde_json::value::RawValue;
 
 use super::change::RawValues;
 use super::configuration::{BlockConfigs, Configuration, NamedValue, Snapshot};
-use super::{Action, Change, FailedCheck, Kind, PathStep, Plan, PlanError, Reason, Secrets, digest, input};
+use super::{
+    Action, Change, FailedCheck, Kind, PathStep, Plan, PlanError, Reason, Secrets, digest, input, remote_states,
+};
 
 #[derive(Deserialize)]
 #[serde(bound(deserialize = "'de: 'a"))]
@@ -46,6 +48,8 @@ struct Resource {
     name: String,
     index: Option<PathStep>,
     deposed: Option<String>,
+    #[serde(default)]
+    provider_name: String,
     action_reason: Option<String>,
     change: RawChange,
 }
@@ -123,6 +127,8 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     let outputs = reader.outputs(&raw_plan)?;
     let has_configuration = raw_plan.configuration.is_some();
     let has_module_providers = raw_plan.configuration.as_ref().is_some_and(Configuration::has_module_providers);
+    let with_logins =
+        raw_plan.configuration.as_ref().map(Configuration::providers_with_read_logins).unwrap_or_default();
     raw_plan.configuration.unwrap_or_default().root_module.collect_block_configs("", &mut reader.arguments);
 
     let mut changes = reader.list("resource_changes", raw_plan.resource_changes, resource)?;
@@ -136,8 +142,16 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     let mut drift = reader.list("resource_drift", raw_plan.resource_drift, resource)?;
     drift.retain(is_real_drift);
     let errored = raw_plan.errored.unwrap_or(false);
-    let objects = raw_plan.prior_state.map(|state| state.values.objects()).unwrap_or_default();
+    let prior = raw_plan.prior_state.map(|state| state.values).unwrap_or_default();
+    let objects = prior.objects();
+    let holds_login = changes.iter().any(|change| with_logins.contains(&change.provider)) && prior.has_data_sources();
+    // One that waits for another resource is read at apply, but its backend may be known already.
+    let deferred = changes.iter().filter(|change| change.type_name == remote_states::TYPE);
+    let deferred = deferred.filter_map(|change| remote_states::read(change.raw.after.as_deref()?));
     Ok(Plan {
+        remote_states: prior.remote_states().into_iter().chain(deferred).collect(),
+        holds_login,
+        data_credentials: if holds_login { prior.data_credentials() } else { Default::default() },
         changes: changes.into(),
         unchanged: unchanged.into(),
         // `-target` leaves the other objects out of the changes, and early formats have no prior state.
@@ -256,6 +270,7 @@ fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
         index: resource.index,
         previous_address: resource.previous_address.filter(|previous| *previous != resource.address),
         deposed: resource.deposed,
+        provider: resource.provider_name,
         ..resource.change.into_change(kind, resource.address)
     }))
 }

@@ -8,7 +8,8 @@ use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::configuration::NamedValue;
-use super::{PathStep, PlanError, Secrets, Value, input};
+use super::{PathStep, PlanError, Secrets, Value, input, remote_states};
+use crate::model::RemoteState;
 
 const STATE_VERSION: u32 = 4;
 
@@ -21,6 +22,8 @@ pub struct State {
     pub objects: Vec<StoredObject>,
     /// The managed resources, in the order of the file.
     pub managed: Vec<StoredResource>,
+    /// The other states that its data sources read.
+    pub remote_states: Vec<RemoteState>,
     pub outputs: Vec<Output>,
     /// Each output's JSON as the state has it. Not redacted.
     pub values: BTreeMap<String, SecretString>,
@@ -132,7 +135,7 @@ impl State {
     }
 
     fn from_raw(raw: RawState, mut secrets: Secrets) -> serde_json::Result<Self> {
-        let (mut objects, mut managed) = (Vec::new(), Vec::new());
+        let (mut objects, mut managed, mut read) = (Vec::new(), Vec::new(), Vec::new());
         for resource in raw.resources.into_iter().flatten() {
             resource.instances.iter().try_for_each(|instance| instance.add_secrets(&mut secrets))?;
             if resource.mode == "managed" {
@@ -141,6 +144,8 @@ impl State {
                 objects.extend(resource.instances.iter().map(|instance| instance.object(&address)));
                 let depends_on = resource.instances.into_iter().filter_map(|one| one.dependencies).flatten().collect();
                 managed.push(StoredResource { address, provider: resource.provider.unwrap_or_default(), depends_on });
+            } else if resource.type_name == remote_states::TYPE {
+                read.extend(resource.instances.iter().filter_map(|instance| remote_states::read(instance.attributes?)));
             }
         }
         let (mut outputs, mut values) = (Vec::new(), BTreeMap::new());
@@ -160,6 +165,7 @@ impl State {
             resources: objects.iter().map(|object| secrets.redact(&object.address)).collect(),
             objects,
             managed,
+            remote_states: read,
             outputs: outputs.iter().map(|output| output.redacted(&secrets)).collect(),
             values,
             secrets,

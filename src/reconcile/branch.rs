@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 
-use super::repository::Repository;
+use super::repository::{Repository, View};
 use super::snapshot::{self, BRANCH_GRACE};
 use super::sweep::OVERLAP;
 use crate::decide::ProjectTree;
@@ -34,11 +34,12 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
         Some(seen) if repository.has(&seen.commit).await? => Some(seen),
         _ => None,
     };
+    let view = View { pull: None, default: Some(&default).filter(|default| default.branch != name) };
     let before = match seen {
-        Some(seen) => past_tree(repository, name, &seen.commit).await?,
+        Some(seen) => past_tree(repository, name, &seen.commit, view).await?,
         None => None,
     };
-    let advances = advances(repository, name, seen, before.as_ref(), commit).await?;
+    let advances = advances(repository, name, seen, before.as_ref(), commit, view).await?;
     records.foreign =
         repository.foreign(before.iter().chain(advances.iter().map(|advance| &advance.tree)), &records).await?;
     let facts = BranchFacts {
@@ -59,13 +60,16 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
             .await?;
         return Ok(Some(unexplained_since + MERGE_LAG));
     }
-    if seen.is_none_or(|seen| seen.commit != *commit) {
-        decision.writes.wake.extend(store.pulls_into(key, name).await?.into_iter().map(|subject| subject.topic));
+    if !decision.is_waiting {
+        if seen.is_none_or(|seen| seen.commit != *commit) {
+            decision.writes.wake.extend(store.pulls_into(key, name).await?.into_iter().map(|subject| subject.topic));
+        }
+        decision.writes.subject_state =
+            Some(SubjectState { tip: Some(SeenTip { commit: commit.clone(), at: now }), ..SubjectState::default() });
     }
-    decision.writes.subject_state =
-        Some(SubjectState { tip: Some(SeenTip { commit: commit.clone(), at: now }), ..SubjectState::default() });
     repository.store_sources(&decision.writes.checkouts).await?;
     store.commit(lease, &Index::default(), &decision.writes).await?;
+    repository.service.wake_loops();
     Ok(None)
 }
 
@@ -76,6 +80,7 @@ async fn advances(
     seen: Option<&SeenTip>,
     before: Option<&ProjectTree>,
     tip: &Sha,
+    view: View<'_>,
 ) -> Result<Vec<Advance>> {
     let mut advances: Vec<Advance> = Vec::new();
     if let Some(seen) = seen.filter(|seen| seen.commit != *tip) {
@@ -91,24 +96,29 @@ async fn advances(
             });
             let Some(pull) = merged_here else { continue };
             let parent = match index.checked_sub(1) {
-                Some(earlier) => past_tree(repository, name, &commits[earlier]).await?,
+                Some(earlier) => past_tree(repository, name, &commits[earlier], view).await?,
                 None => before.cloned(),
             };
             let planned =
                 repository.service.store.planned_by(&repository.known.key.subject(Topic::Pull(pull.number))).await?;
             let merge = Some(Merge { pull: pull.number, parent, planned });
-            advances.extend(past_tree(repository, name, commit).await?.map(|tree| Advance { tree, merge }));
+            advances.extend(past_tree(repository, name, commit, view).await?.map(|tree| Advance { tree, merge }));
         }
     }
     if advances.last().is_none_or(|advance| advance.tree.commit != *tip) {
-        advances.push(Advance { tree: repository.tree(name, tip, None).await?, merge: None });
+        advances.push(Advance { tree: repository.tree(name, tip, view).await?, merge: None });
     }
     Ok(advances)
 }
 
 /// `None` if the commit is over a limit, which must not stop the branch once a later one is within it.
-async fn past_tree(repository: &Repository<'_>, name: &str, commit: &Sha) -> Result<Option<ProjectTree>> {
-    match repository.tree(name, commit, None).await {
+async fn past_tree(
+    repository: &Repository<'_>,
+    name: &str,
+    commit: &Sha,
+    view: View<'_>,
+) -> Result<Option<ProjectTree>> {
+    match repository.tree(name, commit, view).await {
         Err(error) if error.is::<OverLimit>() => Ok(None),
         tree => tree.map(Some),
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
-use super::repository::Repository;
+use super::repository::{Repository, View};
 use super::rights;
 use super::snapshot_cache::ForgeSnapshot;
 use crate::command::{self, Origin, Verb};
@@ -54,7 +54,9 @@ pub(super) async fn observe(
     let base_branch = pull.map(|pull| &pull.base_branch).or_else(|| drifted?.tracked.as_ref());
     let base = match base_branch.and_then(|name| refs.branches.get_key_value(name)) {
         Some((name, _)) if *name == default.branch => Some(default.clone()),
-        Some((name, commit)) => Some(repository.tree(name, commit, number).await?),
+        Some((name, commit)) => {
+            Some(repository.tree(name, commit, View { pull: number, default: Some(&default) }).await?)
+        }
         None => None,
     };
     let settings = repository.config.settings.clone();
@@ -73,7 +75,7 @@ pub(super) async fn observe(
         // A forge stops following the branch of a closed pull request, and `--from head` must not.
         let newest = refs.branches.get(&pull.head_branch).filter(|_| *trusted && pull.state != PullState::Open);
         let latest = Pull { head: newest.unwrap_or(&pull.head).clone(), ..pull.clone() };
-        facts.proposed = proposed(repository, &latest, facts.base.as_ref(), &facts.commands).await?;
+        facts.proposed = proposed(repository, &latest, &mut facts).await?;
         if snapshot.is_fresh && rights::may_need_review(&facts, &records) {
             facts.review = rights::review(repository, pull, facts.base.as_ref(), &mut facts.rights_unread).await?;
         }
@@ -135,13 +137,13 @@ fn new_command(repository: &Repository, inbox: &Inbox, comment: &Comment) -> Opt
 async fn proposed(
     repository: &Repository<'_>,
     pull: &Pull,
-    base: Option<&ProjectTree>,
-    commands: &[PendingCommand],
+    facts: &mut Facts,
 ) -> Result<Option<Result<ProjectTree, PlanBlocker>>> {
+    let Facts { base, default, commands, changed_files, .. } = facts;
     if pull.state != PullState::Open {
         let needs_head = |pending: &PendingCommand| pending.verb() == Some(&Verb::Destroy { from: Some(Origin::Head) });
         return match commands.iter().any(needs_head) && repository.has(&pull.head).await? {
-            true => tree_of(repository, pull, &pull.head, None).await.map(Some),
+            true => tree_of(repository, pull, default, &pull.head, None).await.map(Some),
             false => Ok(None),
         };
     }
@@ -150,10 +152,13 @@ async fn proposed(
     };
     let (onto, head) = (base.commit.clone(), pull.head.clone());
     match repository.git(move |mirror| mirror.merge(&onto, &head)).await {
-        Ok(Merge::Clean { tree }) => tree_of(repository, pull, &tree, Some(&base.commit)).await.map(Some),
+        Ok(Merge::Clean { tree, changed }) => {
+            *changed_files = changed;
+            tree_of(repository, pull, default, &tree, Some(base.commit.clone())).await.map(Some)
+        }
         Ok(Merge::Conflict { files }) => Ok(Some(Err(PlanBlocker::Conflict(files)))),
         // git gives up on a tree that is far past furrow's own limit.
-        Err(error) => match tree_of(repository, pull, &pull.head, None).await? {
+        Err(error) => match tree_of(repository, pull, default, &pull.head, None).await? {
             Err(limit @ PlanBlocker::Limit(_)) => Ok(Some(Err(limit))),
             _ => Err(error),
         },
@@ -163,22 +168,20 @@ async fn proposed(
 async fn tree_of(
     repository: &Repository<'_>,
     pull: &Pull,
+    default: &ProjectTree,
     tree: &Sha,
-    merged_into: Option<&Sha>,
+    merged_into: Option<Sha>,
 ) -> Result<Result<ProjectTree, PlanBlocker>> {
     let scan = match repository.scan(tree, None).await {
         Ok(scan) => scan,
         Err(error) => return Ok(Err(PlanBlocker::Limit(error.downcast::<OverLimit>()?.0))),
     };
-    let projects = match scan.projects.clone() {
-        Ok(projects) => projects,
-        Err(error) => {
-            return Ok(Err(PlanBlocker::Config(repository.service.config.secrets.redact(&error.to_string()))));
-        }
-    };
-    let mut tree = ProjectTree::new(&repository.known.key, Some(pull.number), &pull.head_branch, &pull.head, projects);
-    tree.merged_into = merged_into.cloned();
-    (tree.unlisted_roots, tree.common) = (scan.unlisted_roots.clone(), scan.common.clone());
+    if let Err(error) = &scan.projects {
+        return Ok(Err(PlanBlocker::Config(repository.service.config.secrets.redact(&error.to_string()))));
+    }
+    let view = View { pull: Some(pull.number), default: Some(default) };
+    let mut tree = repository.locate(&scan, view.pull, &pull.head_branch, &pull.head, view).await?;
+    tree.merged_into = merged_into;
     Ok(Ok(tree))
 }
 

@@ -5,15 +5,18 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use jiff::Timestamp;
+use tokio::sync::Mutex;
 
 use super::Reconciler;
 use crate::config::RepoConfig;
-use crate::decide::{ProjectTree, Records};
+use crate::decide::{Locator, ProjectTree, Records};
 use crate::forge::Forge;
-use crate::model::{Checkout, OverLimit, PullNumber, Repo, RepoKey, SeenTip, Sha, StateId, SubjectState, Topic, User};
+use crate::model::{
+    Checkout, Entry, KnownRoots, OverLimit, PullNumber, Repo, RepoKey, SeenTip, Sha, StateId, SubjectState, Topic, User,
+};
 use crate::report::markdown::code;
 use crate::runtime::blocking;
-use crate::source::{MIRRORS, Mirror, ProjectsFile, Refs, Scan};
+use crate::source::{Mirror, ProjectsFile, Refs, Scan, mirror_dir};
 use crate::store::KnownRepo;
 
 /// Source archives are stored in batches of about this many bytes.
@@ -27,6 +30,17 @@ pub(super) struct Repository<'a> {
     pub repo: Repo,
     pub config: &'a RepoConfig,
     mirror: Arc<Mirror>,
+    /// Read when it is first needed, which is after the pass has read its runs.
+    known_roots: Mutex<Option<KnownRoots>>,
+}
+
+/// Whom a tree is read for.
+#[derive(Clone, Copy)]
+pub(super) struct View<'a> {
+    /// Ephemeral projects are located as they are for this pull request.
+    pub pull: Option<PullNumber>,
+    /// The default branch, which has the steps. `None` for a commit of that branch.
+    pub default: Option<&'a ProjectTree>,
 }
 
 impl<'a> Repository<'a> {
@@ -55,9 +69,9 @@ impl<'a> Repository<'a> {
             return Ok(None);
         };
         let (forge, bot) = (connection.forge.as_ref(), connection.bot.get_or_init(|| bot));
-        let new_mirror = || Arc::new(Mirror::new(service.config.data_dir.join(MIRRORS).join(format!("{key}.git"))));
+        let new_mirror = || Arc::new(Mirror::new(mirror_dir(&service.config.data_dir, key)));
         let mirror = service.mirrors.lock().entry(key.clone()).or_insert_with(new_mirror).clone();
-        Ok(Some(Self { service, forge, bot, known, repo, config, mirror }))
+        Ok(Some(Self { service, forge, bot, known, repo, config, mirror, known_roots: Mutex::default() }))
     }
 
     pub async fn git<T: Send + 'static>(&self, work: impl FnOnce(&Mirror) -> Result<T> + Send + 'static) -> Result<T> {
@@ -87,7 +101,7 @@ impl<'a> Repository<'a> {
     }
 
     /// A branch's projects. If its `furrow.yaml` does not parse, the last valid one is used.
-    pub async fn tree(&self, branch: &str, commit: &Sha, pull: Option<PullNumber>) -> Result<ProjectTree> {
+    pub async fn tree(&self, branch: &str, commit: &Sha, view: View<'_>) -> Result<ProjectTree> {
         let own = self.scan_branch(branch, commit).await?;
         let valid = match &own.projects {
             Ok(_) => own.clone(),
@@ -96,12 +110,54 @@ impl<'a> Repository<'a> {
                 None => own.clone(),
             },
         };
-        let mut tree =
-            ProjectTree::new(&self.known.key, pull, branch, commit, valid.projects.clone().unwrap_or_default());
-        tree.common = valid.common.clone();
+        let mut tree = self.locate(&valid, None, branch, commit, view).await?;
         tree.has_valid_config = own.projects.is_ok();
         tree.unlisted_roots = own.unlisted_roots.clone();
         Ok(tree)
+    }
+
+    /// Locates a scan's projects. `origin` is the pull request whose code they are.
+    pub async fn locate(
+        &self,
+        scan: &Scan,
+        origin: Option<PullNumber>,
+        branch: &str,
+        commit: &Sha,
+        View { pull, default }: View<'_>,
+    ) -> Result<ProjectTree> {
+        let (store, repo) = (&self.service.store, &self.known.key);
+        let mut cached = self.known_roots.lock().await;
+        loop {
+            let known = match cached.take() {
+                Some(known) => known,
+                None => store.known_roots(repo).await?,
+            };
+            let mut tree = {
+                let variable = |entry: &Entry, name: &str| {
+                    self.service.config.plan_variable(self.config, &entry.dir, entry.ephemeral, name)
+                };
+                let locator = Locator {
+                    repo,
+                    pull,
+                    default: default.map(|tree| tree.projects.as_slice()),
+                    allow_steps: self.config.settings.allow_steps,
+                    allows_local_state: self.config.settings.allows_local_state,
+                    variable: &variable,
+                    known: &known,
+                    now: Timestamp::now(),
+                };
+                ProjectTree::new(locator, origin, branch, commit, scan.projects.clone().unwrap_or_default())
+            };
+            let locations = tree.located.iter().filter_map(|located| located.location.as_ref().ok());
+            let claims: Vec<_> = locations.filter_map(|it| Some((it.claims.clone()?, it.address.clone()))).collect();
+            if claims.is_empty() {
+                *cached = Some(known);
+                (tree.id, tree.common, tree.unlisted_roots) =
+                    (scan.tree.clone(), scan.common.clone(), scan.unlisted_roots.clone());
+                return Ok(tree);
+            }
+            store.claim_former_ids(repo, &claims).await?;
+        }
     }
 
     async fn scan_branch(&self, branch: &str, commit: &Sha) -> Result<Arc<Scan>> {
@@ -122,7 +178,7 @@ impl<'a> Repository<'a> {
             store.keep_projects_file(&self.known.key, &scan.file.0).await?;
         }
         self.follow(refs, branch).await?;
-        self.tree(branch, commit, pull).await.map(Some)
+        self.tree(branch, commit, View { pull, default: None }).await.map(Some)
     }
 
     /// Starts tracking a branch, unless it is tracked already. Earlier merges into it are not processed.

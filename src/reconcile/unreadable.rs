@@ -35,7 +35,7 @@ pub(super) async fn manage_previews(
     let Some(commit) = records.environments.values().find_map(|own| Some(own.source.as_ref()?.commit.clone())) else {
         return Ok(None);
     };
-    let tree = ProjectTree::unread(&subject.repo, &commit);
+    let tree = ProjectTree::unread(&commit);
     let facts = Facts::new(subject.clone(), config.settings.clone(), tree, Timestamp::now(), random_seed()?);
     let (writes, again) = decide_offline(&facts, records, why);
     store.commit_without_forge(lease, &writes).await?;

@@ -14,17 +14,19 @@ use rustix::process::{Signal, kill_current_process_group};
 use tokio::process::Command;
 use tokio::time::Instant;
 
-use super::files::{open_regular, replace};
+use super::checkout::clone;
+use super::files::{open_regular, read, read_json, replace};
 use super::host::isolate;
-use super::init::{self, collisions, lock_file};
+use super::init::{self, collisions, lock_file, workspace};
 use super::invocation::{Exit, Invocation, Stage};
 use super::job::Job;
-use super::processes;
-use super::run_dir::{EXIT_FILE, PLAN_FILE, PLAN_JSON_FILE, STARTED_FILE, boot_id};
+use super::run_dir::{EXIT_FILE, PLAN_FILE, PLAN_JSON_FILE, SEEN_BACKEND_FILE, STARTED_FILE, boot_id};
 use super::sandbox::kernel;
 use super::session::Runner;
 use super::steps::policy;
+use super::{processes, renewal, tool};
 use crate::disk::is_full;
+use crate::model::Backend;
 
 pub fn run(control: &Path) -> Result<()> {
     rustix::process::setsid().context("the runner is started by `furrow serve`, not by hand")?;
@@ -40,7 +42,15 @@ pub fn run(control: &Path) -> Result<()> {
     let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let exit = Exit { variables: names.filter(|name| name.starts_with("TF_VAR_")).collect(), ..Exit::default() };
     let deadline = Instant::now() + job.time_limit;
-    let mut runner = Runner { job: &job, control, options: &[], deadline, exit, workspace: None };
+    let mut runner = Runner {
+        job: &job,
+        control,
+        deadline,
+        exit,
+        workspace: None,
+        lacks_workspace: false,
+        is_init_unfinished: false,
+    };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(runner.run_all());
     // Kill whatever a step, provider or provisioner left running, before anyone reads the checkout.
     processes::end_descendants();
@@ -71,13 +81,30 @@ impl Runner<'_> {
             });
             self.exit.steps.push((invocation.stage, succeeded));
         }
+        // An engine that is too old may fail before its event stream can name its version.
+        let has_failed =
+            [Stage::Init, Stage::Workspace, Stage::Main].iter().any(|it| self.exit.succeeded(*it) == Some(false));
+        if has_failed
+            && !self.is_stopped()
+            && !self.job.writes
+            && read(&Stage::Main.file(self.control, "out")).is_empty()
+        {
+            self.version().await.ok();
+        }
     }
 
     async fn run_one(&mut self, invocation: &Invocation) -> Result<bool> {
         let job = self.job;
         match invocation.stage {
+            Stage::Checkout => {
+                clone::complete(self, job.origin.as_ref().is_some_and(|it| it.is_whole)).await.map(|()| true)
+            }
             Stage::Init => init::initialise(self, invocation).await,
-            Stage::Workspace => init::select_workspace(self, invocation).await,
+            Stage::Workspace => workspace::create(self, invocation).await,
+            Stage::Delete => workspace::delete(self, invocation).await,
+            Stage::Renew => renewal::renew(self, invocation).await,
+            // An inspection creates no workspace, and one that does not exist has an empty state.
+            Stage::State if self.lacks_workspace => Ok(true),
             Stage::Hook(_) => self.hook(invocation).await,
             Stage::Policy(_) => self.check_policies(invocation).await,
             Stage::Probe => collisions::run_with_retries(self, invocation).await,
@@ -89,7 +116,11 @@ impl Runner<'_> {
 
     /// Copies the plan file to where the project's code cannot change it. That copy is what is shown and applied.
     async fn plan(&mut self, invocation: &Invocation) -> Result<bool> {
-        let succeeded = self.engine(invocation).await?;
+        let backend: Option<Backend> = read_json(&self.control.join(SEEN_BACKEND_FILE));
+        let succeeded = match backend.is_some_and(|backend| matches!(backend.kind.as_str(), "cloud" | "remote")) {
+            true => self.engine(&tool::refusing_remote_runs(invocation)).await?,
+            false => self.engine(invocation).await?,
+        };
         if !succeeded {
             // The cached `init` may be why it failed.
             self.job.init.cache_slot.iter().for_each(|slot| drop(std::fs::remove_file(&slot.file)));
@@ -117,8 +148,8 @@ impl Runner<'_> {
     }
 
     async fn hook(&mut self, invocation: &Invocation) -> Result<bool> {
-        if self.job.writes && self.workspace.is_none() {
-            self.workspace = Some(self.sandboxed(|| Ok(init::selected_workspace(&self.job.dir)))?);
+        if self.job.applies && self.workspace.is_none() {
+            self.workspace = Some(self.sandboxed(|| Ok(workspace::selected(&self.job.dir)))?);
         }
         let mut command = Command::new("/bin/sh");
         command.current_dir(&self.job.dir).envs(&self.job.hook_variables);

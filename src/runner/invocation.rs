@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::version::Version;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Invocation {
     #[serde(rename = "name")]
@@ -16,20 +18,23 @@ pub struct Invocation {
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "lowercase")]
 pub enum Stage {
+    /// git, for the history, the attributes and the submodules.
+    Checkout,
+    /// `version`, which is run only where it matters.
+    Version,
     Init,
     /// The download of a provider into the cache, which is part of `Init`.
     Fetch,
     Workspace,
+    /// Makes an approved plan again, for a fresh login.
+    Renew,
     /// `plan`, `apply`, or the operator's command.
     Main,
     Show,
     Graph,
     State,
-    /// Selects the default workspace, since the selected one cannot be deleted.
-    #[serde(rename = "leave")]
-    #[strum(to_string = "leave")]
-    SelectDefault,
     /// `workspace delete`.
+    #[serde(alias = "leave")]
     Delete,
     /// One of the project's `steps`, by its index.
     #[strum(to_string = "hook({0})")]
@@ -58,6 +63,12 @@ pub struct Exit {
     /// A signal ended [`Stage::Main`].
     #[serde(default)]
     pub was_killed: bool,
+    /// `init` chose another state than the run's.
+    #[serde(default)]
+    pub wrong_state: bool,
+    /// The engine's, if it was asked.
+    #[serde(default)]
+    pub version: Option<Version>,
     /// The names of the run's `TF_VAR_` variables.
     pub variables: Vec<String>,
 }
@@ -72,12 +83,12 @@ pub enum Stop {
 impl Exit {
     /// `None` if the stage did not run.
     pub fn succeeded(&self, stage: Stage) -> Option<bool> {
-        self.steps.iter().find(|(other, _)| *other == stage).map(|(_, succeeded)| *succeeded)
+        self.steps.iter().rfind(|(other, _)| *other == stage).map(|(_, succeeded)| *succeeded)
     }
 
     pub fn may_have_made_workspace(&self) -> bool {
         self.steps.iter().any(|(stage, succeeded)| match stage {
-            Stage::Init | Stage::Hook(_) => false,
+            Stage::Checkout | Stage::Init | Stage::Hook(_) => false,
             Stage::Workspace => *succeeded || self.stopped.is_some(),
             _ => true,
         })

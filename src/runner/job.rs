@@ -7,12 +7,13 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+use super::checkout::clone::Origin;
 use super::checkout::local_state::LocalState;
 use super::files::read_json;
 use super::invocation::{Invocation, Stage};
 use super::run_dir::JOB_FILE;
 use super::sandbox::Sandbox;
-use crate::model::Digest;
+use crate::model::{Digest, Engine, StateId};
 
 /// How long an interrupted engine gets to save its state, and how long reading a state may take.
 pub const GRACE: Duration = Duration::from_secs(10 * 60);
@@ -21,6 +22,8 @@ const SHORT_GRACE: Duration = Duration::from_secs(10);
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Job {
     pub program: PathBuf,
+    #[serde(default)]
+    pub engine: Engine,
     pub work: PathBuf,
     /// The project's directory, inside `work`.
     pub dir: PathBuf,
@@ -32,6 +35,11 @@ pub struct Job {
     /// Whether its plan file is saved, to be shown and applied. A trial's is not.
     #[serde(rename = "seals")]
     pub saves_plan: bool,
+    #[serde(default)]
+    pub applies: bool,
+    /// Where the checkout's history and submodules come from.
+    #[serde(default)]
+    pub origin: Option<Origin>,
     pub conftest: Option<PathBuf>,
     /// Extra environment variables for the project's `steps`.
     pub hook_variables: BTreeMap<String, String>,
@@ -60,7 +68,8 @@ impl Job {
     /// The sandbox for anything that works on the checkout.
     pub fn project_sandbox(&self) -> Sandbox {
         let own = [self.work.clone(), self.temp.clone()];
-        self.sandbox.clone().writing(own).reading([self.init.cache.dir.clone()])
+        let history = self.origin.iter().map(|origin| origin.mirror.join("objects"));
+        self.sandbox.clone().writing(own).reading(history.chain([self.init.cache.dir.clone()]))
     }
 }
 
@@ -69,15 +78,37 @@ pub struct Init {
     pub cache: ProviderCache,
     /// Extra environment variables for `init`.
     pub variables: BTreeMap<String, String>,
-    /// The `-var-file` options, if the engine can evaluate variables during `init`.
+    /// The project's variable files, from its directory.
     #[serde(default)]
-    pub early_values: Vec<String>,
+    pub var_files: Vec<String>,
+    /// The `-backend-config` options.
+    #[serde(default)]
+    pub backend_options: Vec<String>,
+    #[serde(default)]
+    pub workspace: String,
+    #[serde(default)]
+    pub expected: Expected,
+    /// Whether `init` builds on what a step's own `init` has recorded.
+    #[serde(default)]
+    pub keeps_backend: bool,
     /// Whether furrow may write a local backend's `.terraform` files itself. A trial may swap the backend, so it may
     /// not.
     #[serde(rename = "is_as_laid_out")]
     pub allows_shortcuts: bool,
     #[serde(rename = "memo")]
     pub cache_slot: Option<InitCacheSlot>,
+}
+
+/// The state that `init` must arrive at.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Expected {
+    /// The source was stored without an address, or the run works on a scratch state.
+    #[default]
+    Unchecked,
+    /// The run is to find out.
+    Any,
+    Address(StateId),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

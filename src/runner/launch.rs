@@ -10,19 +10,24 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
+use super::checkout::clone::Origin;
 use super::checkout::local_state::LocalState;
+use super::checkout::manifest::{self, Manifest};
 use super::checkout::{bundle, disk_space, rollback};
 use super::files;
 use super::host::Host;
 use super::init::{self, providers};
-use super::invocation::When;
-use super::job::{Init, InitCacheSlot, Job, ProviderCache};
-use super::run_dir::{EXIT_FILE, INPUTS_FILE, JOB_FILE, PLAN_JSON_FILE, RUNNER_LOG, RunDir, STARTED_FILE};
+use super::invocation::{Invocation, Stage, When};
+use super::job::{Expected, Init, InitCacheSlot, Job, ProviderCache};
+use super::run_dir::{
+    ERRORED_FILE, EXIT_FILE, INPUTS_FILE, JOB_FILE, PLAN_JSON_FILE, RUNNER_LOG, RunDir, STARTED_FILE,
+};
 use super::spec::{Credentials, RunInputs, RunSpec};
 use super::steps::{hooks, policy};
 use super::{processes, tool};
 use crate::config::ServerConfig;
-use crate::model::{Digest, Moment, Operation, OutputValue, RunSource};
+use crate::model::{Digest, Moment, Operation, OutputValue, Question, RunSource};
+use crate::source::mirror_dir;
 
 const LEAST_RESERVED: u64 = 1 << 20;
 /// The bytes to reserve for one object, in the state and in the event stream.
@@ -35,24 +40,29 @@ pub struct Launch<'a> {
     pub(super) inputs: &'a RunInputs,
     pub(super) host: Host,
     pub(super) dir: RunDir,
+    /// The repository's URL. Empty if its forge was removed from the server file.
+    pub(super) url: String,
 }
 
 impl<'a> Launch<'a> {
     pub fn new(server: &ServerConfig, spec: &'a RunSpec, inputs: &'a RunInputs) -> Result<Self> {
         let host = Host::for_run(spec, server, &inputs.credentials.variables)?;
-        Ok(Self { spec, inputs, host, dir: RunDir::new(&server.data_dir, spec) })
+        let forge = server.forges.iter().find(|forge| forge.name == spec.subject.repo.forge);
+        let url = forge.map(|forge| format!("{}/{}.git", forge.url.as_str().trim_end_matches('/'), spec.repo_path));
+        Ok(Self { spec, inputs, host, url: url.unwrap_or_default(), dir: RunDir::new(&server.data_dir, spec) })
     }
 
     /// Blocks until the runner ends. `may_start` is called just before it starts, and returns the deadline for
     /// starting.
     pub fn execute(&self, may_start: impl FnOnce() -> Result<SystemTime>) -> Result<()> {
-        self.lay_out()?;
+        let job = self.lay_out()?;
         self.reserve_space()?;
-        self.spawn(&Job { start_by: Some(may_start()?), ..self.job() })
+        self.spawn(&Job { start_by: Some(may_start()?), ..job })
     }
 
     /// Rebuilds the run's directories from the source archive and the plan's bundle. Each runner needs a fresh set.
-    pub(super) fn lay_out(&self) -> Result<()> {
+    /// Returns the job to run in them.
+    pub(super) fn lay_out(&self) -> Result<Job> {
         let Self { spec, inputs, dir, .. } = self;
         dir.remove_work()?;
         dir.remove_control()?;
@@ -60,12 +70,16 @@ impl<'a> Launch<'a> {
         std::fs::create_dir_all(dir.home())?;
         DirBuilder::new().mode(0o700).create(dir.temp())?;
         bundle::unpack(&inputs.source, &dir.source())?;
+        let manifest = Manifest::take(&dir.work)?;
+        std::fs::write(dir.control.join(manifest::FILE), serde_json::to_vec(&manifest)?)?;
         if let Some(bundle) = &inputs.bundle {
             bundle::unpack(bundle, &dir.work)?;
         }
         // A bundle holds what the project's code wrote, which may include symlinks.
         let is_inside = |root: PathBuf| dir.work.canonicalize().is_ok_and(|work| root.starts_with(work));
         ensure!(dir.root(spec).canonicalize().is_ok_and(is_inside), "the project's directory is not in its checkout");
+        // One that was committed must not be taken for a state that this run could not save.
+        files::remove_file(&dir.root(spec).join(ERRORED_FILE))?;
         if spec.operation.as_apply().is_some() {
             std::fs::copy(dir.plan_file(), dir.protected_plan()).context("the plan's bundle has no plan file")?;
         } else {
@@ -73,13 +87,15 @@ impl<'a> Launch<'a> {
         }
         if let Some(json) = &inputs.plan_json {
             files::replace(&dir.work.join(PLAN_JSON_FILE), json.as_slice())?;
+            std::fs::write(dir.control.join(PLAN_JSON_FILE), json)?;
         }
         if !spec.source.inputs.is_empty() {
             files::replace(&dir.work.join(INPUTS_FILE), inputs_json(&spec.source).as_bytes())?;
         }
         policy::lay_out(&dir.control, spec, inputs, &self.host)?;
         rollback::lay_out(spec, &dir.root(spec))?;
-        LocalState::of(spec, dir).map_or(Ok(()), |state| state.lay_out(spec, &dir.root(spec)))
+        LocalState::of(spec, dir).map_or(Ok(()), |state| state.lay_out(spec, &dir.root(spec)))?;
+        Ok(self.job(self.origin(manifest.has_file_named(".gitattributes"))))
     }
 
     /// Reserves disk space for what must not be lost after a change: the new local state, and the engine's events.
@@ -101,17 +117,22 @@ impl<'a> Launch<'a> {
         disk_space::require_free(&dir.data_dir, 2 * size)
     }
 
-    pub(super) fn job(&self) -> Job {
+    fn job(&self, origin: Origin) -> Job {
         let Self { spec, host, dir, .. } = self;
         let hooks = |moment| hooks::steps(spec, moment).filter(|_| spec.allow_steps);
         let pull_state = tool::pull_state().when(When::MainRan);
         let changes_state = spec.operation.as_apply().is_some() || spec.operation.is_state_command();
-        let steps = (hooks(Moment::BeforePlan).chain(tool::prepare(&spec.source)).chain(hooks(Moment::BeforeApply)))
+        let checkout = origin.needs_git().then(|| Invocation::new(Stage::Checkout, &[]));
+        let steps = (checkout.into_iter().chain(hooks(Moment::BeforePlan)).chain(tool::prepare(spec)))
+            .chain(hooks(Moment::BeforeApply))
             .chain(tool::operation(spec, dir))
             .chain(hooks(Moment::AfterPlan).chain(policy::steps(&dir.control)))
             .chain(hooks(Moment::AfterApply).chain(changes_state.then_some(pull_state)));
         Job {
             program: host.program.clone(),
+            engine: spec.source.engine,
+            applies: spec.operation.as_apply().is_some(),
+            origin: Some(origin),
             work: dir.work.clone(),
             dir: dir.root(spec),
             time_limit: spec.time_limit,
@@ -125,6 +146,22 @@ impl<'a> Launch<'a> {
             sandbox: host.sandbox.clone(),
             init: self.init(),
             steps: steps.collect(),
+        }
+    }
+
+    fn origin(&self, has_attributes: bool) -> Origin {
+        let Self { spec: RunSpec { source, subject, .. }, inputs, dir, .. } = self;
+        Origin {
+            dir: dir.source(),
+            mirror: mirror_dir(&dir.data_dir, &subject.repo),
+            url: self.url.clone(),
+            branch: source.branch.clone(),
+            commit: source.commit.clone(),
+            base: source.merged_into.clone(),
+            has_bundle: inputs.bundle.is_some(),
+            has_attributes,
+            is_whole: source.is_whole,
+            proxy: inputs.credentials.module_proxy.get().map(|proxy| (proxy.url(), proxy.token.clone())),
         }
     }
 
@@ -144,7 +181,14 @@ impl<'a> Launch<'a> {
                 is_bypassed: cli_config.has_other_sources,
             },
             variables,
-            early_values: tool::early_options(&spec.source, &dir.plan_file()),
+            var_files: tool::var_files(&spec.source, &dir.plan_file()),
+            backend_options: tool::backend_options(&spec.source),
+            workspace: spec.source.workspace.clone(),
+            expected: match (&spec.operation, &spec.source.address) {
+                (Operation::Inspect(Question::State), _) => Expected::Any,
+                (_, address) => address.clone().map_or(Expected::Unchecked, Expected::Address),
+            },
+            keeps_backend: spec.keeps_backend(),
             allows_shortcuts: !matches!(spec.operation, Operation::Prove { .. }),
             cache_slot: self.init_cache_slot(),
         }
@@ -153,8 +197,8 @@ impl<'a> Launch<'a> {
     /// Only a plan without `before_plan` steps uses the `init` cache, since a step could change what `init` does.
     fn init_cache_slot(&self) -> Option<InitCacheSlot> {
         let Self { spec, host, dir, .. } = self;
-        let has_step_before = spec.source.steps.iter().any(|hook| hook.moment == Moment::BeforePlan);
-        let plan = spec.operation.as_plan().filter(|_| self.inputs.bundle.is_none() && !has_step_before)?;
+        let plan =
+            spec.operation.as_plan().filter(|_| self.inputs.bundle.is_none() && !spec.source.has_early_step())?;
         let engine = host.program.metadata().ok()?;
         let engine = (&host.program, engine.len(), engine.modified().ok()?);
         // A root whose `init` reads a variable is not cached at all.

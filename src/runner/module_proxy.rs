@@ -1,4 +1,4 @@
-//! Configures `init`'s git to fetch modules on the run's own forge through furrow's loopback proxy.
+//! Configures git to fetch modules and submodules on the run's own forge through furrow's loopback proxy.
 //!
 //! git gets a token for the proxy that is valid for one run, and never the bot's token.
 
@@ -47,8 +47,12 @@ impl ModuleProxy {
         variables
     }
 
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+
     fn settings(&self, ssh: bool) -> Vec<(String, String)> {
-        let (proxy, host) = (format!("http://{}", self.address), self.forge.host_str().unwrap_or_default());
+        let (proxy, host) = (self.url(), self.forge.host_str().unwrap_or_default());
         let web = self.forge.as_str().split_once("://").unwrap_or_default().1.trim_end_matches('/');
         let mut routes = vec![("/", format!("https://{web}/")), ("/", format!("http://{web}/"))];
         for user in self.ssh_users.iter().filter(|_| ssh) {
@@ -63,8 +67,8 @@ impl ModuleProxy {
     /// A public repository is fetched without a login, so a refusal matters only if a download failed.
     pub fn refusal(&self, log: &str) -> Option<Diagnostic> {
         let latest: Vec<String> = self.refusals.lock().iter().rev().take(REFUSALS_SHOWN).cloned().collect();
-        (!latest.is_empty() && log.contains("Failed to download module"))
-            .then(|| Diagnostic::warning("furrow did not fetch a private module", latest.join("\n\n")))
+        (!latest.is_empty() && (log.contains("Failed to download module") || log.contains("cannot be fetched")))
+            .then(|| Diagnostic::warning("furrow did not fetch a private repository", latest.join("\n\n")))
     }
 }
 

@@ -17,7 +17,12 @@ pub const EXIT_FILE: &str = "exit.json";
 pub const RUNNER_LOG: &str = "runner.err";
 const ALIVE_FILE: &str = "alive";
 pub const PLAN_FILE: &str = "plan.bin";
+pub const RENEWED_PLAN_FILE: &str = "renewed.bin";
+/// The backend that `init` recorded, as the runner read it.
+pub const SEEN_BACKEND_FILE: &str = "backend.json";
 pub const PLAN_JSON_FILE: &str = "plan.json";
+/// Where the engine writes a state that it cannot save, in the root.
+pub const ERRORED_FILE: &str = "errored.tfstate";
 pub const INPUTS_FILE: &str = "inputs.tfvars.json";
 /// In a checkout, the directory of a local state's copy.
 pub const STATE_COPIES: &str = "state";
@@ -48,8 +53,7 @@ pub struct RunDir {
 
 impl RunDir {
     pub fn new(data_dir: &Path, spec: &RunSpec) -> Self {
-        let name = Digest::of(&(spec.subject.to_string(), &spec.state_id)).prefix(20);
-        Self { work: data_dir.join("work").join(name), ..Self::without_checkout(data_dir, &spec.id) }
+        Self { work: data_dir.join("work").join(spec.checkout_name()), ..Self::without_checkout(data_dir, &spec.id) }
     }
 
     /// For a run of which only the id is known.
@@ -72,10 +76,12 @@ impl RunDir {
         self.control.join(JOB_FILE).exists() && !self.control.join(STARTED_FILE).exists()
     }
 
-    /// A failed `init` does not count as complete: its module proxy closed with the service that started the run.
+    /// A failed download does not count as complete: its module proxy closed with the service that started the run.
     pub fn ended(&self) -> Ended {
+        let could_fetch =
+            |exit: &Exit| [Stage::Checkout, Stage::Init].iter().all(|it| exit.succeeded(*it) != Some(false));
         match self.exit() {
-            Some(exit) if self.work.exists() && exit.succeeded(Stage::Init) != Some(false) => Ended::Complete,
+            Some(exit) if self.work.exists() && could_fetch(&exit) => Ended::Complete,
             _ if self.never_started() => Ended::NeverStarted,
             _ => Ended::Unknown,
         }

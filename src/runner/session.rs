@@ -12,36 +12,67 @@ use rustix::process::Pid;
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::files::read;
 use super::invocation::{Exit, Invocation, Stage, Stop};
 use super::job::{GRACE, Job};
-use super::run_dir::{CANCEL_FILE, PLAN_FILE};
+use super::run_dir::{CANCEL_FILE, PLAN_FILE, RENEWED_PLAN_FILE};
 use super::sandbox::Sandbox;
-use super::{processes, tool};
+use super::version::Version;
+use super::{processes, tool, var_files};
 
 const CANCEL_POLL: Duration = Duration::from_millis(100);
 
 pub struct Runner<'a> {
     pub job: &'a Job,
     pub control: &'a Path,
-    /// Options for every engine command.
-    pub options: &'a [String],
     pub deadline: Instant,
     pub exit: Exit,
     /// The workspace that was selected before a project's step could select another.
     pub workspace: Option<String>,
+    /// `init` found that the project's workspace does not exist.
+    pub lacks_workspace: bool,
+    /// `init` failed after it had recorded the backend.
+    pub is_init_unfinished: bool,
 }
 
 impl Runner<'_> {
     /// Runs the engine in the project's directory.
     pub async fn engine(&mut self, invocation: &Invocation) -> Result<bool> {
+        self.engine_answering(invocation, None).await
+    }
+
+    /// The same, for a command that is to ask one question.
+    pub async fn engine_answering(&mut self, invocation: &Invocation, answer: Option<&str>) -> Result<bool> {
         let mut command = Command::new(&self.job.program);
+        if let Some(answer) = answer {
+            let (input, mut typed) = io::pipe()?;
+            writeln!(typed, "{answer}")?;
+            command.env("TF_INPUT", "1").stdin(input);
+        } else {
+            command.stdin(Stdio::null());
+        }
         // OpenTofu applies a plan to whichever workspace is selected.
         command.current_dir(&self.job.dir).envs(self.workspace.iter().map(|name| ("TF_WORKSPACE", name)));
-        if invocation.stage == Stage::Init {
+        if matches!(invocation.stage, Stage::Init | Stage::Workspace) {
             command.envs(&self.job.init.variables);
         }
-        let sandbox = self.job.project_sandbox().reading([self.control.join(PLAN_FILE)]);
-        self.process(&tool::with_options(invocation, self.options), command, sandbox).await
+        let sandbox =
+            self.job.project_sandbox().reading([PLAN_FILE, RENEWED_PLAN_FILE].map(|it| self.control.join(it)));
+        let takes_them =
+            self.exit.version.is_some_and(|it| var_files::takes_option(self.job.engine, it, &invocation.args));
+        let files = if takes_them { &self.job.init.var_files[..] } else { &[] };
+        self.run(&tool::with_var_files(invocation, files), command, sandbox).await
+    }
+
+    /// Asks in the project's directory, since a version manager may pick the engine by that.
+    pub async fn version(&mut self) -> Result<Version> {
+        if self.exit.version.is_none() {
+            self.engine(&tool::version()).await?;
+            self.exit.version =
+                Version::find(&String::from_utf8_lossy(&read(&Stage::Version.file(self.control, "out"))));
+        }
+        let said = || String::from_utf8_lossy(&read(&Stage::Version.file(self.control, "err"))).into_owned();
+        self.exit.version.with_context(|| format!("The engine does not tell its version\n{}", said()))
     }
 
     pub fn sandboxed<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {
@@ -50,12 +81,17 @@ impl Runner<'_> {
 
     /// Runs a command in `sandbox`, with its output in the stage's files. Returns whether it succeeded.
     pub async fn process(&mut self, invocation: &Invocation, mut command: Command, sandbox: Sandbox) -> Result<bool> {
+        command.stdin(Stdio::null());
+        self.run(invocation, command, sandbox).await
+    }
+
+    async fn run(&mut self, invocation: &Invocation, mut command: Command, sandbox: Sandbox) -> Result<bool> {
         let stage = invocation.stage;
         let is_hook = matches!(stage, Stage::Hook(_));
         let errors = if is_hook { "out" } else { "err" };
         // The engine ignores a failed write, and a missing state would read as empty, so the runner writes that file.
         let output = if stage == Stage::State { Stdio::piped() } else { self.output(stage, "out")?.into() };
-        command.args(&invocation.args).stdin(Stdio::null()).stdout(output).stderr(self.output(stage, errors)?);
+        command.args(&invocation.args).stdout(output).stderr(self.output(stage, errors)?);
         command.envs(self.control.file_name().map(|id| (processes::MARKER, id)));
         // A script's `> /dev/stderr` reopens the file, so the sandbox must allow it.
         sandbox.writing([stage.file(self.control, errors)]).confine(&mut command)?;

@@ -9,7 +9,7 @@ use secrecy::{ExposeSecret, SecretString};
 use super::module_proxy::ModuleProxy;
 use crate::config::{RepoConfig, ServerConfig};
 use crate::decide::Access;
-use crate::model::{Leak, Operation, Policies, RunId, RunSource, StateId, Subject};
+use crate::model::{Digest, Leak, Operation, Policies, RunId, RunSource, StateId, StateStorage, Subject};
 use crate::plan::Secrets;
 
 #[derive(Clone)]
@@ -38,6 +38,16 @@ impl RunSpec {
         server.repo(&self.subject.repo.forge, &self.repo_path)
     }
 
+    /// The name of the run's directory, which every run of one subject on one state shares.
+    pub fn checkout_name(&self) -> String {
+        Digest::of(&(self.subject.to_string(), &self.state_id)).prefix(20)
+    }
+
+    /// Whether the backend may be one that a step has set up with an `init` of its own.
+    pub(super) fn keeps_backend(&self) -> bool {
+        self.source.has_early_step() && self.source.storage != StateStorage::Local
+    }
+
     pub fn policies(&self) -> Option<&Policies> {
         self.operation.as_plan()?.policies.as_ref()
     }
@@ -49,7 +59,7 @@ pub struct RunInputs {
     pub source: Vec<u8>,
     /// What the plan wrote, its plan file included.
     pub bundle: Option<Vec<u8>>,
-    /// For the steps around an apply.
+    /// For the steps around an apply, and to hold a renewed plan against.
     pub plan_json: Option<Vec<u8>>,
     /// The default branch's policies.
     pub policies: Option<Vec<u8>>,

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::invocation::{Invocation, Stage, When};
 use super::run_dir::{INPUTS_FILE, RunDir};
 use super::spec::RunSpec;
-use crate::model::{DEFAULT_WORKSPACE, Engine, Operation, PlanOperation, RunSource, StateStorage};
+use crate::model::{DEFAULT_WORKSPACE, Engine, Operation, PlanOperation, Question, RunSource, StateStorage};
 
 const LOCK_TIMEOUT: &str = "-lock-timeout=60s";
 
@@ -16,15 +16,35 @@ pub fn default_registry(engine: Engine) -> &'static str {
     }
 }
 
-/// `init`, and the selection of any workspace but the default one.
-pub fn prepare(source: &RunSource) -> Vec<Invocation> {
+/// `init`, and the creation of any workspace but the default one.
+pub fn prepare(spec: &RunSpec) -> Vec<Invocation> {
+    let source = &spec.source;
     let mut init = Invocation::new(Stage::Init, &["init", "-input=false", "-no-color"]);
     if source.storage != StateStorage::Local {
-        init.args.extend(source.backend_config.iter().map(|item| format!("-backend-config={item}")));
+        init.args.extend(backend_options(source));
     }
     let select =
         Invocation::new(Stage::Workspace, &["workspace", "select", "-no-color", "-or-create", &source.workspace]);
-    [init].into_iter().chain((source.workspace != DEFAULT_WORKSPACE).then_some(select)).collect()
+    let creates = source.workspace != DEFAULT_WORKSPACE && !matches!(spec.operation, Operation::Inspect(_));
+    [init].into_iter().chain(creates.then_some(select)).collect()
+}
+
+/// The same command, but it may ask a question.
+pub fn asking(command: &Invocation) -> Invocation {
+    Invocation { args: command.args.iter().map(|arg| arg.replace("-input=false", "-input=true")).collect(), ..*command }
+}
+
+pub fn backend_options(source: &RunSource) -> Vec<String> {
+    source.backend_config.iter().map(|item| format!("-backend-config={item}")).collect()
+}
+
+pub fn version() -> Invocation {
+    Invocation::new(Stage::Version, &["version", "-json"])
+}
+
+/// The engine itself refuses to delete a workspace that holds resources.
+pub fn delete_workspace(name: &str) -> Invocation {
+    Invocation::new(Stage::Delete, &["workspace", "delete", "-no-color", LOCK_TIMEOUT, name])
 }
 
 pub fn get_modules() -> Invocation {
@@ -42,24 +62,25 @@ pub fn operation(spec: &RunSpec, dir: &RunDir) -> Vec<Invocation> {
     let has_backend = source.storage != StateStorage::Local;
     match &spec.operation {
         Operation::Plan(options) => {
-            // The state is read to check a destroy against the record, and to look for leaks. After a failure there may
-            // be no plan to say which values are secret, so the state says it.
-            let needs_state = options.destroy || !spec.leaks.is_empty();
+            // The state is read to check a destroy against the record, to learn its lineage, and to look for leaks. After
+            // a failure there may be no plan to say which values are secret, so the state says it.
+            let needs_state = options.destroy || options.needs_lineage || !spec.leaks.is_empty();
             let pull = pull_state().when(if needs_state { When::MainRan } else { When::MainFailed });
             let probe = (options.probes_lock && has_backend).then(probe_lock);
             [plan(options, source, &dir.plan_file(), true), show(&saved), pull].into_iter().chain(probe).collect()
         }
-        Operation::Apply(_) => {
-            vec![main(&["apply", "-input=false", "-json", LOCK_TIMEOUT, &saved.to_string_lossy()])]
+        Operation::Apply(apply) => {
+            let renew = || Invocation { stage: Stage::Renew, ..plan(&apply.planned, source, &dir.plan_file(), true) };
+            let main = main(&["apply", "-input=false", "-json", LOCK_TIMEOUT, &saved.to_string_lossy()]);
+            apply.renews_login.then(renew).into_iter().chain([main]).collect()
         }
-        // The engine itself refuses to delete a workspace that holds resources.
-        Operation::Cleanup { delete_state: true } if has_backend && source.workspace != DEFAULT_WORKSPACE => vec![
-            pull_state(),
-            Invocation::new(Stage::SelectDefault, &["workspace", "select", "-no-color", DEFAULT_WORKSPACE]),
-            Invocation::new(Stage::Delete, &["workspace", "delete", "-no-color", LOCK_TIMEOUT, &source.workspace]),
-        ],
-        Operation::Cleanup { .. } | Operation::ReadOutputs { .. } => vec![pull_state()],
-        Operation::Prove { .. } => Vec::new(),
+        Operation::Cleanup { delete_state: true } if has_backend && source.workspace != DEFAULT_WORKSPACE => {
+            vec![pull_state(), delete_workspace(&source.workspace)]
+        }
+        Operation::Cleanup { .. } | Operation::ReadOutputs { .. } | Operation::Inspect(Question::Reads) => {
+            vec![pull_state()]
+        }
+        Operation::Prove { .. } | Operation::Inspect(Question::State) => Vec::new(),
         Operation::ForceUnlock(id) => vec![main(&["force-unlock", "-no-color", "-force", "--", id])],
         // It shows that the engine can open the restored version.
         Operation::Restore(_) => vec![main(&["state", "list", "-no-color"])],
@@ -73,7 +94,7 @@ pub fn plan(options: &PlanOperation, source: &RunSource, plan_file: &Path, refre
     plan.args.extend(options.destroy.then(|| "-destroy".to_owned()));
     plan.args.extend(options.all_targets().map(|address| format!("-target={address}")));
     plan.args.extend(options.replaces.iter().map(|address| format!("-replace={address}")));
-    plan.args.extend(var_files(source, plan_file));
+    plan.args.extend(var_files(source, plan_file).iter().map(|file| format!("-var-file={file}")));
     plan.args.extend((!refresh).then(|| "-refresh=false".to_owned()));
     plan
 }
@@ -97,22 +118,28 @@ fn probe_lock() -> Invocation {
 }
 
 /// Upstream outputs go last, since of two values for one variable the engine takes the later.
-fn var_files(source: &RunSource, plan_file: &Path) -> Vec<String> {
+pub fn var_files(source: &RunSource, plan_file: &Path) -> Vec<String> {
     let inputs = (!source.inputs.is_empty()).then(|| plan_file.with_file_name(INPUTS_FILE).display().to_string());
-    source.var_files.iter().chain(&inputs).map(|file| format!("-var-file={file}")).collect()
+    source.var_files.iter().cloned().chain(inputs).collect()
 }
 
-/// OpenTofu can read variables as early as `init`, and then needs them on every command.
-pub fn early_options(source: &RunSource, plan_file: &Path) -> Vec<String> {
-    if source.engine == Engine::Tofu { var_files(source, plan_file) } else { Vec::new() }
-}
-
-/// Inserts the options that a command lacks, after the subcommand and before its operands.
-pub fn with_options(command: &Invocation, options: &[String]) -> Invocation {
-    let has_two_words = command.args.first().is_some_and(|word| matches!(word.as_str(), "state" | "workspace"));
+/// Inserts the `-var-file` options that a command lacks, after the subcommand and before its operands.
+pub fn with_var_files(command: &Invocation, files: &[String]) -> Invocation {
+    let has_two_words = match &command.args[..] {
+        [first, second, ..] => {
+            matches!(first.as_str(), "state" | "workspace" | "providers") && !second.starts_with('-')
+        }
+        _ => false,
+    };
     let (words, rest) = command.args.split_at(command.args.len().min(1 + usize::from(has_two_words)));
-    let lacking = options.iter().filter(|option| !rest.contains(option));
-    Invocation { args: words.iter().chain(lacking).chain(rest).cloned().collect(), ..*command }
+    let lacking = files.iter().map(|file| format!("-var-file={file}")).filter(|option| !rest.contains(option));
+    Invocation { args: words.iter().cloned().chain(lacking).chain(rest.iter().cloned()).collect(), ..*command }
+}
+
+/// A `cloud` or `remote` backend refuses a plan with this option before it starts a remote run, and accepts it if the
+/// workspace's execution mode is local. The default is 10.
+pub fn refusing_remote_runs(plan: &Invocation) -> Invocation {
+    Invocation { args: plan.args.iter().cloned().chain(["-parallelism=9".to_owned()]).collect(), ..*plan }
 }
 
 #[cfg(test)]
@@ -121,14 +148,14 @@ mod tests {
 
     #[test]
     fn an_option_is_given_once_and_before_the_operands() {
-        let options = ["-var-file=a".to_owned(), "-var-file=b".to_owned()];
+        let files = ["a".to_owned(), "b".to_owned()];
         for (line, expected) in [
             ("show -json plan", "show -var-file=a -var-file=b -json plan"),
             ("workspace select pr-1", "workspace select -var-file=a -var-file=b pr-1"),
             ("plan -json -var-file=a -var-file=b", "plan -json -var-file=a -var-file=b"),
         ] {
             let bare = Invocation::new(Stage::Main, &line.split(' ').collect::<Vec<_>>());
-            assert_eq!(with_options(&bare, &options).args.join(" "), expected);
+            assert_eq!(with_var_files(&bare, &files).args.join(" "), expected);
         }
     }
 

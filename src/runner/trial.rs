@@ -28,12 +28,12 @@ impl Launch<'_> {
             // A scratch state replaces the real backend, so the backend's settings must not be passed.
             spec.source.storage = StateStorage::Backend;
             spec.source.backend_config.clear();
+            spec.source.address = None;
         }
         let launch = Launch { spec: &spec, ..self };
-        launch.lay_out()?;
+        let mut job = launch.lay_out()?;
         let (dir, file) = (&launch.dir, launch.dir.plan_file());
         let plan = |refresh| tool::plan(planned, &spec.source, &file, refresh);
-        let mut job = launch.job();
         job.steps.extend(match *trial {
             Trial::Again => vec![plan(true), tool::show(&file), tool::pull_state().when(When::MainFailed)],
             Trial::Plan { edits, refresh } => {
@@ -42,12 +42,13 @@ impl Launch<'_> {
             }
             Trial::Graph => {
                 // `lay_out` removed the plan file, as it does for all but an apply.
-                launch.inputs.bundle.iter().try_for_each(|archive| bundle::unpack(archive, &dir.work))?;
+                launch.inputs.bundle.iter().try_for_each(|archive| bundle::unpack_plan(archive, &file))?;
                 vec![tool::graph(&file), tool::pull_state()]
             }
             Trial::GraphOnState { edits, state } => {
                 dir.write_edits(edits)?;
                 dir.use_scratch_state(&spec, state)?;
+                job.init.keeps_backend = false;
                 vec![plan(false), tool::graph(&file)]
             }
         });

@@ -44,6 +44,7 @@ async fn first_analysis(
     let (store, spec) = (&handle.runs.store, handle.spec.clone());
     let (credentials, options, engine) = (handle.credentials().await?, planned.clone(), spec.source.engine);
     let mut evidence = blocking(move || Ok(Evidence::read(&observed, &credentials.secrets, options, engine))).await?;
+    evidence.checkout = Some(spec.checkout_name());
     if evidence.needs_sources() {
         let archives = [store.blob(&spec.source.archive).await?, before(store, planned).await?];
         evidence = blocking(move || with_sources(evidence, &spec, archives.each_ref().map(Option::as_deref))).await?;
@@ -92,5 +93,5 @@ async fn before(store: &Store, planned: &PlanOperation) -> Result<Option<Vec<u8>
 fn with_sources(evidence: Evidence, spec: &RunSpec, [planned, before]: [Option<&[u8]>; 2]) -> Result<Evidence> {
     let read =
         |archive: Option<&[u8]>| archive.map(|archive| Source::unpack(archive, (&spec.source).into())).transpose();
-    Ok(Evidence { source: read(planned)?, before: read(before)?, ..evidence })
+    Ok(Evidence { source: read(planned)?, before: read(before)?, checkout: Some(spec.checkout_name()), ..evidence })
 }

@@ -66,7 +66,10 @@ impl<'a> RunHandle<'a> {
             SOURCE_LIMIT >> 20
         );
         let policies = self.spec.policies().and_then(|policies| policies.source.clone());
-        let plan_json = operation.as_apply().filter(|_| !source.steps.is_empty()).map(|apply| apply.plan.plan_json());
+        let plan_json = operation
+            .as_apply()
+            .filter(|apply| apply.renews_login || !source.steps.is_empty())
+            .map(|apply| apply.plan.plan_json());
         let credentials = self.credentials().await?;
         if credentials.module_proxy.get().is_none()
             && let Some(proxy) = module_proxy::open(self.runs, &self.claim.run, &self.spec).await?
@@ -119,10 +122,11 @@ fn warn_of_files(error: anyhow::Error) {
 
 /// Compresses and encrypts a result for the store. `has_started` is false only if the run is known not to have begun.
 pub async fn pack(store: &Store, claim: &Claim, result: RunResult, has_started: bool) -> Result<Finished> {
-    let RunResult { mut outcome, log, observed, bundle, .. } = result;
+    let RunResult { mut outcome, log, observed, bundle, seen, .. } = result;
     if claim.run.as_apply().is_some() && !has_started {
         outcome.result = Some(OperationResult::Apply(ApplyResult { changed_nothing: true, ..ApplyResult::default() }));
     }
     let plan_json = observed.plan.filter(|_| outcome.succeeded());
-    store.pack_result(claim, Run { outcome: Some(outcome), ..claim.run.clone() }, log, plan_json, bundle).await
+    let run = Run { outcome: Some(outcome), ..claim.run.clone() };
+    store.pack_result(claim, (run, seen), log, plan_json, bundle).await
 }

@@ -119,7 +119,9 @@ impl Supervisor<'_> {
     fn must_run(&self, ended: Ended) -> bool {
         match self.handle.spec.operation {
             Operation::Prove { .. } => true,
-            Operation::Plan(_) | Operation::Cleanup { .. } | Operation::ReadOutputs { .. } => ended != Ended::Complete,
+            Operation::Plan(_) | Operation::Cleanup { .. } | Operation::ReadOutputs { .. } | Operation::Inspect(_) => {
+                ended != Ended::Complete
+            }
             _ => !self.started.load(Ordering::SeqCst) || ended == Ended::NeverStarted,
         }
     }

@@ -33,6 +33,7 @@ impl Operator {
                 "the state is lost: it is not the one in which resources were recorded; restore it, or use \
                  `furrow envs forget`"
             );
+            context.check_lineage(&plan)?;
             if plan.state().is_none_or(|seen| seen.resource_count > 0) {
                 self.apply(&plan, confirm).await?;
             }

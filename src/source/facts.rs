@@ -1,14 +1,16 @@
 //! What one configuration file says about a project's inputs and its state. Nothing is evaluated.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use hcl_edit::expr::Expression;
-use hcl_edit::structure::{Block, Body};
+use globset::GlobSet;
+use hcl_edit::structure::Body;
 use hcl_edit::visit::{self, Visit};
 use serde_json::Value;
 
+use super::attributes;
+use super::backend_block::{self, Settings, backend, json_backend};
 use super::path_refs::Reads;
-use crate::model::{Backend, Sha};
+use crate::model::{Backend, RemoteState, Sha};
 use crate::parser_stack::{self, MOST_NESTING, nesting};
 
 pub(super) const FILE_LIMIT: usize = 8 << 20;
@@ -20,6 +22,8 @@ pub(super) enum Syntax {
     Json,
     /// As `templatefile` reads it.
     Template,
+    /// A `.gitattributes` file.
+    Attributes,
 }
 
 impl Syntax {
@@ -44,7 +48,14 @@ pub(super) struct FileFacts {
     pub reads: Reads,
     pub blocks: Vec<String>,
     /// Top-level attributes, as in a backend settings file.
-    pub settings: BTreeMap<String, Option<String>>,
+    pub settings: Settings,
+    /// `None` is one that takes an engine to work out.
+    pub remote_states: Vec<Option<RemoteState>>,
+    /// The outputs that it takes from remote states, unless it `may_take_any_output`.
+    pub remote_outputs: BTreeSet<String>,
+    pub may_take_any_output: bool,
+    /// The names of the files that a `.gitattributes` file may convert.
+    pub converted: Option<Box<GlobSet>>,
     /// Why a part of the file that may hold a backend cannot be read.
     pub unreadable: Option<String>,
     /// The limit that kept it from being read. What it calls is then not known.
@@ -61,7 +72,12 @@ impl FileFacts {
             facts.over_limit = Some(format!("{} MB", FILE_LIMIT >> 20));
             return facts;
         }
+        match backend_block::remote_outputs(&text) {
+            Some(outputs) => facts.remote_outputs = outputs,
+            None => facts.may_take_any_output = true,
+        }
         match syntax {
+            Syntax::Attributes => facts.converted = Some(Box::new(attributes::converted_names(&text))),
             // A generated file can be over the nesting limit in total, while each of its blocks is within it.
             Syntax::Hcl if nesting(&text) > MOST_NESTING => {
                 let deepest = blocks(&text).map(nesting).max().unwrap_or_default();
@@ -119,10 +135,8 @@ impl FileFacts {
     }
 
     fn read_body(&mut self, body: &Body) {
-        for attribute in body.attributes() {
-            self.settings.insert(attribute.key.to_string(), literal(&attribute.value));
-            self.reads.visit_attr(attribute);
-        }
+        self.settings.extend(backend_block::attributes(body));
+        body.attributes().for_each(|attribute| self.reads.visit_attr(attribute));
         for block in body.blocks() {
             let labels: Vec<&str> = block.labels.iter().map(|label| label.as_str()).collect();
             match (block.ident.as_str(), labels.as_slice()) {
@@ -131,11 +145,15 @@ impl FileFacts {
                     self.blocks.push(format!("module.{name}"));
                     self.read_call(&block.body);
                 }
+                ("workspaces", []) => _ = self.settings.insert("workspaces".into(), None),
                 // A `run` block in a test file can call a module too.
                 ("run", [_]) => block.body.get_blocks("module").for_each(|module| self.read_call(&module.body)),
                 (kind, labels) => {
                     self.takes_commit |= kind == "variable" && labels.iter().any(|name| HEAD_VARIABLES.contains(name));
                     self.blocks.extend((kind == "resource").then(|| labels.join(".")));
+                    if matches!((kind, labels), ("data", ["terraform_remote_state", _])) {
+                        self.remote_states.push(backend_block::remote_state(&block.body));
+                    }
                     self.reads.visit_block(block);
                 }
             }
@@ -169,6 +187,9 @@ impl FileFacts {
                     ("module", _) => {
                         self.blocks.push(format!("module.{name}"));
                         self.read_json_call(inner);
+                    }
+                    ("data", "terraform_remote_state") => {
+                        self.remote_states.extend(members(inner).iter().map(|_| None))
                     }
                     ("variable", name) => self.takes_commit |= HEAD_VARIABLES.contains(&name),
                     ("resource", _) => {
@@ -221,34 +242,6 @@ fn deepest_string(value: &Value) -> usize {
     }
 }
 
-fn backend(block: &Block) -> Option<Backend> {
-    let kind = match block.ident.as_str() {
-        "backend" => block.labels.first()?.as_str(),
-        "cloud" => "cloud",
-        _ => return None,
-    };
-    let attributes = |prefix: String, body: &Body| -> Vec<_> {
-        body.attributes()
-            .map(|attribute| (format!("{prefix}{}", attribute.key.as_str()), literal(&attribute.value)))
-            .collect()
-    };
-    let nested = block.body.blocks().flat_map(|inner| attributes(format!("{}.", inner.ident.as_str()), &inner.body));
-    Some(Backend {
-        kind: kind.to_owned(),
-        settings: attributes(String::new(), &block.body).into_iter().chain(nested).collect(),
-    })
-}
-
-fn literal(expression: &Expression) -> Option<String> {
-    match expression {
-        Expression::String(text) => Some(text.to_string()),
-        Expression::Bool(flag) => Some(flag.value().to_string()),
-        Expression::Number(number) => Some(number.value().to_string()),
-        Expression::Array(items) => Some(items.iter().map(literal).collect::<Option<Vec<_>>>()?.join(",")),
-        _ => None,
-    }
-}
-
 /// The members of a JSON block, which is an object or a list of objects.
 fn members(value: &Value) -> Vec<(&String, &Value)> {
     match value {
@@ -256,18 +249,6 @@ fn members(value: &Value) -> Vec<(&String, &Value)> {
         Value::Array(items) => items.iter().flat_map(members).collect(),
         _ => Vec::new(),
     }
-}
-
-fn json_backend(kind: &str, body: &Value) -> Backend {
-    let text = |value: &Value| {
-        Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned)).filter(|text| !text.contains("${"))
-    };
-    let mut settings = BTreeMap::new();
-    for (key, value) in members(body) {
-        settings.insert(key.clone(), text(value));
-        settings.extend(members(value).into_iter().map(|(inner, value)| (format!("{key}.{inner}"), text(value))));
-    }
-    Backend { kind: kind.to_owned(), settings }
 }
 
 /// Splits a file into top-level blocks, assuming the layout of `tofu fmt`.

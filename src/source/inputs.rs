@@ -5,6 +5,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
+use super::attributes;
 use super::facts::{FileFacts, Syntax};
 use super::path_refs::{PathRef, Start, has_inner_dot_dot};
 use super::tracked_tree::TrackedTree;
@@ -25,7 +28,7 @@ pub(super) struct Inputs<'s, 'a> {
     /// The directories of the root module and of those that it calls.
     pub modules: BTreeSet<String>,
     /// The facts of every file that was followed.
-    facts: Vec<&'a FileFacts>,
+    pub facts: Vec<&'a FileFacts>,
     has_call_through_link: bool,
     pub fault: Option<String>,
     pending: Vec<Pending>,
@@ -129,6 +132,28 @@ impl<'s, 'a> Inputs<'s, 'a> {
         for link in self.tree.links() {
             self.files.extend(self.tree.get(&link).map(|node| (link, node)));
         }
+        self.add_attributes();
+    }
+
+    /// Adds the `.gitattributes` files above each input that one of them may convert.
+    fn add_attributes(&mut self) {
+        let places =
+            self.files.keys().map(|path| paths::split(path)).map(|(dir, name)| (dir.to_owned(), name.to_owned()));
+        for (dir, names) in places.into_group_map() {
+            let above = paths::ancestors(&dir).map(|dir| paths::prefix(dir) + attributes::FILE);
+            let above: Vec<_> = above.filter_map(|path| Some((self.tree.get(&path)?, path))).collect();
+            let mut rules = above.iter().filter_map(|(_, path)| self.tree.facts(path, Syntax::Attributes));
+            if rules.any(|facts| facts.converted.as_ref().is_none_or(|set| names.iter().any(|name| set.is_match(name))))
+            {
+                self.files.extend(above.into_iter().map(|(node, path)| (path, node)));
+            }
+        }
+    }
+
+    /// Adds the submodule that `path` is in. Returns whether there is one.
+    pub fn add_submodule_over(&mut self, path: &str) -> bool {
+        let found = self.tree.submodule_over(path).and_then(|path| Some((path.to_owned(), self.tree.get(path)?)));
+        found.map(|(path, node)| self.files.insert(path, node)).is_some()
     }
 
     fn enqueue(&mut self, item: Pending) {
@@ -150,7 +175,7 @@ impl<'s, 'a> Inputs<'s, 'a> {
     fn follow_link(&mut self, path: &str) {
         match self.tree.resolve("", path) {
             Some(end) if end != path => self.add(&end),
-            Some(_) => {}
+            Some(end) => _ = self.add_submodule_over(&end),
             None => self.fail(format!(
                 "The symlink {} points outside the repository, or through over 40 symlinks. Fix it, or remove it.",
                 code(path)
@@ -160,7 +185,10 @@ impl<'s, 'a> Inputs<'s, 'a> {
 
     fn follow_module(&mut self, dir: &str) {
         self.modules.insert(dir.to_owned());
-        let Some(module) = self.tree.get(dir) else { return };
+        let Some(module) = self.tree.get(dir) else {
+            self.add_submodule_over(dir);
+            return;
+        };
         module.walk(dir, &mut |path, node| {
             if !node.is_dir() && self.counts_without_reference(path) {
                 self.count(path.to_owned(), node);
@@ -215,7 +243,10 @@ impl<'s, 'a> Inputs<'s, 'a> {
         let is_open = path_ref.ending.is_some();
         let (dir, start) = if is_open { paths::split(&path_ref.path) } else { (path_ref.path.as_str(), "") };
         let path = self.tree.resolve(from, dir).filter(|_| !path_ref.path.starts_with('/'))?;
-        let node = self.tree.get(&path)?;
+        let Some(node) = self.tree.get(&path) else {
+            self.add_submodule_over(&path);
+            return None;
+        };
         let found = match node.is_dir() {
             true => {
                 let named = node.children().iter().filter(|child| child.name.starts_with(start));
@@ -224,7 +255,7 @@ impl<'s, 'a> Inputs<'s, 'a> {
             false => node.files(&path),
         };
         let ending = path_ref.ending.as_deref().unwrap_or_default();
-        for (path, node) in found.into_iter().filter(|(path, _)| path.ends_with(ending)) {
+        for (path, node) in found.into_iter().filter(|(path, node)| path.ends_with(ending) || node.is_submodule()) {
             if path_ref.is_template && !is_configuration(&node.name) {
                 self.enqueue(Pending::Expressions(path.clone(), Syntax::Template));
             }
@@ -236,6 +267,9 @@ impl<'s, 'a> Inputs<'s, 'a> {
     fn matches(&mut self, from: &str, pattern: &str) -> Vec<String> {
         let (dir, glob) = watch::split(pattern);
         let (Some(dir), Some(glob)) = (self.tree.resolve(from, dir), paths::join("", glob)) else { return Vec::new() };
+        if let Some(submodule) = self.tree.submodule_over(&dir) {
+            return vec![submodule.to_owned()];
+        }
         match glob.is_empty() {
             true => self.tree.get(&dir).into_iter().flat_map(|node| node.files(&dir)).map(|(path, _)| path).collect(),
             false => self.tree.matches(Pattern { dir, glob }).to_vec(),
@@ -254,6 +288,12 @@ impl<'s, 'a> Inputs<'s, 'a> {
         let links = self.tree.links();
         let has_dot_dot = |link: &String| self.tree.get(link).and_then(Node::link).is_some_and(has_inner_dot_dot);
         let reads_unknown = self.facts.iter().any(|it| it.reads.run_reads_unknown || it.reads.plan_reads_unknown);
-        reads_unknown || self.has_call_through_link || self.modules.contains("") || links.iter().any(has_dot_dot)
+        // What a submodule's files refer to is not known.
+        let has_submodule = self.files.values().any(|node| node.is_submodule());
+        reads_unknown
+            || has_submodule
+            || self.has_call_through_link
+            || self.modules.contains("")
+            || links.iter().any(has_dot_dot)
     }
 }

@@ -12,11 +12,12 @@ use base64::prelude::{BASE64_STANDARD, Engine as _};
 use parking_lot::Mutex;
 use secrecy::ExposeSecret;
 
+use super::changes::changed_files;
 use super::damage::{remove_lock_files, shows_damage};
 use super::git::{Git, failure, stdout};
 use super::scan::{Scan, ScanCache};
 use crate::config::{PROJECTS_FILES, ProjectsFile};
-use crate::model::{Engines, GitRemote, Sha};
+use crate::model::{ChangedFile, Engines, GitRemote, Sha};
 
 const CACHED_MERGES: usize = 64;
 /// No ref leads to a merged tree, so git prunes it in time.
@@ -47,7 +48,7 @@ pub struct Refs {
 
 #[derive(Clone)]
 pub enum Merge {
-    Clean { tree: Sha },
+    Clean { tree: Sha, changed: Arc<[ChangedFile]> },
     Conflict { files: Vec<String> },
 }
 
@@ -62,7 +63,7 @@ impl Mirror {
         }
     }
 
-    /// Brings every branch, and one pull request's ref, up to date. A missing or damaged mirror is cloned again.
+    /// Brings every branch and tag, and one pull request's ref, up to date. A missing or damaged mirror is cloned again.
     pub fn fetch(&self, remote: &GitRemote, pull_ref: Option<&str>) -> Result<Refs> {
         let _one_at_a_time = self.fetching.lock();
         if self.is_damaged.load(Ordering::Relaxed) || !self.git.dir.join("HEAD").try_exists()? {
@@ -120,7 +121,8 @@ impl Mirror {
         let mut fetch =
             self.with_credentials(remote, &["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--"]);
         // As a pattern, a pull ref that the forge has not written yet, or has dropped, is no error.
-        fetch.args([&remote.url, "+refs/heads/*:refs/heads/*"]).args(pull_ref.map(|name| format!("+{name}*:{name}*")));
+        fetch.args([&remote.url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]);
+        fetch.args(pull_ref.map(|name| format!("+{name}*:{name}*")));
         stdout("fetch", &mut fetch).map(drop)
     }
 
@@ -174,6 +176,13 @@ impl Mirror {
     /// Finds the projects of a commit or a tree. `instead` replaces its own projects file.
     pub fn scan(&self, id: &Sha, engines: &Engines, instead: Option<&ProjectsFile>) -> Result<Arc<Scan>> {
         self.scans.lock().scan(&self.git, (id.clone(), engines.clone(), instead.cloned()))
+    }
+
+    /// Its branches and tags as a clone names them, in the format of `packed-refs`.
+    pub fn refs_of_a_clone(&self) -> Result<String> {
+        let listing =
+            self.git.run(&["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads/", "refs/tags/"])?;
+        Ok(String::from_utf8_lossy(&listing).replace(" refs/heads/", " refs/remotes/origin/"))
     }
 
     pub fn has(&self, commit: &Sha) -> Result<bool> {
@@ -241,7 +250,10 @@ impl Mirror {
         let text = String::from_utf8_lossy(&output.stdout);
         let mut fields = text.split('\0').filter(|field| !field.is_empty());
         match (output.status.code(), fields.next()) {
-            (Some(0), Some(tree)) => Ok(Merge::Clean { tree: tree.parse()? }),
+            (Some(0), Some(tree)) => {
+                let tree = tree.parse()?;
+                Ok(Merge::Clean { changed: changed_files(&self.git, base, &tree)?.into(), tree })
+            }
             (Some(1), Some(_)) => Ok(Merge::Conflict { files: fields.map(str::to_owned).collect() }),
             _ => Err(failure("merge-tree", &output)),
         }

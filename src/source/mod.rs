@@ -1,8 +1,11 @@
 //! A repository's source: its git mirror, merges, and the projects that a tree holds.
 //!
-//! Everything here blocks. Git never checks a repository out, so none of its hooks, filters or
-//! attributes run, and furrow's token is only ever in git's environment.
+//! Everything here blocks. Nothing here checks a repository out, so none of its hooks or
+//! filters run, and furrow's token is only ever in git's environment.
 
+mod attributes;
+mod backend_block;
+mod changes;
 mod damage;
 mod discover;
 mod facts;
@@ -17,6 +20,7 @@ mod push;
 mod root;
 mod scan;
 mod snapshot;
+mod submodules;
 mod tracked_tree;
 mod tree;
 mod tree_reader;
@@ -33,3 +37,7 @@ pub use crate::config::ProjectsFile;
 
 /// The directory of the mirrors, under `data_dir`.
 pub const MIRRORS: &str = "mirrors";
+
+pub fn mirror_dir(data_dir: &std::path::Path, repo: &crate::model::RepoKey) -> std::path::PathBuf {
+    data_dir.join(MIRRORS).join(format!("{repo}.git"))
+}

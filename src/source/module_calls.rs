@@ -6,14 +6,15 @@ use anyhow::Result;
 
 use super::Mirror;
 use super::git::Objects;
+use super::submodules;
 use super::tree::Tree;
 use super::tree_reader::{TreeReader, is_module};
 use crate::model::{Engine, Sha};
 
 impl Mirror {
     /// The `source` of each remote call in a commit: of the modules at `dirs` and the local ones that
-    /// they call, or without `dirs`, of every module.
-    pub fn remote_calls(&self, commit: &Sha, dirs: Option<Vec<String>>) -> Result<BTreeSet<String>> {
+    /// they call, or without `dirs`, of every module. The commit's submodules count as calls. `url` is the repository's.
+    pub fn remote_calls(&self, commit: &Sha, dirs: Option<Vec<String>>, url: &str) -> Result<BTreeSet<String>> {
         let mut objects = Objects::new(&self.git);
         let tree = Tree::read(&mut objects, commit, &[])?;
         let mut read = |id: &Sha, limit| Ok(objects.read(id.as_str(), limit)?.1);
@@ -22,7 +23,8 @@ impl Mirror {
             Some(dirs) => dirs.iter().filter_map(|dir| Some(tree.route("", dir)?.end)).collect(),
             None => modules(&tree),
         };
-        let (mut seen, mut sources) = (BTreeSet::new(), BTreeSet::new());
+        let (mut seen, mut sources) =
+            (BTreeSet::new(), BTreeSet::from_iter(submodules::as_sources(&self.git, commit, &tree, url)));
         while let Some(dir) = pending.pop() {
             let Some(node) = tree.get(&dir).filter(|_| seen.insert(dir.clone())) else { continue };
             for (_, facts) in

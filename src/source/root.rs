@@ -1,15 +1,16 @@
 //! Resolves one entry of the projects file against a tree: its root module, inputs, backend and checkout.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::backend_block::Settings;
 use super::facts::{FileFacts, Syntax};
 use super::inputs::Inputs;
 use super::tracked_tree::{Lookups, TrackedTree};
 use super::tree::Tree;
-use super::tree_reader::{TreeReader, is_module};
+use super::tree_reader::{TreeReader, is_configuration, is_module};
 use crate::config::{PROJECTS_FILES, find_engine};
-use crate::model::{Backend, BlobId, Checkout, Digest, Engines, Entry, Project, Root, UnlistedRoot};
+use crate::model::{Backend, Checkout, Digest, Engines, Entry, Project, Root, UnlistedRoot};
 use crate::paths;
 use crate::report::markdown::code;
 use crate::suggest::nearest;
@@ -35,8 +36,8 @@ impl ResolvedProject {
 
     /// The project as it is in a later tree that passes [`Self::is_valid_for`]. Only a whole-tree checkout can differ.
     pub fn in_tree(&self, tree: &Tree) -> Project {
-        let current = |root: &Arc<Root>| match root.checkout.paths.is_empty() && root.checkout.tree != tree.top.id {
-            true => Arc::new(Root { checkout: whole(tree), ..Root::clone(root) }),
+        let current = |root: &Arc<Root>| match root.checkout.is_whole() && root.checkout.tree != tree.top.id {
+            true => Arc::new(Root { checkout: Checkout::whole(&tree.top.id), ..Root::clone(root) }),
             false => root.clone(),
         };
         Project { entry: self.project.entry.clone(), root: self.project.root.as_ref().map(current) }
@@ -61,10 +62,6 @@ pub(super) fn policies(reader: &TreeReader, named: BTreeSet<String>) -> Option<C
     (!named.is_empty()).then(|| inputs.tree.checkout(named.into_iter().chain(inputs.files.into_keys()).collect()))
 }
 
-fn whole(tree: &Tree) -> Checkout {
-    Checkout { id: BlobId(format!("source/{}", tree.top.id)), tree: tree.top.id.clone(), paths: Vec::new() }
-}
-
 /// `None` if the entry's directory holds no configuration.
 fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> Option<Root> {
     check_dir(inputs, entry)?;
@@ -79,7 +76,7 @@ fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> O
         inputs.add_variables(&path);
         var_files.push(paths::from(&entry.dir, &path));
     }
-    let (backend_config, backend_settings) = backend_config(inputs, entry);
+    let (backend_config, backend_settings, has_opaque_settings) = backend_config(inputs, entry);
     inputs.watch(&entry.watch);
     inputs.complete();
 
@@ -97,12 +94,17 @@ fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> O
     let contents: Vec<_> = inputs.files.iter().map(|(path, node)| (path, &node.id, node.is_executable())).collect();
     let digest = Digest::of(&(Digest::of(&(settings, Digest::of(&contents))), &binary, &entry.inputs));
     let checkout = match inputs.needs_whole_tree() {
-        true => whole(tree),
+        true => Checkout::whole(&tree.top.id),
         false => inputs.tree.checkout(inputs.modules.iter().chain(inputs.files.keys()).cloned().collect()),
     };
     let takes_commit = entry.ephemeral && own.iter().any(|(_, facts)| facts.takes_commit);
     let follows_commit = takes_commit || inputs.may_miss_a_change();
+    let has_opaque_backend = has_opaque_settings || links_into_a_submodule(inputs, &entry.dir);
+    let remote_outputs = inputs.facts.iter().flat_map(|facts| facts.remote_outputs.iter().cloned());
     Some(Root {
+        has_opaque_backend,
+        remote_states: inputs.facts.iter().flat_map(|facts| facts.remote_states.iter().cloned()).collect(),
+        remote_outputs: inputs.facts.iter().all(|facts| !facts.may_take_any_output).then(|| remote_outputs.collect()),
         inputs: digest,
         files: Arc::new(inputs.files.iter().map(|(path, node)| (path.clone(), node.id.clone())).collect()),
         follows_commit,
@@ -125,6 +127,9 @@ fn check_dir(inputs: &mut Inputs, entry: &Entry) -> Option<()> {
         Some(end) if end != entry.dir => {
             inputs.fail(format!("{dir} is reached through a symlink. Give `dir` the real path."))
         }
+        Some(_) if inputs.add_submodule_over(&entry.dir) => inputs.fail(format!(
+            "{dir} is in a submodule, and a project must be a root of this repository. Call it as a module from one."
+        )),
         Some(_) => {
             let node = inputs.tree.get(&entry.dir)?;
             if !is_module(node) {
@@ -147,7 +152,7 @@ fn check_dir(inputs: &mut Inputs, entry: &Entry) -> Option<()> {
 /// Finds a file that an entry names: from the project's directory, or else from the root.
 fn named_file(inputs: &mut Inputs, entry: &Entry, key: &str, name: &str) -> Option<String> {
     let mut places = [entry.dir.as_str(), ""].into_iter().filter_map(|from| paths::join(from, name));
-    let found = places.find(|path| inputs.tree.file(path).is_some());
+    let found = places.find(|path| inputs.tree.file(path).is_some() || is_in_a_submodule(inputs, path));
     match (&found, inputs.tree.resolve(&entry.dir, name)) {
         (Some(path), _) => inputs.add(path),
         (None, None) => {
@@ -161,25 +166,39 @@ fn named_file(inputs: &mut Inputs, entry: &Entry, key: &str, name: &str) -> Opti
     found
 }
 
-/// The `-backend-config` arguments, and the settings that they make.
-fn backend_config(inputs: &mut Inputs, entry: &Entry) -> (Vec<String>, BTreeMap<String, String>) {
-    let mut arguments = Vec::new();
-    let mut settings = BTreeMap::new();
+/// The `-backend-config` arguments, the settings that they make, and whether a file may make others.
+fn backend_config(inputs: &mut Inputs, entry: &Entry) -> (Vec<String>, Settings, bool) {
+    let (mut arguments, mut settings, mut is_opaque) = (Vec::new(), Settings::new(), false);
     for item in &entry.backend_config {
         if let Some((key, value)) = item.split_once('=') {
-            settings.insert(key.trim().to_owned(), value.to_owned());
+            // The engine reads a value for an object, such as `endpoints`, as HCL.
+            let is_object = value.trim_start().starts_with('{') && !value.starts_with("{pr}");
+            settings.insert(key.trim().to_owned(), (!is_object).then(|| value.to_owned()));
             arguments.push(item.clone());
         } else if let Some(path) = named_file(inputs, entry, "backend_config", item) {
-            let set = inputs.tree.facts(&path, Syntax::of(&path)).into_iter().flat_map(|facts| facts.settings.clone());
-            settings.extend(set.filter_map(|(key, value)| Some((key, value?))));
+            match inputs.tree.facts(&path, Syntax::Hcl).filter(|_| Syntax::of(&path) == Syntax::Hcl) {
+                Some(facts) => settings.extend(facts.settings.clone()),
+                None => is_opaque = true,
+            }
             arguments.push(paths::from(&entry.dir, &path));
         }
     }
-    (arguments, settings)
+    (arguments, settings, is_opaque)
+}
+
+fn is_in_a_submodule(inputs: &mut Inputs, path: &str) -> bool {
+    inputs.tree.resolve("", path).is_some_and(|end| inputs.tree.submodule_over(&end).is_some())
+}
+
+/// Whether one of a root's own configuration files is a symlink into a submodule.
+fn links_into_a_submodule(inputs: &mut Inputs, dir: &str) -> bool {
+    let files = inputs.tree.get(dir).map(|node| node.children()).unwrap_or_default();
+    let mut links = files.iter().filter(|file| file.link().is_some() && is_configuration(&file.name));
+    links.any(|link| is_in_a_submodule(inputs, &(paths::prefix(dir) + &link.name)))
 }
 
 fn refuse_committed_state(inputs: &mut Inputs, dir: &str, backend: Option<&Backend>) {
-    if backend.is_some_and(|backend| backend.kind != "local") {
+    if backend.is_some_and(|backend| !backend.is_local()) {
         return;
     }
     let custom = backend.and_then(|backend| backend.settings.get("path")?.as_deref());

@@ -18,6 +18,8 @@ use crate::model::{BlobId, Checkout, Engines, Project, RepoRules, Sha, UnlistedR
 const CACHED_SCANS: usize = 12;
 
 pub struct Scan {
+    /// The id of the git tree.
+    pub tree: Sha,
     pub file: ProjectsFile,
     pub projects: Result<Vec<Project>, ConfigError>,
     pub unlisted_roots: Arc<[UnlistedRoot]>,
@@ -73,6 +75,7 @@ impl ScanCache {
         for (_, Scanned { scan, tree, .. }) in &self.0 {
             let roots = scan.projects.iter().flatten().filter_map(|project| project.root.as_ref());
             let held = roots.map(|root| &root.checkout).chain(&scan.common.policies);
+            found.extend(missing.take(&Checkout::whole(&scan.tree).id).map(|id| (id, tree.clone())));
             found.extend(held.filter_map(|checkout| missing.take(&checkout.id)).map(|id| (id, tree.clone())));
         }
         found
@@ -108,7 +111,13 @@ impl Scanned {
         };
         let mut by_name = HashMap::new();
         let scan = match Result::as_ref(&manifest).map_err(Clone::clone).and_then(|manifest| manifest.list(&layout)) {
-            Err(error) => Scan { file, projects: Err(error), unlisted_roots: Arc::default(), common: Arc::default() },
+            Err(error) => Scan {
+                tree: tree.top.id.clone(),
+                file,
+                projects: Err(error),
+                unlisted_roots: Arc::default(),
+                common: Arc::default(),
+            },
             Ok((entries, rules)) => {
                 let taken: HashSet<&str> = entries.iter().map(|entry| entry.dir.as_str()).collect();
                 let unlisted = modules.iter().filter(|module| module.is_root && !taken.contains(module.dir.as_str()));
@@ -123,7 +132,13 @@ impl Scanned {
                     projects.push(resolved.in_tree(&tree));
                     by_name.insert(resolved.project.entry.name.clone(), resolved);
                 }
-                Scan { file, projects: Ok(projects), unlisted_roots, common: Arc::new(RepoRules { rules, policies }) }
+                Scan {
+                    tree: tree.top.id.clone(),
+                    file,
+                    projects: Ok(projects),
+                    unlisted_roots,
+                    common: Arc::new(RepoRules { rules, policies }),
+                }
             }
         };
         reader.finish()?;

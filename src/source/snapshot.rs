@@ -8,11 +8,11 @@ use tar::{Builder, EntryType, Header};
 use super::Mirror;
 use super::git::Objects;
 use super::tree::{Node, Tree};
-use crate::model::{Checkout, SOURCE_LIMIT, SOURCE_MTIME, Sha};
+use crate::model::{Checkout, SOURCE_LIMIT, Sha};
 
 impl Mirror {
     /// Hands `take` a tar archive of each checkout in turn, or `None` for one that would be over
-    /// [`SOURCE_LIMIT`]. It has the files exactly as committed, without symlinks that leave the
+    /// [`SOURCE_LIMIT`]. It has the files exactly as committed, without submodules, or symlinks that leave the
     /// repository. One git process reads them all.
     pub fn snapshots(
         &self,
@@ -38,9 +38,11 @@ impl Mirror {
 }
 
 fn files_of<'t>(checkout: &Checkout, tree: &'t Tree) -> Vec<(String, &'t Node)> {
-    let paths = checkout.paths.iter().map(String::as_str).chain(checkout.paths.is_empty().then_some(""));
+    let paths = checkout.paths.iter().map(String::as_str).chain(checkout.is_whole().then_some(""));
     let files = paths.filter_map(|path| Some(tree.get(path)?.files(path))).flatten();
-    files.filter(|(path, node)| node.link().is_none() || tree.route("", path).is_some()).collect()
+    files
+        .filter(|(path, node)| !node.is_submodule() && (node.link().is_none() || tree.route("", path).is_some()))
+        .collect()
 }
 
 fn archive(objects: &mut Objects, files: Vec<(String, &Node)>) -> Result<Option<Vec<u8>>> {
@@ -49,7 +51,6 @@ fn archive(objects: &mut Objects, files: Vec<(String, &Node)>) -> Result<Option<
     for (path, node) in files {
         objects.stream(node.id.as_str(), |size, blob| {
             let mut header = Header::new_gnu();
-            header.set_mtime(SOURCE_MTIME);
             header.set_mode(if node.is_executable() { 0o755 } else { 0o644 });
             header.set_size(if node.link().is_some() { 0 } else { size });
             total += size;

@@ -52,6 +52,15 @@ impl<'s, 'a> TrackedTree<'s, 'a> {
         node.map(AsRef::as_ref)
     }
 
+    /// The path of the submodule that `path` is, or is inside.
+    pub fn submodule_over<'p>(&mut self, path: &'p str) -> Option<&'p str> {
+        let found = self.reader.tree.submodule_over(path);
+        // The first part of the path that the tree lacks is where a submodule could appear.
+        let missing = paths::ancestors(path).take_while(|path| self.reader.tree.get(path).is_none()).last();
+        self.get(found.or(missing).unwrap_or(path));
+        found
+    }
+
     /// Where `relative` leads from `dir`, symlinks followed. `None` if it leaves the repository.
     pub fn resolve(&mut self, dir: &str, relative: &str) -> Option<String> {
         let path = (!relative.starts_with('/')).then(|| paths::prefix(dir) + relative)?;
@@ -62,7 +71,7 @@ impl<'s, 'a> TrackedTree<'s, 'a> {
     /// The regular file that `path` leads to.
     pub fn file(&mut self, path: &str) -> Option<&'a Node> {
         let end = self.resolve("", path)?;
-        self.get(&end).filter(|node| !node.is_dir())
+        self.get(&end).filter(|node| !node.is_dir() && !node.is_submodule())
     }
 
     pub fn facts(&mut self, path: &str, syntax: Syntax) -> Option<&'a FileFacts> {

@@ -29,11 +29,13 @@ pub(super) enum Kind {
     /// `facts` has a slot for each `Syntax`, filled when it is first needed.
     File {
         executable: bool,
-        facts: [OnceLock<Box<FileFacts>>; 3],
+        facts: [OnceLock<Box<FileFacts>>; 4],
     },
     Link {
         target: Box<str>,
     },
+    /// Its id is that of the commit, whose files only a run fetches.
+    Submodule,
     /// `children` are in order of name. `size` counts the nodes at every depth.
     Dir {
         children: Box<[Arc<Node>]>,
@@ -82,6 +84,10 @@ impl Node {
         matches!(self.kind, Kind::Dir { .. })
     }
 
+    pub fn is_submodule(&self) -> bool {
+        matches!(self.kind, Kind::Submodule)
+    }
+
     pub fn is_executable(&self) -> bool {
         matches!(self.kind, Kind::File { executable: true, .. })
     }
@@ -99,6 +105,7 @@ impl Node {
             Kind::File { executable: false, .. } => "100644",
             Kind::File { executable: true, .. } => "100755",
             Kind::Link { .. } => "120000",
+            Kind::Submodule => "160000",
             Kind::Dir { .. } => "40000",
         }
     }
@@ -124,7 +131,7 @@ impl Node {
         }
     }
 
-    /// The files and symlinks at or under this node, which is at `path`.
+    /// The files, symlinks and submodules at or under this node, which is at `path`.
     pub fn files(&self, path: &str) -> Vec<(String, &Node)> {
         let mut files = Vec::new();
         self.walk(path, &mut |path, node| {
@@ -137,7 +144,7 @@ impl Node {
 
 impl Tree {
     /// Reads a commit's tree, or a tree. Nodes that `earlier` trees have at the same path are reused.
-    /// Submodules, and names that are not UTF-8, are left out.
+    /// Names that are not UTF-8 are left out.
     pub fn read(objects: &mut Objects, id: &Sha, earlier: &[&Tree]) -> Result<Self> {
         let (id, listing) = objects.read(&format!("{id}^{{tree}}"), usize::MAX)?;
         let earlier: Vec<&Arc<Node>> = earlier.iter().map(|tree| &tree.top).collect();
@@ -177,7 +184,13 @@ impl Tree {
 
     /// The regular file that `path` leads to.
     pub fn file(&self, path: &str) -> Option<&Arc<Node>> {
-        self.get(&self.route("", path)?.end).filter(|node| !node.is_dir())
+        self.get(&self.route("", path)?.end).filter(|node| !node.is_dir() && !node.is_submodule())
+    }
+
+    /// The path of the submodule that `path` is, or is inside.
+    pub fn submodule_over<'p>(&self, path: &'p str) -> Option<&'p str> {
+        let (nearest, node) = paths::ancestors(path).find_map(|path| Some((path, self.get(path)?)))?;
+        node.is_submodule().then_some(nearest)
     }
 }
 
@@ -196,7 +209,7 @@ fn read_dir(
         let label = str::from_utf8(&listing[..end]).ok().and_then(|label| label.split_once(' '));
         let (id, rest) = listing[end + 1..].split_at_checked(id_bytes).context("a git tree is unreadable")?;
         listing = rest;
-        let Some((mode, name)) = label.filter(|(mode, name)| *mode != "160000" && !is_left_out(name)) else { continue };
+        let Some((mode, name)) = label.filter(|(_, name)| !is_left_out(name)) else { continue };
         let (mode, id) = (mode.trim_start_matches('0'), Sha::try_from(hex::encode(id))?);
         let same_name = earlier.iter().filter_map(|dir| dir.child(name));
         let child = match same_name.clone().find(|known| known.id == id && known.mode() == mode) {
@@ -210,6 +223,7 @@ fn read_dir(
                     "120000" => {
                         Kind::Link { target: String::from_utf8_lossy(&objects.read(id.as_str(), LINK_LIMIT)?.1).into() }
                     }
+                    "160000" => Kind::Submodule,
                     _ => Kind::file(mode == "100755"),
                 };
                 Arc::new(Node { name: name.into(), id, kind })

@@ -32,7 +32,7 @@ pub(super) fn is_variables(name: &str) -> bool {
 }
 
 pub(super) fn is_module(dir: &Node) -> bool {
-    dir.children().iter().any(|child| !child.is_dir() && is_configuration(&child.name))
+    dir.children().iter().any(|child| !child.is_dir() && !child.is_submodule() && is_configuration(&child.name))
 }
 
 /// Whether one of a module's configuration files is a symlink to no file of the tree.

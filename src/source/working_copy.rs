@@ -83,6 +83,8 @@ fn read_dir(dir: &Path, name: &str, listed: &[&str], paths: &mut HashMap<Sha, Pa
         let Some(metadata) = path.symlink_metadata().ok().filter(|_| !is_left_out(&name)) else { continue };
         let inside: Vec<&str> = group.iter().filter_map(|path| Some(path.split_once('/')?.1)).collect();
         let kind = match metadata.file_type() {
+            // git lists a submodule, but nothing inside it.
+            kind if kind.is_dir() && group == [name.as_str()] => Kind::Submodule,
             kind if kind.is_dir() => {
                 children.push(Arc::new(read_dir(&path, &name, &inside, paths)?));
                 continue;

@@ -8,6 +8,7 @@ mod blobs;
 mod dashboard;
 mod database;
 mod environments;
+mod observed_roots;
 mod passes;
 mod replicas;
 mod repos;

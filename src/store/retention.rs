@@ -40,6 +40,7 @@ impl Store {
         self.execute(sql("DELETE FROM sessions WHERE expires_at < $1", &[&now()])).await?;
         self.collect_runs().await?;
         self.collect_secrets().await?;
+        self.collect_observed_roots().await?;
         self.collect_blobs().await?;
         let grants = "DELETE FROM module_grants WHERE NOT EXISTS (SELECT 1 FROM blobs WHERE id = module_grants.source)";
         self.execute(sql(grants, &[])).await

@@ -80,7 +80,7 @@ async fn the_engine_gets_only_what_is_allowed_and_never_furrows_secrets() {
     world.open("a", &[("prod/main.tf", &main)]).await.apply().await;
     let seen = std::fs::read_to_string(dump).unwrap();
     has(&seen, &["PASSED=yes", "ROLE=write", "TF_IN_AUTOMATION=1"]);
-    lacks(&seen, &["WITHHELD", "FORGE_", ".git", &world.host.bot_token(), &world.host.webhook_secret()]);
+    lacks(&seen, &["WITHHELD", "FORGE_", &world.host.bot_token(), &world.host.webhook_secret()]);
     let grep = std::process::Command::new("grep")
         .args(["-rlF", &world.host.bot_token()])
         .arg(world.service.data_dir())

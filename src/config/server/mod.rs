@@ -209,6 +209,12 @@ impl ServerConfig {
         self.repos.iter().find(|repo| repo.matches(forge, path))
     }
 
+    /// A variable's value in the environment of a project's plans, if `pass_env` or its credentials set it.
+    pub fn plan_variable(&self, repo: &RepoConfig, dir: &str, ephemeral: bool, name: &str) -> Option<String> {
+        let passed = || std::env::var(name).ok().filter(|value| repo.passes(name) && !self.contains_own_secret(value));
+        repo.plan_credential(dir, ephemeral, name).map(str::to_owned).or_else(passed)
+    }
+
     /// Whether a variable's value contains one of furrow's own secrets.
     pub fn contains_own_secret(&self, value: &str) -> bool {
         contains_secret(value, &self.own_secrets)

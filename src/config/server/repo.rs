@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use globset::GlobMatcher;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -60,6 +60,11 @@ impl RepoConfig {
         let mut variables = found.map(|found| found.env.clone()).unwrap_or_default();
         variables.extend(found.filter(|_| writes).into_iter().flat_map(|found| found.apply_env.clone()));
         variables
+    }
+
+    /// One variable of that table's `env`.
+    pub(super) fn plan_credential(&self, dir: &str, ephemeral: bool, name: &str) -> Option<&str> {
+        Some(self.credentials_entry(dir, ephemeral)?.env.get(name)?.expose_secret())
     }
 
     /// The paths that a project's runs may use: this table's, and those of its `[[repo.credentials]]`.

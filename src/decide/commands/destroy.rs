@@ -44,10 +44,9 @@ fn newer_source(pass: &mut Pass, environment: &Environment, origin: Origin) -> R
         (Origin::Head, proposed, _) => return Err(Reply::HeadUnreadable(proposed.clone().and_then(Result::err)).into()),
     };
     let missing = || Reply::NotInSource { origin, project: environment.project.clone() };
-    let (located, location) = tree.at(&environment.state_id).ok_or_else(missing)?;
-    pass.writes.checkouts.push(located.root.checkout.clone());
-    let mut source = tree.source(located, location, facts.pull());
-    source.steps = facts.settings.steps(&facts.default.rules_for(located));
+    let (located, _) = tree.at(&environment.state_id).ok_or_else(missing)?;
+    pass.writes.checkouts.push(tree.checkout(located));
+    let mut source = tree.source(located, facts.pull());
     if let Some(last) = &environment.source {
         (source.variables, source.inputs) = (last.variables.clone(), last.inputs.clone());
     }

@@ -31,6 +31,8 @@ pub struct OperatorContext {
 pub enum OperatorRefusal {
     Busy,
     HasDependant(String),
+    /// The environment with this label uses the same objects.
+    StateInUse(String),
     NoSource,
     ExecApplies,
     NotDestroyed(Refusal),
@@ -67,10 +69,17 @@ impl OperatorContext {
         Ok(Writes { runs: vec![self.queued(plan)], ..Writes::default() })
     }
 
+    /// Call it with the destroy plan, before anyone is asked to confirm it.
+    pub fn check_lineage(&self, plan: &Run) -> Result<(), OperatorRefusal> {
+        let twin = plan.state().and_then(|seen| self.environment.twin_in_use(seen, self.others.iter()));
+        twin.map_or(Ok(()), |twin| Err(OperatorRefusal::StateInUse(twin.label())))
+    }
+
     /// The gate's audit entry is added to `writes` even when it refuses.
     pub fn apply(&self, plan: &Run, id: &PlanId, typed: PlanId, writes: &mut Writes) -> Result<(), OperatorRefusal> {
         // A dependant may have gone live while the plan was being read.
         self.check_dependants()?;
+        self.check_lineage(plan)?;
         let candidate = plan.as_plan().map(|operation| Candidate::by_id(plan, operation, &self.environment));
         let request = ApplyRequest {
             actor: Actor::Operator,

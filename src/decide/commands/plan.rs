@@ -32,8 +32,13 @@ pub(super) fn run(pass: &mut Pass, call: &Call, commit: Option<&str>, scope: &Sc
         pass.subject_state.read_outputs_again();
         return run(pass, call, commit, scope);
     }
-    if selected.iter().any(|project| matches!(project.desired.goal, Goal::Read(_))) {
+    if selected.iter().any(|project| project.is_planning() && project.desired.spec().is_none()) {
         return Next::NotYet;
+    }
+    for project in &selected {
+        if let Goal::Inspect(failed) = &project.desired.goal {
+            call.request_plan(pass, &failed.id, Scope::default());
+        }
     }
     let plannable: Vec<_> =
         selected.iter().filter_map(|project| project.desired.spec().and(project.desired.state_id.as_ref())).collect();

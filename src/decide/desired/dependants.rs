@@ -23,7 +23,7 @@ pub fn dependants(pass: &PassState, state_id: &StateId) -> Vec<String> {
 
     // A standing project that furrow has never applied was most likely applied some other way.
     if let Some(base) = &pass.facts.base {
-        for (located, location) in base.standing().filter(|(located, _)| !located.entry.depends_on.is_empty()) {
+        for (located, location) in base.standing().filter(|(located, _)| !located.depends_on.is_empty()) {
             let own = &location.state_id;
             if pass.environments.get(own).is_none_or(was_never_applied)
                 && !is_destroyed(pass, located, own)

@@ -9,7 +9,9 @@ use super::note::{Fault, unusable_state};
 use crate::decide::facts::ProjectTree;
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
-use crate::model::{LocatedProject, Operation, OperationResult, OutputRef, OutputValue, Run, RunSource, StateId};
+use crate::model::{
+    Checkout, LocateError, LocatedProject, Operation, OperationResult, OutputRef, OutputValue, Run, RunSource, StateId,
+};
 
 pub type Values = BTreeMap<String, OutputValue>;
 
@@ -24,6 +26,7 @@ pub enum MissingInput {
 pub struct Reading {
     pub located: LocatedProject,
     pub source: RunSource,
+    pub checkout: Checkout,
     pub outputs: BTreeSet<String>,
 }
 
@@ -63,7 +66,13 @@ fn value_of(pass: &PassState, tree: &ProjectTree, output: &OutputRef) -> Result<
     let located = tree.named(&output.project).ok_or_else(|| awaited(None))?;
     let fault =
         |cause| MissingInput::Fault(Fault::Upstream { project: output.project.clone(), cause: Box::new(cause) });
-    let location = located.location.as_ref().map_err(|why| fault(Fault::Unlocated(why.clone())))?;
+    let location = located.location.as_ref().map_err(|why| match why {
+        LocateError::NotYet { failure: None } => {
+            let inspection = tree.source(located, None).key.and_then(|key| pass.runs_on(&key.inspection_id()).next());
+            if inspection.is_some_and(|run| run.failed()) { awaited(None) } else { MissingInput::Unread(Vec::new()) }
+        }
+        _ => fault(Fault::Unlocated(why.clone())),
+    })?;
     let state_id = &location.state_id;
     if let Some(why) = unusable_state(pass, state_id, &location.storage) {
         return Err(fault(why));
@@ -85,8 +94,7 @@ fn value_of(pass: &PassState, tree: &ProjectTree, output: &OutputRef) -> Result<
         if !exists || pass.last_apply(state_id).is_some_and(|apply| apply.is_active()) {
             return Err(awaited(None));
         }
-        let steps = pass.facts.settings.steps(&pass.facts.default.rules_for(located));
-        let source = RunSource { steps, ..tree.source(located, location, pass.facts.pull()) };
+        let (source, checkout) = (tree.source(located, pass.facts.pull()), tree.checkout(located));
         let inputs = tree.located.iter().flat_map(|other| other.entry.inputs.values());
         let mut outputs: BTreeSet<String> =
             inputs.filter(|other| other.project == output.project).map(|other| other.output.clone()).collect();
@@ -94,7 +102,7 @@ fn value_of(pass: &PassState, tree: &ProjectTree, output: &OutputRef) -> Result<
         if let Some(Operation::ReadOutputs { outputs: earlier, .. }) = last_read.map(|run| &run.operation) {
             outputs.extend(earlier.iter().cloned());
         }
-        return Err(MissingInput::Unread(vec![Reading { located: located.clone(), source, outputs }]));
+        return Err(MissingInput::Unread(vec![Reading { located: located.clone(), source, checkout, outputs }]));
     };
     match read.result() {
         _ if read.is_active() => Err(MissingInput::Unread(Vec::new())),

@@ -12,16 +12,18 @@ mod plan_spec;
 mod project;
 pub mod proofs;
 mod proposed;
+pub mod readers;
 mod recorded;
 mod rollback;
 mod status;
 #[cfg(test)]
 mod tests;
+pub mod uncovered;
 
 pub use inputs::Reading;
 pub use note::{Fault, Note, RollbackNote};
 pub use pass::Pass;
 pub use plan_spec::{Approval, Before, PlanSpec};
-pub use project::{DesiredProject, Goal, Reason, Skip, Wait};
+pub use project::{DesiredProject, Goal, Inspecting, Reason, Skip, Wait};
 pub use rollback::is_still_proposed;
 pub use status::{ApplyAnyway, Phase, ProjectStatus, any_planning, need_attention};

@@ -51,6 +51,8 @@ pub enum Fault {
     NoLocalState,
     StateOfAnotherRepo,
     StateOfAnotherEnvironment,
+    /// Its state is a copy of that of the environment with this label, or the same state under another name.
+    StateInUse(String),
     /// Either its files or its `dir` setting moved, but not both.
     Misplaced {
         from: String,

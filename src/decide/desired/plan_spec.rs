@@ -18,14 +18,17 @@ pub struct PlanSpec {
     pub purpose: Purpose,
     pub destroy: bool,
     pub source: RunSource,
-    /// `None` if the source is in the store already.
+    /// These are `None` if the source is in the store already.
     pub located: Option<LocatedProject>,
+    pub checkout: Option<Checkout>,
     /// A plan with another fingerprint is stale.
     pub fingerprint: Digest,
     /// The head that the fingerprint names, while the pull request is open.
     pub head: Option<Sha>,
     pub rules: Rules,
+    /// The states that apply before it, and those whose applies make it stale.
     pub upstream: Vec<StateId>,
+    pub reads: Vec<StateId>,
     pub approval: Approval,
     /// `furrow apply` must name the plan id.
     pub needs_id: bool,
@@ -79,27 +82,28 @@ impl PlanSpec {
             Ok(inputs) => (inputs, None),
             Err(missing_input) => (BTreeMap::new(), Some(missing_input)),
         };
-        let source =
-            RunSource { inputs, steps: facts.settings.steps(&rules), ..tree.source(located, location, facts.pull()) };
+        let source = RunSource { inputs, ..tree.source(located, facts.pull()) };
         let policies = policies(facts, &rules.policies);
 
-        let upstream = tree.upstream_of(located);
+        let reads = tree.read_by(located);
         let applied_at = |state_id| pass.environments.get(state_id)?.applied.as_ref().map(|applied| applied.at);
         let head = head_of_plan(pass, located, &source, state_id);
         let surroundings = (
             head,
             pass.subject_state.checked_at.filter(|_| purpose == Purpose::Drift),
             (pass.other_holder(state_id), pass.subject_state.unlocked.get(state_id)),
-            upstream.iter().map(applied_at).collect::<Vec<_>>(),
+            reads.iter().filter_map(applied_at).collect::<Vec<_>>(),
         );
         let code = (&located.root.inputs, &source.inputs, &source.steps, &rules.ignore_findings);
         Self {
             purpose,
             destroy,
             located: Some(located.clone()),
-            fingerprint: fingerprint(facts, policies.as_ref(), (purpose, code, surroundings)),
+            fingerprint: fingerprint(facts, policies.as_ref(), (purpose, code, &source.address, surroundings)),
             head: head.cloned(),
-            upstream,
+            checkout: Some(tree.checkout(located)),
+            upstream: tree.upstream_of(located),
+            reads,
             approval: Approval::ByComment,
             needs_id: false,
             missing_input,
@@ -139,7 +143,9 @@ impl PlanSpec {
             source,
             located: None,
             rules,
+            checkout: None,
             upstream: Vec::new(),
+            reads: Vec::new(),
             approval,
             needs_id: false,
             missing_input: None,
@@ -167,7 +173,7 @@ impl PlanSpec {
         };
         let plan = pass.run(state_id, run.plan_run()).map_or(run, Rc::as_ref);
         let upstream_applies =
-            self.upstream.iter().filter_map(|upstream| Some(pass.environments.get(upstream)?.applied.as_ref()?.at));
+            self.reads.iter().filter_map(|upstream| Some(pass.environments.get(upstream)?.applied.as_ref()?.at));
         let teardown_began =
             pass.environments.get(state_id).and_then(|environment| Some(environment.teardown()?.since));
         let is_undisturbed = upstream_applies.chain(teardown_began).all(|at| at <= plan.created_at)
@@ -208,9 +214,10 @@ fn before(
     };
     let applied = environment.filter(differs_from_base).and_then(|environment| environment.source.as_ref());
     applied.map(Before::applied).or_else(|| {
-        let root = &facts.base.as_ref()?.counterpart(located)?.root;
-        let checkout = Some(root.checkout.clone());
-        Some(Before { source: root.checkout.id.clone(), var_files: root.var_files.clone(), checkout })
+        let base = facts.base.as_ref()?;
+        let old = base.counterpart(located)?;
+        let checkout = base.checkout(old);
+        Some(Before { source: checkout.id.clone(), var_files: old.root.var_files.clone(), checkout: Some(checkout) })
     })
 }
 

@@ -4,9 +4,10 @@ use super::dependants::dependants;
 use super::inputs::{Awaited, MissingInput, Reading};
 use super::note::{Fault, Note, unusable_state};
 use super::plan_spec::{Approval, PlanSpec};
+use crate::decide::facts::ProjectTree;
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
-use crate::model::{LocatedProject, PullNumber, StateId};
+use crate::model::{Checkout, LocatedProject, Pull, PullNumber, Question, RunSource, StateId, StateStorage};
 
 pub struct DesiredProject {
     pub name: String,
@@ -36,6 +37,8 @@ pub enum Goal {
     Plan(Box<PlanSpec>),
     /// It is planned once its upstream outputs have been read.
     Read(Vec<Reading>),
+    /// It is planned once `init` has shown where its state is.
+    Inspect(Box<Inspecting>),
     /// Verify that its state is empty, and drop it.
     Cleanup,
     /// It cannot be planned until someone changes something.
@@ -44,6 +47,13 @@ pub enum Goal {
     Wait(Wait),
     /// There is nothing to do.
     Skip(Skip),
+}
+
+pub struct Inspecting {
+    /// What its runs are filed under, in place of a state id.
+    pub id: StateId,
+    pub source: RunSource,
+    pub checkout: Checkout,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,6 +74,17 @@ pub enum Wait {
     Dependants(Vec<String>),
     Lock(PullNumber),
     Upstream(Awaited),
+}
+
+impl Inspecting {
+    pub fn new(tree: &ProjectTree, located: &LocatedProject, question: Question, pull: Option<&Pull>) -> Self {
+        let mut source = tree.source(located, pull);
+        if question == Question::State {
+            (source.storage, source.address) = (StateStorage::Backend, None);
+        }
+        let id = source.key.as_ref().expect("a tree gives each source a key").inspection_id();
+        Self { id, source, checkout: tree.checkout(located) }
+    }
 }
 
 impl DesiredProject {

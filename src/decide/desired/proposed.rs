@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::inputs;
 use super::note::{Fault, Note};
 use super::plan_spec::{Approval, PlanSpec};
-use super::project::{DesiredProject, Goal, Reason, Skip, plan_when_possible};
+use super::project::{DesiredProject, Goal, Inspecting, Reason, Skip, Wait, plan_when_possible};
+use super::readers::{with_new_inputs, with_new_outputs};
 use super::rollback::is_reverted;
 use crate::decide::facts::{Presence, ProjectTree};
 use crate::decide::lifecycle::{Environment, TeardownReason};
 use crate::decide::pass_state::PassState;
-use crate::model::{Approve, LocatedProject, Location, OnDelete, Purpose, Rules, StateStorage};
+use crate::model::{Approve, LocateError, LocatedProject, Location, OnDelete, Purpose, Question, Rules, StateStorage};
 
 type Deletion<'a> = (&'a LocatedProject, &'a Location, Presence<'a>);
 
@@ -29,11 +29,17 @@ pub fn proposed_projects(pass: &PassState, merged: &ProjectTree, base: &ProjectT
     all.extend(
         deletions.iter().filter_map(|(located, location, presence)| deletion(pass, base, located, location, *presence)),
     );
+    // Without its state furrow can destroy nothing, but the deletion must not go unmentioned.
+    let unlocated = base.located.iter().filter(|old| old.location.is_err() && !old.entry.ephemeral);
+    all.extend(unlocated.filter(|old| merged.named(&old.entry.name).is_none()).map(|old| {
+        let goal = if old.awaits(Question::State) { Goal::Read(Vec::new()) } else { Goal::Skip(Skip::DeletedAndKept) };
+        DesiredProject::for_project(old, goal)
+    }));
     all
 }
 
 /// The projects that an open pull request plans, by name.
-fn reasons<'a>(pass: &PassState, merged: &'a ProjectTree, base: &ProjectTree) -> BTreeMap<&'a str, Reason> {
+fn reasons<'a>(pass: &'a PassState, merged: &'a ProjectTree, base: &ProjectTree) -> BTreeMap<&'a str, Reason> {
     let was_applied = |located: &LocatedProject, state_id| match located.entry.ephemeral {
         true => pass.last_apply(state_id).is_some(),
         false => pass.own_work(state_id).is_some(),
@@ -42,7 +48,9 @@ fn reasons<'a>(pass: &PassState, merged: &'a ProjectTree, base: &ProjectTree) ->
         _ if !base.has_unchanged(located) => Some(Reason::Changed),
         Some(state_id) if is_reverted(pass, state_id) => None,
         Some(state_id) if was_applied(located, state_id) => Some(Reason::AlreadyApplied),
-        _ => has_new_inputs(pass, merged, located).map(|upstream| Reason::TakesOutputsOf(upstream.to_owned())),
+        _ => with_new_inputs(pass, merged, located)
+            .or_else(|| Some(&with_new_outputs(pass, merged, located).next()?.entry.name))
+            .map(|upstream| Reason::TakesOutputsOf(upstream.to_owned())),
     };
     let mut reasons: BTreeMap<_, _> =
         merged.located.iter().filter_map(|located| Some((located.entry.name.as_str(), reason(located)?))).collect();
@@ -53,15 +61,6 @@ fn reasons<'a>(pass: &PassState, merged: &'a ProjectTree, base: &ProjectTree) ->
         }
     }
     reasons
-}
-
-/// An upstream project that this subject has applied, if that may have changed a standing project's `inputs`.
-pub fn has_new_inputs<'a>(pass: &PassState, tree: &ProjectTree, located: &'a LocatedProject) -> Option<&'a str> {
-    let upstream =
-        inputs::applied_upstream(pass, tree, located).filter(|_| !located.entry.ephemeral && !located.entry.destroy)?;
-    let applied = pass.environments.get(located.state_id()?).and_then(|environment| environment.source.as_ref());
-    let is_as_applied = |values| applied.is_some_and(|source| source.inputs == values);
-    (!inputs::resolve(pass, tree, located, None).is_ok_and(is_as_applied)).then_some(upstream)
 }
 
 fn new_rules(base: &ProjectTree, located: &LocatedProject) -> Option<Note> {
@@ -91,6 +90,10 @@ fn proposal(
     let project = |goal| DesiredProject::for_project(located, goal);
     let location = match &located.location {
         Ok(location) => location,
+        Err(LocateError::NotYet { .. }) if !pass.may_plan_head() => return project(Goal::Wait(Wait::Trust)),
+        Err(LocateError::NotYet { .. }) => {
+            return project(Goal::Inspect(Box::new(Inspecting::new(merged, located, Question::State, facts.pull()))));
+        }
         Err(fault) => return project(Goal::Fault(Fault::Unlocated(fault.clone()))),
     };
     if environment.is_some_and(|environment| environment.pull != facts.number().filter(|_| located.entry.ephemeral)) {

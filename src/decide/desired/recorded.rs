@@ -6,7 +6,8 @@ use super::inputs;
 use super::note::Note;
 use super::plan_spec::{Approval, PlanSpec};
 use super::project::{DesiredProject, Goal, Reason, Skip, plan_when_possible};
-use super::proposed::{has_new_inputs, unmanaged_twin};
+use super::proposed::unmanaged_twin;
+use super::readers::{has_caught_up, with_new_inputs, with_new_outputs};
 use crate::decide::facts::ProjectTree;
 use crate::decide::lifecycle::{Environment, TeardownReason};
 use crate::decide::pass_state::PassState;
@@ -56,7 +57,7 @@ pub fn catch_up(pass: &PassState, environment: &Environment) -> Option<DesiredPr
     Some(DesiredProject::for_project(located, plan_when_possible(pass, &location.state_id, spec)).noting(notes))
 }
 
-/// After the merge, a standing project whose `inputs` come from a project that this subject applied.
+/// After the merge, a standing project that takes outputs from a project that this subject applied.
 pub fn dependant_catch_up(
     pass: &PassState,
     base: &ProjectTree,
@@ -64,14 +65,14 @@ pub fn dependant_catch_up(
     location: &Location,
 ) -> Option<DesiredProject> {
     let default = &pass.facts.default;
-    let upstream = inputs::applied_upstream(pass, base, located)?;
-    let is_pending_elsewhere = pass.environments.get(&location.state_id).is_some_and(|own| own.pending_on.is_some());
-    if is_pending_elsewhere || default.branch_of(&default.rules_for(located)) != base.branch {
-        return None;
-    }
     // The record gets the new values when an apply starts, so equal values do not show that the apply succeeded.
     let is_unfinished = pass.last_apply(&location.state_id).is_some_and(|apply| !apply.succeeded());
-    if !is_unfinished && has_new_inputs(pass, base, located).is_none() {
+    let is_behind = |upstream: &&LocatedProject| !has_caught_up(pass, located, upstream);
+    let upstream = (inputs::applied_upstream(pass, base, located).filter(|_| is_unfinished))
+        .or_else(|| with_new_inputs(pass, base, located))
+        .or_else(|| Some(&with_new_outputs(pass, base, located).find(is_behind)?.entry.name))?;
+    let is_pending_elsewhere = pass.environments.get(&location.state_id).is_some_and(|own| own.pending_on.is_some());
+    if is_pending_elsewhere || default.branch_of(&default.rules_for(located)) != base.branch {
         return None;
     }
     let mut spec = PlanSpec::new(pass, base, located, location, Purpose::CatchUp);

@@ -4,6 +4,7 @@ use super::note::{Fault, Note, RollbackNote};
 use super::ownership::{self, RollbackScope};
 use super::plan_spec::{Approval, PlanSpec};
 use super::project::{DesiredProject, Goal, plan_when_possible};
+use super::readers::with_new_outputs;
 use crate::decide::facts::Presence;
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
@@ -69,9 +70,11 @@ pub fn is_still_proposed(pass: &PassState, environment: &Environment) -> bool {
 }
 
 /// Whether an open pull request has locked or applied a standing project, and no longer changes it. A project with
-/// `inputs` never counts, since their values may still differ from the base's.
+/// `inputs` never counts, since their values may still differ from the base's. Nor does one that reads changed outputs.
 pub fn is_reverted(pass: &PassState, state_id: &StateId) -> bool {
-    let (Some(located), Some(base)) = (pass.facts.in_merge(state_id), &pass.facts.base) else { return false };
-    let is_as_on_base = located.entry.inputs.is_empty() && !located.entry.ephemeral && base.has_unchanged(located);
+    let (Some(merged), Some(base)) = (pass.facts.merged_tree(), &pass.facts.base) else { return false };
+    let Some((located, _)) = merged.at(state_id) else { return false };
+    let takes_new_values = !located.entry.inputs.is_empty() || with_new_outputs(pass, merged, located).next().is_some();
+    let is_as_on_base = !takes_new_values && !located.entry.ephemeral && base.has_unchanged(located);
     is_as_on_base && (pass.holds_lock(state_id) || pass.own_work(state_id).is_some())
 }

@@ -7,13 +7,13 @@ use super::goals::desired_projects;
 use super::note::Fault;
 use super::ownership::RollbackScope;
 use super::plan_spec::{Approval, PlanSpec};
-use super::project::{DesiredProject, Goal, Wait};
+use super::project::{DesiredProject, Goal, Inspecting, Wait};
 use super::proofs;
 use crate::command::Selector;
 use crate::decide::facts::Facts;
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
-use crate::model::{PlanOperation, Run, StateId, Verdict};
+use crate::model::{PlanOperation, Purpose, Question, Run, StateId, Verdict};
 
 pub struct ProjectStatus {
     pub desired: DesiredProject,
@@ -92,8 +92,11 @@ fn account_for_upstream(projects: &mut [ProjectStatus]) {
 }
 
 fn phase(pass: &PassState, desired: &DesiredProject) -> Phase {
+    if let Goal::Inspect(inspecting) = &desired.goal {
+        return inspection_phase(pass, inspecting);
+    }
     let Some(state_id) = &desired.state_id else {
-        return Phase::Idle;
+        return if matches!(desired.goal, Goal::Read(_)) { Phase::Working } else { Phase::Idle };
     };
     if let Some(apply) = pass.last_apply(state_id).filter(|apply| apply.is_active()) {
         return Phase::Applying(apply.clone());
@@ -108,6 +111,15 @@ fn phase(pass: &PassState, desired: &DesiredProject) -> Phase {
         (Goal::Read(_), _) => Phase::Working,
         (Goal::Cleanup, Some(environment)) => cleanup_phase(pass, environment),
         _ => Phase::Idle,
+    }
+}
+
+/// A step may run any file of the repository, so each push deserves another try.
+fn inspection_phase(pass: &PassState, Inspecting { id, source, .. }: &Inspecting) -> Phase {
+    match pass.runs_on(id).next() {
+        Some(run) if run.is_active() => Phase::Working,
+        Some(run) if run.failed() && run.source == *source => Phase::Failed(run.clone()),
+        _ => Phase::Needed,
     }
 }
 
@@ -145,11 +157,35 @@ fn plan_phase(pass: &PassState, environment: &Environment, spec: &PlanSpec) -> P
         Some(Verdict::Succeeded | Verdict::Failed) if matches!(spec.rollback_scope, Some(RollbackScope::Narrow(_))) => {
             Phase::Needed
         }
+        Some(Verdict::Succeeded) if awaits_a_branch(pass.facts, plan, spec) => Phase::Working,
         Some(Verdict::Succeeded) => Phase::Ready(plan.clone()),
         Some(Verdict::Cancelled) if !pass.is_cancelled_by_writer(plan) => Phase::Needed,
         Some(Verdict::Failed | Verdict::Interrupted) if is_due_again => Phase::Needed,
+        Some(Verdict::Failed) if may_have_been_early(pass, plan, spec) => Phase::Needed,
         Some(_) => Phase::Failed(plan.clone()),
     }
+}
+
+/// Whether a branch has yet to learn something that bears on a plan: whose state it is, or who reads that state.
+fn awaits_a_branch(facts: &Facts, plan: &Run, spec: &PlanSpec) -> bool {
+    let affects_readers = || spec.destroy || !plan.changed_outputs().is_empty();
+    let is_new = || facts.base.as_ref().unwrap_or(&facts.default).at(&plan.state_id).is_none();
+    spec.located.is_some()
+        && ((facts.awaits(Question::State) && (is_new() || affects_readers()))
+            || (facts.awaits(Question::Reads) && affects_readers()))
+}
+
+/// Whether a plan failed before an apply that may have made a state which it reads. A plan that fails does not say
+/// which states those are.
+fn may_have_been_early(pass: &PassState, plan: &Run, spec: &PlanSpec) -> bool {
+    let has_unknown_reads = spec.located.as_ref().is_some_and(|it| it.root.remote_states.len() > it.reads.len());
+    has_unknown_reads && pass.last_applies().any(|apply| apply.succeeded() && apply.sequence > plan.sequence)
+}
+
+/// The environment that would lose its objects to a teardown or a rollback that destroys what is left over.
+fn twin_in_use<'a>(pass: &'a PassState, plan: &Run) -> Option<&'a Environment> {
+    plan.as_plan().filter(|plan| plan.destroy && matches!(plan.purpose, Purpose::Teardown | Purpose::Rollback))?;
+    pass.environments.get(&plan.state_id)?.twin_in_use(plan.state()?, pass.environments.values())
 }
 
 fn cleanup_phase(pass: &PassState, environment: &Environment) -> Phase {
@@ -167,6 +203,9 @@ fn cleanup_phase(pass: &PassState, environment: &Environment) -> Phase {
 impl ProjectStatus {
     fn new(pass: &PassState, desired: DesiredProject) -> Self {
         let mut project = Self { phase: phase(pass, &desired), desired, apply_anyway: None, destroys_protected: false };
+        if let Some(twin) = project.ready().and_then(|(plan, ..)| twin_in_use(pass, plan)) {
+            (project.phase, project.desired.goal) = (Phase::Idle, Goal::Fault(Fault::StateInUse(twin.label())));
+        }
         let Some((plan, operation, spec)) = project.approvable() else { return project };
         let state_id = &plan.state_id;
         let was_applied = pass.environments.get(state_id).zip(operation.inputs.as_ref());
@@ -209,7 +248,7 @@ impl ProjectStatus {
 
     pub fn is_planning(&self) -> bool {
         matches!(self.phase, Phase::Needed | Phase::Working)
-            && matches!(self.desired.goal, Goal::Plan(_) | Goal::Read(_))
+            && matches!(self.desired.goal, Goal::Plan(_) | Goal::Read(_) | Goal::Inspect(_))
     }
 
     pub fn is_busy(&self) -> bool {

@@ -1,146 +1,215 @@
-//! Finds where a project's state is, from its backend, before any engine runs.
+//! Finds where a project's state is: from what the engine has shown of its root, or else from a guess at its source.
+//!
+//! Every run checks the answer against the backend that `init` records, so a wrong guess costs a run and no more.
 
-use std::collections::BTreeMap;
+use jiff::Timestamp;
 
+use super::former_id::former_id;
 use crate::model::{
-    DEFAULT_WORKSPACE, Digest, Entry, LocateError, Location, PullNumber, RepoKey, Root, StateId, StateStorage,
+    Backend, Digest, Entry, Hook, Inspection, KnownRoots, LocateError, Location, Moment, ObservedRoot, Period, Project,
+    PullNumber, Question, RemoteState, RepoKey, Root, RootKey, StateAddress, StateId, StateStorage,
+    WORKSPACE_PLACEHOLDER,
 };
 
-/// The backend settings that identify a state, as opposed to those for reaching it. They make up the state id, which is
-/// stored, so never change a list here.
-fn location_keys(kind: &str) -> Option<&'static [&'static str]> {
-    Some(match kind {
-        "s3" => &["bucket", "key", "workspace_key_prefix"],
-        "gcs" => &["bucket", "prefix"],
-        "azurerm" => &["storage_account_name", "container_name", "key"],
-        "http" => &["address"],
-        "pg" => &["conn_str", "schema_name", "table_name"],
-        "consul" => &["address", "path"],
-        "kubernetes" => &["host", "config_context", "namespace", "secret_suffix"],
-        "cos" | "oss" => &["bucket", "prefix", "key"],
-        "oci" => &["namespace", "bucket", "key", "workspace_key_prefix"],
-        "remote" | "cloud" => {
-            &["hostname", "organization", "workspaces.name", "workspaces.prefix", "workspaces.project"]
+/// After this many runs in a row that each found another state, furrow stops following.
+const MOST_SURPRISES: u32 = 2;
+const INSPECT_AGAIN_AFTER: Period = Period::seconds(300);
+
+/// What it takes to locate the projects of one repository.
+#[derive(Clone, Copy)]
+pub struct Locator<'a> {
+    pub repo: &'a RepoKey,
+    /// Ephemeral projects are located as they are for this pull request.
+    pub pull: Option<PullNumber>,
+    /// The default branch's projects, which have the steps. `None` for that branch itself.
+    pub default: Option<&'a [Project]>,
+    pub allow_steps: bool,
+    pub allows_local_state: bool,
+    /// Looks up a variable in the environment of a project's plans.
+    pub variable: &'a dyn Fn(&Entry, &str) -> Option<String>,
+    pub known: &'a KnownRoots,
+    pub now: Timestamp,
+}
+
+/// One project, while it is being located.
+pub(super) struct Search<'a> {
+    pub locator: Locator<'a>,
+    pub entry: &'a Entry,
+    pub root: &'a Root,
+    pub steps: &'a [Hook],
+    /// The pull request whose code the tree is.
+    pub origin: Option<PullNumber>,
+    /// Another project has the same backend block, so the guess is wrong unless a step makes the difference.
+    pub is_guess_shared: bool,
+}
+
+pub(super) struct Found {
+    pub location: Result<Location, LocateError>,
+    /// The ids of the states that it reads.
+    pub reads: Vec<StateId>,
+    /// The engine has found it to read more states than its own source names.
+    pub has_hidden_reads: bool,
+    pub inspection: Option<Inspection>,
+}
+
+/// `{pr}` in an entry's workspace and backend settings.
+pub(super) fn fill(text: &str, pull: Option<PullNumber>) -> String {
+    text.replace("{pr}", &pull.unwrap_or(PullNumber(0)).to_string())
+}
+
+impl RootKey {
+    pub(super) fn of(
+        entry: &Entry,
+        root: &Root,
+        steps: &[Hook],
+        pull: Option<PullNumber>,
+        origin: Option<PullNumber>,
+    ) -> Self {
+        let early_steps = Vec::from_iter(steps.iter().filter(|step| step.moment == Moment::BeforePlan));
+        let backend = (&root.backend, &root.backend_config, &root.backend_settings, &root.var_files, early_steps);
+        let place = Digest::of(&(&entry.dir, &entry.workspace, pull.filter(|_| entry.ephemeral), backend));
+        Self { version: Digest::of(&(&place, &root.inputs)), place, origin }
+    }
+}
+
+impl Search<'_> {
+    pub fn run(&self) -> Found {
+        let observed = &self.locator.known.observed;
+        let key = (!observed.is_empty())
+            .then(|| RootKey::of(self.entry, self.root, self.steps, self.locator.pull, self.origin));
+        let rows = key.as_ref().and_then(|key| observed.get(&key.place)).map_or(&[][..], Vec::as_slice);
+        let is_exact = |row: &ObservedRoot| key.as_ref().is_some_and(|key| key.version == row.key.version);
+        let rank = |row: &&ObservedRoot| (!is_exact(row), row.key.origin != self.origin, row.key.origin.is_some());
+        let believed = || rows.iter().filter(|row| row.key.origin.is_none() || row.key.origin == self.origin);
+
+        let guess = self.guess();
+        let contradicts = |backend: &Backend| self.address(backend) != guess.as_ref().and_then(|it| self.address(it));
+        let is_in_doubt = guess.is_none() || rows.iter().filter_map(|row| row.backend.as_ref()).any(contradicts);
+        let best = believed().filter(|row| is_in_doubt && row.backend.is_some()).min_by_key(rank);
+        let on_branch = rows.iter().find(|row| is_exact(row) && row.key.origin.is_none());
+        let failure = on_branch.and_then(|row| row.failure.as_ref());
+        let location = match (&self.root.fault, best.and_then(|row| row.backend.as_ref()).or(guess.as_ref())) {
+            (Some(fault), _) => Err(LocateError::Source(fault.clone())),
+            _ if best.is_some_and(|row| is_exact(row) && row.surprises >= MOST_SURPRISES) => Err(LocateError::Unsteady),
+            (_, Some(backend)) => self.location(backend, guess.as_ref()),
+            (_, None) => Err(LocateError::NotYet { failure: failure.map(|(_, error)| error.clone()) }),
+        };
+
+        let written: Vec<_> = self.root.remote_states.iter().map(|read| self.guess_read(read.as_ref()?)).collect();
+        let seen = rows.iter().filter(|row| row.reads.is_some()).min_by_key(rank);
+        let seen_reads = seen.and_then(|row| row.reads.as_deref()).unwrap_or_default();
+        let question = match &location {
+            _ if self.entry.ephemeral || self.origin.is_some() || self.root.fault.is_some() => None,
+            _ if is_in_doubt && on_branch.is_none_or(|row| row.backend.is_none()) => Some(Question::State),
+            Ok(location) if location.storage == StateStorage::Local && !self.locator.allows_local_state => None,
+            Ok(_) if written.contains(&None) && !seen.is_some_and(is_exact) => Some(Question::Reads),
+            _ => None,
+        };
+        let is_due = failure.is_none_or(|(at, _)| *at + INSPECT_AGAIN_AFTER <= self.locator.now);
+        let seen_ids = seen_reads.iter().filter_map(|read| self.state_read(read));
+        Found {
+            location,
+            has_hidden_reads: seen_reads.len() > written.len(),
+            reads: written.into_iter().flatten().chain(seen_ids).collect(),
+            inspection: question
+                .filter(|_| is_due)
+                .map(|question| Inspection { question, is_retry: failure.is_some() }),
         }
-        _ => return None,
-    })
-}
-
-/// Locates a project's state. `pull` matters only for an ephemeral project.
-pub fn locate(repo: &RepoKey, entry: &Entry, root: &Root, pull: PullNumber) -> Result<Location, LocateError> {
-    if let Some(fault) = &root.fault {
-        return Err(LocateError::Source(fault.clone()));
     }
-    let location = for_pull(repo, entry, root, pull)?;
-    if entry.ephemeral && for_pull(repo, entry, root, PullNumber(pull.0 + 1))?.state_id == location.state_id {
-        return Err(LocateError::SameForEveryPull);
-    }
-    Ok(location)
-}
 
-fn for_pull(repo: &RepoKey, entry: &Entry, root: &Root, pull: PullNumber) -> Result<Location, LocateError> {
-    let fill = |text: &String| text.replace("{pr}", &pull.to_string());
-    let workspace = fill(&entry.workspace);
-    let Some(backend) = root.backend.as_ref().filter(|backend| backend.kind != "local") else {
-        let state_id = state_id(&("kept", repo.to_string(), &entry.dir, &workspace));
-        return Ok(Location { state_id, workspace, backend_config: Vec::new(), storage: StateStorage::Local });
-    };
-    let mut settings = backend.settings.clone();
-    for (key, value) in &root.backend_settings {
-        let is_inline = root.backend_config.contains(&format!("{key}={value}"));
-        settings.insert(key.clone(), Some(if is_inline { fill(value) } else { value.clone() }));
-    }
-    let mut place = BTreeMap::new();
-    for (key, value) in &settings {
-        let unused = key == "workspace_key_prefix" && workspace == DEFAULT_WORKSPACE;
-        if unused || location_keys(&backend.kind).is_some_and(|keys| !keys.contains(&key.as_str())) {
-            continue;
-        }
-        let value = value.as_deref().ok_or_else(|| LocateError::NotALiteral(key.clone()))?;
-        place.insert(key.as_str(), without_login(value));
-    }
-    let setting = |key: &str| settings.get(key).cloned().flatten();
-    let storage = match (backend.kind.as_str(), setting("address")) {
-        ("http", Some(address)) => {
-            StateStorage::Http { address, username: setting("username"), password: setting("password") }
-        }
-        ("http", None) => return Err(LocateError::NoHttpAddress),
-        _ => StateStorage::Backend,
-    };
-    let state_id = state_id(&(&backend.kind, &place, &workspace));
-    Ok(Location { state_id, workspace, backend_config: root.backend_config.iter().map(fill).collect(), storage })
-}
-
-/// Strips the login from a URL, so that a new password does not change the state id.
-fn without_login(value: &str) -> String {
-    let parts = value.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.split_once('@')?)));
-    match parts {
-        Some((scheme, (login, rest))) if !login.contains('/') => format!("{scheme}://{rest}"),
-        _ => value.to_owned(),
-    }
-}
-
-fn state_id(parts: &impl serde::Serialize) -> StateId {
-    StateId(Digest::of(parts).prefix(24))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::model::{Backend, BlobId, Checkout, RepoId};
-
-    fn root(kind: &str, block: &[(&str, &str)], config: &[(&str, &str)]) -> Root {
-        let literal = |value: &str| (!value.starts_with("var.")).then(|| value.to_owned());
-        Root {
-            files: Default::default(),
-            follows_commit: false,
-            engine: Default::default(),
-            binary: None,
-            inputs: Digest::of(&""),
-            checkout: Checkout { id: BlobId(String::new()), tree: "0".repeat(40).parse().unwrap(), paths: Vec::new() },
-            var_files: Vec::new(),
-            backend_config: config.iter().map(|(key, value)| format!("{key}={value}")).collect(),
-            backend: Some(Backend {
-                kind: kind.into(),
-                settings: block.iter().map(|(key, value)| ((*key).into(), literal(value))).collect(),
-            }),
-            backend_settings: config.iter().map(|(key, value)| ((*key).into(), (*value).into())).collect(),
-            blocks: [].into(),
-            fault: None,
+    /// The backend that `init` will most likely record. `None` if only the engine can tell.
+    fn guess(&self) -> Option<Backend> {
+        let has_early_step = self.steps.iter().any(|step| step.moment == Moment::BeforePlan);
+        let sets_backend = |name| self.variable(name).is_some_and(|args| args.contains("-backend-config"));
+        match self.written(self.locator.pull) {
+            _ if self.root.has_opaque_backend => None,
+            Some(backend) if !backend.is_local() => {
+                let is_open = (has_early_step && self.is_guess_shared)
+                    || ["TF_CLI_ARGS_init", "TF_CLI_ARGS"].into_iter().any(sets_backend);
+                Some(backend).filter(|backend| !is_open && self.address(backend).is_some())
+            }
+            _ => (!has_early_step).then(Backend::local),
         }
     }
 
-    fn find(dir: &str, ephemeral: bool, root: &Root) -> Result<StateId, LocateError> {
-        let repo = RepoKey { forge: "forge".into(), id: RepoId(1) };
-        locate(&repo, &Entry { ephemeral, ..Entry::discovered(dir) }, root, PullNumber(7))
-            .map(|location| location.state_id)
+    /// The `backend` block, with the project's `backend_config` over it.
+    fn written(&self, pull: Option<PullNumber>) -> Option<Backend> {
+        let mut backend = self.root.backend.clone()?;
+        for (key, value) in &self.root.backend_settings {
+            let is_inline = |value: &String| self.root.backend_config.contains(&format!("{key}={value}"));
+            let filled = value.as_ref().map(|value| if is_inline(value) { fill(value, pull) } else { value.clone() });
+            backend.settings.insert(key.clone(), filled);
+        }
+        Some(backend)
     }
 
-    #[test]
-    fn state_ids_are_stored_so_they_never_change() {
-        let remote = find("web", false, &root("s3", &[("bucket", "b"), ("key", "web")], &[])).unwrap();
-        let local = find("web", false, &root("local", &[], &[])).unwrap();
-        insta::assert_snapshot!(format!("{remote} {local}"), @"13013b5fa0cc55d7202a5ea7 cfe2573375e0f25d6a2b3d41");
+    fn location(&self, backend: &Backend, guess: Option<&Backend>) -> Result<Location, LocateError> {
+        let (pull, workspace) = (self.locator.pull, self.workspace());
+        let address = self.address(backend).ok_or_else(|| LocateError::Unidentified(backend.kind.clone()))?;
+        if self.entry.ephemeral && (backend.is_local() || guess == Some(backend)) {
+            let next = Some(PullNumber(pull.map_or(1, |number| number.0 + 1)));
+            let other = Search { locator: Locator { pull: next, ..self.locator }, ..*self };
+            let written = other.written(next).filter(|_| !backend.is_local());
+            if other.address(written.as_ref().unwrap_or(backend)).as_ref() == Some(&address) {
+                return Err(LocateError::SameForEveryPull);
+            }
+        }
+        let setting = |key: &str| backend.get(key).map(str::to_owned);
+        let storage = match backend.kind.as_str() {
+            "local" => StateStorage::Local,
+            "http" => StateStorage::Http {
+                address: setting("address").or_else(|| self.variable("TF_HTTP_ADDRESS")).unwrap_or_default(),
+                username: setting("username"),
+                password: setting("password"),
+            },
+            _ => StateStorage::Backend,
+        };
+        let unclaimed = &self.locator.known.unclaimed_ids;
+        let written = (!unclaimed.is_empty()).then(|| self.written(pull)).flatten();
+        Ok(Location {
+            state_id: self.state_id(address.clone()),
+            wrong_guess: guess.and_then(|it| self.address(it)).filter(|it| *it != address).map(|it| self.state_id(it)),
+            claims: written.and_then(|it| former_id(&it, &workspace)).filter(|id| unclaimed.contains(id)),
+            address,
+            workspace,
+            storage,
+        })
     }
 
-    #[test]
-    fn only_the_place_of_the_state_makes_its_id() {
-        let web = find("web", false, &root("s3", &[("bucket", "b"), ("key", "web")], &[]));
-        assert_eq!(find("moved", false, &root("s3", &[("bucket", "b"), ("profile", "var.x")], &[("key", "web")])), web);
-        assert_ne!(find("web", false, &root("s3", &[("bucket", "b"), ("key", "web")], &[("key", "db")])), web);
-        let database = |url| find("web", false, &root("pg", &[("conn_str", url)], &[]));
-        assert_eq!(database("postgres://u:old@db/x"), database("postgres://u:new@db/x"));
-        assert_ne!(find("web", false, &root("local", &[], &[])), find("moved", false, &root("local", &[], &[])));
+    /// The id of the address at which this backend has the project's state.
+    fn address(&self, backend: &Backend) -> Option<StateId> {
+        if backend.is_local() {
+            let place = ("kept", self.locator.repo.to_string(), &self.entry.dir, self.workspace());
+            return Some(StateId(Digest::of(&place).prefix(24)));
+        }
+        Some(StateAddress::of(backend, &self.workspace(), &|name| self.variable(name))?.id())
     }
 
-    #[test]
-    fn a_state_that_cannot_be_told_apart_is_refused() {
-        assert_eq!(
-            find("web", false, &root("s3", &[("key", "var.key")], &[])),
-            Err(LocateError::NotALiteral("key".into()))
-        );
-        let shared = root("s3", &[("key", "prod")], &[("profile", "pr-{pr}")]);
-        assert_eq!(find("web", true, &shared), Err(LocateError::SameForEveryPull));
-        assert!(find("web", true, &root("s3", &[], &[("key", "pr-{pr}")])).is_ok());
+    /// `None` if only the engine can tell which state it is.
+    fn guess_read(&self, read: &RemoteState) -> Option<StateId> {
+        let workspace = self.workspace();
+        let known = |text: &str| match text.replace(WORKSPACE_PLACEHOLDER, &workspace) {
+            text if self.entry.ephemeral => Some(fill(&text, self.locator.pull)),
+            text => Some(text).filter(|text| !text.contains("{pr}")),
+        };
+        let mut backend = read.backend.clone();
+        backend.settings.values_mut().for_each(|value| *value = value.as_deref().and_then(known));
+        self.state_read(&RemoteState { backend, workspace: known(&read.workspace)? })
+    }
+
+    fn state_read(&self, read: &RemoteState) -> Option<StateId> {
+        Some(self.state_id(StateAddress::of(&read.backend, &read.workspace, &|name| self.variable(name))?.id()))
+    }
+
+    fn state_id(&self, address: StateId) -> StateId {
+        self.locator.known.former_ids.get(&address).cloned().unwrap_or(address)
+    }
+
+    fn workspace(&self) -> String {
+        fill(&self.entry.workspace, self.locator.pull)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        (self.locator.variable)(self.entry, name)
     }
 }

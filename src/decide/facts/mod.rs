@@ -1,18 +1,24 @@
 //! What a pass has just read from the forge and from git. Every stage reads it, and none changes it.
 
+mod former_id;
 mod locate;
+mod located;
+#[cfg(test)]
+mod tests;
 mod tree;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 
+pub use locate::Locator;
 pub use tree::{Presence, ProjectTree};
 
 use crate::command::{self, Command, Verb};
 use crate::model::{
-    CommandRequest, CommentId, Digest, LocatedProject, Mergeability, People, Pull, PullNumber, PullState, Pushed,
-    RepoSettings, RunId, Sha, StateId, Subject, User, UserId,
+    ChangedFile, CommandRequest, CommentId, Digest, LocatedProject, Mergeability, People, Pull, PullNumber, PullState,
+    Pushed, Question, RepoSettings, RunId, Sha, StateId, Subject, User, UserId,
 };
 
 pub struct Facts {
@@ -47,6 +53,8 @@ pub struct Facts {
     pub refined: BTreeSet<RunId>,
     /// A push since the last pass changed a file that a command could run, whichever project it is in.
     pub pushed_a_script: bool,
+    /// The infrastructure files in which an open pull request's merged tree differs from its base.
+    pub changed_files: Arc<[ChangedFile]>,
 }
 
 /// A stored command with its parsed form. This is the only place where a command is parsed.
@@ -120,6 +128,7 @@ impl Facts {
             pushed: BTreeMap::new(),
             refined: BTreeSet::new(),
             pushed_a_script: false,
+            changed_files: Arc::default(),
         }
     }
 
@@ -164,6 +173,15 @@ impl Facts {
     /// The project with this state, as the open pull request would merge it.
     pub fn in_merge(&self, state_id: &StateId) -> Option<&LocatedProject> {
         Some(self.merged_tree()?.at(state_id)?.0)
+    }
+
+    /// The branches whose passes have yet to ask the engine this about one of their projects.
+    pub fn awaited_branches(&self, question: Question) -> impl Iterator<Item = &ProjectTree> {
+        self.base.iter().chain([&self.default]).filter(move |tree| tree.open_questions.contains(&question))
+    }
+
+    pub fn awaits(&self, question: Question) -> bool {
+        self.awaited_branches(question).next().is_some()
     }
 
     pub fn is_trusted(&self) -> bool {

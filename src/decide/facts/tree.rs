@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::locate::locate;
+use super::locate::{Locator, fill};
+use super::located::{in_the_same_place, locate_all};
 use crate::model::{
-    Entry, LocateError, LocatedProject, Location, People, Project, Pull, PullNumber, RepoKey, RepoRules, Rules,
+    Checkout, Entry, LocatedProject, Location, People, Project, Pull, PullNumber, Question, RepoRules, RootKey, Rules,
     RunSource, Sha, StateId, StateStorage, UnlistedRoot,
 };
 
@@ -15,6 +16,8 @@ use crate::model::{
 pub struct ProjectTree {
     pub branch: String,
     pub commit: Sha,
+    /// The git tree: that of `commit`, or of the merge.
+    pub id: Sha,
     /// The base branch's commit, if this is a merge of `commit` into it.
     pub merged_into: Option<Sha>,
     /// False if its `furrow.yaml` does not parse, so that the last valid one is used instead.
@@ -23,32 +26,59 @@ pub struct ProjectTree {
     pub common: Arc<RepoRules>,
     pub projects: Vec<Project>,
     pub located: Vec<LocatedProject>,
+    /// What the engine has yet to be asked about any of its projects, retries aside.
+    pub open_questions: Vec<Question>,
+    /// The pull request that its ephemeral projects are located for, and the one whose code it is.
+    pull: Option<PullNumber>,
+    origin: Option<PullNumber>,
     by_state_id: BTreeMap<StateId, usize>,
     by_name: BTreeMap<String, usize>,
 }
 
 impl ProjectTree {
-    /// Ephemeral projects are located as they would be for `pull`.
-    pub fn new(repo: &RepoKey, pull: Option<PullNumber>, branch: &str, commit: &Sha, projects: Vec<Project>) -> Self {
-        let (located, by_state_id) = locate_all(repo, pull, &projects);
+    /// `origin` is the pull request whose code it is, or `None` for a branch.
+    pub fn new(
+        locator: Locator,
+        origin: Option<PullNumber>,
+        branch: &str,
+        commit: &Sha,
+        projects: Vec<Project>,
+    ) -> Self {
+        let (located, by_state_id) = locate_all(locator, origin, &projects);
         let by_name = located.iter().enumerate().map(|(index, located)| (located.entry.name.clone(), index)).collect();
+        let is_open = |question: &Question| located.iter().any(|located| located.awaits(*question));
         Self {
-            common: Arc::default(),
             branch: branch.to_owned(),
-            commit: commit.clone(),
-            merged_into: None,
             has_valid_config: true,
-            unlisted_roots: Arc::default(),
+            open_questions: [Question::State, Question::Reads].into_iter().filter(is_open).collect(),
+            pull: locator.pull,
+            origin,
             projects,
             located,
             by_state_id,
             by_name,
+            ..Self::unread(commit)
         }
     }
 
     /// A placeholder for a branch that cannot be read. No project counts as deleted in it.
-    pub fn unread(repo: &RepoKey, commit: &Sha) -> Self {
-        Self { has_valid_config: false, ..Self::new(repo, None, "", commit, Vec::new()) }
+    pub fn unread(commit: &Sha) -> Self {
+        Self {
+            branch: String::new(),
+            commit: commit.clone(),
+            id: commit.clone(),
+            merged_into: None,
+            has_valid_config: false,
+            unlisted_roots: Arc::default(),
+            common: Arc::default(),
+            projects: Vec::new(),
+            located: Vec::new(),
+            open_questions: Vec::new(),
+            pull: None,
+            origin: None,
+            by_state_id: BTreeMap::new(),
+            by_name: BTreeMap::new(),
+        }
     }
 
     /// The rules of every project, and those of a project that it does not list.
@@ -143,17 +173,16 @@ impl ProjectTree {
         }
     }
 
-    /// This tree's entry with the same directory, workspace and backend as a project from another tree.
+    /// This tree's entry with the same directory, workspace, backend and state as a project from another tree.
     fn in_the_same_place(&self, located: &LocatedProject) -> Option<&Entry> {
-        let found = self.projects.iter().find(|project| {
-            let (own, other) = (&project.entry, &located.entry);
-            (&own.dir, &own.workspace, own.ephemeral, &own.backend_config)
-                == (&other.dir, &other.workspace, other.ephemeral, &other.backend_config)
-                && project.root.as_ref().is_none_or(|root| {
-                    root.backend == located.root.backend && root.backend_settings == located.root.backend_settings
-                })
+        let entry = in_the_same_place(self.projects.iter(), &located.entry, &located.root)?;
+        // A variable or a step can lead the same backend block to another state, which has other rules.
+        let own_state = self.named(&entry.name).and_then(LocatedProject::state_id);
+        let is_same_state = located.state_id().is_none_or(|state_id| match own_state {
+            Some(own) => own == state_id,
+            None => self.at(state_id).is_none(),
         });
-        found.map(|project| project.entry.as_ref())
+        is_same_state.then_some(entry)
     }
 
     /// The rules for a project, where `self` is the default branch. An unknown project could be a known one that was
@@ -197,7 +226,13 @@ impl ProjectTree {
     }
 
     pub fn upstream_of(&self, located: &LocatedProject) -> Vec<StateId> {
-        located.entry.depends_on.iter().filter_map(|name| self.named(name)?.state_id().cloned()).collect()
+        located.depends_on.iter().filter_map(|name| self.named(name)?.state_id().cloned()).collect()
+    }
+
+    /// The states whose applies make a project's plan stale.
+    pub fn read_by(&self, located: &LocatedProject) -> Vec<StateId> {
+        let names = located.depends_on.iter().chain(&located.reads).unique();
+        names.filter_map(|name| self.named(name)?.state_id().cloned()).collect()
     }
 
     /// The direct and indirect upstream projects of `starts`, by name, each with the first of `starts` that depends on
@@ -210,7 +245,7 @@ impl ProjectTree {
         for start in starts {
             let mut pending = vec![start];
             while let Some(located) = pending.pop() {
-                for name in &located.entry.depends_on {
+                for name in &located.depends_on {
                     if !found.contains_key(name.as_str()) {
                         found.insert(name.as_str(), start);
                         pending.extend(self.named(name));
@@ -221,8 +256,14 @@ impl ProjectTree {
         found
     }
 
-    /// A project's run source, without the steps and the upstream outputs, which do not come from this tree.
-    pub fn source(&self, located: &LocatedProject, location: &Location, pull: Option<&Pull>) -> RunSource {
+    /// The files that a project's runs get. A step may use any file of the repository.
+    pub fn checkout(&self, located: &LocatedProject) -> Checkout {
+        if located.steps.is_empty() { located.root.checkout.clone() } else { Checkout::whole(&self.id) }
+    }
+
+    /// A project's run source, without the upstream outputs. Without a location, it is fit only to find that.
+    pub fn source(&self, located: &LocatedProject, pull: Option<&Pull>) -> RunSource {
+        let (location, checkout) = (located.location.as_ref().ok(), self.checkout(located));
         let variables = pull.filter(|_| located.entry.ephemeral).into_iter().flat_map(|pull| {
             [
                 ("furrow_pr", pull.number.to_string()),
@@ -234,45 +275,24 @@ impl ProjectTree {
             engine: located.root.engine,
             binary: located.root.binary.clone(),
             inputs: BTreeMap::new(),
-            steps: Vec::new(),
+            steps: located.steps.clone(),
             dir: located.entry.dir.clone(),
-            workspace: location.workspace.clone(),
+            workspace: fill(&located.entry.workspace, self.pull),
             ephemeral: located.entry.ephemeral,
             var_files: located.root.var_files.clone(),
             variables: variables.map(|(name, value)| (name.to_owned(), value)).collect(),
-            backend_config: location.backend_config.clone(),
-            storage: location.storage.clone(),
-            archive: located.root.checkout.id.clone(),
+            backend_config: located.root.backend_config.iter().map(|item| fill(item, self.pull)).collect(),
+            storage: location.map_or(StateStorage::Backend, |location| location.storage.clone()),
+            address: location.map(|location| location.address.clone()),
+            key: Some(RootKey::of(&located.entry, &located.root, &located.steps, self.pull, self.origin)),
+            is_whole: checkout.is_whole(),
+            archive: checkout.id,
             bundle: None,
             commit: self.commit.clone(),
             branch: self.branch.clone(),
             merged_into: self.merged_into.clone(),
         }
     }
-}
-
-/// Locates the projects that have a root, and indexes them by state id.
-fn locate_all(
-    repo: &RepoKey,
-    pull: Option<PullNumber>,
-    projects: &[Project],
-) -> (Vec<LocatedProject>, BTreeMap<StateId, usize>) {
-    let with_location = |Project { entry, root }: &Project| {
-        let root = root.clone()?;
-        let location = locate(repo, entry, &root, pull.unwrap_or(PullNumber(0)));
-        Some(LocatedProject { entry: entry.clone(), root, location })
-    };
-    let mut located: Vec<LocatedProject> = projects.iter().filter_map(with_location).collect();
-    let state_ids =
-        located.iter().enumerate().filter_map(|(index, project)| Some((project.state_id()?.clone(), index)));
-    let sharing = state_ids.into_group_map();
-    for indices in sharing.values().filter(|indices| indices.len() > 1) {
-        let fault =
-            LocateError::Shared(indices.iter().take(5).map(|index| located[*index].entry.name.clone()).collect());
-        indices.iter().for_each(|index| located[*index].location = Err(fault.clone()));
-    }
-    let by_state_id = sharing.into_iter().map(|(state_id, indices)| (state_id, indices[0])).collect();
-    (located, by_state_id)
 }
 
 /// What has become of a project in a later commit.

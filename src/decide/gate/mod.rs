@@ -39,7 +39,7 @@ pub struct NewRun {
 }
 
 impl NewRun {
-    /// A plan, a proof or a read of outputs, none of which needs the gate.
+    /// A plan, a proof, an inspection or a read of outputs, none of which needs the gate.
     pub fn read_only(operation: Operation, source: RunSource) -> Self {
         debug_assert!(!operation.writes());
         Self { operation, source, access: Access::Read }
@@ -76,6 +76,7 @@ pub fn allow_applies(request: &ApplyRequest, audit: &mut Vec<AuditEntry>) -> Res
             actor: request.actor.clone(),
             objects: plan.objects().to_vec(),
             destroy_provisioners: result.map(|result| result.analysis.destroy_provisioners.clone()).unwrap_or_default(),
+            renews_login: result.is_some_and(|result| result.holds_login),
         });
         let source = RunSource { bundle: Some(plan.id.bundle()), ..plan.source.clone() };
         (plan.state_id.clone(), NewRun { operation, source, access: Access::Write(Permit(())) })

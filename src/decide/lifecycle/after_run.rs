@@ -21,10 +21,12 @@ pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment>
     state_lock::follow(&mut environment, run, outcome);
     work::follow_leaks(&mut environment, run, outcome);
     match &run.operation {
+        // The record was made for a guess. If a branch has the project, that branch's pass moves the record.
+        _ if outcome.wrong_state && environment.tracked.is_none() && is_blank(&environment) => return None,
         Operation::Plan(plan) => after_plan(&mut environment, run, plan, outcome),
         Operation::Apply(apply) => after_apply(&mut environment, run, apply, outcome),
         Operation::Cleanup { .. } => return after_cleanup(environment, outcome),
-        Operation::Prove { .. } | Operation::ReadOutputs { .. } => {}
+        Operation::Prove { .. } | Operation::ReadOutputs { .. } | Operation::Inspect(_) => {}
         Operation::ForceUnlock(_) => after_state_command(&mut environment, ExecEffect::ForceUnlock, outcome),
         Operation::Exec { effect, .. } => after_state_command(&mut environment, *effect, outcome),
         Operation::Restore(_) => {
@@ -35,7 +37,14 @@ pub fn after_run(mut environment: Environment, run: &Run) -> Option<Environment>
     Some(environment)
 }
 
+fn is_blank(environment: &Environment) -> bool {
+    environment.is_only_planned() && environment.has_no_trace()
+}
+
 fn after_plan(environment: &mut Environment, run: &Run, plan: &PlanOperation, outcome: &Outcome) {
+    if let Some(state) = &outcome.state {
+        environment.planned_lineage = state.lineage.clone();
+    }
     // The plan made the preview's workspace, so its source is needed to remove that again.
     if environment.is_ephemeral() && !environment.is_live() && environment.applied.is_none() && outcome.prepared {
         environment.source = Some(run.source.clone());

@@ -40,6 +40,9 @@ pub struct Environment {
     pub applied: Option<Applied>,
     /// What the engine's state held when furrow last read it. A parked environment keeps its last outputs.
     pub last_seen: StateSummary,
+    /// The state's lineage as a plan last saw it, which is known even if furrow has applied nothing.
+    #[serde(default)]
+    pub planned_lineage: Option<String>,
     /// A destroy has run since `last_seen`, and the state could not be read afterwards.
     pub unverified: bool,
     /// Its state held objects before furrow's first apply.
@@ -287,6 +290,22 @@ impl Environment {
     pub fn is_state_lost(&self, seen: &StateSummary) -> bool {
         let is_emptied = seen.resource_count == 0 && !self.unverified;
         self.last_seen.resource_count > 0 && (seen.lineage != self.last_seen.lineage || is_emptied)
+    }
+
+    pub fn lineage(&self) -> Option<&String> {
+        self.last_seen.lineage.as_ref().or(self.planned_lineage.as_ref())
+    }
+
+    /// Another environment that is in use, and whose state has the lineage of `seen`. A copy of a state lists the same
+    /// objects, so destroying either would destroy both.
+    pub fn twin_in_use<'a>(&self, seen: &StateSummary, mut all: impl Iterator<Item = &'a Self>) -> Option<&'a Self> {
+        let lineage = seen.lineage.as_ref().filter(|_| seen.resource_count > 0)?;
+        all.find(|other| {
+            other.state_id != self.state_id
+                && other.state == EnvironmentState::Managed
+                && !other.is_destroyed()
+                && other.lineage() == Some(lineage)
+        })
     }
 
     /// Whether `tree` still has its project.

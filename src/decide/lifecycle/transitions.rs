@@ -38,6 +38,7 @@ impl Environment {
             source: None,
             applied: None,
             last_seen: StateSummary::default(),
+            planned_lineage: None,
             unverified: false,
             inherited: false,
             tracked: None,

@@ -21,6 +21,7 @@ mod statuses;
 #[cfg(test)]
 mod tests;
 mod text;
+mod uncovered;
 mod view;
 mod waiting;
 

@@ -84,6 +84,12 @@ pub fn fault(why: &Fault) -> String {
         Fault::StateOfAnotherEnvironment => {
             "This state belongs to another environment. Give the project its own backend settings or workspace.".into()
         }
+        Fault::StateInUse(label) => format!(
+            "**Nothing is destroyed:** this state has the same lineage as that of {}, which is in use. It is the same \
+             state, or a copy that lists the same objects. If it is left over, the operator can drop its record with \
+             `furrow envs forget`. To merge the deletion of such a project, give it `on_delete: keep` first.",
+            code(label)
+        ),
         Fault::Misplaced { from, to } => format!(
             "This project seems to have moved from {} to {}, but its files and its `dir` in `furrow.yaml` do not \
              agree. Make them agree. Nothing is destroyed meanwhile.",
@@ -120,13 +126,20 @@ pub fn unlocated(error: &LocateError) -> String {
              that says where the state is. `backend_config` needs a `backend` block that is not `local`."
                 .into()
         }
-        LocateError::NotALiteral(key) => format!(
-            "The backend's {} is not a literal, so furrow cannot tell which state this is. Set it in the project's \
-             `backend_config`.",
-            code(key)
+        LocateError::NotYet { failure } => format!(
+            "Only `init` can tell where its state is, and that failed on its branch: {}. Correct that. furrow \
+             tries again at the branch's next push.",
+            code(failure.as_deref().unwrap_or_default())
         ),
-        LocateError::NoHttpAddress => {
-            "The `http` backend has no `address`. Set it in the block, or in the project's `backend_config`.".into()
+        LocateError::Unidentified(kind) => format!(
+            "The settings of the {} backend do not say which state this is. Complete them in the block or in the \
+             project's `backend_config`, or give the project a `workspace`.",
+            code(kind)
+        ),
+        LocateError::Unsteady => {
+            "`init` chooses another state each time it runs, so nothing is planned. Make the backend's settings the \
+             same for every run, and push a change to this project."
+                .into()
         }
         LocateError::Shared(names) => format!(
             "{} share one state, so each would undo the other. Give each its own backend settings or workspace.",
@@ -148,6 +161,12 @@ pub fn blocker(blocker: &PlanBlocker) -> String {
         PlanBlocker::Limit(why) => format!("furrow cannot read this commit: {why}."),
         PlanBlocker::NoBase => "The base branch no longer exists. Choose another one.".into(),
     }
+}
+
+pub fn readers(names: &[&str]) -> Option<String> {
+    let (verb, subject) = if names.len() == 1 { ("reads", "It is") } else { ("read", "They are") };
+    (!names.is_empty())
+        .then(|| format!("This plan changes outputs that {} {verb}. {subject} planned after the apply.", list(names)))
 }
 
 pub fn untrusted(head: &Sha) -> String {

@@ -16,6 +16,11 @@ impl fmt::Display for OperatorRefusal {
             Self::HasDependant(label) => {
                 write!(f, "{label} depends on this environment; destroy or forget that one first")
             }
+            Self::StateInUse(label) => write!(
+                f,
+                "its state has the same lineage as that of {label}, which is in use, so both list the same objects; \
+                 `furrow envs forget` drops this record and destroys nothing"
+            ),
             Self::NoSource => f.write_str(
                 "furrow has never applied this environment, so it has no source to run from; `furrow envs forget` \
                  drops the record",

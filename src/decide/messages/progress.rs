@@ -17,7 +17,7 @@ fn is_long(pass: &PassState, run: &Run) -> bool {
 pub fn of_plans(pass: &PassState, projects: &[ProjectStatus]) -> Option<String> {
     let left = projects.iter().filter(|project| project.is_planning()).count();
     let all = projects.iter().filter(|project| project.is_planning() || project.desired.spec().is_some()).count();
-    let is_slow = pass.all_runs().any(|run| run.as_plan().is_some() && is_long(pass, run));
+    let is_slow = pass.all_runs().any(|run| run.is_planning() && is_long(pass, run));
     (is_slow && left > 0).then(|| format!("{} of {all} planned.", all - left))
 }
 

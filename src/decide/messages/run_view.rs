@@ -21,6 +21,7 @@ pub fn run_view(run: &Run, current: Option<&ReportView>) -> ReportView {
         Operation::Cleanup { .. } => "Check that the state is empty".to_owned(),
         Operation::ForceUnlock(_) | Operation::Restore(_) | Operation::Exec { .. } => "Engine command".to_owned(),
         Operation::Prove { .. } => "Trial of fixes".to_owned(),
+        Operation::Inspect(_) => "Inspection of the root".to_owned(),
         Operation::ReadOutputs { .. } => "Reading of outputs".to_owned(),
     };
     ReportView { title, projects: vec![project], ..ReportView::default() }

@@ -8,7 +8,9 @@ use super::applies::{by_whom, tally};
 use super::label::{self, Label};
 use super::text::{EXCERPT_LIMIT, list};
 use super::{checks, failures, leaks, notes, progress, reasons};
-use crate::decide::desired::{ApplyAnyway, Approval, Goal, Phase, PlanSpec, ProjectStatus, Skip, ownership, proofs};
+use crate::decide::desired::{
+    ApplyAnyway, Approval, Goal, Phase, PlanSpec, ProjectStatus, Skip, ownership, proofs, readers,
+};
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::decide::scheduling::{HeldBack, has_same_code, is_automatic, others_deleted};
@@ -43,7 +45,7 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
             view.notes.push(format!(
                 "This project is waiting for {}: it cannot be planned yet, and is planned again after that apply. The \
                  engine's error follows, in case it has another cause.",
-                list(spec.located.iter().flat_map(|located| &located.entry.depends_on))
+                list(spec.located.iter().flat_map(|located| &located.depends_on))
             ));
             show_failure(plan, &mut view);
         }
@@ -134,6 +136,14 @@ fn show_plan(pass: &PassState, project: &ProjectStatus, plan: &Run, held_back: &
         ));
     }
     view.notes.extend(checks::steps(plan).chain(checks::steps_ahead(plan)).chain(checks::policies(pass, plan)));
+    view.notes.extend(notes::readers(&readers::readers_of(pass, plan)).filter(|_| spec.approval != Approval::Never));
+    if plan.plan_result().is_some_and(|result| result.holds_login) {
+        view.notes.push(
+            "A provider logs in with a value from a data source, which may expire. So the apply reads the data sources \
+             again, with its own credentials, and goes on only if the changes are these."
+                .into(),
+        );
+    }
     if project.apply_anyway == Some(ApplyAnyway::Relock) {
         view.notes.push(
             "This project was unlocked, so another pull request may change it. Apply this plan before the merge, to \
@@ -250,6 +260,9 @@ fn show_record(environment: &Environment, with_outputs: bool, view: &mut Project
 pub fn history(pass: &PassState, state_id: &StateId) -> Option<(Label, ProjectView)> {
     let facts = pass.facts;
     let last = pass.runs_on(state_id).find(|run| run.operation.writes() || run.as_plan().is_some())?;
+    if last.as_plan().is_some() && last.outcome.as_ref().is_some_and(|outcome| outcome.wrong_state) {
+        pass.last_apply(state_id)?;
+    }
     let environment = pass.environments.get(state_id);
     let has_applied = environment.is_some_and(|environment| environment.work_of(facts.number()).is_some());
     let apply = pass.last_apply(state_id).filter(|apply| !apply.changed_nothing() || has_applied);

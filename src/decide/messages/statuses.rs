@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::failures;
+use super::{failures, uncovered};
 use crate::decide::desired::{Approval, Goal, Phase, ProjectStatus, any_planning};
 use crate::decide::facts::PlanBlocker;
 use crate::decide::pass_state::PassState;
@@ -37,8 +37,10 @@ fn plan(pass: &PassState, projects: &[ProjectStatus]) -> StatusValue {
         None if projects.iter().any(|project| project.is_stopped_by_policy(pass)) => {
             StatusValue::new(Failure, "A policy stops the plan")
         }
-        None if projects.is_empty() => StatusValue::new(Success, "No project is affected"),
-        None => StatusValue::new(Success, format!("Planned: {}", headline(projects))),
+        None if projects.is_empty() => {
+            StatusValue::new(Success, format!("No project is affected{}", uncovered::clause(pass.facts)))
+        }
+        None => StatusValue::new(Success, format!("Planned: {}{}", headline(projects), uncovered::clause(pass.facts))),
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::label::{self, Label};
 use super::refusals::rights_unread;
 use super::sections::{history, section};
-use super::{notes, progress};
+use super::{notes, progress, uncovered};
 use crate::decide::desired::{Goal, Pass, ProjectStatus, any_planning};
 use crate::decide::pass_state::PassState;
 use crate::decide::scheduling::{HeldBack, blocking_lock};
@@ -25,6 +25,10 @@ pub fn view(pass: &Pass, held_back: &HeldBack) -> Option<ReportView> {
     let (labels, sections): (Vec<_>, Vec<_>) = sections.into_iter().unzip();
 
     let mut notes: Vec<String> = facts.blocker().map(notes::blocker).into_iter().collect();
+    let earlier = pass.subject_state.view.iter().filter(|_| facts.is_merged()).flat_map(|view| &view.notes);
+    notes.extend(
+        uncovered::note(facts).or_else(|| earlier.clone().find(|note| note.starts_with(uncovered::HEADING)).cloned()),
+    );
     let is_planning = any_planning(projects);
     let progress = progress::of_plans(pass, projects);
     if pass.subject_state.view.is_none()

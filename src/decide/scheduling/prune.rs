@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use crate::decide::desired::{Pass, proofs};
+use crate::decide::desired::{Goal, Pass, ProjectStatus, proofs};
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::model::{Run, RunId, StateId};
@@ -13,7 +13,12 @@ pub fn prune(pass: &mut Pass, approved: &[RunId]) {
     let projects = pass.projects();
     let state_ids: Vec<StateId> = pass.runs.keys().cloned().collect();
     for state_id in &state_ids {
-        let needed = needed_runs(pass, state_id, approved);
+        let mut needed = needed_runs(pass, state_id, approved);
+        let is_inspected =
+            |project: &ProjectStatus| matches!(&project.desired.goal, Goal::Inspect(own) if own.id == *state_id);
+        needed.extend(
+            pass.runs_on(state_id).next().filter(|_| projects.iter().any(is_inspected)).map(|run| run.sequence),
+        );
         let unneeded = pass.runs[state_id].iter().filter(|run| !run.is_active() && !needed.contains(&run.sequence));
         let unneeded: Vec<_> = unneeded.map(|run| run.id.clone()).collect();
         pass.subject_state.cancelled_by_writer.retain(|id| !unneeded.contains(id));

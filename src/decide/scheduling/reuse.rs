@@ -31,18 +31,25 @@ pub fn follow_head(pass: &mut Pass) {
     pass.subject_state.read_outputs_again();
 }
 
+/// Remembers which outputs the finished applies have changed, since only the last apply on each state is kept.
+pub fn follow_outputs(pass: &mut Pass) {
+    let finished = pass.last_applies().filter(|apply| !apply.is_active());
+    let changed: Vec<_> = finished.map(|apply| (apply.state_id.clone(), apply.changed_outputs())).collect();
+    for (state_id, outputs) in changed.into_iter().filter(|(_, outputs)| !outputs.is_empty()) {
+        pass.subject_state.changed_outputs.entry(state_id).or_default().extend(outputs);
+    }
+}
+
 fn may_reuse(pass: &PassState, state_id: &StateId) -> bool {
     let Some((plan, operation)) = pass.last_plan(state_id).and_then(|plan| Some((plan, plan.as_plan()?))) else {
         return false;
     };
-    let located = pass.facts.in_merge(state_id);
-    let sees_the_whole_tree = located.is_some_and(|located| located.root.checkout.paths.is_empty());
     let is_young = plan.created_at + pass.facts.settings.plan_max_age > pass.facts.now;
     let was_not_checked = plan.policy_failure().is_some_and(|verdict| verdict.error.is_some());
     let is_usable = !plan.failed() && !pass.is_cancelled_by_writer(plan) && !was_not_checked;
     // A command can run any file of the checkout, and would run it as it was before the push.
     let may_run_old_code =
-        pass.facts.pushed_a_script && (plan.is_active() || !plan.commands().is_empty()) && sees_the_whole_tree;
+        pass.facts.pushed_a_script && ((plan.is_active() && plan.source.is_whole) || !plan.commands().is_empty());
     // A push is how the author retries an apply, so it must bring a new plan.
     let was_tried = pass.was_tried(state_id, &operation.fingerprint)
         || pass.last_apply(state_id).is_some_and(|apply| apply.source.commit == plan.source.commit);

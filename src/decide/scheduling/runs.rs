@@ -1,16 +1,18 @@
-//! Queues the plans, reads, cleanups and proofs that are needed, and cancels those that no longer are.
+//! Queues the plans, inspections, reads, cleanups and proofs that are needed, and cancels those that no longer are.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::decide::desired::ownership::RollbackScope;
-use crate::decide::desired::{Before, Goal, Pass, Phase, PlanSpec, ProjectStatus, Reading, any_planning, proofs};
+use crate::decide::desired::{
+    Before, Goal, Inspecting, Pass, Phase, PlanSpec, ProjectStatus, Reading, any_planning, proofs,
+};
 use crate::decide::gate::{self, NewRun, Refusal};
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::model::{
-    Actor, CommentId, Digest, FindingKind, LocatedProject, Operation, PlanOperation, Purpose, Run, RunId, StateId,
-    StateStorage,
+    Actor, CommentId, Digest, FindingKind, LocatedProject, Operation, PlanOperation, Purpose, Question, Run, RunId,
+    StateId, StateStorage, Topic,
 };
 
 pub fn start_runs(pass: &mut Pass) {
@@ -18,6 +20,9 @@ pub fn start_runs(pass: &mut Pass) {
     let mut current = Vec::new();
     let mut readings = BTreeMap::new();
     for project in projects.iter() {
+        if let Goal::Inspect(inspecting) = &project.desired.goal {
+            start_inspection(pass, project, inspecting);
+        }
         let Some(state_id) = &project.desired.state_id else { continue };
         let needs_a_plan = pass.plan_requests.contains_key(state_id) || matches!(project.phase, Phase::Needed);
         match (&project.desired.goal, &project.phase) {
@@ -52,6 +57,7 @@ pub fn start_runs(pass: &mut Pass) {
 
 fn start_plan(pass: &mut Pass, project: &ProjectStatus, state_id: &StateId, spec: &PlanSpec) -> RunId {
     spec.located.iter().for_each(|located| prepare(pass, located, &spec.upstream));
+    pass.writes.checkouts.extend(spec.checkout.clone());
     pass.writes.checkouts.extend(spec.before.as_ref().and_then(|before| before.checkout.clone()));
     if spec.policies.as_ref().is_some_and(|policies| policies.source.is_some()) {
         let policies = pass.facts.default.common.policies.clone();
@@ -62,7 +68,8 @@ fn start_plan(pass: &mut Pass, project: &ProjectStatus, state_id: &StateId, spec
     let mut source = spec.source.clone();
     let before = spec.before.as_ref();
     if let Some(before) = before.filter(|before| scope.destroy && has_stranded_objects(pass, state_id, before)) {
-        source.archive = before.source.clone();
+        // What the engine shows of the earlier source says nothing of this one.
+        (source.archive, source.key) = (before.source.clone(), None);
         source.var_files = before.var_files.clone();
     }
     let environment = &pass.environments[state_id];
@@ -87,6 +94,7 @@ fn start_plan(pass: &mut Pass, project: &ProjectStatus, state_id: &StateId, spec
         policies: spec.policies.clone(),
         // The lock on a local state ends with its process.
         probes_lock: environment.crashed_run.is_some() && source.storage != StateStorage::Local,
+        needs_lineage: environment.lineage().is_none() && source.storage != StateStorage::Local && !source.ephemeral,
     };
     let plan = NewRun::read_only(Operation::Plan(operation), source);
     pass.queue(state_id, &project.desired.name, plan, request).id.clone()
@@ -102,7 +110,26 @@ fn has_stranded_objects(pass: &PassState, state_id: &StateId, before: &Before) -
     })
 }
 
-fn start_read(pass: &mut Pass, state_id: &StateId, Reading { located, source, outputs }: &Reading) {
+fn start_inspection(pass: &mut Pass, project: &ProjectStatus, Inspecting { id, source, checkout }: &Inspecting) {
+    let asked = pass.plan_requests.get(id).map(|(comment, _)| *comment);
+    if matches!(project.phase, Phase::Needed) || asked.is_some() {
+        pass.writes.checkouts.push(checkout.clone());
+        let inspection = NewRun::read_only(Operation::Inspect(Question::State), source.clone());
+        pass.queue(id, &project.desired.name, inspection, asked);
+    }
+}
+
+/// Wakes the branches whose inspections a plan may have to wait for. Returns whether there are any.
+pub fn wake_awaited_branches(pass: &mut Pass) -> bool {
+    let (facts, is_planning) = (pass.facts, any_planning(&pass.projects()));
+    let awaited = facts.awaited_branches(Question::State).chain(facts.awaited_branches(Question::Reads));
+    let topics: Vec<_> = awaited.filter(|_| is_planning).map(|tree| Topic::Branch(tree.branch.clone())).collect();
+    pass.writes.wake.extend(topics.iter().cloned());
+    !topics.is_empty()
+}
+
+fn start_read(pass: &mut Pass, state_id: &StateId, Reading { located, source, checkout, outputs }: &Reading) {
+    pass.writes.checkouts.push(checkout.clone());
     let tree = pass.facts.current_tree();
     prepare(pass, located, &tree.map(|tree| tree.upstream_of(located)).unwrap_or_default());
     let operation =
@@ -110,10 +137,9 @@ fn start_read(pass: &mut Pass, state_id: &StateId, Reading { located, source, ou
     pass.queue(state_id, &located.entry.name, NewRun::read_only(operation, source.clone()), None);
 }
 
-/// Creates a project's record and stores its source. Both must exist before its first run, which creates the workspace.
+/// Creates a project's record. It must exist before the first run that may create the workspace.
 fn prepare(pass: &mut Pass, located: &LocatedProject, upstream: &[StateId]) {
     let facts = pass.facts;
-    pass.writes.checkouts.push(located.root.checkout.clone());
     let Some(location) = located.location.as_ref().ok().filter(|own| !pass.environments.contains_key(&own.state_id))
     else {
         return;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use crate::decide::desired::Pass;
-use crate::decide::{self, Decision, Environment, Facts, PendingCommand, ProjectTree, PullFacts, Records};
+use crate::decide::{self, Decision, Environment, Facts, Locator, PendingCommand, ProjectTree, PullFacts, Records};
 use crate::model::*;
 use crate::plan::Counts;
 
@@ -31,7 +31,7 @@ impl Scene {
                 let workspace = if ephemeral { "pr-{pr}" } else { DEFAULT_WORKSPACE }.into();
                 project(Entry { ephemeral, workspace, rules, ..Entry::discovered(name) }, Some(version))
             });
-            ProjectTree::new(&repo(), Some(PULL), branch, &sha(version), projects.into())
+            tree(Some(PULL), branch, version, projects.into())
         };
         let pull = Pull {
             number: PULL,
@@ -164,6 +164,26 @@ impl Scene {
     }
 }
 
+/// Any branch but `main` is the pull request's.
+pub fn tree(pull: Option<PullNumber>, branch: &str, commit: u64, projects: Vec<Project>) -> ProjectTree {
+    let (repo, known) = (repo(), KnownRoots::default());
+    let locator = Locator { pull, ..locator(&repo, &known) };
+    ProjectTree::new(locator, pull.filter(|_| branch != "main"), branch, &sha(commit), projects)
+}
+
+pub fn locator<'a>(repo: &'a RepoKey, known: &'a KnownRoots) -> Locator<'a> {
+    Locator {
+        repo,
+        pull: Some(PULL),
+        default: None,
+        allow_steps: true,
+        allows_local_state: true,
+        variable: &|_, _| None,
+        known,
+        now: Timestamp::UNIX_EPOCH,
+    }
+}
+
 /// `version` is `None` if its directory holds no configuration.
 pub fn project(entry: Entry, version: Option<u64>) -> Project {
     let name = entry.name.clone();
@@ -178,6 +198,9 @@ pub fn project(entry: Entry, version: Option<u64>) -> Project {
         backend_config: Vec::new(),
         backend: None,
         backend_settings: BTreeMap::new(),
+        has_opaque_backend: false,
+        remote_states: Vec::new(),
+        remote_outputs: None,
         blocks: [name.clone()].into(),
         fault: None,
     };

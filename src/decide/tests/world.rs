@@ -274,7 +274,7 @@ impl World {
             self.project("web", head.filter(|head| head.1).map(|head| head.0)),
         ];
         let (branch, commit) = head.map_or(("main", main.0), |head| ("feature", head.0));
-        ProjectTree::new(&repo(), pull, branch, &sha(commit), projects)
+        super::scene::tree(pull, branch, commit, projects)
     }
 
     fn project(&self, name: &str, version: Option<u64>) -> Project {

@@ -1,5 +1,6 @@
 //! One module for each kind of finding, and `targets`, which only adds a note. `docs/findings.md` describes them.
 
+mod absolute_path;
 pub mod destroy_order;
 mod index_hole;
 mod index_shift;
@@ -16,7 +17,7 @@ use crate::model::{Finding, FindingKind};
 type Detector = fn(&Evidence, &mut Explained, &mut Prover) -> Option<Finding>;
 
 /// The order matters: a change belongs to the first detector that explains it.
-pub(super) const DETECTORS: [(FindingKind, Detector); 8] = [
+pub(super) const DETECTORS: [(FindingKind, Detector); 9] = [
     (FindingKind::MissingProvider, missing_provider::find),
     (FindingKind::Protected, protected::find),
     (FindingKind::IndexShift, index_shift::find),
@@ -25,4 +26,5 @@ pub(super) const DETECTORS: [(FindingKind, Detector); 8] = [
     (FindingKind::LostProtection, lost_protection::find),
     (FindingKind::DestroyOrder, destroy_order::find),
     (FindingKind::ProviderInModule, provider_in_module::find),
+    (FindingKind::AbsolutePath, absolute_path::find),
 ];

@@ -13,6 +13,7 @@ use std::sync::{Arc, OnceLock};
 use aho_corasick::AhoCorasick;
 use itertools::Itertools;
 
+pub use self::names::is_credential;
 pub use self::parts::{named_credentials, url_passwords};
 pub use self::remembered::{Origin, StoredSecrets};
 use super::{Value, escape_templates};

@@ -5,18 +5,17 @@ use std::path::Path;
 
 use serde_json::json;
 
-use crate::model::{Operation, Rollback};
+use crate::model::Rollback;
 use crate::plan::escape_templates;
 use crate::runner::files::replace;
 use crate::runner::spec::RunSpec;
 
-/// Only the plan needs it, since a plan file carries its own copy of the source.
+/// Only a run that plans needs it, since a plan file carries its own copy of the source.
 pub const FILE: &str = "furrow_take_back.tf.json";
 
 pub fn lay_out(spec: &RunSpec, root: &Path) -> io::Result<()> {
-    let (Operation::Plan(operation) | Operation::Prove { planned: operation, .. }) = &spec.operation else {
-        return Ok(());
-    };
+    let plans = spec.operation.as_apply().is_none_or(|apply| apply.renews_login);
+    let Some(operation) = spec.operation.planned().filter(|_| plans) else { return Ok(()) };
     let Some(Rollback { moves, forgets, imports, .. }) = &operation.rollback else { return Ok(()) };
     if moves.len() + forgets.len() + imports.len() == 0 {
         return Ok(());

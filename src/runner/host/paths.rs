@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use super::cloud_files;
 use crate::config::{RepoConfig, SandboxPaths, ServerConfig};
 use crate::model::Operation;
 use crate::runner::files::entries;
@@ -31,7 +32,9 @@ const SYSTEM: [&str; 18] = [
     "/run/systemd/resolve",
     "/run/nscd",
 ];
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const DEVICES: [&str; 8] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty", "/dev/ptmx", "/dev/pts"];
+const SHARED_MEMORY: &str = "/dev/shm";
 /// Files that usually hold a service's environment, and secrets that a furrow running as root could read.
 const PRIVATE: [&str; 12] = [
     "/etc/furrow",
@@ -57,7 +60,7 @@ const SCRIPT_LIMIT: u64 = 64 << 10;
 
 /// The run's own files are not included. The runner adds those for each program.
 pub fn sandbox(spec: &RunSpec, server: &ServerConfig, variables: &Variables, programs: &[&Path]) -> Sandbox {
-    let opened = opened_paths(spec, server);
+    let opened = opened_paths(spec, server, variables);
     let mut read: BTreeSet<PathBuf> = SYSTEM.iter().map(PathBuf::from).chain(opened.read).collect();
     read.extend(CERTIFICATE_VARIABLES.iter().filter_map(|name| variables.get(name)).flat_map(absolute_paths));
     for dir in absolute_paths(variables.get("PATH").unwrap_or_default()) {
@@ -69,6 +72,7 @@ pub fn sandbox(spec: &RunSpec, server: &ServerConfig, variables: &Variables, pro
         mode: server.sandbox,
         read: read.into_iter().collect(),
         write: DEVICES.iter().map(PathBuf::from).chain(opened.write).collect(),
+        shared: vec![SHARED_MEMORY.into()],
         hidden: server.private_files.iter().chain([&server.data_dir]).cloned().collect(),
         hidden_unless_listed: (PRIVATE.iter().map(PathBuf::from).chain([server.dir.clone()]))
             .chain(server.repos.iter().flat_map(RepoConfig::credential_paths).cloned())
@@ -76,10 +80,12 @@ pub fn sandbox(spec: &RunSpec, server: &ServerConfig, variables: &Variables, pro
     }
 }
 
-/// The `read_paths` and `write_paths` that apply to a run.
-pub fn opened_paths(spec: &RunSpec, server: &ServerConfig) -> SandboxPaths {
+/// The `read_paths` and `write_paths` that apply to a run, and the credential files that its variables name.
+pub fn opened_paths(spec: &RunSpec, server: &ServerConfig, variables: &Variables) -> SandboxPaths {
     let own = spec.repo_config(server).map(|repo| repo.paths(&spec.source.dir, spec.source.ephemeral));
-    own.unwrap_or_default().and(&server.paths)
+    let mut paths = own.unwrap_or_default().and(&server.paths);
+    paths.read.extend(cloud_files::named_by(variables));
+    paths
 }
 
 /// The files that an operator's command names, such as that of a `state push`.

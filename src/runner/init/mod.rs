@@ -1,82 +1,123 @@
-//! Gets a root ready to plan, and skips `init` where that is safe.
+//! Gets a root ready to plan, and checks that it has ended up with the run's state.
 //!
-//! A root with no providers, modules or remote backend needs no `init`. A later push reuses the result of the last
-//! `init` for the same pull request and state, if its inputs are the same. That result is cached before any plan runs,
-//! and holds no code: only `RECORDS`, and symlinks to providers that no run can write to.
+//! `init` is skipped for a root with no providers, modules or remote backend, and when the last one is in the cache.
 
+mod backend;
+mod cache;
 pub mod collisions;
 pub mod lock_file;
 pub mod needs;
 pub mod providers;
-
-use std::collections::BTreeMap;
-use std::io;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+pub mod workspace;
 
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
 
+pub use backend::BACKEND_FILE;
+pub use cache::{CACHE_DIR, CACHE_LIFE};
+
+use super::checkout::local_state::OVERRIDE_FILE;
 use super::checkout::modules::MODULES_FILE;
-use super::files::{age, entries_at, link, read_json, read_text, remove_file, replace, write_atomically};
-use super::invocation::Invocation;
-use super::job::{InitCacheSlot, Job};
+use super::checkout::{clone, lfs};
+use super::files::{remove_file, replace, write_atomically};
+use super::invocation::{Invocation, Stage};
+use super::job::{Expected, InitCacheSlot};
 use super::session::Runner;
-use super::tool;
-use crate::model::{DEFAULT_WORKSPACE, Digest};
+use super::{tool, var_files};
+use crate::model::Backend;
+use cache::InitCache;
 use needs::Needs;
-use providers::INSTALLED;
 
-pub const CACHE_DIR: &str = "inits";
-pub const CACHE_LIFE: Duration = Duration::from_secs(24 * 60 * 60);
-const BACKEND_FILE: &str = ".terraform/terraform.tfstate";
-const WORKSPACE_FILE: &str = ".terraform/environment";
-const RECORDS: [&str; 4] = [BACKEND_FILE, WORKSPACE_FILE, MODULES_FILE, lock_file::NAME];
-
-#[derive(Serialize, Deserialize)]
-struct InitCache {
-    key: Digest,
-    /// The contents of `RECORDS`, by their path from the root.
-    records: BTreeMap<PathBuf, String>,
-    links: BTreeMap<PathBuf, PathBuf>,
-}
+const OVERRIDE_ASIDE: &str = ".furrow-override";
 
 pub async fn initialise(runner: &mut Runner<'_>, invocation: &Invocation) -> Result<bool> {
+    let (job, root) = (runner.job, &runner.job.dir);
+    workspace::check_steps(runner)?;
+    let needs = runner.sandboxed(|| workspace::select(root, &job.init.workspace).map(|()| Needs::of(root)))?;
+    if !job.init.var_files.is_empty() {
+        let version = runner.version().await?;
+        if job.applies && needs.reads_values && var_files::must_be_copied(job.engine, version) {
+            runner.sandboxed(|| var_files::copy_into(root, &job.init.var_files))?;
+        }
+    }
+    let is_local = job.local_state.is_some();
+    if is_local && needs.may_have_backend && job.init.expected != Expected::Unchecked {
+        if !confirm_local(runner, invocation).await? {
+            return Ok(false);
+        }
+        runner.sandboxed(|| workspace::select(root, &job.init.workspace))?;
+    }
+    if !job.init.keeps_backend {
+        runner.sandboxed(|| remove_file(&root.join(BACKEND_FILE)))?;
+    }
+
+    let succeeded = install(runner, invocation, needs).await?;
+    let recorded = runner.sandboxed(|| Ok(backend::recorded(root)))?;
+    let Some(backend) = recorded.or(succeeded.then(Backend::local)).filter(|_| !runner.is_stopped()) else {
+        return Ok(false);
+    };
+    backend::check(runner, &backend)?;
+    runner.lacks_workspace |= workspace::has_moved(runner)?;
+    runner.is_init_unfinished = !succeeded;
+    let may_go_on = runner.lacks_workspace || job.init.expected == Expected::Any;
+    if !succeeded && may_go_on {
+        remove_file(&Stage::Init.file(runner.control, "err"))?;
+    }
+    Ok(succeeded || may_go_on)
+}
+
+/// Runs `init` without furrow's own backend, which would hide one that the root has got since it was located. Returns
+/// whether the root has none, or the `local` one.
+async fn confirm_local(runner: &mut Runner<'_>, init: &Invocation) -> Result<bool> {
+    let (root, settings) = (&runner.job.dir, &runner.job.init.backend_options);
+    let (own, aside) = (root.join(OVERRIDE_FILE), root.join(OVERRIDE_ASIDE));
+    runner.sandboxed(|| std::fs::rename(&own, &aside))?;
+    let succeeded = workspace::init(runner, &Invocation { args: [&init.args[..], settings].concat(), ..*init }).await?;
+    let backend = runner.sandboxed(|| {
+        let backend = backend::recorded(root);
+        remove_file(&root.join(BACKEND_FILE)).and_then(|()| std::fs::rename(&aside, &own)).map(|()| backend)
+    })?;
+    match backend.or(succeeded.then(Backend::local)) {
+        Some(backend) => backend::check(runner, &backend).map(|()| true),
+        None => Ok(false),
+    }
+}
+
+/// Runs `init`, unless its result can be had without it.
+async fn install(runner: &mut Runner<'_>, invocation: &Invocation, mut needs: Needs) -> Result<bool> {
     let (job, root) = (runner.job, &runner.job.dir);
     let local_state =
         job.local_state.as_ref().filter(|local_state| job.init.allows_shortcuts && !local_state.names_a_provider());
     let slot = job.init.cache_slot.as_ref();
     let cached = slot.and_then(InitCacheSlot::read);
     let pending = runner.sandboxed(|| {
-        // If committed, these files could select another state than the one that furrow has recorded.
-        [BACKEND_FILE, WORKSPACE_FILE].iter().try_for_each(|file| remove_file(&root.join(file)))?;
-        let needs = Needs::of(root);
         if let Some(local_state) = local_state.filter(|_| needs.is_nothing() && !root.join(lock_file::NAME).exists()) {
             return replace(&root.join(BACKEND_FILE), local_state.backend_record().as_bytes()).map(|()| None);
         }
         // A remote module's branch or version range may have moved.
-        let key =
-            slot.filter(|_| !needs.unsure && !needs.has_remote_modules).map(|slot| key(slot, &needs, root, invocation));
+        let slot = slot.filter(|_| !needs.unsure && !needs.has_remote_modules);
+        let key = slot.map(|slot| cache::key(slot, &needs, root, invocation));
         match cached.filter(|cached| Some(&cached.key) == key.as_ref()) {
             Some(cached) => cached.restore(root).map(|()| None),
-            None => Ok(Some((needs, key))),
+            None => Ok(Some(key)),
         }
     })?;
-    let Some((mut needs, key)) = pending else { return Ok(true) };
-    // Only when needed, since OpenTofu before 1.8 refuses these options on most commands.
-    if needs.reads_values {
-        runner.options = &job.init.early_values;
-    }
+    let Some(key) = pending else { return Ok(true) };
 
     if needs.has_remote_modules && !root.join(MODULES_FILE).exists() {
-        // The modules must be downloaded to learn which providers they need.
+        // The modules must be downloaded to learn which providers and files they need.
         if !runner.engine(&tool::get_modules()).await? {
             return Ok(false);
         }
         needs = runner.sandboxed(|| Ok(Needs::of(root)))?;
     }
+    if needs.has_remote_modules {
+        lfs::fetch_for_modules(runner).await?;
+    }
+    if needs.may_use_any_file && job.origin.as_ref().is_some_and(|origin| !origin.is_whole) {
+        clone::complete(runner, true).await?;
+    }
     providers::link_cached(runner, &needs).await?;
-    if runner.is_stopped() || !collisions::run_with_retries(runner, invocation).await? {
+    if runner.is_stopped() || !workspace::init(runner, invocation).await? {
         return Ok(false);
     }
     if let (Some(slot), Some(key)) = (slot, key)
@@ -85,51 +126,4 @@ pub async fn initialise(runner: &mut Runner<'_>, invocation: &Invocation) -> Res
         write_atomically(&slot.file, &serde_json::to_vec(&cached)?)?;
     }
     Ok(true)
-}
-
-/// For a local state, writing the workspace's name to `.terraform/environment` is all that selecting it takes.
-pub async fn select_workspace(runner: &mut Runner<'_>, invocation: &Invocation) -> Result<bool> {
-    let job = runner.job;
-    if let Some(local_state) = job.local_state.as_ref().filter(|_| job.init.allows_shortcuts) {
-        runner.sandboxed(|| replace(&job.dir.join(WORKSPACE_FILE), local_state.workspace.as_bytes()))?;
-        return Ok(true);
-    }
-    collisions::run_with_retries(runner, invocation).await
-}
-
-pub fn selected_workspace(root: &Path) -> String {
-    read_text(&root.join(WORKSPACE_FILE)).map_or(DEFAULT_WORKSPACE.into(), |name| name.trim().to_owned())
-}
-
-fn key(slot: &InitCacheSlot, needs: &Needs, root: &Path, init: &Invocation) -> Digest {
-    let settings = init.args.iter().filter_map(|arg| arg.strip_prefix("-backend-config="));
-    let files: Vec<_> = settings.chain([lock_file::NAME]).map(|file| read_text(&root.join(file)).ok()).collect();
-    Digest::of(&(&slot.fingerprint, &init.args, &needs.outline, &needs.providers, files))
-}
-
-impl InitCacheSlot {
-    fn read(&self) -> Option<InitCache> {
-        let is_usable = |cached: &InitCache| cached.links.values().all(|target| target.exists());
-        read_json(&self.file).filter(|cached| !self.ignores_entry && age(&self.file) < CACHE_LIFE && is_usable(cached))
-    }
-}
-
-impl InitCache {
-    /// Records what `init` left. `None` if a provider is inside the checkout, where the project's code could change it.
-    fn take(key: Digest, job: &Job) -> Option<Self> {
-        // The levels are host, namespace, type, version and platform.
-        let packages = entries_at(&job.dir.join(INSTALLED), 5);
-        let work = job.work.canonicalize().ok()?;
-        let links = packages.iter().filter(|package| package.is_dir()).map(|package| {
-            let target = package.canonicalize().ok().filter(|target| !target.starts_with(&work))?;
-            Some((package.strip_prefix(&job.dir).ok()?.to_owned(), target))
-        });
-        let records = RECORDS.iter().filter_map(|file| Some((file.into(), read_text(&job.dir.join(file)).ok()?)));
-        Some(Self { key, records: records.collect(), links: links.collect::<Option<_>>()? })
-    }
-
-    fn restore(&self, root: &Path) -> io::Result<()> {
-        self.records.iter().try_for_each(|(file, text)| replace(&root.join(file), text.as_bytes()))?;
-        self.links.iter().try_for_each(|(path, target)| link(target, &root.join(path)))
-    }
 }

@@ -22,6 +22,10 @@ pub struct Needs {
     pub requires_init: bool,
     /// A module call or a `terraform` block uses a variable or a local value, as OpenTofu allows.
     pub reads_values: bool,
+    /// The root module has a backend other than `local`, or a file that could hold one.
+    pub may_have_backend: bool,
+    /// A module runs a program, or a downloaded one looks outside the root, so a partial checkout may not do.
+    pub may_use_any_file: bool,
     /// The real providers, constraints or modules may differ from these.
     pub unsure: bool,
     /// The text of the blocks and arguments that `init` reads, for the cache key.
@@ -34,6 +38,7 @@ struct Module {
     sources: BTreeMap<String, String>,
     constraints: BTreeMap<String, BTreeSet<String>>,
     calls: Vec<String>,
+    may_have_backend: bool,
 }
 
 impl Needs {
@@ -42,11 +47,17 @@ impl Needs {
         let mut pending: Vec<_> = modules::installed(root).map(|(_, dir)| dir).chain([root.to_owned()]).collect();
         let (mut needs, mut seen) = (Self::default(), BTreeSet::new());
         needs.unsure = [root, &root.join("tests")].into_iter().flat_map(entries).any(|file| tests_a_module(&file));
+        let real_root = root.canonicalize().ok();
         while let Some(dir) = pending.pop() {
             match dir.canonicalize() {
                 Ok(real) if seen.contains(&real) => {}
                 Ok(real) if seen.len() < MOST_MODULES => {
-                    pending.extend(needs.read_module(&real).iter().map(|source| dir.join(source)));
+                    pending.extend(
+                        needs
+                            .read_module(&real, Some(&real) == real_root.as_ref())
+                            .iter()
+                            .map(|source| dir.join(source)),
+                    );
                     seen.insert(real);
                 }
                 _ => needs.unsure = true,
@@ -60,7 +71,7 @@ impl Needs {
     }
 
     /// Returns the local modules that it calls.
-    fn read_module(&mut self, dir: &Path) -> Vec<String> {
+    fn read_module(&mut self, dir: &Path, is_root: bool) -> Vec<String> {
         let names = entries(dir).filter_map(|path| Some(path.file_name()?.to_str()?.to_owned()));
         let mut module = Module::default();
         self.outline += &format!("{}\n", dir.display());
@@ -69,14 +80,18 @@ impl Needs {
             if name == OVERRIDE_FILE {
                 self.outline += &text();
             } else if name.ends_with(".tf.json") || name.ends_with(".tofu.json") {
-                self.unsure = true;
+                self.read_unparsed(&text(), &mut module);
             } else if name.ends_with(".tf") || name.ends_with(".tofu") {
                 // An override file, or a `.tofu` file beside a `.tf` of the same name, replaces what another says.
                 let has_twin = name.strip_suffix(".tofu").is_some_and(|stem| dir.join(format!("{stem}.tf")).exists());
                 self.unsure |= has_twin || paths::is_override(&name);
-                match hcl_edit::parser::parse_body(&text()) {
+                let text = text();
+                let is_downloaded = dir.iter().any(|part| part == ".terraform");
+                self.may_use_any_file |=
+                    is_downloaded && ["path.root}/..", "path.cwd}/.."].iter().any(|it| text.contains(it));
+                match hcl_edit::parser::parse_body(&text) {
                     Ok(body) => body.blocks().for_each(|block| self.read_block(block, &name, &mut module)),
-                    Err(_) => self.unsure = true,
+                    Err(_) => self.read_unparsed(&text, &mut module),
                 }
             }
         }
@@ -87,7 +102,17 @@ impl Needs {
                 self.providers.entry(source).or_default().extend(constraints);
             }
         }
+        self.may_have_backend |= is_root && module.may_have_backend;
         module.calls
+    }
+
+    /// Goes by the words in a file that is JSON, or that only the engine can parse.
+    fn read_unparsed(&mut self, text: &str, module: &mut Module) {
+        let has = |words: &[&str]| text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|it| words.contains(&it));
+        self.unsure = true;
+        self.reads_values |= has(&["encryption"]);
+        self.may_use_any_file |= has(&["provisioner", "external"]);
+        module.may_have_backend |= has(&["terraform"]) && has(&["backend", "cloud"]);
     }
 
     fn read_block(&mut self, block: &Block, file: &str, module: &mut Module) {
@@ -98,6 +123,8 @@ impl Needs {
                 self.visit_block(block);
                 self.outline += &format!("{file} {text}");
                 for inner in block.body.blocks() {
+                    let kind = inner.labels.first().map_or(inner.ident.as_str(), |label| label.as_str());
+                    module.may_have_backend |= matches!(inner.ident.as_str(), "backend" | "cloud") && kind != "local";
                     match inner.ident.as_str() {
                         "required_providers" => self.read_requirements(&inner.body, module),
                         "backend" => {}
@@ -121,6 +148,7 @@ impl Needs {
                 module.constraints.entry(label.to_owned()).or_default().extend(version);
             }
             "resource" | "data" | "ephemeral" | "action" => {
+                self.may_use_any_file |= label == "external" || block.body.has_blocks("provisioner");
                 let chosen = block.body.get_attribute("provider").map(|chosen| chosen.value.to_string());
                 let name = chosen.as_deref().map_or(label.split('_').next(), |chosen| chosen.split(['.', '[']).next());
                 module.constraints.entry(name.unwrap_or_default().trim().trim_matches('"').to_owned()).or_default();

@@ -11,6 +11,8 @@ use crate::runner::steps::hooks;
 
 const MOST_DIAGNOSTICS: usize = 100;
 const ERROR_TEXT_LIMIT: usize = 8_000;
+/// How a remote run refuses the option that furrow passes to provoke this.
+const REMOTE_REFUSAL: &str = "Custom parallelism values";
 const TARGET_WARNINGS: [&str; 2] = ["Resource targeting is in effect", "Applied changes may be incomplete"];
 
 impl EndedRun<'_> {
@@ -32,6 +34,7 @@ impl EndedRun<'_> {
             Some(stage) => all.insert(0, self.stage_error(stage, secrets)),
         }
         all.splice(0..0, explanation(spec, exit, &all));
+        all.retain(|one| !one.summary.contains(REMOTE_REFUSAL));
         all.extend(hooks::diagnostics(spec, exit, secrets));
         all
     }
@@ -70,13 +73,20 @@ impl EndedRun<'_> {
     }
 }
 
-/// Explains a time limit, or a plan that was made by another version of the engine.
+/// Explains a time limit, remote execution, or a plan that was made by another version of the engine.
 fn explanation(spec: &RunSpec, exit: &Exit, diagnostics: &[Diagnostic]) -> Option<Diagnostic> {
     let mut errors = diagnostics.iter().filter(|one| one.severity == Severity::Error);
     if exit.stopped == Some(Stop::TimeLimit) {
         let key = if spec.operation.writes() { "apply_timeout" } else { "plan_timeout" };
         let remedy = format!("If it needs longer, the operator can raise `{key}` in the server file.");
         return Some(Diagnostic::error("The run reached its time limit and was interrupted", remedy));
+    }
+    if errors.clone().any(|one| one.summary.contains(REMOTE_REFUSAL)) {
+        return Some(Diagnostic::error(
+            "This workspace runs its plans remotely, so furrow made none",
+            "A remote run has its own variables and approvals, and gives furrow no saved plan to check and apply. Set \
+             the workspace's execution mode to local.",
+        ));
     }
     errors.any(|one| one.detail.contains("plan files cannot be transferred")).then(|| {
         Diagnostic::error(

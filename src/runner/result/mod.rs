@@ -13,20 +13,21 @@ use anyhow::Result;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
-use super::checkout::bundle;
 use super::checkout::local_state::{LocalState, Saved};
-use super::files::read;
+use super::checkout::{bundle, manifest};
+use super::files::{read, read_json};
 use super::host::opened_paths;
 use super::invocation::{Exit, Stage, Stop};
-use super::run_dir::{RUNNER_LOG, RunDir};
+use super::run_dir::{RUNNER_LOG, RunDir, SEEN_BACKEND_FILE};
 use super::spec::{Credentials, RunSpec};
 use super::steps::{hooks, policy};
+use super::version::Version;
 use crate::config::ServerConfig;
 use crate::decide::Access;
 use crate::findings::EngineOutput;
 use crate::model::{
-    Analysis, ApplyResult, Changes, Digest, Operation, OperationResult, Outcome, OutputValue, PlanResult, StateSummary,
-    Verdict,
+    Analysis, ApplyResult, Changes, Digest, Operation, OperationResult, Outcome, OutputValue, PlanResult, Seen,
+    StateSummary, Verdict,
 };
 use crate::plan::{ApplyLog, Change, Diagnostic, Events, Plan, Secrets, State};
 use apply_log::ApplyEvidence;
@@ -51,6 +52,8 @@ pub struct RunResult {
     pub bundle: Option<Vec<u8>>,
     /// The secrets that this run revealed, to be redacted from the repository's other runs too.
     pub learnt: Secrets,
+    /// Its backend, and the states that it reads.
+    pub seen: Seen,
 }
 
 /// A run whose runner has ended, with its files still on disk.
@@ -70,6 +73,7 @@ impl RunResult {
             observed: EngineOutput::default(),
             bundle: None,
             learnt: Secrets::default(),
+            seen: Seen::default(),
         }
     }
 }
@@ -103,7 +107,7 @@ impl RunDir {
         if spec.operation.as_plan().is_some() && !engine_succeeded {
             transient.merge(&self.sensitive_values(spec, &credentials.variables, Scope::Possible).without(&secrets));
         }
-        transient.merge(&credentials_in(&opened_paths(spec, server).read));
+        transient.merge(&credentials_in(&opened_paths(spec, server, &credentials.variables).read));
         secrets.merge(&transient);
         let plan = observed.plan.as_ref().map(|json| Plan::read(json, &secrets)).transpose()?;
         plan.iter().for_each(|plan| secrets.merge(&plan.secrets));
@@ -114,8 +118,11 @@ impl RunDir {
         let failed_stage = run.failed_stage();
         let values = values(spec, state.as_ref());
         let is_unverified_destroy = state.is_none() && apply.is_some_and(|apply| apply.planned.destroys_all());
+        let version = exit.version.or_else(|| Version::find(events.engine_version.as_ref()?));
+        let too_old = version.and_then(|it| it.refusal(spec.source.engine)).filter(|_| !spec.operation.writes());
         let verdict = match (failed_stage, exit.stopped) {
             _ if interrupted => Verdict::Interrupted,
+            _ if too_old.is_some() => Verdict::Failed,
             _ if values.is_none() || (!saved.is_current() && exit.stopped.is_none()) => Verdict::Failed,
             (None, _) if is_unverified_destroy => Verdict::Failed,
             (None, _) if run.is_complete() => Verdict::Succeeded,
@@ -124,7 +131,7 @@ impl RunDir {
         };
         let (succeeded, failed) = (verdict == Verdict::Succeeded, verdict == Verdict::Failed);
         let log = secrets.redact(&run.log());
-        let mut diagnostics = Vec::from_iter(saved.diagnostic());
+        let mut diagnostics = Vec::from_iter(saved.diagnostic().or(too_old));
         diagnostics.extend(run.diagnostics(events.diagnostics, failed_stage.filter(|_| failed), &secrets));
         diagnostics.extend(values.is_none().then(too_large));
         let refusal = credentials.module_proxy.get().and_then(|proxy| proxy.refusal(&log));
@@ -147,11 +154,23 @@ impl RunDir {
         let may_have_leaked = evidence.iter().filter(|_| !succeeded || state.is_some());
         let own = may_have_leaked.flat_map(|evidence| evidence.possible_leaks(&secrets));
         let leaks: Vec<_> = spec.leaks.iter().cloned().chain(own).collect();
+        let seen = Seen {
+            backend: read_json(&self.control.join(SEEN_BACKEND_FILE)),
+            reads: match &spec.operation {
+                Operation::Inspect(_) => state.as_ref().map(|state| state.remote_states.clone()),
+                // A plan that fails has got to some of its data sources, and a targeted one skips some.
+                operation if operation.as_plan().is_some_and(|plan| plan.covers_all() && !plan.destroy) => {
+                    plan.as_ref().map(|plan| plan.remote_states.clone()).filter(|reads| succeeded || !reads.is_empty())
+                }
+                _ => None,
+            },
+        };
         let plan = plan.filter(|_| succeeded);
         let result = match &spec.operation {
             Operation::Plan(_) => Some(OperationResult::Plan(Box::new(PlanResult {
                 changes: plan.as_ref().map(changes),
                 found_objects: plan.as_ref().is_some_and(|plan| plan.has_existing_objects),
+                holds_login: plan.as_ref().is_some_and(|plan| plan.holds_login),
                 variables: exit.variables.clone(),
                 analysis: Analysis::default(),
                 policy: succeeded.then(|| policy::verdict(&self.control, spec, &exit, &secrets)).flatten(),
@@ -173,6 +192,7 @@ impl RunDir {
             verdict,
             finished_at: Timestamp::now(),
             prepared: interrupted || exit.may_have_made_workspace(),
+            wrong_state: exit.wrong_state,
             engine_version: events.engine_version,
             hooks: hooks::results(&self.control, spec, &exit, &secrets),
             state_lock: state_lock::found(&self.control, spec, &diagnostics, &secrets),
@@ -189,8 +209,9 @@ impl RunDir {
         if let Some(json) = observed.plan.as_ref().filter(|_| succeeded) {
             learnt.merge(&transient.found_in_json(&String::from_utf8_lossy(json)));
         }
-        let bundle = plan.map(|_| bundle::pack_written(&self.work, &self.protected_plan())).transpose()?;
-        Ok(RunResult { outcome, log, observed, bundle, learnt })
+        let source = || read_json(&self.control.join(manifest::FILE)).unwrap_or_default();
+        let bundle = plan.map(|_| bundle::pack(&self.work, source(), &self.protected_plan(), spec.keeps_backend()));
+        Ok(RunResult { outcome, log, observed, bundle: bundle.transpose()?, learnt, seen })
     }
 }
 
@@ -205,9 +226,7 @@ impl EndedRun<'_> {
             Operation::Apply(apply) => stage != Stage::State || apply.planned.destroys_all(),
             operation if operation.is_state_command() => stage != Stage::State,
             // A plan's credentials may not be enough to delete an empty state, which then stays.
-            Operation::Cleanup { .. } if spec.access == Access::Read => {
-                !matches!(stage, Stage::SelectDefault | Stage::Delete)
-            }
+            Operation::Cleanup { .. } if spec.access == Access::Read => stage != Stage::Delete,
             _ => true,
         })
     }
@@ -215,7 +234,7 @@ impl EndedRun<'_> {
     /// Whether the run did all of its work. One that was stopped between two stages has no failed stage to show it.
     fn is_complete(&self) -> bool {
         match self.spec.operation {
-            Operation::Plan(_) | Operation::Cleanup { .. } | Operation::ReadOutputs { .. } => {
+            Operation::Plan(_) | Operation::Cleanup { .. } | Operation::ReadOutputs { .. } | Operation::Inspect(_) => {
                 self.exit.stopped.is_none()
             }
             _ => self.exit.succeeded(Stage::Main).is_some(),
@@ -240,9 +259,10 @@ impl EndedRun<'_> {
 
     /// Everything that the engine printed, except the plan and the state themselves.
     fn log(&self) -> String {
-        use Stage::{Init, Main, Show, State, Workspace};
+        use Stage::{Init, Main, Renew, Show, State, Workspace};
         let Self { dir, spec, exit } = self;
-        let is_data = |stage| matches!(stage, Show | State) || (stage == Main && spec.operation.is_state_command());
+        let is_data =
+            |stage| matches!(stage, Renew | Show | State) || (stage == Main && spec.operation.is_state_command());
         let mut log = Vec::new();
         // A runner that died has not recorded which stages it ran.
         let ran: Vec<_> = exit.steps.iter().map(|(stage, _)| *stage).filter(|stage| !stage.is_advisory()).collect();

@@ -1,18 +1,17 @@
 //! Rescues a run's state from its checkout, including when the engine could not save it.
 
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::Result;
 
 use crate::disk::is_full;
-use crate::model::{Operation, RunId, SOURCE_MTIME};
+use crate::model::{Operation, RunId};
 use crate::plan::{ApplyLog, Diagnostic};
 use crate::runner::checkout::local_state::{LocalState, Saved, is_complete_state};
 use crate::runner::files::{read, read_inside, write_atomically};
 use crate::runner::job::Job;
-use crate::runner::run_dir::RunDir;
+use crate::runner::run_dir::{ERRORED_FILE, JOB_FILE, RunDir};
 use crate::runner::spec::RunSpec;
 
 impl RunDir {
@@ -23,7 +22,7 @@ impl RunDir {
         dir.cancel()?;
         dir.wait()?;
         if let Some(job) = Job::read(&dir.control).filter(|job| job.writes) {
-            let fallback = fallback(&job.work, &job.dir, &ApplyLog::read(&read(&dir.events_file())))?;
+            let fallback = dir.fallback(&job.work, &job.dir, &ApplyLog::read(&read(&dir.events_file())))?;
             let copy = job.local_state.map(|state| state.unsaved(id)).transpose()?.flatten();
             fallback.or(copy).map(|state| set_aside(data_dir, id, &state)).transpose()?;
         }
@@ -40,7 +39,7 @@ impl RunDir {
         if self.data_dir.join(aside_name(&spec.id)).exists() {
             return Ok(Saved::Aside(aside_name(&spec.id)));
         }
-        let fallback = fallback(&self.work, &self.root(spec), apply_log)?;
+        let fallback = self.fallback(&self.work, &self.root(spec), apply_log)?;
         let aside = |state: &[u8]| set_aside(&self.data_dir, &spec.id, state);
         let Some(local_state) = LocalState::of(spec, self) else {
             return Ok(fallback.as_deref().map_or(Ok(Saved::ByEngine), aside)?);
@@ -57,6 +56,16 @@ impl RunDir {
                 Ok(fallback.or(local_state.unsaved(&spec.id)?).as_deref().map_or(Ok(Saved::Lost), aside)?)
             }
         }
+    }
+
+    /// The state that an engine could not save. It writes that to `errored.tfstate`, or failing that prints it.
+    fn fallback(&self, work: &Path, root: &Path, apply_log: &ApplyLog) -> io::Result<Option<Vec<u8>>> {
+        let left = root.join(ERRORED_FILE);
+        let modified = |path: &Path| path.symlink_metadata().and_then(|file| file.modified()).ok();
+        let is_new = modified(&left) >= modified(&self.control.join(JOB_FILE));
+        let written = is_new.then(|| read_inside(work, &left)).transpose()?;
+        let printed = apply_log.state_dump.clone().map(String::into_bytes);
+        Ok(written.into_iter().chain(printed).find(|state| is_complete_state(state)))
     }
 }
 
@@ -84,15 +93,6 @@ impl Saved {
             ),
         })
     }
-}
-
-/// The state that an engine could not save. It writes that to `errored.tfstate`, or failing that prints it.
-fn fallback(work: &Path, root: &Path, apply_log: &ApplyLog) -> io::Result<Option<Vec<u8>>> {
-    let left = root.join("errored.tfstate");
-    let is_new = left.symlink_metadata().is_ok_and(|file| file.mtime() != SOURCE_MTIME.cast_signed());
-    let written = is_new.then(|| read_inside(work, &left)).transpose()?;
-    let printed = apply_log.state_dump.clone().map(String::into_bytes);
-    Ok(written.into_iter().chain(printed).find(|state| is_complete_state(state)))
 }
 
 fn aside_name(run: &RunId) -> String {

@@ -9,6 +9,8 @@ pub use linux::*;
 pub enum Right {
     Read,
     Write,
+    /// As `Write`, without listing.
+    Share,
     List,
 }
 
@@ -33,10 +35,12 @@ mod linux {
         pub fn new(rules: Vec<(PathBuf, Right)>) -> anyhow::Result<Self> {
             let handled = landlock::Ruleset::default().handle_access(AccessFs::from_all(NEWEST))?;
             let mut ruleset = handled.scope(Scope::from_all(NEWEST))?.create()?;
+            let write = AccessFs::from_all(NEWEST) & !(AccessFs::MakeBlock | AccessFs::MakeChar);
             for (path, right) in rules {
                 let access = match right {
                     Right::Read => AccessFs::from_read(NEWEST) | AccessFs::ResolveUnix,
-                    Right::Write => AccessFs::from_all(NEWEST) & !(AccessFs::MakeBlock | AccessFs::MakeChar),
+                    Right::Write => write,
+                    Right::Share => write & !AccessFs::ReadDir,
                     Right::List => AccessFs::ReadDir.into(),
                 };
                 ruleset = ruleset.add_rules(path_beneath_rules([path], access))?;

@@ -31,6 +31,9 @@ pub struct Sandbox {
     pub mode: SandboxMode,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    /// Writable, but not listable, since other runs have files there too.
+    #[serde(default)]
+    pub shared: Vec<PathBuf>,
     /// Denied even if listed in `read` or `write`. Only a path further inside can be allowed.
     pub hidden: Vec<PathBuf>,
     /// Denied unless this exact path is listed in `read` or `write`.
@@ -77,7 +80,7 @@ impl Sandbox {
     fn rules(&self) -> Vec<(PathBuf, Right)> {
         let (hidden, unless_listed) = (real(&self.hidden), real(&self.hidden_unless_listed));
         let mut rules = Vec::new();
-        for (paths, right) in [(&self.read, Right::Read), (&self.write, Right::Write)] {
+        for (paths, right) in [(&self.read, Right::Read), (&self.write, Right::Write), (&self.shared, Right::Share)] {
             for path in real(paths) {
                 let closed: Vec<_> =
                     hidden.iter().chain(unless_listed.iter().filter(|other| **other != path)).collect();

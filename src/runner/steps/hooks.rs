@@ -13,9 +13,12 @@ use crate::runner::spec::RunSpec;
 /// The bytes of one step's output that a report shows. The run's log has all of it.
 const OUTPUT_LIMIT: usize = 8_000;
 
-fn is_due(operation: &Operation, moment: Moment) -> bool {
+fn is_due(RunSpec { operation, source, .. }: &RunSpec, moment: Moment) -> bool {
     match moment {
-        Moment::BeforePlan => matches!(operation, Operation::Plan(_) | Operation::Prove { .. }),
+        // Without a bundle, no run has the files that `init` may need from these steps.
+        Moment::BeforePlan => {
+            matches!(operation, Operation::Plan(_) | Operation::Prove { .. }) || source.bundle.is_none()
+        }
         Moment::AfterPlan => matches!(operation, Operation::Plan(_)),
         Moment::BeforeApply | Moment::AfterApply => matches!(operation, Operation::Apply(_)),
     }
@@ -23,7 +26,7 @@ fn is_due(operation: &Operation, moment: Moment) -> bool {
 
 /// The arguments for `sh`, for each step that is due at this moment.
 pub fn steps(spec: &RunSpec, moment: Moment) -> impl Iterator<Item = Invocation> {
-    let due = move |(_, hook): &(usize, &Hook)| hook.moment == moment && is_due(&spec.operation, moment);
+    let due = move |(_, hook): &(usize, &Hook)| hook.moment == moment && is_due(spec, moment);
     let hooks = spec.source.steps.iter().enumerate().filter(due);
     hooks.map(|(index, hook)| Invocation::new(Stage::Hook(index), &["-c", "--", &hook.command]))
 }
@@ -75,7 +78,7 @@ pub fn results(control: &Path, spec: &RunSpec, exit: &Exit, secrets: &Secrets) -
 pub fn diagnostics(spec: &RunSpec, exit: &Exit, secrets: &Secrets) -> Option<Diagnostic> {
     let ran = || exit.steps.iter().filter_map(|(stage, succeeded)| Some((hook_of(spec, *stage)?, *succeeded)));
     let Some((hook, _)) = ran().find(|(_, succeeded)| !succeeded) else {
-        let were_due = spec.source.steps.iter().any(|hook| is_due(&spec.operation, hook.moment));
+        let were_due = spec.source.steps.iter().any(|hook| is_due(spec, hook.moment));
         let went_well = exit.allows(When::NothingFailed) && exit.allows(When::MainRan);
         let remedy = "The operator can set `allow_steps = true` for this repository in the server file.";
         return (were_due && went_well && ran().next().is_none())

@@ -5,7 +5,7 @@ use anyhow::Result;
 
 use super::{Connection, Proxy, in_use};
 use crate::forge::{ForgeError, or_default};
-use crate::model::{Pull, Purpose, Run};
+use crate::model::{Operation, Pull, Purpose, Run};
 use crate::runs::Runs;
 
 const LIST_IT: &str = "the operator can add it to `module_repos` in the server file";
@@ -25,7 +25,7 @@ pub enum Refusal {
 impl Refusal {
     /// The cause and the remedy.
     pub fn explain(&self, path: &str) -> String {
-        let unused = "and no literal module `source` on the default branch leads to it";
+        let unused = "and no submodule or literal module `source` on the default branch leads to it";
         match self {
             Self::NotListed => format!(
                 "{path} is not among the repositories that this one may take private modules from. To allow it, \
@@ -79,7 +79,7 @@ pub async fn check(proxy: &Proxy, path: &str) -> Result<Result<(), Refusal>> {
 /// pull request's proposal is always checked again.
 async fn was_granted(proxy: &Proxy, path: &str) -> Result<bool> {
     let Proxy { own, runs: Runs { store, .. }, run, .. } = proxy;
-    if purpose(run) == Some(Purpose::Proposal) {
+    if is_proposed(run) {
         return Ok(false);
     }
     if store.has_module_grant(&own.key, &run.source.archive, path).await? {
@@ -115,8 +115,16 @@ fn runs_default_branch(run: &Run, pull: Option<&Pull>, default_branch: &str) -> 
     };
     run.source.branch == default_branch
         && run.source.merged_into.is_none()
-        && purpose(run) != Some(Purpose::Proposal)
+        && !is_proposed(run)
         && (plans_a_branch(run) || !may_be_a_forks)
+}
+
+fn is_proposed(run: &Run) -> bool {
+    purpose(run) == Some(Purpose::Proposal) || (is_inspection(run) && run.subject.topic.pull().is_some())
+}
+
+fn is_inspection(run: &Run) -> bool {
+    matches!(run.operation, Operation::Inspect(_))
 }
 
 fn plans_a_branch(run: &Run) -> bool {

@@ -16,7 +16,7 @@ use super::{Connection, Proxy};
 use crate::forge::or_default;
 use crate::model::{GitRemote, Repo, Sha};
 use crate::runtime::blocking;
-use crate::source::{MIRRORS, Mirror};
+use crate::source::{Mirror, mirror_dir};
 
 /// Lets the plans of one push share a search. It is short, since a module's branch may move.
 const CACHED_FOR: Duration = Duration::from_secs(60);
@@ -42,7 +42,7 @@ static SEARCHES: LazyLock<Mutex<HashMap<PathBuf, Slot>>> = LazyLock::new(Mutex::
 
 pub async fn by_default_branch(proxy: &Proxy, connection: &Connection, wanted: &str) -> Result<bool> {
     let Connection { forge, own, .. } = connection;
-    let mirror = proxy.runs.config.data_dir.join(MIRRORS).join(format!("{}.git", proxy.own.key));
+    let mirror = mirror_dir(&proxy.runs.config.data_dir, &proxy.own.key);
     let (remote, branch, dir) = (forge.git_remote(own).await?, own.default_branch.clone(), mirror.clone());
     let tip = blocking(move || Mirror::new(dir).remote_head(&remote, &branch)).await?;
     let slot = SEARCHES.lock().entry(mirror.clone()).or_default().clone();
@@ -73,7 +73,7 @@ impl Search {
     async fn begin(proxy: &Proxy, remote: GitRemote, mirror: PathBuf, tip: Sha) -> Result<Self> {
         let (commit, data_dir) = (tip.clone(), proxy.runs.config.data_dir.clone());
         let calls = blocking(move || match Mirror::new(mirror) {
-            mirror if mirror.has(&commit).unwrap_or(false) => mirror.remote_calls(&commit, None),
+            mirror if mirror.has(&commit).unwrap_or(false) => mirror.remote_calls(&commit, None, &remote.url),
             // The pass ran on another replica, so this mirror lacks the commit.
             _ => fetch_calls(&data_dir, &remote, commit.as_str(), None),
         });
@@ -123,5 +123,5 @@ fn fetch_calls(
 ) -> Result<BTreeSet<String>> {
     let scratch = tempfile::Builder::new().prefix("module-").tempdir_in(data_dir.join("work"))?;
     let mirror = Mirror::new(scratch.path().to_owned());
-    mirror.remote_calls(&mirror.fetch_one(remote, reference)?, dirs)
+    mirror.remote_calls(&mirror.fetch_one(remote, reference)?, dirs, &remote.url)
 }

@@ -1,7 +1,8 @@
 //! A loopback git proxy, so that a run can fetch private modules from its own forge without seeing the token.
 //!
 //! It forwards git's two fetch requests with the bot's token, for the repositories that `access` allows. For any other
-//! it redirects git to the forge without a token, so a public repository still works.
+//! it redirects git to the forge without a token, so a public repository still works. A Git LFS file is downloaded
+//! here and passed on, since the forge's answer to a request for one can hold the token.
 
 mod access;
 mod address;
@@ -31,6 +32,7 @@ use super::Runs;
 use crate::config::{ForgeConfig, RepoConfig};
 use crate::forge::{self, Forge};
 use crate::model::{Repo, Run};
+use crate::runner::lfs_client::{self, Pointer};
 use crate::runner::{ModuleProxy, RunSpec, TOKEN_HEADER, WITH_PORT};
 use crate::runtime::random_seed;
 use crate::store::KnownRepo;
@@ -39,6 +41,8 @@ use address::is_repo_path;
 
 const ADVERTISE: &str = "/info/refs?service=git-upload-pack";
 const UPLOAD: &str = "/git-upload-pack";
+/// Followed by `OID/SIZE`.
+const LFS_OBJECT: &str = "/info/lfs/objects/";
 const FORWARDED_HEADERS: [&str; 4] = ["accept", "content-type", "content-encoding", "git-protocol"];
 const MOST_CONNECTIONS: usize = 16;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
@@ -61,6 +65,8 @@ struct Connection {
     forge: Arc<dyn Forge>,
     own: Repo,
     client: reqwest::Client,
+    /// It follows redirects, as to an object store. The login does not go along to another host.
+    lfs_client: reqwest::Client,
 }
 
 /// `None` if the server file does not cover the run's repository.
@@ -113,6 +119,10 @@ async fn answer(
     let has_token =
         headers.get(TOKEN_HEADER).is_some_and(|token| token.as_bytes().ct_eq(proxy.token.as_bytes()).into());
     let target = uri.path_and_query().map_or("", |target| target.as_str());
+    if let Some((path, pointer)) = read_lfs_target(&method, target).filter(|_| has_token) {
+        let failed = |error| (StatusCode::BAD_GATEWAY, format!("{error:#}")).into_response();
+        return proxy.download(path, &pointer).await.unwrap_or_else(failed);
+    }
     let Some((path, request)) = read_target(&method, target).filter(|_| has_token) else {
         return StatusCode::FORBIDDEN.into_response();
     };
@@ -129,13 +139,28 @@ async fn answer(
 /// The repository's path, and which of the two requests it is.
 fn read_target<'a>(method: &Method, target: &'a str) -> Option<(&'a str, &'static str)> {
     let request = if method == Method::GET { ADVERTISE } else { UPLOAD };
-    let path = match target.strip_prefix(WITH_PORT) {
+    Some((repo_path(target.strip_suffix(request)?)?, request))
+}
+
+fn read_lfs_target<'a>(method: &Method, target: &'a str) -> Option<(&'a str, Pointer)> {
+    let (path, object) = target.split_once(LFS_OBJECT).filter(|_| method == Method::GET)?;
+    let (oid, size) = object.split_once('/')?;
+    repo_path(path).zip(Pointer::new(oid, size))
+}
+
+fn repo_path(path: &str) -> Option<&str> {
+    let path = match path.strip_prefix(WITH_PORT) {
         Some(rest) => rest.split_once('/')?.1,
-        None => target,
+        None => path,
     };
-    let path = path.strip_suffix(request)?.trim_matches('/');
-    let path = path.strip_suffix(".git").unwrap_or(path);
-    is_repo_path(path).then_some((path, request))
+    let path = path.trim_matches('/');
+    Some(path.strip_suffix(".git").unwrap_or(path)).filter(|path| is_repo_path(path))
+}
+
+fn streamed(reply: reqwest::Response) -> Body {
+    Body::from_stream(futures_util::stream::try_unfold(reply, async |mut reply| {
+        reqwest::Result::Ok(reply.chunk().await?.map(|chunk| (chunk, reply)))
+    }))
 }
 
 impl Proxy {
@@ -158,7 +183,7 @@ impl Proxy {
         if !self.allows(path).await? {
             return Ok(None);
         }
-        let Connection { forge, own, client } = self.connection().await?;
+        let Connection { forge, own, client, .. } = self.connection().await?;
         let hidden = || {
             self.refusals.lock().push(Refusal::HiddenFromBot.explain(path));
             Ok(None)
@@ -191,10 +216,18 @@ impl Proxy {
             return hidden();
         }
         let response = Response::builder().header("content-type", header("content-type"));
-        let chunks = futures_util::stream::try_unfold(reply.error_for_status()?, async |mut reply| {
-            reqwest::Result::Ok(reply.chunk().await?.map(|chunk| (chunk, reply)))
-        });
-        Ok(Some(response.body(Body::from_stream(chunks))?))
+        Ok(Some(response.body(streamed(reply.error_for_status()?))?))
+    }
+
+    /// The file of a repository that the run may not read is asked for without a login.
+    async fn download(&self, path: &str, pointer: &Pointer) -> Result<Response> {
+        let Connection { forge, own, lfs_client: client, .. } = self.connection().await?;
+        let login = match self.allows(path).await? {
+            true => Some(forge.git_remote(&Repo { path: path.to_owned(), ..own.clone() }).await?),
+            false => None,
+        };
+        let endpoint = lfs_client::endpoint_of(&format!("{}/{path}", self.web()));
+        Ok(Response::new(streamed(lfs_client::download(client, &endpoint, login.as_ref(), pointer).await?)))
     }
 
     async fn connection(&self) -> Result<&Connection> {
@@ -205,7 +238,7 @@ impl Proxy {
             let client =
                 reqwest::Client::builder().user_agent("git/furrow").redirect(reqwest::redirect::Policy::none());
             let client = client.connect_timeout(IDLE_TIMEOUT).read_timeout(IDLE_TIMEOUT).build()?;
-            Ok(Connection { forge, own, client })
+            Ok(Connection { forge, own, client, lfs_client: lfs_client::builder().build()? })
         };
         self.connection.get_or_try_init(connect).await
     }

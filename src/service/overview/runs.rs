@@ -16,8 +16,9 @@ use crate::store::{Filter, RunRow};
 pub struct RunInfo {
     pub id: String,
     /// `destroy` applies a plan that empties the state, and `cleanup` verifies that. `prove` tries the fixes of
-    /// findings, `read` reads outputs for a dependant, and `exec` is an engine command such as `force-unlock`.
-    #[schemars(extend("enum" = ["plan", "apply", "destroy", "cleanup", "prove", "read", "exec"]))]
+    /// findings, `read` reads outputs for a dependant, `inspect` asks the engine where a state is or which states a
+    /// root reads, and `exec` is an engine command such as `force-unlock`.
+    #[schemars(extend("enum" = ["plan", "apply", "destroy", "cleanup", "prove", "read", "inspect", "exec"]))]
     pub kind: &'static str,
     /// The reason for the plan that it makes or applies.
     #[schemars(extend("enum" = ["proposal", "catch_up", "take_back", "drift", "teardown", null]))]

@@ -92,7 +92,7 @@ impl Store {
                 &run.subject,
                 &run.sequence.cast_signed(),
                 &run.state_id.0,
-                &i64::from(run.as_plan().is_some()),
+                &i64::from(run.is_planning()),
                 &run.as_apply().map(|apply| apply.plan.0.clone()),
                 &if by_operator { "running" } else { "queued" },
                 &priority,

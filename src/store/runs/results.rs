@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::Claim;
 use crate::decide::Environment;
-use crate::model::{Period, Run};
+use crate::model::{Period, Run, Seen};
 use crate::store::blobs::{self, Packed};
 use crate::store::database::Flush;
 use crate::store::sql::sql;
@@ -16,6 +16,8 @@ const LOG_RETENTION: Period = Period::days(30);
 /// A run with its outcome, and what it produced, ready to be stored.
 pub struct Finished {
     pub run: Run,
+    /// What it showed of its root.
+    seen: Seen,
     fence: i64,
     log: Packed,
     others: Vec<Packed>,
@@ -26,7 +28,7 @@ impl Store {
     pub async fn pack_result(
         &self,
         claim: &Claim,
-        run: Run,
+        (run, seen): (Run, Seen),
         log: String,
         plan_json: Option<Vec<u8>>,
         bundle: Option<Vec<u8>>,
@@ -38,7 +40,7 @@ impl Store {
                 others.push(self.pack(id, bytes, None).await?);
             }
         }
-        Ok(Finished { run, fence: claim.fence, log, others })
+        Ok(Finished { run, seen, fence: claim.fence, log, others })
     }
 
     /// Stores a result, once, together with what it does to the environment. `transition` returns
@@ -48,7 +50,7 @@ impl Store {
         finished: &Finished,
         transition: impl FnOnce(Environment) -> Option<Environment>,
     ) -> Result<bool> {
-        let Finished { run, fence, log, others } = finished;
+        let Finished { run, seen, fence, log, others } = finished;
         let flush = if run.operation.writes() { Flush::Now } else { Flush::Later };
         let mut tx = self.write([&run.subject.repo], flush).await?;
         let update = "UPDATE runs SET status = 'finished', lease_until = NULL, silent = 0, data = $3
@@ -70,6 +72,7 @@ impl Store {
         if run.operation.writes() {
             environments::wake_concerned(&mut tx, &run.subject.repo, &run.state_id).await?;
         }
+        self.observe_root(&mut tx, run, seen).await?;
         self.queue_deliveries(&mut tx, run).await?;
         wake_subject(&mut tx, run).await?;
         self.announce(tx).await.map(|()| true)

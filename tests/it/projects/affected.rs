@@ -97,7 +97,8 @@ projects:
         ["deletion", "file", "inner", "json", "link", "lock", "module", "rename", "template", "vars", "watch"];
     assert_eq!(labels(&report), planned, "{report}");
     has(&report, &["new-size", "new-file", "new-template", "new-json", "new-link", "undeclared"]);
-    lacks(&report, &["bystander"]);
+    has(&report, &["no project covers `bystander/unused.tfvars`, `modules/unused/main.tf`."]);
+    lacks(&report, &["`bystander`"]);
     assert_eq!(pull.status("furrow/plan").await.unwrap(), "failure");
 
     // The other plans may be kept, but not one whose input the push changes.

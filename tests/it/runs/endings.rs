@@ -27,7 +27,7 @@ async fn a_run_ends_at_its_time_limit_and_takes_every_process_with_it() {
         "projects:\n- dir: prod\n- dir: slow\n  steps:\n    before_plan: {:?}\n",
         daemon(&scratch, "step") + "; sleep 300"
     );
-    let files = [("furrow.yaml", slow.as_str()), ("slow/main.tf", "")];
+    let files = [("furrow.yaml", slow.as_str()), ("slow/backend.tf", &cloud.backend("slow"))];
     let world =
         World::start_with(Kind::GitHub, &files, Settings { server: &server, repo: "allow_steps = true", env: &[] })
             .await;

@@ -54,7 +54,8 @@ async fn init_runs_again_whenever_something_that_it_reads_has_changed() {
     let world = World::start_with(Kind::GitHub, &files, Settings { server: &server, ..Settings::default() }).await;
     let pull = world.open("a", &[("prod/backend.tf", &cloud.backend("prod")), ("prod/main.tf", &plain("a"))]).await;
     pull.planned().await;
-    assert_eq!(scratch.calls(), "init plan show");
+    // Until the state has a lineage, each plan looks for one.
+    assert_eq!(scratch.calls(), "init plan show state");
 
     let call = |name: &str| format!("module \"{name}\" {{ source = \"./{name}\" }}\n");
     let retrying = cloud.backend("prod").replace("  }\n", "    retry_max = 1\n  }\n");
@@ -70,10 +71,10 @@ async fn init_runs_again_whenever_something_that_it_reads_has_changed() {
     for (files, calls) in pushes {
         pull.push(files).await;
         has(&pull.planned().await, &["1 to add"]);
-        assert_eq!(scratch.calls(), calls, "{files:?}");
+        assert_eq!(scratch.calls(), format!("{calls} state"), "{files:?}");
     }
     pull.ask("furrow plan").await;
-    assert_eq!(scratch.calls(), "init plan show");
+    assert_eq!(scratch.calls(), "init plan show state");
 }
 
 #[tokio::test]

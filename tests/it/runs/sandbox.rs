@@ -1,5 +1,7 @@
 //! What a pull request's code can reach on furrow's machine.
 
+use itertools::Itertools;
+
 use super::{REQUIRES_EXTERNAL, Scratch, find, on_path, plain, provisioned};
 use crate::hosts::Kind;
 use crate::world::{Settings, World, has, lacks};
@@ -143,8 +145,10 @@ async fn previews_get_their_own_credentials_and_plans_only_those_for_reading() {
     let settings = Settings { server: &scratch.opened(), repo, env: &[] };
     let world = World::start_with(Kind::GitHub, &[("furrow.yaml", &projects), ("prod/main.tf", "")], settings).await;
     world.open("a", &[("prod/main.tf", &plain("a"))]).await.apply().await;
-    assert_eq!(scratch.note("prod"), "before_plan=read\nbefore_apply=write\n");
-    assert_eq!(scratch.note("preview"), "before_plan=\nbefore_apply=\n");
+    // An inspection runs `before_plan` too.
+    let roles = |project| scratch.note(project).lines().dedup().join(" ");
+    assert_eq!(roles("prod"), "before_plan=read before_apply=write");
+    assert_eq!(roles("preview"), "before_plan= before_apply=");
 }
 
 #[tokio::test]

@@ -40,7 +40,7 @@ async fn a_dependant_waits_for_its_inputs_and_follows_when_they_change() {
     world.at_rest().await;
 
     let pull = world.open("grow", &[("net/main.tf", &network(&cloud, "two"))]).await;
-    lacks(&pull.planned().await, &["`app`"]);
+    has(&pull.planned().await, &["changes outputs that `app` reads"]);
     has(&pull.apply().await, &["Still waiting: `app`"]);
     has(&pull.report().await.unwrap(), &["default/app-two"]);
     pull.apply().await;

@@ -3,47 +3,24 @@
 //! It plans nothing itself. It records which pull request or drift issue is to plan each catch-up or teardown, and
 //! wakes that subject.
 
+mod facts;
+mod inspections;
+
 use std::collections::{BTreeMap, BTreeSet};
 
-use jiff::Timestamp;
+pub use facts::{Advance, BranchFacts, Merge};
 
 use super::facts::{Presence, ProjectTree};
 use super::lifecycle::{Environment, EnvironmentState};
 use super::records::{Records, Writes};
-use crate::model::{
-    Checkout, Digest, LocatedProject, Location, PullNumber, RepoKey, RepoSettings, RunSource, StateId, Topic,
-};
-
-pub struct BranchFacts {
-    pub now: Timestamp,
-    pub seed: Digest,
-    pub repo: RepoKey,
-    pub settings: RepoSettings,
-    pub default: ProjectTree,
-    /// The branch as last seen, if git still has that commit.
-    pub before: Option<ProjectTree>,
-    /// The branch's history since then, oldest first. The last step is its latest commit.
-    pub steps: Vec<Advance>,
-}
-
-/// The branch after one merge, or after direct pushes.
-pub struct Advance {
-    pub tree: ProjectTree,
-    pub merge: Option<Merge>,
-}
-
-pub struct Merge {
-    pub pull: PullNumber,
-    /// The branch one commit earlier. A rebase merge adds several commits, so this alone can miss a change; `planned`,
-    /// the states that the pull request planned, makes up for that.
-    pub parent: Option<ProjectTree>,
-    pub planned: BTreeSet<StateId>,
-}
+use crate::model::{Checkout, LocatedProject, Location, RunSource, StateId, Topic};
 
 pub struct BranchDecision {
     pub writes: Writes,
     /// It gives a drift issue a plan to make, because no merged pull request accounts for a change.
     pub blames_a_push: bool,
+    /// It has compared no commits, and only waits for inspections. Each wakes the branch when it ends.
+    pub is_waiting: bool,
 }
 
 struct Tracker<'a> {
@@ -54,9 +31,14 @@ struct Tracker<'a> {
 }
 
 pub fn decide(facts: &BranchFacts, records: &Records) -> BranchDecision {
+    let mut writes = Writes::default();
+    if inspections::inspect(facts, records, &mut writes) {
+        return BranchDecision { writes, blames_a_push: false, is_waiting: true };
+    }
     let mut tracker =
         Tracker { facts, environments: records.environments.clone(), foreign: &records.foreign, sources: Vec::new() };
     let mut before = facts.before.as_ref();
+    before.into_iter().chain(facts.steps.iter().map(|step| &step.tree)).for_each(|tree| tracker.correct_guesses(tree));
     for step in &facts.steps {
         tracker.follow_deletions(before, step);
         tracker.follow_changes(before, step);
@@ -71,7 +53,8 @@ pub fn decide(facts: &BranchFacts, records: &Records) -> BranchDecision {
             wake.extend(tracker.record(tree, located, location).map(|_| Topic::Drift(location.state_id.clone())));
         }
     }
-    let mut writes = Writes { checkouts: tracker.sources, wake, ..Writes::default() };
+    writes.checkouts.extend(tracker.sources);
+    writes.wake = wake;
     writes.change_environments(&records.environments, tracker.environments);
     let mut blames_a_push = false;
     for environment in &writes.environments {
@@ -79,7 +62,7 @@ pub fn decide(facts: &BranchFacts, records: &Records) -> BranchDecision {
         blames_a_push |= former != environment.pending_on && matches!(environment.pending_on, Some(Topic::Drift(_)));
         writes.wake.extend(former.into_iter().chain(environment.pending_on.clone()));
     }
-    BranchDecision { writes, blames_a_push }
+    BranchDecision { writes, blames_a_push, is_waiting: false }
 }
 
 impl Tracker<'_> {
@@ -119,6 +102,25 @@ impl Tracker<'_> {
         Some(environment)
     }
 
+    /// Moves each record that was made for a guess to the state that `init` chose, with the catch-up that it awaits.
+    fn correct_guesses(&mut self, tree: &ProjectTree) {
+        for (located, location) in tree.standing() {
+            let Some(guess) = location.wrong_guess.as_ref().filter(|guess| tree.at(guess).is_none()) else { continue };
+            let is_unused =
+                |old: &Environment| old.is_only_planned() && old.writer.is_none() && old.dir == located.entry.dir;
+            if !self.environments.get(guess).is_some_and(is_unused) {
+                continue;
+            }
+            let pending_on = self.environments.remove(guess).and_then(|old| old.pending_on).map(|topic| match topic {
+                Topic::Drift(_) => Topic::Drift(location.state_id.clone()),
+                pull => pull,
+            });
+            if let Some(environment) = self.record(tree, located, location) {
+                environment.pending_on = environment.pending_on.take().or(pending_on);
+            }
+        }
+    }
+
     fn follow_changes(&mut self, before: Option<&ProjectTree>, step: &Advance) {
         for (located, location) in step.tree.standing() {
             let known = self.environments.get(&location.state_id);
@@ -139,12 +141,12 @@ impl Tracker<'_> {
                 environment.waits_for = None;
                 // Infrastructure that furrow did not apply presumably came from this source, so findings compare with
                 // it.
-                if let Some((before, (old, location))) =
+                if let Some((before, (old, _))) =
                     before.and_then(|before| Some((before, before.at(&location.state_id)?)))
                     && environment.source.is_none()
                 {
-                    environment.source = Some(before.source(old, location, None));
-                    self.sources.push(old.root.checkout.clone());
+                    environment.source = Some(before.source(old, None));
+                    self.sources.push(before.checkout(old));
                 }
             }
         }
@@ -162,9 +164,8 @@ impl Tracker<'_> {
             // This is the last source that has the project, so it is what a teardown runs from.
             if let Some(environment) = self.record(before, located, location) {
                 let inputs = environment.source.take().map(|applied| applied.inputs).unwrap_or_default();
-                let steps = facts.settings.steps(&environment.rules);
-                environment.source = Some(RunSource { inputs, steps, ..before.source(located, location, None) });
-                self.sources.push(located.root.checkout.clone());
+                environment.source = Some(RunSource { inputs, ..before.source(located, None) });
+                self.sources.push(before.checkout(located));
                 removed.insert(&location.state_id, step.tree.presence_since(before, located, location));
             }
         }

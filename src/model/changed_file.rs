@@ -1,0 +1,16 @@
+//! The infrastructure files that a pull request changes.
+
+/// A `.tf`, `.tofu`, `.tfvars` or `.hcl` file, in either syntax, or a submodule.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ChangedFile {
+    pub path: String,
+    pub kind: FileKind,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FileKind {
+    Configuration,
+    Variables,
+    Hcl,
+    Submodule,
+}
