@@ -7,7 +7,7 @@ use std::process::{Command, Output};
 use tempfile::TempDir;
 use tokio::sync::Mutex;
 
-use super::{DELETE, Files};
+use super::{DELETE, Files, SUBMODULE};
 
 pub fn command(dir: &Path, args: &[&str]) -> Command {
     let mut git = Command::new("git");
@@ -79,7 +79,13 @@ impl Checkout {
             run(dir, &["checkout", "--quiet", "--detach", &parent]);
         }
         for (name, content) in files {
-            write(&dir.join(name), content);
+            match content.strip_prefix(SUBMODULE) {
+                Some(commit) => {
+                    fs::create_dir_all(dir.join(name)).unwrap();
+                    run(dir, &["update-index", "--add", "--cacheinfo", "160000", commit, name]);
+                }
+                None => write(&dir.join(name), content),
+            }
         }
         run(dir, &["add", "--all", "--force"]);
         // The same change twice within a second must still be two commits.

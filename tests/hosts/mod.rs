@@ -34,6 +34,8 @@ pub use self::trouble::Fault;
 pub const BOT: &str = "furrow-bot";
 /// As a file's content, removes that file or directory.
 pub const DELETE: &str = "\0delete";
+/// As a file's content, followed by a commit, makes a submodule's entry.
+pub const SUBMODULE: &str = "\0submodule ";
 
 const WEBHOOK_SECRET: &str = "hook-secret-5be01c7a";
 pub const PATIENCE: Duration = Duration::from_secs(90);
@@ -218,6 +220,16 @@ impl Host {
         self.commit(Place::Origin, branch, &[branch, "main"], files).await
     }
 
+    /// The repository's URL with `dev`'s login, for a test that runs git itself.
+    pub fn clone_url(&self) -> String {
+        self.site.git_url(Place::Origin)
+    }
+
+    /// Waits until the forge has noticed what such a test pushed.
+    pub async fn push_arrives(&self, branch: &str) {
+        self.site.pushed(Place::Origin, branch, &self.describe_tip(branch, "%H").await).await;
+    }
+
     /// Replaces `branch` with one commit on top of `main`.
     pub async fn force_push(&self, branch: &str, files: Files<'_>) -> String {
         self.commit(Place::Origin, branch, &["main"], files).await
@@ -347,10 +359,14 @@ impl Host {
     /// Makes another private repository of the same owner, which the bot and `dev` can read, with `files` on
     /// `main`. Returns its URL for git, without credentials.
     pub async fn add_repository(&self, name: &str, files: Files<'_>) -> String {
-        let remote = self.site.add_repository(name).await;
-        Checkout::new().push(&remote, "main", &[], files).await;
+        self.add_repository_at(name, files).await;
         let path = self.repo_path();
         format!("{}/{}/{name}.git", self.url(), path.rsplit_once('/').unwrap().0)
+    }
+
+    /// The same, but returns the commit.
+    pub async fn add_repository_at(&self, name: &str, files: Files<'_>) -> String {
+        Checkout::new().push(&self.site.add_repository(name).await, "main", &[], files).await
     }
 
     /// Gives or takes a user's access to a repository that was added.

@@ -9,6 +9,7 @@ mod approvals;
 mod chaos;
 mod dashboard;
 mod environments;
+mod fidelity;
 mod findings;
 mod floods;
 mod layout;

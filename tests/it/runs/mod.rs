@@ -21,21 +21,21 @@ const REQUIRES_EXTERNAL: &str =
     "terraform {\n required_providers {\n  external = { source = \"example.com/demo/external\" }\n }\n}\n";
 
 /// A directory outside furrow's installation, for a test's own tools and notes.
-struct Scratch(TempDir);
+pub struct Scratch(TempDir);
 
 impl Scratch {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let scratch = Self(tempfile::tempdir().unwrap());
         std::fs::create_dir(scratch.path("notes")).unwrap();
         scratch
     }
 
-    fn path(&self, name: &str) -> String {
+    pub fn path(&self, name: &str) -> String {
         self.0.path().join(name).display().to_string()
     }
 
     /// Writes a file that may be run, and returns its path.
-    fn write(&self, name: &str, text: &str) -> String {
+    pub fn write(&self, name: &str, text: &str) -> String {
         let path = self.0.path().join(name);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(&path, text).unwrap();
@@ -81,7 +81,7 @@ impl Scratch {
     }
 }
 
-fn on_path(program: &str) -> PathBuf {
+pub fn on_path(program: &str) -> PathBuf {
     let dirs = std::env::var_os("PATH").unwrap();
     let found = std::env::split_paths(&dirs).map(|dir| dir.join(program)).find(|path| path.exists());
     found.unwrap_or_else(|| panic!("{program} is not on PATH; scripts/test gets it"))
