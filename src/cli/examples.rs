@@ -7,6 +7,12 @@ pub const FURROW: &str = "Examples:
 
 On a pull request, comment `furrow help` to list the comment commands.";
 
+pub const SETUP: &str = "Examples:
+  furrow setup github acme/infra --public-url https://furrow.example.com
+  GITLAB_TOKEN=… furrow setup gitlab acme/infra --public-url https://furrow.example.com
+
+If the bot may not make webhooks, set GITLAB_ADMIN_TOKEN or GITEA_ADMIN_TOKEN too. That one is not stored.";
+
 pub const SERVE: &str = "Examples:
   furrow serve --config /etc/furrow/furrow.toml
   FURROW_FORGE=github FURROW_REPOS='acme/*' FURROW_DATA_DIR=data furrow serve
@@ -38,7 +44,10 @@ pub const MIGRATE: &str = "Example:
 pub const DOCTOR: &str = "Examples:
   furrow doctor                         # every repository that the server names or knows
   furrow doctor acme/infra              # with several forges, github/acme/infra
-  furrow doctor --fix acme/infra        # and create or fix its webhook";
+  furrow doctor --fix acme/infra        # and create or fix its webhook
+  furrow doctor --trial acme/infra      # and try a scratch pull request
+
+The trial asks you for its comments, unless WRITER_TOKEN holds a writer's token.";
 
 pub const COMPLETIONS: &str = "Examples:
   furrow completions bash > ~/.local/share/bash-completion/completions/furrow

@@ -10,6 +10,7 @@ mod migrate;
 mod render;
 mod report;
 mod serve;
+mod setup;
 mod terminal;
 mod validate;
 
@@ -26,6 +27,9 @@ use crate::store::{Store, take_data_dir};
 #[derive(Parser)]
 #[command(name = "furrow", version, about, after_help = examples::FURROW)]
 enum Command {
+    /// Connect a forge, and write a first server file
+    #[command(after_help = examples::SETUP)]
+    Setup(setup::Args),
     /// Run the service
     #[command(after_help = examples::SERVE)]
     Serve(ConfigArg),
@@ -119,6 +123,7 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Render(args) => return render::run(&args),
         Command::Validate(args) => return validate::run(args),
         Command::Doctor(args) => return block_on(doctor::run(args)),
+        Command::Setup(args) => return block_on(setup::run(args)),
         Command::Serve(arg) => block_on(serve::run(&arg.config))?,
         Command::Envs(args) => block_on(envs::run(args))?,
         Command::Report(args) => block_on(report::run(args))?,

@@ -34,10 +34,12 @@ pub use records::{QueuedRun, Records, Writes};
 pub use scheduling::note_posted;
 
 use crate::model::{
-    CommandState, CommitStatus, KnownRoots, LocateError, LocatedProject, Project, RepoId, RepoKey, SubjectState,
+    CommandState, CommitStatus, KnownRoots, LocateError, LocatedProject, Project, ProjectCheck, RepoId, RepoKey,
+    SubjectState,
 };
 use commands::Commands;
 use desired::{Pass, any_planning};
+use gate::{Refusal, Unmet};
 use lifecycle::TeardownReason;
 use scheduling::HeldBack;
 
@@ -49,6 +51,8 @@ pub struct Decision {
     pub shows_plan_set: bool,
     /// For the pull request's head. Empty on a drift issue.
     pub statuses: Vec<CommitStatus>,
+    /// For the same head, on a forge that shows them.
+    pub checks: Vec<ProjectCheck>,
     /// Whether a drift issue should be open. `None` while it is too early to say.
     pub needs_attention: Option<bool>,
     /// The subject waits for another environment or a lock, so a change to any of those must wake it.
@@ -73,6 +77,7 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     let held_back = scheduling::auto_apply(&mut pass);
     scheduling::start_proofs(&mut pass);
     commands.answer_planned(&pass.projects());
+    commands.renew_buttons(&mut pass);
 
     pass.writes.messages = messages::outbox(&pass, &commands);
     record_waits(&mut pass, &held_back);
@@ -84,17 +89,20 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
 
     let awaits_a_branch = scheduling::wake_awaited_branches(&mut pass);
     let has_a_fix_to_push = commands.requests().any(|request| matches!(request.state, CommandState::Fixing { .. }));
+    let awaits_mergeability =
+        held_back.values().any(|why| matches!(why, Refusal::Unmet(_, Unmet::MergeabilityUnknown)));
     let awaits_results = pass.all_runs().any(|run| run.is_active() && !run.operation.writes());
     Decision {
         subject_state: pass.subject_state.clone(),
         shows_plan_set: !any_planning(&projects),
         statuses: messages::statuses(&pass, &projects),
+        checks: messages::check_runs(&pass, &projects),
         needs_attention: desired::need_attention(&projects),
         is_blocked: awaits_a_branch
             || !held_back.is_empty()
             || projects.iter().any(|project| project.desired.is_blocked()),
         awaits_results,
-        again: if has_a_fix_to_push { Some(facts.now) } else { scheduling::next_timer(&pass) },
+        again: if has_a_fix_to_push { Some(facts.now) } else { scheduling::next_timer(&pass, awaits_mergeability) },
         writes: pass.into_writes(),
     }
 }
@@ -129,7 +137,7 @@ pub fn decide_offline(facts: &Facts, records: Records, why: Unreadable) -> (Writ
     for state_id in &own {
         pass.edit(state_id, |environment| environment.waits_for = environment.writer.is_none().then(|| phrase.into()));
     }
-    let again = scheduling::next_timer(&pass);
+    let again = scheduling::next_timer(&pass, false);
     (pass.into_writes(), again)
 }
 

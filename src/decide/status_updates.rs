@@ -31,6 +31,15 @@ pub fn to_post(wanted: &[CommitStatus], closing: &[CommitStatus], posted: &[Comm
     all.filter(|status| !posted.contains(status)).sorted_by_key(|status| is_a_rewording(status, posted)).collect()
 }
 
+/// Adds the `doubted` statuses, which the forge may not show any more, unless `updates` replace them.
+pub fn with_reposts(mut updates: Vec<CommitStatus>, mut doubted: Vec<CommitStatus>) -> Vec<CommitStatus> {
+    doubted.retain(|(commit, context, _)| find(&updates, commit, context).is_none());
+    updates.extend(doubted);
+    // In a new pipeline, a passed status that came first could let the merge through.
+    updates.sort_by_key(|(.., value)| value.state != StatusState::Failure);
+    updates
+}
+
 /// Whether a status must be posted before anything else, because the one on the forge may allow a merge.
 pub fn is_urgent(status @ (.., value): &CommitStatus, posted: &[CommitStatus]) -> bool {
     value.state == StatusState::Pending && !is_a_rewording(status, posted)

@@ -59,6 +59,7 @@ impl Evidence {
         plan.is_destructive()
             || plan.has_module_providers
             || has_instances
+            || self.checkout.as_ref().is_some_and(|path| plan.changes.iter().any(|change| change.may_set(path)))
             || apply_commands::may_run_any(plan)
             || (plan.is_empty() && plan.has_existing_objects)
     }

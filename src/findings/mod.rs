@@ -12,8 +12,8 @@ pub use source::Source;
 
 use self::detectors::{DETECTORS, destroy_order, missing_provider, targets};
 use self::prover::Prover;
-use crate::model::{Analysis, Engine, FindingKind, PlanOperation, Prose};
-use crate::plan::Plan;
+use crate::model::{Analysis, Engine, FindingKind, Phrase, PlanOperation, Prose};
+use crate::plan::{Address, Plan};
 use crate::report::markdown;
 
 #[macro_use]
@@ -73,7 +73,10 @@ fn examine(evidence: &Evidence, mut prover: Prover) -> Analysis {
         }
     }
     let secrets = &prover.secrets;
-    findings.iter_mut().for_each(|finding| sentences::redact(finding, secrets));
+    for finding in &mut findings {
+        finding.places = evidence.source.as_ref().map(|source| places(source, &finding.cases)).unwrap_or_default();
+        sentences::redact(finding, secrets);
+    }
 
     let new_flags = destroy_order::new_flags(evidence);
     let must_apply = new_flags.is_some();
@@ -94,4 +97,17 @@ fn examine(evidence: &Evidence, mut prover: Prover) -> Analysis {
         commands,
         destroy_provisioners,
     }
+}
+
+/// A case is placed at the first block that it names and that the source still has.
+fn places(source: &Source, cases: &[Prose]) -> Vec<(usize, String, usize)> {
+    let place = |(index, case): (usize, &Prose)| {
+        let (file, block) = case.0.iter().find_map(|phrase| {
+            let Phrase::Code(text) = phrase else { return None };
+            let address = Address::parse(text);
+            (0..address.segments.len()).rev().find_map(|segment| source.block(&address, segment))
+        })?;
+        Some((index, file.path.clone(), file.text.get(..block.span.start)?.matches('\n').count() + 1))
+    };
+    cases.iter().enumerate().filter_map(place).collect()
 }

@@ -72,6 +72,7 @@ pub fn finding(kind: FindingKind, mut cases: impl ExactSizeIterator<Item = Prose
     (!shown.is_empty()).then(|| Finding {
         kind,
         cases: shown,
+        places: Vec::new(),
         advice,
         alternative: None,
         commands: Vec::new(),

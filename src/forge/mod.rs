@@ -25,13 +25,14 @@ use jiff::Timestamp;
 use reqwest::Url;
 use secrecy::SecretString;
 
-pub use self::setup::{Lack, Right, Webhook};
+pub use self::setup::{Concern, Lack, Right, Webhook};
+pub use github::manifest;
 pub use refusals::or_default;
 
 use crate::config::{ForgeAuth, ForgeConfig, ForgeKind};
 use crate::model::{
-    Comment, CommentId, Deployment, GitRemote, Issue, IssueNumber, Mergeability, OverLimit, Pull, PullNumber, Repo,
-    RepoId, Sha, Status, Thread, User, UserId,
+    CheckText, Comment, CommentId, Deployment, GitRemote, Issue, IssueNumber, Mergeability, OverLimit, ProjectCheck,
+    Pull, PullNumber, Repo, RepoId, Sha, Status, Thread, User, UserId,
 };
 
 pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
@@ -50,7 +51,7 @@ pub fn connect(config: &ForgeConfig) -> Result<Arc<dyn Forge>> {
 }
 
 #[async_trait]
-pub trait Forge: Threads {
+pub trait Forge: Threads + TrialPulls {
     /// The most characters that furrow puts in one comment or issue.
     fn comment_limit(&self) -> usize;
 
@@ -82,6 +83,11 @@ pub trait Forge: Threads {
 
     async fn pulls(&self, repo: &Repo, filter: PullFilter) -> Result<Vec<Pull>>;
 
+    /// The pull requests and branches that have got a new pipeline since then, on a forge that has pipelines.
+    async fn new_pipelines(&self, _repo: &Repo, _since: Timestamp) -> Result<Vec<About>> {
+        Ok(Vec::new())
+    }
+
     /// Whether `user` may push to the repository. An unknown user gives `false`, not an error.
     async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool>;
 
@@ -92,8 +98,8 @@ pub trait Forge: Threads {
     /// `NotFound`. If furrow may not ask, that is `Refused`, with the permission that it needs.
     async fn can_read(&self, path: &str, user: &User) -> Result<bool>;
 
-    /// Whether `user` is an active member of `group`, directly or by inheritance. That is a group's
-    /// path on GitLab, and elsewhere `org/team`, or a bare `team` of the repository's owner.
+    /// Whether `user` is an active member of `group` itself, and not merely of one above it. That is a
+    /// group's path on GitLab, and elsewhere `org/team`, or a bare `team` of the repository's owner.
     /// A group that is missing or hidden is `Refused`, with the permission that would show it.
     async fn is_member(&self, repo: &Repo, group: &str, user: &User) -> Result<bool>;
 
@@ -116,6 +122,11 @@ pub trait Forge: Threads {
         None
     }
 
+    /// `None` unless furrow is a GitHub App.
+    fn check_runs(&self) -> Option<&dyn CheckRuns> {
+        None
+    }
+
     /// The repository's own webhooks, or a GitHub App's one. Those of an organisation or group are
     /// not seen. It needs more permissions than `furrow serve` does, and is `Refused` without them.
     async fn webhooks(&self, repo: &Repo) -> Result<Vec<Webhook>>;
@@ -125,6 +136,11 @@ pub trait Forge: Threads {
 
     /// The permissions that furrow's account or token lacks in this repository. The check changes nothing.
     async fn lacks(&self, repo: &Repo) -> Result<Vec<Lack>>;
+
+    /// What is wrong, or soon will be, with the token or the webhook's secret.
+    async fn concerns(&self) -> Result<Vec<Concern>> {
+        Ok(Vec::new())
+    }
 }
 
 /// Reviews, comments and issues, which GitHub and Gitea handle alike.
@@ -135,6 +151,14 @@ pub trait Threads: Send + Sync {
 
     /// Everything that accounts wrote on a thread, oldest first, without the forge's own notes.
     async fn comments(&self, repo: &Repo, thread: Thread) -> Result<Vec<Comment>>;
+
+    /// The bodies of a pull request's reviews. GitLab has those among the comments.
+    async fn review_bodies(&self, _repo: &Repo, _number: PullNumber) -> Result<Vec<Comment>> {
+        Ok(Vec::new())
+    }
+
+    /// Whether a review, or a comment whose `updated_at` has moved, still has the text that its author gave it.
+    async fn is_unedited(&self, repo: &Repo, thread: Thread, comment: &Comment) -> Result<bool>;
 
     /// Returns the comment as the forge stored it.
     async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment>;
@@ -150,6 +174,34 @@ pub trait Threads: Send + Sync {
 
     /// Replaces the body, and opens or closes the issue.
     async fn edit_issue(&self, repo: &Repo, number: IssueNumber, body: &str, open: bool) -> Result<Issue>;
+}
+
+/// What `furrow doctor --trial` does in a person's place.
+#[async_trait]
+pub trait TrialPulls: Send + Sync {
+    /// Returns its number and its page.
+    async fn open_pull(&self, repo: &Repo, head: &str, base: &str, title: &str) -> Result<(PullNumber, String)>;
+
+    async fn close_pull(&self, repo: &Repo, number: PullNumber) -> Result<()>;
+
+    /// Whether the forge shows this status as passed.
+    async fn has_passed(&self, repo: &Repo, commit: &Sha, context: &str) -> Result<bool>;
+}
+
+#[async_trait]
+pub trait CheckRuns: Send + Sync {
+    /// The most characters that furrow puts in one.
+    fn text_limit(&self) -> usize;
+
+    /// Adds a finished one to the pull request's head, which takes the place of any with the same name.
+    async fn create(&self, repo: &Repo, pull: &Pull, run: &CheckRun<'_>) -> Result<()>;
+}
+
+pub struct CheckRun<'a> {
+    pub name: String,
+    pub check: &'a ProjectCheck,
+    pub text: CheckText,
+    pub url: Option<&'a str>,
 }
 
 #[async_trait]
@@ -202,9 +254,13 @@ pub struct Event {
 pub enum About {
     /// Anything that happened to a pull request, reviews included.
     Pull(PullNumber),
-    /// A new comment. Edits, deletions and GitLab's test webhooks are ignored.
+    /// A new comment. Deletions and GitLab's test webhooks are ignored.
     Comment { thread: Thread, id: CommentId, author: UserId, body: String },
-    /// A branch was pushed to or deleted, or the merge queue of this name has changed.
+    /// An edited comment, which is no command but may deserve an answer.
+    Edit { thread: Thread, id: CommentId, author: UserId, body: String },
+    /// A button was pressed, which stands for this command line. The forge keeps no trace of it.
+    Click { pull: PullNumber, id: CommentId, user: User, line: String },
+    /// A branch was pushed to, was deleted or has a new pipeline, or the merge queue of this name has changed.
     Branch(String),
     /// The webhook itself was set up.
     Ping,

@@ -1,5 +1,6 @@
 //! Checks of a repository's webhooks and furrow's permissions, as far as all forges share them.
 
+use jiff::civil::Date;
 use secrecy::ExposeSecret;
 use serde_json::Value;
 
@@ -27,15 +28,33 @@ impl Webhook {
 pub enum Right {
     #[strum(to_string = "read the code")]
     Read,
-    #[strum(to_string = "comment")]
+    #[strum(to_string = "comment on pull requests")]
     Comment,
+    /// Drift, and changes that were pushed without a pull request, are reported and approved there.
+    #[strum(to_string = "open issues")]
+    OpenIssues,
     #[strum(to_string = "set commit statuses")]
     SetStatuses,
     #[strum(to_string = "see who may write")]
     ReadRights,
-    /// Only `furrow fix` needs it.
     #[strum(to_string = "push fixes")]
     Push,
+    #[strum(to_string = "post check runs")]
+    PostChecks,
+}
+
+impl Right {
+    /// Whether furrow can plan and apply without it.
+    pub fn is_optional(self) -> bool {
+        matches!(self, Self::Push | Self::PostChecks)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Concern {
+    TokenExpires(Date),
+    /// The webhook's secret is a signing token, and a GitLab of this version signs nothing.
+    CannotSign(String),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -5,6 +5,7 @@
 pub struct ChangedFile {
     pub path: String,
     pub kind: FileKind,
+    pub is_deleted: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

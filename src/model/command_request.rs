@@ -26,6 +26,8 @@ pub struct CommandRequest {
 #[serde(rename_all = "snake_case")]
 pub enum CommandState {
     New,
+    /// Its text was edited, perhaps by someone else, so it is only told so.
+    Edited,
     /// It is answered once the plans that it asked for are made.
     Planning,
     /// It is answered once these environments are applied, or cannot be.

@@ -32,6 +32,9 @@ pub struct Finding {
     pub kind: FindingKind,
     /// One paragraph for each place where the mistake occurs.
     pub cases: Vec<Prose>,
+    /// For each case whose block is in the repository: its index, and the block's file and line.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub places: Vec<(usize, String, usize)>,
     /// What to try when there is no fix.
     pub advice: Prose,
     /// A second remedy, which is shown with or without a fix.

@@ -40,8 +40,12 @@ pub struct Pull {
     pub head_branch: String,
     /// The head is not a branch of this repository: a fork, a deleted fork, or a bare ref.
     pub foreign: bool,
+    /// The path of that fork, if the forge says.
+    pub fork: Option<String>,
     pub base_branch: String,
     pub updated_at: Timestamp,
+    /// On GitLab, the pipeline that it shows. A status lives in one pipeline, and is lost with it.
+    pub pipeline: Option<u64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -68,7 +72,7 @@ pub struct Comment {
     pub author: User,
     pub body: String,
     pub created_at: Timestamp,
-    /// Differs from `created_at` once the comment was edited.
+    /// An edit moves it, but so can other things.
     pub updated_at: Timestamp,
 }
 
@@ -84,7 +88,7 @@ pub struct Issue {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Mergeability {
     Yes,
-    /// The reason is a fixed phrase that follows "because": "it has conflicts".
+    /// The reason is a fixed phrase that follows "but": "it has conflicts".
     No(&'static str),
     /// The forge has not worked it out yet.
     Unknown,
@@ -117,8 +121,6 @@ pub struct Deployment {
     /// Such as `preview/pr-7` or `prod/web`. Each client adapts it to its forge's rules for names.
     pub environment: String,
     pub commit: Sha,
-    /// May have been deleted since.
-    pub branch: String,
     pub transient: bool,
     pub state: DeploymentState,
     pub url: Option<String>,

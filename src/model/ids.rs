@@ -18,9 +18,37 @@ pub struct PullNumber(pub u64);
 #[derive(Debug, Display, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct IssueNumber(pub u64);
 
-/// The forge's id of a comment. A later comment has a higher one.
+/// The forge's id of a comment. A later comment has a higher one. A review, and what only a webhook tells of, get
+/// ids from ranges of their own.
 #[derive(Debug, Display, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CommentId(pub u64);
+
+impl CommentId {
+    const REVIEWS: u64 = 1 << 61;
+    const WEBHOOKS: u64 = 1 << 62;
+
+    pub fn of_review(id: u64) -> Self {
+        Self(Self::REVIEWS | id)
+    }
+
+    /// A click or an edit has no id, so the same one again is the same command.
+    pub fn of_webhook(what: &impl Serialize) -> Self {
+        Self(Self::WEBHOOKS | u64::from_str_radix(&Digest::of(what).prefix(15), 16).unwrap_or_default())
+    }
+
+    pub fn is_comment(self) -> bool {
+        self.0 < Self::REVIEWS
+    }
+
+    pub fn is_of_webhook(self) -> bool {
+        self.0 >= Self::WEBHOOKS
+    }
+
+    /// The forge's id of the review, if it is one.
+    pub fn review(self) -> Option<u64> {
+        (Self::REVIEWS..Self::WEBHOOKS).contains(&self.0).then(|| self.0 - Self::REVIEWS)
+    }
+}
 
 /// The forge's id of an account.
 #[derive(Debug, Display, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -6,6 +6,7 @@
 
 mod backend;
 mod changed_file;
+mod check_run;
 mod checks;
 mod command_request;
 mod finding;
@@ -30,6 +31,7 @@ mod time;
 
 pub use backend::*;
 pub use changed_file::*;
+pub use check_run::*;
 pub use checks::*;
 pub use command_request::*;
 pub use finding::*;

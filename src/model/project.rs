@@ -92,6 +92,8 @@ pub struct Root {
     pub has_opaque_backend: bool,
     /// Its own and its local modules' `terraform_remote_state` blocks. `None` is one that takes an engine to work out.
     pub remote_states: Vec<Option<RemoteState>>,
+    /// It has a module that may hold more of those, and that furrow does not read: a private one, or a submodule.
+    pub has_unread_module: bool,
     /// The outputs that it takes from those. `None` if it may take any.
     pub remote_outputs: Option<BTreeSet<String>>,
     /// The resource and module blocks, by which a root that moved is recognised.
@@ -172,6 +174,8 @@ pub enum LocateError {
     SameForEveryPull,
     /// Only the engine can tell, and it has not been asked, or it failed with this error.
     NotYet { failure: Option<String> },
+    /// It has a `before_plan` step, which may choose the state, and which is not on the default branch.
+    UnmergedSteps,
     /// The backend, of this type, lacks a setting that says where the state is.
     Unidentified(String),
     /// `init` chooses another state every time.

@@ -43,6 +43,10 @@ pub struct SubjectState {
     pub shown: Option<Shown>,
     pub view: Option<ReportView>,
     pub published: Option<Published>,
+    /// A digest of each project's last check run, by its name.
+    pub check_runs: BTreeMap<String, Digest>,
+    /// The GitLab pipeline that has the statuses.
+    pub pipeline: Option<u64>,
     pub issue: Option<IssueNumber>,
     /// When the current drift check began.
     pub checked_at: Option<Timestamp>,

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Change, Kind, Plan, is_credential};
+use super::is_credential;
 
 /// One item of a plan's `provider_config`.
 #[derive(Default, Deserialize)]
@@ -43,23 +43,6 @@ impl Provider {
             };
             is_open && (is_credential(name) || names_a_login(reference))
         })
-    }
-}
-
-impl Plan {
-    /// Whether it does what `approved` does. A sensitive output may differ, since it may be the login itself.
-    pub fn does_the_same_as(&self, approved: &Self) -> bool {
-        let fingerprints = |plan: &Self| {
-            let counts = |change: &&Change| match change.kind {
-                Kind::DataSource => false,
-                Kind::Output => !change.wholly_sensitive,
-                Kind::Resource | Kind::Invocation => true,
-            };
-            let mut all: Vec<_> = plan.changes.iter().filter(counts).map(|change| change.fingerprint).collect();
-            all.sort_unstable();
-            all
-        };
-        !self.errored && fingerprints(self) == fingerprints(approved)
     }
 }
 

@@ -5,6 +5,21 @@ use std::collections::BTreeMap;
 use super::{Change, Kind, Plan, Value};
 
 impl Plan {
+    /// Whether it does what `approved` does. A sensitive output may differ, since it may be the login itself.
+    pub fn does_the_same_as(&self, approved: &Self) -> bool {
+        let fingerprints = |plan: &Self| {
+            let counts = |change: &&Change| match change.kind {
+                Kind::DataSource => false,
+                Kind::Output => !change.wholly_sensitive,
+                Kind::Resource | Kind::Invocation => true,
+            };
+            let mut all: Vec<_> = plan.changes.iter().filter(counts).map(|change| change.fingerprint).collect();
+            all.sort_unstable();
+            all
+        };
+        !self.errored && fingerprints(self) == fingerprints(approved)
+    }
+
     /// Whether it makes the changes of `shown`, where a value that was unknown there matches any.
     pub fn refines(&self, shown: &Plan) -> bool {
         let (own, shown) = (by_object(self), by_object(shown));

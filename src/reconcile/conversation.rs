@@ -24,7 +24,9 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<O
     repository.service.store.clear_wakes(lease).await?;
     let mut pushed = BTreeMap::new();
     loop {
-        let comments = snapshot::comments(repository, lease).await?;
+        let (mut comments, reviews) =
+            tokio::try_join!(snapshot::comments(repository, lease), snapshot::review_bodies(repository, lease))?;
+        comments.extend(reviews);
         let snapshot = snapshot::take(repository, lease).await?;
         let Some((mut seen, records)) = observe(repository, lease, &snapshot, comments).await? else {
             return Ok(Some(Timestamp::now() + RETRY_AFTER));
@@ -94,7 +96,7 @@ async fn conclude(publisher: Publisher<'_>, snapshot: ForgeSnapshot) -> Result<O
         let project = entry.project.as_deref().unwrap_or_default();
         tracing::debug!(actor = %entry.actor, action = entry.action, project, refusal = entry.refusal, "audit");
     }
-    publisher.everything().await?;
+    let next_repost = publisher.everything().await?;
     if decision.awaits_results && index.open {
         service.snapshots.put(lease, snapshot);
     }
@@ -102,5 +104,5 @@ async fn conclude(publisher: Publisher<'_>, snapshot: ForgeSnapshot) -> Result<O
     let is_missing =
         |(id, at): (_, &Timestamp)| *at + COMMENT_LAG > facts.now && !comments.iter().any(|comment| comment.id == id);
     let retry_at = inbox.announced.iter().map(|(id, at)| (*id, at)).any(is_missing).then(|| facts.now + RETRY_AFTER);
-    Ok(decision.again.into_iter().chain(retry_at).min())
+    Ok(decision.again.into_iter().chain(retry_at).chain(next_repost).min())
 }

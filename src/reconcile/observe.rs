@@ -10,7 +10,8 @@ use super::rights;
 use super::snapshot_cache::ForgeSnapshot;
 use crate::command::{self, Origin, Verb};
 use crate::decide::{Facts, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Records};
-use crate::model::{CommandRequest, CommandState, Comment, OverLimit, Pull, PullState, RunId, Sha, Topic};
+use crate::forge::or_default;
+use crate::model::{CommandRequest, CommandState, Comment, OverLimit, Pull, PullState, RunId, Sha, Thread, Topic};
 use crate::runs::stored_plan;
 use crate::runtime::random_seed;
 use crate::source::{Merge, Refs};
@@ -43,7 +44,14 @@ pub(super) async fn observe(
         }
     }
     let (mut records, inbox) = store.records(subject).await?;
-    records.commands.extend(comments.iter().filter_map(|comment| new_command(repository, &inbox, comment)));
+    if let Some(thread) = number.map(Thread::Pull).or(records.subject_state.issue.map(Thread::Issue)) {
+        for comment in &comments {
+            records.commands.extend(new_command(repository, &inbox, thread, comment).await?);
+        }
+    }
+    if records.commands.iter().any(|request| !request.id.is_comment()) {
+        records.commands.sort_by_key(|request| request.written_at);
+    }
 
     let default = repository.default_tree(refs, number).await?.context("the default branch has no commit")?;
     let drifted = match &subject.topic {
@@ -77,7 +85,7 @@ pub(super) async fn observe(
         let latest = Pull { head: newest.unwrap_or(&pull.head).clone(), ..pull.clone() };
         facts.proposed = proposed(repository, &latest, &mut facts).await?;
         if snapshot.is_fresh && rights::may_need_review(&facts, &records) {
-            facts.review = rights::review(repository, pull, facts.base.as_ref(), &mut facts.rights_unread).await?;
+            facts.review = rights::review(repository, pull, &mut facts).await?;
         }
     }
     let trees = [&facts.default].into_iter().chain(&facts.base).chain(facts.proposed.iter().flatten());
@@ -116,22 +124,33 @@ async fn awaits_its_branch(repository: &Repository<'_>, pull: &Pull, refs: &Refs
     Ok(!is_seen)
 }
 
-fn new_command(repository: &Repository, inbox: &Inbox, comment: &Comment) -> Option<CommandRequest> {
+async fn new_command(
+    repository: &Repository<'_>,
+    inbox: &Inbox,
+    thread: Thread,
+    comment: &Comment,
+) -> Result<Option<CommandRequest>> {
+    let Repository { forge, repo, known, bot, config, .. } = repository;
     let is_new = !inbox.consumed.contains(&comment.id)
-        && (comment.created_at >= repository.known.known_since || inbox.announced.contains_key(&comment.id));
-    // Any writer can edit anyone's comment, so an edited one is not accepted as its author's command.
-    if !is_new || comment.author.id == repository.bot.id || comment.updated_at != comment.created_at {
-        return None;
+        && (comment.created_at >= known.known_since || inbox.announced.contains_key(&comment.id));
+    let may_be_edited = !comment.id.is_comment() || comment.updated_at != comment.created_at;
+    if !is_new || comment.author.id == bot.id || (may_be_edited && comment.updated_at < known.skipped_until) {
+        return Ok(None);
     }
-    let lines =
-        command::addressed_lines(&comment.body, &repository.bot.login, &repository.config.settings.command_words);
-    (!lines.is_empty()).then(|| CommandRequest {
+    let lines = command::addressed_lines(&comment.body, &bot.login, &config.settings.command_words);
+    if lines.is_empty() {
+        return Ok(None);
+    }
+    // Any writer can edit anyone's comment, so an edited one is not accepted as its author's command.
+    let is_original = !may_be_edited
+        || (comment.created_at >= known.skipped_until && or_default(forge.is_unedited(repo, thread, comment).await)?);
+    Ok(Some(CommandRequest {
         id: comment.id,
         author: comment.author.clone(),
         written_at: comment.created_at,
         lines,
-        state: CommandState::New,
-    })
+        state: if is_original { CommandState::New } else { CommandState::Edited },
+    }))
 }
 
 async fn proposed(

@@ -1,14 +1,19 @@
 //! Asks the forge who may do what: write access, groups, reviews and mergeability.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use anyhow::Result;
+use tokio::time::sleep;
 
 use super::repository::Repository;
 use crate::command::Verb;
-use crate::decide::{Facts, PendingCommand, ProjectTree, Records, Review};
+use crate::decide::{Facts, PendingCommand, Records, Review};
 use crate::forge::{self, ForgeError, or_default};
 use crate::model::{Mergeability, Pull, PullState, User};
+
+/// In seconds. A forge starts to work out whether a new head can merge only when it is asked, so an approval waits.
+const MERGEABILITY_PAUSES: [u64; 5] = [1, 1, 2, 4, 7];
 
 /// Reads the write access and group memberships of the authors of unanswered commands.
 pub(super) async fn of_authors(repository: &Repository<'_>, facts: &mut Facts, records: &Records) -> Result<()> {
@@ -77,22 +82,27 @@ pub(super) fn may_need_review(facts: &Facts, records: &Records) -> bool {
     is_named && !records.runs.is_empty()
 }
 
-pub(super) async fn review(
-    repository: &Repository<'_>,
-    pull: &Pull,
-    base: Option<&ProjectTree>,
-    unread: &mut Option<String>,
-) -> Result<Review> {
+pub(super) async fn review(repository: &Repository<'_>, pull: &Pull, facts: &mut Facts) -> Result<Review> {
+    let (has_approval, unread) = (facts.commands.iter().any(PendingCommand::is_apply), &mut facts.rights_unread);
     let Repository { forge, repo, bot, .. } = repository;
     let mut review = Review::UNREAD;
     for approver in or_default(forge.approvers(repo, pull, &pull.head).await)? {
         let is_another = approver.id != bot.id && pull.author.as_ref().is_none_or(|author| author.id != approver.id);
         review.approved = review.approved || (is_another && can_write(repository, &approver, unread).await?);
     }
-    if let Some(base) = base.filter(|_| pull.state == PullState::Open) {
+    if let Some(base) = facts.base.as_ref().filter(|_| pull.state == PullState::Open) {
         let [plan, apply] = repository.config.settings.status_names();
-        review.mergeability = or_default(forge.mergeability(repo, pull, &[&plan, &apply]).await.map(Some))?
-            .unwrap_or(Mergeability::Unknown);
+        let mut pauses = MERGEABILITY_PAUSES.into_iter().filter(|_| has_approval);
+        review.mergeability = loop {
+            match (forge.mergeability(repo, pull, &[&plan, &apply]).await, pauses.next()) {
+                (Ok(Mergeability::Unknown), Some(seconds)) => sleep(Duration::from_secs(seconds)).await,
+                (Err(error @ (ForgeError::Refused(_) | ForgeError::NotFound(_))), _) => {
+                    *unread = Some(error.to_string());
+                    break Mergeability::No("the forge does not let furrow read what a merge needs");
+                }
+                (answer, _) => break answer?,
+            }
+        };
         review.up_to_date = repository.is_ancestor(&base.commit, &pull.head).await?;
     }
     Ok(review)

@@ -33,6 +33,11 @@ pub(super) async fn comments(repository: &Repository<'_>, lease: &Lease) -> Resu
     }
 }
 
+pub(super) async fn review_bodies(repository: &Repository<'_>, lease: &Lease) -> Result<Vec<Comment>> {
+    let Some(number) = lease.subject.topic.pull() else { return Ok(Vec::new()) };
+    or_default(repository.forge.review_bodies(&repository.repo, number).await)
+}
+
 pub(super) async fn take(repository: &Repository<'_>, lease: &Lease) -> Result<ForgeSnapshot> {
     let (number, at) = (lease.subject.topic.pull(), Instant::now());
     let mut rights_unread = None;

@@ -17,7 +17,7 @@ use tokio::time::{sleep, timeout};
 use super::lease::leased;
 use super::repository::Repository;
 use super::{Reconciler, queue};
-use crate::forge::{ForgeError, PullFilter};
+use crate::forge::{About, ForgeError, PullFilter, or_default};
 use crate::model::{Pull, RepoKey, Subject, Topic};
 use crate::runtime::{POLL, in_time, retrying};
 use crate::source::Refs;
@@ -140,7 +140,16 @@ async fn changed(repository: &Repository<'_>, now: Timestamp) -> Result<Vec<Subj
     if known.swept_at.is_none() {
         pulls.extend(forge.pulls(repo, PullFilter::Open).await?);
     }
-    Ok(pulls.iter().map(subject).collect())
+    let mut due: Vec<Subject> = pulls.iter().map(subject).collect();
+    // A new pipeline does not count as a change of its merge request.
+    for about in or_default(forge.new_pipelines(repo, since).await)? {
+        match about {
+            About::Pull(number) => due.push(known.key.subject(Topic::Pull(number))),
+            About::Branch(name) => due.extend(service.store.pulls_from(&known.key, &name).await?),
+            _ => {}
+        }
+    }
+    Ok(due)
 }
 
 /// A change soon after another may not move `updated`: forges count whole seconds, and GitLab

@@ -3,6 +3,7 @@
 //! A report redacts every secret of its plans, escapes untrusted text, and fits its size limit. Text that is called
 //! *trusted* here is not escaped: build it with [`markdown`].
 
+mod by_project;
 mod commands;
 mod diff;
 mod findings;

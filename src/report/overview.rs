@@ -51,7 +51,9 @@ impl Report {
         let mut parts = vec![self.title.clone()];
         if self.plans().next().is_some() {
             let counts = self.counts();
-            let failed = self.projects.iter().filter(|project| project.failed_without_plan()).count();
+            // One that waits for an upstream has errors too.
+            let is_waiting = |project: &&ProjectReport| project.state.as_deref() == Some("waiting");
+            let failed = self.projects.iter().filter(|it| it.failed_without_plan() && !is_waiting(it)).count();
             let is_incomplete = self.counted().any(|(_, plan)| plan.errored);
             if is_incomplete {
                 parts.push("incomplete".to_owned());

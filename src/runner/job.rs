@@ -7,13 +7,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
-use super::checkout::clone::Origin;
 use super::checkout::local_state::LocalState;
 use super::files::read_json;
 use super::invocation::{Invocation, Stage};
 use super::run_dir::JOB_FILE;
 use super::sandbox::Sandbox;
-use crate::model::{Digest, Engine, StateId};
+use crate::model::{Digest, Engine, Sha, StateId};
 
 /// How long an interrupted engine gets to save its state, and how long reading a state may take.
 pub const GRACE: Duration = Duration::from_secs(10 * 60);
@@ -49,6 +48,32 @@ pub struct Job {
     pub sandbox: Sandbox,
     pub init: Init,
     pub steps: Vec<Invocation>,
+}
+
+/// Where a checkout comes from.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Origin {
+    /// The top of the checkout.
+    pub dir: PathBuf,
+    pub mirror: PathBuf,
+    /// The repository's URL, without a login.
+    pub url: String,
+    pub branch: String,
+    pub commit: Sha,
+    /// The commit that `commit` is merged into.
+    pub base: Option<Sha>,
+    /// A bundle has brought back what an earlier run made of the checkout, so only the history is missing.
+    pub has_bundle: bool,
+    pub has_attributes: bool,
+    pub is_whole: bool,
+    /// The module proxy's URL and token.
+    pub proxy: Option<(String, String)>,
+}
+
+impl Origin {
+    pub fn needs_git(&self) -> bool {
+        self.is_whole || (self.has_attributes && !self.has_bundle)
+    }
 }
 
 impl Job {

@@ -10,7 +10,6 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 
-use super::checkout::clone::Origin;
 use super::checkout::local_state::LocalState;
 use super::checkout::manifest::{self, Manifest};
 use super::checkout::{bundle, disk_space, rollback};
@@ -18,7 +17,7 @@ use super::files;
 use super::host::Host;
 use super::init::{self, providers};
 use super::invocation::{Invocation, Stage, When};
-use super::job::{Expected, Init, InitCacheSlot, Job, ProviderCache};
+use super::job::{Expected, Init, InitCacheSlot, Job, Origin, ProviderCache};
 use super::run_dir::{
     ERRORED_FILE, EXIT_FILE, INPUTS_FILE, JOB_FILE, PLAN_JSON_FILE, RUNNER_LOG, RunDir, STARTED_FILE,
 };

@@ -12,6 +12,7 @@ use crate::config::{ServerConfig, inherited_variables, is_proxy_variable};
 use crate::decide::Access;
 use crate::model::Run;
 use crate::runner::{Credentials, RunSpec, Variables};
+use crate::source::CERTIFICATE_VARIABLES;
 
 pub async fn resolve(runs: &Runs, run: &Run, spec: &RunSpec) -> Result<Credentials> {
     Ok(Credentials {
@@ -30,6 +31,11 @@ fn variables(spec: &RunSpec, server: &ServerConfig) -> Variables {
     let writes = matches!(spec.access, Access::Write(_)) && repo.is_some_and(|repo| repo.settings.apply);
     variables
         .extend(repo.into_iter().flat_map(|repo| repo.credentials(&spec.source.dir, spec.source.ephemeral, writes)));
+    for (usual, gits) in CERTIFICATE_VARIABLES {
+        if let Some(value) = variables.get(usual).cloned() {
+            variables.entry(gits.to_owned()).or_insert(value);
+        }
+    }
     // These would move the state or the working files from where furrow has recorded them.
     variables.retain(|name, _| !matches!(name.as_str(), "TF_WORKSPACE" | "TF_DATA_DIR"));
     // furrow has its own provider cache. Runs could poison one that they can write to.

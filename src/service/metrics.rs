@@ -15,12 +15,13 @@ use super::Service;
 use super::overview::{STATES, kind_of};
 use super::readiness::promptly;
 use crate::config::ServerConfig;
-use crate::forge::ForgeError;
+use crate::forge::{ForgeError, WebhookError};
 use crate::model::Run;
 use crate::store::Store;
 
 const SECONDS: [f64; 13] = [0.25, 1., 2.5, 5., 10., 30., 60., 120., 300., 600., 1800., 3600., 14400.];
 const FORGE_ERRORS: [&str; 5] = ["not_found", "refused", "unauthorized", "rate_limited", "unavailable"];
+const WEBHOOK_RESULTS: [&str; 3] = ["authentic", "unauthentic", "malformed"];
 const DELIVERY_RESULTS: [&str; 3] = ["delivered", "failed", "given_up"];
 
 type Labels = [(&'static str, String); 2];
@@ -28,6 +29,7 @@ type Labels = [(&'static str, String); 2];
 pub struct Metrics {
     run_seconds: Family<Labels, Histogram>,
     forge_errors: Family<Labels, Counter>,
+    webhooks: Family<Labels, Counter>,
     deliveries: Family<Labels, Counter>,
 }
 
@@ -41,10 +43,14 @@ impl Metrics {
         let metrics = Self {
             run_seconds: Family::new_with_constructor(|| Histogram::new(SECONDS)),
             forge_errors: Family::default(),
+            webhooks: Family::default(),
             deliveries: Family::default(),
         };
         for (forge, kind) in config.forges.iter().flat_map(|forge| FORGE_ERRORS.map(|kind| (forge, kind))) {
             metrics.forge_errors(&forge.name, kind);
+        }
+        for (forge, result) in config.forges.iter().flat_map(|forge| WEBHOOK_RESULTS.map(|result| (forge, result))) {
+            metrics.webhooks(&forge.name, result);
         }
         for (own, result) in config.receivers.iter().flat_map(|own| DELIVERY_RESULTS.map(|result| (own, result))) {
             metrics.deliveries(&own.name, result);
@@ -72,12 +78,25 @@ impl Metrics {
         self.forge_errors(forge, kind).inc();
     }
 
+    pub fn count_webhook(&self, forge: &str, error: Option<&WebhookError>) {
+        let result = match error {
+            None => "authentic",
+            Some(WebhookError::Unauthentic) => "unauthentic",
+            Some(WebhookError::Malformed(_)) => "malformed",
+        };
+        self.webhooks(forge, result).inc();
+    }
+
     pub fn count_delivery(&self, webhook: &str, result: &str) {
         self.deliveries(webhook, result).inc();
     }
 
     fn forge_errors(&self, forge: &str, kind: &str) -> Counter {
         self.forge_errors.get_or_create_owned(&labels([("forge", forge), ("kind", kind)]))
+    }
+
+    fn webhooks(&self, forge: &str, result: &str) -> Counter {
+        self.webhooks.get_or_create_owned(&labels([("forge", forge), ("result", result)]))
     }
 
     fn deliveries(&self, webhook: &str, result: &str) -> Counter {
@@ -88,10 +107,11 @@ impl Metrics {
 impl Service {
     /// The metrics in the OpenMetrics text format. While the store is down, its gauges are left out.
     pub async fn metrics(&self) -> Result<String> {
-        let Metrics { run_seconds, forge_errors, deliveries } = &self.metrics;
+        let Metrics { run_seconds, forge_errors, webhooks, deliveries } = &self.metrics;
         let mut registry = Registry::with_prefix("furrow");
         registry.register("run_duration_seconds", "From a run's start to its stored result", run_seconds.clone());
         registry.register("forge_errors", "Passes and sweeps that failed on a forge API error", forge_errors.clone());
+        registry.register("forge_webhooks", "Webhooks that came in", webhooks.clone());
         registry.register("webhook_attempts", "Tries to deliver an outgoing webhook", deliveries.clone());
         let is_up = promptly(add_gauges(&self.store, &mut registry)).await.is_ok();
         registry.register("store_up", "Whether the store answered this scrape", ConstGauge::new(i64::from(is_up)));

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::redaction::{except_names, names_in};
 use super::{Service, links};
 use crate::config::ServerConfig;
-use crate::model::{ProjectView, ReportView, RunId, Subject};
+use crate::model::{CheckText, ProjectCheck, ProjectView, ReportView, RunId, Subject};
 use crate::plan::Secrets;
 use crate::report::{ProjectReport, Report};
 use crate::runs::stored_plan;
@@ -29,6 +29,23 @@ impl Service {
 
     /// The report in Markdown, shortened to `limit`, with directions to the complete one.
     pub async fn report_comment(&self, subject: &Subject, view: &ReportView, limit: usize) -> Result<String> {
+        let report = self.linked_report(subject, view).await?;
+        blocking(move || Ok(report.markdown(limit))).await
+    }
+
+    /// The same, for each project apart. `None` while the report may show no values.
+    pub async fn check_texts(
+        &self,
+        subject: &Subject,
+        view: &ReportView,
+        checks: Vec<ProjectCheck>,
+        limit: usize,
+    ) -> Result<Option<Vec<CheckText>>> {
+        let report = self.linked_report(subject, view).await?;
+        blocking(move || Ok((!report.is_summary).then(|| report.by_project(&checks, limit)))).await
+    }
+
+    async fn linked_report(&self, subject: &Subject, view: &ReportView) -> Result<Report> {
         let mut report = self.reports(subject).current(view).await?;
         report.whole_report = Some(format!("on the server, where `furrow report {subject}` prints it"));
         let has_runs = view.projects.iter().any(|project| !project.logs.is_empty());
@@ -36,7 +53,7 @@ impl Service {
             report.footer = format!("{}\n\n[Whole report and logs]({url})", report.footer).trim_start().to_owned();
             report.whole_report = Some("at the link below".to_owned());
         }
-        blocking(move || Ok(report.markdown(limit))).await
+        Ok(report)
     }
 }
 

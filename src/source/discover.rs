@@ -72,6 +72,13 @@ fn tests<'a>(reader: &TreeReader<'a>, module: &'a Node) -> impl Iterator<Item = 
     tests.map(|file| reader.facts(file, Syntax::Hcl))
 }
 
+/// Whether a directory of this name holds no real infrastructure.
+pub(super) fn is_for_samples(name: &str) -> bool {
+    let name = name.to_lowercase();
+    matches!(name.as_str(), "examples" | "testdata" | "node_modules")
+        || name.trim_matches('_').rsplit(['-', '_']).next() == Some("fixtures")
+}
+
 fn dir_kind(tree: &Tree, dir: &str) -> DirKind {
     let of_last_part = |path: &str| {
         let (parent, name) = paths::split(path);
@@ -79,7 +86,7 @@ fn dir_kind(tree: &Tree, dir: &str) -> DirKind {
         let has_sibling = |name: &&str| tree.get(parent).is_some_and(|parent| parent.child(name).is_some());
         let last_word = name.trim_matches('_').rsplit(['-', '_']).next().unwrap_or_default();
         match (name.as_str(), last_word) {
-            ("examples" | "testdata" | "node_modules", _) | (_, "fixtures") => DirKind::Sample,
+            _ if is_for_samples(&name) => DirKind::Sample,
             ("module", _) | (_, "modules") => DirKind::Library,
             // At the top, `test` is where a repository keeps its tests, whatever is beside it.
             ("test", _) if !parent.is_empty() && ENVIRONMENTS.iter().any(has_sibling) => DirKind::Plain,

@@ -11,6 +11,11 @@ use crate::model::Sha;
 /// The first version with `merge-tree --write-tree`.
 const OLDEST: (u32, u32) = (2, 38);
 
+/// The usual variables for certificates, and git's names for them. A git that is built with GnuTLS, as Debian's is, reads
+/// only its own.
+pub const CERTIFICATE_VARIABLES: [(&str, &str); 2] =
+    [("SSL_CERT_FILE", "GIT_SSL_CAINFO"), ("SSL_CERT_DIR", "GIT_SSL_CAPATH")];
+
 pub fn check_version() -> Result<()> {
     let (major, minor) = OLDEST;
     let remedy = || format!("install git {major}.{minor} or newer, and put it on PATH");
@@ -36,7 +41,10 @@ impl Git {
                 || name.starts_with("SSL_CERT_")
                 || name.starts_with("GIT_SSL_CA")
         });
-        command.env_clear().envs(inherited).env("GIT_DIR", &self.dir).envs([
+        // These win over git's own, so that it trusts the forge exactly if the API client does.
+        let certificates =
+            CERTIFICATE_VARIABLES.iter().filter_map(|(usual, own)| Some((own, std::env::var_os(usual)?)));
+        command.env_clear().envs(inherited).envs(certificates).env("GIT_DIR", &self.dir).envs([
             ("GIT_CONFIG_NOSYSTEM", "1"),
             ("GIT_CONFIG_GLOBAL", "/dev/null"),
             ("GIT_TERMINAL_PROMPT", "0"),

@@ -133,6 +133,14 @@ impl<'s, 'a> Inputs<'s, 'a> {
             self.files.extend(self.tree.get(&link).map(|node| (link, node)));
         }
         self.add_attributes();
+        // These say where a submodule and a file in Git LFS come from.
+        let has_submodule = self.files.values().any(|node| node.is_submodule());
+        let has_attributes = self.files.keys().any(|path| paths::split(path).1 == attributes::FILE);
+        for (name, _) in
+            [(".gitmodules", has_submodule), (".lfsconfig", has_attributes)].iter().filter(|(_, counts)| *counts)
+        {
+            self.files.extend(self.tree.get(name).map(|node| ((*name).to_owned(), node)));
+        }
     }
 
     /// Adds the `.gitattributes` files above each input that one of them may convert.

@@ -19,6 +19,7 @@ mod path_refs;
 mod push;
 mod root;
 mod scan;
+mod scratch_branches;
 mod snapshot;
 mod submodules;
 mod tracked_tree;
@@ -27,7 +28,7 @@ mod tree_reader;
 mod watch;
 mod working_copy;
 
-pub use git::check_version;
+pub use git::{CERTIFICATE_VARIABLES, check_version};
 pub use mirror::{Merge, Mirror, Refs};
 pub use push::Commit;
 pub use scan::Scan;

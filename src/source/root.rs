@@ -100,9 +100,14 @@ fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> O
     let takes_commit = entry.ephemeral && own.iter().any(|(_, facts)| facts.takes_commit);
     let follows_commit = takes_commit || inputs.may_miss_a_change();
     let has_opaque_backend = has_opaque_settings || links_into_a_submodule(inputs, &entry.dir);
+    // A module of the public registry, as in `owner/name/provider`, knows no state of this repository.
+    let is_private = |source: &String| source.split('/').next().is_some_and(|first| first.contains(['.', ':']));
+    let has_unread_module = inputs.facts.iter().flat_map(|facts| &facts.remote_calls).any(is_private)
+        || inputs.modules.clone().iter().any(|dir| is_in_a_submodule(inputs, dir));
     let remote_outputs = inputs.facts.iter().flat_map(|facts| facts.remote_outputs.iter().cloned());
     Some(Root {
         has_opaque_backend,
+        has_unread_module,
         remote_states: inputs.facts.iter().flat_map(|facts| facts.remote_states.iter().cloned()).collect(),
         remote_outputs: inputs.facts.iter().all(|facts| !facts.may_take_any_output).then(|| remote_outputs.collect()),
         inputs: digest,

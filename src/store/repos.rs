@@ -14,16 +14,19 @@ pub struct KnownRepo {
     pub path: String,
     /// Comments from before this are not read as commands.
     pub known_since: Timestamp,
+    /// Nor are reviews from before this, or comments that look edited: an earlier version had skipped those.
+    pub skipped_until: Timestamp,
     pub swept_at: Option<Timestamp>,
 }
 
-type Row = (String, i64, String, i64, Option<i64>);
+type Row = (String, i64, String, i64, i64, Option<i64>);
 
-pub(super) fn from_row((forge, id, path, known_since, swept_at): Row) -> KnownRepo {
+pub(super) fn from_row((forge, id, path, known_since, skipped_until, swept_at): Row) -> KnownRepo {
     KnownRepo {
         key: RepoKey { forge, id: RepoId(id.cast_unsigned()) },
         path,
         known_since: timestamp(known_since),
+        skipped_until: timestamp(skipped_until),
         swept_at: swept_at.map(timestamp),
     }
 }
@@ -38,12 +41,12 @@ pub(super) async fn upsert(tx: &mut Tx, key: &RepoKey, path: &str) -> Result<()>
 
 impl Store {
     pub async fn repos(&self) -> Result<Vec<KnownRepo>> {
-        let select = "SELECT forge, forge_id, path, known_since, swept_at FROM repos ORDER BY repo";
+        let select = "SELECT forge, forge_id, path, known_since, skipped_until, swept_at FROM repos ORDER BY repo";
         Ok(sql(select, &[]).rows(&self.readers).await?.into_iter().map(from_row).collect())
     }
 
     pub async fn repo(&self, key: &RepoKey) -> Result<KnownRepo> {
-        let select = "SELECT forge, forge_id, path, known_since, swept_at FROM repos WHERE repo = $1";
+        let select = "SELECT forge, forge_id, path, known_since, skipped_until, swept_at FROM repos WHERE repo = $1";
         let row = sql(select, &[key]).rows(&self.readers).await?.pop();
         row.map(from_row).with_context(|| format!("the repository {key} is not in the store"))
     }

@@ -11,7 +11,7 @@ use super::database::{Flush, lock_key};
 use super::{Store, Tx};
 
 /// The version of the last migration.
-const FORMAT: i64 = 6;
+const FORMAT: i64 = 7;
 /// The version of the first, and the format that furrow 6bc3fa5 writes.
 const BASELINE: i64 = 4;
 
@@ -27,6 +27,7 @@ fn migrator(is_postgres: bool) -> Migrator {
         (BASELINE, "baseline", baseline),
         (5, "secrets, grants, sessions", include_str!("migrations/0005_secrets_grants_sessions.sql")),
         (6, "observed roots", include_str!("migrations/0006_observed_roots.sql")),
+        (7, "reviews and reposts", include_str!("migrations/0007_reviews_and_reposts.sql")),
     ];
     let migrations = migrations.map(|(version, name, sql)| {
         Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)
@@ -113,6 +114,7 @@ mod tests {
         let store = store.upgraded().await.unwrap();
         let format_4 = "DROP TABLE _sqlx_migrations; DROP TABLE secrets; DROP TABLE module_grants; DROP TABLE sessions;
             DROP TABLE observed_roots; DROP TABLE former_ids;
+            ALTER TABLE repos DROP COLUMN skipped_until; ALTER TABLE posted_statuses DROP COLUMN repost_at;
             UPDATE store SET version = 4; INSERT INTO environments VALUES ('bad', 'a', NULL, 0, 0, x'00')";
         sqlx::raw_sql(format_4).execute(&store.writer).await.unwrap();
         let before = tables(&store).await;

@@ -86,14 +86,15 @@ async fn a_pass_that_lost_its_lease_may_not_post_and_its_statuses_are_posted_aga
     let head: Sha = "a".repeat(40).parse().unwrap();
     let newer =
         (head.clone(), "plan".to_owned(), StatusValue { state: StatusState::Success, description: "Planned".into() });
-    store.want_statuses(&held.subject, std::slice::from_ref(&newer)).await.unwrap();
+    // A closed pull request wants none.
     store.mark_posted(&held.subject, &newer).await.unwrap();
     store.release(&held, None, 0).await.unwrap();
     assert!(store.claim_subject().await.unwrap().is_none());
 
     store.release(&lost, None, 0).await.unwrap();
     assert!(store.claim_subject().await.unwrap().is_some());
-    assert_eq!(store.posted_statuses(&held.subject, &head).await.unwrap(), [(head, newer.1, StatusValue::UNCONFIRMED)]);
+    assert_eq!(store.posted_statuses(&held.subject, &head).await.unwrap(), [newer]);
+    assert!(store.reposts(&held.subject, &head).await.unwrap()[0].2 <= jiff::Timestamp::now());
 }
 
 #[tokio::test]

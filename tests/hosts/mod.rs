@@ -21,7 +21,7 @@ use http::HeaderMap;
 
 pub use self::dice::Dice;
 use self::fake::Fake;
-pub use self::fake::{Answer, App, Health, Membership, REPO_ID};
+pub use self::fake::{Answer, App, CheckRun, Ci, Health, Membership, REPO_ID};
 use self::git::Checkout;
 pub use self::git::remote_refs;
 use self::gitea::GiteaRepo;
@@ -196,6 +196,10 @@ impl Host {
         self.site.bot_token()
     }
 
+    pub fn token_of(&self, user: &str) -> String {
+        self.site.token_of(user)
+    }
+
     pub fn webhook_secret(&self) -> String {
         WEBHOOK_SECRET.to_owned()
     }
@@ -327,12 +331,16 @@ impl Host {
     }
 
     pub async fn approve(&self, pull: u64, user: &str) {
-        self.site.review(pull, user, true).await;
+        self.approve_saying(pull, user, "").await;
+    }
+
+    pub async fn approve_saying(&self, pull: u64, user: &str, body: &str) {
+        self.site.review(pull, user, true, body).await;
     }
 
     /// Takes back `user`'s approval, if there is one.
     pub async fn request_changes(&self, pull: u64, user: &str) {
-        self.site.review(pull, user, false).await;
+        self.site.review(pull, user, false, "Not yet.").await;
     }
 
     /// From now on a merge into `main` needs these statuses and this many approvals.

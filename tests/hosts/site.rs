@@ -42,6 +42,7 @@ pub trait Site: Send + Sync {
     fn url(&self) -> String;
     fn repo_path(&self) -> String;
     fn bot_token(&self) -> String;
+    fn token_of(&self, user: &str) -> String;
     /// Where the place's author pushes to.
     fn git_url(&self, place: Place) -> String;
 
@@ -67,7 +68,7 @@ pub trait Site: Send + Sync {
     async fn head(&self, pull: u64) -> String;
     async fn edit_pull(&self, pull: u64, edit: Edit<'_>);
     async fn merge(&self, pull: u64, how: Merge);
-    async fn review(&self, pull: u64, user: &str, approves: bool);
+    async fn review(&self, pull: u64, user: &str, approves: bool, body: &str);
 
     async fn say(&self, on: On, user: &str, body: &str) -> u64;
     async fn edit_comment(&self, id: u64, body: &str);

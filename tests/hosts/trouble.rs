@@ -7,6 +7,8 @@ use super::{Deliveries, Dice, Host, Role};
 pub enum Fault {
     Before(u16),
     After(u16),
+    /// It takes effect at [`super::Fake::land_late_requests`].
+    Late(u16),
 }
 
 impl Host {

@@ -69,21 +69,6 @@ async fn a_comment_written_before_the_plan_approves_nothing() {
 }
 
 #[tokio::test]
-async fn an_edited_comment_is_no_command() {
-    let cloud = Cloud::start().await;
-    let world = World::start(Kind::Gitea, &[]).await;
-    let pull = world.open("a", &[("prod/main.tf", &cloud.resource("web"))]).await;
-    let id = pull.new_id().await;
-    let comment = pull.say("Looks fine").await;
-    crate::world::next_second().await;
-    world.host.edit_comment(comment, &format!("furrow apply {id}")).await;
-    pull.say(&format!("> furrow apply {id}\r\n\r\nWho typed this?")).await;
-    has(&pull.ask("furrow help").await, &["Start a line"]);
-    world.at_rest().await;
-    assert_eq!((cloud.log().len(), pull.replies().await.len()), (0, 1));
-}
-
-#[tokio::test]
 async fn applying_one_project_leaves_the_rest_approvable_under_the_same_id() {
     let cloud = Cloud::start().await;
     let world = World::start(Kind::GitHub, &[]).await;

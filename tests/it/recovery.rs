@@ -140,7 +140,7 @@ async fn a_permission_that_cannot_be_read_counts_as_a_no() {
     let pull = world.open("a", &[("prod/main.tf", &cloud.resource("web"))]).await;
     let id = pull.new_id().await;
     world.host.fail_next("GET", "/lead/permission", Fault::Before(403), 1);
-    has(&pull.ask(&format!("furrow apply {id}")).await, &["Not applied", "could not read"]);
+    has(&pull.ask(&format!("furrow apply {id}")).await, &["Not applied", "does not let furrow read"]);
     assert_eq!(cloud.log(), [""; 0]);
 }
 

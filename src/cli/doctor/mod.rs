@@ -1,6 +1,7 @@
 //! `furrow doctor`: checks everything that the service depends on, and says how to fix each failure.
 
 mod forges;
+mod trial;
 
 use std::fmt::Display;
 use std::process::ExitCode;
@@ -24,6 +25,15 @@ pub struct Args {
     /// Create each repository's webhook, or replace a wrong one. The token needs permission to manage webhooks
     #[arg(long)]
     fix: bool,
+    /// Then take a scratch pull request through a plan, an apply and a teardown. `furrow serve` must be running
+    #[arg(long, requires = "repos")]
+    trial: bool,
+}
+
+impl Args {
+    pub(super) fn fixing(config: ConfigArg, repo: String) -> Self {
+        Self { config, repos: vec![repo], fix: true, trial: false }
+    }
 }
 
 /// Counts failures, and prints each result at once, because a forge may be slow to answer.
@@ -72,6 +82,9 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let known = check_machine(&config, &mut checkup).await;
         forges::check(&config, &args, known, &mut checkup).await;
         public_url(&config, &checkup).await;
+        for typed in args.repos.iter().filter(|_| args.trial) {
+            trial::run(&config, typed, &mut checkup).await;
+        }
     }
     print(match checkup.failures {
         0 => "\nNothing failed.\n".to_owned(),

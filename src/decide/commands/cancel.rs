@@ -28,7 +28,7 @@ fn withdraw_commands(pass: &PassState, call: &Call, commands: &mut Commands) -> 
     let mut withdrew = false;
     commands.for_each_pending(|_, earlier, verb| {
         let next = match earlier.request.state.clone() {
-            _ if earlier.request.id >= call.request.id => return Next::NotYet,
+            _ if call.precedes_or_is(pass.facts, earlier.request.id) => return Next::NotYet,
             CommandState::New => Next::Reply(Reply::Withdrawn { was_apply: matches!(verb, Verb::Apply { .. }) }),
             CommandState::Applying { id, mut state_ids, approved } => {
                 state_ids.retain(|state_id| {

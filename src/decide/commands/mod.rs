@@ -73,7 +73,7 @@ impl Commands {
             CommandState::New => commands.begin(pass, call, verb),
             CommandState::Fixing { fixes, .. } => fix::conclude(pass, call, fixes),
             CommandState::Unlocking => unlock::conclude(pass, call),
-            CommandState::Planning | CommandState::Applying { .. } | CommandState::Answered => Next::NotYet,
+            _ => Next::NotYet,
         });
     }
 
@@ -95,6 +95,16 @@ impl Commands {
             CommandState::Planning if !is_busy => Next::Reply(Reply::Planned(call.selector.clone())),
             _ => Next::NotYet,
         });
+    }
+
+    /// A button works once, since a second click looks the same as the first delivered again. So a project whose click
+    /// has been answered gets a new check run.
+    pub fn renew_buttons(&self, pass: &mut Pass) {
+        let is_spent =
+            |it: &&PendingCommand| it.request.id.is_of_webhook() && it.request.state == CommandState::Answered;
+        for command in self.pending.iter().filter(is_spent).flat_map(|pending| &pending.command) {
+            pass.subject_state.check_runs.retain(|name, _| !command.selector.names.contains(name));
+        }
     }
 
     fn begin(&mut self, pass: &mut Pass, call: &Call, verb: &Verb) -> Next {
@@ -147,6 +157,12 @@ impl Call<'_> {
 
     fn may_write(&self, facts: &Facts) -> bool {
         facts.writers.contains(&self.request.author.id)
+    }
+
+    /// Whether `other` is this command, or an unanswered one that came after it.
+    fn precedes_or_is(&self, facts: &Facts, other: CommentId) -> bool {
+        let ids = facts.commands.iter().map(|pending| pending.request.id);
+        ids.skip_while(|id| *id != self.request.id).any(|id| id == other)
     }
 
     fn selects(&self, environment: &Environment) -> bool {

@@ -27,7 +27,7 @@ pub(super) fn run(pass: &mut Pass, call: &Call, commit: Option<&str>, scope: &Sc
     if projects.iter().filter(is_affected).any(|project| matches!(project.phase, Phase::Applying(_))) {
         return Next::NotYet;
     }
-    if rereads && pass.subject_state.outputs_reread_for < Some(call.request.id) {
+    if rereads && !pass.subject_state.outputs_reread_for.is_some_and(|id| call.precedes_or_is(pass.facts, id)) {
         pass.subject_state.outputs_reread_for = Some(call.request.id);
         pass.subject_state.read_outputs_again();
         return run(pass, call, commit, scope);

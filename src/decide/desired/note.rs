@@ -9,6 +9,7 @@ use crate::model::{LocateError, OutputRef, PullNumber, Rollback, Run, Sha, State
 pub enum Note {
     /// The pull request changes these rules, which count only once they are merged.
     NewRules(Vec<&'static str>),
+    UnmergedSteps,
     Unsupported(Unsupported),
     /// The project is applied from this branch, which is not the pull request's base.
     OtherBranch(String),

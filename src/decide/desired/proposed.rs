@@ -94,6 +94,7 @@ fn proposal(
         Err(LocateError::NotYet { .. }) => {
             return project(Goal::Inspect(Box::new(Inspecting::new(merged, located, Question::State, facts.pull()))));
         }
+        Err(LocateError::UnmergedSteps) => return project(Goal::Skip(Skip::NotPlanned)).noting([Note::UnmergedSteps]),
         Err(fault) => return project(Goal::Fault(Fault::Unlocated(fault.clone()))),
     };
     if environment.is_some_and(|environment| environment.pull != facts.number().filter(|_| located.entry.ephemeral)) {

@@ -32,6 +32,7 @@ pub fn uncovered(facts: &Facts) -> Vec<&ChangedFile> {
     left.into_values().collect()
 }
 
+/// A deleted file has none.
 pub fn covers(tree: &ProjectTree, files: &[&ChangedFile]) -> Vec<Cover> {
     let unlisted: HashSet<&str> = tree.unlisted_roots.iter().map(|root| root.dir.as_str()).collect();
     let listed: HashSet<&str> = tree.located.iter().map(|located| located.entry.dir.as_str()).collect();
@@ -48,5 +49,5 @@ pub fn covers(tree: &ProjectTree, files: &[&ChangedFile]) -> Vec<Cover> {
             _ => Cover::Watch(file.path.clone()),
         }
     };
-    files.iter().map(cover).collect()
+    files.iter().filter(|file| !file.is_deleted).map(cover).collect()
 }

@@ -41,6 +41,8 @@ pub(super) struct Search<'a> {
     pub origin: Option<PullNumber>,
     /// Another project has the same backend block, so the guess is wrong unless a step makes the difference.
     pub is_guess_shared: bool,
+    /// The tree has other projects, which it might read.
+    pub has_company: bool,
 }
 
 pub(super) struct Found {
@@ -103,6 +105,10 @@ impl Search<'_> {
             _ if is_in_doubt && on_branch.is_none_or(|row| row.backend.is_none()) => Some(Question::State),
             Ok(location) if location.storage == StateStorage::Local && !self.locator.allows_local_state => None,
             Ok(_) if written.contains(&None) && !seen.is_some_and(is_exact) => Some(Question::Reads),
+            // Later changes to such a module show in the plans.
+            Ok(location) if self.root.has_unread_module && seen.is_none() && self.has_company => {
+                (location.storage != StateStorage::Local).then_some(Question::Reads)
+            }
             _ => None,
         };
         let is_due = failure.is_none_or(|(at, _)| *at + INSPECT_AGAIN_AFTER <= self.locator.now);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use itertools::Itertools;
 
 use super::locate::{Found, Locator, Search};
-use crate::model::{Entry, LocateError, LocatedProject, Project, PullNumber, Root, StateId};
+use crate::model::{Entry, Hook, LocateError, LocatedProject, Moment, Project, PullNumber, Root, StateId};
 
 /// The projects that have a root, and an index of them by state id. `origin` is the pull request whose code they are.
 pub fn locate_all(
@@ -13,14 +13,20 @@ pub fn locate_all(
     origin: Option<PullNumber>,
     projects: &[Project],
 ) -> (Vec<LocatedProject>, BTreeMap<StateId, usize>) {
-    let with_steps = locator.default.unwrap_or(projects).iter().filter(|_| locator.allow_steps);
-    let by_dir = with_steps.into_group_map_by(|project| project.entry.dir.as_str());
+    let default = locator.default.unwrap_or(projects);
+    let by_dir = default.iter().into_group_map_by(|project| project.entry.dir.as_str());
     let rooted: Vec<_> = projects.iter().filter_map(|project| Some((&project.entry, project.root.as_ref()?))).collect();
     let search = |index: usize, is_guess_shared| {
         let (entry, root) = rooted[index];
         let ruled_by = in_the_same_place(by_dir.get(entry.dir.as_str()).into_iter().flatten().copied(), entry, root);
-        let steps = ruled_by.map_or(&[][..], |other| &other.rules.steps);
-        (Search { locator, entry, root, steps, origin, is_guess_shared }.run(), steps)
+        let merged = ruled_by.map(|other| &other.rules.steps[..]).or_else(|| merged_steps(default, entry));
+        let steps = merged.filter(|_| locator.allow_steps).unwrap_or_default();
+        let mut found =
+            Search { locator, entry, root, steps, origin, is_guess_shared, has_company: rooted.len() > 1 }.run();
+        if merged.is_none() && entry.rules.steps.iter().any(|step| step.moment == Moment::BeforePlan) {
+            (found.location, found.inspection) = (Err(LocateError::UnmergedSteps), None);
+        }
+        (found, steps)
     };
     let mut found: Vec<_> = (0..rooted.len()).map(|index| search(index, false)).collect();
     for index in sharing(found.iter().map(|(found, _)| found)).into_values().filter(|all| all.len() > 1).flatten() {
@@ -49,6 +55,14 @@ pub fn locate_all(
         }
     });
     (ordered(located.collect()), by_state_id)
+}
+
+/// The steps of a project that has moved or is new: those of its namesake on the default branch, or else its own, if a
+/// project there has just the same. Without them it could get other values, or an empty state.
+pub fn merged_steps<'a>(default: &'a [Project], entry: &Entry) -> Option<&'a [Hook]> {
+    let mut with_steps = default.iter().map(|other| &other.entry).filter(|other| !other.rules.steps.is_empty());
+    let namesake = with_steps.clone().find(|other| other.name == entry.name && other.ephemeral == entry.ephemeral);
+    Some(&namesake.or_else(|| with_steps.find(|other| other.rules.steps == entry.rules.steps))?.rules.steps)
 }
 
 /// The entry among `projects` with the same directory, workspace and backend as a project from another tree.

@@ -17,9 +17,12 @@ pub use tree::{Presence, ProjectTree};
 
 use crate::command::{self, Command, Verb};
 use crate::model::{
-    ChangedFile, CommandRequest, CommentId, Digest, LocatedProject, Mergeability, People, Pull, PullNumber, PullState,
-    Pushed, Question, RepoSettings, RunId, Sha, StateId, Subject, User, UserId,
+    ChangedFile, CommandRequest, CommandState, CommentId, Digest, LocatedProject, Mergeability, People, Pull,
+    PullNumber, PullState, Pushed, Question, RepoSettings, RunId, Sha, StateId, Subject, User, UserId,
 };
+
+const EDITED: &str = "**Ignored:** that command is in a text that was edited, and anyone with write access could have \
+    done that. Post it again, in a new comment.";
 
 pub struct Facts {
     pub now: Timestamp,
@@ -42,7 +45,7 @@ pub struct Facts {
     pub commands: Vec<PendingCommand>,
     /// The authors of `commands` who have write access.
     pub writers: BTreeSet<UserId>,
-    /// The forge's error, if someone's permissions could not be read.
+    /// The forge's error, if someone's permissions or a branch's rules could not be read.
     pub rights_unread: Option<String>,
     pub review: Review,
     /// The writers' memberships of the teams and groups that the rules name.
@@ -67,13 +70,21 @@ pub struct PendingCommand {
 
 impl From<CommandRequest> for PendingCommand {
     fn from(request: CommandRequest) -> Self {
-        Self { command: command::parse(&request.lines).map_err(|error| error.to_string()), request }
+        let command = match request.state {
+            CommandState::Edited => Err(EDITED.to_owned()),
+            _ => command::parse(&request.lines).map_err(|error| error.to_string()),
+        };
+        Self { command, request }
     }
 }
 
 impl PendingCommand {
     pub fn verb(&self) -> Option<&Verb> {
         self.command.as_ref().ok().map(|command| &command.verb)
+    }
+
+    pub fn is_apply(&self) -> bool {
+        matches!(self.verb(), Some(Verb::Apply { .. }))
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::locate::{Locator, fill};
-use super::located::{in_the_same_place, locate_all};
+use super::located::{in_the_same_place, locate_all, merged_steps};
 use crate::model::{
     Checkout, Entry, LocatedProject, Location, People, Project, Pull, PullNumber, Question, RepoRules, RootKey, Rules,
     RunSource, Sha, StateId, StateStorage, UnlistedRoot,
@@ -197,6 +197,8 @@ impl ProjectTree {
             policies: self.all_rules().flat_map(|rules| rules.policies.iter().cloned()).collect(),
             ignore_findings: common.ignore_findings.clone(),
             unsupported: common.unsupported.clone(),
+            // So that it is not applied without them on a server that allows none.
+            steps: merged_steps(&self.projects, &located.entry).unwrap_or_default().to_vec(),
             ..Rules::defaults(located.entry.ephemeral)
         };
         if !located.entry.ephemeral {

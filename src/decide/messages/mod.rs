@@ -3,6 +3,7 @@
 //! Text from a repository or a comment goes through `markdown::code` or `markdown::fence`, and no line starts with it.
 
 mod applies;
+mod check_runs;
 mod checks;
 mod failures;
 mod label;
@@ -25,6 +26,7 @@ mod uncovered;
 mod view;
 mod waiting;
 
+pub use check_runs::check_runs;
 pub use notes::unlocated;
 pub use run_view::run_view;
 pub use statuses::statuses;
@@ -39,7 +41,9 @@ use crate::model::{CommandState, Content, Message};
 pub fn outbox(pass: &Pass, commands: &Commands) -> Vec<Message> {
     let new =
         pass.facts.commands.iter().map(|pending| &pending.request).filter(|request| request.state == CommandState::New);
-    let reactions = new.map(|request| Message::new(("reaction", request.id), Content::Reaction(request.id)));
+    let reactions = new
+        .filter(|request| request.id.is_comment())
+        .map(|request| Message::new(("reaction", request.id), Content::Reaction(request.id)));
     let replies = commands
         .replies
         .iter()

@@ -17,6 +17,7 @@ pub fn note(facts: &Facts, note: &Note) -> String {
             "Rules are read from {default_branch}, so the change to {} takes effect after the merge.",
             list(keys)
         ),
+        Note::UnmergedSteps => unlocated(&LocateError::UnmergedSteps),
         Note::Unsupported(key) => unsupported(key),
         Note::OtherBranch(branch) => format!(
             "This plan is for reading only: this project is applied from {}, and this pull request has another base.",
@@ -53,7 +54,7 @@ pub fn note(facts: &Facts, note: &Note) -> String {
 
 pub fn skipped(why: Skip, environment: Option<&Environment>) -> Option<String> {
     Some(match why {
-        // Its `Note::NewRules` says why.
+        // A note says why.
         Skip::NotPlanned => return None,
         Skip::Parked => "This environment is parked: it was destroyed on purpose, and its state is kept. A push does \
             not recreate it. To bring it back, comment `furrow up`."
@@ -131,6 +132,11 @@ pub fn unlocated(error: &LocateError) -> String {
              tries again at the branch's next push.",
             code(failure.as_deref().unwrap_or_default())
         ),
+        LocateError::UnmergedSteps => {
+            "Its `before_plan` steps run only once they are on the default branch, and without them it could get other \
+             values or another state. Merge its entry first; or merge it all, and it is planned after the merge."
+                .into()
+        }
         LocateError::Unidentified(kind) => format!(
             "The settings of the {} backend do not say which state this is. Complete them in the block or in the \
              project's `backend_config`, or give the project a `workspace`.",
@@ -213,8 +219,8 @@ fn locked(facts: &Facts, holder: PullNumber) -> String {
 fn state_left_behind(project: &str, is_local: bool) -> String {
     let (cause, remedy) = match is_local {
         true => (
-            "furrow keeps its state by directory and workspace",
-            "Move it back, or have the operator move the state first",
+            "it is on the furrow server, and the directory, the workspace or the backend changed",
+            "Undo that, or have the operator move the state first",
         ),
         false => ("its backend settings or workspace changed", "Change them back, or migrate the state first"),
     };

@@ -169,7 +169,6 @@ fn deployment(pass: &PassState, run: &Run) -> Option<Message> {
     let deployment = Deployment {
         environment: label(&run.project, number),
         commit: run.source.commit.clone(),
-        branch: run.source.branch.clone(),
         transient: run.source.ephemeral,
         state,
         url: run.state().and_then(|state| state.outputs.iter().find_map(|output| output.url())).map(str::to_owned),

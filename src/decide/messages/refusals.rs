@@ -73,7 +73,7 @@ fn why_unmet(reason: Unmet) -> &'static str {
         Unmet::NoApproval => "no other writer has approved the latest commit",
         Unmet::BehindBase => "the branch is behind its base",
         Unmet::NotMergeable(because) => because,
-        Unmet::MergeabilityUnknown => "the forge has not said whether it can be merged",
+        Unmet::MergeabilityUnknown => "the forge is still working out whether it can be merged",
         Unmet::IsAuthor => "you opened this pull request",
     }
 }
@@ -104,6 +104,7 @@ pub fn remedy(refusal: &Refusal) -> String {
         Refusal::AppliesOnMerge(_) => "Merge the pull request.".into(),
         Refusal::Draft => again("Mark the pull request as ready"),
         Refusal::Unmet(Requirement::Approved, _) => again("Get an approving review"),
+        Refusal::Unmet(_, Unmet::MergeabilityUnknown) => again("Wait a minute"),
         Refusal::Unmet(Requirement::Mergeable, _) => again("Fix whatever blocks the merge"),
         Refusal::Unmet(Requirement::UpToDate, _) => again("Merge the base into this branch or rebase it"),
         Refusal::Unmet(Requirement::NotAuthor, _) => {
@@ -159,5 +160,5 @@ fn with_rights_unread(facts: &Facts, text: String) -> String {
 
 pub fn rights_unread(facts: &Facts) -> Option<String> {
     let why = facts.rights_unread.as_ref()?;
-    Some(format!("The server could not read someone's rights, which counts as having none:\n\n{}", fence("text", why)))
+    Some(format!("What the forge does not let furrow read counts as a no. The forge said:\n\n{}", fence("text", why)))
 }

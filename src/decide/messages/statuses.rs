@@ -99,7 +99,7 @@ fn waits_for_a_comment(project: &ProjectStatus) -> bool {
 }
 
 /// The changes of the plans that are current, in a few words.
-fn headline(projects: &[ProjectStatus]) -> String {
+pub fn headline(projects: &[ProjectStatus]) -> String {
     let plans = projects.iter().filter_map(ProjectStatus::ready).filter_map(|(plan, ..)| plan.changes());
     let counts: Counts = plans.map(|changes| changes.counts).sum();
     if projects.iter().any(|project| project.ready().is_some()) {

@@ -19,16 +19,24 @@ pub fn note(facts: &Facts) -> Option<String> {
     let (files, tree) = (uncovered(facts), facts.merged_tree()?);
     let named = &files[..files.len().min(FILES_NAMED)];
     let paths: Vec<&str> = named.iter().map(|file| file.path.as_str()).collect();
-    let entries = covers(tree, named).iter().map(entry).unique().join("\n");
+    let covers = covers(tree, named);
+    let entries = covers.iter().filter_map(entry).unique().join("\n");
+    let watched = Vec::from_iter(
+        covers.iter().filter_map(|cover| if let Cover::Watch(path) = cover { Some(path) } else { None }),
+    );
     let it = if files.len() == 1 { "it" } else { "them" };
-    (!files.is_empty()).then(|| {
-        format!(
-            "{HEADING} no project covers {}. To cover {it}, add this to `projects` in `furrow.yaml`, which \
-             `furrow init` writes if there is none:\n\n{}",
-            list_of(&paths, files.len()),
-            fence("yaml", &entries)
-        )
-    })
+    let advice = [
+        (!entries.is_empty()).then(|| {
+            let how = "add this to `projects` in `furrow.yaml`, which `furrow init` writes if there is none";
+            format!("To cover {it}, {how}:\n\n{}", fence("yaml", &entries))
+        }),
+        (!watched.is_empty()).then(|| {
+            let lines = format!("watch: {}", json!(watched));
+            format!("If a project uses one of these, add it to that project's entry:\n\n{}", fence("yaml", &lines))
+        }),
+    ];
+    let names = format!("{HEADING} no project covers {}.", list_of(&paths, files.len()));
+    (!files.is_empty()).then(|| [names].into_iter().chain(advice.into_iter().flatten()).join("\n\n"))
 }
 
 /// The end of the status's description.
@@ -41,20 +49,21 @@ pub fn clause(facts: &Facts) -> String {
 }
 
 /// A JSON string is also a YAML one, whatever a path holds.
-fn entry(cover: &Cover) -> String {
-    match cover {
+fn entry(cover: &Cover) -> Option<String> {
+    Some(match cover {
         Cover::Root(dir) => format!("- dir: {}", json!(paths::shown(dir))),
         Cover::VarFile { dir, file } => {
             let stem = paths::split(file).1.split('.').next().unwrap_or_default();
             let name = [dir, stem].iter().filter(|part| !part.is_empty()).join("-");
             format!(
-                "- name: {}\n  dir: {}\n  var_files: {}\n  workspace: {}  # or the backend_config of its state",
+                "# A new environment. If the file is for one that exists, add it to the var_files there.\n\
+                 - name: {}\n  dir: {}\n  var_files: {}\n  workspace: {}  # or the backend_config of its state",
                 json!(name),
                 json!(paths::shown(dir)),
                 json!(file),
                 json!(stem)
             )
         }
-        Cover::Watch(path) => format!("# In the entry of each project that uses it:\n  watch: {}", json!(path)),
-    }
+        Cover::Watch(_) => return None,
+    })
 }

@@ -37,9 +37,10 @@ pub fn submit(
             (_, Some(plan_set)) => Ok(plan_set.id.clone()),
             (_, None) => Err(Refusal::NoPlan),
         },
-        posted_first: request
-            .zip(posted)
-            .is_some_and(|(request, posted)| request.id > posted.after && request.written_at >= posted.at),
+        posted_first: request.zip(posted).is_some_and(|(request, posted)| match request.id.is_comment() {
+            true => request.id > posted.after && request.written_at >= posted.at,
+            false => request.written_at > posted.at,
+        }),
         review: if facts.is_open() { facts.review.clone() } else { after_close },
         author: facts.pull().and_then(|pull| pull.author.as_ref()).map(|author| author.id),
         is_draft: facts.is_open() && facts.pull().is_some_and(|pull| pull.draft),

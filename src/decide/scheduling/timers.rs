@@ -19,7 +19,7 @@ pub fn check_drift_when_due(pass: &mut Pass) {
 }
 
 /// When the next expiry, warning, retry or drift check is due.
-pub fn next_timer(pass: &PassState) -> Option<Timestamp> {
+pub fn next_timer(pass: &PassState, awaits_mergeability: bool) -> Option<Timestamp> {
     let of_environments = pass.owned().flat_map(|environment| {
         let retry_at = environment.teardown().and_then(|teardown| teardown.retry_at);
         [environment.expires_at(), environment.expiry_warning_at(), retry_at]
@@ -29,5 +29,8 @@ pub fn next_timer(pass: &PassState) -> Option<Timestamp> {
     let last_check = pass.subject_state.checked_at.filter(|_| has_project && !pass.is_busy());
     let next_check = last_check.zip(facts.settings.drift_interval).map(|(at, interval)| at + interval);
     let next_check = next_check.map(|at| at.max(facts.now + Period::seconds(1)));
-    of_environments.chain([next_check]).flatten().filter(|at| *at > facts.now).min()
+    // A forge sends no webhook once it has worked out whether a new head can merge.
+    let is_new = facts.pull().is_some_and(|pull| pull.updated_at + Period::seconds(120) > facts.now);
+    let ask_again = (awaits_mergeability && is_new).then(|| facts.now + Period::seconds(3));
+    of_environments.chain([next_check, ask_again]).flatten().filter(|at| *at > facts.now).min()
 }

@@ -35,6 +35,8 @@ impl Scene {
         };
         let pull = Pull {
             number: PULL,
+            pipeline: None,
+            fork: None,
             state: PullState::Open,
             draft: false,
             author: Some(writer()),
@@ -199,6 +201,7 @@ pub fn project(entry: Entry, version: Option<u64>) -> Project {
         backend: None,
         backend_settings: BTreeMap::new(),
         has_opaque_backend: false,
+        has_unread_module: false,
         remote_states: Vec::new(),
         remote_outputs: None,
         blocks: [name.clone()].into(),

@@ -196,6 +196,8 @@ impl World {
         let main = self.tree(self.main, topic.pull(), None);
         let pull = topic.pull().map(|number| Pull {
             number,
+            pipeline: None,
+            fork: None,
             state: if self.open { PullState::Open } else { PullState::Closed },
             draft: false,
             author: Some(writer()),

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use http::HeaderMap;
+use jiff::Timestamp;
 use reqwest::Url;
 use secrecy::SecretString;
 use tokio::sync::OnceCell;
@@ -18,7 +19,7 @@ use super::payload::{self, Parsed, header};
 use super::rest::{Bearer, Rest, encode, http_client, shorten};
 use super::{Forge, GitRemote, Lack, PullFilter, Result, Webhook};
 use crate::config::ForgeConfig;
-use crate::model::{Issue, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, User};
+use crate::model::{Comment, Issue, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, Thread, User};
 
 /// Gitea sets no limits of its own. These keep its pages quick and readable.
 const COMMENT_LIMIT: usize = 131_072;
@@ -51,6 +52,16 @@ impl Gitea {
 impl GitHubLike for Gitea {
     async fn of(&self, repo: &Repo) -> Result<RepoApi> {
         Ok(RepoApi::new(&self.api, &repo.path))
+    }
+
+    /// Only an edit moves `updated_at`. A review is listed with the text that it was submitted with, edited or not.
+    async fn has_no_edits(&self, _repo: &Repo, _thread: Thread, comment: &Comment) -> Result<bool> {
+        Ok(comment.updated_at == comment.created_at)
+    }
+
+    /// A review keeps its commit.
+    async fn reviewable_since(&self, _repo: &Repo, _pull: &Pull, _head: &Sha) -> Result<Timestamp> {
+        Ok(Timestamp::MIN)
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use jiff::civil::Date;
 use reqwest::Url;
 use secrecy::SecretString;
 use serde_json::{Value, json};
@@ -52,6 +53,13 @@ impl Connection {
         .into_identity()
     }
 
+    /// The day on which a personal token expires, if it does. GitHub spells the time after it in two ways.
+    pub async fn token_expiry(&self) -> Result<Option<Date>> {
+        let Credentials::Token(_) = &self.credentials else { return Ok(None) };
+        let reply = self.api.get_reply("/user").await?;
+        Ok(reply.header("github-authentication-token-expiration").and_then(|time| time.get(..10)?.parse().ok()))
+    }
+
     pub async fn repo(&self, id: RepoId, last_path: &str) -> Result<wire::Repo> {
         let read = || async {
             let api = self.api_for(last_path).await?;
@@ -86,8 +94,14 @@ impl Connection {
     pub async fn query_repo(&self, repo: &Repo, query: &str, mut variables: Value) -> Result<Value> {
         let (owner, name) = repo.path.split_once('/').unwrap_or_default();
         (variables["owner"], variables["name"]) = (owner.into(), name.into());
+        Ok(self.query(repo, query, variables).await?["repository"].take())
+    }
+
+    /// Runs a GraphQL query with the credentials that reach `repo`. Returns its `data`.
+    pub async fn query(&self, repo: &Repo, query: &str, variables: Value) -> Result<Value> {
+        let octo = self.transport_for(&repo.path).await?;
         // Not through octocrab, which would put Enterprise Server's `/api/v3` in front.
-        let bearer = Bearer::new(self.client.clone(), &self.token(&repo.path).await?)?;
+        let bearer = Bearer::new(self.client.clone(), &octo.token().await?)?.limited_with(octo.graphql_limit());
         let request = json!({ "query": query, "variables": variables });
         let reply = self.graphql.via(Arc::new(bearer)).post("", request).await?;
         let mut answer: Value = reply.json()?;
@@ -98,7 +112,7 @@ impl Connection {
                 _ => ForgeError::Unavailable(problem),
             });
         }
-        Ok(answer.pointer_mut("/data/repository").map(Value::take).unwrap_or_default())
+        Ok(answer.get_mut("data").filter(|data| data.is_object()).map(Value::take).unwrap_or_default())
     }
 
     async fn transport_for(&self, repo_path: &str) -> Result<Arc<Octo>> {
@@ -110,7 +124,7 @@ impl Connection {
 }
 
 /// The API's root, and the paths of REST and GraphQL below it.
-fn addresses(web: &Url) -> (String, &'static str, &'static str) {
+pub fn addresses(web: &Url) -> (String, &'static str, &'static str) {
     match web.domain() {
         Some(host) if host == "github.com" || host.ends_with(".ghe.com") => {
             (format!("https://api.{host}"), "", "/graphql")

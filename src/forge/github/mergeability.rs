@@ -1,24 +1,55 @@
 //! Whether GitHub would merge a pull request, were it not for furrow's own statuses.
 //!
-//! GitHub only says `blocked`, not by what. So the reviews and required checks are read one by one.
+//! GitHub only says `blocked`, not by what. So the rules for reviews, workflows and checks are read one by one.
 
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::connection::Connection;
-use crate::forge::github_like::RepoApi;
-use crate::forge::github_like::wire::Check;
-use crate::forge::rest::{Rest, encode_path, if_found};
+use super::required_checks::{self, RequiredCheck};
+use crate::forge::rest::{encode_path, if_found, or_refuse};
 use crate::forge::{Result, not_mergeable};
-use crate::model::{Mergeability, Pull, PullNumber, PullState, Repo, Sha};
+use crate::model::{Mergeability, Pull, PullNumber, PullState, Repo};
 
-const REVIEW_DECISION: &str = "query($owner: String!, $name: String!, $number: Int!) {
-    repository(owner: $owner, name: $name) { pullRequest(number: $number) { reviewDecision } }
+const REVIEWS: &str = "query($owner: String!, $name: String!, $number: Int!) {
+    repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+        reviewDecision
+        latestOpinionatedReviews(first: 100, writersOnly: true) { nodes { state } }
+        reviewThreads(first: 100) { pageInfo { hasNextPage } nodes { isResolved } }
+    } }
 }";
 
+const WORKFLOWS: &str = "query($owner: String!, $name: String!, $commit: GitObjectID!) {
+    repository(owner: $owner, name: $name) { object(oid: $commit) { ... on Commit {
+        checkSuites(last: 100) { nodes { conclusion workflowRun { file { path repositoryName } } } }
+    } } }
+}";
+
+const UNTOLD_REVIEW: Mergeability = Mergeability::No(
+    "a ruleset asks for particular reviewers, such as code owners, and GitHub does not say whether they have approved",
+);
+
+/// The parameters of one rule of a ruleset, of whichever kind.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Rule {
+    required_status_checks: Vec<RequiredCheck>,
+    workflows: Vec<Workflow>,
+    required_approving_review_count: usize,
+    require_code_owner_review: bool,
+    require_last_push_approval: bool,
+    required_reviewers: Vec<Value>,
+    required_review_thread_resolution: bool,
+}
+
+#[derive(Deserialize)]
+struct Workflow {
+    path: String,
+    repository_id: u64,
+}
+
 pub async fn read(connection: &Connection, repo: &Repo, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
-    let api = connection.repo_api(&repo.path).await?;
-    let mut pull = api.pull(number).await?;
+    let mut pull = connection.repo_api(&repo.path).await?.pull(number).await?;
     let state = pull.mergeable_state.take();
     let pull = Pull::from(pull);
     Ok(match state.as_deref() {
@@ -28,86 +59,72 @@ pub async fn read(connection: &Connection, repo: &Repo, number: PullNumber, own:
         Some("clean" | "unstable" | "has_hooks") => Mergeability::Yes,
         Some("dirty") => not_mergeable::CONFLICTS,
         Some("behind") => not_mergeable::BEHIND,
-        Some("blocked") => match review_decision(connection, repo, number).await?.as_str() {
-            "CHANGES_REQUESTED" => not_mergeable::CHANGES_REQUESTED,
-            "REVIEW_REQUIRED" => not_mergeable::APPROVAL,
-            _ => by_checks(&api, &pull, own).await?,
-        },
+        Some("blocked") => by_rules(connection, repo, &pull, own).await?,
         Some(_) => not_mergeable::OTHER_RULE,
     })
 }
 
-async fn review_decision(connection: &Connection, repo: &Repo, number: PullNumber) -> Result<String> {
-    let repository = connection.query_repo(repo, REVIEW_DECISION, json!({ "number": number })).await?;
-    let decision = repository["pullRequest"]["reviewDecision"].as_str();
-    Ok(decision.unwrap_or_default().to_owned())
-}
-
-async fn by_checks(api: &RepoApi, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
-    let required = required_checks(&api.rest, &pull.base_branch).await?;
-    let (ours, others): (Vec<_>, Vec<_>) = required.iter().map(String::as_str).partition(|name| own.contains(name));
-    let mut checks = api.checks(&pull.head).await?;
-    if !others.is_empty() {
-        checks.extend(check_runs(&api.rest, &pull.head).await?);
+async fn by_rules(connection: &Connection, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
+    #[derive(Deserialize)]
+    struct Listed {
+        parameters: Option<Rule>,
     }
-    let passed = |name: &&str| {
-        let mut reports = checks.iter().filter(|it| it.context == *name).peekable();
-        reports.peek().is_some() && reports.all(Check::passed)
-    };
-    Ok(if !others.iter().all(passed) {
-        not_mergeable::CHECK
-    } else if ours.iter().all(passed) {
-        not_mergeable::OTHER_RULE
-    } else {
-        Mergeability::Yes
-    })
-}
-
-/// Those of the branch's protection and of its rulesets.
-async fn required_checks(repo: &Rest, branch: &str) -> Result<Vec<String>> {
-    let branch = encode_path(branch);
-    let by_protection: Option<Vec<String>> =
-        repo.get_field(&format!("/branches/{branch}"), "protection.required_status_checks.contexts").await?;
+    let api = connection.api_for(&repo.path).await?;
+    let path = format!("/repos/{}/rules/branches/{}", encode_path(&repo.path), encode_path(&pull.base_branch));
     // An older Enterprise Server has no rulesets.
-    let rules = repo.list(&format!("/rules/branches/{branch}")).await;
-    let rules: Vec<Rule> = if_found(rules)?.unwrap_or_default();
+    let listed: Vec<Listed> = if_found(api.list(&path).await)?.unwrap_or_default();
+    let rules: Vec<Rule> = listed.into_iter().filter_map(|rule| rule.parameters).collect();
 
-    let by_rules = rules.into_iter().flat_map(|rule| rule.parameters.required_status_checks).map(|check| check.context);
-    Ok(by_protection.into_iter().flatten().chain(by_rules).collect())
+    let reviews = connection.query_repo(repo, REVIEWS, json!({ "number": pull.number })).await?;
+    if let Some(obstacle) = review_obstacle(&reviews["pullRequest"], &rules) {
+        return Ok(obstacle);
+    }
+    if rules.iter().any(|rule| !rule.workflows.is_empty()) {
+        let suites = connection.query_repo(repo, WORKFLOWS, json!({ "commit": pull.head })).await;
+        let suites = or_refuse(suites, || "a required workflow needs the permission Actions (read)".into())?;
+        let has_passed = |workflow| has_passed(workflow, repo, nodes(&suites["object"]["checkSuites"]));
+        if !rules.iter().flat_map(|rule| &rule.workflows).all(has_passed) {
+            return Ok(Mergeability::No("a required workflow has not passed"));
+        }
+    }
+    let required = rules.into_iter().flat_map(|rule| rule.required_status_checks).collect();
+    required_checks::verdict(&api, repo, pull, required, own).await
 }
 
-async fn check_runs(repo: &Rest, commit: &Sha) -> Result<Vec<Check>> {
-    let path = format!("/commits/{commit}/check-runs");
-    let pages: Vec<CheckRuns> = repo.pages(&path, |_| true).await?;
-    let as_check = |run: CheckRun| Check { context: run.name, state: run.conclusion.unwrap_or_default() };
-    let runs = pages.into_iter().flat_map(|page| page.check_runs);
-    Ok(runs.map(as_check).collect())
+/// `reviewDecision` can be null although a ruleset demands reviews, so a ruleset's count is checked here too.
+fn review_obstacle(pull: &Value, rules: &[Rule]) -> Option<Mergeability> {
+    let count = |state| nodes(&pull["latestOpinionatedReviews"]).iter().filter(|it| it["state"] == state).count();
+    let needed = rules.iter().map(|rule| rule.required_approving_review_count).max().unwrap_or(0);
+    let names_reviewers = |rule: &Rule| {
+        rule.require_code_owner_review
+            || rule.require_last_push_approval
+            || rule.required_reviewers.iter().any(|reviewer| reviewer["minimum_approvals"] != 0)
+    };
+    let threads = &pull["reviewThreads"];
+    let is_resolved =
+        threads["pageInfo"]["hasNextPage"] == false && nodes(threads).iter().all(|it| it["isResolved"] == true);
+    match pull["reviewDecision"].as_str() {
+        Some("CHANGES_REQUESTED") => Some(not_mergeable::CHANGES_REQUESTED),
+        None if needed > 0 && count("CHANGES_REQUESTED") > 0 => Some(not_mergeable::CHANGES_REQUESTED),
+        Some("REVIEW_REQUIRED") => Some(not_mergeable::APPROVAL),
+        _ if count("APPROVED") < needed => Some(not_mergeable::APPROVAL),
+        None if rules.iter().any(names_reviewers) => Some(UNTOLD_REVIEW),
+        _ => (!is_resolved && rules.iter().any(|rule| rule.required_review_thread_resolution))
+            .then_some(not_mergeable::DISCUSSIONS),
+    }
 }
 
-#[derive(Deserialize)]
-struct Rule {
-    #[serde(default)]
-    parameters: RuleParameters,
+/// A pull request can add a workflow with the same path, but only to its own repository.
+fn has_passed(workflow: &Workflow, repo: &Repo, suites: &[Value]) -> bool {
+    let is_its_run = |suite: &&Value| {
+        let file = &suite["workflowRun"]["file"];
+        let is_own = file["repositoryName"].as_str().is_some_and(|name| name.eq_ignore_ascii_case(&repo.path));
+        file["path"] == *workflow.path && is_own == (workflow.repository_id == repo.id.0)
+    };
+    let conclusion = suites.iter().rfind(is_its_run).and_then(|suite| suite["conclusion"].as_str());
+    matches!(conclusion, Some("SUCCESS" | "NEUTRAL" | "SKIPPED"))
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct RuleParameters {
-    required_status_checks: Vec<RequiredCheck>,
-}
-
-#[derive(Deserialize)]
-struct RequiredCheck {
-    context: String,
-}
-
-#[derive(Deserialize)]
-struct CheckRuns {
-    check_runs: Vec<CheckRun>,
-}
-
-#[derive(Deserialize)]
-struct CheckRun {
-    name: String,
-    conclusion: Option<String>,
+fn nodes(connection: &Value) -> &[Value] {
+    connection["nodes"].as_array().map_or(&[], Vec::as_slice)
 }

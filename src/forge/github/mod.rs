@@ -1,10 +1,14 @@
 //! The GitHub client, for github.com, Enterprise Cloud and Enterprise Server.
 
 mod app;
+mod check_runs;
 mod connection;
 pub(super) mod deployments;
+mod history;
+pub mod manifest;
 mod mergeability;
 mod queue;
+mod required_checks;
 mod setup;
 mod teams;
 mod transport;
@@ -15,6 +19,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use backon::Retryable;
 use http::HeaderMap;
+use jiff::Timestamp;
 use reqwest::Url;
 use secrecy::SecretString;
 use tokio::sync::OnceCell;
@@ -24,9 +29,14 @@ use super::github_like::threads::GitHubLike;
 use super::github_like::{RepoApi, team};
 use super::payload::Parsed;
 use super::rest::{encode, or_refuse, shorten};
-use super::{Forge, ForgeError, GitRemote, Lack, MergeQueues, PullFilter, QueueEntry, Result, Webhook};
+use super::{
+    CheckRun, CheckRuns, Concern, Forge, ForgeError, GitRemote, Lack, MergeQueues, PullFilter, QueueEntry, Result,
+    Webhook,
+};
 use crate::config::ForgeConfig;
-use crate::model::{Deployment, Issue, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, User};
+use crate::model::{
+    Comment, Deployment, Issue, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, Thread, User,
+};
 
 const COMMENT_LIMIT: usize = 65_536;
 const DESCRIPTION_LIMIT: usize = 140;
@@ -63,6 +73,14 @@ impl GitHub {
 impl GitHubLike for GitHub {
     async fn of(&self, repo: &Repo) -> Result<RepoApi> {
         self.connection.repo_api(&repo.path).await
+    }
+
+    async fn has_no_edits(&self, repo: &Repo, thread: Thread, comment: &Comment) -> Result<bool> {
+        history::has_no_edits(&self.connection, repo, thread, comment).await
+    }
+
+    async fn reviewable_since(&self, repo: &Repo, pull: &Pull, head: &Sha) -> Result<Timestamp> {
+        history::head_since(&self.of(repo).await?.rest, pull, head).await
     }
 }
 
@@ -153,6 +171,10 @@ impl Forge for GitHub {
         Some(self)
     }
 
+    fn check_runs(&self) -> Option<&dyn CheckRuns> {
+        self.connection.app_api().map(|_| self as _)
+    }
+
     async fn webhooks(&self, repo: &Repo) -> Result<Vec<Webhook>> {
         setup::webhooks(&self.connection, repo).await
     }
@@ -162,7 +184,23 @@ impl Forge for GitHub {
     }
 
     async fn lacks(&self, repo: &Repo) -> Result<Vec<Lack>> {
-        setup::lacks(&self.of(repo).await?, &self.git_remote(repo).await?, &self.identity().await?).await
+        let (api, remote, bot) = (self.of(repo).await?, self.git_remote(repo).await?, self.identity().await?);
+        setup::lacks(&api, &remote, &bot, self.check_runs().is_some()).await
+    }
+
+    async fn concerns(&self) -> Result<Vec<Concern>> {
+        Ok(Vec::from_iter(self.connection.token_expiry().await?.map(Concern::TokenExpires)))
+    }
+}
+
+#[async_trait]
+impl CheckRuns for GitHub {
+    fn text_limit(&self) -> usize {
+        check_runs::TEXT_LIMIT
+    }
+
+    async fn create(&self, repo: &Repo, pull: &Pull, run: &CheckRun<'_>) -> Result<()> {
+        check_runs::create(&self.of(repo).await?.rest, pull, run).await
     }
 }
 

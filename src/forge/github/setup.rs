@@ -13,7 +13,7 @@ use crate::forge::setup::lacking;
 use crate::forge::{ForgeError, GitRemote, Lack, Result, Right, Webhook};
 use crate::model::{Repo, User};
 
-const EVENTS: [&str; 4] = ["pull_request", "pull_request_review", "issue_comment", "push"];
+pub const EVENTS: [&str; 4] = ["pull_request", "pull_request_review", "issue_comment", "push"];
 
 #[derive(Deserialize)]
 struct App {
@@ -74,21 +74,27 @@ fn as_admin<T>(result: Result<T>) -> Result<T> {
 
 /// A token does not list its permissions. So each write is tried with an invalid request: GitHub answers 422 if the
 /// token may write, and 403 or 404 if not.
-pub async fn lacks(api: &RepoApi, remote: &GitRemote, bot: &User) -> Result<Vec<Lack>> {
+pub async fn lacks(api: &RepoApi, remote: &GitRemote, bot: &User, is_app: bool) -> Result<Vec<Lack>> {
     let is_forbidden = async |path: &str, body: Value| {
         let reply = api.rest.post(path, body).await?;
         if_allowed(reply.check())?;
         Ok::<_, ForgeError>(matches!(reply.status(), StatusCode::FORBIDDEN | StatusCode::NOT_FOUND))
     };
     let (fetches, pushes) = remote.access().await?;
-    let comments = !is_forbidden("/issues", json!({ "title": "" })).await?;
+    let comments = !is_forbidden("/pulls", json!({ "head": "", "base": "" })).await?;
+    let has_issues: bool = api.rest.get_field("", "has_issues").await?;
+    let opens_issues = !has_issues || !is_forbidden("/issues", json!({ "title": "" })).await?;
+    let posts_checks = !is_app || !is_forbidden("/check-runs", json!({ "name": "", "head_sha": "" })).await?;
     let sets_statuses = !is_forbidden(&format!("/statuses/{}", "0".repeat(40)), json!({ "state": "pending" })).await?;
     let reads_rights = if_allowed(api.can_write(bot).await)?.is_some();
     Ok(lacking([
         (Right::Read, fetches, "the permission Contents (read)"),
-        (Right::Comment, comments, "the permissions Issues (write) and Pull requests (write)"),
+        (Right::Comment, comments, "the permission Pull requests (write)"),
+        (Right::OpenIssues, has_issues, "Issues to be turned on in the repository's settings"),
+        (Right::OpenIssues, opens_issues, "the permission Issues (write)"),
         (Right::SetStatuses, sets_statuses, "write access, and the permission Commit statuses (write)"),
         (Right::ReadRights, reads_rights, "write access, and the permission Metadata (read)"),
         (Right::Push, pushes, "write access, and the permission Contents (write)"),
+        (Right::PostChecks, posts_checks, "the permission Checks (write)"),
     ]))
 }

@@ -12,7 +12,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 
 use crate::config::ForgeAuth;
-use crate::forge::rest::{Bearer, Etags, Response, Transport, USER_AGENT, root_cause};
+use crate::forge::rest::{Bearer, Etags, RateLimit, Response, Transport, USER_AGENT, root_cause};
 use crate::forge::{ForgeError, Result};
 
 /// A token that is handed to git must outlast a slow clone.
@@ -23,6 +23,8 @@ pub struct Octo {
     fixed_token: Option<SecretString>,
     uninstalled: AtomicBool,
     etags: Etags,
+    rate_limit: RateLimit,
+    graphql_limit: Arc<RateLimit>,
 }
 
 impl Octo {
@@ -51,7 +53,14 @@ impl Octo {
     }
 
     fn wrap(crab: Octocrab, fixed_token: Option<SecretString>) -> Arc<Self> {
-        Arc::new(Self { crab, fixed_token, uninstalled: AtomicBool::new(false), etags: Etags::default() })
+        Arc::new(Self {
+            crab,
+            fixed_token,
+            uninstalled: AtomicBool::new(false),
+            etags: Etags::default(),
+            rate_limit: RateLimit::default(),
+            graphql_limit: Arc::default(),
+        })
     }
 
     /// Acts as one installation of this App.
@@ -64,6 +73,11 @@ impl Octo {
     /// Whether GitHub has said that this installation is gone.
     pub fn is_uninstalled(&self) -> bool {
         self.uninstalled.load(Ordering::Relaxed)
+    }
+
+    /// GitHub counts GraphQL apart.
+    pub fn graphql_limit(&self) -> Arc<RateLimit> {
+        Arc::clone(&self.graphql_limit)
     }
 
     pub async fn token(&self) -> Result<SecretString> {
@@ -115,5 +129,9 @@ impl Transport for Octo {
 
     fn secret(&self) -> Option<&SecretString> {
         self.fixed_token.as_ref()
+    }
+
+    fn rate_limit(&self) -> &RateLimit {
+        &self.rate_limit
     }
 }

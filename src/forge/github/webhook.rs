@@ -3,7 +3,7 @@
 use http::HeaderMap;
 use secrecy::SecretString;
 
-use super::queue;
+use super::{check_runs, queue};
 use crate::forge::github_like::events;
 use crate::forge::json::field;
 use crate::forge::payload::{Parsed, header, pushed, verify_hex_signature};
@@ -33,6 +33,7 @@ fn read_json(name: Option<&str>, body: &[u8]) -> Parsed {
             let base: String = field(body, "pull_request.base.ref")?;
             events::event(body, Some(About::Branch(queue::of_base(&base))))?
         }
+        Some("check_run") => events::event(body, check_runs::click(body)?)?,
         _ => events::read(name, body)?,
     };
     if let Some(About::Branch(branch)) = event.as_mut().map(|event| &mut event.about)

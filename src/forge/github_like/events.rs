@@ -6,16 +6,20 @@ use super::wire;
 use crate::forge::json::field;
 use crate::forge::payload::{Parsed, pushed};
 use crate::forge::{About, Event};
-use crate::model::{IssueNumber, PullNumber, Thread};
+use crate::model::{Comment, IssueNumber, PullNumber, Thread};
 
 /// `name` is the event's name from the headers.
 pub fn read(name: Option<&str>, body: &[u8]) -> Parsed {
     let about = match name.unwrap_or_default() {
-        "pull_request" | "pull_request_review" | "pull_request_approved" | "pull_request_rejected" => {
-            Some(About::Pull(field(body, "pull_request.number")?))
-        }
+        // The last three are Gitea's reviews.
+        "pull_request"
+        | "pull_request_review"
+        | "pull_request_approved"
+        | "pull_request_rejected"
+        | "pull_request_comment" => Some(About::Pull(field(body, "pull_request.number")?)),
         "issue_comment" => match field::<String>(body, "action")?.as_str() {
-            "created" => new_comment(body)?,
+            "created" => comment(body, true)?,
+            "edited" => comment(body, false)?,
             _ => return Ok(None),
         },
         "push" => pushed(&field::<String>(body, "ref")?),
@@ -39,12 +43,15 @@ pub fn event(body: &[u8], about: Option<About>) -> Parsed {
     Ok(about.map(|about| Event { repo_id, repo_path, about }))
 }
 
-fn new_comment(body: &[u8]) -> serde_json::Result<Option<About>> {
+fn comment(body: &[u8], is_new: bool) -> serde_json::Result<Option<About>> {
     let number = field(body, "issue.number")?;
     let thread = match field(body, "issue.pull_request")? {
         Some(IgnoredAny) => Thread::Pull(PullNumber(number)),
         None => Thread::Issue(IssueNumber(number)),
     };
     let comment = field::<wire::Comment>(body, "comment")?.by_account();
-    Ok(comment.map(|comment| About::Comment { thread, id: comment.id, author: comment.author.id, body: comment.body }))
+    Ok(comment.map(|Comment { id, author, body, .. }| match is_new {
+        true => About::Comment { thread, id, author: author.id, body },
+        false => About::Edit { thread, id, author: author.id, body },
+    }))
 }

@@ -57,10 +57,14 @@ impl RepoApi {
         Ok(self.permission(user).await?.is_some_and(|permission| permission.lets_write(user)))
     }
 
+    /// Oldest first.
+    pub async fn reviews(&self, number: PullNumber) -> Result<Vec<Review>> {
+        self.rest.list(&format!("/pulls/{number}/reviews")).await
+    }
+
     /// Each reviewer's last review that was more than a comment.
     pub async fn verdicts(&self, number: PullNumber) -> Result<Vec<Review>> {
-        let path = format!("/pulls/{number}/reviews");
-        let history: Vec<Review> = self.rest.list(&path).await?;
+        let history = self.reviews(number).await?;
         let last_of_each: BTreeMap<_, _> = history
             .into_iter()
             .filter(|review| review.verdict() != Verdict::Undecided)

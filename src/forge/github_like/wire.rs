@@ -86,9 +86,10 @@ struct Base {
     repo: RepoKey,
 }
 
-#[derive(Deserialize, PartialEq)]
+#[derive(Deserialize)]
 struct RepoKey {
     id: RepoId,
+    full_name: Option<String>,
 }
 
 impl From<Pull> for model::Pull {
@@ -100,6 +101,7 @@ impl From<Pull> for model::Pull {
                 PullState::Merged { commit: pull.merge_commit_sha.and_then(|sha| sha.parse().ok()) }
             }
         };
+        let foreign = pull.head.repo.as_ref().is_none_or(|repo| repo.id != pull.base.repo.id);
         Self {
             number: pull.number,
             state,
@@ -107,9 +109,11 @@ impl From<Pull> for model::Pull {
             author: pull.user.as_ref().and_then(User::account),
             head: pull.head.sha,
             head_branch: pull.head.branch,
-            foreign: pull.head.repo != Some(pull.base.repo),
+            foreign,
+            fork: pull.head.repo.and_then(|repo| repo.full_name).filter(|_| foreign),
             base_branch: pull.base.branch,
             updated_at: pull.updated_at,
+            pipeline: None,
         }
     }
 }
@@ -170,7 +174,10 @@ impl From<Issue> for model::Issue {
 
 #[derive(Deserialize)]
 pub struct Review {
+    id: u64,
     user: Option<User>,
+    body: Option<String>,
+    pub submitted_at: Option<Timestamp>,
     state: String,
     commit_id: Option<String>,
     /// Gitea only. GitHub sets the state to `DISMISSED` instead.
@@ -202,6 +209,13 @@ impl Review {
 
     pub fn reviewer(&self) -> Option<model::User> {
         self.user.as_ref()?.account()
+    }
+
+    /// `None` for a draft, which Gitea shows to an admin.
+    pub fn into_comment(self) -> Option<model::Comment> {
+        let (author, at) = (self.reviewer()?, self.submitted_at.filter(|_| self.state != "PENDING")?);
+        let (id, body) = (CommentId::of_review(self.id), self.body.filter(|body| !body.is_empty())?);
+        Some(model::Comment { id, author, body, created_at: at, updated_at: at })
     }
 
     pub fn is_on(&self, commit: &Sha) -> bool {
@@ -239,7 +253,7 @@ pub struct CombinedStatus {
     pub statuses: Option<Vec<Check>>,
 }
 
-/// A commit status, or one of GitHub's check runs.
+/// A commit status.
 #[derive(Deserialize)]
 pub struct Check {
     pub context: String,
@@ -249,8 +263,13 @@ pub struct Check {
 
 impl Check {
     pub fn passed(&self) -> bool {
-        ["success", "neutral", "skipped"].contains(&self.state.as_str())
+        has_passed(&self.state)
     }
+}
+
+/// For a status's state, or a check run's conclusion.
+pub fn has_passed(state: &str) -> bool {
+    ["success", "neutral", "skipped"].contains(&state)
 }
 
 #[derive(Deserialize)]

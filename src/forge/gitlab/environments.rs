@@ -1,6 +1,6 @@
 //! Shows an environment as a GitLab environment with its deployments.
 
-use http::{Method, StatusCode};
+use http::Method;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -64,23 +64,10 @@ async fn stop(project: &Rest, environment: Option<Environment>) -> Result<()> {
     }
 }
 
-async fn record(project: &Rest, name: &str, deployment: &Deployment, status: &str) -> Result<()> {
-    let post = |git_ref: &str| {
-        let record = json!({
-            "environment": name,
-            "sha": deployment.commit,
-            "ref": git_ref,
-            "tag": false,
-            "status": status,
-        });
-        project.post("/deployments", record)
-    };
-    let reply = post(&deployment.branch).await?;
-    if reply.status() == StatusCode::BAD_REQUEST {
-        // The ref must resolve. Once the branch is deleted, the commit itself still does.
-        return post(deployment.commit.as_str()).await?.check();
-    }
-    reply.check()
+/// The ref is the commit itself. Deleting a branch stops each environment that was last deployed from it.
+async fn record(project: &Rest, name: &str, Deployment { commit, .. }: &Deployment, status: &str) -> Result<()> {
+    let record = json!({ "environment": name, "sha": commit, "ref": commit, "tag": false, "status": status });
+    project.post("/deployments", record).await?.check()
 }
 
 fn legal_name(name: &str) -> String {

@@ -1,4 +1,4 @@
-//! Who belongs to a project or a group, directly or through a group above it.
+//! Who belongs to a project or a group.
 
 use serde::de::IgnoredAny;
 
@@ -7,8 +7,9 @@ use crate::forge::Result;
 use crate::forge::rest::{Rest, encode, if_found, or_refuse};
 use crate::model::User;
 
-pub async fn find(project_or_group: &Rest, user: &User) -> Result<Option<Member>> {
-    if_found(project_or_group.get(&format!("/members/all/{}", user.id)).await)
+/// It includes those who are members through a group.
+pub async fn find(project: &Rest, user: &User) -> Result<Option<Member>> {
+    if_found(project.get(&format!("/members/all/{}", user.id)).await)
 }
 
 /// A project that is not private may still keep its code to members, and an internal one is closed to external users.
@@ -28,10 +29,11 @@ pub async fn can_read(api: &Rest, path: &str, user: &User) -> Result<bool> {
     }
 }
 
+/// Only its own members count. Every member of `acme` is also an inherited one of `acme/sre`.
 pub async fn is_in_group(api: &Rest, path: &str, user: &User) -> Result<bool> {
     let group = api.at(&format!("/groups/{}", encode(path.trim_matches('/'))));
     let ask = async {
-        match find(&group, user).await? {
+        match if_found(group.get::<Member>(&format!("/members/{}", user.id)).await)? {
             Some(member) => Ok(member.is_active()),
             // 404 means either that the user is no member or that furrow cannot see the group.
             None => group.get::<IgnoredAny>("?with_projects=false").await.map(|_| false),

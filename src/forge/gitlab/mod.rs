@@ -5,6 +5,7 @@ mod members;
 mod merged_results;
 mod notes;
 mod pipeline_cache;
+mod pipelines;
 mod reviews;
 mod setup;
 mod statuses;
@@ -15,17 +16,18 @@ pub(super) mod wire;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use http::HeaderMap;
+use http::{HeaderMap, Method};
 use jiff::Timestamp;
 use reqwest::Url;
 use secrecy::SecretString;
+use serde_json::json;
 use tokio::sync::OnceCell;
 
 use self::pipeline_cache::PipelineCache;
 use self::webhook::Verifier;
 use super::payload::Parsed;
 use super::rest::{Bearer, Rest, encode, http_client};
-use super::{Forge, GitRemote, Lack, PullFilter, Result, Webhook};
+use super::{About, Concern, Forge, GitRemote, Lack, PullFilter, Result, TrialPulls, Webhook};
 use crate::config::ForgeConfig;
 use crate::model::{Deployment, Issue, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, User};
 
@@ -35,6 +37,7 @@ const COMMENT_LIMIT: usize = 131_072;
 pub struct GitLab {
     web: Url,
     api: Rest,
+    graphql: Rest,
     token: SecretString,
     verifier: Verifier,
     webhook_secret: SecretString,
@@ -44,10 +47,11 @@ pub struct GitLab {
 
 impl GitLab {
     pub fn new(config: &ForgeConfig, token: &SecretString) -> Result<Self> {
-        let bearer = Bearer::new(http_client()?, token)?;
+        let root = Rest::new(config.url.as_str(), "per_page", Arc::new(Bearer::new(http_client()?, token)?));
         Ok(Self {
             web: config.url.clone(),
-            api: Rest::new(config.url.as_str(), "per_page", Arc::new(bearer)).at("/api/v4"),
+            api: root.at("/api/v4"),
+            graphql: root.at("/api/graphql"),
             token: token.clone(),
             verifier: Verifier::new(&config.webhook_secret)?,
             webhook_secret: config.webhook_secret.clone(),
@@ -117,6 +121,10 @@ impl Forge for GitLab {
         Ok(pulls.filter_map(Result::ok).collect())
     }
 
+    async fn new_pipelines(&self, repo: &Repo, since: Timestamp) -> Result<Vec<About>> {
+        pipelines::started_since(&self.project(repo.id), since).await
+    }
+
     async fn can_write(&self, repo: &Repo, user: &User) -> Result<bool> {
         let member = members::find(&self.project(repo.id), user).await?;
         Ok(member.is_some_and(|member| member.can_write()))
@@ -156,7 +164,7 @@ impl Forge for GitLab {
     }
 
     async fn webhooks(&self, repo: &Repo) -> Result<Vec<Webhook>> {
-        setup::webhooks(&self.project(repo.id)).await
+        setup::webhooks(&self.project(repo.id), &self.webhook_secret).await
     }
 
     async fn ensure_webhook(&self, repo: &Repo, url: &str) -> Result<()> {
@@ -166,6 +174,31 @@ impl Forge for GitLab {
     async fn lacks(&self, repo: &Repo) -> Result<Vec<Lack>> {
         let (bot, remote) = (self.identity().await?, self.git_remote(repo).await?);
         setup::lacks(&self.api, &self.project(repo.id), &remote, &bot).await
+    }
+
+    async fn concerns(&self) -> Result<Vec<Concern>> {
+        setup::concerns(&self.api, &self.webhook_secret).await
+    }
+}
+
+#[async_trait]
+impl TrialPulls for GitLab {
+    async fn open_pull(&self, repo: &Repo, head: &str, base: &str, title: &str) -> Result<(PullNumber, String)> {
+        let request = json!({ "source_branch": head, "target_branch": base, "title": title });
+        let reply = self.project(repo.id).post("/merge_requests", request).await?;
+        Ok((reply.field("iid")?, reply.field("web_url")?))
+    }
+
+    async fn close_pull(&self, repo: &Repo, number: PullNumber) -> Result<()> {
+        let (path, edit) = (format!("/merge_requests/{number}"), json!({ "state_event": "close" }));
+        self.project(repo.id).write(Method::PUT, &path, edit).await?.check()
+    }
+
+    async fn has_passed(&self, repo: &Repo, commit: &Sha, context: &str) -> Result<bool> {
+        Ok(jobs(&self.project(repo.id), commit)
+            .await?
+            .iter()
+            .any(|job| job.name == context && job.lets_pipeline_pass()))
     }
 }
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
+use super::pipelines::Jobless;
 use super::wire::{Job, Pipeline};
 use crate::model::{PullNumber, RepoId, Sha};
 
@@ -23,6 +24,8 @@ pub struct Pipelines {
     /// GitLab has been given time to start a pipeline.
     pub has_waited: bool,
     pub jobs: HashMap<Sha, Vec<Job>>,
+    /// By pipeline.
+    pub jobless: HashMap<u64, Option<Jobless>>,
 }
 
 #[derive(Default)]

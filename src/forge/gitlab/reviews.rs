@@ -1,33 +1,39 @@
 //! Who approves a merge request's head, and whether GitLab would merge it.
 
+use std::time::Duration;
+
 use jiff::Timestamp;
 
-use super::wire::{Approvals, MergeRequest, Note, State, Version};
+use super::pipelines::{self, Jobless};
+use super::wire::{Approval, Approvals, MergeRequest, Note, State, Version};
 use super::{jobs, merge_request, notes};
 use crate::forge::rest::Rest;
 use crate::forge::{Result, not_mergeable};
 use crate::model::{Mergeability, PullNumber, Sha, Thread, User};
 
 const APPROVAL_NOTE: &str = "approved this merge request";
+/// How late GitLab's background job is assumed to write that note.
+const NOTE_LAG: Duration = Duration::from_secs(30);
 
-/// An approval names no commit, and may survive a push. So one counts only if GitLab's note of it
-/// is newer than the push of `head`.
+/// An approval names no commit, and may survive a push. So one counts only if it is newer than the push of `head`.
 pub async fn approvers(project: &Rest, number: PullNumber, head: &Sha) -> Result<Vec<User>> {
     let approved_by = approvals(project, number).await?.approved_by;
     if approved_by.is_empty() {
         return Ok(Vec::new());
     }
-    let notes = notes::all(project, Thread::Pull(number)).await?;
+    let needs_notes = approved_by.iter().any(|approval| approval.approved_at.is_none());
+    let notes = if needs_notes { notes::all(project, Thread::Pull(number)).await? } else { Vec::new() };
     // Read last, so that a push in the meantime voids the approvals instead of inheriting them.
-    let Some(since) = head_since(project, number, head).await? else {
+    let Some((since, is_first)) = head_since(project, number, head).await? else {
         return Ok(Vec::new());
     };
-    let is_fresh = |note: &&Note| note.system && note.body == APPROVAL_NOTE && note.created_at > since;
-    Ok(approved_by
-        .into_iter()
-        .map(|approval| User::from(approval.user))
-        .filter(|user| notes.iter().filter(is_fresh).any(|note| note.author.id == user.id))
-        .collect())
+    let noted_after = if is_first { since } else { since + NOTE_LAG };
+    let is_fresh = |note: &&Note| note.system && note.body == APPROVAL_NOTE && note.created_at > noted_after;
+    let counts = |approval: &Approval| match approval.approved_at {
+        Some(at) => at > since,
+        None => notes.iter().filter(is_fresh).any(|note| note.author.id == approval.user.id),
+    };
+    Ok(approved_by.into_iter().filter(counts).map(|approval| approval.user.into()).collect())
 }
 
 async fn approvals(project: &Rest, number: PullNumber) -> Result<Approvals> {
@@ -35,12 +41,14 @@ async fn approvals(project: &Rest, number: PullNumber) -> Result<Approvals> {
     project.get(&path).await
 }
 
-/// Since when `head` has been the head, if it is now.
-async fn head_since(project: &Rest, number: PullNumber, head: &Sha) -> Result<Option<Timestamp>> {
+/// Since when `head` has been the head, if it is now, and whether there was none before it.
+async fn head_since(project: &Rest, number: PullNumber, head: &Sha) -> Result<Option<(Timestamp, bool)>> {
+    let has_head = |version: &&Version| version.head_commit_sha.as_ref() == Some(head);
     let path = format!("/merge_requests/{number}/versions");
-    let has_head = |version: &Version| version.head_commit_sha.as_ref() == Some(head);
-    let newest_first = project.list_while(&path, has_head).await?;
-    Ok(newest_first.last().map(|version| version.created_at))
+    let pages = project.pages(&path, |page: &Vec<Version>| page.iter().all(|it| has_head(&it))).await?;
+    let newest_first = || pages.iter().flatten();
+    let since = newest_first().take_while(has_head).last().map(|version| version.created_at);
+    Ok(since.map(|at| (at, newest_first().all(|it| has_head(&it)))))
 }
 
 pub async fn mergeability(project: &Rest, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
@@ -55,7 +63,9 @@ pub async fn mergeability(project: &Rest, number: PullNumber, own: &[&str]) -> R
         "not_approved" => not_mergeable::APPROVAL,
         "requested_changes" => not_mergeable::CHANGES_REQUESTED,
         "discussions_not_resolved" => not_mergeable::DISCUSSIONS,
-        "ci_must_pass" | "ci_still_running" => behind_pipeline(project, number, &request, own).await?,
+        "ci_must_pass" | "ci_still_running" | "security_policy_pipeline_check" => {
+            behind_pipeline(project, number, &request, own).await?
+        }
         _ => not_mergeable::OTHER_RULE,
     })
 }
@@ -80,8 +90,17 @@ async fn behind_pipeline(
     let Some(pipeline) = request.own_pipeline() else {
         return Ok(not_mergeable::CHECK);
     };
+    match pipelines::jobless(project, pipeline).await? {
+        None => {}
+        Some(Jobless::Skipped)
+            if project.get_field::<Option<bool>>("", "allow_merge_on_skipped_pipeline").await? == Some(true) => {}
+        Some(_) => return Ok(Mergeability::No("its pipeline was skipped, or could not be made")),
+    }
+    // A security policy looks at every pipeline of the commit.
+    let all_count = request.detailed_merge_status.as_deref() == Some("security_policy_pipeline_check");
     let mut holding_up = jobs(project, &pipeline.sha).await?;
-    holding_up.retain(|job| job.pipeline_id.is_none_or(|id| id == pipeline.id) && !job.lets_pipeline_pass());
+    holding_up
+        .retain(|job| (all_count || job.pipeline_id.is_none_or(|id| id == pipeline.id)) && !job.lets_pipeline_pass());
     let only_ours = !holding_up.is_empty() && holding_up.iter().all(|job| own.contains(&&*job.name));
     Ok(if only_ours { Mergeability::Yes } else { not_mergeable::CHECK })
 }

@@ -24,6 +24,10 @@ impl Threads for GitLab {
         Ok(notes.into_iter().map(Into::into).collect())
     }
 
+    async fn is_unedited(&self, _repo: &Repo, _thread: Thread, comment: &Comment) -> Result<bool> {
+        notes::is_unedited(&self.graphql, comment.id).await
+    }
+
     async fn post_comment(&self, repo: &Repo, thread: Thread, body: &str) -> Result<Comment> {
         let note = json!({ "body": escape_quick_actions(body) });
         self.project(repo.id).post(&notes::path(thread), note).await?.json::<wire::Note>().map(Into::into)

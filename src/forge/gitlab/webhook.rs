@@ -68,7 +68,8 @@ pub fn read(headers: &HeaderMap, body: &[u8]) -> Parsed {
     // The body decides, since system hooks bring these events under another header.
     let about = match field::<Option<String>>(body, "object_kind")?.as_deref() {
         Some("merge_request") => Some(About::Pull(field(body, "object_attributes.iid")?)),
-        Some("note") => new_note(body)?,
+        Some("note") => note(body)?,
+        Some("pipeline") => pipeline(body)?,
         Some("push") => payload::pushed(&field::<String>(body, "ref")?),
         None if header_names_known_event(headers) => {
             return Err(WebhookError::Malformed("no `object_kind`".into()));
@@ -83,6 +84,19 @@ pub fn read(headers: &HeaderMap, body: &[u8]) -> Parsed {
 
 fn header_names_known_event(headers: &HeaderMap) -> bool {
     matches!(header(headers, "x-gitlab-event"), Some("Merge Request Hook" | "Note Hook" | "Push Hook"))
+}
+
+/// Its merge request, or else its branch. A pipeline that statuses have made only echoes furrow's own posts.
+fn pipeline(body: &[u8]) -> Result<Option<About>, WebhookError> {
+    let is_external = field::<Option<String>>(body, "object_attributes.source")?.is_some_and(|it| it == "external");
+    if is_external || field::<Option<bool>>(body, "object_attributes.tag")? == Some(true) {
+        return Ok(None);
+    }
+    let is_here = field::<Option<RepoId>>(body, "merge_request.target_project_id")? == field(body, "project.id")?;
+    Ok(match field::<Option<_>>(body, "merge_request.iid")? {
+        Some(number) => is_here.then_some(About::Pull(number)),
+        None => Some(About::Branch(field(body, "object_attributes.ref")?)),
+    })
 }
 
 #[derive(Deserialize)]
@@ -104,7 +118,7 @@ struct Note {
     updated_by_id: Option<UserId>,
 }
 
-fn new_note(body: &[u8]) -> Result<Option<About>, WebhookError> {
+fn note(body: &[u8]) -> Result<Option<About>, WebhookError> {
     let note: Note = field(body, "object_attributes")?;
     let actor: Actor = field(body, "user")?;
     let thread = match note.noteable_type.as_str() {
@@ -114,6 +128,9 @@ fn new_note(body: &[u8]) -> Result<Option<About>, WebhookError> {
     };
     let thread = thread.ok_or_else(|| WebhookError::Malformed("the note names no merge request or issue".into()))?;
 
+    if note.action.as_deref() == Some("update") {
+        return Ok(Some(About::Edit { thread, id: note.id, author: note.author_id, body: note.note }));
+    }
     // The Test button sends the newest note as new, in the name of whoever pressed it.
     let is_new = note.action.is_none_or(|action| action == "create")
         && note.updated_by_id.is_none()

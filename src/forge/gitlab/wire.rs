@@ -115,9 +115,11 @@ pub struct Pipeline {
     pub sha: Sha,
     project_id: Option<RepoId>,
     #[serde(rename = "ref")]
-    git_ref: Option<String>,
+    pub git_ref: Option<String>,
     source: Option<String>,
     status: Option<String>,
+    pub yaml_errors: Option<String>,
+    pub created_at: Option<Timestamp>,
 }
 
 impl Pipeline {
@@ -128,6 +130,10 @@ impl Pipeline {
 
     pub fn is_external(&self) -> bool {
         self.source.as_deref() == Some("external")
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.status.as_deref() == Some("failed")
     }
 
     pub fn is_unfinished(&self) -> bool {
@@ -148,7 +154,7 @@ impl MergeRequest {
     }
 
     pub fn into_pull(self) -> Result<model::Pull> {
-        let draft = self.is_draft();
+        let (draft, pipeline) = (self.is_draft(), self.own_pipeline().map(|pipeline| pipeline.id));
         let no_commit = || ForgeError::NotFound(format!("!{} has no commit yet", self.iid));
         Ok(model::Pull {
             number: self.iid,
@@ -164,6 +170,8 @@ impl MergeRequest {
             foreign: self.source_project_id != Some(self.target_project_id),
             base_branch: self.target_branch,
             updated_at: self.updated_at,
+            pipeline,
+            fork: None,
         })
     }
 }
@@ -185,6 +193,8 @@ pub struct Approvals {
 #[derive(Deserialize)]
 pub struct Approval {
     pub user: User,
+    /// Older versions leave it out.
+    pub approved_at: Option<Timestamp>,
 }
 
 #[derive(Deserialize)]

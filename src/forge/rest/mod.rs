@@ -18,10 +18,10 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::etags::Etags;
-use self::rate_limit::RateLimit;
+pub use self::rate_limit::RateLimit;
 pub use self::reply::Reply;
 pub use self::transport::{Bearer, Response, Transport, USER_AGENT, http_client, root_cause};
-use super::{ForgeError, Result, json};
+use super::{ForgeError, Result};
 use crate::model::OverLimit;
 
 const READ_RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(1)];
@@ -37,12 +37,11 @@ pub struct Rest {
     /// The query parameter that sets the size of a page.
     page_size: &'static str,
     transport: Arc<dyn Transport>,
-    rate_limit: Arc<RateLimit>,
 }
 
 impl Rest {
     pub fn new(base: &str, page_size: &'static str, transport: Arc<dyn Transport>) -> Self {
-        Self { base: base.trim_end_matches('/').to_owned(), page_size, transport, rate_limit: Arc::default() }
+        Self { base: base.trim_end_matches('/').to_owned(), page_size, transport }
     }
 
     /// The same client with `path` appended to its base.
@@ -50,18 +49,21 @@ impl Rest {
         Self { base: format!("{}{path}", self.base), ..self.clone() }
     }
 
-    /// The same base with other credentials. The rate limit stays shared.
+    /// The same base with other credentials.
     pub fn via(&self, transport: Arc<dyn Transport>) -> Self {
         Self { transport, ..self.clone() }
     }
 
     pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
-        self.read(self.url(path)?).await?.json()
+        self.get_reply(path).await?.json()
     }
 
-    /// One field of the reply, as [`json::field`] finds it.
+    pub async fn get_reply(&self, path: &str) -> Result<Reply> {
+        self.read(self.url(path)?).await
+    }
+
     pub async fn get_field<T: DeserializeOwned>(&self, path: &str, field: &'static str) -> Result<T> {
-        self.read(self.url(path)?).await?.parse(|body| json::field(body, field))
+        self.get_reply(path).await?.field(field)
     }
 
     pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
@@ -116,12 +118,12 @@ impl Rest {
     }
 
     async fn exchange(&self, method: Method, mut url: Url, body: Option<&Value>) -> Result<Reply> {
-        self.rate_limit.check()?;
+        self.transport.rate_limit().check()?;
         let request = format!("{method} {}", url.path());
         for _ in 0..=MAX_REDIRECTS {
             let response = self.send(&method, &url, body).await;
             let response = response.map_err(|why| ForgeError::Unavailable(format!("{request}: {why}")))?;
-            self.rate_limit.observe(&response)?;
+            self.transport.rate_limit().observe(&response)?;
             match redirect(&method, &url, &response) {
                 Some(target) => url = target,
                 None => return Ok(Reply::new(request, response, self.transport.secret())),

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use http::StatusCode;
+use http::{Response, StatusCode};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::Response;
 use crate::forge::{ForgeError, Result};
 
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
@@ -32,7 +31,7 @@ impl RateLimit {
         }
     }
 
-    pub fn observe(&self, response: &Response) -> Result<()> {
+    pub fn observe(&self, response: &Response<Vec<u8>>) -> Result<()> {
         let mut pause = self.0.lock();
         if !is_rate_limit(response) {
             pause.take_if(|pause| pause.remaining().is_none());
@@ -56,7 +55,7 @@ impl Pause {
     }
 }
 
-fn is_rate_limit(response: &Response) -> bool {
+fn is_rate_limit(response: &Response<Vec<u8>>) -> bool {
     match response.status() {
         StatusCode::TOO_MANY_REQUESTS => true,
         // GitHub uses 403 for limits and for refusals alike.
@@ -67,7 +66,7 @@ fn is_rate_limit(response: &Response) -> bool {
     }
 }
 
-fn stated_wait(response: &Response) -> Option<Duration> {
+fn stated_wait(response: &Response<Vec<u8>>) -> Option<Duration> {
     let number = |name: &str| response.headers().get(name)?.to_str().ok()?.parse::<u64>().ok();
     let until_reset = || {
         let now = Timestamp::now().as_second().unsigned_abs();

@@ -6,7 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Response, shorten};
-use crate::forge::{ForgeError, Result};
+use crate::forge::{ForgeError, Result, json};
 
 const ERROR_MESSAGE_LIMIT: usize = 300;
 
@@ -24,6 +24,10 @@ impl Reply {
 
     pub fn status(&self) -> StatusCode {
         self.response.status()
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.response.headers().get(name)?.to_str().ok()
     }
 
     pub(super) fn ok(self) -> Result<Self> {
@@ -47,7 +51,12 @@ impl Reply {
         self.parse(|body| serde_json::from_slice(body))
     }
 
-    pub(super) fn parse<T>(&self, parse: impl FnOnce(&[u8]) -> serde_json::Result<T>) -> Result<T> {
+    /// One field of the body, as [`json::field`] finds it.
+    pub fn field<T: DeserializeOwned>(&self, field: &'static str) -> Result<T> {
+        self.parse(|body| json::field(body, field))
+    }
+
+    fn parse<T>(&self, parse: impl FnOnce(&[u8]) -> serde_json::Result<T>) -> Result<T> {
         self.check()?;
         parse(self.response.body()).map_err(|error| {
             let why = self.quote(&error.to_string());

@@ -1,12 +1,14 @@
 //! Sends one request with its credentials, and reads the whole response.
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use http::HeaderValue;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::rate_limit::RateLimit;
 use crate::forge::{ForgeError, Result};
 
 pub const USER_AGENT: &str = concat!("furrow/", env!("CARGO_PKG_VERSION"));
@@ -22,6 +24,9 @@ pub trait Transport: Send + Sync {
 
     /// A credential to keep out of errors, should the forge repeat it.
     fn secret(&self) -> Option<&SecretString>;
+
+    /// Each credential has its own, so one installation of an App does not pause the others.
+    fn rate_limit(&self) -> &RateLimit;
 }
 
 /// A client that follows no redirect by itself.
@@ -48,11 +53,16 @@ pub struct Bearer {
     client: reqwest::Client,
     token: SecretString,
     header: HeaderValue,
+    rate_limit: Arc<RateLimit>,
 }
 
 impl Bearer {
     pub fn new(client: reqwest::Client, token: &SecretString) -> Result<Self> {
-        Ok(Self { client, token: token.clone(), header: Self::header(token)? })
+        Ok(Self { client, token: token.clone(), header: Self::header(token)?, rate_limit: Arc::default() })
+    }
+
+    pub fn limited_with(self, rate_limit: Arc<RateLimit>) -> Self {
+        Self { rate_limit, ..self }
     }
 
     pub fn header(token: &SecretString) -> Result<HeaderValue> {
@@ -84,5 +94,9 @@ impl Transport for Bearer {
 
     fn secret(&self) -> Option<&SecretString> {
         Some(&self.token)
+    }
+
+    fn rate_limit(&self) -> &RateLimit {
+        &self.rate_limit
     }
 }

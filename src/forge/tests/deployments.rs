@@ -21,7 +21,6 @@ async fn an_environment_is_shown_through_its_life() {
             let deployment = Deployment {
                 environment: "preview/pr-1".to_owned(),
                 commit: commit.parse().unwrap(),
-                branch: "topic".to_owned(),
                 transient: true,
                 state,
                 url: url.map(str::to_owned),
@@ -41,6 +40,7 @@ async fn an_environment_is_shown_through_its_life() {
         assert_eq!(show(Failed, &second, one).await, shown(true, one));
         assert_eq!(show(Live, &second, two).await, shown(true, two));
         host.delete_branch("topic").await;
+        assert_eq!(host.deployments(), shown(true, two));
         assert_eq!(show(Stopped, &second, None).await, shown(false, two));
         assert_eq!(show(Live, &second, two).await, shown(true, two));
     }
@@ -52,7 +52,6 @@ async fn gitlab_gets_a_name_that_it_takes() {
     let deployment = Deployment {
         environment: "/réseau:eu/".to_owned(),
         commit: world.host.tip("main").await.parse().unwrap(),
-        branch: "main".to_owned(),
         transient: false,
         state: DeploymentState::Live,
         url: None,

@@ -111,3 +111,15 @@ async fn a_team_reads_another_repository_only_if_it_has_the_code() {
     gitea.admin("PATCH /orgs/{org}", json!({ "visibility": "private" })).await;
     assert!(!can_read(&reader).await.unwrap_or(false));
 }
+
+#[tokio::test]
+async fn a_review_that_is_not_submitted_has_no_body() {
+    let world = World::start(Kind::Gitea).await;
+    let pull = world.open("topic").await;
+    world.host.set_bot_role(super::hosts::Role::Admin).await;
+    for (event, expected) in [("PENDING", 0), ("COMMENT", 1)] {
+        let review = serde_json::json!({ "event": event, "body": "furrow apply" });
+        world.host.gitea().admin("POST {repo}/pulls/1/reviews", review).await;
+        assert_eq!(world.forge.review_bodies(&world.repo, pull.number).await.unwrap().len(), expected);
+    }
+}

@@ -8,7 +8,7 @@ use secrecy::ExposeSecret;
 use super::hosts::{self, Answer, App, Delivery, Fault, Kind};
 use super::{OWN, World, config, lacking, thread};
 use crate::config::ForgeAuth;
-use crate::forge::{About, ForgeError, QueueEntry, Right, WebhookError, connect, not_mergeable};
+use crate::forge::{About, ForgeError, QueueEntry, Right, WebhookError, connect};
 use crate::model::{Mergeability, StatusState};
 
 #[tokio::test]
@@ -100,25 +100,6 @@ async fn a_comment_over_the_limit_is_refused_with_the_reason() {
 }
 
 #[tokio::test]
-async fn rulesets_and_check_runs_count_when_a_pull_is_blocked() {
-    let world = World::start(Kind::GitHub).await;
-    let fake = world.host.fake();
-    fake.model().github.rulesets = true;
-    world.host.protect_main(&["furrow/apply", "build"], 0).await;
-    let pull = world.open("topic").await;
-    let verdict = async || world.forge.mergeability(&world.repo, &pull, OWN).await.unwrap();
-
-    assert_eq!(verdict().await, not_mergeable::CHECK);
-    fake.model().github.check_runs = vec![("build", None)];
-    assert_eq!(verdict().await, not_mergeable::CHECK);
-    fake.model().github.check_runs = vec![("build", Some("success")), ("optional", Some("failure"))];
-    assert_eq!(verdict().await, Mergeability::Yes);
-
-    world.host.push("topic", &[]).await;
-    assert_eq!(verdict().await, Mergeability::Unknown);
-}
-
-#[tokio::test]
 async fn an_unchanged_answer_is_not_fetched_again_and_a_changed_one_is() {
     let world = World::start(Kind::GitHub).await;
     let World { host, forge, repo } = &world;
@@ -134,10 +115,10 @@ async fn an_unchanged_answer_is_not_fetched_again_and_a_changed_one_is() {
 async fn a_missing_permission_is_told_from_a_request_that_is_merely_invalid() {
     let world = World::start(Kind::GitHub).await;
     let refusal = Answer::error(403, "Resource not accessible by personal access token");
-    for (method, path) in [("GET", "/info/refs"), ("POST", "/issues"), ("GET", "/permission")] {
+    for (method, path) in [("GET", "/info/refs"), ("POST", "/pulls"), ("POST", "/issues"), ("GET", "/permission")] {
         world.host.fake().answer_next(method, path, refusal.clone());
     }
-    assert_eq!(lacking(&world).await, [Right::Read, Right::Comment, Right::ReadRights]);
+    assert_eq!(lacking(&world).await, [Right::Read, Right::Comment, Right::OpenIssues, Right::ReadRights]);
 }
 
 #[tokio::test]
@@ -172,7 +153,7 @@ async fn an_app_points_its_own_webhook_and_names_the_events_that_it_cannot_choos
     assert_eq!(refusal.to_string(), "refused: subscribe to issue_comment in the App's settings");
 }
 
-async fn world_with_app() -> World {
+pub(super) async fn world_with_app() -> World {
     let mut world = World::start(Kind::GitHub).await;
     let app = App::generate();
     let mut config = config(&world.host);
@@ -245,6 +226,50 @@ async fn an_app_finds_its_new_installation() {
     let first = world.forge.pull(&world.repo, pull.number).await;
     assert!(matches!(first, Err(ForgeError::Unavailable(_))), "{first:?}");
     assert_eq!(world.pull(pull.number.0).await, pull);
+}
+
+#[tokio::test]
+async fn the_limit_of_one_installation_pauses_no_other() {
+    let world = world_with_app().await;
+    change_app(&world, |app| app.is_split = true);
+    world.host.add_repository("other", &[]).await;
+    world.forge.repo_by_path("acme/other").await.unwrap();
+    let limit = Answer::error(403, "API rate limit exceeded").with("retry-after", 600);
+    world.host.fake().answer_next("GET", "/repos/acme/other", limit);
+    for _ in 0..2 {
+        assert!(matches!(world.forge.repo_by_path("acme/other").await, Err(ForgeError::RateLimited(_))));
+        world.forge.repo_by_path("acme/infra").await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn an_edited_review_is_told_from_one_that_is_not() {
+    let world = World::start(Kind::GitHub).await;
+    let pull = world.open("topic").await;
+    world.host.approve_saying(pull.number.0, "lead", "furrow apply").await;
+    let review = world.forge.review_bodies(&world.repo, pull.number).await.unwrap().remove(0);
+    for is_edited in [false, true] {
+        world.host.fake().model().pulls[0].reviews[0].is_edited = is_edited;
+        assert_eq!(world.forge.is_unedited(&world.repo, thread(&pull), &review).await.unwrap(), !is_edited);
+    }
+}
+
+#[tokio::test]
+async fn on_a_fork_an_approval_counts_if_it_came_after_the_commits_first_status() {
+    let world = World::start(Kind::GitHub).await;
+    let number = world.host.open_fork_pull("patch", &[]).await;
+    for _ in 0..2 {
+        let pull = world.pull(number).await;
+        let approvers = async || world.forge.approvers(&world.repo, &pull, &pull.head).await.unwrap().len();
+        assert_eq!(approvers().await, 0);
+        world.set_status(&pull, OWN[0], StatusState::Pending, "").await;
+        assert_eq!(approvers().await, 0);
+        let posted_at = world.host.fake().model().now();
+        hosts::until("the next second", async || (world.host.fake().model().now() > posted_at).then_some(())).await;
+        world.host.approve(number, "lead").await;
+        assert_eq!(approvers().await, 1);
+        world.host.push_to_fork("patch", &[]).await;
+    }
 }
 
 #[tokio::test]

@@ -1,11 +1,14 @@
 //! What only GitLab does.
 
+use std::time::Duration;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::hosts::{Fault, Kind};
+use super::hosts::{Ci, Fault, Kind, Role};
 use super::{OWN, World, config, lacking, on, thread};
-use crate::forge::{About, ForgeError, Right, connect, not_mergeable};
+use crate::config::ForgeConfig;
+use crate::forge::{About, Concern, ForgeError, Right, connect, not_mergeable};
 use crate::model::{Mergeability, Status, StatusState};
 
 #[tokio::test]
@@ -72,7 +75,7 @@ async fn a_status_joins_the_shown_pipeline_and_leaves_none_pending() {
     let fake = world.host.fake();
     let pull = world.open("topic").await;
     world.set_status(&pull, OWN[0], StatusState::Pending, "Planning").await;
-    let late = fake.model().start_pipeline(pull.number.0);
+    let late = fake.model().start_pipeline(pull.number.0, Ci::Passed);
     let pull = world.pull(pull.number.0).await;
     world.set_status(&pull, OWN[0], StatusState::Success, "Planned").await;
 
@@ -97,7 +100,7 @@ async fn a_refused_status_is_an_error_except_on_a_fork() {
     let world = World::start(Kind::GitLab).await;
     let own = world.open("topic").await;
     let fork = world.pull(world.host.open_fork_pull("patch", &[]).await).await;
-    world.host.fake().model().start_pipeline(fork.number.0);
+    world.host.fake().model().start_pipeline(fork.number.0, Ci::Passed);
     let status = Status {
         context: OWN[0].to_owned(),
         state: StatusState::Success,
@@ -112,6 +115,8 @@ async fn a_refused_status_is_an_error_except_on_a_fork() {
         world.forge.set_status(&world.repo, &fork, &fork.head, &status).await.unwrap();
         assert_eq!(world.host.status(fork.head.as_str(), OWN[0]).await, expected);
     }
+    let model = world.host.fake().model();
+    assert!(model.gitlab.pipelines.iter().all(|it| it.git_ref == "refs/merge-requests/2/head"), "no branch has one");
 }
 
 #[tokio::test]
@@ -154,7 +159,7 @@ async fn a_status_holds_a_merged_results_pipeline_and_a_train_of_its_own_head_on
 async fn statuses_that_follow_a_reading_of_the_merge_request_share_it() {
     let world = World::start(Kind::GitLab).await;
     let number = world.open("topic").await.number.0;
-    world.host.fake().model().start_pipeline(number);
+    world.host.fake().model().start_pipeline(number, Ci::Passed);
     let pull = world.pull(number).await;
     let before = world.host.fake().count("GET", "/");
     for (name, state) in
@@ -162,7 +167,7 @@ async fn statuses_that_follow_a_reading_of_the_merge_request_share_it() {
     {
         world.set_status(&pull, name, state, "").await;
     }
-    assert_eq!(world.host.fake().count("GET", "/") - before, 1, "only the commit's jobs are read");
+    assert_eq!(world.host.fake().count("GET", "/") - before, 2, "only the commit's jobs and the pipeline's are read");
 }
 
 #[tokio::test]
@@ -183,4 +188,92 @@ async fn an_internal_project_can_be_closed_to_some_who_are_signed_in() {
         world.host.fake().model().gitlab.code_is_for_members = is_for_members;
         assert_eq!(world.forge.can_read("acme/platform/modules", &lead).await.unwrap(), expected);
     }
+}
+
+#[tokio::test]
+async fn statuses_leave_a_pipeline_without_jobs_as_it_would_be_without_them() {
+    for (ci, merges_if_skipped, can_merge) in
+        [(Ci::Passed, false, true), (Ci::Skipped, false, false), (Ci::Skipped, true, true), (Ci::Invalid, true, false)]
+    {
+        let world = World::start(Kind::GitLab).await;
+        let fake = world.host.fake();
+        world.host.protect_main(OWN, 0).await;
+        fake.model().gitlab.merges_if_skipped = merges_if_skipped;
+        let number = world.open("topic").await.number.0;
+        fake.model().start_pipeline(number, ci);
+        for state in [StatusState::Pending, StatusState::Failure, StatusState::Pending, StatusState::Success] {
+            let pull = world.pull(number).await;
+            world.set_status(&pull, OWN[1], state, "").await;
+            let verdict = world.forge.mergeability(&world.repo, &pull, OWN).await.unwrap();
+            assert_eq!(verdict == Mergeability::Yes, can_merge, "{state:?}: {verdict:?}");
+            assert_eq!(fake.model().lets_merge(number), can_merge && state == StatusState::Success, "{state:?}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_security_policy_may_wait_for_our_status_but_for_no_other() {
+    let world = World::start(Kind::GitLab).await;
+    world.host.protect_main(OWN, 0).await;
+    world.host.fake().model().gitlab.has_security_policy = true;
+    let pull = world.open("topic").await;
+    world.set_status(&pull, OWN[1], StatusState::Pending, "").await;
+    assert_eq!(world.forge.mergeability(&world.repo, &pull, OWN).await.unwrap(), Mergeability::Yes);
+
+    world.set_status(&pull, "scan", StatusState::Failure, "").await;
+    world.host.fake().model().start_pipeline(pull.number.0, Ci::Passed);
+    world.set_status(&world.pull(pull.number.0).await, OWN[1], StatusState::Pending, "").await;
+    assert_eq!(world.forge.mergeability(&world.repo, &pull, OWN).await.unwrap(), not_mergeable::CHECK);
+}
+
+#[tokio::test]
+async fn a_push_before_the_note_of_an_approval_does_not_inherit_it() {
+    for is_old in [false, true] {
+        let world = World::start(Kind::GitLab).await;
+        let (fake, number) = (world.host.fake(), world.open("topic").await.number.0);
+        let approvers = async || {
+            let pull = world.pull(number).await;
+            world.forge.approvers(&world.repo, &pull, &pull.head).await.unwrap().len()
+        };
+        fake.model().gitlab.is_old = is_old;
+        world.host.approve(number, "lead").await;
+        assert_eq!(approvers().await, 1);
+
+        fake.model().gitlab.holds_notes = true;
+        world.host.approve(number, "lead").await;
+        world.host.push("topic", &[]).await;
+        fake.model().note(number, "lead", "approved this merge request");
+        fake.model().comments.last_mut().unwrap().created_at += Duration::from_secs(5);
+        assert_eq!(approvers().await, 0);
+        // Without `approved_at`, only the note's distance from the push tells.
+        fake.model().comments.last_mut().unwrap().created_at += Duration::from_secs(60);
+        assert_eq!(approvers().await, usize::from(is_old));
+    }
+}
+
+#[tokio::test]
+async fn a_signing_token_is_held_against_the_version_and_the_webhook() {
+    let world = World::start(Kind::GitLab).await;
+    let forge = connect(&ForgeConfig { webhook_secret: "whsec_AAAA".into(), ..config(&world.host) }).unwrap();
+    let url = "https://furrow.example.com/webhooks/gitlab";
+    world.host.set_bot_role(Role::Admin).await;
+    forge.ensure_webhook(&world.repo, url).await.unwrap();
+    assert_eq!(forge.concerns().await.unwrap(), []);
+
+    world.host.fake().model().gitlab.is_old = true;
+    assert_eq!(forge.concerns().await.unwrap(), [Concern::CannotSign("17.11.2-ee".into())]);
+    assert_eq!(world.forge.concerns().await.unwrap(), []);
+    assert!(forge.ensure_webhook(&world.repo, url).await.unwrap_err().to_string().contains("no signing token"));
+    assert_eq!(forge.webhooks(&world.repo).await.unwrap()[0].missing_events, ["a signature"]);
+}
+
+#[tokio::test]
+async fn on_an_old_version_a_status_in_a_skipped_pipeline_ends_as_cancelled() {
+    let world = World::start(Kind::GitLab).await;
+    let number = world.open("topic").await.number.0;
+    world.host.fake().model().gitlab.is_old = true;
+    world.host.fake().model().start_pipeline(number, Ci::Skipped);
+    let pull = world.pull(number).await;
+    world.set_status(&pull, OWN[0], StatusState::Success, "").await;
+    assert_eq!(world.host.status(pull.head.as_str(), OWN[0]).await.unwrap().0, "abandoned");
 }

@@ -5,6 +5,7 @@ mod deployments;
 mod failures;
 mod gitea;
 mod github;
+mod github_rules;
 mod gitlab;
 #[path = "../../../tests/hosts/mod.rs"]
 mod hosts;

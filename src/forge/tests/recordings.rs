@@ -87,7 +87,12 @@ async fn every_github_recording_reads_right() {
             ["push" | "delete", ..] => Some(About::Branch("feature-branch".to_owned())),
             ["ping"] => Some(About::Ping),
             ["merge_group", _] => Some(About::Branch("gh-readonly-queue/main".to_owned())),
-            ["issue_comment", "edited", _] => None,
+            ["issue_comment", "edited", _] => Some(About::Edit {
+                thread: Thread::Issue(it.at("/issue/number")),
+                id: it.at("/comment/id"),
+                author: it.at("/comment/user/id"),
+                body: it.at("/comment/body"),
+            }),
             _ => panic!("nothing is expected of {}", it.name),
         };
         let expected = about.map(|about| it.event(["/repository/id", "/repository/full_name"], about));

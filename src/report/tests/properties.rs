@@ -153,6 +153,7 @@ fn analysis_with(value: &str, text: &str) -> Analysis {
     let fix =
         Fix { edits: Vec::new(), patch: text.into(), summary: prose.clone(), now: None, fixed: Counts::default() };
     let finding = |fix| Finding {
+        places: Vec::new(),
         kind: FindingKind::Rename,
         cases: vec![prose.clone()],
         advice: prose.clone(),

@@ -3,43 +3,16 @@
 //! The history is borrowed from furrow's mirror, which a run may read but not write. A partial checkout needs git only
 //! if it has attributes, or if a downloaded module turns out to need the rest of the repository.
 
-use std::path::PathBuf;
-
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 
 use super::git::Git;
 use super::{lfs, local_state, rollback, submodules};
 use crate::model::Sha;
 use crate::runner::files::{remove_tree, replace};
+use crate::runner::job::Origin;
 use crate::runner::run_dir::ERRORED_FILE;
 use crate::runner::session::Runner;
 use crate::source::Mirror;
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Origin {
-    /// The top of the checkout.
-    pub dir: PathBuf,
-    pub mirror: PathBuf,
-    /// The repository's URL, without a login.
-    pub url: String,
-    pub branch: String,
-    pub commit: Sha,
-    /// The commit that `commit` is merged into.
-    pub base: Option<Sha>,
-    /// A bundle has brought back what an earlier run made of the checkout, so only the history is missing.
-    pub has_bundle: bool,
-    pub has_attributes: bool,
-    pub is_whole: bool,
-    /// The module proxy's URL and token.
-    pub proxy: Option<(String, String)>,
-}
-
-impl Origin {
-    pub fn needs_git(&self) -> bool {
-        self.is_whole || (self.has_attributes && !self.has_bundle)
-    }
-}
 
 /// `is_whole` also brings the files and submodules that the archive lacks.
 pub async fn complete(runner: &mut Runner<'_>, is_whole: bool) -> Result<()> {

@@ -21,6 +21,9 @@ use crate::runner::session::Runner;
 
 const LONGEST_POINTER: u64 = 1024;
 const DOWNLOADS_AT_ONCE: usize = 8;
+/// A file that is left out becomes a link to this. Any use of it then fails, where a pointer would be taken for the file,
+/// and a missing one for a deletion.
+const LEFT_OUT: &str = "/dev/null/left-out-by-lfs.fetchexclude";
 
 /// Returns the files that it has fetched.
 pub async fn fetch(git: &mut Git<'_, '_>) -> Result<Vec<(PathBuf, Pointer)>> {
@@ -33,12 +36,14 @@ pub async fn fetch(git: &mut Git<'_, '_>) -> Result<Vec<(PathBuf, Pointer)>> {
     let (pointers, settings): (Vec<_>, _) = (pointers?, git.settings(".lfsconfig").await?);
     let setting = |name: &str| settings.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.as_str());
 
-    // A file that is left out is removed, so that nothing can take its pointer for it.
-    let excluded = patterns(setting("lfs.fetchexclude").unwrap_or_default())?;
+    // A partial checkout has only the project's inputs, so nothing is left out of it.
+    let is_partial = job.origin.as_ref().is_some_and(|origin| origin.dir == top && !origin.is_whole);
+    let excluded = patterns(setting("lfs.fetchexclude").filter(|_| !is_partial).unwrap_or_default())?;
     let (skipped, wanted): (Vec<_>, Vec<_>) = pointers.into_iter().partition(|(path, _): &(PathBuf, _)| {
         !path.starts_with(&job.dir) && excluded.is_match(path.strip_prefix(&top).unwrap_or(path))
     });
-    git.runner.sandboxed(|| skipped.iter().try_for_each(|(path, _)| remove_file(path)))?;
+    let leave_out = |path: &Path| remove_file(path).and_then(|()| std::os::unix::fs::symlink(LEFT_OUT, path));
+    git.runner.sandboxed(|| skipped.iter().try_for_each(|(path, _)| leave_out(path)))?;
     ensure!(
         wanted.iter().fold(0, |sum: u64, (_, pointer)| sum.saturating_add(pointer.size)) <= SOURCE_LIMIT,
         "The files in Git LFS are over the limit of {} MB\nList those that no project needs under `lfs.fetchexclude` in \
@@ -138,7 +143,8 @@ async fn download_all(job: &Job, endpoint: &str, files: &[(PathBuf, Pointer)]) -
         let name = job.origin.as_ref().and_then(|origin| path.strip_prefix(&origin.dir).ok()).unwrap_or(path);
         saved.with_context(|| {
             format!(
-                "The Git LFS file {} cannot be fetched\nPush it with `git lfs push`, and plan again. Cause",
+                "The Git LFS file {} cannot be fetched\nPush it with `git lfs push`, and plan again. If no project needs it, \
+                 list it under `lfs.fetchexclude` in `.lfsconfig`. Cause",
                 name.display()
             )
         })

@@ -12,7 +12,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::State;
@@ -226,8 +226,21 @@ impl Proxy {
             true => Some(forge.git_remote(&Repo { path: path.to_owned(), ..own.clone() }).await?),
             false => None,
         };
-        let endpoint = lfs_client::endpoint_of(&format!("{}/{path}", self.web()));
-        Ok(Response::new(streamed(lfs_client::download(client, &endpoint, login.as_ref(), pointer).await?)))
+        let from = async |path: &str| {
+            let endpoint = lfs_client::endpoint_of(&format!("{}/{path}", self.web()));
+            lfs_client::download(client, &endpoint, login.as_ref(), pointer).await
+        };
+        let mut reply = from(path).await;
+        // Gitea copies a fork's files into the repository only at the merge.
+        if let Some(number) =
+            self.run.subject.topic.pull().filter(|_| reply.is_err() && path.eq_ignore_ascii_case(&own.path))
+            && let Some(fork) = forge.pull(own, number).await?.fork
+        {
+            reply = from(&fork)
+                .await
+                .with_context(|| format!("the fork {fork}, which furrow's account must be able to read"));
+        }
+        Ok(Response::new(streamed(reply?)))
     }
 
     async fn connection(&self) -> Result<&Connection> {

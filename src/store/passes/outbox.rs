@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use jiff::Timestamp;
 
 use crate::model::{CommitStatus, Message, Sha, StatusValue, Subject};
 use crate::store::database::Flush;
 use crate::store::sql::{Sql, sql};
-use crate::store::{Lease, Store, Tx, now};
+use crate::store::{Lease, Store, Tx, now, timestamp};
 
 /// Only pull requests that share a commit ever wait for each other.
 const TURN_POLL: Duration = Duration::from_millis(50);
@@ -89,13 +90,36 @@ impl Store {
         self.mark_posted(subject, &(commit.clone(), context.clone(), StatusValue::UNCONFIRMED)).await
     }
 
-    /// Makes the subject's next pass post its statuses again.
-    pub(in crate::store) async fn unconfirm_statuses(&self, subject: &Subject) -> Result<()> {
+    /// Has a subject's statuses posted again once `at` has come: those on one commit, or all of them.
+    pub async fn repost_statuses(&self, subject: &Subject, commit: Option<&Sha>, at: Timestamp) -> Result<()> {
         let mut tx = self.write([&subject.repo], Flush::Later).await?;
-        let update = "UPDATE posted_statuses SET signal = $2 WHERE (repo, commit_id, context)
-                 IN (SELECT repo, commit_id, context FROM wanted_statuses WHERE subject = $1)";
-        sql(update, &[subject, &serde_json::to_string(&StatusValue::UNCONFIRMED)?]).run(&mut tx).await?;
+        let update = "UPDATE posted_statuses SET repost_at = $4
+             WHERE repo = $2 AND (commit_id = $3 OR ($3 = '' AND (subject = $1
+                 OR commit_id IN (SELECT commit_id FROM wanted_statuses WHERE subject = $1))))
+                 AND (repost_at IS NULL OR repost_at < $4)";
+        let commit = commit.map_or("", Sha::as_str);
+        sql(update, &[subject, &subject.repo, &commit, &at.as_millisecond()]).run(&mut tx).await?;
         Ok(tx.commit().await?)
+    }
+
+    /// When each of those that [`Self::posted_statuses`] lists is to be posted again, if it is.
+    pub async fn reposts(&self, subject: &Subject, head: &Sha) -> Result<Vec<(Sha, String, Timestamp)>> {
+        let select = "SELECT commit_id, context, repost_at FROM posted_statuses
+                      WHERE (subject = $1 OR (repo = $2 AND commit_id = $3)) AND repost_at IS NOT NULL";
+        let rows: Vec<(String, String, i64)> =
+            sql(select, &[subject, &subject.repo, &head.as_str()]).rows(&self.readers).await?;
+        rows.into_iter().map(|(commit, context, at)| Ok((commit.parse()?, context, timestamp(at)))).collect()
+    }
+
+    /// Call it for a repost that was due at `at`. One that has been put off since then stays.
+    pub async fn mark_reposted(
+        &self,
+        subject: &Subject,
+        (commit, context, at): &(Sha, String, Timestamp),
+    ) -> Result<()> {
+        let update = "UPDATE posted_statuses SET repost_at = NULL
+             WHERE repo = $1 AND commit_id = $2 AND context = $3 AND repost_at = $4";
+        self.execute(sql(update, &[&subject.repo, &commit.as_str(), context, &at.as_millisecond()])).await
     }
 
     pub async fn mark_posted(&self, subject: &Subject, status: &CommitStatus) -> Result<()> {

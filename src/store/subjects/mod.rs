@@ -96,6 +96,12 @@ impl Store {
         self.announce(tx).await
     }
 
+    /// The open pull requests that come from a branch.
+    pub async fn pulls_from(&self, repo: &RepoKey, branch: &str) -> Result<Vec<Subject>> {
+        let select = "SELECT subject FROM subjects WHERE repo = $1 AND is_open = 1 AND head_branch = $2";
+        parse_all(sql(select, &[repo, &branch]).values(&self.readers).await?)
+    }
+
     /// Adds a branch as a subject with this first state, unless it is one already.
     pub async fn follow(&self, branch: &Subject, subject_state: &SubjectState) -> Result<()> {
         let known = "SELECT fence FROM subjects WHERE subject = $1";
@@ -196,7 +202,7 @@ impl Store {
         let released = update.changes(&mut *self.autocommit().await?).await?;
         // The lease was lost. A status that this pass posted may have overwritten a newer pass's, so post them again.
         if !released {
-            self.unconfirm_statuses(&lease.subject).await?;
+            self.repost_statuses(&lease.subject, None, Timestamp::now()).await?;
             self.wake(std::slice::from_ref(&lease.subject), Urgency::Prompt).await?;
         }
         Ok(())

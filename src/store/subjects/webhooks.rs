@@ -9,7 +9,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::{Urgency, wake, wake_branch};
-use crate::model::{CommentId, RepoKey, Subject, Topic};
+use crate::model::{CommandRequest, CommentId, RepoKey, Subject, Topic};
 use crate::store::database::Flush;
 use crate::store::sql::sql;
 use crate::store::{Store, now, repos};
@@ -35,6 +35,25 @@ impl Store {
     /// Stores a webhook: records its repository, makes the subject due, and notes a comment for the next pass to read.
     pub async fn accept(&self, subject: &Subject, repo_path: &str, comment: Option<CommentId>) -> Result<()> {
         self.submit(&subject.repo, repo_path, Some(subject.topic.clone()), comment).await
+    }
+
+    /// The command that was read from a comment, if one was.
+    pub async fn command(&self, subject: &Subject, id: CommentId) -> Result<Option<CommandRequest>> {
+        let select = "SELECT data FROM orders WHERE subject = $1 AND comment = $2 AND data IS NOT NULL";
+        let sealed: Option<Vec<u8>> = sql(select, &[subject, &id.0.cast_signed()]).value(&self.readers).await?;
+        sealed.map(|sealed| self.seal.open("order", &sealed)).transpose()
+    }
+
+    /// Stores a command that only its webhook tells of, unless it is known already.
+    pub async fn add_command(&self, subject: &Subject, repo_path: &str, request: &CommandRequest) -> Result<()> {
+        let mut tx = self.write([&subject.repo], Flush::Now).await?;
+        repos::upsert(&mut tx, &subject.repo, repo_path).await?;
+        wake(&mut tx, subject, Urgency::Prompt).await?;
+        let insert =
+            "INSERT INTO orders (subject, comment, created_at, data) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
+        let data = self.seal.close("order", request)?;
+        sql(insert, &[subject, &request.id.0.cast_signed(), &now(), &data]).run(&mut tx).await?;
+        self.announce(tx).await
     }
 
     pub async fn add_repo(&self, key: &RepoKey, path: &str) -> Result<()> {

@@ -23,6 +23,10 @@ impl Site for Fake {
         self.model().bot_token.clone()
     }
 
+    fn token_of(&self, user: &str) -> String {
+        format!("token-of-{user}")
+    }
+
     fn git_url(&self, place: Place) -> String {
         self.model().git.dir(place).display().to_string()
     }
@@ -38,7 +42,13 @@ impl Site for Fake {
     async fn add_broken_webhook(&self, url: &str) {
         let mut model = self.model();
         let push = if model.kind == Kind::GitLab { "push_events" } else { "push" };
-        let hook = Hook { id: model.next_id(), url: url.to_owned(), active: false, events: vec![push.to_owned()] };
+        let hook = Hook {
+            id: model.next_id(),
+            url: url.to_owned(),
+            active: false,
+            events: vec![push.to_owned()],
+            signs: false,
+        };
         model.hooks.push(hook);
     }
 
@@ -106,7 +116,7 @@ impl Site for Fake {
     }
 
     async fn open_pull(&self, place: Place, branch: &str, base: &str) -> u64 {
-        self.model().open_pull(place, branch, base)
+        self.model().open_pull(place.author(), place, branch, base)
     }
 
     async fn head(&self, pull: u64) -> String {
@@ -138,22 +148,29 @@ impl Site for Fake {
         model.take_in_pushes(Place::Origin);
     }
 
-    async fn review(&self, number: u64, user: &str, approves: bool) {
-        // GitLab orders an approval and a push by their times alone, and no person is this quick.
+    async fn review(&self, number: u64, user: &str, approves: bool, body: &str) {
+        // An approval and a push are ordered by their times alone, and no person is this quick.
         until("the push is in the past", async || {
             let model = self.model();
             let (_, pushed_at) = model.pull(number).heads.last().unwrap();
-            (model.kind != Kind::GitLab || model.now() > *pushed_at).then_some(())
+            (model.now() > *pushed_at).then_some(())
         })
         .await;
 
         let mut model = self.model();
         let note = if approves { "approved this merge request" } else { "requested changes" };
-        model.note(number, user, note);
+        if !model.gitlab.holds_notes {
+            model.note(number, user, note);
+        }
+        let (id, at) = (model.next_id(), model.now());
         model.change_pull(number, Change::Reviewed, |pull| {
-            let (user, commit) = (user.to_owned(), pull.head().to_owned());
-            pull.reviews.push(Review { user, approves, commit });
+            let (user, commit, body) = (user.to_owned(), pull.head().to_owned(), body.to_owned());
+            pull.reviews.push(Review { id, user, approves, commit, body, is_edited: false, at });
         });
+        // GitLab posts a review's summary as a note.
+        if model.kind == Kind::GitLab && approves && !body.is_empty() {
+            model.comment(On::Pull(number), user, body);
+        }
     }
 
     async fn say(&self, on: On, user: &str, body: &str) -> u64 {

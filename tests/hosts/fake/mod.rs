@@ -19,7 +19,8 @@ use axum::body::Bytes;
 use axum::extract::DefaultBodyLimit;
 use axum::response::{IntoResponse, Response};
 
-pub use self::github::App;
+pub use self::github::{App, CheckRun};
+pub use self::gitlab::Ci;
 pub use self::http::Answer;
 use self::http::Call;
 pub use self::model::Model;
@@ -51,10 +52,10 @@ impl Fake {
             return smart_http::serve(self, call, &dir, path).await;
         }
         let model = &mut self.model();
-        match model.kind {
+        let answer = match model.kind {
             Kind::GitLab => gitlab::answer(model, call).unwrap_or_else(|refusal| refusal),
             _ => github::answer(model, call),
-        }
-        .into_response()
+        };
+        model.weather.as_a_replica_has_it(call, answer).into_response()
     }
 }

@@ -7,8 +7,10 @@ use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
 use super::super::relay::Relay;
 use super::super::site::{Place, Role};
-use super::super::{Kind, On, WEBHOOK_SECRET};
-use super::records::{Change, Comment, CommentChange, Deployment, Event, Hook, Issue, Pull, Sibling, Status, Team};
+use super::super::{BOT, Kind, On, WEBHOOK_SECRET};
+use super::records::{
+    APP_BOT, Change, Comment, CommentChange, Deployment, Event, Hook, Issue, Pull, Sibling, Status, Team,
+};
 use super::repository::Repository;
 use super::weather::Weather;
 use super::{github, gitlab};
@@ -39,6 +41,11 @@ pub struct Model {
     /// What a merge into `main` needs.
     pub required_checks: Vec<String>,
     pub required_approvals: usize,
+    pub has_issues: bool,
+    /// So many more reads of a pull request do not know whether it can merge.
+    pub unchecked_reads: usize,
+    /// As the forge would spell it.
+    pub token_expiry: Option<String>,
     pub github: github::State,
     pub gitlab: gitlab::State,
     pub weather: Weather,
@@ -66,6 +73,9 @@ impl Model {
             teams: BTreeMap::new(),
             required_checks: Vec::new(),
             required_approvals: 0,
+            has_issues: true,
+            unchecked_reads: 0,
+            token_expiry: None,
             github: github::State::default(),
             gitlab: gitlab::State::default(),
             weather: Weather::default(),
@@ -104,7 +114,15 @@ impl Model {
     }
 
     pub fn accepts(&self, token: &str) -> bool {
-        token == self.bot_token || self.github.app.as_ref().is_some_and(|app| app.accepts(token))
+        self.owner_of(token).is_some()
+    }
+
+    pub fn owner_of(&self, token: &str) -> Option<&'static str> {
+        match token {
+            _ if token == self.bot_token => Some(BOT),
+            _ if self.github.app.as_ref().is_some_and(|app| app.accepts(token)) => Some(APP_BOT),
+            _ => ["lead", "reader"].into_iter().find(|user| token == format!("token-of-{user}")),
+        }
     }
 
     /// A webhook that is on and has the right secret gets the deliveries from now on.
@@ -156,12 +174,13 @@ impl Model {
         self.announce(&Event::Pull(number, change));
     }
 
-    pub fn open_pull(&mut self, place: Place, branch: &str, base: &str) -> u64 {
+    pub fn open_pull(&mut self, author: &str, place: Place, branch: &str, base: &str) -> u64 {
         let number = self.next_number(self.pulls.len());
         let head = self.git.copy_tip(place, branch, &self.pull_ref(number));
         self.pulls.push(Pull {
             number,
             place,
+            author: author.to_owned(),
             branch: branch.to_owned(),
             base: base.to_owned(),
             heads: vec![(head, self.now())],
@@ -188,6 +207,9 @@ impl Model {
             let before = std::mem::replace(&mut self.branches, tips.clone());
             let deleted = before.keys().filter(|branch| !tips.contains_key(*branch));
             let moved = tips.keys().filter(|branch| before.get(*branch) != tips.get(*branch));
+            for branch in deleted.clone() {
+                gitlab::stop_environments(self, branch);
+            }
             for branch in deleted.chain(moved) {
                 let tip = tips.get(branch).map(String::as_str);
                 self.announce(&Event::Push { branch, tip });
@@ -211,9 +233,21 @@ impl Model {
         self.note(number, pull.place.author(), "added 1 commit");
         let since = Timestamp::now();
         self.change_pull(number, Change::Pushed, |pull| {
+            // GitHub does this after "Update branch" and after a rebase.
+            pull.reviews.iter_mut().filter(|review| review.approves).for_each(|review| review.commit = head.clone());
             pull.heads.push((head, since));
             pull.checked = false;
         });
+    }
+
+    /// Call it after each read of a pull request.
+    pub fn work_out_mergeability(&mut self, index: usize) {
+        self.pulls[index].checked = true;
+        self.unchecked_reads = self.unchecked_reads.saturating_sub(1);
+    }
+
+    pub fn is_checked(&self, pull: &Pull) -> bool {
+        pull.checked && self.unchecked_reads == 0
     }
 
     pub fn has_conflicts(&self, pull: &Pull) -> bool {
@@ -265,6 +299,7 @@ impl Model {
             body: body.to_owned(),
             system,
             reacted: false,
+            is_edited: false,
             created_at: now,
             updated_at: now,
         };
@@ -278,9 +313,15 @@ impl Model {
 
     pub fn edit_comment(&mut self, index: usize, body: &str) -> &Comment {
         self.comments[index].body = body.to_owned();
-        self.comments[index].updated_at = self.now();
+        (self.comments[index].updated_at, self.comments[index].is_edited) = (self.now(), true);
         self.announce(&Event::Comment(&self.comments[index], CommentChange::Edited));
         &self.comments[index]
+    }
+
+    /// A comment whose `updated_at` moves without an edit, as by a slow write on GitHub or a reaction on GitLab.
+    pub fn comment_stamped_late(&mut self, on: On, author: &str, body: &str) {
+        self.comment(on, author, body);
+        self.comments.last_mut().unwrap().updated_at += std::time::Duration::from_secs(1);
     }
 
     pub fn delete_comment(&mut self, index: usize) {

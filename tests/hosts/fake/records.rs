@@ -24,6 +24,7 @@ pub struct Sibling {
 pub struct Pull {
     pub number: u64,
     pub place: Place,
+    pub author: String,
     pub branch: String,
     pub base: String,
     /// Every head that it has had, and since when.
@@ -38,9 +39,13 @@ pub struct Pull {
 }
 
 pub struct Review {
+    pub id: u64,
     pub user: String,
     pub approves: bool,
     pub commit: String,
+    pub body: String,
+    pub is_edited: bool,
+    pub at: Timestamp,
 }
 
 pub struct Issue {
@@ -61,6 +66,7 @@ pub struct Comment {
     /// GitLab's own note of an act.
     pub system: bool,
     pub reacted: bool,
+    pub is_edited: bool,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
 }
@@ -71,12 +77,15 @@ pub struct Status {
     pub state: String,
     pub description: String,
     pub pipeline: Option<u64>,
+    pub creator: String,
+    pub created_at: Timestamp,
 }
 
 pub struct Deployment {
     pub id: u64,
     pub environment: String,
     pub sha: String,
+    /// On GitLab, its ref.
     pub task: String,
     /// Each state that it was given, with the environment's URL.
     pub states: Vec<(String, String)>,
@@ -87,6 +96,7 @@ pub struct Hook {
     pub url: String,
     pub active: bool,
     pub events: Vec<String>,
+    pub signs: bool,
 }
 
 /// A GitHub team or a GitLab group.

@@ -1,5 +1,6 @@
-//! How a fake fails: once and on cue, for a while, or at random. It also counts the calls.
+//! How a fake fails or lags: once and on cue, for a while, or at random. It also counts the calls.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,6 +34,11 @@ pub struct Weather {
     pub requests: Vec<(String, String)>,
     pub failed_before: usize,
     pub failed_after: usize,
+    /// After a change, each address gives its old answer this many more times.
+    pub lag: usize,
+    /// By address: its last answer, and how often that has been given since it went stale.
+    replica: HashMap<String, (Answer, usize)>,
+    late: Vec<Call>,
 }
 
 /// Takes the place of the answer to the next request that matches.
@@ -40,15 +46,25 @@ struct Mishap {
     method: String,
     path_contains: String,
     answer: Answer,
-    takes_effect: bool,
+    effect: Effect,
+}
+
+#[derive(Clone, Copy)]
+enum Effect {
+    None,
+    Now,
+    Late,
 }
 
 impl Fault {
-    /// The answer, and whether the request takes effect all the same.
-    fn spoils(self) -> (Answer, bool) {
-        let (Self::Before(status) | Self::After(status)) = self;
+    fn spoils(self) -> (Answer, Effect) {
+        let (status, effect) = match self {
+            Self::Before(status) => (status, Effect::None),
+            Self::After(status) => (status, Effect::Now),
+            Self::Late(status) => (status, Effect::Late),
+        };
         let answer = Answer::error(status, "Something went wrong");
-        (if status == 429 { answer.with("retry-after", 1) } else { answer }, matches!(self, Self::After(_)))
+        (if status == 429 { answer.with("retry-after", 1) } else { answer }, effect)
     }
 }
 
@@ -64,12 +80,21 @@ impl Fake {
     }
 
     pub fn answer_next(&self, method: &str, path_contains: &str, answer: Answer) {
-        self.expect(method, path_contains, (answer, false));
+        self.expect(method, path_contains, (answer, Effect::None));
     }
 
-    fn expect(&self, method: &str, path_contains: &str, (answer, takes_effect): (Answer, bool)) {
+    fn expect(&self, method: &str, path_contains: &str, (answer, effect): (Answer, Effect)) {
         let (method, path_contains) = (method.to_owned(), path_contains.to_owned());
-        self.model().weather.mishaps.push(Mishap { method, path_contains, answer, takes_effect });
+        self.model().weather.mishaps.push(Mishap { method, path_contains, answer, effect });
+    }
+
+    /// Returns how many there were.
+    pub async fn land_late_requests(&self) -> usize {
+        let late = std::mem::take(&mut self.model().weather.late);
+        for call in &late {
+            self.route(call).await;
+        }
+        late.len()
     }
 
     /// How many such requests have come so far.
@@ -88,9 +113,11 @@ impl Fake {
         let spoilt = self.model().weather.spoil(&call, &health);
         let response = match spoilt {
             None => self.route(&call).await,
-            Some((answer, takes_effect)) => {
-                if takes_effect {
-                    self.route(&call).await;
+            Some((answer, effect)) => {
+                match effect {
+                    Effect::None => {}
+                    Effect::Now => drop(self.route(&call).await),
+                    Effect::Late => self.model().weather.late.push(call),
                 }
                 answer.into_response()
             }
@@ -103,11 +130,25 @@ impl Fake {
 }
 
 impl Weather {
-    fn spoil(&mut self, call: &Call, health: &Health) -> Option<(Answer, bool)> {
+    pub fn as_a_replica_has_it(&mut self, call: &Call, fresh: Answer) -> Answer {
+        if self.lag == 0 || (call.method(), fresh.status) != ("GET", 200) {
+            return fresh;
+        }
+        let address = format!("{}?{}", call.path(), call.raw_query());
+        let (old, times) = self.replica.entry(address).or_insert((fresh.clone(), 0));
+        if old.body != fresh.body && *times < self.lag {
+            *times += 1;
+        } else {
+            (*old, *times) = (fresh, 0);
+        }
+        old.clone()
+    }
+
+    fn spoil(&mut self, call: &Call, health: &Health) -> Option<(Answer, Effect)> {
         let is_for_it = |it: &Mishap| it.method == call.method() && call.path().contains(&it.path_contains);
         if let Some(index) = self.mishaps.iter().position(is_for_it) {
             let mishap = self.mishaps.remove(index);
-            return Some((mishap.answer, mishap.takes_effect));
+            return Some((mishap.answer, mishap.effect));
         }
         let is_write = call.method() != "GET" && call.path().contains("/api/");
         let fault = match health {
@@ -120,7 +161,7 @@ impl Weather {
         };
         match fault {
             Fault::Before(_) => self.failed_before += 1,
-            Fault::After(_) => self.failed_after += 1,
+            Fault::After(_) | Fault::Late(_) => self.failed_after += 1,
         }
         Some(fault.spoils())
     }

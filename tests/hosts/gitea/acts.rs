@@ -21,6 +21,10 @@ impl Site for GiteaRepo {
         self.server.token(BOT).to_owned()
     }
 
+    fn token_of(&self, user: &str) -> String {
+        self.server.token(user).to_owned()
+    }
+
     fn git_url(&self, place: Place) -> String {
         self.git_url_for(place.author(), &self.path(place))
     }
@@ -185,9 +189,9 @@ impl Site for GiteaRepo {
         self.await_delivery(&[("/after", commit)]).await;
     }
 
-    async fn review(&self, pull: u64, user: &str, approves: bool) {
+    async fn review(&self, pull: u64, user: &str, approves: bool, body: &str) {
         let event = if approves { "APPROVED" } else { "REQUEST_CHANGES" };
-        let review = json!({ "event": event, "body": "Reviewed." });
+        let review = json!({ "event": event, "body": body });
         let call = format!("POST {{repo}}/pulls/{pull}/reviews");
         self.call(user, &call, review).await;
         self.await_pull_delivery(pull, "reviewed").await;

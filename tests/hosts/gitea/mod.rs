@@ -77,6 +77,15 @@ impl GiteaRepo {
         self.call(OWNER, call, body).await
     }
 
+    /// Puts a file into the fork's Git LFS alone, and lets the bot read the fork.
+    pub async fn upload_to_fork(&self, oid: &str, content: &'static str) {
+        let url =
+            format!("{}/{}.git/info/lfs/objects/{oid}/{}", self.server.url, self.path(Place::Fork), content.len());
+        let upload = self.client.put(url).basic_auth("reader", Some(self.server.token("reader"))).body(content);
+        upload.send().await.unwrap().error_for_status().unwrap();
+        self.admin(&format!("PUT {{fork}}/collaborators/{BOT}"), json!({ "permission": "read" })).await;
+    }
+
     async fn call(&self, user: &str, call: &str, body: Value) -> Value {
         let (status, reply) = self.try_call(user, call, body).await;
         assert!(status.is_success(), "{call} by {user}: {status} {reply}");

@@ -42,6 +42,11 @@ layouts! {
         var_files: &["../shared/prod.tfvars"],
         backend_config: &["../shared/prod.hcl"],
     }
+    a_pull_request_that_only_changes_where_a_submodule_comes_from {
+        main: r#"in_repo library 'put size small'; git submodule --quiet add ../library.git shared
+            value app/main.tf a 'file("../shared/size")'"#,
+        branch: "git config --file .gitmodules submodule.shared.url @ORG@/library.git",
+    }
     submodules_that_git_leaves_empty {
         main: r#"for name in skipped stray; do mkdir $name; git -C $name init --quiet; git -C $name commit --quiet --allow-empty -m a; done
             put .gitmodules "$(printf '[submodule "skipped"]\npath = skipped\nurl = ../gone.git\nupdate = none')"

@@ -9,15 +9,10 @@ use axum::routing::{any, get};
 use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
-use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
 
 use crate::hosts::{Kind, serve};
 use crate::runs::{Scratch, on_path};
-use crate::world::{Settings, World, has};
+use crate::world::{Settings, World, behind_tls, has};
 
 /// A cluster, and the cloud API that hands out its tokens. Only the newest token of `deployer` may write.
 #[derive(Default)]
@@ -52,32 +47,6 @@ async fn namespaces(State(cluster): State<Shared>, headers: HeaderMap, body: Byt
     cluster.namespace.clone().map(Json).ok_or(StatusCode::NOT_FOUND)
 }
 
-/// The provider sends its token only over TLS. Returns the URL.
-async fn behind_tls(scratch: &Scratch, url: &str) -> String {
-    let (certificate, key) = (scratch.path("certificate.pem"), scratch.path("key.pem"));
-    let mut openssl = std::process::Command::new("openssl");
-    openssl.args("req -x509 -newkey rsa:2048 -nodes -subj /CN=cluster".split(' '));
-    assert!(openssl.args(["-out", &certificate, "-keyout", &key]).output().unwrap().status.success());
-    let (chain, key) = (vec![PemObject::from_pem_file(certificate).unwrap()], PemObject::from_pem_file(key).unwrap());
-    let acceptor = TlsAcceptor::from(Arc::new(
-        ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(chain, key)
-            .unwrap(),
-    ));
-    let (listener, plain) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), url.replace("http://", ""));
-    let url = format!("https://{}", listener.local_addr().unwrap());
-    tokio::spawn(async move {
-        while let Ok((client, _)) = listener.accept().await {
-            let (client, server) = (acceptor.accept(client), TcpStream::connect(plain.clone()));
-            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut client.await?, &mut server.await?).await });
-        }
-    });
-    url
-}
-
 #[tokio::test]
 async fn the_apply_logs_in_afresh_as_itself_and_only_for_the_approved_changes() {
     let cluster = Arc::new(Mutex::new(Cluster { label: "blue", ..Cluster::default() }));
@@ -94,7 +63,8 @@ async fn the_apply_logs_in_afresh_as_itself_and_only_for_the_approved_changes() 
          env = {{ TF_CLI_CONFIG_FILE = {:?}, TF_HTTP_USERNAME = \"planner\", TF_HTTP_PASSWORD = \"fake\" }}",
         scratch.write("engine.tfrc", &mirror)
     );
-    let host = behind_tls(&scratch, &url).await;
+    // The provider sends its token only over TLS.
+    let host = behind_tls(&url, &scratch.path("ca.pem")).await;
     let main = format!(
         r#"terraform {{
           required_providers {{ kubernetes = {{ source = "example.com/demo/kubernetes" }} }}

@@ -122,3 +122,18 @@ async fn a_state_is_not_destroyed_while_another_project_reads_it() {
     let world = deployed(&cloud, "projects: [{dir: net, on_delete: destroy}, {dir: app}]", "${var.from}").await;
     has(&world.open("a", &[("net", DELETE)]).await.planned().await, &["blocked by `app`"]);
 }
+
+#[tokio::test]
+async fn a_reader_inside_a_private_module_is_found_although_furrow_has_never_planned_it() {
+    let cloud = Cloud::start().await;
+    let world = World::start(Kind::GitHub, &[]).await;
+    let module = reader(&cloud, "app", "net").replace(&http_backend(&cloud.state_url("app")), "");
+    let url = world.host.add_repository("modules", &[("main.tf", &module)]).await;
+    let app = format!("{}module \"m\" {{ source = \"git::{url}\" }}", http_backend(&cloud.state_url("app")));
+    world.deploy("net", &[("net/main.tf", &network(&cloud, "old", "a"))]).await;
+    world.deploy("app", &[("app/main.tf", &app)]).await;
+    world.service.wipe().await;
+    world.restart().await;
+    let pull = world.open("a", &[("net/main.tf", &network(&cloud, "new", "a"))]).await;
+    has(&pull.planned().await, &["outputs that `app` reads"]);
+}

@@ -29,13 +29,20 @@ async fn a_missing_lfs_file_fails_the_plan_unless_it_is_excluded_and_no_pointer_
     let pointer =
         |size| format!("version https://git-lfs.github.com/spec/v1\noid sha256:{}\nsize {size}\n", "a".repeat(64));
     let world = World::start(Kind::Gitea, &[(".gitattributes", "*.zip filter=lfs")]).await;
-    let main = value("a", "[jsondecode(\"1\"), fileexists(\"../media/a.zip\")]");
+    let main = value("a", "jsondecode(\"1\")");
     let pull = world.open("a", &[("app/main.tf", &main), ("media/a.zip", &pointer(5))]).await;
     has(&pull.planned().await, &["The Git LFS file media/a.zip cannot be fetched"]);
     pull.push(&[("media/a.zip", &pointer(1_u64 << 40))]).await;
     has(&pull.planned().await, &["over the limit of 512 MB", "lfs.fetchexclude"]);
     pull.push(&[(".lfsconfig", "[lfs]\nfetchexclude = media")]).await;
-    has(&pull.planned().await, &["1 to create", "false"]);
+    has(&pull.planned().await, &["1 to create"]);
+    for reading in ["file(\"../media/a.zip\")", "fileset(\"../media\", \"*\")", "fileexists(\"../media/a.zip\")"] {
+        for needs_the_whole_tree in ["", &main] {
+            pull.push(&[("app/main.tf", &(value("b", reading) + needs_the_whole_tree)), ("media/a.zip", &pointer(5))])
+                .await;
+            has(&pull.planned().await, &["Plan failed", "a.zip"]);
+        }
+    }
 }
 
 #[tokio::test]

@@ -121,3 +121,34 @@ async fn a_default_workspace_that_cannot_be_read_stops_no_project_in_another() {
     first.report_says("and then deleted").await;
     assert_eq!(s3.keys(), ["app", "env:/pr-2/app"]);
 }
+
+#[tokio::test]
+async fn a_root_whose_step_writes_its_backend_never_gets_a_local_state_when_it_moves_or_is_new() {
+    let cloud = Cloud::start().await;
+    let template = http_backend(&cloud.state_url("NAME"));
+    let entry = |name: &str, dir: &str, sed: &str| {
+        format!(
+            "- {{name: {name}, dir: {dir}, steps: {{before_plan: '{sed} s/NAME/$FURROW_PROJECT/ ../template > backend.tf'}}}}\n"
+        )
+    };
+    let projects = |entries: &[String]| format!("projects:\n{}", entries.concat());
+    let files = [("furrow.yaml", &*projects(&[entry("web", "old", "sed")])), ("template", &template)];
+    let world = World::start_on_sqlite(Kind::GitHub, &files, STEPS).await;
+    world.deploy("first", &[("old/main.tf", &cloud.resource("web"))]).await;
+
+    let listed = projects(&[entry("web", "new", "sed"), entry("db", "db", "sed"), entry("own", "own", "sed -e")]);
+    let [web, db, own] = ["web", "db", "own"].map(|name| cloud.resource(name));
+    let files =
+        [("furrow.yaml", &*listed), ("old", DELETE), ("new/main.tf", &web), ("db/main.tf", &db), ("own/main.tf", &own)];
+    let pull = world.open("a", &files).await;
+    let report = pull.planned().await;
+    has(&report, &["· 1 to create", "terraform_data.db", "steps run only once they are on the default branch"]);
+    lacks(&report, &["stored on the furrow server", "left behind", "terraform_data.own"]);
+    pull.apply().await;
+    pull.status_becomes("furrow/apply", "success").await;
+    pull.merge().await;
+    lacks(&pull.report_says("terraform_data.own").await, &["rolls", "stored on the furrow server"]);
+    pull.apply().await;
+    assert_eq!(cloud.log(), ["create/default/web", "create/default/db", "create/default/own"]);
+    assert!(["web", "db", "own"].iter().all(|name| cloud.lock().states.contains_key(*name)));
+}

@@ -1,9 +1,11 @@
 //! What ordinary tools need of the sandbox and of the checkout.
 
+use sha2::{Digest, Sha256};
+
 use super::{STEPS, value};
 use crate::hosts::Kind;
 use crate::runs::Scratch;
-use crate::world::{Settings, World, has, lacks};
+use crate::world::{Pull, Settings, World, has, lacks};
 
 const SCRIPT: &str = "import multiprocessing, os, pty
 with multiprocessing.get_context('fork').Pool(1) as pool:
@@ -55,4 +57,19 @@ async fn git_works_at_the_apply_after_the_mirror_was_lost_and_holds_no_token() {
     let report = pull.report_says("Applied").await;
     has(&report, &[&format!("tip:{}", pull.head()), "remote.origin.url"]);
     lacks(&report, &["(sensitive value)", "extraheader", "GIT_CONFIG"]);
+}
+
+#[tokio::test]
+async fn a_file_in_lfs_comes_from_the_fork_that_adds_it() {
+    let world = World::start(Kind::Gitea, &[(".gitattributes", "*.dat filter=lfs")]).await;
+    let oid = hex::encode(Sha256::digest("from the fork"));
+    let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{oid}\nsize 13\n");
+    let files = [("app/a.dat", &*pointer), ("app/main.tf", &value("a", "file(\"a.dat\")"))];
+    let number = world.host.open_fork_pull("patch", &files).await;
+    let pull = Pull::new(&world, number, "patch", world.host.head(number).await);
+    pull.ask(&format!("furrow plan {}", pull.head())).await;
+    has(&pull.planned().await, &["app/a.dat cannot be fetched", "the fork reader/"]);
+    world.host.gitea().upload_to_fork(&oid, "from the fork").await;
+    pull.ask("furrow plan").await;
+    pull.report_says("\"from the fork\"").await;
 }

@@ -21,11 +21,20 @@ async fn each_is_named_with_the_entry_that_would_cover_it(kind: Kind) {
     assert_eq!(status, ("success".into(), "No project is affected; no project covers app/envs/prod.tfvars".into()));
 
     let (link, main) = (format!("{SUBMODULE}{}", "a".repeat(40)), value("a", "1"));
-    let more = [("db/main.tf", &*main), ("live/root.hcl", ""), ("vendor", &link), ("old", DELETE), ("notes.txt", "")];
+    let more = [
+        ("db/main.tf", &*main),
+        ("live/root.hcl", ""),
+        ("vendor", &link),
+        ("old", DELETE),
+        ("notes.txt", ""),
+        (".tflint.hcl", ""),
+        ("examples/a/main.tf", ""),
+    ];
     pull.push(&[&more[..], &[("app/envs/dev.tfvars", "size = 2")]].concat()).await;
     let report = pull.planned().await;
-    let named = "covers `app/envs/prod.tfvars`, `db/main.tf`, `live/root.hcl`, `old/main.tf`, `vendor`. ";
-    has(&report, &[named, "- dir: \"db\"", "watch: \"vendor\""]);
+    let named = "covers `app/envs/prod.tfvars`, `db/main.tf`, `live/root.hcl`, `old/main.tf`, `vendor`.\n";
+    has(&report, &[named, "- dir: \"db\"", "watch: [\"live/root.hcl\",\"vendor\"]"]);
+    lacks(&report, &["dir: \"old\""]);
     has(&world.host.status(&pull.head(), "furrow/plan").await.unwrap().1, &["Planned: ", "prod.tfvars and 4 more"]);
 
     let projects = "projects: [{dir: app, var_files: envs/dev.tfvars, watch: [live/*, vendor]}, {dir: db}]";

@@ -32,7 +32,7 @@ async fn a_team_that_cannot_be_read_has_no_members() {
     world.host.push("main", &[("furrow.yaml", &format!("appliers: [{team}]\n"))]).await;
     let pull = world.open("a", &[("prod/main.tf", &thing("a", "1"))]).await;
     let refusal = pull.ask(&format!("furrow apply {}", pull.new_id().await)).await;
-    has(&refusal, &["not one of the `appliers`", "could not read someone's rights"]);
+    has(&refusal, &["not one of the `appliers`", "does not let furrow read"]);
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ mod postgres;
 pub mod processes;
 mod pull;
 mod service;
+mod tls;
 
 use std::process::Output;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub use disk::Disk;
 pub use postgres::{DATABASE_PASSWORD, Postgres};
 pub use pull::Pull;
 pub use service::Service;
+pub use tls::behind_tls;
 
 use crate::hosts::{Files, Kind, loopback_client, until};
 

@@ -57,7 +57,8 @@ impl<'a> Pull<'a> {
     /// All that the bot has written, oldest first.
     pub async fn comments(&self) -> Vec<String> {
         let all = self.world.host.comments(self.on()).await;
-        let own: Vec<String> = all.into_iter().filter(|said| said.author == BOT).map(|said| said.body).collect();
+        let own: Vec<String> =
+            all.into_iter().filter(|said| said.author.starts_with(BOT)).map(|said| said.body).collect();
         self.last_read.replace(own.clone());
         own
     }

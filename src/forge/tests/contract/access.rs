@@ -83,7 +83,7 @@ async fn a_team_is_told_apart_from_one_that_is_hidden(world: World) {
     assert!(!is_member(&team, &dev).await.unwrap());
     if host.kind() == Kind::GitLab {
         let below = host.add_team("ops/night", &[]).await;
-        assert!(is_member(&below, &lead).await.unwrap());
+        assert!(!is_member(&below, &lead).await.unwrap());
     } else {
         assert!(is_member("ops", &lead).await.unwrap());
     }

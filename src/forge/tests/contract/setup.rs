@@ -1,10 +1,12 @@
 //! Checking and mending a repository's set-up.
 
-use crate::forge::tests::World;
-use crate::forge::tests::hosts::Role;
+use serde_json::json;
+
+use crate::forge::tests::hosts::{Kind, Role};
+use crate::forge::tests::{World, lacking};
 use crate::forge::{About, ForgeError, Right, Webhook};
 
-super::on_every_host!(an_admin_makes_and_fixes_the_webhook, what_a_reader_lacks_is_named);
+super::on_every_host!(an_admin_makes_and_fixes_the_webhook, what_a_reader_lacks_is_named, issues_must_be_on);
 
 async fn an_admin_makes_and_fixes_the_webhook(world: World) {
     let World { host, forge, repo } = &world;
@@ -44,4 +46,12 @@ async fn what_a_reader_lacks_is_named(World { host, forge, repo }: World) {
         lacks.iter().filter(|it| it.right != Right::ReadRights).map(|it| it.right.to_string()).collect();
     assert_eq!(lacks, ["set commit statuses", "push fixes"]);
     assert_eq!(host.issues().await, []);
+}
+
+async fn issues_must_be_on(world: World) {
+    match world.host.kind() {
+        Kind::Gitea => drop(world.host.gitea().admin("PATCH {repo}", json!({ "has_issues": false })).await),
+        _ => world.host.fake().model().has_issues = false,
+    }
+    assert_eq!(lacking(&world).await, [Right::OpenIssues]);
 }

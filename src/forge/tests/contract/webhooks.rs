@@ -47,6 +47,9 @@ async fn only_a_new_comment_is_an_event(world: World) {
     inbox.take(about(thread(&pull), own.id, "Hello")).await;
 
     host.edit_comment(own.id.0, "furrow apply").await;
+    inbox
+        .take(About::Edit { thread: thread(&pull), id: own.id, author: own.author.id, body: "furrow apply".into() })
+        .await;
     host.delete_comment(own.id.0).await;
     let id = CommentId(host.say(On::Issue(issue), &own.author.login, "Last").await);
     inbox.take(about(Thread::Issue(IssueNumber(issue)), id, "Last")).await;

@@ -6,9 +6,11 @@ use jiff::{SignedDuration, Timestamp};
 use octocrab::jsonwebtoken::{self, Algorithm, DecodingKey, Validation};
 use serde_json::{Value, json};
 
-use super::super::super::BOT;
+use super::super::super::{BOT, WEBHOOK_SECRET};
 use super::super::http::{Answer, Call, Outcome, not_found};
 use super::super::model::Model;
+
+const OTHER_INSTALLATION: u64 = 1000;
 
 pub struct App {
     /// PKCS#1 in PEM, as GitHub hands it out.
@@ -18,7 +20,11 @@ pub struct App {
     tokens: Vec<(String, Timestamp)>,
     pub token_lifetime: SignedDuration,
     pub events: Vec<&'static str>,
-    hook_url: String,
+    pub hook_url: String,
+    pub writes_checks: bool,
+    pub is_installed: bool,
+    /// The other repositories are under another installation.
+    pub is_split: bool,
 }
 
 impl App {
@@ -41,6 +47,9 @@ impl App {
             token_lifetime: SignedDuration::from_hours(1),
             events: vec!["pull_request", "pull_request_review", "issue_comment", "push", "merge_group"],
             hook_url: "https://example.com/".to_owned(),
+            writes_checks: true,
+            is_installed: true,
+            is_split: false,
         }
     }
 
@@ -67,6 +76,15 @@ impl App {
     }
 }
 
+/// A code works once.
+pub fn hand_over(model: &mut Model, code: &str) -> Outcome {
+    let (_, app) = model.github.new_app.take_if(|(expected, _)| expected == code).ok_or_else(not_found)?;
+    let page = format!("{}/apps/{BOT}", model.origin);
+    let made = json!({ "id": App::ID, "html_url": page, "pem": app.private_key, "webhook_secret": WEBHOOK_SECRET });
+    model.github.app = Some(app);
+    Ok(Answer::created(made))
+}
+
 pub fn answer(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
     let serial = model.next_id();
     let app = model.github.app.as_mut();
@@ -75,6 +93,10 @@ pub fn answer(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
     };
     let installation = json!({ "id": app.installation, "app_slug": BOT, "suspended_at": null });
     match (call.method(), path) {
+        ("GET", ["repos", _, name, "installation"]) if app.is_split && model.siblings.contains_key(*name) => {
+            Ok(Answer::ok(json!({ "id": OTHER_INSTALLATION, "app_slug": BOT })))
+        }
+        ("GET", ["repos", ..]) if !app.is_installed => Err(not_found()),
         ("GET", ["repos", "acme", name, "installation"])
             if *name == model.name || model.siblings.contains_key(*name) =>
         {
@@ -88,7 +110,9 @@ pub fn answer(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
             Ok(Answer::ok(json!({ "url": app.hook_url })))
         }
         ("GET", ["app", "installations"]) => Ok(call.page([installation])),
-        ("POST", ["app", "installations", id, "access_tokens"]) if id.parse() == Ok(app.installation) => {
+        ("POST", ["app", "installations", id, "access_tokens"])
+            if id.parse().is_ok_and(|id| [app.installation, OTHER_INSTALLATION].contains(&id)) =>
+        {
             let token = format!("ghs_{}_{}", App::ID, serial.to_string().repeat(50));
             let expiry = Timestamp::now() + app.token_lifetime;
             app.tokens.push((token.clone(), expiry));

@@ -26,7 +26,7 @@ pub fn answer(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
 fn save(model: &mut Model, call: &Call, id: u64) -> Outcome<Value> {
     let setting = |name: &str| call.json["config"][name].as_str().unwrap_or_default();
     let events = serde_json::from_value(call.json["events"].clone()).unwrap_or_else(|_| vec!["push".to_owned()]);
-    let hook = Hook { id, url: setting("url").to_owned(), active: call.json["active"] != false, events };
+    let hook = Hook { id, url: setting("url").to_owned(), active: call.json["active"] != false, events, signs: true };
     require(model.hooks.iter().all(|it| it.id == id || it.url != hook.url), "Hook already exists on this repository")?;
     Ok(json(model.save_hook(hook, setting("secret"))))
 }

@@ -1,7 +1,9 @@
 //! The fake's GitHub face, laid out as an Enterprise Server.
 
 mod app;
+mod checks;
 mod deployments;
+mod graphql;
 mod hooks;
 mod queue;
 mod transcript;
@@ -10,16 +12,19 @@ mod wire;
 
 use std::cmp::Reverse;
 
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 pub use self::app::App;
+pub use self::checks::CheckRun;
 pub use self::deployments::environments;
 pub use self::webhooks::announce;
+use super::super::site::Place;
 use super::super::{BOT, On, Role};
 use super::http::{Answer, Call, Outcome, find, not_found};
 use super::model::Model;
-use super::records::{APP_BOT, Membership, REPO_ID, Status, user_id};
+use super::records::{APP_BOT, Change, Membership, Pull, REPO_ID, Status, user_id};
 
 const BODY_LIMIT: usize = 65_536;
 const DESCRIPTION_LIMIT: usize = 140;
@@ -29,10 +34,21 @@ pub struct State {
     pub app: Option<App>,
     /// Deliver webhooks as a form, as a hook made through the API does by default.
     pub form_bodies: bool,
-    /// Require the checks through a ruleset instead of the branch's protection.
+    /// Require checks and reviews through a ruleset instead of the branch's protection.
     pub rulesets: bool,
-    /// The name and conclusion of each, on every commit.
-    pub check_runs: Vec<(&'static str, Option<&'static str>)>,
+    /// Further rules of a ruleset, as the API lists them. Any of them blocks the merge.
+    pub rules: Vec<Value>,
+    /// The App that each required check must come from.
+    pub required_app: Option<u64>,
+    /// Oldest first.
+    pub check_runs: Vec<CheckRun>,
+    /// Check suites, as GraphQL lists them.
+    pub suites: Vec<Value>,
+    pub unresolved_threads: usize,
+    /// It cannot read check runs.
+    pub token_is_fine_grained: bool,
+    /// The App that a browser has made from a manifest, and the code that hands it over.
+    pub new_app: Option<(String, App)>,
     /// How many reads were answered with "not modified".
     pub unchanged_reads: usize,
     queue: Vec<queue::Entry>,
@@ -58,19 +74,22 @@ fn dispatch(model: &mut Model, call: &Call) -> Outcome {
     }
     let segments = call.segments("/api/")?;
     let segments: Vec<&str> = segments.iter().map(String::as_str).collect();
+    if let ["v3", "app-manifests", code, "conversions"] = &segments[..] {
+        return app::hand_over(model, code);
+    }
     if let ["v3", "app", ..] | ["v3", "repos", _, _, "installation"] = &segments[..] {
         return app::answer(model, call, &segments[1..]);
     }
-    let caller = match call.bearer() {
-        token if token == model.bot_token => BOT,
-        token if model.accepts(token) => APP_BOT,
-        _ => return Err(Answer::error(401, "Bad credentials")),
-    };
+    let caller = model.owner_of(call.bearer()).ok_or_else(|| Answer::error(401, "Bad credentials"))?;
     match (call.method(), &segments[..]) {
-        ("POST", ["graphql"]) if call.text("query").contains("mergeQueue") => Ok(queue::answer(model, call)),
-        ("POST", ["graphql"]) => Ok(review_decision(model, call)),
-        ("GET", ["v3", "user"]) if caller == BOT => Ok(Answer::ok(wire::user(caller))),
-        ("GET", ["v3", "user"]) => Err(Answer::error(403, "Resource not accessible by integration")),
+        ("POST", ["graphql"]) => Ok(graphql::answer(model, call)),
+        ("GET", ["v3", "user"]) if caller == APP_BOT => {
+            Err(Answer::error(403, "Resource not accessible by integration"))
+        }
+        ("GET", ["v3", "user"]) => Ok(model.token_expiry.iter().fold(Answer::ok(wire::user(caller)), |answer, at| {
+            answer.with("github-authentication-token-expiration", at)
+        })),
+        ("GET", ["v3", "apps", slug]) if *slug == BOT => Ok(Answer::ok(json!({ "id": App::ID }))),
         ("GET", ["v3", "users", login]) => known(login).map(|()| Answer::ok(wire::user(login))),
         _ if model.bot_role == Role::Stranger => Err(not_found()),
         ("GET", ["v3", "repositories", id]) if id.parse() == Ok(REPO_ID) => Ok(Answer::ok(wire::repo(model))),
@@ -121,21 +140,29 @@ fn in_repo(model: &mut Model, call: &Call, caller: &str, path: &[&str]) -> Outco
         (_, ["hooks", path @ ..]) if model.bot_role == Role::Admin => hooks::answer(model, call, path),
         ("GET", ["collaborators", login, "permission"]) => {
             known(login)?;
-            let permission = if *login == "reader" { "read" } else { "write" };
+            let permission = if *login == APP_BOT {
+                "none"
+            } else if *login == "reader" {
+                "read"
+            } else {
+                "write"
+            };
             Ok(Answer::ok(json!({ "permission": permission, "user": wire::user(login) })))
         }
-        (_, ["pulls", path @ ..]) => pulls(model, call, path),
+        (_, ["pulls", path @ ..]) => pulls(model, call, caller, path),
         (_, ["issues", "comments", id, path @ ..]) => comment(model, call, id, path),
         (_, ["issues", number, "comments"]) => thread(model, call, caller, number),
         (_, ["issues", path @ ..]) => issues(model, call, caller, path),
         (_, ["deployments", path @ ..]) => deployments::answer(model, call, path),
-        ("POST", ["statuses", sha]) => set_status(model, call, sha),
-        ("GET", _) => checks(model, call, path),
+        ("POST", ["statuses", sha]) => set_status(model, call, caller, sha),
+        ("POST", ["check-runs"]) => checks::create_run(model, call, caller),
+        ("GET", ["activity"]) => Ok(activity(model, call)),
+        ("GET", _) => checks::answer(model, call, path),
         _ => Err(not_found()),
     }
 }
 
-fn pulls(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
+fn pulls(model: &mut Model, call: &Call, caller: &str, path: &[&str]) -> Outcome {
     let index = |number| find(&model.pulls, |pull| pull.number, number);
     match (call.method(), path) {
         ("GET", []) => {
@@ -152,10 +179,25 @@ fn pulls(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
         ("GET", [number]) => {
             let index = index(number)?;
             let pull = wire::pull_in_full(model, &model.pulls[index]);
-            model.pulls[index].checked = true;
+            model.work_out_mergeability(index);
             Ok(Answer::ok(pull))
         }
         ("GET", [number, "reviews"]) => Ok(call.page(model.pulls[index(number)?].reviews.iter().map(wire::review))),
+        ("GET", [number, "reviews", id]) => {
+            let reviews = &model.pulls[index(number)?].reviews;
+            Ok(Answer::ok(wire::review(&reviews[find(reviews, |review| review.id, id)?])))
+        }
+        ("POST", []) => {
+            let (head, base) = (call.text("head"), call.text("base"));
+            require([head, base].iter().all(|name| model.branches.contains_key(*name)), "no such branch")?;
+            let number = model.open_pull(caller, Place::Origin, head, base);
+            Ok(Answer::created(wire::pull(model, model.pull(number))))
+        }
+        ("PATCH", [number]) if call.text("state") == "closed" => {
+            let number = model.pulls[index(number)?].number;
+            model.change_pull(number, Change::Closed, |pull| pull.open = false);
+            Ok(Answer::ok(wire::pull(model, model.pull(number))))
+        }
         _ => Err(not_found()),
     }
 }
@@ -165,15 +207,13 @@ fn is_listed(call: &Call, open: bool) -> bool {
     state == "all" || state == wire::state(open)
 }
 
-fn review_decision(model: &Model, call: &Call) -> Answer {
-    let pull = model.pull(call.json["variables"]["number"].as_u64().unwrap());
-    let decision = match (model.required_approvals, model.approvals_left(pull)) {
-        (0, _) => None,
-        (_, 0) => Some("APPROVED"),
-        _ => Some("REVIEW_REQUIRED"),
-    };
-    let pull = json!({ "pullRequest": { "reviewDecision": decision } });
-    Answer::ok(json!({ "data": { "repository": pull } }))
+/// The pushes to a branch of the repository itself, newest first.
+fn activity(model: &Model, call: &Call) -> Answer {
+    let is_asked_for =
+        |pull: &&Pull| pull.place == Place::Origin && call.allows("ref", &format!("refs/heads/{}", pull.branch));
+    let heads = model.pulls.iter().filter(is_asked_for).flat_map(|pull| &pull.heads).rev();
+    let second = |at: &Timestamp| Timestamp::from_second(at.as_second()).unwrap();
+    Answer::ok(heads.map(|(sha, at)| json!({ "after": sha, "timestamp": second(at) })).collect())
 }
 
 fn thread(model: &mut Model, call: &Call, caller: &str, number: &str) -> Outcome {
@@ -191,6 +231,7 @@ fn thread(model: &mut Model, call: &Call, caller: &str, number: &str) -> Outcome
 fn comment(model: &mut Model, call: &Call, id: &str, path: &[&str]) -> Outcome {
     let index = find(&model.comments, |comment| comment.id, id)?;
     match (call.method(), path) {
+        ("GET", []) => Ok(Answer::ok(wire::comment(&model.comments[index]))),
         ("PATCH", []) => Ok(Answer::ok(wire::comment(model.edit_comment(index, body(call)?)))),
         ("POST", ["reactions"]) if call.text("content") == "eyes" => {
             let repeated = std::mem::replace(&mut model.comments[index].reacted, true);
@@ -209,6 +250,7 @@ fn issues(model: &mut Model, call: &Call, caller: &str, path: &[&str]) -> Outcom
             Ok(call.page(listed.map(wire::issue)))
         }
         ("GET", [number]) => Ok(Answer::ok(wire::issue(&model.issues[index(number)?]))),
+        ("POST", []) if !model.has_issues => Err(Answer::error(410, "Issues are disabled for this repo")),
         ("POST", []) => {
             require(!call.text("title").is_empty(), "title can't be blank")?;
             let issue = model.open_issue(caller, call.text("title"), body(call)?);
@@ -222,7 +264,7 @@ fn issues(model: &mut Model, call: &Call, caller: &str, path: &[&str]) -> Outcom
     }
 }
 
-fn set_status(model: &mut Model, call: &Call, sha: &str) -> Outcome {
+fn set_status(model: &mut Model, call: &Call, caller: &str, sha: &str) -> Outcome {
     let (state, description) = (call.text("state"), call.text("description"));
     require(model.git.resolves(sha), "No commit found for SHA")?;
     require(["pending", "success", "failure", "error"].contains(&state), "state is not included in the list")?;
@@ -234,41 +276,10 @@ fn set_status(model: &mut Model, call: &Call, sha: &str) -> Outcome {
         state: state.to_owned(),
         description: description.to_owned(),
         pipeline: None,
+        creator: caller.to_owned(),
+        created_at: model.now(),
     });
     Ok(Answer::created(call.json.clone()))
-}
-
-/// The checks that a commit has, and those that a branch requires.
-fn checks(model: &Model, call: &Call, path: &[&str]) -> Outcome {
-    let required = |by_ruleset| {
-        let checks = model.required_checks.iter();
-        checks.filter(move |_| model.github.rulesets == by_ruleset)
-    };
-    match path {
-        ["commits", sha, "status"] => {
-            let statuses = model.latest_statuses(sha).into_iter().rev();
-            let statuses = statuses.map(|it| json!({ "context": it.context, "state": it.state }));
-            Ok(call.page(statuses).under("statuses"))
-        }
-        ["commits", _, "check-runs"] => {
-            let runs = model.github.check_runs.iter();
-            let runs = runs.map(|(name, conclusion)| json!({ "name": name, "conclusion": conclusion }));
-            Ok(call.page(runs).under("check_runs"))
-        }
-        ["branches", name @ ..] => {
-            let checks = json!({ "contexts": required(false).collect::<Vec<_>>() });
-            let protected = model.git.is_protected(&name.join("/"));
-            Ok(Answer::ok(json!({ "protected": protected, "protection": { "required_status_checks": checks } })))
-        }
-        ["rules", "branches", ..] => {
-            let rules = required(true).map(|name| {
-                let parameters = json!({ "required_status_checks": [{ "context": name }] });
-                json!({ "type": "required_status_checks", "parameters": parameters })
-            });
-            Ok(call.page(rules.chain([json!({ "type": "deletion" })])))
-        }
-        _ => Err(not_found()),
-    }
 }
 
 fn known(login: &str) -> Outcome<()> {

@@ -15,7 +15,7 @@ pub fn user(login: &str) -> Value {
 }
 
 pub fn repo(model: &Model) -> Value {
-    json!({ "id": REPO_ID, "full_name": model.repo_path(), "default_branch": "main" })
+    json!({ "id": REPO_ID, "full_name": model.repo_path(), "default_branch": "main", "has_issues": model.has_issues })
 }
 
 /// As in a list or a webhook.
@@ -31,7 +31,8 @@ pub fn pull(model: &Model, pull: &Pull) -> Value {
         "number": pull.number,
         "state": state(pull.open),
         "draft": pull.draft,
-        "user": user(pull.place.author()),
+        "user": user(&pull.author),
+        "html_url": format!("{}/{}/pull/{}", model.origin, model.repo_path(), pull.number),
         "head": {
             "label": format!("{owner}:{}", pull.branch),
             "ref": pull.branch,
@@ -56,18 +57,17 @@ pub fn pull_in_full(model: &Model, it: &Pull) -> Value {
 
 fn mergeable_state(model: &Model, pull: &Pull) -> &'static str {
     let statuses = model.latest_statuses(pull.head());
-    let passed = |name: &String| {
-        let mut runs = model.github.check_runs.iter();
-        statuses.iter().any(|it| it.context == *name && it.state == "success")
-            || runs.any(|run| *run == (name, Some("success")))
-    };
-    if !pull.checked || !pull.open {
+    let passed = |name: &String| model.has_passed(pull.head(), name);
+    if !model.is_checked(pull) || !pull.open {
         "unknown"
     } else if model.has_conflicts(pull) {
         "dirty"
     } else if pull.draft {
         "draft"
-    } else if model.approvals_left(pull) > 0 || !model.required_checks.iter().all(passed) {
+    } else if model.approvals_left(pull) > 0
+        || !model.required_checks.iter().all(passed)
+        || !model.github.rules.is_empty()
+    {
         "blocked"
     } else if statuses.iter().all(|it| it.state == "success") {
         "clean"
@@ -78,12 +78,21 @@ fn mergeable_state(model: &Model, pull: &Pull) -> &'static str {
 
 pub fn review(review: &Review) -> Value {
     let state = if review.approves { "APPROVED" } else { "CHANGES_REQUESTED" };
-    json!({ "user": user(&review.user), "state": state, "commit_id": review.commit })
+    json!({
+        "id": review.id,
+        "node_id": format!("node-{}", review.id),
+        "user": user(&review.user),
+        "body": review.body,
+        "state": state,
+        "commit_id": review.commit,
+        "submitted_at": review.at,
+    })
 }
 
 pub fn comment(comment: &Comment) -> Value {
     json!({
         "id": comment.id,
+        "node_id": format!("node-{}", comment.id),
         "user": user(&comment.author),
         "body": comment.body,
         "created_at": comment.created_at,

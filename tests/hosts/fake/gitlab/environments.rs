@@ -71,11 +71,20 @@ fn deploy(model: &mut Model, call: &Call) -> Outcome {
         id: model.next_id(),
         environment: name.to_owned(),
         sha: call.text("sha").to_owned(),
-        task: String::new(),
+        task: call.text("ref").to_owned(),
         states: vec![(status.to_owned(), String::new())],
     };
     model.deployments.push(deployment);
     Ok(Answer::created(call.json.clone()))
+}
+
+/// Deleting a branch stops each environment whose last successful deployment came from it.
+pub fn stop_environments(model: &mut Model, branch: &str) {
+    for environment in &mut model.gitlab.environments {
+        let last =
+            model.deployments.iter().rfind(|it| it.environment == environment.name && it.states[0].0 == "success");
+        environment.stopped |= last.is_some_and(|it| it.task == branch);
+    }
 }
 
 fn json(environment: &Environment) -> Value {

@@ -10,12 +10,14 @@ mod wire;
 use jiff::Timestamp;
 use serde_json::json;
 
-pub use self::environments::environments;
+pub use self::environments::{environments, stop_environments};
+pub use self::pipelines::Ci;
 pub use self::webhooks::announce;
+use super::super::site::Place;
 use super::super::{BOT, On, Role};
 use super::http::{Answer, Call, Outcome, find, not_found};
 use super::model::Model;
-use super::records::{Membership, REPO_ID, login_of, user_id};
+use super::records::{Change, Membership, REPO_ID, login_of, user_id};
 
 #[derive(Default)]
 pub struct State {
@@ -28,20 +30,31 @@ pub struct State {
     pub external_users: Vec<String>,
     /// The other projects keep their repositories to their members.
     pub code_is_for_members: bool,
-    pipelines: Vec<pipelines::Pipeline>,
+    /// It is a version without `approved_at`, signing tokens and skipped statuses.
+    pub is_old: bool,
+    /// The job that writes "approved this merge request" is behind.
+    pub holds_notes: bool,
+    pub merges_if_skipped: bool,
+    pub has_security_policy: bool,
+    pub pipelines: Vec<pipelines::Pipeline>,
     environments: Vec<environments::Environment>,
 }
 
 pub fn answer(model: &mut Model, call: &Call) -> Outcome {
-    let segments = call.segments(&format!("{}/api/v4/", model.prefix()))?;
+    let segments = call.segments(&format!("{}/api/", model.prefix()))?;
     let segments: Vec<&str> = segments.iter().map(String::as_str).collect();
-    if !model.accepts(call.bearer()) {
-        return Err(Answer::error(401, "401 Unauthorized"));
+    let caller = model.owner_of(call.bearer()).ok_or_else(|| Answer::error(401, "401 Unauthorized"))?;
+    if segments == ["graphql"] {
+        return Ok(notes::last_editor(model, call));
     }
-    match &segments[..] {
-        ["user"] => Ok(Answer::ok(wire::user(BOT))),
+    match segments.strip_prefix(&["v4"]).ok_or_else(not_found)? {
+        ["user"] => Ok(Answer::ok(wire::user(caller))),
+        ["version"] => {
+            Ok(Answer::ok(json!({ "version": if model.gitlab.is_old { "17.11.2-ee" } else { "19.1.0-ee" } })))
+        }
         ["personal_access_tokens", "self"] => {
-            Ok(Answer::ok(json!({ "scopes": [if model.gitlab.token_only_reads { "read_api" } else { "api" }] })))
+            let scope = if model.gitlab.token_only_reads { "read_api" } else { "api" };
+            Ok(Answer::ok(json!({ "scopes": [scope], "expires_at": model.token_expiry })))
         }
         _ if model.bot_role == Role::Stranger => Err(Answer::error(404, "404 Project Not Found")),
         ["groups", name, path @ ..] => group(model, name, path),
@@ -79,13 +92,14 @@ fn sibling(model: &Model, name: &str, path: &[&str]) -> Outcome {
     }
 }
 
-fn group(model: &Model, name: &str, path: &[&str]) -> Outcome {
+fn group<'a>(model: &Model, name: &'a str, path: &[&str]) -> Outcome {
     model.team(name).ok_or_else(|| Answer::error(404, "404 Group Not Found"))?;
     match path {
         [] => Ok(Answer::ok(json!({ "full_path": name }))),
-        ["members", "all", id] => {
+        ["members", "all", id] | ["members", id] => {
             let login = login_of(id).ok_or_else(not_found)?;
-            let mut lineage = std::iter::successors(Some(name), |name| Some(name.rsplit_once('/')?.0));
+            let parent = |name: &'a str| Some(name.rsplit_once('/').filter(|_| path[1] == "all")?.0);
+            let mut lineage = std::iter::successors(Some(name), |name| parent(name));
             let membership = lineage.find_map(|name| model.team(name)?.members.get(login)).ok_or_else(not_found)?;
             let state = if *membership == Membership::Active { "active" } else { "awaiting" };
             Ok(Answer::ok(json!({ "access_level": 30, "state": "active", "membership_state": state })))
@@ -107,6 +121,13 @@ fn in_project(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
             Ok(Answer::ok(json!({ "access_level": level, "state": "active" })))
         }
         ("GET", ["merge_requests"]) => Ok(list_requests(model, call)),
+        ("POST", ["merge_requests"]) => {
+            let (head, base) = (call.text("source_branch"), call.text("target_branch"));
+            require([head, base].iter().all(|name| model.branches.contains_key(*name)), "branch", "does not exist")?;
+            let number = model.open_pull(model.owner_of(call.bearer()).unwrap(), Place::Origin, head, base);
+            Ok(Answer::created(wire::request(model, model.pull(number))))
+        }
+        ("GET", ["pipelines", path @ ..]) => pipelines::answer(model, call, path),
         (_, ["merge_requests", iid, path @ ..]) => {
             let index = find(&model.pulls, |pull| pull.number, iid)?;
             merge_request(model, call, index, path)
@@ -124,7 +145,8 @@ fn in_project(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
         }
         ("POST", ["statuses", sha]) => pipelines::set_status(model, call, sha),
         ("GET", ["repository", "commits", sha, "statuses"]) => {
-            Ok(call.page(model.latest_statuses(sha).into_iter().map(wire::status)))
+            let ci = model.gitlab.pipelines.iter().filter(|it| it.sha == *sha).filter_map(pipelines::Pipeline::job);
+            Ok(call.page(model.latest_statuses(sha).into_iter().map(wire::status).chain(ci)))
         }
         _ => environments::answer(model, call, path),
     }
@@ -145,8 +167,12 @@ fn merge_request(model: &mut Model, call: &Call, index: usize, path: &[&str]) ->
     match (call.method(), path) {
         ("GET", []) => {
             let request = wire::request_in_full(model, pull);
-            model.pulls[index].checked = true;
+            model.work_out_mergeability(index);
             Ok(Answer::ok(request))
+        }
+        ("PUT", []) if call.text("state_event") == "close" => {
+            model.change_pull(pull.number, Change::Closed, |pull| pull.open = false);
+            Ok(Answer::ok(wire::request(model, &model.pulls[index])))
         }
         ("GET", ["versions"]) => {
             let heads = pull.heads.iter().rev();
@@ -156,7 +182,9 @@ fn merge_request(model: &mut Model, call: &Call, index: usize, path: &[&str]) ->
         ("GET", ["approvals"]) => {
             let left = model.approvals_left(pull);
             let approvers = pull.approvers().into_iter();
-            let by: Vec<_> = approvers.map(|login| json!({ "user": wire::user(login) })).collect();
+            let at = |login| pull.reviews.iter().rfind(|it| it.user == login && !model.gitlab.is_old).map(|it| it.at);
+            let by =
+                Vec::from_iter(approvers.map(|login| json!({ "user": wire::user(login), "approved_at": at(login) })));
             // Without rules, it counts as approved even if nobody has approved.
             Ok(Answer::ok(json!({ "approved": left == 0, "approvals_left": left, "approved_by": by })))
         }

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use super::super::super::{BOT, On};
+use super::super::super::On;
 use super::super::http::{Answer, Call, Outcome, find, not_found};
 use super::super::model::Model;
+use super::super::records::Comment;
 use super::{require, wire};
 
 const BODY_LIMIT: usize = 1_000_000;
@@ -25,7 +26,7 @@ pub fn answer(model: &mut Model, call: &Call, on: On, path: &[&str]) -> Outcome 
         }
         ("POST", []) => {
             let body = accept_note(model, call)?;
-            Ok(Answer::created(wire::note(&model.comment(on, BOT, &body))))
+            Ok(Answer::created(wire::note(&model.comment(on, model.owner_of(call.bearer()).unwrap(), &body))))
         }
         ("PUT", [id]) => {
             let (index, body) = (index(model, id)?, accept_note(model, call)?);
@@ -43,6 +44,13 @@ pub fn answer(model: &mut Model, call: &Call, on: On, path: &[&str]) -> Outcome 
         }
         _ => Err(not_found()),
     }
+}
+
+/// GraphQL's `note`. Its `lastEditedAt` moves with a reaction too.
+pub fn last_editor(model: &Model, call: &Call) -> Answer {
+    let note = model.comments.iter().find(|it| call.json["variables"]["id"] == format!("gid://gitlab/Note/{}", it.id));
+    let fields = |it: &Comment| json!({ "lastEditedAt": it.updated_at, "lastEditedBy": it.is_edited.then(|| wire::user("lead")) });
+    Answer::ok(json!({ "data": { "note": note.map(fields) } }))
 }
 
 fn accept_note(model: &mut Model, call: &Call) -> Outcome<String> {

@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use super::super::super::{Kind, On, signing};
 use super::super::model::Model;
-use super::super::records::{Change, Comment, CommentChange, Event, user_id};
+use super::super::records::{Change, Comment, CommentChange, Event, REPO_ID, user_id};
+use super::pipelines::Pipeline;
 use super::wire;
 
 pub fn announce(model: &Model, event: &Event) {
@@ -34,6 +35,18 @@ pub fn announce(model: &Model, event: &Event) {
         // Whoever edits, the event names the author.
         Event::Comment(note, CommentChange::Edited) => deliver_note(model, note, "update", &note.author),
         Event::Comment(_, CommentChange::Deleted) => {}
+    }
+}
+
+pub fn announce_pipeline(model: &Model, pipeline: &Pipeline) {
+    let number = pipeline.git_ref.split('/').nth(2).and_then(|number| number.parse().ok());
+    let mut attributes = wire::pipeline(model, pipeline);
+    // It names the source branch even if it is a merge request's.
+    number.iter().for_each(|number| attributes["ref"] = json!(model.pull(*number).branch));
+    let request = number.map(|iid| json!({ "iid": iid, "target_project_id": REPO_ID }));
+    let event = json!({ "object_kind": "pipeline", "object_attributes": attributes, "merge_request": request });
+    if pipeline.project == REPO_ID {
+        deliver(model, "Pipeline Hook", event);
     }
 }
 

@@ -6,7 +6,7 @@ use super::super::super::Merge;
 use super::super::super::site::Place;
 use super::super::model::Model;
 use super::super::records::{Comment, FORK_ID, Issue, Pull, REPO_ID, Status, user_id};
-use super::pipelines::Pipeline;
+use super::pipelines::{Ci, Pipeline};
 
 pub fn state(open: bool) -> &'static str {
     if open { "opened" } else { "closed" }
@@ -21,7 +21,13 @@ pub fn user(login: &str) -> Value {
 }
 
 pub fn project(model: &Model) -> Value {
-    json!({ "id": REPO_ID, "path_with_namespace": model.repo_path(), "default_branch": "main" })
+    json!({
+        "id": REPO_ID,
+        "path_with_namespace": model.repo_path(),
+        "default_branch": "main",
+        "issues_access_level": if model.has_issues { "enabled" } else { "disabled" },
+        "allow_merge_on_skipped_pipeline": model.gitlab.merges_if_skipped,
+    })
 }
 
 /// As in a list.
@@ -33,7 +39,8 @@ pub fn request(model: &Model, pull: &Pull) -> Value {
         "iid": pull.number,
         "state": request_state(pull),
         "draft": pull.draft,
-        "author": user(pull.place.author()),
+        "author": user(&pull.author),
+        "web_url": format!("{}/gitlab/{}/-/merge_requests/{}", model.origin, model.repo_path(), pull.number),
         "sha": pull.head(),
         "source_branch": pull.branch,
         "target_branch": pull.base,
@@ -59,32 +66,39 @@ pub fn request_in_full(model: &Model, pull: &Pull) -> Value {
 }
 
 pub fn pipeline(model: &Model, pipeline: &Pipeline) -> Value {
-    let mut jobs = model.latest_statuses(&pipeline.sha).into_iter();
-    let is_running = jobs.any(|job| job.pipeline == Some(pipeline.id) && job.state == "pending");
+    let is_of_request = pipeline.git_ref.starts_with("refs/");
     json!({
         "id": pipeline.id,
         "sha": pipeline.sha,
         "project_id": pipeline.project,
         "ref": pipeline.git_ref,
-        "source": if pipeline.git_ref.starts_with("refs/") { "merge_request_event" } else { "external" },
-        "status": if is_running { "running" } else { "success" },
+        "source": if pipeline.ci.is_none() { "external" } else if is_of_request { "merge_request_event" } else { "web" },
+        "status": model.state_of(pipeline),
+        "yaml_errors": (pipeline.ci == Some(Ci::Invalid)).then_some("jobs config should contain at least one job"),
+        "created_at": pipeline.created_at,
     })
+}
+
+impl Model {
+    /// Whether GitLab would let someone merge it now.
+    pub fn lets_merge(&self, number: u64) -> bool {
+        merge_status(self, self.pull(number), false) == "mergeable"
+    }
 }
 
 /// Only the first obstacle is named. Requiring any check means that the pipeline must succeed.
 fn merge_status(model: &Model, pull: &Pull, conflicts: bool) -> &'static str {
-    let pipeline_passed = model.head_pipeline(pull).is_some_and(|pipeline| {
-        let mut jobs = model.latest_statuses(&pipeline.sha).into_iter();
-        jobs.all(|job| job.pipeline != Some(pipeline.id) || job.state == "success")
-    });
+    let pipeline_passed = model.head_pipeline(pull).map(|pipeline| model.state_of(pipeline));
+    let pipeline_passed =
+        pipeline_passed.is_some_and(|it| it == "success" || (it == "skipped" && model.gitlab.merges_if_skipped));
     if !pull.open {
         "not_open"
-    } else if !pull.checked {
+    } else if !model.is_checked(pull) {
         "checking"
     } else if pull.draft {
         "draft_status"
     } else if !model.required_checks.is_empty() && !pipeline_passed {
-        "ci_must_pass"
+        if model.gitlab.has_security_policy { "security_policy_pipeline_check" } else { "ci_must_pass" }
     } else if model.approvals_left(pull) > 0 {
         "not_approved"
     } else if conflicts {

@@ -3,7 +3,8 @@
 use std::process::Stdio;
 
 use crate::hosts::{Host, Kind, Role, until};
-use crate::world::{Service, Settings, World, has, lacks};
+use crate::runs::Scratch;
+use crate::world::{Service, Settings, World, behind_tls, has, lacks};
 
 on_every_forge!(the_doctor_names_what_is_missing_and_makes_the_webhook);
 
@@ -101,4 +102,43 @@ async fn variables_alone_configure_a_forge() {
     host.open_pull("a", "main").await;
     until("a plan", async || host.status(&head, "furrow/plan").await.filter(|(state, _)| state == "success")).await;
     assert_eq!(host.status(&head, "furrow/apply").await, None);
+}
+
+#[tokio::test]
+async fn a_token_that_is_about_to_expire_is_warned_of() {
+    let day = |days: u64| {
+        (jiff::Timestamp::now() + std::time::Duration::from_secs(days * 86_400)).to_string()[..10].to_owned()
+    };
+    for (kind, time) in [(Kind::GitHub, " 08:00:00 UTC"), (Kind::GitHub, " 08:00:00 +0100"), (Kind::GitLab, "")] {
+        let host = Host::start(kind, &[]).await;
+        let service = Service::new(&host, Settings::default());
+        for (day, expected) in [(day(9), "warn  token        that of `forge` expires on"), (day(90), "is valid until")]
+        {
+            host.fake().model().token_expiry = Some(format!("{day}{time}"));
+            has(&doctor(&service, &[]).await.1, &[&format!("{expected} {day}")]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn one_file_of_certificates_serves_the_api_git_and_the_engine() {
+    let (scratch, cloud) = (Scratch::new(), crate::world::Cloud::start().await);
+    let [forge_ca, cloud_ca] = ["forge.pem", "cloud.pem"].map(|name| scratch.path(name));
+    let both = scratch.path("both.pem");
+    let settings = Settings { env: &[("SSL_CERT_FILE", &both)], ..Settings::default() };
+    let world = World::before_first_start(Kind::GitHub, &[], settings).await;
+    world.service.reconfigure(&world.host.url(), &behind_tls(&world.host.url(), &forge_ca).await);
+    let state = format!("{}/state/app", behind_tls(&cloud.state_url("app"), &cloud_ca).await);
+    std::fs::copy(&cloud_ca, &both).unwrap();
+    has(&doctor(&world.service, &[]).await.1, &["FAIL  token", "put a private CA in SSL_CERT_FILE"]);
+
+    std::fs::write(&both, [forge_ca, cloud_ca].map(|file| std::fs::read_to_string(file).unwrap()).concat()).unwrap();
+    has(&doctor(&world.service, &[]).await.1, &["ok    fetch", "Nothing failed"]);
+    world.restart().await;
+    let main = format!("terraform {{\n backend \"http\" {{\n address = {state:?}\n }}\n}}\n{}", cloud.resource("web"));
+    world.open("a", &[("app/main.tf", &main)]).await.apply().await;
+
+    // Only git itself gets this far.
+    world.host.fail_next("POST", "/git-upload-pack", crate::hosts::Fault::Before(403), 1);
+    has(&doctor(&world.service, &[]).await.1, &["has all the permissions", "FAIL  fetch"]);
 }

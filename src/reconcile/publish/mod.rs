@@ -3,31 +3,28 @@
 //! A post may take effect although it seems to fail. So each comment carries a hidden marker, and
 //! is posted only if the thread, as read at the start of this pass, lacks it.
 
+mod check_runs;
+mod statuses;
+
 use std::fmt::Display;
 
 use anyhow::Result;
 use jiff::Timestamp;
 
+pub(super) use self::statuses::Which;
 use super::observe::Observation;
 use super::repository::Repository;
-use crate::decide::{self, Decision, status_updates};
+use crate::decide::{self, Decision};
 use crate::forge::or_default;
 use crate::model::{
-    CommandState, Comment, CommentId, CommitStatus, Content, Digest, Message, Posted, Published, PullState, ReportView,
-    Status, StatusState, SubjectState, Thread, Topic,
+    CommandState, Comment, CommentId, Content, Digest, Message, Posted, Published, ReportView, SubjectState, Thread,
+    Topic,
 };
-use crate::service::{links, redaction};
+use crate::service::redaction;
 use crate::store::{Lease, Urgency};
 
 const REPORT_MARKER: &str = "<!-- furrow:report -->";
 const SECOND_REPORT: &str = "The report was posted twice. The one above is kept up to date.";
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Which {
-    /// The statuses that must not wait for the report.
-    Urgent,
-    All,
-}
 
 pub(super) struct Publisher<'a> {
     pub repository: &'a Repository<'a>,
@@ -38,13 +35,18 @@ pub(super) struct Publisher<'a> {
 
 impl Publisher<'_> {
     /// The order matters: a status finishes only after its report is posted, and a reply comes after both.
-    pub async fn everything(&self) -> Result<()> {
+    /// Returns when a status is next to be posted again.
+    pub async fn everything(&self) -> Result<Option<Timestamp>> {
         let store = &self.repository.service.store;
         let mut subject_state = self.decision.subject_state.clone();
         let unsent = store.unsent(&self.lease.subject).await?;
         let (reactions, others): (Vec<_>, Vec<_>) =
             unsent.into_iter().partition(|message| matches!(message.content, Content::Reaction(_)));
         let thread = self.lease.subject.topic.pull().map(Thread::Pull).or(subject_state.issue.map(Thread::Issue));
+        if let Some(pull) = self.seen.facts.pull().filter(|pull| pull.pipeline != subject_state.pipeline) {
+            store.repost_statuses(&self.lease.subject, Some(&pull.head), self.seen.facts.now).await?;
+            subject_state.pipeline = pull.pipeline;
+        }
         self.send(thread, &reactions).await?;
         self.statuses(Which::Urgent).await?;
         let posted_at = match (self.decision.subject_state.view.as_ref(), &self.lease.subject.topic) {
@@ -55,7 +57,8 @@ impl Publisher<'_> {
             (Some(view), _) => self.issue(view, &mut subject_state).await?,
         };
         if let Some(at) = posted_at.filter(|_| self.decision.shows_plan_set) {
-            let after = self.seen.comments.last().map_or(CommentId(0), |comment| comment.id);
+            let after = self.seen.comments.iter().map(|comment| comment.id).rfind(|id| id.is_comment());
+            let after = after.unwrap_or(CommentId(0));
             decide::note_posted(&self.seen.facts, &mut subject_state, Posted { at, after });
         }
         if subject_state != self.decision.subject_state {
@@ -65,8 +68,10 @@ impl Publisher<'_> {
         if subject_state.issue.is_some() && subject_state.issue != self.decision.subject_state.issue {
             store.wake(std::slice::from_ref(&self.lease.subject), Urgency::Prompt).await?;
         }
-        self.statuses(Which::All).await?;
-        self.send(thread, &others).await
+        let next_repost = self.statuses(Which::All).await?;
+        self.send(thread, &others).await?;
+        self.check_runs(&mut subject_state).await?;
+        Ok(next_repost)
     }
 
     /// Posts or updates the report, and returns when it was last written. A deleted report is posted again, and an
@@ -164,37 +169,6 @@ impl Publisher<'_> {
         Ok(())
     }
 
-    pub async fn statuses(&self, which: Which) -> Result<()> {
-        let Some(pull) = self.seen.facts.pull.as_ref().map(|facts| &facts.pull) else {
-            return Ok(());
-        };
-        let Repository { service, forge, repo, .. } = self.repository;
-        let (store, subject) = (&service.store, &self.lease.subject);
-        let mut own = self.decision.statuses.clone();
-        if which == Which::Urgent && own.iter().all(|(.., value)| value.state != StatusState::Pending) {
-            return Ok(());
-        }
-        // Two pull requests can have one head.
-        store.take_status_turn(self.lease, &pull.head).await?;
-        let on_close = if pull.state == PullState::Open { Vec::new() } else { std::mem::take(&mut own) };
-        store.want_statuses(subject, &own).await?;
-        let (wanted, posted) =
-            tokio::try_join!(store.wanted_statuses(subject, &pull.head), store.posted_statuses(subject, &pull.head))?;
-        let Decision { subject_state, writes, .. } = self.decision;
-        for update in status_updates::to_post(&wanted, &on_close, &posted) {
-            if which == Which::Urgent && !status_updates::is_urgent(&update, &posted) {
-                continue;
-            }
-            let target_url = links::to(service, subject, subject_state.view.as_ref(), &writes.runs)?;
-            let status = self.repository.begin_status(self.lease, &update, target_url).await?;
-            // A refused status is tried again at the next pass, when the token may have been fixed.
-            if or_default(forge.set_status(repo, pull, &update.0, &status).await.map(|()| true))? {
-                store.mark_posted(subject, &update).await?;
-            }
-        }
-        Ok(())
-    }
-
     fn own_comments(&self) -> impl Iterator<Item = &Comment> {
         self.seen.comments.iter().filter(|comment| comment.author.id == self.repository.bot.id)
     }
@@ -204,19 +178,6 @@ impl Repository<'_> {
     pub async fn post_message(&self, thread: Thread, message: &Message, text: &str) -> Result<()> {
         let body = format!("{text}\n\n{}", marker(&message.key));
         or_default(self.forge.post_comment(&self.repo, thread, &body).await.map(drop))
-    }
-
-    /// Checks the lease, records that the status is about to change, and returns what to send to the forge.
-    pub async fn begin_status(
-        &self,
-        lease: &Lease,
-        update: &CommitStatus,
-        target_url: Option<String>,
-    ) -> Result<Status> {
-        self.service.store.check(lease).await?;
-        self.service.store.mark_unconfirmed(&lease.subject, update).await?;
-        let (_, context, value) = update.clone();
-        Ok(Status { context, state: value.state, description: value.description, target_url })
     }
 }
 
