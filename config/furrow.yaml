@@ -37,6 +37,15 @@ projects:
     backend_config:
       address: https://gitlab.example.com/api/v4/projects/42/terraform/state/review-{pr}
 
+  # A pattern: a project for each var file of each root that matches. docs/layouts.md has more.
+  - dir: "accounts/*"
+    for_each: "envs/{each}.tfvars"
+    name: "{basename}-{each}"
+    var_files: "envs/{each}.tfvars"
+    backend_config: { key: "{dir}/{each}.tfstate" }
+    vars: { stage: "{each}" }
+    env: { AWS_REGION: eu-west-1 }
+
   # Parked: destroyed on purpose. Remove the flag to bring it back.
   - name: load-test
     dir: load-test

@@ -11,7 +11,7 @@ use sha2::Sha256;
 use crate::command;
 use crate::config::{ForgeAuth, ForgeConfig, ForgeKind, Layout, ProjectsFile, ServerConfig};
 use crate::forge::{self, Forge, WebhookError};
-use crate::model::{Analysis, Engine, Engines};
+use crate::model::Analysis;
 use crate::plan::{Events, Plan, Secrets, State};
 use crate::report::{self, ProjectReport, Report};
 
@@ -86,7 +86,10 @@ fn webhook(input: &[u8]) -> bool {
 
 fn server(input: &[u8]) -> bool {
     // These keys would have it read whatever path the fuzzer makes up.
-    if ["file", "policies"].iter().any(|key| String::from_utf8_lossy(input).contains(key)) {
+    if ["file", "policies", "atlantis_config", "signing_key"]
+        .iter()
+        .any(|key| String::from_utf8_lossy(input).contains(key))
+    {
         return false;
     }
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -96,13 +99,15 @@ fn server(input: &[u8]) -> bool {
 }
 
 fn projects(name: &str, input: &[u8]) -> bool {
-    let (roots, engines) = (vec!["infra/network", "infra/preview"], Engines::only(Engine::Tofu));
-    let layout = Layout { modules: roots.clone(), roots, has_file: &|_| true, engines: &engines };
+    let roots = vec!["infra/network", "infra/preview"];
+    let (files_matching, settings) =
+        (&|_: &str| ["infra/network/envs/prod.tfvars".to_owned()].into(), &Default::default());
+    let layout = Layout { modules: roots.clone(), roots, has_file: &|_| true, files_matching, settings };
     let listed = ProjectsFile::new(name, input).read().and_then(|manifest| manifest.list(&layout));
-    let Ok((entries, _)) = listed.map_err(|error| error.to_string()) else {
+    let Ok(listing) = listed.map_err(|error| error.to_string()) else {
         return false;
     };
-    for dir in entries.iter().map(|entry| &entry.dir) {
+    for dir in listing.entries.iter().map(|entry| &entry.dir) {
         assert!(!dir.starts_with('/') && dir.split('/').all(|part| part != ".."), "{dir:?} leaves the repository");
     }
     true

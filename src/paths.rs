@@ -51,6 +51,12 @@ pub fn is_override(path: &str) -> bool {
     stem == "override" || stem.ends_with("_override")
 }
 
+/// Whether the engine loads this var file unasked. `path` is from the root module's directory.
+pub fn is_loaded_by_itself(path: &str) -> bool {
+    let name = path.strip_suffix(".json").unwrap_or(path);
+    !name.contains('/') && (name == "terraform.tfvars" || name.ends_with(".auto.tfvars"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,9 +6,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{listing, print, validate};
-use crate::config::{ATLANTIS_FILES, FURROW_FILES, ProjectsFile, write_projects};
-use crate::model::Entry;
+use super::{layouts, listing, print, validate};
+use crate::config::{FURROW_FILES, ProjectsFile, write_projects};
 use crate::report::count;
 use crate::source::WorkingCopy;
 
@@ -23,6 +22,8 @@ pub struct Args {
     /// Print the file instead of writing it
     #[arg(long)]
     stdout: bool,
+    #[command(flatten)]
+    server: validate::ServerArgs,
 }
 
 pub fn run(args: Args) -> Result<()> {
@@ -34,22 +35,38 @@ pub fn run(args: Args) -> Result<()> {
         "{} already exists; pass --force to replace it, or --stdout to see what would be written",
         path.display()
     );
-    let file = copy.projects_file(&ATLANTIS_FILES)?;
-    let origin = if file == ProjectsFile::default() { "the root modules" } else { file.name() };
-    let scan = validate::scan(&copy, &file)?;
-    let projects = scan.projects.clone()?;
+    let settings = args.server.settings(&copy)?;
+    let atlantis = copy.first_file(&settings.atlantis_files())?;
+    let origin = atlantis.as_ref().map_or("the root modules", ProjectsFile::name).to_owned();
+    let file = atlantis.unwrap_or_else(|| settings.empty_file());
+    let is_from_atlantis = file != ProjectsFile::default();
+    let scan = validate::scan(&copy, &file, settings.clone())?;
+    let mut projects = scan.projects.clone()?;
     ensure!(
         !projects.is_empty(),
         "found no project in {}; run this in a checkout that has a root module",
         copy.top.display()
     );
-    let entries: Vec<&Entry> = projects.iter().map(|project| project.entry.as_ref()).collect();
-    let unsupported = listing::unsupported(&projects, &scan.common.rules);
-    let comments: String = unsupported.lines().map(|line| format!("{}\n", format!("# {line}").trim_end())).collect();
-    let text = format!(
-        "# Written by `furrow init` from {origin}. Only the projects listed here are planned.\n{comments}{}",
-        write_projects(&entries)?
-    );
+    let heading = format!("# Written by `furrow init` from {origin}. Only the projects listed here are planned.\n");
+    let mut remarks = listing::unsupported(&projects, &scan.common.rules);
+    let text = if is_from_atlantis {
+        if projects.iter().filter(|project| project.entry.turn.is_some()).count() > 1 {
+            remarks += "Atlantis applies these in the order of the list. Here only `depends_on` orders them.\n\n";
+        }
+        let comments: String = remarks.lines().map(|line| format!("{}\n", format!("# {line}").trim_end())).collect();
+        heading + &comments + &write_projects(&Vec::from_iter(projects.iter().map(|it| it.entry.as_ref())))?
+    } else {
+        let text = heading + &layouts::write(&projects, &copy.files());
+        projects =
+            validate::scan(&copy, &ProjectsFile::new(FURROW_FILES[0], text.as_bytes()), settings)?.projects.clone()?;
+        if text.contains(layouts::MARK) {
+            remarks += &format!(
+                "The files do not say everything. Go through the lines marked {}, then run `furrow validate`.\n\n",
+                layouts::MARK
+            );
+        }
+        text
+    };
     if args.stdout {
         return print(text);
     }
@@ -59,5 +76,5 @@ pub fn run(args: Args) -> Result<()> {
     temporary.write_all(text.as_bytes())?;
     temporary.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
     let listed = count(projects.len(), "project");
-    print(format!("{}{unsupported}Wrote {} from {origin}: {listed}.\n", listing::table(&projects), path.display()))
+    print(format!("{}{remarks}Wrote {} from {origin}: {listed}.\n", listing::table(&projects), path.display()))
 }

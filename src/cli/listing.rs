@@ -11,18 +11,24 @@ use crate::paths;
 const MOST_NAMES_SHOWN: usize = 5;
 
 pub(super) fn table(projects: &[Project]) -> String {
-    let row = |Project { entry, .. }: &Project| {
+    let row = |project @ Project { entry, .. }: &Project| {
         [
             entry.name.clone(),
             paths::shown(&entry.dir).to_owned(),
             entry.workspace.clone(),
             if entry.ephemeral { "ephemeral" } else { "standing" }.to_owned(),
-            entry.engine.clone().unwrap_or("-".into()),
+            engine(project).unwrap_or("-".into()),
             if entry.depends_on.is_empty() { "-".into() } else { first_few(&entry.depends_on) },
         ]
     };
     let heading = ["PROJECT", "DIR", "WORKSPACE", "KIND", "ENGINE", "AFTER"];
     if projects.is_empty() { String::new() } else { columns(heading, projects.iter().map(row)) + "\n" }
+}
+
+/// The engine that the project or its version file asks for.
+pub(super) fn engine(Project { entry, root }: &Project) -> Option<String> {
+    let chosen = root.as_ref().and_then(|root| Some(format!("{}-{}", root.engine.kind, root.engine.version.as_ref()?)));
+    chosen.or(entry.engine.clone())
 }
 
 pub(super) fn columns<const N: usize>(heading: [&str; N], rows: impl Iterator<Item = [String; N]>) -> String {

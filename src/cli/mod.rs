@@ -4,6 +4,7 @@ mod doctor;
 mod envs;
 mod examples;
 mod init;
+mod layouts;
 mod listing;
 mod logs;
 mod migrate;

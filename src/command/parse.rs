@@ -26,6 +26,8 @@ const HABITS: [(&str, &str); 12] = [
     ("status", "The report is always current."),
     ("version", SEE_HELP),
 ];
+/// Atlantis users type these, and `--` before the engine's options. They ask for nothing that furrow does not do anyway.
+const WITHOUT_EFFECT: [&str; 6] = ["", "verbose", "no-color", "compact-warnings", "input", "auto-merge-disabled"];
 const SEE_HELP: &str = "Comment `furrow help` for the list.";
 const LINE_LIMIT: usize = 4_000;
 /// Only the start of a longer comment is read as Markdown.
@@ -127,8 +129,7 @@ impl Arguments {
             let (flag, attached) =
                 word.split_once('=').map_or((word.as_str(), None), |(flag, value)| (flag, Some(value)));
             let name = flag.trim_start_matches('-').to_lowercase();
-            // Atlantis users type `--` before the engine's flags, and `--verbose` to see the log. Both are ignored.
-            if name.is_empty() || name == "verbose" {
+            if WITHOUT_EFFECT.contains(&name.as_str()) {
                 continue;
             }
             if !options_of(verb).any(|known| known == name) {
@@ -171,6 +172,10 @@ fn options_of(verb: &str) -> impl Iterator<Item = &'static str> {
 fn remedy_for_option(verb: &str, unknown: &str) -> String {
     if unknown == "destroy" {
         return "Comment `furrow destroy`, or set `destroy: true` for a standing project.".to_owned();
+    }
+    if matches!(unknown, "var" | "var-file") {
+        return "A plan is made from the code alone, so commit the value, in a var file or the project's `vars`."
+            .into();
     }
     match nearest(unknown, options_of(verb).filter(|known| known.len() > 1)) {
         Some(meant) => format!("Did you mean `-{meant}`?"),

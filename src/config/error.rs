@@ -1,5 +1,6 @@
 //! Errors in a configuration file. Each ends with a remedy: what to change.
 
+use crate::report::markdown::code;
 use crate::suggest::did_you_mean;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -13,6 +14,19 @@ pub struct ConfigError {
 impl ConfigError {
     pub(super) fn new(file: &str, line: Option<usize>, message: impl ToString) -> Self {
         Self { file: file.to_owned(), line, message: message.to_string() }
+    }
+
+    /// As a sentence of a report. The message quotes the repository's text, so only plain words stay outside code spans.
+    pub(super) fn to_markdown(&self) -> String {
+        let is_plain = |text: &str| text.chars().all(|c| c.is_alphanumeric() || " ,;:'-?→".contains(c));
+        let pieces =
+            self.message.split('`').enumerate().map(|(index, piece)| match index % 2 == 0 && is_plain(piece) {
+                true => piece.to_owned(),
+                false => code(piece),
+            });
+        let line = self.line.map(|line| format!(", line {line}")).unwrap_or_default();
+        let end = if self.message.ends_with('?') { "" } else { "." };
+        format!("{}{line}: {}{end}", code(&self.file), String::from_iter(pieces))
     }
 }
 

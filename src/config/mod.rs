@@ -7,15 +7,17 @@ mod fields;
 mod file;
 mod projects;
 mod server;
-mod versions;
 
 pub use error::ConfigError;
+pub use projects::atlantis::AtlantisServer;
 pub use projects::furrow_yaml::{schema, write as write_projects};
-pub use projects::{ATLANTIS_FILES, FURROW_FILES, Layout, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile};
+pub use projects::{
+    FURROW_FILES, Layout, Listing, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile, ScanSettings,
+};
+pub use server::downloads::ReleaseSource;
 pub use server::forge::{ForgeAuth, ForgeConfig, ForgeKind};
 pub use server::policies::PolicyFiles;
 pub use server::receivers::Receiver;
 pub use server::repo::{RepoConfig, is_proxy_variable};
 pub use server::sandbox::{SandboxMode, SandboxPaths};
 pub use server::{LogFormat, ServerConfig, inherited_variables};
-pub use versions::find_engine;

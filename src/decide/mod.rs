@@ -152,13 +152,19 @@ pub fn faults(projects: Vec<Project>) -> Vec<(String, String)> {
         default: None,
         allow_steps: true,
         allows_local_state: true,
-        variable: &|_, _| None,
+        by_patterns: &[],
+        is_anothers: &|_, _| false,
+        credentials: &|_| None,
+        variable: &|_, env, name| env.get(name).cloned(),
         known: &KnownRoots::default(),
         now: Timestamp::UNIX_EPOCH,
     };
     let tree = ProjectTree::new(locator, None, "", &commit, projects);
     let fault = |project: &LocatedProject| {
-        let error = project.location.as_ref().err().filter(|error| !matches!(error, LocateError::NotYet { .. }))?;
+        let error = match project.location.as_ref().err()? {
+            LocateError::NotYet { .. } => &project.incomplete_backend()?,
+            other => other,
+        };
         Some((project.entry.name.clone(), messages::unlocated(error)))
     };
     tree.located.iter().filter_map(fault).collect()

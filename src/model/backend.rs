@@ -50,6 +50,40 @@ impl Backend {
         }
     }
 
+    /// Notes that the engine had this environment variable from a step, which the service could not know.
+    pub fn add_variable(&mut self, name: &str, value: String) {
+        self.settings.insert(format!("${name}"), Some(value));
+    }
+
+    pub fn variable(&self, name: &str) -> Option<String> {
+        self.settings.get(&format!("${name}")).cloned().flatten()
+    }
+
+    /// Whether it is a `cloud` or `remote` backend that stands for several workspaces.
+    pub fn needs_a_workspace(&self) -> bool {
+        let is_selector = |key: &String| key.starts_with("workspaces.tags") || key == "workspaces.prefix";
+        self.is_cloud() && self.settings.keys().any(is_selector)
+    }
+
+    pub fn is_cloud(&self) -> bool {
+        matches!(self.kind.as_str(), "cloud" | "remote")
+    }
+
+    /// The settings that locate its state, that no environment variable can give, and that it lacks.
+    pub fn missing_settings(&self) -> Vec<&'static str> {
+        let required: &[&str] = match self.kind.as_str() {
+            "s3" => &["bucket", "key"],
+            "gcs" | "cos" | "oss" => &["bucket"],
+            "azurerm" => &["storage_account_name", "container_name", "key"],
+            "oci" => &["namespace", "bucket", "key"],
+            "consul" => &["path"],
+            "kubernetes" => &["secret_suffix"],
+            _ => &[],
+        };
+        let is_missing = |key: &&str| self.settings.get(*key).is_none_or(|value| value.as_deref() == Some(""));
+        required.iter().copied().filter(is_missing).collect()
+    }
+
     /// A setting, if it is a literal and not empty.
     pub fn get(&self, key: &str) -> Option<&str> {
         self.settings.get(key)?.as_deref().filter(|value| !value.is_empty())

@@ -11,6 +11,7 @@ use super::finding::FindingKind;
 use super::forge::User;
 use super::ids::{BlobId, Digest, PlanId, RunId};
 use super::objects::{ObjectChange, Rollback};
+use super::version::Version;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -149,6 +150,11 @@ impl PlanOperation {
         self.targets.iter().chain(self.rollback.iter().flat_map(|rollback| &rollback.targets))
     }
 
+    /// Whether it reads the real objects even if the project's options say not to.
+    pub fn must_refresh(&self) -> bool {
+        self.destroy || self.purpose == Purpose::Drift
+    }
+
     pub fn covers_all(&self) -> bool {
         self.all_targets().next().is_none()
     }
@@ -201,6 +207,9 @@ pub struct ApplyOperation {
     /// See [`super::PlanResult::holds_login`].
     #[serde(default)]
     pub renews_login: bool,
+    /// The version that made the plan, and that alone can apply it.
+    #[serde(default)]
+    pub engine_version: Option<Version>,
 }
 
 /// Who asks for a change to a state.

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Backend, BlobId, Digest, Engine, Hook, Question, RemoteState, Rules, Sha, StateId, StateStorage};
+use super::{
+    Backend, BlobId, Digest, EngineChoice, Hook, Question, RemoteState, Rules, Sha, StateId, StateStorage, Tuning,
+};
 
 /// The workspace that every backend has, and none can delete.
 pub const DEFAULT_WORKSPACE: &str = "default";
@@ -18,9 +20,10 @@ pub struct Entry {
     pub dir: String,
     pub workspace: String,
     pub ephemeral: bool,
-    /// A name for [`super::Engines::pick`].
+    /// A name for [`super::Engines::find`].
     pub engine: Option<String>,
     pub var_files: Vec<String>,
+    pub vars: Vec<Var>,
     /// Each is `key=value` or the path of a file, as the engine takes them.
     pub backend_config: Vec<String>,
     pub watch: Vec<String>,
@@ -29,7 +32,24 @@ pub struct Entry {
     /// The upstream output for each variable.
     pub inputs: BTreeMap<String, OutputRef>,
     pub destroy: bool,
+    /// `autoplan: false`.
+    pub plans_by_comment: bool,
+    /// Of the projects that one comment applies, those with a turn go one at a time, the lowest first.
+    pub turn: Option<usize>,
+    /// A pattern made it, so another directory may get one like it.
+    pub is_from_pattern: bool,
+    /// Why the projects file gives no usable project here, in Markdown.
+    pub fault: Option<String>,
     pub rules: Rules,
+}
+
+/// A `-var` option.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Var {
+    pub name: String,
+    pub value: String,
+    /// How many of the project's var files come before it. Of two values, the engine takes the later.
+    pub after_files: usize,
 }
 
 /// An output of an upstream project.
@@ -46,6 +66,9 @@ pub struct RepoRules {
     pub rules: Rules,
     /// Every path that any `policies` names. `None` if there is none.
     pub policies: Option<Checkout>,
+    /// What the file may have got wrong, such as a pattern that matches nothing. Plain text.
+    pub warnings: Vec<String>,
+    pub has_patterns: bool,
 }
 
 impl Entry {
@@ -76,9 +99,7 @@ pub struct Root {
     pub files: Arc<BTreeMap<String, Sha>>,
     /// The plan can depend on more than `inputs` covers, so every push needs a new plan.
     pub follows_commit: bool,
-    pub engine: Engine,
-    /// The engine's key in the server's `engines`.
-    pub binary: Option<String>,
+    pub engine: EngineChoice,
     /// What a run needs, unless it has steps.
     pub checkout: Checkout,
     /// The entry's `var_files` and `backend_config`, with paths from the project's directory.
@@ -98,6 +119,10 @@ pub struct Root {
     pub remote_outputs: Option<BTreeSet<String>>,
     /// The resource and module blocks, by which a root that moved is recognised.
     pub blocks: BTreeSet<String>,
+    /// The variables that have no default, and no value in the repository.
+    pub unset_variables: Vec<String>,
+    /// Its own code reads `terraform.workspace`.
+    pub reads_workspace: bool,
     /// Why the root cannot be planned, in Markdown.
     pub fault: Option<String>,
 }
@@ -146,8 +171,11 @@ pub struct LocatedProject {
     pub entry: Arc<Entry>,
     pub root: Arc<Root>,
     pub location: Result<Location, LocateError>,
-    /// The default branch's steps for it, if the server allows any.
-    pub steps: Vec<Hook>,
+    pub setup: RunSetup,
+    /// The name that the default branch gives it.
+    pub known_as: Option<String>,
+    /// The entry that a pattern on the default branch gives it, if that branch lacks its directory.
+    pub by_pattern: Option<Arc<Entry>>,
     /// The projects whose states it reads with `terraform_remote_state`.
     pub reads: Vec<String>,
     /// A downloaded module reads some of them, so it may take any of their outputs.
@@ -156,6 +184,15 @@ pub struct LocatedProject {
     pub depends_on: Vec<String>,
     /// What the engine has yet to be asked about a branch's standing project.
     pub inspection: Option<Inspection>,
+}
+
+/// What the default branch's rules add to a project's runs.
+#[derive(Debug, Clone, Default)]
+pub struct RunSetup {
+    /// Those that the server allows.
+    pub steps: Vec<Hook>,
+    pub env: BTreeMap<String, String>,
+    pub tuning: Tuning,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -174,19 +211,40 @@ pub enum LocateError {
     SameForEveryPull,
     /// Only the engine can tell, and it has not been asked, or it failed with this error.
     NotYet { failure: Option<String> },
-    /// It has a `before_plan` step, which may choose the state, and which is not on the default branch.
-    UnmergedSteps,
-    /// The backend, of this type, lacks a setting that says where the state is.
-    Unidentified(String),
+    /// It is not on the default branch, and would run without something that may choose its state or its values.
+    Unmerged(Unmerged),
+    /// The backend, of this type, lacks these settings. They are empty if furrow cannot tell which.
+    Incomplete { kind: String, missing: Vec<&'static str> },
+    /// A `cloud` or `remote` backend stands for several workspaces, and the project names none.
+    NoWorkspace,
     /// `init` chooses another state every time.
     Unsteady,
     /// These projects all resolve to one state.
     Shared(Vec<String>),
+    /// These projects name one workspace of a `cloud` backend.
+    SharedWorkspace(Vec<String>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unmerged {
+    Steps,
+    Env,
+    /// Those that the server gives to its name or workspace.
+    Credentials,
 }
 
 impl LocatedProject {
     pub fn state_id(&self) -> Option<&StateId> {
         self.location.as_ref().ok().map(|location| &location.state_id)
+    }
+
+    /// What its backend lacks, unless a step may give that. Only the server or a wrapper could still complete it.
+    pub fn incomplete_backend(&self) -> Option<LocateError> {
+        let may_complete = self.root.has_opaque_backend || self.setup.steps.iter().any(Hook::is_early);
+        let mut backend = self.root.backend.clone().filter(|_| !may_complete)?;
+        backend.settings.extend(self.root.backend_settings.clone());
+        let missing = backend.missing_settings();
+        (!missing.is_empty()).then_some(LocateError::Incomplete { kind: backend.kind, missing })
     }
 
     /// Whether a pull request's plans must wait for the answer to this question.

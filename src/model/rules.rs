@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, FindingKind, Hook, Period, User, keyword};
+use super::{Digest, Engines, FindingKind, Hook, Period, Tuning, User, keyword};
 
 /// The rules of one `[[repo]]` table.
 #[derive(Debug, Clone)]
@@ -39,36 +39,6 @@ impl RepoSettings {
     }
 }
 
-/// The engines that a repository's projects may pick.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Engines {
-    pub default: String,
-    /// The server's `engines`. `tofu` and `terraform` are always there, and otherwise found on `PATH`.
-    pub named: BTreeMap<String, Engine>,
-}
-
-impl Engines {
-    pub fn only(engine: Engine) -> Self {
-        Self { default: engine.to_string(), named: BTreeMap::new() }
-    }
-
-    /// The kind of engine that a name means, and its key in the server's `engines` if it has one.
-    pub fn pick(&self, name: Option<&str>) -> Option<(Engine, Option<String>)> {
-        let name = name.unwrap_or(&self.default).trim().to_lowercase();
-        let name = if name == "opentofu" { "tofu" } else { &name };
-        match (self.named.get(name), name) {
-            (Some(engine), _) => Some((*engine, Some(name.to_owned()))),
-            (None, "tofu") => Some((Engine::Tofu, None)),
-            (None, "terraform") => Some((Engine::Terraform, None)),
-            (None, _) => None,
-        }
-    }
-
-    pub fn names(&self) -> BTreeSet<&str> {
-        self.named.keys().map(String::as_str).chain(["tofu", "terraform"]).collect()
-    }
-}
-
 /// The settings of a project that count only once they are on the default branch.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rules {
@@ -85,6 +55,14 @@ pub struct Rules {
     pub appliers: People,
     #[serde(default)]
     pub steps: Vec<Hook>,
+    /// Where the steps come from, if that is an Atlantis workflow.
+    #[serde(default)]
+    pub workflow: Option<WorkflowOrigin>,
+    /// Environment variables for the engine and the steps.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub tuning: Tuning,
     /// Files and directories, from the repository's root.
     #[serde(default)]
     pub policies: BTreeSet<String>,
@@ -92,6 +70,17 @@ pub struct Rules {
     pub ignore_findings: BTreeSet<FindingKind>,
     #[serde(default, rename = "unhonoured")]
     pub unsupported: BTreeSet<Unsupported>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WorkflowOrigin {
+    /// `atlantis.yaml`, on a server without `atlantis_config`.
+    Repository,
+    /// `atlantis.yaml`, by leave of `allow_custom_workflows`.
+    Allowed,
+    /// `atlantis_config`.
+    Server,
 }
 
 /// A key of `atlantis.yaml` that furrow does not support.
@@ -112,6 +101,17 @@ impl Rules {
         Self { on_delete, delete_state: ephemeral, ..Self::default() }
     }
 
+    /// Whether it has a step that may not run on a server with this `allow_steps`.
+    pub fn has_forbidden_steps(&self, allow_steps: bool) -> bool {
+        let is_allowed = allow_steps || matches!(self.workflow, Some(WorkflowOrigin::Allowed | WorkflowOrigin::Server));
+        !is_allowed && self.steps.iter().any(Hook::runs_a_command)
+    }
+
+    /// The rules that shape a run.
+    pub fn run_setup(&self) -> (&[Hook], &BTreeMap<String, String>, &Tuning) {
+        (&self.steps, &self.env, &self.tuning)
+    }
+
     /// The keys whose values differ.
     pub fn differences(&self, other: &Self) -> Vec<&'static str> {
         [
@@ -124,6 +124,8 @@ impl Rules {
             ("require", self.require != other.require),
             ("appliers", self.appliers != other.appliers),
             ("steps", self.steps != other.steps),
+            ("env", self.env != other.env),
+            ("extra_args", self.tuning != other.tuning),
             ("policies", self.policies != other.policies),
             ("ignore_findings", self.ignore_findings != other.ignore_findings),
         ]
@@ -131,16 +133,6 @@ impl Rules {
         .filter_map(|(key, differs)| differs.then_some(key))
         .collect()
     }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
-#[serde(remote = "Self", rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-pub enum Engine {
-    #[default]
-    #[serde(alias = "opentofu")]
-    Tofu,
-    Terraform,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -178,7 +170,7 @@ pub enum RequirePlanId {
     Never,
 }
 
-keyword!(Engine, Approve, OnDelete, Requirement, RequirePlanId);
+keyword!(Approve, OnDelete, Requirement, RequirePlanId);
 
 /// A list such as `appliers`. Each item is a login, or a team or group: `org/team`, or `group:NAME` for one without a
 /// slash.

@@ -10,7 +10,7 @@ use super::outcome::{ApplyResult, Changes, OperationResult, Outcome, PlanResult,
 use super::run_source::RunSource;
 use super::{
     Analysis, ApplyCommand, BlobId, CommentId, Digest, Effect, Leak, ObjectChange, PolicyVerdict, RunId, StateId,
-    Subject,
+    StepContext, Subject, Version,
 };
 use crate::plan::Diagnostic;
 
@@ -34,6 +34,9 @@ pub struct Run {
     /// The environment's leaked objects, which the run looks for in the state.
     #[serde(default)]
     pub leaks: Vec<Leak>,
+    /// Set for a pull request's run that has steps.
+    #[serde(default)]
+    pub context: Option<StepContext>,
     /// `None` while it is queued or running.
     pub outcome: Option<Outcome>,
 }
@@ -42,6 +45,10 @@ impl Run {
     /// A plan, or the inspection that comes before one.
     pub fn is_planning(&self) -> bool {
         matches!(self.operation, Operation::Plan(_) | Operation::Inspect(_))
+    }
+
+    pub fn engine_version(&self) -> Option<Version> {
+        Version::find(self.outcome.as_ref()?.engine_version.as_ref()?)
     }
 
     pub fn as_plan(&self) -> Option<&PlanOperation> {

@@ -5,9 +5,12 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::checks::{Hook, Moment};
+use super::checks::Hook;
+use super::engine_option::Tuning;
+use super::engines::{Engine, EngineChoice};
 use super::ids::{BlobId, Digest, PullNumber, Sha, StateId};
-use super::rules::Engine;
+use super::project::Var;
+use super::version::Constraint;
 
 /// Which code an observation of a root is about.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,16 +37,28 @@ pub struct RunSource {
     /// The engine's key in the server's `engines`.
     #[serde(default)]
     pub binary: Option<String>,
+    /// See [`EngineChoice::version`].
+    #[serde(default)]
+    pub version: Option<Constraint>,
+    #[serde(default)]
+    pub known_as: KnownAs,
     pub dir: String,
     pub workspace: String,
     pub ephemeral: bool,
     pub var_files: Vec<String>,
+    #[serde(default)]
+    pub vars: Vec<Var>,
+    /// The variables that furrow itself sets, such as `furrow_pr`.
     pub variables: BTreeMap<String, String>,
     /// Upstream outputs, by variable. They override any other value.
     #[serde(default)]
     pub inputs: BTreeMap<String, OutputValue>,
     #[serde(default)]
     pub steps: Vec<Hook>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    #[serde(default)]
+    pub tuning: Tuning,
     pub backend_config: Vec<String>,
     #[serde(rename = "home")]
     pub storage: StateStorage,
@@ -68,14 +83,51 @@ pub struct RunSource {
     pub merged_into: Option<Sha>,
 }
 
+/// The name that the default branch gives a project. Only that one picks credentials, since a pull request can change
+/// its own.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KnownAs {
+    /// The source is older than this field, and its record's name counts.
+    #[default]
+    Recorded,
+    Name(String),
+    /// The default branch has no such project.
+    Nothing,
+}
+
+/// What picks a project's `[[repo.credentials]]`.
+#[derive(Clone, Copy)]
+pub struct CredentialsKey<'a> {
+    pub dir: &'a str,
+    pub ephemeral: bool,
+    /// Its name and workspace, if the default branch has the project.
+    pub known: Option<(&'a str, &'a str)>,
+}
+
 impl RunSource {
+    pub fn engine_choice(&self) -> EngineChoice {
+        EngineChoice { kind: self.engine, binary: self.binary.clone(), version: self.version.clone() }
+    }
+
+    /// `recorded` is the project's name in the run or the record that holds this source.
+    pub fn credentials_key<'a>(&'a self, recorded: &'a str) -> CredentialsKey<'a> {
+        let name = match &self.known_as {
+            KnownAs::Recorded => Some(recorded),
+            KnownAs::Name(name) => Some(name.as_str()),
+            KnownAs::Nothing => None,
+        };
+        let known = name.map(|name| (name, self.workspace.as_str()));
+        CredentialsKey { dir: &self.dir, ephemeral: self.ephemeral, known }
+    }
+
     pub fn sensitive_inputs(&self) -> Vec<OutputValue> {
         self.inputs.values().filter(|value| value.sensitive).cloned().collect()
     }
 
     /// Whether a step runs before `init`, and so may change what it does.
     pub fn has_early_step(&self) -> bool {
-        self.steps.iter().any(|step| step.moment == Moment::BeforePlan)
+        self.steps.iter().any(Hook::is_early)
     }
 
     pub fn blobs(&self) -> impl Iterator<Item = &BlobId> {

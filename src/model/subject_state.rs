@@ -18,6 +18,8 @@ pub struct SubjectState {
     /// The head that a writer allowed with `furrow plan <commit>`.
     #[serde(rename = "granted")]
     pub trusted_head: Option<Sha>,
+    /// For each project with `autoplan: false` that a writer has had planned, by name, the inputs that it had then.
+    pub asked_plans: BTreeMap<String, Digest>,
     /// Runs that `furrow cancel` stopped. Unlike those that furrow itself cancelled, they are not started again.
     #[serde(rename = "halted")]
     pub cancelled_by_writer: BTreeSet<RunId>,

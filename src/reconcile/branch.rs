@@ -34,7 +34,8 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
         Some(seen) if repository.has(&seen.commit).await? => Some(seen),
         _ => None,
     };
-    let view = View { pull: None, default: Some(&default).filter(|default| default.branch != name) };
+    let view =
+        View { pull: None, default: Some(&default).filter(|default| default.branch != name), records: Some(&records) };
     let before = match seen {
         Some(seen) => past_tree(repository, name, &seen.commit, view).await?,
         None => None,

@@ -62,9 +62,11 @@ pub(super) async fn observe(
     let base_branch = pull.map(|pull| &pull.base_branch).or_else(|| drifted?.tracked.as_ref());
     let base = match base_branch.and_then(|name| refs.branches.get_key_value(name)) {
         Some((name, _)) if *name == default.branch => Some(default.clone()),
-        Some((name, commit)) => {
-            Some(repository.tree(name, commit, View { pull: number, default: Some(&default) }).await?)
-        }
+        Some((name, commit)) => Some(
+            repository
+                .tree(name, commit, View { pull: number, default: Some(&default), records: Some(&records) })
+                .await?,
+        ),
         None => None,
     };
     let settings = repository.config.settings.clone();
@@ -78,16 +80,16 @@ pub(super) async fn observe(
         commands: std::mem::take(&mut records.commands).into_iter().map(PendingCommand::from).collect(),
         ..Facts::new(subject.clone(), settings, default, Timestamp::now(), random_seed()?)
     };
-    rights::of_authors(repository, &mut facts, &records).await?;
     if let Some(PullFacts { pull, trusted }) = &snapshot.pull {
         // A forge stops following the branch of a closed pull request, and `--from head` must not.
         let newest = refs.branches.get(&pull.head_branch).filter(|_| *trusted && pull.state != PullState::Open);
         let latest = Pull { head: newest.unwrap_or(&pull.head).clone(), ..pull.clone() };
-        facts.proposed = proposed(repository, &latest, &mut facts).await?;
+        facts.proposed = proposed(repository, &latest, &mut facts, &records).await?;
         if snapshot.is_fresh && rights::may_need_review(&facts, &records) {
             facts.review = rights::review(repository, pull, &mut facts).await?;
         }
     }
+    rights::of_authors(repository, &mut facts, &records).await?;
     let trees = [&facts.default].into_iter().chain(&facts.base).chain(facts.proposed.iter().flatten());
     records.foreign = repository.foreign(trees, &records).await?;
     facts.now = Timestamp::now();
@@ -157,12 +159,14 @@ async fn proposed(
     repository: &Repository<'_>,
     pull: &Pull,
     facts: &mut Facts,
+    records: &Records,
 ) -> Result<Option<Result<ProjectTree, PlanBlocker>>> {
     let Facts { base, default, commands, changed_files, .. } = facts;
+    let view = View { pull: Some(pull.number), default: Some(default), records: Some(records) };
     if pull.state != PullState::Open {
         let needs_head = |pending: &PendingCommand| pending.verb() == Some(&Verb::Destroy { from: Some(Origin::Head) });
         return match commands.iter().any(needs_head) && repository.has(&pull.head).await? {
-            true => tree_of(repository, pull, default, &pull.head, None).await.map(Some),
+            true => tree_of(repository, pull, view, &pull.head, None).await.map(Some),
             false => Ok(None),
         };
     }
@@ -173,11 +177,11 @@ async fn proposed(
     match repository.git(move |mirror| mirror.merge(&onto, &head)).await {
         Ok(Merge::Clean { tree, changed }) => {
             *changed_files = changed;
-            tree_of(repository, pull, default, &tree, Some(base.commit.clone())).await.map(Some)
+            tree_of(repository, pull, view, &tree, Some(base.commit.clone())).await.map(Some)
         }
         Ok(Merge::Conflict { files }) => Ok(Some(Err(PlanBlocker::Conflict(files)))),
         // git gives up on a tree that is far past furrow's own limit.
-        Err(error) => match tree_of(repository, pull, default, &pull.head, None).await? {
+        Err(error) => match tree_of(repository, pull, view, &pull.head, None).await? {
             Err(limit @ PlanBlocker::Limit(_)) => Ok(Some(Err(limit))),
             _ => Err(error),
         },
@@ -187,7 +191,7 @@ async fn proposed(
 async fn tree_of(
     repository: &Repository<'_>,
     pull: &Pull,
-    default: &ProjectTree,
+    view: View<'_>,
     tree: &Sha,
     merged_into: Option<Sha>,
 ) -> Result<Result<ProjectTree, PlanBlocker>> {
@@ -198,7 +202,6 @@ async fn tree_of(
     if let Err(error) = &scan.projects {
         return Ok(Err(PlanBlocker::Config(repository.service.config.secrets.redact(&error.to_string()))));
     }
-    let view = View { pull: Some(pull.number), default: Some(default) };
     let mut tree = repository.locate(&scan, view.pull, &pull.head_branch, &pull.head, view).await?;
     tree.merged_into = merged_into;
     Ok(Ok(tree))

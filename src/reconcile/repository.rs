@@ -12,9 +12,11 @@ use crate::config::RepoConfig;
 use crate::decide::{Locator, ProjectTree, Records};
 use crate::forge::Forge;
 use crate::model::{
-    Checkout, Entry, KnownRoots, OverLimit, PullNumber, Repo, RepoKey, SeenTip, Sha, StateId, SubjectState, Topic, User,
+    Checkout, Entry, KnownRoots, OverLimit, Project, PullNumber, Repo, RepoKey, SeenTip, Sha, StateId, SubjectState,
+    Topic, Unsupported, User,
 };
 use crate::report::markdown::code;
+use crate::runner::engine_versions;
 use crate::runtime::blocking;
 use crate::source::{Mirror, ProjectsFile, Refs, Scan, mirror_dir};
 use crate::store::KnownRepo;
@@ -39,8 +41,10 @@ pub(super) struct Repository<'a> {
 pub(super) struct View<'a> {
     /// Ephemeral projects are located as they are for this pull request.
     pub pull: Option<PullNumber>,
-    /// The default branch, which has the steps. `None` for a commit of that branch.
+    /// The default branch, which has the rules. `None` for a commit of that branch.
     pub default: Option<&'a ProjectTree>,
+    /// They tell whether the state of a new directory was another project's.
+    pub records: Option<&'a Records>,
 }
 
 impl<'a> Repository<'a> {
@@ -96,8 +100,13 @@ impl<'a> Repository<'a> {
     }
 
     pub async fn scan(&self, id: &Sha, instead: Option<ProjectsFile>) -> Result<Arc<Scan>> {
-        let (id, engines) = (id.clone(), self.config.settings.engines.clone());
-        self.git(move |mirror| mirror.scan(&id, &engines, instead.as_ref())).await
+        let (id, server) = (id.clone(), self.service.config.clone());
+        let mut settings = server.scan_settings(&self.known.key.forge, &self.repo, self.config);
+        self.git(move |mirror| {
+            settings.engines.versions = engine_versions(&server, &settings.engines);
+            mirror.scan(&id, &Arc::new(settings), instead.as_ref())
+        })
+        .await
     }
 
     /// A branch's projects. If its `furrow.yaml` does not parse, the last valid one is used.
@@ -111,6 +120,12 @@ impl<'a> Repository<'a> {
             },
         };
         let mut tree = self.locate(&valid, None, branch, commit, view).await?;
+        if valid.projects.is_err() && !Arc::ptr_eq(&valid, &own) {
+            // There were rules, and they are not known now.
+            let instead = "It does not give the default branch's projects and their rules: correct it there.".into();
+            let key = Unsupported { key: own.file.name().to_owned(), instead, blocks: true };
+            Arc::make_mut(&mut tree.common).rules.unsupported.insert(key);
+        }
         tree.has_valid_config = own.projects.is_ok();
         tree.unlisted_roots = own.unlisted_roots.clone();
         Ok(tree)
@@ -123,9 +138,10 @@ impl<'a> Repository<'a> {
         origin: Option<PullNumber>,
         branch: &str,
         commit: &Sha,
-        View { pull, default }: View<'_>,
+        View { pull, default, records }: View<'_>,
     ) -> Result<ProjectTree> {
         let (store, repo) = (&self.service.store, &self.known.key);
+        let by_patterns = self.by_patterns(scan, default).await?;
         let mut cached = self.known_roots.lock().await;
         loop {
             let known = match cached.take() {
@@ -133,16 +149,19 @@ impl<'a> Repository<'a> {
                 None => store.known_roots(repo).await?,
             };
             let mut tree = {
-                let variable = |entry: &Entry, name: &str| {
-                    self.service.config.plan_variable(self.config, &entry.dir, entry.ephemeral, name)
+                let is_anothers = |state_id: &StateId, entry: &Entry| {
+                    records.and_then(|it| it.environments.get(state_id)).is_some_and(|it| it.is_of_another(entry))
                 };
                 let locator = Locator {
                     repo,
                     pull,
-                    default: default.map(|tree| tree.projects.as_slice()),
+                    default,
+                    by_patterns: &by_patterns,
+                    is_anothers: &is_anothers,
+                    credentials: &|key| self.config.credentials_table(key),
                     allow_steps: self.config.settings.allow_steps,
                     allows_local_state: self.config.settings.allows_local_state,
-                    variable: &variable,
+                    variable: &|key, env, name| self.service.config.plan_variable(self.config, key, env, name),
                     known: &known,
                     now: Timestamp::now(),
                 };
@@ -154,10 +173,23 @@ impl<'a> Repository<'a> {
                 *cached = Some(known);
                 (tree.id, tree.common, tree.unlisted_roots) =
                     (scan.tree.clone(), scan.common.clone(), scan.unlisted_roots.clone());
+                tree.file = scan.file.0.as_slice().into();
                 return Ok(tree);
             }
             store.claim_former_ids(repo, &claims).await?;
         }
+    }
+
+    /// The projects that the default branch's patterns give the tree of `scan`, whatever its own file says.
+    async fn by_patterns(&self, scan: &Scan, default: Option<&ProjectTree>) -> Result<Vec<Project>> {
+        let Some(file) = default.filter(|default| default.common.has_patterns).map(|default| &default.file) else {
+            return Ok(Vec::new());
+        };
+        let projects = match scan.file.0 == **file {
+            true => scan.projects.clone(),
+            false => self.scan(&scan.tree, Some(ProjectsFile(file.to_vec()))).await?.projects.clone(),
+        };
+        Ok(projects.unwrap_or_default())
     }
 
     async fn scan_branch(&self, branch: &str, commit: &Sha) -> Result<Arc<Scan>> {
@@ -178,7 +210,7 @@ impl<'a> Repository<'a> {
             store.keep_projects_file(&self.known.key, &scan.file.0).await?;
         }
         self.follow(refs, branch).await?;
-        self.tree(branch, commit, View { pull, default: None }).await.map(Some)
+        self.tree(branch, commit, View { pull, default: None, records: None }).await.map(Some)
     }
 
     /// Starts tracking a branch, unless it is tracked already. Earlier merges into it are not processed.

@@ -10,7 +10,7 @@ use super::repository::Repository;
 use crate::command::Verb;
 use crate::decide::{Facts, PendingCommand, Records, Review};
 use crate::forge::{self, ForgeError, or_default};
-use crate::model::{Mergeability, Pull, PullState, User};
+use crate::model::{Hook, Mergeability, Pull, PullState, Rules, User};
 
 /// In seconds. A forge starts to work out whether a new head can merge only when it is asked, so an approval waits.
 const MERGEABILITY_PAUSES: [u64; 5] = [1, 1, 2, 4, 7];
@@ -41,7 +41,7 @@ fn groups_that_matter(facts: &Facts, records: &Records, user: &User) -> BTreeSet
         match verb {
             Verb::Apply { .. } => {
                 let recorded = records.environments.values().map(|environment| &environment.rules);
-                lists.extend(facts.default.all_rules().chain(recorded).map(|rules| &rules.appliers));
+                lists.extend(facts.all_rules().chain(recorded).map(|rules| &rules.appliers));
                 lists.push(&facts.settings.appliers);
             }
             Verb::Override(_) => lists.push(&facts.settings.policy_approvers),
@@ -73,13 +73,15 @@ fn yes_or_no(answer: forge::Result<bool>, unread: &mut Option<String>) -> Result
     or_default(answer)
 }
 
-/// Reading reviews costs API calls, so it is done only if some rule has a requirement and there is a run.
+/// Reading reviews costs API calls, so it is done only if some rule has a requirement and there is a run, or
+/// if a workflow's steps are told of them.
 pub(super) fn may_need_review(facts: &Facts, records: &Records) -> bool {
     let is_named = !facts.settings.require.is_empty()
         || !facts.settings.require_ephemeral.is_empty()
-        || facts.default.all_rules().any(|rules| !rules.require.is_empty())
+        || facts.all_rules().any(|rules| !rules.require.is_empty())
         || records.environments.values().any(|environment| !environment.rules.require.is_empty());
-    is_named && !records.runs.is_empty()
+    let tells_a_step = |rules: &Rules| rules.workflow.is_some() && rules.steps.iter().any(Hook::runs_a_command);
+    (is_named && !records.runs.is_empty()) || facts.all_rules().any(tells_a_step)
 }
 
 pub(super) async fn review(repository: &Repository<'_>, pull: &Pull, facts: &mut Facts) -> Result<Review> {

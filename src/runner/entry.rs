@@ -23,7 +23,8 @@ use super::job::Job;
 use super::run_dir::{EXIT_FILE, PLAN_FILE, PLAN_JSON_FILE, SEEN_BACKEND_FILE, STARTED_FILE, boot_id};
 use super::sandbox::kernel;
 use super::session::Runner;
-use super::steps::policy;
+use super::steps::variables::Additions;
+use super::steps::{policy, script, step};
 use super::{processes, renewal, tool};
 use crate::disk::is_full;
 use crate::model::Backend;
@@ -50,6 +51,9 @@ pub fn run(control: &Path) -> Result<()> {
         workspace: None,
         lacks_workspace: false,
         is_init_unfinished: false,
+        initialised: None,
+        additions: Additions::at_start(&job),
+        paused: None,
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(runner.run_all());
     // Kill whatever a step, provider or provisioner left running, before anyone reads the checkout.
@@ -72,15 +76,17 @@ fn record(exit: &Exit, control: &Path) -> Result<()> {
 impl Runner<'_> {
     async fn run_all(&mut self) {
         for invocation in &self.job.steps {
-            if !self.exit.allows(invocation.when) {
-                continue;
+            match (&mut self.paused, invocation.stage) {
+                (Some(paused), Stage::Hook(_)) => paused.later_steps.push(invocation.clone()),
+                // The state is read last, since a step may change it.
+                (Some(_), Stage::State) if self.job.applies => {
+                    self.finish_script().await;
+                    self.run_if_due(invocation).await;
+                }
+                _ => self.run_if_due(invocation).await,
             }
-            let succeeded = self.run_one(invocation).await.unwrap_or_else(|error| {
-                self.output(invocation.stage, "err").and_then(|mut file| writeln!(file, "Error: {error:#}")).ok();
-                false
-            });
-            self.exit.steps.push((invocation.stage, succeeded));
         }
+        self.finish_script().await;
         // An engine that is too old may fail before its event stream can name its version.
         let has_failed =
             [Stage::Init, Stage::Workspace, Stage::Main].iter().any(|it| self.exit.succeeded(*it) == Some(false));
@@ -93,19 +99,52 @@ impl Runner<'_> {
         }
     }
 
+    async fn run_if_due(&mut self, invocation: &Invocation) {
+        if self.exit.allows(invocation.when) {
+            let succeeded = self.run_one(invocation).await.unwrap_or_else(|error| self.fail(invocation.stage, &error));
+            self.exit.steps.push((invocation.stage, succeeded));
+        }
+    }
+
+    fn fail(&self, stage: Stage, error: &anyhow::Error) -> bool {
+        let file = self.output(stage, if matches!(stage, Stage::Hook(_)) { "out" } else { "err" });
+        file.and_then(|mut file| writeln!(file, "Error: {error:#}")).ok();
+        false
+    }
+
+    /// Lets a step that waits for its `plan` or `apply` go on, and runs the steps after it.
+    async fn finish_script(&mut self) {
+        let Some(mut paused) = self.paused.take().filter(|_| self.job.applies || self.job.saves_plan) else { return };
+        let (stage, later_steps) = (Stage::Hook(paused.index), std::mem::take(&mut paused.later_steps));
+        if self.exit.succeeded(Stage::Main).is_none() || self.is_stopped() {
+            return;
+        }
+        let indices =
+            later_steps.iter().filter_map(|it| if let Stage::Hook(index) = it.stage { Some(index) } else { None });
+        self.exit.late_steps = indices.chain([paused.index]).collect();
+        let succeeded = script::resume(self, paused).await.unwrap_or_else(|error| self.fail(stage, &error));
+        self.exit.steps.retain(|(other, _)| *other != stage);
+        self.exit.steps.push((stage, succeeded));
+        for invocation in &later_steps {
+            self.run_if_due(invocation).await;
+        }
+    }
+
     async fn run_one(&mut self, invocation: &Invocation) -> Result<bool> {
         let job = self.job;
         match invocation.stage {
             Stage::Checkout => {
                 clone::complete(self, job.origin.as_ref().is_some_and(|it| it.is_whole)).await.map(|()| true)
             }
+            Stage::EarlyInit => init::try_early(self, invocation).await,
+            Stage::Recheck => init::recheck(self).map(|()| true),
             Stage::Init => init::initialise(self, invocation).await,
             Stage::Workspace => workspace::create(self, invocation).await,
             Stage::Delete => workspace::delete(self, invocation).await,
             Stage::Renew => renewal::renew(self, invocation).await,
             // An inspection creates no workspace, and one that does not exist has an empty state.
             Stage::State if self.lacks_workspace => Ok(true),
-            Stage::Hook(_) => self.hook(invocation).await,
+            Stage::Hook(index) => step::run(self, invocation, index).await,
             Stage::Policy(_) => self.check_policies(invocation).await,
             Stage::Probe => collisions::run_with_retries(self, invocation).await,
             Stage::Main if job.saves_plan => self.plan(invocation).await,
@@ -117,7 +156,7 @@ impl Runner<'_> {
     /// Copies the plan file to where the project's code cannot change it. That copy is what is shown and applied.
     async fn plan(&mut self, invocation: &Invocation) -> Result<bool> {
         let backend: Option<Backend> = read_json(&self.control.join(SEEN_BACKEND_FILE));
-        let succeeded = match backend.is_some_and(|backend| matches!(backend.kind.as_str(), "cloud" | "remote")) {
+        let succeeded = match backend.is_some_and(|backend| backend.is_cloud()) {
             true => self.engine(&tool::refusing_remote_runs(invocation)).await?,
             false => self.engine(invocation).await?,
         };
@@ -125,6 +164,7 @@ impl Runner<'_> {
             // The cached `init` may be why it failed.
             self.job.init.cache_slot.iter().for_each(|slot| drop(std::fs::remove_file(&slot.file)));
         }
+        self.sandboxed(|| self.additions.save_for_apply(self.job))?;
         let path = self.job.work.join(PLAN_FILE);
         if let Some(plan) = self.sandboxed(|| Ok(open_regular(&path).ok()))? {
             replace(&self.control.join(PLAN_FILE), plan)?;
@@ -145,15 +185,6 @@ impl Runner<'_> {
             self.sandboxed(|| replace(&job.work.join(PLAN_JSON_FILE), json))?;
         }
         succeeded
-    }
-
-    async fn hook(&mut self, invocation: &Invocation) -> Result<bool> {
-        if self.job.applies && self.workspace.is_none() {
-            self.workspace = Some(self.sandboxed(|| Ok(workspace::selected(&self.job.dir)))?);
-        }
-        let mut command = Command::new("/bin/sh");
-        command.current_dir(&self.job.dir).envs(&self.job.hook_variables);
-        self.process(invocation, command, self.job.project_sandbox()).await
     }
 
     async fn check_policies(&mut self, invocation: &Invocation) -> Result<bool> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::checkout::local_state;
+use super::engines;
 use super::files::{age, entries, remove_tree};
 use super::init;
 use super::init::providers::{self, INCOMING, INFO_EXTENSION};
@@ -14,6 +15,7 @@ use super::job::Job;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const PROVIDER_LIFE: Duration = DAY.saturating_mul(30);
+const ENGINE_LIFE: Duration = DAY.saturating_mul(90);
 const CACHE_LIMIT: u64 = 10 << 30;
 /// A provider that was requested this recently may be in use, by a run or by a cached `init`.
 const IN_USE: Duration = DAY.saturating_mul(2);
@@ -25,7 +27,9 @@ pub fn collect_files(data_dir: &Path) -> Result<()> {
     let cached_inits = entries(&data_dir.join(init::CACHE_DIR)).filter(|file| age(file) > init::CACHE_LIFE);
     let cache = data_dir.join(providers::DIR);
     let downloads = entries(&cache.join(INCOMING)).filter(|download| age(download) > IN_USE);
-    for path in checkouts.chain(cached_inits).chain(downloads) {
+    let engines = engines::DIRS.into_iter().flat_map(|dir| entries(&data_dir.join(dir)));
+    let unused_engines = engines.filter(|engine| age(engine) > ENGINE_LIFE);
+    for path in checkouts.chain(cached_inits).chain(downloads).chain(unused_engines) {
         remove_tree(&path)?;
     }
     local_state::collect(data_dir)?;
@@ -78,12 +82,14 @@ mod tests {
             ("work/old/file", 2),
             ("inits/new", 0),
             ("inits/old", 2),
+            ("engines/downloads/tofu-1.9.1/tofu", 89),
             ("providers/s/p/1.0.0/binary", 90),
             ("providers/s/p/1.0.0.label", 0),
             ("providers/s/p/2.0.0/binary", 90),
             ("providers/s/p/2.0.0.label", 5),
             ("providers/s/p/3.0.0/binary", 90),
             ("providers/s/p/3.0.0.label", 31),
+            ("engines/copies/tofu-1.8.0/tofu", 91),
         ];
         for (file, days) in files {
             let path = data_dir.path().join(file);
@@ -96,7 +102,16 @@ mod tests {
         let gone =
             || Vec::from_iter(files.iter().map(|(file, _)| *file).filter(|file| !data_dir.path().join(file).exists()));
         collect_files(data_dir.path()).unwrap();
-        assert_eq!(gone(), ["work/old/file", "inits/old", "providers/s/p/3.0.0/binary", "providers/s/p/3.0.0.label"]);
+        assert_eq!(
+            gone(),
+            [
+                "work/old/file",
+                "inits/old",
+                "providers/s/p/3.0.0/binary",
+                "providers/s/p/3.0.0.label",
+                "engines/copies/tofu-1.8.0/tofu"
+            ]
+        );
         collect_providers(&data_dir.path().join("providers"), 1).unwrap();
         assert_eq!(gone()[2..4], ["providers/s/p/2.0.0/binary", "providers/s/p/2.0.0.label"]);
     }

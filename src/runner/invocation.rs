@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::version::Version;
+use crate::model::Version;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Invocation {
     #[serde(rename = "name")]
     pub stage: Stage,
@@ -22,10 +22,14 @@ pub enum Stage {
     Checkout,
     /// `version`, which is run only where it matters.
     Version,
+    /// An `init` for the benefit of the steps that follow it, which may yet have to give `Init` its credentials.
+    EarlyInit,
     Init,
     /// The download of a provider into the cache, which is part of `Init`.
     Fetch,
     Workspace,
+    /// Checks that the steps after `init` have left the backend and the workspace as they were.
+    Recheck,
     /// Makes an approved plan again, for a fresh login.
     Renew,
     /// `plan`, `apply`, or the operator's command.
@@ -71,6 +75,9 @@ pub struct Exit {
     pub version: Option<Version>,
     /// The names of the run's `TF_VAR_` variables.
     pub variables: Vec<String>,
+    /// The steps that ended after [`Stage::Main`], although they are listed before it.
+    #[serde(default)]
+    pub late_steps: Vec<usize>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -88,7 +95,7 @@ impl Exit {
 
     pub fn may_have_made_workspace(&self) -> bool {
         self.steps.iter().any(|(stage, succeeded)| match stage {
-            Stage::Checkout | Stage::Init | Stage::Hook(_) => false,
+            Stage::Checkout | Stage::EarlyInit | Stage::Init | Stage::Hook(_) => false,
             Stage::Workspace => *succeeded || self.stopped.is_some(),
             _ => true,
         })
@@ -119,7 +126,7 @@ impl Invocation {
 impl Stage {
     /// Whether the run can succeed although this stage fails.
     pub fn is_advisory(self) -> bool {
-        matches!(self, Self::Policy(_) | Self::Probe)
+        matches!(self, Self::Policy(_) | Self::Probe | Self::EarlyInit)
     }
 
     /// The stage's `out` or `err` file. The names must not change, since a run may outlive an upgrade.

@@ -12,7 +12,7 @@ use super::files::read_json;
 use super::invocation::{Invocation, Stage};
 use super::run_dir::JOB_FILE;
 use super::sandbox::Sandbox;
-use crate::model::{Digest, Engine, Sha, StateId};
+use crate::model::{Digest, Engine, Hook, Sha, StateId};
 
 /// How long an interrupted engine gets to save its state, and how long reading a state may take.
 pub const GRACE: Duration = Duration::from_secs(10 * 60);
@@ -42,6 +42,11 @@ pub struct Job {
     pub conftest: Option<PathBuf>,
     /// Extra environment variables for the project's `steps`.
     pub hook_variables: BTreeMap<String, String>,
+    #[serde(default)]
+    pub hooks: Vec<Hook>,
+    /// The project's `env`.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
     pub temp: PathBuf,
     pub local_state: Option<LocalState>,
     /// The paths that every process of the run may use.
@@ -103,9 +108,9 @@ pub struct Init {
     pub cache: ProviderCache,
     /// Extra environment variables for `init`.
     pub variables: BTreeMap<String, String>,
-    /// The project's variable files, from its directory.
+    /// The `-var-file` and `-var` options, in order.
     #[serde(default)]
-    pub var_files: Vec<String>,
+    pub variable_options: Vec<String>,
     /// The `-backend-config` options.
     #[serde(default)]
     pub backend_options: Vec<String>,

@@ -22,7 +22,7 @@ use super::run_dir::{
     ERRORED_FILE, EXIT_FILE, INPUTS_FILE, JOB_FILE, PLAN_JSON_FILE, RUNNER_LOG, RunDir, STARTED_FILE,
 };
 use super::spec::{Credentials, RunInputs, RunSpec};
-use super::steps::{hooks, policy};
+use super::steps::{context, hooks, policy, shim};
 use super::{processes, tool};
 use crate::config::ServerConfig;
 use crate::model::{Digest, Moment, Operation, OutputValue, Question, RunSource};
@@ -92,6 +92,7 @@ impl<'a> Launch<'a> {
             files::replace(&dir.work.join(INPUTS_FILE), inputs_json(&spec.source).as_bytes())?;
         }
         policy::lay_out(&dir.control, spec, inputs, &self.host)?;
+        shim::lay_out(spec, dir, &self.host)?;
         rollback::lay_out(spec, &dir.root(spec))?;
         LocalState::of(spec, dir).map_or(Ok(()), |state| state.lay_out(spec, &dir.root(spec)))?;
         Ok(self.job(self.origin(manifest.has_file_named(".gitattributes"))))
@@ -118,12 +119,11 @@ impl<'a> Launch<'a> {
 
     fn job(&self, origin: Origin) -> Job {
         let Self { spec, host, dir, .. } = self;
-        let hooks = |moment| hooks::steps(spec, moment).filter(|_| spec.allow_steps);
+        let hooks = |moment| hooks::steps(spec, moment);
         let pull_state = tool::pull_state().when(When::MainRan);
         let changes_state = spec.operation.as_apply().is_some() || spec.operation.is_state_command();
         let checkout = origin.needs_git().then(|| Invocation::new(Stage::Checkout, &[]));
-        let steps = (checkout.into_iter().chain(hooks(Moment::BeforePlan)).chain(tool::prepare(spec)))
-            .chain(hooks(Moment::BeforeApply))
+        let steps = (checkout.into_iter().chain(hooks::around_init(spec, tool::prepare(spec))))
             .chain(tool::operation(spec, dir))
             .chain(hooks(Moment::AfterPlan).chain(policy::steps(&dir.control)))
             .chain(hooks(Moment::AfterApply).chain(changes_state.then_some(pull_state)));
@@ -139,7 +139,9 @@ impl<'a> Launch<'a> {
             writes: spec.operation.writes(),
             saves_plan: spec.operation.as_plan().is_some(),
             conftest: host.conftest.clone(),
-            hook_variables: hooks::variables(spec, dir, &host.program),
+            hook_variables: context::variables(spec, dir, host),
+            hooks: spec.source.steps.clone(),
+            env: self.inputs.credentials.project_env.clone(),
             temp: dir.temp(),
             local_state: LocalState::of(spec, dir),
             sandbox: host.sandbox.clone(),
@@ -180,7 +182,7 @@ impl<'a> Launch<'a> {
                 is_bypassed: cli_config.has_other_sources,
             },
             variables,
-            var_files: tool::var_files(&spec.source, &dir.plan_file()),
+            variable_options: tool::variable_options(&spec.source, &dir.plan_file()),
             backend_options: tool::backend_options(&spec.source),
             workspace: spec.source.workspace.clone(),
             expected: match (&spec.operation, &spec.source.address) {
@@ -193,11 +195,12 @@ impl<'a> Launch<'a> {
         }
     }
 
-    /// Only a plan without `before_plan` steps uses the `init` cache, since a step could change what `init` does.
+    /// Only a plan without `before_plan` steps or options for `init` uses its cache, since those could change what it does.
     fn init_cache_slot(&self) -> Option<InitCacheSlot> {
         let Self { spec, host, dir, .. } = self;
-        let plan =
-            spec.operation.as_plan().filter(|_| self.inputs.bundle.is_none() && !spec.source.has_early_step())?;
+        let is_usual =
+            self.inputs.bundle.is_none() && !spec.source.has_early_step() && spec.source.tuning.init.is_empty();
+        let plan = spec.operation.as_plan().filter(|_| is_usual)?;
         let engine = host.program.metadata().ok()?;
         let engine = (&host.program, engine.len(), engine.modified().ok()?);
         // A root whose `init` reads a variable is not cached at all.
@@ -206,7 +209,7 @@ impl<'a> Launch<'a> {
         Some(InitCacheSlot {
             file: dir.data_dir.join(init::CACHE_DIR).join(dir.work.file_name()?),
             // An apply may change which providers the state needs.
-            fingerprint: Digest::of(&(engine, variables, &host.cli_config.text, &plan.generation)),
+            fingerprint: Digest::of(&(engine, variables, &spec.source.env, &host.cli_config.text, &plan.generation)),
             ignores_entry: spec.fresh_init,
         })
     }

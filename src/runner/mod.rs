@@ -4,6 +4,7 @@
 //! service, and whoever comes next can collect its result.
 
 mod checkout;
+mod engines;
 mod entry;
 mod files;
 mod gc;
@@ -25,10 +26,10 @@ mod steps;
 mod tool;
 mod trial;
 mod var_files;
-mod version;
 
 pub use checkout::disk_space::check_space;
 pub use checkout::local_state::{StateVersion, delete as delete_local_state, versions as state_versions};
+pub use engines::versions as engine_versions;
 pub use entry::run as run_as_runner;
 pub use gc::collect_files;
 pub use host::{check, programs, version};
@@ -38,3 +39,4 @@ pub use result::RunResult;
 pub use run_dir::{Ended, RunDir};
 pub use sandbox::shortfall as sandbox_shortfall;
 pub use spec::{Credentials, RunInputs, RunSpec, Variables};
+pub use steps::variables::secrets_of as secrets_of_step;

@@ -24,6 +24,8 @@ pub const PLAN_JSON_FILE: &str = "plan.json";
 /// Where the engine writes a state that it cannot save, in the root.
 pub const ERRORED_FILE: &str = "errored.tfstate";
 pub const INPUTS_FILE: &str = "inputs.tfvars.json";
+/// The secrets among the variables that steps have set, by name.
+pub const STEP_SECRETS_FILE: &str = "step-secrets.json";
 /// In a checkout, the directory of a local state's copy.
 pub const STATE_COPIES: &str = "state";
 const HOME: &str = "home";

@@ -17,8 +17,10 @@ use super::invocation::{Exit, Invocation, Stage, Stop};
 use super::job::{GRACE, Job};
 use super::run_dir::{CANCEL_FILE, PLAN_FILE, RENEWED_PLAN_FILE};
 use super::sandbox::Sandbox;
-use super::version::Version;
+use super::steps::script::Paused;
+use super::steps::variables::Additions;
 use super::{processes, tool, var_files};
+use crate::model::{Backend, Version};
 
 const CANCEL_POLL: Duration = Duration::from_millis(100);
 
@@ -33,6 +35,10 @@ pub struct Runner<'a> {
     pub lacks_workspace: bool,
     /// `init` failed after it had recorded the backend.
     pub is_init_unfinished: bool,
+    /// The backend and the workspace before the first step that follows `init`.
+    pub initialised: Option<(Option<Backend>, String)>,
+    pub additions: Additions,
+    pub paused: Option<Paused>,
 }
 
 impl Runner<'_> {
@@ -44,6 +50,7 @@ impl Runner<'_> {
     /// The same, for a command that is to ask one question.
     pub async fn engine_answering(&mut self, invocation: &Invocation, answer: Option<&str>) -> Result<bool> {
         let mut command = Command::new(&self.job.program);
+        self.additions.apply_to(&mut command);
         if let Some(answer) = answer {
             let (input, mut typed) = io::pipe()?;
             writeln!(typed, "{answer}")?;
@@ -60,8 +67,12 @@ impl Runner<'_> {
             self.job.project_sandbox().reading([PLAN_FILE, RENEWED_PLAN_FILE].map(|it| self.control.join(it)));
         let takes_them =
             self.exit.version.is_some_and(|it| var_files::takes_option(self.job.engine, it, &invocation.args));
-        let files = if takes_them { &self.job.init.var_files[..] } else { &[] };
-        self.run(&tool::with_var_files(invocation, files), command, sandbox).await
+        let options = [&self.additions.variable_options[..], &self.job.init.variable_options].concat();
+        let mut invocation = tool::with_options(invocation, if takes_them { &options } else { &[] });
+        if invocation.stage == Stage::Main && self.paused.is_some() {
+            invocation = tool::tuned(&invocation, &self.additions.tuning);
+        }
+        self.run(&invocation, command, sandbox).await
     }
 
     /// Asks in the project's directory, since a version manager may pick the engine by that.
@@ -85,18 +96,29 @@ impl Runner<'_> {
         self.run(invocation, command, sandbox).await
     }
 
-    async fn run(&mut self, invocation: &Invocation, mut command: Command, sandbox: Sandbox) -> Result<bool> {
+    /// Starts a command in `sandbox`. Unless it `is_piped`, its output goes to the stage's file, as its errors do.
+    pub fn spawn(
+        &self,
+        invocation: &Invocation,
+        mut command: Command,
+        sandbox: Sandbox,
+        is_piped: bool,
+    ) -> Result<Child> {
         let stage = invocation.stage;
-        let is_hook = matches!(stage, Stage::Hook(_));
-        let errors = if is_hook { "out" } else { "err" };
-        // The engine ignores a failed write, and a missing state would read as empty, so the runner writes that file.
-        let output = if stage == Stage::State { Stdio::piped() } else { self.output(stage, "out")?.into() };
+        let errors = if matches!(stage, Stage::Hook(_)) { "out" } else { "err" };
+        let output = if is_piped { Stdio::piped() } else { self.output(stage, "out")?.into() };
         command.args(&invocation.args).stdout(output).stderr(self.output(stage, errors)?);
         command.envs(self.control.file_name().map(|id| (processes::MARKER, id)));
         // A script's `> /dev/stderr` reopens the file, so the sandbox must allow it.
         sandbox.writing([stage.file(self.control, errors)]).confine(&mut command)?;
         let program = command.as_std().get_program().display().to_string();
-        let mut child = command.kill_on_drop(true).spawn().with_context(|| format!("cannot start {program}"))?;
+        command.kill_on_drop(true).spawn().with_context(|| format!("cannot start {program}"))
+    }
+
+    async fn run(&mut self, invocation: &Invocation, command: Command, sandbox: Sandbox) -> Result<bool> {
+        let stage = invocation.stage;
+        // The engine ignores a failed write, and a missing state would read as empty, so the runner writes that file.
+        let mut child = self.spawn(invocation, command, sandbox, stage == Stage::State)?;
         // These cannot be cancelled: an interrupted apply's state must be read, and a probe must release its lock.
         if matches!(stage, Stage::State | Stage::Probe) {
             let Ok(ended) = timeout(GRACE, child.wait_with_output()).await else { return Ok(false) };
@@ -106,7 +128,6 @@ impl Runner<'_> {
         }
         let status = match self.unless_stopped(child.wait()).await {
             Some(status) => Some(status?),
-            None if is_hook => None,
             None => self.interrupt(invocation, child).await,
         };
         // A wrapper script passes a signal on as an exit code.

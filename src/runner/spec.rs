@@ -9,7 +9,9 @@ use secrecy::{ExposeSecret, SecretString};
 use super::module_proxy::ModuleProxy;
 use crate::config::{RepoConfig, ServerConfig};
 use crate::decide::Access;
-use crate::model::{Digest, Leak, Operation, Policies, RunId, RunSource, StateId, StateStorage, Subject};
+use crate::model::{
+    CredentialsKey, Digest, Leak, Operation, Policies, RunId, RunSource, StateId, StateStorage, StepContext, Subject,
+};
 use crate::plan::Secrets;
 
 #[derive(Clone)]
@@ -28,6 +30,9 @@ pub struct RunSpec {
     pub leaks: Vec<Leak>,
     pub time_limit: Duration,
     pub allow_steps: bool,
+    pub context: Option<StepContext>,
+    /// The web page of its pull request.
+    pub pull_url: Option<String>,
     /// Someone asked for this run, so `init` is not taken from the cache.
     pub fresh_init: bool,
 }
@@ -36,6 +41,10 @@ impl RunSpec {
     /// `None` if the repository was removed from the server file after the run was queued.
     pub fn repo_config<'a>(&self, server: &'a ServerConfig) -> Option<&'a RepoConfig> {
         server.repo(&self.subject.repo.forge, &self.repo_path)
+    }
+
+    pub fn credentials_key(&self) -> CredentialsKey<'_> {
+        self.source.credentials_key(&self.project)
     }
 
     /// The name of the run's directory, which every run of one subject on one state shares.
@@ -68,13 +77,16 @@ pub struct RunInputs {
 /// What a run may authenticate with, and what must be hidden in whatever it prints.
 pub struct Credentials {
     pub variables: Variables,
+    /// The project's `env`, less what its credentials set. These are for programs in the sandbox alone: the runner,
+    /// the sandbox's paths and the provider cache go by `variables`.
+    pub project_env: BTreeMap<String, String>,
     /// The server's secrets, those of upstream outputs, and for an apply those of its plan.
     pub secrets: Secrets,
     /// Opened only when the run is started, so that collecting a result needs no socket.
     pub module_proxy: OnceLock<ModuleProxy>,
 }
 
-/// All of the engine's environment variables.
+/// The environment variables that the server gives a run.
 pub struct Variables(pub BTreeMap<String, SecretString>);
 
 impl Variables {

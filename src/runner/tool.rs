@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use itertools::Itertools;
+
 use super::invocation::{Invocation, Stage, When};
 use super::run_dir::{INPUTS_FILE, RunDir};
 use super::spec::RunSpec;
@@ -23,6 +25,9 @@ pub fn prepare(spec: &RunSpec) -> Vec<Invocation> {
     if source.storage != StateStorage::Local {
         init.args.extend(backend_options(source));
     }
+    // An apply or a teardown must get the providers of its plan.
+    let tuning = source.tuning.init.iter().filter(|option| source.bundle.is_none() || !option.starts_with("-upgrade"));
+    init.args.extend(tuning.cloned());
     let select =
         Invocation::new(Stage::Workspace, &["workspace", "select", "-no-color", "-or-create", &source.workspace]);
     let creates = source.workspace != DEFAULT_WORKSPACE && !matches!(spec.operation, Operation::Inspect(_));
@@ -72,6 +77,7 @@ pub fn operation(spec: &RunSpec, dir: &RunDir) -> Vec<Invocation> {
         Operation::Apply(apply) => {
             let renew = || Invocation { stage: Stage::Renew, ..plan(&apply.planned, source, &dir.plan_file(), true) };
             let main = main(&["apply", "-input=false", "-json", LOCK_TIMEOUT, &saved.to_string_lossy()]);
+            let main = tuned(&main, &source.tuning.apply);
             apply.renews_login.then(renew).into_iter().chain([main]).collect()
         }
         Operation::Cleanup { delete_state: true } if has_backend && source.workspace != DEFAULT_WORKSPACE => {
@@ -94,9 +100,19 @@ pub fn plan(options: &PlanOperation, source: &RunSource, plan_file: &Path, refre
     plan.args.extend(options.destroy.then(|| "-destroy".to_owned()));
     plan.args.extend(options.all_targets().map(|address| format!("-target={address}")));
     plan.args.extend(options.replaces.iter().map(|address| format!("-replace={address}")));
-    plan.args.extend(var_files(source, plan_file).iter().map(|file| format!("-var-file={file}")));
-    plan.args.extend((!refresh).then(|| "-refresh=false".to_owned()));
-    plan
+    plan.args.extend(variable_options(source, plan_file));
+    plan.args.extend((!refresh || options.must_refresh()).then(|| format!("-refresh={refresh}")));
+    tuned(&plan, &source.tuning.plan)
+}
+
+/// Adds a project's own options to a `plan` or an `apply`. Of two values the engine takes the later, so they go after
+/// furrow's defaults, and before the plan file or a `-refresh` that furrow insists on.
+pub fn tuned(command: &Invocation, options: &[String]) -> Invocation {
+    let mut tuned = command.clone();
+    let stays_last = |last: &String| !last.starts_with('-') || last.starts_with("-refresh=");
+    let at = tuned.args.len() - usize::from(tuned.args.last().is_some_and(stays_last));
+    tuned.args.splice(at..at, options.iter().cloned());
+    tuned
 }
 
 pub fn show(plan_file: &Path) -> Invocation {
@@ -118,13 +134,24 @@ fn probe_lock() -> Invocation {
 }
 
 /// Upstream outputs go last, since of two values for one variable the engine takes the later.
-pub fn var_files(source: &RunSource, plan_file: &Path) -> Vec<String> {
+fn var_files(source: &RunSource, plan_file: &Path) -> Vec<String> {
     let inputs = (!source.inputs.is_empty()).then(|| plan_file.with_file_name(INPUTS_FILE).display().to_string());
     source.var_files.iter().cloned().chain(inputs).collect()
 }
 
-/// Inserts the `-var-file` options that a command lacks, after the subcommand and before its operands.
-pub fn with_var_files(command: &Invocation, files: &[String]) -> Invocation {
+/// The `-var-file` and `-var` options.
+pub fn variable_options(source: &RunSource, plan_file: &Path) -> Vec<String> {
+    let files =
+        var_files(source, plan_file).into_iter().enumerate().map(|(at, it)| ((at, 1), format!("-var-file={it}")));
+    let vars = source
+        .vars
+        .iter()
+        .map(|var| ((var.after_files.min(source.var_files.len()), 0), format!("-var={}={}", var.name, var.value)));
+    vars.chain(files).sorted_by_key(|(place, _)| *place).map(|(_, option)| option).collect()
+}
+
+/// Inserts the options that a command lacks, after the subcommand and before its operands.
+pub fn with_options(command: &Invocation, options: &[String]) -> Invocation {
     let has_two_words = match &command.args[..] {
         [first, second, ..] => {
             matches!(first.as_str(), "state" | "workspace" | "providers") && !second.starts_with('-')
@@ -132,14 +159,19 @@ pub fn with_var_files(command: &Invocation, files: &[String]) -> Invocation {
         _ => false,
     };
     let (words, rest) = command.args.split_at(command.args.len().min(1 + usize::from(has_two_words)));
-    let lacking = files.iter().map(|file| format!("-var-file={file}")).filter(|option| !rest.contains(option));
+    let lacking = options.iter().filter(|option| !rest.contains(option)).cloned();
     Invocation { args: words.iter().cloned().chain(lacking).chain(rest.iter().cloned()).collect(), ..*command }
 }
 
 /// A `cloud` or `remote` backend refuses a plan with this option before it starts a remote run, and accepts it if the
 /// workspace's execution mode is local. The default is 10.
 pub fn refusing_remote_runs(plan: &Invocation) -> Invocation {
-    Invocation { args: plan.args.iter().cloned().chain(["-parallelism=9".to_owned()]).collect(), ..*plan }
+    let own = plan.args.iter().rfind(|option| option.starts_with("-parallelism="));
+    if own.is_some_and(|own| own != "-parallelism=10") {
+        plan.clone()
+    } else {
+        tuned(plan, &["-parallelism=9".to_owned()])
+    }
 }
 
 #[cfg(test)]
@@ -148,14 +180,14 @@ mod tests {
 
     #[test]
     fn an_option_is_given_once_and_before_the_operands() {
-        let files = ["a".to_owned(), "b".to_owned()];
+        let files = ["-var-file=a".to_owned(), "-var-file=b".to_owned()];
         for (line, expected) in [
             ("show -json plan", "show -var-file=a -var-file=b -json plan"),
             ("workspace select pr-1", "workspace select -var-file=a -var-file=b pr-1"),
             ("plan -json -var-file=a -var-file=b", "plan -json -var-file=a -var-file=b"),
         ] {
             let bare = Invocation::new(Stage::Main, &line.split(' ').collect::<Vec<_>>());
-            assert_eq!(with_var_files(&bare, &files).args.join(" "), expected);
+            assert_eq!(with_options(&bare, &files).args.join(" "), expected);
         }
     }
 

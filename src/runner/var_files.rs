@@ -7,8 +7,7 @@ use std::io;
 use std::path::Path;
 
 use super::files::{open_regular, replace};
-use super::version::Version;
-use crate::model::Engine;
+use crate::model::{Engine, Version};
 
 pub fn takes_option(engine: Engine, version: Version, args: &[String]) -> bool {
     let since = |minor| version >= Version(1, minor, 0);
@@ -32,12 +31,18 @@ pub fn must_be_copied(engine: Engine, version: Version) -> bool {
     engine == Engine::Tofu && (Version(1, 8, 0)..Version(1, 11, 0)).contains(&version)
 }
 
-/// Copies the files to names that the engine loads by itself, after any others and in the same order.
-pub fn copy_into(root: &Path, files: &[String]) -> io::Result<()> {
-    files.iter().enumerate().try_for_each(|(index, file)| {
+/// Copies the files of `-var-file` options to names that the engine loads by itself, after any others and in the same
+/// order. Returns the values of `-var` options, as environment variables.
+pub fn copy_into(root: &Path, options: &[String]) -> io::Result<Vec<(String, String)>> {
+    for (index, file) in options.iter().filter_map(|option| option.strip_prefix("-var-file=")).enumerate() {
         let syntax = if file.ends_with(".json") { ".json" } else { "" };
-        replace(&root.join(format!("zzzzzzzz_furrow_{index:04}.auto.tfvars{syntax}")), open_regular(&root.join(file))?)
-    })
+        replace(
+            &root.join(format!("zzzzzzzz_furrow_{index:04}.auto.tfvars{syntax}")),
+            open_regular(&root.join(file))?,
+        )?;
+    }
+    let values = options.iter().filter_map(|option| option.strip_prefix("-var=")?.split_once('='));
+    Ok(values.map(|(name, value)| (format!("TF_VAR_{name}"), value.to_owned())).collect())
 }
 
 #[cfg(test)]

@@ -15,7 +15,10 @@ use crate::runner::{Credentials, RunSpec, Variables};
 use crate::source::CERTIFICATE_VARIABLES;
 
 pub async fn resolve(runs: &Runs, run: &Run, spec: &RunSpec) -> Result<Credentials> {
+    let own = table(spec, &runs.config);
+    let project_env = spec.source.env.iter().filter(|(name, _)| !own.contains_key(*name));
     Ok(Credentials {
+        project_env: project_env.map(|(name, value)| (name.clone(), value.clone())).collect(),
         variables: variables(spec, &runs.config),
         secrets: known_secrets(&runs.config, &runs.store, run).await?,
         module_proxy: OnceLock::new(),
@@ -28,9 +31,7 @@ fn variables(spec: &RunSpec, server: &ServerConfig) -> Variables {
     let allowed = |name: &str| is_basic(name) || repo.is_some_and(|repo| repo.passes(name));
     let passed = inherited_variables().filter(|(name, value)| allowed(name) && !server.contains_own_secret(value));
     let mut variables: BTreeMap<String, SecretString> = passed.map(|(name, value)| (name, value.into())).collect();
-    let writes = matches!(spec.access, Access::Write(_)) && repo.is_some_and(|repo| repo.settings.apply);
-    variables
-        .extend(repo.into_iter().flat_map(|repo| repo.credentials(&spec.source.dir, spec.source.ephemeral, writes)));
+    variables.extend(table(spec, server));
     for (usual, gits) in CERTIFICATE_VARIABLES {
         if let Some(value) = variables.get(usual).cloned() {
             variables.entry(gits.to_owned()).or_insert(value);
@@ -50,6 +51,12 @@ fn variables(spec: &RunSpec, server: &ServerConfig) -> Variables {
     variables
         .extend(spec.source.variables.iter().map(|(name, value)| (format!("TF_VAR_{name}"), value.as_str().into())));
     Variables(variables)
+}
+
+/// The variables of the run's `[[repo.credentials]]`.
+fn table(spec: &RunSpec, server: &ServerConfig) -> BTreeMap<String, SecretString> {
+    let Some(repo) = spec.repo_config(server) else { return BTreeMap::new() };
+    repo.credentials(spec.credentials_key(), matches!(spec.access, Access::Write(_)) && repo.settings.apply)
 }
 
 /// `PATH`, locale, proxy and certificates.

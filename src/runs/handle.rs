@@ -33,6 +33,8 @@ impl<'a> RunHandle<'a> {
             false => repo.and_then(|repo| repo.plan_timeout).unwrap_or(server.plan_timeout),
         };
         let spec = RunSpec {
+            pull_url: run.subject.topic.pull().and_then(|pull| server.pull_page(&known.key.forge, &known.path, pull)),
+            context: run.context,
             id: run.id,
             subject: run.subject,
             repo_path: known.path,
@@ -43,7 +45,7 @@ impl<'a> RunHandle<'a> {
             source: run.source,
             leaks: run.leaks,
             time_limit: time_limit.duration(),
-            allow_steps: repo.is_some_and(|repo| repo.settings.allow_steps),
+            allow_steps: repo.is_some_and(|repo| repo.settings.allow_steps || server.atlantis.is_some()),
             fresh_init: run.requested_by.is_some(),
         };
         Ok(Self { runs, claim, spec: Arc::new(spec), cancelled: Arc::default(), credentials: OnceCell::new() })

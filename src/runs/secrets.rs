@@ -4,9 +4,9 @@ use anyhow::Result;
 use jiff::Timestamp;
 
 use crate::config::ServerConfig;
-use crate::model::{Purpose, Run, RunId, StateStorage};
+use crate::model::{HookKind, Purpose, Run, RunId, StateStorage};
 use crate::plan::{Origin, Plan, Secrets};
-use crate::runner::RunResult;
+use crate::runner::{RunResult, secrets_of_step};
 use crate::runtime::blocking;
 use crate::store::Store;
 
@@ -18,6 +18,11 @@ pub async fn known_secrets(config: &ServerConfig, store: &Store, run: &Run) -> R
     let mut secrets = plan.map_or_else(|| config.secrets.clone(), |plan| plan.secrets.clone());
     if let StateStorage::Http { password, .. } = &run.source.storage {
         secrets.merge(&Secrets::new(password.clone()));
+    }
+    for step in &run.source.steps {
+        if let HookKind::Value(name) = &step.kind {
+            secrets.merge(&secrets_of_step(name, &step.command));
+        }
     }
     run.source.sensitive_inputs().iter().for_each(|input| secrets.add_json(&input.json));
     Ok(secrets)

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::attributes;
 use super::backend_block::{self, Settings, backend, json_backend};
 use super::path_refs::Reads;
-use crate::model::{Backend, RemoteState, Sha};
+use crate::model::{Backend, Constraint, RemoteState, Sha};
 use crate::parser_stack::{self, MOST_NESTING, nesting};
 
 pub(super) const FILE_LIMIT: usize = 8 << 20;
@@ -24,6 +24,8 @@ pub(super) enum Syntax {
     Template,
     /// A `.gitattributes` file.
     Attributes,
+    /// A version manager's file.
+    Text,
 }
 
 impl Syntax {
@@ -45,6 +47,15 @@ pub(super) struct FileFacts {
     pub has_unpinned_call: bool,
     /// It declares `furrow_commit` or `furrow_branch`, which furrow sets for ephemeral projects.
     pub takes_commit: bool,
+    /// Its `required_version`, and the `opentofu` of its `compatible_with`.
+    pub required_versions: Vec<Constraint>,
+    pub tofu_versions: Vec<Constraint>,
+    /// The variables that it declares without a default, and those that it gives a value or a default.
+    pub required_variables: Vec<String>,
+    pub set_variables: Vec<String>,
+    pub reads_workspace: bool,
+    /// The whole file, as [`Syntax::Text`].
+    pub text: String,
     pub reads: Reads,
     pub blocks: Vec<String>,
     /// Top-level attributes, as in a backend settings file.
@@ -76,7 +87,9 @@ impl FileFacts {
             Some(outputs) => facts.remote_outputs = outputs,
             None => facts.may_take_any_output = true,
         }
+        facts.reads_workspace = text.contains("terraform.workspace") || text.contains("tofu.workspace");
         match syntax {
+            Syntax::Text => facts.text = text,
             Syntax::Attributes => facts.converted = Some(Box::new(attributes::converted_names(&text))),
             // A generated file can be over the nesting limit in total, while each of its blocks is within it.
             Syntax::Hcl if nesting(&text) > MOST_NESTING => {
@@ -137,10 +150,18 @@ impl FileFacts {
     fn read_body(&mut self, body: &Body) {
         self.settings.extend(backend_block::attributes(body));
         body.attributes().for_each(|attribute| self.reads.visit_attr(attribute));
+        self.set_variables.extend(body.attributes().map(|attribute| attribute.key.to_string()));
         for block in body.blocks() {
             let labels: Vec<&str> = block.labels.iter().map(|label| label.as_str()).collect();
             match (block.ident.as_str(), labels.as_slice()) {
-                ("terraform", _) => self.backend = block.body.blocks().find_map(backend).or(self.backend.take()),
+                ("terraform", _) => {
+                    self.backend = block.body.blocks().find_map(backend).or(self.backend.take());
+                    self.required_versions.extend(constraint(&block.body, "required_version"));
+                }
+                ("language", []) => {
+                    let inner = block.body.get_blocks("compatible_with");
+                    self.tofu_versions.extend(inner.filter_map(|inner| constraint(&inner.body, "opentofu")));
+                }
                 ("module", [name]) => {
                     self.blocks.push(format!("module.{name}"));
                     self.read_call(&block.body);
@@ -149,7 +170,9 @@ impl FileFacts {
                 // A `run` block in a test file can call a module too.
                 ("run", [_]) => block.body.get_blocks("module").for_each(|module| self.read_call(&module.body)),
                 (kind, labels) => {
-                    self.takes_commit |= kind == "variable" && labels.iter().any(|name| HEAD_VARIABLES.contains(name));
+                    if let ("variable", [name]) = (kind, labels) {
+                        self.note_variable(name, block.body.has_attribute("default"));
+                    }
                     self.blocks.extend((kind == "resource").then(|| labels.join(".")));
                     if matches!((kind, labels), ("data", ["terraform_remote_state", _])) {
                         self.remote_states.push(backend_block::remote_state(&block.body));
@@ -158,6 +181,11 @@ impl FileFacts {
                 }
             }
         }
+    }
+
+    fn note_variable(&mut self, name: &str, has_default: bool) {
+        self.takes_commit |= HEAD_VARIABLES.contains(&name);
+        if has_default { &mut self.set_variables } else { &mut self.required_variables }.push(name.to_owned());
     }
 
     fn read_call(&mut self, body: &Body) {
@@ -175,6 +203,7 @@ impl FileFacts {
 
     fn read_json(&mut self, file: &Value) {
         for (kind, content) in members(file) {
+            self.set_variables.push(kind.clone());
             if kind != "module" {
                 self.reads.visit_json(kind, content);
             }
@@ -191,7 +220,12 @@ impl FileFacts {
                     ("data", "terraform_remote_state") => {
                         self.remote_states.extend(members(inner).iter().map(|_| None))
                     }
-                    ("variable", name) => self.takes_commit |= HEAD_VARIABLES.contains(&name),
+                    ("terraform", "required_version") => {
+                        self.required_versions.extend(inner.as_str().and_then(Constraint::parse))
+                    }
+                    ("variable", name) => {
+                        self.note_variable(name, members(inner).iter().any(|(key, _)| *key == "default"))
+                    }
                     ("resource", _) => {
                         self.blocks.extend(members(inner).iter().map(|(label, _)| format!("{name}.{label}")))
                     }
@@ -224,6 +258,10 @@ impl FileFacts {
             self.remote_calls.push(source);
         }
     }
+}
+
+fn constraint(body: &Body, key: &str) -> Option<Constraint> {
+    Constraint::parse(body.get_attribute(key)?.value.as_str()?)
 }
 
 /// A commit, or one whole version such as `= 1.2.3` or the tag `v1.2.3`.

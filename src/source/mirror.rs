@@ -16,8 +16,9 @@ use super::changes::changed_files;
 use super::damage::{remove_lock_files, shows_damage};
 use super::git::{Git, failure, stdout};
 use super::scan::{Scan, ScanCache};
+use crate::config::ScanSettings;
 use crate::config::{PROJECTS_FILES, ProjectsFile};
-use crate::model::{ChangedFile, Engines, GitRemote, Sha};
+use crate::model::{ChangedFile, GitRemote, Sha};
 
 const CACHED_MERGES: usize = 64;
 /// No ref leads to a merged tree, so git prunes it in time.
@@ -174,8 +175,8 @@ impl Mirror {
     }
 
     /// Finds the projects of a commit or a tree. `instead` replaces its own projects file.
-    pub fn scan(&self, id: &Sha, engines: &Engines, instead: Option<&ProjectsFile>) -> Result<Arc<Scan>> {
-        self.scans.lock().scan(&self.git, (id.clone(), engines.clone(), instead.cloned()))
+    pub fn scan(&self, id: &Sha, settings: &Arc<ScanSettings>, instead: Option<&ProjectsFile>) -> Result<Arc<Scan>> {
+        self.scans.lock().scan(&self.git, (id.clone(), settings.clone(), instead.cloned()))
     }
 
     /// Its branches and tags as a clone names them, in the format of `packed-refs`.

@@ -8,6 +8,7 @@ mod backend_block;
 mod changes;
 mod damage;
 mod discover;
+mod engine_needs;
 mod facts;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::backend_block::Settings;
+use super::engine_needs::Request;
 use super::facts::{FileFacts, Syntax};
 use super::inputs::Inputs;
 use super::tracked_tree::{Lookups, TrackedTree};
 use super::tree::Tree;
 use super::tree_reader::{TreeReader, is_configuration, is_module};
-use crate::config::{PROJECTS_FILES, find_engine};
-use crate::model::{Backend, Checkout, Digest, Engines, Entry, Project, Root, UnlistedRoot};
+use crate::config::PROJECTS_FILES;
+use crate::model::{Backend, Checkout, Digest, EngineChoice, Engines, Entry, HookKind, Project, Root, UnlistedRoot};
 use crate::paths;
 use crate::report::markdown::code;
-use crate::suggest::nearest;
 
 /// A project, with the lookups that it depends on, so that it can be reused for a later tree.
 pub(super) struct ResolvedProject {
@@ -23,9 +23,17 @@ pub(super) struct ResolvedProject {
 
 impl ResolvedProject {
     pub fn new(reader: &TreeReader, entry: Entry, engines: &Engines) -> Self {
-        let (engine, _) = find_engine(engines, entry.engine.as_deref()).unwrap_or_default();
-        let mut inputs = Inputs::new(TrackedTree::new(reader), &entry.dir, engine);
-        let root = root(&mut inputs, &entry, engines, reader.tree).map(Arc::new);
+        let mut tree = TrackedTree::new(reader);
+        let request = Request::new(&mut tree, &entry, engines);
+        let likely_kind = request.likely_kind(engines);
+        let mut inputs = Inputs::new(tree, &entry.dir, likely_kind);
+        let mut found = root(&mut inputs, &entry, (&request, engines), reader.tree);
+        // The other kind of engine loads other files.
+        if let Some(kind) = found.as_ref().map(|root| root.engine.kind).filter(|kind| *kind != likely_kind) {
+            inputs = Inputs::new(inputs.tree, &entry.dir, kind);
+            found = root(&mut inputs, &entry, (&request, engines), reader.tree);
+        }
+        let root = found.map(Arc::new);
         let lookups = inputs.tree.into_lookups();
         Self { project: Project { entry: Arc::new(entry), root }, lookups }
     }
@@ -63,12 +71,9 @@ pub(super) fn policies(reader: &TreeReader, named: BTreeSet<String>) -> Option<C
 }
 
 /// `None` if the entry's directory holds no configuration.
-fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> Option<Root> {
+fn root(inputs: &mut Inputs, entry: &Entry, (request, engines): (&Request, &Engines), tree: &Tree) -> Option<Root> {
+    inputs.fault = entry.fault.clone().or(request.fault.clone());
     check_dir(inputs, entry)?;
-    let (engine, binary) = find_engine(engines, entry.engine.as_deref()).unwrap_or_else(|| {
-        inputs.fail(unknown_engine(entry.engine.as_ref().unwrap_or(&engines.default), engines));
-        Default::default()
-    });
     inputs.add_module(&entry.dir);
     let mut var_files = Vec::new();
     for name in &entry.var_files {
@@ -78,9 +83,17 @@ fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> O
     }
     let (backend_config, backend_settings, has_opaque_settings) = backend_config(inputs, entry);
     inputs.watch(&entry.watch);
+    // A value may be the path of a file that the code reads.
+    for path in entry.vars.iter().filter_map(|var| paths::join(&entry.dir, &var.value)) {
+        inputs.tree.file(&path).into_iter().for_each(|_| inputs.add(&path));
+    }
     inputs.complete();
+    let engine = request.choose(inputs, &entry.dir, engines).unwrap_or_else(|why| {
+        inputs.fail(why);
+        EngineChoice { kind: request.likely_kind(engines), ..EngineChoice::default() }
+    });
 
-    let own = inputs.tree.loaded(&entry.dir, engine);
+    let own = inputs.tree.loaded(&entry.dir, engine.kind);
     if let Some((name, why)) = own.iter().find_map(|(name, facts)| Some((name, facts.unreadable.as_ref()?))) {
         let path = code(&(paths::prefix(&entry.dir) + name));
         inputs.fail(format!("The backend is not known, because {path} cannot be read: {}. Fix the file.", code(why)));
@@ -89,10 +102,16 @@ fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> O
     refuse_committed_state(inputs, &entry.dir, backend.as_ref());
 
     // This digest is stored, so a change to its form needs a migration in `store/upgrade.rs`.
-    let settings =
-        (&entry.dir, &entry.workspace, entry.ephemeral, engine.to_string(), &var_files, &backend_config, entry.destroy);
+    let (kind, named) = (engine.kind.to_string(), request.named(engines));
+    let settings = (&entry.dir, &entry.workspace, entry.ephemeral, kind, &var_files, &backend_config, entry.destroy);
     let contents: Vec<_> = inputs.files.iter().map(|(path, node)| (path, &node.id, node.is_executable())).collect();
-    let digest = Digest::of(&(Digest::of(&(settings, Digest::of(&contents))), &binary, &entry.inputs));
+    let mut digest = Digest::of(&(Digest::of(&(settings, Digest::of(&contents))), &named.binary, &entry.inputs));
+    // The version that is asked for counts, and not the engine that has it, which an upgrade may change.
+    let asked = (named.version, request.pin.as_ref().map(|(_, value)| value));
+    if !entry.vars.is_empty() || asked != (None, None) {
+        digest = Digest::of(&(digest, &entry.vars, asked));
+    }
+    let unset_variables = unset_variables(inputs, entry, &own, &var_files);
     let checkout = match inputs.needs_whole_tree() {
         true => Checkout::whole(&tree.top.id),
         false => inputs.tree.checkout(inputs.modules.iter().chain(inputs.files.keys()).cloned().collect()),
@@ -114,15 +133,36 @@ fn root(inputs: &mut Inputs, entry: &Entry, engines: &Engines, tree: &Tree) -> O
         files: Arc::new(inputs.files.iter().map(|(path, node)| (path.clone(), node.id.clone())).collect()),
         follows_commit,
         engine,
-        binary,
         checkout,
         var_files,
         backend_config,
         backend,
         backend_settings,
         blocks,
+        unset_variables,
+        reads_workspace: inputs.facts.iter().any(|facts| facts.reads_workspace),
         fault: inputs.fault.take(),
     })
+}
+
+/// `var_files` are paths from the project's directory.
+fn unset_variables(
+    inputs: &mut Inputs,
+    entry: &Entry,
+    own: &[(&str, &FileFacts)],
+    var_files: &[String],
+) -> Vec<String> {
+    let mut unset: BTreeSet<&str> = own.iter().flat_map(|(_, it)| &it.required_variables).map(String::as_str).collect();
+    let beside = inputs.tree.get(&entry.dir).map(|dir| dir.children()).unwrap_or_default().iter().map(|it| &*it.name);
+    let files = beside.filter(|name| paths::is_loaded_by_itself(name)).chain(var_files.iter().map(String::as_str));
+    let files = files.filter_map(|name| inputs.tree.facts(&paths::join(&entry.dir, name)?, Syntax::of(name)));
+    let in_files = files.chain(own.iter().map(|(_, facts)| *facts)).flat_map(|facts| &facts.set_variables);
+    let in_entry = entry.vars.iter().map(|var| &var.name).chain(entry.inputs.keys());
+    in_files.chain(in_entry).for_each(|name| _ = unset.remove(name.as_str()));
+    unset.retain(|name| {
+        !(entry.ephemeral && name.starts_with("furrow_")) && !entry.rules.env.contains_key(&format!("TF_VAR_{name}"))
+    });
+    unset.into_iter().map(str::to_owned).collect()
 }
 
 fn check_dir(inputs: &mut Inputs, entry: &Entry) -> Option<()> {
@@ -141,7 +181,8 @@ fn check_dir(inputs: &mut Inputs, entry: &Entry) -> Option<()> {
                 // If another tool generates the configuration, fail the project, so that a change is not ignored.
                 let is_source =
                     |name: &str| !name.starts_with('.') && !name.ends_with(".md") && !PROJECTS_FILES.contains(&name);
-                let is_custom = entry.rules.unsupported.iter().any(|key| key.blocks)
+                let has_script = entry.rules.steps.iter().any(|step| step.kind == HookKind::Script);
+                let is_custom = (has_script || entry.rules.unsupported.iter().any(|key| key.blocks))
                     && node.children().iter().any(|child| !child.is_dir() && is_source(&child.name));
                 (is_custom || node.child("terragrunt.hcl").is_some()).then_some(())?;
                 inputs.fail(format!(
@@ -216,13 +257,4 @@ fn refuse_committed_state(inputs: &mut Inputs, dir: &str, backend: Option<&Backe
             code(&path)
         ));
     }
-}
-
-fn unknown_engine(name: &str, engines: &Engines) -> String {
-    let known: Vec<String> = engines.names().into_iter().map(code).collect();
-    let remedy = match nearest(name.trim(), engines.names()) {
-        Some(meant) => format!("Did you mean {}?", code(meant)),
-        None => "Pick one of those, or add it to `engines` in the server file.".to_owned(),
-    };
-    format!("The server has no engine named {}. It has {}. {remedy}", code(name), known.join(", "))
 }

@@ -12,8 +12,11 @@ use super::git::{Git, Objects};
 use super::root::{self, ResolvedProject};
 use super::tree::Tree;
 use super::tree_reader::{ReadFile, TreeReader};
-use crate::config::{ConfigError, Layout, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile};
-use crate::model::{BlobId, Checkout, Engines, Project, RepoRules, Sha, UnlistedRoot};
+use super::watch::{self, Pattern};
+use crate::config::{
+    ConfigError, FURROW_FILES, Layout, Listing, Manifest, PROJECTS_FILE_LIMIT, ProjectsFile, ScanSettings,
+};
+use crate::model::{BlobId, Checkout, Project, RepoRules, Sha, UnlistedRoot};
 
 const CACHED_SCANS: usize = 12;
 
@@ -30,13 +33,13 @@ pub struct Scan {
 pub(super) struct Scanned {
     pub scan: Arc<Scan>,
     tree: Tree,
-    engines: Engines,
+    settings: Arc<ScanSettings>,
     manifest: Arc<Result<Manifest, ConfigError>>,
     by_name: HashMap<String, Arc<ResolvedProject>>,
 }
 
-/// A commit or a tree, the server's engines, and a projects file to use instead of the tree's own.
-type ScanKey = (Sha, Engines, Option<ProjectsFile>);
+/// A commit or a tree, what the server adds, and a projects file to use instead of the tree's own.
+type ScanKey = (Sha, Arc<ScanSettings>, Option<ProjectsFile>);
 
 /// The latest scans, newest first. They are keyed by git ids, so none can go stale.
 #[derive(Default)]
@@ -45,7 +48,7 @@ pub(super) struct ScanCache(VecDeque<(ScanKey, Scanned)>);
 impl ScanCache {
     pub fn scan(&mut self, git: &Git, key: ScanKey) -> Result<Arc<Scan>> {
         let scans = &mut self.0;
-        let (id, engines, instead) = &key;
+        let (id, settings, instead) = &key;
         let known = scans.iter().position(|(known, _)| *known == key).and_then(|index| scans.remove(index));
         let scanned = match known {
             Some((_, scanned)) => scanned,
@@ -57,9 +60,9 @@ impl ScanCache {
                 let mut read = |id: &Sha, limit| Ok(objects.read(id.as_str(), limit)?.1);
                 let file = match instead {
                     Some(file) => file.clone(),
-                    None => projects_file(&tree, &PROJECTS_FILES, &mut read)?,
+                    None => projects_file(&tree, settings, &mut read)?,
                 };
-                Scanned::new(tree, &mut read, file, engines, &earlier)?
+                Scanned::new(tree, &mut read, file, settings, &earlier)?
             }
         };
         let scan = scanned.scan.clone();
@@ -82,32 +85,51 @@ impl ScanCache {
     }
 }
 
-/// The first of `names` that the tree has.
-pub(super) fn projects_file(tree: &Tree, names: &[&str], read: ReadFile) -> Result<ProjectsFile> {
-    let Some(name) = names.iter().find(|name| tree.get(name).is_some_and(|node| !node.is_dir())) else {
-        return Ok(ProjectsFile::default());
-    };
-    Ok(match tree.file(name) {
-        Some(node) => ProjectsFile::new(name, &read(&node.id, PROJECTS_FILE_LIMIT)?),
-        None => ProjectsFile::broken_link(name),
+/// The tree's `furrow.yaml`, else the server's, else the tree's Atlantis file.
+pub(super) fn projects_file(tree: &Tree, settings: &ScanSettings, read: ReadFile) -> Result<ProjectsFile> {
+    Ok(match first_file(tree, &FURROW_FILES, read)?.or(settings.projects_file.clone()) {
+        Some(file) => file,
+        None => first_file(tree, &settings.atlantis_files(), read)?.unwrap_or_else(|| settings.empty_file()),
     })
 }
 
+/// The first of `names` that the tree has.
+pub(super) fn first_file(tree: &Tree, names: &[&str], read: ReadFile) -> Result<Option<ProjectsFile>> {
+    let Some(name) = names.iter().find(|name| tree.get(name).is_some_and(|node| !node.is_dir())) else {
+        return Ok(None);
+    };
+    Ok(Some(match tree.file(name) {
+        Some(node) => ProjectsFile::new(name, &read(&node.id, PROJECTS_FILE_LIMIT)?),
+        None => ProjectsFile::broken_link(name),
+    }))
+}
+
 impl Scanned {
-    pub fn new(tree: Tree, read: ReadFile, file: ProjectsFile, engines: &Engines, earlier: &[&Self]) -> Result<Self> {
+    pub fn new(
+        tree: Tree,
+        read: ReadFile,
+        file: ProjectsFile,
+        settings: &Arc<ScanSettings>,
+        earlier: &[&Self],
+    ) -> Result<Self> {
+        let engines = &settings.engines;
         let manifest = match earlier.iter().find(|other| other.scan.file == file) {
             Some(other) => other.manifest.clone(),
             None => Arc::new(file.read()),
         };
-        let earlier: Vec<_> = earlier.iter().filter(|other| other.engines == *engines).collect();
+        let earlier: Vec<_> = earlier.iter().filter(|other| other.settings.engines == *engines).collect();
         let mut read = |id: &Sha, limit| read(id, limit);
         let reader = TreeReader::new(&tree, &mut read);
-        let modules = discover::modules(&reader, engines.pick(None).unwrap_or_default().0);
+        let modules = discover::modules(&reader, engines.default_choice().kind);
         let layout = Layout {
             modules: modules.iter().map(|module| module.dir.as_str()).collect(),
             roots: modules.iter().filter(|module| module.is_root).map(|module| module.dir.as_str()).collect(),
             has_file: &|path| tree.file(path).is_some(),
-            engines,
+            files_matching: &|glob| {
+                let (dir, rest) = watch::split(glob);
+                reader.matches(&Pattern { dir: dir.trim_end_matches('/').to_owned(), glob: rest.to_owned() })
+            },
+            settings,
         };
         let mut by_name = HashMap::new();
         let scan = match Result::as_ref(&manifest).map_err(Clone::clone).and_then(|manifest| manifest.list(&layout)) {
@@ -116,14 +138,14 @@ impl Scanned {
                 file,
                 projects: Err(error),
                 unlisted_roots: Arc::default(),
-                common: Arc::default(),
+                common: Arc::new(RepoRules { rules: settings.base_rules(), ..RepoRules::default() }),
             },
-            Ok((entries, rules)) => {
+            Ok(Listing { entries, rules, pattern_policies, warnings, has_patterns }) => {
                 let taken: HashSet<&str> = entries.iter().map(|entry| entry.dir.as_str()).collect();
                 let unlisted = modules.iter().filter(|module| module.is_root && !taken.contains(module.dir.as_str()));
                 let unlisted_roots = unlisted.map(|module| root::unlisted_root(&module.dir, &module.loaded)).collect();
                 let named = entries.iter().flat_map(|entry| &entry.rules.policies).chain(&rules.policies);
-                let policies = root::policies(&reader, named.cloned().collect::<BTreeSet<_>>());
+                let policies = root::policies(&reader, named.cloned().chain(pattern_policies).collect::<BTreeSet<_>>());
                 let mut projects = Vec::new();
                 for entry in entries {
                     let mut same_name = earlier.iter().filter_map(|other| other.by_name.get(&entry.name));
@@ -137,12 +159,12 @@ impl Scanned {
                     file,
                     projects: Ok(projects),
                     unlisted_roots,
-                    common: Arc::new(RepoRules { rules, policies }),
+                    common: Arc::new(RepoRules { rules, policies, warnings, has_patterns }),
                 }
             }
         };
         reader.finish()?;
-        Ok(Self { scan: Arc::new(scan), tree, engines: engines.clone(), manifest, by_name })
+        Ok(Self { scan: Arc::new(scan), tree, settings: settings.clone(), manifest, by_name })
     }
 }
 

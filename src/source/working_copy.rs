@@ -9,11 +9,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
+use super::facts::{FILE_LIMIT, FileFacts, Syntax};
 use super::git::{Git, stdout};
-use super::scan::{Scan, Scanned, projects_file};
+use super::scan::{Scan, Scanned, first_file, projects_file};
 use super::tree::{Kind, Node, Tree, is_left_out};
-use crate::config::{PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile};
-use crate::model::{Digest, Engines, Sha};
+use super::tree_reader::is_configuration;
+use crate::config::{PROJECTS_FILES, ProjectsFile, ScanSettings};
+use crate::model::{Digest, Sha};
 
 pub struct WorkingCopy {
     pub top: PathBuf,
@@ -37,20 +39,67 @@ impl WorkingCopy {
         Ok(Self { top, tree: Tree { top: Arc::new(node) }, paths })
     }
 
+    /// The projects file that a server with these settings would read.
+    pub fn projects_file(&self, settings: &ScanSettings) -> Result<ProjectsFile> {
+        projects_file(&self.tree, settings, &mut |id, limit| read(&self.paths[id], limit))
+    }
+
     /// The first of `names` that is at the top.
-    pub fn projects_file(&self, names: &[&str]) -> Result<ProjectsFile> {
-        projects_file(&self.tree, names, &mut |id, limit| read(&self.paths[id], limit))
+    pub fn first_file(&self, names: &[&str]) -> Result<Option<ProjectsFile>> {
+        first_file(&self.tree, names, &mut |id, limit| read(&self.paths[id], limit))
     }
 
-    /// Any file, as if it were the projects file.
-    pub fn projects_file_at(path: &Path) -> Result<ProjectsFile> {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        Ok(ProjectsFile::new(&name, &read(path, PROJECTS_FILE_LIMIT)?))
-    }
-
-    pub fn scan(&self, file: &ProjectsFile, engines: &Engines) -> Result<Arc<Scan>> {
+    pub fn scan(&self, file: &ProjectsFile, settings: ScanSettings) -> Result<Arc<Scan>> {
+        self.parse_on_every_core();
         let mut read = |id: &Sha, limit| read(&self.paths[id], limit);
-        Ok(Scanned::new(self.tree.clone(), &mut read, file.clone(), engines, &[])?.scan)
+        Ok(Scanned::new(self.tree.clone(), &mut read, file.clone(), &Arc::new(settings), &[])?.scan)
+    }
+
+    /// Parsing is most of a scan. A file that cannot be read is left for the scan to report.
+    fn parse_on_every_core(&self) {
+        let mut files = Vec::new();
+        self.tree.top.walk("", &mut |_, node| {
+            files.extend(is_configuration(&node.name).then_some(node));
+            true
+        });
+        let pending = parking_lot::Mutex::new(files);
+        let parse = || {
+            while let Some(file) = { pending.lock().pop() } {
+                let syntax = Syntax::of(&file.name);
+                if let Kind::File { facts, .. } = &file.kind
+                    && facts[syntax as usize].get().is_none()
+                    && let Ok(bytes) = read(&self.paths[&file.id], FILE_LIMIT)
+                {
+                    facts[syntax as usize].get_or_init(|| Box::new(FileFacts::read(&bytes, syntax)));
+                }
+            }
+        };
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        std::thread::scope(|scope| (0..cores).for_each(|_| drop(scope.spawn(parse))));
+    }
+
+    /// The remote `origin` as `HOST/OWNER/NAME`.
+    pub fn origin(&self) -> Option<String> {
+        let url = self.git(&["remote", "get-url", "origin"])?;
+        let url = if url.contains("://") { url } else { format!("ssh://{}", url.replacen(':', "/", 1)) };
+        let url = reqwest::Url::parse(&url).ok()?;
+        Some(format!("{}{}", url.host_str()?, url.path().trim_end_matches('/').trim_end_matches(".git")))
+    }
+
+    /// That of `origin`, or else `main`.
+    pub fn default_branch(&self) -> String {
+        let head = self.git(&["symbolic-ref", "refs/remotes/origin/HEAD"]);
+        head.as_deref().and_then(|head| head.strip_prefix("refs/remotes/origin/")).unwrap_or("main").to_owned()
+    }
+
+    fn git(&self, args: &[&str]) -> Option<String> {
+        let printed = stdout(args[0], Command::new("git").current_dir(&self.top).args(args)).ok()?;
+        Some(String::from_utf8_lossy(&printed).trim().to_owned())
+    }
+
+    /// The path of every file.
+    pub fn files(&self) -> Vec<String> {
+        self.tree.top.files("").into_iter().map(|(path, _)| path).collect()
     }
 
     pub fn has(&self, path: &str) -> bool {

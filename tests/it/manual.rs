@@ -94,7 +94,9 @@ fn the_configuration_reference_has_exactly_the_keys_that_are_read() {
 /// Lays an example over a small server file, without what would need this machine's files or a database.
 fn completed(example: &str) -> String {
     fn settle(table: &mut Table) {
-        table.retain(|key, _| !["database_url", "policies"].contains(&key));
+        table.retain(|key, _| {
+            !["database_url", "policies", "projects_file", "atlantis_config", "downloads"].contains(&key)
+        });
         table.get_mut("url").into_iter().for_each(|url| *url = "https://example.com".into());
         for (_, value) in table.iter_mut() {
             match value {
@@ -146,7 +148,8 @@ fn every_example_of_a_projects_file_loads() {
         let name = if example.contains("version: 3") { "atlantis.yaml" } else { "furrow.yaml" };
         // Its directories are not here, but a fault in the file itself comes with a line.
         let (_, said) = furrow(&[(name, &example)], &["validate"]);
-        assert!(said.contains("project") && !said.contains(", line "), "{example}\n{said}");
+        let verdict = said.lines().last().unwrap();
+        assert!(verdict.contains("project") && !verdict.contains(", line "), "{example}\n{said}");
     }
 }
 

@@ -70,6 +70,7 @@ pub(super) fn holds_anchors(key: &str) -> bool {
 }
 
 /// A list, or its only item without the brackets.
+#[derive(Clone)]
 pub(super) struct List<T>(pub Vec<T>);
 
 impl List<String> {
@@ -121,6 +122,7 @@ impl<'de, T: Deserialize<'de>> de::Visitor<'de> for ListVisitor<T> {
 }
 
 /// A shell command, bare or as `{run: COMMAND}`.
+#[derive(Clone)]
 pub(super) struct ShellCommand(pub String);
 
 impl<'de> Deserialize<'de> for ShellCommand {
@@ -158,7 +160,7 @@ impl<'de> de::Visitor<'de> for ShellCommand {
 }
 
 /// The engine's `-backend-config` arguments, written as a map of settings, a file, or a list.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct BackendConfig(pub Vec<String>);
 
 impl<'de> Deserialize<'de> for BackendConfig {

@@ -44,15 +44,13 @@ pub(super) fn binaries(dir: &Path, table: &BTreeMap<String, Spanned<PathBuf>>) -
 /// The engines that a `[[repo]]`'s projects can use. `default` is the table's `engine`.
 pub(super) fn for_repo(binaries: &Binaries, default: Option<&Spanned<String>>) -> Result<Engines> {
     let named = binaries.iter().map(|(name, binary)| (name.clone(), binary.kind)).collect();
-    let mut engines = Engines { named, ..Engines::only(Engine::default()) };
-    let Some(default) = default else { return Ok(engines) };
-    engines.default = default.get_ref().trim().to_lowercase();
-    if engines.pick(None).is_some() {
-        return Ok(engines);
-    }
-    let remedy = did_you_mean(&engines.default, engines.names())
-        .unwrap_or(format!("add it to `engines`, or use one of: {}", Vec::from_iter(engines.names()).join(", ")));
-    Err(Fault::at(default, format!("unknown engine `{}`; {remedy}", engines.default)))
+    let name = default.map(|name| name.get_ref().trim().to_lowercase());
+    let engines = Engines { named, default: name, ..Engines::default() };
+    let (name, names) = (engines.default_name(), engines.names());
+    let Some(written) = default.filter(|_| engines.pick(name).is_none()) else { return Ok(engines) };
+    let remedy = did_you_mean(name, names.clone())
+        .unwrap_or(format!("add it to `engines`, or use one of: {}", Vec::from_iter(names).join(", ")));
+    Err(Fault::at(written, format!("unknown engine `{name}`; {remedy}")))
 }
 
 /// The name of a symlink's target is checked first, because `terraform` is often a link to `tofu`.
@@ -71,5 +69,5 @@ fn kind_by_version_output(path: &Path) -> Option<Engine> {
 
 fn kind_in(text: &str) -> Option<Engine> {
     let text = text.to_lowercase();
-    [Engine::Tofu, Engine::Terraform].into_iter().find(|kind| text.contains(&kind.to_string()))
+    Engine::ALL.into_iter().find(|kind| text.contains(&kind.to_string()))
 }

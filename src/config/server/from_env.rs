@@ -44,11 +44,13 @@ const SERVER_KEYS: Keys = &[
     ("command_words", Form::List),
     ("status_prefix", Form::Text),
     ("log_format", Form::Text),
+    ("atlantis_config", Form::Text),
 ];
 const FORGE_KEYS: Keys =
     &[("token", Form::Secret), ("app_id", Form::Bare), ("private_key", Form::Secret), ("webhook_secret", Form::Secret)];
 const REPO_KEYS: Keys = &[
     ("engine", Form::Text),
+    ("projects_file", Form::Text),
     ("apply", Form::Bare),
     ("require", Form::List),
     ("appliers", Form::List),

@@ -1,6 +1,8 @@
 //! The server file, `furrow.toml`: its top-level keys, and how it is loaded. Each table has a file of its own.
 
+mod credentials;
 mod database;
+pub(super) mod downloads;
 mod engines;
 mod fault;
 pub(super) mod forge;
@@ -24,6 +26,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+use self::downloads::{Downloads, DownloadsTable};
 use self::engines::Binaries;
 use self::fault::{Fault, require};
 use self::forge::{ForgeConfig, ForgeTable, web_url};
@@ -34,7 +37,8 @@ use self::sandbox::{SandboxMode, SandboxPaths};
 use self::secret::{Resolver, Setting, contains_secret};
 use super::error::{ConfigError, with_remedy};
 use super::file::File;
-use crate::model::{Period, keyword};
+use super::{AtlantisServer, ProjectsFile, ScanSettings};
+use crate::model::{CredentialsKey, Period, Repo, keyword};
 use crate::plan::Secrets;
 
 const FILE_LIMIT: usize = 1 << 20;
@@ -55,6 +59,8 @@ pub struct ServerConfig {
     pub workers: usize,
     pub sweep_interval: Period,
     pub engines: Binaries,
+    pub downloads: Downloads,
+    pub atlantis: Option<AtlantisServer>,
     pub plan_timeout: Period,
     pub apply_timeout: Period,
     pub sandbox: SandboxMode,
@@ -103,6 +109,9 @@ struct ServerFile {
     status_prefix: Option<Spanned<String>>,
     #[serde(default)]
     engines: BTreeMap<String, Spanned<PathBuf>>,
+    #[serde(default)]
+    downloads: DownloadsTable,
+    atlantis_config: Option<Spanned<PathBuf>>,
     plan_timeout: Option<Period>,
     apply_timeout: Option<Period>,
     #[serde(default)]
@@ -169,6 +178,9 @@ impl ServerConfig {
         let engines = engines::binaries(dir, &raw.engines)?;
         let repos = std::mem::take(&mut raw.repo).into_iter().map(|table| table.resolve(&raw, &engines, &mut secrets));
         let repos = repos.collect::<Result<_, _>>()?;
+        let atlantis = raw.atlantis_config.as_ref().map(|path| atlantis(dir, path)).transpose()?;
+        // Its `env` steps may hold secrets.
+        secrets.files.extend(raw.atlantis_config.iter().map(|path| dir.join(path.get_ref())));
 
         let all = secrets.own.iter().chain(&secrets.for_engine);
         Ok(Self {
@@ -183,6 +195,8 @@ impl ServerConfig {
             workers: raw.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
             sweep_interval: raw.sweep_interval.unwrap_or(Period::seconds(300)),
             engines,
+            downloads: raw.downloads.resolve(dir)?,
+            atlantis,
             plan_timeout: raw.plan_timeout.unwrap_or(Period::seconds(3600)),
             apply_timeout: raw.apply_timeout.unwrap_or(Period::seconds(12 * 3600)),
             sandbox: raw.sandbox,
@@ -209,10 +223,31 @@ impl ServerConfig {
         self.repos.iter().find(|repo| repo.matches(forge, path))
     }
 
-    /// A variable's value in the environment of a project's plans, if `pass_env` or its credentials set it.
-    pub fn plan_variable(&self, repo: &RepoConfig, dir: &str, ephemeral: bool, name: &str) -> Option<String> {
+    /// What the server adds to a repository's own files. The engines' versions are left to the caller.
+    pub fn scan_settings(&self, forge: &str, repo: &Repo, config: &RepoConfig) -> ScanSettings {
+        let host = self.forges.iter().find(|own| own.name == forge).and_then(|forge| forge.url.host_str());
+        let id = format!("{}/{}", host.unwrap_or_default(), repo.path);
+        ScanSettings {
+            engines: config.settings.engines.clone(),
+            projects_file: config.projects_file.clone(),
+            atlantis: self.atlantis.as_ref().map(|server| server.for_repo(&id)),
+            default_branch: repo.default_branch.clone(),
+            has_policies: config.policies.is_some(),
+            has_appliers: !config.settings.appliers.is_empty(),
+        }
+    }
+
+    /// A variable's value in the environment of a project's plans. Its credentials win over its own `env`, and that
+    /// wins over `pass_env`.
+    pub fn plan_variable(
+        &self,
+        repo: &RepoConfig,
+        key: CredentialsKey,
+        env: &BTreeMap<String, String>,
+        name: &str,
+    ) -> Option<String> {
         let passed = || std::env::var(name).ok().filter(|value| repo.passes(name) && !self.contains_own_secret(value));
-        repo.plan_credential(dir, ephemeral, name).map(str::to_owned).or_else(passed)
+        repo.plan_credential(key, name).or(env.get(name).map(String::as_str)).map(str::to_owned).or_else(passed)
     }
 
     /// Whether a variable's value contains one of furrow's own secrets.
@@ -224,6 +259,11 @@ impl ServerConfig {
 /// furrow's own environment variables, except those that are not UTF-8.
 pub fn inherited_variables() -> impl Iterator<Item = (String, String)> {
     std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+}
+
+fn atlantis(dir: &Path, written: &Spanned<PathBuf>) -> Result<AtlantisServer, Fault> {
+    let read = ProjectsFile::load(&dir.join(written.get_ref())).and_then(|file| AtlantisServer::read(&file));
+    read.map_err(|error| Fault::at(written, error.to_string()))
 }
 
 fn listen(written: Option<&Spanned<String>>) -> Result<SocketAddr, Fault> {
@@ -252,7 +292,7 @@ fn encryption_key(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::Engine;
+    use crate::model::EngineChoice;
 
     const MINIMAL: &str = r#"data_dir = "data"
 [[forge]]
@@ -271,12 +311,16 @@ match = "gitea/acme/*"
         ServerConfig::read(&file, Path::new("/etc/furrow"), &variable)
     }
 
+    fn in_dir(dir: &str, ephemeral: bool) -> CredentialsKey<'_> {
+        CredentialsKey { dir, ephemeral, known: None }
+    }
+
     #[test]
     fn the_example_loads() {
         let config = read(include_str!("../../../config/furrow.toml")).unwrap();
         assert_eq!(
-            config.repo("github", "acme/infra").unwrap().settings.engines.pick(None),
-            Some((Engine::Tofu, None))
+            config.repo("github", "acme/infra").unwrap().settings.engines.default_choice(),
+            EngineChoice::default()
         );
     }
 
@@ -284,7 +328,9 @@ match = "gitea/acme/*"
     fn a_plan_cannot_reach_the_examples_apply_credentials() {
         let config = read(include_str!("../../../config/furrow.toml")).unwrap();
         let repo = config.repo("github", "acme/infra").unwrap();
-        let key = |writes| repo.credentials("prod", false, writes)["AWS_SECRET_ACCESS_KEY"].expose_secret().to_owned();
+        let key = |writes| {
+            repo.credentials(in_dir("prod", false), writes)["AWS_SECRET_ACCESS_KEY"].expose_secret().to_owned()
+        };
         assert_eq!([key(false), key(true)], ["value-of-PROD_READ_KEY", "value-of-PROD_WRITE_KEY"]);
         assert!(!repo.passes("PROD_WRITE_KEY"));
         assert_eq!(config.paths.all().chain(repo.every_path()).count(), 0);
@@ -323,12 +369,32 @@ match = "gitea/acme/*"
         ))
         .unwrap();
         let role = |dir, ephemeral, writes| {
-            config.repos[0].credentials(dir, ephemeral, writes).get("ROLE").map(|role| role.expose_secret().to_owned())
+            config.repos[0]
+                .credentials(in_dir(dir, ephemeral), writes)
+                .get("ROLE")
+                .map(|role| role.expose_secret().to_owned())
         };
         assert_eq!(role("prod/web", false, false).as_deref(), Some("read"));
         assert_eq!(role("prod", false, true).as_deref(), Some("write"));
         assert_eq!(role("prod/web", true, true), None);
         assert_eq!(role("production", false, true), None);
+    }
+
+    #[test]
+    fn a_table_matches_only_if_all_of_its_lists_do() {
+        let config = read(format!(
+            "{MINIMAL}[[repo.credentials]]\ndirs = [\"apps/*\"]\nprojects = [\"*-prod\"]\n\
+             [[repo.credentials]]\nworkspaces = [\"qa\", \"stag*\"]\n[[repo.credentials]]\n"
+        ))
+        .unwrap();
+        for (dir, known, table) in [
+            ("apps/web", Some(("apps/web-prod", "staging")), 0),
+            ("other", Some(("web-prod", "default")), 2),
+            ("apps/web", Some(("web", "staging")), 1),
+            ("apps/web", None, 2),
+        ] {
+            assert_eq!(config.repos[0].credentials_table(CredentialsKey { dir, ephemeral: false, known }), Some(table));
+        }
     }
 
     #[test]

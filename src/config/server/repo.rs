@@ -2,7 +2,7 @@
 //! and paths that their runs get.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use globset::GlobMatcher;
 use secrecy::{ExposeSecret, SecretString};
@@ -10,13 +10,14 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::ServerFile;
+use super::credentials::{Credentials, CredentialsTable};
 use super::engines::{self, Binaries};
 use super::fault::{Fault, Result, require};
 use super::policies::PolicyFiles;
 use super::sandbox::SandboxPaths;
-use super::secret::{Resolver, Setting};
-use crate::config::fields;
-use crate::model::{People, Period, RepoSettings, RequirePlanId, Requirement};
+use super::secret::Resolver;
+use crate::config::{ProjectsFile, fields};
+use crate::model::{CredentialsKey, People, Period, RepoSettings, RequirePlanId, Requirement};
 use crate::suggest::nearest;
 
 #[derive(Debug, Clone)]
@@ -26,6 +27,7 @@ pub struct RepoConfig {
     pub exact: Option<(String, String)>,
     pub settings: RepoSettings,
     pub policies: Option<PolicyFiles>,
+    pub projects_file: Option<ProjectsFile>,
     pub plan_timeout: Option<Period>,
     pub apply_timeout: Option<Period>,
     paths: SandboxPaths,
@@ -33,16 +35,6 @@ pub struct RepoConfig {
     module_repos: Option<Vec<GlobMatcher>>,
     pass_env: Vec<GlobMatcher>,
     credentials: Vec<Credentials>,
-}
-
-#[derive(Debug, Clone)]
-struct Credentials {
-    /// `None` is every directory.
-    dirs: Option<Vec<GlobMatcher>>,
-    ephemeral: bool,
-    env: BTreeMap<String, SecretString>,
-    apply_env: BTreeMap<String, SecretString>,
-    paths: SandboxPaths,
 }
 
 impl RepoConfig {
@@ -55,21 +47,21 @@ impl RepoConfig {
     }
 
     /// The variables of the first `[[repo.credentials]]` that matches a project.
-    pub fn credentials(&self, dir: &str, ephemeral: bool, writes: bool) -> BTreeMap<String, SecretString> {
-        let found = self.credentials_entry(dir, ephemeral);
+    pub fn credentials(&self, key: CredentialsKey, writes: bool) -> BTreeMap<String, SecretString> {
+        let found = self.credentials_entry(key);
         let mut variables = found.map(|found| found.env.clone()).unwrap_or_default();
         variables.extend(found.filter(|_| writes).into_iter().flat_map(|found| found.apply_env.clone()));
         variables
     }
 
     /// One variable of that table's `env`.
-    pub(super) fn plan_credential(&self, dir: &str, ephemeral: bool, name: &str) -> Option<&str> {
-        Some(self.credentials_entry(dir, ephemeral)?.env.get(name)?.expose_secret())
+    pub(super) fn plan_credential(&self, key: CredentialsKey, name: &str) -> Option<&str> {
+        Some(self.credentials_entry(key)?.env.get(name)?.expose_secret())
     }
 
     /// The paths that a project's runs may use: this table's, and those of its `[[repo.credentials]]`.
-    pub fn paths(&self, dir: &str, ephemeral: bool) -> SandboxPaths {
-        self.credentials_entry(dir, ephemeral).iter().fold(self.paths.clone(), |paths, found| paths.and(&found.paths))
+    pub fn paths(&self, key: CredentialsKey) -> SandboxPaths {
+        self.credentials_entry(key).iter().fold(self.paths.clone(), |paths, found| paths.and(&found.paths))
     }
 
     /// The paths of all `[[repo.credentials]]`. The sandbox hides each from the projects that it is not meant for.
@@ -95,14 +87,13 @@ impl RepoConfig {
         }
     }
 
-    fn credentials_entry(&self, dir: &str, ephemeral: bool) -> Option<&Credentials> {
-        let covers = |pattern: &GlobMatcher| match dir {
-            "" => pattern.is_match(".") || pattern.glob().glob() == "**",
-            _ => pattern.is_match(dir) || pattern.glob().glob() == format!("{dir}/**"),
-        };
-        self.credentials.iter().find(|credentials| {
-            credentials.ephemeral == ephemeral && credentials.dirs.as_ref().is_none_or(|dirs| dirs.iter().any(covers))
-        })
+    fn credentials_entry(&self, key: CredentialsKey) -> Option<&Credentials> {
+        self.credentials_table(key).map(|index| &self.credentials[index])
+    }
+
+    /// The place in the list of the first `[[repo.credentials]]` that matches a project.
+    pub fn credentials_table(&self, key: CredentialsKey) -> Option<usize> {
+        self.credentials.iter().position(|credentials| credentials.matches(key))
     }
 }
 
@@ -111,6 +102,7 @@ impl RepoConfig {
 pub(super) struct RepoTable {
     r#match: Spanned<String>,
     engine: Option<Spanned<String>>,
+    projects_file: Option<Spanned<PathBuf>>,
     apply: Option<bool>,
     apply_status: Option<bool>,
     #[serde(default)]
@@ -145,17 +137,6 @@ pub(super) struct RepoTable {
     pass_env: Vec<Spanned<String>>,
     #[serde(default)]
     credentials: Vec<CredentialsTable>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct CredentialsTable {
-    dirs: Option<Vec<Spanned<String>>>,
-    ephemeral: bool,
-    env: BTreeMap<String, Spanned<Setting>>,
-    apply_env: BTreeMap<String, Spanned<Setting>>,
-    read_paths: Vec<Spanned<String>>,
-    write_paths: Vec<Spanned<String>>,
 }
 
 impl RepoTable {
@@ -204,6 +185,7 @@ impl RepoTable {
                 allows_local_state: server.database_url.is_none(),
             },
             policies,
+            projects_file: self.projects_file.as_ref().map(|path| projects_file(secrets.dir, path)).transpose()?,
             plan_timeout: self.plan_timeout,
             apply_timeout: self.apply_timeout,
             paths: SandboxPaths::resolve(secrets.dir, &self.read_paths, &self.write_paths)?,
@@ -214,28 +196,10 @@ impl RepoTable {
     }
 }
 
-impl CredentialsTable {
-    fn resolve(&self, secrets: &mut Resolver) -> Result<Credentials> {
-        if let Some((_, setting)) = self.apply_env.iter().find(|(name, _)| name.starts_with("TF_VAR_")) {
-            let remedy = "an apply uses the same `TF_VAR_` values as its plan; move this one from `apply_env` to `env`";
-            return Err(Fault::at(setting, remedy));
-        }
-        let dirs = self.dirs.as_ref().map(|dirs| patterns(dirs)).transpose()?;
-        let paths = SandboxPaths::resolve(secrets.dir, &self.read_paths, &self.write_paths)?;
-        let mut resolve = |settings: &BTreeMap<String, Spanned<Setting>>| {
-            settings
-                .iter()
-                .map(|(name, setting)| Ok((name.clone(), secrets.for_engine(name, setting)?)))
-                .collect::<Result<_>>()
-        };
-        Ok(Credentials {
-            dirs,
-            ephemeral: self.ephemeral,
-            env: resolve(&self.env)?,
-            apply_env: resolve(&self.apply_env)?,
-            paths,
-        })
-    }
+/// A projects file on the server. It is read once, so that a fault in it stops the start.
+fn projects_file(dir: &Path, written: &Spanned<PathBuf>) -> Result<ProjectsFile> {
+    let file = ProjectsFile::load(&dir.join(written.get_ref())).and_then(|file| file.read().map(|_| file));
+    file.map_err(|error| Fault::at(written, error.to_string()))
 }
 
 pub fn is_proxy_variable(name: &str) -> bool {
@@ -250,7 +214,7 @@ fn word(text: &Spanned<String>) -> Result<String> {
     Ok(word.to_owned())
 }
 
-fn patterns(texts: &[Spanned<String>]) -> Result<Vec<GlobMatcher>> {
+pub(super) fn patterns(texts: &[Spanned<String>]) -> Result<Vec<GlobMatcher>> {
     texts.iter().map(|text| pattern(text, false)).collect()
 }
 

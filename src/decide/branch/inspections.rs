@@ -22,7 +22,7 @@ pub fn inspect(facts: &BranchFacts, records: &Records, writes: &mut Writes) -> b
             let is_awaited = located.awaits(Question::State);
             let Some(inspection) = located.inspection.filter(|_| age == 0 || is_awaited) else { continue };
             must_wait |= is_awaited;
-            let Inspecting { id, source, checkout } = Inspecting::new(tree, located, inspection.question, None);
+            let Inspecting { id, source, checkout, .. } = Inspecting::new(tree, located, inspection.question, None);
             if asked.insert(id.clone()) {
                 let run = Run {
                     id: RunId(Digest::of(&(&facts.seed, &id)).prefix(20)),
@@ -35,6 +35,7 @@ pub fn inspect(facts: &BranchFacts, records: &Records, writes: &mut Writes) -> b
                     operation: Operation::Inspect(inspection.question),
                     source,
                     leaks: Vec::new(),
+                    context: None,
                     outcome: None,
                 };
                 writes.runs.push(QueuedRun { run, access: Access::Read });

@@ -168,6 +168,7 @@ impl OperatorContext {
             operation,
             source,
             leaks: self.environment.leaks.clone(),
+            context: None,
             outcome: None,
         };
         QueuedRun { run, access }

@@ -3,7 +3,7 @@
 use super::reply::Reply;
 use super::{Call, Next};
 use crate::command::Scope;
-use crate::decide::desired::{Goal, Pass, Phase, ProjectStatus};
+use crate::decide::desired::{Goal, Pass, Phase, ProjectStatus, Wait};
 use crate::model::CommandState;
 
 pub(super) fn run(pass: &mut Pass, call: &Call, commit: Option<&str>, scope: &Scope) -> Next {
@@ -19,6 +19,18 @@ pub(super) fn run(pass: &mut Pass, call: &Call, commit: Option<&str>, scope: &Sc
     let selected: Vec<_> = projects.iter().filter(|project| project.is_selected(call.selector)).collect();
     if let Some(head) = pass.facts.head().filter(|_| selected.iter().any(|project| project.waits_for_trust())) {
         return Next::Reply(Reply::Untrusted(head.clone()));
+    }
+    let unasked = selected.iter().filter_map(|project| match &project.desired.goal {
+        Goal::Wait(Wait::Comment(inputs)) => Some((project.desired.name.clone(), inputs.clone())),
+        _ => None,
+    });
+    let (unasked, is_scoped) = (Vec::from_iter(unasked), *scope != Scope::default());
+    if is_scoped && !unasked.is_empty() && selected.len() > 1 {
+        return needs_one_project(&selected);
+    }
+    if !unasked.is_empty() {
+        pass.subject_state.asked_plans.extend(unasked);
+        return run(pass, call, commit, scope);
     }
     // Reading outputs again would withdraw any dependant's apply that is still in the queue.
     let rereads = selected.iter().any(|project| project.desired.takes_inputs);
@@ -42,10 +54,13 @@ pub(super) fn run(pass: &mut Pass, call: &Call, commit: Option<&str>, scope: &Sc
     }
     let plannable: Vec<_> =
         selected.iter().filter_map(|project| project.desired.spec().and(project.desired.state_id.as_ref())).collect();
-    if *scope != Scope::default() && plannable.len() > 1 {
-        let names = selected.iter().map(|project| project.desired.name.clone()).collect();
-        return Next::Reply(Reply::TargetNeedsOneProject(names));
+    if is_scoped && plannable.len() > 1 {
+        return needs_one_project(&selected);
     }
     plannable.into_iter().for_each(|state_id| call.request_plan(pass, state_id, scope.clone()));
     Next::Wait(CommandState::Planning)
+}
+
+fn needs_one_project(selected: &[&ProjectStatus]) -> Next {
+    Next::Reply(Reply::TargetNeedsOneProject(selected.iter().map(|project| project.desired.name.clone()).collect()))
 }

@@ -4,12 +4,14 @@ use std::rc::Rc;
 
 use crate::decide::lifecycle::TeardownReason;
 use crate::decide::pass_state::PassState;
-use crate::model::{LocateError, OutputRef, PullNumber, Rollback, Run, Sha, StateId, StateStorage, Topic, Unsupported};
+use crate::model::{
+    LocateError, OutputRef, PullNumber, Rollback, Run, Sha, StateId, StateStorage, Topic, Unmerged, Unsupported,
+};
 
 pub enum Note {
     /// The pull request changes these rules, which count only once they are merged.
     NewRules(Vec<&'static str>),
-    UnmergedSteps,
+    Unmerged(Unmerged),
     Unsupported(Unsupported),
     /// The project is applied from this branch, which is not the pull request's base.
     OtherBranch(String),

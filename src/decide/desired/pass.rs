@@ -12,7 +12,7 @@ use crate::decide::gate::{self, NewRun};
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::decide::records::{QueuedRun, Records, Writes};
-use crate::model::{Actor, AuditEntry, CommentId, Digest, Run, RunId, StateId};
+use crate::model::{Actor, AuditEntry, CommentId, Digest, Mergeability, Run, RunId, StateId, StepContext};
 
 /// Dereferences to [`PassState`]. Mutable access to that clears the cached statuses, so they are never stale. They are
 /// worked out again when they are next asked for.
@@ -97,6 +97,7 @@ impl<'a> Pass<'a> {
             created_at: self.facts.now,
             requested_by,
             operation: new.operation,
+            context: self.step_context(requested_by).filter(|_| !new.source.steps.is_empty()),
             source: new.source,
             leaks: self.environments.get(state_id).map(|environment| environment.leaks.clone()).unwrap_or_default(),
             outcome: None,
@@ -104,6 +105,20 @@ impl<'a> Pass<'a> {
         self.writes.runs.push(QueuedRun { run: Run::clone(&run), access: new.access });
         self.runs.entry(state_id.clone()).or_default().push(run.clone());
         run
+    }
+
+    fn step_context(&self, requested_by: Option<CommentId>) -> Option<StepContext> {
+        let (facts, pull) = (self.facts, self.facts.pull()?);
+        let author = pull.author.as_ref().map(|author| author.login.clone()).unwrap_or_default();
+        let command = facts.commands.iter().find(|pending| Some(pending.request.id) == requested_by);
+        Some(StepContext {
+            base_branch: pull.base_branch.clone(),
+            fork: pull.fork.clone(),
+            user: command.map_or(author.clone(), |pending| pending.request.author.login.clone()),
+            author,
+            is_approved: facts.review.approved,
+            is_mergeable: facts.review.mergeability == Mergeability::Yes,
+        })
     }
 
     /// Adds an audit row for something that was allowed, and returns it for the caller to fill in.

@@ -12,6 +12,7 @@ use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::model::{
     BlobId, Checkout, Digest, LocatedProject, Location, People, Policies, Purpose, Rules, Run, RunSource, Sha, StateId,
+    Unsupported,
 };
 
 pub struct PlanSpec {
@@ -95,11 +96,16 @@ impl PlanSpec {
             reads.iter().filter_map(applied_at).collect::<Vec<_>>(),
         );
         let code = (&located.root.inputs, &source.inputs, &source.steps, &rules.ignore_findings);
+        let mut own = fingerprint(facts, policies.as_ref(), (purpose, code, &source.address, surroundings));
+        // Added apart, so that the stored fingerprints of other projects stay as they are.
+        if !source.env.is_empty() || !source.tuning.is_empty() {
+            own = Digest::of(&(own, &source.env, &source.tuning));
+        }
         Self {
             purpose,
             destroy,
             located: Some(located.clone()),
-            fingerprint: fingerprint(facts, policies.as_ref(), (purpose, code, &source.address, surroundings)),
+            fingerprint: own,
             head: head.cloned(),
             checkout: Some(tree.checkout(located)),
             upstream: tree.upstream_of(located),
@@ -166,7 +172,8 @@ impl PlanSpec {
         let is_same_code = match &self.located {
             Some(located) => {
                 planned.inputs.as_ref() == Some(&located.root.inputs)
-                    && (&run.source.inputs, &run.source.steps) == (&source.inputs, &source.steps)
+                    && (&run.source.inputs, &run.source.steps, &run.source.env)
+                        == (&source.inputs, &source.steps, &source.env)
                     && self.head.as_ref().is_none_or(|head| [head, &source.commit].contains(&&run.source.commit))
             }
             None => run.source.archive == source.archive,
@@ -184,13 +191,17 @@ impl PlanSpec {
 
     /// Whether it has steps that the server does not run.
     pub fn skips_steps(&self, facts: &Facts) -> bool {
-        !facts.settings.allow_steps && !self.rules.steps.is_empty()
+        self.rules.has_forbidden_steps(facts.settings.allow_steps)
     }
 
     /// An unsupported key that blocks applies, because it could have been meant to stop them.
-    pub fn blocking_key(&self, facts: &Facts) -> Option<&str> {
-        let unsupported = self.rules.unsupported.iter().find(|key| key.blocks).map(|key| key.key.as_str());
-        unsupported.or(self.skips_steps(facts).then_some("steps"))
+    pub fn blocking_key(&self, facts: &Facts) -> Option<Unsupported> {
+        let steps = || Unsupported {
+            key: "steps".into(),
+            instead: "The server does not run them: the operator can set `allow_steps = true`.".into(),
+            blocks: true,
+        };
+        self.rules.unsupported.iter().find(|key| key.blocks).cloned().or_else(|| self.skips_steps(facts).then(steps))
     }
 }
 

@@ -7,7 +7,9 @@ use super::plan_spec::{Approval, PlanSpec};
 use crate::decide::facts::ProjectTree;
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
-use crate::model::{Checkout, LocatedProject, Pull, PullNumber, Question, RunSource, StateId, StateStorage};
+use crate::model::{
+    Checkout, Digest, LocateError, LocatedProject, Pull, PullNumber, Question, RunSource, StateId, StateStorage,
+};
 
 pub struct DesiredProject {
     pub name: String,
@@ -54,6 +56,8 @@ pub struct Inspecting {
     pub id: StateId,
     pub source: RunSource,
     pub checkout: Checkout,
+    /// The likely cause, if it fails.
+    pub incomplete_backend: Option<LocateError>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -70,6 +74,8 @@ pub enum Skip {
 pub enum Wait {
     /// For a writer to allow this head to be planned.
     Trust,
+    /// For `furrow plan`, under `autoplan: false`. Holds the digest of the project's inputs.
+    Comment(Digest),
     /// For these dependants to be destroyed.
     Dependants(Vec<String>),
     Lock(PullNumber),
@@ -83,7 +89,7 @@ impl Inspecting {
             (source.storage, source.address) = (StateStorage::Backend, None);
         }
         let id = source.key.as_ref().expect("a tree gives each source a key").inspection_id();
-        Self { id, source, checkout: tree.checkout(located) }
+        Self { id, source, checkout: tree.checkout(located), incomplete_backend: located.incomplete_backend() }
     }
 }
 

@@ -10,7 +10,9 @@ use super::rollback::is_reverted;
 use crate::decide::facts::{Presence, ProjectTree};
 use crate::decide::lifecycle::{Environment, TeardownReason};
 use crate::decide::pass_state::PassState;
-use crate::model::{Approve, LocateError, LocatedProject, Location, OnDelete, Purpose, Question, Rules, StateStorage};
+use crate::model::{
+    Approve, LocateError, LocatedProject, Location, OnDelete, Purpose, Question, Rules, RunSetup, StateStorage,
+};
 
 type Deletion<'a> = (&'a LocatedProject, &'a Location, Presence<'a>);
 
@@ -64,8 +66,10 @@ fn reasons<'a>(pass: &'a PassState, merged: &'a ProjectTree, base: &ProjectTree)
 }
 
 fn new_rules(base: &ProjectTree, located: &LocatedProject) -> Option<Note> {
-    let defaults = Rules::defaults(located.entry.ephemeral);
-    let keys = located.entry.rules.differences(base.entry_of(located).map_or(&defaults, |old| &old.rules));
+    let RunSetup { steps, env, tuning } = located.setup.clone();
+    let of_a_new_project = Rules { steps, env, tuning, ..Rules::defaults(located.entry.ephemeral) };
+    let old = located.by_pattern.as_deref().or_else(|| base.entry_of(located));
+    let keys = located.entry.rules.differences(old.map_or(&of_a_new_project, |old| &old.rules));
     (!keys.is_empty()).then_some(Note::NewRules(keys))
 }
 
@@ -88,19 +92,27 @@ fn proposal(
     let facts = pass.facts;
     let environment = located.state_id().and_then(|state_id| pass.environments.get(state_id));
     let project = |goal| DesiredProject::for_project(located, goal);
+    let is_asked_for = pass.subject_state.asked_plans.get(&located.entry.name) == Some(&located.root.inputs);
+    let is_plannable = matches!(located.location, Ok(_) | Err(LocateError::NotYet { .. }));
+    let is_parked = environment.is_some_and(Environment::is_parked);
+    if located.entry.plans_by_comment && is_plannable && !is_asked_for && !is_parked && pass.may_plan_head() {
+        return project(Goal::Wait(Wait::Comment(located.root.inputs.clone()))).noting(new_rules(base, located));
+    }
     let location = match &located.location {
         Ok(location) => location,
         Err(LocateError::NotYet { .. }) if !pass.may_plan_head() => return project(Goal::Wait(Wait::Trust)),
         Err(LocateError::NotYet { .. }) => {
             return project(Goal::Inspect(Box::new(Inspecting::new(merged, located, Question::State, facts.pull()))));
         }
-        Err(LocateError::UnmergedSteps) => return project(Goal::Skip(Skip::NotPlanned)).noting([Note::UnmergedSteps]),
+        Err(LocateError::Unmerged(lacks)) => {
+            return project(Goal::Skip(Skip::NotPlanned)).noting([Note::Unmerged(*lacks)]);
+        }
         Err(fault) => return project(Goal::Fault(Fault::Unlocated(fault.clone()))),
     };
     if environment.is_some_and(|environment| environment.pull != facts.number().filter(|_| located.entry.ephemeral)) {
         return DesiredProject { state_id: None, ..project(Goal::Fault(Fault::StateOfAnotherEnvironment)) };
     }
-    if environment.is_some_and(|environment| environment.is_parked()) {
+    if is_parked {
         return project(Goal::Skip(Skip::Parked));
     }
     let mut spec = PlanSpec::new(pass, merged, located, location, Purpose::Proposal);

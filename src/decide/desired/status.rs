@@ -227,6 +227,7 @@ impl ProjectStatus {
         let changes = self.ready().and_then(|(plan, ..)| plan.changes());
         self.is_busy()
             || self.waits_for_upstream()
+            || self.waits_for_plan_comment()
             || changes.is_some_and(|changes| changes.counts.create + changes.counts.import + changes.counts.outputs > 0)
     }
 
@@ -282,6 +283,10 @@ impl ProjectStatus {
 
     pub fn waits_for_trust(&self) -> bool {
         matches!(self.desired.goal, Goal::Wait(Wait::Trust))
+    }
+
+    pub fn waits_for_plan_comment(&self) -> bool {
+        matches!(self.desired.goal, Goal::Wait(Wait::Comment(_)))
     }
 
     /// Whether a policy stops its plan. A read-only plan has no id to override, so nothing stops it.

@@ -2,18 +2,24 @@
 //!
 //! Every run checks the answer against the backend that `init` records, so a wrong guess costs a run and no more.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
 use super::former_id::former_id;
+use super::tree::ProjectTree;
 use crate::model::{
-    Backend, Digest, Entry, Hook, Inspection, KnownRoots, LocateError, Location, Moment, ObservedRoot, Period, Project,
-    PullNumber, Question, RemoteState, RepoKey, Root, RootKey, StateAddress, StateId, StateStorage,
-    WORKSPACE_PLACEHOLDER,
+    Backend, CredentialsKey, DEFAULT_WORKSPACE, Digest, Entry, Hook, Inspection, KnownRoots, LocateError, Location,
+    ObservedRoot, Period, Project, PullNumber, Question, RemoteState, RepoKey, Root, RootKey, RunSetup, StateAddress,
+    StateId, StateStorage, WORKSPACE_PLACEHOLDER,
 };
 
 /// After this many runs in a row that each found another state, furrow stops following.
 const MOST_SURPRISES: u32 = 2;
 const INSPECT_AGAIN_AFTER: Period = Period::seconds(300);
+
+/// Looks up a variable in the environment of the plans of a project with this `env`.
+pub type PlanVariable<'a> = &'a dyn Fn(CredentialsKey, &BTreeMap<String, String>, &str) -> Option<String>;
 
 /// What it takes to locate the projects of one repository.
 #[derive(Clone, Copy)]
@@ -21,12 +27,17 @@ pub struct Locator<'a> {
     pub repo: &'a RepoKey,
     /// Ephemeral projects are located as they are for this pull request.
     pub pull: Option<PullNumber>,
-    /// The default branch's projects, which have the steps. `None` for that branch itself.
-    pub default: Option<&'a [Project]>,
+    /// The default branch, which has the rules. `None` for that branch itself.
+    pub default: Option<&'a ProjectTree>,
+    /// The projects that the default branch's patterns give the tree that is being located.
+    pub by_patterns: &'a [Project],
+    /// Whether a state is or was that of another project than this one.
+    pub is_anothers: &'a dyn Fn(&StateId, &Entry) -> bool,
+    /// Which of the server's `[[repo.credentials]]` a project gets.
+    pub credentials: &'a dyn Fn(CredentialsKey) -> Option<usize>,
     pub allow_steps: bool,
     pub allows_local_state: bool,
-    /// Looks up a variable in the environment of a project's plans.
-    pub variable: &'a dyn Fn(&Entry, &str) -> Option<String>,
+    pub variable: PlanVariable<'a>,
     pub known: &'a KnownRoots,
     pub now: Timestamp,
 }
@@ -36,7 +47,9 @@ pub(super) struct Search<'a> {
     pub locator: Locator<'a>,
     pub entry: &'a Entry,
     pub root: &'a Root,
-    pub steps: &'a [Hook],
+    pub setup: &'a RunSetup,
+    /// The name that the default branch gives it.
+    pub known_as: Option<&'a str>,
     /// The pull request whose code the tree is.
     pub origin: Option<PullNumber>,
     /// Another project has the same backend block, so the guess is wrong unless a step makes the difference.
@@ -63,13 +76,17 @@ impl RootKey {
     pub(super) fn of(
         entry: &Entry,
         root: &Root,
-        steps: &[Hook],
+        setup: &RunSetup,
         pull: Option<PullNumber>,
         origin: Option<PullNumber>,
     ) -> Self {
-        let early_steps = Vec::from_iter(steps.iter().filter(|step| step.moment == Moment::BeforePlan));
+        let early_steps = Vec::from_iter(setup.steps.iter().filter(|step| step.is_early()));
         let backend = (&root.backend, &root.backend_config, &root.backend_settings, &root.var_files, early_steps);
-        let place = Digest::of(&(&entry.dir, &entry.workspace, pull.filter(|_| entry.ephemeral), backend));
+        let mut place = Digest::of(&(&entry.dir, &entry.workspace, pull.filter(|_| entry.ephemeral), backend));
+        // Added apart, so that the stored keys of other projects stay as they are.
+        if !entry.vars.is_empty() || !setup.env.is_empty() {
+            place = Digest::of(&(place, &entry.vars, &setup.env));
+        }
         Self { version: Digest::of(&(&place, &root.inputs)), place, origin }
     }
 }
@@ -78,7 +95,7 @@ impl Search<'_> {
     pub fn run(&self) -> Found {
         let observed = &self.locator.known.observed;
         let key = (!observed.is_empty())
-            .then(|| RootKey::of(self.entry, self.root, self.steps, self.locator.pull, self.origin));
+            .then(|| RootKey::of(self.entry, self.root, self.setup, self.locator.pull, self.origin));
         let rows = key.as_ref().and_then(|key| observed.get(&key.place)).map_or(&[][..], Vec::as_slice);
         let is_exact = |row: &ObservedRoot| key.as_ref().is_some_and(|key| key.version == row.key.version);
         let rank = |row: &&ObservedRoot| (!is_exact(row), row.key.origin != self.origin, row.key.origin.is_some());
@@ -92,6 +109,7 @@ impl Search<'_> {
         let failure = on_branch.and_then(|row| row.failure.as_ref());
         let location = match (&self.root.fault, best.and_then(|row| row.backend.as_ref()).or(guess.as_ref())) {
             (Some(fault), _) => Err(LocateError::Source(fault.clone())),
+            _ if self.lacks_a_workspace() => Err(LocateError::NoWorkspace),
             _ if best.is_some_and(|row| is_exact(row) && row.surprises >= MOST_SURPRISES) => Err(LocateError::Unsteady),
             (_, Some(backend)) => self.location(backend, guess.as_ref()),
             (_, None) => Err(LocateError::NotYet { failure: failure.map(|(_, error)| error.clone()) }),
@@ -102,6 +120,7 @@ impl Search<'_> {
         let seen_reads = seen.and_then(|row| row.reads.as_deref()).unwrap_or_default();
         let question = match &location {
             _ if self.entry.ephemeral || self.origin.is_some() || self.root.fault.is_some() => None,
+            Err(LocateError::NoWorkspace) => None,
             _ if is_in_doubt && on_branch.is_none_or(|row| row.backend.is_none()) => Some(Question::State),
             Ok(location) if location.storage == StateStorage::Local && !self.locator.allows_local_state => None,
             Ok(_) if written.contains(&None) && !seen.is_some_and(is_exact) => Some(Question::Reads),
@@ -123,9 +142,25 @@ impl Search<'_> {
         }
     }
 
+    /// What picks its credentials, if it has this name.
+    pub fn credentials<T>(&self, name: Option<&str>, look_up: impl FnOnce(CredentialsKey) -> T) -> T {
+        let (workspace, Entry { dir, ephemeral, .. }) = (self.workspace(), self.entry);
+        look_up(CredentialsKey { dir, ephemeral: *ephemeral, known: name.map(|name| (name, workspace.as_str())) })
+    }
+
+    fn has_early_step(&self) -> bool {
+        self.setup.steps.iter().any(Hook::is_early)
+    }
+
+    fn lacks_a_workspace(&self) -> bool {
+        let is_as_written = !self.has_early_step() && !self.root.has_opaque_backend;
+        let stands_for_several = || self.written(None).is_some_and(|backend| backend.needs_a_workspace());
+        is_as_written && self.entry.workspace == DEFAULT_WORKSPACE && stands_for_several()
+    }
+
     /// The backend that `init` will most likely record. `None` if only the engine can tell.
     fn guess(&self) -> Option<Backend> {
-        let has_early_step = self.steps.iter().any(|step| step.moment == Moment::BeforePlan);
+        let has_early_step = self.has_early_step();
         let sets_backend = |name| self.variable(name).is_some_and(|args| args.contains("-backend-config"));
         match self.written(self.locator.pull) {
             _ if self.root.has_opaque_backend => None,
@@ -151,7 +186,10 @@ impl Search<'_> {
 
     fn location(&self, backend: &Backend, guess: Option<&Backend>) -> Result<Location, LocateError> {
         let (pull, workspace) = (self.locator.pull, self.workspace());
-        let address = self.address(backend).ok_or_else(|| LocateError::Unidentified(backend.kind.clone()))?;
+        let address = self.address(backend).ok_or_else(|| match backend.needs_a_workspace() {
+            true if workspace == DEFAULT_WORKSPACE => LocateError::NoWorkspace,
+            _ => LocateError::Incomplete { kind: backend.kind.clone(), missing: backend.missing_settings() },
+        })?;
         if self.entry.ephemeral && (backend.is_local() || guess == Some(backend)) {
             let next = Some(PullNumber(pull.map_or(1, |number| number.0 + 1)));
             let other = Search { locator: Locator { pull: next, ..self.locator }, ..*self };
@@ -164,7 +202,9 @@ impl Search<'_> {
         let storage = match backend.kind.as_str() {
             "local" => StateStorage::Local,
             "http" => StateStorage::Http {
-                address: setting("address").or_else(|| self.variable("TF_HTTP_ADDRESS")).unwrap_or_default(),
+                address: (setting("address").or(backend.variable("TF_HTTP_ADDRESS")))
+                    .or_else(|| self.variable("TF_HTTP_ADDRESS"))
+                    .unwrap_or_default(),
                 username: setting("username"),
                 password: setting("password"),
             },
@@ -216,6 +256,6 @@ impl Search<'_> {
     }
 
     fn variable(&self, name: &str) -> Option<String> {
-        (self.locator.variable)(self.entry, name)
+        self.credentials(self.known_as, |key| (self.locator.variable)(key, &self.setup.env, name))
     }
 }

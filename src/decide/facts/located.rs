@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 
-use super::locate::{Found, Locator, Search};
-use crate::model::{Entry, Hook, LocateError, LocatedProject, Moment, Project, PullNumber, Root, StateId};
+use super::locate::{Found, Locator};
+use super::ruling::{Ruled, Rulings};
+use crate::model::{LocateError, LocatedProject, Project, PullNumber, StateId};
 
 /// The projects that have a root, and an index of them by state id. `origin` is the pull request whose code they are.
 pub fn locate_all(
@@ -13,33 +14,24 @@ pub fn locate_all(
     origin: Option<PullNumber>,
     projects: &[Project],
 ) -> (Vec<LocatedProject>, BTreeMap<StateId, usize>) {
-    let default = locator.default.unwrap_or(projects);
-    let by_dir = default.iter().into_group_map_by(|project| project.entry.dir.as_str());
     let rooted: Vec<_> = projects.iter().filter_map(|project| Some((&project.entry, project.root.as_ref()?))).collect();
-    let search = |index: usize, is_guess_shared| {
-        let (entry, root) = rooted[index];
-        let ruled_by = in_the_same_place(by_dir.get(entry.dir.as_str()).into_iter().flatten().copied(), entry, root);
-        let merged = ruled_by.map(|other| &other.rules.steps[..]).or_else(|| merged_steps(default, entry));
-        let steps = merged.filter(|_| locator.allow_steps).unwrap_or_default();
-        let mut found =
-            Search { locator, entry, root, steps, origin, is_guess_shared, has_company: rooted.len() > 1 }.run();
-        if merged.is_none() && entry.rules.steps.iter().any(|step| step.moment == Moment::BeforePlan) {
-            (found.location, found.inspection) = (Err(LocateError::UnmergedSteps), None);
-        }
-        (found, steps)
-    };
-    let mut found: Vec<_> = (0..rooted.len()).map(|index| search(index, false)).collect();
-    for index in sharing(found.iter().map(|(found, _)| found)).into_values().filter(|all| all.len() > 1).flatten() {
-        found[index] = search(index, true);
+    let rulings = Rulings::new(locator, origin, rooted.len() > 1);
+    let search = |index: usize, is_guess_shared| rulings.locate(rooted[index].0, rooted[index].1, is_guess_shared);
+    let mut all: Vec<Ruled> = (0..rooted.len()).map(|index| search(index, false)).collect();
+    for index in sharing(all.iter().map(|it| &it.found)).into_values().filter(|all| all.len() > 1).flatten() {
+        all[index] = search(index, true);
     }
 
-    let sharing = sharing(found.iter().map(|(found, _)| found));
+    let sharing = sharing(all.iter().map(|it| &it.found));
     for indices in sharing.values().filter(|indices| indices.len() > 1) {
-        let fault = LocateError::Shared(indices.iter().take(5).map(|index| rooted[*index].0.name.clone()).collect());
-        indices.iter().for_each(|index| found[*index].0.location = Err(fault.clone()));
+        let names = indices.iter().take(5).map(|index| rooted[*index].0.name.clone()).collect();
+        let by_tags = |index: &usize| rooted[*index].1.backend.as_ref().is_some_and(|it| it.needs_a_workspace());
+        let fault =
+            if indices.iter().all(by_tags) { LocateError::SharedWorkspace(names) } else { LocateError::Shared(names) };
+        indices.iter().for_each(|index| all[*index].found.location = Err(fault.clone()));
     }
     let by_state_id: BTreeMap<_, _> = sharing.into_iter().map(|(state_id, indices)| (state_id, indices[0])).collect();
-    let located = rooted.iter().zip(found).map(|((entry, root), (found, steps))| {
+    let located = rooted.iter().zip(all).map(|((entry, root), Ruled { found, setup, known_as, by_pattern })| {
         let upstream =
             found.reads.iter().filter_map(|state_id| by_state_id.get(state_id)).map(|index| rooted[*index].0);
         let upstream = upstream.filter(|other| other.name != entry.name && (entry.ephemeral || !other.ephemeral));
@@ -47,7 +39,9 @@ pub fn locate_all(
             reads: upstream.map(|other| other.name.clone()).sorted().dedup().collect(),
             has_hidden_reads: found.has_hidden_reads,
             depends_on: entry.depends_on.clone(),
-            steps: steps.to_vec(),
+            setup,
+            known_as,
+            by_pattern,
             inspection: found.inspection,
             location: found.location,
             entry: (*entry).clone(),
@@ -55,32 +49,6 @@ pub fn locate_all(
         }
     });
     (ordered(located.collect()), by_state_id)
-}
-
-/// The steps of a project that has moved or is new: those of its namesake on the default branch, or else its own, if a
-/// project there has just the same. Without them it could get other values, or an empty state.
-pub fn merged_steps<'a>(default: &'a [Project], entry: &Entry) -> Option<&'a [Hook]> {
-    let mut with_steps = default.iter().map(|other| &other.entry).filter(|other| !other.rules.steps.is_empty());
-    let namesake = with_steps.clone().find(|other| other.name == entry.name && other.ephemeral == entry.ephemeral);
-    Some(&namesake.or_else(|| with_steps.find(|other| other.rules.steps == entry.rules.steps))?.rules.steps)
-}
-
-/// The entry among `projects` with the same directory, workspace and backend as a project from another tree.
-pub fn in_the_same_place<'a>(
-    projects: impl Iterator<Item = &'a Project>,
-    entry: &Entry,
-    root: &Root,
-) -> Option<&'a Entry> {
-    let place = |entry: &Entry| (entry.workspace.clone(), entry.ephemeral, entry.backend_config.clone());
-    let alike = projects.filter(|other| other.entry.dir == entry.dir && place(&other.entry) == place(entry));
-    let alike = alike.filter(|other| {
-        other
-            .root
-            .as_ref()
-            .is_none_or(|own| own.backend == root.backend && own.backend_settings == root.backend_settings)
-    });
-    // There are several if their variables or steps choose the state.
-    alike.map(|other| &*other.entry).min_by_key(|other| (other.name != entry.name, other.var_files != entry.var_files))
 }
 
 fn sharing<'a>(all: impl Iterator<Item = &'a Found>) -> HashMap<StateId, Vec<usize>> {

@@ -3,6 +3,7 @@
 mod former_id;
 mod locate;
 mod located;
+mod ruling;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -18,7 +19,7 @@ pub use tree::{Presence, ProjectTree};
 use crate::command::{self, Command, Verb};
 use crate::model::{
     ChangedFile, CommandRequest, CommandState, CommentId, Digest, LocatedProject, Mergeability, People, Pull,
-    PullNumber, PullState, Pushed, Question, RepoSettings, RunId, Sha, StateId, Subject, User, UserId,
+    PullNumber, PullState, Pushed, Question, RepoSettings, Rules, RunId, Sha, StateId, Subject, User, UserId,
 };
 
 const EDITED: &str = "**Ignored:** that command is in a text that was edited, and anyone with write access could have \
@@ -174,6 +175,12 @@ impl Facts {
     /// The tree to read dependencies from: the merged tree if there is one, and otherwise the base branch.
     pub fn current_tree(&self) -> Option<&ProjectTree> {
         self.merged_tree().or(self.base.as_ref())
+    }
+
+    /// Every set of rules that the default branch gives a project of any of the trees.
+    pub fn all_rules(&self) -> impl Iterator<Item = &Rules> {
+        let others = self.base.iter().chain(self.proposed.iter().flatten()).flat_map(|tree| &tree.located);
+        self.default.all_rules().chain(others.filter_map(|located| Some(&located.by_pattern.as_ref()?.rules)))
     }
 
     /// The base branch's project with this state.

@@ -28,7 +28,7 @@ fn root(name: &str, backend: Option<Backend>, change: impl FnOnce(&mut Entry, &m
 }
 
 fn with_step(entry: &mut Entry, _: &mut Root) {
-    entry.rules.steps.push(Hook { moment: Moment::BeforePlan, command: "./write-backend".into() });
+    entry.rules.steps.push(Hook::new(Moment::BeforePlan, "./write-backend"));
 }
 
 fn reading(keys: &[&str]) -> impl FnOnce(&mut Entry, &mut Root) {
@@ -84,8 +84,8 @@ fn there_is_no_guess_where_only_the_engine_can_tell() {
     assert!(locate(root("a", Some(s3("a")), with_step)).is_ok());
 
     let (repo, known) = (repo(), KnownRoots::default());
-    let variable = |_: &Entry, name: &str| (name == "TF_CLI_ARGS_init").then(|| "-backend-config=key=b".to_owned());
-    let locator = Locator { variable: &variable, ..locator(&repo, &known) };
+    let arguments = |name: &str| (name == "TF_CLI_ARGS_init").then(|| "-backend-config=key=b".to_owned());
+    let locator = Locator { variable: &|_, _, name| arguments(name), ..locator(&repo, &known) };
     let tree = ProjectTree::new(locator, None, "main", &sha(1), vec![root("a", Some(s3("a")), |_, _| {})]);
     assert!(tree.located[0].awaits(Question::State));
 }
@@ -169,4 +169,43 @@ fn a_read_is_a_dependency_unless_it_closes_a_circle() {
         Vec::from_iter(tree.located.iter().map(shown)),
         [r#"["net"] ["net"] false"#, r#"["app"] ["app"] false"#, r#"["dns"] [] false"#, "[] [] true"]
     );
+}
+
+#[test]
+fn only_the_default_branch_gives_a_project_its_name_and_a_patterns_rules() {
+    let (repo, known) = (repo(), KnownRoots::default());
+    let at = |name: &str, dir: &str, key: &str| {
+        root(dir, Some(s3(key)), |entry, _| {
+            (entry.name, entry.is_from_pattern, entry.rules.approve) = (name.into(), true, Approve::Auto);
+        })
+    };
+    let default = tree(&known, None, &[at("prod", "a/prod", "prod"), at("dev", "a/dev", "dev")]);
+    let retired = locate(at("old", "a/old", "old")).unwrap();
+    let unmerged = "waits for the merge";
+    // The pull request's own project, and what the default branch's pattern makes of its directory.
+    for (own, by_pattern, expected) in [
+        (at("prod", "a/dev", "dev"), None, "dev Auto"),
+        (at("prod", "moved", "prod"), None, "prod Manual"),
+        (at("prod", "a/prod", "other"), Some(at("prod", "a/prod", "other")), unmerged),
+        (at("prod-2", "new", "new"), None, unmerged),
+        (at("other", "new", "new"), None, "- Manual"),
+        (at("prod-2", "a/qa", "qa"), Some(at("qa", "a/qa", "qa")), "qa Auto"),
+        (at("prod", "b/prod", "new"), Some(at("prod", "b/prod", "new")), unmerged),
+        (at("qa", "a/qa", "prod"), Some(at("qa", "a/qa", "prod")), "- Manual"),
+        (at("qa", "a/qa", "old"), Some(at("qa", "a/qa", "old")), "- Manual"),
+    ] {
+        let locator = Locator {
+            default: Some(&default),
+            by_patterns: by_pattern.as_slice(),
+            is_anothers: &|state_id, _| *state_id == retired,
+            credentials: &|key| key.known.filter(|(name, _)| name.starts_with("prod")).map(|_| 0),
+            ..locator(&repo, &known)
+        };
+        let located = &ProjectTree::new(locator, Some(PULL), "new", &sha(2), vec![own.clone()]).located[0];
+        let found = match located.location {
+            Ok(_) => format!("{} {:?}", located.known_as.as_deref().unwrap_or("-"), default.rules_for(located).approve),
+            Err(_) => unmerged.to_owned(),
+        };
+        assert_eq!(found, expected, "{} in {}", own.entry.name, own.entry.dir);
+    }
 }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::locate::{Locator, fill};
-use super::located::{in_the_same_place, locate_all, merged_steps};
+use super::located::locate_all;
+use super::ruling::{in_the_same_place, is_same_state, merged_setup};
 use crate::model::{
-    Checkout, Entry, LocatedProject, Location, People, Project, Pull, PullNumber, Question, RepoRules, RootKey, Rules,
-    RunSource, Sha, StateId, StateStorage, UnlistedRoot,
+    Checkout, Entry, KnownAs, LocatedProject, Location, People, Project, Pull, PullNumber, Question, RepoRules,
+    RootKey, Rules, RunSource, Sha, StateId, StateStorage, UnlistedRoot,
 };
 
 #[derive(Debug, Clone)]
@@ -22,6 +23,8 @@ pub struct ProjectTree {
     pub merged_into: Option<Sha>,
     /// False if its `furrow.yaml` does not parse, so that the last valid one is used instead.
     pub has_valid_config: bool,
+    /// The projects file that its projects are from, as it is stored.
+    pub file: Arc<[u8]>,
     pub unlisted_roots: Arc<[UnlistedRoot]>,
     pub common: Arc<RepoRules>,
     pub projects: Vec<Project>,
@@ -69,6 +72,7 @@ impl ProjectTree {
             id: commit.clone(),
             merged_into: None,
             has_valid_config: false,
+            file: Arc::default(),
             unlisted_roots: Arc::default(),
             common: Arc::default(),
             projects: Vec::new(),
@@ -173,32 +177,32 @@ impl ProjectTree {
         }
     }
 
-    /// This tree's entry with the same directory, workspace, backend and state as a project from another tree.
-    fn in_the_same_place(&self, located: &LocatedProject) -> Option<&Entry> {
-        let entry = in_the_same_place(self.projects.iter(), &located.entry, &located.root)?;
-        // A variable or a step can lead the same backend block to another state, which has other rules.
-        let own_state = self.named(&entry.name).and_then(LocatedProject::state_id);
-        let is_same_state = located.state_id().is_none_or(|state_id| match own_state {
-            Some(own) => own == state_id,
-            None => self.at(state_id).is_none(),
-        });
-        is_same_state.then_some(entry)
+    /// The entry whose rules a project from another tree has: the one with the same directory, workspace, backend and
+    /// state, or that of a pattern.
+    pub fn ruling_entry<'a>(&'a self, located: &'a LocatedProject) -> Option<&'a Entry> {
+        let listed = || {
+            let entry = in_the_same_place(self.projects.iter(), &located.entry, &located.root)?;
+            let own_state = self.named(&entry.name).and_then(LocatedProject::state_id);
+            is_same_state(self, own_state, located.state_id()).then_some(entry)
+        };
+        located.by_pattern.as_ref().or_else(listed).map(AsRef::as_ref)
     }
 
     /// The rules for a project, where `self` is the default branch. An unknown project could be a known one that was
     /// renamed or moved to escape its rules, so it gets every project's policies and, if standing, every requirement.
     pub fn rules_for(&self, located: &LocatedProject) -> Rules {
-        if let Some(entry) = self.in_the_same_place(located) {
+        if let Some(entry) = self.ruling_entry(located) {
             return entry.rules.clone();
         }
-        let common = &self.common.rules;
+        let (common, merged) = (&self.common.rules, merged_setup(&self.projects, &located.entry));
         let mut rules = Rules {
             appliers: common.appliers.clone(),
             policies: self.all_rules().flat_map(|rules| rules.policies.iter().cloned()).collect(),
             ignore_findings: common.ignore_findings.clone(),
             unsupported: common.unsupported.clone(),
             // So that it is not applied without them on a server that allows none.
-            steps: merged_steps(&self.projects, &located.entry).unwrap_or_default().to_vec(),
+            steps: merged.map(|rules| rules.steps.clone()).unwrap_or_default(),
+            workflow: merged.and_then(|rules| rules.workflow),
             ..Rules::defaults(located.entry.ephemeral)
         };
         if !located.entry.ephemeral {
@@ -214,7 +218,7 @@ impl ProjectTree {
 
     /// A project's `appliers` lists. Whoever applies it must be on each one that is not empty.
     pub fn appliers_for(&self, located: &LocatedProject) -> Vec<People> {
-        let lists: Vec<&People> = match self.in_the_same_place(located) {
+        let lists: Vec<&People> = match self.ruling_entry(located) {
             Some(entry) => vec![&entry.rules.appliers],
             None if located.entry.ephemeral => vec![&self.common.rules.appliers],
             None => self.all_rules().map(|rules| &rules.appliers).collect(),
@@ -260,7 +264,7 @@ impl ProjectTree {
 
     /// The files that a project's runs get. A step may use any file of the repository.
     pub fn checkout(&self, located: &LocatedProject) -> Checkout {
-        if located.steps.is_empty() { located.root.checkout.clone() } else { Checkout::whole(&self.id) }
+        if located.setup.steps.is_empty() { located.root.checkout.clone() } else { Checkout::whole(&self.id) }
     }
 
     /// A project's run source, without the upstream outputs. Without a location, it is fit only to find that.
@@ -274,10 +278,15 @@ impl ProjectTree {
             ]
         });
         RunSource {
-            engine: located.root.engine,
-            binary: located.root.binary.clone(),
+            engine: located.root.engine.kind,
+            binary: located.root.engine.binary.clone(),
+            version: located.root.engine.version.clone(),
+            known_as: located.known_as.clone().map_or(KnownAs::Nothing, KnownAs::Name),
             inputs: BTreeMap::new(),
-            steps: located.steps.clone(),
+            steps: located.setup.steps.clone(),
+            env: located.setup.env.clone(),
+            tuning: located.setup.tuning.clone(),
+            vars: located.entry.vars.clone(),
             dir: located.entry.dir.clone(),
             workspace: fill(&located.entry.workspace, self.pull),
             ephemeral: located.entry.ephemeral,
@@ -286,7 +295,7 @@ impl ProjectTree {
             backend_config: located.root.backend_config.iter().map(|item| fill(item, self.pull)).collect(),
             storage: location.map_or(StateStorage::Backend, |location| location.storage.clone()),
             address: location.map(|location| location.address.clone()),
-            key: Some(RootKey::of(&located.entry, &located.root, &located.steps, self.pull, self.origin)),
+            key: Some(RootKey::of(&located.entry, &located.root, &located.setup, self.pull, self.origin)),
             is_whole: checkout.is_whole(),
             archive: checkout.id,
             bundle: None,

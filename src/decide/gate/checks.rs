@@ -38,8 +38,8 @@ fn check_plan(request: &ApplyRequest, candidate: &Candidate, id: &PlanId) -> Res
     require(plan.succeeded() && is_fresh, || Refusal::Stale(project()))?;
     require(!conditions.waits_for_merge, || Refusal::AppliesOnMerge(project()))?;
     require(!request.is_draft || environment.is_ephemeral(), || Refusal::Draft)?;
-    if let Some(key) = conditions.unsupported {
-        return Err(Refusal::Unsupported { project: project(), key: key.to_owned() });
+    if let Some(key) = &conditions.unsupported {
+        return Err(Refusal::Unsupported { project: project(), key: key.clone() });
     }
 
     let passes =

@@ -77,6 +77,7 @@ pub fn allow_applies(request: &ApplyRequest, audit: &mut Vec<AuditEntry>) -> Res
             objects: plan.objects().to_vec(),
             destroy_provisioners: result.map(|result| result.analysis.destroy_provisioners.clone()).unwrap_or_default(),
             renews_login: result.is_some_and(|result| result.holds_login),
+            engine_version: plan.engine_version(),
         });
         let source = RunSource { bundle: Some(plan.id.bundle()), ..plan.source.clone() };
         (plan.state_id.clone(), NewRun { operation, source, access: Access::Write(Permit(())) })

@@ -1,6 +1,6 @@
 //! Why the gate said no. `messages/refusals.rs` has the words, which the audit trail stores too.
 
-use crate::model::{People, PlanId, Requirement};
+use crate::model::{People, PlanId, Requirement, Unsupported};
 
 /// A `String` is a project's name, unless its field says otherwise.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,7 +17,7 @@ pub enum Refusal {
     Busy(String),
     AppliesOnMerge(String),
     Draft,
-    Unsupported { project: String, key: String },
+    Unsupported { project: String, key: Unsupported },
     Policy { project: String, id: PlanId },
     AwaitsProof(String),
     Unmet(Requirement, Unmet),

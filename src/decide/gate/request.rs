@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use super::refusal::Refusal;
 use crate::decide::facts::Review;
 use crate::decide::lifecycle::Environment;
-use crate::model::{Actor, Digest, People, PlanId, PlanOperation, RequirePlanId, Requirement, Run, UserId};
+use crate::model::{
+    Actor, Digest, People, PlanId, PlanOperation, RequirePlanId, Requirement, Run, Unsupported, UserId,
+};
 
 pub struct ApplyRequest<'a> {
     pub actor: Actor,
@@ -55,7 +57,7 @@ pub struct Conditions<'a> {
     /// A list of `appliers` that the actor is not on.
     pub excluded_by: Option<&'a People>,
     /// A setting that furrow does not support, and that might have stopped the apply.
-    pub unsupported: Option<&'a str>,
+    pub unsupported: Option<Unsupported>,
     /// A policy approver has accepted its policy failures under the current id.
     pub overridden: bool,
     /// The plan destroys something that had `prevent_destroy`.

@@ -124,8 +124,8 @@ fn who_asks_and_how_is_judged() {
         (|it| it.candidates[0].conditions.waits_for_merge = true, Some(Refusal::AppliesOnMerge(prod()))),
         (|it| it.is_draft = true, Some(Refusal::Draft)),
         (
-            |it| it.candidates[0].conditions.unsupported = Some("workflow"),
-            Some(Refusal::Unsupported { project: prod(), key: "workflow".into() }),
+            |it| it.candidates[0].conditions.unsupported = Some(workflow()),
+            Some(Refusal::Unsupported { project: prod(), key: workflow() }),
         ),
         (|it| it.candidates[0].conditions.awaits_proof = true, None),
         (
@@ -259,4 +259,8 @@ fn maintenance_gets_write_credentials_only_for_approved_code() {
         assert_eq!(audit[0].refusal.is_some(), expected.is_err(), "row {row}");
         assert_eq!(verdict.map(|run| run.access != Access::Read), expected, "row {row}");
     }
+}
+
+fn workflow() -> crate::model::Unsupported {
+    crate::model::Unsupported { key: "workflow".into(), instead: String::new(), blocks: true }
 }

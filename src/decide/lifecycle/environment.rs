@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::decide::facts::{Facts, Presence, ProjectTree};
 use crate::model::{
-    Digest, Leak, Operation, PullNumber, RepoKey, Rules, RunId, RunSource, Sha, StateId, StateLock, StateSummary,
-    Topic, UnmergedWork,
+    Digest, Entry, Leak, Operation, PullNumber, RepoKey, Rules, RunId, RunSource, Sha, StateId, StateLock,
+    StateSummary, Topic, UnmergedWork,
 };
 
 const LONGEST_EXPIRY_WARNING: Duration = Duration::from_secs(24 * 3600);
@@ -194,6 +194,12 @@ impl Environment {
         self.state == EnvironmentState::Unmanaged
     }
 
+    /// Whether its state is or was that of another project than this one. A pull request's plan alone makes no claim.
+    pub fn is_of_another(&self, entry: &Entry) -> bool {
+        let is_claimed = !self.is_only_planned() || self.tracked.is_some() || self.is_unmanaged();
+        is_claimed && (&self.project, &self.dir) != (&entry.name, &entry.dir)
+    }
+
     /// Whether its teardown ends with the record dropped.
     pub fn is_terminating(&self) -> bool {
         self.teardown().is_some_and(|teardown| !teardown.reason.parks())
@@ -254,7 +260,9 @@ impl Environment {
         match self.teardown().and_then(|teardown| Some((teardown, teardown.source.as_ref()?))) {
             Some((teardown, newer)) => {
                 teardown.is_from_default
-                    || applied.is_some_and(|applied| RunSource { bundle: None, ..applied.clone() } == *newer)
+                    || applied.is_some_and(|applied| {
+                        RunSource { bundle: None, known_as: newer.known_as.clone(), ..applied.clone() } == *newer
+                    })
             }
             None => applied.is_some() || !self.is_ephemeral(),
         }

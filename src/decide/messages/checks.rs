@@ -5,7 +5,7 @@ use super::text::list;
 use crate::decide::desired::PlanSpec;
 use crate::decide::facts::Facts;
 use crate::decide::pass_state::PassState;
-use crate::model::{HookResult, Moment, PolicyVerdict, Run};
+use crate::model::{Hook, HookKind, HookResult, Moment, PolicyVerdict, Run};
 use crate::report::markdown::{code, fence};
 
 const MESSAGES_SHOWN: usize = 30;
@@ -21,23 +21,38 @@ pub fn unsupported(facts: &Facts, spec: &PlanSpec) -> impl Iterator<Item = Strin
 }
 
 pub fn steps(run: &Run) -> impl Iterator<Item = String> {
-    run.outcome.iter().flat_map(|outcome| &outcome.hooks).map(|HookResult { hook, succeeded, output }| {
-        let moment = match hook.moment {
-            Moment::BeforePlan => "before the plan",
-            Moment::AfterPlan => "after the plan",
-            Moment::BeforeApply => "before the apply",
-            Moment::AfterApply => "after the apply",
-        };
-        let verdict = if *succeeded { "ran" } else { "**failed**" };
-        let sentence = format!("The step {} {verdict} {moment}", code(hook.command.trim()));
-        if output.trim().is_empty() { sentence + "." } else { format!("{sentence}:\n\n{}", fence("text", output)) }
-    })
+    let all = run.outcome.iter().flat_map(|outcome| &outcome.hooks);
+    all.filter(|result| !result.succeeded || !result.hook.kind.sets_variables()).map(
+        |HookResult { hook, succeeded, output }| {
+            let moment = match hook.moment {
+                _ if hook.kind == HookKind::Script && *succeeded => "as part of the workflow",
+                Moment::BeforePlan | Moment::AfterInit => "before the plan",
+                Moment::AfterPlan => "after the plan",
+                Moment::BeforeApply => "before the apply",
+                Moment::AfterApply => "after the apply",
+            };
+            let verdict = if *succeeded { "ran" } else { "**failed**" };
+            let sentence = format!("The step {} {verdict} {moment}", code(&hook.label()));
+            if output.trim().is_empty() { sentence + "." } else { format!("{sentence}:\n\n{}", fence("text", output)) }
+        },
+    )
 }
 
 pub fn steps_ahead(plan: &Run) -> Option<String> {
     let ahead = plan.source.steps.iter().filter(|hook| matches!(hook.moment, Moment::BeforeApply | Moment::AfterApply));
-    let commands: Vec<&str> = ahead.map(|hook| hook.command.trim()).collect();
+    let commands: Vec<String> = ahead.map(Hook::label).collect();
     (!commands.is_empty()).then(|| format!("Applying this plan also runs these steps: {}.", list(commands)))
+}
+
+/// Says which engine ran, if that is not the repository's default, and that a plan did not refresh.
+pub fn engine(facts: &Facts, run: &Run) -> impl Iterator<Item = String> {
+    let version =
+        run.engine_version().filter(|_| run.source.engine_choice() != facts.settings.engines.default_choice());
+    let engine = version.map(|version| format!("This project runs on {} {version}.", run.source.engine.title()));
+    let skips_refresh = run.source.tuning.plan.iter().any(|option| option == "-refresh=false")
+        && run.as_plan().is_some_and(|plan| !plan.must_refresh());
+    let stale = "This plan was made with `-refresh=false`, so it misses changes that were made outside the code.";
+    engine.into_iter().chain(skips_refresh.then(|| stale.to_owned()))
 }
 
 pub fn policies(pass: &PassState, plan: &Run) -> Vec<String> {

@@ -58,7 +58,7 @@ pub fn of(pass: &PassState, project: &ProjectStatus) -> Option<Label> {
             (false, true) => Label::PartialPlan,
             (false, false) => return None,
         },
-        (Phase::Idle, Goal::Skip(Skip::NotPlanned)) => Label::NotPlanned,
+        (Phase::Idle, Goal::Skip(Skip::NotPlanned) | Goal::Wait(Wait::Comment(_))) => Label::NotPlanned,
         (Phase::Idle, Goal::Skip(Skip::Parked)) => Label::Parked,
         (Phase::Idle, Goal::Skip(Skip::Live)) => Label::Live,
         (Phase::Idle, Goal::Skip(Skip::DeletedAndKept)) => Label::DeletedAndKept,

@@ -6,9 +6,11 @@ use super::text::{did_you_mean, errors, list, paragraphs, resources};
 use crate::decide::desired::{Fault, Note, RollbackNote, Skip, Wait};
 use crate::decide::facts::{Facts, PlanBlocker};
 use crate::decide::lifecycle::{Environment, TeardownReason};
-use crate::model::{LocateError, PullNumber, Rollback, Sha, Topic, Unsupported};
+use crate::model::{LocateError, PullNumber, Rollback, Sha, Topic, Unmerged, Unsupported};
 use crate::report::count;
 use crate::report::markdown::{code, fence};
+
+const WARNINGS_SHOWN: usize = 10;
 
 pub fn note(facts: &Facts, note: &Note) -> String {
     let default_branch = code(&facts.default.branch);
@@ -17,7 +19,7 @@ pub fn note(facts: &Facts, note: &Note) -> String {
             "Rules are read from {default_branch}, so the change to {} takes effect after the merge.",
             list(keys)
         ),
-        Note::UnmergedSteps => unlocated(&LocateError::UnmergedSteps),
+        Note::Unmerged(lacks) => unlocated(&LocateError::Unmerged(*lacks)),
         Note::Unsupported(key) => unsupported(key),
         Note::OtherBranch(branch) => format!(
             "This plan is for reading only: this project is applied from {}, and this pull request has another base.",
@@ -132,15 +134,42 @@ pub fn unlocated(error: &LocateError) -> String {
              tries again at the branch's next push.",
             code(failure.as_deref().unwrap_or_default())
         ),
-        LocateError::UnmergedSteps => {
-            "Its `before_plan` steps run only once they are on the default branch, and without them it could get other \
-             values or another state. Merge its entry first; or merge it all, and it is planned after the merge."
+        LocateError::Unmerged(lacks) => {
+            let cause = match lacks {
+                Unmerged::Steps => {
+                    "Its steps before the plan run only once they are on the default branch, and without them"
+                }
+                Unmerged::Env => "Its `env` counts only once it is on the default branch, and without that",
+                Unmerged::Credentials => {
+                    "The server picks its credentials by its name or workspace, which count only once they are on the \
+                     default branch, and with other credentials"
+                }
+            };
+            format!(
+                "{cause} it could get other values or another state. Merge its entry first; or merge it all, and it is \
+                 planned after the merge."
+            )
+        }
+        LocateError::Incomplete { kind, missing } if missing.is_empty() => format!(
+            "The settings of the {} backend do not say which state this is. Complete them in the block or in the \
+             project's `backend_config`.",
+            code(kind)
+        ),
+        LocateError::Incomplete { kind, missing } => format!(
+            "The {} backend is incomplete: it lacks {}. Give the project a `backend_config` with what your wrapper or \
+             pipeline passes to `init`.",
+            code(kind),
+            list(missing)
+        ),
+        LocateError::NoWorkspace => {
+            "The backend's `tags` or `prefix` stand for several workspaces, and the project names none. Give it a \
+             `workspace`, with `for_each` if there are several."
                 .into()
         }
-        LocateError::Unidentified(kind) => format!(
-            "The settings of the {} backend do not say which state this is. Complete them in the block or in the \
-             project's `backend_config`, or give the project a `workspace`.",
-            code(kind)
+        LocateError::SharedWorkspace(names) => format!(
+            "{} name the same workspace, and an organization has only one of each name, whatever its tags. Give each \
+             its own `workspace`, such as `{{basename}}-prod`.",
+            list(names)
         ),
         LocateError::Unsteady => {
             "`init` chooses another state each time it runs, so nothing is planned. Make the backend's settings the \
@@ -169,6 +198,15 @@ pub fn blocker(blocker: &PlanBlocker) -> String {
     }
 }
 
+/// What the projects file may have got wrong, if an open pull request has changed it.
+pub fn new_warnings(facts: &Facts) -> Option<String> {
+    let (merged, base) = (facts.merged_tree()?, facts.base.as_ref()?);
+    let new = merged.common.warnings.iter().filter(|warning| !base.common.warnings.contains(warning));
+    let lines = new.take(WARNINGS_SHOWN).join("\n");
+    (merged.file != base.file && !lines.is_empty())
+        .then(|| format!("A pattern gives no project:\n\n{}", fence("text", &lines)))
+}
+
 pub fn readers(names: &[&str]) -> Option<String> {
     let (verb, subject) = if names.len() == 1 { ("reads", "It is") } else { ("read", "They are") };
     (!names.is_empty())
@@ -185,6 +223,9 @@ pub fn untrusted(head: &Sha) -> String {
 pub fn wait(facts: &Facts, wait: &Wait) -> Option<String> {
     match wait {
         Wait::Trust => None,
+        Wait::Comment(_) => {
+            Some("This project is not planned automatically. To plan it, comment `furrow plan`.".into())
+        }
         Wait::Dependants(labels) => Some(format!(
             "This destroy is blocked by {}, which must be destroyed first. It is planned once that is done.",
             list(labels)
@@ -201,9 +242,7 @@ pub fn wait(facts: &Facts, wait: &Wait) -> Option<String> {
 pub fn unsupported(Unsupported { key, instead, blocks }: &Unsupported) -> String {
     let key = code(key);
     match blocks {
-        true => {
-            format!("**Nothing is applied, because furrow does not support {key},** an Atlantis setting. {instead}")
-        }
+        true => format!("**Nothing is applied, because of {key}.** {instead}"),
         false => format!("The Atlantis setting {key} is not supported. {instead}"),
     }
 }

@@ -16,14 +16,7 @@ impl fmt::Display for Refusal {
         match self {
             Self::NotAWriter => f.write_str("that needs write access to this repository"),
             Self::NotAnApplier { project, .. } => write!(f, "you are not one of the `appliers` of {}", code(project)),
-            Self::Unsupported { project, key } => {
-                write!(
-                    f,
-                    "{} has {}, which this server does not support, and which may be meant to stop an apply",
-                    code(project),
-                    code(key)
-                )
-            }
+            Self::Unsupported { project, key } => write!(f, "{} is blocked by {}", code(project), code(&key.key)),
             Self::Policy { project, .. } => write!(f, "the plan for {} has not passed its policies", code(project)),
             Self::AwaitsProof(project) => write!(f, "the findings of {} are still being checked", code(project)),
             Self::AppliesDisabled => f.write_str("the server has `apply = false` for this repository"),
@@ -85,9 +78,7 @@ pub fn remedy(refusal: &Refusal) -> String {
         Refusal::NotAnApplier { appliers, .. } => {
             format!("Ask one of {} to comment `furrow apply` with the report's id.", list(appliers.names()))
         }
-        Refusal::Unsupported { .. } => {
-            "The report says what to change. Rules count once they are on the default branch.".into()
-        }
+        Refusal::Unsupported { key, .. } => key.instead.clone(),
         Refusal::Policy { id, .. } => format!(
             "Push a change that passes them, or have one of the `policy_approvers` comment `furrow override {id}`."
         ),

@@ -35,6 +35,7 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
     }
     if let Some(plan) = project.finished_plan() {
         view.analysis = proofs::analysis(pass, plan);
+        view.notes.extend(checks::engine(pass.facts, plan));
     }
     match (&project.phase, &desired.goal) {
         (Phase::Applying(apply), _) if pass.is_unreachable(apply) => {
@@ -53,6 +54,10 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
         (Phase::Applying(apply) | Phase::Applied(apply), _) => {
             show_apply(pass, apply, &mut view);
             view.notes.extend(progress::of_apply(pass, apply));
+        }
+        (Phase::Failed(run), Goal::Inspect(inspecting)) => {
+            view.notes.extend(inspecting.incomplete_backend.iter().map(notes::unlocated));
+            show_failure(run, &mut view);
         }
         (Phase::Failed(run), _) => show_failure(run, &mut view),
         (Phase::StateLost(plan), _) => {

@@ -40,7 +40,13 @@ fn plan(pass: &PassState, projects: &[ProjectStatus]) -> StatusValue {
         None if projects.is_empty() => {
             StatusValue::new(Success, format!("No project is affected{}", uncovered::clause(pass.facts)))
         }
-        None => StatusValue::new(Success, format!("Planned: {}{}", headline(projects), uncovered::clause(pass.facts))),
+        None => {
+            let text = match projects.iter().filter(|project| project.waits_for_plan_comment()).count() {
+                0 => format!("Planned: {}", headline(projects)),
+                waiting => format!("{waiting} of {} projects are planned only by furrow plan", projects.len()),
+            };
+            StatusValue::new(Success, text + &uncovered::clause(pass.facts))
+        }
     }
 }
 
@@ -69,6 +75,8 @@ fn apply(pass: &PassState, projects: &[ProjectStatus]) -> StatusValue {
         StatusValue::new(Failure, "An apply failed")
     } else if pass.facts.is_closed() {
         StatusValue::new(Success, "Closed")
+    } else if standing().any(ProjectStatus::waits_for_plan_comment) {
+        StatusValue::new(Pending, "Waiting for furrow plan")
     } else if pass.facts.blocker().is_some() || standing().any(needs_a_plan) {
         StatusValue::new(Pending, "Waiting for a full plan")
     } else if standing()

@@ -29,6 +29,7 @@ pub fn view(pass: &Pass, held_back: &HeldBack) -> Option<ReportView> {
     notes.extend(
         uncovered::note(facts).or_else(|| earlier.clone().find(|note| note.starts_with(uncovered::HEADING)).cloned()),
     );
+    notes.extend(notes::new_warnings(facts));
     let is_planning = any_planning(projects);
     let progress = progress::of_plans(pass, projects);
     if pass.subject_state.view.is_none()

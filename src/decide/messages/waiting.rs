@@ -38,6 +38,7 @@ pub fn waits_for(pass: &PassState, project: &ProjectStatus, held_back: Option<&R
         (_, Goal::Wait(Wait::Lock(holder))) => format!("the lock of {}", pass.facts.link(*holder)),
         _ if project.waits_for_upstream() => "a project that it depends on".to_owned(),
         (_, Goal::Wait(Wait::Trust)) => "a writer's permission to plan".to_owned(),
+        (_, Goal::Wait(Wait::Comment(_))) => "furrow plan".to_owned(),
         _ if matches!(held_back, Some(Refusal::Full { .. })) => "room under max_environments".to_owned(),
         _ if held_back.is_some() => format!("its rule: {}", held_back?.to_string().replace('`', "")),
         _ if project.has_changes() && project.approvable().is_some() => format!("approval of plan {}", pass.plan_id()?),

@@ -77,6 +77,7 @@ pub fn has_same_code(one: &Run, other: &Run) -> bool {
     let inputs = |plan: &Run| plan.as_plan().map(|operation| operation.inputs.clone());
     (&one.source.archive, &one.source.steps, one.commands())
         == (&other.source.archive, &other.source.steps, other.commands())
+        && one.source.env == other.source.env
         && inputs(one) == inputs(other)
 }
 

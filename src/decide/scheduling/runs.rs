@@ -110,7 +110,7 @@ fn has_stranded_objects(pass: &PassState, state_id: &StateId, before: &Before) -
     })
 }
 
-fn start_inspection(pass: &mut Pass, project: &ProjectStatus, Inspecting { id, source, checkout }: &Inspecting) {
+fn start_inspection(pass: &mut Pass, project: &ProjectStatus, Inspecting { id, source, checkout, .. }: &Inspecting) {
     let asked = pass.plan_requests.get(id).map(|(comment, _)| *comment);
     if matches!(project.phase, Phase::Needed) || asked.is_some() {
         pass.writes.checkouts.push(checkout.clone());

@@ -23,6 +23,13 @@ pub fn submit(
     let after_close = Review { mergeability: Mergeability::Yes, up_to_date: true, ..facts.review.clone() };
     let live = pass.environments.values().filter(|environment| environment.is_live_preview()).count();
     let posted = plan_set.and_then(|plan_set| plan_set.posted.as_ref());
+    let mut candidates: Vec<_> = chosen
+        .iter()
+        .filter_map(|project| Some((turn(project), candidate(pass, projects, chosen, project, request)?)))
+        .collect();
+    let ready = candidates.iter().filter(|(_, candidate)| !candidate.conditions.starts_later);
+    let first_turn = ready.filter_map(|(turn, _)| *turn).min();
+    candidates.iter_mut().for_each(|(turn, it)| it.conditions.starts_later |= turn.is_some() && *turn != first_turn);
     let asked = ApplyRequest {
         actor: request.map_or(Actor::Rule, |request| Actor::Person(request.author.clone())),
         attempt: format!("{} {}", facts.subject, request.map_or(0, |request| request.id.0)),
@@ -45,7 +52,7 @@ pub fn submit(
         author: facts.pull().and_then(|pull| pull.author.as_ref()).map(|author| author.id),
         is_draft: facts.is_open() && facts.pull().is_some_and(|pull| pull.draft),
         room: facts.settings.max_environments.map(|cap| (cap.saturating_sub(live), cap)),
-        candidates: chosen.iter().filter_map(|project| candidate(pass, projects, chosen, project, request)).collect(),
+        candidates: candidates.into_iter().map(|(_, candidate)| candidate).collect(),
     };
     let mut audit = Vec::new();
     let verdict = gate::allow_applies(&asked, &mut audit);
@@ -69,6 +76,10 @@ pub fn submit(
     }
     pass.locks.extend(to_lock.iter().filter_map(|project| project.desired.state_id.clone().zip(facts.number())));
     id
+}
+
+fn turn(project: &ProjectStatus) -> Option<usize> {
+    project.desired.spec()?.located.as_ref()?.entry.turn
 }
 
 /// An open pull request's first standing apply locks all its standing projects, or none.

@@ -180,7 +180,10 @@ pub fn locator<'a>(repo: &'a RepoKey, known: &'a KnownRoots) -> Locator<'a> {
         default: None,
         allow_steps: true,
         allows_local_state: true,
-        variable: &|_, _| None,
+        by_patterns: &[],
+        is_anothers: &|_, _| false,
+        credentials: &|_| None,
+        variable: &|_, _, _| None,
         known,
         now: Timestamp::UNIX_EPOCH,
     }
@@ -193,7 +196,8 @@ pub fn project(entry: Entry, version: Option<u64>) -> Project {
         files: Default::default(),
         follows_commit: false,
         engine: Default::default(),
-        binary: None,
+        unset_variables: Vec::new(),
+        reads_workspace: false,
         inputs: Digest::of(&(&name, version)),
         checkout: Checkout { id: BlobId(format!("{name}/{version}")), tree: sha(version), paths: Vec::new() },
         var_files: Vec::new(),
@@ -224,7 +228,7 @@ pub fn sha(number: u64) -> Sha {
 
 pub fn settings() -> RepoSettings {
     RepoSettings {
-        engines: crate::model::Engines::only(Engine::Tofu),
+        engines: Default::default(),
         appliers: Default::default(),
         policy_approvers: Default::default(),
         server_policies: None,

@@ -38,6 +38,7 @@ impl StateAddress {
     /// `None` if a setting that locates the state is missing, or is not a literal.
     pub fn of(backend: &Backend, workspace: &str, variable: Variable) -> Option<Self> {
         let workspace = Some(workspace).filter(|name| *name != DEFAULT_WORKSPACE);
+        let variable = &|name: &str| backend.variable(name).or_else(|| variable(name));
         let settings = Settings { backend, variable, workspace };
         let (kind, parts) = match backend.kind.as_str() {
             "s3" => ("s3", settings.s3()?),

@@ -12,16 +12,18 @@ use anyhow::{Context, Result, ensure};
 
 pub use paths::opened_paths;
 
+use super::engines;
 use super::sandbox::{self, Sandbox};
 use super::spec::{RunSpec, Variables};
 use crate::config::{PolicyFiles, RepoConfig, ServerConfig};
-use crate::model::Engine;
+use crate::model::Version;
 use cli_config::CliConfig;
 
 pub const NO_CONFTEST: &str = "policies need `conftest`, which is not on furrow's PATH; install it there";
 
 pub struct Host {
     pub program: PathBuf,
+    pub version: Option<Version>,
     pub conftest: Option<PathBuf>,
     pub server_policies: Option<PolicyFiles>,
     pub sandbox: Sandbox,
@@ -34,7 +36,7 @@ impl Host {
         sandbox::shortfall(server.sandbox)?;
         let repo = spec.repo_config(server);
         let policies = spec.policies();
-        let program = locate(server, spec.source.engine, spec.source.binary.as_deref())?;
+        let (program, version) = engines::for_run(server, spec)?;
         let (conftest, cli_config) = (policies.and_then(|_| which::which("conftest").ok()), CliConfig::read(variables));
         let programs: Vec<_> = conftest.iter().chain([&program]).map(PathBuf::as_path).collect();
         let sandbox = paths::sandbox(spec, server, variables, &programs);
@@ -42,6 +44,7 @@ impl Host {
             sandbox: sandbox.reading(cli_config.files.iter().chain(&cli_config.dirs).cloned()),
             cli_config,
             program,
+            version,
             conftest,
             server_policies: policies.filter(|policies| policies.server).and_then(|_| repo?.policies.clone()),
         })
@@ -65,13 +68,14 @@ pub fn check(server: &ServerConfig) -> Result<()> {
 
 /// The engines that the server file names, and conftest if it has policies.
 pub fn programs(server: &ServerConfig) -> impl Iterator<Item = Result<PathBuf>> {
-    let defaults = server.repos.iter().map(|repo| repo.settings.engines.pick(None).unwrap_or_default());
+    let defaults =
+        server.repos.iter().map(|repo| repo.settings.engines.default_choice()).map(|it| (it.kind, it.binary));
     let named = server.engines.iter().map(|(name, binary)| (binary.kind, Some(name.clone())));
     let distinct: BTreeMap<_, _> =
         defaults.chain(named).map(|(kind, name)| (name.unwrap_or(kind.to_string()), kind)).collect();
     let has_policies = server.repos.iter().any(|repo| repo.policies.is_some());
     let conftest = has_policies.then(|| which::which("conftest").ok().context(NO_CONFTEST));
-    distinct.into_iter().map(|(name, kind)| locate(server, kind, Some(&name))).chain(conftest)
+    distinct.into_iter().map(|(name, kind)| engines::installed(server, kind, Some(&name))).chain(conftest)
 }
 
 /// The program's path, and the first line of its `--version`.
@@ -89,22 +93,4 @@ pub fn version(program: &Path) -> Result<String> {
 /// Leaves a command only `PATH` and `HOME`, so that it inherits no secrets.
 pub fn isolate<'a>(command: &'a mut Command, home: &Path) -> &'a mut Command {
     command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("HOME", home)
-}
-
-/// `name` is a key of `engines`. Without one, `tofu` or `terraform` is looked up there, and then on `PATH`.
-fn locate(server: &ServerConfig, engine: Engine, name: Option<&str>) -> Result<PathBuf> {
-    let own_name = engine.to_string();
-    let name = name.unwrap_or(&own_name);
-    let Some(binary) = server.engines.get(name) else {
-        ensure!(name == own_name, "the server file no longer has `{name}` in `engines`; put it back, or pick another");
-        return which::which(name).ok().with_context(|| {
-            format!("the engine `{name}` is not on furrow's PATH; install it there, or set `engine` to one that is")
-        });
-    };
-    ensure!(
-        which::which(&binary.path).is_ok(),
-        "the engine `{name}` is {}, which is not a program; install it there, or correct `engines`",
-        binary.path.display()
-    );
-    Ok(binary.path.clone())
 }

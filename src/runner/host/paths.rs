@@ -82,7 +82,7 @@ pub fn sandbox(spec: &RunSpec, server: &ServerConfig, variables: &Variables, pro
 
 /// The `read_paths` and `write_paths` that apply to a run, and the credential files that its variables name.
 pub fn opened_paths(spec: &RunSpec, server: &ServerConfig, variables: &Variables) -> SandboxPaths {
-    let own = spec.repo_config(server).map(|repo| repo.paths(&spec.source.dir, spec.source.ephemeral));
+    let own = spec.repo_config(server).map(|repo| repo.paths(spec.credentials_key()));
     let mut paths = own.unwrap_or_default().and(&server.paths);
     paths.read.extend(cloud_files::named_by(variables));
     paths

@@ -1,5 +1,6 @@
 //! Holds the backend that `init` recorded against the state that the run was given.
 
+use std::cell::RefCell;
 use std::path::Path;
 
 use anyhow::{Result, bail};
@@ -36,15 +37,25 @@ pub fn recorded(root: &Path) -> Option<Backend> {
 /// Notes what the root's backend is, for the service. Fails if that is not where the run's state is.
 pub fn check(runner: &mut Runner<'_>, backend: &Backend) -> Result<()> {
     let job = runner.job;
-    let address = StateAddress::of(backend, &job.init.workspace, &|name| std::env::var(name).ok());
+    // The service works the address out again, and does not know what the steps have set.
+    let seen = RefCell::new(backend.clone());
+    let variable = |name: &str| match runner.additions.variables.get(name) {
+        Some(value) if job.env.get(name) != value.as_ref() => {
+            seen.borrow_mut().add_variable(name, value.clone().unwrap_or_default());
+            value.clone()
+        }
+        Some(value) => value.clone(),
+        None => std::env::var(name).ok(),
+    };
+    let address = StateAddress::of(backend, &job.init.workspace, &variable);
     let is_expected = match &job.init.expected {
         Expected::Unchecked => return Ok(()),
         Expected::Any => true,
         Expected::Address(_) if job.local_state.is_some() => backend.is_local(),
         Expected::Address(id) => !backend.is_local() && address.as_ref().is_some_and(|address| address.id() == *id),
     };
-    let seen = if backend.is_local() { &Backend::local() } else { backend };
-    std::fs::write(runner.control.join(SEEN_BACKEND_FILE), serde_json::to_vec(seen)?)?;
+    let seen = if backend.is_local() { Backend::local() } else { seen.into_inner() };
+    std::fs::write(runner.control.join(SEEN_BACKEND_FILE), serde_json::to_vec(&seen)?)?;
     if !is_expected {
         runner.exit.wrong_state = true;
         let chosen = address.filter(|_| !backend.is_local()).map_or(backend.kind.clone(), |it| it.to_string());

@@ -10,7 +10,7 @@ pub mod needs;
 pub mod providers;
 pub mod workspace;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 pub use backend::BACKEND_FILE;
 pub use cache::{CACHE_DIR, CACHE_LIFE};
@@ -33,10 +33,12 @@ pub async fn initialise(runner: &mut Runner<'_>, invocation: &Invocation) -> Res
     let (job, root) = (runner.job, &runner.job.dir);
     workspace::check_steps(runner)?;
     let needs = runner.sandboxed(|| workspace::select(root, &job.init.workspace).map(|()| Needs::of(root)))?;
-    if !job.init.var_files.is_empty() {
+    if !job.init.variable_options.is_empty() || !runner.additions.variable_options.is_empty() {
         let version = runner.version().await?;
         if job.applies && needs.reads_values && var_files::must_be_copied(job.engine, version) {
-            runner.sandboxed(|| var_files::copy_into(root, &job.init.var_files))?;
+            let options = [&runner.additions.variable_options[..], &job.init.variable_options].concat();
+            let values = runner.sandboxed(|| var_files::copy_into(root, &options))?;
+            runner.additions.variables.extend(values.into_iter().map(|(name, value)| (name, Some(value))));
         }
     }
     let is_local = job.local_state.is_some();
@@ -63,6 +65,31 @@ pub async fn initialise(runner: &mut Runner<'_>, invocation: &Invocation) -> Res
         remove_file(&Stage::Init.file(runner.control, "err"))?;
     }
     Ok(succeeded || may_go_on)
+}
+
+/// An `init` that may fail, and then leaves no trace.
+pub async fn try_early(runner: &mut Runner<'_>, invocation: &Invocation) -> Result<bool> {
+    let succeeded = initialise(runner, &Invocation { stage: Stage::Init, ..invocation.clone() }).await;
+    (runner.exit.wrong_state, runner.lacks_workspace, runner.is_init_unfinished) = (false, false, false);
+    ["out", "err"].iter().try_for_each(|extension| remove_file(&Stage::Init.file(runner.control, extension)))?;
+    succeeded
+}
+
+/// The backend that `init` has recorded, and the selected workspace.
+pub fn current(runner: &Runner<'_>) -> Result<(Option<Backend>, String)> {
+    let root = &runner.job.dir;
+    runner.sandboxed(|| Ok((backend::recorded(root), workspace::selected(root))))
+}
+
+/// Fails if the steps since `init` have led the engine to another state, by a command or by a variable.
+pub fn recheck(runner: &mut Runner<'_>) -> Result<()> {
+    let Some(before) = runner.initialised.take() else { return Ok(()) };
+    ensure!(
+        current(runner)? == before,
+        "A step after `init` changed the backend or the workspace\nSet the project's `workspace`, and give the backend \
+         its settings before or in `init`."
+    );
+    before.0.map_or(Ok(()), |backend| backend::check(runner, &backend))
 }
 
 /// Runs `init` without furrow's own backend, which would hide one that the root has got since it was located. Returns

@@ -88,6 +88,13 @@ fn explanation(spec: &RunSpec, exit: &Exit, diagnostics: &[Diagnostic]) -> Optio
              the workspace's execution mode to local.",
         ));
     }
+    if errors.clone().any(|one| one.summary == "No value for required variable") {
+        return Some(Diagnostic::error(
+            "A required variable has no value",
+            "furrow passes only what the project's entry and the server give it, and nothing of a wrapper's. Add the \
+             value to the project's `var_files` or `vars`, or for a secret, as `TF_VAR_NAME` to the server's credentials.",
+        ));
+    }
     errors.any(|one| one.detail.contains("plan files cannot be transferred")).then(|| {
         Diagnostic::error(
             "The engine is no longer the version that made this plan",

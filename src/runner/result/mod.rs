@@ -20,14 +20,13 @@ use super::host::opened_paths;
 use super::invocation::{Exit, Stage, Stop};
 use super::run_dir::{RUNNER_LOG, RunDir, SEEN_BACKEND_FILE};
 use super::spec::{Credentials, RunSpec};
-use super::steps::{hooks, policy};
-use super::version::Version;
+use super::steps::{hooks, policy, variables};
 use crate::config::ServerConfig;
 use crate::decide::Access;
 use crate::findings::EngineOutput;
 use crate::model::{
-    Analysis, ApplyResult, Changes, Digest, Operation, OperationResult, Outcome, OutputValue, PlanResult, Seen,
-    StateSummary, Verdict,
+    Analysis, ApplyResult, Changes, Digest, Engine, Operation, OperationResult, Outcome, OutputValue, PlanResult, Seen,
+    StateSummary, Verdict, Version,
 };
 use crate::plan::{ApplyLog, Change, Diagnostic, Events, Plan, Secrets, State};
 use apply_log::ApplyEvidence;
@@ -103,6 +102,9 @@ impl RunDir {
 
         // Transient secrets are not stored, since they change: the server's, those in credential files, and guesses.
         let (mut secrets, mut transient) = (credentials.secrets.clone(), server.secrets.clone());
+        for (name, value) in variables::noted_secrets(&self.control) {
+            secrets.merge(&variables::secrets_of(&name, &value));
+        }
         secrets.merge(&self.sensitive_values(spec, &credentials.variables, Scope::Declared));
         if spec.operation.as_plan().is_some() && !engine_succeeded {
             transient.merge(&self.sensitive_values(spec, &credentials.variables, Scope::Possible).without(&secrets));
@@ -119,10 +121,11 @@ impl RunDir {
         let values = values(spec, state.as_ref());
         let is_unverified_destroy = state.is_none() && apply.is_some_and(|apply| apply.planned.destroys_all());
         let version = exit.version.or_else(|| Version::find(events.engine_version.as_ref()?));
-        let too_old = version.and_then(|it| it.refusal(spec.source.engine)).filter(|_| !spec.operation.writes());
+        let refusal_by_age =
+            version.and_then(|it| too_old(spec.source.engine, it)).filter(|_| !spec.operation.writes());
         let verdict = match (failed_stage, exit.stopped) {
             _ if interrupted => Verdict::Interrupted,
-            _ if too_old.is_some() => Verdict::Failed,
+            _ if refusal_by_age.is_some() => Verdict::Failed,
             _ if values.is_none() || (!saved.is_current() && exit.stopped.is_none()) => Verdict::Failed,
             (None, _) if is_unverified_destroy => Verdict::Failed,
             (None, _) if run.is_complete() => Verdict::Succeeded,
@@ -131,7 +134,7 @@ impl RunDir {
         };
         let (succeeded, failed) = (verdict == Verdict::Succeeded, verdict == Verdict::Failed);
         let log = secrets.redact(&run.log());
-        let mut diagnostics = Vec::from_iter(saved.diagnostic().or(too_old));
+        let mut diagnostics = Vec::from_iter(saved.diagnostic().or(refusal_by_age));
         diagnostics.extend(run.diagnostics(events.diagnostics, failed_stage.filter(|_| failed), &secrets));
         diagnostics.extend(values.is_none().then(too_large));
         let refusal = credentials.module_proxy.get().and_then(|proxy| proxy.refusal(&log));
@@ -221,7 +224,7 @@ impl EndedRun<'_> {
         let spec = self.spec;
         let mut failed = self.exit.steps.iter().filter(|(_, succeeded)| !succeeded).map(|(stage, _)| *stage);
         failed.find(|&stage| match &spec.operation {
-            _ if stage.is_advisory() || hooks::follows_apply(spec, stage) => false,
+            _ if stage.is_advisory() || hooks::follows_apply(spec, self.exit, stage) => false,
             // An apply survives a failure to read the state afterwards, but a destroy must be verified.
             Operation::Apply(apply) => stage != Stage::State || apply.planned.destroys_all(),
             operation if operation.is_state_command() => stage != Stage::State,
@@ -294,6 +297,14 @@ fn summary(state: State) -> StateSummary {
         resources: state.resources.into_iter().take(RESOURCES_NAMED).collect(),
         outputs: state.outputs,
     }
+}
+
+/// Why furrow does not plan with this version, if it is too old.
+fn too_old(engine: Engine, version: Version) -> Option<Diagnostic> {
+    let (name, oldest) = (engine.title(), engine.oldest());
+    let remedy = "Ask for a newer one in the project's `engine`, or have the operator install one.";
+    (version < oldest)
+        .then(|| Diagnostic::error(format!("{name} {version} is too old: furrow needs {oldest} or newer"), remedy))
 }
 
 fn too_large() -> Diagnostic {

@@ -1,71 +1,88 @@
-//! A project's own `steps`: when each runs, its environment variables, and its result.
+//! A project's own `steps`: when each runs, and its result.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::model::{Hook, HookResult, Moment, Operation};
+use crate::model::{Hook, HookKind, HookResult, Moment, Operation};
 use crate::plan::{Diagnostic, Secrets};
 use crate::runner::files::read_redacted;
 use crate::runner::invocation::{Exit, Invocation, Stage, When};
-use crate::runner::run_dir::{PLAN_JSON_FILE, RunDir};
 use crate::runner::spec::RunSpec;
 
 /// The bytes of one step's output that a report shows. The run's log has all of it.
 const OUTPUT_LIMIT: usize = 8_000;
 
 fn is_due(RunSpec { operation, source, .. }: &RunSpec, moment: Moment) -> bool {
+    let plans = matches!(operation, Operation::Plan(_) | Operation::Prove { .. });
+    // The backend may need what these steps set. An apply has steps of its own for that.
+    let sets_up = || {
+        operation.as_apply().is_none()
+            && source.steps.iter().any(|it| it.moment < Moment::AfterPlan && !it.kind.is_plain())
+    };
     match moment {
         // Without a bundle, no run has the files that `init` may need from these steps.
-        Moment::BeforePlan => {
-            matches!(operation, Operation::Plan(_) | Operation::Prove { .. }) || source.bundle.is_none()
-        }
+        Moment::BeforePlan => plans || source.bundle.is_none() || sets_up(),
+        Moment::AfterInit => plans || sets_up(),
         Moment::AfterPlan => matches!(operation, Operation::Plan(_)),
         Moment::BeforeApply | Moment::AfterApply => matches!(operation, Operation::Apply(_)),
     }
 }
 
-/// The arguments for `sh`, for each step that is due at this moment.
+/// The steps that are due at this moment and may run, each with its arguments for `sh`.
 pub fn steps(spec: &RunSpec, moment: Moment) -> impl Iterator<Item = Invocation> {
-    let due = move |(_, hook): &(usize, &Hook)| hook.moment == moment && is_due(spec, moment);
+    let due = move |(_, hook): &(usize, &Hook)| {
+        hook.moment == moment && is_due(spec, moment) && (spec.allow_steps || !hook.runs_a_command())
+    };
     let hooks = spec.source.steps.iter().enumerate().filter(due);
     hooks.map(|(index, hook)| Invocation::new(Stage::Hook(index), &["-c", "--", &hook.command]))
 }
 
-pub fn follows_apply(spec: &RunSpec, stage: Stage) -> bool {
-    hook_of(spec, stage).is_some_and(|hook| hook.moment == Moment::AfterApply)
+/// `init`, with the steps that go before and after it. `prepare` is `init` and the creation of the workspace.
+pub fn around_init(spec: &RunSpec, prepare: Vec<Invocation>) -> Vec<Invocation> {
+    let kind = |step: &Invocation| listed(spec, step.stage).map_or(&HookKind::Plain, |hook| &hook.kind);
+    let mut all: Vec<_> = steps(spec, Moment::BeforePlan).collect();
+    let mut before_apply: Vec<_> = steps(spec, Moment::BeforeApply).collect();
+    // Atlantis applies without an `init`, so furrow's may need any variable that the apply gets.
+    match before_apply.iter().position(|step| *kind(step) == HookKind::Script) {
+        Some(first) => {
+            all.extend(before_apply.drain(..first));
+            all.extend(prepare.first().map(|init| Invocation { stage: Stage::EarlyInit, ..init.clone() }));
+            all.append(&mut before_apply);
+        }
+        None => {
+            let last = before_apply.iter().rposition(|step| kind(step).sets_variables());
+            all.extend(before_apply.drain(..last.map_or(0, |last| last + 1)));
+        }
+    }
+    let after_init: Vec<_> = steps(spec, Moment::AfterInit).collect();
+    let recheck = (!after_init.is_empty()).then(|| Invocation::new(Stage::Recheck, &[]));
+    all.into_iter().chain(prepare).chain(after_init).chain(recheck).chain(before_apply).collect()
 }
 
-fn hook_of(spec: &RunSpec, stage: Stage) -> Option<&Hook> {
+pub fn follows_apply(spec: &RunSpec, exit: &Exit, stage: Stage) -> bool {
+    hook_of(spec, exit, stage).is_some_and(|hook| hook.moment == Moment::AfterApply)
+}
+
+fn listed(spec: &RunSpec, stage: Stage) -> Option<&Hook> {
     if let Stage::Hook(index) = stage { spec.source.steps.get(index) } else { None }
 }
 
-/// The plan and its JSON are copies: nothing that a step does to them is shown or applied.
-pub fn variables(spec: &RunSpec, dir: &RunDir, program: &Path) -> BTreeMap<String, String> {
-    let (source, text) = (&spec.source, |path: &Path| path.display().to_string());
-    let relative = if source.dir.is_empty() { "." } else { &source.dir };
-    let pull = spec.subject.topic.pull().map(|number| number.to_string());
-    // Each variable is also set under its Atlantis name.
-    let variables: [(&[&str], String); 10] = [
-        (&["FURROW_PLAN", "PLANFILE"], text(&dir.plan_file())),
-        (&["FURROW_PLAN_JSON", "SHOWFILE"], text(&dir.work.join(PLAN_JSON_FILE))),
-        (&["FURROW_PROJECT", "PROJECT_NAME"], spec.project.clone()),
-        (&["FURROW_DIR", "REPO_REL_DIR"], relative.to_owned()),
-        (&["DIR"], text(dir.root(spec).components().as_path())),
-        (&["FURROW_WORKSPACE", "WORKSPACE"], source.workspace.clone()),
-        (&["FURROW_COMMIT", "HEAD_COMMIT"], source.commit.to_string()),
-        (&["FURROW_BRANCH", "HEAD_BRANCH_NAME"], source.branch.clone()),
-        (&["FURROW_PR", "PULL_NUM"], pull.unwrap_or_default()),
-        (&["FURROW_ENGINE"], text(program)),
-    ];
-    variables.iter().flat_map(|(names, value)| names.iter().map(|name| ((*name).to_owned(), value.clone()))).collect()
+/// A step, with the moment at which it ended.
+fn hook_of(spec: &RunSpec, exit: &Exit, stage: Stage) -> Option<Hook> {
+    let hook = listed(spec, stage)?;
+    let moment = match exit.late_steps.iter().any(|index| stage == Stage::Hook(*index)) {
+        true if hook.moment < Moment::BeforeApply => Moment::AfterPlan,
+        true => Moment::AfterApply,
+        false => hook.moment,
+    };
+    Some(Hook { moment, command: hook.label(), kind: hook.kind.clone() })
 }
 
 pub fn results(control: &Path, spec: &RunSpec, exit: &Exit, secrets: &Secrets) -> Vec<HookResult> {
     let result = |&(stage, succeeded): &(Stage, bool)| {
-        let hook = hook_of(spec, stage)?;
+        let hook = hook_of(spec, exit, stage)?;
         let printed = read_redacted(&stage.file(control, "out"), secrets);
         Some(HookResult {
-            hook: Hook { command: secrets.redact(&hook.command), ..*hook },
+            hook: Hook { command: secrets.redact(&hook.command), ..hook },
             succeeded,
             // Redacted again, since a colour code inside a secret hides it from the first redaction.
             output: shorten(secrets.redact(&strip_escapes(&printed)).trim_end()),
@@ -76,7 +93,7 @@ pub fn results(control: &Path, spec: &RunSpec, exit: &Exit, secrets: &Secrets) -
 
 /// Says which step failed, or that the server did not let the steps run.
 pub fn diagnostics(spec: &RunSpec, exit: &Exit, secrets: &Secrets) -> Option<Diagnostic> {
-    let ran = || exit.steps.iter().filter_map(|(stage, succeeded)| Some((hook_of(spec, *stage)?, *succeeded)));
+    let ran = || exit.steps.iter().filter_map(|(stage, succeeded)| Some((hook_of(spec, exit, *stage)?, *succeeded)));
     let Some((hook, _)) = ran().find(|(_, succeeded)| !succeeded) else {
         let were_due = spec.source.steps.iter().any(|hook| is_due(spec, hook.moment));
         let went_well = exit.allows(When::NothingFailed) && exit.allows(When::MainRan);
@@ -84,14 +101,16 @@ pub fn diagnostics(spec: &RunSpec, exit: &Exit, secrets: &Secrets) -> Option<Dia
         return (were_due && went_well && ran().next().is_none())
             .then(|| Diagnostic::warning("The project's steps did not run", remedy));
     };
-    let (key, consequence) = match hook.moment {
-        Moment::BeforePlan => ("before_plan", "so nothing was planned"),
-        Moment::AfterPlan => ("after_plan", "so the plan cannot be applied"),
-        Moment::BeforeApply => ("before_apply", "so nothing was applied"),
-        Moment::AfterApply => ("after_apply", "but the apply itself succeeded"),
+    let consequence = match hook.moment {
+        Moment::BeforePlan | Moment::AfterInit => "so nothing was planned",
+        Moment::AfterPlan => "so the plan cannot be applied",
+        Moment::BeforeApply if hook.kind == HookKind::Script => "before furrow had applied anything",
+        Moment::BeforeApply => "so nothing was applied",
+        Moment::AfterApply => "but the apply itself succeeded",
     };
+    let key = if hook.kind.is_plain() { format!("`{}`", hook.moment) } else { "the workflow".to_owned() };
     let diagnostic = if hook.moment == Moment::AfterApply { Diagnostic::warning } else { Diagnostic::error };
-    Some(diagnostic(format!("A step of `{key}` failed, {consequence}"), shorten(&secrets.redact(&hook.command))))
+    Some(diagnostic(format!("A step of {key} failed, {consequence}"), shorten(&secrets.redact(&hook.command))))
 }
 
 /// Strips ANSI escape sequences and control characters.

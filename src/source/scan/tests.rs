@@ -8,7 +8,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use super::*;
-use crate::model::{Engine, Root};
+use crate::model::Root;
 use crate::source::Mirror;
 
 const RESOURCE: &str = "resource \"terraform_data\" \"a\" {}\n";
@@ -53,7 +53,7 @@ impl Repository {
     }
 
     fn scan(&self, files: Files) -> Arc<Scan> {
-        self.mirror.scan(&self.write(files), &Engines::only(Engine::Tofu), None).unwrap()
+        self.mirror.scan(&self.write(files), &Arc::default(), None).unwrap()
     }
 
     fn packed(&self, checkouts: &[Checkout]) -> Vec<Vec<String>> {
@@ -126,7 +126,7 @@ fn furrow_yaml_goes_before_atlantis_yaml_and_a_stored_file_stands_in() {
             .starts_with("furrow.yml: this symlink's target is not in the repository")
     );
     let tree = repository.write(&[]);
-    assert_eq!(name(&repository.mirror.scan(&tree, &Engines::only(Engine::Tofu), Some(&valid.file)).unwrap()), "old");
+    assert_eq!(name(&repository.mirror.scan(&tree, &Arc::default(), Some(&valid.file)).unwrap()), "old");
 }
 
 #[test]

@@ -70,7 +70,7 @@ async fn its_restrictions_hold_whatever_a_pull_request_does_to_the_file() {
     let pull = world.open("loosen", &files).await;
     let report = pull.planned().await;
     assert_eq!(labels(&report), ["custom", "guarded"]);
-    has(&report, &["does not support `workflow`", "`on-the-server`"]);
+    has(&report, &["because of `workflow`", "`on-the-server`"]);
     let refusals = async || {
         has(&pull.ask("furrow apply -p custom").await, &["Not applied", "`workflow`"]);
         has(&pull.ask("furrow apply -p guarded").await, &["Not applied", "approv"]);

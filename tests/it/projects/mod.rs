@@ -2,7 +2,13 @@
 
 mod affected;
 mod atlantis;
+mod credentials;
+mod engines;
+mod layouts;
+mod mirror;
 mod offline;
+mod patterns;
+mod workflows;
 
 /// A resource by whose label a report shows that its root was planned.
 fn resource(label: &str, input: &str) -> String {
@@ -15,4 +21,12 @@ fn labels(report: &str) -> Vec<&str> {
     let mut labels: Vec<&str> = declared.map(|rest| rest.split('"').next().unwrap()).collect();
     labels.sort_unstable();
     labels
+}
+
+/// A file for the server file to name. It lasts as long as the value does.
+fn server_file(text: &str) -> (tempfile::TempPath, String) {
+    let path = tempfile::Builder::new().suffix(".yaml").tempfile().unwrap().into_temp_path();
+    std::fs::write(&path, text).unwrap();
+    let quoted = format!("{:?}", path.to_str().unwrap());
+    (path, quoted)
 }

@@ -32,8 +32,10 @@ impl Service {
     pub fn new(host: &Host, settings: Settings) -> Self {
         let dir = TempDir::with_prefix("furrow-test-").unwrap();
         let Settings { server, repo, env } = settings;
+        // Without a mirror of the test's own, a download would go to the engine's makers.
+        let downloads = if server.contains("downloads") { "" } else { "downloads.enabled = false\n" };
         let config = format!(
-            "listen = \"127.0.0.1:0\"\ndata_dir = \"data\"\nworkers = 2\n{server}\n{}[[repo]]\nmatch \
+            "listen = \"127.0.0.1:0\"\ndata_dir = \"data\"\nworkers = 2\n{downloads}{server}\n{}[[repo]]\nmatch \
              = \"forge/{}\"\n{repo}\n",
             host.forge_toml(),
             host.repo_path()

@@ -5,6 +5,7 @@
 
 mod notices;
 mod project;
+mod server;
 mod step;
 mod workflow;
 
@@ -17,9 +18,9 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use self::notices::TOP_KEYS;
-use self::project::Item;
-use super::Layout;
-use super::{relations, yaml};
+use self::project::{Context, Item};
+pub use self::server::{AtlantisServer, ServerSide};
+use super::{Layout, Listing, MOST_PROJECTS, relations, yaml};
 use crate::config::error::ConfigError;
 use crate::config::fields;
 use crate::config::file::File;
@@ -37,11 +38,12 @@ struct Document {
     projects: Option<Vec<Spanned<project::Keys>>>,
     workflows: Option<BTreeMap<String, Value>>,
     autodiscover: Option<Spanned<Autodiscover>>,
+    parallel_apply: Option<bool>,
     #[serde(flatten)]
     others: BTreeMap<String, Value>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 struct Autodiscover {
     mode: Option<Mode>,
     ignore_paths: Option<Vec<String>>,
@@ -49,7 +51,7 @@ struct Autodiscover {
     others: BTreeMap<String, Value>,
 }
 
-#[derive(Clone, Copy, Deserialize, serde::Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Deserialize, serde::Serialize)]
 #[serde(remote = "Self", rename_all = "snake_case")]
 enum Mode {
     Auto,
@@ -63,8 +65,10 @@ pub struct Projects {
     file: String,
     /// The items of `projects`, with their wildcards.
     items: Vec<Item>,
-    discovers: bool,
-    ignored: Vec<GlobMatcher>,
+    workflows: BTreeMap<String, Value>,
+    autodiscover: Autodiscover,
+    /// Projects are applied one at a time, which is Atlantis's default.
+    is_serial: bool,
     /// The default rules, with the unsupported top-level keys.
     rules: Rules,
 }
@@ -79,54 +83,54 @@ impl Projects {
         let keys = document.projects.unwrap_or_default();
         let mut rules = Rules::defaults(false);
         rules.check_keys(&TOP_KEYS, &document.others);
-        let used: HashSet<&str> = keys.iter().filter_map(|keys| keys.value.workflow.as_deref()).collect();
-        for name in workflows.keys().filter(|name| !used.contains(name.as_str())) {
-            rules.note(format!("workflows.{name}"), "No project names it in `workflow`, so it is not used.");
-        }
         let mut items = Vec::new();
         for keys in keys {
             let line = Some(yaml::line(&keys));
-            items.push(Item::new(keys.value, line, &workflows).map_err(|why| file.error(line, why))?);
+            items.push(Item::new(keys.value, line).map_err(|why| file.error(line, why))?);
+        }
+        let used: HashSet<&str> = items.iter().filter_map(|item| item.workflow.as_deref()).collect();
+        for name in workflows.keys().filter(|name| !used.contains(name.as_str())) {
+            rules.note(format!("workflows.{name}"), "No project names it in `workflow`, so it is not used.");
         }
         let line = document.autodiscover.as_ref().map(yaml::line);
         let autodiscover = document.autodiscover.map(|keys| keys.value).unwrap_or_default();
         rules.block_unknown("autodiscover.", autodiscover.others.keys(), &["mode", "ignore_paths"]);
-        let ignored = autodiscover.ignore_paths.iter().flatten().map(|pattern| matcher(pattern));
-        Ok(Self {
-            file: file.name.clone(),
-            discovers: match autodiscover.mode.unwrap_or(Mode::Auto) {
-                Mode::Auto => items.is_empty(),
-                Mode::Enabled => true,
-                Mode::Disabled => false,
-            },
-            ignored: ignored.collect::<Result<_, _>>().map_err(|why| file.error(line, why))?,
-            items,
+        autodiscover.ignored().map_err(|why| file.error(line, why))?;
+        let is_serial = document.parallel_apply.map_or(!items.is_empty(), |is_parallel| !is_parallel);
+        Ok(Self { file: file.name.clone(), items, workflows, autodiscover, is_serial, rules })
+    }
+
+    pub fn list(&self, layout: &Layout) -> Result<Listing, ConfigError> {
+        let error = |why| ConfigError::new(&self.file, None, why);
+        let mut expanded = self.expand(layout).map_err(error)?;
+        assign_names(&mut expanded);
+        let lines: Vec<Option<usize>> = expanded.iter().map(|project| project.line).collect();
+        add_dependencies(&mut expanded).map_err(error)?;
+        let mut rules = layout.settings.base_rules();
+        // A project that may override the requirements has none of their notices.
+        let of_server =
+            Vec::from_iter(rules.unsupported.iter().filter(|it| !it.key.ends_with("_requirements")).cloned());
+        rules.unsupported = self.rules.unsupported.iter().cloned().chain(of_server).collect();
+        let mut entries: Vec<Entry> = expanded.into_iter().map(|project| project.entry).collect();
+        for (turn, entry) in entries.iter_mut().enumerate() {
+            entry.turn = self.is_serial.then_some(turn);
+            entry.rules.unsupported.extend(rules.unsupported.iter().cloned());
+        }
+        if layout.settings.has_policies {
+            entries.iter_mut().map(|entry| &mut entry.rules).chain([&mut rules]).for_each(Rules::drop_policy_notices);
+        }
+        relations::check(&entries).map_err(|(index, why)| ConfigError::new(&self.file, lines[index], why))?;
+        Ok(Listing {
+            entries,
             rules,
+            has_patterns: self.items.iter().any(|item| item.pattern.is_some()),
+            ..Listing::default()
         })
     }
 
-    pub fn engines(&self) -> Vec<String> {
-        self.items.iter().filter_map(|item| item.entry.engine.clone()).collect()
-    }
-
-    pub fn list(&self, layout: &Layout) -> Result<(Vec<Entry>, Rules), ConfigError> {
-        let mut expanded = self.expand(layout);
-        assign_names(&mut expanded);
-        let lines: Vec<Option<usize>> = expanded.iter().map(|project| project.line).collect();
-        add_dependencies(&mut expanded).map_err(|why| ConfigError::new(&self.file, None, why))?;
-        let mut entries: Vec<Entry> = expanded.into_iter().map(|project| project.entry).collect();
-        for entry in &mut entries {
-            entry.rules.unsupported.extend(self.rules.unsupported.iter().cloned());
-            // Atlantis loads `env/<workspace>.tfvars` automatically, after the other var files.
-            let own = format!("env/{}.tfvars", entry.workspace);
-            entry.var_files.extend((layout.has_file)(&(paths::prefix(&entry.dir) + &own)).then_some(own));
-        }
-        relations::check(&entries).map_err(|(index, why)| ConfigError::new(&self.file, lines[index], why))?;
-        Ok((entries, self.rules.clone()))
-    }
-
     /// The listed projects, those that a wildcard in `dir` matches, and the discovered ones.
-    fn expand(&self, layout: &Layout) -> Vec<Item> {
+    fn expand(&self, layout: &Layout) -> Result<Vec<Item>> {
+        let context = Context { workflows: &self.workflows, settings: layout.settings, has_file: layout.has_file };
         let plain = self.items.iter().filter(|item| item.pattern.is_none());
         let mut taken: HashSet<(&str, &str)> = plain.map(|item| (&*item.entry.dir, &*item.entry.workspace)).collect();
         let mut expanded = Vec::new();
@@ -137,16 +141,31 @@ impl Projects {
                     .filter(|dir| pattern.is_match(dir) && taken.insert((dir, &item.entry.workspace)))
                     .collect(),
             };
-            expanded.extend(dirs.into_iter().map(|dir| item.at(dir, layout.engines)));
+            ensure!(
+                item.pattern.is_none() || expanded.len() + dirs.len() <= MOST_PROJECTS,
+                "the wildcards give over {MOST_PROJECTS} projects; narrow them"
+            );
+            expanded.extend(dirs.into_iter().map(|dir| item.at(dir, context)));
         }
-        let listed: HashSet<&str> = taken.into_iter().map(|(dir, _)| dir).collect();
-        let is_ignored = |dir: &str| {
-            let is_match = |path: &str| self.ignored.iter().any(|pattern| pattern.is_match(path));
-            is_match(dir) || is_match(&paths::prefix(dir))
+        let servers = layout.settings.atlantis.as_ref().and_then(|server| server.keys.autodiscover.as_ref());
+        let autodiscover = servers.unwrap_or(&self.autodiscover);
+        let discovers = match autodiscover.mode.unwrap_or(Mode::Auto) {
+            Mode::Auto => self.items.is_empty(),
+            Mode::Enabled => true,
+            Mode::Disabled => false,
         };
-        let found = layout.roots.iter().filter(|dir| self.discovers && !listed.contains(**dir) && !is_ignored(dir));
-        expanded.extend(found.map(|dir| Item::discovered(dir)));
-        expanded
+        let (listed, ignored) =
+            (HashSet::<&str>::from_iter(taken.into_iter().map(|(dir, _)| dir)), autodiscover.ignored()?);
+        let is_ignored = |dir: &str| ignored.iter().any(|it| it.is_match(dir) || it.is_match(paths::prefix(dir)));
+        let found = layout.roots.iter().filter(|dir| discovers && !listed.contains(**dir) && !is_ignored(dir));
+        expanded.extend(found.map(|dir| Item::discovered().at(dir, context)));
+        Ok(expanded)
+    }
+}
+
+impl Autodiscover {
+    fn ignored(&self) -> Result<Vec<GlobMatcher>> {
+        self.ignore_paths.iter().flatten().map(|pattern| matcher(pattern)).collect()
     }
 }
 

@@ -9,8 +9,8 @@ use crate::model::{Rules, Unsupported};
 use crate::report::markdown::code;
 use crate::suggest::nearest;
 
-pub(super) const NO_POLICIES: &str = "Atlantis's policy checks do not run here. Name the Conftest policies in \
-     `policies`, in `furrow.yaml` or the server file, and remove this key.";
+pub(super) const NO_POLICIES: &str = "furrow runs Conftest itself, and not Atlantis's policy checks: name the \
+     policies in the server's `policies`.";
 
 pub(super) const TOP_KEYS: [&str; 14] = [
     "version",
@@ -58,8 +58,13 @@ impl Rules {
     }
 
     /// Reports a key that blocks applies until it is dealt with.
-    pub(super) fn block(&mut self, key: impl Into<String>, instead: impl Into<String>) {
+    pub(in crate::config) fn block(&mut self, key: impl Into<String>, instead: impl Into<String>) {
         self.unsupported.insert(Unsupported { key: key.into(), instead: instead.into(), blocks: true });
+    }
+
+    /// Call if the server has policies of its own: they are what Atlantis's policy checks have become.
+    pub(super) fn drop_policy_notices(&mut self) {
+        self.unsupported.retain(|it| !(it.blocks && (it.key == "policies" || it.key.ends_with("policy_check"))));
     }
 
     /// An unknown key blocks applies, because it may be a mistyped restriction, or one from a newer Atlantis.
@@ -71,10 +76,13 @@ impl Rules {
     ) {
         for key in keys {
             let remedy = match nearest(key, known.iter().copied()) {
-                Some(meant) => format!("Did you mean {}?", code(meant)),
-                None => "Remove it.".to_owned(),
+                Some(meant) => format!("did you mean {}?", code(meant)),
+                None => "remove it.".to_owned(),
             };
-            self.block(format!("{prefix}{key}"), format!("furrow does not know this Atlantis key. {remedy}"));
+            self.block(
+                format!("{prefix}{key}"),
+                format!("furrow does not know this Atlantis key, and it may be meant to stop an apply: {remedy}"),
+            );
         }
     }
 
@@ -97,9 +105,6 @@ impl Rules {
                     "furrow does not delete branches. The forge has a setting for that."
                 }
                 ("parallel_plan", false) => "Projects are planned in parallel, up to the server's `workers`.",
-                ("parallel_apply", false) => {
-                    "Projects are applied in parallel, unless `depends_on` or `execution_order_group` orders them."
-                }
                 ("abort_on_execution_order_fail", false) => {
                     "A failed apply always stops the projects that come after it."
                 }

@@ -4,14 +4,17 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 use globset::GlobMatcher;
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::notices::PROJECT_KEYS;
+use super::server::ServerSide;
 use super::{matcher, workflow};
 use crate::config::projects::yaml::List;
-use crate::config::{fields, find_engine};
-use crate::model::{Engine, Engines, Entry, Requirement, Rules};
+use crate::config::{ScanSettings, fields};
+use crate::model::{Engine, Engines, Entry, Requirement, Rules, WorkflowOrigin};
+use crate::paths;
 use crate::report::markdown::code;
 
 #[derive(Deserialize)]
@@ -23,11 +26,9 @@ pub(super) struct Keys {
     autoplan: Option<Autoplan>,
     terraform_distribution: Option<Engine>,
     terraform_version: Option<String>,
-    pub workflow: Option<String>,
-    #[serde(default)]
-    plan_requirements: List<String>,
-    #[serde(default)]
-    apply_requirements: List<String>,
+    workflow: Option<String>,
+    plan_requirements: Option<List<String>>,
+    apply_requirements: Option<List<String>>,
     execution_order_group: Option<i64>,
     #[serde(default)]
     depends_on: List<String>,
@@ -44,8 +45,8 @@ struct Autoplan {
     others: BTreeMap<String, Value>,
 }
 
-/// A project before it gets its final name and dependencies.
-#[derive(Clone)]
+/// A project before it gets its final name and dependencies, and before the server has had its say.
+#[derive(Clone, Default)]
 pub(super) struct Item {
     pub entry: Entry,
     /// `None` if the project was discovered.
@@ -54,15 +55,24 @@ pub(super) struct Item {
     pub pattern: Option<GlobMatcher>,
     pub is_named: bool,
     pub group: i64,
+    pub workflow: Option<String>,
+    branch: Option<String>,
     distribution: Option<Engine>,
+    version: Option<String>,
+    /// `plan_requirements` and `apply_requirements`, where it has them.
+    requirements: [Option<Vec<String>>; 2],
+}
+
+/// What a project is read against: the workflows of its own file, and the server.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub workflows: &'a BTreeMap<String, Value>,
+    pub settings: &'a ScanSettings,
+    pub has_file: &'a dyn Fn(&str) -> bool,
 }
 
 impl Item {
-    pub fn discovered(dir: &str) -> Self {
-        Self { entry: Entry::discovered(dir), line: None, pattern: None, is_named: false, group: 0, distribution: None }
-    }
-
-    pub fn new(keys: Keys, line: Option<usize>, workflows: &BTreeMap<String, Value>) -> Result<Self> {
+    pub fn new(keys: Keys, line: Option<usize>) -> Result<Self> {
         let mut entry = Entry::discovered(&fields::dir(&keys.dir)?);
         entry.rules.check_keys(&PROJECT_KEYS, &keys.others);
         let pattern = entry.dir.contains(['*', '?', '[']).then(|| matcher(&entry.dir)).transpose()?;
@@ -73,95 +83,154 @@ impl Item {
         if let Some(workspace) = keys.workspace.filter(|workspace| !workspace.trim().is_empty()) {
             entry.workspace = fields::workspace(&workspace, false)?;
         }
-        let version = keys.terraform_version.as_ref().map(|version| version.trim().trim_start_matches(['v', 'V']));
-        entry.engine = match (keys.terraform_distribution, version) {
-            (Some(engine), Some(version)) => Some(format!("{engine}-{version}")),
-            (engine, version) => engine.map(|engine| engine.to_string()).or(version.map(str::to_owned)),
-        };
+        entry.is_from_pattern = pattern.is_some();
         entry.depends_on = keys.depends_on.trimmed();
-        entry.rules.branch = keys.branch.and_then(|pattern| branch(&pattern, &mut entry.rules));
 
         let autoplan = keys.autoplan.unwrap_or_default();
         entry.rules.block_unknown("autoplan.", autoplan.others.keys(), &["enabled", "when_modified"]);
-        if autoplan.enabled == Some(false) {
-            let instead = "furrow plans every project whose inputs change. A plan changes nothing.";
-            entry.rules.note("autoplan.enabled", instead);
-        }
+        entry.plans_by_comment = autoplan.enabled == Some(false);
         entry.watch = autoplan.when_modified.trimmed().iter().filter_map(|pattern| watch(pattern)).collect();
         fields::check_patterns("when_modified", &entry.watch)?;
-
-        if !keys.plan_requirements.0.is_empty() {
-            entry.rules.note("plan_requirements", "furrow checks these before an apply, not before a plan.");
-        }
-        for (key, words) in
-            [("plan_requirements", keys.plan_requirements), ("apply_requirements", keys.apply_requirements)]
-        {
-            words.trimmed().iter().for_each(|word| require(key, word, &mut entry.rules));
-        }
-        match keys.workflow.as_deref().map(|name| (name, workflows.get(name))) {
-            Some((name, Some(stages))) => workflow::convert(name, stages, &mut entry),
-            None | Some(("default", None)) => {}
-            Some((name, None)) => entry.rules.block(
-                "workflow",
-                format!(
-                    "{} is defined on the Atlantis server, so furrow cannot read it, and runs a default \
-                     plan. Copy it into this file's `workflows`, or remove the key.",
-                    code(name)
-                ),
-            ),
-        }
-        let is_named = keys.name.is_some();
-        let group = keys.execution_order_group.unwrap_or(0);
-        Ok(Self { entry, line, pattern, is_named, group, distribution: keys.terraform_distribution })
+        Ok(Self {
+            entry,
+            line,
+            pattern,
+            is_named: keys.name.is_some(),
+            group: keys.execution_order_group.unwrap_or(0),
+            workflow: keys.workflow,
+            branch: keys.branch,
+            distribution: keys.terraform_distribution,
+            version: keys.terraform_version.map(|version| version.trim().trim_start_matches(['v', 'V']).to_owned()),
+            requirements: [keys.plan_requirements, keys.apply_requirements].map(|list| list.map(List::trimmed)),
+        })
     }
 
-    /// The project in `dir`, on a server with these engines.
-    pub fn at(&self, dir: &str, engines: &Engines) -> Self {
-        let mut item = self.clone();
+    pub fn discovered() -> Self {
+        Self { entry: Entry::discovered(""), ..Self::default() }
+    }
+
+    /// The project in `dir`, with its workflow and the server's defaults.
+    pub fn at(&self, dir: &str, context: Context) -> Self {
+        let (mut item, server) = (self.clone(), context.settings.atlantis.as_ref());
         let entry = &mut item.entry;
         entry.dir = dir.to_owned();
-        if let Some(wanted) = entry.engine.take_if(|name| find_engine(engines, Some(name)).is_none()) {
-            entry.engine = self.distribution.map(|engine| engine.to_string());
-            entry.rules.block(
-                "terraform_version",
-                format!(
-                    "The server has no engine named {}, so the plan is made with {}, which could upgrade the state. \
-                     Add that name to `engines` in the server file, or remove the key.",
-                    code(&wanted),
-                    code(entry.engine.as_ref().unwrap_or(&engines.default))
-                ),
-            );
+        entry.engine = self.engine(&context.settings.engines);
+        if let Some(pattern) = self.branch.as_ref().or(server.and_then(|server| server.keys.branch.as_ref())) {
+            entry.rules.branch = branch(pattern, &context.settings.default_branch, &mut entry.rules);
         }
+        self.add_requirements(server, &mut entry.rules);
+        server.iter().for_each(|server| server.add_hooks(dir, &mut entry.rules));
+        let (origin, workflow) = self.pick_workflow(context, &mut entry.rules);
+        workflow.iter().for_each(|(name, stages)| workflow::convert(name, stages, entry));
+        // Atlantis's built-in plan loads `env/<workspace>.tfvars`, after the other var files.
+        let own = format!("env/{}.tfvars", entry.workspace);
+        if workflow.is_none_or(|(_, stages)| workflow::has_built_in_plan(stages))
+            && (context.has_file)(&(paths::prefix(dir) + &own))
+        {
+            entry.var_files.push(own);
+        }
+        entry.rules.workflow = Some(origin).filter(|_| !entry.rules.steps.is_empty() || !entry.rules.tuning.is_empty());
         item
+    }
+
+    /// Atlantis runs Terraform unless it is told otherwise. So a version that the server lacks is Terraform's, unless
+    /// the project or the `[[repo]]` names the kind.
+    fn engine(&self, engines: &Engines) -> Option<String> {
+        let Some(version) = &self.version else { return self.distribution.map(|kind| kind.to_string()) };
+        let is_installed = engines.find(version).is_some_and(|found| found.binary.is_some() || found.version.is_none());
+        let usual = (!is_installed && engines.default.is_none()).then_some(Engine::Terraform);
+        Some(self.distribution.or(usual).map_or(version.clone(), |kind| format!("{kind}-{version}")))
+    }
+
+    fn add_requirements(&self, server: Option<&ServerSide>, rules: &mut Rules) {
+        let servers = server.map(|server| [&server.keys.plan_requirements, &server.keys.apply_requirements]);
+        for (index, key) in ["plan_requirements", "apply_requirements"].into_iter().enumerate() {
+            let own = self.requirements[index].as_ref().filter(|_| may_override(server, key, rules));
+            let words = own.or(servers.map(|servers| servers[index]));
+            words.into_iter().flatten().for_each(|word| require(key, word, rules));
+        }
+    }
+
+    /// Where its workflow comes from, and its name and stages unless it is the built-in one.
+    fn pick_workflow<'a>(
+        &'a self,
+        Context { workflows, settings, .. }: Context<'a>,
+        rules: &mut Rules,
+    ) -> (WorkflowOrigin, Option<(&'a str, &'a Value)>) {
+        let server = settings.atlantis.as_ref();
+        let own_name = self.workflow.as_deref().filter(|_| may_override(server, "workflow", rules));
+        let name = own_name.or(server.and_then(|server| server.keys.workflow.as_deref())).unwrap_or("default");
+        let own = own_name.and_then(|name| workflows.get(name));
+        let servers = server.and_then(|server| server.workflows.get(name));
+        let is_offered = |server: &ServerSide| {
+            let offered = &server.keys.allowed_workflows;
+            own_name.is_none() || offered.is_empty() || offered.iter().any(|offered| offered == name)
+        };
+        let shown = code(name);
+        let refusal = match (own, server) {
+            (Some(stages), _) if server.is_none_or(|server| server.keys.allow_custom_workflows) => {
+                return (server.map_or(WorkflowOrigin::Repository, |_| WorkflowOrigin::Allowed), Some((name, stages)));
+            }
+            (Some(_), _) => format!(
+                "The repository defines the workflow {shown} itself: the operator can move it to `atlantis_config`, or \
+                 set `allow_custom_workflows` there."
+            ),
+            (None, _) if servers.is_none() && name != "default" => {
+                format!(
+                    "This server does not define the workflow {shown}: the operator can add it to `atlantis_config`."
+                )
+            }
+            (None, Some(server)) if !is_offered(server) => format!(
+                "This repository may not pick the workflow {shown}: the operator can add it to `allowed_workflows`."
+            ),
+            (None, _) => return (WorkflowOrigin::Server, servers.map(|stages| (name, stages))),
+        };
+        rules.block("workflow", refusal);
+        (WorkflowOrigin::Server, None)
     }
 }
 
-/// The branch's name, if the `/regex/` matches exactly one, such as `/^main$/`.
-fn branch(pattern: &str, rules: &mut Rules) -> Option<String> {
+/// Whether the project may set this key. If not, that blocks its applies, as it does in Atlantis.
+fn may_override(server: Option<&ServerSide>, key: &str, rules: &mut Rules) -> bool {
+    let is_allowed = server.is_none_or(|server| server.allows_override(key));
+    if !is_allowed {
+        rules.block(key, "The repository may not set this key: remove it, or have it added to `allowed_overrides`.");
+    }
+    is_allowed
+}
+
+/// The branch's name, if the `/regex/` matches exactly one, such as `/^main$/`. `None` is the default branch.
+fn branch(pattern: &str, default_branch: &str, rules: &mut Rules) -> Option<String> {
     let pattern = pattern.trim();
     let regex = pattern.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')).unwrap_or(pattern);
     let inner = regex.trim_start_matches('^').trim_end_matches('$');
     let inner = inner.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).unwrap_or(inner);
     let name = inner.replace("\\.", ".").replace("\\/", "/").replace("\\-", "-");
-    if matches!(inner, "" | ".*" | ".+") {
-        rules.note("branch", "furrow applies a project from one branch only, here the default branch.");
-    } else if name.contains(|c| "\\^$*+?()[]{}|".contains(c)) {
-        let instead = "furrow applies a project from one branch only, but this pattern can match several. Name one, \
-             as in `/^main$/`.";
-        rules.block("branch", instead);
-    } else {
+    if !name.is_empty() && !name.contains(|c| "\\^$*+?()[]{}|".contains(c)) {
         return Some(name);
+    }
+    if !Regex::new(regex).is_ok_and(|regex| regex.is_match(default_branch)) {
+        let instead = "furrow applies a project from one branch, and this pattern can match several: name one, as in \
+             `/^main$/`.";
+        rules.block("branch", instead);
+    } else if !matches!(inner, "" | ".*" | ".+") {
+        rules.note("branch", "furrow applies a project from one branch only, here the default branch.");
     }
     None
 }
 
-fn require(key: &str, word: &str, rules: &mut Rules) {
-    let requirement = match word.to_lowercase().as_str() {
+pub(super) fn require(key: &str, word: &str, rules: &mut Rules) {
+    if key == "plan_requirements" {
+        rules.note(key, "furrow checks these before an apply, not before a plan.");
+    }
+    let requirement = match word.trim().to_lowercase().as_str() {
         "approved" => Requirement::Approved,
         "mergeable" => Requirement::Mergeable,
         "undiverged" => Requirement::UpToDate,
+        // No plan is applied that fails its policies.
+        "policies_passed" => return,
         _ => {
-            let instead = format!("furrow cannot check {}. Use `approved`, `mergeable` or `undiverged`.", code(word));
+            let instead = format!("furrow cannot check {}: use `approved`, `mergeable` or `undiverged`.", code(word));
             return rules.block(key, instead);
         }
     };

@@ -2,12 +2,14 @@
 
 use serde_json::{Map, Value};
 
+use crate::model::HookKind;
+
 pub(super) enum WorkflowStep<'a> {
-    /// `init`, `plan` and the like, with their `extra_args` as words.
-    BuiltIn(&'a str, Vec<String>),
+    /// `init`, `plan` and the like, with their `extra_args` joined, as Atlantis passes them to a shell.
+    BuiltIn(&'a str, String),
     Run(RunStep),
-    /// The variable's name, if the step sets just one.
-    Env(Option<&'a str>),
+    /// An `env` or `multienv` step, with its command or value.
+    Env(HookKind, String),
     Unreadable,
 }
 
@@ -27,14 +29,14 @@ impl<'a> WorkflowStep<'a> {
             _ => return Self::Unreadable,
         };
         let step = match (name, body) {
-            ("env" | "multienv", _) => Some(Self::Env(body["name"].as_str())),
+            ("env", Value::Object(keys)) => env(keys),
+            ("multienv", Value::Object(keys)) => command(keys, "output").map(|it| Self::Env(HookKind::Variables, it)),
+            ("multienv", _) => scalar(body).map(|command| Self::Env(HookKind::Variables, command)),
             ("run", Value::Object(keys)) => run(keys).map(Self::Run),
             ("run", _) => scalar(body).map(|command| Self::Run(RunStep { command, wants_filter: false })),
-            (_, Value::Null) => Some(Self::BuiltIn(name, Vec::new())),
+            (_, Value::Null) => Some(Self::BuiltIn(name, String::new())),
             (_, Value::Object(keys)) if has_only(keys, &["extra_args"]) => {
-                // Atlantis joins `extra_args` and passes them to a shell.
-                let words = scalars(&body["extra_args"]).and_then(|items| shell_words::split(&items.join(" ")).ok());
-                words.map(|words| Self::BuiltIn(name, words))
+                scalars(&body["extra_args"]).map(|items| Self::BuiltIn(name, items.join(" ")))
             }
             _ => None,
         };
@@ -42,15 +44,29 @@ impl<'a> WorkflowStep<'a> {
     }
 }
 
-fn run(keys: &Map<String, Value>) -> Option<RunStep> {
-    let get = |key| keys.get(key).unwrap_or(&Value::Null);
-    let mut command =
-        scalar(get("command")).filter(|_| has_only(keys, &["command", "shell", "shellArgs", "output"]))?;
-    if let Some(shell) = scalar(get("shell")) {
-        let arguments = Some(scalars(get("shellArgs"))?.join(" ")).filter(|arguments| !arguments.is_empty());
-        command = format!("{shell} {} {}", arguments.as_deref().unwrap_or("-c"), shell_words::quote(&command));
+fn env<'a>(keys: &Map<String, Value>) -> Option<WorkflowStep<'a>> {
+    let name = scalar(keys.get("name")?).filter(|name| !name.contains(['=', '\0']))?;
+    match keys.get("value") {
+        Some(value) if has_only(keys, &["name", "value"]) => {
+            let value = value.as_str().map(str::to_owned).or_else(|| scalar(value)).unwrap_or_default();
+            Some(WorkflowStep::Env(HookKind::Value(name), value))
+        }
+        _ => Some(WorkflowStep::Env(HookKind::Variable(name), command(keys, "name")?)),
     }
-    let options = get("output").as_array().map_or(std::slice::from_ref(get("output")), Vec::as_slice);
+}
+
+/// `command`, for `/bin/sh`. `also` is the one other key that the step may have besides `shell` and `shellArgs`.
+fn command(keys: &Map<String, Value>, also: &str) -> Option<String> {
+    let get = |key| keys.get(key).unwrap_or(&Value::Null);
+    let command = scalar(get("command")).filter(|_| has_only(keys, &["command", "shell", "shellArgs", also]))?;
+    let Some(shell) = scalar(get("shell")) else { return Some(command) };
+    let arguments = Some(scalars(get("shellArgs"))?.join(" ")).filter(|arguments| !arguments.is_empty());
+    Some(format!("{shell} {} {}", arguments.as_deref().unwrap_or("-c"), shell_words::quote(&command)))
+}
+
+fn run(keys: &Map<String, Value>) -> Option<RunStep> {
+    let (mut command, output) = (command(keys, "output")?, keys.get("output").unwrap_or(&Value::Null));
+    let options = output.as_array().map_or(std::slice::from_ref(output), Vec::as_slice);
     // `strip_refreshing` hides only the engine's progress lines. Any other option may be there to hide a secret.
     let hides = |it: &&Value| !it.is_null() && **it != "show" && **it != "strip_refreshing";
     let hiding: Vec<&Value> = options.iter().filter(hides).collect();

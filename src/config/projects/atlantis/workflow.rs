@@ -4,36 +4,16 @@ use serde_json::Value;
 
 use super::notices::NO_POLICIES;
 use super::step::{RunStep, WorkflowStep};
-use crate::model::{Entry, Hook, Moment};
+use crate::model::{EngineCommand, EngineOption, Entry, Hook, HookKind, Moment, Var, option_name};
+use crate::paths;
 use crate::report::markdown::code;
 
 const STAGES: [&str; 5] = ["plan", "apply", "import", "state_rm", "policy_check"];
 
-/// Environment variables that Atlantis sets for a `run` step, and furrow does not.
-const MISSING_VARIABLES: [&str; 14] = [
-    "POLICYCHECKFILE",
-    "ATLANTIS_TERRAFORM_VERSION",
-    "ATLANTIS_TERRAFORM_DISTRIBUTION",
-    "ATLANTIS_PR_APPROVED",
-    "ATLANTIS_PR_MERGEABLE",
-    "BASE_REPO_OWNER",
-    "BASE_REPO_NAME",
-    "BASE_BRANCH_NAME",
-    "HEAD_REPO_OWNER",
-    "HEAD_REPO_NAME",
-    "PULL_URL",
-    "PULL_AUTHOR",
-    "USER_NAME",
-    "COMMENT_ARGS",
-];
-
-/// Engine options that furrow drops with a notice. Dropping any other blocks applies.
-const HARMLESS_OPTIONS: [&str; 6] = ["lock", "lock-timeout", "parallelism", "compact-warnings", "upgrade", "lockfile"];
-
 pub(super) fn convert(name: &str, stages: &Value, entry: &mut Entry) {
     let key = format!("workflows.{name}");
     if !stages.is_object() && !stages.is_null() {
-        return entry.rules.block(key, "A workflow must contain stages, such as `plan` and `apply`. Correct it.");
+        return entry.rules.block(key, "Give the workflow stages, such as `plan` and `apply`.");
     }
     let mut given: Vec<_> = stages.as_object().into_iter().flatten().filter(|(_, stage)| !stage.is_null()).collect();
     // `plan` goes first, so that the apply's `-backend-config` arguments can be compared with the plan's.
@@ -43,14 +23,20 @@ pub(super) fn convert(name: &str, stages: &Value, entry: &mut Entry) {
         match (name.as_str(), &keys["steps"]) {
             ("import" | "state_rm", _) => stage.note("furrow has no such command. Use an `import` or `removed` block."),
             ("policy_check", _) => stage.block(NO_POLICIES),
-            ("plan" | "apply", Value::Array(steps)) => stage.convert(name, steps),
+            ("plan", Value::Array(steps)) => stage.convert(EngineCommand::Plan, steps),
+            ("apply", Value::Array(steps)) => stage.convert(EngineCommand::Apply, steps),
             ("plan" | "apply", Value::Null) if keys.is_object() => {}
-            ("plan" | "apply", _) => stage.block("A stage must contain a list of `steps`. Correct it."),
+            ("plan" | "apply", _) => stage.block("Give the stage a list of `steps`."),
             _ => entry.rules.block_unknown(&format!("{key}."), [name], &STAGES),
         }
         let others = keys.as_object().into_iter().flat_map(|keys| keys.keys()).filter(|key| *key != "steps");
         entry.rules.block_unknown(&format!("{key}.{name}."), others, &["steps"]);
     }
+}
+
+pub(super) fn has_built_in_plan(stages: &Value) -> bool {
+    let is_plan = |step| matches!(WorkflowStep::read(step), WorkflowStep::BuiltIn("plan", _));
+    stages["plan"]["steps"].as_array().is_none_or(|steps| steps.iter().any(is_plan))
 }
 
 struct Stage<'a> {
@@ -68,124 +54,142 @@ impl Stage<'_> {
     }
 
     /// `main` is `plan` or `apply`.
-    fn convert(&mut self, main: &str, steps: &[Value]) {
+    fn convert(&mut self, main: EngineCommand, steps: &[Value]) {
         let steps: Vec<WorkflowStep> = steps.iter().map(WorkflowStep::read).collect();
-        let places = |wanted: &str| -> Vec<usize> {
-            (0..steps.len())
-                .filter(|at| matches!(steps[*at], WorkflowStep::BuiltIn(name, _) if name == wanted))
-                .collect()
+        let main_name = main.to_string();
+        let is_main = |step: &&WorkflowStep| matches!(step, WorkflowStep::BuiltIn(name, _) if *name == main_name);
+        let kind = match steps.iter().filter(is_main).count() {
+            0 if steps.iter().any(|step| matches!(step, WorkflowStep::Run(_))) => HookKind::Script,
+            1 => HookKind::Plain,
+            0 => return self.block(format!("No step of this stage would {main}: add `{main}` to its steps.")),
+            _ => return self.block(format!("A project has one plan: leave one `{main}` in the steps of this stage.")),
         };
-        let [main_at] = places(main)[..] else {
-            return self.block(format!(
-                "furrow runs the engine itself, and this stage does not have exactly one built-in `{main}` step, so \
-                 none of its steps run. Use `{main}`, with `run` steps around it."
-            ));
-        };
-        let init_at = places("init").first().copied();
-        let runs_first = steps[..main_at].iter().any(|step| matches!(step, WorkflowStep::Run(_)));
-        if main == "plan" && init_at.is_none() && runs_first {
-            return self.block(
-                "furrow runs `init` itself, and this stage has no built-in `init` step, so none of its steps run. \
-                 Use the built-in `init`, with `extra_args`.",
-            );
-        }
-        for (at, step) in steps.into_iter().enumerate() {
-            let moment = match (main, at < main_at) {
-                ("plan", true) => Moment::BeforePlan,
-                ("plan", false) => Moment::AfterPlan,
-                (_, true) => Moment::BeforeApply,
-                (_, false) => Moment::AfterApply,
-            };
+        let is_planning = main == EngineCommand::Plan;
+        let mut moment = if is_planning { Moment::BeforePlan } else { Moment::BeforeApply };
+        for (step, number) in steps.into_iter().zip(1..) {
             match step {
-                WorkflowStep::Run(run) => self.run(run, moment, init_at.is_some_and(|init_at| init_at < at)),
-                WorkflowStep::BuiltIn(name, arguments) if [main, "init", "show"].contains(&name) => {
-                    self.arguments(name, main == "plan", arguments);
+                WorkflowStep::Run(run) => self.run(run, moment, &kind),
+                WorkflowStep::Env(kind, command) => self.env(Hook { moment, command, kind }),
+                WorkflowStep::BuiltIn("init", arguments) => {
+                    self.built_in(EngineCommand::Init, &arguments, moment);
+                    moment = if moment == Moment::BeforePlan { Moment::AfterInit } else { moment };
                 }
-                WorkflowStep::BuiltIn("policy_check", _) => self.block(NO_POLICIES),
+                WorkflowStep::BuiltIn(name, arguments) if name == main_name => {
+                    self.built_in(main, &arguments, if is_planning { Moment::AfterInit } else { moment });
+                    moment = if is_planning { Moment::AfterPlan } else { Moment::AfterApply };
+                }
+                // furrow always writes `$SHOWFILE`.
+                WorkflowStep::BuiltIn("show", _) => {}
+                WorkflowStep::BuiltIn("policy_check", _) => self.entry.rules.block("policy_check", NO_POLICIES),
                 WorkflowStep::BuiltIn(name, _) => {
-                    self.block(format!("furrow does not run {} in this stage. Remove it.", code(name)))
+                    self.block(format!("furrow does not run {} in this stage: remove it.", code(name)))
                 }
-                WorkflowStep::Env(Some("TF_IN_AUTOMATION")) => {}
-                WorkflowStep::Env(name) => self.block(format!(
-                    "A step cannot set {} for the engine. Use `env` in the server's `[[repo.credentials]]`, and \
-                     remove the step.",
-                    name.map_or("variables".to_owned(), code)
-                )),
                 WorkflowStep::Unreadable => {
-                    self.block(format!("Step {} is in a form that furrow does not know. Correct it.", at + 1))
+                    self.block(format!("Step {number} is in a form that Atlantis does not document: correct it."))
                 }
             }
+        }
+        if kind == HookKind::Script && is_planning {
+            self.watch_var_files();
         }
     }
 
-    fn run(&mut self, RunStep { command, wants_filter }: RunStep, moment: Moment, follows_init: bool) {
-        if let Some(verb) = engine_verb(&command) {
+    fn run(&mut self, RunStep { command, wants_filter }: RunStep, moment: Moment, kind: &HookKind) {
+        let may_apply = *kind == HookKind::Script && moment == Moment::BeforeApply;
+        if let Some(verb) = engine_verb(&command).filter(|verb| !may_apply || *verb != "apply") {
             return self.block(format!(
-                "A `run` step that calls the engine's `{verb}` is skipped, since furrow must know which state is \
-                 used and what is done to it. Use the built-in steps."
+                "A `run` step calls the engine's `{verb}`, which would change the state without an approved plan: \
+                 remove that step."
             ));
-        }
-        if let Some(variable) = words(&command).find(|word| MISSING_VARIABLES.contains(word)) {
-            let instead =
-                format!("A `run` step does not get `{variable}`. Change the step so that it does not need it.");
-            match moment {
-                Moment::AfterApply => self.note(instead),
-                _ => self.block(instead),
-            }
-        }
-        if follows_init && moment == Moment::BeforePlan {
-            self.note(
-                "A `run` step between `init` and `plan` runs before `init`. If it needs `init`, move it after `plan`.",
-            );
         }
         if wants_filter {
             self.note("furrow cannot filter a step's output, so it hides all of it.");
         }
-        self.entry.rules.steps.push(Hook { moment, command });
+        self.entry.rules.steps.push(Hook { moment, command, kind: kind.clone() });
     }
 
-    fn arguments(&mut self, step: &str, is_planning: bool, arguments: Vec<String>) {
-        let workspace = self.entry.workspace.clone();
-        let filled = arguments
-            .into_iter()
-            .map(|word| word.replace("${WORKSPACE}", &workspace).replace("$WORKSPACE", &workspace));
-        let mut words = filled.peekable();
-        while let Some(word) = words.next() {
-            let (flag, value) = match word.split_once('=') {
-                Some((flag, value)) => (flag, Some(value.to_owned())),
-                None => (word.as_str(), words.next_if(|next| !next.starts_with('-'))),
-            };
-            let literal =
-                value.as_deref().filter(|value| !value.contains(['$', '`', '\\']) && !value.starts_with(['/', '~']));
-            match (step, flag.trim_start_matches('-'), literal) {
-                ("plan", "var-file", Some(path)) => self.entry.var_files.push(path.to_owned()),
-                ("init", "backend-config", Some(item)) if is_planning => {
-                    self.entry.backend_config.push(item.to_owned())
-                }
-                ("init", "backend-config", Some(item)) if self.entry.backend_config.iter().any(|own| own == item) => {}
-                (_, "no-color" | "reconfigure" | "auto-approve", _)
-                | (_, "input", Some("false"))
-                | (_, "refresh" | "backend", Some("true")) => {}
-                (_, name, _) if HARMLESS_OPTIONS.contains(&name) => {
-                    self.note(format!("`-{name}` is not passed to `{step}`, which runs with furrow's own options."));
-                }
-                // The value is not shown, since it may be a secret.
-                (_, "var-file" | "backend-config", None) => self.block(format!(
-                    "A {} that is outside the repository, or needs shell expansion, is skipped. Write the value \
-                     literally, and commit the file.",
-                    code(flag)
-                )),
-                (_, "var", _) => self.block("`-var` is not passed to the engine. Put the value in a var file."),
-                _ => self.block(format!("{} is not passed to `{step}`. Remove it.", code(flag))),
+    fn env(&mut self, hook: Hook) {
+        match &hook.kind {
+            HookKind::Value(name) | HookKind::Variable(name) if !name.starts_with("TF_CLI_ARGS") => {}
+            _ => self.watch_var_files(),
+        }
+        self.entry.rules.steps.push(hook);
+    }
+
+    /// Only the run will show which var files it loads, so a change to any of the project's own plans it.
+    fn watch_var_files(&mut self) {
+        if self.entry.watch.is_empty() {
+            self.entry.watch.push("./**/*.tfvars*".into());
+        }
+    }
+
+    /// Takes a built-in step's `extra_args`. If it takes a shell to work them out, the step becomes a command.
+    fn built_in(&mut self, command: EngineCommand, arguments: &str, moment: Moment) {
+        let workspace = &self.entry.workspace;
+        let filled = arguments.replace("${WORKSPACE}", workspace).replace("$WORKSPACE", workspace);
+        let Ok(words) = shell_words::split(&filled) else {
+            return self.block(format!("The `extra_args` of `{command}` open a quote: close it."));
+        };
+        let options = EngineOption::parse_all(command, words);
+        let is_outside = |option: &EngineOption| match option {
+            EngineOption::VarFile(path) | EngineOption::BackendConfig(path) if !path.contains('=') => {
+                path.starts_with('~') || paths::join(&self.entry.dir, path).is_none()
             }
+            _ => false,
+        };
+        let needs_a_shell = filled.contains(['$', '`']) || options.iter().any(is_outside);
+        for option in options {
+            self.option(command, option, moment, needs_a_shell);
+        }
+        if needs_a_shell {
+            let (end, kind) = match command {
+                EngineCommand::Init => ("", HookKind::Plain),
+                EngineCommand::Plan => (" -out \"$PLANFILE\"", HookKind::Script),
+                EngineCommand::Apply => (" \"$PLANFILE\"", HookKind::Script),
+            };
+            let program = if kind.is_plain() { "\"$FURROW_ENGINE\"" } else { "terraform" };
+            self.entry.rules.steps.push(Hook {
+                moment,
+                command: format!("{program} {command} {arguments}{end}"),
+                kind,
+            });
+            self.watch_var_files();
+        }
+    }
+
+    fn option(&mut self, command: EngineCommand, option: EngineOption, moment: Moment, needs_a_shell: bool) {
+        let (entry, is_applying) = (&mut *self.entry, moment >= Moment::BeforeApply);
+        match (command, option) {
+            (_, EngineOption::Other(word)) => self.block(format!(
+                "furrow does not pass {} to `{command}`, since its report would not say so: remove it from `extra_args`.",
+                code(option_name(&word))
+            )),
+            _ if needs_a_shell => {}
+            (_, EngineOption::Operand(_) | EngineOption::Out(_)) => {
+                self.block(format!("furrow chooses the files that `{command}` works on: remove that of `extra_args`."))
+            }
+            (EngineCommand::Plan, EngineOption::VarFile(path)) => entry.var_files.push(path),
+            (EngineCommand::Plan, EngineOption::Var(text)) => {
+                let (name, value) = text.split_once('=').unwrap_or_default();
+                entry.vars.push(Var { name: name.into(), value: value.into(), after_files: entry.var_files.len() });
+            }
+            (_, EngineOption::BackendConfig(item)) if !is_applying => entry.backend_config.push(item),
+            (_, EngineOption::BackendConfig(item)) if !entry.backend_config.contains(&item) => {
+                self.note("A saved plan is applied with its own backend settings, so those of this `init` are not used.")
+            }
+            (EngineCommand::Init, EngineOption::Tuning(word)) if !is_applying => entry.rules.tuning.init.push(word),
+            (EngineCommand::Plan, EngineOption::Tuning(word)) => entry.rules.tuning.plan.push(word),
+            (EngineCommand::Apply, EngineOption::Tuning(word)) => entry.rules.tuning.apply.push(word),
+            // Every command that takes variables gets those of the plan.
+            _ => {}
         }
     }
 }
 
-/// The first engine subcommand in a script that selects or changes a state, such as `apply` in `terraform apply`.
+/// The first engine subcommand in a script that changes a state, such as `apply` in `terraform apply`.
 fn engine_verb(script: &str) -> Option<&str> {
     let is_engine = |word: &str| matches!(word, "terraform" | "tofu" | "terragrunt" | "ATLANTIS_TERRAFORM_VERSION");
-    let touches_state = |word: &str| matches!(word, "apply" | "destroy" | "import" | "workspace");
+    let touches_state = |word: &str| matches!(word, "apply" | "destroy" | "import");
     let only_prints =
         |command: &str| ["echo ", "printf ", "curl ", "#"].iter().any(|it| command.trim().starts_with(it));
     script.split(['\n', ';', '&', '|', '(', '`']).filter(|command| !only_prints(command)).find_map(|command| {

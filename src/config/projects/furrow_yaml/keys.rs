@@ -8,9 +8,10 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_saphyr::Spanned;
 
+use super::pattern::ForEach;
 use crate::config::fields;
 use crate::config::projects::yaml::{BackendConfig, List, ShellCommand};
-use crate::model::{Approve, FindingKind, OnDelete, Period, Requirement};
+use crate::model::{Approve, FindingKind, Moment, OnDelete, Period, Requirement};
 
 pub(super) const TOP_KEYS: [&str; 4] = ["projects", "appliers", "policies", "ignore_findings"];
 
@@ -33,22 +34,31 @@ pub(super) struct Document {
     pub others: BTreeMap<String, IgnoredAny>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Project {
-    /// The project's name. By default, its directory.
+    /// The project's name. By default its directory, and with `for_each` that and `/{each}`.
     pub name: Option<String>,
-    /// The root module's directory, from the repository's root.
+    /// The root module's directory, from the repository's root. A wildcard gives a project for each root that matches.
     pub dir: String,
+    /// The directories that a wildcard in `dir` leaves out.
+    pub except: Option<List<String>>,
+    /// Gives a project for each file that matches, as in `envs/{each}.tfvars`, or for each item of a list or a map.
+    pub for_each: Option<ForEach>,
     /// By default `default`, or `pr-{pr}` if the project is ephemeral.
     pub workspace: Option<String>,
     /// Gives each pull request that touches the project an environment of its own.
     #[serde(default)]
     pub ephemeral: bool,
-    /// `tofu`, `terraform`, or a name in the server's `engines`.
+    /// `tofu`, `terraform`, a name in the server's `engines`, or a version such as `terraform-1.5.7`.
     pub engine: Option<String>,
     /// Variable files, relative to `dir` or else to the repository's root.
     pub var_files: Option<List<String>>,
+    /// Values for variables, as `-var` gives them.
+    #[schemars(with = "Option<BTreeMap<String, PlainValue>>")]
+    pub vars: Option<BTreeMap<String, String>>,
+    /// With `false`, the project is planned only when someone comments `furrow plan`.
+    pub autoplan: Option<bool>,
     /// A map of backend settings, a file, or a list of files and `key=value` items.
     pub backend_config: Option<BackendConfig>,
     /// Glob patterns for extra files. A change to one of them also plans the project.
@@ -81,6 +91,9 @@ pub(super) struct Project {
     pub require: Option<List<Requirement>>,
     /// The users, teams and groups who may apply it, in place of the top-level list.
     pub appliers: Option<List<String>>,
+    /// Environment variables for the engine and the steps. They are not hidden.
+    #[schemars(with = "Option<BTreeMap<String, PlainValue>>")]
+    pub env: Option<BTreeMap<String, String>>,
     /// Shell commands around the plan and the apply, if the server allows them.
     pub steps: Option<Steps>,
     /// Conftest policies: files and directories, from the repository's root.
@@ -91,21 +104,22 @@ pub(super) struct Project {
     pub unconverted: Option<BTreeMap<String, List<String>>>,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Steps {
     pub before_plan: Option<List<ShellCommand>>,
+    pub after_init: Option<List<ShellCommand>>,
     pub after_plan: Option<List<ShellCommand>>,
     pub before_apply: Option<List<ShellCommand>>,
     pub after_apply: Option<List<ShellCommand>>,
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(inline)]
 pub(super) struct PolicyPath(pub String);
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub(super) struct FindingName(pub FindingKind);
 
@@ -113,6 +127,51 @@ pub(super) struct FindingName(pub FindingKind);
 struct ApproveWord;
 struct OnDeleteWord;
 struct RequirementWord;
+struct PlainValue;
+
+impl Project {
+    /// Every text in which a placeholder works, with its key. `dir` and `for_each` are not among them.
+    pub fn texts(&mut self) -> Vec<(&'static str, &mut String)> {
+        let mut texts = Vec::new();
+        let single = [
+            ("name", &mut self.name),
+            ("workspace", &mut self.workspace),
+            ("engine", &mut self.engine),
+            ("branch", &mut self.branch),
+        ];
+        for (key, text) in single {
+            texts.extend(text.as_mut().map(|text| (key, text)));
+        }
+        for (key, list) in [
+            ("var_files", &mut self.var_files),
+            ("watch", &mut self.watch),
+            ("depends_on", &mut self.depends_on),
+            ("appliers", &mut self.appliers),
+        ] {
+            texts.extend(list.iter_mut().flat_map(|list| &mut list.0).map(|text| (key, text)));
+        }
+        for (key, map) in [("vars", &mut self.vars), ("env", &mut self.env), ("inputs", &mut self.inputs)] {
+            texts.extend(map.iter_mut().flat_map(BTreeMap::values_mut).map(|text| (key, text)));
+        }
+        texts.extend(self.backend_config.iter_mut().flat_map(|it| &mut it.0).map(|text| ("backend_config", text)));
+        texts.extend(self.policies.iter_mut().flat_map(|list| &mut list.0).map(|path| ("policies", &mut path.0)));
+        let commands = self.steps.iter_mut().flat_map(Steps::by_moment).flat_map(|(_, commands)| commands);
+        texts.extend(commands.flat_map(|list| &mut list.0).map(|command| ("steps", &mut command.0)));
+        texts
+    }
+}
+
+impl Steps {
+    pub fn by_moment(&mut self) -> [(Moment, &mut Option<List<ShellCommand>>); 5] {
+        [
+            (Moment::BeforePlan, &mut self.before_plan),
+            (Moment::AfterInit, &mut self.after_init),
+            (Moment::AfterPlan, &mut self.after_plan),
+            (Moment::BeforeApply, &mut self.before_apply),
+            (Moment::AfterApply, &mut self.after_apply),
+        ]
+    }
+}
 
 impl TryFrom<String> for PolicyPath {
     type Error = &'static str;
@@ -166,6 +225,15 @@ impl_schema! {
     RequirementWord => one_of(&[
         Requirement::Approved, Requirement::Mergeable, Requirement::UpToDate, Requirement::NotAuthor,
     ]);
+    PlainValue => json_schema!({ "type": ["string", "number", "boolean"] });
+    ForEach => json_schema!({
+        "type": ["string", "array", "object"],
+        "items": { "type": ["string", "number"] },
+        "additionalProperties": {
+            "type": ["object", "null"],
+            "additionalProperties": { "type": ["string", "number", "boolean"] },
+        },
+    });
     ShellCommand => json_schema!({
         "type": ["string", "object"],
         "properties": { "run": { "type": "string" } },

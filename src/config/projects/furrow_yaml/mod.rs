@@ -1,29 +1,55 @@
-//! `furrow.yaml`: validates each project's keys, and fills in the defaults.
+//! `furrow.yaml`: reads its items, and lists the projects that they give a tree.
 
+mod entry;
 mod keys;
+mod pattern;
+mod placeholders;
 mod write;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 
+use self::entry::{entry, shared_rules};
 pub use self::keys::schema;
-use self::keys::{Document, FindingName, PolicyPath, Project, Steps, TOP_KEYS};
+use self::keys::{Document, Project, TOP_KEYS};
+use self::pattern::{Instance, Pattern};
+use self::placeholders::Values;
 pub use self::write::write;
-use super::Layout;
-use super::relations;
-use super::yaml::{self, List};
+use super::{Layout, Listing, MOST_PROJECTS, relations, yaml};
 use crate::config::error::{ConfigError, unknown};
 use crate::config::fields;
 use crate::config::file::File;
-use crate::model::{Entry, Hook, Moment, OutputRef, People, Rules, Unsupported};
+use crate::model::{Entry, Rules};
+use crate::paths;
+
+/// In bytes, of all the patterns' projects together.
+const MOST_TEXT: usize = 32 << 20;
 
 pub struct Projects {
-    /// `None` if the file has no `projects` key, so that every root module is a project.
-    pub listed: Option<Vec<Entry>>,
+    file: String,
+    /// With their lines. `None` if the file has no `projects` key, so that every root module is a project.
+    items: Option<Vec<(usize, Item)>>,
     /// The top-level rules, which every project inherits.
     rules: Rules,
 }
+
+enum Item {
+    One(Box<Entry>),
+    Many(Box<Template>),
+}
+
+struct Template {
+    pattern: Pattern,
+    keys: Project,
+    /// The bytes of text in `keys`.
+    size: usize,
+    /// Its project for a made-up directory.
+    sample: Entry,
+}
+
+/// What tells one project from another in the same directory.
+type Place = (String, String, bool, Vec<String>);
 
 impl Projects {
     pub(super) fn read(file: &File) -> Result<Self, ConfigError> {
@@ -33,21 +59,168 @@ impl Projects {
         }
         let rules =
             shared_rules(Rules::defaults(false), document.appliers, document.policies, document.ignore_findings);
-        let Some(items) = document.projects else {
-            return Ok(Self { listed: None, rules });
+        let read = |keys| {
+            let line = yaml::line(&keys);
+            Item::new(keys.value, &rules).map(|item| (line, item)).map_err(|why| file.error(Some(line), why))
         };
-        let lines: Vec<usize> = items.iter().map(yaml::line).collect();
-        let entries = items.into_iter().zip(&lines);
-        let entries = entries.map(|(item, line)| entry(item.value, &rules).map_err(|why| file.error(Some(*line), why)));
-        let entries: Vec<Entry> = entries.collect::<Result<_, _>>()?;
-        relations::check(&entries).map_err(|(index, why)| file.error(Some(lines[index]), why))?;
-        Ok(Self { listed: Some(entries), rules })
+        let items = document.projects.map(|all| all.into_iter().map(read).collect()).transpose()?;
+        let projects = Self { file: file.name.clone(), items, rules };
+        let (lines, entries): (Vec<_>, Vec<_>) = projects.plain().map(|(line, entry)| (line, entry.clone())).unzip();
+        if projects.templates().next().is_none() {
+            relations::check(&entries).map_err(|(index, why)| file.error(Some(lines[index]), why))?;
+        }
+        Ok(projects)
     }
 
-    pub fn list(&self, layout: &Layout) -> (Vec<Entry>, Rules) {
-        let discovered = |dir: &&str| Entry { rules: self.rules.clone(), ..Entry::discovered(dir) };
-        (self.listed.clone().unwrap_or_else(|| layout.roots.iter().map(discovered).collect()), self.rules.clone())
+    pub fn list(&self, layout: &Layout) -> Result<Listing, ConfigError> {
+        let mut listing = Listing {
+            rules: self.rules.clone(),
+            has_patterns: self.templates().next().is_some(),
+            ..Listing::default()
+        };
+        match &self.items {
+            Some(items) => self.expand(items, layout, &mut listing)?,
+            None => {
+                let discovered = |dir: &&str| Entry { rules: self.rules.clone(), ..Entry::discovered(dir) };
+                listing.entries = layout.roots.iter().map(discovered).collect();
+            }
+        }
+        let base = layout.settings.base_rules();
+        for rules in listing.entries.iter_mut().map(|entry| &mut entry.rules).chain([&mut listing.rules]) {
+            rules.require.extend(&base.require);
+            rules.unsupported.extend(base.unsupported.iter().cloned());
+        }
+        Ok(listing)
     }
+
+    /// An item without a pattern takes its place, and its name in that directory, from any pattern.
+    fn expand(&self, items: &[(usize, Item)], layout: &Layout, listing: &mut Listing) -> Result<(), ConfigError> {
+        let plain_places: HashSet<Place> = self.plain().map(|(_, entry)| place(entry)).collect();
+        let plain_names: HashSet<_> = self.plain().map(|(_, entry)| (&entry.dir, &entry.name)).collect();
+        let (mut lines, mut claims) = (Vec::new(), HashMap::<Place, usize>::new());
+        let (entries, mut count, mut size) = (&mut listing.entries, 0, 0);
+        for (line, item) in items {
+            let template = match item {
+                Item::Many(template) => template,
+                Item::One(entry) => {
+                    entries.push(Entry::clone(entry));
+                    lines.push(*line);
+                    continue;
+                }
+            };
+            let expanded = template.pattern.expand(layout, |instance| {
+                (count, size) = (count + 1, size + template.size);
+                ensure!(count <= MOST_PROJECTS, "the patterns give over {MOST_PROJECTS} projects; narrow this one");
+                ensure!(
+                    size <= MOST_TEXT,
+                    "the patterns give over {} MB of settings; shorten this one",
+                    MOST_TEXT >> 20
+                );
+                let entry = template.entry(&instance, &self.rules).unwrap_or_else(|why| Entry {
+                    fault: Some(self.fault(*line, &why.to_string())),
+                    ..template.stand_in(&instance)
+                });
+                if plain_places.contains(&place(&entry)) || plain_names.contains(&(&entry.dir, &entry.name)) {
+                    return Ok(());
+                }
+                let first = *claims.entry(place(&entry)).or_insert(entries.len());
+                match lines.get(first).filter(|other| *other != line) {
+                    Some(other) => {
+                        let why = format!(
+                            "this pattern and the one on line {other} both claim `{}`; add it to the `except` of one",
+                            paths::shown(&entry.dir)
+                        );
+                        entries[first].fault = Some(self.fault(*line, &why));
+                    }
+                    None => {
+                        entries.push(entry);
+                        lines.push(*line);
+                    }
+                }
+                Ok(())
+            });
+            let why_empty = expanded.map_err(|why| ConfigError::new(&self.file, Some(*line), why))?;
+            listing.warnings.extend(why_empty.map(|why| ConfigError::new(&self.file, Some(*line), why).to_string()));
+            listing.pattern_policies.extend(template.policy_dirs());
+        }
+        if listing.has_patterns {
+            relations::isolate_faults(entries, |index, why| self.fault(lines[index], why));
+        }
+        Ok(())
+    }
+
+    fn fault(&self, line: usize, why: &str) -> String {
+        ConfigError::new(&self.file, Some(line), why).to_markdown()
+    }
+
+    fn plain(&self) -> impl Iterator<Item = (usize, &Entry)> {
+        let items = self.items.iter().flatten();
+        items.filter_map(|(line, item)| if let Item::One(entry) = item { Some((*line, &**entry)) } else { None })
+    }
+
+    fn templates(&self) -> impl Iterator<Item = &Template> {
+        self.items.iter().flatten().filter_map(|(_, item)| if let Item::Many(it) = item { Some(&**it) } else { None })
+    }
+}
+
+impl Item {
+    fn new(mut keys: Project, common: &Rules) -> Result<Self> {
+        let Some(pattern) = Pattern::new(&keys)? else {
+            let dir = fields::dir(&keys.dir)?;
+            return Ok(Self::One(Box::new(entry(keys, &dir, &Values::of_dir(&dir, &[], false), common)?)));
+        };
+        // The keys are copied for each project, and these may be long.
+        (keys.for_each, keys.except) = (None, None);
+        let (instance, size) = (pattern.sample()?, keys.texts().iter().map(|(_, text)| text.len() + 1).sum());
+        let sample = entry(keys.clone(), &instance.dir, &instance.values, common)?;
+        Ok(Self::Many(Box::new(Template { pattern, keys, size, sample })))
+    }
+}
+
+impl Template {
+    fn entry(&self, instance: &Instance, common: &Rules) -> Result<Entry> {
+        let mut entry = entry(self.keys.clone(), &instance.dir, &instance.values, common)?;
+        if self.keys.name.is_none() {
+            entry.name = fields::name(&self.default_name(instance))?;
+        }
+        // A pattern may cover the project that all of its others depend on.
+        if entry.inputs.values().all(|input| input.project != entry.name) {
+            entry.depends_on.retain(|name| *name != entry.name);
+        }
+        Ok(entry)
+    }
+
+    /// What to list for a project whose values are not valid.
+    fn stand_in(&self, instance: &Instance) -> Entry {
+        let rules = Rules { policies: Default::default(), ..self.sample.rules.clone() };
+        let (name, ephemeral) = (self.default_name(instance), self.sample.ephemeral);
+        Entry {
+            workspace: name.clone(),
+            name,
+            ephemeral,
+            rules,
+            is_from_pattern: true,
+            ..Entry::discovered(&instance.dir)
+        }
+    }
+
+    fn default_name(&self, Instance { dir, each, .. }: &Instance) -> String {
+        match each.as_ref().filter(|_| !self.pattern.has_each_in_dir()) {
+            Some(each) => paths::prefix(dir) + each,
+            None => paths::shown(dir).to_owned(),
+        }
+    }
+
+    /// Each of its `policies`, up to the directory in which a placeholder starts.
+    fn policy_dirs(&self) -> impl Iterator<Item = String> {
+        let paths = self.keys.policies.iter().flat_map(|list| &list.0).map(|path| path.0.as_str());
+        let fixed = paths.map(|path| path.split_once('{').map_or(path, |(start, _)| paths::split(start).0));
+        fixed.filter(|path| !path.is_empty()).map(str::to_owned)
+    }
+}
+
+fn place(entry: &Entry) -> Place {
+    (entry.dir.clone(), entry.workspace.clone(), entry.ephemeral, entry.backend_config.clone())
 }
 
 fn unknown_key(file: &File, key: &str) -> ConfigError {
@@ -57,125 +230,6 @@ fn unknown_key(file: &File, key: &str) -> ConfigError {
         false => unknown("key", key, &TOP_KEYS),
     };
     file.error(found.map(|(_, number)| number), message)
-}
-
-fn entry(keys: Project, common: &Rules) -> Result<Entry> {
-    let defaults = Entry::discovered(&fields::dir(&keys.dir)?);
-    let backend_config = keys.backend_config.unwrap_or_default().0;
-    let workspace =
-        workspace(keys.workspace.as_deref(), keys.ephemeral, &backend_config)?.unwrap_or(defaults.workspace);
-    let may_expire = keys.ephemeral || keys.ttl.is_none();
-    ensure!(may_expire, "only an ephemeral project expires; remove `ttl`, or add `ephemeral: true`");
-    let watch = trimmed(keys.watch);
-    fields::check_patterns("watch", &watch)?;
-    let inputs: BTreeMap<_, _> = keys.inputs.into_iter().flatten().map(input).collect::<Result<_>>()?;
-    let mut depends_on = trimmed(keys.depends_on);
-    depends_on.extend(inputs.values().map(|input| input.project.clone()));
-    let mut named = BTreeSet::new();
-    depends_on.retain(|name| named.insert(name.clone()));
-
-    let default_rules = Rules::defaults(keys.ephemeral);
-    let approve = keys.approve.unwrap_or(default_rules.approve);
-    let rules = Rules {
-        approve,
-        approve_teardown: keys.approve_teardown.unwrap_or(approve),
-        branch: keys.branch.map(|branch| branch.trim().to_owned()),
-        on_delete: keys.on_delete.unwrap_or(default_rules.on_delete),
-        delete_state: keys.delete_state.unwrap_or(default_rules.delete_state),
-        ttl: keys.ttl,
-        require: items(keys.require).collect(),
-        steps: hooks(keys.steps.unwrap_or_default()),
-        unsupported: keys.unconverted.into_iter().flatten().map(unconverted).collect(),
-        ..common.clone()
-    };
-    Ok(Entry {
-        name: fields::name(keys.name.as_ref().unwrap_or(&defaults.name))?,
-        dir: defaults.dir,
-        workspace,
-        ephemeral: keys.ephemeral,
-        engine: keys.engine.map(|name| name.trim().to_owned()),
-        var_files: trimmed(keys.var_files),
-        backend_config,
-        watch,
-        depends_on,
-        inputs,
-        destroy: keys.destroy,
-        rules: shared_rules(rules, keys.appliers, keys.policies, keys.ignore_findings),
-    })
-}
-
-/// `None` is the default workspace. An ephemeral project needs `{pr}` in `workspace` or `backend_config`, and a
-/// standing one must not have it.
-fn workspace(written: Option<&str>, ephemeral: bool, backend_config: &[String]) -> Result<Option<String>> {
-    let backend_varies = backend_config.iter().any(|setting| setting.contains("{pr}"));
-    let workspace = match written {
-        Some(written) => Some(fields::workspace(written, true)?),
-        None => (ephemeral && !backend_varies).then(|| "pr-{pr}".to_owned()),
-    };
-    match (ephemeral, backend_varies || workspace.as_ref().is_some_and(|name| name.contains("{pr}"))) {
-        (true, false) => {
-            bail!("every pull request would share one state; put `{{pr}}` in `workspace` or `backend_config`")
-        }
-        (false, true) => bail!("only an ephemeral project can use `{{pr}}`; add `ephemeral: true`"),
-        _ => Ok(workspace),
-    }
-}
-
-/// Adds the keys that are valid both in a project and at the top level. A project's `appliers` replace the top-level
-/// list, so that they can narrow it. The other lists are merged.
-fn shared_rules(
-    mut rules: Rules,
-    appliers: Option<List<String>>,
-    policies: Option<List<PolicyPath>>,
-    ignore_findings: Option<List<FindingName>>,
-) -> Rules {
-    rules.appliers = Some(People(trimmed(appliers))).filter(|own| !own.is_empty()).unwrap_or(rules.appliers);
-    rules.policies.extend(items(policies).map(|path| path.0));
-    rules.ignore_findings.extend(items(ignore_findings).map(|name| name.0));
-    rules
-}
-
-/// Splits `project.output` at the last dot, because only a project's name can contain dots.
-fn input((variable, source): (String, String)) -> Result<(String, OutputRef)> {
-    let is_name = |text: &str| {
-        text.starts_with(|c: char| c.is_alphabetic() || c == '_')
-            && text.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
-    };
-    match source.trim().rsplit_once('.') {
-        Some((project, output)) if is_name(variable.trim()) && !project.is_empty() && is_name(output) => {
-            Ok((variable.trim().to_owned(), OutputRef { project: project.to_owned(), output: output.to_owned() }))
-        }
-        _ => bail!(
-            "`inputs` has `{variable}: {source}`; write `variable: project.output`, such as `vpc_id: network.vpc_id`"
-        ),
-    }
-}
-
-fn hooks(steps: Steps) -> Vec<Hook> {
-    let moments = [
-        (Moment::BeforePlan, steps.before_plan),
-        (Moment::AfterPlan, steps.after_plan),
-        (Moment::BeforeApply, steps.before_apply),
-        (Moment::AfterApply, steps.after_apply),
-    ];
-    let hooks =
-        moments.map(|(moment, commands)| items(commands).map(move |command| Hook { moment, command: command.0 }));
-    hooks.into_iter().flatten().collect()
-}
-
-/// Ignores the explanation beside the key: it comes from the repository, so it must not reach a report as Markdown.
-fn unconverted((key, _): (String, List<String>)) -> Unsupported {
-    let instead =
-        "`furrow init` could not convert it. Follow its note under `unconverted` in `furrow.yaml`, then remove it.";
-    Unsupported { key, instead: instead.to_owned(), blocks: true }
-}
-
-fn items<T>(list: Option<List<T>>) -> std::vec::IntoIter<T> {
-    list.unwrap_or_default().0.into_iter()
-}
-
-fn trimmed(list: Option<List<String>>) -> Vec<String> {
-    list.unwrap_or_default().trimmed()
 }
 
 #[cfg(test)]

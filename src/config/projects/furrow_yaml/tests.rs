@@ -1,9 +1,14 @@
+mod patterns;
+
+use std::collections::BTreeSet;
+
 use super::*;
 use crate::config::PROJECTS_FILE_LIMIT;
-use crate::model::{Approve, FindingKind};
+use crate::model::{Approve, FindingKind, Moment, OutputRef};
 
 fn read(text: &str) -> Result<Option<Vec<Entry>>, ConfigError> {
-    Ok(Projects::read(&File::decode("furrow.yaml", text.as_bytes(), PROJECTS_FILE_LIMIT)?)?.listed)
+    let projects = Projects::read(&File::decode("furrow.yaml", text.as_bytes(), PROJECTS_FILE_LIMIT)?)?;
+    Ok(projects.items.as_ref().map(|_| projects.plain().map(|(_, entry)| entry.clone()).collect()))
 }
 
 fn only(item: &str) -> Entry {

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Projects;
 use crate::config::file::File;
 use crate::config::{FURROW_FILES, PROJECTS_FILE_LIMIT};
-use crate::model::{Entry, Moment, Requirement};
+use crate::model::{Entry, Moment, Requirement, Tuning};
 
 #[derive(Serialize)]
 struct Document<'a> {
@@ -28,6 +28,12 @@ struct Project<'a> {
     branch: Option<&'a str>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     require: &'a BTreeSet<Requirement>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    autoplan: Option<bool>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    vars: BTreeMap<&'a str, &'a str>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    env: &'a BTreeMap<String, String>,
     #[serde(flatten)]
     lists: BTreeMap<&'static str, &'a [String]>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -38,9 +44,10 @@ struct Project<'a> {
 
 /// Returns the file's text. Fails if parsing that text does not give the same projects.
 pub fn write(entries: &[&Entry]) -> Result<String> {
-    let text = serde_saphyr::to_string(&Document { projects: entries.iter().copied().map(project).collect() })?;
+    let entries: Vec<Entry> = entries.iter().copied().map(expressible).collect();
+    let text = serde_saphyr::to_string(&Document { projects: entries.iter().map(project).collect() })?;
     let read = Projects::read(&File::decode(FURROW_FILES[0], text.as_bytes(), PROJECTS_FILE_LIMIT)?)?;
-    for (entry, copy) in entries.iter().zip(read.listed.iter().flatten()) {
+    for (entry, (_, copy)) in entries.iter().zip(read.plain()) {
         ensure!(
             comparable(entry) == comparable(copy),
             "`furrow.yaml` cannot express the project {:?}; rename it",
@@ -48,6 +55,29 @@ pub fn write(entries: &[&Entry]) -> Result<String> {
         );
     }
     Ok(text)
+}
+
+/// The entry as far as `furrow.yaml` can say it. What it cannot say of a workflow blocks applies.
+fn expressible(entry: &Entry) -> Entry {
+    let mut entry = Entry { turn: None, is_from_pattern: false, ..entry.clone() };
+    let (rules, files) = (&mut entry.rules, entry.var_files.len());
+    if rules.steps.extract_if(.., |step| !step.kind.is_plain()).count() > 0 {
+        let instead = "The workflow sets variables or runs the engine in its steps. Use `env`, `vars` and `steps`.";
+        rules.block("workflow", instead);
+    }
+    if entry.vars.iter().any(|var| var.after_files < files) {
+        rules.block("extra_args", "A `-var` came before a var file, and `vars` wins over those. Check its value.");
+    }
+    entry.vars.reverse();
+    entry.vars.sort_by(|one, other| one.name.cmp(&other.name));
+    entry.vars.dedup_by(|one, other| one.name == other.name);
+    entry.vars.iter_mut().for_each(|var| var.after_files = files);
+    let Tuning { init, plan, apply } = std::mem::take(&mut rules.tuning);
+    let tuned = [("init", init), ("plan", plan), ("apply", apply)].into_iter().filter(|(_, it)| !it.is_empty());
+    rules.env.extend(tuned.map(|(command, options)| (format!("TF_CLI_ARGS_{command}"), shell_words::join(options))));
+    rules.steps.sort_by_key(|step| step.moment);
+    rules.workflow = None;
+    entry
 }
 
 fn project(entry: &Entry) -> Project<'_> {
@@ -71,6 +101,9 @@ fn project(entry: &Entry) -> Project<'_> {
         engine: entry.engine.as_deref(),
         branch: entry.rules.branch.as_deref(),
         require: &entry.rules.require,
+        autoplan: entry.plans_by_comment.then_some(false),
+        vars: entry.vars.iter().map(|var| (var.name.as_str(), var.value.as_str())).collect(),
+        env: &entry.rules.env,
         lists: lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(key, list)| (key, &list[..])).collect(),
         steps,
         unconverted,

@@ -40,7 +40,10 @@ impl RunDir {
     pub(super) fn sensitive_values(&self, spec: &RunSpec, variables: &Variables, scope: Scope) -> Secrets {
         let (names, mut found) = in_source(&self.work, &self.root(spec), &spec.source.var_files, scope);
         for name in names {
-            found.merge(&Secrets::new(variables.get(&format!("TF_VAR_{name}")).map(str::to_owned)));
+            let variable = format!("TF_VAR_{name}");
+            let given = spec.source.vars.iter().filter(|var| var.name == name).map(|var| &var.value);
+            let own = given.chain(spec.source.env.get(&variable)).cloned();
+            found.merge(&Secrets::new(own.chain(variables.get(&variable).map(str::to_owned))));
             spec.source.inputs.get(&name).iter().for_each(|input| found.add_json(&input.json));
         }
         found

@@ -11,8 +11,8 @@ fn a_change_to_one_root_reads_nothing_of_the_others() {
     let repository = Repository::new();
     let main = call("../../modules/m");
     let first = repository.write(&[("envs/a/main.tf", &main), ("envs/b/main.tf", &main), ("modules/m/main.tf", "")]);
-    let engines = Engines::only(Engine::Tofu);
-    let before = repository.mirror.scan(&first, &engines, None).unwrap();
+    let settings = Arc::default();
+    let before = repository.mirror.scan(&first, &settings, None).unwrap();
     let second = repository.write(&[("envs/a/more.tf", RESOURCE)]);
     let remove = |name: String| {
         let id = repository.git(&["rev-parse", &name]);
@@ -22,7 +22,7 @@ fn a_change_to_one_root_reads_nothing_of_the_others() {
         remove(format!("{first}:{path}"));
     }
 
-    let after = repository.mirror.scan(&second, &engines, None).unwrap();
+    let after = repository.mirror.scan(&second, &settings, None).unwrap();
     assert!(Arc::ptr_eq(root(&before, "envs/b"), root(&after, "envs/b")));
     assert_ne!(root(&before, "envs/a").inputs, root(&after, "envs/a").inputs);
 }
@@ -69,9 +69,10 @@ fn a_scan_after_any_edits_equals_a_first_scan() {
         let listed = "projects: [{dir: a, watch: '**/*.js'}, {dir: b, var_files: a/p.tfvars, watch: 'l/*'}]";
         repository.write(&[("furrow.yaml", listed), ("a/main.tf", ""), ("b/main.tf", "")]);
         for (path, content) in edits {
-            let (tree, engines) = (repository.write(&[(path, &content)]), Engines::only(Engine::Tofu));
+            let (tree, settings) = (repository.write(&[(path, &content)]), Arc::default());
             let fresh = Mirror::new(repository.dir.path().join(".git"));
-            let [warm, cold] = [&repository.mirror, &fresh].map(|it| summary(&it.scan(&tree, &engines, None).unwrap()));
+            let [warm, cold] =
+                [&repository.mirror, &fresh].map(|it| summary(&it.scan(&tree, &settings, None).unwrap()));
             prop_assert_eq!(warm, cold);
         }
         Ok(())
