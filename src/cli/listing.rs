@@ -27,7 +27,11 @@ pub(super) fn table(projects: &[Project]) -> String {
 
 /// The engine that the project or its version file asks for.
 pub(super) fn engine(Project { entry, root }: &Project) -> Option<String> {
-    let chosen = root.as_ref().and_then(|root| Some(format!("{}-{}", root.engine.kind, root.engine.version.as_ref()?)));
+    let chosen = root.as_ref().and_then(|root| {
+        let version = root.engine.version.as_ref()?.to_string();
+        let gap = if version.starts_with(|c: char| c.is_ascii_digit()) { '-' } else { ' ' };
+        Some(format!("{}{gap}{version}", root.engine.kind))
+    });
     chosen.or(entry.engine.clone())
 }
 

@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::checks::Policies;
+use super::engine::Version;
 use super::finding::FindingKind;
 use super::forge::User;
 use super::ids::{BlobId, Digest, PlanId, RunId};
 use super::objects::{ObjectChange, Rollback};
-use super::version::Version;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{
-    Backend, BlobId, Digest, EngineChoice, Hook, Question, RemoteState, Rules, Sha, StateId, StateStorage, Tuning,
+    Backend, BlobId, Digest, EngineChoice, Hook, Question, RemoteState, Rules, Sha, StateId, StateStorage, Tuning, Var,
 };
 
 /// The workspace that every backend has, and none can delete.
@@ -43,15 +43,6 @@ pub struct Entry {
     pub rules: Rules,
 }
 
-/// A `-var` option.
-#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Var {
-    pub name: String,
-    pub value: String,
-    /// How many of the project's var files come before it. Of two values, the engine takes the later.
-    pub after_files: usize,
-}
-
 /// An output of an upstream project.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub struct OutputRef {
@@ -69,6 +60,10 @@ pub struct RepoRules {
     /// What the file may have got wrong, such as a pattern that matches nothing. Plain text.
     pub warnings: Vec<String>,
     pub has_patterns: bool,
+    /// The rules of each pattern that has no project yet.
+    pub unmatched: Vec<Rules>,
+    /// The projects file is Atlantis's.
+    pub is_atlantis: bool,
 }
 
 impl Entry {

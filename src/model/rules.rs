@@ -107,6 +107,16 @@ impl Rules {
         !is_allowed && self.steps.iter().any(Hook::runs_a_command)
     }
 
+    /// Whether an apply has to pass all that it must under `other`.
+    pub fn guards_as(&self, other: &Self) -> bool {
+        self.require.is_superset(&other.require)
+            && self.policies.is_superset(&other.policies)
+            && (other.appliers.is_empty() || self.appliers == other.appliers)
+            && (other.steps.is_empty() || self.steps == other.steps)
+            && (self.approve == Approve::Manual || other.approve == Approve::Auto)
+            && self.branch == other.branch
+    }
+
     /// The rules that shape a run.
     pub fn run_setup(&self) -> (&[Hook], &BTreeMap<String, String>, &Tuning) {
         (&self.steps, &self.env, &self.tuning)

@@ -6,11 +6,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::checks::Hook;
-use super::engine_option::Tuning;
-use super::engines::{Engine, EngineChoice};
+use super::engine::{Constraint, Engine, EngineChoice, Tuning};
 use super::ids::{BlobId, Digest, PullNumber, Sha, StateId};
-use super::project::Var;
-use super::version::Constraint;
 
 /// Which code an observation of a root is about.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,6 +78,15 @@ pub struct RunSource {
     pub branch: String,
     /// The base branch's commit, if the source is a merge of `commit` into it.
     pub merged_into: Option<Sha>,
+}
+
+/// A `-var` option.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Var {
+    pub name: String,
+    pub value: String,
+    /// How many of the project's var files come before it. Of two values, the engine takes the later.
+    pub after_files: usize,
 }
 
 /// The name that the default branch gives a project. Only that one picks credentials, since a pull request can change

@@ -155,7 +155,7 @@ impl<'a> Repository<'a> {
                 let locator = Locator {
                     repo,
                     pull,
-                    default,
+                    default: default.map(|tree| tree as _),
                     by_patterns: &by_patterns,
                     is_anothers: &is_anothers,
                     credentials: &|key| self.config.credentials_table(key),

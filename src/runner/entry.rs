@@ -14,16 +14,16 @@ use rustix::process::{Signal, kill_current_process_group};
 use tokio::process::Command;
 use tokio::time::Instant;
 
+use super::additions::Additions;
 use super::checkout::clone;
 use super::files::{open_regular, read, read_json, replace};
-use super::host::isolate;
 use super::init::{self, collisions, lock_file, workspace};
 use super::invocation::{Exit, Invocation, Stage};
 use super::job::Job;
+use super::processes::isolate;
 use super::run_dir::{EXIT_FILE, PLAN_FILE, PLAN_JSON_FILE, SEEN_BACKEND_FILE, STARTED_FILE, boot_id};
 use super::sandbox::kernel;
 use super::session::Runner;
-use super::steps::variables::Additions;
 use super::steps::{policy, script, step};
 use super::{processes, renewal, tool};
 use crate::disk::is_full;

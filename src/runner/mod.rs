@@ -3,6 +3,7 @@
 //! Each run is a detached `furrow runner` process that writes its output and exit status to files. So it outlives the
 //! service, and whoever comes next can collect its result.
 
+mod additions;
 mod checkout;
 mod engines;
 mod entry;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, WaitOptions, getpid, kill_process, wait};
@@ -127,4 +128,9 @@ fn all() -> impl Iterator<Item = Process> {
         let process = Process { pid, parent: fields.get(1)?.parse().ok()?, session: fields.get(3)?.parse().ok()? };
         (state != "Z" || threads != "1").then_some(process)
     })
+}
+
+/// Leaves a command only `PATH` and `HOME`, so that it inherits no secrets.
+pub fn isolate<'a>(command: &'a mut Command, home: &Path) -> &'a mut Command {
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("HOME", home)
 }

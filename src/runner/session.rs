@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -12,13 +12,12 @@ use rustix::process::Pid;
 use tokio::process::{Child, Command};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
+use super::additions::Additions;
 use super::files::read;
 use super::invocation::{Exit, Invocation, Stage, Stop};
 use super::job::{GRACE, Job};
 use super::run_dir::{CANCEL_FILE, PLAN_FILE, RENEWED_PLAN_FILE};
 use super::sandbox::Sandbox;
-use super::steps::script::Paused;
-use super::steps::variables::Additions;
 use super::{processes, tool, var_files};
 use crate::model::{Backend, Version};
 
@@ -39,6 +38,17 @@ pub struct Runner<'a> {
     pub initialised: Option<(Option<Backend>, String)>,
     pub additions: Additions,
     pub paused: Option<Paused>,
+}
+
+/// A step that waits in its call of the engine.
+pub struct Paused {
+    pub index: usize,
+    /// The steps that follow it.
+    pub later_steps: Vec<Invocation>,
+    pub child: Child,
+    /// Its `-out`.
+    pub out: Option<PathBuf>,
+    pub wants_detailed_exit_code: bool,
 }
 
 impl Runner<'_> {

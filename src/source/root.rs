@@ -160,7 +160,8 @@ fn unset_variables(
     let in_entry = entry.vars.iter().map(|var| &var.name).chain(entry.inputs.keys());
     in_files.chain(in_entry).for_each(|name| _ = unset.remove(name.as_str()));
     unset.retain(|name| {
-        !(entry.ephemeral && name.starts_with("furrow_")) && !entry.rules.env.contains_key(&format!("TF_VAR_{name}"))
+        let is_furrows = entry.ephemeral && name.starts_with("furrow_");
+        !is_furrows && !entry.rules.env.contains_key(&format!("TF_VAR_{name}"))
     });
     unset.into_iter().map(str::to_owned).collect()
 }

@@ -130,6 +130,7 @@ impl Scanned {
                 reader.matches(&Pattern { dir: dir.trim_end_matches('/').to_owned(), glob: rest.to_owned() })
             },
             settings,
+            is_servers_file: settings.projects_file.as_ref() == Some(&file),
         };
         let mut by_name = HashMap::new();
         let scan = match Result::as_ref(&manifest).map_err(Clone::clone).and_then(|manifest| manifest.list(&layout)) {
@@ -140,7 +141,8 @@ impl Scanned {
                 unlisted_roots: Arc::default(),
                 common: Arc::new(RepoRules { rules: settings.base_rules(), ..RepoRules::default() }),
             },
-            Ok(Listing { entries, rules, pattern_policies, warnings, has_patterns }) => {
+            Ok(Listing { entries, rules, pattern_policies, warnings, has_patterns, unmatched }) => {
+                let is_atlantis = matches!(*manifest, Ok(Manifest::Atlantis(_)));
                 let taken: HashSet<&str> = entries.iter().map(|entry| entry.dir.as_str()).collect();
                 let unlisted = modules.iter().filter(|module| module.is_root && !taken.contains(module.dir.as_str()));
                 let unlisted_roots = unlisted.map(|module| root::unlisted_root(&module.dir, &module.loaded)).collect();
@@ -159,7 +161,7 @@ impl Scanned {
                     file,
                     projects: Ok(projects),
                     unlisted_roots,
-                    common: Arc::new(RepoRules { rules, policies, warnings, has_patterns }),
+                    common: Arc::new(RepoRules { rules, policies, warnings, has_patterns, unmatched, is_atlantis }),
                 }
             }
         };

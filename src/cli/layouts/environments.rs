@@ -33,6 +33,10 @@ pub(super) struct Found {
     pub shared_var_files: Vec<String>,
     /// A backend file that has no others like it.
     pub only_backend_file: Option<String>,
+    /// Likewise, a var file. It says nothing of where the state is.
+    pub only_var_file: Option<String>,
+    /// It has var files that none of these names.
+    pub has_other_var_files: bool,
 }
 
 /// A path with `{each}` in it, and what that stands for.
@@ -76,7 +80,9 @@ impl<'a> Files<'a> {
 
         let backend = largest_family(&backends).filter(|(_, names)| names.len() > 1);
         let covers = |(_, names): &Family| backend.as_ref().is_none_or(|(_, needed)| needed.is_subset(names));
-        let variables = families(&own).filter(covers).max_by_key(rank);
+        let variables = families(&own).filter(covers).max_by_key(rank).filter(|(_, names)| names.len() > 1);
+        let only_var_file = own.iter().exactly_one().ok().filter(|_| backend.is_none()).cloned();
+        let used = variables.as_ref().map_or(usize::from(only_var_file.is_some()), |(_, names)| names.len());
         let mut shared_var_files: Vec<String> = Vec::new();
         if let Some((pattern, names)) = &variables {
             let parent = paths::split(pattern).0;
@@ -92,6 +98,8 @@ impl<'a> Files<'a> {
         });
         Found {
             for_each,
+            only_var_file,
+            has_other_var_files: used < own.len(),
             only_backend_file: backends.iter().exactly_one().ok().cloned(),
             backend_file: backend.map(|(pattern, _)| pattern),
             var_file: variables.map(|(pattern, _)| pattern),

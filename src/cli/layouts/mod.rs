@@ -60,7 +60,14 @@ fn keys(root: &Root, found: &Found) -> Vec<String> {
         }
         None => {}
     }
-    let var_files = Vec::from_iter(found.shared_var_files.iter().chain(&found.var_file).map(|path| quoted(path)));
+    let var_files = found.shared_var_files.iter().chain(&found.var_file).chain(&found.only_var_file);
+    let var_files = Vec::from_iter(var_files.map(|path| quoted(path)));
+    if found.has_other_var_files {
+        lines.push(format!("# {MARK} this root has var files that are not named here. Add those that it needs."));
+    }
+    if found.only_var_file.is_some() {
+        lines.push(format!("# {MARK} this is the root's only var file, so it is taken to be in use."));
+    }
     if !found.shared_var_files.is_empty() {
         lines.push(format!("# {MARK} these files look shared by every environment. The last file wins."));
     }

@@ -54,6 +54,8 @@ pub struct Layout<'a> {
     /// The files that a glob matches, or that are in a directory that it matches. Both are from the repository's root.
     pub files_matching: &'a dyn Fn(&str) -> Arc<[String]>,
     pub settings: &'a ScanSettings,
+    /// The projects file is the server's, and not the repository's.
+    pub is_servers_file: bool,
 }
 
 /// The projects that a file gives one tree.
@@ -66,6 +68,8 @@ pub struct Listing {
     pub pattern_policies: Vec<String>,
     pub warnings: Vec<String>,
     pub has_patterns: bool,
+    /// The rules of each pattern that has no project yet.
+    pub unmatched: Vec<Rules>,
 }
 
 impl ScanSettings {

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::fault::{Fault, Result};
-use super::repo::patterns;
+use super::patterns::patterns;
 use super::sandbox::SandboxPaths;
 use super::secret::{Resolver, Setting};
 use crate::model::CredentialsKey;

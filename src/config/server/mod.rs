@@ -7,6 +7,7 @@ mod engines;
 mod fault;
 pub(super) mod forge;
 mod from_env;
+mod patterns;
 pub(super) mod policies;
 pub(super) mod receivers;
 pub(super) mod repo;

@@ -13,10 +13,11 @@ use super::ServerFile;
 use super::credentials::{Credentials, CredentialsTable};
 use super::engines::{self, Binaries};
 use super::fault::{Fault, Result, require};
+use super::patterns::{pattern, patterns};
 use super::policies::PolicyFiles;
 use super::sandbox::SandboxPaths;
 use super::secret::Resolver;
-use crate::config::{ProjectsFile, fields};
+use crate::config::ProjectsFile;
 use crate::model::{CredentialsKey, People, Period, RepoSettings, RequirePlanId, Requirement};
 use crate::suggest::nearest;
 
@@ -212,13 +213,4 @@ fn word(text: &Spanned<String>) -> Result<String> {
     let remedy = "expected one word of up to 64 letters and digits, such as \"atlantis\"";
     require(is_plain && (1..=64).contains(&word.len()), text, remedy)?;
     Ok(word.to_owned())
-}
-
-pub(super) fn patterns(texts: &[Spanned<String>]) -> Result<Vec<GlobMatcher>> {
-    texts.iter().map(|text| pattern(text, false)).collect()
-}
-
-fn pattern(text: &Spanned<String>, any_case: bool) -> Result<GlobMatcher> {
-    fields::glob(text.get_ref(), any_case)
-        .map_err(|error| Fault::at(text, format!("this is not a valid pattern: {}", error.kind())))
 }

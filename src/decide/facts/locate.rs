@@ -7,11 +7,10 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::former_id::former_id;
-use super::tree::ProjectTree;
 use crate::model::{
-    Backend, CredentialsKey, DEFAULT_WORKSPACE, Digest, Entry, Hook, Inspection, KnownRoots, LocateError, Location,
-    ObservedRoot, Period, Project, PullNumber, Question, RemoteState, RepoKey, Root, RootKey, RunSetup, StateAddress,
-    StateId, StateStorage, WORKSPACE_PLACEHOLDER,
+    Backend, CredentialsKey, DEFAULT_WORKSPACE, Digest, Entry, Hook, Inspection, KnownRoots, LocateError,
+    LocatedProject, Location, ObservedRoot, Period, Project, PullNumber, Question, RemoteState, RepoKey, Root, RootKey,
+    RunSetup, StateAddress, StateId, StateStorage, WORKSPACE_PLACEHOLDER,
 };
 
 /// After this many runs in a row that each found another state, furrow stops following.
@@ -21,6 +20,13 @@ const INSPECT_AGAIN_AFTER: Period = Period::seconds(300);
 /// Looks up a variable in the environment of the plans of a project with this `env`.
 pub type PlanVariable<'a> = &'a dyn Fn(CredentialsKey, &BTreeMap<String, String>, &str) -> Option<String>;
 
+/// The default branch's projects, against which those of another tree are held.
+pub trait DefaultBranch {
+    fn projects(&self) -> &[Project];
+    fn state_of(&self, name: &str) -> Option<&StateId>;
+    fn owner_of(&self, state_id: &StateId) -> Option<&LocatedProject>;
+}
+
 /// What it takes to locate the projects of one repository.
 #[derive(Clone, Copy)]
 pub struct Locator<'a> {
@@ -28,7 +34,7 @@ pub struct Locator<'a> {
     /// Ephemeral projects are located as they are for this pull request.
     pub pull: Option<PullNumber>,
     /// The default branch, which has the rules. `None` for that branch itself.
-    pub default: Option<&'a ProjectTree>,
+    pub default: Option<&'a dyn DefaultBranch>,
     /// The projects that the default branch's patterns give the tree that is being located.
     pub by_patterns: &'a [Project],
     /// Whether a state is or was that of another project than this one.

@@ -1,15 +1,15 @@
 //! Finds the entry of the default branch that rules a project of another tree. That entry gives the project its steps,
 //! its `env` and the name that picks its credentials, and those may decide where its state is.
 
+use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::locate::{Found, Locator, Search};
-use super::tree::ProjectTree;
+use super::locate::{DefaultBranch, Found, Locator, Search, fill};
 use crate::model::{
-    Entry, LocateError, LocatedProject, Moment, Project, PullNumber, Root, Rules, RunSetup, StateId, Unmerged,
+    CredentialsKey, Entry, LocateError, Moment, Project, PullNumber, Root, Rules, RunSetup, StateId, Unmerged,
     WorkflowOrigin,
 };
 
@@ -22,6 +22,8 @@ pub(super) struct Rulings<'a> {
     listed: ByDir<'a>,
     by_patterns: ByDir<'a>,
     by_name: HashMap<&'a str, &'a Arc<Entry>>,
+    /// The rules of the default branch's projects, by the `[[repo.credentials]]` that they get.
+    by_credentials: OnceCell<HashMap<Option<usize>, Vec<&'a Rules>>>,
 }
 
 pub(super) struct Ruled {
@@ -34,11 +36,12 @@ pub(super) struct Ruled {
 impl<'a> Rulings<'a> {
     pub fn new(locator: Locator<'a>, origin: Option<PullNumber>, has_company: bool) -> Self {
         let by_dir = |projects: &'a [Project]| projects.iter().into_group_map_by(|project| project.entry.dir.as_str());
-        let default = locator.default.map_or(&[][..], |tree| &tree.projects);
+        let default = locator.default.map_or(&[][..], DefaultBranch::projects);
         Self {
             listed: by_dir(default),
             by_patterns: by_dir(locator.by_patterns),
             by_name: default.iter().map(|project| (project.entry.name.as_str(), &project.entry)).collect(),
+            by_credentials: OnceCell::new(),
             locator,
             origin,
             has_company,
@@ -55,7 +58,7 @@ impl<'a> Rulings<'a> {
         let Some(default) = locator.default else { return search(Some(&entry.rules), Some(&entry.name)) };
         let in_dir =
             |by_dir: &ByDir<'a>| in_the_same_place(by_dir.get(entry.dir.as_str())?.iter().copied(), entry, root);
-        let state_of = |other: &Entry| default.named(&other.name).and_then(LocatedProject::state_id);
+        let state_of = |other: &Entry| default.state_of(&other.name);
 
         let listed = in_dir(&self.listed);
         if let Some(listed) = listed {
@@ -66,40 +69,57 @@ impl<'a> Rulings<'a> {
             }
         }
         let is_new = |other: &&Arc<Entry>| other.is_from_pattern && !self.by_name.contains_key(other.name.as_str());
-        if let Some(own) =
-            in_dir(&self.by_patterns).filter(|own| listed.is_none() && is_new(own) && own.fault.is_none())
-        {
+        let by_pattern = in_dir(&self.by_patterns).filter(|own| listed.is_none() && is_new(own) && own.fault.is_none());
+        if let Some(own) = by_pattern.filter(|own| self.gains_no_credentials(own)) {
             let ruled = search(Some(&own.rules), Some(&own.name));
-            if ruled.state_id().is_none_or(|id| default.at(id).is_none() && !(locator.is_anothers)(id, own)) {
+            if ruled.state_id().is_none_or(|id| default.owner_of(id).is_none() && !(locator.is_anothers)(id, own)) {
                 return Ruled { by_pattern: Some(own.clone()), ..ruled };
             }
         }
         // A project that has moved, or whose backend block has changed, is still known by its name and its state.
         let namesake = self.by_name.get(entry.name.as_str()).filter(|other| other.ephemeral == entry.ephemeral);
-        let rules = listed.map(|listed| &listed.rules).or_else(|| merged_setup(&default.projects, entry));
-        if let Some(state_id) = namesake.and_then(|other| state_of(other)) {
-            let ruled = search(rules, Some(&entry.name));
+        let rules = listed.map(|listed| &listed.rules).or_else(|| merged_setup(default.projects(), entry));
+        if let Some((namesake, state_id)) = namesake.and_then(|other| Some((other, state_of(other)?))) {
+            let ruled = search(Some(&namesake.rules), Some(&entry.name));
             if ruled.state_id() == Some(state_id) {
                 return ruled;
             }
         }
 
         let mut ruled = search(rules, None);
-        let search =
-            Search { locator, entry, root, setup: &ruled.setup, known_as: None, origin, is_guess_shared, has_company };
-        let table = |name| search.credentials(name, locator.credentials);
+        // Under another name and other settings, it must not get at a state without that project's steps.
+        let owners = ruled.state_id().and_then(|state_id| default.owner_of(state_id)).map(|owner| &owner.entry.rules);
+        if owners.is_some() {
+            ruled = search(owners, None);
+        }
         let lacks = match &entry.rules {
             _ if root.fault.is_some() => None,
             own if rules.is_none() && own.steps.iter().any(|step| step.moment < Moment::AfterPlan) => {
                 Some(Unmerged::Steps)
             }
             own if rules.is_none() && !own.env.is_empty() => Some(Unmerged::Env),
-            _ => (table(Some(&entry.name)) != table(None)).then_some(Unmerged::Credentials),
+            _ => (self.table(entry, true) != self.table(entry, false)).then_some(Unmerged::Credentials),
         };
         if let Some(lacks) = lacks {
             (ruled.found.location, ruled.found.inspection) = (Err(LocateError::Unmerged(lacks)), None);
         }
         ruled
+    }
+
+    /// The `[[repo.credentials]]` that an entry gets, with or without its name and workspace.
+    fn table(&self, entry: &Entry, is_known: bool) -> Option<usize> {
+        let workspace = fill(&entry.workspace, self.locator.pull);
+        let known = is_known.then_some((entry.name.as_str(), workspace.as_str()));
+        (self.locator.credentials)(CredentialsKey { dir: &entry.dir, ephemeral: entry.ephemeral, known })
+    }
+
+    /// A pull request picks a pattern's `{basename}` and `{each}`, and with them a name. So that name gets credentials
+    /// only if a project with the same protection has them already.
+    fn gains_no_credentials(&self, own: &Entry) -> bool {
+        let all = || self.by_name.values().map(|entry| (self.table(entry, true), &entry.rules)).into_group_map();
+        let table = self.table(own, true);
+        table == self.table(own, false)
+            || self.by_credentials.get_or_init(all).get(&table).into_iter().flatten().any(|it| own.rules.guards_as(it))
     }
 }
 
@@ -115,8 +135,8 @@ fn setup(rules: &Rules, allow_steps: bool) -> RunSetup {
 }
 
 /// Whether a project's state is that of the default branch's entry in the same place, as far as both are known.
-pub(super) fn is_same_state(default: &ProjectTree, listed: Option<&StateId>, own: Option<&StateId>) -> bool {
-    own.is_none_or(|own| listed.map_or(default.at(own).is_none(), |listed| listed == own))
+pub(super) fn is_same_state(default: &dyn DefaultBranch, listed: Option<&StateId>, own: Option<&StateId>) -> bool {
+    own.is_none_or(|own| listed.map_or(default.owner_of(own).is_none(), |listed| listed == own))
 }
 
 /// The rules whose steps and `env` a project gets that has moved or is new: those of its namesake on the default

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::locate::{Locator, fill};
+use super::locate::{DefaultBranch, Locator, fill};
 use super::located::locate_all;
 use super::ruling::{in_the_same_place, is_same_state, merged_setup};
 use crate::model::{
@@ -85,9 +85,13 @@ impl ProjectTree {
         }
     }
 
-    /// The rules of every project, and those of a project that it does not list.
+    /// The rules of every project and pattern, and those of a project that it does not list.
     pub fn all_rules(&self) -> impl Iterator<Item = &Rules> {
-        self.projects.iter().map(|project| &project.entry.rules).chain([&self.common.rules])
+        self.projects
+            .iter()
+            .map(|project| &project.entry.rules)
+            .chain(&self.common.unmatched)
+            .chain([&self.common.rules])
     }
 
     pub fn state_ids(&self) -> impl Iterator<Item = &StateId> {
@@ -194,7 +198,8 @@ impl ProjectTree {
         if let Some(entry) = self.ruling_entry(located) {
             return entry.rules.clone();
         }
-        let (common, merged) = (&self.common.rules, merged_setup(&self.projects, &located.entry));
+        let owners = located.state_id().and_then(|state_id| self.at(state_id)).map(|(owner, _)| &owner.entry.rules);
+        let (common, merged) = (&self.common.rules, owners.or_else(|| merged_setup(&self.projects, &located.entry)));
         let mut rules = Rules {
             appliers: common.appliers.clone(),
             policies: self.all_rules().flat_map(|rules| rules.policies.iter().cloned()).collect(),
@@ -303,6 +308,20 @@ impl ProjectTree {
             branch: self.branch.clone(),
             merged_into: self.merged_into.clone(),
         }
+    }
+}
+
+impl DefaultBranch for ProjectTree {
+    fn projects(&self) -> &[Project] {
+        &self.projects
+    }
+
+    fn state_of(&self, name: &str) -> Option<&StateId> {
+        self.named(name)?.state_id()
+    }
+
+    fn owner_of(&self, state_id: &StateId) -> Option<&LocatedProject> {
+        Some(self.at(state_id)?.0)
     }
 }
 

@@ -19,12 +19,13 @@ use crate::report::count;
 
 pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) -> ProjectView {
     let (desired, environment) = (&project.desired, project.environment(pass));
+    let label = label::of(pass, project);
     let mut view = ProjectView {
         name: desired.name.clone(),
-        state: label::of(pass, project).map(|label| label.to_string()),
+        state: label.map(|label| label.to_string()),
         outlives_merge: matches!(desired.goal, Goal::Skip(Skip::DeletedAndKept)),
         notes: desired.notes.iter().map(|note| notes::note(pass.facts, note)).collect(),
-        why: reasons::why(pass.facts, desired),
+        why: reasons::why(pass.facts, desired).filter(|_| label != Some(Label::NotPlanned)),
         hidden: desired.spec().map(|spec| spec.source.sensitive_inputs()).unwrap_or_default(),
         ..ProjectView::default()
     };

@@ -35,6 +35,10 @@ pub fn note(facts: &Facts) -> Option<String> {
             format!("If a project uses one of these, add it to that project's entry:\n\n{}", fence("yaml", &lines))
         }),
     ];
+    let for_atlantis = "In `atlantis.yaml`, list a new root in `projects`. Add any other file to the \
+        `autoplan.when_modified` of the project that uses it, by its path from that project's directory.";
+    let advice =
+        if tree.common.is_atlantis && !covers.is_empty() { [Some(for_atlantis.to_owned()), None] } else { advice };
     let names = format!("{HEADING} no project covers {}.", list_of(&paths, files.len()));
     (!files.is_empty()).then(|| [names].into_iter().chain(advice.into_iter().flatten()).join("\n\n"))
 }

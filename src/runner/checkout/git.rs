@@ -3,9 +3,11 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use tokio::process::Command;
+use tokio::time::sleep;
 
 use crate::runner::files::{read, remove_file};
 use crate::runner::invocation::{Invocation, Stage};
@@ -13,6 +15,9 @@ use crate::runner::session::Runner;
 
 /// Keeps a command line well under the system's limit.
 const PATHS_AT_ONCE: usize = 200;
+/// How git reports a status of 500 or above, and the seconds to wait before each new try.
+const SERVER_ERROR: &str = "returned error: 5";
+const PAUSES: [u64; 3] = [1, 2, 4];
 
 /// One repository of a checkout: its top, or a submodule.
 pub struct Git<'r, 'a> {
@@ -30,9 +35,17 @@ impl Git<'_, '_> {
 
     /// For a fetch. It gets what `init` gets: the module proxy, and the operator's settings for other hosts.
     pub async fn remote(&mut self, args: &[&str]) -> Result<String> {
-        let mut command = Command::new("git");
-        command.envs(&self.runner.job.init.variables).env("GIT_LFS_SKIP_SMUDGE", "1");
-        Ok(String::from_utf8_lossy(&self.run(command, args).await?).trim().to_owned())
+        let mut pauses = PAUSES.into_iter();
+        loop {
+            let mut command = Command::new("git");
+            command.envs(&self.runner.job.init.variables).env("GIT_LFS_SKIP_SMUDGE", "1");
+            match (self.run(command, args).await, pauses.next()) {
+                (Err(error), Some(seconds)) if error.to_string().contains(SERVER_ERROR) => {
+                    self.runner.unless_stopped(sleep(Duration::from_secs(seconds))).await.ok_or(error)?;
+                }
+                (printed, _) => return Ok(String::from_utf8_lossy(&printed?).trim().to_owned()),
+            }
+        }
     }
 
     pub async fn line(&mut self, args: &[&str]) -> Result<String> {

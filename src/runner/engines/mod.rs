@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::checkout::disk_space;
 use super::files::entries;
-use super::host::isolate;
+use super::processes::isolate;
 use super::spec::RunSpec;
 use crate::config::ServerConfig;
 use crate::model::{Constraint, Engine, EngineChoice, Engines, Version};

@@ -13,6 +13,7 @@ use anyhow::{Context, Result, ensure};
 pub use paths::opened_paths;
 
 use super::engines;
+use super::processes::isolate;
 use super::sandbox::{self, Sandbox};
 use super::spec::{RunSpec, Variables};
 use crate::config::{PolicyFiles, RepoConfig, ServerConfig};
@@ -88,9 +89,4 @@ pub fn version(program: &Path) -> Result<String> {
     ensure!(output.status.success(), remedy());
     let printed = String::from_utf8_lossy(&output.stdout);
     Ok(format!("{} is {}", program.display(), printed.lines().next().unwrap_or_default()))
-}
-
-/// Leaves a command only `PATH` and `HOME`, so that it inherits no secrets.
-pub fn isolate<'a>(command: &'a mut Command, home: &Path) -> &'a mut Command {
-    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).env("HOME", home)
 }

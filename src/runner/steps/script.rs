@@ -20,22 +20,11 @@ use crate::runner::init;
 use crate::runner::invocation::{Invocation, Stage};
 use crate::runner::job::Job;
 use crate::runner::run_dir::PLAN_FILE;
-use crate::runner::session::Runner;
+use crate::runner::session::{Paused, Runner};
 
 const CALL_POLL: Duration = Duration::from_millis(20);
 /// A shell or `make` sets these for itself.
 const BOOKKEEPING: [&str; 7] = ["_", "PWD", "OLDPWD", "SHLVL", "MAKEFLAGS", "MAKELEVEL", "MFLAGS"];
-
-/// A step that waits in its call of the engine.
-pub struct Paused {
-    pub index: usize,
-    /// The steps that follow it.
-    pub later_steps: Vec<Invocation>,
-    child: Child,
-    /// Its `-out`.
-    out: Option<PathBuf>,
-    wants_detailed_exit_code: bool,
-}
 
 pub fn call_dir(job: &Job) -> PathBuf {
     job.temp.join("furrow-call")

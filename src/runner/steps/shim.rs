@@ -10,13 +10,15 @@ use anyhow::Result;
 use rustix::fs::{CWD, Mode, mkfifoat};
 
 use super::context::distribution;
-use crate::model::HookKind;
+use crate::model::{HookKind, STATE_CHANGES};
 use crate::runner::host::Host;
 use crate::runner::run_dir::RunDir;
 use crate::runner::spec::RunSpec;
 
 /// Names the directory in which a script's call is left for the runner. Only a step that may hand one over has it.
 pub const CALL_VARIABLE: &str = "FURROW_CALL";
+/// Names the file that has the step's output.
+pub const LOG_VARIABLE: &str = "FURROW_STEP_LOG";
 /// The pipe on which the call waits for its exit code.
 pub const REPLY: &str = "reply";
 
@@ -26,21 +28,21 @@ case $PATH in *"$own:"*) PATH=${PATH%%"$own:"*}${PATH#*"$own:"} ;; esac
 unset TF_DATA_DIR
 verb=
 for word; do
-    case $word in -*) ;; *) verb=$word && break ;; esac
+    case $verb/$word in /-*) ;; /*) verb=$word ;; state/*) verb="state $word" ;; esac
 done
 if [ "$verb" = "$handed_over" ] && [ -n "${FURROW_CALL-}" ] && mkdir "$FURROW_CALL" 2>/dev/null; then
     printf '%s\0' "$PWD" "$@" >"$FURROW_CALL/arguments"
     /usr/bin/env -0 >"$FURROW_CALL/environment"
     : >"$FURROW_CALL/ready"
     read -r status <"$own/reply" || exit 1
-    if [ "$verb" = plan ] && [ "$status" != 1 ]; then
+    # The text is for the script's own use. The report has the plan already, and hides more of it.
+    if [ "$verb" = plan ] && [ "$status" != 1 ] && ! [ /dev/stdout -ef "$FURROW_STEP_LOG" ]; then
         "$engine" show -no-color "$plan" 2>/dev/null
     fi
     exit "$status"
 fi
-case $is_scripted$verb in
-yesapply | yesdestroy)
-    echo "furrow applies only the approved plan, once, so this '$verb' was not run." >&2
+case $refused in *"/$verb/"*)
+    echo "furrow changes a state only by the approved plan, once, so this '$verb' was not run." >&2
     exit 1
     ;;
 esac
@@ -62,13 +64,15 @@ pub fn lay_out(spec: &RunSpec, run_dir: &RunDir, host: &Host) -> Result<()> {
     let (own, kind) = (dir(&run_dir.control), spec.source.engine);
     let is_scripted = spec.source.steps.iter().any(|step| step.kind == HookKind::Script);
     let quoted = |path: &Path| shell_words::quote(&path.to_string_lossy()).into_owned();
+    // A plain step around an apply has passed the gate with it.
+    let refused = if is_scripted || spec.operation.as_apply().is_none() { &STATE_CHANGES[..] } else { &["-"] };
     let script = format!(
-        "#!/bin/sh\nown={}\nengine={}\nplan={}\nhanded_over={}\nis_scripted={}{BODY}",
+        "#!/bin/sh\nown={}\nengine={}\nplan={}\nhanded_over={}\nrefused={}{BODY}",
         quoted(&own),
         quoted(&host.program),
         quoted(&run_dir.plan_file()),
         if spec.operation.as_apply().is_some() { "apply" } else { "plan" },
-        if is_scripted { "yes" } else { "no" },
+        shell_words::quote(&format!("/{}/", refused.join("/"))),
     );
     // A script's plan is made by the project's engine under either name. Another step may mean the other program.
     let mut names = vec![kind.to_string()];

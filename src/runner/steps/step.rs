@@ -34,6 +34,10 @@ pub async fn run(runner: &mut Runner<'_>, invocation: &Invocation, index: usize)
     let hands_over = hook.kind == HookKind::Script && runner.exit.succeeded(Stage::Main).is_none();
     if hands_over {
         command.envs(&job.init.variables).env(shim::CALL_VARIABLE, script::call_dir(job));
+        command.env(shim::LOG_VARIABLE, invocation.stage.file(runner.control, "out"));
+    }
+    if runner.additions.names_workspace {
+        command.env("TF_WORKSPACE", &job.init.workspace);
     }
     let sandbox = job.project_sandbox().reading([shim::dir(runner.control)]);
     let mut child = runner.spawn(invocation, command, sandbox, hook.kind.sets_variables())?;

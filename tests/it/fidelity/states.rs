@@ -142,7 +142,7 @@ async fn a_root_whose_step_writes_its_backend_never_gets_a_local_state_when_it_m
         [("furrow.yaml", &*listed), ("old", DELETE), ("new/main.tf", &web), ("db/main.tf", &db), ("own/main.tf", &own)];
     let pull = world.open("a", &files).await;
     let report = pull.planned().await;
-    has(&report, &["· 1 to create", "terraform_data.db", "steps run only once they are on the default branch"]);
+    has(&report, &["· 1 to create", "terraform_data.db", "run only once they are on the default branch"]);
     lacks(&report, &["stored on the furrow server", "left behind", "terraform_data.own"]);
     pull.apply().await;
     pull.status_becomes("furrow/apply", "success").await;

@@ -62,3 +62,32 @@ async fn env_counts_once_it_is_merged_and_opens_nothing_in_the_sandbox() {
     has(&report, &["is-merged", "the change to `env` takes effect after the merge", "Permission denied"]);
     lacks(&report, &["outside-the-sandbox"]);
 }
+
+#[tokio::test]
+async fn neither_a_directorys_name_nor_a_changed_entry_lifts_the_rules_that_guard_credentials() {
+    let cloud = Cloud::start().await;
+    let file = |more: &str, db: &str| {
+        format!(
+            "projects:\n- {{dir: 'prod/*', name: '{{basename}}-prod', require: [approved]}}\n\
+             - {{dir: 'sandbox/*', name: '{{basename}}'}}\n- {{dir: 'empty/*', appliers: [owner]{more}}}\n- {{dir: db, {db}}}\n"
+        )
+    };
+    let files = [
+        ("furrow.yaml", &*file("", "steps: {before_apply: 'echo guarded; false'}")),
+        ("prod/app/main.tf", ""),
+        ("db/main.tf", &cloud.backend("db")),
+    ];
+    let world = World::start_with(Kind::GitHub, &files, Settings { repo: TABLES, ..Settings::default() }).await;
+    let root = cloud.resource_as("it", "$ROLE", "");
+
+    let pull = world.open("name", &[("sandbox/mine-prod/main.tf", &root), ("prod/new/main.tf", &root)]).await;
+    let report = pull.planned().await;
+    has(&report, &["· 1 to create", "`mine-prod` · not planned", "picks its credentials by its name"]);
+
+    let changed = file(", workspace: other", "name: renamed, backend_config: {retry_max: 3}");
+    let pull = world.open("entry", &[("furrow.yaml", &changed), ("empty/a/main.tf", &root), ("db/it.tf", &root)]).await;
+    world.host.approve(pull.number, "lead").await;
+    has(&pull.planned().await, &["echo guarded; false"]);
+    has(&pull.ask("furrow apply -p empty/a").await, &["Not applied", "owner"]);
+    assert_eq!(cloud.log(), [""; 0]);
+}

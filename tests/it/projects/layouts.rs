@@ -72,6 +72,14 @@ fn init_marks_what_it_cannot_know_and_validate_names_it() {
         ("values/prod/common.tfvars", ""),
         ("values/prod/dns.tfvars", ""),
         ("values/prod/vpc.tfvars", ""),
+        ("values/dev/common.tfvars", ""),
+        ("values/dev/dns.tfvars", ""),
+        ("values/dev/vpc.tfvars", ""),
+        ("lone/main.tf", ""),
+        ("lone/prod.tfvars", ""),
+        ("odd/main.tf", ""),
+        ("odd/a/a.tfvars", ""),
+        ("odd/b/b.tfvars", ""),
         ("regional/main.tf", s3),
         ("regional/eu/terraform.tfvars", ""),
         ("regional/eu/backend.conf", "bucket = \"b\"\nkey = \"eu\"\n"),
@@ -83,6 +91,11 @@ fn init_marks_what_it_cannot_know_and_validate_names_it() {
     insta::assert_snapshot!(checkout.read("furrow.yaml") + &checkout.furrow("", &["validate"], 1), @r#"
     # Written by `furrow init` from the root modules. Only the projects listed here are planned.
     projects:
+      - dir: "lone"
+        # CHECK: this is the root's only var file, so it is taken to be in use.
+        var_files: ["prod.tfvars"]
+      - dir: "odd"
+        # CHECK: this root has var files that are not named here. Add those that it needs.
       - dir: "regional"
         for_each: "{each}/backend.conf"
         var_files: ["{each}/terraform.tfvars"]
@@ -100,9 +113,13 @@ fn init_marks_what_it_cannot_know_and_validate_names_it() {
         # CHECK: some required variables have no value. Add `vars` or `var_files`, or set them on the server.
       - dir: "teams/c/infra"
     PROJECT          DIR            WORKSPACE  KIND      ENGINE  AFTER
+    lone             lone           default    standing  -       -
+    odd              odd            default    standing  -       -
     regional/eu      regional       default    standing  -       -
     regional/us      regional       default    standing  -       -
+    stacks/dns/dev   stacks/dns     dns-dev    standing  -       -
     stacks/dns/prod  stacks/dns     dns-prod   standing  -       -
+    stacks/vpc/dev   stacks/vpc     vpc-dev    standing  -       -
     stacks/vpc/prod  stacks/vpc     vpc-prod   standing  -       -
     teams/a/infra    teams/a/infra  default    standing  -       -
     teams/b/infra    teams/b/infra  default    standing  -       -
@@ -114,11 +131,14 @@ fn init_marks_what_it_cannot_know_and_validate_names_it() {
     Errors:
       teams/a/infra, teams/b/infra: The `s3` backend is incomplete: it lacks `bucket`, `key`. Give the project a `backend_config` with what your wrapper or pipeline passes to `init`.
 
-    7 projects, with 1 error.
+    11 projects, with 1 error.
     "#);
 
     checkout.write(&[("furrow.yaml", "projects: [{dir: 'stacks/*', workspace: prod}]")]);
     has(&checkout.furrow("", &["validate"], 1), &["name the same workspace"]);
+
+    let checkout = Checkout::plain(&[("app/main.tf", ""), ("atlantis.yaml", "projects: [dir: app, dir: 'nope/*']")]);
+    has(&checkout.furrow("", &["validate"], 0), &["the pattern `nope/*` matches no module"]);
 }
 
 #[test]

@@ -120,6 +120,8 @@ async fn a_script_that_would_plan_or_apply_something_else_is_stopped_and_told_wh
         ("init, run: tofu workspace new other, plan", "changed the backend or the workspace"),
         ("env: {name: TF_WORKSPACE, value: prod}, init, plan", "to another workspace"),
         ("env: {name: TF_CLI_ARGS_plan, value: -destroy}, init, plan", "passes -destroy"),
+        ("init, run: 'tofu $(echo state) rm a.b', plan", "this 'state rm' was not run"),
+        ("env: {name: TF_WORKSPACE, value: w8}, run: 'echo in-$TF_WORKSPACE; false', plan", "in-w8"),
         ("multienv: echo hunter2-unparsed, init, plan", "must print its variables"),
     ];
     let (mut projects, mut workflows) = (String::new(), String::new());
@@ -143,5 +145,24 @@ async fn a_script_that_would_plan_or_apply_something_else_is_stopped_and_told_wh
 
     has(&pull.ask("furrow apply -p other").await, &["before furrow had applied anything"]);
     pull.report_says("applies another file than the approved plan").await;
+    assert_eq!(cloud.log(), [""; 0]);
+}
+
+#[tokio::test]
+async fn no_other_name_or_file_gets_a_project_out_of_the_servers_workflow() {
+    let cloud = Cloud::start().await;
+    let (_file, path) = server_file(
+        "repos: [{id: /.*/, workflow: guarded}]\nworkflows:\n  guarded:\n    \
+         plan: {steps: [run: terraform init >/dev/null && terraform plan]}\n    apply: {steps: [run: 'false', apply]}\n",
+    );
+    let server = format!("atlantis_config = {path}");
+    let files = [("live/main.tf", &*cloud.backend("live"))];
+    let world = World::start_with(Kind::GitHub, &files, Settings { server: &server, ..Settings::default() }).await;
+    let file = "projects: [{name: other, dir: live}]";
+    let pull = world.open("own", &[("furrow.yaml", file), ("live/more.tf", &cloud.resource("more"))]).await;
+    let report = pull.report_says("The server prescribes the workflow `guarded`").await;
+    has(&report, &["1 to create"]);
+    lacks(&report, &["Resource actions are indicated"]);
+    has(&pull.ask("furrow apply").await, &["Not applied"]);
     assert_eq!(cloud.log(), [""; 0]);
 }

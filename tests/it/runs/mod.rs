@@ -60,7 +60,7 @@ impl Scratch {
 
     /// The commands since the last look.
     fn calls(&self) -> String {
-        let calls = Vec::from_iter(self.note("calls").lines()).join(" ");
+        let calls = Vec::from_iter(self.note("calls").lines().filter(|call| *call != "version")).join(" ");
         self.write("notes/calls", "");
         calls
     }

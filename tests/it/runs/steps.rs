@@ -82,7 +82,7 @@ async fn the_servers_policies_hold_whatever_the_repository_and_its_steps_say() {
 }
 
 #[tokio::test]
-async fn a_project_picks_its_engine_by_name_and_a_plan_does_not_outlive_its_version() {
+async fn a_project_picks_its_engine_by_name_and_a_plan_is_applied_by_its_own_version() {
     let scratch = Scratch::new();
     let (wrapper, terraform) = (scratch.wrapper("tofu"), on_path("terraform").display().to_string());
     let nameless = scratch.write("nameless", &format!("#!/bin/sh\nexec {terraform} \"$@\"\n"));
@@ -100,8 +100,9 @@ async fn a_project_picks_its_engine_by_name_and_a_plan_does_not_outlive_its_vers
     lacks(&pull.planned().await, &["terraform_data.unread"]);
     assert_eq!(scratch.calls().trim_start_matches("init "), "plan show");
 
+    // The plan's version is on `PATH` too.
     scratch.write("wrappers/tofu", &format!("#!/bin/sh\nexec {terraform} \"$@\"\n"));
-    has(&pull.ask(&format!("furrow apply {id} -p new")).await, &["no longer the version that made this plan"]);
+    has(&pull.ask(&format!("furrow apply {id} -p new")).await, &["Applied"]);
 
     std::fs::remove_file(wrapper).unwrap();
     let refused = world.cli(&["serve"]).await;

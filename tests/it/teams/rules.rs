@@ -53,5 +53,8 @@ async fn steps_that_the_server_does_not_allow_are_named_and_stop_the_apply() {
     let world = World::start(Kind::GitHub, &[("furrow.yaml", projects)]).await;
     let pull = world.open("a", &[("prod/main.tf", &thing("a", "1"))]).await;
     has(&pull.planned().await, &["`steps` were not run", "`allow_steps = true`"]);
-    has(&pull.ask(&format!("furrow apply {}", pull.new_id().await)).await, &["**Not applied:** `prod` has `steps`"]);
+    has(
+        &pull.ask(&format!("furrow apply {}", pull.new_id().await)).await,
+        &["**Not applied:** `prod` is blocked by `steps`"],
+    );
 }

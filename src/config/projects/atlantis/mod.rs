@@ -7,6 +7,7 @@ mod notices;
 mod project;
 mod server;
 mod step;
+mod verbatim;
 mod workflow;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
@@ -36,7 +37,7 @@ const MOST_LINKS: usize = 500_000;
 struct Document {
     version: Option<Spanned<String>>,
     projects: Option<Vec<Spanned<project::Keys>>>,
-    workflows: Option<BTreeMap<String, Value>>,
+    workflows: Option<verbatim::Workflows>,
     autodiscover: Option<Spanned<Autodiscover>>,
     parallel_apply: Option<bool>,
     #[serde(flatten)]
@@ -79,7 +80,7 @@ impl Projects {
         if let Some(version) = document.version.filter(|version| !matches!(version.value.trim(), "2" | "3")) {
             return Err(file.error(Some(yaml::line(&version)), "furrow reads versions 2 and 3; write `version: 3`"));
         }
-        let workflows = document.workflows.unwrap_or_default();
+        let workflows = document.workflows.unwrap_or_default().0;
         let keys = document.projects.unwrap_or_default();
         let mut rules = Rules::defaults(false);
         rules.check_keys(&TOP_KEYS, &document.others);
@@ -120,17 +121,36 @@ impl Projects {
             entries.iter_mut().map(|entry| &mut entry.rules).chain([&mut rules]).for_each(Rules::drop_policy_notices);
         }
         relations::check(&entries).map_err(|(index, why)| ConfigError::new(&self.file, lines[index], why))?;
+        let matches_nothing =
+            |item: &&Item| item.pattern.as_ref().is_some_and(|it| !layout.modules.iter().any(|dir| it.is_match(dir)));
+        let unmatched = Vec::from_iter(self.items.iter().filter(matches_nothing));
+        let warning = |item: &&Item| {
+            let why = format!(
+                "the pattern `{}` matches no module; it starts at the repository's root, and only `**` matches a slash",
+                item.entry.dir
+            );
+            ConfigError::new(&self.file, item.line, why).to_string()
+        };
         Ok(Listing {
             entries,
             rules,
+            warnings: unmatched.iter().map(warning).collect(),
+            unmatched: unmatched
+                .iter()
+                .map(|item| item.at(&item.entry.dir, self.context(layout)).entry.rules)
+                .collect(),
             has_patterns: self.items.iter().any(|item| item.pattern.is_some()),
             ..Listing::default()
         })
     }
 
+    fn context<'a>(&'a self, layout: &'a Layout) -> Context<'a> {
+        Context { workflows: &self.workflows, settings: layout.settings, has_file: layout.has_file }
+    }
+
     /// The listed projects, those that a wildcard in `dir` matches, and the discovered ones.
     fn expand(&self, layout: &Layout) -> Result<Vec<Item>> {
-        let context = Context { workflows: &self.workflows, settings: layout.settings, has_file: layout.has_file };
+        let context = self.context(layout);
         let plain = self.items.iter().filter(|item| item.pattern.is_none());
         let mut taken: HashSet<(&str, &str)> = plain.map(|item| (&*item.entry.dir, &*item.entry.workspace)).collect();
         let mut expanded = Vec::new();

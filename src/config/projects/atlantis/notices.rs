@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::config::projects::yaml::holds_anchors;
-use crate::model::{Rules, Unsupported};
+use crate::model::{Requirement, Rules, Unsupported};
 use crate::report::markdown::code;
 use crate::suggest::nearest;
 
@@ -125,6 +125,24 @@ impl Rules {
             self.note(key, instead);
         }
     }
+}
+
+pub(super) fn require(key: &str, word: &str, rules: &mut Rules) {
+    if key == "plan_requirements" {
+        rules.note(key, "furrow checks these before an apply, not before a plan.");
+    }
+    let requirement = match word.trim().to_lowercase().as_str() {
+        "approved" => Requirement::Approved,
+        "mergeable" => Requirement::Mergeable,
+        "undiverged" => Requirement::UpToDate,
+        // No plan is applied that fails its policies.
+        "policies_passed" => return,
+        _ => {
+            let instead = format!("furrow cannot check {}: use `approved`, `mergeable` or `undiverged`.", code(word));
+            return rules.block(key, instead);
+        }
+    };
+    rules.require.insert(requirement);
 }
 
 fn is_set(value: &Value) -> bool {

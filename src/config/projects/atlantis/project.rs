@@ -8,12 +8,12 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::notices::PROJECT_KEYS;
+use super::notices::{PROJECT_KEYS, require};
 use super::server::ServerSide;
 use super::{matcher, workflow};
 use crate::config::projects::yaml::List;
 use crate::config::{ScanSettings, fields};
-use crate::model::{Engine, Engines, Entry, Requirement, Rules, WorkflowOrigin};
+use crate::model::{Engine, Engines, Entry, Rules, WorkflowOrigin};
 use crate::paths;
 use crate::report::markdown::code;
 
@@ -217,24 +217,6 @@ fn branch(pattern: &str, default_branch: &str, rules: &mut Rules) -> Option<Stri
         rules.note("branch", "furrow applies a project from one branch only, here the default branch.");
     }
     None
-}
-
-pub(super) fn require(key: &str, word: &str, rules: &mut Rules) {
-    if key == "plan_requirements" {
-        rules.note(key, "furrow checks these before an apply, not before a plan.");
-    }
-    let requirement = match word.trim().to_lowercase().as_str() {
-        "approved" => Requirement::Approved,
-        "mergeable" => Requirement::Mergeable,
-        "undiverged" => Requirement::UpToDate,
-        // No plan is applied that fails its policies.
-        "policies_passed" => return,
-        _ => {
-            let instead = format!("furrow cannot check {}: use `approved`, `mergeable` or `undiverged`.", code(word));
-            return rules.block(key, instead);
-        }
-    };
-    rules.require.insert(requirement);
 }
 
 /// Converts a `when_modified` pattern, which is relative to the project's directory, to a `watch` pattern.

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use super::notices::NO_POLICIES;
-use super::project::require;
+use super::notices::{NO_POLICIES, require};
+use super::verbatim::Workflows;
 use crate::config::error::{ConfigError, unknown};
 use crate::config::projects::{ProjectsFile, ScanSettings, yaml};
 use crate::model::{Hook, Moment, Rules};
@@ -41,7 +41,7 @@ const REPO_KEYS: [&str; 19] = [
 #[derive(Default, Deserialize)]
 struct Document {
     repos: Option<Vec<Spanned<BTreeMap<String, Value>>>>,
-    workflows: Option<BTreeMap<String, Value>>,
+    workflows: Option<Workflows>,
     #[serde(flatten)]
     others: BTreeMap<String, Value>,
 }
@@ -101,7 +101,7 @@ impl AtlantisServer {
         if let Some(key) = document.others.keys().find(is_unknown) {
             return Err(file.error(None, unknown("key", key, &TOP_KEYS)));
         }
-        let workflows = document.workflows.unwrap_or_default();
+        let workflows = document.workflows.unwrap_or_default().0;
         let read = |item: Spanned<_>| {
             let line = yaml::line(&item);
             repo(item.value, &workflows).map_err(|why| file.error(Some(line), why))
@@ -177,6 +177,19 @@ impl ServerSide {
             );
         }
         rules
+    }
+
+    /// A workflow that the repository may not override could be a guard, so a `furrow.yaml` must not drop it.
+    pub fn insist_on_workflow(&self, rules: &mut Rules) {
+        let name = self.keys.workflow.as_deref().unwrap_or("default");
+        if self.workflows.contains_key(name) && !self.allows_override("workflow") {
+            let instead = format!(
+                "The server prescribes the workflow {}, which `furrow.yaml` does not run: keep `atlantis.yaml`, or have \
+                 `workflow` added to `allowed_overrides`.",
+                code(name)
+            );
+            rules.block("workflow", instead);
+        }
     }
 
     /// Adds `pre_workflow_hooks` to a project, as steps that run at the top of the repository.

@@ -48,8 +48,7 @@ fn env<'a>(keys: &Map<String, Value>) -> Option<WorkflowStep<'a>> {
     let name = scalar(keys.get("name")?).filter(|name| !name.contains(['=', '\0']))?;
     match keys.get("value") {
         Some(value) if has_only(keys, &["name", "value"]) => {
-            let value = value.as_str().map(str::to_owned).or_else(|| scalar(value)).unwrap_or_default();
-            Some(WorkflowStep::Env(HookKind::Value(name), value))
+            Some(WorkflowStep::Env(HookKind::Value(name), value.as_str().unwrap_or_default().to_owned()))
         }
         _ => Some(WorkflowStep::Env(HookKind::Variable(name), command(keys, "name")?)),
     }

@@ -15,6 +15,7 @@ fn list_on(server: Option<&str>, text: &str) -> Result<Vec<Entry>, ConfigError> 
         roots: vec!["a", "envs/dev", "envs/prod", "old", "old/x"],
         has_file: &|path| path == "a/env/staging.tfvars",
         files_matching: &|_| [].into(),
+        is_servers_file: false,
         settings: &ScanSettings {
             engines: Engines { named: [("terraform-1.5.7".into(), Engine::Terraform)].into(), ..Engines::default() },
             atlantis: server.map(|server| server.for_repo("git.example.com/acme/infra")),
@@ -198,11 +199,11 @@ fn a_workflows_arguments_and_variables_reach_the_engine() {
     let entry = with_workflow(
         r#"{
         plan: {steps: [
-            env: {name: A, value: "1"},
+            env: {name: A, value: 01.30},
             multienv: ./many,
             init: {extra_args: [-upgrade]},
             env: {name: B, command: ./one, shell: bash},
-            plan: {extra_args: ["-var 'a=b c'", -var-file=x.tfvars, -lock, "false", -parallelism=3]}]},
+            plan: {extra_args: ["-var 'a=b c'", -var-file=x.tfvars, -lock, false, -parallelism, 03]}]},
         apply: {steps: [apply: {extra_args: [-lock-timeout=5m]}]}}"#,
     );
     assert_eq!(named(&entry), "");
@@ -210,11 +211,11 @@ fn a_workflows_arguments_and_variables_reach_the_engine() {
     let tuning = &entry.rules.tuning;
     assert_eq!(
         [&tuning.init, &tuning.plan, &tuning.apply].map(|it| it.join(" ")),
-        ["-upgrade", "-parallelism=3", "-lock-timeout=5m"]
+        ["-upgrade", "-parallelism=03", "-lock-timeout=5m"]
     );
     let steps = Vec::from_iter(entry.rules.steps.iter().map(|step| (step.moment, step.label(), step.command.as_str())));
     let expected = [
-        (Moment::BeforePlan, "env A".to_owned(), "1"),
+        (Moment::BeforePlan, "env A".to_owned(), "01.30"),
         (Moment::BeforePlan, "multienv".to_owned(), "./many"),
         (Moment::AfterInit, "env B".to_owned(), "bash -c ./one"),
     ];

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::notices::NO_POLICIES;
 use super::step::{RunStep, WorkflowStep};
-use crate::model::{EngineCommand, EngineOption, Entry, Hook, HookKind, Moment, Var, option_name};
+use crate::model::{EngineCommand, EngineOption, Entry, Hook, HookKind, Moment, STATE_CHANGES, Var, option_name};
 use crate::paths;
 use crate::report::markdown::code;
 
@@ -189,12 +189,12 @@ impl Stage<'_> {
 /// The first engine subcommand in a script that changes a state, such as `apply` in `terraform apply`.
 fn engine_verb(script: &str) -> Option<&str> {
     let is_engine = |word: &str| matches!(word, "terraform" | "tofu" | "terragrunt" | "ATLANTIS_TERRAFORM_VERSION");
-    let touches_state = |word: &str| matches!(word, "apply" | "destroy" | "import");
     let only_prints =
         |command: &str| ["echo ", "printf ", "curl ", "#"].iter().any(|it| command.trim().starts_with(it));
     script.split(['\n', ';', '&', '|', '(', '`']).filter(|command| !only_prints(command)).find_map(|command| {
         let words: Vec<&str> = words(command).filter(|word| !word.starts_with('-')).collect();
-        words.windows(2).find(|pair| is_engine(pair[0]) && touches_state(pair[1])).map(|pair| pair[1])
+        let mut calls = (0..words.len()).filter(|at| is_engine(words[*at])).map(|at| &words[at + 1..]);
+        calls.find_map(|call| STATE_CHANGES.into_iter().find(|verb| call.starts_with(&Vec::from_iter(verb.split(' ')))))
     })
 }
 

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_saphyr::Spanned;
 
-use super::pattern::ForEach;
+use super::for_each::ForEach;
 use crate::config::fields;
 use crate::config::projects::yaml::{BackendConfig, List, ShellCommand};
 use crate::model::{Approve, FindingKind, Moment, OnDelete, Period, Requirement};

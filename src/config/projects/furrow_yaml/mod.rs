@@ -1,6 +1,7 @@
 //! `furrow.yaml`: reads its items, and lists the projects that they give a tree.
 
 mod entry;
+mod for_each;
 mod keys;
 mod pattern;
 mod placeholders;
@@ -85,7 +86,10 @@ impl Projects {
                 listing.entries = layout.roots.iter().map(discovered).collect();
             }
         }
-        let base = layout.settings.base_rules();
+        let mut base = layout.settings.base_rules();
+        if let Some(server) = layout.settings.atlantis.as_ref().filter(|_| !layout.is_servers_file) {
+            server.insist_on_workflow(&mut base);
+        }
         for rules in listing.entries.iter_mut().map(|entry| &mut entry.rules).chain([&mut listing.rules]) {
             rules.require.extend(&base.require);
             rules.unsupported.extend(base.unsupported.iter().cloned());
@@ -140,6 +144,7 @@ impl Projects {
                 Ok(())
             });
             let why_empty = expanded.map_err(|why| ConfigError::new(&self.file, Some(*line), why))?;
+            listing.unmatched.extend(why_empty.as_ref().map(|_| template.fixed_rules()));
             listing.warnings.extend(why_empty.map(|why| ConfigError::new(&self.file, Some(*line), why).to_string()));
             listing.pattern_policies.extend(template.policy_dirs());
         }
@@ -190,10 +195,17 @@ impl Template {
         Ok(entry)
     }
 
+    /// Its rules, less the policies whose paths differ from project to project.
+    fn fixed_rules(&self) -> Rules {
+        let mut rules = self.sample.rules.clone();
+        let fixed: Vec<String> = self.policy_dirs().filter_map(|path| paths::join("", &path)).collect();
+        rules.policies.retain(|path| fixed.contains(path));
+        rules
+    }
+
     /// What to list for a project whose values are not valid.
     fn stand_in(&self, instance: &Instance) -> Entry {
-        let rules = Rules { policies: Default::default(), ..self.sample.rules.clone() };
-        let (name, ephemeral) = (self.default_name(instance), self.sample.ephemeral);
+        let (name, ephemeral, rules) = (self.default_name(instance), self.sample.ephemeral, self.fixed_rules());
         Entry {
             workspace: name.clone(),
             name,

@@ -1,14 +1,12 @@
 //! An item of `projects` that stands for many: a `dir` with wildcards, and `for_each`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use regex::bytes::Regex;
-use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess};
 
 use super::entry::trimmed;
+use super::for_each::ForEach;
 use super::keys::Project;
 use super::placeholders::Values;
 use crate::config::fields;
@@ -19,16 +17,6 @@ use crate::suggest::nearest;
 const EACH: &str = "{each}";
 /// How globset writes a `*` that stops at a slash.
 const STAR: &str = "[^/]*";
-
-/// For each value of `{each}`, the values of `{each.NAME}`.
-type Items = Vec<(String, BTreeMap<String, String>)>;
-
-#[derive(Clone)]
-pub(super) enum ForEach {
-    /// A path with `{each}` in it.
-    Files(String),
-    Items(Items),
-}
 
 /// One project of a pattern.
 pub(super) struct Instance {
@@ -229,35 +217,4 @@ fn matching_files(glob: &str, dir: &str, layout: &Layout) -> Result<BTreeSet<Str
         return Ok(files.iter().filter_map(each).filter(|name| !name.is_empty() && !name.starts_with('.')).collect());
     }
     Ok(BTreeSet::new())
-}
-
-impl<'de> Deserialize<'de> for ForEach {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::Items(Vec::new()))
-    }
-}
-
-impl<'de> de::Visitor<'de> for ForEach {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list or a path in quotes, such as `[dev, prod]` or `\"envs/{each}.tfvars\"`")
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
-        Ok(match text.contains(['{', '*', '/', '.']) {
-            true => Self::Files(text.to_owned()),
-            false => Self::Items(vec![(text.trim().to_owned(), BTreeMap::new())]),
-        })
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, items: A) -> Result<Self, A::Error> {
-        let names = Vec::<String>::deserialize(SeqAccessDeserializer::new(items))?;
-        Ok(Self::Items(names.iter().map(|name| (name.trim().to_owned(), BTreeMap::new())).collect()))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<Self, A::Error> {
-        let items = BTreeMap::<String, Option<_>>::deserialize(MapAccessDeserializer::new(members))?;
-        Ok(Self::Items(items.into_iter().map(|(name, members)| (name, members.unwrap_or_default())).collect()))
-    }
 }

@@ -21,8 +21,14 @@ fn list_in(roots: Vec<&str>, items: &str) -> Result<Listing, ConfigError> {
         FILES.iter().filter(|path| paths::ancestors(path).any(|it| glob.is_match(it))).map(|it| (*it).into()).collect()
     };
     let settings = &ScanSettings::default();
-    let layout =
-        Layout { modules: roots.clone(), roots, has_file: &|_| true, files_matching: &files_matching, settings };
+    let layout = Layout {
+        modules: roots.clone(),
+        roots,
+        has_file: &|_| true,
+        files_matching: &files_matching,
+        settings,
+        is_servers_file: false,
+    };
     let text = format!("projects:\n{items}\n");
     Projects::read(&File::decode("furrow.yaml", text.as_bytes(), PROJECTS_FILE_LIMIT)?)?.list(&layout)
 }

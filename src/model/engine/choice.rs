@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Constraint, Version, keyword};
+use super::version::{Constraint, Version};
+use crate::model::keyword;
 
 /// From this version on, OpenTofu ignores `required_version` in `.tf` files.
 const TOFU_IGNORES_TF_CONSTRAINTS: Version = Version(1, 12, 0);

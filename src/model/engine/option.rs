@@ -2,6 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
+/// The engine's commands that change a state.
+pub const STATE_CHANGES: [&str; 11] = [
+    "apply",
+    "destroy",
+    "import",
+    "refresh",
+    "taint",
+    "untaint",
+    "force-unlock",
+    "state mv",
+    "state rm",
+    "state push",
+    "state replace-provider",
+];
 /// Options whose value may be the next word.
 const TAKE_A_VALUE: [&str; 14] = [
     "var",
