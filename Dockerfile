@@ -8,7 +8,7 @@
 FROM rust:1.95-trixie AS engine
 WORKDIR /build
 COPY scripts/tools scripts/
-RUN scripts/tools tofu
+RUN scripts/tools tofu terragrunt
 
 FROM rust:1.95-trixie AS build
 WORKDIR /build
@@ -27,7 +27,7 @@ RUN apt-get update \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --user-group --create-home furrow \
     && install --directory --owner furrow --group furrow --mode 700 /var/lib/furrow
-COPY --from=engine /build/.tools/path/tofu /usr/local/bin/
+COPY --from=engine /build/.tools/path/tofu /build/.tools/path/terragrunt /usr/local/bin/
 COPY --from=build /build/furrow /usr/local/bin/
 
 USER 10001:10001

@@ -102,8 +102,15 @@ fn projects(name: &str, input: &[u8]) -> bool {
     let roots = vec!["infra/network", "infra/preview"];
     let (files_matching, settings) =
         (&|_: &str| ["infra/network/envs/prod.tfvars".to_owned()].into(), &Default::default());
-    let layout =
-        Layout { modules: roots.clone(), roots, has_file: &|_| true, files_matching, settings, is_servers_file: false };
+    let layout = Layout {
+        modules: roots.clone(),
+        roots,
+        has_file: &|_| true,
+        files_matching,
+        settings,
+        is_servers_file: false,
+        units: [].into(),
+    };
     let listed = ProjectsFile::new(name, input).read().and_then(|manifest| manifest.list(&layout));
     let Ok(listing) = listed.map_err(|error| error.to_string()) else {
         return false;

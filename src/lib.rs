@@ -23,6 +23,7 @@ mod runner;
 mod runs;
 mod runtime;
 mod service;
+mod shallow_hcl;
 mod source;
 mod store;
 mod suggest;

@@ -9,6 +9,7 @@ import plans
 import providers
 import render
 import replicas
+import units
 import webhooks
 from lab import Lab
 from stage import Failure, Stage
@@ -16,6 +17,7 @@ from stage import Failure, Stage
 SERVICE_PARTS: dict[str, Callable[[Lab], None]] = {
     "plans": plans.run,
     "scale": plans.run_at_scale,
+    "units": units.run,
     "webhooks": webhooks.run,
     "replicas": replicas.run,
     "crowd": crowd.run_memory,

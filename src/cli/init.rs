@@ -47,7 +47,9 @@ pub fn run(args: Args) -> Result<()> {
         "found no project in {}; run this in a checkout that has a root module",
         copy.top.display()
     );
-    let heading = format!("# Written by `furrow init` from {origin}. Only the projects listed here are planned.\n");
+    let heading = format!(
+        "# Written by `furrow init` from {origin}. Only these projects, and Terragrunt's units, are planned.\n"
+    );
     let mut remarks = listing::unsupported(&projects, &scan.common.rules);
     let text = if is_from_atlantis {
         if projects.iter().filter(|project| project.entry.turn.is_some()).count() > 1 {

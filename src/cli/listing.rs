@@ -3,14 +3,16 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
+use itertools::Itertools;
 use tabwriter::TabWriter;
 
-use crate::model::{Project, Rules, Unsupported};
+use crate::model::{Project, Rules, Unsupported, project_dir};
 use crate::paths;
 
 const MOST_NAMES_SHOWN: usize = 5;
 
 pub(super) fn table(projects: &[Project]) -> String {
+    let names = names_by_dir(projects);
     let row = |project @ Project { entry, .. }: &Project| {
         [
             entry.name.clone(),
@@ -18,11 +20,22 @@ pub(super) fn table(projects: &[Project]) -> String {
             entry.workspace.clone(),
             if entry.ephemeral { "ephemeral" } else { "standing" }.to_owned(),
             engine(project).unwrap_or("-".into()),
-            if entry.depends_on.is_empty() { "-".into() } else { first_few(&entry.depends_on) },
+            Some(upstream(project, &names)).filter(|all| !all.is_empty()).map_or("-".into(), |all| first_few(&all)),
         ]
     };
     let heading = ["PROJECT", "DIR", "WORKSPACE", "KIND", "ENGINE", "AFTER"];
     if projects.is_empty() { String::new() } else { columns(heading, projects.iter().map(row)) + "\n" }
+}
+
+pub(super) fn names_by_dir(projects: &[Project]) -> BTreeMap<&str, &str> {
+    projects.iter().map(|Project { entry, .. }| (entry.dir.as_str(), entry.name.as_str())).collect()
+}
+
+/// Its `depends_on`, and the projects of the units that its Terragrunt files name.
+pub(super) fn upstream(Project { entry, root }: &Project, names: &BTreeMap<&str, &str>) -> Vec<String> {
+    let links = root.iter().flat_map(|root| &root.unit).flat_map(|unit| unit.source.links.all());
+    let units = links.filter_map(|dir| names.get(project_dir(dir).as_str())).map(|name| (*name).to_owned());
+    entry.depends_on.iter().cloned().chain(units).unique().collect()
 }
 
 /// The engine that the project or its version file asks for.

@@ -153,6 +153,7 @@ fn as_text(file: Option<&str>, projects: &[Project], common: &Rules, warnings: &
 }
 
 fn as_json(file: Option<&str>, projects: &[Project], warnings: &[String], errors: &Faults) -> Value {
+    let names = listing::names_by_dir(projects);
     let project = |project @ Project { entry, root }: &Project| {
         let unsupported = entry.rules.unsupported.iter();
         json!({
@@ -166,7 +167,8 @@ fn as_json(file: Option<&str>, projects: &[Project], warnings: &[String], errors
             "vars": BTreeMap::from_iter(entry.vars.iter().map(|var| (&var.name, &var.value))),
             "env": entry.rules.env,
             "backend_config": root.as_ref().map_or(&entry.backend_config, |root| &root.backend_config),
-            "depends_on": entry.depends_on,
+            "terragrunt": root.as_ref().is_some_and(|root| root.unit.is_some()),
+            "depends_on": listing::upstream(project, &names),
             "require": entry.rules.require,
             "unsupported": Vec::from_iter(unsupported.map(|it| json!({ "key": it.key, "message": it.instead, "blocks": it.blocks }))),
         })

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, anyhow, ensure};
 use globset::{GlobBuilder, GlobMatcher};
 
+use crate::model::project_dir;
 use crate::paths;
 
 const NAME_LIMIT: usize = 200;
@@ -13,7 +14,9 @@ pub(super) fn from_root(path: &str) -> Option<String> {
 }
 
 pub(super) fn dir(text: &str) -> Result<String> {
-    from_root(text).context("`dir` is outside the repository; give a path from the repository's root")
+    from_root(text)
+        .map(|dir| project_dir(&dir))
+        .context("`dir` is outside the repository; give a path from the repository's root")
 }
 
 pub(super) fn name(text: &str) -> Result<String> {
@@ -40,7 +43,7 @@ pub(super) fn is_slug(name: &str) -> bool {
 }
 
 /// Compiles a glob in which `*` does not match `/`.
-pub(super) fn glob(text: &str, any_case: bool) -> Result<GlobMatcher, globset::Error> {
+pub(crate) fn glob(text: &str, any_case: bool) -> Result<GlobMatcher, globset::Error> {
     let text = text.trim().trim_start_matches("./").trim_end_matches('/');
     Ok(GlobBuilder::new(text).literal_separator(true).case_insensitive(any_case).build()?.compile_matcher())
 }

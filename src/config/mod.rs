@@ -9,6 +9,7 @@ mod projects;
 mod server;
 
 pub use error::ConfigError;
+pub(crate) use fields::glob;
 pub use projects::atlantis::AtlantisServer;
 pub use projects::furrow_yaml::{schema, write as write_projects};
 pub use projects::{

@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use itertools::Itertools;
 
 use super::hcl::{Attribute, Block, File};
-use crate::model::{Engine, RunSource};
+use crate::model::{Engine, RunSource, STACK_DIR};
 use crate::paths;
 use crate::plan::Address;
 
@@ -33,7 +33,11 @@ pub struct Layout {
 
 impl From<&RunSource> for Layout {
     fn from(source: &RunSource) -> Self {
-        Self { root: source.dir.clone(), engine: source.engine, var_files: source.var_files.clone() }
+        // A unit's downloaded module is not in the source, so its root is then a path that holds nothing.
+        let root =
+            source.unit.as_ref().map_or(source.dir.clone(), |unit| unit.module.clone().unwrap_or(STACK_DIR.into()));
+        let var_files = source.var_files.iter().filter_map(|file| paths::join(&source.dir, file));
+        Self { var_files: var_files.map(|path| paths::from(&root, &path)).collect(), root, engine: source.engine }
     }
 }
 

@@ -28,6 +28,7 @@ mod run_source;
 mod state_address;
 mod subject;
 mod subject_state;
+mod terragrunt;
 mod time;
 
 pub use backend::*;
@@ -54,4 +55,5 @@ pub use run_source::*;
 pub use state_address::*;
 pub use subject::*;
 pub use subject_state::*;
+pub use terragrunt::*;
 pub use time::*;

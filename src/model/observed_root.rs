@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Backend, Digest, Operation, RemoteState, RootKey, Run, StateId};
+use super::{Backend, Digest, Links, Operation, RemoteState, RootKey, Run, StateId};
 use crate::plan::Severity;
 
 /// What one run showed. A field is `None` if the run did not get that far.
@@ -13,6 +13,7 @@ use crate::plan::Severity;
 pub struct Seen {
     pub backend: Option<Backend>,
     pub reads: Option<Vec<RemoteState>>,
+    pub links: Option<Links>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub struct ObservedRoot {
     pub key: RootKey,
     pub backend: Option<Backend>,
     pub reads: Option<Vec<RemoteState>>,
+    /// The units that Terragrunt says it depends on.
+    #[serde(default)]
+    pub links: Option<Links>,
     /// How many runs in a row have found another state than they were given.
     pub surprises: u32,
     /// When the last inspection failed, and its first error.
@@ -45,7 +49,10 @@ impl ObservedRoot {
         let (key, outcome) = (run.source.key.clone().filter(|_| run.source.bundle.is_none())?, run.outcome.as_ref()?);
         let is_inspection = matches!(run.operation, Operation::Inspect(_));
         let is_news = outcome.wrong_state || seen.reads.as_ref().is_some_and(|reads| !reads.is_empty());
-        let is_worth_keeping = is_inspection || (seen.backend.is_some() && (is_news || !earlier.is_empty()));
+        let has_new_links =
+            seen.links.as_ref().zip(run.source.unit.as_ref()).is_some_and(|(seen, unit)| *seen != unit.links);
+        let is_worth_keeping =
+            is_inspection || has_new_links || (seen.backend.is_some() && (is_news || !earlier.is_empty()));
         if !is_worth_keeping || run.operation.writes() {
             return None;
         }
@@ -55,6 +62,7 @@ impl ObservedRoot {
         Some(Self {
             backend: seen.backend.clone().or_else(|| same?.backend.clone()),
             reads: seen.reads.clone().or_else(|| same?.reads.clone()),
+            links: seen.links.clone().or_else(|| same?.links.clone()),
             surprises: if outcome.wrong_state { same.map_or(0, |same| same.surprises) + 1 } else { 0 },
             failure: (is_inspection && !outcome.succeeded()).then_some((outcome.finished_at, error)),
             key,

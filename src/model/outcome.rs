@@ -22,6 +22,9 @@ pub struct Outcome {
     /// `init` chose another state than the run's, so the run stopped there.
     #[serde(default)]
     pub wrong_state: bool,
+    /// It failed in Terragrunt, perhaps for want of a dependency's output.
+    #[serde(default)]
+    pub lacks_outputs: bool,
     pub engine_version: Option<String>,
     pub diagnostics: Vec<Diagnostic>,
     /// The state afterwards, if it was read.
@@ -62,6 +65,10 @@ pub struct PlanResult {
     pub holds_login: bool,
     /// The names of the `TF_VAR_` variables that the engine had.
     pub variables: Vec<String>,
+    /// The Terragrunt dependencies whose mock outputs it was made with. Such a plan is never applied.
+    pub mocked: Vec<String>,
+    /// It failed because the unit's `exclude` block leaves it out.
+    pub is_excluded: bool,
     #[serde(rename = "insight")]
     pub analysis: Analysis,
     /// `None` if no policy applies to the plan.

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{
-    Backend, BlobId, Digest, EngineChoice, Hook, Question, RemoteState, Rules, Sha, StateId, StateStorage, Tuning, Var,
+    Backend, BlobId, Digest, EngineChoice, Hook, Links, Question, RemoteState, Rules, Sha, StateId, StateStorage,
+    Tuning, Unit, Var,
 };
 
 /// The workspace that every backend has, and none can delete.
@@ -62,6 +63,10 @@ pub struct RepoRules {
     pub has_patterns: bool,
     /// The rules of each pattern that has no project yet.
     pub unmatched: Vec<Rules>,
+    /// The directories of Terragrunt's that are no project, and the stacks whose units are not all known. A project
+    /// that was there, or in such a stack, has not been deleted.
+    pub other_units: BTreeSet<String>,
+    pub unread_stacks: BTreeSet<String>,
     /// The projects file is Atlantis's.
     pub is_atlantis: bool,
 }
@@ -118,6 +123,8 @@ pub struct Root {
     pub unset_variables: Vec<String>,
     /// Its own code reads `terraform.workspace`.
     pub reads_workspace: bool,
+    /// Terragrunt runs it.
+    pub unit: Option<Arc<Unit>>,
     /// Why the root cannot be planned, in Markdown.
     pub fault: Option<String>,
 }
@@ -171,8 +178,11 @@ pub struct LocatedProject {
     pub known_as: Option<String>,
     /// The entry that a pattern on the default branch gives it, if that branch lacks its directory.
     pub by_pattern: Option<Arc<Entry>>,
-    /// The projects whose states it reads with `terraform_remote_state`.
+    /// The projects whose states it reads, with `terraform_remote_state` or as Terragrunt's `dependency`.
     pub reads: Vec<String>,
+    /// The units that it depends on, and the project of each, by its directory.
+    pub links: Links,
+    pub linked_projects: BTreeMap<String, String>,
     /// A downloaded module reads some of them, so it may take any of their outputs.
     pub has_hidden_reads: bool,
     /// The projects that apply before it: its entry's `depends_on`, and those that it reads.
@@ -216,8 +226,20 @@ pub enum LocateError {
     Unsteady,
     /// These projects all resolve to one state.
     Shared(Vec<String>),
+    /// It depends on the unit in this directory, which is no project that it may depend on.
+    BadLink { dir: String, why: BadLink },
     /// These projects name one workspace of a `cloud` backend.
     SharedWorkspace(Vec<String>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BadLink {
+    Missing,
+    /// A standing project cannot depend on a preview.
+    Ephemeral,
+    /// Several projects have that directory.
+    Ambiguous,
+    Circle,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -235,7 +257,8 @@ impl LocatedProject {
 
     /// What its backend lacks, unless a step may give that. Only the server or a wrapper could still complete it.
     pub fn incomplete_backend(&self) -> Option<LocateError> {
-        let may_complete = self.root.has_opaque_backend || self.setup.steps.iter().any(Hook::is_early);
+        let may_complete =
+            self.root.has_opaque_backend || self.root.unit.is_some() || self.setup.steps.iter().any(Hook::is_early);
         let mut backend = self.root.backend.clone().filter(|_| !may_complete)?;
         backend.settings.extend(self.root.backend_settings.clone());
         let missing = backend.missing_settings();

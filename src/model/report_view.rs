@@ -29,6 +29,8 @@ pub struct ProjectView {
     pub plan: Option<RunId>,
     pub previous: Option<RunId>,
     pub done: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_mocks: bool,
     /// Keeps the section in the report after the merge, when it could not be worked out again.
     pub outlives_merge: bool,
     pub diagnostics: Vec<Diagnostic>,

@@ -128,6 +128,16 @@ impl Run {
     }
 
     /// Equal for two plans that make the same changes and run the same commands.
+    /// The dependencies whose mock outputs its plan was made with. A destroy that finds nothing has no use for them.
+    pub fn mocked(&self) -> &[String] {
+        let destroys_nothing = self.as_plan().is_some_and(|it| it.destroy) && self.changes().is_some_and(|it| it.empty);
+        self.plan_result().filter(|_| self.succeeded() && !destroys_nothing).map_or(&[], |result| &result.mocked)
+    }
+
+    pub fn lacks_outputs(&self) -> bool {
+        self.outcome.as_ref().is_some_and(|outcome| outcome.lacks_outputs)
+    }
+
     pub fn changes_digest(&self) -> Option<Digest> {
         let (digest, commands) = (&self.changes()?.digest, self.commands());
         Some(if commands.is_empty() { digest.clone() } else { Digest::of(&(digest, commands)) })

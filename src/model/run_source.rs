@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::checks::Hook;
 use super::engine::{Constraint, Engine, EngineChoice, Tuning};
 use super::ids::{BlobId, Digest, PullNumber, Sha, StateId};
+use super::terragrunt::{UnitSource, as_unit_input};
 
 /// Which code an observation of a root is about.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,9 +48,11 @@ pub struct RunSource {
     pub vars: Vec<Var>,
     /// The variables that furrow itself sets, such as `furrow_pr`.
     pub variables: BTreeMap<String, String>,
-    /// Upstream outputs, by variable. They override any other value.
+    /// Upstream outputs, by variable or by [`super::unit_input`]. They override any other value.
     #[serde(default)]
     pub inputs: BTreeMap<String, OutputValue>,
+    #[serde(default)]
+    pub unit: Option<UnitSource>,
     #[serde(default)]
     pub steps: Vec<Hook>,
     #[serde(default)]
@@ -127,6 +130,11 @@ impl RunSource {
         CredentialsKey { dir: &self.dir, ephemeral: self.ephemeral, known }
     }
 
+    /// The upstream outputs that go to the engine's variables, and not to Terragrunt.
+    pub fn variable_inputs(&self) -> impl Iterator<Item = (&String, &OutputValue)> {
+        self.inputs.iter().filter(|(key, _)| as_unit_input(key).is_none())
+    }
+
     pub fn sensitive_inputs(&self) -> Vec<OutputValue> {
         self.inputs.values().filter(|value| value.sensitive).cloned().collect()
     }
@@ -146,6 +154,9 @@ impl RunSource {
 pub struct OutputValue {
     pub json: String,
     pub sensitive: bool,
+    /// Its type as JSON, which only Terragrunt needs. Left out otherwise, since digests of inputs are stored.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<String>,
 }
 
 impl fmt::Debug for OutputValue {

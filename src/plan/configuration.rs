@@ -84,6 +84,8 @@ pub struct NamedValue<'a> {
     #[serde(alias = "default", alias = "constant_value")]
     pub value: Option<&'a RawValue>,
     pub sensitive: bool,
+    #[serde(rename = "type")]
+    pub kind: Option<&'a RawValue>,
 }
 
 /// `planned_values`, or the `values` of `prior_state`.

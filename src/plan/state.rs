@@ -27,6 +27,8 @@ pub struct State {
     pub outputs: Vec<Output>,
     /// Each output's JSON as the state has it. Not redacted.
     pub values: BTreeMap<String, SecretString>,
+    /// Each output's type, as JSON.
+    pub types: BTreeMap<String, String>,
     /// The known secrets, and whatever the state marks as sensitive.
     pub secrets: Secrets,
 }
@@ -148,10 +150,11 @@ impl State {
                 read.extend(resource.instances.iter().filter_map(|instance| remote_states::read(instance.attributes?)));
             }
         }
-        let (mut outputs, mut values) = (Vec::new(), BTreeMap::new());
+        let (mut outputs, mut values, mut types) = (Vec::new(), BTreeMap::new(), BTreeMap::new());
         for (name, output) in raw.outputs.into_iter().flatten() {
             let json = output.value.map_or("null", RawValue::get);
             values.insert(name.clone(), json.into());
+            types.extend(output.kind.map(|kind| (name.clone(), kind.get().to_owned())));
             let value = if output.sensitive {
                 output.add_to(&mut secrets)?;
                 None
@@ -168,6 +171,7 @@ impl State {
             remote_states: read,
             outputs: outputs.iter().map(|output| output.redacted(&secrets)).collect(),
             values,
+            types,
             secrets,
         })
     }

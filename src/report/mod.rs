@@ -68,6 +68,8 @@ pub struct ProjectReport {
     pub previous: Option<Plan>,
     /// Already applied. Its diff is collapsed, and the headline counts it only once every project is applied.
     pub done: bool,
+    /// Its plan is never applied, so the headline counts it only if there is no other.
+    pub has_mocks: bool,
     pub diagnostics: Vec<Diagnostic>,
     pub outputs: Vec<Output>,
     pub analysis: Analysis,

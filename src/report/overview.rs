@@ -40,7 +40,8 @@ impl Report {
     /// The plans that the headline counts: those still to apply, or all if none is left.
     fn counted(&self) -> impl Iterator<Item = (&ProjectReport, &Plan)> {
         let is_all_applied = self.is_all_applied();
-        self.plans().filter(move |(project, _)| is_all_applied || !project.done)
+        let has_real = self.plans().any(|(project, _)| !project.done && !project.has_mocks);
+        self.plans().filter(move |(project, _)| is_all_applied || !(project.done || (project.has_mocks && has_real)))
     }
 
     pub(super) fn counts(&self) -> Counts {
@@ -113,7 +114,11 @@ pub fn table<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
         rows.push(row(name, [&project.state, &project.why].map(|words| words.as_deref().unwrap_or_default()), &number));
     }
     if report.plans().count() > 1 {
-        let label = if report.counted().count() < report.plans().count() { "Still to apply" } else { "Total" };
+        let label = match report.counted().count() < report.plans().count() {
+            true if report.projects.iter().any(|project| project.has_mocks) => "To apply now",
+            true => "Still to apply",
+            false => "Total",
+        };
         let total = report.counts();
         rows.push(row(label.to_owned(), [""; 2], &|(_, of)| of(&total).to_string()));
     }

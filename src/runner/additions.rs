@@ -32,7 +32,7 @@ impl Additions {
     /// An apply starts with the values that its plan had.
     pub fn at_start(job: &Job) -> Self {
         let read = || job.project_sandbox().within(|| read_text(&job.work.join(SAVED_FILE))).ok();
-        let saved = (job.applies && !job.hooks.is_empty()).then(read).flatten();
+        let saved = (job.applies && (!job.hooks.is_empty() || job.unit.is_some())).then(read).flatten();
         let mut additions: Self = saved.and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default();
         // The project's code could have written that file.
         additions.variables.retain(|name, _| is_of_the_plan(name));

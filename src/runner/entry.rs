@@ -24,8 +24,8 @@ use super::processes::isolate;
 use super::run_dir::{EXIT_FILE, PLAN_FILE, PLAN_JSON_FILE, SEEN_BACKEND_FILE, STARTED_FILE, boot_id};
 use super::sandbox::kernel;
 use super::session::Runner;
-use super::steps::{policy, script, step};
-use super::{processes, renewal, tool};
+use super::steps::{call, policy, shim, step};
+use super::{processes, renewal, terragrunt, tool};
 use crate::disk::is_full;
 use crate::model::Backend;
 
@@ -54,6 +54,8 @@ pub fn run(control: &Path) -> Result<()> {
         initialised: None,
         additions: Additions::at_start(&job),
         paused: None,
+        terragrunt: None,
+        is_done: false,
     };
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(runner.run_all());
     // Kill whatever a step, provider or provisioner left running, before anyone reads the checkout.
@@ -75,7 +77,9 @@ fn record(exit: &Exit, control: &Path) -> Result<()> {
 
 impl Runner<'_> {
     async fn run_all(&mut self) {
-        for invocation in &self.job.steps {
+        // A unit's job is replaced on the way, by one with the same stages.
+        for index in 0..self.job.steps.len() {
+            let invocation = &self.job.steps[index];
             match (&mut self.paused, invocation.stage) {
                 (Some(paused), Stage::Hook(_)) => paused.later_steps.push(invocation.clone()),
                 // The state is read last, since a step may change it.
@@ -100,7 +104,7 @@ impl Runner<'_> {
     }
 
     async fn run_if_due(&mut self, invocation: &Invocation) {
-        if self.exit.allows(invocation.when) {
+        if self.exit.allows(invocation.when) && !self.is_done {
             let succeeded = self.run_one(invocation).await.unwrap_or_else(|error| self.fail(invocation.stage, &error));
             self.exit.steps.push((invocation.stage, succeeded));
         }
@@ -122,7 +126,8 @@ impl Runner<'_> {
         let indices =
             later_steps.iter().filter_map(|it| if let Stage::Hook(index) = it.stage { Some(index) } else { None });
         self.exit.late_steps = indices.chain([paused.index]).collect();
-        let succeeded = script::resume(self, paused).await.unwrap_or_else(|error| self.fail(stage, &error));
+        let succeeded =
+            call::finish(self, paused.waiting, shim::REPLY).await.unwrap_or_else(|error| self.fail(stage, &error));
         self.exit.steps.retain(|(other, _)| *other != stage);
         self.exit.steps.push((stage, succeeded));
         for invocation in &later_steps {
@@ -136,6 +141,7 @@ impl Runner<'_> {
             Stage::Checkout => {
                 clone::complete(self, job.origin.as_ref().is_some_and(|it| it.is_whole)).await.map(|()| true)
             }
+            Stage::Unit(stage) => terragrunt::run(self, stage).await,
             Stage::EarlyInit => init::try_early(self, invocation).await,
             Stage::Recheck => init::recheck(self).map(|()| true),
             Stage::Init => init::initialise(self, invocation).await,

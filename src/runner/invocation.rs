@@ -48,6 +48,29 @@ pub enum Stage {
     Policy(usize),
     /// Checks whether the state is locked.
     Probe,
+    #[strum(to_string = "{0}")]
+    Unit(UnitStage),
+}
+
+/// The stages of a Terragrunt unit, in order. The last three are one process, and share its files.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "lowercase")]
+pub enum UnitStage {
+    /// Stands in for the units that it depends on.
+    Stubs,
+    /// `stack generate`.
+    Generate,
+    Render,
+    /// Until Terragrunt calls `init`.
+    #[strum(to_string = "terragrunt")]
+    Start,
+    /// Until it calls its command.
+    #[strum(to_string = "terragrunt")]
+    Continue,
+    /// Its hooks after that.
+    #[strum(to_string = "terragrunt")]
+    Finish,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,7 +118,7 @@ impl Exit {
 
     pub fn may_have_made_workspace(&self) -> bool {
         self.steps.iter().any(|(stage, succeeded)| match stage {
-            Stage::Checkout | Stage::EarlyInit | Stage::Init | Stage::Hook(_) => false,
+            Stage::Checkout | Stage::EarlyInit | Stage::Init | Stage::Hook(_) | Stage::Unit(_) => false,
             Stage::Workspace => *succeeded || self.stopped.is_some(),
             _ => true,
         })

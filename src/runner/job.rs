@@ -12,7 +12,7 @@ use super::files::read_json;
 use super::invocation::{Invocation, Stage};
 use super::run_dir::JOB_FILE;
 use super::sandbox::Sandbox;
-use crate::model::{Digest, Engine, Hook, Sha, StateId};
+use crate::model::{Digest, Engine, Hook, Sha, StateId, UnitSource};
 
 /// How long an interrupted engine gets to save its state, and how long reading a state may take.
 pub const GRACE: Duration = Duration::from_secs(10 * 60);
@@ -24,7 +24,7 @@ pub struct Job {
     #[serde(default)]
     pub engine: Engine,
     pub work: PathBuf,
-    /// The project's directory, inside `work`.
+    /// Where the engine works, inside `work`. For a unit that is known only once Terragrunt has copied its module.
     pub dir: PathBuf,
     pub time_limit: Duration,
     /// The runner refuses to start after this, since the run may have been abandoned.
@@ -52,7 +52,35 @@ pub struct Job {
     /// The paths that every process of the run may use.
     pub sandbox: Sandbox,
     pub init: Init,
+    #[serde(default)]
+    pub unit: Option<UnitJob>,
     pub steps: Vec<Invocation>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct UnitJob {
+    /// Terragrunt.
+    pub program: PathBuf,
+    /// The top of the checkout.
+    pub top: PathBuf,
+    pub source: UnitSource,
+    /// The engine's command that Terragrunt is asked to run. Empty if it is only to set up the backend.
+    pub command: Vec<String>,
+    /// What `output -json` prints for each unit that this one reads.
+    pub answers: BTreeMap<String, String>,
+    /// A trial has replaced the backend.
+    pub has_scratch_state: bool,
+}
+
+impl UnitJob {
+    pub fn dir(&self) -> PathBuf {
+        self.top.join(&self.source.dir)
+    }
+
+    /// The call at which Terragrunt is to wait, after `init`.
+    pub fn verb(&self) -> &str {
+        self.command.first().map_or("output", String::as_str)
+    }
 }
 
 /// Where a checkout comes from.
@@ -91,6 +119,11 @@ impl Job {
         if self.writes { GRACE } else { SHORT_GRACE }
     }
 
+    /// Where its steps run.
+    pub fn project_dir(&self) -> PathBuf {
+        self.unit.as_ref().map_or(self.dir.clone(), UnitJob::dir)
+    }
+
     pub fn has_hooks(&self) -> bool {
         self.steps.iter().any(|invocation| matches!(invocation.stage, Stage::Hook(_)))
     }
@@ -121,6 +154,9 @@ pub struct Init {
     /// Whether `init` builds on what a step's own `init` has recorded.
     #[serde(default)]
     pub keeps_backend: bool,
+    /// The run only reads the state, so it goes on if `init` fails after it has recorded the backend.
+    #[serde(default)]
+    pub needs_no_providers: bool,
     /// Whether furrow may write a local backend's `.terraform` files itself. A trial may swap the backend, so it may
     /// not.
     #[serde(rename = "is_as_laid_out")]

@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use itertools::chain;
 
 use super::checkout::local_state::LocalState;
 use super::checkout::manifest::{self, Manifest};
@@ -16,13 +17,14 @@ use super::checkout::{bundle, disk_space, rollback};
 use super::files;
 use super::host::Host;
 use super::init::{self, providers};
-use super::invocation::{Invocation, Stage, When};
+use super::invocation::{Invocation, Stage, UnitStage, When};
 use super::job::{Expected, Init, InitCacheSlot, Job, Origin, ProviderCache};
 use super::run_dir::{
     ERRORED_FILE, EXIT_FILE, INPUTS_FILE, JOB_FILE, PLAN_JSON_FILE, RUNNER_LOG, RunDir, STARTED_FILE,
 };
 use super::spec::{Credentials, RunInputs, RunSpec};
 use super::steps::{context, hooks, policy, shim};
+use super::terragrunt::prepare;
 use super::{processes, tool};
 use crate::config::ServerConfig;
 use crate::model::{Digest, Moment, Operation, OutputValue, Question, RunSource};
@@ -69,6 +71,7 @@ impl<'a> Launch<'a> {
         std::fs::create_dir_all(dir.home())?;
         DirBuilder::new().mode(0o700).create(dir.temp())?;
         bundle::unpack(&inputs.source, &dir.source())?;
+        spec.source.unit.iter().try_for_each(|_| prepare::fix_file_times(&dir.source()))?;
         let manifest = Manifest::take(&dir.work)?;
         std::fs::write(dir.control.join(manifest::FILE), serde_json::to_vec(&manifest)?)?;
         if let Some(bundle) = &inputs.bundle {
@@ -76,9 +79,11 @@ impl<'a> Launch<'a> {
         }
         // A bundle holds what the project's code wrote, which may include symlinks.
         let is_inside = |root: PathBuf| dir.work.canonicalize().is_ok_and(|work| root.starts_with(work));
-        ensure!(dir.root(spec).canonicalize().is_ok_and(is_inside), "the project's directory is not in its checkout");
+        let root = dir.overlay(spec);
+        spec.source.unit.iter().try_for_each(|_| std::fs::create_dir(&root))?;
+        ensure!(root.canonicalize().is_ok_and(is_inside), "the project's directory is not in its checkout");
         // One that was committed must not be taken for a state that this run could not save.
-        files::remove_file(&dir.root(spec).join(ERRORED_FILE))?;
+        files::remove_file(&root.join(ERRORED_FILE))?;
         if spec.operation.as_apply().is_some() {
             std::fs::copy(dir.plan_file(), dir.protected_plan()).context("the plan's bundle has no plan file")?;
         } else {
@@ -88,13 +93,14 @@ impl<'a> Launch<'a> {
             files::replace(&dir.work.join(PLAN_JSON_FILE), json.as_slice())?;
             std::fs::write(dir.control.join(PLAN_JSON_FILE), json)?;
         }
-        if !spec.source.inputs.is_empty() {
+        if spec.source.variable_inputs().next().is_some() {
             files::replace(&dir.work.join(INPUTS_FILE), inputs_json(&spec.source).as_bytes())?;
         }
         policy::lay_out(&dir.control, spec, inputs, &self.host)?;
         shim::lay_out(spec, dir, &self.host)?;
-        rollback::lay_out(spec, &dir.root(spec))?;
-        LocalState::of(spec, dir).map_or(Ok(()), |state| state.lay_out(spec, &dir.root(spec)))?;
+        prepare::lay_out(spec, dir, &self.host)?;
+        rollback::lay_out(spec, &root)?;
+        LocalState::of(spec, dir).map_or(Ok(()), |state| state.lay_out(spec, &root))?;
         Ok(self.job(self.origin(manifest.has_file_named(".gitattributes"))))
     }
 
@@ -123,10 +129,27 @@ impl<'a> Launch<'a> {
         let pull_state = tool::pull_state().when(When::MainRan);
         let changes_state = spec.operation.as_apply().is_some() || spec.operation.is_state_command();
         let checkout = origin.needs_git().then(|| Invocation::new(Stage::Checkout, &[]));
-        let steps = (checkout.into_iter().chain(hooks::around_init(spec, tool::prepare(spec))))
-            .chain(tool::operation(spec, dir))
-            .chain(hooks(Moment::AfterPlan).chain(policy::steps(&dir.control)))
-            .chain(hooks(Moment::AfterApply).chain(changes_state.then_some(pull_state)));
+        let unit = |stages: &[UnitStage]| prepare::stages(spec, stages);
+        let init =
+            [unit(&[UnitStage::Generate, UnitStage::Render, UnitStage::Start]), tool::prepare(spec, &dir.source())];
+        let mut last = Vec::from_iter(hooks(Moment::AfterApply).chain(changes_state.then_some(pull_state)));
+        // Terragrunt's hooks may clean its directory up, so they follow the read of the state if no step could change that.
+        let finish = unit(&[UnitStage::Finish]);
+        let early = last.pop_if(|_| !finish.is_empty() && spec.source.steps.is_empty());
+        let steps = chain!(
+            checkout,
+            unit(&[UnitStage::Stubs]),
+            hooks::around_init(spec, init.concat()),
+            unit(&[UnitStage::Continue]),
+            tool::operation(spec, dir),
+            early,
+            finish,
+            hooks(Moment::AfterPlan),
+            policy::steps(&dir.control),
+            last,
+        );
+        let mut hook_variables = context::variables(spec, dir, host);
+        hook_variables.extend(spec.source.unit.iter().flat_map(|_| prepare::variables(&dir.control)));
         Job {
             program: host.program.clone(),
             engine: spec.source.engine,
@@ -139,13 +162,14 @@ impl<'a> Launch<'a> {
             writes: spec.operation.writes(),
             saves_plan: spec.operation.as_plan().is_some(),
             conftest: host.conftest.clone(),
-            hook_variables: context::variables(spec, dir, host),
+            hook_variables,
             hooks: spec.source.steps.clone(),
             env: self.inputs.credentials.project_env.clone(),
             temp: dir.temp(),
             local_state: LocalState::of(spec, dir),
             sandbox: host.sandbox.clone(),
             init: self.init(),
+            unit: prepare::job(spec, dir, host),
             steps: steps.collect(),
         }
     }
@@ -183,24 +207,25 @@ impl<'a> Launch<'a> {
             },
             variables,
             variable_options: tool::variable_options(&spec.source, &dir.plan_file()),
-            backend_options: tool::backend_options(&spec.source),
+            backend_options: tool::backend_options(&spec.source, &dir.source()),
             workspace: spec.source.workspace.clone(),
             expected: match (&spec.operation, &spec.source.address) {
                 (Operation::Inspect(Question::State), _) => Expected::Any,
                 (_, address) => address.clone().map_or(Expected::Unchecked, Expected::Address),
             },
             keeps_backend: spec.keeps_backend(),
+            needs_no_providers: false,
             allows_shortcuts: !matches!(spec.operation, Operation::Prove { .. }),
             cache_slot: self.init_cache_slot(),
         }
     }
 
-    /// Only a plan without `before_plan` steps or options for `init` uses its cache, since those could change what it does.
+    /// Only a plan without `before_plan` steps or options for `init` uses its cache, since those could change what it does. So could Terragrunt.
     fn init_cache_slot(&self) -> Option<InitCacheSlot> {
         let Self { spec, host, dir, .. } = self;
         let is_usual =
             self.inputs.bundle.is_none() && !spec.source.has_early_step() && spec.source.tuning.init.is_empty();
-        let plan = spec.operation.as_plan().filter(|_| is_usual)?;
+        let plan = spec.operation.as_plan().filter(|_| is_usual && spec.source.unit.is_none())?;
         let engine = host.program.metadata().ok()?;
         let engine = (&host.program, engine.len(), engine.modified().ok()?);
         // A root whose `init` reads a variable is not cached at all.
@@ -254,7 +279,7 @@ impl RunDir {
 /// Upstream outputs as a `.tfvars.json` file. The values stay text, since their numbers may not fit a machine type.
 fn inputs_json(source: &RunSource) -> String {
     let member = |(name, value): (&String, &OutputValue)| format!("{}:{}", serde_json::json!(name), value.json);
-    format!("{{{}}}", source.inputs.iter().map(member).collect::<Vec<_>>().join(","))
+    format!("{{{}}}", source.variable_inputs().map(member).collect::<Vec<_>>().join(","))
 }
 
 /// On Linux this stays valid when an upgrade replaces the file.

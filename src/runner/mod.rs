@@ -24,6 +24,7 @@ mod sandbox;
 mod session;
 mod spec;
 mod steps;
+mod terragrunt;
 mod tool;
 mod trial;
 mod var_files;
@@ -33,7 +34,7 @@ pub use checkout::local_state::{StateVersion, delete as delete_local_state, vers
 pub use engines::versions as engine_versions;
 pub use entry::run as run_as_runner;
 pub use gc::collect_files;
-pub use host::{check, programs, version};
+pub use host::{check, programs, terragrunt, version};
 pub use launch::Launch;
 pub use module_proxy::{ModuleProxy, TOKEN_HEADER, WITH_PORT};
 pub use result::RunResult;

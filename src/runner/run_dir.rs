@@ -28,12 +28,17 @@ pub const INPUTS_FILE: &str = "inputs.tfvars.json";
 pub const STEP_SECRETS_FILE: &str = "step-secrets.json";
 /// In a checkout, the directory of a local state's copy.
 pub const STATE_COPIES: &str = "state";
+/// In a checkout, the files that furrow adds to a unit's module once Terragrunt has copied that.
+pub const OVERLAY_DIR: &str = "overlay";
+/// In the directory of a unit that another depends on, its outputs.
+pub const ANSWER_FILE: &str = ".furrow-outputs.json";
+pub const SOURCE_DIR: &str = "source";
 const HOME: &str = "home";
 const TEMP: &str = "tmp";
 /// Providers make their sockets there, and a socket's path has at most 107 bytes.
 const TEMP_PATH_LIMIT: usize = 80;
 /// The files of a checkout that are left out of a plan's bundle.
-pub const SCRATCH: [&str; 6] = [HOME, TEMP, STATE_COPIES, PLAN_FILE, PLAN_JSON_FILE, INPUTS_FILE];
+pub const SCRATCH: [&str; 7] = [HOME, TEMP, STATE_COPIES, OVERLAY_DIR, PLAN_FILE, PLAN_JSON_FILE, INPUTS_FILE];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Ended {
@@ -100,11 +105,16 @@ impl RunDir {
     }
 
     pub fn source(&self) -> PathBuf {
-        self.work.join("source")
+        self.work.join(SOURCE_DIR)
     }
 
     pub fn root(&self, spec: &RunSpec) -> PathBuf {
-        self.source().join(&spec.source.dir)
+        self.source().join(spec.source.unit.as_ref().map_or(&spec.source.dir, |unit| &unit.dir))
+    }
+
+    /// Where to put the files that furrow adds to the root module.
+    pub fn overlay(&self, spec: &RunSpec) -> PathBuf {
+        if spec.source.unit.is_some() { self.work.join(OVERLAY_DIR) } else { self.root(spec) }
     }
 
     /// The copy of the plan that is shown and applied, which the project's code cannot change.

@@ -38,6 +38,9 @@ pub struct Runner<'a> {
     pub initialised: Option<(Option<Backend>, String)>,
     pub additions: Additions,
     pub paused: Option<Paused>,
+    pub terragrunt: Option<Waiting>,
+    /// An inspection has its answer, and skips the stages that are left.
+    pub is_done: bool,
 }
 
 /// A step that waits in its call of the engine.
@@ -45,10 +48,23 @@ pub struct Paused {
     pub index: usize,
     /// The steps that follow it.
     pub later_steps: Vec<Invocation>,
+    pub waiting: Waiting,
+}
+
+/// A program that has called the engine through a shim, or is about to.
+pub struct Waiting {
     pub child: Child,
     /// Its `-out`.
     pub out: Option<PathBuf>,
     pub wants_detailed_exit_code: bool,
+    /// Once open it stays so: closing it would lose a line that is not read yet, and end the next call's wait.
+    pub pipe: Option<File>,
+}
+
+impl Waiting {
+    pub fn new(child: Child) -> Self {
+        Self { child, out: None, wants_detailed_exit_code: false, pipe: None }
+    }
 }
 
 impl Runner<'_> {
@@ -79,7 +95,7 @@ impl Runner<'_> {
             self.exit.version.is_some_and(|it| var_files::takes_option(self.job.engine, it, &invocation.args));
         let options = [&self.additions.variable_options[..], &self.job.init.variable_options].concat();
         let mut invocation = tool::with_options(invocation, if takes_them { &options } else { &[] });
-        if invocation.stage == Stage::Main && self.paused.is_some() {
+        if invocation.stage == Stage::Main {
             invocation = tool::tuned(&invocation, &self.additions.tuning);
         }
         self.run(&invocation, command, sandbox).await
@@ -115,7 +131,7 @@ impl Runner<'_> {
         is_piped: bool,
     ) -> Result<Child> {
         let stage = invocation.stage;
-        let errors = if matches!(stage, Stage::Hook(_)) { "out" } else { "err" };
+        let errors = if matches!(stage, Stage::Hook(_) | Stage::Unit(_)) { "out" } else { "err" };
         let output = if is_piped { Stdio::piped() } else { self.output(stage, "out")?.into() };
         command.args(&invocation.args).stdout(output).stderr(self.output(stage, errors)?);
         command.envs(self.control.file_name().map(|id| (processes::MARKER, id)));

@@ -54,7 +54,7 @@ impl RunSpec {
 
     /// Whether the backend may be one that a step has set up with an `init` of its own.
     pub(super) fn keeps_backend(&self) -> bool {
-        self.source.has_early_step() && self.source.storage != StateStorage::Local
+        self.source.has_early_step() && self.source.storage != StateStorage::Local && self.source.unit.is_none()
     }
 
     pub fn policies(&self) -> Option<&Policies> {

@@ -5,9 +5,10 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::invocation::{Invocation, Stage, When};
-use super::run_dir::{INPUTS_FILE, RunDir};
+use super::run_dir::{INPUTS_FILE, RunDir, SOURCE_DIR};
 use super::spec::RunSpec;
 use crate::model::{DEFAULT_WORKSPACE, Engine, Operation, PlanOperation, Question, RunSource, StateStorage};
+use crate::paths;
 
 const LOCK_TIMEOUT: &str = "-lock-timeout=60s";
 
@@ -19,11 +20,11 @@ pub fn default_registry(engine: Engine) -> &'static str {
 }
 
 /// `init`, and the creation of any workspace but the default one.
-pub fn prepare(spec: &RunSpec) -> Vec<Invocation> {
+pub fn prepare(spec: &RunSpec, top: &Path) -> Vec<Invocation> {
     let source = &spec.source;
     let mut init = Invocation::new(Stage::Init, &["init", "-input=false", "-no-color"]);
     if source.storage != StateStorage::Local {
-        init.args.extend(backend_options(source));
+        init.args.extend(backend_options(source, top));
     }
     // An apply or a teardown must get the providers of its plan.
     let tuning = source.tuning.init.iter().filter(|option| source.bundle.is_none() || !option.starts_with("-upgrade"));
@@ -39,8 +40,16 @@ pub fn asking(command: &Invocation) -> Invocation {
     Invocation { args: command.args.iter().map(|arg| arg.replace("-input=false", "-input=true")).collect(), ..*command }
 }
 
-pub fn backend_options(source: &RunSource) -> Vec<String> {
-    source.backend_config.iter().map(|item| format!("-backend-config={item}")).collect()
+/// `top` is the top of the checkout.
+pub fn backend_options(source: &RunSource, top: &Path) -> Vec<String> {
+    let value = |item: &String| if item.contains('=') { item.clone() } else { named_file(source, top, item) };
+    source.backend_config.iter().map(|item| format!("-backend-config={}", value(item))).collect()
+}
+
+/// A file that the project's entry names, as the engine finds it. A unit's engine works in another directory.
+pub fn named_file(source: &RunSource, top: &Path, path: &str) -> String {
+    let from_top = paths::join(&source.dir, path).filter(|_| source.unit.is_some());
+    from_top.map_or(path.to_owned(), |path| top.join(path).display().to_string())
 }
 
 pub fn version() -> Invocation {
@@ -135,8 +144,9 @@ fn probe_lock() -> Invocation {
 
 /// Upstream outputs go last, since of two values for one variable the engine takes the later.
 fn var_files(source: &RunSource, plan_file: &Path) -> Vec<String> {
-    let inputs = (!source.inputs.is_empty()).then(|| plan_file.with_file_name(INPUTS_FILE).display().to_string());
-    source.var_files.iter().cloned().chain(inputs).collect()
+    let inputs = source.variable_inputs().next().map(|_| plan_file.with_file_name(INPUTS_FILE).display().to_string());
+    let top = plan_file.with_file_name(SOURCE_DIR);
+    source.var_files.iter().map(|path| named_file(source, &top, path)).chain(inputs).collect()
 }
 
 /// The `-var-file` and `-var` options.

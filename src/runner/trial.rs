@@ -49,6 +49,7 @@ impl Launch<'_> {
                 dir.write_edits(edits)?;
                 dir.use_scratch_state(&spec, state)?;
                 job.init.keeps_backend = false;
+                job.unit.iter_mut().for_each(|unit| unit.has_scratch_state = true);
                 vec![plan(false), tool::graph(&file)]
             }
         });
@@ -72,7 +73,7 @@ impl RunDir {
         replace(&self.work, &file, Some(state))?;
         let local = json!({ "path": dir.join("terraform.tfstate"), "workspace_dir": dir });
         let content = json!({ "terraform": { "backend": { "local": local } } }).to_string();
-        replace(&self.root(spec), OVERRIDE_FILE, Some(content.as_bytes()))
+        replace(&self.overlay(spec), OVERRIDE_FILE, Some(content.as_bytes()))
     }
 }
 

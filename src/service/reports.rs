@@ -131,6 +131,7 @@ impl Reports<'_> {
                 plan: stored_plan(store, &known, project.plan.as_ref()).await?,
                 previous: stored_plan(store, &known, project.previous.as_ref()).await?,
                 done: project.done,
+                has_mocks: project.has_mocks,
                 diagnostics: project.diagnostics.iter().map(|diagnostic| diagnostic.redacted(secrets)).collect(),
                 outputs: project.outputs.iter().map(|output| output.redacted(secrets)).collect(),
                 analysis: project.analysis.clone(),

@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 
-use super::discover::is_for_samples;
 use super::git::Git;
 use super::tree::is_left_out;
-use super::tree_reader::{is_configuration, is_variables};
+use super::tree_reader::{is_configuration, is_for_samples, is_variables};
 use crate::model::{ChangedFile, FileKind, Sha};
 use crate::paths;
 

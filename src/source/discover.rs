@@ -3,8 +3,9 @@
 use std::collections::HashSet;
 
 use super::facts::{FileFacts, Syntax};
+use super::terragrunt::Units;
 use super::tree::{Node, Tree};
-use super::tree_reader::{TreeReader, has_broken_link, is_module};
+use super::tree_reader::{TreeReader, has_broken_link, is_for_samples, is_module};
 use crate::model::Engine;
 use crate::paths;
 
@@ -31,7 +32,7 @@ enum DirKind {
 }
 
 /// Every module, in order of directory.
-pub(super) fn modules<'a>(reader: &TreeReader<'a>, engine: Engine) -> Vec<Module<'a>> {
+pub(super) fn modules<'a>(reader: &TreeReader<'a>, engine: Engine, units: &Units) -> Vec<Module<'a>> {
     let tree = reader.tree;
     let mut modules = Vec::new();
     let mut called = HashSet::new();
@@ -53,7 +54,11 @@ pub(super) fn modules<'a>(reader: &TreeReader<'a>, engine: Engine) -> Vec<Module
         // A directory whose files are all symlinked from elsewhere is shared code, not a root.
         let has_its_own = loaded.iter().any(|(name, _)| !linked.contains(&(paths::prefix(dir) + name)))
             || tree.get(dir).is_some_and(|node| has_broken_link(tree, dir, node));
+        let mut backends = loaded.iter().filter_map(|(_, facts)| facts.backend.as_ref());
+        let has_whole_backend =
+            backends.any(|backend| !backend.settings.is_empty() && backend.missing_settings().is_empty());
         *is_root = has_its_own
+            && !units.claim(dir, has_whole_backend)
             && match dir_kind(tree, dir) {
                 DirKind::Plain => has_backend || !called.contains(dir),
                 DirKind::Auxiliary => has_backend,
@@ -70,13 +75,6 @@ fn tests<'a>(reader: &TreeReader<'a>, module: &'a Node) -> impl Iterator<Item = 
     let files = module.children().iter().chain(module.child("tests").into_iter().flat_map(|dir| dir.children()));
     let tests = files.filter(|file| file.name.ends_with(".tftest.hcl") || file.name.ends_with(".tofutest.hcl"));
     tests.map(|file| reader.facts(file, Syntax::Hcl))
-}
-
-/// Whether a directory of this name holds no real infrastructure.
-pub(super) fn is_for_samples(name: &str) -> bool {
-    let name = name.to_lowercase();
-    matches!(name.as_str(), "examples" | "testdata" | "node_modules")
-        || name.trim_matches('_').rsplit(['-', '_']).next() == Some("fixtures")
 }
 
 fn dir_kind(tree: &Tree, dir: &str) -> DirKind {

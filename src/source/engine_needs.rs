@@ -2,6 +2,7 @@
 
 use super::facts::Syntax;
 use super::inputs::Inputs;
+use super::terragrunt::Described;
 use super::tracked_tree::TrackedTree;
 use crate::model::{Constraint, Engine, EngineChoice, EngineNeeds, Engines, Entry, Version};
 use crate::paths;
@@ -21,26 +22,35 @@ pub(super) struct Request {
     kind: Option<Engine>,
     /// The nearest version file's path, and its value.
     pub pin: Option<(String, String)>,
+    /// Terragrunt's `terraform_version_constraint`.
+    required: Option<Constraint>,
     pub fault: Option<String>,
 }
 
 impl Request {
-    pub fn new(tree: &mut TrackedTree, entry: &Entry, engines: &Engines) -> Self {
+    pub fn new(tree: &mut TrackedTree, entry: &Entry, unit: Option<&Described>, engines: &Engines) -> Self {
         let preferred = entry.engine.as_deref().unwrap_or(engines.default_name()).to_owned();
         let (found, kind) = (engines.find(&preferred), entry.engine.as_deref().and_then(Engine::named));
         let fault = found.is_none().then(|| unknown_engine(&preferred, engines));
         let first = found.unwrap_or_default();
         if entry.engine.is_some() && kind.is_none() {
-            return Self { preferred, settled: Some(first), kind: None, pin: None, fault };
+            return Self { preferred, settled: Some(first), kind: None, pin: None, required: None, fault };
         }
         // `terraform` may be the name of an OpenTofu.
-        let kind = kind.map(|_| first.kind);
+        let kind = kind.map(|_| first.kind).or(unit.and_then(|unit| unit.engine));
         let pin = paths::ancestors(&entry.dir).find_map(|dir| {
             let pins = VERSION_FILES.iter().flat_map(|name| pins_in(tree, &(paths::prefix(dir) + name)));
             pins.filter(|(own, ..)| kind.is_none_or(|kind| kind == *own)).min_by_key(|(own, ..)| *own != first.kind)
         });
         let (pinned_kind, pin) = pin.map(|(kind, path, value)| (kind, (path, value))).unzip();
-        Self { preferred, settled: None, kind: kind.or(pinned_kind), pin, fault }
+        Self {
+            preferred,
+            settled: None,
+            kind: kind.or(pinned_kind),
+            pin,
+            required: unit.and_then(|it| it.required_version.clone()),
+            fault,
+        }
     }
 
     /// The engine as far as the projects file and the server say.
@@ -81,7 +91,8 @@ impl Request {
             is_own && last_override.is_some_and(|(_, last)| !std::ptr::eq(*last, facts))
         };
         let counted = inputs.facts.iter().filter(|facts| !is_overridden(**facts));
-        let required: Vec<_> = counted.flat_map(|facts| facts.required_versions.clone()).collect();
+        let required: Vec<_> =
+            counted.flat_map(|facts| facts.required_versions.clone()).chain(self.required.clone()).collect();
         let of_tofu = inputs.facts.iter().flat_map(|facts| facts.tofu_versions.clone());
         Ok(EngineNeeds {
             kind: self.kind.or((!own_tofu.is_empty()).then_some(Engine::Tofu)),

@@ -12,6 +12,7 @@ use super::backend_block::{self, Settings, backend, json_backend};
 use super::path_refs::Reads;
 use crate::model::{Backend, Constraint, RemoteState, Sha};
 use crate::parser_stack::{self, MOST_NESTING, nesting};
+use crate::shallow_hcl;
 
 pub(super) const FILE_LIMIT: usize = 8 << 20;
 const HEAD_VARIABLES: [&str; 2] = ["furrow_commit", "furrow_branch"];
@@ -24,8 +25,10 @@ pub(super) enum Syntax {
     Template,
     /// A `.gitattributes` file.
     Attributes,
-    /// A version manager's file.
+    /// Any file, such as a version manager's.
     Text,
+    /// It is kept whole, to be evaluated for each unit.
+    Terragrunt,
 }
 
 impl Syntax {
@@ -56,6 +59,8 @@ pub(super) struct FileFacts {
     pub reads_workspace: bool,
     /// The whole file, as [`Syntax::Text`].
     pub text: String,
+    /// The whole file, as [`Syntax::Terragrunt`].
+    pub body: Option<Box<Body>>,
     pub reads: Reads,
     pub blocks: Vec<String>,
     /// Top-level attributes, as in a backend settings file.
@@ -90,6 +95,10 @@ impl FileFacts {
         facts.reads_workspace = text.contains("terraform.workspace") || text.contains("tofu.workspace");
         match syntax {
             Syntax::Text => facts.text = text,
+            Syntax::Terragrunt => facts.with_stack_for(nesting(&text), |facts| match shallow_hcl::parse(&text) {
+                Ok(body) => facts.body = Some(Box::new(body)),
+                Err(why) => facts.unreadable = Some(why),
+            }),
             Syntax::Attributes => facts.converted = Some(Box::new(attributes::converted_names(&text))),
             // A generated file can be over the nesting limit in total, while each of its blocks is within it.
             Syntax::Hcl if nesting(&text) > MOST_NESTING => {
@@ -253,8 +262,7 @@ impl FileFacts {
         if matches!(source.split('/').next(), Some("." | "..")) {
             self.calls.push(source);
         } else {
-            let reference = source.split(['?', '&']).skip(1).find_map(|argument| argument.strip_prefix("ref="));
-            self.has_unpinned_call |= !version.or(reference).is_some_and(is_pinned);
+            self.has_unpinned_call |= !version.map_or_else(|| is_pinned_source(&source), is_pinned);
             self.remote_calls.push(source);
         }
     }
@@ -262,6 +270,11 @@ impl FileFacts {
 
 fn constraint(body: &Body, key: &str) -> Option<Constraint> {
     Constraint::parse(body.get_attribute(key)?.value.as_str()?)
+}
+
+pub(super) fn is_pinned_source(source: &str) -> bool {
+    let mut arguments = source.split(['?', '&']).skip(1);
+    arguments.find_map(|it| it.strip_prefix("ref=").or(it.strip_prefix("version="))).is_some_and(is_pinned)
 }
 
 /// A commit, or one whole version such as `= 1.2.3` or the tag `v1.2.3`.

@@ -15,9 +15,13 @@ use super::tree::Node;
 use super::tree_reader::{is_configuration, is_module, is_variables};
 use super::watch::{self, Pattern};
 use crate::config::PROJECTS_FILES;
-use crate::model::Engine;
+use crate::model::{Engine, STACK_FILE, UNIT_FILES};
 use crate::paths;
 use crate::report::markdown::code;
+
+fn is_terragrunts(dir: &Node) -> bool {
+    UNIT_FILES.iter().chain([&STACK_FILE]).any(|name| dir.child(name).is_some())
+}
 
 /// Collects one project's inputs.
 pub(super) struct Inputs<'s, 'a> {
@@ -75,6 +79,15 @@ impl<'s, 'a> Inputs<'s, 'a> {
 
     pub fn add_variables(&mut self, path: &str) {
         self.enqueue(Pending::Expressions(path.to_owned(), Syntax::of(path)));
+    }
+
+    /// Adds a Terragrunt unit's own directory, which is copied over its module.
+    pub fn add_unit_dir(&mut self, dir: &str) {
+        self.add_module(dir);
+        let beside =
+            self.tree.get(dir).map(Node::children).unwrap_or_default().iter().filter(|it| is_variables(&it.name));
+        beside.for_each(|file| self.add(&(paths::prefix(dir) + &file.name)));
+        self.tree.loaded(dir, self.engine).into_iter().for_each(|(_, facts)| self.follow(self.root, facts));
     }
 
     /// Adds a file, or all that a directory holds.
@@ -202,7 +215,7 @@ impl<'s, 'a> Inputs<'s, 'a> {
                 self.count(path.to_owned(), node);
             }
             // The repository's root holds everything else, so there only its own files count.
-            path == dir || !(dir.is_empty() || is_module(node))
+            path == dir || !(dir.is_empty() || is_module(node) || is_terragrunts(node))
         });
         for (name, facts) in self.tree.loaded(dir, self.engine) {
             if let Some(limit) = &facts.over_limit {

@@ -23,6 +23,7 @@ mod scan;
 mod scratch_branches;
 mod snapshot;
 mod submodules;
+mod terragrunt;
 mod tracked_tree;
 mod tree;
 mod tree_reader;
@@ -33,6 +34,7 @@ pub use git::{CERTIFICATE_VARIABLES, check_version};
 pub use mirror::{Merge, Mirror, Refs};
 pub use push::Commit;
 pub use scan::Scan;
+pub use terragrunt::backend_in_text;
 pub use working_copy::WorkingCopy;
 
 pub use crate::config::ProjectsFile;

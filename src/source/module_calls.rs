@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::Mirror;
 use super::git::Objects;
 use super::submodules;
+use super::terragrunt::Units;
 use super::tree::Tree;
 use super::tree_reader::{TreeReader, is_module};
 use crate::model::{Engine, Sha};
@@ -19,12 +20,14 @@ impl Mirror {
         let tree = Tree::read(&mut objects, commit, &[])?;
         let mut read = |id: &Sha, limit| Ok(objects.read(id.as_str(), limit)?.1);
         let reader = TreeReader::new(&tree, &mut read);
+        let units = if dirs.is_none() { Units::find(&reader) } else { Units::default() };
         let mut pending = match dirs {
             Some(dirs) => dirs.iter().filter_map(|dir| Some(tree.route("", dir)?.end)).collect(),
             None => modules(&tree),
         };
         let (mut seen, mut sources) =
             (BTreeSet::new(), BTreeSet::from_iter(submodules::as_sources(&self.git, commit, &tree, url)));
+        sources.extend(units.by_dir.into_values().flat_map(|unit| unit.remote_sources));
         while let Some(dir) = pending.pop() {
             let Some(node) = tree.get(&dir).filter(|_| seen.insert(dir.clone())) else { continue };
             for (_, facts) in

@@ -7,11 +7,14 @@ use super::backend_block::Settings;
 use super::engine_needs::Request;
 use super::facts::{FileFacts, Syntax};
 use super::inputs::Inputs;
+use super::terragrunt::Described;
 use super::tracked_tree::{Lookups, TrackedTree};
 use super::tree::Tree;
 use super::tree_reader::{TreeReader, is_configuration, is_module};
 use crate::config::PROJECTS_FILES;
-use crate::model::{Backend, Checkout, Digest, EngineChoice, Engines, Entry, HookKind, Project, Root, UnlistedRoot};
+use crate::model::{
+    ALL, Backend, Checkout, Digest, EngineChoice, Engines, Entry, HookKind, Project, Root, Term, UnlistedRoot,
+};
 use crate::paths;
 use crate::report::markdown::code;
 
@@ -19,27 +22,29 @@ use crate::report::markdown::code;
 pub(super) struct ResolvedProject {
     pub project: Project,
     lookups: Lookups,
+    unit: Option<Described>,
 }
 
 impl ResolvedProject {
-    pub fn new(reader: &TreeReader, entry: Entry, engines: &Engines) -> Self {
+    pub fn new(reader: &TreeReader, entry: Entry, unit: Option<&Described>, engines: &Engines) -> Self {
         let mut tree = TrackedTree::new(reader);
-        let request = Request::new(&mut tree, &entry, engines);
+        let request = Request::new(&mut tree, &entry, unit, engines);
         let likely_kind = request.likely_kind(engines);
-        let mut inputs = Inputs::new(tree, &entry.dir, likely_kind);
-        let mut found = root(&mut inputs, &entry, (&request, engines), reader.tree);
+        let dir = unit.and_then(Described::root_dir).unwrap_or(&entry.dir);
+        let mut inputs = Inputs::new(tree, dir, likely_kind);
+        let mut found = root(&mut inputs, &entry, unit, (&request, engines), reader.tree);
         // The other kind of engine loads other files.
         if let Some(kind) = found.as_ref().map(|root| root.engine.kind).filter(|kind| *kind != likely_kind) {
-            inputs = Inputs::new(inputs.tree, &entry.dir, kind);
-            found = root(&mut inputs, &entry, (&request, engines), reader.tree);
+            inputs = Inputs::new(inputs.tree, dir, kind);
+            found = root(&mut inputs, &entry, unit, (&request, engines), reader.tree);
         }
         let root = found.map(Arc::new);
         let lookups = inputs.tree.into_lookups();
-        Self { project: Project { entry: Arc::new(entry), root }, lookups }
+        Self { project: Project { entry: Arc::new(entry), root }, lookups, unit: unit.cloned() }
     }
 
-    pub fn is_valid_for(&self, reader: &TreeReader, entry: &Entry) -> bool {
-        *self.project.entry == *entry && self.lookups.is_valid_for(reader)
+    pub fn is_valid_for(&self, reader: &TreeReader, entry: &Entry, unit: Option<&Described>) -> bool {
+        *self.project.entry == *entry && self.unit.as_ref() == unit && self.lookups.is_valid_for(reader)
     }
 
     /// The project as it is in a later tree that passes [`Self::is_valid_for`]. Only a whole-tree checkout can differ.
@@ -71,10 +76,19 @@ pub(super) fn policies(reader: &TreeReader, named: BTreeSet<String>) -> Option<C
 }
 
 /// `None` if the entry's directory holds no configuration.
-fn root(inputs: &mut Inputs, entry: &Entry, (request, engines): (&Request, &Engines), tree: &Tree) -> Option<Root> {
+fn root(
+    inputs: &mut Inputs,
+    entry: &Entry,
+    unit: Option<&Described>,
+    (request, engines): (&Request, &Engines),
+    tree: &Tree,
+) -> Option<Root> {
     inputs.fault = entry.fault.clone().or(request.fault.clone());
-    check_dir(inputs, entry)?;
-    inputs.add_module(&entry.dir);
+    let dir = unit.and_then(Described::root_dir).unwrap_or(&entry.dir);
+    match unit {
+        Some(unit) => unit.add_to(inputs, entry),
+        None => check_dir(inputs, entry).map(|()| inputs.add_module(dir))?,
+    }
     let mut var_files = Vec::new();
     for name in &entry.var_files {
         let Some(path) = named_file(inputs, entry, "var_files", name) else { continue };
@@ -88,18 +102,22 @@ fn root(inputs: &mut Inputs, entry: &Entry, (request, engines): (&Request, &Engi
         inputs.tree.file(&path).into_iter().for_each(|_| inputs.add(&path));
     }
     inputs.complete();
-    let engine = request.choose(inputs, &entry.dir, engines).unwrap_or_else(|why| {
+    let engine = request.choose(inputs, dir, engines).unwrap_or_else(|why| {
         inputs.fail(why);
         EngineChoice { kind: request.likely_kind(engines), ..EngineChoice::default() }
     });
 
-    let own = inputs.tree.loaded(&entry.dir, engine.kind);
+    let mut own = inputs.tree.loaded(dir, engine.kind);
+    let home = unit.and_then(|unit| unit.home.as_deref()).unwrap_or(dir);
+    own.extend(inputs.tree.loaded(home, engine.kind).into_iter().filter(|_| home != dir));
     if let Some((name, why)) = own.iter().find_map(|(name, facts)| Some((name, facts.unreadable.as_ref()?))) {
-        let path = code(&(paths::prefix(&entry.dir) + name));
+        let path = code(&(paths::prefix(dir) + name));
         inputs.fail(format!("The backend is not known, because {path} cannot be read: {}. Fix the file.", code(why)));
     }
     let UnlistedRoot { backend, blocks, .. } = unlisted_root(&entry.dir, &own);
-    refuse_committed_state(inputs, &entry.dir, backend.as_ref());
+    if unit.is_none_or(|it| it.unit.backend == Term::Null) {
+        refuse_committed_state(inputs, home, backend.as_ref());
+    }
 
     // This digest is stored, so a change to its form needs a migration in `store/upgrade.rs`.
     let (kind, named) = (engine.kind.to_string(), request.named(engines));
@@ -111,24 +129,32 @@ fn root(inputs: &mut Inputs, entry: &Entry, (request, engines): (&Request, &Engi
     if !entry.vars.is_empty() || asked != (None, None) {
         digest = Digest::of(&(digest, &entry.vars, asked));
     }
-    let unset_variables = unset_variables(inputs, entry, &own, &var_files);
-    let checkout = match inputs.needs_whole_tree() {
+    if let Some(unit) = unit {
+        digest = Digest::of(&(digest, &unit.from_stack));
+        // They count only through what the stack makes of them.
+        unit.stack_files.iter().for_each(|path| inputs.add(path));
+    }
+    let unset_variables = if unit.is_some() { Vec::new() } else { unset_variables(inputs, entry, &own, &var_files) };
+    let checkout = match unit.is_some() || inputs.needs_whole_tree() {
         true => Checkout::whole(&tree.top.id),
         false => inputs.tree.checkout(inputs.modules.iter().chain(inputs.files.keys()).cloned().collect()),
     };
     let takes_commit = entry.ephemeral && own.iter().any(|(_, facts)| facts.takes_commit);
-    let follows_commit = takes_commit || inputs.may_miss_a_change();
-    let has_opaque_backend = has_opaque_settings || links_into_a_submodule(inputs, &entry.dir);
+    let follows_commit = takes_commit || inputs.may_miss_a_change() || unit.is_some_and(|it| it.may_miss_a_change);
+    let has_opaque_backend = has_opaque_settings || links_into_a_submodule(inputs, dir);
     // A module of the public registry, as in `owner/name/provider`, knows no state of this repository.
     let is_private = |source: &String| source.split('/').next().is_some_and(|first| first.contains(['.', ':']));
     let has_unread_module = inputs.facts.iter().flat_map(|facts| &facts.remote_calls).any(is_private)
         || inputs.modules.clone().iter().any(|dir| is_in_a_submodule(inputs, dir));
-    let remote_outputs = inputs.facts.iter().flat_map(|facts| facts.remote_outputs.iter().cloned());
+    let of_unit = unit.iter().flat_map(|it| &it.unit.source.used_outputs).map(|(_, output)| output);
+    let remote_outputs: BTreeSet<_> =
+        inputs.facts.iter().flat_map(|it| &it.remote_outputs).chain(of_unit).cloned().collect();
+    let may_take_any = remote_outputs.contains(ALL) || inputs.facts.iter().any(|facts| facts.may_take_any_output);
     Some(Root {
         has_opaque_backend,
         has_unread_module,
         remote_states: inputs.facts.iter().flat_map(|facts| facts.remote_states.iter().cloned()).collect(),
-        remote_outputs: inputs.facts.iter().all(|facts| !facts.may_take_any_output).then(|| remote_outputs.collect()),
+        remote_outputs: (!may_take_any).then_some(remote_outputs),
         inputs: digest,
         files: Arc::new(inputs.files.iter().map(|(path, node)| (path.clone(), node.id.clone())).collect()),
         follows_commit,
@@ -141,6 +167,7 @@ fn root(inputs: &mut Inputs, entry: &Entry, (request, engines): (&Request, &Engi
         blocks,
         unset_variables,
         reads_workspace: inputs.facts.iter().any(|facts| facts.reads_workspace),
+        unit: unit.map(|it| Arc::new(it.unit.clone())),
         fault: inputs.fault.take(),
     })
 }
@@ -185,10 +212,10 @@ fn check_dir(inputs: &mut Inputs, entry: &Entry) -> Option<()> {
                 let has_script = entry.rules.steps.iter().any(|step| step.kind == HookKind::Script);
                 let is_custom = (has_script || entry.rules.unsupported.iter().any(|key| key.blocks))
                     && node.children().iter().any(|child| !child.is_dir() && is_source(&child.name));
-                (is_custom || node.child("terragrunt.hcl").is_some()).then_some(())?;
+                is_custom.then_some(())?;
                 inputs.fail(format!(
-                    "{dir} holds no `.tf` or `.tofu` file, and furrow runs only the engine, not Terragrunt or \
-                     another wrapper. Add a root module there, or remove the project."
+                    "{dir} holds no `.tf` or `.tofu` file and no Terragrunt unit, and furrow runs no other tool. Add a \
+                     root module there, or remove the project."
                 ));
             }
         }

@@ -6,10 +6,12 @@ use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::discover;
 use super::git::{Git, Objects};
 use super::root::{self, ResolvedProject};
+use super::terragrunt::Units;
 use super::tree::Tree;
 use super::tree_reader::{ReadFile, TreeReader};
 use super::watch::{self, Pattern};
@@ -120,10 +122,16 @@ impl Scanned {
         let earlier: Vec<_> = earlier.iter().filter(|other| other.settings.engines == *engines).collect();
         let mut read = |id: &Sha, limit| read(id, limit);
         let reader = TreeReader::new(&tree, &mut read);
-        let modules = discover::modules(&reader, engines.default_choice().kind);
+        let units = Units::find(&reader);
+        let modules = discover::modules(&reader, engines.default_choice().kind, &units);
+        let with_units = |only_roots: bool| {
+            let dirs = modules.iter().filter(|module| module.is_root || !only_roots).map(|module| &module.dir);
+            dirs.merge(units.by_dir.keys()).dedup().map(String::as_str).collect()
+        };
         let layout = Layout {
-            modules: modules.iter().map(|module| module.dir.as_str()).collect(),
-            roots: modules.iter().filter(|module| module.is_root).map(|module| module.dir.as_str()).collect(),
+            modules: with_units(false),
+            roots: with_units(true),
+            units: units.by_dir.iter().map(|(dir, it)| (dir.as_str(), it.unit.source.stack.as_deref())).collect(),
             has_file: &|path| tree.file(path).is_some(),
             files_matching: &|glob| {
                 let (dir, rest) = watch::split(glob);
@@ -148,11 +156,19 @@ impl Scanned {
                 let unlisted_roots = unlisted.map(|module| root::unlisted_root(&module.dir, &module.loaded)).collect();
                 let named = entries.iter().flat_map(|entry| &entry.rules.policies).chain(&rules.policies);
                 let policies = root::policies(&reader, named.cloned().chain(pattern_policies).collect::<BTreeSet<_>>());
+                let unlisted_units = units.by_dir.keys().filter(|dir| !taken.contains(dir.as_str()));
+                let other_units = units.others.iter().chain(&units.sources).chain(unlisted_units).cloned().collect();
+                let warnings = [warnings, units.warnings.clone()].concat();
+                let unread_stacks = units.unread_stacks.clone();
                 let mut projects = Vec::new();
                 for entry in entries {
                     let mut same_name = earlier.iter().filter_map(|other| other.by_name.get(&entry.name));
-                    let known = same_name.find(|known| known.is_valid_for(&reader, &entry)).cloned();
-                    let resolved = known.unwrap_or_else(|| Arc::new(ResolvedProject::new(&reader, entry, engines)));
+                    // An entry may name a unit that is not found by itself, as one among examples.
+                    let other = units.listed(&reader, &entry.dir);
+                    let unit = units.by_dir.get(&entry.dir).or(other.as_ref());
+                    let known = same_name.find(|known| known.is_valid_for(&reader, &entry, unit)).cloned();
+                    let resolved =
+                        known.unwrap_or_else(|| Arc::new(ResolvedProject::new(&reader, entry, unit, engines)));
                     projects.push(resolved.in_tree(&tree));
                     by_name.insert(resolved.project.entry.name.clone(), resolved);
                 }
@@ -161,7 +177,16 @@ impl Scanned {
                     file,
                     projects: Ok(projects),
                     unlisted_roots,
-                    common: Arc::new(RepoRules { rules, policies, warnings, has_patterns, unmatched, is_atlantis }),
+                    common: Arc::new(RepoRules {
+                        rules,
+                        policies,
+                        warnings,
+                        has_patterns,
+                        unmatched,
+                        is_atlantis,
+                        other_units,
+                        unread_stacks,
+                    }),
                 }
             }
         };

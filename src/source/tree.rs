@@ -29,7 +29,7 @@ pub(super) enum Kind {
     /// `facts` has a slot for each `Syntax`, filled when it is first needed.
     File {
         executable: bool,
-        facts: [OnceLock<Box<FileFacts>>; 5],
+        facts: [OnceLock<Box<FileFacts>>; 6],
     },
     Link {
         target: Box<str>,

@@ -35,6 +35,13 @@ pub(super) fn is_module(dir: &Node) -> bool {
     dir.children().iter().any(|child| !child.is_dir() && !child.is_submodule() && is_configuration(&child.name))
 }
 
+/// Whether a directory of this name holds no real infrastructure.
+pub(super) fn is_for_samples(name: &str) -> bool {
+    let name = name.to_lowercase();
+    matches!(name.as_str(), "examples" | "testdata" | "node_modules")
+        || name.trim_matches('_').rsplit(['-', '_']).next() == Some("fixtures")
+}
+
 /// Whether one of a module's configuration files is a symlink to no file of the tree.
 pub(super) fn has_broken_link(tree: &Tree, dir: &str, module: &Node) -> bool {
     let mut links = module.children().iter().filter(|child| child.link().is_some() && is_configuration(&child.name));

@@ -29,5 +29,6 @@ mod standing;
 mod startup;
 mod stores;
 mod teams;
+mod terragrunt;
 mod trust;
 mod weather;

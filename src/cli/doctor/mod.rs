@@ -100,6 +100,10 @@ async fn check_machine(config: &ServerConfig, checkup: &mut Checkup) -> Vec<(Str
     for program in runner::programs(config) {
         checkup.record("engine", program.and_then(|program| runner::version(&program)));
     }
+    match which::which("terragrunt") {
+        Ok(_) => checkup.record("terragrunt", runner::terragrunt().and_then(|program| runner::version(&program))),
+        Err(_) => checkup.ok("terragrunt", "it is not on PATH; install it there if a repository has Terragrunt units"),
+    }
     match runner::sandbox_shortfall(config.sandbox) {
         Ok(None) => checkup.ok("sandbox", "runs are confined by Landlock"),
         Ok(Some(shortfall)) => checkup.warn("sandbox", shortfall),

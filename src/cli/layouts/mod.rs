@@ -17,8 +17,10 @@ pub const MARK: &str = "CHECK:";
 
 /// `projects` are the discovered roots, and `files` are all the paths of the checkout.
 pub fn write(projects: &[Project], files: &[String]) -> String {
-    let roots: Vec<(&str, &Root)> =
+    let mut roots: Vec<(&str, &Root)> =
         projects.iter().filter_map(|project| Some((project.entry.dir.as_str(), project.root.as_deref()?))).collect();
+    // Terragrunt's units need no entry.
+    roots.retain(|(_, root)| root.unit.is_none());
     let files = Files::new(files, roots.iter().map(|(dir, _)| *dir).collect());
     let alike = roots.iter().into_group_map_by(|(dir, root)| keys(root, &files.environments_of(dir)));
     let all: Vec<&str> = roots.iter().map(|(dir, _)| *dir).collect();

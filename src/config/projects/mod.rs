@@ -5,6 +5,7 @@ pub(super) mod furrow_yaml;
 mod relations;
 mod yaml;
 
+use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
@@ -50,6 +51,8 @@ pub struct Layout<'a> {
     /// Every directory that holds configuration.
     pub modules: Vec<&'a str>,
     pub roots: Vec<&'a str>,
+    /// The Terragrunt units among both, each with the stack that generates it.
+    pub units: BTreeMap<&'a str, Option<&'a str>>,
     pub has_file: &'a dyn Fn(&str) -> bool,
     /// The files that a glob matches, or that are in a directory that it matches. Both are from the repository's root.
     pub files_matching: &'a dyn Fn(&str) -> Arc<[String]>,

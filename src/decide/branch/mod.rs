@@ -179,7 +179,9 @@ impl Tracker<'_> {
                 Presence::Present => continue,
                 // Without the commit that deleted it, a move cannot be told from a deletion.
                 Presence::Deleted if removed.contains_key(&state_id) => environment.project_deleted(facts.now),
-                Presence::Deleted | Presence::NewState(_) | Presence::Misplaced(_) => environment.unmanage(),
+                Presence::Deleted | Presence::Unlisted | Presence::NewState(_) | Presence::Misplaced(_) => {
+                    environment.unmanage()
+                }
             }
             let subject = pending_on(step, &state_id, |parent| parent.at(&state_id).is_some());
             environment.pending_on = environment.is_tearing_down().then_some(subject);

@@ -1,4 +1,4 @@
-//! A dependant's `inputs`: the outputs that its upstream projects have now.
+//! A dependant's `inputs`, and a Terragrunt unit's dependencies: the outputs that its upstream projects have now.
 //!
 //! Each subject reads them from the state with a run of its own, so an upstream project need never
 //! have been applied by furrow, and no record holds a sensitive output.
@@ -10,8 +10,12 @@ use crate::decide::facts::ProjectTree;
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::model::{
-    Checkout, LocateError, LocatedProject, Operation, OperationResult, OutputRef, OutputValue, Run, RunSource, StateId,
+    ALL, Checkout, LocateError, LocatedProject, Operation, OperationResult, OutputRef, OutputValue, Run, RunSource,
+    StateId, as_unit_input, project_dir, unit_input,
 };
+
+/// How many units in a row are read, each for the sake of the next.
+const LONGEST_CHAIN: usize = 50;
 
 pub type Values = BTreeMap<String, OutputValue>;
 
@@ -49,10 +53,17 @@ pub fn resolve(
     let mut values = Values::new();
     let mut unread: Option<Vec<Reading>> = None;
     let mut awaited = None;
-    for (variable, output) in &located.entry.inputs {
+    let of_variables = located.entry.inputs.iter().map(|(variable, output)| {
         let known = applied.and_then(|applied| applied.get(variable)).cloned();
-        match known.map_or_else(|| value_of(pass, tree, output), Ok) {
-            Ok(value) => drop(values.insert(variable.clone(), value)),
+        Ok(Values::from([(variable.clone(), known.map_or_else(|| value_of(pass, tree, output), Ok)?)]))
+    });
+    let of_units = upstream_units(located).map(|(dir, project)| {
+        let known = applied.map(|applied| of_unit(applied, dir)).filter(|known| !known.is_empty());
+        known.map_or_else(|| unit_outputs(pass, tree, dir, project, 0), Ok)
+    });
+    for found in of_variables.chain(of_units) {
+        match found {
+            Ok(more) => values.extend(more),
             Err(MissingInput::Unread(readings)) => unread.get_or_insert_default().extend(readings),
             Err(missing_input @ MissingInput::Awaited(_)) => awaited = awaited.or(Some(missing_input)),
             Err(fault) => return Err(fault),
@@ -61,7 +72,60 @@ pub fn resolve(
     awaited.or(unread.map(MissingInput::Unread)).map_or(Ok(values), Err)
 }
 
+/// Gives a stored source the outputs of each upstream unit that it lacks, as when furrow has never applied it.
+pub fn complete(pass: &PassState, environment: &Environment, source: &mut RunSource) -> Result<(), MissingInput> {
+    let tree = pass.facts.base.as_ref().unwrap_or(&pass.facts.default);
+    let reads = source.unit.iter().flat_map(|unit| &unit.links.reads);
+    for dir in Vec::from_iter(reads.filter(|dir| of_unit(&source.inputs, dir).is_empty())) {
+        let mut upstream = environment.depends_on.iter().filter_map(|state_id| Some(&tree.at(state_id)?.0.entry));
+        if let Some(entry) = upstream.find(|entry| entry.dir == project_dir(dir)) {
+            source.inputs.extend(unit_outputs(pass, tree, dir, &entry.name, 0)?);
+        }
+    }
+    Ok(())
+}
+
+/// The directory and the project of each unit whose outputs it reads.
+fn upstream_units(located: &LocatedProject) -> impl Iterator<Item = (&String, &String)> {
+    located.linked_projects.iter().filter(|(dir, _)| located.links.reads.contains(*dir))
+}
+
+fn of_unit(values: &Values, dir: &str) -> Values {
+    let own = values.iter().filter(|(key, _)| as_unit_input(key).is_some_and(|(from, _)| from == dir));
+    own.map(|(key, value)| (key.clone(), value.clone())).collect()
+}
+
+/// A unit without a state has no outputs, and Terragrunt may go on with mocks.
+fn unit_outputs(
+    pass: &PassState,
+    tree: &ProjectTree,
+    dir: &str,
+    project: &str,
+    depth: usize,
+) -> Result<Values, MissingInput> {
+    let read = last_read(pass, tree, &OutputRef { project: project.to_owned(), output: ALL.to_owned() }, depth)?;
+    let values = read.into_iter().flat_map(|(_, values)| values);
+    Ok(values.map(|(name, value)| (unit_input(dir, name), value.clone())).collect())
+}
+
 fn value_of(pass: &PassState, tree: &ProjectTree, output: &OutputRef) -> Result<OutputValue, MissingInput> {
+    let awaited = |existing| MissingInput::Awaited(Awaited { output: output.clone(), existing });
+    let (read, values) = last_read(pass, tree, output, 0)?.ok_or_else(|| awaited(None))?;
+    let value = values.get(&output.output).ok_or_else(|| {
+        let state = read.state().filter(|state| state.resource_count + state.outputs.len() > 0);
+        let names = state.map(|state| state.outputs.iter().map(|other| other.name.clone()).collect());
+        awaited(names.map(|names| (read.state_id.clone(), names)))
+    })?;
+    Ok(OutputValue { kind: None, ..value.clone() })
+}
+
+/// The current read of an upstream state that has asked for this output. `None` if there is no such state.
+fn last_read<'a>(
+    pass: &'a PassState,
+    tree: &ProjectTree,
+    output: &OutputRef,
+    depth: usize,
+) -> Result<Option<(&'a Run, &'a Values)>, MissingInput> {
     let awaited = |existing| MissingInput::Awaited(Awaited { output: output.clone(), existing });
     let located = tree.named(&output.project).ok_or_else(|| awaited(None))?;
     let fault =
@@ -84,20 +148,29 @@ fn value_of(pass: &PassState, tree: &ProjectTree, output: &OutputRef) -> Result<
     let is_current = |run: &Run| match &run.operation {
         Operation::ReadOutputs { outputs, generation } => {
             run.sequence > pass.subject_state.last_stale_read
-                && outputs.contains(&output.output)
+                && (outputs.contains(&output.output) || outputs.contains(ALL))
                 && environment.is_some_and(|environment| environment.generation == *generation)
         }
         _ => false,
     };
     let last_read = pass.last_read(state_id);
     let Some(read) = last_read.filter(|run| exists && is_current(run)) else {
-        if !exists || pass.last_apply(state_id).is_some_and(|apply| apply.is_active()) {
+        if pass.last_apply(state_id).is_some_and(|apply| apply.is_active()) {
             return Err(awaited(None));
         }
-        let (source, checkout) = (tree.source(located, pass.facts.pull()), tree.checkout(located));
+        if !exists {
+            return Ok(None);
+        }
+        let (mut source, checkout) = (tree.source(located, pass.facts.pull()), tree.checkout(located));
+        if source.unit.as_ref().is_some_and(|unit| !unit.has_plain_backend) && depth < LONGEST_CHAIN {
+            for (dir, project) in upstream_units(located) {
+                source.inputs.extend(unit_outputs(pass, tree, dir, project, depth + 1)?);
+            }
+        }
         let inputs = tree.located.iter().flat_map(|other| other.entry.inputs.values());
         let mut outputs: BTreeSet<String> =
             inputs.filter(|other| other.project == output.project).map(|other| other.output.clone()).collect();
+        outputs.insert(output.output.clone());
         // The base and the merged tree may need different outputs, and only the last read counts.
         if let Some(Operation::ReadOutputs { outputs: earlier, .. }) = last_read.map(|run| &run.operation) {
             outputs.extend(earlier.iter().cloned());
@@ -106,13 +179,8 @@ fn value_of(pass: &PassState, tree: &ProjectTree, output: &OutputRef) -> Result<
     };
     match read.result() {
         _ if read.is_active() => Err(MissingInput::Unread(Vec::new())),
-        Some(OperationResult::Outputs(values)) if read.succeeded() => {
-            values.get(&output.output).cloned().ok_or_else(|| {
-                let state = read.state().filter(|state| state.resource_count + state.outputs.len() > 0);
-                let names = state.map(|state| state.outputs.iter().map(|other| other.name.clone()).collect());
-                awaited(names.map(|names| (state_id.clone(), names)))
-            })
-        }
+        Some(OperationResult::Outputs(values)) if read.succeeded() => Ok(Some((read, values))),
+        _ if read.lacks_outputs() && !located.links.reads.is_empty() => Err(awaited(None)),
         _ => Err(fault(Fault::ReadFailed(read.clone()))),
     }
 }

@@ -101,6 +101,9 @@ impl PlanSpec {
         if !source.env.is_empty() || !source.tuning.is_empty() {
             own = Digest::of(&(own, &source.env, &source.tuning));
         }
+        if let Some(unit) = &source.unit {
+            own = Digest::of(&(own, &unit.links.reads));
+        }
         Self {
             purpose,
             destroy,

@@ -68,6 +68,10 @@ pub enum Skip {
     /// A live preview whose project the head does not plan.
     Live,
     DeletedAndKept,
+    /// Its Terragrunt unit is still there, or may be.
+    NoLongerAProject,
+    /// By its Terragrunt unit's `exclude` block.
+    Excluded,
 }
 
 /// What a project waits for.
@@ -105,7 +109,7 @@ impl DesiredProject {
             goal,
             notes: Vec::new(),
             reason: None,
-            takes_inputs: !entry.inputs.is_empty(),
+            takes_inputs: !entry.inputs.is_empty() || !located.links.reads.is_empty(),
         }
     }
 

@@ -188,6 +188,7 @@ fn deletion(
             let fault = Fault::Misplaced { from: located.entry.dir.clone(), to: dir.to_owned() };
             return Some(project(Goal::Fault(fault)));
         }
+        Presence::Unlisted => return Some(project(Goal::Skip(Skip::NoLongerAProject))),
         Presence::Present | Presence::NewState(_) => return None,
     }
     let mut spec = PlanSpec::new(pass, base, located, location, Purpose::Teardown);

@@ -35,7 +35,10 @@ pub fn teardown(pass: &PassState, environment: &Environment) -> Option<DesiredPr
     };
     let spec = PlanSpec::stored(facts, environment, Purpose::Teardown, approval);
     let goal = match spec.filter(|_| environment.may_hold_resources()) {
-        Some(spec) => plan_when_possible(pass, &environment.state_id, spec),
+        Some(mut spec) => {
+            spec.missing_input = inputs::complete(pass, environment, &mut spec.source).err();
+            plan_when_possible(pass, &environment.state_id, spec)
+        }
         None => Goal::Cleanup,
     };
     Some(DesiredProject::for_record(environment, goal).noting([Note::Teardown(reason)]))

@@ -7,7 +7,7 @@ use super::goals::desired_projects;
 use super::note::Fault;
 use super::ownership::RollbackScope;
 use super::plan_spec::{Approval, PlanSpec};
-use super::project::{DesiredProject, Goal, Inspecting, Wait};
+use super::project::{DesiredProject, Goal, Inspecting, Skip, Wait};
 use super::proofs;
 use crate::command::Selector;
 use crate::decide::facts::Facts;
@@ -39,8 +39,9 @@ pub enum Phase {
     Needed,
     /// Its plan or cleanup is queued or running, or waits for outputs to be read.
     Working,
+    /// Its run failed, or its plan was made with mock outputs.
     Failed(Rc<Run>),
-    /// Its plan failed, perhaps only because an upstream project has not been applied yet.
+    /// The same, perhaps only because an upstream project has not been applied yet.
     AwaitsUpstream(Rc<Run>),
     /// A destroy plan found the state empty or replaced, though furrow had recorded resources in it.
     StateLost(Rc<Run>),
@@ -71,7 +72,11 @@ fn account_for_upstream(projects: &mut [ProjectStatus]) {
             let may_be_early =
                 plan.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Failed && outcome.prepared)
                     && plan.analysis().is_none_or(|analysis| analysis.findings.is_empty());
-            if may_be_early && !spec.destroy && spec.upstream.iter().any(|state_id| pending.contains(state_id)) {
+            let lacks_outputs = !plan.mocked().is_empty() || plan.lacks_outputs();
+            if (may_be_early || lacks_outputs)
+                && !spec.destroy
+                && spec.upstream.iter().any(|state_id| pending.contains(state_id))
+            {
                 project.phase = Phase::AwaitsUpstream(plan.clone());
                 is_settled = false;
             }
@@ -149,6 +154,7 @@ fn plan_phase(pass: &PassState, environment: &Environment, spec: &PlanSpec) -> P
     match plan.verdict() {
         _ if operation.generation != environment.generation => Phase::Needed,
         None => Phase::Working,
+        Some(Verdict::Succeeded) if !plan.mocked().is_empty() => Phase::Failed(plan.clone()),
         Some(Verdict::Succeeded)
             if operation.destroy && plan.state().is_some_and(|seen| environment.is_state_lost(seen)) =>
         {
@@ -205,6 +211,11 @@ impl ProjectStatus {
         let mut project = Self { phase: phase(pass, &desired), desired, apply_anyway: None, destroys_protected: false };
         if let Some(twin) = project.ready().and_then(|(plan, ..)| twin_in_use(pass, plan)) {
             (project.phase, project.desired.goal) = (Phase::Idle, Goal::Fault(Fault::StateInUse(twin.label())));
+        }
+        let is_excluded = project.finished_plan().and_then(|plan| plan.plan_result()).is_some_and(|it| it.is_excluded);
+        if is_excluded && project.desired.spec().is_some_and(|spec| !spec.destroy && spec.purpose != Purpose::Rollback)
+        {
+            (project.phase, project.desired.goal) = (Phase::Idle, Goal::Skip(Skip::Excluded));
         }
         let Some((plan, operation, spec)) = project.approvable() else { return project };
         let state_id = &plan.state_id;

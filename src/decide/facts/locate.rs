@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::former_id::former_id;
 use crate::model::{
-    Backend, CredentialsKey, DEFAULT_WORKSPACE, Digest, Entry, Hook, Inspection, KnownRoots, LocateError,
+    Backend, CredentialsKey, DEFAULT_WORKSPACE, Digest, Entry, Hook, Inspection, KnownRoots, Links, LocateError,
     LocatedProject, Location, ObservedRoot, Period, Project, PullNumber, Question, RemoteState, RepoKey, Root, RootKey,
     RunSetup, StateAddress, StateId, StateStorage, WORKSPACE_PLACEHOLDER,
 };
@@ -70,12 +70,19 @@ pub(super) struct Found {
     pub reads: Vec<StateId>,
     /// The engine has found it to read more states than its own source names.
     pub has_hidden_reads: bool,
+    /// The units that it depends on, and those that it did in an earlier version, which may be gone.
+    pub links: Links,
+    pub earlier_links: Links,
     pub inspection: Option<Inspection>,
 }
 
-/// `{pr}` in an entry's workspace and backend settings.
+/// `{pr}` in an entry's workspace, backend settings and `env`.
 pub(super) fn fill(text: &str, pull: Option<PullNumber>) -> String {
     text.replace("{pr}", &pull.unwrap_or(PullNumber(0)).to_string())
+}
+
+pub(super) fn filled_env(env: &BTreeMap<String, String>, pull: Option<PullNumber>) -> BTreeMap<String, String> {
+    env.iter().map(|(name, value)| (name.clone(), fill(value, pull))).collect()
 }
 
 impl RootKey {
@@ -92,6 +99,9 @@ impl RootKey {
         // Added apart, so that the stored keys of other projects stay as they are.
         if !entry.vars.is_empty() || !setup.env.is_empty() {
             place = Digest::of(&(place, &entry.vars, &setup.env));
+        }
+        if let Some(unit) = &root.unit {
+            place = Digest::of(&(place, &unit.source.dir, &unit.backend));
         }
         Self { version: Digest::of(&(&place, &root.inputs)), place, origin }
     }
@@ -124,10 +134,24 @@ impl Search<'_> {
         let written: Vec<_> = self.root.remote_states.iter().map(|read| self.guess_read(read.as_ref()?)).collect();
         let seen = rows.iter().filter(|row| row.reads.is_some()).min_by_key(rank);
         let seen_reads = seen.and_then(|row| row.reads.as_deref()).unwrap_or_default();
+        let (unit, rendered) =
+            (self.root.unit.as_deref(), believed().filter(|row| row.links.is_some()).min_by_key(rank));
+        let (mut links, mut earlier_links) =
+            (unit.map(|it| it.source.links.clone()).unwrap_or_default(), Links::default());
+        match rendered.and_then(|row| Some((is_exact(row), row.links.clone()?))) {
+            Some((true, seen)) => links.extend(seen),
+            Some((false, seen)) if unit.is_some_and(|unit| unit.is_incomplete) => earlier_links = seen,
+            _ => {}
+        }
         let question = match &location {
             _ if self.entry.ephemeral || self.origin.is_some() || self.root.fault.is_some() => None,
             Err(LocateError::NoWorkspace) => None,
             _ if is_in_doubt && on_branch.is_none_or(|row| row.backend.is_none()) => Some(Question::State),
+            _ if unit.is_some_and(|it| it.is_incomplete) && on_branch.is_none_or(|row| row.links.is_none()) => {
+                Some(Question::State)
+            }
+            // Its state cannot be read without its upstream's outputs. Its plans show what it reads.
+            _ if unit.is_some_and(|it| !it.source.has_plain_backend && !it.source.links.reads.is_empty()) => None,
             Ok(location) if location.storage == StateStorage::Local && !self.locator.allows_local_state => None,
             Ok(_) if written.contains(&None) && !seen.is_some_and(is_exact) => Some(Question::Reads),
             // Later changes to such a module show in the plans.
@@ -140,6 +164,8 @@ impl Search<'_> {
         let seen_ids = seen_reads.iter().filter_map(|read| self.state_read(read));
         Found {
             location,
+            links,
+            earlier_links,
             has_hidden_reads: seen_reads.len() > written.len(),
             reads: written.into_iter().flatten().chain(seen_ids).collect(),
             inspection: question
@@ -169,7 +195,7 @@ impl Search<'_> {
         let has_early_step = self.has_early_step();
         let sets_backend = |name| self.variable(name).is_some_and(|args| args.contains("-backend-config"));
         match self.written(self.locator.pull) {
-            _ if self.root.has_opaque_backend => None,
+            _ if self.root.has_opaque_backend || self.own_backend().is_none() => None,
             Some(backend) if !backend.is_local() => {
                 let is_open = (has_early_step && self.is_guess_shared)
                     || ["TF_CLI_ARGS_init", "TF_CLI_ARGS"].into_iter().any(sets_backend);
@@ -179,9 +205,17 @@ impl Search<'_> {
         }
     }
 
+    /// The `backend` block, or what Terragrunt puts in its place. The outer `None` is one that is not known.
+    fn own_backend(&self) -> Option<Option<Backend>> {
+        match &self.root.unit {
+            Some(unit) => unit.backend(self.root.backend.as_ref(), &|name| self.variable(name)),
+            None => Some(self.root.backend.clone()),
+        }
+    }
+
     /// The `backend` block, with the project's `backend_config` over it.
     fn written(&self, pull: Option<PullNumber>) -> Option<Backend> {
-        let mut backend = self.root.backend.clone()?;
+        let mut backend = self.own_backend()??;
         for (key, value) in &self.root.backend_settings {
             let is_inline = |value: &String| self.root.backend_config.contains(&format!("{key}={value}"));
             let filled = value.as_ref().map(|value| if is_inline(value) { fill(value, pull) } else { value.clone() });
@@ -262,6 +296,11 @@ impl Search<'_> {
     }
 
     fn variable(&self, name: &str) -> Option<String> {
-        self.credentials(self.known_as, |key| (self.locator.variable)(key, &self.setup.env, name))
+        let pull = self.locator.pull;
+        if self.entry.ephemeral && name == "TF_VAR_furrow_pr" {
+            return Some(fill("{pr}", pull));
+        }
+        let env = if self.entry.ephemeral { &filled_env(&self.setup.env, pull) } else { &self.setup.env };
+        self.credentials(self.known_as, |key| (self.locator.variable)(key, env, name))
     }
 }

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 
+use super::links::link_units;
 use super::locate::{Found, Locator};
 use super::ruling::{Ruled, Rulings};
-use crate::model::{LocateError, LocatedProject, Project, PullNumber, StateId};
+use crate::model::{BadLink, LocateError, LocatedProject, Project, PullNumber, StateId};
 
 /// The projects that have a root, and an index of them by state id. `origin` is the pull request whose code they are.
 pub fn locate_all(
@@ -31,12 +32,15 @@ pub fn locate_all(
         indices.iter().for_each(|index| all[*index].found.location = Err(fault.clone()));
     }
     let by_state_id: BTreeMap<_, _> = sharing.into_iter().map(|(state_id, indices)| (state_id, indices[0])).collect();
+    let earlier_links = all.iter_mut().map(|it| std::mem::take(&mut it.found.earlier_links)).collect();
     let located = rooted.iter().zip(all).map(|((entry, root), Ruled { found, setup, known_as, by_pattern })| {
         let upstream =
             found.reads.iter().filter_map(|state_id| by_state_id.get(state_id)).map(|index| rooted[*index].0);
         let upstream = upstream.filter(|other| other.name != entry.name && (entry.ephemeral || !other.ephemeral));
         LocatedProject {
             reads: upstream.map(|other| other.name.clone()).sorted().dedup().collect(),
+            links: found.links,
+            linked_projects: BTreeMap::new(),
             has_hidden_reads: found.has_hidden_reads,
             depends_on: entry.depends_on.clone(),
             setup,
@@ -48,7 +52,9 @@ pub fn locate_all(
             root: (*root).clone(),
         }
     });
-    (ordered(located.collect()), by_state_id)
+    let mut located: Vec<_> = located.collect();
+    link_units(&mut located, earlier_links);
+    (ordered(located), by_state_id)
 }
 
 fn sharing<'a>(all: impl Iterator<Item = &'a Found>) -> HashMap<StateId, Vec<usize>> {
@@ -57,21 +63,37 @@ fn sharing<'a>(all: impl Iterator<Item = &'a Found>) -> HashMap<StateId, Vec<usi
 }
 
 /// Makes each project depend on those that it reads. Two states can read each other, but one has to go first, so a read
-/// that would close a circle sets no order.
+/// that would close a circle sets no order. Among Terragrunt's units a circle is an error.
 fn ordered(mut located: Vec<LocatedProject>) -> Vec<LocatedProject> {
     let index_of: HashMap<String, usize> =
         located.iter().enumerate().map(|(index, project)| (project.entry.name.clone(), index)).collect();
     for index in 0..located.len() {
-        for name in located[index].reads.clone() {
-            let (mut pending, mut ancestors) = (vec![index_of[&name]], HashSet::new());
-            while let Some(next) = pending.pop() {
-                let upstream = located[next].depends_on.iter().filter_map(|name| index_of.get(name));
-                pending.extend(upstream.filter(|upstream| ancestors.insert(**upstream)));
-            }
-            if !ancestors.contains(&index) && !located[index].depends_on.contains(&name) {
-                located[index].depends_on.push(name);
+        for (dir, name) in located[index].linked_projects.clone() {
+            if !add_order(&mut located, &index_of, index, name) {
+                (located[index].location, located[index].inspection) =
+                    (Err(LocateError::BadLink { dir, why: BadLink::Circle }), None);
             }
         }
     }
+    for index in 0..located.len() {
+        for name in located[index].reads.clone() {
+            add_order(&mut located, &index_of, index, name);
+        }
+    }
     located
+}
+
+/// Puts the project at `index` after the one named. Returns false if that would close a circle.
+fn add_order(located: &mut [LocatedProject], index_of: &HashMap<String, usize>, index: usize, name: String) -> bool {
+    if located[index].depends_on.contains(&name) {
+        return true;
+    }
+    let (mut pending, mut seen) = (vec![index_of[&name]], HashSet::from([index_of[&name]]));
+    while let Some(next) = pending.pop() {
+        let upstream = located[next].depends_on.iter().filter_map(|name| index_of.get(name));
+        pending.extend(upstream.filter(|upstream| seen.insert(**upstream)));
+    }
+    let is_possible = !seen.contains(&index);
+    located[index].depends_on.extend(is_possible.then_some(name));
+    is_possible
 }

@@ -1,6 +1,7 @@
 //! What a pass has just read from the forge and from git. Every stage reads it, and none changes it.
 
 mod former_id;
+mod links;
 mod locate;
 mod located;
 mod ruling;

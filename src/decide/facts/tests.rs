@@ -48,7 +48,8 @@ fn locate(project: Project) -> Result<StateId, LocateError> {
 fn observed(project: &Project, origin: Option<PullNumber>, backend: Backend, surprises: u32) -> KnownRoots {
     let tree = tree(&KnownRoots::default(), origin, std::slice::from_ref(project));
     let key = tree.source(&tree.located[0], None).key.unwrap();
-    let row = ObservedRoot { key: key.clone(), backend: Some(backend), reads: None, surprises, failure: None };
+    let row =
+        ObservedRoot { key: key.clone(), backend: Some(backend), reads: None, links: None, surprises, failure: None };
     KnownRoots { observed: [(key.place, vec![row])].into(), ..KnownRoots::default() }
 }
 

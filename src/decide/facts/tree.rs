@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::locate::{DefaultBranch, Locator, fill};
+use super::locate::{DefaultBranch, Locator, fill, filled_env};
 use super::located::locate_all;
 use super::ruling::{in_the_same_place, is_same_state, merged_setup};
 use crate::model::{
     Checkout, Entry, KnownAs, LocatedProject, Location, People, Project, Pull, PullNumber, Question, RepoRules,
-    RootKey, Rules, RunSource, Sha, StateId, StateStorage, UnlistedRoot,
+    RootKey, Rules, RunSource, Sha, StateId, StateStorage, UnitSource, UnlistedRoot,
 };
+use crate::paths;
 
 #[derive(Debug, Clone)]
 pub struct ProjectTree {
@@ -136,6 +137,8 @@ impl ProjectTree {
 
     /// Whether this tree still has the project that had this state, name, directory and workspace.
     pub fn presence(&self, state_id: &StateId, name: &str, dir: &str, workspace: &str) -> Presence<'_> {
+        let may_be_there = self.common.other_units.contains(dir)
+            || paths::ancestors(dir).any(|it| self.common.unread_stacks.contains(it));
         if self.by_state_id.contains_key(state_id) || !self.has_valid_config {
             return Presence::Present;
         }
@@ -149,7 +152,9 @@ impl ProjectTree {
             None => {
                 let elsewhere =
                     self.projects.iter().find(|project| project.entry.name == name && project.entry.dir != dir);
-                elsewhere.map_or(Presence::Deleted, |project| Presence::Misplaced(&project.entry.dir))
+                elsewhere.map_or(if may_be_there { Presence::Unlisted } else { Presence::Deleted }, |project| {
+                    Presence::Misplaced(&project.entry.dir)
+                })
             }
         }
     }
@@ -288,8 +293,17 @@ impl ProjectTree {
             version: located.root.engine.version.clone(),
             known_as: located.known_as.clone().map_or(KnownAs::Nothing, KnownAs::Name),
             inputs: BTreeMap::new(),
+            unit: located.root.unit.as_ref().map(|unit| UnitSource {
+                links: located.links.clone(),
+                gets_step_variables: self.common.is_atlantis,
+                ..unit.source.clone()
+            }),
             steps: located.setup.steps.clone(),
-            env: located.setup.env.clone(),
+            env: if located.entry.ephemeral {
+                filled_env(&located.setup.env, self.pull)
+            } else {
+                located.setup.env.clone()
+            },
             tuning: located.setup.tuning.clone(),
             vars: located.entry.vars.clone(),
             dir: located.entry.dir.clone(),
@@ -334,5 +348,7 @@ pub enum Presence<'a> {
     NewState(&'a LocatedProject),
     /// Either its files or its `dir` setting moved to this directory, but not both.
     Misplaced(&'a str),
+    /// Its Terragrunt unit is no project any more, but it is or may be still there.
+    Unlisted,
     Deleted,
 }

@@ -40,7 +40,8 @@ pub fn steps(run: &Run) -> impl Iterator<Item = String> {
 
 pub fn steps_ahead(plan: &Run) -> Option<String> {
     let ahead = plan.source.steps.iter().filter(|hook| matches!(hook.moment, Moment::BeforeApply | Moment::AfterApply));
-    let commands: Vec<String> = ahead.map(Hook::label).collect();
+    let of_unit = plan.source.unit.iter().flat_map(|unit| unit.apply_hooks.iter().cloned());
+    let commands: Vec<String> = ahead.map(Hook::label).chain(of_unit).collect();
     (!commands.is_empty()).then(|| format!("Applying this plan also runs these steps: {}.", list(commands)))
 }
 

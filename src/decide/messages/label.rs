@@ -26,6 +26,8 @@ pub enum Label {
     PartialPlan,
     #[strum(to_string = "partial destroy plan")]
     PartialDestroyPlan,
+    #[strum(to_string = "planned with mocks")]
+    MockPlan,
     #[strum(to_string = "not planned")]
     NotPlanned,
     #[strum(to_string = "not applied")]
@@ -50,6 +52,7 @@ pub fn of(pass: &PassState, project: &ProjectStatus) -> Option<Label> {
         (Phase::Applied(_), _) => Label::Applied,
         (Phase::Needed | Phase::Working, Goal::Cleanup) => Label::CleaningUp,
         (Phase::Needed | Phase::Working, _) => Label::Planning,
+        (Phase::Failed(plan) | Phase::AwaitsUpstream(plan), _) if !plan.mocked().is_empty() => Label::MockPlan,
         (Phase::Failed(_), _) | (Phase::Idle, Goal::Fault(_)) => Label::Failed,
         (Phase::StateLost(_), _) => Label::StateLost,
         (Phase::Ready(plan), _) => match plan.as_plan().map(|plan| (plan.destroy, plan.is_partial()))? {
@@ -58,7 +61,10 @@ pub fn of(pass: &PassState, project: &ProjectStatus) -> Option<Label> {
             (false, true) => Label::PartialPlan,
             (false, false) => return None,
         },
-        (Phase::Idle, Goal::Skip(Skip::NotPlanned) | Goal::Wait(Wait::Comment(_))) => Label::NotPlanned,
+        (
+            Phase::Idle,
+            Goal::Skip(Skip::NotPlanned | Skip::Excluded | Skip::NoLongerAProject) | Goal::Wait(Wait::Comment(_)),
+        ) => Label::NotPlanned,
         (Phase::Idle, Goal::Skip(Skip::Parked)) => Label::Parked,
         (Phase::Idle, Goal::Skip(Skip::Live)) => Label::Live,
         (Phase::Idle, Goal::Skip(Skip::DeletedAndKept)) => Label::DeletedAndKept,

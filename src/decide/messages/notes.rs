@@ -6,7 +6,7 @@ use super::text::{did_you_mean, errors, list, paragraphs, resources};
 use crate::decide::desired::{Fault, Note, RollbackNote, Skip, Wait};
 use crate::decide::facts::{Facts, PlanBlocker};
 use crate::decide::lifecycle::{Environment, TeardownReason};
-use crate::model::{LocateError, PullNumber, Rollback, Sha, Topic, Unmerged, Unsupported};
+use crate::model::{ALL, BadLink, LocateError, PullNumber, Rollback, Sha, Topic, Unmerged, Unsupported};
 use crate::report::count;
 use crate::report::markdown::{code, fence};
 
@@ -67,7 +67,26 @@ pub fn skipped(why: Skip, environment: Option<&Environment>) -> Option<String> {
                 .into()
         }
         Skip::DeletedAndKept => deleted_and_kept(environment),
+        Skip::NoLongerAProject => {
+            "This directory is no longer a project: Terragrunt uses it as a source, a template or an include, or it is \
+            excluded or unlisted, or its stack cannot be read. Nothing is destroyed, and any state that it has is left \
+            unmanaged."
+                .into()
+        }
+        Skip::Excluded => "The unit's `exclude` block leaves it out, as it does in `terragrunt run --all`.".into(),
     })
+}
+
+/// `names` are those of `dependency` blocks.
+pub fn mocked(names: &[String], is_waiting: bool) -> String {
+    let next = match is_waiting {
+        true => "The unit is planned again once its upstream is applied.",
+        false => {
+            "Apply the upstream unit so that it has these outputs, and then comment `furrow plan`. If the values are \
+            meant to be used, move them from `mock_outputs` to `inputs`."
+        }
+    };
+    format!("**This plan is made with the mock outputs of {}, and is never applied.** {next}", list(names))
 }
 
 pub fn fault(why: &Fault) -> String {
@@ -111,11 +130,7 @@ pub fn fault(why: &Fault) -> String {
             did_you_mean(&wanted.output, others).unwrap_or("Add the output and apply it, or correct `inputs`.".into())
         ),
         Fault::Upstream { project, cause } => {
-            format!(
-                "This project takes `inputs` from {}, whose outputs cannot be read. {}",
-                code(project),
-                fault(cause)
-            )
+            format!("This project takes outputs from {}, and they cannot be read. {}", code(project), fault(cause))
         }
         Fault::ReadFailed(read) => paragraphs(["To try again, comment `furrow plan`.".into(), errors(read)]),
     }
@@ -124,9 +139,19 @@ pub fn fault(why: &Fault) -> String {
 pub fn unlocated(error: &LocateError) -> String {
     match error {
         LocateError::Source(why) => why.clone(),
+        LocateError::BadLink { dir, why } => {
+            let rest = match why {
+                BadLink::Missing => "which is no project. Correct the `config_path`, or add that unit",
+                BadLink::Ephemeral => "which is a preview, and this project is not. Make both ephemeral, or neither",
+                BadLink::Ambiguous => "where several projects are. Name one of them in this project's `depends_on`",
+                BadLink::Circle => "which depends on this one in turn. Remove one of the dependencies",
+            };
+            format!("This unit depends on {}, {rest}.", code(dir))
+        }
         LocateError::SameForEveryPull => {
             "Every pull request would share one state. Put `{pr}` in `workspace`, or in a `backend_config` setting \
-             that says where the state is. `backend_config` needs a `backend` block that is not `local`."
+             that says where the state is. `backend_config` needs a `backend` block that is not `local`. \
+             A Terragrunt unit can also read it from `env`, with `get_env` in its state's key."
                 .into()
         }
         LocateError::NotYet { failure } => format!(
@@ -231,6 +256,10 @@ pub fn wait(facts: &Facts, wait: &Wait) -> Option<String> {
             list(labels)
         )),
         Wait::Lock(holder) => Some(locked(facts, *holder)),
+        Wait::Upstream(awaited) if awaited.output.output == ALL => Some(format!(
+            "This unit is waiting for the outputs of {}, and is planned once that has been applied.",
+            code(&awaited.output.project)
+        )),
         Wait::Upstream(awaited) => Some(format!(
             "This project is waiting for the output {} of {}, and is planned once that has been applied.",
             code(&awaited.output.output),

@@ -43,6 +43,17 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
             show_apply(pass, apply, &mut view);
             view.notes.push(format!("**The apply's outcome is not known.** {}", failures::UNREACHABLE_REPLICA));
         }
+        (Phase::AwaitsUpstream(plan) | Phase::Failed(plan), _) if !plan.mocked().is_empty() => {
+            view.notes.push(notes::mocked(plan.mocked(), project.waits_for_upstream()));
+            (view.plan, view.has_mocks) = (Some(plan.id.clone()), true);
+            view.logs.push(plan.id.clone());
+        }
+        (Phase::AwaitsUpstream(plan), Goal::Plan(spec)) if plan.lacks_outputs() => {
+            let upstream = list(spec.located.iter().flat_map(|located| &located.reads));
+            view.notes
+                .push(format!("This unit is waiting for the outputs of {upstream}, and is planned after that apply."));
+            view.logs.push(plan.id.clone());
+        }
         (Phase::AwaitsUpstream(plan), Goal::Plan(spec)) => {
             view.notes.push(format!(
                 "This project is waiting for {}: it cannot be planned yet, and is planned again after that apply. The \

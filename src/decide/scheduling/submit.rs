@@ -131,6 +131,9 @@ fn candidate<'a>(
     let upstream = projects.iter().filter(|other| names.contains(other.desired.name.as_str()));
     let (in_request, outside): (Vec<&ProjectStatus>, Vec<_>) =
         upstream.partition(|other| chosen.iter().any(|one| std::ptr::eq(*one, *other)));
+    // One that only waits may be unblocked by this very request, and is looked at again before this project starts.
+    let blocks_now =
+        |other: &&ProjectStatus| is_unapplied(other) && (in_request.is_empty() || !other.waits_for_upstream());
     let conditions = Conditions {
         needs_id: spec.needs_id,
         as_first_shown: first_shown.is_some() && first_shown == plan.changes_digest().as_ref(),
@@ -144,7 +147,7 @@ fn candidate<'a>(
         destroys_protected: project.destroys_protected,
         awaits_proof: proofs::is_pending(pass, plan),
         locked: blocking_lock(pass, projects, &[project]),
-        upstream: outside.into_iter().find(is_unapplied).map(|other| other.desired.name.clone()),
+        upstream: outside.into_iter().find(blocks_now).map(|other| other.desired.name.clone()),
         starts_later: !in_request.is_empty(),
     };
     let environment = pass.environments.get(&plan.state_id)?;

@@ -193,6 +193,7 @@ pub fn locator<'a>(repo: &'a RepoKey, known: &'a KnownRoots) -> Locator<'a> {
 pub fn project(entry: Entry, version: Option<u64>) -> Project {
     let name = entry.name.clone();
     let root = |version| Root {
+        unit: None,
         files: Default::default(),
         follows_commit: false,
         engine: Default::default(),

@@ -17,11 +17,11 @@ use super::rollback;
 use crate::model::SOURCE_LIMIT;
 use crate::runner::files::{open_regular, remove_tree, replace};
 use crate::runner::init::BACKEND_FILE;
-use crate::runner::run_dir::{PLAN_FILE, SCRATCH};
+use crate::runner::run_dir::{ANSWER_FILE, PLAN_FILE, SCRATCH};
 
 const DELETED_FILE: &str = "deleted.json";
 /// Each run writes these again. Keeping the selected workspace would let it outlive its deletion.
-const WRITTEN_AGAIN: [&str; 3] = [".terraform/providers", ".terraform/environment", rollback::FILE];
+const WRITTEN_AGAIN: [&str; 4] = [".terraform/providers", ".terraform/environment", rollback::FILE, ANSWER_FILE];
 
 /// Unpacks a source archive or a bundle. Its files get the present time, as those of a clone do.
 pub fn unpack(archive: &[u8], into: &Path) -> Result<()> {

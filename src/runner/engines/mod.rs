@@ -38,7 +38,7 @@ type Stamp = (u64, u64, i64, i64);
 pub fn versions(server: &ServerConfig, engines: &Engines) -> BTreeMap<String, Version> {
     let of_name = |name: &str| {
         let EngineChoice { kind, binary, .. } = engines.pick(name)?;
-        Some((name.to_owned(), version_of(&installed(server, kind, binary.as_deref()).ok()?)?))
+        Some((name.to_owned(), engine_version(&installed(server, kind, binary.as_deref()).ok()?)?))
     };
     engines.names().into_iter().filter_map(of_name).collect()
 }
@@ -47,7 +47,7 @@ pub fn versions(server: &ServerConfig, engines: &Engines) -> BTreeMap<String, Ve
 pub fn for_run(server: &ServerConfig, spec: &RunSpec) -> Result<(PathBuf, Option<Version>)> {
     let EngineChoice { kind, binary, version: wanted } = spec.source.engine_choice();
     let planned_by = spec.operation.as_apply().and_then(|apply| apply.engine_version);
-    let named = installed(server, kind, binary.as_deref()).map(|program| (version_of(&program), program));
+    let named = installed(server, kind, binary.as_deref()).map(|program| (engine_version(&program), program));
     let constraint = planned_by.map(Constraint::exactly).or(wanted.clone());
     let fits = |version: Option<Version>| {
         constraint.as_ref().zip(version).map_or(wanted.is_none(), |(constraint, version)| constraint.allows(version))
@@ -98,7 +98,7 @@ fn other_version(
 ) -> Result<(Version, PathBuf)> {
     let named = server.engines.values().filter(|binary| binary.kind == kind).map(|binary| binary.path.clone());
     let on_path = installed(server, kind, None).ok().filter(|_| !server.engines.contains_key(&kind.to_string()));
-    let own = named.chain(on_path).filter_map(|program| Some((version_of(&program)?, program)));
+    let own = named.chain(on_path).filter_map(|program| Some((engine_version(&program)?, program)));
     let dirs = [(DOWNLOADS, server.downloads.enabled || made_the_plan), (COPIES, made_the_plan)];
     let dirs = dirs.into_iter().filter(|(_, counts)| *counts).flat_map(|(dir, _)| entries(&server.data_dir.join(dir)));
     let stored = dirs.filter_map(|dir| {
@@ -140,15 +140,19 @@ fn mark_used(dir: &Path) {
     File::open(dir).and_then(|dir| dir.set_modified(SystemTime::now())).ok();
 }
 
+fn engine_version(program: &Path) -> Option<Version> {
+    version_of(program, &super::tool::version().args)
+}
+
 /// Each program is asked once, and again after it has been replaced.
-fn version_of(program: &Path) -> Option<Version> {
+pub fn version_of(program: &Path, args: &[String]) -> Option<Version> {
     static KNOWN: Mutex<BTreeMap<PathBuf, (Stamp, Option<Version>)>> = Mutex::new(BTreeMap::new());
     let stamp = program.metadata().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec())).ok()?;
     let mut known = KNOWN.lock();
     if known.get(program).is_none_or(|(seen, _)| *seen != stamp) {
         let mut command = Command::new(program);
         isolate(&mut command, Path::new("/nonexistent")).env("CHECKPOINT_DISABLE", "1").current_dir("/");
-        let output = command.args(super::tool::version().args).stdin(Stdio::null()).output().ok()?;
+        let output = command.args(args).stdin(Stdio::null()).output().ok()?;
         known.insert(program.to_owned(), (stamp, Version::find(&String::from_utf8_lossy(&output.stdout))));
     }
     known[program].1

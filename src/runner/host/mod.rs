@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 pub use paths::opened_paths;
 
@@ -26,6 +26,8 @@ pub struct Host {
     pub program: PathBuf,
     pub version: Option<Version>,
     pub conftest: Option<PathBuf>,
+    /// Only a unit's run has it.
+    pub terragrunt: Option<PathBuf>,
     pub server_policies: Option<PolicyFiles>,
     pub sandbox: Sandbox,
     pub cli_config: CliConfig,
@@ -39,7 +41,8 @@ impl Host {
         let policies = spec.policies();
         let (program, version) = engines::for_run(server, spec)?;
         let (conftest, cli_config) = (policies.and_then(|_| which::which("conftest").ok()), CliConfig::read(variables));
-        let programs: Vec<_> = conftest.iter().chain([&program]).map(PathBuf::as_path).collect();
+        let terragrunt = spec.source.unit.as_ref().map(|_| terragrunt()).transpose()?;
+        let programs: Vec<_> = conftest.iter().chain(&terragrunt).chain([&program]).map(PathBuf::as_path).collect();
         let sandbox = paths::sandbox(spec, server, variables, &programs);
         Ok(Self {
             sandbox: sandbox.reading(cli_config.files.iter().chain(&cli_config.dirs).cloned()),
@@ -47,6 +50,7 @@ impl Host {
             program,
             version,
             conftest,
+            terragrunt,
             server_policies: policies.filter(|policies| policies.server).and_then(|_| repo?.policies.clone()),
         })
     }
@@ -77,6 +81,15 @@ pub fn programs(server: &ServerConfig) -> impl Iterator<Item = Result<PathBuf>> 
     let has_policies = server.repos.iter().any(|repo| repo.policies.is_some());
     let conftest = has_policies.then(|| which::which("conftest").ok().context(NO_CONFTEST));
     distinct.into_iter().map(|(name, kind)| engines::installed(server, kind, Some(&name))).chain(conftest)
+}
+
+/// Some builds do not know their version, and are taken to be new enough.
+pub fn terragrunt() -> Result<PathBuf> {
+    let program = which::which("terragrunt").ok().context("Terragrunt is not on furrow's PATH; install it there")?;
+    match engines::version_of(&program, &["--version".to_owned()]).filter(|version| version.0 < 1) {
+        Some(version) => bail!("{} is Terragrunt {version}; install 1.0 or newer", program.display()),
+        None => Ok(program),
+    }
 }
 
 /// The program's path, and the first line of its `--version`.

@@ -12,7 +12,7 @@ pub mod workspace;
 
 use anyhow::{Result, ensure};
 
-pub use backend::BACKEND_FILE;
+pub use backend::{BACKEND_FILE, check as check_backend};
 pub use cache::{CACHE_DIR, CACHE_LIFE};
 
 use super::checkout::local_state::OVERRIDE_FILE;
@@ -60,7 +60,7 @@ pub async fn initialise(runner: &mut Runner<'_>, invocation: &Invocation) -> Res
     backend::check(runner, &backend)?;
     runner.lacks_workspace |= workspace::has_moved(runner)?;
     runner.is_init_unfinished = !succeeded;
-    let may_go_on = runner.lacks_workspace || job.init.expected == Expected::Any;
+    let may_go_on = runner.lacks_workspace || job.init.expected == Expected::Any || job.init.needs_no_providers;
     if !succeeded && may_go_on {
         remove_file(&Stage::Init.file(runner.control, "err"))?;
     }

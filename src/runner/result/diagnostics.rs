@@ -2,9 +2,10 @@
 
 use super::EndedRun;
 use crate::config::SandboxMode;
+use crate::model::{Hook, HookResult, Moment, UNIT_FILES};
 use crate::plan::{Diagnostic, Secrets, Severity};
 use crate::runner::files::read_redacted;
-use crate::runner::invocation::{Exit, Stage, Stop};
+use crate::runner::invocation::{Exit, Stage, Stop, UnitStage};
 use crate::runner::job::Job;
 use crate::runner::spec::RunSpec;
 use crate::runner::steps::hooks;
@@ -31,6 +32,7 @@ impl EndedRun<'_> {
                 0,
                 Diagnostic::error("The engine's process was killed", "The machine may have run out of memory."),
             ),
+            Some(stage @ Stage::Unit(_)) => all.insert(0, self.terragrunt_error(stage, secrets)),
             Some(stage) => all.insert(0, self.stage_error(stage, secrets)),
         }
         all.splice(0..0, explanation(spec, exit, &all));
@@ -51,7 +53,27 @@ impl EndedRun<'_> {
         )
     }
 
-    /// Explains two failures that furrow causes but another program reports: a git login prompt, and the sandbox.
+    /// The runner's reason, and what Terragrunt and its hooks printed.
+    fn terragrunt_error(&self, stage: Stage, secrets: &Secrets) -> Diagnostic {
+        let Diagnostic { summary, detail, .. } = self.stage_error(stage, secrets);
+        let printed = hooks::printed(&stage.file(&self.dir.control, "out"), secrets);
+        // It names a dependency by furrow's stub.
+        let printed =
+            printed.replace(&format!("{}/", self.dir.source().display()), "").replace(UNIT_FILES[1], UNIT_FILES[0]);
+        Diagnostic::error(summary, format!("{detail}\n\n{printed}").trim())
+    }
+
+    /// A hook of Terragrunt's that has failed after a change to the state, which stands all the same.
+    pub fn late_hook(&self, secrets: &Secrets) -> Option<HookResult> {
+        let finish = Stage::Unit(UnitStage::Finish);
+        (self.spec.operation.writes() && self.exit.succeeded(finish) == Some(false)).then(|| HookResult {
+            hook: Hook::new(Moment::AfterApply, "after_hook"),
+            succeeded: false,
+            output: self.terragrunt_error(finish, secrets).detail,
+        })
+    }
+
+    /// Explains failures that furrow causes but another program reports: a git login prompt, a build of Terragrunt, and the sandbox.
     pub fn hint(&self, log: &str) -> Option<Diagnostic> {
         let is_confined = Job::read(&self.dir.control)?.sandbox.mode != SandboxMode::Off;
         let (summary, remedy) = if log.contains("could not read Username") {
@@ -59,6 +81,11 @@ impl EndedRun<'_> {
                 "A module's repository asked for a login",
                 "furrow has a login only for this repository's own forge. For another host, the operator can give the \
                  engine one in the server file.",
+            )
+        } else if log.contains("version of Terragrunt (0.0.0)") {
+            (
+                "This build of Terragrunt does not know its version",
+                "So it meets no `terragrunt_version_constraint`. The operator can install a release from its makers.",
             )
         } else if is_confined && (log.contains("permission denied") || log.contains("Permission denied")) {
             (

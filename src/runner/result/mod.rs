@@ -10,6 +10,7 @@ mod state_lock;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use itertools::Itertools;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
@@ -17,16 +18,17 @@ use super::checkout::local_state::{LocalState, Saved};
 use super::checkout::{bundle, manifest};
 use super::files::{read, read_json};
 use super::host::opened_paths;
-use super::invocation::{Exit, Stage, Stop};
+use super::invocation::{Exit, Stage, Stop, UnitStage};
 use super::run_dir::{RUNNER_LOG, RunDir, SEEN_BACKEND_FILE};
 use super::spec::{Credentials, RunSpec};
 use super::steps::{hooks, policy, variables};
+use super::terragrunt::Report;
 use crate::config::ServerConfig;
 use crate::decide::Access;
 use crate::findings::EngineOutput;
 use crate::model::{
-    Analysis, ApplyResult, Changes, Digest, Engine, Operation, OperationResult, Outcome, OutputValue, PlanResult, Seen,
-    StateSummary, Verdict, Version,
+    ALL, Analysis, ApplyResult, Changes, Digest, Engine, Operation, OperationResult, Outcome, OutputValue, PlanResult,
+    Seen, StateSummary, Verdict, Version,
 };
 use crate::plan::{ApplyLog, Change, Diagnostic, Events, Plan, Secrets, State};
 use apply_log::ApplyEvidence;
@@ -38,6 +40,8 @@ const RESOURCES_NAMED: usize = 50;
 const VALUES_LIMIT: usize = 1 << 20;
 
 const STATE_NOT_SAVED: [&str; 2] = ["Failed to save state", "Failed to persist state"];
+/// How Terragrunt says that a dependency has no outputs, or not the one that is used.
+const NO_OUTPUTS: [&str; 2] = ["detected no outputs", "Unsupported attribute"];
 const PLAN_REFUSED: [&str; 4] =
     ["Saved plan is stale", "Saved plan does not match", "Error acquiring the state lock", "Failed to read plan"];
 
@@ -157,7 +161,9 @@ impl RunDir {
         let may_have_leaked = evidence.iter().filter(|_| !succeeded || state.is_some());
         let own = may_have_leaked.flat_map(|evidence| evidence.possible_leaks(&secrets));
         let leaks: Vec<_> = spec.leaks.iter().cloned().chain(own).collect();
+        let unit = Report::read(&self.control);
         let seen = Seen {
+            links: unit.links,
             backend: read_json(&self.control.join(SEEN_BACKEND_FILE)),
             reads: match &spec.operation {
                 Operation::Inspect(_) => state.as_ref().map(|state| state.remote_states.clone()),
@@ -175,6 +181,8 @@ impl RunDir {
                 found_objects: plan.as_ref().is_some_and(|plan| plan.has_existing_objects),
                 holds_login: plan.as_ref().is_some_and(|plan| plan.holds_login),
                 variables: exit.variables.clone(),
+                mocked: unit.mocked,
+                is_excluded: unit.is_excluded,
                 analysis: Analysis::default(),
                 policy: succeeded.then(|| policy::verdict(&self.control, spec, &exit, &secrets)).flatten(),
             }))),
@@ -196,8 +204,13 @@ impl RunDir {
             finished_at: Timestamp::now(),
             prepared: interrupted || exit.may_have_made_workspace(),
             wrong_state: exit.wrong_state,
+            lacks_outputs: matches!(failed_stage, Some(Stage::Unit(_))) && NO_OUTPUTS.iter().any(|it| log.contains(it)),
             engine_version: events.engine_version,
-            hooks: hooks::results(&self.control, spec, &exit, &secrets),
+            hooks: run
+                .late_hook(&secrets)
+                .into_iter()
+                .chain(hooks::results(&self.control, spec, &exit, &secrets))
+                .collect(),
             state_lock: state_lock::found(&self.control, spec, &diagnostics, &secrets),
             diagnostics,
             leaks: Some(match &state {
@@ -225,6 +238,7 @@ impl EndedRun<'_> {
         let mut failed = self.exit.steps.iter().filter(|(_, succeeded)| !succeeded).map(|(stage, _)| *stage);
         failed.find(|&stage| match &spec.operation {
             _ if stage.is_advisory() || hooks::follows_apply(spec, self.exit, stage) => false,
+            _ if stage == Stage::Unit(UnitStage::Finish) => !spec.operation.writes(),
             // An apply survives a failure to read the state afterwards, but a destroy must be verified.
             Operation::Apply(apply) => stage != Stage::State || apply.planned.destroys_all(),
             operation if operation.is_state_command() => stage != Stage::State,
@@ -268,7 +282,8 @@ impl EndedRun<'_> {
             |stage| matches!(stage, Renew | Show | State) || (stage == Main && spec.operation.is_state_command());
         let mut log = Vec::new();
         // A runner that died has not recorded which stages it ran.
-        let ran: Vec<_> = exit.steps.iter().map(|(stage, _)| *stage).filter(|stage| !stage.is_advisory()).collect();
+        let ran = exit.steps.iter().map(|(stage, _)| *stage).filter(|stage| !stage.is_advisory());
+        let ran = Vec::from_iter(ran.unique_by(Stage::to_string));
         for stage in if ran.is_empty() { vec![Init, Workspace, Main] } else { ran } {
             if !is_data(stage) {
                 log.extend(read(&stage.file(&dir.control, "out")));
@@ -309,7 +324,7 @@ fn too_old(engine: Engine, version: Version) -> Option<Diagnostic> {
 
 fn too_large() -> Diagnostic {
     Diagnostic::error(
-        format!("The outputs that `inputs` names are over the limit of {} MB", VALUES_LIMIT >> 20),
+        format!("The outputs that another project takes are over the limit of {} MB", VALUES_LIMIT >> 20),
         "Pass on less, such as the name of the bucket or file that holds the data.",
     )
 }
@@ -323,10 +338,11 @@ fn values(spec: &RunSpec, state: Option<&State>) -> Option<BTreeMap<String, Outp
     let (Operation::ReadOutputs { outputs, .. }, Some(state)) = (&spec.operation, state) else {
         return Some(BTreeMap::new());
     };
-    let wanted = state.values.iter().filter(|(name, _)| outputs.contains(*name));
+    let wanted = state.values.iter().filter(|(name, _)| outputs.contains(*name) || outputs.contains(ALL));
     let values: BTreeMap<_, _> = wanted
         .map(|(name, json)| {
-            (name.clone(), OutputValue { json: json.expose_secret().to_owned(), sensitive: state.is_secret(name) })
+            let (json, kind) = (json.expose_secret().to_owned(), state.types.get(name).cloned());
+            (name.clone(), OutputValue { json, sensitive: state.is_secret(name), kind })
         })
         .collect();
     (values.values().map(|value| value.json.len()).sum::<usize>() <= VALUES_LIMIT).then_some(values)

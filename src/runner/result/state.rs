@@ -1,7 +1,7 @@
 //! Rescues a run's state from its checkout, including when the engine could not save it.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
@@ -13,6 +13,7 @@ use crate::runner::files::{read, read_inside, write_atomically};
 use crate::runner::job::Job;
 use crate::runner::run_dir::{ERRORED_FILE, JOB_FILE, RunDir};
 use crate::runner::spec::RunSpec;
+use crate::runner::terragrunt::Report;
 
 impl RunDir {
     /// Stops a run that the store does not know, and removes its control directory. Another run may be using its
@@ -22,7 +23,11 @@ impl RunDir {
         dir.cancel()?;
         dir.wait()?;
         if let Some(job) = Job::read(&dir.control).filter(|job| job.writes) {
-            let fallback = dir.fallback(&job.work, &job.dir, &ApplyLog::read(&read(&dir.events_file())))?;
+            let fallback = dir.fallback(
+                &job.work,
+                &Report::read(&dir.control).engine_dir.unwrap_or(job.dir),
+                &ApplyLog::read(&read(&dir.events_file())),
+            )?;
             let copy = job.local_state.map(|state| state.unsaved(id)).transpose()?.flatten();
             fallback.or(copy).map(|state| set_aside(data_dir, id, &state)).transpose()?;
         }
@@ -39,7 +44,7 @@ impl RunDir {
         if self.data_dir.join(aside_name(&spec.id)).exists() {
             return Ok(Saved::Aside(aside_name(&spec.id)));
         }
-        let fallback = self.fallback(&self.work, &self.root(spec), apply_log)?;
+        let fallback = self.fallback(&self.work, &self.engine_dir(spec), apply_log)?;
         let aside = |state: &[u8]| set_aside(&self.data_dir, &spec.id, state);
         let Some(local_state) = LocalState::of(spec, self) else {
             return Ok(fallback.as_deref().map_or(Ok(Saved::ByEngine), aside)?);
@@ -56,6 +61,11 @@ impl RunDir {
                 Ok(fallback.or(local_state.unsaved(&spec.id)?).as_deref().map_or(Ok(Saved::Lost), aside)?)
             }
         }
+    }
+
+    /// Where the run's engine has worked.
+    pub(super) fn engine_dir(&self, spec: &RunSpec) -> PathBuf {
+        Report::read(&self.control).engine_dir.unwrap_or_else(|| self.root(spec))
     }
 
     /// The state that an engine could not save. It writes that to `errored.tfstate`, or failing that prints it.

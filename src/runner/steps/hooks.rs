@@ -45,7 +45,12 @@ pub fn around_init(spec: &RunSpec, prepare: Vec<Invocation>) -> Vec<Invocation> 
     match before_apply.iter().position(|step| *kind(step) == HookKind::Script) {
         Some(first) => {
             all.extend(before_apply.drain(..first));
-            all.extend(prepare.first().map(|init| Invocation { stage: Stage::EarlyInit, ..init.clone() }));
+            all.extend(
+                prepare
+                    .first()
+                    .filter(|first| first.stage == Stage::Init)
+                    .map(|init| Invocation { stage: Stage::EarlyInit, ..init.clone() }),
+            );
             all.append(&mut before_apply);
         }
         None => {
@@ -80,15 +85,19 @@ fn hook_of(spec: &RunSpec, exit: &Exit, stage: Stage) -> Option<Hook> {
 pub fn results(control: &Path, spec: &RunSpec, exit: &Exit, secrets: &Secrets) -> Vec<HookResult> {
     let result = |&(stage, succeeded): &(Stage, bool)| {
         let hook = hook_of(spec, exit, stage)?;
-        let printed = read_redacted(&stage.file(control, "out"), secrets);
         Some(HookResult {
             hook: Hook { command: secrets.redact(&hook.command), ..hook },
             succeeded,
-            // Redacted again, since a colour code inside a secret hides it from the first redaction.
-            output: shorten(secrets.redact(&strip_escapes(&printed)).trim_end()),
+            output: printed(&stage.file(control, "out"), secrets),
         })
     };
     exit.steps.iter().filter_map(result).collect()
+}
+
+/// A program's output, as a report shows it.
+pub fn printed(file: &Path, secrets: &Secrets) -> String {
+    // Redacted again, since a colour code inside a secret hides it from the first redaction.
+    shorten(secrets.redact(&strip_escapes(&read_redacted(file, secrets))).trim_end())
 }
 
 /// Says which step failed, or that the server did not let the steps run.

@@ -1,5 +1,6 @@
 //! What runs around the engine: a project's own steps, and conftest.
 
+pub mod call;
 pub mod context;
 pub mod hooks;
 pub mod policy;

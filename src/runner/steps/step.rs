@@ -27,7 +27,11 @@ pub async fn run(runner: &mut Runner<'_>, invocation: &Invocation, index: usize)
         return variables::set_by_step(runner, vec![(name.clone(), hook.command.clone())]).map(|()| true);
     }
     let mut command = Command::new("/bin/sh");
-    command.current_dir(&job.dir).envs(&job.hook_variables).stdin(Stdio::null());
+    command
+        .current_dir(job.project_dir())
+        .env("FURROW_MODULE_DIR", &job.dir)
+        .envs(&job.hook_variables)
+        .stdin(Stdio::null());
     runner.additions.apply_to(&mut command);
     command.env("PATH", shim::path(runner.control, runner.additions.get("PATH")));
     // Only the step that is to plan or apply hands that over, and only it runs an `init` that may need modules.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 
-use crate::model::{EngineOption, is_furrows_variable, option_name};
+use crate::model::{EngineOption, is_furrows_variable, is_terragrunts_variable, option_name};
 use crate::plan::Secrets;
 use crate::runner::additions::is_of_the_plan;
 use crate::runner::files::{read_json, write_atomically};
@@ -40,7 +40,9 @@ pub fn set(runner: &mut Runner<'_>, name: String, value: Option<String>) -> Resu
             _ => {}
         }
     }
-    let is_fixed = is_furrows_variable(&name) || (job.applies && is_of_the_plan(&name));
+    let is_fixed = is_furrows_variable(&name)
+        || (job.unit.is_some() && is_terragrunts_variable(&name))
+        || (job.applies && is_of_the_plan(&name));
     if !is_fixed {
         runner.additions.variables.insert(name, value);
     }

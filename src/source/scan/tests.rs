@@ -2,6 +2,7 @@
 
 mod inputs;
 mod reuse;
+mod terragrunt;
 
 use std::process::Command;
 
@@ -189,10 +190,10 @@ fn roots_that_cannot_be_planned_say_why() {
         ("furrow.yaml", "projects: [{dir: web, engine: terafrom}]"),
         ("furrow.yaml", "projects: [{dir: out}]"),
         ("furrow.yaml", "projects: [{dir: web, var_files: [out/x.tfvars]}]"),
-        ("atlantis.yaml", "projects: [{dir: grunt}]"),
+        ("atlantis.yaml", "projects: [{dir: cdk, workflow: w}]\nworkflows: {w: {plan: {steps: [run: make]}}}"),
     ]
     .map(|file| {
-        scan(&[("web/main.tf", RESOURCE), ("out", "->/etc"), ("grunt/terragrunt.hcl", ""), file])[0]
+        scan(&[("web/main.tf", RESOURCE), ("out", "->/etc"), ("cdk/main.ts", ""), file])[0]
             .root
             .as_ref()
             .unwrap()
@@ -210,6 +211,6 @@ fn roots_that_cannot_be_planned_say_why() {
     The server has no engine named `terafrom`. It has `terraform`, `tofu`. Did you mean `terraform`?
     `out` is a symlink that leaves the repository. Give `dir` a path inside it.
     `var_files` names `out/x.tfvars`, which is not a file in the repository. Add it, or correct the path.
-    `grunt` holds no `.tf` or `.tofu` file, and furrow runs only the engine, not Terragrunt or another wrapper. Add a root module there, or remove the project.
+    `cdk` holds no `.tf` or `.tofu` file and no Terragrunt unit, and furrow runs no other tool. Add a root module there, or remove the project.
     "#);
 }

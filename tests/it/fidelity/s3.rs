@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use axum::Router;
 use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
-use axum::http::{Method, StatusCode};
+use axum::http::{Method, StatusCode, Uri};
 use axum::routing::{any, get, post};
 
 use crate::hosts::serve;
@@ -19,6 +19,8 @@ const IDENTITY: &str = "<GetCallerIdentityResponse><GetCallerIdentityResult><Arn
 pub struct S3 {
     pub url: String,
     pub objects: Objects,
+    /// The method and path of each request for another bucket, which does not exist.
+    pub calls: Arc<Mutex<Vec<String>>>,
 }
 
 impl S3 {
@@ -26,7 +28,13 @@ impl S3 {
         let objects = Objects::default();
         let routes =
             Router::new().route("/", post(IDENTITY)).route("/states", get(list)).route("/states/{*key}", any(object));
-        Self { url: serve(routes.with_state(objects.clone())).await, objects }
+        let calls = Arc::<Mutex<Vec<String>>>::default();
+        let noted = calls.clone();
+        let other = move |method: Method, uri: Uri| {
+            noted.lock().unwrap().push(format!("{method} {}", uri.path()));
+            std::future::ready((StatusCode::NOT_FOUND, "<Error><Code>NoSuchBucket</Code></Error>"))
+        };
+        Self { url: serve(routes.fallback(other).with_state(objects.clone())).await, objects, calls }
     }
 
     /// Fake keys, and this server for every service that an engine of any version may call.

@@ -31,7 +31,7 @@ async fn the_file_that_init_writes_plans_and_applies_each_layout() {
     has(&checkout.furrow("", &["init"], 0), &["CHECK:", "7 projects"]);
     let written = checkout.read("furrow.yaml");
     insta::assert_snapshot!(written, @r#"
-    # Written by `furrow init` from the root modules. Only the projects listed here are planned.
+    # Written by `furrow init` from the root modules. Only these projects, and Terragrunt's units, are planned.
     projects:
       - dir: "by-backends"
         for_each: ["dev","prod"]
@@ -89,7 +89,7 @@ fn init_marks_what_it_cannot_know_and_validate_names_it() {
     has(&checkout.furrow("", &["validate"], 1), &["stacks/dns, stacks/vpc: The backend's `tags` or `prefix`"]);
     checkout.furrow("", &["init"], 0);
     insta::assert_snapshot!(checkout.read("furrow.yaml") + &checkout.furrow("", &["validate"], 1), @r#"
-    # Written by `furrow init` from the root modules. Only the projects listed here are planned.
+    # Written by `furrow init` from the root modules. Only these projects, and Terragrunt's units, are planned.
     projects:
       - dir: "lone"
         # CHECK: this is the root's only var file, so it is taken to be in use.
@@ -154,7 +154,7 @@ fn validate_tries_a_servers_file_against_a_checkout_and_prints_json() {
     let file = file.to_str().unwrap();
     let printed = json(&["--projects-file", file], 0);
     assert_eq!(printed, json(&[file], 0));
-    insta::assert_snapshot!(printed["projects"], @r#"[{"autoplan":true,"backend_config":[],"depends_on":[],"dir":"app","engine":"terraform-1.9.8","env":{},"ephemeral":false,"name":"app/dev","require":[],"unsupported":[],"var_files":[],"vars":{"a":"app"},"workspace":"dev"}]"#);
+    insta::assert_snapshot!(printed["projects"], @r#"[{"autoplan":true,"backend_config":[],"depends_on":[],"dir":"app","engine":"terraform-1.9.8","env":{},"ephemeral":false,"name":"app/dev","require":[],"terragrunt":false,"unsupported":[],"var_files":[],"vars":{"a":"app"},"workspace":"dev"}]"#);
 
     let (repos, _) = super::server_file("repos: [{id: git.example.com/acme/infra, apply_requirements: [approved]}]");
     assert_eq!(json(&["--atlantis-config", repos.to_str().unwrap()], 0)["projects"][0]["require"][0], "approved");

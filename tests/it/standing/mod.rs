@@ -9,7 +9,7 @@ use crate::hosts::{BOT, On, SeenIssue, until};
 use crate::world::World;
 
 /// Waits for the only issue there is to be open and to hold `text`.
-async fn issue_says(world: &World, text: &str) -> SeenIssue {
+pub async fn issue_says(world: &World, text: &str) -> SeenIssue {
     until(&format!("the drift issue says {text:?}"), async || {
         let mut issues = world.host.issues().await;
         assert!(issues.len() <= 1, "{issues:#?}");

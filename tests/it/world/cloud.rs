@@ -40,7 +40,7 @@ pub struct Inner {
 impl Cloud {
     pub async fn start() -> Self {
         let cloud = Self { url: String::new(), inner: Arc::default(), held: watch::Sender::new(false) };
-        let routes = Router::new().route("/state/{name}", any(state)).route("/call/{*call}", get(call));
+        let routes = Router::new().route("/state/{*name}", any(state)).route("/call/{*call}", get(call));
         Self { url: serve(routes.with_state(cloud.clone())).await, ..cloud }
     }
 

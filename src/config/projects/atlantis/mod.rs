@@ -7,6 +7,7 @@ mod notices;
 mod project;
 mod server;
 mod step;
+mod terragrunt;
 mod verbatim;
 mod workflow;
 
@@ -137,20 +138,16 @@ impl Projects {
             warnings: unmatched.iter().map(warning).collect(),
             unmatched: unmatched
                 .iter()
-                .map(|item| item.at(&item.entry.dir, self.context(layout)).entry.rules)
+                .map(|item| item.at(&item.entry.dir, Context { workflows: &self.workflows, layout }).entry.rules)
                 .collect(),
             has_patterns: self.items.iter().any(|item| item.pattern.is_some()),
             ..Listing::default()
         })
     }
 
-    fn context<'a>(&'a self, layout: &'a Layout) -> Context<'a> {
-        Context { workflows: &self.workflows, settings: layout.settings, has_file: layout.has_file }
-    }
-
     /// The listed projects, those that a wildcard in `dir` matches, and the discovered ones.
     fn expand(&self, layout: &Layout) -> Result<Vec<Item>> {
-        let context = self.context(layout);
+        let context = Context { workflows: &self.workflows, layout };
         let plain = self.items.iter().filter(|item| item.pattern.is_none());
         let mut taken: HashSet<(&str, &str)> = plain.map(|item| (&*item.entry.dir, &*item.entry.workspace)).collect();
         let mut expanded = Vec::new();

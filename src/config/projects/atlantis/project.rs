@@ -12,8 +12,8 @@ use super::notices::{PROJECT_KEYS, require};
 use super::server::ServerSide;
 use super::{matcher, workflow};
 use crate::config::projects::yaml::List;
-use crate::config::{ScanSettings, fields};
-use crate::model::{Engine, Engines, Entry, Rules, WorkflowOrigin};
+use crate::config::{Layout, fields};
+use crate::model::{Engine, Engines, Entry, Rules, UNIT_FILES, WorkflowOrigin};
 use crate::paths;
 use crate::report::markdown::code;
 
@@ -67,8 +67,7 @@ pub(super) struct Item {
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
     pub workflows: &'a BTreeMap<String, Value>,
-    pub settings: &'a ScanSettings,
-    pub has_file: &'a dyn Fn(&str) -> bool,
+    pub layout: &'a Layout<'a>,
 }
 
 impl Item {
@@ -111,21 +110,26 @@ impl Item {
 
     /// The project in `dir`, with its workflow and the server's defaults.
     pub fn at(&self, dir: &str, context: Context) -> Self {
-        let (mut item, server) = (self.clone(), context.settings.atlantis.as_ref());
+        let (mut item, server) = (self.clone(), context.layout.settings.atlantis.as_ref());
         let entry = &mut item.entry;
         entry.dir = dir.to_owned();
-        entry.engine = self.engine(&context.settings.engines);
+        entry.engine = self.engine(&context.layout.settings.engines);
         if let Some(pattern) = self.branch.as_ref().or(server.and_then(|server| server.keys.branch.as_ref())) {
-            entry.rules.branch = branch(pattern, &context.settings.default_branch, &mut entry.rules);
+            entry.rules.branch = branch(pattern, &context.layout.settings.default_branch, &mut entry.rules);
         }
         self.add_requirements(server, &mut entry.rules);
         server.iter().for_each(|server| server.add_hooks(dir, &mut entry.rules));
-        let (origin, workflow) = self.pick_workflow(context, &mut entry.rules);
-        workflow.iter().for_each(|(name, stages)| workflow::convert(name, stages, entry));
+        // A directory that is yet to come gets the rules that it would have as a unit, if its workflow is for one.
+        let is_unit = context.layout.units.contains_key(dir)
+            || (context.layout.has_file)(&(paths::prefix(dir) + UNIT_FILES[0]))
+            || context.layout.modules.binary_search(&dir).is_err();
+        let (origin, workflow) = self.pick_workflow(context, is_unit, &mut entry.rules);
+        workflow.iter().for_each(|(name, stages)| workflow::convert(name, stages, entry, is_unit));
         // Atlantis's built-in plan loads `env/<workspace>.tfvars`, after the other var files.
         let own = format!("env/{}.tfvars", entry.workspace);
         if workflow.is_none_or(|(_, stages)| workflow::has_built_in_plan(stages))
-            && (context.has_file)(&(paths::prefix(dir) + &own))
+            && !is_unit
+            && (context.layout.has_file)(&(paths::prefix(dir) + &own))
         {
             entry.var_files.push(own);
         }
@@ -154,10 +158,11 @@ impl Item {
     /// Where its workflow comes from, and its name and stages unless it is the built-in one.
     fn pick_workflow<'a>(
         &'a self,
-        Context { workflows, settings, .. }: Context<'a>,
+        Context { workflows, layout }: Context<'a>,
+        is_unit: bool,
         rules: &mut Rules,
     ) -> (WorkflowOrigin, Option<(&'a str, &'a Value)>) {
-        let server = settings.atlantis.as_ref();
+        let server = layout.settings.atlantis.as_ref();
         let own_name = self.workflow.as_deref().filter(|_| may_override(server, "workflow", rules));
         let name = own_name.or(server.and_then(|server| server.keys.workflow.as_deref())).unwrap_or("default");
         let own = own_name.and_then(|name| workflows.get(name));
@@ -175,6 +180,12 @@ impl Item {
                 "The repository defines the workflow {shown} itself: the operator can move it to `atlantis_config`, or \
                  set `allow_custom_workflows` there."
             ),
+            (None, None) if is_unit && name.to_lowercase().contains("terragrunt") => {
+                let instead =
+                    format!("No file defines the workflow {shown}, so the unit is run as furrow runs any other.");
+                rules.note("workflow", instead);
+                return (WorkflowOrigin::Server, None);
+            }
             (None, _) if servers.is_none() && name != "default" => {
                 format!(
                     "This server does not define the workflow {shown}: the operator can add it to `atlantis_config`."

@@ -16,6 +16,7 @@ fn list_on(server: Option<&str>, text: &str) -> Result<Vec<Entry>, ConfigError> 
         has_file: &|path| path == "a/env/staging.tfvars",
         files_matching: &|_| [].into(),
         is_servers_file: false,
+        units: [("unit", None)].into(),
         settings: &ScanSettings {
             engines: Engines { named: [("terraform-1.5.7".into(), Engine::Terraform)].into(), ..Engines::default() },
             atlantis: server.map(|server| server.for_repo("git.example.com/acme/infra")),
@@ -297,4 +298,39 @@ fn a_fault_in_the_servers_file_names_its_line() {
     repos.yaml, line 2: unknown key `allowed_override`; did you mean `allowed_overrides`?
     repos.yaml, line 2: `apply_requirements` is not as Atlantis takes it: invalid type: string "approved", expected a sequence; correct it
     "#);
+}
+
+#[test]
+fn a_units_usual_steps_become_the_built_in_ones() {
+    let of = |dir: &str, steps: &str| {
+        let file = format!("projects: [{{dir: {dir}, workflow: w}}]\nworkflows: {{w: {{plan: {{steps: [{steps}]}}}}}}");
+        let entry = list(&file).unwrap().remove(0);
+        (
+            entry.rules.steps.len(),
+            entry.var_files.join(" "),
+            entry.engine.unwrap_or_default(),
+            named(&list(&file).unwrap()[0]),
+        )
+    };
+    let either =
+        r#"run: "if [ -f \"terragrunt.hcl\" ]; then\n terragrunt plan -out=$PLANFILE\nelse\n terraform plan\nfi\n""#;
+    for (dir, steps, scripts, var_files, engine) in [
+        ("unit", "run: 'terragrunt init && terragrunt run --log-level=error -- plan -out ${PLANFILE}'", 0, "", ""),
+        ("unit", "run: 'terragrunt plan -var-file=a.tfvars -out \"$PLANFILE\" $COMMENT_ARGS'", 0, "a.tfvars", ""),
+        (
+            "unit",
+            &format!("env: {{name: TERRAGRUNT_TFPATH, command: 'echo \"terraform\"'}}, {either}"),
+            0,
+            "",
+            "terraform",
+        ),
+        ("a", either, 1, "", ""),
+        ("unit", "run: 'terragrunt plan | tfmask'", 1, "", ""),
+        ("unit", "run: 'terragrunt plan --source=../a'", 1, "", ""),
+        ("unit", "run: 'terragrunt plan -var=a=$B'", 1, "", ""),
+    ] {
+        assert_eq!(of(dir, steps), (scripts, var_files.into(), engine.into(), String::new()), "{steps}");
+    }
+    let entries = list("projects: [{dir: unit, workflow: terragrunt}, {dir: a, workflow: terragrunt}]").unwrap();
+    assert_eq!(Vec::from_iter(entries.iter().map(named)), ["workflow", "!workflow"]);
 }

@@ -4,13 +4,14 @@ use serde_json::Value;
 
 use super::notices::NO_POLICIES;
 use super::step::{RunStep, WorkflowStep};
+use super::terragrunt;
 use crate::model::{EngineCommand, EngineOption, Entry, Hook, HookKind, Moment, STATE_CHANGES, Var, option_name};
 use crate::paths;
 use crate::report::markdown::code;
 
 const STAGES: [&str; 5] = ["plan", "apply", "import", "state_rm", "policy_check"];
 
-pub(super) fn convert(name: &str, stages: &Value, entry: &mut Entry) {
+pub(super) fn convert(name: &str, stages: &Value, entry: &mut Entry, is_unit: bool) {
     let key = format!("workflows.{name}");
     if !stages.is_object() && !stages.is_null() {
         return entry.rules.block(key, "Give the workflow stages, such as `plan` and `apply`.");
@@ -19,7 +20,7 @@ pub(super) fn convert(name: &str, stages: &Value, entry: &mut Entry) {
     // `plan` goes first, so that the apply's `-backend-config` arguments can be compared with the plan's.
     given.sort_by_key(|(name, _)| *name != "plan");
     for (name, keys) in given {
-        let mut stage = Stage { key: format!("{key}.{name}"), entry };
+        let mut stage = Stage { key: format!("{key}.{name}"), entry, is_unit };
         match (name.as_str(), &keys["steps"]) {
             ("import" | "state_rm", _) => stage.note("furrow has no such command. Use an `import` or `removed` block."),
             ("policy_check", _) => stage.block(NO_POLICIES),
@@ -42,6 +43,7 @@ pub(super) fn has_built_in_plan(stages: &Value) -> bool {
 struct Stage<'a> {
     key: String,
     entry: &'a mut Entry,
+    is_unit: bool,
 }
 
 impl Stage<'_> {
@@ -55,7 +57,12 @@ impl Stage<'_> {
 
     /// `main` is `plan` or `apply`.
     fn convert(&mut self, main: EngineCommand, steps: &[Value]) {
-        let steps: Vec<WorkflowStep> = steps.iter().map(WorkflowStep::read).collect();
+        let mut steps: Vec<WorkflowStep> = steps.iter().map(WorkflowStep::read).collect();
+        if self.is_unit {
+            let engine = steps.iter().find_map(terragrunt::engine).map(|kind| kind.to_string());
+            self.entry.engine = self.entry.engine.take().or(engine);
+            steps = steps.into_iter().flat_map(|step| terragrunt::recognise(&step).unwrap_or(vec![step])).collect();
+        }
         let main_name = main.to_string();
         let is_main = |step: &&WorkflowStep| matches!(step, WorkflowStep::BuiltIn(name, _) if *name == main_name);
         let kind = match steps.iter().filter(is_main).count() {

@@ -26,8 +26,9 @@ pub(super) fn entry(mut keys: Project, dir: &str, values: &Values, common: &Rule
     }
     let defaults = Entry::discovered(dir);
     let backend_config = keys.backend_config.unwrap_or_default().0;
-    let workspace =
-        workspace(keys.workspace.as_deref(), keys.ephemeral, &backend_config)?.unwrap_or(defaults.workspace);
+    let varies =
+        backend_config.iter().chain(keys.env.iter().flatten().map(|(_, value)| value)).any(|it| it.contains("{pr}"));
+    let workspace = workspace(keys.workspace.as_deref(), keys.ephemeral, varies)?.unwrap_or(defaults.workspace);
     let may_expire = keys.ephemeral || keys.ttl.is_none();
     ensure!(may_expire, "only an ephemeral project expires; remove `ttl`, or add `ephemeral: true`");
     let watch = trimmed(keys.watch);
@@ -79,10 +80,9 @@ pub(super) fn entry(mut keys: Project, dir: &str, values: &Values, common: &Rule
     })
 }
 
-/// `None` is the default workspace. An ephemeral project needs `{pr}` in `workspace` or `backend_config`, and a
-/// standing one must not have it.
-fn workspace(written: Option<&str>, ephemeral: bool, backend_config: &[String]) -> Result<Option<String>> {
-    let backend_varies = backend_config.iter().any(|setting| setting.contains("{pr}"));
+/// `None` is the default workspace. An ephemeral project needs `{pr}` in `workspace`, `backend_config` or `env`,
+/// and a standing one must not have it.
+fn workspace(written: Option<&str>, ephemeral: bool, backend_varies: bool) -> Result<Option<String>> {
     let workspace = match written {
         Some(written) => Some(fields::workspace(written, true)?),
         None => (ephemeral && !backend_varies).then(|| "pr-{pr}".to_owned()),

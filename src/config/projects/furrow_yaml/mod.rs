@@ -5,11 +5,13 @@ mod for_each;
 mod keys;
 mod pattern;
 mod placeholders;
+mod units;
 mod write;
 
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use self::entry::{entry, shared_rules};
 pub use self::keys::schema;
@@ -65,12 +67,7 @@ impl Projects {
             Item::new(keys.value, &rules).map(|item| (line, item)).map_err(|why| file.error(Some(line), why))
         };
         let items = document.projects.map(|all| all.into_iter().map(read).collect()).transpose()?;
-        let projects = Self { file: file.name.clone(), items, rules };
-        let (lines, entries): (Vec<_>, Vec<_>) = projects.plain().map(|(line, entry)| (line, entry.clone())).unzip();
-        if projects.templates().next().is_none() {
-            relations::check(&entries).map_err(|(index, why)| file.error(Some(lines[index]), why))?;
-        }
-        Ok(projects)
+        Ok(Self { file: file.name.clone(), items, rules })
     }
 
     pub fn list(&self, layout: &Layout) -> Result<Listing, ConfigError> {
@@ -103,12 +100,17 @@ impl Projects {
         let plain_names: HashSet<_> = self.plain().map(|(_, entry)| (&entry.dir, &entry.name)).collect();
         let (mut lines, mut claims) = (Vec::new(), HashMap::<Place, usize>::new());
         let (entries, mut count, mut size) = (&mut listing.entries, 0, 0);
+        let by_stack = layout.units.iter().filter_map(|(dir, stack)| Some(((*stack)?, *dir))).into_group_map();
+        let plain_dirs: HashSet<(&str, bool)> =
+            self.plain().map(|(_, entry)| (entry.dir.as_str(), entry.ephemeral)).collect();
         for (line, item) in items {
             let template = match item {
                 Item::Many(template) => template,
                 Item::One(entry) => {
-                    entries.push(Entry::clone(entry));
-                    lines.push(*line);
+                    let is_own =
+                        |it: &Entry| it.dir == entry.dir || !plain_dirs.contains(&(it.dir.as_str(), it.ephemeral));
+                    entries.extend(units::of_stack(entry, layout, &by_stack).into_iter().filter(is_own));
+                    lines.resize(entries.len(), *line);
                     continue;
                 }
             };
@@ -148,9 +150,19 @@ impl Projects {
             listing.warnings.extend(why_empty.map(|why| ConfigError::new(&self.file, Some(*line), why).to_string()));
             listing.pattern_policies.extend(template.policy_dirs());
         }
-        if listing.has_patterns {
-            relations::isolate_faults(entries, |index, why| self.fault(lines[index], why));
+        let exceptions = Vec::from_iter(self.templates().map(|template| template.pattern.exceptions()));
+        entries
+            .extend(units::unlisted(entries, layout, &self.rules, |dir| exceptions.iter().any(|covers| covers(dir))));
+        lines.resize(entries.len(), 1);
+        match listing.has_patterns {
+            true => relations::isolate_faults(entries, |index, why| self.fault(lines[index], why)),
+            false => {
+                relations::check(entries).map_err(|(at, why)| ConfigError::new(&self.file, Some(lines[at]), why))?
+            }
         }
+        // A pull request may add a unit to a stack that an entry names, or the whole stack.
+        listing.has_patterns |=
+            self.plain().any(|(_, entry)| layout.modules.binary_search(&entry.dir.as_str()).is_err());
         Ok(())
     }
 

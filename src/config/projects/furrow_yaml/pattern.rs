@@ -119,6 +119,13 @@ impl Pattern {
         Ok((!has_project).then(|| self.why_empty(has_dir, layout)))
     }
 
+    /// Tells whether its `except` covers a directory.
+    pub fn exceptions(&self) -> impl Fn(&str) -> bool {
+        let item = if let Some(ForEach::Items(items)) = &self.for_each { items.first() } else { None };
+        let matchers = self.matchers(item).map(|(_, except)| except).unwrap_or_default();
+        move |dir| matchers.iter().any(|excluded| excluded.covers(dir))
+    }
+
     /// Whether every project of the item loads this file.
     fn is_shared(&self, path: &str) -> bool {
         let path = path.trim().trim_start_matches("./");

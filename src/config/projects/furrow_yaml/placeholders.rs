@@ -58,12 +58,14 @@ impl Values {
         let is_text = match key {
             // Braces are common in commands, as in `awk '{print}'`.
             "steps" => !self.is_of_pattern || is_number || name == "pr" || nearest(name, names()).is_none(),
-            "workspace" | "backend_config" if name == "pr" => true,
+            "workspace" | "backend_config" | "env" if name == "pr" => true,
             _ => !self.is_of_pattern && (is_number || key == "watch"),
         };
         let remedy = match name {
             _ if is_text => return Ok(()),
-            "pr" => "it works only in `workspace` and `backend_config`, and runs get `TF_VAR_furrow_pr`".to_owned(),
+            "pr" => {
+                "it works only in `workspace`, `backend_config` and `env`, and runs get `TF_VAR_furrow_pr`".to_owned()
+            }
             "each" => "it needs a `for_each`, and in `dir` one that is a list".to_owned(),
             _ if is_number => "a number stands for a `*` in `dir`, counted from 1".to_owned(),
             _ => did_you_mean(name, names()).unwrap_or_else(|| {

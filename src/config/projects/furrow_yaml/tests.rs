@@ -8,6 +8,17 @@ use crate::model::{Approve, FindingKind, Moment, OutputRef};
 
 fn read(text: &str) -> Result<Option<Vec<Entry>>, ConfigError> {
     let projects = Projects::read(&File::decode("furrow.yaml", text.as_bytes(), PROJECTS_FILE_LIMIT)?)?;
+    let (settings, has_file, files_matching) = (&Default::default(), &|_: &str| true, &|_: &str| [].into());
+    let layout = Layout {
+        modules: vec![],
+        roots: vec![],
+        units: [].into(),
+        has_file,
+        files_matching,
+        settings,
+        is_servers_file: false,
+    };
+    projects.list(&layout)?;
     Ok(projects.items.as_ref().map(|_| projects.plain().map(|(_, entry)| entry.clone()).collect()))
 }
 

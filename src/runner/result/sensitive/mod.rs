@@ -13,6 +13,8 @@ use crate::runner::checkout::modules::{self, MOST_MODULES};
 use crate::runner::files::entries;
 use crate::runner::run_dir::RunDir;
 use crate::runner::spec::{RunSpec, Variables};
+use crate::runner::terragrunt::Report;
+use crate::runner::tool;
 use file::{Declarations, Literals};
 
 const DEEPEST_CALL: usize = 32;
@@ -38,11 +40,14 @@ struct Search {
 
 impl RunDir {
     pub(super) fn sensitive_values(&self, spec: &RunSpec, variables: &Variables, scope: Scope) -> Secrets {
-        let (names, mut found) = in_source(&self.work, &self.root(spec), &spec.source.var_files, scope);
+        let var_files = spec.source.var_files.iter().map(|path| tool::named_file(&spec.source, &self.source(), path));
+        let unit = Report::read(&self.control);
+        let var_files = Vec::from_iter(var_files.chain(unit.var_files));
+        let (names, mut found) = in_source(&self.work, &self.engine_dir(spec), &var_files, scope);
         for name in names {
             let variable = format!("TF_VAR_{name}");
             let given = spec.source.vars.iter().filter(|var| var.name == name).map(|var| &var.value);
-            let own = given.chain(spec.source.env.get(&variable)).cloned();
+            let own = given.chain(spec.source.env.get(&variable)).chain(unit.inputs.get(&variable)).cloned();
             found.merge(&Secrets::new(own.chain(variables.get(&variable).map(str::to_owned))));
             spec.source.inputs.get(&name).iter().for_each(|input| found.add_json(&input.json));
         }

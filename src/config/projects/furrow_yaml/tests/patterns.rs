@@ -28,6 +28,7 @@ fn list_in(roots: Vec<&str>, items: &str) -> Result<Listing, ConfigError> {
         files_matching: &files_matching,
         settings,
         is_servers_file: false,
+        units: [].into(),
     };
     let text = format!("projects:\n{items}\n");
     Projects::read(&File::decode("furrow.yaml", text.as_bytes(), PROJECTS_FILE_LIMIT)?)?.list(&layout)
