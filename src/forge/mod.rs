@@ -262,6 +262,8 @@ pub enum About {
     Click { pull: PullNumber, id: CommentId, user: User, line: String },
     /// A branch was pushed to, was deleted or has a new pipeline, or the merge queue of this name has changed.
     Branch(String),
+    /// A status or a check of this name has finished on a commit.
+    Check { commit: Sha, name: String },
     /// The webhook itself was set up.
     Ping,
 }

@@ -27,6 +27,11 @@ pub struct Analysis {
     pub destroy_provisioners: BTreeSet<String>,
 }
 
+/// What a proof tries, beside the fixes for its own plan's findings.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ProofScope {}
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: FindingKind,

@@ -43,6 +43,7 @@ pub struct Pull {
     /// The path of that fork, if the forge says.
     pub fork: Option<String>,
     pub base_branch: String,
+    pub labels: Vec<String>,
     pub updated_at: Timestamp,
     /// On GitLab, the pipeline that it shows. A status lives in one pipeline, and is lost with it.
     pub pipeline: Option<u64>,

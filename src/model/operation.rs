@@ -8,7 +8,7 @@ use strum::IntoStaticStr;
 
 use super::checks::Policies;
 use super::engine::Version;
-use super::finding::FindingKind;
+use super::finding::{FindingKind, ProofScope};
 use super::forge::User;
 use super::ids::{BlobId, Digest, PlanId, RunId};
 use super::objects::{ObjectChange, Rollback};
@@ -27,6 +27,8 @@ pub enum Operation {
     Prove {
         plan: RunId,
         planned: PlanOperation,
+        #[serde(default)]
+        scope: ProofScope,
     },
     /// Reads outputs from the state, for a dependant's `inputs`.
     #[serde(rename = "read")]

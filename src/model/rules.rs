@@ -12,6 +12,8 @@ pub struct RepoSettings {
     pub engines: Engines,
     pub apply: bool,
     pub apply_status: bool,
+    /// If set, it overrides the repository's own `automerge`.
+    pub automerge: Option<bool>,
     pub require: BTreeSet<Requirement>,
     pub require_ephemeral: BTreeSet<Requirement>,
     pub require_plan_id: RequirePlanId,
@@ -36,6 +38,11 @@ impl RepoSettings {
     /// The names of the plan's commit status, and the apply's.
     pub fn status_names(&self) -> [String; 2] {
         ["plan", "apply"].map(|name| format!("{}/{name}", self.status_prefix))
+    }
+
+    pub fn is_own_status(&self, name: &str) -> bool {
+        let own = name.strip_prefix(&self.status_prefix).and_then(|rest| rest.strip_prefix('/'));
+        own.is_some_and(|own| matches!(own, "plan" | "apply") || own.starts_with("preview/"))
     }
 }
 

@@ -82,7 +82,7 @@ impl Supervisor<'_> {
                 !is_disabled || spec.operation.as_apply().is_none(),
                 "the server has `apply = false` for this repository"
             );
-            if let Operation::Prove { plan, planned } = &spec.operation {
+            if let Operation::Prove { plan, planned, .. } = &spec.operation {
                 return findings::prove(handle, plan, planned.clone()).await;
             }
             match self.start().await {

@@ -39,6 +39,15 @@ impl Service {
         let (subject, comment) = match about {
             About::Pull(number) => (Some(repo.subject(Topic::Pull(number))), None),
             About::Branch(name) => (Some(repo.subject(Topic::Branch(name))), None),
+            About::Check { name, .. } if config.settings.is_own_status(&name) => return Ok(false),
+            About::Check { commit, .. } => {
+                let waiting = self.store.blocked_at(&repo, &commit).await?;
+                if !waiting.is_empty() {
+                    self.store.wake(&waiting, Urgency::Prompt).await?;
+                    self.subjects_due.notify_one();
+                }
+                return Ok(!waiting.is_empty());
+            }
             About::Ping => (None, None),
             About::Click { pull, id, user: author, line } => {
                 let (subject, state) = (repo.subject(Topic::Pull(pull)), CommandState::New);

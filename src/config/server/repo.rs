@@ -106,6 +106,7 @@ pub(super) struct RepoTable {
     projects_file: Option<Spanned<PathBuf>>,
     apply: Option<bool>,
     apply_status: Option<bool>,
+    automerge: Option<bool>,
     #[serde(default)]
     require: BTreeSet<Requirement>,
     #[serde(default)]
@@ -170,6 +171,7 @@ impl RepoTable {
                 engines: engines::for_repo(binaries, self.engine.as_ref())?,
                 apply,
                 apply_status: apply && self.apply_status.unwrap_or(true),
+                automerge: self.automerge,
                 require: self.require,
                 require_ephemeral: self.require_ephemeral,
                 require_plan_id: self.require_plan_id,

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use super::reply::{ApplySummary, Reply};
 use super::{Call, Next};
-use crate::decide::desired::{Pass, ProjectStatus, any_planning};
+use crate::decide::desired::{Pass, ProjectStatus, any_planning, applied_before};
 use crate::decide::gate::Refusal;
 use crate::decide::scheduling::{is_as_reviewed, plan_ref, submit};
 use crate::model::{CommandState, PlanId, PlanRef, Run, StateId};
@@ -59,7 +59,8 @@ pub(super) fn resume(
     let skipped = projects.iter().filter(is_left).map(|project| project.desired.name.clone()).collect();
     let failed = applies.iter().filter(|apply| !apply.succeeded()).map(|apply| apply.project.as_str());
     let stopped: BTreeSet<&str> = failed.chain(changed.iter().map(|project| project.desired.name.as_str())).collect();
-    let next: Vec<_> = same.into_iter().filter(|project| project.ancestors(pass.facts).is_disjoint(&stopped)).collect();
+    let next: Vec<_> =
+        same.into_iter().filter(|project| applied_before(pass, projects, project).is_disjoint(&stopped)).collect();
 
     let replacement = pass.plan_id().filter(|_| changed.iter().any(|project| project.approvable().is_some()));
     let mut stopped_by = match replacement {

@@ -2,6 +2,7 @@
 //!
 //! The result is a list of [`ProjectStatus`], which [`Pass`] keeps until one of its inputs changes.
 
+mod apply_order;
 mod dependants;
 mod goals;
 mod inputs;
@@ -20,6 +21,7 @@ mod status;
 mod tests;
 pub mod uncovered;
 
+pub use apply_order::applied_before;
 pub use inputs::Reading;
 pub use note::{Fault, Note, RollbackNote};
 pub use pass::Pass;

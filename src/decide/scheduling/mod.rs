@@ -4,6 +4,7 @@
 
 mod auto_apply;
 mod plan_set;
+mod proofs;
 mod prune;
 mod reuse;
 mod runs;
@@ -15,9 +16,10 @@ mod timers;
 
 pub use auto_apply::{HeldBack, auto_apply, is_automatic, others_deleted};
 pub use plan_set::{has_same_code, is_as_reviewed, note_posted, plan_ref, renew_plan_set};
+pub use proofs::start_proofs;
 pub use prune::prune;
 pub use reuse::{follow_head, follow_outputs};
-pub use runs::{start_maintenance, start_proofs, start_runs, wake_awaited_branches};
+pub use runs::{start_maintenance, start_runs, wake_awaited_branches};
 pub use settle::{record_served_commits, settle};
 pub use submit::{blocking_lock, submit};
 pub use timers::{check_drift_when_due, next_timer};

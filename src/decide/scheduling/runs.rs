@@ -1,4 +1,4 @@
-//! Queues the plans, inspections, reads, cleanups and proofs that are needed, and cancels those that no longer are.
+//! Queues the plans, inspections, reads and cleanups that are needed, and cancels those that no longer are.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -167,24 +167,4 @@ pub fn start_maintenance(
     let run = pass.queue(state_id, &environment.project, new, requested_by);
     pass.edit(state_id, |environment| environment.start_run(&run, None));
     Ok(())
-}
-
-/// Queues the proofs that the finished plans need, once all plans are made, and cancels those of older plans.
-pub fn start_proofs(pass: &mut Pass) {
-    let projects = &pass.projects();
-    let plans: Vec<&Rc<Run>> = projects.iter().filter_map(ProjectStatus::finished_plan).collect();
-    let is_obsolete = |run: &&Rc<Run>| {
-        matches!(run.operation, Operation::Prove { .. })
-            && run.is_active()
-            && plans.iter().all(|plan| plan.id != *run.plan_run())
-    };
-    let obsolete: Vec<_> = pass.all_runs().filter(is_obsolete).map(|run| run.id.clone()).collect();
-    pass.writes.cancelled.extend(obsolete);
-    for plan in plans.into_iter().filter(|_| !any_planning(projects)) {
-        let needs_proof = proofs::is_pending(pass, plan) && proofs::proof_of(pass, plan).is_none();
-        if let Some(planned) = plan.as_plan().filter(|_| needs_proof).cloned() {
-            let proof = NewRun::read_only(Operation::Prove { plan: plan.id.clone(), planned }, plan.source.clone());
-            pass.queue(&plan.state_id, &plan.project, proof, None);
-        }
-    }
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::decide::desired::ownership::RollbackScope;
-use crate::decide::desired::{Approval, Goal, Pass, Phase, PlanSpec, ProjectStatus, any_planning, proofs};
+use crate::decide::desired::{
+    Approval, Goal, Pass, Phase, PlanSpec, ProjectStatus, any_planning, applied_before, proofs,
+};
 use crate::decide::facts::Review;
 use crate::decide::gate::{self, ApplyRequest, Candidate, Conditions, Refusal};
 use crate::decide::pass_state::PassState;
@@ -127,7 +129,7 @@ fn candidate<'a>(
             || matches!(other.phase, Phase::Applying(_) | Phase::AwaitsUpstream(_))
             || (other.has_changes() && other.approvable().is_some())
     };
-    let names = if operation.destroy { BTreeSet::new() } else { project.ancestors(pass.facts) };
+    let names = if operation.destroy { BTreeSet::new() } else { applied_before(pass, projects, project) };
     let upstream = projects.iter().filter(|other| names.contains(other.desired.name.as_str()));
     let (in_request, outside): (Vec<&ProjectStatus>, Vec<_>) =
         upstream.partition(|other| chosen.iter().any(|one| std::ptr::eq(*one, *other)));

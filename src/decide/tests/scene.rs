@@ -35,6 +35,7 @@ impl Scene {
         };
         let pull = Pull {
             number: PULL,
+            labels: Vec::new(),
             pipeline: None,
             fork: None,
             state: PullState::Open,
@@ -240,6 +241,7 @@ pub fn settings() -> RepoSettings {
         allows_local_state: true,
         apply: true,
         apply_status: true,
+        automerge: None,
         require: BTreeSet::new(),
         require_ephemeral: BTreeSet::new(),
         require_plan_id: RequirePlanId::Destructive,

@@ -196,6 +196,7 @@ impl World {
         let main = self.tree(self.main, topic.pull(), None);
         let pull = topic.pull().map(|number| Pull {
             number,
+            labels: Vec::new(),
             pipeline: None,
             fork: None,
             state: if self.open { PullState::Open } else { PullState::Closed },

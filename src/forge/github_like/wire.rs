@@ -113,6 +113,7 @@ impl From<Pull> for model::Pull {
             fork: pull.head.repo.and_then(|repo| repo.full_name).filter(|_| foreign),
             base_branch: pull.base.branch,
             updated_at: pull.updated_at,
+            labels: Vec::new(),
             pipeline: None,
         }
     }

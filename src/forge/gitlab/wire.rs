@@ -170,6 +170,7 @@ impl MergeRequest {
             foreign: self.source_project_id != Some(self.target_project_id),
             base_branch: self.target_branch,
             updated_at: self.updated_at,
+            labels: Vec::new(),
             pipeline,
             fork: None,
         })

@@ -13,7 +13,7 @@ use jiff::Timestamp;
 use super::database::{Flush, skipping_locked};
 use super::sql::sql;
 use super::{LEASE_MS, Store, Tx, now, timestamp};
-use crate::model::{IssueNumber, RepoKey, Subject, SubjectState, Topic};
+use crate::model::{IssueNumber, RepoKey, Sha, Subject, SubjectState, Topic};
 
 /// The least time between a pass and one that only shows progress.
 const PROGRESS_GAP_MS: i64 = 10_000;
@@ -100,6 +100,13 @@ impl Store {
     pub async fn pulls_from(&self, repo: &RepoKey, branch: &str) -> Result<Vec<Subject>> {
         let select = "SELECT subject FROM subjects WHERE repo = $1 AND is_open = 1 AND head_branch = $2";
         parse_all(sql(select, &[repo, &branch]).values(&self.readers).await?)
+    }
+
+    /// The blocked pull requests that have a status on a commit, and so may be waiting for one of its checks.
+    pub async fn blocked_at(&self, repo: &RepoKey, commit: &Sha) -> Result<Vec<Subject>> {
+        let select = "SELECT subject FROM subjects WHERE repo = $1 AND is_open = 1 AND is_blocked = 1
+             AND subject IN (SELECT subject FROM wanted_statuses WHERE repo = $1 AND commit_id = $2)";
+        parse_all(sql(select, &[repo, &commit.as_str()]).values(&self.readers).await?)
     }
 
     /// Adds a branch as a subject with this first state, unless it is one already.
