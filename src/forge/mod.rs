@@ -3,11 +3,13 @@
 //! A client follows pages and retries reads briefly. It never repeats a write that may have taken
 //! effect, and never sleeps through a long rate limit: the reconciler handles both.
 
+mod checks;
 mod gitea;
 mod github;
 mod github_like;
 mod gitlab;
 mod json;
+mod merging;
 mod not_mergeable;
 mod payload;
 mod refusals;
@@ -16,6 +18,7 @@ mod setup;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -31,8 +34,8 @@ pub use refusals::or_default;
 
 use crate::config::{ForgeAuth, ForgeConfig, ForgeKind};
 use crate::model::{
-    CheckText, Comment, CommentId, Deployment, GitRemote, Issue, IssueNumber, Mergeability, OverLimit, ProjectCheck,
-    Pull, PullNumber, Repo, RepoId, Sha, Status, Thread, User, UserId,
+    CheckState, CheckText, Comment, CommentId, Deployment, GitRemote, Issue, IssueNumber, Merge, MergeRequest,
+    Mergeability, OverLimit, ProjectCheck, Pull, PullNumber, Repo, RepoId, Sha, Status, Thread, User, UserId,
 };
 
 pub type Result<T, E = ForgeError> = std::result::Result<T, E>;
@@ -103,7 +106,18 @@ pub trait Forge: Threads + TrialPulls {
     /// A group that is missing or hidden is `Refused`, with the permission that would show it.
     async fn is_member(&self, repo: &Repo, group: &str, user: &User) -> Result<bool>;
 
-    /// Whether the pull request could merge if the statuses named in `own` passed.
+    /// Who last put this label on, in any letter case. `None` if it has been taken off since, or the account is gone.
+    async fn labeller(&self, repo: &Repo, number: PullNumber, label: &str) -> Result<Option<User>>;
+
+    /// The newest attempt of each commit status, check run and CI job on the pull request's head, by name.
+    async fn checks(&self, repo: &Repo, pull: &Pull) -> Result<BTreeMap<String, CheckState>>;
+
+    /// Merges exactly `request.head` into `pull`'s base, or queues it, if every rule of that branch is met. furrow's
+    /// own statuses count as the forge has them. Safe to repeat.
+    async fn merge(&self, repo: &Repo, pull: &Pull, request: &MergeRequest) -> Result<Merge>;
+
+    /// Whether the pull request could merge if the statuses named in `own` passed. `PREFIX/plan` also stands for
+    /// every `PREFIX/preview/…`.
     async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability>;
 
     /// Sets a status on `commit`, a present or former head of `pull`. Safe to repeat.

@@ -15,6 +15,8 @@ pub struct Webhook {
     pub active: bool,
     /// The events that furrow needs and this webhook does not send, as the forge's API names them.
     pub missing_events: Vec<&'static str>,
+    /// Likewise, those without which furrow only notices a label or a finished check later.
+    pub missing_optional_events: Vec<&'static str>,
 }
 
 impl Webhook {

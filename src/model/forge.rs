@@ -95,6 +95,48 @@ pub enum Mergeability {
     Unknown,
 }
 
+/// What furrow asks the forge to merge, and how.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MergeRequest {
+    /// No other commit is merged.
+    pub head: Sha,
+    /// `None` for the repository's own.
+    pub method: Option<MergeMethod>,
+    pub delete_branch: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum MergeMethod {
+    Merge,
+    Squash,
+    Rebase,
+}
+
+/// What came of a [`MergeRequest`]. Each reason is a fixed clause that follows "Not merged: ".
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Merge {
+    Merged,
+    /// It is in a merge queue or a merge train.
+    Queued,
+    HeadMoved,
+    /// Waiting can mend it, or someone else can.
+    NotYet(String),
+    /// The same request would fail again.
+    Refused(String),
+}
+
+/// How far a commit status, a check run or a CI job has got.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum CheckState {
+    Pending,
+    Passed,
+    /// Also if it was skipped or cancelled, since it has then built nothing.
+    Failed,
+}
+
 /// A commit status. Each client cuts the description to what its forge takes.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Status {

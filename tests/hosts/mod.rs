@@ -271,6 +271,10 @@ impl Host {
         self.site.tip(branch).await
     }
 
+    pub async fn has_branch(&self, branch: &str) -> bool {
+        self.site.has_branch(branch).await
+    }
+
     /// The exact content of a file at the tip of `branch`.
     pub async fn file(&self, branch: &str, path: &str) -> Option<String> {
         let object = format!("FETCH_HEAD:{path}");
@@ -328,6 +332,25 @@ impl Host {
 
     pub async fn merge_with(&self, pull: u64, how: Merge) {
         self.site.merge(pull, how).await;
+    }
+
+    /// How a pull request was merged and by whom, if it was.
+    pub async fn merged(&self, pull: u64) -> Option<(Merge, String)> {
+        self.site.merged(pull).await
+    }
+
+    /// Makes this the repository's default, and the only method that it allows. Until then it is a merge commit.
+    pub async fn set_merge_method(&self, how: Merge) {
+        self.site.set_merge_method(how).await;
+    }
+
+    /// Makes the label if it is new. Only the fakes let `reader` do it, as GitHub lets a triager.
+    pub async fn add_label(&self, pull: u64, user: &str, label: &str) {
+        self.site.set_label(pull, user, label, true).await;
+    }
+
+    pub async fn remove_label(&self, pull: u64, user: &str, label: &str) {
+        self.site.set_label(pull, user, label, false).await;
     }
 
     pub async fn approve(&self, pull: u64, user: &str) {
@@ -421,6 +444,17 @@ impl Host {
             same => same,
         };
         Some((state.to_owned(), description))
+    }
+
+    /// Where a status links to.
+    pub async fn status_url(&self, sha: &str, context: &str) -> Option<String> {
+        self.site.status_url(sha, context).await.filter(|url| !url.is_empty())
+    }
+
+    /// Reports as CI does: `pending`, `success` or `failure`. On GitLab it is a job in the commit's newest pipeline.
+    /// From the first call on, webhooks announce statuses and checks, furrow's own included.
+    pub async fn post_status(&self, sha: &str, name: &str, state: &str) {
+        self.site.post_status(sha, name, state).await;
     }
 
     pub async fn open_issue(&self, user: &str, title: &str) -> u64 {

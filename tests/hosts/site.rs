@@ -56,6 +56,7 @@ pub trait Site: Send + Sync {
     async fn pushed(&self, place: Place, branch: &str, commit: &str);
     async fn delete_branch(&self, branch: &str);
     async fn tip(&self, branch: &str) -> String;
+    async fn has_branch(&self, branch: &str) -> bool;
     async fn protect_main(&self, checks: &[&str], approvals: usize);
     async fn protect_branch(&self, branch: &str);
     async fn add_team(&self, name: &str, members: &[&str], bot_sees: bool) -> String;
@@ -68,6 +69,9 @@ pub trait Site: Send + Sync {
     async fn head(&self, pull: u64) -> String;
     async fn edit_pull(&self, pull: u64, edit: Edit<'_>);
     async fn merge(&self, pull: u64, how: Merge);
+    async fn merged(&self, pull: u64) -> Option<(Merge, String)>;
+    async fn set_merge_method(&self, how: Merge);
+    async fn set_label(&self, pull: u64, user: &str, label: &str, is_on: bool);
     async fn review(&self, pull: u64, user: &str, approves: bool, body: &str);
 
     async fn say(&self, on: On, user: &str, body: &str) -> u64;
@@ -77,6 +81,8 @@ pub trait Site: Send + Sync {
     async fn reacted(&self, id: u64) -> bool;
     /// The state, in the forge's own word, and the description.
     async fn status(&self, sha: &str, context: &str) -> Option<(String, String)>;
+    async fn status_url(&self, sha: &str, context: &str) -> Option<String>;
+    async fn post_status(&self, sha: &str, name: &str, state: &str);
     async fn open_issue(&self, user: &str, title: &str) -> u64;
     async fn issues(&self) -> Vec<SeenIssue>;
 }

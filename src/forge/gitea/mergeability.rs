@@ -4,6 +4,7 @@
 use globset::Glob;
 use serde::Deserialize;
 
+use crate::forge::checks::is_own;
 use crate::forge::github_like::RepoApi;
 use crate::forge::github_like::wire::{Check, Verdict};
 use crate::forge::rest::encode_path;
@@ -68,10 +69,9 @@ fn checks_pass(required: &[String], checks: &[Check], own: &[&str]) -> bool {
         let Ok(glob) = Glob::new(pattern).map(|glob| glob.compile_matcher()) else {
             return false;
         };
-        let mut others =
-            checks.iter().filter(|check| glob.is_match(&check.context) && !own.contains(&&*check.context)).peekable();
-        let reported = others.peek().is_some() || own.iter().any(|name| glob.is_match(name));
-        reported && others.all(Check::passed)
+        let mut matching = checks.iter().filter(|check| glob.is_match(&check.context)).peekable();
+        let reported = matching.peek().is_some() || is_own(own, pattern) || own.iter().any(|name| glob.is_match(name));
+        reported && matching.all(|check| check.passed() || is_own(own, &check.context))
     };
     match required {
         [] => satisfied("*"),

@@ -1,9 +1,12 @@
 //! The Gitea client. What Gitea has in common with GitHub is in `github_like`.
 
 mod access;
+mod checks;
+mod merge;
 mod mergeability;
 mod setup;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -15,11 +18,15 @@ use tokio::sync::OnceCell;
 
 use super::github_like::threads::GitHubLike;
 use super::github_like::{RepoApi, events, team, wire};
+use super::merging::{self, Merger};
 use super::payload::{self, Parsed, header};
-use super::rest::{Bearer, Rest, encode, http_client, shorten};
+use super::rest::{Bearer, Rest, encode, encode_path, http_client, shorten};
 use super::{Forge, GitRemote, Lack, PullFilter, Result, Webhook};
 use crate::config::ForgeConfig;
-use crate::model::{Comment, Issue, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, Thread, User};
+use crate::model::{
+    CheckState, Comment, Issue, Merge, MergeRequest, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, Thread,
+    User,
+};
 
 /// Gitea sets no limits of its own. These keep its pages quick and readable.
 const COMMENT_LIMIT: usize = 131_072;
@@ -121,6 +128,20 @@ impl Forge for Gitea {
         access::is_member(&self.api, team(repo, group), user).await
     }
 
+    async fn labeller(&self, repo: &Repo, number: PullNumber, label: &str) -> Result<Option<User>> {
+        // Asked for no page, Gitea sends the whole timeline. It gives no link to a next one.
+        let timeline: Option<_> = self.of(repo).await?.rest.get(&format!("/issues/{number}/timeline")).await?;
+        Ok(wire::LabelEvent::labeller(timeline.unwrap_or_default(), label))
+    }
+
+    async fn checks(&self, repo: &Repo, pull: &Pull) -> Result<BTreeMap<String, CheckState>> {
+        Ok(checks::by_name(self.of(repo).await?.checks(&pull.head).await?))
+    }
+
+    async fn merge(&self, repo: &Repo, pull: &Pull, request: &MergeRequest) -> Result<Merge> {
+        merging::merge(self, repo, pull, request).await
+    }
+
     async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
         mergeability::read(&self.of(repo).await?, pull.number, own).await
     }
@@ -146,6 +167,21 @@ impl Forge for Gitea {
 
     async fn lacks(&self, repo: &Repo) -> Result<Vec<Lack>> {
         setup::lacks(&self.of(repo).await?.rest, &self.git_remote(repo).await?).await
+    }
+}
+
+#[async_trait]
+impl Merger for Gitea {
+    async fn try_merge(&self, repo: &Repo, pull: &Pull, request: &MergeRequest) -> Result<Merge> {
+        merge::attempt(&self.of(repo).await?, pull, request).await
+    }
+
+    async fn tip(&self, repo: &Repo, branch: &str) -> Result<Sha> {
+        self.of(repo).await?.rest.get_field(&format!("/branches/{}", encode_path(branch)), "commit.id").await
+    }
+
+    async fn delete_branch(&self, repo: &Repo, branch: &str) -> Result<()> {
+        self.of(repo).await?.rest.delete(&format!("/branches/{}", encode_path(branch))).await
     }
 }
 

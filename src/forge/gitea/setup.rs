@@ -22,6 +22,7 @@ const EVENTS: [&str; 7] = [
     "pull_request_comment",
     "pull_request_review",
 ];
+const OPTIONAL_EVENTS: [&str; 2] = ["pull_request_label", "status"];
 
 #[derive(Deserialize)]
 struct Permissions {
@@ -32,13 +33,14 @@ struct Permissions {
 pub async fn webhooks(repo: &Rest) -> Result<Vec<Webhook>> {
     let hooks = repo.list::<Hook>("/hooks").await;
     let hooks = or_refuse(hooks, || "webhooks need an admin of the repository".into())?;
-    Ok(hooks.into_iter().map(|hook| hook.into_webhook(&EVENTS)).collect())
+    Ok(hooks.into_iter().map(|hook| hook.into_webhook(&EVENTS, &OPTIONAL_EVENTS)).collect())
 }
 
 /// An edit cannot change the secret, so a new webhook takes the old one's place.
 pub async fn ensure_webhook(repo: &Rest, url: &str, secret: &SecretString) -> Result<()> {
     let config = json!({ "url": url, "content_type": "json", "secret": secret.expose_secret() });
-    let hook = json!({ "type": "gitea", "active": true, "events": EVENTS, "config": config });
+    let events = [&EVENTS[..], &OPTIONAL_EVENTS].concat();
+    let hook = json!({ "type": "gitea", "active": true, "events": events, "config": config });
     replace_webhook(repo, &webhooks(repo).await?, url, hook).await
 }
 

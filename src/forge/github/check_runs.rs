@@ -48,8 +48,22 @@ pub async fn create(repo: &Rest, pull: &Pull, CheckRun { name, check, text, url 
     repo.post("/check-runs", run).await?.check()
 }
 
+pub fn read_event(body: &[u8]) -> serde_json::Result<Option<About>> {
+    if field::<String>(body, "action")? != "completed" {
+        return click(body);
+    }
+    let (name, target): (String, Option<String>) =
+        (field(body, "check_run.name")?, field(body, "check_run.external_id")?);
+    // furrow's own runs come back too, and must not start another pass.
+    let target = target.as_deref().and_then(|target| target.split_once('/'));
+    if target.is_some_and(|(number, project)| number.parse::<u64>().is_ok() && name.ends_with(project)) {
+        return Ok(None);
+    }
+    Ok(Some(About::Check { commit: field(body, "check_run.head_sha")?, name }))
+}
+
 /// The command that a `check_run` event stands for. GitHub sends these two only to the App that owns the run.
-pub fn click(body: &[u8]) -> serde_json::Result<Option<About>> {
+fn click(body: &[u8]) -> serde_json::Result<Option<About>> {
     let verb = match field::<String>(body, "action")?.as_str() {
         "requested_action" => vec!["apply".to_owned(), field(body, "requested_action.identifier")?],
         "rerequested" => vec!["plan".to_owned()],

@@ -109,7 +109,8 @@ impl Connection {
             let problem = format!("GraphQL: {}", reply.error_message());
             return Err(match answer["errors"][0]["type"].as_str() {
                 Some("FORBIDDEN" | "INSUFFICIENT_SCOPES") => ForgeError::Refused(problem),
-                _ => ForgeError::Unavailable(problem),
+                Some(kind) => ForgeError::Unavailable(format!("{problem} ({kind})")),
+                None => ForgeError::Unavailable(problem),
             });
         }
         Ok(answer.get_mut("data").filter(|data| data.is_object()).map(Value::take).unwrap_or_default())

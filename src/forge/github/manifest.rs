@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::connection::addresses;
-use super::setup::EVENTS;
+use super::setup::{EVENTS, OPTIONAL_EVENTS};
 use crate::forge::rest::{encode, http_client, root_cause};
 use crate::forge::{ForgeError, Result};
 
@@ -56,7 +56,7 @@ impl Manifest<'_> {
             "hook_attributes": { "url": self.webhook_url },
             "redirect_url": redirect_url,
             "public": false,
-            "default_events": Vec::from_iter(EVENTS.into_iter().chain(["merge_group", "check_run"])),
+            "default_events": Vec::from_iter(EVENTS.into_iter().chain(OPTIONAL_EVENTS).chain(["merge_group"])),
             "default_permissions": permissions,
         })
     }

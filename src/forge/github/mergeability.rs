@@ -3,11 +3,12 @@
 //! GitHub only says `blocked`, not by what. So the rules for reviews, workflows and checks are read one by one.
 
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::connection::Connection;
 use super::required_checks::{self, RequiredCheck};
-use crate::forge::rest::{encode_path, if_found, or_refuse};
+use crate::forge::rest::{Rest, encode_path, if_found, or_refuse};
 use crate::forge::{Result, not_mergeable};
 use crate::model::{Mergeability, Pull, PullNumber, PullState, Repo};
 
@@ -70,9 +71,7 @@ async fn by_rules(connection: &Connection, repo: &Repo, pull: &Pull, own: &[&str
         parameters: Option<Rule>,
     }
     let api = connection.api_for(&repo.path).await?;
-    let path = format!("/repos/{}/rules/branches/{}", encode_path(&repo.path), encode_path(&pull.base_branch));
-    // An older Enterprise Server has no rulesets.
-    let listed: Vec<Listed> = if_found(api.list(&path).await)?.unwrap_or_default();
+    let listed: Vec<Listed> = rules_of(&api, repo, &pull.base_branch).await?;
     let rules: Vec<Rule> = listed.into_iter().filter_map(|rule| rule.parameters).collect();
 
     let reviews = connection.query_repo(repo, REVIEWS, json!({ "number": pull.number })).await?;
@@ -89,6 +88,12 @@ async fn by_rules(connection: &Connection, repo: &Repo, pull: &Pull, own: &[&str
     }
     let required = rules.into_iter().flat_map(|rule| rule.required_status_checks).collect();
     required_checks::verdict(&api, repo, pull, required, own).await
+}
+
+/// The rules of all rulesets that cover a branch. An older Enterprise Server has none.
+pub async fn rules_of<T: DeserializeOwned>(api: &Rest, repo: &Repo, branch: &str) -> Result<Vec<T>> {
+    let path = format!("/repos/{}/rules/branches/{}", encode_path(&repo.path), encode_path(branch));
+    Ok(if_found(api.list(&path).await)?.unwrap_or_default())
 }
 
 /// `reviewDecision` can be null although a ruleset demands reviews, so a ruleset's count is checked here too.

@@ -6,6 +6,7 @@ mod connection;
 pub(super) mod deployments;
 mod history;
 pub mod manifest;
+mod merge;
 mod mergeability;
 mod queue;
 mod required_checks;
@@ -14,6 +15,7 @@ mod teams;
 mod transport;
 mod webhook;
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -26,16 +28,18 @@ use tokio::sync::OnceCell;
 
 use self::connection::Connection;
 use super::github_like::threads::GitHubLike;
-use super::github_like::{RepoApi, team};
+use super::github_like::{RepoApi, team, wire};
+use super::merging::{self, Merger};
 use super::payload::Parsed;
-use super::rest::{encode, or_refuse, shorten};
+use super::rest::{encode, encode_path, or_refuse, shorten};
 use super::{
     CheckRun, CheckRuns, Concern, Forge, ForgeError, GitRemote, Lack, MergeQueues, PullFilter, QueueEntry, Result,
     Webhook,
 };
 use crate::config::ForgeConfig;
 use crate::model::{
-    Comment, Deployment, Issue, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, Thread, User,
+    CheckState, Comment, Deployment, Issue, Merge, MergeRequest, Mergeability, Pull, PullNumber, Repo, RepoId, Sha,
+    Status, Thread, User,
 };
 
 const COMMENT_LIMIT: usize = 65_536;
@@ -149,6 +153,19 @@ impl Forge for GitHub {
         teams::is_member(&api, team(repo, group), user).await
     }
 
+    async fn labeller(&self, repo: &Repo, number: PullNumber, label: &str) -> Result<Option<User>> {
+        let events = self.of(repo).await?.rest.list(&format!("/issues/{number}/events")).await?;
+        Ok(wire::LabelEvent::labeller(events, label))
+    }
+
+    async fn checks(&self, repo: &Repo, pull: &Pull) -> Result<BTreeMap<String, CheckState>> {
+        required_checks::states(&self.of(repo).await?, &pull.head).await
+    }
+
+    async fn merge(&self, repo: &Repo, pull: &Pull, request: &MergeRequest) -> Result<Merge> {
+        merging::merge(self, repo, pull, request).await
+    }
+
     async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
         mergeability::read(&self.connection, repo, pull.number, own).await
     }
@@ -190,6 +207,21 @@ impl Forge for GitHub {
 
     async fn concerns(&self) -> Result<Vec<Concern>> {
         Ok(Vec::from_iter(self.connection.token_expiry().await?.map(Concern::TokenExpires)))
+    }
+}
+
+#[async_trait]
+impl Merger for GitHub {
+    async fn try_merge(&self, repo: &Repo, pull: &Pull, request: &MergeRequest) -> Result<Merge> {
+        merge::attempt(&self.connection, repo, pull, request).await
+    }
+
+    async fn tip(&self, repo: &Repo, branch: &str) -> Result<Sha> {
+        self.of(repo).await?.rest.get_field(&format!("/branches/{}", encode_path(branch)), "commit.sha").await
+    }
+
+    async fn delete_branch(&self, repo: &Repo, branch: &str) -> Result<()> {
+        self.of(repo).await?.rest.delete(&format!("/git/refs/heads/{}", encode_path(branch))).await
     }
 }
 

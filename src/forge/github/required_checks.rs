@@ -1,13 +1,16 @@
-//! Whether a commit has the statuses and check runs that its base branch requires, from the Apps that it requires.
+//! A commit's statuses and check runs, and whether it has those that its base branch requires, from the right Apps.
+
+use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use serde::Deserialize;
 
+use crate::forge::checks::{is_own, worst_by_name};
 use crate::forge::github_like::RepoApi;
-use crate::forge::github_like::wire::{Check, has_passed};
+use crate::forge::github_like::wire::{Check, check_state, has_passed};
 use crate::forge::rest::{Rest, encode, encode_path, if_allowed};
 use crate::forge::{Result, not_mergeable};
-use crate::model::{Mergeability, Pull, Repo, Sha};
+use crate::model::{CheckState, Mergeability, Pull, Repo, Sha};
 
 const UNREADABLE: Mergeability = Mergeability::No(
     "furrow cannot read its check runs. That takes an App with the permission Checks, or a classic token; a \
@@ -63,7 +66,7 @@ pub async fn verdict(
     let protection: Option<Vec<RequiredCheck>> =
         in_repo.rest.get_field(&branch, "protection.required_status_checks.checks").await?;
     required.extend(protection.into_iter().flatten());
-    let (ours, others): (Vec<_>, Vec<_>) = required.iter().partition(|check| own.contains(&&*check.context));
+    let (ours, others): (Vec<_>, Vec<_>) = required.iter().partition(|check| is_own(own, &check.context));
 
     let statuses = in_repo.checks(&pull.head).await?;
     let status_of = |check: &RequiredCheck| statuses.iter().find(|it| it.context == check.context).map(Check::passed);
@@ -85,6 +88,14 @@ pub async fn verdict(
     }
     let waits_for_furrow = ours.into_iter().any(|check| status_of(check) != Some(true));
     Ok(if waits_for_furrow { Mergeability::Yes } else { not_mergeable::OTHER_RULE })
+}
+
+/// A token that may not read check runs gets the statuses alone.
+pub async fn states(api: &RepoApi, commit: &Sha) -> Result<BTreeMap<String, CheckState>> {
+    let statuses = api.checks(commit).await?.into_iter().map(Check::into_named_state);
+    let runs = if_allowed(newest_runs(&api.rest, commit).await)?.into_iter().flatten();
+    let runs = runs.map(|run| (run.name, run.conclusion.as_deref().map_or(CheckState::Pending, check_state)));
+    Ok(worst_by_name(statuses.chain(runs)))
 }
 
 /// The newest of each name from each App. GitHub's own filter keeps one for each suite, and so for each re-run.

@@ -14,6 +14,7 @@ use crate::forge::{ForgeError, GitRemote, Lack, Result, Right, Webhook};
 use crate::model::{Repo, User};
 
 pub const EVENTS: [&str; 4] = ["pull_request", "pull_request_review", "issue_comment", "push"];
+pub const OPTIONAL_EVENTS: [&str; 2] = ["status", "check_run"];
 
 #[derive(Deserialize)]
 struct App {
@@ -26,7 +27,7 @@ pub async fn webhooks(connection: &Connection, repo: &Repo) -> Result<Vec<Webhoo
         Some(app) => Vec::from_iter(app_hook(&app).await?),
         None => as_admin(connection.repo_api(&repo.path).await?.rest.list("/hooks").await)?,
     };
-    Ok(hooks.into_iter().map(|hook| hook.into_webhook(&EVENTS)).collect())
+    Ok(hooks.into_iter().map(|hook| hook.into_webhook(&EVENTS, &OPTIONAL_EVENTS)).collect())
 }
 
 async fn app_hook(app: &Rest) -> Result<Option<Hook>> {
@@ -43,7 +44,8 @@ pub async fn ensure_webhook(connection: &Connection, repo: &Repo, url: &str, sec
     }
     let hooks = connection.repo_api(&repo.path).await?.rest.at("/hooks");
     let mut own = existing.iter().filter(|hook| hook.leads_to(url));
-    let hook = json!({ "active": true, "events": EVENTS, "config": config });
+    let events = [&EVENTS[..], &OPTIONAL_EVENTS].concat();
+    let hook = json!({ "active": true, "events": events, "config": config });
     let reply = match own.next() {
         Some(first) => {
             // GitHub refuses a hook whose events overlap those of another with the same address.

@@ -33,7 +33,7 @@ fn read_json(name: Option<&str>, body: &[u8]) -> Parsed {
             let base: String = field(body, "pull_request.base.ref")?;
             events::event(body, Some(About::Branch(queue::of_base(&base))))?
         }
-        Some("check_run") => events::event(body, check_runs::click(body)?)?,
+        Some("check_run") => events::event(body, check_runs::read_event(body)?)?,
         _ => events::read(name, body)?,
     };
     if let Some(About::Branch(branch)) = event.as_mut().map(|event| &mut event.about)

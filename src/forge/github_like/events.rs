@@ -22,6 +22,10 @@ pub fn read(name: Option<&str>, body: &[u8]) -> Parsed {
             "edited" => comment(body, false)?,
             _ => return Ok(None),
         },
+        "status" => match field::<String>(body, "state")?.as_str() {
+            "pending" => return Ok(None),
+            _ => Some(About::Check { commit: field(body, "sha")?, name: field(body, "context")? }),
+        },
         "push" => pushed(&field::<String>(body, "ref")?),
         "delete" => {
             let name: String = field(body, "ref")?;

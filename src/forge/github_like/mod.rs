@@ -10,7 +10,7 @@ use serde_json::json;
 
 use self::wire::{Review, Verdict};
 use super::rest::{Rest, encode, encode_path, if_found};
-use super::{PullFilter, Result};
+use super::{PullFilter, Result, checks};
 use crate::model::{Issue, PullNumber, Repo, Sha, Status, StatusState, User};
 
 /// The API under `/repos/OWNER/NAME`.
@@ -85,7 +85,7 @@ impl RepoApi {
             "context": status.context,
             "state": state,
             "description": description,
-            "target_url": status.target_url,
+            "target_url": checks::link(status),
         });
         let path = format!("/statuses/{commit}");
         self.rest.post(&path, body).await?.check()

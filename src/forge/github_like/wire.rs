@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use crate::forge::{ForgeError, Result, Webhook};
-use crate::model::{self, CommentId, IssueNumber, PullNumber, PullState, RepoId, Sha, UserId};
+use crate::model::{self, CheckState, CommentId, IssueNumber, PullNumber, PullState, RepoId, Sha, UserId};
 
 #[derive(Deserialize)]
 pub struct User {
@@ -61,6 +61,7 @@ pub struct Pull {
     user: Option<User>,
     pub head: Head,
     base: Base,
+    labels: Option<Vec<Label>>,
     merged_at: Option<IgnoredAny>,
     /// On GitHub, a test merge until `merged_at` is set.
     merge_commit_sha: Option<String>,
@@ -68,6 +69,35 @@ pub struct Pull {
     pub mergeable: Option<bool>,
     /// GitHub only.
     pub mergeable_state: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Label {
+    name: String,
+}
+
+/// One of GitHub's issue events, or an entry of Gitea's timeline.
+#[derive(Deserialize)]
+pub struct LabelEvent {
+    id: Option<u64>,
+    /// GitHub only.
+    event: Option<String>,
+    /// Gitea only: "1" if the label was put on.
+    body: Option<String>,
+    label: Option<Label>,
+    actor: Option<User>,
+    user: Option<User>,
+}
+
+impl LabelEvent {
+    /// Who caused the last of `events` about this label, if that put it on.
+    pub fn labeller(events: Vec<Self>, label: &str) -> Option<model::User> {
+        let is_about_it =
+            |it: &Self| it.label.as_ref().is_some_and(|it| it.name.to_lowercase() == label.to_lowercase());
+        let last = events.into_iter().filter(is_about_it).max_by_key(|event| event.id)?;
+        let put_it_on = last.event.as_deref() == Some("labeled") || last.body.as_deref() == Some("1");
+        last.actor.or(last.user).filter(|_| put_it_on)?.account()
+    }
 }
 
 #[derive(Deserialize)]
@@ -113,7 +143,7 @@ impl From<Pull> for model::Pull {
             fork: pull.head.repo.and_then(|repo| repo.full_name).filter(|_| foreign),
             base_branch: pull.base.branch,
             updated_at: pull.updated_at,
-            labels: Vec::new(),
+            labels: pull.labels.into_iter().flatten().map(|label| label.name).collect(),
             pipeline: None,
         }
     }
@@ -266,6 +296,20 @@ impl Check {
     pub fn passed(&self) -> bool {
         has_passed(&self.state)
     }
+
+    pub fn into_named_state(self) -> (String, CheckState) {
+        let state = check_state(&self.state);
+        (self.context, state)
+    }
+}
+
+/// For a status's state, or a check run's conclusion. One that was skipped meets a branch's rule, but built nothing.
+pub fn check_state(state: &str) -> CheckState {
+    match state {
+        "pending" => CheckState::Pending,
+        "success" | "neutral" => CheckState::Passed,
+        _ => CheckState::Failed,
+    }
 }
 
 /// For a status's state, or a check run's conclusion.
@@ -289,7 +333,7 @@ pub struct HookConfig {
 }
 
 impl Hook {
-    pub fn into_webhook(self, needed: &[&'static str]) -> Webhook {
+    pub fn into_webhook(self, needed: &[&'static str], optional: &[&'static str]) -> Webhook {
         let events = self.events.unwrap_or_default();
         let hears_every_branch = self.branch_filter.is_none_or(|filter| ["", "*", "**"].contains(&filter.as_str()));
         let sends =
@@ -299,6 +343,7 @@ impl Hook {
             url: self.config.url.unwrap_or_default(),
             active: self.active,
             missing_events: needed.iter().copied().filter(|name| !sends(name)).collect(),
+            missing_optional_events: optional.iter().copied().filter(|name| !sends(name)).collect(),
         }
     }
 }

@@ -29,11 +29,14 @@ pub async fn awaiting(
     }
     let mut pipelines = Vec::new();
     for pipeline in candidates {
-        let parents =
-            project.get_field::<Vec<Sha>>(&format!("/repository/commits/{}", pipeline.sha), "parent_ids").await;
-        if if_found(parents)?.is_some_and(|parents| parents.get(1) == Some(commit)) {
+        if is_on_merge_of(project, &pipeline, commit).await? {
             pipelines.push(pipeline);
         }
     }
     Ok(pipelines)
+}
+
+pub async fn is_on_merge_of(project: &Rest, pipeline: &Pipeline, commit: &Sha) -> Result<bool> {
+    let parents = project.get_field::<Vec<Sha>>(&format!("/repository/commits/{}", pipeline.sha), "parent_ids").await;
+    Ok(if_found(parents)?.is_some_and(|parents| parents.get(1) == Some(commit)))
 }

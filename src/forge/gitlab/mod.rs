@@ -1,7 +1,9 @@
 //! The GitLab client, for gitlab.com and self-managed instances.
 
+mod checks;
 mod environments;
 mod members;
+mod merge;
 mod merged_results;
 mod notes;
 mod pipeline_cache;
@@ -13,6 +15,7 @@ mod threads;
 mod webhook;
 pub(super) mod wire;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -25,11 +28,14 @@ use tokio::sync::OnceCell;
 
 use self::pipeline_cache::PipelineCache;
 use self::webhook::Verifier;
+use super::merging::{self, Merger};
 use super::payload::Parsed;
 use super::rest::{Bearer, Rest, encode, http_client};
 use super::{About, Concern, Forge, GitRemote, Lack, PullFilter, Result, TrialPulls, Webhook};
 use crate::config::ForgeConfig;
-use crate::model::{Deployment, Issue, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, User};
+use crate::model::{
+    CheckState, Deployment, Issue, Merge, MergeRequest, Mergeability, Pull, PullNumber, Repo, RepoId, Sha, Status, User,
+};
 
 /// GitLab takes a million characters, but a page with that many is slow to render.
 const COMMENT_LIMIT: usize = 131_072;
@@ -143,6 +149,19 @@ impl Forge for GitLab {
         members::is_in_group(&self.api, group, user).await
     }
 
+    async fn labeller(&self, repo: &Repo, number: PullNumber, label: &str) -> Result<Option<User>> {
+        let path = format!("/merge_requests/{number}/resource_label_events");
+        Ok(wire::LabelEvent::labeller(self.project(repo.id).list(&path).await?, label))
+    }
+
+    async fn checks(&self, repo: &Repo, pull: &Pull) -> Result<BTreeMap<String, CheckState>> {
+        checks::by_name(&self.project(repo.id), pull).await
+    }
+
+    async fn merge(&self, repo: &Repo, pull: &Pull, request: &MergeRequest) -> Result<Merge> {
+        merging::merge(self, repo, pull, request).await
+    }
+
     async fn mergeability(&self, repo: &Repo, pull: &Pull, own: &[&str]) -> Result<Mergeability> {
         reviews::mergeability(&self.project(repo.id), pull.number, own).await
     }
@@ -178,6 +197,21 @@ impl Forge for GitLab {
 
     async fn concerns(&self) -> Result<Vec<Concern>> {
         setup::concerns(&self.api, &self.webhook_secret).await
+    }
+}
+
+#[async_trait]
+impl Merger for GitLab {
+    async fn try_merge(&self, repo: &Repo, pull: &Pull, request: &MergeRequest) -> Result<Merge> {
+        merge::attempt(&self.project(repo.id), pull.number, request).await
+    }
+
+    async fn tip(&self, repo: &Repo, branch: &str) -> Result<Sha> {
+        self.project(repo.id).get_field(&format!("/repository/branches/{}", encode(branch)), "commit.id").await
+    }
+
+    async fn delete_branch(&self, repo: &Repo, branch: &str) -> Result<()> {
+        self.project(repo.id).delete(&format!("/repository/branches/{}", encode(branch))).await
     }
 }
 

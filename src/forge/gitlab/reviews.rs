@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::pipelines::{self, Jobless};
 use super::wire::{Approval, Approvals, MergeRequest, Note, State, Version};
 use super::{jobs, merge_request, notes};
+use crate::forge::checks::is_own;
 use crate::forge::rest::Rest;
 use crate::forge::{Result, not_mergeable};
 use crate::model::{Mergeability, PullNumber, Sha, Thread, User};
@@ -52,7 +53,10 @@ async fn head_since(project: &Rest, number: PullNumber, head: &Sha) -> Result<Op
 }
 
 pub async fn mergeability(project: &Rest, number: PullNumber, own: &[&str]) -> Result<Mergeability> {
-    let request = merge_request(project, number).await?;
+    judge(project, number, &merge_request(project, number).await?, own).await
+}
+
+pub async fn judge(project: &Rest, number: PullNumber, request: &MergeRequest, own: &[&str]) -> Result<Mergeability> {
     Ok(match request.detailed_merge_status.as_deref().unwrap_or_default() {
         _ if request.state != State::Opened => not_mergeable::NOT_OPEN,
         _ if request.is_draft() => not_mergeable::DRAFT,
@@ -64,7 +68,7 @@ pub async fn mergeability(project: &Rest, number: PullNumber, own: &[&str]) -> R
         "requested_changes" => not_mergeable::CHANGES_REQUESTED,
         "discussions_not_resolved" => not_mergeable::DISCUSSIONS,
         "ci_must_pass" | "ci_still_running" | "security_policy_pipeline_check" => {
-            behind_pipeline(project, number, &request, own).await?
+            behind_pipeline(project, number, request, own).await?
         }
         _ => not_mergeable::OTHER_RULE,
     })
@@ -101,6 +105,6 @@ async fn behind_pipeline(
     let mut holding_up = jobs(project, &pipeline.sha).await?;
     holding_up
         .retain(|job| (all_count || job.pipeline_id.is_none_or(|id| id == pipeline.id)) && !job.lets_pipeline_pass());
-    let only_ours = !holding_up.is_empty() && holding_up.iter().all(|job| own.contains(&&*job.name));
+    let only_ours = !holding_up.is_empty() && holding_up.iter().all(|job| is_own(own, &job.name));
     Ok(if only_ours { Mergeability::Yes } else { not_mergeable::CHECK })
 }

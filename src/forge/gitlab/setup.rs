@@ -17,6 +17,7 @@ const FIRST_TO_SIGN: u32 = 19;
 const SIGNATURE: &str = "a signature";
 const PUSHES: &str = "push_events";
 const EVENTS: [&str; 4] = ["merge_requests_events", "note_events", "pipeline_events", PUSHES];
+const OPTIONAL_EVENTS: [&str; 1] = ["job_events"];
 
 #[derive(Deserialize)]
 struct Hook {
@@ -41,6 +42,7 @@ impl Hook {
             url: self.url,
             active: self.alert_status.is_none_or(|status| status == "executable"),
             missing_events: EVENTS.into_iter().filter(|name| !sends(name)).chain(unsigned).collect(),
+            missing_optional_events: OPTIONAL_EVENTS.into_iter().filter(|name| !sends(name)).collect(),
         }
     }
 }
@@ -58,7 +60,7 @@ pub async fn webhooks(project: &Rest, secret: &SecretString) -> Result<Vec<Webho
 pub async fn ensure_webhook(project: &Rest, url: &str, secret: &SecretString) -> Result<()> {
     let mut hook = json!({ "url": url });
     hook[if signs(secret) { "signing_token" } else { "token" }] = json!(secret.expose_secret());
-    for name in EVENTS {
+    for name in EVENTS.into_iter().chain(OPTIONAL_EVENTS) {
         hook[name] = json!(true);
     }
     replace_webhook(project, &webhooks(project, secret).await?, url, hook).await?;

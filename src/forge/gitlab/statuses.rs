@@ -14,7 +14,7 @@ use super::pipelines::{self, Jobless};
 use super::wire::Pipeline;
 use super::{jobs, merge_request, merged_results};
 use crate::forge::rest::{Reply, Rest, if_found, shorten};
-use crate::forge::{ForgeError, Result};
+use crate::forge::{ForgeError, Result, checks};
 use crate::model::{Pull, PullState, Sha, Status, StatusState};
 
 const FIELD_LIMIT: usize = 255;
@@ -110,7 +110,7 @@ async fn post(project: &Rest, commit: &Sha, status: &Status, mut body: Value) ->
             StatusState::Failure => "failed",
         });
     }
-    if let Some(url) = status.target_url.as_ref().filter(|url| url.len() <= FIELD_LIMIT) {
+    if let Some(url) = checks::link(status).filter(|url| url.len() <= FIELD_LIMIT) {
         body["target_url"] = json!(url);
     }
 

@@ -7,13 +7,15 @@ use http::HeaderMap;
 use jiff::Timestamp;
 use secrecy::{ExposeSecret, SecretSlice, SecretString};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
+use super::wire::job_state;
 use crate::forge::json::field;
 use crate::forge::payload::{self, Parsed, header};
 use crate::forge::{About, Event, ForgeError, Result, WebhookError};
-use crate::model::{CommentId, RepoId, Thread, UserId};
+use crate::model::{CheckState, CommentId, PullNumber, RepoId, Thread, UserId};
 
 pub const SIGNING_PREFIX: &str = "whsec_";
 const MAX_CLOCK_GAP_SECONDS: u64 = 5 * 60;
@@ -70,6 +72,8 @@ pub fn read(headers: &HeaderMap, body: &[u8]) -> Parsed {
         Some("merge_request") => Some(About::Pull(field(body, "object_attributes.iid")?)),
         Some("note") => note(body)?,
         Some("pipeline") => pipeline(body)?,
+        // An old version leaves the project's path out.
+        Some("build") if field::<Option<IgnoredAny>>(body, "project")?.is_some() => job(body)?,
         Some("push") => payload::pushed(&field::<String>(body, "ref")?),
         None if header_names_known_event(headers) => {
             return Err(WebhookError::Malformed("no `object_kind`".into()));
@@ -86,11 +90,31 @@ fn header_names_known_event(headers: &HeaderMap) -> bool {
     matches!(header(headers, "x-gitlab-event"), Some("Merge Request Hook" | "Note Hook" | "Push Hook"))
 }
 
-/// Its merge request, or else its branch. A pipeline that statuses have made only echoes furrow's own posts.
+/// Only CI jobs are announced, never commit statuses. One that ran on a merge of GitLab's making does not name the
+/// head, so it stands for its merge request.
+fn job(body: &[u8]) -> Result<Option<About>, WebhookError> {
+    if job_state(&field::<String>(body, "build_status")?) == CheckState::Pending {
+        return Ok(None);
+    }
+    let git_ref: String = field(body, "ref")?;
+    let of_request = git_ref.strip_prefix("refs/merge-requests/").and_then(|rest| rest.split_once('/'));
+    Ok(match of_request {
+        Some((number, "merge" | "train")) => number.parse().ok().map(|number| About::Pull(PullNumber(number))),
+        _ => Some(About::Check { commit: field(body, "sha")?, name: field(body, "build_name")? }),
+    })
+}
+
+/// Its merge request, or else its branch. A pipeline that statuses have made mostly echoes furrow's own posts, so
+/// only its end counts, which is all that GitLab tells of an outside CI.
 fn pipeline(body: &[u8]) -> Result<Option<About>, WebhookError> {
     let is_external = field::<Option<String>>(body, "object_attributes.source")?.is_some_and(|it| it == "external");
-    if is_external || field::<Option<bool>>(body, "object_attributes.tag")? == Some(true) {
+    if field::<Option<bool>>(body, "object_attributes.tag")? == Some(true) {
         return Ok(None);
+    }
+    if is_external {
+        let has_ended = job_state(&field::<String>(body, "object_attributes.status")?) != CheckState::Pending;
+        return Ok(has_ended
+            .then_some(About::Check { commit: field(body, "object_attributes.sha")?, name: "pipeline".into() }));
     }
     let is_here = field::<Option<RepoId>>(body, "merge_request.target_project_id")? == field(body, "project.id")?;
     Ok(match field::<Option<_>>(body, "merge_request.iid")? {

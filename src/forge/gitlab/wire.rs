@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::Deserialize;
 
 use crate::forge::{ForgeError, Result};
-use crate::model::{self, CommentId, IssueNumber, PullNumber, PullState, RepoId, Sha, UserId};
+use crate::model::{self, CheckState, CommentId, IssueNumber, PullNumber, PullState, RepoId, Sha, UserId};
 
 const REPORTER: u8 = 20;
 const DEVELOPER: u8 = 30;
@@ -103,6 +103,8 @@ pub struct MergeRequest {
     merge_commit_sha: Option<Sha>,
     squash_commit_sha: Option<Sha>,
     updated_at: Timestamp,
+    labels: Option<Vec<String>>,
+    pub squash_on_merge: Option<bool>,
     pub detailed_merge_status: Option<String>,
     pub has_conflicts: Option<bool>,
     pub blocking_discussions_resolved: Option<bool>,
@@ -126,6 +128,10 @@ impl Pipeline {
     pub fn tests_a_merge(&self) -> bool {
         let of_request = self.git_ref.as_deref().and_then(|name| name.strip_prefix("refs/merge-requests/"));
         of_request.is_some_and(|rest| rest.ends_with("/merge") || rest.ends_with("/train"))
+    }
+
+    pub fn is_of_merged_results(&self) -> bool {
+        self.tests_a_merge() && self.git_ref.as_ref().is_some_and(|name| name.ends_with("/merge"))
     }
 
     pub fn is_external(&self) -> bool {
@@ -170,10 +176,34 @@ impl MergeRequest {
             foreign: self.source_project_id != Some(self.target_project_id),
             base_branch: self.target_branch,
             updated_at: self.updated_at,
-            labels: Vec::new(),
+            labels: self.labels.unwrap_or_default(),
             pipeline,
             fork: None,
         })
+    }
+}
+
+#[derive(Deserialize)]
+pub struct LabelEvent {
+    id: u64,
+    action: String,
+    /// `None` once the label is deleted.
+    label: Option<Label>,
+    user: Option<User>,
+}
+
+#[derive(Deserialize)]
+struct Label {
+    name: String,
+}
+
+impl LabelEvent {
+    /// Who caused the last of `events` about this label, if that put it on.
+    pub fn labeller(events: Vec<Self>, label: &str) -> Option<model::User> {
+        let is_about_it =
+            |it: &Self| it.label.as_ref().is_some_and(|it| it.name.to_lowercase() == label.to_lowercase());
+        let last = events.into_iter().filter(is_about_it).max_by_key(|event| event.id)?;
+        last.user.filter(|_| last.action == "add")?.account()
     }
 }
 
@@ -245,6 +275,7 @@ impl From<Issue> for model::Issue {
 /// A commit status or a CI job. GitLab lists them together.
 #[derive(Deserialize)]
 pub struct Job {
+    pub id: u64,
     pub name: String,
     status: String,
     pub pipeline_id: Option<u64>,
@@ -257,11 +288,24 @@ impl Job {
         self.name == name && matches!(self.status.as_str(), "pending" | "running")
     }
 
+    pub fn state(&self) -> CheckState {
+        job_state(&self.status)
+    }
+
     pub fn lets_pipeline_pass(&self) -> bool {
         match self.status.as_str() {
             "success" | "skipped" => true,
             "failed" | "canceled" | "manual" => self.allow_failure == Some(true),
             _ => false,
         }
+    }
+}
+
+/// For the status of a job or a pipeline. A manual job is pending, since someone can still start it.
+pub fn job_state(status: &str) -> CheckState {
+    match status {
+        "success" => CheckState::Passed,
+        "failed" | "canceled" | "skipped" => CheckState::Failed,
+        _ => CheckState::Pending,
     }
 }

@@ -6,7 +6,7 @@ use super::super::site::{Edit, Place, Role, Site};
 use super::super::{Kind, Merge, On, Said, SeenIssue, until};
 use super::Fake;
 use super::model::Model;
-use super::records::{Change, Hook, Membership, Review, Sibling, Team};
+use super::records::{Change, Hook, LabelEvent, Membership, Review, Sibling, Team};
 
 #[async_trait(?Send)]
 impl Site for Fake {
@@ -70,9 +70,11 @@ impl Site for Fake {
     }
 
     async fn delete_branch(&self, branch: &str) {
-        let mut model = self.model();
-        model.git.run(&["branch", "-D", branch]);
-        model.take_in_pushes(Place::Origin);
+        self.model().delete_branch(branch);
+    }
+
+    async fn has_branch(&self, branch: &str) -> bool {
+        self.model().branches.contains_key(branch)
     }
 
     async fn tip(&self, branch: &str) -> String {
@@ -138,14 +140,23 @@ impl Site for Fake {
     }
 
     async fn merge(&self, number: u64, how: Merge) {
-        let mut model = self.model();
+        self.model().merge(number, how, "lead");
+    }
+
+    async fn merged(&self, number: u64) -> Option<(Merge, String)> {
+        let model = self.model();
         let pull = model.pull(number);
-        let commit = model.git.merge(&pull.base, pull.head(), how);
-        model.change_pull(number, Change::Merged, |pull| {
-            pull.open = false;
-            pull.merge = Some((how, commit));
-        });
-        model.take_in_pushes(Place::Origin);
+        Some((pull.merge.as_ref()?.0, pull.merged_by.clone()?))
+    }
+
+    async fn set_merge_method(&self, how: Merge) {
+        self.model().merge_method = Some(how);
+    }
+
+    async fn set_label(&self, number: u64, user: &str, label: &str, is_on: bool) {
+        let mut model = self.model();
+        let event = LabelEvent { id: model.next_id(), user: user.to_owned(), label: label.to_owned(), is_on };
+        model.change_pull(number, Change::Labelled(is_on), |pull| pull.label_events.push(event));
     }
 
     async fn review(&self, number: u64, user: &str, approves: bool, body: &str) {
@@ -204,9 +215,22 @@ impl Site for Fake {
 
     async fn status(&self, sha: &str, context: &str) -> Option<(String, String)> {
         let model = self.model();
-        let statuses = model.latest_statuses(sha).into_iter();
-        let shown = statuses.filter(|it| it.context == context).max_by_key(|it| it.pipeline)?;
+        let shown = model.shown_status(sha, context)?;
         Some((shown.state.clone(), shown.description.clone()))
+    }
+
+    async fn status_url(&self, sha: &str, context: &str) -> Option<String> {
+        Some(self.model().shown_status(sha, context)?.target_url.clone())
+    }
+
+    async fn post_status(&self, sha: &str, name: &str, state: &str) {
+        let mut model = self.model();
+        model.announces_checks = true;
+        let status = model.new_status("lead", sha, name, state);
+        match model.kind {
+            Kind::GitLab => model.add_job(status),
+            _ => model.add_status(status),
+        }
     }
 
     async fn open_issue(&self, user: &str, title: &str) -> u64 {

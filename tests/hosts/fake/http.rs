@@ -72,6 +72,12 @@ impl Call {
         self.json[field].as_str().unwrap_or_default()
     }
 
+    /// Whether a field of the body is missing, or an address on the web.
+    pub fn is_link(&self, field: &str) -> bool {
+        let is_link = |url: &str| url.starts_with("http") && url.contains("://") && !url.contains(' ');
+        self.json[field].as_str().is_none_or(is_link)
+    }
+
     /// The page of `items` that was asked for, with a link to the next.
     pub fn page(&self, items: impl IntoIterator<Item = Value>) -> Answer {
         let number = |name| self.query(name).map(|it| it.parse::<usize>().unwrap());

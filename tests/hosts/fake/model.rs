@@ -7,7 +7,7 @@ use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 
 use super::super::relay::Relay;
 use super::super::site::{Place, Role};
-use super::super::{BOT, Kind, On, WEBHOOK_SECRET};
+use super::super::{BOT, Kind, Merge, On, WEBHOOK_SECRET};
 use super::records::{
     APP_BOT, Change, Comment, CommentChange, Deployment, Event, Hook, Issue, Pull, Sibling, Status, Team,
 };
@@ -41,6 +41,12 @@ pub struct Model {
     /// What a merge into `main` needs.
     pub required_checks: Vec<String>,
     pub required_approvals: usize,
+    /// The only one that is allowed, if there is such a rule.
+    pub merge_method: Option<Merge>,
+    /// `main` has a merge queue, or a merge train.
+    pub has_queue: bool,
+    /// Whether webhooks are sent for statuses, check runs and jobs.
+    pub announces_checks: bool,
     pub has_issues: bool,
     /// So many more reads of a pull request do not know whether it can merge.
     pub unchecked_reads: usize,
@@ -73,6 +79,9 @@ impl Model {
             teams: BTreeMap::new(),
             required_checks: Vec::new(),
             required_approvals: 0,
+            merge_method: None,
+            has_queue: false,
+            announces_checks: false,
             has_issues: true,
             unchecked_reads: 0,
             token_expiry: None,
@@ -187,12 +196,28 @@ impl Model {
             open: true,
             draft: false,
             merge: None,
+            merged_by: None,
             reviews: Vec::new(),
+            label_events: Vec::new(),
             checked: false,
             updated_at: self.now(),
         });
         self.announce(&Event::Pull(number, Change::Opened));
         number
+    }
+
+    pub fn merge(&mut self, number: u64, how: Merge, user: &str) {
+        let pull = self.pull(number);
+        let commit = self.git.merge(&pull.base, pull.head(), how);
+        self.change_pull(number, Change::Merged, |pull| {
+            (pull.open, pull.merge, pull.merged_by) = (false, Some((how, commit)), Some(user.to_owned()));
+        });
+        self.take_in_pushes(Place::Origin);
+    }
+
+    pub fn delete_branch(&mut self, branch: &str) {
+        self.git.run(&["branch", "-D", branch]);
+        self.take_in_pushes(Place::Origin);
     }
 
     fn pull_ref(&self, number: u64) -> String {
@@ -327,6 +352,26 @@ impl Model {
     pub fn delete_comment(&mut self, index: usize) {
         let comment = self.comments.remove(index);
         self.announce(&Event::Comment(&comment, CommentChange::Deleted));
+    }
+
+    /// The one that the forge shows.
+    pub fn shown_status(&self, sha: &str, context: &str) -> Option<&Status> {
+        self.latest_statuses(sha).into_iter().filter(|it| it.context == context).max_by_key(|it| it.pipeline)
+    }
+
+    /// One without a description, a link or a pipeline. It is not stored yet.
+    pub fn new_status(&mut self, creator: &str, sha: &str, context: &str, state: &str) -> Status {
+        Status {
+            id: self.next_id(),
+            sha: sha.to_owned(),
+            context: context.to_owned(),
+            state: state.to_owned(),
+            description: String::new(),
+            target_url: String::new(),
+            pipeline: None,
+            creator: creator.to_owned(),
+            created_at: self.now(),
+        }
     }
 
     /// The latest of each context in each pipeline, oldest first.

@@ -32,10 +32,20 @@ pub struct Pull {
     pub open: bool,
     pub draft: bool,
     pub merge: Option<(Merge, String)>,
+    pub merged_by: Option<String>,
     pub reviews: Vec<Review>,
+    /// Oldest first.
+    pub label_events: Vec<LabelEvent>,
     /// A forge works out whether a new head can merge only once it has been asked.
     pub checked: bool,
     pub updated_at: Timestamp,
+}
+
+pub struct LabelEvent {
+    pub id: u64,
+    pub user: String,
+    pub label: String,
+    pub is_on: bool,
 }
 
 pub struct Review {
@@ -72,10 +82,12 @@ pub struct Comment {
 }
 
 pub struct Status {
+    pub id: u64,
     pub sha: String,
     pub context: String,
     pub state: String,
     pub description: String,
+    pub target_url: String,
     pub pipeline: Option<u64>,
     pub creator: String,
     pub created_at: Timestamp,
@@ -128,6 +140,7 @@ pub enum Change {
     Opened,
     Pushed,
     Edited,
+    Labelled(bool),
     Reviewed,
     Closed,
     Reopened,
@@ -152,6 +165,11 @@ pub fn login_of(id: &str) -> Option<&'static str> {
 impl Pull {
     pub fn head(&self) -> &str {
         &self.heads.last().unwrap().0
+    }
+
+    pub fn labels(&self) -> Vec<&str> {
+        let last: BTreeMap<_, _> = self.label_events.iter().map(|it| (&*it.label, it.is_on)).collect();
+        last.into_iter().filter(|(_, is_on)| *is_on).map(|(label, _)| label).collect()
     }
 
     /// Those whose last review approves, whichever head it was on.

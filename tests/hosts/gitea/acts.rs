@@ -1,5 +1,7 @@
 //! What people do on Gitea, through its API.
 
+use std::sync::atomic::Ordering;
+
 use async_trait::async_trait;
 use serde_json::{Value, json};
 
@@ -97,6 +99,13 @@ impl Site for GiteaRepo {
         text(&self.get(&format!("{{repo}}/branches/{branch}")).await["commit"]["id"])
     }
 
+    async fn has_branch(&self, branch: &str) -> bool {
+        self.find(&format!("{{repo}}/git/refs/heads/{branch}")).await.is_some_and(|refs| {
+            let name = format!("refs/heads/{branch}");
+            refs["ref"] == name || refs.as_array().into_iter().flatten().any(|it| it["ref"] == name)
+        })
+    }
+
     async fn protect_main(&self, checks: &[&str], approvals: usize) {
         let rule = json!({
             "rule_name": "main",
@@ -172,21 +181,54 @@ impl Site for GiteaRepo {
     }
 
     async fn merge(&self, pull: u64, how: Merge) {
-        let style = match how {
-            Merge::Squash => "squash",
-            Merge::Commit => "merge",
-            Merge::Rebase => "rebase",
-        };
         let call = format!("POST {{repo}}/pulls/{pull}/merge");
         // Gitea refuses until its check for conflicts has run.
         until("Gitea merges", async || {
-            let (status, _) = self.try_call("lead", &call, json!({ "Do": style })).await;
+            let (status, _) = self.try_call("lead", &call, json!({ "Do": style(how) })).await;
             status.is_success().then_some(())
         })
         .await;
         self.await_closed(vec![pull]).await;
         let commit = self.pull(pull).await["merge_commit_sha"].clone();
         self.await_delivery(&[("/after", commit)]).await;
+    }
+
+    /// Gitea keeps no record of the style, but a squash has the pull request's number in its message.
+    async fn merged(&self, number: u64) -> Option<(Merge, String)> {
+        let pull = self.pull(number).await;
+        let commit = self.get(&format!("{{repo}}/git/commits/{}", pull["merge_commit_sha"].as_str()?)).await;
+        let how = match commit["parents"].as_array().unwrap().len() {
+            1 if text(&commit["commit"]["message"]).contains(&format!("(#{number})")) => Merge::Squash,
+            1 => Merge::Rebase,
+            _ => Merge::Commit,
+        };
+        Some((how, text(&pull["merged_by"]["login"])))
+    }
+
+    async fn set_merge_method(&self, how: Merge) {
+        let settings = json!({
+            "has_pull_requests": true,
+            "default_merge_style": style(how),
+            "allow_merge_commits": how == Merge::Commit,
+            "allow_squash_merge": how == Merge::Squash,
+            "allow_rebase": how == Merge::Rebase,
+            "allow_rebase_explicit": false,
+            "allow_fast_forward_only_merge": false,
+        });
+        self.admin("PATCH {repo}", settings).await;
+    }
+
+    async fn set_label(&self, pull: u64, user: &str, label: &str, is_on: bool) {
+        let known = self.list("{repo}/labels?limit=50", "").await.into_iter().find(|it| it["name"] == label);
+        let id = match known {
+            Some(label) => number(&label["id"]),
+            None => number(&self.admin("POST {repo}/labels", json!({ "name": label, "color": "#00aabb" })).await["id"]),
+        };
+        match is_on {
+            true => self.call(user, &format!("POST {{repo}}/issues/{pull}/labels"), json!({ "labels": [id] })).await,
+            false => self.call(user, &format!("DELETE {{repo}}/issues/{pull}/labels/{id}"), Value::Null).await,
+        };
+        self.await_pull_delivery(pull, "label_updated").await;
     }
 
     async fn review(&self, pull: u64, user: &str, approves: bool, body: &str) {
@@ -232,10 +274,20 @@ impl Site for GiteaRepo {
     }
 
     async fn status(&self, sha: &str, context: &str) -> Option<(String, String)> {
-        let path = format!("{{repo}}/commits/{sha}/status?limit=50");
-        let statuses = self.list(&path, "/statuses").await;
-        let status = statuses.iter().find(|status| status["context"] == context)?;
+        let status = self.latest_status(sha, context).await?;
         Some((text(&status["status"]), text(&status["description"])))
+    }
+
+    async fn status_url(&self, sha: &str, context: &str) -> Option<String> {
+        Some(text(&self.latest_status(sha, context).await?["target_url"]))
+    }
+
+    async fn post_status(&self, sha: &str, name: &str, state: &str) {
+        if !self.announces_statuses.swap(true, Ordering::Relaxed) {
+            self.add_webhook(&["status"]).await;
+        }
+        self.call("lead", &format!("POST {{repo}}/statuses/{sha}"), json!({ "context": name, "state": state })).await;
+        self.await_delivery(&[("/context", json!(name)), ("/state", json!(state))]).await;
     }
 
     async fn open_issue(&self, user: &str, title: &str) -> u64 {
@@ -266,6 +318,11 @@ impl GiteaRepo {
         self.get(&format!("{{repo}}/pulls/{pull}")).await
     }
 
+    async fn latest_status(&self, sha: &str, context: &str) -> Option<Value> {
+        let statuses = self.list(&format!("{{repo}}/commits/{sha}/status?limit=50"), "/statuses").await;
+        statuses.into_iter().find(|status| status["context"] == context)
+    }
+
     /// Those from `place`, and from `branch` if one is given.
     async fn open_pulls(&self, place: Place, branch: Option<&str>) -> Vec<u64> {
         let pulls = self.list("{repo}/pulls?state=open", "").await;
@@ -282,6 +339,14 @@ impl GiteaRepo {
             until("the pull request closes", async || (self.pull(pull).await["state"] == "closed").then_some(())).await;
             self.await_pull_delivery(pull, "closed").await;
         }
+    }
+}
+
+fn style(how: Merge) -> &'static str {
+    match how {
+        Merge::Squash => "squash",
+        Merge::Commit => "merge",
+        Merge::Rebase => "rebase",
     }
 }
 

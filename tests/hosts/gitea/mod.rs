@@ -3,7 +3,7 @@
 mod acts;
 mod server;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
@@ -24,6 +24,7 @@ pub struct GiteaRepo {
     name: Mutex<String>,
     relay: Relay,
     hook_url: String,
+    announces_statuses: AtomicBool,
     /// The deliveries that were lost or doubled, until an act has waited for them.
     delivered: Arc<Mutex<Vec<Value>>>,
 }
@@ -38,6 +39,7 @@ impl GiteaRepo {
             org: format!("acme{}", COUNT.fetch_add(1, Ordering::Relaxed)),
             name: Mutex::new("infra".to_owned()),
             hook_url: serve(receiver(relay.clone(), Arc::clone(&delivered))).await,
+            announces_statuses: AtomicBool::new(false),
             relay,
             delivered,
         };
@@ -58,10 +60,14 @@ impl GiteaRepo {
     }
 
     pub async fn start_webhooks(&self) {
+        self.add_webhook(&["push", "delete", "pull_request", "issue_comment"]).await;
+    }
+
+    async fn add_webhook(&self, events: &[&str]) {
         let hook = json!({
             "type": "gitea",
             "active": true,
-            "events": ["push", "delete", "pull_request", "issue_comment"],
+            "events": events,
             "config": { "url": self.hook_url, "content_type": "json", "secret": WEBHOOK_SECRET },
         });
         self.admin("POST {repo}/hooks", hook).await;

@@ -1,6 +1,8 @@
 //! What the `Forge` trait promises, checked on every host.
 
 mod access;
+mod checks;
+mod merges;
 mod pulls;
 mod setup;
 mod threads;

@@ -193,10 +193,11 @@ async fn a_draft_or_a_conflict_cannot_merge(world: World) {
 }
 
 async fn only_our_own_statuses_are_assumed_to_pass(world: World) {
-    world.host.protect_main(&["furrow/apply", "lint"], 1).await;
+    world.host.protect_main(&["furrow/apply", "furrow/preview/web", "lint"], 1).await;
     let pull = world.open("topic").await;
     world.set_status(&pull, "lint", StatusState::Success, "").await;
     world.set_status(&pull, "furrow/apply", StatusState::Pending, "").await;
+    world.set_status(&pull, "furrow/preview/web", StatusState::Pending, "").await;
     await_verdict(&world, &pull, Some("approval")).await;
 
     world.host.approve(pull.number.0, "lead").await;

@@ -24,6 +24,7 @@ async fn an_admin_makes_and_fixes_the_webhook(world: World) {
     }
     let broken = to(&anothers).await.pop().unwrap();
     assert!(!broken.active && broken.missing_events.len() >= 2, "{broken:?}");
+    assert!(!broken.missing_optional_events.is_empty(), "{broken:?}");
     assert!(broken.missing_events.iter().all(|name| !name.starts_with("push")), "{broken:?}");
 
     let (fresh, _) = world.inbox().await;
@@ -31,6 +32,7 @@ async fn an_admin_makes_and_fixes_the_webhook(world: World) {
         forge.ensure_webhook(repo, url).await.unwrap();
         let hooks = to(url).await;
         assert!(matches!(&hooks[..], [hook] if hook.active && hook.missing_events.is_empty()), "{hooks:?}");
+        assert_eq!(hooks[0].missing_optional_events, [""; 0]);
     }
     assert_eq!(to(&anothers).await, [broken]);
     inbox.take(About::Pull(world.open("topic").await.number)).await;

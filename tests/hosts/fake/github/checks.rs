@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::super::http::{Answer, Call, Outcome, not_found};
 use super::super::model::Model;
-use super::super::records::APP_BOT;
+use super::super::records::{APP_BOT, Status};
 use super::{App, require, webhooks, wire};
 
 #[derive(Clone)]
@@ -18,7 +18,23 @@ pub struct CheckRun {
 impl Model {
     pub fn add_check_run(&mut self, app: u64, sha: &str, name: &str, conclusion: Option<&str>) {
         let (id, fields) = (self.next_id(), json!({ "name": name, "head_sha": sha, "conclusion": conclusion }));
-        self.github.check_runs.push(CheckRun { id, app, fields });
+        self.store_run(CheckRun { id, app, fields });
+    }
+
+    fn store_run(&mut self, run: CheckRun) {
+        if self.announces_checks {
+            let action = if run.fields["conclusion"].is_null() { "created" } else { "completed" };
+            webhooks::deliver(self, "check_run", json!({ "action": action, "check_run": run.fields }));
+        }
+        self.github.check_runs.push(run);
+    }
+
+    pub fn add_status(&mut self, status: Status) {
+        if self.announces_checks {
+            let event = json!({ "sha": status.sha, "context": status.context, "state": status.state });
+            webhooks::deliver(self, "status", event);
+        }
+        self.statuses.push(status);
     }
 
     /// The one that GitHub shows.
@@ -61,7 +77,7 @@ pub fn create_run(model: &mut Model, call: &Call, caller: &str) -> Outcome {
         require(limits.iter().all(|(name, limit)| length(&action[name]) <= *limit), "an action's text is too long")?;
     }
     let id = model.next_id();
-    model.github.check_runs.push(CheckRun { id, app: App::ID, fields: call.json.clone() });
+    model.store_run(CheckRun { id, app: App::ID, fields: call.json.clone() });
     Ok(Answer::created(json!({ "id": id })))
 }
 
@@ -94,7 +110,11 @@ pub fn answer(model: &Model, call: &Call, path: &[&str]) -> Outcome {
             let checks =
                 Vec::from_iter(required(false).map(|name| json!({ "context": name, "app_id": github.required_app })));
             let protection = json!({ "required_status_checks": { "checks": checks } });
-            Ok(Answer::ok(json!({ "protected": model.git.is_protected(&name.join("/")), "protection": protection })))
+            let name = name.join("/");
+            let commit = json!({ "sha": model.branches.get(&name).ok_or_else(not_found)? });
+            Ok(Answer::ok(
+                json!({ "protected": model.git.is_protected(&name), "protection": protection, "commit": commit }),
+            ))
         }
         ["rules", "branches", ..] => {
             let checks = required(true).map(|name| {

@@ -4,11 +4,15 @@ use serde_json::{Value, json};
 
 use super::super::http::{Answer, Call};
 use super::super::model::Model;
-use super::queue;
+use super::{merge, queue};
 
-pub fn answer(model: &Model, call: &Call) -> Answer {
+pub fn answer(model: &mut Model, call: &Call) -> Answer {
     let (query, variables) = (call.text("query"), &call.json["variables"]);
     let data = match () {
+        _ if query.contains("enqueuePullRequest") => return merge::enqueue(model, variables),
+        _ if query.contains("mergeCommitAllowed") => {
+            json!({ "repository": merge::settings(model, variables["number"].as_u64().unwrap()) })
+        }
         _ if query.contains("mergeQueue") => return queue::answer(model, call),
         _ if query.contains("lastEditedAt") => json!({ "node": text(model, variables["id"].as_str().unwrap()) }),
         _ if query.contains("checkSuites") => {

@@ -5,6 +5,7 @@ mod checks;
 mod deployments;
 mod graphql;
 mod hooks;
+mod merge;
 mod queue;
 mod transcript;
 mod webhooks;
@@ -36,7 +37,7 @@ pub struct State {
     pub form_bodies: bool,
     /// Require checks and reviews through a ruleset instead of the branch's protection.
     pub rulesets: bool,
-    /// Further rules of a ruleset, as the API lists them. Any of them blocks the merge.
+    /// Further rules of a ruleset, as the API lists them. Any that is not about merge methods blocks the merge.
     pub rules: Vec<Value>,
     /// The App that each required check must come from.
     pub required_app: Option<u64>,
@@ -152,6 +153,11 @@ fn in_repo(model: &mut Model, call: &Call, caller: &str, path: &[&str]) -> Outco
         (_, ["pulls", path @ ..]) => pulls(model, call, caller, path),
         (_, ["issues", "comments", id, path @ ..]) => comment(model, call, id, path),
         (_, ["issues", number, "comments"]) => thread(model, call, caller, number),
+        ("GET", ["issues", number, "events"]) => {
+            let pull = &model.pulls[find(&model.pulls, |pull| pull.number, number)?];
+            Ok(call.page(pull.label_events.iter().map(wire::label_event)))
+        }
+        ("DELETE", ["git", "refs", "heads", name @ ..]) => merge::delete_branch(model, &name.join("/")),
         (_, ["issues", path @ ..]) => issues(model, call, caller, path),
         (_, ["deployments", path @ ..]) => deployments::answer(model, call, path),
         ("POST", ["statuses", sha]) => set_status(model, call, caller, sha),
@@ -181,6 +187,10 @@ fn pulls(model: &mut Model, call: &Call, caller: &str, path: &[&str]) -> Outcome
             let pull = wire::pull_in_full(model, &model.pulls[index]);
             model.work_out_mergeability(index);
             Ok(Answer::ok(pull))
+        }
+        ("PUT", [number, "merge"]) => {
+            let number = model.pulls[index(number)?].number;
+            merge::merge(model, call, caller, number)
         }
         ("GET", [number, "reviews"]) => Ok(call.page(model.pulls[index(number)?].reviews.iter().map(wire::review))),
         ("GET", [number, "reviews", id]) => {
@@ -270,15 +280,9 @@ fn set_status(model: &mut Model, call: &Call, caller: &str, sha: &str) -> Outcom
     require(["pending", "success", "failure", "error"].contains(&state), "state is not included in the list")?;
     require(description.chars().count() <= DESCRIPTION_LIMIT, "description is too long (maximum is 140 characters)")?;
     require(description.chars().all(|c| c <= '\u{ffff}'), "description doesn't accept 4-byte Unicode")?;
-    model.statuses.push(Status {
-        sha: sha.to_owned(),
-        context: call.text("context").to_owned(),
-        state: state.to_owned(),
-        description: description.to_owned(),
-        pipeline: None,
-        creator: caller.to_owned(),
-        created_at: model.now(),
-    });
+    require(call.is_link("target_url"), "target_url must use http(s) scheme")?;
+    let status = model.new_status(caller, sha, call.text("context"), state);
+    model.add_status(Status { description: description.into(), target_url: call.text("target_url").into(), ..status });
     Ok(Answer::created(call.json.clone()))
 }
 

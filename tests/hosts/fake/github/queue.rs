@@ -30,6 +30,10 @@ impl Model {
         group
     }
 
+    pub(super) fn is_queued(&self, pull: u64) -> bool {
+        self.github.queue.iter().any(|entry| entry.pull == pull)
+    }
+
     pub fn clear_queue(&mut self) {
         for entry in std::mem::take(&mut self.github.queue) {
             self.git.run(&["branch", "-D", &entry.branch]);

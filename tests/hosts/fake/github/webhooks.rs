@@ -22,6 +22,7 @@ pub fn announce(model: &Model, event: &Event) {
                 Change::Opened => ("pull_request", "opened"),
                 Change::Pushed => ("pull_request", "synchronize"),
                 Change::Edited => ("pull_request", "edited"),
+                Change::Labelled(is_on) => ("pull_request", if is_on { "labeled" } else { "unlabeled" }),
                 Change::Closed | Change::Merged => ("pull_request", "closed"),
                 Change::Reopened => ("pull_request", "reopened"),
                 Change::Reviewed => ("pull_request_review", "submitted"),

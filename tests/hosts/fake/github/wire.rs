@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::super::super::site::Place;
 use super::super::model::Model;
-use super::super::records::{Comment, FORK_ID, Issue, Pull, REPO_ID, Review, user_id};
+use super::super::records::{Comment, FORK_ID, Issue, LabelEvent, Pull, REPO_ID, Review, user_id};
 
 pub fn state(open: bool) -> &'static str {
     if open { "open" } else { "closed" }
@@ -31,6 +31,7 @@ pub fn pull(model: &Model, pull: &Pull) -> Value {
         "number": pull.number,
         "state": state(pull.open),
         "draft": pull.draft,
+        "labels": Vec::from_iter(pull.labels().into_iter().map(|name| json!({ "name": name }))),
         "user": user(&pull.author),
         "html_url": format!("{}/{}/pull/{}", model.origin, model.repo_path(), pull.number),
         "head": {
@@ -55,7 +56,7 @@ pub fn pull_in_full(model: &Model, it: &Pull) -> Value {
     full
 }
 
-fn mergeable_state(model: &Model, pull: &Pull) -> &'static str {
+pub fn mergeable_state(model: &Model, pull: &Pull) -> &'static str {
     let statuses = model.latest_statuses(pull.head());
     let passed = |name: &String| model.has_passed(pull.head(), name);
     if !model.is_checked(pull) || !pull.open {
@@ -66,7 +67,7 @@ fn mergeable_state(model: &Model, pull: &Pull) -> &'static str {
         "draft"
     } else if model.approvals_left(pull) > 0
         || !model.required_checks.iter().all(passed)
-        || !model.github.rules.is_empty()
+        || model.github.rules.iter().any(|rule| !is_about_methods(rule))
     {
         "blocked"
     } else if statuses.iter().all(|it| it.state == "success") {
@@ -74,6 +75,15 @@ fn mergeable_state(model: &Model, pull: &Pull) -> &'static str {
     } else {
         "unstable"
     }
+}
+
+fn is_about_methods(rule: &Value) -> bool {
+    rule["type"] == "required_linear_history" || rule["parameters"]["allowed_merge_methods"].is_array()
+}
+
+pub fn label_event(event: &LabelEvent) -> Value {
+    let kind = if event.is_on { "labeled" } else { "unlabeled" };
+    json!({ "id": event.id, "event": kind, "actor": user(&event.user), "label": { "name": event.label } })
 }
 
 pub fn review(review: &Review) -> Value {

@@ -6,7 +6,8 @@ use super::super::http::{Answer, Call, Outcome, find, not_found};
 use super::super::model::Model;
 use super::super::records::Hook;
 
-const EVENTS: [&str; 5] = ["pipeline_events", "push_events", "merge_requests_events", "note_events", "issues_events"];
+const EVENTS: [&str; 6] =
+    ["job_events", "pipeline_events", "push_events", "merge_requests_events", "note_events", "issues_events"];
 
 pub fn answer(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
     match (call.method(), path) {

@@ -2,6 +2,7 @@
 
 mod environments;
 mod hooks;
+mod merge;
 mod notes;
 mod pipelines;
 mod webhooks;
@@ -36,6 +37,10 @@ pub struct State {
     pub holds_notes: bool,
     pub merges_if_skipped: bool,
     pub has_security_policy: bool,
+    /// Every merge request has "Squash commits" ticked.
+    pub squashes: bool,
+    /// The merge requests in the train.
+    pub train: Vec<u64>,
     pub pipelines: Vec<pipelines::Pipeline>,
     environments: Vec<environments::Environment>,
 }
@@ -137,7 +142,15 @@ fn in_project(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
         (_, ["hooks", ..]) => Err(Answer::error(403, "403 Forbidden")),
         ("POST", ["statuses", _]) if model.bot_role < Role::Writer => Err(Answer::error(403, "403 Forbidden")),
         ("GET", ["repository", "branches", name]) => {
-            Ok(Answer::ok(json!({ "protected": model.git.is_protected(name) })))
+            let tip = model.branches.get(*name).ok_or_else(not_found)?;
+            Ok(Answer::ok(json!({ "protected": model.git.is_protected(name), "commit": { "id": tip } })))
+        }
+        ("DELETE", ["repository", "branches", name]) if model.branches.contains_key(*name) => {
+            model.delete_branch(name);
+            Ok(Answer::new(204, json!(null)))
+        }
+        (_, ["merge_trains", "merge_requests", iid]) if model.has_queue => {
+            merge::train(model, call, iid.parse().unwrap())
         }
         ("GET", ["repository", "commits", sha]) if model.git.resolves(sha) => {
             let parents = model.git.run(&["log", "-1", "--format=%P", sha]);
@@ -174,6 +187,8 @@ fn merge_request(model: &mut Model, call: &Call, index: usize, path: &[&str]) ->
             model.change_pull(pull.number, Change::Closed, |pull| pull.open = false);
             Ok(Answer::ok(wire::request(model, &model.pulls[index])))
         }
+        ("PUT", ["merge"]) => merge::merge(model, call, pull.number),
+        ("GET", ["resource_label_events"]) => Ok(call.page(pull.label_events.iter().map(wire::label_event))),
         ("GET", ["versions"]) => {
             let heads = pull.heads.iter().rev();
             Ok(call.page(heads.map(|(sha, at)| json!({ "head_commit_sha": sha, "created_at": at }))))

@@ -34,7 +34,8 @@ pub enum Ci {
 
 impl Pipeline {
     pub fn job(&self) -> Option<Value> {
-        (self.ci == Some(Ci::Passed)).then(|| json!({ "name": "lint", "status": "success", "pipeline_id": self.id }))
+        (self.ci == Some(Ci::Passed))
+            .then(|| json!({ "id": self.id, "name": "lint", "status": "success", "pipeline_id": self.id }))
     }
 }
 
@@ -51,6 +52,19 @@ impl Model {
     pub fn start_branch_pipeline(&mut self, branch: &str) {
         let sha = self.branches[branch].clone();
         self.add_pipeline(REPO_ID, &sha, &sha, branch, Some(Ci::Passed));
+    }
+
+    /// Puts it into the commit's newest pipeline, or into a new one for its branch.
+    pub fn add_job(&mut self, mut job: Status) {
+        if !self.gitlab.pipelines.iter().any(|it| it.sha == job.sha) {
+            let branch =
+                self.branches.iter().find(|(_, tip)| **tip == job.sha).map_or("gone", |(name, _)| name).to_owned();
+            self.add_pipeline(REPO_ID, &job.sha, &job.sha, &branch, None);
+        }
+        let pipeline = self.gitlab.pipelines.iter().rfind(|it| it.sha == job.sha).unwrap();
+        (job.pipeline, job.state) = (Some(pipeline.id), job.state.replace("failure", "failed"));
+        webhooks::announce_job(self, &job, &pipeline.git_ref);
+        self.statuses.push(job);
     }
 
     /// It is worked out anew from its jobs, as soon as it has any.
@@ -127,14 +141,12 @@ pub fn set_status(model: &mut Model, call: &Call, sha: &str) -> Outcome {
     for field in ["description", "target_url", "ref"] {
         require(call.text(field).chars().count() <= FIELD_LIMIT, field, "is too long")?;
     }
+    require(call.is_link("target_url"), "target_url", "is blocked: Only allowed schemes are http, https")?;
     let status = Status {
-        sha: sha.to_owned(),
-        context: call.text("name").to_owned(),
-        state: state.to_owned(),
         description: call.text("description").to_owned(),
+        target_url: call.text("target_url").to_owned(),
         pipeline: Some(pipeline_to_join(model, call, sha)?),
-        creator: BOT.to_owned(),
-        created_at: model.now(),
+        ..model.new_status(BOT, sha, call.text("name"), state)
     };
 
     let mut earlier = model.statuses.iter();

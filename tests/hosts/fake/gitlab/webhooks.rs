@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::super::super::{Kind, On, signing};
 use super::super::model::Model;
-use super::super::records::{Change, Comment, CommentChange, Event, REPO_ID, user_id};
+use super::super::records::{Change, Comment, CommentChange, Event, REPO_ID, Status, user_id};
 use super::pipelines::Pipeline;
 use super::wire;
 
@@ -22,7 +22,7 @@ pub fn announce(model: &Model, event: &Event) {
             let mut request = wire::request(model, model.pull(number));
             request["action"] = json!(match change {
                 Change::Opened => "open",
-                Change::Pushed | Change::Edited => "update",
+                Change::Pushed | Change::Edited | Change::Labelled(_) => "update",
                 Change::Reviewed => "approval",
                 Change::Closed => "close",
                 Change::Reopened => "reopen",
@@ -48,6 +48,11 @@ pub fn announce_pipeline(model: &Model, pipeline: &Pipeline) {
     if pipeline.project == REPO_ID {
         deliver(model, "Pipeline Hook", event);
     }
+}
+
+pub fn announce_job(model: &Model, job: &Status, git_ref: &str) {
+    let event = json!({ "object_kind": "build", "ref": git_ref, "sha": job.sha, "build_name": job.context, "build_status": job.state });
+    deliver(model, "Job Hook", event);
 }
 
 impl Model {

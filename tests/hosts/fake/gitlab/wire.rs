@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::super::super::Merge;
 use super::super::super::site::Place;
 use super::super::model::Model;
-use super::super::records::{Comment, FORK_ID, Issue, Pull, REPO_ID, Status, user_id};
+use super::super::records::{Comment, FORK_ID, Issue, LabelEvent, Pull, REPO_ID, Status, user_id};
 use super::pipelines::{Ci, Pipeline};
 
 pub fn state(open: bool) -> &'static str {
@@ -27,6 +27,14 @@ pub fn project(model: &Model) -> Value {
         "default_branch": "main",
         "issues_access_level": if model.has_issues { "enabled" } else { "disabled" },
         "allow_merge_on_skipped_pipeline": model.gitlab.merges_if_skipped,
+        "merge_method": if model.merge_method == Some(Merge::Rebase) { "ff" } else { "merge" },
+        "squash_option": match model.merge_method {
+            None => "default_off",
+            Some(Merge::Squash) => "always",
+            Some(_) => "never",
+        },
+        "merge_pipelines_enabled": model.has_queue,
+        "merge_trains_enabled": model.has_queue,
     })
 }
 
@@ -39,6 +47,8 @@ pub fn request(model: &Model, pull: &Pull) -> Value {
         "iid": pull.number,
         "state": request_state(pull),
         "draft": pull.draft,
+        "labels": pull.labels(),
+        "squash_on_merge": model.merge_method.map_or(model.gitlab.squashes, |how| how == Merge::Squash),
         "author": user(&pull.author),
         "web_url": format!("{}/gitlab/{}/-/merge_requests/{}", model.origin, model.repo_path(), pull.number),
         "sha": pull.head(),
@@ -108,6 +118,11 @@ fn merge_status(model: &Model, pull: &Pull, conflicts: bool) -> &'static str {
     }
 }
 
+pub fn label_event(event: &LabelEvent) -> Value {
+    let action = if event.is_on { "add" } else { "remove" };
+    json!({ "id": event.id, "action": action, "user": user(&event.user), "label": { "name": event.label } })
+}
+
 pub fn note(note: &Comment) -> Value {
     json!({
         "id": note.id,
@@ -132,6 +147,7 @@ pub fn issue(issue: &Issue) -> Value {
 
 pub fn status(status: &Status) -> Value {
     json!({
+        "id": status.id,
         "name": status.context,
         "status": status.state,
         "pipeline_id": status.pipeline,
