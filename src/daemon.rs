@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use crate::reconcile::{self, Reconciler};
 use crate::runner;
 use crate::runtime::{blocking, in_time, retrying};
-use crate::service::{Service, Workers, deliveries, replica_watch};
+use crate::service::{Reloader, Service, Workers, deliveries, replica_watch};
 
 const COLLECTION_INTERVAL: Duration = Duration::from_secs(600);
 
@@ -22,19 +22,21 @@ pub struct Loops {
 
 impl Loops {
     /// Resumes an earlier process's work, and starts the loops. The caller must hold the lock on `data_dir`.
-    pub async fn start(service: Arc<Service>) -> Result<Self> {
+    pub async fn start(reloader: &Arc<Reloader>) -> Result<Self> {
+        let service = reloader.latest();
         retrying("resume earlier work", || service.store.recover_at_start()).await?;
-        let (workers, reconciler) = (Workers::resume(service.clone()).await?, Reconciler::new(service.clone()));
+        let (workers, reconciler) = (Workers::resume(reloader.clone()).await?, Reconciler::new(reloader.clone()));
         let (mut claiming, mut others) = (JoinSet::new(), JoinSet::new());
         claiming.spawn(reconcile::run_passes(reconciler.clone()));
         claiming.spawn(workers.run());
         others.spawn(reconcile::run_sweeps(reconciler.clone()));
         others.spawn(collect_garbage(reconciler));
-        deliveries::start(&service, &mut others)?;
+        others.spawn(deliveries::run(reloader.clone()));
+        others.spawn(reloader.clone().watch());
         if service.store.is_shared() {
             let listener = service.clone();
             others.spawn(async move { listener.store.listen(|| listener.wake_loops()).await });
-            others.spawn(replica_watch::run(service.clone()));
+            others.spawn(replica_watch::run(reloader.clone()));
         }
         Ok(Self { service, claiming, others })
     }
@@ -55,8 +57,9 @@ impl Loops {
 }
 
 /// Keeps disk use bounded: the engine's caches, mirrors that nothing needs, and the store's old rows and blobs.
-async fn collect_garbage(reconciler: Arc<Reconciler>) {
+async fn collect_garbage(reconciler: Reconciler) {
     loop {
+        let reconciler = reconciler.current().await;
         let data_dir = reconciler.config.data_dir.clone();
         // Files first: removing them needs no space on the disk.
         let caches = blocking(move || runner::collect_files(&data_dir)).await;

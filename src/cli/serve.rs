@@ -1,4 +1,4 @@
-//! `furrow serve`: checks what it depends on, then runs until it is told to stop.
+//! `furrow serve`: checks what it depends on, then runs until it is told to stop. SIGHUP reloads its settings.
 
 use std::path::Path;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use tokio::sync::Notify;
 
 use crate::config::ServerConfig;
 use crate::daemon::Loops;
-use crate::service::Service;
+use crate::service::{Reloader, Service};
 use crate::store::{Store, take_data_dir};
 use crate::{runner, source, web};
 
@@ -18,6 +18,8 @@ const SHUTDOWN_GRACE: Duration = Duration::from_secs(2);
 
 pub async fn run(path: &Path) -> Result<()> {
     keep_heap_small();
+    // First, so that a SIGHUP during a slow start waits instead of killing the process.
+    let mut hangup = signal(SignalKind::hangup())?;
     let config = ServerConfig::load(path)?;
     super::logs::start(config.log_format);
     source::check_version()?;
@@ -30,8 +32,8 @@ pub async fn run(path: &Path) -> Result<()> {
     // With SIGXFSZ handled, a write past `ulimit -f` fails like one to a full disk, instead of killing the process.
     let _size_limit = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
 
-    let service = Service::new(config, store)?;
-    let loops = Loops::start(service.clone()).await?;
+    let reloader = Reloader::new(path, Service::new(config, store)?);
+    let loops = Loops::start(&reloader).await?;
     tracing::info!("listening on http://{}", listener.local_addr()?);
     let stop = async {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
@@ -42,7 +44,12 @@ pub async fn run(path: &Path) -> Result<()> {
     };
     // Webhooks are still stored while it drains.
     let drained = std::sync::Arc::new(Notify::new());
-    let server = tokio::spawn(web::serve(listener, service, drained.clone().notified_owned()));
+    let server = tokio::spawn(web::serve(listener, reloader.clone(), drained.clone().notified_owned()));
+    tokio::spawn(async move {
+        while hangup.recv().await.is_some() {
+            reloader.reload().await;
+        }
+    });
     stop.await;
     drained.notify_one();
     tokio::time::timeout(SHUTDOWN_GRACE, server).await.ok();

@@ -3,6 +3,7 @@
 use super::error::ConfigError;
 use crate::text;
 
+#[derive(Clone)]
 pub(super) struct File {
     pub name: String,
     pub text: String,

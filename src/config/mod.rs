@@ -18,7 +18,7 @@ pub use projects::{
 pub use server::downloads::ReleaseSource;
 pub use server::forge::{ForgeAuth, ForgeConfig, ForgeKind};
 pub use server::policies::PolicyFiles;
-pub use server::receivers::Receiver;
+pub use server::receivers::{Receiver, WebhookFormat};
 pub use server::repo::{RepoConfig, is_proxy_variable};
 pub use server::sandbox::{SandboxMode, SandboxPaths};
 pub use server::{LogFormat, ServerConfig, inherited_variables};

@@ -30,20 +30,27 @@ pub use scheduler::run as run_passes;
 pub use sweep::run as run_sweeps;
 
 use crate::model::RepoKey;
-use crate::service::Service;
+use crate::service::{Reloader, Service};
 use crate::source::Mirror;
 use snapshot_cache::SnapshotCache;
 
-/// The service, plus the caches that passes share.
+/// The service under one version of its settings, plus the caches that all passes share.
+#[derive(Clone)]
 pub struct Reconciler {
     service: Arc<Service>,
-    mirrors: Mutex<HashMap<RepoKey, Arc<Mirror>>>,
-    snapshots: SnapshotCache,
+    reloader: Arc<Reloader>,
+    mirrors: Arc<Mutex<HashMap<RepoKey, Arc<Mirror>>>>,
+    snapshots: Arc<SnapshotCache>,
 }
 
 impl Reconciler {
-    pub fn new(service: Arc<Service>) -> Arc<Self> {
-        Arc::new(Self { service, mirrors: Mutex::default(), snapshots: SnapshotCache::default() })
+    pub fn new(reloader: Arc<Reloader>) -> Self {
+        Self { service: reloader.latest(), reloader, mirrors: Arc::default(), snapshots: Arc::default() }
+    }
+
+    /// The same, under the settings and secrets of this moment. Each pass and sweep starts with it.
+    pub async fn current(&self) -> Self {
+        Self { service: self.reloader.current().await, ..self.clone() }
     }
 }
 

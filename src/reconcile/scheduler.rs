@@ -31,7 +31,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 /// After this many tries, something that the forge does not have is left to the sweep.
 const TRIES_FOR_MISSING: u32 = 8;
 
-pub async fn run(service: Arc<Reconciler>) {
+pub async fn run(service: Reconciler) {
     let slots = Arc::new(Semaphore::new(PASSES_AT_ONCE));
     let mut passes = JoinSet::new();
     while let Some(Ok(slot)) = service.unless_stopping(slots.clone().acquire_owned()).await {
@@ -61,6 +61,7 @@ async fn until_next(service: &Reconciler) -> Duration {
 }
 
 async fn run_pass(service: &Reconciler, lease: &Lease, slot: OwnedSemaphorePermit) {
+    let (news, service) = (service.reloader.news(), &service.current().await);
     spans::add_repository(service, &lease.subject).await;
     let too_long = |_| {
         OverLimit(format!(
@@ -97,6 +98,8 @@ async fn run_pass(service: &Reconciler, lease: &Lease, slot: OwnedSemaphorePermi
             (wait.map(|wait| Timestamp::now() + wait).into_iter().chain(preview_due).min(), lease.failures + 1)
         }
     };
+    // This pass may have cleared the wake of a reload that it did not see.
+    let again = if news.has_changed().unwrap_or_default() { Some(Timestamp::now()) } else { again };
     if let Err(error) = retrying("end the pass", || service.store.release(lease, again, failures)).await {
         tracing::error!("cannot end the pass, which is made again when its lease expires: {error:#}");
     }

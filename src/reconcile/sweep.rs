@@ -29,14 +29,16 @@ const REPOSITORIES_AT_ONCE: usize = 4;
 /// How many unchanged pull requests with a live preview each sweep visits, in rotation.
 const PREVIEWS_VISITED: usize = 5;
 
-pub async fn run(service: Arc<Reconciler>) {
+pub async fn run(service: Reconciler) {
     let found = Notify::new();
     tokio::join!(look_up_exact(&service, &found), sweep_in_turn(&service, &found));
 }
 
 /// An exact `match` makes a repository known without a webhook.
 async fn look_up_exact(service: &Reconciler, found: &Notify) {
+    let mut news = service.reloader.news();
     loop {
+        let service = &service.current().await;
         if let Ok(known) = retrying("list the repositories", || service.store.repos()).await {
             let is_new = |(forge, path): &&(String, String)| {
                 !known.iter().any(|repo| repo.key.forge == *forge && repo.path.eq_ignore_ascii_case(path))
@@ -52,7 +54,7 @@ async fn look_up_exact(service: &Reconciler, found: &Notify) {
             }
             join_all(lookups).await;
         }
-        sleep(service.config.sweep_interval.duration()).await;
+        timeout(service.config.sweep_interval.duration(), news.changed()).await.ok();
     }
 }
 
@@ -61,11 +63,12 @@ async fn look_up(service: &Reconciler, forge: &str, path: &str) -> Result<()> {
     service.store.add_repo(&RepoKey { forge: forge.to_owned(), id: repo.id }, &repo.path).await
 }
 
-async fn sweep_in_turn(service: &Arc<Reconciler>, found: &Notify) {
-    let (slots, interval) = (Arc::new(Semaphore::new(REPOSITORIES_AT_ONCE)), service.config.sweep_interval);
+async fn sweep_in_turn(service: &Reconciler, found: &Notify) {
+    let slots = Arc::new(Semaphore::new(REPOSITORIES_AT_ONCE));
     let mut sweeps = JoinSet::new();
     while let Ok(slot) = slots.clone().acquire_owned().await {
         while sweeps.try_join_next().is_some() {}
+        let interval = service.reloader.latest().config.sweep_interval;
         match in_time(service.store.claim_sweep(interval)).await {
             Ok(Some(repo)) => drop(sweeps.spawn(sweep(service.clone(), repo, slot))),
             Ok(None) => drop(timeout(POLL.min(interval.duration() / 4), found.notified()).await),
@@ -77,7 +80,8 @@ async fn sweep_in_turn(service: &Arc<Reconciler>, found: &Notify) {
     }
 }
 
-async fn sweep(service: Arc<Reconciler>, repo: KnownRepo, slot: OwnedSemaphorePermit) {
+async fn sweep(service: Reconciler, repo: KnownRepo, slot: OwnedSemaphorePermit) {
+    let service = service.current().await;
     let store = &service.store;
     let swept = leased(slot, || store.renew_sweep(&repo.key), visit(&service, &repo.key)).await;
     report(&service, &repo.path, swept.inspect_err(|error| service.metrics.count_failure(&repo.key.forge, error)));

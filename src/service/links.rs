@@ -37,9 +37,14 @@ pub fn to(
     let runs: BTreeSet<&RunId> = projects.iter().flat_map(|project| &project.logs).chain(starting).collect();
     let expires = Timestamp::now() + LINK_LIFE;
     Ok(Some(match runs.first().filter(|_| runs.len() == 1 && projects.len() <= 1) {
-        Some(run) => format!("{root}/runs/{run}?key={}", run_key(&service.store, run, expires)?),
+        Some(run) => run_page(&service.store, root, run)?,
         None => format!("{root}/reports/{}", sign(&service.store, "link", &subject.to_string(), expires)?),
     }))
+}
+
+/// `root` is `public_url`.
+pub fn run_page(store: &Store, root: &str, run: &RunId) -> Result<String> {
+    Ok(format!("{root}/runs/{run}?key={}", run_key(store, run, Timestamp::now() + LINK_LIFE)?))
 }
 
 pub fn run_key(store: &Store, run: &RunId, expires: Timestamp) -> Result<String> {

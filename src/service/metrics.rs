@@ -23,6 +23,9 @@ const SECONDS: [f64; 13] = [0.25, 1., 2.5, 5., 10., 30., 60., 120., 300., 600., 
 const FORGE_ERRORS: [&str; 5] = ["not_found", "refused", "unauthorized", "rate_limited", "unavailable"];
 const WEBHOOK_RESULTS: [&str; 3] = ["authentic", "unauthentic", "malformed"];
 const DELIVERY_RESULTS: [&str; 3] = ["delivered", "failed", "given_up"];
+/// What a reload has read.
+pub const SERVER_FILE: &str = "server";
+pub const SECRET_FILE: &str = "secret";
 
 type Labels = [(&'static str, String); 2];
 
@@ -31,6 +34,7 @@ pub struct Metrics {
     forge_errors: Family<Labels, Counter>,
     webhooks: Family<Labels, Counter>,
     deliveries: Family<Labels, Counter>,
+    reloads: Family<Labels, Counter>,
 }
 
 fn labels(pairs: [(&'static str, &str); 2]) -> Labels {
@@ -38,24 +42,35 @@ fn labels(pairs: [(&'static str, &str); 2]) -> Labels {
 }
 
 impl Metrics {
-    /// Counters start at zero, or an alert on their rise would miss the first event.
-    pub fn new(config: &ServerConfig) -> Self {
-        let metrics = Self {
+    pub(super) fn new() -> Self {
+        Self {
             run_seconds: Family::new_with_constructor(|| Histogram::new(SECONDS)),
             forge_errors: Family::default(),
             webhooks: Family::default(),
             deliveries: Family::default(),
-        };
+            reloads: Family::default(),
+        }
+    }
+
+    /// Counters start at zero, or an alert on their rise would miss the first event.
+    pub fn start_counters(&self, config: &ServerConfig) {
         for (forge, kind) in config.forges.iter().flat_map(|forge| FORGE_ERRORS.map(|kind| (forge, kind))) {
-            metrics.forge_errors(&forge.name, kind);
+            self.forge_errors(&forge.name, kind);
         }
         for (forge, result) in config.forges.iter().flat_map(|forge| WEBHOOK_RESULTS.map(|result| (forge, result))) {
-            metrics.webhooks(&forge.name, result);
+            self.webhooks(&forge.name, result);
         }
         for (own, result) in config.receivers.iter().flat_map(|own| DELIVERY_RESULTS.map(|result| (own, result))) {
-            metrics.deliveries(&own.name, result);
+            self.deliveries(&own.name, result);
         }
-        metrics
+        for (file, is_applied) in [SERVER_FILE, SECRET_FILE].into_iter().flat_map(|file| [(file, true), (file, false)])
+        {
+            self.reloads(file, is_applied);
+        }
+    }
+
+    pub fn count_reload(&self, file: &str, is_applied: bool) {
+        self.reloads(file, is_applied).inc();
     }
 
     pub fn count_run(&self, run: &Run, took: Duration) {
@@ -99,6 +114,11 @@ impl Metrics {
         self.webhooks.get_or_create_owned(&labels([("forge", forge), ("result", result)]))
     }
 
+    fn reloads(&self, file: &str, is_applied: bool) -> Counter {
+        let result = if is_applied { "applied" } else { "refused" };
+        self.reloads.get_or_create_owned(&labels([("file", file), ("result", result)]))
+    }
+
     fn deliveries(&self, webhook: &str, result: &str) -> Counter {
         self.deliveries.get_or_create_owned(&labels([("webhook", webhook), ("result", result)]))
     }
@@ -107,12 +127,13 @@ impl Metrics {
 impl Service {
     /// The metrics in the OpenMetrics text format. While the store is down, its gauges are left out.
     pub async fn metrics(&self) -> Result<String> {
-        let Metrics { run_seconds, forge_errors, webhooks, deliveries } = &self.metrics;
+        let Metrics { run_seconds, forge_errors, webhooks, deliveries, reloads } = &self.metrics;
         let mut registry = Registry::with_prefix("furrow");
         registry.register("run_duration_seconds", "From a run's start to its stored result", run_seconds.clone());
         registry.register("forge_errors", "Passes and sweeps that failed on a forge API error", forge_errors.clone());
         registry.register("forge_webhooks", "Webhooks that came in", webhooks.clone());
         registry.register("webhook_attempts", "Tries to deliver an outgoing webhook", deliveries.clone());
+        registry.register("reloads", "Reloads of the server file, and changes of secret files", reloads.clone());
         let is_up = promptly(add_gauges(&self.store, &mut registry)).await.is_ok();
         registry.register("store_up", "Whether the store answered this scrape", ConstGauge::new(i64::from(is_up)));
         let mut text = String::new();

@@ -9,13 +9,16 @@ mod operator;
 pub mod overview;
 mod readiness;
 pub mod redaction;
+mod reload;
 pub mod replica_watch;
 pub mod reports;
 mod run_report;
+mod slack;
 pub mod spans;
 mod workers;
 
 use std::collections::BTreeMap;
+use std::ops::Deref;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
@@ -24,19 +27,27 @@ use tokio::sync::{Notify, RwLock, watch};
 
 pub use intake::Rejection;
 pub use operator::Operator;
+pub use reload::Reloader;
 pub use workers::Workers;
 
-use crate::config::ServerConfig;
+use crate::config::{ForgeConfig, ServerConfig};
 use crate::forge::{self, Forge};
 use crate::model::{Run, User};
 use crate::runs::Runs;
 use crate::store::Store;
 
+/// The service under one version of its settings. Each pass, run and request takes the current one from [`Reloader`]
+/// at its start and keeps it, so a reload changes nothing that is under way.
 pub struct Service {
     pub config: Arc<ServerConfig>,
     pub store: Store,
     pub runs: Runs,
-    pub forges: BTreeMap<String, Connection>,
+    pub forges: BTreeMap<String, Arc<Connection>>,
+    shared: Arc<Shared>,
+}
+
+/// What outlasts a reload.
+pub struct Shared {
     pub subjects_due: Notify,
     runs_queued: Notify,
     /// Each run that may write to a state holds a read guard, so a shutdown waits for them by taking the write guard.
@@ -54,27 +65,54 @@ pub struct Connection {
     pub bot: OnceLock<User>,
 }
 
+impl Deref for Service {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
 impl Service {
-    pub fn new(config: ServerConfig, store: Store) -> Result<Arc<Self>> {
-        let mut forges = BTreeMap::new();
-        for settings in &config.forges {
-            let forge =
-                forge::connect(settings).with_context(|| format!("cannot set up the forge `{}`", settings.name))?;
-            forges.insert(settings.name.clone(), Connection { forge, bot: OnceLock::new() });
-        }
-        let config = Arc::new(config);
-        Ok(Arc::new(Self {
-            metrics: metrics::Metrics::new(&config),
+    pub fn new(config: ServerConfig, store: Store) -> Result<Self> {
+        let shared = Shared {
+            metrics: metrics::Metrics::new(),
             trusts_expired_leases: (!store.is_shared()).into(),
-            runs: Runs::new(config.clone(), store.clone()),
-            config,
-            store,
-            forges,
             subjects_due: Notify::new(),
             runs_queued: Notify::new(),
             writers: Arc::default(),
             stopping: watch::Sender::new(false),
-        }))
+        };
+        Self::assemble(config, store, Arc::new(shared), |_| None)
+    }
+
+    /// The same service under other settings. A forge whose table is unchanged keeps its client, with its caches and
+    /// what it knows of its rate limit.
+    fn with_config(&self, config: ServerConfig) -> Result<Self> {
+        let config = config.replacing(&self.config)?;
+        let store = self.store.with_receivers_of(&config);
+        Self::assemble(config, store, self.shared.clone(), |settings| {
+            let is_unchanged = self.config.forges.iter().any(|old| old.is_same(settings));
+            self.forges.get(&settings.name).filter(|_| is_unchanged).cloned()
+        })
+    }
+
+    fn assemble(
+        config: ServerConfig,
+        store: Store,
+        shared: Arc<Shared>,
+        existing: impl Fn(&ForgeConfig) -> Option<Arc<Connection>>,
+    ) -> Result<Self> {
+        let mut forges = BTreeMap::new();
+        for settings in &config.forges {
+            let connect = || forge::connect(settings).map(|forge| Arc::new(Connection { forge, bot: OnceLock::new() }));
+            let connection = existing(settings).map_or_else(connect, Ok);
+            let name = &settings.name;
+            forges.insert(name.clone(), connection.with_context(|| format!("cannot set up the forge `{name}`"))?);
+        }
+        shared.metrics.start_counters(&config);
+        let config = Arc::new(config);
+        Ok(Self { runs: Runs::new(config.clone(), store.clone()), config, store, forges, shared })
     }
 
     /// Cancels a run so that it is not started again, as `furrow cancel` does. `false` if it has already ended.

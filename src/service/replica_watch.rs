@@ -9,17 +9,18 @@ use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
-use super::Service;
+use super::Reloader;
 use crate::runtime::in_time;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(2);
 /// After a database outage every lease has expired. Their holders get this long to renew them.
 const GRACE: Duration = Duration::from_secs(5);
 
-pub async fn run(service: Arc<Service>) {
-    let store = &service.store;
+pub async fn run(reloader: Arc<Reloader>) {
     let (mut connected_since, mut checked_at) = (Instant::now(), Instant::now());
     loop {
+        let service = reloader.latest();
+        let store = &service.store;
         timeout(CHECK_INTERVAL, store.next_cancel()).await.ok();
         let check = async {
             let has_ended_some = service.runs.end_abandoned().await?;

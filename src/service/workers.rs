@@ -4,18 +4,18 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use anyhow::Result;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
-use super::{Service, spans};
+use super::{Reloader, Service, spans};
 use crate::model::Run;
 use crate::runtime::{POLL, in_time};
 use crate::store::{Claim, Leftover};
 
 pub struct Workers {
-    service: Arc<Service>,
-    free: Arc<Semaphore>,
+    reloader: Arc<Reloader>,
+    /// Each busy worker holds a clone. They are counted, since a reload may change how many there can be.
+    busy: Arc<()>,
     /// The checkouts in use, each for as long as its run's task lives. The store does not know them all, since a run
     /// that this replica lost may still be in one.
     checkouts: Vec<Weak<String>>,
@@ -23,9 +23,9 @@ pub struct Workers {
 
 impl Workers {
     /// Resumes this replica's own runs, and removes the files of those that it has lost or finished.
-    pub async fn resume(service: Arc<Service>) -> Result<Self> {
-        let free = Arc::new(Semaphore::new(service.config.workers));
-        let mut workers = Self { service: service.clone(), free, checkouts: Vec::new() };
+    pub async fn resume(reloader: Arc<Reloader>) -> Result<Self> {
+        let service = reloader.current().await;
+        let mut workers = Self { reloader, busy: Arc::default(), checkouts: Vec::new() };
         let (store, executor) = (&service.store, &service.runs.executor);
         let own = store.reclaim_runs().await?;
         for id in executor.known_runs() {
@@ -51,35 +51,39 @@ impl Workers {
             }
         }
         for claim in own {
-            workers.start(claim, workers.free.clone().try_acquire_owned().ok());
+            workers.start(service.clone(), claim);
         }
         Ok(workers)
     }
 
     /// Returns when the service stops, but never between a claim and the start of its work.
     pub async fn run(mut self) {
-        let service = self.service.clone();
-        while let Some(Ok(worker)) = service.unless_stopping(self.free.clone().acquire_owned()).await {
-            let occupied =
-                Vec::from_iter(self.checkouts.iter().filter_map(|checkout| Some(checkout.upgrade()?.to_string())));
-            let trusts_expired_leases = service.trusts_expired_leases.load(Ordering::Relaxed);
-            match in_time(service.store.claim_run(&occupied, trusts_expired_leases)).await {
-                Ok(Some(claim)) => {
-                    self.start(claim, Some(worker));
-                    continue;
-                }
-                Ok(None) => {}
-                Err(error) => {
-                    service.trusts_expired_leases.store(!service.store.is_shared(), Ordering::Relaxed);
-                    tracing::error!("cannot read the queue of runs: {error}");
-                }
+        let service = self.reloader.latest();
+        while !*service.stopping.borrow() {
+            match self.claim(&self.reloader.latest()).await {
+                Some(claim) => self.start(self.reloader.current().await, claim),
+                None => drop(service.unless_stopping(timeout(POLL, service.runs_queued.notified())).await),
             }
-            service.unless_stopping(timeout(POLL, service.runs_queued.notified())).await;
         }
     }
 
-    fn start(&mut self, claim: Claim, worker: Option<OwnedSemaphorePermit>) {
-        let (service, run) = (self.service.clone(), claim.run.clone());
+    /// The next run, if there is one and a worker is free.
+    async fn claim(&self, service: &Service) -> Option<Claim> {
+        if Arc::strong_count(&self.busy) > service.config.workers {
+            return None;
+        }
+        let occupied =
+            Vec::from_iter(self.checkouts.iter().filter_map(|checkout| Some(checkout.upgrade()?.to_string())));
+        let trusts_expired_leases = service.trusts_expired_leases.load(Ordering::Relaxed);
+        in_time(service.store.claim_run(&occupied, trusts_expired_leases)).await.unwrap_or_else(|error| {
+            service.trusts_expired_leases.store(!service.store.is_shared(), Ordering::Relaxed);
+            tracing::error!("cannot read the queue of runs: {error}");
+            None
+        })
+    }
+
+    fn start(&mut self, service: Arc<Service>, claim: Claim) {
+        let (worker, run) = (self.busy.clone(), claim.run.clone());
         let writer = service.writers.clone().try_read_owned().ok().filter(|_| run.operation.writes());
         self.spawn(&run, async move {
             spans::add_repository(&service, &claim.run.subject).await;
@@ -98,7 +102,7 @@ impl Workers {
 
     /// Marks the run's checkout as in use until `work` ends.
     fn spawn(&mut self, run: &Run, work: impl Future<Output = ()> + Send + 'static) {
-        let (service, checkout) = (self.service.clone(), Arc::new(Claim::place(run)));
+        let (service, checkout) = (self.reloader.latest(), Arc::new(Claim::place(run)));
         self.checkouts.retain(|other| other.strong_count() > 0);
         self.checkouts.push(Arc::downgrade(&checkout));
         let task = async move {

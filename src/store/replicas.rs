@@ -44,6 +44,22 @@ impl Store {
         Ok(())
     }
 
+    /// After a reload: makes due the open pull requests, the branches, whatever is failing or blocked, and every sweep.
+    pub async fn wake_for_new_settings(&self) -> Result<()> {
+        for repo in self.repos().await? {
+            let (key, mut tx) = (&repo.key, self.write([&repo.key], Flush::Later).await?);
+            let wake = concat!(
+                wake_where!(),
+                "WHERE repo = $1
+                     AND (is_open = 1 OR is_blocked = 1 OR failures > 0 OR substr(subject, 1, length($2)) = $2)"
+            );
+            sql(wake, &[key, &format!("{key}/branch/")]).run(&mut tx).await?;
+            sql("UPDATE repos SET sweep_ended_at = 0 WHERE repo = $1", &[key]).run(&mut tx).await?;
+            self.announce(tx).await?;
+        }
+        Ok(())
+    }
+
     /// At start-up: claims again the runs that this replica had when it stopped.
     pub async fn reclaim_runs(&self) -> Result<Vec<Claim>> {
         let update = "UPDATE runs SET lease_until = (SELECT now FROM clock) + $2, claims = claims + 1

@@ -1,7 +1,5 @@
 //! The routes of the JSON API, under `/api/v1`.
 
-use std::sync::Arc;
-
 use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -27,7 +25,7 @@ struct Outputs {
     items: Vec<OutputInfo>,
 }
 
-pub(super) fn router() -> Router<Arc<Service>> {
+pub(super) fn router() -> Router {
     Api::new()
         .list(("/runs", "listRuns", "Runs, newest first"), OF_RUNS, |service, filter| async move {
             service.overview().await?.runs(&filter).await

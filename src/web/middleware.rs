@@ -1,7 +1,9 @@
 //! What runs around every page and API call: authentication, error pages and security headers.
 
+use std::sync::Arc;
+
 use axum::Extension;
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
@@ -11,9 +13,15 @@ use super::problem::{Problem, Result};
 use super::throttle::Throttle;
 use super::visit::Visit;
 use super::{API_ROOT, App, pages};
+use crate::service::Reloader;
 
 const CSP: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+
+pub(super) async fn with_current_service(reloader: State<Arc<Reloader>>, mut request: Request, next: Next) -> Response {
+    request.extensions_mut().insert(reloader.current().await);
+    next.run(request).await
+}
 
 pub(super) async fn around_handler(
     service: App,

@@ -20,22 +20,23 @@ mod webhook;
 
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, State};
+use axum::extract::DefaultBodyLimit;
 use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 
 use self::pages::{detail, lists, reports};
 pub use self::server::{bind, serve};
-use crate::service::Service;
+use crate::service::{Reloader, Service};
 
 const API_ROOT: &str = "/api/v1";
 /// The largest form holds only a token and a URL.
 const FORM_LIMIT: usize = 64 << 10;
 
-type App = State<Arc<Service>>;
+/// The service, as it was when the request came.
+type App = Extension<Arc<Service>>;
 
-fn router(service: Arc<Service>) -> Router {
+fn router(reloader: Arc<Reloader>) -> Router {
     let for_admins = Router::new()
         .route("/", get(lists::environments))
         .route("/pulls", get(lists::pulls))
@@ -60,11 +61,11 @@ fn router(service: Arc<Service>) -> Router {
         .fallback(problem::no_such_page);
     (for_admins.merge(for_anyone))
         .layer(DefaultBodyLimit::max(FORM_LIMIT))
-        .layer(from_fn_with_state(service.clone(), middleware::around_handler))
+        .layer(from_fn(middleware::around_handler))
         .layer(Extension(throttle::Throttle::new()))
-        .route("/healthz", get(|| async { "ok\n" }))
         .route("/readyz", get(probes::ready))
         .route("/metrics", get(probes::metrics))
         .route("/webhooks/{forge}", post(webhook::receive))
-        .with_state(service)
+        .layer(from_fn_with_state(reloader, middleware::with_current_service))
+        .route("/healthz", get(|| async { "ok\n" }))
 }

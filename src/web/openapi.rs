@@ -2,8 +2,6 @@
 //!
 //! A response's schema is derived from the type that its handler returns.
 
-use std::sync::Arc;
-
 use axum::extract::Path;
 use axum::http::header;
 use axum::routing::{MethodRouter, get};
@@ -19,7 +17,6 @@ use super::problem::{Problem, Result};
 use super::visit::Visit;
 use super::{API_ROOT, App};
 use crate::model::RunId;
-use crate::service::Service;
 use crate::service::deliveries::Payload;
 use crate::service::overview::Page;
 use crate::store::Filter;
@@ -28,7 +25,7 @@ use crate::store::Filter;
 type Route = (&'static str, &'static str, &'static str);
 
 pub(super) struct Api {
-    router: Router<Arc<Service>>,
+    router: Router,
     schemas: SchemaGenerator,
     paths: Map<String, Value>,
 }
@@ -76,13 +73,13 @@ impl Api {
     }
 
     /// A `POST` whose handler answers 202 with a `T`.
-    pub fn action<T: JsonSchema>(mut self, route: Route, handler: MethodRouter<Arc<Service>>) -> Self {
+    pub fn action<T: JsonSchema>(mut self, route: Route, handler: MethodRouter) -> Self {
         let content = self.json::<T>();
         self.add(route, "post", &[], ("202", content), handler)
     }
 
     /// Adds `/openapi.json`, which describes the routes and the outgoing webhook.
-    pub fn finish(mut self) -> Router<Arc<Service>> {
+    pub fn finish(mut self) -> Router {
         let header = |name| json!({ "name": name, "in": "header", "required": true, "schema": { "type": "string" } });
         let event = json!({
             "operationId": "runEnded",
@@ -116,7 +113,7 @@ impl Api {
         method: &str,
         query: &[Parameter],
         (status, content): (&str, Value),
-        handler: MethodRouter<Arc<Service>>,
+        handler: MethodRouter,
     ) -> Self {
         let id = json!({ "name": "id", "in": "path", "required": true, "schema": { "type": "string" } });
         let query = query.iter().map(|own| {

@@ -17,7 +17,7 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
 use super::connections::{Connection, Connections};
-use crate::service::Service;
+use crate::service::Reloader;
 
 /// The longest wait for a request's headers, for the next request on a connection, or for the next part of a body.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
@@ -34,11 +34,11 @@ pub fn bind(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// Serves until `stop` completes, then finishes the requests that are in flight.
-pub async fn serve(mut listener: TcpListener, service: Arc<Service>, stop: impl Future<Output = ()>) {
+pub async fn serve(mut listener: TcpListener, reloader: Arc<Reloader>, stop: impl Future<Output = ()>) {
     // The store, git and the runners need the other descriptors.
     let limit = getrlimit(Resource::Nofile).current.map_or(MOST_CONNECTIONS, |all| MOST_CONNECTIONS.min(all / 4));
     let (connections, shutdown) = (Connections::new(limit as usize), GracefulShutdown::new());
-    let router = super::router(service).layer(RequestBodyTimeoutLayer::new(READ_TIMEOUT));
+    let router = super::router(reloader).layer(RequestBodyTimeoutLayer::new(READ_TIMEOUT));
     let mut stop = pin!(stop);
     loop {
         let stream = tokio::select! {

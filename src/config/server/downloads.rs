@@ -9,7 +9,7 @@ use super::fault::{Fault, Result};
 use super::forge::web_url;
 use crate::model::Engine;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Downloads {
     pub enabled: bool,
     tofu: ReleaseSource,
@@ -17,7 +17,7 @@ pub struct Downloads {
 }
 
 /// Each field that is `None` is the makers' own.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct ReleaseSource {
     /// Without a trailing slash.
     pub mirror: Option<String>,

@@ -10,7 +10,7 @@ use super::fault::{Fault, Result, require};
 use crate::model::{Engine, Engines};
 use crate::suggest::did_you_mean;
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Binary {
     pub kind: Engine,
     pub path: PathBuf,

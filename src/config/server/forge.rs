@@ -1,7 +1,7 @@
 //! One `[[forge]]` table of the server file, with its secrets resolved.
 
 use reqwest::Url;
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
@@ -39,6 +39,22 @@ pub enum ForgeAuth {
         id: u64,
         private_key: SecretString,
     },
+}
+
+impl ForgeConfig {
+    /// Whether a client that was made for one serves the other too.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.settings() == other.settings()
+    }
+
+    fn settings(&self) -> (&str, ForgeKind, &Url, Option<u64>, &str, &str) {
+        let Self { name, kind, url, auth, webhook_secret } = self;
+        let (app, login) = match auth {
+            ForgeAuth::Token(token) => (None, token),
+            ForgeAuth::App { id, private_key } => (Some(*id), private_key),
+        };
+        (name, *kind, url, app, login.expose_secret(), webhook_secret.expose_secret())
+    }
 }
 
 #[derive(Deserialize)]

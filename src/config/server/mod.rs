@@ -8,8 +8,10 @@ mod fault;
 pub(super) mod forge;
 mod from_env;
 mod patterns;
+mod plan_inputs;
 pub(super) mod policies;
 pub(super) mod receivers;
+mod reload;
 pub(super) mod repo;
 pub(super) mod sandbox;
 mod secret;
@@ -45,6 +47,8 @@ use crate::plan::Secrets;
 const FILE_LIMIT: usize = 1 << 20;
 const SHORTEST_ADMIN_TOKEN: usize = 16;
 
+type SecretFiles = BTreeMap<PathBuf, SecretString>;
+
 pub struct ServerConfig {
     pub listen: SocketAddr,
     pub data_dir: PathBuf,
@@ -61,7 +65,7 @@ pub struct ServerConfig {
     pub sweep_interval: Period,
     pub engines: Binaries,
     pub downloads: Downloads,
-    pub atlantis: Option<AtlantisServer>,
+    pub atlantis: Option<Arc<AtlantisServer>>,
     pub plan_timeout: Period,
     pub apply_timeout: Period,
     pub sandbox: SandboxMode,
@@ -73,9 +77,14 @@ pub struct ServerConfig {
     pub private_files: Vec<PathBuf>,
     pub forges: Vec<ForgeConfig>,
     pub repos: Vec<RepoConfig>,
-    /// Every secret that the file names, to be redacted from all output.
+    /// Every secret that the file names, and those that it named lately, to be redacted from all output.
     pub secrets: Secrets,
     own_secrets: Vec<SecretString>,
+    /// The server file as it was read. A rotation parses this, so an edit waits for its reload.
+    file: File,
+    secret_files: SecretFiles,
+    /// What each of the latest reloads and rotations replaced, oldest first.
+    former_secrets: Vec<Secrets>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,13 +160,15 @@ impl ServerConfig {
     }
 
     fn read(file: &File, dir: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
-        Self::parse(&file.text, dir, variable)
+        Self::parse(file, Resolver::new(dir, variable, SecretFiles::new()), None)
             .map_err(|fault| file.error(fault.offset.map(|offset| file.line_at(offset)), fault.message))
     }
 
-    fn parse(text: &str, dir: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, Fault> {
+    /// `earlier` was made from the same text. With it, the other files that the text names are not read again.
+    fn parse(file: &File, mut secrets: Resolver, earlier: Option<&Self>) -> Result<Self, Fault> {
+        let dir = secrets.dir;
         // toml's own rendering quotes the line, which may hold a secret.
-        let mut raw: ServerFile = toml::from_str(text).map_err(|error| Fault {
+        let mut raw: ServerFile = toml::from_str(&file.text).map_err(|error| Fault {
             offset: Some(error.span().unwrap_or_default().start),
             message: with_remedy(error.message()),
         })?;
@@ -168,20 +179,27 @@ impl ServerConfig {
                 return Err(Fault { offset: None, message });
             }
         }
-        let mut secrets = Resolver { dir, variable, own: Vec::new(), for_engine: Vec::new(), files: Vec::new() };
         let encryption_key = raw.encryption_key.as_ref().map(|key| encryption_key(key, &mut secrets)).transpose()?;
         let admin_token = raw.admin_token.as_ref().map(|token| admin_token(token, &mut secrets)).transpose()?;
-        let receivers = receivers::resolve(&raw.webhook, &mut secrets)?.into();
+        let receivers = receivers::resolve(&raw.webhook, &raw.forge, &mut secrets)?.into();
         let has_key = encryption_key.is_some();
         let database_url =
             raw.database_url.as_ref().map(|url| database::url(url, has_key, &mut secrets)).transpose()?;
         let forges = forge::resolve(&raw.forge, &mut secrets)?;
-        let engines = engines::binaries(dir, &raw.engines)?;
-        let repos = std::mem::take(&mut raw.repo).into_iter().map(|table| table.resolve(&raw, &engines, &mut secrets));
+        let (engines, downloads, atlantis) = match earlier {
+            Some(earlier) => (earlier.engines.clone(), earlier.downloads.clone(), earlier.atlantis.clone()),
+            None => (
+                engines::binaries(dir, &raw.engines)?,
+                raw.downloads.resolve(dir)?,
+                raw.atlantis_config.as_ref().map(|path| atlantis(dir, path).map(Arc::new)).transpose()?,
+            ),
+        };
+        let repos = std::mem::take(&mut raw.repo).into_iter().enumerate().map(|(index, table)| {
+            table.resolve(&raw, &engines, &mut secrets, earlier.map(|earlier| &earlier.repos[index]))
+        });
         let repos = repos.collect::<Result<_, _>>()?;
-        let atlantis = raw.atlantis_config.as_ref().map(|path| atlantis(dir, path)).transpose()?;
         // Its `env` steps may hold secrets.
-        secrets.files.extend(raw.atlantis_config.iter().map(|path| dir.join(path.get_ref())));
+        let atlantis_file = raw.atlantis_config.as_ref().map(|path| dir.join(path.get_ref()));
 
         let all = secrets.own.iter().chain(&secrets.for_engine);
         Ok(Self {
@@ -196,18 +214,21 @@ impl ServerConfig {
             workers: raw.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
             sweep_interval: raw.sweep_interval.unwrap_or(Period::seconds(300)),
             engines,
-            downloads: raw.downloads.resolve(dir)?,
+            downloads,
             atlantis,
             plan_timeout: raw.plan_timeout.unwrap_or(Period::seconds(3600)),
             apply_timeout: raw.apply_timeout.unwrap_or(Period::seconds(12 * 3600)),
             sandbox: raw.sandbox,
             paths: SandboxPaths::resolve(dir, &raw.read_paths, &raw.write_paths)?,
             dir: dir.to_owned(),
-            private_files: secrets.files,
+            private_files: secrets.files.keys().cloned().chain(atlantis_file).collect(),
             forges,
             repos,
             secrets: Secrets::new(all.map(|secret| secret.expose_secret().to_owned())),
             own_secrets: secrets.own,
+            file: file.clone(),
+            secret_files: secrets.files,
+            former_secrets: Vec::new(),
         })
     }
 
@@ -295,7 +316,7 @@ mod tests {
     use super::*;
     use crate::model::EngineChoice;
 
-    const MINIMAL: &str = r#"data_dir = "data"
+    pub(super) const MINIMAL: &str = r#"data_dir = "data"
 [[forge]]
 name = "gitea"
 kind = "gitea"
@@ -306,13 +327,13 @@ webhook_secret = { env = "HOOK" }
 match = "gitea/acme/*"
 "#;
 
-    fn read(bytes: impl AsRef<[u8]>) -> Result<ServerConfig, ConfigError> {
+    pub(super) fn read(bytes: impl AsRef<[u8]>) -> Result<ServerConfig, ConfigError> {
         let file = File::decode("furrow.toml", bytes.as_ref(), FILE_LIMIT)?;
         let variable = |name: &str| (name != "UNSET").then(|| format!("value-of-{name}\n"));
         ServerConfig::read(&file, Path::new("/etc/furrow"), &variable)
     }
 
-    fn in_dir(dir: &str, ephemeral: bool) -> CredentialsKey<'_> {
+    pub(super) fn in_dir(dir: &str, ephemeral: bool) -> CredentialsKey<'_> {
         CredentialsKey { dir, ephemeral, known: None }
     }
 

@@ -13,13 +13,12 @@ use super::ServerFile;
 use super::credentials::{Credentials, CredentialsTable};
 use super::engines::{self, Binaries};
 use super::fault::{Fault, Result, require};
-use super::patterns::{pattern, patterns};
+use super::patterns::{pattern, patterns, repos_pattern};
 use super::policies::PolicyFiles;
 use super::sandbox::SandboxPaths;
 use super::secret::Resolver;
 use crate::config::ProjectsFile;
 use crate::model::{CredentialsKey, People, Period, RepoSettings, RequirePlanId, Requirement};
-use crate::suggest::nearest;
 
 #[derive(Debug, Clone)]
 pub struct RepoConfig {
@@ -58,6 +57,12 @@ impl RepoConfig {
     /// One variable of that table's `env`.
     pub(super) fn plan_credential(&self, key: CredentialsKey, name: &str) -> Option<&str> {
         Some(self.credentials_entry(key)?.env.get(name)?.expose_secret())
+    }
+
+    /// The variables of all `[[repo.credentials]]`.
+    pub(super) fn every_variable(&self) -> impl Iterator<Item = (&String, &str)> {
+        let all = self.credentials.iter().flat_map(|table| table.env.iter().chain(&table.apply_env));
+        all.map(|(name, value)| (name, value.expose_secret()))
     }
 
     /// The paths that a project's runs may use: this table's, and those of its `[[repo.credentials]]`.
@@ -142,31 +147,30 @@ pub(super) struct RepoTable {
 }
 
 impl RepoTable {
-    /// Some of `server`'s top-level keys are the defaults for every `[[repo]]`.
+    /// Some of `server`'s top-level keys are the defaults for every `[[repo]]`. `earlier` was made from the same
+    /// table, and has its policies and its projects file.
     pub(super) fn resolve(
         self,
         server: &ServerFile,
         binaries: &Binaries,
         secrets: &mut Resolver,
+        earlier: Option<&RepoConfig>,
     ) -> Result<RepoConfig> {
-        let forges: Vec<&str> = server.forge.iter().map(|forge| forge.name.get_ref().as_str()).collect();
-        let text = self.r#match.get_ref().trim().trim_end_matches('/');
-        let wild = |text: &str| text.contains(['*', '?', '[', '{']);
-        let (forge, path) = text.split_once('/').unwrap_or((text, ""));
-        if text != "**" && (path.is_empty() || !(wild(forge) || forges.contains(&forge))) {
-            let meant = nearest(forge, forges.iter().copied()).or(forges.first().copied()).unwrap_or_default();
-            let remedy =
-                format!("`match` must be a forge's name and then a repository's path, such as \"{meant}/acme/*\"");
-            return Err(Fault::at(&self.r#match, remedy));
-        }
+        let (pattern_of_repos, exact) = repos_pattern(&self.r#match, "`match`", &server.forge)?;
         let command_words = self.command_words.as_ref().unwrap_or(&server.command_words);
         let status_prefix = self.status_prefix.as_ref().or(server.status_prefix.as_ref());
         let apply = self.apply.unwrap_or(true);
-        let policies = PolicyFiles::of_server(secrets.dir, &self.policies)?;
+        let (policies, projects_file) = match earlier {
+            Some(earlier) => (earlier.policies.clone(), earlier.projects_file.clone()),
+            None => (
+                PolicyFiles::of_server(secrets.dir, &self.policies)?,
+                self.projects_file.as_ref().map(|path| projects_file(secrets.dir, path)).transpose()?,
+            ),
+        };
         let module_repos = self.module_repos.map(|texts| texts.iter().map(|text| pattern(text, true)).collect());
         Ok(RepoConfig {
-            pattern: pattern(&self.r#match, true)?,
-            exact: (!wild(text)).then(|| (forge.to_owned(), path.to_owned())),
+            pattern: pattern_of_repos,
+            exact,
             settings: RepoSettings {
                 engines: engines::for_repo(binaries, self.engine.as_ref())?,
                 apply,
@@ -188,7 +192,7 @@ impl RepoTable {
                 allows_local_state: server.database_url.is_none(),
             },
             policies,
-            projects_file: self.projects_file.as_ref().map(|path| projects_file(secrets.dir, path)).transpose()?,
+            projects_file,
             plan_timeout: self.plan_timeout,
             apply_timeout: self.apply_timeout,
             paths: SandboxPaths::resolve(secrets.dir, &self.read_paths, &self.write_paths)?,
@@ -199,7 +203,7 @@ impl RepoTable {
     }
 }
 
-/// A projects file on the server. It is read once, so that a fault in it stops the start.
+/// A projects file on the server. It is read with the server file, so that a fault in it stops a start or a reload.
 fn projects_file(dir: &Path, written: &Spanned<PathBuf>) -> Result<ProjectsFile> {
     let file = ProjectsFile::load(&dir.join(written.get_ref())).and_then(|file| file.read().map(|_| file));
     file.map_err(|error| Fault::at(written, error.to_string()))

@@ -1,5 +1,6 @@
 //! Values in the server file that come from the environment or from another file.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use secrecy::{ExposeSecret, SecretString};
@@ -24,11 +25,19 @@ pub(super) struct Resolver<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<String>,
     pub own: Vec<SecretString>,
     pub for_engine: Vec<SecretString>,
-    /// The files that secrets were read from.
-    pub files: Vec<PathBuf>,
+    /// The secret in each file. One that is already here is not read again.
+    pub files: BTreeMap<PathBuf, SecretString>,
 }
 
-impl Resolver<'_> {
+impl<'a> Resolver<'a> {
+    pub fn new(
+        dir: &'a Path,
+        variable: &'a dyn Fn(&str) -> Option<String>,
+        files: BTreeMap<PathBuf, SecretString>,
+    ) -> Self {
+        Self { dir, variable, own: Vec::new(), for_engine: Vec::new(), files }
+    }
+
     /// Resolves one of furrow's own secrets, such as a forge token. It cannot be written in the server file itself.
     pub fn own(&mut self, setting: &Spanned<Setting>) -> Result<SecretString> {
         let remedy = "a secret cannot be written in this file; write { env = \"NAME\" } or { file = \"PATH\" }";
@@ -58,24 +67,31 @@ impl Resolver<'_> {
     }
 
     fn look_up(&mut self, setting: &Spanned<Setting>) -> Result<SecretString> {
-        let (value, if_empty) = match setting.get_ref() {
-            Setting::Plain(value) => return Ok(value.as_str().into()),
-            Setting::Env { env } => (
-                (self.variable)(env).unwrap_or_default(),
-                format!("the environment variable {env} is unset or empty; set it for furrow's process"),
-            ),
+        let found = match setting.get_ref() {
+            Setting::Plain(value) => Ok(value.as_str().into()),
+            Setting::Env { env } => trimmed(&(self.variable)(env).unwrap_or_default()).ok_or_else(|| {
+                format!("the environment variable {env} is unset or empty; set it for furrow's process")
+            }),
             Setting::File { file } => {
-                let (path, name) = (self.dir.join(file), file.display());
-                let text = std::fs::read_to_string(&path).map_err(|error| {
-                    Fault::at(setting, format!("cannot read {name}: {error}; check the path and its permissions"))
-                })?;
-                self.files.push(path);
-                (text, format!("{name} is empty; put the secret in it"))
+                let path = self.dir.join(file);
+                let secret = self.files.get(&path).cloned().map_or_else(|| read_secret(&path, file), Ok);
+                secret.inspect(|secret| drop(self.files.insert(path, secret.clone())))
             }
         };
-        require(!value.trim().is_empty(), setting, &if_empty)?;
-        Ok(value.trim_start_matches('\u{feff}').trim().into())
+        found.map_err(|message| Fault::at(setting, message))
     }
+}
+
+/// The secret in a file, which is never empty. An error calls the file `name`.
+pub(super) fn read_secret(path: &Path, name: &Path) -> Result<SecretString, String> {
+    let name = name.display();
+    let text = std::fs::read_to_string(path)
+        .map_err(|error| format!("cannot read {name}: {error}; check the path and its permissions"))?;
+    trimmed(&text).ok_or_else(|| format!("{name} is empty; put the secret in it"))
+}
+
+fn trimmed(text: &str) -> Option<SecretString> {
+    Some(text.trim_start_matches('\u{feff}').trim()).filter(|text| !text.is_empty()).map(SecretString::from)
 }
 
 /// Whether `value` is one of `secrets` or contains one. A short secret matches only as a whole,

@@ -10,16 +10,20 @@ impl ServerConfig {
         self.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/'))
     }
 
-    /// A pull request's web page. `None` if the server file has no forge of that name.
+    /// A repository's web page. `None` if the server file has no forge of that name.
+    pub fn repo_page(&self, forge: &str, repo_path: &str) -> Option<String> {
+        let mut url = self.forges.iter().find(|own| own.name == forge)?.url.clone();
+        url.path_segments_mut().ok()?.pop_if_empty().extend(repo_path.split('/'));
+        Some(url.into())
+    }
+
+    /// The same, for a pull request.
     pub fn pull_page(&self, forge: &str, repo_path: &str, number: PullNumber) -> Option<String> {
-        let forge = self.forges.iter().find(|own| own.name == forge)?;
-        let pulls = match forge.kind {
+        let pulls = match self.forges.iter().find(|own| own.name == forge)?.kind {
             ForgeKind::GitHub => "pull",
             ForgeKind::GitLab => "-/merge_requests",
             ForgeKind::Gitea => "pulls",
         };
-        let (mut url, path) = (forge.url.clone(), format!("{repo_path}/{pulls}/{number}"));
-        url.path_segments_mut().ok()?.pop_if_empty().extend(path.split('/'));
-        Some(url.into())
+        Some(format!("{}/{pulls}/{number}", self.repo_page(forge, repo_path)?))
     }
 }

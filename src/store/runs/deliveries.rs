@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::model::{Event, Run, RunId};
+use crate::config::ServerConfig;
+use crate::model::{Run, RunId};
 use crate::store::database::skipping_locked;
 use crate::store::sql::sql;
 use crate::store::{LEASE_MS, Store, Tx, milliseconds};
@@ -19,9 +20,18 @@ pub struct Delivery {
 }
 
 impl Store {
+    /// The same store, queueing for the receivers of another server file.
+    pub fn with_receivers_of(&self, config: &ServerConfig) -> Self {
+        Self { receivers: config.receivers.clone(), ..self.clone() }
+    }
+
     pub(super) async fn queue_deliveries(&self, tx: &mut Tx, run: &Run) -> Result<()> {
-        let Some(event) = Event::of(run) else { return Ok(()) };
-        for receiver in self.receivers.iter().filter(|receiver| receiver.events.contains(&event)) {
+        if self.receivers.is_empty() {
+            return Ok(());
+        }
+        let select = sql("SELECT path FROM repos WHERE repo = $1", &[&run.subject.repo]);
+        let path: String = select.value(&mut **tx).await?.unwrap_or_default();
+        for receiver in self.receivers.iter().filter(|receiver| receiver.wants(run, &path)) {
             let insert =
                 "INSERT INTO deliveries (receiver, run, created_at, due_at) SELECT $1, $2, now, now FROM clock";
             sql(insert, &[&receiver.name, &run.id.0]).run(tx).await?;
@@ -29,13 +39,14 @@ impl Store {
         Ok(())
     }
 
+    /// Of those that are due it takes the oldest, so that a chat keeps its order after a rate limit.
     pub async fn claim_delivery(&self, receiver: &str) -> Result<Option<Delivery>> {
         let claim = skipping_locked!(
             self,
             "UPDATE deliveries SET due_at = (SELECT now FROM clock) + $2, attempts = attempts + 1
              WHERE receiver = $1 AND run = (
                  SELECT run FROM deliveries AS candidate WHERE receiver = $1 AND due_at <= (SELECT now FROM clock)
-                 ORDER BY due_at LIMIT 1",
+                 ORDER BY created_at LIMIT 1",
             ") RETURNING run, attempts, due_at - $2 - created_at",
         );
         let row: Option<(String, i64, i64)> = self.claim(sql(claim, &[&receiver, &LEASE_MS])).await?;

@@ -1,12 +1,14 @@
-//! The dashboard, the API, outgoing webhooks, metrics and logs.
+//! The dashboard, the API, outgoing webhooks, metrics, logs and reloads.
 
 mod access;
 mod api;
 mod chromium;
 mod pages;
 mod pipelines;
+mod reload;
 mod schema;
 mod sessions;
+mod slack;
 mod telemetry;
 
 use reqwest::{Method, RequestBuilder, Response};

@@ -113,6 +113,27 @@ impl Service {
         kill_process(self.pid(), Signal::TERM).unwrap();
     }
 
+    /// Sends SIGHUP, and returns the log's line about it.
+    pub async fn reload(&self) -> String {
+        let before = self.log().len();
+        kill_process(self.pid(), Signal::HUP).unwrap();
+        let is_verdict =
+            |line: &&str| line.ends_with('\n') && ["reloaded", "reload is"].iter().any(|it| line.contains(it));
+        until("furrow reloads", async || self.log()[before..].split_inclusive('\n').find(is_verdict).map(str::to_owned))
+            .await
+    }
+
+    /// Replaces a file beside the server file, in one step.
+    pub fn put(&self, name: &str, text: &str) {
+        let draft = self.dir.path().join("draft");
+        std::fs::write(&draft, text).unwrap();
+        std::fs::rename(draft, self.dir.path().join(name)).unwrap();
+    }
+
+    pub async fn logs(&self, text: &str) {
+        until(&format!("the log says {text:?}"), async || self.log().contains(text).then_some(())).await;
+    }
+
     /// SIGSTOP. Its runners go on.
     pub fn pause(&self) {
         *self.door.lock().unwrap() = None;
@@ -154,7 +175,7 @@ impl Service {
         std::fs::read_to_string(self.dir.path().join("log")).unwrap_or_default()
     }
 
-    /// Edits the server file, for the next start.
+    /// Edits the server file, for the next start or reload.
     pub fn reconfigure(&self, from: &str, to: &str) {
         let text = std::fs::read_to_string(self.config_file()).unwrap();
         std::fs::write(self.config_file(), text.replace(from, to)).unwrap();
