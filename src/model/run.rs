@@ -196,7 +196,7 @@ impl RunId {
     }
 }
 
-/// How far a running run has got. It holds addresses and actions, but never an attribute's value.
+/// How far a running run has got. Its texts are redacted, but only of the secrets that its own run knows.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Progress {
@@ -204,7 +204,7 @@ pub struct Progress {
     pub under_way: Vec<Activity>,
     /// How many actions it has completed.
     pub done: usize,
-    /// The latest starts and ends of actions, one line each.
+    /// The end of its live log.
     pub lines: Vec<String>,
 }
 
@@ -214,4 +214,27 @@ pub struct Activity {
     pub address: String,
     /// The engine's word, such as `create`, `delete` or `refresh`.
     pub action: String,
+}
+
+/// The last complete lines that one of a running run's programs has written to one stream. Not redacted.
+#[derive(Clone, PartialEq)]
+pub struct Printed {
+    pub stream: Stream,
+    pub text: String,
+    /// Earlier lines are left out.
+    pub is_cut: bool,
+    /// Its program may still be writing.
+    pub is_open: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Stream {
+    /// The standard output of `init`.
+    Init,
+    /// Any other text of a program that starts before the plan or the apply, such as a step.
+    Before,
+    /// The JSON events of the plan or the apply.
+    Events,
+    /// Its standard error, and the text of the programs that follow it.
+    After,
 }

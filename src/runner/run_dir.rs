@@ -78,6 +78,11 @@ impl RunDir {
         Stage::Main.file(&self.control, "out")
     }
 
+    /// Where the service keeps the secrets that the run started with, encrypted.
+    pub fn given_secrets_file(&self) -> PathBuf {
+        self.control.join("given-secrets")
+    }
+
     /// Whether the files prove that no runner started any of this run's programs.
     fn never_started(&self) -> bool {
         self.control.join(JOB_FILE).exists() && !self.control.join(STARTED_FILE).exists()

@@ -5,8 +5,9 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use crate::findings::{EngineOutput, Trial};
-use crate::model::RunId;
-use crate::runner::{Credentials, Ended, RunInputs, RunResult, RunSpec};
+use crate::model::{Printed, RunId};
+use crate::plan::Secrets;
+use crate::runner::{Credentials, Ended, RunInputs, RunResult, RunSpec, Variables};
 
 /// Only values cross it, so an executor need not share a disk with the service. A run must outlive the service that
 /// started it. Every method may block.
@@ -23,6 +24,16 @@ pub trait Executor: Send + Sync {
 
     /// At most `limit` bytes of the engine's event stream, from `offset` on.
     fn events(&self, spec: &RunSpec, offset: u64, limit: u64) -> Result<Vec<u8>>;
+
+    /// The end of what its programs have printed so far.
+    fn printed(&self, spec: &RunSpec) -> Vec<Printed>;
+
+    /// The credentials in the files that it can read, and the secrets that it started with, whichever process started
+    /// it. Those may have been rotated since.
+    fn given_secrets(&self, spec: &RunSpec, variables: &Variables) -> Secrets;
+
+    /// The secrets that its source declares, and that its steps have set so far.
+    fn found_secrets(&self, spec: &RunSpec, variables: &Variables) -> Secrets;
 
     /// Reads the result of a run that has ended. Safe to repeat.
     fn result(&self, spec: &RunSpec, credentials: &Credentials) -> Result<RunResult>;

@@ -53,7 +53,14 @@ impl<'a> RunHandle<'a> {
 
     /// Resolved once, so that the run's output is redacted with the same values that it was given.
     pub async fn credentials(&self) -> Result<Arc<Credentials>> {
-        let resolve = || async { credentials::resolve(self.runs, &self.claim.run, &self.spec).await.map(Arc::new) };
+        let resolve = || async {
+            let mut credentials = credentials::resolve(self.runs, &self.claim.run, &self.spec).await?;
+            self.call(move |executor, spec| {
+                credentials.secrets.merge(&executor.given_secrets(spec, &credentials.variables));
+                Ok(Arc::new(credentials))
+            })
+            .await
+        };
         self.credentials.get_or_try_init(resolve).await.cloned()
     }
 

@@ -10,20 +10,44 @@ use anyhow::{Context, Result};
 use super::executor::Executor;
 use crate::config::ServerConfig;
 use crate::findings::{EngineOutput, Trial};
-use crate::model::RunId;
-use crate::runner::{Credentials, Ended, Launch, RunDir, RunInputs, RunResult, RunSpec, check_space};
+use crate::model::{Printed, RunId};
+use crate::plan::{HIDDEN, Origin, Secrets, StoredSecrets, url_passwords};
+use crate::runner::{Credentials, Ended, Launch, RunDir, RunInputs, RunResult, RunSpec, Variables, check_space};
+use crate::store::Seal;
 
-pub struct LocalExecutor(pub Arc<ServerConfig>);
+const GIVEN_SECRETS: &str = "given secrets";
+
+pub struct LocalExecutor {
+    pub config: Arc<ServerConfig>,
+    pub seal: Seal,
+}
 
 impl LocalExecutor {
     fn dir(&self, spec: &RunSpec) -> RunDir {
-        RunDir::new(&self.0.data_dir, spec)
+        RunDir::new(&self.config.data_dir, spec)
+    }
+
+    /// The process that collects the result may be a later one, which knows only the secrets that have replaced these.
+    fn keep_given_secrets(&self, spec: &RunSpec, Credentials { variables, secrets, .. }: &Credentials) -> Result<()> {
+        let hidden = |(_, value): (&str, &str)| match secrets.redact(value) == HIDDEN {
+            true => vec![value.to_owned()],
+            false => url_passwords(value),
+        };
+        let mut given = Secrets::new(variables.iter().flat_map(hidden));
+        given.merge(&RunDir::secrets_in_files(spec, &self.config, variables));
+        if !given.is_empty() {
+            let origin = Origin { subject: spec.subject.to_string(), is_deployed: false, is_whole: false, day: 0 };
+            let sealed = self.seal.close(GIVEN_SECRETS, &StoredSecrets::default().with(&given, &origin))?;
+            std::fs::write(self.dir(spec).given_secrets_file(), sealed)?;
+        }
+        Ok(())
     }
 }
 
 impl Executor for LocalExecutor {
     fn start(&self, spec: &RunSpec, inputs: &RunInputs, may_start: &dyn Fn() -> Result<SystemTime>) -> Result<Ended> {
-        Launch::new(&self.0, spec, inputs)?.execute(may_start)?;
+        Launch::new(&self.config, spec, inputs)?
+            .execute(|| self.keep_given_secrets(spec, &inputs.credentials).and_then(|()| may_start()))?;
         Ok(self.dir(spec).ended())
     }
 
@@ -47,16 +71,32 @@ impl Executor for LocalExecutor {
         Ok(bytes)
     }
 
+    fn printed(&self, spec: &RunSpec) -> Vec<Printed> {
+        self.dir(spec).printed(spec)
+    }
+
+    fn given_secrets(&self, spec: &RunSpec, variables: &Variables) -> Secrets {
+        let sealed = std::fs::read(self.dir(spec).given_secrets_file()).ok();
+        let kept = sealed.and_then(|sealed| self.seal.open(GIVEN_SECRETS, &sealed).ok());
+        let mut secrets = StoredSecrets::hidden_in(Vec::from_iter(kept), Some(&spec.subject.to_string()));
+        secrets.merge(&RunDir::secrets_in_files(spec, &self.config, variables));
+        secrets
+    }
+
+    fn found_secrets(&self, spec: &RunSpec, variables: &Variables) -> Secrets {
+        self.dir(spec).secrets_so_far(spec, variables)
+    }
+
     fn result(&self, spec: &RunSpec, credentials: &Credentials) -> Result<RunResult> {
-        self.dir(spec).collect(spec, credentials, &self.0)
+        self.dir(spec).collect(spec, credentials, &self.config)
     }
 
     fn trial(&self, spec: &RunSpec, inputs: &RunInputs, trial: &Trial) -> Result<EngineOutput> {
-        Launch::new(&self.0, spec, inputs)?.trial(spec.operation.planned().context("this run has no plan")?, trial)
+        Launch::new(&self.config, spec, inputs)?.trial(spec.operation.planned().context("this run has no plan")?, trial)
     }
 
     fn check_space(&self) -> Result<()> {
-        check_space(&self.0.data_dir)
+        check_space(&self.config.data_dir)
     }
 
     fn remove_checkout(&self, spec: &RunSpec) -> Result<()> {
@@ -68,10 +108,10 @@ impl Executor for LocalExecutor {
     }
 
     fn known_runs(&self) -> Vec<RunId> {
-        RunDir::ids(&self.0.data_dir)
+        RunDir::ids(&self.config.data_dir)
     }
 
     fn discard(&self, id: &RunId) -> Result<()> {
-        RunDir::discard(&self.0.data_dir, id)
+        RunDir::discard(&self.config.data_dir, id)
     }
 }

@@ -8,6 +8,7 @@ mod executor;
 mod findings;
 mod handle;
 mod late;
+mod live_log;
 mod local;
 mod module_proxy;
 mod progress;
@@ -32,6 +33,7 @@ pub struct Runs {
 
 impl Runs {
     pub fn new(config: Arc<ServerConfig>, store: Store) -> Self {
-        Self { executor: Arc::new(LocalExecutor(config.clone())), config, store }
+        let executor = Arc::new(LocalExecutor { config: config.clone(), seal: store.seal().clone() });
+        Self { executor, config, store }
     }
 }

@@ -1,11 +1,11 @@
-//! Turns a running engine's event stream into progress. Only resource addresses and actions are stored, never values.
+//! Turns a running engine's event stream into progress for the report: resource addresses and actions, never values.
 
 use serde_json::Value;
 
 use crate::model::{Activity, Progress};
 use crate::plan::Secrets;
 
-const MOST_LINES: usize = 200;
+const MOST_UNDER_WAY: usize = 200;
 /// A pull request's code can write to the stream, so everything read from it is bounded.
 pub const READ_AT_ONCE: u64 = 1 << 20;
 const LONGEST_TEXT: usize = 300;
@@ -33,15 +33,13 @@ impl Tail {
             let shown = |text: &str| secrets.redact(text).chars().take(LONGEST_TEXT).collect::<String>();
             let activity =
                 Activity { address: shown(address), action: shown(hook["action"].as_str().unwrap_or("refresh")) };
-            progress.lines.push(format!("{}: {} {stage}", activity.address, activity.action));
             progress.under_way.retain(|other| *other != activity);
             progress.done += usize::from(stage == "complete");
-            if stage == "start" && progress.under_way.len() < MOST_LINES {
+            if stage == "start" && progress.under_way.len() < MOST_UNDER_WAY {
                 progress.under_way.push(activity);
             }
             has_moved = true;
         }
-        progress.lines.drain(..progress.lines.len().saturating_sub(MOST_LINES));
         has_moved
     }
 }
@@ -76,10 +74,6 @@ mod tests {
         );
 
         let hidden = format!("a.two[\"{}\"]", crate::plan::HIDDEN);
-        assert_eq!(
-            progress.lines,
-            ["a.one: create start", &format!("{hidden}: create start"), "a.one: create complete"]
-        );
         assert_eq!(
             (progress.done, progress.under_way),
             (1, vec![Activity { address: hidden, action: "create".into() }])

@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use super::delete_state::delete_state;
 use super::handle::{RunHandle, pack};
+use super::live_log::LiveLog;
 use super::progress::{READ_AT_ONCE, Tail};
 use super::{Runs, findings};
 use crate::decide::after_run;
@@ -164,7 +165,8 @@ impl Supervisor<'_> {
         let mut followed = Instant::now();
         // A resumed run may have been marked unreachable, so its lease is renewed at once.
         let mut renew_at = if claim.started { followed } else { followed + RENEWAL };
-        let (mut tail, mut is_unstored) = (Tail::default(), false);
+        let (mut tail, mut log) = (Tail::default(), LiveLog::default());
+        let (mut has_moved, mut has_printed) = (false, false);
         loop {
             timeout(POLL, store.next_cancel()).await.ok();
             let tick = async {
@@ -185,11 +187,14 @@ impl Supervisor<'_> {
                     followed = Instant::now();
                     let (credentials, offset) = (handle.credentials().await?, tail.offset);
                     let events = handle.call(move |executor, spec| executor.events(spec, offset, READ_AT_ONCE)).await?;
-                    is_unstored |= tail.follow(&events, &credentials.secrets);
+                    has_moved |= tail.follow(&events, &credentials.secrets);
+                    if let Some(lines) = log.follow(handle).await?.filter(|lines| *lines != tail.progress.lines) {
+                        (tail.progress.lines, has_printed) = (lines, true);
+                    }
                 }
-                if is_unstored {
-                    store.note_progress(claim, &tail.progress).await?;
-                    (is_unstored, renew_at) = (false, Instant::now() + RENEWAL);
+                if has_moved || has_printed {
+                    store.note_progress(claim, &tail.progress, has_moved).await?;
+                    (has_moved, has_printed, renew_at) = (false, false, Instant::now() + RENEWAL);
                 }
                 Ok(())
             };

@@ -4,6 +4,7 @@
 pub mod deliveries;
 mod intake;
 pub mod links;
+mod live_log;
 mod metrics;
 mod operator;
 pub mod overview;

@@ -64,7 +64,7 @@ async fn report(service: App, Path(id): Path<RunId>) -> Result<String> {
 }
 
 async fn log(service: App, Path(id): Path<RunId>) -> Result<String> {
-    Ok(service.run_log(&find_run(&service, &id).await?.run).await?)
+    Ok(service.log_of(&find_run(&service, &id).await?.run).await?)
 }
 
 async fn cancel(service: App, visit: Extension<Visit>, Path(id): Path<RunId>) -> Result<impl IntoResponse> {

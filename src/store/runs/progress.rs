@@ -11,14 +11,15 @@ use crate::store::sql::sql;
 use crate::store::{Store, Tx, subjects};
 
 impl Store {
-    /// Renews the run's lease too. An apply's progress also schedules a pass, which updates the report.
-    pub async fn note_progress(&self, claim: &Claim, progress: &Progress) -> Result<()> {
+    /// Renews the run's lease too. An apply that `has_moved` to another resource also schedules a pass, which updates
+    /// the report.
+    pub async fn note_progress(&self, claim: &Claim, progress: &Progress, has_moved: bool) -> Result<()> {
         let run = &claim.run;
         let mut tx = self.write([&run.subject.repo], Flush::Later).await?;
         if renew_lease(&mut tx, claim).await? {
             let insert = "INSERT INTO progress VALUES ($1, $2) ON CONFLICT (run) DO UPDATE SET data = excluded.data";
             sql(insert, &[&run.id.0, &self.seal.close("progress", progress)?]).run(&mut tx).await?;
-            if run.as_apply().is_some() {
+            if has_moved && run.as_apply().is_some() {
                 subjects::wake_for_progress(&mut tx, &run.subject).await?;
             }
         }

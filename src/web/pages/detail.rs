@@ -44,7 +44,7 @@ pub async fn run(service: App, Extension(visit): Extension<Visit>, Path(id): Pat
     let (report, log) = if row.run.is_active() {
         let is_apply = row.run.as_apply().is_some();
         let plan = if is_apply { Some(service.read_run(&row.run).await?.report().await?) } else { None };
-        (plan, service.run_log(&row.run).await?)
+        (plan, service.log_of(&row.run).await?)
     } else {
         let reader = service.read_run(&row.run).await?;
         (Some(reader.report().await?), reader.log().await?)
@@ -60,7 +60,7 @@ pub async fn run(service: App, Extension(visit): Extension<Visit>, Path(id): Pat
 /// The log as plain text. `live.js` polls it, and reloads the page when the `furrow-run-status` header changes.
 pub async fn log(service: App, visit: Extension<Visit>, Path(id): Path<RunId>) -> Result<impl IntoResponse> {
     let row = authorised_run(&service, &visit, &id).await?;
-    Ok(([("furrow-run-status", RunInfo::status_of(&row))], service.run_log(&row.run).await?))
+    Ok(([("furrow-run-status", RunInfo::status_of(&row))], service.log_of(&row.run).await?))
 }
 
 /// Cancelling a run that has already ended is not an error here, because its page shows how it ended.

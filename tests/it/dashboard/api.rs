@@ -55,7 +55,7 @@ async fn converse(world: &World) {
     cloud.sees("create/default/net").await;
     for replica in &replicas {
         let log = async || text(get(replica, &format!("/api/v1/runs/{apply}/log")).bearer_auth(TOKEN)).await;
-        until("the live log", async || (log().await == "terraform_data.net: create start").then_some(())).await;
+        until("the live log", async || log().await.contains("terraform_data.net: Creating...").then_some(())).await;
     }
     let running = api(service, &format!("/runs/{apply}")).await;
     assert_eq!([&running["kind"], &running["approved_by"], &running["plan_id"]], ["apply", "user lead", &id]);

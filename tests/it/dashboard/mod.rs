@@ -3,6 +3,7 @@
 mod access;
 mod api;
 mod chromium;
+mod live_log;
 mod pages;
 mod pipelines;
 mod reload;

@@ -85,10 +85,10 @@ async fn an_admin_signs_in_follows_an_apply_and_cancels_it() {
     browser.shows("Apply prod\trunning").await;
     inspect(&mut browser, "queue").await;
     browser.choose("Apply prod").await;
-    lacks(&browser.shows("terraform_data.first: create start").await, &["second: create start"]);
+    lacks(&browser.shows("terraform_data.first: Creating...").await, &["second: Creating..."]);
     browser.eval("window.wasNotReloaded = true").await;
     cloud.hold(false);
-    has(&browser.shows("terraform_data.second: create start").await, &["loud[\"<img src=y>\"]: create complete"]);
+    has(&browser.shows("terraform_data.second: Creating...").await, &["loud[\"<img src=y>\"]: Creation complete"]);
     assert_eq!(browser.eval("window.wasNotReloaded").await, true);
 
     // A page on another port is sent the cookie, and still cannot cancel.
