@@ -9,8 +9,8 @@ use reqwest::StatusCode;
 use crate::model::{DEFAULT_WORKSPACE, StateStorage};
 use crate::runner::{RunSpec, Variables, delete_local_state};
 
-/// Call it once the state is known to be empty. Returns whether it was deleted: the default workspace of any other
-/// backend cannot be.
+/// Call it once the state is known to be empty. Returns whether it was deleted: on any other backend that is up
+/// to the runner.
 pub async fn delete_state(data_dir: &Path, spec: &RunSpec, variables: &Variables) -> Result<bool> {
     match &spec.source.storage {
         StateStorage::Local => delete_local_state(data_dir, spec),

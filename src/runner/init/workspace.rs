@@ -9,6 +9,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
+use serde_json::Value;
 
 use super::{backend, collisions};
 use crate::model::DEFAULT_WORKSPACE;
@@ -93,9 +94,74 @@ pub async fn create(runner: &mut Runner<'_>, invocation: &Invocation) -> Result<
     Ok(succeeded)
 }
 
-/// The selected workspace cannot be deleted, and the backend may have no default one for `workspace select` to accept.
+/// Has the engine delete the project's state, which it refuses unless that is empty.
 pub async fn delete(runner: &mut Runner<'_>, invocation: &Invocation) -> Result<bool> {
-    let root = &runner.job.dir;
-    runner.sandboxed(|| select(root, DEFAULT_WORKSPACE))?;
+    let job = runner.job;
+    if job.init.workspace == DEFAULT_WORKSPACE {
+        return delete_default(runner).await;
+    }
+    // The selected workspace cannot be deleted, and the backend may have no default one for `workspace select` to accept.
+    runner.sandboxed(|| select(&job.dir, DEFAULT_WORKSPACE))?;
     runner.engine(invocation).await
+}
+
+/// No engine deletes a default workspace. But on S3 the same object is also a named workspace of other settings, and
+/// deleting that one goes by the backend's own login, lock and digest.
+async fn delete_default(runner: &mut Runner<'_>) -> Result<bool> {
+    let path = runner.job.dir.join(backend::BACKEND_FILE);
+    let record = runner.sandboxed(|| read_text(&path))?;
+    let Some((changed, name)) = as_named_workspace(&record) else { return Ok(false) };
+    runner.sandboxed(|| replace(&path, changed.as_bytes()))?;
+    let deleted = runner.engine(&tool::delete_workspace(&name)).await;
+    runner.sandboxed(|| replace(&path, record.as_bytes()))?;
+    deleted
+}
+
+/// Changes the backend that `init` recorded so that its default state is a named workspace's, and gives that name. The
+/// object `a/b/c` is the workspace `b` of the key `c`, under the prefix `a`.
+fn as_named_workspace(record: &str) -> Option<(String, String)> {
+    let mut record: Value = serde_json::from_str(record).ok()?;
+    let backend = record.get_mut("backend").filter(|backend| backend["type"] == "s3")?;
+    let config = backend.get_mut("config")?.as_object_mut()?;
+    let object = config.get("key")?.as_str()?.to_owned();
+    let parts = Vec::from_iter(object.split('/'));
+    // The engine tidies a workspace's path, which would then be another object's.
+    if parts.iter().any(|part| matches!(*part, "" | "." | "..")) {
+        return None;
+    }
+    let is_name = |part: &&str| {
+        let is_plain = part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+        is_plain && !part.starts_with('-') && *part != DEFAULT_WORKSPACE
+    };
+    let at = parts[..parts.len() - 1].iter().rposition(is_name)?;
+    config.insert("workspace_key_prefix".into(), parts[..at].join("/").into());
+    config.insert("key".into(), parts[at + 1..].join("/").into());
+    Some((record.to_string(), parts[at].to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_default_state_is_a_named_one_only_where_that_is_the_very_same_object() {
+        for (kind, key, expected) in [
+            ("s3", "previews/7.tfstate", Some(["", "previews", "7.tfstate"])),
+            ("s3", "a/b/pr-7/state", Some(["a/b", "pr-7", "state"])),
+            ("s3", "a/default/-b/c d/state", Some(["", "a", "default/-b/c d/state"])),
+            ("s3", "7.tfstate", None),
+            ("s3", "a//7.tfstate", None),
+            ("s3", "a/../b/7.tfstate", None),
+            ("azurerm", "previews/7.tfstate", None),
+        ] {
+            let record =
+                |config: Value| json!({ "backend": { "type": kind, "config": config, "hash": 7 } }).to_string();
+            let expected = expected.map(|[prefix, name, key]| {
+                (record(json!({ "bucket": "b", "key": key, "workspace_key_prefix": prefix })), name.to_owned())
+            });
+            assert_eq!(as_named_workspace(&record(json!({ "bucket": "b", "key": key }))), expected, "{key}");
+        }
+    }
 }

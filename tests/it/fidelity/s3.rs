@@ -16,6 +16,9 @@ type Objects = Arc<Mutex<BTreeMap<String, Bytes>>>;
 const IDENTITY: &str = "<GetCallerIdentityResponse><GetCallerIdentityResult><Arn>arn:aws:iam::123456789012:user/test</Arn>\
     <UserId>test</UserId><Account>123456789012</Account></GetCallerIdentityResult></GetCallerIdentityResponse>";
 
+/// Nobody may delete an object whose key starts like this.
+pub const UNDELETABLE: &str = "undeletable/";
+
 pub struct S3 {
     pub url: String,
     pub objects: Objects,
@@ -70,6 +73,9 @@ async fn object(
 ) -> (StatusCode, Bytes) {
     let mut objects = objects.lock().unwrap();
     match (method, objects.get(&key).cloned()) {
+        (Method::DELETE, _) if key.starts_with(UNDELETABLE) => {
+            return (StatusCode::FORBIDDEN, "<Error><Code>AccessDenied</Code></Error>".into());
+        }
         (Method::PUT, _) => _ = objects.insert(key, body),
         (Method::DELETE, _) => _ = objects.remove(&key),
         (_, Some(content)) => return (StatusCode::OK, content),

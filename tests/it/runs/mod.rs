@@ -3,6 +3,7 @@
 mod backends;
 mod credentials;
 mod deaths;
+mod empty_states;
 mod endings;
 mod kept;
 mod landlock;
