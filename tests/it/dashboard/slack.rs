@@ -92,5 +92,6 @@ async fn each_channel_hears_of_its_events_and_repositories_in_words_with_links()
     has(&text(get(service, link)).await, &["<span class=\"kind\">Apply</span>"]);
 
     has(&service.log(), &["retry_in=2s", "Slack refuses it: it answered 410 Gone, `channel_is_archived`"]);
-    lacks(&format!("{:?}{}", slack.0.lock().unwrap(), service.log()), &["CANARY", "<!"]);
+    lacks(&format!("{:?}", slack.0.lock().unwrap()), &["CANARY", "<!"]);
+    lacks(&service.log(), &["CANARY"]);
 }

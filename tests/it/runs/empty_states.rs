@@ -29,7 +29,8 @@ async fn an_empty_s3_state_is_deleted_where_the_engine_can_and_reported_as_kept_
     let world =
         World::start_with(Kind::GitHub, &[("furrow.yaml", &format!("projects:\n{}", entries.concat()))], settings)
             .await;
-    let root = "terraform {\n backend \"s3\" {\n bucket = \"states\"\n }\n}\n".to_owned() + &plain("a");
+    let root = "terraform {\n backend \"s3\" {\n bucket = \"states\"\n force_path_style = true\n }\n}\n".to_owned()
+        + &plain("a");
     let pull = world.open("a", &[("app/main.tf", &root)]).await;
     pull.status_becomes("furrow/apply", "success").await;
     world.at_rest().await;
@@ -40,5 +41,9 @@ async fn an_empty_s3_state_is_deleted_where_the_engine_can_and_reported_as_kept_
     world.at_rest().await;
     assert_eq!(s3.keys(), ["1.tfstate", "pr-1.tfstate", "previews/2.tfstate", "undeletable/1"]);
     let report = pull.report().await.unwrap();
-    assert_eq!(["and then deleted", "and then kept"].map(|words| report.matches(words).count()), [2, 2], "{report}");
+    assert_eq!(
+        ["and then deleted", "and then kept. furrow could not delete it"].map(|words| report.matches(words).count()),
+        [2, 2],
+        "{report}"
+    );
 }
