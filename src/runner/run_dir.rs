@@ -78,7 +78,7 @@ impl RunDir {
         Stage::Main.file(&self.control, "out")
     }
 
-    /// Where the service keeps the secrets that the run started with, encrypted.
+    /// Where the service keeps the secrets that the run has been given, encrypted.
     pub fn given_secrets_file(&self) -> PathBuf {
         self.control.join("given-secrets")
     }

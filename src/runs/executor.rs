@@ -28,8 +28,8 @@ pub trait Executor: Send + Sync {
     /// The end of what its programs have printed so far.
     fn printed(&self, spec: &RunSpec) -> Vec<Printed>;
 
-    /// The credentials in the files that it can read, and the secrets that it started with, whichever process started
-    /// it. Those may have been rotated since.
+    /// The secrets that it started with, whichever process started it, and the credentials that its files have held at
+    /// any call of this. They may have been rotated since.
     fn given_secrets(&self, spec: &RunSpec, variables: &Variables) -> Secrets;
 
     /// The secrets that its source declares, and that its steps have set so far.

@@ -1,11 +1,12 @@
 //! Runs the engine on the service's own machine, in a detached `furrow runner` process with its files under `data_dir`.
 
 use std::fs::File;
-use std::io::{ErrorKind, Read, Seek, SeekFrom};
+use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
+use tempfile::NamedTempFile;
 
 use super::executor::Executor;
 use crate::config::ServerConfig;
@@ -35,12 +36,22 @@ impl LocalExecutor {
         };
         let mut given = Secrets::new(variables.iter().flat_map(hidden));
         given.merge(&RunDir::secrets_in_files(spec, &self.config, variables));
-        if !given.is_empty() {
-            let origin = Origin { subject: spec.subject.to_string(), is_deployed: false, is_whole: false, day: 0 };
-            let sealed = self.seal.close(GIVEN_SECRETS, &StoredSecrets::default().with(&given, &origin))?;
-            std::fs::write(self.dir(spec).given_secrets_file(), sealed)?;
-        }
+        if given.is_empty() { Ok(()) } else { self.keep_secrets(spec, &given) }
+    }
+
+    fn keep_secrets(&self, spec: &RunSpec, secrets: &Secrets) -> Result<()> {
+        let origin = Origin { subject: spec.subject.to_string(), is_deployed: false, is_whole: false, day: 0 };
+        let dir = self.dir(spec);
+        let mut draft = NamedTempFile::new_in(&dir.control)?;
+        draft.write_all(&self.seal.close(GIVEN_SECRETS, &StoredSecrets::default().with(secrets, &origin))?)?;
+        draft.persist(dir.given_secrets_file())?;
         Ok(())
+    }
+
+    fn kept_secrets(&self, spec: &RunSpec) -> Secrets {
+        let sealed = std::fs::read(self.dir(spec).given_secrets_file()).ok();
+        let kept = sealed.and_then(|sealed| self.seal.open(GIVEN_SECRETS, &sealed).ok());
+        StoredSecrets::hidden_in(Vec::from_iter(kept), Some(&spec.subject.to_string()))
     }
 }
 
@@ -76,10 +87,13 @@ impl Executor for LocalExecutor {
     }
 
     fn given_secrets(&self, spec: &RunSpec, variables: &Variables) -> Secrets {
-        let sealed = std::fs::read(self.dir(spec).given_secrets_file()).ok();
-        let kept = sealed.and_then(|sealed| self.seal.open(GIVEN_SECRETS, &sealed).ok());
-        let mut secrets = StoredSecrets::hidden_in(Vec::from_iter(kept), Some(&spec.subject.to_string()));
-        secrets.merge(&RunDir::secrets_in_files(spec, &self.config, variables));
+        let mut secrets = self.kept_secrets(spec);
+        let new = RunDir::secrets_in_files(spec, &self.config, variables).without(&secrets);
+        secrets.merge(&new);
+        if !new.is_empty() && self.dir(spec).control.exists() {
+            let warn = |error| tracing::warn!("cannot note a rotated credential for the run's log: {error:#}");
+            self.keep_secrets(spec, &secrets).unwrap_or_else(warn);
+        }
         secrets
     }
 
@@ -88,7 +102,15 @@ impl Executor for LocalExecutor {
     }
 
     fn result(&self, spec: &RunSpec, credentials: &Credentials) -> Result<RunResult> {
-        self.dir(spec).collect(spec, credentials, &self.config)
+        let mut result = self.dir(spec).collect(spec, credentials, &self.config)?;
+        // What a credential file held only between the run's start and its end.
+        let passing = self.kept_secrets(spec).without(&credentials.secrets);
+        if !passing.is_empty() {
+            result.log = passing.redact(&result.log);
+            result.outcome.diagnostics.iter_mut().for_each(|diagnostic| *diagnostic = diagnostic.redacted(&passing));
+            result.outcome.hooks.iter_mut().for_each(|hook| hook.output = passing.redact(&hook.output));
+        }
+        Ok(result)
     }
 
     fn trial(&self, spec: &RunSpec, inputs: &RunInputs, trial: &Trial) -> Result<EngineOutput> {

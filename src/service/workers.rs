@@ -62,7 +62,7 @@ impl Workers {
         while !*service.stopping.borrow() {
             match self.claim(&self.reloader.latest()).await {
                 Some(claim) => self.start(self.reloader.current().await, claim),
-                None => drop(service.unless_stopping(timeout(POLL, service.runs_queued.notified())).await),
+                None => _ = service.unless_stopping(timeout(POLL, service.runs_queued.notified())).await,
             }
         }
     }

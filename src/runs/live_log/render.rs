@@ -182,7 +182,7 @@ mod tests {
     #[test]
     fn no_window_shows_part_of_a_secret_of_several_lines() {
         let all = ["first line\n", "the key is Qa\n", "Qb\n", "Q-long-line\n", "Qc and so on\n", "last line\n"];
-        for (start, end) in (0..=all.len()).tuple_combinations() {
+        for [start, end] in (0..=all.len()).array_combinations() {
             let window = printed(Stream::After, &all[start..end].concat());
             let window = [Printed { is_cut: start > 0, is_open: end < all.len(), ..window }];
             assert!(!shown(&window, Disclosure::Everything).contains('Q'), "{start}..{end}");

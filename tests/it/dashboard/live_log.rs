@@ -31,10 +31,14 @@ async fn applying(world: &World, pull: &Pull<'_>, cloud: &Cloud) -> String {
 #[tokio::test]
 async fn an_apply_shows_the_engines_and_the_steps_output_with_secrets_hidden() {
     let (cloud, later) = tokio::join!(Cloud::start(), Cloud::start());
-    let after = format!("echo step one; echo step two; printf CANARY-; {}; echo cloud", wait(&later));
+    let keys = tempfile::tempdir().unwrap();
+    let token = keys.path().join("token");
+    let rotate = |secret: &str| std::fs::write(&token, format!("{secret}\n")).unwrap();
+    rotate("CANARY-token-1");
+    let after = format!("cat {token:?}; echo step one; echo step two; printf CANARY-; {}; echo cloud", wait(&later));
     let projects =
         format!("projects: [{{dir: app, steps: {{before_apply: echo warming up, after_apply: '{after}'}}}}]");
-    let repo = "allow_steps = true\npass_env = [\"CLOUD_KEY\"]";
+    let repo = &format!("allow_steps = true\npass_env = [\"CLOUD_KEY\"]\nread_paths = [{:?}]", keys.path());
     let settings = Settings { repo, env: &[("ADMIN", TOKEN), ("CLOUD_KEY", "CANARY-cloud")], ..ADMIN };
     let world = World::start_with(Kind::GitHub, &[("furrow.yaml", &projects), ("app/main.tf", "")], settings).await;
     // Only another pull request says that this value is sensitive.
@@ -43,7 +47,7 @@ async fn an_apply_shows_the_engines_and_the_steps_output_with_secrets_hidden() {
     other.planned().await;
     other.close().await;
 
-    let main = provisioned("web", &format!("echo key $CLOUD_KEY; cat values; {}", wait(&cloud)))
+    let main = provisioned("web", &format!("echo key $CLOUD_KEY; cat {token:?} values; {}", wait(&cloud)))
         + &cloud.backend("app")
         + "variable \"password\" {\n default = \"CANARY-variable\"\n sensitive = true\n}\n";
     let files = [("app/main.tf", main.as_str()), ("app/values", "own CANARY-variable\nother CANARY-other-7\n")];
@@ -55,13 +59,19 @@ async fn an_apply_shows_the_engines_and_the_steps_output_with_secrets_hidden() {
     has(&log, &["key (sensitive value)", "own (sensitive value)", "other (sensitive value)"]);
     lacks(&log, &["CANARY", "held back", "@message"]);
 
+    rotate("CANARY-token-2");
     cloud.hold(false);
     later.sees("wait").await;
     let log = log_says(&world, &apply, "step one").await;
     has(&log, &["terraform_data.web: Creation complete after", "[id=", "Apply complete! Resources: 1 added"]);
     lacks(&log, &["CANARY"]);
+
+    // By the end, the file has neither of the tokens that were printed.
+    rotate("CANARY-token-3");
     later.hold(false);
     pull.is_told("**Applied**").await;
+    let finished = log_says(&world, &apply, "step two\n(sensitive value)").await;
+    lacks(&(finished + &pull.comments().await.concat()), &["CANARY-token"]);
 }
 
 #[tokio::test]
