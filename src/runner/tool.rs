@@ -89,7 +89,7 @@ pub fn operation(spec: &RunSpec, dir: &RunDir) -> Vec<Invocation> {
             let main = tuned(&main, &source.tuning.apply);
             apply.renews_login.then(renew).into_iter().chain([main]).collect()
         }
-        Operation::Cleanup { delete_state: true } if has_backend && source.workspace != DEFAULT_WORKSPACE => {
+        Operation::Cleanup { delete_state: true } if has_backend => {
             vec![pull_state(), delete_workspace(&source.workspace)]
         }
         Operation::Cleanup { .. } | Operation::ReadOutputs { .. } | Operation::Inspect(Question::Reads) => {

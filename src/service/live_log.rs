@@ -12,7 +12,7 @@ impl Service {
     /// it began, are hidden here.
     pub async fn log_of(&self, run: &Run) -> Result<String> {
         if !run.is_active() {
-            return self.run_log(run).await;
+            return self.read_run(run).await?.log().await;
         }
         let lines = self.store.progress_of(&run.id).await?.unwrap_or_default().lines;
         let remembered = self.store.secrets(&run.subject.repo, Some(&run.subject)).await?;

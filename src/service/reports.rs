@@ -87,7 +87,7 @@ impl Reports<'_> {
     /// A finished run's log, or the progress of one that is running.
     async fn log(&self, run: &RunId) -> Result<String> {
         Ok(match self.store.progress_of(run).await? {
-            Some(progress) => format!("The run is under way. Its latest steps:\n{}\n", progress.lines.join("\n")),
+            Some(progress) => format!("The run is under way. Its latest lines:\n{}\n", progress.lines.join("\n")),
             None => String::from_utf8_lossy(&self.store.blob(&run.log()).await?.unwrap_or_default()).into_owned(),
         })
     }

@@ -8,7 +8,7 @@ use super::redaction::{except_names, names_in};
 use super::reports::{WITHHELD, without_controls};
 use crate::decide::run_view;
 use crate::model::{ReportView, Run};
-use crate::plan::{Secrets, block_address};
+use crate::plan::Secrets;
 use crate::runs::{known_secrets, stored_plan};
 use crate::runtime::blocking;
 
@@ -34,19 +34,6 @@ impl Service {
             secrets.merge(&self.reports(&run.subject).secrets_of(view).await?);
         }
         Ok(RunReader { service: self, run, current, secrets, is_withheld })
-    }
-
-    /// Until a run has ended, its log is its progress, which holds addresses and no value.
-    pub async fn run_log(&self, run: &Run) -> Result<String> {
-        if run.is_active() {
-            let lines = self.store.progress_of(&run.id).await?.unwrap_or_default().lines;
-            let remembered = self.store.secrets(&run.subject.repo, Some(&run.subject)).await?;
-            // A value can only be in an instance's key.
-            let secrets = except_names(&remembered, lines.iter().map(|line| block_address(line)));
-            Ok(secrets.redact(&without_controls(&lines.join("\n"))))
-        } else {
-            self.read_run(run).await?.log().await
-        }
     }
 }
 

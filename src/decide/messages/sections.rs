@@ -290,9 +290,16 @@ pub fn history(pass: &PassState, state_id: &StateId) -> Option<(Label, ProjectVi
     view.notes.extend(leaking.into_iter().flat_map(leaks::of));
     let state = match (environment, apply, &last.operation) {
         _ if leaking.is_some() => Label::LeftBehind,
-        (None, Some(_), Operation::Cleanup { .. }) if last.succeeded() && last.leaks.is_empty() => {
+        (None, Some(_), Operation::Cleanup { delete_state }) if last.succeeded() && last.leaks.is_empty() => {
             let is_deleted = last.result() == Some(&OperationResult::Cleanup { state_deleted: true });
-            let state = if is_deleted { "deleted" } else { "kept" };
+            let state = match (is_deleted, delete_state) {
+                (true, _) => "deleted",
+                (false, false) => "kept",
+                (false, true) => {
+                    "kept. furrow could not delete it, since the backend or the credentials do not allow that; it is \
+                     safe to remove by hand"
+                }
+            };
             let tally = apply.filter(|_| was_destroyed).map(|apply| format!(" ({})", tally(apply))).unwrap_or_default();
             view.notes.push(format!(
                 "The environment is destroyed{tally}. Its state was verified to be empty, and then {state}."

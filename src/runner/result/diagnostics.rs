@@ -1,8 +1,5 @@
 //! The engine's errors and warnings, plus furrow's explanation where they leave a failure unclear.
 
-#[path = "live.rs"]
-mod live;
-
 use super::EndedRun;
 use crate::config::SandboxMode;
 use crate::model::{Hook, HookResult, Moment, UNIT_FILES};

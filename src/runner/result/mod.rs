@@ -3,6 +3,7 @@
 mod apply_log;
 mod credential_files;
 mod diagnostics;
+mod live;
 mod sensitive;
 mod state;
 mod state_lock;
@@ -27,8 +28,8 @@ use crate::config::ServerConfig;
 use crate::decide::Access;
 use crate::findings::EngineOutput;
 use crate::model::{
-    ALL, Analysis, ApplyResult, Changes, Digest, Engine, Operation, OperationResult, Outcome, OutputValue, PlanResult,
-    Seen, StateSummary, Verdict, Version,
+    ALL, Analysis, ApplyResult, Changes, DEFAULT_WORKSPACE, Digest, Engine, Operation, OperationResult, Outcome,
+    OutputValue, PlanResult, Seen, StateSummary, Verdict, Version,
 };
 use crate::plan::{ApplyLog, Change, Diagnostic, Events, Plan, Secrets, State};
 use apply_log::ApplyEvidence;
@@ -242,8 +243,10 @@ impl EndedRun<'_> {
             // An apply survives a failure to read the state afterwards, but a destroy must be verified.
             Operation::Apply(apply) => stage != Stage::State || apply.planned.destroys_all(),
             operation if operation.is_state_command() => stage != Stage::State,
-            // A plan's credentials may not be enough to delete an empty state, which then stays.
-            Operation::Cleanup { .. } if spec.access == Access::Read => stage != Stage::Delete,
+            // A plan's credentials may not be enough to delete an empty state, and most backends keep a default one.
+            Operation::Cleanup { .. } if spec.access == Access::Read || spec.source.workspace == DEFAULT_WORKSPACE => {
+                stage != Stage::Delete
+            }
             _ => true,
         })
     }

@@ -42,8 +42,9 @@ async fn a_copy_is_hidden_everywhere_after_the_project_that_marked_it_is_gone() 
     pull.say(&format!("furrow apply {id}")).await;
     cloud.sees(&format!("create/pr-{}/copy", pull.number)).await;
     let log = format!("/runs/{}/log", ids(&world, "runs?stage=running").await[0]);
-    let running = until("progress", async || Some(get(&world, &log).await).filter(|log| log.contains("start"))).await;
-    has(&running, &["terraform_data.copy[\"(sensitive value)\"]: create start"]);
+    let running =
+        until("progress", async || Some(get(&world, &log).await).filter(|log| log.contains("Creating"))).await;
+    has(&running, &["terraform_data.copy[\"(sensitive value)\"]: Creating..."]);
     cloud.hold(false);
     has(&pull.is_told("**Applied**").await, &["https://app.test/(sensitive value)"]);
     until("the receiver hears", async || events.lock().unwrap().contains("app.test").then_some(())).await;

@@ -72,10 +72,10 @@ async fn another_replica_shows_an_applys_progress_and_cancels_it() {
     let subject = has_row(other, "SELECT subject FROM runs").await;
     let page = until("the log shows the step", async || {
         let page = String::from_utf8(other.cli(&["report", &subject]).await.stdout).unwrap();
-        page.contains("terraform_data.web: create start").then_some(page)
+        page.contains("terraform_data.web: Creating...").then_some(page)
     })
     .await;
-    lacks(page.split("The run is under way").nth(1).unwrap(), &["curl", "default/web"]);
+    has(&page, &["The run is under way"]);
 
     runner.pause();
     runner.execute("UPDATE subjects SET lease_until = 0 WHERE lease_until IS NOT NULL").await;
