@@ -5,6 +5,7 @@ mod checks;
 mod merge;
 mod mergeability;
 mod setup;
+mod timeline;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -129,9 +130,7 @@ impl Forge for Gitea {
     }
 
     async fn labeller(&self, repo: &Repo, number: PullNumber, label: &str) -> Result<Option<User>> {
-        // Asked for no page, Gitea sends the whole timeline. It gives no link to a next one.
-        let timeline: Option<_> = self.of(repo).await?.rest.get(&format!("/issues/{number}/timeline")).await?;
-        Ok(wire::LabelEvent::labeller(timeline.unwrap_or_default(), label))
+        Ok(wire::LabelEvent::labeller(timeline::read(&self.of(repo).await?.rest, number).await?, label))
     }
 
     async fn checks(&self, repo: &Repo, pull: &Pull) -> Result<BTreeMap<String, CheckState>> {

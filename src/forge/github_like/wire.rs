@@ -79,7 +79,7 @@ struct Label {
 /// One of GitHub's issue events, or an entry of Gitea's timeline.
 #[derive(Deserialize)]
 pub struct LabelEvent {
-    id: Option<u64>,
+    pub id: Option<u64>,
     /// GitHub only.
     event: Option<String>,
     /// Gitea only: "1" if the label was put on.

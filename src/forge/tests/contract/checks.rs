@@ -1,7 +1,9 @@
 //! Labels, other people's checks, and the statuses that link to previews.
 
+use serde_json::json;
+
 use crate::forge::About;
-use crate::forge::tests::hosts::Kind;
+use crate::forge::tests::hosts::{Delivery, Kind};
 use crate::forge::tests::{World, on};
 use crate::model::CheckState::{Failed, Passed, Pending};
 use crate::model::{Status, StatusState};
@@ -96,5 +98,18 @@ async fn a_link_never_costs_the_status(world: World) {
         world.forge.set_status(&world.repo, &pull, &pull.head, &status).await.unwrap();
         assert_eq!(world.host.status(pull.head.as_str(), context).await.unwrap().0, <&str>::from(state));
         assert_eq!(world.host.status_url(pull.head.as_str(), context).await.as_deref(), shown);
+    }
+}
+
+#[tokio::test]
+async fn furrows_own_check_run_is_no_news() {
+    let World { host, forge, .. } = World::start(Kind::GitHub).await;
+    for (name, is_news) in [("furrow: prod/web", false), ("build", true)] {
+        let run = json!({ "name": name, "external_id": "7/prod/web", "head_sha": "a".repeat(40) });
+        let repository = json!({ "id": 1, "full_name": "acme/infra" });
+        let body = json!({ "action": "completed", "check_run": run, "repository": repository }).to_string();
+        let mut headers = host.signed_delivery(Delivery::Pull, body.as_bytes());
+        headers.insert("x-github-event", "check_run".parse().unwrap());
+        assert_eq!(forge.read_webhook(&headers, body.as_bytes()).unwrap().is_some(), is_news, "{name}");
     }
 }
