@@ -11,7 +11,7 @@ use super::{Counts, Provisioner, Value, block_address};
 use crate::model::{Effect, ObjectChange};
 
 /// Nothing in a change is redacted, not even its address.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Change {
     /// For an output, `output.NAME`.
     pub address: String,
@@ -41,6 +41,10 @@ pub struct Change {
     pub(super) raw: RawValues,
     /// Set if the values are sensitive whatever the masks in `raw` say.
     pub(super) wholly_sensitive: bool,
+    /// Set if a refresh found it, and the plan does not make it.
+    pub drift: Option<Drift>,
+    /// Takes the place of `raw` if only some of the differences count.
+    pub(super) narrowed: Option<Box<Values>>,
 }
 
 /// Its names are those of `kind` in the JSON report.
@@ -109,6 +113,17 @@ pub enum Reason {
     Other(Box<str>),
 }
 
+/// The kind of difference between the state and an object that a refresh found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Drift {
+    /// A value in the state has changed, or the plan takes a new one away again.
+    Changed,
+    /// An attribute got its first value. A newer provider does that, but so can a person.
+    FilledIn,
+    /// Any difference at all, which a refresh-only plan writes to the state.
+    Recorded,
+}
+
 /// One step of a path into a value, or the key of an instance.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, EnumTryAs)]
 #[serde(untagged)]
@@ -131,7 +146,7 @@ pub struct Values {
 }
 
 /// The values as JSON text. Parsed, those of a large plan would take ten times the memory.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct RawValues {
     pub before: Option<Box<RawValue>>,
     pub before_sensitive: Option<Box<RawValue>>,
@@ -144,7 +159,11 @@ impl Change {
     /// The unredacted values, parsed anew on each call.
     pub fn values(&self) -> Values {
         // `Plan::read` has parsed the same text, and refused the plan if that failed.
-        self.parse_values().unwrap_or_default()
+        self.narrowed.as_deref().cloned().unwrap_or_else(|| self.parse_values().unwrap_or_default())
+    }
+
+    pub(super) fn narrowed(&self, drift: Drift, values: Values) -> Self {
+        Self { drift: Some(drift), narrowed: Some(Box::new(values)), raw: RawValues::default(), ..self.clone() }
     }
 
     pub(super) fn parse_values(&self) -> serde_json::Result<Values> {
@@ -214,6 +233,9 @@ impl Change {
     }
 
     pub(super) fn counts(&self) -> Counts {
+        if self.drift.is_some() {
+            return Counts { record: 1, ..Counts::default() };
+        }
         let mut counts = Counts {
             import: self.import_id.is_some().into(),
             moved: self.previous_address.is_some().into(),

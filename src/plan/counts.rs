@@ -25,6 +25,13 @@ pub struct Counts {
     pub outputs: usize,
     /// Changes with an action that furrow does not know.
     pub unknown: usize,
+    /// The objects whose drift a refresh-only plan writes to the state.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub record: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl Counts {
@@ -53,6 +60,7 @@ impl Counts {
             (self.moved, "to move", "to move"),
             (self.forget, "to forget", "to forget"),
             (self.invoke, "action to invoke", "actions to invoke"),
+            (self.record, "to record in the state", "to record in the state"),
             (self.outputs, "output to change", "outputs to change"),
         ])
     }
@@ -69,6 +77,7 @@ impl Counts {
             (self.moved, "moved", "moved"),
             (self.forget, "forgotten", "forgotten"),
             (self.invoke, "action invoked", "actions invoked"),
+            (self.record, "recorded in the state", "recorded in the state"),
             (self.outputs, "output changed", "outputs changed"),
         ])
     }

@@ -9,7 +9,8 @@ use super::{Action, Change, Kind, Value, Values};
 
 pub fn fingerprint(change: &Change, values: &Values) -> [u8; 32] {
     let mut hash = Sha256::new();
-    text(&mut hash, b'a', &change.address);
+    // To record that an object is gone is not to delete it.
+    text(&mut hash, if change.drift.is_some() { b'r' } else { b'a' }, &change.address);
     match &change.action {
         Action::Unknown(words) => text(&mut hash, b'?', words),
         action => text(&mut hash, b'!', action.symbol()),
@@ -69,8 +70,8 @@ fn difference(hash: &mut Sha256, before: &Value, after: &Value) {
     }
 }
 
-pub fn of_plan(changes: &[Change], errored: bool) -> String {
-    let mut fingerprints: Vec<_> = changes.iter().map(|change| &change.fingerprint).collect();
+pub fn of_plan<'a>(changes: impl Iterator<Item = &'a Change>, errored: bool) -> String {
+    let mut fingerprints: Vec<_> = changes.map(|change| &change.fingerprint).collect();
     fingerprints.sort_unstable();
     let mut hash = Sha256::new();
     hash.update([u8::from(errored)]);

@@ -9,11 +9,13 @@ mod change;
 mod configuration;
 mod counts;
 mod digest;
+mod drift;
 mod events;
 #[cfg(test)]
 pub mod fixtures;
 mod input;
 mod logins;
+mod output;
 mod parse;
 mod read;
 mod refinement;
@@ -28,13 +30,14 @@ use std::sync::Arc;
 
 pub use address::{Address, Segment, block_address};
 pub use apply_log::{ApplyLog, ObjectLog, Stage};
-pub use change::{Action, Change, Kind, PathStep, Reason, Values};
+pub use change::{Action, Change, Drift, Kind, PathStep, Reason, Values};
 pub use configuration::{Object, Provisioner};
 pub use counts::Counts;
 pub use events::{Diagnostic, Events, Severity};
 pub use input::{MAX_BYTES, PlanError};
+pub use output::Output;
 pub use secrets::{HIDDEN, Origin, Secrets, StoredSecrets, is_credential, named_credentials, url_passwords};
-pub use state::{Output, State, StoredObject, StoredResource};
+pub use state::{State, StoredObject, StoredResource};
 pub use value::{Attributes, Value, escape_templates};
 
 use crate::model::{Digest, RemoteState};
@@ -59,8 +62,13 @@ pub struct Plan {
     pub holds_login: bool,
     /// A digest of the credentials that its data sources have read.
     pub data_credentials: Digest,
-    /// What the engine found changed outside the code since the last apply.
+    /// What was changed outside the code since the last apply. In a refresh-only plan, every difference from the state.
     pub drift: Arc<Vec<Change>>,
+    /// The attributes that the refresh gave their first value, as happens after a provider upgrade.
+    pub filled_in: Arc<Vec<Change>>,
+    /// `resource_drift`, whole.
+    refreshed: Arc<Vec<Change>>,
+    pub is_refresh_only: bool,
     pub failed_checks: Vec<FailedCheck>,
     /// Whether planning failed partway. Such a plan cannot be applied.
     pub errored: bool,
@@ -86,6 +94,16 @@ impl Plan {
         read::plan(bytes, known)
     }
 
+    /// Marks a plan as made with `-refresh-only`, which plan JSON does not say. All its drift then counts as its work.
+    pub fn refresh_only(self) -> Self {
+        Self { is_refresh_only: true, drift: Arc::clone(&self.refreshed), filled_in: Arc::default(), ..self }
+    }
+
+    /// Its changes and, if it is refresh-only, the drift that it records.
+    pub fn work(&self) -> impl Iterator<Item = &Change> {
+        self.changes.iter().chain(self.drift.iter().filter(|_| self.is_refresh_only))
+    }
+
     /// Whether the configuration sets this argument. Always true if the plan JSON has no `configuration`.
     pub fn sets(&self, change: &Change, argument: &str) -> bool {
         !self.has_configuration || change.sets(argument)
@@ -94,11 +112,11 @@ impl Plan {
     /// Equal for two plans that make the same changes, whenever they were made. Never show it: it
     /// would let a weak secret be guessed.
     pub fn digest(&self) -> String {
-        digest::of_plan(&self.changes, self.errored)
+        digest::of_plan(self.work(), self.errored)
     }
 
     pub fn counts(&self) -> Counts {
-        self.changes.iter().map(Change::counts).sum()
+        self.work().map(Change::counts).sum()
     }
 
     /// Whether applying it changes nothing. Check [`Self::errored`] first.

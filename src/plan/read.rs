@@ -11,7 +11,8 @@ use serde_json::value::RawValue;
 use super::change::RawValues;
 use super::configuration::{BlockConfigs, Configuration, NamedValue, Snapshot};
 use super::{
-    Action, Change, FailedCheck, Kind, PathStep, Plan, PlanError, Reason, Secrets, digest, input, remote_states,
+    Action, Change, Drift, FailedCheck, Kind, PathStep, Plan, PlanError, Reason, Secrets, digest, drift, input,
+    remote_states,
 };
 
 #[derive(Deserialize)]
@@ -139,8 +140,8 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     }
     changes.extend(reader.list("action_invocations", raw_plan.action_invocations, invocation)?);
     changes.extend(outputs);
-    let mut drift = reader.list("resource_drift", raw_plan.resource_drift, resource)?;
-    drift.retain(is_real_drift);
+    let refreshed = reader.list("resource_drift", raw_plan.resource_drift, drifted)?;
+    let [drift, filled_in] = [Drift::Changed, Drift::FilledIn].map(|kind| drift::only(kind, &refreshed, &changes));
     let errored = raw_plan.errored.unwrap_or(false);
     let prior = raw_plan.prior_state.map(|state| state.values).unwrap_or_default();
     let objects = prior.objects();
@@ -160,6 +161,9 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
         has_configuration,
         has_module_providers,
         drift: drift.into(),
+        filled_in: filled_in.into(),
+        refreshed: refreshed.into(),
+        is_refresh_only: false,
         failed_checks: raw_plan.checks.into_iter().flatten().flat_map(Check::failures).collect(),
         errored,
         is_partial: raw_plan.complete == Some(false) && !errored,
@@ -275,6 +279,10 @@ fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
     }))
 }
 
+fn drifted(entry: &RawValue) -> serde_json::Result<Option<Change>> {
+    Ok(resource(entry)?.map(|change| Change { drift: Some(Drift::Recorded), ..change }))
+}
+
 impl RawChange {
     fn into_change(self, kind: Kind, address: String) -> Change {
         let Self { before, before_sensitive, after, after_unknown, after_sensitive, .. } = self;
@@ -289,12 +297,6 @@ impl RawChange {
             ..Change::default()
         }
     }
-}
-
-/// The first refresh often turns nulls into empty values, which is not drift.
-fn is_real_drift(drift: &Change) -> bool {
-    let values = drift.values();
-    values.before.without_blanks() != values.after.without_blanks()
 }
 
 /// From format 1.0 on, only the deletions of a destroy plan come without a reason.

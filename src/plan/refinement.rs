@@ -13,7 +13,7 @@ impl Plan {
                 Kind::Output => !change.wholly_sensitive,
                 Kind::Resource | Kind::Invocation => true,
             };
-            let mut all: Vec<_> = plan.changes.iter().filter(counts).map(|change| change.fingerprint).collect();
+            let mut all: Vec<_> = plan.work().filter(counts).map(|change| change.fingerprint).collect();
             all.sort_unstable();
             all
         };
@@ -30,13 +30,14 @@ impl Plan {
 
 /// Data sources are skipped: one that was deferred to the apply may be read during the later plan.
 fn by_object(plan: &Plan) -> BTreeMap<(&str, Option<&str>), &Change> {
-    let changes = plan.changes.iter().filter(|change| change.kind != Kind::DataSource);
+    let changes = plan.work().filter(|change| change.kind != Kind::DataSource);
     changes.map(|change| ((change.address.as_str(), change.deposed.as_deref()), change)).collect()
 }
 
 fn fulfils(new: &Change, shown: &Change) -> bool {
     let (values, promised) = (new.values(), shown.values());
     (&new.action, &new.previous_address, &new.import_id) == (&shown.action, &shown.previous_address, &shown.import_id)
+        && new.drift == shown.drift
         && values.before == promised.before
         && matches(&values.after, &promised.after)
 }

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use secrecy::{ExposeSecret, SecretString};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
 use super::configuration::NamedValue;
-use super::{PathStep, PlanError, Secrets, Value, input, remote_states};
+use super::{Output, PathStep, PlanError, Secrets, Value, input, remote_states};
 use crate::model::RemoteState;
 
 const STATE_VERSION: u32 = 4;
@@ -49,28 +49,6 @@ pub struct StoredObject {
     pub address: String,
     pub id: Option<String>,
     pub is_tainted: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Output {
-    pub name: String,
-    /// `None` if the output is sensitive. Copies of secrets are hidden.
-    pub value: Option<Json>,
-}
-
-impl Output {
-    /// The value, if it is an http(s) URL that is safe to link: no credentials, nothing to escape.
-    pub fn url(&self) -> Option<&str> {
-        let url = self.value.as_ref()?.as_str()?;
-        let rest = url.strip_prefix("https://").or_else(|| url.strip_prefix("http://"))?;
-        let is_plain = rest.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && rest.chars().all(|c| c.is_ascii_alphanumeric() || "-._~:/?#&=%+,".contains(c));
-        (is_plain && url.len() <= 2000).then_some(url)
-    }
-
-    pub fn redacted(&self, secrets: &Secrets) -> Self {
-        Self { name: secrets.redact(&self.name), value: self.value.as_ref().map(|value| redact(value, secrets)) }
-    }
 }
 
 #[derive(Deserialize)]
@@ -159,9 +137,9 @@ impl State {
                 output.add_to(&mut secrets)?;
                 None
             } else {
-                Some(serde_json::from_str(json)?)
+                Some(output.value.map(Value::parse).transpose()?.unwrap_or_default())
             };
-            outputs.push(Output { name, value });
+            outputs.push((name, value));
         }
         Ok(Self {
             lineage: raw.lineage.filter(|lineage| !lineage.is_empty()),
@@ -169,7 +147,7 @@ impl State {
             objects,
             managed,
             remote_states: read,
-            outputs: outputs.iter().map(|output| output.redacted(&secrets)).collect(),
+            outputs: outputs.iter().map(|(name, value)| Output::new(name, value.as_ref(), &secrets)).collect(),
             values,
             types,
             secrets,
@@ -227,19 +205,4 @@ fn untyped(value: &Value) -> &Value {
         other => matches!(other, Value::List(_)),
     };
     if is_a_type && value.attributes().keys().eq(["type", "value"]) { value.get("value") } else { value }
-}
-
-fn redact(value: &Json, secrets: &Secrets) -> Json {
-    match value {
-        Json::String(text) => secrets.redact(text).into(),
-        Json::Number(number) => match secrets.redact(&number.to_string()) {
-            shown if shown == number.to_string() => value.clone(),
-            redacted => redacted.into(),
-        },
-        Json::Array(items) => items.iter().map(|item| redact(item, secrets)).collect(),
-        Json::Object(fields) => {
-            fields.iter().map(|(key, field)| (secrets.redact(key), redact(field, secrets))).collect()
-        }
-        Json::Null | Json::Bool(_) => value.clone(),
-    }
 }

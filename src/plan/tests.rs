@@ -218,7 +218,7 @@ fn state_lists_instances_and_outputs() {
     let state = State::read(&bytes("secrets.tofu.state"), &Secrets::default()).unwrap();
     assert!(state.lineage.is_some());
     assert_eq!(state.resources, [r#"terraform_data.a["k"]"#]);
-    assert_eq!(state.outputs[0], Output { name: "s".into(), value: None });
+    assert_eq!(state.outputs[0], Output { name: "s".into(), value: None, exact: None });
     assert_eq!(state.outputs[1].url(), Some("https://example.com/x"));
 }
 
@@ -243,6 +243,6 @@ fn no_state_is_empty_but_a_damaged_one_is_an_error() {
 #[test]
 fn only_a_plain_url_is_a_link() {
     for text in ["javascript:alert(1)", "https://", "https://u:p@host", "https://a b", "https://a>b", "https://a\n"] {
-        assert_eq!(Output { name: "url".into(), value: Some(text.into()) }.url(), None, "{text}");
+        assert_eq!(Output { name: "url".into(), value: Some(text.into()), exact: None }.url(), None, "{text}");
     }
 }

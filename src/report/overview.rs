@@ -1,6 +1,8 @@
 //! The top of a report: the headline, the table of counts, and the list of what is deleted or replaced.
 
-use std::ops::Range;
+use std::cmp::Reverse;
+
+use itertools::Itertools;
 
 use super::fit::{Node, Omission, Priority};
 use super::page::{Writer, item};
@@ -11,12 +13,14 @@ use crate::plan::{Change, Counts, Plan, Severity};
 
 type Column = (&'static str, fn(&Counts) -> usize);
 
-const COLUMNS: [Column; 4] = [
-    ("+ create", |counts| counts.create),
-    ("~ update", |counts| counts.update),
-    ("± replace", |counts| counts.replace),
+/// These come straight after the name, since a phone shows only the first columns. Each is shown only if it has any.
+const DESTRUCTIVE_COLUMNS: [Column; 3] = [
     ("− delete", |counts| counts.delete),
+    ("± replace", |counts| counts.replace),
+    ("unknown", |counts| counts.unknown),
 ];
+
+const COLUMNS: [Column; 2] = [("+ create", |counts| counts.create), ("~ update", |counts| counts.update)];
 
 /// Shown only when some project has any.
 const RARE_COLUMNS: [Column; 5] = [
@@ -24,7 +28,7 @@ const RARE_COLUMNS: [Column; 5] = [
     ("move", |counts| counts.moved),
     ("forget", |counts| counts.forget),
     ("invoke", |counts| counts.invoke),
-    ("unknown", |counts| counts.unknown),
+    ("record", |counts| counts.record),
 ];
 
 impl Report {
@@ -80,7 +84,8 @@ impl Report {
         match self.projects.as_slice() {
             [] => false,
             [only] => only.plan.as_ref().is_some_and(|plan| {
-                !only.name.is_empty() || COLUMNS.iter().chain(&RARE_COLUMNS).any(|(_, of)| of(&plan.counts()) > 0)
+                let mut columns = DESTRUCTIVE_COLUMNS.iter().chain(&COLUMNS).chain(&RARE_COLUMNS);
+                !only.name.is_empty() || columns.any(|(_, of)| of(&plan.counts()) > 0)
             }),
             _ => true,
         }
@@ -88,6 +93,12 @@ impl Report {
 }
 
 impl ProjectReport {
+    /// Whether its apply would delete anything, and whether it would replace anything.
+    fn harm(&self) -> (bool, bool) {
+        let counts = self.plan.as_ref().filter(|_| !self.done).map(Plan::counts).unwrap_or_default();
+        (counts.delete + counts.unknown > 0, counts.replace > 0)
+    }
+
     fn failed_without_plan(&self) -> bool {
         self.plan.is_none() && self.diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error)
     }
@@ -96,18 +107,23 @@ impl ProjectReport {
 pub fn table<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     let style = writer.style;
     let all: Counts = report.plans().map(|(_, plan)| plan.counts()).sum();
-    let columns: Vec<&Column> = COLUMNS.iter().chain(RARE_COLUMNS.iter().filter(|(_, of)| of(&all) > 0)).collect();
+    let is_used = |(_, of): &&Column| of(&all) > 0;
+    let destructive = Vec::from_iter(DESTRUCTIVE_COLUMNS.iter().filter(is_used));
+    let others = Vec::from_iter(COLUMNS.iter().chain(RARE_COLUMNS.iter().filter(is_used)));
     let has_names = report.projects.len() > 1 || report.projects.iter().any(|project| !project.name.is_empty());
     let has_states = report.projects.iter().any(|project| project.state.is_some());
     let has_whys = report.projects.iter().any(|project| project.why.is_some());
     let row = |name: String, [state, why]: [&str; 2], numbers: &dyn Fn(&Column) -> String| -> Vec<String> {
-        let words = [has_names.then_some(name), has_states.then(|| state.to_owned())];
-        let numbers = columns.iter().map(|column| numbers(column));
-        words.into_iter().flatten().chain(numbers).chain(has_whys.then(|| why.to_owned())).collect()
+        let mut cells = Vec::from_iter(has_names.then_some(name));
+        cells.extend(destructive.iter().map(|column| numbers(column)));
+        cells.extend(has_states.then(|| state.to_owned()));
+        cells.extend(others.iter().map(|column| numbers(column)));
+        cells.extend(has_whys.then(|| why.to_owned()));
+        cells
     };
 
     let mut rows = vec![row("Project".to_owned(), ["Status", "Planned because"], &|(title, _)| (*title).to_owned())];
-    for project in &report.projects {
+    for project in report.projects.iter().sorted_by_cached_key(|project| Reverse(project.harm())) {
         let counts = project.plan.as_ref().map(Plan::counts);
         let name = style.cell(&writer.secrets.redact(&project.name));
         let number = |(_, of): &Column| counts.map(|counts| of(&counts).to_string()).unwrap_or_default();
@@ -123,8 +139,8 @@ pub fn table<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
         rows.push(row(label.to_owned(), [""; 2], &|(_, of)| of(&total).to_string()));
     }
 
-    let first_number = usize::from(has_names) + usize::from(has_states);
-    let lines = lay_out(&rows, first_number..first_number + columns.len(), style);
+    let is_number = row(String::new(), [""; 2], &|_| "0".to_owned()).into_iter().map(|cell| !cell.is_empty());
+    let lines = lay_out(&rows, &Vec::from_iter(is_number), style);
     let project_rows = 1..=report.projects.len();
     let nodes = lines.into_iter().enumerate().map(|(at, line)| {
         if report.projects.len() > 1 && project_rows.contains(&at) {
@@ -136,11 +152,11 @@ pub fn table<'a>(report: &Report, writer: &mut Writer) -> Node<'a> {
     Node::Sequence(nodes.chain(["\n".to_owned().into()]).collect())
 }
 
-/// One string for each row. The columns in `numbers` are aligned right, and the others left.
-fn lay_out(rows: &[Vec<String>], numbers: Range<usize>, style: Style) -> Vec<String> {
+/// One string for each row. Columns of numbers are aligned right, and the others left.
+fn lay_out(rows: &[Vec<String>], is_number: &[bool], style: Style) -> Vec<String> {
     if style == Style::Markdown {
         let mut lines: Vec<String> = rows.iter().map(|row| format!("| {} |\n", row.join(" | "))).collect();
-        let rules = (0..rows[0].len()).map(|column| if numbers.contains(&column) { "--:|" } else { "---|" });
+        let rules = (0..rows[0].len()).map(|column| if is_number[column] { "--:|" } else { "---|" });
         lines[0] += &format!("|{}\n", rules.collect::<String>());
         return lines;
     }
@@ -149,7 +165,7 @@ fn lay_out(rows: &[Vec<String>], numbers: Range<usize>, style: Style) -> Vec<Str
         .collect();
     let line = |row: &Vec<String>| {
         let cells = row.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
-            if numbers.contains(&column) { format!("{cell:>width$}") } else { format!("{cell:width$}") }
+            if is_number[column] { format!("{cell:>width$}") } else { format!("{cell:width$}") }
         });
         cells.collect::<Vec<_>>().join("   ").trim_end().to_owned() + "\n"
     };

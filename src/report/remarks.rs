@@ -133,7 +133,7 @@ pub fn outputs<'a>(outputs: &[Output], writer: &mut Writer) -> Node<'a> {
             (Some(url), _) => style.link(url),
             (None, None) => "sensitive, not shown".to_owned(),
             (None, Some(serde_json::Value::String(text))) if !text.is_empty() => style.code(text),
-            (None, Some(value)) => style.code(&value.to_string()),
+            (None, Some(_)) => style.code(&output.json().unwrap_or_default()),
         };
         writer.parts.optional(
             Priority::Name,

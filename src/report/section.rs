@@ -10,16 +10,31 @@ use super::fit::{Node, Omission, Priority};
 use super::markdown::{longest_backtick_run, one_line, shorten};
 use super::page::Writer;
 use super::wording::{count, subject};
-use crate::plan::{Action, Change, Kind, Plan, Secrets};
+use crate::plan::{Action, Change, Drift, Kind, Plan, Secrets};
 
 /// After this many, the addresses that share a diff are the first thing that a report leaves out.
 const EARLY_DUPLICATES: usize = 10;
+
+/// The title and the first paragraph of each list of what a refresh found.
+const CHANGED_OUTSIDE: [&str; 2] = [
+    "Changed outside the code",
+    "These resources have drifted from the state since the last apply. The plan may undo that.",
+];
+const FILLED_IN: [&str; 2] = [
+    "Newly reported by the provider",
+    "These attributes have no value in the state. That is usual after a provider upgrade, though someone may also have \
+     set them.",
+];
+const TO_RECORD: [&str; 2] =
+    ["To record in the state", "Applying this plan writes these differences to the state. It changes no resource."];
+const RECORDED: [&str; 2] = ["Recorded in the state", "These differences were written to the state."];
 
 pub struct Section<'a> {
     project: &'a ProjectReport,
     plan: &'a Plan,
     planned: Vec<LazyDiff<'a>>,
     drifted: Vec<LazyDiff<'a>>,
+    filled_in: Vec<LazyDiff<'a>>,
 }
 
 /// A diff is computed only if there may be room for it, and only once however often the report is laid out.
@@ -55,8 +70,10 @@ impl<'a> Section<'a> {
             let drift = drift.get(&(&change.address, &change.deposed)).copied();
             lazy(change, Box::new(move || diff::planned(change, drift, secrets)))
         });
-        let drifted = plan.drift.iter().map(|drift| lazy(drift, Box::new(move || diff::drifted(drift, secrets))));
-        Self { project, plan, planned: planned.collect(), drifted: drifted.collect() }
+        let [drifted, filled_in] = [&plan.drift, &plan.filled_in].map(|found| {
+            found.iter().map(|drift| lazy(drift, Box::new(move || diff::drifted(drift, secrets)))).collect()
+        });
+        Self { project, plan, planned: planned.collect(), drifted, filled_in }
     }
 
     /// The lines of the diffs that are not applied yet.
@@ -87,21 +104,44 @@ impl<'a> Section<'a> {
         writer.parts.optional(Priority::Section, Omission::Section, details)
     }
 
+    /// What the refresh found. It is folded, unless recording it is what the plan is for.
     pub fn drift(&self, is_alone: bool, writer: &mut Writer) -> Node<'_> {
-        let mut title = format!("Changed outside the code: {}", count(self.drifted.len(), "resource"));
+        let words = match (self.plan.is_refresh_only, self.project.done) {
+            (false, _) => CHANGED_OUTSIDE,
+            (true, false) => TO_RECORD,
+            (true, true) => RECORDED,
+        };
+        let lists = [(words, &self.drifted), (FILLED_IN, &self.filled_in)];
+        Node::Sequence(lists.map(|(words, diffs)| self.found(words, diffs, is_alone, writer)).into())
+    }
+
+    fn found<'s>(
+        &self,
+        [title, meaning]: [&str; 2],
+        diffs: &'s [LazyDiff],
+        is_alone: bool,
+        writer: &mut Writer,
+    ) -> Node<'s> {
+        let is_to_review = self.plan.is_refresh_only && !self.project.done;
+        let mut title = format!("{title}: {}", count(diffs.len(), "resource"));
         if !is_alone {
             title = title + " in " + &writer.style.title_code(&writer.secrets.redact(&self.project.name));
         }
-        let entries = self.drifted.iter().map(|diff| {
+        let entries = diffs.iter().map(|diff| {
             let entry = Entry { diff, occurrence: Occurrence::First, duplicates: 0, has_gap_before: true };
-            let name = entry.name(Priority::Name, Some(Omission::Drift), writer);
-            entry.diff(Priority::PastDiff, name, writer)
+            let (diff_priority, name_priority) = match diff.change.drift {
+                Some(Drift::FilledIn) => (Priority::LateDuplicateName, Priority::RepeatDiff),
+                _ if is_to_review => (Priority::UpdateDiff, Priority::Name),
+                _ => (Priority::PastDiff, Priority::Name),
+            };
+            let name = entry.name(name_priority, Some(Omission::Drift), writer);
+            entry.diff(diff_priority, name, writer)
         });
         let entries = entries.collect();
-        let [open_fence, close_fence] = fence_for(&self.drifted, writer);
-        let [open_details, close_details] = writer.style.collapsible(&title, false);
-        let meaning = "These resources have drifted from the state since the last apply. The plan may undo that.\n\n";
-        Node::list([open_details + meaning + &open_fence, close_fence + &close_details], entries, and_more)
+        let [open_fence, close_fence] = fence_for(diffs, writer);
+        let [open_details, close_details] = writer.style.collapsible(&title, is_to_review);
+        let opening = format!("{open_details}{meaning}\n\n{open_fence}");
+        Node::list([opening, close_fence + &close_details], entries, and_more)
     }
 
     /// The engine's order, except that duplicates follow the change whose diff they share.

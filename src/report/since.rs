@@ -12,23 +12,23 @@ const NAMED_ATTRIBUTES: usize = 5;
 
 pub fn previous_plan<'a>(plan: &Plan, previous: &Plan, writer: &mut Writer) -> Node<'a> {
     let identity = |change: &'_ Change| (change.address.clone(), change.deposed.clone());
-    let fingerprints = |plan: &Plan| plan.changes.iter().map(|change| change.fingerprint).collect::<HashSet<_>>();
+    let fingerprints = |plan: &Plan| plan.work().map(|change| change.fingerprint).collect::<HashSet<_>>();
     let (before, now) = (fingerprints(previous), fingerprints(plan));
-    let gone = || previous.changes.iter().filter(|change| !now.contains(&change.fingerprint));
+    let gone = || previous.work().filter(|change| !now.contains(&change.fingerprint));
     let mut unmatched: HashMap<_, _> = gone().map(|change| (identity(change), change)).collect();
 
     let mut differences = Vec::new();
-    for change in plan.changes.iter().filter(|change| !before.contains(&change.fingerprint)) {
+    for change in plan.work().filter(|change| !before.contains(&change.fingerprint)) {
         let what = match unmatched.remove(&identity(change)) {
             None => format!("new in this plan ({})", action(change, writer)),
-            Some(old) if old.action != change.action => {
+            Some(old) if (&old.action, old.drift) != (&change.action, change.drift) => {
                 format!("now {}, was {}", action(change, writer), action(old, writer))
             }
             Some(old) => other_values(change, old, writer),
         };
         differences.push((change, what));
     }
-    let same = plan.changes.len() - differences.len();
+    let same = plan.work().count() - differences.len();
     differences.sort_by_key(|(change, _)| !change.is_destructive());
     let dropped = gone().filter(|old| unmatched.contains_key(&identity(old)));
     differences.extend(dropped.map(|old| (old, format!("no longer in the plan (was {})", action(old, writer)))));
@@ -51,6 +51,9 @@ pub fn previous_plan<'a>(plan: &Plan, previous: &Plan, writer: &mut Writer) -> N
 }
 
 fn action(change: &Change, writer: &Writer) -> String {
+    if change.drift.is_some() {
+        return "record in the state".to_owned();
+    }
     let mut words = verb(change).to_owned();
     if change.is_destructive() {
         words = writer.style.alarm(&words);

@@ -14,7 +14,7 @@ use self::literal::UNKNOWN;
 use self::writer::{DiffWriter, FORCES, Line, Mark, Shape, Slot};
 use super::markdown::{escape, one_line};
 use super::wording;
-use crate::plan::{Action, Attributes, Change, Kind, PathStep, Secrets, Value, Values};
+use crate::plan::{Action, Attributes, Change, Drift, Kind, PathStep, Secrets, Value, Values};
 
 /// Up to this many computed attributes are listed like any other. More are summed up in one line.
 const FEW_UNKNOWNS: usize = 3;
@@ -27,21 +27,27 @@ pub fn planned(change: &Change, drift: Option<&Change>, secrets: &Secrets) -> St
         remarks.push("it was deleted outside the code".to_owned());
     }
     let values = change.values();
-    let notes = drift.map(|drift| drift_notes(&drift_values(drift), &values.after)).unwrap_or_default();
+    let notes = drift.map(|drift| drift_notes(&drift.values(), &values.after)).unwrap_or_default();
     let lines = write_lines(change, values, &notes, secrets);
     assemble(change, wording::outcome(change), &remarks, &lines, secrets)
 }
 
-/// The diff of a change made outside the code.
+/// The diff of what a refresh found.
 pub fn drifted(drift: &Change, secrets: &Secrets) -> String {
-    let mut values = drift_values(drift);
-    let outcome = if drift.action == Action::Delete {
-        values.after = values.before.clone();
-        "has been deleted"
-    } else {
-        "has changed"
+    let mut values = drift.values();
+    let outcome = match (&drift.action, drift.drift) {
+        (Action::Delete, _) => {
+            values.after = values.before.clone();
+            "has been deleted"
+        }
+        (Action::NoOp, _) => "has moved",
+        (_, Some(Drift::FilledIn)) => "has values that the state lacks",
+        (_, Some(Drift::Recorded)) => "differs from the state",
+        _ => "has changed",
     };
-    assemble(drift, outcome, &[], &write_lines(drift, values, &[], secrets), secrets)
+    let origin = drift.previous_address.iter().filter(|_| drift.drift == Some(Drift::Recorded));
+    let remarks = Vec::from_iter(origin.map(|from| format!("moved from {}", secrets.redact(from))));
+    assemble(drift, outcome, &remarks, &write_lines(drift, values, &[], secrets), secrets)
 }
 
 /// The symbol and the address, shown when there is no room for the diff.
@@ -53,11 +59,6 @@ pub fn address_line(change: &Change, secrets: &Secrets) -> String {
 pub fn differing_attributes(Values { before, after }: &Values) -> Vec<String> {
     let names: BTreeSet<&String> = before.attributes().keys().chain(after.attributes().keys()).collect();
     names.into_iter().filter(|name| before.get(name) != after.get(name)).cloned().collect()
-}
-
-fn drift_values(drift: &Change) -> Values {
-    let Values { before, after } = drift.values();
-    Values { before: before.without_blanks(), after: after.without_blanks() }
 }
 
 /// Notes for the drifted attributes, which say whether the plan only reverts the drift.

@@ -2,6 +2,7 @@
 
 mod corpus;
 mod diffs;
+mod drift;
 mod projects;
 mod properties;
 mod shortening;

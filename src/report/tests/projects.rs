@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{assert_has, assert_lacks, project, report};
 use crate::plan::fixtures::{bytes, plan_of, recorded, resource};
-use crate::plan::{Diagnostic, Events, Output, Secrets, Severity};
+use crate::plan::{Diagnostic, Events, Output, Plan, Secrets, Severity, State};
 use crate::report::{self, ProjectReport};
 
 fn applied(name: &str, plan: &str) -> ProjectReport {
@@ -19,9 +19,9 @@ fn prevent_destroy() -> Vec<Diagnostic> {
 #[test]
 fn applied_failed_and_waiting_projects_share_a_report() {
     let outputs = vec![
-        Output { name: "url".into(), value: Some("https://pr-7.example.com/".into()) },
-        Output { name: "zones".into(), value: Some(json!(["a", "b"])) },
-        Output { name: "token".into(), value: None },
+        Output { name: "url".into(), value: Some("https://pr-7.example.com/".into()), exact: None },
+        Output { name: "zones".into(), value: Some(json!(["a", "b"])), exact: None },
+        Output { name: "token".into(), value: None, exact: None },
     ];
     let mut report = report([
         ProjectReport { outputs, ..applied("network", "replace-destroy-first.tofu") },
@@ -110,7 +110,11 @@ fn one_projects_secret_is_hidden_in_another() {
     let copy = plan_of([resource(r#"vm.a["CANARY-NEW"]"#, "delete", json!({ "before": { "key": "CANARY-NEW" } }))]);
     let other = ProjectReport {
         diagnostics: vec![Diagnostic::error("Bad CANARY-NEW", "CANARY-OLD was refused")],
-        outputs: vec![Output { name: "copy".into(), value: Some("https://example.com/CANARY-NEW".into()) }],
+        outputs: vec![Output {
+            name: "copy".into(),
+            value: Some("https://example.com/CANARY-NEW".into()),
+            exact: None,
+        }],
         ..project("web", copy)
     };
     assert_lacks(&report([other, project("vault", recorded("sensitive.tofu"))]).markdown(usize::MAX), "CANARY");
@@ -137,7 +141,8 @@ fn a_long_error_keeps_both_ends() {
 
 #[test]
 fn a_long_list_of_outputs_says_how_many_are_missing() {
-    let outputs: Vec<_> = (0..500).map(|n| Output { name: format!("out_{n}"), value: Some(n.into()) }).collect();
+    let outputs: Vec<_> =
+        (0..500).map(|n| Output { name: format!("out_{n}"), value: Some(n.into()), exact: None }).collect();
     let block = report::outputs(&outputs, 500);
     assert!(block.chars().count() <= 500);
     assert_has(&block, &format!("- … and {} more", 500 - block.matches("- `out_").count()));
@@ -149,4 +154,34 @@ fn a_terminal_gets_colour_only_when_asked() {
     let report = report([project("web", recorded("hostile-values.tofu"))]);
     assert_has(&report.text(true), "\x1b[32m+ ");
     assert_lacks(&report.text(false), "\x1b");
+}
+
+#[test]
+fn the_table_starts_with_what_hurts() {
+    let of = |name, actions| ProjectReport {
+        state: Some("planned".into()),
+        ..project(name, plan_of([resource("a.b", actions, json!({}))]))
+    };
+    let table = "| Project | − delete | ± replace | Status | + create | ~ update |\n|---|--:|--:|---|--:|--:|\n\
+                 | `c` | 1 | 0 | planned | 0 | 0 |\n| `b` | 0 | 1 | planned | 0 | 0 |\n| `a` | 0 | 0 | planned | 1 | 0 |\n";
+    assert_has(&report([of("a", "create"), of("b", "delete,create"), of("c", "delete")]).markdown(usize::MAX), table);
+    assert_has(&report([of("a", "create")]).markdown(usize::MAX), "| Project | Status | + create | ~ update |\n");
+}
+
+#[test]
+fn a_number_keeps_every_digit() {
+    let (big, next) = ("123456789012345678901234567890", "123456789012345678901234567891");
+    let nested = format!(r#"{{"a":[{big},0.10000000000000000001,1e400,1.50,0.0000001,0.5],"b":"7"}}"#);
+    let state = format!(r#"{{"version":4,"outputs":{{"big":{{"value":{big}}},"nested":{{"value":{nested}}}}}}}"#);
+    let state = State::read(state.as_bytes(), &Secrets::default()).unwrap();
+    let stored: Vec<Output> = serde_json::from_value(json!(state.outputs)).unwrap();
+    assert_eq!(report::outputs(&stored, 2000), format!("**Outputs:**\n- `big`: `{big}`\n- `nested`: `{nested}`"));
+    assert_lacks(&stored[1].redacted(&Secrets::new([big.into()])).json().unwrap(), &big[..8]);
+
+    let side = |number| format!(r#"{{"n":{number},"list":[{number}],"policy":"{{\"n\":{number}}}"}}"#);
+    let change = format!(r#"{{"actions":["update"],"before":{},"after":{}}}"#, side(big), side(next));
+    let entries = format!(r#"[{{"address":"a.b","change":{change}}}]"#);
+    let plan = format!(r#"{{"format_version":"1.2","resource_changes":{entries},"resource_drift":{entries}}}"#);
+    let text = super::comment(Plan::read(plan.as_bytes(), &Secrets::default()).unwrap());
+    assert_eq!([big, next].map(|number| text.matches(number).count()), [6, 6], "{text}");
 }

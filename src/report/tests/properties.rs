@@ -136,7 +136,7 @@ fn hostile_project((plan, previous, [name, summary, detail], output, done): Ingr
         done,
         analysis: analysis_with(&name, &detail),
         notes: vec!["A note. ".repeat(detail.len())],
-        outputs: vec![Output { name: summary.clone(), value: Some(output) }],
+        outputs: vec![Output { name: summary.clone(), value: Some(output), exact: None }],
         diagnostics: vec![Diagnostic {
             address: Some(name.clone()),
             file: Some(name.clone()),

@@ -103,8 +103,7 @@ fn two_hundred_projects_keep_their_totals_first_notes_and_deletions() {
     for limit in [2000, 65_536] {
         let comment = report.markdown(limit);
         assert!(comment.chars().count() <= limit);
-        for part in
-            ["out of date", "| Total | 200 | 0 | 0 | 200 |", "Failure 0", "200 to add, 0 to change, 200 to destroy"]
+        for part in ["out of date", "| Total | 200 | 200 | 0 |", "Failure 0", "200 to add, 0 to change, 200 to destroy"]
         {
             assert_has(&comment, part);
         }

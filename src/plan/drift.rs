@@ -1,0 +1,72 @@
+//! Sorts what a refresh found into what somebody changed, what the provider filled in, and noise.
+//!
+//! `resource_drift` lists every difference between the state and the refreshed object. After a provider upgrade that
+//! includes each new attribute, and plan JSON does not say which are new.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{Action, Change, Drift, Value, Values};
+
+/// The objects in `all` that have differences of this `kind`, with those differences alone.
+pub fn only(kind: Drift, all: &[Change], planned: &[Change]) -> Vec<Change> {
+    let keeps_object = |change: &&Change| change.action == Action::Update || change.action.is_replacement();
+    let planned: HashMap<_, _> = planned.iter().filter(keeps_object).map(|change| (&change.address, change)).collect();
+    let narrow = |drift: &Change| {
+        let Values { before, after } = drift.values();
+        let planned = planned.get(&drift.address).map(|change| change.values().after);
+        let after = sift(kind, &before, &after, planned.as_ref(), true).without_blanks();
+        let before = before.without_blanks();
+        (before != after).then(|| drift.narrowed(kind, Values { before, after }))
+    };
+    all.iter().filter_map(narrow).collect()
+}
+
+/// `before`, with its differences of this `kind` from `after`. `planned` is what the plan makes of the same value.
+fn sift(kind: Drift, before: &Value, after: &Value, planned: Option<&Value>, is_block: bool) -> Value {
+    match (before, after) {
+        (Value::Object(old), Value::Object(new)) => {
+            let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
+            let attribute =
+                |name: &String| match new.get(name) {
+                    // An upgrade adds attributes to a block, but no key to a map such as `tags`.
+                    Some(added) if !is_block && !old.contains_key(name) && !is_unset(added) => {
+                        if kind == Drift::Changed { added.clone() } else { Value::Null }
+                    }
+                    _ => sift(kind, before.get(name), after.get(name), planned.map(|it| it.get(name)), false),
+                };
+            Value::Object(names.into_iter().map(|name| (name.clone(), attribute(name))).collect())
+        }
+        (Value::List(old), Value::List(new)) if old.len() == new.len() => {
+            let planned = planned.and_then(Value::try_as_list_ref).filter(|items| items.len() == new.len());
+            let item = |(at, (old, new))| sift(kind, old, new, planned.map(|items| &items[at]), true);
+            Value::List(old.iter().zip(new).enumerate().map(item).collect())
+        }
+        _ if classify(before.unmarked(), after.unmarked(), planned) == Some(kind) => after.clone(),
+        _ => before.clone(),
+    }
+}
+
+/// `None` for noise, such as null against an empty list.
+fn classify(before: &Value, after: &Value, planned: Option<&Value>) -> Option<Drift> {
+    // A block that is new to the schema is an empty list in the upgraded state.
+    let is_default_block = |block: &Value| matches!(block, Value::Object(_)) && block.children().all(is_unset);
+    let is_new = before.is_null()
+        || (before.is_blank() && matches!(after, Value::List(blocks) if blocks.iter().all(is_default_block)));
+    if before == after || (is_unset(before) && is_unset(after) && (before.is_null() || after.is_blank())) {
+        None
+    } else if is_new && !planned.is_some_and(is_unset) {
+        Some(Drift::FilledIn)
+    } else {
+        Some(Drift::Changed)
+    }
+}
+
+/// Whether it is what providers store for an attribute that nobody has set.
+fn is_unset(value: &Value) -> bool {
+    match value.unmarked() {
+        Value::Bool(flag) => !flag,
+        Value::Number(digits) => digits == "0",
+        Value::Object(attributes) => attributes.values().all(Value::is_null),
+        other => other.is_blank(),
+    }
+}
