@@ -8,17 +8,18 @@ use std::collections::HashSet;
 
 pub use evidence::{EngineOutput, Evidence};
 pub use prover::Trial;
-pub use source::Source;
+pub use source::{Layout, Source};
 
 use self::detectors::{DETECTORS, destroy_order, missing_provider, targets};
 use self::prover::Prover;
-use crate::model::{Analysis, Engine, FindingKind, Phrase, PlanOperation, Prose};
-use crate::plan::{Address, Plan};
+use crate::model::{Analysis, Engine, FindingKind, MatchedPlan, Phrase, PlanOperation, ProofTask, Prose};
+use crate::plan::{Address, Plan, Secrets};
 use crate::report::markdown;
 
 #[macro_use]
 mod sentences;
 
+pub mod across_roots;
 mod apply_commands;
 mod changes;
 mod counted_block;
@@ -26,10 +27,14 @@ mod destroy_diagram;
 mod detectors;
 mod evidence;
 mod flat_values;
+mod harm;
 mod hcl;
 mod moves;
 mod patch;
 mod prover;
+mod removals;
+mod shared_fix;
+mod similarity;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -45,9 +50,44 @@ struct Note {
 
 /// The findings that need nothing but plan JSON, for `furrow render`.
 pub fn of_plan(plan: &Plan) -> Analysis {
+    Analysis { needs_proof: false, ..inspect(&plan_alone(plan)) }
+}
+
+fn plan_alone(plan: &Plan) -> Evidence {
     // Plan JSON says neither how the plan was asked for nor which engine made it.
     let nothing_else = Evidence::read(&EngineOutput::default(), &plan.secrets, PlanOperation::default(), Engine::Tofu);
-    Analysis { needs_proof: false, ..inspect(&Evidence { plan: Some(plan.clone()), ..nothing_else }) }
+    Evidence { plan: Some(plan.clone()), ..nothing_else }
+}
+
+/// Finds the objects that leave one of these plans and join another.
+pub fn match_plans(plans: &[(MatchedPlan, Plan)]) -> Analysis {
+    let mut secrets = Secrets::default();
+    let mut sides = Vec::new();
+    for (of, plan) in plans {
+        let (evidence, mut explained) = (plan_alone(plan), Explained::new());
+        for (_, find) in DETECTORS {
+            find(&evidence, &mut explained, &mut Prover::new(None, &evidence));
+        }
+        secrets.merge(&plan.secrets);
+        sides.push(across_roots::Side { of, plan, explained });
+    }
+    Analysis { handovers: across_roots::handovers(&sides, &secrets), ..Analysis::default() }
+}
+
+/// Does one project's share in proving a fix for several.
+pub fn take_part(evidence: &Evidence, task: &ProofTask, run_trial: &mut dyn FnMut(&Trial) -> EngineOutput) -> Analysis {
+    let (prover, mut analysis) = (&mut Prover::new(Some(run_trial), evidence), Analysis::default());
+    analysis.part = match task {
+        ProofTask::Follow { edits, own, rekeys } => Some(shared_fix::follow(evidence, [edits, own], rekeys, prover)),
+        ProofTask::Confirm { edits } => Some(shared_fix::confirm(evidence, edits, prover)),
+        ProofTask::Import(objects) => Some(across_roots::import(evidence, objects, &mut analysis.refuted, prover)),
+        ProofTask::Forget { edits, addresses } => Some(across_roots::forget(evidence, edits, addresses, prover)),
+        ProofTask::Match(_) => None,
+    };
+    if let Some(Ok(fix)) = &mut analysis.part {
+        fix.patch = prover.secrets.redact_by_line(&fix.patch);
+    }
+    analysis
 }
 
 /// The findings that need no engine run. They have advice, but no fixes yet.
@@ -87,6 +127,8 @@ fn examine(evidence: &Evidence, mut prover: Prover) -> Analysis {
         .map(|plan| apply_commands::of(plan, evidence.source.as_ref(), secrets))
         .unwrap_or_default();
     let diagram_plan = evidence.successful_plan().filter(|_| !ignores(FindingKind::DestroyOrder));
+    let moving_plan = evidence.successful_plan().filter(|_| !ignores(FindingKind::MovedAcrossRoots));
+    let [leaving, arriving] = moving_plan.map(|plan| across_roots::types(plan, &explained)).unwrap_or_default();
     Analysis {
         findings,
         notes: notes.iter().flatten().map(|note| paragraph(&note.now)).collect(),
@@ -96,6 +138,10 @@ fn examine(evidence: &Evidence, mut prover: Prover) -> Analysis {
         must_apply,
         commands,
         destroy_provisioners,
+        leaving,
+        arriving,
+        rekeys: prover.rekeys,
+        ..Analysis::default()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Writes `moved` blocks next to the blocks that they are about.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::changes::{destroys_less, with_action};
 use super::patch::Patch;
@@ -9,7 +9,7 @@ use crate::model::FileEdit;
 use crate::plan::{Action, Address, Plan};
 
 /// Nobody could review a longer patch.
-const MOST_MOVES: usize = 2_000;
+pub const MOST_MOVES: usize = 2_000;
 
 /// Both addresses are relative to the root module.
 #[derive(Clone, PartialEq, Eq)]
@@ -40,14 +40,34 @@ pub fn write(moves: &[Move], comment: &str, mut patch: Patch) -> Option<Vec<File
         let [old, new] = [&from, &to].map(|address| &address.text[address.before(depth).len()..]);
         if written.insert((module.dir.clone(), old)) {
             let block = format!("{comment}moved {{\n  from = {old}\n  to   = {new}\n}}\n");
-            place(&block, to.segments[depth].name, &module, &mut patch);
+            place(&block, to.segments[depth].name, is_plain, &module, &mut patch);
         }
     }
     patch.finish()
 }
 
-fn place(text: &str, beside: &str, module: &Module, patch: &mut Patch) {
-    match module.block(beside).filter(|(file, _)| file.is_editable()) {
+/// The moves that the root module has no block for yet. The error is an address for which it has another move, since
+/// the engine allows only one from each address, and one to each.
+pub fn missing(moves: Vec<Move>, root: &Module) -> Result<Vec<Move>, String> {
+    let written = root.blocks("moved").filter_map(|(file, block)| {
+        let [from, to] = ["from", "to"].map(|name| block.attribute(name).map(|it| file.at(&it.value.span)));
+        from.zip(to)
+    });
+    let written: HashMap<&str, &str> = written.collect();
+    let taken: HashSet<&str> = written.values().copied().collect();
+    let mut missing = Vec::new();
+    for one in moves {
+        match written.get(one.from.as_str()) {
+            Some(to) if *to == one.to => {}
+            None if !taken.contains(one.to.as_str()) => missing.push(one),
+            _ => return Err(one.from),
+        }
+    }
+    Ok(missing)
+}
+
+fn place(text: &str, beside: &str, serves_all: bool, module: &Module, patch: &mut Patch) {
+    match module.block(beside).filter(|(file, _)| module.owns(file) || (serves_all && file.is_editable())) {
         Some((file, block)) => patch.splice(file, [file.add_after(block, text)]),
         None => patch.append(&module.path("moved.tf"), text),
     }

@@ -5,11 +5,12 @@ use std::time::Duration;
 use similar::TextDiff;
 
 use super::{EngineOutput, Evidence};
-use crate::model::{FileEdit, Fix, Prose};
-use crate::plan::{Counts, Plan, Secrets};
+use crate::model::{FileEdit, Fix, Prose, Rekey};
+use crate::plan::{Counts, Diagnostic, Events, Plan, Secrets, Severity};
 
 /// With a large provider a trial takes a quarter of a minute, and an automatic apply waits for all.
 const MOST_TRIALS: usize = 12;
+const LONGEST_ERROR: usize = 200;
 const DIFF_TIME_LIMIT: Duration = Duration::from_secs(5);
 
 /// What the engine is asked to do in a scratch copy of the planned source.
@@ -27,6 +28,12 @@ pub enum Trial<'a> {
         edits: &'a [FileEdit],
         state: &'a [u8],
     },
+    /// Pull the state, and create no workspace. One that does not exist has an empty state.
+    State,
+    /// Plan against an empty state in place of the real one.
+    PlanFromNothing {
+        edits: &'a [FileEdit],
+    },
 }
 
 pub(super) struct Prover<'a> {
@@ -36,17 +43,28 @@ pub(super) struct Prover<'a> {
     unfixed: Option<Counts>,
     /// The secrets of the original plan and of every trial.
     pub secrets: Secrets,
+    /// Whether a plan has said which values are sensitive.
+    knows_secrets: bool,
+    /// The errors of the last trial plan. Not redacted.
+    pub errors: Vec<Diagnostic>,
+    /// What the proven `index-shift` fix converts.
+    pub rekeys: Vec<Rekey>,
 }
 
 impl<'a> Prover<'a> {
     pub fn new(run_trial: Option<&'a mut dyn FnMut(&Trial) -> EngineOutput>, evidence: &Evidence) -> Self {
         let unfixed = evidence.successful_plan().map(Plan::counts);
-        Self { run_trial, trials: 0, unfixed, secrets: evidence.secrets.clone() }
+        let (secrets, knows_secrets) = (evidence.secrets.clone(), evidence.plan.is_some());
+        Self { run_trial, trials: 0, unfixed, secrets, knows_secrets, errors: Vec::new(), rekeys: Vec::new() }
     }
 
     /// Whether a detector asked for a trial while there was no engine to run it.
     pub fn needs_engine(&self) -> bool {
         self.run_trial.is_none() && self.trials > 0
+    }
+
+    pub fn has_trials_left(&self) -> bool {
+        self.trials < MOST_TRIALS
     }
 
     pub fn run(&mut self, trial: &Trial) -> EngineOutput {
@@ -60,7 +78,10 @@ impl<'a> Prover<'a> {
 
     /// Plans with these edits. The result may be an errored plan.
     pub fn plan(&mut self, edits: &[FileEdit], refresh: bool) -> Option<Plan> {
-        let plan = Plan::read(&self.run(&Trial::Plan { edits, refresh }).plan?, &self.secrets).ok()?;
+        let output = self.run(&Trial::Plan { edits, refresh });
+        self.errors = Events::read(&output.events, &Secrets::default()).diagnostics;
+        self.errors.retain(|one| one.severity == Severity::Error);
+        let plan = Plan::read(&output.plan?, &self.secrets).ok()?;
         self.secrets = plan.secrets.clone();
         Some(plan)
     }
@@ -68,13 +89,25 @@ impl<'a> Prover<'a> {
     /// Returns the edits as a fix if they plan without error and `helps` accepts that plan.
     pub fn prove(&mut self, edits: Vec<FileEdit>, summary: Prose, helps: impl FnOnce(&Plan) -> bool) -> Option<Fix> {
         let fixed = self.plan(&edits, true).filter(|plan| !plan.errored && helps(plan))?;
-        Some(Fix {
-            patch: edits.iter().map(|edit| self.diff(edit)).collect(),
-            edits,
-            summary,
-            now: self.unfixed,
-            fixed: fixed.counts(),
-        })
+        Some(self.fix(edits, summary, &fixed))
+    }
+
+    /// The edits as a fix, once `fixed` has shown that they work.
+    pub fn fix(&self, edits: Vec<FileEdit>, summary: Prose, fixed: &Plan) -> Fix {
+        let patch = edits.iter().map(|edit| self.diff(edit)).collect();
+        Fix { patch, edits, summary, now: self.unfixed, fixed: fixed.counts() }
+    }
+
+    /// The first error's summary, fit to show. If no plan has said what is secret, only plain words are.
+    pub fn summary_of(&self, diagnostics: &[Diagnostic]) -> Option<String> {
+        let error = diagnostics.iter().find(|one| one.severity == Severity::Error)?;
+        let summary = self.secrets.redact(&error.summary);
+        let is_plain = summary.chars().all(|c| c.is_ascii_alphabetic() || c == ' ');
+        (self.knows_secrets || is_plain).then(|| summary.chars().take(LONGEST_ERROR).collect())
+    }
+
+    pub fn last_error(&self) -> Option<String> {
+        self.summary_of(&self.errors)
     }
 
     /// Redacts before diffing, because a diff would split a multi-line secret so that it is not recognised.

@@ -8,7 +8,7 @@ use std::io::{self, Read};
 use itertools::Itertools;
 
 use super::hcl::{Attribute, Block, File};
-use crate::model::{Engine, RunSource, STACK_DIR};
+use crate::model::{Engine, FileEdit, RunSource, STACK_DIR};
 use crate::paths;
 use crate::plan::Address;
 
@@ -25,6 +25,7 @@ pub struct Source {
     links: BTreeMap<String, String>,
 }
 
+#[derive(Clone)]
 pub struct Layout {
     pub root: String,
     pub engine: Engine,
@@ -69,6 +70,18 @@ impl Source {
             }
         }
         Ok(source)
+    }
+
+    /// A copy with these edits made. The error is a file that is not as its edit expects.
+    pub(super) fn edited<'a>(&self, edits: &'a [FileEdit]) -> Result<Self, &'a str> {
+        let mut files: BTreeMap<_, _> = self.files.iter().map(|(path, file)| (path.clone(), file.copy())).collect();
+        for FileEdit { path, before, after } in edits {
+            if files.remove(path).as_ref().and_then(File::original) != before.as_deref() {
+                return Err(path);
+            }
+            files.extend(after.clone().map(|text| (path.clone(), File::new(path.clone(), text.into_bytes()))));
+        }
+        Ok(Self { layout: self.layout.clone(), files, links: self.links.clone() })
     }
 
     /// Whether any file contains this text. It is a cheap check to make before parsing.
@@ -188,6 +201,11 @@ impl<'a> Module<'a> {
 
     pub fn local(&self, name: &str) -> Option<(&'a File, &'a Attribute)> {
         self.blocks("locals").find_map(|(file, block)| Some((file, block.attribute(name)?)))
+    }
+
+    /// Whether a fix may add to this file what holds for this module alone. A symlink's target may serve others too.
+    pub fn owns(&self, file: &File) -> bool {
+        file.is_editable() && paths::split(&file.path).0 == self.dir
     }
 
     pub fn path(&self, name: &str) -> String {

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use itertools::Itertools;
+
 use super::fit::{Node, Omission, Priority};
 use super::markdown::{self, mermaid_text};
 use super::page::Writer;
@@ -9,7 +11,8 @@ use super::section::clip;
 use super::style::Style;
 use super::wording::count;
 use super::{ProjectReport, remarks};
-use crate::model::{DestroyOrder, Finding, Fix, Prose};
+use crate::model::{DestroyOrder, Finding, Fix, Obstacle, Prose, ProvenOn, Reach};
+use crate::plan::Counts;
 
 /// A patch with more lines than this starts collapsed.
 const LONGEST_OPEN_PATCH: usize = 60;
@@ -20,9 +23,17 @@ pub fn of_project<'a>(project: &ProjectReport, public_url: Option<&str>, writer:
     for finding in &analysis.findings {
         let mut parts = vec![explanation(finding, public_url, writer).into()];
         if !project.done {
-            parts.extend(match &finding.fix {
-                Some(fix) => proven(finding, fix, writer),
-                None => vec![unproven(finding, analysis.needs_proof, writer).into()],
+            let reach = analysis.reach.iter().find(|(kind, _)| *kind == finding.kind).map(|(_, reach)| reach);
+            parts.extend(match (&finding.fix, reach) {
+                (Some(fix), Some(Reach::Proven(projects))) => proven(finding, fix, projects, writer),
+                (Some(fix), _) => proven(finding, fix, &[], writer),
+                (None, Some(Reach::ShownUnder(project))) => {
+                    vec![format!("One fix has to serve several projects: see {}.\n\n", writer.code(project)).into()]
+                }
+                (None, Some(Reach::Stopped { project, obstacle })) => {
+                    vec![withheld(project, obstacle, writer).into(), unproven(finding, false, writer).into()]
+                }
+                (None, _) => vec![unproven(finding, analysis.needs_proof, writer).into()],
             });
             parts.extend(alternative(finding, writer));
         }
@@ -57,14 +68,80 @@ fn unproven(finding: &Finding, is_being_proven: bool, writer: &Writer) -> String
     format!("{} {}{pending}\n\n", writer.style.strong("Advice (not tested):"), sentences(&finding.advice, writer))
 }
 
-fn proven<'a>(finding: &Finding, fix: &Fix, writer: &mut Writer) -> Vec<Node<'a>> {
+fn withheld(project: &str, obstacle: &Obstacle, writer: &Writer) -> String {
+    let code = |text: &String| writer.code(text);
+    let saying = |error: &Option<String>| error.as_ref().map(|it| format!(" ({})", code(it))).unwrap_or_default();
+    let why = match obstacle {
+        Obstacle::NoOpenPull => "furrow plans other projects for a fix only in an open pull request".to_owned(),
+        Obstacle::Untrusted => "No writer has allowed this commit to be planned".to_owned(),
+        Obstacle::NoState => "furrow cannot locate or use its state".to_owned(),
+        Obstacle::NoInputs => "The outputs that it takes from other projects are not available".to_owned(),
+        Obstacle::Cancelled => "Its trial was cancelled".to_owned(),
+        Obstacle::RunFailed => "Its trial could not be run".to_owned(),
+        Obstacle::OtherVersion(path) => format!("Its checkout does not have {} as the fix expects it", code(path)),
+        Obstacle::PlanFails(error) => format!("Its plan fails even without the fix{}", saying(error)),
+        Obstacle::FixFails(error) => format!("Its trial plan with the fix failed{}", saying(error)),
+        Obstacle::Harms(addresses) => {
+            format!("With the fix its plan would do more than without, as to {}", addresses.iter().map(code).join(", "))
+        }
+        Obstacle::NoKeys => {
+            "The items of its list are sensitive, unknown or not distinct, so they cannot be keys".into()
+        }
+        Obstacle::OtherMove(address) => format!(
+            "It needs another `moved` block for {} than its directory already gets, and all the projects on a \
+             directory share those blocks",
+            code(address)
+        ),
+        Obstacle::Disturbed => "The edits for the other projects clash with its own, or change its plan".to_owned(),
+        Obstacle::Unwritable => "The blocks that it needs are too many, or its root cannot be edited".to_owned(),
+        Obstacle::DestroyPlan => "Its plan is a destroy, which ignores `removed` blocks".to_owned(),
+        Obstacle::SecretId(address) => format!("{} has no id that is safe to commit", code(address)),
+        Obstacle::NotImported(address, error) => format!(
+            "No id that furrow tried imports the same object as {} without replacing it{}",
+            code(address),
+            saying(error)
+        ),
+        Obstacle::PartOfBlock(block) => format!(
+            "A `removed` block forgets a whole resource that has left the source, and not all of {} goes",
+            code(block)
+        ),
+    };
+    let (heading, project) = (writer.style.strong("No fix is offered:"), writer.code(project));
+    format!("{heading} it would affect {project}, and could not be proven there. {why}.\n\n")
+}
+
+fn in_brief(counts: Option<Counts>) -> String {
+    let Some(counts) = counts else { return "the plan fails".to_owned() };
+    match (counts.import, counts.in_brief()) {
+        (0, rest) => rest,
+        (number, rest) if rest == Counts::default().in_brief() => format!("{number} imported"),
+        (number, rest) => format!("{number} imported, {rest}"),
+    }
+}
+
+/// One line for each outcome, so that a module's many callers take little room.
+fn outcomes(projects: &[ProvenOn], writer: &Writer) -> String {
+    let outcome = |one: &ProvenOn| (in_brief(one.now), in_brief(Some(one.fixed)));
+    let names = projects.iter().map(|one| (outcome(one), writer.code(&one.project))).into_group_map();
+    let line = |outcome: (String, String)| {
+        format!("- {}. Without the fix: {}. With it: {}.\n", names[&outcome].join(", "), outcome.0, outcome.1)
+    };
+    projects.iter().map(outcome).unique().map(line).collect::<String>() + "\n"
+}
+
+/// `projects` is empty if the fix concerns no other project.
+fn proven<'a>(finding: &Finding, fix: &Fix, projects: &[ProvenOn], writer: &mut Writer) -> Vec<Node<'a>> {
     let style = writer.style;
+    let planned = match projects {
+        [] => format!(". Without the fix: {}. With it: {}. ", in_brief(fix.now), in_brief(Some(fix.fixed))),
+        _ => {
+            format!(" for the {} that it affects:\n\n{}", count(projects.len(), "project"), outcomes(projects, writer))
+        }
+    };
     let offer = format!(
-        "{} {} furrow has planned it. Without the fix: {}. With it: {}. To commit it, comment {}\n\n",
+        "{} {} furrow has planned it{planned}To commit it, comment {}\n\n",
         style.strong("Fix:"),
         sentences(&fix.summary, writer),
-        fix.now.map_or_else(|| "the plan fails".to_owned(), |counts| counts.in_brief()),
-        fix.fixed.in_brief(),
         style.code(&format!("furrow fix {}", finding.kind.name())),
     );
     let whole = writer.secrets.redact_by_line(&fix.patch);

@@ -15,7 +15,7 @@ use super::run_dir::RunDir;
 use super::spec::RunSpec;
 use super::tool;
 use crate::findings::{EngineOutput, Trial};
-use crate::model::{DEFAULT_WORKSPACE, FileEdit, PlanOperation, StateStorage};
+use crate::model::{DEFAULT_WORKSPACE, FileEdit, Operation, PlanOperation, Question, StateStorage};
 
 /// Override files are merged in the order of their names, and this one must follow a local state's.
 const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_scratch_override.tf.json";
@@ -24,7 +24,15 @@ impl Launch<'_> {
     /// Blocks until the trial ends. The inputs hold the plan's bundle, if it has one.
     pub fn trial(self, planned: &PlanOperation, trial: &Trial) -> Result<EngineOutput> {
         let mut spec = self.spec.clone();
-        if let Trial::GraphOnState { .. } = trial {
+        if let Trial::State = trial {
+            spec.operation = Operation::Inspect(Question::Reads);
+        }
+        let scratch_state = match *trial {
+            Trial::GraphOnState { state, .. } => Some(state),
+            Trial::PlanFromNothing { .. } => Some(&[][..]),
+            _ => None,
+        };
+        if scratch_state.is_some() {
             // A scratch state replaces the real backend, so the backend's settings must not be passed.
             spec.source.storage = StateStorage::Backend;
             spec.source.backend_config.clear();
@@ -45,14 +53,22 @@ impl Launch<'_> {
                 launch.inputs.bundle.iter().try_for_each(|archive| bundle::unpack_plan(archive, &file))?;
                 vec![tool::graph(&file), tool::pull_state()]
             }
-            Trial::GraphOnState { edits, state } => {
+            Trial::GraphOnState { edits, .. } => {
                 dir.write_edits(edits)?;
-                dir.use_scratch_state(&spec, state)?;
-                job.init.keeps_backend = false;
-                job.unit.iter_mut().for_each(|unit| unit.has_scratch_state = true);
                 vec![plan(false), tool::graph(&file)]
             }
+            // The inspection's own steps pull it.
+            Trial::State => Vec::new(),
+            Trial::PlanFromNothing { edits } => {
+                dir.write_edits(edits)?;
+                vec![plan(true), tool::show(&file)]
+            }
         });
+        if let Some(state) = scratch_state {
+            dir.use_scratch_state(&spec, state)?;
+            job.init.keeps_backend = false;
+            job.unit.iter_mut().for_each(|unit| unit.has_scratch_state = true);
+        }
         launch.spawn(&job)?;
         Ok(dir.observed())
     }

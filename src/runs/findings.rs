@@ -7,8 +7,12 @@ use anyhow::Result;
 
 use super::executor::Executor;
 use super::handle::RunHandle;
+use super::secrets::stored_plan;
 use crate::findings::{self, EngineOutput, Evidence, Source, Trial};
-use crate::model::{Analysis, OperationResult, PlanOperation, RunId, Verdict};
+use crate::model::{
+    Analysis, DEFAULT_WORKSPACE, MatchedPlan, Operation, OperationResult, PlanOperation, ProofTask, RunId,
+    StateStorage, Verdict,
+};
 use crate::plan::Diagnostic;
 use crate::runner::{RunResult, RunSpec};
 use crate::runtime::{blocking, retrying};
@@ -53,34 +57,77 @@ async fn first_analysis(
 }
 
 pub async fn prove(handle: &RunHandle<'_>, plan: &RunId, planned: PlanOperation) -> Result<RunResult> {
+    let task = match &handle.spec.operation {
+        Operation::Prove { scope, .. } => scope.task.clone(),
+        _ => None,
+    };
+    if let Some(ProofTask::Match(plans)) = task {
+        return match_plans(handle, plans).await;
+    }
     let (store, inputs, cancelled) = (&handle.runs.store, handle.inputs().await?, handle.cancelled.clone());
     let (plan_json, before) = (store.blob(&plan.plan_json()).await?, before(store, &planned).await?);
+    let is_unplanned = *plan == RunId::default();
     let proof = move |executor: &dyn Executor, spec: &RunSpec| {
-        let mut try_out = |trial: &Trial| match cancelled.load(Ordering::SeqCst) {
+        let run = |trial: &Trial| match cancelled.load(Ordering::SeqCst) {
             true => EngineOutput::default(),
             false => executor.trial(spec, &inputs, trial).unwrap_or_else(|error| {
                 tracing::warn!("cannot try a fix: {error:#}");
                 EngineOutput::default()
             }),
         };
-        // The store has neither the JSON nor the state of a plan that failed, so it is planned again.
+        let unless_cancelled = |result| match cancelled.load(Ordering::SeqCst) {
+            true => RunResult::bare(Verdict::Cancelled, None),
+            false => result,
+        };
+        // A plan would create a missing workspace, and furrow may have no record by which to remove it again.
+        let may_lack_workspace =
+            is_unplanned && spec.source.workspace != DEFAULT_WORKSPACE && spec.source.storage != StateStorage::Local;
+        let has_no_state = match may_lack_workspace.then(|| run(&Trial::State).state) {
+            Some(None) => return Ok(unless_cancelled(failed("The state could not be read"))),
+            Some(Some(state)) => state.trim_ascii().is_empty(),
+            None => false,
+        };
+        let mut try_out = |trial: &Trial| match *trial {
+            Trial::Again if has_no_state => run(&Trial::PlanFromNothing { edits: &[] }),
+            Trial::Plan { edits, .. } if has_no_state => run(&Trial::PlanFromNothing { edits }),
+            _ => run(trial),
+        };
         let observed = match plan_json {
             Some(json) => EngineOutput { plan: Some(json), ..EngineOutput::default() },
+            None if matches!(task, Some(ProofTask::Confirm { .. })) => EngineOutput::default(),
+            // The store has neither the JSON nor the state of a plan that failed or was never made.
             None => try_out(&Trial::Again),
         };
         let evidence = Evidence::read(&observed, &inputs.credentials.secrets, planned, spec.source.engine);
         let evidence = with_sources(evidence, spec, [Some(&inputs.source), before.as_deref()])?;
-        Ok(match findings::prove(&evidence, &mut try_out) {
-            _ if cancelled.load(Ordering::SeqCst) => RunResult::bare(Verdict::Cancelled, None),
-            None => RunResult::bare(Verdict::Failed, Some(Diagnostic::error("The plan could not be made again", ""))),
-            Some(analysis) => {
-                let mut result = RunResult::bare(Verdict::Succeeded, None);
-                result.outcome.result = Some(OperationResult::Proof(analysis));
-                result
-            }
-        })
+        let analysis = match &task {
+            Some(task) => Some(findings::take_part(&evidence, task, &mut try_out)),
+            None => findings::prove(&evidence, &mut try_out),
+        };
+        Ok(unless_cancelled(analysis.map_or_else(|| failed("The plan could not be made again"), succeeded)))
     };
     handle.call(proof).await
+}
+
+async fn match_plans(handle: &RunHandle<'_>, wanted: Vec<MatchedPlan>) -> Result<RunResult> {
+    let (known, mut plans) = (handle.credentials().await?.secrets.clone(), Vec::new());
+    for one in wanted {
+        let Some(plan) = stored_plan(&handle.runs.store, &known, Some(&one.run)).await? else {
+            return Ok(failed("A plan to compare with is no longer stored"));
+        };
+        plans.push((one, plan));
+    }
+    blocking(move || Ok(succeeded(findings::match_plans(&plans)))).await
+}
+
+fn succeeded(analysis: Analysis) -> RunResult {
+    let mut result = RunResult::bare(Verdict::Succeeded, None);
+    result.outcome.result = Some(OperationResult::Proof(analysis));
+    result
+}
+
+fn failed(why: &str) -> RunResult {
+    RunResult::bare(Verdict::Failed, Some(Diagnostic::error(why, "")))
 }
 
 async fn before(store: &Store, planned: &PlanOperation) -> Result<Option<Vec<u8>>> {

@@ -1,9 +1,13 @@
 //! `furrow fix`: picks the proven patches. The next pass pushes them, and the reply says how that went.
 
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
 use super::reply::{FixRefusal, Reply};
 use super::{Call, Next};
-use crate::decide::desired::{Pass, ProjectStatus, proofs};
-use crate::model::{CommandState, FindingKind, Fix, Pushed};
+use crate::decide::desired::proofs::{self, Fixes};
+use crate::decide::desired::{Pass, ProjectStatus};
+use crate::model::{CommandState, FindingKind, Fix, Pushed, Run};
 
 pub(super) fn begin(pass: &Pass, call: &Call, wanted: Option<FindingKind>) -> Next {
     let facts = pass.facts;
@@ -16,22 +20,32 @@ pub(super) fn begin(pass: &Pass, call: &Call, wanted: Option<FindingKind>) -> Ne
     if selected().any(ProjectStatus::is_planning) {
         return refuse(FixRefusal::Replanning, &[]);
     }
-    let plans = || selected().filter_map(ProjectStatus::finished_plan);
-    if plans().any(|plan| proofs::is_pending(pass, plan)) {
+    let plans: Vec<&Run> = selected().filter_map(ProjectStatus::finished_plan).map(Rc::as_ref).collect();
+    let Fixes { found, proven, is_pending, .. } =
+        proofs::fixes(pass, &plans, |kind| wanted.is_none_or(|wanted| wanted == kind));
+    if is_pending {
         return Next::NotYet;
     }
-    let findings = plans().flat_map(|plan| proofs::analysis(pass, plan).findings);
-    let findings: Vec<_> = findings.filter(|finding| wanted.is_none_or(|kind| kind == finding.kind)).collect();
-    let fixes: Vec<_> = findings.iter().filter_map(|finding| Some((finding.kind, finding.fix.clone()?))).collect();
+    let fixes = without_repeats(proven);
     // furrow's token may be able to bypass the branch's protection.
     let is_deploy_branch = facts.default.all_rules().any(|rules| facts.default.branch_of(rules) == pull.head_branch);
-    match findings.first() {
+    match found.first() {
         None => Next::Reply(Reply::NothingToFix(wanted)),
-        Some(finding) if fixes.is_empty() => refuse(FixRefusal::Unproven(finding.kind), &[]),
+        Some(kind) if fixes.is_empty() => refuse(FixRefusal::Unproven(*kind), &[]),
         Some(_) if pull.foreign => refuse(FixRefusal::Fork, &fixes),
         Some(_) if is_deploy_branch => refuse(FixRefusal::DeployBranch, &fixes),
         Some(_) => Next::Wait(CommandState::Fixing { head: pull.head.clone(), fixes }),
     }
+}
+
+/// The fixes for `moved-across-roots` and `lost-protection` may add the same `removed` block. The first does more.
+fn without_repeats(mut fixes: Vec<(FindingKind, Fix)>) -> Vec<(FindingKind, Fix)> {
+    let of_handovers = fixes.iter().filter(|(kind, _)| *kind == FindingKind::MovedAcrossRoots);
+    let edited: BTreeSet<String> = of_handovers.flat_map(|(_, fix)| &fix.edits).map(|edit| edit.path.clone()).collect();
+    fixes.retain(|(kind, fix)| {
+        *kind != FindingKind::LostProtection || !fix.edits.iter().any(|edit| edited.contains(&edit.path))
+    });
+    fixes
 }
 
 pub(super) fn conclude(pass: &mut Pass, call: &Call, fixes: &[(FindingKind, Fix)]) -> Next {

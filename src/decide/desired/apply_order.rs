@@ -1,15 +1,103 @@
 //! Which projects must be applied before another.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use itertools::Itertools;
 
 use super::status::ProjectStatus;
 use crate::decide::pass_state::PassState;
+use crate::model::{Effect, ObjectChange, Run};
+use crate::plan::Address;
 
 /// The names of the projects whose changes must be in place before `project` is applied.
 pub fn applied_before<'a>(
     pass: &'a PassState,
-    _projects: &'a [ProjectStatus],
+    projects: &'a [ProjectStatus],
     project: &'a ProjectStatus,
 ) -> BTreeSet<&'a str> {
-    project.ancestors(pass.facts)
+    let mut names = project.ancestors(pass.facts);
+    if last_good_plan(pass, project).and_then(Run::changes).is_some_and(|changes| changes.counts.forget > 0) {
+        let depends_on = |name: &str| {
+            let located = pass.facts.current_tree().and_then(|tree| tree.named(name));
+            located.map_or(&[][..], |located| &located.depends_on)
+        };
+        let mut takers = without_circles(takers(pass, projects), depends_on);
+        names.extend(takers.remove(project.desired.name.as_str()).unwrap_or_default());
+    }
+    names
+}
+
+/// A project whose latest plan has failed may still mean to import what its last good one did.
+fn last_good_plan<'a>(pass: &'a PassState, project: &ProjectStatus) -> Option<&'a Run> {
+    let mut runs = pass.runs_on(project.desired.state_id.as_ref()?);
+    runs.find(|run| run.as_plan().is_some() && run.succeeded()).map(AsRef::as_ref)
+}
+
+/// Pairs of a project that forgets an object and one that imports it. If the import then fails, the object is still
+/// in a state. Objects whose ids are sensitive are told apart by their type alone.
+fn takers<'a>(pass: &'a PassState, projects: &'a [ProjectStatus]) -> BTreeSet<(&'a str, &'a str)> {
+    let changes = |test: fn(&ObjectChange) -> bool| {
+        projects.iter().flat_map(move |project| {
+            let changes = last_good_plan(pass, project).map_or(&[][..], Run::objects).iter().filter(move |it| test(it));
+            changes.map(|change| ((type_of(&change.address), change.id.as_deref()), project.desired.name.as_str()))
+        })
+    };
+    let importers: HashMap<_, BTreeSet<&str>> = changes(|change| change.imported).into_grouping_map().collect();
+    let pairs = changes(|change| change.effect == Effect::Forget)
+        .unique()
+        .flat_map(|(object, giver)| importers.get(&object).into_iter().flatten().map(move |taker| (giver, *taker)));
+    pairs.collect()
+}
+
+fn type_of(address: &str) -> &str {
+    let address = Address::parse(address);
+    address.segments[address.last()].name.split('.').next().unwrap_or_default()
+}
+
+/// Each giver's takers. A pair that would close a circle sets no order: a dependency wins, since the taker may need the
+/// giver's other changes, and forgetting first destroys nothing.
+fn without_circles<'a>(
+    pairs: BTreeSet<(&'a str, &'a str)>,
+    depends_on: impl Fn(&str) -> &'a [String],
+) -> BTreeMap<&'a str, Vec<&'a str>> {
+    let mut takers: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for (giver, taker) in pairs {
+        let (mut pending, mut seen) = (vec![taker], BTreeSet::from([taker]));
+        while let Some(name) = pending.pop() {
+            let earlier = depends_on(name).iter().map(String::as_str);
+            let earlier = earlier.chain(takers.get(name).into_iter().flatten().copied());
+            pending.extend(earlier.filter(|name| seen.insert(name)));
+        }
+        if !seen.contains(giver) {
+            takers.entry(giver).or_default().push(taker);
+        }
+    }
+    takers
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_handover_sets_no_order_that_would_close_a_circle() {
+        // `app` depends on `db`, and that on `net`.
+        let (of_app, of_db) = (["db".to_owned()], ["net".to_owned()]);
+        let depends_on = |name: &str| match name {
+            "app" => &of_app[..],
+            "db" => &of_db[..],
+            _ => &[],
+        };
+        for (pairs, expected) in [
+            (&[("app", "net"), ("app", "x")][..], "app after net x"),
+            (&[("net", "app")], ""),
+            (&[("x", "y"), ("y", "x")], "x after y"),
+            (&[("net", "x"), ("x", "app")], "net after x"),
+            (&[("x", "x")], ""),
+        ] {
+            let order = without_circles(pairs.iter().copied().collect(), depends_on);
+            let order = order.iter().map(|(giver, takers)| format!("{giver} after {}", takers.join(" "))).join(", ");
+            assert_eq!(order, expected, "{pairs:?}");
+        }
+    }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::submit::submit;
 use crate::decide::desired::{Approval, Pass, ProjectStatus, any_planning, ownership, proofs};
-use crate::decide::gate::Refusal;
+use crate::decide::gate::{IdReason, Refusal};
 use crate::decide::pass_state::PassState;
 use crate::model::{ApplyOperation, Purpose, Run, StateId};
 
@@ -17,8 +17,13 @@ pub fn auto_apply(pass: &mut Pass) -> HeldBack {
     if any_planning(projects) {
         return held_back;
     }
-    for project in projects.iter().filter(|project| is_automatic(pass, project)).collect::<Vec<_>>() {
-        let refusal = submit(pass, projects, &[project], None, pass.plan_id().cloned()).err();
+    let due = projects.iter().filter(|project| is_due(pass, project));
+    for (project, is_for_a_person) in due.map(|project| (project, moves_objects(pass, project))).collect::<Vec<_>>() {
+        let id = pass.plan_id().cloned();
+        let refusal = match is_for_a_person {
+            true => id.map(|id| Refusal::NeedsId { id, because: IdReason::KindOfPlan }),
+            false => submit(pass, projects, &[project], None, id).err(),
+        };
         held_back.extend(project.desired.state_id.clone().zip(refusal));
     }
     held_back
@@ -26,6 +31,15 @@ pub fn auto_apply(pass: &mut Pass) -> HeldBack {
 
 /// Whether a project's plan is to be applied automatically now.
 pub fn is_automatic(pass: &PassState, project: &ProjectStatus) -> bool {
+    is_due(pass, project) && !moves_objects(pass, project)
+}
+
+/// Whether its plan is one of an unfixed `moved-across-roots` pair.
+fn moves_objects(pass: &PassState, project: &ProjectStatus) -> bool {
+    project.approvable().is_some_and(|(plan, ..)| proofs::needs_a_person(pass, plan))
+}
+
+fn is_due(pass: &PassState, project: &ProjectStatus) -> bool {
     let Some((plan, operation, spec)) = project.approvable() else { return false };
     let shown = pass.subject_state.shown.as_ref().filter(|shown| pass.facts.head() == Some(&shown.head));
     let has_rule = match spec.approval {

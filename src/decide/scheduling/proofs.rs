@@ -1,28 +1,54 @@
 //! Queues the runs that prove fixes.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use crate::decide::desired::{Pass, ProjectStatus, any_planning, proofs};
+use super::runs::prepare;
+use crate::decide::desired::proofs::{self, Needs, Target};
+use crate::decide::desired::{Pass, ProjectStatus, Reading, any_planning};
 use crate::decide::gate::NewRun;
-use crate::model::{Operation, ProofScope, Run};
+use crate::decide::pass_state::PassState;
+use crate::model::{Operation, ProofScope, Run, RunId};
 
-/// Queues the proofs that the finished plans need, once all plans are made, and cancels those of older plans.
+/// The proofs that the finished plans need: each plan's own, and those that their fixes need of other projects.
+pub(super) fn needed_proofs(pass: &PassState, projects: &[ProjectStatus]) -> Needs {
+    let plans: Vec<&Run> = projects.iter().filter_map(ProjectStatus::finished_plan).map(Rc::as_ref).collect();
+    let mut needs = proofs::fixes(pass, &plans, |_| true).needs;
+    for plan in plans {
+        match proofs::proof_of(pass, plan) {
+            Some(proof) => needs.found.push(proof.clone()),
+            None if proofs::awaits_own_proof(pass, plan) => {
+                needs.missing.push((Target::of_plan(plan), ProofScope::default()))
+            }
+            None => {}
+        }
+    }
+    needs
+}
+
+/// Queues the missing proofs, once all plans are made, and cancels those that are no longer needed.
 pub fn start_proofs(pass: &mut Pass) {
     let projects = &pass.projects();
-    let plans: Vec<&Rc<Run>> = projects.iter().filter_map(ProjectStatus::finished_plan).collect();
+    let Needs { found, missing, readings } = needed_proofs(pass, projects);
+    let needed: BTreeSet<&RunId> = found.iter().map(|run| &run.id).collect();
     let is_obsolete = |run: &&Rc<Run>| {
-        matches!(run.operation, Operation::Prove { .. })
-            && run.is_active()
-            && plans.iter().all(|plan| plan.id != *run.plan_run())
+        matches!(run.operation, Operation::Prove { .. }) && run.is_active() && !needed.contains(&run.id)
     };
     let obsolete: Vec<_> = pass.all_runs().filter(is_obsolete).map(|run| run.id.clone()).collect();
     pass.writes.cancelled.extend(obsolete);
-    for plan in plans.into_iter().filter(|_| !any_planning(projects)) {
-        let needs_proof = proofs::is_pending(pass, plan) && proofs::proof_of(pass, plan).is_none();
-        if let Some(planned) = plan.as_plan().filter(|_| needs_proof).cloned() {
-            let operation = Operation::Prove { plan: plan.id.clone(), planned, scope: ProofScope::default() };
-            let proof = NewRun::read_only(operation, plan.source.clone());
-            pass.queue(&plan.state_id, &plan.project, proof, None);
-        }
+    if any_planning(projects) {
+        return;
+    }
+    for (Target { state_id, project, plan, planned, source, checkout }, scope) in missing {
+        pass.writes.checkouts.extend(checkout);
+        pass.queue(&state_id, &project, NewRun::read_only(Operation::Prove { plan, planned, scope }, source), None);
+    }
+    let by_state = readings.into_iter().filter_map(|reading| Some((reading.located.state_id()?.clone(), reading)));
+    for (state_id, Reading { located, source, checkout, outputs }) in BTreeMap::from_iter(by_state) {
+        pass.writes.checkouts.push(checkout);
+        let upstream = pass.facts.current_tree().map(|tree| tree.upstream_of(&located)).unwrap_or_default();
+        prepare(pass, &located, &upstream);
+        let read = Operation::ReadOutputs { outputs, generation: pass.environments[&state_id].generation.clone() };
+        pass.queue(&state_id, &located.entry.name, NewRun::read_only(read, source), None);
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use super::proofs::needed_proofs;
 use crate::decide::desired::{Goal, Pass, ProjectStatus, proofs};
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
@@ -12,8 +13,10 @@ use crate::model::{Run, RunId, StateId};
 pub fn prune(pass: &mut Pass, approved: &[RunId]) {
     let projects = pass.projects();
     let state_ids: Vec<StateId> = pass.runs.keys().cloned().collect();
+    let proofs: BTreeSet<u64> = needed_proofs(pass, &projects).found.iter().map(|run| run.sequence).collect();
     for state_id in &state_ids {
         let mut needed = needed_runs(pass, state_id, approved);
+        needed.extend(pass.runs_on(state_id).map(|run| run.sequence).filter(|run| proofs.contains(run)));
         let is_inspected =
             |project: &ProjectStatus| matches!(&project.desired.goal, Goal::Inspect(own) if own.id == *state_id);
         needed.extend(

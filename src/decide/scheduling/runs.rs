@@ -138,7 +138,7 @@ fn start_read(pass: &mut Pass, state_id: &StateId, Reading { located, source, ch
 }
 
 /// Creates a project's record. It must exist before the first run that may create the workspace.
-fn prepare(pass: &mut Pass, located: &LocatedProject, upstream: &[StateId]) {
+pub(super) fn prepare(pass: &mut Pass, located: &LocatedProject, upstream: &[StateId]) {
     let facts = pass.facts;
     let Some(location) = located.location.as_ref().ok().filter(|own| !pass.environments.contains_key(&own.state_id))
     else {

@@ -5,9 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use crate::findings::changes::{destroys, object_changes, old_address};
-use crate::findings::patch::Patch;
 use crate::findings::sentences::{finding, list, plural};
-use crate::findings::{Evidence, Explained, Prover, Source};
+use crate::findings::{Evidence, Explained, Prover, Source, removals};
 use crate::model::{Finding, FindingKind, Fix, Prose};
 use crate::plan::{Action, Address, Change};
 
@@ -48,7 +47,7 @@ pub fn find(evidence: &Evidence, explained: &mut Explained, prover: &mut Prover)
     };
     let forgettable: Vec<&Unprotected> = blocks.iter().filter(can_be_forgotten).collect();
     if !evidence.operation.destroy {
-        found.fix = forget(source, before, &forgettable, prover);
+        found.fix = forget(evidence, source, &forgettable, prover);
     }
     Some(found)
 }
@@ -73,27 +72,13 @@ fn explain(one: &Unprotected) -> Prose {
     )
 }
 
-fn forget(source: &Source, before: &Source, blocks: &[&Unprotected], prover: &mut Prover) -> Option<Fix> {
-    let root = source.module(&[])?;
-    let mut patch = Patch::new(source);
-    for one in blocks {
-        let old_place = before.block(&Address::parse(&one.block), 0).and_then(|(file, _)| source.file(&file.path));
-        let path = old_place
-            .filter(|file| file.is_editable())
-            .map_or_else(|| root.path("removed.tf"), |file| file.path.clone());
-        let block = &one.block;
-        patch
-            .append(&path, &format!("removed {{\n  from = {block}\n\n  lifecycle {{\n    destroy = false\n  }}\n}}\n"));
-    }
+fn forget(evidence: &Evidence, source: &Source, blocks: &[&Unprotected], prover: &mut Prover) -> Option<Fix> {
     let spared: BTreeSet<&String> = blocks.iter().flat_map(|one| &one.changes).map(|change| &change.address).collect();
     let summary = say!(
         "Add a `removed` block, which stops managing {} without destroying {}.",
         list(blocks.iter().map(|one| &one.block)),
         plural(spared.len(), "it", "them"),
     );
-    prover.prove(patch.finish()?, summary, |fixed| {
-        let forgotten =
-            object_changes(fixed).filter(|one| one.action == Action::Forget && spared.contains(&one.address));
-        forgotten.count() == spared.len()
-    })
+    let (edits, fixed) = removals::prove(evidence, (source, &[]), &spared, prover)?;
+    Some(prover.fix(edits, summary, &fixed))
 }

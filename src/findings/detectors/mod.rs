@@ -3,7 +3,7 @@
 mod absolute_path;
 pub mod destroy_order;
 mod index_hole;
-mod index_shift;
+pub mod index_shift;
 mod lost_protection;
 pub mod missing_provider;
 mod protected;

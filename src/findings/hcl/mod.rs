@@ -84,6 +84,21 @@ impl File {
         Self { path, text, original, parsed: OnceCell::new() }
     }
 
+    /// The same file, not parsed yet.
+    pub fn copy(&self) -> Self {
+        Self {
+            path: self.path.clone(),
+            text: self.text.clone(),
+            original: self.original.clone(),
+            parsed: OnceCell::new(),
+        }
+    }
+
+    /// The text as the repository has it, if the file is editable.
+    pub fn original(&self) -> Option<&str> {
+        self.original.as_deref()
+    }
+
     /// The top level, as a block without a kind. What does not parse is left out.
     pub fn body(&self) -> &Block {
         &self.parsed().0

@@ -152,7 +152,7 @@ impl Project {
         let (saved, evidence) = self.evidence(files);
         let first = findings::inspect(&evidence);
         let mut bench = |trial: &Trial| match *trial {
-            Trial::Again => unreachable!("only the service has lost a failed plan's evidence"),
+            Trial::Again | Trial::State | Trial::PlanFromNothing { .. } => unreachable!("only the service asks for it"),
             Trial::Plan { edits, refresh } => {
                 let (checkout, events) = self.plan(&edited(files, edits), &self.state, refresh);
                 // For the message of a failing test.

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::count_list::{CountList, add_followers};
 use super::matching::Shift;
-use super::rewrite::{self, Conversion, Key};
+use super::rewrite::{self, Conversion};
 use crate::findings::changes::{object_changes, with_action};
 use crate::findings::flat_values::is_a_name;
 use crate::findings::hcl::quoted;
@@ -18,7 +18,7 @@ use crate::findings::patch::Patch;
 use crate::findings::sentences::list;
 use crate::findings::source::Module;
 use crate::findings::{Prover, Source};
-use crate::model::Fix;
+use crate::model::{FileEdit, Fix, ItemKey, Obstacle, Rekey};
 use crate::plan::{Action, Address, Change, Plan, Value};
 
 const PROBE: &str = "furrow_probe_";
@@ -37,7 +37,7 @@ struct Group<'a> {
 /// The key and the moves that convert one group to `for_each`.
 struct GroupFix<'a> {
     group: &'a Group<'a>,
-    key: Key,
+    key: ItemKey,
     moves: Vec<Move>,
     /// The addresses of the instances whose items were removed from the list.
     removed: Vec<String>,
@@ -45,18 +45,55 @@ struct GroupFix<'a> {
 
 pub fn prove(plan: &Plan, source: &Source, shifts: &[Shift], prover: &mut Prover) -> Option<Fix> {
     let groups = groups(source, shifts);
+    let probed = prover.plan(&probes(source, &groups)?, false)?;
+    let indexes = existing_indexes(plan);
+    let fixes: Vec<GroupFix> =
+        groups.iter().enumerate().filter_map(|(number, group)| group.fix(&lists(&probed, number)?, &indexes)).collect();
+    let alone = fixes.chunks(1).take(if fixes.len() > 1 { TRIED_ALONE } else { 0 });
+    [fixes.as_slice()].into_iter().chain(alone).find_map(|chosen| try_converting(plan, source, chosen, prover))
+}
+
+/// For another caller of the converted modules: the moves that its state needs, and the instances whose items it has
+/// removed. `source` is from before the conversion.
+pub fn follow(
+    plan: &Plan,
+    source: &Source,
+    shifts: &[Shift],
+    rekeys: &[Rekey],
+    prover: &mut Prover,
+) -> Result<(Vec<Move>, Vec<String>), Obstacle> {
+    let (modules, shifted) = (source.modules(), groups(source, shifts));
+    let called = rekeys.iter().filter_map(|Rekey { dir, list, blocks, key }| {
+        let module = modules.iter().find(|(_, module)| module.dir == *dir)?.1.clone();
+        let blocks = blocks.iter().filter_map(|name| Some((name.clone(), CountList::of(&module, name)?))).collect();
+        let own = shifted.iter().find(|group| group.module.dir == *dir && group.list == *list);
+        let shifts = own.map(|group| group.shifts.clone()).unwrap_or_default();
+        Some((Group { module, list: list.clone(), blocks, shifts }, key))
+    });
+    let (groups, keys): (Vec<_>, Vec<_>) = called.unzip();
+    let Some(probes) = probes(source, &groups) else { return Ok(Default::default()) };
+    let probed = prover.plan(&probes, false).ok_or_else(|| Obstacle::PlanFails(prover.last_error()))?;
+    let indexes = existing_indexes(plan);
+    let (mut moves, mut removed) = (Vec::new(), Vec::new());
+    for (number, (group, key)) in groups.iter().zip(keys).enumerate() {
+        let fix = lists(&probed, number).and_then(|lists| group.fix_by(key.clone(), &lists, &indexes));
+        let fix = fix.ok_or(Obstacle::NoKeys)?;
+        moves.extend(fix.moves);
+        removed.extend(fix.removed);
+    }
+    // A secret need not be marked in this list.
+    let has_secret = moves.iter().any(|one| prover.secrets.redact(&one.to) != one.to);
+    if has_secret { Err(Obstacle::NoKeys) } else { Ok((moves, removed)) }
+}
+
+fn probes(source: &Source, groups: &[Group]) -> Option<Vec<FileEdit>> {
     let mut probes = Patch::new(source);
     for (number, group) in groups.iter().enumerate() {
         let input = format!("try({}, [])", group.list);
         let block = format!("resource \"terraform_data\" \"{PROBE}{number}\" {{\n  input = {input}\n}}\n");
         probes.append(&group.module.path("furrow_probe.tf"), &block);
     }
-    let probed = prover.plan(&probes.finish()?, false)?;
-    let indexes = existing_indexes(plan);
-    let fixes: Vec<GroupFix> =
-        groups.iter().enumerate().filter_map(|(number, group)| group.fix(&lists(&probed, number)?, &indexes)).collect();
-    let alone = fixes.chunks(1).take(if fixes.len() > 1 { TRIED_ALONE } else { 0 });
-    [fixes.as_slice()].into_iter().chain(alone).find_map(|chosen| try_converting(plan, source, chosen, prover))
+    probes.finish()
 }
 
 fn groups<'a>(source: &'a Source, shifts: &'a [Shift]) -> Vec<Group<'a>> {
@@ -94,10 +131,10 @@ fn lists(probed: &Plan, number: usize) -> Option<Vec<(&str, Vec<Value>)>> {
 }
 
 /// The keys of the items, if each has one of its own that is not sensitive.
-fn keys<'v>(items: &'v [Value], key: &Key) -> Option<Vec<&'v String>> {
+fn keys<'v>(items: &'v [Value], key: &ItemKey) -> Option<Vec<&'v String>> {
     let of_item = |item: &'v Value| match (key, item) {
-        (Key::Itself, Value::String(text)) | (Key::Number, Value::Number(text)) => Some(text),
-        (Key::Attribute(name), _) => match item.get(name) {
+        (ItemKey::Itself, Value::String(text)) | (ItemKey::Number, Value::Number(text)) => Some(text),
+        (ItemKey::Attribute(name), _) => match item.get(name) {
             Value::String(text) | Value::Number(text) => Some(text),
             _ => None,
         },
@@ -118,10 +155,18 @@ impl Group<'_> {
                 !matches!(sample.get(name), Value::String(_)),
             )
         });
-        let attributes = names.map(|name| Key::Attribute(name.clone()));
-        let mut candidates = [Key::Itself, Key::Number].into_iter().chain(attributes);
+        let attributes = names.map(|name| ItemKey::Attribute(name.clone()));
+        let mut candidates = [ItemKey::Itself, ItemKey::Number].into_iter().chain(attributes);
         let key = candidates.find(|key| lists.iter().all(|(_, items)| keys(items, key).is_some()))?;
+        self.fix_by(key, lists, indexes)
+    }
 
+    fn fix_by(
+        &self,
+        key: ItemKey,
+        lists: &[(&str, Vec<Value>)],
+        indexes: &HashMap<&str, BTreeSet<usize>>,
+    ) -> Option<GroupFix<'_>> {
         let (mut moves, mut removed) = (Vec::new(), Vec::new());
         for (instance, items) in lists {
             let keys = keys(items, &key)?;
@@ -154,19 +199,20 @@ fn try_converting(plan: &Plan, source: &Source, chosen: &[GroupFix], prover: &mu
     let all: Vec<Move> = chosen.iter().flat_map(|fix| fix.moves.clone()).collect();
     let edits = moves::write(&all, "", patch)?;
 
-    let root = source.module(&[])?.dir;
-    let is_shared = chosen.iter().any(|fix| fix.group.module.dir != root);
     let summary = say!(
-        "Use `for_each` in {}, with a `moved` block for each instance that stays.{}",
+        "Use `for_each` in {}, with a `moved` block for each instance that stays.",
         list(chosen.iter().flat_map(|fix| fix.group.blocks.keys())),
-        say!(if is_shared {
-            " Any other project or workspace that uses the module needs `moved` blocks of its own."
-        } else {
-            ""
-        }),
     );
     let removed: HashSet<&str> = chosen.iter().flat_map(|fix| &fix.removed).map(String::as_str).collect();
-    prover.prove(edits, summary, |fixed| helps(plan, fixed, &removed))
+    let fix = prover.prove(edits, summary, |fixed| helps(plan, fixed, &removed))?;
+    let rekeys = chosen.iter().map(|GroupFix { group, key, .. }| Rekey {
+        dir: group.module.dir.clone(),
+        list: group.list.clone(),
+        blocks: group.blocks.keys().cloned().collect(),
+        key: key.clone(),
+    });
+    prover.rekeys = rekeys.collect();
+    Some(fix)
 }
 
 /// Whether the fix helps: it adds no deletion except of removed items, and replaces fewer of the instances that stay.

@@ -7,24 +7,18 @@ mod rewrite;
 mod state_mv;
 
 use self::matching::Shift;
+use crate::findings::moves::Move;
 use crate::findings::sentences::{finding, list, plural};
-use crate::findings::{Evidence, Explained, Prover, counted_block};
-use crate::model::{Finding, FindingKind, Prose};
-use crate::plan::Action;
+use crate::findings::{Evidence, Explained, Prover, Source, counted_block};
+use crate::model::{Finding, FindingKind, Obstacle, Prose, Rekey};
+use crate::plan::{Action, Plan};
 
 /// Nobody would run more `state mv` commands than this by hand.
 const MOST_COMMANDS: usize = 200;
 
 pub fn find(evidence: &Evidence, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
     let plan = evidence.plan.as_ref()?;
-    let mut shifts = Vec::new();
-    for block in counted_block::all(plan) {
-        let is_inside_another = block.changes().any(|change| explained.contains(&change.address));
-        if let Some(shift) = (!is_inside_another).then(|| Shift::detect(plan, block)).flatten() {
-            explained.extend(shift.block.changes().map(|change| change.address.clone()));
-            shifts.push(shift);
-        }
-    }
+    let shifts = shifts(plan, explained);
     let advice = say!(
         "Use `for_each` instead of `count`, with the list's items as keys. For each instance that stays, add a \
          `moved` block from its old index to its key."
@@ -39,6 +33,28 @@ pub fn find(evidence: &Evidence, explained: &mut Explained, prover: &mut Prover)
     }
     found.fix = evidence.source.as_ref().and_then(|source| fix::prove(plan, source, &shifts, prover));
     Some(found)
+}
+
+/// What another caller of the converted modules needs: its moves, and the instances whose items it has removed.
+pub fn follow(
+    plan: &Plan,
+    source: &Source,
+    rekeys: &[Rekey],
+    prover: &mut Prover,
+) -> Result<(Vec<Move>, Vec<String>), Obstacle> {
+    fix::follow(plan, source, &shifts(plan, &mut Explained::new()), rekeys, prover)
+}
+
+fn shifts<'a>(plan: &'a Plan, explained: &mut Explained) -> Vec<Shift<'a>> {
+    let mut shifts = Vec::new();
+    for block in counted_block::all(plan) {
+        let is_inside_another = block.changes().any(|change| explained.contains(&change.address));
+        if let Some(shift) = (!is_inside_another).then(|| Shift::detect(plan, block)).flatten() {
+            explained.extend(shift.block.changes().map(|change| change.address.clone()));
+            shifts.push(shift);
+        }
+    }
+    shifts
 }
 
 fn explain(shift: &Shift) -> Prose {

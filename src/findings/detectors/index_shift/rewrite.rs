@@ -8,31 +8,24 @@ use super::count_list::{CountList, count_index_accessor, element_of};
 use crate::findings::hcl::{Access, Accessor, Block, Expr, ExprKind, File, Splice, attribute_path, spliced};
 use crate::findings::patch::Patch;
 use crate::findings::source::Module;
-
-/// What becomes the `for_each` key of an item.
-#[derive(Clone, PartialEq)]
-pub enum Key {
-    Itself,
-    Number,
-    Attribute(String),
-}
+use crate::model::ItemKey;
 
 pub struct Conversion {
     pub counted: CountList,
-    pub key: Key,
+    pub key: ItemKey,
 }
 
 impl Conversion {
     fn key_of(&self, item: &str) -> String {
         match &self.key {
-            Key::Itself => item.to_owned(),
-            Key::Number => format!("tostring({item})"),
-            Key::Attribute(name) => format!("{item}.{name}"),
+            ItemKey::Itself => item.to_owned(),
+            ItemKey::Number => format!("tostring({item})"),
+            ItemKey::Attribute(name) => format!("{item}.{name}"),
         }
     }
 
     fn each_item(&self) -> &'static str {
-        if self.key == Key::Itself { "each.key" } else { "each.value" }
+        if self.key == ItemKey::Itself { "each.key" } else { "each.value" }
     }
 
     fn loop_start(&self) -> String {
@@ -43,7 +36,7 @@ impl Conversion {
 
     fn for_each(&self) -> String {
         match self.key {
-            Key::Itself => format!("toset({})", self.counted.items()),
+            ItemKey::Itself => format!("toset({})", self.counted.items()),
             _ => format!("{{ {} : {} => item }}", self.loop_start(), self.key_of("item")),
         }
     }

@@ -2,7 +2,6 @@
 
 mod fewest_moves;
 mod pairs;
-mod similarity;
 
 use std::collections::HashSet;
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use itertools::Itertools;
 
-use super::similarity::{Object, Repetition, Similarity};
 use crate::findings::Explained;
 use crate::findings::changes::{dependencies, with_action};
+use crate::findings::similarity::{Object, Repetition, Similarity};
 use crate::plan::{Action, Address, Change, Plan};
 
 /// How many deletions a creation is compared with, which keeps a large plan quick.

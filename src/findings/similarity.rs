@@ -36,7 +36,8 @@ pub enum Repetition {
 impl<'a> Object<'a> {
     pub fn of(change: &'a Change) -> Self {
         let values = change.values();
-        let flat = FlatValues::of(if change.action == Action::Delete { &values.before } else { &values.after });
+        let leaves = matches!(change.action, Action::Delete | Action::Forget);
+        let flat = FlatValues::of(if leaves { &values.before } else { &values.after });
         Self { change, address: Address::parse(&change.address), flat }
     }
 
