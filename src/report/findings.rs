@@ -82,7 +82,7 @@ fn withheld(project: &str, obstacle: &Obstacle, writer: &Writer) -> String {
         Obstacle::PlanFails(error) => format!("Its plan fails even without the fix{}", saying(error)),
         Obstacle::FixFails(error) => format!("Its trial plan with the fix failed{}", saying(error)),
         Obstacle::Harms(addresses) => {
-            format!("With the fix its plan would do more than without, as to {}", addresses.iter().map(code).join(", "))
+            format!("The fix would add changes to its plan, for {}", addresses.iter().map(code).join(", "))
         }
         Obstacle::NoKeys => {
             "The items of its list are sensitive, unknown or not distinct, so they cannot be keys".into()

@@ -8,28 +8,18 @@ use crate::decide::desired::proofs::{self, Needs, Target};
 use crate::decide::desired::{Pass, ProjectStatus, Reading, any_planning};
 use crate::decide::gate::NewRun;
 use crate::decide::pass_state::PassState;
-use crate::model::{Operation, ProofScope, Run, RunId};
+use crate::model::{Operation, Run, RunId};
 
 /// The proofs that the finished plans need: each plan's own, and those that their fixes need of other projects.
 pub(super) fn needed_proofs(pass: &PassState, projects: &[ProjectStatus]) -> Needs {
     let plans: Vec<&Run> = projects.iter().filter_map(ProjectStatus::finished_plan).map(Rc::as_ref).collect();
-    let mut needs = proofs::fixes(pass, &plans, |_| true).needs;
-    for plan in plans {
-        match proofs::proof_of(pass, plan) {
-            Some(proof) => needs.found.push(proof.clone()),
-            None if proofs::awaits_own_proof(pass, plan) => {
-                needs.missing.push((Target::of_plan(plan), ProofScope::default()))
-            }
-            None => {}
-        }
-    }
-    needs
+    proofs::fixes(pass, &plans, |_| true).needs
 }
 
 /// Queues the missing proofs, once all plans are made, and cancels those that are no longer needed.
 pub fn start_proofs(pass: &mut Pass) {
     let projects = &pass.projects();
-    let Needs { found, missing, readings } = needed_proofs(pass, projects);
+    let Needs { found, missing, readings, .. } = needed_proofs(pass, projects);
     let needed: BTreeSet<&RunId> = found.iter().map(|run| &run.id).collect();
     let is_obsolete = |run: &&Rc<Run>| {
         matches!(run.operation, Operation::Prove { .. }) && run.is_active() && !needed.contains(&run.id)

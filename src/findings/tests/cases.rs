@@ -16,6 +16,7 @@ on_both_engines!(
     a_scale_down_is_held_back_where_its_value_is_set,
     a_protection_is_read_from_any_kind_of_file,
     a_new_provider_block_in_a_module_is_warned_of,
+    a_flag_is_worth_an_apply_only_if_it_is_new_and_orders_something,
 );
 
 struct Case {
@@ -431,4 +432,35 @@ resource "aws_ebs_volume" "disk" {}
 
     // A provider that is configured from one of the doomed resources cannot outlive it.
     assert_eq!(stubbed(&text.replace("local.arn", "local.unused")), None);
+}
+
+fn a_flag_is_worth_an_apply_only_if_it_is_new_and_orders_something(engine: Engine) {
+    let case = Case::new(
+        engine,
+        r#"
+resource "terraform_data" "alone" {
+  lifecycle { create_before_destroy = «false¦true» }
+}
+resource "terraform_data" "inherits" {
+  lifecycle { create_before_destroy = «false¦true» }
+}
+resource "terraform_data" "«old¦renamed»" {
+  input = terraform_data.inherits.id
+  lifecycle { create_before_destroy = true }
+}
+«¦moved {
+  from = terraform_data.old
+  to   = terraform_data.renamed
+}»
+resource "terraform_data" "used" {
+  lifecycle { create_before_destroy = «false¦true» }
+}
+resource "terraform_data" "user" {
+  input = terraform_data.used.id
+}
+"#,
+    );
+    let analysis = case.project.inspect(&case.after);
+    assert!(analysis.must_apply);
+    assert_says(&analysis, &["records `create_before_destroy` for `terraform_data.used` in the state"]);
 }

@@ -1,9 +1,11 @@
 //! Findings against the real engines, and against plans in the layouts of real providers.
 
+mod across_roots;
 mod cases;
 mod plans;
 mod project;
 mod scenarios;
+mod shared;
 
 use crate::model::Analysis;
 use crate::report::{ProjectReport, Report};

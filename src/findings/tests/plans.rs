@@ -36,9 +36,13 @@ fn of_all_recorded_plans_only_the_subnets_have_a_finding() {
     }
 }
 
+fn analysis(before: &[(String, Json)], after: &[(String, Json)]) -> Analysis {
+    of_plan(&plan(before, after))
+}
+
 /// The plan from one set of objects to another, as a provider with computed attributes makes it. A
 /// change of `zone` or `cidr` forces a replacement, and the string `?` is an unknown value.
-fn analysis(before: &[(String, Json)], after: &[(String, Json)]) -> Analysis {
+pub fn plan(before: &[(String, Json)], after: &[(String, Json)]) -> Plan {
     let mut objects = std::collections::BTreeMap::<&String, [Option<&Json>; 2]>::new();
     for (side, all) in [before, after].into_iter().enumerate() {
         all.iter().for_each(|(address, values)| objects.entry(address).or_default()[side] = Some(values));
@@ -76,11 +80,11 @@ fn analysis(before: &[(String, Json)], after: &[(String, Json)]) -> Analysis {
         arguments.iter().map(|(block, set)| json!({ "address": block, "expressions": set })).collect();
     let existing: Vec<_> =
         before.iter().map(|(address, values)| json!({ "address": address, "depends_on": values["needs"] })).collect();
-    of_plan(&fixtures::plan(json!({
+    fixtures::plan(json!({
         "resource_changes": changes,
         "configuration": { "root_module": { "resources": resources } },
         "prior_state": { "values": { "root_module": { "resources": existing } } },
-    })))
+    }))
 }
 
 fn counted(items: &str, values: impl Fn(usize, &str) -> Json) -> Vec<(String, Json)> {

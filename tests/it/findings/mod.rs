@@ -1,5 +1,8 @@
 //! From a finding in the report to its fix applied. `src/findings/tests` has the many cases.
 
+mod across_roots;
+mod shared;
+
 use crate::hosts::{Kind, loopback_client};
 use crate::world::{Cloud, Pull, Settings, World, has, lacks};
 
@@ -47,7 +50,7 @@ async fn a_shift_is_fixed_and_only_the_leaver_is_destroyed() {
     let page = loopback_client().get(format!("{}/manual/findings", world.service.url())).send().await.unwrap();
     let page = page.error_for_status().unwrap().text().await.unwrap();
     has(&page, &["<h2 id=\"index-shift\">", "<table>"]);
-    assert_eq!(page.matches("<h2 id=").count(), 9);
+    assert_eq!(page.matches("<h2 id=").count(), 10);
 }
 
 #[tokio::test]

@@ -57,7 +57,14 @@ fn plans_to_compare<'a>(pass: &'a PassState) -> BTreeMap<&'a StateId, &'a Run> {
 impl<'a> Handovers<'a> {
     /// As [`Self::all`], but empty unless this plan is among those that are compared.
     pub fn around(pass: &'a PassState, plan: &Run) -> Self {
-        let all = may_move_objects(plan).then(|| Self::all(pass, &mut Needs::default()));
+        // This is asked about every project, and the answer is nearly always no.
+        let has_counterpart = |own: &Analysis| {
+            let mut others =
+                pass.all_runs().filter(|run| run.state_id != plan.state_id).filter_map(|run| run.analysis());
+            others.any(|it| !own.leaving.is_disjoint(&it.arriving) || !own.arriving.is_disjoint(&it.leaving))
+        };
+        let is_likely = may_move_objects(plan) && plan.analysis().is_some_and(has_counterpart);
+        let all = is_likely.then(|| Self::all(pass, &mut Needs::default()));
         all.filter(|all| all.compares(plan)).unwrap_or_default()
     }
 

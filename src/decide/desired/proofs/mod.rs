@@ -11,8 +11,8 @@ use std::collections::BTreeSet;
 
 pub use self::handovers::needs_a_person;
 use self::handovers::{Handovers, match_before_merge};
-pub use self::own::{awaits_own_proof, proof_of};
-use self::own::{own_analysis, own_fix};
+pub use self::own::proof_of;
+use self::own::{awaits_own_proof, own_analysis, own_fix};
 use self::shared::Offer;
 use self::trials::Held;
 pub use self::trials::{Needs, Target};
@@ -85,7 +85,9 @@ pub struct Fixes {
 pub fn fixes(pass: &PassState, plans: &[&Run], is_wanted: impl Fn(FindingKind) -> bool) -> Fixes {
     let (mut all, mut offers, mut seen) = (Fixes::default(), Vec::new(), BTreeSet::new());
     for plan in plans {
-        all.is_pending |= awaits_own_proof(pass, plan);
+        all.is_pending |= all.needs.own_proof(pass, plan);
+    }
+    for plan in plans {
         let kinds = own_analysis(pass, plan).into_iter().flat_map(|it| &it.findings).map(|finding| finding.kind);
         for kind in kinds.filter(|kind| is_wanted(*kind)) {
             let leader = shared::leader(pass, plan, kind);

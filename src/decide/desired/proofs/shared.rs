@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::own::{awaits_own_proof, own_analysis, own_fix};
+use super::own::{own_analysis, own_fix};
 use super::trials::{Held, Needs, Target, current_plan, unless_pending};
 use crate::decide::facts::ProjectTree;
 use crate::decide::pass_state::PassState;
@@ -123,7 +123,8 @@ impl Combined {
         let mut is_pending = false;
         let readers: Vec<_> = readers(pass, first.iter()).filter(|located| self.of(located).is_none()).collect();
         // Any of them may yet turn out to have the same fix, and to lead it.
-        if readers.iter().filter_map(|located| current_plan(pass, located)).any(|plan| awaits_own_proof(pass, plan)) {
+        let plans = readers.iter().filter_map(|located| current_plan(pass, located));
+        if plans.filter(|plan| needs.own_proof(pass, plan)).count() > 0 {
             return Err(Held::Pending);
         }
         for located in readers {

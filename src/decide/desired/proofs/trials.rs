@@ -1,8 +1,9 @@
 //! Finds the runs that a fix for several projects needs, and notes those that are missing.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::own::counts;
+use super::own::{awaits_own_proof, counts, proof_of};
 use crate::decide::desired::inputs::{MissingInput, Reading};
 use crate::decide::desired::note::unusable_state;
 use crate::decide::desired::plan_spec::PlanSpec;
@@ -39,6 +40,8 @@ pub struct Needs {
     pub missing: Vec<(Target, ProofScope)>,
     /// The upstream outputs that a project takes, and that this subject has not read.
     pub readings: Vec<Reading>,
+    /// The plans whose own proofs are among `missing`.
+    unproven: BTreeSet<RunId>,
 }
 
 impl Target {
@@ -73,6 +76,19 @@ pub fn current_plan<'a>(pass: &'a PassState, located: &LocatedProject) -> Option
 }
 
 impl Needs {
+    /// Adds a plan's own proof, if it needs one. Returns whether that has yet to end.
+    pub fn own_proof(&mut self, pass: &PassState, plan: &Run) -> bool {
+        let is_pending = awaits_own_proof(pass, plan);
+        match proof_of(pass, plan) {
+            Some(proof) => self.found.push(proof.clone()),
+            None if is_pending && self.unproven.insert(plan.id.clone()) => {
+                self.missing.push((Target::of_plan(plan), ProofScope::default()));
+            }
+            None => {}
+        }
+        is_pending
+    }
+
     /// How to plan a project that reads a file which a fix edits.
     pub fn target(&mut self, pass: &PassState, tree: &ProjectTree, located: &LocatedProject) -> Result<Target, Held> {
         let stopped = |obstacle| Held::Stopped(located.entry.name.clone(), obstacle);
@@ -148,15 +164,13 @@ impl Needs {
 
     /// Adds what `prove` needs. Once one project has stopped the fix, no further run is of any use.
     pub fn until_stopped<T>(&mut self, prove: impl FnOnce(&mut Self) -> Result<T, Held>) -> Result<T, Held> {
-        let mut own = Self::default();
-        let result = prove(&mut own);
+        let (found, missing, readings) = (self.found.len(), self.missing.len(), self.readings.len());
+        let result = prove(self);
         if let Err(Held::Stopped(..)) = result {
-            own.found.retain(|run| !run.is_active());
-        } else {
-            self.missing.extend(own.missing);
-            self.readings.extend(own.readings);
+            self.found.extract_if(found.., |run| run.is_active()).for_each(drop);
+            self.missing.truncate(missing);
+            self.readings.truncate(readings);
         }
-        self.found.extend(own.found);
         result
     }
 }

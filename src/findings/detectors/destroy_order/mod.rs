@@ -85,24 +85,22 @@ pub fn new_flags(evidence: &Evidence) -> Option<Note> {
     // With the removal in the same plan, the flag is either too late or recorded already.
     let shrinking: HashSet<String> = with_action(plan, Action::Delete).map(|change| change.block_address()).collect();
     let existing: BTreeSet<String> = plan.objects.iter().map(|object| block_address(&object.address)).collect();
-    let had_flag: HashSet<&String> =
-        existing.iter().filter(|block| before.has_flag(&Address::parse(block), FLAG)).collect();
-    // The engine passes the flag on to all that a block depends on, so those have it in the state already.
-    let heirs = plan.objects.iter().filter(|object| had_flag.contains(&block_address(&object.address)));
-    let inherited: HashSet<&String> = heirs.flat_map(|object| &*object.depends_on).collect();
-    let used: HashSet<&String> = plan.objects.iter().flat_map(|object| &*object.depends_on).collect();
-    let is_new = |block: &&String| {
-        let address = Address::parse(block);
-        // A block that was elsewhere before, or in a downloaded module, may have had the flag all along.
-        let lacked_it = before.block(&address, address.last()).is_some() && !had_flag.contains(*block);
-        source.has_flag(&address, FLAG) && lacked_it && !shrinking.contains(*block) && !inherited.contains(*block)
-    };
-    let new: Vec<&String> = existing.iter().filter(is_new).collect();
-    // In the state the flag only orders a removal after an update, which takes a dependency in one direction or the other.
-    let passes_on: HashSet<String> =
-        plan.objects.iter().filter(|it| !it.depends_on.is_empty()).map(|it| block_address(&it.address)).collect();
-    let flagged: Vec<&String> =
-        new.into_iter().filter(|block| used.contains(*block) || passes_on.contains(*block)).collect();
+    // A block that was elsewhere before, or in a downloaded module, may have had the flag all along.
+    let lacked_it =
+        |address: &Address| before.block(address, address.last()).is_some() && !before.has_flag(address, FLAG);
+    let flagged = existing.iter().filter(|block| source.has_flag(&Address::parse(block), FLAG));
+    let (new, old): (BTreeSet<&String>, BTreeSet<_>) = flagged.partition(|block| lacked_it(&Address::parse(block)));
+    // In the state the flag only orders a removal after an update, which takes a dependency. The engine passes it on
+    // to all that a block depends on.
+    let (mut linked, mut inherited) = (HashSet::new(), HashSet::new());
+    for object in plan.objects.iter().filter(|object| !object.depends_on.is_empty()) {
+        let block = block_address(&object.address);
+        inherited.extend(object.depends_on.iter().filter(|_| old.contains(&block)));
+        linked.extend(object.depends_on.iter().cloned().chain([block]));
+    }
+    let matters =
+        |block: &&String| linked.contains(*block) && !inherited.contains(*block) && !shrinking.contains(*block);
+    let flagged: Vec<&String> = new.into_iter().filter(matters).collect();
     let now = say!(
         "This plan records `create_before_destroy` for {} in the state{}. Apply it before you remove an instance.",
         list(&flagged),

@@ -1,0 +1,102 @@
+//! An object that goes from one project to another.
+
+use super::fix;
+use crate::hosts::Kind;
+use crate::world::{Cloud, Settings, World, has, lacks};
+
+/// `give` has a database and `take` has nothing. The giver's name comes first, so no order holds by chance.
+async fn deployed(cloud: &Cloud, keys: [&str; 2], repo: &str) -> World {
+    let projects = |[give, take]: [&str; 2]| {
+        format!("projects:\n- {{ name: give, dir: give{give} }}\n- {{ name: take, dir: take{take} }}\n")
+    };
+    let settings = Settings { repo, ..Settings::default() };
+    let world = World::start_with(Kind::GitHub, &[("furrow.yaml", &projects(["", ""]))], settings).await;
+    let files = [
+        ("give/backend.tf", &*cloud.backend("give")),
+        ("give/main.tf", &cloud.resource("db")),
+        ("take/backend.tf", &cloud.backend("take")),
+    ];
+    world.deploy("db", &files).await;
+    if keys != ["", ""] {
+        world.host.push("main", &[("furrow.yaml", &projects(keys))]).await;
+    }
+    world
+}
+
+async fn applies(world: &World) -> Vec<String> {
+    let applies = world.audit().await.into_iter().filter(|row| row.contains(" apply ") && row.ends_with("allowed"));
+    applies.skip(2).collect()
+}
+
+#[tokio::test]
+async fn a_moved_object_is_imported_before_it_is_forgotten() {
+    let cloud = Cloud::start().await;
+    let world = deployed(&cloud, ["", ""], "engine = \"terraform\"").await;
+    let id = cloud.objects("give")["db"].clone();
+
+    let pull = world.open("move", &[("give/main.tf", ""), ("take/main.tf", &cloud.resource("db"))]).await;
+    has(
+        &fix(&world, &pull, "moved-across-roots").await,
+        &[
+            "`terraform_data.db` seems to have moved from `give` to `take`",
+            "- `give`. Without the fix: 1 deleted. With it: 1 forgotten.",
+            "- `take`. Without the fix: 1 created. With it: 1 imported, 1 updated.",
+            &format!("+  id = \"{id}\""),
+            "+    destroy = false",
+        ],
+    );
+    let plan = pull.new_id().await;
+    world.at_rest().await;
+    lacks(&pull.report().await.unwrap(), &["moved-across-roots"]);
+    has(&pull.ask(&format!("furrow apply {plan} -p give")).await, &["Not applied", "`take`, which is not applied yet"]);
+
+    // While the import fails, the giver keeps the object.
+    cloud.refuse("save-state/take", "");
+    pull.ask(&format!("furrow apply {plan}")).await;
+    assert_eq!(cloud.objects("give")["db"], id);
+    cloud.allow("save-state/take");
+    pull.apply().await;
+    assert_eq!((cloud.objects("give").len(), &cloud.objects("take")["db"]), (0, &id));
+    assert_eq!(cloud.log(), ["create/default/db"]);
+}
+
+#[tokio::test]
+async fn a_dependency_outranks_the_order_of_a_move() {
+    let cloud = Cloud::start().await;
+    let world = deployed(&cloud, ["", ", depends_on: give"], "engine = \"tofu\"").await;
+    let id = cloud.objects("give")["db"].clone();
+
+    // Half of the fix is written, and the half that is missing would destroy the object.
+    let taken = cloud.resource("db") + &format!("import {{\n  to = terraform_data.db\n  id = \"{id}\"\n}}\n");
+    let pull = world.open("move", &[("give/main.tf", ""), ("take/main.tf", &taken)]).await;
+    has(
+        &fix(&world, &pull, "moved-across-roots").await,
+        &["`take` imports it, but `give` still destroys it", "Add `removed` blocks to `give`."],
+    );
+    pull.apply().await;
+    assert_eq!(applies(&world).await, ["user lead apply give: allowed", "user lead apply take: allowed"]);
+    assert_eq!((&cloud.objects("take")["db"], cloud.log().len()), (&id, 1));
+}
+
+#[tokio::test]
+async fn no_rule_applies_an_unfixed_move_unless_it_is_ignored() {
+    let cloud = Cloud::start().await;
+    let world = deployed(&cloud, [", approve: auto"; 2], "").await;
+    let pull = world.open("move", &[("give/main.tf", ""), ("take/main.tf", &cloud.resource("db"))]).await;
+    pull.report_says("`furrow fix moved-across-roots`").await;
+    pull.merge().await;
+    pull.is_told("have merged changes that are not applied").await;
+    world.at_rest().await;
+    has(&pull.report().await.unwrap(), &["moved-across-roots", "Not applied automatically"]);
+    assert_eq!(cloud.log(), ["create/default/db"]);
+    pull.apply().await;
+    assert_eq!(cloud.log().len(), 3);
+
+    let projects = "ignore_findings: [moved-across-roots]\n\
+                    projects:\n- { name: give, dir: give, approve: auto }\n- { name: take, dir: take, approve: auto }\n";
+    world.host.push("main", &[("furrow.yaml", projects)]).await;
+    let back = world.open("back", &[("take/main.tf", ""), ("give/main.tf", &cloud.resource("db"))]).await;
+    back.planned().await;
+    world.at_rest().await;
+    lacks(&back.report().await.unwrap(), &["moved-across-roots"]);
+}
