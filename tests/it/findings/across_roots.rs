@@ -73,6 +73,9 @@ async fn a_dependency_outranks_the_order_of_a_move() {
         &fix(&world, &pull, "moved-across-roots").await,
         &["`take` imports it, but `give` still destroys it", "Add `removed` blocks to `give`."],
     );
+    let plan = pull.new_id().await;
+    has(&pull.ask(&format!("furrow apply {plan} -p take")).await, &["`take` depends on `give`"]);
+    has(&pull.ask(&format!("furrow apply {plan} -p give")).await, &["**Applied"]);
     pull.apply().await;
     assert_eq!(applies(&world).await, ["user lead apply give: allowed", "user lead apply take: allowed"]);
     assert_eq!((&cloud.objects("take")["db"], cloud.log().len()), (&id, 1));
@@ -88,9 +91,9 @@ async fn no_rule_applies_an_unfixed_move_unless_it_is_ignored() {
     pull.is_told("have merged changes that are not applied").await;
     world.at_rest().await;
     has(&pull.report().await.unwrap(), &["moved-across-roots", "Not applied automatically"]);
-    assert_eq!(cloud.log(), ["create/default/db"]);
+    assert_eq!((cloud.objects("give").len(), cloud.log().len()), (1, 1));
     pull.apply().await;
-    assert_eq!(cloud.log().len(), 3);
+    assert_eq!((cloud.objects("give").len(), cloud.log().len()), (0, 2));
 
     let projects = "ignore_findings: [moved-across-roots]\n\
                     projects:\n- { name: give, dir: give, approve: auto }\n- { name: take, dir: take, approve: auto }\n";

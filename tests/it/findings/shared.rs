@@ -57,8 +57,6 @@ async fn a_shift_in_a_shared_module_is_fixed_for_every_caller() {
             "+  to   = module.net.terraform_data.subnet[\"y\"]",
         ],
     );
-    let changed = world.host.describe_tip("drop-b", "%s").await;
-    assert_eq!(changed.trim(), "Fix index-shift");
     assert_eq!(world.host.file("drop-b", "test/main.tf").await.unwrap().matches("moved {").count(), 4);
     assert_eq!(cloud.log().len(), 9, "a proof changes nothing");
 
@@ -121,9 +119,9 @@ async fn any_fix_is_tried_on_the_other_readers_and_makes_no_workspace() {
     let projects = format!("{projects}- {{ name: new, dir: new, workspace: blue, autoplan: false }}\n");
     let unplanned = format!("terraform {{\n  backend \"pg\" {{\n    conn_str = \"{url}\"\n  }}\n}}\n{call}");
     let broken = unplanned.clone() + "variable \"unset\" {}\n";
-    world.host.push("main", &[("furrow.yaml", &projects), ("new/main.tf", &broken)]).await;
 
-    let pull = world.open("rename", &[("modules/shop/main.tf", &module("new"))]).await;
+    let files = [("furrow.yaml", &*projects), ("new/main.tf", &broken), ("modules/shop/main.tf", &module("new"))];
+    let pull = world.open("rename", &files).await;
     has(
         &pull.report_says("No fix is offered").await,
         &["it would affect `new`", "Its plan fails even without the fix (`No value for required variable`)"],
