@@ -77,17 +77,17 @@ pub fn match_plans(plans: &[(MatchedPlan, Plan)]) -> Analysis {
 /// Does one project's share in proving a fix for several.
 pub fn take_part(evidence: &Evidence, task: &ProofTask, run_trial: &mut dyn FnMut(&Trial) -> EngineOutput) -> Analysis {
     let (prover, mut analysis) = (&mut Prover::new(Some(run_trial), evidence), Analysis::default());
-    analysis.part = match task {
+    let mut part = match task {
         ProofTask::Follow { edits, own, rekeys } => Some(shared_fix::follow(evidence, [edits, own], rekeys, prover)),
         ProofTask::Confirm { edits } => Some(shared_fix::confirm(evidence, edits, prover)),
         ProofTask::Import(objects) => Some(across_roots::import(evidence, objects, &mut analysis.refuted, prover)),
         ProofTask::Forget { edits, addresses } => Some(across_roots::forget(evidence, edits, addresses, prover)),
         ProofTask::Match(_) => None,
     };
-    if let Some(Ok(fix)) = &mut analysis.part {
+    if let Some(Ok(fix)) = &mut part {
         fix.patch = prover.secrets.redact_by_line(&fix.patch);
     }
-    analysis
+    Analysis { part: part.map(Box::new), ..analysis }
 }
 
 /// The findings that need no engine run. They have advice, but no fixes yet.

@@ -33,7 +33,7 @@ pub struct Analysis {
     /// The result of [`ProofTask::Match`].
     pub handovers: Vec<Handover>,
     /// The result of any other [`ProofTask`]. The fix has only the edits that this project adds.
-    pub part: Option<Result<Fix, Obstacle>>,
+    pub part: Option<Box<Result<Fix, Obstacle>>>,
     /// The addresses of the doubtful objects that [`ProofTask::Import`] could not import.
     pub refuted: BTreeSet<String>,
     /// For the report: how the fix for a finding stands with other projects, if it concerns any.
@@ -88,8 +88,9 @@ pub struct Handover {
     pub from: String,
     pub to: String,
     pub shown: (String, String),
-    /// Its `id`, and what the provider may take as its import id, the likeliest first. None of them is a secret.
-    pub id: Option<String>,
+    /// The attributes that identify it, such as `id`, with their values.
+    pub identity: Vec<(String, String)>,
+    /// What the provider may take as its import id, the likeliest first. None of them is a secret.
     pub import_ids: Vec<String>,
     /// The giver has a `removed` block for it already, or the taker an `import` block.
     pub is_forgotten: bool,

@@ -34,7 +34,7 @@ fn last_good_plan<'a>(pass: &'a PassState, project: &ProjectStatus) -> Option<&'
 }
 
 /// Pairs of a project that forgets an object and one that imports it. If the import then fails, the object is still
-/// in a state. Objects whose ids are sensitive are told apart by their type alone.
+/// in a state.
 fn takers<'a>(pass: &'a PassState, projects: &'a [ProjectStatus]) -> BTreeSet<(&'a str, &'a str)> {
     let changes = |test: fn(&ObjectChange) -> bool| {
         projects.iter().flat_map(move |project| {
@@ -42,11 +42,20 @@ fn takers<'a>(pass: &'a PassState, projects: &'a [ProjectStatus]) -> BTreeSet<(&
             changes.map(|change| ((type_of(&change.address), change.id.as_deref()), project.desired.name.as_str()))
         })
     };
-    let importers: HashMap<_, BTreeSet<&str>> = changes(|change| change.imported).into_grouping_map().collect();
-    let pairs = changes(|change| change.effect == Effect::Forget)
-        .unique()
-        .flat_map(|(object, giver)| importers.get(&object).into_iter().flatten().map(move |taker| (giver, *taker)));
-    pairs.collect()
+    pairs(changes(|change| change.effect == Effect::Forget).collect(), changes(|change| change.imported).collect())
+}
+
+/// An object's type and id, and its project.
+type Held<'a> = ((&'a str, Option<&'a str>), &'a str);
+
+/// An id may be sensitive, or be spelt otherwise after an import. So what no id pairs up is paired by its type.
+fn pairs<'a>(forgotten: BTreeSet<Held<'a>>, imported: BTreeSet<Held<'a>>) -> BTreeSet<(&'a str, &'a str)> {
+    let objects = |all: &BTreeSet<Held<'a>>| all.iter().map(|(object, _)| *object).collect::<BTreeSet<_>>();
+    let common = &objects(&forgotten) & &objects(&imported);
+    let key = |(object, project): Held<'a>| (if common.contains(&object) { object } else { (object.0, None) }, project);
+    let importers: HashMap<_, BTreeSet<&str>> = imported.into_iter().map(key).into_grouping_map().collect();
+    let takers = |(object, giver)| importers.get(&object).into_iter().flatten().map(move |taker| (giver, *taker));
+    forgotten.into_iter().map(key).unique().flat_map(takers).collect()
 }
 
 fn type_of(address: &str) -> &str {
@@ -78,6 +87,13 @@ fn without_circles<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn objects_are_paired_by_id_and_the_rest_by_type() {
+        let forgotten = [(("vpc", Some("1")), "a"), (("vpc", Some("2")), "b"), (("ecs", Some("arn:1:x")), "c")];
+        let imported = [(("vpc", Some("1")), "x"), (("ecs", Some("arn::x")), "y"), (("db", None), "z")];
+        assert_eq!(pairs(forgotten.into(), imported.into()), [("a", "x"), ("c", "y")].into());
+    }
 
     #[test]
     fn a_handover_sets_no_order_that_would_close_a_circle() {

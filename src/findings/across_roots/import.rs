@@ -60,8 +60,9 @@ fn failures(attempts: &[Attempt], plan: Option<&Plan>, errors: &[Diagnostic]) ->
             continue;
         };
         // A name may belong to another object in the taker's account.
-        let found = change.values().before.get("id").unmarked().try_as_string_ref().cloned();
-        if object.id.is_some() && object.id != found {
+        let found = change.values().before;
+        let agrees = |(name, value): &(String, String)| found.get(name).unmarked().try_as_string_ref() == Some(value);
+        if !object.identity.is_empty() && !object.identity.iter().any(agrees) {
             failed.push((position, false));
         } else if !matches!(change.action, Action::NoOp | Action::Update) {
             failed.push((position, true));
@@ -69,9 +70,10 @@ fn failures(attempts: &[Attempt], plan: Option<&Plan>, errors: &[Diagnostic]) ->
     }
     // What depends on a failed import is missing too, through no fault of its id.
     let text: String = errors.iter().flat_map(|error| [&*error.summary, " ", &*error.detail, " "]).collect();
+    let words: HashSet<&str> = text.split([' ', '\n', '"', '(', ')', ',']).collect();
     let is_named = |position: &&usize| {
         let (object, at) = attempts[**position];
-        text.contains(&object.import_ids[at]) || text.contains(&format!("\"{}\"", object.to))
+        words.contains(&*object.import_ids[at]) || text.contains(&format!("{:?}", object.to))
     };
     let named: Vec<usize> = missing.iter().filter(is_named).copied().collect();
     let blamed = if named.is_empty() && failed.is_empty() && plan.is_some() { missing } else { named };

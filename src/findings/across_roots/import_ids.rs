@@ -18,6 +18,8 @@ const JOINED: [(&str, &[&str], &str); 10] = [
     ("aws_volume_attachment", &["device_name", "volume_id", "instance_id"], ":"),
     ("aws_cloudwatch_log_stream", &["log_group_name", "name"], ":"),
 ];
+/// Any of these tells one object from all others. An import may spell the `id` in another way than the creation did.
+pub const IDENTIFYING: [&str; 3] = ["id", "arn", "self_link"];
 const SINGLE: [&str; 5] = ["id", "name", "arn", "identifier", "self_link"];
 
 /// The likeliest comes first. An import id is committed, so none holds a secret.
@@ -29,8 +31,13 @@ pub fn candidates(object: &Object, secrets: &Secrets) -> Vec<String> {
     joined.chain(SINGLE.iter().filter_map(value).map(str::to_owned)).unique().collect()
 }
 
+/// The attributes by which a trial can tell that it has imported this very object.
+pub fn identity(object: &Object, secrets: &Secrets) -> Vec<(String, String)> {
+    IDENTIFYING.iter().filter_map(|&name| Some((name.to_owned(), public(object, name, secrets)?.to_owned()))).collect()
+}
+
 /// An attribute's value, unless it is marked as sensitive or holds a secret from elsewhere.
-pub fn public<'a>(object: &'a Object, path: &str, secrets: &Secrets) -> Option<&'a str> {
+fn public<'a>(object: &'a Object, path: &str, secrets: &Secrets) -> Option<&'a str> {
     let scalar = object.flat.known.get(path)?;
     (!scalar.is_sensitive && secrets.redact(&scalar.text) == scalar.text).then_some(&scalar.text)
 }

@@ -90,7 +90,8 @@ impl Matcher<'_> {
         let best = |(at, Placed { side, object }): (usize, &Placed)| {
             let sharing = |(path, text)| by_value.get(&(&*object.change.type_name, path, text));
             if object.change.import_id.is_some() {
-                let same = sharing(("id", object.flat.text("id")?))?.iter().filter(|old| self.are_apart(**old, at));
+                let lists = import_ids::IDENTIFYING.iter().filter_map(|&name| sharing((name, object.flat.text(name)?)));
+                let same = lists.flatten().unique().filter(|old| self.are_apart(**old, at));
                 return Some(Pair { old: *same.take(2).exactly_one().ok()?, new: at, is_in_doubt: false });
             }
             let lists = object.arguments(self.sides[*side].plan).filter_map(sharing);
@@ -156,7 +157,7 @@ impl Matcher<'_> {
             from: from.to_owned(),
             to: to.to_owned(),
             shown: (secrets.redact(from), secrets.redact(to)),
-            id: import_ids::public(&old.object, "id", secrets).map(str::to_owned),
+            identity: import_ids::identity(&old.object, secrets),
             import_ids: import_ids::candidates(&old.object, secrets),
             is_forgotten: old.object.change.action == Action::Forget,
             is_imported: new.object.change.import_id.is_some(),

@@ -56,16 +56,20 @@ fn look_alikes_are_not_taken_for_moves() {
     }
 }
 
+fn queue(id: &str, arn: &str) -> Json {
+    json!({ "id": id, "arn": arn, "name": "jobs" })
+}
+
 fn change(action: &str, change: Json) -> Json {
     let mut entry = fixtures::resource("x_queue.jobs", action, change);
     entry["type"] = "x_queue".into();
     entry
 }
 
-/// Tries to import a queue from a provider that knows it by `accepted`, and then plans `action` for it.
-fn import(before_sensitive: Json, accepted: &str, action: &str) -> Analysis {
-    let stored = json!({ "id": "q-4711", "name": "jobs" });
-    let created = json!({ "after": { "name": "jobs" }, "after_unknown": { "id": true } });
+/// Tries to import a queue from a provider that knows it by `accepted`, finds `found`, and plans `action` for it.
+fn import(before_sensitive: Json, accepted: &str, found: &Json, action: &str) -> Analysis {
+    let stored = queue("q-4711", "arn:q");
+    let created = json!({ "after": { "name": "jobs" }, "after_unknown": { "id": true, "arn": true } });
     let taker = fixtures::plan_of([change("create", created)]);
     let giver =
         fixtures::plan_of([change("delete", json!({ "before": stored, "before_sensitive": before_sensitive }))]);
@@ -75,7 +79,7 @@ fn import(before_sensitive: Json, accepted: &str, action: &str) -> Analysis {
     let evidence = Evidence { plan: Some(taker), source: Some(source(Engine::Tofu, &files)), ..empty };
     take_part(&evidence, &ProofTask::Import(objects), &mut |trial| {
         let Trial::Plan { edits, .. } = trial else { unreachable!() };
-        let imported = change(action, json!({ "before": stored, "after": stored, "importing": { "id": accepted } }));
+        let imported = change(action, json!({ "before": found, "after": found, "importing": { "id": accepted } }));
         let plan = match edits[0].after.as_ref().unwrap().contains(&format!("id = \"{accepted}\"")) {
             true => json!({ "format_version": "1.2", "resource_changes": [imported] }),
             false => json!({ "format_version": "1.2", "errored": true }),
@@ -86,22 +90,25 @@ fn import(before_sensitive: Json, accepted: &str, action: &str) -> Analysis {
 
 #[test]
 fn the_trial_picks_the_import_id_and_no_secret_is_tried() {
-    let not_imported = || Err(Obstacle::NotImported("x_queue.jobs".into(), None));
-    for (sensitive, accepted, action, expected) in [
-        (json!({}), "q-4711", "no-op", Ok(1)),
-        (json!({}), "jobs", "update", Ok(1)),
-        (json!({}), "something else", "no-op", not_imported()),
-        (json!({}), "q-4711", "delete,create", not_imported()),
-        (json!({ "id": true }), "q-4711", "no-op", not_imported()),
-        (json!({ "id": true, "name": true }), "q-4711", "no-op", Err(Obstacle::SecretId("x_queue.jobs".into()))),
+    let (same, nothing) = (queue("q-4711", "arn:q"), json!({}));
+    for (sensitive, accepted, found, action, expected) in [
+        (&nothing, "q-4711", &same, "no-op", "imported"),
+        (&nothing, "jobs", &same, "update", "imported"),
+        // As the AWS provider imports an ECS cluster.
+        (&nothing, "jobs", &queue("spelt-otherwise", "arn:q"), "no-op", "imported"),
+        (&nothing, "jobs", &queue("q-1", "arn:another"), "no-op", "not imported"),
+        (&nothing, "something else", &same, "no-op", "not imported"),
+        (&nothing, "q-4711", &same, "delete,create", "not imported"),
+        (&json!({ "id": true }), "q-4711", &same, "no-op", "not imported"),
+        (&json!({ "id": true, "arn": true, "name": true }), "q-4711", &same, "no-op", "secret"),
     ] {
-        let part = import(sensitive.clone(), accepted, action).part.unwrap();
-        let part = part.map(|fix| fix.fixed.import).map_err(|why| match why {
-            // A sensitive name is hidden in the address too.
-            Obstacle::SecretId(_) => Obstacle::SecretId("x_queue.jobs".into()),
-            other => other,
-        });
-        assert_eq!(part, expected, "{sensitive} {accepted} {action}");
+        let outcome = match *import(sensitive.clone(), accepted, found, action).part.unwrap() {
+            Ok(fix) if fix.fixed.import == 1 => "imported",
+            Err(Obstacle::NotImported(..)) => "not imported",
+            Err(Obstacle::SecretId(_)) => "secret",
+            other => panic!("{other:?}"),
+        };
+        assert_eq!(outcome, expected, "{sensitive} {accepted} {found} {action}");
     }
 }
 
@@ -113,5 +120,5 @@ fn a_block_is_forgotten_whole_or_not_at_all() {
         Evidence { plan: Some(plan(&nodes, &[])), source: Some(source(Engine::Tofu, &Files::new())), ..empty };
     let task = ProofTask::Forget { edits: Vec::new(), addresses: vec![nodes[0].0.clone()] };
     let part = take_part(&evidence, &task, &mut |_| unreachable!("no trial could help")).part;
-    assert_eq!(part, Some(Err(Obstacle::PartOfBlock("x_node.n".into()))));
+    assert_eq!(part.as_deref(), Some(&Err(Obstacle::PartOfBlock("x_node.n".into()))));
 }

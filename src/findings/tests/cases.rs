@@ -9,6 +9,7 @@ on_both_engines!(
     a_shift_is_fixed_with_all_that_refers_to_it,
     a_shift_in_one_instance_of_a_module_moves_the_others_too,
     a_fix_that_does_not_help_is_not_offered_and_the_commands_work,
+    the_commands_also_move_what_counts_over_the_same_list,
     a_sensitive_item_is_neither_named_nor_made_a_key,
     a_rename_takes_its_dependents_along,
     a_doubtful_rename_is_settled_by_the_provider,
@@ -463,4 +464,28 @@ resource "terraform_data" "user" {
     let analysis = case.project.inspect(&case.after);
     assert!(analysis.must_apply);
     assert_says(&analysis, &["records `create_before_destroy` for `terraform_data.used` in the state"]);
+}
+
+fn the_commands_also_move_what_counts_over_the_same_list(engine: Engine) {
+    let mut case = Case::new(
+        engine,
+        r#"
+locals {
+  names = ["alpha", «"bravo", ¦»"charlie"]
+}
+resource "terraform_data" "subnet" {
+  count            = length(local.names)
+  triggers_replace = local.names[count.index]
+}
+resource "terraform_data" "association" {
+  count            = length(local.names)
+  triggers_replace = terraform_data.subnet[count.index].id
+}
+"#,
+    );
+    for command in &case.project.inspect(&case.after).findings[0].commands {
+        let words = shell_words::split(command).unwrap();
+        case.project.change_state(&case.after, &Vec::from_iter(words[1..].iter().map(String::as_str)));
+    }
+    assert_eq!(Vec::from_iter(case.project.apply(&case.after).lost), ["association[3]", "subnet[3]"]);
 }

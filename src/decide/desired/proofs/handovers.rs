@@ -86,7 +86,8 @@ impl<'a> Handovers<'a> {
             let result = objects.iter().any(|one| one.is_in_doubt).then(|| {
                 needs.result(pass, &Target::of_plan(all.plans[taker]), all.imports_of(taker)).map(|(_, result)| result)
             });
-            let result = result.and_then(|result| all.note(result)).filter(|it| matches!(it.part, Some(Ok(_))));
+            let result =
+                result.and_then(|result| all.note(result)).filter(|it| matches!(it.part.as_deref(), Some(Ok(_))));
             let counts = |one: &&Handover| !one.is_in_doubt || result.is_some_and(|it| !it.refuted.contains(&one.to));
             all.objects.extend(objects.into_iter().filter(counts));
         }

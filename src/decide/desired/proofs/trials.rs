@@ -155,7 +155,7 @@ impl Needs {
 
     /// As [`Self::result`], for the project's part of a fix.
     pub fn part<'a>(&mut self, pass: &'a PassState, target: &Target, scope: ProofScope) -> Result<&'a Fix, Held> {
-        match &self.result(pass, target, scope)?.1.part {
+        match self.result(pass, target, scope)?.1.part.as_deref() {
             Some(Ok(fix)) => Ok(fix),
             Some(Err(obstacle)) => Err(target.stopped(obstacle.clone())),
             None => Err(target.stopped(Obstacle::RunFailed)),

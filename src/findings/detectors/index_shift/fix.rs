@@ -86,6 +86,22 @@ pub fn follow(
     if has_secret { Err(Obstacle::NoKeys) } else { Ok((moves, removed)) }
 }
 
+/// The blocks that shift along with another, although the plan does not show it, such as each subnet's route.
+pub fn followers<'a>(plan: &Plan, source: &'a Source, shifts: &'a [Shift]) -> BTreeMap<String, &'a Shift<'a>> {
+    let indexes = existing_indexes(plan);
+    let shifted: HashSet<&str> = shifts.iter().map(|shift| shift.block.address).collect();
+    let mut followers = BTreeMap::new();
+    for group in groups(source, shifts) {
+        for ((instance, shift), name) in group.shifts.iter().cartesian_product(group.blocks.keys()) {
+            let block = format!("{instance}{name}");
+            if !shifted.contains(&*block) && indexes.get(&*block) == indexes.get(shift.block.address) {
+                followers.insert(block, *shift);
+            }
+        }
+    }
+    followers
+}
+
 fn probes(source: &Source, groups: &[Group]) -> Option<Vec<FileEdit>> {
     let mut probes = Patch::new(source);
     for (number, group) in groups.iter().enumerate() {

@@ -24,7 +24,10 @@ pub fn find(evidence: &Evidence, explained: &mut Explained, prover: &mut Prover)
          `moved` block from its old index to its key."
     );
     let mut found = finding(FindingKind::IndexShift, shifts.iter().map(explain), advice)?;
-    let commands: Vec<String> = shifts.iter().flat_map(|shift| state_mv::state_moves(shift, evidence.engine)).collect();
+    let followers = evidence.source.iter().flat_map(|source| fix::followers(plan, source, &shifts));
+    let blocks = shifts.iter().map(|shift| (shift.block.address.to_owned(), shift)).chain(followers);
+    let commands: Vec<String> =
+        blocks.flat_map(|(block, shift)| state_mv::state_moves(&block, shift, evidence.engine)).collect();
     if commands.len() <= MOST_COMMANDS {
         found.alternative = Some(say!(
             "To keep `count`, run these commands in this order, and then plan again. furrow has not tested them."

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use super::matching::Shift;
 use crate::model::Engine;
 
-pub fn state_moves(shift: &Shift, engine: Engine) -> Vec<String> {
+/// `block` is the shifted block's address, or that of one which counts over the same list.
+pub fn state_moves(block: &str, shift: &Shift, engine: Engine) -> Vec<String> {
     let spare = shift.block.instances.keys().next_back().map_or(0, |last| last + 1);
-    let word = |index| shell_words::quote(&shift.block.instance(index)).into_owned();
+    let word = |index| shell_words::quote(&format!("{block}[{index}]")).into_owned();
     let steps = in_order(shift.removed().collect(), shift.moved().collect(), spare);
     steps.into_iter().map(|(from, to)| format!("{engine} state mv {} {}", word(from), word(to))).collect()
 }
