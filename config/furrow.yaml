@@ -5,6 +5,7 @@
 # `furrow validate` checks the file.
 
 policies: [policy]                    # Conftest policies, for every project
+automerge: true                       # merge once a comment has applied every standing project
 
 projects:
   # Standing: one environment, shared by all pull requests.
@@ -26,6 +27,8 @@ projects:
       vpc_id: network.vpc_id          # a variable from another project's output
     watch: ["app/**"]                 # changes to these files also trigger a plan
     approve: auto                     # applied on every push, destroyed on close
+    label: preview                    # but only once a writer adds this label, or comments `furrow up`
+    wait_for: [ci/image]              # and once this check has passed on the head
     ttl: 3d                           # parked (destroyed) this long after its last apply
 
   # The http backend has no workspaces, so the pull request's number goes in the address.

@@ -30,6 +30,7 @@ impl Loops {
         claiming.spawn(reconcile::run_passes(reconciler.clone()));
         claiming.spawn(workers.run());
         others.spawn(reconcile::run_sweeps(reconciler.clone()));
+        others.spawn(reconcile::watch_checks(reconciler.clone()));
         others.spawn(collect_garbage(reconciler));
         others.spawn(deliveries::run(reloader.clone()));
         others.spawn(reloader.clone().watch());

@@ -1,17 +1,15 @@
 //! `furrow envs`: lists environments, and lets the operator destroy or repair one.
 
-use std::sync::Arc;
-
 use anyhow::{Result, bail, ensure};
 use jiff::Timestamp;
 
 use super::{ConfigArg, listing, print};
 use crate::decide::{self, Environment};
-use crate::model::{PlanId, clock, roughly};
+use crate::model::{PlanId, RepoKey, StateId, clock, roughly};
+use crate::reconcile::{self, Reconciler};
 use crate::report::Report;
 use crate::runner::{self, StateVersion};
-use crate::runs::Runs;
-use crate::service::Operator;
+use crate::service::{Operator, Reloader, Service};
 use crate::store::Store;
 use crate::suggest::nearest;
 
@@ -54,7 +52,7 @@ enum Action {
     },
     /// Run an engine command on an environment's state, such as `-- state rm ADDRESS`
     Exec {
-        /// The environment's id or name, as `furrow envs` lists it
+        /// The environment's id or name, or that of any standing project, as NAME or OWNER/REPOSITORY:NAME
         env: String,
         #[arg(last = true, required = true)]
         args: Vec<String>,
@@ -69,7 +67,8 @@ pub async fn run(args: Args) -> Result<()> {
     }
     let mut environments = store.environments().await?;
     environments.sort_by_key(|environment| (environment.repo.clone(), environment.project.clone(), environment.pull));
-    let runs = Runs::new(Arc::new(config), store.clone());
+    let service = Service::new(config, store.clone())?;
+    let runs = service.runs.clone();
     let operator = |name: &str| {
         find(&environments, name).map(|found| Operator { runs: runs.clone(), state_id: found.state_id.clone() })
     };
@@ -92,17 +91,33 @@ pub async fn run(args: Args) -> Result<()> {
             operator(&env)?.restore(version.trim()).await?;
             print(format!("Restored the state of {env}. The state that it replaced was saved as a version.\n"))
         }
-        Some(Action::Exec { env, args }) => print(operator(&env)?.exec(args).await?),
+        Some(Action::Exec { env, args: words }) => {
+            let state_id = match matching(&environments, &env)[..] {
+                [known] if known.teardown_source().is_some() || known.is_ephemeral() => known.state_id.clone(),
+                [known] => adopt(&args.config, service, &known.project, Some(&known.repo)).await?,
+                [] => adopt(&args.config, service, &env, None).await?,
+                _ => find(&environments, &env)?.state_id.clone(),
+            };
+            print(Operator { runs, state_id }.exec(words).await?)
+        }
     }
 }
 
-fn find<'a>(environments: &'a [Environment], name: &str) -> Result<&'a Environment> {
+/// Reads a project that has no stored code from its branch.
+async fn adopt(config: &ConfigArg, service: Service, name: &str, within: Option<&RepoKey>) -> Result<StateId> {
+    reconcile::adopt(&Reconciler::new(Reloader::new(&config.config, service)), name, within).await
+}
+
+fn matching<'a>(environments: &'a [Environment], name: &str) -> Vec<&'a Environment> {
     let is_named = |environment: &&Environment| {
         environment.label() == name || (name.len() >= ID_LENGTH && environment.state_id.0.starts_with(name))
     };
+    environments.iter().filter(is_named).collect()
+}
+
+fn find<'a>(environments: &'a [Environment], name: &str) -> Result<&'a Environment> {
     let labels: Vec<String> = environments.iter().map(Environment::label).collect();
-    let found: Vec<&Environment> = environments.iter().filter(is_named).collect();
-    match (found.as_slice(), nearest(name, labels.iter().map(String::as_str))) {
+    match (matching(environments, name).as_slice(), nearest(name, labels.iter().map(String::as_str))) {
         ([only], _) => Ok(only),
         ([], Some(meant)) => bail!("no environment is named {name:?}; did you mean {meant:?}?"),
         ([], None) => bail!("no environment is named {name:?}; `furrow envs` lists them"),
@@ -151,7 +166,7 @@ async fn table(store: &Store, environments: &[Environment]) -> Result<String> {
             environment.label(),
             repo.map(|repo| format!("{}/{}", repo.key.forge, repo.path)).unwrap_or_default(),
             environment.phase().to_owned(),
-            environment.last_seen.resource_count.to_string(),
+            environment.resource_count().map_or_else(|| "?".to_owned(), |count| count.to_string()),
             roughly(Timestamp::now().duration_since(environment.created_at)),
             pull.map_or_else(|| "-".to_owned(), |number| format!("#{number}")),
             waits_for(environment).unwrap_or_else(|| "-".to_owned()),

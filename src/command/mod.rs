@@ -1,12 +1,13 @@
 //! Turns a comment into a [`Command`]: `lines` finds the line that is addressed to furrow, and `parse` parses it.
 
 mod lines;
+mod options;
 mod parse;
 
 pub use lines::addressed_lines;
 pub use parse::parse;
 
-use crate::model::{FindingKind, Period, PlanId};
+use crate::model::{FindingKind, MergeMethod, Period, PlanId, Refresh, StateEdit};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Command {
@@ -22,6 +23,7 @@ pub enum Verb {
     },
     Apply {
         id: Option<PlanId>,
+        merge: MergeOptions,
     },
     Destroy {
         from: Option<Origin>,
@@ -35,16 +37,34 @@ pub enum Verb {
     UnlockState(String),
     Fix(Option<FindingKind>),
     Override(PlanId),
+    Why,
     Help,
 }
 
-/// The `-target` and `-replace` options of a requested plan.
+/// Atlantis's `--auto-merge-disabled` and `--auto-merge-method`.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct MergeOptions {
+    pub is_disabled: bool,
+    pub method: Option<MergeMethod>,
+}
+
+/// The options of a requested plan.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Scope {
     pub targets: Vec<String>,
     pub replaces: Vec<String>,
     /// The targets are to be destroyed.
     pub destroy: bool,
+    pub refresh: Refresh,
+    /// `import`, `state mv` or `state rm`, which is a plan too until it is applied.
+    pub edit: Option<StateEdit>,
+}
+
+impl Scope {
+    /// Whether it names addresses, which belong to one project.
+    pub fn has_addresses(&self) -> bool {
+        !self.targets.is_empty() || !self.replaces.is_empty() || self.edit.is_some()
+    }
 }
 
 /// The value of `destroy --from`: use the code at the pull request's head, or on the default branch.
@@ -61,6 +81,8 @@ pub struct Selector {
     pub names: Vec<String>,
     pub dirs: Vec<String>,
     pub workspaces: Vec<String>,
+    /// `plan --all`: also the projects that the pull request does not change.
+    pub adds_all: bool,
 }
 
 impl Selector {

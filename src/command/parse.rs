@@ -3,32 +3,29 @@
 use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::{Command, Origin, Scope, Selector, Verb};
-use crate::model::{FindingKind, Period, PlanId};
-use crate::paths;
+use super::options::{Arguments, SEE_HELP};
+use super::{Command, Scope, Verb};
+use crate::model::{FindingKind, Period, PlanId, StateEdit};
 use crate::report::markdown::code;
 use crate::suggest::nearest;
 
-const VERBS: [&str; 11] =
-    ["plan", "apply", "destroy", "up", "extend", "forget", "cancel", "unlock", "fix", "override", "help"];
+const VERBS: [&str; 14] = [
+    "plan", "apply", "destroy", "up", "extend", "forget", "cancel", "unlock", "fix", "override", "import", "state",
+    "why", "help",
+];
 /// What people type out of habit from other tools, and what to do here instead.
-const HABITS: [(&str, &str); 12] = [
+const HABITS: [(&str, &str); 10] = [
     ("approve", "Did you mean `furrow apply`?"),
     ("deploy", "Did you mean `furrow apply`?"),
     ("approve_policies", "To accept a plan's policy failures, comment `furrow override` with its id."),
-    ("import", "Add an `import` block, which the plan then shows."),
-    ("state", "Add a `moved` or `removed` block, which the plan then shows."),
     ("down", "Did you mean `furrow destroy`?"),
     ("stop", "Did you mean `furrow cancel`?"),
     ("init", "Did you mean `furrow plan`?"),
     ("replan", "Did you mean `furrow plan`?"),
     ("retry", "Did you mean `furrow plan`?"),
-    ("status", "The report is always current."),
+    ("status", "Did you mean `furrow why`?"),
     ("version", SEE_HELP),
 ];
-/// Atlantis users type these, and `--` before the engine's options. They ask for nothing that furrow does not do anyway.
-const WITHOUT_EFFECT: [&str; 6] = ["", "verbose", "no-color", "compact-warnings", "input", "auto-merge-disabled"];
-const SEE_HELP: &str = "Comment `furrow help` for the list.";
 const LINE_LIMIT: usize = 4_000;
 /// Only the start of a longer comment is read as Markdown.
 pub(super) const COMMENT_LIMIT: usize = 65_536;
@@ -39,7 +36,7 @@ const LONGEST_EXTENSION: Period = Period::days(90);
 /// Whether the words after a bare `furrow` are meant as a command, mistyped or not, rather than as prose.
 pub(super) fn is_command(rest: &str) -> bool {
     let mut words = rest.split_whitespace();
-    let Some(verb) = words.next().map(str::to_lowercase) else {
+    let Some(verb) = words.next().map(|verb| verb.to_lowercase().replace("why?", "why")) else {
         return true;
     };
     let others: Vec<&str> = words.collect();
@@ -50,6 +47,8 @@ pub(super) fn is_command(rest: &str) -> bool {
     let has_an_argument = others.iter().take(2).any(is_argument);
     match verb.as_str() {
         "extend" | "help" => true,
+        // "furrow why is this red" is prose.
+        "why" => others.first().is_none_or(|word| word.starts_with('-')),
         _ if VERBS.contains(&verb.as_str()) => others.len() < 2 || others.iter().any(is_argument),
         _ if verb.starts_with('-') || others.first().is_some_and(|word| word.starts_with('-')) => true,
         _ => remedy_for_verb(&verb).is_some() && (others.is_empty() || has_an_argument),
@@ -76,23 +75,27 @@ pub fn parse(lines: &[String]) -> Result<Command> {
         "That command is over the limit of {LINE_LIMIT} characters. Shorten it."
     );
     let mut words = split(line)?.into_iter();
-    let name = words.next().map_or("help".to_owned(), |name| name.to_lowercase());
+    let name = words.next().map_or("help".to_owned(), |name| name.to_lowercase().replace("why?", "why"));
     let name = if matches!(name.as_str(), "-h" | "--help") { "help" } else { &name };
     if !VERBS.contains(&name) {
         let remedy = remedy_for_verb(name).unwrap_or_else(|| SEE_HELP.to_owned());
         bail!("There is no command {}. {remedy}", code(name));
     }
-    let Arguments { selector, scope, from, state_lock, plain } = Arguments::read(name, words)?;
+    let Arguments { selector, scope, from, state_lock, merge, plain } = Arguments::read(name, words)?;
     let verb = match (name, plain.as_slice()) {
         ("help", _) => Verb::Help,
         ("plan", []) => Verb::Plan { commit: None, scope },
         ("plan", [commit]) => Verb::Plan { commit: Some(hex_word(commit, 7, "a commit")?), scope },
-        ("apply", []) => Verb::Apply { id: None },
-        ("apply", [id]) => Verb::Apply { id: Some(PlanId(hex_word(id, 8, "a plan id")?)) },
+        ("apply", []) => Verb::Apply { id: None, merge },
+        ("apply", [id]) => Verb::Apply { id: Some(PlanId(hex_word(id, 8, "a plan id")?)), merge },
         ("destroy", []) if scope.targets.is_empty() => Verb::Destroy { from },
         ("destroy", []) if from.is_none() => Verb::Plan { commit: None, scope: Scope { destroy: true, ..scope } },
         ("destroy", []) => bail!("`--from` and `-target` do not go together. Leave one out."),
         ("extend", words) => Verb::Extend(extension(&words.join(" "))?),
+        ("import" | "state", words) => {
+            Verb::Plan { commit: None, scope: Scope { edit: Some(state_edit(name, words)?), ..scope } }
+        }
+        ("why", []) => Verb::Why,
         ("up", []) => Verb::Up,
         ("forget", []) => Verb::Forget,
         ("cancel", []) => Verb::Cancel,
@@ -109,78 +112,23 @@ pub fn parse(lines: &[String]) -> Result<Command> {
     Ok(Command { verb, selector })
 }
 
-#[derive(Default)]
-struct Arguments {
-    selector: Selector,
-    scope: Scope,
-    from: Option<Origin>,
-    state_lock: Option<String>,
-    plain: Vec<String>,
-}
-
-impl Arguments {
-    fn read(verb: &str, mut words: impl Iterator<Item = String>) -> Result<Self> {
-        let mut found = Self::default();
-        while let Some(word) = words.next() {
-            if !word.starts_with('-') {
-                found.plain.push(word);
-                continue;
-            }
-            let (flag, attached) =
-                word.split_once('=').map_or((word.as_str(), None), |(flag, value)| (flag, Some(value)));
-            let name = flag.trim_start_matches('-').to_lowercase();
-            if WITHOUT_EFFECT.contains(&name.as_str()) {
-                continue;
-            }
-            if !options_of(verb).any(|known| known == name) {
-                let remedy = remedy_for_option(verb, &name);
-                bail!("`furrow {verb}` has no option {}. {remedy}", code(flag));
-            }
-            let value = attached.map(str::to_owned).or_else(|| words.next()).filter(|value| !value.is_empty());
-            let value = value.with_context(|| format!("{} needs a value after it.", code(flag)))?;
-            found.set(&name, value)?;
-        }
-        Ok(found)
-    }
-
-    /// `option` is one that [`options_of`] lists.
-    fn set(&mut self, option: &str, value: String) -> Result<()> {
-        match option {
-            "p" | "project" => self.selector.names.push(value),
-            "d" | "dir" => self.selector.dirs.push(paths::join("", value.trim_start_matches('/')).unwrap_or(value)),
-            "w" | "workspace" => self.selector.workspaces.push(value),
-            "state" => self.state_lock = Some(value),
-            "target" => self.scope.targets.push(value),
-            "replace" => self.scope.replaces.push(value),
-            "from" => self.from = Some(value.parse().ok().context("Type `--from head` or `--from default`.")?),
-            _ => unreachable!("`{option}` is listed as an option, but never read"),
-        }
-        Ok(())
-    }
-}
-
-fn options_of(verb: &str) -> impl Iterator<Item = &'static str> {
-    let own: &[&str] = match verb {
-        "plan" => &["target", "replace"],
-        "destroy" => &["target", "from"],
-        "unlock" => &["state"],
-        _ => &[],
-    };
-    ["p", "d", "w", "project", "dir", "workspace"].into_iter().chain(own.iter().copied())
-}
-
-fn remedy_for_option(verb: &str, unknown: &str) -> String {
-    if unknown == "destroy" {
-        return "Comment `furrow destroy`, or set `destroy: true` for a standing project.".to_owned();
-    }
-    if matches!(unknown, "var" | "var-file") {
-        return "A plan is made from the code alone, so commit the value, in a var file or the project's `vars`."
-            .into();
-    }
-    match nearest(unknown, options_of(verb).filter(|known| known.len() > 1)) {
-        Some(meant) => format!("Did you mean `-{meant}`?"),
-        None => SEE_HELP.to_owned(),
-    }
+fn state_edit(verb: &str, words: &[String]) -> Result<StateEdit> {
+    let action = words.first().map(|word| word.to_lowercase());
+    Ok(match (verb, action.as_deref(), words) {
+        ("import", _, [address, id]) => StateEdit::Import { address: address.clone(), id: id.clone() },
+        ("import", ..) => bail!(
+            "`furrow import` takes an address and an id, as in `furrow import aws_s3_bucket.logs my-logs`. Put quotes \
+             around an id that has a space."
+        ),
+        (_, Some("mv"), [_, from, to]) => StateEdit::Move { from: from.clone(), to: to.clone() },
+        (_, Some("mv"), _) => bail!("`furrow state mv` takes two addresses: the one in the state, and the new one."),
+        (_, Some("rm"), [_]) => bail!("`furrow state rm` takes one or more addresses. Add those to forget."),
+        (_, Some("rm"), [_, addresses @ ..]) => StateEdit::Remove(addresses.to_vec()),
+        _ => bail!(
+            "Type `furrow state mv FROM TO` or `furrow state rm ADDRESS`. The operator can run the engine's other \
+             `state` commands, with `furrow envs exec`."
+        ),
+    })
 }
 
 /// Splits a line into words as a shell does, except that backticks are quotes, `#` does not start a comment, and an
@@ -235,6 +183,8 @@ fn extension(text: &str) -> Result<Period> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::command::{MergeOptions, Origin, Selector};
+    use crate::model::{MergeMethod, Refresh};
 
     fn read(line: &str) -> Result<Command> {
         parse(&[line.to_owned()])
@@ -243,9 +193,23 @@ mod tests {
     #[test]
     fn verbs_take_their_arguments() {
         let destroy_one = Scope { targets: vec!["a.b".into()], destroy: true, ..Scope::default() };
+        let plan = |refresh, edit| Verb::Plan { commit: None, scope: Scope { refresh, edit, ..Scope::default() } };
+        let edit = |edit| plan(Refresh::Usual, Some(edit));
+        let merge = MergeOptions { is_disabled: true, method: Some(MergeMethod::Squash) };
         for (line, verb) in [
+            ("plan -- -refresh=false", plan(Refresh::Skip, None)),
+            ("plan -refresh False --all", plan(Refresh::Skip, None)),
+            ("plan -refresh=true --refresh-only -p web", plan(Refresh::Only, None)),
+            (
+                "import -p db 'a.b[\"x y\"]' arn:aws:x#1",
+                edit(StateEdit::Import { address: "a.b[\"x y\"]".into(), id: "arn:aws:x#1".into() }),
+            ),
+            ("state MV a.b[0] a.c -d .", edit(StateEdit::Move { from: "a.b[0]".into(), to: "a.c".into() })),
+            ("state -p db rm a.b `module.c`", edit(StateEdit::Remove(vec!["a.b".into(), "module.c".into()]))),
+            ("apply --auto-merge-disabled --auto-merge-method squash", Verb::Apply { id: None, merge }),
+            ("Why?", Verb::Why),
             ("", Verb::Help),
-            ("APPLY `3F9A1C2E`", Verb::Apply { id: Some(PlanId("3f9a1c2e".into())) }),
+            ("APPLY `3F9A1C2E`", Verb::Apply { id: Some(PlanId("3f9a1c2e".into())), merge: MergeOptions::default() }),
             ("plan 0123abc", Verb::Plan { commit: Some("0123abc".into()), scope: Scope::default() }),
             ("destroy --from Default", Verb::Destroy { from: Some(Origin::Default) }),
             ("destroy -target a.b", Verb::Plan { commit: None, scope: destroy_one }),
@@ -273,7 +237,8 @@ mod tests {
             Selector {
                 names: vec!["web".into(), "my app".into()],
                 dirs: vec!["prod/db".into(), String::new()],
-                workspaces: vec!["blue".into()]
+                workspaces: vec!["blue".into()],
+                adds_all: false
             }
         );
     }
@@ -321,6 +286,12 @@ mod tests {
             "override",
             "approve_policies",
             "plan -- -destroy",
+            "plan -refresh=no",
+            "plan -refresh-only -refresh=false",
+            "apply -refresh-only",
+            "state list",
+            "state rm",
+            "import a.b",
         ]
         .map(|line| read(line).unwrap_err().to_string());
         insta::assert_snapshot!(errors.join("\n"), @r#"
@@ -339,6 +310,12 @@ mod tests {
         An override applies to one plan. Add the plan id from the report.
         There is no command `approve_policies`. To accept a plan's policy failures, comment `furrow override` with its id.
         `furrow plan` has no option `-destroy`. Comment `furrow destroy`, or set `destroy: true` for a standing project.
+        `-refresh` takes `true` or `false`.
+        `-refresh-only` and `-refresh=false` do not go together. Leave one out.
+        `furrow apply` has no option `-refresh-only`. An apply runs the plan that the report shows, so give that option to `furrow plan`.
+        Type `furrow state mv FROM TO` or `furrow state rm ADDRESS`. The operator can run the engine's other `state` commands, with `furrow envs exec`.
+        `furrow state rm` takes one or more addresses. Add those to forget.
+        `furrow import` takes an address and an id, as in `furrow import aws_s3_bucket.logs my-logs`. Put quotes around an id that has a space.
         "#);
         assert!(parse(&["plan".into(), "apply".into()]).is_err());
     }

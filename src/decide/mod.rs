@@ -26,22 +26,22 @@ mod tests;
 use jiff::Timestamp;
 
 pub use commands::OperatorContext;
-pub use facts::{Facts, Locator, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Review};
+pub use facts::{Facts, Labeller, Locator, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Review, ServerInputs};
 pub use gate::Access;
 pub use lifecycle::{Environment, after_late_result, after_run};
-pub use messages::{merge_queue, run_view, waiting_for};
+pub use messages::{merge_queue, run_view, unlocated, waiting_for};
 pub use records::{QueuedRun, Records, Writes};
 pub use scheduling::note_posted;
 
 use crate::model::{
-    CommandState, CommitStatus, KnownRoots, LocateError, LocatedProject, Project, ProjectCheck, RepoId, RepoKey,
-    SubjectState,
+    CommandState, CommitStatus, KnownRoots, LocateError, LocatedProject, MergeRequest, Project, ProjectCheck, RepoId,
+    RepoKey, Requirement, SubjectState,
 };
 use commands::Commands;
-use desired::{Pass, any_planning};
+use desired::{Pass, ProjectStatus, any_planning};
 use gate::{Refusal, Unmet};
 use lifecycle::TeardownReason;
-use scheduling::HeldBack;
+use scheduling::{HeldBack, automerge, locks, previews};
 
 pub struct Decision {
     pub writes: Writes,
@@ -59,6 +59,10 @@ pub struct Decision {
     pub is_blocked: bool,
     /// A plan, a proof or a read is under way.
     pub awaits_results: bool,
+    /// It may go on when a status or a check on its head ends.
+    pub awaits_checks: bool,
+    /// The merge to ask for, once the statuses are posted.
+    pub merge: Option<MergeRequest>,
     /// When to decide again if nothing else happens, as for an expiry or a retry.
     pub again: Option<Timestamp>,
 }
@@ -70,16 +74,22 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     scheduling::follow_outputs(&mut pass);
     scheduling::check_drift_when_due(&mut pass);
     lifecycle::follow_pull(facts, &mut pass.environments);
+    previews::follow_checks(&mut pass);
+    previews::follow_labels(&mut pass);
+    automerge::follow(&mut pass);
 
     commands.before_planning(&mut pass);
     start_plans(&mut pass);
     commands.approve(&mut pass);
+    locks::free_unused(&mut pass, &commands.approved_states());
     let held_back = scheduling::auto_apply(&mut pass);
     scheduling::start_proofs(&mut pass);
-    commands.answer_planned(&pass.projects());
+    locks::record_lock_waits(&mut pass);
+    commands.answer_planned(&pass);
     commands.renew_buttons(&mut pass);
 
-    pass.writes.messages = messages::outbox(&pass, &commands);
+    pass.writes.messages = messages::outbox(&pass, &commands, &held_back);
+    automerge::forget_finished(&mut pass);
     record_waits(&mut pass, &held_back);
     scheduling::record_served_commits(&mut pass);
     scheduling::prune(&mut pass, &commands.approved_plans());
@@ -90,18 +100,25 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     let awaits_a_branch = scheduling::wake_awaited_branches(&mut pass);
     let has_a_fix_to_push = commands.requests().any(|request| matches!(request.state, CommandState::Fixing { .. }));
     let awaits_mergeability =
-        held_back.values().any(|why| matches!(why, Refusal::Unmet(_, Unmet::MergeabilityUnknown)));
+        held_back.values().any(|why| matches!(why, Refusal::Unmet { because: Unmet::MergeabilityUnknown, .. }));
+    let merge = automerge::wanted(&pass, &projects);
+    let awaits_checks = merge.is_some()
+        || projects.iter().any(ProjectStatus::waits_for_checks)
+        || held_back.values().any(|why| matches!(why, Refusal::Unmet { requirement: Requirement::Mergeable, .. }));
     let awaits_results = pass.all_runs().any(|run| run.is_active() && !run.operation.writes());
     Decision {
         subject_state: pass.subject_state.clone(),
         shows_plan_set: !any_planning(&projects),
-        statuses: messages::statuses(&pass, &projects),
+        statuses: messages::statuses(&pass, &projects, &held_back),
         checks: messages::check_runs(&pass, &projects),
         needs_attention: desired::need_attention(&projects),
         is_blocked: awaits_a_branch
+            || awaits_checks
             || !held_back.is_empty()
             || projects.iter().any(|project| project.desired.is_blocked()),
         awaits_results,
+        awaits_checks,
+        merge,
         again: if has_a_fix_to_push { Some(facts.now) } else { scheduling::next_timer(&pass, awaits_mergeability) },
         writes: pass.into_writes(),
     }

@@ -11,7 +11,11 @@ use crate::model::{CommitStatus, Sha, StatusState, StatusValue};
 /// any other pending status is abandoned. Statuses that only change their description go last.
 pub fn to_post(wanted: &[CommitStatus], closing: &[CommitStatus], posted: &[CommitStatus]) -> Vec<CommitStatus> {
     let mut worst: BTreeMap<(&Sha, &String), StatusValue> = BTreeMap::new();
-    for (commit, context, value) in wanted {
+    // There is nothing to call off where nothing was posted.
+    let is_needless = |(commit, context, value): &&CommitStatus| {
+        value.state == StatusState::Abandoned && find(posted, commit, context).is_none()
+    };
+    for (commit, context, value) in wanted.iter().filter(|status| !is_needless(status)) {
         let known = worst.entry((commit, context)).or_insert_with(|| value.clone());
         *known = value.max(known).clone();
     }

@@ -12,6 +12,7 @@ use super::finding::{FindingKind, ProofScope};
 use super::forge::User;
 use super::ids::{BlobId, Digest, PlanId, RunId};
 use super::objects::{ObjectChange, Rollback};
+use super::state_edit::StateEdit;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -88,6 +89,11 @@ impl Operation {
         matches!(self, Self::ForceUnlock(_) | Self::Restore(_) | Self::Exec { .. })
     }
 
+    /// The edit that it makes to the real state, in place of applying a plan.
+    pub fn applied_edit(&self) -> Option<&StateEdit> {
+        self.as_apply()?.planned.edit.as_ref()
+    }
+
     /// The run's `kind` in the API, in metrics and in logs.
     pub fn name(&self) -> &'static str {
         self.into()
@@ -119,6 +125,9 @@ pub struct PlanOperation {
     pub destroy: bool,
     pub targets: Vec<String>,
     pub replaces: Vec<String>,
+    pub refresh: Refresh,
+    /// It is tried on a copy of the state, and the plan is made on that copy. An apply then makes only the edit.
+    pub edit: Option<StateEdit>,
     /// The digest of the project's inputs.
     pub inputs: Option<Digest>,
     /// A digest of everything but `generation` that can make the plan stale.
@@ -137,13 +146,31 @@ pub struct PlanOperation {
     pub rollback: Option<Rollback>,
 }
 
+/// Whether a plan reads the real objects, as a comment asks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Refresh {
+    /// As the project's own options have it.
+    #[default]
+    Usual,
+    /// `-refresh=false`.
+    Skip,
+    /// `-refresh-only`.
+    Only,
+}
+
 impl PlanOperation {
+    /// Whether applying it leaves some of the code's changes unapplied.
     pub fn is_partial(&self) -> bool {
-        !self.targets.is_empty()
+        !self.targets.is_empty() || self.changes_only_state()
     }
 
-    /// Whether a writer asked for it with `-target` or `-replace`.
-    pub fn has_target_or_replace(&self) -> bool {
+    pub fn changes_only_state(&self) -> bool {
+        self.refresh == Refresh::Only || self.edit.is_some()
+    }
+
+    /// Whether a writer asked for other changes than the code calls for, as with `-target` or `-replace`.
+    pub fn is_custom(&self) -> bool {
         self.is_partial() || !self.replaces.is_empty()
     }
 
@@ -154,11 +181,11 @@ impl PlanOperation {
 
     /// Whether it reads the real objects even if the project's options say not to.
     pub fn must_refresh(&self) -> bool {
-        self.destroy || self.purpose == Purpose::Drift
+        self.destroy || self.purpose == Purpose::Drift || self.refresh == Refresh::Only
     }
 
     pub fn covers_all(&self) -> bool {
-        self.all_targets().next().is_none()
+        self.all_targets().next().is_none() && !self.changes_only_state()
     }
 
     pub fn is_full_teardown(&self) -> bool {
@@ -212,6 +239,9 @@ pub struct ApplyOperation {
     /// The version that made the plan, and that alone can apply it.
     #[serde(default)]
     pub engine_version: Option<Version>,
+    /// For a state edit, [`super::TriedEdit::state`].
+    #[serde(default)]
+    pub tried_on: Option<Digest>,
 }
 
 /// Who asks for a change to a state.

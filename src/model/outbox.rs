@@ -37,15 +37,33 @@ pub enum Content {
 pub struct StatusValue {
     pub state: StatusState,
     pub description: String,
+    #[serde(default, skip_serializing_if = "StatusLink::is_report")]
+    pub link: StatusLink,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StatusLink {
+    #[default]
+    Report,
+    /// A live preview's URL. Without one there is no link, since a pipeline would test whatever it leads to.
+    Preview(Option<String>),
+}
+
+impl StatusLink {
+    fn is_report(&self) -> bool {
+        *self == Self::Report
+    }
 }
 
 impl StatusValue {
     pub fn new(state: StatusState, description: impl Into<String>) -> Self {
-        Self { state, description: description.into() }
+        Self { state, description: description.into(), link: StatusLink::Report }
     }
 
     /// Recorded when furrow cannot tell whether a post reached the forge, so that the status is posted again.
-    pub const UNCONFIRMED: Self = Self { state: StatusState::Pending, description: String::new() };
+    pub const UNCONFIRMED: Self =
+        Self { state: StatusState::Pending, description: String::new(), link: StatusLink::Report };
 }
 
 /// A status with its commit and its context.

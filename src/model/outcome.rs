@@ -11,6 +11,7 @@ use super::finding::Analysis;
 use super::ids::Digest;
 use super::objects::{Breakdown, Leak, ObjectChange};
 use super::run_source::OutputValue;
+use super::state_edit::TriedEdit;
 use crate::plan::{Counts, Diagnostic, Output};
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -73,6 +74,9 @@ pub struct PlanResult {
     pub analysis: Analysis,
     /// `None` if no policy applies to the plan.
     pub policy: Option<PolicyVerdict>,
+    pub tried_edit: Option<TriedEdit>,
+    /// How many objects the state held, if the plan shows that.
+    pub object_count: Option<usize>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -69,6 +69,8 @@ pub struct RepoRules {
     pub unread_stacks: BTreeSet<String>,
     /// The projects file is Atlantis's.
     pub is_atlantis: bool,
+    /// The projects file's name. `None` if it is the server's `projects_file`.
+    pub file_name: Option<String>,
 }
 
 impl Entry {

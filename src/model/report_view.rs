@@ -31,6 +31,11 @@ pub struct ProjectView {
     pub done: bool,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub has_mocks: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_waiting: bool,
+    /// Its plan was made with `-refresh-only`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_refresh_only: bool,
     /// Keeps the section in the report after the merge, when it could not be worked out again.
     pub outlives_merge: bool,
     pub diagnostics: Vec<Diagnostic>,

@@ -40,6 +40,10 @@ impl RepoSettings {
         ["plan", "apply"].map(|name| format!("{}/{name}", self.status_prefix))
     }
 
+    pub fn preview_status_name(&self, project: &str) -> String {
+        format!("{}/preview/{project}", self.status_prefix)
+    }
+
     pub fn is_own_status(&self, name: &str) -> bool {
         let own = name.strip_prefix(&self.status_prefix).and_then(|rest| rest.strip_prefix('/'));
         own.is_some_and(|own| matches!(own, "plan" | "apply") || own.starts_with("preview/"))
@@ -57,6 +61,22 @@ pub struct Rules {
     pub delete_state: bool,
     pub ttl: Option<Period>,
     pub require: BTreeSet<Requirement>,
+    /// What a state edit needs on top of `require`: Atlantis's `import_requirements`.
+    #[serde(default)]
+    pub require_for_edits: BTreeSet<Requirement>,
+    /// A preview is planned only once a writer asks for it, by comment or with `label`.
+    #[serde(default)]
+    pub on_request: bool,
+    #[serde(default)]
+    pub label: Option<String>,
+    /// The statuses and checks that must pass on the head before it is planned.
+    #[serde(default)]
+    pub wait_for: BTreeSet<String>,
+    /// These two hold for the whole repository.
+    #[serde(default)]
+    pub automerge: bool,
+    #[serde(default)]
+    pub deletes_merged_branch: bool,
     /// An applier must be on this list as well as the server's. An empty list adds no restriction.
     #[serde(default)]
     pub appliers: People,
@@ -129,7 +149,7 @@ impl Rules {
         (&self.steps, &self.env, &self.tuning)
     }
 
-    /// The keys whose values differ.
+    /// The keys whose values differ from the earlier ones in `other`, but for those that count at once.
     pub fn differences(&self, other: &Self) -> Vec<&'static str> {
         [
             ("approve", self.approve != other.approve),
@@ -139,6 +159,9 @@ impl Rules {
             ("delete_state", self.delete_state != other.delete_state),
             ("ttl", self.ttl != other.ttl),
             ("require", self.require != other.require),
+            ("on_request", other.on_request && !self.on_request),
+            ("label", other.label.is_some() && self.label != other.label),
+            ("wait_for", !self.wait_for.is_superset(&other.wait_for)),
             ("appliers", self.appliers != other.appliers),
             ("steps", self.steps != other.steps),
             ("env", self.env != other.env),

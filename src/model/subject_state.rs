@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::report_view::ReportView;
-use super::{CommentId, Digest, IssueNumber, PlanId, RunId, Sha, StateId, User};
+use super::{CommentId, Digest, IssueNumber, Merge, MergeMethod, PlanId, RunId, Sha, StateId, User};
 
 /// Only the pass that holds the subject's lease writes this.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,17 @@ pub struct SubjectState {
     pub trusted_head: Option<Sha>,
     /// For each project with `autoplan: false` that a writer has had planned, by name, the inputs that it had then.
     pub asked_plans: BTreeMap<String, Digest>,
+    /// The projects that the pull request does not change, and that a writer has had planned all the same.
+    pub joined: BTreeSet<String>,
+    /// The `on_request` previews that `furrow up` has started.
+    pub requested: BTreeSet<String>,
+    /// The labels that start previews, and that a writer has put on. In lower case.
+    pub labels: BTreeSet<String>,
+    /// The `wait_for` checks that have passed on `head`. Running one again withdraws no plan.
+    pub passed_checks: BTreeSet<String>,
+    pub automerge: Option<Automerge>,
+    /// Who commented `furrow cancel`, for each run that it stopped.
+    pub cancellers: BTreeMap<RunId, User>,
     /// Runs that `furrow cancel` stopped. Unlike those that furrow itself cancelled, they are not started again.
     #[serde(rename = "halted")]
     pub cancelled_by_writer: BTreeSet<RunId>,
@@ -67,6 +78,19 @@ impl SubjectState {
     pub fn read_outputs_again(&mut self) {
         self.last_stale_read = self.runs_made;
     }
+}
+
+/// A merge that an apply has set in motion, under `automerge`.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Automerge {
+    /// The head and the base that the pull request had when the apply was allowed.
+    pub head: Sha,
+    pub base_branch: String,
+    pub method: Option<MergeMethod>,
+    /// Who commented `furrow apply`.
+    pub by: User,
+    /// The forge's last answer, and since when it has given that one.
+    pub answer: Option<(Merge, Timestamp)>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

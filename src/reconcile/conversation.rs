@@ -66,7 +66,7 @@ pub(super) async fn report_results(service: &Reconciler, lease: &Lease) -> Resul
     };
     let decision = decide::decide(&seen.facts, records);
     // The gate must only see fresh facts. Every request to it leaves an audit entry, even a refused one.
-    if !decision.writes.audit.is_empty() {
+    if !decision.writes.audit.is_empty() || decision.merge.is_some() {
         return Ok(Reported::NeedsFullPass);
     }
     let publisher = Publisher { repository: &repository, lease, seen: &seen, decision: &decision };
@@ -92,11 +92,13 @@ async fn conclude(publisher: Publisher<'_>, snapshot: ForgeSnapshot) -> Result<O
     };
     service.store.commit(lease, &index, &decision.writes).await?;
     service.wake_loops();
+    service.check_watch.set(&lease.subject, &repository.repo, pull.filter(|_| decision.awaits_checks));
     for entry in &decision.writes.audit {
         let project = entry.project.as_deref().unwrap_or_default();
         tracing::debug!(actor = %entry.actor, action = entry.action, project, refusal = entry.refusal, "audit");
     }
     let next_repost = publisher.everything().await?;
+    let has_an_answer = publisher.merge().await?;
     if decision.awaits_results && index.open {
         service.snapshots.put(lease, snapshot);
     }
@@ -104,5 +106,5 @@ async fn conclude(publisher: Publisher<'_>, snapshot: ForgeSnapshot) -> Result<O
     let is_missing =
         |(id, at): (_, &Timestamp)| *at + COMMENT_LAG > facts.now && !comments.iter().any(|comment| comment.id == id);
     let retry_at = inbox.announced.iter().map(|(id, at)| (*id, at)).any(is_missing).then(|| facts.now + RETRY_AFTER);
-    Ok(decision.again.into_iter().chain(retry_at).chain(next_repost).min())
+    Ok(decision.again.into_iter().chain(retry_at).chain(next_repost).chain(has_an_answer.then_some(facts.now)).min())
 }

@@ -3,7 +3,9 @@
 //! A webhook only marks a subject as due. A pass reads the current facts from the forge and from git, so it is safe to
 //! repeat a pass, and to crash in the middle of one.
 
+mod adopt;
 mod branch;
+mod check_watch;
 mod conversation;
 mod fixes;
 mod lease;
@@ -25,6 +27,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+pub use adopt::adopt;
+pub use check_watch::run as watch_checks;
 pub use mirrors::collect_mirrors;
 pub use scheduler::run as run_passes;
 pub use sweep::run as run_sweeps;
@@ -32,6 +36,7 @@ pub use sweep::run as run_sweeps;
 use crate::model::RepoKey;
 use crate::service::{Reloader, Service};
 use crate::source::Mirror;
+use check_watch::CheckWatch;
 use snapshot_cache::SnapshotCache;
 
 /// The service under one version of its settings, plus the caches that all passes share.
@@ -41,11 +46,18 @@ pub struct Reconciler {
     reloader: Arc<Reloader>,
     mirrors: Arc<Mutex<HashMap<RepoKey, Arc<Mirror>>>>,
     snapshots: Arc<SnapshotCache>,
+    check_watch: Arc<CheckWatch>,
 }
 
 impl Reconciler {
     pub fn new(reloader: Arc<Reloader>) -> Self {
-        Self { service: reloader.latest(), reloader, mirrors: Arc::default(), snapshots: Arc::default() }
+        Self {
+            service: reloader.latest(),
+            reloader,
+            mirrors: Arc::default(),
+            snapshots: Arc::default(),
+            check_watch: Arc::default(),
+        }
     }
 
     /// The same, under the settings and secrets of this moment. Each pass and sweep starts with it.

@@ -39,7 +39,7 @@ fn groups_that_matter(facts: &Facts, records: &Records, user: &User) -> BTreeSet
     let mut lists = Vec::new();
     for verb in own.filter_map(PendingCommand::verb) {
         match verb {
-            Verb::Apply { .. } => {
+            Verb::Apply { .. } | Verb::Why => {
                 let recorded = records.environments.values().map(|environment| &environment.rules);
                 lists.extend(facts.all_rules().chain(recorded).map(|rules| &rules.appliers));
                 lists.push(&facts.settings.appliers);
@@ -56,9 +56,17 @@ pub(super) async fn is_trusted(repository: &Repository<'_>, pull: &Pull, unread:
     let Some(author) = pull.author.as_ref().filter(|_| !pull.foreign) else {
         return Ok(false);
     };
+    is_trusted_user(repository, author, unread).await
+}
+
+pub(super) async fn is_trusted_user(
+    repository: &Repository<'_>,
+    user: &User,
+    unread: &mut Option<String>,
+) -> Result<bool> {
     let is_listed =
-        repository.config.settings.trusted_authors.iter().any(|login| login.eq_ignore_ascii_case(&author.login));
-    Ok(is_listed || can_write(repository, author, unread).await?)
+        repository.config.settings.trusted_authors.iter().any(|login| login.eq_ignore_ascii_case(&user.login));
+    Ok(is_listed || can_write(repository, user, unread).await?)
 }
 
 async fn can_write(repository: &Repository<'_>, user: &User, unread: &mut Option<String>) -> Result<bool> {
@@ -78,13 +86,14 @@ fn yes_or_no(answer: forge::Result<bool>, unread: &mut Option<String>) -> Result
 pub(super) fn may_need_review(facts: &Facts, records: &Records) -> bool {
     let is_named = !facts.settings.require.is_empty()
         || !facts.settings.require_ephemeral.is_empty()
-        || facts.all_rules().any(|rules| !rules.require.is_empty())
+        || facts.all_rules().any(|rules| !rules.require.is_empty() || !rules.require_for_edits.is_empty())
         || records.environments.values().any(|environment| !environment.rules.require.is_empty());
     let tells_a_step = |rules: &Rules| rules.workflow.is_some() && rules.steps.iter().any(Hook::runs_a_command);
     (is_named && !records.runs.is_empty()) || facts.all_rules().any(tells_a_step)
 }
 
 pub(super) async fn review(repository: &Repository<'_>, pull: &Pull, facts: &mut Facts) -> Result<Review> {
+    let own = facts.own_statuses();
     let (has_approval, unread) = (facts.commands.iter().any(PendingCommand::is_apply), &mut facts.rights_unread);
     let Repository { forge, repo, bot, .. } = repository;
     let mut review = Review::UNREAD;
@@ -93,10 +102,10 @@ pub(super) async fn review(repository: &Repository<'_>, pull: &Pull, facts: &mut
         review.approved = review.approved || (is_another && can_write(repository, &approver, unread).await?);
     }
     if let Some(base) = facts.base.as_ref().filter(|_| pull.state == PullState::Open) {
-        let [plan, apply] = repository.config.settings.status_names();
+        let own = Vec::from_iter(own.iter().map(String::as_str));
         let mut pauses = MERGEABILITY_PAUSES.into_iter().filter(|_| has_approval);
         review.mergeability = loop {
-            match (forge.mergeability(repo, pull, &[&plan, &apply]).await, pauses.next()) {
+            match (forge.mergeability(repo, pull, &own).await, pauses.next()) {
                 (Ok(Mergeability::Unknown), Some(seconds)) => sleep(Duration::from_secs(seconds)).await,
                 (Err(error @ (ForgeError::Refused(_) | ForgeError::NotFound(_))), _) => {
                     *unread = Some(error.to_string());

@@ -70,6 +70,8 @@ pub struct ProjectReport {
     pub done: bool,
     /// Its plan is never applied, so the headline counts it only if there is no other.
     pub has_mocks: bool,
+    /// Its errors may only mean that another project has to be applied first.
+    pub is_waiting: bool,
     pub diagnostics: Vec<Diagnostic>,
     pub outputs: Vec<Output>,
     pub analysis: Analysis,

@@ -57,8 +57,7 @@ impl Report {
         if self.plans().next().is_some() {
             let counts = self.counts();
             // One that waits for an upstream has errors too.
-            let is_waiting = |project: &&ProjectReport| project.state.as_deref() == Some("waiting");
-            let failed = self.projects.iter().filter(|it| it.failed_without_plan() && !is_waiting(it)).count();
+            let failed = self.projects.iter().filter(|it| it.failed_without_plan() && !it.is_waiting).count();
             let is_incomplete = self.counted().any(|(_, plan)| plan.errored);
             if is_incomplete {
                 parts.push("incomplete".to_owned());

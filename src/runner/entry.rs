@@ -25,7 +25,7 @@ use super::run_dir::{EXIT_FILE, PLAN_FILE, PLAN_JSON_FILE, SEEN_BACKEND_FILE, ST
 use super::sandbox::kernel;
 use super::session::Runner;
 use super::steps::{call, policy, shim, step};
-use super::{processes, renewal, terragrunt, tool};
+use super::{processes, renewal, state_edit, terragrunt, tool};
 use crate::disk::is_full;
 use crate::model::Backend;
 
@@ -148,6 +148,9 @@ impl Runner<'_> {
             Stage::Workspace => workspace::create(self, invocation).await,
             Stage::Delete => workspace::delete(self, invocation).await,
             Stage::Renew => renewal::renew(self, invocation).await,
+            Stage::TryEdit => state_edit::try_on_copy(self, invocation).await,
+            Stage::DropCopy => state_edit::drop_copy(self).map(|()| true),
+            Stage::CheckState => state_edit::check_unchanged(self, &invocation.args.concat()).await.map(|()| true),
             // An inspection creates no workspace, and one that does not exist has an empty state.
             Stage::State if self.lacks_workspace => Ok(true),
             Stage::Hook(index) => step::run(self, invocation, index).await,

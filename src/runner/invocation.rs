@@ -32,7 +32,14 @@ pub enum Stage {
     Recheck,
     /// Makes an approved plan again, for a fresh login.
     Renew,
-    /// `plan`, `apply`, or the operator's command.
+    /// Makes a state edit on a copy of the state, which the root then uses until `DropCopy`.
+    TryEdit,
+    DropCopy,
+    /// Checks that the state is the one that an edit was tried on. Its argument is that state's digest.
+    CheckState,
+    /// A read of the state for one of those three. Its output is the state itself.
+    Copy,
+    /// `plan`, `apply`, a state edit, or the operator's command.
     Main,
     Show,
     Graph,

@@ -110,6 +110,11 @@ impl Origin {
 }
 
 impl Job {
+    /// Whether it is an apply that makes a state edit.
+    pub fn edits_state(&self) -> bool {
+        self.steps.iter().any(|step| step.stage == Stage::CheckState)
+    }
+
     pub fn read(control: &Path) -> Option<Self> {
         read_json(&control.join(JOB_FILE))
     }

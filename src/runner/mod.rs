@@ -23,6 +23,7 @@ mod run_dir;
 mod sandbox;
 mod session;
 mod spec;
+mod state_edit;
 mod steps;
 mod terragrunt;
 mod tool;

@@ -95,7 +95,7 @@ impl Runner<'_> {
             self.exit.version.is_some_and(|it| var_files::takes_option(self.job.engine, it, &invocation.args));
         let options = [&self.additions.variable_options[..], &self.job.init.variable_options].concat();
         let mut invocation = tool::with_options(invocation, if takes_them { &options } else { &[] });
-        if invocation.stage == Stage::Main {
+        if invocation.stage == Stage::Main && !self.job.edits_state() {
             invocation = tool::tuned(&invocation, &self.additions.tuning);
         }
         self.run(&invocation, command, sandbox).await
@@ -144,9 +144,9 @@ impl Runner<'_> {
     async fn run(&mut self, invocation: &Invocation, command: Command, sandbox: Sandbox) -> Result<bool> {
         let stage = invocation.stage;
         // The engine ignores a failed write, and a missing state would read as empty, so the runner writes that file.
-        let mut child = self.spawn(invocation, command, sandbox, stage == Stage::State)?;
+        let mut child = self.spawn(invocation, command, sandbox, matches!(stage, Stage::State | Stage::Copy))?;
         // These cannot be cancelled: an interrupted apply's state must be read, and a probe must release its lock.
-        if matches!(stage, Stage::State | Stage::Probe) {
+        if matches!(stage, Stage::State | Stage::Copy | Stage::Probe) {
             let Ok(ended) = timeout(GRACE, child.wait_with_output()).await else { return Ok(false) };
             let ended = ended?;
             self.output(stage, "out")?.write_all(&ended.stdout).context("cannot write the state to disk")?;

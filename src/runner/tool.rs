@@ -7,7 +7,9 @@ use itertools::Itertools;
 use super::invocation::{Invocation, Stage, When};
 use super::run_dir::{INPUTS_FILE, RunDir, SOURCE_DIR};
 use super::spec::RunSpec;
-use crate::model::{DEFAULT_WORKSPACE, Engine, Operation, PlanOperation, Question, RunSource, StateStorage};
+use crate::model::{
+    DEFAULT_WORKSPACE, Engine, Operation, PlanOperation, Question, Refresh, RunSource, StateEdit, StateStorage,
+};
 use crate::paths;
 
 const LOCK_TIMEOUT: &str = "-lock-timeout=60s";
@@ -75,6 +77,17 @@ pub fn operation(spec: &RunSpec, dir: &RunDir) -> Vec<Invocation> {
     let main = |args: &[&str]| Invocation::new(Stage::Main, args);
     let has_backend = source.storage != StateStorage::Local;
     match &spec.operation {
+        Operation::Plan(options @ PlanOperation { edit: Some(edit), .. }) => vec![
+            pull_state(),
+            state_edit(Stage::TryEdit, edit),
+            plan(options, source, &dir.plan_file(), true),
+            show(&saved),
+            Invocation::new(Stage::DropCopy, &[]),
+        ],
+        Operation::Apply(apply) if let Some(edit) = &apply.planned.edit => {
+            let tried_on = apply.tried_on.as_ref().map_or("", |digest| &digest.0);
+            vec![Invocation::new(Stage::CheckState, &[tried_on]), state_edit(Stage::Main, edit)]
+        }
         Operation::Plan(options) => {
             // The state is read to check a destroy against the record, to learn its lineage, and to look for leaks. After
             // a failure there may be no plan to say which values are secret, so the state says it.
@@ -109,9 +122,16 @@ pub fn plan(options: &PlanOperation, source: &RunSource, plan_file: &Path, refre
     plan.args.extend(options.destroy.then(|| "-destroy".to_owned()));
     plan.args.extend(options.all_targets().map(|address| format!("-target={address}")));
     plan.args.extend(options.replaces.iter().map(|address| format!("-replace={address}")));
+    plan.args.extend((options.refresh == Refresh::Only).then(|| "-refresh-only".to_owned()));
     plan.args.extend(variable_options(source, plan_file));
+    let refresh = refresh && options.refresh != Refresh::Skip;
     plan.args.extend((!refresh || options.must_refresh()).then(|| format!("-refresh={refresh}")));
     tuned(&plan, &source.tuning.plan)
+}
+
+fn state_edit(stage: Stage, edit: &StateEdit) -> Invocation {
+    let never_asks: &[&str] = if matches!(edit, StateEdit::Import { .. }) { &["-input=false"] } else { &[] };
+    Invocation::new(stage, &[edit.verb(), never_asks, &["-no-color", LOCK_TIMEOUT], &edit.operands()].concat())
 }
 
 /// Adds a project's own options to a `plan` or an `apply`. Of two values the engine takes the later, so they go after

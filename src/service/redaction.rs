@@ -21,7 +21,7 @@ pub fn except_names(remembered: &Secrets, names: impl IntoIterator<Item = impl A
 /// The addresses of a plan's blocks, and their resources' attributes. No value can be in either.
 pub fn names_in(plan: &Plan) -> BTreeSet<String> {
     let (mut names, mut types) = (BTreeSet::new(), BTreeSet::new());
-    for change in plan.changes.iter().chain(plan.drift.iter()) {
+    for change in plan.changes.iter().chain(plan.drift.iter()).chain(plan.filled_in.iter()) {
         names.insert(change.block_address());
         if change.kind != Kind::Output && types.insert(&change.type_name) {
             let values = change.values();

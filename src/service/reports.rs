@@ -123,15 +123,17 @@ impl Reports<'_> {
         };
         let known = with_inputs(secrets, view);
         for project in &view.projects {
+            let plan = stored_plan(store, &known, project.plan.as_ref()).await?;
             report.projects.push(ProjectReport {
                 name: project.name.clone(),
                 state: project.state.clone(),
                 why: project.why.clone(),
                 notes: hide(&project.notes),
-                plan: stored_plan(store, &known, project.plan.as_ref()).await?,
+                plan: plan.map(|plan| if project.is_refresh_only { plan.refresh_only() } else { plan }),
                 previous: stored_plan(store, &known, project.previous.as_ref()).await?,
                 done: project.done,
                 has_mocks: project.has_mocks,
+                is_waiting: project.is_waiting,
                 diagnostics: project.diagnostics.iter().map(|diagnostic| diagnostic.redacted(secrets)).collect(),
                 outputs: project.outputs.iter().map(|output| output.redacted(secrets)).collect(),
                 analysis: project.analysis.clone(),

@@ -1,6 +1,7 @@
 //! One repository's bare mirror: fetching, merging and asking about history.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::fs::File;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 use std::sync::Arc;
@@ -67,6 +68,8 @@ impl Mirror {
     /// Brings every branch and tag, and one pull request's ref, up to date. A missing or damaged mirror is cloned again.
     pub fn fetch(&self, remote: &GitRemote, pull_ref: Option<&str>) -> Result<Refs> {
         let _one_at_a_time = self.fetching.lock();
+        // `furrow envs exec` may fetch too, in a process of its own.
+        let _across_processes = File::open(&self.git.dir).and_then(|dir| dir.lock().map(|()| dir)).ok();
         if self.is_damaged.load(Ordering::Relaxed) || !self.git.dir.join("HEAD").try_exists()? {
             self.create()?;
         }

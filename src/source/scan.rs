@@ -151,6 +151,7 @@ impl Scanned {
             },
             Ok(Listing { entries, rules, pattern_policies, warnings, has_patterns, unmatched }) => {
                 let is_atlantis = matches!(*manifest, Ok(Manifest::Atlantis(_)));
+                let file_name = (!layout.is_servers_file).then(|| file.name().to_owned());
                 let taken: HashSet<&str> = entries.iter().map(|entry| entry.dir.as_str()).collect();
                 let unlisted = modules.iter().filter(|module| module.is_root && !taken.contains(module.dir.as_str()));
                 let unlisted_roots = unlisted.map(|module| root::unlisted_root(&module.dir, &module.loaded)).collect();
@@ -184,6 +185,7 @@ impl Scanned {
                         has_patterns,
                         unmatched,
                         is_atlantis,
+                        file_name,
                         other_units,
                         unread_stacks,
                     }),

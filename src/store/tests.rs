@@ -84,8 +84,7 @@ async fn a_pass_that_lost_its_lease_may_not_post_and_its_statuses_are_posted_aga
     let held = store.claim_subject().await.unwrap().unwrap();
     assert!(store.check(&lost).await.unwrap_err().is::<Conflict>());
     let head: Sha = "a".repeat(40).parse().unwrap();
-    let newer =
-        (head.clone(), "plan".to_owned(), StatusValue { state: StatusState::Success, description: "Planned".into() });
+    let newer = (head.clone(), "plan".to_owned(), StatusValue::new(StatusState::Success, "Planned"));
     // A closed pull request wants none.
     store.mark_posted(&held.subject, &newer).await.unwrap();
     store.release(&held, None, 0).await.unwrap();

@@ -76,7 +76,8 @@ async fn applying_one_project_leaves_the_rest_approvable_under_the_same_id() {
         world.open("two", &[("web/main.tf", &cloud.resource("web")), ("db/main.tf", &cloud.resource("db"))]).await;
     let id = pull.new_id().await;
     has(&pull.ask(&format!("furrow apply {id} -p wbe")).await, &["Did you mean `web`?"]);
-    has(&pull.ask(&format!("furrow apply {id} -d ./web/")).await, &["**Applied**", "Still waiting: `db`"]);
+    has(&pull.ask(&format!("furrow apply {id} -d ./web/")).await, &["**Applied a part**", "Still waiting: `db`"]);
+    has(&pull.report().await.unwrap(), &[&format!("This part of plan `{id}` was applied")]);
     assert_eq!(pull.status("furrow/apply").await.unwrap(), "pending");
     pull.ask(&format!("furrow apply {id}")).await;
     assert_eq!(cloud.log(), ["create/default/web", "create/default/db"]);
@@ -131,7 +132,7 @@ async fn two_pull_requests_cannot_undo_each_others_work() {
     one.apply().await;
 
     let report = two.report_says("1 deletion for good").await;
-    has(&report, &["locked by #1", "terraform_data.one", "cannot be applied while #1 has the lock on `prod`"]);
+    has(&report, &["locked by #1", "terraform_data.one", "cannot be applied yet: `prod` is locked by #1"]);
     lacks(&report, &["furrow apply"]);
     let id = two.id_in_title("locked").await.unwrap();
     has(&two.ask(&format!("furrow apply {id}")).await, &["`prod` is locked by #1"]);
@@ -179,7 +180,7 @@ async fn a_draft_or_a_branch_that_is_behind_is_not_applied() {
     let pull = world.open("a", &[("prod/main.tf", &cloud.resource("web"))]).await;
     let command = format!("furrow apply {}", pull.new_id().await);
     world.host.set_draft(pull.number, true).await;
-    has(&pull.ask(&command).await, &["a draft is not applied"]);
+    has(&pull.ask(&command).await, &["is a draft, and `prod` is a standing project"]);
     world.host.set_draft(pull.number, false).await;
     world.host.push("main", &[("README.md", "newer\n")]).await;
     has(&pull.ask(&command).await, &["the branch is behind its base"]);
@@ -222,7 +223,7 @@ async fn cancel_interrupts_an_apply_and_a_push_does_not() {
     pull.push(&[("prod/note.tf", "# newer\n")]).await;
     pull.status_becomes("furrow/apply", "pending").await;
     has(&pull.ask("furrow cancel").await, &["Cancelling `prod`"]);
-    has(&pull.is_told("failed").await, &["The apply was cancelled"]);
+    has(&pull.is_told("was cancelled by `lead`").await, &["Whatever it had done by then"]);
     has(&pull.planned().await, &["tainted"]);
 }
 

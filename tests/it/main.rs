@@ -7,6 +7,7 @@ mod world;
 
 mod approvals;
 mod chaos;
+mod commands;
 mod dashboard;
 mod environments;
 mod fidelity;

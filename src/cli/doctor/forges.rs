@@ -178,6 +178,14 @@ async fn webhook(
         Some(hook) if !hook.missing_events.is_empty() => {
             format!("its webhook does not send {}", hook.missing_events.join(", "))
         }
+        Some(hook) if !hook.missing_optional_events.is_empty() => {
+            let events = hook.missing_optional_events.join(", ");
+            let text = format!(
+                "{path}: its webhook does not send {events}, so labels or checks are noticed late; run \
+                 `furrow doctor --fix {path}`"
+            );
+            return checkup.warn("webhook", text);
+        }
         Some(_) => {
             return checkup.ok("webhook", format!("{path}: active, with every event; its secret cannot be checked"));
         }

@@ -12,7 +12,6 @@ use crate::plan::is_credential;
 impl ServerConfig {
     /// A digest of the `TF_VAR_*` and `TF_CLI_ARGS*` variables that a project's plans get from its credentials' `env`
     /// and from `pass_env`. `None` if they get none. Never show it: it would let a weak secret be guessed.
-    #[cfg_attr(not(test), expect(dead_code, reason = "plan fingerprints do not use it yet"))]
     pub fn plan_inputs(&self, repo: &RepoConfig, key: CredentialsKey) -> Option<Digest> {
         let passed =
             inherited_variables().filter(|(name, value)| repo.passes(name) && !self.contains_own_secret(value));

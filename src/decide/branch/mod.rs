@@ -3,11 +3,13 @@
 //! It plans nothing itself. It records which pull request or drift issue is to plan each catch-up or teardown, and
 //! wakes that subject.
 
+mod adoption;
 mod facts;
 mod inspections;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use adoption::Adoption;
 pub use facts::{Advance, BranchFacts, Merge};
 
 use super::facts::{Presence, ProjectTree};
@@ -138,7 +140,7 @@ impl Tracker<'_> {
                 // A run under way may be about to change what was last applied.
                 let is_up_to_date = environment.writer.is_none() && environment.matches(&located.root.inputs);
                 environment.pending_on = (!is_up_to_date).then_some(pending_on);
-                environment.waits_for = None;
+                (environment.waits_for, environment.behind_at) = (None, None);
                 // Infrastructure that furrow did not apply presumably came from this source, so findings compare with
                 // it.
                 if let Some((before, (old, _))) =

@@ -6,12 +6,13 @@ use std::rc::Rc;
 
 use super::reply::{ApplySummary, Reply};
 use super::{Call, Next};
+use crate::command::MergeOptions;
 use crate::decide::desired::{Pass, ProjectStatus, any_planning, applied_before};
 use crate::decide::gate::Refusal;
-use crate::decide::scheduling::{is_as_reviewed, plan_ref, submit};
+use crate::decide::scheduling::{automerge, is_as_reviewed, plan_ref, submit};
 use crate::model::{CommandState, PlanId, PlanRef, Run, StateId};
 
-pub(super) fn begin(pass: &mut Pass, call: &Call, typed_id: Option<&PlanId>) -> Next {
+pub(super) fn begin(pass: &mut Pass, call: &Call, typed_id: Option<&PlanId>, merge: &MergeOptions) -> Next {
     let projects = &pass.projects();
     let is_current = typed_id.is_some() && typed_id == pass.plan_id();
     // The plans being made may turn out to have the same changes, and keep this id.
@@ -22,11 +23,20 @@ pub(super) fn begin(pass: &mut Pass, call: &Call, typed_id: Option<&PlanId>) -> 
         projects.iter().filter(|project| project.approvable().is_some() && project.is_selected(call.selector));
     let (on_merge, by_comment): (Vec<_>, Vec<_>) = selected.partition(|project| project.waits_for_merge());
     // If all of them wait for the merge, the gate says so.
-    let chosen = if by_comment.is_empty() { on_merge } else { by_comment };
+    let mut chosen = if by_comment.is_empty() { on_merge } else { by_comment };
+    // Whoever approves a state edit does not mean the other projects' plans, which have the same id.
+    if chosen.iter().any(|project| project.edit().is_some()) && call.selector.is_all() {
+        chosen.retain(|project| project.edit().is_some());
+    }
+    let is_unsettled = |project: &ProjectStatus| project.is_selected(call.selector) && !project.is_in_place();
     match submit(pass, projects, &chosen, Some(call.request), typed_id.cloned()) {
         Ok(id) => {
+            automerge::intend(pass, &chosen, &call.request.author, merge);
             let approved: BTreeMap<_, _> = chosen.into_iter().filter_map(plan_ref).collect();
             Next::Wait(CommandState::Applying { id, state_ids: approved.keys().cloned().collect(), approved })
+        }
+        Err(Refusal::NoPlan | Refusal::AlreadyApplied(_)) if projects.iter().any(is_unsettled) => {
+            Next::Reply(Reply::NoPlanToApply(call.selector.clone()))
         }
         Err(refusal) => Next::Reply(Reply::Refused(refusal)),
     }

@@ -14,12 +14,19 @@ use crate::model::{CommandState, StateId};
 
 pub(super) fn run(pass: &mut Pass, call: &Call, commands: &mut Commands) -> Reply {
     let withdrew = withdraw_commands(pass, call, commands) | withdraw_plans(pass, call);
+    let was_to_merge = pass.subject_state.automerge.take().is_some();
     let runs: Vec<_> = pass.all_runs().filter(|run| run.is_active() && call.selects_run(run)).cloned().collect();
     if runs.is_empty() {
-        return Reply::NothingRunning { withdrew };
+        return if was_to_merge && !withdrew { Reply::MergeCalledOff } else { Reply::NothingRunning { withdrew } };
     }
     pass.writes.cancelled.extend(runs.iter().map(|run| run.id.clone()));
     pass.subject_state.cancelled_by_writer.extend(runs.iter().map(|run| run.id.clone()));
+    let known = pass.subject_state.cancelled_by_writer.clone();
+    pass.subject_state.cancellers.retain(|id, _| known.contains(id));
+    for run in &runs {
+        pass.subject_state.cancellers.insert(run.id.clone(), call.request.author.clone());
+        pass.audit(call.actor(), "cancel", Some(&run.state_id));
+    }
     Reply::Cancelling(runs.iter().map(|run| run.project.clone()).sorted().dedup().collect())
 }
 

@@ -9,6 +9,7 @@ mod destroy;
 mod extend;
 mod fix;
 mod forget;
+mod join;
 mod operator;
 mod override_policy;
 mod plan;
@@ -18,10 +19,13 @@ mod tests;
 mod unlock;
 mod up;
 
+use std::collections::BTreeSet;
+
+pub use join::unplanned;
 pub use operator::{OperatorContext, OperatorRefusal};
 pub use reply::{ApplySummary, FixRefusal, OverrideRefusal, Reply};
 
-use super::desired::{DesiredProject, Pass, ProjectStatus};
+use super::desired::{Pass, ProjectStatus};
 use super::facts::{Facts, PendingCommand};
 use super::lifecycle::Environment;
 use super::pass_state::PassState;
@@ -67,6 +71,15 @@ impl Commands {
         approved.flatten().map(|plan| plan.run.clone()).collect()
     }
 
+    /// The states that the unfinished `apply` commands may yet get to.
+    pub fn approved_states(&self) -> BTreeSet<StateId> {
+        let approved = self.requests().filter_map(|request| match &request.state {
+            CommandState::Applying { state_ids, .. } => Some(state_ids),
+            _ => None,
+        });
+        approved.flatten().cloned().collect()
+    }
+
     /// Every command but `apply` and `override`.
     pub fn before_planning(&mut self, pass: &mut Pass) {
         self.for_each_pending(|commands, call, verb| match &call.request.state {
@@ -79,7 +92,7 @@ impl Commands {
 
     pub fn approve(&mut self, pass: &mut Pass) {
         self.for_each_pending(|_, call, verb| match (&call.request.state, verb) {
-            (CommandState::New, Verb::Apply { id }) => apply::begin(pass, call, id.as_ref()),
+            (CommandState::New, Verb::Apply { id, merge }) => apply::begin(pass, call, id.as_ref(), merge),
             (CommandState::New, Verb::Override(id)) => override_policy::run(pass, call, id),
             (CommandState::Applying { id, state_ids, approved }, _) => {
                 apply::resume(pass, call, id, state_ids, approved)
@@ -89,9 +102,12 @@ impl Commands {
     }
 
     /// Answers the commands that waited for plans, once nothing is running.
-    pub fn answer_planned(&mut self, projects: &[ProjectStatus]) {
-        let is_busy = projects.iter().any(ProjectStatus::is_busy);
-        self.for_each_pending(|_, call, _| match call.request.state {
+    pub fn answer_planned(&mut self, pass: &Pass) {
+        let is_busy = pass.projects().iter().any(ProjectStatus::is_busy);
+        self.for_each_pending(|_, call, verb| match call.request.state {
+            CommandState::Planning if let Verb::Plan { scope: Scope { edit: Some(edit), .. }, .. } = verb => {
+                plan::conclude_edit(pass, call, edit, is_busy)
+            }
             CommandState::Planning if !is_busy => Next::Reply(Reply::Planned(call.selector.clone())),
             _ => Next::NotYet,
         });
@@ -109,7 +125,7 @@ impl Commands {
 
     fn begin(&mut self, pass: &mut Pass, call: &Call, verb: &Verb) -> Next {
         let may_write = call.may_write(pass.facts);
-        if let Some(reply) = unknown_project(pass, call.selector).filter(|_| may_write) {
+        if let Some(reply) = unknown_project(pass, call.selector, verb).filter(|_| may_write) {
             return Next::Reply(reply);
         }
         match verb {
@@ -125,6 +141,7 @@ impl Commands {
             Verb::Cancel => Next::Reply(cancel::run(pass, call, self)),
             Verb::Unlock => Next::Reply(unlock::run(pass, call)),
             Verb::UnlockState(id) => unlock::force(pass, call, id),
+            Verb::Why => Next::Reply(Reply::Why(call.request.clone(), call.selector.clone())),
             Verb::Fix(kind) => fix::begin(pass, call, *kind),
         }
     }
@@ -183,15 +200,26 @@ impl Call<'_> {
     }
 }
 
-fn unknown_project(pass: &Pass, selector: &Selector) -> Option<Reply> {
-    let check = |typed: &[String], field: fn(&DesiredProject) -> &String| {
-        let known = || Vec::from_iter(pass.projects().iter().map(|project| field(&project.desired).clone()));
-        let typed = typed.iter().find(|typed| !known().contains(typed))?.clone();
-        Some(Reply::UnknownProject { typed, known: known() })
-    };
-    check(&selector.names, |project| &project.name)
-        .or_else(|| check(&selector.dirs, |project| &project.dir))
-        .or_else(|| check(&selector.workspaces, |project| &project.workspace))
+/// Some commands can name any of the repository's projects, and the others only one in the report.
+fn unknown_project(pass: &Pass, selector: &Selector, verb: &Verb) -> Option<Reply> {
+    let takes_any = matches!(verb, Verb::Plan { .. } | Verb::Up | Verb::Why);
+    let (projects, tree) = (pass.projects(), pass.facts.merged_tree());
+    let in_report = projects.iter().map(|ProjectStatus { desired: it, .. }| [&it.name, &it.dir, &it.workspace]);
+    let in_tree =
+        tree.iter().flat_map(|tree| &tree.located).map(|it| [&it.entry.name, &it.entry.dir, join::workspace(it)]);
+    let typed = [&selector.names, &selector.dirs, &selector.workspaces].into_iter().enumerate();
+    typed.filter(|(_, typed)| !typed.is_empty()).find_map(|(field, typed)| {
+        let candidates = in_report.clone().chain(in_tree.clone().filter(|_| takes_any));
+        let known: BTreeSet<&String> = candidates.map(|fields| fields[field]).collect();
+        let typed = typed.iter().find(|typed| !known.contains(typed))?.clone();
+        Some(match in_tree.clone().find(|fields| *fields[field] == typed) {
+            Some([name, ..]) => Reply::NotInReport(name.clone()),
+            None => {
+                let known = known.into_iter().cloned().collect();
+                Reply::UnknownProject { typed, known, is_of_repo: takes_any && tree.is_some() }
+            }
+        })
+    })
 }
 
 fn names<'a>(environments: impl IntoIterator<Item = &'a Environment>) -> Vec<String> {

@@ -1,4 +1,4 @@
-//! The one reply that each command gets. `messages/replies.rs` has the words.
+//! The one reply that each command gets. `messages/replies/` has the words.
 
 use std::collections::BTreeSet;
 use std::rc::Rc;
@@ -9,7 +9,7 @@ use crate::command::{Origin, Selector};
 use crate::decide::facts::PlanBlocker;
 use crate::decide::gate::Refusal;
 use crate::decide::lifecycle::Environment;
-use crate::model::{FindingKind, Fix, PlanId, PullNumber, Run, Sha, StateLock};
+use crate::model::{CommandRequest, FindingKind, Fix, PlanId, PullNumber, Run, Sha, StateEdit, StateLock};
 
 /// A `Vec<String>` holds projects' names.
 pub enum Reply {
@@ -20,7 +20,12 @@ pub enum Reply {
     UnknownProject {
         typed: String,
         known: Vec<String>,
+        /// `known` are all of the repository's, and not only the report's.
+        is_of_repo: bool,
     },
+    /// The command works on a project in the report, and this one is not there.
+    NotInReport(String),
+    Why(CommandRequest, Selector),
 
     /// The plans of `plan`, `destroy` or `up` are made.
     Planned(Selector),
@@ -30,8 +35,14 @@ pub enum Reply {
     },
     Untrusted(Sha),
     TargetNeedsOneProject(Vec<String>),
+    /// `-refresh=false` or `-refresh-only`, for this project's kind of plan.
+    OptionDoesNotFit(String),
+    EditTried(StateEdit, Selector),
+    EditFailed(Rc<Run>),
 
     Refused(Refusal),
+    /// The selected projects are being applied, have failed, or wait for something.
+    NoPlanToApply(Selector),
     Applied(ApplySummary),
     Overridden {
         id: PlanId,
@@ -45,7 +56,8 @@ pub enum Reply {
         origin: Origin,
         project: String,
     },
-    NothingParked,
+    /// Holds the previews on request, if a name is needed to pick among them.
+    NothingToStart(Vec<String>),
     /// Each project with its new expiry. Empty if there was none to extend.
     Extended(Vec<(String, Timestamp)>),
 
@@ -64,6 +76,7 @@ pub enum Reply {
         withdrew: bool,
     },
     Cancelling(Vec<String>),
+    MergeCalledOff,
 
     NoLock {
         holder: Option<PullNumber>,

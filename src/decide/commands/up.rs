@@ -1,11 +1,12 @@
-//! `furrow up`: plans to bring a parked preview back.
+//! `furrow up`: starts a preview that is `on_request`, or plans to bring a parked one back.
 
 use super::reply::Reply;
-use super::{Call, Next};
+use super::{Call, Next, join};
 use crate::command::Scope;
-use crate::decide::desired::Pass;
+use crate::decide::desired::{Pass, previews};
 use crate::decide::lifecycle::TeardownReason;
-use crate::model::CommandState;
+use crate::decide::scheduling;
+use crate::model::{CommandState, LocatedProject};
 
 pub(super) fn run(pass: &mut Pass, call: &Call) -> Next {
     let facts = pass.facts;
@@ -19,15 +20,38 @@ pub(super) fn run(pass: &mut Pass, call: &Call) -> Next {
                 && facts.in_merge(&environment.state_id).is_some()
         }
     });
-    if environments.is_empty() {
-        return Next::Reply(Reply::NothingParked);
+    let unstarted = unstarted(pass, call);
+    let is_named = !call.selector.names.is_empty() || !call.selector.dirs.is_empty();
+    let asked = if is_named { unstarted.clone() } else { previews::meant(facts, unstarted.clone()) };
+    if environments.is_empty() && asked.is_empty() {
+        let names = unstarted.iter().map(|located| located.entry.name.clone()).collect();
+        return Next::Reply(Reply::NothingToStart(names));
     }
     if environments.iter().any(|environment| environment.writer.is_some()) {
         return Next::NotYet;
     }
+    for located in &asked {
+        pass.subject_state.requested.insert(located.entry.name.clone());
+        pass.audit(call.actor(), "up", None).project = Some(located.entry.name.clone());
+    }
+    facts.merged_tree().into_iter().for_each(|tree| scheduling::previews::restart(pass, tree, asked.clone()));
     for environment in &environments {
         pass.edit(&environment.state_id, |environment| environment.unpark(facts.now));
         call.request_plan(pass, &environment.state_id, Scope::default());
     }
     Next::Wait(CommandState::Planning)
+}
+
+/// The selected previews that wait to be asked for, or that are on their way out for want of their label.
+fn unstarted<'a>(pass: &Pass<'a>, call: &Call) -> Vec<&'a LocatedProject> {
+    let Some(tree) = pass.facts.merged_tree() else { return Vec::new() };
+    let dormant = previews::dormant(pass, tree);
+    let is_unlabelled = |located: &LocatedProject| {
+        let teardown = located.state_id().and_then(|state_id| pass.environments.get(state_id)?.teardown());
+        teardown.is_some_and(|teardown| teardown.reason == TeardownReason::Unlabelled)
+    };
+    previews::previews(tree)
+        .filter(|it| call.selector.selects(&it.entry.name, &it.entry.dir, join::workspace(it)))
+        .filter(|located| dormant.contains(located.entry.name.as_str()) || is_unlabelled(located))
+        .collect()
 }

@@ -10,6 +10,7 @@ mod note;
 pub mod ownership;
 mod pass;
 mod plan_spec;
+pub mod previews;
 mod project;
 pub mod proofs;
 mod proposed;

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use crate::decide::lifecycle::TeardownReason;
 use crate::decide::pass_state::PassState;
 use crate::model::{
-    LocateError, OutputRef, PullNumber, Rollback, Run, Sha, StateId, StateStorage, Topic, Unmerged, Unsupported,
+    LocateError, OutputRef, PullNumber, Rollback, Run, Sha, StateId, StateStorage, Unmerged, Unsupported,
 };
 
 pub enum Note {
@@ -21,9 +21,9 @@ pub enum Note {
         is_local: bool,
     },
     DestroyFlag,
-    /// The plan includes merged changes whose own plan waits on this subject.
-    IncludesUnapplied(Topic),
     Locked(PullNumber),
+    /// The preview waits for `furrow up`, or for this label.
+    OnRequest(Option<String>),
     DeletedAndDestroyed,
     Teardown(TeardownReason),
     Rollback(RollbackNote),

@@ -44,8 +44,8 @@ pub fn rollback_scope(work: &UnmergedWork, operation: &PlanOperation, changes: &
     let classified: Vec<_> =
         objects.map(|change| (change, classify(work, &vacated, change, operation.destroy))).collect();
     let all = |test: fn(&ChangeKind) -> bool| classified.iter().all(|(_, kind)| test(kind));
-    let may_narrow = work.is_known && operation.rollback.is_none() && !operation.has_target_or_replace();
-    if all(|kind| *kind == ChangeKind::Undoes) && !operation.has_target_or_replace() {
+    let may_narrow = work.is_known && operation.rollback.is_none() && !operation.is_custom();
+    if all(|kind| *kind == ChangeKind::Undoes) && !operation.is_custom() {
         RollbackScope::Exact
     } else if may_narrow && all(|kind| *kind == ChangeKind::Unrelated) {
         RollbackScope::NothingToUndo

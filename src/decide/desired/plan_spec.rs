@@ -108,7 +108,7 @@ impl PlanSpec {
             purpose,
             destroy,
             located: Some(located.clone()),
-            fingerprint: own,
+            fingerprint: with_server_inputs(facts, own, &source, &located.entry.name),
             head: head.cloned(),
             checkout: Some(tree.checkout(located)),
             upstream: tree.upstream_of(located),
@@ -126,7 +126,7 @@ impl PlanSpec {
         }
     }
 
-    /// A destroy plan from source in the store. Only a change to the state or to a policy makes it stale.
+    /// A destroy plan from source in the store. Only a change to the state, a policy or the server makes it stale.
     pub fn stored(facts: &Facts, environment: &Environment, purpose: Purpose, approval: Approval) -> Option<Self> {
         let source = environment.teardown_source()?.clone();
         let since = environment.teardown().map(|teardown| teardown.since);
@@ -143,11 +143,12 @@ impl PlanSpec {
             rules.policies.extend(facts.default.common.rules.policies.iter().cloned());
             (policies(facts, &rules.policies), appliers(facts, vec![rules.appliers.clone()]))
         };
+        let own = fingerprint(facts, policies.as_ref(), (purpose, since));
         Some(Self {
             purpose,
             destroy: true,
             before: Some(Before::applied(&source)),
-            fingerprint: fingerprint(facts, policies.as_ref(), (purpose, since)),
+            fingerprint: with_server_inputs(facts, own, &source, &environment.project),
             head: None,
             source,
             located: None,
@@ -252,6 +253,10 @@ fn appliers(facts: &Facts, of_project: Vec<People>) -> Vec<People> {
 /// A change to the policies makes any plan stale, as does a change to its own `inputs`.
 fn fingerprint(facts: &Facts, policies: Option<&Policies>, inputs: impl Serialize) -> Digest {
     Digest::of(&(inputs, policies, policies.and(facts.settings.server_policies.as_ref())))
+}
+
+fn with_server_inputs(facts: &Facts, own: Digest, source: &RunSource, project: &str) -> Digest {
+    (facts.server_inputs)(source, project).map_or(own.clone(), |inputs| Digest::of(&(own, inputs)))
 }
 
 /// The head to put in a plan's fingerprint. It is an earlier head if the plan was reused after a push.

@@ -1,5 +1,7 @@
 //! A project's goal: what should be run for it, regardless of what has been run so far.
 
+use std::collections::BTreeSet;
+
 use super::dependants::dependants;
 use super::inputs::{Awaited, MissingInput, Reading};
 use super::note::{Fault, Note, unusable_state};
@@ -33,6 +35,10 @@ pub enum Reason {
     NeededBy(String),
     /// This upstream project's apply changed an output that it takes.
     TakesOutputsOf(String),
+    /// The pull request does not change it, and a writer had it planned.
+    Joined,
+    /// The same, for a preview that a writer started.
+    Requested,
 }
 
 pub enum Goal {
@@ -65,6 +71,8 @@ pub enum Skip {
     /// The pull request changes only its rules.
     NotPlanned,
     Parked,
+    /// A preview that nobody has asked for yet.
+    OnRequest,
     /// A live preview whose project the head does not plan.
     Live,
     DeletedAndKept,
@@ -80,6 +88,8 @@ pub enum Wait {
     Trust,
     /// For `furrow plan`, under `autoplan: false`. Holds the digest of the project's inputs.
     Comment(Digest),
+    /// For these statuses or checks to pass on the head.
+    Checks(BTreeSet<String>),
     /// For these dependants to be destroyed.
     Dependants(Vec<String>),
     Lock(PullNumber),
@@ -132,8 +142,13 @@ impl DesiredProject {
         self
     }
 
+    /// Whether it is in the report only because a writer had it planned. The merge does not wait for such a project.
+    pub fn has_joined(&self) -> bool {
+        matches!(self.reason, Some(Reason::Joined))
+    }
+
     pub fn is_blocked(&self) -> bool {
-        matches!(self.goal, Goal::Wait(Wait::Dependants(_) | Wait::Lock(_) | Wait::Upstream(_)))
+        matches!(self.goal, Goal::Wait(Wait::Checks(_) | Wait::Dependants(_) | Wait::Lock(_) | Wait::Upstream(_)))
     }
 
     pub fn spec(&self) -> Option<&PlanSpec> {

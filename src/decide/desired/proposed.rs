@@ -1,9 +1,10 @@
 //! The goals of the projects that an open pull request changes or deletes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::note::{Fault, Note};
 use super::plan_spec::{Approval, PlanSpec};
+use super::previews;
 use super::project::{DesiredProject, Goal, Inspecting, Reason, Skip, Wait, plan_when_possible};
 use super::readers::{with_new_inputs, with_new_outputs};
 use super::rollback::is_reverted;
@@ -21,10 +22,22 @@ pub fn proposed_projects(pass: &PassState, merged: &ProjectTree, base: &ProjectT
     let gone = base.standing().filter(|(_, location)| merged.at(&location.state_id).is_none());
     let deletions: Vec<_> =
         gone.map(|(located, location)| (located, location, merged.presence_since(base, located, location))).collect();
-    let mut reasons = reasons(pass, merged, base);
+    let dormant = previews::dormant(pass, merged);
+    let mut reasons = reasons(pass, merged, base, &dormant);
     all.extend(merged.located.iter().filter_map(|located| match reasons.remove(located.entry.name.as_str()) {
+        Some(_) if dormant.contains(located.entry.name.as_str()) => {
+            let waits = Note::OnRequest(previews::label(pass.facts, located).cloned());
+            Some(DesiredProject::for_project(located, Goal::Skip(Skip::OnRequest)).noting([waits]))
+        }
         Some(reason) => {
-            Some(DesiredProject { reason: Some(reason), ..proposal(pass, merged, base, located, &deletions) })
+            let mut desired = proposal(pass, merged, base, located, &deletions);
+            // No rule applies what the merge would not change.
+            if let (Reason::Joined, Goal::Plan(spec)) = (&reason, &mut desired.goal)
+                && spec.approval != Approval::Never
+            {
+                spec.approval = Approval::ByComment;
+            }
+            Some(DesiredProject { reason: Some(reason), ..desired })
         }
         None => with_new_rules(base, located),
     }));
@@ -41,25 +54,36 @@ pub fn proposed_projects(pass: &PassState, merged: &ProjectTree, base: &ProjectT
 }
 
 /// The projects that an open pull request plans, by name.
-fn reasons<'a>(pass: &'a PassState, merged: &'a ProjectTree, base: &ProjectTree) -> BTreeMap<&'a str, Reason> {
+fn reasons<'a>(
+    pass: &'a PassState,
+    merged: &'a ProjectTree,
+    base: &ProjectTree,
+    dormant: &BTreeSet<&str>,
+) -> BTreeMap<&'a str, Reason> {
+    let requested: BTreeSet<_> = previews::requested(pass, merged).iter().map(|it| &it.entry.name).collect();
     let was_applied = |located: &LocatedProject, state_id| match located.entry.ephemeral {
-        true => pass.last_apply(state_id).is_some(),
+        true => pass.last_apply(state_id).is_some() && !dormant.contains(located.entry.name.as_str()),
         false => pass.own_work(state_id).is_some(),
     };
     let reason = |located: &'a LocatedProject| match located.state_id() {
         _ if !base.has_unchanged(located) => Some(Reason::Changed),
         Some(state_id) if is_reverted(pass, state_id) => None,
         Some(state_id) if was_applied(located, state_id) => Some(Reason::AlreadyApplied),
+        _ if requested.contains(&located.entry.name) => Some(Reason::Requested),
         _ => with_new_inputs(pass, merged, located)
             .or_else(|| Some(&with_new_outputs(pass, merged, located).next()?.entry.name))
-            .map(|upstream| Reason::TakesOutputsOf(upstream.to_owned())),
+            .map(|upstream| Reason::TakesOutputsOf(upstream.to_owned()))
+            .or_else(|| pass.subject_state.joined.contains(&located.entry.name).then_some(Reason::Joined)),
     };
     let mut reasons: BTreeMap<_, _> =
         merged.located.iter().filter_map(|located| Some((located.entry.name.as_str(), reason(located)?))).collect();
-    let ephemeral = reasons.keys().filter_map(|name| merged.named(name)).filter(|located| located.entry.ephemeral);
-    for (name, dependant) in merged.ancestors(ephemeral) {
+    let started = reasons.keys().filter(|name| !dormant.contains(*name)).filter_map(|name| merged.named(name));
+    for (name, dependant) in merged.ancestors(started.filter(|located| located.entry.ephemeral)) {
         if merged.named(name).is_some_and(|located| located.entry.ephemeral) {
-            reasons.entry(name).or_insert_with(|| Reason::NeededBy(dependant.entry.name.clone()));
+            // A plan that was only asked for must not set off the rule of a preview that it needs.
+            let has_joined = matches!(reasons.get(dependant.entry.name.as_str()), Some(Reason::Joined));
+            let reason = if has_joined { Reason::Joined } else { Reason::NeededBy(dependant.entry.name.clone()) };
+            reasons.entry(name).or_insert(reason);
         }
     }
     reasons
@@ -140,9 +164,12 @@ fn proposal(
         Approve::Manual => Approval::ByComment,
     };
     notes.extend(located.entry.destroy.then_some(Note::DestroyFlag));
-    notes.extend(environment.and_then(|environment| environment.pending_on.clone()).map(Note::IncludesUnapplied));
     notes.extend(pass.other_holder(&location.state_id).map(Note::Locked));
-    project(plan_when_possible(pass, &location.state_id, spec)).noting(notes)
+    let goal = match (plan_when_possible(pass, &location.state_id, spec), previews::pending_checks(pass, located)) {
+        (Goal::Plan(_) | Goal::Read(_), checks) if !checks.is_empty() => Goal::Wait(Wait::Checks(checks)),
+        (goal, _) => goal,
+    };
+    project(goal).noting(notes)
 }
 
 /// A warning, if a project that was never applied looks like one whose state was left behind.

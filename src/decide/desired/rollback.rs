@@ -69,12 +69,12 @@ pub fn is_still_proposed(pass: &PassState, environment: &Environment) -> bool {
     matches!(presence, Some(Presence::Present | Presence::Misplaced(_))) && !is_reverted(pass, &environment.state_id)
 }
 
-/// Whether an open pull request has locked or applied a standing project, and no longer changes it. A project with
+/// Whether an open pull request has applied a standing project, and no longer changes it. A project with
 /// `inputs` never counts, since their values may still differ from the base's. Nor does one that reads changed outputs.
 pub fn is_reverted(pass: &PassState, state_id: &StateId) -> bool {
     let (Some(merged), Some(base)) = (pass.facts.merged_tree(), &pass.facts.base) else { return false };
     let Some((located, _)) = merged.at(state_id) else { return false };
     let takes_new_values = !located.entry.inputs.is_empty() || with_new_outputs(pass, merged, located).next().is_some();
     let is_as_on_base = !takes_new_values && !located.entry.ephemeral && base.has_unchanged(located);
-    is_as_on_base && (pass.holds_lock(state_id) || pass.own_work(state_id).is_some())
+    is_as_on_base && pass.own_work(state_id).is_some()
 }

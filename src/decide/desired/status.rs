@@ -13,7 +13,7 @@ use crate::command::Selector;
 use crate::decide::facts::Facts;
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
-use crate::model::{PlanOperation, Purpose, Question, Run, StateId, Verdict};
+use crate::model::{PlanOperation, Purpose, Question, Run, StateEdit, StateId, Verdict};
 
 pub struct ProjectStatus {
     pub desired: DesiredProject,
@@ -154,6 +154,8 @@ fn plan_phase(pass: &PassState, environment: &Environment, spec: &PlanSpec) -> P
     match plan.verdict() {
         _ if operation.generation != environment.generation => Phase::Needed,
         None => Phase::Working,
+        // The command's reply has the error, and the project itself is not broken.
+        Some(Verdict::Failed) if operation.edit.is_some() => Phase::Needed,
         Some(Verdict::Succeeded) if !plan.mocked().is_empty() => Phase::Failed(plan.clone()),
         Some(Verdict::Succeeded)
             if operation.destroy && plan.state().is_some_and(|seen| environment.is_state_lost(seen)) =>
@@ -226,7 +228,8 @@ impl ProjectStatus {
         let must_relock = pass.facts.is_open()
             && spec.approval == Approval::ByComment
             && freed.is_some_and(|(runs_before, apply)| apply.sequence <= *runs_before);
-        let destroys_protected = project.desired.standing && proofs::loses_protection(pass, plan);
+        let destroys_protected =
+            project.desired.standing && operation.edit.is_none() && proofs::loses_protection(pass, plan);
         project.apply_anyway =
             must_relock.then_some(ApplyAnyway::Relock).or(must_record.then_some(ApplyAnyway::Record));
         project.destroys_protected = destroys_protected;
@@ -239,6 +242,7 @@ impl ProjectStatus {
         self.is_busy()
             || self.waits_for_upstream()
             || self.waits_for_plan_comment()
+            || self.waits_for_checks()
             || changes.is_some_and(|changes| changes.counts.create + changes.counts.import + changes.counts.outputs > 0)
     }
 
@@ -287,7 +291,7 @@ impl ProjectStatus {
     /// something protected.
     pub fn waits_for_merge(&self) -> bool {
         let waits = |(_, operation, spec): (_, &PlanOperation, &PlanSpec)| {
-            spec.approval == Approval::AfterMerge && !operation.has_target_or_replace()
+            spec.approval == Approval::AfterMerge && !operation.is_custom()
         };
         !self.destroys_protected && self.ready().is_some_and(waits)
     }
@@ -298,6 +302,14 @@ impl ProjectStatus {
 
     pub fn waits_for_plan_comment(&self) -> bool {
         matches!(self.desired.goal, Goal::Wait(Wait::Comment(_)))
+    }
+
+    pub fn waits_for_checks(&self) -> bool {
+        matches!(self.desired.goal, Goal::Wait(Wait::Checks(_)))
+    }
+
+    pub fn is_on_request(&self) -> bool {
+        matches!(self.desired.goal, Goal::Skip(Skip::OnRequest))
     }
 
     /// Whether a policy stops its plan. A read-only plan has no id to override, so nothing stops it.
@@ -321,9 +333,20 @@ impl ProjectStatus {
         self.ready().filter(|(_, _, spec)| spec.approval != Approval::Never)
     }
 
+    /// The state edit that waits for approval, in place of an ordinary plan.
+    pub fn edit(&self) -> Option<&StateEdit> {
+        self.ready()?.1.edit.as_ref()
+    }
+
+    /// Whether someone stopped its current plan.
+    pub fn is_cancelled(&self) -> bool {
+        matches!(&self.phase, Phase::Failed(run) if run.verdict() == Some(Verdict::Cancelled))
+    }
+
     /// Whether it has a current plan that would change something, if only in the state.
     pub fn has_changes(&self) -> bool {
         self.apply_anyway.is_some()
+            || self.edit().is_some()
             || self.ready().is_some_and(|(plan, ..)| plan.changes().is_some_and(|changes| !changes.empty))
     }
 

@@ -19,12 +19,17 @@ pub use tree::{Presence, ProjectTree};
 
 use crate::command::{self, Command, Verb};
 use crate::model::{
-    ChangedFile, CommandRequest, CommandState, CommentId, Digest, LocatedProject, Mergeability, People, Pull,
-    PullNumber, PullState, Pushed, Question, RepoSettings, Rules, RunId, Sha, StateId, Subject, User, UserId,
+    ChangedFile, CheckState, CommandRequest, CommandState, CommentId, Digest, LocatedProject, Mergeability, People,
+    Pull, PullNumber, PullState, Pushed, Question, RepoSettings, Rules, RunId, RunSource, Sha, StateId, Subject, User,
+    UserId,
 };
 
 const EDITED: &str = "**Ignored:** that command is in a text that was edited, and anyone with write access could have \
     done that. Post it again, in a new comment.";
+
+/// A digest of the variables and the engine that the server file gives a source's plans, if it gives any. The text is
+/// the project's name.
+pub type ServerInputs = Arc<dyn Fn(&RunSource, &str) -> Option<Digest> + Send + Sync>;
 
 pub struct Facts {
     pub now: Timestamp,
@@ -32,6 +37,7 @@ pub struct Facts {
     pub seed: Digest,
     pub subject: Subject,
     pub settings: RepoSettings,
+    pub server_inputs: ServerInputs,
     /// The prefix that links to a pull request: `#`, or `!` on GitLab.
     pub sigil: char,
     /// `None` on a drift issue.
@@ -52,6 +58,10 @@ pub struct Facts {
     pub review: Review,
     /// The writers' memberships of the teams and groups that the rules name.
     pub memberships: BTreeSet<(UserId, String)>,
+    /// The statuses and checks on the head, if a `wait_for` names one that has not passed yet.
+    pub checks: BTreeMap<String, CheckState>,
+    /// Who put on each new label that starts a preview, by the label in lower case.
+    pub labellers: BTreeMap<String, Labeller>,
     /// The result of pushing each `fix` command's commit.
     pub pushed: BTreeMap<CommentId, Pushed>,
     /// New plans that differ from the approved one only in values that it showed as unknown.
@@ -97,6 +107,14 @@ pub struct PullFacts {
     pub trusted: bool,
 }
 
+#[derive(Clone)]
+pub enum Labeller {
+    /// Or one of `trusted_authors`.
+    Writer(User),
+    /// `None` if the forge does not say who.
+    Other(Option<User>),
+}
+
 /// Why nothing in a pull request can be planned.
 #[derive(Debug, Clone)]
 pub enum PlanBlocker {
@@ -128,6 +146,7 @@ impl Facts {
             seed,
             subject,
             settings,
+            server_inputs: Arc::new(|_, _| None),
             sigil: '#',
             pull: None,
             default,
@@ -138,6 +157,8 @@ impl Facts {
             rights_unread: None,
             review: Review::UNREAD,
             memberships: BTreeSet::new(),
+            checks: BTreeMap::new(),
+            labellers: BTreeMap::new(),
             pushed: BTreeMap::new(),
             refined: BTreeSet::new(),
             pushed_a_script: false,
@@ -201,6 +222,34 @@ impl Facts {
 
     pub fn awaits(&self, question: Question) -> bool {
         self.awaited_branches(question).next().is_some()
+    }
+
+    /// The names that any project's `wait_for` has, in an open pull request or on the default branch.
+    pub fn awaited_checks(&self) -> BTreeSet<&String> {
+        self.all_rules().chain(self.proposed_rules()).flat_map(|rules| &rules.wait_for).collect()
+    }
+
+    /// The labels on the pull request that a preview's `label` names, in lower case.
+    pub fn preview_labels(&self) -> BTreeSet<String> {
+        let named = self.all_rules().chain(self.proposed_rules()).filter_map(|rules| rules.label.as_ref());
+        let named: BTreeSet<String> = named.map(|label| label.to_lowercase()).collect();
+        let present = self.pull().into_iter().flat_map(|pull| &pull.labels).map(|label| label.to_lowercase());
+        present.filter(|label| named.contains(label)).collect()
+    }
+
+    fn proposed_rules(&self) -> impl Iterator<Item = &Rules> {
+        self.merged_tree().into_iter().flat_map(|tree| &tree.located).map(|located| &located.entry.rules)
+    }
+
+    pub fn automerges(&self) -> bool {
+        self.settings.automerge.unwrap_or(self.default.common.rules.automerge)
+    }
+
+    /// The names of all the statuses that furrow may post on the head.
+    pub fn own_statuses(&self) -> Vec<String> {
+        let previews = self.current_tree().into_iter().flat_map(|tree| &tree.located).filter(|it| it.entry.ephemeral);
+        let previews = previews.map(|located| self.settings.preview_status_name(&located.entry.name));
+        self.settings.status_names().into_iter().chain(previews).collect()
     }
 
     pub fn is_trusted(&self) -> bool {

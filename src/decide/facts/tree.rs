@@ -217,6 +217,7 @@ impl ProjectTree {
         };
         if !located.entry.ephemeral {
             rules.require = self.all_rules().flat_map(|rules| rules.require.iter().copied()).collect();
+            rules.require_for_edits = self.all_rules().flat_map(|it| it.require_for_edits.iter().copied()).collect();
             // Moving a root must not lift its `branch` rule, or an unsupported key that blocks its applies.
             if let Some(own) = self.counterpart(located) {
                 rules.branch = own.entry.rules.branch.clone();

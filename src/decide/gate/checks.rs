@@ -23,7 +23,7 @@ pub fn check(request: &ApplyRequest) -> Result<PlanId, Refusal> {
     }
 }
 
-fn check_plan(request: &ApplyRequest, candidate: &Candidate, id: &PlanId) -> Result<(), Refusal> {
+pub fn check_plan(request: &ApplyRequest, candidate: &Candidate, id: &PlanId) -> Result<(), Refusal> {
     let Candidate { plan, operation, environment, fingerprint, conditions } = candidate;
     let project = || plan.project.clone();
     if let Some(appliers) = conditions.excluded_by {
@@ -32,12 +32,12 @@ fn check_plan(request: &ApplyRequest, candidate: &Candidate, id: &PlanId) -> Res
     // An automatic apply passes the current id, but nobody has read its plan.
     let has_id = request.typed_id.is_some() && !(conditions.destroys_protected && request.actor == Actor::Rule);
     if let Some(because) = why_id_is_needed(request, candidate).filter(|_| !has_id) {
-        return Err(Refusal::NeedsId { id: id.clone(), because });
+        return Err(Refusal::NeedsId { project: project(), id: id.clone(), because });
     }
     let is_fresh = operation.fingerprint == **fingerprint && operation.generation == environment.generation;
     require(plan.succeeded() && is_fresh, || Refusal::Stale(project()))?;
     require(!conditions.waits_for_merge, || Refusal::AppliesOnMerge(project()))?;
-    require(!request.is_draft || environment.is_ephemeral(), || Refusal::Draft)?;
+    require(!request.is_draft || environment.is_ephemeral(), || Refusal::Draft(project()))?;
     if let Some(key) = &conditions.unsupported {
         return Err(Refusal::Unsupported { project: project(), key: key.clone() });
     }
@@ -48,11 +48,11 @@ fn check_plan(request: &ApplyRequest, candidate: &Candidate, id: &PlanId) -> Res
     require(!conditions.awaits_proof || request.actor != Actor::Rule, || Refusal::AwaitsProof(project()))?;
     for requirement in &conditions.require {
         if let Some(because) = why_unmet(request, candidate, *requirement) {
-            return Err(Refusal::Unmet(*requirement, because));
+            return Err(Refusal::Unmet { project: project(), requirement: *requirement, because });
         }
     }
-    if let Some((project, holder)) = conditions.locked.clone() {
-        return Err(Refusal::Locked { project, holder });
+    if let Some(holder) = conditions.locked_by.clone() {
+        return Err(Refusal::Locked { project: project(), holder });
     }
     require(environment.writer.is_none(), || Refusal::Busy(project()))?;
     conditions.upstream.clone().map_or(Ok(()), |upstream| Err(Refusal::Upstream { project: project(), upstream }))
@@ -62,6 +62,7 @@ fn why_id_is_needed(request: &ApplyRequest, candidate: &Candidate) -> Option<IdR
     let is_destructive = candidate.plan.changes().is_none_or(|changes| changes.destructive);
     let is_partial_destroy = candidate.operation.destroy && candidate.operation.is_partial();
     match request.require_plan_id {
+        _ if candidate.operation.edit.is_some() => Some(IdReason::StateEdit),
         _ if candidate.conditions.destroys_protected => Some(IdReason::DestroysProtected),
         _ if candidate.conditions.needs_id || is_partial_destroy => Some(IdReason::KindOfPlan),
         _ if !request.posted_first => Some(IdReason::PostedAfterComment),

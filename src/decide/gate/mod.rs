@@ -53,7 +53,11 @@ pub fn allow_applies(request: &ApplyRequest, audit: &mut Vec<AuditEntry>) -> Res
     let entry = |candidate: Option<&Candidate>| AuditEntry {
         key: Digest::of(&(&request.attempt, candidate.map(|candidate| &candidate.plan.id), &refusal)),
         actor: request.actor.clone(),
-        action: if candidate.is_some_and(|candidate| candidate.operation.destroy) { "destroy" } else { "apply" },
+        action: match candidate.map(|candidate| candidate.operation) {
+            Some(PlanOperation { edit: Some(edit), .. }) => edit.action(),
+            Some(PlanOperation { destroy: true, .. }) => "destroy",
+            _ => "apply",
+        },
         project: candidate.map(|candidate| candidate.plan.project.clone()),
         state_id: candidate.map(|candidate| candidate.plan.state_id.clone()),
         plan_id: request.typed_id.clone().or_else(|| request.current_id.clone().ok()),
@@ -65,24 +69,38 @@ pub fn allow_applies(request: &ApplyRequest, audit: &mut Vec<AuditEntry>) -> Res
 
     let plan_id = verdict?;
     let apply = |Candidate { plan, operation, .. }: &Candidate| {
-        let result = plan.plan_result();
+        let tried = plan.plan_result().and_then(|result| result.tried_edit.as_ref());
+        // The plan that would follow a state edit is not applied with it.
+        let (result, changes) = (plan.plan_result(), plan.changes().filter(|_| operation.edit.is_none()));
         let operation = Operation::Apply(ApplyOperation {
             plan: plan.id.clone(),
             planned: PlanOperation::clone(operation),
             plan_id: plan_id.clone(),
-            replacements: plan.changes().map_or(0, |changes| changes.counts.replace),
+            replacements: changes.map_or(0, |changes| changes.counts.replace),
             found_objects: result.is_none_or(|result| result.found_objects),
             variables: result.map(|result| result.variables.clone()).unwrap_or_default(),
             actor: request.actor.clone(),
-            objects: plan.objects().to_vec(),
+            objects: changes.map(|it| &it.objects).or(tried.map(|it| &it.objects)).cloned().unwrap_or_default(),
             destroy_provisioners: result.map(|result| result.analysis.destroy_provisioners.clone()).unwrap_or_default(),
-            renews_login: result.is_some_and(|result| result.holds_login),
+            renews_login: changes.is_some() && result.is_some_and(|result| result.holds_login),
             engine_version: plan.engine_version(),
+            tried_on: tried.map(|tried| tried.state.clone()),
         });
         let source = RunSource { bundle: Some(plan.id.bundle()), ..plan.source.clone() };
         (plan.state_id.clone(), NewRun { operation, source, access: Access::Write(Permit(())) })
     };
     Ok(request.candidates.iter().filter(|candidate| !candidate.conditions.starts_later).map(apply).collect())
+}
+
+/// Why each of a request's plans would be refused, by its state. It allows nothing, and audits nothing.
+pub fn foresee(request: &ApplyRequest) -> Vec<(StateId, Refusal)> {
+    let Ok(id) = &request.current_id else { return Vec::new() };
+    let refusal = |candidate: &Candidate| {
+        let full = request.room.filter(|(room, _)| *room == 0 && candidate.goes_live());
+        let refusal = checks::check_plan(request, candidate, id).err().or(full.map(|(_, cap)| Refusal::Full { cap }));
+        Some((candidate.plan.state_id.clone(), refusal?))
+    };
+    request.candidates.iter().filter_map(refusal).collect()
 }
 
 /// Allows a cleanup or a state command. It runs the code of the environment's stored source, so it gets write

@@ -63,8 +63,8 @@ pub struct Conditions<'a> {
     /// The plan destroys something that had `prevent_destroy`.
     pub destroys_protected: bool,
     pub awaits_proof: bool,
-    /// A project whose lock it needs, and a link to the pull request that holds that lock.
-    pub locked: Option<(String, String)>,
+    /// A link to another pull request that holds its project's lock.
+    pub locked_by: Option<String>,
     /// A project that it depends on, with changes that are neither applied nor part of the request.
     pub upstream: Option<String>,
     /// The plan depends on another plan of the request, and comes to the gate again once that one is applied.

@@ -67,8 +67,8 @@ fn id() -> PlanId {
     PlanId("current".into())
 }
 
-fn needs_id(because: IdReason) -> Option<Refusal> {
-    Some(Refusal::NeedsId { id: id(), because })
+fn needs_id(project: &str, because: IdReason) -> Option<Refusal> {
+    Some(Refusal::NeedsId { project: project.into(), id: id(), because })
 }
 
 /// Whatever the verdict, there is one audit entry for it, and write access only if it is allowed.
@@ -103,26 +103,26 @@ fn who_asks_and_how_is_judged() {
             |it| it.candidates[0].conditions.excluded_by = Some(&OTHERS),
             Some(Refusal::NotAnApplier { project: prod(), appliers: OTHERS.clone() }),
         ),
-        (|it| it.posted_first = false, needs_id(IdReason::PostedAfterComment)),
+        (|it| it.posted_first = false, needs_id("prod", IdReason::PostedAfterComment)),
         (
             |it| (it.posted_first, it.require_plan_id) = (false, RequirePlanId::Never),
-            needs_id(IdReason::PostedAfterComment),
+            needs_id("prod", IdReason::PostedAfterComment),
         ),
         (|it| (it.posted_first, it.typed_id) = (false, Some(id())), None),
-        (|it| it.require_plan_id = RequirePlanId::Always, needs_id(IdReason::AlwaysRequired)),
-        (|it| it.candidates[0].conditions.as_first_shown = false, needs_id(IdReason::ChangedSinceFirstReport)),
-        (|it| it.candidates[0].conditions.needs_id = true, needs_id(IdReason::KindOfPlan)),
-        (|it| it.candidates[0].conditions.destroys_protected = true, needs_id(IdReason::DestroysProtected)),
+        (|it| it.require_plan_id = RequirePlanId::Always, needs_id("prod", IdReason::AlwaysRequired)),
+        (|it| it.candidates[0].conditions.as_first_shown = false, needs_id("prod", IdReason::ChangedSinceFirstReport)),
+        (|it| it.candidates[0].conditions.needs_id = true, needs_id("prod", IdReason::KindOfPlan)),
+        (|it| it.candidates[0].conditions.destroys_protected = true, needs_id("prod", IdReason::DestroysProtected)),
         (|it| (it.candidates[0].conditions.destroys_protected, it.typed_id) = (true, Some(id())), None),
         (
             |it| {
                 (it.candidates[0].conditions.destroys_protected, it.typed_id, it.actor) =
                     (true, Some(id()), Actor::Rule)
             },
-            needs_id(IdReason::DestroysProtected),
+            needs_id("prod", IdReason::DestroysProtected),
         ),
         (|it| it.candidates[0].conditions.waits_for_merge = true, Some(Refusal::AppliesOnMerge(prod()))),
-        (|it| it.is_draft = true, Some(Refusal::Draft)),
+        (|it| it.is_draft = true, Some(Refusal::Draft(prod()))),
         (
             |it| it.candidates[0].conditions.unsupported = Some(workflow()),
             Some(Refusal::Unsupported { project: prod(), key: workflow() }),
@@ -133,8 +133,8 @@ fn who_asks_and_how_is_judged() {
             Some(Refusal::AwaitsProof(prod())),
         ),
         (
-            |it| it.candidates[0].conditions.locked = Some(("db".into(), "#9".into())),
-            Some(Refusal::Locked { project: "db".into(), holder: "#9".into() }),
+            |it| it.candidates[0].conditions.locked_by = Some("#9".into()),
+            Some(Refusal::Locked { project: prod(), holder: "#9".into() }),
         ),
         (
             |it| it.candidates[0].conditions.upstream = Some("db".into()),
@@ -159,7 +159,7 @@ fn the_plan_and_its_environment_are_judged() {
         (|it| it.environment.generation = RunId("an apply".into()), |_| {}, Some(Refusal::Stale(web()))),
         (|it| it.plan.outcome.as_mut().unwrap().verdict = Verdict::Failed, |_| {}, Some(Refusal::Stale(web()))),
         (|it| it.environment.writer = Some(RunId("other".into())), |_| {}, Some(Refusal::Busy(web()))),
-        (|it| it.result().changes.as_mut().unwrap().destructive = true, |_| {}, needs_id(IdReason::Destructive)),
+        (|it| it.result().changes.as_mut().unwrap().destructive = true, |_| {}, needs_id("web", IdReason::Destructive)),
         (
             |it| it.result().changes.as_mut().unwrap().destructive = true,
             |it| it.require_plan_id = RequirePlanId::Never,
@@ -168,7 +168,7 @@ fn the_plan_and_its_environment_are_judged() {
         (
             |it| (it.operation().destroy, it.operation().targets) = (true, vec!["a.b".into()]),
             |it| it.require_plan_id = RequirePlanId::Never,
-            needs_id(IdReason::KindOfPlan),
+            needs_id("web", IdReason::KindOfPlan),
         ),
         (Given::fail_policy, |_| {}, stopped()),
         (Given::fail_policy, |it| it.candidates[0].conditions.overridden = true, None),
@@ -220,7 +220,11 @@ fn a_requirement_that_was_not_read_is_unmet() {
         let mut request = given.request();
         request.candidates[0].conditions.require.insert(*requirement);
         ask(&mut request);
-        assert_eq!(verdict(&request), unmet.map(|because| Refusal::Unmet(*requirement, because)), "row {row}");
+        assert_eq!(
+            verdict(&request),
+            unmet.map(|because| Refusal::Unmet { project: "prod".into(), requirement: *requirement, because }),
+            "row {row}"
+        );
     }
 }
 

@@ -45,6 +45,9 @@ fn after_plan(environment: &mut Environment, run: &Run, plan: &PlanOperation, ou
     if let Some(state) = &outcome.state {
         environment.planned_lineage = state.lineage.clone();
     }
+    if plan.generation == environment.generation && environment.writer.is_none() {
+        environment.planned_count = run.plan_result().and_then(|it| it.object_count).or(environment.planned_count);
+    }
     // The plan made the preview's workspace, so its source is needed to remove that again.
     if environment.is_ephemeral() && !environment.is_live() && environment.applied.is_none() && outcome.prepared {
         environment.source = Some(run.source.clone());
@@ -119,7 +122,7 @@ fn after_state_command(environment: &mut Environment, effect: ExecEffect, outcom
 /// A destroy removes the outputs first, so during one the last outputs that were seen are kept.
 fn record_state(environment: &mut Environment, state: &StateSummary, is_destroying: bool) {
     let outputs = std::mem::replace(&mut environment.last_seen, state.clone()).outputs;
-    environment.unverified = false;
+    (environment.unverified, environment.planned_count) = (false, None);
     if state.outputs.is_empty() && is_destroying {
         environment.last_seen.outputs = outputs;
     }

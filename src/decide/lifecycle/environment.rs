@@ -1,5 +1,6 @@
 //! An environment's record, and the queries on it.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -43,6 +44,9 @@ pub struct Environment {
     /// The state's lineage as a plan last saw it, which is known even if furrow has applied nothing.
     #[serde(default)]
     pub planned_lineage: Option<String>,
+    /// How many objects a plan last saw in the state. `last_seen` has only what furrow's own changes left there.
+    #[serde(default)]
+    pub planned_count: Option<usize>,
     /// A destroy has run since `last_seen`, and the state could not be read afterwards.
     pub unverified: bool,
     /// Its state held objects before furrow's first apply.
@@ -53,6 +57,12 @@ pub struct Environment {
     /// The pull request or drift issue that has a standing environment's catch-up or teardown plan.
     #[serde(rename = "steward")]
     pub pending_on: Option<Topic>,
+    /// The generation at which the plan on `pending_on` was seen to have changes.
+    #[serde(default)]
+    pub behind_at: Option<RunId>,
+    /// The pull requests that wait for its lock while they hold another.
+    #[serde(default)]
+    pub lock_waiters: BTreeSet<PullNumber>,
     /// A phrase for `furrow envs` and the dashboard, such as "approval of plan 3f9a1c2b".
     pub waits_for: Option<String>,
     /// What pull requests have applied to it and not merged.
@@ -146,6 +156,8 @@ pub enum TeardownReason {
     Closed,
     /// Its project was deleted under `on_delete: destroy`.
     Deleted,
+    /// Its `label` was taken off the pull request.
+    Unlabelled,
     /// `furrow envs destroy`.
     Operator,
     /// Its `ttl` has passed.
@@ -232,6 +244,17 @@ impl Environment {
 
     pub fn may_hold_resources(&self) -> bool {
         self.is_live() || self.last_seen.resource_count > 0
+    }
+
+    /// How many objects its state was last seen to hold. `None` if furrow has not seen it.
+    pub fn resource_count(&self) -> Option<usize> {
+        let was_read = self.last_seen.lineage.is_some() || self.is_destroyed() || self.is_ephemeral();
+        self.planned_count.or(was_read.then_some(self.last_seen.resource_count))
+    }
+
+    /// The subject whose plan is known to have merged changes that are not applied.
+    pub fn unapplied_on(&self) -> Option<&Topic> {
+        self.pending_on.as_ref().filter(|_| self.behind_at.as_ref() == Some(&self.generation))
     }
 
     /// Whether its state is empty, but leaked objects may still exist.

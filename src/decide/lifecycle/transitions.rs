@@ -39,11 +39,14 @@ impl Environment {
             applied: None,
             last_seen: StateSummary::default(),
             planned_lineage: None,
+            planned_count: None,
             unverified: false,
             inherited: false,
             tracked: None,
             extended_until: None,
             pending_on: None,
+            behind_at: None,
+            lock_waiters: [].into(),
             waits_for: None,
             work: Vec::new(),
             leaks: Vec::new(),
@@ -194,7 +197,7 @@ impl Environment {
     /// Call when the state has been seen to be empty. That completes a teardown that parks.
     pub fn found_empty(&mut self) {
         self.resources = Resources::Destroyed;
-        self.last_seen.resource_count = 0;
+        (self.last_seen.resource_count, self.planned_count) = (0, None);
         self.last_seen.resources.clear();
         (self.unverified, self.extended_until) = (false, None);
         if self.teardown().is_some_and(|teardown| teardown.reason.parks()) {

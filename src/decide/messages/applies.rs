@@ -3,13 +3,13 @@
 use itertools::{Itertools, chain};
 
 use super::text::{EXCERPT_LIMIT, MOST_LISTED, list, paragraphs, to_author};
-use super::{checks, failures, leaks, refusals};
+use super::{automerge, checks, failures, leaks, next_step, refusals};
 use crate::decide::commands::ApplySummary;
 use crate::decide::desired::{Pass, ProjectStatus, proofs};
 use crate::decide::gate::Refusal;
 use crate::decide::pass_state::PassState;
-use crate::model::{Actor, Run};
-
+use crate::model::{Actor, Effect, ObjectChange, Refresh, Run};
+use crate::plan::Counts;
 use crate::report::markdown::code;
 use crate::report::outputs;
 
@@ -19,10 +19,17 @@ pub fn awaits_approval(project: &ProjectStatus) -> bool {
 
 pub fn applied(pass: &Pass, ApplySummary { id, applies, skipped, stopped_by }: &ApplySummary) -> String {
     let (projects, all_done) = (pass.projects(), applies.iter().all(|apply| apply.succeeded()));
-    let heading = match (all_done, skipped.is_empty()) {
-        (true, true) => format!("**Applied** plan `{id}`."),
-        (true, false) => format!("**Applied a part** of plan `{id}`."),
-        (false, _) => format!("**The apply of plan `{id}` failed.**"),
+    let others = projects.iter().filter(|project| awaits_approval(project));
+    let others = list(others.map(|project| project.desired.name.as_str()));
+    let is_whole = skipped.is_empty() && (others.is_empty() || pass.plan_id() != Some(id));
+    let failed = || applies.iter().filter(|apply| !apply.succeeded());
+    let heading = match failed().next() {
+        None if is_whole => format!("**Applied** plan `{id}`."),
+        None => format!("**Applied a part** of plan `{id}`."),
+        Some(first) if failed().all(|apply| failures::was_cancelled(pass, apply)) => {
+            format!("**The apply of plan `{id}` was cancelled{}.**", failures::by_canceller(pass, first))
+        }
+        Some(_) => format!("**The apply of plan `{id}` failed.**"),
     };
     let failures_first = applies.iter().sorted_by_key(|run| run.succeeded());
     let limit = EXCERPT_LIMIT / applies.len().clamp(1, MOST_LISTED) * 2;
@@ -43,21 +50,18 @@ pub fn applied(pass: &Pass, ApplySummary { id, applies, skipped, stopped_by }: &
             Some(Refusal::NoPlan) => {
                 format!("Not applied: {names}, which could not be planned again. The report says why.")
             }
-            Some(refusal) => format!("Not applied: {names}, because {refusal}. {}", refusals::remedy(refusal)),
+            Some(refusal) => format!("Not applied: {names}, because {refusal}. {}", refusals::advice(pass, refusal)),
+            None if failed().all(|apply| failures::was_cancelled(pass, apply)) => format!("Not started: {names}."),
             None => format!("Not applied, because of that failure: {names}."),
         });
     }
-    let others = projects.iter().filter(|project| awaits_approval(project));
-    let others = list(others.map(|project| project.desired.name.as_str()));
-    match pass.plan_id() {
-        Some(current) if all_done && skipped.is_empty() && !others.is_empty() => {
-            parts.push(format!("Still waiting: {others}. Read the report, then comment `furrow apply {current}`."))
-        }
-        Some(current) if !all_done && current != id => parts.push(format!(
-            "The report has a fresh plan for what is left. To apply it, comment `furrow apply {current}`."
-        )),
-        _ => {}
+    let next = |lead| next_step::to_apply(pass, &projects, lead);
+    if all_done && skipped.is_empty() {
+        parts.extend(next("Read the report, then").map(|next| format!("Still waiting: {others}. {next}.")));
+    } else if !all_done && pass.plan_id() != Some(id) {
+        parts.extend(next("To apply it,").map(|next| format!("The report has a fresh plan for what is left. {next}.")));
     }
+    parts.extend(automerge::wait(pass, &projects));
     paragraphs(parts)
 }
 
@@ -65,7 +69,8 @@ pub fn applied(pass: &Pass, ApplySummary { id, applies, skipped, stopped_by }: &
 pub fn outcome(pass: &PassState, run: &Run, limit: usize) -> String {
     let project = code(&run.project);
     if run.succeeded() {
-        let shown = run.state().map(|state| outputs(&state.outputs, limit)).unwrap_or_default();
+        let state = run.state().filter(|_| run.operation.applied_edit().is_none());
+        let shown = state.map(|state| outputs(&state.outputs, limit)).unwrap_or_default();
         let late_failure = run.outcome.iter().flat_map(|outcome| &outcome.hooks).any(|step| !step.succeeded);
         let steps = checks::steps(run).last().filter(|_| late_failure).unwrap_or_default();
         let heading = format!("Project {project}: {}.", tally(run));
@@ -78,18 +83,37 @@ pub fn outcome(pass: &PassState, run: &Run, limit: usize) -> String {
         teardown.map(|environment| failures::teardown_advice(environment, run, false)).unwrap_or_default();
     let at_what = teardown.map(|_| format!(" to be torn down{}", to_author(pass))).unwrap_or_default();
     let leaks = environment.map(|environment| leaks::within_reply(environment, limit)).unwrap_or_default();
-    let heading = format!("Project {project} failed{at_what}.");
+    let heading = match failures::was_cancelled(pass, run) {
+        true => format!("Project {project} was stopped."),
+        false => format!("Project {project} failed{at_what}."),
+    };
     paragraphs(chain!([heading], failures::details(run, limit), leaks, lock, teardown_advice))
 }
 
-pub fn tally(apply: &Run) -> String {
-    let [added, changed, destroyed] = apply.apply_result().and_then(|result| result.applied).unwrap_or_default();
-    let replacements = match apply.as_apply().map_or(0, |apply| apply.replacements) {
+/// What a successful apply did. The engine's three numbers leave out whatever changes only the state.
+pub fn tally(run: &Run) -> String {
+    let Some(apply) = run.as_apply() else { return String::new() };
+    let [added, changed, destroyed] = run.apply_result().and_then(|result| result.applied).unwrap_or_default();
+    let replacements = match apply.replacements {
         0 => String::new(),
         1 => ", with 1 replacement counted as both added and destroyed".to_owned(),
         many => format!(", with {many} replacements counted as both added and destroyed"),
     };
-    format!("{added} added, {changed} changed, {destroyed} destroyed{replacements}")
+    let touches_objects = added + changed + destroyed > 0;
+    let number = |test: fn(&ObjectChange) -> bool| apply.objects.iter().filter(|object| test(object)).count();
+    let in_state = Counts {
+        import: number(|object| object.imported),
+        moved: number(|object| object.moved_from.is_some()),
+        forget: number(|object| object.effect == Effect::Forget),
+        outputs: if touches_objects { 0 } else { number(|object| object.effect == Effect::Output) },
+        ..Counts::default()
+    };
+    let parts = chain!(
+        (apply.planned.refresh == Refresh::Only).then(|| "the state was refreshed".to_owned()),
+        (!in_state.is_empty()).then(|| in_state.past_headline()),
+        touches_objects.then(|| format!("{added} added, {changed} changed, {destroyed} destroyed{replacements}")),
+    );
+    Some(parts.format(", ").to_string()).filter(|text| !text.is_empty()).unwrap_or("no object changed".into())
 }
 
 pub fn by_whom(actor: &Actor) -> String {

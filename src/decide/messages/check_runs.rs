@@ -15,6 +15,7 @@ pub fn check_runs(pass: &Pass, projects: &[ProjectStatus]) -> Vec<ProjectCheck> 
         let awaits_approval = project.approvable().is_some() && project.has_changes() && !project.waits_for_merge();
         let offer = pass.plan_id().filter(|_| awaits_approval && pass.facts.settings.apply);
         let conclusion = match label {
+            Some(Label::Cancelled) => Conclusion::Neutral,
             _ if project.has_failed() || project.is_stopped_by_policy(pass) => Conclusion::Failure,
             _ if offer.is_some() => Conclusion::ActionRequired,
             Some(Label::Applied | Label::Destroyed | Label::Live) => Conclusion::Success,

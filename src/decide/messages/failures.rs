@@ -5,9 +5,20 @@ use itertools::chain;
 use super::leaks;
 use super::text::resources;
 use crate::decide::lifecycle::{Environment, FailureCause, TeardownReason};
+use crate::decide::pass_state::PassState;
 use crate::model::{Run, StateLock, Verdict, clock};
+use crate::plan::Diagnostic;
 use crate::report::diagnostics;
 use crate::report::markdown::code;
+
+const INTERRUPTED: [&str; 6] = [
+    "execution halted",
+    "operation cancel",
+    "context canceled",
+    "request cancel",
+    "signal: interrupt",
+    "signal: killed",
+];
 
 pub fn state_locked(lock: &StateLock) -> String {
     format!(
@@ -41,6 +52,20 @@ pub fn remains(environment: &Environment) -> Option<String> {
         .then(|| format!("What remains of {}: {}.", code(&environment.project), resources(environment)))
 }
 
+/// Whether a person stopped the run.
+pub fn was_cancelled(pass: &PassState, run: &Run) -> bool {
+    run.verdict() == Some(Verdict::Cancelled) && pass.is_cancelled_by_writer(run)
+}
+
+/// The words after "cancelled", in Markdown.
+pub fn by_canceller(pass: &PassState, run: &Run) -> String {
+    match pass.subject_state.cancellers.get(&run.id) {
+        Some(user) => format!(" by {}", code(&user.login)),
+        None if pass.is_cancelled_by_writer(run) => " from the dashboard or the API".into(),
+        None => String::new(),
+    }
+}
+
 /// Whether the engine refused an apply's plan.
 pub fn was_stale(run: &Run) -> bool {
     run.changed_nothing() && FailureCause::of(run.diagnostics()) == FailureCause::StalePlan
@@ -48,17 +73,24 @@ pub fn was_stale(run: &Run) -> bool {
 
 /// What a comment says about a failed run: the cause, the engine's errors, and how far an apply got.
 pub fn details(run: &Run, limit: usize) -> impl Iterator<Item = String> {
-    chain!(explanation(run), [diagnostics(run.diagnostics(), limit)], leaks::breakdown(run, limit))
+    chain!(explanation(run), [diagnostics(&errors_of(run), limit)], leaks::breakdown(run, limit))
+}
+
+/// A run's diagnostics, without the engine's complaints that it was interrupted if that was asked for.
+pub fn errors_of(run: &Run) -> Vec<Diagnostic> {
+    let is_echo = |one: &&Diagnostic| {
+        let text = format!("{} {}", one.summary, one.detail).to_lowercase();
+        run.verdict() == Some(Verdict::Cancelled) && INTERRUPTED.iter().any(|phrase| text.contains(phrase))
+    };
+    run.diagnostics().iter().filter(|one| !is_echo(one)).cloned().collect()
 }
 
 /// What went wrong with a run, where the engine's own errors do not say.
 pub fn explanation(run: &Run) -> Option<String> {
     let text = match (run.outcome.as_ref()?.verdict, run.as_apply().is_some()) {
         (Verdict::Cancelled, false) => "The run was cancelled. To plan again, comment `furrow plan`.",
-        (Verdict::Cancelled, true) if run.changed_nothing() => {
-            "The apply was cancelled before it changed anything, by a writer or because its plan went stale in the \
-             queue."
-        }
+        (Verdict::Cancelled, true) if run.changed_nothing() => "The apply was cancelled before it changed anything.",
+        _ if run.changed_nothing() && run.operation.applied_edit().is_some() => "**Nothing was changed.**",
         _ if was_stale(run) => {
             "**Nothing was changed:** the engine refused the plan, because the state was changed from outside furrow \
              after the plan was made."
@@ -78,7 +110,7 @@ pub fn explanation(run: &Run) -> Option<String> {
 /// Providers read such an attribute from the state, so newer source alone does not help.
 fn force_destroy(environment: &Environment) -> String {
     let how = match environment.teardown().map(|teardown| teardown.reason).filter(|_| environment.is_ephemeral()) {
-        Some(TeardownReason::Asked | TeardownReason::Expired) => {
+        Some(TeardownReason::Asked | TeardownReason::Expired | TeardownReason::Unlabelled) => {
             ": comment `furrow up`, push and apply the attribute, then comment `furrow destroy`"
         }
         Some(TeardownReason::Closed) => {

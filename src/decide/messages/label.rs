@@ -2,6 +2,7 @@
 
 use crate::decide::desired::{Goal, Phase, ProjectStatus, Skip, Wait};
 use crate::decide::pass_state::PassState;
+use crate::model::Refresh;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
@@ -10,6 +11,7 @@ pub enum Label {
     Waiting,
     Blocked,
     Failed,
+    Cancelled,
     Applying,
     Applied,
     Destroying,
@@ -26,6 +28,12 @@ pub enum Label {
     PartialPlan,
     #[strum(to_string = "partial destroy plan")]
     PartialDestroyPlan,
+    #[strum(to_string = "refresh only")]
+    RefreshOnly,
+    #[strum(to_string = "after the state change")]
+    StateEdit,
+    #[strum(to_string = "on request")]
+    OnRequest,
     #[strum(to_string = "planned with mocks")]
     MockPlan,
     #[strum(to_string = "not planned")]
@@ -53,8 +61,11 @@ pub fn of(pass: &PassState, project: &ProjectStatus) -> Option<Label> {
         (Phase::Needed | Phase::Working, Goal::Cleanup) => Label::CleaningUp,
         (Phase::Needed | Phase::Working, _) => Label::Planning,
         (Phase::Failed(plan) | Phase::AwaitsUpstream(plan), _) if !plan.mocked().is_empty() => Label::MockPlan,
+        _ if project.is_cancelled() => Label::Cancelled,
         (Phase::Failed(_), _) | (Phase::Idle, Goal::Fault(_)) => Label::Failed,
         (Phase::StateLost(_), _) => Label::StateLost,
+        _ if project.edit().is_some() => Label::StateEdit,
+        (Phase::Ready(plan), _) if plan.as_plan()?.refresh == Refresh::Only => Label::RefreshOnly,
         (Phase::Ready(plan), _) => match plan.as_plan().map(|plan| (plan.destroy, plan.is_partial()))? {
             (true, true) => Label::PartialDestroyPlan,
             (true, false) => Label::DestroyPlan,
@@ -66,6 +77,7 @@ pub fn of(pass: &PassState, project: &ProjectStatus) -> Option<Label> {
             Goal::Skip(Skip::NotPlanned | Skip::Excluded | Skip::NoLongerAProject) | Goal::Wait(Wait::Comment(_)),
         ) => Label::NotPlanned,
         (Phase::Idle, Goal::Skip(Skip::Parked)) => Label::Parked,
+        (Phase::Idle, Goal::Skip(Skip::OnRequest)) => Label::OnRequest,
         (Phase::Idle, Goal::Skip(Skip::Live)) => Label::Live,
         (Phase::Idle, Goal::Skip(Skip::DeletedAndKept)) => Label::DeletedAndKept,
         (Phase::Idle, Goal::Wait(Wait::Dependants(_))) => Label::Blocked,

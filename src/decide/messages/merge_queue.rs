@@ -40,7 +40,7 @@ fn worst_status(members: &[QueuedPull], name: &str, sigil: char) -> StatusValue 
         StatusState::Abandoned => format!("Called off on {causes}"),
         StatusState::Failure => format!("Failed on {causes}"),
     };
-    StatusValue { state, description }
+    StatusValue::new(state, description)
 }
 
 #[cfg(test)]
@@ -53,9 +53,7 @@ mod tests {
         QueuedPull {
             pull: PullNumber(pull),
             group: is_built.then(|| pull.to_string().repeat(40).parse().unwrap()),
-            statuses: Vec::from_iter(
-                state.map(|state| ("plan".to_owned(), StatusValue { state, description: "".into() })),
-            ),
+            statuses: Vec::from_iter(state.map(|state| ("plan".to_owned(), StatusValue::new(state, "")))),
         }
     }
 

@@ -3,12 +3,15 @@
 //! Text from a repository or a comment goes through `markdown::code` or `markdown::fence`, and no line starts with it.
 
 mod applies;
+mod automerge;
 mod check_runs;
 mod checks;
 mod failures;
 mod label;
 mod leaks;
+mod locks;
 pub mod merge_queue;
+mod next_step;
 mod notes;
 mod notices;
 mod operator;
@@ -18,6 +21,7 @@ mod refusals;
 mod replies;
 mod run_view;
 mod sections;
+mod state_edit;
 mod statuses;
 #[cfg(test)]
 mod tests;
@@ -35,10 +39,11 @@ pub use waiting::{waiting_for, waits_for, waits_for_operator};
 
 use super::commands::Commands;
 use super::desired::Pass;
+use super::scheduling::HeldBack;
 use crate::model::{CommandState, Content, Message};
 
 /// The reactions, replies, notices and deployments to post. The store drops one whose key it has seen before.
-pub fn outbox(pass: &Pass, commands: &Commands) -> Vec<Message> {
+pub fn outbox(pass: &Pass, commands: &Commands, held_back: &HeldBack) -> Vec<Message> {
     let new =
         pass.facts.commands.iter().map(|pending| &pending.request).filter(|request| request.state == CommandState::New);
     let reactions = new
@@ -47,6 +52,6 @@ pub fn outbox(pass: &Pass, commands: &Commands) -> Vec<Message> {
     let replies = commands
         .replies
         .iter()
-        .map(|(id, reply)| Message::new(("reply", id), Content::Comment(replies::reply(pass, reply))));
+        .map(|(id, reply)| Message::new(("reply", id), Content::Comment(replies::reply(pass, reply, held_back))));
     reactions.chain(replies).chain(notices::notices(pass, &pass.projects())).collect()
 }

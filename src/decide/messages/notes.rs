@@ -1,14 +1,17 @@
 //! The sentences that explain a project's situation in the report.
 
+use std::collections::BTreeSet;
+
 use itertools::{Itertools, chain};
 
-use super::text::{did_you_mean, errors, list, paragraphs, resources};
+use super::text::{MOST_LISTED, and_more, did_you_mean, errors, list, paragraphs, resources};
 use crate::decide::desired::{Fault, Note, RollbackNote, Skip, Wait};
-use crate::decide::facts::{Facts, PlanBlocker};
+use crate::decide::facts::{Facts, Labeller, PlanBlocker};
 use crate::decide::lifecycle::{Environment, TeardownReason};
-use crate::model::{ALL, BadLink, LocateError, PullNumber, Rollback, Sha, Topic, Unmerged, Unsupported};
+use crate::model::{ALL, BadLink, CheckState, LocateError, PullNumber, Rollback, Sha, Topic, Unmerged, Unsupported};
 use crate::report::count;
 use crate::report::markdown::{code, fence};
+use crate::suggest::nearest;
 
 const WARNINGS_SHOWN: usize = 10;
 
@@ -29,12 +32,7 @@ pub fn note(facts: &Facts, note: &Note) -> String {
         Note::DestroyFlag => "**This is a destroy plan,** because of `destroy: true`. Applying it parks the \
             environment. To bring the environment back, remove that setting."
             .into(),
-        Note::IncludesUnapplied(Topic::Pull(number)) => {
-            format!("This plan includes unapplied changes from {}, which is merged.", facts.link(*number))
-        }
-        Note::IncludesUnapplied(_) => {
-            "This plan includes unapplied changes from a direct push; see the project's drift issue.".into()
-        }
+        Note::OnRequest(label) => on_request(facts, label.as_deref()),
         Note::Locked(holder) => locked(facts, *holder),
         Note::DeletedAndDestroyed => {
             "**This is a destroy plan:** the project is deleted, and has `on_delete: destroy`.".into()
@@ -57,7 +55,7 @@ pub fn note(facts: &Facts, note: &Note) -> String {
 pub fn skipped(why: Skip, environment: Option<&Environment>) -> Option<String> {
     Some(match why {
         // A note says why.
-        Skip::NotPlanned => return None,
+        Skip::NotPlanned | Skip::OnRequest => return None,
         Skip::Parked => "This environment is parked: it was destroyed on purpose, and its state is kept. A push does \
             not recreate it. To bring it back, comment `furrow up`."
             .into(),
@@ -251,6 +249,7 @@ pub fn wait(facts: &Facts, wait: &Wait) -> Option<String> {
         Wait::Comment(_) => {
             Some("This project is not planned automatically. To plan it, comment `furrow plan`.".into())
         }
+        Wait::Checks(names) => Some(checks(facts, names)),
         Wait::Dependants(labels) => Some(format!(
             "This destroy is blocked by {}, which must be destroyed first. It is planned once that is done.",
             list(labels)
@@ -274,6 +273,55 @@ pub fn unsupported(Unsupported { key, instead, blocks }: &Unsupported) -> String
         true => format!("**Nothing is applied, because of {key}.** {instead}"),
         false => format!("The Atlantis setting {key} is not supported. {instead}"),
     }
+}
+
+pub fn includes_unapplied(facts: &Facts, pending_on: &Topic) -> String {
+    match pending_on.pull() {
+        Some(number) => {
+            format!(
+                "This plan includes unapplied changes from {} or an earlier merge. Their own plan is there.",
+                facts.link(number)
+            )
+        }
+        None => "This plan includes unapplied changes from a direct push; see the project's drift issue.".into(),
+    }
+}
+
+fn on_request(facts: &Facts, label: Option<&str>) -> String {
+    let lead = "Nothing is planned or made for this preview until a writer asks. To start it, comment `furrow up`";
+    let Some(label) = label else { return format!("{lead}.") };
+    match facts.labellers.get(&label.to_lowercase()) {
+        Some(Labeller::Other(Some(user))) => format!(
+            "{lead}. The label {} does not count, since {} put it on, who has no write access.",
+            code(label),
+            code(&user.login)
+        ),
+        Some(Labeller::Other(None)) => {
+            format!("{lead}. The label {} does not count, since the forge does not say who put it on.", code(label))
+        }
+        Some(Labeller::Writer(_)) | None => format!("{lead}, or add the label {}.", code(label)),
+    }
+}
+
+fn checks(facts: &Facts, names: &BTreeSet<String>) -> String {
+    if let Some(why) = facts.rights_unread.as_ref().filter(|_| facts.checks.is_empty()) {
+        return format!(
+            "This project is waiting for {}, which furrow may not read:\n\n{}",
+            list(names),
+            fence("text", why)
+        );
+    }
+    let others = Vec::from_iter(facts.checks.keys().filter(|name| !facts.settings.is_own_status(name)).cloned());
+    let how = |name: &String| match facts.checks.get(name) {
+        Some(CheckState::Failed) => format!("{} (**failed**; run it again, or push a fix)", code(name)),
+        Some(_) => format!("{} (running)", code(name)),
+        None => match nearest(name, others.iter().map(String::as_str).filter(|other| !names.contains(*other))) {
+            Some(other) => format!("{} (not reported yet, though {} is)", code(name), code(other)),
+            None => format!("{} (not reported yet)", code(name)),
+        },
+    };
+    let named = Vec::from_iter(names.iter().take(MOST_LISTED).map(how));
+    format!("This project is waiting for {}, and is planned once that has passed.", and_more(&named, names.len()))
 }
 
 fn locked(facts: &Facts, holder: PullNumber) -> String {
@@ -315,6 +363,9 @@ fn teardown(reason: TeardownReason) -> &'static str {
     match reason {
         TeardownReason::Closed => "The pull request is no longer open, so this environment is torn down.",
         TeardownReason::Deleted => "The project was deleted, so this environment is torn down.",
+        TeardownReason::Unlabelled => {
+            "Its label was taken off, so this environment is torn down. To keep it, put the label back."
+        }
         TeardownReason::Operator => "The operator is tearing this environment down.",
         TeardownReason::Expired => {
             "This environment's `ttl` has passed, so a destroy plan parks it. To keep it, comment `furrow extend 1d`."

@@ -4,7 +4,7 @@
 use itertools::chain;
 
 use super::text::{EXCERPT_LIMIT, errors, list, paragraphs, to_author};
-use super::{applies, failures, leaks, sections};
+use super::{applies, automerge, failures, leaks, locks, sections};
 use crate::decide::desired::{Phase, ProjectStatus, any_planning};
 use crate::decide::lifecycle::{Environment, TeardownReason, label};
 use crate::decide::pass_state::PassState;
@@ -18,6 +18,7 @@ pub fn notices(pass: &PassState, projects: &[ProjectStatus]) -> Vec<Message> {
         notices.extend(awaiting_approval(pass, projects));
         notices.extend(projects.iter().filter_map(|project| failure(pass, project)));
     }
+    notices.extend(chain!(locks::notice(pass), automerge::notice(pass, projects)));
     notices.extend(pass.owned().filter_map(|environment| expiry(pass, environment)));
     for run in pass.all_runs().filter(|run| pass.is_unreachable(run)) {
         let (operation, project) = (run.operation.name(), code(&run.project));
@@ -97,7 +98,7 @@ fn failure(pass: &PassState, project: &ProjectStatus) -> Option<Message> {
         // A teardown that was called off has had its comment.
         let is_unasked = |run: &Run| {
             let apply = run.as_apply().filter(|apply| apply.planned.purpose != Purpose::Teardown);
-            run.failed() && apply.is_some_and(|apply| apply.actor == Actor::Rule)
+            run.failed() && !failures::was_cancelled(pass, run) && apply.is_some_and(|apply| apply.actor == Actor::Rule)
         };
         return match (&project.phase, pass.last_apply(&environment.state_id)) {
             (_, Some(apply)) if is_unasked(apply) => {
@@ -108,7 +109,9 @@ fn failure(pass: &PassState, project: &ProjectStatus) -> Option<Message> {
                 ];
                 Some(comment(format!("failed {}", apply.id), parts))
             }
-            (Phase::Failed(plan), _) if pass.facts.is_closed() && plan.requested_by.is_none() => {
+            (Phase::Failed(plan), _)
+                if pass.facts.is_closed() && plan.requested_by.is_none() && !project.is_cancelled() =>
+            {
                 let parts = [heading("The plan"), errors(plan), "To try again, comment `furrow plan`.".into()];
                 Some(comment(format!("failed {}", plan.as_plan()?.fingerprint), parts))
             }
@@ -156,6 +159,9 @@ fn expiry(pass: &PassState, environment: &Environment) -> Option<Message> {
 
 fn deployment(pass: &PassState, run: &Run) -> Option<Message> {
     let planned = &run.as_apply().filter(|_| !run.is_active() && !run.changed_nothing())?.planned;
+    if planned.changes_only_state() {
+        return None;
+    }
     let environment = pass.environments.get(&run.state_id);
     let state = match environment {
         // It was destroyed or forgotten since, and its project may have a new record.

@@ -20,6 +20,7 @@ pub fn why(facts: &Facts, desired: &DesiredProject) -> Option<String> {
                 .map_or_else(|| "it is new".into(), |old| changes(old, located))
         }
         Reason::AlreadyApplied => "this pull request applied it".into(),
+        Reason::Joined | Reason::Requested => "a writer asked for it".into(),
         Reason::NeededBy(dependant) => format!("{} depends on it", cell(dependant)),
         Reason::TakesOutputsOf(upstream) => format!("it takes outputs from {}", cell(upstream)),
     })

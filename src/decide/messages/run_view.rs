@@ -1,8 +1,8 @@
 //! The report on one run alone.
 
-use super::checks;
 use super::sections::{show_apply_result, show_failure};
-use crate::model::{Analysis, Operation, ProjectView, ReportView, Run};
+use super::{checks, state_edit};
+use crate::model::{Analysis, Operation, ProjectView, Refresh, ReportView, Run};
 
 /// `current` is the report of the run's subject. If that has a section on this plan and no other run, the section is
 /// reused, since it also compares with earlier plans. For an apply it may be out of date, so only its findings are.
@@ -15,6 +15,7 @@ pub fn run_view(run: &Run, current: Option<&ReportView>) -> ReportView {
         None => section(run),
     };
     let title = match &run.operation {
+        Operation::Plan(operation) if operation.edit.is_some() => "Trial of a state change".to_owned(),
         Operation::Plan(operation) if operation.destroy => "Destroy plan".to_owned(),
         Operation::Plan(_) => "Plan".to_owned(),
         Operation::Apply(apply) => format!("Apply of plan `{}`", apply.plan_id),
@@ -30,15 +31,19 @@ pub fn run_view(run: &Run, current: Option<&ReportView>) -> ReportView {
 fn section(run: &Run) -> ProjectView {
     let mut view =
         ProjectView { name: run.project.clone(), hidden: run.source.sensitive_inputs(), ..ProjectView::default() };
-    show_apply_result(run, &mut view);
+    show_apply_result(run, false, &mut view);
     let Some(outcome) = &run.outcome else { return view };
     view.analysis = Analysis { needs_proof: false, ..run.analysis().cloned().unwrap_or_default() };
+    // One run cannot show that a fix is safe for the other projects that it concerns.
+    view.analysis.findings.iter_mut().for_each(|finding| finding.fix = None);
     if run.failed() {
         show_failure(run, &mut view);
     } else if run.as_apply().is_some() {
         view.outputs = run.state().map(|state| state.outputs.clone()).unwrap_or_default();
     } else {
         view.plan = run.changes().map(|_| run.id.clone());
+        view.is_refresh_only = run.as_plan().is_some_and(|plan| plan.refresh == Refresh::Only);
+        view.notes.extend(state_edit::tried(run));
         view.diagnostics = outcome.diagnostics.clone();
         view.notes.extend(checks::steps(run).chain(run.policy().into_iter().flat_map(checks::policy_messages)));
     }

@@ -7,14 +7,16 @@ use itertools::chain;
 use super::applies::{by_whom, tally};
 use super::label::{self, Label};
 use super::text::{EXCERPT_LIMIT, list};
-use super::{checks, failures, leaks, notes, progress, reasons};
+use super::{checks, failures, leaks, notes, progress, reasons, state_edit};
 use crate::decide::desired::{
     ApplyAnyway, Approval, Goal, Phase, PlanSpec, ProjectStatus, Skip, ownership, proofs, readers,
 };
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::decide::scheduling::{HeldBack, has_same_code, is_automatic, others_deleted};
-use crate::model::{Operation, OperationResult, ProjectView, Purpose, Run, StateId, StateStorage, clock};
+use crate::model::{
+    Analysis, Operation, OperationResult, ProjectView, Purpose, Refresh, Run, StateId, StateStorage, Verdict, clock,
+};
 use crate::report::count;
 
 pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) -> ProjectView {
@@ -23,6 +25,7 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
     let mut view = ProjectView {
         name: desired.name.clone(),
         state: label.map(|label| label.to_string()),
+        is_waiting: label == Some(Label::Waiting),
         outlives_merge: matches!(desired.goal, Goal::Skip(Skip::DeletedAndKept)),
         notes: desired.notes.iter().map(|note| notes::note(pass.facts, note)).collect(),
         why: reasons::why(pass.facts, desired).filter(|_| label != Some(Label::NotPlanned)),
@@ -67,6 +70,11 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
             show_apply(pass, apply, &mut view);
             view.notes.extend(progress::of_apply(pass, apply));
         }
+        (Phase::Failed(run), _) if failures::was_cancelled(pass, run) && run.is_planning() => {
+            let by = failures::by_canceller(pass, run);
+            view.notes.push(format!("The plan was cancelled{by}. To plan again, comment `furrow plan`."));
+            view.logs.push(run.id.clone());
+        }
         (Phase::Failed(run), Goal::Inspect(inspecting)) => {
             view.notes.extend(inspecting.incomplete_backend.iter().map(notes::unlocated));
             show_failure(run, &mut view);
@@ -85,12 +93,21 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
     if let Some(apply) = failed_apply.filter(|_| !matches!(project.phase, Phase::Failed(_))) {
         let so =
             if apply.changed_nothing() { ".**" } else { ",** so it may have made some of its changes and not others." };
-        view.notes.push(format!("**The last apply failed{so}"));
+        let ended = match apply.verdict() {
+            _ if failures::was_cancelled(pass, apply) => {
+                format!("was cancelled{}", failures::by_canceller(pass, apply))
+            }
+            Some(Verdict::Cancelled) if apply.changed_nothing() => {
+                "was called off, as its plan went stale in the queue".into()
+            }
+            _ => "failed".into(),
+        };
+        view.notes.push(format!("**The last apply {ended}{so}"));
         show_failure(apply, &mut view);
     }
     view.notes.extend(environment.state_lock.iter().map(failures::state_locked));
     view.notes.extend(leaks::of(environment));
-    let changes = project.ready().map_or(&[][..], |(plan, ..)| plan.objects());
+    let changes = project.ready().filter(|_| project.edit().is_none()).map_or(&[][..], |(plan, ..)| plan.objects());
     // Whoever holds the lock has been named already.
     let named = [pass.facts.number(), pass.other_holder(&environment.state_id)];
     let others = environment.work.iter().filter(|work| !named.contains(&Some(work.pull)));
@@ -131,7 +148,17 @@ fn show_plan(pass: &PassState, project: &ProjectStatus, plan: &Run, held_back: &
     view.diagnostics = plan.diagnostics().to_vec();
     let Some((_, operation, spec)) = project.ready() else { return };
     compare(pass, plan, spec, view);
-    if operation.is_partial() {
+    view.is_refresh_only = operation.refresh == Refresh::Only;
+    view.notes.extend(state_edit::tried(plan));
+    view.notes.extend(refresh(operation.refresh).map(str::to_owned));
+    let unapplied_on = project.environment(pass).and_then(Environment::unapplied_on);
+    let includes_them = operation.purpose == Purpose::Proposal && operation.covers_all() && project.has_changes();
+    view.notes.extend(unapplied_on.filter(|_| includes_them).map(|on| notes::includes_unapplied(pass.facts, on)));
+    if project.desired.has_joined() && project.has_changes() && !operation.changes_only_state() {
+        view.notes
+            .push("The pull request does not change this project, so the merge does not wait for this plan.".into());
+    }
+    if !operation.targets.is_empty() {
         let targets = list(&operation.targets);
         view.notes.push(format!(
             "**This plan is partial:** it covers only {targets} and the objects that the engine must change with them. \
@@ -153,6 +180,10 @@ fn show_plan(pass: &PassState, project: &ProjectStatus, plan: &Run, held_back: &
         ));
     }
     view.notes.extend(checks::steps(plan).chain(checks::steps_ahead(plan)).chain(checks::policies(pass, plan)));
+    if operation.edit.is_some() {
+        view.analysis = Analysis::default();
+        return;
+    }
     view.notes.extend(notes::readers(&readers::readers_of(pass, plan)).filter(|_| spec.approval != Approval::Never));
     if plan.plan_result().is_some_and(|result| result.holds_login) {
         view.notes.push(
@@ -192,11 +223,25 @@ fn show_plan(pass: &PassState, project: &ProjectStatus, plan: &Run, held_back: &
                 .into(),
         );
     }
-    if project.waits_for_merge() && project.has_changes() {
+    if project.waits_for_merge() && project.has_changes() && !proofs::needs_a_person(pass, plan) {
         view.notes.push("This plan is applied after the merge, if a fresh one then has the same changes.".into());
     }
     if plan.source.storage == StateStorage::Local && operation.purpose == Purpose::Proposal {
         view.notes.push("There is no remote backend, so the state is stored on the furrow server.".into());
+    }
+}
+
+fn refresh(refresh: Refresh) -> Option<&'static str> {
+    match refresh {
+        Refresh::Usual => None,
+        Refresh::Skip => Some(
+            "**This plan is made with `-refresh=false`:** it trusts the state, and misses any change that was made \
+             outside the code.",
+        ),
+        Refresh::Only => Some(
+            "**This plan is made with `-refresh-only`:** it records in the state what was changed outside the code, and \
+             touches no object. A full plan follows its apply, or `furrow plan`.",
+        ),
     }
 }
 
@@ -238,26 +283,32 @@ fn compare(pass: &PassState, plan: &Run, spec: &PlanSpec, view: &mut ProjectView
 }
 
 fn show_apply(pass: &PassState, run: &Run, view: &mut ProjectView) {
-    show_apply_result(run, view);
+    let same_id =
+        run.as_apply().zip(pass.subject_state.plan_set.as_ref()).filter(|(apply, all)| apply.plan_id == all.id);
+    let is_one_part =
+        same_id.is_some_and(|(_, all)| all.plans.iter().any(|(state_id, plan)| !pass.was_started(state_id, &plan.run)));
+    show_apply_result(run, is_one_part, view);
     view.analysis.next_steps = proofs::next_steps(pass, run);
 }
 
-/// Shows an apply's plan, log and result.
-pub fn show_apply_result(run: &Run, view: &mut ProjectView) {
+/// Shows an apply's plan, log and result. `is_one_part` means that other plans still wait under its id.
+pub fn show_apply_result(run: &Run, is_one_part: bool, view: &mut ProjectView) {
     let Some(apply) = run.as_apply() else { return };
-    view.plan = Some(apply.plan.clone());
+    view.plan = Some(apply.plan.clone()).filter(|_| apply.planned.edit.is_none());
+    view.is_refresh_only = apply.planned.refresh == Refresh::Only;
     view.hidden = run.source.sensitive_inputs();
     view.done = run.succeeded();
     view.logs.push(run.id.clone());
     if run.succeeded() {
-        view.notes.push(format!("Plan `{}` was applied {}: {}.", apply.plan_id, by_whom(&apply.actor), tally(run)));
+        let (what, id) = (if is_one_part { "This part of plan" } else { "Plan" }, &apply.plan_id);
+        view.notes.push(format!("{what} `{id}` was applied {}: {}.", by_whom(&apply.actor), tally(run)));
         view.notes.extend(checks::steps(run));
     }
 }
 
 pub fn show_failure(run: &Run, view: &mut ProjectView) {
     view.notes.extend(chain!(failures::explanation(run), leaks::breakdown(run, EXCERPT_LIMIT), checks::steps(run)));
-    view.diagnostics.splice(0..0, run.diagnostics().iter().cloned());
+    view.diagnostics.splice(0..0, failures::errors_of(run));
     view.logs.push(run.id.clone());
 }
 

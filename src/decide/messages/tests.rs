@@ -47,7 +47,7 @@ fn the_title_and_the_statuses_say_where_the_pull_request_stands() {
         change(&mut scene);
         let decision = scene.decide();
         let shown = decision.subject_state.view.as_ref().and_then(|view| view.title.split(" `").next());
-        let statuses = Vec::from_iter(decision.statuses.iter().map(|(.., value)| value.state));
+        let statuses = Vec::from_iter(decision.statuses.iter().take(2).map(|(.., value)| value.state));
         assert_eq!((shown, statuses), (*title, states.to_vec()), "row {row}");
     }
 }

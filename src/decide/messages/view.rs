@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use itertools::chain;
+
 use super::label::{self, Label};
 use super::refusals::rights_unread;
 use super::sections::{history, section};
-use super::{notes, progress, uncovered};
+use super::{automerge, locks, next_step, notes, progress, uncovered};
 use crate::decide::desired::{Goal, Pass, ProjectStatus, any_planning};
 use crate::decide::pass_state::PassState;
-use crate::decide::scheduling::{HeldBack, blocking_lock};
+use crate::decide::scheduling::{HeldBack, foresee};
 use crate::model::{ProjectView, ReportView, RunId};
-use crate::report::markdown::code;
 
 /// `None` if there is no report yet and nothing to report. The first report waits for its plans, if they are quick.
 pub fn view(pass: &Pass, held_back: &HeldBack) -> Option<ReportView> {
@@ -30,6 +31,7 @@ pub fn view(pass: &Pass, held_back: &HeldBack) -> Option<ReportView> {
         uncovered::note(facts).or_else(|| earlier.clone().find(|note| note.starts_with(uncovered::HEADING)).cloned()),
     );
     notes.extend(notes::new_warnings(facts));
+    notes.extend(chain!(locks::circle(pass), automerge::new_rule(pass), automerge::wait(pass, projects)));
     let is_planning = any_planning(projects);
     let progress = progress::of_plans(pass, projects);
     if pass.subject_state.view.is_none()
@@ -72,8 +74,12 @@ fn unshown(pass: &Pass, projects: &[ProjectView]) -> Vec<RunId> {
 fn title(pass: &PassState, projects: &[ProjectStatus], labels: &[Option<Label>]) -> String {
     let facts = pass.facts;
     let ready = || projects.iter().filter_map(ProjectStatus::ready);
-    let kind = if ready().all(|(_, operation, _)| operation.destroy) { "Destroy plan" } else { "Plan" };
     let has = |label| labels.contains(&Some(label));
+    let kind = match () {
+        () if has(Label::StateEdit) => "State change",
+        () if ready().all(|(_, operation, _)| operation.destroy) => "Destroy plan",
+        () => "Plan",
+    };
     let all_are = |label| has(label) && labels.iter().all(|own| [Some(label), Some(Label::NotApplied)].contains(own));
     let is_waiting =
         |project: &ProjectStatus| matches!(project.desired.goal, Goal::Wait(_)) || project.waits_for_upstream();
@@ -88,6 +94,7 @@ fn title(pass: &PassState, projects: &[ProjectStatus], labels: &[Option<Label>])
         _ if busy().next().is_some() => "Applying",
         _ if has(Label::LeftBehind) => "Objects left behind",
         _ if facts.blocker().is_some() => "Not planned",
+        _ if has(Label::Cancelled) && !has(Label::Failed) => "Cancelled",
         _ if projects.iter().any(|project| project.has_failed() && project.is_tearing_down(pass)) => "Teardown failed",
         _ if projects.iter().any(ProjectStatus::has_failed) => "Plan failed",
         _ if projects.iter().any(is_waiting) => "Waiting",
@@ -97,38 +104,29 @@ fn title(pass: &PassState, projects: &[ProjectStatus], labels: &[Option<Label>])
         _ if has(Label::Applied) || has(Label::Destroyed) => "Applied",
         _ if facts.is_merged() => "Merged",
         _ if facts.is_closed() => "Closed",
+        _ if has(Label::OnRequest) => "Preview on request",
         _ => "Nothing to apply",
     };
     words.to_owned()
 }
 
 fn footer(pass: &PassState, projects: &[ProjectStatus]) -> String {
-    let by_comment: Vec<&ProjectStatus> =
-        projects.iter().filter(|project| project.approvable().is_some() && !project.waits_for_merge()).collect();
+    let has_edit = projects.iter().any(|project| project.edit().is_some());
+    let lead = if has_edit { "To drop this change, comment `furrow plan`. To make it," } else { "To apply this plan," };
+    let is_broken = |it: &ProjectStatus| it.has_failed() && !it.is_tearing_down(pass) && !it.is_cancelled();
+    let chosen = next_step::by_comment(projects);
+    let has_empty_plan = || !chosen.is_empty() && foresee(pass, projects, &chosen, None).is_empty();
     match pass.plan_id() {
         _ if !pass.facts.settings.apply && projects.iter().any(|project| project.ready().is_some()) => {
             "The server has `apply = false` for this repository, so this plan cannot be applied.".into()
         }
-        Some(id) if let Some((project, holder)) = blocking_lock(pass, projects, &by_comment) => {
-            let locked = format!("This plan cannot be applied while {holder} has the lock on {}.", code(&project));
-            match by_comment.iter().any(|project| !project.desired.standing && project.has_changes()) {
-                true => {
-                    format!("{locked} An ephemeral project needs no lock: comment `furrow apply {id} -p NAME`")
-                }
-                false => locked,
-            }
+        _ if let Some(next) = next_step::to_apply(pass, projects, lead) => next,
+        _ if projects.iter().any(is_broken) => "Push a fix, or comment `furrow plan` to try again.".into(),
+        Some(id) if has_empty_plan() && pass.facts.is_open() && pass.facts.automerges() => {
+            format!("There is nothing to apply. To have furrow merge this pull request, comment `furrow apply {id}`")
         }
-        Some(id) if by_comment.iter().any(|project| project.has_changes()) => {
-            format!("To apply this plan, comment `furrow apply {id}`")
-        }
-        Some(id) if !by_comment.is_empty() => {
-            format!(
-                "This plan need not be applied. To record settings such as `create_before_destroy` in the state, \
-                 comment `furrow apply {id}`"
-            )
-        }
-        _ if projects.iter().any(|project| project.has_failed() && !project.is_tearing_down(pass)) => {
-            "Push a fix, or comment `furrow plan` to try again.".into()
+        Some(id) if has_empty_plan() => {
+            format!("This plan need not be applied. To do so anyway, comment `furrow apply {id}`")
         }
         _ => String::new(),
     }

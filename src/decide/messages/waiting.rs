@@ -1,5 +1,7 @@
 //! What an environment waits for, in a phrase for `furrow envs` and the dashboard.
 
+use itertools::Itertools;
+
 use super::sections::teardown_failure;
 use crate::decide::desired::{Goal, Phase, ProjectStatus, Wait};
 use crate::decide::gate::Refusal;
@@ -33,11 +35,13 @@ pub fn waits_for(pass: &PassState, project: &ProjectStatus, held_back: Option<&R
             "an unreachable replica, or furrow unlock".to_owned()
         }
         _ if teardown_failure(pass, project).is_some() => "a retry: the teardown failed".to_owned(),
+        _ if project.is_cancelled() => "furrow plan: the plan was cancelled".to_owned(),
         (Phase::Failed(_), _) | (_, Goal::Fault(_)) => "a fix: the plan failed".to_owned(),
         (_, Goal::Wait(Wait::Dependants(labels))) => format!("its dependants: {}", labels.join(", ")),
         (_, Goal::Wait(Wait::Lock(holder))) => format!("the lock of {}", pass.facts.link(*holder)),
         _ if project.waits_for_upstream() => "a project that it depends on".to_owned(),
         (_, Goal::Wait(Wait::Trust)) => "a writer's permission to plan".to_owned(),
+        (_, Goal::Wait(Wait::Checks(names))) => format!("its checks: {}", names.iter().join(", ")),
         (_, Goal::Wait(Wait::Comment(_))) => "furrow plan".to_owned(),
         _ if matches!(held_back, Some(Refusal::Full { .. })) => "room under max_environments".to_owned(),
         _ if held_back.is_some() => format!("its rule: {}", held_back?.to_string().replace('`', "")),

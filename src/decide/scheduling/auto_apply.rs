@@ -21,7 +21,11 @@ pub fn auto_apply(pass: &mut Pass) -> HeldBack {
     for (project, is_for_a_person) in due.map(|project| (project, moves_objects(pass, project))).collect::<Vec<_>>() {
         let id = pass.plan_id().cloned();
         let refusal = match is_for_a_person {
-            true => id.map(|id| Refusal::NeedsId { id, because: IdReason::KindOfPlan }),
+            true => id.map(|id| Refusal::NeedsId {
+                project: project.desired.name.clone(),
+                id,
+                because: IdReason::KindOfPlan,
+            }),
             false => submit(pass, projects, &[project], None, id).err(),
         };
         held_back.extend(project.desired.state_id.clone().zip(refusal));
@@ -58,7 +62,7 @@ fn is_due(pass: &PassState, project: &ProjectStatus) -> bool {
         Some(teardown) => teardown.may_try(pass.facts.now),
         None => !was_tried || plan.requested_by.is_some(),
     };
-    let needs_a_person = operation.has_target_or_replace() || project.destroys_protected;
+    let needs_a_person = operation.is_custom() || project.destroys_protected;
     has_rule && is_due && !needs_a_person && !proofs::was_cancelled(pass, plan)
 }
 

@@ -3,7 +3,10 @@
 //! It queues and cancels runs, gives the plans their id, takes and frees locks, and submits plans to the gate.
 
 mod auto_apply;
+pub mod automerge;
+pub mod locks;
 mod plan_set;
+pub mod previews;
 mod proofs;
 mod prune;
 mod reuse;
@@ -21,5 +24,5 @@ pub use prune::prune;
 pub use reuse::{follow_head, follow_outputs};
 pub use runs::{start_maintenance, start_runs, wake_awaited_branches};
 pub use settle::{record_served_commits, settle};
-pub use submit::{blocking_lock, submit};
+pub use submit::{foresee, requirements, submit};
 pub use timers::{check_drift_when_due, next_timer};

@@ -56,9 +56,11 @@ fn remember_plan_set(pass: &mut Pass) {
 }
 
 pub fn plan_ref(project: &ProjectStatus) -> Option<(StateId, PlanRef)> {
-    let (plan, ..) = project.approvable()?;
+    let (plan, operation, _) = project.approvable()?;
     let failures = plan.policy_failure().map(|verdict| Digest::of(&(&verdict.failures, &verdict.error)));
     let (run, digest) = (plan.id.clone(), plan.changes_digest()?);
+    // An ordinary plan with the same changes would do something else, so it must not inherit the id.
+    let digest = if operation.changes_only_state() { Digest::of(&(digest, &run)) } else { digest };
     Some((plan.state_id.clone(), PlanRef { run, digest, failures, destroys_protected: project.destroys_protected }))
 }
 

@@ -5,7 +5,7 @@
 
 use crate::decide::desired::Pass;
 use crate::decide::pass_state::PassState;
-use crate::model::StateId;
+use crate::model::{Refresh, StateId};
 
 const HEADS_REMEMBERED: usize = 1_000;
 
@@ -29,6 +29,7 @@ pub fn follow_head(pass: &mut Pass) {
     pass.subject_state.reused_heads =
         pass.runs.keys().filter(|state_id| may_reuse(pass, state_id)).map(planned_head).collect();
     pass.subject_state.read_outputs_again();
+    pass.subject_state.passed_checks.clear();
 }
 
 /// Remembers which outputs the finished applies have changed, since only the last apply on each state is kept.
@@ -53,5 +54,6 @@ fn may_reuse(pass: &PassState, state_id: &StateId) -> bool {
     // A push is how the author retries an apply, so it must bring a new plan.
     let was_tried = pass.was_tried(state_id, &operation.fingerprint)
         || pass.last_apply(state_id).is_some_and(|apply| apply.source.commit == plan.source.commit);
-    is_young && is_usable && !may_run_old_code && !operation.has_target_or_replace() && !was_tried
+    let has_options = operation.is_custom() || operation.refresh != Refresh::Usual;
+    is_young && is_usable && !may_run_old_code && !has_options && !was_tried
 }

@@ -1,6 +1,6 @@
 //! Queues the plans, inspections, reads and cleanups that are needed, and cancels those that no longer are.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use crate::decide::desired::ownership::RollbackScope;
@@ -86,11 +86,13 @@ fn start_plan(pass: &mut Pass, project: &ProjectStatus, state_id: &StateId, spec
         destroy: spec.destroy || scope.destroy,
         targets: scope.targets,
         replaces: scope.replaces,
+        refresh: scope.refresh,
+        ignore_findings: ignored_findings(pass, state_id, spec, scope.edit.is_some()),
+        edit: scope.edit,
         inputs: root.map(|root| root.inputs.clone()),
         fingerprint: spec.fingerprint.clone(),
         generation: environment.generation.clone(),
         before: before.map(|before| before.source.clone()),
-        ignore_findings: spec.rules.ignore_findings.clone(),
         policies: spec.policies.clone(),
         // The lock on a local state ends with its process.
         probes_lock: environment.crashed_run.is_some() && source.storage != StateStorage::Local,
@@ -98,6 +100,16 @@ fn start_plan(pass: &mut Pass, project: &ProjectStatus, state_id: &StateId, spec
     };
     let plan = NewRun::read_only(Operation::Plan(operation), source);
     pass.queue(state_id, &project.desired.name, plan, request).id.clone()
+}
+
+fn ignored_findings(pass: &PassState, state_id: &StateId, spec: &PlanSpec, has_edit: bool) -> BTreeSet<FindingKind> {
+    // A fix is proven on the real state, and the plan after an edit is not made from that.
+    if has_edit {
+        return FindingKind::ALL.into();
+    }
+    // What such a plan deletes may be the lock holder's unmerged work, which a fix must not take over.
+    let of_others = pass.other_holder(state_id).map(|_| [FindingKind::Rename, FindingKind::MovedAcrossRoots]);
+    spec.rules.ignore_findings.iter().copied().chain(of_others.into_iter().flatten()).collect()
 }
 
 /// Whether the state has objects whose provider only the earlier source configures, so that no

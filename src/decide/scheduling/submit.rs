@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 
 use crate::decide::desired::ownership::RollbackScope;
-use crate::decide::desired::{
-    Approval, Goal, Pass, Phase, PlanSpec, ProjectStatus, any_planning, applied_before, proofs,
-};
+use crate::decide::desired::{Goal, Pass, Phase, PlanSpec, ProjectStatus, any_planning, applied_before, proofs};
 use crate::decide::facts::Review;
 use crate::decide::gate::{self, ApplyRequest, Candidate, Conditions, Refusal};
 use crate::decide::pass_state::PassState;
-use crate::model::{Actor, CommandRequest, CommandState, Mergeability, PlanId, PlanOperation, Purpose, Requirement};
+use crate::model::{
+    Actor, CommandRequest, CommandState, Mergeability, PlanId, PlanOperation, Purpose, Requirement, StateId,
+};
 
 /// Submits the `chosen` projects' plans for a command, or for a rule if `request` is `None`.
 pub fn submit(
@@ -20,8 +20,61 @@ pub fn submit(
     typed_id: Option<PlanId>,
 ) -> Result<PlanId, Refusal> {
     let facts = pass.facts;
-    let plan_set = pass.subject_state.plan_set.as_ref();
-    let to_lock = projects_to_lock(pass, projects, chosen);
+    let asked = apply_request(pass, projects, chosen, request, typed_id);
+    let mut audit = Vec::new();
+    let verdict = gate::allow_applies(&asked, &mut audit);
+    let goes_live =
+        asked.candidates.iter().any(|candidate| !candidate.conditions.starts_later && candidate.goes_live());
+    let (id, is_first) = (asked.current_id, request.is_none_or(|request| request.state == CommandState::New));
+    pass.writes.audit.extend(audit);
+    for (state_id, apply) in verdict? {
+        let Some(project) = chosen.iter().find(|project| project.is(&state_id)) else { continue };
+        let run = pass.queue(&state_id, &project.desired.name, apply, request.map(|request| request.id));
+        // Nothing is left unmerged by the base's own code, or by an empty plan that only went along with others.
+        let is_alone = is_first && !chosen.iter().any(|other| other.has_changes());
+        let is_meant = project.has_changes() || is_alone || facts.on_base(&state_id).is_none();
+        let leaves_work = (is_meant && !project.desired.has_joined()) || pass.own_work(&state_id).is_some();
+        pass.edit(&state_id, |environment| {
+            let is_unmerged = environment.is_ephemeral() || (facts.is_open() && leaves_work);
+            environment.start_run(&run, facts.subject.topic.pull().filter(|_| is_unmerged));
+            if let Some(spec) = project.desired.spec().filter(|spec| spec.located.is_some()) {
+                environment.depends_on = spec.upstream.clone();
+            }
+        });
+    }
+    if goes_live {
+        pass.writes.cap = facts.settings.max_environments;
+    }
+    // Those that start later are locked now too, so that no other pull request gets in between.
+    let to_lock = chosen.iter().filter(|project| project.desired.standing && facts.is_open());
+    pass.locks.extend(to_lock.filter_map(|project| project.desired.state_id.clone().zip(facts.number())));
+    id
+}
+
+/// What the gate would say to each of the `chosen` plans if `asker` typed the id now. Without an asker it leaves out
+/// what depends on people and on reviews, which not every pass reads.
+pub fn foresee(
+    pass: &PassState,
+    projects: &[ProjectStatus],
+    chosen: &[&ProjectStatus],
+    asker: Option<&CommandRequest>,
+) -> Vec<(StateId, Refusal)> {
+    let mut request = apply_request(pass, projects, chosen, asker, pass.plan_id().cloned());
+    if asker.is_none() {
+        request.actor = Actor::Operator;
+        request.candidates.iter_mut().for_each(|candidate| candidate.conditions.require.clear());
+    }
+    gate::foresee(&request)
+}
+
+fn apply_request<'a>(
+    pass: &'a PassState,
+    projects: &[ProjectStatus],
+    chosen: &[&'a ProjectStatus],
+    request: Option<&CommandRequest>,
+    typed_id: Option<PlanId>,
+) -> ApplyRequest<'a> {
+    let (facts, plan_set) = (pass.facts, pass.subject_state.plan_set.as_ref());
     let after_close = Review { mergeability: Mergeability::Yes, up_to_date: true, ..facts.review.clone() };
     let live = pass.environments.values().filter(|environment| environment.is_live_preview()).count();
     let posted = plan_set.and_then(|plan_set| plan_set.posted.as_ref());
@@ -32,7 +85,7 @@ pub fn submit(
     let ready = candidates.iter().filter(|(_, candidate)| !candidate.conditions.starts_later);
     let first_turn = ready.filter_map(|(turn, _)| *turn).min();
     candidates.iter_mut().for_each(|(turn, it)| it.conditions.starts_later |= turn.is_some() && *turn != first_turn);
-    let asked = ApplyRequest {
+    ApplyRequest {
         actor: request.map_or(Actor::Rule, |request| Actor::Person(request.author.clone())),
         attempt: format!("{} {}", facts.subject, request.map_or(0, |request| request.id.0)),
         may_write: request.is_none_or(|request| facts.writers.contains(&request.author.id)),
@@ -55,61 +108,11 @@ pub fn submit(
         is_draft: facts.is_open() && facts.pull().is_some_and(|pull| pull.draft),
         room: facts.settings.max_environments.map(|cap| (cap.saturating_sub(live), cap)),
         candidates: candidates.into_iter().map(|(_, candidate)| candidate).collect(),
-    };
-    let mut audit = Vec::new();
-    let verdict = gate::allow_applies(&asked, &mut audit);
-    let goes_live =
-        asked.candidates.iter().any(|candidate| !candidate.conditions.starts_later && candidate.goes_live());
-    let id = asked.current_id;
-    pass.writes.audit.extend(audit);
-    for (state_id, apply) in verdict? {
-        let Some(project) = chosen.iter().find(|project| project.is(&state_id)) else { continue };
-        let run = pass.queue(&state_id, &project.desired.name, apply, request.map(|request| request.id));
-        pass.edit(&state_id, |environment| {
-            let is_unmerged = environment.is_ephemeral() || facts.is_open();
-            environment.start_run(&run, facts.subject.topic.pull().filter(|_| is_unmerged));
-            if let Some(spec) = project.desired.spec().filter(|spec| spec.located.is_some()) {
-                environment.depends_on = spec.upstream.clone();
-            }
-        });
     }
-    if goes_live {
-        pass.writes.cap = facts.settings.max_environments;
-    }
-    pass.locks.extend(to_lock.iter().filter_map(|project| project.desired.state_id.clone().zip(facts.number())));
-    id
 }
 
 fn turn(project: &ProjectStatus) -> Option<usize> {
     project.desired.spec()?.located.as_ref()?.entry.turn
-}
-
-/// An open pull request's first standing apply locks all its standing projects, or none.
-fn projects_to_lock<'a>(
-    pass: &PassState,
-    projects: &'a [ProjectStatus],
-    chosen: &[&ProjectStatus],
-) -> Vec<&'a ProjectStatus> {
-    let is_lockable = |project: &&ProjectStatus| {
-        let is_wanted = matches!(project.desired.goal, Goal::Wait(_))
-            || project.desired.spec().is_some_and(|spec| spec.approval != Approval::Never);
-        project.desired.standing && is_wanted && project.environment(pass).is_some()
-    };
-    let takes_locks = pass.facts.is_open() && chosen.iter().any(|project| project.desired.standing);
-    projects.iter().filter(|_| takes_locks).filter(is_lockable).collect()
-}
-
-/// A project whose lock blocks an apply of `chosen`, and a link to the pull request that holds the lock.
-pub fn blocking_lock(
-    pass: &PassState,
-    projects: &[ProjectStatus],
-    chosen: &[&ProjectStatus],
-) -> Option<(String, String)> {
-    let standing = chosen.iter().copied().filter(|project| project.desired.standing);
-    projects_to_lock(pass, projects, chosen).into_iter().chain(standing).find_map(|project| {
-        let holder = pass.other_holder(project.desired.state_id.as_ref()?)?;
-        Some((project.desired.name.clone(), pass.facts.link(holder)))
-    })
 }
 
 fn candidate<'a>(
@@ -122,6 +125,10 @@ fn candidate<'a>(
     let (plan, operation, spec) = project.approvable()?;
     let first_shown = pass.subject_state.shown.as_ref().and_then(|shown| shown.first.get(&plan.state_id));
     let is_unapplied = |other: &&ProjectStatus| {
+        // Its drift holds nothing back, just as it did not before someone had it planned.
+        if other.desired.has_joined() && other.desired.standing {
+            return matches!(other.phase, Phase::Applying(_));
+        }
         let environment = other.environment(pass);
         other.has_failed()
             || matches!(other.desired.goal, Goal::Wait(_))
@@ -129,8 +136,13 @@ fn candidate<'a>(
             || matches!(other.phase, Phase::Applying(_) | Phase::AwaitsUpstream(_))
             || (other.has_changes() && other.approvable().is_some())
     };
-    let names = if operation.destroy { BTreeSet::new() } else { applied_before(pass, projects, project) };
-    let upstream = projects.iter().filter(|other| names.contains(other.desired.name.as_str()));
+    let names = if operation.destroy || operation.changes_only_state() {
+        BTreeSet::new()
+    } else {
+        applied_before(pass, projects, project)
+    };
+    let upstream =
+        projects.iter().take_while(|_| !names.is_empty()).filter(|other| names.contains(other.desired.name.as_str()));
     let (in_request, outside): (Vec<&ProjectStatus>, Vec<_>) =
         upstream.partition(|other| chosen.iter().any(|one| std::ptr::eq(*one, *other)));
     // One that only waits may be unblocked by this very request, and is looked at again before this project starts.
@@ -148,7 +160,7 @@ fn candidate<'a>(
         overridden: pass.is_overridden(&plan.state_id),
         destroys_protected: project.destroys_protected,
         awaits_proof: proofs::is_pending(pass, plan),
-        locked: blocking_lock(pass, projects, &[project]),
+        locked_by: pass.other_holder(&plan.state_id).map(|holder| pass.facts.link(holder)),
         upstream: outside.into_iter().find(blocks_now).map(|other| other.desired.name.clone()),
         starts_later: !in_request.is_empty(),
     };
@@ -156,7 +168,7 @@ fn candidate<'a>(
     Some(Candidate { plan, operation, environment, fingerprint: &spec.fingerprint, conditions })
 }
 
-fn requirements(
+pub fn requirements(
     pass: &PassState,
     project: &ProjectStatus,
     operation: &PlanOperation,
@@ -173,5 +185,6 @@ fn requirements(
         Purpose::Proposal | Purpose::CatchUp | Purpose::Drift => false,
     };
     let servers = if project.desired.standing { &settings.require } else { &settings.require_ephemeral };
-    servers.union(&spec.rules.require).copied().filter(|_| !is_exempt).collect()
+    let for_edit = spec.rules.require_for_edits.iter().filter(|_| operation.edit.is_some());
+    servers.union(&spec.rules.require).chain(for_edit).copied().filter(|_| !is_exempt).collect()
 }

@@ -4,7 +4,10 @@ use jiff::Timestamp;
 
 use crate::decide::desired::Pass;
 use crate::decide::pass_state::PassState;
-use crate::model::{Period, Topic};
+use crate::model::{Merge, Period, Topic};
+
+/// The seconds after the forge first put a merge off at which it is asked again.
+const MERGE_RETRIES: [u64; 6] = [2, 5, 10, 20, 60, 180];
 
 /// Makes a drift issue's last plan stale once `drift_interval` has passed.
 pub fn check_drift_when_due(pass: &mut Pass) {
@@ -32,5 +35,12 @@ pub fn next_timer(pass: &PassState, awaits_mergeability: bool) -> Option<Timesta
     // A forge sends no webhook once it has worked out whether a new head can merge.
     let is_new = facts.pull().is_some_and(|pull| pull.updated_at + Period::seconds(120) > facts.now);
     let ask_again = (awaits_mergeability && is_new).then(|| facts.now + Period::seconds(3));
-    of_environments.chain([next_check, ask_again]).flatten().filter(|at| *at > facts.now).min()
+    // Nor when it has taken in the statuses that a merge needs.
+    let merge_again = match pass.subject_state.automerge.as_ref().and_then(|intended| intended.answer.as_ref()) {
+        Some((Merge::NotYet(_), since)) => {
+            MERGE_RETRIES.into_iter().map(|wait| *since + Period::seconds(wait)).find(|at| *at > facts.now)
+        }
+        _ => None,
+    };
+    of_environments.chain([next_check, ask_again, merge_again]).flatten().filter(|at| *at > facts.now).min()
 }

@@ -106,6 +106,8 @@ async fn post(project: &Rest, commit: &Sha, status: &Status, mut body: Value) ->
         body["state"] = json!(match status.state {
             StatusState::Success => "success",
             StatusState::Pending => "pending",
+            // A canceled job cancels its pipeline, and a preview that is parked must not hold the merge.
+            StatusState::Abandoned if status.context.contains("/preview/") => "skipped",
             StatusState::Abandoned => "canceled",
             StatusState::Failure => "failed",
         });

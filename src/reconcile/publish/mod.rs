@@ -4,6 +4,7 @@
 //! is posted only if the thread, as read at the start of this pass, lacks it.
 
 mod check_runs;
+mod merge;
 mod statuses;
 
 use std::fmt::Display;

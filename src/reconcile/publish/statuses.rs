@@ -8,9 +8,9 @@ use jiff::Timestamp;
 use super::Publisher;
 use crate::decide::{Decision, status_updates};
 use crate::forge::{ForgeError, or_default};
-use crate::model::{CommitStatus, PullState, Status, StatusState};
+use crate::model::{CommitStatus, PullState, Status, StatusLink, StatusState};
 use crate::reconcile::repository::Repository;
-use crate::service::links;
+use crate::service::{links, redaction};
 use crate::store::Lease;
 
 /// A post that got no answer may still land, on top of a newer one. It is assumed to have done so by then.
@@ -51,7 +51,14 @@ impl Publisher<'_> {
             if which == Which::Urgent && !status_updates::is_urgent(&update, &shown) {
                 continue;
             }
-            let target_url = links::to(service, subject, subject_state.view.as_ref(), &writes.runs)?;
+            let target_url = match &update.2.link {
+                StatusLink::Report => links::to(service, subject, subject_state.view.as_ref(), &writes.runs)?,
+                // The URL is an output's value, so it may hold a secret.
+                StatusLink::Preview(Some(url)) => {
+                    Some(redaction::hide_in_message(service, subject, url).await?).filter(|shown| shown == url)
+                }
+                StatusLink::Preview(None) => None,
+            };
             let status = self.repository.begin_status(self.lease, &update, target_url).await?;
             let answer = forge.set_status(repo, pull, &update.0, &status).await;
             if let Err(ForgeError::Unavailable(_)) = answer {

@@ -113,7 +113,8 @@ impl LocalState {
             _ => ignore_missing(std::fs::copy(self.dir.join(STATE_FILE), copy).map(drop))?,
         }
         // `state rm` and `state mv` put a backup there whatever `workspace_dir` says, and fail without it.
-        if spec.operation.is_state_command() && self.workspace != DEFAULT_WORKSPACE {
+        let edits = spec.operation.is_state_command() || spec.operation.applied_edit().is_some();
+        if edits && self.workspace != DEFAULT_WORKSPACE {
             let backups = root.join("terraform.tfstate.d");
             remove_tree(&backups)?;
             std::fs::create_dir_all(backups.join(&self.workspace))?;

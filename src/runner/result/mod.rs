@@ -6,6 +6,7 @@ mod diagnostics;
 mod live;
 mod sensitive;
 mod state;
+mod state_edit;
 mod state_lock;
 
 use std::collections::BTreeMap;
@@ -29,7 +30,7 @@ use crate::decide::Access;
 use crate::findings::EngineOutput;
 use crate::model::{
     ALL, Analysis, ApplyResult, Changes, DEFAULT_WORKSPACE, Digest, Engine, Operation, OperationResult, Outcome,
-    OutputValue, PlanResult, Seen, StateSummary, Verdict, Version,
+    OutputValue, PlanResult, Refresh, Seen, StateSummary, Verdict, Version,
 };
 use crate::plan::{ApplyLog, Change, Diagnostic, Events, Plan, Secrets, State};
 use apply_log::ApplyEvidence;
@@ -117,6 +118,8 @@ impl RunDir {
         transient.merge(&credentials_in(&opened_paths(spec, server, &credentials.variables).read));
         secrets.merge(&transient);
         let plan = observed.plan.as_ref().map(|json| Plan::read(json, &secrets)).transpose()?;
+        let only_refreshes = spec.operation.as_plan().is_some_and(|plan| plan.refresh == Refresh::Only);
+        let plan = plan.map(|plan| if only_refreshes { plan.refresh_only() } else { plan });
         plan.iter().for_each(|plan| secrets.merge(&plan.secrets));
         let state = run.state_after(observed.state.as_deref(), &saved, &secrets)?;
         state.iter().for_each(|state| secrets.merge(&state.secrets));
@@ -146,7 +149,7 @@ impl RunDir {
         diagnostics.extend(refusal.or_else(|| run.hint(&log)).filter(|_| failed));
 
         let was_cut_short = interrupted || exit.was_killed;
-        let evidence = apply.map(|apply| ApplyEvidence {
+        let evidence = apply.filter(|apply| apply.planned.edit.is_none()).map(|apply| ApplyEvidence {
             run: &spec.id,
             apply,
             apply_log: &apply_log,
@@ -177,7 +180,12 @@ impl RunDir {
         };
         let plan = plan.filter(|_| succeeded);
         let result = match &spec.operation {
-            Operation::Plan(_) => Some(OperationResult::Plan(Box::new(PlanResult {
+            Operation::Plan(operation) => Some(OperationResult::Plan(Box::new(PlanResult {
+                tried_edit: (operation.edit.as_ref().zip(observed.state.as_ref()).filter(|_| succeeded))
+                    .map(|(edit, pulled)| run.tried_edit(edit, pulled))
+                    .transpose()?,
+                object_count: (state.as_ref().map(|state| state.objects.len()))
+                    .or(plan.as_ref().filter(|_| operation.covers_all()).map(|plan| plan.objects.len())),
                 changes: plan.as_ref().map(changes),
                 found_objects: plan.as_ref().is_some_and(|plan| plan.has_existing_objects),
                 holds_login: plan.as_ref().is_some_and(|plan| plan.holds_login),
@@ -189,6 +197,9 @@ impl RunDir {
             }))),
             Operation::Cleanup { .. } => {
                 Some(OperationResult::Cleanup { state_deleted: exit.succeeded(Stage::Delete) == Some(true) })
+            }
+            Operation::Apply(apply) if apply.planned.edit.is_some() => {
+                Some(OperationResult::Apply(run.applied_edit(apply, observed.state.as_deref(), interrupted)))
             }
             Operation::ReadOutputs { .. } => values.map(OperationResult::Outputs),
             _ => evidence.map(|evidence| {

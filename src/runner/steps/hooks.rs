@@ -23,7 +23,9 @@ fn is_due(RunSpec { operation, source, .. }: &RunSpec, moment: Moment) -> bool {
         Moment::BeforePlan => plans || source.bundle.is_none() || sets_up(),
         Moment::AfterInit => plans || sets_up(),
         Moment::AfterPlan => matches!(operation, Operation::Plan(_)),
-        Moment::BeforeApply | Moment::AfterApply => matches!(operation, Operation::Apply(_)),
+        Moment::BeforeApply => matches!(operation, Operation::Apply(_)),
+        // A state edit deploys nothing for these steps to follow up.
+        Moment::AfterApply => matches!(operation, Operation::Apply(_)) && operation.applied_edit().is_none(),
     }
 }
 

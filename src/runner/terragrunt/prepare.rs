@@ -78,6 +78,7 @@ fn command(operation: &Operation, unit: &UnitSource, dir: &RunDir) -> Vec<String
         Operation::Plan(plan) | Operation::Prove { planned: plan, .. } => {
             ["plan".into(), format!("-out={plan_file}")].into_iter().chain(plan.destroy.then_some(destroy)).collect()
         }
+        _ if let Some(edit) = operation.applied_edit() => vec![edit.verb()[0].to_owned()],
         Operation::Apply(_) => vec!["apply".into(), plan_file],
         Operation::Exec { args, .. } => {
             args.iter().take(1).chain(args.iter().find(|it| **it == destroy)).cloned().collect()

@@ -31,8 +31,8 @@ pub struct EnvironmentInfo {
     pub state: &'static str,
     /// What it is waiting for, as text that may change between releases.
     pub waits_for: Option<String>,
-    /// The number of resources in its state when that was last read.
-    pub resources: usize,
+    /// The number of resources in its state when that was last read. Null if furrow has not seen the state.
+    pub resources: Option<usize>,
     /// The pull request's head, while an ephemeral one is live and known to match that commit.
     pub up_to_date_with: Option<String>,
     /// The commit of the last apply, whether or not that succeeded.
@@ -106,7 +106,7 @@ impl Overview<'_> {
             workspace: self.hide(&environment.workspace),
             state,
             waits_for: decide::waiting_for(environment).map(|words| self.hide(words)),
-            resources: environment.last_seen.resource_count,
+            resources: environment.resource_count(),
             up_to_date_with: environment.serves.as_ref().filter(|_| state == "live").map(ToString::to_string),
             applied_commit: applied.map(|applied| applied.commit.to_string()),
             applied_at: applied.map(|applied| Time(applied.at)),

@@ -165,7 +165,7 @@ async fn cancel_a_plan(world: &World, service: &Service) {
         let cancel = request(service, Method::POST, &format!("/api/v1/runs/{plan}/cancel")).bearer_auth(TOKEN);
         assert!(matches!(answer(cancel).await.0, 202 | 409));
     }
-    has(&pull.planned().await, &["The run was cancelled"]);
+    has(&pull.planned().await, &["The plan was cancelled from the dashboard or the API"]);
     pull.ask("furrow help").await;
     world.at_rest().await;
     let runs = items(service, &format!("/runs?pull={}", pull.number)).await;

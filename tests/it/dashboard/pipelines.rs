@@ -1,22 +1,20 @@
-//! What pipelines build on: outgoing webhooks, and the manual's CI job.
+//! What pipelines build on: outgoing webhooks.
 
-use std::process::{Output, Stdio};
 use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use axum::extract::Path;
 use axum::http::{HeaderMap, StatusCode};
-use axum::routing::{any, get};
+use axum::routing::any;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::Value;
 use sha2::Sha256;
-use tokio::process::{Child, Command};
 
 use super::schema::holds;
-use super::{ADMIN, THING, TOKEN, api, items, word};
+use super::{ADMIN, THING, TOKEN, api, word};
 use crate::hosts::{Kind, serve, until};
-use crate::world::{Pull, Settings, World, has, lacks};
+use crate::world::{Settings, World, has, lacks};
 
 const KEY: &[u8] = b"the key of the outgoing webhooks";
 const PREVIEW: &str = "{dir: preview, ephemeral: true, approve: auto}";
@@ -116,47 +114,4 @@ async fn receivers_hear_of_plans_applies_teardowns_and_drift_whatever_the_others
         has(&String::from_utf8_lossy(&world.cli(&["envs"]).await.stderr), &["furrow.toml, line", remedy]);
         std::fs::write(world.service.config_file(), before).unwrap();
     }
-}
-
-/// Starts the script of docs/api.md, as it is printed.
-fn job(world: &World, pull: &Pull, seconds: u32) -> Child {
-    let manual = include_str!("../../../docs/api.md");
-    let script = manual.split("```sh\n#!/bin/sh\n").nth(1).unwrap().split("```").next().unwrap();
-    let variables = [
-        ("FURROW_URL", world.service.url()),
-        ("FURROW_ADMIN_TOKEN", TOKEN.to_owned()),
-        ("REPOSITORY", world.host.repo_path()),
-        ("PULL", pull.number.to_string()),
-        ("COMMIT", pull.head()),
-        ("WAIT_SECONDS", seconds.to_string()),
-        ("no_proxy", "127.0.0.1".to_owned()),
-    ];
-    let mut job = Command::new("sh");
-    job.args(["-c", script]).envs(variables).stdout(Stdio::piped()).stderr(Stdio::piped());
-    job.kill_on_drop(true).spawn().unwrap()
-}
-
-async fn ended(job: Child) -> (bool, String) {
-    let Output { status, stdout, stderr } = job.wait_with_output().await.unwrap();
-    (status.success(), String::from_utf8([stdout, stderr].concat()).unwrap())
-}
-
-#[tokio::test]
-async fn the_manuals_job_waits_for_the_preview_of_its_own_commit() {
-    let site = serve(Router::new().route("/{version}", get(async |Path(version): Path<String>| version))).await;
-    let root = |version: &str| format!("output \"url\" {{\n value = \"{site}/{version}\"\n}}\n");
-    let world = World::start_with(Kind::GitHub, &[("furrow.yaml", &format!("projects: [{PREVIEW}]"))], ADMIN).await;
-    let pull = world.open("a", &[("preview/main.tf", &root("first"))]).await;
-    assert_eq!(ended(job(&world, &pull, 90)).await, (true, "first".to_owned()));
-    pull.push(&[("preview/main.tf", &root("second"))]).await;
-    assert_eq!(ended(job(&world, &pull, 90)).await, (true, "second".to_owned()));
-    pull.push(&[("README.md", "This changes no project.")]).await;
-    assert_eq!(ended(job(&world, &pull, 90)).await, (true, "second".to_owned()));
-
-    pull.push(&[("preview/broken.tf", "output \"a\" {\n value = var.none\n}\n")]).await;
-    pull.status_becomes("furrow/plan", "failure").await;
-    let (succeeded, said) = ended(job(&world, &pull, 0)).await;
-    assert!(!succeeded);
-    has(&said, &["a fix: the plan failed"]);
-    assert_eq!(items(&world.service, "/environments").await[0]["up_to_date_with"], Value::Null);
 }

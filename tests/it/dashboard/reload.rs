@@ -143,3 +143,25 @@ async fn secrets_in_files_rotate_without_a_signal_and_a_run_keeps_its_own_hidden
     until("the new URL hears", async || heard.lock().unwrap().pop().filter(|(path, ..)| path == "third")).await;
     lacks(&(service.log() + &log), &["CANARY", TOKEN]);
 }
+
+#[tokio::test]
+async fn a_new_variable_or_engine_makes_the_plans_that_used_it_stale_and_a_new_login_does_not() {
+    let repo = "[[repo.credentials]]\ndirs = [\"app\"]\nenv = { TF_VAR_tier = \"bronze\", CLOUD_KEY = \"first-key\" }";
+    let settings = Settings { server: "engines = { tofu = \"tofu\" }", repo, env: &[] };
+    let world = World::start_with(Kind::GitHub, &[], settings).await;
+    let source = "variable \"tier\" {}\nresource \"terraform_data\" \"it\" { input = var.tier }";
+    let pull = world.open("a", &[("app/main.tf", source), ("net/main.tf", THING)]).await;
+    let old = pull.new_id().await;
+    let plans_after = async |from: &str, to: &str| {
+        world.service.reconfigure(from, to);
+        has(&world.service.reload().await, &["reloaded the server file"]);
+        pull.ask("furrow why").await;
+        world.at_rest().await;
+        world.service.rows("SELECT id FROM runs").await.len()
+    };
+    assert_eq!(plans_after("first-key", "second-key").await, 2);
+    assert_eq!(plans_after("bronze", "golden").await, 3);
+    has(&pull.ask(&format!("furrow apply {old}")).await, &["is not the current plan"]);
+    pull.report_says("golden").await;
+    assert_eq!(plans_after("tofu = \"tofu\"", "tofu = \"tofu-1.9.1\"").await, 5);
+}

@@ -6,6 +6,8 @@ mod leaks;
 mod limits;
 mod operator;
 mod parking;
+mod pipelines;
+mod requests;
 mod survival;
 mod verify;
 mod visibility;

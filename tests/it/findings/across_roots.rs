@@ -9,7 +9,7 @@ async fn deployed(cloud: &Cloud, keys: [&str; 2], repo: &str) -> World {
     let projects = |[give, take]: [&str; 2]| {
         format!("projects:\n- {{ name: give, dir: give{give} }}\n- {{ name: take, dir: take{take} }}\n")
     };
-    let settings = Settings { repo, ..Settings::default() };
+    let settings = Settings { repo, server: "engines = { old = \"tofu-1.9.1\" }", ..Settings::default() };
     let world = World::start_with(Kind::GitHub, &[("furrow.yaml", &projects(["", ""]))], settings).await;
     let files = [
         ("give/backend.tf", &*cloud.backend("give")),
@@ -63,7 +63,8 @@ async fn a_moved_object_is_imported_before_it_is_forgotten() {
 #[tokio::test]
 async fn a_dependency_outranks_the_order_of_a_move() {
     let cloud = Cloud::start().await;
-    let world = deployed(&cloud, ["", ", depends_on: give"], "engine = \"tofu\"").await;
+    // This OpenTofu refuses a `lifecycle` block in `removed`.
+    let world = deployed(&cloud, ["", ", depends_on: give"], "engine = \"old\"").await;
     let id = cloud.objects("give")["db"].clone();
 
     // Half of the fix is written, and the half that is missing would destroy the object.
@@ -73,6 +74,7 @@ async fn a_dependency_outranks_the_order_of_a_move() {
         &fix(&world, &pull, "moved-across-roots").await,
         &["`take` imports it, but `give` still destroys it", "Add `removed` blocks to `give`."],
     );
+    lacks(&world.host.file("move", "give/main.tf").await.unwrap(), &["lifecycle"]);
     let plan = pull.new_id().await;
     has(&pull.ask(&format!("furrow apply {plan} -p take")).await, &["`take` depends on `give`"]);
     has(&pull.ask(&format!("furrow apply {plan} -p give")).await, &["**Applied"]);

@@ -100,6 +100,18 @@ async fn scale_down(repo: &str, has_backend: bool) {
 }
 
 #[tokio::test]
+async fn an_empty_plan_asks_for_no_apply_to_record_a_flag_that_orders_nothing() {
+    let lone = |flag| {
+        format!("resource \"terraform_data\" \"lone\" {{\n  lifecycle {{ create_before_destroy = {flag} }}\n}}\n")
+    };
+    let world = World::start(Kind::GitHub, &[]).await;
+    world.deploy("lone", &[("prod/main.tf", &lone(false))]).await;
+    let pull = world.open("flag", &[("prod/main.tf", &lone(true))]).await;
+    lacks(&pull.planned().await, &["records `create_before_destroy`"]);
+    pull.status_becomes("furrow/apply", "success").await;
+}
+
+#[tokio::test]
 async fn a_removed_module_is_kept_as_a_stub_until_its_objects_are_gone() {
     let cloud = Cloud::start().await;
     let network = cloud.resource("network");

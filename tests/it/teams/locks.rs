@@ -34,18 +34,33 @@ async fn after_unlock_the_holder_must_apply_again_and_the_other_is_warned() {
 }
 
 #[tokio::test]
-async fn a_lock_on_one_project_holds_back_the_standing_ones_and_no_preview() {
-    let projects = "projects: [{dir: prod}, {dir: stage}, {dir: preview, ephemeral: true}]";
-    let world = World::start(Kind::GitHub, &[("furrow.yaml", projects), ("prod/main.tf", "")]).await;
-    let source = thing("it", "1");
-    world.open("one", &[("prod/one.tf", &source)]).await.apply().await;
-    let files = ["prod/two.tf", "stage/main.tf", "preview/main.tf"].map(|path| (path, source.as_str()));
-    let two = world.open("two", &files).await;
+async fn an_apply_locks_only_what_it_applies_all_or_none_and_a_deadlock_is_told() {
+    let world = World::start(Kind::GitHub, &[("prod/main.tf", ""), ("stage/main.tf", ""), ("dns/main.tf", "")]).await;
+    let open = async |name: &str| {
+        let (source, [prod, stage]) = (thing(name, "1"), ["prod", "stage"].map(|dir| format!("{dir}/{name}.tf")));
+        world.open(name, &[(&prod, &source), (&stage, &source), ("dns/main.tf", &format!("# {name}"))]).await
+    };
+    let (one, two) = (open("one").await, open("two").await);
+    has(&one.ask(&format!("furrow apply {} -p stage -p dns", one.new_id().await)).await, &["**Applied a part**"]);
+    let locks = async || world.service.rows("SELECT address FROM locks").await.len();
+    assert_eq!(locks().await, 1, "`dns` had no changes, and `prod` was not applied");
 
-    let id = two.new_id().await;
-    has(&two.planned().await, &["while #1 has the lock on `prod`", &format!("`furrow apply {id} -p NAME`")]);
-    has(&two.ask(&format!("furrow apply {id} -p stage")).await, &["`prod` is locked by #1"]);
-    has(&two.ask(&format!("furrow apply {id} -p preview")).await, &["**Applied"]);
+    two.report_says("`stage` is locked by #1").await;
+    world.at_rest().await;
+    let id = two.id().await.unwrap();
+    lacks(&two.planned().await, &["looks like a rename"]);
+    has(&two.planned().await, &[&format!("To apply the rest, comment `furrow apply {id} -p prod`")]);
+    has(&two.ask(&format!("furrow apply {id}")).await, &["**Not applied:** `stage` is locked by #1"]);
+    assert_eq!(locks().await, 1);
+    let applied = two.ask(&format!("furrow apply {id} -p prod")).await;
+    has(&applied, &["**Applied a part**"]);
+    lacks(&applied, &["comment `furrow apply"]);
+
+    has(&one.is_told("and #2 wait for each other").await, &["needs `prod`", "`furrow unlock -p stage`"]);
+    has(&two.is_told("and #1 wait for each other").await, &["needs `stage`", "`furrow unlock -p prod`"]);
+    two.ask("furrow unlock -p prod").await;
+    let is_free = |report: &String| report.contains("To apply this plan") && !report.contains("each other");
+    until("the other may go on", async || one.report().await.filter(is_free)).await;
 }
 
 async fn a_push_to_the_base_or_a_retarget_plans_again(kind: Kind) {

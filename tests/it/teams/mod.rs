@@ -1,5 +1,6 @@
 //! Dependants, locks, rules and policies, between many people.
 
+mod automerge;
 mod dependants;
 mod fixes;
 mod habits;

@@ -21,7 +21,7 @@ async fn only_appliers_apply_and_a_pull_request_cannot_add_one(kind: Kind) {
     let id = pull.new_id().await;
     let refusal = pull.ask_as("dev", &format!("furrow apply {id}")).await;
     has(&refusal, &["not one of the `appliers` of `prod`", &format!("Ask one of `{team}`")]);
-    has(&pull.ask_as("dev", &format!("furrow apply {id} -p test")).await, &["**Applied**"]);
+    has(&pull.ask_as("dev", &format!("furrow apply {id} -p test")).await, &["**Applied a part**"]);
     has(&pull.ask(&format!("furrow apply {id}")).await, &["**Applied**", "`prod`"]);
 }
 

@@ -33,6 +33,7 @@ use crate::suggest::nearest;
 
 /// Each project depends on every project in a lower `execution_order_group`, so the total can grow quadratically.
 const MOST_LINKS: usize = 500_000;
+const DELETES_BRANCH: &str = "delete_source_branch_on_merge";
 
 #[derive(Default, Deserialize)]
 struct Document {
@@ -41,6 +42,7 @@ struct Document {
     workflows: Option<verbatim::Workflows>,
     autodiscover: Option<Spanned<Autodiscover>>,
     parallel_apply: Option<bool>,
+    delete_source_branch_on_merge: Option<bool>,
     #[serde(flatten)]
     others: BTreeMap<String, Value>,
 }
@@ -71,6 +73,7 @@ pub struct Projects {
     autodiscover: Autodiscover,
     /// Projects are applied one at a time, which is Atlantis's default.
     is_serial: bool,
+    deletes_merged_branch: Option<bool>,
     /// The default rules, with the unsupported top-level keys.
     rules: Rules,
 }
@@ -99,7 +102,8 @@ impl Projects {
         rules.block_unknown("autodiscover.", autodiscover.others.keys(), &["mode", "ignore_paths"]);
         autodiscover.ignored().map_err(|why| file.error(line, why))?;
         let is_serial = document.parallel_apply.map_or(!items.is_empty(), |is_parallel| !is_parallel);
-        Ok(Self { file: file.name.clone(), items, workflows, autodiscover, is_serial, rules })
+        let deletes_merged_branch = document.delete_source_branch_on_merge;
+        Ok(Self { file: file.name.clone(), items, workflows, autodiscover, is_serial, deletes_merged_branch, rules })
     }
 
     pub fn list(&self, layout: &Layout) -> Result<Listing, ConfigError> {
@@ -113,8 +117,19 @@ impl Projects {
         let of_server =
             Vec::from_iter(rules.unsupported.iter().filter(|it| !it.key.ends_with("_requirements")).cloned());
         rules.unsupported = self.rules.unsupported.iter().cloned().chain(of_server).collect();
-        let mut entries: Vec<Entry> = expanded.into_iter().map(|project| project.entry).collect();
+        rules.automerge = self.rules.automerge;
+        let may_choose = layout.settings.atlantis.as_ref().is_none_or(|it| it.allows_override(DELETES_BRANCH));
+        let to_entry = |mut item: Item| {
+            let own = item.deletes_merged_branch.or(self.deletes_merged_branch);
+            if own.is_some() && !may_choose {
+                item.entry.rules.note(DELETES_BRANCH, "It counts once the server has it in `allowed_overrides`.");
+            }
+            item.entry.rules.deletes_merged_branch = own.filter(|_| may_choose).unwrap_or(rules.deletes_merged_branch);
+            item.entry
+        };
+        let mut entries: Vec<Entry> = expanded.into_iter().map(to_entry).collect();
         for (turn, entry) in entries.iter_mut().enumerate() {
+            entry.rules.automerge = rules.automerge;
             entry.turn = self.is_serial.then_some(turn);
             entry.rules.unsupported.extend(rules.unsupported.iter().cloned());
         }

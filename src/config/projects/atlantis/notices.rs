@@ -99,10 +99,8 @@ impl Rules {
                     continue;
                 }
                 ("automerge", true) => {
-                    "furrow does not merge. Use the forge's auto-merge, with the apply status as a required check."
-                }
-                ("delete_source_branch_on_merge", true) => {
-                    "furrow does not delete branches. The forge has a setting for that."
+                    self.automerge = true;
+                    continue;
                 }
                 ("parallel_plan", false) => "Projects are planned in parallel, up to the server's `workers`.",
                 ("abort_on_execution_order_fail", false) => {
@@ -110,15 +108,12 @@ impl Rules {
                 }
                 ("repo_locks", _) if value["mode"] == "on_apply" => continue,
                 ("repo_locks" | "repo_locking", _) => {
-                    "A pull request locks its projects at its first apply. A plan takes no lock, and is made again \
+                    "A pull request locks each project when it applies it. A plan takes no lock, and is made again \
                      when another pull request applies."
                 }
                 ("silence_pr_comments", true) => "furrow keeps one report up to date, and answers each command.",
                 ("allowed_regexp_prefixes", true) => "`-p` takes a project's name, not a regular expression.",
                 ("emoji_reaction", true) => "furrow uses its own reaction.",
-                ("import_requirements", true) => {
-                    "furrow has no `import` command. An `import` block is applied like any change."
-                }
                 ("policy_check", false) => "If the furrow server has policies, they apply to this project too.",
                 _ => continue,
             };
@@ -142,7 +137,8 @@ pub(super) fn require(key: &str, word: &str, rules: &mut Rules) {
             return rules.block(key, instead);
         }
     };
-    rules.require.insert(requirement);
+    let set = if key == "import_requirements" { &mut rules.require_for_edits } else { &mut rules.require };
+    set.insert(requirement);
 }
 
 fn is_set(value: &Value) -> bool {

@@ -29,6 +29,8 @@ pub(super) struct Keys {
     workflow: Option<String>,
     plan_requirements: Option<List<String>>,
     apply_requirements: Option<List<String>>,
+    import_requirements: Option<List<String>>,
+    delete_source_branch_on_merge: Option<bool>,
     execution_order_group: Option<i64>,
     #[serde(default)]
     depends_on: List<String>,
@@ -59,8 +61,9 @@ pub(super) struct Item {
     branch: Option<String>,
     distribution: Option<Engine>,
     version: Option<String>,
-    /// `plan_requirements` and `apply_requirements`, where it has them.
-    requirements: [Option<Vec<String>>; 2],
+    /// `plan_requirements`, `apply_requirements` and `import_requirements`, where it has them.
+    requirements: [Option<Vec<String>>; 3],
+    pub deletes_merged_branch: Option<bool>,
 }
 
 /// What a project is read against: the workflows of its own file, and the server.
@@ -100,7 +103,9 @@ impl Item {
             branch: keys.branch,
             distribution: keys.terraform_distribution,
             version: keys.terraform_version.map(|version| version.trim().trim_start_matches(['v', 'V']).to_owned()),
-            requirements: [keys.plan_requirements, keys.apply_requirements].map(|list| list.map(List::trimmed)),
+            requirements: [keys.plan_requirements, keys.apply_requirements, keys.import_requirements]
+                .map(|list| list.map(List::trimmed)),
+            deletes_merged_branch: keys.delete_source_branch_on_merge,
         })
     }
 
@@ -147,8 +152,9 @@ impl Item {
     }
 
     fn add_requirements(&self, server: Option<&ServerSide>, rules: &mut Rules) {
-        let servers = server.map(|server| [&server.keys.plan_requirements, &server.keys.apply_requirements]);
-        for (index, key) in ["plan_requirements", "apply_requirements"].into_iter().enumerate() {
+        let servers =
+            server.map(|it| [&it.keys.plan_requirements, &it.keys.apply_requirements, &it.keys.import_requirements]);
+        for (index, key) in ["plan_requirements", "apply_requirements", "import_requirements"].into_iter().enumerate() {
             let own = self.requirements[index].as_ref().filter(|_| may_override(server, key, rules));
             let words = own.or(servers.map(|servers| servers[index]));
             words.into_iter().flatten().for_each(|word| require(key, word, rules));

@@ -73,6 +73,8 @@ pub(super) struct RepoKeys {
     pub workflow: Option<String>,
     pub plan_requirements: Vec<String>,
     pub apply_requirements: Vec<String>,
+    pub import_requirements: Vec<String>,
+    delete_source_branch_on_merge: bool,
     allowed_overrides: Vec<String>,
     /// Empty allows all.
     pub allowed_workflows: Vec<String>,
@@ -167,6 +169,8 @@ impl ServerSide {
         let mut rules = Rules::defaults(false);
         self.keys.plan_requirements.iter().for_each(|word| require("plan_requirements", word, &mut rules));
         self.keys.apply_requirements.iter().for_each(|word| require("apply_requirements", word, &mut rules));
+        self.keys.import_requirements.iter().for_each(|word| require("import_requirements", word, &mut rules));
+        rules.deletes_merged_branch = self.keys.delete_source_branch_on_merge;
         if self.has_policies && !settings.has_policies {
             rules.block("policies", NO_POLICIES);
         }

@@ -133,7 +133,7 @@ fn every_other_key_is_named_and_a_restriction_blocks() {
         ("apply_requirments: [approved]", "!apply_requirments"),
         ("apply_requirements: [reviewed]", "!apply_requirements"),
         ("plan_requirements: [approved]", "plan_requirements"),
-        ("import_requirements: [approved]", "import_requirements"),
+        ("import_requirements: [aproved]", "!import_requirements"),
         ("branch: '/release-.*/'", "!branch"),
         ("branch: '/main|release-.*/'", "branch"),
         ("branch: /.*/", ""),
@@ -145,7 +145,7 @@ fn every_other_key_is_named_and_a_restriction_blocks() {
         assert_eq!(named(&list(&format!("projects: [{{dir: a, {keys}}}]")).unwrap()[0]), expected, "{keys}");
     }
     let top = "automerge: true\nparallel_apply: false\npolicies: {owners: x}\nnew: 1\nx-a: 1\nworkflows: {spare: }";
-    assert_eq!(named(&list(top).unwrap()[0]), "automerge !new !policies workflows.spare");
+    assert_eq!(named(&list(top).unwrap()[0]), "!new !policies workflows.spare");
 }
 
 #[test]

@@ -31,6 +31,7 @@ pub(super) fn entry(mut keys: Project, dir: &str, values: &Values, common: &Rule
     let workspace = workspace(keys.workspace.as_deref(), keys.ephemeral, varies)?.unwrap_or(defaults.workspace);
     let may_expire = keys.ephemeral || keys.ttl.is_none();
     ensure!(may_expire, "only an ephemeral project expires; remove `ttl`, or add `ephemeral: true`");
+    let (on_request, label) = on_request(keys.on_request, keys.label, keys.ephemeral)?;
     let watch = trimmed(keys.watch);
     fields::check_patterns("watch", &watch)?;
     let inputs: BTreeMap<_, _> = keys.inputs.into_iter().flatten().map(input).collect::<Result<_>>()?;
@@ -49,6 +50,9 @@ pub(super) fn entry(mut keys: Project, dir: &str, values: &Values, common: &Rule
         delete_state: keys.delete_state.unwrap_or(default_rules.delete_state),
         ttl: keys.ttl,
         require: items(keys.require).collect(),
+        on_request,
+        label,
+        wait_for: trimmed(keys.wait_for).into_iter().map(awaited_check).collect::<Result<_>>()?,
         steps: hooks(keys.steps.unwrap_or_default()),
         env: keys.env.into_iter().flatten().map(env_variable).collect::<Result<_>>()?,
         unsupported: keys.unconverted.into_iter().flatten().map(unconverted).collect(),
@@ -108,6 +112,25 @@ pub(super) fn shared_rules(
     rules.policies.extend(items(policies).map(|path| path.0));
     rules.ignore_findings.extend(items(ignore_findings).map(|name| name.0));
     rules
+}
+
+/// A label implies `on_request`.
+fn on_request(written: Option<bool>, label: Option<String>, ephemeral: bool) -> Result<(bool, Option<String>)> {
+    let label = label.map(|label| label.trim().to_owned());
+    ensure!(label.as_deref() != Some(""), "`label` is empty; name a label, or remove it");
+    ensure!(label.is_none() || written != Some(false), "a `label` implies `on_request`; remove one of the two");
+    let on_request = written == Some(true) || label.is_some();
+    ensure!(
+        ephemeral || !on_request,
+        "`on_request` and `label` are for previews; add `ephemeral: true`, or use `autoplan: false`"
+    );
+    Ok((on_request, label))
+}
+
+fn awaited_check(name: String) -> Result<String> {
+    let is_own = ["furrow/plan", "furrow/apply"].contains(&name.as_str()) || name.starts_with("furrow/preview/");
+    ensure!(!is_own, "`wait_for` has `{name}`, which follows the plan; remove it, or use `depends_on`");
+    Ok(name)
 }
 
 fn is_name(text: &str) -> bool {

@@ -13,7 +13,7 @@ use crate::config::fields;
 use crate::config::projects::yaml::{BackendConfig, List, ShellCommand};
 use crate::model::{Approve, FindingKind, Moment, OnDelete, Period, Requirement};
 
-pub(super) const TOP_KEYS: [&str; 4] = ["projects", "appliers", "policies", "ignore_findings"];
+pub(super) const TOP_KEYS: [&str; 5] = ["projects", "automerge", "appliers", "policies", "ignore_findings"];
 
 /// A repository's projects, and the rules for applying them.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -23,6 +23,8 @@ pub(super) struct Document {
     /// Without this key, every root module is a standing, manual project.
     #[schemars(with = "Option<Vec<Project>>")]
     pub projects: Option<Vec<Spanned<Project>>>,
+    /// Merges a pull request once a comment has applied all of its standing projects.
+    pub automerge: Option<bool>,
     /// The users, teams and groups who may apply, for projects that do not set their own `appliers`.
     pub appliers: Option<List<String>>,
     /// Conftest policies for every project: files and directories, from the repository's root.
@@ -59,6 +61,12 @@ pub(super) struct Project {
     pub vars: Option<BTreeMap<String, String>>,
     /// With `false`, the project is planned only when someone comments `furrow plan`.
     pub autoplan: Option<bool>,
+    /// Nothing of an ephemeral project is planned or made until a writer comments `furrow up`.
+    pub on_request: Option<bool>,
+    /// A label that starts an ephemeral project when a writer puts it on, and tears it down when it is taken off.
+    pub label: Option<String>,
+    /// The statuses or checks that must pass on a pull request's head before each plan.
+    pub wait_for: Option<List<String>>,
     /// A map of backend settings, a file, or a list of files and `key=value` items.
     pub backend_config: Option<BackendConfig>,
     /// Glob patterns for extra files. A change to one of them also plans the project.
@@ -138,6 +146,7 @@ impl Project {
             ("workspace", &mut self.workspace),
             ("engine", &mut self.engine),
             ("branch", &mut self.branch),
+            ("label", &mut self.label),
         ];
         for (key, text) in single {
             texts.extend(text.as_mut().map(|text| (key, text)));
@@ -147,6 +156,7 @@ impl Project {
             ("watch", &mut self.watch),
             ("depends_on", &mut self.depends_on),
             ("appliers", &mut self.appliers),
+            ("wait_for", &mut self.wait_for),
         ] {
             texts.extend(list.iter_mut().flat_map(|list| &mut list.0).map(|text| (key, text)));
         }

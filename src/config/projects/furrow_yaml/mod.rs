@@ -60,8 +60,8 @@ impl Projects {
         if let Some(key) = document.others.keys().find(|key| !yaml::holds_anchors(key)) {
             return Err(unknown_key(file, key));
         }
-        let rules =
-            shared_rules(Rules::defaults(false), document.appliers, document.policies, document.ignore_findings);
+        let defaults = Rules { automerge: document.automerge.unwrap_or_default(), ..Rules::defaults(false) };
+        let rules = shared_rules(defaults, document.appliers, document.policies, document.ignore_findings);
         let read = |keys| {
             let line = yaml::line(&keys);
             Item::new(keys.value, &rules).map(|item| (line, item)).map_err(|why| file.error(Some(line), why))
@@ -89,6 +89,8 @@ impl Projects {
         }
         for rules in listing.entries.iter_mut().map(|entry| &mut entry.rules).chain([&mut listing.rules]) {
             rules.require.extend(&base.require);
+            rules.require_for_edits.extend(&base.require_for_edits);
+            rules.deletes_merged_branch = base.deletes_merged_branch;
             rules.unsupported.extend(base.unsupported.iter().cloned());
         }
         Ok(listing)

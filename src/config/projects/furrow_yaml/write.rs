@@ -12,6 +12,8 @@ use crate::model::{Entry, Moment, Requirement, Tuning};
 
 #[derive(Serialize)]
 struct Document<'a> {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    automerge: bool,
     projects: Vec<Project<'a>>,
 }
 
@@ -45,7 +47,8 @@ struct Project<'a> {
 /// Returns the file's text. Fails if parsing that text does not give the same projects.
 pub fn write(entries: &[&Entry]) -> Result<String> {
     let entries: Vec<Entry> = entries.iter().copied().map(expressible).collect();
-    let text = serde_saphyr::to_string(&Document { projects: entries.iter().map(project).collect() })?;
+    let automerge = entries.iter().any(|entry| entry.rules.automerge);
+    let text = serde_saphyr::to_string(&Document { automerge, projects: entries.iter().map(project).collect() })?;
     let read = Projects::read(&File::decode(FURROW_FILES[0], text.as_bytes(), PROJECTS_FILE_LIMIT)?)?;
     for (entry, (_, copy)) in entries.iter().zip(read.plain()) {
         ensure!(
@@ -76,7 +79,8 @@ fn expressible(entry: &Entry) -> Entry {
     let tuned = [("init", init), ("plan", plan), ("apply", apply)].into_iter().filter(|(_, it)| !it.is_empty());
     rules.env.extend(tuned.map(|(command, options)| (format!("TF_CLI_ARGS_{command}"), shell_words::join(options))));
     rules.steps.sort_by_key(|step| step.moment);
-    rules.workflow = None;
+    rules.require.append(&mut rules.require_for_edits);
+    (rules.workflow, rules.deletes_merged_branch) = (None, false);
     entry
 }
 

@@ -87,7 +87,12 @@ pub fn answer(model: &Model, call: &Call, path: &[&str]) -> Outcome {
     match path {
         ["commits", sha, "status"] => {
             let statuses = model.latest_statuses(sha).into_iter().rev();
-            let statuses = statuses.map(|it| json!({ "context": it.context, "state": it.state }));
+            let statuses = statuses.map(|it| {
+                json!({
+                    "id": it.id, "context": it.context, "state": it.state,
+                    "description": it.description, "target_url": it.target_url,
+                })
+            });
             Ok(call.page(statuses).under("statuses"))
         }
         ["commits", sha, "statuses"] => {

@@ -150,6 +150,8 @@ pub fn status(status: &Status) -> Value {
         "id": status.id,
         "name": status.context,
         "status": status.state,
+        "description": status.description,
+        "target_url": status.target_url,
         "pipeline_id": status.pipeline,
         "allow_failure": false,
     })

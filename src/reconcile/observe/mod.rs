@@ -1,17 +1,23 @@
 //! Works out the facts of a pull request or a drift issue, from what the forge shows, the mirror and the store.
 
-use std::collections::BTreeSet;
+mod triggers;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::repository::{Repository, View};
 use super::rights;
 use super::snapshot_cache::ForgeSnapshot;
 use crate::command::{self, Origin, Verb};
-use crate::decide::{Facts, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Records};
+use crate::decide::{Facts, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Records, ServerInputs};
 use crate::forge::or_default;
-use crate::model::{CommandRequest, CommandState, Comment, OverLimit, Pull, PullState, RunId, Sha, Thread, Topic};
+use crate::model::{
+    CommandRequest, CommandState, Comment, Digest, OverLimit, Pull, PullState, RunId, Sha, Thread, Topic,
+};
 use crate::runs::stored_plan;
 use crate::runtime::random_seed;
 use crate::source::{Merge, Refs};
@@ -71,6 +77,7 @@ pub(super) async fn observe(
     };
     let settings = repository.config.settings.clone();
     let mut facts = Facts {
+        server_inputs: server_inputs(repository),
         sigil: forge.pull_sigil(),
         pull: snapshot.pull.clone(),
         base,
@@ -85,6 +92,7 @@ pub(super) async fn observe(
         let newest = refs.branches.get(&pull.head_branch).filter(|_| *trusted && pull.state != PullState::Open);
         let latest = Pull { head: newest.unwrap_or(&pull.head).clone(), ..pull.clone() };
         facts.proposed = proposed(repository, &latest, &mut facts, &records).await?;
+        triggers::read(repository, &mut facts, &records.subject_state).await?;
         if snapshot.is_fresh && rights::may_need_review(&facts, &records) {
             facts.review = rights::review(repository, pull, &mut facts).await?;
         }
@@ -94,6 +102,18 @@ pub(super) async fn observe(
     records.foreign = repository.foreign(trees, &records).await?;
     facts.now = Timestamp::now();
     Ok(Some((Observation { facts, inbox, comments, drift_project }, records)))
+}
+
+fn server_inputs(repository: &Repository<'_>) -> ServerInputs {
+    let (server, repo) = (repository.service.config.clone(), repository.config.clone());
+    // A pass asks for each project many times, and most projects share their credentials.
+    let by_table = Mutex::new(HashMap::new());
+    Arc::new(move |source, project| {
+        let (key, mut by_table) = (source.credentials_key(project), by_table.lock());
+        let variables = by_table.entry(repo.credentials_table(key)).or_insert_with(|| server.plan_inputs(&repo, key));
+        let engine = source.binary.as_ref().and_then(|name| server.engines.get(name)).map(|engine| &engine.path);
+        (variables.is_some() || engine.is_some()).then(|| Digest::of(&(variables, engine)))
+    })
 }
 
 async fn pushed_a_script(repository: &Repository<'_>, pull: Option<&Pull>, records: &Records) -> Result<bool> {

@@ -1,15 +1,18 @@
 //! The words of each command's reply.
 
+mod planned;
+mod why;
+
 use itertools::chain;
 
-use super::text::{MOST_LISTED, did_you_mean, errors, list, paragraphs};
-use super::{applies, failures, label, leaks, notes, refusals};
+use super::text::{did_you_mean, errors, list, paragraphs};
+use super::{applies, failures, leaks, notes, refusals, state_edit};
 use crate::command::Origin;
 use crate::decide::commands::{FixRefusal, Reply};
-use crate::decide::desired::{Goal, Pass, ProjectStatus};
+use crate::decide::desired::Pass;
 use crate::decide::facts::Facts;
 use crate::decide::lifecycle::Environment;
-use crate::decide::pass_state::PassState;
+use crate::decide::scheduling::HeldBack;
 use crate::model::{Fix, clock};
 use crate::report::markdown::{code, fence};
 
@@ -21,12 +24,17 @@ Start a line with one of these. All but `help` need write access.
 
 | Command | Does |
 |---|---|
-| `furrow plan` | Plans afresh. Takes `-target=ADDRESS` and `-replace=ADDRESS`, and a commit for a fork |
+| `furrow plan` | Plans afresh. Takes `-target=ADDRESS`, `-replace=ADDRESS`, `-refresh=false` and `-refresh-only`, \
+and a commit for a fork |
+| `furrow plan -p NAME`, `furrow plan --all` | Also plans projects that this pull request does not change |
+| `furrow why` | Says why a project was or was not planned, and what it waits for |
 | `furrow apply ID` | Applies exactly the plan that the report shows under that id |
+| `furrow import ADDRESS ID`, `furrow state mv FROM TO`, `furrow state rm ADDRESS` | Tries that on a copy of the state, \
+and shows the plan that would follow. `furrow apply ID` then does it |
 | `furrow destroy` | Plans to park this pull request's environment (destroy it, and keep its record), or retries \
 its teardown. Takes `--from head` or `--from default` |
 | `furrow destroy -target=ADDRESS` | Plans to destroy a part of one project |
-| `furrow up` | Plans to bring a parked environment back |
+| `furrow up` | Starts a preview that is on request, or plans to bring a parked one back |
 | `furrow extend 2d` | Puts off an environment's expiry |
 | `furrow forget` | Gives up a teardown that cannot finish, or objects that an apply left behind. It destroys nothing |
 | `furrow fix [NAME]` | Commits the proven fixes for the report's findings to this branch |
@@ -38,30 +46,51 @@ its teardown. Takes `--from head` or `--from default` |
 
 Add `-p NAME` or `-d DIR` to narrow a command to one project.";
 
-pub fn reply(pass: &Pass, reply: &Reply) -> String {
+pub fn reply(pass: &Pass, reply: &Reply, held_back: &HeldBack) -> String {
     let facts = pass.facts;
     match reply {
         Reply::Help => HELP.into(),
         Reply::Invalid(why) => why.clone(),
         Reply::NotAWriter => "That command needs write access to this repository. Ask someone who has it.".into(),
-        Reply::UnknownProject { typed, known } => {
+        Reply::UnknownProject { typed, known, is_of_repo: true } => {
+            let all = if known.is_empty() { "none".into() } else { list(known) };
+            let hint = did_you_mean(typed, known).unwrap_or_else(|| format!("It has {all}."));
+            format!("{} is not one of this repository's projects. {hint}", code(typed))
+        }
+        Reply::NotInReport(name) => format!(
+            "{} is not one of the projects that the report covers, since this pull request does not change it. To add \
+             it, comment {}.",
+            code(name),
+            code(&format!("furrow plan -p {}", shell_words::quote(name)))
+        ),
+        Reply::Why(request, selector) => why::why(pass, request, selector, held_back),
+        Reply::UnknownProject { typed, known, .. } => {
             let covered = if known.is_empty() { "none".into() } else { list(known) };
             let hint = did_you_mean(typed, known).unwrap_or_else(|| format!("It covers {covered}."));
             format!("{} is not one of the projects that the report covers. {hint}", code(typed))
         }
 
-        Reply::Planned(selector) => {
-            planned(pass, &Vec::from_iter(pass.projects().iter().filter(|project| project.is_selected(selector))))
+        Reply::Planned(selector) => planned::planned(pass, selector),
+        Reply::EditTried(edit, selector) => planned::edit_tried(pass, edit, selector),
+        Reply::EditFailed(trial) => state_edit::failed(trial),
+        Reply::OptionDoesNotFit(name) => format!(
+            "Not planned: the plan of {} destroys, rolls back or checks for drift, so it must read the real objects and \
+             plan their changes. Leave that option out, or name another project with `-p`.",
+            code(name)
+        ),
+        Reply::TargetNeedsOneProject(names) if names.is_empty() => {
+            "An address belongs to one project, and this repository has none.".into()
         }
         Reply::NotTheHead { typed, head } => format!(
             "Not planned: `{typed}` does not name the latest commit. Read that one, then comment `furrow plan {head}`."
         ),
         Reply::Untrusted(head) => format!("Not planned: {}", notes::untrusted(head)),
         Reply::TargetNeedsOneProject(names) => {
-            format!("An address belongs to one project, and the report has several: {}. Add `-p NAME`.", list(names))
+            format!("An address belongs to one project, and that could be any of {}. Add `-p NAME`.", list(names))
         }
 
-        Reply::Refused(refusal) => refusals::refused(facts, refusal),
+        Reply::Refused(refusal) => refusals::refused(pass, refusal),
+        Reply::NoPlanToApply(selector) => planned::no_plan_to_apply(pass, selector),
         Reply::Applied(summary) => applies::applied(pass, summary),
         Reply::Overridden { id, projects } => format!(
             "**Overridden:** the policy failures of {} no longer stop plan `{id}`. That holds for this id only.",
@@ -83,11 +112,15 @@ pub fn reply(pass: &Pass, reply: &Reply) -> String {
             if *origin == Origin::Head { "the head" } else { "the default branch" },
             code(project)
         ),
-        Reply::NothingParked if facts.is_closed() => {
+        Reply::NothingToStart(_) if facts.is_closed() => {
             "This pull request is closed. Reopen it to have an environment again.".into()
         }
-        Reply::NothingParked => {
-            "No preview was parked by `furrow destroy` or by its `ttl`. A project with `destroy: true` comes back when \
+        Reply::NothingToStart(_) if let Some(blocker) = facts.blocker() => format!("Not started: {}", notes::blocker(blocker)),
+        Reply::NothingToStart(names) if !names.is_empty() => {
+            format!("This pull request changes none of the previews {}. Name the one to start with `-p NAME`.", list(names))
+        }
+        Reply::NothingToStart(_) => {
+            "No preview waits to be asked for, and none was parked by `furrow destroy` or by its `ttl`. A project with `destroy: true` comes back when \
              that is removed."
                 .into()
         }
@@ -128,6 +161,7 @@ pub fn reply(pass: &Pass, reply: &Reply) -> String {
             "Nothing is running, and what was approved will not start, nor will a destroy that was waiting.".into()
         }
         Reply::NothingRunning { withdrew: false } => "Nothing is running, so there is nothing to cancel.".into(),
+        Reply::MergeCalledOff => "Nothing is running. furrow will not merge this pull request, unless it is applied again.".into(),
         Reply::Cancelling(names) => format!(
             "Cancelling {}. The engine is interrupted once, and gets time to save its state. To start again, comment \
              `furrow plan`.",
@@ -179,35 +213,6 @@ pub fn reply(pass: &Pass, reply: &Reply) -> String {
             list(kinds.iter().map(|kind| kind.name()))
         ),
     }
-}
-
-fn planned(pass: &PassState, projects: &[&ProjectStatus]) -> String {
-    if let Some(blocker) = pass.facts.blocker().filter(|_| projects.is_empty()) {
-        return format!("**Not planned.** {}", notes::blocker(blocker));
-    }
-    if projects.is_empty() {
-        let last_runs = pass.runs.values().filter_map(|runs| runs.last());
-        let cleanups = last_runs.filter(|run| run.is_cleanup() && run.succeeded() && run.leaks.is_empty());
-        let gone = list(cleanups.map(|run| run.project.as_str()));
-        let news = (!gone.is_empty()).then(|| format!("Torn down, and verified to be empty: {gone}. "));
-        return format!("{}There is nothing left to plan or to tear down.", news.unwrap_or_default());
-    }
-    let line = |project: &&ProjectStatus| {
-        let changes = project.ready().and_then(|(plan, ..)| plan.changes()).map(|changes| changes.counts.headline());
-        let words: Vec<String> = chain!(label::of(pass, project).map(|label| label.to_string()), changes).collect();
-        let wait = match &project.desired.goal {
-            Goal::Wait(wait) => notes::wait(pass.facts, wait).map(|why| format!(" {why}")),
-            _ => None,
-        };
-        format!("- {}: {}.{}", code(&project.desired.name), words.join(", "), wait.unwrap_or_default())
-    };
-    let lines: Vec<String> = projects.iter().take(MOST_LISTED).map(line).collect();
-    let awaits = projects.iter().any(|project| applies::awaits_approval(project));
-    let next = match pass.plan_id() {
-        Some(id) if awaits => format!("Read the report, then comment `furrow apply {id}`."),
-        _ => "The report has the details.".to_owned(),
-    };
-    paragraphs([lines.join("\n"), next])
 }
 
 fn forgotten(facts: &Facts, environments: &[Environment]) -> String {
