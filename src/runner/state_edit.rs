@@ -5,16 +5,16 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
-use serde_json::json;
 use serde_json::value::RawValue;
 
-use super::files::{read, read_text, remove_file, replace};
+use super::checkout::local_backend::LocalBackend;
+use super::files::{create_parent, read, read_text, remove_file, replace};
 use super::init::{BACKEND_FILE, workspace};
 use super::invocation::{Invocation, Stage};
 use super::run_dir::STATE_COPIES;
 use super::session::Runner;
 use super::tool;
-use crate::model::{DEFAULT_WORKSPACE, Digest};
+use crate::model::Digest;
 
 /// Override files are merged in the order of their names, and this one must come last.
 const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_trial_override.tf.json";
@@ -47,7 +47,7 @@ pub async fn try_on_copy(runner: &mut Runner<'_>, edit: &Invocation) -> Result<b
     if job.local_state.is_none() {
         let record = runner.sandboxed(|| read_text(&job.dir.join(BACKEND_FILE)))?;
         std::fs::write(runner.control.join(SET_ASIDE_FILE), record)?;
-        let (copies, pulled) = (job.work.join(STATE_COPIES), job.temp.join("pulled.tfstate"));
+        let (copies, pulled) = (LocalBackend(job.work.join(STATE_COPIES)), job.temp.join("pulled.tfstate"));
         runner.sandboxed(|| use_local_backend(&job.dir, &copies).and_then(|()| replace(&pulled, state.as_slice())))?;
         // The engine writes the copy, since the root may have it encrypted.
         let push = Invocation::new(edit.stage, &["state", "push", "-force", &pulled.to_string_lossy()]);
@@ -64,16 +64,10 @@ pub async fn try_on_copy(runner: &mut Runner<'_>, edit: &Invocation) -> Result<b
 
 /// The engine refuses to work unless the root and the record name the same backend, so nothing in the root can lead it
 /// back to the real one.
-fn use_local_backend(root: &Path, copies: &Path) -> std::io::Result<()> {
-    let (workspaces, selected) = (copies.join("workspaces"), workspace::selected(root));
-    std::fs::create_dir_all(if selected == DEFAULT_WORKSPACE { copies.to_owned() } else { workspaces.join(selected) })?;
-    let config = json!({ "path": copies.join("terraform.tfstate"), "workspace_dir": workspaces });
-    let record = json!({ "version": 3, "backend": { "type": "local", "config": config, "hash": 0 } });
-    replace(&root.join(BACKEND_FILE), record.to_string().as_bytes())?;
-    replace(
-        &root.join(OVERRIDE_FILE),
-        json!({ "terraform": { "backend": { "local": config } } }).to_string().as_bytes(),
-    )
+fn use_local_backend(root: &Path, copies: &LocalBackend) -> std::io::Result<()> {
+    create_parent(&copies.state_file(&workspace::selected(root)))?;
+    replace(&root.join(BACKEND_FILE), copies.record().as_bytes())?;
+    replace(&root.join(OVERRIDE_FILE), copies.override_file().as_bytes())
 }
 
 /// Gives the root its own backend again, since the apply gets the checkout as the plan leaves it.

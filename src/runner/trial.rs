@@ -5,9 +5,9 @@
 use std::path::{Component, Path};
 
 use anyhow::{Result, ensure};
-use serde_json::json;
 
 use super::checkout::bundle;
+use super::checkout::local_backend::LocalBackend;
 use super::files;
 use super::invocation::When;
 use super::launch::Launch;
@@ -15,10 +15,11 @@ use super::run_dir::RunDir;
 use super::spec::RunSpec;
 use super::tool;
 use crate::findings::{EngineOutput, Trial};
-use crate::model::{DEFAULT_WORKSPACE, FileEdit, Operation, PlanOperation, Question, StateStorage};
+use crate::model::{FileEdit, Operation, PlanOperation, Question, StateStorage};
 
 /// Override files are merged in the order of their names, and this one must follow a local state's.
 const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_scratch_override.tf.json";
+const SCRATCH_STATE: &str = "scratch-state";
 
 impl Launch<'_> {
     /// Blocks until the trial ends. The inputs hold the plan's bundle, if it has one.
@@ -81,14 +82,9 @@ impl RunDir {
 
     /// The workspace keeps its name, which the source may read.
     fn use_scratch_state(&self, spec: &RunSpec, state: &[u8]) -> Result<()> {
-        let dir = self.work.join("scratch-state");
-        let file = match spec.source.workspace.as_str() {
-            DEFAULT_WORKSPACE => "scratch-state/terraform.tfstate".to_owned(),
-            name => format!("scratch-state/{name}/terraform.tfstate"),
-        };
-        replace(&self.work, &file, Some(state))?;
-        let local = json!({ "path": dir.join("terraform.tfstate"), "workspace_dir": dir });
-        let content = json!({ "terraform": { "backend": { "local": local } } }).to_string();
+        let file = LocalBackend(SCRATCH_STATE.into()).state_file(&spec.source.workspace);
+        replace(&self.work, &file.to_string_lossy(), Some(state))?;
+        let content = LocalBackend(self.work.join(SCRATCH_STATE)).override_file();
         replace(&self.overlay(spec), OVERRIDE_FILE, Some(content.as_bytes()))
     }
 }

@@ -11,9 +11,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
 
 use super::disk_space;
+use super::local_backend::{LocalBackend, STATE_FILE, WORKSPACES};
 use crate::model::{DEFAULT_WORKSPACE, Digest, Operation, RepoKey, RunId, RunSource, StateStorage};
 use crate::plan::{Secrets, State};
 use crate::runner::files::{
@@ -24,8 +24,6 @@ use crate::runner::spec::RunSpec;
 
 /// Override files are merged in the order of their names, and this one must come last.
 pub const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_override.tf.json";
-const STATE_FILE: &str = "terraform.tfstate";
-const WORKSPACES: &str = "workspaces";
 const HISTORY: &str = "history";
 /// Followed by a run's id, it names the file that reserves disk space for the run's new state.
 const INCOMING: &str = "incoming-";
@@ -75,20 +73,11 @@ impl LocalState {
 
     /// A saved plan names this path, so it is the same for every run in one checkout.
     fn copy(&self) -> PathBuf {
-        match self.workspace.as_str() {
-            DEFAULT_WORKSPACE => self.work.join(STATE_COPIES).join(STATE_FILE),
-            name => self.work.join(STATE_COPIES).join(WORKSPACES).join(name).join(STATE_FILE),
-        }
+        self.backend().state_file(&self.workspace)
     }
 
-    fn backend(&self) -> Value {
-        let copies = self.work.join(STATE_COPIES);
-        json!({ "path": copies.join(STATE_FILE), "workspace_dir": copies.join(WORKSPACES) })
-    }
-
-    /// What `init` would write for this backend. The engine corrects the hash when the settings agree.
-    pub fn backend_record(&self) -> String {
-        json!({ "version": 3, "backend": { "type": "local", "config": self.backend(), "hash": 0 } }).to_string()
+    pub fn backend(&self) -> LocalBackend {
+        LocalBackend(self.work.join(STATE_COPIES))
     }
 
     /// Whether objects in the state may need a provider that the configuration no longer names.
@@ -119,8 +108,7 @@ impl LocalState {
             remove_tree(&backups)?;
             std::fs::create_dir_all(backups.join(&self.workspace))?;
         }
-        let content = json!({ "terraform": { "backend": { "local": self.backend() } } });
-        Ok(replace(&root.join(OVERRIDE_FILE), content.to_string().as_bytes())?)
+        Ok(replace(&root.join(OVERRIDE_FILE), self.backend().override_file().as_bytes())?)
     }
 
     /// The current state. Empty if there is none.

@@ -5,6 +5,7 @@ pub mod clone;
 pub mod disk_space;
 mod git;
 pub mod lfs;
+pub mod local_backend;
 pub mod local_state;
 pub mod manifest;
 pub mod modules;

@@ -118,7 +118,7 @@ async fn install(runner: &mut Runner<'_>, invocation: &Invocation, mut needs: Ne
     let cached = slot.and_then(InitCacheSlot::read);
     let pending = runner.sandboxed(|| {
         if let Some(local_state) = local_state.filter(|_| needs.is_nothing() && !root.join(lock_file::NAME).exists()) {
-            return replace(&root.join(BACKEND_FILE), local_state.backend_record().as_bytes()).map(|()| None);
+            return replace(&root.join(BACKEND_FILE), local_state.backend().record().as_bytes()).map(|()| None);
         }
         // A remote module's branch or version range may have moved.
         let slot = slot.filter(|_| !needs.unsure && !needs.has_remote_modules);

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::model::{ALL, Backend, Dependency, Links, UNIT_FILES, UnitSource};
+use crate::model::{ALL, Backend, Dependency, Links, UnitSource, unit_dir};
 use crate::paths;
 use crate::source::backend_in_text;
 
@@ -59,9 +59,7 @@ impl Place<'_> {
     /// The unit that a path names. `None` if it is outside the checkout.
     pub fn unit(self, path: &str) -> Option<String> {
         let inside = path.strip_prefix(self.top).map(|rest| paths::join("", rest.trim_start_matches('/')));
-        let path = inside.unwrap_or_else(|| paths::join(self.dir, path))?;
-        let (dir, name) = paths::split(&path);
-        Some(if UNIT_FILES.contains(&name) { dir.to_owned() } else { path.clone() })
+        Some(unit_dir(&inside.unwrap_or_else(|| paths::join(self.dir, path))?))
     }
 }
 

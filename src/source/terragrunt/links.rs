@@ -5,8 +5,7 @@ use serde_json::Value;
 use super::config::Layers;
 use super::files::{place, way};
 use super::scope::Evaluator;
-use crate::model::{ALL, Dependency, Term, UNIT_FILES, UnitSource};
-use crate::paths;
+use crate::model::{ALL, Dependency, Term, UnitSource, unit_dir};
 
 impl Evaluator<'_, '_> {
     pub(super) fn add_links(&mut self, layers: &Layers, unit: &mut UnitSource) {
@@ -43,11 +42,8 @@ fn flag(block: &Term, key: &str, default: bool) -> Option<bool> {
     Some(block.setting(key)).filter(|it| *it != Term::Null).map_or(Some(default), |it| it.as_bool())
 }
 
-/// A dependency's path names a unit's directory, or its file.
 fn unit_at(from: &str, path: &Term) -> Option<String> {
-    let path = place(from, path.as_text()?)?;
-    let (dir, name) = paths::split(&path);
-    Some(if UNIT_FILES.contains(&name) { dir.to_owned() } else { path.clone() })
+    Some(unit_dir(&place(from, path.as_text()?)?))
 }
 
 /// A block in the directory `from`, as the unit in `own` would have it. What is not known is taken to allow a mock.
