@@ -73,13 +73,17 @@ fn after_word(line: &str, words: &[String]) -> Option<String> {
     (words.iter().any(|known| known.eq_ignore_ascii_case(word)) && is_meant).then(|| rest.to_owned())
 }
 
-/// Removes a final `.` or `!`, except in `-d .`, where the dot is a directory.
+/// Removes a final `.` or `!`, except in `-d .`, where the dot is a directory, and from an import's id, which may be a
+/// DNS name.
 fn without_final_punctuation(line: &str) -> &str {
     let bare = line.trim_end_matches(['.', '!']);
+    let ends_in_an_id = line.split_whitespace().nth(1).is_some_and(|verb| verb.eq_ignore_ascii_case("import"))
+        && line.split_whitespace().rev().take(2).all(|word| !word.starts_with('-'))
+        && !bare.ends_with(['`', '"', '\'']);
     let flag = bare.split_whitespace().next_back().unwrap_or_default().trim_end_matches('=');
     let awaits_a_dir = bare.ends_with([' ', '\t', '='])
         && ["-d", "--d", "-dir", "--dir"].iter().any(|known| known.eq_ignore_ascii_case(flag));
-    if awaits_a_dir { line.trim_end_matches('!') } else { bare }
+    if awaits_a_dir || ends_in_an_id { line.trim_end_matches('!') } else { bare }
 }
 
 #[cfg(test)]
@@ -108,9 +112,12 @@ mod tests {
         ] {
             assert_eq!(lines(comment), ["plan"], "{comment:?}");
         }
-        for (comment, line) in
-            [("furrow aply", "aply"), ("furrow import a.b i-1", "import a.b i-1"), ("/furrow dance", "dance")]
-        {
+        for (comment, line) in [
+            ("furrow aply", "aply"),
+            ("furrow import a.b i-1", "import a.b i-1"),
+            ("/furrow dance", "dance"),
+            ("furrow why prod", "why prod"),
+        ] {
             assert_eq!(lines(comment), [line]);
         }
         assert_eq!(lines("furrow destroy —from head"), ["destroy --from head"]);
@@ -123,6 +130,8 @@ mod tests {
         }
         assert_eq!(lines("furrow plan -d .!"), ["plan -d ."]);
         assert_eq!(lines("furrow plan -d web."), ["plan -d web"]);
+        assert_eq!(lines("furrow import -p dns a.b example.com."), ["import -p dns a.b example.com."]);
+        assert_eq!(lines("furrow import a.b example.com. -p dns."), ["import a.b example.com. -p dns"]);
     }
 
     #[test]
@@ -140,6 +149,7 @@ mod tests {
             "furrow plans look right to me",
             "furrow plan looks right to me",
             "Furrow rocks!",
+            "furrow why is pr-1 red",
             "furrow state is kept on the server",
             "@someone apply",
         ] {

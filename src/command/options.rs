@@ -39,6 +39,12 @@ impl Arguments {
                 continue;
             }
             if !options_of(verb).any(|known| known == name) {
+                // An id in base64 may start with a dash.
+                let is_last = words.peek().is_none_or(|next| next.starts_with('-'));
+                if verb == "import" && found.plain.len() == 1 && is_last && attached.is_none() {
+                    found.plain.push(word);
+                    continue;
+                }
                 let remedy = remedy_for_option(verb, &name);
                 bail!("`furrow {verb}` has no option {}. {remedy}", code(flag));
             }

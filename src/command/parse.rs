@@ -48,7 +48,7 @@ pub(super) fn is_command(rest: &str) -> bool {
     match verb.as_str() {
         "extend" | "help" => true,
         // "furrow why is this red" is prose.
-        "why" => others.first().is_none_or(|word| word.starts_with('-')),
+        "why" => others.len() < 2 || others[0].starts_with('-'),
         _ if VERBS.contains(&verb.as_str()) => others.len() < 2 || others.iter().any(is_argument),
         _ if verb.starts_with('-') || others.first().is_some_and(|word| word.starts_with('-')) => true,
         _ => remedy_for_verb(&verb).is_some() && (others.is_empty() || has_an_argument),
@@ -207,6 +207,7 @@ mod tests {
             ("state MV a.b[0] a.c -d .", edit(StateEdit::Move { from: "a.b[0]".into(), to: "a.c".into() })),
             ("state -p db rm a.b `module.c`", edit(StateEdit::Remove(vec!["a.b".into(), "module.c".into()]))),
             ("apply --auto-merge-disabled --auto-merge-method squash", Verb::Apply { id: None, merge }),
+            ("import a.b -Xz_9", edit(StateEdit::Import { address: "a.b".into(), id: "-Xz_9".into() })),
             ("Why?", Verb::Why),
             ("", Verb::Help),
             ("APPLY `3F9A1C2E`", Verb::Apply { id: Some(PlanId("3f9a1c2e".into())), merge: MergeOptions::default() }),

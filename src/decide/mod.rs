@@ -29,7 +29,7 @@ pub use commands::OperatorContext;
 pub use facts::{Facts, Labeller, Locator, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Review, ServerInputs};
 pub use gate::Access;
 pub use lifecycle::{Environment, after_late_result, after_run};
-pub use messages::{merge_queue, run_view, unlocated, waiting_for};
+pub use messages::{merge_queue, run_view, state_changes, unlocated, waiting_for};
 pub use records::{QueuedRun, Records, Writes};
 pub use scheduling::note_posted;
 

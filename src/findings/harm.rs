@@ -6,7 +6,8 @@ use super::changes::{destroys, object_changes, old_address};
 use crate::model::Obstacle;
 use crate::plan::{Action, Address, Change, Kind, Plan, Secrets};
 
-const NAMED: usize = 4;
+/// How many addresses an obstacle names.
+pub const NAMED: usize = 4;
 
 /// Fails if `fixed` does anything that `now` does not, apart from moves. `removed` are the instances whose items have
 /// left their list, which the fix is meant to delete. `imported` are those that it is meant to import.

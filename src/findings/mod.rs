@@ -27,7 +27,7 @@ mod destroy_diagram;
 mod detectors;
 mod evidence;
 mod flat_values;
-mod harm;
+pub mod harm;
 mod hcl;
 mod moves;
 mod patch;

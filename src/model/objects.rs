@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{PullNumber, RunId};
+use crate::plan::Address;
 
 /// What a plan would do to one object or output, or what an apply did.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,6 +49,11 @@ impl ObjectChange {
     /// The object's address before the change.
     pub fn source(&self) -> &String {
         self.moved_from.as_ref().unwrap_or(&self.address)
+    }
+
+    pub fn type_name(&self) -> &str {
+        let address = Address::parse(&self.address);
+        address.segments[address.last()].name.split('.').next().unwrap_or_default()
     }
 
     pub fn creates(&self) -> bool {

@@ -38,8 +38,15 @@ fn sift(kind: Drift, before: &Value, after: &Value, planned: Option<&Value>, is_
         }
         (Value::List(old), Value::List(new)) if old.len() == new.len() => {
             let planned = planned.and_then(Value::try_as_list_ref).filter(|items| items.len() == new.len());
-            let item = |(at, (old, new))| sift(kind, old, new, planned.map(|items| &items[at]), true);
-            Value::List(old.iter().zip(new).enumerate().map(item).collect())
+            let by_position = |kind| {
+                let item = |(at, (old, new))| sift(kind, old, new, planned.map(|items| &items[at]), true);
+                Value::List(old.iter().zip(new).enumerate().map(item).collect())
+            };
+            // A change reorders a set, so its members can then no longer be paired.
+            match old.len() > 1 && by_position(Drift::Changed).without_blanks() != before.without_blanks() {
+                true => if kind == Drift::Changed { after } else { before }.clone(),
+                false => by_position(kind),
+            }
         }
         _ if classify(before.unmarked(), after.unmarked(), planned) == Some(kind) => after.clone(),
         _ => before.clone(),

@@ -120,7 +120,8 @@ impl Runner<'_> {
     async fn finish_script(&mut self) {
         let Some(mut paused) = self.paused.take().filter(|_| self.job.applies || self.job.saves_plan) else { return };
         let (stage, later_steps) = (Stage::Hook(paused.index), std::mem::take(&mut paused.later_steps));
-        if self.exit.succeeded(Stage::Main).is_none() || self.is_stopped() {
+        // After a state edit, the rest of the script would follow up an apply that never was.
+        if self.exit.succeeded(Stage::Main).is_none() || self.is_stopped() || self.job.edits_state() {
             return;
         }
         let indices =

@@ -71,9 +71,9 @@ impl Reloader {
 
     /// Reads the server file and all that it names, and checks them as at start.
     pub async fn reload(&self) {
-        let path = self.server_file.clone();
+        let (path, former) = (self.server_file.clone(), self.latest());
         let loaded = blocking(move || {
-            let config = ServerConfig::load(&path)?;
+            let config = former.config.reloaded(&path)?;
             runner::check(&config).map(|()| config)
         });
         let (loaded, mut checks) = (loaded.await, self.checks.lock().await);

@@ -2,8 +2,7 @@
 //!
 //! The variables are written out as a server file, so that the same code parses and validates both.
 
-use std::path::Path;
-
+use super::secret::Resolver;
 use super::{ServerConfig, ServerFile, inherited_variables};
 use crate::config::error::ConfigError;
 use crate::config::file::File;
@@ -60,11 +59,11 @@ const REPO_KEYS: Keys = &[
 ];
 
 /// Reads the settings from the variables. An error names the variable at fault.
-pub(super) fn read(dir: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<ServerConfig, ConfigError> {
+pub(super) fn read(secrets: Resolver) -> Result<ServerConfig, ConfigError> {
     inherited_variables().filter(|(_, value)| !value.trim().is_empty()).try_for_each(|(name, _)| check_name(&name))?;
-    let lines = GeneratedFile::new(variable)?.lines;
+    let lines = GeneratedFile::new(secrets.variable)?.lines;
     let file = File { name: SOURCE.into(), text: lines.iter().map(|(_, line)| format!("{line}\n")).collect() };
-    ServerConfig::read(&file, dir, variable).map_err(|error| {
+    ServerConfig::read(&file, secrets).map_err(|error| {
         let origin = error.line.and_then(|line| lines.get(line - 1)).map_or(SOURCE, |(name, _)| name);
         ConfigError::new(origin, None, error.message)
     })

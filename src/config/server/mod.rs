@@ -139,6 +139,11 @@ struct ServerFile {
 impl ServerConfig {
     /// If the file does not exist and `FURROW_FORGE` is set, the settings come from environment variables instead.
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
+        Self::load_knowing(path, SecretFiles::new())
+    }
+
+    /// The `known` files are not read.
+    fn load_knowing(path: &Path, known: SecretFiles) -> Result<Self, ConfigError> {
         let name = path.display().to_string();
         let unreadable = |error: std::io::Error| {
             let remedy = format!("check the path given to --config, or set {FORGE} to run without a file");
@@ -147,20 +152,20 @@ impl ServerConfig {
         let absolute = std::path::absolute(path).map_err(unreadable)?;
         let (dir, variable) = (absolute.parent().unwrap_or(&absolute), &|name: &str| std::env::var(name).ok());
         let mut config = if !path.exists() && variable(FORGE).is_some() {
-            from_env::read(dir, variable)?
+            from_env::read(Resolver::new(dir, variable, known))?
         } else {
             let mut bytes = Vec::new();
             let file = std::fs::File::open(path).map_err(unreadable)?;
             file.take(FILE_LIMIT as u64 + 1).read_to_end(&mut bytes).map_err(unreadable)?;
-            Self::read(&File::decode(&name, &bytes, FILE_LIMIT)?, dir, variable)?
+            Self::read(&File::decode(&name, &bytes, FILE_LIMIT)?, Resolver::new(dir, variable, known))?
         };
         config.redact_passed_variables(inherited_variables());
         config.private_files.push(absolute);
         Ok(config)
     }
 
-    fn read(file: &File, dir: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, ConfigError> {
-        Self::parse(file, Resolver::new(dir, variable, SecretFiles::new()), None)
+    fn read(file: &File, secrets: Resolver) -> Result<Self, ConfigError> {
+        Self::parse(file, secrets, None)
             .map_err(|fault| file.error(fault.offset.map(|offset| file.line_at(offset)), fault.message))
     }
 
@@ -330,7 +335,7 @@ match = "gitea/acme/*"
     pub(super) fn read(bytes: impl AsRef<[u8]>) -> Result<ServerConfig, ConfigError> {
         let file = File::decode("furrow.toml", bytes.as_ref(), FILE_LIMIT)?;
         let variable = |name: &str| (name != "UNSET").then(|| format!("value-of-{name}\n"));
-        ServerConfig::read(&file, Path::new("/etc/furrow"), &variable)
+        ServerConfig::read(&file, Resolver::new(Path::new("/etc/furrow"), &variable, SecretFiles::new()))
     }
 
     pub(super) fn in_dir(dir: &str, ephemeral: bool) -> CredentialsKey<'_> {

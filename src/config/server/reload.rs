@@ -13,18 +13,24 @@ use crate::config::error::ConfigError;
 /// A replaced secret may still be valid, so it stays hidden for this many later replacements.
 const FORMER_SECRETS: usize = 64;
 
+/// A pipe gives its secret once, and a second read would wait for ever.
+fn is_pipe(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir())
+}
+
 impl ServerConfig {
+    /// Reads the server file, and all that it names, again.
+    pub fn reloaded(&self, path: &Path) -> Result<Self, ConfigError> {
+        Self::load_knowing(path, self.secret_files.clone().into_iter().filter(|(path, _)| is_pipe(path)).collect())
+    }
+
     pub fn has_secret_files(&self) -> bool {
         !self.secret_files.is_empty()
     }
 
     /// Reads the secret files, and returns those that differ: each with its new secret, or with why it has none.
     pub fn changed_secret_files(&self) -> BTreeMap<PathBuf, Result<SecretString, String>> {
-        let changed = self.secret_files.iter().filter_map(|(path, old)| {
-            // A pipe gives its secret once, and a second read would wait for ever.
-            if path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()) {
-                return None;
-            }
+        let changed = self.secret_files.iter().filter(|(path, _)| !is_pipe(path)).filter_map(|(path, old)| {
             let new = read_secret(path, path);
             let is_same = new.as_ref().is_ok_and(|new| new.expose_secret() == old.expose_secret());
             (!is_same).then(|| (path.clone(), new))

@@ -25,7 +25,11 @@ pub(super) fn begin(pass: &mut Pass, call: &Call, typed_id: Option<&PlanId>, mer
     // If all of them wait for the merge, the gate says so.
     let mut chosen = if by_comment.is_empty() { on_merge } else { by_comment };
     // Whoever approves a state edit does not mean the other projects' plans, which have the same id.
-    if chosen.iter().any(|project| project.edit().is_some()) && call.selector.is_all() {
+    let edited = Vec::from_iter(projects.iter().filter(|it| it.has_edit()).map(|it| it.desired.name.clone()));
+    if !edited.is_empty() && call.selector.names.is_empty() {
+        if edited.len() > 1 && call.may_write(pass.facts) {
+            return Next::Reply(Reply::SeveralEdits(edited));
+        }
         chosen.retain(|project| project.edit().is_some());
     }
     let is_unsettled = |project: &ProjectStatus| project.is_selected(call.selector) && !project.is_in_place();

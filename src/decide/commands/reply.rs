@@ -35,6 +35,8 @@ pub enum Reply {
     },
     Untrusted(Sha),
     TargetNeedsOneProject(Vec<String>),
+    /// These projects each have a state edit, and the apply names none of them.
+    SeveralEdits(Vec<String>),
     /// `-refresh=false` or `-refresh-only`, for this project's kind of plan.
     OptionDoesNotFit(String),
     EditTried(StateEdit, Selector),

@@ -1,5 +1,7 @@
 //! `furrow up`: starts a preview that is `on_request`, or plans to bring a parked one back.
 
+use itertools::Itertools;
+
 use super::reply::Reply;
 use super::{Call, Next, join};
 use crate::command::Scope;
@@ -22,7 +24,14 @@ pub(super) fn run(pass: &mut Pass, call: &Call) -> Next {
     });
     let unstarted = unstarted(pass, call);
     let is_named = !call.selector.names.is_empty() || !call.selector.dirs.is_empty();
-    let asked = if is_named { unstarted.clone() } else { previews::meant(facts, unstarted.clone()) };
+    let on_request = facts.merged_tree().into_iter().flat_map(previews::previews);
+    let only_one = on_request.filter(|located| previews::is_on_request(facts, located)).exactly_one().ok();
+    let is_meant = |located: &&LocatedProject| {
+        is_named
+            || previews::is_changed(facts, located)
+            || only_one.is_some_and(|it| it.entry.name == located.entry.name)
+    };
+    let asked = Vec::from_iter(unstarted.iter().copied().filter(is_meant));
     if environments.is_empty() && asked.is_empty() {
         let names = unstarted.iter().map(|located| located.entry.name.clone()).collect();
         return Next::Reply(Reply::NothingToStart(names));

@@ -6,8 +6,7 @@ use itertools::Itertools;
 
 use super::status::ProjectStatus;
 use crate::decide::pass_state::PassState;
-use crate::model::{Effect, ObjectChange, Run};
-use crate::plan::Address;
+use crate::model::{Effect, ObjectChange, Purpose, Run};
 
 /// The names of the projects whose changes must be in place before `project` is applied.
 pub fn applied_before<'a>(
@@ -39,28 +38,38 @@ fn takers<'a>(pass: &'a PassState, projects: &'a [ProjectStatus]) -> BTreeSet<(&
     let changes = |test: fn(&ObjectChange) -> bool| {
         projects.iter().flat_map(move |project| {
             let changes = last_good_plan(pass, project).map_or(&[][..], Run::objects).iter().filter(move |it| test(it));
-            changes.map(|change| ((type_of(&change.address), change.id.as_deref()), project.desired.name.as_str()))
+            changes.map(|change| ((change.type_name(), change.id.as_deref()), project.desired.name.as_str()))
         })
     };
-    pairs(changes(|change| change.effect == Effect::Forget).collect(), changes(|change| change.imported).collect())
+    // A wrong import id fails the plan, and a failed plan does not show its imports. A rollback hands nothing over.
+    let may_import = |project: &&ProjectStatus| {
+        let hands_over = project.desired.spec().is_none_or(|spec| !spec.destroy && spec.purpose != Purpose::Rollback);
+        project.desired.standing && hands_over && project.has_failed()
+    };
+    let unknown = Vec::from_iter(projects.iter().filter(may_import).map(|project| project.desired.name.as_str()));
+    let (forgotten, imported) = (changes(|it| it.effect == Effect::Forget), changes(|it| it.imported));
+    pairs(forgotten.collect(), imported.collect(), &unknown)
 }
 
 /// An object's type and id, and its project.
 type Held<'a> = ((&'a str, Option<&'a str>), &'a str);
 
-/// An id may be sensitive, or be spelt otherwise after an import. So what no id pairs up is paired by its type.
-fn pairs<'a>(forgotten: BTreeSet<Held<'a>>, imported: BTreeSet<Held<'a>>) -> BTreeSet<(&'a str, &'a str)> {
+/// An id may be sensitive, or be spelt otherwise after an import. So what no id pairs up is paired by its type, and
+/// with the projects whose imports are `unknown`.
+fn pairs<'a>(
+    forgotten: BTreeSet<Held<'a>>,
+    imported: BTreeSet<Held<'a>>,
+    unknown: &[&'a str],
+) -> BTreeSet<(&'a str, &'a str)> {
     let objects = |all: &BTreeSet<Held<'a>>| all.iter().map(|(object, _)| *object).collect::<BTreeSet<_>>();
     let common = &objects(&forgotten) & &objects(&imported);
     let key = |(object, project): Held<'a>| (if common.contains(&object) { object } else { (object.0, None) }, project);
     let importers: HashMap<_, BTreeSet<&str>> = imported.into_iter().map(key).into_grouping_map().collect();
-    let takers = |(object, giver)| importers.get(&object).into_iter().flatten().map(move |taker| (giver, *taker));
+    let takers = |(object, giver)| {
+        let unknown = if common.contains(&object) { &[] } else { unknown };
+        importers.get(&object).into_iter().flatten().chain(unknown).map(move |taker| (giver, *taker))
+    };
     forgotten.into_iter().map(key).unique().flat_map(takers).collect()
-}
-
-fn type_of(address: &str) -> &str {
-    let address = Address::parse(address);
-    address.segments[address.last()].name.split('.').next().unwrap_or_default()
 }
 
 /// Each giver's takers. A pair that would close a circle sets no order: a dependency wins, since the taker may need the
@@ -92,7 +101,9 @@ mod tests {
     fn objects_are_paired_by_id_and_the_rest_by_type() {
         let forgotten = [(("vpc", Some("1")), "a"), (("vpc", Some("2")), "b"), (("ecs", Some("arn:1:x")), "c")];
         let imported = [(("vpc", Some("1")), "x"), (("ecs", Some("arn::x")), "y"), (("db", None), "z")];
-        assert_eq!(pairs(forgotten.into(), imported.into()), [("a", "x"), ("c", "y")].into());
+        assert_eq!(pairs(forgotten.into(), imported.into(), &[]), [("a", "x"), ("c", "y")].into());
+        let with_failed = [("a", "x"), ("b", "failed"), ("c", "failed"), ("c", "y")];
+        assert_eq!(pairs(forgotten.into(), imported.into(), &["failed"]), with_failed.into());
     }
 
     #[test]

@@ -36,10 +36,14 @@ pub fn with_label<'a>(facts: &Facts, tree: &'a ProjectTree, label: &str) -> Vec<
     previews(tree).filter(|it| self::label(facts, it).is_some_and(|own| own.to_lowercase() == label)).collect()
 }
 
-/// Those of `candidates` that a request without a name means: the ones that the pull request changes, or the only one.
-pub fn meant<'a>(facts: &Facts, mut candidates: Vec<&'a LocatedProject>) -> Vec<&'a LocatedProject> {
+pub fn is_changed(facts: &Facts, located: &LocatedProject) -> bool {
+    facts.base.as_ref().is_none_or(|base| !base.has_unchanged(located))
+}
+
+/// Those of a label's previews that it starts: the ones that the pull request changes, or the only one.
+fn meant<'a>(facts: &Facts, mut candidates: Vec<&'a LocatedProject>) -> Vec<&'a LocatedProject> {
     if candidates.len() > 1 {
-        candidates.retain(|located| facts.base.as_ref().is_none_or(|base| !base.has_unchanged(located)));
+        candidates.retain(|located| is_changed(facts, located));
     }
     candidates
 }

@@ -62,13 +62,16 @@ fn reasons<'a>(
 ) -> BTreeMap<&'a str, Reason> {
     let requested: BTreeSet<_> = previews::requested(pass, merged).iter().map(|it| &it.entry.name).collect();
     let was_applied = |located: &LocatedProject, state_id| match located.entry.ephemeral {
-        true => pass.last_apply(state_id).is_some() && !dormant.contains(located.entry.name.as_str()),
+        // The runs outlive a teardown, which must not be undone.
+        true => pass.environments.contains_key(state_id) && pass.last_apply(state_id).is_some(),
         false => pass.own_work(state_id).is_some(),
     };
     let reason = |located: &'a LocatedProject| match located.state_id() {
         _ if !base.has_unchanged(located) => Some(Reason::Changed),
         Some(state_id) if is_reverted(pass, state_id) => None,
-        Some(state_id) if was_applied(located, state_id) => Some(Reason::AlreadyApplied),
+        Some(state_id) if was_applied(located, state_id) && !dormant.contains(located.entry.name.as_str()) => {
+            Some(Reason::AlreadyApplied)
+        }
         _ if requested.contains(&located.entry.name) => Some(Reason::Requested),
         _ => with_new_inputs(pass, merged, located)
             .or_else(|| Some(&with_new_outputs(pass, merged, located).next()?.entry.name))
@@ -78,13 +81,17 @@ fn reasons<'a>(
     let mut reasons: BTreeMap<_, _> =
         merged.located.iter().filter_map(|located| Some((located.entry.name.as_str(), reason(located)?))).collect();
     let started = reasons.keys().filter(|name| !dormant.contains(*name)).filter_map(|name| merged.named(name));
-    for (name, dependant) in merged.ancestors(started.filter(|located| located.entry.ephemeral)) {
-        if merged.named(name).is_some_and(|located| located.entry.ephemeral) {
-            // A plan that was only asked for must not set off the rule of a preview that it needs.
-            let has_joined = matches!(reasons.get(dependant.entry.name.as_str()), Some(Reason::Joined));
-            let reason = if has_joined { Reason::Joined } else { Reason::NeededBy(dependant.entry.name.clone()) };
-            reasons.entry(name).or_insert(reason);
+    let has_joined = |located: &&LocatedProject| matches!(reasons[located.entry.name.as_str()], Reason::Joined);
+    let (joined, own): (Vec<_>, Vec<_>) = started.filter(|located| located.entry.ephemeral).partition(has_joined);
+    let is_preview = |name: &str| merged.named(name).is_some_and(|located| located.entry.ephemeral);
+    for (name, dependant) in merged.ancestors(own).into_iter().filter(|(name, _)| is_preview(name)) {
+        if matches!(reasons.get(name), None | Some(Reason::Joined)) {
+            reasons.insert(name, Reason::NeededBy(dependant.entry.name.clone()));
         }
+    }
+    // A plan that was only asked for must not set off the rule of a preview that it needs.
+    for name in merged.ancestors(joined).into_keys().filter(|name| is_preview(name)) {
+        reasons.entry(name).or_insert(Reason::Joined);
     }
     reasons
 }

@@ -338,6 +338,11 @@ impl ProjectStatus {
         self.ready()?.1.edit.as_ref()
     }
 
+    /// Whether it has a state edit that waits for approval or is being made.
+    pub fn has_edit(&self) -> bool {
+        self.edit().is_some() || matches!(&self.phase, Phase::Applying(run) if run.operation.applied_edit().is_some())
+    }
+
     /// Whether someone stopped its current plan.
     pub fn is_cancelled(&self) -> bool {
         matches!(&self.phase, Phase::Failed(run) if run.verdict() == Some(Verdict::Cancelled))

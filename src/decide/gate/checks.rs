@@ -55,7 +55,10 @@ pub fn check_plan(request: &ApplyRequest, candidate: &Candidate, id: &PlanId) ->
         return Err(Refusal::Locked { project: project(), holder });
     }
     require(environment.writer.is_none(), || Refusal::Busy(project()))?;
-    conditions.upstream.clone().map_or(Ok(()), |upstream| Err(Refusal::Upstream { project: project(), upstream }))
+    if let Some(upstream) = conditions.upstream.clone() {
+        return Err(Refusal::Upstream { project: project(), upstream });
+    }
+    conditions.importer.clone().map_or(Ok(()), |importer| Err(Refusal::Importer { project: project(), importer }))
 }
 
 fn why_id_is_needed(request: &ApplyRequest, candidate: &Candidate) -> Option<IdReason> {

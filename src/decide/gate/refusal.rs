@@ -23,6 +23,7 @@ pub enum Refusal {
     Unmet { project: String, requirement: Requirement, because: Unmet },
     Locked { project: String, holder: String },
     Upstream { project: String, upstream: String },
+    Importer { project: String, importer: String },
     Full { cap: usize },
 }
 

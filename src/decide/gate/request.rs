@@ -67,6 +67,8 @@ pub struct Conditions<'a> {
     pub locked_by: Option<String>,
     /// A project that it depends on, with changes that are neither applied nor part of the request.
     pub upstream: Option<String>,
+    /// The same, for a project that may import an object which this plan forgets.
+    pub importer: Option<String>,
     /// The plan depends on another plan of the request, and comes to the gate again once that one is applied.
     pub starts_later: bool,
 }

@@ -140,6 +140,10 @@ fn who_asks_and_how_is_judged() {
             |it| it.candidates[0].conditions.upstream = Some("db".into()),
             Some(Refusal::Upstream { project: prod(), upstream: "db".into() }),
         ),
+        (
+            |it| it.candidates[0].conditions.importer = Some("db".into()),
+            Some(Refusal::Importer { project: prod(), importer: "db".into() }),
+        ),
         (|it| it.room = Some((0, 3)), None),
     ];
     let given = Given::new("prod");

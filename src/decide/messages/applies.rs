@@ -99,21 +99,25 @@ pub fn tally(run: &Run) -> String {
         1 => ", with 1 replacement counted as both added and destroyed".to_owned(),
         many => format!(", with {many} replacements counted as both added and destroyed"),
     };
-    let touches_objects = added + changed + destroyed > 0;
+    let of_objects = format!("{added} added, {changed} changed, {destroyed} destroyed{replacements}");
+    let parts = chain!(state_changes(run), (added + changed + destroyed > 0).then_some(of_objects));
+    Some(parts.format(", ").to_string()).filter(|text| !text.is_empty()).unwrap_or("no object changed".into())
+}
+
+/// What a successful apply changed in the state alone, such as "1 imported".
+pub fn state_changes(run: &Run) -> Vec<String> {
+    let Some(apply) = run.as_apply().filter(|_| run.succeeded()) else { return Vec::new() };
+    let touches_objects = run.apply_result().and_then(|result| result.applied).is_some_and(|all| all != [0; 3]);
     let number = |test: fn(&ObjectChange) -> bool| apply.objects.iter().filter(|object| test(object)).count();
-    let in_state = Counts {
+    let counts = Counts {
         import: number(|object| object.imported),
         moved: number(|object| object.moved_from.is_some()),
         forget: number(|object| object.effect == Effect::Forget),
         outputs: if touches_objects { 0 } else { number(|object| object.effect == Effect::Output) },
         ..Counts::default()
     };
-    let parts = chain!(
-        (apply.planned.refresh == Refresh::Only).then(|| "the state was refreshed".to_owned()),
-        (!in_state.is_empty()).then(|| in_state.past_headline()),
-        touches_objects.then(|| format!("{added} added, {changed} changed, {destroyed} destroyed{replacements}")),
-    );
-    Some(parts.format(", ").to_string()).filter(|text| !text.is_empty()).unwrap_or("no object changed".into())
+    let refreshed = (apply.planned.refresh == Refresh::Only).then(|| "the state was refreshed".to_owned());
+    chain!(refreshed, (!counts.is_empty()).then(|| counts.past_headline())).collect()
 }
 
 pub fn by_whom(actor: &Actor) -> String {

@@ -24,6 +24,14 @@ pub fn wait(pass: &PassState, projects: &[ProjectStatus]) -> Option<String> {
             "**Not merged:** the merge would apply {}, which no comment has approved. Merge it yourself.",
             list(names)
         ),
+        (Some(MergeWait::StoppedByPolicy(names)), _) => {
+            format!("**Not merged yet:** a policy stops the plan of {}.", list(names))
+        }
+        (Some(MergeWait::ChangesRules), _) => {
+            "**Not merged:** it changes furrow's rules or policies, or drops a project, and an apply does not approve \
+             that. Merge it yourself."
+                .into()
+        }
         (Some(MergeWait::Uncovered), _) => {
             "**Not merged:** it changes infrastructure files that no project covers. Merge it yourself.".into()
         }

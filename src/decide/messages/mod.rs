@@ -30,6 +30,7 @@ mod uncovered;
 mod view;
 mod waiting;
 
+pub use applies::state_changes;
 pub use check_runs::check_runs;
 pub use notes::unlocated;
 pub use run_view::run_view;

@@ -17,7 +17,7 @@ const MOST_NAMED: usize = 5;
 
 /// The projects that a bare `furrow apply ID` means.
 pub fn by_comment(projects: &[ProjectStatus]) -> Vec<&ProjectStatus> {
-    let has_edit = projects.iter().any(|project| project.edit().is_some());
+    let has_edit = projects.iter().any(ProjectStatus::has_edit);
     let is_meant = |project: &&ProjectStatus| {
         project.approvable().is_some() && !project.waits_for_merge() && project.edit().is_some() == has_edit
     };
@@ -27,13 +27,21 @@ pub fn by_comment(projects: &[ProjectStatus]) -> Vec<&ProjectStatus> {
 /// `None` if no plan waits for a comment. It has no full stop, which a reader would copy with the command. `lead` is
 /// the words before "comment", for when nothing is in the way.
 pub fn to_apply(pass: &PassState, projects: &[ProjectStatus], lead: &str) -> Option<String> {
-    let (id, chosen) = (pass.plan_id()?, by_comment(projects));
-    if !chosen.iter().any(|project| project.has_changes()) {
-        return None;
-    }
-    let refused = foresee(pass, projects, &chosen, None);
+    to_apply_these(pass, projects, &by_comment(projects), lead)
+}
+
+pub fn to_apply_these(
+    pass: &PassState,
+    projects: &[ProjectStatus],
+    chosen: &[&ProjectStatus],
+    lead: &str,
+) -> Option<String> {
+    let id = pass.plan_id().filter(|_| chosen.iter().any(|project| project.has_changes()))?;
+    let has_several_edits = projects.iter().filter(|project| project.has_edit()).count() > 1;
+    let apply = if has_several_edits { command(id, chosen) } else { format!("`furrow apply {id}`") };
+    let refused = foresee(pass, projects, chosen, None);
     let Some((_, first)) = refused.first() else {
-        return Some(format!("{}{lead} comment `furrow apply {id}`", required(pass, &chosen)));
+        return Some(format!("{}{lead} comment {apply}", required(pass, chosen)));
     };
     let blocked: BTreeSet<_> = refused.iter().map(|(state_id, _)| state_id).collect();
     let is_free = |project: &&ProjectStatus| project.desired.state_id.as_ref().is_none_or(|it| !blocked.contains(it));
@@ -44,7 +52,7 @@ pub fn to_apply(pass: &PassState, projects: &[ProjectStatus], lead: &str) -> Opt
         _ if !rest.is_empty() => format!(" To apply the rest, comment {}", command(id, &rest)),
         Refusal::Locked { .. } if locks::circle(pass).is_some() => String::new(),
         Refusal::Locked { .. } | Refusal::Busy(_) => format!(" {}", refusals::remedy(first, Some(id))),
-        _ => format!(" Once that has changed, comment `furrow apply {id}`"),
+        _ => format!(" Once that has changed, comment {apply}"),
     };
     let what =
         if rest.is_empty() { "This plan cannot be applied yet" } else { "Not all of this plan can be applied yet" };

@@ -46,6 +46,12 @@ impl fmt::Display for Refusal {
             Self::Upstream { project, upstream } => {
                 write!(f, "{} depends on {}, which is not applied yet", code(project), code(upstream))
             }
+            Self::Importer { project, importer } => write!(
+                f,
+                "{} forgets objects that may be meant for {}, which is not applied yet",
+                code(project),
+                code(importer)
+            ),
             Self::Full { cap } => {
                 write!(f, "this repository is at its limit of live environments (`max_environments = {cap}`)")
             }
@@ -121,6 +127,9 @@ pub fn remedy(refusal: &Refusal, id: Option<&PlanId>) -> String {
         }
         Refusal::Upstream { .. } => {
             anew("Apply the upstream project first, which under `approve: auto` means to merge")
+        }
+        Refusal::Importer { importer, .. } => {
+            anew(&format!("So that no object is left without a state, apply {} first", code(importer)))
         }
         Refusal::Full { .. } => again("Close another pull request or comment `furrow destroy` on one"),
     }

@@ -2,7 +2,8 @@
 
 use crate::command::MergeOptions;
 use crate::decide::desired::uncovered::uncovered;
-use crate::decide::desired::{Goal, Note, Pass, ProjectStatus};
+use crate::decide::desired::{Goal, Note, Pass, ProjectStatus, Skip};
+use crate::decide::facts::{Facts, ProjectTree};
 use crate::decide::pass_state::PassState;
 use crate::model::{Actor, Automerge, Digest, Merge, MergeRequest, Purpose, User};
 
@@ -18,6 +19,9 @@ pub enum MergeWait {
     AppliedByMerge(Vec<String>),
     /// It changes infrastructure files that no project covers.
     Uncovered,
+    StoppedByPolicy(Vec<String>),
+    /// It changes rules or policies, or takes a project out of furrow's hands. No apply approves that.
+    ChangesRules,
 }
 
 /// Call when a writer's apply of `chosen` has been allowed. The last apply decides, as it does in Atlantis.
@@ -77,14 +81,30 @@ pub fn merge_wait(pass: &PassState, projects: &[ProjectStatus]) -> Option<MergeW
     };
     let (by_merge, left): (Vec<_>, Vec<_>) = projects.iter().filter(is_left).partition(|it| it.waits_for_merge());
     let names = |projects: Vec<&ProjectStatus>| projects.iter().map(|it| it.desired.name.clone()).collect();
+    let stopped =
+        Vec::from_iter(projects.iter().filter(|it| !it.desired.has_joined() && it.is_stopped_by_policy(pass)));
     Some(match () {
         () if pass.facts.blocker().is_some() => MergeWait::Unplanned,
         () if projects.iter().any(ProjectStatus::is_busy) => MergeWait::Busy,
+        () if changes_rules(pass.facts, projects) => MergeWait::ChangesRules,
+        () if !stopped.is_empty() => MergeWait::StoppedByPolicy(names(stopped)),
         () if !left.is_empty() => MergeWait::Unapplied(names(left)),
         () if !by_merge.is_empty() => MergeWait::AppliedByMerge(names(by_merge)),
         () if !uncovered(pass.facts).is_empty() => MergeWait::Uncovered,
         () => return None,
     })
+}
+
+/// furrow's account may have a right to merge that the author lacks, and must not lend it to loosen a rule.
+fn changes_rules(facts: &Facts, projects: &[ProjectStatus]) -> bool {
+    fn shared(tree: &ProjectTree) -> impl PartialEq {
+        (&tree.common.rules, &tree.common.unmatched, tree.common.policies.as_ref().map(|files| &files.id))
+    }
+    let has_new_rules = |project: &ProjectStatus| {
+        matches!(project.desired.goal, Goal::Skip(Skip::DeletedAndKept | Skip::NoLongerAProject))
+            || project.desired.notes.iter().any(|note| matches!(note, Note::NewRules(_) | Note::Unsupported(_)))
+    };
+    projects.iter().any(has_new_rules) || facts.merged_tree().map(shared) != facts.base.as_ref().map(shared)
 }
 
 /// The merge to ask the forge for, once this pass's statuses are posted.

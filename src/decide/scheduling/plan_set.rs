@@ -22,7 +22,12 @@ pub fn renew_plan_set(pass: &mut Pass) {
         };
         let was_reviewed =
             |(state_id, new)| old.plans.get(state_id).is_some_and(|was| is_as_reviewed(pass, state_id, new, was));
-        fresh.iter().all(was_reviewed) && old.plans.iter().all(is_accounted_for)
+        // An id under which a state edit was made stood for that edit alone.
+        let was_an_edit = |(state_id, was): (&StateId, &PlanRef)| {
+            let apply = pass.last_apply(state_id).filter(|apply| *apply.plan_run() == was.run && !apply.is_active());
+            apply.is_some_and(|apply| apply.operation.applied_edit().is_some())
+        };
+        fresh.iter().all(was_reviewed) && old.plans.iter().all(|plan| is_accounted_for(plan) && !was_an_edit(plan))
     });
     if same_id.is_none() {
         remember_plan_set(pass);

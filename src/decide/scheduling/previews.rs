@@ -58,7 +58,7 @@ fn stop(pass: &mut Pass, tree: &ProjectTree, unlabelled: Vec<&LocatedProject>) {
 
     let requested = previews::requested(pass, tree);
     let is_wanted = |located: &&LocatedProject| {
-        let is_changed = facts.base.as_ref().is_none_or(|base| !base.has_unchanged(located));
+        let is_changed = previews::is_changed(facts, located);
         let is_requested = requested.iter().any(|other| other.entry.name == located.entry.name);
         !stopped.contains(located.entry.name.as_str())
             && (is_requested || (is_changed && !previews::is_on_request(facts, located)))

@@ -3,7 +3,7 @@
 use super::locks;
 use crate::decide::desired::{Pass, ProjectStatus};
 use crate::decide::lifecycle::Environment;
-use crate::model::{Purpose, StateId};
+use crate::model::{PlanOperation, Purpose, StateId};
 
 /// Repeats until nothing changes, since one step can allow the next, as when a dependant turns out to be empty.
 pub fn settle(pass: &mut Pass) {
@@ -57,7 +57,11 @@ pub fn record_served_commits(pass: &mut Pass) {
     let (projects, head) = (pass.projects(), pass.facts.open_head());
     for state_id in pass.owned_state_ids() {
         let is_in_place = projects.iter().any(|project| project.is(&state_id) && project.is_in_place());
+        // Such a plan says nothing about the code.
+        let plan = pass.last_plan(&state_id).filter(|plan| !pass.was_started(&state_id, &plan.id));
+        let is_about_state = plan.and_then(|plan| plan.as_plan()).is_some_and(PlanOperation::changes_only_state);
         pass.edit(&state_id, |environment| {
+            let is_in_place = is_in_place || (is_about_state && environment.serves.as_ref() == head);
             environment.serves = head.filter(|_| is_in_place && environment.is_live_preview()).cloned();
         });
     }

@@ -148,6 +148,8 @@ fn candidate<'a>(
     // One that only waits may be unblocked by this very request, and is looked at again before this project starts.
     let blocks_now =
         |other: &&ProjectStatus| is_unapplied(other) && (in_request.is_empty() || !other.waits_for_upstream());
+    let blocker = outside.into_iter().find(blocks_now).map(|other| other.desired.name.clone());
+    let is_upstream = blocker.as_ref().is_some_and(|name| project.ancestors(pass.facts).contains(name.as_str()));
     let conditions = Conditions {
         needs_id: spec.needs_id,
         as_first_shown: first_shown.is_some() && first_shown == plan.changes_digest().as_ref(),
@@ -161,7 +163,8 @@ fn candidate<'a>(
         destroys_protected: project.destroys_protected,
         awaits_proof: proofs::is_pending(pass, plan),
         locked_by: pass.other_holder(&plan.state_id).map(|holder| pass.facts.link(holder)),
-        upstream: outside.into_iter().find(blocks_now).map(|other| other.desired.name.clone()),
+        upstream: blocker.clone().filter(|_| is_upstream),
+        importer: blocker.filter(|_| !is_upstream),
         starts_later: !in_request.is_empty(),
     };
     let environment = pass.environments.get(&plan.state_id)?;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use super::import_ids::are_one;
 use crate::findings::changes::object_changes;
 use crate::findings::hcl::quoted;
 use crate::findings::moves::MOST_MOVES;
@@ -61,8 +62,9 @@ fn failures(attempts: &[Attempt], plan: Option<&Plan>, errors: &[Diagnostic]) ->
         };
         // A name may belong to another object in the taker's account.
         let found = change.values().before;
-        let agrees = |(name, value): &(String, String)| found.get(name).unmarked().try_as_string_ref() == Some(value);
-        if !object.identity.is_empty() && !object.identity.iter().any(agrees) {
+        let known = |name: &str| Some(object.identity.iter().find(|(own, _)| own == name)?.1.as_str());
+        let is_it = are_one(known, |name| Some(found.get(name).unmarked().try_as_string_ref()?.as_str()));
+        if !is_it.unwrap_or(object.identity.is_empty()) {
             failed.push((position, false));
         } else if !matches!(change.action, Action::NoOp | Action::Update) {
             failed.push((position, true));

@@ -91,7 +91,12 @@ impl Matcher<'_> {
             let sharing = |(path, text)| by_value.get(&(&*object.change.type_name, path, text));
             if object.change.import_id.is_some() {
                 let lists = import_ids::IDENTIFYING.iter().filter_map(|&name| sharing((name, object.flat.text(name)?)));
-                let same = lists.flatten().unique().filter(|old| self.are_apart(**old, at));
+                let is_it = |old: &&usize| {
+                    let leaving = &self.old[**old].object;
+                    self.may_be_one(**old, at)
+                        && import_ids::are_one(|it| leaving.flat.text(it), |it| object.flat.text(it)) == Some(true)
+                };
+                let same = lists.flatten().unique().filter(is_it);
                 return Some(Pair { old: *same.take(2).exactly_one().ok()?, new: at, is_in_doubt: false });
             }
             let lists = object.arguments(self.sides[*side].plan).filter_map(sharing);
@@ -136,16 +141,17 @@ impl Matcher<'_> {
         self.new.iter().enumerate().filter(is_open).filter_map(follower).collect()
     }
 
-    fn are_apart(&self, old: usize, new: usize) -> bool {
-        self.sides[self.old[old].side].of.root != self.sides[self.new[new].side].of.root
+    fn may_be_one(&self, old: usize, new: usize) -> bool {
+        let (old, new) = (&self.old[old], &self.new[new]);
+        let values = |path: &&str| old.object.flat.text(path).zip(new.object.flat.text(path));
+        self.sides[old.side].of.root != self.sides[new.side].of.root
+            && PLACES.iter().filter_map(values).all(|(old, new)| old == new)
     }
 
     /// `None` if the two cannot be one object, whatever else they share.
     fn compare(&self, old: usize, new: usize) -> Option<Similarity> {
         let (one, Placed { side, object: other }) = (&self.old[old].object, &self.new[new]);
-        let differs = |path: &&str| one.flat.text(path).zip(other.flat.text(path)).is_some_and(|(old, new)| old != new);
-        (self.are_apart(old, new) && !PLACES.iter().any(differs))
-            .then(|| Similarity::between(self.sides[*side].plan, one, other))
+        self.may_be_one(old, new).then(|| Similarity::between(self.sides[*side].plan, one, other))
     }
 
     fn handover(&self, Pair { old, new, is_in_doubt }: Pair, secrets: &Secrets) -> Handover {

@@ -38,6 +38,20 @@ pub fn finding<'a>(objects: &[&Handover], name: impl Fn(&StateId) -> &'a str) ->
     sentences::finding(FindingKind::MovedAcrossRoots, cases, advice)
 }
 
+/// The finding for a plan that destroys objects of these blocks, which `taker` has imported already.
+pub fn imported_already(giver: &str, blocks_by_taker: &BTreeMap<&str, BTreeSet<String>>) -> Option<Finding> {
+    let cases = blocks_by_taker.iter().map(|(taker, blocks)| {
+        say!(
+            "{} has imported what {} still destroys as {}. This plan is not applied automatically.",
+            *taker,
+            giver,
+            list(blocks.iter().map(String::as_str)),
+        )
+    });
+    let advice = say!("Add a `removed` block with `lifecycle { destroy = false }` to the project that gives it up.");
+    sentences::finding(FindingKind::MovedAcrossRoots, cases, advice)
+}
+
 fn explain(giver: &str, taker: &str, objects: &[&Handover]) -> Prose {
     let them = || plural(objects.len(), "it", "them");
     let outcome = match objects {

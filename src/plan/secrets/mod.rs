@@ -22,7 +22,7 @@ use super::{Value, escape_templates};
 pub const HIDDEN: &str = "(sensitive value)";
 
 /// Below this length, hiding every copy of a sensitive value would blank out ordinary words.
-const SHORTEST_COPY: usize = 6;
+pub const SHORTEST_COPY: usize = 6;
 
 /// The same limit for secrets from the server's configuration. It is lower, because an operator named them.
 const SHORTEST_CONFIGURED: usize = 4;

@@ -36,6 +36,8 @@ fn only_what_somebody_changed_is_said_to_be_changed() {
         (json!({ "team": "a" }), json!({ "team": "a", "owner": "b" }), None, Some(CHANGED)),
         (json!([]), json!([{ "port": 22 }]), None, Some(CHANGED)),
         (json!([{ "enabled": false }]), json!([]), None, Some(CHANGED)),
+        (json!([{ "a": 1 }, { "a": 2 }]), json!([{ "a": 1, "b": "x" }, { "a": 2, "b": "x" }]), None, Some(FILLED_IN)),
+        (json!([{ "a": 1 }, { "a": 2, "b": "x" }]), json!([{ "a": 2, "b": "x" }, { "a": 3 }]), None, Some(CHANGED)),
         (json!(false), json!(true), None, Some(CHANGED)),
         (json!(true), json!(null), None, Some(CHANGED)),
         (json!(30), json!(0), None, Some(CHANGED)),

@@ -8,14 +8,12 @@ use serde_json::Value;
 
 use super::disclosure::Disclosure;
 use crate::model::{Printed, Stream};
-use crate::plan::{HIDDEN, Secrets};
+use crate::plan::{HIDDEN, SHORTEST_COPY, Secrets};
 
 const MOST_LINES: usize = 500;
 const MOST_BYTES: usize = 64 << 10;
 /// A longer line is held back whole. Cutting it could halve a secret that is hidden only when the log is read.
 const LONGEST_LINE: usize = 2_000;
-/// Each line of a secret is hidden by itself from this many characters on.
-const SHORTEST_HIDDEN_LINE: usize = 6;
 
 /// The events whose message has no value: only an address, the engine's own words, and an id in brackets.
 const ABOUT_A_RESOURCE: [&str; 11] = [
@@ -100,7 +98,7 @@ fn without_values(event: &Value, message: &str, disclosure: Disclosure) -> Optio
 fn text(printed: &Printed, is_shown: bool, secrets: &Secrets) -> Vec<Line> {
     let text = readable(&printed.text, secrets);
     let lines = Vec::from_iter(text.lines());
-    let is_outside = |line: &&str| line.trim().chars().count() >= SHORTEST_HIDDEN_LINE && !line.contains(HIDDEN);
+    let is_outside = |line: &&str| line.trim().chars().count() >= SHORTEST_COPY && !line.contains(HIDDEN);
     let start = if printed.is_cut { lines.iter().position(is_outside).map_or(lines.len(), |at| at + 1) } else { 0 };
     let end = if printed.is_open { lines.iter().rposition(is_outside).unwrap_or_default() } else { lines.len() };
     let shown = lines.iter().enumerate().filter_map(|(at, line)| match is_shown {

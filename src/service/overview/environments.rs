@@ -4,10 +4,12 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::{Overview, Page, Place, Time};
 use crate::decide::{self, Environment};
 use crate::model::{RepoKey, StateSummary, Subject};
+use crate::plan::Output;
 use crate::service::redaction::except_names;
 use crate::store::{Cursor, Filter, Paged};
 
@@ -52,7 +54,10 @@ pub struct OutputInfo {
     pub name: String,
     pub sensitive: bool,
     /// Null if it is sensitive. In any other, a copy of a secret reads `(sensitive value)`.
-    pub value: Value,
+    #[schemars(with = "Value")]
+    pub value: Box<RawValue>,
+    #[serde(skip)]
+    pub text: String,
     /// The value, if it is safe to link to.
     #[serde(skip)]
     pub url: Option<String>,
@@ -134,13 +139,7 @@ impl Overview<'_> {
         let mut secrets = except_names(&self.store.secrets(repo, subject).await?, names);
         secrets.merge(&self.config.secrets);
         let outputs = state.outputs.iter().map(|output| output.redacted(&secrets));
-        let shown = outputs.map(|output| OutputInfo {
-            url: output.url().map(str::to_owned),
-            sensitive: output.value.is_none(),
-            value: output.value.unwrap_or_default(),
-            name: output.name,
-        });
-        Ok(shown.collect())
+        outputs.map(|output| OutputInfo::of(&output)).collect()
     }
 
     pub async fn locks(&self, filter: &Filter) -> Result<Page<LockInfo>> {
@@ -154,7 +153,19 @@ impl Overview<'_> {
 }
 
 impl OutputInfo {
-    pub fn text(&self) -> String {
-        self.value.as_str().map_or_else(|| format!("{:#}", self.value), str::to_owned)
+    fn of(output: &Output) -> Result<Self> {
+        let json = output.json().unwrap_or_else(|| Value::Null.to_string());
+        Ok(Self {
+            name: output.name.clone(),
+            sensitive: output.value.is_none(),
+            text: match &output.value {
+                Some(value) if output.exact.is_none() => {
+                    value.as_str().map_or_else(|| format!("{value:#}"), Into::into)
+                }
+                _ => json.clone(),
+            },
+            url: output.url().map(str::to_owned),
+            value: RawValue::from_string(json)?,
+        })
     }
 }

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Overview, Page, Place, Time};
+use crate::decide::state_changes;
 use crate::model::{Operation, Run, roughly};
 use crate::plan::Counts;
 use crate::store::{Filter, RunRow};
@@ -102,7 +103,7 @@ impl Overview<'_> {
                 let Counts { create, update, replace, delete, .. } = changes.counts;
                 Changes { create, update, replace, delete, empty: changes.empty, destructive: changes.destructive }
             }),
-            summary: run.changes().map(|changes| changes.counts.headline()).or(applied.as_ref().map(Applied::in_words)),
+            summary: run.changes().map(|changes| changes.counts.headline()).or_else(|| what_it_did(run, &applied)),
             applied,
             key: None,
             engine_version: outcome.and_then(|outcome| outcome.engine_version.clone()),
@@ -154,12 +155,12 @@ impl RunInfo {
     }
 }
 
-impl Applied {
-    fn in_words(&self) -> String {
-        let parts = [(self.added, "added"), (self.changed, "changed"), (self.destroyed, "destroyed")];
-        let parts = parts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}"));
-        parts.reduce(|list, part| format!("{list}, {part}")).unwrap_or_else(|| "no resource changed".to_owned())
-    }
+fn what_it_did(run: &Run, applied: &Option<Applied>) -> Option<String> {
+    let counts =
+        applied.iter().flat_map(|it| [(it.added, "added"), (it.changed, "changed"), (it.destroyed, "destroyed")]);
+    let counts = counts.filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}"));
+    let all = state_changes(run).into_iter().chain(counts).reduce(|list, part| format!("{list}, {part}"));
+    all.or_else(|| applied.as_ref().map(|_| "no resource changed".to_owned()))
 }
 
 pub fn kind_of(run: &Run) -> &'static str {

@@ -41,7 +41,12 @@ async fn an_edit_is_tried_on_a_copy_and_made_only_by_its_id_through_the_gate() {
     assert_eq!(cloud.lock().states["db"], untouched);
 
     world.host.approve(pull.number, "lead").await;
-    has(&pull.ask(&format!("furrow apply {id}")).await, &["**Applied** plan", "Project `db`: 1 moved."]);
+    // Twice, as when two people approve at once.
+    for _ in 0..2 {
+        pull.say(&format!("furrow apply {id}")).await;
+    }
+    has(&pull.is_told("**Applied** plan").await, &["Project `db`: 1 moved."]);
+    world.at_rest().await;
     assert_eq!(cloud.objects("db")["new"], "old");
     assert_eq!(cloud.log(), [""; 0], "the other project's plan had the same id");
     pull.new_id().await;
@@ -76,7 +81,11 @@ async fn edits_work_on_roots_that_furrow_has_never_applied_or_planned() {
     let pull = world.open("docs", &[("README.md", "words")]).await;
 
     has(&pull.ask("furrow state rm -p db terraform_data.b").await, &["- forgets `terraform_data.b`"]);
-    pull.apply().await;
+    let second = pull.ask("furrow state rm -p dns terraform_data.c").await;
+    let id = pull.new_id().await;
+    has(&second, &[&format!("`furrow apply {id} -p dns`")]);
+    has(&pull.ask(&format!("furrow apply {id}")).await, &["`db`, `dns` each have a change"]);
+    pull.ask(&format!("furrow apply {id} -p db")).await;
     assert_eq!(names(&cloud, "db"), ["a"]);
     pull.status_becomes("furrow/apply", "success").await;
 

@@ -165,3 +165,15 @@ async fn a_new_variable_or_engine_makes_the_plans_that_used_it_stale_and_a_new_l
     pull.report_says("golden").await;
     assert_eq!(plans_after("tofu = \"tofu\"", "tofu = \"tofu-1.9.1\"").await, 5);
 }
+
+#[tokio::test]
+async fn a_reload_does_not_read_a_pipe_again() {
+    let settings = Settings { server: "admin_token = { file = \"pipe\" }", ..Settings::default() };
+    let world = World::before_first_start(Kind::GitHub, &[], settings).await;
+    let pipe = world.service.config_file().with_file_name("pipe");
+    rustix::fs::mkfifoat(rustix::fs::CWD, &pipe, rustix::fs::Mode::RWXU).unwrap();
+    std::thread::spawn(move || std::fs::write(pipe, TOKEN).unwrap());
+    world.restart().await;
+    has(&world.service.reload().await, &["reloaded the server file"]);
+    assert_eq!(answer(get(&world.service, "/api/v1/runs").bearer_auth(TOKEN)).await.0, 200);
+}

@@ -73,7 +73,36 @@ async fn only_a_writer_starts_a_preview_and_a_pull_request_cannot_lift_the_wait(
     assert_eq!(cloud.log(), ["create/pr-1/db", "create/pr-1/web", "create/pr-1/more"]);
     world.host.remove_label(pull.number, "dev", "preview").await;
     world.nothing_is_left().await;
+    world.at_rest().await;
     assert_eq!(cloud.log().last().unwrap(), "destroy/pr-1/db");
+}
+
+#[tokio::test]
+async fn up_starts_what_is_touched_and_a_status_stays_pending_behind_its_upstream() {
+    let cloud = Cloud::start().await;
+    let projects = "projects:\n- {dir: db, ephemeral: true, approve: auto}\n\
+                    - {dir: app, ephemeral: true, approve: auto, depends_on: db, on_request: true}\n\
+                    - {dir: other, ephemeral: true, approve: auto, on_request: true}\n";
+    let (db, other) = (cloud.resource("db"), cloud.resource("other"));
+    let files = [("furrow.yaml", projects), ("db/main.tf", &db), ("other/main.tf", &other), ("app/url.tf", URL)];
+    let world = World::start(Kind::GitHub, &files).await;
+    let pull = world.open("feature", &[("app/main.tf", &cloud.resource("web"))]).await;
+    pull.ask("furrow plan -p db").await;
+    cloud.hold(true);
+    pull.say("furrow up").await;
+    cloud.sees("create/pr-1/db").await;
+    pull.status_becomes("furrow/apply", "pending").await;
+    pull.ask("furrow help").await;
+    assert_eq!(pull.status(STATUS).await.unwrap(), "pending");
+    cloud.hold(false);
+    pull.status_becomes(STATUS, "success").await;
+    world.at_rest().await;
+
+    has(&pull.ask("furrow up").await, &["`other`", "-p"]);
+    pull.ask("furrow plan -p app -refresh-only").await;
+    world.at_rest().await;
+    assert_eq!(pull.status(STATUS).await.unwrap(), "success");
+    assert_eq!(cloud.log(), ["create/pr-1/db", "create/pr-1/web"]);
 }
 
 #[tokio::test]
@@ -85,6 +114,7 @@ async fn a_check_that_no_webhook_announces_is_noticed_long_before_the_sweep() {
     let pull = world.open("feature", &[("app/main.tf", &cloud.resource("web"))]).await;
     pull.report_says("a required check has not passed").await;
     world.at_rest().await;
+    assert_eq!(pull.status(STATUS).await.unwrap(), "pending");
     world.host.deliver_to(&format!("{}/lost", world.service.url()));
     world.host.post_status(&pull.head(), "ci/image", "success").await;
     pull.status_becomes(STATUS, "success").await;

@@ -48,7 +48,10 @@ async fn a_moved_object_is_imported_before_it_is_forgotten() {
     let plan = pull.new_id().await;
     world.at_rest().await;
     lacks(&pull.report().await.unwrap(), &["moved-across-roots"]);
-    has(&pull.ask(&format!("furrow apply {plan} -p give")).await, &["Not applied", "`take`, which is not applied yet"]);
+    has(
+        &pull.ask(&format!("furrow apply {plan} -p give")).await,
+        &["Not applied", "`give` forgets objects that may be meant for `take`"],
+    );
 
     // While the import fails, the giver keeps the object.
     cloud.refuse("save-state/take", "");
@@ -104,4 +107,43 @@ async fn no_rule_applies_an_unfixed_move_unless_it_is_ignored() {
     back.planned().await;
     world.at_rest().await;
     lacks(&back.report().await.unwrap(), &["moved-across-roots"]);
+}
+
+#[tokio::test]
+async fn an_object_is_not_destroyed_once_it_is_imported_nor_forgotten_while_its_import_fails() {
+    let cloud = Cloud::start().await;
+    let world = deployed(&cloud, [", approve: auto", ""], "").await;
+    let id = cloud.objects("give")["db"].clone();
+    let taken = |to: &str| cloud.resource("db") + &format!("import {{\n  to = {to}\n  id = \"{id}\"\n}}\n");
+    let removed = "removed {\n  from = terraform_data.db\n}\n";
+
+    let broken =
+        world.open("broken", &[("give/main.tf", removed), ("take/main.tf", &taken("terraform_data.bd"))]).await;
+    broken.new_id().await;
+    let replanned = broken.ask("furrow plan -p give -target=terraform_data.db").await;
+    has(&replanned, &["`give` forgets objects that may be meant for `take`"]);
+    broken.close().await;
+
+    let pull = world.open("half", &[("give/main.tf", ""), ("take/main.tf", &taken("terraform_data.db"))]).await;
+    has(&pull.apply().await, &["1 imported"]);
+    let finding = "`take` has imported what `give` still destroys as `terraform_data.db`";
+    pull.report_says(finding).await;
+    pull.merge().await;
+    pull.is_told("merged changes that are not applied").await;
+    world.at_rest().await;
+    has(&pull.report().await.unwrap(), &[finding]);
+    assert_eq!(cloud.log(), ["create/default/db"]);
+}
+
+#[tokio::test]
+async fn no_fix_makes_another_project_on_the_givers_directory_forget_its_object() {
+    let projects = "projects:\n- {name: stage, dir: net, workspace: stage}\n- {name: prod, dir: net, workspace: prod}\n\
+                    - {dir: tools}\n";
+    let bucket = |name: &str| format!("resource \"terraform_data\" \"logs\" {{\n  input = \"logs-{name}\"\n}}\n");
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", projects), ("tools/main.tf", "")]).await;
+    world.deploy("logs", &[("net/main.tf", &bucket("${terraform.workspace}"))]).await;
+    let pull = world.open("move", &[("net/main.tf", ""), ("tools/main.tf", &bucket("stage"))]).await;
+    let report = pull.report_says("The fix would add changes to its plan, for `terraform_data.logs`").await;
+    has(&report, &["from `stage` to `tools`"]);
+    lacks(&report, &["`furrow fix"]);
 }

@@ -88,13 +88,15 @@ workflows:
         - run: terraform show tfplan >/dev/null
         - run: ROLE=writer terraform apply -auto-approve tfplan && echo "now $(terraform output -raw stage)"
         - run: terraform apply tfplan || echo "only once"
+        - run: curl -sS --noproxy 127.0.0.1 DEPLOYED
 "#;
 
 #[tokio::test]
 async fn a_workflow_that_runs_the_engine_itself_goes_through_the_gate() {
     let cloud = Cloud::start().await;
     let settings = Settings { repo: "allow_steps = true", ..Settings::default() };
-    let world = World::start_with(Kind::GitHub, &[("atlantis.yaml", SCRIPTED)], settings).await;
+    let workflow = SCRIPTED.replace("DEPLOYED", &cloud.state_url("").replace("state/", "call/deployed"));
+    let world = World::start_with(Kind::GitHub, &[("atlantis.yaml", &workflow)], settings).await;
     let root = "variable \"stage\" {}\nvariable \"size\" {}\noutput \"stage\" {\n  value = var.stage\n}\n".to_owned()
         + &cloud.resource_as("app", "${terraform.workspace}-${var.stage}-${var.size}-$ROLE", "");
     let pull = world.open("app", &[("app/main.tf", &root), ("app/large.tfvars", "size = 1\n")]).await;
@@ -106,7 +108,12 @@ async fn a_workflow_that_runs_the_engine_itself_goes_through_the_gate() {
     world.host.approve(pull.number, "lead").await;
     has(&pull.apply().await, &["Applied"]);
     has(&pull.report_says("now exported").await, &["was not run", "only once"]);
-    assert_eq!(cloud.log(), ["create/blue-exported-2-writer"]);
+    assert_eq!(cloud.log(), ["create/blue-exported-2-writer", "deployed"]);
+
+    // What follows the script's `apply` does not follow a change to the state.
+    pull.ask("furrow state rm terraform_data.app").await;
+    has(&pull.apply().await, &["1 forgotten"]);
+    assert_eq!(cloud.log(), ["create/blue-exported-2-writer", "deployed"]);
 }
 
 #[tokio::test]

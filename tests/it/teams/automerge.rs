@@ -59,3 +59,14 @@ async fn atlantiss_keys_count_and_a_merge_queue_is_joined() {
     two.is_told("**Added to the merge queue:**").await;
     assert_eq!(world.host.merged(two.number).await, None);
 }
+
+#[tokio::test]
+async fn an_apply_of_one_project_does_not_merge_a_change_to_anothers_rules() {
+    let projects = |rule: &str| format!("automerge: true\nprojects: [{{dir: stage}}, {{dir: prod{rule}}}]");
+    let files = [("furrow.yaml", &*projects(", require: approved")), ("prod/main.tf", ""), ("stage/main.tf", "")];
+    let world = World::start(Kind::GitLab, &files).await;
+    let pull = world.open("loosen", &[("furrow.yaml", &projects("")), ("stage/main.tf", &thing("it", "1"))]).await;
+    has(&pull.apply().await, &["**Not merged:** it changes furrow's rules"]);
+    world.at_rest().await;
+    assert_eq!(world.host.merged(pull.number).await, None);
+}

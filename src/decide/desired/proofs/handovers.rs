@@ -8,11 +8,12 @@ use itertools::Itertools;
 use super::shared::{Combined, Offer};
 use super::trials::{Held, Needs, Target, unless_pending};
 use crate::decide::pass_state::PassState;
-use crate::findings::{Layout, across_roots};
+use crate::findings::{Layout, across_roots, harm};
 use crate::model::{
     Analysis, Effect, Finding, FindingKind, Handover, MatchedPlan, Obstacle, Operation, ProofScope, ProofTask, Purpose,
     Run, RunId, StateId,
 };
+use crate::plan::block_address;
 
 /// The objects that move between the current plans.
 #[derive(Default)]
@@ -155,9 +156,9 @@ impl<'a> Handovers<'a> {
         if is_pending {
             return Err(Held::Pending);
         }
-        for (giver, addresses) in givers {
+        for (giver, addresses) in &givers {
             let (target, edits) = (Target::of_plan(self.plans[giver]), combined.planned_by(giver));
-            let scope = combined.scope(ProofTask::Forget { edits: edits.clone(), addresses });
+            let scope = combined.scope(ProofTask::Forget { edits: edits.clone(), addresses: addresses.clone() });
             if let Some(part) = unless_pending(needs.part(pass, &target, scope), &mut is_pending)? {
                 combined.add(target, &edits, part)?;
             }
@@ -166,6 +167,11 @@ impl<'a> Handovers<'a> {
             return Err(Held::Pending);
         }
         combined.extend(pass, needs, &[])?;
+        // Another project on a giver's directory reads the `removed` blocks too, and nobody imports its objects.
+        if let Some(other) = combined.forgetting().find(|target| !givers.contains_key(&target.state_id)) {
+            let blocks = givers.values().flatten().map(|address| block_address(address)).unique();
+            return Err(other.stopped(Obstacle::Harms(blocks.take(harm::NAMED).collect())));
+        }
         Ok(combined.into_offer(&leader.state_id, summary))
     }
 }
@@ -179,6 +185,27 @@ pub fn match_before_merge<'a>(pass: &'a PassState) -> Option<&'a Rc<Run>> {
     pass.facts.is_merged().then(|| pass.all_runs().filter(is_it).min_by_key(|run| run.sequence)).flatten()
 }
 
+/// The finding for a plan that destroys what this subject's apply of another project has imported. That project's plan
+/// is used up, so no comparison of plans shows it.
+pub fn imported_already(pass: &PassState, plan: &Run) -> Option<Finding> {
+    let deletions = plan.objects().iter().filter(|change| change.effect == Effect::Delete);
+    let deletions: HashMap<_, _> = deletions.filter_map(|it| Some(((it.type_name(), it.id.as_ref()?), it))).collect();
+    let is_ignored = plan.as_plan()?.ignore_findings.contains(&FindingKind::MovedAcrossRoots);
+    if deletions.is_empty() || is_ignored {
+        return None;
+    }
+    let root = |run: &Run| Layout::from(&run.source).root;
+    let mut blocks: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
+    for apply in pass.last_applies().filter(|apply| !apply.changed_nothing() && !apply.source.ephemeral) {
+        let imports = apply.as_apply().into_iter().flat_map(|it| &it.objects).filter(|change| change.imported);
+        let taken = imports.filter_map(|it| deletions.get(&(it.type_name(), it.id.as_ref()?)));
+        for change in taken.filter(|_| root(apply) != root(plan)) {
+            blocks.entry(&apply.project).or_default().insert(block_address(&change.address));
+        }
+    }
+    across_roots::imported_already(&plan.project, &blocks)
+}
+
 /// Whether a plan destroys or creates an object that seems only to move, or furrow could not check that.
 pub fn needs_a_person(pass: &PassState, plan: &Run) -> bool {
     let earlier = may_move_objects(plan).then(|| match_before_merge(pass)?.analysis()).flatten();
@@ -189,5 +216,6 @@ pub fn needs_a_person(pass: &PassState, plan: &Run) -> bool {
     let now = Handovers::around(pass, plan);
     now.is_unchecked
         || now.concern(plan)
+        || imported_already(pass, plan).is_some()
         || changes.any(|change| ends.contains(&(&change.address, change.effect == Effect::Delete)))
 }

@@ -10,7 +10,7 @@ mod trials;
 use std::collections::BTreeSet;
 
 pub use self::handovers::needs_a_person;
-use self::handovers::{Handovers, match_before_merge};
+use self::handovers::{Handovers, imported_already, match_before_merge};
 pub use self::own::proof_of;
 use self::own::{awaits_own_proof, own_analysis, own_fix};
 use self::shared::Offer;
@@ -61,6 +61,7 @@ pub fn analysis(pass: &PassState, plan: &Run) -> Analysis {
             None => {}
         }
     }
+    analysis.findings.extend(imported_already(pass, plan).filter(|_| !handovers.concern(plan)));
     if handovers.is_unchecked {
         analysis.notes.push(
             "furrow could not check whether objects move between this project and another, so this plan is not \
@@ -103,6 +104,7 @@ pub fn fixes(pass: &PassState, plans: &[&Run], is_wanted: impl Fn(FindingKind) -
         all.found.push(kind);
         offers.extend(handovers.offer(pass, &mut all.needs).map(|offer| (kind, offer)));
     }
+    all.found.extend((is_wanted(kind) && plans.iter().any(|it| imported_already(pass, it).is_some())).then_some(kind));
     all.needs.found.extend(match_before_merge(pass).cloned());
     for (kind, offer) in offers {
         all.is_pending |= matches!(offer, Err(Held::Pending));

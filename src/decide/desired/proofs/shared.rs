@@ -187,6 +187,12 @@ impl Combined {
         if is_pending { Err(Held::Pending) } else { Ok(()) }
     }
 
+    /// The projects that forget more objects with the fix than without it.
+    pub fn forgetting(&self) -> impl Iterator<Item = &Target> {
+        let forgets_more = |one: &&Planned| one.fixed.forget > one.now.map_or(0, |now| now.forget);
+        self.planned.values().filter(forgets_more).map(|one| &one.target)
+    }
+
     fn of(&self, located: &LocatedProject) -> Option<&Planned> {
         self.planned.get(located.state_id()?)
     }

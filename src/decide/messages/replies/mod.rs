@@ -89,6 +89,10 @@ pub fn reply(pass: &Pass, reply: &Reply, held_back: &HeldBack) -> String {
             format!("An address belongs to one project, and that could be any of {}. Add `-p NAME`.", list(names))
         }
 
+        Reply::SeveralEdits(names) => format!(
+            "**Not applied:** {} each have a change to their state under this id. Add `-p NAME` for the one that you mean.",
+            list(names)
+        ),
         Reply::Refused(refusal) => refusals::refused(pass, refusal),
         Reply::NoPlanToApply(selector) => planned::no_plan_to_apply(pass, selector),
         Reply::Applied(summary) => applies::applied(pass, summary),

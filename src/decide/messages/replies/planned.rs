@@ -29,7 +29,8 @@ pub fn edit_tried(pass: &Pass, edit: &StateEdit, selector: &Selector) -> String 
     let Some((project, (plan, ..))) = tried.and_then(|project| Some((project, project.ready()?))) else {
         return paragraphs([format!("**Not tried:** {}.", state_edit::typed(edit)), planned(pass, selector)]);
     };
-    let next = next_step::to_apply(pass, &all, "To make the change, read that plan in the report, then");
+    let lead = "To make the change, read that plan in the report, then";
+    let next = next_step::to_apply_these(pass, &all, &[project], lead);
     paragraphs([
         format!("In {}, {}", code(&project.desired.name), state_edit::tried(plan).unwrap_or_default()),
         next.map_or(IN_THE_REPORT.into(), |next| next + "."),

@@ -4,24 +4,26 @@
 //! GitLab any pending status holds the merge.
 
 use crate::decide::desired::{Approval, Goal, Phase, ProjectStatus};
+use crate::decide::gate::Refusal;
 use crate::decide::messages::failures;
 use crate::decide::pass_state::PassState;
 use crate::decide::scheduling::{HeldBack, is_automatic};
 use crate::model::StatusState::{Abandoned, Failure, Pending, Success};
-use crate::model::{Approve, StatusLink, StatusValue};
+use crate::model::{Approve, Requirement, StatusLink, StatusValue};
 
 /// By the project's name. One that is [`Abandoned`] is posted only in place of an earlier one.
 pub fn statuses(pass: &PassState, projects: &[ProjectStatus], held_back: &HeldBack) -> Vec<(String, StatusValue)> {
     let previews = projects.iter().filter(|project| !project.desired.standing);
-    let mut all =
-        Vec::from_iter(previews.map(|project| (project.desired.name.clone(), status(pass, project, held_back))));
+    let mut all = Vec::from_iter(
+        previews.map(|project| (project.desired.name.clone(), status(pass, projects, project, held_back))),
+    );
     let gone = pass.last_applies().filter(|apply| apply.source.ephemeral);
     let gone = Vec::from_iter(gone.filter(|apply| all.iter().all(|(name, _)| *name != apply.project)));
     all.extend(gone.into_iter().map(|apply| (apply.project.clone(), StatusValue::new(Abandoned, "Torn down"))));
     all
 }
 
-fn status(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) -> StatusValue {
+fn status(pass: &PassState, all: &[ProjectStatus], project: &ProjectStatus, held_back: &HeldBack) -> StatusValue {
     let (desired, environment) = (&project.desired, project.environment(pass));
     let last_apply = desired.state_id.as_ref().and_then(|state_id| pass.last_apply(state_id));
     let failed_apply = last_apply.filter(|apply| {
@@ -34,7 +36,16 @@ fn status(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) -> St
         }
         (None, None) => false,
     };
-    let is_held_back = desired.state_id.as_ref().is_some_and(|state_id| held_back.contains_key(state_id));
+    let refusal = desired.state_id.as_ref().and_then(|state_id| held_back.get(state_id));
+    let needs_a_person = || match refusal {
+        Some(Refusal::Upstream { upstream, .. }) => {
+            let upstream = all.iter().find(|other| other.desired.name == *upstream && !other.desired.standing);
+            upstream.is_none_or(|upstream| status(pass, all, upstream, held_back).state != Pending)
+        }
+        Some(Refusal::Unmet { requirement, .. }) => *requirement != Requirement::Mergeable,
+        Some(Refusal::Busy(_) | Refusal::AwaitsProof(_)) | None => false,
+        Some(_) => true,
+    };
     let (state, description) = match (&project.phase, &desired.goal) {
         _ if project.is_tearing_down(pass) || desired.spec().is_some_and(|spec| spec.destroy) => {
             (Abandoned, "Torn down")
@@ -53,11 +64,15 @@ fn status(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) -> St
             (Abandoned, "Cancelled")
         }
         _ if failed_apply.is_some() && !project.is_busy() => (Failure, "The apply failed"),
-        _ if !has_rule || is_held_back || matches!(desired.goal, Goal::Skip(_)) => {
+        _ if !has_rule || needs_a_person() || matches!(desired.goal, Goal::Skip(_)) => {
             (Abandoned, "Not live at this commit")
         }
         _ if project.has_failed() => (Failure, "The plan failed"),
         _ if project.waits_for_checks() => (Pending, "Waiting for its checks"),
+        _ if matches!(refusal, Some(Refusal::Unmet { .. })) => {
+            (Pending, "Waiting until the pull request can be merged")
+        }
+        _ if refusal.is_some() => (Pending, "Waiting for another run"),
         _ if project.is_busy() || project.waits_for_upstream() || is_automatic(pass, project) => (Pending, "Planning"),
         _ => (Abandoned, "Not live at this commit"),
     };
