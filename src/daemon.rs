@@ -64,7 +64,9 @@ async fn collect_garbage(reconciler: Reconciler) {
         let data_dir = reconciler.config.data_dir.clone();
         // Files first: removing them needs no space on the disk.
         let caches = blocking(move || runner::collect_files(&data_dir)).await;
-        for result in [caches, reconcile::collect_mirrors(&reconciler).await, reconciler.store.collect().await] {
+        let mirrors = reconcile::collect_mirrors(&reconciler).await;
+        let indexed = reconciler.index_missing_runs().await;
+        for result in [caches, mirrors, indexed, reconciler.store.collect(reconciler.config.keep_history).await] {
             result.unwrap_or_else(|error| tracing::warn!("cannot collect garbage: {error:#}"));
         }
         tokio::time::sleep(COLLECTION_INTERVAL).await;

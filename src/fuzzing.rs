@@ -51,8 +51,15 @@ fn webhook(input: &[u8]) -> bool {
         let _inside = RUNTIME.enter();
         [ForgeKind::GitHub, ForgeKind::GitLab, ForgeKind::Gitea].map(|kind| {
             let (url, auth) = ("https://forge.invalid".parse().unwrap(), ForgeAuth::Token("token".into()));
-            forge::connect(&ForgeConfig { name: "forge".into(), kind, url, auth, webhook_secret: SECRET.into() })
-                .unwrap()
+            forge::connect(&ForgeConfig {
+                name: "forge".into(),
+                kind,
+                url,
+                auth,
+                webhook_secret: SECRET.into(),
+                oauth: None,
+            })
+            .unwrap()
         })
     });
     let mut parts = input.splitn(2, |byte| *byte == b'\n');

@@ -167,7 +167,7 @@ async fn table(store: &Store, environments: &[Environment]) -> Result<String> {
             repo.map(|repo| format!("{}/{}", repo.key.forge, repo.path)).unwrap_or_default(),
             environment.phase().to_owned(),
             environment.resource_count().map_or_else(|| "?".to_owned(), |count| count.to_string()),
-            roughly(Timestamp::now().duration_since(environment.created_at)),
+            roughly(Timestamp::now().duration_since(environment.created_at)).replace(' ', ""),
             pull.map_or_else(|| "-".to_owned(), |number| format!("#{number}")),
             waits_for(environment).unwrap_or_else(|| "-".to_owned()),
         ]

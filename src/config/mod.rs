@@ -15,8 +15,9 @@ pub use projects::furrow_yaml::{schema, write as write_projects};
 pub use projects::{
     FURROW_FILES, Layout, Listing, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile, ScanSettings,
 };
+pub use server::api_tokens::ApiToken;
 pub use server::downloads::ReleaseSource;
-pub use server::forge::{ForgeAuth, ForgeConfig, ForgeKind};
+pub use server::forge::{ForgeAuth, ForgeConfig, ForgeKind, OAuthApp};
 pub use server::policies::PolicyFiles;
 pub use server::receivers::{Receiver, WebhookFormat};
 pub use server::repo::{RepoConfig, is_proxy_variable};

@@ -28,14 +28,14 @@ use jiff::Timestamp;
 pub use commands::OperatorContext;
 pub use facts::{Facts, Labeller, Locator, PendingCommand, PlanBlocker, ProjectTree, PullFacts, Review, ServerInputs};
 pub use gate::Access;
-pub use lifecycle::{Environment, after_late_result, after_run};
+pub use lifecycle::{Environment, after_late_result, after_run, label};
 pub use messages::{merge_queue, run_view, state_changes, unlocated, waiting_for};
 pub use records::{QueuedRun, Records, Writes};
 pub use scheduling::note_posted;
 
 use crate::model::{
-    CommandState, CommitStatus, KnownRoots, LocateError, LocatedProject, MergeRequest, Project, ProjectCheck, RepoId,
-    RepoKey, Requirement, SubjectState,
+    AwaitedApproval, CommandState, CommitStatus, KnownRoots, LocateError, LocatedProject, MergeRequest, Project,
+    ProjectCheck, RepoId, RepoKey, Requirement, SubjectState,
 };
 use commands::Commands;
 use desired::{Pass, ProjectStatus, any_planning};
@@ -61,6 +61,7 @@ pub struct Decision {
     pub awaits_results: bool,
     /// It may go on when a status or a check on its head ends.
     pub awaits_checks: bool,
+    pub approval: Option<AwaitedApproval>,
     /// The merge to ask for, once the statuses are posted.
     pub merge: Option<MergeRequest>,
     /// When to decide again if nothing else happens, as for an expiry or a retry.
@@ -82,6 +83,7 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     start_plans(&mut pass);
     commands.approve(&mut pass);
     locks::free_unused(&mut pass, &commands.approved_states());
+    lifecycle::drop_failed_applies(facts, &mut pass.environments);
     let held_back = scheduling::auto_apply(&mut pass);
     scheduling::start_proofs(&mut pass);
     locks::record_lock_waits(&mut pass);
@@ -118,6 +120,7 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
             || projects.iter().any(|project| project.desired.is_blocked()),
         awaits_results,
         awaits_checks,
+        approval: scheduling::awaited_approval(&pass, &projects),
         merge,
         again: if has_a_fix_to_push { Some(facts.now) } else { scheduling::next_timer(&pass, awaits_mergeability) },
         writes: pass.into_writes(),

@@ -64,6 +64,16 @@ pub struct Writes {
 }
 
 impl Writes {
+    /// The audit entries, each that the gate allowed with its run. A run gets its id only after the gate.
+    pub fn audit_with_runs(&self) -> impl Iterator<Item = AuditEntry> {
+        let writers = self.runs.iter().map(|queued| &queued.run).filter(|run| run.operation.writes());
+        let writers: BTreeMap<_, _> = writers.map(|run| (&run.state_id, &run.id)).collect();
+        self.audit.iter().map(move |entry| {
+            let started = entry.state_id.as_ref().filter(|_| entry.starts_a_run).and_then(|it| writers.get(it));
+            AuditEntry { run: started.map(|id| RunId::clone(id)).or(entry.run.clone()), ..entry.clone() }
+        })
+    }
+
     /// Saves the records that differ between `read` and `now`, and drops those that `now` lacks.
     pub(super) fn change_environments(
         &mut self,

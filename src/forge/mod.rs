@@ -15,6 +15,7 @@ mod payload;
 mod refusals;
 mod rest;
 mod setup;
+mod sign_in;
 #[cfg(test)]
 mod tests;
 
@@ -31,6 +32,8 @@ use secrecy::SecretString;
 pub use self::setup::{Concern, Lack, Right, Webhook};
 pub use github::manifest;
 pub use refusals::or_default;
+pub use rest::optional;
+pub use sign_in::{Attempt, SignIn};
 
 use crate::config::{ForgeAuth, ForgeConfig, ForgeKind};
 use crate::model::{

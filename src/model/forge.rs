@@ -12,6 +12,8 @@ pub struct Repo {
     /// `owner/name`, with as many groups in front as the forge allows.
     pub path: String,
     pub default_branch: String,
+    /// The forge calls it public, and shows its code to whoever may see it.
+    pub is_public: bool,
 }
 
 /// Where git fetches from, with Basic credentials.

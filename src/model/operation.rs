@@ -130,6 +130,8 @@ pub struct PlanOperation {
     pub edit: Option<StateEdit>,
     /// The digest of the project's inputs.
     pub inputs: Option<Digest>,
+    /// A digest of the variables and the engine that the server gives it.
+    pub server_inputs: Option<Digest>,
     /// A digest of everything but `generation` that can make the plan stale.
     #[serde(rename = "basis")]
     pub fingerprint: Digest,

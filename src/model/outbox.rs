@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::forge::{Deployment, StatusState};
-use super::ids::{CommentId, Digest, PlanId, Sha, StateId};
+use super::ids::{CommentId, Digest, PlanId, RunId, Sha, StateId};
 use super::keyword;
 use super::operation::{Actor, Operation, Purpose};
 use super::outcome::Verdict;
@@ -82,6 +82,20 @@ pub struct AuditEntry {
     pub commit: Option<Sha>,
     /// `None` if it was allowed.
     pub refusal: Option<String>,
+    /// The gate allowed a run with it.
+    pub starts_a_run: bool,
+    /// The run that it starts or cancels.
+    pub run: Option<RunId>,
+    /// The run that made the plan.
+    pub plan_run: Option<RunId>,
+}
+
+/// The plans of a subject that wait for a person's approval.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct AwaitedApproval {
+    pub id: PlanId,
+    pub projects: Vec<String>,
+    pub is_destructive: bool,
 }
 
 /// The kinds of finished run that an outgoing webhook can subscribe to.

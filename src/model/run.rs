@@ -64,6 +64,11 @@ impl Run {
         self.as_apply().is_some_and(|apply| apply.planned.destroys_all())
     }
 
+    /// Its `kind` in the API and the metrics.
+    pub fn kind(&self) -> &'static str {
+        if self.is_full_destroy() { "destroy" } else { self.operation.name() }
+    }
+
     pub fn is_cleanup(&self) -> bool {
         matches!(self.operation, Operation::Cleanup { .. })
     }
@@ -84,6 +89,23 @@ impl Run {
         });
         let plan = self.plan_run();
         self.source.blobs().chain(compared).cloned().chain([plan.plan_json(), plan.bundle()]).collect()
+    }
+
+    /// The blobs that its page and its plan's show, which outlast the report and the environment.
+    pub fn history(&self) -> Vec<BlobId> {
+        let planned = self.as_apply().into_iter().flat_map(|apply| [apply.plan.plan_json(), apply.plan.log()]);
+        planned.chain([self.id.log()]).collect()
+    }
+
+    /// What it changed or may have, or would change.
+    pub fn touched(&self) -> &[ObjectChange] {
+        let done = self.apply_result().and_then(|result| result.objects.as_deref());
+        let tried = self.plan_result().and_then(|result| result.tried_edit.as_ref()).map(|edit| &edit.objects[..]);
+        match self.as_apply() {
+            Some(_) if self.changed_nothing() => &[],
+            Some(apply) => done.unwrap_or(&apply.objects),
+            None => tried.unwrap_or(self.objects()),
+        }
     }
 
     pub fn is_active(&self) -> bool {

@@ -29,7 +29,7 @@ pub struct SubjectState {
     /// The `wait_for` checks that have passed on `head`. Running one again withdraws no plan.
     pub passed_checks: BTreeSet<String>,
     pub automerge: Option<Automerge>,
-    /// Who commented `furrow cancel`, for each run that it stopped.
+    /// Who cancelled each run, by comment or on the dashboard.
     pub cancellers: BTreeMap<RunId, User>,
     /// Runs that `furrow cancel` stopped. Unlike those that furrow itself cancelled, they are not started again.
     #[serde(rename = "halted")]

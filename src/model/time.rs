@@ -83,13 +83,18 @@ pub fn clock(at: Timestamp) -> String {
     at.strftime("%Y-%m-%d %H:%M UTC").to_string()
 }
 
-/// A length of time in its largest unit, rounded down.
+/// A length of time, rounded down, such as "1h 58m". From ten of its largest unit on, that is all.
 pub fn roughly(length: SignedDuration) -> String {
-    match length.as_secs().max(0).unsigned_abs() {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds @ ..3600 => format!("{}m", seconds / 60),
-        seconds @ ..DAY => format!("{}h", seconds / 3600),
-        seconds => format!("{}d", seconds / DAY),
+    let seconds = length.as_secs().max(0).unsigned_abs();
+    let ((size, unit), (part, part_unit)) = match seconds {
+        ..60 => return format!("{seconds}s"),
+        60..3600 => ((60, 'm'), (1, 's')),
+        3600..DAY => ((3600, 'h'), (60, 'm')),
+        DAY.. => ((DAY, 'd'), (3600, 'h')),
+    };
+    match (seconds / size, seconds % size / part) {
+        (whole @ ..10, rest @ 1..) => format!("{whole}{unit} {rest}{part_unit}"),
+        (whole, _) => format!("{whole}{unit}"),
     }
 }
 
@@ -101,6 +106,15 @@ mod tests {
     fn periods_read_as_people_type_them() {
         for (typed, shown) in [("3d", "3d"), ("1H30M", "90m"), (" 2 days ", "2d"), ("1w", "7d"), ("61s", "61s")] {
             assert_eq!(typed.parse::<Period>().unwrap().to_string(), shown);
+        }
+    }
+
+    #[test]
+    fn a_rough_length_is_off_by_under_a_tenth() {
+        for (seconds, shown) in
+            [(59, "59s"), (119, "1m 59s"), (7_080, "1h 58m"), (7_200, "2h"), (86_399, "23h"), (172_000, "1d 23h")]
+        {
+            assert_eq!(roughly(SignedDuration::from_secs(seconds)), shown);
         }
     }
 

@@ -26,6 +26,7 @@ mod state;
 mod tests;
 mod value;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use address::{Address, Segment, block_address};
@@ -91,6 +92,13 @@ pub struct FailedCheck {
 }
 
 impl Plan {
+    /// The addresses of [`Self::objects`] before any move. Not redacted.
+    pub fn addresses_before(&self) -> impl Iterator<Item = &String> {
+        let moves = self.changes.iter().filter_map(|change| Some((&change.address, change.previous_address.as_ref()?)));
+        let moves: HashMap<_, _> = moves.collect();
+        self.objects.iter().map(move |object| moves.get(&object.address).copied().unwrap_or(&object.address))
+    }
+
     /// Reads the output of `show -json PLAN`.
     pub fn read(bytes: &[u8], known: &Secrets) -> Result<Self, PlanError> {
         read::plan(bytes, known)

@@ -89,6 +89,7 @@ async fn conclude(publisher: Publisher<'_>, snapshot: ForgeSnapshot) -> Result<O
         blocked: decision.is_blocked,
         base_branch: pull.map(|pull| pull.base_branch.clone()),
         head_branch: pull.filter(|pull| !pull.foreign).map(|pull| pull.head_branch.clone()),
+        approval: decision.approval.clone(),
     };
     service.store.commit(lease, &index, &decision.writes).await?;
     service.wake_loops();

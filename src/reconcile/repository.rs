@@ -64,6 +64,9 @@ impl<'a> Repository<'a> {
         if repo.path != known.path && seen.is_none() {
             service.store.add_repo(key, &repo.path).await?;
         }
+        if repo.is_public != known.is_public && seen.is_none() {
+            service.store.set_public(key, repo.is_public).await?;
+        }
         let Some(config) = service.config.repo(&key.forge, &repo.path) else {
             tracing::warn!(
                 "{} matches no [[repo]], so its pull requests and environments are left alone; if it was renamed, \

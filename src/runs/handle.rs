@@ -112,7 +112,7 @@ impl<'a> RunHandle<'a> {
     pub async fn result(&self) -> Result<RunResult> {
         let credentials = self.credentials().await?;
         let result = self.call(move |executor, spec| executor.result(spec, &credentials)).await?;
-        remember_secrets(&self.runs.store, &self.claim.run, &result).await?;
+        remember_secrets(&self.runs.config, &self.runs.store, &self.claim.run, &result).await?;
         Ok(result)
     }
 
@@ -131,11 +131,11 @@ fn warn_of_files(error: anyhow::Error) {
 
 /// Compresses and encrypts a result for the store. `has_started` is false only if the run is known not to have begun.
 pub async fn pack(store: &Store, claim: &Claim, result: RunResult, has_started: bool) -> Result<Finished> {
-    let RunResult { mut outcome, log, observed, bundle, seen, .. } = result;
+    let RunResult { mut outcome, log, observed, bundle, seen, resources, .. } = result;
     if claim.run.as_apply().is_some() && !has_started {
         outcome.result = Some(OperationResult::Apply(ApplyResult { changed_nothing: true, ..ApplyResult::default() }));
     }
     let plan_json = observed.plan.filter(|_| outcome.succeeded());
     let run = Run { outcome: Some(outcome), ..claim.run.clone() };
-    store.pack_result(claim, (run, seen), log, plan_json, bundle).await
+    store.pack_result(claim, (run, seen, resources), log, plan_json, bundle).await
 }

@@ -40,7 +40,8 @@ impl LocalExecutor {
     }
 
     fn keep_secrets(&self, spec: &RunSpec, secrets: &Secrets) -> Result<()> {
-        let origin = Origin { subject: spec.subject.to_string(), is_deployed: false, is_whole: false, day: 0 };
+        let origin =
+            Origin { subject: spec.subject.to_string(), is_deployed: false, is_whole: false, day: 0, history_days: 0 };
         let dir = self.dir(spec);
         let mut draft = NamedTempFile::new_in(&dir.control)?;
         draft.write_all(&self.seal.close(GIVEN_SECRETS, &StoredSecrets::default().with(secrets, &origin))?)?;

@@ -28,13 +28,14 @@ pub async fn known_secrets(config: &ServerConfig, store: &Store, run: &Run) -> R
     Ok(secrets)
 }
 
-pub async fn remember_secrets(store: &Store, run: &Run, result: &RunResult) -> Result<()> {
+pub async fn remember_secrets(config: &ServerConfig, store: &Store, run: &Run, result: &RunResult) -> Result<()> {
     let is_of_branch = run.as_plan().is_some_and(|plan| matches!(plan.purpose, Purpose::Drift | Purpose::CatchUp));
     let origin = Origin {
         subject: run.subject.to_string(),
         is_deployed: !run.source.ephemeral && (is_of_branch || run.as_apply().is_some()),
         is_whole: result.observed.plan.is_some() && result.outcome.succeeded(),
         day: Timestamp::now().as_second() / SECONDS_A_DAY,
+        history_days: config.keep_history.duration().as_secs().cast_signed() / SECONDS_A_DAY,
     };
     store.remember_secrets(run, &result.learnt, &origin).await
 }

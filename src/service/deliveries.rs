@@ -160,7 +160,7 @@ impl Sender<'_> {
     }
 
     async fn payload(&self, row: &RunRow) -> Result<Payload> {
-        let overview = self.service.overview().await?;
+        let overview = self.service.overview_of(&row.run.subject.repo).await?;
         let (event, run) = (Event::of(&row.run).context("its run does not produce an event")?, overview.run(row));
         let subject = &row.run.subject;
         let outputs = match row.run.state().filter(|_| event == Event::Apply) {

@@ -1,7 +1,7 @@
-//! Signed, expiring links that let anyone who has them read one run or one report.
+//! The links from a forge to furrow's pages.
 //!
-//! A comment or status has one link. It leads to the run's own page if there is only one run, and
-//! otherwise to the whole report, which links to each run.
+//! A link carries a signed, expiring key that opens one run or one report. Where people can sign in, a private
+//! repository's links carry none, and no key opens its pages.
 
 use std::collections::BTreeSet;
 
@@ -13,19 +13,49 @@ use serde::de::DeserializeOwned;
 
 use super::Service;
 use crate::decide::QueuedRun;
-use crate::model::{Period, ReportView, RunId, Subject};
+use crate::model::{Period, RepoKey, ReportView, RunId, Subject};
 use crate::store::Store;
 
 const LINK_LIFE: Period = Period::days(30);
 
-/// The link for a report and the runs that are starting. `None` without `public_url`, or if there is nothing to show.
-pub fn to(
+pub struct Links<'a> {
+    store: &'a Store,
+    /// `public_url`.
+    root: &'a str,
+    subject: &'a Subject,
+    has_keys: bool,
+}
+
+impl<'a> Links<'a> {
+    /// `None` without `public_url`.
+    pub async fn of(service: &'a Service, subject: &'a Subject) -> Result<Option<Self>> {
+        let Some(root) = service.config.public_root() else { return Ok(None) };
+        Ok(Some(Self { store: &service.store, root, subject, has_keys: has_keys(service, &subject.repo).await? }))
+    }
+
+    /// The whole report, with all of the subject's runs.
+    pub fn to_report(&self) -> Result<String> {
+        let (root, subject) = (self.root, self.subject.to_string());
+        Ok(match self.has_keys {
+            true => format!("{root}/reports/{}", sign(self.store, "link", &subject, Timestamp::now() + LINK_LIFE)?),
+            false => format!("{root}/report?of={subject}"),
+        })
+    }
+
+    pub fn to_run(&self, run: &RunId) -> Result<String> {
+        let key = self.has_keys.then(|| run_key(self.store, run, Timestamp::now() + LINK_LIFE)).transpose()?;
+        Ok(format!("{}/runs/{run}{}", self.root, key.map(|key| format!("?key={key}")).unwrap_or_default()))
+    }
+}
+
+/// A status's link: to its run if there is only one, and otherwise to the report. `None` if there is nothing to show.
+pub async fn of_status(
     service: &Service,
     subject: &Subject,
     view: Option<&ReportView>,
     starting: &[QueuedRun],
 ) -> Result<Option<String>> {
-    let Some(root) = service.config.public_root().filter(|_| view.is_some() || !starting.is_empty()) else {
+    let Some(links) = Links::of(service, subject).await?.filter(|_| view.is_some() || !starting.is_empty()) else {
         return Ok(None);
     };
     let projects = view.map_or(&[][..], |view| &view.projects);
@@ -35,16 +65,16 @@ pub fn to(
         .filter(|run| run.as_plan().is_some() || run.operation.writes())
         .map(|run| &run.id);
     let runs: BTreeSet<&RunId> = projects.iter().flat_map(|project| &project.logs).chain(starting).collect();
-    let expires = Timestamp::now() + LINK_LIFE;
-    Ok(Some(match runs.first().filter(|_| runs.len() == 1 && projects.len() <= 1) {
-        Some(run) => run_page(&service.store, root, run)?,
-        None => format!("{root}/reports/{}", sign(&service.store, "link", &subject.to_string(), expires)?),
-    }))
+    match runs.first().filter(|_| runs.len() == 1 && projects.len() <= 1) {
+        Some(run) => links.to_run(run).map(Some),
+        None => links.to_report().map(Some),
+    }
 }
 
-/// `root` is `public_url`.
-pub fn run_page(store: &Store, root: &str, run: &RunId) -> Result<String> {
-    Ok(format!("{root}/runs/{run}?key={}", run_key(store, run, Timestamp::now() + LINK_LIFE)?))
+/// Whether a key opens this repository's pages.
+pub async fn has_keys(service: &Service, repo: &RepoKey) -> Result<bool> {
+    let has_sign_in = service.config.forge(&repo.forge).is_some_and(|forge| forge.oauth.is_some());
+    Ok(!has_sign_in || service.store.repo(repo).await?.is_public)
 }
 
 pub fn run_key(store: &Store, run: &RunId, expires: Timestamp) -> Result<String> {

@@ -12,7 +12,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::Service;
-use super::overview::{STATES, kind_of};
+use super::overview::STATES;
 use super::readiness::promptly;
 use crate::config::ServerConfig;
 use crate::forge::{ForgeError, WebhookError};
@@ -75,7 +75,7 @@ impl Metrics {
 
     pub fn count_run(&self, run: &Run, took: Duration) {
         if let Some(outcome) = &run.outcome {
-            let labels = labels([("kind", kind_of(run)), ("status", outcome.verdict.into())]);
+            let labels = labels([("kind", run.kind()), ("status", outcome.verdict.into())]);
             self.run_seconds.get_or_create(&labels).observe(took.as_secs_f64());
         }
     }

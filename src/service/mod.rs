@@ -1,6 +1,7 @@
 //! The running service's shared state, and everything that it does apart from passes: incoming and outgoing webhooks,
 //! the workers, read models, reports, links, metrics and the operator's commands.
 
+mod access;
 pub mod deliveries;
 mod intake;
 pub mod links;
@@ -14,6 +15,7 @@ mod reload;
 pub mod replica_watch;
 pub mod reports;
 mod run_report;
+pub mod search;
 mod slack;
 pub mod spans;
 mod workers;
@@ -26,6 +28,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result};
 use tokio::sync::{Notify, RwLock, watch};
 
+pub use access::{Unanswered, Viewer};
 pub use intake::Rejection;
 pub use operator::Operator;
 pub use reload::Reloader;
@@ -44,6 +47,7 @@ pub struct Service {
     pub store: Store,
     pub runs: Runs,
     pub forges: BTreeMap<String, Arc<Connection>>,
+    readers: access::Readers,
     shared: Arc<Shared>,
 }
 
@@ -113,12 +117,19 @@ impl Service {
         }
         shared.metrics.start_counters(&config);
         let config = Arc::new(config);
-        Ok(Self { runs: Runs::new(config.clone(), store.clone()), config, store, forges, shared })
+        Ok(Self {
+            runs: Runs::new(config.clone(), store.clone()),
+            config,
+            store,
+            forges,
+            readers: Default::default(),
+            shared,
+        })
     }
 
     /// Cancels a run so that it is not started again, as `furrow cancel` does. `false` if it has already ended.
-    pub async fn halt(&self, run: &Run) -> Result<bool> {
-        let was_active = self.store.halt(run).await?;
+    pub async fn halt(&self, run: &Run, by: Option<&User>) -> Result<bool> {
+        let was_active = self.store.halt(run, by).await?;
         self.wake_loops();
         Ok(was_active)
     }

@@ -14,7 +14,6 @@ use tokio::time::timeout;
 
 use super::Service;
 use super::metrics::{SECRET_FILE, SERVER_FILE};
-use crate::config::ServerConfig;
 use crate::model::Digest;
 use crate::runner;
 use crate::runtime::{POLL, blocking, in_time};

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 
+use super::Service;
+use super::links::Links;
 use super::redaction::{except_names, names_in};
-use super::{Service, links};
 use crate::config::ServerConfig;
 use crate::model::{CheckText, ProjectCheck, ProjectView, ReportView, RunId, Subject};
 use crate::plan::Secrets;
@@ -49,7 +50,8 @@ impl Service {
         let mut report = self.reports(subject).current(view).await?;
         report.whole_report = Some(format!("on the server, where `furrow report {subject}` prints it"));
         let has_runs = view.projects.iter().any(|project| !project.logs.is_empty());
-        if let Some(url) = links::to(self, subject, Some(view), &[])?.filter(|_| has_runs) {
+        if let Some(links) = Links::of(self, subject).await?.filter(|_| has_runs) {
+            let url = links.to_report()?;
             report.footer = format!("{}\n\n[Whole report and logs]({url})", report.footer).trim_start().to_owned();
             report.whole_report = Some("at the link below".to_owned());
         }

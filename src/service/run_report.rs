@@ -45,11 +45,8 @@ impl RunReader<'_> {
         report.is_summary = self.is_withheld;
         report.notes.extend(self.is_withheld.then(|| WITHHELD.to_owned()));
         for (project, view) in report.projects.iter_mut().zip(&view.projects) {
-            if view.plan.is_some() && project.plan.is_none() {
-                project
-                    .notes
-                    .push("Its diff has been deleted: a newer plan replaced it, or its environment is gone.".into());
-            }
+            let is_gone = view.plan.is_some() && project.plan.is_none();
+            project.notes.extend(is_gone.then(|| "Its diff is no longer kept.".to_owned()));
         }
         let secrets = self.secrets.clone();
         blocking(move || Ok(secrets.redact(&report.markdown(usize::MAX)))).await

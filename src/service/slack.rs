@@ -5,20 +5,21 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::Service;
+use super::links::Links;
 use super::overview::RunInfo;
 use super::redaction::hide_in_message;
-use super::{Service, links};
 use crate::store::RunRow;
 
 /// In characters. Slack refuses a section of over 3,000, and escaping can make one into five.
 const LONGEST_NAME: usize = 100;
 
 pub async fn message(service: &Service, row: &RunRow) -> Result<Value> {
-    let mut run = service.overview().await?.run(row);
+    let mut run = service.overview_of(&row.run.subject.repo).await?.run(row);
     for name in [&mut run.project, &mut run.branch] {
         *name = hide_in_message(service, &row.run.subject, name).await?;
     }
-    let page = service.config.public_root().map(|root| links::run_page(&service.store, root, &row.run.id));
+    let page = Links::of(service, &row.run.subject).await?.map(|links| links.to_run(&row.run.id));
     let origin =
         run.place.pull_url.clone().or_else(|| service.config.repo_page(&run.place.forge, &run.place.repository));
     Ok(render(&run, origin.as_deref(), page.transpose()?.as_deref()))

@@ -89,7 +89,10 @@ impl Workers {
             spans::add_repository(&service, &claim.run.subject).await;
             let began = Instant::now();
             match service.runs.execute(claim).await {
-                Ok((run, _)) => service.metrics.count_run(&run, began.elapsed()),
+                Ok((run, _)) => {
+                    service.metrics.count_run(&run, began.elapsed());
+                    tokio::spawn(async move { service.index_run(&run).await });
+                }
                 Err(error) => {
                     tracing::error!(
                         "cannot store the result, which is collected when the run's lease expires: {error:#}"

@@ -2,16 +2,31 @@
 
 use anyhow::Result;
 
-use super::sql::sql;
+use super::sql::{Select, sql};
 use super::subjects::wake_where;
-use super::{Store, Tx, blobs};
+use super::{Scope, Store, Tx, blobs};
 use crate::decide::Environment;
 use crate::model::{OperationResult, RepoKey, Run, RunSource, StateId};
 
 impl Store {
     pub async fn environments(&self) -> Result<Vec<Environment>> {
-        let rows = sql("SELECT revision, data FROM environments", &[]).rows(&self.readers).await?;
-        rows.into_iter().map(|row| self.open_environment(row)).collect()
+        self.environments_in(&Scope::All).await
+    }
+
+    pub async fn environments_in(&self, scope: &Scope) -> Result<Vec<Environment>> {
+        let select = Select::new("SELECT revision, data FROM environments WHERE 1 = 1").within(scope).sql();
+        select.rows(&self.readers).await?.into_iter().map(|row| self.open_environment(row)).collect()
+    }
+
+    /// The addresses that a run last saw in the state.
+    pub async fn resources(&self, state_id: &StateId) -> Result<Option<Vec<String>>> {
+        let select = sql("SELECT data FROM resources WHERE address = $1", &[&state_id.0]);
+        select.value::<Vec<u8>>(&self.readers).await?.map(|data| self.seal.open("resources", &data)).transpose()
+    }
+
+    pub(super) async fn save_resources(&self, tx: &mut Tx, state_id: &StateId, addresses: &[String]) -> Result<()> {
+        let insert = "INSERT INTO resources VALUES ($1, $2) ON CONFLICT (address) DO UPDATE SET data = excluded.data";
+        sql(insert, &[&state_id.0, &self.seal.close("resources", &addresses)?]).run(tx).await
     }
 
     pub(super) async fn environment_in(&self, tx: &mut Tx, state_id: &StateId) -> Result<Option<Environment>> {
@@ -45,13 +60,14 @@ impl Store {
         blobs::set_uses(tx, &state_id.0, blobs).await
     }
 
-    /// Drops a record with its lock, its plans and its outputs.
+    /// Drops a record with its lock, and the plans and outputs that no apply used.
     pub(super) async fn drop_record(&self, tx: &mut Tx, environment: &Environment) -> Result<()> {
         let state_id = &environment.state_id;
         wake_concerned(tx, &environment.repo, state_id).await?;
         let delete = "DELETE FROM environments WHERE address = $1 AND revision = $2";
         sql(delete, &[&state_id.0, &environment.revision]).must_change(tx).await?;
         sql("DELETE FROM locks WHERE address = $1", &[&state_id.0]).run(tx).await?;
+        sql("DELETE FROM resources WHERE address = $1", &[&state_id.0]).run(tx).await?;
         let runs = "SELECT id FROM runs WHERE address = $1 AND retired = 0 AND status = 'finished'";
         let runs: Vec<String> = sql(runs, &[&state_id.0]).values(&mut **tx).await?;
         for holder in runs.iter().chain([&state_id.0]) {
@@ -60,9 +76,11 @@ impl Store {
         self.drop_outputs(tx, state_id).await
     }
 
-    /// Removes outputs from a state's finished runs, and deletes the logs that show them. The runs stay as history.
+    /// Removes outputs from a state's finished runs, and deletes the logs that show them. An apply and its plan stay
+    /// whole: they are the history, and their inputs say what to hide in it.
     async fn drop_outputs(&self, tx: &mut Tx, state_id: &StateId) -> Result<()> {
-        let select = "SELECT data FROM runs WHERE address = $1 AND status = 'finished'";
+        let select = "SELECT data FROM runs WHERE address = $1 AND status = 'finished' AND plan IS NULL
+             AND NOT EXISTS (SELECT 1 FROM runs AS apply WHERE apply.plan = runs.id)";
         let rows: Vec<Vec<u8>> = sql(select, &[&state_id.0]).values(&mut **tx).await?;
         for data in rows {
             let mut run: Run = self.seal.open("run", &data)?;

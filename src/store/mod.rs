@@ -31,8 +31,9 @@ use sqlx::{Any, AnyPool, Transaction};
 use tokio::sync::Notify;
 
 pub use dashboard::lists::RunRow;
-pub use dashboard::metrics::QueueStats;
-pub use dashboard::paging::{Cursor, Filter, Paged};
+pub use dashboard::paging::{Cursor, Filter, Paged, Scope};
+pub use dashboard::search::Token;
+pub use dashboard::waiting::{Counts, WaitingSubject};
 pub use database::data_dir::{KEY_FILE, MIGRATED_FILE, take_data_dir};
 pub use database::is_outage;
 pub use passes::commit::Index;

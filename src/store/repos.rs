@@ -17,17 +17,20 @@ pub struct KnownRepo {
     /// Nor are reviews from before this, or comments that look edited: an earlier version had skipped those.
     pub skipped_until: Timestamp,
     pub swept_at: Option<Timestamp>,
+    /// As last seen.
+    pub is_public: bool,
 }
 
-type Row = (String, i64, String, i64, i64, Option<i64>);
+type Row = (String, i64, String, i64, i64, Option<i64>, i64);
 
-pub(super) fn from_row((forge, id, path, known_since, skipped_until, swept_at): Row) -> KnownRepo {
+pub(super) fn from_row((forge, id, path, known_since, skipped_until, swept_at, is_public): Row) -> KnownRepo {
     KnownRepo {
         key: RepoKey { forge, id: RepoId(id.cast_unsigned()) },
         path,
         known_since: timestamp(known_since),
         skipped_until: timestamp(skipped_until),
         swept_at: swept_at.map(timestamp),
+        is_public: is_public == 1,
     }
 }
 
@@ -41,14 +44,23 @@ pub(super) async fn upsert(tx: &mut Tx, key: &RepoKey, path: &str) -> Result<()>
 
 impl Store {
     pub async fn repos(&self) -> Result<Vec<KnownRepo>> {
-        let select = "SELECT forge, forge_id, path, known_since, skipped_until, swept_at FROM repos ORDER BY repo";
+        let select =
+            "SELECT forge, forge_id, path, known_since, skipped_until, swept_at, is_public FROM repos ORDER BY repo";
         Ok(sql(select, &[]).rows(&self.readers).await?.into_iter().map(from_row).collect())
     }
 
     pub async fn repo(&self, key: &RepoKey) -> Result<KnownRepo> {
-        let select = "SELECT forge, forge_id, path, known_since, skipped_until, swept_at FROM repos WHERE repo = $1";
-        let row = sql(select, &[key]).rows(&self.readers).await?.pop();
-        row.map(from_row).with_context(|| format!("the repository {key} is not in the store"))
+        self.known_repo(key).await?.with_context(|| format!("the repository {key} is not in the store"))
+    }
+
+    pub async fn known_repo(&self, key: &RepoKey) -> Result<Option<KnownRepo>> {
+        let select =
+            "SELECT forge, forge_id, path, known_since, skipped_until, swept_at, is_public FROM repos WHERE repo = $1";
+        Ok(sql(select, &[key]).rows(&self.readers).await?.pop().map(from_row))
+    }
+
+    pub async fn set_public(&self, key: &RepoKey, is_public: bool) -> Result<()> {
+        self.execute(sql("UPDATE repos SET is_public = $2 WHERE repo = $1", &[key, &i64::from(is_public)])).await
     }
 
     /// The default branch's last valid `furrow.yaml`.

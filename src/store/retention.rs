@@ -8,13 +8,13 @@ use anyhow::Result;
 use super::database::Flush;
 use super::sql::sql;
 use super::subjects::parse_all;
-use super::{Store, now};
-use crate::model::{Subject, SubjectState};
+use super::{Store, milliseconds, now};
+use crate::model::{Period, Subject, SubjectState};
 
 const DAY_MS: i64 = 24 * 3600 * 1000;
 /// The retention of runs that no report needs, and of a closed pull request's history.
 const HISTORY_MS: i64 = 30 * DAY_MS;
-/// Limits, for each repository, on the secrets of environments that no longer exist. The newest stay.
+/// Limits, for each repository, on the secrets of environments that are gone, with their history. The newest stay.
 const MAX_OLD_SECRET_ROWS: i64 = 1_000;
 const MAX_OLD_SECRET_BYTES: i64 = 8 << 20;
 
@@ -32,13 +32,15 @@ macro_rules! dormant {
 }
 
 impl Store {
-    pub async fn collect(&self) -> Result<()> {
+    /// `keep_history` is how long the runs that changed a standing environment stay, with their plans.
+    pub async fn collect(&self, keep_history: Period) -> Result<()> {
         let dormant = concat!("SELECT subject FROM subjects WHERE", dormant!());
         for subject in parse_all(sql(dormant, &[&HISTORY_MS]).values(&self.readers).await?)? {
             self.collect_subject(&subject).await?;
         }
         self.execute(sql("DELETE FROM sessions WHERE expires_at < $1", &[&now()])).await?;
-        self.collect_runs().await?;
+        self.collect_runs(keep_history).await?;
+        self.collect_index().await?;
         self.collect_secrets().await?;
         self.collect_observed_roots().await?;
         self.collect_blobs().await?;
@@ -65,7 +67,7 @@ impl Store {
         sql(update, &[subject, &self.seal.close("memory", &subject_state)?]).run(&mut tx).await?;
         for statement in [
             "DELETE FROM blob_uses WHERE holder IN (SELECT id FROM runs WHERE subject = $1 AND abandoned = 0)",
-            "DELETE FROM runs WHERE subject = $1 AND abandoned = 0",
+            "UPDATE runs SET retired = 1 WHERE subject = $1 AND abandoned = 0",
             "DELETE FROM messages WHERE subject = $1",
             "DELETE FROM wanted_statuses WHERE subject = $1",
             "DELETE FROM posted_statuses WHERE subject = $1",
@@ -76,30 +78,26 @@ impl Store {
         Ok(tx.commit().await?)
     }
 
-    /// An apply's row prevents its plan from being applied twice, so it stays until that plan is retired.
-    async fn collect_runs(&self) -> Result<()> {
+    async fn collect_runs(&self, keep_history: Period) -> Result<()> {
         let mut tx = self.write([], Flush::Later).await?;
-        for (statement, age) in [
-            (
-                "DELETE FROM blob_uses WHERE holder IN (
-                     SELECT id FROM runs
-                     WHERE retired = 0 AND created_at < $1 AND by_operator = 1 AND status = 'finished')",
-                DAY_MS,
-            ),
-            (
-                "UPDATE runs SET retired = 1
-                 WHERE retired = 0 AND created_at < $1 AND by_operator = 1 AND status = 'finished'",
-                DAY_MS,
-            ),
-            (
-                "DELETE FROM runs WHERE retired = 1 AND created_at < $1 AND status = 'finished' AND abandoned = 0
-                     AND NOT EXISTS (SELECT 1 FROM runs AS planned
-                                     WHERE planned.id = runs.plan AND planned.retired = 0)",
-                HISTORY_MS,
-            ),
+        for statement in [
+            "DELETE FROM blob_uses WHERE holder IN (
+                 SELECT id FROM runs WHERE retired = 0 AND created_at < $1 AND by_operator = 1 AND status = 'finished')",
+            "UPDATE runs SET retired = 1 WHERE retired = 0 AND created_at < $1 AND by_operator = 1 AND status = 'finished'",
         ] {
-            sql(statement, &[&(now() - age)]).run(&mut tx).await?;
+            sql(statement, &[&(now() - DAY_MS)]).run(&mut tx).await?;
         }
+        // An apply's row prevents its plan from being applied twice, so it stays until that plan is retired. The plan
+        // stays as long as its apply. Until a run is indexed, the audit trail does not know how it ended.
+        let delete = "DELETE FROM runs WHERE retired = 1 AND created_at < $1 AND status = 'finished' AND abandoned = 0
+             AND (is_lasting = 0 OR created_at < $2) AND EXISTS (SELECT 1 FROM search_runs WHERE run = runs.id)
+             AND NOT EXISTS (SELECT 1 FROM runs AS planned WHERE planned.id = runs.plan AND planned.retired = 0)
+             AND NOT EXISTS (SELECT 1 FROM runs AS apply WHERE apply.plan = runs.id)";
+        let (old, very_old) = (now() - HISTORY_MS, now() - milliseconds(keep_history.duration()));
+        while sql(delete, &[&old, &very_old]).changes(&mut tx).await? {}
+        let unused = "DELETE FROM blob_uses
+             WHERE holder LIKE 'history/%' AND NOT EXISTS (SELECT 1 FROM runs WHERE id = substr(holder, 9))";
+        sql(unused, &[]).run(&mut tx).await?;
         Ok(tx.commit().await?)
     }
 
@@ -125,6 +123,7 @@ impl Store {
                  SELECT repo, address FROM (
                      SELECT repo, address, ROW_NUMBER() OVER newest AS place, SUM(length(data)) OVER newest AS size
                      FROM secrets WHERE NOT EXISTS (SELECT 1 FROM environments WHERE address = secrets.address)
+                         AND NOT EXISTS (SELECT 1 FROM runs WHERE address = secrets.address AND is_lasting = 1)
                      WINDOW newest AS (PARTITION BY repo ORDER BY changed_at DESC, address)) AS gone
                  WHERE place > $1 OR size > $2)";
         self.execute(sql(delete, &[&MAX_OLD_SECRET_ROWS, &MAX_OLD_SECRET_BYTES])).await
@@ -145,7 +144,7 @@ mod tests {
             WITH RECURSIVE pulls (n) AS (SELECT 1 UNION SELECT n + 1 FROM pulls WHERE n < 1001)
                 INSERT INTO secrets SELECT 'a', 'pr-' || n, n, x'00' FROM pulls";
         sqlx::raw_sql(rows).execute(&store.writer).await.unwrap();
-        store.collect().await.unwrap();
+        store.collect(Period::days(365)).await.unwrap();
         let oldest = sqlx::query_scalar("SELECT address FROM secrets WHERE changed_at <= 3 ORDER BY address");
         let oldest: Vec<String> = oldest.fetch_all(&store.readers).await.unwrap();
         assert_eq!(oldest, ["live", "new", "pr-2", "pr-3"]);

@@ -11,7 +11,7 @@ use super::database::{Flush, lock_key};
 use super::{Store, Tx};
 
 /// The version of the last migration.
-const FORMAT: i64 = 7;
+const FORMAT: i64 = 8;
 /// The version of the first, and the format that furrow 6bc3fa5 writes.
 const BASELINE: i64 = 4;
 
@@ -23,11 +23,17 @@ fn migrator(is_postgres: bool) -> Migrator {
     } else {
         concat!(include_str!("migrations/0004_baseline.sql"), include_str!("migrations/0004_clock_sqlite.sql"))
     };
+    let history = if is_postgres {
+        concat!(include_str!("migrations/0008_history.sql"), include_str!("migrations/0008_search_postgres.sql"))
+    } else {
+        concat!(include_str!("migrations/0008_history.sql"), include_str!("migrations/0008_search_sqlite.sql"))
+    };
     let migrations = [
         (BASELINE, "baseline", baseline),
         (5, "secrets, grants, sessions", include_str!("migrations/0005_secrets_grants_sessions.sql")),
         (6, "observed roots", include_str!("migrations/0006_observed_roots.sql")),
         (7, "reviews and reposts", include_str!("migrations/0007_reviews_and_reposts.sql")),
+        (8, "history", history),
     ];
     let migrations = migrations.map(|(version, name, sql)| {
         Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)
@@ -111,12 +117,15 @@ mod tests {
         assert!(!store.is_up_to_date().await.unwrap() && tables(&store).await.is_empty());
 
         // A store of format 4, with a record that cannot be decrypted.
-        let store = store.upgraded().await.unwrap();
-        let format_4 = "DROP TABLE _sqlx_migrations; DROP TABLE secrets; DROP TABLE module_grants; DROP TABLE sessions;
-            DROP TABLE observed_roots; DROP TABLE former_ids;
-            ALTER TABLE repos DROP COLUMN skipped_until; ALTER TABLE posted_statuses DROP COLUMN repost_at;
-            UPDATE store SET version = 4; INSERT INTO environments VALUES ('bad', 'a', NULL, 0, 0, x'00')";
+        let format_4 = concat!(
+            include_str!("migrations/0004_baseline.sql"),
+            include_str!("migrations/0004_clock_sqlite.sql"),
+            "CREATE TABLE store (version BIGINT NOT NULL, key_check BYTEA NOT NULL);
+             INSERT INTO environments VALUES ('bad', 'a', NULL, 0, 0, x'00')"
+        );
         sqlx::raw_sql(format_4).execute(&store.writer).await.unwrap();
+        let key_check = store.seal.close_bytes("key check", b"").unwrap();
+        sqlx::query("INSERT INTO store VALUES (4, $1)").bind(key_check).execute(&store.writer).await.unwrap();
         let before = tables(&store).await;
         assert!(store.migrate().await.is_err());
         assert!(!store.is_up_to_date().await.unwrap());

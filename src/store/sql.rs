@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use sqlx::any::{AnyArguments, AnyRow};
-use sqlx::{Any, AnyConnection, Decode, Encode, Executor, FromRow, Row, Type};
+use sqlx::{Any, AnyConnection, AssertSqlSafe, Decode, Encode, Executor, FromRow, Row, Type};
 
 use super::Conflict;
 use crate::model::{RepoKey, Subject};
@@ -54,6 +54,49 @@ impl Sql {
     /// For a statement that finds at most one row.
     pub async fn value<T: Column>(self, from: impl Executor<'_, Database = Any>) -> Result<Option<T>> {
         Ok(self.values(from).await?.pop())
+    }
+}
+
+/// A statement whose conditions depend on what is asked for. Only constant text goes into its SQL.
+pub(super) struct Select {
+    text: String,
+    params: Vec<Box<dyn Param + Send>>,
+}
+
+impl Select {
+    /// To be followed by conditions, `text` must end in a `WHERE` clause.
+    pub fn new(text: &'static str) -> Self {
+        Self { text: text.to_owned(), params: Vec::new() }
+    }
+
+    /// Adds `text`, then `value` as a parameter.
+    pub fn with(&mut self, text: &'static str, value: impl Param + Send + 'static) -> &mut Self {
+        self.params.push(Box::new(value));
+        self.text += &format!(" {text} ${}", self.params.len());
+        self
+    }
+
+    /// The same, if there is a value.
+    pub fn with_any(&mut self, text: &'static str, value: Option<impl Param + Send + 'static>) -> &mut Self {
+        match value {
+            Some(value) => self.with(text, value),
+            None => self,
+        }
+    }
+
+    pub fn then(&mut self, text: &'static str) -> &mut Self {
+        self.text += text;
+        self
+    }
+
+    /// Adds the condition that `column` has one of `values`.
+    pub fn among(&mut self, column: &'static str, values: impl IntoIterator<Item = String>) -> &mut Self {
+        self.then(" AND ").then(column).then(" IN (NULL");
+        values.into_iter().fold(self, |select, value| select.with(",", value)).then(")")
+    }
+
+    pub fn sql(&self) -> Sql {
+        Sql(self.params.iter().fold(sqlx::query(AssertSqlSafe(self.text.clone())), |query, param| param.bind_to(query)))
     }
 }
 

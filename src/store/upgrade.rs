@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde_json::{Map, Value, json};
 use sqlx::AssertSqlSafe;
 
+use super::sql::sql;
 use super::{Store, Tx};
 use crate::model::Digest;
 
@@ -18,7 +19,8 @@ impl Store {
                  WHERE runs.address = locks.address AND plan IS NOT NULL AND subject = locks.repo || '/pull/' || locks.pull)",
         );
         let holders: BTreeMap<String, i64> = holders.fetch_all(&mut **tx).await?.into_iter().collect();
-        let environment = on_json(|record| environment(record, &holders));
+        let failed = self.read_writers(tx).await?;
+        let environment = on_json(|record| environment(record, &holders, &failed));
         self.rewrite(tx, ["environments", "address", "data", "environment"], &environment).await?;
         // So that an old replica which was left running cannot write back a record that it read before.
         sqlx::query("UPDATE environments SET revision = revision + 1").execute(&mut **tx).await?;
@@ -30,6 +32,27 @@ impl Store {
             Ok(if bytes.starts_with(&[0]) { bytes } else { [b"\0furrow.yaml\0", &bytes[..]].concat() })
         };
         self.rewrite(tx, ["repos", "repo", "projects_file", "projects file"], named).await
+    }
+
+    /// Marks previews' runs as not lasting. Returns the applies that failed, by id.
+    async fn read_writers(&self, tx: &mut Tx) -> Result<BTreeMap<String, Value>> {
+        let mut failed = BTreeMap::new();
+        for id in sql("SELECT id FROM runs WHERE writes = 1", &[]).values::<String>(&mut **tx).await? {
+            let data = sql("SELECT data FROM runs WHERE id = $1", &[&id]).value::<Vec<u8>>(&mut **tx).await?;
+            let run: Value = self.seal.open("run", &data.unwrap_or_default())?;
+            if run["recipe"]["ephemeral"] == true {
+                sql("UPDATE runs SET is_lasting = 0 WHERE id = $1", &[&id]).run(tx).await?;
+            }
+            let (purpose, outcome) = (&run["task"]["apply"]["planned"]["purpose"], &run["outcome"]);
+            if purpose.is_string()
+                && purpose != "teardown"
+                && outcome["verdict"].as_str().is_some_and(|it| it != "succeeded")
+            {
+                let (topic, verdict, at) = (&run["subject"]["topic"], &outcome["verdict"], &outcome["finished_at"]);
+                failed.insert(id.clone(), json!({ "run": id, "topic": topic, "verdict": verdict, "at": at }));
+            }
+        }
+        Ok(failed)
     }
 
     /// Changes every value of an encrypted column, a page at a time. `purpose` is what it was encrypted for.
@@ -65,7 +88,10 @@ fn on_json(change: impl Fn(&mut Value)) -> impl Fn(Vec<u8>) -> Result<Vec<u8>> {
 }
 
 /// `holders` are the pull requests that hold a state's lock and have applied to it.
-fn environment(record: &mut Value, holders: &BTreeMap<String, i64>) {
+fn environment(record: &mut Value, holders: &BTreeMap<String, i64>, failed_applies: &BTreeMap<String, Value>) {
+    let is_mended = !record["applied"]["inputs"].is_null();
+    record["failed_apply"] =
+        json!(record["generation"].as_str().and_then(|id| failed_applies.get(id)).filter(|_| !is_mended));
     // Format 4 names at most the last pull request that applied, and not which objects it changed.
     let holder = record["address"].as_str().and_then(|address| holders.get(address)).copied();
     let pulls: BTreeSet<i64> = record["unmerged"].as_i64().into_iter().chain(holder).collect();

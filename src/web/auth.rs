@@ -1,68 +1,114 @@
-//! Decides whether a request is an admin's: it must carry the admin token, or a session cookie.
+//! Decides whose a request is: it must carry a token, or a session cookie.
 //!
-//! The cookie is signed and names a session in the store, so every replica accepts it until sign-out. Changing the
-//! admin token ends all sessions.
+//! The cookie is signed and names a session in the store, so every replica accepts it until sign-out. A session ends
+//! when the admin token or the forge's application that began it changes.
 
 use axum::http::{HeaderMap, StatusCode, header};
 use axum_extra::extract::cookie::Cookie;
 use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 
 use super::problem::{Problem, Result};
 use super::throttle::Throttle;
-use crate::model::Digest;
-use crate::service::{Service, links};
+use crate::config::ServerConfig;
+use crate::model::{Digest, User};
+use crate::service::{Service, Viewer, links};
 
 pub(super) const COOKIE: &str = "furrow_session";
+pub(super) const PURPOSE: &str = "session";
 
 #[derive(Clone)]
 pub(super) enum Rights {
-    /// The server has no `admin_token`.
+    /// The server has no token and no `oauth`.
     Off,
     Anonymous,
     /// The token or the session could not be checked just now.
     Unchecked(Problem),
     /// The token was in the `Authorization` header. This needs no CSRF check: no other site can make a browser send it.
-    Bearer,
+    Bearer(Viewer),
     /// Signed in with a cookie. Each form must send back `form_key`, the CSRF token.
     Session {
+        viewer: Viewer,
         id: Digest,
         form_key: String,
     },
 }
 
+/// What a session's cookie holds.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Session {
+    pub id: Digest,
+    /// The forge's name and the account there. `None` for the admin.
+    pub person: Option<(String, User)>,
+    /// The [`issuer`] when it began.
+    pub issuer: Digest,
+}
+
+/// A digest of what lets people sign in through this forge, or without one, as the admin.
+pub(super) fn issuer(config: &ServerConfig, forge: Option<&str>) -> Option<Digest> {
+    let Some(name) = forge else { return Some(Digest::of(&config.admin_token.as_ref()?.expose_secret())) };
+    let forge = config.forge(name)?;
+    Some(Digest::of(&(forge.url.as_str(), &forge.oauth.as_ref()?.client_id)))
+}
+
+/// Not `CookieJar`, which drops the whole header if another application's cookie on this host is not ASCII.
+pub(super) fn cookies(headers: &HeaderMap, name: &str) -> Vec<String> {
+    let texts = headers.get_all(header::COOKIE).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+    let all = texts.flat_map(Cookie::split_parse).flatten();
+    all.filter(|cookie| cookie.name() == name).map(|cookie| cookie.value().to_owned()).collect()
+}
+
 impl Rights {
     pub async fn of(service: &Service, throttle: &Throttle, headers: &HeaderMap) -> Result<Self> {
-        let Some(token) = &service.config.admin_token else { return Ok(Self::Off) };
-        // The cookie is checked first, so that a signed-in admin is never throttled.
-        // Not `CookieJar`, which drops the whole header if another application's cookie on this host is not ASCII.
-        let texts = headers.get_all(header::COOKIE).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-        let session = texts.flat_map(Cookie::split_parse).flatten().find(|cookie| cookie.name() == COOKIE);
-        if let Some(cookie) = session.as_ref().map(Cookie::value)
-            && let Some((id, _)) = links::verify::<Digest>(&service.store, &signing_purpose(token), cookie)
-            && service.store.has_session(&id).await?
-        {
-            return Ok(Self::Session { id, form_key: Digest::of(&("form", cookie)).0 });
+        let config = &service.config;
+        let has_oauth = config.forges.iter().any(|forge| forge.oauth.is_some());
+        if config.admin_token.is_none() && config.api_tokens.is_empty() && !has_oauth {
+            return Ok(Self::Off);
+        }
+        // The cookie is checked first, so that someone who is signed in is never throttled.
+        for cookie in cookies(headers, COOKIE) {
+            if let Some((Session { id, person, issuer: began }, _)) = links::verify(&service.store, PURPOSE, &cookie)
+                && issuer(config, person.as_ref().map(|(forge, _)| forge.as_str())) == Some(began)
+                && service.store.has_session(&id).await?
+            {
+                let viewer = person.map_or(Viewer::Admin, |(forge, user)| Viewer::Person { forge, user });
+                return Ok(Self::Session { viewer, id, form_key: Digest::of(&("form", cookie)).0 });
+            }
         }
         let bearer = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        Ok(match bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) {
-            Some((_, given)) if throttle.check(|| is_token(token, given)).await? => Self::Bearer,
-            _ => Self::Anonymous,
-        })
+        let Some((_, given)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
+            return Ok(Self::Anonymous);
+        };
+        let owner = || {
+            let admin = config.admin_token.as_ref().filter(|token| is_token(token, given)).map(|_| Viewer::Admin);
+            admin.or_else(|| config.api_tokens.iter().find(|it| is_token(&it.token, given)).cloned().map(Viewer::Token))
+        };
+        Ok(throttle.check(owner).await?.map_or(Self::Anonymous, Self::Bearer))
+    }
+
+    pub fn viewer(&self) -> Result<&Viewer> {
+        let error = match self {
+            Self::Bearer(viewer) | Self::Session { viewer, .. } => return Ok(viewer),
+            Self::Unchecked(problem) => return Err(problem.clone()),
+            Self::Off => {
+                "The API is off. To turn it on, set `admin_token` or add an `[[api_token]]` in the server file."
+            }
+            Self::Anonymous => "The token is wrong or missing. Send it as `Authorization: Bearer TOKEN`.",
+        };
+        Err(Problem::new(StatusCode::UNAUTHORIZED, error))
+    }
+
+    pub fn is_known(&self) -> bool {
+        self.viewer().is_ok()
     }
 
     pub fn is_admin(&self) -> bool {
-        self.need_admin().is_ok()
+        matches!(self.viewer(), Ok(Viewer::Admin))
     }
 
-    pub fn need_admin(&self) -> Result<()> {
-        let error = match self {
-            Self::Bearer | Self::Session { .. } => return Ok(()),
-            Self::Unchecked(problem) => return Err(problem.clone()),
-            Self::Off => "The API is off. To turn it on, set `admin_token` in the server file.",
-            Self::Anonymous => "The admin token is wrong or missing. Send it as `Authorization: Bearer TOKEN`.",
-        };
-        Err(Problem::new(StatusCode::UNAUTHORIZED, error))
+    pub fn person(&self) -> Option<&User> {
+        if let Ok(Viewer::Person { user, .. }) = self.viewer() { Some(user) } else { None }
     }
 
     pub fn form_key(&self) -> Option<&str> {
@@ -71,11 +117,6 @@ impl Rights {
             _ => None,
         }
     }
-}
-
-/// Ties a session cookie's signature to the current admin token.
-pub(super) fn signing_purpose(token: &SecretString) -> String {
-    format!("session {}", Digest::of(&token.expose_secret()))
 }
 
 pub(super) fn is_token(token: &SecretString, given: &str) -> bool {

@@ -2,18 +2,21 @@
 
 use comrak::nodes::NodeValue;
 use comrak::{Arena, Options};
+use regex::{Regex, RegexBuilder};
 
 /// A longer log shows its end, and links to the whole.
 const LOG_LINES_SHOWN: usize = 2_000;
 const LOG_LINE_BYTES: usize = 4_000;
+/// In characters. The rest of a longer search is ignored.
+const LONGEST_NEEDLE: usize = 500;
 /// The only raw HTML that is allowed in a report: its collapsible sections.
 const FOLD_TAGS: [&str; 7] =
     ["<details open>", "<details>", "</details>", "<summary>", "</summary>", "<code>", "</code>"];
 
-/// A search that ignores ASCII case, and highlights its matches. An empty search matches everything.
+/// A search that ignores letter case, and highlights its matches. An empty search matches everything.
 #[derive(Default)]
 pub(super) struct Search {
-    needle: String,
+    needle: Option<Regex>,
     /// How many matches it has marked.
     pub hits: usize,
 }
@@ -26,11 +29,15 @@ pub(super) struct Log {
 
 impl Search {
     pub fn new(typed: &str) -> Self {
-        Self { needle: typed.trim().to_ascii_lowercase(), hits: 0 }
+        let text = regex::escape(&String::from_iter(typed.trim().chars().take(LONGEST_NEEDLE)));
+        Self {
+            needle: RegexBuilder::new(&text).case_insensitive(true).build().ok().filter(|_| !text.is_empty()),
+            hits: 0,
+        }
     }
 
     pub fn is_on(&self) -> bool {
-        !self.needle.is_empty()
+        self.needle.is_some()
     }
 
     pub fn markdown(&mut self, markdown: &str) -> String {
@@ -88,16 +95,14 @@ impl Search {
     }
 
     fn finds(&self, text: &str) -> bool {
-        !self.is_on() || text.to_ascii_lowercase().contains(&self.needle)
+        self.needle.as_ref().is_none_or(|needle| needle.is_match(text))
     }
 
     fn marked(&mut self, text: &str) -> String {
-        if !self.is_on() {
-            return escaped(text);
-        }
+        let Some(needle) = &self.needle else { return escaped(text) };
         let (mut html, mut copied) = (String::new(), 0);
-        for (start, found) in text.to_ascii_lowercase().match_indices(&self.needle) {
-            let end = start + found.len();
+        for found in needle.find_iter(text) {
+            let (start, end) = (found.start(), found.end());
             html += &format!("{}<mark>{}</mark>", escaped(&text[copied..start]), escaped(&text[start..end]));
             (copied, self.hits) = (end, self.hits + 1);
         }
@@ -155,7 +160,7 @@ mod tests {
 
     #[test]
     fn a_search_keeps_whole_changes_and_the_end_of_a_long_log() {
-        let mut search = Search::new(" <É> ");
+        let mut search = Search::new(" <é> ");
         let html = search.markdown("```diff\n    # one\n+ a = <É>\n\n    # two\n+ a = 2\n```");
         assert!(html.contains("# one") && html.contains("<mark>&lt;É&gt;</mark>") && !html.contains("two"), "{html}");
         let log = search.log(&"other\nx <É>\n".repeat(LOG_LINES_SHOWN + 3));

@@ -36,7 +36,7 @@ pub(super) async fn around_handler(
     if let Some(problem) = response.extensions_mut().remove::<Problem>()
         && !visit.uri.path().starts_with(API_ROOT)
     {
-        response = pages::problem(&visit, &problem);
+        response = pages::problem(&service, &visit, &problem);
     }
     let challenge = (response.status() == StatusCode::UNAUTHORIZED).then_some((header::WWW_AUTHENTICATE, "Bearer"));
     let retry = (response.status() == StatusCode::TOO_MANY_REQUESTS).then_some((header::RETRY_AFTER, "10"));
@@ -53,7 +53,7 @@ pub(super) async fn around_handler(
     response
 }
 
-pub(super) async fn admins_only(Extension(visit): Extension<Visit>, request: Request, next: Next) -> Result<Response> {
-    visit.rights.need_admin()?;
+pub(super) async fn viewers_only(Extension(visit): Extension<Visit>, request: Request, next: Next) -> Result<Response> {
+    visit.rights.viewer()?;
     Ok(next.run(request).await)
 }

@@ -4,6 +4,8 @@ mod api;
 mod assets;
 mod auth;
 mod connections;
+mod found;
+mod login;
 mod manual;
 mod markup;
 mod middleware;
@@ -25,7 +27,7 @@ use axum::middleware::{from_fn, from_fn_with_state};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 
-use self::pages::{detail, lists, reports};
+use self::pages::{attention, environment, lists, reports, run};
 pub use self::server::{bind, serve};
 use crate::service::{Reloader, Service};
 
@@ -37,29 +39,32 @@ const FORM_LIMIT: usize = 64 << 10;
 type App = Extension<Arc<Service>>;
 
 fn router(reloader: Arc<Reloader>) -> Router {
-    let for_admins = Router::new()
-        .route("/", get(lists::environments))
+    // Each of these shows only what `Visit::overview` or `found` gives it.
+    let for_viewers = Router::new()
+        .route("/", get(attention::show))
+        .route("/environments", get(lists::environments))
         .route("/pulls", get(lists::pulls))
         .route("/queue", get(lists::queue))
         .route("/runs", get(lists::runs))
         .route("/locks", get(lists::locks))
         .route("/audit", get(lists::audit))
-        .route("/report", get(reports::for_admin))
-        .route("/environments/{id}", get(detail::environment))
-        .route("/runs/{id}/cancel", post(detail::cancel))
+        .route("/report", get(reports::for_viewer))
+        .route("/environments/{id}", get(environment::show))
+        .route("/runs/{id}/cancel", post(run::cancel))
         .route("/sign-out", post(session::sign_out))
         .nest(API_ROOT, api::router())
-        .layer(from_fn(middleware::admins_only));
-    // Each of these either shows no stored data, or checks for an admin or a signed link itself.
+        .layer(from_fn(middleware::viewers_only));
+    // Each of these either shows no stored data, or checks for a viewer or a signed link itself.
     let for_anyone = Router::new()
         .route("/sign-in", get(session::go_home).post(session::sign_in))
+        .route("/login/{forge}", get(login::visit))
         .route("/assets/{name}", get(assets::serve))
         .route("/manual/findings", get(manual::findings))
-        .route("/runs/{id}", get(detail::run))
-        .route("/runs/{id}/log", get(detail::log))
+        .route("/runs/{id}", get(run::show))
+        .route("/runs/{id}/log", get(run::log))
         .route("/reports/{token}", get(reports::by_link))
         .fallback(problem::no_such_page);
-    (for_admins.merge(for_anyone))
+    (for_viewers.merge(for_anyone))
         .layer(DefaultBodyLimit::max(FORM_LIMIT))
         .layer(from_fn(middleware::around_handler))
         .layer(Extension(throttle::Throttle::new()))

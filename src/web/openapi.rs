@@ -19,7 +19,7 @@ use super::{API_ROOT, App};
 use crate::model::RunId;
 use crate::service::deliveries::Payload;
 use crate::service::overview::Page;
-use crate::store::Filter;
+use crate::store::{Filter, Scope};
 
 /// A route's path, its `operationId` and its summary.
 type Route = (&'static str, &'static str, &'static str);
@@ -37,21 +37,22 @@ impl Api {
     }
 
     /// A `GET` of one page of a list, filtered by the parameters in `query`.
-    pub fn list<T, F>(mut self, route: Route, query: &'static [Parameter], read: fn(App, Filter) -> F) -> Self
+    pub fn list<T, F>(mut self, route: Route, query: &'static [Parameter], read: fn(App, Scope, Filter) -> F) -> Self
     where
         T: Serialize + JsonSchema + 'static,
         F: Future<Output = anyhow::Result<Page<T>>> + Send + 'static,
     {
-        let handler = move |service, visit: Extension<Visit>| async move {
+        let handler = move |service: App, visit: Extension<Visit>| async move {
             let filter = filter(visit.parameters(), query)?;
-            Result::Ok(Json(read(service, filter).await?))
+            let scope = service.scope_of(visit.rights.viewer()?).await?;
+            Result::Ok(Json(read(service, scope, filter).await?))
         };
         let content = self.json::<Page<T>>();
         self.add(route, "get", query, ("200", content), get(handler))
     }
 
     /// A `GET` of one JSON object, by its id.
-    pub fn item<Id, T, F>(mut self, route: Route, read: fn(App, Path<Id>) -> F) -> Self
+    pub fn item<Id, T, F>(mut self, route: Route, read: fn(App, Extension<Visit>, Path<Id>) -> F) -> Self
     where
         Id: DeserializeOwned + Send + 'static,
         T: Serialize + JsonSchema + 'static,
@@ -62,12 +63,20 @@ impl Api {
     }
 
     /// A `GET` of a run's text.
-    pub fn text<F>(self, route: Route, media_type: &'static str, read: fn(App, Path<RunId>) -> F) -> Self
+    pub fn text<F>(
+        self,
+        route: Route,
+        media_type: &'static str,
+        read: fn(App, Extension<Visit>, Path<RunId>) -> F,
+    ) -> Self
     where
         F: Future<Output = Result<String>> + Send + 'static,
     {
-        let handler = move |service, id| async move {
-            Result::Ok(([(header::CONTENT_TYPE, format!("{media_type}; charset=utf-8"))], read(service, id).await?))
+        let handler = move |service, visit, id| async move {
+            Result::Ok((
+                [(header::CONTENT_TYPE, format!("{media_type}; charset=utf-8"))],
+                read(service, visit, id).await?,
+            ))
         };
         self.add(route, "get", &[], ("200", json!({ media_type: { "schema": { "type": "string" } } })), get(handler))
     }
@@ -92,12 +101,12 @@ impl Api {
         let description = json!({
             "openapi": "3.1.0",
             "info": { "title": "furrow", "version": env!("CARGO_PKG_VERSION") },
-            "security": [{ "adminToken": [] }],
+            "security": [{ "token": [] }],
             "paths": self.paths,
             "webhooks": { "event": { "post": event } },
             "components": {
                 "schemas": self.schemas.definitions(),
-                "securitySchemes": { "adminToken": { "type": "http", "scheme": "bearer" } },
+                "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
             },
         });
         self.router.route("/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], description.to_string())))

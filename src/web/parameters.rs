@@ -6,18 +6,27 @@ use serde_json::{Value, json};
 use super::problem::{Problem, Result};
 use crate::model::{PullNumber, StateId};
 use crate::service::overview::STATES;
+use crate::service::search::Query;
 use crate::store::Filter;
 
 const DEFAULT_PAGE: usize = 50;
 const LARGEST_PAGE: usize = 200;
+/// In characters.
+const LONGEST_SEARCH: usize = 500;
 const STAGES: [&str; 3] = ["queued", "running", "finished"];
 
-#[derive(Clone, Copy, strum::Display)]
+#[derive(Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub(super) enum Parameter {
+    /// A search over runs.
+    #[strum(to_string = "q")]
+    Search,
+    /// A part of an environment's name.
+    Name,
     Repository,
     Pull,
     Project,
+    Person,
     Environment,
     State,
     Stage,
@@ -25,46 +34,60 @@ pub(super) enum Parameter {
     After,
 }
 
-use Parameter::{After, Environment, Limit, Project, Pull, Repository, Stage, State};
+use Parameter::{After, Environment, Limit, Name, Person, Project, Pull, Repository, Search, Stage, State};
 
-pub(super) const OF_RUNS: &[Parameter] = &[Repository, Pull, Environment, Stage, Limit, After];
-pub(super) const OF_ENVIRONMENTS: &[Parameter] = &[Repository, Pull, Project, State, Limit, After];
+pub(super) const OF_RUNS: &[Parameter] = &[Search, Repository, Pull, Environment, Stage, Limit, After];
+pub(super) const OF_ENVIRONMENTS: &[Parameter] = &[Name, Repository, Pull, Project, State, Limit, After];
 pub(super) const OF_PULLS: &[Parameter] = &[Repository, Pull, Limit, After];
-/// For locks and the audit trail.
-pub(super) const OF_RECORDS: &[Parameter] = &[Repository, Pull, Environment, Limit, After];
+pub(super) const OF_LOCKS: &[Parameter] = &[Repository, Pull, Environment, Limit, After];
+pub(super) const OF_AUDIT: &[Parameter] = &[Repository, Pull, Project, Person, Environment, Limit, After];
 
 impl Parameter {
     /// Describes a valid value, to complete the sentence "`pull` must be …".
     pub fn expects(self) -> String {
         match self {
-            Repository => "a repository, as `acme/infra` or with the forge's name in front".into(),
+            Search => format!("an address or a name, with a letter or a digit, in up to {LONGEST_SEARCH} characters"),
+            Name => "a part of an environment's name".into(),
+            Repository => "a repository, as `infra`, as `acme/infra` or with the forge's name in front".into(),
             Pull => "a pull request's number".into(),
+            Person => "a login, `rule` or `operator`".into(),
             Project => "a project's name".into(),
             Environment => "an environment's id".into(),
-            State => format!("one of: {}", STATES.join(", ")),
-            Stage => format!("one of: {}", STAGES.join(", ")),
+            State | Stage => format!("one of: {}", self.choices().join(", ")),
             Limit => format!("a number of items from 1 to {LARGEST_PAGE}"),
             After => "the `next` of the page before".into(),
         }
     }
 
+    /// The values that it can have, if they are few.
+    pub fn choices(self) -> &'static [&'static str] {
+        match self {
+            State => &STATES,
+            Stage => &STAGES,
+            _ => &[],
+        }
+    }
+
     pub fn schema(self) -> Value {
         match self {
-            Repository | Project | Environment | After => json!({ "type": "string" }),
+            Search | Name | Repository | Project | Person | Environment | After => json!({ "type": "string" }),
             Pull => json!({ "type": "integer", "minimum": 0 }),
-            State => json!({ "type": "string", "enum": STATES }),
-            Stage => json!({ "type": "string", "enum": STAGES }),
+            State | Stage => json!({ "type": "string", "enum": self.choices() }),
             Limit => json!({ "type": "integer", "minimum": 1, "maximum": LARGEST_PAGE, "default": DEFAULT_PAGE }),
         }
     }
 
-    fn set(self, filter: &mut Filter, value: &str) -> Option<()> {
+    /// `None` if the value is not what it [expects](Self::expects).
+    pub fn set(self, filter: &mut Filter, value: &str) -> Option<()> {
         let word = value.to_lowercase();
         match self {
             _ if value.is_empty() => return None,
             Repository => filter.repository = Some(word.trim_matches('/').to_owned()),
-            Pull => filter.pull = Some(PullNumber(value.trim_start_matches(['#', '!']).parse().ok()?)),
-            Project => filter.project = Some(value.to_owned()),
+            Search if value.chars().count() > LONGEST_SEARCH || Query::parse(value).is_none() => return None,
+            Search | Name => filter.text = Some(word),
+            Pull => filter.pull = Some(pull_number(&word)?),
+            Project => filter.project = Some(word),
+            Person => filter.person = Some(word.trim_start_matches("user ").trim_start_matches('@').to_owned()),
             Environment => filter.environment = Some(StateId(word)),
             State => filter.state = Some(STATES.contains(&word.as_str()).then_some(word)?),
             Stage => filter.stage = Some(STAGES.contains(&word.as_str()).then_some(word)?),
@@ -75,10 +98,20 @@ impl Parameter {
     }
 }
 
+/// Also as `#12`, `!12`, `pr-12`, or the end of its page's address.
+fn pull_number(typed: &str) -> Option<PullNumber> {
+    let number = typed.trim_end_matches('/').rsplit('/').next()?.trim_start_matches("pr").trim_start_matches("mr");
+    number.trim_start_matches([' ', '-', '#', '!']).parse().ok().map(PullNumber)
+}
+
+pub(super) fn unfiltered() -> Filter {
+    Filter { limit: DEFAULT_PAGE, ..Filter::default() }
+}
+
 /// An unknown or empty parameter is an error, because ignoring it would return more than the caller asked for.
 pub(super) fn filter(given: impl Iterator<Item = (String, String)>, known: &[Parameter]) -> Result<Filter> {
     let fault = |error| Problem::new(StatusCode::BAD_REQUEST, error);
-    let mut filter = Filter { limit: DEFAULT_PAGE, ..Filter::default() };
+    let mut filter = unfiltered();
     for (name, value) in given {
         let parameter = known.iter().find(|own| own.to_string() == name).ok_or_else(|| {
             let names: Vec<_> = known.iter().map(Parameter::to_string).collect();

@@ -6,6 +6,8 @@ use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::service::Unanswered;
+
 pub(super) type Result<T> = std::result::Result<T, Problem>;
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -31,7 +33,7 @@ impl Problem {
     }
 
     pub fn too_many_guesses() -> Self {
-        let error = "Too many wrong admin tokens are being tried, so this one was not checked. Try again shortly.";
+        let error = "Too many wrong tokens are being tried, so this one was not checked. Try again shortly.";
         Self::new(StatusCode::TOO_MANY_REQUESTS, error)
     }
 
@@ -44,7 +46,11 @@ impl Problem {
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
         tracing::error!("cannot answer a request: {error:#}");
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, "The store cannot be read just now. The server's log says why.")
+        let what = match error.is::<Unanswered>() {
+            true => "The forge cannot be asked what you may see",
+            false => "The store cannot be read",
+        };
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, format!("{what} just now. The server's log says why."))
     }
 }
 

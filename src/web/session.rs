@@ -1,4 +1,4 @@
-//! Signing in to the dashboard with the admin token, and signing out.
+//! The dashboard's sessions: beginning one, signing in with the admin token, and signing out.
 
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Form};
@@ -6,16 +6,18 @@ use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use super::auth::{COOKIE, Rights, is_token, signing_purpose};
+use super::auth::{COOKIE, PURPOSE, Rights, Session, is_token, issuer};
 use super::problem::{Problem, Result};
 use super::throttle::Throttle;
 use super::visit::{Confirmation, Visit};
 use super::{App, pages};
-use crate::model::Period;
+use crate::model::{Period, User};
 use crate::runtime::random_seed;
 use crate::service::{Service, links};
 
 const SESSION_LIFE: Period = Period::seconds(12 * 3600);
+/// In bytes. It has to fit in a cookie.
+const LONGEST_NEXT: usize = 2_000;
 
 #[derive(Deserialize)]
 pub(super) struct SignIn {
@@ -34,20 +36,47 @@ pub(super) async fn sign_in(
     if !visit.is_same_origin() {
         return Err(Problem::forged());
     }
-    let next = Some(form.next.as_str()).filter(|next| next.bytes().all(|byte| byte.is_ascii_graphic()));
-    let next = next.unwrap_or_default();
-    let token = match &service.config.admin_token {
-        Some(token) if throttle.check(|| is_token(token, &form.token)).await? => token,
-        _ => return Ok(pages::sign_in(&visit, next, true)),
-    };
+    let is_right = || service.config.admin_token.as_ref().filter(|token| is_token(token, &form.token));
+    if throttle.check(is_right).await?.is_none() {
+        return Ok(pages::sign_in(&service, &visit, plain(&form.next), Some("That is not the admin token.")));
+    }
+    Ok(begin(&service, &visit, None, &form.next).await?.into_response())
+}
+
+/// Begins a session for a person at a forge, or else for the admin, and sends the browser on to `next`.
+pub(super) async fn begin(
+    service: &Service,
+    visit: &Visit,
+    person: Option<(String, User)>,
+    next: &str,
+) -> Result<(CookieJar, Redirect)> {
+    let issuer =
+        issuer(&service.config, person.as_ref().map(|(forge, _)| forge.as_str())).ok_or_else(Problem::forged)?;
     let (id, expires) = (random_seed()?, Timestamp::now() + SESSION_LIFE);
     service.store.start_session(&id, expires).await?;
-    let session = links::sign(&service.store, &signing_purpose(token), &id, expires)?;
-    // Lax, so that a link from a pull request arrives signed in.
-    let cookie = Cookie::build((COOKIE, session)).http_only(true).same_site(SameSite::Lax);
-    let cookies = CookieJar::new().add(cookie.secure(is_https(&service, &visit)));
-    // The `./` prevents an open redirect: whatever follows it stays on this site.
-    Ok((cookies, Redirect::to(&format!("./{next}"))).into_response())
+    // The default path is the page's own directory, which is right only at the top.
+    let top = service.config.public_url.as_ref().filter(|_| person.is_some()).map(|url| url.path().to_owned());
+    let mut cookie = cookie(
+        service,
+        visit,
+        COOKIE.into(),
+        links::sign(&service.store, PURPOSE, &Session { id, person, issuer }, expires)?,
+    );
+    if let Some(path) = top {
+        cookie.set_path(format!("/{}", path.trim_matches('/')));
+    }
+    // The relative start prevents an open redirect: whatever follows it stays on this site.
+    Ok((CookieJar::new().add(cookie), Redirect::to(&format!("{}{}", visit.root, plain(next)))))
+}
+
+/// Lax, so that a link from a pull request arrives signed in.
+pub(super) fn cookie(service: &Service, visit: &Visit, name: String, value: String) -> Cookie<'static> {
+    Cookie::build((name, value)).http_only(true).same_site(SameSite::Lax).secure(is_https(service, visit)).into()
+}
+
+/// A page to return to, or the first page if no header could hold it.
+pub(super) fn plain(next: &str) -> &str {
+    if next.len() <= LONGEST_NEXT && next.bytes().all(|byte| byte.is_ascii_graphic()) { next } else { "" }
 }
 
 pub(super) async fn sign_out(

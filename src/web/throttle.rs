@@ -1,4 +1,4 @@
-//! Slows down guesses at the admin token.
+//! Slows down guesses at the tokens.
 //!
 //! The correct token waits in the same queue, because a quick answer would reveal it. There is one queue for all
 //! clients, because behind a proxy they all have the same IP address.
@@ -25,17 +25,17 @@ impl Throttle {
         Self(Arc::new(Mutex::new(Instant::now())))
     }
 
-    /// Waits for this request's turn, then calls `is_right`.
-    pub async fn check(&self, is_right: impl FnOnce() -> bool) -> Result<bool> {
+    /// Waits for this request's turn, then looks for the token's `owner`.
+    pub async fn check<T>(&self, owner: impl FnOnce() -> Option<T>) -> Result<Option<T>> {
         let mut clear_at = timeout(LONGEST_WAIT, self.0.lock()).await.map_err(|_| Problem::too_many_guesses())?;
         if *clear_at > Instant::now() + PENALTY * BURST {
             sleep_until(*clear_at - PENALTY * BURST).await;
         }
-        let is_right = is_right();
-        if !is_right {
-            tracing::warn!("a wrong admin token was refused");
+        let owner = owner();
+        if owner.is_none() {
+            tracing::warn!("a wrong token was refused");
             *clear_at = Instant::now().max(*clear_at) + PENALTY;
         }
-        Ok(is_right)
+        Ok(owner)
     }
 }

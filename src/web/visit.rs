@@ -1,11 +1,15 @@
 //! The request as handlers and templates see it: who sent it, and its URL and headers.
 
+use std::sync::Arc;
+
 use axum::extract::Request;
 use axum::http::{HeaderMap, Uri};
 use serde::Deserialize;
 
 use super::auth::{Rights, is_same};
 use super::problem::{Problem, Result};
+use crate::service::Service;
+use crate::service::overview::Overview;
 
 /// The CSRF token that a submitted form carries.
 #[derive(Deserialize)]
@@ -20,7 +24,7 @@ pub(super) struct Visit {
     /// The relative path from this page to `/`, such as `../`. Relative links let a proxy serve furrow under any path.
     pub root: String,
     pub uri: Uri,
-    headers: HeaderMap,
+    pub headers: HeaderMap,
 }
 
 impl Visit {
@@ -30,6 +34,11 @@ impl Visit {
             depth => "../".repeat(depth - 1),
         };
         Self { rights, root, uri: request.uri().clone(), headers: request.headers().clone() }
+    }
+
+    /// The repositories that this viewer may read.
+    pub async fn overview<'a>(&self, service: &'a Arc<Service>) -> Result<Overview<'a>> {
+        Ok(service.overview(service.scope_of(self.rights.viewer()?).await?).await?)
     }
 
     /// A header's value, or an empty string if it is absent.
@@ -45,7 +54,7 @@ impl Visit {
     /// Refuses a request that may be a cross-site request forgery.
     pub fn check_csrf(&self, form: Option<&Confirmation>) -> Result<()> {
         let has_key = self.rights.form_key().zip(form).is_some_and(|(own, form)| is_same(own, &form.form_key));
-        let is_genuine = matches!(self.rights, Rights::Bearer) || (has_key && self.is_same_origin());
+        let is_genuine = matches!(self.rights, Rights::Bearer(_)) || (has_key && self.is_same_origin());
         if is_genuine { Ok(()) } else { Err(Problem::forged()) }
     }
 
@@ -70,14 +79,9 @@ impl Visit {
         self.uri.path_and_query().map_or("", |here| here.as_str().trim_start_matches('/'))
     }
 
-    pub fn is_filtered(&self) -> bool {
-        self.parameters().any(|(_, value)| !value.trim().is_empty())
-    }
-
     /// The path of the menu entry that this page belongs to.
     pub fn section(&self) -> &str {
         match self.uri.path().split('/').nth(1).unwrap_or_default() {
-            "environments" => "",
             "report" => "pulls",
             other => other,
         }

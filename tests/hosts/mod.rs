@@ -18,6 +18,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::HeaderMap;
+use serde_json::json;
 
 pub use self::dice::Dice;
 use self::fake::Fake;
@@ -25,6 +26,7 @@ pub use self::fake::{Answer, App, CheckRun, Ci, Health, Membership, REPO_ID};
 use self::git::Checkout;
 pub use self::git::remote_refs;
 use self::gitea::GiteaRepo;
+pub use self::gitea::PASSWORD;
 use self::relay::Relay;
 pub use self::relay::{Deliveries, loopback_client, serve};
 pub use self::site::Role;
@@ -101,7 +103,8 @@ pub async fn until_within<T>(patience: Duration, what: &str, mut probe: impl Asy
     }
 }
 
-/// One repository. The bot, `dev` and `lead` can write to it, and `reader` cannot.
+/// One repository. The bot, `dev` and `lead` can write to it, `reader` can read it, and
+/// `outsider` cannot.
 pub struct Host {
     kind: Kind,
     site: Arc<dyn Site>,
@@ -190,6 +193,22 @@ impl Host {
     /// The variables that [`Self::forge_toml`] names.
     pub fn forge_env(&self) -> Vec<(String, String)> {
         vec![("FORGE_TOKEN".into(), self.bot_token()), ("FORGE_WEBHOOK_SECRET".into(), self.webhook_secret())]
+    }
+
+    /// Registers an OAuth application. Returns its id and its secret.
+    pub async fn add_oauth_app(&self, redirect_uri: &str) -> [String; 2] {
+        match &self.backend {
+            Backend::Gitea(gitea) => {
+                let app =
+                    json!({ "name": self.repo_path(), "redirect_uris": [redirect_uri], "confidential_client": true });
+                let app = gitea.admin("POST /user/applications/oauth2", app).await;
+                ["client_id", "client_secret"].map(|key| app[key].as_str().unwrap().to_owned())
+            }
+            Backend::Fake(fake) => {
+                redirect_uri.clone_into(&mut fake.model().oauth.redirect_uri);
+                [fake::oauth::CLIENT_ID, fake::oauth::CLIENT_SECRET].map(str::to_owned)
+            }
+        }
     }
 
     pub fn bot_token(&self) -> String {

@@ -80,9 +80,13 @@ fn the_configuration_reference_has_exactly_the_keys_that_are_read() {
         ("`[[repo]]`", "[[repo]]\n"),
         ("`[[repo.credentials]]`", "[[repo.credentials]]\n"),
         ("`[[webhook]]`", "[[webhook]]\n"),
+        ("`[[api_token]]`", "[[api_token]]\n"),
     ] {
-        let text = format!("{SERVER}[[repo.credentials]]\n[[webhook]]\n")
-            .replace(after, &format!("{after}qqqqqqqqqqqq = 1\n"));
+        let text = format!(
+            "{SERVER}[[repo.credentials]]\n{}",
+            if after.ends_with("token]]\n") { after } else { "[[webhook]]\n" }
+        )
+        .replace(after, &format!("{after}qqqqqqqqqqqq = 1\n"));
         assert_eq!(documented("docs/configuration.md", heading), known_keys("furrow.toml", &text, "envs"), "{heading}");
     }
     let page = read("docs/projects.md");
@@ -124,6 +128,9 @@ fn completed(example: &str) -> String {
         repo.insert("match".into(), "**".into());
     }
     settle(&mut whole);
+    for table in whole.get_mut("api_token").and_then(Value::as_array_mut).into_iter().flatten() {
+        table["token"]["env"] = "CLOUD_KEY".into();
+    }
     whole.to_string()
 }
 

@@ -195,18 +195,19 @@ async fn a_cancel_stops_a_destroy_that_waits_for_an_apply() {
 }
 
 #[tokio::test]
-async fn a_variable_that_the_plan_lacked_does_not_reach_the_apply() {
+async fn a_variable_that_the_plan_lacked_needs_a_new_approval_though_no_change_shows_it() {
     let cloud = Cloud::start().await;
     let settings = Settings { repo: "pass_env = []", env: &[("TF_VAR_size", "huge")], ..Settings::default() };
     let world = World::start_with(Kind::GitHub, &[], settings).await;
     let main = "variable \"size\" {\n default = \"small\"\n}\nresource \"terraform_data\" \"id\" {}\n".to_owned()
         + &cloud.resource_as("web", "${var.size}/${terraform_data.id.id}", "");
     let pull = world.open("a", &[("prod/main.tf", &main)]).await;
-    pull.planned().await;
+    let id = pull.new_id().await;
     world.service.reconfigure("pass_env = []", "pass_env = [\"TF_VAR_*\"]");
     world.restart().await;
+    has(&pull.ask(&format!("furrow apply {id}")).await, &["is not the current plan"]);
     pull.apply().await;
-    assert!(cloud.log()[0].starts_with("create/small/"), "{:?}", cloud.log());
+    assert!(cloud.log()[0].starts_with("create/huge/"), "{:?}", cloud.log());
 }
 
 #[tokio::test]

@@ -206,9 +206,8 @@ impl<'a> Trial<'a> {
             let mut since =
                 new.skip_while(|comment| comment.author == self.account || !comment.body.contains("furrow"));
             // The notice that asks for a teardown's approval may come in between.
-            Ok(since
-                .find(|it| it.author == self.account && !it.body.contains(&format!("`{command}`")))
-                .map(|it| it.body))
+            let is_reply = |body: &str| body.starts_with("**Not applied") || !body.contains(&format!("`{command}`"));
+            Ok(since.find(|it| it.author == self.account && is_reply(&it.body)).map(|it| it.body))
         };
         wait(patience, reply).await?.with_context(|| {
             format!("furrow has not answered `{command}`; check that the webhook sends comments, and the service's log")

@@ -65,7 +65,7 @@ impl Args {
             Forge::Gitlab => ForgeKind::GitLab,
             Forge::Gitea => ForgeKind::Gitea,
         };
-        Ok(ForgeConfig { name: self.forge.to_string(), kind, url: self.web()?, auth, webhook_secret })
+        Ok(ForgeConfig { name: self.forge.to_string(), kind, url: self.web()?, auth, webhook_secret, oauth: None })
     }
 }
 

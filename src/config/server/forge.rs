@@ -19,6 +19,14 @@ pub struct ForgeConfig {
     pub url: Url,
     pub auth: ForgeAuth,
     pub webhook_secret: SecretString,
+    pub oauth: Option<OAuthApp>,
+}
+
+/// The application on the forge through which people sign in to the dashboard.
+#[derive(Debug, Clone)]
+pub struct OAuthApp {
+    pub client_id: String,
+    pub client_secret: SecretString,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +56,7 @@ impl ForgeConfig {
     }
 
     fn settings(&self) -> (&str, ForgeKind, &Url, Option<u64>, &str, &str) {
-        let Self { name, kind, url, auth, webhook_secret } = self;
+        let Self { name, kind, url, auth, webhook_secret, oauth: _ } = self;
         let (app, login) = match auth {
             ForgeAuth::Token(token) => (None, token),
             ForgeAuth::App { id, private_key } => (Some(*id), private_key),
@@ -67,9 +75,28 @@ pub(super) struct ForgeTable {
     app_id: Option<u64>,
     private_key: Option<Spanned<Setting>>,
     webhook_secret: Spanned<Setting>,
+    oauth: Option<OAuthTable>,
 }
 
-pub(super) fn resolve(tables: &[ForgeTable], secrets: &mut Resolver) -> Result<Vec<ForgeConfig>> {
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct OAuthTable {
+    client_id: Spanned<String>,
+    client_secret: Spanned<Setting>,
+}
+
+impl OAuthTable {
+    fn resolve(&self, has_public_url: bool, secrets: &mut Resolver) -> Result<OAuthApp> {
+        let client_id = self.client_id.get_ref().trim().to_owned();
+        require(!client_id.is_empty(), &self.client_id, "`client_id` is empty; copy it from the forge's application")?;
+        let remedy =
+            "`oauth` needs `public_url`, to which the forge sends people back; add that at the top of the file";
+        require(has_public_url, &self.client_id, remedy)?;
+        Ok(OAuthApp { client_id, client_secret: secrets.own(&self.client_secret)? })
+    }
+}
+
+pub(super) fn resolve(tables: &[ForgeTable], has_public_url: bool, secrets: &mut Resolver) -> Result<Vec<ForgeConfig>> {
     let mut forges: Vec<ForgeConfig> = Vec::new();
     for table in tables {
         let name = table.name.get_ref();
@@ -92,7 +119,8 @@ pub(super) fn resolve(tables: &[ForgeTable], secrets: &mut Resolver) -> Result<V
             _ => return Err(fault("give this forge a `token`; only GitHub has `app_id` and `private_key`")),
         };
         let webhook_secret = secrets.own(&table.webhook_secret)?;
-        forges.push(ForgeConfig { name: name.clone(), kind: table.kind, url, auth, webhook_secret });
+        let oauth = table.oauth.as_ref().map(|oauth| oauth.resolve(has_public_url, secrets)).transpose()?;
+        forges.push(ForgeConfig { name: name.clone(), kind: table.kind, url, auth, webhook_secret, oauth });
     }
     Ok(forges)
 }

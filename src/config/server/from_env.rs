@@ -38,6 +38,7 @@ const SERVER_KEYS: Keys = &[
     ("workers", Form::Bare),
     ("sweep_interval", Form::Text),
     ("drift_interval", Form::Text),
+    ("keep_history", Form::Text),
     ("sandbox", Form::Text),
     ("read_paths", Form::List),
     ("command_words", Form::List),
@@ -45,8 +46,14 @@ const SERVER_KEYS: Keys = &[
     ("log_format", Form::Text),
     ("atlantis_config", Form::Text),
 ];
-const FORGE_KEYS: Keys =
-    &[("token", Form::Secret), ("app_id", Form::Bare), ("private_key", Form::Secret), ("webhook_secret", Form::Secret)];
+const FORGE_KEYS: Keys = &[
+    ("token", Form::Secret),
+    ("app_id", Form::Bare),
+    ("private_key", Form::Secret),
+    ("webhook_secret", Form::Secret),
+    ("oauth.client_id", Form::Text),
+    ("oauth.client_secret", Form::Secret),
+];
 const REPO_KEYS: Keys = &[
     ("engine", Form::Text),
     ("projects_file", Form::Text),
@@ -120,7 +127,7 @@ impl<'a> GeneratedFile<'a> {
     }
 
     fn add(&mut self, keys: Keys) {
-        keys.iter().for_each(|(key, form)| self.key(&format!("FURROW_{}", key.to_uppercase()), key, *form));
+        keys.iter().for_each(|(key, form)| self.key(&format!("FURROW_{}", variable_of(key)), key, *form));
     }
 
     fn key(&mut self, name: &str, key: &str, form: Form) {
@@ -143,6 +150,11 @@ impl<'a> GeneratedFile<'a> {
     }
 }
 
+/// A key's variable, without `FURROW_`.
+fn variable_of(key: &str) -> String {
+    key.to_uppercase().replace('.', "_")
+}
+
 /// Refuses a `FURROW_` variable that looks like a setting but would be ignored, such as a typo. Unrelated ones are
 /// allowed, because Kubernetes sets some itself, such as `FURROW_PORT`.
 fn check_name(name: &str) -> Result<(), ConfigError> {
@@ -150,7 +162,7 @@ fn check_name(name: &str) -> Result<(), ConfigError> {
     let keys = [SERVER_KEYS, FORGE_KEYS, REPO_KEYS].concat();
     let secrets = keys.iter().filter(|(_, form)| matches!(form, Form::Secret)).map(|(key, _)| format!("{key}_file"));
     let plain = keys.iter().map(|(key, _)| *key).chain(["forge", "forge_url", "repos"]);
-    let known: Vec<_> = plain.map(str::to_owned).chain(secrets).map(|key| key.to_uppercase()).collect();
+    let known: Vec<_> = plain.map(str::to_owned).chain(secrets).map(|key| variable_of(&key)).collect();
     if known.iter().any(|known| known == typed) {
         return Ok(());
     }

@@ -1,5 +1,6 @@
 //! The server file, `furrow.toml`: its top-level keys, and how it is loaded. Each table has a file of its own.
 
+pub(super) mod api_tokens;
 mod credentials;
 mod database;
 pub(super) mod downloads;
@@ -29,6 +30,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
+use self::api_tokens::{ApiToken, ApiTokenTable};
 use self::downloads::{Downloads, DownloadsTable};
 use self::engines::Binaries;
 use self::fault::{Fault, require};
@@ -45,7 +47,6 @@ use crate::model::{CredentialsKey, Period, Repo, keyword};
 use crate::plan::Secrets;
 
 const FILE_LIMIT: usize = 1 << 20;
-const SHORTEST_ADMIN_TOKEN: usize = 16;
 
 type SecretFiles = BTreeMap<PathBuf, SecretString>;
 
@@ -58,6 +59,9 @@ pub struct ServerConfig {
     /// 64 hex digits.
     pub encryption_key: Option<SecretString>,
     pub admin_token: Option<SecretString>,
+    pub api_tokens: Vec<ApiToken>,
+    /// How long the applies of standing environments are kept, with their plans and logs.
+    pub keep_history: Period,
     pub log_format: LogFormat,
     /// Where outgoing webhooks are sent.
     pub receivers: Arc<[Receiver]>,
@@ -106,6 +110,9 @@ struct ServerFile {
     database_url: Option<Spanned<Setting>>,
     encryption_key: Option<Spanned<Setting>>,
     admin_token: Option<Spanned<Setting>>,
+    #[serde(default)]
+    api_token: Vec<ApiTokenTable>,
+    keep_history: Option<Period>,
     #[serde(default)]
     log_format: LogFormat,
     #[serde(default)]
@@ -185,12 +192,17 @@ impl ServerConfig {
             }
         }
         let encryption_key = raw.encryption_key.as_ref().map(|key| encryption_key(key, &mut secrets)).transpose()?;
-        let admin_token = raw.admin_token.as_ref().map(|token| admin_token(token, &mut secrets)).transpose()?;
+        let admin_token = raw
+            .admin_token
+            .as_ref()
+            .map(|token| api_tokens::token("`admin_token`", token, &mut secrets))
+            .transpose()?;
         let receivers = receivers::resolve(&raw.webhook, &raw.forge, &mut secrets)?.into();
         let has_key = encryption_key.is_some();
         let database_url =
             raw.database_url.as_ref().map(|url| database::url(url, has_key, &mut secrets)).transpose()?;
-        let forges = forge::resolve(&raw.forge, &mut secrets)?;
+        let forges = forge::resolve(&raw.forge, raw.public_url.is_some(), &mut secrets)?;
+        let api_tokens = api_tokens::resolve(&raw.api_token, &raw.forge, &mut secrets)?;
         let (engines, downloads, atlantis) = match earlier {
             Some(earlier) => (earlier.engines.clone(), earlier.downloads.clone(), earlier.atlantis.clone()),
             None => (
@@ -214,6 +226,8 @@ impl ServerConfig {
             database_url,
             encryption_key,
             admin_token,
+            api_tokens,
+            keep_history: raw.keep_history.unwrap_or(Period::days(365)),
             log_format: raw.log_format,
             receivers,
             workers: raw.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
@@ -250,9 +264,13 @@ impl ServerConfig {
         self.repos.iter().find(|repo| repo.matches(forge, path))
     }
 
+    pub fn forge(&self, name: &str) -> Option<&ForgeConfig> {
+        self.forges.iter().find(|forge| forge.name == name)
+    }
+
     /// What the server adds to a repository's own files. The engines' versions are left to the caller.
     pub fn scan_settings(&self, forge: &str, repo: &Repo, config: &RepoConfig) -> ScanSettings {
-        let host = self.forges.iter().find(|own| own.name == forge).and_then(|forge| forge.url.host_str());
+        let host = self.forge(forge).and_then(|forge| forge.url.host_str());
         let id = format!("{}/{}", host.unwrap_or_default(), repo.path);
         ScanSettings {
             engines: config.settings.engines.clone(),
@@ -297,16 +315,6 @@ fn listen(written: Option<&Spanned<String>>) -> Result<SocketAddr, Fault> {
     let Some(text) = written else { return Ok(SocketAddr::from(([127, 0, 0, 1], 4141))) };
     let address = text.get_ref().trim().replace("localhost:", "127.0.0.1:").parse();
     address.map_err(|_| Fault::at(text, "expected an IP address and a port, such as \"0.0.0.0:4141\""))
-}
-
-fn admin_token(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, Fault> {
-    let token = secrets.own(setting)?;
-    let remedy = format!(
-        "`admin_token` must have at least {SHORTEST_ADMIN_TOKEN} characters, or it could be guessed; make one with \
-         `openssl rand -hex 32`"
-    );
-    require(token.expose_secret().chars().count() >= SHORTEST_ADMIN_TOKEN, setting, &remedy)?;
-    Ok(token)
 }
 
 fn encryption_key(setting: &Spanned<Setting>, secrets: &mut Resolver) -> Result<SecretString, Fault> {

@@ -25,7 +25,8 @@ pub(super) fn run(pass: &mut Pass, call: &Call, commands: &mut Commands) -> Repl
     pass.subject_state.cancellers.retain(|id, _| known.contains(id));
     for run in &runs {
         pass.subject_state.cancellers.insert(run.id.clone(), call.request.author.clone());
-        pass.audit(call.actor(), "cancel", Some(&run.state_id));
+        let entry = pass.audit(call.actor(), "cancel", Some(&run.state_id));
+        (entry.run, entry.plan_run) = (Some(run.id.clone()), run.as_apply().map(|apply| apply.plan.clone()));
     }
     Reply::Cancelling(runs.iter().map(|run| run.project.clone()).sorted().dedup().collect())
 }

@@ -24,6 +24,8 @@ pub enum Note {
     Locked(PullNumber),
     /// The preview waits for `furrow up`, or for this label.
     OnRequest(Option<String>),
+    /// The preview that it had is gone.
+    WasTornDown,
     DeletedAndDestroyed,
     Teardown(TeardownReason),
     Rollback(RollbackNote),

@@ -27,7 +27,10 @@ pub fn proposed_projects(pass: &PassState, merged: &ProjectTree, base: &ProjectT
     all.extend(merged.located.iter().filter_map(|located| match reasons.remove(located.entry.name.as_str()) {
         Some(_) if dormant.contains(located.entry.name.as_str()) => {
             let waits = Note::OnRequest(previews::label(pass.facts, located).cloned());
-            Some(DesiredProject::for_project(located, Goal::Skip(Skip::OnRequest)).noting([waits]))
+            let last_apply = located.state_id().and_then(|state_id| pass.last_apply(state_id));
+            let gone =
+                last_apply.filter(|apply| apply.is_full_destroy() && apply.succeeded()).map(|_| Note::WasTornDown);
+            Some(DesiredProject::for_project(located, Goal::Skip(Skip::OnRequest)).noting(gone).noting([waits]))
         }
         Some(reason) => {
             let mut desired = proposal(pass, merged, base, located, &deletions);

@@ -63,6 +63,9 @@ pub fn allow_applies(request: &ApplyRequest, audit: &mut Vec<AuditEntry>) -> Res
         plan_id: request.typed_id.clone().or_else(|| request.current_id.clone().ok()),
         commit: candidate.map(|candidate| candidate.plan.source.commit.clone()),
         refusal: refusal.clone(),
+        starts_a_run: refusal.is_none(),
+        run: None,
+        plan_run: candidate.map(|candidate| candidate.plan.id.clone()),
     };
     let decided = request.candidates.iter().filter(|candidate| !candidate.conditions.starts_later || verdict.is_err());
     audit.extend(decided.map(Some).chain(request.candidates.is_empty().then_some(None)).map(entry));
@@ -131,7 +134,12 @@ pub fn allow_maintenance(
     };
     let (commit, refusal) =
         (source.map(|source| source.commit.clone()), verdict.as_ref().err().map(ToString::to_string));
-    audit.push(AuditEntry { commit, refusal, ..audit_entry(key, actor, action, Some(environment)) });
+    audit.push(AuditEntry {
+        commit,
+        refusal,
+        starts_a_run: verdict.is_ok(),
+        ..audit_entry(key, actor, action, Some(environment))
+    });
     verdict
 }
 
@@ -139,5 +147,17 @@ pub fn allow_maintenance(
 pub fn audit_entry(key: Digest, actor: Actor, action: &'static str, environment: Option<&Environment>) -> AuditEntry {
     let (project, state_id) =
         environment.map(|environment| (environment.project.clone(), environment.state_id.clone())).unzip();
-    AuditEntry { key, actor, action, project, state_id, plan_id: None, commit: None, refusal: None }
+    AuditEntry {
+        key,
+        actor,
+        action,
+        project,
+        state_id,
+        plan_id: None,
+        commit: None,
+        refusal: None,
+        starts_a_run: false,
+        run: None,
+        plan_run: None,
+    }
 }

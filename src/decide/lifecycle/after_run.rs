@@ -1,6 +1,6 @@
 //! What a finished run does to its environment's record.
 
-use super::environment::{Applied, Environment};
+use super::environment::{Applied, Environment, FailedApply};
 use super::failure_cause::FailureCause;
 use super::{state_lock, work};
 use crate::model::{
@@ -45,7 +45,11 @@ fn after_plan(environment: &mut Environment, run: &Run, plan: &PlanOperation, ou
     if let Some(state) = &outcome.state {
         environment.planned_lineage = state.lineage.clone();
     }
-    if plan.generation == environment.generation && environment.writer.is_none() {
+    if environment.is_as_planned(plan) {
+        // Another pull request's empty plan says nothing of the change that failed.
+        let is_in_place = plan.covers_all() && run.changes().is_some_and(|changes| changes.empty);
+        let is_of_branch = matches!(plan.purpose, Purpose::CatchUp | Purpose::Drift) && environment.work.is_empty();
+        environment.failed_apply.take_if(|it| is_in_place && (it.topic == run.subject.topic || is_of_branch));
         environment.planned_count = run.plan_result().and_then(|it| it.object_count).or(environment.planned_count);
     }
     // The plan made the preview's workspace, so its source is needed to remove that again.
@@ -66,6 +70,20 @@ fn after_apply(environment: &mut Environment, run: &Run, apply: &ApplyOperation,
     let planned = &apply.planned;
     let emptied = outcome.state.as_ref().is_some_and(|state| state.resource_count == 0);
     let is_complete = outcome.succeeded() && planned.covers_all() && (emptied || !planned.destroy);
+    let was_refused =
+        outcome.verdict == Verdict::Cancelled || FailureCause::of(&outcome.diagnostics) == FailureCause::StalePlan;
+    if is_complete || (outcome.succeeded() && planned.purpose == Purpose::Rollback) {
+        environment.failed_apply = None;
+    } else if !(outcome.succeeded()
+        || planned.is_full_teardown()
+        || planned.edit.is_some()
+        || (was_refused && run.changed_nothing()))
+    {
+        let (topic, verdict, at) = (run.subject.topic.clone(), outcome.verdict, outcome.finished_at);
+        // Another subject's failure that changed nothing is over sooner, and must not hide this one.
+        environment.failed_apply.take_if(|earlier| earlier.topic == topic || !run.changed_nothing());
+        environment.failed_apply.get_or_insert(FailedApply { run: run.id.clone(), topic, verdict, at });
+    }
     if let Some(before) = environment.before_apply.take().filter(|_| run.changed_nothing()) {
         environment.undo_start(run, *before);
     } else {

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::decide::facts::{Facts, Presence, ProjectTree};
 use crate::model::{
-    Digest, Entry, Leak, Operation, PullNumber, RepoKey, Rules, RunId, RunSource, Sha, StateId, StateLock,
-    StateSummary, Topic, UnmergedWork,
+    Digest, Entry, Leak, Operation, PlanOperation, PullNumber, RepoKey, Rules, Run, RunId, RunSource, Sha, StateId,
+    StateLock, StateSummary, Topic, UnmergedWork, Verdict,
 };
 
 const LONGEST_EXPIRY_WARNING: Duration = Duration::from_secs(24 * 3600);
@@ -39,6 +39,9 @@ pub struct Environment {
     #[serde(rename = "recipe")]
     pub source: Option<RunSource>,
     pub applied: Option<Applied>,
+    /// The last apply, if it failed and nothing has made up for that. A teardown counts its own failures.
+    #[serde(default)]
+    pub failed_apply: Option<FailedApply>,
     /// What the engine's state held when furrow last read it. A parked environment keeps its last outputs.
     pub last_seen: StateSummary,
     /// The state's lineage as a plan last saw it, which is known even if furrow has applied nothing.
@@ -60,6 +63,9 @@ pub struct Environment {
     /// The generation at which the plan on `pending_on` was seen to have changes.
     #[serde(default)]
     pub behind_at: Option<RunId>,
+    /// Some of the addresses that that plan changes.
+    #[serde(default)]
+    pub behind_in: BTreeSet<String>,
     /// The pull requests that wait for its lock while they hold another.
     #[serde(default)]
     pub lock_waiters: BTreeSet<PullNumber>,
@@ -117,6 +123,14 @@ pub struct Applied {
     pub commit: Sha,
     /// The digest of the inputs that the infrastructure matches. `None` after a failed or partial apply.
     pub inputs: Option<Digest>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct FailedApply {
+    pub run: RunId,
+    pub topic: Topic,
+    pub verdict: Verdict,
+    pub at: Timestamp,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -252,9 +266,17 @@ impl Environment {
         self.planned_count.or(was_read.then_some(self.last_seen.resource_count))
     }
 
-    /// The subject whose plan is known to have merged changes that are not applied.
-    pub fn unapplied_on(&self) -> Option<&Topic> {
-        self.pending_on.as_ref().filter(|_| self.behind_at.as_ref() == Some(&self.generation))
+    /// Whether no run has written to the state since this plan was asked for.
+    pub fn is_as_planned(&self, plan: &PlanOperation) -> bool {
+        plan.generation == self.generation && self.writer.is_none()
+    }
+
+    /// The subject that has merged changes which are not applied, if `plan` makes one of them. They may have been
+    /// applied by hand since, which moves no generation.
+    pub fn unapplied_on(&self, plan: &Run) -> Option<&Topic> {
+        let is_behind = self.behind_at.as_ref() == Some(&self.generation)
+            && plan.objects().iter().any(|object| self.behind_in.contains(&object.address));
+        self.pending_on.as_ref().filter(|_| is_behind)
     }
 
     /// Whether its state is empty, but leaked objects may still exist.

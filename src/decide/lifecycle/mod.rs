@@ -18,4 +18,4 @@ pub use after_run::after_run;
 pub use environment::{Environment, EnvironmentState, TeardownReason, label};
 pub use failure_cause::FailureCause;
 pub use late_result::after_late_result;
-pub use pull::follow_pull;
+pub use pull::{drop_failed_applies, follow_pull};

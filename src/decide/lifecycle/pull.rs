@@ -16,6 +16,16 @@ pub fn follow_pull(facts: &Facts, environments: &mut BTreeMap<StateId, Environme
     }
 }
 
+/// A closed pull request's failed apply is over once nothing is left to roll back or to catch up with.
+pub fn drop_failed_applies(facts: &Facts, environments: &mut BTreeMap<StateId, Environment>) {
+    for environment in environments.values_mut().filter(|_| facts.is_closed()) {
+        let is_unchanged = environment.applied.as_ref().is_none_or(|applied| applied.inputs.is_some());
+        let is_over = environment.work_of(facts.number()).is_none()
+            && (!facts.is_merged() || (is_unchanged && environment.pending_on.is_none()));
+        environment.failed_apply.take_if(|apply| is_over && apply.topic == facts.subject.topic);
+    }
+}
+
 fn follow_preview(facts: &Facts, preview: &mut Environment) {
     let tree = facts.merged_tree().unwrap_or(&facts.default);
     if let Some((project, _)) = tree.at(&preview.state_id) {

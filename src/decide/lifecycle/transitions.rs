@@ -1,5 +1,7 @@
 //! The changes to an environment that a decision can ask for.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::environment::EnvironmentState::{Managed, Parked, TearingDown, Unmanaged};
@@ -37,6 +39,7 @@ impl Environment {
             writer: None,
             source: None,
             applied: None,
+            failed_apply: None,
             last_seen: StateSummary::default(),
             planned_lineage: None,
             planned_count: None,
@@ -46,6 +49,7 @@ impl Environment {
             extended_until: None,
             pending_on: None,
             behind_at: None,
+            behind_in: BTreeSet::new(),
             lock_waiters: [].into(),
             waits_for: None,
             work: Vec::new(),
@@ -199,6 +203,7 @@ impl Environment {
         self.resources = Resources::Destroyed;
         (self.last_seen.resource_count, self.planned_count) = (0, None);
         self.last_seen.resources.clear();
+        self.failed_apply = None;
         (self.unverified, self.extended_until) = (false, None);
         if self.teardown().is_some_and(|teardown| teardown.reason.parks()) {
             self.state = Parked;

@@ -33,6 +33,7 @@ pub fn note(facts: &Facts, note: &Note) -> String {
             environment. To bring the environment back, remove that setting."
             .into(),
         Note::OnRequest(label) => on_request(facts, label.as_deref()),
+        Note::WasTornDown => "**Its environment has been destroyed.**".into(),
         Note::Locked(holder) => locked(facts, *holder),
         Note::DeletedAndDestroyed => {
             "**This is a destroy plan:** the project is deleted, and has `on_delete: destroy`.".into()

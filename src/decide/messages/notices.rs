@@ -37,8 +37,10 @@ fn comment(key: String, parts: impl IntoIterator<Item = String>) -> Message {
 /// Asks for approval of a teardown, catch-up or rollback, since nobody may be watching the pull request.
 fn awaiting_approval(pass: &PassState, projects: &[ProjectStatus]) -> Option<Message> {
     let id = pass.plan_id().filter(|_| pass.facts.pull.is_some())?;
-    if pass.all_runs().filter_map(|run| run.as_apply()).any(|apply| apply.plan_id == *id && apply.actor != Actor::Rule)
-    {
+    // The reply to that apply has said what still waits, unless the pull request has closed since.
+    let mut applies = pass.all_runs().filter_map(|run| run.as_apply());
+    let is_current = |purpose| pass.facts.is_open() || purpose != Purpose::Proposal;
+    if applies.any(|apply| apply.plan_id == *id && apply.actor != Actor::Rule && is_current(apply.planned.purpose)) {
         return None;
     }
     let needs_a_person = |project: &&ProjectStatus| {

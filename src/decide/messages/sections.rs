@@ -151,7 +151,7 @@ fn show_plan(pass: &PassState, project: &ProjectStatus, plan: &Run, held_back: &
     view.is_refresh_only = operation.refresh == Refresh::Only;
     view.notes.extend(state_edit::tried(plan));
     view.notes.extend(refresh(operation.refresh).map(str::to_owned));
-    let unapplied_on = project.environment(pass).and_then(Environment::unapplied_on);
+    let unapplied_on = project.environment(pass).and_then(|environment| environment.unapplied_on(plan));
     let includes_them = operation.purpose == Purpose::Proposal && operation.covers_all() && project.has_changes();
     view.notes.extend(unapplied_on.filter(|_| includes_them).map(|on| notes::includes_unapplied(pass.facts, on)));
     if project.desired.has_joined() && project.has_changes() && !operation.changes_only_state() {

@@ -88,7 +88,10 @@ fn title(pass: &PassState, projects: &[ProjectStatus], labels: &[Option<Label>])
     let words = match pass.plan_id() {
         _ if any_planning(projects) && only_tears_down => "Planning the teardown",
         _ if any_planning(projects) => "Planning",
-        Some(id) if projects.iter().any(|project| project.approvable().is_some()) => return format!("{kind} `{id}`"),
+        Some(id) if projects.iter().any(|project| project.approvable().is_some()) => {
+            // The counts that follow the title are not the change's own.
+            return format!("{kind} `{id}`{}", if has(Label::StateEdit) { " · the plan after it" } else { "" });
+        }
         _ if ready().next().is_some() => return format!("{kind}, for reading only"),
         _ if only_tears_down => "Tearing down",
         _ if busy().next().is_some() => "Applying",

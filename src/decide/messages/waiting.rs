@@ -15,7 +15,8 @@ pub fn waiting_for(environment: &Environment) -> Option<&str> {
         environment.writer.as_ref().map(|_| "the engine").or(has_failed.then_some("a retry: the teardown failed"));
     let leaks =
         (!environment.leaks.is_empty() && environment.writer.is_none()).then_some("a writer: objects were left behind");
-    leaks.or(environment.waits_for.as_deref()).or(own)
+    let failed_apply = environment.failed_apply.as_ref().map(|_| "a fix: the last apply failed");
+    leaks.or(environment.waits_for.as_deref()).or(own).or(failed_apply)
 }
 
 /// For the previews of a pull request that furrow cannot read.

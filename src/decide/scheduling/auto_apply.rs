@@ -6,7 +6,7 @@ use super::submit::submit;
 use crate::decide::desired::{Approval, Pass, ProjectStatus, any_planning, ownership, proofs};
 use crate::decide::gate::{IdReason, Refusal};
 use crate::decide::pass_state::PassState;
-use crate::model::{ApplyOperation, Purpose, Run, StateId};
+use crate::model::{ApplyOperation, AwaitedApproval, Purpose, Run, StateId};
 
 /// Why a plan that a rule would apply is held back, by state.
 pub type HeldBack = BTreeMap<StateId, Refusal>;
@@ -36,6 +36,24 @@ pub fn auto_apply(pass: &mut Pass) -> HeldBack {
 /// Whether a project's plan is to be applied automatically now.
 pub fn is_automatic(pass: &PassState, project: &ProjectStatus) -> bool {
     is_due(pass, project) && !moves_objects(pass, project)
+}
+
+/// The plans that no rule applies. A draft, and a project that was only asked about, wait for nobody.
+pub fn awaited_approval(pass: &PassState, projects: &[ProjectStatus]) -> Option<AwaitedApproval> {
+    let is_draft = pass.facts.is_open() && pass.facts.pull().is_some_and(|pull| pull.draft);
+    let id = pass.plan_id().filter(|_| !is_draft && !any_planning(projects))?.clone();
+    let waits = |project: &&ProjectStatus| {
+        let is_meant = !project.desired.has_joined() || project.edit().is_some();
+        is_meant && project.has_changes() && !project.waits_for_merge() && !is_automatic(pass, project)
+    };
+    let plans = Vec::from_iter(projects.iter().filter(waits).filter_map(ProjectStatus::approvable));
+    (!plans.is_empty()).then(|| AwaitedApproval {
+        id,
+        projects: plans.iter().map(|(plan, ..)| plan.project.clone()).collect(),
+        is_destructive: plans.iter().any(|(plan, operation, _)| {
+            operation.edit.is_none() && plan.changes().is_some_and(|changes| changes.destructive)
+        }),
+    })
 }
 
 /// Whether its plan is one of an unfixed `moved-across-roots` pair.

@@ -37,7 +37,7 @@ pub fn intend(pass: &mut Pass, chosen: &[&ProjectStatus], by: &User, options: &M
         pass.subject_state.automerge = None;
     } else if chosen.iter().any(is_the_change) {
         let (head, base_branch) = (pull.head.clone(), pull.base_branch.clone());
-        let intended = Automerge { head, base_branch, method: options.method.clone(), by: by.clone(), answer: None };
+        let intended = Automerge { head, base_branch, method: options.method, by: by.clone(), answer: None };
         pass.subject_state.automerge = Some(intended);
     }
 }
@@ -114,7 +114,7 @@ pub fn wanted(pass: &PassState, projects: &[ProjectStatus]) -> Option<MergeReque
     let delete_branch = changed.filter_map(|project| project.desired.spec()).any(|it| it.rules.deletes_merged_branch);
     (pass.facts.is_open() && merge_wait(pass, projects).is_none()).then(|| MergeRequest {
         head: intended.head.clone(),
-        method: intended.method.clone(),
+        method: intended.method,
         delete_branch,
     })
 }

@@ -81,7 +81,7 @@ pub fn is_as_reviewed(pass: &PassState, state_id: &StateId, new: &PlanRef, revie
 
 /// Whether two plans have the same files and settings. A remote module's files are not compared, but its commands are.
 pub fn has_same_code(one: &Run, other: &Run) -> bool {
-    let inputs = |plan: &Run| plan.as_plan().map(|operation| operation.inputs.clone());
+    let inputs = |plan: &Run| plan.as_plan().map(|it| (it.inputs.clone(), it.server_inputs.clone()));
     (&one.source.archive, &one.source.steps, one.commands())
         == (&other.source.archive, &other.source.steps, other.commands())
         && one.source.env == other.source.env

@@ -90,6 +90,7 @@ fn start_plan(pass: &mut Pass, project: &ProjectStatus, state_id: &StateId, spec
         ignore_findings: ignored_findings(pass, state_id, spec, scope.edit.is_some()),
         edit: scope.edit,
         inputs: root.map(|root| root.inputs.clone()),
+        server_inputs: (pass.facts.server_inputs)(&spec.source, &project.desired.name),
         fingerprint: spec.fingerprint.clone(),
         generation: environment.generation.clone(),
         before: before.map(|before| before.source.clone()),

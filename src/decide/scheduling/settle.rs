@@ -5,6 +5,9 @@ use crate::decide::desired::{Pass, ProjectStatus};
 use crate::decide::lifecycle::Environment;
 use crate::model::{PlanOperation, Purpose, StateId};
 
+/// How many addresses of a catch-up plan are kept. Every pass reads the record, so it stays small.
+const SAMPLE: usize = 50;
+
 /// Repeats until nothing changes, since one step can allow the next, as when a dependant turns out to be empty.
 pub fn settle(pass: &mut Pass) {
     loop {
@@ -31,7 +34,10 @@ fn conclude(pass: &mut Pass, project: &ProjectStatus) {
         Purpose::CatchUp | Purpose::Rollback if !project.has_changes() => {
             environment.found_matching(plan, operation, now)
         }
-        Purpose::CatchUp => environment.behind_at = Some(operation.generation.clone()),
+        Purpose::CatchUp => {
+            environment.behind_at = Some(operation.generation.clone());
+            environment.behind_in = plan.objects().iter().take(SAMPLE).map(|object| object.address.clone()).collect();
+        }
         _ => {}
     });
 }

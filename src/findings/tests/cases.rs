@@ -454,10 +454,11 @@ resource "terraform_data" "«old¦renamed»" {
   to   = terraform_data.renamed
 }»
 resource "terraform_data" "used" {
+  count = 2
   lifecycle { create_before_destroy = «false¦true» }
 }
 resource "terraform_data" "user" {
-  input = terraform_data.used.id
+  input = terraform_data.used[*].id
 }
 "#,
     );

@@ -37,11 +37,16 @@ pub struct Repo {
     id: RepoId,
     full_name: String,
     default_branch: String,
+    private: Option<bool>,
+    /// On Gitea, only the owner's members see it.
+    #[serde(default)]
+    internal: bool,
 }
 
 impl From<Repo> for model::Repo {
     fn from(repo: Repo) -> Self {
-        Self { id: repo.id, path: repo.full_name, default_branch: repo.default_branch }
+        let is_public = repo.private == Some(false) && !repo.internal;
+        Self { id: repo.id, path: repo.full_name, default_branch: repo.default_branch, is_public }
     }
 }
 

@@ -34,6 +34,8 @@ pub struct Project {
     path_with_namespace: String,
     /// Missing while the repository is empty.
     default_branch: Option<String>,
+    #[serde(flatten)]
+    access: Visibility,
 }
 
 impl From<Project> for model::Repo {
@@ -42,6 +44,8 @@ impl From<Project> for model::Repo {
             id: project.id,
             path: project.path_with_namespace,
             default_branch: project.default_branch.unwrap_or_else(|| "main".to_owned()),
+            is_public: project.access.visibility.as_deref() == Some("public")
+                && project.access.repository_access_level.as_deref() == Some("enabled"),
         }
     }
 }

@@ -9,13 +9,21 @@ use http::{Method, Request, StatusCode, Uri, header};
 use parking_lot::Mutex;
 
 use super::Response;
+use super::rate_limit::is_optional;
 
-const MAX_BYTES: usize = 1 << 20;
-const MAX_ANSWERS: usize = 200;
+/// How many answers, and how many bytes of their bodies.
+const ROOM: (usize, usize) = (200, 1 << 20);
+/// Optional requests ask for each person's rights in each repository, over and over.
+const ROOM_FOR_OPTIONAL: (usize, usize) = (4_000, 8 << 20);
 
 /// The most recently used comes last.
+type Answers = Mutex<VecDeque<(Uri, Arc<Response>)>>;
+
 #[derive(Default)]
-pub struct Etags(Mutex<VecDeque<(Uri, Arc<Response>)>>);
+pub struct Etags {
+    usual: Answers,
+    optional: Answers,
+}
 
 impl Etags {
     pub async fn send<F: Future<Output = Result<Response, String>>>(
@@ -28,7 +36,8 @@ impl Etags {
             return send(request).await;
         }
         let uri = request.uri().clone();
-        let known = self.0.lock().iter().find(|(of, _)| *of == uri).map(|(_, answer)| Arc::clone(answer));
+        let (answers, room) = if is_optional() { (&self.optional, ROOM_FOR_OPTIONAL) } else { (&self.usual, ROOM) };
+        let known = answers.lock().iter().find(|(of, _)| *of == uri).map(|(_, answer)| Arc::clone(answer));
         if let Some(known) = &known {
             request.headers_mut().insert(header::IF_NONE_MATCH, known.headers()[header::ETAG].clone());
         }
@@ -40,16 +49,16 @@ impl Etags {
             }
             _ => return Ok(response),
         };
-        self.keep(uri, Arc::clone(&answer));
+        keep(answers, room, uri, Arc::clone(&answer));
         Ok(Arc::unwrap_or_clone(answer))
     }
+}
 
-    fn keep(&self, uri: Uri, answer: Arc<Response>) {
-        let mut answers = self.0.lock();
-        answers.retain(|(of, _)| *of != uri);
-        answers.push_back((uri, answer));
-        while answers.len() > MAX_ANSWERS || answers.iter().map(|(_, it)| it.body().len()).sum::<usize>() > MAX_BYTES {
-            answers.pop_front();
-        }
+fn keep(answers: &Answers, (most, bytes): (usize, usize), uri: Uri, answer: Arc<Response>) {
+    let mut answers = answers.lock();
+    answers.retain(|(of, _)| *of != uri);
+    answers.push_back((uri, answer));
+    while answers.len() > most || answers.iter().map(|(_, it)| it.body().len()).sum::<usize>() > bytes {
+        answers.pop_front();
     }
 }

@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 pub use self::etags::Etags;
-pub use self::rate_limit::RateLimit;
+pub use self::rate_limit::{RateLimit, optional};
 pub use self::reply::Reply;
 pub use self::transport::{Bearer, Response, Transport, USER_AGENT, http_client, root_cause};
 use super::{ForgeError, Result};

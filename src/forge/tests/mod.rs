@@ -110,6 +110,7 @@ impl Inbox {
 
 fn config(host: &Host) -> ForgeConfig {
     ForgeConfig {
+        oauth: None,
         name: "forge".to_owned(),
         kind: match host.kind() {
             Kind::Gitea => ForgeKind::Gitea,

@@ -38,12 +38,15 @@ pub struct Origin {
     pub is_whole: bool,
     /// Days since 1970.
     pub day: i64,
+    /// How long an apply's plan is kept, which may hold a copy of a deployed secret.
+    pub history_days: i64,
 }
 
 impl StoredSecrets {
     pub fn with(&self, shown: &Secrets, origin: &Origin) -> Self {
-        let Origin { subject, is_deployed, is_whole, day } = origin;
-        let current = self.0.iter().filter(|entry| !is_whole || entry.day + RETENTION_DAYS >= *day);
+        let Origin { subject, is_deployed, is_whole, day, history_days } = origin;
+        let last_day = |entry: &Entry| entry.day + RETENTION_DAYS + if entry.is_deployed { *history_days } else { 0 };
+        let current = self.0.iter().filter(|entry| !is_whole || last_day(entry) >= *day);
         let mut known: BTreeMap<_, _> = current
             .map(|entry| ((entry.text.clone(), entry.only_in.clone()), (entry.is_deployed, entry.day)))
             .collect();
@@ -68,6 +71,11 @@ impl StoredSecrets {
         Self(entries)
     }
 
+    /// What is hidden in any subject at all.
+    pub fn hidden_anywhere(all: Vec<Self>) -> Secrets {
+        Secrets::of_spellings(all.into_iter().flat_map(|it| it.0).map(|entry| entry.text.into_bytes()).collect())
+    }
+
     /// What to hide in a subject's reports, or without one, what to hide in the whole repository.
     pub fn hidden_in(all: Vec<Self>, subject: Option<&str>) -> Secrets {
         let entries = all.into_iter().flat_map(|remembered| remembered.0);
@@ -81,11 +89,18 @@ mod tests {
     use super::*;
 
     fn origin(is_deployed: bool, day: i64) -> Origin {
-        Origin { subject: "marks".into(), is_deployed, is_whole: true, day }
+        Origin { subject: "marks".into(), is_deployed, is_whole: true, day, history_days: 0 }
     }
 
     fn hides(remembered: &StoredSecrets, subject: &str, text: &str) -> bool {
         StoredSecrets::hidden_in(vec![remembered.clone()], Some(subject)).redact(text) != text
+    }
+
+    #[test]
+    fn a_deployed_secret_outlasts_the_applies_that_may_have_copied_it() {
+        let old = StoredSecrets::default().with(&Secrets::new(["hunter2".to_owned()]), &origin(true, 0));
+        let later = |day| old.with(&Secrets::default(), &Origin { history_days: 365, ..origin(true, day) });
+        assert_eq!([455, 456].map(|day| hides(&later(day), "copies", "hunter2")), [true, false]);
     }
 
     #[test]

@@ -25,7 +25,7 @@ impl Publisher<'_> {
             return Ok(());
         }
         let texts = service.check_texts(subject, view, changed.clone(), runs.text_limit()).await?;
-        let url = links::to(service, subject, Some(view), &[])?;
+        let url = links::of_status(service, subject, Some(view), &[]).await?;
         for (check, text) in changed.iter().zip(texts.into_iter().flatten()) {
             service.store.check(self.lease).await?;
             let name = format!("{}: {}", config.settings.status_prefix, check.project);

@@ -52,7 +52,9 @@ impl Publisher<'_> {
                 continue;
             }
             let target_url = match &update.2.link {
-                StatusLink::Report => links::to(service, subject, subject_state.view.as_ref(), &writes.runs)?,
+                StatusLink::Report => {
+                    links::of_status(service, subject, subject_state.view.as_ref(), &writes.runs).await?
+                }
                 // The URL is an output's value, so it may hold a secret.
                 StatusLink::Preview(Some(url)) => {
                     Some(redaction::hide_in_message(service, subject, url).await?).filter(|shown| shown == url)

@@ -59,6 +59,8 @@ pub struct RunResult {
     pub learnt: Secrets,
     /// Its backend, and the states that it reads.
     pub seen: Seen,
+    /// The addresses in its state, redacted, if it saw them all.
+    pub resources: Option<Vec<String>>,
 }
 
 /// A run whose runner has ended, with its files still on disk.
@@ -78,6 +80,7 @@ impl RunResult {
             observed: EngineOutput::default(),
             bundle: None,
             learnt: Secrets::default(),
+            resources: None,
             seen: Seen::default(),
         }
     }
@@ -179,13 +182,17 @@ impl RunDir {
             },
         };
         let plan = plan.filter(|_| succeeded);
+        let whole_plan = plan.as_ref().filter(|_| spec.operation.as_plan().is_some_and(|it| it.covers_all()));
+        let resources = match &state {
+            Some(state) => Some(state.resources.clone()),
+            None => whole_plan.map(|plan| plan.addresses_before().map(|address| secrets.redact(address)).collect()),
+        };
         let result = match &spec.operation {
             Operation::Plan(operation) => Some(OperationResult::Plan(Box::new(PlanResult {
                 tried_edit: (operation.edit.as_ref().zip(observed.state.as_ref()).filter(|_| succeeded))
                     .map(|(edit, pulled)| run.tried_edit(edit, pulled))
                     .transpose()?,
-                object_count: (state.as_ref().map(|state| state.objects.len()))
-                    .or(plan.as_ref().filter(|_| operation.covers_all()).map(|plan| plan.objects.len())),
+                object_count: resources.as_ref().map(Vec::len),
                 changes: plan.as_ref().map(changes),
                 found_objects: plan.as_ref().is_some_and(|plan| plan.has_existing_objects),
                 holds_login: plan.as_ref().is_some_and(|plan| plan.holds_login),
@@ -239,7 +246,7 @@ impl RunDir {
         }
         let source = || read_json(&self.control.join(manifest::FILE)).unwrap_or_default();
         let bundle = plan.map(|_| bundle::pack(&self.work, source(), &self.protected_plan(), spec.keeps_backend()));
-        Ok(RunResult { outcome, log, observed, bundle: bundle.transpose()?, learnt, seen })
+        Ok(RunResult { outcome, log, observed, bundle: bundle.transpose()?, learnt, seen, resources })
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Overview, Page, Place, Time};
+use super::{Overview, Page, Place, RunInfo, Time};
 use crate::store::Filter;
 
 /// One decision to allow or refuse a change, or an action such as an unlock or a cancellation.
@@ -26,11 +26,24 @@ pub struct AuditInfo {
     pub allowed: bool,
     /// Why it was refused, in Markdown.
     pub refusal: Option<String>,
+    /// The id of the run that it started or cancelled, while that is stored.
+    pub run: Option<String>,
+    /// That run's `status`, which is kept for good.
+    pub run_status: Option<String>,
+    /// The id of the run that made the plan, while that is stored.
+    pub plan_run: Option<String>,
 }
 
 impl Overview<'_> {
     pub async fn audit(&self, filter: &Filter) -> Result<Page<AuditInfo>> {
-        Ok(Page::of(self.store.audit_rows(filter).await?, |entry| AuditInfo {
+        let entries = self.store.audit_rows(&self.scope_of(filter), filter).await?;
+        let runs =
+            self.store.run_rows_by_id(entries.rows.iter().filter_map(|entry| entry.run.clone()).collect()).await?;
+        let status = |id: &String| Some(RunInfo::status_of(runs.get(id)?).to_owned());
+        Ok(Page::of(entries, |entry| AuditInfo {
+            run: entry.run.clone().filter(|id| runs.contains_key(id)),
+            run_status: entry.run.as_ref().and_then(status).or(entry.run_status.clone()),
+            plan_run: entry.plan_run.clone(),
             at: Time(entry.at),
             actor: entry.actor.clone(),
             action: entry.action.clone(),

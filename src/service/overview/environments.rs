@@ -1,6 +1,7 @@
 //! Environments, their outputs, and the locks on them.
 
 use anyhow::Result;
+use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
@@ -8,10 +9,10 @@ use serde_json::value::RawValue;
 
 use super::{Overview, Page, Place, Time};
 use crate::decide::{self, Environment};
-use crate::model::{RepoKey, StateSummary, Subject};
-use crate::plan::Output;
+use crate::model::{RepoKey, StateId, StateSummary, Subject};
+use crate::plan::{Output, block_address};
 use crate::service::redaction::except_names;
-use crate::store::{Cursor, Filter, Paged};
+use crate::store::{Cursor, Filter, Paged, RunRow};
 
 /// Every value of [`Environment::phase`].
 pub const STATES: [&str; 7] = ["planned", "applying", "live", "parking", "parked", "terminating", "unmanaged"];
@@ -31,6 +32,9 @@ pub struct EnvironmentInfo {
     pub workspace: String,
     #[schemars(extend("enum" = STATES))]
     pub state: &'static str,
+    /// Whether its last apply, or its teardown, has failed and nothing has made up for that.
+    #[schemars(extend("enum" = ["apply", "teardown", null]))]
+    pub failed: Option<&'static str>,
     /// What it is waiting for, as text that may change between releases.
     pub waits_for: Option<String>,
     /// The number of resources in its state when that was last read. Null if furrow has not seen the state.
@@ -72,13 +76,15 @@ pub struct LockInfo {
     pub project: Option<String>,
     #[serde(flatten)]
     pub place: Place,
+    /// Whether that pull request is still open.
+    pub open: bool,
     pub since: Time,
 }
 
 impl Overview<'_> {
     /// Sorted by repository and name. The fields to sort and filter by are encrypted, so SQL cannot do it.
     pub async fn environments(&self, filter: &Filter) -> Result<Page<EnvironmentInfo>> {
-        let all = self.store.environments().await?;
+        let all = self.store.environments_in(&self.scope_of(filter)).await?;
         let placed = all.iter().filter(|own| self.passes(own, filter)).map(|own| (self.cursor(own), own));
         let mut rows: Vec<_> = placed.filter(|(cursor, _)| Some(cursor) > filter.after.as_ref()).collect();
         rows.sort_by(|(one, _), (other, _)| one.cmp(other));
@@ -86,11 +92,10 @@ impl Overview<'_> {
     }
 
     fn passes(&self, environment: &Environment, filter: &Filter) -> bool {
-        let Place { forge, repository, .. } = self.place(&environment.repo, None);
-        let names = [format!("{forge}/{repository}").to_lowercase(), repository.to_lowercase()];
-        filter.repository.as_ref().is_none_or(|name| names.contains(name))
-            && filter.pull.is_none_or(|number| environment.pull == Some(number))
-            && filter.project.as_ref().is_none_or(|project| *project == environment.project)
+        let name = self.hide(&environment.label()).to_lowercase();
+        filter.pull.is_none_or(|number| environment.pull == Some(number))
+            && filter.project.as_ref().is_none_or(|project| *project == environment.project.to_lowercase())
+            && filter.text.iter().flat_map(|text| text.split_whitespace()).all(|word| name.contains(word))
             && filter.state.as_ref().is_none_or(|state| state == environment.phase())
     }
 
@@ -110,6 +115,10 @@ impl Overview<'_> {
             dir: self.hide(&environment.dir),
             workspace: self.hide(&environment.workspace),
             state,
+            failed: match environment.teardown() {
+                Some(teardown) if teardown.failures > 0 => Some("teardown"),
+                _ => environment.failed_apply.as_ref().map(|_| "apply"),
+            },
             waits_for: decide::waiting_for(environment).map(|words| self.hide(words)),
             resources: environment.resource_count(),
             up_to_date_with: environment.serves.as_ref().filter(|_| state == "live").map(ToString::to_string),
@@ -120,6 +129,37 @@ impl Overview<'_> {
             active_run: environment.writer.as_ref().map(ToString::to_string),
             state_lock: environment.state_lock.as_ref().map(|lock| self.hide(&lock.id)),
         }
+    }
+
+    /// The addresses in its state, sorted. They may be fewer than its `resources`, until a run next reads the state.
+    pub async fn resources(&self, environment: &Environment) -> Result<Vec<String>> {
+        let (stored, count) = (self.store.resources(&environment.state_id).await?, environment.resource_count());
+        let mut addresses = match stored {
+            Some(all) if Some(all.len()) == count => all,
+            _ if count == Some(environment.last_seen.resource_count) => environment.last_seen.resources.clone(),
+            _ => Vec::new(),
+        };
+        let subject = environment.owner().map(|topic| environment.repo.subject(topic));
+        let remembered = self.store.secrets(&environment.repo, subject.as_ref()).await?;
+        let mut secrets = except_names(&remembered, addresses.iter().map(|it| block_address(it)).unique());
+        secrets.merge(&self.config.secrets);
+        addresses.iter_mut().for_each(|address| *address = secrets.redact(address));
+        addresses.sort();
+        Ok(addresses)
+    }
+
+    /// The name and the origin of the environment with this id, from its record or else from its history.
+    pub async fn name_of(&self, state_id: &StateId) -> Result<Option<(String, Place)>> {
+        if let Some(own) = self.store.environment(state_id).await?.filter(|own| self.scope.has(&own.repo)) {
+            return Ok(Some((self.hide(&own.label()), self.place(&own.repo, own.pull))));
+        }
+        let last = Filter { environment: Some(state_id.clone()), limit: 1, ..Filter::default() };
+        if let Some(RunRow { run, .. }) = self.store.run_rows(&self.scope, &last).await?.rows.pop() {
+            let pull = run.subject.topic.pull().filter(|_| run.source.ephemeral);
+            return Ok(Some((self.hide(&decide::label(&run.project, pull)), self.place(&run.subject.repo, pull))));
+        }
+        let entry = self.store.audit_rows(&self.scope, &last).await?.rows.pop();
+        Ok(entry.and_then(|entry| Some((self.hide(&entry.project?), self.place_of(&entry.subject)))))
     }
 
     pub async fn outputs(&self, environment: &Environment) -> Result<Vec<OutputInfo>> {
@@ -143,12 +183,25 @@ impl Overview<'_> {
     }
 
     pub async fn locks(&self, filter: &Filter) -> Result<Page<LockInfo>> {
-        Ok(Page::of(self.store.lock_rows(filter).await?, |lock| LockInfo {
+        Ok(Page::of(self.store.lock_rows(&self.scope_of(filter), filter).await?, |lock| LockInfo {
             environment: lock.state_id.to_string(),
             project: self.hide_some(lock.environment.as_ref().map(|environment| &environment.project)),
             place: self.place_of(&lock.holder),
+            open: lock.is_holder_open,
             since: Time(lock.since),
         }))
+    }
+}
+
+impl EnvironmentInfo {
+    /// Its state for people, to whom a failed apply must not read as "live".
+    pub fn badge(&self) -> &'static str {
+        match self.failed {
+            _ if self.active_run.is_some() => self.state,
+            Some("teardown") => "teardown failed",
+            Some(_) => "apply failed",
+            None => self.state,
+        }
     }
 }
 

@@ -1,12 +1,15 @@
 //! Read models of the store, for the dashboard, the API and outgoing webhooks.
 //!
 //! Stored types hold secrets, so none is serialised directly. Each type here lists its fields explicitly, and its doc
-//! comments become the API's descriptions.
+//! comments become the API's descriptions. An [`Overview`] lists only the repositories of its scope.
 
+mod attention;
 mod audit;
 mod environments;
+mod neighbours;
 mod pulls;
 mod runs;
+mod search;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -16,19 +19,23 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+pub use attention::Section;
 pub use audit::AuditInfo;
 pub use environments::{EnvironmentInfo, LockInfo, OutputInfo, STATES};
+pub use neighbours::{Neighbour, Neighbours};
 pub use pulls::PullInfo;
-pub use runs::{RunInfo, kind_of};
+pub use runs::RunInfo;
 
 use super::Service;
 use crate::config::ServerConfig;
 use crate::model::{PullNumber, RepoKey, Subject, clock, roughly};
-use crate::store::{Paged, Store};
+use crate::store::{Counts, Filter, Paged, Scope, Store};
 
 pub struct Overview<'a> {
     config: &'a ServerConfig,
     store: &'a Store,
+    scope: Scope,
+    /// Of the repositories in that scope.
     paths: HashMap<RepoKey, String>,
 }
 
@@ -57,13 +64,34 @@ pub struct Place {
 pub struct Time(#[schemars(with = "String")] pub Timestamp);
 
 impl Service {
-    pub async fn overview(&self) -> Result<Overview<'_>> {
-        let paths = self.store.repos().await?.into_iter().map(|repo| (repo.key, repo.path)).collect();
-        Ok(Overview { config: &self.config, store: &self.store, paths })
+    pub async fn overview(&self, scope: Scope) -> Result<Overview<'_>> {
+        let repos = self.store.repos().await?.into_iter().filter(|repo| scope.has(&repo.key));
+        let paths = repos.map(|repo| (repo.key, repo.path)).collect();
+        Ok(Overview { config: &self.config, store: &self.store, scope, paths })
+    }
+
+    pub async fn overview_of(&self, repo: &RepoKey) -> Result<Overview<'_>> {
+        self.overview(Scope::Only([repo.clone()].into())).await
     }
 }
 
 impl Overview<'_> {
+    pub fn has_repositories(&self) -> bool {
+        !self.paths.is_empty()
+    }
+
+    pub async fn counts(&self) -> Result<Counts> {
+        self.store.counts(&self.scope).await
+    }
+
+    /// Its scope, narrowed to the filter's `repository`.
+    fn scope_of(&self, filter: &Filter) -> Scope {
+        let Some(typed) = filter.repository.as_ref().map(|name| format!("/{name}")) else { return self.scope.clone() };
+        let is_meant =
+            |(key, path): &(&RepoKey, &String)| format!("/{}/{path}", key.forge).to_lowercase().ends_with(&typed);
+        Scope::Only(self.paths.iter().filter(is_meant).map(|(key, _)| key.clone()).collect())
+    }
+
     pub fn place_of(&self, subject: &Subject) -> Place {
         self.place(&subject.repo, subject.topic.pull())
     }
@@ -89,6 +117,10 @@ impl Overview<'_> {
 }
 
 impl<T> Page<T> {
+    pub fn empty() -> Self {
+        Self { items: Vec::new(), next: None }
+    }
+
     fn of<Row>(paged: Paged<Row>, show: impl Fn(&Row) -> T) -> Self {
         Self { items: paged.rows.iter().map(show).collect(), next: paged.next.map(|cursor| cursor.to_string()) }
     }

@@ -37,7 +37,7 @@ pub struct Status {
 
 impl Overview<'_> {
     pub async fn pulls(&self, filter: &Filter) -> Result<Page<PullInfo>> {
-        Ok(Page::of(self.store.pull_rows(filter).await?, |pull| PullInfo {
+        Ok(Page::of(self.store.pull_rows(&self.scope_of(filter), filter).await?, |pull| PullInfo {
             place: self.place_of(&pull.subject),
             open: pull.is_open,
             branch: self.hide_some(pull.head_branch.as_ref()),

@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use super::{Overview, Page, Place, Time};
 use crate::decide::state_changes;
-use crate::model::{Operation, Run, roughly};
+use crate::model::{Run, roughly};
 use crate::plan::Counts;
+use crate::service::search::Query;
 use crate::store::{Filter, RunRow};
 
 /// One run of OpenTofu or Terraform.
@@ -38,6 +39,8 @@ pub struct RunInfo {
     pub commit: String,
     /// The id under which an apply was approved.
     pub plan_id: Option<String>,
+    /// The run that made the plan which it applies.
+    pub plan_run: Option<String>,
     /// `user LOGIN`, `rule` or `operator`.
     pub approved_by: Option<String>,
     /// What a plan that succeeded would change.
@@ -50,9 +53,13 @@ pub struct RunInfo {
     pub finished_at: Option<Time>,
     /// `changes` or `applied`, in a few words.
     pub summary: Option<String>,
-    /// Signs the link to its page, for a reader who is no admin.
+    /// In a search, the addresses that were found.
+    pub matches: Option<Matches>,
+    /// Signs the link to its page, for a reader who has not signed in.
     #[serde(skip)]
     pub key: Option<String>,
+    #[serde(skip)]
+    pub by_operator: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -73,13 +80,31 @@ pub struct Applied {
     pub destroyed: usize,
 }
 
+#[derive(Serialize, JsonSchema)]
+pub struct Matches {
+    pub count: usize,
+    /// The first five.
+    pub first: Vec<Match>,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct Match {
+    pub address: String,
+    /// What the run did to it, or for a plan would do.
+    #[schemars(extend("enum" = ["create", "update", "replace", "delete", "forget", "import", "move", "other"]))]
+    pub action: &'static str,
+}
+
 impl Overview<'_> {
     pub async fn runs(&self, filter: &Filter) -> Result<Page<RunInfo>> {
-        Ok(Page::of(self.store.run_rows(filter).await?, |row| self.run(row)))
+        match filter.text.as_deref().and_then(Query::parse) {
+            Some(query) => self.search(&query, filter).await,
+            None => Ok(Page::of(self.store.run_rows(&self.scope_of(filter), filter).await?, |row| self.run(row))),
+        }
     }
 
     pub async fn queue(&self, limit: usize) -> Result<Vec<RunInfo>> {
-        Ok(self.store.queue_rows(limit).await?.iter().map(|row| self.run(row)).collect())
+        Ok(self.store.queue_rows(&self.scope, limit).await?.iter().map(|row| self.run(row)).collect())
     }
 
     pub fn run(&self, row: &RunRow) -> RunInfo {
@@ -89,7 +114,7 @@ impl Overview<'_> {
         let applied = applied.map(|[added, changed, destroyed]| Applied { added, changed, destroyed });
         RunInfo {
             id: run.id.to_string(),
-            kind: kind_of(run),
+            kind: run.kind(),
             purpose: run.as_plan().or(apply.map(|apply| &apply.planned)).map(|operation| operation.purpose.into()),
             status: RunInfo::status_of(row),
             place: self.place_of(&run.subject),
@@ -98,6 +123,7 @@ impl Overview<'_> {
             branch: self.hide(&run.source.branch),
             commit: run.source.commit.to_string(),
             plan_id: apply.map(|apply| apply.plan_id.to_string()),
+            plan_run: apply.map(|apply| apply.plan.to_string()),
             approved_by: apply.map(|apply| apply.actor.to_string()),
             changes: run.changes().map(|changes| {
                 let Counts { create, update, replace, delete, .. } = changes.counts;
@@ -105,7 +131,9 @@ impl Overview<'_> {
             }),
             summary: run.changes().map(|changes| changes.counts.headline()).or_else(|| what_it_did(run, &applied)),
             applied,
+            matches: None,
             key: None,
+            by_operator: row.by_operator,
             engine_version: outcome.and_then(|outcome| outcome.engine_version.clone()),
             created_at: Time(run.created_at),
             started_at: row.began_at.map(Time),
@@ -136,6 +164,7 @@ impl RunInfo {
             ("cleanup", _) => "Clean up",
             ("prove", _) => "Try fixes for",
             ("read", _) => "Read outputs of",
+            ("inspect", _) => "Inspect",
             _ => "Run a command on",
         }
     }
@@ -161,11 +190,4 @@ fn what_it_did(run: &Run, applied: &Option<Applied>) -> Option<String> {
     let counts = counts.filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}"));
     let all = state_changes(run).into_iter().chain(counts).reduce(|list, part| format!("{list}, {part}"));
     all.or_else(|| applied.as_ref().map(|_| "no resource changed".to_owned()))
-}
-
-pub fn kind_of(run: &Run) -> &'static str {
-    match &run.operation {
-        Operation::Apply(apply) if apply.planned.destroys_all() => "destroy",
-        operation => operation.name(),
-    }
 }

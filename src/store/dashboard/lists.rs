@@ -1,14 +1,16 @@
-//! What the dashboard and the API read: runs, pull requests, locks and the audit trail.
+//! What the dashboard and the API read: runs, pull requests and locks.
+
+use std::collections::HashMap;
 
 use anyhow::Result;
 use jiff::Timestamp;
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use super::paging::{Filter, Paged, page_of};
+use super::paging::{Filter, Paged, Scope, list_of};
 use crate::decide::Environment;
 use crate::model::{Run, RunId, StateId, StatusValue, Subject};
-use crate::store::sql::sql;
+use crate::store::sql::{Select, sql};
 use crate::store::{Store, storable, timestamp};
 
 pub struct RunRow {
@@ -16,6 +18,8 @@ pub struct RunRow {
     pub is_queued: bool,
     pub is_cancelled: bool,
     pub is_unreachable: bool,
+    /// `furrow envs` ran it.
+    pub by_operator: bool,
     pub began_at: Option<Timestamp>,
 }
 
@@ -35,26 +39,15 @@ pub struct PullRow {
 pub struct LockRow {
     pub state_id: StateId,
     pub holder: Subject,
+    pub is_holder_open: bool,
     pub since: Timestamp,
     pub environment: Option<Environment>,
 }
 
-pub struct AuditRow {
-    pub at: Timestamp,
-    pub subject: Subject,
-    pub actor: String,
-    pub action: String,
-    pub project: Option<String>,
-    pub state_id: Option<String>,
-    pub plan_id: Option<String>,
-    pub commit: Option<String>,
-    pub refusal: Option<String>,
-}
-
 macro_rules! runs {
     () => {
-        "SELECT created_at AS at, sequence AS place, id AS key, subject, address,
-             status, cancelled, silent, began_at, data FROM runs "
+        "SELECT created_at AS at, sequence AS place, id AS key, repo, subject, address,
+             status, cancelled, silent, by_operator, began_at, data FROM runs "
     };
 }
 
@@ -64,22 +57,26 @@ impl Store {
         sql(select, &[&storable(&id.0)]).fetch(&self.readers).await?.pop().map(|row| self.read_run(&row)).transpose()
     }
 
-    pub async fn run_rows(&self, filter: &Filter) -> Result<Paged<RunRow>> {
-        let select = page_of!(concat!(
-            runs!(),
-            "WHERE $8 IN ('', status) OR ($8 = 'needed' AND retired = 0 AND by_operator = 0)"
-        ));
-        self.page(select, filter, |row| self.read_run(row)).await
+    /// Those of `ids` that are still stored.
+    pub async fn run_rows_by_id(&self, ids: Vec<String>) -> Result<HashMap<String, RunRow>> {
+        let select = Select::new(concat!(runs!(), "WHERE 1 = 1")).among("id", ids).sql();
+        select.fetch(&self.readers).await?.iter().map(|row| Ok((row.try_get("key")?, self.read_run(row)?))).collect()
+    }
+
+    pub async fn run_rows(&self, scope: &Scope, filter: &Filter) -> Result<Paged<RunRow>> {
+        let mut select = list_of!(runs!());
+        // As an expression, so that the index of the order is used, and not that of the status.
+        select.with_any("AND status || '' =", filter.stage.clone());
+        self.page(&mut select, (scope, filter), |row| self.read_run(row)).await
     }
 
     /// The running runs, and then the first of the queued ones.
-    pub async fn queue_rows(&self, limit: usize) -> Result<Vec<RunRow>> {
-        let select = concat!(
-            runs!(),
-            "WHERE status IN ('queued', 'running') ORDER BY status DESC, priority, turn, created_at, sequence LIMIT $1"
-        );
-        let rows = sql(select, &[&i64::try_from(limit)?]).fetch(&self.readers).await?;
-        rows.iter().map(|row| self.read_run(row)).collect()
+    pub async fn queue_rows(&self, scope: &Scope, limit: usize) -> Result<Vec<RunRow>> {
+        let select = Select::new(concat!(runs!(), "WHERE status IN ('queued', 'running')"))
+            .within(scope)
+            .with("ORDER BY status DESC, priority, turn, created_at, sequence LIMIT", i64::try_from(limit)?)
+            .sql();
+        select.fetch(&self.readers).await?.iter().map(|row| self.read_run(row)).collect()
     }
 
     fn read_run(&self, row: &AnyRow) -> Result<RunRow> {
@@ -88,31 +85,37 @@ impl Store {
             is_queued: row.try_get::<String, _>("status")? == "queued",
             is_cancelled: row.try_get::<i64, _>("cancelled")? == 1,
             is_unreachable: row.try_get::<i64, _>("silent")? == 1,
+            by_operator: row.try_get::<i64, _>("by_operator")? == 1,
             began_at: row.try_get::<Option<i64>, _>("began_at")?.map(timestamp),
         })
     }
 
-    /// Pull requests that are open, or that furrow has not finished with.
-    pub async fn pull_rows(&self, filter: &Filter) -> Result<Paged<PullRow>> {
-        let select = page_of!(
-            "SELECT COALESCE((SELECT MAX(created_at) FROM runs WHERE subject = subjects.subject), 0) AS at,
-                 is_open AS place, subject AS key, subject, '' AS address, failures, head_branch, base_branch
-             FROM subjects WHERE substr(subject, length(repo) + 1, 6) = '/pull/'
-                 AND (is_open = 1 OR failures > 0 OR subject IN (SELECT keeper FROM environments))"
+    /// Pull requests that are open, or that furrow has not finished with. They are sorted by what never changes, so
+    /// that none moves to a page that has been read.
+    pub async fn pull_rows(&self, scope: &Scope, filter: &Filter) -> Result<Paged<PullRow>> {
+        let mut select = list_of!(
+            "SELECT forge_id AS at, subject AS key, repo, subject, is_open, failures, head_branch, base_branch,
+                 CASE WHEN substr(subject, length(repo) + 1, 6) = '/pull/'
+                     THEN CAST(substr(subject, length(repo) + 7) AS BIGINT) END AS place
+             FROM subjects JOIN repos USING (repo) WHERE substr(subject, length(repo) + 1, 6) = '/pull/'
+                 AND (is_open = 1 OR failures > 0 OR subject IN (SELECT keeper FROM environments)
+                     OR subject IN (SELECT locks.repo || '/pull/' || pull FROM locks))"
         );
         let read = |row: &AnyRow| {
             Ok(PullRow {
                 subject: subject(row)?,
-                is_open: row.try_get::<i64, _>("place")? == 1,
+                is_open: row.try_get::<i64, _>("is_open")? == 1,
                 failures: row.try_get::<i64, _>("failures")?.cast_unsigned(),
                 head_branch: row.try_get("head_branch")?,
                 base_branch: row.try_get("base_branch")?,
-                last_run_at: Some(row.try_get::<i64, _>("at")?).filter(|at| *at > 0).map(timestamp),
+                last_run_at: None,
                 statuses: Vec::new(),
             })
         };
-        let mut page = self.page(select, filter, read).await?;
+        let mut page = self.page(&mut select, (scope, filter), read).await?;
         for pull in &mut page.rows {
+            let latest = sql("SELECT MAX(created_at) FROM runs WHERE subject = $1", &[&pull.subject]);
+            pull.last_run_at = latest.value::<Option<i64>>(&self.readers).await?.flatten().map(timestamp);
             let select = "SELECT context, signal FROM wanted_statuses WHERE subject = $1 ORDER BY context DESC";
             let rows: Vec<(String, String)> = sql(select, &[&pull.subject]).rows(&self.readers).await?;
             for (context, value) in rows {
@@ -122,9 +125,10 @@ impl Store {
         Ok(page)
     }
 
-    pub async fn lock_rows(&self, filter: &Filter) -> Result<Paged<LockRow>> {
-        let select = page_of!(
-            "SELECT since AS at, pull AS place, address AS key, locks.repo || '/pull/' || pull AS subject, address, data
+    pub async fn lock_rows(&self, scope: &Scope, filter: &Filter) -> Result<Paged<LockRow>> {
+        let mut select = list_of!(
+            "SELECT since AS at, pull AS place, address AS key, locks.repo, locks.repo || '/pull/' || pull AS subject,
+                 address, data, (SELECT is_open FROM subjects WHERE subject = locks.repo || '/pull/' || pull) AS is_open
              FROM locks LEFT JOIN environments USING (address)"
         );
         let read = |row: &AnyRow| {
@@ -132,32 +136,12 @@ impl Store {
             Ok(LockRow {
                 state_id: StateId(row.try_get("address")?),
                 holder: subject(row)?,
+                is_holder_open: row.try_get::<Option<i64>, _>("is_open")? == Some(1),
                 since: timestamp(row.try_get("at")?),
                 environment: data.map(|data| self.open_environment((0, data))).transpose()?,
             })
         };
-        self.page(select, filter, read).await
-    }
-
-    pub async fn audit_rows(&self, filter: &Filter) -> Result<Paged<AuditRow>> {
-        let select = page_of!(
-            "SELECT at, position AS place, key, subject, address, actor, action, project, plan_id, commit_id, refusal
-             FROM audit"
-        );
-        let read = |row: &AnyRow| {
-            Ok(AuditRow {
-                at: timestamp(row.try_get("at")?),
-                subject: subject(row)?,
-                actor: row.try_get("actor")?,
-                action: row.try_get("action")?,
-                project: row.try_get("project")?,
-                state_id: row.try_get("address")?,
-                plan_id: row.try_get("plan_id")?,
-                commit: row.try_get("commit_id")?,
-                refusal: row.try_get("refusal")?,
-            })
-        };
-        self.page(select, filter, read).await
+        self.page(&mut select, (scope, filter), read).await
     }
 
     pub async fn environment(&self, state_id: &StateId) -> Result<Option<Environment>> {
@@ -165,6 +149,6 @@ impl Store {
     }
 }
 
-fn subject(row: &AnyRow) -> Result<Subject> {
+pub(super) fn subject(row: &AnyRow) -> Result<Subject> {
     Ok(row.try_get::<String, _>("subject")?.parse()?)
 }

@@ -3,4 +3,7 @@
 pub mod lists;
 pub mod metrics;
 pub mod paging;
+pub mod search;
 mod sessions;
+mod trail;
+pub mod waiting;

@@ -1,5 +1,6 @@
 //! Filters and keyset pagination for lists. A page starts after a given row, so new rows do not shift it.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
@@ -8,30 +9,67 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use sqlx::Row;
 use sqlx::any::AnyRow;
 
-use crate::model::{PullNumber, StateId, Subject};
-use crate::store::sql::sql;
+use crate::model::{PullNumber, RepoKey, StateId, Subject};
+use crate::store::sql::Select;
 use crate::store::{Store, storable};
 
 /// A row's sort key: its time, its position among rows of the same time, and its id.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cursor(pub i64, pub i64, pub String);
 
+/// The repositories whose rows a list may have.
+#[derive(Debug, Clone)]
+pub enum Scope {
+    All,
+    Only(BTreeSet<RepoKey>),
+}
+
 /// Each list uses only the fields that apply to its rows.
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
-    /// `owner/name` or `forge/owner/name`, in lower case.
+    /// `forge/owner/name`, or its end from any slash on. In lower case.
     pub repository: Option<String>,
     pub pull: Option<PullNumber>,
-    /// Only the runs that this subject's report still needs.
     pub subject: Option<Subject>,
     pub environment: Option<StateId>,
+    /// In lower case, as are `person` and `text`.
     pub project: Option<String>,
+    /// A login, `rule` or `operator`.
+    pub person: Option<String>,
+    /// What was typed in a search box.
+    pub text: Option<String>,
     /// An environment's phase.
     pub state: Option<String>,
     /// `queued`, `running` or `finished`.
     pub stage: Option<String>,
     pub after: Option<Cursor>,
     pub limit: usize,
+}
+
+impl Scope {
+    pub fn has(&self, repo: &RepoKey) -> bool {
+        match self {
+            Self::All => true,
+            Self::Only(repos) => repos.contains(repo),
+        }
+    }
+}
+
+impl Select {
+    /// For rows with the column `repo`.
+    pub fn within(&mut self, scope: &Scope) -> &mut Self {
+        match scope {
+            Scope::All => self,
+            Scope::Only(repos) => self.among("repo", repos.iter().map(ToString::to_string)),
+        }
+    }
+
+    /// For rows with the columns `subject` and `address`.
+    pub(super) fn narrowed(&mut self, filter: &Filter) -> &mut Self {
+        self.with_any("AND subject =", filter.subject.as_ref().map(|subject| storable(&subject.to_string())))
+            .with_any("AND subject LIKE", filter.pull.map(|number| format!("%/pull/{number}")))
+            .with_any("AND address =", filter.environment.as_ref().map(|state_id| storable(&state_id.0)))
+    }
 }
 
 pub struct Paged<T> {
@@ -65,51 +103,30 @@ impl FromStr for Cursor {
     }
 }
 
-/// One page of `$rows`, newest first. Those have the columns `at`, `place`, `key`, `subject` and
-/// `address`, and may use `$8`, the stage.
-macro_rules! page_of {
+/// The start of a list of `$rows`, which have the columns `at`, `place`, `key`, `repo`, `subject` and `address`.
+macro_rules! list_of {
     ($rows:expr) => {
-        concat!(
-            "WITH named AS MATERIALIZED (
-                 SELECT repo || '/' AS start FROM repos WHERE $1 IN (lower(path), lower(forge || '/' || path)))
-             SELECT * FROM (",
-            $rows,
-            ") AS listed
-             WHERE ($1 = '' OR EXISTS (SELECT 1 FROM named WHERE substr(subject, 1, length(start)) = start))
-                 AND subject LIKE $2 ESCAPE '!' AND $3 IN ('', address) AND (at, place, key) < ($4, $5, $6)
-             ORDER BY at DESC, place DESC, key DESC LIMIT $7"
-        )
+        $crate::store::sql::Select::new(concat!("SELECT * FROM (", $rows, ") AS listed WHERE 1 = 1"))
     };
 }
-pub(super) use page_of;
+pub(super) use list_of;
 
 impl Store {
+    /// One page of a [`list_of`], in descending order.
     pub(super) async fn page<T>(
         &self,
-        select: &'static str,
-        filter: &Filter,
+        select: &mut Select,
+        (scope, filter): (&Scope, &Filter),
         read: impl Fn(&AnyRow) -> Result<T>,
     ) -> Result<Paged<T>> {
-        let (subjects, stage) = match (&filter.subject, filter.pull) {
-            (Some(subject), _) => (literal(&subject.to_string()), Some("needed")),
-            (None, Some(number)) => (format!("%/pull/{number}"), filter.stage.as_deref()),
-            (None, None) => ("%".to_owned(), filter.stage.as_deref()),
-        };
-        let Cursor(at, place, key) = filter.after.clone().unwrap_or(Cursor(i64::MAX, 0, String::new()));
-        let repository = storable(filter.repository.as_deref().unwrap_or_default());
-        let address = storable(filter.environment.as_ref().map_or("", |state_id| &state_id.0));
+        if let Some(Cursor(at, place, key)) = &filter.after {
+            select.with("AND (at, place, key) < (", *at).with(",", *place).with(",", storable(key)).then(")");
+        }
         let limit = i64::try_from(filter.limit + 1)?;
-        let stage = stage.unwrap_or_default();
-        let select =
-            sql(select, &[&repository, &storable(&subjects), &address, &at, &place, &storable(&key), &limit, &stage]);
-        let rows = select.fetch(&self.readers).await?;
+        let select = select.within(scope).narrowed(filter).with("ORDER BY at DESC, place DESC, key DESC LIMIT", limit);
+        let rows = select.sql().fetch(&self.readers).await?;
         let placed =
             |row: &AnyRow| Ok((Cursor(row.try_get("at")?, row.try_get("place")?, row.try_get("key")?), read(row)?));
         Ok(Paged::cut(rows.iter().map(placed).collect::<Result<Vec<_>>>()?, filter.limit))
     }
-}
-
-/// Escapes the wildcards of `LIKE`.
-fn literal(text: &str) -> String {
-    text.replace('!', "!!").replace('%', "!%").replace('_', "!_")
 }

@@ -73,8 +73,9 @@ impl Store {
 }
 
 async fn tables(from: &mut Tx, to: &mut Tx) -> Result<Vec<Table>> {
-    let select = "SELECT name FROM sqlite_master
-         WHERE type = 'table' AND name NOT IN ('store', '_sqlx_migrations') AND name NOT LIKE 'sqlite%' ORDER BY name";
+    // The service makes the search index again.
+    let select = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT IN ('store', '_sqlx_migrations')
+         AND name NOT LIKE 'sqlite%' AND name NOT LIKE 'search%' ORDER BY name";
     let names: Vec<String> = sql(select, &[]).values(&mut **from).await?;
     let mut tables = Vec::new();
     for name in names {

@@ -7,7 +7,7 @@
 use anyhow::{Result, ensure};
 
 use crate::decide::Writes;
-use crate::model::{CommandState, Subject, SubjectState};
+use crate::model::{AwaitedApproval, CommandState, Subject, SubjectState};
 use crate::store::database::Flush;
 use crate::store::sql::sql;
 use crate::store::subjects::{self, Lease, Urgency};
@@ -20,6 +20,7 @@ pub struct Index {
     pub blocked: bool,
     pub base_branch: Option<String>,
     pub head_branch: Option<String>,
+    pub approval: Option<AwaitedApproval>,
 }
 
 impl Store {
@@ -34,6 +35,7 @@ impl Store {
         let update =
             sql(update, &[&lease.subject, &lease.fence, &open, &index.base_branch, &index.head_branch, &blocked]);
         update.must_change(&mut tx).await?;
+        save_approval(&mut tx, &lease.subject, index.approval.as_ref()).await?;
         if let Some(subject_state) = &writes.subject_state {
             self.save_subject_state(&mut tx, lease, subject_state).await?;
         }
@@ -41,7 +43,8 @@ impl Store {
         self.commit_and_notify(tx, writes).await
     }
 
-    /// Commits a decision that was made without reading the forge, so the subject's [`Index`] stays as it was.
+    /// Commits a decision that was made without reading the forge, so the subject's [`Index`] stays as it was, except
+    /// that nobody can approve anything.
     pub async fn commit_without_forge(&self, lease: &Lease, writes: &Writes) -> Result<()> {
         let mut tx = self.write([&lease.subject.repo], Flush::Now).await?;
         let subject_state = match &writes.subject_state {
@@ -49,6 +52,7 @@ impl Store {
             None => self.subject_state_in(&mut tx, &lease.subject).await?,
         };
         self.save_subject_state(&mut tx, lease, &subject_state).await?;
+        save_approval(&mut tx, &lease.subject, None).await?;
         self.save(&mut tx, &lease.subject, writes, false).await?;
         self.commit_and_notify(tx, writes).await
     }
@@ -121,8 +125,8 @@ impl Store {
         }
         self.queue_messages(tx, subject, &writes.messages).await?;
         let at = now();
-        for (position, entry) in (0..).zip(&writes.audit) {
-            audit::add(tx, subject, entry, at, position).await?;
+        for (position, entry) in (0..).zip(writes.audit_with_runs()) {
+            audit::add(tx, subject, &entry, at, position).await?;
         }
         for topic in &writes.wake {
             subjects::wake(tx, &subject.repo.subject(topic.clone()), Urgency::Prompt).await?;
@@ -140,6 +144,13 @@ fn is_safe_to_lose(writes: &Writes) -> bool {
         writes.commands.len() + writes.messages.len() + writes.audit.len() + writes.wake.len(),
     ];
     counts == [0; 4]
+}
+
+async fn save_approval(tx: &mut Tx, subject: &Subject, approval: Option<&AwaitedApproval>) -> Result<()> {
+    let update = "UPDATE subjects SET approval = NULLIF($2, ''), approval_since = $3
+         WHERE subject = $1 AND COALESCE(approval, '') <> $2";
+    let json = approval.map(serde_json::to_string).transpose()?.unwrap_or_default();
+    sql(update, &[subject, &json, &now()]).run(tx).await
 }
 
 async fn save_locks(tx: &mut Tx, subject: &Subject, writes: &Writes) -> Result<()> {

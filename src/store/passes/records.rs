@@ -26,12 +26,15 @@ impl Store {
             Records { subject_state: self.subject_state_in(&mut tx, subject).await?, ..Records::default() };
         let mut inbox = Inbox::default();
 
-        let runs =
-            "SELECT halted, data FROM runs WHERE subject = $1 AND retired = 0 AND by_operator = 0 ORDER BY sequence";
-        let runs: Vec<(i64, Vec<u8>)> = sql(runs, &[subject]).rows(&mut *tx).await?;
-        for (halted, data) in runs {
+        let runs = "SELECT halted, halted_by, data FROM runs
+             WHERE subject = $1 AND retired = 0 AND by_operator = 0 ORDER BY sequence";
+        let runs: Vec<(i64, Option<String>, Vec<u8>)> = sql(runs, &[subject]).rows(&mut *tx).await?;
+        for (halted, by, data) in runs {
             let run: Run = self.seal.open("run", &data)?;
             records.subject_state.cancelled_by_writer.extend((halted == 1).then(|| run.id.clone()));
+            if let Some(user) = by {
+                records.subject_state.cancellers.insert(run.id.clone(), serde_json::from_str(&user)?);
+            }
             records.runs.push(run);
         }
 

@@ -80,10 +80,10 @@ impl Store {
             _ => 1,
         };
         let insert = "INSERT INTO runs (id, subject, sequence, address, is_plan, plan, status,
-                 priority, created_at, lease_until, by_operator, data, writes, turn, replica)
+                 priority, created_at, lease_until, by_operator, data, writes, turn, replica, repo, is_lasting)
              VALUES ($1, $2, $3, $4, $5, $6, $7,
                  $8 + $5 * COALESCE((SELECT priority FROM subjects WHERE subject = $2), 0), $9,
-                 (SELECT now FROM clock) + $10, $11, $12, $13, $14, $15)
+                 (SELECT now FROM clock) + $10, $11, $12, $13, $14, $15, $16, $17)
              ON CONFLICT DO NOTHING";
         sql(
             insert,
@@ -103,10 +103,15 @@ impl Store {
                 &i64::from(run.operation.writes()),
                 &turn,
                 &self.replica,
+                &run.subject.repo,
+                &i64::from(run.operation.writes() && !run.source.ephemeral),
             ],
         )
         .must_change(tx)
         .await?;
+        if run.operation.writes() {
+            blobs::set_uses(tx, &format!("history/{}", run.id), run.history()).await?;
+        }
         blobs::set_uses(tx, &run.id.0, run.blobs()).await
     }
 

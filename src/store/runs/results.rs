@@ -18,6 +18,8 @@ pub struct Finished {
     pub run: Run,
     /// What it showed of its root.
     seen: Seen,
+    /// The addresses in its state, if it saw them.
+    resources: Option<Vec<String>>,
     fence: i64,
     log: Packed,
     others: Vec<Packed>,
@@ -28,7 +30,7 @@ impl Store {
     pub async fn pack_result(
         &self,
         claim: &Claim,
-        (run, seen): (Run, Seen),
+        (run, seen, resources): (Run, Seen, Option<Vec<String>>),
         log: String,
         plan_json: Option<Vec<u8>>,
         bundle: Option<Vec<u8>>,
@@ -40,7 +42,7 @@ impl Store {
                 others.push(self.pack(id, bytes, None).await?);
             }
         }
-        Ok(Finished { run, seen, fence: claim.fence, log, others })
+        Ok(Finished { run, seen, resources, fence: claim.fence, log, others })
     }
 
     /// Stores a result, once, together with what it does to the environment. `transition` returns
@@ -50,7 +52,7 @@ impl Store {
         finished: &Finished,
         transition: impl FnOnce(Environment) -> Option<Environment>,
     ) -> Result<bool> {
-        let Finished { run, seen, fence, log, others } = finished;
+        let Finished { run, seen, resources, fence, log, others } = finished;
         let flush = if run.operation.writes() { Flush::Now } else { Flush::Later };
         let mut tx = self.write([&run.subject.repo], flush).await?;
         let update = "UPDATE runs SET status = 'finished', lease_until = NULL, silent = 0, data = $3
@@ -63,6 +65,10 @@ impl Store {
             blob.insert(&mut tx).await?;
         }
         if let Some(before) = self.environment_in(&mut tx, &run.state_id).await? {
+            let is_current = run.operation.writes() || run.as_plan().is_some_and(|plan| before.is_as_planned(plan));
+            if let Some(addresses) = resources.as_ref().filter(|_| is_current) {
+                self.save_resources(&mut tx, &run.state_id, addresses).await?;
+            }
             match transition(before.clone()) {
                 None => self.drop_record(&mut tx, &before).await?,
                 Some(after) if after != before => self.save_environment(&mut tx, &after).await?,

@@ -15,14 +15,28 @@ const PURPOSE: &str = "secrets";
 impl Store {
     /// The values to redact throughout a repository, plus those to redact only in `subject`.
     pub async fn secrets(&self, repo: &RepoKey, subject: Option<&Subject>) -> Result<Secrets> {
+        let subject = subject.map(ToString::to_string);
+        self.read_secrets(repo, move |all| StoredSecrets::hidden_in(all, subject.as_deref())).await
+    }
+
+    /// The values to redact in one or another of its subjects.
+    pub async fn secrets_anywhere(&self, repo: &RepoKey) -> Result<Secrets> {
+        self.read_secrets(repo, StoredSecrets::hidden_anywhere).await
+    }
+
+    async fn read_secrets(
+        &self,
+        repo: &RepoKey,
+        pick: impl FnOnce(Vec<StoredSecrets>) -> Secrets + Send + 'static,
+    ) -> Result<Secrets> {
         let rows: Vec<Vec<u8>> = sql("SELECT data FROM secrets WHERE repo = $1", &[repo]).values(&self.readers).await?;
         if rows.is_empty() {
             return Ok(Secrets::default());
         }
-        let (seal, subject) = (self.seal.clone(), subject.map(ToString::to_string));
+        let seal = self.seal.clone();
         tokio::task::spawn_blocking(move || {
             let all = rows.iter().map(|sealed| seal.open(PURPOSE, sealed)).collect::<Result<_>>()?;
-            Ok(StoredSecrets::hidden_in(all, subject.as_deref()))
+            Ok(pick(all))
         })
         .await?
     }

@@ -22,7 +22,7 @@ impl Store {
                  SELECT repo FROM repos AS candidate
                  WHERE sweep_lease_until < (SELECT now FROM clock) AND sweep_ended_at + $1 <= (SELECT now FROM clock)
                  ORDER BY sweep_ended_at LIMIT 1",
-            ") RETURNING forge, forge_id, path, known_since, skipped_until, swept_at",
+            ") RETURNING forge, forge_id, path, known_since, skipped_until, swept_at, is_public",
         );
         let claim = sql(claim, &[&milliseconds(interval.duration()), &LEASE_MS, &self.replica]);
         Ok(self.claim(claim).await?.map(repos::from_row))

@@ -1,14 +1,16 @@
-//! One page for each entry of the menu.
+//! The pages that are lists.
 
 use askama::Template;
 use axum::Extension;
+use axum::response::IntoResponse;
 
-use super::{Shown, filter, show};
-use crate::model::roughly;
-use crate::service::overview::{AuditInfo, EnvironmentInfo, LockInfo, Page, PullInfo, RunInfo, STATES};
-use crate::store::QueueStats;
+use super::filters::Filters;
+use super::{Shown, render};
+use crate::service::overview::{AuditInfo, EnvironmentInfo, LockInfo, Page, PullInfo, RunInfo, Time};
+use crate::store::Counts;
 use crate::web::App;
-use crate::web::parameters::{OF_ENVIRONMENTS, OF_PULLS, OF_RECORDS, OF_RUNS};
+use crate::web::parameters::{OF_AUDIT, OF_ENVIRONMENTS, OF_LOCKS, OF_PULLS, OF_RUNS};
+use crate::web::problem::Result;
 use crate::web::visit::Visit;
 
 const QUEUE_SHOWN: usize = 200;
@@ -17,48 +19,43 @@ const QUEUE_SHOWN: usize = 200;
 #[template(config = "src/web/askama.toml")]
 enum ListPage {
     #[template(path = "environments.html")]
-    Environments { visit: Visit, tally: QueueStats, page: Page<EnvironmentInfo>, states: &'static [&'static str] },
+    Environments { visit: Visit, filters: Filters, page: Page<EnvironmentInfo> },
     #[template(path = "pulls.html")]
-    Pulls { visit: Visit, page: Page<PullInfo> },
+    Pulls { visit: Visit, filters: Filters, page: Page<PullInfo> },
     #[template(path = "queue.html")]
-    Queue { visit: Visit, tally: QueueStats, runs: Vec<RunInfo>, longest_wait: String, left_out: u64 },
+    Queue { visit: Visit, counts: Counts, runs: Vec<RunInfo>, oldest: Option<Time>, left_out: u64 },
     #[template(path = "runs.html")]
-    Runs { visit: Visit, page: Page<RunInfo> },
+    Runs { visit: Visit, filters: Filters, page: Page<RunInfo> },
     #[template(path = "locks.html")]
-    Locks { visit: Visit, page: Page<LockInfo> },
+    Locks { visit: Visit, filters: Filters, page: Page<LockInfo> },
     #[template(path = "audit.html")]
-    Audit { visit: Visit, page: Page<AuditInfo> },
+    Audit { visit: Visit, filters: Filters, page: Page<AuditInfo> },
 }
 
-pub async fn environments(service: App, Extension(visit): Extension<Visit>) -> Shown {
-    let page = service.overview().await?.environments(&filter(&visit, OF_ENVIRONMENTS)?).await?;
-    let tally = service.store.tally().await?;
-    show(&ListPage::Environments { visit, tally, page, states: &STATES })
+/// The handler of a filtered list, which the overview's method of the same name reads.
+macro_rules! list {
+    ($name:ident, $page:ident, $parameters:ident) => {
+        pub async fn $name(service: App, Extension(visit): Extension<Visit>) -> Result<impl IntoResponse> {
+            let overview = visit.overview(&service).await?;
+            let filters = Filters::of(&visit, $parameters, &overview).await?;
+            let page = match &filters.filter {
+                Some(filter) => overview.$name(filter).await?,
+                None => Page::empty(),
+            };
+            Ok((filters.status(), render(&ListPage::$page { visit, filters, page })?))
+        }
+    };
 }
 
-pub async fn pulls(service: App, Extension(visit): Extension<Visit>) -> Shown {
-    let page = service.overview().await?.pulls(&filter(&visit, OF_PULLS)?).await?;
-    show(&ListPage::Pulls { visit, page })
-}
+list!(environments, Environments, OF_ENVIRONMENTS);
+list!(pulls, Pulls, OF_PULLS);
+list!(runs, Runs, OF_RUNS);
+list!(locks, Locks, OF_LOCKS);
+list!(audit, Audit, OF_AUDIT);
 
 pub async fn queue(service: App, Extension(visit): Extension<Visit>) -> Shown {
-    let (runs, tally) = (service.overview().await?.queue(QUEUE_SHOWN).await?, service.store.tally().await?);
-    let left_out = (tally.queued + tally.running).saturating_sub(QUEUE_SHOWN as u64);
-    let longest_wait = roughly(tally.queue_age.try_into().unwrap_or_default());
-    show(&ListPage::Queue { visit, tally, runs, longest_wait, left_out })
-}
-
-pub async fn runs(service: App, Extension(visit): Extension<Visit>) -> Shown {
-    let page = service.overview().await?.runs(&filter(&visit, OF_RUNS)?).await?;
-    show(&ListPage::Runs { visit, page })
-}
-
-pub async fn locks(service: App, Extension(visit): Extension<Visit>) -> Shown {
-    let page = service.overview().await?.locks(&filter(&visit, OF_RECORDS)?).await?;
-    show(&ListPage::Locks { visit, page })
-}
-
-pub async fn audit(service: App, Extension(visit): Extension<Visit>) -> Shown {
-    let page = service.overview().await?.audit(&filter(&visit, OF_RECORDS)?).await?;
-    show(&ListPage::Audit { visit, page })
+    let overview = visit.overview(&service).await?;
+    let (runs, counts) = (overview.queue(QUEUE_SHOWN).await?, overview.counts().await?);
+    let left_out = (counts.queued + counts.running).saturating_sub(QUEUE_SHOWN as u64);
+    render(&ListPage::Queue { visit, oldest: counts.oldest_queued.map(Time), counts, runs, left_out })
 }

@@ -1,22 +1,26 @@
 //! The dashboard's pages. Their templates escape all text, except the HTML from `markup`.
 
-pub(super) mod detail;
+pub(super) mod attention;
+pub(super) mod environment;
+mod filters;
+mod graph;
 pub(super) mod lists;
 pub(super) mod reports;
+pub(super) mod run;
 
 use askama::Template;
 use axum::http::StatusCode;
 use axum::response::{Html, IntoResponse, Response};
 
-use super::auth::Rights;
 use super::markup::Search;
-use super::parameters::{self, Parameter};
 use super::problem::{Problem, Result};
 use super::visit::Visit;
-use crate::store::Filter;
+use crate::config::ForgeConfig;
+use crate::service::Service;
 
-const MENU: [(&str, &str); 6] = [
-    ("", "Environments"),
+const MENU: [(&str, &str); 7] = [
+    ("", "To do"),
+    ("environments", "Environments"),
     ("pulls", "Pull requests"),
     ("queue", "Queue"),
     ("runs", "Runs"),
@@ -30,50 +34,69 @@ type Shown = Result<Html<String>>;
 #[template(path = "sign_in.html", config = "src/web/askama.toml")]
 struct SignInPage<'a> {
     visit: &'a Visit,
-    is_off: bool,
+    /// Each forge that has `oauth`: its host, and the address at which its sign-in begins.
+    forges: Vec<(&'a str, String)>,
+    has_admin_token: bool,
     next: &'a str,
-    was_wrong: bool,
+    notice: Option<&'a str>,
 }
 
 #[derive(Template)]
 #[template(path = "problem.html", config = "src/web/askama.toml")]
 struct ErrorPage<'a> {
     visit: &'a Visit,
+    title: &'a str,
     problem: &'a Problem,
 }
 
-fn show(page: &impl Template) -> Shown {
+fn render(page: &impl Template) -> Shown {
     Ok(Html(page.render().map_err(anyhow::Error::from)?))
 }
 
-pub(super) fn problem(visit: &Visit, problem: &Problem) -> Response {
-    match problem.status {
-        // After sign-in, return to the page that had the form, because the form's own URL accepts only POST.
-        StatusCode::UNAUTHORIZED => {
-            let page = visit.here().trim_end_matches("/cancel").trim_start_matches("sign-out");
-            sign_in(visit, page, false)
+pub(super) fn problem(service: &Service, visit: &Visit, problem: &Problem) -> Response {
+    // After sign-in, return to the page that had the form, because the form's own URL accepts only POST.
+    let (run_page, here) = (visit.here().strip_suffix("/cancel"), visit.here().trim_start_matches("sign-out"));
+    let title = match (problem.status, run_page) {
+        (StatusCode::UNAUTHORIZED, Some(page)) => {
+            let notice = "Nothing was cancelled, because your session has ended. Sign in, and cancel the run again.";
+            return sign_in(service, visit, page, Some(notice));
         }
-        status => (status, show(&ErrorPage { visit, problem })).into_response(),
-    }
+        (StatusCode::UNAUTHORIZED, None) => return sign_in(service, visit, here, None),
+        // The store may have taken the cancel before it failed.
+        (status, Some(_)) if status.is_client_error() => "Nothing was cancelled",
+        (status, _) => status.canonical_reason().unwrap_or_default(),
+    };
+    (problem.status, render(&ErrorPage { visit, title, problem })).into_response()
 }
 
-/// The sign-in form, or how to turn the dashboard on.
-pub(super) fn sign_in(visit: &Visit, next: &str, was_wrong: bool) -> Response {
-    let is_off = matches!(visit.rights, Rights::Off);
-    let status = if is_off && next.is_empty() && !was_wrong { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
-    (status, show(&SignInPage { visit, is_off, next, was_wrong })).into_response()
-}
-
-/// Unlike the API, a page ignores empty form fields, and unknown parameters such as `utm_source`.
-fn filter(visit: &Visit, known: &[Parameter]) -> Result<Filter> {
-    let is_used =
-        |(name, value): &(String, String)| !value.trim().is_empty() && known.iter().any(|own| own.to_string() == *name);
-    parameters::filter(visit.parameters().filter(is_used), known)
+/// The ways to sign in, or how to turn the dashboard on.
+pub(super) fn sign_in(service: &Service, visit: &Visit, next: &str, notice: Option<&str>) -> Response {
+    let config = &service.config;
+    // At `public_url`, since the forge sends people back there, and their cookie has to be there too.
+    let start = |forge: &ForgeConfig| {
+        let query = form_urlencoded::Serializer::new(String::new()).append_pair("next", next).finish();
+        format!("{}/login/{}?{query}", config.public_root().unwrap_or_default(), forge.name)
+    };
+    let forges = config.forges.iter().filter(|forge| forge.oauth.is_some());
+    let forges = Vec::from_iter(forges.map(|forge| (forge.url.authority(), start(forge))));
+    let has_admin_token = config.admin_token.is_some();
+    let is_welcome = forges.is_empty() && !has_admin_token && next.is_empty() && notice.is_none();
+    let status = if is_welcome { StatusCode::OK } else { StatusCode::UNAUTHORIZED };
+    (status, render(&SignInPage { visit, forges, has_admin_token, next, notice })).into_response()
 }
 
 /// For templates.
 fn markdown(text: &str) -> String {
     Search::default().markdown(text)
+}
+
+/// For templates: a person's login, or the words for `rule` and `operator`.
+fn who(actor: &str) -> &str {
+    match actor {
+        "rule" => "a rule",
+        "operator" => "the operator",
+        person => person.strip_prefix("user ").unwrap_or(person),
+    }
 }
 
 /// For templates: the first 8 characters of a commit or an id.

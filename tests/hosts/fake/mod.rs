@@ -7,6 +7,7 @@ mod github;
 mod gitlab;
 mod http;
 mod model;
+pub mod oauth;
 mod records;
 mod repository;
 mod smart_http;
@@ -52,6 +53,9 @@ impl Fake {
             return smart_http::serve(self, call, &dir, path).await;
         }
         let model = &mut self.model();
+        if let Some(response) = oauth::answer(model, call) {
+            return response;
+        }
         let answer = match model.kind {
             Kind::GitLab => gitlab::answer(model, call).unwrap_or_else(|refusal| refusal),
             _ => github::answer(model, call),

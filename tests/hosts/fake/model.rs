@@ -13,7 +13,7 @@ use super::records::{
 };
 use super::repository::Repository;
 use super::weather::Weather;
-use super::{github, gitlab};
+use super::{github, gitlab, oauth};
 
 pub struct Model {
     pub kind: Kind,
@@ -48,12 +48,14 @@ pub struct Model {
     /// Whether webhooks are sent for statuses, check runs and jobs.
     pub announces_checks: bool,
     pub has_issues: bool,
+    pub is_public: bool,
     /// So many more reads of a pull request do not know whether it can merge.
     pub unchecked_reads: usize,
     /// As the forge would spell it.
     pub token_expiry: Option<String>,
     pub github: github::State,
     pub gitlab: gitlab::State,
+    pub oauth: oauth::State,
     pub weather: Weather,
     last_id: u64,
 }
@@ -83,10 +85,12 @@ impl Model {
             has_queue: false,
             announces_checks: false,
             has_issues: true,
+            is_public: false,
             unchecked_reads: 0,
             token_expiry: None,
             github: github::State::default(),
             gitlab: gitlab::State::default(),
+            oauth: oauth::State::default(),
             weather: Weather::default(),
             last_id: 5_000_000_000,
         }
@@ -130,7 +134,7 @@ impl Model {
         match token {
             _ if token == self.bot_token => Some(BOT),
             _ if self.github.app.as_ref().is_some_and(|app| app.accepts(token)) => Some(APP_BOT),
-            _ => ["lead", "reader"].into_iter().find(|user| token == format!("token-of-{user}")),
+            _ => ["lead", "reader", "outsider"].into_iter().find(|user| token == format!("token-of-{user}")),
         }
     }
 

@@ -10,7 +10,7 @@ use super::super::{BOT, Merge, On};
 pub const REPO_ID: u64 = 4711;
 pub const FORK_ID: u64 = 4712;
 pub const APP_BOT: &str = "furrow-bot[bot]";
-const USERS: [&str; 5] = [BOT, "dev", "lead", "reader", APP_BOT];
+const USERS: [&str; 6] = [BOT, "dev", "lead", "reader", APP_BOT, "outsider"];
 
 /// Another repository of the same owner.
 pub struct Sibling {

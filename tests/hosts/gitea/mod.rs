@@ -12,6 +12,7 @@ use axum::routing::post;
 use http::{HeaderMap, StatusCode, header};
 use serde_json::{Value, json};
 
+pub use self::server::PASSWORD;
 use self::server::{OWNER, Server};
 use super::relay::{Relay, loopback_client, serve};
 use super::site::Place;

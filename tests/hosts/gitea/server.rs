@@ -15,7 +15,7 @@ use super::super::{BOT, until};
 
 /// The site's administrator, who owns the organisations.
 pub const OWNER: &str = "owner";
-const PASSWORD: &str = "test-pass-word-1";
+pub const PASSWORD: &str = "test-pass-word-1";
 const NOBODY: u32 = 65534;
 
 /// Reads a process group's id, and waits for the end of its input, which comes when the test
@@ -160,7 +160,7 @@ LEVEL=warn
 
 async fn create_accounts(client: &reqwest::Client, url: &str) -> HashMap<&'static str, String> {
     let mut tokens = HashMap::new();
-    for user in [OWNER, BOT, "dev", "lead", "reader"] {
+    for user in [OWNER, BOT, "dev", "lead", "reader", "outsider"] {
         if user != OWNER {
             let account = json!({
                 "username": user,

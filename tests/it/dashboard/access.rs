@@ -38,7 +38,8 @@ async fn a_stranger_sees_nothing_and_a_link_opens_its_own_alone() {
     let service = &world.service;
     let one = world.open("one", &[("alone/main.tf", THING)]).await;
     let many = world.open("many", &[("marks/main.tf", MARKED), ("copies/main.tf", UNMARKED)]).await;
-    let (run_link, report_link) = (link_in(&one.planned().await), link_in(&many.planned().await));
+    let (_, report_link) = (one.planned().await, link_in(&many.planned().await));
+    let run_link = world.host.status_url(&one.head(), "furrow/plan").await.unwrap().replace(PUBLIC_URL, "");
     let (run, key) = run_link.split_once('?').unwrap();
     let other = items(service, &format!("/runs?pull={}", many.number)).await.remove(0);
     let (environment, other) = (word(&other, "environment"), format!("/runs/{}", word(&other, "id")));
@@ -132,14 +133,14 @@ async fn a_session_needs_its_own_forms_and_ends_with_its_token() {
     assert_eq!(answer(get(service, "/runs/none/cancel").bearer_auth(TOKEN)).await.0, 405);
 
     world.restart().await;
-    has(&text(get(service, "/").header("cookie", cookie)).await, &["no environments yet"]);
+    has(&text(get(service, "/").header("cookie", cookie)).await, &["Nothing needs anybody"]);
     std::fs::write(service.config_file().with_file_name("token"), "another token, as long").unwrap();
     service.reconfigure("{ env = \"ADMIN\" }", "{ file = \"token\" }");
     world.restart().await;
     assert_eq!(answer(get(service, "/").header("cookie", cookie)).await.0, 401);
     has(
         &text(get(service, "/").header("authorization", "bearer another token, as long")).await,
-        &["no environments yet"],
+        &["Nothing needs anybody"],
     );
 }
 

@@ -137,10 +137,10 @@ async fn page_and_narrow(world: &World, service: &Service) {
         }
         assert_eq!(paged, all, "{list}");
         let path = world.host.repo_path();
-        for name in [path.to_uppercase(), format!("forge/{path}")] {
+        for name in [path.to_uppercase(), format!("forge/{path}"), "infra".into()] {
             assert_eq!(items(service, &format!("{list}?repository={name}")).await, all, "{list}");
         }
-        for query in ["repository=acme/%25", "repository=%00'", "pull=77"] {
+        for query in ["repository=acme/%25", "repository=nfra", "repository=%00'", "pull=77"] {
             assert_eq!(items(service, &format!("{list}?{query}")).await.len(), 0, "{list}?{query}");
         }
     }

@@ -64,6 +64,8 @@ impl Browser {
         browser.call("Log.enable", json!({})).await;
         browser.call("Runtime.enable", json!({})).await;
         browser.call("Emulation.setFocusEmulationEnabled", json!({ "enabled": true })).await;
+        // The tests' own proxy has a certificate of their own making.
+        browser.call("Security.setIgnoreCertificateErrors", json!({ "ignore": true })).await;
         browser.become_screen(1280, 800, "light").await;
         browser
     }
@@ -103,6 +105,13 @@ impl Browser {
     pub async fn open(&mut self, url: &str) {
         self.call("Page.navigate", json!({ "url": url })).await;
         self.shows("").await;
+    }
+
+    /// Takes every cookie from the browser, and returns the one of this name.
+    pub async fn take_cookies(&mut self, name: &str) -> Value {
+        let all = self.call("Storage.getCookies", json!({})).await;
+        self.call("Network.clearBrowserCookies", json!({})).await;
+        all["cookies"].as_array().unwrap().iter().find(|cookie| cookie["name"] == name).cloned().unwrap_or_default()
     }
 
     /// Null while the page is being replaced.

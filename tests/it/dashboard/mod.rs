@@ -2,11 +2,17 @@
 
 mod access;
 mod api;
+mod attention;
 mod chromium;
+mod history;
 mod live_log;
 mod pages;
+mod people;
 mod pipelines;
+mod proxy;
 mod reload;
+mod routes;
+mod scale;
 mod schema;
 mod sessions;
 mod slack;
@@ -25,13 +31,18 @@ const ADMIN: Settings = Settings {
     repo: "",
     env: &[("ADMIN", TOKEN)],
 };
-const PAGES: [&str; 6] = ["/", "/pulls", "/queue", "/runs", "/locks", "/audit"];
+const PAGES: [&str; 7] = ["/", "/environments", "/pulls", "/queue", "/runs", "/locks", "/audit"];
 const THING: &str = "resource \"terraform_data\" \"thing\" {}\n";
 
-/// As a stranger, and following no redirect.
-fn request(service: &Service, method: Method, path: &str) -> RequestBuilder {
+/// It follows no redirect.
+fn client() -> reqwest::Client {
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
-    client.build().unwrap().request(method, service.url() + path)
+    client.build().unwrap()
+}
+
+/// As a stranger.
+fn request(service: &Service, method: Method, path: &str) -> RequestBuilder {
+    client().request(method, service.url() + path)
 }
 
 fn get(service: &Service, path: &str) -> RequestBuilder {
@@ -76,4 +87,11 @@ fn word(value: &Value, key: &str) -> String {
 fn link_in(report: &str) -> String {
     let (_, rest) = report.split_once(&format!("[Whole report and logs]({PUBLIC_URL}")).unwrap();
     rest.split(')').next().unwrap().to_owned()
+}
+
+/// A page for the admin, without its markup.
+async fn words_on(service: &Service, path: &str) -> String {
+    let html = text(get(service, path).bearer_auth(TOKEN)).await;
+    let texts = html.split('<').map(|part| part.split_once('>').map_or(part, |(_, text)| text));
+    Vec::from_iter(texts.flat_map(str::split_whitespace)).join(" ")
 }

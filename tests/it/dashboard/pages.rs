@@ -5,6 +5,7 @@ use std::path::Path;
 use axum::Router;
 use axum::response::Html;
 use axum::routing::get;
+use serde_json::json;
 
 use super::chromium::Browser;
 use super::{ADMIN, TOKEN, items, link_in, run_at};
@@ -18,18 +19,36 @@ const HOSTILE: &str = r#"resource "terraform_data" "loud" {
 }
 "#;
 
+/// The words in a table that are split over two lines.
+const BROKEN_WORDS: &str = r#"(() => {
+  const texts = document.createTreeWalker(document.querySelector(".list") ?? new Text(), NodeFilter.SHOW_TEXT);
+  const broken = [];
+  while (texts.nextNode()) {
+    if (texts.currentNode.parentElement.matches(".unseen")) continue;
+    for (const word of texts.currentNode.data.matchAll(/\w+/g)) {
+      const range = new Range();
+      range.setStart(texts.currentNode, word.index);
+      range.setEnd(texts.currentNode, word.index + word[0].length);
+      if (range.getClientRects().length > 1) broken.push(word[0]);
+    }
+  }
+  return broken;
+})()"#;
+
 /// Holds the open page to what every page promises, on a phone in the dark and on a desk.
 async fn inspect(browser: &mut Browser, name: &str) {
     let mut backgrounds = Vec::new();
-    for (width, scheme) in [(375, "dark"), (1280, "light")] {
+    for (width, scheme) in [(375, "dark"), (850, "dark"), (1024, "light"), (1280, "light")] {
         browser.become_screen(width, 800, scheme).await;
         let fits = "document.documentElement.scrollWidth <= document.documentElement.clientWidth";
         if let Some(dir) = std::env::var_os("FURROW_TEST_PICTURES") {
-            browser.photograph(&Path::new(&dir).join(format!("{name}-{scheme}.png"))).await;
+            browser.photograph(&Path::new(&dir).join(format!("{name}-{width}.png"))).await;
         }
         assert_eq!(browser.eval(fits).await, true, "{name} is wider than {width} pixels");
+        assert_eq!(browser.eval(BROKEN_WORDS).await, json!([]), "{name} at {width} pixels");
         backgrounds.push(browser.eval("getComputedStyle(document.body).backgroundColor").await);
     }
+    backgrounds.dedup();
     assert_eq!(backgrounds, ["rgb(19, 22, 19)", "rgb(247, 246, 241)"], "{name}");
     assert_eq!(browser.eval("document.querySelectorAll('main :is(img, script)').length").await, 0, "{name}");
     assert_eq!(browser.complaints, [""; 0], "{name}");
@@ -49,6 +68,8 @@ async fn an_admin_signs_in_follows_an_apply_and_cancels_it() {
 
     // A reviewer needs no account.
     browser.open(&format!("{url}{link}")).await;
+    browser.choose("Plan prod").await;
+    browser.shows("As plain text").await;
     let page = browser.shows("4 to create").await;
     has(
         &page,
@@ -101,7 +122,15 @@ async fn an_admin_signs_in_follows_an_apply_and_cancels_it() {
     inspect(&mut browser, "problem").await;
     assert_eq!(items(service, "/runs?stage=running").await[0]["status"], "running");
 
+    // A cancel that comes after the session has ended says that it did nothing.
     browser.open(&apply).await;
+    browser.choose("Cancel this run").await;
+    browser.eval("window.fetch = () => new Promise(() => {})").await;
+    service.execute("DELETE FROM sessions").await;
+    browser.choose("Yes, cancel it").await;
+    browser.shows("Nothing was cancelled, because your session has ended").await;
+    browser.submit("Admin token", TOKEN).await;
+    browser.shows("Live log").await;
     browser.choose("Cancel this run").await;
     inspect(&mut browser, "live").await;
     browser.choose("Yes, cancel it").await;
@@ -111,19 +140,36 @@ async fn an_admin_signs_in_follows_an_apply_and_cancels_it() {
     assert_eq!(cloud.log(), ["create/default/first"]);
 
     for (entry, words) in [
-        ("Audit", "operator\tcancel prod"),
+        ("To do", "Failed applies"),
+        ("Audit", "the operator\tcancel prod"),
         ("Locks", "Held by"),
         ("Runs", "Apply prod\tcancelled"),
-        ("Environments", "prod\tlive"),
+        ("Environments", "prod\tapply failed"),
         ("prod", "Recent runs"),
     ] {
         browser.choose(entry).await;
         let page = browser.shows(words).await;
         if entry == "Audit" {
-            has(&page, &["user lead\tapply prod", "user reader", "refused", &id, &pull.head()[..8]]);
+            has(&page, &["lead\tapply prod", "reader", "refused", &id, &pull.head()[..8]]);
         }
         inspect(&mut browser, &entry.to_lowercase()).await;
     }
+
+    // The page goes on while a link has the focus, through an outage, and when its environment goes.
+    browser.tab_to("Its audit trail").await;
+    pull.ask("furrow unlock").await;
+    browser.shows("nobody").await;
+    assert_eq!(browser.eval("document.activeElement.innerText").await, "Its audit trail →");
+    pull.close().await;
+    pull.report_says("### Objects left behind").await;
+    service.reconfigure("127.0.0.1:0", url.trim_start_matches("http://"));
+    world.at_rest().await;
+    service.kill();
+    browser.shows("furrow cannot be reached").await;
+    world.succeeds("envs forget prod").await;
+    world.restart().await;
+    lacks(&browser.shows("prod gone").await, &["Not updated"]);
+    inspect(&mut browser, "gone").await;
     browser.choose("Sign out").await;
     lacks(&browser.shows("Admin token").await, &["prod"]);
 }
@@ -154,7 +200,7 @@ async fn the_manuals_picture() {
 
     let mut browser = Browser::start().await;
     browser.become_screen(1180, 510, "light").await;
-    browser.open(&world.service.url()).await;
+    browser.open(&format!("{}/environments", world.service.url())).await;
     browser.submit("Admin token", TOKEN).await;
     browser.shows("applying").await;
     browser.photograph(&Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/images/dashboard.png")).await;

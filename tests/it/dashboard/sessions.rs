@@ -37,13 +37,13 @@ async fn most_of_a_flood_of_guesses_is_never_checked_and_a_session_goes_on() {
         _ => answer(post(service, "/sign-in", &format!("token={number}"))),
     };
     let meanwhile = async {
-        until("guesses come", async || service.log().contains("a wrong admin token").then_some(())).await;
+        until("guesses come", async || service.log().contains("a wrong token").then_some(())).await;
         text(get(service, "/").header("cookie", &cookie)).await
     };
     let (answers, _) = tokio::join!(join_all((0..200).map(guess)), meanwhile);
     let unchecked = answers.iter().filter(|(status, _)| *status == 429).count();
     assert!(unchecked > 100, "{unchecked}");
-    assert_eq!(service.log().matches("a wrong admin token").count(), 200 - unchecked);
+    assert_eq!(service.log().matches("a wrong token").count(), 200 - unchecked);
     text(get(service, "/api/v1/runs").bearer_auth(TOKEN)).await;
 }
 

@@ -9,7 +9,7 @@ async fn a_writer_parks_it_and_only_up_brings_it_back() {
     let pull = world.open("feature", &[("app/main.tf", &(cloud.resource("web") + URL))]).await;
     pull.apply().await;
     has(&pull.ask_as("reader", "furrow destroy").await, &["needs write access"]);
-    has(&pull.ask("furrow up").await, &["No preview was parked"]);
+    has(&pull.ask("furrow up").await, &["none was parked"]);
 
     let offer = answer(&pull, "furrow destroy", "destroy plan").await;
     has(&pull.report().await.unwrap(), &["Destroy plan", "1 to destroy", "`furrow up`"]);

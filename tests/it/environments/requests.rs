@@ -36,6 +36,7 @@ async fn a_label_and_a_check_start_a_preview_whose_status_has_its_url(kind: Kind
     host.remove_label(pull.number, "dev", "preview").await;
     world.nothing_is_left().await;
     pull.status_becomes(STATUS, if kind == Kind::GitLab { "skipped" } else { "abandoned" }).await;
+    pull.report_says("**Its environment has been destroyed.**").await;
     assert_eq!(cloud.log(), CREATED_AND_DESTROYED);
 }
 

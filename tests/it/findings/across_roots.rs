@@ -119,7 +119,7 @@ async fn an_object_is_not_destroyed_once_it_is_imported_nor_forgotten_while_its_
 
     let broken =
         world.open("broken", &[("give/main.tf", removed), ("take/main.tf", &taken("terraform_data.bd"))]).await;
-    broken.new_id().await;
+    broken.planned().await;
     let replanned = broken.ask("furrow plan -p give -target=terraform_data.db").await;
     has(&replanned, &["`give` forgets objects that may be meant for `take`"]);
     broken.close().await;

@@ -42,7 +42,7 @@ async fn the_button_applies_its_own_plan_and_project_as_the_person_who_clicks() 
     // The same delivery again is no second try.
     fake.model().click(&first, "reader");
     fake.model().click(&run, "lead");
-    has(&pull.is_told("**Applied**").await, &["Still waiting: `db`"]);
+    has(&pull.is_told("**Applied a part**").await, &["Still waiting: `db`"]);
     let applied = shown(&world, &pull, "my web", |run| run.fields["conclusion"] == "success").await;
     assert_eq!((&applied.fields["actions"], pull.replies().await.len()), (&json!([]), 3));
     assert!(world.audit().await.contains(&"user lead apply my web: allowed".to_owned()));

@@ -6,7 +6,6 @@ use crate::world::{Cloud, Settings, World, has, lacks};
 
 const FILE: &str = r#"
 version: 3
-automerge: true
 projects:
   - &app
     name: app
@@ -51,7 +50,7 @@ async fn its_projects_are_planned_and_applied_as_atlantis_would() {
         World::start_with(Kind::GitHub, &files, Settings { server, repo: "allow_steps = true", env: &[] }).await;
     let pull = world.open("config", &[("config/app.json", "{}")]).await;
     let report = pull.planned().await;
-    has(&report, &["app-own", "zone-common", "checked app in staging", "`automerge` is not supported"]);
+    has(&report, &["app-own", "zone-common", "checked app in staging"]);
     lacks(&report, &["terraform_version"]);
     pull.apply().await;
     cloud.sees("create/staging/app").await;

@@ -8,7 +8,7 @@ use std::process::Command;
 use tempfile::TempDir;
 
 use crate::hosts::Files;
-use crate::world::{has, lacks};
+use crate::world::has;
 
 pub struct Checkout(TempDir);
 
@@ -142,12 +142,11 @@ workflows:
         ("envs/prod/env/eu.tfvars", ""),
         ("dns/main.tf", ""),
     ]);
-    has(&checkout.furrow("", &["init"], 0), &["automerge: furrow does not merge", "applies are blocked"]);
+    has(&checkout.furrow("", &["init"], 0), &["applies are blocked"]);
     let written = checkout.read("furrow.yaml");
-    has(&written, &["#   automerge:", "env/eu.tfvars", "approved", "before_plan", "tflint", "unconverted"]);
+    has(&written, &["\nautomerge: true", "env/eu.tfvars", "approved", "before_plan", "tflint", "unconverted"]);
     let output = checkout.furrow("", &["validate"], 0);
     has(&output, &["applies are blocked:\n  workflow (in dns)", "furrow.yaml is valid: 2 projects."]);
-    lacks(&output, &["automerge"]);
 }
 
 /// Other people's files, with how many projects each has and the keys that block an apply.

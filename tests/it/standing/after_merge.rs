@@ -76,6 +76,20 @@ async fn there_is_one_catch_up_plan_and_it_is_on_the_newest_merge() {
     assert_eq!(cloud.log(), ["create/default/one", "create/default/two"]);
 }
 
+#[tokio::test]
+async fn a_plan_without_the_merged_changes_does_not_claim_them() {
+    let cloud = Cloud::start().await;
+    let world = World::start(Kind::GitHub, &[("prod/main.tf", "")]).await;
+    let first = world.open("one", &[("prod/one.tf", &cloud.resource("one"))]).await;
+    first.new_id().await;
+    first.merge().await;
+    first.is_told("merged changes that are not applied").await;
+    let second = world.open("two", &[("prod/one.tf", &cloud.resource("two"))]).await;
+    let report = second.planned().await;
+    has(&report, &["1 to add"]);
+    lacks(&report, &["unapplied changes"]);
+}
+
 async fn a_direct_push_is_approved_on_the_drift_issue(kind: Kind) {
     let cloud = Cloud::start().await;
     let world = World::start(kind, &[("furrow.yaml", AUTO), ("prod/main.tf", "")]).await;

@@ -32,13 +32,15 @@ async fn a_year_later_only_what_is_still_needed_is_left() {
     let stray = service.data_dir().join("mirrors/forge/99.git");
     std::fs::create_dir_all(&stray).unwrap();
     for (table, column) in [("subjects", "passed_at"), ("runs", "created_at"), ("blobs", "keep_until")] {
-        service.execute(&format!("UPDATE {table} SET {column} = {column} - 31536000000")).await;
+        service.execute(&format!("UPDATE {table} SET {column} = {column} - 31622400000")).await;
     }
     // The sweep would otherwise visit them all, as having changed a moment ago.
     service.execute("UPDATE repos SET swept_at = swept_at + 120000").await;
     world.restart().await;
     until("the room is given back", async || (size().await + 80_000 < before).then_some(())).await;
-    assert_eq!(service.rows("SELECT id FROM blobs WHERE id LIKE 'log/%'").await, NOTHING);
+    let logs = "SELECT id FROM blobs WHERE id LIKE 'log/%'
+        EXCEPT SELECT 'log/' || id FROM runs WHERE plan IS NOT NULL OR id IN (SELECT plan FROM runs)";
+    assert_eq!(service.rows(logs).await, NOTHING);
     assert_eq!(service.rows("SELECT id FROM runs WHERE subject NOT LIKE '%/pull/3'").await, NOTHING);
     assert!(!stray.exists() && stray.parent().unwrap().read_dir().unwrap().count() == 1);
     assert_eq!(

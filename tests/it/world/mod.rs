@@ -20,7 +20,7 @@ pub use cloud::Cloud;
 pub use disk::Disk;
 pub use postgres::{DATABASE_PASSWORD, Postgres};
 pub use pull::Pull;
-pub use service::Service;
+pub use service::{KEY, Service};
 pub use tls::behind_tls;
 
 use crate::hosts::{Files, Kind, loopback_client, until};

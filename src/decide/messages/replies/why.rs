@@ -57,8 +57,11 @@ fn of_planned(pass: &Pass, all: &[ProjectStatus], project: &ProjectStatus, refus
     let (facts, desired) = (pass.facts, &project.desired);
     let because = reasons::why(facts, desired).map(|why| format!("It is in the report because {why}."));
     // `standing` and the refusal have said these.
-    let is_news =
-        |note: &&Note| !matches!(note, Note::OnRequest(_)) && !(refusal.is_some() && matches!(note, Note::Locked(_)));
+    let is_news = |note: &&Note| match note {
+        Note::OnRequest(_) => false,
+        Note::Locked(_) => !matches!(refusal, Some(Refusal::Locked { .. })),
+        _ => true,
+    };
     let explained = desired.notes.iter().filter(is_news).map(|note| notes::note(facts, note));
     let next = match (&desired.goal, refusal, pass.plan_id()) {
         (Goal::Fault(fault), ..) => Some(notes::fault(fault)),

@@ -3,6 +3,8 @@
 //! It is pending only while furrow is on its way there by itself. A preview that waits for a person has none, since on
 //! GitLab any pending status holds the merge.
 
+use itertools::Itertools;
+
 use crate::decide::desired::{Approval, Goal, Phase, ProjectStatus};
 use crate::decide::gate::Refusal;
 use crate::decide::messages::failures;
@@ -14,13 +16,13 @@ use crate::model::{Approve, Requirement, StatusLink, StatusValue};
 /// By the project's name. One that is [`Abandoned`] is posted only in place of an earlier one.
 pub fn statuses(pass: &PassState, projects: &[ProjectStatus], held_back: &HeldBack) -> Vec<(String, StatusValue)> {
     let previews = projects.iter().filter(|project| !project.desired.standing);
-    let mut all = Vec::from_iter(
-        previews.map(|project| (project.desired.name.clone(), status(pass, projects, project, held_back))),
-    );
+    let current = previews.map(|project| (project.desired.name.clone(), status(pass, projects, project, held_back)));
     let gone = pass.last_applies().filter(|apply| apply.source.ephemeral);
-    let gone = Vec::from_iter(gone.filter(|apply| all.iter().all(|(name, _)| *name != apply.project)));
-    all.extend(gone.into_iter().map(|apply| (apply.project.clone(), StatusValue::new(Abandoned, "Torn down"))));
-    all
+    let gone = gone.map(|apply| (apply.project.clone(), StatusValue::new(Abandoned, "Torn down")));
+    // A preview whose state has moved is there twice under one name.
+    let rank =
+        |(_, value): &(String, StatusValue)| [Failure, Pending, Success].iter().position(|it| *it == value.state);
+    current.chain(gone).sorted_by_key(|it| rank(it).unwrap_or(usize::MAX)).unique_by(|(name, _)| name.clone()).collect()
 }
 
 fn status(pass: &PassState, all: &[ProjectStatus], project: &ProjectStatus, held_back: &HeldBack) -> StatusValue {

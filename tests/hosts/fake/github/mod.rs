@@ -141,7 +141,7 @@ fn in_repo(model: &mut Model, call: &Call, caller: &str, path: &[&str]) -> Outco
         (_, ["hooks", path @ ..]) if model.bot_role == Role::Admin => hooks::answer(model, call, path),
         ("GET", ["collaborators", login, "permission"]) => {
             known(login)?;
-            let permission = if *login == APP_BOT {
+            let permission = if [APP_BOT, "outsider"].contains(login) {
                 "none"
             } else if *login == "reader" {
                 "read"

@@ -15,7 +15,13 @@ pub fn user(login: &str) -> Value {
 }
 
 pub fn repo(model: &Model) -> Value {
-    json!({ "id": REPO_ID, "full_name": model.repo_path(), "default_branch": "main", "has_issues": model.has_issues })
+    json!({
+        "id": REPO_ID,
+        "full_name": model.repo_path(),
+        "default_branch": "main",
+        "has_issues": model.has_issues,
+        "private": !model.is_public,
+    })
 }
 
 /// As in a list or a webhook.

@@ -119,6 +119,7 @@ fn in_project(model: &mut Model, call: &Call, path: &[&str]) -> Outcome {
         // Everyone is a member through the group, and so is missing without `all`.
         ("GET", ["members", "all", id]) => {
             let level = match (login_of(id).ok_or_else(not_found)?, model.bot_role) {
+                ("outsider", _) => return Err(not_found()),
                 ("reader", _) | (BOT, Role::Reader) => 20,
                 (BOT, Role::Admin) => 40,
                 _ => 30,

@@ -25,6 +25,8 @@ pub fn project(model: &Model) -> Value {
         "id": REPO_ID,
         "path_with_namespace": model.repo_path(),
         "default_branch": "main",
+        "visibility": if model.is_public { "public" } else { "private" },
+        "repository_access_level": "enabled",
         "issues_access_level": if model.has_issues { "enabled" } else { "disabled" },
         "allow_merge_on_skipped_pipeline": model.gitlab.merges_if_skipped,
         "merge_method": if model.merge_method == Some(Merge::Rebase) { "ff" } else { "merge" },
