@@ -49,7 +49,7 @@ impl Parameter {
             Search => format!("an address or a name, with a letter or a digit, in up to {LONGEST_SEARCH} characters"),
             Name => "a part of an environment's name".into(),
             Repository => "a repository, as `infra`, as `acme/infra` or with the forge's name in front".into(),
-            Pull => "a pull request's number".into(),
+            Pull => "a number, such as 12".into(),
             Person => "a login, `rule` or `operator`".into(),
             Project => "a project's name".into(),
             Environment => "an environment's id".into(),

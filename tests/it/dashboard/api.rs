@@ -146,7 +146,7 @@ async fn page_and_narrow(world: &World, service: &Service) {
     }
     for (query, remedy) in [
         ("limit=201", "from 1 to 200"),
-        ("pull=", "a pull request's number"),
+        ("pull=", "a number, such as 12"),
         ("after=x", "the `next` of the page before"),
         ("stage=done", "queued, running, finished"),
         ("pul=1", "repository, pull"),

@@ -87,7 +87,7 @@ async fn an_apply_is_found_and_read_after_its_environment_and_its_pull_request_h
     assert_eq!(page.matches("href=\"../runs/").count(), items(service, "/runs").await.len());
     let (status, page) = answer(get(service, "/runs?pull=shop&q=web").bearer_auth(TOKEN)).await;
     assert_eq!(status, 400);
-    has(&page, &["Pull request must be a pull request", "value=\"shop\"", "value=\"web\""]);
+    has(&page, &["Pull request must be a number", "value=\"shop\"", "value=\"web\""]);
 
     // The index is made again wherever it is missing, as after an upgrade or a move to PostgreSQL.
     service.execute("UPDATE search_runs SET run = 'lost'").await;
