@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::text::and_more;
 use crate::decide::lifecycle::Environment;
-use crate::model::{Leak, LeakKind, Listing, Run};
+use crate::model::{Leak, LeakKind, Listing, Run, Verdict};
 use crate::plan::escape_templates;
 use crate::report::markdown::{code, fence};
 
@@ -19,7 +19,9 @@ pub fn breakdown(apply: &Run, limit: usize) -> Option<String> {
         count => format!("- {label}: {}", within(listing.names.iter().map(|name| code(name)), count, limit / 3)),
     };
     let unknown = (parts.unknown.count > 0).then_some(("Outcome not known", &parts.unknown));
-    let lists = [("Finished", &parts.finished), ("Failed", &parts.failed)].into_iter().chain(unknown);
+    // The engine reports what it interrupts as an error like any other.
+    let failed = if apply.verdict() == Some(Verdict::Cancelled) { "Did not finish" } else { "Failed" };
+    let lists = [("Finished", &parts.finished), (failed, &parts.failed)].into_iter().chain(unknown);
     Some(lists.chain([("Never began", &parts.never_began)]).map(line).join("\n"))
 }
 

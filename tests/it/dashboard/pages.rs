@@ -136,7 +136,7 @@ async fn an_admin_signs_in_follows_an_apply_and_cancels_it() {
     browser.choose("Yes, cancel it").await;
     has(&browser.shows("The apply was cancelled").await, &["As plain text", "first: Creation complete"]);
     inspect(&mut browser, "cancelled").await;
-    pull.is_told("cancelled").await;
+    has(&pull.is_told("cancelled").await, &["- Did not finish: `terraform_data.second`"]);
     assert_eq!(cloud.log(), ["create/default/first"]);
 
     for (entry, words) in [
