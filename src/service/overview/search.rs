@@ -10,8 +10,10 @@ use crate::service::search::{Query, Reader, Searchable};
 use crate::store::{Cursor, Filter};
 
 const MOST_LISTED: usize = 5;
-/// The index may offer runs that turn out not to match. After this many pages of those, a page is cut short.
-const MOST_ROUNDS: usize = 10;
+/// Runs are read a page at a time, and no fewer than this.
+const LEAST_READ: usize = 20;
+/// The index may offer runs that turn out not to match. After this many runs, a page is cut short.
+const MOST_OFFERED: usize = 400;
 
 impl Overview<'_> {
     pub(super) async fn search(&self, query: &Query, filter: &Filter) -> Result<Page<RunInfo>> {
@@ -21,12 +23,11 @@ impl Overview<'_> {
         }
         let mut before = filter.after.as_ref().map_or(i64::MAX, |cursor| cursor.0);
         let next = |before| Some(Cursor(before, 0, String::new()).to_string());
-        let one_more = Filter { limit: filter.limit + 1, ..filter.clone() };
+        let offered = self.store.search_index((&scope, filter), &tokens, before, MOST_OFFERED).await?;
         let mut reader = Reader::new(self.config, self.store);
-        for _ in 0..MOST_ROUNDS {
-            let offered = self.store.search_index((&scope, &one_more), &tokens, before).await?;
-            let rows = self.store.run_rows_by_id(offered.iter().map(|(_, id)| id.clone()).collect()).await?;
-            for (position, id) in offered.iter().dedup() {
+        for batch in offered.iter().dedup().collect_vec().chunks(filter.limit.max(LEAST_READ) + 1) {
+            let rows = self.store.run_rows_by_id(batch.iter().map(|(_, id)| id.clone()).collect()).await?;
+            for (position, id) in batch {
                 if let Some(row) = rows.get(id)
                     && let Some(matches) = matches(query, reader.read(&row.run).await?)
                 {
@@ -37,11 +38,8 @@ impl Overview<'_> {
                 }
                 before = *position;
             }
-            if offered.len() < one_more.limit {
-                return Ok(Page { items, next: None });
-            }
         }
-        Ok(Page { items, next: next(before) })
+        Ok(Page { items, next: next(before).filter(|_| offered.len() == MOST_OFFERED) })
     }
 }
 

@@ -21,7 +21,7 @@ struct Term {
     is_open: bool,
 }
 
-/// It finds a run if each term is in one of the run's names, or else in one and the same address.
+/// It finds a run if each term is in one of the run's names, or in one of its addresses.
 pub struct Query(Vec<Term>);
 
 fn words(text: &str) -> Vec<String> {
@@ -86,16 +86,20 @@ impl Query {
         self.0.iter().flat_map(of_term).collect()
     }
 
-    /// The positions of the matching addresses, or `None` if the run is not found.
+    /// The positions of the matching addresses, or `None` if the run is not found. If some addresses have all the
+    /// terms, only those match.
     pub fn find<'a>(&self, names: &[String], addresses: impl Iterator<Item = &'a str>) -> Option<Vec<usize>> {
         let names = Vec::from_iter(names.iter().map(|name| words(name)));
-        let rest = Vec::from_iter(self.0.iter().filter(|term| !names.iter().any(|name| term.is_in(name))));
-        let matches = |address: &str| match (words(address), &rest[..]) {
-            (words, []) => self.0.iter().any(|term| term.is_in(&words)),
-            (words, rest) => rest.iter().all(|term| term.is_in(&words)),
-        };
-        let found = Vec::from_iter(addresses.positions(matches));
-        (rest.is_empty() || !found.is_empty()).then_some(found)
+        let addresses = Vec::from_iter(addresses.map(words));
+        let is_in_any = |term: &Term, texts: &[Vec<String>]| texts.iter().any(|text| term.is_in(text));
+        let rest = Vec::from_iter(self.0.iter().filter(|term| !is_in_any(term, &names)));
+        if !rest.iter().all(|term| is_in_any(term, &addresses)) {
+            return None;
+        }
+        let terms = if rest.is_empty() { self.0.iter().collect() } else { rest };
+        let with_all = Vec::from_iter(addresses.iter().positions(|it| terms.iter().all(|term| term.is_in(it))));
+        let with_any = || addresses.iter().positions(|it| terms.iter().any(|term| term.is_in(it))).collect();
+        Some(if with_all.is_empty() { with_any() } else { with_all })
     }
 }
 
@@ -121,9 +125,11 @@ mod tests {
             ("über", Some(&[2])),
             ("it[“über X”]", Some(&[2])),
             ("prod-eu", Some(&[])),
+            ("bucket assets", Some(&[0, 3])),
+            ("s3 assets", Some(&[3])),
             ("node[1]", None),
             ("aws_s3_bucket.assets", None),
-            ("bucket assets", None),
+            ("bucket lambda", None),
             ("lee logs", None),
             ("\" OR 1=1 --", None),
         ] {

@@ -61,13 +61,14 @@ impl Store {
         sql("INSERT INTO search_words (rowid, words) VALUES ($1, $2)", &[&position, &text]).run(tx).await
     }
 
-    /// The next `filter.limit` rows below the position `before` that have all the `tokens`, newest first: each with
+    /// The next `limit` rows below the position `before` that have all the `tokens`, newest first: each with
     /// its run's first position, and its run's id.
     pub async fn search_index(
         &self,
         (scope, filter): (&Scope, &Filter),
         tokens: &[Token],
         before: i64,
+        limit: usize,
     ) -> Result<Vec<(i64, String)>> {
         let query = |quote: char, star: &str, and: &str| {
             let written = |it: &Token| format!("{quote}{}{quote}{}", it.text, if it.is_prefix { star } else { "" });
@@ -85,7 +86,7 @@ impl Store {
             select.with("search_words.rowid <", before).with("AND search_words MATCH", query('"', "*", " AND "));
             (select, "ORDER BY search_words.rowid DESC LIMIT")
         };
-        let select = select.within(scope).narrowed(filter).with(order, i64::try_from(filter.limit)?).sql();
+        let select = select.within(scope).narrowed(filter).with(order, i64::try_from(limit)?).sql();
         select.rows(&self.readers).await
     }
 

@@ -22,7 +22,7 @@ const TYPES: [&str; 8] = [
     "aws_security_group_rule",
     "aws_lambda_function",
 ];
-const QUERIES: [&str; 8] = [
+const QUERIES: [&str; 9] = [
     "module.service17.aws_s3_bucket.part3",
     "unique_50000",
     "aws_s3_bucket",
@@ -30,6 +30,8 @@ const QUERIES: [&str; 8] = [
     "lead project7 aws_iam",
     "nothing.here",
     "aws_subnet aws_instance",
+    // The index offers 500 runs for it, none of which match.
+    "module.service17.aws_ssm_parameter",
     "aws&pull=999999",
 ];
 
