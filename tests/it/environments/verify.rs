@@ -67,12 +67,12 @@ async fn a_state_that_is_emptied_while_its_plan_waits_is_lost() {
 }
 
 #[tokio::test]
-async fn plans_and_outputs_go_with_the_record_and_the_state_only_if_asked() {
+async fn saved_plans_go_with_the_record_and_the_state_only_if_asked() {
     for (keys, fate, left) in [("delete_state: true", "deleted", &[][..]), ("delete_state: false", "kept", &["pr-1"])] {
         let (cloud, world) = (Cloud::start().await, world_with(&app(&format!("{AUTO}, {keys}"))).await);
-        // The first apply's log shows the outputs.
-        let plans = "SELECT id FROM blobs WHERE id LIKE 'plan/%' OR id LIKE 'bundle/%' OR id = (SELECT 'log/' || id \
-             FROM runs WHERE plan IS NOT NULL ORDER BY sequence LIMIT 1)";
+        // What an apply showed stays as history. What could be applied does not.
+        let plans = "SELECT id FROM blobs WHERE id LIKE 'bundle/%' OR (id LIKE 'plan/%' AND id NOT IN \
+             (SELECT 'plan/' || plan FROM runs WHERE plan IS NOT NULL))";
         let pull = live(&world, &(cloud.resource("web") + URL)).await;
         assert_ne!(world.service.rows(plans).await, NOTHING);
         pull.close().await;
