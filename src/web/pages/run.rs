@@ -30,9 +30,14 @@ struct RunPage {
 
 pub async fn show(service: App, Extension(visit): Extension<Visit>, Path(id): Path<RunId>) -> Shown {
     let row = found::linked_run(&service, &visit, &id).await?;
-    let has_report = !row.run.is_active() || row.run.as_apply().is_some();
-    let report = if has_report { Some(service.read_run(&row.run).await?.report().await?) } else { None };
-    let log = service.log_of(&row.run).await?;
+    let (report, log) = if row.run.is_active() {
+        let is_apply = row.run.as_apply().is_some();
+        let plan = if is_apply { Some(service.read_run(&row.run).await?.report().await?) } else { None };
+        (plan, service.log_of(&row.run).await?)
+    } else {
+        let reader = service.read_run(&row.run).await?;
+        (Some(reader.report().await?), reader.log().await?)
+    };
     let (mut is_reader, mut may_cancel) = (false, false);
     if let Ok(viewer) = visit.rights.viewer()
         && let Some(repo) = service.readable(viewer, &row.run.subject.repo).await?
