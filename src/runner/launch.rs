@@ -48,7 +48,7 @@ pub struct Launch<'a> {
 impl<'a> Launch<'a> {
     pub fn new(server: &ServerConfig, spec: &'a RunSpec, inputs: &'a RunInputs) -> Result<Self> {
         let host = Host::for_run(spec, server, &inputs.credentials.variables)?;
-        let forge = server.forges.iter().find(|forge| forge.name == spec.subject.repo.forge);
+        let forge = server.forge(&spec.subject.repo.forge);
         let url = forge.map(|forge| format!("{}/{}.git", forge.url.as_str().trim_end_matches('/'), spec.repo_path));
         Ok(Self { spec, inputs, host, url: url.unwrap_or_default(), dir: RunDir::new(&server.data_dir, spec) })
     }

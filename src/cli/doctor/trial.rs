@@ -64,7 +64,7 @@ pub(super) async fn run(config: &ServerConfig, typed: &str, checkup: &mut Checku
 impl<'a> Trial<'a> {
     async fn prepare(config: &'a ServerConfig, typed: &str) -> Result<Self> {
         let (name, path) = forges::named_repo(config, typed)?;
-        let settings = config.forges.iter().find(|forge| forge.name == name).context("there is no such forge")?;
+        let settings = config.forge(&name).context("there is no such forge")?;
         let rules = &config.repo(&name, &path).context("no [[repo]] matches")?.settings;
         ensure!(rules.apply, "the server file has `apply = false` for {path}; lift that for the trial");
         ensure!(

@@ -2,7 +2,7 @@
 
 use itertools::{Itertools, chain};
 
-use super::text::{MOST_LISTED, errors, paragraphs};
+use super::text::{bullets, errors, paragraphs};
 use crate::model::{Effect, ObjectChange, Run, StateEdit};
 use crate::plan::Counts;
 use crate::report::markdown::code;
@@ -15,17 +15,16 @@ pub fn typed(edit: &StateEdit) -> String {
 fn line(object: &ObjectChange) -> String {
     let address = code(&object.address);
     match &object.moved_from {
-        Some(from) => format!("- moves {} to {address}", code(from)),
-        None if object.effect == Effect::Forget => format!("- forgets {address}, which goes on existing"),
-        None => format!("- imports {address}"),
+        Some(from) => format!("moves {} to {address}", code(from)),
+        None if object.effect == Effect::Forget => format!("forgets {address}, which goes on existing"),
+        None => format!("imports {address}"),
     }
 }
 
 /// What a trial did to the copy, and what the next plan would then do.
 pub fn tried(plan: &Run) -> Option<String> {
     let (edit, objects) = (plan.as_plan()?.edit.as_ref()?, &plan.plan_result()?.tried_edit.as_ref()?.objects);
-    let more = objects.len().checked_sub(MOST_LISTED).filter(|more| *more > 0).map(|more| format!("- and {more} more"));
-    let lines = chain!(objects.iter().take(MOST_LISTED).map(line), more).join("\n");
+    let lines = bullets(objects, line);
     let effect =
         if objects.is_empty() { "It changes no managed object." } else { "Applying it changes only the state:" };
     let counts = plan.changes()?.counts;

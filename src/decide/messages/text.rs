@@ -32,6 +32,13 @@ pub fn and_more(shown: &[String], total: usize) -> String {
     }
 }
 
+/// A Markdown list of the first few `items`, and how many more there are.
+pub fn bullets<T>(items: &[T], text: impl Fn(&T) -> String) -> String {
+    let more = items.len().saturating_sub(MOST_LISTED);
+    let texts = items.iter().take(MOST_LISTED).map(text).chain((more > 0).then(|| format!("and {more} more")));
+    texts.map(|text| format!("- {text}")).join("\n")
+}
+
 pub fn errors(run: &Run) -> String {
     diagnostics(run.diagnostics(), EXCERPT_LIMIT)
 }

@@ -8,17 +8,17 @@ use super::term::Term;
 use crate::model::backend::Backend;
 
 pub const UNIT_FILES: [&str; 2] = ["terragrunt.hcl", "terragrunt.hcl.json"];
+pub const STACK_FILE: &str = "terragrunt.stack.hcl";
+/// In a stack's directory, where Terragrunt writes its units.
+pub const STACK_DIR: &str = ".terragrunt-stack";
+/// Stands for every output of a state, and for every dependency of a unit.
+pub const ALL: &str = "*";
 
 /// A dependency's path names a unit's directory, or its file.
 pub fn unit_dir(path: &str) -> String {
     let (dir, name) = crate::paths::split(path);
     if UNIT_FILES.contains(&name) { dir } else { path }.to_owned()
 }
-pub const STACK_FILE: &str = "terragrunt.stack.hcl";
-/// In a stack's directory, where Terragrunt writes its units.
-pub const STACK_DIR: &str = ".terragrunt-stack";
-/// Stands for every output of a state, and for every dependency of a unit.
-pub const ALL: &str = "*";
 
 /// What a unit's files say. It is a first guess, which each run holds against what Terragrunt does.
 #[derive(Debug, Clone, PartialEq, Eq)]

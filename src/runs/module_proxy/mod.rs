@@ -71,7 +71,7 @@ struct Connection {
 
 /// `None` if the server file does not cover the run's repository.
 pub async fn open(runs: &Runs, run: &Run, spec: &RunSpec) -> Result<Option<ModuleProxy>> {
-    let forge = runs.config.forges.iter().find(|forge| forge.name == run.subject.repo.forge);
+    let forge = runs.config.forge(&run.subject.repo.forge);
     let (Some(forge), Some(rules)) = (forge, spec.repo_config(&runs.config)) else { return Ok(None) };
     let refusals = Arc::<parking_lot::Mutex<_>>::default();
     let listener = TcpListener::bind("127.0.0.1:0").await?;

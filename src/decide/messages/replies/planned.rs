@@ -4,7 +4,7 @@ use itertools::{Itertools, chain};
 
 use crate::command::Selector;
 use crate::decide::desired::{Goal, Note, Pass, Phase, ProjectStatus};
-use crate::decide::messages::text::{MOST_LISTED, list, paragraphs};
+use crate::decide::messages::text::{bullets, list, paragraphs};
 use crate::decide::messages::{applies, label, next_step, notes, state_edit};
 use crate::decide::pass_state::PassState;
 use crate::model::StateEdit;
@@ -73,10 +73,7 @@ fn nothing_planned(pass: &PassState) -> String {
 }
 
 fn lines(pass: &PassState, projects: &[&ProjectStatus]) -> String {
-    let more = projects.len().saturating_sub(MOST_LISTED);
-    let lines =
-        projects.iter().take(MOST_LISTED).map(|it| format!("- {}: {}", code(&it.desired.name), standing(pass, it)));
-    chain!(lines, (more > 0).then(|| format!("- and {more} more"))).join("\n")
+    bullets(projects, |project| format!("{}: {}", code(&project.desired.name), standing(pass, project)))
 }
 
 /// A project's label and its changes, and the sentence on what it waits for.
