@@ -158,7 +158,9 @@ def begin_apply(furrow, name):
     pull = repository.propose_server("prod")
     repository.comment(pull, f"furrow apply {pull.plan_id()}")
     pull.until("the call to the cloud", lambda: furrow.cloud.calls[f"/{name}/prod/create"])
-    (pod,) = objects(RUNS, "pods", "--selector=furrow/phase=apply", "--field-selector=status.phase=Running")
+    # The kubelet may report the pod only after it has made the call.
+    running = ["--selector=furrow/phase=apply", "--field-selector=status.phase=Running"]
+    (pod,) = furrow.stage.until("the apply's pod", lambda: objects(RUNS, "pods", *running))
     assert pod["spec"]["serviceAccountName"] == "applier", pod["spec"]
     # Otherwise the NetworkPolicy would pass it by.
     (policy,) = objects(RUNS, "networkpolicies")
