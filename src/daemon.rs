@@ -57,7 +57,8 @@ impl Loops {
     }
 }
 
-/// Keeps disk use bounded: the engine's caches, mirrors that nothing needs, and the store's old rows and blobs.
+/// Keeps disk use bounded: the engine's caches, mirrors that nothing needs, Jobs that were left behind, and the
+/// store's old rows and blobs.
 async fn collect_garbage(reconciler: Reconciler) {
     loop {
         let reconciler = reconciler.current().await;
@@ -66,7 +67,10 @@ async fn collect_garbage(reconciler: Reconciler) {
         let caches = blocking(move || runner::collect_files(&data_dir)).await;
         let mirrors = reconcile::collect_mirrors(&reconciler).await;
         let indexed = reconciler.index_missing_runs().await;
-        for result in [caches, mirrors, indexed, reconciler.store.collect(reconciler.config.keep_history).await] {
+        let Service { config, store, runs, .. } = &*reconciler;
+        let keys = store.tend_keys(config.issuer().is_some() && config.issuer.is_none()).await;
+        let jobs = runs.remove_jobs(None).await;
+        for result in [caches, mirrors, indexed, keys, jobs, store.collect(config.keep_history).await] {
             result.unwrap_or_else(|error| tracing::warn!("cannot collect garbage: {error:#}"));
         }
         tokio::time::sleep(COLLECTION_INTERVAL).await;

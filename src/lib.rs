@@ -13,10 +13,12 @@ mod findings;
 mod forge;
 #[cfg(any(fuzzing, test))]
 pub mod fuzzing;
+mod identity;
 mod model;
 mod parser_stack;
 mod paths;
 mod plan;
+mod pod;
 mod reconcile;
 mod report;
 mod runner;

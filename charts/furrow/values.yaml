@@ -90,7 +90,8 @@ runs:
   # A pod's metadata and spec, laid over the chart's. The container named `run` is furrow's.
   podTemplate: {}
   providerCache:
-    # A claim in the runs' namespace, which keeps providers between runs. On several nodes it must be ReadWriteMany.
+    # A claim in the runs' namespace, for providers. Without one, each pod copies them from furrow.
+    # On several nodes it must be ReadWriteMany.
     existingClaim: ""
   networkPolicy:
     # Runs accept no connections, and reach only DNS, furrow and public addresses.

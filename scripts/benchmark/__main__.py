@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import crowd
+import jobs
 import plans
 import providers
 import render
@@ -20,6 +21,7 @@ SERVICE_PARTS: dict[str, Callable[[Lab], None]] = {
     "units": units.run,
     "webhooks": webhooks.run,
     "replicas": replicas.run,
+    "jobs": jobs.run,
     "crowd": crowd.run_memory,
     "sweep": crowd.run_sweep,
     "random": providers.run_random,

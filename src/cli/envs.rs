@@ -61,7 +61,7 @@ enum Action {
 
 pub async fn run(args: Args) -> Result<()> {
     let (config, store) = args.config.open().await?;
-    if matches!(args.action, Some(Action::Destroy { .. } | Action::Exec { .. })) {
+    if matches!(args.action, Some(Action::Destroy { .. } | Action::Exec { .. })) && config.kubernetes.is_none() {
         // Checked before a run is recorded, so that a missing sandbox leaves the environment unchanged.
         runner::sandbox_shortfall(config.sandbox)?;
     }

@@ -49,6 +49,11 @@ pub const DOCTOR: &str = "Examples:
 
 The trial asks you for its comments, unless WRITER_TOKEN holds a writer's token.";
 
+pub const IDENTITY: &str = "Examples:
+  furrow identity acme/infra            # its projects' subjects, and commands to paste for each cloud
+  furrow identity export public         # for an issuer that is not furrow itself
+  furrow identity rotate --after 2h";
+
 pub const COMPLETIONS: &str = "Examples:
   furrow completions bash > ~/.local/share/bash-completion/completions/furrow
   furrow completions fish > ~/.config/fish/completions/furrow.fish";

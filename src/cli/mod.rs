@@ -3,6 +3,7 @@
 mod doctor;
 mod envs;
 mod examples;
+mod identity;
 mod init;
 mod layouts;
 mod listing;
@@ -10,6 +11,7 @@ mod logs;
 mod migrate;
 mod render;
 mod report;
+mod repos;
 mod serve;
 mod setup;
 mod terminal;
@@ -55,12 +57,18 @@ enum Command {
     /// Check the server's set-up and a repository's, and say how to fix each problem
     #[command(after_help = examples::DOCTOR)]
     Doctor(doctor::Args),
+    /// Print what each cloud must trust for runs' identities, export the public keys, or rotate them
+    #[command(after_help = examples::IDENTITY)]
+    Identity(identity::Args),
     /// Print completions for a shell
     #[command(after_help = examples::COMPLETIONS)]
     Completions { shell: clap_complete::Shell },
     /// Run the engine once. Only `serve` starts this
     #[command(hide = true)]
     Runner { run_dir: PathBuf },
+    /// Carry out one run in a Kubernetes pod. Only its Job starts this
+    #[command(hide = true)]
+    Pod,
 }
 
 #[derive(clap::Args)]
@@ -128,6 +136,8 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Serve(arg) => block_on(serve::run(&arg.config))?,
         Command::Envs(args) => block_on(envs::run(args))?,
         Command::Report(args) => block_on(report::run(args))?,
+        Command::Identity(args) => block_on(identity::run(args))?,
+        Command::Pod => block_on(crate::pod::run())?,
         Command::Init(args) => init::run(args)?,
         Command::Migrate(arg) => block_on(migrate::run(&arg.config))?,
         Command::Completions { shell } => {

@@ -16,10 +16,12 @@ pub use projects::{
     FURROW_FILES, Layout, Listing, Manifest, PROJECTS_FILE_LIMIT, PROJECTS_FILES, ProjectsFile, ScanSettings,
 };
 pub use server::api_tokens::ApiToken;
-pub use server::downloads::ReleaseSource;
+pub use server::downloads::{Downloads, ReleaseSource};
+pub use server::engines::Binaries;
 pub use server::forge::{ForgeAuth, ForgeConfig, ForgeKind, OAuthApp};
+pub use server::kubernetes::Kubernetes;
 pub use server::policies::PolicyFiles;
 pub use server::receivers::{Receiver, WebhookFormat};
-pub use server::repo::{RepoConfig, is_proxy_variable};
+pub use server::repo::{RepoConfig, is_machine_variable, is_proxy_variable};
 pub use server::sandbox::{SandboxMode, SandboxPaths};
 pub use server::{LogFormat, ServerConfig, inherited_variables};

@@ -79,9 +79,14 @@ pub enum ExecEffect {
 }
 
 impl Operation {
-    /// Whether it may change the state. Such a run has the state to itself, and is never started twice.
+    /// Whether it may change the state. Such a run has the state to itself.
     pub fn writes(&self) -> bool {
         !matches!(self, Self::Plan(_) | Self::Prove { .. } | Self::ReadOutputs { .. } | Self::Inspect(_))
+    }
+
+    /// Whether it may be started again after it has begun.
+    pub fn is_repeatable(&self) -> bool {
+        !self.writes() || matches!(self, Self::Cleanup { .. })
     }
 
     /// Whether it is one engine command that changes the state directly, with no plan.

@@ -239,7 +239,7 @@ pub struct Activity {
 }
 
 /// The last complete lines that one of a running run's programs has written to one stream. Not redacted.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Printed {
     pub stream: Stream,
     pub text: String,
@@ -249,8 +249,11 @@ pub struct Printed {
     pub is_open: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Stream {
+    /// furrow's own words, such as why the run's pod has not started.
+    Notice,
     /// The standard output of `init`.
     Init,
     /// Any other text of a program that starts before the plan or the apply, such as a step.

@@ -38,7 +38,8 @@ pub use events::{Diagnostic, Events, Severity};
 pub use input::{MAX_BYTES, PlanError};
 pub use output::Output;
 pub use secrets::{
-    HIDDEN, Origin, SHORTEST_COPY, Secrets, StoredSecrets, is_credential, named_credentials, url_passwords,
+    HIDDEN, Origin, SHORTEST_COPY, Secrets, StoredSecrets, identity_tokens, is_credential, named_credentials,
+    url_passwords,
 };
 pub use state::{State, StoredObject, StoredResource};
 pub use value::{Attributes, Value, escape_templates};

@@ -12,6 +12,7 @@ use super::files::{age, entries, remove_tree};
 use super::init;
 use super::init::providers::{self, INCOMING, INFO_EXTENSION};
 use super::job::Job;
+use super::run_dir::IDENTITY_DIR;
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const PROVIDER_LIFE: Duration = DAY.saturating_mul(30);
@@ -24,12 +25,14 @@ pub fn collect_files(data_dir: &Path) -> Result<()> {
     let named: BTreeSet<_> =
         entries(&data_dir.join("runs")).filter_map(|run| Job::read(&run)).map(|job| job.work).collect();
     let checkouts = entries(&data_dir.join("work")).filter(|work| !named.contains(work) && age(work) > DAY);
+    let has_checkout = |dir: &PathBuf| dir.file_name().is_some_and(|name| data_dir.join("work").join(name).exists());
+    let tokens = entries(&data_dir.join(IDENTITY_DIR)).filter(|dir| !has_checkout(dir) && age(dir) > DAY);
     let cached_inits = entries(&data_dir.join(init::CACHE_DIR)).filter(|file| age(file) > init::CACHE_LIFE);
     let cache = data_dir.join(providers::DIR);
     let downloads = entries(&cache.join(INCOMING)).filter(|download| age(download) > IN_USE);
     let engines = engines::DIRS.into_iter().flat_map(|dir| entries(&data_dir.join(dir)));
     let unused_engines = engines.filter(|engine| age(engine) > ENGINE_LIFE);
-    for path in checkouts.chain(cached_inits).chain(downloads).chain(unused_engines) {
+    for path in checkouts.chain(tokens).chain(cached_inits).chain(downloads).chain(unused_engines) {
         remove_tree(&path)?;
     }
     local_state::collect(data_dir)?;

@@ -204,6 +204,9 @@ pub struct ProviderCache {
     pub mirrors: Vec<PathBuf>,
     #[serde(default)]
     pub is_bypassed: bool,
+    /// In a pod, the URL and the token of the packages that furrow keeps for all pods.
+    #[serde(default)]
+    pub shared: Option<(String, String)>,
 }
 
 #[cfg(test)]

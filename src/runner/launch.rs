@@ -16,6 +16,7 @@ use super::checkout::manifest::{self, Manifest};
 use super::checkout::{bundle, disk_space, rollback};
 use super::files;
 use super::host::Host;
+use super::host::settings::HostSettings;
 use super::init::{self, providers};
 use super::invocation::{Invocation, Stage, UnitStage, When};
 use super::job::{Expected, Init, InitCacheSlot, Job, Origin, ProviderCache};
@@ -26,7 +27,6 @@ use super::spec::{Credentials, RunInputs, RunSpec};
 use super::steps::{context, hooks, policy, shim};
 use super::terragrunt::prepare;
 use super::{processes, tool};
-use crate::config::ServerConfig;
 use crate::model::{Digest, Moment, Operation, OutputValue, Question, RunSource};
 use crate::source::mirror_dir;
 
@@ -41,16 +41,13 @@ pub struct Launch<'a> {
     pub(super) inputs: &'a RunInputs,
     pub(super) host: Host,
     pub(super) dir: RunDir,
-    /// The repository's URL. Empty if its forge was removed from the server file.
-    pub(super) url: String,
+    pub(super) settings: &'a HostSettings,
 }
 
 impl<'a> Launch<'a> {
-    pub fn new(server: &ServerConfig, spec: &'a RunSpec, inputs: &'a RunInputs) -> Result<Self> {
-        let host = Host::for_run(spec, server, &inputs.credentials.variables)?;
-        let forge = server.forge(&spec.subject.repo.forge);
-        let url = forge.map(|forge| format!("{}/{}.git", forge.url.as_str().trim_end_matches('/'), spec.repo_path));
-        Ok(Self { spec, inputs, host, url: url.unwrap_or_default(), dir: RunDir::new(&server.data_dir, spec) })
+    pub fn new(settings: &'a HostSettings, spec: &'a RunSpec, inputs: &'a RunInputs) -> Result<Self> {
+        let host = Host::for_run(spec, settings, &inputs.credentials.variables)?;
+        Ok(Self { spec, inputs, host, settings, dir: RunDir::new(&settings.data_dir, spec) })
     }
 
     /// Blocks until the runner ends. `may_start` is called just before it starts, and returns the deadline for
@@ -101,7 +98,11 @@ impl<'a> Launch<'a> {
         prepare::lay_out(spec, dir, &self.host)?;
         rollback::lay_out(spec, &root)?;
         LocalState::of(spec, dir).map_or(Ok(()), |state| state.lay_out(spec, &root))?;
-        Ok(self.job(self.origin(manifest.has_file_named(".gitattributes"))))
+        let mut job = self.job(self.origin(manifest.has_file_named(".gitattributes")));
+        if let Some(grant) = &inputs.identity {
+            job.sandbox.read.push(dir.lay_out_identity(spec, &inputs.credentials, grant)?);
+        }
+        Ok(job)
     }
 
     /// Reserves disk space for what must not be lost after a change: the new local state, and the engine's events.
@@ -179,7 +180,7 @@ impl<'a> Launch<'a> {
         Origin {
             dir: dir.source(),
             mirror: mirror_dir(&dir.data_dir, &subject.repo),
-            url: self.url.clone(),
+            url: self.settings.repo_url.clone(),
             branch: source.branch.clone(),
             commit: source.commit.clone(),
             base: source.merged_into.clone(),
@@ -204,6 +205,7 @@ impl<'a> Launch<'a> {
                 registry: tool::default_registry(spec.source.engine).into(),
                 mirrors: cli_config.dirs.clone(),
                 is_bypassed: cli_config.has_other_sources,
+                shared: self.settings.shared_providers.clone(),
             },
             variables,
             variable_options: tool::variable_options(&spec.source, &dir.plan_file()),
@@ -251,6 +253,7 @@ impl<'a> Launch<'a> {
             .env_clear()
             .env("HOME", dir.home())
             .envs(self.inputs.credentials.variables.iter())
+            .envs(self.inputs.identity.iter().flat_map(|grant| &grant.variables))
             .env("TMPDIR", dir.temp())
             .stdin(alive)
             .stdout(Stdio::null())

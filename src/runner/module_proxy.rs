@@ -1,4 +1,5 @@
-//! Configures git to fetch modules and submodules on the run's own forge through furrow's loopback proxy.
+//! The loopback proxy through which git fetches modules and submodules on the run's own forge: its socket, and git's
+//! settings.
 //!
 //! git gets a token for the proxy that is valid for one run, and never the bot's token.
 
@@ -6,29 +7,110 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use anyhow::Result;
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::response::{IntoResponse, Response};
+use axum::serve::Listener;
+use http::{HeaderMap, Method, StatusCode, Uri};
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
 use reqwest::Url;
+use subtle::ConstantTimeEq;
+use tokio::net::TcpListener;
 use tokio::sync::oneshot;
+use tokio::task::JoinSet;
 
+use crate::forge::SSH_USERS;
 use crate::plan::Diagnostic;
+use crate::runtime::random_seed;
 
 pub const TOKEN_HEADER: &str = "x-furrow-pass";
 /// An ssh address may have any port, which then comes before the repository's path.
 pub const WITH_PORT: &str = "/-port/";
 const REFUSALS_SHOWN: usize = 5;
+const MOST_CONNECTIONS: usize = 16;
+const FORWARDED_HEADERS: [&str; 4] = ["accept", "content-type", "content-encoding", "git-protocol"];
+
+/// Why some repositories were refused. git itself only says that it needed a login.
+pub type Refusals = Arc<parking_lot::Mutex<Vec<String>>>;
 
 pub struct ModuleProxy {
-    pub forge: Url,
-    /// The user names that the forge's ssh addresses may have, such as `git`.
-    pub ssh_users: &'static [&'static str],
-    pub address: SocketAddr,
+    forge: Url,
+    address: SocketAddr,
     pub token: String,
-    /// Why the proxy refused some repositories. git itself only says that it needed a login.
-    pub refusals: Arc<parking_lot::Mutex<Vec<String>>>,
+    pub refusals: Refusals,
     /// The proxy stops when this is dropped.
-    pub _open: oneshot::Sender<()>,
+    _open: oneshot::Sender<()>,
+}
+
+/// One request from git.
+pub struct GitRequest {
+    pub method: Method,
+    /// The path and the query.
+    pub target: String,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl GitRequest {
+    /// Keeps only the headers of git's protocol.
+    pub fn new(method: Method, target: &str, headers: &HeaderMap, body: Bytes) -> Self {
+        let passed = headers.iter().filter(|(name, _)| FORWARDED_HEADERS.contains(&name.as_str()));
+        let headers = passed.map(|(name, value)| (name.clone(), value.clone())).collect();
+        Self { method, target: target.to_owned(), headers, body }
+    }
+}
+
+pub fn streamed(reply: reqwest::Response) -> Body {
+    Body::from_stream(reply.bytes_stream())
+}
+
+/// The run's own code can connect too, so connections are limited to protect this process's file descriptors.
+async fn serve(mut listener: TcpListener, router: Router) {
+    let mut connections = JoinSet::new();
+    loop {
+        if connections.len() >= MOST_CONNECTIONS {
+            connections.join_next().await;
+        }
+        let (stream, _) = Listener::accept(&mut listener).await;
+        let service = TowerToHyperService::new(router.clone());
+        connections
+            .spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+/// A public repository is fetched without a login, so a refusal matters only if a download failed.
+pub(super) fn refusal(refusals: &[String], log: &str) -> Option<Diagnostic> {
+    let latest = Vec::from_iter(refusals.iter().rev().take(REFUSALS_SHOWN).map(String::as_str));
+    (!latest.is_empty() && (log.contains("Failed to download module") || log.contains("cannot be fetched")))
+        .then(|| Diagnostic::warning("furrow did not fetch a private repository", latest.join("\n\n")))
 }
 
 impl ModuleProxy {
+    /// Hands `answer` each request that has the proxy's token.
+    pub async fn open<Answer: Future<Output = Response> + Send + 'static>(
+        forge: Url,
+        refusals: Refusals,
+        answer: impl Fn(GitRequest) -> Answer + Clone + Send + Sync + 'static,
+    ) -> Result<Self> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let (address, token, (open, closed)) = (listener.local_addr()?, random_seed()?.0, oneshot::channel());
+        let expected = token.clone();
+        let router =
+            Router::new().fallback(move |method: Method, uri: Uri, headers: HeaderMap, body: Bytes| async move {
+                if !headers.get(TOKEN_HEADER).is_some_and(|token| token.as_bytes().ct_eq(expected.as_bytes()).into()) {
+                    return StatusCode::FORBIDDEN.into_response();
+                }
+                answer(GitRequest::new(method, uri.path_and_query().map_or("", |it| it.as_str()), &headers, body)).await
+            });
+        tokio::spawn(async {
+            tokio::select! { () = serve(listener, router) => {}, _ = closed => {} }
+        });
+        Ok(Self { forge, address, token, refusals, _open: open })
+    }
+
     /// Environment variables for `init`. They extend any `GIT_CONFIG_*` and `no_proxy` that the operator has set.
     pub fn variables<'a>(&self, given: impl Fn(&str) -> Option<&'a str>) -> BTreeMap<String, String> {
         let has_own_ssh = ["GIT_SSH_COMMAND", "GIT_SSH", "SSH_AUTH_SOCK"].iter().any(|name| given(name).is_some());
@@ -55,20 +137,13 @@ impl ModuleProxy {
         let (proxy, host) = (self.url(), self.forge.host_str().unwrap_or_default());
         let web = self.forge.as_str().split_once("://").unwrap_or_default().1.trim_end_matches('/');
         let mut routes = vec![("/", format!("https://{web}/")), ("/", format!("http://{web}/"))];
-        for user in self.ssh_users.iter().filter(|_| ssh) {
+        for user in SSH_USERS.iter().filter(|_| ssh) {
             routes.push(("/", format!("{user}@{host}:")));
             routes.push(("/", format!("ssh://{user}@{host}/")));
             routes.push((WITH_PORT, format!("ssh://{user}@{host}:")));
         }
         let routes = routes.into_iter().map(|(path, written)| (format!("url.{proxy}{path}.insteadOf"), written));
         routes.chain([(format!("http.{proxy}/.extraHeader"), format!("{TOKEN_HEADER}: {}", self.token))]).collect()
-    }
-
-    /// A public repository is fetched without a login, so a refusal matters only if a download failed.
-    pub fn refusal(&self, log: &str) -> Option<Diagnostic> {
-        let latest: Vec<String> = self.refusals.lock().iter().rev().take(REFUSALS_SHOWN).cloned().collect();
-        (!latest.is_empty() && (log.contains("Failed to download module") || log.contains("cannot be fetched")))
-            .then(|| Diagnostic::warning("furrow did not fetch a private repository", latest.join("\n\n")))
     }
 }
 
@@ -80,7 +155,6 @@ mod tests {
     fn git_takes_every_address_of_the_forge_to_the_proxy_and_no_other() {
         let proxy = ModuleProxy {
             forge: "https://github.com".parse().unwrap(),
-            ssh_users: &["git"],
             address: ([127, 0, 0, 1], 7).into(),
             token: String::new(),
             refusals: Arc::default(),

@@ -15,7 +15,7 @@ pub const STARTED_FILE: &str = "started";
 pub const CANCEL_FILE: &str = "cancel";
 pub const EXIT_FILE: &str = "exit.json";
 pub const RUNNER_LOG: &str = "runner.err";
-const ALIVE_FILE: &str = "alive";
+pub const ALIVE_FILE: &str = "alive";
 pub const PLAN_FILE: &str = "plan.bin";
 pub const RENEWED_PLAN_FILE: &str = "renewed.bin";
 /// The backend that `init` recorded, as the runner read it.
@@ -33,6 +33,8 @@ pub const OVERLAY_DIR: &str = "overlay";
 /// In the directory of a unit that another depends on, its outputs.
 pub const ANSWER_FILE: &str = ".furrow-outputs.json";
 pub const SOURCE_DIR: &str = "source";
+/// Under `data_dir`, a directory for each checkout.
+pub const IDENTITY_DIR: &str = "identity";
 const HOME: &str = "home";
 const TEMP: &str = "tmp";
 /// Providers make their sockets there, and a socket's path has at most 107 bytes.
@@ -46,6 +48,8 @@ pub enum Ended {
     NeverStarted,
     /// The runner exited by itself, and all of its output can be read.
     Complete,
+    /// It was allowed to start, and left no result.
+    Died,
     /// The runner died, or left no files.
     Unknown,
 }
@@ -127,6 +131,11 @@ impl RunDir {
         self.control.join(PLAN_FILE)
     }
 
+    /// Where its identity tokens are. A saved plan may hold this path, so the apply has the same.
+    pub fn identity(&self) -> PathBuf {
+        self.data_dir.join(IDENTITY_DIR).join(self.work.file_name().unwrap_or_default())
+    }
+
     pub fn home(&self) -> PathBuf {
         self.work.join(HOME)
     }
@@ -147,9 +156,10 @@ impl RunDir {
         Ok(ignore_missing(std::fs::write(self.control.join(CANCEL_FILE), ""))?)
     }
 
-    /// Removes the checkout. Call it before the run is recorded as finished, since the next run uses the same path.
+    /// Removes the checkout and the tokens. Call it before the run is recorded as finished, since the next run uses the
+    /// same paths.
     pub fn remove_work(&self) -> Result<()> {
-        Ok(remove_tree(&self.temp()).and_then(|()| remove_tree(&self.work))?)
+        Ok([&self.identity(), &self.temp(), &self.work].into_iter().try_for_each(|path| remove_tree(path))?)
     }
 
     pub fn remove_control(&self) -> Result<()> {

@@ -1,20 +1,23 @@
-//! Everything that a run is given. It is plain data, with no path of any machine.
+//! Everything that a run is given. It is plain data, which a pod gets as JSON: add a field only with a default.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize};
 
 use super::module_proxy::ModuleProxy;
 use crate::config::{RepoConfig, ServerConfig};
 use crate::decide::Access;
+use crate::identity::{Grant, Phase, Principal};
 use crate::model::{
     CredentialsKey, Digest, Leak, Operation, Policies, RunId, RunSource, StateId, StateStorage, StepContext, Subject,
 };
 use crate::plan::Secrets;
+use crate::source::CERTIFICATE_VARIABLES;
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct RunSpec {
     pub id: RunId,
     pub subject: Subject,
@@ -47,6 +50,22 @@ impl RunSpec {
         self.source.credentials_key(&self.project)
     }
 
+    /// Only a run with the gate's permit gets an apply's variables, identity and service account.
+    pub fn phase(&self, server: &ServerConfig) -> Phase {
+        let may_apply = self.repo_config(server).is_some_and(|repo| repo.settings.apply);
+        if may_apply && matches!(self.access, Access::Write(_)) { Phase::Apply } else { Phase::Plan }
+    }
+
+    pub fn principal(&self, server: &ServerConfig) -> Principal<'_> {
+        Principal {
+            forge: &self.subject.repo.forge,
+            repo_path: &self.repo_path,
+            project: self.credentials_key().known.map(|(name, _)| name),
+            ephemeral: self.source.ephemeral,
+            phase: self.phase(server),
+        }
+    }
+
     /// The name of the run's directory, which every run of one subject on one state shares.
     pub fn checkout_name(&self) -> String {
         Digest::of(&(self.subject.to_string(), &self.state_id)).prefix(20)
@@ -65,6 +84,7 @@ impl RunSpec {
 /// What it takes to start a run: its credentials and stored files. All files but `plan_json` are tar archives.
 pub struct RunInputs {
     pub credentials: Arc<Credentials>,
+    pub identity: Option<Grant>,
     pub source: Vec<u8>,
     /// What the plan wrote, its plan file included.
     pub bundle: Option<Vec<u8>>,
@@ -82,14 +102,39 @@ pub struct Credentials {
     pub project_env: BTreeMap<String, String>,
     /// The server's secrets, those of upstream outputs, and for an apply those of its plan.
     pub secrets: Secrets,
+    /// The `sub` of its identity tokens, if it has any.
+    pub subject: Option<String>,
     /// Opened only when the run is started, so that collecting a result needs no socket.
     pub module_proxy: OnceLock<ModuleProxy>,
 }
 
 /// The environment variables that the server gives a run.
-pub struct Variables(pub BTreeMap<String, SecretString>);
+pub struct Variables(BTreeMap<String, SecretString>);
 
 impl Variables {
+    /// Adds furrow's own to `variables`, and drops those that no run may have.
+    pub fn new(spec: &RunSpec, mut variables: BTreeMap<String, SecretString>) -> Self {
+        for (usual, gits) in CERTIFICATE_VARIABLES {
+            if let Some(value) = variables.get(usual).cloned() {
+                variables.entry(gits.to_owned()).or_insert(value);
+            }
+        }
+        // These would move the state or the working files from where furrow has recorded them.
+        variables.retain(|name, _| !matches!(name.as_str(), "TF_WORKSPACE" | "TF_DATA_DIR"));
+        // furrow has its own provider cache. Runs could poison one that they can write to.
+        variables.retain(|name, _| !name.starts_with("TF_PLUGIN_CACHE_"));
+        // OpenTofu would let a variable that was added since the plan override a planned default.
+        if let Some(apply) = spec.operation.as_apply() {
+            variables.retain(|name, _| !name.starts_with("TF_VAR_") || apply.variables.contains(name));
+        }
+        let fixed =
+            [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")];
+        variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.into())));
+        let own = spec.source.variables.iter();
+        variables.extend(own.map(|(name, value)| (format!("TF_VAR_{name}"), value.as_str().into())));
+        Self(variables)
+    }
+
     pub fn get(&self, name: &str) -> Option<&str> {
         self.0.get(name).map(ExposeSecret::expose_secret)
     }

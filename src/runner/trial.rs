@@ -4,7 +4,8 @@
 
 use std::path::{Component, Path};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::checkout::bundle;
 use super::checkout::local_backend::LocalBackend;
@@ -14,25 +15,54 @@ use super::launch::Launch;
 use super::run_dir::RunDir;
 use super::spec::RunSpec;
 use super::tool;
-use crate::findings::{EngineOutput, Trial};
-use crate::model::{FileEdit, Operation, PlanOperation, Question, StateStorage};
+use crate::findings::Trial;
+use crate::model::{FileEdit, Operation, Question, StateStorage};
 
 /// Override files are merged in the order of their names, and this one must follow a local state's.
 const OVERRIDE_FILE: &str = "zzzzzzzz_furrow_scratch_override.tf.json";
 const SCRATCH_STATE: &str = "scratch-state";
 
+/// A [`Trial`] that owns its data.
+#[derive(Serialize, Deserialize)]
+pub struct TrialSpec {
+    goal: Goal,
+    edits: Vec<FileEdit>,
+    /// It stands in for the real one.
+    state: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Goal {
+    Again,
+    Plan { refresh: bool },
+    SavedGraph,
+    Graph,
+    State,
+}
+
+impl From<&Trial<'_>> for TrialSpec {
+    fn from(trial: &Trial) -> Self {
+        let (goal, edits, state): (_, &[_], Option<&[u8]>) = match *trial {
+            Trial::Again => (Goal::Again, &[], None),
+            Trial::Plan { edits, refresh } => (Goal::Plan { refresh }, edits, None),
+            Trial::Graph => (Goal::SavedGraph, &[], None),
+            Trial::GraphOnState { edits, state } => (Goal::Graph, edits, Some(state)),
+            Trial::State => (Goal::State, &[], None),
+            Trial::PlanFromNothing { edits } => (Goal::Plan { refresh: true }, edits, Some(&[])),
+        };
+        Self { goal, edits: edits.to_vec(), state: state.map(|state| String::from_utf8_lossy(state).into_owned()) }
+    }
+}
+
 impl Launch<'_> {
     /// Blocks until the trial ends. The inputs hold the plan's bundle, if it has one.
-    pub fn trial(self, planned: &PlanOperation, trial: &Trial) -> Result<EngineOutput> {
+    pub fn trial(self, TrialSpec { goal, edits, state: scratch_state }: &TrialSpec) -> Result<()> {
+        let planned = self.spec.operation.planned().context("this run has no plan")?;
         let mut spec = self.spec.clone();
-        if let Trial::State = trial {
+        if *goal == Goal::State {
             spec.operation = Operation::Inspect(Question::Reads);
         }
-        let scratch_state = match *trial {
-            Trial::GraphOnState { state, .. } => Some(state),
-            Trial::PlanFromNothing { .. } => Some(&[][..]),
-            _ => None,
-        };
         if scratch_state.is_some() {
             // A scratch state replaces the real backend, so the backend's settings must not be passed.
             spec.source.storage = StateStorage::Backend;
@@ -43,35 +73,27 @@ impl Launch<'_> {
         let mut job = launch.lay_out()?;
         let (dir, file) = (&launch.dir, launch.dir.plan_file());
         let plan = |refresh| tool::plan(planned, &spec.source, &file, refresh);
-        job.steps.extend(match *trial {
-            Trial::Again => vec![plan(true), tool::show(&file), tool::pull_state().when(When::MainFailed)],
-            Trial::Plan { edits, refresh } => {
-                dir.write_edits(edits)?;
-                vec![plan(refresh), tool::show(&file)]
-            }
-            Trial::Graph => {
+        dir.write_edits(edits)?;
+        job.steps.extend(match *goal {
+            Goal::Again => vec![plan(true), tool::show(&file), tool::pull_state().when(When::MainFailed)],
+            Goal::Plan { refresh } => vec![plan(refresh), tool::show(&file)],
+            Goal::SavedGraph => {
                 // `lay_out` removed the plan file, as it does for all but an apply.
-                launch.inputs.bundle.iter().try_for_each(|archive| bundle::unpack_plan(archive, &file))?;
+                if let Some(archive) = &launch.inputs.bundle {
+                    files::replace(&file, bundle::plan_in(archive)?)?;
+                }
                 vec![tool::graph(&file), tool::pull_state()]
             }
-            Trial::GraphOnState { edits, .. } => {
-                dir.write_edits(edits)?;
-                vec![plan(false), tool::graph(&file)]
-            }
+            Goal::Graph => vec![plan(false), tool::graph(&file)],
             // The inspection's own steps pull it.
-            Trial::State => Vec::new(),
-            Trial::PlanFromNothing { edits } => {
-                dir.write_edits(edits)?;
-                vec![plan(true), tool::show(&file)]
-            }
+            Goal::State => Vec::new(),
         });
         if let Some(state) = scratch_state {
-            dir.use_scratch_state(&spec, state)?;
+            dir.use_scratch_state(&spec, state.as_bytes())?;
             job.init.keeps_backend = false;
             job.unit.iter_mut().for_each(|unit| unit.has_scratch_state = true);
         }
-        launch.spawn(&job)?;
-        Ok(dir.observed())
+        launch.spawn(&job)
     }
 }
 

@@ -1,67 +1,72 @@
-//! Decides what a run may authenticate with. Only a run with the gate's permit gets `apply_env`.
+//! Decides what a run may authenticate with. Only a run with the gate's permit gets `apply_env`, or an apply's identity.
 
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use anyhow::Result;
+use jiff::Timestamp;
 use secrecy::SecretString;
 
 use super::Runs;
 use super::secrets::known_secrets;
-use crate::config::{ServerConfig, inherited_variables, is_proxy_variable};
-use crate::decide::Access;
+use crate::config::{ServerConfig, inherited_variables, is_machine_variable};
+use crate::identity::{Claims, Grant, Identity, Phase};
 use crate::model::Run;
-use crate::runner::{Credentials, RunSpec, Variables};
-use crate::source::CERTIFICATE_VARIABLES;
+use crate::plan::{HIDDEN, Secrets, url_passwords};
+use crate::runner::{Credentials, GRACE, RunDir, RunSpec, Variables};
 
 pub async fn resolve(runs: &Runs, run: &Run, spec: &RunSpec) -> Result<Credentials> {
-    let own = table(spec, &runs.config);
+    let (server, own) = (&runs.config, table(spec, &runs.config));
     let project_env = spec.source.env.iter().filter(|(name, _)| !own.contains_key(*name));
     Ok(Credentials {
         project_env: project_env.map(|(name, value)| (name.clone(), value.clone())).collect(),
-        variables: variables(spec, &runs.config),
-        secrets: known_secrets(&runs.config, &runs.store, run).await?,
+        variables: Variables::new(spec, passed(spec, server).chain(own).collect()),
+        secrets: known_secrets(server, &runs.store, run).await?,
+        subject: identity(spec, server).map(|_| spec.principal(server).to_string()),
         module_proxy: OnceLock::new(),
     })
 }
 
-/// The engine's environment, built from an allowlist.
-fn variables(spec: &RunSpec, server: &ServerConfig) -> Variables {
-    let repo = spec.repo_config(server);
-    let allowed = |name: &str| is_basic(name) || repo.is_some_and(|repo| repo.passes(name));
-    let passed = inherited_variables().filter(|(name, value)| allowed(name) && !server.contains_own_secret(value));
-    let mut variables: BTreeMap<String, SecretString> = passed.map(|(name, value)| (name, value.into())).collect();
-    variables.extend(table(spec, server));
-    for (usual, gits) in CERTIFICATE_VARIABLES {
-        if let Some(value) = variables.get(usual).cloned() {
-            variables.entry(gits.to_owned()).or_insert(value);
-        }
-    }
-    // These would move the state or the working files from where furrow has recorded them.
-    variables.retain(|name, _| !matches!(name.as_str(), "TF_WORKSPACE" | "TF_DATA_DIR"));
-    // furrow has its own provider cache. Runs could poison one that they can write to.
-    variables.retain(|name, _| !name.starts_with("TF_PLUGIN_CACHE_"));
-    // OpenTofu would let a variable that was added since the plan override a planned default.
-    if let Some(apply) = spec.operation.as_apply() {
-        variables.retain(|name, _| !name.starts_with("TF_VAR_") || apply.variables.contains(name));
-    }
-    let fixed =
-        [("TF_IN_AUTOMATION", "1"), ("TF_INPUT", "0"), ("CHECKPOINT_DISABLE", "1"), ("GIT_TERMINAL_PROMPT", "0")];
-    variables.extend(fixed.map(|(name, value)| (name.to_owned(), value.into())));
-    variables
-        .extend(spec.source.variables.iter().map(|(name, value)| (format!("TF_VAR_{name}"), value.as_str().into())));
-    Variables(variables)
+/// The service's own variables that the engine gets. A pod has its own `PATH`, locale, proxy and certificates.
+fn passed(spec: &RunSpec, server: &ServerConfig) -> impl Iterator<Item = (String, SecretString)> {
+    let (repo, is_local) = (spec.repo_config(server), server.kubernetes.is_none());
+    let allowed =
+        move |name: &str| (is_local && is_machine_variable(name)) || repo.is_some_and(|repo| repo.passes(name));
+    let passed = inherited_variables().filter(move |(name, value)| allowed(name) && !server.contains_own_secret(value));
+    passed.map(|(name, value)| (name, value.into()))
 }
 
 /// The variables of the run's `[[repo.credentials]]`.
 fn table(spec: &RunSpec, server: &ServerConfig) -> BTreeMap<String, SecretString> {
-    let Some(repo) = spec.repo_config(server) else { return BTreeMap::new() };
-    repo.credentials(spec.credentials_key(), matches!(spec.access, Access::Write(_)) && repo.settings.apply)
+    let writes = spec.phase(server) == Phase::Apply;
+    spec.repo_config(server).map(|repo| repo.credentials(spec.credentials_key(), writes)).unwrap_or_default()
 }
 
-/// `PATH`, locale, proxy and certificates.
-fn is_basic(name: &str) -> bool {
-    let proxy = is_proxy_variable(name);
-    let certificates = matches!(name, "SSL_CERT_FILE" | "SSL_CERT_DIR" | "CURL_CA_BUNDLE" | "GIT_SSL_CAINFO");
-    matches!(name, "PATH" | "LANG" | "LANGUAGE" | "TZ") || name.starts_with("LC_") || proxy || certificates
+/// The secrets among a run's variables. Whoever collects its result may know only those that have replaced them.
+pub fn given_secrets(Credentials { variables, secrets, .. }: &Credentials) -> Secrets {
+    let hidden = |(_, value): (&str, &str)| match secrets.redact(value) == HIDDEN {
+        true => vec![value.to_owned()],
+        false => url_passwords(value),
+    };
+    Secrets::new(variables.iter().flat_map(hidden))
+}
+
+fn identity<'a>(spec: &RunSpec, server: &'a ServerConfig) -> Option<&'a Identity> {
+    spec.repo_config(server)?.identity(spec.credentials_key())
+}
+
+/// How often a run needs new tokens, if it has an identity.
+pub fn renewal(spec: &RunSpec, server: &ServerConfig) -> Option<Duration> {
+    Some(identity(spec, server)?.renewal(spec.phase(server)))
+}
+
+/// New tokens. They are never stored.
+pub async fn grant(Runs { config, store, .. }: &Runs, run: &Run, spec: &RunSpec) -> Result<Option<Grant>> {
+    let Some((identity, issuer)) = identity(spec, config).zip(config.issuer()) else { return Ok(None) };
+    // An engine that is interrupted at its time limit still saves its state, which is then read.
+    let (principal, run_limit, now) = (spec.principal(config), spec.time_limit + 2 * GRACE, Timestamp::now());
+    let key = store.key_for(identity.expiry(principal.phase, run_limit, now)).await?;
+    let (claims, dir) = (Claims::new(issuer, &principal, run), RunDir::new(&config.data_dir, spec).identity());
+    identity.grant((&claims, principal.phase), &key, &dir, (run_limit, now)).map(Some)
 }

@@ -1,58 +1,54 @@
 //! The boundary between the service and wherever the engine runs.
 
-use std::time::SystemTime;
-
 use anyhow::Result;
+use async_trait::async_trait;
 
-use crate::findings::{EngineOutput, Trial};
-use crate::model::{Printed, RunId};
+use crate::findings::EngineOutput;
+use crate::model::Printed;
 use crate::plan::Secrets;
-use crate::runner::{Credentials, Ended, RunInputs, RunResult, RunSpec, Variables};
+use crate::runner::{Ended, RunResult, TrialSpec};
 
-/// Only values cross it, so an executor need not share a disk with the service. A run must outlive the service that
-/// started it. Every method may block.
+/// Carries out one claimed run, which must outlive the service that started it. Only values cross this boundary, so an
+/// executor need not share a disk with the service.
+///
+/// A method fails with [`crate::store::Conflict`] if the run has been cancelled before it began, or has gone to another
+/// replica.
+#[async_trait]
 pub trait Executor: Send + Sync {
-    /// Starts the run and waits for it to end. `may_start` is called just before it starts, and returns the deadline
-    /// for starting.
-    fn start(&self, spec: &RunSpec, inputs: &RunInputs, may_start: &dyn Fn() -> Result<SystemTime>) -> Result<Ended>;
-
     /// Waits until nothing of the run is alive, whichever process started it.
-    fn attach(&self, spec: &RunSpec) -> Result<Ended>;
+    async fn attach(&self) -> Result<Ended>;
 
-    /// Interrupts the engine, once, however often it is called.
-    fn cancel(&self, spec: &RunSpec) -> Result<()>;
-
-    /// At most `limit` bytes of the engine's event stream, from `offset` on.
-    fn events(&self, spec: &RunSpec, offset: u64, limit: u64) -> Result<Vec<u8>>;
-
-    /// The end of what its programs have printed so far.
-    fn printed(&self, spec: &RunSpec) -> Vec<Printed>;
-
-    /// The secrets that it started with, whichever process started it, and the credentials that its files have held at
-    /// any call of this. They may have been rotated since.
-    fn given_secrets(&self, spec: &RunSpec, variables: &Variables) -> Secrets;
-
-    /// The secrets that its source declares, and that its steps have set so far.
-    fn found_secrets(&self, spec: &RunSpec, variables: &Variables) -> Secrets;
-
-    /// Reads the result of a run that has ended. Safe to repeat.
-    fn result(&self, spec: &RunSpec, credentials: &Credentials) -> Result<RunResult>;
+    /// Starts the run and waits for it to end. One that may write gets the store's permission at the last moment.
+    async fn start(&self) -> Result<()>;
 
     /// Runs one read-only trial of a proof, and waits for it.
-    fn trial(&self, spec: &RunSpec, inputs: &RunInputs, trial: &Trial) -> Result<EngineOutput>;
+    async fn trial(&self, trial: TrialSpec) -> Result<EngineOutput>;
 
-    /// Fails with a "disk full" error if there is no space for a run.
-    fn check_space(&self) -> Result<()>;
+    /// Interrupts the engine, once, however often it is called.
+    async fn cancel(&self) -> Result<()>;
 
-    /// Removes the checkout, whose path the next run on the state may use. The run's job and output stay.
-    fn remove_checkout(&self, spec: &RunSpec) -> Result<()>;
+    /// Some of the engine's event stream, from `offset` on.
+    async fn events(&self, offset: u64) -> Result<Vec<u8>>;
 
-    /// Removes the run's job and output, once its result is stored.
-    fn remove(&self, spec: &RunSpec) -> Result<()>;
+    /// The end of what its programs have printed so far.
+    async fn printed(&self) -> Result<Vec<Printed>>;
 
-    /// The runs whose job and output it has.
-    fn known_runs(&self) -> Vec<RunId>;
+    /// The secrets that were known before the run, those that it started with, and the credentials that its files have
+    /// held. They may have been rotated since.
+    async fn given_secrets(&self) -> Result<Secrets>;
 
-    /// Stops and removes a run that the store does not know. An unsaved state is set aside for the operator.
-    fn discard(&self, id: &RunId) -> Result<()>;
+    /// The secrets that its source declares, and that its steps have set so far.
+    async fn found_secrets(&self) -> Result<Secrets>;
+
+    /// Reads the result of a run that has ended. Safe to repeat.
+    async fn result(&self) -> Result<RunResult>;
+
+    /// Fails with a "disk full" error if there is no space for a run, and frees what this one holds.
+    async fn check_space(&self) -> Result<()>;
+
+    /// Removes the checkout, whose path the next run on the state may use.
+    async fn remove_checkout(&self) -> Result<()>;
+
+    /// Removes the rest, once the result is stored.
+    async fn remove(&self) -> Result<()>;
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
+use tokio::runtime::Handle;
 
 use super::executor::Executor;
 use super::handle::RunHandle;
@@ -20,7 +21,7 @@ use crate::store::Store;
 
 /// Fills in a plan's analysis, without running the engine. It retries through a database outage, since a finding may be
 /// all that stops an automatic apply.
-pub async fn analyse(handle: &RunHandle<'_>, result: &mut RunResult) {
+pub async fn analyse(handle: &RunHandle, executor: &dyn Executor, result: &mut RunResult) {
     let (Some(planned), Some(OperationResult::Plan(plan))) =
         (handle.spec.operation.as_plan(), &mut result.outcome.result)
     else {
@@ -30,7 +31,7 @@ pub async fn analyse(handle: &RunHandle<'_>, result: &mut RunResult) {
         return;
     }
     let observed = Arc::new(std::mem::take(&mut result.observed));
-    match retrying("look for findings", || first_analysis(handle, planned, observed.clone())).await {
+    match retrying("look for findings", || first_analysis(handle, executor, planned, observed.clone())).await {
         Ok(analysis) => plan.analysis = analysis,
         Err(error) => {
             tracing::warn!("cannot look for findings: {error:#}");
@@ -41,13 +42,14 @@ pub async fn analyse(handle: &RunHandle<'_>, result: &mut RunResult) {
 }
 
 async fn first_analysis(
-    handle: &RunHandle<'_>,
+    handle: &RunHandle,
+    executor: &dyn Executor,
     planned: &PlanOperation,
     observed: Arc<EngineOutput>,
 ) -> Result<Analysis> {
     let (store, spec) = (&handle.runs.store, handle.spec.clone());
-    let (credentials, options, engine) = (handle.credentials().await?, planned.clone(), spec.source.engine);
-    let mut evidence = blocking(move || Ok(Evidence::read(&observed, &credentials.secrets, options, engine))).await?;
+    let (secrets, options, engine) = (executor.given_secrets().await?, planned.clone(), spec.source.engine);
+    let mut evidence = blocking(move || Ok(Evidence::read(&observed, &secrets, options, engine))).await?;
     evidence.checkout = Some(spec.checkout_name());
     if evidence.needs_sources() {
         let archives = [store.blob(&spec.source.archive).await?, before(store, planned).await?];
@@ -56,7 +58,12 @@ async fn first_analysis(
     blocking(move || Ok(findings::inspect(&evidence))).await
 }
 
-pub async fn prove(handle: &RunHandle<'_>, plan: &RunId, planned: PlanOperation) -> Result<RunResult> {
+pub async fn prove(
+    handle: &Arc<RunHandle>,
+    executor: &Arc<dyn Executor>,
+    plan: &RunId,
+    planned: PlanOperation,
+) -> Result<RunResult> {
     let task = match &handle.spec.operation {
         Operation::Prove { scope, .. } => scope.task.clone(),
         _ => None,
@@ -64,13 +71,15 @@ pub async fn prove(handle: &RunHandle<'_>, plan: &RunId, planned: PlanOperation)
     if let Some(ProofTask::Match(plans)) = task {
         return match_plans(handle, plans).await;
     }
-    let (store, inputs, cancelled) = (&handle.runs.store, handle.inputs().await?, handle.cancelled.clone());
+    let (store, source, secrets) = (&handle.runs.store, handle.source().await?, executor.given_secrets().await?);
     let (plan_json, before) = (store.blob(&plan.plan_json()).await?, before(store, &planned).await?);
     let is_unplanned = *plan == RunId::default();
-    let proof = move |executor: &dyn Executor, spec: &RunSpec| {
+    let (handle, executor) = (handle.clone(), executor.clone());
+    let proof = move || {
+        let RunHandle { spec, cancelled, .. } = &*handle;
         let run = |trial: &Trial| match cancelled.load(Ordering::SeqCst) {
             true => EngineOutput::default(),
-            false => executor.trial(spec, &inputs, trial).unwrap_or_else(|error| {
+            false => Handle::current().block_on(executor.trial(trial.into())).unwrap_or_else(|error| {
                 tracing::warn!("cannot try a fix: {error:#}");
                 EngineOutput::default()
             }),
@@ -98,18 +107,18 @@ pub async fn prove(handle: &RunHandle<'_>, plan: &RunId, planned: PlanOperation)
             // The store has neither the JSON nor the state of a plan that failed or was never made.
             None => try_out(&Trial::Again),
         };
-        let evidence = Evidence::read(&observed, &inputs.credentials.secrets, planned, spec.source.engine);
-        let evidence = with_sources(evidence, spec, [Some(&inputs.source), before.as_deref()])?;
+        let evidence = Evidence::read(&observed, &secrets, planned, spec.source.engine);
+        let evidence = with_sources(evidence, spec, [Some(&source), before.as_deref()])?;
         let analysis = match &task {
             Some(task) => Some(findings::take_part(&evidence, task, &mut try_out)),
             None => findings::prove(&evidence, &mut try_out),
         };
         Ok(unless_cancelled(analysis.map_or_else(|| failed("The plan could not be made again"), succeeded)))
     };
-    handle.call(proof).await
+    blocking(proof).await
 }
 
-async fn match_plans(handle: &RunHandle<'_>, wanted: Vec<MatchedPlan>) -> Result<RunResult> {
+async fn match_plans(handle: &RunHandle, wanted: Vec<MatchedPlan>) -> Result<RunResult> {
     let (known, mut plans) = (handle.credentials().await?.secrets.clone(), Vec::new());
     for one in wanted {
         let Some(plan) = stored_plan(&handle.runs.store, &known, Some(&one.run)).await? else {

@@ -1,30 +1,32 @@
-//! One claimed run: its spec, its credentials and stored files, and the calls to its executor.
+//! One claimed run: its spec, its credentials and its stored files.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Result};
 use tokio::sync::OnceCell;
 
-use super::executor::Executor;
 use super::secrets::remember_secrets;
-use super::{Runs, credentials, module_proxy};
+use super::{Runs, credentials};
+use crate::identity::Grant;
 use crate::model::{ApplyResult, BlobId, Operation, OperationResult, Run, SOURCE_LIMIT};
 use crate::runner::{Credentials, RunInputs, RunResult, RunSpec};
-use crate::runtime::{blocking, retrying};
+use crate::runtime::retrying;
 use crate::store::{Claim, Finished, Store};
 
-pub struct RunHandle<'a> {
-    pub runs: &'a Runs,
-    pub claim: &'a Claim,
-    pub spec: Arc<RunSpec>,
+pub struct RunHandle {
+    pub runs: Runs,
+    pub claim: Claim,
+    pub spec: RunSpec,
     /// Set once the run is cancelled, so that a proof starts no further trial.
-    pub cancelled: Arc<AtomicBool>,
+    pub cancelled: AtomicBool,
+    /// Whether a run that may write may have begun. It starts as the claim's value.
+    started: AtomicBool,
     credentials: OnceCell<Arc<Credentials>>,
 }
 
-impl<'a> RunHandle<'a> {
-    pub async fn new(runs: &'a Runs, claim: &'a Claim) -> Result<Self> {
+impl RunHandle {
+    pub async fn new(runs: &Runs, claim: Claim) -> Result<Arc<Self>> {
         let (run, server) = (claim.run.clone(), &runs.config);
         let known = retrying("read the run's repository", || runs.store.repo(&run.subject.repo)).await?;
         let repo = server.repo(&known.key.forge, &known.path);
@@ -48,45 +50,51 @@ impl<'a> RunHandle<'a> {
             allow_steps: repo.is_some_and(|repo| repo.settings.allow_steps || server.atlantis.is_some()),
             fresh_init: run.requested_by.is_some(),
         };
-        Ok(Self { runs, claim, spec: Arc::new(spec), cancelled: Arc::default(), credentials: OnceCell::new() })
+        let (cancelled, started) = (false.into(), claim.started.into());
+        Ok(Arc::new(Self { runs: runs.clone(), claim, spec, cancelled, started, credentials: OnceCell::new() }))
+    }
+
+    pub fn has_started(&self) -> bool {
+        self.started.load(Ordering::SeqCst)
+    }
+
+    pub fn set_started(&self, started: bool) {
+        self.started.store(started, Ordering::SeqCst);
     }
 
     /// Resolved once, so that the run's output is redacted with the same values that it was given.
     pub async fn credentials(&self) -> Result<Arc<Credentials>> {
-        let resolve = || async {
-            let mut credentials = credentials::resolve(self.runs, &self.claim.run, &self.spec).await?;
-            self.call(move |executor, spec| {
-                credentials.secrets.merge(&executor.given_secrets(spec, &credentials.variables));
-                Ok(Arc::new(credentials))
-            })
-            .await
-        };
+        let resolve = async || credentials::resolve(&self.runs, &self.claim.run, &self.spec).await.map(Arc::new);
         self.credentials.get_or_try_init(resolve).await.cloned()
     }
 
+    /// New identity tokens, if its project has an identity.
+    pub async fn grant(&self) -> Result<Option<Grant>> {
+        credentials::grant(&self.runs, &self.claim.run, &self.spec).await
+    }
+
+    pub async fn source(&self) -> Result<Vec<u8>> {
+        self.runs.store.blob(&self.spec.source.archive).await?.with_context(|| {
+            format!(
+                "the files that this project needs are over the limit of {} MB; move large ones out of its reach",
+                SOURCE_LIMIT >> 20
+            )
+        })
+    }
+
     pub async fn inputs(&self) -> Result<RunInputs> {
-        let (store, RunSpec { operation, source, .. }) = (&self.runs.store, &*self.spec);
+        let (store, RunSpec { operation, source, .. }) = (&self.runs.store, &self.spec);
         let optional = async |id: Option<BlobId>| match id {
             Some(id) => store.blob(&id).await,
             None => Ok(None),
         };
-        let too_large = format!(
-            "the files that this project needs are over the limit of {} MB; move large ones out of its reach",
-            SOURCE_LIMIT >> 20
-        );
         let policies = self.spec.policies().and_then(|policies| policies.source.clone());
         let plan_json = operation
             .as_apply()
             .filter(|apply| apply.renews_login || !source.steps.is_empty())
             .map(|apply| apply.plan.plan_json());
-        let credentials = self.credentials().await?;
-        if credentials.module_proxy.get().is_none()
-            && let Some(proxy) = module_proxy::open(self.runs, &self.claim.run, &self.spec).await?
-        {
-            credentials.module_proxy.set(proxy).ok();
-        }
         Ok(RunInputs {
-            source: store.blob(&source.archive).await?.context(too_large)?,
+            source: self.source().await?,
             bundle: match (&source.bundle, operation) {
                 // A plan that failed has none.
                 (_, Operation::Prove { plan, .. }) => store.blob(&plan.bundle()).await?,
@@ -95,37 +103,18 @@ impl<'a> RunHandle<'a> {
             },
             plan_json: optional(plan_json).await?,
             policies: optional(policies).await?,
-            credentials,
+            credentials: self.credentials().await?,
+            identity: self.grant().await?,
         })
     }
 
-    /// Calls the executor, on a thread that may block.
-    pub async fn call<T: Send + 'static>(
-        &self,
-        call: impl FnOnce(&dyn Executor, &RunSpec) -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        let (executor, spec) = (self.runs.executor.clone(), self.spec.clone());
-        blocking(move || call(executor.as_ref(), &spec)).await
-    }
-
-    /// Reads the result and stores its secrets, so that they are known before anyone can see the result.
-    pub async fn result(&self) -> Result<RunResult> {
-        let credentials = self.credentials().await?;
-        let result = self.call(move |executor, spec| executor.result(spec, &credentials)).await?;
-        remember_secrets(&self.runs.config, &self.runs.store, &self.claim.run, &result).await?;
-        Ok(result)
-    }
-
-    pub async fn remove_checkout(&self) {
-        self.call(|executor, spec| executor.remove_checkout(spec)).await.unwrap_or_else(warn_of_files);
-    }
-
-    pub async fn remove(&self) {
-        self.call(|executor, spec| executor.remove(spec)).await.unwrap_or_else(warn_of_files);
+    /// Stores a result's secrets, so that they are known before anyone can see the result.
+    pub async fn remember_secrets(&self, result: RunResult) -> Result<RunResult> {
+        remember_secrets(&self.runs.config, &self.runs.store, &self.claim.run, &result).await.map(|()| result)
     }
 }
 
-fn warn_of_files(error: anyhow::Error) {
+pub fn warn_of_files(error: anyhow::Error) {
     tracing::warn!("cannot remove the run's files: {error:#}");
 }
 

@@ -3,7 +3,9 @@
 use anyhow::Result;
 
 use super::Runs;
-use super::handle::{RunHandle, pack};
+use super::executor::Executor;
+use super::handle::{RunHandle, pack, warn_of_files};
+use super::local::LocalExecutor;
 use crate::decide::{after_late_result, after_run};
 use crate::model::Verdict;
 use crate::plan::Diagnostic;
@@ -44,21 +46,23 @@ impl Runs {
     /// Waits for a run that this replica lost while it was down, and removes its files. The checkout stays if another
     /// run shares it.
     pub async fn finish_lost(&self, claim: &Claim, shares_checkout: bool) -> Result<()> {
-        let (handle, writes) = (RunHandle::new(self, claim).await?, claim.run.operation.writes());
+        let (handle, writes) = (RunHandle::new(self, claim.clone()).await?, claim.run.operation.writes());
+        let executor = LocalExecutor::new(handle.clone());
         if !writes {
-            handle.call(|executor, spec| executor.cancel(spec)).await?;
+            executor.cancel().await?;
         }
-        handle.call(|executor, spec| executor.attach(spec)).await?;
+        executor.attach().await?;
         if writes {
-            let result = retrying("collect the run", || handle.result()).await;
+            let collect = || async { handle.remember_secrets(executor.result().await?).await };
+            let result = retrying("collect the run", collect).await;
             let result = result.unwrap_or_else(|_| RunResult::bare(Verdict::Interrupted, None));
             let finished = pack(&self.store, claim, result, true).await?;
             retrying("store the late result", || self.record_late_result(&finished)).await?;
         }
         if !shares_checkout {
-            handle.remove_checkout().await;
+            executor.remove_checkout().await.unwrap_or_else(warn_of_files);
         }
-        handle.remove().await;
+        executor.remove().await.unwrap_or_else(warn_of_files);
         Ok(())
     }
 }

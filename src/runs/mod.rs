@@ -7,6 +7,7 @@ mod delete_state;
 mod executor;
 mod findings;
 mod handle;
+mod kubernetes;
 mod late;
 mod live_log;
 mod local;
@@ -17,23 +18,22 @@ mod supervisor;
 
 use std::sync::Arc;
 
+pub use kubernetes::{Cluster, PodSession, ProviderEntry, SharedProvider};
 pub use secrets::{known_secrets, stored_plan};
 
 use crate::config::ServerConfig;
 use crate::store::Store;
-use executor::Executor;
-use local::LocalExecutor;
 
 #[derive(Clone)]
 pub struct Runs {
     pub config: Arc<ServerConfig>,
     pub store: Store,
-    pub executor: Arc<dyn Executor>,
+    /// Set if runs are Jobs.
+    pub cluster: Option<Arc<Cluster>>,
 }
 
 impl Runs {
     pub fn new(config: Arc<ServerConfig>, store: Store) -> Self {
-        let executor = Arc::new(LocalExecutor { config: config.clone(), seal: store.seal().clone() });
-        Self { executor, config, store }
+        Self { cluster: config.kubernetes.clone().map(Cluster::new).map(Arc::new), config, store }
     }
 }

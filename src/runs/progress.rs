@@ -4,10 +4,9 @@ use serde_json::Value;
 
 use crate::model::{Activity, Progress};
 use crate::plan::Secrets;
+use crate::runner::EVENTS_AT_ONCE;
 
 const MOST_UNDER_WAY: usize = 200;
-/// A pull request's code can write to the stream, so everything read from it is bounded.
-pub const READ_AT_ONCE: u64 = 1 << 20;
 const LONGEST_TEXT: usize = 300;
 
 #[derive(Default)]
@@ -22,7 +21,7 @@ impl Tail {
     pub fn follow(&mut self, bytes: &[u8], secrets: &Secrets) -> bool {
         let lines = &bytes[..bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)];
         self.offset +=
-            if lines.is_empty() && bytes.len() as u64 == READ_AT_ONCE { READ_AT_ONCE } else { lines.len() as u64 };
+            if lines.is_empty() && bytes.len() as u64 >= EVENTS_AT_ONCE { EVENTS_AT_ONCE } else { lines.len() as u64 };
         let events = lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok());
         let progress = &mut self.progress;
         let mut has_moved = false;
@@ -62,13 +61,13 @@ mod tests {
         let mut write = |text: &str| {
             stream.push_str(text);
             let unread = &stream.as_bytes()[tail.offset as usize..];
-            (tail.follow(&unread[..unread.len().min(READ_AT_ONCE as usize)], &secrets), tail.progress.clone())
+            (tail.follow(&unread[..unread.len().min(EVENTS_AT_ONCE as usize)], &secrets), tail.progress.clone())
         };
         let first = event("apply_start", "a.one");
         assert!(!write(&first[..40]).0);
         assert!(write(&first[40..]).0);
         assert!(!write(&(event("provision_progress", "a.one") + "not JSON\n")).0);
-        assert!(!write(&"x".repeat(READ_AT_ONCE as usize + 9)).0);
+        assert!(!write(&"x".repeat(EVENTS_AT_ONCE as usize + 9)).0);
         let (_, progress) = write(
             &["\n".into(), event("apply_start", "a.two[\"hunter2\"]"), event("apply_complete", "a.one")].concat(),
         );

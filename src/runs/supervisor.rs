@@ -3,17 +3,19 @@
 //! While the database is down or the disk is full, the run waits wherever it has got to.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use super::delete_state::delete_state;
-use super::handle::{RunHandle, pack};
+use super::executor::Executor;
+use super::handle::{RunHandle, pack, warn_of_files};
+use super::kubernetes::JobExecutor;
 use super::live_log::LiveLog;
-use super::progress::{READ_AT_ONCE, Tail};
+use super::local::LocalExecutor;
+use super::progress::Tail;
 use super::{Runs, findings};
 use crate::decide::after_run;
 use crate::model::{Operation, OperationResult, Run, Verdict};
@@ -23,43 +25,50 @@ use crate::runtime::{POLL, in_time, retrying};
 use crate::store::{Claim, ClaimStatus, Conflict, LEASE};
 
 const RENEWAL: Duration = Duration::from_secs(LEASE.as_secs() / 4);
-/// Permission to start expires before the lease does, so a paused replica cannot start a run that it has lost.
-const PERMISSION: Duration = Duration::from_millis(LEASE.as_millis() as u64 * 2 / 3);
 /// How often a plan that failed on a full disk is retried. It is limited, since the plan may be what fills the disk.
 const TRIES_FOR_SPACE: u8 = 3;
 
-struct Supervisor<'a> {
-    handle: RunHandle<'a>,
-    /// Whether a run that may write has been allowed to start. It begins as the claim's value.
-    started: Arc<AtomicBool>,
+struct Supervisor {
+    handle: Arc<RunHandle>,
+    executor: Arc<dyn Executor>,
     tries_for_space: AtomicU8,
 }
 
 impl Runs {
     /// Returns the finished run, and what the engine printed.
     pub async fn execute(&self, claim: Claim) -> Result<(Run, Vec<u8>)> {
-        let handle = RunHandle::new(self, &claim).await?;
-        let supervisor = Supervisor { handle, started: Arc::new(claim.started.into()), tries_for_space: 0.into() };
+        let handle = RunHandle::new(self, claim).await?;
+        let local = LocalExecutor::new(handle.clone());
+        let executor: Arc<dyn Executor> = match &self.cluster {
+            Some(cluster) if !local.has_run() => Arc::new(JobExecutor::new(handle.clone(), cluster.clone())),
+            _ => Arc::new(local),
+        };
+        let supervisor = Supervisor { handle, executor, tries_for_space: 0.into() };
         let result = tokio::select! {
             result = supervisor.run_and_store() => result?,
             never = supervisor.watch() => never,
         };
-        supervisor.handle.remove().await;
+        supervisor.executor.remove().await.unwrap_or_else(warn_of_files);
         Ok(result)
     }
 }
 
-impl Supervisor<'_> {
+impl Supervisor {
     async fn run_and_store(&self) -> Result<(Run, Vec<u8>)> {
-        let RunHandle { runs, claim, .. } = self.handle;
+        let RunHandle { runs, claim, .. } = &*self.handle;
         let mut result = retrying("execute the run", || self.attempt()).await.unwrap_or_else(|error| {
+            if error.is::<Conflict>() {
+                return RunResult::bare(Verdict::Cancelled, None);
+            }
             let detail = runs.config.secrets.redact(&format!("{error:#}"));
             RunResult::bare(Verdict::Failed, Some(Diagnostic::error("The server could not execute this run", detail)))
         });
         tracing::info!(task = claim.run.operation.name(), verdict = ?result.outcome.verdict, "finished");
         let printed = std::mem::take(&mut result.observed.events);
-        let packed = pack(&runs.store, claim, result, self.started.load(Ordering::SeqCst));
-        let finished = tokio::join!(packed, self.handle.remove_checkout()).0?;
+        let packed = pack(&runs.store, claim, result, self.handle.has_started());
+        let (finished, removed) = tokio::join!(packed, self.executor.remove_checkout());
+        removed.unwrap_or_else(warn_of_files);
+        let finished = finished?;
         let transition = |environment| after_run(environment, &finished.run);
         retrying("store the result", || runs.store.finish_run(&finished, transition)).await?;
         if claim.run.operation.writes() {
@@ -70,13 +79,12 @@ impl Supervisor<'_> {
 
     /// Safe to call again after any error.
     async fn attempt(&self) -> Result<RunResult> {
-        let handle @ RunHandle { runs: Runs { config, store, .. }, claim, spec, .. } = &self.handle;
-        if self.must_run(handle.call(|executor, spec| executor.attach(spec)).await?) {
-            self.started.store(false, Ordering::SeqCst);
-            if store.claim_status(claim).await? != ClaimStatus::Held {
-                return Ok(RunResult::bare(Verdict::Cancelled, None));
-            }
-            self.check_space().await?;
+        let (handle @ RunHandle { runs: Runs { config, store, .. }, claim, spec, .. }, executor) =
+            (&*self.handle, &self.executor);
+        if self.must_run(executor.attach().await?) {
+            handle.set_started(false);
+            ensure!(store.claim_status(claim).await? == ClaimStatus::Held, Conflict);
+            executor.check_space().await?;
             // It may have waited in the queue while the server file changed.
             let is_disabled = spec.repo_config(config).is_some_and(|repo| !repo.settings.apply);
             ensure!(
@@ -84,21 +92,18 @@ impl Supervisor<'_> {
                 "the server has `apply = false` for this repository"
             );
             if let Operation::Prove { plan, planned, .. } = &spec.operation {
-                return findings::prove(handle, plan, planned.clone()).await;
+                return findings::prove(&self.handle, executor, plan, planned.clone()).await;
             }
-            match self.start().await {
-                Err(error) if error.is::<Conflict>() => return Ok(RunResult::bare(Verdict::Cancelled, None)),
-                started => started?,
-            }
+            executor.start().await?;
         }
-        let mut result = handle.result().await?;
+        let mut result = handle.remember_secrets(executor.result().await?).await?;
         if !spec.operation.writes()
             && !result.outcome.succeeded()
             && self.tries_for_space.load(Ordering::Relaxed) < TRIES_FOR_SPACE
         {
-            self.check_space().await.inspect_err(|_| _ = self.tries_for_space.fetch_add(1, Ordering::Relaxed))?;
+            executor.check_space().await.inspect_err(|_| _ = self.tries_for_space.fetch_add(1, Ordering::Relaxed))?;
         }
-        findings::analyse(handle, &mut result).await;
+        findings::analyse(handle, executor.as_ref(), &mut result).await;
 
         let outcome = &mut result.outcome;
         let is_empty = outcome.succeeded() && outcome.state.as_ref().is_some_and(|state| state.resource_count == 0);
@@ -118,50 +123,18 @@ impl Supervisor<'_> {
 
     /// A read-only run can be repeated. Any other is started only if it is known never to have begun.
     fn must_run(&self, ended: Ended) -> bool {
-        match self.handle.spec.operation {
-            Operation::Prove { .. } => true,
-            Operation::Plan(_) | Operation::Cleanup { .. } | Operation::ReadOutputs { .. } | Operation::Inspect(_) => {
-                ended != Ended::Complete
-            }
-            _ => !self.started.load(Ordering::SeqCst) || ended == Ended::NeverStarted,
-        }
-    }
-
-    /// On a full disk this removes the checkout and fails, so the run starts again once there is space.
-    async fn check_space(&self) -> Result<()> {
-        let checked = self.handle.call(|executor, _| executor.check_space()).await;
-        if checked.is_err() {
-            self.handle.remove_checkout().await;
-        }
-        checked
-    }
-
-    /// A run that may write gets the store's permission at the last moment. Fails with [`Conflict`] if that is refused.
-    async fn start(&self) -> Result<()> {
-        let handle = &self.handle;
-        loop {
-            self.started.store(false, Ordering::SeqCst);
-            let inputs = handle.inputs().await?;
-            let (store, claim, started) = (handle.runs.store.clone(), handle.claim.clone(), self.started.clone());
-            let may_start = move || {
-                let deadline = SystemTime::now() + PERMISSION;
-                if claim.run.operation.writes() {
-                    ensure!(Handle::current().block_on(store.begin_run(&claim))?, Conflict);
-                    started.store(true, Ordering::SeqCst);
-                }
-                Ok(deadline)
-            };
-            let began = Instant::now();
-            let ended = handle.call(move |executor, spec| executor.start(spec, &inputs, &may_start)).await?;
-            if ended != Ended::NeverStarted || began.elapsed() < PERMISSION {
-                return Ok(());
-            }
+        match (&self.handle.spec.operation, ended) {
+            (Operation::Prove { .. }, _) | (_, Ended::NeverStarted) => true,
+            (_, Ended::Complete) => false,
+            (operation, _) if operation.is_repeatable() => true,
+            (_, Ended::Died) => false,
+            (_, Ended::Unknown) => !self.handle.has_started(),
         }
     }
 
     /// Renews the run's lease, stores its progress, and passes a cancellation on to its executor.
     async fn watch<Never>(&self) -> Never {
-        let handle @ RunHandle { runs: Runs { store, .. }, claim, .. } = &self.handle;
+        let handle @ RunHandle { runs: Runs { store, .. }, claim, .. } = &*self.handle;
         let mut followed = Instant::now();
         // A resumed run may have been marked unreachable, so its lease is renewed at once.
         let mut renew_at = if claim.started { followed } else { followed + RENEWAL };
@@ -176,7 +149,7 @@ impl Supervisor<'_> {
                     ClaimStatus::Lost if claim.run.operation.writes() => return Ok(()),
                     ClaimStatus::Lost | ClaimStatus::Cancelled => {
                         handle.cancelled.store(true, Ordering::SeqCst);
-                        handle.call(|executor, spec| executor.cancel(spec)).await.unwrap_or_else(warn);
+                        self.executor.cancel().await.unwrap_or_else(warn);
                     }
                 }
                 if Instant::now() >= renew_at {
@@ -185,10 +158,12 @@ impl Supervisor<'_> {
                 }
                 if followed.elapsed() >= POLL {
                     followed = Instant::now();
-                    let (credentials, offset) = (handle.credentials().await?, tail.offset);
-                    let events = handle.call(move |executor, spec| executor.events(spec, offset, READ_AT_ONCE)).await?;
-                    has_moved |= tail.follow(&events, &credentials.secrets);
-                    if let Some(lines) = log.follow(handle).await?.filter(|lines| *lines != tail.progress.lines) {
+                    let events = self.executor.events(tail.offset).await?;
+                    if !events.is_empty() {
+                        has_moved |= tail.follow(&events, &self.executor.given_secrets().await?);
+                    }
+                    let lines = log.follow(handle, self.executor.as_ref()).await?;
+                    if let Some(lines) = lines.filter(|lines| *lines != tail.progress.lines) {
                         (tail.progress.lines, has_printed) = (lines, true);
                     }
                 }

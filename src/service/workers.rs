@@ -3,12 +3,13 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use tokio::time::{Instant, timeout};
 use tracing::Instrument;
 
 use super::{Reloader, Service, spans};
 use crate::model::Run;
+use crate::runner::RunDir;
 use crate::runtime::{POLL, in_time};
 use crate::store::{Claim, Leftover};
 
@@ -26,15 +27,19 @@ impl Workers {
     pub async fn resume(reloader: Arc<Reloader>) -> Result<Self> {
         let service = reloader.current().await;
         let mut workers = Self { reloader, busy: Arc::default(), checkouts: Vec::new() };
-        let (store, executor) = (&service.store, &service.runs.executor);
+        let (store, data_dir) = (&service.store, &service.config.data_dir);
+        ensure!(
+            service.runs.cluster.is_some() || !store.has_open_jobs().await?,
+            "some runs are still Kubernetes Jobs; put `[kubernetes]` back, and remove it once they have ended"
+        );
         let own = store.reclaim_runs().await?;
-        for id in executor.known_runs() {
+        for id in RunDir::ids(data_dir) {
             match store.leftover(&id).await? {
                 Leftover::Held => {}
                 Leftover::Over => {
-                    let executor = executor.clone();
+                    let data_dir = data_dir.clone();
                     tokio::task::spawn_blocking(move || {
-                        if let Err(error) = executor.discard(&id) {
+                        if let Err(error) = RunDir::discard(&data_dir, &id) {
                             tracing::warn!("cannot remove the files of run {id}: {error:#}");
                         }
                     });
@@ -75,7 +80,8 @@ impl Workers {
         let occupied =
             Vec::from_iter(self.checkouts.iter().filter_map(|checkout| Some(checkout.upgrade()?.to_string())));
         let trusts_expired_leases = service.trusts_expired_leases.load(Ordering::Relaxed);
-        in_time(service.store.claim_run(&occupied, trusts_expired_leases)).await.unwrap_or_else(|error| {
+        let takes_jobs = service.runs.cluster.is_some();
+        in_time(service.store.claim_run(&occupied, trusts_expired_leases, takes_jobs)).await.unwrap_or_else(|error| {
             service.trusts_expired_leases.store(!service.store.is_shared(), Ordering::Relaxed);
             tracing::error!("cannot read the queue of runs: {error}");
             None
@@ -84,7 +90,9 @@ impl Workers {
 
     fn start(&mut self, service: Arc<Service>, claim: Claim) {
         let (worker, run) = (self.busy.clone(), claim.run.clone());
-        let writer = service.writers.clone().try_read_owned().ok().filter(|_| run.operation.writes());
+        // A Job does not need this process, so a shutdown does not wait for it.
+        let is_waited_for = run.operation.writes() && service.runs.cluster.is_none();
+        let writer = service.writers.clone().try_read_owned().ok().filter(|_| is_waited_for);
         self.spawn(&run, async move {
             spans::add_repository(&service, &claim.run.subject).await;
             let began = Instant::now();

@@ -16,6 +16,7 @@ mod retention;
 mod runs;
 mod schema;
 mod seal;
+mod signing_keys;
 mod sql;
 mod subjects;
 #[cfg(test)]
@@ -41,9 +42,11 @@ pub use passes::records::Inbox;
 pub use replicas::Leftover;
 pub use repos::KnownRepo;
 pub use runs::deliveries::Delivery;
+pub use runs::jobs::{Job, JobEnding, JobPart};
 pub use runs::results::Finished;
 pub use runs::{Claim, ClaimStatus};
 pub use seal::Seal;
+pub use signing_keys::KEY_NOTICE;
 pub use subjects::{Lease, Urgency};
 
 use crate::config::{Receiver, ServerConfig};
@@ -65,6 +68,8 @@ pub struct Store {
     webhooks: Arc<subjects::webhooks::Queue>,
     /// Notified when any run has been cancelled or abandoned.
     cancels: Arc<Notify>,
+    /// Notified when any run's pod has sent its result.
+    job_ends: Arc<Notify>,
     /// The outgoing webhooks that are told of finished runs.
     receivers: Arc<[Receiver]>,
 }
@@ -86,6 +91,7 @@ impl Store {
             replica,
             webhooks: Arc::default(),
             cancels: Arc::default(),
+            job_ends: Arc::default(),
             receivers: Arc::default(),
         }
     }

@@ -83,7 +83,7 @@ impl Store {
         })
     }
 
-    /// At shutdown: frees this replica's passes, sweeps and read-only runs, so that others take them at once.
+    /// At shutdown: frees this replica's passes, sweeps, read-only runs and Jobs, so that others take them at once.
     pub async fn release_at_stop(&self) -> Result<()> {
         let mut tx = self.write([], Flush::Later).await?;
         for statement in [
@@ -91,6 +91,9 @@ impl Store {
             "UPDATE repos SET sweep_lease_until = 0 WHERE sweeper = $1 AND sweep_lease_until > 0",
             "UPDATE runs SET status = 'queued', lease_until = NULL, claims = claims + 1
              WHERE status = 'running' AND replica = $1 AND writes = 0 AND by_operator = 0",
+            "UPDATE runs SET lease_until = 0, claims = claims + 1
+             WHERE status = 'running' AND replica = $1 AND by_operator = 0
+                 AND id IN (SELECT run FROM jobs WHERE is_closed = 0)",
         ] {
             sql(statement, &[&self.replica]).run(&mut tx).await?;
         }
@@ -102,7 +105,8 @@ impl Store {
     pub async fn mark_unreachable(&self) -> Result<Vec<RunId>> {
         let select =
             "SELECT id, subject FROM runs WHERE status = 'running' AND writes = 1 AND silent = 0 AND replica <> $1
-                 AND (started = 1 OR by_operator = 1) AND lease_until < (SELECT now FROM clock)";
+                 AND (started = 1 OR by_operator = 1) AND lease_until < (SELECT now FROM clock)
+                 AND id NOT IN (SELECT run FROM jobs WHERE is_closed = 0)";
         let expired: Vec<(String, String)> = sql(select, &[&self.replica]).rows(&self.readers).await?;
         let mut marked = Vec::new();
         for (id, subject) in expired {

@@ -11,7 +11,7 @@ use super::database::{Flush, lock_key};
 use super::{Store, Tx};
 
 /// The version of the last migration.
-const FORMAT: i64 = 8;
+const FORMAT: i64 = 9;
 /// The version of the first, and the format that furrow 6bc3fa5 writes.
 const BASELINE: i64 = 4;
 
@@ -34,6 +34,7 @@ fn migrator(is_postgres: bool) -> Migrator {
         (6, "observed roots", include_str!("migrations/0006_observed_roots.sql")),
         (7, "reviews and reposts", include_str!("migrations/0007_reviews_and_reposts.sql")),
         (8, "history", history),
+        (9, "keys and jobs", include_str!("migrations/0009_keys_and_jobs.sql")),
     ];
     let migrations = migrations.map(|(version, name, sql)| {
         Migration::new(version, name.into(), MigrationType::Simple, SqlStr::from_static(sql), false)

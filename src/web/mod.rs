@@ -5,6 +5,7 @@ mod assets;
 mod auth;
 mod connections;
 mod found;
+mod identity;
 mod login;
 mod manual;
 mod markup;
@@ -12,6 +13,7 @@ mod middleware;
 mod openapi;
 mod pages;
 mod parameters;
+mod pods;
 mod probes;
 mod problem;
 mod server;
@@ -29,6 +31,7 @@ use axum::{Extension, Router};
 
 use self::pages::{attention, environment, lists, reports, run};
 pub use self::server::{bind, serve};
+use crate::identity::documents;
 use crate::service::{Reloader, Service};
 
 const API_ROOT: &str = "/api/v1";
@@ -71,6 +74,9 @@ fn router(reloader: Arc<Reloader>) -> Router {
         .route("/readyz", get(probes::ready))
         .route("/metrics", get(probes::metrics))
         .route("/webhooks/{forge}", post(webhook::receive))
+        .route(documents::DISCOVERY, get(identity::discovery))
+        .route(documents::KEYS, get(identity::keys))
+        .nest("/pods/{job}", pods::router())
         .layer(from_fn_with_state(reloader, middleware::with_current_service))
         .route("/healthz", get(|| async { "ok\n" }))
 }

@@ -81,12 +81,12 @@ fn the_configuration_reference_has_exactly_the_keys_that_are_read() {
         ("`[[repo.credentials]]`", "[[repo.credentials]]\n"),
         ("`[[webhook]]`", "[[webhook]]\n"),
         ("`[[api_token]]`", "[[api_token]]\n"),
+        ("`[kubernetes]`", "[kubernetes]\n"),
+        ("`identity`", "[repo.credentials.identity]\n"),
     ] {
-        let text = format!(
-            "{SERVER}[[repo.credentials]]\n{}",
-            if after.ends_with("token]]\n") { after } else { "[[webhook]]\n" }
-        )
-        .replace(after, &format!("{after}qqqqqqqqqqqq = 1\n"));
+        let start = format!("{SERVER}[[repo.credentials]]\n");
+        let text = if start.contains(after) { start } else { start + after };
+        let text = text.replace(after, &format!("{after}qqqqqqqqqqqq = 1\n"));
         assert_eq!(documented("docs/configuration.md", heading), known_keys("furrow.toml", &text, "envs"), "{heading}");
     }
     let page = read("docs/projects.md");
@@ -136,9 +136,7 @@ fn completed(example: &str) -> String {
 
 #[test]
 fn every_example_of_a_server_file_loads() {
-    let manifest = read("config/kubernetes.yaml");
-    let in_manifest = manifest.split_once("furrow.toml: |\n").unwrap().1.split("\n---").next().unwrap().to_owned();
-    let all: Vec<String> = examples("toml").into_iter().chain([read("config/furrow.toml"), in_manifest]).collect();
+    let all: Vec<String> = examples("toml").into_iter().chain([read("config/furrow.toml")]).collect();
     assert!(all.len() > 3);
     for example in all {
         let (_, said) = furrow(&[("furrow.toml", &completed(&example))], &["envs"]);

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use jiff::tz::Offset;
 
 use super::{Args, Checkup};
+use crate::cli::repos;
 use crate::config::{ForgeAuth, ForgeConfig, ServerConfig};
 use crate::forge::{self, Concern, Forge, ForgeError};
 use crate::model::Repo;
@@ -21,7 +22,7 @@ const WARNING_DAYS: i32 = 30;
 /// `known` are the store's repositories, by forge and path.
 pub(super) async fn check(config: &ServerConfig, args: &Args, known: Vec<(String, String)>, checkup: &mut Checkup) {
     let mut repos: BTreeSet<_> =
-        args.repos.iter().filter_map(|typed| checkup.or_fail("repository", named_repo(config, typed))).collect();
+        args.repos.iter().filter_map(|typed| checkup.or_fail("repository", repos::named(config, typed))).collect();
     if args.repos.is_empty() {
         repos.extend(config.repos.iter().filter_map(|repo| repo.exact.clone()));
         repos.extend(known.into_iter().filter(|(forge, path)| config.repo(forge, path).is_some()).take(MOST_REPOS));
@@ -43,20 +44,6 @@ pub(super) async fn check(config: &ServerConfig, args: &Args, known: Vec<(String
     if repos.is_empty() && args.repos.is_empty() {
         checkup.warn("repository", "none is known yet; name one to check, as in `furrow doctor acme/infra`");
     }
-}
-
-/// Resolves `FORGE/OWNER/NAME`, a URL, or `OWNER/NAME`. The last is tried last, because any forge's `**` matches it.
-pub(super) fn named_repo(config: &ServerConfig, typed: &str) -> Result<(String, String)> {
-    let typed = typed.trim().trim_end_matches('/').trim_end_matches(".git");
-    let with_forge = config.forges.iter().filter_map(|forge| {
-        let starts = [forge.name.as_str(), forge.url.as_str().trim_end_matches('/')];
-        Some((forge, starts.into_iter().find_map(|start| typed.strip_prefix(start)?.strip_prefix('/'))?))
-    });
-    let mut readings = with_forge.chain(config.forges.iter().map(|forge| (forge, typed)));
-    let (forge, path) = readings.find(|(forge, path)| config.repo(&forge.name, path).is_some()).with_context(|| {
-        format!("no [[repo]] or FURROW_REPOS matches {typed}, so it would be ignored; add it, or check the spelling")
-    })?;
-    Ok((forge.name.clone(), path.to_owned()))
 }
 
 async fn signed_in(settings: &ForgeConfig, checkup: &mut Checkup) -> Option<Arc<dyn Forge>> {
@@ -203,26 +190,4 @@ fn webhook_url(config: &ServerConfig, forge: &ForgeConfig) -> Option<String> {
         matches!(forge.url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) && config.listen.ip().is_loopback();
     let local = (is_local && config.listen.port() != 0).then(|| format!("http://{}", config.listen));
     Some(config.public_root().map(str::to_owned).or(local)? + &webhook_route(forge))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_repository_is_on_the_forge_that_it_names() {
-        let dir = tempfile::tempdir().unwrap();
-        let secrets = "token = { file = 'secret' }\nwebhook_secret = { file = 'secret' }";
-        let forges =
-            ["gitlab", "github"].map(|kind| format!("[[forge]]\nname = '{kind}'\nkind = '{kind}'\n{secrets}\n"));
-        let path = dir.path().join("furrow.toml");
-        std::fs::write(&path, format!("data_dir = 'data'\n{}[[repo]]\nmatch = '**'", forges.concat())).unwrap();
-        std::fs::write(dir.path().join("secret"), "hunter2").unwrap();
-        let config = ServerConfig::load(&path).unwrap();
-        for (typed, forge) in
-            [("acme/infra", "gitlab"), ("github/acme/infra", "github"), ("https://github.com/acme/infra.git", "github")]
-        {
-            assert_eq!(named_repo(&config, typed).unwrap(), (forge.into(), "acme/infra".into()), "{typed}");
-        }
-    }
 }

@@ -1,6 +1,7 @@
 //! `furrow doctor`: checks everything that the service depends on, and says how to fix each failure.
 
 mod forges;
+mod identity;
 mod trial;
 
 use std::fmt::Display;
@@ -9,10 +10,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::{ConfigArg, print};
+use super::{ConfigArg, print, repos};
 use crate::config::ServerConfig;
 use crate::plan::Secrets;
-use crate::store::Store;
+use crate::runs::Cluster;
 use crate::{runner, source};
 
 #[derive(clap::Args)]
@@ -82,6 +83,7 @@ pub async fn run(args: Args) -> Result<ExitCode> {
         let known = check_machine(&config, &mut checkup).await;
         forges::check(&config, &args, known, &mut checkup).await;
         public_url(&config, &checkup).await;
+        identity::check(&config, &checkup).await;
         for typed in args.repos.iter().filter(|_| args.trial) {
             trial::run(&config, typed, &mut checkup).await;
         }
@@ -104,28 +106,27 @@ async fn check_machine(config: &ServerConfig, checkup: &mut Checkup) -> Vec<(Str
         Ok(_) => checkup.record("terragrunt", runner::terragrunt().and_then(|program| runner::version(&program))),
         Err(_) => checkup.ok("terragrunt", "it is not on PATH; install it there if a repository has Terragrunt units"),
     }
-    match runner::sandbox_shortfall(config.sandbox) {
-        Ok(None) => checkup.ok("sandbox", "runs are confined by Landlock"),
-        Ok(Some(shortfall)) => checkup.warn("sandbox", shortfall),
-        Err(error) => checkup.fail("sandbox", error),
+    match (&config.kubernetes, runner::sandbox_shortfall(config.sandbox)) {
+        (Some(settings), _) => {
+            let checked = Cluster::new(settings.clone()).check(&config.data_dir).await;
+            let said = format!("the cluster would take a run's Job in {}; no pod was started", settings.namespace);
+            checkup.record("kubernetes", checked.map(|()| said));
+        }
+        (None, Ok(None)) => checkup.ok("sandbox", "runs are confined by Landlock"),
+        (None, Ok(Some(shortfall))) => checkup.warn("sandbox", shortfall),
+        (None, Err(error)) => checkup.fail("sandbox", error),
     }
     checkup.record("data_dir", data_dir(config));
-    if config.database_url.is_none() && !Store::exists(&config.data_dir) {
-        checkup.ok("database", "SQLite, which `furrow serve` creates when it first starts");
-        return Vec::new();
-    }
     let kind = if config.database_url.is_some() { "PostgreSQL" } else { "SQLite" };
-    let mut known = Vec::new();
-    let opened = async {
-        let store = Store::of(config).await?;
-        if !store.is_up_to_date().await? {
-            return Ok(format!("{kind}, whose tables `furrow serve` creates or migrates when it starts"));
+    let known = checkup.or_fail("database", repos::stored(config).await);
+    match known {
+        Some(Some(_)) => checkup.ok("database", format!("{kind}, and the encryption key matches")),
+        Some(None) => {
+            checkup.ok("database", format!("{kind}, whose tables `furrow serve` creates or migrates when it starts"))
         }
-        known.extend(store.repos().await?.into_iter().map(|repo| (repo.key.forge, repo.path)));
-        Ok(format!("{kind}, and the encryption key matches"))
-    };
-    checkup.record("database", opened.await);
-    known
+        None => {}
+    }
+    known.flatten().unwrap_or_default()
 }
 
 fn data_dir(config: &ServerConfig) -> Result<String> {

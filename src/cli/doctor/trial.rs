@@ -12,8 +12,8 @@ use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
-use super::{Checkup, forges};
-use crate::cli::print;
+use super::Checkup;
+use crate::cli::{print, repos};
 use crate::config::{ForgeAuth, ForgeConfig, ServerConfig};
 use crate::forge::{self, Forge};
 use crate::model::{GitRemote, PullNumber, Repo, Requirement, Sha, Thread, User};
@@ -63,13 +63,13 @@ pub(super) async fn run(config: &ServerConfig, typed: &str, checkup: &mut Checku
 
 impl<'a> Trial<'a> {
     async fn prepare(config: &'a ServerConfig, typed: &str) -> Result<Self> {
-        let (name, path) = forges::named_repo(config, typed)?;
+        let (name, path) = repos::named(config, typed)?;
         let settings = config.forge(&name).context("there is no such forge")?;
         let rules = &config.repo(&name, &path).context("no [[repo]] matches")?.settings;
         ensure!(rules.apply, "the server file has `apply = false` for {path}; lift that for the trial");
         ensure!(
-            config.database_url.is_none(),
-            "it needs a local state, so run it with a server file without `database_url`"
+            rules.allows_local_state,
+            "it needs a local state, so run it with a server file without `database_url` and `[kubernetes]`"
         );
         let needs_a_review =
             [Requirement::Approved, Requirement::NotAuthor].iter().any(|it| rules.require_ephemeral.contains(it));

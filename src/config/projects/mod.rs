@@ -3,7 +3,7 @@
 pub(super) mod atlantis;
 pub(super) mod furrow_yaml;
 mod relations;
-mod yaml;
+pub(super) mod yaml;
 
 use std::collections::BTreeMap;
 use std::io::Read;

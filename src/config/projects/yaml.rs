@@ -14,7 +14,7 @@ use crate::config::file::File;
 const MOST_VALUES: usize = 250_000;
 const MOST_TEXT: usize = 8 << 20;
 
-pub(super) fn parse<T: DeserializeOwned>(file: &File) -> Result<T, ConfigError> {
+pub(in crate::config) fn parse<T: DeserializeOwned>(file: &File) -> Result<T, ConfigError> {
     // Hundreds of projects may merge one template, so many aliases to one anchor are not a sign of an alias bomb.
     let budget = serde_saphyr::budget! {
         enforce_alias_anchor_ratio: false,

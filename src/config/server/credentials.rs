@@ -1,4 +1,4 @@
-//! `[[repo.credentials]]`: the variables and paths of the projects that each table matches.
+//! `[[repo.credentials]]`: the variables, paths and identity of the projects that each table matches.
 
 use std::collections::BTreeMap;
 
@@ -7,10 +7,14 @@ use secrecy::SecretString;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::fault::{Fault, Result};
+use super::ServerFile;
+use super::fault::{Fault, Result, require};
+use super::identity::{self, IdentityTable};
+use super::kubernetes::object_name;
 use super::patterns::patterns;
 use super::sandbox::SandboxPaths;
 use super::secret::{Resolver, Setting};
+use crate::identity::Identity;
 use crate::model::CredentialsKey;
 
 #[derive(Debug, Clone)]
@@ -23,6 +27,9 @@ pub(super) struct Credentials {
     pub env: BTreeMap<String, SecretString>,
     pub apply_env: BTreeMap<String, SecretString>,
     pub paths: SandboxPaths,
+    pub identity: Option<Identity>,
+    pub service_account: Option<String>,
+    pub apply_service_account: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -36,6 +43,9 @@ pub(super) struct CredentialsTable {
     apply_env: BTreeMap<String, Spanned<Setting>>,
     read_paths: Vec<Spanned<String>>,
     write_paths: Vec<Spanned<String>>,
+    identity: Option<Spanned<IdentityTable>>,
+    service_account: Option<Spanned<String>>,
+    apply_service_account: Option<Spanned<String>>,
 }
 
 impl Credentials {
@@ -56,12 +66,24 @@ impl Credentials {
 }
 
 impl CredentialsTable {
-    pub fn resolve(&self, secrets: &mut Resolver) -> Result<Credentials> {
+    /// `pass_env` is that of its `[[repo]]`.
+    pub fn resolve(
+        &self,
+        server: &ServerFile,
+        pass_env: &[GlobMatcher],
+        secrets: &mut Resolver,
+    ) -> Result<Credentials> {
         if let Some((_, setting)) = self.apply_env.iter().find(|(name, _)| name.starts_with("TF_VAR_")) {
             let remedy = "an apply uses the same `TF_VAR_` values as its plan; move this one from `apply_env` to `env`";
             return Err(Fault::at(setting, remedy));
         }
         let paths = SandboxPaths::resolve(secrets.dir, &self.read_paths, &self.write_paths)?;
+        let is_passed = |name: &str| pass_env.iter().any(|it| it.is_match(name)) && (secrets.variable)(name).is_some();
+        let identity = self.identity.as_ref().map(|table| self.identity(table, server, is_passed)).transpose()?;
+        let account = |name: &Spanned<String>| {
+            let remedy = "only a run in Kubernetes has a service account; add `[kubernetes]`, or remove this key";
+            require(server.kubernetes.is_some(), name, remedy).and_then(|()| object_name(name))
+        };
         let mut resolve = |settings: &BTreeMap<String, Spanned<Setting>>| {
             settings
                 .iter()
@@ -76,7 +98,29 @@ impl CredentialsTable {
             env: resolve(&self.env)?,
             apply_env: resolve(&self.apply_env)?,
             paths,
+            identity,
+            service_account: self.service_account.as_ref().map(account).transpose()?,
+            apply_service_account: self.apply_service_account.as_ref().map(account).transpose()?,
         })
+    }
+
+    /// Refuses a static key beside it: the engine would use the key, and nobody would notice.
+    fn identity(
+        &self,
+        table: &Spanned<IdentityTable>,
+        server: &ServerFile,
+        is_passed: impl Fn(&str) -> bool,
+    ) -> Result<Identity> {
+        let identity = identity::resolve(table, server.issuer.is_some() || server.public_url.is_some())?;
+        for name in identity.reserved_variables() {
+            let clash = format!("{name} would take the place of this entry's `identity`");
+            if let Some(setting) = self.env.get(name).or(self.apply_env.get(name)) {
+                return Err(Fault::at(setting, format!("{clash}; remove one of them")));
+            }
+            let remedy = format!("{clash}, and `pass_env` passes it; narrow `pass_env`, or unset the variable");
+            require(!is_passed(name), table, &remedy)?;
+        }
+        Ok(identity)
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::fault::{Fault, Result};
 use super::forge::web_url;
 use crate::model::Engine;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Downloads {
     pub enabled: bool,
     tofu: ReleaseSource,
@@ -17,7 +17,7 @@ pub struct Downloads {
 }
 
 /// Each field that is `None` is the makers' own.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ReleaseSource {
     /// Without a trailing slash.
     pub mirror: Option<String>,

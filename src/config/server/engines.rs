@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::fault::{Fault, Result, require};
 use crate::model::{Engine, Engines};
 use crate::suggest::did_you_mean;
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Binary {
     pub kind: Engine,
     pub path: PathBuf,

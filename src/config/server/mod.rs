@@ -4,10 +4,12 @@ pub(super) mod api_tokens;
 mod credentials;
 mod database;
 pub(super) mod downloads;
-mod engines;
+pub(super) mod engines;
 mod fault;
 pub(super) mod forge;
 mod from_env;
+mod identity;
+pub(super) mod kubernetes;
 mod patterns;
 mod plan_inputs;
 pub(super) mod policies;
@@ -36,6 +38,7 @@ use self::engines::Binaries;
 use self::fault::{Fault, require};
 use self::forge::{ForgeConfig, ForgeTable, web_url};
 use self::from_env::FORGE;
+use self::kubernetes::{Kubernetes, KubernetesTable};
 use self::receivers::{Receiver, ReceiverTable};
 use self::repo::{RepoConfig, RepoTable, is_proxy_variable};
 use self::sandbox::{SandboxMode, SandboxPaths};
@@ -47,6 +50,8 @@ use crate::model::{CredentialsKey, Period, Repo, keyword};
 use crate::plan::Secrets;
 
 const FILE_LIMIT: usize = 1 << 20;
+/// A Job uses little of the service's own machine.
+const WORKERS_FOR_JOBS: usize = 50;
 
 type SecretFiles = BTreeMap<PathBuf, SecretString>;
 
@@ -54,6 +59,8 @@ pub struct ServerConfig {
     pub listen: SocketAddr,
     pub data_dir: PathBuf,
     pub public_url: Option<Url>,
+    /// Of identity tokens, if that is not `public_url`.
+    pub issuer: Option<Url>,
     /// PostgreSQL. Without it the store is SQLite, under `data_dir`.
     pub database_url: Option<SecretString>,
     /// 64 hex digits.
@@ -66,6 +73,8 @@ pub struct ServerConfig {
     /// Where outgoing webhooks are sent.
     pub receivers: Arc<[Receiver]>,
     pub workers: usize,
+    /// With it, runs are Jobs.
+    pub kubernetes: Option<Kubernetes>,
     pub sweep_interval: Period,
     pub engines: Binaries,
     pub downloads: Downloads,
@@ -107,6 +116,7 @@ struct ServerFile {
     listen: Option<Spanned<String>>,
     data_dir: PathBuf,
     public_url: Option<Spanned<String>>,
+    issuer: Option<Spanned<String>>,
     database_url: Option<Spanned<Setting>>,
     encryption_key: Option<Spanned<Setting>>,
     admin_token: Option<Spanned<Setting>>,
@@ -118,6 +128,7 @@ struct ServerFile {
     #[serde(default)]
     webhook: Vec<ReceiverTable>,
     workers: Option<NonZeroUsize>,
+    kubernetes: Option<KubernetesTable>,
     sweep_interval: Option<Period>,
     drift_interval: Option<Period>,
     plan_max_age: Option<Period>,
@@ -217,12 +228,20 @@ impl ServerConfig {
         let repos = repos.collect::<Result<_, _>>()?;
         // Its `env` steps may hold secrets.
         let atlantis_file = raw.atlantis_config.as_ref().map(|path| dir.join(path.get_ref()));
+        let public_url = raw.public_url.as_ref().map(web_url).transpose()?;
+        let known = earlier.and_then(|earlier| earlier.kubernetes.as_ref());
+        let kubernetes = raw.kubernetes.map(|table| table.resolve(dir, public_url.as_ref(), known)).transpose()?;
+        let usual_workers = match kubernetes {
+            Some(_) => WORKERS_FOR_JOBS,
+            None => std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
+        };
 
         let all = secrets.own.iter().chain(&secrets.for_engine);
         Ok(Self {
             listen: listen(raw.listen.as_ref())?,
             data_dir: dir.join(raw.data_dir),
-            public_url: raw.public_url.as_ref().map(web_url).transpose()?,
+            public_url,
+            issuer: raw.issuer.as_ref().map(web_url).transpose()?,
             database_url,
             encryption_key,
             admin_token,
@@ -230,7 +249,8 @@ impl ServerConfig {
             keep_history: raw.keep_history.unwrap_or(Period::days(365)),
             log_format: raw.log_format,
             receivers,
-            workers: raw.workers.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get),
+            workers: raw.workers.map_or(usual_workers, NonZeroUsize::get),
+            kubernetes,
             sweep_interval: raw.sweep_interval.unwrap_or(Period::seconds(300)),
             engines,
             downloads,

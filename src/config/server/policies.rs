@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 use toml::Spanned;
 
 use super::fault::{self, Fault};
@@ -13,7 +14,7 @@ const SIZE_LIMIT: u64 = 32 << 20;
 const MOST_ENTRIES: usize = 20_000;
 
 /// Rules and their data, by relative path.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct PolicyFiles {
     pub files: BTreeMap<PathBuf, Vec<u8>>,
     paths: usize,

@@ -59,6 +59,7 @@ impl ServerConfig {
             ("`data_dir`", self.data_dir == running.data_dir),
             ("`database_url`", exposed(&self.database_url) == exposed(&running.database_url)),
             ("`encryption_key`", exposed(&self.encryption_key) == exposed(&running.encryption_key)),
+            ("whether there is a `[kubernetes]`", self.kubernetes.is_some() == running.kubernetes.is_some()),
             ("`log_format`", self.log_format == running.log_format),
         ];
         let changed = Vec::from_iter(fixed.into_iter().filter(|(_, is_same)| !is_same).map(|(key, _)| key));

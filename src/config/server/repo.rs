@@ -18,6 +18,7 @@ use super::policies::PolicyFiles;
 use super::sandbox::SandboxPaths;
 use super::secret::Resolver;
 use crate::config::ProjectsFile;
+use crate::identity::Identity;
 use crate::model::{CredentialsKey, People, Period, RepoSettings, RequirePlanId, Requirement};
 
 #[derive(Debug, Clone)]
@@ -52,6 +53,20 @@ impl RepoConfig {
         let mut variables = found.map(|found| found.env.clone()).unwrap_or_default();
         variables.extend(found.filter(|_| writes).into_iter().flat_map(|found| found.apply_env.clone()));
         variables
+    }
+
+    pub fn identity(&self, key: CredentialsKey) -> Option<&Identity> {
+        self.credentials_entry(key)?.identity.as_ref()
+    }
+
+    pub fn identities(&self) -> impl Iterator<Item = &Identity> {
+        self.credentials.iter().filter_map(|credentials| credentials.identity.as_ref())
+    }
+
+    /// The Kubernetes service account that the same table names.
+    pub fn service_account(&self, key: CredentialsKey, writes: bool) -> Option<&str> {
+        let found = self.credentials_entry(key)?;
+        found.apply_service_account.as_deref().filter(|_| writes).or(found.service_account.as_deref())
     }
 
     /// One variable of that table's `env`.
@@ -168,6 +183,9 @@ impl RepoTable {
             ),
         };
         let module_repos = self.module_repos.map(|texts| texts.iter().map(|text| pattern(text, true)).collect());
+        let pass_env = patterns(&self.pass_env)?;
+        let credentials = self.credentials.iter().map(|table| table.resolve(server, &pass_env, secrets));
+        let credentials = credentials.collect::<Result<_>>()?;
         Ok(RepoConfig {
             pattern: pattern_of_repos,
             exact,
@@ -189,7 +207,7 @@ impl RepoTable {
                 command_words: command_words.iter().map(word).collect::<Result<_>>()?,
                 status_prefix: status_prefix.map_or(Ok("furrow".into()), word)?,
                 plan_max_age: self.plan_max_age.or(server.plan_max_age).unwrap_or(Period::seconds(3600)),
-                allows_local_state: server.database_url.is_none(),
+                allows_local_state: server.database_url.is_none() && server.kubernetes.is_none(),
             },
             policies,
             projects_file,
@@ -197,8 +215,8 @@ impl RepoTable {
             apply_timeout: self.apply_timeout,
             paths: SandboxPaths::resolve(secrets.dir, &self.read_paths, &self.write_paths)?,
             module_repos: module_repos.transpose()?,
-            pass_env: patterns(&self.pass_env)?,
-            credentials: self.credentials.iter().map(|table| table.resolve(secrets)).collect::<Result<_>>()?,
+            pass_env,
+            credentials,
         })
     }
 }
@@ -211,6 +229,15 @@ fn projects_file(dir: &Path, written: &Spanned<PathBuf>) -> Result<ProjectsFile>
 
 pub fn is_proxy_variable(name: &str) -> bool {
     matches!(name.to_uppercase().as_str(), "HTTP_PROXY" | "HTTPS_PROXY" | "ALL_PROXY" | "NO_PROXY")
+}
+
+/// Whether it describes the machine: `PATH`, the locale, a proxy or certificates. Every run gets those of its own.
+pub fn is_machine_variable(name: &str) -> bool {
+    let certificates = matches!(name, "SSL_CERT_FILE" | "SSL_CERT_DIR" | "CURL_CA_BUNDLE" | "GIT_SSL_CAINFO");
+    matches!(name, "PATH" | "LANG" | "LANGUAGE" | "TZ")
+        || name.starts_with("LC_")
+        || is_proxy_variable(name)
+        || certificates
 }
 
 fn word(text: &Spanned<String>) -> Result<String> {

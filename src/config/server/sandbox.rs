@@ -22,7 +22,7 @@ pub enum SandboxMode {
 keyword!(SandboxMode);
 
 /// `read_paths` and `write_paths`.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct SandboxPaths {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,

@@ -10,6 +10,12 @@ impl ServerConfig {
         self.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/'))
     }
 
+    /// The `iss` of identity tokens. `None` unless `issuer` is set or some project has an identity.
+    pub fn issuer(&self) -> Option<&str> {
+        let own = self.public_root().filter(|_| self.repos.iter().any(|repo| repo.identities().next().is_some()));
+        self.issuer.as_ref().map(|url| url.as_str().trim_end_matches('/')).or(own)
+    }
+
     /// A repository's web page. `None` if the server file has no forge of that name.
     pub fn repo_page(&self, forge: &str, repo_path: &str) -> Option<String> {
         let mut url = self.forge(forge)?.url.clone();

@@ -92,7 +92,7 @@ pub fn fault(why: &Fault) -> String {
     match why {
         Fault::Unlocated(error) => unlocated(error),
         Fault::NoLocalState => {
-            "This root has local state, and this server's replicas share no disk to keep it on. Add a `backend` block, \
+            "This root has local state, and this server's runs share no disk to keep it on. Add a `backend` block, \
              such as `backend \"s3\"`, `\"pg\"` or `\"http\"`, inside a `terraform` block; `init -migrate-state` moves \
              an existing state there."
                 .into()

@@ -4,6 +4,7 @@ mod configured;
 mod names;
 mod parts;
 mod remembered;
+mod tokens;
 mod words;
 
 use std::collections::BTreeSet;
@@ -12,10 +13,12 @@ use std::sync::{Arc, OnceLock};
 
 use aho_corasick::AhoCorasick;
 use itertools::Itertools;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 pub use self::names::is_credential;
 pub use self::parts::{named_credentials, url_passwords};
 pub use self::remembered::{Origin, StoredSecrets};
+pub use self::tokens::identity_tokens;
 use super::{Value, escape_templates};
 
 /// The text that replaces a secret.
@@ -27,7 +30,7 @@ pub const SHORTEST_COPY: usize = 6;
 /// The same limit for secrets from the server's configuration. It is lower, because an operator named them.
 const SHORTEST_CONFIGURED: usize = 4;
 
-/// A set of texts that must not be shown. Cheap to clone.
+/// A set of texts that must not be shown, besides furrow's identity tokens. Cheap to clone.
 #[derive(Clone, Default, derive_more::Debug)]
 #[debug("Secrets {{ .. }}")]
 pub struct Secrets {
@@ -70,6 +73,11 @@ impl Secrets {
 
     pub fn without(&self, other: &Self) -> Self {
         Self::of_spellings(self.spellings.difference(&other.spellings).cloned().collect())
+    }
+
+    /// Without those that hold an identity token, which is never stored.
+    pub fn without_tokens(&self) -> Self {
+        Self::of_spellings(self.spellings.iter().filter(|bytes| identity_tokens(bytes).is_empty()).cloned().collect())
     }
 
     /// The secrets that occur in a text, only in the spellings that occur.
@@ -202,13 +210,12 @@ impl Secrets {
     /// The ranges to hide, in order and apart from one another.
     fn find(&self, text: &str) -> Vec<Range<usize>> {
         let mut ranges: Vec<Range<usize>> = Vec::new();
-        for start in self.candidates(text) {
-            let Some(length) = self.longest_prefix_of(&text.as_bytes()[start..]) else {
-                continue;
-            };
+        let known = self.candidates(text).into_iter();
+        let known = known.filter_map(|start| Some(start..start + self.longest_prefix_of(&text.as_bytes()[start..])?));
+        for secret in known.merge_by(identity_tokens(text.as_bytes()), |one, other| one.start <= other.start) {
             match ranges.last_mut() {
-                Some(last) if start <= last.end => last.end = last.end.max(start + length),
-                _ => ranges.push(start..start + length),
+                Some(last) if secret.start <= last.end => last.end = last.end.max(secret.end),
+                _ => ranges.push(secret),
             }
         }
         ranges
@@ -225,6 +232,19 @@ impl Secrets {
             // Any spelling that does match is a prefix of what these two share.
             text = &text[..nearest.iter().zip(text).take_while(|(a, b)| a == b).count()];
         }
+    }
+}
+
+/// In clear, as a list of spellings: for a run's pod to tell the service.
+impl Serialize for Secrets {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.spellings.iter().map(|bytes| String::from_utf8_lossy(bytes)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Secrets {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self::of_spellings(Vec::<String>::deserialize(deserializer)?.into_iter().map(String::into_bytes).collect()))
     }
 }
 

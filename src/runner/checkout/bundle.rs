@@ -48,11 +48,13 @@ pub fn unpack(archive: &[u8], into: &Path) -> Result<()> {
     unpack().with_context(|| format!("cannot write the source to {}", into.display()))
 }
 
-pub fn unpack_plan(bundle: &[u8], to: &Path) -> Result<()> {
+/// The plan file.
+pub fn plan_in(bundle: &[u8]) -> Result<&[u8]> {
     let mut archive = Archive::new(bundle);
     let mut entries = archive.entries()?.flatten();
     let plan = entries.find(|entry| entry.path().is_ok_and(|path| path == Path::new(PLAN_FILE)));
-    Ok(replace(to, plan.context("the plan's bundle has no plan file")?)?)
+    let bytes = plan.and_then(|plan| bundle.get(plan.raw_file_position() as usize..)?.get(..plan.size() as usize));
+    bytes.context("the plan's bundle has no plan file")
 }
 
 /// A bundle of `plan` and of the checkout `work`. `keeps_backend` is for a backend that a step's own `init` may have

@@ -16,9 +16,10 @@ use parking_lot::Mutex;
 
 use super::checkout::disk_space;
 use super::files::entries;
+use super::host::settings::HostSettings;
 use super::processes::isolate;
 use super::spec::RunSpec;
-use crate::config::ServerConfig;
+use crate::config::{Binaries, ServerConfig};
 use crate::model::{Constraint, Engine, EngineChoice, Engines, Version};
 
 /// Under `data_dir`: the downloads, and the copies of the server's own engines. Each has a directory such as
@@ -38,16 +39,17 @@ type Stamp = (u64, u64, i64, i64);
 pub fn versions(server: &ServerConfig, engines: &Engines) -> BTreeMap<String, Version> {
     let of_name = |name: &str| {
         let EngineChoice { kind, binary, .. } = engines.pick(name)?;
-        Some((name.to_owned(), engine_version(&installed(server, kind, binary.as_deref()).ok()?)?))
+        Some((name.to_owned(), engine_version(&installed(&server.engines, kind, binary.as_deref()).ok()?)?))
     };
     engines.names().into_iter().filter_map(of_name).collect()
 }
 
 /// The program, and its version if that is known. It blocks while a version is downloaded.
-pub fn for_run(server: &ServerConfig, spec: &RunSpec) -> Result<(PathBuf, Option<Version>)> {
+pub fn for_run(settings: &HostSettings, spec: &RunSpec) -> Result<(PathBuf, Option<Version>)> {
     let EngineChoice { kind, binary, version: wanted } = spec.source.engine_choice();
     let planned_by = spec.operation.as_apply().and_then(|apply| apply.engine_version);
-    let named = installed(server, kind, binary.as_deref()).map(|program| (engine_version(&program), program));
+    let named =
+        installed(&settings.engines, kind, binary.as_deref()).map(|program| (engine_version(&program), program));
     let constraint = planned_by.map(Constraint::exactly).or(wanted.clone());
     let fits = |version: Option<Version>| {
         constraint.as_ref().zip(version).map_or(wanted.is_none(), |(constraint, version)| constraint.allows(version))
@@ -55,16 +57,16 @@ pub fn for_run(server: &ServerConfig, spec: &RunSpec) -> Result<(PathBuf, Option
     let (version, program) = match (named, &constraint) {
         (Ok(named), _) if fits(named.0) => named,
         (named, None) => named?,
-        (named, Some(constraint)) => match other_version(server, kind, constraint, planned_by.is_some()) {
+        (named, Some(constraint)) => match other_version(settings, kind, constraint, planned_by.is_some()) {
             Ok((version, program)) => (Some(version), program),
             // A version manager may still pick the plan's version. If not, the engine refuses the plan and says why.
             Err(error) if wanted.is_none() => named.map_err(|_| error)?,
             Err(error) => return Err(error),
         },
     };
-    if let Some(version) = version.filter(|_| spec.operation.as_plan().is_some())
-        && !program.starts_with(&server.data_dir)
-        && let Err(error) = keep_a_copy(&server.data_dir, kind, version, &program)
+    if let Some(version) = version.filter(|_| settings.is_lasting && spec.operation.as_plan().is_some())
+        && !program.starts_with(&settings.data_dir)
+        && let Err(error) = keep_a_copy(&settings.data_dir, kind, version, &program)
     {
         tracing::debug!("no copy of {} is kept: {error:#}", program.display());
     }
@@ -72,10 +74,10 @@ pub fn for_run(server: &ServerConfig, spec: &RunSpec) -> Result<(PathBuf, Option
 }
 
 /// `name` is a key of `engines`. Without one, `tofu` or `terraform` is looked up there, and then on `PATH`.
-pub fn installed(server: &ServerConfig, engine: Engine, name: Option<&str>) -> Result<PathBuf> {
+pub fn installed(binaries: &Binaries, engine: Engine, name: Option<&str>) -> Result<PathBuf> {
     let own_name = engine.to_string();
     let name = name.unwrap_or(&own_name);
-    let Some(binary) = server.engines.get(name) else {
+    let Some(binary) = binaries.get(name) else {
         ensure!(name == own_name, "the server file no longer has `{name}` in `engines`; put it back, or pick another");
         return which::which(name).ok().with_context(|| {
             format!("the engine `{name}` is not on furrow's PATH; install it there, or set `engine` to one that is")
@@ -91,32 +93,34 @@ pub fn installed(server: &ServerConfig, engine: Engine, name: Option<&str>) -> R
 
 /// The newest version that is at hand and meets the constraint, or else the newest release that does.
 fn other_version(
-    server: &ServerConfig,
+    settings: &HostSettings,
     kind: Engine,
     constraint: &Constraint,
     made_the_plan: bool,
 ) -> Result<(Version, PathBuf)> {
-    let named = server.engines.values().filter(|binary| binary.kind == kind).map(|binary| binary.path.clone());
-    let on_path = installed(server, kind, None).ok().filter(|_| !server.engines.contains_key(&kind.to_string()));
+    let named = settings.engines.values().filter(|binary| binary.kind == kind).map(|binary| binary.path.clone());
+    let on_path =
+        installed(&settings.engines, kind, None).ok().filter(|_| !settings.engines.contains_key(&kind.to_string()));
     let own = named.chain(on_path).filter_map(|program| Some((engine_version(&program)?, program)));
-    let dirs = [(DOWNLOADS, server.downloads.enabled || made_the_plan), (COPIES, made_the_plan)];
-    let dirs = dirs.into_iter().filter(|(_, counts)| *counts).flat_map(|(dir, _)| entries(&server.data_dir.join(dir)));
+    let dirs = [(DOWNLOADS, settings.downloads.enabled || made_the_plan), (COPIES, made_the_plan)];
+    let dirs =
+        dirs.into_iter().filter(|(_, counts)| *counts).flat_map(|(dir, _)| entries(&settings.data_dir.join(dir)));
     let stored = dirs.filter_map(|dir| {
         let version = Version::of_release(dir.file_name()?.to_str()?.strip_prefix(&format!("{kind}-"))?)?;
         Some((version, dir.join(kind.to_string()))).filter(|(_, program)| program.exists())
     });
     let fit = stored.chain(own).filter(|(version, _)| constraint.allows(*version) && *version >= kind.oldest());
     if let Some((version, program)) = fit.max_by_key(|(version, _)| *version) {
-        program.parent().filter(|dir| dir.starts_with(&server.data_dir)).into_iter().for_each(mark_used);
+        program.parent().filter(|dir| dir.starts_with(&settings.data_dir)).into_iter().for_each(mark_used);
         return Ok((version, program));
     }
     ensure!(
-        server.downloads.enabled,
+        settings.downloads.enabled,
         "the server has no {} {constraint}, and its downloads are turned off; ask for a version that it has, or have \
          the operator add this one to `engines`",
         kind.title()
     );
-    download::install(server.downloads.source(kind), kind, constraint, &server.data_dir.join(DOWNLOADS))
+    download::install(settings.downloads.source(kind), kind, constraint, &settings.data_dir.join(DOWNLOADS))
 }
 
 /// Only the version that made a plan can apply it, and the server's engine may be upgraded in between.

@@ -3,6 +3,7 @@
 mod cli_config;
 mod cloud_files;
 mod paths;
+pub mod settings;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
 
-pub use paths::opened_paths;
+pub use paths::{files_of_operator, opened_paths};
 
 use super::engines;
 use super::processes::isolate;
@@ -19,6 +20,7 @@ use super::spec::{RunSpec, Variables};
 use crate::config::{PolicyFiles, RepoConfig, ServerConfig};
 use crate::model::Version;
 use cli_config::CliConfig;
+use settings::HostSettings;
 
 pub const NO_CONFTEST: &str = "policies need `conftest`, which is not on furrow's PATH; install it there";
 
@@ -34,16 +36,15 @@ pub struct Host {
 }
 
 impl Host {
-    pub fn for_run(spec: &RunSpec, server: &ServerConfig, variables: &Variables) -> Result<Self> {
+    pub fn for_run(spec: &RunSpec, settings: &HostSettings, variables: &Variables) -> Result<Self> {
         // Checked here because every run comes this way, from the service or from the command line.
-        sandbox::shortfall(server.sandbox)?;
-        let repo = spec.repo_config(server);
+        sandbox::shortfall(settings.sandbox)?;
         let policies = spec.policies();
-        let (program, version) = engines::for_run(server, spec)?;
+        let (program, version) = engines::for_run(settings, spec)?;
         let (conftest, cli_config) = (policies.and_then(|_| which::which("conftest").ok()), CliConfig::read(variables));
         let terragrunt = spec.source.unit.as_ref().map(|_| terragrunt()).transpose()?;
         let programs: Vec<_> = conftest.iter().chain(&terragrunt).chain([&program]).map(PathBuf::as_path).collect();
-        let sandbox = paths::sandbox(spec, server, variables, &programs);
+        let sandbox = paths::sandbox(spec, settings, variables, &programs);
         Ok(Self {
             sandbox: sandbox.reading(cli_config.files.iter().chain(&cli_config.dirs).cloned()),
             cli_config,
@@ -51,7 +52,7 @@ impl Host {
             version,
             conftest,
             terragrunt,
-            server_policies: policies.filter(|policies| policies.server).and_then(|_| repo?.policies.clone()),
+            server_policies: settings.policies.clone(),
         })
     }
 }
@@ -59,6 +60,10 @@ impl Host {
 /// The start-up check: fails if a program is missing or runs cannot be sandboxed, and warns of lesser problems.
 pub fn check(server: &ServerConfig) -> Result<()> {
     programs(server).try_for_each(|program| program.map(drop))?;
+    // The rest is about the machine that a run is on, and each pod checks its own.
+    if server.kubernetes.is_some() {
+        return Ok(());
+    }
     sandbox::shortfall(server.sandbox)?.iter().for_each(|shortfall| tracing::warn!("{shortfall}"));
     for path in server.paths.all().chain(server.repos.iter().flat_map(RepoConfig::every_path)) {
         if !path.exists() {
@@ -80,7 +85,7 @@ pub fn programs(server: &ServerConfig) -> impl Iterator<Item = Result<PathBuf>> 
         defaults.chain(named).map(|(kind, name)| (name.unwrap_or(kind.to_string()), kind)).collect();
     let has_policies = server.repos.iter().any(|repo| repo.policies.is_some());
     let conftest = has_policies.then(|| which::which("conftest").ok().context(NO_CONFTEST));
-    distinct.into_iter().map(|(name, kind)| engines::installed(server, kind, Some(&name))).chain(conftest)
+    distinct.into_iter().map(|(name, kind)| engines::installed(&server.engines, kind, Some(&name))).chain(conftest)
 }
 
 /// Some builds do not know their version, and are taken to be new enough.

@@ -5,7 +5,8 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use super::cloud_files;
-use crate::config::{RepoConfig, SandboxPaths, ServerConfig};
+use super::settings::HostSettings;
+use crate::config::SandboxPaths;
 use crate::model::Operation;
 use crate::runner::files::entries;
 use crate::runner::sandbox::Sandbox;
@@ -59,37 +60,34 @@ const BESIDE_BIN: [&str; 11] =
 const SCRIPT_LIMIT: u64 = 64 << 10;
 
 /// The run's own files are not included. The runner adds those for each program.
-pub fn sandbox(spec: &RunSpec, server: &ServerConfig, variables: &Variables, programs: &[&Path]) -> Sandbox {
-    let opened = opened_paths(spec, server, variables);
+pub fn sandbox(spec: &RunSpec, settings: &HostSettings, variables: &Variables, programs: &[&Path]) -> Sandbox {
+    let opened = opened_paths(settings, variables);
     let mut read: BTreeSet<PathBuf> = SYSTEM.iter().map(PathBuf::from).chain(opened.read).collect();
     read.extend(CERTIFICATE_VARIABLES.iter().filter_map(|name| variables.get(name)).flat_map(absolute_paths));
     for dir in absolute_paths(variables.get("PATH").unwrap_or_default()) {
         add_path_entry(&dir, &mut read);
     }
     programs.iter().for_each(|program| add_wrapped(program, &mut read));
-    read.extend(named_by_operator(spec));
+    read.extend(files_of_operator(spec));
     Sandbox {
-        mode: server.sandbox,
+        mode: settings.sandbox,
         read: read.into_iter().collect(),
         write: DEVICES.iter().map(PathBuf::from).chain(opened.write).collect(),
         shared: vec![SHARED_MEMORY.into()],
-        hidden: server.private_files.iter().chain([&server.data_dir]).cloned().collect(),
-        hidden_unless_listed: (PRIVATE.iter().map(PathBuf::from).chain([server.dir.clone()]))
-            .chain(server.repos.iter().flat_map(RepoConfig::credential_paths).cloned())
-            .collect(),
+        hidden: settings.hidden.clone(),
+        hidden_unless_listed: PRIVATE.iter().map(PathBuf::from).chain(settings.hidden_unless_listed.clone()).collect(),
     }
 }
 
 /// The `read_paths` and `write_paths` that apply to a run, and the credential files that its variables name.
-pub fn opened_paths(spec: &RunSpec, server: &ServerConfig, variables: &Variables) -> SandboxPaths {
-    let own = spec.repo_config(server).map(|repo| repo.paths(spec.credentials_key()));
-    let mut paths = own.unwrap_or_default().and(&server.paths);
+pub fn opened_paths(settings: &HostSettings, variables: &Variables) -> SandboxPaths {
+    let mut paths = settings.paths.clone();
     paths.read.extend(cloud_files::named_by(variables));
     paths
 }
 
 /// The files that an operator's command names, such as that of a `state push`.
-fn named_by_operator(spec: &RunSpec) -> Vec<PathBuf> {
+pub fn files_of_operator(spec: &RunSpec) -> Vec<PathBuf> {
     let Operation::Exec { args, .. } = &spec.operation else { return Vec::new() };
     let values = args.iter().map(|arg| Path::new(arg.strip_prefix("-var-file=").unwrap_or(arg)));
     values.filter(|path| path.is_absolute() && path.is_file()).map(Path::to_owned).collect()

@@ -7,10 +7,10 @@ use std::path::Path;
 
 use itertools::Itertools;
 
-use crate::config::ServerConfig;
 use crate::model::{Printed, Stream};
 use crate::plan::Secrets;
 use crate::runner::host::opened_paths;
+use crate::runner::host::settings::HostSettings;
 use crate::runner::invocation::Stage;
 use crate::runner::job::Job;
 use crate::runner::result::credential_files::credentials_in;
@@ -23,7 +23,22 @@ use crate::runner::steps::variables::{noted_secrets, secrets_of};
 const STREAM_LIMIT: u64 = 256 << 10;
 const TOTAL_LIMIT: u64 = 1 << 20;
 
+/// A pull request's code can write to the event stream, so each read of it is bounded.
+pub const EVENTS_AT_ONCE: u64 = 1 << 20;
+
 impl RunDir {
+    /// The engine's event stream, from `offset` on.
+    pub fn events(&self, offset: u64) -> io::Result<Vec<u8>> {
+        let mut file = match File::open(self.events_file()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            opened => opened?,
+        };
+        let mut bytes = Vec::new();
+        file.seek(SeekFrom::Start(offset))?;
+        file.take(EVENTS_AT_ONCE).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
     /// In the order of the finished log, and like it without the plan and the state.
     pub fn printed(&self, spec: &RunSpec) -> Vec<Printed> {
         let stages = Job::read(&self.control).into_iter().flat_map(|job| job.steps).map(|step| step.stage);
@@ -52,8 +67,8 @@ impl RunDir {
     }
 
     /// The credentials that the files of its `read_paths` hold now.
-    pub fn secrets_in_files(spec: &RunSpec, server: &ServerConfig, variables: &Variables) -> Secrets {
-        credentials_in(&opened_paths(spec, server, variables).read)
+    pub fn secrets_in_files(settings: &HostSettings, variables: &Variables) -> Secrets {
+        credentials_in(&opened_paths(settings, variables).read)
     }
 
     /// What its source declares sensitive, and the variables that its steps have set so far.

@@ -3,29 +3,30 @@
 mod apply_log;
 mod credential_files;
 mod diagnostics;
+mod identity;
+mod leftovers;
 mod live;
 mod sensitive;
 mod state;
 mod state_edit;
 mod state_lock;
+mod transfer;
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use itertools::Itertools;
 use jiff::Timestamp;
 use secrecy::ExposeSecret;
 
 use super::checkout::local_state::{LocalState, Saved};
-use super::checkout::{bundle, manifest};
-use super::files::{read, read_json};
-use super::host::opened_paths;
+use super::files::{read, read_redacted};
 use super::invocation::{Exit, Stage, Stop, UnitStage};
+use super::module_proxy::refusal;
 use super::run_dir::{RUNNER_LOG, RunDir, SEEN_BACKEND_FILE};
 use super::spec::{Credentials, RunSpec};
-use super::steps::{hooks, policy, variables};
+use super::steps::{hooks, policy};
 use super::terragrunt::Report;
-use crate::config::ServerConfig;
 use crate::decide::Access;
 use crate::findings::EngineOutput;
 use crate::model::{
@@ -34,8 +35,8 @@ use crate::model::{
 };
 use crate::plan::{ApplyLog, Change, Diagnostic, Events, Plan, Secrets, State};
 use apply_log::ApplyEvidence;
-use credential_files::credentials_in;
-use sensitive::Scope;
+pub use leftovers::Leftovers;
+pub use live::EVENTS_AT_ONCE;
 
 const RESOURCES_NAMED: usize = 50;
 /// The total bytes of the outputs that one run reads for dependants.
@@ -100,25 +101,28 @@ impl RunDir {
         }
     }
 
-    pub fn collect(&self, spec: &RunSpec, credentials: &Credentials, server: &ServerConfig) -> Result<RunResult> {
+    /// Reads only the control directory and a local state, so the run may have been on another machine. `server` are
+    /// the server file's secrets.
+    pub fn collect(
+        &self,
+        spec: &RunSpec,
+        credentials: &Credentials,
+        server: &Secrets,
+        left: Leftovers,
+    ) -> Result<RunResult> {
         let (interrupted, exit) = self.exit().map_or((true, Exit::default()), |exit| (false, exit));
         let run = EndedRun { dir: self, spec, exit: &exit };
         let (observed, apply) = (self.observed(), spec.operation.as_apply());
         let apply_log = apply.map(|_| ApplyLog::read(&observed.events)).unwrap_or_default();
         let engine_succeeded = exit.succeeded(Stage::Main) == Some(true);
         // Save the state before anything that can fail, since the checkout is removed either way.
-        let saved = self.save_state(spec, &apply_log, engine_succeeded)?;
+        let saved = self.save_state(spec, state::unsaved(left.errored_state, &apply_log), engine_succeeded)?;
 
         // Transient secrets are not stored, since they change: the server's, those in credential files, and guesses.
-        let (mut secrets, mut transient) = (credentials.secrets.clone(), server.secrets.clone());
-        for (name, value) in variables::noted_secrets(&self.control) {
-            secrets.merge(&variables::secrets_of(&name, &value));
-        }
-        secrets.merge(&self.sensitive_values(spec, &credentials.variables, Scope::Declared));
-        if spec.operation.as_plan().is_some() && !engine_succeeded {
-            transient.merge(&self.sensitive_values(spec, &credentials.variables, Scope::Possible).without(&secrets));
-        }
-        transient.merge(&credentials_in(&opened_paths(spec, server, &credentials.variables).read));
+        let (mut secrets, mut transient) = (credentials.secrets.clone(), server.clone());
+        secrets.merge(&left.declared);
+        transient.merge(&left.possible.without(&secrets));
+        transient.merge(&left.given.without(&secrets));
         secrets.merge(&transient);
         let plan = observed.plan.as_ref().map(|json| Plan::read(json, &secrets)).transpose()?;
         let only_refreshes = spec.operation.as_plan().is_some_and(|plan| plan.refresh == Refresh::Only);
@@ -134,9 +138,11 @@ impl RunDir {
         let version = exit.version.or_else(|| Version::find(events.engine_version.as_ref()?));
         let refusal_by_age =
             version.and_then(|it| too_old(spec.source.engine, it)).filter(|_| !spec.operation.writes());
+        let stored = observed.plan.as_ref().zip(left.bundle.as_ref()).filter(|_| credentials.subject.is_some());
+        let captured_token = stored.and_then(|(json, bundle)| identity::captured_token(&spec.id, json, bundle));
         let verdict = match (failed_stage, exit.stopped) {
             _ if interrupted => Verdict::Interrupted,
-            _ if refusal_by_age.is_some() => Verdict::Failed,
+            _ if refusal_by_age.is_some() || captured_token.is_some() => Verdict::Failed,
             _ if values.is_none() || (!saved.is_current() && exit.stopped.is_none()) => Verdict::Failed,
             (None, _) if is_unverified_destroy => Verdict::Failed,
             (None, _) if run.is_complete() => Verdict::Succeeded,
@@ -145,11 +151,12 @@ impl RunDir {
         };
         let (succeeded, failed) = (verdict == Verdict::Succeeded, verdict == Verdict::Failed);
         let log = secrets.redact(&run.log());
-        let mut diagnostics = Vec::from_iter(saved.diagnostic().or(refusal_by_age));
+        let mut diagnostics = Vec::from_iter(saved.diagnostic().or(refusal_by_age).or(captured_token));
         diagnostics.extend(run.diagnostics(events.diagnostics, failed_stage.filter(|_| failed), &secrets));
         diagnostics.extend(values.is_none().then(too_large));
-        let refusal = credentials.module_proxy.get().and_then(|proxy| proxy.refusal(&log));
-        diagnostics.extend(refusal.or_else(|| run.hint(&log)).filter(|_| failed));
+        let of_identity = || identity::refused_token(credentials.subject.as_ref()?, &log);
+        diagnostics
+            .extend(refusal(&left.refusals, &log).or_else(of_identity).or_else(|| run.hint(&log)).filter(|_| failed));
 
         let was_cut_short = interrupted || exit.was_killed;
         let evidence = apply.filter(|apply| apply.planned.edit.is_none()).map(|apply| ApplyEvidence {
@@ -171,7 +178,9 @@ impl RunDir {
         let unit = Report::read(&self.control);
         let seen = Seen {
             links: unit.links,
-            backend: read_json(&self.control.join(SEEN_BACKEND_FILE)),
+            // It is stored, so not with a token that a step has put in its settings.
+            backend: serde_json::from_str(&read_redacted(&self.control.join(SEEN_BACKEND_FILE), &Secrets::default()))
+                .ok(),
             reads: match &spec.operation {
                 Operation::Inspect(_) => state.as_ref().map(|state| state.remote_states.clone()),
                 // A plan that fails has got to some of its data sources, and a targeted one skips some.
@@ -240,12 +249,12 @@ impl RunDir {
             result,
         };
         // A stored plan is read again after the transient secrets have changed, so those that it holds are remembered.
-        let mut learnt = secrets.without(&transient);
+        let mut learnt = secrets.without(&transient).without_tokens();
         if let Some(json) = observed.plan.as_ref().filter(|_| succeeded) {
             learnt.merge(&transient.found_in_json(&String::from_utf8_lossy(json)));
         }
-        let source = || read_json(&self.control.join(manifest::FILE)).unwrap_or_default();
-        let bundle = plan.map(|_| bundle::pack(&self.work, source(), &self.protected_plan(), spec.keeps_backend()));
+        let unpacked = || anyhow!(left.bundle_error.unwrap_or("the plan left no files to apply".into()));
+        let bundle = plan.map(|_| left.bundle.ok_or_else(unpacked));
         Ok(RunResult { outcome, log, observed, bundle: bundle.transpose()?, learnt, seen, resources })
     }
 }

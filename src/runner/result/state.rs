@@ -23,11 +23,8 @@ impl RunDir {
         dir.cancel()?;
         dir.wait()?;
         if let Some(job) = Job::read(&dir.control).filter(|job| job.writes) {
-            let fallback = dir.fallback(
-                &job.work,
-                &Report::read(&dir.control).engine_dir.unwrap_or(job.dir),
-                &ApplyLog::read(&read(&dir.events_file())),
-            )?;
+            let errored = dir.errored_state(&job.work, &Report::read(&dir.control).engine_dir.unwrap_or(job.dir))?;
+            let fallback = unsaved(errored, &ApplyLog::read(&read(&dir.events_file())));
             let copy = job.local_state.map(|state| state.unsaved(id)).transpose()?.flatten();
             fallback.or(copy).map(|state| set_aside(data_dir, id, &state)).transpose()?;
         }
@@ -35,7 +32,7 @@ impl RunDir {
     }
 
     /// Saves the state before the checkout is removed. Safe to repeat.
-    pub fn save_state(&self, spec: &RunSpec, apply_log: &ApplyLog, succeeded: bool) -> Result<Saved> {
+    pub fn save_state(&self, spec: &RunSpec, fallback: Option<Vec<u8>>, succeeded: bool) -> Result<Saved> {
         let restores = match &spec.operation {
             Operation::Restore(_) => true,
             Operation::Apply(_) | Operation::ForceUnlock(_) | Operation::Exec { .. } => false,
@@ -44,7 +41,6 @@ impl RunDir {
         if self.data_dir.join(aside_name(&spec.id)).exists() {
             return Ok(Saved::Aside(aside_name(&spec.id)));
         }
-        let fallback = self.fallback(&self.work, &self.engine_dir(spec), apply_log)?;
         let aside = |state: &[u8]| set_aside(&self.data_dir, &spec.id, state);
         let Some(local_state) = LocalState::of(spec, self) else {
             return Ok(fallback.as_deref().map_or(Ok(Saved::ByEngine), aside)?);
@@ -68,15 +64,19 @@ impl RunDir {
         Report::read(&self.control).engine_dir.unwrap_or_else(|| self.root(spec))
     }
 
-    /// The state that an engine could not save. It writes that to `errored.tfstate`, or failing that prints it.
-    fn fallback(&self, work: &Path, root: &Path, apply_log: &ApplyLog) -> io::Result<Option<Vec<u8>>> {
+    /// The `errored.tfstate` that this run's engine has written in `root`.
+    pub(super) fn errored_state(&self, work: &Path, root: &Path) -> io::Result<Option<String>> {
         let left = root.join(ERRORED_FILE);
         let modified = |path: &Path| path.symlink_metadata().and_then(|file| file.modified()).ok();
         let is_new = modified(&left) >= modified(&self.control.join(JOB_FILE));
         let written = is_new.then(|| read_inside(work, &left)).transpose()?;
-        let printed = apply_log.state_dump.clone().map(String::into_bytes);
-        Ok(written.into_iter().chain(printed).find(|state| is_complete_state(state)))
+        Ok(written.filter(|state| is_complete_state(state)).and_then(|state| String::from_utf8(state).ok()))
     }
+}
+
+/// The state that an engine could not save. It writes that to a file, or failing that prints it.
+pub(super) fn unsaved(written: Option<String>, apply_log: &ApplyLog) -> Option<Vec<u8>> {
+    written.or_else(|| apply_log.state_dump.clone()).map(String::into_bytes).filter(|state| is_complete_state(state))
 }
 
 impl Saved {

@@ -8,6 +8,7 @@ mod render;
 
 use anyhow::Result;
 
+use super::executor::Executor;
 use super::handle::RunHandle;
 use crate::model::{Operation, Printed};
 use crate::plan::Secrets;
@@ -24,12 +25,12 @@ pub struct LiveLog {
 
 impl LiveLog {
     /// The log's last lines, if the run has printed more.
-    pub async fn follow(&mut self, handle: &RunHandle<'_>) -> Result<Option<Vec<String>>> {
+    pub async fn follow(&mut self, handle: &RunHandle, executor: &dyn Executor) -> Result<Option<Vec<String>>> {
         // A proof's trials are not part of its log.
         if matches!(handle.spec.operation, Operation::Prove { .. }) {
             return Ok(None);
         }
-        let printed = handle.call(|executor, spec| Ok(executor.printed(spec))).await?;
+        let printed = executor.printed().await?;
         if printed == self.printed {
             return Ok(None);
         }
@@ -39,18 +40,14 @@ impl LiveLog {
         };
         // Searching the source is slow, and finds something new only after another program has run.
         let must_search = disclosure.shows_text() && !is_same_programs(&printed, &self.printed);
-        let (credentials, mut secrets) = (handle.credentials().await?, self.secrets.clone());
-        let rendered = handle.call(move |executor, spec| {
-            // After the output was read, so that none of that is newer than these.
-            secrets.merge(&credentials.secrets);
-            secrets.merge(&executor.given_secrets(spec, &credentials.variables));
-            if must_search {
-                secrets.merge(&executor.found_secrets(spec, &credentials.variables));
-            }
-            Ok((render::lines(&printed, disclosure, &secrets), printed, secrets))
-        });
+        // After the output was read, so that none of that is newer than these.
+        self.secrets.merge(&executor.given_secrets().await?);
+        if must_search {
+            self.secrets.merge(&executor.found_secrets().await?);
+        }
+        let secrets = self.secrets.clone();
         let lines;
-        (lines, self.printed, self.secrets) = rendered.await?;
+        (lines, self.printed) = blocking(move || Ok((render::lines(&printed, disclosure, &secrets), printed))).await?;
         Ok(Some(lines))
     }
 }
@@ -59,7 +56,7 @@ fn is_same_programs(now: &[Printed], before: &[Printed]) -> bool {
     now.iter().map(|printed| printed.stream).eq(before.iter().map(|printed| printed.stream))
 }
 
-async fn disclosure_of(handle: &RunHandle<'_>) -> Result<Disclosure> {
+async fn disclosure_of(handle: &RunHandle) -> Result<Disclosure> {
     let Some(apply) = handle.spec.operation.as_apply() else { return Ok(Disclosure::Blocks) };
     let (plan, renews_login) = (handle.runs.store.blob(&apply.plan.plan_json()).await?, apply.renews_login);
     let spec = handle.spec.clone();

@@ -47,6 +47,7 @@ pub fn lines(printed: &[Printed], disclosure: Disclosure, secrets: &Secrets) -> 
     let gap = printed.iter().rposition(|printed| printed.is_cut);
     let all = printed[gap.unwrap_or_default()..].iter().flat_map(|printed| match printed.stream {
         Stream::Events => printed.text.lines().flat_map(|line| event(line, disclosure, secrets)).collect(),
+        Stream::Notice => text(printed, true, secrets),
         Stream::Init | Stream::Before => text(printed, disclosure == Disclosure::Everything, secrets),
         Stream::After => text(printed, disclosure.shows_text(), secrets),
     });

@@ -121,6 +121,7 @@ fn fetch_calls(
     reference: &str,
     dirs: Option<Vec<String>>,
 ) -> Result<BTreeSet<String>> {
+    std::fs::create_dir_all(data_dir.join("work"))?;
     let scratch = tempfile::Builder::new().prefix("module-").tempdir_in(data_dir.join("work"))?;
     let mirror = Mirror::new(scratch.path().to_owned());
     mirror.remote_calls(&mirror.fetch_one(remote, reference)?, dirs, &remote.url)

@@ -1,4 +1,4 @@
-//! A loopback git proxy, so that a run can fetch private modules from its own forge without seeing the token.
+//! A git proxy, so that a run can fetch private modules from its own forge without seeing the token.
 //!
 //! It forwards git's two fetch requests with the bot's token, for the repositories that `access` allows. For any other
 //! it redirects git to the forge without a token, so a public repository still works. A Git LFS file is downloaded
@@ -13,28 +13,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use axum::Router;
-use axum::body::{Body, Bytes};
-use axum::extract::State;
 use axum::response::{IntoResponse, Redirect, Response};
-use axum::serve::Listener;
-use http::{HeaderMap, Method, StatusCode, Uri};
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+use http::{Method, StatusCode};
 use secrecy::ExposeSecret;
-use subtle::ConstantTimeEq;
-use tokio::net::TcpListener;
-use tokio::sync::{Mutex, OnceCell, oneshot};
-use tokio::task::JoinSet;
+use tokio::sync::{Mutex, OnceCell};
 
 use super::Runs;
 use crate::config::{ForgeConfig, RepoConfig};
 use crate::forge::{self, Forge};
 use crate::model::{Repo, Run};
 use crate::runner::lfs_client::{self, Pointer};
-use crate::runner::{ModuleProxy, RunSpec, TOKEN_HEADER, WITH_PORT};
-use crate::runtime::random_seed;
+use crate::runner::{GitRequest, ModuleProxy, Refusals, WITH_PORT, streamed};
 use crate::store::KnownRepo;
 use access::Refusal;
 use address::is_repo_path;
@@ -43,18 +32,15 @@ const ADVERTISE: &str = "/info/refs?service=git-upload-pack";
 const UPLOAD: &str = "/git-upload-pack";
 /// Followed by `OID/SIZE`.
 const LFS_OBJECT: &str = "/info/lfs/objects/";
-const FORWARDED_HEADERS: [&str; 4] = ["accept", "content-type", "content-encoding", "git-protocol"];
-const MOST_CONNECTIONS: usize = 16;
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 
-struct Proxy {
+pub struct Proxy {
     forge: ForgeConfig,
     rules: RepoConfig,
     own: KnownRepo,
     run: Run,
     runs: Runs,
-    token: String,
-    refusals: Arc<parking_lot::Mutex<Vec<String>>>,
+    pub refusals: Refusals,
     /// Opened on first use, since most runs fetch nothing.
     connection: OnceCell<Connection>,
     /// Whether each repository is allowed, by its path in lower case. One fetch makes several requests.
@@ -67,73 +53,6 @@ struct Connection {
     client: reqwest::Client,
     /// It follows redirects, as to an object store. The login does not go along to another host.
     lfs_client: reqwest::Client,
-}
-
-/// `None` if the server file does not cover the run's repository.
-pub async fn open(runs: &Runs, run: &Run, spec: &RunSpec) -> Result<Option<ModuleProxy>> {
-    let forge = runs.config.forge(&run.subject.repo.forge);
-    let (Some(forge), Some(rules)) = (forge, spec.repo_config(&runs.config)) else { return Ok(None) };
-    let refusals = Arc::<parking_lot::Mutex<_>>::default();
-    let listener = TcpListener::bind("127.0.0.1:0").await?;
-    let (address, token, (open, closed)) = (listener.local_addr()?, random_seed()?.0, oneshot::channel());
-    let proxy = Proxy {
-        forge: forge.clone(),
-        rules: rules.clone(),
-        own: runs.store.repo(&run.subject.repo).await?,
-        run: run.clone(),
-        runs: runs.clone(),
-        token: token.clone(),
-        refusals: refusals.clone(),
-        connection: OnceCell::new(),
-        verdicts: Mutex::default(),
-    };
-    let router = Router::new().fallback(answer).with_state(Arc::new(proxy));
-    tokio::spawn(async {
-        tokio::select! { () = serve(listener, router) => {}, _ = closed => {} }
-    });
-    let (forge, ssh_users) = (forge.url.clone(), forge::SSH_USERS);
-    Ok(Some(ModuleProxy { forge, ssh_users, address, token, refusals, _open: open }))
-}
-
-/// The run's own code can connect too, so connections are limited to protect the service's file descriptors.
-async fn serve(mut listener: TcpListener, router: Router) {
-    let mut connections = JoinSet::new();
-    loop {
-        if connections.len() >= MOST_CONNECTIONS {
-            connections.join_next().await;
-        }
-        let (stream, _) = Listener::accept(&mut listener).await;
-        let service = TowerToHyperService::new(router.clone());
-        connections
-            .spawn(http1::Builder::new().timer(TokioTimer::new()).serve_connection(TokioIo::new(stream), service));
-    }
-}
-
-async fn answer(
-    State(proxy): State<Arc<Proxy>>,
-    method: Method,
-    uri: Uri,
-    headers: HeaderMap,
-    body: Bytes,
-) -> Response {
-    let has_token =
-        headers.get(TOKEN_HEADER).is_some_and(|token| token.as_bytes().ct_eq(proxy.token.as_bytes()).into());
-    let target = uri.path_and_query().map_or("", |target| target.as_str());
-    if let Some((path, pointer)) = read_lfs_target(&method, target).filter(|_| has_token) {
-        let failed = |error| (StatusCode::BAD_GATEWAY, format!("{error:#}")).into_response();
-        return proxy.download(path, &pointer).await.unwrap_or_else(failed);
-    }
-    let Some((path, request)) = read_target(&method, target).filter(|_| has_token) else {
-        return StatusCode::FORBIDDEN.into_response();
-    };
-    match proxy.forward(path, request, &headers, body).await {
-        Ok(Some(response)) => response,
-        Ok(None) => Redirect::temporary(&format!("{}/{path}.git{request}", proxy.web())).into_response(),
-        Err(error) => {
-            tracing::warn!("cannot fetch the module repository {path}: {error:#}");
-            (StatusCode::BAD_GATEWAY, "furrow could not reach the forge for this module\n").into_response()
-        }
-    }
 }
 
 /// The repository's path, and which of the two requests it is.
@@ -157,13 +76,40 @@ fn repo_path(path: &str) -> Option<&str> {
     Some(path.strip_suffix(".git").unwrap_or(path)).filter(|path| is_repo_path(path))
 }
 
-fn streamed(reply: reqwest::Response) -> Body {
-    Body::from_stream(futures_util::stream::try_unfold(reply, async |mut reply| {
-        reqwest::Result::Ok(reply.chunk().await?.map(|chunk| (chunk, reply)))
-    }))
-}
-
 impl Proxy {
+    /// `None` if the server file does not cover the run's repository.
+    pub async fn new(runs: &Runs, run: &Run) -> Result<Option<Arc<Self>>> {
+        let own = runs.store.repo(&run.subject.repo).await?;
+        let (forge, rules) = (runs.config.forge(&own.key.forge), runs.config.repo(&own.key.forge, &own.path));
+        let Some((forge, rules)) = forge.cloned().zip(rules.cloned()) else { return Ok(None) };
+        let (run, runs, (refusals, connection, verdicts)) = (run.clone(), runs.clone(), Default::default());
+        Ok(Some(Arc::new(Self { forge, rules, own, run, runs, refusals, connection, verdicts })))
+    }
+
+    /// Serves a run on this machine.
+    pub async fn listen(self: Arc<Self>) -> Result<ModuleProxy> {
+        ModuleProxy::open(self.forge.url.clone(), self.refusals.clone(), move |request| self.clone().answer(request))
+            .await
+    }
+
+    pub async fn answer(self: Arc<Self>, git: GitRequest) -> Response {
+        if let Some((path, pointer)) = read_lfs_target(&git.method, &git.target) {
+            let failed = |error| (StatusCode::BAD_GATEWAY, format!("{error:#}")).into_response();
+            return self.download(path, &pointer).await.unwrap_or_else(failed);
+        }
+        let Some((path, request)) = read_target(&git.method, &git.target) else {
+            return StatusCode::FORBIDDEN.into_response();
+        };
+        match self.forward(path, request, &git).await {
+            Ok(Some(response)) => response,
+            Ok(None) => Redirect::temporary(&format!("{}/{path}.git{request}", self.web())).into_response(),
+            Err(error) => {
+                tracing::warn!("cannot fetch the module repository {path}: {error:#}");
+                (StatusCode::BAD_GATEWAY, "furrow could not reach the forge for this module\n").into_response()
+            }
+        }
+    }
+
     fn web(&self) -> &str {
         self.forge.url.as_str().trim_end_matches('/')
     }
@@ -179,7 +125,7 @@ impl Proxy {
     }
 
     /// `None` if the run or the bot may not read the repository.
-    async fn forward(&self, path: &str, request: &str, headers: &HeaderMap, body: Bytes) -> Result<Option<Response>> {
+    async fn forward(&self, path: &str, request: &str, git: &GitRequest) -> Result<Option<Response>> {
         if !self.allows(path).await? {
             return Ok(None);
         }
@@ -193,11 +139,10 @@ impl Proxy {
             remote => remote?,
         };
         let method = if request == ADVERTISE { Method::GET } else { Method::POST };
-        let passed = headers.iter().filter(|(name, _)| FORWARDED_HEADERS.contains(&name.as_str()));
         let reply = (client.request(method, format!("{}{request}", remote.url)))
-            .headers(passed.map(|(name, value)| (name.clone(), value.clone())).collect())
+            .headers(git.headers.clone())
             .basic_auth(remote.username, Some(remote.password.expose_secret()))
-            .body(body)
+            .body(git.body.clone())
             .send()
             .await?;
         let header = |name: &str| reply.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();

@@ -105,12 +105,21 @@ impl Store {
     }
 
     /// As [`Self::announce`], and also tells them that a run has been cancelled or abandoned.
-    pub(super) async fn announce_cancel(&self, mut tx: Tx) -> Result<()> {
+    pub(super) async fn announce_cancel(&self, tx: Tx) -> Result<()> {
+        self.announce_to(tx, "NOTIFY furrow, 'cancel'", &self.cancels).await
+    }
+
+    /// Commits, and tells every replica that a run's pod has sent its result.
+    pub(super) async fn announce_job_end(&self, tx: Tx) -> Result<()> {
+        self.announce_to(tx, "NOTIFY furrow, 'job'", &self.job_ends).await
+    }
+
+    async fn announce_to(&self, mut tx: Tx, others: &'static str, own: &tokio::sync::Notify) -> Result<()> {
         if self.is_shared() {
-            sqlx::raw_sql("NOTIFY furrow, 'cancel'").execute(&mut *tx).await?;
+            sqlx::raw_sql(others).execute(&mut *tx).await?;
         }
         tx.commit().await?;
-        self.cancels.notify_waiters();
+        own.notify_waiters();
         Ok(())
     }
 }

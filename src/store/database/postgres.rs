@@ -55,6 +55,11 @@ impl Store {
         self.cancels.notified()
     }
 
+    /// The same, for the result of any run's pod.
+    pub fn next_job_end(&self) -> Notified<'_> {
+        self.job_ends.notified()
+    }
+
     /// Calls `on_news` whenever any replica may have queued work. It never returns.
     pub async fn listen(&self, on_news: impl Fn()) {
         let Dialect::Postgres(url) = &self.dialect else {
@@ -73,8 +78,10 @@ impl Store {
         timeout(TIMEOUT, listener.listen("furrow")).await??;
         loop {
             on_news();
-            if timeout(LISTENER_IDLE_LIMIT, listener.recv()).await??.payload() == "cancel" {
-                self.cancels.notify_waiters();
+            match timeout(LISTENER_IDLE_LIMIT, listener.recv()).await??.payload() {
+                "cancel" => self.cancels.notify_waiters(),
+                "job" => self.job_ends.notify_waiters(),
+                _ => {}
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod cancel;
 pub mod deliveries;
+pub mod jobs;
 mod module_grants;
 mod progress;
 pub mod results;
@@ -117,8 +118,9 @@ impl Store {
 
     /// Claims a run whose lease has expired, if `take_expired`, or else the next in the queue. Skips runs whose
     /// [`Claim::place`] is `occupied`. A run that has had permission to write stays with its replica, since only that
-    /// replica's files show what it did. At equal priority, the subject with the fewest running runs goes first.
-    pub async fn claim_run(&self, occupied: &[String], take_expired: bool) -> Result<Option<Claim>> {
+    /// replica's files show what it did. One that has a Job goes to any replica that `takes_jobs`, and to no other. At
+    /// equal priority, the subject with the fewest running runs goes first.
+    pub async fn claim_run(&self, occupied: &[String], take_expired: bool, takes_jobs: bool) -> Result<Option<Claim>> {
         let claim = skipping_locked!(
             self,
             "UPDATE runs SET status = 'running', replica = $1, lease_until = (SELECT now FROM clock) + $2,
@@ -126,9 +128,11 @@ impl Store {
              WHERE id = (
                  SELECT id FROM runs AS candidate
                  WHERE status IN ('queued', 'running') AND replace($3, '<' || subject || ' ' || address || '>', '') = $3
+                     AND ($5 = 1 OR id NOT IN (SELECT run FROM jobs WHERE is_closed = 0))
                      AND CASE status
                          WHEN 'running' THEN $4 = 1 AND lease_until < (SELECT now FROM clock) AND abandoned = 0
-                             AND (writes = 0 OR replica = $1 OR (started = 0 AND by_operator = 0))
+                             AND (writes = 0 OR replica = $1 OR (started = 0 AND by_operator = 0)
+                                 OR id IN (SELECT run FROM jobs WHERE is_closed = 0))
                          ELSE NOT EXISTS (
                              SELECT 1 FROM runs
                              WHERE status = 'running' AND subject = candidate.subject AND address = candidate.address)
@@ -139,7 +143,10 @@ impl Store {
                  LIMIT 1",
             ") RETURNING started, claims, data",
         );
-        let claim = sql(claim, &[&self.replica, &LEASE_MS, &occupied.concat(), &i64::from(take_expired)]);
+        let claim = sql(
+            claim,
+            &[&self.replica, &LEASE_MS, &occupied.concat(), &i64::from(take_expired), &i64::from(takes_jobs)],
+        );
         match self.claim(claim).await {
             // Another replica has just claimed a run of the same subject and state.
             Err(error) if is_duplicate(&error) => Ok(None),

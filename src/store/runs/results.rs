@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Claim;
+use super::{Claim, jobs};
 use crate::decide::Environment;
 use crate::model::{Period, Run, Seen};
 use crate::store::blobs::{self, Packed};
@@ -61,6 +61,7 @@ impl Store {
             return Ok(false);
         }
         sql("DELETE FROM progress WHERE run = $1", &[&run.id.0]).run(&mut tx).await?;
+        jobs::close(&mut tx, &run.id).await?;
         for blob in others.iter().chain([log]) {
             blob.insert(&mut tx).await?;
         }

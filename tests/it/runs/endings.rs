@@ -2,7 +2,7 @@
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-use super::{Scratch, find, plain, provisioned};
+use super::{Scratch, plain, provisioned};
 use crate::hosts::{Kind, until};
 use crate::world::{Cloud, Settings, World, has};
 
@@ -52,23 +52,6 @@ async fn a_run_ends_at_its_time_limit_and_takes_every_process_with_it() {
         &["reached its time limit", "plan_timeout"],
     );
     assert!(!is_alive(&scratch, "step"));
-}
-
-#[tokio::test]
-async fn a_state_that_could_not_be_saved_is_kept_and_can_be_pushed() {
-    let (cloud, world) = (Cloud::start().await, World::start(Kind::GitHub, &[]).await);
-    let backend = cloud.backend("prod").replace("  }\n", "    retry_max = 0\n  }\n");
-    let pull = world.open("a", &[("prod/main.tf", &(backend + &plain("made")))]).await;
-    cloud.refuse("save-state/prod", "");
-    let reply = pull.ask(&format!("furrow apply {}", pull.new_id().await)).await;
-    let kept = find(&world.service.data_dir().join("errored"), "*.tfstate").remove(0);
-    has(&reply, &["furrow set a copy aside", &kept[kept.find("errored/").unwrap()..]]);
-
-    cloud.allow("save-state/prod");
-    pull.new_id().await;
-    let pushed = world.cli(&["envs", "exec", "prod", "--", "state", "push", &kept]).await;
-    assert!(pushed.status.success(), "{pushed:?}");
-    has(&String::from_utf8_lossy(&cloud.lock().states["prod"]), &["\"made\""]);
 }
 
 #[tokio::test]

@@ -17,8 +17,10 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use crate::world::shared_with_runs;
+
 const PROVIDER: &str = "example.com/demo/external";
-const REQUIRES_EXTERNAL: &str =
+pub const REQUIRES_EXTERNAL: &str =
     "terraform {\n required_providers {\n  external = { source = \"example.com/demo/external\" }\n }\n}\n";
 
 /// A directory outside furrow's installation, for a test's own tools and notes.
@@ -26,8 +28,11 @@ pub struct Scratch(TempDir);
 
 impl Scratch {
     pub fn new() -> Self {
-        let scratch = Self(tempfile::tempdir().unwrap());
+        std::fs::create_dir_all(shared_with_runs()).unwrap();
+        let scratch = Self(tempfile::tempdir_in(shared_with_runs()).unwrap());
         std::fs::create_dir(scratch.path("notes")).unwrap();
+        // A pod has another user.
+        std::fs::set_permissions(scratch.path("notes"), std::fs::Permissions::from_mode(0o777)).unwrap();
         scratch
     }
 
@@ -45,11 +50,11 @@ impl Scratch {
     }
 
     /// The line of the server file that lets runs leave notes.
-    fn opened(&self) -> String {
+    pub fn opened(&self) -> String {
         format!("write_paths = [{:?}]\n", self.path("notes"))
     }
 
-    fn note(&self, name: &str) -> String {
+    pub fn note(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(&format!("notes/{name}"))).unwrap_or_default()
     }
 
@@ -68,7 +73,7 @@ impl Scratch {
 
     /// A mirror with the `external` provider, from which it is unpacked as from a registry. Returns
     /// the engine's configuration file and the archive.
-    fn mirror(&self) -> (String, PathBuf) {
+    pub fn mirror(&self) -> (String, PathBuf) {
         let machine = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
         let archive =
             self.write(&format!("mirror/{PROVIDER}/terraform-provider-external_1.0.0_linux_{machine}.zip"), "");
@@ -88,17 +93,17 @@ pub fn on_path(program: &str) -> PathBuf {
     found.unwrap_or_else(|| panic!("{program} is not on PATH; scripts/test gets it"))
 }
 
-fn provisioned(name: &str, command: &str) -> String {
+pub fn provisioned(name: &str, command: &str) -> String {
     format!(
         "resource \"terraform_data\" \"{name}\" {{\n provisioner \"local-exec\" {{\n  command = {command:?}\n }}\n}}\n"
     )
 }
 
-fn plain(name: &str) -> String {
+pub fn plain(name: &str) -> String {
     format!("resource \"terraform_data\" \"{name}\" {{}}\n")
 }
 
-fn find(dir: &Path, name: &str) -> Vec<String> {
+pub fn find(dir: &Path, name: &str) -> Vec<String> {
     let found = std::process::Command::new("find").arg(dir).args(["-name", name]).output().unwrap();
     String::from_utf8(found.stdout).unwrap().lines().map(str::to_owned).collect()
 }

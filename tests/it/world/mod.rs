@@ -1,10 +1,12 @@
 //! The real binary, with the real engine and git, between a forge and a pretend cloud.
 //!
-//! The store is SQLite, or PostgreSQL under `FURROW_TEST_STORE=postgres`.
+//! The store is SQLite, or PostgreSQL under `FURROW_TEST_STORE=postgres`. Runs are local, or Jobs under
+//! `FURROW_TEST_EXECUTOR=kubernetes`.
 
 mod backends;
 mod balancer;
 mod cloud;
+mod cluster;
 mod disk;
 mod postgres;
 pub mod processes;
@@ -17,6 +19,7 @@ use std::sync::Arc;
 
 pub use backends::BackedHost;
 pub use cloud::Cloud;
+pub use cluster::{Cluster, runs_are_jobs, shared_with_runs};
 pub use disk::Disk;
 pub use postgres::{DATABASE_PASSWORD, Postgres};
 pub use pull::Pull;
@@ -65,6 +68,7 @@ pub struct World {
     others: Vec<Service>,
     balancer: Option<String>,
     pub host: BackedHost,
+    pub cluster: Option<Cluster>,
 }
 
 impl World {
@@ -89,8 +93,12 @@ impl World {
 
     /// furrow has no store yet and gets no webhooks, until [`Self::restart`]. Roots are pushed as they are written.
     pub async fn before_first_start(kind: Kind, files: Files<'_>, settings: Settings<'_>) -> Self {
-        let host = BackedHost::start(kind, files, None).await;
-        Self { service: Service::new(&host, settings), others: Vec::new(), balancer: None, host }
+        let cluster = runs_are_jobs().then(Cluster::new);
+        let backends = if cluster.is_some() { Some(Postgres::shared().await) } else { None };
+        let host = BackedHost::start(kind, files, backends).await;
+        let service = Service::new(&host, settings);
+        cluster.iter().for_each(|cluster| service.use_cluster(cluster));
+        Self { service, others: Vec::new(), balancer: None, host, cluster }
     }
 
     /// Starts `count` replicas at once, each with its own `data_dir`, on a new database of `server`.
@@ -106,10 +114,12 @@ impl World {
         let database = (server.clone(), server.database().await);
         let mut others: Vec<Service> = (0..count).map(|_| Service::new(&host, settings)).collect();
         others.iter().for_each(|replica| replica.use_database(database.clone()));
+        let cluster = runs_are_jobs().then(Cluster::new);
+        others.iter().for_each(|replica| cluster.iter().for_each(|cluster| replica.use_cluster(cluster)));
         futures_util::future::join_all(others.iter().map(Service::start)).await;
         let balancer = balancer::balance(others.iter().map(|replica| replica.door.clone()).collect()).await;
         host.deliver_to(&format!("{balancer}/webhooks/forge"));
-        Self { service: others.remove(0), others, balancer: Some(balancer), host }
+        Self { service: others.remove(0), others, balancer: Some(balancer), host, cluster }
     }
 
     /// The first is [`Self::service`].

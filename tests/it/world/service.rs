@@ -11,7 +11,7 @@ use sqlx::{AnyConnection, AssertSqlSafe, Connection};
 use tempfile::TempDir;
 
 use super::balancer::Door;
-use super::{Postgres, Settings};
+use super::{Cluster, Postgres, Settings};
 use crate::hosts::{Host, until};
 
 pub struct Service {
@@ -55,6 +55,12 @@ impl Service {
         let keys = "\ndatabase_url = { file = \"database_url\" }\nencryption_key = { file = \"encryption_key\" }";
         self.reconfigure("\n[[forge]]", &format!("{keys}\n[[forge]]"));
         self.database.replace(Some(database));
+    }
+
+    /// Makes its runs Jobs, from the next start on. Their template is the file `pod.yaml`.
+    pub fn use_cluster(&self, cluster: &Cluster) {
+        self.put("pod.yaml", &Cluster::template(serde_json::json!({}), serde_json::json!({})));
+        self.reconfigure("\nworkers = ", &format!("\n{}workers = ", cluster.serve(&self.door)));
     }
 
     /// Another build of furrow, for the next start.

@@ -1,0 +1,4 @@
+//! Where runs are executed.
+
+mod contract;
+mod jobs;
