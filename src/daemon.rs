@@ -68,7 +68,7 @@ async fn collect_garbage(reconciler: Reconciler) {
         let mirrors = reconcile::collect_mirrors(&reconciler).await;
         let indexed = reconciler.index_missing_runs().await;
         let Service { config, store, runs, .. } = &*reconciler;
-        let keys = store.tend_keys(config.issuer().is_some() && config.issuer.is_none()).await;
+        let keys = store.tend_keys(config.issuer.is_none()).await;
         let jobs = runs.remove_jobs(None).await;
         for result in [caches, mirrors, indexed, keys, jobs, store.collect(config.keep_history).await] {
             result.unwrap_or_else(|error| tracing::warn!("cannot collect garbage: {error:#}"));

@@ -19,15 +19,18 @@ pub(super) fn named(config: &ServerConfig, typed: &str) -> Result<(String, Strin
     Ok((forge.name.clone(), path.to_owned()))
 }
 
-/// The store's repositories, by forge and path. `None` until `furrow serve` has made or migrated the store.
-pub(super) async fn stored(config: &ServerConfig) -> Result<Option<Vec<(String, String)>>> {
+/// `None` until `furrow serve` has made or migrated it.
+pub(super) async fn store(config: &ServerConfig) -> Result<Option<Store>> {
     if config.database_url.is_none() && !Store::exists(&config.data_dir) {
         return Ok(None);
     }
     let store = Store::of(config).await?;
-    if !store.is_up_to_date().await? {
-        return Ok(None);
-    }
+    Ok(store.is_up_to_date().await?.then_some(store))
+}
+
+/// That store's repositories, by forge and path.
+pub(super) async fn stored(config: &ServerConfig) -> Result<Option<Vec<(String, String)>>> {
+    let Some(store) = store(config).await? else { return Ok(None) };
     Ok(Some(store.repos().await?.into_iter().map(|repo| (repo.key.forge, repo.path)).collect()))
 }
 

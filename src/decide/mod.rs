@@ -175,6 +175,7 @@ pub fn faults(projects: Vec<Project>) -> Vec<(String, String)> {
         by_patterns: &[],
         is_anothers: &|_, _| false,
         credentials: &|_| None,
+        has_identity: &|_| false,
         variable: &|_, env, name| env.get(name).cloned(),
         known: &KnownRoots::default(),
         now: Timestamp::UNIX_EPOCH,

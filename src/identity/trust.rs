@@ -1,6 +1,7 @@
 //! The commands that make each cloud trust a project's tokens, as a shell script.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -19,7 +20,11 @@ pub struct Trust(BTreeMap<Role, Bearers>);
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Role {
     cloud: Cloud,
+    /// For Vault, the variables that say which server it is on, as the start of a command.
+    server: String,
     name: Option<String>,
+    /// Subjects without a role are listed by phase.
+    phase: Option<Phase>,
 }
 
 #[derive(Default)]
@@ -27,31 +32,45 @@ struct Bearers {
     audiences: BTreeSet<String>,
     subjects: BTreeSet<String>,
     phases: BTreeSet<Phase>,
+    longest_run: Duration,
 }
 
 impl Trust {
-    pub fn add(&mut self, identity: &Identity, principal: &Principal) {
+    /// `variable` looks one of the run's variables up.
+    pub fn add(
+        &mut self,
+        identity: &Identity,
+        principal: &Principal,
+        time_limit: Duration,
+        variable: impl Fn(&str) -> Option<String>,
+    ) {
         for verifier in identity.verifiers.iter().filter(|verifier| verifier.cloud != Cloud::Other) {
-            let role = Role { cloud: verifier.cloud.clone(), name: verifier.role(principal.phase).map(str::to_owned) };
+            let names = ["VAULT_ADDR", "VAULT_NAMESPACE"].into_iter().filter(|_| verifier.cloud == Cloud::Vault);
+            let server =
+                names.filter_map(|name| Some(format!("{name}={} ", shell_words::quote(&variable(name)?)))).collect();
+            let name = verifier.role(principal.phase).map(str::to_owned);
+            let role =
+                Role { cloud: verifier.cloud.clone(), server, phase: name.is_none().then_some(principal.phase), name };
             let bearers = self.0.entry(role).or_default();
             bearers.audiences.insert(verifier.audience.clone());
             bearers.subjects.insert(principal.to_string());
             bearers.phases.insert(principal.phase);
+            bearers.longest_run = bearers.longest_run.max(time_limit);
         }
     }
 
     /// What a cloud needs only once comes before its first role.
     pub fn script(&self, issuer: &str) -> String {
         let mut paragraphs = Vec::new();
-        for (Role { cloud, name }, bearers) in &self.0 {
+        for (Role { cloud, server, name, .. }, bearers) in &self.0 {
             let (once, commands) = match cloud {
                 Cloud::Aws => aws(issuer, name.as_deref().unwrap_or_default(), bearers),
                 Cloud::Google { provider } => google(issuer, provider, name.as_deref(), bearers),
                 Cloud::Azure { .. } => azure(issuer, name.as_deref().unwrap_or_default(), bearers),
-                Cloud::Vault => vault(issuer, name.as_deref().unwrap_or_default(), bearers),
+                Cloud::Vault => vault(issuer, server, name.as_deref().unwrap_or_default(), bearers),
                 Cloud::Other => continue,
             };
-            let is_shared = name.is_some() && bearers.phases.len() > 1;
+            let is_shared = bearers.phases.len() > 1;
             let warning = "# Plans run unreviewed code, and they get this too. Name another for applies.\n";
             paragraphs.extend([once, format!("{}{commands}", if is_shared { warning } else { "" })]);
         }
@@ -81,9 +100,12 @@ fn aws(issuer: &str, arn: &str, Bearers { audiences, subjects, .. }: &Bearers) -
         command(&["aws", "iam", "update-assume-role-policy", "--role-name", name, "--policy-document", &document]);
     let too_long = "# This is over AWS's usual limit of 2,048 characters. Match `sub` with StringLike and a pattern.\n";
     let too_long = if policy.to_string().len() > AWS_POLICY_LIMIT { too_long } else { "" };
+    // A role's name alone would mean the role of whichever account the reader is logged in to.
+    let id = account.rsplit(':').next().unwrap_or_default();
+    let only_there = format!("[ \"$(aws sts get-caller-identity --query Account --output text)\" = {id} ] &&\n  ");
     (
-        format!("# AWS, once in {account}\n{register}"),
-        format!("# AWS: this replaces the trust policy of {arn}\n{too_long}{update}"),
+        format!("# AWS, once, while you are logged in to the account {id}\n{only_there}{register}"),
+        format!("# AWS: this replaces the trust policy of {arn}\n{too_long}{only_there}{update}"),
     )
 }
 
@@ -143,20 +165,32 @@ fn azure(issuer: &str, client: &str, Bearers { audiences, subjects, .. }: &Beare
     (String::new(), format!("# Azure: who may sign in as {client}\n{too_many}{commands}"))
 }
 
-fn vault(issuer: &str, name: &str, Bearers { audiences, subjects, .. }: &Bearers) -> (String, String) {
+fn vault(
+    issuer: &str,
+    server: &str,
+    name: &str,
+    Bearers { audiences, subjects, longest_run, .. }: &Bearers,
+) -> (String, String) {
     let role: Value = json!({
         "role_type": "jwt",
         "user_claim": "sub",
         "bound_audiences": audiences,
         "bound_claims": { "sub": subjects },
         "token_policies": [name],
+        // By default, what a plan's code has logged in with would last a month.
+        "token_ttl": longest_run.as_secs(),
+        "token_explicit_max_ttl": longest_run.as_secs(),
     });
     let (url, bound) = (format!("oidc_discovery_url={issuer}"), format!("bound_issuer={issuer}"));
     let configure = command(&["vault", "write", "auth/jwt/config", &url, &bound]);
     (
-        format!("# Vault, once\nvault auth enable jwt\n{configure}"),
         format!(
-            "# Vault: the role {name}, with the policy of that name\nvault write auth/jwt/role/{name} - <<'END'\n{role:#}\nEND\n"
+            "# Vault, once. If another issuer has the path `jwt`, use a new one here and as the provider's `mount`\n\
+             {server}vault auth enable -path=jwt jwt &&\n  {server}{configure}"
+        ),
+        format!(
+            "# Vault: the role {name}, with the policy of that name\n\
+             {server}vault write auth/jwt/role/{name} - <<'END'\n{role:#}\nEND\n"
         ),
     )
 }
@@ -183,7 +217,12 @@ mod tests {
         let (identity, mut trust) = (Identity { lifetime: None, verifiers: verifiers.into() }, Trust::default());
         for phase in [Phase::Plan, Phase::Apply] {
             let project = Some("it's `x`");
-            trust.add(&identity, &Principal { forge: "f", repo_path: "a/b", project, ephemeral: false, phase });
+            trust.add(
+                &identity,
+                &Principal { forge: "f", repo_path: "a/b", project, ephemeral: false, phase },
+                Duration::ZERO,
+                |_| None,
+            );
         }
         let script = trust.script("https://id.example.com/furrow");
         let words = shell_words::split(&script).unwrap();
@@ -204,5 +243,22 @@ mod tests {
             )));
         }
         assert_eq!([script.matches("once").count(), script.matches("they get this too").count()], [2, 1], "{script}");
+    }
+
+    #[test]
+    fn a_role_of_one_vault_does_not_trust_the_projects_of_another() {
+        let verifier =
+            Verifier { cloud: Cloud::Vault, audience: "v".into(), plan_role: Some("plan".into()), apply_role: None };
+        let (identity, mut trust) = (Identity { lifetime: None, verifiers: vec![verifier] }, Trust::default());
+        for name in ["dev", "prod"] {
+            let principal =
+                Principal { forge: "f", repo_path: "a/b", project: Some(name), ephemeral: false, phase: Phase::Plan };
+            trust.add(&identity, &principal, Duration::from_secs(60), |it| {
+                (it == "VAULT_ADDR").then(|| name.to_owned())
+            });
+        }
+        let script = trust.script("https://id.example.com");
+        let role = script.split_once("VAULT_ADDR=prod vault write auth/jwt/role/plan").unwrap().1;
+        assert!(role.contains(":prod:") && !role.contains(":dev:") && role.contains("max_ttl\": 60"), "{script}");
     }
 }

@@ -162,6 +162,7 @@ impl<'a> Repository<'a> {
                     by_patterns: &by_patterns,
                     is_anothers: &is_anothers,
                     credentials: &|key| self.config.credentials_table(key),
+                    has_identity: &|key| self.config.identity(key).is_some(),
                     allow_steps: self.config.settings.allow_steps,
                     allows_local_state: self.config.settings.allows_local_state,
                     variable: &|key, env, name| self.service.config.plan_variable(self.config, key, env, name),

@@ -30,10 +30,7 @@ impl RunHandle {
         let (run, server) = (claim.run.clone(), &runs.config);
         let known = retrying("read the run's repository", || runs.store.repo(&run.subject.repo)).await?;
         let repo = server.repo(&known.key.forge, &known.path);
-        let time_limit = match run.operation.writes() {
-            true => repo.and_then(|repo| repo.apply_timeout).unwrap_or(server.apply_timeout),
-            false => repo.and_then(|repo| repo.plan_timeout).unwrap_or(server.plan_timeout),
-        };
+        let time_limit = server.time_limit(repo, run.operation.writes());
         let spec = RunSpec {
             pull_url: run.subject.topic.pull().and_then(|pull| server.pull_page(&known.key.forge, &known.path, pull)),
             context: run.context,

@@ -22,6 +22,6 @@ pub(super) async fn keys(service: App) -> Result<Response> {
 fn document(json: Option<Value>) -> Response {
     match json {
         Some(json) => ([(header::CACHE_CONTROL, "public, max-age=300")], Json(json)).into_response(),
-        None => (StatusCode::NOT_FOUND, "no project has an `identity`\n").into_response(),
+        None => (StatusCode::NOT_FOUND, "the server file has neither `public_url` nor `issuer`\n").into_response(),
     }
 }

@@ -109,7 +109,9 @@ fn completed(example: &str) -> String {
                 }
                 // The engine's credentials must differ from furrow's own secrets.
                 Value::Table(variables) => {
-                    for (_, secret) in variables.iter_mut().filter(|(_, value)| value.is_table()) {
+                    for (_, secret) in
+                        variables.iter_mut().filter(|(_, value)| value.get("env").or(value.get("file")).is_some())
+                    {
                         *secret = Value::Table("env = \"CLOUD_KEY\"".parse().unwrap());
                     }
                 }

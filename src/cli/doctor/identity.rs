@@ -7,13 +7,13 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::Checkup;
-use crate::config::ServerConfig;
+use crate::cli::repos;
+use crate::config::{RepoConfig, ServerConfig};
 use crate::identity::documents;
-use crate::store::Store;
 
 /// A failure is only a warning, since clouds may reach what this machine cannot.
 pub(super) async fn check(config: &ServerConfig, checkup: &Checkup) {
-    let Some(issuer) = config.issuer() else { return };
+    let Some(issuer) = config.issuer().filter(|_| config.repos.iter().any(RepoConfig::has_identities)) else { return };
     match published(config, issuer).await {
         Ok(()) => checkup.ok("issuer", format!("{issuer} publishes every key that signs, or is about to")),
         Err(error) => {
@@ -30,10 +30,9 @@ async fn published(config: &ServerConfig, issuer: &str) -> Result<()> {
         read.await.ok().with_context(|| format!("there is no document at {issuer}{path}, from here"))
     };
     ensure!(get(documents::DISCOVERY).await?["issuer"] == issuer, "the document at {issuer} names another issuer");
-    let has_store = config.database_url.is_some() || Store::exists(&config.data_dir);
-    ensure!(has_store, "the keys at {issuer} are another store's");
+    let store = repos::store(config).await?.with_context(|| format!("the keys at {issuer} are another store's"))?;
     let found = get(documents::KEYS).await?;
-    let own = documents::keys(&Store::of(config).await?.signing_keys().await?, Timestamp::now());
+    let own = documents::keys(&store.signing_keys().await?, Timestamp::now());
     for key in own["keys"].as_array().into_iter().flatten() {
         ensure!(
             found["keys"].as_array().is_some_and(|found| found.contains(key)),

@@ -141,7 +141,19 @@ mod tests {
             entry("service_account = 'plan'"),
         ];
         let errors = faults.map(|text| read(text).err().unwrap().to_string());
-        insta::assert_snapshot!(errors.join("\n"), @"");
+        insta::assert_snapshot!(errors.join("\n"), @r#"
+        furrow.toml, line 12: `identity` does not say who its tokens are for; add `audience`, `aws`, `google`, `azure` or `vault`
+        furrow.toml, line 12: invalid type: string "vault", expected a table, such as { audience = "vault" }
+        furrow.toml, line 12: unknown key `audiance`; did you mean `audience`?
+        furrow.toml, line 12: a token's `lifetime` is at most 1d; it is renewed while its run lasts
+        furrow.toml, line 12: expected a role's ARN, such as "arn:aws:iam::123456789012:role/plan"
+        furrow.toml, line 12: expected "projects/NUMBER/locations/global/workloadIdentityPools/POOL/providers/NAME"
+        furrow.toml, line 13: AWS_ACCESS_KEY_ID would take the place of this entry's `identity`; remove one of them
+        furrow.toml, line 15: VAULT_TOKEN would take the place of this entry's `identity`; remove one of them
+        furrow.toml, line 13: AWS_ACCESS_KEY_ID would take the place of this entry's `identity`, and `pass_env` passes it; narrow `pass_env`, or unset the variable
+        furrow.toml, line 12: `identity` needs the URL under which clouds know furrow; set `public_url` or `issuer`
+        furrow.toml, line 12: only a run in Kubernetes has a service account; add `[kubernetes]`, or remove this key
+        "#);
     }
 
     #[test]

@@ -284,6 +284,14 @@ impl ServerConfig {
         self.repos.iter().find(|repo| repo.matches(forge, path))
     }
 
+    /// How long a run of a repository may take.
+    pub fn time_limit(&self, repo: Option<&RepoConfig>, writes: bool) -> Period {
+        match writes {
+            true => repo.and_then(|repo| repo.apply_timeout).unwrap_or(self.apply_timeout),
+            false => repo.and_then(|repo| repo.plan_timeout).unwrap_or(self.plan_timeout),
+        }
+    }
+
     pub fn forge(&self, name: &str) -> Option<&ForgeConfig> {
         self.forges.iter().find(|forge| forge.name == name)
     }

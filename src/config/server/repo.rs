@@ -59,8 +59,8 @@ impl RepoConfig {
         self.credentials_entry(key)?.identity.as_ref()
     }
 
-    pub fn identities(&self) -> impl Iterator<Item = &Identity> {
-        self.credentials.iter().filter_map(|credentials| credentials.identity.as_ref())
+    pub fn has_identities(&self) -> bool {
+        self.credentials.iter().any(|credentials| credentials.identity.is_some())
     }
 
     /// The Kubernetes service account that the same table names.

@@ -10,10 +10,9 @@ impl ServerConfig {
         self.public_url.as_ref().map(|url| url.as_str().trim_end_matches('/'))
     }
 
-    /// The `iss` of identity tokens. `None` unless `issuer` is set or some project has an identity.
+    /// The `iss` of identity tokens. It does not wait for a first `identity`, since a cloud is set up before that.
     pub fn issuer(&self) -> Option<&str> {
-        let own = self.public_root().filter(|_| self.repos.iter().any(|repo| repo.identities().next().is_some()));
-        self.issuer.as_ref().map(|url| url.as_str().trim_end_matches('/')).or(own)
+        self.issuer.as_ref().map(|url| url.as_str().trim_end_matches('/')).or(self.public_root())
     }
 
     /// A repository's web page. `None` if the server file has no forge of that name.

@@ -41,6 +41,8 @@ pub struct Locator<'a> {
     pub is_anothers: &'a dyn Fn(&StateId, &Entry) -> bool,
     /// Which of the server's `[[repo.credentials]]` a project gets.
     pub credentials: &'a dyn Fn(CredentialsKey) -> Option<usize>,
+    /// Whether that entry gives it an identity, in which its name is all that a cloud goes by.
+    pub has_identity: &'a dyn Fn(CredentialsKey) -> bool,
     pub allow_steps: bool,
     pub allows_local_state: bool,
     pub variable: PlanVariable<'a>,

@@ -70,7 +70,7 @@ impl<'a> Rulings<'a> {
         }
         let is_new = |other: &&Arc<Entry>| other.is_from_pattern && !self.by_name.contains_key(other.name.as_str());
         let by_pattern = in_dir(&self.by_patterns).filter(|own| listed.is_none() && is_new(own) && own.fault.is_none());
-        if let Some(own) = by_pattern.filter(|own| self.gains_no_credentials(own)) {
+        if let Some(own) = by_pattern.filter(|own| self.gains_no_credentials(own) && self.gains_no_trust(own)) {
             let ruled = search(Some(&own.rules), Some(&own.name));
             if ruled.state_id().is_none_or(|id| default.owner_of(id).is_none() && !(locator.is_anothers)(id, own)) {
                 return Ruled { by_pattern: Some(own.clone()), ..ruled };
@@ -108,9 +108,21 @@ impl<'a> Rulings<'a> {
 
     /// The `[[repo.credentials]]` that an entry gets, with or without its name and workspace.
     fn table(&self, entry: &Entry, is_known: bool) -> Option<usize> {
+        self.with_key(entry, is_known, self.locator.credentials)
+    }
+
+    fn with_key<T>(&self, entry: &Entry, is_known: bool, ask: &dyn Fn(CredentialsKey) -> T) -> T {
         let workspace = fill(&entry.workspace, self.locator.pull);
         let known = is_known.then_some((entry.name.as_str(), workspace.as_str()));
-        (self.locator.credentials)(CredentialsKey { dir: &entry.dir, ephemeral: entry.ephemeral, known })
+        ask(CredentialsKey { dir: &entry.dir, ephemeral: entry.ephemeral, known })
+    }
+
+    /// A cloud may trust a pattern of names, or one that is no longer in use. So a name that a pull request has picked
+    /// goes into a token only if no project with an identity is better protected.
+    fn gains_no_trust(&self, own: &Entry) -> bool {
+        let has_identity = |entry: &Entry| self.with_key(entry, true, self.locator.has_identity);
+        let is_safer = |other: &&Arc<Entry>| other.ephemeral == own.ephemeral && !own.rules.guards_as(&other.rules);
+        !has_identity(own) || !self.by_name.values().copied().filter(is_safer).any(|other| has_identity(other))
     }
 
     /// A pull request picks a pattern's `{basename}` and `{each}`, and with them a name. So that name gets credentials

@@ -210,3 +210,34 @@ fn only_the_default_branch_gives_a_project_its_name_and_a_patterns_rules() {
         assert_eq!(found, expected, "{} in {}", own.entry.name, own.entry.dir);
     }
 }
+
+#[test]
+fn a_name_that_a_cloud_may_trust_comes_only_with_its_protection() {
+    let (repo, known) = (repo(), KnownRoots::default());
+    let at = |name: &str, dir: &str, ephemeral: bool, is_guarded: bool| {
+        root(dir, Some(s3(name)), |entry, _| {
+            (entry.name, entry.is_from_pattern, entry.ephemeral) = (name.into(), true, ephemeral);
+            entry.workspace = if ephemeral { "pr-{pr}" } else { "default" }.into();
+            entry.rules.require.extend(is_guarded.then_some(Requirement::Approved));
+        })
+    };
+    let default = tree(&known, None, &[at("prod", "a/prod", false, true), at("demo", "a/demo", true, true)]);
+    for (own, is_by_pattern, has_identity, expected) in [
+        (at("demo", "moved", true, false), false, true, (Some("demo"), 1)),
+        (at("prod-x", "sandbox/prod-x", false, false), true, true, (None, 1)),
+        (at("prod-x", "sandbox/prod-x", false, false), true, false, (Some("prod-x"), 0)),
+        (at("prod-x", "a/prod-x", false, true), true, true, (Some("prod-x"), 1)),
+    ] {
+        let by_patterns = Vec::from_iter(is_by_pattern.then(|| own.clone()));
+        let has_identity = &|_: CredentialsKey| has_identity;
+        let locator =
+            Locator { default: Some(&default), by_patterns: &by_patterns, has_identity, ..locator(&repo, &known) };
+        let located = &ProjectTree::new(locator, Some(PULL), "new", &sha(2), vec![own.clone()]).located[0];
+        assert_eq!(
+            (located.known_as.as_deref(), default.rules_for(located).require.len()),
+            expected,
+            "{}",
+            own.entry.dir
+        );
+    }
+}

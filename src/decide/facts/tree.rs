@@ -223,15 +223,24 @@ impl ProjectTree {
                 rules.branch = own.entry.rules.branch.clone();
                 rules.unsupported.extend(own.entry.rules.unsupported.iter().cloned());
             }
+        } else if let Some(named) = self.rules_of_name(located) {
+            (rules.require, rules.require_for_edits) = (named.require.clone(), named.require_for_edits.clone());
         }
         rules
+    }
+
+    /// A preview that has moved keeps its name, and with it its credentials. So it keeps what guards those too.
+    fn rules_of_name(&self, located: &LocatedProject) -> Option<&Rules> {
+        Some(&self.named(located.known_as.as_ref()?)?.entry.rules)
     }
 
     /// A project's `appliers` lists. Whoever applies it must be on each one that is not empty.
     pub fn appliers_for(&self, located: &LocatedProject) -> Vec<People> {
         let lists: Vec<&People> = match self.ruling_entry(located) {
             Some(entry) => vec![&entry.rules.appliers],
-            None if located.entry.ephemeral => vec![&self.common.rules.appliers],
+            None if located.entry.ephemeral => {
+                [&self.common.rules].into_iter().chain(self.rules_of_name(located)).map(|it| &it.appliers).collect()
+            }
             None => self.all_rules().map(|rules| &rules.appliers).collect(),
         };
         lists.into_iter().dedup().cloned().collect()

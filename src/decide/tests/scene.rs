@@ -184,6 +184,7 @@ pub fn locator<'a>(repo: &'a RepoKey, known: &'a KnownRoots) -> Locator<'a> {
         by_patterns: &[],
         is_anothers: &|_, _| false,
         credentials: &|_| None,
+        has_identity: &|_| false,
         variable: &|_, _, _| None,
         known,
         now: Timestamp::UNIX_EPOCH,

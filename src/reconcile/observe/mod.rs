@@ -112,7 +112,9 @@ fn server_inputs(repository: &Repository<'_>) -> ServerInputs {
         let (key, mut by_table) = (source.credentials_key(project), by_table.lock());
         let variables = by_table.entry(repo.credentials_table(key)).or_insert_with(|| server.plan_inputs(&repo, key));
         let engine = source.binary.as_ref().and_then(|name| server.engines.get(name)).map(|engine| &engine.path);
-        (variables.is_some() || engine.is_some()).then(|| Digest::of(&(variables, engine)))
+        let inputs = (variables.is_some() || engine.is_some()).then(|| Digest::of(&(variables, engine)));
+        // An apply has the name that its plan had, and a cloud goes by that name.
+        repo.identity(key).map(|_| Digest::of(&(&inputs, key.known))).or(inputs)
     })
 }
 

@@ -32,7 +32,7 @@ pub fn captured_token(run: &RunId, plan_json: &[u8], bundle: &[u8]) -> Option<Di
     Some(Diagnostic::error(
         format!("The plan holds its identity token, {place}"),
         "So furrow did not keep it: the token would be stored, and the apply would use it in place of its own. Pass \
-         the token's path, and read the file in a `provider` block or an ephemeral resource. Write copies only under \
+         the token's path, and read the file in the `provider` block itself. Write copies only under \
          $TMPDIR.",
     ))
 }
@@ -45,11 +45,12 @@ fn planned_changes(bundle: &[u8]) -> Option<Vec<u8>> {
 }
 
 pub fn refused_token(subject: &str, log: &str) -> Option<Diagnostic> {
-    let remedy = match subject.contains(":project:%new:") {
-        true => {
-            "The default branch does not have this project yet, so it has no name there. Merge its entry first, or have the operator trust that subject."
-        }
-        false => "The operator can print what the role must trust with `furrow identity`.",
+    let unnamed = "The default branch does not have this project yet, so it has no name there. Merge its entry first";
+    let remedy = match (subject.contains(":project:%new:"), subject.ends_with(":plan")) {
+        (true, true) => format!("{unnamed}, or have the operator trust that subject for the plan's role."),
+        // Any writer can get this subject.
+        (true, false) => format!("{unnamed}."),
+        (false, _) => "The operator can print what the role must trust with `furrow identity`.".to_owned(),
     };
     let detail = format!("Its subject is {subject}\n{remedy}");
     REFUSALS

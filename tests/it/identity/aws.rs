@@ -106,6 +106,9 @@ async fn the_s3_backend_assumes_the_role_of_its_phase_and_a_pull_request_cannot_
         ("furrow.yaml", "projects: [{dir: c, name: a}, {dir: a, name: c}, {dir: b, engine: terraform}]"),
         ("c/main.tf", &root("c")),
     ];
-    let report = world.open("b", &disguised).await.planned().await;
-    has(&report, &["AccessDenied", ":project:%new:kind:standing:phase:plan", "does not have this project yet"]);
+    let pull = world.open("b", &disguised).await;
+    has(
+        &pull.planned().await,
+        &["AccessDenied", ":project:%new:kind:standing:phase:plan", "does not have this project yet"],
+    );
 }

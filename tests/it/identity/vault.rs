@@ -22,7 +22,6 @@ provider "vault" {
     role = file(var.furrow_vault_role_file)
   }
 }
-data "vault_policy_document" "nothing" {}
 resource "vault_policy" "made" {
   name   = "made"
   policy = "path \"nothing\" { capabilities = [\"read\"] }"
