@@ -54,7 +54,8 @@ serviceAccount:
 
 service:
   type: ClusterIP
-  port: 80
+  # The container's own port, which some network plugins need in order to match the runs' policy.
+  port: 4141
   annotations: {}
 
 ingress:
@@ -85,6 +86,7 @@ runs:
     requests:
       cpu: 250m
       memory: 512Mi
+      ephemeral-storage: 2Gi
     limits:
       memory: 2Gi
   # A pod's metadata and spec, laid over the chart's. The container named `run` is furrow's.

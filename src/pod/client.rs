@@ -22,6 +22,8 @@ const TIMEOUT: Duration = Duration::from_secs(20);
 const LONG_TIMEOUT: Duration = Duration::from_secs(600);
 /// A pod that has no work yet holds nothing, so it gives up, and says why.
 const PATIENCE_AT_START: Duration = Duration::from_secs(90);
+/// Long enough for a restart of every replica.
+const PATIENCE_OF_GIT: Duration = Duration::from_secs(600);
 
 /// furrow has refused: trying again would not help.
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +31,12 @@ const PATIENCE_AT_START: Duration = Duration::from_secs(90);
 pub struct Refused {
     pub is_gone: bool,
     text: String,
+}
+
+fn waits() -> ExponentialBuilder {
+    let waits =
+        ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_delay(Duration::from_secs(3));
+    waits.with_jitter().without_max_times()
 }
 
 pub struct Client {
@@ -77,6 +85,10 @@ impl Client {
             let reply = request.header("content-type", "application/json").body(body.clone()).send().await?;
             match reply.status() {
                 status if status.is_success() => Ok(reply.bytes().await?),
+                StatusCode::PAYLOAD_TOO_LARGE => {
+                    let text = "a proxy refuses the run's output as too large; set `url` under [kubernetes] to furrow's Service";
+                    Err(Refused { is_gone: false, text: text.into() }.into())
+                }
                 // Any other status may come from a proxy, or from a replica of another version.
                 status @ (StatusCode::GONE | StatusCode::UNPROCESSABLE_ENTITY) => {
                     Err(Refused { is_gone: status == StatusCode::GONE, text: reply.text().await? }.into())
@@ -84,20 +96,24 @@ impl Client {
                 status => Err(anyhow!("{} answered {status}", reply.url())),
             }
         };
-        let waits =
-            ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_delay(Duration::from_secs(3));
         let began = std::time::Instant::now();
         let may_repeat =
             |error: &anyhow::Error| !error.is::<Refused>() && patience.is_none_or(|it| began.elapsed() < it);
         let log = |error: &anyhow::Error, _| eprintln!("waiting for furrow: {error:#}");
-        attempt.retry(waits.with_jitter().without_max_times()).when(may_repeat).notify(log).await
+        attempt.retry(waits()).when(may_repeat).notify(log).await
     }
 
     /// Passes a request of git's on to furrow's module proxy.
     pub async fn forward(self: Arc<Self>, git: GitRequest, refusals: Refusals) -> Response {
         // The project's code chooses the target. As a header it cannot lead to another of the pod's routes.
-        let request = self.http.request(git.method, format!("{}/git", self.url)).headers(git.headers);
-        let sent = request.header(TARGET_HEADER, git.target).bearer_auth(&self.key).body(git.body).send().await;
+        let attempt = || async {
+            let request =
+                self.http.request(git.method.clone(), format!("{}/git", self.url)).headers(git.headers.clone());
+            let reply =
+                request.header(TARGET_HEADER, &git.target).bearer_auth(&self.key).body(git.body.clone()).send().await?;
+            if reply.status() == StatusCode::SERVICE_UNAVAILABLE { reply.error_for_status() } else { Ok(reply) }
+        };
+        let sent = attempt.retry(waits().with_total_delay(Some(PATIENCE_OF_GIT))).await;
         let Ok(reply) = sent else { return (StatusCode::BAD_GATEWAY, "furrow could not be reached\n").into_response() };
         let refused = reply.headers().get_all(REFUSAL_HEADER).into_iter();
         refusals.lock().extend(refused.map(|text| percent_decode(text.as_bytes()).decode_utf8_lossy().into_owned()));

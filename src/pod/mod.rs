@@ -18,14 +18,14 @@ use base64::prelude::BASE64_STANDARD;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use self::client::{Client, Refused};
 use self::protocol::{Ending, Live, Orders, RESULT_LIMIT, Report, Work};
 use crate::identity::Grant;
 use crate::model::{Printed, Stream};
 use crate::plan::{MAX_BYTES, Secrets};
-use crate::runner::{EVENTS_AT_ONCE, Launch, RunDir, RunInputs};
+use crate::runner::{EVENTS_AT_ONCE, Launch, RunDir, RunInputs, collect_files};
 use crate::runtime::{POLL, blocking};
 
 /// The runner refuses to start later than this after it was allowed to.
@@ -64,33 +64,39 @@ pub async fn run() -> Result<()> {
         terminate.recv().await;
         [&pod.is_terminating, &pod.must_stop].iter().for_each(|flag| flag.store(true, SeqCst));
     };
+    // A provider cache on a shared volume has nobody else to keep it small.
+    let data_dir = pod.work.settings.data_dir.clone();
+    tokio::task::spawn_blocking(move || collect_files(&data_dir));
     let beside = async { tokio::join!(on_signal, pod.follow(), pod.renew_identity(), pod.pass_stop_on()) };
-    tokio::select! { sent = pod.execute() => sent, _ = beside => unreachable!("they never end") }
+    // The reports end here, so a pod that cannot deliver its result counts as silent.
+    let packed = tokio::select! { packed = pod.execute() => packed?, _ = beside => unreachable!("they never end") };
+    ensure!(
+        packed.len() <= RESULT_LIMIT,
+        "the run's output is over the limit of {} MB, compressed",
+        RESULT_LIMIT >> 20
+    );
+    pod.client.send_result(packed).await
 }
 
 impl Pod {
-    async fn execute(self: &Arc<Self>) -> Result<()> {
+    /// Returns the packed result.
+    async fn execute(self: &Arc<Self>) -> Result<Vec<u8>> {
         let pod = self.clone();
         let error = blocking(move || pod.launch()).await.err().map(|error| format!("{error:#}"));
         let was_terminated = self.is_terminating.load(SeqCst);
         if was_terminated {
             // furrow can learn the reason only while the pod exists.
-            self.client.ask::<Orders>("report", &Report { is_terminating: true, ..Report::default() }).await?;
+            let report = Report { is_terminating: true, ..Report::default() };
+            timeout(5 * POLL, self.client.ask::<Orders>("report", &report)).await.ok();
         }
         let pod = self.clone();
-        let packed = blocking(move || {
+        blocking(move || {
             let Self { work, inputs, dir, told, .. } = &*pod;
             let mut leftovers = dir.leftovers(&work.spec, &work.settings, &inputs.credentials)?;
             leftovers.given.merge(&told.lock().given);
             Ending { error, was_terminated, leftovers }.pack(dir)
-        });
-        let packed = packed.await?;
-        ensure!(
-            packed.len() <= RESULT_LIMIT,
-            "the run's output is over the limit of {} MB, compressed",
-            RESULT_LIMIT >> 20
-        );
-        self.client.send_result(packed).await
+        })
+        .await
     }
 
     fn launch(&self) -> Result<()> {

@@ -5,8 +5,13 @@ use async_trait::async_trait;
 
 use crate::findings::EngineOutput;
 use crate::model::Printed;
-use crate::plan::Secrets;
+use crate::plan::{Diagnostic, Secrets};
 use crate::runner::{Ended, RunResult, TrialSpec};
+
+/// Why a trial left no output at all, so that no further one is worth trying.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.summary)]
+pub struct TrialLost(pub Diagnostic);
 
 /// Carries out one claimed run, which must outlive the service that started it. Only values cross this boundary, so an
 /// executor need not share a disk with the service.

@@ -1,12 +1,13 @@
 //! Looks for findings in a plan that has just ended, and carries out the runs that prove their fixes.
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::Result;
 use tokio::runtime::Handle;
 
-use super::executor::Executor;
+use super::executor::{Executor, TrialLost};
 use super::handle::RunHandle;
 use super::secrets::stored_plan;
 use crate::findings::{self, EngineOutput, Evidence, Source, Trial};
@@ -77,22 +78,25 @@ pub async fn prove(
     let (handle, executor) = (handle.clone(), executor.clone());
     let proof = move || {
         let RunHandle { spec, cancelled, .. } = &*handle;
-        let run = |trial: &Trial| match cancelled.load(Ordering::SeqCst) {
+        let lost = OnceCell::new();
+        let run = |trial: &Trial| match cancelled.load(Ordering::SeqCst) || lost.get().is_some() {
             true => EngineOutput::default(),
             false => Handle::current().block_on(executor.trial(trial.into())).unwrap_or_else(|error| {
                 tracing::warn!("cannot try a fix: {error:#}");
+                error.downcast().into_iter().for_each(|TrialLost(cause)| drop(lost.set(cause.redacted(&secrets))));
                 EngineOutput::default()
             }),
         };
-        let unless_cancelled = |result| match cancelled.load(Ordering::SeqCst) {
-            true => RunResult::bare(Verdict::Cancelled, None),
-            false => result,
+        let unless_stopped = |result| match (cancelled.load(Ordering::SeqCst), lost.get()) {
+            (true, _) => RunResult::bare(Verdict::Cancelled, None),
+            (_, Some(cause)) => RunResult::bare(Verdict::Failed, Some(Diagnostic::clone(cause))),
+            _ => result,
         };
         // A plan would create a missing workspace, and furrow may have no record by which to remove it again.
         let may_lack_workspace =
             is_unplanned && spec.source.workspace != DEFAULT_WORKSPACE && spec.source.storage != StateStorage::Local;
         let has_no_state = match may_lack_workspace.then(|| run(&Trial::State).state) {
-            Some(None) => return Ok(unless_cancelled(failed("The state could not be read"))),
+            Some(None) => return Ok(unless_stopped(failed("The state could not be read"))),
             Some(Some(state)) => state.trim_ascii().is_empty(),
             None => false,
         };
@@ -113,7 +117,7 @@ pub async fn prove(
             Some(task) => Some(findings::take_part(&evidence, task, &mut try_out)),
             None => findings::prove(&evidence, &mut try_out),
         };
-        Ok(unless_cancelled(analysis.map_or_else(|| failed("The plan could not be made again"), succeeded)))
+        Ok(unless_stopped(analysis.map_or_else(|| failed("The plan could not be made again"), succeeded)))
     };
     blocking(proof).await
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use tokio::sync::OnceCell;
 
 use super::secrets::remember_secrets;
@@ -57,6 +57,16 @@ impl RunHandle {
 
     pub fn set_started(&self, started: bool) {
         self.started.store(started, Ordering::SeqCst);
+    }
+
+    /// An apply may have waited while the server file changed.
+    pub fn check_allowed(&self) -> Result<()> {
+        let is_disabled = self.spec.repo_config(&self.runs.config).is_some_and(|repo| !repo.settings.apply);
+        ensure!(
+            !is_disabled || self.spec.operation.as_apply().is_none(),
+            "the server has `apply = false` for this repository"
+        );
+        Ok(())
     }
 
     /// Resolved once, so that the run's output is redacted with the same values that it was given.

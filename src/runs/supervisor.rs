@@ -85,12 +85,7 @@ impl Supervisor {
             handle.set_started(false);
             ensure!(store.claim_status(claim).await? == ClaimStatus::Held, Conflict);
             executor.check_space().await?;
-            // It may have waited in the queue while the server file changed.
-            let is_disabled = spec.repo_config(config).is_some_and(|repo| !repo.settings.apply);
-            ensure!(
-                !is_disabled || spec.operation.as_apply().is_none(),
-                "the server has `apply = false` for this repository"
-            );
+            handle.check_allowed()?;
             if let Operation::Prove { plan, planned, .. } = &spec.operation {
                 return findings::prove(&self.handle, executor, plan, planned.clone()).await;
             }

@@ -30,7 +30,7 @@ async fn main_conversation(kind: Kind, settings: Settings<'_>) {
     let pull = world.open("add-web", &[("prod/main.tf", &web("v1"))]).await;
     has(&pull.planned().await, &["terraform_data.web", "(known after apply)", "1 to add, 0 to change, 0 to destroy"]);
     let is_kept = pull.planned().await.contains("stored on the furrow server");
-    assert_eq!(is_kept, world.service.database().is_none());
+    assert_eq!(is_kept, world.service.database().is_none() && world.cluster.is_none());
     pull.status_becomes("furrow/apply", "pending").await;
     let first = pull.new_id().await;
     has(&pull.ask_as("reader", &format!("furrow apply {first}")).await, &["Not applied", "needs write access"]);

@@ -30,7 +30,10 @@ impl EndedRun<'_> {
             Some(Stage::Hook(_)) | None => {}
             Some(Stage::Main) if exit.was_killed => all.insert(
                 0,
-                Diagnostic::error("The engine's process was killed", "The machine may have run out of memory."),
+                Diagnostic::error(
+                    "The engine's process was killed",
+                    "Its machine or its container may have run out of memory.",
+                ),
             ),
             Some(stage @ Stage::Unit(_)) => all.insert(0, self.terragrunt_error(stage, secrets)),
             Some(stage) => all.insert(0, self.stage_error(stage, secrets)),

@@ -33,7 +33,7 @@ struct Refusal {
 pub fn may_pass(error: &anyhow::Error) -> bool {
     match error.downcast_ref() {
         Some(Refusal { code, message }) => matches!(code, 409 | 429 | 500..) || message.contains("exceeded quota"),
-        None => !matches!(error.downcast_ref(), Some(kube::Error::InferConfig(_))),
+        None => matches!(error.downcast_ref(), None | Some(kube::Error::HyperError(_) | kube::Error::Service(_))),
     }
 }
 

@@ -8,8 +8,10 @@ use serde_json::Value;
 use crate::config::Kubernetes;
 use crate::plan::Diagnostic;
 
-/// A registry may fail once. The kubelet has tried several times by then.
-const PULL_PATIENCE: Duration = Duration::from_secs(60);
+/// A registry may fail once. The kubelet has tried several times when it has had a pod for this long.
+const PULL_PATIENCE: Duration = Duration::from_secs(120);
+/// From here on, the live log says that a pod is silent.
+const NOTICED: Duration = Duration::from_secs(30);
 /// A pod that was deleted by force may still be sending its result.
 const LAST_WORDS: Duration = Duration::from_secs(10);
 /// A node that answers removes a pod well within this of its time.
@@ -62,7 +64,8 @@ pub fn diagnose(state: &PodState, wait: &Wait) -> Outlook {
     if matches!(status["phase"].as_str(), Some("Failed" | "Succeeded")) || own_ending(pod).is_object() {
         return Outlook::Lost(why_stopped(pod));
     }
-    let due = pod["metadata"]["deletionTimestamp"].as_str().and_then(|time| time.parse::<Timestamp>().ok());
+    let time = |value: &Value| value.as_str()?.parse::<Timestamp>().ok();
+    let due = time(&pod["metadata"]["deletionTimestamp"]);
     if wait.is_taken {
         return match due.is_some_and(|due| due + NODE_PATIENCE < wait.now && wait.silence >= NODE_PATIENCE)
             || is_overdue
@@ -72,7 +75,12 @@ pub fn diagnose(state: &PodState, wait: &Wait) -> Outlook {
                 "",
                 "Its node or the network may be down. If it is still running, it stops when it next reaches furrow.",
             )),
-            false => Outlook::KeepWaiting(None),
+            false => Outlook::KeepWaiting((wait.silence >= NOTICED).then(|| {
+                format!(
+                    "furrow does not hear from the run's pod. Its log may say why: {}",
+                    text(&pod["metadata"]["name"])
+                )
+            })),
         };
     }
     if due.is_some() {
@@ -82,17 +90,18 @@ pub fn diagnose(state: &PodState, wait: &Wait) -> Outlook {
         let remedy = "The operator can add nodes, or change the pod template's requests.";
         return stuck("The run's pod could not be scheduled", text(&scheduled["message"]), remedy, false);
     }
+    let has_had_time = time(&status["startTime"]).is_some_and(|start| start + PULL_PATIENCE <= wait.now);
     for waiting in containers(pod).map(|container| &container["state"]["waiting"]) {
         let (reason, said) = (waiting["reason"].as_str().unwrap_or_default(), text(&waiting["message"]));
         if PULL_FAILURES.contains(&reason) || BAD_IMAGES.contains(&reason) {
-            let is_hopeless = BAD_IMAGES.contains(&reason) || wait.silence >= PULL_PATIENCE;
+            let is_hopeless = BAD_IMAGES.contains(&reason) || has_had_time;
             let remedy =
                 "The operator can check `image` under [kubernetes], and the pod template's `imagePullSecrets`.";
             return stuck("The run's pod could not pull its image", said, remedy, is_hopeless);
         }
         if !said.is_empty() {
             let remedy = "The operator can check the pod template.";
-            return stuck("The run's pod could not start", said, remedy, wait.silence >= PULL_PATIENCE);
+            return stuck("The run's pod could not start", said, remedy, has_had_time);
         }
     }
     let remedy = "The operator can check the pod template's volumes, or raise `start_timeout` under [kubernetes].";
@@ -186,7 +195,10 @@ mod tests {
         let deleted = |at: &str| PodState::Exists(json!({ "metadata": { "deletionTimestamp": at } }));
         let unscheduled =
             || pod(json!({ "conditions": [{ "type": "PodScheduled", "status": "False", "message": "0/3 nodes" }] }));
-        let unpulled = || own(json!({ "waiting": { "reason": "ImagePullBackOff", "message": "not found" } }));
+        let unpulled = |on_node_since: &str| {
+            let waiting = json!({ "waiting": { "reason": "ImagePullBackOff", "message": "not found" } });
+            pod(json!({ "startTime": on_node_since, "containerStatuses": [{ "name": "run", "state": waiting }] }))
+        };
         let preempted = json!({ "type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler", "message": "priority" });
         let refused = |why: &str| PodState::NoPodYet(Some(why.into()));
         for (state, is_taken, seconds, expected) in [
@@ -196,8 +208,8 @@ mod tests {
             (refused("violates PodSecurity"), false, 5, "could not be created|violates"),
             (unscheduled(), false, 800, "waits: The run's pod could not be scheduled yet: 0/3 nodes"),
             (unscheduled(), false, 900, "could not be scheduled|0/3 nodes"),
-            (unpulled(), false, 5, "waits: The run's pod could not pull"),
-            (unpulled(), false, 60, "could not pull its image|not found"),
+            (unpulled("1970-01-01T00:59:00Z"), false, 800, "waits: The run's pod could not pull"),
+            (unpulled("1970-01-01T00:58:00Z"), false, 120, "could not pull its image|not found"),
             (own(json!({ "waiting": { "reason": "ContainerCreating" } })), false, 800, "waits"),
             (
                 own(json!({ "terminated": { "exitCode": 1, "message": "waiting\nfurrow: no route\n" } })),
@@ -223,7 +235,7 @@ mod tests {
                 5,
                 "was evicted|PreemptionByScheduler: priority",
             ),
-            (own(json!({ "running": {} })), true, 800, "waits"),
+            (own(json!({ "running": {} })), true, 800, "waits: furrow does not hear"),
             (own(json!({ "running": {} })), true, 900, "stopped answering"),
             (deleted("1970-01-01T01:00:00Z"), true, 800, "waits"),
             (deleted("1970-01-01T00:50:00Z"), true, 800, "stopped answering"),

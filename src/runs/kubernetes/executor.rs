@@ -5,9 +5,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
-use backon::{ExponentialBuilder, Retryable};
+use backon::{ConstantBuilder, Retryable};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::time::timeout;
 
 use super::cluster::{Cluster, may_pass};
@@ -36,7 +37,7 @@ const PIECES_AT_ONCE: i64 = 4;
 pub struct JobExecutor {
     handle: Arc<RunHandle>,
     cluster: Arc<Cluster>,
-    /// Why its pod has not started, for the live log.
+    /// Why its pod has not started or is silent, for the live log.
     waits_for: Mutex<Option<String>>,
 }
 
@@ -86,33 +87,43 @@ impl JobExecutor {
             service_account: account,
             data_dir: &runs.config.data_dir,
         };
-        let job = manifest::job(settings, &job);
-        let waits = ExponentialBuilder::new().with_max_delay(10 * POLL).without_max_times();
-        let create = (|| self.cluster.create(&name, &job, &token))
-            .retry(waits.with_total_delay(Some(settings.start_timeout.duration())));
-        let note = |error: &anyhow::Error, _| {
-            *self.waits_for.lock() = Some(format!("The run's Job could not be created yet: {error:#}"))
-        };
-        tokio::select! {
-            created = create.when(may_pass).notify(note) => if let Err(error) = created {
+        match self.create(&name, &manifest::job(settings, &job), &token).await {
+            Ok(()) => patiently(|| runs.store.mark_job_made(&name)).await?,
+            Err(error) => {
                 let detail = format!("{error:#}\n\nThe operator can check the cluster with `furrow doctor`.");
-                self.give_up_untaken(&Diagnostic::error("The run's Job could not be created", detail)).await?;
-            },
-            ended = self.wait(false) => return ended,
+                self.give_up_unless_made(&Diagnostic::error("The run's Job could not be created", detail)).await?;
+            }
         }
-        self.wait(true).await
+        patiently(|| self.wait()).await
     }
 
-    /// Does nothing if a pod has taken the work.
-    async fn give_up_untaken(&self, cause: &Diagnostic) -> Result<()> {
-        match self.job().await?.filter(|job| job.pod.is_none()) {
-            Some(job) => self.store().lose_job(&self.handle.claim, &job, cause).await,
-            None => Ok(()),
+    /// Tries for as long as a pod may take to start, unless the run is called off.
+    async fn create(&self, name: &str, job: &Value, token: &str) -> Result<()> {
+        let deadline = Instant::now() + self.cluster.settings.start_timeout.duration();
+        loop {
+            let Err(error) = self.cluster.create(name, job, token).await else { return Ok(()) };
+            let is_wanted = self.store().claim_status(&self.handle.claim).await.is_ok_and(|it| it == ClaimStatus::Held);
+            if !may_pass(&error) || !is_wanted || Instant::now() >= deadline {
+                return Err(error);
+            }
+            tracing::warn!("waiting to create the run's Job: {error:#}");
+            *self.waits_for.lock() = Some(format!("The run's Job could not be created yet: {error:#}"));
+            tokio::time::sleep(QUIET).await;
         }
     }
 
-    /// Returns the Job once it has ended. The cluster is asked about it only if it `is_created`.
-    async fn wait(&self, is_created: bool) -> Result<Job> {
+    async fn give_up_unless_made(&self, cause: &Diagnostic) -> Result<()> {
+        patiently(|| async {
+            match self.job().await?.filter(|job| !job.is_made && job.pod.is_none()) {
+                Some(job) => self.store().lose_job(&self.handle.claim, &job, cause).await,
+                None => Ok(()),
+            }
+        })
+        .await
+    }
+
+    /// Returns the Job once it has ended. Silence counts only from the call, since furrow may have been away before.
+    async fn wait(&self) -> Result<Job> {
         let (claim, since, mut looked_at) = (&self.handle.claim, Instant::now(), Instant::now());
         loop {
             let news = self.store().next_job_end();
@@ -126,10 +137,9 @@ impl JobExecutor {
             }
             let mut cause =
                 (job.is_cancelled && !job.has_begun).then(|| Diagnostic::error("The run was cancelled", ""));
-            if job.pod.is_some() {
+            if silence < QUIET {
                 self.waits_for.lock().take();
-            }
-            if is_created && cause.is_none() && silence >= QUIET && looked_at.elapsed() >= QUIET {
+            } else if cause.is_none() && looked_at.elapsed() >= QUIET {
                 (cause, looked_at) = (self.examine(&job, silence).await, Instant::now());
             }
             match cause {
@@ -145,7 +155,9 @@ impl JobExecutor {
         let spec = &self.handle.spec;
         let limit = match (&job.pod, job.has_begun && spec.operation.writes()) {
             (None, _) => self.cluster.settings.start_timeout.duration(),
-            (_, true) => spec.time_limit + 2 * GRACE,
+            (_, true) if job.is_cancelled => 2 * GRACE,
+            // The pod has the only copy of the result, and the Job's own deadline ends the wait.
+            (_, true) => Duration::MAX,
             (_, false) => SILENCE_OF_A_PLAN,
         };
         let seen = async {
@@ -175,16 +187,23 @@ impl JobExecutor {
     }
 }
 
+/// Tries again after any error of the store's. Giving up on a run would stop its pod, perhaps in the middle of an apply.
+async fn patiently<T, Attempt: Future<Output = Result<T>>>(attempt: impl FnMut() -> Attempt) -> Result<T> {
+    let retried = attempt.retry(ConstantBuilder::new().with_delay(2 * POLL).without_max_times());
+    let warn = |error: &anyhow::Error, _| tracing::warn!("waiting to follow the run's Job: {error:#}");
+    retried.when(|error| !error.is::<Conflict>()).notify(warn).await
+}
+
 #[async_trait]
 impl Executor for JobExecutor {
     async fn attach(&self) -> Result<Ended> {
-        if self.job().await?.is_none() {
+        if patiently(|| self.job()).await?.is_none() {
             return Ok(Ended::Unknown);
         }
         self.handle.set_started(true);
         // Whoever recorded it may have died before it made the Job or its Secret.
-        self.give_up_untaken(&Diagnostic::error("The run's Job was replaced", "")).await?;
-        let job = self.wait(true).await?;
+        self.give_up_unless_made(&Diagnostic::error("The run's Job was replaced", "")).await?;
+        let job = patiently(|| self.wait()).await?;
         Ok(match (job.ending, job.has_begun) {
             (Some(JobEnding::Returned), _) => Ended::Complete,
             (_, true) => Ended::Died,
@@ -217,11 +236,10 @@ impl Executor for JobExecutor {
     }
 
     async fn printed(&self) -> Result<Vec<Printed>> {
-        let notice = self.waits_for.lock().clone();
-        match notice {
-            Some(text) => Ok(vec![Printed { stream: Stream::Notice, text, is_cut: false, is_open: false }]),
-            None => Ok(self.part::<Live>(JobPart::Live).await?.printed),
-        }
+        let mut printed = self.part::<Live>(JobPart::Live).await?.printed;
+        let notice = |text| Printed { stream: Stream::Notice, text, is_cut: false, is_open: false };
+        printed.extend(self.waits_for.lock().clone().map(notice));
+        Ok(printed)
     }
 
     async fn given_secrets(&self) -> Result<Secrets> {

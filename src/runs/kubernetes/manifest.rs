@@ -111,7 +111,8 @@ fn complete(pod: &mut Value, settings: &Kubernetes, run: &JobSpec) {
     });
     given.iter().for_each(|given| merge(&mut own, given));
     if own["resources"].is_null() {
-        own["resources"] = json!({ "requests": { "cpu": "250m", "memory": "512Mi" }, "limits": { "memory": "2Gi" } });
+        // A node that is short of disk first evicts the pods that use more than they have asked for.
+        own["resources"] = json!({ "requests": { "cpu": "250m", "memory": "512Mi", "ephemeral-storage": "2Gi" }, "limits": { "memory": "2Gi" } });
     }
     own["args"] = json!(["pod"]);
     push(&mut own["env"], json!({ "name": URL_VARIABLE, "value": format!("{}/pods/{}", settings.url, run.name) }));

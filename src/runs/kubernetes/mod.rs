@@ -26,11 +26,16 @@ impl Runs {
     /// Deletes the Jobs that have been closed: one run's, or all that a replica has left behind.
     pub async fn remove_jobs(&self, run: Option<&RunId>) -> Result<()> {
         let Some(cluster) = &self.cluster else { return Ok(()) };
+        let mut failure = Ok(());
         for (namespace, name) in self.store.closed_jobs(run).await? {
-            cluster.delete(&namespace, &name).await?;
-            self.store.forget_job(&name).await?;
+            match cluster.delete(&namespace, &name).await {
+                Ok(()) => self.store.forget_job(&name).await?,
+                Err(error) if cluster::may_pass(&error) => return Err(error),
+                // Such as one in a namespace that furrow has left. The others must still go.
+                Err(error) => failure = Err(error),
+            }
         }
-        Ok(())
+        failure
     }
 }
 

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail};
 use tempfile::TempDir;
 
+use super::diagnosis::why_stopped;
 use crate::findings::EngineOutput;
 use crate::model::Verdict;
 use crate::plan::{Diagnostic, Secrets};
 use crate::pod::protocol::{Ending, Live};
 use crate::runner::{Leftovers, RunDir, RunResult};
+use crate::runs::executor::TrialLost;
 use crate::runs::handle::RunHandle;
 use crate::runtime::blocking;
 use crate::store::{Job, JobPart};
@@ -34,8 +36,7 @@ impl Returned {
 pub async fn observed(handle: &RunHandle, job: &Job) -> Result<EngineOutput> {
     let store = &handle.runs.store;
     let Some(packed) = store.job_bytes(&job.name, JobPart::Result).await? else {
-        let cause: Diagnostic = store.job_part(&job.name, JobPart::Cause).await?.unwrap_or_default();
-        bail!("{} {}", cause.summary, cause.detail);
+        bail!(TrialLost(store.job_part(&job.name, JobPart::Cause).await?.unwrap_or_default()));
     };
     let returned = Returned::new(handle)?;
     blocking(move || {
@@ -72,6 +73,7 @@ pub async fn read(handle: &Arc<RunHandle>, job: Option<&Job>) -> Result<RunResul
         leftovers.given.merge(&given);
         let mut secrets = credentials.secrets.clone();
         secrets.merge(&leftovers.given);
+        let cause = cause.or_else(|| packed.as_ref().map(|_| why_stopped(&serde_json::json!({}))));
         let not_started = |error| Diagnostic::error("The run's pod could not execute this run", error);
         let cause = cause.filter(|_| was_terminated).or(error.map(not_started)).map(|cause| cause.redacted(&secrets));
         if !has_begun {

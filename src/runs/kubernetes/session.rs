@@ -26,6 +26,8 @@ use crate::store::{Conflict, Job, JobPart};
 
 /// A report without news is stored this often, which is less than the silence at which the cluster is asked.
 const HEARTBEAT: Duration = Duration::from_millis(1500);
+/// A pod that is being stopped has little time.
+const LOOK_TIME: Duration = Duration::from_secs(3);
 /// One fetch makes several requests, and each would otherwise ask the forge again who may read what.
 const PROXY_LIFE: Duration = Duration::from_secs(300);
 
@@ -72,7 +74,11 @@ impl PodSession {
         RunHandle::new(&self.runs, self.runs.store.run_of_job(&self.job.name).await?).await
     }
 
+    /// The pod may have waited for a node while the server file changed.
     pub async fn begin(&self) -> Result<bool> {
+        if !self.job.has_begun {
+            self.handle().await?.check_allowed()?;
+        }
         self.runs.store.begin_job(&self.job.name).await
     }
 
@@ -89,10 +95,8 @@ impl PodSession {
             parts.push(((JobPart::Live, 0), serde_json::to_vec(&live)?));
         }
         if is_terminating && store.job_bytes(&job.name, JobPart::Cause).await?.is_none() {
-            let seen = match cluster {
-                Some(cluster) => cluster.look_at(&job.namespace, &job.name, job.pod.as_deref()).await.ok(),
-                None => None,
-            };
+            let seen = async { cluster.as_ref()?.look_at(&job.namespace, &job.name, job.pod.as_deref()).await.ok() };
+            let seen = tokio::time::timeout(LOOK_TIME, seen).await.ok().flatten();
             let pod = match seen {
                 Some(PodState::Exists(pod)) => pod,
                 Some(_) => serde_json::Value::Null,

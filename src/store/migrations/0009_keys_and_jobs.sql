@@ -14,6 +14,8 @@ CREATE TABLE jobs (
     run TEXT NOT NULL,
     -- The digest of what a pod must show: the Job's token, and once a pod has taken the work, that pod's own key.
     secret TEXT NOT NULL,
+    -- The cluster has the Job and its Secret.
+    is_made BIGINT NOT NULL DEFAULT 0,
     pod TEXT,
     has_begun BIGINT NOT NULL DEFAULT 0,
     -- 'returned' or 'lost'.

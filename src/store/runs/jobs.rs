@@ -19,6 +19,8 @@ use crate::store::{Conflict, Store, Tx};
 pub struct Job {
     pub name: String,
     pub namespace: String,
+    /// The cluster has it, and its Secret.
+    pub is_made: bool,
     /// The pod that has taken the work.
     pub pod: Option<String>,
     /// That pod has been allowed to start the engine.
@@ -57,19 +59,20 @@ pub enum JobPart {
 macro_rules! open_jobs {
     ($condition:literal) => {
         concat!(
-            "SELECT name, namespace, pod, has_begun, ending, (SELECT now FROM clock) - heard_at, cancelled
+            "SELECT name, namespace, is_made, pod, has_begun, ending, (SELECT now FROM clock) - heard_at, cancelled
              FROM jobs JOIN runs ON runs.id = jobs.run WHERE is_closed = 0 AND ",
             $condition
         )
     };
 }
 
-type Row = (String, String, Option<String>, i64, Option<String>, i64, i64);
+type Row = (String, String, i64, Option<String>, i64, Option<String>, i64, i64);
 
-fn from_row((name, namespace, pod, has_begun, ending, silence, cancelled): Row) -> Job {
+fn from_row((name, namespace, is_made, pod, has_begun, ending, silence, cancelled): Row) -> Job {
     Job {
         name,
         namespace,
+        is_made: is_made == 1,
         pod,
         has_begun: has_begun == 1,
         ending: ending.map(|ending| if ending == "returned" { JobEnding::Returned } else { JobEnding::Lost }),
@@ -96,6 +99,10 @@ impl Store {
         sql(insert, &[&name, &namespace, &claim.run.id.0, &Digest::of(&token).0]).run(&mut tx).await?;
         self.put_part(&mut tx, name, (JobPart::Task, 0), &serde_json::to_vec(task)?).await?;
         Ok(tx.commit().await?)
+    }
+
+    pub async fn mark_job_made(&self, name: &str) -> Result<()> {
+        self.execute(sql("UPDATE jobs SET is_made = 1 WHERE name = $1", &[&name])).await
     }
 
     pub async fn job_of(&self, run: &RunId) -> Result<Option<Job>> {

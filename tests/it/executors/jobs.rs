@@ -114,15 +114,38 @@ async fn a_replica_stops_at_once_and_another_reports_its_apply_even_if_it_never_
 #[tokio::test]
 #[ignore = "needs a cluster"]
 async fn a_pod_that_cannot_start_is_told_with_the_clusters_reason_and_changes_nothing() {
-    let (cloud, world) = (Cloud::start().await, World::start(Kind::GitHub, &[]).await);
+    // furrow's own proxy is not for the cluster, which NO_PROXY names.
+    let settings = Settings { repo: "# frozen", env: &[("HTTPS_PROXY", "http://127.0.0.1:9")], ..Settings::default() };
+    let (cloud, world) = (Cloud::start().await, World::start_with(Kind::GitHub, &[], settings).await);
     let cluster = world.cluster.as_ref().unwrap();
     let pull = world.open("a", &[("prod/main.tf", &(cloud.backend("prod") + &cloud.resource("web")))]).await;
     let id = pull.new_id().await;
     use_template(&world, json!({ "nodeSelector": { "pool": "none" } }), json!({})).await;
     pull.say(&format!("furrow apply {id}")).await;
     until("it has a pod", async || cluster.objects("pods --selector furrow/phase=apply").await.pop()).await;
+    use_template(&world, json!({}), json!({})).await;
     pull.say("furrow cancel").await;
     pull.report_says("cancelled before it changed anything").await;
+
+    // An apply that waits for its node survives a restart, and is still held to the server file when it gets one.
+    let id = until("it is planned again", async || pull.id().await).await;
+    use_template(&world, json!({ "schedulingGates": [{ "name": "example.com/hold" }] }), json!({})).await;
+    cluster.becomes_empty().await;
+    pull.say(&format!("furrow apply {id}")).await;
+    let is_made = "SELECT name FROM jobs WHERE is_made = 1";
+    until("its Job is made", async || world.service.rows(is_made).await.pop()).await;
+    let pod = until("it has a pod", async || cluster.objects("pods").await.pop()).await;
+    world.service.reconfigure("# frozen", "apply = false");
+    world.service.put("pod.yaml", &Cluster::template(json!({}), json!({})));
+    world.restart().await;
+    cluster
+        .kubectl(
+            &format!("patch pod {} --type merge --patch {{\"spec\":{{\"schedulingGates\":[]}}}}", name_of(&pod)),
+            "",
+        )
+        .await;
+    has(&pull.is_told("apply = false").await, &["The run's pod could not execute", "**Nothing was changed"]);
+    world.service.reconfigure("apply = false", "");
 
     world.service.reconfigure("pod_template =", "start_timeout = \"6s\", pod_template =");
     for (index, (spec, container, said)) in [

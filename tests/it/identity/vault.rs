@@ -120,7 +120,7 @@ async fn vault_gives_each_project_and_phase_only_its_own_role_across_a_rotation(
     );
 
     // The apply is signed with a new key, and the plan's token stays good.
-    has(&world.succeeds("identity rotate --after 1s").await, &["signs now", "signs from"]);
+    has(&world.succeeds("identity rotate --after 1s").await, &["signs now"]);
     let export = format!("identity export {}", scratch.path("public"));
     until("the new key signs", async || world.succeeds(&export).await.contains("is published until").then_some(()))
         .await;

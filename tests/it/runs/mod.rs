@@ -28,7 +28,6 @@ pub struct Scratch(TempDir);
 
 impl Scratch {
     pub fn new() -> Self {
-        std::fs::create_dir_all(shared_with_runs()).unwrap();
         let scratch = Self(tempfile::tempdir_in(shared_with_runs()).unwrap());
         std::fs::create_dir(scratch.path("notes")).unwrap();
         // A pod has another user.

@@ -2,11 +2,11 @@
 
 use super::{ADMIN, TOKEN, everything, value};
 use crate::hosts::Kind;
-use crate::world::{Settings, World, has, lacks};
+use crate::world::{Settings, World, has, lacks, shared_with_runs};
 
 #[tokio::test]
 async fn passed_values_and_credential_files_are_hidden_and_settings_are_not() {
-    let dir = tempfile::tempdir().unwrap();
+    let dir = tempfile::tempdir_in(shared_with_runs()).unwrap();
     let file = dir.path().join("credentials");
     std::fs::write(&file, "[default]\nregion = ap-south-1\naws_secret_access_key = CANARY-file\n").unwrap();
     let repo = format!(

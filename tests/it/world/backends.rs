@@ -1,6 +1,6 @@
 //! On PostgreSQL furrow keeps no state, so the roots that a test pushes are given a `pg` backend.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -25,6 +25,8 @@ struct Backends {
     roots: RefCell<BTreeMap<String, (String, String)>>,
     /// The files in which a test has written a backend of its own, and their directories.
     own: RefCell<BTreeMap<String, String>>,
+    /// Terragrunt writes the backends.
+    has_units: Cell<bool>,
 }
 
 fn borrowed(files: &[(String, String)]) -> Vec<(&str, &str)> {
@@ -54,7 +56,10 @@ impl Backends {
     /// As with kept state, each directory has a state of its own.
     async fn add(&self, files: Files<'_>) -> Vec<(String, String)> {
         let mut files: Vec<_> = files.iter().map(|(path, text)| ((*path).to_owned(), (*text).to_owned())).collect();
-        let Some(server) = &self.server else { return files };
+        self.has_units.update(|it| {
+            it || files.iter().any(|(path, text)| path.ends_with(".hcl") && text.contains("remote_state"))
+        });
+        let Some(server) = self.server.as_ref().filter(|_| !self.has_units.get()) else { return files };
         for (path, text) in &files {
             match text.contains("backend \"") {
                 true => self.own.borrow_mut().insert(path.clone(), dir_of(path).to_owned()),
@@ -89,7 +94,8 @@ impl Backends {
 
 impl BackedHost {
     pub async fn start(kind: Kind, files: Files<'_>, server: Option<Arc<Postgres>>) -> Self {
-        let backends = Backends { server, roots: RefCell::default(), own: RefCell::default() };
+        let backends =
+            Backends { server, roots: RefCell::default(), own: RefCell::default(), has_units: Cell::default() };
         Self { host: Host::start(kind, &borrowed(&backends.add(files).await)).await, backends }
     }
 

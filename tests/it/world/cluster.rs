@@ -24,7 +24,9 @@ pub fn runs_are_jobs() -> bool {
 
 /// Where tests keep the files that their runs use. Every pod has it mounted.
 pub fn shared_with_runs() -> PathBuf {
-    if runs_are_jobs() { "/run/furrow-tests".into() } else { env::temp_dir() }
+    let dir = if runs_are_jobs() { "/run/furrow-tests".into() } else { env::temp_dir() };
+    std::fs::create_dir_all(&dir).unwrap();
+    dir
 }
 
 pub struct Cluster {
@@ -39,7 +41,6 @@ impl Cluster {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
         let namespace = format!("runs-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::SeqCst));
         assert!(Command::new("kubectl").args(["create", "namespace", &namespace]).output().unwrap().status.success());
-        std::fs::create_dir_all(shared_with_runs()).unwrap();
         let (listener, doors) = (TcpListener::bind("127.0.0.1:0").unwrap(), Arc::<Mutex<Vec<Door>>>::default());
         let cluster =
             Self { namespace, url: format!("http://{}", listener.local_addr().unwrap()), doors: doors.clone() };

@@ -79,6 +79,11 @@ impl World {
     pub async fn start_with(kind: Kind, files: Files<'_>, settings: Settings<'_>) -> Self {
         match std::env::var("FURROW_TEST_STORE").as_deref() {
             Ok("postgres") => Self::start_replicas(Postgres::shared().await, 1, kind, files, settings).await,
+            Ok("sqlite" | "") | Err(_) if runs_are_jobs() => {
+                let world = Self::on(BackedHost::start(kind, files, Some(Postgres::shared().await)).await, settings);
+                world.restart().await;
+                world
+            }
             Ok("sqlite" | "") | Err(_) => Self::start_on_sqlite(kind, files, settings).await,
             Ok(other) => panic!("FURROW_TEST_STORE is `sqlite` or `postgres`, not {other:?}"),
         }
@@ -93,10 +98,11 @@ impl World {
 
     /// furrow has no store yet and gets no webhooks, until [`Self::restart`]. Roots are pushed as they are written.
     pub async fn before_first_start(kind: Kind, files: Files<'_>, settings: Settings<'_>) -> Self {
-        let cluster = runs_are_jobs().then(Cluster::new);
-        let backends = if cluster.is_some() { Some(Postgres::shared().await) } else { None };
-        let host = BackedHost::start(kind, files, backends).await;
-        let service = Service::new(&host, settings);
+        Self::on(BackedHost::start(kind, files, None).await, settings)
+    }
+
+    fn on(host: BackedHost, settings: Settings<'_>) -> Self {
+        let (service, cluster) = (Service::new(&host, settings), runs_are_jobs().then(Cluster::new));
         cluster.iter().for_each(|cluster| service.use_cluster(cluster));
         Self { service, others: Vec::new(), balancer: None, host, cluster }
     }
