@@ -88,4 +88,4 @@ class Installation:
 
     def url(self):
         (service,) = objects(NAMESPACE, "services")
-        return f"http://{service['spec']['clusterIP']}"
+        return f"http://{service['spec']['clusterIP']}:{service['spec']['ports'][0]['port']}"
