@@ -131,7 +131,8 @@ fn google(issuer: &str, provider: &str, account: Option<&str>, bearers: &Bearers
         return (
             once,
             format!(
-                "# Google Cloud: give roles to these members\n{}",
+                "# Google Cloud: these members need the roles for each {}\n{}",
+                bearers.phases.iter().join(""),
                 members.map(|it| format!("#   {it}\n")).join("")
             ),
         );

@@ -8,9 +8,10 @@ use crate::plan::{Diagnostic, MAX_BYTES, identity_tokens};
 use crate::runner::checkout::bundle;
 
 /// How AWS, Google Cloud, Azure and Vault refuse a token.
-const REFUSALS: [&str; 7] = [
-    "AssumeRoleWithWebIdentity",
-    "oauth2/google",
+const REFUSALS: [&str; 8] = [
+    "sts:AssumeRoleWithWebIdentity",
+    "InvalidIdentityToken",
+    "oauth2/google: status code",
     "iam.serviceAccounts.getAccessToken",
     "AADSTS",
     "error validating token",
