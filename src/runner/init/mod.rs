@@ -8,7 +8,6 @@ pub mod collisions;
 pub mod lock_file;
 pub mod needs;
 pub mod providers;
-pub mod shared_providers;
 pub mod workspace;
 
 use anyhow::{Result, ensure};

@@ -102,8 +102,8 @@ impl JobExecutor {
         let deadline = Instant::now() + self.cluster.settings.start_timeout.duration();
         loop {
             let Err(error) = self.cluster.create(name, job, token).await else { return Ok(()) };
-            let is_wanted = self.store().claim_status(&self.handle.claim).await.is_ok_and(|it| it == ClaimStatus::Held);
-            if !may_pass(&error) || !is_wanted || Instant::now() >= deadline {
+            let is_off = self.store().claim_status(&self.handle.claim).await.is_ok_and(|it| it != ClaimStatus::Held);
+            if !may_pass(&error) || is_off || Instant::now() >= deadline {
                 return Err(error);
             }
             tracing::warn!("waiting to create the run's Job: {error:#}");

@@ -4,6 +4,8 @@
 //! which gets only the provider's address and version from the pull request. The run then gets a symlink, and its
 //! engine checks the package against the lock file.
 
+pub mod shared;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::io;
@@ -17,7 +19,6 @@ use tokio::process::Command;
 
 use super::lock_file::{self, Locked, Locks};
 use super::needs::Needs;
-use super::shared_providers::{NEWEST, SharedProviders};
 use crate::model::{Digest, Engine};
 use crate::runner::files::{age, entries, is_real_dir, link, read_json, remove_tree, write_atomically};
 use crate::runner::job::ProviderCache;
@@ -33,9 +34,6 @@ pub const INSTALLED: &str = ".terraform/providers";
 pub const INFO_EXTENSION: &str = "label";
 /// How long furrow remembers which version is the newest that meets a constraint.
 pub const NEWEST_LIFE: Duration = Duration::from_secs(60 * 60);
-/// The two parts of a package as pods share it.
-const SHARED_INFO: &str = "info.json";
-const SHARED_PACKAGE: &str = "package";
 const LOCK_POLL: Duration = Duration::from_millis(20);
 
 #[derive(Serialize, Deserialize)]
@@ -162,7 +160,7 @@ impl ProviderCache {
         if runner.unless_stopped(wait).await.is_some() && !runner.is_stopped() && self.find(address, wanted).is_none() {
             remove_tree(&incoming)?;
             let fetched = match &self.shared {
-                Some(place) => self.fetch_once(runner, SharedProviders::new(place)?, address, wanted, &incoming).await,
+                Some(place) => self.fetch_once(runner, place, address, wanted, &incoming).await,
                 None => self.fetch(runner, address, wanted, &incoming).await,
             };
             remove_tree(&incoming)?;
@@ -182,77 +180,6 @@ impl ProviderCache {
         let file = self.info_file(address, &version);
         File::open(&file).ok()?.set_modified(SystemTime::now()).ok()?;
         read_json(&file).filter(|_| self.provider_dir(address).join(version).exists())
-    }
-
-    /// Downloads it only if no other pod has. If furrow cannot be reached, the run goes on without it.
-    async fn fetch_once(
-        &self,
-        runner: &mut Runner<'_>,
-        mut shared: SharedProviders<'_>,
-        address: &str,
-        wanted: &Wanted,
-        incoming: &Path,
-    ) -> Result<()> {
-        runner.unless_stopped(self.copy_from(&mut shared, address, wanted, incoming)).await;
-        let mut fetched = Ok(());
-        if !runner.is_stopped() && self.find(address, wanted).is_none() {
-            remove_tree(incoming)?;
-            fetched = self.fetch(runner, address, wanted, incoming).await;
-            runner.unless_stopped(self.copy_to(&mut shared, address, wanted, incoming)).await;
-        }
-        shared.release().await;
-        fetched
-    }
-
-    /// The name under which pods share a version's package, or the newest version for a constraint.
-    fn shared_name(&self, address: &str, wanted: &Wanted) -> String {
-        let (start, text) = match wanted {
-            Wanted::Version(version) => ("", version),
-            Wanted::Newest(constraints) => (NEWEST, constraints),
-        };
-        format!("{start}{}", Digest::of(&(self.provider_dir(address), std::env::consts::ARCH, text)).prefix(40))
-    }
-
-    async fn copy_from(
-        &self,
-        shared: &mut SharedProviders<'_>,
-        address: &str,
-        wanted: &Wanted,
-        incoming: &Path,
-    ) -> Result<()> {
-        let version = match wanted {
-            Wanted::Version(version) => Some(version.clone()),
-            Wanted::Newest(_) => shared.get_text(&self.shared_name(address, wanted)).await?,
-        };
-        let Some(version) = version.filter(|version| is_path_safe(version)) else { return Ok(()) };
-        let exact = Wanted::Version(version.clone());
-        if self.find(address, &exact).is_none() && shared.get_tree(&self.shared_name(address, &exact), incoming).await?
-        {
-            let info: PackageInfo = read_json(&incoming.join(SHARED_INFO)).context("the package has no label")?;
-            self.add_package(
-                address,
-                &incoming.join(SHARED_PACKAGE),
-                &PackageInfo { version: version.clone(), ..info },
-            )?;
-        }
-        Ok(self.note_newest(address, wanted, &version)?)
-    }
-
-    async fn copy_to(
-        &self,
-        shared: &mut SharedProviders<'_>,
-        address: &str,
-        wanted: &Wanted,
-        incoming: &Path,
-    ) -> Result<()> {
-        let Some(PackageInfo { version, .. }) = self.find(address, wanted) else { return Ok(()) };
-        let (info, package) = (self.info_file(address, &version), self.provider_dir(address).join(&version));
-        let name = self.shared_name(address, &Wanted::Version(version.clone()));
-        shared.put_tree(&name, [(SHARED_INFO, &info), (SHARED_PACKAGE, &package)], incoming).await?;
-        match wanted {
-            Wanted::Newest(_) => shared.put(&self.shared_name(address, wanted), version).await,
-            Wanted::Version(_) => Ok(()),
-        }
     }
 
     fn note_newest(&self, address: &str, wanted: &Wanted, version: &str) -> io::Result<()> {
