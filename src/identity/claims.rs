@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use crate::model::{Actor, Run};
 
 /// In place of the name of a project that the default branch does not have. No name gives this, since `%` is escaped.
-const NEW_PROJECT: &str = "%new";
+pub const NEW_PROJECT: &str = "%new";
 
 #[derive(Debug, Display, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[display(rename_all = "lowercase")]

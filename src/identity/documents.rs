@@ -22,6 +22,5 @@ pub fn discovery(issuer: &str) -> Value {
 }
 
 pub fn keys(ring: &KeyRing, now: Timestamp) -> Value {
-    let published = ring.0.iter().filter(|key| ring.is_published(key, now));
-    json!({ "keys": Vec::from_iter(published.map(|stored| stored.key.public_jwk())) })
+    json!({ "keys": Vec::from_iter(ring.published(now).map(|stored| stored.key.public_jwk())) })
 }

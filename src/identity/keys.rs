@@ -79,6 +79,10 @@ impl KeyRing {
         Some(successor.signs_from.max(key.needed_until) + OVERLAP)
     }
 
+    pub fn published(&self, now: Timestamp) -> impl Iterator<Item = &StoredKey> {
+        self.0.iter().filter(move |key| self.is_published(key, now))
+    }
+
     pub fn is_published(&self, key: &StoredKey, now: Timestamp) -> bool {
         self.withdrawn_at(key).is_none_or(|at| now < at)
     }
@@ -102,7 +106,7 @@ mod tests {
         for (hour, signer, published) in
             [(0, "a", "abc"), (9, "a", "abc"), (10, "b", "abc"), (23, "b", "bc"), (30, "c", "bc"), (31, "c", "c")]
         {
-            let keys = ring.0.iter().filter(|key| ring.is_published(key, at(hour)));
+            let keys = ring.published(at(hour));
             let ids: String = keys.map(|key| key.key.id.as_str()).collect();
             assert_eq!((ring.signer(at(hour)).key.id.as_str(), ids.as_str()), (signer, published), "{hour}");
         }

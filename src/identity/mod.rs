@@ -8,7 +8,7 @@ mod keys;
 pub mod trust;
 mod verifier;
 
-pub use claims::{Claims, Phase, Principal, run_named_by};
+pub use claims::{Claims, NEW_PROJECT, Phase, Principal, run_named_by};
 pub use grant::Grant;
 pub use keys::{KeyRing, SigningKey, StoredKey};
 pub use verifier::{Cloud, Identity, Verifier};

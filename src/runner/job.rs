@@ -18,6 +18,12 @@ use crate::model::{Digest, Engine, Hook, Sha, StateId, UnitSource};
 pub const GRACE: Duration = Duration::from_secs(10 * 60);
 const SHORT_GRACE: Duration = Duration::from_secs(10);
 
+/// The longest that a run can take. An engine that is interrupted at its time limit still saves its state, which is
+/// then read.
+pub fn longest_run(time_limit: Duration) -> Duration {
+    time_limit + 2 * GRACE
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Job {
     pub program: PathBuf,

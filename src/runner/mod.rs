@@ -40,7 +40,7 @@ pub use host::settings::HostSettings;
 pub use host::{check, files_of_operator, programs, terragrunt, version};
 pub use init::providers::shared::NEWEST;
 pub use init::providers::{DIR as PROVIDERS_DIR, NEWEST_LIFE};
-pub use job::GRACE;
+pub use job::{GRACE, longest_run};
 pub use launch::Launch;
 pub use module_proxy::{GitRequest, ModuleProxy, Refusals, WITH_PORT, streamed};
 pub use result::{EVENTS_AT_ONCE, Leftovers, RunResult};

@@ -14,7 +14,7 @@ use crate::config::{ServerConfig, inherited_variables, is_machine_variable};
 use crate::identity::{Claims, Grant, Identity, Phase};
 use crate::model::Run;
 use crate::plan::{HIDDEN, Secrets, url_passwords};
-use crate::runner::{Credentials, GRACE, RunDir, RunSpec, Variables};
+use crate::runner::{Credentials, RunDir, RunSpec, Variables, longest_run};
 
 pub async fn resolve(runs: &Runs, run: &Run, spec: &RunSpec) -> Result<Credentials> {
     let (server, own) = (&runs.config, table(spec, &runs.config));
@@ -64,8 +64,7 @@ pub fn renewal(spec: &RunSpec, server: &ServerConfig) -> Option<Duration> {
 /// New tokens. They are never stored.
 pub async fn grant(Runs { config, store, .. }: &Runs, run: &Run, spec: &RunSpec) -> Result<Option<Grant>> {
     let Some((identity, issuer)) = identity(spec, config).zip(config.issuer()) else { return Ok(None) };
-    // An engine that is interrupted at its time limit still saves its state, which is then read.
-    let (principal, run_limit, now) = (spec.principal(config), spec.time_limit + 2 * GRACE, Timestamp::now());
+    let (principal, run_limit, now) = (spec.principal(config), longest_run(spec.time_limit), Timestamp::now());
     let key = store.key_for(identity.expiry(principal.phase, run_limit, now)).await?;
     let (claims, dir) = (Claims::new(issuer, &principal, run), RunDir::new(&config.data_dir, spec).identity());
     identity.grant((&claims, principal.phase), &key, &dir, (run_limit, now)).map(Some)

@@ -71,8 +71,7 @@ async fn export(store: &Store, issuer: &str, dir: &Path) -> Result<()> {
 
 fn listing(ring: &KeyRing) -> String {
     let (now, time) = (Timestamp::now(), |at: Timestamp| at.strftime("%F %T UTC").to_string());
-    let published = ring.0.iter().filter(|key| ring.is_published(key, now));
-    let lines = published.map(|stored| match ring.withdrawn_at(stored) {
+    let lines = ring.published(now).map(|stored| match ring.withdrawn_at(stored) {
         _ if stored.key.id == ring.signer(now).key.id => format!("The key {} signs now.\n", stored.key.id),
         Some(at) if stored.signs_from <= now => format!("The key {} is published until {}.\n", stored.key.id, time(at)),
         _ => format!("The key {} signs from {}.\n", stored.key.id, time(stored.signs_from)),

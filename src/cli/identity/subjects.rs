@@ -45,7 +45,7 @@ pub(super) async fn script(config: &ServerConfig, issuer: &str, typed: &[String]
                 let writes = phase == Phase::Apply;
                 let (variables, limit) = (rules.credentials(key, writes), config.time_limit(Some(rules), writes));
                 let variable = |name: &str| Some(variables.get(name)?.expose_secret().to_owned());
-                trust.add(identity, &principal, limit.duration() + 2 * runner::GRACE, variable);
+                trust.add(identity, &principal, runner::longest_run(limit.duration()), variable);
             }
         }
     }

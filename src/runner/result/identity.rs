@@ -2,7 +2,7 @@
 
 use std::io::{Cursor, Read};
 
-use crate::identity::run_named_by;
+use crate::identity::{NEW_PROJECT, run_named_by};
 use crate::model::RunId;
 use crate::plan::{Diagnostic, MAX_BYTES, identity_tokens};
 use crate::runner::checkout::bundle;
@@ -47,7 +47,7 @@ fn planned_changes(bundle: &[u8]) -> Option<Vec<u8>> {
 
 pub fn refused_token(subject: &str, log: &str) -> Option<Diagnostic> {
     let unnamed = "The default branch does not have this project yet, so it has no name there. Merge its entry first";
-    let remedy = match (subject.contains(":project:%new:"), subject.ends_with(":plan")) {
+    let remedy = match (subject.contains(&format!(":project:{NEW_PROJECT}:")), subject.ends_with(":plan")) {
         (true, true) => format!("{unnamed}, or have the operator trust that subject for the plan's role."),
         // Any writer can get this subject.
         (true, false) => format!("{unnamed}."),
