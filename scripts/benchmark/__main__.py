@@ -5,11 +5,15 @@ from collections.abc import Callable
 from pathlib import Path
 
 import crowd
+import dependants
 import jobs
+import large_file
+import merges
 import plans
 import providers
 import render
 import replicas
+import room
 import units
 import webhooks
 from lab import Lab
@@ -18,6 +22,9 @@ from stage import Failure, Stage
 SERVICE_PARTS: dict[str, Callable[[Lab], None]] = {
     "plans": plans.run,
     "scale": plans.run_at_scale,
+    "order": dependants.run,
+    "large": large_file.run,
+    "merge": merges.run,
     "units": units.run,
     "webhooks": webhooks.run,
     "replicas": replicas.run,
@@ -26,6 +33,7 @@ SERVICE_PARTS: dict[str, Callable[[Lab], None]] = {
     "sweep": crowd.run_sweep,
     "random": providers.run_random,
     "aws": providers.run_aws,
+    "room": room.run,
 }
 
 

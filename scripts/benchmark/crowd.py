@@ -25,9 +25,9 @@ def run_memory(lab: Lab) -> None:
         numbers = []
         for branch in heads:
             numbers.append(repository.open_pull(branch))
-            _forward(furrow)
+            furrow.forward()
         for head in heads.values():
-            lab.stage.until("a plan", lambda: _forward(furrow) or lab.tap.finished(head, 0), PLAN_PATIENCE)
+            lab.stage.until("a plan", lambda: furrow.forward() or lab.tap.finished(head, 0), PLAN_PATIENCE)
         for number in numbers[: max(0, PULLS - OPEN - first)]:
             lab.gitea.api("PATCH", f"{repository.path}/pulls/{number}", {"state": "closed"}, AUTHOR)
         samples.append(furrow.megabytes("VmRSS"))
@@ -74,11 +74,6 @@ def _calls_of_the_next_sweep(furrow: Furrow) -> list[Call]:
     lab.stage.until("a sweep", lambda: any("/git-upload-pack" in call.path for call in lab.calls_since(start)))
     lab.settle(furrow.pid)
     return lab.calls_since(start)
-
-
-def _forward(furrow: Furrow) -> None:
-    for delivery in furrow.lab.mailbox.take():
-        furrow.deliver(delivery)
 
 
 def _kind(path: str) -> str:

@@ -1,12 +1,13 @@
 """One Gitea, and the repositories and installations of furrow that the parts measure on it."""
 
 import os
+import re
 import secrets
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Optional
+from typing import Optional, Union
 
 import loopback
 from gitea import ACCESS, AUTHOR, Gitea
@@ -70,8 +71,15 @@ class Lab:
 class Furrow:
     """One process, with a data_dir of its own."""
 
-    def __init__(self, lab: Lab, server: str = "", repo: str = "", env: Optional[Mapping[str, str]] = None) -> None:
-        self.lab, self.port, self.home = lab, free_port(), lab.room("furrow")
+    def __init__(
+        self,
+        lab: Lab,
+        server: str = "",
+        repo: str = "",
+        env: Optional[Mapping[str, str]] = None,
+        around: Sequence[str] = (),
+    ) -> None:
+        self.lab, self.port, self.home, self._around = lab, free_port(), lab.room("furrow"), around
         (self.home / "furrow.toml").write_text(
             SETTINGS.format(port=self.port, url=lab.tap.url, server=server, repo=repo)
         )
@@ -79,7 +87,8 @@ class Furrow:
         self.start()
 
     def start(self) -> None:
-        self.pid = self.lab.stage.serve(self.home.name, [str(self.lab.binary), "serve"], self.home, env=self._env)
+        command = [*self._around, str(self.lab.binary), "serve"]
+        self.pid = self.lab.stage.serve(self.home.name, command, self.home, env=self._env)
         self.lab.stage.until("furrow to start", lambda: loopback.answers(f"http://127.0.0.1:{self.port}/healthz"))
 
     def kill(self) -> None:
@@ -89,6 +98,24 @@ class Furrow:
         """`VmHWM` is its peak resident memory, and `VmRSS` the present."""
         lines = Path(f"/proc/{self.pid}/status").read_text().splitlines()
         return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
+
+    def cpu_seconds(self) -> tuple[float, float]:
+        """With the children that have ended, and without."""
+        fields = Path(f"/proc/{self.pid}/stat").read_bytes().rpartition(b")")[2].split()
+        ticks = [int(field) / os.sysconf("SC_CLK_TCK") for field in fields[11:15]]
+        return sum(ticks), sum(ticks[:2])
+
+    def plans(self) -> list[int]:
+        """The pull request of each plan that has ended, in order."""
+        log = (self.lab.stage.folder / f"{self.home.name}.log").read_text()
+        return [int(number) for number in re.findall(r'/pull/(\d+).*finished task="plan"', log)]
+
+    def plans_made(self) -> int:
+        return len(self.plans())
+
+    def forward(self) -> None:
+        for delivery in self.lab.mailbox.take():
+            self.deliver(delivery)
 
     def deliver(self, delivery: Delivery) -> float:
         """Returns when it was acknowledged."""
@@ -104,7 +131,7 @@ class Furrow:
         lab.settle(self.pid)
         start = time.perf_counter()
         acknowledged = [self.deliver(delivery) for delivery in lab.mailbox.take()][0]
-        seconds = self.await_plan(commit) - acknowledged
+        seconds, self.acknowledged = self.await_plan(commit) - acknowledged, acknowledged
         lab.settle(self.pid)
         for echo in lab.mailbox.take():
             self.deliver(echo)
@@ -119,7 +146,7 @@ class Furrow:
 
 
 class Repository:
-    def __init__(self, lab: Lab, files: Mapping[str, str]) -> None:
+    def __init__(self, lab: Lab, files: Mapping[str, Union[str, bytes]]) -> None:
         self.lab, self._clone = lab, lab.room("repo")
         gitea, name = lab.gitea, self._clone.name
         self.path = f"/repos/acme/{name}"
@@ -139,10 +166,10 @@ class Repository:
         self._git("switch", "--create", name, "main")
         return self.commit(files)
 
-    def commit(self, files: Mapping[str, str]) -> str:
+    def commit(self, files: Mapping[str, Union[str, bytes]]) -> str:
         for path, text in files.items():
             (self._clone / path).parent.mkdir(parents=True, exist_ok=True)
-            (self._clone / path).write_text(text)
+            (self._clone / path).write_bytes(text.encode() if isinstance(text, str) else text)
         self._git("add", "--all")
         self._git("commit", "--message", "Change")
         return self._git("rev-parse", "HEAD")

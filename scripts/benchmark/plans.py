@@ -18,6 +18,7 @@ class Series:
     floors: list[float] = field(default_factory=list)
     new: list[float] = field(default_factory=list)
     pushes: list[float] = field(default_factory=list)
+    outlines: list[float] = field(default_factory=list)
     calls: list[list[Call]] = field(default_factory=list)
     megabytes: float = 0
 
@@ -35,6 +36,17 @@ def measure(lab: Lab, files: dict[str, str], changed: int, rounds: int, against_
         if against_floor and changed > 1:
             series.pushes.append(furrow.time_plan(repository.amend(f"round{round}", roots(1, f"{round}b")))[0])
     series.megabytes = furrow.megabytes("VmHWM")
+    furrow.kill()
+    return series
+
+
+def measure_cold(lab: Lab, changed: int) -> Series:
+    """Each round is the first pull request of another repository, so it makes the mirror."""
+    furrow, series = Furrow(lab), Series()
+    for round in range(RUNS):
+        series.floors.append(floor(lab, roots(changed, round)))
+        repository = Repository(lab, roots(changed, "base"))
+        series.new.append(furrow.time_plan(repository.propose("first", roots(changed, round)))[0])
     furrow.kill()
     return series
 
@@ -61,9 +73,12 @@ def count_calls(lab: Lab, what: str, series: Series) -> None:
 
 def run(lab: Lab) -> None:
     twenty, one = measure(lab, roots(20, "base"), 20, RUNS), measure(lab, roots(1, "base"), 1, RUNS)
-    compare(lab, "New pull request, 20 roots", twenty.new, twenty.floors, 1.2, "the floor")
-    compare(lab, "New pull request, 1 root", one.new, one.floors, 2, "the floor")
-    compare(lab, "A push that touches 1 of those 20", twenty.pushes, twenty.floors, 0.2, "the 20-root floor")
+    cold_twenty, cold_one = measure_cold(lab, 20), measure_cold(lab, 1)
+    compare(lab, "A repository's first pull request, 1 root", cold_one.new, cold_one.floors, 2, "the floor")
+    compare(lab, "A later one, 1 root", one.new, one.floors, 1.5, "the floor")
+    compare(lab, "A repository's first pull request, 20 roots", cold_twenty.new, cold_twenty.floors, 1.1, "the floor")
+    compare(lab, "A later one, 20 roots", twenty.new, twenty.floors, 1, "the floor")
+    compare(lab, "A push that touches 1 of those 20", twenty.pushes, twenty.floors, 0.15, "the 20-root floor")
     peak = twenty.megabytes
     lab.row("Peak memory, 20 roots", f"{peak:.1f} MB", f"at most {MOST_MEGABYTES} MB", peak <= MOST_MEGABYTES)
     count_calls(lab, "1 root", one)
@@ -75,5 +90,10 @@ def run_at_scale(lab: Lab) -> None:
     large.update({f"root{n}/files/{file}.txt": f"{n} {file}\n" for n in range(1_000) for file in range(19)})
     among_many, alone = (measure(lab, files, 1, RUNS, against_floor=False) for files in (large, roots(1, "base")))
     compare(lab, "1 root changed among 1,000, in 20,000 files", among_many.new, alone.new, 1.5, "a repository of one")
+    pattern = {"furrow.yaml": 'projects:\n- dir: "root*"\n'}
+    among_many, alone = (
+        measure(lab, {**roots(count, "base"), **pattern}, 1, RUNS, against_floor=False) for count in (1_500, 1)
+    )
+    compare(lab, "1 root changed among 1,500 of a pattern", among_many.new, alone.new, 1.3, "a repository of one")
     many, twenty = (measure(lab, roots(count, "base"), count, 5, against_floor=False) for count in (200, 20))
     compare(lab, "200 roots changed", many.new, twenty.new, 11, "the time for 20")

@@ -11,6 +11,7 @@ from lab import Furrow, Lab, Repository
 from plans import Series, compare
 
 ROUNDS = 5
+PASS_ENV = 'pass_env = ["AWS_*", "TF_CLI_CONFIG_FILE"]'
 AWS_ROOT = Path(__file__).parent / "aws"
 # The releases that scripts/tools installs.
 VERSIONS = {"aws": "6.46.0", "random": "3.9.0"}
@@ -38,8 +39,8 @@ def run_random(lab: Lab) -> None:
     lab.row("Copies of that provider in the cache", str(copies), "1", copies == 1)
 
 
-def run_aws(lab: Lab) -> None:
-    """With no state, its plan calls no cloud."""
+def aws_root(lab: Lab) -> tuple[dict[str, str], dict[str, str]]:
+    """Its files and its variables. With no state, its plan calls no cloud."""
     files = {f"root/{path.name}": path.read_text() for path in AWS_ROOT.iterdir()}
     env = {
         # Should it make a call after all, that stays on this machine.
@@ -48,14 +49,19 @@ def run_aws(lab: Lab) -> None:
         "AWS_ACCESS_KEY_ID": "test",
         "AWS_SECRET_ACCESS_KEY": "test",
     }
-    series, _ = _measure(lab, files, {**env, **_mirror(lab, "aws", _lay_out)})
+    return files, {**env, **_mirror(lab, "aws", _lay_out)}
+
+
+def run_aws(lab: Lab) -> None:
+    series, _ = _measure(lab, *aws_root(lab))
+    compare(lab, "1 root on the AWS provider, until the outline", series.outlines, series.floors, 0.65, "its floor")
     compare(lab, "1 root on the AWS provider, new", series.new, series.floors, 1.05, "its floor")
     compare(lab, "1 root on the AWS provider, a later push", series.pushes, series.floors, 0.9, "its floor")
 
 
 def _measure(lab: Lab, files: dict[str, str], env: dict[str, str]) -> tuple[Series, Path]:
     """Each pull request and each push changes every root. Also returns furrow's data_dir."""
-    furrow = Furrow(lab, repo='pass_env = ["AWS_*", "TF_CLI_CONFIG_FILE"]', env=env)
+    furrow = Furrow(lab, repo=PASS_ENV, env=env)
     repository, series = Repository(lab, files), Series()
 
     def change(label: object) -> dict[str, str]:
@@ -64,7 +70,9 @@ def _measure(lab: Lab, files: dict[str, str], env: dict[str, str]) -> tuple[Seri
     furrow.time_plan(repository.propose("first", change("first")))
     for round in range(ROUNDS):
         series.floors.append(floor(lab, {**files, **change(round)}, env))
+        comments = lab.tap.expect(rb"furrow:report.*(aws_|random_)")
         series.new.append(furrow.time_plan(repository.propose(f"round{round}", change(round)))[0])
+        series.outlines.append(comments[0] - furrow.acknowledged)
         series.pushes.append(furrow.time_plan(repository.amend(f"round{round}", change(f"{round}b")))[0])
     furrow.kill()
     return series, furrow.home / "data"

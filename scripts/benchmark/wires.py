@@ -24,6 +24,8 @@ class Tap:
 
     def __init__(self, port: int) -> None:
         self.calls: list[Call] = []
+        self.bytes = 0
+        self._expected: tuple[Optional[re.Pattern[bytes]], list[float]] = (None, [])
         self._finished: dict[str, tuple[float, str]] = {}
         self._changed = threading.Condition()
         listener = socket.create_server(("127.0.0.1", 0), backlog=128)
@@ -34,6 +36,11 @@ class Tap:
         """When Gitea took the status, and its state."""
         with self._changed:
             return self._changed.wait_for(lambda: self._finished.get(commit), patience)
+
+    def expect(self, pattern: bytes) -> list[float]:
+        """Returns a list that gets the time at which Gitea has taken each request that matches, from now on."""
+        self._expected = (re.compile(pattern), [])
+        return self._expected[1]
 
     def _accept(self, listener: socket.socket, port: int) -> None:
         while True:
@@ -46,6 +53,7 @@ class Tap:
     def _copy(self, source: socket.socket, sink: socket.socket, request: bytearray, is_request: bool) -> None:
         try:
             while data := source.recv(1 << 16):
+                self.bytes += len(data)
                 if is_request:
                     request += data
                     if line := REQUEST_LINE.match(data):
@@ -59,6 +67,9 @@ class Tap:
             sink.close()
 
     def _answered(self, request: bytes) -> None:
+        pattern, times = self._expected
+        if pattern and pattern.search(request):
+            times.append(time.perf_counter())
         if status := FINISHED_PLAN.search(request):
             with self._changed:
                 self._finished.setdefault(status[1].decode(), (time.perf_counter(), status[2].decode()))

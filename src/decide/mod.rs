@@ -59,6 +59,8 @@ pub struct Decision {
     pub is_blocked: bool,
     /// A plan, a proof or a read is under way.
     pub awaits_results: bool,
+    /// An apply is queued or running.
+    pub is_applying: bool,
     /// It may go on when a status or a check on its head ends.
     pub awaits_checks: bool,
     pub approval: Option<AwaitedApproval>,
@@ -70,20 +72,11 @@ pub struct Decision {
 
 /// Decides one pass over a pull request or a drift issue. Each step sees the changes of those before it.
 pub fn decide(facts: &Facts, records: Records) -> Decision {
-    let (mut pass, mut commands) = (Pass::new(facts, records), Commands::new(facts));
-    scheduling::follow_head(&mut pass);
-    scheduling::follow_outputs(&mut pass);
-    scheduling::check_drift_when_due(&mut pass);
-    lifecycle::follow_pull(facts, &mut pass.environments);
-    previews::follow_checks(&mut pass);
-    previews::follow_labels(&mut pass);
-    automerge::follow(&mut pass);
-
-    commands.before_planning(&mut pass);
-    start_plans(&mut pass);
-    commands.approve(&mut pass);
+    let (mut pass, mut commands) = follow_commands(facts, records);
     locks::free_unused(&mut pass, &commands.approved_states());
-    lifecycle::drop_failed_applies(facts, &mut pass.environments);
+    if pass.environments.values().any(|environment| environment.failed_apply.is_some()) {
+        lifecycle::drop_failed_applies(facts, &mut pass.environments);
+    }
     let held_back = scheduling::auto_apply(&mut pass);
     scheduling::start_proofs(&mut pass);
     locks::record_lock_waits(&mut pass);
@@ -95,11 +88,11 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     record_waits(&mut pass, &held_back);
     scheduling::record_served_commits(&mut pass);
     scheduling::prune(&mut pass, &commands.approved_plans());
+    let awaits_a_branch = scheduling::wake_awaited_branches(&mut pass);
     let (projects, view) = (pass.projects(), messages::view(&pass, &held_back));
-    pass.subject_state.view = view;
+    pass.set_view(view);
     pass.writes.commands = commands.requests().cloned().collect();
 
-    let awaits_a_branch = scheduling::wake_awaited_branches(&mut pass);
     let has_a_fix_to_push = commands.requests().any(|request| matches!(request.state, CommandState::Fixing { .. }));
     let awaits_mergeability =
         held_back.values().any(|why| matches!(why, Refusal::Unmet { because: Unmet::MergeabilityUnknown, .. }));
@@ -107,6 +100,7 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
     let awaits_checks = merge.is_some()
         || projects.iter().any(ProjectStatus::waits_for_checks)
         || held_back.values().any(|why| matches!(why, Refusal::Unmet { requirement: Requirement::Mergeable, .. }));
+    let is_applying = pass.last_applies().any(|apply| apply.is_active());
     let awaits_results = pass.all_runs().any(|run| run.is_active() && !run.operation.writes());
     Decision {
         subject_state: pass.subject_state.clone(),
@@ -119,12 +113,44 @@ pub fn decide(facts: &Facts, records: Records) -> Decision {
             || !held_back.is_empty()
             || projects.iter().any(|project| project.desired.is_blocked()),
         awaits_results,
+        is_applying,
         awaits_checks,
         approval: scheduling::awaited_approval(&pass, &projects),
         merge,
         again: if has_a_fix_to_push { Some(facts.now) } else { scheduling::next_timer(&pass, awaits_mergeability) },
         writes: pass.into_writes(),
     }
+}
+
+/// Only starts what comes next while many projects are applied in turn, and leaves the rest to a later pass. `None` if
+/// there is something to say now: a reply, a new head, or that nothing is running any more.
+pub fn decide_next_runs(facts: &Facts, records: Records) -> Option<Writes> {
+    if facts.is_open() && facts.head() != records.subject_state.head.as_ref() {
+        return None;
+    }
+    let (mut pass, commands) = follow_commands(facts, records);
+    if pass.writes.runs.is_empty() {
+        scheduling::auto_apply(&mut pass);
+    }
+    pass.writes.commands = commands.requests().cloned().collect();
+    (pass.is_busy() && commands.replies.is_empty()).then(|| pass.into_writes())
+}
+
+/// The first half of a pass: follows the facts, starts the plans that are needed, and carries out the commands.
+fn follow_commands(facts: &Facts, records: Records) -> (Pass<'_>, Commands) {
+    let (mut pass, mut commands) = (Pass::new(facts, records), Commands::new(facts));
+    scheduling::follow_head(&mut pass);
+    scheduling::follow_outputs(&mut pass);
+    scheduling::check_drift_when_due(&mut pass);
+    lifecycle::follow_pull(facts, &mut pass.environments);
+    previews::follow_checks(&mut pass);
+    previews::follow_labels(&mut pass);
+    automerge::follow(&mut pass);
+
+    commands.before_planning(&mut pass);
+    start_plans(&mut pass);
+    commands.approve(&mut pass);
+    (pass, commands)
 }
 
 /// Why furrow cannot read a pull request.

@@ -6,7 +6,10 @@ use std::rc::Rc;
 use super::facts::Facts;
 use super::lifecycle::Environment;
 use super::records::{Records, Writes};
-use crate::model::{Digest, Operation, PlanId, PullNumber, Run, RunId, StateId, SubjectState, UnmergedWork};
+use crate::model::{
+    CommandRequest, CommandState, Digest, Operation, PlanId, PullNumber, Run, RunId, StateId, SubjectState,
+    UnmergedWork,
+};
 
 pub struct PassState<'a> {
     pub facts: &'a Facts,
@@ -17,6 +20,8 @@ pub struct PassState<'a> {
     pub runs: BTreeMap<StateId, Vec<Rc<Run>>>,
     /// Runs that may be writing to a state, on a replica that cannot be reached.
     pub unreachable_runs: BTreeSet<RunId>,
+    /// The states that unanswered `apply` commands have yet to get to.
+    pub approved: BTreeSet<StateId>,
     /// The records as the store has them, without the runs.
     pub stored: Records,
 }
@@ -27,15 +32,29 @@ impl<'a> PassState<'a> {
         for run in std::mem::take(&mut stored.runs) {
             runs.entry(run.state_id.clone()).or_default().push(Rc::new(run));
         }
-        Self {
+        let mut state = Self {
             facts,
+            approved: BTreeSet::new(),
             subject_state: stored.subject_state.clone(),
             environments: stored.environments.clone(),
             locks: stored.locks.clone(),
             runs,
             unreachable_runs: stored.unreachable_runs.clone(),
             stored,
+        };
+        state.approved = state.left_by(facts.commands.iter().map(|pending| &pending.request));
+        state
+    }
+
+    /// The states that these commands have approved, and not begun to apply.
+    pub fn left_by<'r>(&self, requests: impl Iterator<Item = &'r CommandRequest>) -> BTreeSet<StateId> {
+        let mut left = BTreeSet::new();
+        for request in requests {
+            let CommandState::Applying { state_ids, .. } = &request.state else { continue };
+            let is_its_apply = |run: &Rc<Run>| run.requested_by == Some(request.id) && run.as_apply().is_some();
+            left.extend(state_ids.iter().filter(|state_id| !self.runs_on(state_id).any(is_its_apply)).cloned());
         }
+        left
     }
 
     /// Adds to `writes` everything that differs from the store.

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::gate::Access;
 use super::lifecycle::Environment;
 use crate::model::{
-    AuditEntry, Checkout, CommandRequest, Message, Progress, PullNumber, Run, RunId, StateId, SubjectState, Topic,
+    AuditEntry, Checkout, CommandRequest, Message, Progress, PullNumber, Run, RunId, StateId, Subject, SubjectState,
+    Topic,
 };
 
 /// One subject's rows and its repository's environments, as of one moment.
@@ -59,6 +60,8 @@ pub struct Writes {
     pub messages: Vec<Message>,
     pub audit: Vec<AuditEntry>,
     pub wake: BTreeSet<Topic>,
+    /// The pull requests whose base has moved. Nobody waits for them, so their passes and plans go last.
+    pub outdated: Vec<Subject>,
     /// If set, the transaction fails rather than leave the repository with more live previews than this.
     pub cap: Option<usize>,
 }

@@ -3,7 +3,7 @@
 //! Downloaded modules are not included, so findings never read or edit them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 
 use itertools::Itertools;
 
@@ -54,9 +54,9 @@ pub(super) type BlockInFile<'a> = (&'a File, &'a Block);
 
 impl Source {
     /// Reads a tar archive. Each file is parsed on first use.
-    pub fn unpack(archive: &[u8], layout: Layout) -> io::Result<Self> {
+    pub fn unpack(archive: impl Read + Seek, layout: Layout) -> io::Result<Self> {
         let mut source = Self { layout, files: BTreeMap::new(), links: BTreeMap::new() };
-        for entry in tar::Archive::new(archive).entries()? {
+        for entry in tar::Archive::new(archive).entries_with_seek()? {
             let mut entry = entry?;
             let path = entry.path()?.to_string_lossy().into_owned();
             let name = path.strip_suffix(".json").unwrap_or(&path);

@@ -31,7 +31,7 @@ pub struct ObservedRoot {
 }
 
 /// What the store knows of where a repository's states are.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct KnownRoots {
     /// By [`RootKey::place`], newest first.
     pub observed: HashMap<Digest, Vec<ObservedRoot>>,

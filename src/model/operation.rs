@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use derive_more::Display;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
@@ -249,6 +250,9 @@ pub struct ApplyOperation {
     /// For a state edit, [`super::TriedEdit::state`].
     #[serde(default)]
     pub tried_on: Option<Digest>,
+    /// When the state's last apply before this one ended.
+    #[serde(default)]
+    pub follows: Option<Timestamp>,
 }
 
 /// Who asks for a change to a state.

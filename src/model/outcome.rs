@@ -64,6 +64,8 @@ pub struct PlanResult {
     /// A provider that has changes to make logs in with a value that a data source gave the plan. That may have
     /// expired by the apply, and is the plan's identity, so the apply makes the plan again.
     pub holds_login: bool,
+    /// See [`crate::plan::Plan::is_self_contained`].
+    pub is_self_contained: bool,
     /// The names of the `TF_VAR_` variables that the engine had.
     pub variables: Vec<String>,
     /// The Terragrunt dependencies whose mock outputs it was made with. Such a plan is never applied.

@@ -1,6 +1,6 @@
 //! Runs of the engine: what each is to do, and how it ended.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -228,6 +228,26 @@ pub struct Progress {
     pub done: usize,
     /// The end of its live log.
     pub lines: Vec<String>,
+    /// What a slow plan would do, once the engine has planned and until the run ends.
+    pub outline: BTreeMap<OutlineAction, Outline>,
+}
+
+/// By the engine's words, worst first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OutlineAction {
+    Delete,
+    Replace,
+    Create,
+    Update,
+}
+
+/// The objects that a plan does one thing to.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outline {
+    pub objects: usize,
+    /// The first few blocks, each with how many of the objects it has. Their names are untrusted.
+    pub blocks: BTreeMap<String, usize>,
 }
 
 /// One action in progress. Both texts are untrusted.

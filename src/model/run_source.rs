@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::io::{Cursor, Read, Seek};
 
 use serde::{Deserialize, Serialize};
 
@@ -81,6 +82,28 @@ pub struct RunSource {
     pub branch: String,
     /// The base branch's commit, if the source is a merge of `commit` into it.
     pub merged_into: Option<Sha>,
+}
+
+/// The tar archive that [`RunSource::archive`] names. It may be too large to hold in memory.
+pub trait SourceArchive: Send + Sync {
+    fn size(&self) -> u64;
+
+    fn open(&self) -> Box<dyn ArchiveReader + '_>;
+}
+
+/// It can seek only forwards.
+pub trait ArchiveReader: Read + Seek {}
+
+impl<T: Read + Seek> ArchiveReader for T {}
+
+impl SourceArchive for Vec<u8> {
+    fn size(&self) -> u64 {
+        self.len() as u64
+    }
+
+    fn open(&self) -> Box<dyn ArchiveReader + '_> {
+        Box::new(Cursor::new(self))
+    }
 }
 
 /// A `-var` option.

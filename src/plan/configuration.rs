@@ -139,6 +139,15 @@ impl Module<'_> {
         self.module_calls.values().try_for_each(|call| call.module.add_secrets(&call.expressions, secrets))
     }
 
+    /// Whether it, or a module that it calls, has an ephemeral resource or a data source that asks a provider.
+    pub fn has_lookups(&self) -> bool {
+        let is_lookup = |block: &Block| match block.address.split_once('.') {
+            Some(("data", rest)) => rest.split('.').next() != Some(remote_states::TYPE),
+            other => other.is_some_and(|(mode, _)| mode == "ephemeral"),
+        };
+        self.resources.iter().any(is_lookup) || self.module_calls.values().any(|call| call.module.has_lookups())
+    }
+
     pub fn collect_block_configs(self, prefix: &str, arguments: &mut BlockConfigs) {
         for block in self.resources {
             let configured =

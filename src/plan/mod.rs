@@ -46,6 +46,9 @@ pub use value::{Attributes, Value, escape_templates};
 
 use crate::model::{Digest, RemoteState};
 
+/// How the resource types begin whose objects exist nowhere but in the state.
+const ONLY_IN_STATE: [&str; 5] = ["terraform_data.", "null_resource.", "random_", "time_", "tls_"];
+
 /// Cheap to clone. The lists stay vectors, since an `Arc<[T]>` is built by copying. `Debug` leaves out the values,
 /// which hold secrets.
 #[derive(Clone, derive_more::Debug)]
@@ -58,6 +61,7 @@ pub struct Plan {
     /// The managed objects that the plan starts from, at the addresses that its moves give them.
     pub objects: Arc<Vec<Object>>,
     has_configuration: bool,
+    has_lookups: bool,
     /// Whether a child module may hold a `provider` block.
     pub has_module_providers: bool,
     /// The other states that its data sources have read.
@@ -98,6 +102,15 @@ impl Plan {
         let moves = self.changes.iter().filter_map(|change| Some((&change.address, change.previous_address.as_ref()?)));
         let moves: HashMap<_, _> = moves.collect();
         self.objects.iter().map(move |object| moves.get(&object.address).copied().unwrap_or(&object.address))
+    }
+
+    /// Whether it has read nothing but states: no provider looked anything up for it, or refreshed an object.
+    pub fn is_self_contained(&self) -> bool {
+        let is_only_in_state = |object: &Object| {
+            let address = Address::parse(&object.address);
+            ONLY_IN_STATE.iter().any(|prefix| address.segments[address.last()].name.starts_with(prefix))
+        };
+        !self.has_lookups && self.objects.iter().all(is_only_in_state)
     }
 
     /// Reads the output of `show -json PLAN`.

@@ -127,6 +127,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     raw_plan.add_secrets(&mut reader.secrets).map_err(|error| PlanError::malformed("a sensitive value", &error))?;
     let outputs = reader.outputs(&raw_plan)?;
     let has_configuration = raw_plan.configuration.is_some();
+    let has_lookups = raw_plan.configuration.as_ref().is_none_or(|it| it.root_module.has_lookups());
     let has_module_providers = raw_plan.configuration.as_ref().is_some_and(Configuration::has_module_providers);
     let with_logins =
         raw_plan.configuration.as_ref().map(Configuration::providers_with_read_logins).unwrap_or_default();
@@ -159,6 +160,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
         has_existing_objects: changes_objects || !objects.is_empty(),
         objects: objects.into(),
         has_configuration,
+        has_lookups,
         has_module_providers,
         drift: drift.into(),
         filled_in: filled_in.into(),

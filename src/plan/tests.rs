@@ -246,3 +246,22 @@ fn only_a_plain_url_is_a_link() {
         assert_eq!(Output { name: "url".into(), value: Some(text.into()), exact: None }.url(), None, "{text}");
     }
 }
+
+#[test]
+fn a_plan_is_self_contained_only_if_no_provider_has_read_anything_for_it() {
+    for (block, object, expected) in [
+        ("aws_vpc.new", "terraform_data.a", true),
+        ("data.terraform_remote_state.net", "module.m[\"a.b\"].random_pet.a[0]", true),
+        ("data.aws_vpc.net", "terraform_data.a", false),
+        ("ephemeral.vault_secret.a", "terraform_data.a", false),
+        ("aws_vpc.old", "module.random_m.aws_vpc.old", false),
+    ] {
+        let module = json!({ "module": { "resources": [{ "address": block }] } });
+        let plan = plan(json!({
+            "resource_changes": [],
+            "configuration": { "root_module": { "module_calls": { "m": module } } },
+            "prior_state": { "values": { "root_module": { "resources": [{ "address": object }] } } },
+        }));
+        assert_eq!(plan.is_self_contained(), expected, "{block} {object}");
+    }
+}

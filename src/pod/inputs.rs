@@ -41,7 +41,7 @@ pub async fn prepare(work: &mut Work, files: WorkFiles, client: &Arc<Client>) ->
     let (variables, project_env) = (Variables::new(&work.spec, all.collect()), work.project_env.clone());
     let credentials = Arc::new(Credentials { variables, project_env, secrets, subject: None, module_proxy });
     let [source, bundle, plan_json, policies] = files;
-    let source = source.unwrap_or_default();
+    let (source, policies) = (Box::new(source.unwrap_or_default()), policies.map(|it| Box::new(it) as _));
     Ok(RunInputs { credentials, identity: work.identity.take(), source, bundle, plan_json, policies })
 }
 

@@ -4,7 +4,7 @@
 //! took the work, which is only ever in its memory and its runner's. `410 Gone` means that the pod is to stop.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use tar::{Archive, Builder, Header};
 
 use crate::identity::Grant;
-use crate::model::Printed;
+use crate::model::{Printed, SourceArchive};
 use crate::plan::Secrets;
 use crate::runner::{HostSettings, Leftovers, RunDir, RunSpec, TrialSpec};
 
@@ -67,17 +67,17 @@ pub struct Task {
 pub type WorkFiles = [Option<Vec<u8>>; 4];
 
 impl Work {
-    /// A tar archive.
-    pub fn pack(&self, files: WorkFiles) -> Result<Vec<u8>> {
-        let mut archive = Builder::new(Vec::new());
-        for (name, bytes) in FILES.into_iter().zip(files).chain([(WORK_FILE, Some(serde_json::to_vec(self)?))]) {
-            if let Some(bytes) = bytes {
+    /// Writes a tar archive. `files` are in the order of [`WorkFiles`].
+    pub fn pack(&self, files: [Option<&dyn SourceArchive>; 4], out: impl Write) -> Result<()> {
+        let (mut archive, work) = (Builder::new(out), serde_json::to_vec(self)?);
+        for (name, file) in FILES.into_iter().zip(files).chain([(WORK_FILE, Some(&work as _))]) {
+            if let Some(file) = file {
                 let mut header = Header::new_gnu();
-                header.set_size(bytes.len() as u64);
-                archive.append_data(&mut header, name, bytes.as_slice())?;
+                header.set_size(file.size());
+                archive.append_data(&mut header, name, file.open())?;
             }
         }
-        Ok(archive.into_inner()?)
+        Ok(archive.finish()?)
     }
 
     pub fn unpack(archive: &[u8]) -> Result<(Self, WorkFiles)> {

@@ -63,7 +63,7 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease, name: &str)
     }
     if !decision.is_waiting {
         if seen.is_none_or(|seen| seen.commit != *commit) {
-            decision.writes.wake.extend(store.pulls_into(key, name).await?.into_iter().map(|subject| subject.topic));
+            decision.writes.outdated = store.pulls_into(key, name).await?;
         }
         decision.writes.subject_state =
             Some(SubjectState { tip: Some(SeenTip { commit: commit.clone(), at: now }), ..SubjectState::default() });

@@ -9,26 +9,26 @@ use jiff::Timestamp;
 use super::observe::{Observation, observe};
 use super::publish::{Publisher, Which};
 use super::repository::Repository;
-use super::snapshot_cache::ForgeSnapshot;
-use super::{Reconciler, fixes, snapshot};
+use super::snapshot_cache::{ForgeSnapshot, Series};
+use super::{fixes, snapshot};
 use crate::decide;
-use crate::model::PullState;
-use crate::store::{Index, Lease};
+use crate::model::{CommandState, PullState};
+use crate::store::{Index, Lease, Opened};
 
 /// How long a comment that a webhook announced is looked for, since a forge's lists can lag.
 const COMMENT_LAG: Duration = Duration::from_secs(60);
 const RETRY_AFTER: Duration = Duration::from_secs(3);
+/// A report costs more the more projects it has, so while those are applied one by one, it is updated less often.
+const PAUSE_FOR_EACH_PROJECT: Duration = Duration::from_millis(40);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<Option<Timestamp>> {
     // One push brings two webhooks, a moment apart.
     repository.service.store.clear_wakes(lease).await?;
     let mut pushed = BTreeMap::new();
     loop {
-        let (mut comments, reviews) =
-            tokio::try_join!(snapshot::comments(repository, lease), snapshot::review_bodies(repository, lease))?;
-        comments.extend(reviews);
-        let snapshot = snapshot::take(repository, lease).await?;
-        let Some((mut seen, records)) = observe(repository, lease, &snapshot, comments).await? else {
+        let (comments, snapshot) = snapshot::with_comments(repository, lease).await?;
+        let Some((mut seen, records)) = observe(repository, lease, &snapshot, comments, None).await? else {
             return Ok(Some(Timestamp::now() + RETRY_AFTER));
         };
         if pushed.is_empty() {
@@ -44,38 +44,27 @@ pub(super) async fn pass(repository: &Repository<'_>, lease: &Lease) -> Result<O
     }
 }
 
-/// The outcome of a pass that reuses the last pass's forge snapshot.
-pub(super) enum Reported {
-    Done {
-        again: Option<Timestamp>,
-    },
-    /// There is no cached snapshot, or there is more to do than report results.
-    NeedsFullPass,
-}
-
-pub(super) async fn report_results(service: &Reconciler, lease: &Lease) -> Result<Reported> {
-    let key = &lease.subject.repo;
-    let Some(snapshot) = service.snapshots.take(lease) else { return Ok(Reported::NeedsFullPass) };
-    let Some(repository) = Repository::open(service, key, Some(&snapshot.repo)).await? else {
-        return Ok(Reported::NeedsFullPass);
-    };
-    let comments = snapshot::comments(&repository, lease).await?;
-    let seen = observe(&repository, lease, &snapshot, comments).await?;
-    let Some((seen, records)) = seen.filter(|(seen, _)| seen.facts.commands.is_empty()) else {
-        return Ok(Reported::NeedsFullPass);
-    };
-    let decision = decide::decide(&seen.facts, records);
-    // The gate must only see fresh facts. Every request to it leaves an audit entry, even a refused one.
-    if !decision.writes.audit.is_empty() || decision.merge.is_some() {
-        return Ok(Reported::NeedsFullPass);
-    }
-    let publisher = Publisher { repository: &repository, lease, seen: &seen, decision: &decision };
-    Ok(Reported::Done { again: conclude(publisher, snapshot).await? })
-}
-
 /// Stores a decision and publishes it. Returns when the subject is next due.
-async fn conclude(publisher: Publisher<'_>, snapshot: ForgeSnapshot) -> Result<Option<Timestamp>> {
+pub(super) async fn conclude(publisher: Publisher<'_>, snapshot: ForgeSnapshot) -> Result<Option<Timestamp>> {
     let Publisher { repository, lease, seen: Observation { facts, inbox, comments, .. }, decision } = publisher;
+    commit(&publisher, snapshot).await?;
+    let next_repost = publisher.everything().await?;
+    let has_an_answer = publisher.merge().await?;
+    if decision.is_applying {
+        let projects = decision.subject_state.view.as_ref().map_or(0, |view| view.projects.len());
+        let pause = PAUSE_FOR_EACH_PROJECT.saturating_mul(projects.try_into()?).min(LONGEST_PAUSE);
+        let series = Series { report_due: Timestamp::now() + pause, opened: Opened::default() };
+        repository.service.snapshots.put_series(lease, series);
+    }
+
+    let is_missing =
+        |(id, at): (_, &Timestamp)| *at + COMMENT_LAG > facts.now && !comments.iter().any(|comment| comment.id == id);
+    let retry_at = inbox.announced.iter().map(|(id, at)| (*id, at)).any(is_missing).then(|| facts.now + RETRY_AFTER);
+    Ok(decision.again.into_iter().chain(retry_at).chain(next_repost).chain(has_an_answer.then_some(facts.now)).min())
+}
+
+pub(super) async fn commit(publisher: &Publisher<'_>, snapshot: ForgeSnapshot) -> Result<()> {
+    let Publisher { repository, lease, seen: Observation { facts, .. }, decision } = publisher;
     let service = repository.service;
 
     repository.store_sources(&decision.writes.checkouts).await?;
@@ -98,14 +87,10 @@ async fn conclude(publisher: Publisher<'_>, snapshot: ForgeSnapshot) -> Result<O
         let project = entry.project.as_deref().unwrap_or_default();
         tracing::debug!(actor = %entry.actor, action = entry.action, project, refusal = entry.refusal, "audit");
     }
-    let next_repost = publisher.everything().await?;
-    let has_an_answer = publisher.merge().await?;
-    if decision.awaits_results && index.open {
+    // A command is answered on fresh facts alone.
+    let is_answered = decision.writes.commands.iter().all(|request| request.state == CommandState::Answered);
+    if decision.awaits_results && index.open && is_answered {
         service.snapshots.put(lease, snapshot);
     }
-
-    let is_missing =
-        |(id, at): (_, &Timestamp)| *at + COMMENT_LAG > facts.now && !comments.iter().any(|comment| comment.id == id);
-    let retry_at = inbox.announced.iter().map(|(id, at)| (*id, at)).any(is_missing).then(|| facts.now + RETRY_AFTER);
-    Ok(decision.again.into_iter().chain(retry_at).chain(next_repost).chain(has_an_answer.then_some(facts.now)).min())
+    Ok(())
 }

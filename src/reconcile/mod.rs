@@ -16,9 +16,11 @@ mod queue;
 mod repository;
 mod rights;
 mod scheduler;
+mod short_pass;
 mod snapshot;
 mod snapshot_cache;
 mod sweep;
+mod tree_cache;
 mod unreadable;
 
 use std::collections::HashMap;
@@ -38,6 +40,7 @@ use crate::service::{Reloader, Service};
 use crate::source::Mirror;
 use check_watch::CheckWatch;
 use snapshot_cache::SnapshotCache;
+use tree_cache::TreeCache;
 
 /// The service under one version of its settings, plus the caches that all passes share.
 #[derive(Clone)]
@@ -46,6 +49,7 @@ pub struct Reconciler {
     reloader: Arc<Reloader>,
     mirrors: Arc<Mutex<HashMap<RepoKey, Arc<Mirror>>>>,
     snapshots: Arc<SnapshotCache>,
+    trees: Arc<TreeCache>,
     check_watch: Arc<CheckWatch>,
 }
 
@@ -56,6 +60,7 @@ impl Reconciler {
             reloader,
             mirrors: Arc::default(),
             snapshots: Arc::default(),
+            trees: Arc::default(),
             check_watch: Arc::default(),
         }
     }

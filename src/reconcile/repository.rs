@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
 use jiff::Timestamp;
 use tokio::sync::Mutex;
 
 use super::Reconciler;
+use super::tree_cache::{Names, TreeKey};
 use crate::config::RepoConfig;
 use crate::decide::{Locator, ProjectTree, Records};
 use crate::forge::Forge;
@@ -19,10 +21,7 @@ use crate::report::markdown::code;
 use crate::runner::engine_versions;
 use crate::runtime::blocking;
 use crate::source::{Mirror, ProjectsFile, Refs, Scan, mirror_dir};
-use crate::store::KnownRepo;
-
-/// Source archives are stored in batches of about this many bytes.
-const SOURCES_AT_ONCE: usize = 1 << 20;
+use crate::store::{KnownRepo, SourceWriter};
 
 pub(super) struct Repository<'a> {
     pub service: &'a Reconciler,
@@ -33,7 +32,7 @@ pub(super) struct Repository<'a> {
     pub config: &'a RepoConfig,
     mirror: Arc<Mirror>,
     /// Read when it is first needed, which is after the pass has read its runs.
-    known_roots: Mutex<Option<KnownRoots>>,
+    known_roots: Mutex<Option<Arc<KnownRoots>>>,
 }
 
 /// Whom a tree is read for.
@@ -61,6 +60,9 @@ impl<'a> Repository<'a> {
             }
         };
         let (repo, bot) = tokio::try_join!(read, connection.forge.identity())?;
+        if seen.is_none() {
+            service.snapshots.put_repo(key, &repo);
+        }
         if repo.path != known.path && seen.is_none() {
             service.store.add_repo(key, &repo.path).await?;
         }
@@ -137,22 +139,41 @@ impl<'a> Repository<'a> {
     /// Locates a scan's projects. `origin` is the pull request whose code they are.
     pub async fn locate(
         &self,
-        scan: &Scan,
+        scan: &Arc<Scan>,
         origin: Option<PullNumber>,
         branch: &str,
         commit: &Sha,
         View { pull, default, records }: View<'_>,
     ) -> Result<ProjectTree> {
         let (store, repo) = (&self.service.store, &self.known.key);
-        let by_patterns = self.by_patterns(scan, default).await?;
+        let has_previews = scan.projects.iter().flatten().any(|project| project.entry.ephemeral);
         let mut cached = self.known_roots.lock().await;
         loop {
             let known = match cached.take() {
                 Some(known) => known,
-                None => store.known_roots(repo).await?,
+                None => Arc::new(store.known_roots(repo).await?),
             };
+            let key = TreeKey {
+                scan: Arc::downgrade(scan),
+                server: Arc::downgrade(&self.service.config),
+                default: default.map(|tree| Arc::downgrade(&tree.located)),
+                known: known.clone(),
+                names: Names {
+                    repo: (repo.clone(), self.repo.path.clone()),
+                    origin,
+                    pull: pull.filter(|_| has_previews),
+                    branch: branch.to_owned(),
+                    commit: commit.clone(),
+                },
+            };
+            if let Some(tree) = self.service.trees.get(&key) {
+                *cached = Some(known);
+                return Ok(tree.for_pull(pull));
+            }
+            let (by_patterns, reads_records) = (self.by_patterns(scan, default).await?, AtomicBool::new(false));
             let mut tree = {
                 let is_anothers = |state_id: &StateId, entry: &Entry| {
+                    reads_records.store(true, Ordering::Relaxed);
                     records.and_then(|it| it.environments.get(state_id)).is_some_and(|it| it.is_of_another(entry))
                 };
                 let locator = Locator {
@@ -178,6 +199,9 @@ impl<'a> Repository<'a> {
                 (tree.id, tree.common, tree.unlisted_roots) =
                     (scan.tree.clone(), scan.common.clone(), scan.unlisted_roots.clone());
                 tree.file = scan.file.0.as_slice().into();
+                if !reads_records.into_inner() {
+                    self.service.trees.put(key, &tree);
+                }
                 return Ok(tree);
             }
             store.claim_former_ids(repo, &claims).await?;
@@ -238,26 +262,19 @@ impl<'a> Repository<'a> {
     /// Stores the source archives that the store lacks. One that is over the size limit is skipped, and its run reports
     /// that.
     pub async fn store_sources(&self, sources: &[Checkout]) -> Result<()> {
-        let store = self.service.store.clone();
+        let store = &self.service.store;
         let mut missing = store.missing_sources(sources.iter().map(|checkout| checkout.id.clone()).collect()).await?;
         let checkouts: Vec<Checkout> =
             sources.iter().filter(|checkout| missing.remove(&checkout.id)).cloned().collect();
         if checkouts.is_empty() {
             return Ok(());
         }
-        let runtime = tokio::runtime::Handle::current();
+        let mut writer = SourceWriter::new(store);
         self.git(move |mirror| {
-            let (mut batch, mut size) = (Vec::new(), 0);
-            mirror.snapshots(&checkouts, |checkout, archive| {
-                size += archive.as_ref().map_or(0, Vec::len);
-                batch.extend(archive.map(|archive| (checkout.id.clone(), archive)));
-                if size > SOURCES_AT_ONCE {
-                    size = 0;
-                    runtime.block_on(store.add_sources(std::mem::take(&mut batch)))?;
-                }
-                Ok(())
+            mirror.snapshots(&checkouts, &mut writer, |writer, checkout, is_whole| {
+                writer.end(is_whole.then_some(&checkout.id))
             })?;
-            runtime.block_on(store.add_sources(batch))
+            writer.commit()
         })
         .await
     }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use tokio::time::sleep;
 
 use super::repository::Repository;
+use super::snapshot_cache::Freshness;
 use crate::command::Verb;
 use crate::decide::{Facts, PendingCommand, Records, Review};
 use crate::forge::{self, ForgeError, or_default};
@@ -83,13 +84,14 @@ fn yes_or_no(answer: forge::Result<bool>, unread: &mut Option<String>) -> Result
 
 /// Reading reviews costs API calls, so it is done only if some rule has a requirement and there is a run, or
 /// if a workflow's steps are told of them.
-pub(super) fn may_need_review(facts: &Facts, records: &Records) -> bool {
+pub(super) fn may_need_review(facts: &Facts, records: &Records, freshness: Freshness) -> bool {
     let is_named = !facts.settings.require.is_empty()
         || !facts.settings.require_ephemeral.is_empty()
         || facts.all_rules().any(|rules| !rules.require.is_empty() || !rules.require_for_edits.is_empty())
         || records.environments.values().any(|environment| !environment.rules.require.is_empty());
     let tells_a_step = |rules: &Rules| rules.workflow.is_some() && rules.steps.iter().any(Hook::runs_a_command);
-    (is_named && !records.runs.is_empty()) || facts.all_rules().any(tells_a_step)
+    (freshness == Freshness::Fresh && is_named && !records.runs.is_empty())
+        || (freshness != Freshness::Cached && facts.all_rules().any(tells_a_step))
 }
 
 pub(super) async fn review(repository: &Repository<'_>, pull: &Pull, facts: &mut Facts) -> Result<Review> {

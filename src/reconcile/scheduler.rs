@@ -10,10 +10,9 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tracing::Instrument;
 
-use super::conversation::{self, Reported};
 use super::lease::leased;
 use super::repository::Repository;
-use super::{Reconciler, branch, queue, unreadable};
+use super::{Reconciler, branch, conversation, queue, short_pass, unreadable};
 use crate::forge::ForgeError;
 use crate::model::{OverLimit, Topic};
 use crate::runtime::{POLL, in_time, retrying};
@@ -48,7 +47,7 @@ pub async fn run(service: Reconciler) {
                 POLL
             }
         };
-        service.unless_stopping(timeout(wait, service.subjects_due.notified())).await;
+        service.unless_stopping(timeout(wait, service.store.subjects_due.notified())).await;
     }
     timeout(LAST_PASSES, async { while passes.join_next().await.is_some() {} }).await.ok();
 }
@@ -108,8 +107,8 @@ async fn run_pass(service: &Reconciler, lease: &Lease, slot: OwnedSemaphorePermi
 
 /// Returns when the subject is next due by the clock.
 async fn pass(service: &Reconciler, lease: &Lease) -> Result<Option<Timestamp>> {
-    if let Reported::Done { again } = conversation::report_results(service, lease).await? {
-        return Ok(again);
+    if let Some(done) = short_pass::attempt(service, lease).await? {
+        return Ok(done.again);
     }
     let Some(repository) = Repository::open(service, &lease.subject.repo, None).await? else {
         return Ok(None);

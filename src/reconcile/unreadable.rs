@@ -38,7 +38,7 @@ pub(super) async fn manage_previews(
     let tree = ProjectTree::unread(&commit);
     let facts = Facts::new(subject.clone(), config.settings.clone(), tree, Timestamp::now(), random_seed()?);
     let (writes, again) = decide_offline(&facts, records, why);
-    store.commit_without_forge(lease, &writes).await?;
+    store.commit_without_report(lease, &writes).await?;
     service.wake_loops();
     Ok(again)
 }
@@ -57,7 +57,7 @@ pub(super) async fn report_limit(service: &Reconciler, lease: &Lease, limit: &Ov
     let text =
         format!("**Not planned.** furrow cannot go on with this pull request: {limit}. No command is read until then.");
     let message = Message::new(("limit", &text, &pull.head), Content::Comment(text.clone()));
-    store.commit_without_forge(lease, &Writes { messages: vec![message.clone()], ..Writes::default() }).await?;
+    store.commit_without_report(lease, &Writes { messages: vec![message.clone()], ..Writes::default() }).await?;
     if store.unsent(subject).await?.contains(&message) {
         store.check(lease).await?;
         repository.post_message(Thread::Pull(number), &message, &text).await?;

@@ -67,12 +67,12 @@ impl<'a> Launch<'a> {
         std::fs::create_dir_all(&dir.control)?;
         std::fs::create_dir_all(dir.home())?;
         DirBuilder::new().mode(0o700).create(dir.temp())?;
-        bundle::unpack(&inputs.source, &dir.source())?;
+        bundle::unpack(inputs.source.open(), &dir.source())?;
         spec.source.unit.iter().try_for_each(|_| prepare::fix_file_times(&dir.source()))?;
         let manifest = Manifest::take(&dir.work)?;
         std::fs::write(dir.control.join(manifest::FILE), serde_json::to_vec(&manifest)?)?;
         if let Some(bundle) = &inputs.bundle {
-            bundle::unpack(bundle, &dir.work)?;
+            bundle::unpack(bundle.as_slice(), &dir.work)?;
         }
         // A bundle holds what the project's code wrote, which may include symlinks.
         let is_inside = |root: PathBuf| dir.work.canonicalize().is_ok_and(|work| root.starts_with(work));

@@ -12,7 +12,8 @@ use crate::config::{RepoConfig, ServerConfig};
 use crate::decide::Access;
 use crate::identity::{Grant, Phase, Principal};
 use crate::model::{
-    CredentialsKey, Digest, Leak, Operation, Policies, RunId, RunSource, StateId, StateStorage, StepContext, Subject,
+    CredentialsKey, Digest, Leak, Operation, Policies, RunId, RunSource, SourceArchive, StateId, StateStorage,
+    StepContext, Subject,
 };
 use crate::plan::Secrets;
 use crate::source::CERTIFICATE_VARIABLES;
@@ -85,13 +86,13 @@ impl RunSpec {
 pub struct RunInputs {
     pub credentials: Arc<Credentials>,
     pub identity: Option<Grant>,
-    pub source: Vec<u8>,
+    pub source: Box<dyn SourceArchive>,
     /// What the plan wrote, its plan file included.
     pub bundle: Option<Vec<u8>>,
     /// For the steps around an apply, and to hold a renewed plan against.
     pub plan_json: Option<Vec<u8>>,
     /// The default branch's policies.
-    pub policies: Option<Vec<u8>>,
+    pub policies: Option<Box<dyn SourceArchive>>,
 }
 
 /// What a run may authenticate with, and what must be hidden in whatever it prints.

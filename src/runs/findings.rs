@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use tokio::runtime::Handle;
 
 use super::executor::{Executor, TrialLost};
@@ -13,7 +13,7 @@ use super::secrets::stored_plan;
 use crate::findings::{self, EngineOutput, Evidence, Source, Trial};
 use crate::model::{
     Analysis, DEFAULT_WORKSPACE, MatchedPlan, Operation, OperationResult, PlanOperation, ProofTask, RunId,
-    StateStorage, Verdict,
+    SourceArchive, StateStorage, Verdict,
 };
 use crate::plan::Diagnostic;
 use crate::runner::{RunResult, RunSpec};
@@ -53,7 +53,7 @@ async fn first_analysis(
     let mut evidence = blocking(move || Ok(Evidence::read(&observed, &secrets, options, engine))).await?;
     evidence.checkout = Some(spec.checkout_name());
     if evidence.needs_sources() {
-        let archives = [store.blob(&spec.source.archive).await?, before(store, planned).await?];
+        let archives = [store.source(&spec.source.archive).await?, before(store, planned).await?];
         evidence = blocking(move || with_sources(evidence, &spec, archives.each_ref().map(Option::as_deref))).await?;
     }
     blocking(move || Ok(findings::inspect(&evidence))).await
@@ -112,7 +112,7 @@ pub async fn prove(
             None => try_out(&Trial::Again),
         };
         let evidence = Evidence::read(&observed, &secrets, planned, spec.source.engine);
-        let evidence = with_sources(evidence, spec, [Some(&source), before.as_deref()])?;
+        let evidence = with_sources(evidence, spec, [Some(&*source), before.as_deref()])?;
         let analysis = match &task {
             Some(task) => Some(findings::take_part(&evidence, task, &mut try_out)),
             None => findings::prove(&evidence, &mut try_out),
@@ -143,15 +143,20 @@ fn failed(why: &str) -> RunResult {
     RunResult::bare(Verdict::Failed, Some(Diagnostic::error(why, "")))
 }
 
-async fn before(store: &Store, planned: &PlanOperation) -> Result<Option<Vec<u8>>> {
+async fn before(store: &Store, planned: &PlanOperation) -> Result<Option<Box<dyn SourceArchive>>> {
     match &planned.before {
-        Some(id) => Ok(Some(store.needed_blob(id).await?)),
+        Some(id) => store.source(id).await?.with_context(|| format!("the store no longer has {id}")).map(Some),
         None => Ok(None),
     }
 }
 
-fn with_sources(evidence: Evidence, spec: &RunSpec, [planned, before]: [Option<&[u8]>; 2]) -> Result<Evidence> {
-    let read =
-        |archive: Option<&[u8]>| archive.map(|archive| Source::unpack(archive, (&spec.source).into())).transpose();
+fn with_sources(
+    evidence: Evidence,
+    spec: &RunSpec,
+    [planned, before]: [Option<&dyn SourceArchive>; 2],
+) -> Result<Evidence> {
+    let read = |archive: Option<&dyn SourceArchive>| {
+        archive.map(|it| Source::unpack(it.open(), (&spec.source).into())).transpose()
+    };
     Ok(Evidence { source: read(planned)?, before: read(before)?, checkout: Some(spec.checkout_name()), ..evidence })
 }

@@ -9,7 +9,7 @@ use tokio::sync::OnceCell;
 use super::secrets::remember_secrets;
 use super::{Runs, credentials};
 use crate::identity::Grant;
-use crate::model::{ApplyResult, BlobId, Operation, OperationResult, Run, SOURCE_LIMIT};
+use crate::model::{ApplyResult, Operation, OperationResult, Run, SOURCE_LIMIT, SourceArchive};
 use crate::runner::{Credentials, RunInputs, RunResult, RunSpec};
 use crate::runtime::retrying;
 use crate::store::{Claim, Finished, Store};
@@ -80,8 +80,8 @@ impl RunHandle {
         credentials::grant(&self.runs, &self.claim.run, &self.spec).await
     }
 
-    pub async fn source(&self) -> Result<Vec<u8>> {
-        self.runs.store.blob(&self.spec.source.archive).await?.with_context(|| {
+    pub async fn source(&self) -> Result<Box<dyn SourceArchive>> {
+        self.runs.store.source(&self.spec.source.archive).await?.with_context(|| {
             format!(
                 "the files that this project needs are over the limit of {} MB; move large ones out of its reach",
                 SOURCE_LIMIT >> 20
@@ -91,10 +91,6 @@ impl RunHandle {
 
     pub async fn inputs(&self) -> Result<RunInputs> {
         let (store, RunSpec { operation, source, .. }) = (&self.runs.store, &self.spec);
-        let optional = async |id: Option<BlobId>| match id {
-            Some(id) => store.blob(&id).await,
-            None => Ok(None),
-        };
         let policies = self.spec.policies().and_then(|policies| policies.source.clone());
         let plan_json = operation
             .as_apply()
@@ -108,8 +104,14 @@ impl RunHandle {
                 (Some(id), _) => Some(store.needed_blob(id).await?),
                 (None, _) => None,
             },
-            plan_json: optional(plan_json).await?,
-            policies: optional(policies).await?,
+            plan_json: match plan_json {
+                Some(id) => store.blob(&id).await?,
+                None => None,
+            },
+            policies: match policies {
+                Some(id) => store.source(&id).await?,
+                None => None,
+            },
             credentials: self.credentials().await?,
             identity: self.grant().await?,
         })

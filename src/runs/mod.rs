@@ -12,6 +12,7 @@ mod late;
 mod live_log;
 mod local;
 mod module_proxy;
+mod outline;
 mod progress;
 mod secrets;
 mod supervisor;

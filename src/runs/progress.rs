@@ -16,13 +16,18 @@ pub struct Tail {
     pub progress: Progress,
 }
 
+/// The complete lines in `bytes`, which were read at `offset`. It moves that past them, or past a line that is too long.
+pub fn whole_lines<'a>(bytes: &'a [u8], offset: &mut u64) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    let lines = &bytes[..bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)];
+    *offset +=
+        if lines.is_empty() && bytes.len() as u64 >= EVENTS_AT_ONCE { EVENTS_AT_ONCE } else { lines.len() as u64 };
+    lines.split(|byte| *byte == b'\n')
+}
+
 impl Tail {
-    /// Consumes the complete lines in `bytes`, and skips a line that is too long. Returns whether the progress changed.
+    /// Returns whether the progress changed.
     pub fn follow(&mut self, bytes: &[u8], secrets: &Secrets) -> bool {
-        let lines = &bytes[..bytes.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)];
-        self.offset +=
-            if lines.is_empty() && bytes.len() as u64 >= EVENTS_AT_ONCE { EVENTS_AT_ONCE } else { lines.len() as u64 };
-        let events = lines.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok());
+        let events = whole_lines(bytes, &mut self.offset).filter_map(|line| serde_json::from_slice::<Value>(line).ok());
         let progress = &mut self.progress;
         let mut has_moved = false;
         for event in events {

@@ -2,11 +2,13 @@
 //!
 //! While the database is down or the disk is full, the run waits wherever it has got to.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::delete_state::delete_state;
@@ -16,9 +18,9 @@ use super::kubernetes::JobExecutor;
 use super::live_log::LiveLog;
 use super::local::LocalExecutor;
 use super::progress::Tail;
-use super::{Runs, findings};
+use super::{Runs, findings, outline};
 use crate::decide::after_run;
-use crate::model::{Operation, OperationResult, Run, Verdict};
+use crate::model::{Operation, OperationResult, Outline, OutlineAction, Purpose, Run, Verdict};
 use crate::plan::Diagnostic;
 use crate::runner::{Ended, RunResult};
 use crate::runtime::{POLL, in_time, retrying};
@@ -32,6 +34,7 @@ struct Supervisor {
     handle: Arc<RunHandle>,
     executor: Arc<dyn Executor>,
     tries_for_space: AtomicU8,
+    outline: watch::Sender<BTreeMap<OutlineAction, Outline>>,
 }
 
 impl Runs {
@@ -43,10 +46,11 @@ impl Runs {
             Some(cluster) if !local.has_run() => Arc::new(JobExecutor::new(handle.clone(), cluster.clone())),
             _ => Arc::new(local),
         };
-        let supervisor = Supervisor { handle, executor, tries_for_space: 0.into() };
+        let supervisor = Supervisor { handle, executor, tries_for_space: 0.into(), outline: watch::Sender::default() };
         let result = tokio::select! {
             result = supervisor.run_and_store() => result?,
             never = supervisor.watch() => never,
+            never = supervisor.follow_plan() => never,
         };
         supervisor.executor.remove().await.unwrap_or_else(warn_of_files);
         Ok(result)
@@ -127,16 +131,35 @@ impl Supervisor {
         }
     }
 
+    /// A rollback's first plan may be narrowed, and the plan after a state edit is never applied, so neither is outlined.
+    async fn follow_plan<Never>(&self) -> Never {
+        let RunHandle { runs, spec, .. } = &*self.handle;
+        if spec.operation.as_plan().is_some_and(|plan| plan.purpose == Purpose::Proposal && plan.edit.is_none()) {
+            // A Job's events reach the store once a second.
+            let pause = if runs.cluster.is_some() { POLL } else { POLL / 20 };
+            match outline::follow(self.executor.as_ref(), pause).await {
+                Ok(outline) if outline.is_empty() => {}
+                Ok(outline) => drop(self.outline.send_replace(outline)),
+                Err(error) => warn(error),
+            }
+        }
+        std::future::pending().await
+    }
+
     /// Renews the run's lease, stores its progress, and passes a cancellation on to its executor.
     async fn watch<Never>(&self) -> Never {
         let handle @ RunHandle { runs: Runs { store, .. }, claim, .. } = &*self.handle;
+        let mut outline = self.outline.subscribe();
         let mut followed = Instant::now();
         // A resumed run may have been marked unreachable, so its lease is renewed at once.
         let mut renew_at = if claim.started { followed } else { followed + RENEWAL };
         let (mut tail, mut log) = (Tail::default(), LiveLog::default());
         let (mut has_moved, mut has_printed) = (false, false);
         loop {
-            timeout(POLL, store.next_cancel()).await.ok();
+            tokio::select! {
+                _ = timeout(POLL, store.next_cancel()) => {}
+                _ = outline.changed() => (tail.progress.outline, has_moved) = (outline.borrow().clone(), true),
+            }
             let tick = async {
                 match store.claim_status(claim).await? {
                     ClaimStatus::Held => {}

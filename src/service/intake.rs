@@ -44,7 +44,7 @@ impl Service {
                 let waiting = self.store.blocked_at(&repo, &commit).await?;
                 if !waiting.is_empty() {
                     self.store.wake(&waiting, Urgency::Prompt).await?;
-                    self.subjects_due.notify_one();
+                    self.store.subjects_due.notify_one();
                 }
                 return Ok(!waiting.is_empty());
             }
@@ -80,7 +80,7 @@ impl Service {
             Some(subject) => self.store.accept(subject, &repo_path, comment).await?,
             None => self.store.add_repo(&repo, &repo_path).await?,
         }
-        self.subjects_due.notify_one();
+        self.store.subjects_due.notify_one();
         Ok(subject.is_some())
     }
 

@@ -53,7 +53,6 @@ pub struct Service {
 
 /// What outlasts a reload.
 pub struct Shared {
-    pub subjects_due: Notify,
     runs_queued: Notify,
     /// Each run that may write to a state holds a read guard, so a shutdown waits for them by taking the write guard.
     pub writers: Arc<RwLock<()>>,
@@ -83,7 +82,6 @@ impl Service {
         let shared = Shared {
             metrics: metrics::Metrics::new(),
             trusts_expired_leases: (!store.is_shared()).into(),
-            subjects_due: Notify::new(),
             runs_queued: Notify::new(),
             writers: Arc::default(),
             stopping: watch::Sender::new(false),
@@ -146,7 +144,7 @@ impl Service {
 
     /// Wakes the scheduler and the workers after a write. They also poll, so a missed call only delays them.
     pub fn wake_loops(&self) {
-        self.subjects_due.notify_one();
+        self.store.subjects_due.notify_one();
         self.runs_queued.notify_one();
     }
 }

@@ -16,6 +16,9 @@ const OLDEST: (u32, u32) = (2, 38);
 pub const CERTIFICATE_VARIABLES: [(&str, &str); 2] =
     [("SSL_CERT_FILE", "GIT_SSL_CAINFO"), ("SSL_CERT_DIR", "GIT_SSL_CAPATH")];
 
+/// Otherwise git holds a file of up to 512 MB in memory, and maps a whole pack.
+const SMALL_MEMORY: [&str; 3] = ["core.bigFileThreshold=8m", "core.packedGitWindowSize=8m", "core.packedGitLimit=64m"];
+
 pub fn check_version() -> Result<()> {
     let (major, minor) = OLDEST;
     let remedy = || format!("install git {major}.{minor} or newer, and put it on PATH");
@@ -54,6 +57,7 @@ impl Git {
             ("GIT_HTTP_LOW_SPEED_LIMIT", "1"),
             ("GIT_HTTP_LOW_SPEED_TIME", "120"),
         ]);
+        command.args(SMALL_MEMORY.iter().flat_map(|setting| ["-c", setting]));
         command.args(args).stdin(Stdio::null());
         command
     }

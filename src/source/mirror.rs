@@ -81,6 +81,11 @@ impl Mirror {
             }
             self.transfer(remote, pull_ref)?;
         }
+        self.refs(pull_ref)
+    }
+
+    /// As they were last fetched.
+    pub fn refs(&self, pull_ref: Option<&str>) -> Result<Refs> {
         let listing = self.git.run(
             &[&["for-each-ref", "--format=%(objectname) %(refname)", "refs/heads/"], pull_ref.as_slice()].concat(),
         )?;
@@ -123,7 +128,9 @@ impl Mirror {
 
     fn transfer(&self, remote: &GitRemote, pull_ref: Option<&str>) -> Result<()> {
         let mut fetch =
-            self.with_credentials(remote, &["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head", "--"]);
+            self.with_credentials(remote, &["fetch", "--quiet", "--prune", "--no-tags", "--no-write-fetch-head"]);
+        // Someone may be waiting for a pull request's fetch, so git tidies up after a branch's or a sweep's.
+        fetch.args(pull_ref.map(|_| "--no-auto-maintenance")).arg("--");
         // As a pattern, a pull ref that the forge has not written yet, or has dropped, is no error.
         fetch.args([&remote.url, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"]);
         fetch.args(pull_ref.map(|name| format!("+{name}*:{name}*")));

@@ -1,6 +1,7 @@
 //! Packs the part of a tree that a run needs, so that the run needs no mirror.
 
 use std::collections::HashMap;
+use std::io::Write;
 
 use anyhow::Result;
 use tar::{Builder, EntryType, Header};
@@ -11,13 +12,14 @@ use super::tree::{Node, Tree};
 use crate::model::{Checkout, SOURCE_LIMIT, Sha};
 
 impl Mirror {
-    /// Hands `take` a tar archive of each checkout in turn, or `None` for one that would be over
-    /// [`SOURCE_LIMIT`]. It has the files exactly as committed, without submodules, or symlinks that leave the
-    /// repository. One git process reads them all.
-    pub fn snapshots(
+    /// Writes a tar archive of each checkout in turn to `out`, and then tells `end` whether it is whole. One that would
+    /// be over [`SOURCE_LIMIT`] is not. It has the files exactly as committed, without submodules, or symlinks that
+    /// leave the repository. One git process reads them all.
+    pub fn snapshots<Out: Write>(
         &self,
         checkouts: &[Checkout],
-        mut take: impl FnMut(&Checkout, Option<Vec<u8>>) -> Result<()>,
+        out: &mut Out,
+        mut end: impl FnMut(&mut Out, &Checkout, bool) -> Result<()>,
     ) -> Result<()> {
         // A cached tree costs nothing, and git may have pruned the one in which a checkout was first found.
         let cached = self.scans.lock().trees_of(checkouts);
@@ -31,7 +33,8 @@ impl Mirror {
                     read.entry(&checkout.tree).or_insert(tree).clone()
                 }
             };
-            take(checkout, archive(&mut objects, files_of(checkout, &tree))?)?;
+            let is_whole = archive(&mut objects, files_of(checkout, &tree), out)?;
+            end(out, checkout, is_whole)?;
         }
         Ok(())
     }
@@ -45,8 +48,8 @@ fn files_of<'t>(checkout: &Checkout, tree: &'t Tree) -> Vec<(String, &'t Node)> 
         .collect()
 }
 
-fn archive(objects: &mut Objects, files: Vec<(String, &Node)>) -> Result<Option<Vec<u8>>> {
-    let mut builder = Builder::new(Vec::new());
+fn archive(objects: &mut Objects, files: Vec<(String, &Node)>, out: &mut dyn Write) -> Result<bool> {
+    let mut builder = Builder::new(out);
     let mut total = 0;
     for (path, node) in files {
         objects.stream(node.id.as_str(), |size, blob| {
@@ -64,6 +67,10 @@ fn archive(objects: &mut Objects, files: Vec<(String, &Node)>) -> Result<Option<
             }
             Ok(())
         })?;
+        if total > SOURCE_LIMIT {
+            return Ok(false);
+        }
     }
-    Ok((total <= SOURCE_LIMIT).then_some(builder.into_inner()?))
+    builder.finish()?;
+    Ok(true)
 }

@@ -107,7 +107,7 @@ impl Store {
 /// all that are blocked.
 pub(super) async fn wake_concerned(tx: &mut Tx, repo: &RepoKey, state_id: &StateId) -> Result<()> {
     let wake = concat!(
-        wake_where!(),
+        wake_where!(surroundings),
         "WHERE repo = $1 AND (
              (is_open = 1 AND subject IN (SELECT subject FROM runs WHERE address = $2 AND retired = 0))
              OR is_blocked = 1 OR subject IN (SELECT keeper FROM environments WHERE address = $2))"

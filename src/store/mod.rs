@@ -17,6 +17,7 @@ mod runs;
 mod schema;
 mod seal;
 mod signing_keys;
+mod sources;
 mod sql;
 mod subjects;
 #[cfg(test)]
@@ -38,7 +39,7 @@ pub use dashboard::waiting::{Counts, WaitingSubject};
 pub use database::data_dir::{KEY_FILE, MIGRATED_FILE, take_data_dir};
 pub use database::is_outage;
 pub use passes::commit::Index;
-pub use passes::records::Inbox;
+pub use passes::records::{Inbox, Opened};
 pub use replicas::Leftover;
 pub use repos::KnownRepo;
 pub use runs::deliveries::Delivery;
@@ -47,7 +48,8 @@ pub use runs::results::Finished;
 pub use runs::{Claim, ClaimStatus};
 pub use seal::Seal;
 pub use signing_keys::KEY_NOTICE;
-pub use subjects::{Lease, Urgency};
+pub use sources::SourceWriter;
+pub use subjects::{Cause, Lease, Urgency};
 
 use crate::config::{Receiver, ServerConfig};
 use database::Dialect;
@@ -68,6 +70,8 @@ pub struct Store {
     webhooks: Arc<subjects::webhooks::Queue>,
     /// Notified when any run has been cancelled or abandoned.
     cancels: Arc<Notify>,
+    /// Wakes this process's scheduler.
+    pub subjects_due: Arc<Notify>,
     /// Notified when any run's pod has sent its result.
     job_ends: Arc<Notify>,
     /// The outgoing webhooks that are told of finished runs.
@@ -91,6 +95,7 @@ impl Store {
             replica,
             webhooks: Arc::default(),
             cancels: Arc::default(),
+            subjects_due: Arc::default(),
             job_ends: Arc::default(),
             receivers: Arc::default(),
         }

@@ -54,7 +54,7 @@ impl Store {
         let data = self.seal.close("observed root", &observed)?;
         sql(upsert, &[repo, &key.place.0, &key.version.0, &origin, &is_ephemeral, &now(), &data]).run(tx).await?;
         if key.origin.is_none() && (observed.surprises > 0 || matches!(run.subject.topic, Topic::Branch(_))) {
-            let wake = concat!(wake_where!(), "WHERE subject = $2 OR (repo = $1 AND is_blocked = 1)");
+            let wake = concat!(wake_where!(), ", priority = 0 WHERE subject = $2 OR (repo = $1 AND is_blocked = 1)");
             sql(wake, &[repo, &repo.subject(Topic::Branch(run.source.branch.clone()))]).run(tx).await?;
         }
         Ok(())

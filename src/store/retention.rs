@@ -104,10 +104,13 @@ impl Store {
     /// In batches, so that webhooks do not wait behind gigabytes.
     async fn collect_blobs(&self) -> Result<()> {
         loop {
+            let mut connection = self.autocommit().await?;
+            let unlist = "DELETE FROM blob_uses
+                 WHERE substr(blob, 1, 5) = 'part/' AND NOT EXISTS (SELECT 1 FROM blobs WHERE id = holder)";
+            sql(unlist, &[]).run(&mut connection).await?;
             let delete = "DELETE FROM blobs WHERE keep_until < $1 AND id IN (
                      SELECT id FROM blobs
                      WHERE keep_until < $1 AND NOT EXISTS (SELECT 1 FROM blob_uses WHERE blob = blobs.id) LIMIT 50)";
-            let mut connection = self.autocommit().await?;
             let deleted = sql(delete, &[&now()]).changes(&mut connection).await?;
             if !self.is_shared() {
                 sqlx::raw_sql("PRAGMA incremental_vacuum(4096)").execute(&mut *connection).await?;

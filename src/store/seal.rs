@@ -36,6 +36,10 @@ impl Seal {
         opened.with_context(|| format!("the stored {purpose} cannot be decrypted with this key"))
     }
 
+    pub(super) fn nonce(sealed: &[u8]) -> &[u8] {
+        sealed.get(..NONCE_LENGTH).unwrap_or(sealed)
+    }
+
     pub fn close(&self, purpose: &str, value: &impl Serialize) -> Result<Vec<u8>> {
         self.close_bytes(purpose, &serde_json::to_vec(value)?)
     }

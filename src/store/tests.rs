@@ -132,23 +132,28 @@ async fn a_repository_whose_passes_hang_leaves_room_for_the_others() {
 }
 
 #[tokio::test]
-async fn a_pass_counts_as_only_runs_only_if_nothing_else_woke_it() {
+async fn a_pass_knows_what_woke_it_and_whether_anyone_waits() {
+    use Cause::*;
+    use Urgency::*;
     let (_dir, store) = fresh().await;
     let mut lease = leased(&store, 1).await;
-    assert!(!lease.only_runs);
+    assert_eq!(lease.cause, Anything);
     let (past, future) = (Timestamp::UNIX_EPOCH, Timestamp::now() + Period::days(1));
-    for (timer, failures, has_webhook, only_runs) in
-        [(future, 0, false, true), (future, 0, true, false), (past, 0, false, false), (future, 1, false, false)]
-    {
+    for (timer, failures, wakes, expected) in [
+        (future, 0, &[(Runs, Prompt)][..], (Runs, Prompt)),
+        (future, 0, &[(Runs, Idle), (Surroundings, Idle)], (Surroundings, Idle)),
+        (future, 0, &[(Anything, Prompt), (Surroundings, Idle)], (Anything, Prompt)),
+        (past, 0, &[(Runs, Idle)], (Anything, Prompt)),
+        (future, 1, &[(Runs, Idle)], (Anything, Idle)),
+    ] {
         store.release(&lease, Some(timer), failures).await.unwrap();
-        if has_webhook {
-            store.accept(&lease.subject, "acme/infra", None).await.unwrap();
-        }
         let mut tx = store.write([], database::Flush::Later).await.unwrap();
-        subjects::wake_for_run(&mut tx, &lease.subject).await.unwrap();
+        for (cause, urgency) in wakes {
+            subjects::make_due(&mut tx, &lease.subject, *urgency, *cause).await.unwrap();
+        }
         tx.commit().await.unwrap();
         lease = store.claim_subject().await.unwrap().unwrap();
-        assert_eq!(lease.only_runs, only_runs, "{timer} {failures} {has_webhook}");
+        assert_eq!((lease.cause, lease.urgency), expected, "{timer} {failures} {wakes:?}");
     }
 }
 

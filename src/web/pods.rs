@@ -99,7 +99,7 @@ async fn take(
     Path(names): Path<Names>,
     headers: HeaderMap,
     Json(take): Json<Take>,
-) -> Result<Vec<u8>, Failure> {
+) -> Result<Body, Failure> {
     Ok(PodSession::take(&service.runs, plain(&names.job), bearer(&headers), &take).await?)
 }
 

@@ -19,6 +19,7 @@ pub(super) mod repo;
 pub(super) mod sandbox;
 mod secret;
 mod urls;
+mod workers;
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -233,7 +234,7 @@ impl ServerConfig {
         let kubernetes = raw.kubernetes.map(|table| table.resolve(dir, public_url.as_ref(), known)).transpose()?;
         let usual_workers = match kubernetes {
             Some(_) => WORKERS_FOR_JOBS,
-            None => std::thread::available_parallelism().map_or(1, NonZeroUsize::get),
+            None => workers::usual_workers(),
         };
 
         let all = secrets.own.iter().chain(&secrets.for_engine);

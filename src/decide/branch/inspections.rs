@@ -18,7 +18,7 @@ pub fn inspect(facts: &BranchFacts, records: &Records, writes: &mut Writes) -> b
     let mut must_wait = false;
     let trees = facts.steps.iter().rev().map(|step| &step.tree).chain(&facts.before);
     for (age, tree) in trees.enumerate() {
-        for located in &tree.located {
+        for located in tree.located.iter() {
             let is_awaited = located.awaits(Question::State);
             let Some(inspection) = located.inspection.filter(|_| age == 0 || is_awaited) else { continue };
             must_wait |= is_awaited;

@@ -7,9 +7,9 @@ use std::rc::Rc;
 use super::reply::{ApplySummary, Reply};
 use super::{Call, Next};
 use crate::command::MergeOptions;
-use crate::decide::desired::{Pass, ProjectStatus, any_planning, applied_before};
+use crate::decide::desired::{Pass, ProjectStatus, any_planning, applied_before, places};
 use crate::decide::gate::Refusal;
-use crate::decide::scheduling::{automerge, is_as_reviewed, plan_ref, submit};
+use crate::decide::scheduling::{automerge, is_as_reviewed, plan_ref, start_put_off_plans, submit};
 use crate::model::{CommandState, PlanId, PlanRef, Run, StateId};
 
 pub(super) fn begin(pass: &mut Pass, call: &Call, typed_id: Option<&PlanId>, merge: &MergeOptions) -> Next {
@@ -58,13 +58,13 @@ pub(super) fn resume(
     let own_apply = |state_id: &StateId| {
         pass.runs_on(state_id).find(|run| run.requested_by == Some(call.request.id) && run.as_apply().is_some())
     };
-    let applies: Vec<Rc<Run>> = state_ids.iter().filter_map(own_apply).cloned().collect();
+    let mut applies: Vec<Rc<Run>> = state_ids.iter().filter_map(own_apply).cloned().collect();
+    applies.sort_by_key(|apply| apply.sequence);
     if applies.iter().any(|apply| apply.is_active()) || any_planning(projects) {
         return Next::NotYet;
     }
-    let is_left = |project: &&ProjectStatus| {
-        state_ids.iter().any(|state_id| project.is(state_id) && own_apply(state_id).is_none())
-    };
+    let left: BTreeSet<&StateId> = state_ids.iter().filter(|state_id| own_apply(state_id).is_none()).collect();
+    let is_left = |project: &&ProjectStatus| project.desired.state_id.as_ref().is_some_and(|it| left.contains(it));
     let is_as_approved = |project: &&ProjectStatus| {
         let Some((state_id, new)) = plan_ref(project) else { return false };
         approved.get(&state_id).is_some_and(|reviewed| is_as_reviewed(pass, &state_id, &new, reviewed))
@@ -73,8 +73,9 @@ pub(super) fn resume(
     let skipped = projects.iter().filter(is_left).map(|project| project.desired.name.clone()).collect();
     let failed = applies.iter().filter(|apply| !apply.succeeded()).map(|apply| apply.project.as_str());
     let stopped: BTreeSet<&str> = failed.chain(changed.iter().map(|project| project.desired.name.as_str())).collect();
+    let stopped = places(projects.iter().filter(|project| stopped.contains(project.desired.name.as_str())));
     let next: Vec<_> =
-        same.into_iter().filter(|project| applied_before(pass, projects, project).is_disjoint(&stopped)).collect();
+        same.into_iter().filter(|project| applied_before(pass, projects, project).all.is_disjoint(&stopped)).collect();
 
     let replacement = pass.plan_id().filter(|_| changed.iter().any(|project| project.approvable().is_some()));
     let mut stopped_by = match replacement {
@@ -87,6 +88,10 @@ pub(super) fn resume(
             Ok(_) => return Next::NotYet,
             Err(refusal) => stopped_by = Some(refusal),
         }
+    }
+    // The reply must say what is left to approve, so it waits for the plans that were put off.
+    if start_put_off_plans(pass, state_ids) {
+        return Next::NotYet;
     }
     Next::Reply(Reply::Applied(ApplySummary { id: id.clone(), applies, skipped, stopped_by }))
 }

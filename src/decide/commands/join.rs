@@ -18,7 +18,7 @@ fn is_planned(project: &ProjectStatus) -> bool {
 pub fn unplanned<'a>(pass: &Pass<'a>, selector: &Selector) -> Vec<&'a LocatedProject> {
     let projects = pass.projects();
     let planned: BTreeSet<_> = projects.iter().filter(|it| is_planned(it)).map(|it| &it.desired.name).collect();
-    let all = pass.facts.merged_tree().into_iter().flat_map(|tree| &tree.located);
+    let all = pass.facts.merged_tree().into_iter().flat_map(|tree| tree.located.iter());
     all.filter(|it| !planned.contains(&it.entry.name) && selector.selects(&it.entry.name, &it.entry.dir, workspace(it)))
         .collect()
 }

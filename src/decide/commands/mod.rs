@@ -88,6 +88,11 @@ impl Commands {
             CommandState::Unlocking => unlock::conclude(pass, call),
             _ => Next::NotYet,
         });
+        // `furrow cancel` may have taken some back.
+        let approved = pass.left_by(self.requests());
+        if approved != pass.approved {
+            pass.approved = approved;
+        }
     }
 
     pub fn approve(&mut self, pass: &mut Pass) {
@@ -206,7 +211,7 @@ fn unknown_project(pass: &Pass, selector: &Selector, verb: &Verb) -> Option<Repl
     let (projects, tree) = (pass.projects(), pass.facts.merged_tree());
     let in_report = projects.iter().map(|ProjectStatus { desired: it, .. }| [&it.name, &it.dir, &it.workspace]);
     let in_tree =
-        tree.iter().flat_map(|tree| &tree.located).map(|it| [&it.entry.name, &it.entry.dir, join::workspace(it)]);
+        tree.iter().flat_map(|tree| tree.located.iter()).map(|it| [&it.entry.name, &it.entry.dir, join::workspace(it)]);
     let typed = [&selector.names, &selector.dirs, &selector.workspaces].into_iter().enumerate();
     typed.filter(|(_, typed)| !typed.is_empty()).find_map(|(field, typed)| {
         let candidates = in_report.clone().chain(in_tree.clone().filter(|_| takes_any));

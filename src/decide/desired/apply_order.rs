@@ -1,29 +1,81 @@
 //! Which projects must be applied before another.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
+use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
 use super::status::ProjectStatus;
 use crate::decide::pass_state::PassState;
 use crate::model::{Effect, ObjectChange, Purpose, Run};
 
-/// The names of the projects whose changes must be in place before `project` is applied.
-pub fn applied_before<'a>(
-    pass: &'a PassState,
-    projects: &'a [ProjectStatus],
-    project: &'a ProjectStatus,
-) -> BTreeSet<&'a str> {
-    let mut names = project.ancestors(pass.facts);
-    if last_good_plan(pass, project).and_then(Run::changes).is_some_and(|changes| changes.counts.forget > 0) {
-        let depends_on = |name: &str| {
-            let located = pass.facts.current_tree().and_then(|tree| tree.named(name));
-            located.map_or(&[][..], |located| &located.depends_on)
-        };
-        let mut takers = without_circles(takers(pass, projects), depends_on);
-        names.extend(takers.remove(project.desired.name.as_str()).unwrap_or_default());
+/// The projects whose changes must be in place before one is applied, each by its [`ProjectStatus::place`].
+pub struct Earlier {
+    /// Those that it depends on, directly or not.
+    pub upstream: FixedBitSet,
+    /// With those that may import an object which it forgets.
+    pub all: FixedBitSet,
+}
+
+pub fn places<'a>(projects: impl IntoIterator<Item = &'a ProjectStatus>) -> FixedBitSet {
+    projects.into_iter().map(|project| project.place).collect()
+}
+
+/// It is worked out for all of the pass's `projects` at once, since a long chain would be walked again for each.
+pub fn applied_before<'a>(pass: &PassState, projects: &[ProjectStatus], project: &'a ProjectStatus) -> &'a Earlier {
+    if project.earlier.get().is_none() {
+        projects.iter().zip(order(pass, projects)).for_each(|(project, earlier)| drop(project.earlier.set(earlier)));
     }
-    names
+    project.earlier.get().expect("a project is among the pass's projects")
+}
+
+fn order(pass: &PassState, projects: &[ProjectStatus]) -> Vec<Earlier> {
+    let depends_on = |name: &str| {
+        let located = pass.facts.current_tree().and_then(|tree| tree.named(name));
+        located.map_or(&[][..], |located| &located.depends_on)
+    };
+    let named: HashMap<&str, Vec<usize>> = projects.iter().map(|it| (&*it.desired.name, it.place)).into_group_map();
+    let called = |name: &str| named.get(name).into_iter().flatten().copied();
+    let forgets = |it| last_good_plan(pass, it).and_then(Run::changes).is_some_and(|it| it.counts.forget > 0);
+    let takers = match projects.iter().any(forgets) {
+        true => without_circles(takers(pass, projects), depends_on),
+        false => BTreeMap::new(),
+    };
+    let mut reached = HashMap::new();
+    let earlier = projects.iter().map(|project| {
+        let located = project.desired.spec().and_then(|spec| spec.located.as_ref());
+        let mut upstream = FixedBitSet::new();
+        for name in located.filter(|_| pass.facts.current_tree().is_some()).iter().flat_map(|it| &it.depends_on) {
+            upstream.union_with(reach(name, &mut reached, depends_on, called));
+        }
+        let mut all = upstream.clone();
+        all.extend(takers.get(project.desired.name.as_str()).into_iter().flatten().flat_map(|name| called(name)));
+        Earlier { upstream, all }
+    });
+    earlier.collect()
+}
+
+/// The places of the project `start` and of all that it depends on. It uses no recursion, since a chain may be long.
+fn reach<'a, 'known, Places: Iterator<Item = usize>>(
+    start: &'a str,
+    known: &'known mut HashMap<&'a str, FixedBitSet>,
+    depends_on: impl Fn(&str) -> &'a [String],
+    called: impl Fn(&'a str) -> Places,
+) -> &'known FixedBitSet {
+    let mut pending = vec![(start, false)];
+    while let Some((name, has_its_upstream)) = pending.pop() {
+        if has_its_upstream {
+            let mut own = std::mem::take(known.entry(name).or_default());
+            depends_on(name).iter().filter_map(|it| known.get(it.as_str())).for_each(|theirs| own.union_with(theirs));
+            known.insert(name, own);
+        } else if let Entry::Vacant(unvisited) = known.entry(name) {
+            unvisited.insert(called(name).collect());
+            pending.push((name, true));
+            pending.extend(depends_on(name).iter().map(|upstream| (upstream.as_str(), false)));
+        }
+    }
+    &known[start]
 }
 
 /// A project whose latest plan has failed may still mean to import what its last good one did.

@@ -21,8 +21,9 @@ mod status;
 #[cfg(test)]
 mod tests;
 pub mod uncovered;
+mod upstream;
 
-pub use apply_order::applied_before;
+pub use apply_order::{applied_before, places};
 pub use inputs::Reading;
 pub use note::{Fault, Note, RollbackNote};
 pub use pass::Pass;

@@ -12,7 +12,7 @@ use crate::decide::gate::{self, NewRun};
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
 use crate::decide::records::{QueuedRun, Records, Writes};
-use crate::model::{Actor, AuditEntry, CommentId, Digest, Mergeability, Run, RunId, StateId, StepContext};
+use crate::model::{Actor, AuditEntry, CommentId, Digest, Mergeability, ReportView, Run, RunId, StateId, StepContext};
 
 /// Dereferences to [`PassState`]. Mutable access to that clears the cached statuses, so they are never stale. They are
 /// worked out again when they are next asked for.
@@ -73,6 +73,11 @@ impl<'a> Pass<'a> {
         if environment != self.environments[state_id] {
             self.environments.insert(state_id.clone(), environment);
         }
+    }
+
+    /// No status depends on the report.
+    pub fn set_view(&mut self, view: Option<ReportView>) {
+        self.state.subject_state.view = view;
     }
 
     pub fn new_id(&mut self, digits: usize) -> String {

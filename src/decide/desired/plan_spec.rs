@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::inputs::{self, MissingInput};
 use super::ownership::RollbackScope;
+use super::upstream::applied_times;
 use crate::decide::facts::{Facts, ProjectTree};
 use crate::decide::lifecycle::Environment;
 use crate::decide::pass_state::PassState;
@@ -27,9 +29,10 @@ pub struct PlanSpec {
     /// The head that the fingerprint names, while the pull request is open.
     pub head: Option<Sha>,
     pub rules: Rules,
-    /// The states that apply before it, and those whose applies make it stale.
+    /// The states that apply before it.
     pub upstream: Vec<StateId>,
-    pub reads: Vec<StateId>,
+    /// When the last apply ended that may have changed what it reads.
+    pub upstream_applied_at: Option<Timestamp>,
     pub approval: Approval,
     /// `furrow apply` must name the plan id.
     pub needs_id: bool,
@@ -86,33 +89,40 @@ impl PlanSpec {
         let source = RunSource { inputs, ..tree.source(located, facts.pull()) };
         let policies = policies(facts, &rules.policies);
 
-        let reads = tree.read_by(located);
-        let applied_at = |state_id| pass.environments.get(state_id)?.applied.as_ref().map(|applied| applied.at);
         let head = head_of_plan(pass, located, &source, state_id);
-        let surroundings = (
-            head,
-            pass.subject_state.checked_at.filter(|_| purpose == Purpose::Drift),
-            (pass.other_holder(state_id), pass.subject_state.unlocked.get(state_id)),
-            reads.iter().filter_map(applied_at).collect::<Vec<_>>(),
-        );
-        let code = (&located.root.inputs, &source.inputs, &source.steps, &rules.ignore_findings);
-        let mut own = fingerprint(facts, policies.as_ref(), (purpose, code, &source.address, surroundings));
-        // Added apart, so that the stored fingerprints of other projects stay as they are.
-        if !source.env.is_empty() || !source.tuning.is_empty() {
-            own = Digest::of(&(own, &source.env, &source.tuning));
-        }
-        if let Some(unit) = &source.unit {
-            own = Digest::of(&(own, &unit.links.reads));
-        }
+        let fingerprint_at = |applied: &[Timestamp]| {
+            let surroundings = (
+                head,
+                pass.subject_state.checked_at.filter(|_| purpose == Purpose::Drift),
+                (pass.other_holder(state_id), pass.subject_state.unlocked.get(state_id)),
+                applied,
+            );
+            let code = (&located.root.inputs, &source.inputs, &source.steps, &rules.ignore_findings);
+            let mut own = fingerprint(facts, policies.as_ref(), (purpose, code, &source.address, surroundings));
+            // Added apart, so that the stored fingerprints of other projects stay as they are.
+            if !source.env.is_empty() || !source.tuning.is_empty() {
+                own = Digest::of(&(own, &source.env, &source.tuning));
+            }
+            if let Some(unit) = &source.unit {
+                own = Digest::of(&(own, &unit.links.reads));
+            }
+            with_server_inputs(facts, own, &source, &located.entry.name)
+        };
+        let times = applied_times(pass, tree, located, state_id);
+        let of_last_plan = pass.last_plan(state_id).and_then(|plan| Some(&plan.as_plan()?.fingerprint));
+        let fingerprint = match fingerprint_at(&times.for_last_plan) {
+            kept if times.for_last_plan == times.now || Some(&kept) == of_last_plan => kept,
+            _ => fingerprint_at(&times.now),
+        };
         Self {
             purpose,
             destroy,
             located: Some(located.clone()),
-            fingerprint: with_server_inputs(facts, own, &source, &located.entry.name),
+            fingerprint,
             head: head.cloned(),
             checkout: Some(tree.checkout(located)),
             upstream: tree.upstream_of(located),
-            reads,
+            upstream_applied_at: times.for_last_plan.into_iter().max(),
             approval: Approval::ByComment,
             needs_id: false,
             missing_input,
@@ -155,7 +165,7 @@ impl PlanSpec {
             rules,
             checkout: None,
             upstream: Vec::new(),
-            reads: Vec::new(),
+            upstream_applied_at: None,
             approval,
             needs_id: false,
             missing_input: None,
@@ -183,11 +193,9 @@ impl PlanSpec {
             None => run.source.archive == source.archive,
         };
         let plan = pass.run(state_id, run.plan_run()).map_or(run, Rc::as_ref);
-        let upstream_applies =
-            self.reads.iter().filter_map(|upstream| Some(pass.environments.get(upstream)?.applied.as_ref()?.at));
         let teardown_began =
             pass.environments.get(state_id).and_then(|environment| Some(environment.teardown()?.since));
-        let is_undisturbed = upstream_applies.chain(teardown_began).all(|at| at <= plan.created_at)
+        let is_undisturbed = self.upstream_applied_at.max(teardown_began) <= Some(plan.created_at)
             && pass.other_holder(state_id).is_none()
             && pass.subject_state.unlocked.get(state_id).is_none_or(|runs_before| *runs_before < plan.sequence);
         is_same_code && is_undisturbed && self.purpose != Purpose::Drift && !run.changed_nothing()

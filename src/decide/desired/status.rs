@@ -1,14 +1,17 @@
 //! Each project's goal, with how far its runs have got.
 
+use std::cell::OnceCell;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
+use super::apply_order::Earlier;
 use super::goals::desired_projects;
 use super::note::Fault;
 use super::ownership::RollbackScope;
 use super::plan_spec::{Approval, PlanSpec};
 use super::project::{DesiredProject, Goal, Inspecting, Skip, Wait};
 use super::proofs;
+use super::upstream::put_off_plans;
 use crate::command::Selector;
 use crate::decide::facts::Facts;
 use crate::decide::lifecycle::Environment;
@@ -22,6 +25,10 @@ pub struct ProjectStatus {
     pub apply_anyway: Option<ApplyAnyway>,
     /// Its plan destroys something that had `prevent_destroy`, so only a person can apply it, and only by its id.
     pub destroys_protected: bool,
+    /// Its index among the pass's projects.
+    pub place: usize,
+    /// See [`super::applied_before`].
+    pub(super) earlier: OnceCell<Earlier>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +50,8 @@ pub enum Phase {
     Failed(Rc<Run>),
     /// The same, perhaps only because an upstream project has not been applied yet.
     AwaitsUpstream(Rc<Run>),
+    /// An upstream's apply has made its plan stale, and more of them are to come before it is planned again.
+    AwaitsTurn,
     /// A destroy plan found the state empty or replaced, though furrow had recorded resources in it.
     StateLost(Rc<Run>),
     Ready(Rc<Run>),
@@ -54,6 +63,8 @@ pub fn project_statuses(pass: &PassState) -> Vec<ProjectStatus> {
     let mut projects: Vec<ProjectStatus> =
         desired_projects(pass).into_iter().map(|desired| ProjectStatus::new(pass, desired)).collect();
     projects.sort_by(|one, other| one.desired.name.cmp(&other.desired.name));
+    projects.iter_mut().enumerate().for_each(|(place, project)| project.place = place);
+    put_off_plans(pass, &mut projects);
     account_for_upstream(&mut projects);
     projects
 }
@@ -210,7 +221,8 @@ fn cleanup_phase(pass: &PassState, environment: &Environment) -> Phase {
 
 impl ProjectStatus {
     fn new(pass: &PassState, desired: DesiredProject) -> Self {
-        let mut project = Self { phase: phase(pass, &desired), desired, apply_anyway: None, destroys_protected: false };
+        let (phase, earlier) = (phase(pass, &desired), OnceCell::new());
+        let mut project = Self { phase, desired, apply_anyway: None, destroys_protected: false, place: 0, earlier };
         if let Some(twin) = project.ready().and_then(|(plan, ..)| twin_in_use(pass, plan)) {
             (project.phase, project.desired.goal) = (Phase::Idle, Goal::Fault(Fault::StateInUse(twin.label())));
         }
@@ -247,7 +259,8 @@ impl ProjectStatus {
     }
 
     pub fn waits_for_upstream(&self) -> bool {
-        matches!(self.phase, Phase::AwaitsUpstream(_)) || matches!(self.desired.goal, Goal::Wait(Wait::Upstream(_)))
+        matches!(self.phase, Phase::AwaitsUpstream(_) | Phase::AwaitsTurn)
+            || matches!(self.desired.goal, Goal::Wait(Wait::Upstream(_)))
     }
 
     pub fn is(&self, state_id: &StateId) -> bool {
@@ -320,12 +333,6 @@ impl ProjectStatus {
 
     pub fn environment<'a>(&self, pass: &'a PassState) -> Option<&'a Environment> {
         pass.environments.get(self.desired.state_id.as_ref()?)
-    }
-
-    /// The names of its direct and indirect upstream projects.
-    pub fn ancestors<'a>(&'a self, facts: &'a Facts) -> BTreeSet<&'a str> {
-        let located = self.desired.spec().and_then(|spec| spec.located.as_ref());
-        facts.current_tree().map(|tree| tree.ancestors(located).into_keys().collect()).unwrap_or_default()
     }
 
     /// As [`Self::ready`], unless the plan is for reading only.

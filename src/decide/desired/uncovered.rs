@@ -21,7 +21,7 @@ pub enum Cover {
 pub fn uncovered(facts: &Facts) -> Vec<&ChangedFile> {
     let Some(merged) = facts.merged_tree().filter(|_| !facts.changed_files.is_empty()) else { return Vec::new() };
     let mut left: BTreeMap<&String, _> = facts.changed_files.iter().map(|file| (&file.path, file)).collect();
-    for located in merged.located.iter().chain(facts.base.iter().flat_map(|base| &base.located)) {
+    for located in merged.located.iter().chain(facts.base.iter().flat_map(|base| base.located.iter())) {
         let inputs = &located.root.files;
         // The smaller of the two is searched for in the larger.
         match inputs.len() < left.len() {

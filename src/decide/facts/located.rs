@@ -14,7 +14,7 @@ pub fn locate_all(
     locator: Locator,
     origin: Option<PullNumber>,
     projects: &[Project],
-) -> (Vec<LocatedProject>, BTreeMap<StateId, usize>) {
+) -> (Vec<LocatedProject>, HashMap<StateId, usize>) {
     let rooted: Vec<_> = projects.iter().filter_map(|project| Some((&project.entry, project.root.as_ref()?))).collect();
     let rulings = Rulings::new(locator, origin, rooted.len() > 1);
     let search = |index: usize, is_guess_shared| rulings.locate(rooted[index].0, rooted[index].1, is_guess_shared);
@@ -31,7 +31,7 @@ pub fn locate_all(
             if indices.iter().all(by_tags) { LocateError::SharedWorkspace(names) } else { LocateError::Shared(names) };
         indices.iter().for_each(|index| all[*index].found.location = Err(fault.clone()));
     }
-    let by_state_id: BTreeMap<_, _> = sharing.into_iter().map(|(state_id, indices)| (state_id, indices[0])).collect();
+    let by_state_id: HashMap<_, _> = sharing.into_iter().map(|(state_id, indices)| (state_id, indices[0])).collect();
     let earlier_links = all.iter_mut().map(|it| std::mem::take(&mut it.found.earlier_links)).collect();
     let located = rooted.iter().zip(all).map(|((entry, root), Ruled { found, setup, known_as, by_pattern })| {
         let upstream =

@@ -201,7 +201,7 @@ impl Facts {
 
     /// Every set of rules that the default branch gives a project of any of the trees.
     pub fn all_rules(&self) -> impl Iterator<Item = &Rules> {
-        let others = self.base.iter().chain(self.proposed.iter().flatten()).flat_map(|tree| &tree.located);
+        let others = self.base.iter().chain(self.proposed.iter().flatten()).flat_map(|tree| tree.located.iter());
         self.default.all_rules().chain(others.filter_map(|located| Some(&located.by_pattern.as_ref()?.rules)))
     }
 
@@ -238,7 +238,7 @@ impl Facts {
     }
 
     fn proposed_rules(&self) -> impl Iterator<Item = &Rules> {
-        self.merged_tree().into_iter().flat_map(|tree| &tree.located).map(|located| &located.entry.rules)
+        self.merged_tree().into_iter().flat_map(|tree| tree.located.iter()).map(|located| &located.entry.rules)
     }
 
     pub fn automerges(&self) -> bool {
@@ -247,7 +247,8 @@ impl Facts {
 
     /// The names of all the statuses that furrow may post on the head.
     pub fn own_statuses(&self) -> Vec<String> {
-        let previews = self.current_tree().into_iter().flat_map(|tree| &tree.located).filter(|it| it.entry.ephemeral);
+        let previews =
+            self.current_tree().into_iter().flat_map(|tree| tree.located.iter()).filter(|it| it.entry.ephemeral);
         let previews = previews.map(|located| self.settings.preview_status_name(&located.entry.name));
         self.settings.status_names().into_iter().chain(previews).collect()
     }

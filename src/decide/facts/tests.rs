@@ -118,7 +118,7 @@ fn the_engine_overrules_the_guess_and_a_pull_request_is_believed_only_about_itse
     let project = root("a", Some(s3("guessed")), with_step);
     let [guessed, real] = ["guessed", "real"].map(|key| locate(root("b", Some(s3(key)), |_, _| {})).ok());
     let seen_by = |known: &KnownRoots, origin| {
-        let located = tree(known, origin, std::slice::from_ref(&project)).located.remove(0);
+        let located = tree(known, origin, std::slice::from_ref(&project)).located[0].clone();
         (located.state_id().cloned(), located.awaits(Question::State))
     };
     let by_pull = observed(&project, Some(PULL), s3("real"), 1);

@@ -1,6 +1,6 @@
 //! The projects at one commit, and comparisons between two commits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -14,6 +14,7 @@ use crate::model::{
 };
 use crate::paths;
 
+/// Cheap to clone.
 #[derive(Debug, Clone)]
 pub struct ProjectTree {
     pub branch: String,
@@ -28,15 +29,15 @@ pub struct ProjectTree {
     pub file: Arc<[u8]>,
     pub unlisted_roots: Arc<[UnlistedRoot]>,
     pub common: Arc<RepoRules>,
-    pub projects: Vec<Project>,
-    pub located: Vec<LocatedProject>,
+    pub projects: Arc<[Project]>,
+    pub located: Arc<[LocatedProject]>,
     /// What the engine has yet to be asked about any of its projects, retries aside.
     pub open_questions: Vec<Question>,
     /// The pull request that its ephemeral projects are located for, and the one whose code it is.
     pull: Option<PullNumber>,
     origin: Option<PullNumber>,
-    by_state_id: BTreeMap<StateId, usize>,
-    by_name: BTreeMap<String, usize>,
+    by_state_id: Arc<HashMap<StateId, usize>>,
+    by_name: Arc<HashMap<String, usize>>,
 }
 
 impl ProjectTree {
@@ -57,12 +58,17 @@ impl ProjectTree {
             open_questions: [Question::State, Question::Reads].into_iter().filter(is_open).collect(),
             pull: locator.pull,
             origin,
-            projects,
-            located,
-            by_state_id,
-            by_name,
+            projects: projects.into(),
+            located: located.into(),
+            by_state_id: Arc::new(by_state_id),
+            by_name: Arc::new(by_name),
             ..Self::unread(commit)
         }
+    }
+
+    /// The same tree for another pull request. Only right for one without ephemeral projects.
+    pub fn for_pull(self, pull: Option<PullNumber>) -> Self {
+        Self { pull, ..self }
     }
 
     /// A placeholder for a branch that cannot be read. No project counts as deleted in it.
@@ -76,13 +82,13 @@ impl ProjectTree {
             file: Arc::default(),
             unlisted_roots: Arc::default(),
             common: Arc::default(),
-            projects: Vec::new(),
-            located: Vec::new(),
+            projects: Arc::default(),
+            located: Arc::default(),
             open_questions: Vec::new(),
             pull: None,
             origin: None,
-            by_state_id: BTreeMap::new(),
-            by_name: BTreeMap::new(),
+            by_state_id: Arc::default(),
+            by_name: Arc::default(),
         }
     }
 
@@ -255,10 +261,11 @@ impl ProjectTree {
         located.depends_on.iter().filter_map(|name| self.named(name)?.state_id().cloned()).collect()
     }
 
-    /// The states whose applies make a project's plan stale.
-    pub fn read_by(&self, located: &LocatedProject) -> Vec<StateId> {
-        let names = located.depends_on.iter().chain(&located.reads).unique();
-        names.filter_map(|name| self.named(name)?.state_id().cloned()).collect()
+    /// The names and states of the projects whose applies may make a project's plan stale.
+    pub fn read_by<'a>(&'a self, located: &'a LocatedProject) -> impl Iterator<Item = (&'a String, &'a StateId)> {
+        let unordered = located.reads.iter().filter(|name| !located.depends_on.contains(name));
+        let names = located.depends_on.iter().chain(unordered);
+        names.filter_map(|name| Some((name, self.named(name)?.state_id()?)))
     }
 
     /// The direct and indirect upstream projects of `starts`, by name, each with the first of `starts` that depends on

@@ -71,7 +71,7 @@ pub fn allow_applies(request: &ApplyRequest, audit: &mut Vec<AuditEntry>) -> Res
     audit.extend(decided.map(Some).chain(request.candidates.is_empty().then_some(None)).map(entry));
 
     let plan_id = verdict?;
-    let apply = |Candidate { plan, operation, .. }: &Candidate| {
+    let apply = |Candidate { plan, operation, environment, .. }: &Candidate| {
         let tried = plan.plan_result().and_then(|result| result.tried_edit.as_ref());
         // The plan that would follow a state edit is not applied with it.
         let (result, changes) = (plan.plan_result(), plan.changes().filter(|_| operation.edit.is_none()));
@@ -88,6 +88,7 @@ pub fn allow_applies(request: &ApplyRequest, audit: &mut Vec<AuditEntry>) -> Res
             renews_login: changes.is_some() && result.is_some_and(|result| result.holds_login),
             engine_version: plan.engine_version(),
             tried_on: tried.map(|tried| tried.state.clone()),
+            follows: environment.applied.as_ref().map(|applied| applied.at),
         });
         let source = RunSource { bundle: Some(plan.id.bundle()), ..plan.source.clone() };
         (plan.state_id.clone(), NewRun { operation, source, access: Access::Write(Permit(())) })

@@ -81,6 +81,6 @@ pub fn of(pass: &PassState, project: &ProjectStatus) -> Option<Label> {
         (Phase::Idle, Goal::Skip(Skip::Live)) => Label::Live,
         (Phase::Idle, Goal::Skip(Skip::DeletedAndKept)) => Label::DeletedAndKept,
         (Phase::Idle, Goal::Wait(Wait::Dependants(_))) => Label::Blocked,
-        (Phase::Idle | Phase::AwaitsUpstream(_), _) => Label::Waiting,
+        (Phase::Idle | Phase::AwaitsUpstream(_) | Phase::AwaitsTurn, _) => Label::Waiting,
     })
 }

@@ -83,6 +83,10 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
         (Phase::StateLost(plan), _) => {
             view.notes.extend(environment.map(|environment| failures::lost(environment, plan)))
         }
+        (Phase::AwaitsTurn, _) => view
+            .notes
+            .push("This project is planned again once the projects that it depends on have been applied.".into()),
+        (Phase::Working, _) => view.notes.extend(progress::outline(pass, project)),
         (_, Goal::Fault(fault)) => view.notes.push(notes::fault(fault)),
         (_, Goal::Wait(wait)) => view.notes.extend(notes::wait(pass.facts, wait)),
         _ => {}

@@ -34,9 +34,8 @@ pub fn view(pass: &Pass, held_back: &HeldBack) -> Option<ReportView> {
     notes.extend(chain!(locks::circle(pass), automerge::new_rule(pass), automerge::wait(pass, projects)));
     let is_planning = any_planning(projects);
     let progress = progress::of_plans(pass, projects);
-    if pass.subject_state.view.is_none()
-        && ((is_planning && progress.is_none()) || (notes.is_empty() && projects.is_empty()))
-    {
+    let is_slow = progress.is_some() || projects.iter().any(|project| progress::outline(pass, project).is_some());
+    if pass.subject_state.view.is_none() && ((is_planning && !is_slow) || (notes.is_empty() && projects.is_empty())) {
         return None;
     }
     notes.extend(progress);

@@ -22,7 +22,7 @@ pub use plan_set::{has_same_code, is_as_reviewed, note_posted, plan_ref, renew_p
 pub use proofs::start_proofs;
 pub use prune::prune;
 pub use reuse::{follow_head, follow_outputs};
-pub use runs::{start_maintenance, start_runs, wake_awaited_branches};
+pub use runs::{start_maintenance, start_put_off_plans, start_runs, wake_awaited_branches};
 pub use settle::{record_served_commits, settle};
 pub use submit::{foresee, requirements, submit};
 pub use timers::{check_drift_when_due, next_timer};

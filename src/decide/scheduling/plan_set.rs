@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::decide::desired::{Pass, ProjectStatus, any_planning};
+use crate::decide::desired::{Pass, Phase, ProjectStatus, any_planning};
 use crate::decide::facts::Facts;
 use crate::decide::pass_state::PassState;
 use crate::model::{Digest, PlanId, PlanRef, PlanSet, Posted, Run, Shown, StateId, SubjectState};
@@ -15,10 +15,15 @@ pub fn renew_plan_set(pass: &mut Pass) {
         return;
     }
     let fresh: BTreeMap<StateId, PlanRef> = projects.iter().filter_map(plan_ref).collect();
+    let put_off = projects.iter().filter(|project| matches!(project.phase, Phase::AwaitsTurn));
+    let put_off: BTreeSet<&StateId> = put_off.filter_map(|project| project.desired.state_id.as_ref()).collect();
+    let stays = |pass: &PassState, state_id: &StateId, was: &PlanRef| {
+        put_off.contains(state_id) || pass.was_started(state_id, &was.run)
+    };
     let same_id = pass.subject_state.plan_set.clone().filter(|old| {
         // Closing drops some plans, but the rest are still the ones that were reviewed.
         let is_accounted_for = |(state_id, was): (&StateId, &PlanRef)| {
-            fresh.contains_key(state_id) || pass.was_started(state_id, &was.run) || pass.facts.is_closed()
+            fresh.contains_key(state_id) || stays(pass, state_id, was) || pass.facts.is_closed()
         };
         let was_reviewed =
             |(state_id, new)| old.plans.get(state_id).is_some_and(|was| is_as_reviewed(pass, state_id, new, was));
@@ -34,7 +39,7 @@ pub fn renew_plan_set(pass: &mut Pass) {
     }
     let plan_set = match same_id {
         Some(mut plan_set) => {
-            plan_set.plans.retain(|state_id, was| pass.was_started(state_id, &was.run));
+            plan_set.plans.retain(|state_id, was| stays(pass, state_id, was));
             plan_set.plans.extend(fresh);
             Some(plan_set).filter(|plan_set| !plan_set.plans.is_empty())
         }

@@ -24,7 +24,9 @@ pub fn prune(pass: &mut Pass, approved: &[RunId]) {
         );
         let unneeded = pass.runs[state_id].iter().filter(|run| !run.is_active() && !needed.contains(&run.sequence));
         let unneeded: Vec<_> = unneeded.map(|run| run.id.clone()).collect();
-        pass.subject_state.cancelled_by_writer.retain(|id| !unneeded.contains(id));
+        if unneeded.iter().any(|id| pass.subject_state.cancelled_by_writer.contains(id)) {
+            pass.subject_state.cancelled_by_writer.retain(|id| !unneeded.contains(id));
+        }
         pass.writes.retired.extend(unneeded);
         // A project that never reached a branch, and has no resources, needs no record.
         let was_only_proposed = |environment: &Environment| {
@@ -41,7 +43,9 @@ pub fn prune(pass: &mut Pass, approved: &[RunId]) {
         }
     }
 
-    pass.subject_state.was_busy = pass.facts.pull.is_none() && pass.is_busy();
+    if pass.facts.pull.is_none() {
+        pass.subject_state.was_busy = pass.is_busy();
+    }
 }
 
 /// The runs to keep: the last of each kind, the last good plan before that, the reviewed plans with their applies, and

@@ -17,7 +17,7 @@ use crate::model::{
 
 pub fn start_runs(pass: &mut Pass) {
     let projects = pass.projects();
-    let mut current = Vec::new();
+    let mut current = BTreeSet::new();
     let mut readings = BTreeMap::new();
     for project in projects.iter() {
         if let Goal::Inspect(inspecting) = &project.desired.goal {
@@ -27,7 +27,8 @@ pub fn start_runs(pass: &mut Pass) {
         let needs_a_plan = pass.plan_requests.contains_key(state_id) || matches!(project.phase, Phase::Needed);
         match (&project.desired.goal, &project.phase) {
             (_, Phase::Applying(_)) => {}
-            (Goal::Plan(spec), _) if needs_a_plan => current.push(start_plan(pass, project, state_id, spec)),
+            (Goal::Plan(spec), _) if needs_a_plan => _ = current.insert(start_plan(pass, project, state_id, spec)),
+            (Goal::Plan(_), Phase::AwaitsTurn) => {}
             (Goal::Plan(_), _) => current.extend(pass.last_plan(state_id).map(|plan| plan.id.clone())),
             (Goal::Read(needed), _) => {
                 readings.extend(needed.iter().filter_map(|reading| Some((reading.located.state_id()?, reading))))
@@ -44,15 +45,30 @@ pub fn start_runs(pass: &mut Pass) {
     }
     // An apply can go stale while it waits for a worker.
     let is_stale = |run: &&Rc<Run>| {
-        let spec = projects.iter().find(|project| project.is(&run.state_id)).and_then(|project| project.desired.spec());
+        let spec = || projects.iter().find(|project| project.is(&run.state_id))?.desired.spec();
         let apply = run.as_apply().filter(|_| run.is_active());
-        apply.is_some_and(|apply| Some(&apply.planned.fingerprint) != spec.map(|spec| &spec.fingerprint))
+        apply.is_some_and(|apply| Some(&apply.planned.fingerprint) != spec().map(|spec| &spec.fingerprint))
     };
     pass.writes.withdrawn = pass.all_runs().filter(is_stale).map(|run| run.id.clone()).collect();
     let superseded =
         pass.all_runs().filter(|run| run.is_active() && run.as_plan().is_some() && !current.contains(&run.id));
     let superseded: Vec<_> = superseded.map(|run| run.id.clone()).collect();
     pass.writes.cancelled.extend(superseded);
+}
+
+/// For when the approved `state_ids` will not all be applied after all. Returns whether any plan had waited for that.
+pub fn start_put_off_plans(pass: &mut Pass, state_ids: &[StateId]) -> bool {
+    if !pass.projects().iter().any(|project| matches!(project.phase, Phase::AwaitsTurn)) {
+        return false;
+    }
+    state_ids.iter().for_each(|state_id| _ = pass.approved.remove(state_id));
+    let projects = pass.projects();
+    for project in projects.iter().filter(|project| matches!(project.phase, Phase::Needed)) {
+        if let Some((state_id, spec)) = project.desired.state_id.as_ref().zip(project.desired.spec()) {
+            start_plan(pass, project, state_id, spec);
+        }
+    }
+    any_planning(&projects)
 }
 
 fn start_plan(pass: &mut Pass, project: &ProjectStatus, state_id: &StateId, spec: &PlanSpec) -> RunId {

@@ -2,8 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use fixedbitset::FixedBitSet;
+
 use crate::decide::desired::ownership::RollbackScope;
-use crate::decide::desired::{Goal, Pass, Phase, PlanSpec, ProjectStatus, any_planning, applied_before, proofs};
+use crate::decide::desired::{
+    Goal, Pass, Phase, PlanSpec, ProjectStatus, any_planning, applied_before, places, proofs,
+};
 use crate::decide::facts::Review;
 use crate::decide::gate::{self, ApplyRequest, Candidate, Conditions, Refusal};
 use crate::decide::pass_state::PassState;
@@ -78,9 +82,10 @@ fn apply_request<'a>(
     let after_close = Review { mergeability: Mergeability::Yes, up_to_date: true, ..facts.review.clone() };
     let live = pass.environments.values().filter(|environment| environment.is_live_preview()).count();
     let posted = plan_set.and_then(|plan_set| plan_set.posted.as_ref());
+    let others = Others::new(pass, projects, chosen);
     let mut candidates: Vec<_> = chosen
         .iter()
-        .filter_map(|project| Some((turn(project), candidate(pass, projects, chosen, project, request)?)))
+        .filter_map(|project| Some((turn(project), candidate(pass, projects, &others, project, request)?)))
         .collect();
     let ready = candidates.iter().filter(|(_, candidate)| !candidate.conditions.starts_later);
     let first_turn = ready.filter_map(|(turn, _)| *turn).min();
@@ -111,6 +116,33 @@ fn apply_request<'a>(
     }
 }
 
+/// The projects that may have to be applied before one of a request's.
+struct Others {
+    chosen: FixedBitSet,
+    /// Those outside the request whose changes are not in place.
+    unapplied: FixedBitSet,
+}
+
+impl Others {
+    fn new(pass: &PassState, projects: &[ProjectStatus], chosen: &[&ProjectStatus]) -> Self {
+        let chosen = places(chosen.iter().copied());
+        let outside = projects.iter().filter(|other| !chosen.contains(other.place));
+        Self { unapplied: places(outside.filter(|other| is_unapplied(pass, other))), chosen }
+    }
+}
+
+fn is_unapplied(pass: &PassState, project: &ProjectStatus) -> bool {
+    // Its drift holds nothing back, just as it did not before someone had it planned.
+    if project.desired.has_joined() && project.desired.standing {
+        return matches!(project.phase, Phase::Applying(_));
+    }
+    project.has_failed()
+        || matches!(project.desired.goal, Goal::Wait(_))
+        || matches!(project.phase, Phase::Applying(_) | Phase::AwaitsUpstream(_) | Phase::AwaitsTurn)
+        || (project.has_changes() && project.approvable().is_some())
+        || project.environment(pass).is_some_and(|environment| environment.is_parked() || environment.is_tearing_down())
+}
+
 fn turn(project: &ProjectStatus) -> Option<usize> {
     project.desired.spec()?.located.as_ref()?.entry.turn
 }
@@ -118,38 +150,21 @@ fn turn(project: &ProjectStatus) -> Option<usize> {
 fn candidate<'a>(
     pass: &'a PassState,
     projects: &[ProjectStatus],
-    chosen: &[&ProjectStatus],
+    others: &Others,
     project: &'a ProjectStatus,
     request: Option<&CommandRequest>,
 ) -> Option<Candidate<'a>> {
     let (plan, operation, spec) = project.approvable()?;
     let first_shown = pass.subject_state.shown.as_ref().and_then(|shown| shown.first.get(&plan.state_id));
-    let is_unapplied = |other: &&ProjectStatus| {
-        // Its drift holds nothing back, just as it did not before someone had it planned.
-        if other.desired.has_joined() && other.desired.standing {
-            return matches!(other.phase, Phase::Applying(_));
-        }
-        let environment = other.environment(pass);
-        other.has_failed()
-            || matches!(other.desired.goal, Goal::Wait(_))
-            || environment.is_some_and(|environment| environment.is_parked() || environment.is_tearing_down())
-            || matches!(other.phase, Phase::Applying(_) | Phase::AwaitsUpstream(_))
-            || (other.has_changes() && other.approvable().is_some())
-    };
-    let names = if operation.destroy || operation.changes_only_state() {
-        BTreeSet::new()
-    } else {
-        applied_before(pass, projects, project)
-    };
-    let upstream =
-        projects.iter().take_while(|_| !names.is_empty()).filter(|other| names.contains(other.desired.name.as_str()));
-    let (in_request, outside): (Vec<&ProjectStatus>, Vec<_>) =
-        upstream.partition(|other| chosen.iter().any(|one| std::ptr::eq(*one, *other)));
+    let earlier = Some(applied_before(pass, projects, project));
+    let earlier = earlier.filter(|_| !operation.destroy && !operation.changes_only_state());
+    let starts_later = earlier.is_some_and(|earlier| !earlier.all.is_disjoint(&others.chosen));
     // One that only waits may be unblocked by this very request, and is looked at again before this project starts.
-    let blocks_now =
-        |other: &&ProjectStatus| is_unapplied(other) && (in_request.is_empty() || !other.waits_for_upstream());
-    let blocker = outside.into_iter().find(blocks_now).map(|other| other.desired.name.clone());
-    let is_upstream = blocker.as_ref().is_some_and(|name| project.ancestors(pass.facts).contains(name.as_str()));
+    let blocks_now = |other: &&ProjectStatus| !starts_later || !other.waits_for_upstream();
+    let unapplied = earlier.into_iter().flat_map(|earlier| earlier.all.intersection(&others.unapplied));
+    let blocker = unapplied.map(|place| &projects[place]).find(blocks_now);
+    let is_upstream = earlier.zip(blocker).is_some_and(|(earlier, other)| earlier.upstream.contains(other.place));
+    let blocker = blocker.map(|other| other.desired.name.clone());
     let conditions = Conditions {
         needs_id: spec.needs_id,
         as_first_shown: first_shown.is_some() && first_shown == plan.changes_digest().as_ref(),
@@ -165,7 +180,7 @@ fn candidate<'a>(
         locked_by: pass.other_holder(&plan.state_id).map(|holder| pass.facts.link(holder)),
         upstream: blocker.clone().filter(|_| is_upstream),
         importer: blocker.filter(|_| !is_upstream),
-        starts_later: !in_request.is_empty(),
+        starts_later,
     };
     let environment = pass.environments.get(&plan.state_id)?;
     Some(Candidate { plan, operation, environment, fingerprint: &spec.fingerprint, conditions })

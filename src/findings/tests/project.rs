@@ -180,7 +180,7 @@ pub fn source(engine: Engine, files: &Files) -> Source {
         archive.append_data(&mut header, path, text.as_bytes()).unwrap();
     }
     let layout = Layout { root: String::new(), engine, var_files: Vec::new() };
-    Source::unpack(&archive.into_inner().unwrap(), layout).unwrap()
+    Source::unpack(std::io::Cursor::new(archive.into_inner().unwrap()), layout).unwrap()
 }
 
 fn errors(events: &[u8]) -> Vec<String> {

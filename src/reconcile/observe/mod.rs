@@ -2,7 +2,7 @@
 
 mod triggers;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
@@ -21,7 +21,7 @@ use crate::model::{
 use crate::runs::stored_plan;
 use crate::runtime::random_seed;
 use crate::source::{Merge, Refs};
-use crate::store::{Inbox, Lease, Urgency};
+use crate::store::{Inbox, Lease, Opened, Urgency};
 
 pub(super) struct Observation {
     pub facts: Facts,
@@ -37,6 +37,7 @@ pub(super) async fn observe(
     lease: &Lease,
     snapshot: &ForgeSnapshot,
     comments: Vec<Comment>,
+    opened: Option<&mut Opened>,
 ) -> Result<Option<(Observation, Records)>> {
     let subject = &lease.subject;
     let Repository { service, forge, .. } = repository;
@@ -49,7 +50,7 @@ pub(super) async fn observe(
             return Ok(None);
         }
     }
-    let (mut records, inbox) = store.records(subject).await?;
+    let (mut records, inbox) = store.records_after(subject, opened).await?;
     if let Some(thread) = number.map(Thread::Pull).or(records.subject_state.issue.map(Thread::Issue)) {
         for comment in &comments {
             records.commands.extend(new_command(repository, &inbox, thread, comment).await?);
@@ -93,7 +94,7 @@ pub(super) async fn observe(
         let latest = Pull { head: newest.unwrap_or(&pull.head).clone(), ..pull.clone() };
         facts.proposed = proposed(repository, &latest, &mut facts, &records).await?;
         triggers::read(repository, &mut facts, &records.subject_state).await?;
-        if snapshot.is_fresh && rights::may_need_review(&facts, &records) {
+        if rights::may_need_review(&facts, &records, snapshot.freshness) {
             facts.review = rights::review(repository, pull, &mut facts).await?;
         }
     }
@@ -146,6 +147,21 @@ async fn awaits_its_branch(repository: &Repository<'_>, pull: &Pull, refs: &Refs
         store.wake(&[branch], Urgency::Prompt).await?;
     }
     Ok(!is_seen)
+}
+
+/// Whether any of the comments is a command that no pass has read.
+pub(super) async fn has_new_command(
+    repository: &Repository<'_>,
+    inbox: &Inbox,
+    thread: Thread,
+    comments: &[Comment],
+) -> Result<bool> {
+    for comment in comments {
+        if new_command(repository, inbox, thread, comment).await?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 async fn new_command(
@@ -233,10 +249,13 @@ async fn tree_of(
 async fn refined(repository: &Repository<'_>, records: &Records) -> Result<BTreeSet<RunId>> {
     let (config, store) = (&repository.service.config, &repository.service.store);
     let mut refined = BTreeSet::new();
+    let started: HashSet<&RunId> = records.runs.iter().filter_map(|run| Some(&run.as_apply()?.plan)).collect();
+    let plans = records.runs.iter().filter(|run| run.as_plan().is_some());
+    let last_plans: HashMap<_, _> = plans.map(|plan| (&plan.state_id, plan)).collect();
     for request in &records.commands {
         let CommandState::Applying { approved, .. } = &request.state else { continue };
         for (state_id, read) in approved {
-            let last = records.runs.iter().rfind(|run| run.state_id == *state_id && run.as_plan().is_some());
+            let last = last_plans.get(state_id).filter(|plan| !started.contains(&plan.id));
             let Some(last) = last.filter(|plan| plan.changes_digest().is_some_and(|own| own != read.digest)) else {
                 continue;
             };

@@ -24,7 +24,7 @@ const DELETED_FILE: &str = "deleted.json";
 const WRITTEN_AGAIN: [&str; 4] = [".terraform/providers", ".terraform/environment", rollback::FILE, ANSWER_FILE];
 
 /// Unpacks a source archive or a bundle. Its files get the present time, as those of a clone do.
-pub fn unpack(archive: &[u8], into: &Path) -> Result<()> {
+pub fn unpack(archive: impl Read, into: &Path) -> Result<()> {
     let unpack = || {
         std::fs::create_dir_all(into)?;
         let mut archive = Archive::new(archive);
@@ -136,7 +136,7 @@ mod tests {
         let bundle = pack(planned.path(), manifest, plan.path(), false).unwrap();
 
         shell(applied.path(), SOURCE);
-        unpack(&bundle, applied.path()).unwrap();
+        unpack(bundle.as_slice(), applied.path()).unwrap();
         let listing = "find source -type f -exec cksum {} + | sort; find source ! -type d -printf '%p %m %n %l\\n' | \
             sort; find source -type d | sort";
         assert_eq!(shell(applied.path(), listing), shell(planned.path(), listing));

@@ -205,6 +205,7 @@ impl RunDir {
                 changes: plan.as_ref().map(changes),
                 found_objects: plan.as_ref().is_some_and(|plan| plan.has_existing_objects),
                 holds_login: plan.as_ref().is_some_and(|plan| plan.holds_login),
+                is_self_contained: plan.as_ref().is_some_and(Plan::is_self_contained),
                 variables: exit.variables.clone(),
                 mocked: unit.mocked,
                 is_excluded: unit.is_excluded,

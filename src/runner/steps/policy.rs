@@ -49,7 +49,7 @@ fn sets(control: &Path, policies: &Policies, inputs: &RunInputs, host: &Host) ->
     ensure!(host.conftest.is_some(), NO_CONFTEST);
     let server = host.server_policies.clone();
     let tree = control.join("default-branch");
-    bundle::unpack(inputs.policies.as_deref().unwrap_or_default(), &tree)?;
+    bundle::unpack(inputs.policies.as_deref().unwrap_or(&Vec::new()).open(), &tree)?;
     let mut own = PolicyFiles::default();
     // A rule that is loaded twice is an error.
     let is_covered =

@@ -5,12 +5,16 @@ use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use axum::body::{Body, Bytes};
 use axum::response::{IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use futures_util::{StreamExt, stream};
 use http::StatusCode;
 use parking_lot::Mutex;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::net::unix::pipe;
+use tokio_util::io::ReaderStream;
 
 use super::diagnosis::{PodState, why_stopped};
 use crate::identity::Grant;
@@ -21,7 +25,6 @@ use crate::runs::Runs;
 use crate::runs::credentials::given_secrets;
 use crate::runs::handle::RunHandle;
 use crate::runs::module_proxy::Proxy;
-use crate::runtime::blocking;
 use crate::store::{Conflict, Job, JobPart};
 
 /// A report without news is stored this often, which is less than the silence at which the cluster is asked.
@@ -46,7 +49,7 @@ impl PodSession {
     }
 
     /// Returns the packed work, to the first pod that shows the Job's token and to no other.
-    pub async fn take(runs: &Runs, job: &str, token: &str, Take { pod, key }: &Take) -> Result<Vec<u8>> {
+    pub async fn take(runs: &Runs, job: &str, token: &str, Take { pod, key }: &Take) -> Result<Body> {
         runs.store.take_job(job, token, (pod, key)).await?;
         let session = Self::open(runs, job, key).await?;
         ensure!(!session.job.has_begun, Conflict);
@@ -65,7 +68,15 @@ impl PodSession {
             identity,
             spec,
         };
-        blocking(move || work.pack([Some(source), bundle, plan_json, policies])).await
+        let (reader, writer) = std::io::pipe()?;
+        let reader = ReaderStream::new(pipe::Receiver::from_owned_fd(reader.into())?);
+        let packing = tokio::task::spawn_blocking(move || {
+            let [bundle, plan_json] = [&bundle, &plan_json].map(|bytes| bytes.as_ref().map(|bytes| bytes as _));
+            work.pack([Some(&*source), bundle, plan_json, policies.as_deref()], writer)
+        });
+        // An error breaks the connection off, so the pod does not take a part for the whole.
+        let end = async { packing.await?.map(|()| Bytes::new()).map_err(std::io::Error::other) };
+        Ok(Body::from_stream(reader.chain(stream::once(end))))
     }
 
     /// A pod that has sent its result gets no more credentials.

@@ -59,12 +59,12 @@ impl Repository {
 
     fn packed(&self, checkouts: &[Checkout]) -> Vec<Vec<String>> {
         let mut listings = Vec::new();
-        let list = |_: &Checkout, bytes: Option<Vec<u8>>| {
-            let mut archive = tar::Archive::new(std::io::Cursor::new(bytes.unwrap()));
+        let list = |bytes: &mut Vec<u8>, _: &Checkout, _| {
+            let mut archive = tar::Archive::new(std::io::Cursor::new(std::mem::take(bytes)));
             listings.push(archive.entries()?.map(|file| file.unwrap().path().unwrap().display().to_string()).collect());
             Ok(())
         };
-        self.mirror.snapshots(checkouts, list).unwrap();
+        self.mirror.snapshots(checkouts, &mut Vec::new(), list).unwrap();
         listings
     }
 }

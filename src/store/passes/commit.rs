@@ -10,7 +10,7 @@ use crate::decide::Writes;
 use crate::model::{AwaitedApproval, CommandState, Subject, SubjectState};
 use crate::store::database::Flush;
 use crate::store::sql::sql;
-use crate::store::subjects::{self, Lease, Urgency};
+use crate::store::subjects::{self, Cause, Lease, Urgency};
 use crate::store::{Conflict, Store, Tx, audit, blobs, environments, now, replicas};
 
 /// The columns by which webhooks and other passes look a subject up.
@@ -43,9 +43,9 @@ impl Store {
         self.commit_and_notify(tx, writes).await
     }
 
-    /// Commits a decision that was made without reading the forge, so the subject's [`Index`] stays as it was, except
-    /// that nobody can approve anything.
-    pub async fn commit_without_forge(&self, lease: &Lease, writes: &Writes) -> Result<()> {
+    /// Commits a decision that has no report, so the subject's [`Index`] stays as it was, except that it waits for no
+    /// approval.
+    pub async fn commit_without_report(&self, lease: &Lease, writes: &Writes) -> Result<()> {
         let mut tx = self.write([&lease.subject.repo], Flush::Now).await?;
         let subject_state = match &writes.subject_state {
             Some(subject_state) => subject_state.clone(),
@@ -131,6 +131,9 @@ impl Store {
         for topic in &writes.wake {
             subjects::wake(tx, &subject.repo.subject(topic.clone()), Urgency::Prompt).await?;
         }
+        for subject in &writes.outdated {
+            subjects::make_due(tx, subject, Urgency::Idle, Cause::Surroundings).await?;
+        }
         Ok(())
     }
 }
@@ -140,7 +143,7 @@ fn is_safe_to_lose(writes: &Writes) -> bool {
     let counts = [
         writes.environments.len() + writes.dropped.len(),
         writes.runs.len() + writes.cancelled.len() + writes.withdrawn.len() + writes.abandoned.len(),
-        writes.locks_taken.len() + writes.locks_freed.len(),
+        writes.locks_taken.len() + writes.locks_freed.len() + writes.outdated.len(),
         writes.commands.len() + writes.messages.len() + writes.audit.len() + writes.wake.len(),
     ];
     counts == [0; 4]

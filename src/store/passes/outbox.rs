@@ -32,6 +32,14 @@ impl Store {
         rows.iter().map(|data| self.seal.open("message", data)).collect()
     }
 
+    /// Whether the subject has nothing to post, `messages` included.
+    pub async fn has_posted(&self, subject: &Subject, messages: &[Message]) -> Result<bool> {
+        let select = "SELECT key, CASE WHEN data IS NULL THEN 1 ELSE 0 END FROM messages WHERE subject = $1";
+        let known: Vec<(String, i64)> = sql(select, &[subject]).rows(&self.readers).await?;
+        let is_known = |message: &Message| known.iter().any(|(key, _)| *key == message.key);
+        Ok(known.iter().all(|(_, is_sent)| *is_sent == 1) && messages.iter().all(is_known))
+    }
+
     pub async fn mark_sent(&self, subject: &Subject, message: &Message) -> Result<()> {
         let update = "UPDATE messages SET data = NULL WHERE subject = $1 AND key = $2";
         self.execute(sql(update, &[subject, &message.key])).await

@@ -12,10 +12,13 @@ use anyhow::Result;
 
 use super::database::{Flush, skipping_locked};
 use super::sql::sql;
-use super::subjects::{self, Urgency};
+use super::subjects::{self, Cause, Urgency};
 use super::{LEASE_MS, Store, Tx, blobs, now};
 use crate::decide::{Access, QueuedRun};
 use crate::model::{Operation, Purpose, Run, Subject};
+
+/// Added to the priority of a plan or a proof that nobody waits for. The lowest number goes first.
+const IDLE: i64 = 2;
 
 #[derive(Clone)]
 pub struct Claim {
@@ -74,16 +77,17 @@ impl Store {
     async fn add_run(&self, tx: &mut Tx, queued: &QueuedRun, turn: i64, by_operator: bool) -> Result<()> {
         let run = &queued.run;
         // Applies first: the gate's facts age while one waits.
-        let priority: i64 = match &run.operation {
-            operation if operation.writes() => 0,
-            Operation::Plan(operation) if operation.purpose == Purpose::Drift => 3,
-            Operation::Prove { .. } => 2,
-            _ => 1,
+        let (priority, if_idle): (i64, i64) = match &run.operation {
+            operation if operation.writes() => (0, 0),
+            _ if run.requested_by.is_some() => (1, 0),
+            Operation::Plan(operation) if operation.purpose == Purpose::Drift => (2 * IDLE + 1, 0),
+            Operation::Prove { .. } => (2, IDLE),
+            _ => (1, IDLE),
         };
         let insert = "INSERT INTO runs (id, subject, sequence, address, is_plan, plan, status,
                  priority, created_at, lease_until, by_operator, data, writes, turn, replica, repo, is_lasting)
              VALUES ($1, $2, $3, $4, $5, $6, $7,
-                 $8 + $5 * COALESCE((SELECT priority FROM subjects WHERE subject = $2), 0), $9,
+                 $8 + $18 * COALESCE((SELECT priority FROM subjects WHERE subject = $2), 0), $9,
                  (SELECT now FROM clock) + $10, $11, $12, $13, $14, $15, $16, $17)
              ON CONFLICT DO NOTHING";
         sql(
@@ -106,6 +110,7 @@ impl Store {
                 &self.replica,
                 &run.subject.repo,
                 &i64::from(run.operation.writes() && !run.source.ephemeral),
+                &if_idle,
             ],
         )
         .must_change(tx)
@@ -185,6 +190,25 @@ impl Store {
         tx.commit().await?;
         Ok(may_start)
     }
+}
+
+/// Someone now waits for the subject's runs.
+pub(super) async fn hurry(tx: &mut Tx, subject: &Subject) -> Result<()> {
+    let update = "UPDATE runs SET priority = priority - $2
+         WHERE subject = $1 AND status IN ('queued', 'running') AND priority > $2 AND priority <= 2 * $2";
+    sql(update, &[subject, &IDLE]).run(tx).await
+}
+
+/// Makes a run's subject due. A report waits for all its plans, so only the last of those causes a pass at once.
+async fn wake_subject(tx: &mut Tx, run: &Run) -> Result<()> {
+    let others = "SELECT id FROM runs
+         WHERE subject = $1 AND id <> $2 AND is_plan = 1 AND status IN ('queued', 'running') LIMIT 1";
+    if run.as_plan().is_some() && sql(others, &[&run.subject, &run.id.0]).exists(&mut **tx).await? {
+        return subjects::wake_for_progress(tx, &run.subject).await;
+    }
+    let priority: Option<i64> = sql("SELECT priority FROM runs WHERE id = $1", &[&run.id.0]).value(&mut **tx).await?;
+    let urgency = if priority > Some(IDLE) { Urgency::Idle } else { Urgency::Prompt };
+    subjects::make_due(tx, &run.subject, urgency, Cause::Runs).await
 }
 
 fn is_duplicate(error: &anyhow::Error) -> bool {

@@ -4,15 +4,15 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
-use super::{Claim, renew_lease};
+use super::{Claim, renew_lease, wake_subject};
 use crate::model::{Progress, RunId, Subject};
 use crate::store::database::Flush;
 use crate::store::sql::sql;
 use crate::store::{Store, Tx, subjects};
 
 impl Store {
-    /// Renews the run's lease too. An apply that `has_moved` to another resource also schedules a pass, which updates
-    /// the report.
+    /// Renews the run's lease too. A pass then updates the report if the run `has_moved`: an apply to another
+    /// resource, or a plan to its outline.
     pub async fn note_progress(&self, claim: &Claim, progress: &Progress, has_moved: bool) -> Result<()> {
         let run = &claim.run;
         let mut tx = self.write([&run.subject.repo], Flush::Later).await?;
@@ -21,6 +21,9 @@ impl Store {
             sql(insert, &[&run.id.0, &self.seal.close("progress", progress)?]).run(&mut tx).await?;
             if has_moved && run.as_apply().is_some() {
                 subjects::wake_for_progress(&mut tx, &run.subject).await?;
+            } else if has_moved && !progress.outline.is_empty() {
+                wake_subject(&mut tx, run).await?;
+                return self.announce(tx).await.map(|()| self.subjects_due.notify_one());
             }
         }
         Ok(tx.commit().await?)

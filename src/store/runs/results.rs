@@ -2,14 +2,14 @@
 
 use anyhow::Result;
 
-use super::{Claim, jobs};
+use super::{Claim, jobs, wake_subject};
 use crate::decide::Environment;
 use crate::model::{Period, Run, Seen};
 use crate::store::blobs::{self, Packed};
 use crate::store::database::Flush;
 use crate::store::sql::sql;
 use crate::store::subjects::{self, Urgency};
-use crate::store::{Store, Tx, environments};
+use crate::store::{Store, environments};
 
 const LOG_RETENTION: Period = Period::days(30);
 
@@ -111,15 +111,5 @@ impl Store {
         environments::wake_concerned(&mut tx, &run.subject.repo, &run.state_id).await?;
         subjects::wake(&mut tx, &run.subject, Urgency::Prompt).await?;
         self.announce(tx).await.map(|()| true)
-    }
-}
-
-/// A report waits for all its plans, so only the last one to finish causes a pass at once.
-async fn wake_subject(tx: &mut Tx, run: &Run) -> Result<()> {
-    let others = "SELECT id FROM runs WHERE subject = $1 AND is_plan = 1 AND status IN ('queued', 'running') LIMIT 1";
-    if run.as_plan().is_some() && sql(others, &[&run.subject]).exists(&mut **tx).await? {
-        subjects::wake_for_progress(tx, &run.subject).await
-    } else {
-        subjects::wake_for_run(tx, &run.subject).await
     }
 }

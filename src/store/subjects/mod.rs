@@ -12,11 +12,13 @@ use jiff::Timestamp;
 
 use super::database::{Flush, skipping_locked};
 use super::sql::sql;
-use super::{LEASE_MS, Store, Tx, now, timestamp};
+use super::{LEASE_MS, Store, Tx, now, runs, timestamp};
 use crate::model::{IssueNumber, RepoKey, Sha, Subject, SubjectState, Topic};
 
 /// The least time between a pass and one that only shows progress.
 const PROGRESS_GAP_MS: i64 = 10_000;
+/// A pass that is due again within this time goes on with the same work.
+const SOON_MS: i64 = 60_000;
 
 #[derive(Debug, Clone)]
 pub struct Lease {
@@ -25,15 +27,27 @@ pub struct Lease {
     pub fence: i64,
     /// How many passes in a row have failed.
     pub failures: u32,
-    /// Since its last pass, nothing has woken it but the end or the progress of its own runs.
-    pub only_runs: bool,
+    pub cause: Cause,
+    pub urgency: Urgency,
 }
 
-#[derive(Debug, Clone, Copy)]
+/// What has woken a subject since its last pass. Each may include those before it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Cause {
+    /// The end or the progress of its own runs.
+    Runs = 0,
+    /// A move of its base branch, or a change to a state or a lock.
+    Surroundings = 2,
+    /// A webhook, a sweep, a timer or a failure: anything may be new on the forge.
+    Anything = 1,
+}
+
+/// A subject's passes and plans stay prompt until it has nothing more to do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Urgency {
     /// Someone is waiting.
     Prompt = 0,
-    /// Found by a new installation, or due by the clock.
+    /// Found by a sweep, due by the clock, or made stale by someone else.
     Idle = 1,
 }
 
@@ -46,29 +60,37 @@ macro_rules! busy_repos {
     };
 }
 
-/// The start of a statement that makes subjects due. Append a `WHERE` clause.
+/// The start of a statement that makes subjects due. Append a `WHERE` clause. `has_news` holds a [`Cause`], as bits.
 macro_rules! wake_where {
     () => {
-        "UPDATE subjects SET has_news = 1,
-             due_at = CASE WHEN due_at < (SELECT now FROM clock) THEN due_at ELSE (SELECT now FROM clock) END "
+        wake_where!("1")
+    };
+    (surroundings) => {
+        wake_where!("has_news | 2")
+    };
+    ($news:literal) => {
+        concat!(
+            "UPDATE subjects SET has_news = ",
+            $news,
+            ", due_at = CASE WHEN due_at < (SELECT now FROM clock) THEN due_at ELSE (SELECT now FROM clock) END "
+        )
     };
 }
 pub(super) use wake_where;
 
 pub(super) async fn wake(tx: &mut Tx, subject: &Subject, urgency: Urgency) -> Result<()> {
-    make_due(tx, subject, urgency, true).await
+    if urgency == Urgency::Prompt {
+        runs::hurry(tx, subject).await?;
+    }
+    make_due(tx, subject, urgency, Cause::Anything).await
 }
 
-pub(super) async fn wake_for_run(tx: &mut Tx, subject: &Subject) -> Result<()> {
-    make_due(tx, subject, Urgency::Idle, false).await
-}
-
-async fn make_due(tx: &mut Tx, subject: &Subject, urgency: Urgency, is_news: bool) -> Result<()> {
+pub(super) async fn make_due(tx: &mut Tx, subject: &Subject, urgency: Urgency, cause: Cause) -> Result<()> {
     let insert = "INSERT INTO subjects (subject, repo, due_at, priority) VALUES ($1, $2, (SELECT now FROM clock), $3)
          ON CONFLICT (subject) DO UPDATE SET has_news = subjects.has_news | $4,
              due_at = CASE WHEN subjects.due_at < excluded.due_at THEN subjects.due_at ELSE excluded.due_at END,
              priority = CASE WHEN subjects.priority < $3 THEN subjects.priority ELSE $3 END";
-    sql(insert, &[subject, &subject.repo, &(urgency as i64), &i64::from(is_news)]).run(tx).await
+    sql(insert, &[subject, &subject.repo, &(urgency as i64), &(cause as i64)]).run(tx).await
 }
 
 /// Makes a subject due some seconds after its last pass. Runs that end before then cause no extra pass.
@@ -82,7 +104,8 @@ pub(super) async fn wake_for_progress(tx: &mut Tx, subject: &Subject) -> Result<
 
 /// Wakes the open pull requests that come from a branch, and the branch itself if it is followed.
 pub(super) async fn wake_branch(tx: &mut Tx, repo: &RepoKey, branch: &str) -> Result<()> {
-    let wake = concat!(wake_where!(), "WHERE subject = $2 OR (repo = $1 AND is_open = 1 AND head_branch = $3)");
+    let wake =
+        concat!(wake_where!(), ", priority = 0 WHERE subject = $2 OR (repo = $1 AND is_open = 1 AND head_branch = $3)");
     sql(wake, &[repo, &repo.subject(Topic::Branch(branch.to_owned())), &branch]).run(tx).await
 }
 
@@ -144,8 +167,8 @@ impl Store {
             concat!(
                 "UPDATE subjects SET replica = $1, lease_until = (SELECT now FROM clock) + $2, fence = fence + 1,
                      due_at = NULL, posting_on = NULL, has_news = 0,
-                     only_runs = CASE WHEN has_news = 0 AND failures = 0 AND lease_until IS NULL
-                         AND (timer_at IS NULL OR timer_at > (SELECT now FROM clock)) THEN 1 ELSE 0 END
+                     only_runs = CASE WHEN has_news IN (0, 2) AND failures = 0 AND lease_until IS NULL
+                         AND (timer_at IS NULL OR timer_at > (SELECT now FROM clock)) THEN 1 + has_news ELSE 0 END
                  WHERE subject = (
                      SELECT subject FROM subjects AS candidate
                      WHERE ((due_at <= (SELECT now FROM clock) AND lease_until IS NULL)
@@ -153,10 +176,16 @@ impl Store {
                 busy_repos!(),
                 " ORDER BY priority, COALESCE(due_at, 0) LIMIT 1"
             ),
-            ") RETURNING subject, fence, failures, only_runs",
+            ") RETURNING subject, fence, failures, only_runs, priority",
         );
-        let lease = |(subject, fence, failures, only_runs): (String, i64, i64, i64)| {
-            Ok(Lease { subject: subject.parse()?, fence, failures: failures.try_into()?, only_runs: only_runs == 1 })
+        let lease = |(subject, fence, failures, only_runs, priority): (String, i64, i64, i64, i64)| {
+            let cause = match only_runs {
+                0 => Cause::Anything,
+                1 => Cause::Runs,
+                _ => Cause::Surroundings,
+            };
+            let urgency = if priority == 0 { Urgency::Prompt } else { Urgency::Idle };
+            Ok(Lease { subject: subject.parse()?, fence, failures: failures.try_into()?, cause, urgency })
         };
         self.claim(sql(claim, &[&self.replica, &LEASE_MS])).await?.map(lease).transpose()
     }
@@ -176,7 +205,7 @@ impl Store {
     /// Clears the wakes since the claim. Call it just before the pass reads everything, which answers them too.
     pub async fn clear_wakes(&self, lease: &Lease) -> Result<()> {
         let update = "UPDATE subjects SET due_at = NULL, has_news = 0
-             WHERE subject = $1 AND fence = $2 AND lease_until IS NOT NULL AND has_news = 1";
+             WHERE subject = $1 AND fence = $2 AND lease_until IS NOT NULL AND has_news <> 0";
         self.execute(sql(update, &[&lease.subject, &lease.fence])).await
     }
 
@@ -202,10 +231,11 @@ impl Store {
         let wait = again.map(|at| (at + Duration::from_millis(1)).as_millisecond() - now());
         let update = "UPDATE subjects SET lease_until = NULL, posting_on = NULL, failures = $4,
                  passed_at = (SELECT now FROM clock), timer_at = (SELECT now FROM clock) + $3,
+                 priority = CASE WHEN due_at IS NULL AND COALESCE($3, $5) >= $5 THEN 1 ELSE priority END,
                  due_at = CASE WHEN due_at IS NULL OR due_at > (SELECT now FROM clock) + $3
                      THEN (SELECT now FROM clock) + $3 ELSE due_at END
              WHERE subject = $1 AND fence = $2";
-        let update = sql(update, &[&lease.subject, &lease.fence, &wait, &i64::from(failures)]);
+        let update = sql(update, &[&lease.subject, &lease.fence, &wait, &i64::from(failures), &SOON_MS]);
         let released = update.changes(&mut *self.autocommit().await?).await?;
         // The lease was lost. A status that this pass posted may have overwritten a newer pass's, so post them again.
         if !released {

@@ -1,6 +1,7 @@
 //! What both executors must do. `scripts/test` runs these locally, and `scripts/test --kubernetes` as Jobs.
 
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 use crate::hosts::{Kind, loopback_client, until};
 use crate::identity::claims;
@@ -156,8 +157,14 @@ async fn a_provider_is_downloaded_once_and_a_private_module_needs_no_token() {
          output \"said\" {{ value = upper(data.external.a.result.word) }}\n{}",
         module("lent").await
     );
-    let pull = world.open("a", &[("prod/main.tf", &main)]).await;
-    has(&pull.planned().await, &["RAN", "module.lent.terraform_data.private"]);
+    // Large enough for the source to be stored in parts.
+    let large = String::from_iter((0..200_000).map(|line| format!("{line}\n")));
+    let sum = format!(
+        "output \"sum\" {{ value = filesha256(\"large.txt\") == \"{}\" ? \"WHOLE\" : 0 }}",
+        hex::encode(Sha256::digest(&large))
+    );
+    let pull = world.open("a", &[("prod/main.tf", &main), ("prod/sum.tf", &sum), ("prod/large.txt", &large)]).await;
+    has(&pull.planned().await, &["RAN", "WHOLE", "module.lent.terraform_data.private"]);
     // From here on, whatever went back to the mirror would fail.
     std::fs::write(archive, "no longer an archive").unwrap();
     has(&pull.apply().await, &["RAN"]);

@@ -5,6 +5,7 @@ mod dependants;
 mod fixes;
 mod habits;
 mod locks;
+mod order;
 mod policies;
 mod progress;
 mod reuse;

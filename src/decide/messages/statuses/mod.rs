@@ -7,7 +7,7 @@ use std::rc::Rc;
 use itertools::{Itertools, chain};
 
 use super::{failures, uncovered};
-use crate::decide::desired::{Approval, Goal, Phase, ProjectStatus, Wait, any_planning};
+use crate::decide::desired::{Approval, Goal, Phase, ProjectStatus, Wait, any_planning, applied_before, places};
 use crate::decide::facts::PlanBlocker;
 use crate::decide::pass_state::PassState;
 use crate::decide::scheduling::HeldBack;
@@ -89,13 +89,11 @@ fn apply(pass: &PassState, projects: &[ProjectStatus]) -> StatusValue {
     };
     let standing = || projects.iter().filter(|project| project.desired.standing && !project.desired.has_joined());
     // The dependant of a project that applies on merge cannot be planned, or applied, before the merge.
-    let applies_on_merge = standing().any(is_applied_on_merge);
+    let on_merge = places(standing().filter(|project| is_applied_on_merge(project)));
+    let applies_on_merge = !on_merge.is_clear();
     let needs_a_plan =
         |project: &ProjectStatus| lacks_a_full_plan(project) && !(applies_on_merge && project.waits_for_upstream());
-    let follows_the_merge = |project: &ProjectStatus| {
-        let upstream = project.ancestors(pass.facts);
-        standing().any(|other| upstream.contains(other.desired.name.as_str()) && is_applied_on_merge(other))
-    };
+    let follows_the_merge = |project| !applied_before(pass, projects, project).upstream.is_disjoint(&on_merge);
     // A state edit that was refused has left everything as it was.
     let was_refused =
         |it: &Run| failures::was_stale(it) || (it.changed_nothing() && it.operation.applied_edit().is_some());

@@ -1,0 +1,77 @@
+"""One `furrow apply` of many projects that must go one after another."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gitea import REVIEWER
+from lab import PLAN_PATIENCE, Furrow, Lab, Repository
+from stage import Failure
+
+FEW, MANY = 20, 200
+MOST_GROWTH = 12
+ROOT = 'resource "terraform_data" "it" {{\n  input = {}\n}}\n'
+# furrow cannot name this file, so it must assume that any apply may change it.
+READER = 'variable "path" {\n  default = "main.tf"\n}\n' + ROOT.format("fileexists(var.path)")
+
+
+def in_a_chain(count: int) -> dict[str, str]:
+    entries = (f"- {{dir: p{n}, depends_on: [{f'p{n - 1}' if n else ''}]}}\n" for n in range(count))
+    return {"furrow.yaml": "projects:\n" + "".join(entries)}
+
+
+def in_groups(count: int) -> dict[str, str]:
+    entries = (f"- {{name: p{n}, dir: p{n}, execution_order_group: {n}}}\n" for n in range(count))
+    return {"atlantis.yaml": "version: 3\nprojects:\n" + "".join(entries)}
+
+
+@dataclass(frozen=True)
+class Cost:
+    replans: int
+    cpu_seconds: float
+    own_cpu_seconds: float
+    calls: int
+    megabytes: float
+
+
+def apply_all(lab: Lab, projects_file: dict[str, str], count: int, root: str) -> Cost:
+    """From the approval to its reply."""
+    furrow, repository = Furrow(lab), Repository(lab, projects_file)
+    furrow.time_plan(repository.propose("all", {f"p{n}/main.tf": root for n in range(count)}))
+    thread = f"{repository.path}/issues/1/comments"
+    command = re.findall(r"`(furrow apply \w+)`", lab.gitea.api("GET", thread)[0]["body"])[-1]
+
+    def spent() -> tuple[int, float, float, int, int]:
+        return furrow.plans_made(), *furrow.cpu_seconds(), len(lab.tap.calls), lab.tap.bytes
+
+    before = spent()
+    lab.gitea.api("POST", thread, {"body": command}, REVIEWER)
+    replied = lab.tap.expect(rb'"body":"\*\*(Applied|Not applied|The apply)')
+    lab.stage.until("the reply", lambda: furrow.forward() or replied, 3 * PLAN_PATIENCE)
+    lab.settle(furrow.pid)
+    replans, cpu, own, calls, size = (now - then for now, then in zip(spent(), before))
+    furrow.kill()
+    reply = lab.gitea.api("GET", thread)[-1]["body"]
+    if not reply.startswith("**Applied** plan") or "Not applied" in reply:
+        raise Failure(f"not all {count} projects were applied: {reply}")
+    return Cost(int(replans), cpu, own, int(calls), size / 1e6)
+
+
+def compare(lab: Lab, what: str, order: Callable[[int], dict[str, str]], root: str, replans_each: int) -> None:
+    few, many = (apply_all(lab, order(count), count, root) for count in (FEW, MANY))
+    expected = replans_each * (MANY - 1)
+    lab.row(f"{MANY} projects {what}: re-plans", str(many.replans), str(expected), many.replans == expected)
+    for name, unit, small, large in [
+        ("CPU, with the engine's", " s", few.cpu_seconds, many.cpu_seconds),
+        ("CPU of the service alone", " s", few.own_cpu_seconds, many.own_cpu_seconds),
+        ("forge calls", "", few.calls, many.calls),
+        ("forge traffic", " MB", few.megabytes, many.megabytes),
+    ]:
+        measured = f"{round(large, 1):,}{unit}, {large / small:.1f} × {round(small, 2):,}{unit}"
+        lab.row(f"The same: {name}", measured, f"at most {MOST_GROWTH} × {FEW} projects", large <= MOST_GROWTH * small)
+
+
+def run(lab: Lab) -> None:
+    compare(lab, "in a chain", in_a_chain, ROOT.format(1), 0)
+    compare(lab, "in order groups", in_groups, ROOT.format(1), 0)
+    compare(lab, "in order groups, that may read each other", in_groups, READER, 1)
