@@ -6,6 +6,7 @@
 mod author;
 mod crashes;
 mod ledger;
+mod projects;
 mod stories;
 mod storm;
 mod verdict;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 
 use self::author::Scene;
+use self::projects::borrowed;
 use self::storm::Storm;
 use crate::hosts::{Dice, Kind};
 use crate::world::{Cloud, Postgres, Settings, World};
@@ -42,15 +44,15 @@ fn forge(default: &str) -> Kind {
 #[tokio::test]
 async fn one_service() {
     let cloud = Cloud::start().await;
-    let world = World::start_on_sqlite(forge("github"), &[("furrow.yaml", &stories::projects(&cloud))], SETTINGS).await;
+    let world = World::start_on_sqlite(forge("github"), &borrowed(&projects::first_commit(&cloud)), SETTINGS).await;
     run(&world, &cloud, Storm::new(&world, None), setting("CHAOS_PULLS", 10)).await;
 }
 
 #[tokio::test]
 async fn three_replicas() {
     let (cloud, database) = (Cloud::start().await, Postgres::new().await);
-    let files = [("furrow.yaml", &*stories::projects(&cloud))];
-    let world = World::start_replicas(database.clone(), 3, forge("gitlab"), &files, SETTINGS).await;
+    let files = projects::first_commit(&cloud);
+    let world = World::start_replicas(database.clone(), 3, forge("gitlab"), &borrowed(&files), SETTINGS).await;
     run(&world, &cloud, Storm::new(&world, Some(&database)), setting("CHAOS_PULLS", 10)).await;
 }
 

@@ -1,66 +1,35 @@
-//! The projects of the chaos run, and the lives that its pull requests lead.
+//! The lives that the pull requests of the chaos run lead.
 
 use super::LANES;
 use super::author::{Author, Scene};
+use super::ledger::Objects;
+use super::projects::{CHECK, Kind, LABEL, Project};
 use crate::hosts::Dice;
-use crate::world::Cloud;
+use crate::world::has;
 
-/// Each lane has one of every kind.
-#[derive(Clone, Copy)]
-pub struct Project {
-    lane: usize,
-    pub ephemeral: bool,
-    pub auto: bool,
-}
-
-impl Project {
-    fn name(self) -> String {
-        format!("{}-{}-{}", if self.ephemeral { "preview" } else { "standing" }, self.approval(), self.lane)
-    }
-
-    fn approval(self) -> &'static str {
-        if self.auto { "auto" } else { "manual" }
-    }
-
-    pub fn applies_each_push(self) -> bool {
-        self.ephemeral && self.auto
-    }
-
-    pub fn environment(self, branch: &str) -> String {
-        if self.ephemeral { format!("{}-{branch}", self.name()) } else { self.name() }
-    }
-
-    /// The path and the text of its one file.
-    pub fn source(self, cloud: &Cloud, branch: &str, version: &str) -> (String, String) {
-        let label = format!("{}/{version}", self.environment(branch));
-        let resource = cloud.resource_as("it", &label, &format!("triggers_replace = \"{version}\""));
-        (format!("{}/main.tf", self.name()), format!("terraform {{\n  backend \"http\" {{}}\n}}\n{resource}"))
-    }
-}
-
-/// The repository's `furrow.yaml`.
-pub fn projects(cloud: &Cloud) -> String {
-    let entry = |project: Project| {
-        let state = cloud.state_url(&(project.name() + if project.ephemeral { "-{pr}" } else { "" }));
-        let backend = ["address", "lock_address", "unlock_address"].map(|key| format!("{key}: '{state}'")).join(", ");
-        let (name, ephemeral, approval) = (project.name(), project.ephemeral, project.approval());
-        format!("  - {{dir: {name}, ephemeral: {ephemeral}, approve: {approval}, backend_config: {{{backend}}}}}\n")
-    };
-    let kinds = |lane| [0, 1, 2, 3].map(|kind| Project { lane, ephemeral: kind >= 2, auto: kind % 2 == 1 });
-    format!("projects:\n{}", (0..LANES).flat_map(kinds).map(entry).collect::<String>())
-}
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Story {
     Rivals,
-    ManualPreview,
     StaleApproval,
-    AutoPreview,
     AppliedBeforeTheMerge,
     AppliedOnMerge,
     AppliedAfterTheMerge,
     NeverApproved,
+    Automerged,
+    Dependant,
+    WithoutRefresh,
+    RefreshOnly,
+    PlanOfAnother,
+    PlanOfAll,
+    Import,
+    StateMv,
+    StateRm,
+    ManualPreview,
+    AutoPreview,
     ShortLivedPreview,
+    PreviewOnRequest,
+    PreviewByLabel,
+    PreviewAfterCi,
 }
 
 /// The stories of each lane, for at least `pulls` pull requests. Each is told before any is repeated.
@@ -68,22 +37,35 @@ pub fn deal(dice: &Dice, pulls: usize) -> Vec<Vec<Story>> {
     use Story::*;
     let all = [
         Rivals,
-        ManualPreview,
         StaleApproval,
-        AutoPreview,
         AppliedBeforeTheMerge,
         AppliedOnMerge,
         AppliedAfterTheMerge,
         NeverApproved,
+        Automerged,
+        Dependant,
+        WithoutRefresh,
+        RefreshOnly,
+        PlanOfAnother,
+        Import,
+        StateMv,
+        StateRm,
+        ManualPreview,
+        AutoPreview,
         ShortLivedPreview,
+        PreviewOnRequest,
+        PreviewByLabel,
+        PreviewAfterCi,
     ];
-    let (mut hands, mut deck, mut dealt) = (vec![Vec::new(); LANES], Vec::new(), 0);
+    let (mut hands, mut deck, mut decks, mut dealt) = (vec![Vec::new(); LANES], Vec::new(), 0, 0);
     for lane in (0..LANES).cycle() {
         if dealt >= pulls {
             break;
         }
         if deck.is_empty() {
-            deck.extend(all);
+            // `plan --all` costs as many runs as several other stories together.
+            deck.extend(all.into_iter().chain((decks % 4 == 0).then_some(PlanOfAll)));
+            decks += 1;
         }
         let story = deck.swap_remove(dice.below(deck.len()));
         dealt += if matches!(story, Rivals) { 2 } else { 1 };
@@ -93,14 +75,24 @@ pub fn deal(dice: &Dice, pulls: usize) -> Vec<Vec<Story>> {
 }
 
 pub async fn tell_all<'a>(scene: &'a Scene<'a>, lane: usize, stories: Vec<Story>, dice: Dice) {
+    use Story::*;
     for story in stories {
-        let project = match story {
-            Story::ManualPreview => Project { lane, ephemeral: true, auto: false },
-            Story::AutoPreview | Story::ShortLivedPreview => Project { lane, ephemeral: true, auto: true },
-            Story::NeverApproved => Project { lane, ephemeral: dice.percent(50), auto: false },
-            _ => Project { lane, ephemeral: false, auto: matches!(story, Story::AppliedOnMerge) },
+        let kind = match story {
+            NeverApproved if dice.percent(50) => Kind::ManualPreview,
+            Rivals | StaleApproval | AppliedBeforeTheMerge | AppliedAfterTheMerge | NeverApproved => Kind::Manual,
+            Automerged | WithoutRefresh | RefreshOnly => Kind::Manual,
+            AppliedOnMerge => Kind::Auto,
+            Dependant => Kind::Dependant,
+            PlanOfAnother | PlanOfAll | Import | StateMv | StateRm => Kind::Untouched,
+            ManualPreview => Kind::ManualPreview,
+            AutoPreview | ShortLivedPreview => Kind::AutoPreview,
+            PreviewOnRequest => Kind::OnRequest,
+            PreviewByLabel => Kind::Labelled,
+            PreviewAfterCi => Kind::Checked,
         };
-        tell(scene, story, project, &dice).await;
+        let started = std::time::Instant::now(); // TIMING
+        tell(scene, story, Project { lane, kind }, &dice).await;
+        println!("TIMING {lane} {story:?} {}", started.elapsed().as_secs());
     }
 }
 
@@ -116,8 +108,8 @@ async fn tell<'a>(scene: &'a Scene<'a>, story: Story, project: Project, dice: &D
             author.pull.merge().await;
         }
         Story::AppliedAfterTheMerge | Story::AppliedOnMerge => {
-            author.sees_the_plan_pass().await;
-            if project.auto {
+            author.sees_status("furrow/plan", &["success"]).await;
+            if project.is_auto() {
                 author.permit();
             }
             author.pull.merge().await;
@@ -136,18 +128,50 @@ async fn tell<'a>(scene: &'a Scene<'a>, story: Story, project: Project, dice: &D
             author.pull.close().await;
         }
         Story::Rivals => rivals(scene, [author, Author::open(scene, project).await]).await,
+        Story::Automerged => author.gets_it_merged().await,
+        Story::Dependant => {
+            author.gets_it_merged().await;
+            scene.count("Dependants applied after their upstream");
+        }
+        Story::WithoutRefresh => {
+            author.plans_and_applies("plan -refresh=false", "made with `-refresh=false`", || author.permit()).await;
+            assert!(author.is_applied(), "pull request {} is called applied, and is not", author.pull.number);
+            author.gets_it_applied().await;
+            author.pull.merge().await;
+            scene.count("Plans with `-refresh=false` applied");
+        }
+        Story::RefreshOnly => {
+            // It gets no permit, since it must make nothing. The full plan that follows it does that.
+            let answer = author.plans_and_applies("plan -refresh-only", "made with `-refresh-only`", || ()).await;
+            has(&answer, &["the state was refreshed"]);
+            author.gets_it_applied().await;
+            author.pull.merge().await;
+            scene.count("Plans with `-refresh-only` applied");
+        }
+        Story::PlanOfAnother => {
+            plan_untouched(&author, &format!("plan -p {}", project.name()), vec![project]).await;
+            scene.count("Plans of an untouched project, by `-p`");
+        }
+        Story::PlanOfAll => {
+            plan_untouched(&author, "plan --all", Project::untouched().collect()).await;
+            scene.count("Plans with `--all`");
+        }
+        Story::Import | Story::StateMv | Story::StateRm => edit_the_state(&author, story, dice).await,
         Story::ManualPreview | Story::AutoPreview => {
             author.gets_it_applied().await;
             if dice.percent(50) {
                 author.push().await;
-                author.gets_it_applied().await;
+                author.gets_it_live().await;
             }
-            end_preview(scene, &author, project, dice).await;
+            end_preview(&author, dice).await;
         }
         Story::ShortLivedPreview => {
             tokio::time::sleep(dice.millis(0..3000)).await;
-            end_preview(scene, &author, project, dice).await;
+            end_preview(&author, dice).await;
         }
+        Story::PreviewOnRequest => preview_on_request(&author, dice).await,
+        Story::PreviewByLabel => preview_by_label(&author, dice).await,
+        Story::PreviewAfterCi => preview_after_ci(&author, dice).await,
     }
 }
 
@@ -174,14 +198,107 @@ async fn rivals(scene: &Scene<'_>, authors: [Author<'_>; 2]) {
     scene.count("Races for one project");
 }
 
-async fn end_preview(scene: &Scene<'_>, author: &Author<'_>, project: Project, dice: &Dice) {
-    if project.auto {
+/// Such plans must not hold the merge, and the merge must not apply them.
+async fn plan_untouched(author: &Author<'_>, command: &str, projects: Vec<Project>) {
+    let answer = author.asks("lead", command).await;
+    for project in projects {
+        let line = answer.lines().find(|line| line.starts_with(&format!("- `{}`: ", project.name())));
+        assert!(line.is_some_and(|line| line.contains("to create")), "{} is not planned: {answer}", project.name());
+    }
+    author.sees_status("furrow/apply", &["success"]).await;
+    author.pull.merge().await;
+}
+
+async fn edit_the_state(author: &Author<'_>, story: Story, dice: &Dice) {
+    let (scene, name) = (author.scene, author.project.name());
+    let (command, done, after, figure): (_, _, &[_], _) = match story {
+        Story::Import => {
+            ("import terraform_data.new i-1", "1 imported", &[("old", "old"), ("new", "i-1")], "State edits: `import`")
+        }
+        Story::StateMv => {
+            ("state mv terraform_data.old terraform_data.new", "1 moved", &[("new", "old")], "State edits: `state mv`")
+        }
+        _ => ("state rm terraform_data.old", "1 forgotten", &[], "State edits: `state rm`"),
+    };
+    let empty = format!(r#"{{"version": 4, "serial": 1, "lineage": "{name}", "resources": []}}"#);
+    scene.cloud.lock().states.insert(name.clone(), empty.into());
+    scene.cloud.add_by_hand(&name, "old");
+
+    let after: Objects = after.iter().map(|(name, id)| ((*name).to_owned(), (*id).to_owned())).collect();
+    let permit = || author.permit_edit(&after);
+    has(&author.plans_and_applies(&format!("{command} -p {name}"), "### State change", permit).await, &[done]);
+    // Neither may undo the edit, or apply the plan that follows it.
+    match dice.percent(50) {
+        true => author.pull.merge().await,
+        false => author.pull.close().await,
+    }
+    scene.count(figure);
+}
+
+/// The answer also shows that furrow has had a pass in which it could have gone on too early.
+async fn asks_why(author: &Author<'_>, reason: &str) {
+    has(&author.asks("lead", "why").await, &[&format!("**`{}`:**", author.project.name()), reason]);
+    author.scene.count("Answers to `why`");
+}
+
+async fn preview_on_request(author: &Author<'_>, dice: &Dice) {
+    asks_why(author, "`furrow up`").await;
+    author.permit_each_push();
+    has(&author.asks("lead", "up").await, &[&format!("- `{}`: ", author.project.name())]);
+    if dice.percent(30) {
+        author.push().await;
+    }
+    author.gets_it_live().await;
+    end_preview(author, dice).await;
+    author.scene.count("Previews started by `up`");
+}
+
+async fn preview_by_label(author: &Author<'_>, dice: &Dice) {
+    let (host, number) = (&author.scene.world.host, author.pull.number);
+    author.reads(&format!("add the label `{LABEL}`")).await;
+    if dice.percent(30) {
+        host.add_label(number, "reader", LABEL).await;
+        author.reads("`reader` put it on, who has no write access").await;
+        host.remove_label(number, "reader", LABEL).await;
+        author.scene.count("Labels by a reader ignored");
+    }
+    author.permit_each_push();
+    host.add_label(number, "lead", LABEL).await;
+    author.gets_it_live().await;
+
+    author.permit_teardown();
+    host.remove_label(number, "lead", LABEL).await;
+    author.gets_it_torn_down().await;
+    author.sees_status(&author.project.status(), &["abandoned", "skipped"]).await;
+    author.pull.close().await;
+    author.scene.count("Previews started and torn down by a label");
+}
+
+/// A check that has passed on one head does not count for the next.
+async fn preview_after_ci(author: &Author<'_>, dice: &Dice) {
+    let host = &author.scene.world.host;
+    for is_a_later_head in [false].into_iter().chain(dice.percent(30).then_some(true)) {
+        if is_a_later_head {
+            author.push().await;
+        }
+        host.post_status(&author.pull.head(), CHECK, dice.pick(&["pending", "failure"])).await;
+        asks_why(author, &format!("`{CHECK}`")).await;
+        author.permit();
+        host.post_status(&author.pull.head(), CHECK, "success").await;
+        author.gets_it_live().await;
+        author.scene.count("Heads that waited for a check");
+    }
+    end_preview(author, dice).await;
+}
+
+async fn end_preview(author: &Author<'_>, dice: &Dice) {
+    if author.project.is_auto() {
         author.permit_teardown();
     }
     match dice.below(3) {
         0 => author.pull.close().await,
         1 => author.pull.merge().await,
-        _ => scene.world.host.delete_branch(&author.pull.branch).await,
+        _ => author.scene.world.host.delete_branch(&author.pull.branch).await,
     }
     author.gets_it_torn_down().await;
 }

@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use super::author::{Scene, is_an_answer};
 use super::ledger;
+use super::projects::{self, Project};
 use crate::hosts::{BOT, On};
+use crate::world::Cloud;
 
 /// Longer than a lease that a killed replica holds.
 const TIME_TO_SETTLE: Duration = Duration::from_secs(90);
@@ -17,8 +19,45 @@ pub async fn judge(scene: &Scene<'_>) {
     }
     scene.world.at_rest().await;
     let breaches = scene.ledger.borrow().breaches(&scene.cloud.log());
-    let faults = [breaches, doubles(scene), leftovers(scene).await].concat();
+    let faults =
+        [breaches, edits(scene), false_statuses(scene), merges(scene), doubles(scene), leftovers(scene).await].concat();
     assert!(faults.is_empty(), "{faults:#?}\nThe cloud saw {:#?}", scene.cloud.log());
+}
+
+/// What was written to the states that only `import`, `state mv` and `state rm` may change.
+fn edits(scene: &Scene<'_>) -> Vec<String> {
+    let untouched = BTreeSet::from_iter(Project::untouched().map(Project::name));
+    let saves = scene.cloud.lock().saves.clone().into_iter();
+    let saves = saves.map(|(name, state)| (name.clone(), untouched.contains(&name).then(|| Cloud::objects_in(&state))));
+    scene.ledger.borrow().breaches_of_edits(&Vec::from_iter(saves))
+}
+
+/// A preview's status that has ever passed on a commit whose version was not made, or with another version's link.
+fn false_statuses(scene: &Scene<'_>) -> Vec<String> {
+    let (log, heads, model) = (scene.cloud.log(), scene.heads.borrow(), scene.world.host.fake().model());
+    let passed = model.statuses.iter().filter(|it| it.context.starts_with("furrow/preview/") && it.state == "success");
+    let wrong = passed.filter(|status| {
+        heads.get(&status.sha).is_none_or(|(environment, version)| {
+            !log.contains(&format!("create/{environment}/{version}")) || status.target_url != projects::url(version)
+        })
+    });
+    wrong.map(|status| format!("not live: {} on {}, at {:?}", status.context, status.sha, status.target_url)).collect()
+}
+
+/// A merge by furrow that no approval allowed, or one that it has not announced exactly once.
+fn merges(scene: &Scene<'_>) -> Vec<String> {
+    let (allowed, model) = (scene.automerges.borrow(), scene.world.host.fake().model());
+    let mut faults = Vec::new();
+    for pull in &model.pulls {
+        let (number, is_furrows) = (pull.number, pull.merged_by.as_deref() == Some(BOT));
+        let notices = model.comments.iter().filter(|it| it.on == On::Pull(number) && it.body.starts_with("**Merged**"));
+        let notices = notices.count();
+        faults.extend((is_furrows && !allowed.contains(&number)).then(|| format!("merged unasked: #{number}")));
+        faults.extend(
+            (notices != usize::from(is_furrows)).then(|| format!("#{number} has {notices} notices of a merge")),
+        );
+    }
+    faults
 }
 
 /// What furrow has yet to finish.

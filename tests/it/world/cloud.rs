@@ -32,6 +32,8 @@ pub struct Inner {
     /// If set, the only call that is held.
     caught: Option<String>,
     pub states: BTreeMap<String, Bytes>,
+    /// Each state that an engine has saved, with its name, oldest first.
+    pub saves: Vec<(String, Bytes)>,
     pub locked: BTreeSet<String>,
     /// What the engine said of itself when it took each lock.
     pub holders: BTreeMap<String, Bytes>,
@@ -79,7 +81,11 @@ impl Cloud {
 
     /// The objects of a state, each as its name and its id.
     pub fn objects(&self, state: &str) -> BTreeMap<String, String> {
-        let json: Value = serde_json::from_slice(&self.lock().states[state]).unwrap();
+        Self::objects_in(&self.lock().states[state])
+    }
+
+    pub fn objects_in(state: &[u8]) -> BTreeMap<String, String> {
+        let json: Value = serde_json::from_slice(state).unwrap();
         let text = |value: &Value| value.as_str().unwrap().to_owned();
         let object = |it: &Value| (text(&it["name"]), text(&it["instances"][0]["attributes"]["id"]));
         json["resources"].as_array().into_iter().flatten().map(object).collect()
@@ -176,7 +182,10 @@ async fn state(
         "POST" if inner.refusals.contains_key(&format!("save-state/{name}")) => {
             return (StatusCode::FORBIDDEN, Bytes::new());
         }
-        "POST" => drop(inner.states.insert(name, body)),
+        "POST" => {
+            inner.saves.push((name.clone(), body.clone()));
+            inner.states.insert(name, body);
+        }
         "DELETE" => {
             inner.states.remove(&name);
             inner.log.push(format!("delete-state/{name}"));
