@@ -1,6 +1,7 @@
 //! Filters on a plan's changes that several detectors use.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use crate::plan::{Action, Address, Change, Kind, Plan};
 
@@ -35,6 +36,6 @@ pub fn destroys_less(now: &Plan, fixed: &Plan) -> bool {
 }
 
 /// The blocks that each existing object depends on, by its address.
-pub fn dependencies(plan: &Plan) -> HashMap<&str, &[String]> {
+pub fn dependencies(plan: &Plan) -> HashMap<&str, &[Arc<str>]> {
     plan.objects.iter().map(|object| (object.address.as_str(), &*object.depends_on)).collect()
 }

@@ -28,6 +28,7 @@ mod detectors;
 mod evidence;
 mod flat_values;
 pub mod harm;
+mod hashed;
 mod hcl;
 mod moves;
 mod patch;
@@ -50,7 +51,8 @@ struct Note {
 
 /// The findings that need nothing but plan JSON, for `furrow render`.
 pub fn of_plan(plan: &Plan) -> Analysis {
-    Analysis { needs_proof: false, ..inspect(&plan_alone(plan)) }
+    let evidence = plan_alone(plan);
+    Analysis { needs_proof: false, ..examine(&evidence, Prover::without_trials(&evidence)) }
 }
 
 fn plan_alone(plan: &Plan) -> Evidence {
@@ -66,7 +68,7 @@ pub fn match_plans(plans: &[(MatchedPlan, Plan)]) -> Analysis {
     for (of, plan) in plans {
         let (evidence, mut explained) = (plan_alone(plan), Explained::new());
         for (_, find) in DETECTORS {
-            find(&evidence, &mut explained, &mut Prover::new(None, &evidence));
+            find(&evidence, &mut explained, &mut Prover::without_trials(&evidence));
         }
         secrets.merge(&plan.secrets);
         sides.push(across_roots::Side { of, plan, explained });
@@ -107,7 +109,7 @@ fn examine(evidence: &Evidence, mut prover: Prover) -> Analysis {
     for (kind, find) in DETECTORS {
         if ignores(kind) {
             // It still claims its changes, so that they are not reported as another kind of finding.
-            find(evidence, &mut explained, &mut Prover::new(None, evidence));
+            find(evidence, &mut explained, &mut Prover::without_trials(evidence));
         } else {
             findings.extend(find(evidence, &mut explained, &mut prover));
         }

@@ -58,6 +58,11 @@ impl<'a> Prover<'a> {
         Self { run_trial, trials: 0, unfixed, secrets, knows_secrets, errors: Vec::new(), rekeys: Vec::new() }
     }
 
+    /// For when no proof will follow, so that a detector need not prepare one.
+    pub fn without_trials(evidence: &Evidence) -> Self {
+        Self { trials: MOST_TRIALS, ..Self::new(None, evidence) }
+    }
+
     /// Whether a detector asked for a trial while there was no engine to run it.
     pub fn needs_engine(&self) -> bool {
         self.run_trial.is_none() && self.trials > 0

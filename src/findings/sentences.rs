@@ -1,5 +1,7 @@
 //! Builds the sentences of findings. A string that fills a `{}` is untrusted, and is shown as code.
 
+use itertools::Itertools;
+
 use crate::model::{Finding, FindingKind, Phrase, Prose};
 use crate::plan::Secrets;
 
@@ -48,7 +50,8 @@ pub fn fill(template: &'static str, values: Vec<Prose>) -> Prose {
 pub fn list(items: impl IntoIterator<Item = impl Into<Prose>>) -> Prose {
     let mut items = items.into_iter();
     let mut named: Vec<Prose> = items.by_ref().take(NAMED).map(Into::into).collect();
-    let more = items.count();
+    // Counting would build each item.
+    let more = items.try_len().unwrap_or_else(|_| items.count());
     named.extend((more > 0).then(|| say!("{} more", more)));
     let last = named.pop().unwrap_or_default();
     match named.into_iter().reduce(|start, next| say!("{}, {}", start, next)) {

@@ -1,15 +1,14 @@
 //! Measures how similar a created object is to a deleted one.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-
-use crate::findings::flat_values::{FlatValues, argument, is_a_name};
+use crate::findings::flat_values::{FlatValues, PackedValues, argument, is_a_name};
+use crate::findings::hashed::Hashed;
 use crate::plan::{Action, Address, Change, Plan, Segment};
 
-pub struct Object<'a> {
+pub struct Object<'a, Values = FlatValues> {
     pub change: &'a Change,
     pub address: Address<'a>,
     /// The planned values, or for a deletion the old ones.
-    pub flat: FlatValues,
+    pub flat: Values,
 }
 
 #[derive(Clone, Copy)]
@@ -41,43 +40,80 @@ impl<'a> Object<'a> {
         Self { change, address: Address::parse(&change.address), flat }
     }
 
-    /// The paths and values that the source sets, as opposed to the provider's defaults.
-    pub fn arguments(&self, plan: &Plan) -> impl Iterator<Item = (&str, &str)> {
-        let set = self.flat.known.iter().filter(|(path, _)| plan.sets(self.change, argument(path)));
-        set.map(|(path, scalar)| (path.as_str(), scalar.text.as_str()))
+    pub fn pack(self) -> Object<'a, PackedValues> {
+        Object { change: self.change, address: self.address, flat: self.flat.pack() }
     }
 
-    /// A hash that is equal for instances of one block with the same arguments.
-    pub fn identity(&self, plan: &Plan) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        (self.address.block(), self.arguments(plan).collect::<Vec<_>>()).hash(&mut hasher);
-        hasher.finish()
+    /// The paths and values that the source sets, as opposed to the provider's defaults.
+    pub fn arguments<'s>(&'s self, plan: &Plan) -> impl Iterator<Item = (&'s str, &'s str)> {
+        let mut is_set = self.sets(plan);
+        self.flat.known().filter(move |(path, _)| is_set(path)).map(|(path, scalar)| (path, scalar.text))
+    }
+
+    /// Tells whether the source sets a path. Neighbouring paths are mostly in one argument, which is looked up once.
+    fn sets<'s>(&'s self, plan: &Plan) -> impl FnMut(&'s str) -> bool {
+        let mut last = None;
+        move |path| {
+            let name = argument(path);
+            let known = last.filter(|(last_name, _)| *last_name == name);
+            last.insert(known.unwrap_or_else(|| (name, plan.sets(self.change, name)))).1
+        }
+    }
+
+    /// Equal for instances of one block with the same arguments.
+    pub fn identity(&self, plan: &Plan) -> Hashed {
+        Hashed::of((self.address.block(), self.arguments(plan).collect::<Vec<_>>()))
+    }
+}
+
+impl<'a> Object<'a, PackedValues> {
+    pub fn unpack(&self) -> Object<'a> {
+        Object { change: self.change, address: self.address.clone(), flat: self.flat.unpack() }
     }
 }
 
 impl Similarity {
     pub fn between(plan: &Plan, old: &Object, new: &Object) -> Self {
-        let is_set = |path: &str| plan.sets(new.change, argument(path));
-        let matching = new.arguments(plan).filter(|(path, text)| old.flat.text(path) == Some(text));
-        let matching: Vec<&str> = matching.map(|(path, _)| path).collect();
-        let is_a_new_default = |path: &str| !is_set(path) && new.flat.known.contains_key(path);
-        let differing: Vec<_> = new.flat.differences(&old.flat).filter(|path| !is_a_new_default(path)).collect();
+        let mut found = Self {
+            matching: 0,
+            differing: 0,
+            shares_text: false,
+            shares_a_name: false,
+            has_another_name: false,
+            has_unknowns: new.flat.unknown().any(|path| new.change.sets(argument(path))),
+            repetition: Repetition::between(&old.address, &new.address),
+        };
+        let mut is_set = new.sets(plan);
+        for (path, sides) in new.flat.beside(&old.flat) {
+            match sides {
+                // The provider's default.
+                [Some(_), _] if !is_set(path) => {}
+                [None, _] if new.flat.is_unknown(path) => {}
+                [Some(planned), Some(existing)] if planned.text == existing.text => {
+                    found.matching += 1;
+                    found.shares_text |= planned.is_string;
+                    // An argument such as `cluster_name` names another object.
+                    found.shares_a_name = found.shares_a_name || (is_a_name(path) && !path.ends_with("_name"));
+                }
+                _ => {
+                    found.differing += 1;
+                    found.has_another_name = found.has_another_name || is_a_name(path);
+                }
+            }
+        }
+        found
+    }
+}
+
+impl Repetition {
+    fn between(old: &Address, new: &Address) -> Self {
         let kind = |segment: &Segment| (segment.key.is_empty(), segment.index().is_some());
-        Self {
-            matching: matching.len(),
-            differing: differing.len(),
-            shares_text: matching.iter().any(|path| new.flat.known[*path].is_string),
-            // An argument such as `cluster_name` names another object.
-            shares_a_name: matching.iter().any(|path| is_a_name(path) && !path.ends_with("_name")),
-            has_another_name: differing.iter().any(|path| is_a_name(path)),
-            has_unknowns: new.flat.unknown.iter().any(|path| new.change.sets(argument(path))),
-            repetition: if old.address.block() != new.address.block() {
-                Repetition::OtherBlock
-            } else if old.address.segments.iter().map(kind).eq(new.address.segments.iter().map(kind)) {
-                Repetition::OtherKey
-            } else {
-                Repetition::Changed
-            },
+        if !old.is_in_block_of(new) {
+            Self::OtherBlock
+        } else if old.segments.iter().map(kind).eq(new.segments.iter().map(kind)) {
+            Self::OtherKey
+        } else {
+            Self::Changed
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Parses the address of a resource or module, such as `module.app["eu"].aws_subnet.private[0]`. A key may hold dots
 //! and brackets.
 
+#[derive(Clone)]
 pub struct Address<'a> {
     pub text: &'a str,
     /// The module calls, outermost first, and then the resource if there is one.
@@ -87,6 +88,11 @@ impl<'a> Address<'a> {
     /// The address of the block in the source, which has no keys.
     pub fn block(&self) -> String {
         block_address(self.text)
+    }
+
+    /// Whether the two differ only in their keys.
+    pub fn is_in_block_of(&self, other: &Self) -> bool {
+        self.segments.iter().map(|segment| segment.name).eq(other.segments.iter().map(|segment| segment.name))
     }
 
     /// Each address that contains this one: `module.a[0].b.c` gives `module.a`, `module.a[0]` and itself.

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use strum::{EnumString, EnumTryAs, IntoStaticStr};
 
 use super::configuration::BlockConfig;
-use super::{Counts, Provisioner, Value, block_address};
+use super::raw_values::RawValues;
+use super::{Counts, Provisioner, Value, block_address, drift};
 use crate::model::{Effect, ObjectChange};
 
 /// Nothing in a change is redacted, not even its address.
@@ -43,8 +43,8 @@ pub struct Change {
     pub(super) wholly_sensitive: bool,
     /// Set if a refresh found it, and the plan does not make it.
     pub drift: Option<Drift>,
-    /// Takes the place of `raw` if only some of the differences count.
-    pub(super) narrowed: Option<Box<Values>>,
+    /// For drift, the values of the planned change to the same object, which decide what kind each difference is.
+    pub(super) planned: Option<Box<RawValues>>,
 }
 
 /// Its names are those of `kind` in the JSON report.
@@ -145,44 +145,24 @@ pub struct Values {
     pub after: Value,
 }
 
-/// The values as JSON text. Parsed, those of a large plan would take ten times the memory.
-#[derive(Clone, Default)]
-pub(super) struct RawValues {
-    pub before: Option<Box<RawValue>>,
-    pub before_sensitive: Option<Box<RawValue>>,
-    pub after: Option<Box<RawValue>>,
-    pub after_unknown: Option<Box<RawValue>>,
-    pub after_sensitive: Option<Box<RawValue>>,
-}
-
 impl Change {
     /// The unredacted values, parsed anew on each call.
     pub fn values(&self) -> Values {
         // `Plan::read` has parsed the same text, and refused the plan if that failed.
-        self.narrowed.as_deref().cloned().unwrap_or_else(|| self.parse_values().unwrap_or_default())
+        let whole = self.parse_values().unwrap_or_default();
+        match self.drift {
+            None | Some(Drift::Recorded) => whole,
+            Some(kind) => drift::narrow(kind, &whole, self.planned_after().as_ref()),
+        }
     }
 
-    pub(super) fn narrowed(&self, drift: Drift, values: Values) -> Self {
-        Self { drift: Some(drift), narrowed: Some(Box::new(values)), raw: RawValues::default(), ..self.clone() }
+    /// For drift, what the plan makes of the object.
+    pub(super) fn planned_after(&self) -> Option<Value> {
+        Some(self.planned.as_ref()?.parse(&self.type_name, false).ok()?.after)
     }
 
     pub(super) fn parse_values(&self) -> serde_json::Result<Values> {
-        let RawValues { before, before_sensitive, after, after_unknown, after_sensitive } = &self.raw;
-        let mut before = Value::masked(before.as_deref(), None, before_sensitive.as_deref())?;
-        let mut after = Value::masked(after.as_deref(), after_unknown.as_deref(), after_sensitive.as_deref())?;
-        if self.wholly_sensitive && !before.has_sensitive() && !after.has_sensitive() {
-            before.hide(true);
-            after.hide(true);
-        }
-        if before.has_sensitive() || after.has_sensitive() {
-            before.hide_like(&after);
-            after.hide_like(&before);
-            if self.type_name == "terraform_data" {
-                hide_copied_output(&mut before);
-                hide_copied_output(&mut after);
-            }
-        }
-        Ok(Values { before, after })
+        self.raw.parse(&self.type_name, self.wholly_sensitive)
     }
 
     pub fn block_address(&self) -> String {
@@ -219,7 +199,7 @@ impl Change {
 
     /// Whether this text may be among its new values. It is a cheap check to make before [`Self::values`].
     pub fn may_set(&self, text: &str) -> bool {
-        self.raw.after.as_ref().is_some_and(|after| after.get().contains(text))
+        self.raw.after().is_some_and(|after| after.contains(text))
     }
 
     /// Whether nothing happens to the object, not even a move or an import.
@@ -254,17 +234,6 @@ impl Change {
             Action::Invoke => counts.invoke = 1,
         }
         counts
-    }
-}
-
-/// `terraform_data` copies `input` to `output` without the sensitive marks, so they are copied here.
-fn hide_copied_output(resource: &mut Value) {
-    let input = resource.get("input").clone();
-    if let Value::Object(attributes) = resource
-        && let Some(output) = attributes.get_mut("output")
-        && *output != Value::Unknown
-    {
-        output.hide_like(&input);
     }
 }
 

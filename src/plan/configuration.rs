@@ -1,7 +1,7 @@
 //! What a plan's `configuration`, `variables` and state snapshots add to its changes: which values
 //! are secret, which arguments the source sets, and what exists.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -50,7 +50,7 @@ pub struct Configuration<'a> {
 pub struct Object {
     pub address: String,
     /// The addresses of the blocks that it depends on, directly or not.
-    pub depends_on: Arc<[String]>,
+    pub depends_on: Arc<[Arc<str>]>,
 }
 
 #[derive(Default, Deserialize)]
@@ -176,7 +176,8 @@ impl Snapshot<'_> {
         }
         for resource in self.root_module.all_resources() {
             if resource.sensitive_values.is_some_and(marks_anything) {
-                secrets.add_marked(&Value::masked(resource.values, None, resource.sensitive_values)?);
+                let [values, mask] = [resource.values, resource.sensitive_values].map(|raw| raw.map(RawValue::get));
+                secrets.add_marked(&Value::masked(values, None, mask)?);
             }
             // `terraform_remote_state` drops the sensitive marks of the outputs that it reads.
             if let Some(values) = resource.values.filter(|_| resource.address.contains("data.terraform_remote_state."))
@@ -188,13 +189,20 @@ impl Snapshot<'_> {
     }
 
     pub fn objects(&self) -> Vec<Object> {
-        // The instances of a block have the same dependencies, which can be many.
-        let mut lists: HashMap<&str, Arc<[String]>> = HashMap::new();
+        // The instances of a block have the same dependencies, which can be many. Other blocks share most of those.
+        let (mut lists, mut blocks) = (HashMap::new(), HashSet::<Arc<str>>::new());
+        let mut shared = |block: String| {
+            blocks.get(block.as_str()).cloned().unwrap_or_else(|| {
+                let block = Arc::<str>::from(block);
+                blocks.insert(Arc::clone(&block));
+                block
+            })
+        };
         let all = self.root_module.all_resources().into_iter();
         let objects = all.filter(|one| one.mode.is_none_or(|mode| mode.get() == "\"managed\"")).map(|resource| {
             let list = resource.depends_on.map_or("[]", RawValue::get);
-            let read = || serde_json::from_str::<Vec<String>>(list).unwrap_or_default().into();
-            Object { address: resource.address.clone(), depends_on: lists.entry(list).or_insert_with(read).clone() }
+            let read = || serde_json::from_str::<Vec<String>>(list).unwrap_or_default().into_iter().map(&mut shared).collect();
+            Object { address: resource.address.clone(), depends_on: Arc::clone(lists.entry(list).or_insert_with(read)) }
         });
         objects.collect()
     }

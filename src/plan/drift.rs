@@ -7,18 +7,31 @@ use std::collections::{BTreeSet, HashMap};
 
 use super::{Action, Change, Drift, Value, Values};
 
-/// The objects in `all` that have differences of this `kind`, with those differences alone.
-pub fn only(kind: Drift, all: &[Change], planned: &[Change]) -> Vec<Change> {
+/// The objects in `all` that have differences of each kind. Their values show those differences alone.
+pub fn changed_and_filled_in(all: &[Change], planned: &[Change]) -> [Vec<Change>; 2] {
+    let mut found = [Vec::new(), Vec::new()];
+    if all.is_empty() {
+        return found;
+    }
     let keeps_object = |change: &&Change| change.action == Action::Update || change.action.is_replacement();
     let planned: HashMap<_, _> = planned.iter().filter(keeps_object).map(|change| (&change.address, change)).collect();
-    let narrow = |drift: &Change| {
-        let Values { before, after } = drift.values();
-        let planned = planned.get(&drift.address).map(|change| change.values().after);
-        let after = sift(kind, &before, &after, planned.as_ref(), true).without_blanks();
-        let before = before.without_blanks();
-        (before != after).then(|| drift.narrowed(kind, Values { before, after }))
-    };
-    all.iter().filter_map(narrow).collect()
+    for drift in all {
+        let planned = planned.get(&drift.address).map(|change| Box::new(change.raw.clone()));
+        let drift = Change { planned, ..drift.clone() };
+        let (Values { before, after }, planned) = (drift.values(), drift.planned_after());
+        let stored = before.without_blanks();
+        for (kind, found) in [Drift::Changed, Drift::FilledIn].into_iter().zip(&mut found) {
+            if sift(kind, &before, &after, planned.as_ref(), true).without_blanks() != stored {
+                found.push(Change { drift: Some(kind), ..drift.clone() });
+            }
+        }
+    }
+    found
+}
+
+/// The values of a drifted object, with only the differences of this `kind`.
+pub fn narrow(kind: Drift, Values { before, after }: &Values, planned: Option<&Value>) -> Values {
+    Values { before: before.without_blanks(), after: sift(kind, before, after, planned, true).without_blanks() }
 }
 
 /// `before`, with its differences of this `kind` from `after`. `planned` is what the plan makes of the same value.

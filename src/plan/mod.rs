@@ -17,6 +17,7 @@ mod input;
 mod logins;
 mod output;
 mod parse;
+mod raw_values;
 mod read;
 mod refinement;
 mod remote_states;

@@ -18,16 +18,20 @@ const MAX_DEPTH: usize = 128;
 
 impl Value {
     pub(super) fn parse(raw: &RawValue) -> serde_json::Result<Self> {
-        serde_json::from_str(raw.get()).or_else(|_| level_by_level(raw, 0))
+        Self::parse_valid(raw.get())
+    }
+
+    /// `json` is the text of a `RawValue`.
+    pub(super) fn parse_valid(json: &str) -> serde_json::Result<Self> {
+        serde_json::from_str(json).or_else(|_| level_by_level(json, 0))
     }
 }
 
-fn level_by_level(raw: &RawValue, depth: usize) -> serde_json::Result<Value> {
+fn level_by_level(text: &str, depth: usize) -> serde_json::Result<Value> {
     if depth > MAX_DEPTH {
         return Err(Error::custom(format!("a value nests deeper than the limit of {MAX_DEPTH} levels")));
     }
-    let text = raw.get();
-    let child = |raw| level_by_level(raw, depth + 1);
+    let child = |raw: &RawValue| level_by_level(raw.get(), depth + 1);
     match text.as_bytes().first() {
         Some(b'{') => {
             let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::change::RawValues;
 use super::configuration::{BlockConfigs, Configuration, NamedValue, Snapshot};
+use super::raw_values::{RawSide, RawValues};
 use super::{
     Action, Change, Drift, FailedCheck, Kind, PathStep, Plan, PlanError, Reason, Secrets, digest, drift, input,
     remote_states,
@@ -39,7 +39,8 @@ struct PriorState<'a> {
 }
 
 #[derive(Deserialize)]
-struct Resource {
+#[serde(bound(deserialize = "'de: 'a"))]
+struct Resource<'a> {
     address: String,
     previous_address: Option<String>,
     mode: Option<String>,
@@ -52,19 +53,20 @@ struct Resource {
     #[serde(default)]
     provider_name: String,
     action_reason: Option<String>,
-    change: RawChange,
+    change: RawChange<'a>,
 }
 
 #[derive(Deserialize)]
-struct RawChange {
+#[serde(bound(deserialize = "'de: 'a"))]
+struct RawChange<'a> {
     actions: Vec<String>,
     replace_paths: Option<Vec<Vec<PathStep>>>,
     importing: Option<Import>,
-    before: Option<Box<RawValue>>,
-    before_sensitive: Option<Box<RawValue>>,
-    after: Option<Box<RawValue>>,
-    after_unknown: Option<Box<RawValue>>,
-    after_sensitive: Option<Box<RawValue>>,
+    before: Option<&'a RawValue>,
+    before_sensitive: Option<&'a RawValue>,
+    after: Option<&'a RawValue>,
+    after_unknown: Option<&'a RawValue>,
+    after_sensitive: Option<&'a RawValue>,
 }
 
 #[derive(Deserialize)]
@@ -74,16 +76,17 @@ struct Import {
 }
 
 #[derive(Deserialize)]
-struct Invocation {
+#[serde(bound(deserialize = "'de: 'a"))]
+struct Invocation<'a> {
     address: String,
     #[serde(rename = "type", default)]
     type_name: String,
     #[serde(default)]
     name: String,
     lifecycle_action_trigger: Option<Trigger>,
-    config_values: Option<Box<RawValue>>,
-    config_unknown: Option<Box<RawValue>>,
-    config_sensitive: Option<Box<RawValue>>,
+    config_values: Option<&'a RawValue>,
+    config_unknown: Option<&'a RawValue>,
+    config_sensitive: Option<&'a RawValue>,
 }
 
 #[derive(Default, Deserialize)]
@@ -142,14 +145,14 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     changes.extend(reader.list("action_invocations", raw_plan.action_invocations, invocation)?);
     changes.extend(outputs);
     let refreshed = reader.list("resource_drift", raw_plan.resource_drift, drifted)?;
-    let [drift, filled_in] = [Drift::Changed, Drift::FilledIn].map(|kind| drift::only(kind, &refreshed, &changes));
+    let [drift, filled_in] = drift::changed_and_filled_in(&refreshed, &changes);
     let errored = raw_plan.errored.unwrap_or(false);
     let prior = raw_plan.prior_state.map(|state| state.values).unwrap_or_default();
     let objects = prior.objects();
     let holds_login = changes.iter().any(|change| with_logins.contains(&change.provider)) && prior.has_data_sources();
     // One that waits for another resource is read at apply, but its backend may be known already.
     let deferred = changes.iter().filter(|change| change.type_name == remote_states::TYPE);
-    let deferred = deferred.filter_map(|change| remote_states::read(change.raw.after.as_deref()?));
+    let deferred = deferred.filter_map(|change| remote_states::read(serde_json::from_str(change.raw.after()?).ok()?));
     Ok(Plan {
         remote_states: prior.remote_states().into_iter().chain(deferred).collect(),
         holds_login,
@@ -285,10 +288,12 @@ fn drifted(entry: &RawValue) -> serde_json::Result<Option<Change>> {
     Ok(resource(entry)?.map(|change| Change { drift: Some(Drift::Recorded), ..change }))
 }
 
-impl RawChange {
+impl RawChange<'_> {
     fn into_change(self, kind: Kind, address: String) -> Change {
-        let Self { before, before_sensitive, after, after_unknown, after_sensitive, .. } = self;
-        let raw = RawValues { before, before_sensitive, after, after_unknown, after_sensitive };
+        let raw = RawValues::new(
+            RawSide { value: self.before, unknown: None, sensitive: self.before_sensitive },
+            RawSide { value: self.after, unknown: self.after_unknown, sensitive: self.after_sensitive },
+        );
         Change {
             import_id: self.importing.map(|import| import.id),
             replace_paths: self.replace_paths.unwrap_or_default(),
@@ -312,12 +317,8 @@ fn mark_destroy_plan(changes: &mut [Change]) {
 
 fn invocation(entry: &RawValue) -> serde_json::Result<Option<Change>> {
     let invocation: Invocation = serde_json::from_str(entry.get())?;
-    let raw = RawValues {
-        after: invocation.config_values,
-        after_unknown: invocation.config_unknown,
-        after_sensitive: invocation.config_sensitive,
-        ..RawValues::default()
-    };
+    let Invocation { config_values: value, config_unknown: unknown, config_sensitive: sensitive, .. } = invocation;
+    let raw = RawValues::new(RawSide::default(), RawSide { value, unknown, sensitive });
     Ok(Some(Change {
         reason: invocation.lifecycle_action_trigger.map(|trigger| {
             let Trigger { action_trigger_event: event, triggering_resource_address: resource } = trigger;

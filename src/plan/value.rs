@@ -37,18 +37,14 @@ impl Value {
         Self::parse(serde_json::from_str(text).ok()?).ok()
     }
 
-    /// Reads a value together with its masks, any of which the engine may leave out.
-    pub(super) fn masked(
-        raw: Option<&RawValue>,
-        unknown: Option<&RawValue>,
-        sensitive: Option<&RawValue>,
-    ) -> serde_json::Result<Self> {
-        let mut value = raw.map(Self::parse).transpose()?.unwrap_or_default();
-        if let Some(mask) = unknown.filter(|mask| marks_anything(mask)) {
-            value.mark_unknown(&serde_json::from_str(mask.get())?);
+    /// Reads a value together with its masks, of which those that mark nothing are left out.
+    pub(super) fn masked(raw: Option<&str>, unknown: Option<&str>, sensitive: Option<&str>) -> serde_json::Result<Self> {
+        let mut value = raw.map(Self::parse_valid).transpose()?.unwrap_or_default();
+        if let Some(mask) = unknown {
+            value.mark_unknown(&serde_json::from_str(mask)?);
         }
-        if let Some(mask) = sensitive.filter(|mask| marks_anything(mask)) {
-            value.mark_sensitive(&serde_json::from_str(mask.get())?);
+        if let Some(mask) = sensitive {
+            value.mark_sensitive(&serde_json::from_str(mask)?);
         }
         Ok(value)
     }

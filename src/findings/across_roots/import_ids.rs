@@ -44,8 +44,8 @@ pub fn are_one<'a>(one: impl Fn(&str) -> Option<&'a str>, other: impl Fn(&str) -
 
 /// An attribute's value, unless it is marked as sensitive or holds a secret from elsewhere.
 fn public<'a>(object: &'a Object, path: &str, secrets: &Secrets) -> Option<&'a str> {
-    let scalar = object.flat.known.get(path)?;
-    (!scalar.is_sensitive && secrets.redact(&scalar.text) == scalar.text).then_some(&scalar.text)
+    let scalar = object.flat.scalar(path)?;
+    (!scalar.is_sensitive && secrets.redact(scalar.text) == scalar.text).then_some(scalar.text)
 }
 
 #[cfg(test)]

@@ -83,8 +83,8 @@ impl Matcher<'_> {
     /// Compares each arriving object with the leaving ones that share its rarest values. An import has its `id`.
     fn by_values(&self) -> Vec<Pair> {
         let strings = self.old.iter().enumerate().flat_map(|(at, Placed { object, .. })| {
-            let strings = object.flat.known.iter().filter(|(_, scalar)| scalar.is_string);
-            strings.map(move |(path, scalar)| ((&*object.change.type_name, &**path, &*scalar.text), at))
+            let strings = object.flat.known().filter(|(_, scalar)| scalar.is_string);
+            strings.map(move |(path, scalar)| ((&*object.change.type_name, path, scalar.text), at))
         });
         let by_value = strings.into_group_map();
         let best = |(at, Placed { side, object }): (usize, &Placed)| {
@@ -127,7 +127,7 @@ impl Matcher<'_> {
         let left = self.old.iter().enumerate().filter(|(at, _)| !taken.contains(at));
         let left = left.flat_map(|(at, Placed { side, object })| {
             let blocks = depends_on[*side].get(object.address.text).copied().unwrap_or_default();
-            let takers = blocks.iter().filter_map(|block| takers.get(&(*side, block.clone()))).unique();
+            let takers = blocks.iter().filter_map(|block| takers.get(&(*side, block.to_string()))).unique();
             takers.map(|taker| ((*taker, own_name(object)), at)).collect_vec()
         });
         let left = left.into_group_map();

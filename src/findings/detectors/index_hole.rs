@@ -1,10 +1,11 @@
 //! `index-hole`: the state has `[0]` and `[2]`, so `count = 2` creates `[1]` and destroys the identical `[2]`.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use crate::findings::changes::updates_or_replaces;
 use crate::findings::counted_block::{self, CountedBlock, CountedObject};
 use crate::findings::flat_values::{FlatValues, argument, differ_beyond_digits};
+use crate::findings::hashed::{Hashed, HashedSet};
 use crate::findings::moves::{self, Move};
 use crate::findings::patch::Patch;
 use crate::findings::sentences::{finding, list, plural};
@@ -53,10 +54,10 @@ fn movable_pairs(plan: &Plan, block: &CountedBlock) -> Vec<(usize, usize)> {
         return pairs;
     }
     // An argument that the change edits in the other instances may differ between the two as well.
-    let mut edited = HashSet::new();
+    let mut edited = HashedSet::default();
     for object in block.instances.values().flatten().filter(|object| updates_or_replaces(object.change)) {
         let [before, after] = FlatValues::before_and_after(object.change);
-        edited.extend(after.differences(&before).map(|path| (object.suffix, path.to_owned())));
+        edited.extend(after.differences(&before).map(|path| Hashed::of((object.suffix, path))));
     }
     let are_identical = |&(from, to): &(usize, usize)| {
         let destroyed: BTreeMap<_, _> =
@@ -67,7 +68,7 @@ fn movable_pairs(plan: &Plan, block: &CountedBlock) -> Vec<(usize, usize)> {
             let after = FlatValues::of(&created.change.values().after);
             let mut set = after.differences(&before).filter(|path| plan.sets(created.change, argument(path)));
             set.all(|path| {
-                edited.contains(&(created.suffix, path.to_owned()))
+                edited.contains(&Hashed::of((created.suffix, path)))
                     || !differ_beyond_digits(before.text(path), after.text(path))
             })
         };

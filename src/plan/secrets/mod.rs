@@ -72,6 +72,9 @@ impl Secrets {
     }
 
     pub fn without(&self, other: &Self) -> Self {
+        if self.spellings.is_disjoint(&other.spellings) {
+            return self.clone();
+        }
         Self::of_spellings(self.spellings.difference(&other.spellings).cloned().collect())
     }
 
@@ -164,7 +167,8 @@ impl Secrets {
             return;
         }
         let spellings = self.spellings_mut();
-        if !spellings.insert(text.into()) {
+        let is_never_escaped = |byte| matches!(byte, b' '..=b'~') && !br#""\<>&{"#.contains(&byte);
+        if !spellings.insert(text.into()) || text.bytes().all(is_never_escaped) {
             return;
         }
         let json = json_escaped(text);

@@ -22,7 +22,7 @@ use crate::model::{Finding, FindingKind, Fix, Prose};
 use crate::plan::{Action, Address, Plan, block_address};
 
 pub fn find(evidence: &Evidence, explained: &mut Explained, prover: &mut Prover) -> Option<Finding> {
-    let plan = evidence.successful_plan()?;
+    let plan = evidence.successful_plan().filter(|_| prover.has_trials_left())?;
     let mut uses = uses::all(plan, explained);
     if uses.is_empty() {
         return None;
@@ -95,11 +95,12 @@ pub fn new_flags(evidence: &Evidence) -> Option<Note> {
     let (mut linked, mut inherited) = (HashSet::new(), HashSet::new());
     for object in plan.objects.iter().filter(|object| !object.depends_on.is_empty()) {
         let block = block_address(&object.address);
-        inherited.extend(object.depends_on.iter().filter(|_| old.contains(&block)));
-        linked.extend(object.depends_on.iter().cloned().chain([block]));
+        inherited.extend(object.depends_on.iter().map(|other| &**other).filter(|_| old.contains(&block)));
+        linked.extend(object.depends_on.iter().cloned().chain([block.into()]));
     }
-    let matters =
-        |block: &&String| linked.contains(*block) && !inherited.contains(*block) && !shrinking.contains(*block);
+    let matters = |block: &&String| {
+        linked.contains(block.as_str()) && !inherited.contains(block.as_str()) && !shrinking.contains(*block)
+    };
     let flagged: Vec<&String> = new.into_iter().filter(matters).collect();
     let now = say!(
         "This plan records `create_before_destroy` for {} in the state{}. Apply it before you remove an instance.",

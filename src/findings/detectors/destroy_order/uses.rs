@@ -27,18 +27,18 @@ pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Use<'a>> {
     let users: Vec<_> = with_action(plan, Action::Update)
         .filter_map(|user| Some((user, *depends_on.get(user.address.as_str())?)))
         .collect();
-    let needed: HashSet<&String> = users.iter().flat_map(|(_, blocks)| *blocks).collect();
+    let needed: HashSet<&str> = users.iter().flat_map(|(_, blocks)| *blocks).map(|block| &**block).collect();
     let unexplained = with_action(plan, Action::Delete).filter(|change| !explained.contains(&change.address));
     let deleted: Vec<(&Change, String)> = unexplained
         .map(|change| (change, change.block_address()))
-        .filter(|(_, block)| needed.contains(block))
+        .filter(|(_, block)| needed.contains(block.as_str()))
         .collect();
 
     let mut owners: BTreeMap<String, BTreeSet<usize>> = BTreeMap::new();
     for (at, (change, _)) in deleted.iter().enumerate() {
-        let values = FlatValues::of(&change.values().before).known.into_values();
-        for scalar in values.filter(|scalar| scalar.is_string && scalar.text.len() <= LONGEST_IDENTIFIER) {
-            owners.entry(scalar.text).or_default().insert(at);
+        let flat = FlatValues::of(&change.values().before);
+        for (_, scalar) in flat.known().filter(|(_, scalar)| scalar.is_string && scalar.text.len() <= LONGEST_IDENTIFIER) {
+            owners.entry(scalar.text.to_owned()).or_default().insert(at);
         }
     }
     let (ids, owners): (Vec<_>, Vec<_>) = owners.into_iter().filter(|(_, owners)| owners.len() <= MOST_OWNERS).unzip();
@@ -52,7 +52,7 @@ pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Use<'a>> {
         let is_input = |path: &str| plan.sets(user, argument(path)) || !after.is_unknown(path);
         let lost = &ids_in(&finder, &before, is_input) - &ids_in(&finder, &after, |_| true);
         let used: BTreeSet<usize> = lost.into_iter().flat_map(|id| owners[id].iter().copied()).collect();
-        let used = used.into_iter().map(|at| &deleted[at]).filter(move |(_, block)| blocks.contains(block));
+        let used = used.into_iter().map(|at| &deleted[at]).filter(move |(_, block)| blocks.iter().any(|it| **it == **block));
         used.map(move |(deleted, _)| Use { user, deleted })
     });
     uses.take(MOST_USES).collect()
@@ -60,9 +60,9 @@ pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Use<'a>> {
 
 /// The identifiers that occur as whole words in an object's values.
 fn ids_in(finder: &AhoCorasick, flat: &FlatValues, counts: impl Fn(&str) -> bool) -> BTreeSet<usize> {
-    let texts = flat.known.iter().filter(|(path, _)| counts(path)).flat_map(|(path, scalar)| [path, &scalar.text]);
+    let texts = flat.known().filter(|(path, _)| counts(path)).flat_map(|(path, scalar)| [path, scalar.text]);
     let found = texts.flat_map(|text| {
-        let is_whole = |start: usize, end: usize| {
+        let is_whole = move |start: usize, end: usize| {
             !text[..start].ends_with(char::is_alphanumeric) && !text[end..].starts_with(char::is_alphanumeric)
         };
         finder.find_overlapping_iter(text).filter(move |hit| is_whole(hit.start(), hit.end()))

@@ -1,13 +1,15 @@
 //! Works out which item was at which index, from values that are planned for one index and found at another.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::cell::LazyCell;
+use std::cmp::{Ordering, Reverse};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 
 use crate::findings::changes::updates_or_replaces;
 use crate::findings::counted_block::{CountedBlock, CountedObject};
-use crate::findings::flat_values::{FlatValues, Scalar, argument, differ_beyond_digits, is_a_name};
+use crate::findings::flat_values::{FlatValues, PackedValues, argument, differ_beyond_digits, is_a_name};
+use crate::findings::hashed::{Hashed, HashedMap, HashedSet};
 use crate::plan::{Change, Plan};
 
 /// A longer value is not used as an item's name in the finding.
@@ -19,14 +21,27 @@ pub struct Shift<'a> {
     pub mapping: BTreeMap<usize, usize>,
     old: Side<'a>,
     new: Side<'a>,
-    label: Option<AttributePath<'a>>,
+    /// The attribute that names the items: an object's address suffix, and a path in that object.
+    label: Option<(&'a str, String)>,
 }
 
-/// The objects at each index, by the rest of their address.
-type Side<'a> = BTreeMap<usize, BTreeMap<&'a str, (&'a Change, FlatValues)>>;
+/// The objects that exist before the plan, or after it. They are sorted by index, and then by suffix.
+struct Side<'a>(Vec<Member<'a>>);
 
-/// An attribute within one instance: the object's address suffix, and the path in that object.
-type AttributePath<'a> = (&'a str, String);
+struct Member<'a> {
+    index: usize,
+    /// The rest of its address.
+    suffix: &'a str,
+    change: &'a Change,
+    values: PackedValues,
+}
+
+/// The attributes whose values have moved to another index.
+#[derive(Default)]
+struct Moving {
+    attributes: HashedSet,
+    has_a_name: bool,
+}
 
 impl<'a> Shift<'a> {
     pub fn detect(plan: &Plan, block: CountedBlock<'a>) -> Option<Self> {
@@ -38,13 +53,13 @@ impl<'a> Shift<'a> {
         let uniform = block.uniform();
         let (old, new) = sides(&block, |object| !uniform.contains(object.suffix));
         let (mut mapping, moving) = moves(&old, &new);
-        if moving.is_empty() {
+        if moving.attributes.is_empty() {
             return None;
         }
         let (old, new) = if uniform.is_empty() { (old, new) } else { sides(&block, |_| true) };
         // If no item moved from or to an index, it still holds the same item, edited or not.
         let taken: HashSet<usize> = mapping.values().copied().collect();
-        for &index in old.keys().filter(|index| new.contains_key(index) && !taken.contains(index)) {
+        for index in old.indexes().filter(|index| !new.at(*index).is_empty() && !taken.contains(index)) {
             mapping.entry(index).or_insert(index);
         }
         let mut shift = Self { block, mapping, old, new, label: None };
@@ -59,12 +74,12 @@ impl<'a> Shift<'a> {
 
     /// The old indexes of the items that are gone.
     pub fn removed(&self) -> impl Iterator<Item = usize> {
-        self.old.keys().copied().filter(|index| !self.mapping.contains_key(index))
+        self.old.indexes().filter(|index| !self.mapping.contains_key(index))
     }
 
     pub fn added(&self) -> impl Iterator<Item = usize> {
         let taken: HashSet<&usize> = self.mapping.values().collect();
-        self.new.keys().copied().filter(move |index| !taken.contains(index))
+        self.new.indexes().filter(move |index| !taken.contains(index))
     }
 
     pub fn replaces(&self) -> bool {
@@ -80,144 +95,187 @@ impl<'a> Shift<'a> {
     }
 
     fn name(&self, side: &Side, index: usize) -> String {
-        let value = self.label.as_ref().and_then(|attribute| scalar(side, index, attribute));
-        value.filter(|scalar| !scalar.is_sensitive).map_or_else(|| format!("[{index}]"), |scalar| scalar.text.clone())
+        let value = self.label.as_ref().and_then(|(suffix, path)| {
+            let flat = side.values(index, suffix)?;
+            flat.scalar(path).filter(|scalar| !scalar.is_sensitive).map(|scalar| scalar.text.to_owned())
+        });
+        value.unwrap_or_else(|| format!("[{index}]"))
     }
 
     /// The attribute that best names the items for a reader, among those that moved.
-    fn best_label(&self, moving: &BTreeSet<AttributePath<'a>>) -> Option<AttributePath<'a>> {
+    fn best_label(&self, moving: &Moving) -> Option<(&'a str, String)> {
         let (sample, _) = self.moved().next()?;
-        let values = moving.iter().filter_map(|attribute| Some((attribute, scalar(&self.old, sample, attribute)?)));
-        let fit = values.filter(|(_, scalar)| !scalar.is_sensitive && scalar.text.len() <= LONGEST_LABEL);
-        let best =
-            fit.min_by_key(|(attribute, scalar)| (!is_a_name(&attribute.1), !scalar.is_string, scalar.text.len()));
-        best.map(|(attribute, _)| attribute.clone())
+        let best_in = |member: &Member<'a>| {
+            let flat = member.values.unpack();
+            let values = flat.known().filter(|(path, _)| moving.attributes.contains(&member.attribute(path)));
+            let fit = values.filter(|(_, scalar)| !scalar.is_sensitive && scalar.text.len() <= LONGEST_LABEL);
+            let best = fit.map(|(path, scalar)| ((!is_a_name(path), !scalar.is_string, scalar.text.len()), path)).min();
+            best.map(|(rank, path)| (rank, (member.suffix, path.to_owned())))
+        };
+        self.old.at(sample).iter().filter_map(best_in).min().map(|(_, attribute)| attribute)
     }
 
     /// Rules out coincidences: a value can appear at another index by chance, or because numbering starts higher.
-    fn is_convincing(&self, plan: &Plan, moving: &BTreeSet<AttributePath>) -> bool {
-        let is_resized = !self.old.keys().eq(self.new.keys());
+    fn is_convincing(&self, plan: &Plan, moving: &Moving) -> bool {
+        let is_resized = !self.old.indexes().eq(self.new.indexes());
         let is_significant = self.replaces() || self.moved().count() > 1;
-        let moves_names = moving.iter().any(|(_, path)| is_a_name(path));
-        let staying = self.staying(plan);
-        if !staying.is_empty() {
-            let keeps_names = staying.iter().any(|path| is_a_name(path));
+        let moves_names = moving.has_a_name;
+        if let Some(keeps_names) = self.staying(plan) {
             return if moves_names == keeps_names { is_resized && is_significant } else { moves_names };
         }
         let is_reordered = self.removed().next().is_none();
         let differs_in_words = |(from, to): (usize, usize)| {
-            let text = |index, attribute| scalar(&self.old, index, attribute).map(|scalar| scalar.text.as_str());
-            moving.iter().any(|attribute| differ_beyond_digits(text(from, attribute), text(to, attribute)))
+            self.old.at(from).iter().chain(self.old.at(to)).any(|member| {
+                let [one, other] = [from, to].map(|index| self.old.values(index, member.suffix).unwrap_or_default());
+                one.beside(&other).any(|(path, sides)| {
+                    let [one, other] = sides.map(|side| side.map(|scalar| scalar.text));
+                    differ_beyond_digits(one, other) && moving.attributes.contains(&member.attribute(path))
+                })
+            })
         };
         is_resized || is_reordered || ((is_significant || moves_names) && self.moved().any(differs_in_words))
     }
 
-    /// The paths of arguments that tell the instances apart, and yet stay at their index.
-    fn staying(&self, plan: &Plan) -> Vec<&str> {
-        let mut paths = Vec::new();
+    /// Looks for arguments that tell the instances apart, and yet stay at their index. If there are any, says whether
+    /// one of them is a name.
+    fn staying(&self, plan: &Plan) -> Option<bool> {
+        let mut has_a_name = None;
         for (from, to) in self.moved() {
-            for (suffix, (change, planned)) in &self.new[&to] {
-                let Some((_, found)) = self.old[&from].get(suffix) else { continue };
-                let stays_at = |index: usize, path: &str| {
-                    let [old, new] = [&self.old, &self.new].map(|side| side.get(&index)?.get(suffix)?.1.text(path));
-                    old.is_some() && old == new
-                };
-                paths.extend(planned.differences(found).filter(|path| {
+            for Member { suffix, change, values, .. } in self.new.at(to) {
+                let Some(found) = self.old.values(from, suffix) else { continue };
+                let planned = values.unpack();
+                let replaced = LazyCell::new(|| self.old.values(to, suffix).unwrap_or_default());
+                let replacing = LazyCell::new(|| self.new.values(from, suffix).unwrap_or_default());
+                let is_kept = |old: Option<&str>, new| old.is_some() && old == new;
+                let stays = |path: &&str| {
+                    let (old, new) = (found.text(path), planned.text(path));
                     plan.sets(change, argument(path))
-                        && differ_beyond_digits(found.text(path), planned.text(path))
-                        && (stays_at(to, path) || stays_at(from, path))
-                }));
+                        && differ_beyond_digits(old, new)
+                        && (is_kept(replaced.text(path), new) || is_kept(old, replacing.text(path)))
+                };
+                has_a_name = has_a_name.max(planned.differences(&found).filter(stays).map(is_a_name).max());
             }
         }
-        paths
+        has_a_name
     }
 }
 
-fn scalar<'s>(side: &'s Side, index: usize, (suffix, path): &AttributePath) -> Option<&'s Scalar> {
-    side.get(&index)?.get(*suffix)?.1.known.get(path)
+impl<'a> Side<'a> {
+    fn indexes(&self) -> impl Iterator<Item = usize> {
+        self.0.iter().map(|member| member.index).dedup()
+    }
+
+    fn at(&self, index: usize) -> &[Member<'a>] {
+        let [start, end] = [Ordering::Less, Ordering::Equal]
+            .map(|last| self.0.partition_point(|member| member.index.cmp(&index) <= last));
+        &self.0[start..end]
+    }
+
+    fn values(&self, index: usize, suffix: &str) -> Option<FlatValues> {
+        let at = self.0.binary_search_by_key(&(index, suffix), |member| (member.index, member.suffix)).ok()?;
+        Some(self.0[at].values.unpack())
+    }
 }
 
-/// Maps old indexes to new ones by their signatures, and returns the attributes whose values moved.
-fn moves<'a>(old: &Side<'a>, new: &Side<'a>) -> (BTreeMap<usize, usize>, BTreeSet<AttributePath<'a>>) {
-    let changed = changed_attributes(old, new);
-    let (old_signatures, new_signatures) = (signatures(old, &changed), signatures(new, &changed));
-    let matches: Vec<_> = old_signatures
-        .iter()
-        .filter_map(|(signature, from)| Some(((*from)?, (*new_signatures.get(signature)?)?, signature.attribute)))
-        .collect();
-    let mapping = elect(matches.iter().counts_by(|&(from, to, _)| (from, to)));
-    let is_move = |(from, to, _): &(usize, usize, &AttributePath)| from != to && mapping.get(from) == Some(to);
-    let moving = matches.into_iter().filter(is_move).map(|(.., attribute)| attribute.clone()).collect();
-    (mapping, moving)
-}
+impl Member<'_> {
+    /// Stands for this path in this object of any instance.
+    fn attribute(&self, path: &str) -> Hashed {
+        Hashed::of((self.suffix, path))
+    }
 
-fn sides<'a>(block: &CountedBlock<'a>, is_wanted: impl Fn(&CountedObject) -> bool) -> (Side<'a>, Side<'a>) {
-    let (mut old, mut new) = (Side::new(), Side::new());
-    for (index, objects) in &block.instances {
-        for object in objects.iter().filter(|object| is_wanted(object)) {
-            let values = object.change.values();
-            for (side, value) in [(&mut old, values.before), (&mut new, values.after)] {
-                if !value.is_null() {
-                    side.entry(*index).or_default().insert(object.suffix, (object.change, FlatValues::of(&value)));
+    /// Visits the values that may identify an item, each with its attribute and path. One that holds the index, counted
+    /// from 0 or 1 as `web-2` may, has a second signature without that number.
+    fn signatures(&self, changed: &HashedSet, mut visit: impl FnMut(Hashed, Hashed, &str)) {
+        for (path, scalar) in self.values.unpack().known().filter(|(_, scalar)| scalar.text != "true") {
+            let attribute = self.attribute(path);
+            if changed.contains(&attribute) {
+                visit(Hashed::of((attribute, scalar.text)), attribute, path);
+                if let Some(numbered) = without_index(scalar.text, self.index) {
+                    visit(Hashed::of((attribute, numbered)), attribute, path);
                 }
             }
         }
     }
-    (old, new)
+}
+
+/// Which member of a side has a signature.
+#[derive(Clone, Copy, Default)]
+struct Holder(u32);
+
+impl Holder {
+    const SEVERAL: u32 = u32::MAX;
+
+    fn add(&mut self, position: usize) {
+        self.0 = if self.0 == 0 { position as u32 + 1 } else { Self::SEVERAL };
+    }
+
+    /// Its index, if there is exactly one.
+    fn index(self, side: &Side) -> Option<usize> {
+        side.0.get(self.0.checked_sub(1)? as usize).map(|member| member.index)
+    }
+}
+
+/// Maps old indexes to new ones by their signatures, and returns the attributes whose values moved.
+fn moves(old: &Side, new: &Side) -> (BTreeMap<usize, usize>, Moving) {
+    let changed = changed_attributes(old, new);
+    let mut holders: HashedMap<[Holder; 2]> = HashedMap::default();
+    for (at, member) in old.0.iter().enumerate() {
+        member.signatures(&changed, |signature, _, _| holders.entry(signature).or_default()[0].add(at));
+    }
+    for (at, member) in new.0.iter().enumerate() {
+        member.signatures(&changed, |signature, _, _| holders.get_mut(&signature).into_iter().for_each(|it| it[1].add(at)));
+    }
+    let indexes = |[from, to]: &[Holder; 2]| to.index(new).and_then(|to| Some((from.index(old)?, to)));
+    let mapping = elect(holders.values().filter_map(indexes).counts());
+    let mut moving = Moving::default();
+    for member in &old.0 {
+        let Some(&to) = mapping.get(&member.index).filter(|to| **to != member.index) else { continue };
+        member.signatures(&changed, |signature, attribute, path| {
+            if !moving.attributes.contains(&attribute) && indexes(&holders[&signature]) == Some((member.index, to)) {
+                moving.attributes.insert(attribute);
+                moving.has_a_name |= is_a_name(path);
+            }
+        });
+    }
+    (mapping, moving)
+}
+
+fn sides<'a>(block: &CountedBlock<'a>, is_wanted: impl Fn(&CountedObject) -> bool) -> (Side<'a>, Side<'a>) {
+    let (mut old, mut new) = (Vec::new(), Vec::new());
+    for (&index, objects) in &block.instances {
+        let wanted = objects.iter().filter(|object| is_wanted(object));
+        for &CountedObject { suffix, change } in wanted.sorted_by_key(|object| object.suffix) {
+            let values = change.values();
+            for (side, value) in [(&mut old, values.before), (&mut new, values.after)] {
+                if !value.is_null() {
+                    side.push(Member { index, suffix, change, values: FlatValues::of(&value).pack() });
+                }
+            }
+        }
+    }
+    (Side(old), Side(new))
 }
 
 /// The attributes that change at some index. Only they can reveal a shift: values that come from the index or from the
 /// provider stay where they are.
-fn changed_attributes<'a>(old: &Side<'a>, new: &Side<'a>) -> HashSet<AttributePath<'a>> {
-    let mut attributes = HashSet::new();
-    for (index, objects) in new {
-        for (suffix, (_, planned)) in objects {
-            if let Some((_, found)) = old.get(index).and_then(|objects| objects.get(suffix)) {
-                attributes.extend(planned.differences(found).map(|path| (*suffix, path.to_owned())));
-            }
+fn changed_attributes(old: &Side, new: &Side) -> HashedSet {
+    let mut attributes = HashedSet::default();
+    for member in &new.0 {
+        if let Some(found) = old.values(member.index, member.suffix) {
+            attributes.extend(member.values.unpack().differences(&found).map(|path| member.attribute(path)));
         }
     }
     attributes
 }
 
-/// A value that may identify an item.
-#[derive(PartialEq, Eq, Hash)]
-struct Signature<'p, 'a> {
-    attribute: &'p AttributePath<'a>,
-    /// Set if the value holds the index, counted from 0 or 1, as `web-2` may. The number is then left out of `text`.
-    counted_from: Option<usize>,
-    text: String,
-}
-
-/// The index that has each signature, or `None` if several have it.
-fn signatures<'p, 'a>(
-    side: &Side<'a>,
-    changed: &'p HashSet<AttributePath<'a>>,
-) -> HashMap<Signature<'p, 'a>, Option<usize>> {
-    let mut signatures = HashMap::new();
-    for (&index, objects) in side {
-        for (suffix, (_, flat)) in objects {
-            for (path, scalar) in flat.known.iter().filter(|(_, scalar)| scalar.text != "true") {
-                let Some(attribute) = changed.get(&(*suffix, path.clone())) else { continue };
-                let numbered = [0, 1].map(|start| Some((Some(start), without_number(&scalar.text, index + start)?)));
-                for (counted_from, text) in numbered.into_iter().flatten().chain([(None, scalar.text.clone())]) {
-                    signatures
-                        .entry(Signature { attribute, counted_from, text })
-                        .and_modify(|at| *at = None)
-                        .or_insert(Some(index));
-                }
-            }
-        }
-    }
-    signatures
-}
-
-/// Replaces the last number with `#` if it is `number` and the text has letters too: `web-2` gives `web-#`.
-fn without_number(text: &str, number: usize) -> Option<String> {
-    let end = text.rfind(|c: char| c.is_ascii_digit())? + 1;
-    let start = text[..end].trim_end_matches(|c: char| c.is_ascii_digit()).len();
-    let is_it = text[start..end].parse() == Ok(number) && text.contains(char::is_alphabetic);
-    is_it.then(|| format!("{}#{}", &text[..start], &text[end..]))
+/// If the text has letters and its last number is the index, counted from 0 or 1: the text with `#` for the number,
+/// and that start. At index 1, `web-2` gives `("web-#", 1)`.
+fn without_index(text: &str, index: usize) -> Option<(String, usize)> {
+    let end = text.bytes().rposition(|byte| byte.is_ascii_digit())? + 1;
+    let start = text.as_bytes()[..end].iter().rposition(|byte| !byte.is_ascii_digit()).map_or(0, |at| at + 1);
+    let counted_from = text[start..end].parse::<usize>().ok()?.checked_sub(index)?;
+    let is_it = counted_from <= 1 && text.contains(char::is_alphabetic);
+    is_it.then(|| ([&text[..start], "#", &text[end..]].concat(), counted_from))
 }
 
 /// Pairs old and new indexes, those with the most votes first. In a tie, an item stays where it is.

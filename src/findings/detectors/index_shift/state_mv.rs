@@ -6,11 +6,11 @@ use super::matching::Shift;
 use crate::model::Engine;
 
 /// `block` is the shifted block's address, or that of one which counts over the same list.
-pub fn state_moves(block: &str, shift: &Shift, engine: Engine) -> Vec<String> {
+pub fn state_moves(block: String, shift: &Shift, engine: Engine) -> impl Iterator<Item = String> + use<> {
     let spare = shift.block.instances.keys().next_back().map_or(0, |last| last + 1);
-    let word = |index| shell_words::quote(&format!("{block}[{index}]")).into_owned();
+    let word = move |index| shell_words::quote(&format!("{block}[{index}]")).into_owned();
     let steps = in_order(shift.removed().collect(), shift.moved().collect(), spare);
-    steps.into_iter().map(|(from, to)| format!("{engine} state mv {} {}", word(from), word(to))).collect()
+    steps.into_iter().map(move |(from, to)| format!("{engine} state mv {} {}", word(from), word(to)))
 }
 
 /// Orders the moves so that none lands on an occupied index. Removed items move to `spare` and up, beyond the count,

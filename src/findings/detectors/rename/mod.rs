@@ -1,5 +1,6 @@
 //! `rename`: a deletion and a creation that are the same object under a new address.
 
+mod by_value;
 mod fewest_moves;
 mod pairs;
 

@@ -1,11 +1,15 @@
 //! Pairs each creation with the deletion that is the same object, if there is one.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::cell::{LazyCell, OnceCell};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use itertools::Itertools;
 
+use super::by_value::ByValue;
 use crate::findings::Explained;
 use crate::findings::changes::{dependencies, with_action};
+use crate::findings::flat_values::PackedValues;
+use crate::findings::hashed::Hashed;
 use crate::findings::similarity::{Object, Repetition, Similarity};
 use crate::plan::{Action, Address, Change, Plan};
 
@@ -21,10 +25,10 @@ pub struct Pair<'a> {
 
 struct Matcher<'a> {
     plan: &'a Plan,
-    old: Vec<Object<'a>>,
-    new: Vec<Object<'a>>,
+    old: Vec<Object<'a, PackedValues>>,
+    new: Vec<Object<'a, PackedValues>>,
     /// How many of the planned objects have each [`Object::identity`].
-    identical: HashMap<u64, usize>,
+    identical: OnceCell<HashMap<Hashed, usize>>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,29 +47,34 @@ pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Pair<'a>> {
     let shared: HashSet<_> = &types(Action::Delete) & &types(Action::Create);
     let is_shared = |change: &&Change| shared.contains(&change.type_name);
     let [old, new] = [Action::Delete, Action::Create]
-        .map(|action| changes(action).filter(is_shared).map(Object::of).collect::<Vec<_>>());
-    let staying = with_action(plan, Action::Update).chain(plan.unchanged.iter()).filter(is_shared);
-    let identities = new.iter().map(|new| new.identity(plan)).chain(staying.map(|one| Object::of(one).identity(plan)));
-    let identical = identities.counts();
-    let matcher = Matcher { plan, old, new, identical };
+        .map(|action| changes(action).filter(is_shared).map(Object::of).map(Object::pack).collect::<Vec<_>>());
+    if new.is_empty() {
+        return Vec::new();
+    }
+    let matcher = Matcher { plan, old, new, identical: OnceCell::new() };
     matcher.to_pairs(matcher.by_module(matcher.by_values()))
 }
 
 impl<'a> Matcher<'a> {
-    fn compare(&self, old: usize, new: usize) -> Match {
-        Match { old, new, similarity: Similarity::between(self.plan, &self.old[old], &self.new[new]) }
+    /// `planned` is the creation at `new`, unpacked.
+    fn compare(&self, old: usize, new: usize, planned: &Object) -> Match {
+        Match { old, new, similarity: Similarity::between(self.plan, &self.old[old].unpack(), planned) }
+    }
+
+    /// Whether no other planned instance of its block has the same arguments.
+    fn is_unique(&self, planned: &Object) -> bool {
+        let identical = self.identical.get_or_init(|| {
+            let blocks: HashSet<String> = self.new.iter().map(|new| new.address.block()).collect();
+            let staying = with_action(self.plan, Action::Update).chain(self.plan.unchanged.iter());
+            let staying = staying.filter(|change| blocks.contains(&change.block_address())).map(Object::of);
+            self.new.iter().map(Object::unpack).chain(staying).counts_by(|object| object.identity(self.plan))
+        });
+        identical[&planned.identity(self.plan)] == 1
     }
 
     /// Compares each creation with the deletions that share its rarest value.
     fn by_values(&self) -> Vec<Match> {
-        // Every object is also indexed under an empty path, so that the last resort is all deletions of the same type.
-        let mut deleted_by_value: HashMap<(&str, &str, &str), VecDeque<usize>> = HashMap::new();
-        for (at, old) in self.old.iter().enumerate() {
-            let values = old.flat.known.iter().map(|(path, scalar)| (path.as_str(), scalar.text.as_str()));
-            for (path, text) in values.chain([("", "")]) {
-                deleted_by_value.entry((&old.change.type_name, path, text)).or_default().push_back(at);
-            }
-        }
+        let mut deleted = ByValue::new(&self.old);
         let (mut is_taken, mut is_matched) = (vec![false; self.old.len()], vec![false; self.new.len()]);
         let mut matches = Vec::new();
         for is_exact in [true, false] {
@@ -73,20 +82,14 @@ impl<'a> Matcher<'a> {
                 if is_matched[at] {
                     continue;
                 }
-                let values = new
-                    .arguments(self.plan)
-                    .chain([("", "")])
-                    .map(|(path, text)| (new.change.type_name.as_str(), path, text));
-                let rarest = values
-                    .filter_map(|value| Some((deleted_by_value.get(&value)?.len(), value)))
-                    .filter(|(number, _)| *number > 0)
-                    .min();
-                let Some(queue) = rarest.and_then(|(_, value)| deleted_by_value.get_mut(&value)) else {
+                let planned = new.unpack();
+                let Some(sharing) = deleted.sharing_rarest(self.plan, &planned, &is_taken) else {
                     continue;
                 };
-                while queue.pop_front_if(|old| is_taken[*old]).is_some() {}
-                let near = queue.iter().take(WINDOW).filter(|old| !is_taken[**old]);
-                let alike = near.map(|&old| self.compare(old, at)).filter(|&found| self.fits(found, is_exact));
+                let is_unique = LazyCell::new(|| self.is_unique(&planned));
+                let near = sharing.take(WINDOW).filter(|old| !is_taken[*old]);
+                let alike = near.map(|old| self.compare(old, at, &planned));
+                let alike = alike.filter(|found| Self::fits(found.similarity, is_exact, || *is_unique));
                 if let Some(found) = self.only_choice(alike, is_exact) {
                     (is_taken[found.old], is_matched[at]) = (true, true);
                     matches.push(found);
@@ -96,12 +99,10 @@ impl<'a> Matcher<'a> {
         matches
     }
 
-    fn fits(&self, Match { new, similarity, .. }: Match, is_exact: bool) -> bool {
+    fn fits(similarity: Similarity, is_exact: bool, is_unique: impl Fn() -> bool) -> bool {
         match similarity.repetition {
             // If a block's instances are identical, removing one key and adding another is not a rename.
-            Repetition::OtherKey => {
-                similarity.differing == 0 && self.identical[&self.new[new].identity(self.plan)] == 1
-            }
+            Repetition::OtherKey => similarity.differing == 0 && is_unique(),
             _ if is_exact => similarity.differing == 0,
             repetition => {
                 let is_hinted = similarity.shares_a_name || repetition == Repetition::Changed;
@@ -119,7 +120,7 @@ impl<'a> Matcher<'a> {
             (found.similarity.matching, from == to, old.name == new.name, old.key == new.key)
         };
         let closest = alike.max_set_by_key(closeness);
-        let is_one_block = || closest.iter().map(|found| self.old[found.old].address.block()).all_equal();
+        let is_one_block = || closest.iter().map(|found| &self.old[found.old].address).tuple_windows().all(|(one, next)| one.is_in_block_of(next));
         let are_equal = is_exact && closest.iter().all(|found| !found.similarity.has_unknowns) && is_one_block();
         closest.first().copied().filter(|_| closest.len() == 1 || are_equal)
     }
@@ -127,12 +128,7 @@ impl<'a> Matcher<'a> {
     /// Two unrelated instances of a module still have some identical objects. So the matches between two modules are
     /// accepted or rejected together, by comparing all their objects.
     fn by_module(&self, matches: Vec<Match>) -> Vec<Match> {
-        let deleted = self.old.iter().enumerate();
-        let deleted_by_module = deleted
-            .flat_map(|(at, old)| (0..old.address.last()).map(move |segment| (old.address.up_to_key(segment), at)))
-            .into_group_map();
-        let created: HashMap<&str, usize> =
-            self.new.iter().enumerate().map(|(at, new)| (new.address.text, at)).collect();
+        let sides = LazyCell::new(|| [&self.old, &self.new].map(|objects| ByModule::new(objects)));
         let (mut accepted, mut routes) = (Vec::new(), BTreeMap::new());
         for found in matches {
             match module_route(&self.old[found.old].address, &self.new[found.new].address) {
@@ -143,11 +139,8 @@ impl<'a> Matcher<'a> {
         let routes = routes.into_iter().sorted_by_key(|(_, support)| std::cmp::Reverse(*support));
         let mut used: HashSet<&str> = accepted.iter().flat_map(|found| self.addresses(found)).collect();
         for ((from, to), _) in routes {
-            let counterparts = deleted_by_module[from].iter().filter_map(|&old| {
-                let new = *created.get(format!("{to}{}", &self.old[old].address.text[from.len()..]).as_str())?;
-                Some(self.compare(old, new))
-            });
-            let mut all: Vec<Match> = counterparts.collect();
+            let counterparts = ByModule::counterparts(&sides, [from, to]).into_iter();
+            let mut all = Vec::from_iter(counterparts.map(|[old, new]| self.compare(old, new, &self.new[new].unpack())));
             let count = |test: fn(&Similarity) -> bool| all.iter().filter(|found| test(&found.similarity)).count();
             let same = count(|one| one.matching > 0 && one.differing == 0);
             let other = count(|one| one.differing > 0 && !one.shares_a_name);
@@ -175,13 +168,13 @@ impl<'a> Matcher<'a> {
         let needs = |old: usize| depends_on.get(self.old[old].address.text).copied().unwrap_or_default();
         let deleted: HashSet<String> = with_action(self.plan, Action::Delete).map(Change::block_address).collect();
         // Dependency lists are transitive, so sorting by their length puts each object before its dependants.
-        matches.sort_by_key(|found| (needs(found.old).len(), found.old));
+        matches.sort_by_cached_key(|found| (needs(found.old).len(), found.old));
         // By block: whether any of its pairs is in doubt.
         let mut renamed: HashMap<String, bool> = HashMap::new();
         let mut pairs = Vec::new();
         for Match { old, new, similarity } in matches {
             let gone: Vec<_> =
-                needs(old).iter().filter(|block| deleted.contains(*block)).map(|block| renamed.get(block)).collect();
+                needs(old).iter().map(|block| &**block).filter(|block| deleted.contains(*block)).map(|block| renamed.get(block)).collect();
             let follows = !gone.is_empty() && gone.iter().all(Option::is_some);
             let is_rejected = if similarity.has_unknowns {
                 !follows && (!gone.is_empty() || similarity.matching == 0)
@@ -200,6 +193,36 @@ impl<'a> Matcher<'a> {
             pairs.push(Pair { old: self.old[old].change, new: self.new[new].change, is_in_doubt });
         }
         pairs
+    }
+}
+
+/// The positions of the deletions, or of the creations.
+struct ByModule<'a> {
+    /// For each module instance, the rest of each address within it.
+    inside: HashMap<&'a str, Vec<(&'a str, usize)>>,
+    by_address: HashMap<&'a str, usize>,
+}
+
+impl<'a> ByModule<'a> {
+    fn new(objects: &[Object<'a, PackedValues>]) -> Self {
+        let addresses = || objects.iter().map(|object| &object.address).enumerate();
+        let inside = addresses().flat_map(|(at, address)| {
+            (0..address.last()).map(move |segment| (address.up_to_key(segment), (address.after(segment), at)))
+        });
+        Self { inside: inside.into_group_map(), by_address: addresses().map(|(at, it)| (it.text, at)).collect() }
+    }
+
+    /// The deletion and the creation at each address that both modules have. It walks the smaller module, because a
+    /// large one may be split into very many.
+    fn counterparts(sides: &[Self; 2], modules: [&str; 2]) -> Vec<[usize; 2]> {
+        let inside = [0, 1].map(|side| sides[side].inside.get(modules[side]).map_or(&[][..], Vec::as_slice));
+        let (walked, other) = if inside[0].len() <= inside[1].len() { (0, 1) } else { (1, 0) };
+        let pairs = inside[walked].iter().filter_map(|&(rest, at)| {
+            let mut pair = [at; 2];
+            pair[other] = *sides[other].by_address.get([modules[other], rest].concat().as_str())?;
+            Some(pair)
+        });
+        pairs.sorted().collect()
     }
 }
 
