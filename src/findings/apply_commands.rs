@@ -135,7 +135,7 @@ fn from_plan(provisioner: &Provisioner) -> Program {
 fn planned_program(change: &Change) -> Option<String> {
     let values = change.values();
     let words = values.after.get("program").try_as_list_ref()?;
-    joined(words.iter().map(|word| word.try_as_string_ref().map_or("…", String::as_str).to_owned()))
+    joined(words.iter().map(|word| word.try_as_string_ref().map_or("…", |word| word).to_owned()))
 }
 
 fn joined(mut parts: impl Iterator<Item = String>) -> Option<String> {

@@ -1,9 +1,10 @@
 //! Flattens an object's values to `path -> text`, so that detectors can compare objects.
 
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::ops::Range;
 
-use itertools::{EitherOrBoth, Itertools};
+use itertools::Itertools;
 
 use crate::plan::{Change, Value};
 
@@ -57,7 +58,7 @@ impl FlatValues {
         };
         match value {
             Value::Bool(true) => keep("true", false),
-            Value::Number(text) if text != "0" => keep(text, false),
+            Value::Number(text) if *text != "0" => keep(text, false),
             // A provider may store a JSON document with other spacing than it was given.
             Value::String(text) if !text.is_empty() => match Value::from_document(text) {
                 Some(document) => self.add(path, &document, is_sensitive),
@@ -102,8 +103,12 @@ impl FlatValues {
         (&self.buffer[path.clone()], Scalar { text: &self.buffer[path.end..text_end], is_string, is_sensitive })
     }
 
+    fn path(&self, entry: &Entry) -> &[u8] {
+        &self.buffer.as_bytes()[entry.path.clone()]
+    }
+
     fn find<'e>(&self, entries: &'e [Entry], path: &str) -> Option<&'e Entry> {
-        let at = entries.binary_search_by(|entry| self.buffer.as_bytes()[entry.path.clone()].cmp(path.as_bytes()));
+        let at = entries.binary_search_by(|entry| self.path(entry).cmp(path.as_bytes()));
         at.ok().map(|at| &entries[at])
     }
 
@@ -131,10 +136,16 @@ impl FlatValues {
 
     /// Each path that either knows, with this one's value and the other's.
     pub fn beside<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = (&'a str, [Option<Scalar<'a>>; 2])> {
-        self.known().merge_join_by(other.known(), |ours, theirs| ours.0.cmp(theirs.0)).map(|pair| match pair {
-            EitherOrBoth::Both((path, ours), (_, theirs)) => (path, [Some(ours), Some(theirs)]),
-            EitherOrBoth::Left((path, ours)) => (path, [Some(ours), None]),
-            EitherOrBoth::Right((path, theirs)) => (path, [None, Some(theirs)]),
+        let (mut ours, mut theirs) = (self.known.as_slice(), other.known.as_slice());
+        std::iter::from_fn(move || {
+            let order = match (ours, theirs) {
+                ([one, ..], [two, ..]) => self.path(one).cmp(other.path(two)),
+                ([], _) => Ordering::Greater,
+                (_, []) => Ordering::Less,
+            };
+            let one = if order.is_le() { ours.split_off_first().map(|entry| self.read(entry)) } else { None };
+            let two = if order.is_ge() { theirs.split_off_first().map(|entry| other.read(entry)) } else { None };
+            Some((one.or(two)?.0, [one.map(|(_, scalar)| scalar), two.map(|(_, scalar)| scalar)]))
         })
     }
 

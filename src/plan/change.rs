@@ -140,14 +140,14 @@ fn skip<'de, D: serde::Deserializer<'de>>(member: D) -> Result<(), D::Error> {
 
 /// The two sides of a change. A part that is sensitive on one side is sensitive on both.
 #[derive(Clone, Debug, Default)]
-pub struct Values {
-    pub before: Value,
-    pub after: Value,
+pub struct Values<'a> {
+    pub before: Value<'a>,
+    pub after: Value<'a>,
 }
 
 impl Change {
     /// The unredacted values, parsed anew on each call.
-    pub fn values(&self) -> Values {
+    pub fn values(&self) -> Values<'_> {
         // `Plan::read` has parsed the same text, and refused the plan if that failed.
         let whole = self.parse_values().unwrap_or_default();
         match self.drift {
@@ -157,11 +157,11 @@ impl Change {
     }
 
     /// For drift, what the plan makes of the object.
-    pub(super) fn planned_after(&self) -> Option<Value> {
+    pub(super) fn planned_after(&self) -> Option<Value<'_>> {
         Some(self.planned.as_ref()?.parse(&self.type_name, false).ok()?.after)
     }
 
-    pub(super) fn parse_values(&self) -> serde_json::Result<Values> {
+    pub(super) fn parse_values(&self) -> serde_json::Result<Values<'_>> {
         self.raw.parse(&self.type_name, self.wholly_sensitive)
     }
 
@@ -192,7 +192,7 @@ impl Change {
             (_, Action::Forget) => Effect::Forget,
             (_, Action::Read | Action::Invoke | Action::Unknown(_)) => Effect::Other,
         };
-        let id = self.values().before.get("id").try_as_string_ref().cloned();
+        let id = self.values().before.get("id").try_as_string_ref().map(ToString::to_string);
         let (moved_from, imported) = (self.previous_address.clone(), self.import_id.is_some());
         Some(ObjectChange { id, moved_from, imported, ..ObjectChange::new(&self.address, effect) })
     }

@@ -9,6 +9,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::logins::Provider;
+use super::secrets::MarkedTexts;
 use super::value::marks_anything;
 use super::{Secrets, Value, is_credential, remote_states};
 use crate::model::{Digest, RemoteState};
@@ -170,14 +171,14 @@ impl NamedValue<'_> {
 }
 
 impl Snapshot<'_> {
-    pub fn add_secrets(&self, secrets: &mut Secrets) -> serde_json::Result<()> {
+    pub fn add_secrets(&self, secrets: &mut Secrets, marked: &mut MarkedTexts) -> serde_json::Result<()> {
         for output in self.outputs.values().filter(|output| output.sensitive) {
-            output.add_to(secrets)?;
+            marked.add_marked(&Value::masked(output.value.map(RawValue::get), None, Some("true"))?);
         }
         for resource in self.root_module.all_resources() {
             if resource.sensitive_values.is_some_and(marks_anything) {
                 let [values, mask] = [resource.values, resource.sensitive_values].map(|raw| raw.map(RawValue::get));
-                secrets.add_marked(&Value::masked(values, None, mask)?);
+                marked.add_marked(&Value::masked(values, None, mask)?);
             }
             // `terraform_remote_state` drops the sensitive marks of the outputs that it reads.
             if let Some(values) = resource.values.filter(|_| resource.address.contains("data.terraform_remote_state."))

@@ -7,65 +7,73 @@ use sha2::{Digest, Sha256};
 
 use super::{Action, Change, Kind, Value, Values};
 
+/// The input of a hash is gathered first, which is faster than feeding it byte by byte. Most take no more than this.
+const USUAL_BYTES: usize = 1000;
+
 pub fn fingerprint(change: &Change, values: &Values) -> [u8; 32] {
-    let mut hash = Sha256::new();
+    let mut input = Vec::with_capacity(USUAL_BYTES);
     // To record that an object is gone is not to delete it.
-    text(&mut hash, if change.drift.is_some() { b'r' } else { b'a' }, &change.address);
+    text(&mut input, if change.drift.is_some() { b'r' } else { b'a' }, &change.address);
     match &change.action {
-        Action::Unknown(words) => text(&mut hash, b'?', words),
-        action => text(&mut hash, b'!', action.symbol()),
+        Action::Unknown(words) => text(&mut input, b'?', words),
+        action => text(&mut input, b'!', action.symbol()),
     }
     let details = [(b'p', &change.previous_address), (b'd', &change.deposed), (b'i', &change.import_id)];
     for (tag, detail) in details {
         if let Some(detail) = detail {
-            text(&mut hash, tag, detail);
+            text(&mut input, tag, detail);
         }
     }
-    value(&mut hash, &values.before);
-    value(&mut hash, &values.after);
-    hash.finalize().into()
+    value(&mut input, &values.before);
+    value(&mut input, &values.after);
+    Sha256::digest(input).into()
 }
 
 /// Hashes what the change does, but not which object it is done to. It is never stored, so it can rely on `Debug`.
 pub fn diff_hash(change: &Change, values: &Values) -> [u8; 32] {
     let Change { type_name, action, reason, previous_address, import_id, replace_paths, .. } = change;
     let name = (change.kind != Kind::Resource).then_some(&change.name);
-    let mut hash = Sha256::new();
+    let mut input = Vec::with_capacity(USUAL_BYTES);
     text(
-        &mut hash,
+        &mut input,
         b'a',
         &format!("{:?}", (type_name, name, action, reason, previous_address, import_id, replace_paths)),
     );
-    difference(&mut hash, &values.before, &values.after);
-    hash.finalize().into()
+    difference(&mut input, &values.before, &values.after);
+    Sha256::digest(input).into()
 }
 
-fn difference(hash: &mut Sha256, before: &Value, after: &Value) {
+fn difference(input: &mut Vec<u8>, before: &Value, after: &Value) {
     match (before, after) {
-        (_, Value::Unknown) => value(hash, after),
+        (_, Value::Unknown) => value(input, after),
         (Value::Object(old), Value::Object(new)) => {
-            hash.update(b"(");
-            for (name, gone) in old.iter().filter(|(name, _)| !new.contains_key(*name)) {
-                text(hash, b'-', name);
-                value(hash, gone);
+            input.push(b'(');
+            for (name, sides) in old.beside(new) {
+                match sides {
+                    [Some(gone), None] => {
+                        text(input, b'-', name);
+                        value(input, gone);
+                    }
+                    [old, Some(new)] if old != Some(new) => {
+                        text(input, b'~', name);
+                        difference(input, old.unwrap_or(&Value::Null), new);
+                    }
+                    _ => {}
+                }
             }
-            for (name, attribute) in new.iter().filter(|(name, value)| old.get(*name) != Some(value)) {
-                text(hash, b'~', name);
-                difference(hash, before.get(name), attribute);
-            }
-            hash.update(b")");
+            input.push(b')');
         }
         (Value::List(old), Value::List(new)) if old.len() == new.len() => {
-            hash.update(b"(");
+            input.push(b'(');
             for (old, new) in old.iter().zip(new) {
-                if old == new { hash.update(b"=") } else { difference(hash, old, new) }
+                if old == new { input.push(b'=') } else { difference(input, old, new) }
             }
-            hash.update(b")");
+            input.push(b')');
         }
         _ => {
-            hash.update(b">");
-            value(hash, before);
-            value(hash, after);
+            input.push(b'>');
+            value(input, before);
+            value(input, after);
         }
     }
 }
@@ -79,35 +87,35 @@ pub fn of_plan<'a>(changes: impl Iterator<Item = &'a Change>, errored: bool) -> 
     hex::encode(hash.finalize())
 }
 
-fn value(hash: &mut Sha256, of: &Value) {
+fn value(input: &mut Vec<u8>, of: &Value) {
     match of {
-        Value::Null => hash.update(b"0"),
-        Value::Unknown => hash.update(b"u"),
-        Value::Bool(flag) => hash.update(if *flag { b"t" } else { b"f" }),
-        Value::Number(digits) => text(hash, b'n', digits),
-        Value::String(string) => text(hash, b's', string),
+        Value::Null => input.push(b'0'),
+        Value::Unknown => input.push(b'u'),
+        Value::Bool(flag) => input.push(if *flag { b't' } else { b'f' }),
+        Value::Number(digits) => text(input, b'n', digits),
+        Value::String(string) => text(input, b's', string),
         Value::List(items) => {
-            hash.update(b"[");
-            items.iter().for_each(|item| value(hash, item));
-            hash.update(b"]");
+            input.push(b'[');
+            items.iter().for_each(|item| value(input, item));
+            input.push(b']');
         }
         Value::Object(attributes) => {
-            hash.update(b"{");
-            for (name, attribute) in attributes {
-                text(hash, b'k', name);
-                value(hash, attribute);
+            input.push(b'{');
+            for (name, attribute) in attributes.iter() {
+                text(input, b'k', name);
+                value(input, attribute);
             }
-            hash.update(b"}");
+            input.push(b'}');
         }
         Value::Sensitive { value: hidden, marked } => {
-            hash.update(if *marked { b"M" } else { b"m" });
-            value(hash, hidden);
+            input.push(if *marked { b'M' } else { b'm' });
+            value(input, hidden);
         }
     }
 }
 
-fn text(hash: &mut Sha256, tag: u8, text: &str) {
-    hash.update([tag]);
-    hash.update((text.len() as u64).to_le_bytes());
-    hash.update(text);
+fn text(input: &mut Vec<u8>, tag: u8, text: &str) {
+    input.push(tag);
+    input.extend_from_slice(&(text.len() as u64).to_le_bytes());
+    input.extend_from_slice(text.as_bytes());
 }

@@ -3,7 +3,7 @@
 //! `resource_drift` lists every difference between the state and the refreshed object. After a provider upgrade that
 //! includes each new attribute, and plan JSON does not say which are new.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use super::{Action, Change, Drift, Value, Values};
 
@@ -30,24 +30,26 @@ pub fn changed_and_filled_in(all: &[Change], planned: &[Change]) -> [Vec<Change>
 }
 
 /// The values of a drifted object, with only the differences of this `kind`.
-pub fn narrow(kind: Drift, Values { before, after }: &Values, planned: Option<&Value>) -> Values {
+pub fn narrow<'a>(kind: Drift, Values { before, after }: &Values<'a>, planned: Option<&Value>) -> Values<'a> {
     Values { before: before.without_blanks(), after: sift(kind, before, after, planned, true).without_blanks() }
 }
 
 /// `before`, with its differences of this `kind` from `after`. `planned` is what the plan makes of the same value.
-fn sift(kind: Drift, before: &Value, after: &Value, planned: Option<&Value>, is_block: bool) -> Value {
+fn sift<'a>(kind: Drift, before: &Value<'a>, after: &Value<'a>, planned: Option<&Value>, is_block: bool) -> Value<'a> {
     match (before, after) {
+        _ if before == after => before.clone(),
         (Value::Object(old), Value::Object(new)) => {
-            let names: BTreeSet<_> = old.keys().chain(new.keys()).collect();
-            let attribute =
-                |name: &String| match new.get(name) {
-                    // An upgrade adds attributes to a block, but no key to a map such as `tags`.
-                    Some(added) if !is_block && !old.contains_key(name) && !is_unset(added) => {
-                        if kind == Drift::Changed { added.clone() } else { Value::Null }
-                    }
-                    _ => sift(kind, before.get(name), after.get(name), planned.map(|it| it.get(name)), false),
-                };
-            Value::Object(names.into_iter().map(|name| (name.clone(), attribute(name))).collect())
+            let attribute = |name: &str, [old, new]: [Option<&Value<'a>>; 2]| match (old, new) {
+                // An upgrade adds attributes to a block, but no key to a map such as `tags`.
+                (None, Some(added)) if !is_block && !is_unset(added) => {
+                    if kind == Drift::Changed { added.clone() } else { Value::Null }
+                }
+                _ => {
+                    let [old, new] = [old, new].map(|side| side.unwrap_or(&Value::Null));
+                    sift(kind, old, new, planned.map(|it| it.get(name)), false)
+                }
+            };
+            Value::Object(old.beside(new).map(|(name, sides)| (name.clone(), attribute(name, sides))).collect())
         }
         (Value::List(old), Value::List(new)) if old.len() == new.len() => {
             let planned = planned.and_then(Value::try_as_list_ref).filter(|items| items.len() == new.len());
@@ -85,7 +87,7 @@ fn classify(before: &Value, after: &Value, planned: Option<&Value>) -> Option<Dr
 fn is_unset(value: &Value) -> bool {
     match value.unmarked() {
         Value::Bool(flag) => !flag,
-        Value::Number(digits) => digits == "0",
+        Value::Number(digits) => *digits == "0",
         Value::Object(attributes) => attributes.values().all(Value::is_null),
         other => other.is_blank(),
     }

@@ -5,6 +5,7 @@
 
 mod address;
 mod apply_log;
+mod attributes;
 mod change;
 mod configuration;
 mod counts;
@@ -32,6 +33,7 @@ use std::sync::Arc;
 
 pub use address::{Address, Segment, block_address};
 pub use apply_log::{ApplyLog, ObjectLog, Stage};
+pub use attributes::Attributes;
 pub use change::{Action, Change, Drift, Kind, PathStep, Reason, Values};
 pub use configuration::{Object, Provisioner};
 pub use counts::Counts;
@@ -43,7 +45,7 @@ pub use secrets::{
     url_passwords,
 };
 pub use state::{State, StoredObject, StoredResource};
-pub use value::{Attributes, Value, escape_templates};
+pub use value::{Value, escape_templates};
 
 use crate::model::{Digest, RemoteState};
 

@@ -39,7 +39,8 @@ impl Output {
     }
 
     pub fn redacted(&self, secrets: &Secrets) -> Self {
-        let value = self.json().and_then(|json| Value::parse(serde_json::from_str(&json).ok()?).ok());
+        let json = self.json();
+        let value = json.as_ref().and_then(|json| Value::parse(serde_json::from_str(json).ok()?).ok());
         Self::new(&self.name, value.as_ref(), secrets)
     }
 }
@@ -61,9 +62,9 @@ fn to_json(value: &Value, secrets: &Secrets) -> Json {
 }
 
 fn to_text(value: &Value, secrets: &Secrets) -> String {
-    let field = |(key, field): (&String, _)| format!("{}:{}", Json::from(secrets.redact(key)), to_text(field, secrets));
+    let field = |(key, field): (&str, _)| format!("{}:{}", Json::from(secrets.redact(key)), to_text(field, secrets));
     match value {
-        Value::Number(digits) if secrets.redact(digits) == *digits => digits.clone(),
+        Value::Number(digits) if secrets.redact(digits) == *digits => (*digits).to_owned(),
         Value::List(items) => format!("[{}]", items.iter().map(|item| to_text(item, secrets)).join(",")),
         Value::Object(fields) => format!("{{{}}}", fields.iter().map(field).join(",")),
         _ => to_json(value, secrets).to_string(),

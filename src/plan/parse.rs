@@ -1,98 +1,164 @@
-//! Turns JSON into a [`Value`] without losing a digit.
+//! Turns JSON into a [`Value`] that borrows its texts, without losing a digit.
 //!
-//! serde_json rounds any number that is not a 64-bit integer, unless it is read as a `RawValue`. That rescans the text
-//! at each level of nesting, so it is used only when the fast path meets such a number.
+//! serde_json checks the syntax and decodes escapes. It cannot build the value, since it rounds any number that is not
+//! a 64-bit integer.
 
-use std::collections::BTreeMap;
-use std::fmt;
+use std::borrow::Cow;
 
-use serde::Deserialize;
-use serde::de::value::SeqAccessDeserializer;
-use serde::de::{Deserializer, Error, MapAccess, SeqAccess, Visitor};
+use serde::de::Error;
+use serde_json::Result;
 use serde_json::value::RawValue;
 
-use super::{Attributes, Value};
+use super::Value;
 
 /// How deep a value may nest, as in serde_json. Everything that walks a value recurses.
 const MAX_DEPTH: usize = 128;
 
-impl Value {
-    pub(super) fn parse(raw: &RawValue) -> serde_json::Result<Self> {
+impl<'a> Value<'a> {
+    pub(super) fn parse(raw: &'a RawValue) -> Result<Self> {
         Self::parse_valid(raw.get())
     }
 
     /// `json` is the text of a `RawValue`.
-    pub(super) fn parse_valid(json: &str) -> serde_json::Result<Self> {
-        serde_json::from_str(json).or_else(|_| level_by_level(json, 0))
+    pub(super) fn parse_valid(json: &'a str) -> Result<Self> {
+        Parser { json, at: 0 }.value(0)
     }
 }
 
-fn level_by_level(text: &str, depth: usize) -> serde_json::Result<Value> {
-    if depth > MAX_DEPTH {
-        return Err(Error::custom(format!("a value nests deeper than the limit of {MAX_DEPTH} levels")));
+struct Parser<'a> {
+    json: &'a str,
+    at: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn value(&mut self, depth: usize) -> Result<Value<'a>> {
+        if depth > MAX_DEPTH {
+            return Err(Error::custom(format!("a value nests deeper than the limit of {MAX_DEPTH} levels")));
+        }
+        Ok(match self.next_token() {
+            Some(b'"') => Value::String(self.string()?),
+            Some(b'[') => {
+                let mut items = Vec::new();
+                self.at += 1;
+                while !self.passes_end() {
+                    items.push(self.value(depth + 1)?);
+                }
+                Value::List(items)
+            }
+            Some(b'{') => {
+                let mut attributes = Vec::new();
+                self.at += 1;
+                while !self.passes_end() {
+                    attributes.push((self.string()?, self.value(depth + 1)?));
+                }
+                Value::Object(attributes.into())
+            }
+            _ => match self.word() {
+                "null" => Value::Null,
+                "true" => Value::Bool(true),
+                "false" => Value::Bool(false),
+                "" => return Err(Error::custom("expected a value")),
+                digits => Value::Number(digits),
+            },
+        })
     }
-    let child = |raw: &RawValue| level_by_level(raw.get(), depth + 1);
-    match text.as_bytes().first() {
-        Some(b'{') => {
-            let fields: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
-            let fields = fields.into_iter().map(|(name, raw)| Ok((name, child(raw)?)));
-            fields.collect::<Result<_, _>>().map(Value::Object)
+
+    /// Moves to the first byte of the next token. In valid JSON, commas and colons say no more than spaces do.
+    fn next_token(&mut self) -> Option<u8> {
+        loop {
+            match *self.json.as_bytes().get(self.at)? {
+                ..=b' ' | b',' | b':' => self.at += 1,
+                first => return Some(first),
+            }
         }
-        Some(b'[') => {
-            let items: Vec<&RawValue> = serde_json::from_str(text)?;
-            items.into_iter().map(child).collect::<Result<_, _>>().map(Value::List)
+    }
+
+    /// Moves past the end of a list or an object, if that comes next.
+    fn passes_end(&mut self) -> bool {
+        let is_end = matches!(self.next_token(), Some(b']' | b'}'));
+        self.at += usize::from(is_end);
+        is_end
+    }
+
+    fn word(&mut self) -> &'a str {
+        let start = self.at;
+        while let Some(b'0'..=b'9' | b'a'..=b'z' | b'E' | b'+' | b'-' | b'.') = self.json.as_bytes().get(self.at) {
+            self.at += 1;
         }
-        Some(b'-' | b'0'..=b'9') => Ok(Value::Number(text.to_owned())),
-        _ => serde_json::from_str(text),
+        &self.json[start..self.at]
+    }
+
+    fn string(&mut self) -> Result<Cow<'a, str>> {
+        let (bytes, start) = (self.json.as_bytes(), self.at);
+        let (mut end, mut has_escapes) = (start + 1, false);
+        loop {
+            match bytes.get(end) {
+                Some(b'"') => break,
+                Some(b'\\') => (end, has_escapes) = (end + 2, true),
+                Some(_) => end += 1,
+                None => return Err(Error::custom("expected a string")),
+            }
+        }
+        self.at = end + 1;
+        match has_escapes {
+            true => serde_json::from_str(&self.json[start..=end]).map(Cow::Owned),
+            false => Ok(Cow::Borrowed(&self.json[start + 1..end])),
+        }
     }
 }
 
-/// The fast path. It refuses any number that would be rounded.
-impl<'de> Deserialize<'de> for Value {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Builder)
-    }
-}
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+    use serde_json::Value as Json;
 
-struct Builder;
+    use super::*;
 
-impl<'de> Visitor<'de> for Builder {
-    type Value = Value;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("JSON whose numbers are 64-bit integers")
-    }
-
-    fn visit_unit<E>(self) -> Result<Value, E> {
-        Ok(Value::Null)
-    }
-
-    fn visit_bool<E>(self, flag: bool) -> Result<Value, E> {
-        Ok(Value::Bool(flag))
-    }
-
-    fn visit_i64<E>(self, number: i64) -> Result<Value, E> {
-        Ok(Value::Number(number.to_string()))
-    }
-
-    fn visit_u64<E>(self, number: u64) -> Result<Value, E> {
-        Ok(Value::Number(number.to_string()))
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
-        Ok(Value::String(text.to_owned()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, source: A) -> Result<Value, A::Error> {
-        Vec::deserialize(SeqAccessDeserializer::new(source)).map(Value::List)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut source: A) -> Result<Value, A::Error> {
-        // The engine sorts its keys, and a map is built from sorted keys without searching.
-        let mut fields = Vec::new();
-        while let Some(field) = source.next_entry()? {
-            fields.push(field);
+    fn expected(json: &Json, value: &Value) -> bool {
+        match (json, value) {
+            (Json::Null, Value::Null) => true,
+            (Json::Bool(one), Value::Bool(other)) => one == other,
+            (Json::Number(one), Value::Number(other)) => one.to_string() == *other,
+            (Json::String(one), Value::String(other)) => one == other,
+            (Json::Array(one), Value::List(other)) => {
+                one.len() == other.len() && one.iter().zip(other).all(|(one, other)| expected(one, other))
+            }
+            (Json::Object(one), Value::Object(other)) => {
+                one.len() == other.len() && one.iter().all(|(name, one)| expected(one, value.get(name)))
+            }
+            _ => false,
         }
-        Ok(Value::Object(Attributes::from_iter(fields)))
+    }
+
+    fn any_json() -> impl Strategy<Value = Json> {
+        let text = || r#"["\\,:\]} aé\n\x01😀]{0,4}"#;
+        let leaves = prop_oneof![
+            any::<Option<bool>>().prop_map(Json::from),
+            any::<i64>().prop_map(Json::from),
+            any::<f64>().prop_map(Json::from),
+            text().prop_map(Json::from),
+        ];
+        leaves.prop_recursive(3, 12, 4, move |inner| {
+            let members = prop::collection::vec((text(), inner.clone()), 0..4).prop_map(Json::from_iter);
+            prop_oneof![prop::collection::vec(inner, 0..4).prop_map(Json::from), members]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn it_reads_what_serde_json_writes(json in any_json()) {
+            for text in [format!("{json}"), format!("{json:#}")] {
+                prop_assert!(expected(&json, &Value::parse_valid(&text).unwrap()), "{text}");
+            }
+        }
+    }
+
+    #[test]
+    fn keys_are_sorted_and_the_later_of_two_counts() {
+        let value = Value::parse_valid(r#"{"b": 1, "\u0061": -1.50E+3, "b": 3}"#).unwrap();
+        assert!(value.attributes().iter().eq([("a", &Value::Number("-1.50E+3")), ("b", &Value::Number("3"))]));
     }
 }

@@ -47,7 +47,7 @@ impl RawValues {
         self.part(3)
     }
 
-    pub fn parse(&self, type_name: &str, is_wholly_sensitive: bool) -> serde_json::Result<Values> {
+    pub fn parse(&self, type_name: &str, is_wholly_sensitive: bool) -> serde_json::Result<Values<'_>> {
         let side = |first| Value::masked(self.part(first), self.part(first + 1), self.part(first + 2));
         let (mut before, mut after) = (side(0)?, side(3)?);
         let has_sensitive_mask = self.part(2).or(self.part(5)).is_some();

@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 
 use super::configuration::{BlockConfigs, Configuration, NamedValue, Snapshot};
 use super::raw_values::{RawSide, RawValues};
+use super::secrets::MarkedTexts;
 use super::{
     Action, Change, Drift, FailedCheck, Kind, PathStep, Plan, PlanError, Reason, Secrets, digest, drift, input,
     remote_states,
@@ -126,8 +127,8 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     };
     input::check_version(&raw_plan.format_version)?;
 
-    let mut reader = Reader { secrets: known.clone(), ..Reader::default() };
-    raw_plan.add_secrets(&mut reader.secrets).map_err(|error| PlanError::malformed("a sensitive value", &error))?;
+    let (mut reader, mut secrets) = (Reader::default(), known.clone());
+    raw_plan.add_secrets(&mut secrets, &mut reader.marked).map_err(|error| PlanError::malformed("a sensitive value", &error))?;
     let outputs = reader.outputs(&raw_plan)?;
     let has_configuration = raw_plan.configuration.is_some();
     let has_lookups = raw_plan.configuration.as_ref().is_none_or(|it| it.root_module.has_lookups());
@@ -153,6 +154,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     // One that waits for another resource is read at apply, but its backend may be known already.
     let deferred = changes.iter().filter(|change| change.type_name == remote_states::TYPE);
     let deferred = deferred.filter_map(|change| remote_states::read(serde_json::from_str(change.raw.after()?).ok()?));
+    reader.marked.add_to(&mut secrets);
     Ok(Plan {
         remote_states: prior.remote_states().into_iter().chain(deferred).collect(),
         holds_login,
@@ -172,7 +174,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
         failed_checks: raw_plan.checks.into_iter().flatten().flat_map(Check::failures).collect(),
         errored,
         is_partial: raw_plan.complete == Some(false) && !errored,
-        secrets: reader.secrets,
+        secrets,
     })
 }
 
@@ -190,17 +192,17 @@ impl RawPlan<'_> {
         self.planned_values.iter().chain(self.prior_state.iter().map(|state| &state.values))
     }
 
-    fn add_secrets(&self, secrets: &mut Secrets) -> serde_json::Result<()> {
+    fn add_secrets(&self, secrets: &mut Secrets, marked: &mut MarkedTexts) -> serde_json::Result<()> {
         if let Some(configuration) = &self.configuration {
             configuration.root_module.add_secrets(self.variables.as_ref().unwrap_or(&BTreeMap::new()), secrets)?;
         }
-        self.snapshots().try_for_each(|snapshot| snapshot.add_secrets(secrets))
+        self.snapshots().try_for_each(|snapshot| snapshot.add_secrets(secrets, marked))
     }
 }
 
 #[derive(Default)]
 struct Reader {
-    secrets: Secrets,
+    marked: MarkedTexts,
     arguments: BlockConfigs,
     unchanged: Vec<Change>,
     has_existing_objects: bool,
@@ -242,8 +244,11 @@ impl Reader {
     /// Collects a change's secrets and computes its hashes. `None` if it changes nothing.
     fn complete_change(&mut self, mut change: Change) -> serde_json::Result<Option<Change>> {
         let values = change.parse_values()?;
-        self.secrets.add_marked(&values.before);
-        self.secrets.add_marked(&values.after);
+        self.marked.add_marked(&values.before);
+        self.marked.add_marked(&values.after);
+        if !change.is_no_op() {
+            (change.fingerprint, change.diff_hash) = (digest::fingerprint(&change, &values), digest::diff_hash(&change, &values));
+        }
         if let Some(configured) = self.arguments.get(&change.block_address()) {
             change.configured = configured.clone();
         }
@@ -258,8 +263,6 @@ impl Reader {
         if change.kind == Kind::DataSource && change.action == Action::Delete {
             return Ok(None);
         }
-        change.fingerprint = digest::fingerprint(&change, &values);
-        change.diff_hash = digest::diff_hash(&change, &values);
         Ok(Some(change))
     }
 }

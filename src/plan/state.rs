@@ -187,7 +187,7 @@ impl Instance<'_> {
 
 impl RawPathStep {
     /// Returns the value itself if the step cannot be followed, so that too much is hidden rather than too little.
-    fn follow<'a>(&self, value: &'a Value) -> &'a Value {
+    fn follow<'a>(&self, value: &'a Value<'a>) -> &'a Value<'a> {
         match (self.value.get("value").unwrap_or(&self.value), value) {
             (Json::String(name), Value::Object(_)) => value.get(name),
             (Json::Number(index), Value::List(items)) => {
@@ -199,9 +199,9 @@ impl RawPathStep {
 }
 
 /// The state wraps an attribute that may have any type as `{"value": …, "type": …}`.
-fn untyped(value: &Value) -> &Value {
+fn untyped<'a>(value: &'a Value<'a>) -> &'a Value<'a> {
     let is_a_type = match value.get("type") {
-        Value::String(name) => matches!(name.as_str(), "string" | "number" | "bool"),
+        Value::String(name) => matches!(&**name, "string" | "number" | "bool"),
         other => matches!(other, Value::List(_)),
     };
     if is_a_type && value.attributes().keys().eq(["type", "value"]) { value.get("value") } else { value }

@@ -1,36 +1,36 @@
 //! An attribute's value, with the engine's "unknown" and "sensitive" masks folded into it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fmt;
 
-use serde_json::Value as Json;
 use serde_json::value::RawValue;
 
-pub type Attributes = BTreeMap<String, Value>;
+use super::Attributes;
 
 /// An unredacted value. Plan JSON has no schema, so a set is a `List` and a block is an `Object`.
 #[derive(Clone, Default, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::EnumTryAs)]
-pub enum Value {
+pub enum Value<'a> {
     #[default]
     Null,
     Bool(bool),
     /// The digits as the engine wrote them, since its numbers have arbitrary precision.
-    Number(String),
-    String(String),
-    List(Vec<Value>),
-    Object(Attributes),
+    Number(&'a str),
+    String(Cow<'a, str>),
+    List(Vec<Value<'a>>),
+    Object(Attributes<'a>),
     /// Known only after the apply.
     Unknown,
     Sensitive {
-        value: Box<Value>,
+        value: Box<Value<'a>>,
         /// False if it is hidden only because its counterpart in the change is marked.
         marked: bool,
     },
 }
 
-impl Value {
+impl<'a> Value<'a> {
     /// The structure of a string that holds a JSON object or array.
-    pub fn from_document(text: &str) -> Option<Self> {
+    pub fn from_document(text: &'a str) -> Option<Self> {
         if !text.trim_start().starts_with(['{', '[']) {
             return None;
         }
@@ -38,30 +38,32 @@ impl Value {
     }
 
     /// Reads a value together with its masks, of which those that mark nothing are left out.
-    pub(super) fn masked(raw: Option<&str>, unknown: Option<&str>, sensitive: Option<&str>) -> serde_json::Result<Self> {
+    pub(super) fn masked(raw: Option<&'a str>, unknown: Option<&'a str>, sensitive: Option<&'a str>) -> serde_json::Result<Self> {
         let mut value = raw.map(Self::parse_valid).transpose()?.unwrap_or_default();
         if let Some(mask) = unknown {
-            value.mark_unknown(&serde_json::from_str(mask)?);
+            value.mark_unknown(&Self::parse_valid(mask)?);
         }
         if let Some(mask) = sensitive {
-            value.mark_sensitive(&serde_json::from_str(mask)?);
+            value.mark_sensitive(&Self::parse_valid(mask)?);
         }
         Ok(value)
     }
 
-    fn mark_unknown(&mut self, mask: &Json) {
+    fn mark_unknown(&mut self, mask: &Self) {
         match (mask, &mut *self) {
-            (Json::Bool(true), _) => *self = Self::Unknown,
-            (Json::Object(masks), Self::Object(attributes)) => {
-                for (name, mask) in masks.iter().filter(|(_, mask)| has_mark(mask)) {
-                    attributes.entry(name.clone()).or_default().mark_unknown(mask);
+            (Self::Bool(true), _) => *self = Self::Unknown,
+            (Self::Object(masks), Self::Object(attributes)) => {
+                let marked = Vec::from_iter(masks.entries().iter().filter(|(_, mask)| has_mark(mask)));
+                attributes.add_missing(marked.iter().map(|(name, _)| name.clone()));
+                for (name, mask) in marked {
+                    attributes.get_mut(name).into_iter().for_each(|attribute| attribute.mark_unknown(mask));
                 }
             }
-            (Json::Array(masks), Self::List(items)) => {
+            (Self::List(masks), Self::List(items)) => {
                 items.resize(items.len().max(masks.len()), Self::Null);
                 items.iter_mut().zip(masks).for_each(|(item, mask)| item.mark_unknown(mask));
             }
-            (Json::Object(_), Self::Null) if has_mark(mask) => {
+            (Self::Object(_), Self::Null) if has_mark(mask) => {
                 *self = Self::Object(Attributes::new());
                 self.mark_unknown(mask);
             }
@@ -70,16 +72,16 @@ impl Value {
         }
     }
 
-    fn mark_sensitive(&mut self, mask: &Json) {
+    fn mark_sensitive(&mut self, mask: &Self) {
         match (mask, &mut *self) {
-            (Json::Object(masks), Self::Object(attributes)) => {
-                for (name, mask) in masks {
+            (Self::Object(masks), Self::Object(attributes)) => {
+                for (name, mask) in masks.iter() {
                     if let Some(attribute) = attributes.get_mut(name) {
                         attribute.mark_sensitive(mask);
                     }
                 }
             }
-            (Json::Array(masks), Self::List(items)) => {
+            (Self::List(masks), Self::List(items)) => {
                 items.iter_mut().zip(masks).for_each(|(item, mask)| item.mark_sensitive(mask));
             }
             // The mask is `true`, or its shape does not fit the value. Either way the whole value is hidden.
@@ -99,7 +101,7 @@ impl Value {
         match (&mut *self, other) {
             (_, Self::Sensitive { .. }) => self.hide(false),
             (Self::Object(ours), Self::Object(theirs)) => {
-                for (name, value) in ours {
+                for (name, value) in ours.iter_mut() {
                     if let Some(counterpart) = theirs.get(name) {
                         value.hide_like(counterpart);
                     }
@@ -124,7 +126,7 @@ impl Value {
     }
 
     /// The attributes of an object; none for any other value.
-    pub fn attributes(&self) -> &Attributes {
+    pub fn attributes(&self) -> &Attributes<'a> {
         static NONE: Attributes = Attributes::new();
         match self {
             Self::Object(attributes) => attributes,
@@ -150,7 +152,7 @@ impl Value {
     }
 
     pub fn is_null(&self) -> bool {
-        *self.unmarked() == Self::Null
+        matches!(self.unmarked(), Self::Null)
     }
 
     /// Null or empty. Many providers do not tell the two apart.
@@ -169,6 +171,7 @@ impl Value {
             Self::List(items) => Self::List(items.iter().map(Self::without_blanks).collect()),
             Self::Object(attributes) => Self::Object(
                 attributes
+                    .entries()
                     .iter()
                     .filter(|(_, value)| !value.is_blank())
                     .map(|(name, value)| (name.clone(), value.without_blanks()))
@@ -179,12 +182,16 @@ impl Value {
     }
 
     pub fn has_sensitive(&self) -> bool {
-        matches!(self, Self::Sensitive { .. }) || self.children().any(Self::has_sensitive)
+        match self {
+            Self::List(items) => items.iter().any(Self::has_sensitive),
+            Self::Object(attributes) => attributes.values().any(Self::has_sensitive),
+            _ => matches!(self, Self::Sensitive { .. }),
+        }
     }
 }
 
 /// Shows only the kind, since even an unmarked value may be a copy of a secret.
-impl fmt::Debug for Value {
+impl fmt::Debug for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.into())
     }
@@ -195,11 +202,11 @@ pub(super) fn marks_anything(mask: &RawValue) -> bool {
     mask.get().contains("true")
 }
 
-fn has_mark(mask: &Json) -> bool {
+fn has_mark(mask: &Value) -> bool {
     match mask {
-        Json::Bool(marked) => *marked,
-        Json::Array(masks) => masks.iter().any(has_mark),
-        Json::Object(masks) => masks.values().any(has_mark),
+        Value::Bool(marked) => *marked,
+        Value::List(masks) => masks.iter().any(has_mark),
+        Value::Object(masks) => masks.values().any(has_mark),
         _ => false,
     }
 }

@@ -25,7 +25,7 @@ pub fn names_in(plan: &Plan) -> BTreeSet<String> {
         names.insert(change.block_address());
         if change.kind != Kind::Output && types.insert(&change.type_name) {
             let values = change.values();
-            names.extend(values.before.attributes().keys().chain(values.after.attributes().keys()).cloned());
+            names.extend(values.before.attributes().keys().chain(values.after.attributes().keys()).map(str::to_owned));
         }
     }
     names

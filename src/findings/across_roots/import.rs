@@ -63,7 +63,7 @@ fn failures(attempts: &[Attempt], plan: Option<&Plan>, errors: &[Diagnostic]) ->
         // A name may belong to another object in the taker's account.
         let found = change.values().before;
         let known = |name: &str| Some(object.identity.iter().find(|(own, _)| own == name)?.1.as_str());
-        let is_it = are_one(known, |name| Some(found.get(name).unmarked().try_as_string_ref()?.as_str()));
+        let is_it = are_one(known, |name| Some(found.get(name).unmarked().try_as_string_ref()?.as_ref()));
         if !is_it.unwrap_or(object.identity.is_empty()) {
             failed.push((position, false));
         } else if !matches!(change.action, Action::NoOp | Action::Update) {

@@ -10,7 +10,7 @@ pub fn find(evidence: &Evidence, _: &mut Explained, _: &mut Prover) -> Option<Fi
     let case = |change: &Change| {
         let after = change.values().after;
         let holding = after.unmarked().attributes().iter().filter(|(_, value)| holds(value, checkout));
-        let names: Vec<&String> = holding.map(|(name, _)| name).collect();
+        let names: Vec<&str> = holding.map(|(name, _)| name).collect();
         let place = match names.is_empty() {
             true => say!("{} holds", change.address.clone()),
             false => say!("In {}, {} {}", change.address.clone(), list(&names), plural(names.len(), "holds", "hold")),

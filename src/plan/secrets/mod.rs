@@ -1,6 +1,8 @@
 //! Redacts secrets by searching for their values, so that an unmarked copy is hidden too.
 
 mod configured;
+mod heads;
+mod marked;
 mod names;
 mod parts;
 mod remembered;
@@ -11,10 +13,11 @@ use std::collections::BTreeSet;
 use std::ops::{Bound, Range};
 use std::sync::{Arc, OnceLock};
 
-use aho_corasick::AhoCorasick;
 use itertools::Itertools;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use self::heads::Heads;
+pub(super) use self::marked::MarkedTexts;
 pub use self::names::is_credential;
 pub use self::parts::{named_credentials, url_passwords};
 pub use self::remembered::{Origin, StoredSecrets};
@@ -36,14 +39,13 @@ const SHORTEST_CONFIGURED: usize = 4;
 pub struct Secrets {
     /// Each secret in every *spelling*: as it is, and escaped for JSON, Go or HCL.
     spellings: Arc<BTreeSet<Vec<u8>>>,
-    /// Finds where a spelling may start. It knows only their first bytes, because an automaton of
-    /// whole private keys would take many times the memory of the plan.
-    starts: OnceLock<Option<AhoCorasick>>,
+    /// Made by the first search.
+    heads: OnceLock<Arc<Heads>>,
 }
 
 impl Secrets {
     fn of_spellings(spellings: BTreeSet<Vec<u8>>) -> Self {
-        Self { spellings: Arc::new(spellings), starts: OnceLock::new() }
+        Self { spellings: Arc::new(spellings), heads: OnceLock::new() }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -66,7 +68,7 @@ impl Secrets {
     pub fn merge(&mut self, other: &Self) {
         if self.spellings.is_empty() {
             self.clone_from(other);
-        } else if !other.spellings.is_subset(&self.spellings) {
+        } else if !Arc::ptr_eq(&self.spellings, &other.spellings) && !other.spellings.is_subset(&self.spellings) {
             self.spellings_mut().extend(other.spellings.iter().cloned());
         }
     }
@@ -116,14 +118,6 @@ impl Secrets {
         self.replace(text, |secret| secret.split('\n').map(|line| if line.is_empty() { "" } else { HIDDEN }).join("\n"))
     }
 
-    /// Adds the parts of a value that are sensitive.
-    pub(super) fn add_marked(&mut self, value: &Value) {
-        match value {
-            Value::Sensitive { value, .. } => self.add(value),
-            _ => value.children().for_each(|child| self.add_marked(child)),
-        }
-    }
-
     /// Adds the parts of a value that are under a key such as `password`.
     pub(super) fn add_credentials(&mut self, value: &Value) {
         match value {
@@ -137,11 +131,7 @@ impl Secrets {
 
     /// Adds every string and number in a value. Keys stay visible: they are words like `password`.
     pub(super) fn add(&mut self, value: &Value) {
-        match value {
-            Value::String(text) | Value::Number(text) => self.add_text(text, SHORTEST_COPY),
-            Value::Sensitive { value, .. } => self.add(value),
-            _ => value.children().for_each(|child| self.add(child)),
-        }
+        each_text(value, &mut |text| self.add_text(text, SHORTEST_COPY));
     }
 
     fn add_text(&mut self, text: &str, shortest: usize) {
@@ -156,7 +146,9 @@ impl Secrets {
 
     fn add_lines(&mut self, text: &str, shortest: usize) {
         self.add_spellings(text, shortest);
-        self.add_spellings(text.trim(), shortest);
+        if text.trim().len() < text.len() {
+            self.add_spellings(text.trim(), shortest);
+        }
         if text.contains('\n') {
             text.lines().for_each(|line| self.add_spellings(line.trim(), SHORTEST_COPY));
         }
@@ -167,7 +159,7 @@ impl Secrets {
             return;
         }
         let spellings = self.spellings_mut();
-        let is_never_escaped = |byte| matches!(byte, b' '..=b'~') && !br#""\<>&{"#.contains(&byte);
+        let is_never_escaped = |byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\' | b'<' | b'>' | b'&' | b'{');
         if !spellings.insert(text.into()) || text.bytes().all(is_never_escaped) {
             return;
         }
@@ -180,7 +172,7 @@ impl Secrets {
     }
 
     fn spellings_mut(&mut self) -> &mut BTreeSet<Vec<u8>> {
-        self.starts.take();
+        self.heads.take();
         Arc::make_mut(&mut self.spellings)
     }
 
@@ -200,15 +192,8 @@ impl Secrets {
         if self.spellings.is_empty() {
             return Vec::new();
         }
-        let starts = self.starts.get_or_init(|| {
-            let heads = self.spellings.iter().filter_map(|bytes| bytes.get(..SHORTEST_CONFIGURED));
-            AhoCorasick::new(heads.collect::<BTreeSet<_>>()).ok()
-        });
-        // The automaton only saves time: without one, every offset is tried.
-        match starts {
-            Some(starts) => starts.find_overlapping_iter(text).map(|hit| hit.start()).collect(),
-            None => (0..text.len()).collect(),
-        }
+        let heads = self.heads.get_or_init(|| Arc::new(Heads::new(self.spellings.iter().map(Vec::as_slice))));
+        heads.candidates(text.as_bytes())
     }
 
     /// The ranges to hide, in order and apart from one another.
@@ -249,6 +234,15 @@ impl Serialize for Secrets {
 impl<'de> Deserialize<'de> for Secrets {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Ok(Self::of_spellings(Vec::<String>::deserialize(deserializer)?.into_iter().map(String::into_bytes).collect()))
+    }
+}
+
+fn each_text(value: &Value, visit: &mut impl FnMut(&str)) {
+    match value {
+        Value::String(text) => visit(text),
+        Value::Number(digits) => visit(digits),
+        Value::Sensitive { value, .. } => each_text(value, visit),
+        _ => value.children().for_each(|child| each_text(child, visit)),
     }
 }
 
@@ -305,7 +299,7 @@ mod tests {
     #[test]
     fn a_copy_is_hidden_from_six_characters_and_a_configured_secret_from_four() {
         let mut secrets = Secrets::new(["abc".into(), "wxyz".into()]);
-        secrets.add(&Value::List(vec![Value::String("ééééé".into()), Value::Number("123456".into())]));
+        secrets.add(&Value::List(vec![Value::String("ééééé".into()), Value::Number("123456")]));
         assert_eq!(secrets.redact("abc wxyz ééééé 123456"), format!("abc {HIDDEN} ééééé {HIDDEN}"));
     }
 

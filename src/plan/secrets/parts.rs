@@ -16,6 +16,9 @@ const DEEPEST: usize = 128;
 
 /// The passwords in `scheme://user:password@host` and `user:password@host`, as written and decoded.
 pub fn url_passwords(text: &str) -> Vec<String> {
+    if !text.contains('@') {
+        return Vec::new();
+    }
     let mut found = Vec::new();
     for word in text.split(|c: char| c.is_whitespace() || c == '"').filter(|word| word.contains('@')) {
         let has_scheme = word.contains("://");
@@ -39,6 +42,9 @@ pub fn url_passwords(text: &str) -> Vec<String> {
 
 /// The values of `password=…`, `token: …` and the like: in a query, a connection string or lines of settings.
 pub fn named_credentials(text: &str) -> Vec<String> {
+    if !text.bytes().any(|byte| matches!(byte, b'=' | b':')) {
+        return Vec::new();
+    }
     let is_key_character = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
     let mut found = Vec::new();
     for line in text.lines() {
@@ -92,7 +98,8 @@ pub fn fields(text: &str) -> Vec<(String, String)> {
 
 fn json_fields(key: &str, value: &Value, found: &mut Vec<(String, String)>) {
     match value {
-        Value::String(text) | Value::Number(text) => found.push((key.to_owned(), text.clone())),
+        Value::String(text) => found.push((key.to_owned(), text.to_string())),
+        Value::Number(digits) => found.push((key.to_owned(), (*digits).to_owned())),
         Value::Object(members) => members.iter().for_each(|(key, member)| json_fields(key, member, found)),
         _ => value.children().for_each(|item| json_fields(key, item, found)),
     }

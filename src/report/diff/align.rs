@@ -24,8 +24,7 @@ pub enum Edit {
 }
 
 pub fn align(old: &[Value], new: &[Value]) -> Vec<Edit> {
-    let without_blanks = |items: &[Value]| items.iter().map(Value::without_blanks).collect::<Vec<_>>();
-    let (old_compared, new_compared) = (without_blanks(old), without_blanks(new));
+    let [old_compared, new_compared] = [old, new].map(|items| Vec::from_iter(items.iter().map(Value::without_blanks)));
     // If blanks are all that differs, they are what the reader needs to see.
     let show_blanks = old_compared == new_compared;
     let mut edits = Vec::new();
@@ -74,9 +73,8 @@ fn similarity(old: &Value, new: &Value) -> Option<usize> {
     }
     let shared = old.attributes().iter().filter(|(name, value)| new.get(name) == *value).count();
     let size = old.attributes().len().max(new.attributes().len());
-    let name = |value: &Value| value.get("name").try_as_string_ref().cloned();
-    match (name(old), name(new)) {
-        (Some(old), Some(new)) => (old == new).then_some(size + shared),
+    match (old.get("name"), new.get("name")) {
+        (Value::String(old), Value::String(new)) => (old == new).then_some(size + shared),
         _ => (shared > 0 && shared * 2 >= size).then_some(shared),
     }
 }

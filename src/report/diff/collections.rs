@@ -18,8 +18,8 @@ const LONGEST_IDENTIFYING: usize = 60;
 
 struct Field<'a> {
     name: &'a str,
-    before: Option<&'a Value>,
-    after: Option<&'a Value>,
+    before: Option<&'a Value<'a>>,
+    after: Option<&'a Value<'a>>,
     forcing: Vec<&'a [PathStep]>,
 }
 
@@ -28,13 +28,13 @@ impl<'a> Field<'a> {
         self.before != self.after
     }
 
-    fn values(&self) -> impl Iterator<Item = &'a Value> {
+    fn values(&self) -> impl Iterator<Item = &'a Value<'a>> {
         self.before.into_iter().chain(self.after)
     }
 
     /// Both sides as lists of blocks, if that is what they look like.
-    fn blocks(&self) -> Option<[&'a [Value]; 2]> {
-        let blocks = |side: Option<&'a Value>| match side {
+    fn blocks(&self) -> Option<[&'a [Value<'a>]; 2]> {
+        let blocks = |side: Option<&'a Value<'a>>| match side {
             None => Some(&[][..]),
             Some(Value::List(items)) if items.iter().all(|item| matches!(item, Value::Object(_))) => Some(&items[..]),
             Some(_) => None,
@@ -165,15 +165,15 @@ impl DiffWriter<'_> {
 }
 
 /// Every attribute that either side has, or that a replace path names.
-fn fields<'a>(slot: &Slot<'a>, shape: Shape, before: &'a Attributes, after: &'a Attributes) -> Vec<Field<'a>> {
+fn fields<'a>(slot: &Slot<'a>, shape: Shape, before: &'a Attributes<'a>, after: &'a Attributes<'a>) -> Vec<Field<'a>> {
     let keyed = || {
         slot.forcing.iter().filter_map(|path| match path.split_first() {
-            Some((PathStep::Key(name), rest)) => Some((name, rest)),
+            Some((PathStep::Key(name), rest)) => Some((name.as_str(), rest)),
             _ => None,
         })
     };
-    let names: BTreeSet<&String> = before.keys().chain(after.keys()).chain(keyed().map(|(name, _)| name)).collect();
-    let side = |of: &'a Attributes, name| of.get(name).filter(|value| !(shape.has_schema && value.is_null()));
+    let names: BTreeSet<&str> = before.keys().chain(after.keys()).chain(keyed().map(|(name, _)| name)).collect();
+    let side = |of: &'a Attributes<'a>, name| of.get(name).filter(|value| !(shape.has_schema && value.is_null()));
     names
         .into_iter()
         .map(|name| Field {
@@ -186,7 +186,7 @@ fn fields<'a>(slot: &Slot<'a>, shape: Shape, before: &'a Attributes, after: &'a 
 }
 
 /// The two sides of an edit; neither, if it is not shown.
-fn sides<'a>(edit: Edit, before: &'a [Value], after: &'a [Value]) -> (Option<&'a Value>, Option<&'a Value>) {
+fn sides<'a>(edit: Edit, before: &'a [Value<'a>], after: &'a [Value<'a>]) -> (Option<&'a Value<'a>>, Option<&'a Value<'a>>) {
     match edit {
         Edit::Same | Edit::Equivalent => (None, None),
         Edit::Changed(from, to) => (before.get(from), after.get(to)),

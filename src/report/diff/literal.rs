@@ -49,7 +49,7 @@ fn scalar(value: &Value, secrets: &Secrets) -> Option<String> {
 
 /// Parses a string that holds JSON. `None` if a secret spans several JSON tokens, because it would not be recognised
 /// once they are split up.
-pub fn document(text: &str, secrets: &Secrets) -> Option<Value> {
+pub fn document<'a>(text: &'a str, secrets: &Secrets) -> Option<Value<'a>> {
     let document = Value::from_document(text).filter(|document| !document.is_blank())?;
     let shown = secrets.redact(text);
     (shown == text || Value::from_document(&shown).is_some()).then_some(document)

@@ -57,8 +57,8 @@ pub fn address_line(change: &Change, secrets: &Secrets) -> String {
 
 /// The names, not redacted, of the attributes that differ between the two sides.
 pub fn differing_attributes(Values { before, after }: &Values) -> Vec<String> {
-    let names: BTreeSet<&String> = before.attributes().keys().chain(after.attributes().keys()).collect();
-    names.into_iter().filter(|name| before.get(name) != after.get(name)).cloned().collect()
+    let names: BTreeSet<&str> = before.attributes().keys().chain(after.attributes().keys()).collect();
+    names.into_iter().filter(|name| before.get(name) != after.get(name)).map(str::to_owned).collect()
 }
 
 /// Notes for the drifted attributes, which say whether the plan only reverts the drift.
@@ -155,8 +155,8 @@ fn forces(change: &Change, attribute: &str) -> bool {
 }
 
 /// A provider stores an unset argument as empty, and plans it for the new object as null.
-fn drop_blank_differences(change: &Change, before: &mut Attributes, after: &mut Attributes) {
-    for (name, old) in before {
+fn drop_blank_differences<'a>(change: &Change, before: &mut Attributes<'a>, after: &mut Attributes<'a>) {
+    for (name, old) in before.iter() {
         if let Some(new) = after.get_mut(name).filter(|new| new.is_blank() && old.is_blank() && !forces(change, name)) {
             new.clone_from(old);
         }
@@ -166,7 +166,7 @@ fn drop_blank_differences(change: &Change, before: &mut Attributes, after: &mut 
 /// Takes out the "(known after apply)" attributes of a new object, which would bury the ones that matter. Returns the
 /// comments that stand in for them.
 fn take_computed(change: &Change, before: &mut Attributes, after: &mut Attributes, secrets: &Secrets) -> Vec<String> {
-    let is_computed = |name: &String, value: &Value| {
+    let is_computed = |name: &str, value: &Value| {
         *value.unmarked() == Value::Unknown && name != "id" && !change.sets(name) && !forces(change, name)
     };
     let is_new = change.action.is_replacement() || matches!(change.action, Action::Create | Action::Read);
@@ -174,9 +174,11 @@ fn take_computed(change: &Change, before: &mut Attributes, after: &mut Attribute
     if !is_new || number <= FEW_UNKNOWNS {
         return Vec::new();
     }
-    let computed = after.extract_if(.., |name, value| is_computed(name, value));
-    let had_values = computed.filter(|(name, _)| before.remove(name).is_some_and(|old| !old.is_blank()));
-    let names = had_values.map(|(name, _)| literal::key(&name, secrets)).join(", ");
+    let becomes_computed = |name: &str| after.get(name).is_some_and(|value| is_computed(name, value));
+    let had_values = before.iter().filter(|(name, old)| becomes_computed(name) && !old.is_blank());
+    let names = had_values.map(|(name, _)| literal::key(name, secrets)).join(", ");
+    before.retain(|name, _| !becomes_computed(name));
+    after.retain(|name, value| !is_computed(name, value));
     let lead_in = if names.is_empty() { "" } else { "; these have a value now, which may change:" };
     let mut comments = vec![format!("# {number} more attributes {UNKNOWN}{lead_in}")];
     comments.extend(wording::wrap(&names, NAMES_WIDTH).lines().map(|line| format!("#   {line}")));

@@ -54,7 +54,7 @@ impl DiffWriter<'_> {
                 items.iter().for_each(|item| writer.whole(&item_slot, mark, item));
             }),
             _ => self.enclose(slot, mark, ["{", "}"], |writer| {
-                let labels = writer.labels(value.attributes().keys().map(String::as_str));
+                let labels = writer.labels(value.attributes().keys());
                 for (label, attribute) in labels.into_iter().zip(value.children()) {
                     writer.whole(&Slot { label, ..slot.inside() }, mark, attribute);
                 }

@@ -139,19 +139,24 @@ fn existing_indexes(plan: &Plan) -> HashMap<&str, BTreeSet<usize>> {
 }
 
 /// The items that a probe found, by module instance. `None` if they are unknown or sensitive.
-fn lists(probed: &Plan, number: usize) -> Option<Vec<(&str, Vec<Value>)>> {
+fn lists(probed: &Plan, number: usize) -> Option<Vec<(&str, Vec<Value<'_>>)>> {
     let name = format!("{PROBE}{number}");
     let probes = object_changes(probed).filter(|change| change.name == name);
-    let items = |probe: &Change| probe.values().after.get("input").try_as_list_ref().cloned();
-    probes.map(|probe| Some((Address::parse(&probe.address).module_prefix(), items(probe)?))).collect()
+    let lists = probes.map(|probe| {
+        let items = probe.values().after.get("input").try_as_list_ref()?.clone();
+        Some((Address::parse(&probe.address).module_prefix(), items))
+    });
+    lists.collect()
 }
 
 /// The keys of the items, if each has one of its own that is not sensitive.
-fn keys<'v>(items: &'v [Value], key: &ItemKey) -> Option<Vec<&'v String>> {
+fn keys<'v>(items: &'v [Value], key: &ItemKey) -> Option<Vec<&'v str>> {
     let of_item = |item: &'v Value| match (key, item) {
-        (ItemKey::Itself, Value::String(text)) | (ItemKey::Number, Value::Number(text)) => Some(text),
+        (ItemKey::Itself, Value::String(text)) => Some(&**text),
+        (ItemKey::Number, Value::Number(digits)) => Some(*digits),
         (ItemKey::Attribute(name), _) => match item.get(name) {
-            Value::String(text) | Value::Number(text) => Some(text),
+            Value::String(text) => Some(&**text),
+            Value::Number(digits) => Some(*digits),
             _ => None,
         },
         _ => None,
@@ -163,15 +168,15 @@ fn keys<'v>(items: &'v [Value], key: &ItemKey) -> Option<Vec<&'v String>> {
 impl Group<'_> {
     fn fix(&self, lists: &[(&str, Vec<Value>)], indexes: &HashMap<&str, BTreeSet<usize>>) -> Option<GroupFix<'_>> {
         let sample = lists.iter().find_map(|(_, items)| items.first())?;
-        let is_identifier = |name: &&String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        let is_identifier = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let names = sample.attributes().keys().filter(is_identifier).sorted_by_key(|name| {
             (
-                !matches!(name.as_str(), "name" | "key" | "id"),
+                !matches!(*name, "name" | "key" | "id"),
                 !is_a_name(name),
                 !matches!(sample.get(name), Value::String(_)),
             )
         });
-        let attributes = names.map(|name| ItemKey::Attribute(name.clone()));
+        let attributes = names.map(|name| ItemKey::Attribute(name.to_owned()));
         let mut candidates = [ItemKey::Itself, ItemKey::Number].into_iter().chain(attributes);
         let key = candidates.find(|key| lists.iter().all(|(_, items)| keys(items, key).is_some()))?;
         self.fix_by(key, lists, indexes)

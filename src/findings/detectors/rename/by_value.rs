@@ -45,15 +45,21 @@ impl ByValue {
     }
 
     /// The positions of the deletions that share a creation's rarest argument, from the first that is not taken.
+    /// `lacking` is told the path of each argument whose value no deletion has.
     pub fn sharing_rarest(
         &mut self,
         plan: &Plan,
         planned: &Object,
         is_taken: &[bool],
+        lacking: &mut dyn FnMut(&str),
     ) -> Option<impl Iterator<Item = usize> + use<'_>> {
-        let queues = planned.arguments(plan).chain([ANY]).filter_map(|value| {
+        let queues = planned.arguments(plan).chain([ANY]).filter_map(|value @ (path, _)| {
             let key = Hashed::of((&planned.change.type_name, value));
-            Some((self.queues.get(&key).filter(|queue| queue.length > 0)?.length, value, key))
+            let Some(queue) = self.queues.get(&key) else {
+                lacking(path);
+                return None;
+            };
+            (queue.length > 0).then_some((queue.length, value, key))
         });
         let (.., key) = queues.min_by_key(|&(length, value, _)| (length, value))?;
         let (queue, links) = (self.queues.get_mut(&key)?, &self.links);

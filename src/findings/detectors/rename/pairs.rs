@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::by_value::ByValue;
 use crate::findings::Explained;
 use crate::findings::changes::{dependencies, with_action};
-use crate::findings::flat_values::PackedValues;
+use crate::findings::flat_values::{PackedValues, is_a_name};
 use crate::findings::hashed::Hashed;
 use crate::findings::similarity::{Object, Repetition, Similarity};
 use crate::plan::{Action, Address, Change, Plan};
@@ -83,9 +83,11 @@ impl<'a> Matcher<'a> {
                     continue;
                 }
                 let planned = new.unpack();
-                let Some(sharing) = deleted.sharing_rarest(self.plan, &planned, &is_taken) else {
-                    continue;
-                };
+                // A value that no deletion has rules out an exact match, and if it is a name, any match.
+                let mut is_ruled_out = false;
+                let lacking = &mut |path: &str| is_ruled_out = is_ruled_out || is_exact || is_a_name(path);
+                let sharing = deleted.sharing_rarest(self.plan, &planned, &is_taken, lacking);
+                let Some(sharing) = sharing.filter(|_| !is_ruled_out) else { continue };
                 let is_unique = LazyCell::new(|| self.is_unique(&planned));
                 let near = sharing.take(WINDOW).filter(|old| !is_taken[*old]);
                 let alike = near.map(|old| self.compare(old, at, &planned));
