@@ -35,8 +35,8 @@ pub struct Scalar<'a> {
 
 impl FlatValues {
     pub fn of(value: &Value) -> Self {
-        let mut flat = Self::default();
-        flat.add(&mut String::new(), value, false);
+        let mut flat = Self { buffer: String::with_capacity(1000), known: Vec::with_capacity(30), unknown: Vec::new() };
+        flat.add(&mut String::with_capacity(100), value, false);
         let path = |entry: &Entry| &flat.buffer.as_bytes()[entry.path.clone()];
         for entries in [&mut flat.known, &mut flat.unknown] {
             // A key with a dot can give two values one path. The later value counts.
@@ -65,8 +65,11 @@ impl FlatValues {
                 None => keep(text, true),
             },
             Value::List(items) => {
+                let mut step = String::new();
                 for (at, item) in items.iter().enumerate() {
-                    self.add_inside(path, &at.to_string(), item, is_sensitive);
+                    step.clear();
+                    write_decimal(&mut step, at);
+                    self.add_inside(path, &step, item, is_sensitive);
                 }
             }
             Value::Object(members) => {
@@ -159,7 +162,7 @@ impl FlatValues {
     }
 
     pub fn pack(&self) -> PackedValues {
-        let (mut texts, mut numbers, mut previous) = (String::with_capacity(self.buffer.len()), Vec::new(), "");
+        let (mut texts, mut numbers, mut previous) = (String::with_capacity(self.buffer.len()), Vec::with_capacity(4 * self.known.len() + 8), "");
         for number in [self.buffer.len(), self.known.len(), self.unknown.len()] {
             write_number(&mut numbers, number);
         }
@@ -204,6 +207,13 @@ impl PackedValues {
         let [known, unknown] = counts.map(|count| (0..count).map(&mut entry).collect());
         FlatValues { buffer, known, unknown }
     }
+}
+
+fn write_decimal(text: &mut String, number: usize) {
+    if number >= 10 {
+        write_decimal(text, number / 10);
+    }
+    text.push(char::from(b'0' + (number % 10) as u8));
 }
 
 /// Seven bits to a byte, lowest first. The eighth says that more follow.

@@ -60,6 +60,12 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// Whether [`Similarity::between`] would find nothing that differs. It stops at the first value that does.
+    pub fn is_exactly(&self, old: &Object, plan: &Plan) -> bool {
+        let is_a_new_default = |path| !plan.sets(self.change, argument(path)) && self.flat.text(path).is_some();
+        self.flat.differences(&old.flat).all(is_a_new_default)
+    }
+
     /// Equal for instances of one block with the same arguments.
     pub fn identity(&self, plan: &Plan) -> Hashed {
         Hashed::of((self.address.block(), self.arguments(plan).collect::<Vec<_>>()))
@@ -106,7 +112,7 @@ impl Similarity {
 }
 
 impl Repetition {
-    fn between(old: &Address, new: &Address) -> Self {
+    pub fn between(old: &Address, new: &Address) -> Self {
         let kind = |segment: &Segment| (segment.key.is_empty(), segment.index().is_some());
         if !old.is_in_block_of(new) {
             Self::OtherBlock

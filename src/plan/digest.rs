@@ -3,6 +3,8 @@
 //! Digests are stored and compared across releases, so their encoding is written out here instead of using `Hash`, and
 //! must not change. Secrets are part of their input, so they are never shown.
 
+use std::hash::{Hash, Hasher};
+
 use sha2::{Digest, Sha256};
 
 use super::{Action, Change, Kind, Value, Values};
@@ -29,18 +31,27 @@ pub fn fingerprint(change: &Change, values: &Values) -> [u8; 32] {
     Sha256::digest(input).into()
 }
 
-/// Hashes what the change does, but not which object it is done to. It is never stored, so it can rely on `Debug`.
+/// Hashes what the change does, but not which object it is done to. It is never stored, so it can rely on `Hash`.
 pub fn diff_hash(change: &Change, values: &Values) -> [u8; 32] {
     let Change { type_name, action, reason, previous_address, import_id, replace_paths, .. } = change;
     let name = (change.kind != Kind::Resource).then_some(&change.name);
     let mut input = Vec::with_capacity(USUAL_BYTES);
-    text(
-        &mut input,
-        b'a',
-        &format!("{:?}", (type_name, name, action, reason, previous_address, import_id, replace_paths)),
-    );
+    (type_name, name, action, reason, previous_address, import_id, replace_paths).hash(&mut Appender(&mut input));
     difference(&mut input, &values.before, &values.after);
     Sha256::digest(input).into()
+}
+
+/// Gathers the bytes that `Hash` writes, which differ for any two values that differ.
+struct Appender<'a>(&'a mut Vec<u8>);
+
+impl Hasher for Appender<'_> {
+    fn write(&mut self, bytes: &[u8]) {
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn finish(&self) -> u64 {
+        unreachable!("only the bytes are used")
+    }
 }
 
 fn difference(input: &mut Vec<u8>, before: &Value, after: &Value) {
@@ -115,7 +126,8 @@ fn value(input: &mut Vec<u8>, of: &Value) {
 }
 
 fn text(input: &mut Vec<u8>, tag: u8, text: &str) {
-    input.push(tag);
-    input.extend_from_slice(&(text.len() as u64).to_le_bytes());
+    let mut head = [tag; 9];
+    head[1..].copy_from_slice(&(text.len() as u64).to_le_bytes());
+    input.extend_from_slice(&head);
     input.extend_from_slice(text.as_bytes());
 }

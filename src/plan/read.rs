@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use super::configuration::{BlockConfigs, Configuration, NamedValue, Snapshot};
@@ -17,11 +17,11 @@ use super::{
 };
 
 #[derive(Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-struct RawPlan<'a> {
+#[serde(bound(deserialize = "'de: 'a, Entry: Deserialize<'de>"))]
+struct RawPlan<'a, Entry = ResourceEntry> {
     format_version: String,
-    resource_changes: Option<Vec<&'a RawValue>>,
-    resource_drift: Option<Vec<&'a RawValue>>,
+    resource_changes: Option<Vec<Entry>>,
+    resource_drift: Option<Vec<Entry>>,
     action_invocations: Option<Vec<&'a RawValue>>,
     output_changes: Option<BTreeMap<String, &'a RawValue>>,
     variables: Option<BTreeMap<String, NamedValue<'a>>>,
@@ -31,6 +31,15 @@ struct RawPlan<'a> {
     checks: Option<Vec<Check>>,
     errored: Option<bool>,
     complete: Option<bool>,
+}
+
+/// `None` for a resource that never enters the state.
+struct ResourceEntry(Option<Change>);
+
+impl<'de> Deserialize<'de> for ResourceEntry {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Resource::deserialize(deserializer).map(resource).map(Self)
+    }
 }
 
 #[derive(Deserialize)]
@@ -121,11 +130,7 @@ struct Problem {
 
 pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     let text = input::decode(bytes)?;
-    let raw_plan = match serde_json::from_str::<RawPlan>(&text) {
-        Ok(raw_plan) if raw_plan.is_a_plan() => raw_plan,
-        other => return Err(input::identify(&text, other.err().as_ref())),
-    };
-    input::check_version(&raw_plan.format_version)?;
+    let raw_plan = RawPlan::read(&text).or_else(|error| check_entries(&text).and(Err(error)))?;
 
     let (mut reader, mut secrets) = (Reader::default(), known.clone());
     raw_plan.add_secrets(&mut secrets, &mut reader.marked).map_err(|error| PlanError::malformed("a sensitive value", &error))?;
@@ -137,7 +142,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
         raw_plan.configuration.as_ref().map(Configuration::providers_with_read_logins).unwrap_or_default();
     raw_plan.configuration.unwrap_or_default().root_module.collect_block_configs("", &mut reader.arguments);
 
-    let mut changes = reader.list("resource_changes", raw_plan.resource_changes, resource)?;
+    let mut changes = reader.list("resource_changes", raw_plan.resource_changes, |entry| Ok(entry.0))?;
     // Taken now, because reading the drift below would add to both.
     let (unchanged, changes_objects) = (std::mem::take(&mut reader.unchanged), reader.has_existing_objects);
     if raw_plan.format_version.starts_with('1') {
@@ -145,6 +150,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     }
     changes.extend(reader.list("action_invocations", raw_plan.action_invocations, invocation)?);
     changes.extend(outputs);
+    let drifted = |entry: ResourceEntry| Ok(entry.0.map(|change| Change { drift: Some(Drift::Recorded), ..change }));
     let refreshed = reader.list("resource_drift", raw_plan.resource_drift, drifted)?;
     let [drift, filled_in] = drift::changed_and_filled_in(&refreshed, &changes);
     let errored = raw_plan.errored.unwrap_or(false);
@@ -178,7 +184,29 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     })
 }
 
-impl RawPlan<'_> {
+/// Reads a plan that has failed again, entry by entry, to say which is malformed. That is too slow for every plan.
+fn check_entries(text: &str) -> Result<(), PlanError> {
+    let raw_plan = RawPlan::<&RawValue>::read(text)?;
+    for (field, entries) in [("resource_changes", raw_plan.resource_changes), ("resource_drift", raw_plan.resource_drift)] {
+        for (position, entry) in entries.into_iter().flatten().enumerate() {
+            serde_json::from_str::<Resource>(entry.get()).map_err(|error| malformed_entry(field, position, &error))?;
+        }
+    }
+    Ok(())
+}
+
+fn malformed_entry(field: &str, position: usize, error: &serde_json::Error) -> PlanError {
+    PlanError::malformed(format!("`{field}[{position}]`"), error)
+}
+
+impl<'a, Entry: Deserialize<'a>> RawPlan<'a, Entry> {
+    fn read(text: &'a str) -> Result<Self, PlanError> {
+        match serde_json::from_str::<Self>(text) {
+            Ok(raw_plan) if raw_plan.is_a_plan() => input::check_version(&raw_plan.format_version).and(Ok(raw_plan)),
+            other => Err(input::identify(text, other.err().as_ref())),
+        }
+    }
+
     /// `format_version` is not enough, because state JSON and the engines' other outputs have one too.
     fn is_a_plan(&self) -> bool {
         self.planned_values.is_some()
@@ -209,19 +237,19 @@ struct Reader {
 }
 
 impl Reader {
-    fn list(
+    fn list<Entry>(
         &mut self,
         field: &str,
-        entries: Option<Vec<&RawValue>>,
-        parse: fn(&RawValue) -> serde_json::Result<Option<Change>>,
+        entries: Option<Vec<Entry>>,
+        parse: fn(Entry) -> serde_json::Result<Option<Change>>,
     ) -> Result<Vec<Change>, PlanError> {
-        let mut changes = Vec::new();
-        for (position, entry) in entries.into_iter().flatten().enumerate() {
-            let malformed = |error| PlanError::malformed(format!("`{field}[{position}]`"), &error);
-            if let Some(change) = parse(entry).map_err(malformed)? {
-                changes.extend(self.complete_change(change).map_err(malformed)?);
-            }
-        }
+        // Collecting reuses the vector of the entries.
+        let changes = entries.unwrap_or_default().into_iter().enumerate().filter_map(|(position, entry)| {
+            let change = parse(entry).and_then(|change| change.map_or(Ok(None), |change| self.complete_change(change)));
+            change.map_err(|error| malformed_entry(field, position, &error)).transpose()
+        });
+        let mut changes: Vec<Change> = changes.collect::<Result<_, _>>()?;
+        changes.shrink_to_fit();
         Ok(changes)
     }
 
@@ -267,15 +295,14 @@ impl Reader {
     }
 }
 
-fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
-    let resource: Resource = serde_json::from_str(entry.get())?;
+fn resource(resource: Resource) -> Option<Change> {
     let kind = match resource.mode.as_deref() {
         Some("data") => Kind::DataSource,
         // It lasts for one run, and never enters the state.
-        Some("ephemeral") => return Ok(None),
+        Some("ephemeral") => return None,
         _ => Kind::Resource,
     };
-    Ok(Some(Change {
+    Some(Change {
         reason: resource.action_reason.as_deref().map(Reason::from),
         type_name: resource.type_name,
         name: resource.name,
@@ -284,11 +311,7 @@ fn resource(entry: &RawValue) -> serde_json::Result<Option<Change>> {
         deposed: resource.deposed,
         provider: resource.provider_name,
         ..resource.change.into_change(kind, resource.address)
-    }))
-}
-
-fn drifted(entry: &RawValue) -> serde_json::Result<Option<Change>> {
-    Ok(resource(entry)?.map(|change| Change { drift: Some(Drift::Recorded), ..change }))
+    })
 }
 
 impl RawChange<'_> {

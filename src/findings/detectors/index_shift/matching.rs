@@ -10,7 +10,7 @@ use crate::findings::changes::updates_or_replaces;
 use crate::findings::counted_block::{CountedBlock, CountedObject};
 use crate::findings::flat_values::{FlatValues, PackedValues, argument, differ_beyond_digits, is_a_name};
 use crate::findings::hashed::{Hashed, HashedMap, HashedSet};
-use crate::plan::{Change, Plan};
+use crate::plan::{Change, Plan, Values};
 
 /// A longer value is not used as an item's name in the finding.
 const LONGEST_LABEL: usize = 80;
@@ -51,12 +51,12 @@ impl<'a> Shift<'a> {
         // A change that is the same at every index cannot identify an item. Skipping those saves most of the work in a
         // large module.
         let uniform = block.uniform();
-        let (old, new) = sides(&block, |object| !uniform.contains(object.suffix));
-        let (mut mapping, moving) = moves(&old, &new);
+        let ([old, new], changed) = sides(&block, |object| !uniform.contains(object.suffix));
+        let (mut mapping, moving) = moves(&old, &new, &changed);
         if moving.attributes.is_empty() {
             return None;
         }
-        let (old, new) = if uniform.is_empty() { (old, new) } else { sides(&block, |_| true) };
+        let [old, new] = if uniform.is_empty() { [old, new] } else { sides(&block, |_| true).0 };
         // If no item moved from or to an index, it still holds the same item, edited or not.
         let taken: HashSet<usize> = mapping.values().copied().collect();
         for index in old.indexes().filter(|index| !new.at(*index).is_empty() && !taken.contains(index)) {
@@ -107,7 +107,7 @@ impl<'a> Shift<'a> {
         let (sample, _) = self.moved().next()?;
         let best_in = |member: &Member<'a>| {
             let flat = member.values.unpack();
-            let values = flat.known().filter(|(path, _)| moving.attributes.contains(&member.attribute(path)));
+            let values = flat.known().filter(|(path, _)| moving.attributes.contains(&attribute(member.suffix, path)));
             let fit = values.filter(|(_, scalar)| !scalar.is_sensitive && scalar.text.len() <= LONGEST_LABEL);
             let best = fit.map(|(path, scalar)| ((!is_a_name(path), !scalar.is_string, scalar.text.len()), path)).min();
             best.map(|(rank, path)| (rank, (member.suffix, path.to_owned())))
@@ -129,7 +129,7 @@ impl<'a> Shift<'a> {
                 let [one, other] = [from, to].map(|index| self.old.values(index, member.suffix).unwrap_or_default());
                 one.beside(&other).any(|(path, sides)| {
                     let [one, other] = sides.map(|side| side.map(|scalar| scalar.text));
-                    differ_beyond_digits(one, other) && moving.attributes.contains(&member.attribute(path))
+                    differ_beyond_digits(one, other) && moving.attributes.contains(&attribute(member.suffix, path))
                 })
             })
         };
@@ -178,16 +178,11 @@ impl<'a> Side<'a> {
 }
 
 impl Member<'_> {
-    /// Stands for this path in this object of any instance.
-    fn attribute(&self, path: &str) -> Hashed {
-        Hashed::of((self.suffix, path))
-    }
-
     /// Visits the values that may identify an item, each with its attribute and path. One that holds the index, counted
     /// from 0 or 1 as `web-2` may, has a second signature without that number.
     fn signatures(&self, changed: &HashedSet, mut visit: impl FnMut(Hashed, Hashed, &str)) {
         for (path, scalar) in self.values.unpack().known().filter(|(_, scalar)| scalar.text != "true") {
-            let attribute = self.attribute(path);
+            let attribute = attribute(self.suffix, path);
             if changed.contains(&attribute) {
                 visit(Hashed::of((attribute, scalar.text)), attribute, path);
                 if let Some(numbered) = without_index(scalar.text, self.index) {
@@ -216,21 +211,20 @@ impl Holder {
 }
 
 /// Maps old indexes to new ones by their signatures, and returns the attributes whose values moved.
-fn moves(old: &Side, new: &Side) -> (BTreeMap<usize, usize>, Moving) {
-    let changed = changed_attributes(old, new);
+fn moves(old: &Side, new: &Side, changed: &HashedSet) -> (BTreeMap<usize, usize>, Moving) {
     let mut holders: HashedMap<[Holder; 2]> = HashedMap::default();
     for (at, member) in old.0.iter().enumerate() {
-        member.signatures(&changed, |signature, _, _| holders.entry(signature).or_default()[0].add(at));
+        member.signatures(changed, |signature, _, _| holders.entry(signature).or_default()[0].add(at));
     }
     for (at, member) in new.0.iter().enumerate() {
-        member.signatures(&changed, |signature, _, _| holders.get_mut(&signature).into_iter().for_each(|it| it[1].add(at)));
+        member.signatures(changed, |signature, _, _| holders.get_mut(&signature).into_iter().for_each(|it| it[1].add(at)));
     }
     let indexes = |[from, to]: &[Holder; 2]| to.index(new).and_then(|to| Some((from.index(old)?, to)));
     let mapping = elect(holders.values().filter_map(indexes).counts());
     let mut moving = Moving::default();
     for member in &old.0 {
         let Some(&to) = mapping.get(&member.index).filter(|to| **to != member.index) else { continue };
-        member.signatures(&changed, |signature, attribute, path| {
+        member.signatures(changed, |signature, attribute, path| {
             if !moving.attributes.contains(&attribute) && indexes(&holders[&signature]) == Some((member.index, to)) {
                 moving.attributes.insert(attribute);
                 moving.has_a_name |= is_a_name(path);
@@ -240,32 +234,29 @@ fn moves(old: &Side, new: &Side) -> (BTreeMap<usize, usize>, Moving) {
     (mapping, moving)
 }
 
-fn sides<'a>(block: &CountedBlock<'a>, is_wanted: impl Fn(&CountedObject) -> bool) -> (Side<'a>, Side<'a>) {
-    let (mut old, mut new) = (Vec::new(), Vec::new());
+/// Also gives the attributes that change at some index. Only they can reveal a shift: values that come from the index
+/// or from the provider stay where they are.
+fn sides<'a>(block: &CountedBlock<'a>, is_wanted: impl Fn(&CountedObject) -> bool) -> ([Side<'a>; 2], HashedSet) {
+    let (mut sides, mut changed) = ([Vec::new(), Vec::new()], HashedSet::default());
     for (&index, objects) in &block.instances {
         let wanted = objects.iter().filter(|object| is_wanted(object));
         for &CountedObject { suffix, change } in wanted.sorted_by_key(|object| object.suffix) {
-            let values = change.values();
-            for (side, value) in [(&mut old, values.before), (&mut new, values.after)] {
-                if !value.is_null() {
-                    side.push(Member { index, suffix, change, values: FlatValues::of(&value).pack() });
-                }
+            let Values { before, after } = change.values();
+            let flats = [before, after].map(|value| (!value.is_null()).then(|| FlatValues::of(&value)));
+            if let [Some(found), Some(planned)] = &flats {
+                changed.extend(planned.differences(found).map(|path| attribute(suffix, path)));
+            }
+            for (side, flat) in sides.iter_mut().zip(flats) {
+                side.extend(flat.map(|flat| Member { index, suffix, change, values: flat.pack() }));
             }
         }
     }
-    (Side(old), Side(new))
+    (sides.map(Side), changed)
 }
 
-/// The attributes that change at some index. Only they can reveal a shift: values that come from the index or from the
-/// provider stay where they are.
-fn changed_attributes(old: &Side, new: &Side) -> HashedSet {
-    let mut attributes = HashedSet::default();
-    for member in &new.0 {
-        if let Some(found) = old.values(member.index, member.suffix) {
-            attributes.extend(member.values.unpack().differences(&found).map(|path| member.attribute(path)));
-        }
-    }
-    attributes
+/// Stands for this path in this object of any instance.
+fn attribute(suffix: &str, path: &str) -> Hashed {
+    Hashed::of((suffix, path))
 }
 
 /// If the text has letters and its last number is the index, counted from 0 or 1: the text with `#` for the number,

@@ -56,9 +56,8 @@ pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Pair<'a>> {
 }
 
 impl<'a> Matcher<'a> {
-    /// `planned` is the creation at `new`, unpacked.
-    fn compare(&self, old: usize, new: usize, planned: &Object) -> Match {
-        Match { old, new, similarity: Similarity::between(self.plan, &self.old[old].unpack(), planned) }
+    fn compare(&self, old: usize, new: usize) -> Match {
+        Match { old, new, similarity: Similarity::between(self.plan, &self.old[old].unpack(), &self.new[new].unpack()) }
     }
 
     /// Whether no other planned instance of its block has the same arguments.
@@ -88,10 +87,8 @@ impl<'a> Matcher<'a> {
                 let lacking = &mut |path: &str| is_ruled_out = is_ruled_out || is_exact || is_a_name(path);
                 let sharing = deleted.sharing_rarest(self.plan, &planned, &is_taken, lacking);
                 let Some(sharing) = sharing.filter(|_| !is_ruled_out) else { continue };
-                let is_unique = LazyCell::new(|| self.is_unique(&planned));
                 let near = sharing.take(WINDOW).filter(|old| !is_taken[*old]);
-                let alike = near.map(|old| self.compare(old, at, &planned));
-                let alike = alike.filter(|found| Self::fits(found.similarity, is_exact, || *is_unique));
+                let alike = self.fitting(&planned, near, is_exact).map(|(old, similarity)| Match { old, new: at, similarity });
                 if let Some(found) = self.only_choice(alike, is_exact) {
                     (is_taken[found.old], is_matched[at]) = (true, true);
                     matches.push(found);
@@ -101,16 +98,30 @@ impl<'a> Matcher<'a> {
         matches
     }
 
-    fn fits(similarity: Similarity, is_exact: bool, is_unique: impl Fn() -> bool) -> bool {
-        match similarity.repetition {
-            // If a block's instances are identical, removing one key and adding another is not a rename.
-            Repetition::OtherKey => similarity.differing == 0 && is_unique(),
-            _ if is_exact => similarity.differing == 0,
-            repetition => {
-                let is_hinted = similarity.shares_a_name || repetition == Repetition::Changed;
-                is_hinted && !similarity.has_another_name && similarity.differing <= similarity.matching
-            }
-        }
+    /// Those of these deletions that could be this creation. Most are not, so the cheaper tests come first.
+    fn fitting(
+        &self,
+        planned: &Object,
+        near: impl Iterator<Item = usize>,
+        is_exact: bool,
+    ) -> impl Iterator<Item = (usize, Similarity)> {
+        let is_unique = LazyCell::new(|| self.is_unique(planned));
+        let has_a_name = LazyCell::new(|| planned.arguments(self.plan).any(|(path, _)| is_a_name(path)));
+        near.filter_map(move |at| {
+            let repetition = Repetition::between(&self.old[at].address, &planned.address);
+            let old = LazyCell::new(|| self.old[at].unpack());
+            let similarity = LazyCell::new(|| Similarity::between(self.plan, &old, planned));
+            let fits = match repetition {
+                // If a block's instances are identical, removing one key and adding another is not a rename.
+                Repetition::OtherKey => planned.is_exactly(&old, self.plan) && *is_unique,
+                _ if is_exact => planned.is_exactly(&old, self.plan),
+                _ => {
+                    let is_hinted = repetition == Repetition::Changed || (*has_a_name && similarity.shares_a_name);
+                    is_hinted && !similarity.has_another_name && similarity.differing <= similarity.matching
+                }
+            };
+            fits.then(|| (at, *similarity))
+        })
     }
 
     /// Picks the closest candidate. A tie is accepted only between identical instances of one block, where any will do.
@@ -142,7 +153,7 @@ impl<'a> Matcher<'a> {
         let mut used: HashSet<&str> = accepted.iter().flat_map(|found| self.addresses(found)).collect();
         for ((from, to), _) in routes {
             let counterparts = ByModule::counterparts(&sides, [from, to]).into_iter();
-            let mut all = Vec::from_iter(counterparts.map(|[old, new]| self.compare(old, new, &self.new[new].unpack())));
+            let mut all = Vec::from_iter(counterparts.map(|[old, new]| self.compare(old, new)));
             let count = |test: fn(&Similarity) -> bool| all.iter().filter(|found| test(&found.similarity)).count();
             let same = count(|one| one.matching > 0 && one.differing == 0);
             let other = count(|one| one.differing > 0 && !one.shares_a_name);
