@@ -56,7 +56,8 @@ pub fn of(plan: &Plan, secrets: &Secrets) -> Option<DestroyOrder> {
 
 /// The blocks with the most dependencies between them, sorted by address. `links` has each block's number of those.
 fn most_linked(before: &[Link], links: &[usize]) -> Vec<u32> {
-    let ranked = before.iter().copied().sorted_by_key(|&(first, then)| Reverse(links[first as usize] + links[then as usize]));
+    let ranked =
+        before.iter().copied().sorted_by_key(|&(first, then)| Reverse(links[first as usize] + links[then as usize]));
     let mut shown = BTreeSet::new();
     for (first, then) in ranked {
         if shown.len() + [first, then].iter().filter(|block| !shown.contains(*block)).count() <= MOST_BLOCKS {

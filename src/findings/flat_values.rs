@@ -162,7 +162,8 @@ impl FlatValues {
     }
 
     pub fn pack(&self) -> PackedValues {
-        let (mut texts, mut numbers, mut previous) = (String::with_capacity(self.buffer.len()), Vec::with_capacity(4 * self.known.len() + 8), "");
+        let (mut texts, mut numbers, mut previous) =
+            (String::with_capacity(self.buffer.len()), Vec::with_capacity(4 * self.known.len() + 8), "");
         for number in [self.buffer.len(), self.known.len(), self.unknown.len()] {
             write_number(&mut numbers, number);
         }
@@ -261,7 +262,8 @@ mod tests {
     #[test]
     fn packing_loses_nothing() {
         let long = "x".repeat(20_000);
-        let after = json!({ "a": { "b": 1 }, "a.b": 2, "é": long, "è": true, "key": "k", "list": Vec::from_iter(0..12) });
+        let after =
+            json!({ "a": { "b": 1 }, "a.b": 2, "é": long, "è": true, "key": "k", "list": Vec::from_iter(0..12) });
         let marks = json!({ "after": after, "after_unknown": { "later": true }, "after_sensitive": { "key": true } });
         let flat = FlatValues::of(&plan_of([resource("a.b", "create", marks)]).changes[0].values().after);
         let unpacked = flat.pack().unpack();

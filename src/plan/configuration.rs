@@ -202,7 +202,8 @@ impl Snapshot<'_> {
         let all = self.root_module.all_resources().into_iter();
         let objects = all.filter(|one| one.mode.is_none_or(|mode| mode.get() == "\"managed\"")).map(|resource| {
             let list = resource.depends_on.map_or("[]", RawValue::get);
-            let read = || serde_json::from_str::<Vec<String>>(list).unwrap_or_default().into_iter().map(&mut shared).collect();
+            let read =
+                || serde_json::from_str::<Vec<String>>(list).unwrap_or_default().into_iter().map(&mut shared).collect();
             Object { address: resource.address.clone(), depends_on: Arc::clone(lists.entry(list).or_insert_with(read)) }
         });
         objects.collect()

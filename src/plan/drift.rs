@@ -42,7 +42,11 @@ fn sift<'a>(kind: Drift, before: &Value<'a>, after: &Value<'a>, planned: Option<
             let attribute = |name: &str, [old, new]: [Option<&Value<'a>>; 2]| match (old, new) {
                 // An upgrade adds attributes to a block, but no key to a map such as `tags`.
                 (None, Some(added)) if !is_block && !is_unset(added) => {
-                    if kind == Drift::Changed { added.clone() } else { Value::Null }
+                    if kind == Drift::Changed {
+                        added.clone()
+                    } else {
+                        Value::Null
+                    }
                 }
                 _ => {
                     let [old, new] = [old, new].map(|side| side.unwrap_or(&Value::Null));
@@ -58,9 +62,12 @@ fn sift<'a>(kind: Drift, before: &Value<'a>, after: &Value<'a>, planned: Option<
                 Value::List(old.iter().zip(new).enumerate().map(item).collect())
             };
             // A change reorders a set, so its members can then no longer be paired.
-            match old.len() > 1 && by_position(Drift::Changed).without_blanks() != before.without_blanks() {
-                true => if kind == Drift::Changed { after } else { before }.clone(),
-                false => by_position(kind),
+            match (old.len() > 1).then(|| by_position(Drift::Changed)) {
+                Some(changed) if changed.without_blanks() != before.without_blanks() => {
+                    if kind == Drift::Changed { after } else { before }.clone()
+                }
+                Some(changed) if kind == Drift::Changed => changed,
+                _ => by_position(kind),
             }
         }
         _ if classify(before.unmarked(), after.unmarked(), planned) == Some(kind) => after.clone(),

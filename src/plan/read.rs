@@ -130,26 +130,28 @@ struct Problem {
 
 pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     let text = input::decode(bytes)?;
-    let raw_plan = RawPlan::read(&text).or_else(|error| check_entries(&text).and(Err(error)))?;
+    let mut raw_plan = RawPlan::read(&text).or_else(|error| check_entries(&text).and(Err(error)))?;
 
     let (mut reader, mut secrets) = (Reader::default(), known.clone());
-    raw_plan.add_secrets(&mut secrets, &mut reader.marked).map_err(|error| PlanError::malformed("a sensitive value", &error))?;
-    let outputs = reader.outputs(&raw_plan)?;
+    raw_plan
+        .add_secrets(&mut secrets, &mut reader.marked)
+        .map_err(|error| PlanError::malformed("a sensitive value", &error))?;
     let has_configuration = raw_plan.configuration.is_some();
     let has_lookups = raw_plan.configuration.as_ref().is_none_or(|it| it.root_module.has_lookups());
     let has_module_providers = raw_plan.configuration.as_ref().is_some_and(Configuration::has_module_providers);
     let with_logins =
         raw_plan.configuration.as_ref().map(Configuration::providers_with_read_logins).unwrap_or_default();
-    raw_plan.configuration.unwrap_or_default().root_module.collect_block_configs("", &mut reader.arguments);
+    raw_plan.configuration.take().unwrap_or_default().root_module.collect_block_configs("", &mut reader.arguments);
 
-    let mut changes = reader.list("resource_changes", raw_plan.resource_changes, |entry| Ok(entry.0))?;
+    let mut changes =
+        reader.list("resource_changes", raw_plan.resource_changes.take(), |ResourceEntry(change)| Ok(change))?;
     // Taken now, because reading the drift below would add to both.
     let (unchanged, changes_objects) = (std::mem::take(&mut reader.unchanged), reader.has_existing_objects);
     if raw_plan.format_version.starts_with('1') {
         mark_destroy_plan(&mut changes);
     }
-    changes.extend(reader.list("action_invocations", raw_plan.action_invocations, invocation)?);
-    changes.extend(outputs);
+    changes.extend(reader.list("action_invocations", raw_plan.action_invocations.take(), invocation)?);
+    reader.add_outputs(&raw_plan, &mut changes)?;
     let drifted = |entry: ResourceEntry| Ok(entry.0.map(|change| Change { drift: Some(Drift::Recorded), ..change }));
     let refreshed = reader.list("resource_drift", raw_plan.resource_drift, drifted)?;
     let [drift, filled_in] = drift::changed_and_filled_in(&refreshed, &changes);
@@ -187,7 +189,9 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
 /// Reads a plan that has failed again, entry by entry, to say which is malformed. That is too slow for every plan.
 fn check_entries(text: &str) -> Result<(), PlanError> {
     let raw_plan = RawPlan::<&RawValue>::read(text)?;
-    for (field, entries) in [("resource_changes", raw_plan.resource_changes), ("resource_drift", raw_plan.resource_drift)] {
+    for (field, entries) in
+        [("resource_changes", raw_plan.resource_changes), ("resource_drift", raw_plan.resource_drift)]
+    {
         for (position, entry) in entries.into_iter().flatten().enumerate() {
             serde_json::from_str::<Resource>(entry.get()).map_err(|error| malformed_entry(field, position, &error))?;
         }
@@ -253,9 +257,8 @@ impl Reader {
         Ok(changes)
     }
 
-    fn outputs(&mut self, raw_plan: &RawPlan) -> Result<Vec<Change>, PlanError> {
+    fn add_outputs(&mut self, raw_plan: &RawPlan, changes: &mut Vec<Change>) -> Result<(), PlanError> {
         let malformed = |error| PlanError::malformed("`output_changes`", &error);
-        let mut changes = Vec::new();
         for (name, entry) in raw_plan.output_changes.iter().flatten() {
             let raw: RawChange = serde_json::from_str(entry.get()).map_err(malformed)?;
             let change = Change {
@@ -266,7 +269,7 @@ impl Reader {
             };
             changes.extend(self.complete_change(change).map_err(malformed)?);
         }
-        Ok(changes)
+        Ok(())
     }
 
     /// Collects a change's secrets and computes its hashes. `None` if it changes nothing.
@@ -275,7 +278,8 @@ impl Reader {
         self.marked.add_marked(&values.before);
         self.marked.add_marked(&values.after);
         if !change.is_no_op() {
-            (change.fingerprint, change.diff_hash) = (digest::fingerprint(&change, &values), digest::diff_hash(&change, &values));
+            (change.fingerprint, change.diff_hash) =
+                (digest::fingerprint(&change, &values), digest::diff_hash(&change, &values));
         }
         if let Some(configured) = self.arguments.get(&change.block_address()) {
             change.configured = configured.clone();

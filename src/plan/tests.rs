@@ -59,6 +59,17 @@ fn an_unknown_action_is_destructive() {
 }
 
 #[test]
+fn stored_digests_stay_valid() {
+    for (name, digest) in [
+        ("mixed", "bf0b637ed8abc93e2bb6f27fd1544a0d9a71ae9fb1269fc64255715f7eb8e4b7"),
+        ("nested-values", "6507b11bd9dc930bfc50fb57e894d3aa0db51c884c712193027038f41051ec61"),
+        ("sensitive-marking", "0d1ebbe46eeea39fceb8268fb72480674514a4413c944ec7cf21bf0c716c177a"),
+    ] {
+        assert_eq!(recorded(&format!("{name}.tofu")).digest(), digest, "{name}");
+    }
+}
+
+#[test]
 fn the_digest_follows_the_changes_and_nothing_else() {
     let original: Json = serde_json::from_slice(&bytes("sensitive.tofu.json")).unwrap();
     let digest = |edit: &dyn Fn(&mut Json)| {

@@ -38,7 +38,11 @@ impl<'a> Value<'a> {
     }
 
     /// Reads a value together with its masks, of which those that mark nothing are left out.
-    pub(super) fn masked(raw: Option<&'a str>, unknown: Option<&'a str>, sensitive: Option<&'a str>) -> serde_json::Result<Self> {
+    pub(super) fn masked(
+        raw: Option<&'a str>,
+        unknown: Option<&'a str>,
+        sensitive: Option<&'a str>,
+    ) -> serde_json::Result<Self> {
         let mut value = raw.map(Self::parse_valid).transpose()?.unwrap_or_default();
         if let Some(mask) = unknown {
             value.mark_unknown(&Self::parse_valid(mask)?);

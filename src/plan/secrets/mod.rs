@@ -159,7 +159,8 @@ impl Secrets {
             return;
         }
         let spellings = self.spellings_mut();
-        let is_never_escaped = |byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\' | b'<' | b'>' | b'&' | b'{');
+        let is_never_escaped =
+            |byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\' | b'<' | b'>' | b'&' | b'{');
         if !spellings.insert(text.into()) || text.bytes().all(is_never_escaped) {
             return;
         }

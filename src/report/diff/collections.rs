@@ -1,7 +1,9 @@
 //! Diffs the contents of objects and lists: shows what differs, and counts the rest. It recurses through
 //! [`DiffWriter::diff`].
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use itertools::Itertools;
 
 use super::align::{Edit, align};
 use super::literal;
@@ -110,9 +112,9 @@ impl DiffWriter<'_> {
 
     /// Returns whether a replace path is left for the caller to tag.
     pub fn items(&mut self, slot: &Slot, before: &[Value], after: &[Value]) -> bool {
-        let edits = align(before, after);
+        let (edits, forcing) = (align(before, after), forcing_by_index(slot));
         for run in edits.chunk_by(|a, b| a == b) {
-            let item = Slot { tail: ",".into(), forcing: forcing_of(slot, run[0]), ..slot.inside() };
+            let item = Slot { tail: ",".into(), forcing: forcing_of(&forcing, run[0]), ..slot.inside() };
             match sides(run[0], before, after) {
                 (None, None) => self.hidden_run(item.depth, run, "element"),
                 (before, after) => self.diff(&item, before, after),
@@ -122,7 +124,7 @@ impl DiffWriter<'_> {
     }
 
     fn blocks(&mut self, slot: &Slot, before: &[Value], after: &[Value]) {
-        let mut edits = align(before, after);
+        let (mut edits, forcing) = (align(before, after), forcing_by_index(slot));
         let all_force = has_untagged_path(slot, &edits);
         // Nested blocks have no enclosing line, so the count of hidden ones comes last.
         edits.sort_by_key(|edit| (*edit == Edit::Equivalent, *edit == Edit::Same));
@@ -139,7 +141,8 @@ impl DiffWriter<'_> {
             };
             let [old, new] = [old, new].map(|side| side.unwrap_or(&Value::Null).attributes());
             let first = self.lines.len();
-            let block = Slot { forcing: forcing_of(slot, run[0]), ..slot.clone() };
+            let (label, tail) = (slot.label.clone(), slot.tail.clone());
+            let block = Slot { depth: slot.depth, label, tail, forcing: forcing_of(&forcing, run[0]) };
             self.enclose(&block, mark, ["{", "}"], |writer| {
                 if writer.attributes(&block, Shape::BLOCK, old, new) || all_force {
                     writer.note(first, FORCES);
@@ -166,13 +169,12 @@ impl DiffWriter<'_> {
 
 /// Every attribute that either side has, or that a replace path names.
 fn fields<'a>(slot: &Slot<'a>, shape: Shape, before: &'a Attributes<'a>, after: &'a Attributes<'a>) -> Vec<Field<'a>> {
-    let keyed = || {
-        slot.forcing.iter().filter_map(|path| match path.split_first() {
-            Some((PathStep::Key(name), rest)) => Some((name.as_str(), rest)),
-            _ => None,
-        })
-    };
-    let names: BTreeSet<&str> = before.keys().chain(after.keys()).chain(keyed().map(|(name, _)| name)).collect();
+    let keyed = slot.forcing.iter().filter_map(|path| match path.split_first() {
+        Some((PathStep::Key(name), rest)) => Some((name.as_str(), rest)),
+        _ => None,
+    });
+    let mut forcing = keyed.into_group_map();
+    let names: BTreeSet<&str> = before.keys().chain(after.keys()).chain(forcing.keys().copied()).collect();
     let side = |of: &'a Attributes<'a>, name| of.get(name).filter(|value| !(shape.has_schema && value.is_null()));
     names
         .into_iter()
@@ -180,13 +182,17 @@ fn fields<'a>(slot: &Slot<'a>, shape: Shape, before: &'a Attributes<'a>, after: 
             name,
             before: side(before, name),
             after: side(after, name),
-            forcing: keyed().filter(|(key, _)| *key == name).map(|(_, rest)| rest).collect(),
+            forcing: forcing.remove(name).unwrap_or_default(),
         })
         .collect()
 }
 
 /// The two sides of an edit; neither, if it is not shown.
-fn sides<'a>(edit: Edit, before: &'a [Value<'a>], after: &'a [Value<'a>]) -> (Option<&'a Value<'a>>, Option<&'a Value<'a>>) {
+fn sides<'a>(
+    edit: Edit,
+    before: &'a [Value<'a>],
+    after: &'a [Value<'a>],
+) -> (Option<&'a Value<'a>>, Option<&'a Value<'a>>) {
     match edit {
         Edit::Same | Edit::Equivalent => (None, None),
         Edit::Changed(from, to) => (before.get(from), after.get(to)),
@@ -195,18 +201,29 @@ fn sides<'a>(edit: Edit, before: &'a [Value<'a>], after: &'a [Value<'a>]) -> (Op
     }
 }
 
-fn leads_to(path: &[PathStep], edit: Edit) -> bool {
-    match (path.first(), edit) {
-        (Some(PathStep::Index(index)), Edit::Changed(_, at) | Edit::Removed(at) | Edit::Added(at)) => *index == at,
-        _ => false,
+/// The index by which a replace path names the item of this edit.
+fn index_of(edit: Edit) -> Option<usize> {
+    match edit {
+        Edit::Changed(_, at) | Edit::Removed(at) | Edit::Added(at) => Some(at),
+        Edit::Same | Edit::Equivalent => None,
     }
 }
 
-fn forcing_of<'a>(list: &Slot<'a>, edit: Edit) -> Vec<&'a [PathStep]> {
-    list.forcing.iter().filter(|path| leads_to(path, edit)).map(|path| &path[1..]).collect()
+fn first_index(path: &[PathStep]) -> Option<usize> {
+    path.first()?.try_as_index_ref().copied()
+}
+
+/// The rest of each replace path, by the item that it leads into.
+fn forcing_by_index<'a>(list: &Slot<'a>) -> HashMap<usize, Vec<&'a [PathStep]>> {
+    list.forcing.iter().filter_map(|path| Some((first_index(path)?, &path[1..]))).into_group_map()
+}
+
+fn forcing_of<'a>(by_index: &HashMap<usize, Vec<&'a [PathStep]>>, edit: Edit) -> Vec<&'a [PathStep]> {
+    index_of(edit).and_then(|index| by_index.get(&index)).cloned().unwrap_or_default()
 }
 
 /// Whether a replace path ends at the list, or leads to no item that is shown.
 fn has_untagged_path(list: &Slot, edits: &[Edit]) -> bool {
-    list.forcing.iter().any(|path| !edits.iter().any(|edit| leads_to(path, *edit)))
+    let shown: HashSet<usize> = edits.iter().copied().filter_map(index_of).collect();
+    list.forcing.iter().any(|path| first_index(path).is_none_or(|index| !shown.contains(&index)))
 }

@@ -37,7 +37,9 @@ pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Use<'a>> {
     let mut owners: BTreeMap<String, BTreeSet<usize>> = BTreeMap::new();
     for (at, (change, _)) in deleted.iter().enumerate() {
         let flat = FlatValues::of(&change.values().before);
-        for (_, scalar) in flat.known().filter(|(_, scalar)| scalar.is_string && scalar.text.len() <= LONGEST_IDENTIFIER) {
+        for (_, scalar) in
+            flat.known().filter(|(_, scalar)| scalar.is_string && scalar.text.len() <= LONGEST_IDENTIFIER)
+        {
             owners.entry(scalar.text.to_owned()).or_default().insert(at);
         }
     }
@@ -52,7 +54,8 @@ pub fn all<'a>(plan: &'a Plan, explained: &Explained) -> Vec<Use<'a>> {
         let is_input = |path: &str| plan.sets(user, argument(path)) || !after.is_unknown(path);
         let lost = &ids_in(&finder, &before, is_input) - &ids_in(&finder, &after, |_| true);
         let used: BTreeSet<usize> = lost.into_iter().flat_map(|id| owners[id].iter().copied()).collect();
-        let used = used.into_iter().map(|at| &deleted[at]).filter(move |(_, block)| blocks.iter().any(|it| **it == **block));
+        let used =
+            used.into_iter().map(|at| &deleted[at]).filter(move |(_, block)| blocks.iter().any(|it| **it == **block));
         used.map(move |(deleted, _)| Use { user, deleted })
     });
     uses.take(MOST_USES).collect()

@@ -170,11 +170,7 @@ impl Group<'_> {
         let sample = lists.iter().find_map(|(_, items)| items.first())?;
         let is_identifier = |name: &&str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
         let names = sample.attributes().keys().filter(is_identifier).sorted_by_key(|name| {
-            (
-                !matches!(*name, "name" | "key" | "id"),
-                !is_a_name(name),
-                !matches!(sample.get(name), Value::String(_)),
-            )
+            (!matches!(*name, "name" | "key" | "id"), !is_a_name(name), !matches!(sample.get(name), Value::String(_)))
         });
         let attributes = names.map(|name| ItemKey::Attribute(name.to_owned()));
         let mut candidates = [ItemKey::Itself, ItemKey::Number].into_iter().chain(attributes);

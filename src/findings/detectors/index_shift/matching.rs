@@ -14,6 +14,7 @@ use crate::plan::{Change, Plan, Values};
 
 /// A longer value is not used as an item's name in the finding.
 const LONGEST_LABEL: usize = 80;
+const BATCH: usize = 1000;
 
 pub struct Shift<'a> {
     pub block: CountedBlock<'a>,
@@ -175,6 +176,18 @@ impl<'a> Side<'a> {
         let at = self.0.binary_search_by_key(&(index, suffix), |member| (member.index, member.suffix)).ok()?;
         Some(self.0[at].values.unpack())
     }
+
+    /// Visits each signature with the position of its member. They come in batches, since lookups in a large table are
+    /// much faster back to back.
+    fn each_signature(&self, changed: &HashedSet, mut visit: impl FnMut(Hashed, usize)) {
+        let mut batch = Vec::new();
+        for (at, member) in self.0.iter().enumerate() {
+            member.signatures(changed, |signature, _, _| batch.push((signature, at)));
+            if batch.len() >= BATCH || at + 1 == self.0.len() {
+                batch.drain(..).for_each(|(signature, at)| visit(signature, at));
+            }
+        }
+    }
 }
 
 impl Member<'_> {
@@ -213,12 +226,8 @@ impl Holder {
 /// Maps old indexes to new ones by their signatures, and returns the attributes whose values moved.
 fn moves(old: &Side, new: &Side, changed: &HashedSet) -> (BTreeMap<usize, usize>, Moving) {
     let mut holders: HashedMap<[Holder; 2]> = HashedMap::default();
-    for (at, member) in old.0.iter().enumerate() {
-        member.signatures(changed, |signature, _, _| holders.entry(signature).or_default()[0].add(at));
-    }
-    for (at, member) in new.0.iter().enumerate() {
-        member.signatures(changed, |signature, _, _| holders.get_mut(&signature).into_iter().for_each(|it| it[1].add(at)));
-    }
+    old.each_signature(changed, |signature, at| holders.entry(signature).or_default()[0].add(at));
+    new.each_signature(changed, |signature, at| holders.get_mut(&signature).into_iter().for_each(|it| it[1].add(at)));
     let indexes = |[from, to]: &[Holder; 2]| to.index(new).and_then(|to| Some((from.index(old)?, to)));
     let mapping = elect(holders.values().filter_map(indexes).counts());
     let mut moving = Moving::default();

@@ -26,8 +26,10 @@ pub fn find(evidence: &Evidence, explained: &mut Explained, prover: &mut Prover)
     let mut found = finding(FindingKind::IndexShift, shifts.iter().map(explain), advice)?;
     let followers = evidence.source.iter().flat_map(|source| fix::followers(plan, source, &shifts));
     let blocks = shifts.iter().map(|shift| (shift.block.address.to_owned(), shift)).chain(followers);
-    let commands: Vec<String> =
-        blocks.flat_map(|(block, shift)| state_mv::state_moves(block, shift, evidence.engine)).take(MOST_COMMANDS + 1).collect();
+    let commands: Vec<String> = blocks
+        .flat_map(|(block, shift)| state_mv::state_moves(block, shift, evidence.engine))
+        .take(MOST_COMMANDS + 1)
+        .collect();
     if commands.len() <= MOST_COMMANDS {
         found.alternative = Some(say!(
             "To keep `count`, run these commands in this order, and then plan again. furrow has not tested them."

@@ -88,7 +88,8 @@ impl<'a> Matcher<'a> {
                 let sharing = deleted.sharing_rarest(self.plan, &planned, &is_taken, lacking);
                 let Some(sharing) = sharing.filter(|_| !is_ruled_out) else { continue };
                 let near = sharing.take(WINDOW).filter(|old| !is_taken[*old]);
-                let alike = self.fitting(&planned, near, is_exact).map(|(old, similarity)| Match { old, new: at, similarity });
+                let alike =
+                    self.fitting(&planned, near, is_exact).map(|(old, similarity)| Match { old, new: at, similarity });
                 if let Some(found) = self.only_choice(alike, is_exact) {
                     (is_taken[found.old], is_matched[at]) = (true, true);
                     matches.push(found);
@@ -133,7 +134,13 @@ impl<'a> Matcher<'a> {
             (found.similarity.matching, from == to, old.name == new.name, old.key == new.key)
         };
         let closest = alike.max_set_by_key(closeness);
-        let is_one_block = || closest.iter().map(|found| &self.old[found.old].address).tuple_windows().all(|(one, next)| one.is_in_block_of(next));
+        let is_one_block = || {
+            closest
+                .iter()
+                .map(|found| &self.old[found.old].address)
+                .tuple_windows()
+                .all(|(one, next)| one.is_in_block_of(next))
+        };
         let are_equal = is_exact && closest.iter().all(|found| !found.similarity.has_unknowns) && is_one_block();
         closest.first().copied().filter(|_| closest.len() == 1 || are_equal)
     }
@@ -186,8 +193,12 @@ impl<'a> Matcher<'a> {
         let mut renamed: HashMap<String, bool> = HashMap::new();
         let mut pairs = Vec::new();
         for Match { old, new, similarity } in matches {
-            let gone: Vec<_> =
-                needs(old).iter().map(|block| &**block).filter(|block| deleted.contains(*block)).map(|block| renamed.get(block)).collect();
+            let gone: Vec<_> = needs(old)
+                .iter()
+                .map(|block| &**block)
+                .filter(|block| deleted.contains(*block))
+                .map(|block| renamed.get(block))
+                .collect();
             let follows = !gone.is_empty() && gone.iter().all(Option::is_some);
             let is_rejected = if similarity.has_unknowns {
                 !follows && (!gone.is_empty() || similarity.matching == 0)
