@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import shapes
+
 ROOT = Path(__file__).resolve().parents[2]
 RUNS = 5
 
@@ -87,10 +89,12 @@ def run(furrow: Path, scratch: Path) -> list[str]:
     print("|---|--:|--:|--:|--:|--:|--:|")
     misses = []
     path = scratch / "plan.json"
-    for name, sizes in RENDER_CASES.items():
+    for name, sizes in (RENDER_CASES | dict.fromkeys(shapes.CASES, shapes.SIZES)).items():
+        write = grow_plan if name in RENDER_CASES else shapes.write_plan
+        most_seconds = MOST_SECONDS if name in RENDER_CASES else shapes.MOST_SECONDS
         smaller: Cost | None = None
         for resources in sizes:
-            grow_plan(name, resources, path)
+            write(name, resources, path)
             size = path.stat().st_size
             cost = measure([str(furrow), "render", str(path)])
             case = f"render, {name}, {resources:,} resources"
@@ -101,8 +105,8 @@ def run(furrow: Path, scratch: Path) -> list[str]:
                 memory = f"{cost.peak_bytes / 1e6:.0f} MB | {cost.peak_bytes / size:.1f}"
                 if cost.peak_bytes > MOST_MEMORY_PER_FILE_BYTE * size:
                     misses.append(f"{case}: over {MOST_MEMORY_PER_FILE_BYTE:g} times the file in memory")
-            if resources == TARGET_RESOURCES and cost.seconds >= MOST_SECONDS:
-                misses.append(f"{case}: not under {MOST_SECONDS:g} s")
+            if resources == TARGET_RESOURCES and cost.seconds >= most_seconds:
+                misses.append(f"{case}: not under {most_seconds:g} s")
             growth = ""
             if smaller:
                 growth = f"{cost.seconds / smaller.seconds:.1f}"
