@@ -91,6 +91,9 @@ pub struct Automerge {
     pub by: User,
     /// The forge's last answer, and since when it has given that one.
     pub answer: Option<(Merge, Timestamp)>,
+    /// The forge was asked to merge, and no answer has come. It may have merged all the same.
+    #[serde(default)]
+    pub is_unanswered: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

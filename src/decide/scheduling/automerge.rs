@@ -5,7 +5,7 @@ use crate::decide::desired::uncovered::uncovered;
 use crate::decide::desired::{Goal, Note, Pass, ProjectStatus, Skip};
 use crate::decide::facts::{Facts, ProjectTree};
 use crate::decide::pass_state::PassState;
-use crate::model::{Actor, Automerge, Digest, Merge, MergeRequest, Purpose, User};
+use crate::model::{Actor, Automerge, Digest, Merge, MergeRequest, PullState, Purpose, User};
 
 /// Why furrow does not ask the forge to merge yet. A `Vec` holds projects' names.
 #[derive(Debug, PartialEq)]
@@ -37,7 +37,8 @@ pub fn intend(pass: &mut Pass, chosen: &[&ProjectStatus], by: &User, options: &M
         pass.subject_state.automerge = None;
     } else if chosen.iter().any(is_the_change) {
         let (head, base_branch) = (pull.head.clone(), pull.base_branch.clone());
-        let intended = Automerge { head, base_branch, method: options.method, by: by.clone(), answer: None };
+        let intended =
+            Automerge { head, base_branch, method: options.method, by: by.clone(), answer: None, is_unanswered: false };
         pass.subject_state.automerge = Some(intended);
     }
 }
@@ -47,6 +48,10 @@ pub fn follow(pass: &mut Pass) {
     let facts = pass.facts;
     let Some((mut intended, pull)) = pass.subject_state.automerge.clone().zip(facts.pull()) else { return };
     let is_same = (&pull.head, &pull.base_branch) == (&intended.head, &intended.base_branch);
+    if intended.is_unanswered && is_same && matches!(pull.state, PullState::Merged { .. }) {
+        intended.answer = Some((Merge::Merged, facts.now));
+        pass.subject_state.automerge = Some(intended.clone());
+    }
     match &intended.answer {
         Some((Merge::Merged | Merge::Queued, _)) => {
             let key = Digest::of(&("merge", facts.subject.to_string(), &intended.head));

@@ -15,6 +15,10 @@ impl Publisher<'_> {
     pub async fn merge(&self) -> Result<bool> {
         let Some((request, pull)) = self.decision.merge.as_ref().zip(self.seen.facts.pull()) else { return Ok(false) };
         let Repository { service, forge, repo, .. } = self.repository;
+        let mut subject_state = service.store.subject_state(&self.lease.subject).await?;
+        let Some(intended) = &mut subject_state.automerge else { return Ok(false) };
+        intended.is_unanswered = true;
+        service.store.remember(self.lease, &subject_state).await?;
         service.store.check(self.lease).await?;
         let answer = match forge.merge(repo, pull, request).await {
             Err(error @ (ForgeError::Refused(_) | ForgeError::NotFound(_))) => {
@@ -22,12 +26,12 @@ impl Publisher<'_> {
             }
             answer => answer?,
         };
-        let mut subject_state = service.store.subject_state(&self.lease.subject).await?;
         let Some(intended) = &mut subject_state.automerge else { return Ok(false) };
-        if intended.answer.as_ref().is_some_and(|(known, _)| *known == answer) {
-            return Ok(false);
+        let is_new = intended.answer.as_ref().is_none_or(|(known, _)| *known != answer);
+        if is_new {
+            intended.answer = Some((answer, Timestamp::now()));
         }
-        intended.answer = Some((answer, Timestamp::now()));
-        service.store.remember(self.lease, &subject_state).await.map(|()| true)
+        intended.is_unanswered = false;
+        service.store.remember(self.lease, &subject_state).await.map(|()| is_new)
     }
 }

@@ -1,7 +1,7 @@
 //! `automerge`.
 
 use super::{repo, thing};
-use crate::hosts::{BOT, Kind, Merge};
+use crate::hosts::{BOT, Fault, Kind, Merge, until};
 use crate::world::{World, has, lacks};
 
 on_every_forge!(the_applied_head_is_merged_by_the_repositorys_method_once_its_protections_allow);
@@ -22,6 +22,18 @@ async fn the_applied_head_is_merged_by_the_repositorys_method_once_its_protectio
     world.host.approve(pull.number, "lead").await;
     pull.is_told(&format!("**Merged** `{}`, which `lead` applied", &pull.head()[..8])).await;
     assert_eq!(world.host.merged(pull.number).await, Some((Merge::Squash, BOT.into())));
+    assert!(world.audit().await.contains(&"user lead merge -: allowed".to_owned()));
+}
+
+#[tokio::test]
+async fn a_merge_whose_answer_is_lost_is_still_told_and_audited() {
+    let world = World::start(Kind::GitHub, &[("furrow.yaml", "automerge: true"), ("prod/main.tf", "")]).await;
+    let pull = world.open("one", &[("prod/main.tf", &thing("it", "1"))]).await;
+    world.host.fail_next("PUT", "/merge", Fault::Late(502), 10);
+    pull.apply().await;
+    until("the pass fails", async || world.service.log().contains("Something went wrong").then_some(())).await;
+    world.host.fake().land_late_requests().await;
+    pull.is_told("**Merged**").await;
     assert!(world.audit().await.contains(&"user lead merge -: allowed".to_owned()));
 }
 
