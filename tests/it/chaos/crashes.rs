@@ -10,11 +10,13 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use tokio::time::sleep;
 
-use super::{LANES, PATIENCE, SETTINGS, ledger, setting};
+use super::{PATIENCE, SETTINGS, ledger, setting};
 use crate::hosts::{Dice, Kind, until_within};
 use crate::world::processes::{family, kill};
 use crate::world::{Cloud, Disk, Pull, World};
 
+/// How many previews are open at a time.
+const LANES: usize = 4;
 const OBJECTS: [&str; 3] = ["net", "db", "web"];
 /// How long people look at a failed teardown before they ask for it again.
 const HESITATION: Duration = Duration::from_secs(8);

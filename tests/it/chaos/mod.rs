@@ -23,7 +23,7 @@ use crate::hosts::{Dice, Kind};
 use crate::world::{Cloud, Postgres, Settings, World};
 
 /// The pull requests of one lane follow each other, and the lanes run side by side.
-const LANES: usize = 4;
+const LANES: usize = 6;
 /// For any one step. Failures in a row add up, and so do leases that must run out.
 const PATIENCE: Duration = Duration::from_secs(300);
 const SETTINGS: Settings = Settings { server: "sweep_interval = \"3s\"", repo: "", env: &[] };

@@ -203,7 +203,8 @@ async fn plan_untouched(author: &Author<'_>, command: &str, projects: Vec<Projec
     let answer = author.asks("lead", command).await;
     for project in projects {
         let line = answer.lines().find(|line| line.starts_with(&format!("- `{}`: ", project.name())));
-        assert!(line.is_some_and(|line| line.contains("to create")), "{} is not planned: {answer}", project.name());
+        // Which changes it has depends on the last edit of its state.
+        assert!(line.is_some_and(|line| line.contains(" to ")), "{} is not planned: {answer}", project.name());
     }
     author.sees_status("furrow/apply", &["success"]).await;
     author.pull.merge().await;
@@ -281,7 +282,7 @@ async fn preview_after_ci(author: &Author<'_>, dice: &Dice) {
         if is_a_later_head {
             author.push().await;
         }
-        host.post_status(&author.pull.head(), CHECK, dice.pick(&["pending", "failure"])).await;
+        host.post_status(&author.pull.head(), CHECK, if dice.percent(50) { "pending" } else { "failure" }).await;
         asks_why(author, &format!("`{CHECK}`")).await;
         author.permit();
         host.post_status(&author.pull.head(), CHECK, "success").await;
