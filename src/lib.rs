@@ -3,6 +3,8 @@
 //! The product is the `furrow` binary; the library offers nothing but its entry point.
 //! `ARCHITECTURE.md` is the map of the modules.
 
+#![cfg_attr(fuzzing, allow(dead_code, unused_imports))]
+
 mod cli;
 mod command;
 mod config;
@@ -32,4 +34,6 @@ mod suggest;
 mod text;
 mod web;
 
+// Without it, a fuzz build compiles only what the targets reach.
+#[cfg(not(fuzzing))]
 pub use cli::run;

@@ -20,6 +20,8 @@ pub use server::downloads::{Downloads, ReleaseSource};
 pub use server::engines::Binaries;
 pub use server::forge::{ForgeAuth, ForgeConfig, ForgeKind, OAuthApp};
 pub use server::kubernetes::Kubernetes;
+#[cfg(any(fuzzing, test))]
+pub use server::kubernetes::pod_template;
 pub use server::policies::PolicyFiles;
 pub use server::receivers::{Receiver, WebhookFormat};
 pub use server::repo::{RepoConfig, is_machine_variable, is_proxy_variable};

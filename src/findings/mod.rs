@@ -27,6 +27,8 @@ mod destroy_diagram;
 mod detectors;
 mod evidence;
 mod flat_values;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 pub mod harm;
 mod hashed;
 mod hcl;

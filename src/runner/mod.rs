@@ -8,6 +8,8 @@ mod checkout;
 mod engines;
 mod entry;
 mod files;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod gc;
 mod host;
 mod identity;

@@ -6,6 +6,8 @@ mod credentials;
 mod delete_state;
 mod executor;
 mod findings;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod handle;
 mod kubernetes;
 mod late;

@@ -5,6 +5,8 @@ mod assets;
 mod auth;
 mod connections;
 mod found;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod identity;
 mod login;
 mod manual;

@@ -84,7 +84,7 @@ fn read_template(path: &Path) -> Result<Map<String, Value>, String> {
 }
 
 /// Also takes a whole Pod or PodTemplate. Only the parts that furrow edits are checked: the API server checks the rest.
-fn pod_template(name: &str, bytes: &[u8]) -> Result<Map<String, Value>, ConfigError> {
+pub fn pod_template(name: &str, bytes: &[u8]) -> Result<Map<String, Value>, ConfigError> {
     let file = File::decode(name, bytes, super::FILE_LIMIT)?;
     let mut whole = yaml::parse::<Option<Map<String, Value>>>(&file)?.unwrap_or_default();
     if let Some(Value::Object(template)) = whole.remove("template") {

@@ -108,7 +108,7 @@ fn pointer_at(path: PathBuf) -> Option<(PathBuf, Pointer)> {
 }
 
 /// A list such as `media,*.psd`. As in `.gitignore`, a name without a slash matches at any depth.
-fn patterns(list: &str) -> Result<GlobSet> {
+pub fn patterns(list: &str) -> Result<GlobSet> {
     let items = list.split(',').map(|item| item.trim().trim_end_matches('/')).filter(|item| !item.is_empty());
     let anchored =
         items.map(|item| if item.contains('/') { item.trim_start_matches('/').into() } else { format!("**/{item}") });

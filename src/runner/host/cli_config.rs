@@ -30,15 +30,19 @@ impl CliConfig {
         let files = FILE_VARIABLES.iter().filter_map(|name| variables.get(name)).map(PathBuf::from);
         let mut config = Self { files: files.filter(|file| file.is_absolute()).collect(), ..Self::default() };
         config.text = config.files.iter().filter_map(|file| std::fs::read_to_string(file).ok()).collect();
-        match hcl_edit::parser::parse_body(&config.text) {
-            Ok(body) => config.visit_body(&body),
-            // The engines also take JSON and an older HCL, in which a name may be quoted.
-            Err(_) => config.dirs = quoted_paths(&config.text),
-        }
+        config.find_dirs();
         let mut at_home = MIRRORS_AT_HOME.iter().chain(FILES_AT_HOME.iter().filter(|_| config.files.is_empty()));
         config.has_other_sources = variables.get("TF_CLI_ARGS_init").is_some_and(|args| args.contains("-plugin-dir"))
             || variables.get("HOME").is_some_and(|home| at_home.any(|path| Path::new(home).join(path).exists()));
         config
+    }
+
+    pub fn find_dirs(&mut self) {
+        match hcl_edit::parser::parse_body(&self.text) {
+            Ok(body) => self.visit_body(&body),
+            // The engines also take JSON and an older HCL, in which a name may be quoted.
+            Err(_) => self.dirs = quoted_paths(&self.text),
+        }
     }
 
     /// Whether it sets `plugin_cache_dir`. furrow overrides that, since every pull request could write to it.

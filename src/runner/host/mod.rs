@@ -1,6 +1,6 @@
 //! What a run needs from this machine: the programs, their CLI configuration, and the sandbox's paths.
 
-mod cli_config;
+pub(super) mod cli_config;
 mod cloud_files;
 mod paths;
 pub mod settings;

@@ -119,7 +119,7 @@ async fn delete_default(runner: &mut Runner<'_>) -> Result<bool> {
 
 /// Changes the backend that `init` recorded so that its default state is a named workspace's, and gives that name. The
 /// object `a/b/c` is the workspace `b` of the key `c`, under the prefix `a`.
-fn as_named_workspace(record: &str) -> Option<(String, String)> {
+pub fn as_named_workspace(record: &str) -> Option<(String, String)> {
     let mut record: Value = serde_json::from_str(record).ok()?;
     let backend = record.get_mut("backend").filter(|backend| backend["type"] == "s3")?;
     let config = backend.get_mut("config")?.as_object_mut()?;

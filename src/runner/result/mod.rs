@@ -6,10 +6,10 @@ mod diagnostics;
 mod identity;
 mod leftovers;
 mod live;
-mod sensitive;
+pub(super) mod sensitive;
 mod state;
 mod state_edit;
-mod state_lock;
+pub(super) mod state_lock;
 mod transfer;
 
 use std::collections::BTreeMap;

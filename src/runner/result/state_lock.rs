@@ -19,7 +19,7 @@ pub fn found(control: &Path, spec: &RunSpec, diagnostics: &[Diagnostic], secrets
     texts.find_map(parse).filter(|_| spec.source.storage != StateStorage::Local)
 }
 
-fn parse(detail: &str) -> Option<StateLock> {
+pub fn parse(detail: &str) -> Option<StateLock> {
     let (message, info) = detail.split_once("Lock Info:")?;
     let field = |name: &str| info.lines().find_map(|line| line.trim().strip_prefix(name)).map(str::trim);
     // With the http backend, Terraform names the holder in the message and then describes its own attempt.

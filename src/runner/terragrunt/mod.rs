@@ -7,7 +7,7 @@
 mod command;
 mod hand_over;
 pub mod prepare;
-mod rendered;
+pub(super) mod rendered;
 mod report;
 mod shim;
 mod stages;

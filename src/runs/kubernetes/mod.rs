@@ -1,9 +1,9 @@
 //! Runs as Kubernetes Jobs: the executor that makes and follows one, and the answers to its pod.
 
 mod cluster;
-mod diagnosis;
+pub(super) mod diagnosis;
 mod executor;
-mod manifest;
+pub(super) mod manifest;
 mod providers;
 mod result;
 mod session;

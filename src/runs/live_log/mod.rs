@@ -3,8 +3,8 @@
 //! Each time, the end of the run's output is read and redacted afresh, so it does not matter where a read ends, or
 //! whether the run has started again. `disclosure` decides what may be shown yet, and `render` words it.
 
-mod disclosure;
-mod render;
+pub(super) mod disclosure;
+pub(super) mod render;
 
 use anyhow::Result;
 

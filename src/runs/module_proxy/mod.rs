@@ -5,7 +5,7 @@
 //! here and passed on, since the forge's answer to a request for one can hold the token.
 
 mod access;
-mod address;
+pub(super) mod address;
 mod in_use;
 
 use std::collections::HashMap;
@@ -56,12 +56,12 @@ struct Connection {
 }
 
 /// The repository's path, and which of the two requests it is.
-fn read_target<'a>(method: &Method, target: &'a str) -> Option<(&'a str, &'static str)> {
+pub(super) fn read_target<'a>(method: &Method, target: &'a str) -> Option<(&'a str, &'static str)> {
     let request = if method == Method::GET { ADVERTISE } else { UPLOAD };
     Some((repo_path(target.strip_suffix(request)?)?, request))
 }
 
-fn read_lfs_target<'a>(method: &Method, target: &'a str) -> Option<(&'a str, Pointer)> {
+pub(super) fn read_lfs_target<'a>(method: &Method, target: &'a str) -> Option<(&'a str, Pointer)> {
     let (path, object) = target.split_once(LFS_OBJECT).filter(|_| method == Method::GET)?;
     let (oid, size) = object.split_once('/')?;
     repo_path(path).zip(Pointer::new(oid, size))

@@ -1,5 +1,7 @@
 //! What a run can be found by: its names, and the addresses that it touches. No value or id is among them.
 
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 mod words;
 
 use std::collections::HashMap;

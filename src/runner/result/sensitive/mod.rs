@@ -3,7 +3,7 @@
 //! A plan that fails early leaves no plan file to say which values are sensitive, yet its errors quote source lines and
 //! values. Nothing is evaluated, so only literals are found.
 
-mod file;
+pub mod file;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
