@@ -19,7 +19,7 @@ use crate::findings::sentences::list;
 use crate::findings::source::Module;
 use crate::findings::{Prover, Source};
 use crate::model::{FileEdit, Fix, ItemKey, Obstacle, Rekey};
-use crate::plan::{Action, Address, Change, Plan, Value};
+use crate::plan::{Action, Address, Plan, Value};
 
 const PROBE: &str = "furrow_probe_";
 /// If converting all lists at once fails, this many are tried one at a time.
