@@ -18,10 +18,9 @@ async fn the_doctor_names_what_is_missing_and_makes_the_webhook(kind: Kind) {
     let service = &world.service;
     service.reconfigure("workers", &format!("public_url = \"{}\"\nworkers", service.url()));
     let (_, said) = doctor(service, &[]).await;
-    has(
-        &said,
-        &["ok    config", "OpenTofu v", "ok    sandbox", "ok    database", "ok    token", "has all the permissions"],
-    );
+    // Only the newest kernels have all of Landlock.
+    let sandbox = if service.log().contains("the sandbox is incomplete") { "warn  sandbox" } else { "ok    sandbox" };
+    has(&said, &["ok    config", "OpenTofu v", sandbox, "ok    database", "ok    token", "has all the permissions"]);
     let (passed, said) = doctor(service, &["--fix"]).await;
     has(&said, &["FAIL  webhook", "administrator"]);
     assert!(!passed);
