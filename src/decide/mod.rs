@@ -130,7 +130,7 @@ pub fn decide_next_runs(facts: &Facts, records: Records) -> Option<Writes> {
     }
     let (mut pass, commands) = follow_commands(facts, records);
     if pass.writes.runs.is_empty() {
-        scheduling::auto_apply(&mut pass);
+        scheduling::auto_apply_next(&mut pass);
     }
     pass.writes.commands = commands.requests().cloned().collect();
     (pass.is_busy() && commands.replies.is_empty()).then(|| pass.into_writes())

@@ -6,17 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use fixedbitset::FixedBitSet;
 use itertools::Itertools;
 
-use super::status::ProjectStatus;
+use super::status::{Earlier, ProjectStatus};
 use crate::decide::pass_state::PassState;
 use crate::model::{Effect, ObjectChange, Purpose, Run};
-
-/// The projects whose changes must be in place before one is applied, each by its [`ProjectStatus::place`].
-pub struct Earlier {
-    /// Those that it depends on, directly or not.
-    pub upstream: FixedBitSet,
-    /// With those that may import an object which it forgets.
-    pub all: FixedBitSet,
-}
 
 pub fn places<'a>(projects: impl IntoIterator<Item = &'a ProjectStatus>) -> FixedBitSet {
     projects.into_iter().map(|project| project.place).collect()

@@ -22,6 +22,7 @@ mod status;
 mod tests;
 pub mod uncovered;
 mod upstream;
+mod waiting;
 
 pub use apply_order::{applied_before, places};
 pub use inputs::Reading;
@@ -30,4 +31,4 @@ pub use pass::Pass;
 pub use plan_spec::{Approval, Before, PlanSpec};
 pub use project::{DesiredProject, Goal, Inspecting, Reason, Skip, Wait};
 pub use rollback::is_still_proposed;
-pub use status::{ApplyAnyway, Phase, ProjectStatus, any_planning, need_attention};
+pub use status::{ApplyAnyway, Earlier, Phase, ProjectStatus, any_planning, need_attention};

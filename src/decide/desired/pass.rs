@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut};
 use std::rc::Rc;
 
 use super::status::{ProjectStatus, project_statuses};
+use super::waiting::follow_upstream;
 use crate::command::Scope;
 use crate::decide::facts::Facts;
 use crate::decide::gate::{self, NewRun};
@@ -58,7 +59,7 @@ impl<'a> Pass<'a> {
 
     /// The projects' statuses, sorted by name.
     pub fn projects(&self) -> Rc<[ProjectStatus]> {
-        self.projects.get_or_init(|| project_statuses(&self.state).into()).clone()
+        self.projects.get_or_init(|| follow_upstream(&self.state, project_statuses(&self.state)).into()).clone()
     }
 
     /// Whether anything has changed since [`Self::projects`] was last called.

@@ -1,17 +1,16 @@
 //! Each project's goal, with how far its runs have got.
 
 use std::cell::OnceCell;
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use super::apply_order::Earlier;
+use fixedbitset::FixedBitSet;
+
 use super::goals::desired_projects;
 use super::note::Fault;
 use super::ownership::RollbackScope;
 use super::plan_spec::{Approval, PlanSpec};
 use super::project::{DesiredProject, Goal, Inspecting, Skip, Wait};
 use super::proofs;
-use super::upstream::put_off_plans;
 use crate::command::Selector;
 use crate::decide::facts::Facts;
 use crate::decide::lifecycle::Environment;
@@ -29,6 +28,14 @@ pub struct ProjectStatus {
     pub place: usize,
     /// See [`super::applied_before`].
     pub(super) earlier: OnceCell<Earlier>,
+}
+
+/// The projects whose changes must be in place before one is applied, each by its [`ProjectStatus::place`].
+pub struct Earlier {
+    /// Those that it depends on, directly or not.
+    pub upstream: FixedBitSet,
+    /// With those that may import an object which it forgets.
+    pub all: FixedBitSet,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,52 +66,13 @@ pub enum Phase {
     Applied(Rc<Run>),
 }
 
+/// Each as if it stood alone. [`super::waiting`] then accounts for its upstream projects.
 pub fn project_statuses(pass: &PassState) -> Vec<ProjectStatus> {
     let mut projects: Vec<ProjectStatus> =
         desired_projects(pass).into_iter().map(|desired| ProjectStatus::new(pass, desired)).collect();
     projects.sort_by(|one, other| one.desired.name.cmp(&other.desired.name));
     projects.iter_mut().enumerate().for_each(|(place, project)| project.place = place);
-    put_off_plans(pass, &mut projects);
-    account_for_upstream(&mut projects);
     projects
-}
-
-/// Tells a dependant that is only waiting for its upstream project from one that is broken.
-fn account_for_upstream(projects: &mut [ProjectStatus]) {
-    let state_ids = |projects: &[ProjectStatus], test: fn(&ProjectStatus) -> bool| -> BTreeSet<StateId> {
-        projects.iter().filter(|project| test(project)).filter_map(|project| project.desired.state_id.clone()).collect()
-    };
-    loop {
-        let pending = state_ids(projects, ProjectStatus::may_add_objects);
-        let mut is_settled = true;
-        for project in projects.iter_mut() {
-            let (Phase::Failed(plan), Some(spec)) = (&project.phase, project.desired.spec()) else { continue };
-            // A failed `init`, or a finding, shows that the cause is in the project itself.
-            let may_be_early =
-                plan.outcome.as_ref().is_some_and(|outcome| outcome.verdict == Verdict::Failed && outcome.prepared)
-                    && plan.analysis().is_none_or(|analysis| analysis.findings.is_empty());
-            let lacks_outputs = !plan.mocked().is_empty() || plan.lacks_outputs();
-            if (may_be_early || lacks_outputs)
-                && !spec.destroy
-                && spec.upstream.iter().any(|state_id| pending.contains(state_id))
-            {
-                project.phase = Phase::AwaitsUpstream(plan.clone());
-                is_settled = false;
-            }
-        }
-        if is_settled {
-            break;
-        }
-    }
-    let unsettled = state_ids(projects, |project| project.may_add_objects() || project.has_failed());
-    for project in projects {
-        if let Goal::Wait(Wait::Upstream(awaited)) = &project.desired.goal
-            && let Some((_, others)) = awaited.existing.as_ref().filter(|(state_id, _)| !unsettled.contains(state_id))
-        {
-            project.desired.goal =
-                Goal::Fault(Fault::NoSuchOutput { wanted: awaited.output.clone(), others: others.clone() });
-        }
-    }
 }
 
 fn phase(pass: &PassState, desired: &DesiredProject) -> Phase {
@@ -249,7 +217,7 @@ impl ProjectStatus {
     }
 
     /// Whether its state may yet get objects or outputs that it lacks now.
-    fn may_add_objects(&self) -> bool {
+    pub(super) fn may_add_objects(&self) -> bool {
         let changes = self.ready().and_then(|(plan, ..)| plan.changes());
         self.is_busy()
             || self.waits_for_upstream()

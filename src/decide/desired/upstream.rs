@@ -1,11 +1,7 @@
-//! When an upstream project's apply makes a dependant's plan stale, and when that plan is made again.
-
-use std::collections::HashSet;
+//! When an upstream project's apply makes a dependant's plan stale.
 
 use jiff::Timestamp;
 
-use super::plan_spec::Approval;
-use super::status::{Phase, ProjectStatus};
 use crate::decide::facts::ProjectTree;
 use crate::decide::pass_state::PassState;
 use crate::model::{Effect, LocatedProject, Run, StateId};
@@ -51,48 +47,5 @@ fn may_affect(apply: &Run, upstream: &str, plan: &Run, located: &LocatedProject)
         false => runs_commands(apply) || !operation.objects.is_empty(),
         true if has_unknown_reads => operation.objects.iter().any(|change| change.effect == Effect::Output),
         true => located.reads.iter().any(|it| it == upstream) && located.reads_any(upstream, &apply.changed_outputs()),
-    }
-}
-
-/// Puts off the new plan of a dependant while more of its upstream projects are about to be applied, each of which
-/// could make that plan stale again.
-pub fn put_off_plans(pass: &PassState, projects: &mut [ProjectStatus]) {
-    let is_put_off = |project: &ProjectStatus| matches!(project.phase, Phase::Needed) && is_overtaken(pass, project);
-    let overtaken = Vec::from_iter((0..projects.len()).filter(|index| is_put_off(&projects[*index])));
-    if overtaken.is_empty() {
-        return;
-    }
-    let coming = projects.iter().filter(|project| is_about_to_be_applied(pass, project));
-    let coming: HashSet<StateId> = coming.filter_map(|project| project.desired.state_id.clone()).collect();
-    for index in overtaken {
-        let project = &mut projects[index];
-        if project.desired.spec().is_some_and(|spec| spec.upstream.iter().rev().any(|it| coming.contains(it))) {
-            project.phase = Phase::AwaitsTurn;
-        }
-    }
-}
-
-/// Whether it has a plan of the same code, from before this subject applied an upstream project.
-fn is_overtaken(pass: &PassState, project: &ProjectStatus) -> bool {
-    let Some((spec, state_id)) = project.desired.spec().zip(project.desired.state_id.as_ref()) else { return false };
-    let Some((plan, located)) = pass.last_plan(state_id).zip(spec.located.as_ref()) else { return false };
-    let came_later = |upstream| pass.last_apply(upstream).is_some_and(|apply| apply.sequence > plan.sequence);
-    !spec.destroy
-        && plan.as_plan().is_some_and(|operation| operation.inputs.as_ref() == Some(&located.root.inputs))
-        && !pass.was_started(state_id, &plan.id)
-        && spec.upstream.iter().any(came_later)
-}
-
-fn is_about_to_be_applied(pass: &PassState, project: &ProjectStatus) -> bool {
-    let is_approved = project.desired.state_id.as_ref().is_some_and(|state_id| pass.approved.contains(state_id));
-    let has_rule =
-        project.desired.spec().is_some_and(|it| matches!(it.approval, Approval::ByRule | Approval::ByRuleIfShown));
-    match project.ready() {
-        _ if matches!(project.phase, Phase::Applying(_)) => true,
-        Some((plan, operation, _)) => {
-            is_approved
-                || (has_rule && project.has_changes() && !pass.was_tried(&plan.state_id, &operation.fingerprint))
-        }
-        None => (is_approved || has_rule) && (project.is_planning() || project.waits_for_upstream()),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::submit::submit;
+use super::submit::{next_in_line, submit};
 use crate::decide::desired::{Approval, Pass, ProjectStatus, any_planning, ownership, proofs};
 use crate::decide::gate::{IdReason, Refusal};
 use crate::decide::pass_state::PassState;
@@ -12,12 +12,27 @@ use crate::model::{ApplyOperation, AwaitedApproval, Purpose, Run, StateId};
 pub type HeldBack = BTreeMap<StateId, Refusal>;
 
 pub fn auto_apply(pass: &mut Pass) -> HeldBack {
-    let mut held_back = HeldBack::new();
     let projects = &pass.projects();
+    submit_due(pass, projects, projects.iter())
+}
+
+/// The same, but the gate is not asked about projects that wait for others: in a long chain, that is most of them.
+pub fn auto_apply_next(pass: &mut Pass) {
+    let projects = &pass.projects();
+    let next = next_in_line(pass, projects);
+    submit_due(pass, projects, next.into_iter());
+}
+
+fn submit_due<'a>(
+    pass: &mut Pass,
+    projects: &[ProjectStatus],
+    among: impl Iterator<Item = &'a ProjectStatus>,
+) -> HeldBack {
+    let mut held_back = HeldBack::new();
     if any_planning(projects) {
         return held_back;
     }
-    let due = projects.iter().filter(|project| is_due(pass, project));
+    let due = among.filter(|project| is_due(pass, project));
     for (project, is_for_a_person) in due.map(|project| (project, moves_objects(pass, project))).collect::<Vec<_>>() {
         let id = pass.plan_id().cloned();
         let refusal = match is_for_a_person {

@@ -17,7 +17,7 @@ mod submit;
 mod tests;
 mod timers;
 
-pub use auto_apply::{HeldBack, auto_apply, awaited_approval, is_automatic, others_deleted};
+pub use auto_apply::{HeldBack, auto_apply, auto_apply_next, awaited_approval, is_automatic, others_deleted};
 pub use plan_set::{has_same_code, is_as_reviewed, note_posted, plan_ref, renew_plan_set};
 pub use proofs::start_proofs;
 pub use prune::prune;

@@ -6,7 +6,7 @@ use fixedbitset::FixedBitSet;
 
 use crate::decide::desired::ownership::RollbackScope;
 use crate::decide::desired::{
-    Goal, Pass, Phase, PlanSpec, ProjectStatus, any_planning, applied_before, places, proofs,
+    Earlier, Goal, Pass, Phase, PlanSpec, ProjectStatus, any_planning, applied_before, places, proofs,
 };
 use crate::decide::facts::Review;
 use crate::decide::gate::{self, ApplyRequest, Candidate, Conditions, Refusal};
@@ -131,6 +131,20 @@ impl Others {
     }
 }
 
+/// The projects that need no other to be applied first.
+pub fn next_in_line<'a>(pass: &PassState, projects: &'a [ProjectStatus]) -> Vec<&'a ProjectStatus> {
+    let unapplied = Others::new(pass, projects, &[]).unapplied;
+    let is_next = |project: &&ProjectStatus| {
+        must_follow(pass, projects, project).is_none_or(|earlier| earlier.all.is_disjoint(&unapplied))
+    };
+    projects.iter().filter(is_next).collect()
+}
+
+fn must_follow<'a>(pass: &PassState, projects: &[ProjectStatus], project: &'a ProjectStatus) -> Option<&'a Earlier> {
+    let (_, operation, _) = project.approvable()?;
+    (!operation.destroy && !operation.changes_only_state()).then(|| applied_before(pass, projects, project))
+}
+
 fn is_unapplied(pass: &PassState, project: &ProjectStatus) -> bool {
     // Its drift holds nothing back, just as it did not before someone had it planned.
     if project.desired.has_joined() && project.desired.standing {
@@ -156,8 +170,7 @@ fn candidate<'a>(
 ) -> Option<Candidate<'a>> {
     let (plan, operation, spec) = project.approvable()?;
     let first_shown = pass.subject_state.shown.as_ref().and_then(|shown| shown.first.get(&plan.state_id));
-    let earlier = Some(applied_before(pass, projects, project));
-    let earlier = earlier.filter(|_| !operation.destroy && !operation.changes_only_state());
+    let earlier = must_follow(pass, projects, project);
     let starts_later = earlier.is_some_and(|earlier| !earlier.all.is_disjoint(&others.chosen));
     // One that only waits may be unblocked by this very request, and is looked at again before this project starts.
     let blocks_now = |other: &&ProjectStatus| !starts_later || !other.waits_for_upstream();
