@@ -1,12 +1,11 @@
-"""One `furrow apply` of many projects that must go one after another."""
+"""Many projects that must be applied one after another, for one `furrow apply` or by their rule."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from gitea import REVIEWER
-from lab import PLAN_PATIENCE, Furrow, Lab, Repository
-from stage import Failure
+from lab import Furrow, Lab, Repository
 
 FEW, MANY = 20, 200
 MOST_GROWTH = 12
@@ -18,6 +17,10 @@ READER = 'variable "path" {\n  default = "main.tf"\n}\n' + ROOT.format("fileexis
 def in_a_chain(count: int) -> dict[str, str]:
     entries = (f"- {{dir: p{n}, depends_on: [{f'p{n - 1}' if n else ''}]}}\n" for n in range(count))
     return {"furrow.yaml": "projects:\n" + "".join(entries)}
+
+
+def in_a_chain_by_rule(count: int) -> dict[str, str]:
+    return {path: text.replace("]}", "], approve: auto}") for path, text in in_a_chain(count).items()}
 
 
 def in_groups(count: int) -> dict[str, str]:
@@ -35,25 +38,24 @@ class Cost:
 
 
 def apply_all(lab: Lab, projects_file: dict[str, str], count: int, root: str) -> Cost:
-    """From the approval to its reply."""
+    """From the approval, or from the merge, until the last apply is reported."""
     furrow, repository = Furrow(lab), Repository(lab, projects_file)
     furrow.time_plan(repository.propose("all", {f"p{n}/main.tf": root for n in range(count)}))
     thread = f"{repository.path}/issues/1/comments"
-    command = re.findall(r"`(furrow apply \w+)`", lab.gitea.api("GET", thread)[0]["body"])[-1]
+    report = lab.gitea.api("GET", thread)[0]["body"]
 
     def spent() -> tuple[int, float, float, int, int]:
         return furrow.plans_made(), *furrow.cpu_seconds(), len(lab.tap.calls), lab.tap.bytes
 
     before = spent()
-    lab.gitea.api("POST", thread, {"body": command}, REVIEWER)
-    replied = lab.tap.expect(rb'"body":"\*\*(Applied|Not applied|The apply)')
-    lab.stage.until("the reply", lambda: furrow.forward() or replied, 3 * PLAN_PATIENCE)
+    if "approve: auto" in "".join(projects_file.values()):
+        repository.merge(1)
+    else:
+        lab.gitea.api("POST", thread, {"body": re.findall(r"`(furrow apply \w+)`", report)[-1]}, REVIEWER)
+    furrow.serve_until("the applies", lambda: len(furrow.runs("apply")) == count)
     lab.settle(furrow.pid)
     replans, cpu, own, calls, size = (now - then for now, then in zip(spent(), before))
     furrow.kill()
-    reply = lab.gitea.api("GET", thread)[-1]["body"]
-    if not reply.startswith("**Applied** plan") or "Not applied" in reply:
-        raise Failure(f"not all {count} projects were applied: {reply}")
     return Cost(int(replans), cpu, own, int(calls), size / 1e6)
 
 
@@ -73,5 +75,6 @@ def compare(lab: Lab, what: str, order: Callable[[int], dict[str, str]], root: s
 
 def run(lab: Lab) -> None:
     compare(lab, "in a chain", in_a_chain, ROOT.format(1), 0)
+    compare(lab, "in a chain, with `approve: auto`", in_a_chain_by_rule, ROOT.format(1), 0)
     compare(lab, "in order groups", in_groups, ROOT.format(1), 0)
     compare(lab, "in order groups, that may read each other", in_groups, READER, 1)

@@ -5,7 +5,7 @@ import re
 import secrets
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Optional, Union
 
@@ -105,17 +105,26 @@ class Furrow:
         ticks = [int(field) / os.sysconf("SC_CLK_TCK") for field in fields[11:15]]
         return sum(ticks), sum(ticks[:2])
 
-    def plans(self) -> list[int]:
-        """The pull request of each plan that has ended, in order."""
+    def runs(self, task: str) -> list[int]:
+        """The pull request of each such run that has succeeded, in order."""
         log = (self.lab.stage.folder / f"{self.home.name}.log").read_text()
-        return [int(number) for number in re.findall(r'/pull/(\d+).*finished task="plan"', log)]
+        return [int(number) for number in re.findall(rf'/pull/(\d+).*finished task="{task}" verdict=Succeeded', log)]
 
     def plans_made(self) -> int:
-        return len(self.plans())
+        return len(self.runs("plan"))
 
     def forward(self) -> None:
         for delivery in self.lab.mailbox.take():
             self.deliver(delivery)
+
+    def serve_until(self, what: str, is_done: Callable[[], object], patience: float = PLAN_PATIENCE) -> None:
+        """Passes on each webhook meanwhile."""
+
+        def step() -> object:
+            self.forward()
+            return is_done()
+
+        self.lab.stage.until(what, step, patience)
 
     def deliver(self, delivery: Delivery) -> float:
         """Returns when it was acknowledged."""
@@ -185,6 +194,10 @@ class Repository:
             return self.lab.gitea.api("POST", f"{self.path}/pulls", pull, AUTHOR)["number"] if status == 200 else None
 
         return self.lab.stage.until(f"Gitea to see {branch}", opened)
+
+    def merge(self, number: int) -> None:
+        path, gitea = f"{self.path}/pulls/{number}/merge", self.lab.gitea
+        self.lab.stage.until("a merge", lambda: gitea.attempt("POST", path, {"Do": "merge"}, AUTHOR)[0] == 200)
 
     def propose(self, branch: str, files: Mapping[str, str]) -> str:
         """Opens a pull request, and drops the webhook of the push that came before. Returns its head."""

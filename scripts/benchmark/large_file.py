@@ -21,7 +21,7 @@ resource "terraform_data" "it" {{
 
 def run(lab: Lab) -> None:
     # Random bytes, which no compression makes smaller.
-    files = {"root/main.tf": ROOT.format(0), "video.bin": random.Random(1).randbytes(FILE_BYTES)}
+    files: dict[str, str | bytes] = {"root/main.tf": ROOT.format(0), "video.bin": random.Random(1).randbytes(FILE_BYTES)}
     furrow, repository = Furrow(lab), Repository(lab, files)
     with Sampler(furrow.pid) as sampler:
         furrow.time_plan(repository.propose("work", {"root/main.tf": ROOT.format(1)}))

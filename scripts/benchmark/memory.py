@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Self
 
 SAMPLE_SECONDS = 0.05
 
@@ -17,7 +18,7 @@ class Sampler:
         self.anonymous = 0
         self.largest_child = 0
 
-    def __enter__(self) -> "Sampler":
+    def __enter__(self) -> Self:
         self._thread.start()
         return self
 

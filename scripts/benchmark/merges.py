@@ -2,8 +2,8 @@
 
 import time
 
-from gitea import AUTHOR, REVIEWER
-from lab import PLAN_PATIENCE, WORKERS, Furrow, Lab, Repository, roots
+from gitea import REVIEWER
+from lab import WORKERS, Furrow, Lab, Repository, roots
 
 PULLS = 100
 MOST_CALLS = 8
@@ -22,17 +22,15 @@ def run(lab: Lab) -> None:
     for branch in heads:
         repository.open_pull(branch)
         furrow.forward()
-    for head in heads.values():
-        lab.stage.until("a plan", lambda: furrow.forward() or lab.tap.finished(head, 0), PLAN_PATIENCE)
+    furrow.serve_until("the first plans", lambda: all(lab.tap.finished(head, 0) for head in heads.values()))
 
     def merge(number: int) -> None:
         """Its webhooks are held until Gitea has checked the other pull requests."""
-        path = f"{repository.path}/pulls/{number}/merge"
-        lab.stage.until("a merge", lambda: lab.gitea.attempt("POST", path, {"Do": "merge"}, AUTHOR)[0] == 200)
+        repository.merge(number)
         lab.settle(furrow.pid)
 
     def rest(plans: int) -> None:
-        lab.stage.until("the plans", lambda: furrow.forward() or furrow.plans_made() >= plans, PLAN_PATIENCE)
+        furrow.serve_until("the plans", lambda: furrow.plans_made() >= plans)
         lab.settle(furrow.pid)
 
     rest(len(heads))
@@ -46,15 +44,16 @@ def run(lab: Lab) -> None:
 
     merge(2)
     rest_at = furrow.plans_made() + others - 1
-    lab.stage.until("the first plans", lambda: furrow.forward() or furrow.plans_made() > rest_at - others + WORKERS)
+    furrow.serve_until("a few plans", lambda: furrow.plans_made() > rest_at - others + WORKERS)
     last = len(heads)
 
     def overtake(what: str, number: int) -> None:
-        lab.stage.until("its webhook", lambda: any(f'"number": {number},'.encode() in it.body for it in lab.mailbox.held))
+        mark = f'"number": {number},'.encode()
+        lab.stage.until("its webhook", lambda: any(mark in it.body for it in lab.mailbox.held))
         furrow.forward()
-        seen = len(furrow.plans())
-        lab.stage.until("its plan", lambda: number in furrow.plans()[seen:], PLAN_PATIENCE)
-        ahead = furrow.plans()[seen:].index(number)
+        seen = len(furrow.runs("plan"))
+        furrow.serve_until("its plan", lambda: number in furrow.runs("plan")[seen:])
+        ahead = furrow.runs("plan")[seen:].index(number)
         behind = rest_at - seen - ahead
         measured = f"{ahead} plans end before it, and {behind} after"
         lab.row(f"The same: a person's {what}", measured, f"at most {MOST_AHEAD} before", ahead <= MOST_AHEAD < behind)

@@ -28,4 +28,5 @@ def run(lab: Lab) -> None:
         limit = int(one * (room + 0.5))
         used = peak(lab, root, env, ROOTS, str(limit))
         work = f"{ROOTS} roots on the AWS provider, with room for {room}"
-        lab.row(work, f"{used / 1e6:,.0f} MB; one takes {one / 1e6:,.0f} MB", f"under {limit / 1e6:,.0f} MB", used < limit)
+        measured = f"{used / 1e6:,.0f} MB; one takes {one / 1e6:,.0f} MB"
+        lab.row(work, measured, f"under {limit / 1e6:,.0f} MB", used < limit)
