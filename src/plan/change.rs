@@ -1,5 +1,6 @@
 //! One planned change: to a resource instance, to an output, or an action to invoke.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -7,7 +8,7 @@ use strum::{EnumString, EnumTryAs, IntoStaticStr};
 
 use super::configuration::BlockConfig;
 use super::raw_values::RawValues;
-use super::{Counts, Provisioner, Value, block_address, drift};
+use super::{Counts, Drift, Provisioner, Value, Values, block_address, drift};
 use crate::model::{Effect, ObjectChange};
 
 /// Nothing in a change is redacted, not even its address.
@@ -113,17 +114,6 @@ pub enum Reason {
     Other(Box<str>),
 }
 
-/// The kind of difference between the state and an object that a refresh found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Drift {
-    /// A value in the state has changed, or the plan takes a new one away again.
-    Changed,
-    /// An attribute got its first value. A newer provider does that, but so can a person.
-    FilledIn,
-    /// Any difference at all, which a refresh-only plan writes to the state.
-    Recorded,
-}
-
 /// One step of a path into a value, or the key of an instance.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, EnumTryAs)]
 #[serde(untagged)]
@@ -138,11 +128,23 @@ fn skip<'de, D: serde::Deserializer<'de>>(member: D) -> Result<(), D::Error> {
     serde::de::IgnoredAny::deserialize(member).map(drop)
 }
 
-/// The two sides of a change. A part that is sensitive on one side is sensitive on both.
-#[derive(Clone, Debug, Default)]
-pub struct Values<'a> {
-    pub before: Value<'a>,
-    pub after: Value<'a>,
+/// The objects in `all` that have differences of each kind. Their values show those differences alone.
+pub fn changed_and_filled_in(all: &[Change], planned: &[Change]) -> [Vec<Change>; 2] {
+    let mut found = [Vec::new(), Vec::new()];
+    if all.is_empty() {
+        return found;
+    }
+    let keeps_object = |change: &&Change| change.action == Action::Update || change.action.is_replacement();
+    let planned: HashMap<_, _> = planned.iter().filter(keeps_object).map(|change| (&change.address, change)).collect();
+    for drift in all {
+        let planned = planned.get(&drift.address).map(|change| Box::new(change.raw.clone()));
+        let drift = Change { planned, ..drift.clone() };
+        let has = drift::kinds(&drift.values(), drift.planned_after().as_ref());
+        for (at, kind) in [Drift::Changed, Drift::FilledIn].into_iter().enumerate().filter(|(at, _)| has[*at]) {
+            found[at].push(Change { drift: Some(kind), ..drift.clone() });
+        }
+    }
+    found
 }
 
 impl Change {

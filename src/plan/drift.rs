@@ -3,30 +3,23 @@
 //! `resource_drift` lists every difference between the state and the refreshed object. After a provider upgrade that
 //! includes each new attribute, and plan JSON does not say which are new.
 
-use std::collections::HashMap;
+use super::{Value, Values};
 
-use super::{Action, Change, Drift, Value, Values};
+/// The kind of difference between the state and an object that a refresh found.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Drift {
+    /// A value in the state has changed, or the plan takes a new one away again.
+    Changed,
+    /// An attribute got its first value. A newer provider does that, but so can a person.
+    FilledIn,
+    /// Any difference at all, which a refresh-only plan writes to the state.
+    Recorded,
+}
 
-/// The objects in `all` that have differences of each kind. Their values show those differences alone.
-pub fn changed_and_filled_in(all: &[Change], planned: &[Change]) -> [Vec<Change>; 2] {
-    let mut found = [Vec::new(), Vec::new()];
-    if all.is_empty() {
-        return found;
-    }
-    let keeps_object = |change: &&Change| change.action == Action::Update || change.action.is_replacement();
-    let planned: HashMap<_, _> = planned.iter().filter(keeps_object).map(|change| (&change.address, change)).collect();
-    for drift in all {
-        let planned = planned.get(&drift.address).map(|change| Box::new(change.raw.clone()));
-        let drift = Change { planned, ..drift.clone() };
-        let (Values { before, after }, planned) = (drift.values(), drift.planned_after());
-        let stored = before.without_blanks();
-        for (kind, found) in [Drift::Changed, Drift::FilledIn].into_iter().zip(&mut found) {
-            if sift(kind, &before, &after, planned.as_ref(), true).without_blanks() != stored {
-                found.push(Change { drift: Some(kind), ..drift.clone() });
-            }
-        }
-    }
-    found
+/// Whether a drifted object has changed, and whether it has attributes that were filled in.
+pub fn kinds(Values { before, after }: &Values, planned: Option<&Value>) -> [bool; 2] {
+    let stored = before.without_blanks();
+    [Drift::Changed, Drift::FilledIn].map(|kind| sift(kind, before, after, planned, true).without_blanks() != stored)
 }
 
 /// The values of a drifted object, with only the differences of this `kind`.

@@ -5,7 +5,6 @@
 
 mod address;
 mod apply_log;
-mod attributes;
 mod change;
 mod configuration;
 mod counts;
@@ -33,19 +32,20 @@ use std::sync::Arc;
 
 pub use address::{Address, Segment, block_address};
 pub use apply_log::{ApplyLog, ObjectLog, Stage};
-pub use attributes::Attributes;
-pub use change::{Action, Change, Drift, Kind, PathStep, Reason, Values};
+pub use change::{Action, Change, Kind, PathStep, Reason};
 pub use configuration::{Object, Provisioner};
 pub use counts::Counts;
+pub use drift::Drift;
 pub use events::{Diagnostic, Events, Severity};
 pub use input::{MAX_BYTES, PlanError};
 pub use output::Output;
+pub use raw_values::Values;
 pub use secrets::{
     HIDDEN, Origin, SHORTEST_COPY, Secrets, StoredSecrets, identity_tokens, is_credential, named_credentials,
     url_passwords,
 };
 pub use state::{State, StoredObject, StoredResource};
-pub use value::{Value, escape_templates};
+pub use value::{Attributes, Value, escape_templates};
 
 use crate::model::{Digest, RemoteState};
 
@@ -107,13 +107,14 @@ impl Plan {
         self.objects.iter().map(move |object| moves.get(&object.address).copied().unwrap_or(&object.address))
     }
 
-    /// Whether it has read nothing but states: no provider looked anything up for it, or refreshed an object.
+    /// Whether it has read nothing but states: no provider looked anything up for it, or refreshed or imported an object.
     pub fn is_self_contained(&self) -> bool {
-        let is_only_in_state = |object: &Object| {
-            let address = Address::parse(&object.address);
+        let is_only_in_state = |address: &String| {
+            let address = Address::parse(address);
             ONLY_IN_STATE.iter().any(|prefix| address.segments[address.last()].name.starts_with(prefix))
         };
-        !self.has_lookups && self.objects.iter().all(is_only_in_state)
+        let imports = self.changes.iter().filter(|change| change.import_id.is_some()).map(|change| &change.address);
+        !self.has_lookups && self.objects.iter().map(|object| &object.address).chain(imports).all(is_only_in_state)
     }
 
     /// Reads the output of `show -json PLAN`.

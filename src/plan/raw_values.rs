@@ -4,8 +4,15 @@ use std::sync::Arc;
 
 use serde_json::value::RawValue;
 
+use super::Value;
 use super::value::marks_anything;
-use super::{Value, Values};
+
+/// The two sides of a change. A part that is sensitive on one side is sensitive on both.
+#[derive(Clone, Debug, Default)]
+pub struct Values<'a> {
+    pub before: Value<'a>,
+    pub after: Value<'a>,
+}
 
 /// One side of a change, as plan JSON has it.
 #[derive(Default)]

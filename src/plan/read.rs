@@ -12,7 +12,7 @@ use super::configuration::{BlockConfigs, Configuration, NamedValue, Snapshot};
 use super::raw_values::{RawSide, RawValues};
 use super::secrets::MarkedTexts;
 use super::{
-    Action, Change, Drift, FailedCheck, Kind, PathStep, Plan, PlanError, Reason, Secrets, digest, drift, input,
+    Action, Change, Drift, FailedCheck, Kind, PathStep, Plan, PlanError, Reason, Secrets, change, digest, input,
     remote_states,
 };
 
@@ -154,7 +154,7 @@ pub fn plan(bytes: &[u8], known: &Secrets) -> Result<Plan, PlanError> {
     reader.add_outputs(&raw_plan, &mut changes)?;
     let drifted = |entry: ResourceEntry| Ok(entry.0.map(|change| Change { drift: Some(Drift::Recorded), ..change }));
     let refreshed = reader.list("resource_drift", raw_plan.resource_drift, drifted)?;
-    let [drift, filled_in] = drift::changed_and_filled_in(&refreshed, &changes);
+    let [drift, filled_in] = change::changed_and_filled_in(&refreshed, &changes);
     let errored = raw_plan.errored.unwrap_or(false);
     let prior = raw_plan.prior_state.map(|state| state.values).unwrap_or_default();
     let objects = prior.objects();

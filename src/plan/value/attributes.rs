@@ -58,12 +58,12 @@ impl<'a> Attributes<'a> {
     }
 
     /// With their names as they are held, which are cheap to clone.
-    pub(super) fn entries(&self) -> &[Attribute<'a>] {
+    pub fn entries(&self) -> &[Attribute<'a>] {
         &self.0
     }
 
     /// Adds as null each of these that it lacks.
-    pub(super) fn add_missing(&mut self, names: impl Iterator<Item = Cow<'a, str>>) {
+    pub fn add_missing(&mut self, names: impl Iterator<Item = Cow<'a, str>>) {
         let missing = names.filter(|name| self.position(name).is_err()).map(|name| (name, Value::Null));
         let mut missing: Vec<_> = missing.collect();
         if !missing.is_empty() {
@@ -73,7 +73,7 @@ impl<'a> Attributes<'a> {
     }
 
     /// Each name that either has, in order, with this one's value and the other's.
-    pub(super) fn beside<'s>(
+    pub fn beside<'s>(
         &'s self,
         other: &'s Self,
     ) -> impl Iterator<Item = (&'s Cow<'a, str>, [Option<&'s Value<'a>>; 2])> {

@@ -1,12 +1,14 @@
 //! An attribute's value, with the engine's "unknown" and "sensitive" masks folded into it.
 
+mod attributes;
+
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::fmt;
 
 use serde_json::value::RawValue;
 
-use super::Attributes;
+pub use self::attributes::Attributes;
 
 /// An unredacted value. Plan JSON has no schema, so a set is a `List` and a block is an `Object`.
 #[derive(Clone, Default, PartialEq, Eq, Hash, strum::IntoStaticStr, strum::EnumTryAs)]

@@ -12,13 +12,10 @@ use anyhow::Result;
 
 use super::database::{Flush, skipping_locked};
 use super::sql::sql;
-use super::subjects::{self, Cause, Urgency};
+use super::subjects::{self, Cause, IDLE, Urgency};
 use super::{LEASE_MS, Store, Tx, blobs, now};
 use crate::decide::{Access, QueuedRun};
 use crate::model::{Operation, Purpose, Run, Subject};
-
-/// Added to the priority of a plan or a proof that nobody waits for. The lowest number goes first.
-const IDLE: i64 = 2;
 
 #[derive(Clone)]
 pub struct Claim {
@@ -190,13 +187,6 @@ impl Store {
         tx.commit().await?;
         Ok(may_start)
     }
-}
-
-/// Someone now waits for the subject's runs.
-pub(super) async fn hurry(tx: &mut Tx, subject: &Subject) -> Result<()> {
-    let update = "UPDATE runs SET priority = priority - $2
-         WHERE subject = $1 AND status IN ('queued', 'running') AND priority > $2 AND priority <= 2 * $2";
-    sql(update, &[subject, &IDLE]).run(tx).await
 }
 
 /// Makes a run's subject due. A report waits for all its plans, so only the last of those causes a pass at once.

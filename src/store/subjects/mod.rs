@@ -12,13 +12,15 @@ use jiff::Timestamp;
 
 use super::database::{Flush, skipping_locked};
 use super::sql::sql;
-use super::{LEASE_MS, Store, Tx, now, runs, timestamp};
+use super::{LEASE_MS, Store, Tx, now, timestamp};
 use crate::model::{IssueNumber, RepoKey, Sha, Subject, SubjectState, Topic};
 
 /// The least time between a pass and one that only shows progress.
 const PROGRESS_GAP_MS: i64 = 10_000;
 /// A pass that is due again within this time goes on with the same work.
 const SOON_MS: i64 = 60_000;
+/// Added to the priority of a plan or a proof that nobody waits for. The lowest number goes first.
+pub(super) const IDLE: i64 = 2;
 
 #[derive(Debug, Clone)]
 pub struct Lease {
@@ -80,9 +82,16 @@ pub(super) use wake_where;
 
 pub(super) async fn wake(tx: &mut Tx, subject: &Subject, urgency: Urgency) -> Result<()> {
     if urgency == Urgency::Prompt {
-        runs::hurry(tx, subject).await?;
+        hurry(tx, subject).await?;
     }
     make_due(tx, subject, urgency, Cause::Anything).await
+}
+
+/// Someone now waits for the subject's runs.
+async fn hurry(tx: &mut Tx, subject: &Subject) -> Result<()> {
+    let update = "UPDATE runs SET priority = priority - $2
+         WHERE subject = $1 AND status IN ('queued', 'running') AND priority > $2 AND priority <= 2 * $2";
+    sql(update, &[subject, &IDLE]).run(tx).await
 }
 
 pub(super) async fn make_due(tx: &mut Tx, subject: &Subject, urgency: Urgency, cause: Cause) -> Result<()> {

@@ -80,8 +80,8 @@ async fn a_dependency_outranks_the_order_of_a_move() {
     lacks(&world.host.file("move", "give/main.tf").await.unwrap(), &["lifecycle"]);
     let plan = pull.new_id().await;
     has(&pull.ask(&format!("furrow apply {plan} -p take")).await, &["`take` depends on `give`"]);
-    has(&pull.ask(&format!("furrow apply {plan} -p give")).await, &["**Applied"]);
-    pull.apply().await;
+    has(&pull.ask(&format!("furrow apply {plan} -p give")).await, &["**Applied", "Still waiting: `take`"]);
+    has(&pull.ask(&format!("furrow apply {plan}")).await, &["**Applied"]);
     assert_eq!(applies(&world).await, ["user lead apply give: allowed", "user lead apply take: allowed"]);
     assert_eq!((&cloud.objects("take")["db"], cloud.log().len()), (&id, 1));
 }
