@@ -3,6 +3,9 @@
 use std::collections::BTreeSet;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use parking_lot::Mutex;
 
 use super::cloud_files;
 use super::settings::HostSettings;
@@ -59,14 +62,19 @@ const BESIDE_BIN: [&str; 11] =
     ["lib", "lib64", "libexec", "share", "ssl", "opt", "Cellar", "platform", "versions", "version", "pyvenv.cfg"];
 const SCRIPT_LIMIT: u64 = 64 << 10;
 
+struct Installed {
+    seen_at: Instant,
+    /// Each after the time at which its entries last changed.
+    dirs: Vec<(Option<SystemTime>, PathBuf)>,
+    paths: BTreeSet<PathBuf>,
+}
+
 /// The run's own files are not included. The runner adds those for each program.
 pub fn sandbox(spec: &RunSpec, settings: &HostSettings, variables: &Variables, programs: &[&Path]) -> Sandbox {
     let opened = opened_paths(settings, variables);
     let mut read: BTreeSet<PathBuf> = SYSTEM.iter().map(PathBuf::from).chain(opened.read).collect();
     read.extend(CERTIFICATE_VARIABLES.iter().filter_map(|name| variables.get(name)).flat_map(absolute_paths));
-    for dir in absolute_paths(variables.get("PATH").unwrap_or_default()) {
-        add_path_entry(&dir, &mut read);
-    }
+    read.extend(installed_on(variables.get("PATH").unwrap_or_default()));
     programs.iter().for_each(|program| add_wrapped(program, &mut read));
     read.extend(files_of_operator(spec));
     Sandbox {
@@ -95,6 +103,23 @@ pub fn files_of_operator(spec: &RunSpec) -> Vec<PathBuf> {
 
 fn absolute_paths(list: &str) -> impl Iterator<Item = PathBuf> {
     std::env::split_paths(list).filter(|path| path.is_absolute())
+}
+
+/// The programs of a `PATH`, with their libraries. It may hold hundreds of links, so runs that start together share one
+/// look at them.
+fn installed_on(path: &str) -> BTreeSet<PathBuf> {
+    const FRESH_FOR: Duration = Duration::from_secs(2);
+    static LAST: Mutex<Option<Installed>> = Mutex::new(None);
+    let changed_at = |dir: &Path| dir.metadata().and_then(|it| it.modified()).ok();
+    let dirs = Vec::from_iter(absolute_paths(path).map(|dir| (changed_at(&dir), dir)));
+    let mut last = LAST.lock();
+    last.take_if(|known| known.seen_at.elapsed() > FRESH_FOR || known.dirs != dirs);
+    let installed = last.get_or_insert_with(|| {
+        let mut paths = BTreeSet::new();
+        dirs.iter().for_each(|(_, dir)| add_path_entry(dir, &mut paths));
+        Installed { seen_at: Instant::now(), dirs, paths }
+    });
+    installed.paths.clone()
 }
 
 fn add_path_entry(dir: &Path, read: &mut BTreeSet<PathBuf>) {

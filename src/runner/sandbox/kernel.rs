@@ -48,6 +48,10 @@ mod linux {
             Ok(Self(ruleset))
         }
 
+        pub fn try_clone(&self) -> io::Result<Self> {
+            self.0.try_clone().map(Self)
+        }
+
         /// Restricts the calling thread, and everything that it starts, permanently.
         pub fn enter(self) -> io::Result<()> {
             // Root's other capabilities can bypass Landlock, for example to read a process's environment.
@@ -90,6 +94,10 @@ mod elsewhere {
 
     impl Ruleset {
         pub fn new(_: Vec<(std::path::PathBuf, super::Right)>) -> anyhow::Result<Self> {
+            Ok(Self)
+        }
+
+        pub fn try_clone(&self) -> std::io::Result<Self> {
             Ok(Self)
         }
 

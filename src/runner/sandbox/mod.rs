@@ -6,10 +6,12 @@
 pub mod kernel;
 
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use anyhow::{Result, anyhow, ensure};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
@@ -25,6 +27,9 @@ const ABILITIES: [(u8, &str); 4] = [
 ];
 /// Below this version a run could truncate the store and every local state, so furrow refuses to run.
 const FILES_ARE_SAFE: u8 = 3;
+
+/// The device and inode of each path in a sandbox's lists.
+type Files = [Vec<Option<(u64, u64)>>; 5];
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Sandbox {
@@ -65,7 +70,7 @@ impl Sandbox {
     pub fn within<T: Send>(&self, work: impl FnOnce() -> io::Result<T> + Send) -> Result<T> {
         /// HCL is parsed by recursion. Only the pages that are used cost memory.
         const STACK: usize = 256 << 20;
-        let ruleset = self.ruleset()?;
+        let ruleset = self.last_ruleset()?;
         let confined = || ruleset.map_or(Ok(()), kernel::Ruleset::enter).and_then(|()| work());
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().stack_size(STACK).spawn_scoped(scope, confined)?;
@@ -75,6 +80,23 @@ impl Sandbox {
 
     fn ruleset(&self) -> Result<Option<kernel::Ruleset>> {
         (self.mode != SandboxMode::Off).then(|| kernel::Ruleset::new(self.rules())).transpose()
+    }
+
+    /// A run does its own work in one sandbox many times, and a ruleset takes a thousand system calls to make. So the
+    /// last one serves again while each path still leads to the same file.
+    fn last_ruleset(&self) -> Result<Option<kernel::Ruleset>> {
+        static LAST: Mutex<Option<(Files, kernel::Ruleset)>> = Mutex::new(None);
+        if self.mode == SandboxMode::Off {
+            return Ok(None);
+        }
+        let file = |path: &PathBuf| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+        let lists = [&self.read, &self.write, &self.shared, &self.hidden, &self.hidden_unless_listed];
+        let (files, mut last) = (lists.map(|paths| paths.iter().map(file).collect()), LAST.lock());
+        let ruleset = match last.take() {
+            Some((known, ruleset)) if known == files => ruleset,
+            _ => kernel::Ruleset::new(self.rules())?,
+        };
+        Ok(Some(last.insert((files, ruleset)).1.try_clone()?))
     }
 
     fn rules(&self) -> Vec<(PathBuf, Right)> {
@@ -178,5 +200,22 @@ mod tests {
         let readable =
             sandbox.within(|| Ok(files.into_iter().filter(|file| std::fs::read(at(file)).is_ok()).collect::<Vec<_>>()));
         assert_eq!(readable.unwrap(), ["hosts", "furrow/cloud", "lib/data/work/own", "lib/other"]);
+    }
+
+    #[test]
+    fn a_path_that_appears_or_is_replaced_is_followed() {
+        let top = tempfile::tempdir().unwrap();
+        let (open, secret) = (top.path().join("open"), top.path().join("open/secret"));
+        let sandbox = Sandbox { read: vec![open.clone()], hidden: vec![secret.clone()], ..Sandbox::default() };
+        let reads = |name| sandbox.within(|| Ok(std::fs::read(open.join(name)).is_ok())).unwrap();
+        assert!(!reads("file"));
+        for _ in 0..2 {
+            std::fs::create_dir(&open).unwrap();
+            std::fs::write(open.join("file"), "").unwrap();
+            assert!(reads("file") && reads("file"));
+            std::fs::write(&secret, "").unwrap();
+            assert!(reads("file") && !reads("secret"));
+            std::fs::remove_dir_all(&open).unwrap();
+        }
     }
 }
