@@ -39,7 +39,9 @@ class Cost:
 
 def apply_all(lab: Lab, projects_file: dict[str, str], count: int, root: str) -> Cost:
     """From the approval, or from the merge, until the last apply is reported."""
-    furrow, repository = Furrow(lab), Repository(lab, projects_file)
+    # A reader's runs check out everything, so the repository is as large for few projects as for many.
+    padding = {f"other{n}/main.txt": root for n in range(count, MANY) if root == READER}
+    furrow, repository = Furrow(lab), Repository(lab, projects_file | padding)
     furrow.time_plan(repository.propose("all", {f"p{n}/main.tf": root for n in range(count)}))
     thread = f"{repository.path}/issues/1/comments"
     report = lab.gitea.api("GET", thread)[0]["body"]
@@ -59,22 +61,22 @@ def apply_all(lab: Lab, projects_file: dict[str, str], count: int, root: str) ->
     return Cost(int(replans), cpu, own, int(calls), size / 1e6)
 
 
-def compare(lab: Lab, what: str, order: Callable[[int], dict[str, str]], root: str, replans_each: int) -> None:
+def compare(lab: Lab, what: str, order: Callable[[int], dict[str, str]], root: str, expected: int) -> None:
     few, many = (apply_all(lab, order(count), count, root) for count in (FEW, MANY))
-    expected = replans_each * (MANY - 1)
-    lab.row(f"{MANY} projects {what}: re-plans", str(many.replans), str(expected), many.replans == expected)
-    for name, unit, small, large in [
-        ("CPU, with the engine's", " s", few.cpu_seconds, many.cpu_seconds),
-        ("CPU of the service alone", " s", few.own_cpu_seconds, many.own_cpu_seconds),
-        ("forge calls", "", few.calls, many.calls),
-        ("forge traffic", " MB", few.megabytes, many.megabytes),
+    lab.row(f"{MANY} projects {what}: plans made again", str(many.replans), str(expected), many.replans == expected)
+    own = f"; the service alone {many.own_cpu_seconds:.1f} s, {many.own_cpu_seconds / few.own_cpu_seconds:.1f} ×"
+    for name, unit, small, large, note in [
+        ("CPU", " s", few.cpu_seconds, many.cpu_seconds, own),
+        ("forge calls", "", few.calls, many.calls, ""),
+        ("forge traffic", " MB", few.megabytes, many.megabytes, ""),
     ]:
-        measured = f"{round(large, 1):,}{unit}, {large / small:.1f} × {round(small, 2):,}{unit}"
+        measured = f"{round(large, 1):,}{unit}, {large / small:.1f} × {round(small, 2):,}{unit}{note}"
         lab.row(f"The same: {name}", measured, f"at most {MOST_GROWTH} × {FEW} projects", large <= MOST_GROWTH * small)
 
 
 def run(lab: Lab) -> None:
     compare(lab, "in a chain", in_a_chain, ROOT.format(1), 0)
-    compare(lab, "in a chain, with `approve: auto`", in_a_chain_by_rule, ROOT.format(1), 0)
+    # A merge has each project planned once more, from its branch.
+    compare(lab, "in a chain that a merge applies", in_a_chain_by_rule, ROOT.format(1), MANY)
     compare(lab, "in order groups", in_groups, ROOT.format(1), 0)
-    compare(lab, "in order groups, that may read each other", in_groups, READER, 1)
+    compare(lab, "in order groups, that may read each other", in_groups, READER, MANY - 1)

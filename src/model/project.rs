@@ -187,8 +187,12 @@ pub struct LocatedProject {
     pub linked_projects: BTreeMap<String, String>,
     /// A downloaded module reads some of them, so it may take any of their outputs.
     pub has_hidden_reads: bool,
-    /// The projects that apply before it: its entry's `depends_on`, and those that it reads.
-    pub depends_on: Vec<String>,
+    /// The projects that apply before it: its entry's `depends_on`, and those that it reads. Under order groups
+    /// these are most of the repository, so clones share them.
+    pub depends_on: Arc<Vec<String>>,
+    /// Their states, and those of the projects that it reads without following them.
+    pub upstream: Arc<[StateId]>,
+    pub also_read: Vec<StateId>,
     /// What the engine has yet to be asked about a branch's standing project.
     pub inspection: Option<Inspection>,
 }

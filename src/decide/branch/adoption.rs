@@ -26,7 +26,7 @@ impl Adoption<'_> {
             return Writes::default();
         }
         environment.source = Some(tree.source(located, None));
-        environment.depends_on = tree.upstream_of(located);
+        environment.depends_on = located.upstream.to_vec();
         environment.tracked = Some(tree.branch.clone());
         Writes { environments: vec![environment], checkouts: vec![tree.checkout(located)], ..Writes::default() }
     }

@@ -99,7 +99,7 @@ impl Tracker<'_> {
         }
         environment.rules = rules;
         (environment.project, environment.dir) = (located.entry.name.clone(), located.entry.dir.clone());
-        environment.depends_on = tree.upstream_of(located);
+        environment.depends_on = located.upstream.to_vec();
         environment.tracked = Some(tree.branch.clone());
         Some(environment)
     }

@@ -38,7 +38,7 @@ fn order(pass: &PassState, projects: &[ProjectStatus]) -> Vec<Earlier> {
     let earlier = projects.iter().map(|project| {
         let located = project.desired.spec().and_then(|spec| spec.located.as_ref());
         let mut upstream = FixedBitSet::new();
-        for name in located.filter(|_| pass.facts.current_tree().is_some()).iter().flat_map(|it| &it.depends_on) {
+        for name in located.filter(|_| pass.facts.current_tree().is_some()).iter().flat_map(|it| it.depends_on.iter()) {
             upstream.union_with(reach(name, &mut reached, depends_on, called));
         }
         let mut all = upstream.clone();

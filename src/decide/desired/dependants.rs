@@ -10,8 +10,8 @@ use crate::model::{LocatedProject, StateId};
 pub fn dependants(pass: &PassState, state_id: &StateId) -> Vec<String> {
     // A pull request can remove a `depends_on`, but deleting the upstream project does not count as that.
     let proposed = pass.facts.merged_tree().filter(|tree| tree.at(state_id).is_some());
-    let depends = |own: &StateId, known: &[StateId]| match proposed.and_then(|tree| Some((tree, tree.at(own)?.0))) {
-        Some((tree, located)) if !located.entry.ephemeral => tree.upstream_of(located).contains(state_id),
+    let depends = |own: &StateId, known: &[StateId]| match proposed.and_then(|tree| tree.at(own)) {
+        Some((located, _)) if !located.entry.ephemeral => located.upstream.contains(state_id),
         _ => known.contains(state_id),
     };
     let was_never_applied = |environment: &Environment| !environment.is_ephemeral() && environment.is_only_planned();
@@ -27,7 +27,7 @@ pub fn dependants(pass: &PassState, state_id: &StateId) -> Vec<String> {
             let own = &location.state_id;
             if pass.environments.get(own).is_none_or(was_never_applied)
                 && !is_destroyed(pass, located, own)
-                && depends(own, &base.upstream_of(located))
+                && depends(own, &located.upstream)
             {
                 names.insert(located.entry.name.clone());
             }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -30,7 +31,7 @@ pub struct PlanSpec {
     pub head: Option<Sha>,
     pub rules: Rules,
     /// The states that apply before it.
-    pub upstream: Vec<StateId>,
+    pub upstream: Arc<[StateId]>,
     /// When the last apply ended that may have changed what it reads.
     pub upstream_applied_at: Option<Timestamp>,
     pub approval: Approval,
@@ -121,7 +122,7 @@ impl PlanSpec {
             fingerprint,
             head: head.cloned(),
             checkout: Some(tree.checkout(located)),
-            upstream: tree.upstream_of(located),
+            upstream: located.upstream.clone(),
             upstream_applied_at: times.for_last_plan.into_iter().max(),
             approval: Approval::ByComment,
             needs_id: false,
@@ -164,7 +165,7 @@ impl PlanSpec {
             located: None,
             rules,
             checkout: None,
-            upstream: Vec::new(),
+            upstream: Arc::default(),
             upstream_applied_at: None,
             approval,
             needs_id: false,

@@ -18,12 +18,12 @@ pub struct AppliedTimes {
 pub fn applied_times(pass: &PassState, tree: &ProjectTree, located: &LocatedProject, own: &StateId) -> AppliedTimes {
     let plan = pass.last_plan(own).filter(|plan| plan.succeeded() && plan.mocked().is_empty());
     let mut times = AppliedTimes::default();
-    for (name, state_id) in tree.read_by(located) {
+    for state_id in located.upstream.iter().chain(&located.also_read) {
         let Some(environment) = pass.environments.get(state_id) else { continue };
         let Some(applied) = &environment.applied else { continue };
         let harmless = plan.filter(|plan| plan.created_at < applied.at).and_then(|plan| {
             let apply = pass.last_apply(state_id).filter(|apply| apply.id == environment.generation)?;
-            apply.as_apply().filter(|_| !may_affect(apply, name, plan, located))
+            apply.as_apply().filter(|_| !may_affect(apply, tree, plan, located))
         });
         times.now.push(applied.at);
         times.for_last_plan.extend(harmless.map_or(Some(applied.at), |apply| apply.follows));
@@ -31,9 +31,9 @@ pub fn applied_times(pass: &PassState, tree: &ProjectTree, located: &LocatedProj
     times
 }
 
-/// Whether an apply of the project `upstream` may have changed what `plan` has read. Its `inputs` do not count here,
+/// Whether an upstream project's apply may have changed what `plan` has read. Its `inputs` do not count here,
 /// since their values are in its fingerprint.
-fn may_affect(apply: &Run, upstream: &str, plan: &Run, located: &LocatedProject) -> bool {
+fn may_affect(apply: &Run, tree: &ProjectTree, plan: &Run, located: &LocatedProject) -> bool {
     let Some(operation) = apply.as_apply().filter(|it| apply.succeeded() && it.planned.edit.is_none()) else {
         return true;
     };
@@ -46,6 +46,9 @@ fn may_affect(apply: &Run, upstream: &str, plan: &Run, located: &LocatedProject)
         // A script or a provider can read a state too.
         false => runs_commands(apply) || !operation.objects.is_empty(),
         true if has_unknown_reads => operation.objects.iter().any(|change| change.effect == Effect::Output),
-        true => located.reads.iter().any(|it| it == upstream) && located.reads_any(upstream, &apply.changed_outputs()),
+        true => located.reads.iter().any(|name| {
+            let is_applied = tree.named(name).is_some_and(|read| read.state_id() == Some(&apply.state_id));
+            is_applied && located.reads_any(name, &apply.changed_outputs())
+        }),
     }
 }

@@ -1,6 +1,7 @@
 //! Locates all the projects of a tree, and works out which of them read which.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use itertools::Itertools;
 
@@ -42,7 +43,9 @@ pub fn locate_all(
             links: found.links,
             linked_projects: BTreeMap::new(),
             has_hidden_reads: found.has_hidden_reads,
-            depends_on: entry.depends_on.clone(),
+            depends_on: entry.depends_on.clone().into(),
+            upstream: Arc::default(),
+            also_read: Vec::new(),
             setup,
             known_as,
             by_pattern,
@@ -80,6 +83,13 @@ fn ordered(mut located: Vec<LocatedProject>) -> Vec<LocatedProject> {
             add_order(&mut located, &index_of, index, name);
         }
     }
+    for index in 0..located.len() {
+        let LocatedProject { depends_on, reads, .. } = &located[index];
+        let state_id = |name: &String| located[*index_of.get(name)?].state_id().cloned();
+        let upstream = depends_on.iter().filter_map(state_id).collect();
+        let also_read = reads.iter().filter(|name| !depends_on.contains(name)).filter_map(state_id).collect();
+        (located[index].upstream, located[index].also_read) = (upstream, also_read);
+    }
     located
 }
 
@@ -94,6 +104,6 @@ fn add_order(located: &mut [LocatedProject], index_of: &HashMap<String, usize>, 
         pending.extend(upstream.filter(|upstream| seen.insert(**upstream)));
     }
     let is_possible = !seen.contains(&index);
-    located[index].depends_on.extend(is_possible.then_some(name));
+    Arc::make_mut(&mut located[index].depends_on).extend(is_possible.then_some(name));
     is_possible
 }

@@ -257,17 +257,6 @@ impl ProjectTree {
         rules.branch.as_deref().unwrap_or(&self.branch)
     }
 
-    pub fn upstream_of(&self, located: &LocatedProject) -> Vec<StateId> {
-        located.depends_on.iter().filter_map(|name| self.named(name)?.state_id().cloned()).collect()
-    }
-
-    /// The names and states of the projects whose applies may make a project's plan stale.
-    pub fn read_by<'a>(&'a self, located: &'a LocatedProject) -> impl Iterator<Item = (&'a String, &'a StateId)> {
-        let unordered = located.reads.iter().filter(|name| !located.depends_on.contains(name));
-        let names = located.depends_on.iter().chain(unordered);
-        names.filter_map(|name| Some((name, self.named(name)?.state_id()?)))
-    }
-
     /// The direct and indirect upstream projects of `starts`, by name, each with the first of `starts` that depends on
     /// it.
     pub fn ancestors<'a>(
@@ -278,7 +267,7 @@ impl ProjectTree {
         for start in starts {
             let mut pending = vec![start];
             while let Some(located) = pending.pop() {
-                for name in &located.depends_on {
+                for name in located.depends_on.iter() {
                     if !found.contains_key(name.as_str()) {
                         found.insert(name.as_str(), start);
                         pending.extend(self.named(name));

@@ -32,7 +32,7 @@ fn follow_preview(facts: &Facts, preview: &mut Environment) {
         preview.rules = facts.default.rules_for(project);
         if facts.merged_tree().is_some() {
             preview.project = project.entry.name.clone();
-            preview.depends_on = tree.upstream_of(project);
+            preview.depends_on = project.upstream.to_vec();
             preview.project_present();
         }
     }

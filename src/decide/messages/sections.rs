@@ -61,7 +61,7 @@ pub fn section(pass: &PassState, project: &ProjectStatus, held_back: &HeldBack) 
             view.notes.push(format!(
                 "This project is waiting for {}: it cannot be planned yet, and is planned again after that apply. The \
                  engine's error follows, in case it has another cause.",
-                list(spec.located.iter().flat_map(|located| &located.depends_on))
+                list(spec.located.iter().flat_map(|located| located.depends_on.iter()))
             ));
             show_failure(plan, &mut view);
         }

@@ -36,8 +36,7 @@ pub fn start_proofs(pass: &mut Pass) {
     let by_state = readings.into_iter().filter_map(|reading| Some((reading.located.state_id()?.clone(), reading)));
     for (state_id, Reading { located, source, checkout, outputs }) in BTreeMap::from_iter(by_state) {
         pass.writes.checkouts.push(checkout);
-        let upstream = pass.facts.current_tree().map(|tree| tree.upstream_of(&located)).unwrap_or_default();
-        prepare(pass, &located, &upstream);
+        prepare(pass, &located);
         let read = Operation::ReadOutputs { outputs, generation: pass.environments[&state_id].generation.clone() };
         pass.queue(&state_id, &located.entry.name, NewRun::read_only(read, source), None);
     }

@@ -72,7 +72,7 @@ pub fn start_put_off_plans(pass: &mut Pass, state_ids: &[StateId]) -> bool {
 }
 
 fn start_plan(pass: &mut Pass, project: &ProjectStatus, state_id: &StateId, spec: &PlanSpec) -> RunId {
-    spec.located.iter().for_each(|located| prepare(pass, located, &spec.upstream));
+    spec.located.iter().for_each(|located| prepare(pass, located));
     pass.writes.checkouts.extend(spec.checkout.clone());
     pass.writes.checkouts.extend(spec.before.as_ref().and_then(|before| before.checkout.clone()));
     if spec.policies.as_ref().is_some_and(|policies| policies.source.is_some()) {
@@ -159,15 +159,14 @@ pub fn wake_awaited_branches(pass: &mut Pass) -> bool {
 
 fn start_read(pass: &mut Pass, state_id: &StateId, Reading { located, source, checkout, outputs }: &Reading) {
     pass.writes.checkouts.push(checkout.clone());
-    let tree = pass.facts.current_tree();
-    prepare(pass, located, &tree.map(|tree| tree.upstream_of(located)).unwrap_or_default());
+    prepare(pass, located);
     let operation =
         Operation::ReadOutputs { outputs: outputs.clone(), generation: pass.environments[state_id].generation.clone() };
     pass.queue(state_id, &located.entry.name, NewRun::read_only(operation, source.clone()), None);
 }
 
 /// Creates a project's record. It must exist before the first run that may create the workspace.
-pub(super) fn prepare(pass: &mut Pass, located: &LocatedProject, upstream: &[StateId]) {
+pub(super) fn prepare(pass: &mut Pass, located: &LocatedProject) {
     let facts = pass.facts;
     let Some(location) = located.location.as_ref().ok().filter(|own| !pass.environments.contains_key(&own.state_id))
     else {
@@ -178,7 +177,7 @@ pub(super) fn prepare(pass: &mut Pass, located: &LocatedProject, upstream: &[Sta
         facts.base.as_ref().filter(|base| !located.entry.ephemeral && base.branch == facts.default.branch_of(&rules));
     let mut environment = Environment::new(&facts.subject, located, location, rules, &facts.seed, facts.now);
     environment.tracked = branch.filter(|base| base.at(&location.state_id).is_some()).map(|base| base.branch.clone());
-    environment.depends_on = upstream.to_vec();
+    environment.depends_on = located.upstream.to_vec();
     pass.environments.insert(location.state_id.clone(), environment);
 }
 

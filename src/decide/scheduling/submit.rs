@@ -42,7 +42,7 @@ pub fn submit(
             let is_unmerged = environment.is_ephemeral() || (facts.is_open() && leaves_work);
             environment.start_run(&run, facts.subject.topic.pull().filter(|_| is_unmerged));
             if let Some(spec) = project.desired.spec().filter(|spec| spec.located.is_some()) {
-                environment.depends_on = spec.upstream.clone();
+                environment.depends_on = spec.upstream.to_vec();
             }
         });
     }

@@ -70,9 +70,10 @@ fn of_planned(pass: &Pass, all: &[ProjectStatus], project: &ProjectStatus, refus
         _ if project.waits_for_trust() => facts.head().map(notes::untrusted),
         _ if project.is_cancelled() => Some("To plan again, comment `furrow plan`.".into()),
         _ if project.has_failed() => Some("The report has the errors. Push a fix, or comment `furrow plan`.".into()),
-        (Goal::Plan(spec), ..) if project.waits_for_upstream() => {
-            Some(format!("It waits for the apply of {}.", list(spec.located.iter().flat_map(|it| &it.depends_on))))
-        }
+        (Goal::Plan(spec), ..) if project.waits_for_upstream() => Some(format!(
+            "It waits for the apply of {}.",
+            list(spec.located.iter().flat_map(|it| it.depends_on.iter()))
+        )),
         _ if !project.has_changes() => None,
         _ if any_planning(all) => Some("It gets its id once every project is planned.".into()),
         (_, Some(refusal), _) => {
