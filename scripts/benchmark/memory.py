@@ -9,14 +9,13 @@ SAMPLE_SECONDS = 0.05
 
 
 class Sampler:
-    """Keeps the highest readings, in bytes, of a process and all that it has started."""
+    """Keeps the highest reading, in bytes, of a process and all that it has started."""
 
     def __init__(self, pid: int) -> None:
         self._pid, self._stop = pid, threading.Event()
         self._thread = threading.Thread(target=self._sample)
         # What the kernel cannot take back under a limit, unlike the pages of programs and other files.
         self.anonymous = 0
-        self.largest_child = 0
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -28,9 +27,8 @@ class Sampler:
 
     def _sample(self) -> None:
         while not self._stop.wait(SAMPLE_SECONDS):
-            children = list(_descendants(self._pid))
-            self.anonymous = max(self.anonymous, sum(_field(pid, "RssAnon") for pid in [self._pid, *children]))
-            self.largest_child = max([self.largest_child, *(_field(pid, "VmHWM") for pid in children)])
+            family = [self._pid, *_descendants(self._pid)]
+            self.anonymous = max(self.anonymous, sum(_field(pid, "RssAnon") for pid in family))
 
 
 def _read(path: Path) -> str:

@@ -90,9 +90,7 @@ pub async fn tell_all<'a>(scene: &'a Scene<'a>, lane: usize, stories: Vec<Story>
             PreviewByLabel => Kind::Labelled,
             PreviewAfterCi => Kind::Checked,
         };
-        let started = std::time::Instant::now(); // TIMING
         tell(scene, story, Project { lane, kind }, &dice).await;
-        println!("TIMING {lane} {story:?} {}", started.elapsed().as_secs());
     }
 }
 
