@@ -20,14 +20,14 @@ use crate::store::Lease;
 pub(super) const BRANCH_GRACE: Duration = Duration::from_secs(10);
 
 /// Every other fact must be at least as new as each command. So the snapshot waits for the comments, unless they
-/// turn out to hold no new command.
+/// turn out to hold no new command. After a failure the forge is spared a snapshot that may be wasted.
 pub(super) async fn with_comments(repository: &Repository<'_>, lease: &Lease) -> Result<(Vec<Comment>, ForgeSnapshot)> {
     let all = async {
         let (comments, reviews) = tokio::try_join!(comments(repository, lease), review_bodies(repository, lease))?;
         anyhow::Ok([comments, reviews].concat())
     };
     let inbox = repository.service.store.inbox(&lease.subject).await?;
-    let Some(number) = lease.subject.topic.pull().filter(|_| inbox.announced.is_empty()) else {
+    let Some(number) = lease.subject.topic.pull().filter(|_| inbox.announced.is_empty() && lease.failures == 0) else {
         return Ok((all.await?, take(repository, lease).await?));
     };
     let (snapshot, comments) = tokio::join!(take(repository, lease), all);
@@ -61,9 +61,13 @@ pub(super) async fn take(repository: &Repository<'_>, lease: &Lease) -> Result<F
     let (mut pull, mut refs) = (pull?, refs?);
     if let Some(PullFacts { pull, .. }) = &mut pull {
         // The merge may have come after the fetch began.
-        if let PullState::Merged { commit } = &pull.state
-            && commit.as_ref() != refs.branches.get(&pull.base_branch)
-        {
+        let is_behind = match (&pull.state, refs.branches.get(&pull.base_branch)) {
+            (PullState::Merged { commit: Some(merge) }, Some(tip)) => {
+                merge != tip && !repository.is_ancestor(merge, tip).await?
+            }
+            (state, _) => matches!(state, PullState::Merged { .. }),
+        };
+        if is_behind {
             refs = repository.fetch(number).await?;
         }
         correct(repository, lease, pull, &refs).await?;
