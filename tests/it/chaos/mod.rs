@@ -24,8 +24,8 @@ use crate::world::{Cloud, Postgres, Settings, World};
 
 /// The pull requests of one lane follow each other, and the lanes run side by side.
 const LANES: usize = 6;
-/// For any one step. Failures in a row add up, and so do leases that must run out.
-const PATIENCE: Duration = Duration::from_secs(300);
+/// For any one wait, which may span a whole approval. Failures in a row add up, and so do leases that must run out.
+const PATIENCE: Duration = Duration::from_secs(600);
 const SETTINGS: Settings = Settings { server: "sweep_interval = \"3s\"", repo: "", env: &[] };
 
 fn setting<T: std::str::FromStr>(name: &str, default: T) -> T {

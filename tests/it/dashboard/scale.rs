@@ -89,7 +89,6 @@ async fn measure(world: World, store: &str) {
     world.deploy("one", &[("prod/main.tf", SECRET)]).await;
     service.kill();
     fill(service).await;
-    service.use_program(std::env::var_os("FURROW_BENCH_BINARY").expect("run `scripts/bench search`").into());
     let began = Instant::now();
     world.restart().await;
     let is_done = async || {

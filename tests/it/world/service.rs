@@ -43,7 +43,8 @@ impl Service {
         std::fs::write(dir.path().join("furrow.toml"), config).unwrap();
         let extra = env.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned()));
         let env = host.forge_env().into_iter().chain(extra).collect();
-        let program = RefCell::new(env!("CARGO_BIN_EXE_furrow").into());
+        let program =
+            RefCell::new(std::env::var_os("FURROW_BIN").unwrap_or(env!("CARGO_BIN_EXE_furrow").into()).into());
         Self { dir, program, env, process: RefCell::default(), database: RefCell::default(), door: Door::default() }
     }
 
