@@ -78,9 +78,9 @@ fn comment(input: &[u8]) -> bool {
         assert_eq!(addressed(&format!("**Not understood.** {refusal}")), [""; 0], "the refusal is itself a command");
     }
     if let Some(Ok(Command { verb: Verb::Plan { scope, .. }, .. })) = &parsed {
-        for operand in scope.edit.iter().flat_map(|edit| edit.operands()) {
-            assert!(!operand.starts_with('-'), "the engine would take {operand:?} for an option");
-        }
+        // The engine reads no option after the first operand.
+        let first = scope.edit.as_ref().map(|edit| edit.operands()[0]);
+        assert!(first.is_none_or(|it| !it.starts_with('-')), "the engine would take {first:?} for an option");
     }
     matches!(parsed, Some(Ok(_)))
 }

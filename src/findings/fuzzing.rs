@@ -2,8 +2,9 @@
 
 use std::hint::black_box;
 
-use super::hcl::{Block, File, Splice, quoted};
+use super::hcl::{Block, File, Splice};
 use crate::parser_stack::{nesting, with_stack_for};
+use crate::plan::quoted;
 
 /// Makes each kind of edit in the first blocks of a file. Returns whether it made any.
 pub fn edits(input: &[u8]) -> bool {

@@ -45,7 +45,7 @@ pub use secrets::{
     url_passwords,
 };
 pub use state::{State, StoredObject, StoredResource};
-pub use value::{Attributes, Value, escape_templates};
+pub use value::{Attributes, Value, escape_templates, quoted};
 
 use crate::model::{Digest, RemoteState};
 

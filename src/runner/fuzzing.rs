@@ -54,7 +54,7 @@ pub fn secrets(text: &str) -> bool {
         names.extend(declarations.follow_references(true));
         black_box(Literals::in_var_file(text, is_json, &names));
     }
-    let literal = crate::plan::escape_templates(&Value::from(text).to_string());
+    let literal = crate::plan::quoted(text);
     let found = Literals::in_var_file(&format!("password = {literal}\n"), false, &names);
     assert!(found.texts.concat() == text, "a var file's secret is read as {:?}", found.texts);
 

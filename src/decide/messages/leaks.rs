@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::text::and_more;
 use crate::decide::lifecycle::Environment;
 use crate::model::{Leak, LeakKind, Listing, Run, Verdict};
-use crate::plan::escape_templates;
+use crate::plan::quoted;
 use crate::report::markdown::{code, fence};
 
 /// In characters, for each list and for the `import` blocks.
@@ -86,8 +86,7 @@ pub fn lists(leaks: &[Leak]) -> Vec<String> {
 
 fn import_block(leak: &Leak) -> String {
     let (address, id) = &leak.shown;
-    let quoted = |id: &String| escape_templates(&serde_json::json!(id).to_string());
-    let id = id.as_ref().map_or("\"\" # not reported: look it up".to_owned(), quoted);
+    let id = id.as_deref().map_or("\"\" # not reported: look it up".to_owned(), quoted);
     format!("import {{\n  to = {address}\n  id = {id}\n}}\n")
 }
 

@@ -4,13 +4,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::import_ids::are_one;
 use crate::findings::changes::object_changes;
-use crate::findings::hcl::quoted;
 use crate::findings::moves::MOST_MOVES;
 use crate::findings::patch::Patch;
 use crate::findings::shared_fix::source_of;
 use crate::findings::{Evidence, Prover, Source, harm};
 use crate::model::{FileEdit, Fix, Handover, Obstacle, Prose};
-use crate::plan::{Action, Address, Change, Diagnostic, Plan};
+use crate::plan::{Action, Address, Change, Diagnostic, Plan, quoted};
 
 /// An object, and the position of the id that is being tried for it.
 type Attempt<'a> = (&'a Handover, usize);

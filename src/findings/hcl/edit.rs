@@ -18,11 +18,6 @@ pub fn spliced(text: &str, span: Span, mut splices: Vec<Splice>) -> Option<Strin
     Some(result + text.get(copied..span.end)?)
 }
 
-/// An HCL string literal for this text.
-pub fn quoted(text: &str) -> String {
-    crate::plan::escape_templates(&serde_json::Value::from(text).to_string())
-}
-
 impl File {
     /// The whole file with the splices made, and with the line ends and byte order mark that it had. `None` if it
     /// is not editable, or if two splices overlap.

@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-pub use edit::{Splice, attribute_lines, quoted, spliced};
+pub use edit::{Splice, attribute_lines, spliced};
 
 pub type Span = Range<usize>;
 

@@ -221,3 +221,13 @@ fn has_mark(mask: &Value) -> bool {
 pub fn escape_templates(text: &str) -> String {
     text.replace("${", "$${").replace("%{", "%%{")
 }
+
+/// An HCL string literal for this text. JSON's would not do, since HCL has no `\b` or `\f`.
+pub fn quoted(text: &str) -> String {
+    let escape = |c: char| match c {
+        '"' | '\\' | '\n' | '\r' | '\t' => c.escape_default().to_string(),
+        _ if c.is_ascii_control() => format!("\\u{:04x}", u32::from(c)),
+        _ => c.to_string(),
+    };
+    escape_templates(&format!("\"{}\"", String::from_iter(text.chars().map(escape))))
+}

@@ -12,14 +12,13 @@ use super::matching::Shift;
 use super::rewrite::{self, Conversion};
 use crate::findings::changes::{object_changes, with_action};
 use crate::findings::flat_values::is_a_name;
-use crate::findings::hcl::quoted;
 use crate::findings::moves::{self, Move};
 use crate::findings::patch::Patch;
 use crate::findings::sentences::list;
 use crate::findings::source::Module;
 use crate::findings::{Prover, Source};
 use crate::model::{FileEdit, Fix, ItemKey, Obstacle, Rekey};
-use crate::plan::{Action, Address, Plan, Value};
+use crate::plan::{Action, Address, Plan, Value, quoted};
 
 const PROBE: &str = "furrow_probe_";
 /// If converting all lists at once fails, this many are tried one at a time.

@@ -7,11 +7,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::findings::Source;
-use crate::findings::hcl::{Attribute, File, Span, attribute_lines, quoted};
+use crate::findings::hcl::{Attribute, File, Span, attribute_lines};
 use crate::findings::patch::Patch;
 use crate::findings::source::Module;
 use crate::model::FileEdit;
 use crate::paths;
+use crate::plan::quoted;
 
 /// The comment above each block that a fix restores. It is committed to users' repositories and searched for later, so
 /// it must not change.
