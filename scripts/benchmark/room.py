@@ -23,7 +23,6 @@ def peak(lab: Lab, root: dict[str, str], env: dict[str, str], count: int, limit:
 def run(lab: Lab) -> None:
     root, env = aws_root(lab)
     one = peak(lab, root, env, 1, "max")
-    # Two cores never make more than two workers, so there only the second limit has any effect.
     for room in (3, 1):
         limit = int(one * (room + 0.5))
         used = peak(lab, root, env, ROOTS, str(limit))
