@@ -11,6 +11,7 @@ pub fn markup(typed: &str, text: &str) {
     for tag in html.split('<').skip(1) {
         let name = tag.trim_start_matches('/').split([' ', '>']).next().unwrap_or_default();
         assert!(TAGS.split(' ').any(|known| known == name), "the text has got <{name}> into the page");
+        let attributes = tag.split('>').next().unwrap_or_default().to_lowercase();
+        assert!(!attributes.contains("href=\"javascript:"), "a link runs a script");
     }
-    assert!(!html.to_lowercase().contains("href=\"javascript:"), "a link runs a script");
 }

@@ -5,8 +5,9 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use hcl_edit::structure::Block;
-use serde_json::json;
+use itertools::Itertools;
 
+use crate::plan::quoted;
 use crate::runner::files::{read_text, replace};
 
 pub const NAME: &str = ".terraform.lock.hcl";
@@ -45,9 +46,11 @@ fn entry(block: &Block) -> Option<(String, Locked)> {
 pub fn write(dir: &Path, locks: &Locks) -> io::Result<()> {
     let mut text = String::new();
     for (address, Locked { version, constraints, hashes }) in locks {
-        text += &format!("provider {} {{\n  version = {}\n", json!(address), json!(version));
-        text.extend(constraints.iter().map(|constraints| format!("  constraints = {}\n", json!(constraints))));
-        text.extend((!hashes.is_empty()).then(|| format!("  hashes = {}\n", json!(hashes))));
+        text += &format!("provider {} {{\n  version = {}\n", quoted(address), quoted(version));
+        text.extend(constraints.iter().map(|constraints| format!("  constraints = {}\n", quoted(constraints))));
+        if !hashes.is_empty() {
+            text += &format!("  hashes = [{}]\n", hashes.iter().map(|hash| quoted(hash)).join(", "));
+        }
         text += "}\n";
     }
     replace(&dir.join(NAME), text.as_bytes())
