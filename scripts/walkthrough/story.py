@@ -54,7 +54,7 @@ def walk(repository: Repository, hosting: Hosting) -> None:
     )
     pull.merge()
     pull.until("the teardown", lambda: loopback.request(preview)[0] == 404)
-    pull.until("word of the teardown", lambda: "| `preview` | destroyed |" in pull.report)
+    pull.until("word of the teardown", lambda: "`preview` · destroyed" in pull.report)
     narrate(f"The preview is gone. {preview} answers 404.")
 
 
@@ -70,14 +70,15 @@ def fix_a_finding(repository: Repository) -> None:
     pull.follow_head()
     plan_id = pull.plan_id()
     expect("deletion" not in pull.report, "the fixed plan still deletes something")
-    expect("0 destroyed" in pull.command(REVIEWER, f"furrow apply {plan_id}"), "the apply destroyed something")
+    expect(": 1 moved." in pull.command(REVIEWER, f"furrow apply {plan_id}"), "the apply did more than move it")
     pull.merge()
 
 
 def show_dashboard(furrow: Furrow) -> None:
     narrate(f"7/7  The dashboard at {furrow.url} has environments, runs, locks and the audit trail. So has the API:")
-    expect("acme/shop" not in loopback.request(furrow.url)[1], "the dashboard is open to a stranger")
-    expect("acme/shop" in furrow.get("/")[1], "the dashboard does not show the repository")
+    page = "/environments"
+    expect("acme/shop" not in loopback.request(furrow.url + page)[1], "the dashboard is open to a stranger")
+    expect("acme/shop" in furrow.get(page)[1], "the dashboard does not show the repository")
     print()
     for entry in reversed(json.loads(furrow.get("/api/v1/audit")[1])["items"]):
         verdict = f"refused: {entry['refusal']}" if entry["refusal"] else "allowed"
